@@ -1,0 +1,412 @@
+//! What events refer to: sites, metrics, modules and threads that ended.
+//!
+//! The catalog is a list of entries that only grows. Each is a four-byte length, a kind byte and
+//! a body. A reader skips kinds that it does not know, and bytes after the fields that it knows.
+
+use crate::{
+    batch::Thread,
+    level::{self, Level},
+    render::Plan,
+    schema::{Describe, Schema, TypeId, Types},
+    template::{Arg, Template},
+    value::{Value, Values},
+    wire::{Malformed, Put, Reader, SliceWriter},
+};
+use std::{collections::BTreeMap, sync::Arc};
+
+const SITE: u8 = 1;
+const METRIC: u8 = 2;
+const MODULE: u8 = 3;
+const ENDED_THREAD: u8 = 4;
+
+/// The longest entry, in bytes.
+pub const MAX_ENTRY: usize = 60 << 10;
+
+/// Writes one entry into `buffer`, unless it does not fit or `body` gives up.
+fn write_entry(
+    buffer: &mut [u8],
+    kind: u8,
+    body: impl FnOnce(&mut dyn Put) -> bool,
+) -> Option<&[u8]> {
+    let mut out = SliceWriter::new(buffer);
+    out.put(&[0, 0, 0, 0, kind]);
+    let entry = body(&mut out).then(|| out.finish())??;
+    let len = entry.len() as u32 - 4;
+    entry[..4].copy_from_slice(&len.to_le_bytes());
+    (entry.len() <= MAX_ENTRY).then_some(entry)
+}
+
+/// The entries in `bytes`, each with its length in front. It ends at one that is cut short.
+pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = Reader(bytes).u32().ok().filter(|&len| len > 0)?;
+        bytes.split_off(..(len as usize).checked_add(4)?)
+    })
+}
+
+/// What a site records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum SiteKind {
+    /// A message.
+    Event,
+    /// A message that reads `function(message)`.
+    Call,
+    /// A timed scope on one thread.
+    Span,
+    /// A timed scope that may end on another thread.
+    AsyncSpan,
+    /// A scope that only indents.
+    Context,
+    /// A row of a table.
+    Row,
+    /// A panic, with its backtrace.
+    Panic,
+}
+
+/// A call site as the program knows it. It can be written without allocating.
+#[derive(Clone, Copy, Debug)]
+pub struct SiteSource<'a> {
+    /// What it records.
+    pub kind: SiteKind,
+    /// Its level.
+    pub level: Level,
+    /// Its line.
+    pub line: u32,
+    /// Its subsystem.
+    pub target: &'a str,
+    /// Its source file.
+    pub file: &'a str,
+    /// The name of a span or of a row's table.
+    pub name: &'a str,
+    /// Its format string.
+    pub format: &'a str,
+    /// Each value's name (empty if it has none), followed by a newline.
+    pub fields: &'a str,
+}
+
+impl SiteSource<'_> {
+    /// Writes its entry. `types` writes one type for each value.
+    pub fn write<'b>(
+        &self,
+        id: u16,
+        function: &str,
+        types: Describe,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        write_entry(buffer, SITE, |out| {
+            out.put(&id.to_le_bytes());
+            out.put(&[self.kind as u8, self.level as u8]);
+            out.put_packed(self.line.into());
+            for text in [self.target, self.file, function, self.name, self.format] {
+                out.put_str(text);
+            }
+            out.put_packed(self.fields.split_terminator('\n').count() as u64);
+            self.fields.split_terminator('\n').for_each(|name| out.put_str(name));
+            let mut schema = Schema::new(out);
+            types(&mut schema);
+            schema.is_whole()
+        })
+    }
+}
+
+/// One value of a site.
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// Empty for a positional argument.
+    pub name: String,
+    /// Its type, in [`Site::types`].
+    pub type_id: TypeId,
+}
+
+/// A call site with the types of its values. A site in generic code has one for each set of types.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// What records call it. Never zero.
+    pub id: u16,
+    /// What it records.
+    pub kind: SiteKind,
+    /// Its level.
+    pub level: Level,
+    /// Its line.
+    pub line: u32,
+    /// Its subsystem.
+    pub target: String,
+    /// Its source file.
+    pub file: String,
+    /// The full path of the function around it.
+    pub function: String,
+    /// The name of a span or of a row's table.
+    pub name: String,
+    /// Its format string.
+    pub format: String,
+    /// Its values, in the order of their bytes. A name can repeat; the value is then the same.
+    pub fields: Vec<Field>,
+    /// The types of the values.
+    pub types: Types,
+    /// The format string, with indices into `fields`.
+    pub template: Template<usize>,
+    pub(crate) plan: Option<Plan>,
+}
+
+impl Site {
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        use SiteKind::*;
+        let id = reader.u16()?;
+        let kinds = [Event, Call, Span, AsyncSpan, Context, Row, Panic];
+        let kind = kinds.get(usize::from(reader.u8()?)).copied().unwrap_or(Event);
+        let level =
+            level::from_code(reader.u8()?).ok_or(Malformed("a site has an unknown level"))?;
+        let line = reader.number()?;
+        let (target, file, function) = (reader.string()?, reader.string()?, reader.string()?);
+        let (name, format) = (reader.string()?, reader.string()?);
+        let mut types = Types::default();
+        let mut fields = Vec::new();
+        for name in reader.list(Reader::string)? {
+            fields.push(Field { name, type_id: types.read(reader)? });
+        }
+        let mut template = resolve(&format, &fields)?;
+        if kind == Call {
+            let first = template.pieces.first_mut().map_or(&mut template.tail, |(text, _)| text);
+            first.insert_str(0, &format!("{}(", function.rsplit("::").next().unwrap_or_default()));
+            template.tail.push(')');
+        }
+        let plan = None;
+        let mut site = Self {
+            id,
+            kind,
+            level,
+            line,
+            target,
+            file,
+            function,
+            name,
+            format,
+            fields,
+            types,
+            template,
+            plan,
+        };
+        site.plan = Plan::new(&site);
+        Ok(site)
+    }
+
+    /// One value for each of `fields`.
+    pub fn values<'a>(&'a self, payload: &'a [u8]) -> Result<Vec<Value<'a>>, Malformed> {
+        let mut values = Values::new(&self.types, payload);
+        self.fields.iter().map(|field| values.read(field.type_id)).collect()
+    }
+}
+
+fn resolve(format: &str, fields: &[Field]) -> Result<Template<usize>, Malformed> {
+    let bad = Malformed("a site's format string does not fit its values");
+    let named: BTreeMap<&str, usize> =
+        fields.iter().enumerate().rev().map(|(index, field)| (&*field.name, index)).collect();
+    Template::parse(format).map_err(|_| bad)?.resolve(|arg| match arg {
+        Arg::Index(index) => (index < fields.len()).then_some(index).ok_or(bad),
+        Arg::Name(name) => named.get(&*name).copied().ok_or(bad),
+    })
+}
+
+/// What a metric's numbers measure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
+#[non_exhaustive]
+pub enum Unit {
+    /// Just numbers.
+    #[default]
+    Plain,
+    /// Time, in nanoseconds.
+    Nanoseconds,
+    /// Sizes, in bytes.
+    Bytes,
+}
+
+/// How a metric's values are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
+pub enum MetricKind {
+    /// Added up.
+    Counter,
+    /// The last, the least and the greatest.
+    Gauge,
+    /// Counted in buckets.
+    Histogram,
+    /// A debug counter's count, skip and limit.
+    DebugCounter,
+}
+
+/// A name that totals are kept under.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Metric {
+    /// What cells call it. Never zero.
+    pub id: u16,
+    /// How its values are kept.
+    pub kind: MetricKind,
+    /// What they measure.
+    pub unit: Unit,
+    /// Its name.
+    pub name: String,
+    /// Its labels and their values, sorted.
+    pub labels: Vec<(String, String)>,
+}
+
+impl Metric {
+    /// Writes the entry of a metric without allocating.
+    pub fn write<'b>(
+        (id, kind, unit): (u16, MetricKind, Unit),
+        name: &str,
+        labels: &[(&str, &str)],
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        write_entry(buffer, METRIC, |out| {
+            out.put(&id.to_le_bytes());
+            out.put(&[unit as u8, kind as u8]);
+            out.put_str(name);
+            out.put_packed(labels.len() as u64);
+            labels.iter().flat_map(|&(key, value)| [key, value]).for_each(|text| out.put_str(text));
+            true
+        })
+    }
+
+    /// The bytes of an entry that are equal for metrics that add up: kind, name and labels.
+    pub fn identity(entry: &[u8]) -> &[u8] {
+        &entry[8..]
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, Malformed> {
+        use MetricKind::*;
+        let id = reader.u16()?;
+        let units = [Unit::Plain, Unit::Nanoseconds, Unit::Bytes];
+        let unit = units.get(usize::from(reader.u8()?)).copied().unwrap_or_default();
+        let kind =
+            [Counter, Gauge, Histogram, DebugCounter].get(usize::from(reader.u8()?)).copied();
+        let name = reader.string()?;
+        let labels = reader.list(|reader| Ok((reader.string()?, reader.string()?)))?;
+        Ok(kind.map(|kind| Self { id, kind, unit, name, labels }))
+    }
+}
+
+/// An executable or shared library that was loaded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module<B = Vec<u8>> {
+    /// What frames call it.
+    pub id: u16,
+    /// What was added to the addresses in its file to load it.
+    pub bias: u64,
+    /// The addresses that it took in memory.
+    pub range: std::ops::Range<u64>,
+    /// Its build id, or nothing.
+    pub build_id: B,
+    /// Where its file was.
+    pub path: B,
+}
+
+impl<B: AsRef<[u8]>> Module<B> {
+    /// Writes its entry.
+    pub fn write<'b>(&self, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+        write_entry(buffer, MODULE, |out| {
+            out.put(&self.id.to_le_bytes());
+            [self.bias, self.range.start, self.range.end].iter().for_each(|&at| out.put_packed(at));
+            out.put_bytes(self.build_id.as_ref());
+            out.put_bytes(self.path.as_ref());
+            true
+        })
+    }
+}
+
+impl Module {
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (id, bias, range) =
+            (reader.u16()?, reader.packed()?, reader.packed()?..reader.packed()?);
+        Ok(Self { id, bias, range, build_id: reader.bytes()?.into(), path: reader.bytes()?.into() })
+    }
+}
+
+/// A thread's final counts, which outlive its events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EndedThread {
+    /// Who it was.
+    pub thread: Thread,
+    /// How many records it wrote.
+    pub written: u64,
+    /// How many it could not write.
+    pub dropped: u64,
+}
+
+impl EndedThread {
+    /// Writes its entry.
+    pub fn write<'b>(&self, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+        write_entry(buffer, ENDED_THREAD, |out| {
+            self.thread.write(out);
+            out.put_packed(self.written);
+            out.put_packed(self.dropped);
+            true
+        })
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let thread = Thread::read(reader)?;
+        Ok(Self { thread, written: reader.packed()?, dropped: reader.packed()? })
+    }
+}
+
+/// The entries of one run, parsed.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    sites: Vec<Option<Arc<Site>>>,
+    /// By id.
+    pub metrics: BTreeMap<u16, Metric>,
+    /// By id.
+    pub modules: BTreeMap<u16, Module>,
+    /// By serial number. Only the first few thousand threads that end are listed.
+    pub ended_threads: BTreeMap<u32, EndedThread>,
+}
+
+impl Catalog {
+    /// Adds the entries in `bytes`; adding one twice does no harm. An error costs only the bad ones.
+    pub fn extend(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+        let (mut result, mut left) = (Ok(()), bytes.len());
+        for entry in entries(bytes) {
+            left -= entry.len();
+            result = result.and(self.add(entry));
+        }
+        result.and(if left == 0 { Ok(()) } else { Err(Malformed::SHORT) })
+    }
+
+    fn add(&mut self, entry: &[u8]) -> Result<(), Malformed> {
+        if entry.len() > MAX_ENTRY {
+            return Err(Malformed("a catalog entry is longer than 60 KiB"));
+        }
+        let reader = &mut Reader(&entry[4..]);
+        match reader.u8()? {
+            SITE => {
+                let site = Site::read(reader)?;
+                let index = usize::from(site.id);
+                self.sites.resize(self.sites.len().max(index + 1), None);
+                self.sites[index].get_or_insert_with(|| Arc::new(site));
+            }
+            METRIC => self.metrics.extend(Metric::read(reader)?.map(|metric| (metric.id, metric))),
+            MODULE => {
+                self.modules.extend([Module::read(reader).map(|module| (module.id, module))?])
+            }
+            ENDED_THREAD => {
+                let ended = EndedThread::read(reader)?;
+                self.ended_threads.insert(ended.thread.serial, ended);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The site with this id.
+    #[inline]
+    pub fn site(&self, id: u16) -> Option<&Arc<Site>> {
+        self.sites.get(usize::from(id))?.as_ref()
+    }
+
+    /// Every site, by id.
+    pub fn sites(&self) -> impl Iterator<Item = &Arc<Site>> {
+        self.sites.iter().flatten()
+    }
+}

@@ -1,0 +1,224 @@
+//! Chunks, the pieces of a ring, and both halves of the protocol that commits records to them.
+//!
+//! ```text
+//!             open                    commit, commit, …            open (a lap later)
+//!  unused ──────────► generation g ─────────────────────► full ──────────► generation g + n
+//!          generation = 0, fence,    write the bytes, then          as before
+//!          head, generation = g      release-store `COMMIT`
+//! ```
+//!
+//! A reader loads the generation and the commit word, copies, and loads the generation again. If
+//! it is unchanged, the copy is whole. Death at any store leaves a chunk that is unused, or whose
+//! commit word covers whole records only.
+
+use crate::{
+    batch::{Batch, BatchHead, NAME_LEN, Thread},
+    layout::block,
+    record::{Anchor, HEAD, KEPT_PAYLOAD, MAX_OPEN, MAX_PAYLOAD, Open},
+    word::{self, Word},
+};
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+// Words 0 and 1 are the block's head.
+const RING: usize = 2;
+const INDEX: usize = 3;
+const GENERATION: usize = 4;
+const COMMIT: usize = 5;
+const DROPPED: usize = 6;
+const HAS_ANCHORS: usize = 7;
+const THREAD: usize = 8;
+const FIRST: usize = 9;
+const RING_FIRST: usize = 10;
+const UNLISTED: usize = 11;
+const ANCHOR: usize = 12;
+const START_TICKS: usize = 15;
+const NAME: usize = 16;
+
+/// The words before a chunk's records.
+pub const HEAD_WORDS: usize = NAME + NAME_LEN / 8;
+/// The smallest chunk, in bytes.
+pub const MIN_LEN: usize = 8 << 10;
+/// Room for the control records that may come with one event, and for stores that overshoot.
+pub const SPARE: usize = 96;
+
+const _: () = {
+    let restated = MAX_OPEN * (HEAD + size_of::<Open>() + KEPT_PAYLOAD);
+    assert!(HEAD_WORDS * 8 + restated + HEAD + MAX_PAYLOAD + SPARE <= MIN_LEN);
+};
+
+/// Added to a commit word for each numbered record. Its low half counts bytes.
+pub const ONE_RECORD: u64 = 1 << 32;
+
+/// Where a chunk lies in which ring. It never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The ring's number, from 0.
+    pub ring: u32,
+    /// How many chunks the ring has.
+    pub chunks: u32,
+    /// Which of them this is. It holds the generations `index + 1`, `index + 1 + chunks`, ….
+    pub index: u32,
+}
+
+/// What a chunk holds at one moment, without the records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChunkState {
+    /// How many chunks the ring had opened, this one included.
+    pub generation: u64,
+    /// How many numbered records the ring had taken before it, from all its threads.
+    pub ring_first: u64,
+    /// How many bytes of records it has. Untrusted: it may exceed the chunk.
+    pub len: usize,
+    /// Whether any of them is an anchor.
+    pub has_anchors: bool,
+    /// Who, which and when.
+    pub head: BatchHead,
+}
+
+/// A chunk's words, which another process may change at will.
+pub struct Chunk<'a, W>(&'a [W]);
+
+impl<W> Clone for Chunk<'_, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Chunk<'_, W> {}
+
+impl<'a, W: Word> Chunk<'a, W> {
+    /// A chunk over `words`, if they can hold its head.
+    pub fn new(words: &'a [W]) -> Option<Self> {
+        (words.len() >= HEAD_WORDS).then_some(Self(words))
+    }
+
+    /// Makes zeroed words an unused chunk.
+    pub fn format(self, run_tag: u64, place: Place) {
+        self.0[RING].set(u64::from(place.ring) | u64::from(place.chunks) << 32);
+        self.0[INDEX].set(place.index.into());
+        block::format(self.0, block::CHUNK, run_tag);
+    }
+
+    /// Where it lies.
+    pub fn place(self) -> Place {
+        let ring = self.0[RING].get();
+        Place { ring: ring as u32, chunks: (ring >> 32) as u32, index: self.0[INDEX].get() as u32 }
+    }
+
+    /// The words that hold records.
+    pub fn body(self) -> &'a [W] {
+        &self.0[HEAD_WORDS..]
+    }
+
+    /// Gives up the old records and starts a batch. `restate` writes the first bytes of the body,
+    /// and returns how many.
+    pub fn open(
+        self,
+        generation: u64,
+        ring_first: u64,
+        head: &BatchHead,
+        restate: impl FnOnce() -> usize,
+    ) {
+        word::write_guarded(&self.0[GENERATION], generation, || {
+            let Anchor { ticks, mono, wall } = head.anchor;
+            let (thread, start) = (head.thread.ids(), head.start_ticks);
+            let fields = [
+                head.dropped,
+                0,
+                thread,
+                head.first,
+                ring_first,
+                head.unlisted,
+                ticks,
+                mono,
+                wall,
+                start,
+            ];
+            self.0[DROPPED..NAME].iter().zip(fields).for_each(|(word, value)| word.set(value));
+            word::store_bytes(&self.0[NAME..HEAD_WORDS], &head.thread.name);
+            self.0[COMMIT].set(restate() as u64);
+        });
+    }
+
+    /// The word that [`commit`] stores to.
+    pub fn commit_word(self) -> &'a W {
+        &self.0[COMMIT]
+    }
+
+    /// Notes how many records the thread has failed to write.
+    pub fn set_dropped(self, dropped: u64) {
+        self.0[DROPPED].set(dropped);
+    }
+
+    /// Notes, before committing one, that there is an anchor among the records.
+    pub fn set_has_anchors(self) {
+        self.0[HAS_ANCHORS].set(1);
+    }
+
+    /// The generation it holds, or zero.
+    pub fn generation(self) -> u64 {
+        self.0[GENERATION].load(Acquire)
+    }
+
+    /// What it holds, unless it is unused or being opened.
+    pub fn state(self) -> Option<ChunkState> {
+        self.read_with(|_| ()).map(|(state, ())| state)
+    }
+
+    /// What it holds and a copy of its records, unless it is unused or was overwritten meanwhile.
+    pub fn read(self) -> Option<(ChunkState, Batch)> {
+        let mut bytes = Vec::new();
+        let state = self.read_into(&mut bytes)?;
+        Some((state, Batch { head: state.head, bytes }))
+    }
+
+    /// As [`read`](Self::read), but the records replace `bytes`.
+    pub fn read_into(self, bytes: &mut Vec<u8>) -> Option<ChunkState> {
+        let copy = |len: usize| {
+            let len = len.min(self.body().len() * 8);
+            bytes.resize(len.next_multiple_of(8), 0);
+            word::load_into(self.body(), bytes);
+            bytes.truncate(len);
+        };
+        self.read_with(copy).map(|(state, ())| state)
+    }
+
+    fn read_with<T>(self, body: impl FnOnce(usize) -> T) -> Option<(ChunkState, T)> {
+        let (generation, (state, body)) = word::read_guarded(&self.0[GENERATION], || {
+            let commit = self.0[COMMIT].load(Acquire);
+            let get = |index: usize| self.0[index].get();
+            let mut name = [0; NAME_LEN];
+            word::load_into(&self.0[NAME..HEAD_WORDS], &mut name);
+            let head = BatchHead {
+                thread: Thread::new(get(THREAD), &name),
+                first: get(FIRST),
+                count: commit >> 32,
+                dropped: get(DROPPED),
+                unlisted: get(UNLISTED),
+                anchor: Anchor { ticks: get(ANCHOR), mono: get(ANCHOR + 1), wall: get(ANCHOR + 2) },
+                start_ticks: get(START_TICKS),
+            };
+            let (len, has_anchors) = (commit as u32 as usize, get(HAS_ANCHORS) != 0);
+            let ring_first = get(RING_FIRST);
+            (ChunkState { generation: 0, ring_first, len, has_anchors, head }, body(len))
+        })?;
+        Some((ChunkState { generation, ..state }, body))
+    }
+
+    /// In a ring's first chunk: the newest generation that a drain has saved in full. It shares
+    /// the word with the index, which is zero there.
+    pub fn drained(self) -> u32 {
+        (self.0[INDEX].load(Acquire) >> 32) as u32
+    }
+
+    /// Sets [`drained`](Self::drained) to the low half of `generation`.
+    pub fn set_drained(self, generation: u64) {
+        self.0[INDEX].store(generation << 32, Release);
+    }
+}
+
+/// Publishes the records written so far. `state` is [`ONE_RECORD`] for each, plus all bytes.
+#[inline(always)]
+pub fn commit<W: Word>(commit_word: &W, state: u64) {
+    commit_word.store(state, Release);
+}

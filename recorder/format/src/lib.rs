@@ -1,0 +1,28 @@
+//! What ringtape's writer and readers must agree on. No I/O, no `unsafe`.
+//!
+//! This crate is internal: it changes without notice. Use `ringtape` or `ringtape-decoder`.
+#![forbid(unsafe_code)]
+
+#[cfg(target_endian = "big")]
+compile_error!("ringtape's files are little-endian, and big-endian targets are not supported");
+
+pub mod batch;
+pub mod catalog;
+pub mod chunk;
+pub mod filter;
+pub mod layout;
+pub mod level;
+pub mod record;
+pub mod render;
+pub mod run;
+pub mod schema;
+pub mod shapes;
+pub mod spec;
+pub mod template;
+pub mod text;
+pub mod totals;
+pub mod typed;
+pub mod units;
+pub mod value;
+pub mod wire;
+pub mod word;

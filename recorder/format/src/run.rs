@@ -1,0 +1,222 @@
+//! Facts about a whole run: what it is, and how it is going.
+
+use crate::{
+    record::Anchor,
+    wire::{Malformed, Put, Reader},
+};
+use std::collections::BTreeMap;
+
+/// The keys of [`RunInfo::facts`]. A reader ignores others, and copes with any being absent.
+pub mod fact {
+    /// The executable's name.
+    pub const PROGRAM: &str = "program";
+    /// The host's name.
+    pub const HOST: &str = "host";
+    /// The system and the processor, such as `linux x86_64`.
+    pub const PLATFORM: &str = "platform";
+    /// The version of the recorder.
+    pub const RECORDER: &str = "recorder";
+    /// `counter`, `monotonic` or `coarse`.
+    pub const CLOCK: &str = "clock";
+    /// `memory` or `disk`: what holds the ring file.
+    pub const STORAGE: &str = "storage";
+    /// The ring file's absolute path when it was made.
+    pub const RING_FILE: &str = "ring_file";
+    /// The absolute path of the archive that the program was asked to write.
+    pub const ARCHIVE: &str = "archive";
+    /// The trigger setting, if there is one.
+    pub const TRIGGER: &str = "trigger";
+    /// `overwrite` or `wait`.
+    pub const WHEN_FULL: &str = "when_full";
+    /// Present if events carry CPU time.
+    pub const CPU_TIME: &str = "cpu_time";
+    /// The id of the run that forked this one, in hexadecimal.
+    pub const PARENT_RUN: &str = "parent_run";
+}
+
+/// What never changes in a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunInfo {
+    /// Random, and the only identity that a run has.
+    pub id: [u8; 16],
+    /// The process's id, in its own namespace.
+    pub pid: u32,
+    /// When `init` began.
+    pub start: Anchor,
+    /// See [`fact`]. The values are UTF-8, paths aside.
+    pub facts: BTreeMap<String, Vec<u8>>,
+}
+
+impl RunInfo {
+    /// The id in hexadecimal.
+    pub fn id_text(&self) -> String {
+        crate::shapes::Hex(&self.id).to_string()
+    }
+
+    /// One fact as text; empty if it is absent.
+    pub fn fact(&self, key: &str) -> String {
+        self.facts.get(key).map(|value| String::from_utf8_lossy(value).into()).unwrap_or_default()
+    }
+
+    /// Appends it.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.put(&self.id);
+        out.put_packed(self.pid.into());
+        write_anchor(&self.start, out);
+        out.put_packed(self.facts.len() as u64);
+        for (key, value) in &self.facts {
+            out.put_str(key);
+            out.put_bytes(value);
+        }
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (id, pid, start) = (reader.array()?, reader.number()?, read_anchor(reader)?);
+        let facts = reader.list(|reader| Ok((reader.string()?, reader.bytes()?.to_vec())))?;
+        Ok(Self { id, pid, start, facts: facts.into_iter().collect() })
+    }
+}
+
+/// Appends an anchor's three words.
+pub fn write_anchor(anchor: &Anchor, out: &mut Vec<u8>) {
+    out.put(zerocopy::IntoBytes::as_bytes(anchor));
+}
+
+/// Reads what [`write_anchor`] wrote.
+pub fn read_anchor(reader: &mut Reader<'_>) -> Result<Anchor, Malformed> {
+    Ok(Anchor { ticks: reader.u64()?, mono: reader.u64()?, wall: reader.u64()? })
+}
+
+/// How a run said that it was ending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum EndingKind {
+    /// The process exited. The code is its status, or -1 if the system does not tell.
+    Exit = 1,
+    /// The program called `shutdown`.
+    Shutdown,
+    /// A panic ended the process.
+    Panic,
+    /// A fatal signal came. The code is its number.
+    Signal,
+    /// `fatal!` aborted the process.
+    Fatal,
+}
+
+impl EndingKind {
+    /// The kind that a file stores as `code`. Zero: it has not ended.
+    pub fn from_code(code: u64) -> Option<Self> {
+        let all = [Self::Exit, Self::Shutdown, Self::Panic, Self::Signal, Self::Fatal];
+        all.into_iter().find(|&kind| kind as u64 == code)
+    }
+
+    /// Whether the program meant to end.
+    pub fn is_clean(self) -> bool {
+        matches!(self, Self::Exit | Self::Shutdown)
+    }
+}
+
+/// A run's last word. A run that is gone without one was killed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending<T = String> {
+    /// How.
+    pub kind: EndingKind,
+    /// The signal's number, or the exit status.
+    pub code: i32,
+    /// The thread that ended the run.
+    pub tid: u32,
+    /// The address that a signal was about.
+    pub address: u64,
+    /// The instruction that a signal interrupted, as an address in memory.
+    pub instruction: u64,
+    /// When.
+    pub at: Anchor,
+    /// The signal's name, or the start of the panic's or `fatal!`'s message.
+    pub text: T,
+}
+
+/// Something that ran out. The discriminant is its bit in [`Status::limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Limit {
+    /// A thread got a smaller ring than it asked for.
+    SmallRing,
+    /// A thread got no ring.
+    NoRing,
+    /// A site could not be described.
+    Sites,
+    /// A metric could not be named.
+    Names,
+    /// Totals found no room.
+    Totals,
+    /// The file system was full.
+    Space,
+    /// The program waited for a drain, and gave up.
+    DrainStalled,
+}
+
+impl Limit {
+    /// Each limit, and what to tell someone whose run reached it.
+    pub const ALL: [(Limit, &'static str); 7] = [
+        (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
+        (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
+        (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
+        (Limit::Names, "some metric names found no room in the catalog, and dropped their updates"),
+        (Limit::Totals, "totals ran out of room; raise RINGTAPE_TOTALS_SIZE and RINGTAPE_MAX_SIZE"),
+        (Limit::Space, "the ring file could not grow: its file system was full or refused"),
+        (Limit::DrainStalled, "the drain stalled or died, so the program went on overwriting"),
+    ];
+}
+
+/// What a drain tells the program about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum DrainState {
+    /// None has come.
+    Absent,
+    /// One is saving every record.
+    Draining,
+    /// One has failed or left: waiting for it is useless.
+    Gone,
+    /// One has saved all of a run that is over.
+    Finished,
+}
+
+/// One setting of the filter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FilterChange {
+    /// From 1, which is the filter that the run began with.
+    pub number: u64,
+    /// When, on the wall clock.
+    pub wall: u64,
+    /// The filter.
+    pub filter: String,
+}
+
+/// What changes during a run, at one moment; records and totals aside.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// How it ended, if it has and said so.
+    pub ending: Option<Ending>,
+    /// Whether its process still held the ring file.
+    pub alive: bool,
+    /// How many numbered records all threads had written.
+    pub written: u64,
+    /// How many they could not write.
+    pub dropped: u64,
+    /// How many updates of totals found no room.
+    pub dropped_updates: u64,
+    /// The [`Limit`]s that were reached, a bit each.
+    pub limits: u64,
+    /// The last filters, oldest first.
+    pub filters: Vec<FilterChange>,
+}
+
+impl Status {
+    /// What to say about each limit that was reached.
+    pub fn limits_reached(&self) -> impl Iterator<Item = &'static str> {
+        let reached = |(limit, _): &(Limit, &str)| self.limits >> *limit as u8 & 1 == 1;
+        Limit::ALL.into_iter().filter(reached).map(|(_, advice)| advice)
+    }
+}

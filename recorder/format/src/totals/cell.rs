@@ -1,0 +1,173 @@
+//! The layout of cells: a head word, then a body. A block's `USED` word publishes them.
+
+use crate::batch::NAME_LEN;
+
+/// What a cell holds. A reader skips kinds that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    /// How many threads have used the lane; then the latest one's ids and name.
+    Owner = 1,
+    /// A total.
+    Counter,
+    /// See [`summary`].
+    Summary,
+    /// One page of a histogram's counts.
+    Buckets,
+    /// See [`worst`].
+    Worst,
+    /// See [`gauge`]. All threads share it.
+    Gauge,
+    /// Count, skip and limit. All threads share it.
+    DebugCounter,
+}
+
+impl Kind {
+    /// The kind that a file stores as `code`.
+    pub fn from_code(code: u8) -> Option<Self> {
+        use Kind::*;
+        let all = [Owner, Counter, Summary, Buckets, Worst, Gauge, DebugCounter];
+        all.get(usize::from(code).wrapping_sub(1)).copied()
+    }
+
+    /// The length of its body.
+    pub const fn words(self) -> usize {
+        match self {
+            Kind::Owner => 2 + NAME_LEN / 8,
+            Kind::Counter => 1,
+            Kind::Summary => 5,
+            Kind::Buckets => super::bucket::PER_PAGE,
+            Kind::Worst => worst::SLOTS * worst::WORDS,
+            // With the head, these fill one cache line.
+            Kind::Gauge | Kind::DebugCounter => 7,
+        }
+    }
+}
+
+/// A cell's first word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    /// A [`Kind`].
+    pub kind: u8,
+    /// For [`Kind::Buckets`], which page.
+    pub page: u8,
+    /// The length of the body.
+    pub words: u16,
+    /// The metric's id.
+    pub metric: u16,
+}
+
+impl Head {
+    /// As it is stored.
+    pub fn to_word(self) -> u64 {
+        let Self { kind, page, words, metric } = self;
+        u64::from(kind) | u64::from(page) << 8 | u64::from(words) << 16 | u64::from(metric) << 32
+    }
+
+    /// Undoes [`to_word`](Self::to_word).
+    pub fn from_word(word: u64) -> Self {
+        let (words, metric) = ((word >> 16) as u16, (word >> 32) as u16);
+        Self { kind: word as u8, page: (word >> 8) as u8, words, metric }
+    }
+}
+
+/// A histogram's exact figures. The count is that of its buckets, plus `UNBUCKETED`.
+pub mod summary {
+    /// The least value; all ones at first.
+    pub const MIN: usize = 0;
+    /// The greatest value.
+    pub const MAX: usize = 1;
+    /// The low half of the sum.
+    pub const SUM: usize = 2;
+    /// The high half of the sum.
+    pub const SUM_HIGH: usize = 3;
+    /// Values whose page found no room.
+    pub const UNBUCKETED: usize = 4;
+}
+
+/// A lane's longest spans of one name, in slots.
+pub mod worst {
+    use crate::record::KEPT_PAYLOAD;
+    use std::ops::Range;
+
+    /// How many are kept.
+    pub const SLOTS: usize = 8;
+    /// The length of a slot.
+    pub const WORDS: usize = PAYLOAD.end;
+    /// In nanoseconds. It guards the slot: see [`write_guarded`](crate::word::write_guarded).
+    pub const DURATION: usize = 0;
+    /// When it ended, on the monotonic clock.
+    pub const END_MONO: usize = 1;
+    /// The ids of the thread that it ended on.
+    pub const THREAD: usize = 2;
+    /// The site in 16 bits, the payload's length in 16, the serial of the beginning thread in 32.
+    pub const ORIGIN: usize = 3;
+    /// The number of the record that began it.
+    pub const BEGIN: usize = 4;
+    /// The start of the thread's name.
+    pub const NAME: Range<usize> = 5..8;
+    /// The start of its values.
+    pub const PAYLOAD: Range<usize> = 8..8 + KEPT_PAYLOAD / 8;
+}
+
+/// A gauge: last, least and greatest as integers, the same as floats, and which was set last.
+pub mod gauge {
+    use crate::{
+        totals::{Gauge, Number},
+        word::Word,
+    };
+    use std::sync::atomic::{AtomicU64, Ordering::*};
+
+    const LAST_KIND: usize = 0;
+    const INTEGERS: usize = 1;
+    const FLOATS: usize = 4;
+
+    /// Makes zeroed words a gauge that was never set.
+    pub fn format(body: &[AtomicU64]) {
+        body[INTEGERS + 1].set(i64::MAX as u64);
+        body[INTEGERS + 2].set(i64::MIN as u64);
+        body[FLOATS + 1].set(f64::INFINITY.to_bits());
+        body[FLOATS + 2].set(f64::NEG_INFINITY.to_bits());
+    }
+
+    /// Sets it, from any thread. Only a new extreme takes a read-modify-write.
+    #[inline]
+    pub fn set(body: &[AtomicU64; 7], value: Number) {
+        match value {
+            Number::Integer(v) => update(body, INTEGERS, v as u64, |a, b| (a as i64) < b as i64),
+            Number::Float(v) => {
+                update(body, FLOATS, v.to_bits(), |a, b| f64::from_bits(a) < f64::from_bits(b));
+            }
+        }
+    }
+
+    #[inline]
+    fn update(body: &[AtomicU64; 7], first: usize, bits: u64, less: impl Fn(u64, u64) -> bool) {
+        let _ =
+            body[first + 1].fetch_update(Relaxed, Relaxed, |min| less(bits, min).then_some(bits));
+        let _ =
+            body[first + 2].fetch_update(Relaxed, Relaxed, |max| less(max, bits).then_some(bits));
+        body[first].set(bits);
+        body[LAST_KIND].store(first as u64, Release);
+    }
+
+    /// What it was set to, if it ever was.
+    pub fn read<W: Word>(body: &[W]) -> Option<Gauge> {
+        let kind = body[LAST_KIND].load(Acquire) as usize;
+        let integers = [0, 1, 2].map(|index| body[INTEGERS + index].get() as i64);
+        let floats = [0, 1, 2].map(|index| f64::from_bits(body[FLOATS + index].get()));
+        let last = match kind {
+            INTEGERS => Number::Integer(integers[0]),
+            FLOATS => Number::Float(floats[0]),
+            _ => return None,
+        };
+        let (has_integers, has_floats) = (integers[1] <= integers[2], floats[1] <= floats[2]);
+        let extreme = |index: usize, float_wins: bool| match (has_integers, has_floats) {
+            (false, false) => last,
+            (true, _) if !(has_floats && float_wins) => Number::Integer(integers[index]),
+            _ => Number::Float(floats[index]),
+        };
+        let min = extreme(1, floats[1] < integers[1] as f64);
+        Some(Gauge { last, min, max: extreme(2, floats[2] > integers[2] as f64) })
+    }
+}

@@ -1,0 +1,250 @@
+//! Totals: counters, gauges and histograms that cover the whole run.
+//!
+//! Each thread updates the [cells](cell) of its own *lane*; a reader adds the lanes up.
+
+pub mod bucket;
+pub mod cell;
+
+use crate::{batch::Thread, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word};
+use std::collections::BTreeMap;
+
+/// A gauge's value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    /// An integer.
+    Integer(i64),
+    /// A float.
+    Float(f64),
+}
+
+impl Number {
+    /// The nearest float.
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Number::Integer(value) => value as f64,
+            Number::Float(value) => value,
+        }
+    }
+}
+
+/// What a gauge was set to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gauge {
+    /// Most recently.
+    pub last: Number,
+    /// At least.
+    pub min: Number,
+    /// At most.
+    pub max: Number,
+}
+
+/// A debug counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DebugCounter {
+    /// How often its tag was asked about.
+    pub count: i64,
+    /// How many executions it skips.
+    pub skip: i64,
+    /// How many it then allows.
+    pub limit: i64,
+}
+
+/// One of a histogram's longest spans.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorstSpan {
+    /// In nanoseconds.
+    pub duration: u64,
+    /// When it ended, on the monotonic clock.
+    pub end_mono: u64,
+    /// The thread that it ended on. The name may be cut.
+    pub thread: Thread,
+    /// The site that began it; zero if it was filtered out, or a timer.
+    pub site: u16,
+    /// The serial number of the thread that began it, and the number of that record.
+    pub begin: (u32, u64),
+    /// The start of its values.
+    pub payload: Vec<u8>,
+}
+
+/// A distribution.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Histogram {
+    /// The exact least value; meaningless while there is none.
+    pub min: u64,
+    /// The exact greatest value.
+    pub max: u64,
+    /// The exact sum.
+    pub sum: u128,
+    /// How many values each [`bucket`] has; empty ones are left out.
+    pub buckets: BTreeMap<u16, u64>,
+    /// How many values found no room for their bucket.
+    pub unbucketed: u64,
+    /// The longest spans, longest first.
+    pub worst: Vec<WorstSpan>,
+}
+
+impl Histogram {
+    /// The exact number of values.
+    pub fn count(&self) -> u64 {
+        self.buckets.values().fold(self.unbucketed, |sum, &count| sum.saturating_add(count))
+    }
+
+    /// Each bucket's value, within 0.8 % of all that it holds, and its count. In ascending order.
+    pub fn values(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.buckets
+            .iter()
+            .map(|(&at, &count)| (bucket::middle(at).min(self.max).max(self.min), count))
+    }
+
+    /// Adds the values of `other`.
+    pub fn merge(&mut self, other: &Histogram) {
+        match (self.count(), other.count()) {
+            (_, 0) => return,
+            (0, _) => self.min = other.min,
+            _ => self.min = self.min.min(other.min),
+        }
+        self.max = self.max.max(other.max);
+        self.sum = self.sum.saturating_add(other.sum);
+        self.unbucketed = self.unbucketed.saturating_add(other.unbucketed);
+        for (&index, &count) in &other.buckets {
+            let total = self.buckets.entry(index).or_default();
+            *total = total.saturating_add(count);
+        }
+        self.worst.extend_from_slice(&other.worst);
+        self.worst.sort_by_key(|span| std::cmp::Reverse(span.duration));
+    }
+}
+
+/// The totals of one thread, or of several that took the lane in turn. Keys are metric ids.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lane {
+    /// The latest thread.
+    pub thread: Thread,
+    /// How many threads have used it.
+    pub threads: u64,
+    /// Counters.
+    pub counters: BTreeMap<u16, u64>,
+    /// Histograms.
+    pub histograms: BTreeMap<u16, Histogram>,
+}
+
+impl Default for Lane {
+    fn default() -> Self {
+        let (counters, histograms) = Default::default();
+        Self { thread: Thread::NONE, threads: 0, counters, histograms }
+    }
+}
+
+/// All totals of a run at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals {
+    /// By lane number.
+    pub lanes: BTreeMap<u32, Lane>,
+    /// By metric id.
+    pub gauges: BTreeMap<u16, Gauge>,
+    /// By metric id.
+    pub debug_counters: BTreeMap<u16, DebugCounter>,
+}
+
+impl Totals {
+    /// Adds the cells in `words`, the contents of one of `lane`'s blocks.
+    pub fn read_cells<W: Word>(&mut self, lane: u32, mut words: &[W]) -> Result<(), Malformed> {
+        while let Some(head) = words.first() {
+            let head = cell::Head::from_word(head.get());
+            let cell = words.split_off(..1 + usize::from(head.words));
+            self.read_cell(lane, head, &cell.ok_or(Malformed("a cell overruns its block"))?[1..])?;
+        }
+        Ok(())
+    }
+
+    fn read_cell<W: Word>(
+        &mut self,
+        lane: u32,
+        head: cell::Head,
+        body: &[W],
+    ) -> Result<(), Malformed> {
+        let Some(kind) = cell::Kind::from_code(head.kind) else { return Ok(()) };
+        if body.len() < kind.words() || usize::from(head.page) >= bucket::PAGES {
+            return Err(Malformed("a cell is malformed"));
+        }
+        let get = |index: usize| body[index].get();
+        let id = head.metric;
+        if kind == cell::Kind::Gauge {
+            self.gauges.extend(cell::gauge::read(body).map(|gauge| (id, gauge)));
+            return Ok(());
+        } else if kind == cell::Kind::DebugCounter {
+            let [count, skip, limit] = [0, 1, 2].map(|index| get(index) as i64);
+            self.debug_counters.insert(id, DebugCounter { count, skip, limit });
+            return Ok(());
+        }
+        let lane = self.lanes.entry(lane).or_default();
+        match kind {
+            cell::Kind::Owner => {
+                lane.threads = get(0);
+                lane.thread = Thread::new(get(1), &word::load_bytes(&body[2..], usize::MAX));
+            }
+            cell::Kind::Counter => {
+                lane.counters.insert(id, get(0));
+            }
+            _ => lane.histograms.entry(id).or_default().read_cell(kind, head.page, body),
+        }
+        Ok(())
+    }
+
+    /// One counter over all lanes.
+    pub fn counter(&self, id: u16) -> u64 {
+        let parts = self.lanes.values().filter_map(|lane| lane.counters.get(&id));
+        parts.fold(0, |sum, &part| sum.wrapping_add(part))
+    }
+
+    /// One histogram over all lanes.
+    pub fn histogram(&self, id: u16) -> Histogram {
+        let mut total = Histogram::default();
+        self.lanes
+            .values()
+            .filter_map(|lane| lane.histograms.get(&id))
+            .for_each(|h| total.merge(h));
+        total
+    }
+}
+
+impl Histogram {
+    fn read_cell<W: Word>(&mut self, kind: cell::Kind, page: u8, body: &[W]) {
+        use cell::{summary, worst};
+        match kind {
+            cell::Kind::Summary => {
+                let get = |index: usize| body[index].get();
+                (self.min, self.max) = (get(summary::MIN), get(summary::MAX));
+                self.sum = u128::from(get(summary::SUM_HIGH)) << 64 | u128::from(get(summary::SUM));
+                self.unbucketed = get(summary::UNBUCKETED);
+            }
+            cell::Kind::Buckets => {
+                let first = u16::from(page) * bucket::PER_PAGE as u16;
+                let counts = (first..).zip(body[..bucket::PER_PAGE].iter().map(W::get));
+                self.buckets.extend(counts.filter(|&(_, count)| count > 0));
+            }
+            _ => {
+                let slots = body.chunks_exact(worst::WORDS).take(worst::SLOTS);
+                self.worst = slots.filter_map(read_worst).collect();
+                self.worst.sort_by_key(|span| std::cmp::Reverse(span.duration));
+            }
+        }
+    }
+}
+
+fn read_worst<W: Word>(slot: &[W]) -> Option<WorstSpan> {
+    use cell::worst::*;
+    let (duration, span) = word::read_guarded(&slot[DURATION], || {
+        let origin = slot[ORIGIN].get();
+        let payload_len = usize::from((origin >> 16) as u16).min(KEPT_PAYLOAD);
+        WorstSpan {
+            duration: 0,
+            end_mono: slot[END_MONO].get(),
+            thread: Thread::new(slot[THREAD].get(), &word::load_bytes(&slot[NAME], usize::MAX)),
+            site: origin as u16,
+            begin: ((origin >> 32) as u32, slot[BEGIN].get()),
+            payload: word::load_bytes(&slot[PAYLOAD], payload_len),
+        }
+    })?;
+    Some(WorstSpan { duration, ..span })
+}
