@@ -22,6 +22,8 @@ pub mod fact {
     pub const STORAGE: &str = "storage";
     /// The ring file's absolute path when it was made.
     pub const RING_FILE: &str = "ring_file";
+    /// The program's name, or the file name pattern, that finished runs are counted under.
+    pub const SERIES: &str = "series";
     /// The absolute path of the archive that the program was asked to write.
     pub const ARCHIVE: &str = "archive";
     /// The trigger setting, if there is one.

@@ -1,0 +1,59 @@
+//! Errors that say which file, what went wrong and, where there is one, the remedy.
+
+use ringtape_format::text;
+use std::{fmt, io, path::Path};
+
+/// The result of anything that touches a file.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Something is wrong with a file or a folder.
+#[derive(Debug)]
+pub struct Error {
+    message: String,
+    kind: Option<io::ErrorKind>,
+}
+
+impl Error {
+    /// `problem` completes a sentence about `path`, such as "is empty".
+    pub fn new(path: &Path, problem: impl fmt::Display) -> Self {
+        Self { message: format!("{} {problem}", shown(path)), kind: None }
+    }
+
+    /// What the system said, if it was the system that refused.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.kind
+    }
+
+    /// Adds what to do about it.
+    pub fn advise(mut self, advice: &str) -> Self {
+        self.message = format!("{}; {advice}", self.message);
+        self
+    }
+}
+
+fn shown(path: &Path) -> String {
+    text::escape(&path.to_string_lossy()).into_owned()
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns the system's errors into ours.
+pub trait Context<T> {
+    /// The error reads "cannot `action` `path`: what the system said".
+    fn context(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn context(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error {
+            message: format!("cannot {action} {}: {cause}", shown(path)),
+            kind: Some(cause.kind()),
+        })
+    }
+}

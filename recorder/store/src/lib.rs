@@ -1,0 +1,15 @@
+//! ringtape's files, for the recorder and the decoder alike.
+//!
+//! This crate is internal: it changes without notice. Use `ringtape` or `ringtape-decoder`.
+
+pub mod control;
+mod error;
+pub mod folder;
+#[allow(unsafe_code)]
+pub mod mapping;
+pub mod ring_reader;
+pub mod ring_writer;
+#[allow(unsafe_code)]
+pub mod sys;
+
+pub use error::{Context, Error, Result};

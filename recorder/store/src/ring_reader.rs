@@ -1,0 +1,326 @@
+//! A ring file from the outside: live or dead, whole or damaged.
+
+use crate::{
+    Context, Error, Result,
+    control::Control,
+    mapping::{Access, Mapping},
+    sys,
+};
+use ringtape_format::{
+    chunk::{self, Chunk},
+    layout::{self, Identity, block},
+    run::{RunInfo, Status},
+    totals::Totals,
+    wire::{Malformed, Reader},
+    word::{self, Word},
+};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Read,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Acquire},
+};
+use zerocopy::FromBytes;
+
+/// How far to look for the next block after damage.
+const MAX_GAP: usize = 64 << 20;
+/// The largest chunk that is read.
+const MAX_CHUNK: usize = 1 << 20;
+
+/// Reads what a ring file says about itself. The error names what else the file is.
+pub fn read_description(mut file: &File, path: &Path) -> Result<(Identity, RunInfo)> {
+    if !file.metadata().context("examine", path)?.is_file() {
+        return Err(Error::new(path, "is not a regular file"));
+    }
+    let mut start = Vec::new();
+    let mut read_to = |end: usize, start: &mut Vec<u8>| {
+        (&mut file).take((end - start.len()) as u64).read_to_end(start).context("read", path)
+    };
+    read_to(size_of::<Identity>(), &mut start)?;
+    let cut_off = || Error::new(path, "is cut off before the end of its header");
+    let identity = match Identity::read_from_prefix(&start) {
+        _ if start.is_empty() => return Err(Error::new(path, "is empty")),
+        _ if !layout::MAGIC.iter().zip(&start).all(|(ours, theirs)| ours == theirs) => {
+            return Err(Error::new(path, "is not a ringtape trace"));
+        }
+        Ok((identity, _)) => identity,
+        Err(_) => return Err(cut_off()),
+    };
+    check_version(identity.version, path)?;
+    let len = (identity.description_len as usize).min(layout::DESCRIPTION.len());
+    let end = layout::DESCRIPTION.start + len;
+    read_to(end, &mut start)?;
+    let description = start.get(layout::DESCRIPTION.start..end).ok_or_else(cut_off)?;
+    // Without its description a run is nameless, but its events can still be read.
+    let info =
+        RunInfo::read(&mut Reader(description)).ok().filter(|info| info.id == identity.run_id);
+    Ok((identity, info.unwrap_or(RunInfo { id: identity.run_id, ..RunInfo::default() })))
+}
+
+/// Refuses a format version that this release does not know.
+pub fn check_version(version: u32, path: &Path) -> Result<()> {
+    match version {
+        layout::VERSION => Ok(()),
+        0 => Err(Error::new(path, "is damaged: it claims format version 0")),
+        _ => Err(Error::new(path, format_args!("has the newer format version {version}"))
+            .advise(&format!("this ringtape reads version {}, so upgrade it", layout::VERSION))),
+    }
+}
+
+/// Where one ring's chunks lie.
+#[derive(Clone, Debug, Default)]
+pub struct Ring {
+    /// How many chunks it should have.
+    pub chunk_count: u32,
+    /// The bytes of each chunk that was found, by its index.
+    pub chunks: BTreeMap<u32, Range<usize>>,
+}
+
+impl Ring {
+    /// The bytes of the chunk that holds, held or will hold `generation`.
+    pub fn chunk_of(&self, generation: u64) -> Option<&Range<usize>> {
+        let index = generation.checked_sub(1)?.checked_rem(self.chunk_count.into())?;
+        self.chunks.get(&(index as u32))
+    }
+}
+
+/// The blocks found so far in a mapped ring file.
+#[derive(Default)]
+pub struct Blocks {
+    scanned: usize,
+    rings: BTreeMap<u32, Ring>,
+    /// Each block, and how many bytes of it were handed out.
+    catalog: Vec<(Range<usize>, usize)>,
+    totals: Vec<Range<usize>>,
+    damage: Vec<String>,
+}
+
+impl Blocks {
+    /// Finds the blocks that were added since the last call. Those of a file that is not `alive`
+    /// are found even if it has forgotten its length.
+    pub fn scan(&mut self, mapping: &Mapping, run_tag: u64, alive: bool) {
+        let claimed = Control::new(mapping).word(layout::control::LENGTH).load(Acquire);
+        let claimed = usize::try_from(claimed).unwrap_or(usize::MAX);
+        let end = if alive { claimed.min(mapping.usable()) } else { mapping.usable() };
+        let mut at = self.scanned.max(layout::BLOCKS);
+        let mut gap_start = at;
+        while at < end && at - gap_start < MAX_GAP {
+            let found = mapping.words(at..end).and_then(|words| block::identify(words, run_tag));
+            match found {
+                Some((_, len)) if alive && at + len > end => break,
+                Some((kind, len)) if self.add(mapping, kind, at..end.min(at + len)) => {
+                    self.note_gap(gap_start..at);
+                    // Looking at a head pulls in the pages around it.
+                    if at >> 22 != (at + len) >> 22 {
+                        mapping.release(layout::BLOCKS..at);
+                    }
+                    at = end.min(at + len);
+                    gap_start = at;
+                }
+                _ => at += block::ALIGN,
+            }
+        }
+        self.note_gap(gap_start..at.min(claimed).min(end));
+        self.scanned = if alive { at.min(end) } else { end };
+    }
+
+    fn note_gap(&mut self, gap: Range<usize>) {
+        if !gap.is_empty() {
+            self.damage.push(format!("bytes {} to {} are damaged", gap.start, gap.end));
+        }
+    }
+
+    fn add(&mut self, mapping: &Mapping, kind: u32, bytes: Range<usize>) -> bool {
+        match kind {
+            block::CATALOG => self.catalog.push((bytes, 0)),
+            block::TOTALS => self.totals.push(bytes),
+            block::CHUNK => {
+                let place = mapping.words(bytes.clone()).and_then(Chunk::new).map(Chunk::place);
+                let Some(chunk::Place { ring, chunks, index }) = place else { return false };
+                if index >= chunks || bytes.len() > MAX_CHUNK {
+                    return false;
+                }
+                let ring = self.rings.entry(ring).or_default();
+                ring.chunk_count = chunks;
+                // A chunk whose place was damaged must not hide the one that belongs there.
+                let spare = u32::MAX - ring.chunks.len() as u32;
+                ring.chunks
+                    .insert(if ring.chunks.contains_key(&index) { spare } else { index }, bytes);
+            }
+            // A kind from a later release is skipped. Kinds are four capitals.
+            _ => return kind.to_le_bytes().iter().all(u8::is_ascii_uppercase),
+        }
+        true
+    }
+
+    /// The catalog entries that were added since the last call.
+    pub fn take_catalog(&mut self, mapping: &Mapping) -> Vec<u8> {
+        let mut entries = Vec::new();
+        for (bytes, taken) in &mut self.catalog {
+            let block = mapping.words(bytes.clone()).unwrap_or_default();
+            let all = block.get(block::HEAD_WORDS..).unwrap_or_default();
+            let (words, used) = block::contents(block).unwrap_or((all, all.len() * 8));
+            if used > *taken {
+                let copy = word::load_bytes(&words[*taken / 8..], used - *taken / 8 * 8);
+                let new = &copy[*taken % 8..];
+                // Only whole entries, so that damage in one block does not run into the next.
+                let whole: usize = ringtape_format::catalog::entries(new).map(<[u8]>::len).sum();
+                if whole < new.len() {
+                    self.damage.push(format!("the catalog at byte {} is damaged", bytes.start));
+                }
+                entries.extend_from_slice(&new[..whole]);
+                *taken = used;
+            }
+        }
+        entries
+    }
+
+    /// All totals that can be read, and what is wrong with the rest.
+    pub fn totals(&self, mapping: &Mapping) -> (Totals, Option<Malformed>) {
+        let (mut totals, mut problem) = (Totals::default(), None);
+        for bytes in &self.totals {
+            let block = mapping.words(bytes.clone()).unwrap_or_default();
+            let result = match block::contents(block) {
+                Some((cells, _)) => totals.read_cells(block[block::LANE].get() as u32, cells),
+                None => Err(Malformed("a block of totals claims more than it holds")),
+            };
+            problem = problem.or(result.err());
+        }
+        (totals, problem)
+    }
+}
+
+/// An open ring file.
+pub struct RingReader {
+    path: PathBuf,
+    file: File,
+    access: Access,
+    mapping: Mapping,
+    run_tag: u64,
+    info: RunInfo,
+    blocks: Blocks,
+    alive: bool,
+}
+
+impl RingReader {
+    /// Opens a ring file and finds its blocks. Call [`sys::guard_mappings`] first, or a file that
+    /// shrinks raises `SIGBUS`.
+    pub fn open(path: &Path, access: Access) -> Result<Self> {
+        let file = sys::open_existing(path, access == Access::Write).and_then(sys::above_stdio);
+        let file = file.context("open", path)?;
+        let (identity, info) = read_description(&file, path)?;
+        let mapping = map(&file, path, access)?;
+        let (run_tag, blocks) = (identity.run_tag(), Blocks::default());
+        let path = path.to_owned();
+        let mut reader = Self { path, file, access, mapping, run_tag, info, blocks, alive: true };
+        if reader.info.facts.is_empty() {
+            reader.blocks.damage.push("the description of the run is damaged".to_owned());
+        }
+        reader.refresh()?;
+        Ok(reader)
+    }
+
+    /// Asks again whether the program lives, then finds the blocks that it has added.
+    pub fn refresh(&mut self) -> Result<()> {
+        let was_alive = self.alive;
+        self.alive = was_alive && sys::is_held(&self.file);
+        self.find_new_blocks()?;
+        let (claimed, size) = (self.claimed_len(), self.mapping.usable() as u64);
+        if was_alive && !self.alive && claimed > size {
+            self.blocks
+                .damage
+                .push(format!("the file is cut off: it has {size} of {claimed} bytes"));
+        }
+        Ok(())
+    }
+
+    /// Finds the blocks that were added. It makes no system call unless the file has grown.
+    pub fn find_new_blocks(&mut self) -> Result<()> {
+        self.check()?;
+        if self.claimed_len() > self.mapping.usable() as u64 {
+            self.mapping = map(&self.file, &self.path, self.access)?;
+        }
+        self.blocks.scan(&self.mapping, self.run_tag, self.alive);
+        self.check()
+    }
+
+    fn claimed_len(&self) -> u64 {
+        self.control().word(layout::control::LENGTH).load(Acquire)
+    }
+
+    /// Fails if the file has shrunk, so that what was read since the last check may be zeros.
+    pub fn check(&self) -> Result<()> {
+        match self.mapping.is_lost() {
+            true => Err(Error::new(&self.path, "shrank while it was being read")),
+            false => Ok(()),
+        }
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What never changes in the run.
+    pub fn info(&self) -> &RunInfo {
+        &self.info
+    }
+
+    /// Whether its program held it at the last [`refresh`](Self::refresh).
+    pub fn is_alive(&self) -> bool {
+        self.alive
+    }
+
+    /// The words that the program shares. Storing to them needs [`Access::Write`].
+    pub fn control(&self) -> Control<'_> {
+        Control::new(&self.mapping)
+    }
+
+    /// The memory behind it.
+    pub fn mapping(&self) -> &Mapping {
+        &self.mapping
+    }
+
+    /// Its rings, by number.
+    pub fn rings(&self) -> &BTreeMap<u32, Ring> {
+        &self.blocks.rings
+    }
+
+    /// The chunk at bytes that a [`Ring`] lists.
+    pub fn chunk(&self, bytes: &Range<usize>) -> Option<Chunk<'_, AtomicU64>> {
+        Chunk::new(self.mapping.words(bytes.clone())?)
+    }
+
+    /// The catalog entries that were added since the last call. To have all that some records
+    /// refer to, read the records, call [`find_new_blocks`](Self::find_new_blocks), then this.
+    pub fn take_catalog(&mut self) -> Vec<u8> {
+        self.blocks.take_catalog(&self.mapping)
+    }
+
+    /// All totals that can be read, and what is wrong with the rest.
+    pub fn totals(&self) -> (Totals, Option<Malformed>) {
+        self.blocks.totals(&self.mapping)
+    }
+
+    /// The run's status now. `written` is the sum, over the rings, of the newest chunk's
+    /// `ring_first` and count: the caller knows which chunks it has read.
+    pub fn status(&self, written: u64) -> Status {
+        self.control().status(self.alive, written)
+    }
+
+    /// What was found damaged since the last call.
+    pub fn take_damage(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.blocks.damage)
+    }
+}
+
+fn map(file: &File, path: &Path, access: Access) -> Result<Mapping> {
+    let size = file.metadata().context("examine", path)?.len();
+    match usize::try_from(size) {
+        Ok(size @ layout::BLOCKS..) => Mapping::new(file, size, size, access).context("map", path),
+        Ok(_) => Err(Error::new(path, "is cut off before the end of its header")),
+        Err(_) => Err(Error::new(path, "is too large to map")),
+    }
+}

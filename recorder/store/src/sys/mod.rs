@@ -1,0 +1,93 @@
+//! Every call to the operating system that `std` does not wrap.
+//!
+//! `unix` serves Linux and macOS. Elsewhere the same names exist, and say that they are unsupported.
+
+#[cfg(unix)]
+mod unix;
+#[cfg(unix)]
+pub use unix::*;
+
+#[cfg(not(unix))]
+mod unsupported;
+#[cfg(not(unix))]
+pub use unsupported::*;
+
+use std::fs::File;
+
+/// What holds a file.
+#[derive(Clone, Copy, Debug)]
+pub struct FileSystem {
+    /// Its size in bytes.
+    pub size: u64,
+    /// Whether it is memory, which the kernel never writes back.
+    pub in_memory: bool,
+}
+
+/// A signal that is about to end the process.
+#[derive(Clone, Copy, Debug)]
+pub struct FatalSignal {
+    /// Its number.
+    pub number: i32,
+    /// Its name, such as `SIGSEGV`.
+    pub name: &'static str,
+    /// The address that it is about, or zero.
+    pub address: u64,
+    /// The instruction that it interrupted, or zero.
+    pub instruction: u64,
+}
+
+/// Hears of fatal signals, inside the handler.
+#[derive(Clone, Copy)]
+pub struct SignalObserver {
+    /// One came. Returns whether it was noted.
+    pub arrived: fn(&FatalSignal) -> bool,
+    /// An earlier handler dealt with one that was noted, and the program goes on.
+    pub survived: fn(),
+}
+
+/// An executable or shared library in this process.
+pub struct LoadedModule<'a> {
+    /// What was added to the addresses in its file.
+    pub bias: u64,
+    /// The addresses that it takes.
+    pub range: std::ops::Range<u64>,
+    /// Its build id, or nothing.
+    pub build_id: &'a [u8],
+    /// Its path; empty for the executable.
+    pub path: &'a [u8],
+}
+
+/// The process's use of memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemoryUse {
+    /// Bytes in memory now.
+    pub resident: u64,
+    /// The most there ever were.
+    pub peak: u64,
+    /// Page faults that needed no I/O.
+    pub minor_faults: u64,
+    /// Page faults that did.
+    pub major_faults: u64,
+}
+
+/// A clock of the system.
+#[derive(Clone, Copy, Debug)]
+pub enum Clock {
+    /// Never steps.
+    Monotonic,
+    /// Since 1970.
+    Wall,
+    /// CPU time of the whole process.
+    Cpu,
+}
+
+/// Whether another open file holds the exclusive lock, which is how a writer shows that it lives.
+pub fn is_held(file: &File) -> bool {
+    match file.try_lock_shared() {
+        Ok(()) => {
+            let _ = file.unlock();
+            false
+        }
+        Err(error) => matches!(error, std::fs::TryLockError::WouldBlock),
+    }
+}

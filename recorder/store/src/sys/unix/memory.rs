@@ -1,0 +1,90 @@
+//! Changing what backs addresses.
+
+use super::check;
+use std::{fs::File, io, os::fd::AsRawFd, sync::atomic::AtomicU64};
+
+/// The size of a page.
+pub fn page_size() -> usize {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// # Safety
+/// As for the callers below.
+unsafe fn map_fixed(
+    start: *mut u8,
+    len: usize,
+    flags: i32,
+    fd: i32,
+    offset: usize,
+) -> io::Result<()> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: the caller owns the range.
+    let at =
+        unsafe { libc::mmap(start.cast(), len, access, flags | libc::MAP_FIXED, fd, offset as _) };
+    if at == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Backs a range with zeroed private memory, in one step.
+///
+/// # Safety
+/// The caller owns the range, and its users cope with the contents changing.
+pub(crate) unsafe fn replace_with_anonymous(start: *mut u8, len: usize) -> io::Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        map_fixed(start, len, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE, -1, 0)
+    }
+}
+
+/// Backs a range with a part of `file`, in one step.
+///
+/// # Safety
+/// As for [`replace_with_anonymous`].
+pub(crate) unsafe fn replace_with_file(
+    start: *mut u8,
+    len: usize,
+    file: &File,
+    offset: usize,
+) -> io::Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe { map_fixed(start, len, libc::MAP_SHARED, file.as_raw_fd(), offset) }
+}
+
+/// Gives up a range of addresses.
+///
+/// # Safety
+/// The caller owns the range, and nothing uses it again.
+pub(crate) unsafe fn unmap(start: *mut u8, len: usize) {
+    // SAFETY: passed on from the caller.
+    unsafe { libc::munmap(start.cast(), len) };
+}
+
+/// The whole pages around `words`.
+fn pages(words: &[AtomicU64]) -> (*mut libc::c_void, usize) {
+    let lead = words.as_ptr().addr() % page_size();
+    (words.as_ptr().cast_mut().wrapping_byte_sub(lead).cast(), lead + size_of_val(words))
+}
+
+/// Faults `words` in for writing with one call, where the system can. Returns whether it did.
+pub fn populate(words: &[AtomicU64]) -> bool {
+    let (_start, _len) = pages(words);
+    #[cfg(target_os = "linux")]
+    // SAFETY: it changes no contents.
+    return unsafe { libc::madvise(_start, _len, libc::MADV_POPULATE_WRITE) == 0 };
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+/// Keeps `words` in memory.
+pub fn lock_in_memory(words: &[AtomicU64]) -> io::Result<()> {
+    let (start, len) = pages(words);
+    // SAFETY: it changes no contents.
+    check(unsafe { libc::mlock(start, len) })
+}
+
+/// Writes `words` of a file mapping to its disk, and waits for that.
+pub fn write_back(words: &[AtomicU64]) -> io::Result<()> {
+    let (start, len) = pages(words);
+    // SAFETY: it changes no contents.
+    check(unsafe { libc::msync(start, len, libc::MS_SYNC) })
+}

@@ -1,0 +1,144 @@
+//! The call stack, and the modules that its addresses lie in.
+
+use crate::sys::LoadedModule;
+use libc::{c_int, c_void};
+use std::ffi::CStr;
+
+/// Fills `addresses` with an address inside each call on the stack, innermost first. Returns how
+/// many there are.
+#[inline(always)]
+pub fn call_stack(addresses: &mut [u64]) -> usize {
+    type Trace<'a> = (&'a mut [u64], usize);
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            step: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+            data: *mut c_void,
+        ) -> c_int;
+        fn _Unwind_GetIPInfo(context: *mut c_void, at_instruction: *mut c_int) -> usize;
+    }
+    extern "C" fn step(context: *mut c_void, data: *mut c_void) -> c_int {
+        const GO_ON: c_int = 0;
+        const END_OF_STACK: c_int = 5;
+        let mut exact = 0;
+        // SAFETY: the unwinder passes its own context, and `data` is the `Trace` below.
+        let (address, (addresses, count)) =
+            unsafe { (_Unwind_GetIPInfo(context, &mut exact), &mut *data.cast::<Trace<'_>>()) };
+        let Some(slot) = addresses.get_mut(*count).filter(|_| address != 0) else {
+            return END_OF_STACK;
+        };
+        // A return address belongs to the line after the call.
+        *slot = address as u64 - u64::from(exact == 0);
+        *count += 1;
+        GO_ON
+    }
+    let mut trace: Trace<'_> = (addresses, 0);
+    // SAFETY: `trace` outlives the call, and `std` links the unwinder.
+    unsafe { _Unwind_Backtrace(step, (&raw mut trace).cast()) };
+    trace.1
+}
+
+/// Calls `visit` for each module. It holds the loader's lock meanwhile.
+#[cfg(target_os = "linux")]
+pub fn for_each_module(mut visit: &mut dyn FnMut(LoadedModule<'_>)) {
+    type Visit<'a> = &'a mut dyn FnMut(LoadedModule<'_>);
+    extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `data` is `visit`.
+        let (info, visit) = unsafe { (&*info, &mut *data.cast::<Visit<'_>>()) };
+        if info.dlpi_phdr.is_null() || info.dlpi_name.is_null() {
+            return 0;
+        }
+        // SAFETY: neither is null, and the loader keeps both while it is iterating.
+        let (segments, path) = unsafe {
+            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            (segments, CStr::from_ptr(info.dlpi_name).to_bytes())
+        };
+        let bias: u64 = info.dlpi_addr as _;
+        let ranges = |kind: u32| {
+            segments.iter().filter(move |segment| segment.p_type == kind).map(move |segment| {
+                let start = bias.wrapping_add(segment.p_vaddr as _);
+                start..start.wrapping_add(segment.p_memsz as _)
+            })
+        };
+        let loaded = |note: &std::ops::Range<u64>| {
+            ranges(libc::PT_LOAD).any(|load| load.start <= note.start && note.end <= load.end)
+        };
+        let build_id = ranges(libc::PT_NOTE).filter(loaded).find_map(|note| {
+            let len = (note.end - note.start) as usize;
+            // SAFETY: the note lies inside a loaded segment.
+            find_build_id(unsafe { std::slice::from_raw_parts(note.start as *const u8, len) })
+        });
+        if let Some(range) =
+            ranges(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        {
+            visit(LoadedModule { bias, range, build_id: build_id.unwrap_or_default(), path });
+        }
+        0
+    }
+    // SAFETY: `visit` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+#[cfg(target_os = "linux")]
+fn find_build_id(notes: &[u8]) -> Option<&[u8]> {
+    const BUILD_ID: u32 = 3;
+    let mut notes = ringtape_format::wire::Reader(notes);
+    loop {
+        let (name_len, len, kind) = (notes.u32().ok()?, notes.u32().ok()?, notes.u32().ok()?);
+        let name = notes.take((name_len as usize).next_multiple_of(4)).ok()?;
+        let contents = notes.take((len as usize).next_multiple_of(4)).ok()?;
+        if kind == BUILD_ID && name == b"GNU\0" {
+            return contents.get(..len as usize);
+        }
+    }
+}
+
+/// Calls `visit` for each module.
+#[cfg(not(target_os = "linux"))]
+pub fn for_each_module(visit: &mut dyn FnMut(LoadedModule<'_>)) {
+    const HEADER_LEN: usize = 32;
+    unsafe extern "C" {
+        safe fn _dyld_image_count() -> u32;
+        safe fn _dyld_get_image_header(index: u32) -> *const u32;
+        safe fn _dyld_get_image_vmaddr_slide(index: u32) -> isize;
+        safe fn _dyld_get_image_name(index: u32) -> *const libc::c_char;
+    }
+    for index in 0.._dyld_image_count() {
+        let (header, name) = (_dyld_get_image_header(index), _dyld_get_image_name(index));
+        if header.is_null() || name.is_null() {
+            continue;
+        }
+        // SAFETY: a Mach-O header's sixth word is the length of the commands that follow it.
+        let (commands, path) = unsafe {
+            let start = header.cast::<u8>().add(HEADER_LEN);
+            (
+                std::slice::from_raw_parts(start, *header.add(5) as usize),
+                CStr::from_ptr(name).to_bytes(),
+            )
+        };
+        let bias = _dyld_get_image_vmaddr_slide(index) as u64;
+        let mut module = LoadedModule { bias, range: 0..0, build_id: &[], path };
+        let _ = read_load_commands(commands, &mut module);
+        visit(module);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_load_commands<'a>(
+    commands: &'a [u8],
+    module: &mut LoadedModule<'a>,
+) -> Result<(), ringtape_format::wire::Malformed> {
+    use ringtape_format::wire::Reader;
+    const SEGMENT_64: u32 = 0x19;
+    const UUID: u32 = 0x1b;
+    let mut commands = Reader(commands);
+    loop {
+        let (kind, len) = (commands.u32()?, commands.u32()? as usize);
+        let mut body = Reader(commands.take(len.saturating_sub(8))?);
+        if kind == UUID {
+            module.build_id = body.take(16)?;
+        } else if kind == SEGMENT_64 && body.take(16)?.starts_with(b"__TEXT\0") {
+            let start = body.u64()?.wrapping_add(module.bias);
+            module.range = start..start.wrapping_add(body.u64()?);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Fatal signals: absorbing those in our own mappings, observing the rest, and passing them on.
+
+use super::KeepErrno;
+use crate::{
+    mapping,
+    sys::{FatalSignal, SignalObserver},
+};
+use libc::{c_int, c_void, siginfo_t, sigset_t};
+use std::{mem, ptr, sync::OnceLock};
+
+const FATAL: [(c_int, &str); 5] = [
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGSEGV, "SIGSEGV"),
+    (libc::SIGILL, "SIGILL"),
+    (libc::SIGFPE, "SIGFPE"),
+    (libc::SIGABRT, "SIGABRT"),
+];
+
+static EARLIER: [OnceLock<libc::sigaction>; FATAL.len()] = [const { OnceLock::new() }; FATAL.len()];
+static OBSERVER: OnceLock<SignalObserver> = OnceLock::new();
+
+/// Turns a `SIGBUS` inside a [`Mapping`](mapping::Mapping) into the loss of that mapping.
+pub fn guard_mappings() {
+    install(0);
+}
+
+/// Guards the mappings, and tells `observer` of every other fatal signal before it takes its course.
+pub fn observe_fatal_signals(observer: SignalObserver) {
+    let _ = OBSERVER.set(observer);
+    (0..FATAL.len()).for_each(install);
+}
+
+fn action_of(signal: c_int) -> libc::sigaction {
+    // SAFETY: zeros are a valid `sigaction`, which the call fills in.
+    unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action
+    }
+}
+
+fn install(index: usize) {
+    let (signal, earlier) = (FATAL[index].0, action_of(FATAL[index].0));
+    if EARLIER[index].set(earlier).is_err() {
+        return;
+    }
+    super::stay_loaded();
+    let mut action = earlier;
+    action.sa_sigaction = handle as *const () as usize;
+    // The alternate stack is the only one there is after a stack overflow.
+    let inherited = earlier.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART);
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | inherited;
+    // SAFETY: the handler stays loaded and calls only what is safe in one.
+    unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
+}
+
+extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let _errno = KeepErrno::now();
+    let Some(index) = FATAL.iter().position(|&(signal, _)| signal == number) else { return };
+    let Some(earlier) = EARLIER[index].get() else { return };
+    // SAFETY: `SA_SIGINFO` makes `info` valid, unless a later handler passes on none.
+    let fault =
+        unsafe { info.as_ref().filter(|info| is_fault(info)).map(|info| info.si_addr().addr()) };
+    if number == libc::SIGBUS && fault.is_some_and(mapping::absorb_fault) {
+        return;
+    }
+    if earlier.sa_sigaction == libc::SIG_IGN && fault.is_none() {
+        return;
+    }
+    let (name, address) = (FATAL[index].1, fault.unwrap_or(0) as u64);
+    let signal = FatalSignal { number, name, address, instruction: instruction(context) };
+    let observer = OBSERVER.get().filter(|observer| (observer.arrived)(&signal));
+
+    if matches!(earlier.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN) {
+        // SAFETY: both are safe in a handler. A fault comes again by itself, with its own details.
+        unsafe {
+            libc::signal(number, libc::SIG_DFL);
+            if fault.is_none() {
+                libc::raise(number);
+            }
+        }
+        return;
+    }
+    call(earlier, number, info, context);
+    // `abort` ends the process whatever its handler does, and so does a fault that comes again.
+    let doomed = number == libc::SIGABRT || action_of(number).sa_sigaction == libc::SIG_DFL;
+    if let Some(observer) = observer.filter(|_| !doomed) {
+        (observer.survived)();
+    }
+}
+
+fn call(action: &libc::sigaction, number: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    // SAFETY: the address is a handler of the kind that its flags say, called as the kernel would.
+    unsafe {
+        if action.sa_flags & libc::SA_RESETHAND != 0 {
+            libc::signal(number, libc::SIG_DFL);
+        }
+        if action.sa_flags & libc::SA_SIGINFO != 0 {
+            type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+            mem::transmute::<usize, Handler>(action.sa_sigaction)(number, info, context);
+        } else {
+            mem::transmute::<usize, extern "C" fn(c_int)>(action.sa_sigaction)(number);
+        }
+    }
+}
+
+/// Whether an instruction caused the signal, and nobody sent it.
+fn is_fault(info: &siginfo_t) -> bool {
+    // Senders have codes up to 0 on Linux, and from 0x10001 on macOS.
+    info.si_signo != libc::SIGABRT && (1..0x10000).contains(&info.si_code)
+}
+
+#[allow(unreachable_code)]
+fn instruction(context: *mut c_void) -> u64 {
+    // SAFETY: a handler's third argument is a `ucontext_t`.
+    let Some(_context) = (unsafe { context.cast::<libc::ucontext_t>().as_ref() }) else { return 0 };
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    return _context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64;
+    #[cfg(all(target_os = "linux", target_arch = "aarch64"))]
+    return _context.uc_mcontext.pc;
+    #[cfg(all(target_os = "macos", target_arch = "x86_64"))]
+    // SAFETY: the kernel points it at the saved registers.
+    return unsafe { (*_context.uc_mcontext).__ss.__rip };
+    #[cfg(all(target_os = "macos", target_arch = "aarch64"))]
+    // SAFETY: the kernel points it at the saved registers.
+    return unsafe { (*_context.uc_mcontext).__ss.__pc };
+    0
+}
+
+/// Blocks signals on this thread until it is dropped.
+pub struct BlockedSignals {
+    before: sigset_t,
+    discard_broken_pipe: bool,
+}
+
+impl BlockedSignals {
+    fn block(choose: impl FnOnce(*mut sigset_t), discard_broken_pipe: bool) -> Self {
+        // SAFETY: zeros are a valid set, and the call reads one set and writes the other.
+        unsafe {
+            let (mut chosen, mut before) = (mem::zeroed(), mem::zeroed());
+            choose(&mut chosen);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &chosen, &mut before);
+            let was_blocked = libc::sigismember(&before, libc::SIGPIPE) == 1;
+            Self { before, discard_broken_pipe: discard_broken_pipe && !was_blocked }
+        }
+    }
+
+    /// All but those that instructions raise: the kernel kills a thread that blocks one of those.
+    pub fn all_but_faults() -> Self {
+        // SAFETY: `set` is a valid set.
+        let choose = |set| unsafe {
+            libc::sigfillset(set);
+            FATAL.iter().for_each(|&(signal, _)| _ = libc::sigdelset(set, signal));
+        };
+        Self::block(choose, false)
+    }
+
+    /// `SIGPIPE`, which is discarded if it comes meanwhile.
+    pub(super) fn broken_pipe() -> Self {
+        // SAFETY: `set` is a valid set.
+        Self::block(|set| _ = unsafe { libc::sigaddset(set, libc::SIGPIPE) }, true)
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        // SAFETY: zeros are a valid set, and `sigwait` returns at once for a pending signal.
+        unsafe {
+            let (mut pending, mut pipe) = (mem::zeroed(), mem::zeroed());
+            if self.discard_broken_pipe
+                && libc::sigpending(&mut pending) == 0
+                && libc::sigismember(&pending, libc::SIGPIPE) == 1
+            {
+                libc::sigaddset(&mut pipe, libc::SIGPIPE);
+                libc::sigwait(&pipe, &mut 0);
+            }
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, ptr::null_mut());
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Threads: identity, exit, sleeping, and helpers that stay out of the host's way.
+
+use super::BlockedSignals;
+use std::{
+    io,
+    sync::atomic::{AtomicU64, Ordering},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+/// The system's id for this thread.
+pub fn thread_id() -> u32 {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    return unsafe { libc::syscall(libc::SYS_gettid) as u32 };
+    #[cfg(not(target_os = "linux"))]
+    {
+        let mut id = 0;
+        // SAFETY: it writes one `u64`.
+        unsafe { libc::pthread_threadid_np(0, &mut id) };
+        id as u32
+    }
+}
+
+/// Whether this is the thread that the process began with.
+pub fn is_main_thread() -> bool {
+    #[cfg(target_os = "linux")]
+    return thread_id() == std::process::id();
+    #[cfg(not(target_os = "linux"))]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::pthread_main_np() != 0
+    }
+}
+
+/// The system's name for this thread, padded with zeros, and whether the system may have cut it.
+pub fn thread_name() -> ([u8; 64], bool) {
+    let mut name = [0u8; 64];
+    // SAFETY: it writes at most the length that it is given.
+    unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
+    (name, cfg!(target_os = "linux") && name[14] != 0)
+}
+
+/// Calls a function when a thread ends, after Rust's own thread-local destructors.
+#[derive(Clone, Copy)]
+pub struct ThreadExitHook(libc::pthread_key_t);
+
+impl ThreadExitHook {
+    /// The library that holds `hook` must [stay loaded](super::stay_loaded).
+    pub fn new(hook: extern "C" fn(*mut std::ffi::c_void)) -> io::Result<Self> {
+        let mut key = 0;
+        // SAFETY: it writes one key.
+        match unsafe { libc::pthread_key_create(&mut key, Some(hook)) } {
+            0 => Ok(Self(key)),
+            code => Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+
+    /// Has it called once for this thread. From inside it, once more, up to four times in all.
+    pub fn arm(self) {
+        // SAFETY: the key is valid, and the value is never followed.
+        unsafe { libc::pthread_setspecific(self.0, std::ptr::dangling()) };
+    }
+}
+
+/// Sleeps until [`wake`], a signal or `timeout`, unless the low half of `word` is no longer that
+/// of `seen`. It works across processes. Where there is no futex it sleeps a little and returns.
+pub fn wait(word: &AtomicU64, seen: u64, timeout: Duration) {
+    #[cfg(target_os = "linux")]
+    {
+        let limit =
+            libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
+        // SAFETY: the kernel only reads the word and `limit`.
+        unsafe {
+            libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, seen as u32, &limit)
+        };
+    }
+    #[cfg(not(target_os = "linux"))]
+    if word.load(Ordering::Acquire) == seen {
+        std::thread::sleep(timeout.min(Duration::from_millis(10)));
+    }
+}
+
+/// Adds one to `word` and ends every [`wait`] on it.
+pub fn wake(word: &AtomicU64) {
+    word.fetch_add(1, Ordering::Release);
+    #[cfg(target_os = "linux")]
+    // SAFETY: the kernel uses only the word's address.
+    unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX)
+    };
+}
+
+/// Starts a thread that takes none of the host's signals, and has neither the caller's pinned
+/// core nor its real-time priority.
+pub fn spawn_helper(
+    name: &str,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let _inherited = BlockedSignals::all_but_faults();
+    let (ready, is_ready) = std::sync::mpsc::channel::<()>();
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        schedule_normally();
+        drop(ready);
+        body();
+    })?;
+    // A real-time caller that spins would never let the thread get as far as leaving its core.
+    let _ = is_ready.recv();
+    Ok(thread)
+}
+
+fn schedule_normally() {
+    // SAFETY: zeros are a valid `sched_param`, and the calls only read what they are given.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        {
+            let mut every_core: libc::cpu_set_t = std::mem::zeroed();
+            (0..libc::CPU_SETSIZE as usize).for_each(|core| libc::CPU_SET(core, &mut every_core));
+            libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &every_core);
+        }
+        let mut normal: libc::sched_param = std::mem::zeroed();
+        let policy = libc::SCHED_OTHER;
+        normal.sched_priority =
+            (libc::sched_get_priority_min(policy) + libc::sched_get_priority_max(policy)) / 2;
+        libc::pthread_setschedparam(libc::pthread_self(), policy, &normal);
+    }
+}
