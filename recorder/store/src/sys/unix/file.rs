@@ -60,6 +60,8 @@ pub fn reserve(file: &File, from: usize, to: usize) -> io::Result<()> {
     if to as u64 > file_size_limit() {
         return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
+    // An interrupted call may undo its work, so under a profiler's timer it would never finish.
+    let _uninterrupted = super::BlockedSignals::all_but_faults();
     loop {
         match allocate(file, from, to) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -100,15 +102,19 @@ pub fn file_system(file: &File) -> io::Result<FileSystem> {
         status.assume_init()
     };
     #[cfg(target_os = "linux")]
-    let in_memory = matches!(status.f_type as u32, 0x0102_1994 | 0x8584_58f6); // tmpfs, ramfs
+    let (block, in_memory) = {
+        const TMPFS_AND_RAMFS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
+        (status.f_frsize, TMPFS_AND_RAMFS.contains(&(status.f_type as _)))
+    };
     #[cfg(not(target_os = "linux"))]
-    let in_memory = false;
+    let (block, in_memory) = (status.f_bsize, false);
     let blocks: u64 = status.f_blocks as _;
-    Ok(FileSystem { size: blocks.saturating_mul(status.f_bsize as _), in_memory })
+    Ok(FileSystem { size: blocks.saturating_mul(block as _), in_memory })
 }
 
 /// Writes all of `bytes` to stderr without a lock or a buffer. A closed one is harmless.
 pub fn write_stderr(mut bytes: &[u8]) {
+    let _errno = super::KeepErrno::now();
     let _quiet = super::BlockedSignals::broken_pipe();
     while !bytes.is_empty() {
         // SAFETY: it reads `bytes` only.

@@ -128,10 +128,15 @@ pub fn stay_loaded() {
     if DONE.swap(true, std::sync::atomic::Ordering::Relaxed) {
         return;
     }
+    // The executable stays anyway, and the loader would search for it by `argv[0]`.
+    let (here, mut in_executable) = (stay_loaded as *const libc::c_void, None);
+    super::for_each_module(&mut |module| {
+        in_executable.get_or_insert(module.range.contains(&(here.addr() as u64)));
+    });
     let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: `dladdr` fills in `info`, and `RTLD_NOLOAD` runs no new code.
     unsafe {
-        if libc::dladdr(stay_loaded as *const libc::c_void, info.as_mut_ptr()) != 0 {
+        if in_executable != Some(true) && libc::dladdr(here, info.as_mut_ptr()) != 0 {
             let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
             if libc::dlopen(info.assume_init().dli_fname, flags).is_null() {
                 libc::dlerror();

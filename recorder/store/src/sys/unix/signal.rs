@@ -39,6 +39,10 @@ fn action_of(signal: c_int) -> libc::sigaction {
     }
 }
 
+fn is_handler(action: &libc::sigaction) -> bool {
+    !matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
+}
+
 fn install(index: usize) {
     let (signal, earlier) = (FATAL[index].0, action_of(FATAL[index].0));
     if EARLIER[index].set(earlier).is_err() {
@@ -47,9 +51,13 @@ fn install(index: usize) {
     super::stay_loaded();
     let mut action = earlier;
     action.sa_sigaction = handle as *const () as usize;
-    // The alternate stack is the only one there is after a stack overflow.
-    let inherited = earlier.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART);
-    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | inherited;
+    // The alternate stack is the only one there is after a stack overflow, but it is too small for
+    // an earlier handler that did not ask for it.
+    let inherited = match is_handler(&earlier) {
+        true => earlier.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART | libc::SA_ONSTACK),
+        false => libc::SA_RESTART | libc::SA_ONSTACK,
+    };
+    action.sa_flags = libc::SA_SIGINFO | inherited;
     // SAFETY: the handler stays loaded and calls only what is safe in one.
     unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
 }
@@ -59,19 +67,25 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
     let Some(index) = FATAL.iter().position(|&(signal, _)| signal == number) else { return };
     let Some(earlier) = EARLIER[index].get() else { return };
     // SAFETY: `SA_SIGINFO` makes `info` valid, unless a later handler passes on none.
-    let fault =
-        unsafe { info.as_ref().filter(|info| is_fault(info)).map(|info| info.si_addr().addr()) };
+    let details = unsafe { info.as_ref() };
+    // SAFETY: a fault has an address, and a signal that was sent has a sender.
+    let (fault, is_own) = unsafe {
+        let fault = details.filter(|info| is_fault(info)).map(|info| info.si_addr().addr());
+        (fault, fault.is_some() || details.is_none_or(|info| info.si_pid() == libc::getpid()))
+    };
     if number == libc::SIGBUS && fault.is_some_and(mapping::absorb_fault) {
         return;
     }
-    if earlier.sa_sigaction == libc::SIG_IGN && fault.is_none() {
+    // The kernel spares pid 1 what others send it, unless it has a handler.
+    let is_spared = earlier.sa_sigaction == libc::SIG_DFL && !is_own && std::process::id() == 1;
+    if is_spared || earlier.sa_sigaction == libc::SIG_IGN && fault.is_none() {
         return;
     }
     let (name, address) = (FATAL[index].1, fault.unwrap_or(0) as u64);
     let signal = FatalSignal { number, name, address, instruction: instruction(context) };
     let observer = OBSERVER.get().filter(|observer| (observer.arrived)(&signal));
 
-    if matches!(earlier.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN) {
+    if !is_handler(earlier) {
         // SAFETY: both are safe in a handler. A fault comes again by itself, with its own details.
         unsafe {
             libc::signal(number, libc::SIG_DFL);
@@ -82,10 +96,20 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         return;
     }
     call(earlier, number, info, context);
-    // `abort` ends the process whatever its handler does, and so does a fault that comes again.
-    let doomed = number == libc::SIGABRT || action_of(number).sa_sigaction == libc::SIG_DFL;
+    // `abort` ends the process whatever its handler does, and so does a signal that comes again.
+    let comes_again = fault.is_some() || is_pending(number);
+    let doomed = number == libc::SIGABRT && is_own
+        || comes_again && action_of(number).sa_sigaction == libc::SIG_DFL;
     if let Some(observer) = observer.filter(|_| !doomed) {
         (observer.survived)();
+    }
+}
+
+fn is_pending(signal: c_int) -> bool {
+    // SAFETY: zeros are a valid set, which the first call fills in.
+    unsafe {
+        let mut pending = mem::zeroed();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1
     }
 }
 
@@ -106,6 +130,10 @@ fn call(action: &libc::sigaction, number: c_int, info: *mut siginfo_t, context: 
 
 /// Whether an instruction caused the signal, and nobody sent it.
 fn is_fault(info: &siginfo_t) -> bool {
+    #[cfg(target_os = "linux")]
+    if (info.si_signo, info.si_code) == (libc::SIGBUS, libc::BUS_MCEERR_AO) {
+        return false; // A warning of bad memory that nothing has touched yet.
+    }
     // Senders have codes up to 0 on Linux, and from 0x10001 on macOS.
     info.si_signo != libc::SIGABRT && (1..0x10000).contains(&info.si_code)
 }
@@ -150,7 +178,11 @@ impl BlockedSignals {
         // SAFETY: `set` is a valid set.
         let choose = |set| unsafe {
             libc::sigfillset(set);
-            FATAL.iter().for_each(|&(signal, _)| _ = libc::sigdelset(set, signal));
+            for signal in
+                FATAL.map(|(signal, _)| signal).into_iter().chain([libc::SIGTRAP, libc::SIGSYS])
+            {
+                libc::sigdelset(set, signal);
+            }
         };
         Self::block(choose, false)
     }
@@ -164,14 +196,15 @@ impl BlockedSignals {
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        // SAFETY: zeros are a valid set, and `sigwait` returns at once for a pending signal.
+        // SAFETY: zeros are a valid set, and the calls only read the sets and the time.
         unsafe {
-            let (mut pending, mut pipe) = (mem::zeroed(), mem::zeroed());
-            if self.discard_broken_pipe
-                && libc::sigpending(&mut pending) == 0
-                && libc::sigismember(&pending, libc::SIGPIPE) == 1
-            {
+            if self.discard_broken_pipe && is_pending(libc::SIGPIPE) {
+                let mut pipe = mem::zeroed();
                 libc::sigaddset(&mut pipe, libc::SIGPIPE);
+                // One that was sent to the process may be gone by now, so this must not wait.
+                #[cfg(target_os = "linux")]
+                libc::sigtimedwait(&pipe, ptr::null_mut(), &mem::zeroed());
+                #[cfg(not(target_os = "linux"))]
                 libc::sigwait(&pipe, &mut 0);
             }
             libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, ptr::null_mut());

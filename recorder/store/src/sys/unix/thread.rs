@@ -109,19 +109,54 @@ pub fn spawn_helper(
     Ok(thread)
 }
 
+/// Allows every core but the isolated ones: the scheduler never moves a thread off one of those,
+/// so the helper would stay beside the caller.
+#[cfg(target_os = "linux")]
+fn leave_pinned_core() {
+    let list = std::fs::read_to_string("/sys/devices/system/cpu/isolated").unwrap_or_default();
+    for avoided in [&*list, ""] {
+        // SAFETY: zeros are a valid set, each core is within it, and the call only reads it.
+        unsafe {
+            let mut cores: libc::cpu_set_t = std::mem::zeroed();
+            for core in (0..libc::CPU_SETSIZE as usize).filter(|&core| !is_listed(avoided, core)) {
+                libc::CPU_SET(core, &mut cores);
+            }
+            if libc::sched_setaffinity(0, size_of_val(&cores), &cores) == 0 {
+                return;
+            }
+        }
+    }
+}
+
+/// Whether `core` is in a list such as `2-3,8`.
+#[cfg(target_os = "linux")]
+fn is_listed(list: &str, core: usize) -> bool {
+    ringtape_format::typed::items(list).any(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        matches!((first.parse(), last.parse()), (Ok(first), Ok(last)) if (first..=last).contains(&core))
+    })
+}
+
 fn schedule_normally() {
+    #[cfg(target_os = "linux")]
+    leave_pinned_core();
     // SAFETY: zeros are a valid `sched_param`, and the calls only read what they are given.
     unsafe {
-        #[cfg(target_os = "linux")]
-        {
-            let mut every_core: libc::cpu_set_t = std::mem::zeroed();
-            (0..libc::CPU_SETSIZE as usize).for_each(|core| libc::CPU_SET(core, &mut every_core));
-            libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &every_core);
-        }
         let mut normal: libc::sched_param = std::mem::zeroed();
         let policy = libc::SCHED_OTHER;
         normal.sched_priority =
             (libc::sched_get_priority_min(policy) + libc::sched_get_priority_max(policy)) / 2;
         libc::pthread_setschedparam(libc::pthread_self(), policy, &normal);
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    #[test]
+    fn lists_of_cores_are_read_as_the_kernel_writes_them() {
+        let listed =
+            |list| (0..12).filter(|&core| super::is_listed(list, core)).collect::<Vec<_>>();
+        assert_eq!(listed("2-4,10\n"), [2, 3, 4, 10]);
+        assert!(listed("\n").is_empty());
     }
 }
