@@ -1,0 +1,144 @@
+//! The options that choose among a trace's events.
+
+use super::moment::Moment;
+use crate::{
+    Error, Result,
+    output::{terminal, time},
+    read::{Record, Run, Selection, ThreadLog, Trace},
+};
+use regex::bytes::{Regex, RegexBuilder};
+use ringtape_format::{filter, level::Level, typed};
+use ringtape_store::sys;
+
+/// `--since` and `--until`.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Which events")]
+pub struct Window {
+    /// From this time on: 2026-01-31T09:15:02Z, 09:15, 5s (before the end), +5s (after the start)
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<Moment>,
+    /// Up to this time, written as for --since
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    until: Option<Moment>,
+}
+
+impl Window {
+    /// Whether either option was given.
+    pub fn is_set(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    /// Everything in the window.
+    pub fn selection(&self, trace: &Trace) -> Result<Selection> {
+        let zone = jiff::tz::TimeZone::system();
+        let end = || trace.end().max(if trace.is_alive() { sys::now(sys::Clock::Wall) } else { 0 });
+        let resolve = |option: &str, moment: Option<Moment>| {
+            let time = moment.map(|it| it.resolve(&zone, trace.start(), end)).transpose();
+            time.map_err(|problem| Error::new(format!("{option}: {problem}")))
+        };
+        let since = resolve("--since", self.since)?.unwrap_or(0);
+        let until = resolve("--until", self.until)?.unwrap_or(u64::MAX);
+        if since > until {
+            let hint = match (self.since, self.until) {
+                (Some(Moment::BeforeEnd(_)), _) | (_, Some(Moment::BeforeEnd(_))) => {
+                    "; 5s counts back from the end, and +5s on from the start"
+                }
+                _ => "",
+            };
+            let (since, until) = (time::local(since), time::local(until));
+            return Err(Error::new(format!("--since ({since}) is after --until ({until}){hint}")));
+        }
+        Ok(Selection::all().between(since, until))
+    }
+}
+
+/// All of `cat`'s filters but `--last`.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Which events")]
+pub struct Filters {
+    /// Only this level and those more severe
+    #[arg(long)]
+    level: Option<Level>,
+    /// Only what this filter lets through, such as info,net=trace
+    #[arg(long, value_parser = checked_filter)]
+    filter: Option<String>,
+    /// Only these threads, by name or id; `*` in a name matches anything
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
+    /// Only messages that match this regular expression, or contain this text
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Let --grep ignore letter case
+    #[arg(long, short, requires = "grep")]
+    ignore_case: bool,
+    #[command(flatten)]
+    pub window: Window,
+}
+
+/// A `value_parser` for a filter.
+pub fn checked_filter(typed: &str) -> Result<String, String> {
+    filter::check(typed).map(|()| typed.trim().to_owned())
+}
+
+impl Filters {
+    /// What all but `--grep` let through.
+    pub fn selection(&self, trace: &Trace) -> Result<Selection> {
+        let (level, text) = (self.level, self.filter.clone());
+        let selection = self.window.selection(trace)?.sites(move |_, site| {
+            level.is_none_or(|level| site.level <= level)
+                && text.as_ref().is_none_or(|text| filter::allows(text, &site.target, site.level))
+        });
+        if self.thread.is_empty() {
+            return Ok(selection);
+        }
+        // A name may have a comma of its own.
+        let names = self.thread.iter().flat_map(|list| typed::items(list).chain([&**list]));
+        let names: Vec<String> = names.map(|it| regex::escape(it).replace(r"\*", ".*")).collect();
+        let names = Regex::new(&format!("^(?s:{})$", names.join("|"))).map_err(Error::new)?;
+        let is_named = move |_: &Run, thread: &ThreadLog| {
+            thread.serial != 0
+                && [&thread.name, &thread.tid.to_string()]
+                    .iter()
+                    .any(|it| names.is_match(it.as_bytes()))
+        };
+        let threads =
+            || trace.runs.iter().flat_map(|run| run.threads.iter().map(move |it| (run, it)));
+        if !threads().any(|(run, thread)| is_named(run, thread)) {
+            let known: std::collections::BTreeSet<_> =
+                threads().map(|(_, it)| it.label()).collect();
+            let known = Vec::from_iter(known.into_iter().take(20)).join(", ");
+            terminal::remark(format_args!("no thread matches --thread; the trace has: {known}"));
+        }
+        Ok(selection.threads(is_named))
+    }
+
+    /// `--grep`, if it was given.
+    pub fn grep(&self) -> Result<Option<Grep>> {
+        let Some(pattern) = &self.grep else { return Ok(None) };
+        let build = |text: &str| RegexBuilder::new(text).case_insensitive(self.ignore_case).build();
+        // What is pasted from a message, such as `read(fd=3)`, finds that message.
+        let literal = regex::escape(pattern);
+        let either = build(pattern).and_then(|_| build(&format!("{literal}|(?:{pattern})")));
+        let pattern = either.or_else(|_| build(&literal)).map_err(Error::new)?;
+        Ok(Some(Grep { pattern, title: Vec::new() }))
+    }
+}
+
+/// Tests messages. Each thread should have its own clone.
+#[derive(Clone)]
+pub struct Grep {
+    pattern: Regex,
+    title: Vec<u8>,
+}
+
+impl Grep {
+    /// Whether the message matches, with a span's name before it. Marks of loss always do.
+    pub fn matches(&mut self, record: &Record<'_, '_>) -> bool {
+        if matches!(record.kind, crate::read::Kind::Lost { .. }) {
+            return true;
+        }
+        self.title.clear();
+        record.write_title(&mut self.title);
+        self.pattern.is_match(&self.title)
+    }
+}

@@ -1,0 +1,72 @@
+//! The command line: one file a command, and what the commands share.
+
+mod cat;
+mod filters;
+mod input;
+mod moment;
+
+use crate::{Result, output::terminal, read::Trace};
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Reads, watches and analyses the traces of programs that record with ringtape.
+#[derive(Parser)]
+#[command(name = "ringtape", version, after_help = AFTER_HELP, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  ringtape cat --last 20    the last events of the newest trace
+
+Exit status: 0 fine, 1 a requested check failed, 2 bad usage or unreadable input, 3 read, but damaged.";
+
+#[derive(Subcommand)]
+enum Command {
+    Cat(cat::Arguments),
+}
+
+impl Command {
+    fn run(self) -> Result<Outcome> {
+        match self {
+            Self::Cat(arguments) => cat::run(arguments),
+        }
+    }
+}
+
+/// How a command that did its work ends. An error is status 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    Fine,
+    CheckFailed,
+    Damaged,
+    /// The status of a program that the command ran.
+    Status(u8),
+}
+
+impl Outcome {
+    /// Tells the user what reading `trace` has turned up since the last call.
+    fn of(trace: &Trace) -> Self {
+        trace.notes.take().into_iter().for_each(terminal::remark);
+        if trace.notes.has_damage() { Self::Damaged } else { Self::Fine }
+    }
+}
+
+/// Runs the `ringtape` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = Arguments::parse().command.run();
+    terminal::clear_progress();
+    ExitCode::from(match outcome {
+        Ok(Outcome::Fine) => 0,
+        Ok(Outcome::CheckFailed) => 1,
+        Ok(Outcome::Damaged) => 3,
+        Ok(Outcome::Status(status)) => status,
+        Err(error) if error.is_closed_pipe() => 0,
+        Err(error) => {
+            terminal::remark(error);
+            2
+        }
+    })
+}

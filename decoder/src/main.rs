@@ -1,0 +1,5 @@
+//! The `ringtape` command.
+
+fn main() -> std::process::ExitCode {
+    ringtape_decoder::command_line()
+}

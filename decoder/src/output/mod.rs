@@ -1,0 +1,8 @@
+//! Ways to write results, all of which keep the text in a trace harmless.
+
+pub mod csv;
+pub mod file;
+pub mod json;
+pub mod table;
+pub mod terminal;
+pub mod time;

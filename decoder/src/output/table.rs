@@ -1,0 +1,58 @@
+//! Columns that line up on a terminal.
+
+use ringtape_format::text;
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+/// A column is padded to at most this, so that one long cell does not push all rows apart.
+const MAX_WIDTH: usize = 100;
+
+/// Rows of text, escaped as they are added.
+pub struct Table {
+    rows: Vec<Vec<String>>,
+    on_right: Vec<bool>,
+    indent: usize,
+}
+
+impl Table {
+    /// A heading that starts with `>` aligns its column on the right. With only empty headings,
+    /// their row is left out.
+    pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let split = |heading: &str| match heading.strip_prefix('>') {
+            Some(rest) => (text::escape(rest).into_owned(), true),
+            None => (text::escape(heading).into_owned(), false),
+        };
+        let (headings, on_right): (Vec<String>, _) =
+            headings.into_iter().map(|heading| split(heading.as_ref())).unzip();
+        let rows = Vec::from_iter(headings.iter().any(|it| !it.is_empty()).then_some(headings));
+        Self { rows, on_right, indent: 0 }
+    }
+
+    /// Starts each line with this many spaces.
+    pub fn indented(self, indent: usize) -> Self {
+        Self { indent, ..self }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
+        self.rows
+            .push(cells.into_iter().map(|it| text::escape(it.as_ref()).into_owned()).collect());
+    }
+
+    pub fn write(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
+        let widest = |column: usize| {
+            let widths = self.rows.iter().filter_map(|row| row.get(column)).map(|it| it.width());
+            widths.max().unwrap_or(0).min(MAX_WIDTH)
+        };
+        let widths: Vec<usize> = (0..self.on_right.len()).map(widest).collect();
+        for row in &self.rows {
+            let mut line = " ".repeat(self.indent);
+            for ((cell, width), &on_right) in row.iter().zip(&widths).zip(&self.on_right) {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                let (first, second) = if on_right { (&padding, cell) } else { (cell, &padding) };
+                line.extend([first, second, "  "]);
+            }
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}

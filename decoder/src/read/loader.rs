@@ -1,0 +1,71 @@
+//! Loads batches ahead of their use, on other cores.
+
+use super::{source::SharedSource, thread::Place};
+use crossbeam_channel::{Receiver, bounded};
+use ringtape_format::batch::Batch;
+use std::{
+    sync::{Arc, PoisonError},
+    thread,
+};
+
+/// Batches go from thread to thread this many at a time, as waking one costs as much as a small batch.
+const GROUP: usize = 8;
+const MAX_WORKERS: usize = 4;
+
+pub type Loaded = Result<Option<Batch>, String>;
+
+pub fn load(sources: &[SharedSource], place: Place) -> Loaded {
+    sources[place.file].read().unwrap_or_else(PoisonError::into_inner).load(place.within)
+}
+
+/// Yields the batches at a list of places, in order.
+pub struct Loader {
+    sources: Arc<[SharedSource]>,
+    places: Arc<[Place]>,
+    next: usize,
+    /// Each takes every so-manyth group. They end when this is dropped.
+    workers: Vec<Receiver<Vec<Loaded>>>,
+    group: std::vec::IntoIter<Loaded>,
+}
+
+impl Loader {
+    pub fn new(sources: &[SharedSource], places: Vec<Place>) -> Self {
+        let (workers, group) = Default::default();
+        Self { sources: sources.into(), places: places.into(), next: 0, workers, group }
+    }
+
+    fn start_workers(&mut self) {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let count = if cores > 1 { cores.min(MAX_WORKERS) } else { 0 };
+        let start = |first: usize| {
+            let (sender, receiver) = bounded(1);
+            let (sources, places) = (self.sources.clone(), self.places.clone());
+            let work = move || {
+                let mut groups = places.chunks(GROUP).skip(1 + first).step_by(count);
+                groups.try_for_each(|group| {
+                    sender.send(group.iter().map(|&place| load(&sources, place)).collect()).ok()
+                })
+            };
+            thread::Builder::new().name("load".into()).spawn(work).ok().map(|_| receiver)
+        };
+        self.workers = (0..count).map(start).collect::<Option<_>>().unwrap_or_default();
+    }
+}
+
+impl Iterator for Loader {
+    type Item = Loaded;
+
+    fn next(&mut self) -> Option<Loaded> {
+        let place = *self.places.get(self.next)?;
+        // The first group is loaded here: many readers want no more than that.
+        if self.next == GROUP && self.places.len() > 2 * GROUP {
+            self.start_workers();
+        }
+        if self.next.is_multiple_of(GROUP) && !self.workers.is_empty() {
+            let worker = &self.workers[(self.next / GROUP - 1) % self.workers.len()];
+            self.group = worker.recv().unwrap_or_default().into_iter();
+        }
+        self.next += 1;
+        Some(self.group.next().unwrap_or_else(|| load(&self.sources, place)))
+    }
+}

@@ -1,0 +1,37 @@
+//! From files to records in time order.
+//!
+//! ```text
+//! Source ──scan──► Trace ─ Run ─ ThreadLog       an index of batches; no record is read yet
+//!    └────load───► Strand (one thread) ──► Merge ──► Timeline
+//!                                   every record      each span once, with its duration
+//! ```
+//!
+//! All times are nanoseconds since 1970, and never step back within a run.
+
+mod clock;
+mod field;
+mod loader;
+mod merge;
+mod notes;
+mod record;
+mod ring;
+mod run;
+mod scout;
+mod selection;
+mod source;
+mod strand;
+mod symbols;
+mod thread;
+mod timeline;
+mod trace;
+
+pub use {
+    field::{FieldReader, named_values},
+    merge::{Bookmark, Merge},
+    record::{Entry, Kind, Loss, OwnedRecord, Record, SpanId},
+    run::{Ended, Run, Sample},
+    selection::Selection,
+    thread::{Tail, ThreadLog},
+    timeline::{Parcel, Timeline},
+    trace::Trace,
+};

@@ -1,0 +1,348 @@
+//! A set of files, opened and indexed.
+
+use super::{
+    Bookmark, Ended, Run, Sample, Selection, Tail, ThreadLog,
+    loader::{self, Loaded},
+    merge::wanted_sites,
+    notes::Notes,
+    source::{self, Scan, SharedSource},
+    strand::{Position, Strand, Wanted},
+    symbols::Symbols,
+    thread::Place,
+};
+use crate::{Error, Result};
+use ringtape_format::{run::RunInfo, totals::Totals};
+use ringtape_store::{Context, folder, sys};
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock, PoisonError},
+};
+
+/// Hears how many of how many batches a [`Merge`](super::Merge) has begun.
+#[derive(Default)]
+pub struct Progress(Option<Box<dyn Fn(usize, usize) + Send + Sync>>);
+
+impl Progress {
+    pub(super) fn report(&self, done: usize, total: usize) {
+        self.0.as_ref().inspect(|listener| listener(done, total));
+    }
+}
+
+pub struct Trace {
+    /// By start, except for those found while following.
+    pub runs: Vec<Run>,
+    /// Remarks and damage, which grow as records are read.
+    pub notes: Arc<Notes>,
+    pub(super) sources: Vec<SharedSource>,
+    pub(super) progress: Progress,
+    files: Vec<OpenFile>,
+    /// The folders that were named, in which more files may appear.
+    folders: Vec<PathBuf>,
+    symbols: Arc<Symbols>,
+    by_id: HashMap<[u8; 16], usize>,
+    wanted: Box<dyn Fn(&RunInfo) -> bool + Send + Sync>,
+}
+
+struct OpenFile {
+    path: PathBuf,
+    id: (u64, u64),
+    is_ring: bool,
+    /// Whether it has failed, so that another scan is pointless.
+    is_broken: bool,
+}
+
+impl Trace {
+    /// Opens ring files, archives and folders of them. It fails only if none can be read.
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        Self::open_with(paths, Vec::new(), |_| true)
+    }
+
+    /// Takes only the `wanted` runs, and looks for their binaries in `symbols` too.
+    pub fn open_with(
+        paths: &[PathBuf],
+        symbols: Vec<PathBuf>,
+        wanted: impl Fn(&RunInfo) -> bool + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (folders, mut files): (Vec<_>, Vec<_>) =
+            paths.iter().cloned().partition(|it| it.is_dir());
+        // A mistyped name is the user's mistake, and not damage.
+        files.iter().try_for_each(|path| fs::metadata(path).map(drop).context("open", path))?;
+        for folder in &folders {
+            files.extend(traces_in(folder)?);
+        }
+        let (runs, notes, sources, progress, by_id) = Default::default();
+        let (symbols, wanted) = (Arc::new(Symbols::new(symbols)), Box::new(wanted));
+        let mut trace = Self {
+            runs,
+            notes,
+            sources,
+            progress,
+            files: Vec::new(),
+            folders,
+            symbols,
+            by_id,
+            wanted,
+        };
+        let mut errors: Vec<Error> =
+            files.iter().filter_map(|it| trace.add_file(it).err()).collect();
+        if trace.files.iter().all(|file| file.is_broken) {
+            let folder = paths.first().map_or("the list".into(), |it| it.to_string_lossy());
+            errors.push(Error::new(format!("there is no trace in {folder}")));
+            return Err(errors.swap_remove(0));
+        }
+        errors.iter().for_each(|error| trace.notes.unreadable(error.to_string()));
+        trace.add_ring_files();
+        // What left a live ring before it was scanned is in its archive by now.
+        if trace.is_alive() {
+            trace.scan_all(false);
+        }
+        trace.runs.sort_by_key(|run| (run.info.start.wall, run.info.id));
+        for (index, run) in trace.runs.iter_mut().enumerate() {
+            run.index = index;
+            trace.by_id.insert(run.info.id, index);
+            run.sort_threads();
+            run.settle();
+        }
+        Ok(trace)
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        let mut pending = vec![path.to_owned()];
+        while let Some(path) = pending.pop() {
+            let id = sys::file_id(&fs::metadata(&path).context("open", &path)?);
+            if self.files.iter().any(|file| file.id == id && (sys::SUPPORTED || file.path == path))
+            {
+                continue;
+            }
+            let source = source::open(&path)?;
+            let is_ring = source.read().unwrap_or_else(PoisonError::into_inner).is_ring();
+            self.sources.push(source);
+            self.files.push(OpenFile { path, id, is_ring, is_broken: false });
+            pending.extend(self.scan(self.files.len() - 1)?);
+        }
+        Ok(())
+    }
+
+    /// Takes in what is new in one file, and returns the files that it points to.
+    fn scan(&mut self, index: usize) -> Result<Vec<PathBuf>> {
+        let file = &mut self.files[index];
+        let scan = self.sources[index].write().unwrap_or_else(PoisonError::into_inner).scan();
+        file.is_broken = scan.is_err();
+        let Scan { runs, damage, related } = scan?;
+        let is_wanted = runs.is_empty() || runs.iter().any(|run| (self.wanted)(&run.info));
+        damage.iter().filter(|_| is_wanted).for_each(|it| self.notes.damage(&file.path, it));
+        for found in runs.into_iter().filter(|run| (self.wanted)(&run.info)) {
+            let at = *self.by_id.entry(found.info.id).or_insert(self.runs.len());
+            if at == self.runs.len() {
+                self.runs.push(Run::new(
+                    found.info.clone(),
+                    self.notes.clone(),
+                    self.symbols.clone(),
+                ));
+                self.runs[at].index = at;
+            }
+            self.runs[at].add(found, index, &file.path, file.is_ring);
+        }
+        Ok(related)
+    }
+
+    fn scan_all(&mut self, rings: bool) {
+        for index in 0..self.files.len() {
+            if self.files[index].is_ring == rings && !self.files[index].is_broken {
+                let related = self.scan(index);
+                if let Err(error) =
+                    related.and_then(|all| all.iter().try_for_each(|it| self.add_file(it)))
+                {
+                    self.notes.unreadable(error.to_string());
+                }
+            }
+        }
+    }
+
+    /// Adds the ring files that hold the ends of unfinished archives.
+    fn add_ring_files(&mut self) {
+        for index in 0..self.runs.len() {
+            let run = &mut self.runs[index];
+            if !std::mem::take(&mut run.unfinished) || run.ring.is_some() {
+                continue;
+            }
+            match folder::find_ring_file(&run.info) {
+                Some(path) => {
+                    if let Err(error) = self.add_file(&path) {
+                        self.notes.unreadable(error.to_string());
+                    }
+                }
+                None if run.ended() == Ended::Unknown => self.notes.remark(format!(
+                    "{} is unfinished and its ring file is gone: the last events of pid {} may be missing",
+                    run.files[run.files.len() - 1].display(),
+                    run.info.pid,
+                )),
+                None => {}
+            }
+        }
+    }
+
+    /// Whether any of its programs was recording at the last look.
+    pub fn is_alive(&self) -> bool {
+        self.runs
+            .iter()
+            .any(|run| run.is_alive() && run.ring.is_some_and(|at| !self.files[at].is_broken))
+    }
+
+    /// Takes in what the files have gained, and the files that named folders have gained.
+    pub fn refresh(&mut self) {
+        for folder in self.folders.clone() {
+            // A file that is still being made will open next time.
+            traces_in(&folder).iter().flatten().for_each(|path| drop(self.add_file(path)));
+        }
+        // Rings first: what has left them by then is in the archives.
+        self.scan_all(true);
+        self.scan_all(false);
+        self.add_ring_files();
+        self.runs.iter_mut().for_each(Run::settle);
+    }
+
+    /// Drops the batches before `bookmark`, or all if there is none, so that refreshing a live
+    /// trace again and again takes no more memory.
+    pub fn forget(&mut self, bookmark: Option<&Bookmark>) {
+        for run in &mut self.runs {
+            for thread in &mut run.threads {
+                let position = bookmark.and_then(|it| it.threads.get(&(run.index, thread.serial)));
+                let next = position.map_or(u64::MAX, |position| position.next);
+                // The last stays, to tell how the thread ends.
+                let last = thread.batches.iter().rposition(|it| it.numbers.end == it.reach);
+                let read =
+                    thread.batches.partition_point(|it| it.reach <= next).min(last.unwrap_or(0));
+                thread.forgotten = thread.reach_before(read).min(next);
+                let mut gone: Vec<_> = thread.batches.drain(..read).collect();
+                // A chunk that has grown is listed again, and its older listings are covered.
+                gone.extend(thread.batches.extract_if(.., |it| it.numbers.end < it.reach));
+                for Place { file, within } in gone.iter().map(|batch| batch.place) {
+                    self.sources[file]
+                        .write()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .forget(within);
+                }
+            }
+        }
+    }
+
+    /// Tells `listener` how many of how many batches each merge has begun.
+    pub fn on_progress(&mut self, listener: impl Fn(usize, usize) + Send + Sync + 'static) {
+        self.progress = Progress(Some(Box::new(listener)));
+    }
+
+    pub(super) fn path(&self, place: Place) -> &Path {
+        &self.files[place.file].path
+    }
+
+    pub(super) fn load(&self, place: Place) -> Loaded {
+        loader::load(&self.sources, place)
+    }
+
+    /// A run's latest totals: from its ring file as they are now, or else its last sample.
+    pub fn totals(&self, run: &Run) -> Totals {
+        let ring = run.ring.map(|file| Sample { mono: 0, place: Place { file, within: 0 } });
+        ring.or(run.samples.last().copied()).map(|it| self.totals_at(&it)).unwrap_or_default()
+    }
+
+    /// The totals from the start of a run up to one of its samples.
+    pub fn totals_at(&self, sample: &Sample) -> Totals {
+        let source = self.sources[sample.place.file].read().unwrap_or_else(PoisonError::into_inner);
+        let (totals, problem) = source.totals(sample.place.within);
+        problem.inspect(|it| {
+            self.notes.damage(self.path(sample.place), format_args!("in the totals, {it}"))
+        });
+        totals
+    }
+
+    /// How the history of each of a run's threads ends, in the order of [`Run::threads`].
+    pub fn tails<'t>(&'t self, run: &'t Run) -> impl Iterator<Item = Tail<'t>> {
+        let sites = wanted_sites(run, &Selection::all());
+        run.threads.iter().map(move |thread| self.read_tail(run, thread, &sites).0)
+    }
+
+    /// How a thread's history ends, and the monotonic time of its last record.
+    pub(super) fn read_tail<'t>(
+        &'t self,
+        run: &'t Run,
+        thread: &'t ThreadLog,
+        sites: &Arc<[Wanted<'t>]>,
+    ) -> (Tail<'t>, u64) {
+        let all = thread.batches.iter().enumerate().rev();
+        let mut latest = all.filter(|(_, it)| it.numbers.end == it.reach && !it.numbers.is_empty());
+        let read = |(index, listed): (usize, &super::thread::Listed)| {
+            let position = Position { next: listed.numbers.start, ..Position::default() };
+            let mut strand =
+                Strand::new((self, run, thread), sites.clone(), (0, u64::MAX), position);
+            strand.start(index, self.load(listed.place));
+            (strand.tail(), strand.position.mono)
+        };
+        let (mut tail, mono) = latest.next().map(read).unwrap_or_default();
+        // The last batch may hold nothing but the ends of spans.
+        tail.last = tail.last.or_else(|| latest.take(3).find_map(|batch| read(batch).0.last));
+        (tail, mono)
+    }
+
+    /// When its first run began.
+    pub fn start(&self) -> u64 {
+        self.runs.iter().map(Run::start).min().unwrap_or(0)
+    }
+
+    /// The time of the last thing that is known of it.
+    pub fn end(&self) -> u64 {
+        self.runs.iter().map(|run| self.end_of(run)).max().unwrap_or(0)
+    }
+
+    /// The time of the last thing that is known of a run.
+    pub fn end_of(&self, run: &Run) -> u64 {
+        let sites = OnceLock::new();
+        let last_record = |thread: &ThreadLog| {
+            let mut known = thread.last_mono.lock().unwrap_or_else(PoisonError::into_inner);
+            let reach = thread.reach_before(thread.batches.len());
+            if known.0 != reach {
+                let sites = sites.get_or_init(|| wanted_sites(run, &Selection::all()));
+                *known = (reach, self.read_tail(run, &run.threads[thread.index], sites).1);
+            }
+            known.1
+        };
+        let ending = run.status.ending.as_ref().map(|ending| ending.at.mono);
+        let others = ending.into_iter().chain(run.samples.last().map(|sample| sample.mono));
+        let latest = run.threads.iter().map(last_record).chain(others).max().unwrap_or(0);
+        let filter = run.status.filters.last().map_or(0, |it| it.wall.min(i64::MAX as u64));
+        run.time(latest).max(run.start()).max(filter)
+    }
+
+    /// A time from which the selected threads have at least `count` records in the window, of
+    /// any sites; `None` if they may not have that many.
+    pub fn time_of_last(&self, selection: &Selection, count: u64) -> Option<u64> {
+        let mut starts = Vec::new();
+        for run in &self.runs {
+            let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
+            let batches = threads.flat_map(|thread| &thread.batches);
+            starts
+                .extend(batches.map(|it| (run.time(it.start), it.numbers.end - it.numbers.start)));
+        }
+        starts.retain(|&(time, _)| time > selection.since && time <= selection.until);
+        starts.sort_unstable();
+        let mut left = count;
+        let enough = |&&(_, records): &&(u64, u64)| {
+            left = left.saturating_sub(records);
+            left == 0
+        };
+        starts.iter().rev().find(enough).map(|&(time, _)| time)
+    }
+}
+
+/// The ring files and archives in a folder, by name.
+fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder).context("list", folder)?.flatten().map(|entry| entry.path());
+    let is_trace = |path: &PathBuf| {
+        path.extension().is_some_and(|end| source::EXTENSIONS.iter().any(|known| end == *known))
+    };
+    let mut found: Vec<PathBuf> = paths.filter(is_trace).filter(|path| path.is_file()).collect();
+    found.sort();
+    Ok(found)
+}
