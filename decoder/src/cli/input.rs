@@ -99,7 +99,7 @@ impl Narrow {
 
 fn describe(run: &Listing) -> String {
     let (path, program, pid) = (run.path.display(), run.info.fact(fact::PROGRAM), run.info.pid);
-    format!("{path} ({program}, pid {pid}, started {})", &time::local(run.info.start.wall)[..19])
+    format!("{path} ({program}, pid {pid}, started {})", time::local_seconds(run.info.start.wall))
 }
 
 /// The folders that programs with our environment record in, and how their files' names start.
@@ -149,6 +149,11 @@ impl Input {
         let (paths, narrow) = (self.paths()?, self.narrow.clone());
         let trace = Trace::open_with(&paths, self.symbols.clone(), move |run| narrow.matches(run))?;
         trace.notes.take().into_iter().for_each(terminal::remark);
+        for run in &trace.runs {
+            let (program, pid) = (run.program(), run.info.pid);
+            let remark = |limit| terminal::remark(format_args!("in {program}, pid {pid}, {limit}"));
+            run.status.limits_reached().for_each(remark);
+        }
         if trace.runs.is_empty() {
             let (path, which) = (paths[0].display(), self.narrow.describe());
             return Err(Error::new(format!("there is no run{which} in {path}")));

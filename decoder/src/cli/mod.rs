@@ -1,9 +1,15 @@
 //! The command line: one file a command, and what the commands share.
 
+mod bisect;
 mod cat;
+mod clean;
+mod completions;
 mod filters;
+mod info;
 mod input;
+mod ls;
 mod moment;
+mod set;
 
 use crate::{Result, output::terminal, read::Trace};
 use clap::{Parser, Subcommand};
@@ -26,12 +32,24 @@ Exit status: 0 fine, 1 a requested check failed, 2 bad usage or unreadable input
 #[derive(Subcommand)]
 enum Command {
     Cat(cat::Arguments),
+    Info(info::Arguments),
+    Set(set::Arguments),
+    Bisect(bisect::Arguments),
+    Ls(ls::Arguments),
+    Clean(clean::Arguments),
+    Completions(completions::Arguments),
 }
 
 impl Command {
     fn run(self) -> Result<Outcome> {
         match self {
             Self::Cat(arguments) => cat::run(arguments),
+            Self::Info(arguments) => info::run(arguments),
+            Self::Set(arguments) => set::run(arguments),
+            Self::Bisect(arguments) => bisect::run(arguments),
+            Self::Ls(arguments) => ls::run(arguments),
+            Self::Clean(arguments) => clean::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod file;
 pub mod json;
+pub mod lines;
 pub mod table;
 pub mod terminal;
 pub mod time;

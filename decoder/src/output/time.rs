@@ -63,6 +63,11 @@ pub fn local(time: u64) -> String {
     Stamps::local().text(time)
 }
 
+/// One time in the local zone, to the second.
+pub fn local_seconds(time: u64) -> String {
+    local(time)[..19].to_owned()
+}
+
 /// One time in RFC 3339.
 pub fn rfc_3339(time: u64) -> String {
     Stamps::rfc_3339().text(time)
@@ -141,7 +146,9 @@ mod tests {
 
     #[test]
     fn digits_are_padded() {
-        for number in samples().map(|it| (it.wrapping_mul(7919) % SECOND) as u32).chain([999_999_999]) {
+        for number in
+            samples().map(|it| (it.wrapping_mul(7919) % SECOND) as u32).chain([999_999_999])
+        {
             assert_eq!(nine_digits(number), format!("{number:09}").as_bytes());
         }
     }

@@ -8,6 +8,7 @@
 //!
 //! All times are nanoseconds since 1970, and never step back within a run.
 
+mod census;
 mod clock;
 mod field;
 mod loader;
@@ -26,6 +27,7 @@ mod timeline;
 mod trace;
 
 pub use {
+    census::{Census, Counts},
     field::{FieldReader, named_values},
     merge::{Bookmark, Merge},
     record::{Entry, Kind, Loss, OwnedRecord, Record, SpanId},
@@ -33,5 +35,5 @@ pub use {
     selection::Selection,
     thread::{Tail, ThreadLog},
     timeline::{Parcel, Timeline},
-    trace::Trace,
+    trace::{Trace, traces_in},
 };

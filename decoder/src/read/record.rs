@@ -115,6 +115,15 @@ impl<'t> Entry<'t> {
         self.site.is_some_and(is_span)
     }
 
+    /// When its span began, even if it stands elsewhere; for other records, their time.
+    pub fn began(&self) -> u64 {
+        match self.kind {
+            Kind::Open { began } => began,
+            Kind::End { duration, .. } => self.time.saturating_sub(duration),
+            _ => self.time,
+        }
+    }
+
     /// A span's duration, where it is known.
     pub fn duration(&self) -> Option<u64> {
         match self.kind {

@@ -20,6 +20,8 @@ use std::{
 const MAX_COPIED: usize = 128 << 20;
 /// How much is read from the mapping before its pages are given back.
 const RELEASE_AFTER: usize = 16 << 20;
+/// How often a live ring is gone through, at most, to get the better part of it.
+const ATTEMPTS: usize = 4;
 
 /// One state of one chunk.
 struct Listed {
@@ -55,46 +57,67 @@ impl RingSource {
         }
     }
 
-    /// The chunks that have changed, and how far each is from its ring's newest.
-    fn changed_chunks(&self) -> Vec<(usize, Range<usize>, ChunkState)> {
-        let mut changed = Vec::new();
-        for ring in self.reader.rings().values() {
-            let state = |bytes: &Range<usize>| {
-                self.touch(bytes.len());
-                let state = self.reader.chunk(bytes)?.state()?;
-                (self.seen.get(&bytes.start) != Some(&state)).then(|| (bytes.clone(), state))
-            };
-            let mut states: Vec<_> = ring.chunks.values().filter_map(state).collect();
-            states.sort_by_key(|(_, state)| std::cmp::Reverse(state.generation));
-            changed.extend(states.into_iter().enumerate().map(|(age, (at, it))| (age, at, it)));
+    fn list_chunks(&mut self, run: &mut RunScan) {
+        let rings: Vec<Vec<Range<usize>>> = self
+            .reader
+            .rings()
+            .values()
+            .map(|ring| ring.chunks.values().cloned().collect())
+            .collect();
+        for (index, chunks) in rings.iter().enumerate() {
+            let share = MAX_COPIED.saturating_sub(self.copied) / (rings.len() - index);
+            let limit = if self.reader.is_alive() { self.copied + share } else { 0 };
+            // The program can lap a ring while this process waits for a core.
+            let _ = (0..ATTEMPTS).any(|_| self.list_ring(chunks, limit, run));
         }
-        changed.sort_by_key(|&(age, ..)| age);
-        changed
     }
 
-    /// Lists the chunks that have changed, newest first: the oldest are the next to go.
-    fn list_chunks(&mut self, run: &mut RunScan) {
-        for (_, bytes, mut state) in self.changed_chunks() {
-            let keep = self.reader.is_alive() && self.copied < MAX_COPIED;
-            let mut copy = None;
-            if keep || state.has_anchors {
-                self.touch(bytes.len());
-                // A chunk that the program has reopened meanwhile is newer than all the others.
-                let read = self.reader.chunk(&bytes).and_then(|chunk| chunk.read());
-                let Some((now, batch)) = read else { continue };
-                state = now;
-                if state.has_anchors {
-                    add_anchors(&batch, &mut run.anchors);
-                }
-                copy = keep.then_some(batch);
-            }
-            self.copied += copy.as_ref().map_or(0, |batch| batch.bytes.len());
-            self.seen.insert(bytes.start, state);
-            run.batches.push((state.head, self.next_place));
-            self.listed
-                .insert(self.next_place, Listed { bytes, generation: state.generation, copy });
-            self.next_place += 1;
+    /// Lists a ring's changed chunks from the newest back, and copies them until `limit` bytes are
+    /// held. Fails if the program overwrote half of them first.
+    fn list_ring(&mut self, chunks: &[Range<usize>], limit: usize, run: &mut RunScan) -> bool {
+        let generation = |bytes: &Range<usize>| {
+            self.touch(bytes.len());
+            self.reader.chunk(bytes).map_or(0, |chunk| chunk.generation())
+        };
+        // Chunks older than one that has been seen are complete, so they leave no false gap.
+        let newest = chunks.iter().map(generation).max().unwrap_or(0);
+        let mut chunks: Vec<_> = chunks.iter().map(|bytes| (generation(bytes), bytes)).collect();
+        chunks.sort_by_key(|&(generation, _)| std::cmp::Reverse(generation));
+        chunks.retain(|&(generation, _)| generation > 0);
+        let is_listed = |&&(generation, bytes): &&(u64, &Range<usize>)| {
+            generation <= newest && self.list_chunk(bytes, generation, limit, run).is_some()
+        };
+        chunks.iter().filter(is_listed).count() * 2 >= chunks.len()
+    }
+
+    fn list_chunk(
+        &mut self,
+        bytes: &Range<usize>,
+        generation: u64,
+        limit: usize,
+        run: &mut RunScan,
+    ) -> Option<()> {
+        self.touch(bytes.len());
+        let chunk = self.reader.chunk(bytes)?;
+        let mut state = chunk.state().filter(|state| state.generation == generation)?;
+        if self.seen.get(&bytes.start) == Some(&state) {
+            return Some(());
         }
+        let (mut copy, keep) = (None, self.copied < limit);
+        if keep || state.has_anchors {
+            let batch;
+            (state, batch) = chunk.read().filter(|(state, _)| state.generation == generation)?;
+            if state.has_anchors {
+                add_anchors(&batch, &mut run.anchors);
+            }
+            self.copied += if keep { batch.bytes.len() } else { 0 };
+            copy = keep.then_some(batch);
+        }
+        self.seen.insert(bytes.start, state);
+        run.batches.push((state.head, self.next_place));
+        self.listed.insert(self.next_place, Listed { bytes: bytes.clone(), generation, copy });
+        self.next_place += 1;
+        Some(())
     }
 
     /// How many records all rings had taken. A ring whose chunks disagree is damaged.

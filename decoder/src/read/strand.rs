@@ -127,7 +127,23 @@ impl<'t> Strand<'t> {
         self.scopes.start_batch(&batch.head);
         (self.cursor, self.end) = (Cursor::new(&batch.head), listed.numbers.end);
         (self.ticks, self.line, self.cpu) = (batch.head.start_ticks, Line::default(), 0);
+        let time = run.time(self.position.mono);
+        if self.position.next == listed.numbers.start && time >= self.window.0 {
+            self.restate(&batch.bytes, time);
+        }
         (self.batch, self.bytes) = (Some(index), batch.bytes);
+    }
+
+    /// Shows the scopes that a batch starts in, even if none of its records is selected.
+    fn restate(&mut self, bytes: &[u8], time: u64) {
+        let mut ahead = self.cursor;
+        while let Ok(Some(step)) = ahead.next(bytes)
+            && step.record.role == Role::Open
+            && self.scopes.follow(&step, 0).is_ok()
+        {
+            self.cursor = ahead;
+        }
+        self.enter(time, self.position.mono);
     }
 
     /// Marks what is missing after the batches before `index`, which were the last to be read.
@@ -304,7 +320,7 @@ impl<'t> Strand<'t> {
                 self.line = Line::default();
             }
             (Role::Control, control::CPU_TIME) => self.cpu = step.record.parse()?.0,
-            _ => drop(self.scopes.follow(step, 0)?),
+            _ => _ = self.scopes.follow(step, 0)?,
         }
         self.cursor = after;
         Ok(())

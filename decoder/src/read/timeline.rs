@@ -30,24 +30,31 @@ pub struct Parcel<'t> {
     payloads: Vec<u8>,
     /// How many of them begin a span that has not met its end.
     unpaired: usize,
+    /// How many at the front are left out.
+    skipped: usize,
 }
 
 impl<'t> Parcel<'t> {
     #[inline]
-    pub fn push(&mut self, record: &Record<'t, '_>) {
+    fn push(&mut self, record: &Record<'t, '_>) {
         self.payloads.extend_from_slice(record.payload);
         self.entries.push((*record.entry, self.payloads.len()));
     }
 
     #[inline]
-    pub fn get(&self, index: usize) -> Option<Record<'t, '_>> {
+    fn get(&self, index: usize) -> Option<Record<'t, '_>> {
         let (entry, end) = self.entries.get(index)?;
         let start = index.checked_sub(1).map_or(0, |before| self.entries[before].1);
         Some(Record { entry, payload: &self.payloads[start..*end] })
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'t, '_>> {
-        (0..self.entries.len()).filter_map(|index| self.get(index))
+        (self.skipped..self.entries.len()).filter_map(|index| self.get(index))
+    }
+
+    /// Leaves out records at the front, for as long as they pass `test`.
+    pub fn skip_while(&mut self, test: impl FnMut(&Record<'t, '_>) -> bool) {
+        self.skipped += self.iter().take_while(test).count();
     }
 }
 
@@ -150,8 +157,11 @@ impl<'t> Timeline<'t> {
                     }
                     None => is_start_gone(&record, id),
                 },
+                // It stands where the thread's history resumes, and so not in every window.
                 _ => {
-                    is_start_gone(&record, id) && never_ends(self.trace, &mut self.never_ended, id)
+                    is_start_gone(&record, id)
+                        && record.run.whole_since(record.thread) == Some(record.time)
+                        && never_ends(self.trace, &mut self.never_ended, id)
                 }
             };
             if is_shown {

@@ -234,6 +234,11 @@ impl Trace {
         self.progress = Progress(Some(Box::new(listener)));
     }
 
+    /// Where a run's ring file is, if that is among the files.
+    pub fn ring_path(&self, run: &Run) -> Option<&Path> {
+        run.ring.map(|file| &*self.files[file].path)
+    }
+
     pub(super) fn path(&self, place: Place) -> &Path {
         &self.files[place.file].path
     }
@@ -337,7 +342,7 @@ impl Trace {
 }
 
 /// The ring files and archives in a folder, by name.
-fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder).context("list", folder)?.flatten().map(|entry| entry.path());
     let is_trace = |path: &PathBuf| {
         path.extension().is_some_and(|end| source::EXTENSIONS.iter().any(|known| end == *known))
