@@ -6,6 +6,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("ringtape's files are little-endian, and big-endian targets are not supported");
 
+pub mod archive;
 pub mod batch;
 pub mod catalog;
 pub mod chunk;

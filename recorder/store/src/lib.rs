@@ -2,13 +2,16 @@
 //!
 //! This crate is internal: it changes without notice. Use `ringtape` or `ringtape-decoder`.
 
+pub mod archive;
 pub mod control;
+pub mod drain;
 mod error;
 pub mod folder;
 #[allow(unsafe_code)]
 pub mod mapping;
 pub mod ring_reader;
 pub mod ring_writer;
+pub mod snapshot;
 #[allow(unsafe_code)]
 pub mod sys;
 

@@ -1,0 +1,205 @@
+//! Splitting the payloads of one group into columns, as its types say.
+//!
+//! Every method takes one offset a row, and moves each past the value that it takes. `None` means
+//! that some row does not fit the types.
+
+use super::{MAX_DEPTH, Output, arms, fold, mask, numbers, op, with_rows, word_at};
+use crate::{
+    schema::{Leaf, Part, Type, TypeId, Types, Variant, tag_len},
+    value::CUT,
+    wire::Put,
+};
+
+/// For each length byte of a packed integer, its mask and the least value that needs that length.
+const PACKED: [(u64, u64); 256] = {
+    let (mut table, mut len) = ([(0, 1); 256], 1);
+    while len <= 8 {
+        table[len] = (mask(len), if len == 1 { 0 } else { mask(len - 1) + 1 });
+        len += 1;
+    }
+    table
+};
+
+/// How deep the walk over types goes, structs and tuples included.
+const MAX_TYPE_DEPTH: usize = 4 * MAX_DEPTH;
+
+pub(super) struct Splitter<'a> {
+    /// The batch, padded.
+    pub bytes: &'a [u8],
+    pub values: &'a mut Vec<u64>,
+    pub numbers: &'a mut numbers::Writer,
+    pub out: &'a mut Output,
+    /// How many more values may be visited. Types of no size could multiply without end.
+    pub fuel: usize,
+    /// Of choices and repeats.
+    pub depth: usize,
+}
+
+impl Splitter<'_> {
+    pub fn value(&mut self, types: &Types, id: TypeId, at: &mut [u32], depth: usize) -> Option<()> {
+        self.fuel = self.fuel.checked_sub(at.len()).filter(|_| depth < MAX_TYPE_DEPTH)?;
+        let fields = |this: &mut Self, shape: &Variant, at: &mut [u32]| {
+            shape.fields.iter().try_for_each(|&(_, id)| this.value(types, id, at, depth + 1))
+        };
+        match &types.nodes[id] {
+            Type::Leaf(Leaf::Dynamic) => {
+                self.choice(at, &|this, tag, at| this.leaf(Leaf::from_tag(tag)?, at))
+            }
+            Type::Leaf(leaf) => self.leaf(*leaf, at),
+            Type::Tuple(ids) => ids.iter().try_for_each(|&id| self.value(types, id, at, depth + 1)),
+            Type::Struct(shape) => fields(self, shape, at),
+            Type::Sequence(element) => self.repeat(types, *element, at, depth),
+            Type::Enum(variants) => {
+                let variant = |this: &mut Self, index: usize, at: &mut [u32]| {
+                    variants.get(index).map_or(Some(()), |shape| fields(this, shape, at))
+                };
+                self.choice(at, &|this, low, at| match tag_len(variants.len()) {
+                    1 => variant(this, low.into(), at),
+                    _ => this.choice(at, &|this, high, at| {
+                        variant(this, u16::from_le_bytes([low, high]).into(), at)
+                    }),
+                })
+            }
+        }
+    }
+
+    fn leaf(&mut self, leaf: Leaf, at: &mut [u32]) -> Option<()> {
+        let is_signed = matches!(leaf, Leaf::I8 | Leaf::I16 | Leaf::I32);
+        leaf.parts().iter().try_for_each(|part| match *part {
+            Part::Fixed(len) => {
+                self.fixed(len, len.into(), is_signed, at);
+                Some(())
+            }
+            Part::Packed => self.packed(at),
+            Part::Run => self.run(at),
+        })
+    }
+
+    /// A column of `len` bytes, which stays in `values`.
+    pub fn fixed(&mut self, op: u8, len: usize, is_signed: bool, at: &mut [u32]) {
+        let (bytes, mask) = (self.bytes, mask(len));
+        self.values.clear();
+        self.values.extend(at.iter().map(|&at| word_at(bytes, at as usize) & mask));
+        at.iter_mut().for_each(|at| *at += len as u32);
+        if is_signed {
+            // The reader drops the high bytes again, and -1 now lies next to 0.
+            let sign = mask / 2 + 1;
+            self.values.iter_mut().for_each(|value| *value = (*value ^ sign).wrapping_sub(sign));
+        }
+        self.write_values(op);
+    }
+
+    fn write_values(&mut self, op: u8) {
+        self.out.outline.put_u8(op);
+        self.numbers.write(self.values, self.out);
+    }
+
+    fn packed(&mut self, at: &mut [u32]) -> Option<()> {
+        self.values.resize(at.len(), 0);
+        for (at, value) in at.iter_mut().zip(self.values.iter_mut()) {
+            let start = *at as usize;
+            let &[len, ref word @ ..] = self.bytes.get(start..start + 9)?.first_chunk::<9>()?;
+            let (mask, least) = PACKED[usize::from(len)];
+            *value = Some(u64::from_le_bytes(*word) & mask).filter(|&value| value >= least)?;
+            *at += 1 + u32::from(len);
+        }
+        self.write_values(op::PACKED);
+        Some(())
+    }
+
+    fn run(&mut self, at: &mut [u32]) -> Option<()> {
+        let mut runs = Vec::with_capacity(at.len());
+        for at in at {
+            let head = word_at(self.bytes, *at as usize) as u16;
+            let start = *at as usize + 2;
+            let end = start + usize::from(head & !CUT);
+            runs.push((head, self.bytes.get(start..end)?));
+            *at = end as u32;
+        }
+        self.write_runs(op::RUN, runs.into_iter());
+        Some(())
+    }
+
+    /// Takes all that is left of each record.
+    pub fn rest(&mut self, at: &[u32], ends: impl Iterator<Item = u32>) {
+        let bytes = self.bytes;
+        let rest = |(&at, end): (&u32, u32)| ((end - at) as u16, &bytes[at as usize..end as usize]);
+        self.write_runs(op::REST, at.iter().zip(ends).map(rest));
+    }
+
+    fn write_runs<'b>(&mut self, op: u8, runs: impl Iterator<Item = (u16, &'b [u8])>) {
+        let folded = self.numbers.folder.fold(runs, |(_, bytes)| fold::mix_bytes(bytes));
+        self.out.outline.put_u8(op);
+        self.numbers.write(&folded.codes, self.out);
+        self.values.clear();
+        self.values.extend(folded.fresh.iter().map(|&(head, _)| u64::from(head)));
+        self.numbers.write(self.values, self.out);
+        self.out.start_stretch(folded.fresh.iter().map(|(_, bytes)| bytes.len()).sum());
+        folded.fresh.iter().for_each(|(_, bytes)| self.out.data.put(bytes));
+    }
+
+    /// Writes a list of columns one level down.
+    fn nested(&mut self, columns: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
+        let result = columns(self);
+        self.depth -= 1;
+        self.out.outline.put_u8(op::END);
+        result
+    }
+
+    fn choice(&mut self, at: &mut [u32], arm: &Arm<'_, Self>) -> Option<()> {
+        self.fixed(op::CHOICE, 1, false, at);
+        arms(self.values).into_iter().try_for_each(|(tag, rows)| {
+            with_rows(at, &rows, |at| self.nested(|this| arm(this, tag, at)))
+        })
+    }
+
+    fn repeat(&mut self, types: &Types, id: TypeId, at: &mut [u32], depth: usize) -> Option<()> {
+        self.fixed(op::REPEAT, 2, false, at);
+        let mut elements = Vec::new();
+        for (row, at) in at.iter_mut().enumerate() {
+            for _ in 0..self.values[row] as u16 & !CUT {
+                elements.push(*at);
+                // A reader counts on every element having a byte.
+                *at = self.skip(types, id, *at, depth + 1).filter(|end| end > at)?;
+            }
+        }
+        self.nested(|this| match elements.is_empty() {
+            true => Some(()),
+            false => this.value(types, id, &mut elements, depth + 1),
+        })
+    }
+
+    /// Where the one value at `at` ends.
+    fn skip(&mut self, types: &Types, id: TypeId, at: u32, depth: usize) -> Option<u32> {
+        self.fuel = self.fuel.checked_sub(1).filter(|_| depth < MAX_TYPE_DEPTH)?;
+        let (bytes, word) = (self.bytes, word_at(self.bytes, at as usize));
+        let skip_leaf = |leaf: Leaf, at: u32| {
+            leaf.parts().iter().fold(at, |at, part| match *part {
+                Part::Fixed(len) => at + u32::from(len),
+                Part::Packed => at + 1 + u32::from(word_at(bytes, at as usize) as u8),
+                Part::Run => at + 2 + u32::from(word_at(bytes, at as usize) as u16 & !CUT),
+            })
+        };
+        let mut next = |at: u32, id: TypeId| self.skip(types, id, at, depth + 1);
+        let end = match &types.nodes[id] {
+            Type::Leaf(Leaf::Dynamic) => skip_leaf(Leaf::from_tag(word as u8)?, at + 1),
+            Type::Leaf(leaf) => skip_leaf(*leaf, at),
+            Type::Tuple(ids) => ids.iter().copied().try_fold(at, next)?,
+            Type::Struct(shape) => shape.fields.iter().map(|field| field.1).try_fold(at, next)?,
+            Type::Sequence(id) => {
+                (0..word as u16 & !CUT).try_fold(at + 2, |at, _| next(at, *id))?
+            }
+            Type::Enum(variants) => {
+                let len = tag_len(variants.len());
+                let shape = variants.get((word & mask(len)) as usize);
+                let fields = shape.iter().flat_map(|shape| &shape.fields);
+                fields.map(|field| field.1).try_fold(at + len as u32, next)?
+            }
+        };
+        ((end as usize) < bytes.len()).then_some(end)
+    }
+}
+
+/// Writes the columns of the rows that have one tag.
+type Arm<'a, S> = dyn Fn(&mut S, u8, &mut [u32]) -> Option<()> + 'a;

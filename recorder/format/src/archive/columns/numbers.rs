@@ -1,0 +1,262 @@
+//! One column of numbers: what a prediction misses, in as few byte planes as hold it.
+//!
+//! ```text
+//! value = (the value before, if DELTA) + center + step × miss      modulo 2⁶⁴
+//! ```
+
+use super::{
+    Input, Output,
+    fold::{self, Folder},
+};
+use crate::wire::{Malformed, Put, unzigzag, zigzag};
+
+/// The bits of a column's first byte that count its planes.
+const PLANES: u8 = 0x0f;
+/// A center follows, and the misses are zigzagged.
+const CENTERED: u8 = 0x10;
+/// The first value follows, and each is predicted from the one before.
+const DELTA: u8 = 0x20;
+/// A step follows. Otherwise it is 1.
+const STEPPED: u8 = 0x40;
+/// Alone: a column of codes follows, then one of fresh values.
+const FOLDED: u8 = 0x80;
+
+/// How many values the choice of a prediction looks at.
+const SAMPLE: usize = 31;
+
+#[derive(Clone, Copy)]
+struct Prediction {
+    delta: bool,
+    center: Option<u64>,
+    step: u64,
+    /// About how many bits a miss takes, in sixteenths.
+    cost: u32,
+    /// All bits of the sample's misses, before the step divides them.
+    spread: u64,
+}
+
+impl Prediction {
+    /// Predicts the median of `sample`, or else zero.
+    fn fitted(sample: &mut [u64], delta: bool, centered: bool) -> Self {
+        let middle = sample.len() / 2;
+        let center =
+            centered.then(|| *sample.select_nth_unstable_by_key(middle, |&value| value as i64).1);
+        let size = |&value: &u64| match center {
+            Some(center) => (value.wrapping_sub(center) as i64).unsigned_abs(),
+            None => value,
+        };
+        let step = sample.iter().map(size).try_fold(0, |a, b| Some(gcd(a, b)).filter(|&g| g != 1));
+        let step = step.filter(|&step| step > 1 && step < 1 << 63).unwrap_or(1);
+        let bits = |size: u64| match size {
+            0 => 0,
+            _ => size.ilog2() - step.ilog2() + 1 + u32::from(centered),
+        };
+        let cost = sample.iter().map(size).map(bits).sum::<u32>() * 16 / sample.len() as u32;
+        let spread = sample.iter().map(size).fold(0, |all, size| all | size) << u32::from(centered);
+        Self { delta, center, step, cost, spread }
+    }
+
+    /// The best of three for `values`, which are not empty.
+    fn choose(values: &[u64]) -> Self {
+        let count = (values.len() - 1).clamp(1, SAMPLE);
+        // Unevenly spaced, so that a period in the data does not hide from the sample.
+        let stride = ((values.len() - 1) / count).max(1);
+        let place =
+            |index: usize| index * stride + (fold::mix(index as u64) >> 40) as usize % stride;
+        let (mut plain, mut deltas) = ([0; SAMPLE], [0; SAMPLE]);
+        for index in 0..count {
+            let at = place(index);
+            plain[index] = values[at];
+            deltas[index] = values.get(at + 1).map_or(0, |next| next.wrapping_sub(values[at]));
+        }
+        let bare = Self::fitted(&mut plain[..count], false, false);
+        let centered = Self::fitted(&mut plain[..count], false, true);
+        let delta = Self::fitted(&mut deltas[..count], true, true);
+        // The entropy coder does not care where in a byte the values lie.
+        let is_bare_enough =
+            bare.spread < 256 && centered.cost > 0 || bare.cost <= centered.cost + 16;
+        let mut best = match () {
+            _ if delta.cost + 8 < bare.cost.min(centered.cost) => delta,
+            _ if is_bare_enough => bare,
+            _ => centered,
+        };
+        if best.spread < 64 {
+            best.step = 1;
+        }
+        best
+    }
+
+    /// Fills `misses`. Returns all their bits, unless a value is off the step.
+    fn apply(self, values: &[u64], misses: &mut Vec<u64>) -> Option<u64> {
+        let center = self.center.unwrap_or(0);
+        misses.clear();
+        if self.delta {
+            let pairs = values[1..].iter().zip(values);
+            misses.extend(pairs.map(|(new, old)| new.wrapping_sub(*old).wrapping_sub(center)));
+        } else {
+            misses.extend(values.iter().map(|value| value.wrapping_sub(center)));
+        }
+        if self.step > 1 && !divide(misses, self.step) {
+            return None;
+        }
+        if self.center.is_some() && all_bits(misses) != 0 {
+            misses.iter_mut().for_each(|miss| *miss = zigzag(*miss as i64));
+        }
+        Some(all_bits(misses))
+    }
+}
+
+fn all_bits(values: &[u64]) -> u64 {
+    values.iter().fold(0, |all, value| all | value)
+}
+
+fn gcd(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+/// Divides by multiplying with an inverse modulo 2⁶⁴. Multiplying by `step` undoes that for any
+/// value with enough low zeros, but one that is no multiple comes out huge. Returns whether none did.
+fn divide(values: &mut [u64], step: u64) -> bool {
+    let (zeros, before) = (step.trailing_zeros(), all_bits(values));
+    let odd = step >> zeros;
+    let refine = |guess: u64, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess)));
+    let inverse = (0..5).fold(odd, refine);
+    let mut sizes = 0;
+    for value in values {
+        *value = ((*value as i64 >> zeros) as u64).wrapping_mul(inverse);
+        sizes |= zigzag(*value as i64);
+    }
+    before.trailing_zeros() >= zeros && sizes.checked_mul(odd).is_some_and(|size| size < 1 << 62)
+}
+
+/// Writes columns of numbers, and keeps its buffers between them.
+#[derive(Default)]
+pub(super) struct Writer {
+    misses: Vec<u64>,
+    pub folder: Folder,
+}
+
+impl Writer {
+    /// Writes a column, whose length the reader knows. An empty one takes no bytes.
+    pub fn write(&mut self, values: &[u64], out: &mut Output) {
+        if values.is_empty() {
+            return;
+        }
+        let prediction = Prediction::choose(values);
+        // Prices, ids and addresses: wide, but often few.
+        if prediction.cost > 9 * 16 && values.len() > SAMPLE {
+            let folded = self.folder.fold(values.iter().copied(), fold::mix);
+            let code_cost = (folded.fresh.len().ilog2() + 2) * 16;
+            if folded.fresh.len() <= values.len() / 2 && code_cost < prediction.cost {
+                out.outline.put_u8(FOLDED);
+                for part in [&folded.codes, &folded.fresh] {
+                    self.write_predicted(part, Prediction::choose(part), out);
+                }
+                return;
+            }
+        }
+        self.write_predicted(values, prediction, out);
+    }
+
+    fn write_predicted(&mut self, values: &[u64], mut prediction: Prediction, out: &mut Output) {
+        let (misses, bits) = loop {
+            if prediction.center.is_none() && prediction.step == 1 {
+                break (values, all_bits(values));
+            }
+            match prediction.apply(values, &mut self.misses) {
+                Some(bits) => break (&self.misses[..], bits),
+                None => prediction.step = 1,
+            }
+        };
+        let planes = (u64::BITS - bits.leading_zeros()).div_ceil(8);
+        let options = [
+            (CENTERED, prediction.center.map(|center| zigzag(center as i64))),
+            (DELTA, prediction.delta.then_some(values[0])),
+            (STEPPED, (prediction.step > 1).then_some(prediction.step)),
+        ];
+        let flags = options.iter().filter_map(|(flag, number)| number.map(|_| flag)).sum::<u8>();
+        out.outline.put_u8(planes as u8 | flags);
+        options
+            .iter()
+            .filter_map(|option| option.1)
+            .for_each(|number| out.outline.put_packed(number));
+        for shift in (0..planes).map(|plane| plane * 8) {
+            out.start_stretch(misses.len());
+            out.data.extend(misses.iter().map(|miss| (miss >> shift) as u8));
+        }
+    }
+}
+
+/// Appends the `count` numbers of the next column to `values`.
+pub(super) fn read(
+    input: &mut Input<'_>,
+    count: usize,
+    values: &mut Vec<u64>,
+) -> Result<(), Malformed> {
+    if count == 0 || input.outline.0.first() != Some(&FOLDED) {
+        return read_predicted(input, count, values);
+    }
+    input.outline.u8()?;
+    let start = values.len();
+    read_predicted(input, count, values)?;
+    read_predicted(input, fold::fresh_count(&values[start..]), values)?;
+    let (codes, fresh) = values[start..].split_at_mut(count);
+    fold::unfold(codes, fresh)?;
+    values.truncate(start + count);
+    Ok(())
+}
+
+fn read_predicted(
+    input: &mut Input<'_>,
+    count: usize,
+    values: &mut Vec<u64>,
+) -> Result<(), Malformed> {
+    if count == 0 {
+        return Ok(());
+    }
+    let mode = input.outline.u8()?;
+    if mode & FOLDED != 0 || mode & PLANES > 8 {
+        return Err(Malformed("a column is coded in an unknown way"));
+    }
+    let mut option = |flag: u8| (mode & flag != 0).then(|| input.outline.packed()).transpose();
+    let (center, first, step) = (option(CENTERED)?, option(DELTA)?, option(STEPPED)?);
+    let base = center.map_or(0, |center| unzigzag(center) as u64);
+    values.extend(first);
+    let (start, count) = (values.len(), count - usize::from(first.is_some()));
+    if mode & PLANES == 0 {
+        let (mut value, rise) = first.map_or((base, 0), |first| (first, base));
+        values.extend((0..count).map(|_| {
+            value = value.wrapping_add(rise);
+            value
+        }));
+        return Ok(());
+    }
+    values.extend(input.data.take(count)?.iter().map(|&byte| u64::from(byte)));
+    let misses = &mut values[start..];
+    for shift in (1..mode & PLANES).map(|plane| plane * 8) {
+        // High planes are nearly all zeros.
+        for (misses, bytes) in misses.chunks_mut(64).zip(input.data.take(count)?.chunks(64)) {
+            if bytes.iter().fold(0, |all, byte| all | byte) != 0 {
+                misses.iter_mut().zip(bytes).for_each(|(miss, &b)| *miss |= u64::from(b) << shift);
+            }
+        }
+    }
+    if center.is_some() {
+        misses.iter_mut().for_each(|miss| *miss = unzigzag(*miss) as u64);
+    }
+    if let Some(step) = step {
+        misses.iter_mut().for_each(|miss| *miss = miss.wrapping_mul(step));
+    }
+    if let Some(mut value) = first {
+        for miss in misses {
+            value = value.wrapping_add(base.wrapping_add(*miss));
+            *miss = value;
+        }
+    } else if base != 0 {
+        misses.iter_mut().for_each(|miss| *miss = miss.wrapping_add(base));
+    }
+    Ok(())
+}

@@ -1,0 +1,237 @@
+//! What the frames hold, records and totals aside. A reader ignores bytes after the fields it knows.
+
+use crate::{
+    batch::{BatchHead, Thread},
+    record::Anchor,
+    run::{Ending, EndingKind, FilterChange, RunInfo, Status, read_anchor, write_anchor},
+    wire::{Malformed, Put, Reader},
+};
+use std::collections::BTreeMap;
+
+/// How far one ring has been archived.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// How many numbered records the ring had taken, from all its threads.
+    pub records: u64,
+    /// The serial number of the thread that wrote the last of them.
+    pub thread: u32,
+    /// The number of that thread's next record.
+    pub number: u64,
+}
+
+/// By ring number.
+pub type Positions = BTreeMap<u32, Position>;
+
+/// Introduces a run to a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Opening {
+    /// The run.
+    pub info: RunInfo,
+    /// Whether the file is a snapshot, which nothing is added to, from a ring file or otherwise.
+    pub is_snapshot: bool,
+    /// The anchors that no batch carries.
+    pub anchors: Vec<Anchor>,
+    /// What earlier segments hold.
+    pub earlier: Positions,
+}
+
+impl Opening {
+    /// Appends it.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.info.write(out);
+        out.put_u8(self.is_snapshot.into());
+        write_anchors(&self.anchors, out);
+        out.put_packed(self.earlier.len() as u64);
+        for (&ring, at) in &self.earlier {
+            put_all(&[ring.into(), at.records, at.thread.into(), at.number], out);
+        }
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (info, is_snapshot) = (RunInfo::read(reader)?, reader.u8()? != 0);
+        let anchors = reader.list(read_anchor)?;
+        let earlier = reader.list(|r| {
+            let ring = r.number()?;
+            Ok((ring, Position { records: r.packed()?, thread: r.number()?, number: r.packed()? }))
+        })?;
+        Ok(Self { info, is_snapshot, anchors, earlier: earlier.into_iter().collect() })
+    }
+}
+
+/// Where in a ring a batch ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// The ring's number.
+    pub ring: u32,
+    /// How many numbered records the ring had taken by then. Zero if that is not known.
+    pub records: u64,
+}
+
+impl Origin {
+    /// Moves its ring's position up to the end of the batch with this `head`.
+    pub fn advance(self, head: &BatchHead, positions: &mut Positions) {
+        let end =
+            Position { records: self.records, thread: head.thread.serial, number: head.end() };
+        let position = positions.entry(self.ring).or_default();
+        *position = end.max(*position);
+    }
+}
+
+/// What a walk over a batch's records tells.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    /// The length of the records in bytes.
+    pub len: usize,
+    /// The counter at its last record.
+    pub end_ticks: u64,
+    /// How many of its numbers belong to records that were left out on purpose.
+    pub skipped: u64,
+    /// The anchors among its records.
+    pub anchors: Vec<Anchor>,
+}
+
+/// The index entry of a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    /// Who, which and from when.
+    pub head: BatchHead,
+    /// From where.
+    pub origin: Origin,
+    /// How much, and until when.
+    pub extent: Extent,
+}
+
+impl Summary {
+    /// Appends it.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let Self { head, origin, extent } = self;
+        head.thread.write(out);
+        write_anchor(&head.anchor, out);
+        let start = head.start_ticks.wrapping_sub(head.anchor.ticks);
+        put_all(&[head.first, head.count, head.dropped, head.unlisted, start], out);
+        put_all(&[origin.ring.into(), origin.records], out);
+        let length = extent.end_ticks.wrapping_sub(head.start_ticks);
+        put_all(&[extent.len as u64, length, extent.skipped], out);
+        write_anchors(&extent.anchors, out);
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (thread, anchor) = (Thread::read(reader)?, read_anchor(reader)?);
+        let head = BatchHead {
+            thread,
+            anchor,
+            first: reader.packed()?,
+            count: reader.packed()?,
+            dropped: reader.packed()?,
+            unlisted: reader.packed()?,
+            start_ticks: anchor.ticks.wrapping_add(reader.packed()?),
+        };
+        let origin = Origin { ring: reader.number()?, records: reader.packed()? };
+        let extent = Extent {
+            len: reader.number()?,
+            end_ticks: head.start_ticks.wrapping_add(reader.packed()?),
+            skipped: reader.packed()?,
+            anchors: reader.list(read_anchor)?,
+        };
+        Ok(Self { head, origin, extent })
+    }
+}
+
+/// Whether more of a run follows its status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Closing {
+    /// More may follow here, and the ring file may have the rest.
+    #[default]
+    Open,
+    /// The file has all that it was meant to have.
+    Whole,
+    /// The run goes on in the next segment.
+    Continued,
+}
+
+impl Closing {
+    /// Reads its byte.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let all = [Self::Open, Self::Whole, Self::Continued];
+        Ok(all.get(usize::from(reader.u8()?)).copied().unwrap_or_default())
+    }
+}
+
+/// When totals were sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Moment {
+    /// The monotonic clock, in nanoseconds.
+    pub mono: u64,
+    /// The wall clock, in nanoseconds since 1970.
+    pub wall: u64,
+}
+
+impl Moment {
+    /// Appends it.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        put_all(&[self.mono, self.wall], out);
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(Self { mono: reader.packed()?, wall: reader.packed()? })
+    }
+}
+
+/// Appends a run's status.
+pub fn write_status(status: &Status, out: &mut Vec<u8>) {
+    out.put_u8(status.alive.into());
+    put_all(&[status.written, status.dropped, status.dropped_updates, status.limits], out);
+    out.put_packed(status.filters.len() as u64);
+    for change in &status.filters {
+        put_all(&[change.number, change.wall], out);
+        out.put_str(&change.filter);
+    }
+    out.put_u8(status.ending.as_ref().map_or(0, |ending| ending.kind as u8));
+    if let Some(ending) = &status.ending {
+        out.put(&ending.code.to_le_bytes());
+        put_all(&[ending.tid.into(), ending.address, ending.instruction], out);
+        write_anchor(&ending.at, out);
+        out.put_str(&ending.text);
+    }
+}
+
+/// Reads what [`write_status`] wrote.
+pub fn read_status(reader: &mut Reader<'_>) -> Result<Status, Malformed> {
+    Ok(Status {
+        alive: reader.u8()? != 0,
+        written: reader.packed()?,
+        dropped: reader.packed()?,
+        dropped_updates: reader.packed()?,
+        limits: reader.packed()?,
+        filters: reader.list(|r| {
+            Ok(FilterChange { number: r.packed()?, wall: r.packed()?, filter: r.string()? })
+        })?,
+        ending: read_ending(reader)?,
+    })
+}
+
+fn read_ending(reader: &mut Reader<'_>) -> Result<Option<Ending>, Malformed> {
+    let Some(kind) = EndingKind::from_code(reader.u8()?.into()) else { return Ok(None) };
+    Ok(Some(Ending {
+        kind,
+        code: reader.u32()? as i32,
+        tid: reader.number()?,
+        address: reader.packed()?,
+        instruction: reader.packed()?,
+        at: read_anchor(reader)?,
+        text: reader.string()?,
+    }))
+}
+
+fn write_anchors(anchors: &[Anchor], out: &mut Vec<u8>) {
+    out.put_packed(anchors.len() as u64);
+    anchors.iter().for_each(|anchor| write_anchor(anchor, out));
+}
+
+pub(super) fn put_all(numbers: &[u64], out: &mut Vec<u8>) {
+    numbers.iter().for_each(|&number| out.put_packed(number));
+}

@@ -1,0 +1,120 @@
+//! A sample of a run's totals: all of them, from the start of the run to one moment.
+
+use super::parts::put_all;
+use crate::{
+    batch::Thread,
+    totals::{DebugCounter, Gauge, Histogram, Lane, Number, Totals, WorstSpan, bucket},
+    wire::{Malformed, Put, Reader, unzigzag, zigzag},
+};
+use std::collections::BTreeMap;
+
+/// Appends `totals`.
+pub fn write(totals: &Totals, out: &mut Vec<u8>) {
+    write_map(&totals.lanes, out, |lane, out| {
+        lane.thread.write(out);
+        out.put_packed(lane.threads);
+        write_map(&lane.counters, out, |&total, out| out.put_packed(total));
+        write_map(&lane.histograms, out, write_histogram);
+    });
+    write_map(&totals.gauges, out, |gauge, out| {
+        for number in [gauge.last, gauge.min, gauge.max] {
+            let (is_float, bits) = match number {
+                Number::Integer(value) => (false, zigzag(value)),
+                Number::Float(value) => (true, value.to_bits()),
+            };
+            out.put_u8(is_float.into());
+            out.put_packed(bits);
+        }
+    });
+    write_map(&totals.debug_counters, out, |counter, out| {
+        put_all(&[counter.count, counter.skip, counter.limit].map(zigzag), out);
+    });
+}
+
+/// Reads what [`write`] wrote.
+pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
+    let signed = |reader: &mut Reader<'_>| reader.packed().map(unzigzag);
+    let number = |reader: &mut Reader<'_>| match reader.u8()? {
+        0 => signed(reader).map(Number::Integer),
+        _ => reader.packed().map(|bits| Number::Float(f64::from_bits(bits))),
+    };
+    Ok(Totals {
+        lanes: read_map(reader, |r| {
+            Ok(Lane {
+                thread: Thread::read(r)?,
+                threads: r.packed()?,
+                counters: read_map(r, Reader::packed)?,
+                histograms: read_map(r, read_histogram)?,
+            })
+        })?,
+        gauges: read_map(reader, |r| {
+            Ok(Gauge { last: number(r)?, min: number(r)?, max: number(r)? })
+        })?,
+        debug_counters: read_map(reader, |r| {
+            Ok(DebugCounter { count: signed(r)?, skip: signed(r)?, limit: signed(r)? })
+        })?,
+    })
+}
+
+fn write_histogram(histogram: &Histogram, out: &mut Vec<u8>) {
+    let Histogram { min, max, sum, unbucketed, buckets, worst } = histogram;
+    put_all(&[*min, *max, *sum as u64, (sum >> 64) as u64, *unbucketed], out);
+    write_map(buckets, out, |&count, out| out.put_packed(count));
+    out.put_packed(worst.len() as u64);
+    for span in worst {
+        put_all(&[span.duration, span.end_mono], out);
+        span.thread.write(out);
+        put_all(&[span.site.into(), span.begin.0.into(), span.begin.1], out);
+        out.put_bytes(&span.payload);
+    }
+}
+
+fn read_histogram(reader: &mut Reader<'_>) -> Result<Histogram, Malformed> {
+    let histogram = Histogram {
+        min: reader.packed()?,
+        max: reader.packed()?,
+        sum: u128::from(reader.packed()?) | u128::from(reader.packed()?) << 64,
+        unbucketed: reader.packed()?,
+        buckets: read_map(reader, Reader::packed)?,
+        worst: reader.list(|r| {
+            Ok(WorstSpan {
+                duration: r.packed()?,
+                end_mono: r.packed()?,
+                thread: Thread::read(r)?,
+                site: r.number()?,
+                begin: (r.number()?, r.packed()?),
+                payload: r.bytes()?.to_vec(),
+            })
+        })?,
+    };
+    let is_known = |&index: &u16| usize::from(index) < bucket::PAGES * bucket::PER_PAGE;
+    let is_sound = histogram.buckets.keys().all(is_known);
+    is_sound.then_some(histogram).ok_or(Malformed("a histogram has no such bucket"))
+}
+
+/// Each key is written as its distance from the one before, which compresses well.
+fn write_map<K: Copy + Into<u64>, V>(
+    map: &BTreeMap<K, V>,
+    out: &mut Vec<u8>,
+    write_value: impl Fn(&V, &mut Vec<u8>),
+) {
+    out.put_packed(map.len() as u64);
+    let mut last = 0;
+    for (&key, value) in map {
+        out.put_packed(key.into() - std::mem::replace(&mut last, key.into()));
+        write_value(value, out);
+    }
+}
+
+fn read_map<'a, K: Ord + TryFrom<u64>, V>(
+    reader: &mut Reader<'a>,
+    read_value: impl Fn(&mut Reader<'a>) -> Result<V, Malformed>,
+) -> Result<BTreeMap<K, V>, Malformed> {
+    let mut last = 0u64;
+    let entries = reader.list(|reader| {
+        last = last.saturating_add(reader.packed()?);
+        let key = K::try_from(last).map_err(|_| Malformed("an id is out of range"))?;
+        Ok((key, read_value(reader)?))
+    })?;
+    Ok(entries.into_iter().collect())
+}

@@ -1,0 +1,207 @@
+//! Frames in bytes: checksums and compression, both ways.
+
+use ringtape_format::{
+    archive::{
+        columns::{self, MAX_BATCH},
+        frame::{Head, MAX_EXPANSION, SYNC, packing},
+        parts::Summary,
+    },
+    batch::Batch,
+    wire::Malformed,
+};
+use std::{fs::File, io};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// What goes into one frame.
+#[derive(Default)]
+pub(super) struct Contents<'a> {
+    pub kind: u8,
+    pub run: u64,
+    pub summary: &'a [u8],
+    pub body: &'a [u8],
+    /// Where the compressor should start afresh.
+    #[cfg_attr(not(feature = "zstd"), expect(dead_code))]
+    pub cuts: &'a [usize],
+    /// The most bytes that the body turns into.
+    pub expands_to: usize,
+}
+
+/// Makes frames.
+#[derive(Default)]
+pub(super) struct Packer {
+    #[cfg(feature = "zstd")]
+    context: Option<zstd::zstd_safe::CCtx<'static>>,
+    packed: Vec<u8>,
+}
+
+impl Packer {
+    /// Appends one frame to `out`.
+    pub fn pack(&mut self, contents: &Contents<'_>, out: &mut Vec<u8>) {
+        let &Contents { kind, run, summary, body, .. } = contents;
+        self.packed.clear();
+        let is_smaller = self.compress(contents).is_some() && self.packed.len() < body.len();
+        let (packing, stored) =
+            if is_smaller { (packing::ZSTD, &self.packed[..]) } else { (packing::PLAIN, body) };
+        let least = contents.expands_to.max(body.len()).div_ceil(MAX_EXPANSION);
+        let summary_len = summary.len().max(least.saturating_sub(Head::LEN + stored.len()));
+        let (start, summary_start) = (out.len(), out.len() + Head::LEN);
+        out.resize(summary_start, 0);
+        out.extend_from_slice(summary);
+        out.resize(summary_start + summary_len, 0);
+        let mut head = Head {
+            sync: SYNC,
+            kind,
+            packing,
+            run,
+            summary_len: summary_len as u32,
+            stored_len: stored.len() as u32,
+            body_len: body.len() as u32,
+            summary_checksum: crc32fast::hash(&out[summary_start..]),
+            body_checksum: crc32fast::hash(stored),
+            checksum: 0,
+        };
+        head.checksum = crc32fast::hash(head.checked_bytes());
+        out[start..summary_start].copy_from_slice(head.as_bytes());
+        out.extend_from_slice(stored);
+    }
+
+    #[cfg(not(feature = "zstd"))]
+    fn compress(&mut self, _: &Contents<'_>) -> Option<()> {
+        None
+    }
+
+    /// Fills `packed`, unless the result would be longer than the body.
+    #[cfg(feature = "zstd")]
+    fn compress(&mut self, &Contents { body, cuts, .. }: &Contents<'_>) -> Option<()> {
+        use zstd::zstd_safe::{
+            CCtx, CParameter, InBuffer, OutBuffer, ResetDirective, zstd_sys::ZSTD_EndDirective::*,
+        };
+        if body.len() < 64 {
+            return None;
+        }
+        if self.context.is_none() {
+            let mut context = CCtx::try_create()?;
+            context.set_parameter(CParameter::CompressionLevel(1)).ok()?;
+            // In columns a short match is chance, and costs more than the bytes that it replaces.
+            context.set_parameter(CParameter::MinMatch(7)).ok()?;
+            self.context = Some(context);
+        }
+        let context = self.context.as_mut()?;
+        context.reset(ResetDirective::SessionOnly).ok()?;
+        context.set_pledged_src_size(Some(body.len() as u64)).ok()?;
+        self.packed.reserve(body.len());
+        let (mut out, mut start) = (OutBuffer::around(&mut self.packed), 0);
+        for end in cuts.iter().copied().filter(|&cut| cut < body.len()).chain([body.len()]) {
+            let directive = if end < body.len() { ZSTD_e_flush } else { ZSTD_e_end };
+            let mut piece = InBuffer::around(&body[start..end]);
+            let left = context.compress_stream2(&mut out, &mut piece, directive).ok()?;
+            if left > 0 || piece.pos() < end - start {
+                return None;
+            }
+            start = end;
+        }
+        Some(())
+    }
+}
+
+/// The head at the start of `bytes`, if one is there and sound.
+pub(super) fn read_head(bytes: &[u8]) -> Option<Head> {
+    let (head, _) = Head::read_from_prefix(bytes).ok()?;
+    let is_head = head.sync == SYNC && crc32fast::hash(head.checked_bytes()) == { head.checksum };
+    (is_head && head.is_in_bounds()).then_some(head)
+}
+
+/// Reads until `buffer` is full or the file ends, and returns how much. Threads may share `file`.
+pub(super) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut len = 0;
+    while len < buffer.len() {
+        let (rest, at) = (&mut buffer[len..], offset + len as u64);
+        #[cfg(unix)]
+        let result = std::os::unix::fs::FileExt::read_at(file, rest, at);
+        #[cfg(windows)]
+        let result = std::os::windows::fs::FileExt::seek_read(file, rest, at);
+        #[cfg(not(any(unix, windows)))]
+        let result: io::Result<usize> = Err(io::ErrorKind::Unsupported.into());
+        match result {
+            Ok(0) => break,
+            Ok(read) => len += read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(len)
+}
+
+/// A frame whose head and summary are sound.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// Where it starts in its file.
+    pub offset: u64,
+    /// Its head.
+    pub head: Head,
+}
+
+/// Reads frames' bodies, and keeps its buffers between them.
+///
+/// A damaged body is an error of kind [`InvalidData`](io::ErrorKind::InvalidData).
+#[derive(Default)]
+pub struct Unpacker {
+    #[cfg(feature = "zstd")]
+    context: Option<zstd::zstd_safe::DCtx<'static>>,
+    stored: Vec<u8>,
+    body: Vec<u8>,
+    decoder: columns::Decoder,
+}
+
+fn invalid(problem: Malformed) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem)
+}
+
+impl Unpacker {
+    /// What `parse` makes of a frame's body.
+    pub fn parse<T>(
+        &mut self,
+        file: &File,
+        frame: &Frame,
+        parse: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> io::Result<T> {
+        self.load(file, frame)?;
+        parse(&self.body).map_err(invalid)
+    }
+
+    /// The batch in a frame of events.
+    pub fn batch(&mut self, file: &File, frame: &Frame, summary: &Summary) -> io::Result<Batch> {
+        let (head, len) = (summary.head, summary.extent.len);
+        if !frame.head.may_expand_to(len) || frame.head.body_len as usize > MAX_BATCH + 1 {
+            return Err(invalid(Malformed("a block claims more than it can hold")));
+        }
+        self.load(file, frame)?;
+        Ok(Batch { head, bytes: self.decoder.decode(&head, len, &self.body).map_err(invalid)? })
+    }
+
+    fn load(&mut self, file: &File, &Frame { offset, head }: &Frame) -> io::Result<()> {
+        self.stored.resize(head.stored_len as usize, 0);
+        let start = offset + head.frame_len() - self.stored.len() as u64;
+        if read_at(file, start, &mut self.stored)? < self.stored.len() {
+            return Err(io::Error::other("it shrank while it was being read"));
+        } else if crc32fast::hash(&self.stored) != { head.body_checksum } {
+            return Err(invalid(Malformed("its checksum is wrong")));
+        }
+        self.body.clear();
+        match head.packing {
+            packing::PLAIN => std::mem::swap(&mut self.body, &mut self.stored),
+            #[cfg(feature = "zstd")]
+            packing::ZSTD => {
+                self.body.reserve_exact(head.body_len as usize);
+                let context = self.context.get_or_insert_with(zstd::zstd_safe::DCtx::create);
+                let result = context.decompress(&mut self.body, &self.stored);
+                result.map_err(|_| invalid(Malformed("it does not decompress")))?;
+            }
+            _ => return Err(invalid(Malformed("it is compressed in an unknown way"))),
+        }
+        match self.body.len() == head.body_len as usize {
+            true => Ok(()),
+            false => Err(invalid(Malformed("it does not have the length that it states"))),
+        }
+    }
+}

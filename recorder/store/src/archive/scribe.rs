@@ -1,0 +1,107 @@
+//! The frames of one run.
+
+use super::frames::{Contents, Packer};
+use ringtape_format::{
+    archive::{
+        columns::Encoder,
+        frame::{MAX_BODY, kind},
+        parts::{self, Closing, Moment, Opening, Origin, Summary},
+    },
+    batch::Batch,
+    catalog::{self, Catalog},
+    run::Status,
+};
+
+/// The most anchors in one summary. The records still have them all.
+const MAX_ANCHORS: usize = 256;
+/// About the most catalog entries in one frame, in bytes.
+const CATALOG_PIECE: usize = 256 << 10;
+
+/// A batch on its way into a frame.
+#[derive(Debug)]
+pub struct Block {
+    /// The records.
+    pub batch: Batch,
+    /// Where they came from.
+    pub origin: Origin,
+}
+
+/// Turns the parts of a run into frames. `run` is always the run's tag.
+#[derive(Default)]
+pub struct Scribe {
+    packer: Packer,
+    encoder: Encoder,
+    scratch: Vec<u8>,
+}
+
+impl Scribe {
+    /// Appends a frame that has nothing but its kind.
+    pub(super) fn mark(&mut self, kind: u8, out: &mut Vec<u8>) {
+        self.packer.pack(&Contents { kind, ..Contents::default() }, out);
+    }
+
+    /// Appends the frame that introduces a run.
+    pub fn opening(&mut self, run: u64, opening: &Opening, out: &mut Vec<u8>) {
+        self.scratch.clear();
+        opening.write(&mut self.scratch);
+        let contents =
+            Contents { kind: kind::RUN, run, body: &self.scratch, ..Contents::default() };
+        self.packer.pack(&contents, out);
+    }
+
+    /// Appends frames of catalog entries.
+    pub fn catalog(&mut self, run: u64, mut entries: &[u8], out: &mut Vec<u8>) {
+        loop {
+            let mut len = 0;
+            for entry in catalog::entries(entries) {
+                len += entry.len();
+                if len >= CATALOG_PIECE {
+                    break;
+                }
+            }
+            let Some(body) = entries.split_off(..len).filter(|_| len > 0) else { return };
+            self.packer
+                .pack(&Contents { kind: kind::CATALOG, run, body, ..Contents::default() }, out);
+        }
+    }
+
+    /// Appends a frame of events, and leaves `block` without records. `tick` is about how many
+    /// nanoseconds one tick of the run's counter takes.
+    pub fn events(
+        &mut self,
+        run: u64,
+        block: &mut Block,
+        (catalog, tick): (&Catalog, f64),
+        out: &mut Vec<u8>,
+    ) {
+        let encoded = self.encoder.encode(&mut block.batch, catalog, tick);
+        let (body, cuts, mut extent) = (encoded.body, encoded.cuts, encoded.extent);
+        let stride = extent.anchors.len().div_ceil(MAX_ANCHORS).max(1);
+        extent.anchors = extent.anchors.into_iter().rev().step_by(stride).rev().collect();
+        let expands_to = extent.len;
+        self.scratch.clear();
+        Summary { head: block.batch.head, origin: block.origin, extent }.write(&mut self.scratch);
+        let summary = &self.scratch;
+        self.packer
+            .pack(&Contents { kind: kind::EVENTS, run, summary, body, cuts, expands_to }, out);
+    }
+
+    /// Appends a run's status.
+    pub fn status(&mut self, run: u64, status: &Status, closing: Closing, out: &mut Vec<u8>) {
+        self.scratch.clear();
+        parts::write_status(status, &mut self.scratch);
+        let (summary, body) = (&[closing as u8][..], &self.scratch[..]);
+        self.packer
+            .pack(&Contents { kind: kind::STATUS, run, summary, body, ..Contents::default() }, out);
+    }
+
+    /// Appends a [sample](ringtape_format::archive::sample) of totals, unless no frame can hold it.
+    pub fn totals(&mut self, run: u64, moment: Moment, body: &[u8], out: &mut Vec<u8>) {
+        self.scratch.clear();
+        moment.write(&mut self.scratch);
+        let (kind, summary) = (kind::TOTALS, &self.scratch[..]);
+        if body.len() <= MAX_BODY {
+            self.packer.pack(&Contents { kind, run, summary, body, ..Contents::default() }, out);
+        }
+    }
+}

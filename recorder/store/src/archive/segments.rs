@@ -1,0 +1,63 @@
+//! The names of an archive's finished segments: `run.rtar` is written to, and rotation gives what
+//! it held the name `run.part000001.rtar`, and so on.
+
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+const MARK: &str = ".part";
+
+/// `path` with `insert` before its extension.
+pub(super) fn with_infix(path: &Path, insert: &str) -> PathBuf {
+    let mut name = OsString::from(path.file_stem().unwrap_or_default());
+    name.push(insert);
+    if let Some(extension) = path.extension() {
+        name.push(".");
+        name.push(extension);
+    }
+    path.with_file_name(name)
+}
+
+/// The path of one of the segments of the archive at `path`.
+pub(super) fn numbered(path: &Path, number: u64) -> PathBuf {
+    with_infix(path, &format!("{MARK}{number:06}"))
+}
+
+/// The files that are called as `pattern` with a number in place of `hole`, by that number.
+pub(crate) fn matching(pattern: &Path, hole: &str) -> Vec<(u64, PathBuf)> {
+    let name = pattern.file_name().unwrap_or_default().as_encoded_bytes();
+    let Some(at) = name.windows(hole.len()).rposition(|part| part == hole.as_bytes()) else {
+        return Vec::new();
+    };
+    let number_in = |other: &[u8]| {
+        let digits = other.strip_prefix(&name[..at])?.strip_suffix(&name[at + hole.len()..])?;
+        str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
+    };
+    let folder = pattern.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+    let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut found: Vec<(u64, PathBuf)> = names
+        .filter_map(|name| {
+            Some((number_in(name.as_encoded_bytes())?, pattern.with_file_name(name)))
+        })
+        .collect();
+    found.sort();
+    found
+}
+
+/// The finished segments of the archive at `path` and their numbers, oldest first.
+pub fn list(path: &Path) -> Vec<(u64, PathBuf)> {
+    matching(&with_infix(path, &format!("{MARK}#")), "#")
+}
+
+/// Deletes the oldest segments until the rest take at most `max_size` bytes.
+pub(super) fn trim(path: &Path, max_size: u64) {
+    let mut size = 0u64;
+    for (_, segment) in list(path).into_iter().rev().filter(|(_, path)| super::is_archive(path)) {
+        size = size.saturating_add(fs::symlink_metadata(&segment).map_or(0, |file| file.len()));
+        if size > max_size {
+            let _ = fs::remove_file(segment);
+        }
+    }
+}

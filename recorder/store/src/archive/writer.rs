@@ -1,0 +1,398 @@
+//! The archive that drains append to: who is in it, and when it moves on to a new segment.
+
+use super::{
+    Found, Scanner, Scribe, Unpacker,
+    appender::Appender,
+    frames::{read_at, read_head},
+    segments,
+};
+use crate::{Context, Error, Result, sys};
+use ringtape_format::{
+    archive::{
+        frame::{Head, SIGNATURE, kind},
+        parts::{Closing, Moment, Opening, Origin, Positions},
+    },
+    batch::BatchHead,
+    run::{RunInfo, Status},
+    wire::Reader,
+};
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+/// When an archive moves on to a new segment, and how much of it is kept.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rotation {
+    /// A segment ends once it has this many bytes. With `max_size` it is at most a quarter of that.
+    pub size: Option<u64>,
+    /// A segment ends once it is this old.
+    pub age: Option<Duration>,
+    /// The oldest segments go so that all take about this many bytes at most.
+    pub max_size: Option<u64>,
+}
+
+impl Rotation {
+    fn segment_size(&self) -> u64 {
+        self.size.into_iter().chain(self.max_size.map(|max| max / 4)).min().unwrap_or(u64::MAX)
+    }
+}
+
+/// What the file said of a run when it was opened.
+#[derive(Default)]
+pub(crate) struct Past {
+    pub info: Option<RunInfo>,
+    pub positions: Positions,
+    pub closing: Closing,
+}
+
+/// What a new segment must say again of a run that is being drained.
+struct Ledger {
+    /// Its `earlier` are the positions now.
+    opening: Opening,
+    entries: Vec<u8>,
+    status: Status,
+    /// The frame of the last sample of totals.
+    sample: Vec<u8>,
+}
+
+/// An archive that is being written. Methods that add frames only queue them, for `commit`.
+pub struct Archive {
+    path: PathBuf,
+    rotation: Rotation,
+    /// `None` after a failure to open it again.
+    file: Option<Appender>,
+    scribe: Scribe,
+    /// It may start in the middle of a frame, after the disk was full.
+    queue: Vec<u8>,
+    /// Frames that are written a second time, further on, as all of a run's events need them.
+    repeats: Vec<u8>,
+    runs: BTreeMap<u64, Ledger>,
+    past: BTreeMap<u64, Past>,
+    /// Whether the segment has anything that the next would not repeat.
+    has_news: bool,
+    name_checked: Instant,
+    /// The number of the first segment that may not be on its disk yet.
+    unsynced: Option<u64>,
+    is_name_synced: bool,
+}
+
+/// Whether an archive's last frame says that no run in it has anything left in a ring file.
+pub(crate) fn is_settled(file: &File) -> bool {
+    let mut last = [0; Head::LEN];
+    let at = file.metadata().ok().and_then(|file| file.len().checked_sub(Head::LEN as u64));
+    at.is_some_and(|at| read_at(file, at, &mut last).is_ok())
+        && read_head(&last).is_some_and(|head| head.kind == kind::END)
+}
+
+impl Archive {
+    /// Opens the archive at `path` to add to it, or creates it. `None` if a live writer holds it.
+    ///
+    /// It learns which runs in the file are unfinished; with `all_runs`, which are finished too.
+    pub(crate) fn open(path: &Path, rotation: Rotation, all_runs: bool) -> Result<Option<Self>> {
+        let path = std::path::absolute(path).context("find", path)?;
+        let Some(file) = Appender::open(&path)? else { return Ok(None) };
+        let mut archive = Self {
+            path,
+            rotation,
+            file: None,
+            scribe: Scribe::default(),
+            queue: Vec::new(),
+            repeats: Vec::new(),
+            runs: BTreeMap::new(),
+            past: BTreeMap::new(),
+            has_news: false,
+            name_checked: Instant::now(),
+            unsynced: None,
+            is_name_synced: false,
+        };
+        // A writer that died while it rotated has left the file a second name.
+        if let Some((_, twin)) =
+            segments::list(&archive.path).pop().filter(|last| file.is_at(&last.1))
+        {
+            fs::remove_file(&twin).context("remove", &twin)?;
+        }
+        archive.adopt(file, all_runs)?;
+        archive.write_queue()?;
+        Ok(Some(archive))
+    }
+
+    /// As [`open`](Self::open), but where a live writer holds `path`, under a name with `suffix`.
+    pub(crate) fn open_beside(path: &Path, suffix: &str, rotation: Rotation) -> Result<Self> {
+        match Self::open(path, rotation, false)? {
+            Some(archive) => Ok(archive),
+            None => {
+                Self::open(&segments::with_infix(path, &format!(".{suffix}")), rotation, false)?
+                    .ok_or_else(|| Self::taken(path))
+            }
+        }
+    }
+
+    pub(crate) fn taken(path: &Path) -> Error {
+        Error::new(path, "is being written by another process").advise("choose another path")
+    }
+
+    /// Makes `file` the one to write to, and queues what must come first in it.
+    fn adopt(&mut self, file: Appender, all_runs: bool) -> Result<()> {
+        self.queue.clear();
+        self.repeats.clear();
+        self.has_news = file.len() > SIGNATURE.len() as u64;
+        self.is_name_synced = false;
+        let mut scanner = Scanner::new(file.file(), &self.path)?;
+        if !self.has_news {
+            self.queue.extend(&SIGNATURE[file.len() as usize..]);
+        } else if all_runs || !is_settled(file.file()) {
+            self.read_past(file.file(), &mut scanner)?;
+            if scanner.torn().is_some() {
+                self.queue.resize(scanner.missing() as usize, 0);
+                self.scribe.mark(kind::SEAM, &mut self.queue);
+            }
+        }
+        self.file = Some(file);
+        self.introduce_all();
+        Ok(())
+    }
+
+    fn read_past(&mut self, file: &File, scanner: &mut Scanner) -> Result<()> {
+        let mut unpacker = Unpacker::default();
+        while let Some(found) = scanner.next(file)? {
+            match found {
+                Found::Opening(frame) => {
+                    let read =
+                        unpacker.parse(file, &frame, |body| Opening::read(&mut Reader(body)));
+                    let Ok(opening) = read else { continue };
+                    let past = self.past.entry(frame.head.run).or_default();
+                    if past.info.is_none() {
+                        past.positions = opening
+                            .earlier
+                            .into_iter()
+                            .chain(std::mem::take(&mut past.positions))
+                            .collect();
+                        past.closing =
+                            if opening.is_snapshot { Closing::Whole } else { past.closing };
+                        past.info = Some(opening.info);
+                    }
+                }
+                Found::Events(frame, summary) => {
+                    let past = self.past.entry(frame.head.run).or_default();
+                    summary.origin.advance(&summary.head, &mut past.positions);
+                }
+                Found::Status(frame, closing) => {
+                    self.past.entry(frame.head.run).or_default().closing = closing;
+                }
+                Found::Catalog(_) | Found::Totals(..) | Found::Damage(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn introduce_all(&mut self) {
+        for (&run, ledger) in &self.runs {
+            let start = self.queue.len();
+            self.scribe.opening(run, &ledger.opening, &mut self.queue);
+            self.scribe.catalog(run, &ledger.entries, &mut self.queue);
+            self.repeats.extend(&self.queue[start..]);
+            self.scribe.status(run, &ledger.status, Closing::Open, &mut self.queue);
+            self.queue.extend(&ledger.sample);
+        }
+    }
+
+    /// Its absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What the file said of its runs when it was opened, less those that have joined since.
+    pub(crate) fn past(&self) -> &BTreeMap<u64, Past> {
+        &self.past
+    }
+
+    /// Starts or resumes a run. Returns how far its rings are archived already.
+    pub(crate) fn join(&mut self, run: u64, mut opening: Opening) -> Positions {
+        opening.earlier = self.past.remove(&run).unwrap_or_default().positions;
+        self.queue_twice(|scribe, out| scribe.opening(run, &opening, out));
+        let positions = opening.earlier.clone();
+        let (entries, status, sample) = Default::default();
+        self.runs.insert(run, Ledger { opening, entries, status, sample });
+        positions
+    }
+
+    fn queue_twice(&mut self, frames: impl FnOnce(&mut Scribe, &mut Vec<u8>)) {
+        let start = self.queue.len();
+        frames(&mut self.scribe, &mut self.queue);
+        self.repeats.extend(&self.queue[start..]);
+    }
+
+    /// Adds those of a run's catalog `entries` that are new.
+    pub(crate) fn add_catalog(&mut self, run: u64, entries: &[u8]) {
+        let Some(ledger) = self.runs.get_mut(&run) else { return };
+        let new = &entries[ledger.entries.len()..];
+        ledger.entries.extend(new);
+        self.queue_twice(|scribe, out| scribe.catalog(run, new, out));
+    }
+
+    /// Adds the frame of a batch.
+    pub(crate) fn add_events(&mut self, run: u64, frame: &[u8], head: &BatchHead, origin: Origin) {
+        let Some(ledger) = self.runs.get_mut(&run) else { return };
+        origin.advance(head, &mut ledger.opening.earlier);
+        self.queue.extend(frame);
+        self.has_news = true;
+    }
+
+    /// Adds a sample of totals.
+    pub(crate) fn add_sample(&mut self, run: u64, moment: Moment, sample: &[u8]) {
+        let Some(ledger) = self.runs.get_mut(&run) else { return };
+        ledger.sample.clear();
+        self.scribe.totals(run, moment, sample, &mut ledger.sample);
+        self.queue.extend(&ledger.sample);
+        self.has_news = true;
+    }
+
+    /// Notes a run's status, and adds it if it says more than the batches do.
+    pub(crate) fn set_status(&mut self, run: u64, status: Status) {
+        let Some(ledger) = self.runs.get_mut(&run) else { return };
+        ledger.status.written = status.written;
+        self.queue.append(&mut self.repeats);
+        if status != ledger.status {
+            self.scribe.status(run, &status, Closing::Open, &mut self.queue);
+            ledger.status = status;
+        }
+    }
+
+    /// Ends a run's part: `Whole` if nothing is left in its ring file.
+    pub(crate) fn leave(&mut self, run: u64, closing: Closing) {
+        let Some(Ledger { opening, status, .. }) = self.runs.remove(&run) else { return };
+        self.queue.append(&mut self.repeats);
+        self.scribe.status(run, &status, closing, &mut self.queue);
+        self.has_news = true;
+        self.past
+            .insert(run, Past { info: Some(opening.info), positions: opening.earlier, closing });
+    }
+
+    /// Drops what it knows of a run that will not join again.
+    pub(crate) fn forget(&mut self, run: u64) {
+        self.past.remove(&run);
+    }
+
+    /// Writes what is queued, and rotates if that is due. After a failure a later call goes on.
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        self.write_queue()?;
+        let is_due = self.file.as_ref().is_some_and(|file| {
+            file.len() >= self.rotation.segment_size()
+                || self.rotation.age.is_some_and(|age| file.born.elapsed() >= age)
+        });
+        if is_due && self.has_news && !self.runs.is_empty() { self.rotate() } else { Ok(()) }
+    }
+
+    fn write_queue(&mut self) -> Result<()> {
+        if self.queue.is_empty() && self.file.is_some() {
+            return Ok(());
+        }
+        // Log rotation may have moved the file away, or cut it short.
+        let check_name = self.name_checked.elapsed() > Duration::from_millis(250);
+        let is_fine = |file: &Appender| file.is_intact() && (!check_name || file.is_at(&self.path));
+        if !self.file.as_ref().is_some_and(is_fine) {
+            self.reopen()?;
+        }
+        if check_name {
+            self.name_checked = Instant::now();
+        }
+        let written = self.file.as_mut().map_or(Ok(()), |file| file.append(&mut self.queue));
+        written.context("write to", &self.path)
+    }
+
+    fn reopen(&mut self) -> Result<()> {
+        self.file = None;
+        let file = Appender::open(&self.path)?.ok_or_else(|| Self::taken(&self.path))?;
+        let (mut queued, past) = (std::mem::take(&mut self.queue), std::mem::take(&mut self.past));
+        let result = self.adopt(file, false);
+        self.past = past;
+        if read_head(&queued).is_some() {
+            self.queue.append(&mut queued);
+        }
+        result
+    }
+
+    /// At every moment the archive's path names a file from which a reader finds the ring files.
+    fn rotate(&mut self) -> Result<()> {
+        self.queue.append(&mut self.repeats);
+        self.write_queue()?;
+        let Some(mut old) = self.file.take_if(|file| file.is_at(&self.path)) else {
+            return self.reopen();
+        };
+        let number =
+            segments::list(&self.path).last().map_or(1, |(last, _)| last.saturating_add(1));
+        match self.replace_with_next(&segments::numbered(&self.path, number)) {
+            Ok(new) => (self.file, self.has_news, self.is_name_synced) = (Some(new), false, false),
+            Err(error) => {
+                self.queue.clear();
+                self.file = Some(old);
+                return Err(error);
+            }
+        }
+        self.unsynced.get_or_insert(number);
+        let mut last_words = Vec::new();
+        for (&run, ledger) in &self.runs {
+            self.scribe.status(run, &ledger.status, Closing::Continued, &mut last_words);
+        }
+        // Without them the segment is still sound: a reader only looks for a ring file in vain.
+        let _ = old.append(&mut last_words);
+        if let Some(max_size) = self.rotation.max_size {
+            segments::trim(&self.path, max_size - self.rotation.segment_size());
+        }
+        Ok(())
+    }
+
+    fn replace_with_next(&mut self, segment: &Path) -> Result<Appender> {
+        let mut name = std::ffi::OsString::from(".");
+        name.push(self.path.file_name().unwrap_or_default());
+        name.push(".next");
+        let next = self.path.with_file_name(name);
+        let _ = fs::remove_file(&next);
+        let mut file = Appender::open(&next)?.ok_or_else(|| Self::taken(&next))?;
+        self.queue.extend(SIGNATURE);
+        self.introduce_all();
+        let result = file
+            .append(&mut self.queue)
+            .and_then(|()| {
+                fs::hard_link(&self.path, segment).or_else(|_| fs::rename(&self.path, segment))
+            })
+            .and_then(|()| fs::rename(&next, &self.path));
+        if result.is_err() {
+            self.repeats.clear();
+            let _ = fs::remove_file(&next);
+        }
+        result.context("rotate", &self.path).map(|()| file)
+    }
+
+    /// Commits, and waits until all of the archive is on its disk.
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        self.commit()?;
+        let mut paths = Vec::new();
+        if let Some(first) = self.unsynced {
+            let segments = segments::list(&self.path).into_iter();
+            paths.extend(segments.filter(|(number, _)| *number >= first).map(|(_, path)| path));
+        }
+        paths.extend(self.path.parent().filter(|_| !self.is_name_synced).map(Path::to_owned));
+        for path in paths {
+            // A folder that cannot be listed cannot be synced either, and a segment may be gone.
+            if let Ok(file) = sys::open_existing(&path, false) {
+                file.sync_all().context("sync", &path)?;
+            }
+        }
+        (self.unsynced, self.is_name_synced) = (None, true);
+        let synced = self.file.as_ref().map_or(Ok(()), |file| file.file().sync_data());
+        synced.context("sync", &self.path)
+    }
+
+    /// Says, if it is so, that the next writer need not look for unfinished runs.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        let is_over = |past: &Past| past.closing != Closing::Open || past.info.is_none();
+        if self.runs.is_empty() && self.past.values().all(is_over) {
+            self.scribe.mark(kind::END, &mut self.queue);
+        }
+        self.write_queue()
+    }
+}

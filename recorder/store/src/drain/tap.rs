@@ -1,0 +1,278 @@
+//! Taking each record out of the rings once, in blocks that are joined from consecutive chunks.
+
+use super::Feed;
+use crate::{archive::Block, ring_reader::Ring};
+use ringtape_format::{
+    archive::parts::{Origin, Positions},
+    batch::{self, Batch, BatchHead},
+    chunk::{Chunk, ChunkState},
+    record::{self, Anchor, Role, control},
+};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+};
+use zerocopy::IntoBytes;
+
+/// A block takes no more chunks once they add up to this. It then still fits the processor's cache.
+const BLOCK_LEN: usize = 256 << 10;
+
+/// How far a round goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The chunks that their threads have left; a block comes out when it is large enough.
+    Full,
+    /// Every record that is there.
+    All,
+}
+
+/// One ring's progress.
+#[derive(Default)]
+struct Lane {
+    /// The newest generation that was taken to its end, or is lost.
+    done: u64,
+    /// The newest generation that was seen.
+    newest: u64,
+    /// How many of the ring's records were taken or lost.
+    taken: u64,
+    /// Whether the next chunk may start before `taken`.
+    overlaps: bool,
+    /// The thread and the count of dropped records that the last block had.
+    last_drops: (u32, u64),
+    pending: Option<Pending>,
+}
+
+/// A block that more chunks may join.
+struct Pending {
+    block: Block,
+    first_generation: u64,
+    /// The anchor in force at its end, where that is known without a walk.
+    anchor: Option<Anchor>,
+}
+
+enum Task {
+    Take { ring: u32, bytes: Range<usize>, generation: u64, is_full: bool },
+    Release { ring: u32 },
+}
+
+/// A reader's place in every ring of one file.
+#[derive(Default)]
+pub struct Tap {
+    lanes: BTreeMap<u32, Lane>,
+    tasks: VecDeque<Task>,
+    ready: VecDeque<Block>,
+    chunk: Vec<u8>,
+    spare: Vec<u8>,
+}
+
+impl Tap {
+    /// Starts after the records that `positions` cover.
+    pub fn after(positions: &Positions) -> Self {
+        let lane = |taken| Lane { taken, overlaps: true, ..Lane::default() };
+        let lanes = positions.iter().map(|(&ring, at)| (ring, lane(at.records))).collect();
+        Self { lanes, ..Self::default() }
+    }
+
+    /// Plans a round over what the rings hold now, for [`next`](Self::next) to carry out. Returns
+    /// the largest share of a ring that was filled since the last round.
+    pub fn begin(&mut self, feed: &Feed, reach: Reach) -> f64 {
+        self.tasks.clear();
+        let mut load = 0f64;
+        for (&number, ring) in feed.reader.rings() {
+            let lane = self.lanes.entry(number).or_default();
+            let chunks = waiting(feed, ring, lane.done.saturating_add(1));
+            let newest = chunks.last().map_or(lane.newest, |&(generation, _)| generation);
+            let opened = newest.saturating_sub(std::mem::replace(&mut lane.newest, newest).max(1));
+            load = load.max(opened as f64 / f64::from(ring.chunk_count));
+            let tasks = chunks.into_iter().filter_map(|(generation, bytes)| {
+                let (ring, bytes, is_full) = (number, bytes.clone(), generation < newest);
+                (is_full || reach == Reach::All).then_some(Task::Take {
+                    ring,
+                    bytes,
+                    generation,
+                    is_full,
+                })
+            });
+            self.tasks.extend(tasks);
+            self.tasks.extend((reach == Reach::All).then_some(Task::Release { ring: number }));
+        }
+        load
+    }
+
+    /// Passes over the round that was planned.
+    pub(super) fn skip(&mut self) {
+        self.tasks.clear();
+        self.lanes.values_mut().for_each(|lane| lane.done = lane.newest.saturating_sub(1));
+    }
+
+    /// The next block of the round.
+    pub fn next(&mut self, feed: &Feed) -> Option<Block> {
+        while self.ready.is_empty() {
+            match self.tasks.pop_front()? {
+                Task::Take { ring, bytes, generation, is_full } => {
+                    self.take(feed, ring, &bytes, generation, is_full);
+                }
+                Task::Release { ring } => self.release(ring),
+            }
+        }
+        self.ready.pop_front()
+    }
+
+    /// A whole round, at the speed of copying.
+    pub fn collect(&mut self, feed: &Feed, reach: Reach) -> Vec<Block> {
+        self.begin(feed, reach);
+        let mut blocks: Vec<Block> = std::iter::from_fn(|| self.next(feed)).collect();
+        blocks.iter_mut().for_each(|block| block.batch.bytes.shrink_to_fit());
+        blocks
+    }
+
+    /// Gives back a block's memory, for the next.
+    pub(super) fn recycle(&mut self, block: Block) {
+        self.spare = block.batch.bytes;
+    }
+
+    /// How many numbered records all threads had written, as far as it has come.
+    pub fn written(&self) -> u64 {
+        self.lanes.values().fold(0, |sum, lane| sum.saturating_add(lane.taken))
+    }
+
+    /// Lets the program reuse the chunks of `rings` whose records have all been handed out.
+    pub(super) fn mark_drained(&self, feed: &Feed, rings: impl std::ops::RangeBounds<u32>) {
+        for (number, lane) in self.lanes.range(rings).filter(|_| self.ready.is_empty()) {
+            let held = lane.pending.as_ref().map(|pending| pending.first_generation - 1);
+            let drained = held.unwrap_or(lane.done);
+            let first = feed.reader.rings().get(number).and_then(|ring| ring.chunks.get(&0));
+            let first = first.and_then(|bytes| feed.reader.chunk(bytes));
+            if let Some(first) =
+                first.filter(|first| drained > 0 && first.drained() != drained as u32)
+            {
+                first.set_drained(drained);
+            }
+        }
+    }
+
+    fn release(&mut self, ring: u32) {
+        let pending = self.lanes.get_mut(&ring).and_then(|lane| lane.pending.take());
+        self.ready.extend(pending.map(|pending| pending.block));
+    }
+
+    fn take(
+        &mut self,
+        feed: &Feed,
+        ring: u32,
+        bytes: &Range<usize>,
+        generation: u64,
+        is_full: bool,
+    ) {
+        let Some(chunk) = feed.reader.chunk(bytes) else { return };
+        let lane = self.lanes.entry(ring).or_default();
+        let has_news = |state: &ChunkState| state.generation == generation && lane.lacks(state);
+        let state = chunk.state().filter(has_news).and_then(|_| chunk.read_into(&mut self.chunk));
+        if let Some(state) = state.filter(has_news) {
+            self.add(feed, ring, &state, is_full);
+        }
+        let lane = self.lanes.entry(ring).or_default();
+        lane.done = if is_full { generation } else { generation - 1 };
+        // A program that waits needs three quarters of its ring back before long.
+        let chunks = feed.reader.rings().get(&ring).map_or(0, |ring| ring.chunk_count);
+        let limit = (BLOCK_LEN / bytes.len()).min(chunks as usize / 4) as u64;
+        if lane
+            .pending
+            .as_ref()
+            .is_some_and(|block| generation - block.first_generation + 1 >= limit)
+        {
+            self.release(ring);
+        }
+    }
+
+    /// Adds what is new of the chunk that was copied.
+    fn add(&mut self, feed: &Feed, ring: u32, state: &ChunkState, is_full: bool) {
+        let lane = self.lanes.entry(ring).or_default();
+        let known = if lane.overlaps { lane.taken.saturating_sub(state.ring_first) } else { 0 };
+        let (mut head, mut cut) = (state.head, None);
+        if known > 0 {
+            let whole = Batch { head, bytes: std::mem::take(&mut self.chunk) };
+            let to_mono = |anchor: &Anchor, ticks| feed.moment_of(anchor, ticks).mono;
+            // A chunk that cannot be walked goes in whole, for the reader to report.
+            cut = whole.starting_at(head.first.saturating_add(known), to_mono).ok();
+            self.chunk = whole.bytes;
+        }
+        let records = cut.as_ref().map_or(&self.chunk, |cut| &cut.bytes);
+        head = cut.as_ref().map_or(head, |cut| cut.head);
+        lane.taken = state.ring_first.saturating_add(state.head.count);
+        (lane.overlaps, lane.last_drops) = (!is_full, (head.thread.serial, head.dropped));
+
+        let origin = Origin { ring, records: lane.taken };
+        let anchor = Some(head.anchor).filter(|_| !state.has_anchors);
+        if let Some(pending) = lane.pending.as_mut().filter(|pending| pending.goes_on_with(&head)) {
+            let Batch { head: joined, bytes } = &mut pending.block.batch;
+            if pending.anchor != Some(head.anchor) {
+                let parts = [head.anchor.as_bytes()];
+                record::push(bytes, control::ANCHOR, Role::Control, head.start_ticks, &parts);
+            }
+            bytes.extend_from_slice(batch::without_restated(records));
+            (joined.count, joined.dropped) =
+                (joined.count.saturating_add(head.count), head.dropped);
+            (pending.block.origin, pending.anchor) = (origin, anchor);
+        } else {
+            let mut bytes = std::mem::take(&mut self.spare);
+            bytes.extend_from_slice(records);
+            let block = Block { batch: Batch { head, bytes }, origin };
+            let pending = Pending { block, first_generation: state.generation, anchor };
+            self.ready.extend(lane.pending.replace(pending).map(|earlier| earlier.block));
+        }
+    }
+}
+
+impl Lane {
+    /// Whether a chunk has records, or a count of dropped ones, that were not taken yet.
+    fn lacks(&self, state: &ChunkState) -> bool {
+        let end = state.ring_first.saturating_add(state.head.count);
+        let (thread, dropped) = (state.head.thread.serial, state.head.dropped);
+        let has_new_drops = dropped > 0 && self.last_drops != (thread, dropped);
+        if self.overlaps && end <= self.taken {
+            return end == self.taken && has_new_drops;
+        }
+        state.head.count > 0 || has_new_drops
+    }
+}
+
+impl Pending {
+    fn goes_on_with(&self, next: &BatchHead) -> bool {
+        let Batch { head, bytes } = &self.block.batch;
+        (head.thread, head.end()) == (next.thread, next.first)
+            && head.start_ticks <= next.start_ticks
+            && bytes.len() < BLOCK_LEN
+    }
+}
+
+/// The generations from `wanted` on that `ring` holds, in order, and where.
+fn waiting<'a>(feed: &Feed, ring: &'a Ring, wanted: u64) -> Vec<(u64, &'a Range<usize>)> {
+    let generation = |bytes| feed.reader.chunk(bytes).map_or(0, Chunk::generation);
+    let scan = || {
+        let chunks = ring.chunks.values().map(|bytes| (generation(bytes), bytes));
+        let mut found: Vec<_> = chunks.filter(|&(generation, _)| generation >= wanted).collect();
+        found.sort_by_key(|&(generation, _)| generation);
+        found.dedup_by_key(|&mut (generation, _)| generation);
+        found
+    };
+    if !feed.reader.is_alive() {
+        return scan();
+    }
+    // In order, so that a chunk which opens meanwhile is not passed over. An idle ring costs two loads.
+    let follow = |first: u64| {
+        let chunks = (first..=u64::MAX).map_while(|next| Some((next, ring.chunk_of(next)?)));
+        chunks.take_while(|&(next, bytes)| generation(bytes) == next).take(ring.chunks.len())
+    };
+    let found: Vec<_> = follow(wanted).collect();
+    if !found.is_empty() {
+        return found;
+    }
+    // The program has lapped the drain. The oldest may be gone by now, but then it is lost anyway.
+    let mut found = scan();
+    let newest = found.last().map_or(0, |&(generation, _)| generation);
+    let oldest = newest.saturating_sub(ring.chunks.len() as u64 - 1).max(wanted);
+    found.clear();
+    found.extend((oldest..=newest).filter_map(|next| Some((next, ring.chunk_of(next)?))));
+    found
+}

@@ -1,0 +1,156 @@
+//! The drain's loop, inside the program or outside it, and how long it sleeps.
+
+use super::{Feed, Reach, Tap, keeper::Keeper, trigger::Saver};
+use crate::{
+    Context, Result,
+    control::Control,
+    mapping::{Access, Mapping},
+    sys,
+};
+use ringtape_format::layout::{self, control::DRAIN_WAKE};
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::*},
+    },
+    time::{Duration, Instant},
+};
+
+/// The least and the most time from one round to the next.
+const PERIOD: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(100));
+/// The share of a ring that a round should find filled.
+const EASY_LOAD: f64 = 0.125;
+/// How often an outside drain asks whether the program lives.
+const LIFE_CHECK: Duration = Duration::from_millis(20);
+
+/// The time to the next round, after one that found `load` filled in `elapsed`.
+///
+/// The program makes no system call to wake the drain, so the drain keeps pace with the fastest
+/// ring, and slows down only gradually, as another burst is likely.
+fn next_period(period: Duration, elapsed: Duration, load: f64) -> Duration {
+    if load > 2.0 * EASY_LOAD {
+        return PERIOD.0;
+    }
+    let keeps_pace = elapsed.as_secs_f64() * EASY_LOAD / load.max(1e-9);
+    Duration::from_secs_f64(keeps_pace.min(period.as_secs_f64() * 1.125)).clamp(PERIOD.0, PERIOD.1)
+}
+
+pub(super) struct Worker {
+    pub feed: Feed,
+    pub keeper: Option<Keeper>,
+    pub saver: Option<Saver>,
+    /// Whether this is the program's own drain.
+    pub is_inside: bool,
+}
+
+#[derive(Default)]
+struct Link {
+    stop: AtomicBool,
+    result: Mutex<Option<Result<()>>>,
+}
+
+/// A worker on its own thread.
+pub(super) struct Running {
+    link: Arc<Link>,
+    /// The ring file's control words, to wake it by.
+    bell: Option<Mapping>,
+}
+
+impl Worker {
+    pub fn spawn(mut self) -> Result<Running> {
+        let (path, link) = (self.feed.reader.path().to_owned(), Arc::<Link>::default());
+        let map = |file| Mapping::new(&file, layout::BLOCKS, layout::BLOCKS, Access::Write);
+        let (bell, shared) = (sys::open_existing(&path, true).and_then(map).ok(), link.clone());
+        let body = move || {
+            let result =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(&shared.stop)));
+            let broke = |_| Err(crate::Error::new(self.feed.reader.path(), "made its drain panic"));
+            let result = result.unwrap_or_else(broke);
+            drop(self);
+            if let Ok(mut slot) = shared.result.lock() {
+                *slot = Some(result);
+            }
+        };
+        sys::spawn_helper("ringtape-drain", body).context("start a thread to drain", &path)?;
+        Ok(Running { link, bell })
+    }
+
+    fn run(&mut self, stop: &AtomicBool) -> Result<()> {
+        let (mut period, mut last_round, mut checked) = (PERIOD.0, Instant::now(), Instant::now());
+        let mut gauge = Tap::default();
+        loop {
+            let rung = self.feed.reader.control().word(DRAIN_WAKE).load(Acquire);
+            let (is_stopped, start) = (stop.load(Acquire), Instant::now());
+            let mut seen = Ok(());
+            if !self.is_inside && (is_stopped || start - checked >= LIFE_CHECK) {
+                (checked, seen) = (start, self.feed.reader.refresh());
+            }
+            let seen = seen.and_then(|()| self.feed.update());
+            if is_stopped || seen.is_err() || !self.feed.reader.is_alive() {
+                return self.finish().and(seen);
+            }
+            if let Some(saver) = &mut self.saver {
+                saver.serve(&mut self.feed, false);
+            }
+            let load = match &mut self.keeper {
+                Some(keeper) => keeper.serve(&mut self.feed),
+                None => {
+                    let load = gauge.begin(&self.feed, Reach::Full);
+                    gauge.skip();
+                    load
+                }
+            };
+            period = next_period(period, start - std::mem::replace(&mut last_round, start), load);
+            let patience =
+                self.keeper.as_ref().map_or(period, |keeper| keeper.patience().max(PERIOD.0));
+            if let Some(nap) = period.checked_sub(start.elapsed()) {
+                sys::wait(self.feed.reader.control().word(DRAIN_WAKE), rung, nap.min(patience));
+            }
+        }
+    }
+
+    /// Saves what is left. The run is whole if it is over.
+    pub fn finish(&mut self) -> Result<()> {
+        let Self { feed, keeper, saver, is_inside } = self;
+        let has_ended = *is_inside && feed.reader.control().ending().is_some();
+        let is_over = has_ended || !feed.reader.is_alive();
+        saver.iter_mut().for_each(|saver| saver.serve(feed, true));
+        keeper.take().map_or(Ok(()), |keeper| keeper.finish(feed, is_over, *is_inside))
+    }
+}
+
+impl Running {
+    /// Has it look at the ring file now.
+    pub fn wake(&self) {
+        self.bell.iter().for_each(|bell| sys::wake(Control::new(bell).word(DRAIN_WAKE)));
+    }
+
+    /// Has it save what is there, and end.
+    pub fn stop(&self) {
+        self.link.stop.store(true, Release);
+        self.wake();
+    }
+
+    /// How it ended, once. This needs no thread-local state, which an exit handler may lack.
+    pub fn take_result(&self) -> Option<Result<()>> {
+        self.link.result.lock().ok()?.take()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_period_follows_the_rate_of_filling() {
+        let settled = |rings_a_second: f64| {
+            (0..200).fold(PERIOD.0, |period, _| {
+                next_period(period, period, period.as_secs_f64() * rings_a_second)
+            })
+        };
+        assert_eq!(settled(0.0), PERIOD.1);
+        assert_eq!(settled(100.0).as_micros().div_ceil(10), 125);
+        assert_eq!(settled(1e5), PERIOD.0);
+        assert_eq!(next_period(PERIOD.1, PERIOD.1, 0.5), PERIOD.0);
+    }
+}
