@@ -14,6 +14,7 @@
 //! ```
 #![allow(dead_code, unused_imports)] // Until every command has landed.
 
+mod analyze;
 mod api;
 mod cli;
 mod error;
