@@ -1,5 +1,5 @@
 //! The `ringtape` command.
 
 fn main() -> std::process::ExitCode {
-    ringtape_decoder::command_line()
+    ringtape_decoder::command_line(std::env::args_os())
 }

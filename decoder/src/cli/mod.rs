@@ -13,7 +13,7 @@ mod set;
 
 use crate::{Result, output::terminal, read::Trace};
 use clap::{Parser, Subcommand};
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 /// Reads, watches and analyses the traces of programs that record with ringtape.
 #[derive(Parser)]
@@ -72,9 +72,9 @@ impl Outcome {
     }
 }
 
-/// Runs the `ringtape` command with the process's arguments.
-pub fn main() -> ExitCode {
-    let outcome = Arguments::parse().command.run();
+/// Runs the `ringtape` command with these words, of which the first is its name.
+pub fn main(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> ExitCode {
+    let outcome = Arguments::parse_from(words).command.run();
     terminal::clear_progress();
     ExitCode::from(match outcome {
         Ok(Outcome::Fine) => 0,
