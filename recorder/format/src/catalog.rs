@@ -7,7 +7,7 @@ use crate::{
     batch::Thread,
     level::{self, Level},
     render::Plan,
-    schema::{Describe, Schema, TypeId, Types},
+    schema::{Schema, TypeId, Types},
     template::{Arg, Template},
     value::{Value, Values},
     wire::{Malformed, Put, Reader, SliceWriter},
@@ -91,7 +91,7 @@ impl SiteSource<'_> {
         &self,
         id: u16,
         function: &str,
-        types: Describe,
+        types: &dyn Fn(&mut Schema<'_>),
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
         write_entry(buffer, SITE, |out| {
@@ -150,6 +150,11 @@ pub struct Site {
 }
 
 impl Site {
+    /// Parses a site's whole entry.
+    pub fn from_entry(entry: &[u8]) -> Result<Self, Malformed> {
+        Self::read(&mut Reader(entry.get(5..).ok_or(Malformed::SHORT)?))
+    }
+
     fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         use SiteKind::*;
         let id = reader.u16()?;

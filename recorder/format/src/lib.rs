@@ -10,6 +10,7 @@ pub mod archive;
 pub mod batch;
 pub mod catalog;
 pub mod chunk;
+pub mod debug_counter;
 pub mod filter;
 pub mod layout;
 pub mod level;

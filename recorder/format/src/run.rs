@@ -156,11 +156,13 @@ pub enum Limit {
     Space,
     /// The program waited for a drain, and gave up.
     DrainStalled,
+    /// Memory could not be locked.
+    NotLocked,
 }
 
 impl Limit {
     /// Each limit, and what to tell someone whose run reached it.
-    pub const ALL: [(Limit, &'static str); 7] = [
+    pub const ALL: [(Limit, &'static str); 8] = [
         (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
         (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
         (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
@@ -168,6 +170,7 @@ impl Limit {
         (Limit::Totals, "totals ran out of room; raise RINGTAPE_TOTALS_SIZE and RINGTAPE_MAX_SIZE"),
         (Limit::Space, "the ring file could not grow: its file system was full or refused"),
         (Limit::DrainStalled, "the drain stalled or died, so the program went on overwriting"),
+        (Limit::NotLocked, "some rings could not be locked in memory; raise `ulimit -l`"),
     ];
 }
 
@@ -207,7 +210,7 @@ pub struct Status {
     pub written: u64,
     /// How many they could not write.
     pub dropped: u64,
-    /// How many updates of totals found no room.
+    /// How many updates of totals found no room, were negative, or interrupted another.
     pub dropped_updates: u64,
     /// The [`Limit`]s that were reached, a bit each.
     pub limits: u64,

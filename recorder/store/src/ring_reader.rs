@@ -263,6 +263,12 @@ impl RingReader {
         &self.path
     }
 
+    /// The open file.
+    #[allow(dead_code)]
+    pub(crate) fn file(&self) -> &File {
+        &self.file
+    }
+
     /// What never changes in the run.
     pub fn info(&self) -> &RunInfo {
         &self.info

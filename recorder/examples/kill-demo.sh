@@ -1,0 +1,16 @@
+#!/bin/sh
+# Builds the example engine, kills it with SIGKILL in mid-flight, and shows its last events.
+set -eu
+cd "$(dirname "$0")/../.."
+profile=${PROFILE:-release}
+cargo build --quiet --profile "$profile" --bin ringtape --example engine
+built=${CARGO_TARGET_DIR:-target}/$(echo "$profile" | sed 's/^dev$/debug/')
+
+"$built/examples/engine" 1000000000000 &
+engine=$!
+sleep 1
+kill -9 "$engine"
+wait "$engine" 2>/dev/null || true
+
+"$built/ringtape" cat --pid "$engine" --last 12
+"$built/ringtape" info --pid "$engine"

@@ -1,0 +1,185 @@
+//! `#[derive(Record)]`.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{
+    Attribute, Data, DeriveInput, Error, Fields, Generics, Ident, Member, Path, Result, Type,
+    TypePath, WherePredicate,
+    ext::IdentExt,
+    parse_quote,
+    spanned::Spanned,
+    visit::{self, Visit},
+};
+
+/// A field that is not skipped.
+struct Field<'a> {
+    member: Member,
+    variable: Ident,
+    field_type: &'a Type,
+    /// Formatted at the call.
+    is_debug: bool,
+}
+
+/// A struct, or one variant of an enum.
+struct Shape<'a> {
+    name: String,
+    path: TokenStream,
+    fields: Vec<Field<'a>>,
+}
+
+pub fn expand(input: DeriveInput) -> Result<TokenStream> {
+    let mut root: Path = parse_quote!(::ringtape);
+    for_each_option(&input.attrs, |option| match option.path.is_ident("crate") {
+        true => option.value()?.parse().map(|path| root = path),
+        false => Err(option.error("on a type, the only option is `crate = path`")),
+    })?;
+    let (name, out) = (&input.ident, Ident::new("out", Span::mixed_site()));
+    let shapes = match &input.data {
+        Data::Struct(data) => vec![Shape::new(name, quote!(Self), &data.fields)?],
+        Data::Enum(data) => Result::from_iter(data.variants.iter().map(|variant| {
+            for_each_option(&variant.attrs, |option| Err(option.error("options go on fields")))?;
+            let name = &variant.ident;
+            Shape::new(name, quote!(Self::#name), &variant.fields)
+        }))?,
+        Data::Union(_) => return Err(Error::new(name.span(), "a union cannot be recorded")),
+    };
+    let is_struct = matches!(input.data, Data::Struct(_));
+
+    let described = shapes.iter().map(|shape| shape.describe(&root));
+    let describe = match is_struct {
+        true => quote!(structure(<Self as #root::Record>::describe, #(#described)*)),
+        false => quote!(enumeration(<Self as #root::Record>::describe, &[#((#described)),*])),
+    };
+    let count = shapes.len();
+    let arms = shapes.iter().enumerate().map(|(index, shape)| {
+        let (pattern, fields) = shape.encode(&root, &out, is_packed(&input.attrs));
+        match is_struct {
+            true => quote!(#pattern => #out.nested(#fields)),
+            false => quote!(#pattern => #out.variant(#index, #count, #fields)),
+        }
+    });
+    let generics = with_bounds(&input.generics, &shapes, &root);
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    Ok(quote! {
+        #[automatically_derived]
+        impl #parameters #root::Record for #name #arguments #bounds {
+            const DERIVED: bool = true;
+
+            fn describe(#out: &mut #root::__private::Schema<'_>) {
+                #out.#describe;
+            }
+
+            #[inline]
+            fn encode(&self, #out: &mut #root::__private::Encoder<'_>) -> #root::__private::Fits {
+                match *self { #(#arms,)* }
+            }
+        }
+    })
+}
+
+fn for_each_option(
+    attributes: &[Attribute],
+    mut visit: impl FnMut(syn::meta::ParseNestedMeta<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut ours = attributes.iter().filter(|attribute| attribute.path().is_ident("record"));
+    ours.try_for_each(|attribute| attribute.parse_nested_meta(&mut visit))
+}
+
+/// A packed struct's fields must be copied: a reference to one may be unaligned.
+fn is_packed(attributes: &[Attribute]) -> bool {
+    let reprs = attributes.iter().filter(|attribute| attribute.path().is_ident("repr"));
+    let mut lists = reprs.filter_map(|repr| repr.meta.require_list().ok());
+    lists.any(|list| list.tokens.clone().into_iter().any(|token| token.to_string() == "packed"))
+}
+
+impl<'a> Shape<'a> {
+    fn new(name: &Ident, path: TokenStream, all: &'a Fields) -> Result<Self> {
+        let mut fields = Vec::new();
+        for (index, (field, member)) in all.iter().zip(all.members()).enumerate() {
+            let (mut is_skipped, mut is_debug) = (false, false);
+            for_each_option(&field.attrs, |option| {
+                match option.path.get_ident().map(Ident::to_string).as_deref() {
+                    Some("skip") => is_skipped = true,
+                    Some("debug") => is_debug = true,
+                    _ => return Err(option.error("on a field, the options are `skip` and `debug`")),
+                }
+                Ok(())
+            })?;
+            let variable = format_ident!("field_{index}", span = Span::mixed_site());
+            fields.extend((!is_skipped).then_some(Field {
+                member,
+                variable,
+                field_type: &field.ty,
+                is_debug,
+            }));
+        }
+        Ok(Self { name: name.unraw().to_string(), path, fields })
+    }
+
+    /// Its name, then its fields' names and types.
+    fn describe(&self, root: &Path) -> TokenStream {
+        let fields = self.fields.iter().map(|Field { member, field_type, is_debug, .. }| {
+            let name = match member {
+                Member::Named(name) => name.unraw().to_string(),
+                Member::Unnamed(_) => String::new(),
+            };
+            match is_debug {
+                true => quote!((#name, #root::__private::describe_text)),
+                false => quote_spanned!(field_type.span()=> (#name, <#field_type as #root::Record>::describe)),
+            }
+        });
+        let name = &self.name;
+        quote!(#name, &[#(#fields),*])
+    }
+
+    /// A pattern, and a closure that writes the fields that it binds.
+    fn encode(&self, root: &Path, out: &Ident, is_packed: bool) -> (TokenStream, TokenStream) {
+        let (binding, borrow) =
+            if is_packed { (None, Some(quote!(&))) } else { (Some(quote!(ref)), None) };
+        let bound = self
+            .fields
+            .iter()
+            .map(|Field { member, variable, .. }| quote!(#member: #binding #variable));
+        let writes =
+            self.fields.iter().map(|Field { variable, field_type, is_debug, .. }| match is_debug {
+                true => quote!(#root::Record::encode(&#root::debug(#borrow #variable), #out)),
+                false => quote!(<#field_type as #root::Record>::encode(#borrow #variable, #out)),
+            });
+        let path = &self.path;
+        let parameter = if self.fields.is_empty() { quote!(_) } else { quote!(#out) };
+        let body = quote!(|#parameter| { #(#writes?;)* ::core::result::Result::Ok(()) });
+        (quote!(#path { #(#bound,)* .. }), body)
+    }
+}
+
+/// Bounds the parameters, and their associated types, that recorded fields are made of. Bounding
+/// the fields' own types would send the compiler round in circles on a recursive type.
+fn with_bounds(generics: &Generics, shapes: &[Shape<'_>], root: &Path) -> Generics {
+    struct Finder<'a> {
+        generics: &'a Generics,
+        found: Vec<&'a TypePath>,
+    }
+
+    impl<'a> Visit<'a> for Finder<'a> {
+        fn visit_type_path(&mut self, path: &'a TypePath) {
+            let mut names = path.path.segments.iter().map(|segment| &segment.ident);
+            let is_parameter = |name: &Ident| self.generics.type_params().any(|p| p.ident == *name);
+            if path.qself.is_some() || names.clone().next().is_some_and(is_parameter) {
+                self.found.push(path);
+            } else if names.next_back().is_none_or(|name| name != "PhantomData") {
+                visit::visit_type_path(self, path);
+            }
+        }
+    }
+
+    let mut bounded = generics.clone();
+    for field in shapes.iter().flat_map(|shape| &shape.fields) {
+        let mut finder = Finder { generics, found: Vec::new() };
+        finder.visit_type(field.field_type);
+        let bound = if field.is_debug { quote!(::core::fmt::Debug) } else { quote!(#root::Record) };
+        let predicates =
+            finder.found.iter().map(|path| -> WherePredicate { parse_quote!(#path: #bound) });
+        bounded.make_where_clause().predicates.extend(predicates);
+    }
+    bounded
+}

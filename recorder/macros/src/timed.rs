@@ -1,0 +1,48 @@
+//! `#[timed]`: a span around a function's body.
+
+use crate::{
+    message::Message,
+    options::{Options, argument},
+    site::Site,
+};
+use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
+use syn::{
+    Error, Expr, Ident, ItemFn, LitStr, Path, Result, Token,
+    ext::IdentExt,
+    parse::{ParseStream, Parser},
+    parse_quote,
+};
+
+pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStream> {
+    if let Some(constness) = function.sig.constness {
+        return Err(Error::new_spanned(constness, "a `const fn` cannot be timed"));
+    }
+    let kind = if function.sig.asyncness.is_some() { "AsyncSpan" } else { "Span" };
+    let span = (|input: ParseStream<'_>| span(kind, input)).parse2(arguments)?;
+    let guard = Ident::new("_timed", Span::mixed_site());
+    function.block.stmts.insert(0, parse_quote!(let #guard = #span;));
+    Ok(function.into_token_stream())
+}
+
+/// Takes what `span!` takes, with the name optional and `=` allowed for `:`.
+fn span(kind: &str, input: ParseStream<'_>) -> Result<TokenStream> {
+    let (mut root, mut name): (Path, Option<Expr>) = (parse_quote!(::ringtape), None);
+    let mut options = Options::default();
+    while !(input.is_empty() || name.is_some() && input.peek(LitStr)) {
+        let has_key = input.peek2(Token![=]) || input.peek2(Token![:]) && !input.peek2(Token![::]);
+        if !has_key {
+            name = Some(argument(input)?);
+            continue;
+        }
+        let key = Ident::parse_any(input)?;
+        input.parse::<proc_macro2::Punct>()?;
+        match key.to_string().as_str() {
+            "crate" => root = argument(input)?,
+            "name" => name = Some(argument(input)?),
+            _ => options.set(&key, argument(input)?)?,
+        }
+    }
+    let level = Ident::new("Info", Span::call_site());
+    Site::new(&root, options, Some(&level)).span(kind, name, Message::parse_optional(input)?)
+}

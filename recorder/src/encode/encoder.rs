@@ -1,0 +1,299 @@
+//! The one place where values are stored: straight into a ring, or into a buffer on the stack.
+
+use super::Record;
+use ringtape_format::{
+    record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT, wire::packed_len,
+};
+use std::{fmt, mem::MaybeUninit, ptr, slice};
+
+/// How far past its end an encoder may store. It spares each small value a second comparison.
+pub const OVERSHOOT: usize = 16;
+/// How deep values are followed. Readers allow more, for the structs in between.
+const MAX_DEPTH: usize = 256;
+
+/// The values do not fit here, or cannot be written here.
+#[derive(Debug)]
+pub struct Full;
+
+/// Whether writing worked.
+pub type Fits = Result<(), Full>;
+
+/// Gives the options of the placeholder for the value with this index.
+pub type Specs<'a> = &'a dyn Fn(usize) -> Spec;
+
+/// Writes values, and checks each against the end of its room.
+pub struct Encoder<'a> {
+    /// All bytes from the start up to here are written. It may be past `end`.
+    at: *mut u8,
+    /// [`OVERSHOOT`] more bytes are writable after it.
+    end: *mut u8,
+    /// The most bytes of a string, elements of a sequence, or levels of nesting.
+    cap: usize,
+    depth: usize,
+    index: usize,
+    /// `None` in a ring, where the program's own formatting code must not run.
+    specs: Option<Specs<'a>>,
+}
+
+impl Encoder<'_> {
+    /// # Safety
+    /// The bytes from `at` to [`OVERSHOOT`] past `end` are writable, and used by nothing else.
+    #[inline(always)]
+    pub(crate) unsafe fn in_ring(at: *mut u8, end: *mut u8) -> Self {
+        Self { at, end, cap: MAX_PAYLOAD, depth: 0, index: 0, specs: None }
+    }
+
+    /// Where the values end, if that is within the room.
+    #[inline(always)]
+    pub(crate) fn finish(self) -> Result<*mut u8, Full> {
+        if self.at <= self.end { Ok(self.at) } else { Err(Full) }
+    }
+
+    /// Moves on to the next of an event's values.
+    #[inline(always)]
+    pub fn next_value(&mut self) {
+        self.index += 1;
+    }
+
+    /// A few bytes as they are.
+    #[inline(always)]
+    pub fn fixed<const N: usize>(&mut self, bytes: [u8; N]) -> Fits {
+        const { assert!(N <= OVERSHOOT) };
+        if self.at > self.end {
+            return Err(Full);
+        }
+        // SAFETY: `OVERSHOOT` bytes are writable at any place up to `end`.
+        unsafe {
+            self.at.cast::<[u8; N]>().write(bytes);
+            self.at = self.at.add(N);
+        }
+        Ok(())
+    }
+
+    /// A length byte and the low bytes of `value`, without a branch on its size.
+    #[inline(always)]
+    pub fn packed(&mut self, value: u64) -> Fits {
+        if self.at > self.end {
+            return Err(Full);
+        }
+        let len = packed_len(value);
+        // SAFETY: as in `fixed`; this stores nine bytes.
+        unsafe {
+            self.at.write(len as u8);
+            self.at.add(1).cast::<u64>().write_unaligned(value);
+            self.at = self.at.add(1 + len);
+        }
+        Ok(())
+    }
+
+    /// Any number of bytes as they are.
+    #[inline(always)]
+    pub fn raw(&mut self, bytes: &[u8]) -> Fits {
+        if self.at.addr() + bytes.len() > self.end.addr() {
+            return Err(Full);
+        }
+        // SAFETY: the room was just checked, and no reference to it exists.
+        unsafe {
+            copy(bytes, self.at);
+            self.at = self.at.add(bytes.len());
+        }
+        Ok(())
+    }
+
+    /// The length in front of a run or a sequence.
+    #[inline(always)]
+    fn length(&mut self, kept: usize, cut: bool) -> Fits {
+        self.fixed((kept as u16 | if cut { CUT } else { 0 }).to_le_bytes())
+    }
+
+    /// Whether something this long must be cut. That is never done in a ring.
+    #[inline(always)]
+    fn exceeds_cap(&self, len: usize) -> Result<bool, Full> {
+        if len > self.cap && self.specs.is_none() { Err(Full) } else { Ok(len > self.cap) }
+    }
+
+    /// A string, cut between characters if it must be.
+    #[inline(always)]
+    pub fn str(&mut self, value: &str) -> Fits {
+        let cut = self.exceeds_cap(value.len())?;
+        let kept = if cut { text::prefix(value, self.cap) } else { value };
+        self.length(kept.len(), cut)?;
+        self.raw(kept.as_bytes())
+    }
+
+    /// A count, then elements whose bytes in memory are their encoding.
+    #[inline(always)]
+    pub fn plain<T: bytemuck::Pod>(&mut self, items: &[T]) -> Fits {
+        let cut = self.exceeds_cap(items.len())?;
+        let kept = if cut { &items[..self.cap] } else { items };
+        self.length(kept.len(), cut)?;
+        self.raw(bytemuck::cast_slice(kept))
+    }
+
+    /// A count, then any elements.
+    #[inline]
+    pub fn sequence<'v, T: Record + 'v>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = &'v T>,
+    ) -> Fits {
+        let kept = if self.is_too_deep() { 0 } else { items.len().min(self.cap) };
+        self.length(kept, kept < items.len())?;
+        self.nested(|out| {
+            items.take(kept).try_for_each(|item| {
+                let before = out.at;
+                item.encode(out)?;
+                // Elements without bytes use up room too, which bounds a reader's work.
+                out.end = out.end.wrapping_sub(usize::from(out.at == before));
+                if out.at > out.end { Err(Full) } else { Ok(()) }
+            })
+        })
+    }
+
+    #[inline(always)]
+    fn is_too_deep(&self) -> bool {
+        self.depth >= MAX_DEPTH.min(self.cap)
+    }
+
+    /// The parts of a struct or a tuple.
+    #[inline(always)]
+    pub fn nested(&mut self, parts: impl FnOnce(&mut Self) -> Fits) -> Fits {
+        self.depth += 1;
+        parts(self)?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    /// Variant `index` of `count`, and its fields.
+    #[inline(always)]
+    pub fn variant(
+        &mut self,
+        index: usize,
+        count: usize,
+        fields: impl FnOnce(&mut Self) -> Fits,
+    ) -> Fits {
+        let cut = self.is_too_deep();
+        let tag = if cut { u16::MAX } else { index as u16 };
+        if tag_len(count) == 1 { self.fixed([tag as u8]) } else { self.fixed(tag.to_le_bytes()) }?;
+        if cut { Ok(()) } else { self.nested(fields) }
+    }
+
+    /// Text that `body` formats now, with the placeholder's options.
+    #[inline(always)]
+    pub fn formatted(&mut self, body: &dyn Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> Fits {
+        let spec = self.specs.ok_or(Full)?(self.index);
+        self.format_with(&spec, body)
+    }
+
+    fn format_with(
+        &mut self,
+        spec: &Spec,
+        body: &dyn Fn(&mut fmt::Formatter<'_>) -> fmt::Result,
+    ) -> Fits {
+        let length_at = self.at;
+        self.length(0, false)?;
+        let mut text = Text { out: self, len: 0, cut: false, fits: Ok(()) };
+        let failed = match *spec == Spec::default() {
+            true => fmt::write(&mut text, format_args!("{}", fmt::from_fn(body))).is_err(),
+            false => spec.apply(&mut text, body).is_err(),
+        };
+        text.fits?;
+        let length = text.len as u16 | if text.cut || failed { CUT } else { 0 };
+        // SAFETY: these two bytes were written above.
+        unsafe { length_at.cast::<u16>().write_unaligned(length) };
+        Ok(())
+    }
+}
+
+struct Text<'e, 'a> {
+    out: &'e mut Encoder<'a>,
+    len: usize,
+    cut: bool,
+    fits: Fits,
+}
+
+impl fmt::Write for Text<'_, '_> {
+    #[inline]
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        if !self.cut && self.fits.is_ok() {
+            let kept = text::prefix(piece, self.out.cap - self.len);
+            self.fits = self.out.raw(kept.as_bytes());
+            self.len += kept.len();
+            self.cut = kept.len() < piece.len();
+        }
+        if self.cut || self.fits.is_err() { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// Most strings are short, and for those a call to `memcpy` costs more than the copy.
+///
+/// # Safety
+/// `to` has room for `bytes`, and does not overlap them.
+#[inline(always)]
+unsafe fn copy(bytes: &[u8], to: *mut u8) {
+    /// The first and the last `N` bytes, which together are all.
+    #[inline(always)]
+    unsafe fn both_ends<const N: usize>(bytes: &[u8], to: *mut u8) {
+        for offset in [0, bytes.len() - N] {
+            // SAFETY: both pieces lie within `bytes`.
+            unsafe { ptr::copy_nonoverlapping(bytes.as_ptr().add(offset), to.add(offset), N) };
+        }
+    }
+    // SAFETY: each arm stores exactly `bytes`.
+    unsafe {
+        match bytes.len() {
+            16.. if bytes.len() <= 32 => both_ends::<16>(bytes, to),
+            16.. => ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len()),
+            8.. => both_ends::<8>(bytes, to),
+            4.. => both_ends::<4>(bytes, to),
+            2.. => both_ends::<2>(bytes, to),
+            1 => to.write(bytes[0]),
+            0 => {}
+        }
+    }
+}
+
+/// Room for one event's values, outside the ring.
+pub struct Scratch {
+    len: usize,
+    /// The first `len` are written.
+    bytes: [MaybeUninit<u8>; MAX_PAYLOAD + OVERSHOOT],
+}
+
+impl Scratch {
+    /// An empty one.
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { len: 0, bytes: [const { MaybeUninit::uninit() }; MAX_PAYLOAD + OVERSHOOT] }
+    }
+
+    /// What has been kept.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the first `len` bytes are written.
+        unsafe { slice::from_raw_parts(self.bytes.as_ptr().cast(), self.len) }
+    }
+
+    /// Forgets all but the first `len` bytes.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Appends what `body` writes, starting with the value numbered `index`, if it fits in `room`
+    /// bytes under `cap`. Returns how much of the room it used.
+    #[inline]
+    pub fn append(
+        &mut self,
+        (room, cap): (usize, usize),
+        (index, specs): (usize, Specs<'_>),
+        body: impl FnOnce(&mut Encoder<'_>) -> Fits,
+    ) -> Result<usize, Full> {
+        let room = room.min(MAX_PAYLOAD - self.len);
+        let start = self.bytes[self.len..].as_mut_ptr().cast::<u8>();
+        let (end, cap) = (start.wrapping_add(room), cap.min(MAX_PAYLOAD));
+        let mut out = Encoder { at: start, end, cap, depth: 0, index, specs: Some(specs) };
+        body(&mut out)?;
+        let left = out.end.addr().checked_sub(out.at.addr()).ok_or(Full)?;
+        self.len += out.at.addr() - start.addr();
+        Ok(room - left)
+    }
+}

@@ -1,0 +1,68 @@
+//! The stack of handlers.
+
+use super::change;
+use crate::{event::Event, switchboard};
+use std::{
+    cell::Cell,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+pub type Handler = Arc<dyn Fn(&Event<'_>) -> Flow + Send + Sync>;
+
+/// What a handler wants done with an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Nothing more: it is not recorded.
+    Stop,
+    /// Pass it to the next handler, and at last to [`default_handler`](crate::default_handler).
+    Continue,
+}
+
+thread_local!(static IS_HANDLING: Cell<bool> = const { Cell::new(false) });
+
+/// Has `handler` see every event that passes the filter, on the event's thread, before all
+/// handlers that were pushed earlier.
+///
+/// A handler's own events go straight to the default handler. A panic in it counts as
+/// [`Flow::Continue`]. While there is any handler, events take a slower path.
+///
+/// ```
+/// use ringtape::{Flow, Level};
+///
+/// ringtape::push_handler(|event| {
+///     if event.level() <= Level::Error {
+///         println!("page someone: {}", event.message());
+///     }
+///     Flow::Continue
+/// });
+/// ringtape::error!("disk {} failed", 3);
+/// assert!(ringtape::pop_handler());
+/// ```
+pub fn push_handler(handler: impl Fn(&Event<'_>) -> Flow + Send + Sync + 'static) {
+    let handler: Handler = Arc::new(handler);
+    change(|live| live.handlers.push(handler));
+}
+
+/// Removes the newest handler. Returns whether there was one.
+pub fn pop_handler() -> bool {
+    change(|live| live.handlers.pop()).flatten().is_some()
+}
+
+/// How many handlers have been pushed and not popped.
+pub fn num_handlers() -> usize {
+    switchboard::live().map_or(0, |live| live.handlers.len())
+}
+
+pub fn run(event: &Event<'_>) -> Flow {
+    if IS_HANDLING.replace(true) {
+        return Flow::Continue;
+    }
+    let stops = |handler: &Handler| {
+        catch_unwind(AssertUnwindSafe(|| handler(event))).is_ok_and(|flow| flow == Flow::Stop)
+    };
+    let live = switchboard::live();
+    let is_stopped = live.as_ref().is_some_and(|live| live.handlers.iter().rev().any(stops));
+    IS_HANDLING.set(false);
+    if is_stopped { Flow::Stop } else { Flow::Continue }
+}

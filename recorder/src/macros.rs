@@ -1,0 +1,289 @@
+//! The macros. Those with a format string pass it to `ringtape-macros`, with this crate's path.
+
+/// Records an event whatever the filter says, prints it to stderr, and aborts.
+///
+/// ```no_run
+/// let free = 0;
+/// ringtape::fatal!("the pool is corrupt: {free} free");
+/// ```
+#[macro_export]
+macro_rules! fatal {
+    ($($input:tt)*) => { $crate::__private::site!($crate; fatal; Fatal; $($input)*) };
+}
+
+/// Records an event at [`Level::Error`](crate::Level::Error): an operation failed.
+///
+/// ```
+/// let path = "/etc/app.toml";
+/// ringtape::error!("cannot read {path}");
+/// ```
+#[macro_export]
+macro_rules! error {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; Error; $($input)*) };
+}
+
+/// Records an event at [`Level::Warn`](crate::Level::Warn): something is suspicious.
+///
+/// ```
+/// ringtape::warn!(target: "net", "{} retries left", 2);
+/// ```
+#[macro_export]
+macro_rules! warn {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; Warn; $($input)*) };
+}
+
+/// Records an event at [`Level::Info`](crate::Level::Info): normal progress.
+///
+/// ```
+/// let (id, price) = (7, 101.25);
+/// ringtape::info!("order {id} filled at {:.2}", price);
+/// ```
+#[macro_export]
+macro_rules! info {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; Info; $($input)*) };
+}
+
+/// Records an event at [`Level::Debug`](crate::Level::Debug): detail for a developer.
+///
+/// ```
+/// ringtape::debug!("queue {:?}", [3, 1, 4]);
+/// ```
+#[macro_export]
+macro_rules! debug {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; Debug; $($input)*) };
+}
+
+/// Records an event at [`Level::Trace`](crate::Level::Trace): fine detail.
+///
+/// ```
+/// ringtape::trace!("flags {:#06x}", 0x2a);
+/// ```
+#[macro_export]
+macro_rules! trace {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; Trace; $($input)*) };
+}
+
+/// Records an event at [`Level::TraceReq`](crate::Level::TraceReq): every request.
+///
+/// ```
+/// ringtape::trace_req!("request {id} posted", id = 12);
+/// ```
+#[macro_export]
+macro_rules! trace_req {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; TraceReq; $($input)*) };
+}
+
+/// Records an event at [`Level::TraceData`](crate::Level::TraceData): every piece of data sent or received.
+///
+/// ```
+/// ringtape::trace_data!("sent {}", ringtape::Hex(b"\x01\xff"));
+/// ```
+#[macro_export]
+macro_rules! trace_data {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; TraceData; $($input)*) };
+}
+
+/// Records an event at [`Level::TraceAsync`](crate::Level::TraceAsync): every asynchronous notification.
+///
+/// ```
+/// ringtape::trace_async!("timer {} fired", 3);
+/// ```
+#[macro_export]
+macro_rules! trace_async {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; TraceAsync; $($input)*) };
+}
+
+/// Records a function call, which reads `function_name(message)`.
+///
+/// ```
+/// fn close(fd: i32) {
+///     ringtape::trace_func!("fd={}", fd); // close(fd=3)
+/// }
+/// close(3);
+/// ```
+#[macro_export]
+macro_rules! trace_func {
+    ($($input:tt)*) => { $crate::__private::site!($crate; call; TraceFunc; $($input)*) };
+}
+
+/// Records an event at [`Level::TracePoll`](crate::Level::TracePoll): every turn of a polling loop.
+///
+/// ```
+/// ringtape::trace_poll!("{} ready", 0);
+/// ```
+#[macro_export]
+macro_rules! trace_poll {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; TracePoll; $($input)*) };
+}
+
+/// Records an event at a level, which may be known only at run time. It never aborts.
+///
+/// ```
+/// use ringtape::{Level, event};
+///
+/// let late = 3;
+/// event!(if late > 0 { Level::Warn } else { Level::Debug }, "{late} late");
+/// event!(target: "gc", Level::Info, "done");
+/// ```
+#[macro_export]
+macro_rules! event {
+    ($($input:tt)*) => { $crate::__private::site!($crate; event; ; $($input)*) };
+}
+
+/// Whether an event of this level would be recorded, printed or handled here.
+///
+/// ```
+/// use ringtape::{Level, enabled};
+///
+/// assert!(!enabled!(target: "gc", Level::Trace));
+/// ```
+#[macro_export]
+macro_rules! enabled {
+    ($($input:tt)*) => { $crate::__private::site!($crate; enabled; ; $($input)*) };
+}
+
+/// Prints to stderr and records, whatever the filter says, but only if `RINGTAPE_PRINT` is on.
+///
+/// ```
+/// ringtape::debug_print!("x = {}", 1);
+/// ```
+#[macro_export]
+macro_rules! debug_print {
+    ($($input:tt)*) => { $crate::__private::site!($crate; print; Debug; $($input)*) };
+}
+
+/// Records a value at `debug`, and returns it. A message may place it with `{value}`.
+///
+/// ```
+/// let total = ringtape::tap!(1 + 2) * ringtape::tap!("factor", 4); // 1 + 2 = 3, factor = 4
+/// assert_eq!(total, 12);
+/// ```
+#[macro_export]
+macro_rules! tap {
+    ($($input:tt)*) => { $crate::__private::site!($crate; tap; Debug; $($input)*) };
+}
+
+/// Records a message at `debug`, and indents this thread's events until the guard is dropped.
+///
+/// ```
+/// let pass = "inline";
+/// let _context = ringtape::context!("pass {pass}");
+/// ```
+#[macro_export]
+macro_rules! context {
+    ($($input:tt)*) => { $crate::__private::site!($crate; context; Debug; $($input)*) };
+}
+
+/// Times a scope on this thread: an `info` beginning and end in the ring, and the duration in the
+/// histogram of that name. A span that is filtered out still feeds its histogram.
+///
+/// ```
+/// let id = 7;
+/// let _span = ringtape::span!("match", "order {id}");
+/// let _inner = ringtape::span!(level: ringtape::Level::Debug, target: "book", "insert");
+/// ```
+#[macro_export]
+macro_rules! span {
+    ($($input:tt)*) => { $crate::__private::site!($crate; span; Info; $($input)*) };
+}
+
+/// As [`span!`], but it may cross `.await` and end on another thread. It does not indent.
+///
+/// ```
+/// let span = ringtape::async_span!("request", "from {}", "10.0.0.7");
+/// std::thread::spawn(move || drop(span)).join().unwrap();
+/// ```
+#[macro_export]
+macro_rules! async_span {
+    ($($input:tt)*) => { $crate::__private::site!($crate; async_span; Info; $($input)*) };
+}
+
+/// Records one row of a table at `debug`, for `ringtape table NAME`.
+///
+/// ```
+/// let start = 4;
+/// ringtape::row!("intervals", register = "r1", start, end = 9);
+/// ```
+#[macro_export]
+macro_rules! row {
+    ($($input:tt)*) => { $crate::__private::site!($crate; row; Debug; $($input)*) };
+}
+
+/// Records the call stack as addresses, which the decoder resolves. A message may follow the level.
+///
+/// ```
+/// ringtape::backtrace!(ringtape::Level::Warn);
+/// ```
+#[macro_export]
+macro_rules! backtrace {
+    ($($input:tt)*) => { $crate::__private::site!($crate; backtrace; ; $($input)*) };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __metric {
+    ($name:expr) => {{
+        static __RINGTAPE_METRIC: $crate::__private::MetricSite =
+            $crate::__private::MetricSite::new($name);
+        &__RINGTAPE_METRIC
+    }};
+    ($name:expr, $update:ident, $value:expr) => {
+        if $crate::__private::ENABLED {
+            $crate::__metric!($name).$update($value)
+        }
+    };
+}
+
+/// Adds the time until the guard is dropped to a histogram. Nothing goes in the ring.
+///
+/// ```
+/// let _timer = ringtape::timer!("parse");
+/// ```
+#[macro_export]
+macro_rules! timer {
+    ($name:expr $(,)?) => {
+        $crate::Timer::start($crate::__metric!($name))
+    };
+}
+
+/// Adds an integer, a `Duration` or [`Bytes`](crate::Bytes) to a histogram of the whole run.
+///
+/// ```
+/// ringtape::histogram!("queue depth", 12);
+/// ringtape::histogram!("wait", std::time::Duration::from_micros(80));
+/// ```
+#[macro_export]
+macro_rules! histogram {
+    ($name:expr, $value:expr $(,)?) => {
+        $crate::__metric!($name, record, $value)
+    };
+}
+
+/// Adds one, or an integer, a `Duration` or [`Bytes`](crate::Bytes), to a counter of the whole run.
+///
+/// ```
+/// ringtape::count!("orders");
+/// ringtape::count!("sent", ringtape::Bytes(1500));
+/// ```
+#[macro_export]
+macro_rules! count {
+    ($name:expr $(,)?) => {
+        $crate::__metric!($name, count, 1u64)
+    };
+    ($name:expr, $amount:expr $(,)?) => {
+        $crate::__metric!($name, count, $amount)
+    };
+}
+
+/// Sets a gauge to an integer, a float, a `Duration` or [`Bytes`](crate::Bytes). Its last, least and
+/// greatest values are kept.
+///
+/// ```
+/// ringtape::gauge!("spread", 0.25);
+/// ```
+#[macro_export]
+macro_rules! gauge {
+    ($name:expr, $value:expr $(,)?) => {
+        $crate::__metric!($name, set, $value)
+    };
+}

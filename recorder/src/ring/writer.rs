@@ -1,0 +1,338 @@
+//! A thread's writer: the fast path's conditions, and all that happens when one fails.
+
+use super::{
+    cursor::{Cursor, Written},
+    open_scopes::OpenScopes,
+    pool::{self, Ring},
+};
+use crate::{
+    clock, drain,
+    encode::{Encoder, Fits},
+    gate::{Gate, Inside},
+    lifecycle,
+    registry::REGISTRY,
+    session::{self, Session},
+    space, thread,
+};
+use ringtape_format::{
+    batch::{BatchHead, Thread},
+    catalog::EndedThread,
+    chunk::{self, Chunk},
+    layout,
+    record::{Anchor, HEAD, Role, control},
+};
+use ringtape_store::sys;
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+use zerocopy::IntoBytes;
+
+/// A thread without a ring asks again after this many events.
+const RETRY_EVERY: u32 = 1024;
+/// The catalog lists this many ended threads.
+const MAX_ENDED_THREADS: usize = 4096;
+
+/// Only its thread has it, and changes it only inside the gate.
+#[repr(C, align(64))]
+pub struct Writer {
+    // The first cache line is all that an event needs.
+    gate: Gate,
+    /// The anchor in force serves the `width` counter values from `earliest` on.
+    earliest: Cell<u64>,
+    width: Cell<u64>,
+    cursor: Cursor,
+
+    /// The epoch that all other fields are for.
+    epoch: Cell<u64>,
+    /// Changed outside the gate too, by whatever interrupts the thread.
+    dropped: AtomicU64,
+    chunk: Cell<Option<Chunk<'static, AtomicU64>>>,
+    ring: Cell<Option<Ring>>,
+    retry_in: Cell<u32>,
+    anchor: Cell<Anchor>,
+    thread: Cell<Thread>,
+    /// How many spans and contexts live output indents by.
+    pub depth: Cell<u32>,
+    pub scopes: OpenScopes,
+}
+
+thread_local! {
+    // With no destructor it is there for the whole life of the thread, and costs no check.
+    static WRITER: Writer = const {
+        Writer {
+            gate: Gate::new(),
+            earliest: Cell::new(0),
+            width: Cell::new(0),
+            cursor: Cursor::new(),
+            epoch: Cell::new(0),
+            dropped: AtomicU64::new(0),
+            chunk: Cell::new(None),
+            ring: Cell::new(None),
+            retry_in: Cell::new(0),
+            anchor: Cell::new(Anchor { ticks: 0, mono: 0, wall: 0 }),
+            thread: Cell::new(Thread::NONE),
+            depth: Cell::new(0),
+            scopes: OpenScopes::new(),
+        }
+    };
+}
+
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn with_writer<T>(body: impl FnOnce(&Writer) -> T) -> T {
+    // `with` is not always inlined when its closure is large, so it is given a small one.
+    // SAFETY: the writer lives as long as this thread, and the borrow ends with the call.
+    body(unsafe { &*WRITER.with(std::ptr::from_ref) })
+}
+
+/// When a record happened.
+#[derive(Clone, Copy)]
+pub enum Stamp {
+    /// Now, by the clock of events.
+    Event,
+    /// Now, precisely.
+    Precise,
+    /// At this precise reading.
+    At(u64),
+}
+
+impl Stamp {
+    fn read(self) -> u64 {
+        match self {
+            Stamp::Event => clock::for_event(clock::precise),
+            Stamp::Precise => clock::precise(),
+            Stamp::At(ticks) => ticks,
+        }
+    }
+}
+
+impl Writer {
+    /// Enters the fast path, if the thread has an open chunk in the current recording.
+    #[inline(always)]
+    pub fn enter_fast(&self) -> Option<Inside<'_>> {
+        self.gate.enter_fast()
+    }
+
+    /// Writes a record if that takes nothing but stores.
+    #[inline(always)]
+    pub fn append_fast(
+        &self,
+        _: &Inside<'_>,
+        head: (u16, Role),
+        ticks: u64,
+        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
+    ) -> Option<Written> {
+        self.is_anchored(ticks).then(|| self.cursor.append(head, ticks, payload).ok())?
+    }
+
+    #[inline(always)]
+    fn is_anchored(&self, ticks: u64) -> bool {
+        ticks.wrapping_sub(self.earliest.get()) < self.width.get()
+    }
+
+    /// The thread's serial number, once it has written in this recording.
+    #[inline(always)]
+    pub fn serial(&self) -> u32 {
+        self.thread.get().serial
+    }
+
+    /// Writes a record whatever it takes, and calls `then` before anything can interrupt. A record
+    /// that cannot be written is counted.
+    pub fn append<T>(
+        &self,
+        session: &'static Session,
+        head: (u16, Role),
+        (stamp, payload): (Stamp, &[u8]),
+        then: impl FnOnce(Written) -> T,
+    ) -> Option<T> {
+        let inside = self.gate.enter();
+        let written = inside.as_ref().and_then(|_| self.write(session, head, stamp, payload));
+        match (written, &inside) {
+            (Some(_), Some(inside)) if is_fast(session) => inside.open_for(session.epoch),
+            (Some(_), _) => {}
+            (None, _) => self.count_dropped(session),
+        }
+        written.map(then)
+    }
+
+    fn write(
+        &self,
+        session: &'static Session,
+        head: (u16, Role),
+        stamp: Stamp,
+        payload: &[u8],
+    ) -> Option<Written> {
+        self.join(session);
+        if self.ring.get().is_none() {
+            (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
+            self.take_ring(session, session.config.ring_len())?;
+        }
+        let mut ticks = stamp.read();
+        let is_anchored = self.is_anchored(ticks);
+        if !is_anchored {
+            ticks = self.take_anchor(session, stamp);
+        }
+        if self.cursor.room() < HEAD + payload.len() + CONTROL_RECORDS {
+            self.open_chunk(session, ticks)?;
+        } else if !is_anchored {
+            self.chunk.get()?.set_has_anchors();
+            self.append_control(control::ANCHOR, ticks, self.anchor.get().as_bytes());
+        }
+        if session.config.cpu_time {
+            self.append_control(control::CPU_TIME, ticks, &sys::now(sys::Clock::Cpu).to_le_bytes());
+        }
+        self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
+    }
+
+    fn append_control(&self, kind: u16, ticks: u64, payload: &[u8]) {
+        let written = self.cursor.append((kind, Role::Control), ticks, |out| out.raw(payload));
+        debug_assert!(written.is_ok(), "room was made for it");
+    }
+
+    /// Forgets any earlier recording.
+    fn join(&self, session: &Session) {
+        if self.epoch.replace(session.epoch) != session.epoch {
+            self.cursor.close(0);
+            self.dropped.store(0, Relaxed);
+            self.width.set(0);
+            self.chunk.set(None);
+            self.ring.set(None);
+            self.retry_in.set(0);
+            self.scopes.clear();
+            self.thread.set(thread::identity(session));
+        }
+    }
+
+    #[cold]
+    fn take_ring(&self, session: &Session, len: usize) -> Option<()> {
+        let _errno = sys::KeepErrno::now();
+        let ring = {
+            let mut registry = REGISTRY.lock()?;
+            let space = registry.space_of(session)?;
+            let ring = pool::take(space, len);
+            self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
+            let ring = ring?;
+            self.leave_ring().and_then(|old| space.idle_rings.push(old));
+            ring
+        };
+        if ring.generation == 0 {
+            space::make_resident(session, ring.words);
+        }
+        self.ring.set(Some(ring));
+        thread::release_at_exit();
+        Some(())
+    }
+
+    fn leave_ring(&self) -> Option<Ring> {
+        let ring = self.ring.take()?;
+        let records = ring.records + self.cursor.count();
+        self.chunk.set(None);
+        self.cursor.close(self.cursor.next_number());
+        Some(Ring { records, ..ring })
+    }
+
+    /// Returns a time for `stamp` that the new anchor can express.
+    fn take_anchor(&self, session: &Session, stamp: Stamp) -> u64 {
+        let anchor = clock::anchor();
+        // The coarse clock lags, so its anchors serve earlier readings too.
+        let lag = if clock::is_coarse() { clock::REACH } else { 0 };
+        self.anchor.set(anchor);
+        self.earliest.set(anchor.ticks.wrapping_sub(lag));
+        self.width.set(lag + clock::validity(anchor.mono.saturating_sub(session.start.mono)));
+        let ticks = stamp.read();
+        let distance = (ticks.wrapping_sub(anchor.ticks) as i64).unsigned_abs();
+        if distance <= clock::REACH { ticks } else { anchor.ticks }
+    }
+
+    fn open_chunk(&self, session: &'static Session, ticks: u64) -> Option<()> {
+        if !session.file.is_intact() {
+            lifecycle::stop_after_loss(session);
+        }
+        let mut ring = self.ring.get()?;
+        ring.generation += 1;
+        ring.records += self.cursor.count();
+        drain::make_way(session, &ring);
+        let (chunk, anchor) = (ring.chunk(ring.generation)?, self.anchor.get());
+        let head = BatchHead {
+            thread: self.thread.get(),
+            first: self.cursor.next_number(),
+            count: 0,
+            dropped: self.dropped.load(Relaxed),
+            unlisted: self.scopes.unlisted(),
+            anchor,
+            start_ticks: ticks,
+        };
+        chunk.open(ring.generation, ring.records, &head, || {
+            self.cursor.open(chunk, head.first);
+            self.scopes.restate(&self.cursor, &anchor, ticks);
+            self.cursor.len()
+        });
+        self.ring.set(Some(ring));
+        self.chunk.set(Some(chunk));
+        // A signal handler may have dropped one since the head was made.
+        chunk.set_dropped(self.dropped.load(Relaxed));
+        Some(())
+    }
+
+    #[cold]
+    fn count_dropped(&self, session: &Session) {
+        session.control().word(layout::control::DROPPED).fetch_add(1, Relaxed);
+        if self.epoch.get() == session.epoch {
+            let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
+            self.chunk.get().inspect(|chunk| chunk.set_dropped(dropped));
+        }
+    }
+}
+
+/// The bytes of an anchor and a CPU time, which may come before a record.
+const CONTROL_RECORDS: usize = 2 * HEAD + size_of::<Anchor>() + 8;
+const _: () = assert!(CONTROL_RECORDS + crate::encode::OVERSHOOT <= chunk::SPARE);
+
+fn is_fast(session: &Session) -> bool {
+    clock::needs_no_call() && !session.config.cpu_time
+}
+
+/// Counts a record of this thread that cannot be written.
+pub fn count_dropped(session: &Session) {
+    with_writer(|writer| writer.count_dropped(session));
+}
+
+/// The bytes of this thread's ring, if it has one.
+pub fn held_len(session: &Session) -> Option<usize> {
+    with_writer(|writer| writer.ring.get().filter(|_| writer.epoch.get() == session.epoch))
+        .map(|ring| ring.len())
+}
+
+/// Gives this thread a ring now: of `len` bytes, or else of the usual size unless it has one.
+pub fn warm(session: &'static Session, len: Option<usize>) {
+    with_writer(|writer| {
+        let inside = writer.gate.enter()?;
+        writer.join(session);
+        let held = writer.ring.get().map(|ring| ring.len());
+        let len = len.map(pool::ring_len).or(held).unwrap_or(session.config.ring_len());
+        if held != Some(len) {
+            writer.take_ring(session, len)?;
+        }
+        if writer.chunk.get().is_none() {
+            writer.open_chunk(session, writer.take_anchor(session, Stamp::Event))?;
+        }
+        is_fast(session).then(|| inside.open_for(session.epoch))
+    });
+}
+
+/// Passes this thread's ring on, and notes its final counts.
+pub fn release() {
+    with_writer(|writer| {
+        let _inside = writer.gate.enter()?;
+        let session = session::existing().filter(|session| session.epoch == writer.epoch.get())?;
+        let mut registry = REGISTRY.lock()?;
+        let space = registry.space_of(session)?;
+        writer.leave_ring().and_then(|ring| space.idle_rings.push(ring));
+        space.ended_threads += 1;
+        (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;
+        let (written, dropped) = (writer.cursor.next_number(), writer.dropped.load(Relaxed));
+        let ended = EndedThread { thread: writer.thread.get(), written, dropped };
+        space.append_entry(ended.write(&mut [0; 128])?)
+    });
+}

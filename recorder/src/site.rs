@@ -1,0 +1,248 @@
+//! A call site: one static that says whether it is on, and what its records are called.
+
+use crate::{
+    encode::{ValueSpec, Values},
+    live::capture,
+    registry::REGISTRY,
+    switchboard::{self, Switch},
+};
+use ringtape_format::{
+    catalog::{SiteKind, SiteSource},
+    level::Level,
+};
+use std::{
+    ptr,
+    sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::*},
+};
+
+/// A call site. The macros make one for each use.
+#[repr(C, align(16))]
+pub struct Site {
+    /// Never null, and valid for ever.
+    switch: AtomicPtr<AtomicU8>,
+    forms: Form,
+    pub(crate) source: SiteSource<'static>,
+    /// Returns the path of an item that is declared at the site.
+    marker: fn() -> &'static str,
+    pub(crate) specs: &'static [ValueSpec],
+    pub(crate) is_print: bool,
+}
+
+/// The id that a site has with one list of value types. Generic code adds more.
+struct Form {
+    /// The signature above the id's sixteen bits, or zero.
+    word: AtomicU64,
+    next: AtomicPtr<Form>,
+}
+
+/// The switch of every site that has none of its own.
+static UNASKED: AtomicU8 = AtomicU8::new(Switch::ASK.0);
+
+const fn threshold(features: [bool; 12]) -> u8 {
+    let mut finest = 0;
+    while finest < 11 && !features[finest] {
+        finest += 1;
+    }
+    finest as u8
+}
+
+macro_rules! features {
+    ($($name:literal)*) => { [$(cfg!(feature = $name)),*] };
+}
+
+/// The code of the finest level that is compiled in.
+const FINEST: u8 = {
+    let always = features!("max_level_off" "max_level_fatal" "max_level_error" "max_level_warn"
+        "max_level_info" "max_level_debug" "max_level_trace" "max_level_trace_req"
+        "max_level_trace_data" "max_level_trace_async" "max_level_trace_func" "max_level_trace_poll");
+    let release = features!("release_max_level_off" "release_max_level_fatal"
+        "release_max_level_error" "release_max_level_warn" "release_max_level_info"
+        "release_max_level_debug" "release_max_level_trace" "release_max_level_trace_req"
+        "release_max_level_trace_data" "release_max_level_trace_async"
+        "release_max_level_trace_func" "release_max_level_trace_poll");
+    let has_release = threshold(release) < 11 || release[11];
+    match (ENABLED, has_release && !cfg!(debug_assertions)) {
+        (false, _) => 0,
+        (true, true) => threshold(release),
+        (true, false) => threshold(always),
+    }
+};
+
+/// Whether anything at all is compiled in.
+pub const ENABLED: bool = !cfg!(feature = "off");
+
+/// Whether sites of `level` are compiled in.
+#[inline(always)]
+pub const fn is_compiled_in(level: Level) -> bool {
+    level as u8 <= FINEST
+}
+
+/// The same as constants, which even an unoptimised build acts on.
+#[allow(non_upper_case_globals, missing_docs)]
+pub mod compiled_in {
+    macro_rules! levels {
+        ($($name:ident)*) => { $(pub const $name: bool = super::is_compiled_in(super::Level::$name);)* };
+    }
+    levels!(Fatal Error Warn Info Debug Trace TraceReq TraceData TraceAsync TraceFunc TracePoll);
+}
+
+impl Site {
+    /// `texts` are the target, the file, the name, the format string and the fields.
+    pub const fn new(
+        kind: SiteKind,
+        level: Level,
+        line: u32,
+        texts: [&'static str; 5],
+        marker: fn() -> &'static str,
+        specs: &'static [ValueSpec],
+    ) -> Self {
+        let [target, file, name, format, fields] = if ENABLED { texts } else { [""; 5] };
+        Self {
+            switch: AtomicPtr::new(ptr::from_ref(&UNASKED).cast_mut()),
+            forms: Form { word: AtomicU64::new(0), next: AtomicPtr::new(ptr::null_mut()) },
+            source: SiteSource { kind, level, line, target, file, name, format, fields },
+            marker,
+            specs,
+            is_print: false,
+        }
+    }
+
+    /// The same site for `debug_print!`.
+    pub const fn printing(mut self) -> Self {
+        self.is_print = true;
+        self
+    }
+
+    /// The same site once for each level, for a level that is known only at run time.
+    pub const fn at_each_level(self) -> [Self; 11] {
+        let SiteSource { kind, line, target, file, name, format, fields, .. } = self.source;
+        let mut sites =
+            [const { Self::new(SiteKind::Event, Level::Fatal, 0, [""; 5], || "", &[]) }; 11];
+        let mut index = 0;
+        while index < sites.len() {
+            let texts = [target, file, name, format, fields];
+            sites[index] = Self::new(kind, Level::ALL[index], line, texts, self.marker, self.specs);
+            index += 1;
+        }
+        sites
+    }
+
+    /// The one of [`at_each_level`](Self::at_each_level) for `level`, if that is compiled in.
+    #[inline(always)]
+    pub fn at(sites: &[Self; 11], level: Level) -> Option<&Self> {
+        is_compiled_in(level).then(|| &sites[level as usize - 1])
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn switch(&self) -> &'static AtomicU8 {
+        // SAFETY: it points to `UNASKED` or into the switchboard, which is never unmapped.
+        unsafe { &*self.switch.load(Relaxed) }
+    }
+
+    /// Whether the arguments are needed.
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        let switch = Switch(self.switch().load(Relaxed));
+        switch != Switch::OFF && (switch == Switch::RECORD || self.is_on_after_all())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_on_after_all(&self) -> bool {
+        let switch = self.resolve();
+        switch.has(Switch::RECORD.with(Switch::ECHO)) || capture::is_on_this_thread()
+    }
+
+    /// What is to be done with its events.
+    #[inline]
+    pub(crate) fn resolve(&self) -> Switch {
+        match Switch(self.switch().load(Relaxed)) {
+            Switch::ASK => switchboard::resolve(self),
+            known => known,
+        }
+    }
+
+    /// Its own switch, which `make` provides the first time. The caller holds the switchboard.
+    pub(crate) fn own_switch(
+        &self,
+        make: impl FnOnce() -> Option<&'static AtomicU8>,
+    ) -> Option<&'static AtomicU8> {
+        if ptr::eq(self.switch(), &UNASKED) {
+            self.switch.store(ptr::from_ref(make()?).cast_mut(), Release);
+        }
+        Some(self.switch())
+    }
+
+    /// Its id, if the event is only to be recorded and the site has been registered.
+    #[inline(always)]
+    pub(crate) fn fast_id(&self, signature: usize) -> Option<u16> {
+        (Switch(self.switch().load(Relaxed)) == Switch::RECORD).then(|| self.known_id(signature))?
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn known_id(&self, signature: usize) -> Option<u16> {
+        let mut form = &self.forms;
+        loop {
+            let word = form.word.load(Acquire);
+            if word >> 16 == signature as u64 & u64::MAX >> 16 {
+                return Some(word as u16);
+            }
+            // SAFETY: further forms are in an arena that is never freed.
+            form = unsafe { form.next.load(Acquire).as_ref() }?;
+        }
+    }
+
+    /// Its id for these values. The first call puts the site in the catalog.
+    #[inline]
+    pub(crate) fn id(&self, values: &dyn Values, signature: usize) -> Option<u16> {
+        self.known_id(signature).or_else(|| self.register(values, signature))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn register(&self, values: &dyn Values, signature: usize) -> Option<u16> {
+        let _errno = ringtape_store::sys::KeepErrno::now();
+        let mut registry = REGISTRY.lock()?;
+        if let Some(id) = self.known_id(signature) {
+            return Some(id);
+        }
+        let id = registry.add_site(|id, buffer| self.write_entry(id, values, buffer))?;
+        let word = (signature as u64) << 16 | u64::from(id);
+        if self.forms.word.load(Relaxed) == 0 {
+            self.forms.word.store(word, Release);
+        } else {
+            let next = AtomicPtr::new(self.forms.next.load(Relaxed));
+            let form = registry.arena.leak(Form { word: AtomicU64::new(word), next })?;
+            self.forms.next.store(form, Release);
+        }
+        Some(id)
+    }
+
+    pub(crate) fn write_entry<'b>(
+        &self,
+        id: u16,
+        values: &dyn Values,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        let is_span = matches!(self.source.kind, SiteKind::Span | SiteKind::AsyncSpan);
+        let name = if is_span { self.span_name() } else { self.source.name };
+        let source = SiteSource { name, ..self.source };
+        source.write(id, self.function(), &|schema| values.describe(schema), buffer)
+    }
+
+    /// The full path of the function that it is in.
+    pub(crate) fn function(&self) -> &'static str {
+        function_of((self.marker)())
+    }
+
+    fn span_name(&self) -> &'static str {
+        if self.source.name.is_empty() { self.function() } else { self.source.name }
+    }
+}
+
+/// The function around the item whose path is `marker`. Closures and async blocks do not count.
+pub fn function_of(marker: &str) -> &str {
+    marker.rsplit_once("::").map_or("", |(path, _)| path).trim_end_matches("::{{closure}}")
+}
