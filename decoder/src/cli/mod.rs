@@ -9,7 +9,9 @@ mod info;
 mod input;
 mod ls;
 mod moment;
+mod record;
 mod set;
+mod snapshot;
 
 use crate::{Result, output::terminal, read::Trace};
 use clap::{Parser, Subcommand};
@@ -33,6 +35,8 @@ Exit status: 0 fine, 1 a requested check failed, 2 bad usage or unreadable input
 enum Command {
     Cat(cat::Arguments),
     Info(info::Arguments),
+    Record(record::Arguments),
+    Snapshot(snapshot::Arguments),
     Set(set::Arguments),
     Bisect(bisect::Arguments),
     Ls(ls::Arguments),
@@ -45,6 +49,8 @@ impl Command {
         match self {
             Self::Cat(arguments) => cat::run(arguments),
             Self::Info(arguments) => info::run(arguments),
+            Self::Record(arguments) => record::run(arguments),
+            Self::Snapshot(arguments) => snapshot::run(arguments),
             Self::Set(arguments) => set::run(arguments),
             Self::Bisect(arguments) => bisect::run(arguments),
             Self::Ls(arguments) => ls::run(arguments),

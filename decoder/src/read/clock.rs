@@ -48,9 +48,9 @@ impl Line {
 #[derive(Debug, Default)]
 pub struct Clock {
     /// By monotonic time.
-    knots: Vec<Anchor>,
+    pub knots: Vec<Anchor>,
     /// Nanoseconds a tick.
-    rate: f64,
+    pub rate: f64,
     /// From which monotonic time each offset of the wall clock holds. They only go up.
     offsets: Vec<(u64, i64)>,
     /// Whether the wall clock was set back, so that earlier times are shown as it would have them.

@@ -8,7 +8,7 @@ use super::{
     loader::{Loaded, Loader},
     strand::{Position, Strand, Wanted},
 };
-use ringtape_format::run::EndingKind;
+use ringtape_format::{record::Anchor, run::EndingKind};
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap, VecDeque},
@@ -272,6 +272,12 @@ impl<'t> Merge<'t> {
         }
         self.switch(has_record);
         self.current.as_ref().map(|(_, strand)| strand.record())
+    }
+
+    /// As [`Self::next`], with the anchor in force at the record and the counter then.
+    pub(crate) fn next_with_counter(&mut self) -> Option<(Record<'t, '_>, (Anchor, u64))> {
+        self.next()?;
+        self.current.as_ref().map(|(_, strand)| (strand.record(), strand.counter()))
     }
 
     /// Makes the strand with the earliest record the current one.

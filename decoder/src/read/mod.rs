@@ -8,6 +8,7 @@
 //!
 //! All times are nanoseconds since 1970, and never step back within a run.
 
+mod archive;
 mod census;
 mod clock;
 mod field;

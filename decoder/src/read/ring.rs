@@ -170,7 +170,7 @@ impl Source for RingSource {
         let mut damage = self.reader.take_damage();
         run.status = Some(self.reader.status(self.count_written(&mut damage)));
         self.reader.check()?;
-        Ok(Scan { runs: vec![run], damage, related: Vec::new() })
+        Ok(Scan { runs: vec![run], damage, ..Scan::default() })
     }
 
     fn load(&self, place: u64) -> Result<Option<Batch>, String> {

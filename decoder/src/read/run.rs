@@ -8,7 +8,11 @@ use ringtape_format::{
     run::{EndingKind, RunInfo, Status, fact},
     value::{Frame, NO_MODULE},
 };
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +64,8 @@ pub struct Run {
     /// [`RunInfo::id_text`]
     pub id: String,
     pub catalog: Catalog,
+    /// The catalog's entries as the files have them, to copy them by.
+    pub(crate) entries: BTreeSet<Box<[u8]>>,
     pub status: Status,
     /// By serial number, except for those found while following.
     pub threads: Vec<ThreadLog>,
@@ -88,6 +94,7 @@ impl Run {
             id: info.id_text(),
             info,
             catalog: Catalog::default(),
+            entries: BTreeSet::new(),
             status: Status::default(),
             threads: Vec::new(),
             nobody: ThreadLog::default(),
@@ -139,6 +146,7 @@ impl Run {
     }
 
     fn extend_catalog(&mut self, entries: &[u8], path: &std::path::Path) {
+        self.entries.extend(ringtape_format::catalog::entries(entries).map(Box::from));
         if let Err(problem) = self.catalog.extend(entries) {
             self.notes.damage(path, format_args!("in the catalog, {problem}"));
         }
@@ -182,6 +190,16 @@ impl Run {
     #[inline]
     pub fn time(&self, mono: u64) -> u64 {
         self.clock.time(mono)
+    }
+
+    /// The anchors that its times are worked out from, oldest first.
+    pub(crate) fn anchors(&self) -> &[ringtape_format::record::Anchor] {
+        &self.clock.knots
+    }
+
+    /// How many nanoseconds a tick of its counter takes.
+    pub(crate) fn tick(&self) -> f64 {
+        self.clock.rate
     }
 
     /// When it began.

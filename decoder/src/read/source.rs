@@ -1,6 +1,6 @@
 //! What every kind of file offers: an index of batches, and the batches on demand.
 
-use super::ring::RingSource;
+use super::{archive::ArchiveSource, ring::RingSource};
 use crate::Result;
 use ringtape_format::{
     batch::{Batch, BatchHead},
@@ -14,7 +14,8 @@ use std::{
 };
 
 /// How the names of the files that are taken from a folder end.
-pub const EXTENSIONS: [&str; 2] = [ringtape_store::folder::EXTENSION, "rtar"];
+pub const EXTENSIONS: [&str; 2] =
+    [ringtape_store::folder::EXTENSION, ringtape_store::archive::EXTENSION];
 
 /// One open file.
 pub trait Source: Send + Sync {
@@ -47,6 +48,8 @@ pub struct Scan {
     pub damage: Vec<String>,
     /// Files to read as well, such as the segment after this one. Those already open are ignored.
     pub related: Vec<PathBuf>,
+    /// The identity of the file that is open, where rotation can make that differ from the path's.
+    pub id: Option<(u64, u64)>,
 }
 
 /// What is new about one run. Anything in it may repeat what this or another file has said.
@@ -72,5 +75,8 @@ pub struct RunScan {
 
 /// Opens a file of any kind.
 pub fn open(path: &Path) -> Result<SharedSource> {
+    if ringtape_store::archive::is_archive(path) {
+        return Ok(Arc::new(RwLock::new(ArchiveSource::open(path)?)));
+    }
     Ok(Arc::new(RwLock::new(RingSource::open(path)?)))
 }

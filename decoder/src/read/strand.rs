@@ -101,6 +101,11 @@ impl<'t> Strand<'t> {
         Record { entry: &self.entry, payload }
     }
 
+    /// The anchor in force at its record, and the counter then.
+    pub fn counter(&self) -> (Anchor, u64) {
+        (self.cursor.anchor, self.ticks)
+    }
+
     /// How many bytes of a batch it holds.
     pub fn size(&self) -> usize {
         self.bytes.len()

@@ -130,7 +130,8 @@ impl Trace {
         let file = &mut self.files[index];
         let scan = self.sources[index].write().unwrap_or_else(PoisonError::into_inner).scan();
         file.is_broken = scan.is_err();
-        let Scan { runs, damage, related } = scan?;
+        let Scan { runs, damage, related, id } = scan?;
+        file.id = id.unwrap_or(file.id);
         let is_wanted = runs.is_empty() || runs.iter().any(|run| (self.wanted)(&run.info));
         damage.iter().filter(|_| is_wanted).for_each(|it| self.notes.damage(&file.path, it));
         for found in runs.into_iter().filter(|run| (self.wanted)(&run.info)) {
@@ -150,13 +151,18 @@ impl Trace {
 
     fn scan_all(&mut self, rings: bool) {
         for index in 0..self.files.len() {
-            if self.files[index].is_ring == rings && !self.files[index].is_broken {
-                let related = self.scan(index);
-                if let Err(error) =
-                    related.and_then(|all| all.iter().try_for_each(|it| self.add_file(it)))
-                {
-                    self.notes.unreadable(error.to_string());
+            // An archive may rotate again while the files that it has pointed to are opened.
+            for _ in 0..2 {
+                if self.files[index].is_ring != rings || self.files[index].is_broken {
+                    break;
                 }
+                let added = match self.scan(index) {
+                    Ok(related) if related.is_empty() => break,
+                    related => {
+                        related.and_then(|all| all.iter().try_for_each(|it| self.add_file(it)))
+                    }
+                };
+                added.unwrap_or_else(|error| self.notes.unreadable(error.to_string()));
             }
         }
     }

@@ -7,6 +7,7 @@
 //! Heads and summaries are the index: a reader finds a time without touching a body.
 
 pub mod columns;
+pub mod entry;
 pub mod frame;
 pub mod parts;
 pub mod sample;

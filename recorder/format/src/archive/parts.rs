@@ -8,19 +8,8 @@ use crate::{
 };
 use std::collections::BTreeMap;
 
-/// How far one ring has been archived.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    /// How many numbered records the ring had taken, from all its threads.
-    pub records: u64,
-    /// The serial number of the thread that wrote the last of them.
-    pub thread: u32,
-    /// The number of that thread's next record.
-    pub number: u64,
-}
-
-/// By ring number.
-pub type Positions = BTreeMap<u32, Position>;
+/// By ring number: how many numbered records, from all its threads, have been archived or lost.
+pub type Positions = BTreeMap<u32, u64>;
 
 /// Introduces a run to a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,9 +18,11 @@ pub struct Opening {
     pub info: RunInfo,
     /// Whether the file is a snapshot, which nothing is added to, from a ring file or otherwise.
     pub is_snapshot: bool,
+    /// Whether other files may hold records of the run that this one lacks.
+    pub is_excerpt: bool,
     /// The anchors that no batch carries.
     pub anchors: Vec<Anchor>,
-    /// What earlier segments hold.
+    /// Where the drain stood, so that it can go on without the earlier segments.
     pub earlier: Positions,
 }
 
@@ -39,23 +30,18 @@ impl Opening {
     /// Appends it.
     pub fn write(&self, out: &mut Vec<u8>) {
         self.info.write(out);
-        out.put_u8(self.is_snapshot.into());
+        out.put_u8(u8::from(self.is_snapshot) | u8::from(self.is_excerpt) << 1);
         write_anchors(&self.anchors, out);
         out.put_packed(self.earlier.len() as u64);
-        for (&ring, at) in &self.earlier {
-            put_all(&[ring.into(), at.records, at.thread.into(), at.number], out);
-        }
+        self.earlier.iter().for_each(|(&ring, &records)| put_all(&[ring.into(), records], out));
     }
 
     /// Reads what [`write`](Self::write) wrote.
     pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (info, is_snapshot) = (RunInfo::read(reader)?, reader.u8()? != 0);
+        let (info, flags) = (RunInfo::read(reader)?, reader.u8()?);
         let anchors = reader.list(read_anchor)?;
-        let earlier = reader.list(|r| {
-            let ring = r.number()?;
-            Ok((ring, Position { records: r.packed()?, thread: r.number()?, number: r.packed()? }))
-        })?;
-        Ok(Self { info, is_snapshot, anchors, earlier: earlier.into_iter().collect() })
+        let earlier = reader.list(|r| Ok((r.number()?, r.packed()?)))?.into_iter().collect();
+        Ok(Self { info, is_snapshot: flags & 1 != 0, is_excerpt: flags & 2 != 0, anchors, earlier })
     }
 }
 
@@ -69,12 +55,10 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Moves its ring's position up to the end of the batch with this `head`.
-    pub fn advance(self, head: &BatchHead, positions: &mut Positions) {
-        let end =
-            Position { records: self.records, thread: head.thread.serial, number: head.end() };
+    /// Moves its ring's position up to it.
+    pub fn advance(self, positions: &mut Positions) {
         let position = positions.entry(self.ring).or_default();
-        *position = end.max(*position);
+        *position = self.records.max(*position);
     }
 }
 
@@ -85,8 +69,6 @@ pub struct Extent {
     pub len: usize,
     /// The counter at its last record.
     pub end_ticks: u64,
-    /// How many of its numbers belong to records that were left out on purpose.
-    pub skipped: u64,
     /// The anchors among its records.
     pub anchors: Vec<Anchor>,
 }
@@ -112,7 +94,7 @@ impl Summary {
         put_all(&[head.first, head.count, head.dropped, head.unlisted, start], out);
         put_all(&[origin.ring.into(), origin.records], out);
         let length = extent.end_ticks.wrapping_sub(head.start_ticks);
-        put_all(&[extent.len as u64, length, extent.skipped], out);
+        put_all(&[extent.len as u64, length], out);
         write_anchors(&extent.anchors, out);
     }
 
@@ -132,7 +114,6 @@ impl Summary {
         let extent = Extent {
             len: reader.number()?,
             end_ticks: head.start_ticks.wrapping_add(reader.packed()?),
-            skipped: reader.packed()?,
             anchors: reader.list(read_anchor)?,
         };
         Ok(Self { head, origin, extent })

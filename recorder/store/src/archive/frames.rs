@@ -5,9 +5,11 @@ use ringtape_format::{
         columns::{self, MAX_BATCH},
         frame::{Head, MAX_EXPANSION, SYNC, packing},
         parts::Summary,
+        sample,
     },
     batch::Batch,
-    wire::Malformed,
+    totals::Totals,
+    wire::{Malformed, Reader},
 };
 use std::{fs::File, io};
 use zerocopy::{FromBytes, IntoBytes};
@@ -169,22 +171,47 @@ impl Unpacker {
         parse(&self.body).map_err(invalid)
     }
 
-    /// The batch in a frame of events.
-    pub fn batch(&mut self, file: &File, frame: &Frame, summary: &Summary) -> io::Result<Batch> {
-        let (head, len) = (summary.head, summary.extent.len);
-        if !frame.head.may_expand_to(len) || frame.head.body_len as usize > MAX_BATCH + 1 {
-            return Err(invalid(Malformed("a block claims more than it can hold")));
+    /// The batch in the frame of events at `offset`.
+    pub fn batch_at(&mut self, file: &File, offset: u64) -> io::Result<Batch> {
+        let frame = self.frame_at(file, offset)?;
+        let Summary { head, extent, .. } =
+            Summary::read(&mut Reader(&self.stored)).map_err(invalid)?;
+        if !frame.head.may_expand_to(extent.len) || frame.head.body_len as usize > MAX_BATCH + 1 {
+            return Err(invalid(Malformed("it claims more than it can hold")));
         }
-        self.load(file, frame)?;
-        Ok(Batch { head, bytes: self.decoder.decode(&head, len, &self.body).map_err(invalid)? })
+        self.load(file, &frame)?;
+        let bytes = self.decoder.decode(&head, extent.len, &self.body).map_err(invalid)?;
+        Ok(Batch { head, bytes })
+    }
+
+    /// The totals in the frame at `offset`.
+    pub fn totals_at(&mut self, file: &File, offset: u64) -> io::Result<Totals> {
+        let frame = self.frame_at(file, offset)?;
+        self.parse(file, &frame, |body| sample::read(&mut Reader(body)))
+    }
+
+    /// Reads a head again, and its summary into `stored`, so that an index need keep neither.
+    fn frame_at(&mut self, file: &File, offset: u64) -> io::Result<Frame> {
+        let changed = || io::Error::other("the file changed while it was being read");
+        self.fetch(file, offset, Head::LEN)?;
+        let head = read_head(&self.stored).ok_or_else(changed)?;
+        self.fetch(file, offset + Head::LEN as u64, head.summary_len as usize)?;
+        let is_sound = crc32fast::hash(&self.stored) == { head.summary_checksum };
+        is_sound.then_some(Frame { offset, head }).ok_or_else(changed)
+    }
+
+    fn fetch(&mut self, file: &File, offset: u64, len: usize) -> io::Result<()> {
+        self.stored.resize(len, 0);
+        match read_at(file, offset, &mut self.stored)? == len {
+            true => Ok(()),
+            false => Err(io::Error::other("the file shrank while it was being read")),
+        }
     }
 
     fn load(&mut self, file: &File, &Frame { offset, head }: &Frame) -> io::Result<()> {
-        self.stored.resize(head.stored_len as usize, 0);
-        let start = offset + head.frame_len() - self.stored.len() as u64;
-        if read_at(file, start, &mut self.stored)? < self.stored.len() {
-            return Err(io::Error::other("it shrank while it was being read"));
-        } else if crc32fast::hash(&self.stored) != { head.body_checksum } {
+        let len = head.stored_len;
+        self.fetch(file, offset + head.frame_len() - u64::from(len), len as usize)?;
+        if crc32fast::hash(&self.stored) != { head.body_checksum } {
             return Err(invalid(Malformed("its checksum is wrong")));
         }
         self.body.clear();

@@ -61,3 +61,10 @@ pub(super) fn trim(path: &Path, max_size: u64) {
         }
     }
 }
+
+/// Whether `path` is called as a finished segment.
+pub fn is_segment(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    stem.rsplit_once(MARK)
+        .is_some_and(|(_, number)| number.len() >= 6 && number.parse::<u64>().is_ok())
+}

@@ -12,7 +12,6 @@ use ringtape_format::{
         frame::{Head, SIGNATURE, kind},
         parts::{Closing, Moment, Opening, Origin, Positions},
     },
-    batch::BatchHead,
     run::{RunInfo, Status},
     wire::Reader,
 };
@@ -177,7 +176,7 @@ impl Archive {
                 }
                 Found::Events(frame, summary) => {
                     let past = self.past.entry(frame.head.run).or_default();
-                    summary.origin.advance(&summary.head, &mut past.positions);
+                    summary.origin.advance(&mut past.positions);
                 }
                 Found::Status(frame, closing) => {
                     self.past.entry(frame.head.run).or_default().closing = closing;
@@ -189,8 +188,9 @@ impl Archive {
     }
 
     fn introduce_all(&mut self) {
-        for (&run, ledger) in &self.runs {
+        for (&run, ledger) in &mut self.runs {
             let start = self.queue.len();
+            ledger.opening.is_excerpt = true;
             self.scribe.opening(run, &ledger.opening, &mut self.queue);
             self.scribe.catalog(run, &ledger.entries, &mut self.queue);
             self.repeats.extend(&self.queue[start..]);
@@ -234,9 +234,9 @@ impl Archive {
     }
 
     /// Adds the frame of a batch.
-    pub(crate) fn add_events(&mut self, run: u64, frame: &[u8], head: &BatchHead, origin: Origin) {
+    pub(crate) fn add_events(&mut self, run: u64, frame: &[u8], origin: Origin) {
         let Some(ledger) = self.runs.get_mut(&run) else { return };
-        origin.advance(head, &mut ledger.opening.earlier);
+        origin.advance(&mut ledger.opening.earlier);
         self.queue.extend(frame);
         self.has_news = true;
     }

@@ -188,7 +188,7 @@ impl Keeper {
             self.scribe.events(run, &mut block, (&feed.catalog, tick), &mut self.frame);
             let mut archive = lock(&self.archive);
             archive.add_catalog(run, &feed.entries);
-            archive.add_events(run, &self.frame, &block.batch.head, block.origin);
+            archive.add_events(run, &self.frame, block.origin);
             archive.commit()?;
             if self.steers {
                 self.tap.mark_drained(feed, block.origin.ring..=block.origin.ring);
@@ -208,8 +208,9 @@ impl Keeper {
         lock(&self.archive).commit()
     }
 
-    /// Saves all that is left, and leaves. With `is_last` no other run will follow.
-    pub fn finish(mut self, feed: &mut Feed, is_over: bool, is_last: bool) -> Result<()> {
+    /// Saves all that is left, and leaves. With `is_last` no other run will follow. Returns how
+    /// many records were overwritten before it came to them.
+    pub fn finish(mut self, feed: &mut Feed, is_over: bool, is_last: bool) -> Result<u64> {
         let carried = self
             .commit()
             .and_then(|()| self.carry(feed, Reach::All))
@@ -226,6 +227,6 @@ impl Keeper {
         let result = carried.and(if is_last { archive.settle() } else { archive.commit() });
         let is_finished = is_whole && result.is_ok();
         self.tell(feed, if is_finished { DrainState::Finished } else { DrainState::Gone });
-        result
+        result.map(|()| self.tap.lost())
     }
 }

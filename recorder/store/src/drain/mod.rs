@@ -11,7 +11,7 @@ mod worker;
 pub use feed::Feed;
 pub use tap::{Reach, Tap};
 pub use trigger::{TriggerSettings, trigger_files};
-pub use watch::{Cleaning, Watcher};
+pub use watch::{Cleaning, Report, Watcher};
 
 use crate::{
     Error, Result,

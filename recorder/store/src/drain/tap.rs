@@ -63,13 +63,14 @@ pub struct Tap {
     ready: VecDeque<Block>,
     chunk: Vec<u8>,
     spare: Vec<u8>,
+    lost: u64,
 }
 
 impl Tap {
     /// Starts after the records that `positions` cover.
     pub fn after(positions: &Positions) -> Self {
         let lane = |taken| Lane { taken, overlaps: true, ..Lane::default() };
-        let lanes = positions.iter().map(|(&ring, at)| (ring, lane(at.records))).collect();
+        let lanes = positions.iter().map(|(&ring, at)| (ring, lane(*at))).collect();
         Self { lanes, ..Self::default() }
     }
 
@@ -136,6 +137,11 @@ impl Tap {
         self.lanes.values().fold(0, |sum, lane| sum.saturating_add(lane.taken))
     }
 
+    /// How many of them were overwritten before it came to them.
+    pub(super) fn lost(&self) -> u64 {
+        self.lost
+    }
+
     /// Lets the program reuse the chunks of `rings` whose records have all been handed out.
     pub(super) fn mark_drained(&self, feed: &Feed, rings: impl std::ops::RangeBounds<u32>) {
         for (number, lane) in self.lanes.range(rings).filter(|_| self.ready.is_empty()) {
@@ -199,6 +205,7 @@ impl Tap {
         }
         let records = cut.as_ref().map_or(&self.chunk, |cut| &cut.bytes);
         head = cut.as_ref().map_or(head, |cut| cut.head);
+        self.lost = self.lost.saturating_add(state.ring_first.saturating_sub(lane.taken));
         lane.taken = state.ring_first.saturating_add(state.head.count);
         (lane.overlaps, lane.last_drops) = (!is_full, (head.thread.serial, head.dropped));
 

@@ -15,7 +15,7 @@ use crate::{
 use ringtape_format::{
     archive::{frame::run_tag, parts::Closing},
     layout::control::DRAIN_STATE,
-    run::{DrainState, RunInfo, fact},
+    run::{DrainState, fact},
     word::Word,
 };
 use std::{
@@ -42,9 +42,20 @@ pub enum Cleaning {
     Keep(usize),
 }
 
+/// What a [`Watcher`] has done.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// How many runs it has drained.
+    pub runs: u64,
+    /// How many records were overwritten before it came to them.
+    pub lost: u64,
+    /// The pids of the programs that were still recording when it left.
+    pub left: Vec<u32>,
+}
+
 struct Job {
     running: Running,
-    info: RunInfo,
+    pid: u32,
     is_salvage: bool,
 }
 
@@ -65,17 +76,17 @@ pub struct Watcher {
     changed: Option<SystemTime>,
     /// Whether the last listing left something for the next.
     has_backlog: bool,
-    runs: u64,
+    report: Report,
     failure: Option<Error>,
 }
 
 impl Watcher {
     /// Opens the archive, finishes the dead runs in it, and marks `folder` as watched.
     pub fn new(folder: &Path, settings: &ArchiveSettings, cleaning: Cleaning) -> Result<Self> {
-        let mark = take_mark(folder)?;
         let path = folder::with_pid(&settings.path, std::process::id());
         let archive = Archive::open(&path, settings.rotation, true)?;
         let archive = Arc::new(Mutex::new(archive.ok_or_else(|| Archive::taken(&path))?));
+        let mark = take_mark(folder)?;
         fold_tails(&archive)?;
         Ok(Self {
             folder: folder.to_owned(),
@@ -88,19 +99,9 @@ impl Watcher {
             start: sys::now(Clock::Wall),
             changed: None,
             has_backlog: true,
-            runs: 0,
+            report: Report::default(),
             failure: None,
         })
-    }
-
-    /// The archive's absolute path.
-    pub fn archive_path(&self) -> PathBuf {
-        lock(&self.archive).path().to_owned()
-    }
-
-    /// How many runs it has begun to drain.
-    pub fn runs(&self) -> u64 {
-        self.runs
     }
 
     /// Whether there is a run that it has not finished with.
@@ -134,13 +135,16 @@ impl Watcher {
 
     fn reap(&mut self) -> bool {
         let ended = |(&run, job): (&u64, &Job)| Some((run, job.running.take_result()?));
-        let ended: Vec<(u64, Result<()>)> = self.jobs.iter().filter_map(ended).collect();
+        let ended: Vec<(u64, Result<u64>)> = self.jobs.iter().filter_map(ended).collect();
         let has_any = !ended.is_empty();
         for (run, result) in ended {
             self.jobs.remove(&run);
             let is_whole = self.is_whole(run) && result.is_ok();
             self.done.insert(run, is_whole);
-            result.unwrap_or_else(|error| self.fail(error));
+            match result {
+                Ok(lost) => self.report.lost = self.report.lost.saturating_add(lost),
+                Err(error) => self.fail(error),
+            }
         }
         has_any
     }
@@ -185,7 +189,7 @@ impl Watcher {
             feed.reader.control().word(DRAIN_STATE).get() == DrainState::Finished as u64;
         if is_finished
             && listing.info.start.wall < self.start
-            && !segments::list(&self.archive_path()).is_empty()
+            && !segments::list(lock(&self.archive).path()).is_empty()
         {
             // An earlier segment has it.
             self.done.insert(run, true);
@@ -197,9 +201,8 @@ impl Watcher {
         let _ = keeper.commit();
         let running =
             Worker { feed, keeper: Some(keeper), saver: None, is_inside: false }.spawn()?;
-        self.jobs
-            .insert(run, Job { running, info: listing.info.clone(), is_salvage: !listing.alive });
-        self.runs += 1;
+        self.jobs.insert(run, Job { running, pid: listing.info.pid, is_salvage: !listing.alive });
+        self.report.runs += 1;
         Ok(())
     }
 
@@ -236,8 +239,8 @@ impl Watcher {
         }
     }
 
-    /// Saves what every ring holds now, and ends. Returns the runs that are still going on.
-    pub fn finish(mut self) -> Result<Vec<RunInfo>> {
+    /// Saves what every ring holds now, and ends.
+    pub fn finish(mut self) -> Result<Report> {
         self.wake();
         let mut alive = BTreeMap::new();
         loop {
@@ -247,13 +250,14 @@ impl Watcher {
             }
             for (&run, job) in &self.jobs {
                 job.running.stop();
-                alive.entry(run).or_insert_with(|| job.info.clone());
+                alive.insert(run, job.pid);
             }
             std::thread::sleep(Duration::from_millis(1));
         }
         lock(&self.archive).settle()?;
         alive.retain(|run, _| self.done.get(run) == Some(&false));
-        self.failure.map_or_else(|| Ok(alive.into_values().collect()), Err)
+        self.report.left = alive.into_values().collect();
+        self.failure.map_or(Ok(self.report), Err)
     }
 }
 
@@ -266,6 +270,9 @@ fn take_mark(folder: &Path) -> Result<File> {
         result => result,
     };
     let mark = mark.context("create", &path)?;
+    // The programs may be another user's. The folder decides who gets this far.
+    #[cfg(unix)]
+    let _ = mark.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644));
     match !sys::is_held(&mark) && folder::lock(&mark) {
         true => Ok(mark),
         false => Err(Error::new(folder, "is being recorded by another `ringtape record`")),

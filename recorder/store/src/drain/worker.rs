@@ -46,7 +46,7 @@ pub(super) struct Worker {
 #[derive(Default)]
 struct Link {
     stop: AtomicBool,
-    result: Mutex<Option<Result<()>>>,
+    result: Mutex<Option<Result<u64>>>,
 }
 
 /// A worker on its own thread.
@@ -75,7 +75,7 @@ impl Worker {
         Ok(Running { link, bell })
     }
 
-    fn run(&mut self, stop: &AtomicBool) -> Result<()> {
+    fn run(&mut self, stop: &AtomicBool) -> Result<u64> {
         let (mut period, mut last_round, mut checked) = (PERIOD.0, Instant::now(), Instant::now());
         let mut gauge = Tap::default();
         loop {
@@ -87,7 +87,7 @@ impl Worker {
             }
             let seen = seen.and_then(|()| self.feed.update());
             if is_stopped || seen.is_err() || !self.feed.reader.is_alive() {
-                return self.finish().and(seen);
+                return seen.and(self.finish());
             }
             if let Some(saver) = &mut self.saver {
                 saver.serve(&mut self.feed, false);
@@ -110,12 +110,12 @@ impl Worker {
     }
 
     /// Saves what is left. The run is whole if it is over.
-    pub fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<u64> {
         let Self { feed, keeper, saver, is_inside } = self;
         let has_ended = *is_inside && feed.reader.control().ending().is_some();
         let is_over = has_ended || !feed.reader.is_alive();
         saver.iter_mut().for_each(|saver| saver.serve(feed, true));
-        keeper.take().map_or(Ok(()), |keeper| keeper.finish(feed, is_over, *is_inside))
+        keeper.take().map_or(Ok(0), |keeper| keeper.finish(feed, is_over, *is_inside))
     }
 }
 
@@ -131,8 +131,8 @@ impl Running {
         self.wake();
     }
 
-    /// How it ended, once. This needs no thread-local state, which an exit handler may lack.
-    pub fn take_result(&self) -> Option<Result<()>> {
+    /// Once it has ended: how many records it came too late for. This needs no thread-local state, which an exit handler may lack.
+    pub fn take_result(&self) -> Option<Result<u64>> {
         self.link.result.lock().ok()?.take()
     }
 }

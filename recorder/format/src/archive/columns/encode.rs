@@ -159,10 +159,6 @@ impl Encoder {
                 Some((Role::Control, control::ANCHOR)) => anchors.extend(
                     records.filter_map(|(at, record)| Some((at, record.parse::<Anchor>().ok()?.0))),
                 ),
-                Some((Role::Control, control::SKIPPED)) => {
-                    let counts = records.filter_map(|(_, record)| record.parse::<u64>().ok());
-                    extent.skipped = counts.fold(0, |sum, (count, _)| count.saturating_add(sum));
-                }
                 Some((role, _)) if role.is_numbered() => {
                     let last = records.rev().map(|(at, record)| (at, record.low_ticks)).next();
                     last_numbered = last_numbered.max(last);

@@ -1,0 +1,34 @@
+//! What `--redact` leaves of the things that describe a run.
+
+use ringtape_format::{
+    archive::entry::file_name,
+    catalog::{Catalog, MAX_ENTRY, Metric, Module},
+    run::{RunInfo, fact::*},
+};
+
+/// The facts that stay. Any other may be a name or a path, one from a later release too.
+const HARMLESS: [&str; 8] =
+    [PROGRAM, PLATFORM, RECORDER, CLOCK, STORAGE, WHEN_FULL, CPU_TIME, PARENT_RUN];
+
+pub fn info(info: &RunInfo) -> RunInfo {
+    let mut info = info.clone();
+    info.facts.retain(|key, _| HARMLESS.contains(&key.as_str()));
+    info
+}
+
+/// Their entries. A label's value becomes the metric's id, which still tells the metrics apart.
+pub fn metrics_and_modules(catalog: &Catalog) -> Vec<u8> {
+    let (mut entries, mut buffer) = (Vec::new(), vec![0; MAX_ENTRY]);
+    for Metric { id, kind, unit, name, labels } in catalog.metrics.values() {
+        let stand_in = format!("#{id}");
+        let labels: Vec<(&str, &str)> =
+            labels.iter().map(|(key, _)| (&**key, &*stand_in)).collect();
+        let entry = Metric::write((*id, *kind, *unit), name, &labels, &mut buffer);
+        entries.extend(entry.unwrap_or_default());
+    }
+    for module in catalog.modules.values() {
+        let module = Module { path: file_name(&module.path).to_vec(), ..module.clone() };
+        entries.extend(module.write(&mut buffer).unwrap_or_default());
+    }
+    entries
+}

@@ -1,0 +1,48 @@
+//! Catalog entries as bytes, for copying some of them into another file.
+
+use crate::wire::{Malformed, Put, Reader};
+
+/// What an entry describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// The site with this id.
+    Site(u16),
+    /// A metric.
+    Metric,
+    /// A module.
+    Module,
+    /// A thread's final counts.
+    EndedThread,
+    /// Something that this release does not know.
+    Unknown,
+}
+
+/// What one of the [entries](crate::catalog::entries) describes.
+pub fn subject(entry: &[u8]) -> Subject {
+    match entry.get(4..).unwrap_or_default() {
+        [1, low, high, ..] => Subject::Site(u16::from_le_bytes([*low, *high])),
+        [2, ..] => Subject::Metric,
+        [3, ..] => Subject::Module,
+        [4, ..] => Subject::EndedThread,
+        _ => Subject::Unknown,
+    }
+}
+
+/// The last part of a path from any system.
+pub fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default()
+}
+
+/// A site's entry, with only the name of its source file.
+pub fn site_without_folders(entry: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let mut reader = Reader(entry);
+    // The length, the kind, the id, what it records and the level; then the line and the target.
+    reader.take(9)?;
+    reader.packed().and_then(|_| reader.bytes())?;
+    let mut copy = entry[..entry.len() - reader.0.len()].to_vec();
+    copy.put_bytes(file_name(reader.bytes()?));
+    copy.put(reader.0);
+    let len = copy.len() as u32 - 4;
+    copy[..4].copy_from_slice(&len.to_le_bytes());
+    Ok(copy)
+}
