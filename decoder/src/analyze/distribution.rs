@@ -38,7 +38,7 @@ pub(super) fn empty_hdr() -> hdrhistogram::Histogram<u64> {
 }
 
 /// Which of `count` sorted values is the least that `percent` of them do not exceed, from 1.
-pub(super) fn rank(percent: f64, count: u64) -> u64 {
+pub fn rank(percent: f64, count: u64) -> u64 {
     // The margin keeps 99.9 % of 1,000 from being rounded up to 1,000.
     let rank = (percent / 100.0 * count as f64 * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64;
     rank.max(1).min(count)
@@ -86,6 +86,37 @@ impl Distribution {
         });
     }
 
+    /// With the values that coordinated omission hid, if one was due each `interval`: a value
+    /// that took longer held up others, each of which would have waited one interval less.
+    ///
+    /// The library adds them one by one, which takes for ever after a long stall.
+    pub fn corrected(&self, interval: u64) -> Self {
+        let mut added = vec![0u64; bucket::PAGES * bucket::PER_PAGE];
+        let mut hidden = Self { min: u64::MAX, ..Self::default() };
+        for &(value, count) in self.values.iter().filter(|it| interval > 0 && it.0 / interval > 1) {
+            let (least, greatest) = (value % interval + interval, value - interval);
+            let up_to = |limit: u64| {
+                limit.min(greatest).checked_sub(least).map_or(0, |above| above / interval + 1)
+            };
+            let (mut next, mut done) = (least, 0);
+            while done < up_to(greatest) {
+                let index = bucket::index(next);
+                let through = up_to(bucket::bounds(index as u16).1);
+                added[index] = added[index].saturating_add((through - done).saturating_mul(count));
+                (next, done) = (least.saturating_add(through.saturating_mul(interval)), through);
+            }
+            let sum = (u128::from(least) + u128::from(greatest)).saturating_mul(done.into()) / 2;
+            hidden.sum = hidden.sum.saturating_add(sum.saturating_mul(count.into()));
+            (hidden.min, hidden.max) = (hidden.min.min(least), hidden.max.max(greatest));
+        }
+        let used = (0..).zip(added).filter(|&(_, count)| count > 0);
+        let value = |index| bucket::middle(index).clamp(hidden.min, hidden.max);
+        hidden.values = used.map(|(index, count)| (value(index), count)).collect();
+        hidden.count = hidden.bucketed();
+        hidden.merge(self);
+        if hidden.count == 0 { Self::default() } else { hidden }
+    }
+
     /// How many values are in buckets. It is less than the count if the totals ran out of room.
     pub fn bucketed(&self) -> u64 {
         self.values.iter().map(|it| it.1).fold(0, u64::saturating_add)
@@ -128,5 +159,52 @@ impl Distribution {
             mean: self.sum as f64 / self.count as f64,
             percentiles: percentiles.and_then(|all| all.try_into().ok()),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(values: &[(u64, u64)]) -> Distribution {
+        Distribution {
+            count: values.iter().map(|it| it.1).sum(),
+            min: values[0].0,
+            max: values[values.len() - 1].0,
+            sum: values.iter().map(|it| u128::from(it.0) * u128::from(it.1)).sum(),
+            values: values.to_vec(),
+        }
+    }
+
+    #[test]
+    fn correction_agrees_with_the_library() {
+        let values = [(90, 5000), (1999, 7), (2000, 3), (54_321, 2), (3_000_000, 1)];
+        for interval in [7, 1000, 25_000, 5_000_000] {
+            let mut library = empty_hdr();
+            values.iter().for_each(|it| library.record_n_correct(it.0, it.1, interval).unwrap());
+            let ours = of(&values).corrected(interval);
+            assert_eq!(ours.count, library.len());
+            let summary = ours.summary().unwrap();
+            assert!((summary.mean / library.mean() - 1.0).abs() < 0.001);
+            for ((_, percent), value) in PERCENTILES.iter().zip(summary.percentiles.unwrap()) {
+                let ratio = value as f64 / library.value_at_percentile(*percent) as f64;
+                assert!((ratio - 1.0).abs() < 0.01, "p{percent} at {interval}: {ratio}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_longest_stall_is_corrected_at_once() {
+        let corrected = of(&[(u64::MAX, 1)]).corrected(1);
+        assert_eq!((corrected.count, corrected.min, corrected.max), (u64::MAX, 1, u64::MAX));
+    }
+
+    #[test]
+    fn ranks_are_exact() {
+        for count in (1..30_000).chain([1_000_000, 1_000_000_000_000]) {
+            for (percent, parts) in [(50.0, 5000), (99.0, 9900), (99.9, 9990), (99.99, 9999)] {
+                assert_eq!(rank(percent, count), (count * parts).div_ceil(10_000));
+            }
+        }
     }
 }

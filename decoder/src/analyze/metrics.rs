@@ -4,7 +4,7 @@ use super::Distribution;
 use crate::read::{Run, ThreadLog, Trace};
 use ringtape_format::{
     batch::Thread,
-    catalog::Unit,
+    catalog::{Metric, Unit},
     totals::{self, Number, Totals},
 };
 use ringtape_store::sys;
@@ -18,6 +18,16 @@ pub struct Key {
     pub labels: Vec<(String, String)>,
     /// Two programs may use one name for different things.
     pub unit: Unit,
+}
+
+impl Key {
+    pub(super) fn of(metric: &Metric) -> Self {
+        Self { name: metric.name.clone(), labels: metric.labels.clone(), unit: metric.unit }
+    }
+
+    pub(super) fn of_span(name: &str) -> Self {
+        Self { name: name.to_owned(), labels: Vec::new(), unit: Unit::Nanoseconds }
+    }
 }
 
 impl fmt::Display for Key {
@@ -247,7 +257,7 @@ pub(super) fn key_of(run: &Run, id: u16) -> Option<Key> {
     if metric.is_none() && !run.is_alive() {
         run.report_damage("the catalog lacks the name of some totals");
     }
-    metric.map(|it| Key { name: it.name.clone(), labels: it.labels.clone(), unit: it.unit })
+    metric.map(Key::of)
 }
 
 /// Why figures may be short: the limits that runs reached, and the updates that they dropped.

@@ -1,9 +1,9 @@
 //! The longest spans of a name: those kept beside the totals, and those still among the records.
 
-use super::{Owner, intervals::Moments};
-use crate::read::{Kind, Merge, Record, Run, Selection, SpanId, Trace};
+use super::{Owner, intervals::Moments, sites::is_whole};
+use crate::read::{Kind, Merge, Record, Run, Selection, SpanId, Trace, is_span};
 use ringtape_format::{
-    catalog::{MetricKind, Site, SiteKind},
+    catalog::{MetricKind, Site},
     totals::{WorstSpan, cell::worst::SLOTS},
 };
 use std::{cmp::Reverse, collections::HashSet};
@@ -90,7 +90,7 @@ impl<'t> SlowSpan<'t> {
 
 /// Whether a site is a span with this name.
 pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
-    matches!(site.kind, SiteKind::Span | SiteKind::AsyncSpan) && site.name == name
+    is_span(site) && site.name == name
 }
 
 /// The longest spans so far, each once.
@@ -107,6 +107,21 @@ impl<'t> Longest<'t> {
         if self.spans.len() >= self.count.saturating_mul(2) {
             self.prune();
         }
+    }
+
+    fn push_recorded(&mut self, trace: &'t Trace, name: &str, window: &Selection) {
+        let name = name.to_owned();
+        let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
+        let mut merge = Merge::unordered(trace, &spans);
+        while let Some(record) = merge.next() {
+            match record.kind {
+                Kind::End { duration, .. } if duration >= self.floor => {
+                    self.push(SlowSpan::ended(&record, duration));
+                }
+                _ => {}
+            }
+        }
+        self.prune();
     }
 
     fn prune(&mut self) {
@@ -141,34 +156,29 @@ pub fn slowest<'t>(
     longest.prune();
 
     if floors.iter().any(|floor| floor.duration > longest.floor) {
-        let name = name.to_owned();
-        let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
-        let mut merge = Merge::unordered(trace, &spans);
-        while let Some(record) = merge.next() {
-            match record.kind {
-                Kind::End { duration, .. } if duration >= longest.floor => {
-                    longest.push(SlowSpan::ended(&record, duration));
-                }
-                _ => {}
-            }
-        }
-        longest.prune();
+        longest.push_recorded(trace, name, window);
     }
 
-    let is_whole = |run: &Run| {
-        run.unattributed() == (0, 0)
-            && run
-                .threads
-                .iter()
-                .all(|it| it.dropped == 0 && !run.has_gap(it, window.since, window.until))
-    };
     let unknown =
-        trace.runs.iter().zip(floors).filter(|(run, it)| !(it.is_recorded && is_whole(run)));
+        trace.runs.iter().zip(floors).filter(|(run, it)| !(it.is_recorded && is_whole(run, window)));
     let certain_from = unknown.map(|(_, floor)| floor.duration).max().unwrap_or(0);
     for span in &mut longest.spans {
         span.is_rank_certain = span.duration >= certain_from;
         span.find_begin(trace);
     }
+    longest.spans
+}
+
+/// Like [`slowest`], but only among the spans whose ends are still among the records.
+pub fn slowest_recorded<'t>(
+    trace: &'t Trace,
+    name: &str,
+    count: usize,
+    window: &Selection,
+) -> Vec<SlowSpan<'t>> {
+    let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
+    longest.push_recorded(trace, name, window);
+    longest.spans.iter_mut().for_each(|span| span.find_begin(trace));
     longest.spans
 }
 

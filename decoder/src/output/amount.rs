@@ -1,0 +1,98 @@
+//! Figures as people read them.
+
+use ringtape_format::{
+    catalog::Unit,
+    units::{Bytes, nanoseconds},
+};
+
+/// The word that JSON and CSV have for a unit.
+pub fn unit_name(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Nanoseconds => "ns",
+        Unit::Bytes => "bytes",
+        _ => "plain",
+    }
+}
+
+/// `1,234,567`
+pub fn count(count: impl Into<i128>) -> String {
+    grouped(&count.into().to_string())
+}
+
+/// `1 span`, `2,000 spans`
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// A whole number in its unit. A plain one keeps every digit.
+pub fn whole(value: impl Into<i128>, unit: Unit) -> String {
+    match unit {
+        Unit::Nanoseconds | Unit::Bytes => text(value.into() as f64, unit),
+        _ => count(value),
+    }
+}
+
+/// `12.4 µs`, `1.5 KiB`, or a plain number to six digits.
+pub fn text(value: f64, unit: Unit) -> String {
+    match unit {
+        _ if !value.is_finite() => value.to_string(),
+        Unit::Nanoseconds => nanoseconds(value).to_string(),
+        Unit::Bytes if value >= 0.0 => Bytes(value.round() as u64).to_string(),
+        Unit::Bytes => format!("-{}", text(-value, unit)),
+        _ => plain(value, 6),
+    }
+}
+
+/// So much a second.
+pub fn rate(value: f64, unit: Unit) -> String {
+    format!("{}/s", if unit == Unit::Plain { plain(value, 3) } else { text(value, unit) })
+}
+
+/// `+12.5%`, or `×3.2` once it has more than doubled.
+pub fn change(old: f64, new: f64) -> String {
+    match (new - old) / old.abs() {
+        _ if new == old => "same".to_owned(),
+        _ if old == 0.0 => "from zero".to_owned(),
+        growth if growth > 1.0 && old > 0.0 => format!("×{}", plain(new / old, 3)),
+        growth => format!("{:+.1}%", growth * 100.0),
+    }
+}
+
+/// With as many decimals as it takes to show `digits` digits.
+fn plain(value: f64, digits: i32) -> String {
+    if value == 0.0 {
+        return "0".to_owned();
+    } else if !(1e-4..1e15).contains(&value.abs()) {
+        let rounded = format!("{value:.*e}", digits as usize - 1).parse().unwrap_or(value);
+        return format!("{rounded:e}");
+    }
+    let decimals = (digits - 1 - value.abs().log10().floor() as i32).max(0) as usize;
+    let number = format!("{value:.decimals$}");
+    grouped(if decimals > 0 { number.trim_end_matches('0').trim_end_matches('.') } else { &number })
+}
+
+fn grouped(number: &str) -> String {
+    let mut text = number.to_owned();
+    let mut at = number.find('.').unwrap_or(number.len());
+    while at > 3 + usize::from(number.starts_with('-')) {
+        at -= 3;
+        text.insert(at, ',');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_grouped_and_rounded() {
+        let all = [0.0, 100.0, -100.0, -1234.5, 101.25, 1234567.8, 0.00123456789, 2.5e-9, 1e20];
+        assert_eq!(
+            all.map(|value| text(value, Unit::Plain)).join("|"),
+            "0|100|-100|-1,234.5|101.25|1,234,568|0.00123457|2.5e-9|1e20"
+        );
+        assert_eq!(whole(u64::MAX, Unit::Plain), "18,446,744,073,709,551,615");
+        assert_eq!(text(-1536.0, Unit::Bytes), "-1.5 KiB");
+    }
+}
