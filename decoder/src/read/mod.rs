@@ -31,7 +31,7 @@ pub use {
     census::{Census, Counts},
     field::{FieldReader, named_values},
     merge::{Bookmark, Merge},
-    record::{Entry, Kind, Loss, OwnedRecord, Record, SpanId},
+    record::{Entry, Kind, Loss, OwnedRecord, Record, SpanId, is_span},
     run::{Ended, Run, Sample},
     selection::Selection,
     thread::{Tail, ThreadLog},

@@ -135,7 +135,7 @@ impl<'t> Entry<'t> {
 }
 
 #[inline]
-pub(super) fn is_span(site: &Site) -> bool {
+pub fn is_span(site: &Site) -> bool {
     matches!(site.kind, SiteKind::Span | SiteKind::AsyncSpan)
 }
 
