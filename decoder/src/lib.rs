@@ -20,6 +20,7 @@ mod cli;
 mod error;
 mod output;
 mod read;
+mod report;
 
 pub use api::{CallSite, Kind, Record, Run, Trace, Value};
 #[doc(hidden)]

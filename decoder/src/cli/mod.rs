@@ -10,6 +10,7 @@ mod input;
 mod ls;
 mod moment;
 mod record;
+mod report;
 mod set;
 mod snapshot;
 
@@ -37,6 +38,7 @@ enum Command {
     Info(info::Arguments),
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
+    Report(report::Arguments),
     Set(set::Arguments),
     Bisect(bisect::Arguments),
     Ls(ls::Arguments),
@@ -51,6 +53,7 @@ impl Command {
             Self::Info(arguments) => info::run(arguments),
             Self::Record(arguments) => record::run(arguments),
             Self::Snapshot(arguments) => snapshot::run(arguments),
+            Self::Report(arguments) => report::run(arguments),
             Self::Set(arguments) => set::run(arguments),
             Self::Bisect(arguments) => bisect::run(arguments),
             Self::Ls(arguments) => ls::run(arguments),

@@ -1,6 +1,6 @@
 //! Exact counts of the records that can be read, and of those that cannot.
 
-use super::{Kind, Loss, Merge, Run, Selection, Trace};
+use super::{Kind, Loss, Merge, Record, Run, Selection, Trace};
 
 const CAUSES: [Loss; 4] = [Loss::Overwritten, Loss::Dropped, Loss::Damaged, Loss::Elsewhere];
 
@@ -36,11 +36,17 @@ pub struct Census {
 impl Census {
     /// One for each run. It reads every record, so it finds any damage that can be found.
     pub fn take(trace: &Trace) -> Vec<Self> {
+        Self::take_with(trace, |_| {})
+    }
+
+    /// Also shows each record to `look`, in order only within its thread.
+    pub fn take_with<'t>(trace: &'t Trace, mut look: impl FnMut(&Record<'t, '_>)) -> Vec<Self> {
         let none = Counts::default();
         let empty = |run: &Run| Self { threads: vec![none; run.threads.len()], unknown: none };
         let mut all: Vec<Self> = trace.runs.iter().map(empty).collect();
         let mut merge = Merge::unordered(trace, &Selection::all());
         while let Some(record) = merge.next() {
+            look(&record);
             let census = &mut all[record.run.index];
             let counts = match std::ptr::eq(record.thread, &record.run.nobody) {
                 true => &mut census.unknown,

@@ -34,6 +34,7 @@ pub use {
     record::{Entry, Kind, Loss, OwnedRecord, Record, SpanId, is_span},
     run::{Ended, Run, Sample},
     selection::Selection,
+    source::EXTENSIONS,
     thread::{Tail, ThreadLog},
     timeline::{Parcel, Timeline},
     trace::{Trace, traces_in},

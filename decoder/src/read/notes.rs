@@ -47,6 +47,11 @@ impl Notes {
         self.state().damaged
     }
 
+    /// Every note so far, taken or not.
+    pub fn all(&self) -> Vec<String> {
+        self.state().all.clone()
+    }
+
     /// The notes since the last call.
     pub fn take(&self) -> Vec<String> {
         let mut state = self.state();

@@ -275,6 +275,11 @@ impl Trace {
         run.threads.iter().map(move |thread| self.read_tail(run, thread, &sites).0)
     }
 
+    /// How the history of one thread ends.
+    pub fn tail<'t>(&'t self, run: &'t Run, thread: &'t ThreadLog) -> Tail<'t> {
+        self.read_tail(run, thread, &wanted_sites(run, &Selection::all())).0
+    }
+
     /// How a thread's history ends, and the monotonic time of its last record.
     pub(super) fn read_tail<'t>(
         &'t self,

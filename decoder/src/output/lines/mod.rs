@@ -7,7 +7,7 @@ mod text;
 pub use {
     data::JsonLines,
     parallel::{Sink, print},
-    text::{Layout, TextLines, Times, write_message},
+    text::{Layout, TextLines, Times, write_message, write_span_note},
 };
 
 use crate::read::Entry;

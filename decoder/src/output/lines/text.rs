@@ -82,7 +82,8 @@ impl Layout {
         layout
     }
 
-    fn thread(&self, run: &crate::read::Run, thread: &ThreadLog) -> String {
+    /// A thread's name, escaped, with what tells it from others of that name.
+    pub fn thread(&self, run: &crate::read::Run, thread: &ThreadLog) -> String {
         let is_shared =
             self.shared_names[run.index].contains(&thread.name) && !thread.name.is_empty();
         let label = match thread.serial {
@@ -196,26 +197,32 @@ impl<'l> TextLines<'l> {
     }
 
     fn write_suffix(&self, entry: &Entry<'_>, out: &mut Vec<u8>) {
-        if entry.is_span() {
-            let open = if entry.run.is_alive() { "still open" } else { "never ended" };
-            let (words, duration) = match entry.kind {
-                Kind::End { duration, .. } => ("ended after ", Some(duration)),
-                Kind::Open { began } => {
-                    let _ = write!(out, " ({open}; began ");
-                    write_duration(entry.time.saturating_sub(began), out);
-                    return out.extend_from_slice(b" earlier)");
-                }
-                _ => entry.duration().map_or((open, None), |duration| ("", Some(duration))),
-            };
-            out.extend_from_slice(b" (");
-            out.extend_from_slice(words.as_bytes());
-            duration.map(|duration| write_duration(duration, out));
-            out.push(b')');
-        }
+        write_span_note(entry, out);
         if let Some(site) = entry.site.filter(|_| self.layout.source) {
             let dim = self.layout.paint(Style::new().dimmed());
             let _ = write!(out, "  {dim}{}:{}{dim:#}", escape(&site.file), site.line);
         }
+    }
+}
+
+/// Appends how long a span took, in brackets after a space; for other records nothing.
+#[inline]
+pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
+    if entry.is_span() {
+        let open = if entry.run.is_alive() { "still open" } else { "never ended" };
+        let (words, duration) = match entry.kind {
+            Kind::End { duration, .. } => ("ended after ", Some(duration)),
+            Kind::Open { began } => {
+                let _ = write!(out, " ({open}; began ");
+                write_duration(entry.time.saturating_sub(began), out);
+                return out.extend_from_slice(b" earlier)");
+            }
+            _ => entry.duration().map_or((open, None), |duration| ("", Some(duration))),
+        };
+        out.extend_from_slice(b" (");
+        out.extend_from_slice(words.as_bytes());
+        duration.map(|duration| write_duration(duration, out));
+        out.push(b')');
     }
 }
 

@@ -1,0 +1,207 @@
+"""Uses a report in headless Chromium, as its reader would.
+
+The page is the one that decoder/tests/report/markup.rs leaves behind. Chromium is driven
+through its DevTools pipe, which needs no package beside the browser.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--remote-debugging-pipe",
+]
+# What the recording program puts after the name of each place.
+MARKUP = "<img src=x onerror=hit=1>"
+PLACES = {
+    "message": "#table .message",
+    "field": "#table .fields",
+    "t": "#table .thread",
+    "target": "#table .place",
+    "span": ".slowest h3",
+    "histogram": ".timing h3",
+    "counter": ".totals",
+    "gauge": ".totals",
+    "label": ".totals",
+    "fatal": ".verdict h3",
+}
+
+
+class Tab:
+    """The browser's one tab. It notes what the page complains of, and what it requests."""
+
+    def __init__(self, commands: IO[bytes], replies: IO[bytes]) -> None:
+        self.commands, self.replies = commands, replies
+        self.unread = b""
+        self.sent = 0
+        self.session: dict[str, str] = {}
+        self.complaints: list[Any] = []
+        self.requests: list[str] = []
+        self.is_loaded = False
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.call(f"{domain}.enable")
+
+    def receive(self) -> Any:
+        while b"\0" not in self.unread:
+            more = self.replies.read(1 << 16)
+            if not more:
+                sys.exit("Chromium has gone")
+            self.unread += more
+        text, self.unread = self.unread.split(b"\0", 1)
+        message = json.loads(text)
+        match message.get("method"):
+            case "Log.entryAdded" | "Runtime.exceptionThrown" | "Runtime.consoleAPICalled":
+                self.complaints.append(message["params"])
+            case "Network.requestWillBeSent":
+                self.requests.append(message["params"]["request"]["url"])
+            case "Page.loadEventFired":
+                self.is_loaded = True
+        return message
+
+    def call(self, method: str, **params: object) -> Any:
+        self.sent += 1
+        command = {"id": self.sent, "method": method, "params": params, **self.session}
+        self.commands.write(json.dumps(command).encode() + b"\0")
+        self.commands.flush()
+        while (reply := self.receive()).get("id") != self.sent:
+            pass
+        if "error" in reply or "exceptionDetails" in reply["result"]:
+            sys.exit(f"{method} failed: {reply}")
+        return reply["result"]
+
+    def open(self, page: Path) -> None:
+        self.call("Page.navigate", url=page.as_uri())
+        self.is_loaded = False
+        while not self.is_loaded:
+            self.receive()
+
+    def evaluate(self, script: str) -> Any:
+        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True)
+        return reply["result"].get("value")
+
+    def texts(self, selector: str) -> list[str]:
+        """The text of the matching elements that are on show."""
+        found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        shown = f"{found}.filter(it => it.checkVisibility())"
+        return list(self.evaluate(f"{shown}.map(it => it.textContent)"))
+
+    def type_into(self, selector: str, keys: str) -> None:
+        self.evaluate(f"document.querySelector('{selector}').focus()")
+        self.press(keys)
+
+    def press(self, keys: str) -> None:
+        for key in keys:
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=key)
+
+    def search(self, words: str) -> list[str]:
+        self.evaluate("query.focus(); query.select(); document.execCommand('delete')")
+        self.press(words)
+        return self.texts("#table .message")
+
+
+@contextlib.contextmanager
+def browser() -> Iterator[Tab]:
+    chromium = shutil.which("chromium") or sys.exit("chromium is not on the PATH")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        words = [chromium, *FLAGS, f"--user-data-dir={profile}"]
+        words += ["--no-sandbox"] if os.geteuid() == 0 else []
+        (its_in, our_out), (our_in, its_out) = os.pipe(), os.pipe()
+        # It takes the pipes as descriptors 3 and 4, which ours may be already.
+        ends = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (its_in, its_out)]
+        moves = [(os.POSIX_SPAWN_DUP2, end, 3 + at) for at, end in enumerate(ends)]
+        pid = os.posix_spawn(chromium, words, os.environ, file_actions=moves)
+        for end in (its_in, its_out, *ends):
+            os.close(end)
+        try:
+            with open(our_out, "wb") as commands, open(our_in, "rb", buffering=0) as replies:
+                yield Tab(commands, replies)
+        finally:
+            # It exits when its pipe closes.
+            os.waitpid(pid, 0)
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        sys.exit(f"{what}: found {found!r}, wanted {wanted!r}")
+    print(f"ok: {what}")
+
+
+def check_search(tab: Tab) -> None:
+    everything = tab.texts("#table .message")
+    tab.press("/")
+    expect("/ goes to the search", tab.evaluate("document.activeElement.id"), "query")
+    expect("a field is found", tab.search("id=17"), ["order 17 filled id=17"])
+    expect("the count follows", tab.texts("#count"), [f"1 of {len(everything)} rows"])
+    expect("words match in any case and order", len(tab.search("FILLED  Order")), 50)
+    expect("a phrase keeps its order", tab.search('"filled order"'), [])
+    expect("a phrase is found", len(tab.search('"order 4 filled"')), 1)
+    expect("a search is no pattern", tab.search(".*"), [])
+    expect("markup is searched as text", len(tab.search(f"message{MARKUP}")), 1)
+    expect("an empty search shows all", tab.search(""), everything)
+    tab.type_into("#level", "w")
+    expect("a level narrows", set(tab.texts("#table .level")), {"WARN", "FATAL"})
+    tab.type_into("#thread", "t")
+    expect("a thread narrows", tab.texts("#table .level"), ["WARN"])
+
+
+def check_markup(tab: Tab) -> None:
+    for place, selector in PLACES.items():
+        is_text = any(place + MARKUP in text for text in tab.texts(selector))
+        expect(f"markup stays text in {selector} ({place})", is_text, True)
+    elements = "document.querySelectorAll('img, script, [onerror], [onclick]').length"
+    expect("the page's own script is the only one", tab.evaluate(elements), 1)
+    expect("no markup ran", tab.evaluate("typeof hit"), "undefined")
+
+
+def check_looks(tab: Tab) -> None:
+    backgrounds = set()
+    for scheme, width in (("light", 1400), ("dark", 360)):
+        media = [{"name": "prefers-color-scheme", "value": scheme}]
+        tab.call("Emulation.setEmulatedMedia", features=media)
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        tab.call("Emulation.setDeviceMetricsOverride", **size)
+        backgrounds.add(tab.evaluate("getComputedStyle(document.body).backgroundColor"))
+        fits = tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        expect(f"it fits {width} pixels", fits, True)
+    expect("light and dark differ", len(backgrounds), 2)
+
+
+def check_policy(tab: Tab) -> None:
+    """It also shows that complaints are heard."""
+    tab.evaluate("document.body.setAttribute('style', 'display: none')")
+    expect("the policy refuses other style", tab.evaluate("document.body.checkVisibility()"), True)
+    while not tab.complaints:
+        tab.receive()
+    expect("and says so", "Content Security Policy" in str(tab.complaints), True)
+
+
+def main() -> None:
+    page = Path(sys.argv[1]).resolve(strict=True)
+    with browser() as tab:
+        tab.open(page)
+        check_markup(tab)
+        check_looks(tab)
+        check_search(tab)
+        expect("the console is empty", tab.complaints, [])
+        expect("nothing else is requested", tab.requests, [page.as_uri()])
+        check_policy(tab)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+//! Scales with their ticks, and the frame of a chart.
+//!
+//! Places are percentages, so a chart fits any width while its text keeps its size.
+
+use super::words::quantity;
+use maud::{Markup, html};
+use ringtape_format::catalog::Unit;
+use std::fmt::Write;
+
+/// More labels than this would touch in a narrow chart.
+const MAX_TICKS: usize = 5;
+
+pub struct Axis {
+    low: f64,
+    high: f64,
+    is_logarithmic: bool,
+    ticks: Vec<(f64, String)>,
+}
+
+/// 1, 2, 5, 10, 20 and so on.
+fn round_numbers() -> impl Iterator<Item = f64> + Clone {
+    (0..=20).flat_map(|power| [1.0, 2.0, 5.0].map(|lead| lead * 10f64.powi(power)))
+}
+
+/// A round value without the zeros that pad it: `1 µs`.
+fn label(value: f64, unit: Unit) -> String {
+    let text = match unit {
+        Unit::Plain if value >= 1000.0 => ringtape_format::units::Si(value).to_string(),
+        _ => quantity(value, unit),
+    };
+    match text.split_once(' ') {
+        _ if value == 0.0 => "0".to_owned(),
+        Some((number, name)) if number.contains('.') => {
+            format!("{} {name}", number.trim_end_matches('0').trim_end_matches('.'))
+        }
+        _ => text,
+    }
+}
+
+impl Axis {
+    /// From zero to `high`, with the given ticks.
+    pub fn linear(high: f64, ticks: Vec<(f64, String)>) -> Self {
+        Self { low: 0.0, high, is_logarithmic: false, ticks }
+    }
+
+    /// From zero to a duration.
+    pub fn elapsed(nanos: u64) -> Self {
+        let high = nanos.max(1) as f64;
+        let step = round_numbers().find(|step| high / step < MAX_TICKS as f64).unwrap_or(high);
+        let values = (0..=(high / step) as u32).map(|index| f64::from(index) * step);
+        Self::linear(high, values.map(|it| (it, label(it, Unit::Nanoseconds))).collect())
+    }
+
+    /// One that holds `least` and `most` with room to spare. Zero has a place on it.
+    pub fn logarithmic(least: u64, most: u64, unit: Unit) -> Self {
+        let (low, high) = ((least as f64 + 1.0) / 1.6 - 1.0, (most.max(least) as f64 + 1.0) * 1.6);
+        let mut values: Vec<f64> = match unit {
+            Unit::Bytes => (0..=64).map(|power| 2f64.powi(power)).collect(),
+            _ if high / (low + 1.0) > 60.0 => round_numbers().step_by(3).collect(),
+            _ => round_numbers().collect(),
+        };
+        values.retain(|value| (low..=high).contains(value));
+        let stride = values.len().div_ceil(MAX_TICKS).max(1);
+        let ticks = values.into_iter().step_by(stride).map(|it| (it, label(it, unit))).collect();
+        Self { low, high, is_logarithmic: true, ticks }
+    }
+
+    /// Where a value lies, from 0 to 100.
+    pub fn place(&self, value: f64) -> f64 {
+        let scaled = |value: f64| if self.is_logarithmic { value.ln_1p() } else { value };
+        let share = (scaled(value) - scaled(self.low)) / (scaled(self.high) - scaled(self.low));
+        (share * 100.0).clamp(0.0, 100.0)
+    }
+
+    /// Where a value lies on an upright axis, from the top.
+    pub fn depth(&self, value: f64) -> f64 {
+        100.0 - self.place(value)
+    }
+
+    /// The labels of a level axis, with their baseline at `y` and `dy`.
+    pub fn labels(&self, y: &str, dy: u32) -> Markup {
+        html! {
+            @for (value, text) in &self.ticks {
+                text x=(percent(self.place(*value))) y=(y) dy=(dy) text-anchor="middle" { (text) }
+            }
+        }
+    }
+}
+
+pub fn percent(place: f64) -> String {
+    format!("{place:.2}%")
+}
+
+/// The path through `points`, with `after` following each: nothing for a line, `h0` for dots.
+pub fn path(points: impl IntoIterator<Item = (f64, f64)>, after: &str) -> String {
+    let mut path = String::new();
+    for (x, y) in points {
+        let verb = if path.is_empty() || !after.is_empty() { 'M' } else { 'L' };
+        let _ = write!(path, "{verb}{x:.1} {y:.1}{after}");
+    }
+    path
+}
+
+/// The path of a bar that stands on the floor.
+pub fn bar(left: f64, width: f64, top: f64) -> String {
+    format!("M{left:.2} 100V{top:.1}h{width:.2}V100z")
+}
+
+/// Stretches a drawing of 100 by 100 over the picture that it is in.
+pub fn stretched(drawing: &Markup) -> Markup {
+    html! { svg viewBox="0 0 100 100" preserveAspectRatio="none" { (drawing) } }
+}
+
+/// A drawing of 100 by 100, with a grid and labels.
+pub fn plot(description: &str, x: &Axis, y: &Axis, drawing: &Markup) -> Markup {
+    html! {
+        div.plot {
+            svg height="130" role="img" aria-label=(description) {
+                @for (value, text) in &y.ticks {
+                    @let depth = percent(y.depth(*value));
+                    line.grid x2="100%" y1=(depth) y2=(depth) {}
+                    text x="-8" y=(depth) dy="4" text-anchor="end" { (text) }
+                }
+                @for (value, _) in &x.ticks {
+                    @let place = percent(x.place(*value));
+                    line.grid x1=(place) x2=(place) y2="100%" {}
+                }
+                line.grid x2="100%" y1="100%" y2="100%" {}
+                (x.labels("100%", 16))
+                (stretched(drawing))
+            }
+        }
+    }
+}

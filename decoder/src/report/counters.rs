@@ -1,0 +1,83 @@
+//! Counters, gauges and debug counters.
+
+use super::words::{Text, covers, grouped, left_out, quantity};
+use crate::analyze::{Counter, Covers, DebugCounter, Gauge, Key, Metrics};
+use maud::{Markup, html};
+use ringtape_format::{catalog::Unit, totals::Number};
+use std::cmp::Reverse;
+
+const MAX_ROWS: usize = 300;
+const MAX_THREADS: usize = 3;
+
+pub fn section(metrics: &Metrics) -> Option<Markup> {
+    let Metrics { counters, gauges, debug_counters, .. } = metrics;
+    let cards = [
+        card("Counter", &["Total", "Rate", "Most by"], counters.iter().map(counter)),
+        card("Gauge", &["Last", "Min", "Max"], gauges.iter().map(gauge)),
+        card("Debug counter", &["Process", "Count", "Skip", "Limit"], debug_counters.iter().map(debug)),
+    ];
+    cards.iter().any(Option::is_some).then(|| html! { @for card in cards.iter().flatten() { (card) } })
+}
+
+fn card(
+    noun: &str,
+    columns: &[&str],
+    rows: impl ExactSizeIterator<Item = (String, Vec<Markup>)>,
+) -> Option<Markup> {
+    let count = rows.len();
+    (count > 0).then(|| {
+        html! {
+            div.card {
+                div.scroll { table.totals {
+                    thead { tr {
+                        th { (noun) " " (covers(Covers::Run)) }
+                        @for column in columns { th.number { (column) } }
+                    } }
+                    tbody {
+                        @for (name, cells) in rows.take(MAX_ROWS) {
+                            tr {
+                                td.mono.name { (Text::line(&name)) }
+                                @for cell in cells { td.number { (cell) } }
+                            }
+                        }
+                    }
+                } }
+                (left_out(count, MAX_ROWS, &noun.to_lowercase(), "stats"))
+            }
+        }
+    })
+}
+
+fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
+    let total = match key.unit {
+        Unit::Plain => grouped(counter.total),
+        unit => quantity(counter.total as f64, unit),
+    };
+    let mut threads = Vec::from_iter(&counter.threads);
+    threads.sort_by_key(|&(_, part)| Reverse(part));
+    let shares = html! {
+        @for (at, (owner, part)) in threads.iter().take(MAX_THREADS).enumerate() {
+            @if at > 0 { ", " }
+            (Text::line(&owner.name))
+            @if owner.earlier_threads > 0 { " and earlier threads" }
+            span.faint { (format!(" {:.0} %", *part as f64 * 100.0 / counter.total.max(1) as f64)) }
+        }
+    };
+    let rate = counter.rate(counter.total).map(|it| quantity(it, key.unit) + "/s");
+    (key.to_string(), vec![html! { b { (total) } }, html! { (rate.unwrap_or_default()) }, shares])
+}
+
+fn gauge((key, gauge): (&Key, &Gauge)) -> (String, Vec<Markup>) {
+    let cell = |number: Number| match (number, key.unit) {
+        (Number::Integer(it), Unit::Plain) => html! { @if it < 0 { "-" } (grouped(it.unsigned_abs())) },
+        (Number::Float(it), Unit::Plain) => html! { (format!("{it:?}")) },
+        (_, unit) => html! { (quantity(number.as_f64(), unit)) },
+    };
+    (key.to_string(), vec![html! { b { (cell(gauge.last)) } }, cell(gauge.min), cell(gauge.max)])
+}
+
+fn debug(counter: &DebugCounter) -> (String, Vec<Markup>) {
+    let state = counter.state;
+    let numbers = [counter.pid.into(), state.count, state.skip, state.limit];
+    (counter.tag.clone(), numbers.map(|it| html! { (it) }).into())
+}

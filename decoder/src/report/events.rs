@@ -1,0 +1,209 @@
+//! Tables of events, and the choice of those for the searchable one.
+
+use super::{
+    Report, runs,
+    words::{Text, grouped},
+};
+use crate::{
+    output::{json, lines, time::Stamps},
+    read::{Kind, OwnedRecord, Record, Run, Selection, Timeline, Trace, named_values},
+};
+use maud::{Markup, html};
+use ringtape_format::level::{self, Level};
+use std::collections::VecDeque;
+
+/// How many of the last events the searchable table has, over all runs.
+const MAX_LATEST: usize = 1500;
+/// The bytes of the page that a message may take, and its fields.
+const ROOM: (usize, usize) = (400, 200);
+/// Warnings and errors, which may carry a backtrace, get this room while a table's spare lasts.
+const LONG_ROOM: usize = 8000;
+/// A table's spare room is this much a row, and one long message.
+const SPARE_A_ROW: usize = 200;
+const MAX_INDENT: u32 = 12;
+
+/// The last events of a run.
+pub struct Latest<'t> {
+    run: &'t Run,
+    pub records: Vec<OwnedRecord<'t>>,
+    /// Whether the files hold earlier ones.
+    is_cut: bool,
+}
+
+pub enum Row<'a, 't> {
+    Event(Record<'t, 'a>),
+    /// Words across the table.
+    Cut(String),
+}
+
+impl<'a, 't> From<&'a OwnedRecord<'t>> for Row<'a, 't> {
+    fn from(record: &'a OwnedRecord<'t>) -> Self {
+        Self::Event(record.record())
+    }
+}
+
+/// One for each run that is shown, so that a chatty one pushes no other off the page.
+pub fn latest<'t>(report: &Report<'t>) -> Vec<Latest<'t>> {
+    let shown = &report.survey.shown;
+    shown.iter().map(|it| latest_of(report.trace, it.run, MAX_LATEST / shown.len())).collect()
+}
+
+fn latest_of<'t>(trace: &'t Trace, run: &'t Run, count: usize) -> Latest<'t> {
+    let index = run.index;
+    let all = Selection::all().threads(move |run, _| run.index == index);
+    // A span is two records and one row.
+    let since = trace.time_of_last(&all, 2 * count as u64);
+    let (mut records, mut is_cut) = (VecDeque::new(), since.is_some());
+    for parcel in Timeline::new(trace, &all.between(since.unwrap_or(0), u64::MAX)) {
+        for record in parcel.iter() {
+            if records.len() == count {
+                is_cut |= records.pop_front().is_some();
+            }
+            records.push_back(record.keep());
+        }
+    }
+    Latest { run, records: records.into(), is_cut }
+}
+
+pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
+    let identity = |it: &OwnedRecord<'_>| {
+        (it.entry.run.index, it.entry.thread.serial, it.entry.number, it.entry.time)
+    };
+    let listed = || latest.iter().flat_map(|it| &it.records);
+    let is_new = |alarm: &&OwnedRecord<'_>| {
+        !listed().any(|it| identity(it) == identity(alarm) && it.entry.kind == alarm.entry.kind)
+    };
+    let alarms = &report.survey.alarms;
+    let earlier = alarms.iter().flat_map(|it| &it.kept).filter(is_new);
+    let mut rows = Vec::from_iter(earlier.map(|it| (it.entry.time, Row::from(it))));
+    for Latest { run, records, is_cut } in latest {
+        let cut = records.first().filter(|_| *is_cut).map(|first| {
+            let whose = match report.trace.runs.len() {
+                1 => String::new(),
+                _ => format!(" of process {}", run.info.pid),
+            };
+            let words = "Above this line are only warnings, errors and marks of loss";
+            (first.entry.time, Row::Cut(format!("{words}{whose}.")))
+        });
+        rows.extend(cut.into_iter().chain(records.iter().map(|it| (it.entry.time, it.into()))));
+    }
+    rows.sort_by_key(|&(time, _)| time);
+    let is_partial =
+        latest.iter().any(|it| it.is_cut) || latest.len() < report.trace.runs.len();
+    html! {
+        div.card {
+            @if rows.is_empty() {
+                p { "No events were recorded." }
+            } @else {
+                p {
+                    (runs::coverage(report)) " "
+                    @if is_partial {
+                        "Only the last " (grouped(listed().count() as u64)) " events are here, with earlier "
+                        "warnings, errors and marks of loss. " code { "ringtape cat" } " prints the rest."
+                    } @else { "Every event that the trace holds." }
+                    @for (ends, noun) in alarms.iter().zip(["errors", "warnings", "marks"]) {
+                        @if is_partial && ends.count > ends.kept.len() as u64 {
+                            " Of " (grouped(ends.count)) " " (noun) ", some between the first and the last "
+                            (ends.kept.len() / 2) " may be left out."
+                        }
+                    }
+                }
+                (search())
+                div #table.tall tabindex="0" { (table(report, rows.into_iter().map(|(_, row)| row))) }
+            }
+        }
+    }
+}
+
+/// The script shows it, as it is useless without.
+fn search() -> Markup {
+    let levels = [Level::Error, Level::Warn, Level::Info, Level::Debug];
+    html! {
+        div #search.search hidden {
+            input #query type="search" aria-label="Search the events" spellcheck="false"
+                placeholder="Search: words, or \"a phrase\"";
+            select #level aria-label="Level" {
+                option value=(u8::MAX) { "All levels" }
+                @for level in levels { option value=(level as u8) { (level.as_str()) " and above" } }
+            }
+            select #thread aria-label="Thread" { option value="" { "All threads" } }
+            output #count.aside {}
+        }
+    }
+}
+
+pub fn table<'a, 't: 'a>(report: &Report<'_>, rows: impl Iterator<Item = Row<'a, 't>>) -> Markup {
+    let rows = Vec::from_iter(rows);
+    let (mut stamps, mut spare) = (Stamps::local(), LONG_ROOM + SPARE_A_ROW * rows.len());
+    let mut day = |time| stamps.text(time)[..10].to_owned();
+    let has_dates = day(report.trace.start()) != day(report.trace.end());
+    html! {
+        table.events {
+            thead { tr {
+                th { "Time" } th { "Level" } th { "Thread" } th { "Target" } th { "Message" }
+            } }
+            tbody {
+                @for row in &rows {
+                    @match row {
+                        Row::Cut(words) => tr.cut { td colspan="5" { (words) } },
+                        Row::Event(record) => {
+                            @let stamp = stamps.text(record.time);
+                            (event(report, record, &stamp[if has_dates { 0 } else { 11 }..], &mut spare))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The class that colours a record, if it is an alarm.
+pub fn tone(record: &Record<'_, '_>) -> Option<&'static str> {
+    match (record.site.map(|site| site.level), record.kind) {
+        (Some(Level::Fatal | Level::Error), _) | (_, Kind::Signal) => Some("bad"),
+        (Some(Level::Warn), _) | (_, Kind::Lost { .. }) => Some("warn"),
+        _ => None,
+    }
+}
+
+fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut usize) -> Markup {
+    // Marks pass whatever level is chosen.
+    let (word, rank) = match (record.site, record.kind) {
+        (Some(site), _) => (level::capitals(site.level), site.level as u8),
+        (None, Kind::Lost { .. }) => ("LOST", 0),
+        (None, Kind::Signal) => ("DEATH", 0),
+        (None, _) => ("NOTE", 0),
+    };
+    let (title, mut note) = (record.title(), Vec::new());
+    lines::write_span_note(record, &mut note);
+    let extra = tone(record).map_or(0, |_| (*spare).min(LONG_ROOM));
+    let message = html! { (Text::lines(&title, ROOM.0 + extra)) };
+    *spare = spare.saturating_sub(message.0.len().saturating_sub(ROOM.0));
+    let source = record.site.map(|site| format!("{}:{}", site.file, site.line));
+    html! {
+        tr class=[tone(record)] data-level=(rank) {
+            td.faint { (stamp) }
+            td.level { (word) }
+            td.thread { (Text::line(&report.layout.thread(record.run, record.thread))) }
+            td.place.faint title=[source.as_deref().map(Text::line)] {
+                (Text::line(record.site.map_or("", |site| &site.target)))
+            }
+            td.message {
+                ("  ".repeat(record.depth.min(MAX_INDENT) as usize)) (message)
+                @if !note.is_empty() { b { (String::from_utf8_lossy(&note)) } }
+                @if let Some(fields) = fields(record) {
+                    " " span.fields { (Text::lines(&fields, ROOM.1)) }
+                }
+            }
+        }
+    }
+}
+
+/// Its named values, so that `id=7` finds it.
+fn fields(record: &Record<'_, '_>) -> Option<String> {
+    let (site, values) = (record.site?, record.values());
+    let pairs = named_values(site, &values).map(|(name, it)| format!("{name}={}", json::text_of(it)));
+    let title = record.title();
+    let pairs = Vec::from_iter(pairs.filter(|pair| !title.contains(pair)));
+    (!pairs.is_empty()).then(|| pairs.join(" "))
+}

@@ -1,0 +1,88 @@
+//! A trace as one HTML page that needs no network.
+//!
+//! Each list on the page has a cap, and each text from the trace goes through [`words::Text`],
+//! which cuts it: so the page's size is bounded. Charts are drawn here, and need no script.
+
+mod axis;
+mod counters;
+mod events;
+mod frame;
+mod lanes;
+mod runs;
+mod series;
+mod slowest;
+mod survey;
+mod timings;
+mod words;
+
+use crate::{
+    analyze::{Metrics, shortfalls},
+    output::{
+        lines::{Layout, Times},
+        time,
+    },
+    read::{Selection, Trace},
+};
+use frame::Section;
+use maud::{Markup, html};
+use std::collections::BTreeSet;
+use survey::Survey;
+use words::{Text, counted, left_out};
+
+const MAX_PROGRAMS_IN_TITLE: usize = 4;
+const MAX_NOTICES: usize = 30;
+
+/// What the sections draw on.
+struct Report<'t> {
+    trace: &'t Trace,
+    metrics: &'t Metrics,
+    survey: Survey<'t>,
+    /// Names the threads as `cat` does.
+    layout: Layout,
+}
+
+/// Reads the trace, and returns the page.
+pub fn page(trace: &Trace) -> String {
+    let metrics = Metrics::of(trace);
+    let survey = Survey::take(trace, runs::chosen(trace), &timings::charted(&metrics));
+    let layout = Layout::new(trace, &Selection::all(), Times::Wall, false);
+    let report = Report { trace, metrics: &metrics, survey, layout };
+    let latest = events::latest(&report);
+    let runs = if trace.runs.len() == 1 { "Run" } else { "Runs" };
+    let sections = [
+        Section { id: "runs", title: runs, body: Some(runs::section(&report, &latest)) },
+        Section { id: "timings", title: "Timings", body: timings::section(&report) },
+        Section { id: "slowest", title: "Slowest spans", body: slowest::section(&report) },
+        Section { id: "counters", title: "Counters", body: counters::section(&metrics) },
+        Section { id: "events", title: "Events", body: Some(events::section(&report, &latest)) },
+    ];
+    // Last, as reading turns up damage.
+    frame::document(&title(trace), &summary(trace), &sections).into_string()
+}
+
+fn title(trace: &Trace) -> String {
+    let programs: BTreeSet<_> = trace.runs.iter().map(runs::program).collect();
+    let more = if programs.len() > MAX_PROGRAMS_IN_TITLE { ", …" } else { "" };
+    Vec::from_iter(programs.into_iter().take(MAX_PROGRAMS_IN_TITLE)).join(", ") + more
+}
+
+fn summary(trace: &Trace) -> Markup {
+    let start = time::timestamp(trace.start()).to_zoned_datetime(jiff::tz::TimeZone::system());
+    let shortfalls = shortfalls(trace);
+    let crashed = trace.runs.iter().filter(|run| runs::has_failed(run)).count();
+    html! {
+        p.faint {
+            (time::local_seconds(trace.start())) " (times are UTC" (start.strftime("%:z").to_string()) ")"
+            @if trace.runs.len() > 1 {
+                " · " (counted(trace.runs.len() as u64, "run")) ", of which " (crashed) " ended badly"
+            }
+        }
+        @if trace.notes.has_damage() {
+            p.notice.bad { b { "The trace is damaged." } " This page shows what could be read." }
+        }
+        @for note in trace.notes.all().iter().chain(shortfalls.iter().take(MAX_NOTICES)) {
+            p.notice.warn { (Text::paragraph(note)) }
+        }
+        (left_out(shortfalls.len(), MAX_NOTICES, "warning", "info"))
+    }
+}

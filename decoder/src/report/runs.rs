@@ -1,0 +1,194 @@
+//! How each run ended: its facts, its last events and its threads.
+
+use super::{
+    Report, axis,
+    events::{self, Latest},
+    survey::{BINS, MAX_THREADS, Shown, Strip},
+    words::{Text, counted, covers, duration, figure, grouped, left_out, time_of_day},
+};
+use crate::{
+    analyze::Covers,
+    output::time,
+    read::{Counts, Ended, Run, Tail, Trace},
+};
+use maud::{Markup, html};
+use ringtape_format::run::{EndingKind, fact};
+use std::cmp::Reverse;
+
+const MAX_RUNS: usize = 12;
+const LAST_EVENTS: usize = 8;
+/// How many of a thread's open scopes are named: the innermost.
+const MAX_OPEN: usize = 6;
+
+/// The runs that the page has room for: those that ended badly first, then the newest.
+pub fn chosen(trace: &Trace) -> Vec<&Run> {
+    let mut runs = Vec::from_iter(&trace.runs);
+    runs.sort_by_key(|run| Reverse((has_failed(run), run.index)));
+    runs.truncate(MAX_RUNS);
+    runs
+}
+
+pub fn has_failed(run: &Run) -> bool {
+    match run.ended() {
+        Ended::Running | Ended::Unknown => false,
+        Ended::Exit => {
+            run.status.ending.as_ref().is_some_and(|it| it.kind == EndingKind::Exit && it.code > 0)
+        }
+        _ => true,
+    }
+}
+
+/// A redacted trace may lack the name.
+pub fn program(run: &Run) -> String {
+    Some(run.program()).filter(|name| !name.is_empty()).unwrap_or_else(|| "A program".to_owned())
+}
+
+pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
+    html! {
+        @for (shown, latest) in report.survey.shown.iter().zip(latest) { (card(report, shown, latest)) }
+        (left_out(report.trace.runs.len(), MAX_RUNS, "run", "info"))
+    }
+}
+
+fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
+    let run = shown.run;
+    let counts = report.survey.censuses[run.index].total();
+    let tone = match run.ended() {
+        _ if has_failed(run) => "bad",
+        Ended::Exit => "good",
+        _ => "",
+    };
+    let last = &latest.records[latest.records.len().saturating_sub(LAST_EVENTS)..];
+    let is_open = report.trace.runs.len() == 1 || has_failed(run);
+    html! {
+        article.card.verdict.(tone) {
+            h3 { (Text::line(&program(run))) " " (Text::paragraph(&run.ending_text())) }
+            dl.figures {
+                (figure("Process", run.info.pid))
+                (figure("Last seen", time_of_day(shown.end)))
+                (figure("After", duration(shown.end.saturating_sub(run.start()))))
+                (figure("Threads", grouped(run.threads.len() as u64)))
+                (figure("Events kept", grouped(counts.kept)))
+                (figure("Events lost", losses(&counts)))
+            }
+            @if !last.is_empty() {
+                details.more open[is_open] {
+                    summary { "Last events" }
+                    (events::table(report, last.iter().map(Into::into)))
+                }
+            }
+            @if !run.threads.is_empty() {
+                details.more open[is_open] { summary { "Threads" } (threads(report, shown)) }
+            }
+            p.aside { (facts(run)) }
+        }
+    }
+}
+
+fn facts(run: &Run) -> Markup {
+    let fact = |key| run.info.fact(key);
+    let facts = [
+        ("started", time::local_seconds(run.start())),
+        ("host", fact(fact::HOST)),
+        ("platform", fact(fact::PLATFORM)),
+        ("clock", fact(fact::CLOCK)),
+        ("filter", run.status.filters.last().map(|it| it.filter.clone()).unwrap_or_default()),
+        ("forked from", fact(fact::PARENT_RUN)),
+    ];
+    html! {
+        "run " (run.id)
+        @for (name, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
+            " · " (name) " " (Text::line(value))
+        }
+        @if run.clock_stepped_back() {
+            " · the wall clock was set back, and earlier times are moved back with it"
+        }
+    }
+}
+
+fn losses(counts: &Counts) -> Markup {
+    let causes = counts.by_cause().filter(|&(_, count)| count > 0);
+    let causes = causes.map(|(cause, count)| format!("{} {}", grouped(count), cause.as_str()));
+    html! {
+        @if counts.lost() == 0 { "none" } @else { span.warn { (Vec::from_iter(causes).join(", ")) } }
+    }
+}
+
+fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
+    let (run, census) = (shown.run, &report.survey.censuses[shown.run.index]);
+    html! {
+        div.scroll { table.threads {
+            thead { tr {
+                th { "Thread" }
+                th { "Events over the run " span.key { "kept" } span.key.gone { "gone" } }
+                th.number { "Kept" } th.number { "Lost" } th { "Last event, and open spans" }
+            } }
+            tbody {
+                @for (&index, strip) in &shown.strips {
+                    @let (thread, counts) = (&run.threads[index], &census.threads[index]);
+                    tr {
+                        td.mono.name title={ "tid " (thread.tid) } {
+                            (Text::line(&report.layout.thread(run, thread)))
+                        }
+                        td.history { (history(strip)) }
+                        td.number { (grouped(counts.kept)) }
+                        td.number { (losses(counts)) }
+                        td.mono { (ending(&report.trace.tail(run, thread), counts)) }
+                    }
+                }
+            }
+        } }
+        @if census.unknown.lost() > 0 {
+            p.aside { "Threads that left no trace of who they were: " (losses(&census.unknown)) "." }
+        }
+        (left_out(run.threads.len(), MAX_THREADS, "thread", "info"))
+    }
+}
+
+fn history(strip: &Strip) -> Markup {
+    let width = 100.0 / BINS as f64;
+    let most = strip.records.iter().copied().max().unwrap_or(0) as f64;
+    let busy = strip.records.iter().enumerate().filter(|&(_, &count)| count > 0);
+    // Even one event makes a bar that can be seen.
+    let bars = busy.map(|(at, &it)| axis::bar(at as f64 * width, width, 75.0 - 75.0 * it as f64 / most));
+    let stretches = strip.is_gone.chunk_by(|a, b| a == b).scan(0, |next, bins| {
+        *next += bins.len();
+        Some((*next - bins.len(), bins))
+    });
+    html! {
+        svg.lane height="16" role="img" aria-label="Events over the run" {
+            @for (at, bins) in stretches.filter(|(_, bins)| bins[0]) {
+                rect.gone x=(axis::percent(at as f64 * width)) height="100%"
+                    width=(axis::percent(bins.len() as f64 * width)) {}
+            }
+            (axis::stretched(&html! { path.area d=(String::from_iter(bars)) {} }))
+        }
+    }
+}
+
+fn ending(tail: &Tail<'_>, counts: &Counts) -> Markup {
+    let outer = tail.open.len().saturating_sub(MAX_OPEN);
+    html! {
+        @match &tail.last {
+            Some(last) => {
+                span.faint { (time_of_day(last.entry.time)) } " " (Text::line(&last.record().title()))
+            }
+            None if counts.lost() > 0 => span.warn { "history gone" },
+            None => span.faint { "recorded nothing" },
+        }
+        @if outer > 0 { div.faint { "in " (counted(outer as u64, "outer scope")) } }
+        @for open in &tail.open[outer..] {
+            div {
+                span.faint { "open since " (time_of_day(open.entry.time)) } " "
+                b { (Text::line(&open.record().title())) }
+            }
+        }
+        @if tail.unlisted > 0 { div.faint { "and " (grouped(tail.unlisted)) " more inside these" } }
+    }
+}
+
+/// Whether the files hold every record of the trace.
+pub fn coverage(report: &Report<'_>) -> Markup {
+    let is_whole = report.survey.censuses.iter().all(|census| census.total().lost() == 0);
+    covers(if is_whole { Covers::Run } else { Covers::Window })
+}

@@ -1,0 +1,175 @@
+//! The one pass over all records, which keeps a bounded summary of them.
+
+use super::series::Series;
+use crate::{
+    analyze::{Key, intervals},
+    read::{Census, Entry, Kind, Loss, OwnedRecord, Record, Run, ThreadLog, Trace},
+};
+use ringtape_format::{catalog::Unit, level::Level};
+use std::{cmp::Reverse, collections::BTreeMap};
+
+/// How many stretches of time a thread's strip has.
+pub const BINS: usize = 100;
+pub const MAX_THREADS: usize = 32;
+/// How many of the earliest, and of the latest, errors are kept; and as many warnings and losses.
+const ALARMS_AT_EACH_END: usize = 100;
+/// Fewer samples of the totals show no change over time.
+const MIN_SAMPLES: usize = 3;
+
+/// When a thread recorded, over its run.
+pub struct Strip {
+    pub records: [u64; BINS],
+    /// Where records are missing.
+    pub is_gone: [bool; BINS],
+    /// The bin of its latest record.
+    latest: usize,
+    /// Whether records are missing after that one.
+    is_in_gap: bool,
+}
+
+impl Strip {
+    fn close_gap(&mut self, bin: usize) {
+        if std::mem::take(&mut self.is_in_gap) {
+            self.is_gone[self.latest..=bin.max(self.latest)].fill(true);
+        }
+    }
+
+    fn add(&mut self, kind: Kind, bin: usize) {
+        match kind {
+            Kind::Event | Kind::Begin { .. } | Kind::End { .. } => {
+                self.close_gap(bin);
+                self.records[bin] += 1;
+                self.latest = bin;
+            }
+            // The mark follows the batch in which they were dropped, if there is one.
+            Kind::Lost { cause: Loss::Dropped, .. } if self.records[self.latest] > 0 => {
+                self.is_gone[bin] = true;
+            }
+            Kind::Lost { .. } => self.is_in_gap = true,
+            _ => {}
+        }
+    }
+}
+
+/// A run that the page describes.
+pub struct Shown<'t> {
+    pub run: &'t Run,
+    pub end: u64,
+    /// By [`ThreadLog::index`], for the threads that the page lists.
+    pub strips: BTreeMap<usize, Strip>,
+}
+
+impl<'t> Shown<'t> {
+    fn new(trace: &Trace, run: &'t Run) -> Self {
+        let ending = run.status.ending.as_ref().map(|it| it.tid);
+        let mut threads: Vec<&ThreadLog> = run.threads.iter().collect();
+        threads.sort_by_key(|it| Reverse((Some(it.tid) == ending, it.written)));
+        let strip =
+            || Strip { records: [0; BINS], is_gone: [false; BINS], latest: 0, is_in_gap: false };
+        let strips = threads.iter().take(MAX_THREADS).map(|it| (it.index, strip())).collect();
+        Self { run, end: trace.end_of(run), strips }
+    }
+
+    fn add(&mut self, entry: &Entry<'_>) {
+        if let Some(strip) = self.strips.get_mut(&entry.thread.index)
+            && !std::ptr::eq(entry.thread, &self.run.nobody)
+        {
+            let start = self.run.start();
+            let width = self.end.saturating_sub(start) / BINS as u64 + 1;
+            let bin = (entry.time.saturating_sub(start) / width).min(BINS as u64 - 1);
+            strip.add(entry.kind, bin as usize);
+        }
+    }
+}
+
+/// The first and the last of some records, which may come in any order.
+#[derive(Default)]
+pub struct Ends<'t> {
+    pub kept: Vec<OwnedRecord<'t>>,
+    pub count: u64,
+}
+
+impl<'t> Ends<'t> {
+    fn push(&mut self, record: &Record<'t, '_>) {
+        self.count += 1;
+        self.kept.push(record.keep());
+        if self.kept.len() >= 4 * ALARMS_AT_EACH_END {
+            self.prune();
+        }
+    }
+
+    fn prune(&mut self) {
+        self.kept.sort_by_key(|it| it.entry.time);
+        if self.kept.len() > 2 * ALARMS_AT_EACH_END {
+            self.kept.drain(ALARMS_AT_EACH_END..self.kept.len() - ALARMS_AT_EACH_END);
+        }
+    }
+}
+
+pub struct Survey<'t> {
+    pub shown: Vec<Shown<'t>>,
+    /// By run index.
+    pub censuses: Vec<Census>,
+    /// Errors, warnings, and marks of loss or change: apart, so a flood of one hides no other.
+    pub alarms: [Ends<'t>; 3],
+    /// The durations of the spans that are in the files, by name.
+    pub spans: BTreeMap<&'t str, Series>,
+    /// The histograms from each sample of the totals to the next.
+    pub samples: BTreeMap<&'t Key, Series>,
+}
+
+impl<'t> Survey<'t> {
+    pub fn take(trace: &'t Trace, runs: Vec<&'t Run>, timings: &[&'t Key]) -> Self {
+        let mut shown = Vec::from_iter(runs.into_iter().map(|run| Shown::new(trace, run)));
+        let mut alarms: [Ends<'t>; 3] = Default::default();
+        let names = timings.iter().filter(|key| may_be_span(key));
+        let mut spans = BTreeMap::from_iter(names.map(|key| (&*key.name, Series::default())));
+        let censuses = Census::take_with(trace, |record| {
+            if let Some(run) = shown.iter_mut().find(|it| it.run.index == record.run.index) {
+                run.add(record);
+            }
+            match (record.kind, record.site) {
+                (Kind::Event, Some(site)) if site.level <= Level::Error => alarms[0].push(record),
+                (Kind::Event, Some(site)) if site.level == Level::Warn => alarms[1].push(record),
+                (Kind::Signal, _) => alarms[0].push(record),
+                (_, None) => alarms[2].push(record),
+                (Kind::End { duration, .. }, Some(site)) if record.is_span() => {
+                    if let Some(series) = spans.get_mut(&*site.name) {
+                        series.add(record.time, duration, 1);
+                    }
+                }
+                _ => {}
+            }
+        });
+        alarms.iter_mut().for_each(Ends::prune);
+        let strips = shown.iter_mut().flat_map(|run| run.strips.values_mut());
+        strips.for_each(|strip| strip.close_gap(BINS - 1));
+        Self { shown, censuses, alarms, spans, samples: read_samples(trace, timings) }
+    }
+
+    /// The fuller of what the records and the samples tell about a timing.
+    pub fn series(&self, key: &Key) -> Option<&Series> {
+        let spans = self.spans.get(&*key.name).filter(|_| may_be_span(key));
+        let both = self.samples.get(key).into_iter().chain(spans);
+        both.filter(|it| it.count > 0).max_by_key(|it| it.count)
+    }
+}
+
+/// Whether a histogram is of the kind that spans feed.
+pub fn may_be_span(key: &Key) -> bool {
+    key.unit == Unit::Nanoseconds && key.labels.is_empty()
+}
+
+fn read_samples<'t>(trace: &Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Series> {
+    let mut all = BTreeMap::from_iter(timings.iter().map(|&key| (key, Series::default())));
+    let sampled = |run: &&Run| run.samples.len() >= MIN_SAMPLES && !timings.is_empty();
+    for interval in trace.runs.iter().filter(sampled).flat_map(|run| intervals(trace, run)) {
+        for (key, series) in &mut all {
+            let Some(gained) = interval.metrics.histograms.get(key) else { continue };
+            for &(value, count) in &gained.all.values {
+                series.add(interval.until, value, count);
+            }
+        }
+    }
+    all
+}

@@ -1,0 +1,106 @@
+//! Text and numbers as the page writes them.
+
+use crate::{analyze::Covers, output::time};
+use maud::{Markup, Render, html};
+use ringtape_format::{
+    catalog::Unit,
+    text::{self, CUT_MARK},
+    units::{Bytes, nanoseconds, si},
+};
+
+/// Text from a trace: markup and control characters are escaped, and what is too long is cut.
+pub struct Text<'a> {
+    text: &'a str,
+    /// How many bytes of the page it may take.
+    room: usize,
+    has_lines: bool,
+}
+
+impl<'a> Text<'a> {
+    /// A name, or a message where only its start matters.
+    pub fn line(text: &'a str) -> Self {
+        Self { text, room: 120, has_lines: false }
+    }
+
+    /// A sentence or two.
+    pub fn paragraph(text: &'a str) -> Self {
+        Self { text, room: 600, has_lines: false }
+    }
+
+    /// One that keeps its line breaks.
+    pub fn lines(text: &'a str, room: usize) -> Self {
+        Self { text, room, has_lines: true }
+    }
+}
+
+impl Render for Text<'_> {
+    fn render_to(&self, page: &mut String) {
+        let end = page.len() + self.room;
+        for c in self.text.chars() {
+            match c {
+                _ if page.len() >= end => return page.push_str(CUT_MARK),
+                '\n' if self.has_lines => page.push(c),
+                _ => text::escape(c.encode_utf8(&mut [0; 4])).render_to(page),
+            }
+        }
+    }
+}
+
+/// `1,234,567`
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// `1 thread`, `2 threads`
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn duration(nanos: u64) -> String {
+    nanoseconds(nanos as f64).to_string()
+}
+
+/// A value in its unit, to about three digits.
+pub fn quantity(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Nanoseconds => nanoseconds(value).to_string(),
+        Unit::Bytes if value >= 0.0 => Bytes(value as u64).to_string(),
+        _ if value.fract() == 0.0 && (0.0..1e6).contains(&value) => grouped(value as u64),
+        _ => si(value, 1000.0, Some(2)).to_string().trim_end().to_owned(),
+    }
+}
+
+/// `09:15:02.280000`
+pub fn time_of_day(time: u64) -> String {
+    time::local(time)[11..26].to_owned()
+}
+
+/// Says how much of the run the figures beside it are about.
+pub fn covers(covers: Covers) -> Markup {
+    match covers {
+        Covers::Run => html! { span.covers.good { "whole run" } },
+        Covers::Window => html! {
+            span.covers.warn title="Only what the trace still holds" { "surviving window" }
+        },
+    }
+}
+
+/// A figure under its name, for a list of class `figures`.
+pub fn figure(name: &str, value: impl Render) -> Markup {
+    html! { div { dt { (name) } dd { (value) } } }
+}
+
+/// Says what a list's cap has left out, if anything, and which command shows it.
+pub fn left_out(count: usize, cap: usize, noun: &str, command: &str) -> Markup {
+    html! {
+        @if count > cap {
+            p.aside {
+                "Left out: " (counted((count - cap) as u64, &format!("more {noun}")))
+                ". See " code { "ringtape " (command) } "."
+            }
+        }
+    }
+}
