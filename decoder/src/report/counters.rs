@@ -14,9 +14,16 @@ pub fn section(metrics: &Metrics) -> Option<Markup> {
     let cards = [
         card("Counter", &["Total", "Rate", "Most by"], counters.iter().map(counter)),
         card("Gauge", &["Last", "Min", "Max"], gauges.iter().map(gauge)),
-        card("Debug counter", &["Process", "Count", "Skip", "Limit"], debug_counters.iter().map(debug)),
+        card(
+            "Debug counter",
+            &["Process", "Count", "Skip", "Limit"],
+            debug_counters.iter().map(debug),
+        ),
     ];
-    cards.iter().any(Option::is_some).then(|| html! { @for card in cards.iter().flatten() { (card) } })
+    cards
+        .iter()
+        .any(Option::is_some)
+        .then(|| html! { @for card in cards.iter().flatten() { (card) } })
 }
 
 fn card(
@@ -69,7 +76,9 @@ fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> (String, Vec<Markup>) {
     let cell = |number: Number| match (number, key.unit) {
-        (Number::Integer(it), Unit::Plain) => html! { @if it < 0 { "-" } (grouped(it.unsigned_abs())) },
+        (Number::Integer(it), Unit::Plain) => {
+            html! { @if it < 0 { "-" } (grouped(it.unsigned_abs())) }
+        }
         (Number::Float(it), Unit::Plain) => html! { (format!("{it:?}")) },
         (_, unit) => html! { (quantity(number.as_f64(), unit)) },
     };

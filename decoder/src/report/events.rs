@@ -88,8 +88,7 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
         rows.extend(cut.into_iter().chain(records.iter().map(|it| (it.entry.time, it.into()))));
     }
     rows.sort_by_key(|&(time, _)| time);
-    let is_partial =
-        latest.iter().any(|it| it.is_cut) || latest.len() < report.trace.runs.len();
+    let is_partial = latest.iter().any(|it| it.is_cut) || latest.len() < report.trace.runs.len();
     html! {
         div.card {
             @if rows.is_empty() {
@@ -202,7 +201,8 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
 /// Its named values, so that `id=7` finds it.
 fn fields(record: &Record<'_, '_>) -> Option<String> {
     let (site, values) = (record.site?, record.values());
-    let pairs = named_values(site, &values).map(|(name, it)| format!("{name}={}", json::text_of(it)));
+    let pairs =
+        named_values(site, &values).map(|(name, it)| format!("{name}={}", json::text_of(it)));
     let title = record.title();
     let pairs = Vec::from_iter(pairs.filter(|pair| !title.contains(pair)));
     (!pairs.is_empty()).then(|| pairs.join(" "))

@@ -81,7 +81,13 @@ fn bar(record: Record<'_, '_>, scale: &Scale) -> Bar {
     let name = record.site.map_or("", |site| &site.name);
     let hue = name.bytes().map(usize::from).sum::<usize>() % 4;
     let class = ["", "hue-1", "hue-2", "hue-3"][hue];
-    Bar { left: scale.place(record.time), right: scale.place(end), title: record.title(), duration, class }
+    Bar {
+        left: scale.place(record.time),
+        right: scale.place(end),
+        title: record.title(),
+        duration,
+        class,
+    }
 }
 
 /// Puts each bar in the first row that is free by then. Returns the rows.
@@ -106,7 +112,9 @@ fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
     let words = match activity.history {
         History::Gone => Some("history gone: it may have been busy"),
         History::Partial => Some("history partly gone"),
-        History::Whole => (activity.first.is_empty() && !activity.is_own).then_some("recorded nothing"),
+        History::Whole => {
+            (activity.first.is_empty() && !activity.is_own).then_some("recorded nothing")
+        }
     };
     // Events, the words and what is left out have the row below the bars.
     let has_floor = !events.is_empty() || words.is_some() || activity.omitted > 0;

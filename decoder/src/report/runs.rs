@@ -150,7 +150,8 @@ fn history(strip: &Strip) -> Markup {
     let most = strip.records.iter().copied().max().unwrap_or(0) as f64;
     let busy = strip.records.iter().enumerate().filter(|&(_, &count)| count > 0);
     // Even one event makes a bar that can be seen.
-    let bars = busy.map(|(at, &it)| axis::bar(at as f64 * width, width, 75.0 - 75.0 * it as f64 / most));
+    let bars =
+        busy.map(|(at, &it)| axis::bar(at as f64 * width, width, 75.0 - 75.0 * it as f64 / most));
     let stretches = strip.is_gone.chunk_by(|a, b| a == b).scan(0, |next, bins| {
         *next += bins.len();
         Some((*next - bins.len(), bins))

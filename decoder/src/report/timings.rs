@@ -121,7 +121,8 @@ fn bars(values: &Distribution, scale: &Axis) -> Markup {
     }
     let height = Axis::logarithmic(1, counts.into_iter().max().unwrap_or(1), Unit::Plain);
     let filled = counts.iter().enumerate().filter(|&(_, &count)| count > 0);
-    let path = filled.map(|(at, &it)| axis::bar(at as f64 * width, width * 0.85, height.depth(it as f64)));
+    let path =
+        filled.map(|(at, &it)| axis::bar(at as f64 * width, width * 0.85, height.depth(it as f64)));
     let drawing = html! { path.area d=(String::from_iter(path)) {} };
     axis::plot("How many values are of each size", scale, &height, &drawing)
 }
