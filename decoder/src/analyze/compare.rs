@@ -1,186 +1,125 @@
-//! Two runs' histograms side by side, and the checks that a regression fails.
+//! The totals of two traces side by side.
 
-use super::{Distribution, Key, Metrics};
-use crate::output::amount;
-use ringtape_format::{catalog::Unit, typed};
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use super::{Check, Distribution, Key, Metrics, Statistic, unknown_name};
+use crate::{Result, read::Trace};
+use ringtape_format::catalog::Unit;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// With fewer values, even a median is mostly chance.
-const FEWEST_VALUES: u64 = 30;
-
-/// One figure of a distribution.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Statistic {
-    Min,
-    Mean,
-    Percentile(f64),
-    Max,
-}
-
-impl Statistic {
-    pub fn of(self, values: &Distribution) -> Option<f64> {
-        (values.count > 0).then_some(())?;
-        Some(match self {
-            Self::Min => values.min as f64,
-            Self::Mean => values.sum as f64 / values.count as f64,
-            Self::Percentile(percent) => values.percentiles(&[percent])?[0] as f64,
-            Self::Max => values.max as f64,
-        })
-    }
-
-    /// Enough values that one lies above a percentile.
-    fn values_needed(self) -> u64 {
-        match self {
-            Self::Percentile(percent) => FEWEST_VALUES.max((100.0 / (100.0 - percent)).round() as u64),
-            _ => FEWEST_VALUES,
-        }
-    }
-}
-
-impl fmt::Display for Statistic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Min => f.write_str("min"),
-            Self::Mean => f.write_str("mean"),
-            Self::Percentile(percent) => write!(f, "p{percent}"),
-            Self::Max => f.write_str("max"),
-        }
-    }
-}
-
-impl FromStr for Statistic {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let words = [
-            ("min", Self::Min),
-            ("mean", Self::Mean),
-            ("avg", Self::Mean),
-            ("median", Self::Percentile(50.0)),
-            ("max", Self::Max),
-            ("p100", Self::Max),
-        ];
-        let percentile = || {
-            let digits = text.trim().strip_prefix(['p', 'P'])?;
-            // `p999` is how JSON spells 99.9.
-            let percent: f64 = match digits.strip_prefix("99") {
-                Some(decimals) if !decimals.contains('.') => format!("99.{decimals}").parse().ok()?,
-                _ => digits.parse().ok()?,
-            };
-            (percent > 0.0 && percent < 100.0).then_some(Self::Percentile(percent))
-        };
-        typed::keyword(text, &words).ok().or_else(percentile).ok_or_else(|| {
-            format!("`{}` is not min, mean, max or a percentile such as p99 or p99.9", text.trim())
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Limit {
-    /// In percent of the old figure.
-    Growth(f64),
-    /// In nanoseconds.
-    Ceiling(f64),
-}
-
-/// `[NAME:]FIGURE=LIMIT`
-#[derive(Clone, Debug, PartialEq)]
-pub struct Check {
-    /// Without one, it is for every histogram.
-    pub name: Option<String>,
-    pub statistic: Statistic,
-    limit: Limit,
-}
-
-impl FromStr for Check {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (subject, limit) = text
-            .rsplit_once('=')
-            .ok_or_else(|| format!("`{text}` lacks a limit, as in p99=10% or match:max=2ms"))?;
-        let (name, statistic) = match subject.rsplit_once(':') {
-            Some((name, statistic)) => (Some(name.trim().to_owned()), statistic),
-            None => (None, subject),
-        };
-        let parsed = match limit.trim().strip_suffix('%') {
-            Some(percent) => {
-                percent.trim().parse().ok().filter(|it: &f64| it.is_finite()).map(Limit::Growth)
-            }
-            None => typed::duration(limit).ok().map(|time| Limit::Ceiling(time.as_nanos() as f64)),
-        };
-        let limit = parsed.ok_or_else(|| {
-            format!("`{}` is neither a growth, such as 10%, nor a time, such as 2ms", limit.trim())
-        })?;
-        Ok(Self { name, statistic: statistic.parse()?, limit })
-    }
-}
-
-/// One histogram in both runs, or in one of them.
-pub struct Compared<'m> {
+/// One name's figure in the old trace and in the new one, if they have it.
+pub struct Compared<'m, T> {
     pub key: &'m Key,
-    pub old: Option<&'m Distribution>,
-    pub new: Option<&'m Distribution>,
+    pub sides: [Option<T>; 2],
 }
 
-/// Every histogram that either has.
-pub fn compare<'m>(old: &'m Metrics, new: &'m Metrics) -> Vec<Compared<'m>> {
-    let keys = BTreeSet::from_iter(old.histograms.keys().chain(new.histograms.keys()));
-    let side = |metrics: &'m Metrics, key| metrics.histograms.get(key).map(|it| &it.all);
-    keys.into_iter().map(|key| Compared { key, old: side(old, key), new: side(new, key) }).collect()
+/// How one check of one histogram came out.
+pub struct Verdict {
+    pub key: Key,
+    /// Absent if it is about more than one figure.
+    pub statistic: Option<Statistic>,
+    pub figures: [Option<f64>; 2],
+    pub failure: Option<String>,
 }
 
-impl Check {
-    /// A time is no limit for a histogram of something else.
-    pub fn suits(&self, key: &Key) -> bool {
-        matches!(self.limit, Limit::Growth(_)) || key.unit == Unit::Nanoseconds
-    }
+pub struct Comparison<'m> {
+    pub counters: Vec<Compared<'m, u64>>,
+    /// Their last values.
+    pub gauges: Vec<Compared<'m, f64>>,
+    pub histograms: Vec<Compared<'m, &'m Distribution>>,
+    pub verdicts: Vec<Verdict>,
+}
 
-    /// Why a histogram fails it, if it does.
-    pub fn judge(&self, compared: &Compared<'_>, min_samples: Option<u64>) -> Result<(), String> {
-        let statistic = self.statistic;
-        let needed = min_samples.unwrap_or(statistic.values_needed()).max(1);
-        let figure = |values: Option<&Distribution>, side: &str| {
-            let values = values.ok_or_else(|| format!("it is missing from the {side} run"))?;
-            if values.bucketed() < values.count {
-                return Err(format!("the {side} run had no room for some of its values"));
-            }
-            statistic.of(values).filter(|_| values.count >= needed).ok_or_else(|| {
-                let (has, needed) = (amount::count(values.count), amount::count(needed));
-                format!("too few samples for {statistic}: the {side} run has {has}, and it takes {needed}")
-            })
-        };
-        let (old, new) = (figure(compared.old, "old")?, figure(compared.new, "new")?);
-        let text = |value| amount::text(value, compared.key.unit);
-        match self.limit {
-            Limit::Growth(percent) if (new - old) * 100.0 > old * percent => {
-                let (old, new, change) = (text(old), text(new), amount::change(old, new));
-                Err(format!("{statistic} went from {old} to {new} ({change}); the limit is {percent:+}%"))
-            }
-            Limit::Ceiling(limit) if new > limit => {
-                Err(format!("{statistic} is {}; the limit is {}", text(new), text(limit)))
-            }
-            _ => Ok(()),
-        }
+fn pair_up<'m, M, T>(
+    sides: [&'m BTreeMap<Key, M>; 2],
+    is_wanted: &impl Fn(&Key) -> bool,
+    figure: impl Fn(&'m M) -> T,
+) -> Vec<Compared<'m, T>> {
+    let keys = BTreeSet::from_iter(sides.into_iter().flat_map(BTreeMap::keys));
+    let compared = |key| Compared { key, sides: sides.map(|it| it.get(key).map(&figure)) };
+    keys.into_iter().filter(|key| is_wanted(key)).map(compared).collect()
+}
+
+impl Verdict {
+    /// A failure that leaves nothing to measure.
+    fn failed(name: &str, failure: String) -> Self {
+        let key = Key { name: name.to_owned(), labels: Vec::new(), unit: Unit::Plain };
+        Self { key, statistic: None, figures: [None; 2], failure: Some(failure) }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn checks_are_read_as_people_type_them() {
-        let check = |name: Option<&str>, percent, limit| {
-            Ok(Check { name: name.map(String::from), statistic: Statistic::Percentile(percent), limit })
+impl<'m> Comparison<'m> {
+    /// Of all totals, or those with one of `names`. A name that neither has is an error, or a
+    /// failed check if it `is_checked`.
+    pub fn new(sides: &'m [Metrics; 2], names: &[String], is_checked: bool) -> Result<Self> {
+        let keys = |it: &'m Metrics| {
+            it.histograms.keys().chain(it.counters.keys()).chain(it.gauges.keys())
         };
-        for text in ["p99.9=10%", " P999 = +10 % ", "p99.90=10.0%"] {
-            assert_eq!(text.parse(), check(None, 99.9, Limit::Growth(10.0)), "{text}");
+        let keys = sides.iter().flat_map(keys);
+        let (mut wanted, mut verdicts) = (Vec::new(), Vec::new());
+        for name in names {
+            let found = Key::find(keys.clone(), name)?;
+            let unknown = || unknown_name("total", name, keys.clone().map(Key::to_string));
+            match (found.is_empty(), is_checked) {
+                (true, true) => verdicts.push(Verdict::failed(name, unknown().to_string())),
+                (true, false) => return Err(unknown()),
+                (false, _) => wanted.extend(found),
+            }
         }
-        assert_eq!("a::b:p99=2 ms".parse(), check(Some("a::b"), 99.0, Limit::Ceiling(2e6)));
-        assert_eq!("f{k=v}:median=5%".parse(), check(Some("f{k=v}"), 50.0, Limit::Growth(5.0)));
-        for text in ["p99", "p99=10", "p99=", "p0=1%", "p101=1%", "q=1%", "p99=nan%", "p99=+2ms"] {
-            assert!(text.parse::<Check>().is_err(), "{text}");
+        let is_wanted = |key: &Key| names.is_empty() || wanted.contains(key);
+        let sides = sides.each_ref();
+        Ok(Self {
+            counters: pair_up(sides.map(|it| &it.counters), &is_wanted, |it| it.total),
+            gauges: pair_up(sides.map(|it| &it.gauges), &is_wanted, |it| it.last.as_f64()),
+            histograms: pair_up(sides.map(|it| &it.histograms), &is_wanted, |it| &it.all),
+            verdicts,
+        })
+    }
+
+    /// A check that finds nothing to judge fails, and so does a run that dropped updates.
+    pub fn judge(
+        &mut self,
+        traces: &[Trace; 2],
+        checks: &[Check],
+        min_samples: Option<u64>,
+    ) -> Result<()> {
+        for check in checks {
+            let keys = self.histograms.iter().map(|it| it.key);
+            let named =
+                check.name.as_ref().map(|name| Key::find(keys.clone(), name)).transpose()?;
+            let is_meant =
+                |key: &Key| named.as_ref().is_none_or(|it| it.contains(key)) && check.suits(key);
+            let before = self.verdicts.len();
+            for it in self.histograms.iter().filter(|it| is_meant(it.key)) {
+                self.verdicts.push(Verdict {
+                    key: it.key.clone(),
+                    statistic: Some(check.statistic),
+                    figures: it.sides.map(|side| check.statistic.of(side?)),
+                    failure: check.judge(it, min_samples).err(),
+                });
+            }
+            if self.verdicts.len() == before {
+                let failure = match (&check.name, named.as_deref()) {
+                    (Some(name), Some([])) => {
+                        unknown_name("histogram", name, keys.map(Key::to_string)).to_string()
+                    }
+                    _ if self.histograms.is_empty() => "there is no histogram to check".to_owned(),
+                    _ => "the limit is a time, and there is no histogram of times to check"
+                        .to_owned(),
+                };
+                self.verdicts.push(Verdict::failed(check.name.as_deref().unwrap_or("*"), failure));
+            }
         }
+        for (trace, side) in traces.iter().zip(["old", "new"]).filter(|_| !checks.is_empty()) {
+            if trace.runs.iter().any(|run| run.status.dropped_updates > 0) {
+                let failure =
+                    format!("the {side} run dropped updates, so its figures may be wrong");
+                self.verdicts.push(Verdict::failed("*", failure));
+            }
+        }
+        Ok(())
+    }
+
+    /// What failed, and why.
+    pub fn failures(&self) -> impl Iterator<Item = (&Key, &str)> {
+        self.verdicts.iter().filter_map(|it| Some((&it.key, it.failure.as_deref()?)))
     }
 }

@@ -1,6 +1,6 @@
 //! Distributions that are taken from events after the fact.
 
-use super::{Covers, Figure, Owner, Sites, Steps, Values, coverage, tally::Tally};
+use super::{Figure, Interval, Measured, Owner, Sites, Split, Values, coverage, tally::Tally};
 use crate::{
     Error, Result,
     output::amount::counted,
@@ -8,29 +8,6 @@ use crate::{
 };
 use ringtape_format::{catalog::Unit, value::Value};
 use std::collections::BTreeMap;
-
-/// What parts of a distribution to keep beside the whole.
-#[derive(Clone, Copy)]
-pub enum Split {
-    None,
-    ByThread,
-    ByTime(Steps),
-}
-
-/// A distribution, wherever it came from.
-pub struct Measured {
-    pub unit: Unit,
-    pub covers: Covers,
-    /// The times that its values are from.
-    pub since: u64,
-    pub until: u64,
-    pub all: Values,
-    pub threads: Vec<(Owner, Values)>,
-    /// Each with its start and end.
-    pub steps: Vec<((u64, u64), Values)>,
-    /// What was left out of it, in words.
-    pub omissions: Vec<String>,
-}
 
 /// Takes in the values of records.
 pub(super) struct Collector<'t> {
@@ -70,7 +47,11 @@ impl<'t> Collector<'t> {
     #[inline(never)]
     fn add_to_part(&mut self, entry: &Entry<'_>, value: Figure) {
         let Split::ByTime(steps) = self.split else {
-            return self.threads.entry((entry.run.index, entry.thread.index)).or_default().add(value);
+            return self
+                .threads
+                .entry((entry.run.index, entry.thread.index))
+                .or_default()
+                .add(value);
         };
         let times = steps.around(entry.time);
         let finished = self.step.take_if(|(current, _)| current.0 < times.0);
@@ -79,15 +60,20 @@ impl<'t> Collector<'t> {
     }
 
     /// `left_out` is how many of what were not counted, and why.
-    pub fn finish(mut self, window: &Selection, unit: Unit, left_out: &[(u64, &str, &str)]) -> Measured {
+    pub fn finish(
+        mut self,
+        window: &Selection,
+        unit: Unit,
+        left_out: &[(u64, &str, &str)],
+    ) -> Measured {
         self.steps.extend(self.step.map(|(times, tally)| (times, tally.values())));
         let thread = |((run, thread), tally): ((usize, usize), Tally)| {
             let run = &self.trace.runs[run];
             (Owner::of_log(run, &run.threads[thread]), tally.values())
         };
-        let (since, until) = match self.times {
+        let times = match self.times {
             (since, until) if since <= until => (since, until),
-            _ => super::Interval::empty(self.trace, window).times(),
+            _ => Interval::empty(self.trace, window).times(),
         };
         let omission = |&(count, noun, why): &(u64, &str, &str)| {
             (count > 0).then(|| format!("left out {} {why}", counted(count, noun)))
@@ -95,8 +81,7 @@ impl<'t> Collector<'t> {
         Measured {
             unit,
             covers: coverage(self.trace, window),
-            since,
-            until,
+            times,
             all: self.all.values(),
             threads: self.threads.into_iter().map(thread).collect(),
             steps: self.steps,
@@ -106,7 +91,12 @@ impl<'t> Collector<'t> {
 }
 
 /// The durations of the spans that ended in a window.
-pub fn span_durations(trace: &Trace, window: &Selection, sites: &Sites<'_>, split: Split) -> Measured {
+pub fn span_durations(
+    trace: &Trace,
+    window: &Selection,
+    sites: &Sites<'_>,
+    split: Split,
+) -> Measured {
     let mut collector = Collector::new(trace, split);
     let mut merge = collector.merge(&sites.select(window));
     while let Some(record) = merge.next() {

@@ -10,7 +10,7 @@ use crate::{
     Error, Result,
     read::{Kind, Merge, Run, Selection, Trace, is_span},
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 /// More rows than anyone reads, which a mistyped unit would ask for.
 const MAX_STEPS: u64 = 100_000;
@@ -92,7 +92,8 @@ pub struct Steps {
 }
 
 impl Steps {
-    pub fn new(trace: &Trace, window: &Selection, length: u64) -> Result<Self> {
+    pub fn new(trace: &Trace, window: &Selection, length: Duration) -> Result<Self> {
+        let length = length.as_nanos() as u64;
         let Interval { since, until, .. } = Interval::empty(trace, window);
         if (until - since) / length > MAX_STEPS {
             let problem = format!("--every makes more than {MAX_STEPS} steps");

@@ -77,7 +77,7 @@ impl Owner {
         Self { run: run.index, serial, pid: run.info.pid, tid, name, earlier_threads }
     }
 
-    pub(super) fn of_log(run: &Run, log: &ThreadLog) -> Self {
+    pub fn of_log(run: &Run, log: &ThreadLog) -> Self {
         Self::new(run, &Thread { serial: log.serial, tid: log.tid, ..Thread::NONE }, 0)
     }
 }

@@ -1,10 +1,12 @@
 //! Figures from a trace: its totals, their change over time, its worst spans, and distributions
 //! that are taken from its events after the fact.
 
+mod checks;
 mod compare;
 mod distribution;
 mod events;
 mod intervals;
+mod measured;
 mod metrics;
 mod names;
 mod pairs;
@@ -14,10 +16,12 @@ mod surroundings;
 mod tally;
 
 pub use {
-    compare::{Check, Compared, Statistic, compare},
+    checks::{Check, Statistic},
+    compare::{Compared, Comparison, Verdict},
     distribution::{Distribution, PERCENTILES, Summary, rank},
-    events::{Measured, Split, field_values, span_durations},
+    events::{field_values, span_durations},
     intervals::{Interval, Steps, intervals},
+    measured::{Measured, Split},
     metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
     names::{Sites, histograms_named, span_name, unknown_histogram, unknown_name},
     pairs::{Pairing, times_between},

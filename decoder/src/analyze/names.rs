@@ -75,7 +75,9 @@ impl Key {
             self.labels.iter().any(|(key, value)| (&**key, &**value) == label)
         };
         let labels = rest.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-        rest.is_empty() || typed == self.to_string() || labels.is_some_and(|it| typed::items(it).all(has))
+        rest.is_empty()
+            || typed == self.to_string()
+            || labels.is_some_and(|it| typed::items(it).all(has))
     }
 
     /// Those of `keys` that `typed` names. Failing that, it may be the end of one function's path.
@@ -110,7 +112,11 @@ pub fn histograms_named(trace: &Trace, typed: &str) -> Result<Vec<Key>> {
 /// The full name of the span or timer that `typed` names.
 pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
     let found = Key::find(histogram_keys(trace).iter(), typed)?;
-    found.into_iter().next().map(|key| key.name).ok_or_else(|| unknown_histogram(trace, "span", typed))
+    found
+        .into_iter()
+        .next()
+        .map(|key| key.name)
+        .ok_or_else(|| unknown_histogram(trace, "span", typed))
 }
 
 /// Some call sites, each with the index of its run.
@@ -133,18 +139,30 @@ impl<'t> Sites<'t> {
 
     /// By a span's or table's name, by `file:line` or by a format string; else by a part of one.
     pub fn named(trace: &'t Trace, typed: &str) -> Result<Self> {
-        let place = typed.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
+        let place =
+            typed.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
         let is_at = |site: &Site| {
             place.is_some_and(|(file, line): (&str, u32)| {
                 site.line == line && std::path::Path::new(&site.file).ends_with(file)
             })
         };
         let exact = Self::that(trace, |it| it.name == typed || it.format == typed || is_at(it));
-        let found = exact.some().or_else(|| Self::that(trace, |it| it.format.contains(typed)).some());
+        let found =
+            exact.some().or_else(|| Self::that(trace, |it| it.format.contains(typed)).some());
         found.ok_or_else(|| {
             let all = Self::that(trace, |_| true);
-            unknown_name("event", typed, all.iter().flat_map(|it| [&it.name, &it.format]).filter(|it| !it.is_empty()))
+            unknown_name(
+                "event",
+                typed,
+                all.iter().flat_map(|it| [&it.name, &it.format]).filter(|it| !it.is_empty()),
+            )
         })
+    }
+
+    /// All that have a field with this name, if any has.
+    pub fn having_field(trace: &'t Trace, name: &str) -> Option<Self> {
+        let is_position = name.starts_with(|c: char| c.is_ascii_digit());
+        Self::that(trace, |site| !is_position && FieldReader::new(site, name).is_some()).some()
     }
 
     /// Those that have a field.
@@ -152,7 +170,8 @@ impl<'t> Sites<'t> {
         let has = |(_, site): &(usize, &Site)| FieldReader::new(site, field).is_some();
         Self(self.0.iter().copied().filter(has).collect()).some().ok_or_else(|| {
             let fields = self.iter().flat_map(|site| site.fields.iter().enumerate());
-            let names = fields.map(|(at, it)| if it.name.is_empty() { at.to_string() } else { it.name.clone() });
+            let names = fields
+                .map(|(at, it)| if it.name.is_empty() { at.to_string() } else { it.name.clone() });
             Error::new(format!("in {self}, {}", unknown_name("field", field, names)))
         })
     }

@@ -2,7 +2,10 @@
 
 use super::Covers;
 use crate::read::{Kind, Merge, Run, Selection, ThreadLog, Trace};
-use ringtape_format::{catalog::Site, record::{End, HEAD}};
+use ringtape_format::{
+    catalog::Site,
+    record::{End, HEAD},
+};
 use std::collections::BTreeMap;
 
 /// One place in the source, over all runs and all the types that it was used with.
@@ -12,6 +15,14 @@ pub struct BusySite<'t> {
     pub events: u64,
     /// In the ring, with the ends of spans.
     pub bytes: u64,
+}
+
+impl BusySite<'_> {
+    /// Its name and its format string. Not escaped.
+    pub fn title(&self) -> String {
+        let parts = [&*self.site.name, &self.site.format];
+        Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(": ")
+    }
 }
 
 /// Every site that has selected records, the one with the most bytes first.

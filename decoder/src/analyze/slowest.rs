@@ -159,8 +159,11 @@ pub fn slowest<'t>(
         longest.push_recorded(trace, name, window);
     }
 
-    let unknown =
-        trace.runs.iter().zip(floors).filter(|(run, it)| !(it.is_recorded && is_whole(run, window)));
+    let unknown = trace
+        .runs
+        .iter()
+        .zip(floors)
+        .filter(|(run, it)| !(it.is_recorded && is_whole(run, window)));
     let certain_from = unknown.map(|(_, floor)| floor.duration).max().unwrap_or(0);
     for span in &mut longest.spans {
         span.is_rank_certain = span.duration >= certain_from;

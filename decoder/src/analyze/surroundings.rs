@@ -96,7 +96,11 @@ impl<'t> Surroundings<'t> {
 
     /// Whether the files hold all that the span's own thread recorded meanwhile.
     pub fn is_own_history_whole(&self) -> bool {
-        self.threads.first().is_some_and(|it| it.is_own && it.history == History::Whole)
+        self.own_history() == History::Whole
+    }
+
+    pub fn own_history(&self) -> History {
+        self.threads.first().filter(|it| it.is_own).map_or(History::Gone, |it| it.history)
     }
 
     fn read_thread(
@@ -178,7 +182,7 @@ impl<'t> Surroundings<'t> {
         }
         activity.history = match has_lost {
             false => History::Whole,
-            true if activity.first.is_empty() && activity.omitted == 0 => History::Gone,
+            true if activity.count() == 0 => History::Gone,
             true => History::Partial,
         };
         activity
@@ -208,6 +212,11 @@ impl<'t> Activity<'t> {
         let gone = (self.last.len() > limit / 2).then(|| self.last.pop_front())??;
         self.omitted += 1;
         gone.entry.span_id()
+    }
+
+    /// How many records it has of that time, kept or omitted.
+    pub fn count(&self) -> u64 {
+        (self.first.len() + self.last.len()) as u64 + self.omitted
     }
 
     /// All records that were kept, in order.

@@ -63,8 +63,12 @@ impl Values {
     /// As [`Distribution::percentiles`].
     pub fn percentiles(&self, percents: &[f64]) -> Option<Vec<Figure>> {
         match self {
-            Self::Whole(it) => Some(it.percentiles(percents)?.into_iter().map(Figure::Whole).collect()),
-            Self::Real(it) => percents.iter().map(|&at| it.percentile(at).map(Figure::Real)).collect(),
+            Self::Whole(it) => {
+                Some(it.percentiles(percents)?.into_iter().map(Figure::Whole).collect())
+            }
+            Self::Real(it) => {
+                percents.iter().map(|&at| it.percentile(at).map(Figure::Real)).collect()
+            }
         }
     }
 
@@ -149,7 +153,8 @@ impl Tally {
         let (hdr, (min, max)) = (&self.wholes, self.whole_range);
         let value = |top: u64| hdr.median_equivalent(top).clamp(min, max);
         let buckets = hdr.iter_recorded();
-        let values = buckets.map(|it| (value(it.value_iterated_to()), it.count_at_value())).collect();
+        let values =
+            buckets.map(|it| (value(it.value_iterated_to()), it.count_at_value())).collect();
         Distribution { count: hdr.len(), min: min.min(max), max, sum: self.whole_sum, values }
     }
 

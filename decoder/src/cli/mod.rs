@@ -4,7 +4,13 @@ mod bisect;
 mod cat;
 mod clean;
 mod completions;
+mod diff;
+mod figures;
 mod filters;
+mod hist;
+mod slowest;
+mod stats;
+mod table;
 mod info;
 mod input;
 mod ls;
@@ -36,6 +42,11 @@ Exit status: 0 fine, 1 a requested check failed, 2 bad usage or unreadable input
 enum Command {
     Cat(cat::Arguments),
     Info(info::Arguments),
+    Stats(stats::Arguments),
+    Hist(hist::Arguments),
+    Slowest(slowest::Arguments),
+    Diff(diff::Arguments),
+    Table(table::Arguments),
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
     Report(report::Arguments),
@@ -51,6 +62,11 @@ impl Command {
         match self {
             Self::Cat(arguments) => cat::run(arguments),
             Self::Info(arguments) => info::run(arguments),
+            Self::Stats(arguments) => stats::run(arguments),
+            Self::Hist(arguments) => hist::run(arguments),
+            Self::Slowest(arguments) => slowest::run(arguments),
+            Self::Diff(arguments) => diff::run(arguments),
+            Self::Table(arguments) => table::run(arguments),
             Self::Record(arguments) => record::run(arguments),
             Self::Snapshot(arguments) => snapshot::run(arguments),
             Self::Report(arguments) => report::run(arguments),

@@ -108,6 +108,21 @@ impl Trace {
         Ok(trace)
     }
 
+    /// Takes in more files of the runs that it has. One that has gone meanwhile is passed over.
+    pub fn add_files(&mut self, paths: &[PathBuf]) {
+        for path in paths {
+            if let Err(error) = self.add_file(path)
+                && path.exists()
+            {
+                self.notes.unreadable(error.to_string());
+            }
+        }
+        for run in &mut self.runs {
+            run.sort_threads();
+            run.settle();
+        }
+    }
+
     fn add_file(&mut self, path: &Path) -> Result<()> {
         let mut pending = vec![path.to_owned()];
         while let Some(path) = pending.pop() {

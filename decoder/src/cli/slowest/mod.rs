@@ -1,0 +1,161 @@
+//! `ringtape slowest`
+
+mod text;
+
+use super::{
+    Outcome,
+    figures::{self, Format, Sheet, object},
+    filters::Window,
+    input::Input,
+};
+use crate::{
+    Error, Result,
+    analyze::{
+        Activity, Children, Sites, SlowSpan, Surroundings, slowest, slowest_recorded, span_name,
+    },
+    output::{
+        json::{self, Json},
+        lines::JsonLines,
+        terminal, time,
+    },
+    read::{OwnedRecord, Trace, named_values},
+};
+use ringtape_store::drain::trigger_files;
+use serde_json::{Value, json};
+use std::{collections::BTreeMap, io::Write, num::NonZeroUsize};
+
+#[rustfmt::skip]
+const COLUMNS: &[&str] = &[
+    "rank", "name", "duration_ns", "time", "run_id", "pid", "tid", "thread", "message", "history",
+    "rank_certain",
+];
+
+/// Show the longest spans of a name, and what every thread did meanwhile
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ringtape slowest match -n 3")]
+pub struct Arguments {
+    /// A span or timer
+    name: String,
+    /// The form of the output
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// How many spans to show
+    #[arg(long, short = 'n', value_name = "N", default_value = "5")]
+    count: NonZeroUsize,
+    /// How many events of each thread to show for each span: its first and its last ones
+    #[arg(long, value_name = "N", default_value = "20")]
+    events: usize,
+    /// Only spans that are still among the events, whose surroundings are likely to be there too
+    #[arg(long)]
+    from_events: bool,
+    #[command(flatten)]
+    window: Window,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: Arguments) -> Result<Outcome> {
+    let trace = open_with_triggers(&arguments.input)?;
+    let name = span_name(&trace, &arguments.name)?;
+    let window = arguments.window.selection(&trace)?;
+    let find = if arguments.from_events { slowest_recorded } else { slowest };
+    let spans = find(&trace, &name, arguments.count.get(), &window);
+    if spans.is_empty() {
+        let is_span = Sites::of_span(&trace, &name).some().is_some();
+        if !(is_span || arguments.from_events || arguments.window.is_set()) {
+            let advice = "`ringtape hist` shows its values";
+            return Err(Error::new(format!("no span or timer has ended under `{name}`; {advice}")));
+        }
+        terminal::remark(format_args!("no span `{name}` is known to have ended in that time"));
+    }
+    let around = |span| Surroundings::of(&trace, span, arguments.events);
+    let mut objects =
+        spans.iter().zip(1..).map(|(span, rank)| as_json(&name, rank, span, &around(span)));
+    let mut out = terminal::stdout();
+    match arguments.format {
+        Format::Json => objects.try_for_each(|it| json::line(&mut out, &it))?,
+        Format::Csv => {
+            let mut sheet = Sheet::new(&mut out, COLUMNS)?;
+            objects.try_for_each(|it| sheet.row(&it))?;
+            sheet.flush()?;
+        }
+        Format::Text if spans.is_empty() => {}
+        Format::Text => {
+            let is_narrowed = arguments.from_events || arguments.window.is_set();
+            text::write_list(&trace, &name, &spans, is_narrowed, &mut out)?;
+            let mut has_gaps = false;
+            for (span, rank) in spans.iter().zip(1..) {
+                let surroundings = around(span);
+                has_gaps |= span.site.is_some() && !surroundings.is_own_history_whole();
+                text::write_span(&trace, (&name, rank), span, &surroundings, &mut out)?;
+            }
+            out.flush()?;
+            if has_gaps && !arguments.from_events {
+                text::advise(&name, &spans);
+            }
+        }
+    }
+    out.flush()?;
+    Ok(figures::outcome(&trace))
+}
+
+/// Opens the traces, and the files that their runs' triggers saved.
+fn open_with_triggers(input: &Input) -> Result<Trace> {
+    let mut trace = input.open()?;
+    let saved = Vec::from_iter(trace.runs.iter().flat_map(|run| trigger_files(&run.info)));
+    trace.add_files(&saved);
+    Ok(trace)
+}
+
+fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {
+    let mut lines = JsonLines::new();
+    let mut records = |all: &mut dyn Iterator<Item = &OwnedRecord<'_>>| {
+        Value::from_iter(all.map(|it| lines.value(&it.record())))
+    };
+    let thread = |it: &Activity<'_>| {
+        json!({
+            "pid": it.run.info.pid,
+            "tid": it.thread.tid,
+            "thread": it.thread.label(),
+            "own": it.is_own,
+            "history": it.history.as_str(),
+            "inside": records(&mut it.inside.iter()),
+            "events": records(&mut it.first.iter().chain(&it.last)),
+            "omitted": it.omitted,
+        })
+    };
+    let children = |it: &Children<'_>| json!({ "name": it.name, "count": it.count, "total_ns": it.total, "max_ns": it.longest });
+    let head = json!({
+        "rank": rank,
+        "rank_certain": span.is_rank_certain,
+        "name": name,
+        "duration_ns": span.duration,
+        "time": time::rfc_3339(span.start),
+        "time_ns": span.start.to_string(),
+        "run_id": span.run.id,
+        "pid": span.thread.pid,
+        "tid": span.thread.tid,
+        "thread": span.thread.name,
+        "message": span.message(),
+        "fields": fields(span),
+    });
+    let rest = json!({
+        "history": around.own_history().as_str(),
+        "children": Vec::from_iter(around.children.iter().map(children)),
+        "threads": Vec::from_iter(around.threads.iter().map(thread)),
+        "unknown_threads": around.has_unknown_threads,
+    });
+    object([head, rest])
+}
+
+fn fields(span: &SlowSpan<'_>) -> Value {
+    let mut text = b"{}".to_vec();
+    if let Some(site) = span.site
+        && let Ok(values) = site.values(&span.payload)
+    {
+        let named = named_values(site, &values).map(|(name, value)| (name, Json(value, span.run)));
+        text.clear();
+        json::append(&mut text, &BTreeMap::from_iter(named));
+    }
+    serde_json::from_slice(&text).unwrap_or_default()
+}
