@@ -264,7 +264,6 @@ impl RingReader {
     }
 
     /// The open file.
-    #[allow(dead_code)]
     pub(crate) fn file(&self) -> &File {
         &self.file
     }

@@ -7,9 +7,13 @@ use crate::{
     sys,
 };
 use ringtape_format::{
-    archive::parts::Closing,
+    archive::{
+        parts::{Closing, Moment},
+        sample,
+    },
     layout::control::*,
     run::{DrainState, Limit},
+    totals::Totals,
 };
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::*},
@@ -36,7 +40,10 @@ struct Sampler {
     interval: Option<Duration>,
     at: Instant,
     allowance: f64,
+    /// The last sample; empty while there are no totals.
     last: Vec<u8>,
+    /// When the totals were last found unchanged, if that was after the last sample.
+    unchanged_at: Option<Moment>,
 }
 
 impl Sampler {
@@ -54,13 +61,22 @@ impl Sampler {
     fn sample(&mut self, feed: &mut Feed, archive: &SharedArchive) -> Result<()> {
         let (moment, sample) = (feed.moment(), feed.sample().unwrap_or_default());
         (self.allowance, self.at) = (self.allowance() - sample.len() as f64, Instant::now());
-        if sample != self.last {
-            feed.update()?;
-            let mut archive = lock(archive);
-            archive.add_catalog(feed.run(), &feed.entries);
-            archive.add_sample(feed.run(), moment, &sample);
-            self.last = sample;
+        if sample == self.last {
+            self.unchanged_at = Some(moment);
+            return Ok(());
         }
+        feed.update()?;
+        let mut archive = lock(archive);
+        archive.add_catalog(feed.run(), &feed.entries);
+        // Otherwise a burst after an idle hour would seem spread over that hour.
+        if let Some(until) = self.unchanged_at.take() {
+            if self.last.is_empty() {
+                sample::write(&Totals::default(), &mut self.last);
+            }
+            archive.add_sample(feed.run(), until, &self.last);
+        }
+        archive.add_sample(feed.run(), moment, &sample);
+        self.last = sample;
         Ok(())
     }
 }
@@ -93,6 +109,7 @@ impl Keeper {
             at: now,
             allowance: ALLOWANCE.1,
             last: Vec::new(),
+            unchanged_at: None,
         };
         let (tap, scribe, frame) = (Tap::after(&positions), Scribe::default(), Vec::new());
         let keeper =

@@ -3,6 +3,7 @@
 use super::{Feed, Reach, Tap, keeper::Keeper, trigger::Saver};
 use crate::{
     Context, Result,
+    archive::descriptors::Listed,
     control::Control,
     mapping::{Access, Mapping},
     sys,
@@ -59,14 +60,15 @@ pub(super) struct Running {
 impl Worker {
     pub fn spawn(mut self) -> Result<Running> {
         let (path, link) = (self.feed.reader.path().to_owned(), Arc::<Link>::default());
-        let map = |file| Mapping::new(&file, layout::BLOCKS, layout::BLOCKS, Access::Write);
-        let (bell, shared) = (sys::open_existing(&path, true).and_then(map).ok(), link.clone());
+        let file = self.feed.reader.file();
+        let bell = Mapping::new(file, layout::BLOCKS, layout::BLOCKS, Access::Write).ok();
+        let (listed, shared) = (self.is_inside.then(|| Listed::new(file)), link.clone());
         let body = move || {
             let result =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(&shared.stop)));
             let broke = |_| Err(crate::Error::new(self.feed.reader.path(), "made its drain panic"));
             let result = result.unwrap_or_else(broke);
-            drop(self);
+            drop((listed, self));
             if let Ok(mut slot) = shared.result.lock() {
                 *slot = Some(result);
             }

@@ -108,6 +108,7 @@ impl Decoder {
         }
         [&mut self.order, &mut self.ticks, &mut self.values].into_iter().for_each(Vec::clear);
         self.places.clear();
+        let data_len = input.data.0.len();
         self.places.resize(records, 0);
         numbers::read(&mut input, records, &mut self.order)?;
         let mut counts = vec![0; groups];
@@ -115,7 +116,6 @@ impl Decoder {
             let count = usize::try_from(run[0]).ok().and_then(|group| counts.get_mut(group));
             *count.ok_or(Malformed("a record belongs to no group"))? += run.len();
         }
-        let data_len = input.data.0.len();
         let mut reader = ColumnReader { input, data_len, values: &mut self.values, room: 2 * len };
         let read_group = |count: usize| {
             let (site, role) = (reader.input.outline.u16()?, reader.input.outline.u8()?);

@@ -16,6 +16,8 @@ mod fields;
 mod fold;
 mod numbers;
 mod spans;
+#[cfg(test)]
+mod tests;
 
 pub use decode::Decoder;
 pub use encode::{Encoded, Encoder};

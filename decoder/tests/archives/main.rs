@@ -1,0 +1,15 @@
+//! Archives, outside recording, snapshots and triggers, as their users meet them.
+#![cfg(target_os = "linux")]
+
+mod common;
+mod damage;
+mod drain;
+mod kills;
+mod record;
+mod rotation;
+mod scale;
+mod snapshot;
+#[path = "../support/mod.rs"]
+mod support;
+mod triggers;
+mod whole;

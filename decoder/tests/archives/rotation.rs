@@ -1,0 +1,115 @@
+//! Segments, and following a live archive through them.
+
+use crate::{common::*, support::*};
+use std::{io::Read, thread, time::Duration};
+
+fn count_to_40_000() {
+    ringtape::init().unwrap();
+    let _all = ringtape::timer!("all");
+    ringtape::count!("started");
+    ringtape::flush().unwrap();
+    count(0..40_000);
+}
+
+#[test]
+fn each_segment_opens_alone_and_together_they_are_the_run() {
+    let counter = program(count_to_40_000);
+    let folder = Folder::new();
+    folder.run(&counter, &[&LOSSLESS[..], &[("RINGTAPE_ROTATE_SIZE", "64K")]].concat()).succeeded();
+    remove_ring_files(&folder);
+    let (segments, mut next) = (folder.files("rtar"), 0);
+    assert!(segments.len() > 4 && name(&segments[0]).ends_with("/run.part000001.rtar"));
+    for segment in &segments {
+        assert!(size(segment) < 80_000);
+        let output = folder.ringtape(&["cat", "--format", "message", name(segment)]).succeeded();
+        assert!(!output.stderr.contains("ring file"), "{}", output.stderr);
+        for (first, end) in runs_of(&output.stdout) {
+            assert_eq!(std::mem::replace(&mut next, end), first);
+        }
+        assert_eq!(folder.json(&["stats", name(segment)])[0]["counters"][0]["name"], "started");
+    }
+    assert_eq!(next, 40_000);
+    assert_eq!(counted(&folder, &["."]), [(0, 40_000)]);
+    let run = info(&folder, ".");
+    assert_eq!((&run["lost"], &run["ended"]), (&0.into(), &"exit".into()));
+}
+
+#[test]
+fn the_cap_deletes_the_oldest_segments_and_nothing_else() {
+    let counter = program(count_to_40_000);
+    let folder = Folder::new();
+    std::fs::write(folder.join("run.partner.rtar"), "someone else's").unwrap();
+    for _ in 0..2 {
+        let capped = [&LOSSLESS[..], &[("RINGTAPE_ARCHIVE_MAX_SIZE", "128K")]].concat();
+        folder.run(&counter, &capped).succeeded();
+    }
+    remove_ring_files(&folder);
+    std::fs::remove_file(folder.join("run.partner.rtar")).unwrap();
+    let total: u64 = folder.files("rtar").iter().map(size).sum();
+    assert!((64 << 10..=128 << 10).contains(&total), "{total}");
+    assert!(matches!(counted(&folder, &["."])[..], [(20_000.., 40_000)]));
+}
+
+#[test]
+fn age_starts_a_segment_only_when_there_is_something_new() {
+    let slow = program(|| {
+        ringtape::init().unwrap();
+        for number in 0..3 {
+            count(number..number + 1);
+            ringtape::flush().unwrap();
+            for _ in 0..3 {
+                thread::sleep(Duration::from_millis(60));
+                ringtape::flush().unwrap();
+            }
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&slow, &[ARCHIVE, PATIENT, ("RINGTAPE_ROTATE_AGE", "50ms")]).succeeded();
+    remove_ring_files(&folder);
+    let parts: Vec<_> =
+        folder.files("rtar").iter().map(|it| counted(&folder, &[name(it)])).collect();
+    assert_eq!(parts[..3], [[(0, 1)], [(1, 2)], [(2, 3)]]);
+    assert!(parts.len() <= 5 && parts[3..].iter().all(Vec::is_empty), "{parts:?}");
+}
+
+#[test]
+fn follow_crosses_rotation_and_ends_with_the_program() {
+    let counter = program(|| {
+        ringtape::init().unwrap();
+        count(0..1);
+        say("ready");
+        pause();
+        count(1..40_000);
+        if std::env::var_os("DIE").is_some() {
+            die();
+        }
+    });
+    for (file, end) in [(OUT, "EXIT"), (OUT, "DIE"), (".", "EXIT")] {
+        let folder = Folder::new();
+        let settings = [&LOSSLESS[..], &[("RINGTAPE_ROTATE_SIZE", "4K"), (end, "1")]].concat();
+        let mut counter = folder.start(&counter, &settings);
+        counter.hear();
+        let follow = ["cat", "--follow", "--format", "message", file];
+        let mut follower = Running::new(&mut folder.ringtape_command(&follow));
+        let mut output = String::new();
+        std::io::BufRead::read_line(&mut follower.stdout, &mut output).unwrap();
+        counter.go_on();
+        follower.stdout.read_to_string(&mut output).unwrap();
+        assert!(follower.wait().success());
+        assert_eq!(runs_of(&output), [(0, 40_000)], "{file} {end}");
+        assert!(folder.files("rtar").len() > 20);
+    }
+}
+
+#[test]
+fn a_live_archive_reads_without_a_gap_while_its_rings_wrap() {
+    let counter = program(count_for_ever);
+    let folder = Folder::new();
+    reset_acknowledged(&folder);
+    let _counter = folder.start(&counter, &LOSSLESS);
+    eventually(|| acknowledged(&folder).iter().all(|&count| count > 5000));
+    for _ in 0..3 {
+        let events = folder.json(&["cat", "--last", "6000", OUT]);
+        assert!(events.len() == 6000 && events.iter().all(|line| line["kind"] == "event"));
+    }
+}

@@ -1,0 +1,173 @@
+//! `snapshot`, the function and the command.
+
+use crate::{common::*, support::*, whole::record_everything};
+use ringtape::{context, debug, info, span, warn};
+use ringtape_store::archive::{Found, Scanner, Unpacker};
+use std::{fs, path::Path, thread};
+
+#[test]
+fn a_program_copies_its_own_rings_and_goes_on() {
+    let copier = program(|| {
+        ringtape::init().unwrap();
+        count(0..10_000);
+        ringtape::count!("copies");
+        ringtape::snapshot("now.rtar").unwrap();
+        count(10_000..10_100);
+        say(ringtape::snapshot("missing/now.rtar").unwrap_err());
+        say(ringtape::snapshot(ringtape::path().unwrap()).unwrap_err());
+    });
+    let folder = Folder::new();
+    let run = folder.run(&copier, &[SMALL_RING]).succeeded();
+    assert!(run.said()[0].contains("cannot create missing/now.rtar"), "{run:?}");
+    assert!(run.said()[1].contains("is being written by a running program"), "{run:?}");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    let [(first, 10_000)] = counted(&folder, &["now.rtar"])[..] else { panic!() };
+    assert_eq!(info(&folder, "now.rtar")["lost"], first);
+    assert_eq!(folder.json(&["stats", "now.rtar"])[0]["counters"][0]["total"], 1);
+    assert_eq!(counted(&folder, &["."]), [(first, 10_100)]);
+}
+
+#[test]
+fn a_running_program_is_copied_with_exact_loss() {
+    let counter = program(count_for_ever);
+    let folder = Folder::new();
+    reset_acknowledged(&folder);
+    let _counter = folder.start(&counter, &[SMALL_RING]);
+    eventually(|| acknowledged(&folder).iter().all(|&count| count > 5000));
+    let stream = folder.ringtape_command(&["snapshot", "-o", "-"]).output().unwrap();
+    fs::write(folder.join("piped"), stream.stdout).unwrap();
+    let mut next = std::collections::HashMap::<u64, u64>::new();
+    for line in folder.json(&["cat", "piped"]) {
+        let next = next.entry(line["tid"].as_u64().unwrap()).or_default();
+        if line["kind"] == "event" {
+            assert_eq!(number_in(line["message"].as_str().unwrap()) % LANE, *next);
+        }
+        *next += line["count"].as_u64().unwrap_or(1);
+    }
+    assert!(next.len() == 2 && next.values().all(|&count| count > 5000));
+}
+
+#[test]
+fn a_snapshot_shows_what_cat_shows_under_the_same_filters() {
+    let everything = program(|| {
+        ringtape::init().unwrap();
+        record_everything();
+        let _unfinished = span!("unfinished");
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&everything, &[("RINGTAPE_RING_SIZE", "128K"), ("RINGTAPE_CPU_TIME", "on")]);
+    let ring = &folder.files("rtape")[0];
+    let cat = |arguments: &[&str]| {
+        let mut lines = folder.json(&[&["cat"], arguments].concat());
+        // The scopes that a filter leaves out no longer indent.
+        lines.iter_mut().for_each(|line| _ = line.as_object_mut().unwrap().remove("depth"));
+        lines
+    };
+    let all = cat(&[name(ring)]);
+    let time = |share: usize| all[all.len() * share / 10]["time"].as_str().unwrap();
+    for filters in [
+        &[][..],
+        &["--level", "info"],
+        &["--grep", "Circle|for 29"],
+        &["--since", time(4), "--until", time(5)],
+        &["--level", "info", "--until", time(5)],
+    ] {
+        folder.ringtape(&[&["snapshot", "-o", "copy", name(ring)], filters].concat()).succeeded();
+        let (expected, copied) = (cat(&[&[name(ring)], filters].concat()), cat(&["copy"]));
+        assert!(expected.len() > 20, "{filters:?}");
+        expected.iter().zip(&copied).for_each(|(a, b)| assert_eq!(a, b, "{filters:?}"));
+        assert_eq!(expected.len(), copied.len(), "{filters:?}");
+    }
+    folder.ringtape(&["snapshot", "-o", "copy", name(ring)]).succeeded();
+    assert!(size(folder.join("copy")) < 64 << 10);
+    assert!(cat(&["copy", name(ring)]) == all);
+    let [copied, original] = ["copy", name(ring)].map(|file| folder.json(&["stats", file]));
+    assert_eq!(copied[0]["histograms"], original[0]["histograms"]);
+}
+
+#[test]
+fn last_keeps_exactly_that_many() {
+    let counter = program(|| {
+        ringtape::init().unwrap();
+        count(0..10_000);
+    });
+    let folder = Folder::new();
+    // Under this clock thousands of events have the same time.
+    folder.run(&counter, &[&LOSSLESS[..], &[("RINGTAPE_CLOCK", "coarse")]].concat()).succeeded();
+    for (last, expected) in
+        [("7", vec![(9993, 10_000)]), ("20000", vec![(0, 10_000)]), ("0", vec![])]
+    {
+        folder.ringtape(&["snapshot", "-o", "copy", "--last", last, OUT]).succeeded();
+        assert_eq!(counted(&folder, &["copy"]), expected);
+        assert_eq!(info(&folder, "copy")["lost"], 0);
+    }
+    assert!(folder.ringtape(&["snapshot", "-o", OUT, OUT]).exited(2).stderr.contains("being read"));
+}
+
+/// The file's bytes, with all that is compressed or in columns also in the clear.
+fn unpacked(path: &Path) -> String {
+    let (file, mut bytes) = (fs::File::open(path).unwrap(), fs::read(path).unwrap());
+    let (mut scanner, mut unpacker) = (Scanner::new(&file, path).unwrap(), Unpacker::default());
+    while let Some(found) = scanner.next(&file).unwrap() {
+        bytes.extend(match found {
+            Found::Events(frame, _) => unpacker.batch_at(&file, frame.offset).unwrap().bytes,
+            Found::Opening(frame)
+            | Found::Catalog(frame)
+            | Found::Status(frame, _)
+            | Found::Totals(frame, _) => {
+                unpacker.parse(&file, &frame, |all| Ok(all.to_vec())).unwrap()
+            }
+            Found::Damage(bytes) => panic!("{bytes:?}"),
+        });
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[test]
+fn nothing_excluded_overwritten_or_redacted_is_left_in_the_bytes() {
+    let leaky = program(|| {
+        ringtape::init().unwrap();
+        info!("SECRET-old-literal {}", "SECRET-old-value");
+        count(0..5000);
+        let side = thread::Builder::new().name("SECRET-thread".into());
+        let work = || {
+            let _span = span!("side", "{}", "SECRET-side-span");
+            warn!("{}", "SECRET-side-event");
+        };
+        side.spawn(work).unwrap().join().unwrap();
+        drop(span!(level: ringtape::Level::Debug, "quiet", "{}", "SECRET-worst-span"));
+        let _open = context!("{}", "SECRET-open-context");
+        debug!("SECRET-debug-literal {}", "SECRET-debug-value");
+        warn!("kept {}", "VALUE");
+        ringtape::fatal!("{}", "SECRET-last-words");
+    });
+    let folder = Folder::new();
+    folder.run(&leaky, &[SMALL_RING]);
+    let snapshot = |options: &[&str]| {
+        folder.ringtape(&[&["snapshot", "-o", "copy"], options].concat()).succeeded();
+        unpacked(&folder.join("copy"))
+    };
+    let secrets = |options: &[&str]| {
+        let (text, pattern) = (snapshot(options), regex::Regex::new("SECRET-([a-z]+)").unwrap());
+        let found = pattern.captures_iter(&text).map(|found| found[1].to_owned());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(found)).join(" ")
+    };
+    assert_eq!(secrets(&[]), "debug last open side thread worst");
+    assert_eq!(secrets(&["--level", "info"]), "last side thread");
+    assert_eq!(secrets(&["--level", "info", "--thread", "snapshot::*"]), "last");
+    assert_eq!(secrets(&["--grep", "kept", "--thread", "snapshot::*"]), "");
+    assert_eq!(secrets(&["--last", "2", "--level", "info", "--thread", "snapshot::*"]), "last");
+
+    let host = String::from_utf8(ringtape_store::sys::host_name()).unwrap();
+    let private = ["VALUE", "SECRET-side", "SECRET-worst", "SECRET-open", "SECRET-last"];
+    let places =
+        [name(folder.path()), "tests/archives", &format!("{}{host}", host.len() as u8 as char)];
+    let (plain, redacted) = (snapshot(&[]), snapshot(&["--redact"]));
+    for text in private.into_iter().chain(places) {
+        assert!(plain.contains(text) && !redacted.contains(text), "{text}");
+    }
+    let warnings = folder.json(&["cat", "--level", "warn", "--grep", "kept", "copy"]);
+    let kept = warnings.iter().find(|line| line["kind"] == "event").unwrap();
+    assert_eq!(kept["file"], "snapshot.rs");
+}

@@ -1,0 +1,75 @@
+//! Saving the window around a marked moment.
+
+use crate::{common::*, support::*};
+use ringtape::{error, span};
+use std::{path::PathBuf, thread, time::Duration};
+
+fn saved(folder: impl AsRef<std::path::Path>) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let mut files: Vec<_> = entries.filter(|path| name(path).contains(".trigger-")).collect();
+    files.sort();
+    files
+}
+
+#[test]
+fn a_slow_span_is_saved_with_its_surroundings_and_slowest_finds_them() {
+    let sometimes_slow = program(|| {
+        ringtape::init().unwrap();
+        count(0..10_000);
+        drop(span!("other"));
+        let slow = span!("match", "the slow one");
+        count(10_000..10_001);
+        thread::sleep(Duration::from_millis(20));
+        drop(slow);
+        count(10_001..10_100);
+        eventually(|| !saved(".").is_empty());
+        count(10_100..30_000);
+    });
+    let folder = Folder::new();
+    folder.run(&sometimes_slow, &[SMALL_RING, ("RINGTAPE_TRIGGER", "match>10ms")]).succeeded();
+    let [file] = &saved(folder.path())[..] else { panic!() };
+    assert!(name(file).ends_with("-match.rtar"));
+    let window = counted(&folder, &[name(file), "--grep", "^[0-9]"]);
+    assert!(matches!(window[..], [(..9000, 10_001..)]), "{window:?}");
+    assert!(counted(&folder, &[name(&folder.files("rtape")[0])])[0].0 > 20_000);
+    let slowest = folder.ringtape(&["slowest", "match"]).succeeded().stdout;
+    assert!(slowest.contains("the slow one") && slowest.contains("10000 "), "{slowest}");
+}
+
+#[test]
+fn a_storm_of_errors_is_rate_limited_and_the_oldest_files_go() {
+    let stormy = program(|| {
+        ringtape::init().unwrap();
+        let start = std::time::Instant::now();
+        while !saved("kept").iter().any(|file| name(file).contains("trigger-0003")) {
+            error!("again");
+            thread::sleep(Duration::from_millis(1));
+        }
+        assert!(start.elapsed() >= Duration::from_secs(2));
+    });
+    let folder = Folder::new();
+    let trigger = [("RINGTAPE_TRIGGER", "error"), ("RINGTAPE_TRIGGER_DIR", "kept")];
+    folder.run(&stormy, &[&trigger[..], &[("RINGTAPE_TRIGGER_FILES", "2")]].concat()).succeeded();
+    let files = saved(folder.join("kept"));
+    assert_eq!(files.len(), 2);
+    assert!(
+        files.iter().all(|it| name(it).ends_with("-error.rtar") && !name(it).contains("-0001"))
+    );
+}
+
+#[test]
+fn a_call_just_before_the_exit_is_saved_and_no_mark_saves_nothing() {
+    let caller = program(|| {
+        ringtape::init().unwrap();
+        count(0..50);
+        if std::env::var_os("CALL").is_some() {
+            ringtape::trigger();
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&caller, &[("RINGTAPE_TRIGGER", "call")]).succeeded();
+    assert!(folder.files("rtar").is_empty());
+    folder.run(&caller, &[("RINGTAPE_TRIGGER", "call"), ("CALL", "1"), ARCHIVE]).succeeded();
+    let [file] = &saved(folder.path())[..] else { panic!() };
+    assert_eq!([name(file), OUT].map(|file| counted(&folder, &[file])), [[(0, 50)]; 2]);
+}

@@ -1,0 +1,185 @@
+//! Whatever the records, decoding gives them back; whatever the body, decoding ends.
+
+use super::*;
+use crate::{
+    batch::{Batch, BatchHead, Thread},
+    catalog::{Catalog, SiteKind, SiteSource},
+    level::Level,
+    record::{self, Anchor, End, Role},
+    schema::{Describe, Leaf, Schema},
+    wire::Put,
+};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use zerocopy::IntoBytes;
+
+const HEAD: BatchHead = BatchHead {
+    thread: Thread { serial: 1, ..Thread::NONE },
+    first: 1000,
+    count: 0,
+    dropped: 0,
+    unlisted: 0,
+    anchor: Anchor { ticks: 0, mono: 0, wall: 0 },
+    start_ticks: 0,
+};
+
+/// `enum Tree { Number(u64), Word(&str), Any(dynamic), Branches(Vec<Tree>) }`
+fn tree(schema: &mut Schema<'_>) {
+    let variants: [(&str, &[(&str, Describe)]); 4] = [
+        ("Number", &[("", |schema| schema.leaf(Leaf::U64))]),
+        ("Word", &[("", |schema| schema.leaf(Leaf::Str))]),
+        ("Any", &[("", |schema| schema.leaf(Leaf::Dynamic))]),
+        ("Branches", &[("", |schema| schema.sequence(tree))]),
+    ];
+    schema.enumeration(tree, &variants);
+}
+
+/// Site 1 has a tree, site 2 a float, and site 3 an enum whose tag takes two bytes.
+fn catalog() -> Catalog {
+    fn wide(schema: &mut Schema<'_>) {
+        let variant: (&str, &[(&str, Describe)]) = ("V", &[("", |schema| schema.leaf(Leaf::I16))]);
+        schema.enumeration(wide, &[variant; 300]);
+    }
+    let (kind, level, line) = (SiteKind::Event, Level::Info, 1);
+    let site =
+        SiteSource { kind, level, line, target: "", file: "", name: "", format: "", fields: "x\n" };
+    let mut catalog = Catalog::default();
+    for (id, types) in (1..).zip::<[Describe; 3]>([tree, |schema| schema.leaf(Leaf::F64), wide]) {
+        catalog.extend(site.write(id, "", &types, &mut [0; 4096]).unwrap()).unwrap();
+    }
+    catalog
+}
+
+fn number() -> impl Strategy<Value = u64> {
+    (any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift)
+}
+
+fn tree_bytes() -> impl Strategy<Value = Vec<u8>> {
+    let number = number().prop_map(|number| {
+        let mut bytes = vec![0];
+        bytes.put_packed(number);
+        bytes
+    });
+    let word =
+        "[ab]{0,3}|.{0,9}".prop_map(|word| [&[1, word.len() as u8, 0], word.as_bytes()].concat());
+    let any = any::<u8>().prop_map(|byte| vec![2, Leaf::I8 as u8, byte]);
+    prop_oneof![number, word, any, Just(vec![0xff])].prop_recursive(3, 12, 4, |inner| {
+        vec(inner, 0..4).prop_map(|all| [vec![3, all.len() as u8, 0], all.concat()].concat())
+    })
+}
+
+/// Records that fit their sites, and with `misfits` also some that do not.
+fn records(misfits: u32) -> impl Strategy<Value = Vec<u8>> {
+    let duration = prop_oneof![Just(0), 0..900u64, number(), Just(0u64.wrapping_sub(1 << 40))];
+    let end = (1..3u32, 990..1100u64, duration).prop_map(|(thread, begin, duration)| {
+        (1, Role::End, End { thread, begin, duration }.as_bytes().to_vec())
+    });
+    let roles =
+        prop_oneof![Just(Role::Event), Just(Role::End), Just(Role::Open), Just(Role::Control)];
+    let record = prop_oneof![
+        40 => tree_bytes().prop_map(|bytes| (1, Role::Begin, bytes)),
+        20 => (0..9).prop_map(|n| (2, Role::Event, (f64::from(n) / 7.0).to_le_bytes().to_vec())),
+        10 => (250..260u16, any::<u16>()).prop_map(|(tag, n)| (3, Role::Event, [tag, n].as_bytes().to_vec())),
+        20 => end,
+        misfits => (0..5u16, roles, vec(0..10u8, 0..30)),
+    ];
+    vec((record, number()), 0..200).prop_map(|records| {
+        let (mut bytes, mut ticks) = (Vec::new(), 0u64);
+        for ((site, role, payload), since) in records {
+            ticks = ticks.wrapping_add(since >> 20);
+            record::push(&mut bytes, site, role, ticks, &[&payload]);
+        }
+        bytes
+    })
+}
+
+fn encode(encoder: &mut Encoder, bytes: &[u8]) -> Vec<u8> {
+    let encoded = encoder.encode(&mut Batch { head: HEAD, bytes: bytes.to_vec() }, &catalog(), 0.4);
+    assert!(encoded.cuts.is_sorted() && encoded.cuts.iter().all(|&cut| cut <= encoded.body.len()));
+    encoded.body.to_vec()
+}
+
+/// A column of `values`, and what is read from it.
+fn through_a_column(values: &[u64]) -> (Output, Vec<u64>) {
+    let (mut out, mut read) = (Output::default(), Vec::new());
+    numbers::Writer::default().write(values, &mut out);
+    let mut input = Input { outline: Reader(&out.outline), data: Reader(&out.data) };
+    numbers::read(&mut input, values.len(), &mut read).unwrap();
+    assert!(input.outline.0.is_empty() && input.data.0.is_empty());
+    (out, read)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 96,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn records_come_back_exactly(batches in vec(prop_oneof![records(0), records(2)], 2), cut in 0..40usize) {
+        let (mut encoder, mut decoder) = (Encoder::default(), Decoder::default());
+        let torn = batches[0][..batches[0].len().saturating_sub(cut)].to_vec();
+        for bytes in batches.into_iter().chain([torn]) {
+            let body = encode(&mut encoder, &bytes);
+            prop_assert_eq!(decoder.decode(&HEAD, bytes.len(), &body), Ok(bytes));
+        }
+    }
+
+    #[test]
+    fn a_changed_body_is_refused_or_has_the_stated_length(
+        bytes in records(1),
+        changes in vec((any::<prop::sample::Index>(), any::<u8>()), 40),
+    ) {
+        let (body, mut decoder) = (encode(&mut Encoder::default(), &bytes), Decoder::default());
+        for (at, value) in changes {
+            let mut body = body.clone();
+            let at = at.index(body.len().min(400));
+            body[at] = value;
+            let decoded = decoder.decode(&HEAD, bytes.len(), &body);
+            prop_assert!(decoded.map_or(true, |decoded| decoded.len() == bytes.len()));
+        }
+    }
+
+    #[test]
+    fn numbers_come_back_exactly(
+        (start, rise, step) in (number(), number(), number()),
+        misses in vec(-40..40i64, 1..300),
+        outliers in vec((any::<prop::sample::Index>(), number()), 0..3),
+    ) {
+        let line = |(at, miss): (u64, &i64)| {
+            start.wrapping_add(at.wrapping_mul(rise)).wrapping_add(step.wrapping_mul(*miss as u64))
+        };
+        let mut values: Vec<u64> = (0..).zip(&misses).map(line).collect();
+        outliers.iter().for_each(|(at, value)| *at.get_mut(&mut values) = *value);
+        prop_assert_eq!(through_a_column(&values).1, values);
+    }
+}
+
+#[test]
+fn regular_columns_take_few_planes() {
+    let planes = |value: &dyn Fn(u64, u64) -> u64| {
+        let values: Vec<u64> =
+            (0..1000).map(|at| value(at, fold::mix(fold::mix(at)) >> 40)).collect();
+        let (out, read) = through_a_column(&values);
+        assert_eq!(read, values);
+        (out.data.len() + 500) / 1000
+    };
+    assert_eq!(planes(&|at, _| 1 << 40 | at * 7), 0, "a counter");
+    assert_eq!(planes(&|at, noise| (1 << 40) + at * 300 + noise % 50), 1, "a counter with jitter");
+    assert_eq!(planes(&|_, noise| noise % 200 * 26), 1, "a clock that ticks in steps");
+    assert_eq!(planes(&|_, noise| (noise % 100).wrapping_sub(50)), 1, "both signs");
+    assert_eq!(planes(&|_, noise| (101.01 + (noise % 30) as f64 / 100.0).to_bits()), 1, "prices");
+}
+
+#[test]
+fn nested_values_are_split_and_not_kept_whole() {
+    let mut bytes = Vec::new();
+    for id in 70_000..71_000u64 {
+        let mut tree = vec![3, 2, 0, 1, 2, 0, b'h', b'i', 0];
+        tree.put_packed(id);
+        record::push(&mut bytes, 1, Role::Event, 0, &[&tree]);
+    }
+    // A plane for the elements' tags, and one for the codes of the word.
+    assert!(encode(&mut Encoder::default(), &bytes).len() < 3200);
+}
