@@ -41,6 +41,8 @@
 //! | `off` | compiles out everything; for final binaries only |
 
 mod backtrace;
+#[cfg(any(feature = "log", feature = "metrics", feature = "tracing"))]
+pub mod bridge;
 mod clock;
 mod config;
 mod crash;

@@ -2,7 +2,6 @@
 
 use crate::{
     encode::{ValueSpec, Values},
-    live::capture,
     registry::REGISTRY,
     switchboard::{self, Switch},
 };
@@ -150,8 +149,7 @@ impl Site {
     #[cold]
     #[inline(never)]
     fn is_on_after_all(&self) -> bool {
-        let switch = self.resolve();
-        switch.has(Switch::RECORD.with(Switch::ECHO)) || capture::is_on_this_thread()
+        self.resolve().is_on_here()
     }
 
     /// What is to be done with its events.

@@ -43,6 +43,11 @@ impl Switch {
     pub const fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
+
+    /// Whether anything wants an event from this thread.
+    pub fn is_on_here(self) -> bool {
+        self.has(Self::RECORD.with(Self::ECHO)) || live::capture::is_on_this_thread()
+    }
 }
 
 pub struct Board {
@@ -131,13 +136,30 @@ pub fn resolve(site: &Site) -> Switch {
     switch
 }
 
+/// The switch that a site with this target and level would have now.
+#[cfg(any(feature = "log", feature = "tracing"))]
+#[cold]
+pub fn switch_for(target: &str, level: Level) -> Switch {
+    live::read_environment();
+    let session = session::current();
+    let board = BOARD.lock();
+    decide_for((target, level, false), session, board.as_ref().and_then(|it| it.live.as_deref()))
+}
+
 fn decide(site: &Site, session: Option<&Session>, live: Option<&Live>) -> Switch {
-    let (live, level, target) =
-        (live.unwrap_or(&live::DEFAULT), site.source.level, site.source.target);
+    decide_for((site.source.target, site.source.level, site.is_print), session, live)
+}
+
+fn decide_for(
+    (target, level, is_print): (&str, Level, bool),
+    session: Option<&Session>,
+    live: Option<&Live>,
+) -> Switch {
+    let live = live.unwrap_or(&live::DEFAULT);
     let buffer = &mut [0; filter::MAX_LEN];
     let filter =
         session.and_then(|session| session.control().filter(buffer)).unwrap_or(&live.filter);
-    let (passes, echoes) = match site.is_print {
+    let (passes, echoes) = match is_print {
         true => (live.print, live.print),
         false => (filter::allows(filter, target, level), live.echoes(target, level)),
     };

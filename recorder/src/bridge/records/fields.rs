@@ -1,0 +1,199 @@
+//! A foreign record's fields, and their bytes.
+
+use crate::encode::{Encoder, Fits, Record, Scratch, Values, encode_to_fit};
+use ringtape_format::{
+    schema::{Leaf, Schema},
+    shapes::Hex,
+};
+use std::fmt::{self, Debug};
+
+/// What a value is called, and so where it is printed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Key<S> {
+    /// It comes first, with no name.
+    Message,
+    /// It is printed as `name=value`.
+    Field(S),
+    /// A field that the message leaves out.
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    Unprinted(&'static str),
+}
+
+impl<S> Key<S> {
+    #[inline(always)]
+    pub fn map<'a, T>(&'a self, convert: impl FnOnce(&'a S) -> T) -> Key<T> {
+        match self {
+            Key::Message => Key::Message,
+            Key::Field(name) => Key::Field(convert(name)),
+            Key::Unprinted(name) => Key::Unprinted(name),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    #[cfg_attr(not(feature = "log"), expect(dead_code))]
+    Null,
+    Bool(bool),
+    U64(u64),
+    I64(i64),
+    U128(u128),
+    I128(i128),
+    F64(f64),
+    Str(&'a str),
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    Bytes(&'a [u8]),
+    /// Only the program can format it.
+    Text(&'a dyn Debug),
+}
+
+/// Implements the methods of a foreign visitor that only pass a value on to its method `put`.
+macro_rules! pass_on {
+    ($($method:ident($($field:ident: $field_type:ty)?; $type:ty) $(-> $result:ty)? => $variant:ident,)*) => {$(
+        #[inline]
+        fn $method(&mut self, $($field: $field_type,)? value: $type) $(-> $result)? {
+            self.put($($field,)? Value::$variant(value))
+        }
+    )*};
+}
+pub(super) use pass_on;
+
+impl Value<'_> {
+    /// As a [`Leaf::Dynamic`].
+    #[inline(always)]
+    fn encode(self, out: &mut Encoder<'_>) -> Fits {
+        #[inline(always)]
+        fn tagged(leaf: Leaf, value: &(impl Record + ?Sized), out: &mut Encoder<'_>) -> Fits {
+            out.fixed([leaf as u8])?;
+            value.encode(out)
+        }
+        match self {
+            Value::Null => tagged(Leaf::Unit, &(), out),
+            Value::Bool(value) => tagged(Leaf::Bool, &value, out),
+            Value::U64(value) => tagged(Leaf::U64, &value, out),
+            Value::I64(value) => tagged(Leaf::I64, &value, out),
+            Value::U128(value) => tagged(Leaf::U128, &value, out),
+            Value::I128(value) => tagged(Leaf::I128, &value, out),
+            Value::F64(value) => tagged(Leaf::F64, &value, out),
+            Value::Str(value) => tagged(Leaf::Str, value, out),
+            Value::Bytes(value) => tagged(Leaf::Hex, &Hex(value), out),
+            Value::Text(value) => tagged(Leaf::Text, &crate::debug(value), out),
+        }
+    }
+}
+
+/// As the decoder prints it under `{:?}`.
+impl Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Null => ().fmt(f),
+            Value::Bool(value) => value.fmt(f),
+            Value::U64(value) => value.fmt(f),
+            Value::I64(value) => value.fmt(f),
+            Value::U128(value) => value.fmt(f),
+            Value::I128(value) => value.fmt(f),
+            Value::F64(value) => value.fmt(f),
+            Value::Str(value) => value.fmt(f),
+            Value::Bytes(value) => fmt::Display::fmt(&Hex(value), f),
+            Value::Text(value) => value.fmt(f),
+        }
+    }
+}
+
+/// Is shown each field of a record.
+pub trait Sink {
+    fn put(&mut self, key: Key<&str>, value: Value<'_>);
+}
+
+impl<F: FnMut(Key<&str>, Value<'_>)> Sink for F {
+    #[inline(always)]
+    fn put(&mut self, key: Key<&str>, value: Value<'_>) {
+        self(key, value);
+    }
+}
+
+/// The fields that a record has values for. Visiting them formats nothing.
+pub trait Fields {
+    fn visit(&self, sink: &mut impl Sink);
+
+    #[inline(always)]
+    fn each(&self, mut body: impl FnMut(Key<&str>, Value<'_>)) {
+        self.visit(&mut body);
+    }
+
+    fn count(&self) -> usize {
+        let mut count = 0;
+        self.each(|_, _| count += 1);
+        count
+    }
+}
+
+/// Encodes `fields` on the stack, cut to fit. The program's formatting code runs here, outside the
+/// thread's gate, and what is left for the ring is a copy on the fast path.
+#[inline(always)]
+pub fn encode<T>(fields: &impl Fields, then: impl FnOnce(&Encoded<'_>) -> T) -> T {
+    let (mut scratch, values) = (Scratch::new(), Dynamic(fields));
+    encode_to_fit(&values, || fields.count(), &[], &mut scratch);
+    then(&Encoded { values: &values, bytes: scratch.bytes() })
+}
+
+struct Dynamic<'a, F>(&'a F);
+
+struct Writing<'e, 'a> {
+    out: &'e mut Encoder<'a>,
+    fits: Fits,
+}
+
+impl Sink for Writing<'_, '_> {
+    #[inline(always)]
+    fn put(&mut self, _: Key<&str>, value: Value<'_>) {
+        if self.fits.is_ok() {
+            self.fits = value.encode(self.out);
+            self.out.next_value();
+        }
+    }
+}
+
+impl<F: Fields> Values for Dynamic<'_, F> {
+    fn describe(&self, schema: &mut Schema<'_>) {
+        self.0.each(|_, _| schema.leaf(Leaf::Dynamic));
+    }
+
+    #[inline(always)]
+    fn encode(&self, out: &mut Encoder<'_>) -> Fits {
+        let mut writing = Writing { out, fits: Ok(()) };
+        self.0.visit(&mut writing);
+        writing.fits
+    }
+
+    fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits {
+        let (mut indices, mut fits) = (0.., Ok(()));
+        self.0.each(|_, value| {
+            if indices.next() == Some(index) {
+                fits = value.encode(out);
+            }
+        });
+        fits
+    }
+}
+
+/// Values, with the bytes that they have come to.
+pub struct Encoded<'a> {
+    values: &'a dyn Values,
+    bytes: &'a [u8],
+}
+
+impl Values for Encoded<'_> {
+    fn describe(&self, schema: &mut Schema<'_>) {
+        self.values.describe(schema);
+    }
+
+    #[inline(always)]
+    fn encode(&self, out: &mut Encoder<'_>) -> Fits {
+        out.raw(self.bytes)
+    }
+
+    fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits {
+        self.values.encode_one(index, out)
+    }
+}

@@ -1,0 +1,134 @@
+//! The logger for the `log` crate.
+
+use super::{
+    fields::{Fields, Key, Sink, Value, pass_on},
+    sites::Origin,
+    spill,
+};
+use crate::{
+    Error, ErrorKind, Level,
+    site::{Site, is_compiled_in},
+};
+use log::{LevelFilter, Metadata, Record, kv};
+
+/// Makes ringtape the `log` crate's logger. It fails if there is one already.
+///
+/// A record keeps its level, target, file and line, and its key-values keep their types. Its
+/// message is formatted at the call, if ringtape's filter lets it through.
+///
+/// ```
+/// ringtape::bridge::install_log()?;
+///
+/// let events = ringtape::test::capture(|| log::info!(port = 8080; "listening"));
+/// assert_eq!(events[0].message, "listening port=8080");
+/// # Ok::<(), ringtape::Error>(())
+/// ```
+pub fn install_log() -> Result<(), Error> {
+    let taken = "the `log` crate already has a logger; remove the call that installs the other, \
+        such as `env_logger::init` or the `init` of `tracing-subscriber`";
+    log::set_logger(&Logger).map_err(|_| Error::new(ErrorKind::AlreadyInitialized, taken))?;
+    // Another process can change the filter at any time, so `log` must pass on all that it could want.
+    let finest = log::Level::iter().filter(|&level| is_compiled_in(level_of(level))).last();
+    log::set_max_level(finest.map_or(LevelFilter::Off, |level| level.to_level_filter()));
+    Ok(())
+}
+
+fn level_of(level: log::Level) -> Level {
+    match level {
+        log::Level::Error => Level::Error,
+        log::Level::Warn => Level::Warn,
+        log::Level::Info => Level::Info,
+        log::Level::Debug => Level::Debug,
+        log::Level::Trace => Level::Trace,
+    }
+}
+
+struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        let origin = Origin::of_event(level_of(metadata.level()), metadata.target(), None, None);
+        is_compiled_in(origin.level)
+            && origin.site(&()).map_or_else(|| spill::switch(&origin).is_some(), Site::is_on)
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        let level = level_of(record.level());
+        if !is_compiled_in(level) {
+            return;
+        }
+        let origin = Origin::of_event(level, record.target(), record.file(), record.line());
+        match record.key_values().count() {
+            0 => super::record(&origin, &Message(record)),
+            _ => super::record(&origin, record),
+        }
+    }
+
+    fn flush(&self) {
+        // There is no way to return the error, and `ringtape::flush` reports it again.
+        let _ = crate::flush();
+    }
+}
+
+impl Fields for () {
+    fn visit(&self, _: &mut impl Sink) {}
+}
+
+/// A record without its key-values.
+struct Message<'a>(&'a Record<'a>);
+
+impl Fields for Message<'_> {
+    #[inline(always)]
+    fn visit(&self, sink: &mut impl Sink) {
+        let message = self.0.args();
+        sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
+    }
+}
+
+impl Fields for Record<'_> {
+    fn visit(&self, sink: &mut impl Sink) {
+        Message(self).visit(sink);
+        // A source that fails has given all that it can.
+        let _ = self.key_values().visit(&mut Pairs(sink));
+    }
+}
+
+struct Pairs<'a, S>(&'a mut S);
+
+impl<'v, S: Sink> kv::VisitSource<'v> for Pairs<'_, S> {
+    fn visit_pair(&mut self, key: kv::Key<'v>, value: kv::Value<'v>) -> Visited {
+        value.visit(Pair(key.as_str(), self.0))
+    }
+}
+
+type Visited = Result<(), kv::Error>;
+
+struct Pair<'a, S>(&'a str, &'a mut S);
+
+impl<S: Sink> Pair<'_, S> {
+    #[inline(always)]
+    fn put(&mut self, value: Value<'_>) -> Visited {
+        self.1.put(Key::Field(self.0), value);
+        Ok(())
+    }
+}
+
+impl<S: Sink> kv::VisitValue<'_> for Pair<'_, S> {
+    fn visit_any(&mut self, value: kv::Value<'_>) -> Visited {
+        self.put(Value::Text(&format_args!("{value}")))
+    }
+
+    fn visit_null(&mut self) -> Visited {
+        self.put(Value::Null)
+    }
+
+    pass_on! {
+        visit_bool(; bool) -> Visited => Bool,
+        visit_u64(; u64) -> Visited => U64,
+        visit_i64(; i64) -> Visited => I64,
+        visit_u128(; u128) -> Visited => U128,
+        visit_i128(; i128) -> Visited => I128,
+        visit_f64(; f64) -> Visited => F64,
+        visit_str(; &str) -> Visited => Str,
+    }
+}

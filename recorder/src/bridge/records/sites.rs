@@ -1,0 +1,147 @@
+//! Sites made at run time: one for each origin and list of keys, found again by their content.
+
+use super::fields::{Fields, Key};
+use crate::{
+    bridge::{
+        quota::Quota,
+        table::{self, Chain, Table},
+    },
+    site::Site,
+};
+use ringtape_format::{catalog::SiteKind, level::Level};
+use std::{
+    cell::Cell,
+    fmt::Write,
+    hash::{Hash, Hasher},
+};
+
+static SITES: Table<Known> = Table::new();
+/// Half of the ids and switches stay for the program's own sites.
+static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
+
+thread_local!(static IS_ADDING: Cell<bool> = const { Cell::new(false) });
+
+/// Where a record comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Origin<'a> {
+    pub line: u32,
+    pub level: Level,
+    pub kind: SiteKind,
+    pub target: &'a str,
+    pub file: &'a str,
+    /// Of the span that it begins, or that it adds values to.
+    pub span: Option<&'a str>,
+}
+
+struct Known {
+    origin: Origin<'static>,
+    keys: Vec<Key<Box<str>>>,
+    site: Site,
+}
+
+impl Known {
+    #[inline(always)]
+    fn is_for(&self, origin: &Origin<'_>, fields: &impl Fields) -> bool {
+        if self.origin != *origin {
+            return false;
+        }
+        let (mut keys, mut are_equal) = (self.keys.iter(), true);
+        fields.each(|key, _| are_equal &= keys.next().is_some_and(|it| it.map(|s| &**s) == key));
+        are_equal && keys.next().is_none()
+    }
+}
+
+impl<'a> Origin<'a> {
+    #[inline(always)]
+    pub fn of_event(
+        level: Level,
+        target: &'a str,
+        file: Option<&'a str>,
+        line: Option<u32>,
+    ) -> Self {
+        let (file, line) = (file.unwrap_or_default(), line.unwrap_or_default());
+        Self { line, level, kind: SiteKind::Event, target, file, span: None }
+    }
+
+    /// The site for a record from here with these fields. `None` if no more can be made.
+    #[inline(always)]
+    pub fn site(&self, fields: &impl Fields) -> Option<&'static Site> {
+        let mut hasher = table::hasher();
+        (self.line, self.level as u8, self.file.len() as u16).hash(&mut hasher);
+        hasher.write(self.target.as_bytes());
+        fields.each(|key, _| {
+            if let Key::Field(name) = key {
+                hasher.write(name.as_bytes());
+            }
+        });
+        let chain = SITES.chain(hasher.finish());
+        let known = chain.find(|known| known.is_for(self, fields));
+        known.or_else(|| self.add(chain, fields)).map(|known| &known.site)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add<'c>(&self, chain: &'c Chain<Known>, fields: &impl Fields) -> Option<&'c Known> {
+        let mut text = self.target.len() + self.file.len() + self.span.map_or(0, str::len);
+        fields.each(|key, _| text += if let Key::Field(name) = key { name.len() + 1 } else { 0 });
+        // An allocator that logs would come back here without end.
+        if IS_ADDING.get() || !QUOTA.admits((self.file, self.line), text) {
+            return None;
+        }
+        IS_ADDING.set(true);
+        let mut keys = Vec::new();
+        fields.each(|key, _| keys.push(key.map(|&name| name.into())));
+        let known = chain.add(self.with_keys(keys), |known| known.is_for(self, fields));
+        IS_ADDING.set(false);
+        Some(known)
+    }
+
+    fn with_keys(&self, keys: Vec<Key<Box<str>>>) -> Known {
+        let leak = |text: &str| &*Box::<str>::leak(text.into());
+        let (target, file, span) = (leak(self.target), leak(self.file), self.span.map(leak));
+        let origin =
+            Origin { line: self.line, level: self.level, kind: self.kind, target, file, span };
+        let names: String = keys.iter().map(|key| name_of(key).replace('\n', " ") + "\n").collect();
+        let site = origin.new_site(leak(&self.format(&keys)), leak(&names));
+        Known { origin, keys, site }
+    }
+
+    /// The span whose name the message must give: a span's own record gets it from the reader.
+    pub fn heading(&self) -> Option<&'a str> {
+        self.span.filter(|_| self.kind == SiteKind::Event)
+    }
+
+    /// `message a=1 b="two"`, as the formatter of `tracing` has it.
+    fn format(&self, keys: &[Key<Box<str>>]) -> String {
+        let escaped = |text: &str| text.replace('{', "{{").replace('}', "}}");
+        let mut format = self.heading().map(|name| escaped(name) + ":").unwrap_or_default();
+        let mut keys: Vec<_> = keys.iter().enumerate().collect();
+        keys.sort_by_key(|(_, key)| **key != Key::Message);
+        for (index, key) in keys {
+            let gap = if format.is_empty() { "" } else { " " };
+            let _ = match key {
+                Key::Message => write!(format, "{gap}{{{index}}}"),
+                Key::Field(_) => write!(format, "{gap}{}={{{index}:?}}", escaped(name_of(key))),
+                Key::Unprinted(_) => Ok(()),
+            };
+        }
+        format
+    }
+}
+
+impl Origin<'static> {
+    pub fn new_site(&self, format: &'static str, names: &'static str) -> Site {
+        let name = self.span.filter(|_| self.heading().is_none()).unwrap_or_default();
+        let texts = [self.target, self.file, name, format, names];
+        // Neither crate tells which function a call is in.
+        Site::new(self.kind, self.level, self.line, texts, || "", &[])
+    }
+}
+
+fn name_of(key: &Key<Box<str>>) -> &str {
+    match key {
+        Key::Message => "",
+        Key::Field(name) => name.strip_prefix("r#").unwrap_or(name),
+        Key::Unprinted(name) => name,
+    }
+}

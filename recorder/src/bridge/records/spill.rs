@@ -1,0 +1,54 @@
+//! Records that can have no site of their own share one for each level. Their fields become text.
+
+use super::{
+    fields::{Fields, Key, Value},
+    sites::Origin,
+};
+use crate::{
+    encode::{Values, signature},
+    event::dispatch,
+    site::Site,
+    switchboard::{self, Switch},
+};
+use ringtape_format::{catalog::SiteKind, level::Level};
+use std::fmt;
+
+static SITES: [Site; 11] = {
+    let texts = ["ringtape::bridge", "", "", "{0}: {1}", "target\n\nfile\nline\n"];
+    Site::new(SiteKind::Event, Level::Info, 0, texts, || "", &[]).at_each_level()
+};
+
+/// What to do with a record from `origin`, if anything. The filter goes by its real target.
+pub fn switch(origin: &Origin<'_>) -> Option<Switch> {
+    Some(switchboard::switch_for(origin.target, origin.level)).filter(|switch| switch.is_on_here())
+}
+
+#[cold]
+#[inline(never)]
+pub fn record(origin: &Origin<'_>, fields: &impl Fields) {
+    fn send<V: Values>(site: &Site, values: &V, switch: Switch) {
+        dispatch(site, values, signature::<V>(), switch);
+    }
+    if let Some((site, switch)) = Site::at(&SITES, origin.level).zip(switch(origin)) {
+        let text = crate::display(fmt::from_fn(|f| write_text(origin, fields, f)));
+        send(site, &(origin.target, (&text, (origin.file, (&origin.line, ())))), switch);
+    }
+}
+
+fn write_text(
+    origin: &Origin<'_>,
+    fields: &impl Fields,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    let mut result = origin.span.map_or(Ok(()), |name| write!(f, "{name}: "));
+    let mut gap = "";
+    fields.each(|key, value| {
+        result = result.and_then(|()| match (key, value) {
+            (Key::Message, Value::Str(text)) => write!(f, "{gap}{text}"),
+            (Key::Message, _) => write!(f, "{gap}{value:?}"),
+            (Key::Field(name) | Key::Unprinted(name), _) => write!(f, "{gap}{name}={value:?}"),
+        });
+        gap = " ";
+    });
+    result
+}

@@ -1,0 +1,102 @@
+//! What is kept for each call site of `tracing`, found by the address of its metadata.
+
+use super::values::{Linked, ValueSet};
+use crate::{
+    Level,
+    bridge::{
+        records::sites::Origin,
+        table::{Chain, Table, hash},
+    },
+    site::{Site, is_compiled_in},
+    totals::MetricSite,
+};
+use ringtape_format::catalog::SiteKind;
+use std::ptr;
+use tracing_core::Metadata;
+
+/// It needs no quota: the program keeps the metadata of each for ever too.
+static CALLSITES: Table<Callsite> = Table::new();
+
+pub struct Callsite {
+    metadata: &'static Metadata<'static>,
+    /// Only there to be asked: it has the target and the level of all sites below.
+    switch: Site,
+    /// One for each kind of record and set of fields that had values.
+    sites: Chain<((SiteKind, u64), &'static Site)>,
+    pub relays_log: bool,
+    pub origin: Origin<'static>,
+    pub histogram: MetricSite,
+}
+
+impl Callsite {
+    /// `None` if its level is compiled out.
+    #[inline]
+    pub fn of(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
+        if !is_compiled_in(Level::Trace) && !is_compiled_in(level_of(metadata)) {
+            return None;
+        }
+        let chain = CALLSITES.chain(hash(ptr::from_ref(metadata).addr()));
+        chain
+            .find(|known| ptr::eq(known.metadata, metadata))
+            .or_else(|| Some(Self::add(chain, metadata)))
+    }
+
+    #[cold]
+    fn add(chain: &'static Chain<Self>, metadata: &'static Metadata<'static>) -> &'static Self {
+        let name = Some(metadata.name()).filter(|name| !name.is_empty()).unwrap_or("span");
+        let (target, file, line) = (metadata.target(), metadata.file(), metadata.line());
+        let span = metadata.is_span().then_some(name);
+        let origin = Origin { span, ..Origin::of_event(level_of(metadata), target, file, line) };
+        let new = Self {
+            metadata,
+            switch: origin.new_site("", ""),
+            sites: Chain::new(),
+            relays_log: super::relayed::is_relay(metadata),
+            origin,
+            histogram: MetricSite::new(name),
+        };
+        chain.add(new, |known| ptr::eq(known.metadata, metadata))
+    }
+
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.switch.is_on()
+    }
+
+    /// The site for `fields`, which have been visited. `None` if no more can be made.
+    #[inline(always)]
+    pub fn site(
+        &self,
+        kind: SiteKind,
+        fields: &Linked<'_, impl ValueSet>,
+    ) -> Option<&'static Site> {
+        let key = fields.shape().map(|shape| (kind, shape));
+        let known = self.sites.find(|(known, _)| Some(*known) == key);
+        known.map(|&(_, site)| site).or_else(|| self.find_site(kind, fields))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_site(
+        &self,
+        kind: SiteKind,
+        fields: &Linked<'_, impl ValueSet>,
+    ) -> Option<&'static Site> {
+        let site = Origin { kind, ..self.origin }.site(fields)?;
+        if let Some(shape) = fields.shape() {
+            self.sites.add(((kind, shape), site), |(known, _)| *known == (kind, shape));
+        }
+        Some(site)
+    }
+}
+
+#[inline]
+fn level_of(metadata: &Metadata<'_>) -> Level {
+    match *metadata.level() {
+        tracing_core::Level::ERROR => Level::Error,
+        tracing_core::Level::WARN => Level::Warn,
+        tracing_core::Level::INFO => Level::Info,
+        tracing_core::Level::DEBUG => Level::Debug,
+        _ => Level::Trace,
+    }
+}

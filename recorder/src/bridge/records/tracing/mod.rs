@@ -1,0 +1,125 @@
+//! The layer for the `tracing` crate.
+
+mod callsite;
+mod relayed;
+mod values;
+
+use super::{fields, spill};
+use crate::{event::emit, scope::AsyncSpan};
+use callsite::Callsite;
+use ringtape_format::catalog::SiteKind;
+use std::{
+    num::NonZeroU64,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+use tracing_core::{
+    Event, Subscriber,
+    span::{Attributes, Id, Record},
+};
+use tracing_subscriber::{
+    layer::{Context, Layer},
+    registry::{LookupSpan, SpanRef},
+};
+use values::{Linked, ValueSet};
+
+/// A `tracing-subscriber` layer that records events and spans.
+///
+/// Numbers, booleans, strings and bytes keep their types and are not formatted. Each span is an
+/// async span from its creation until it closes, and feeds the histogram with its name. ringtape's
+/// filter decides what this layer records, and has no effect on other layers.
+///
+/// ```
+/// use tracing_subscriber::layer::SubscriberExt;
+///
+/// let subscriber = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
+/// tracing::subscriber::set_global_default(subscriber)?;
+///
+/// let events = ringtape::test::capture(|| tracing::info!(port = 8080, "listening"));
+/// assert_eq!(events[0].message, "listening port=8080");
+/// # Ok::<(), tracing::subscriber::SetGlobalDefaultError>(())
+/// ```
+pub fn tracing_layer() -> TracingLayer {
+    TracingLayer(())
+}
+
+/// What [`tracing_layer`] returns.
+#[derive(Clone, Debug)]
+pub struct TracingLayer(());
+
+/// What the layer keeps in each span.
+struct Open {
+    /// Ends the span when it is dropped.
+    _span: AsyncSpan,
+    /// The `span.id` of this span if it was recorded, or else of the nearest around it that was.
+    number: Option<NonZeroU64>,
+    is_recorded: bool,
+}
+
+/// The registry's own ids are used again, and are too large for most readers of JSON.
+static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
+
+fn number_of<'a, S: LookupSpan<'a>>(span: Option<SpanRef<'a, S>>) -> Option<NonZeroU64> {
+    span?.extensions().get::<Open>()?.number
+}
+
+// `enabled` and `register_callsite` keep their defaults. A refusal there would hold for all layers,
+// and `tracing` would remember it when the filter has changed.
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let Some(callsite) = Callsite::of(event.metadata()) else { return };
+        if callsite.relays_log {
+            relayed::record(callsite.origin.level, event, number_of(context.event_span(event)));
+        } else if callsite.is_on() {
+            let span = number_of(context.event_span(event));
+            record_event(callsite, &Linked::new(event, span, None));
+        }
+    }
+
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
+        let Some(callsite) = Callsite::of(attributes.metadata()) else { return };
+        let (parent, is_recorded) = (number_of(span.parent()), callsite.is_on());
+        let open = if is_recorded {
+            let number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
+            let _span = begin_span(callsite, &Linked::new(attributes, number, parent));
+            Open { _span, number, is_recorded }
+        } else {
+            Open { _span: AsyncSpan::unrecorded(&callsite.histogram), number: parent, is_recorded }
+        };
+        span.extensions_mut().replace(open);
+    }
+
+    /// The span's own record is written already, so later values make an event.
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
+        if let Some(callsite) = Callsite::of(span.metadata()).filter(|callsite| callsite.is_on())
+            && fields::Fields::count(&Linked::new(values, None, None)) > 0
+        {
+            let own = |open: &Open| open.number.filter(|_| open.is_recorded);
+            let number = span.extensions().get().and_then(own);
+            record_event(callsite, &Linked::new(values, number, None));
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        drop(context.span(&id).and_then(|span| span.extensions_mut().remove::<Open>()));
+    }
+}
+
+#[inline(never)]
+fn record_event(callsite: &Callsite, fields: &Linked<'_, impl ValueSet>) {
+    fields::encode(fields, |values| match callsite.site(SiteKind::Event, fields) {
+        Some(site) => emit(site, values),
+        None => spill::record(&callsite.origin, fields),
+    });
+}
+
+fn begin_span(callsite: &'static Callsite, fields: &Linked<'_, Attributes<'_>>) -> AsyncSpan {
+    fields::encode(fields, |values| match callsite.site(SiteKind::AsyncSpan, fields) {
+        Some(site) => AsyncSpan::begin(&callsite.histogram, site, values),
+        None => {
+            spill::record(&callsite.origin, fields);
+            AsyncSpan::unrecorded(&callsite.histogram)
+        }
+    })
+}
