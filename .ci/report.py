@@ -118,19 +118,28 @@ class Tab:
 @contextlib.contextmanager
 def browser() -> Iterator[Tab]:
     chromium = shutil.which("chromium") or sys.exit("chromium is not on the PATH")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile,
+        tempfile.TemporaryFile("w+") as log,
+    ):
         words = [chromium, *FLAGS, f"--user-data-dir={profile}"]
         words += ["--no-sandbox"] if os.geteuid() == 0 else []
         (its_in, our_out), (our_in, its_out) = os.pipe(), os.pipe()
         # It takes the pipes as descriptors 3 and 4, which ours may be already.
         ends = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (its_in, its_out)]
         moves = [(os.POSIX_SPAWN_DUP2, end, 3 + at) for at, end in enumerate(ends)]
+        # Its own log is about the machine, such as a missing D-Bus: it is shown on failure only.
+        moves.insert(0, (os.POSIX_SPAWN_DUP2, log.fileno(), 2))
         pid = os.posix_spawn(chromium, words, os.environ, file_actions=moves)
         for end in (its_in, its_out, *ends):
             os.close(end)
         try:
             with open(our_out, "wb") as commands, open(our_in, "rb", buffering=0) as replies:
                 yield Tab(commands, replies)
+        except SystemExit:
+            log.seek(0)
+            sys.stderr.write(log.read())
+            raise
         finally:
             # It exits when its pipe closes.
             os.waitpid(pid, 0)

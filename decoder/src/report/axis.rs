@@ -2,7 +2,7 @@
 //!
 //! Places are percentages, so a chart fits any width while its text keeps its size.
 
-use super::words::quantity;
+use crate::output::amount;
 use maud::{Markup, html};
 use ringtape_format::catalog::Unit;
 use std::fmt::Write;
@@ -26,7 +26,7 @@ fn round_numbers() -> impl Iterator<Item = f64> + Clone {
 fn label(value: f64, unit: Unit) -> String {
     let text = match unit {
         Unit::Plain if value >= 1000.0 => ringtape_format::units::Si(value).to_string(),
-        _ => quantity(value, unit),
+        _ => amount::text(value, unit),
     };
     match text.split_once(' ') {
         _ if value == 0.0 => "0".to_owned(),

@@ -1,9 +1,12 @@
 //! Counters, gauges and debug counters.
 
-use super::words::{Text, covers, grouped, left_out, quantity};
-use crate::analyze::{Counter, Covers, DebugCounter, Gauge, Key, Metrics};
+use super::words::{Text, covers, left_out};
+use crate::{
+    analyze::{Counter, Covers, DebugCounter, Gauge, Key, Metrics},
+    output::amount,
+};
 use maud::{Markup, html};
-use ringtape_format::{catalog::Unit, totals::Number};
+use ringtape_format::totals::Number;
 use std::cmp::Reverse;
 
 const MAX_ROWS: usize = 300;
@@ -56,31 +59,26 @@ fn card(
 }
 
 fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
-    let total = match key.unit {
-        Unit::Plain => grouped(counter.total),
-        unit => quantity(counter.total as f64, unit),
-    };
+    let total = amount::whole(counter.total, key.unit);
     let mut threads = Vec::from_iter(&counter.threads);
     threads.sort_by_key(|&(_, part)| Reverse(part));
     let shares = html! {
         @for (at, (owner, part)) in threads.iter().take(MAX_THREADS).enumerate() {
             @if at > 0 { ", " }
+            @if threads.iter().any(|(other, _)| other.run != owner.run) { (owner.pid) ":" }
             (Text::line(&owner.name))
             @if owner.earlier_threads > 0 { " and earlier threads" }
             span.faint { (format!(" {:.0} %", *part as f64 * 100.0 / counter.total.max(1) as f64)) }
         }
     };
-    let rate = counter.rate(counter.total).map(|it| quantity(it, key.unit) + "/s");
+    let rate = counter.rate(counter.total).map(|it| amount::rate(it, key.unit));
     (key.to_string(), vec![html! { b { (total) } }, html! { (rate.unwrap_or_default()) }, shares])
 }
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> (String, Vec<Markup>) {
-    let cell = |number: Number| match (number, key.unit) {
-        (Number::Integer(it), Unit::Plain) => {
-            html! { @if it < 0 { "-" } (grouped(it.unsigned_abs())) }
-        }
-        (Number::Float(it), Unit::Plain) => html! { (format!("{it:?}")) },
-        (_, unit) => html! { (quantity(number.as_f64(), unit)) },
+    let cell = |number: Number| match number {
+        Number::Integer(it) => html! { (amount::whole(it, key.unit)) },
+        Number::Float(it) => html! { (amount::text(it, key.unit)) },
     };
     (key.to_string(), vec![html! { b { (cell(gauge.last)) } }, cell(gauge.min), cell(gauge.max)])
 }

@@ -1,11 +1,12 @@
 //! Tables of events, and the choice of those for the searchable one.
 
 use super::{
-    Report, runs,
-    words::{Text, grouped},
+    Report,
+    words::{Text, covers},
 };
 use crate::{
-    output::{json, lines, time::Stamps},
+    analyze::Covers,
+    output::{amount, json, lines, time::Stamps},
     read::{Kind, OwnedRecord, Record, Run, Selection, Timeline, Trace, named_values},
 };
 use maud::{Markup, html};
@@ -20,6 +21,8 @@ const ROOM: (usize, usize) = (400, 200);
 const LONG_ROOM: usize = 8000;
 /// A table's spare room is this much a row, and one long message.
 const SPARE_A_ROW: usize = 200;
+/// In bytes; a UUID is this long.
+const SHORT_VALUE: usize = 36;
 const MAX_INDENT: u32 = 12;
 
 /// The last events of a run.
@@ -82,27 +85,29 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
                 1 => String::new(),
                 _ => format!(" of process {}", run.info.pid),
             };
-            let words = "Above this line are only warnings, errors and marks of loss";
-            (first.entry.time, Row::Cut(format!("{words}{whose}.")))
+            let words = "are left out, except for warnings, errors and marks of loss";
+            (first.entry.time, Row::Cut(format!("Earlier events{whose} {words}.")))
         });
         rows.extend(cut.into_iter().chain(records.iter().map(|it| (it.entry.time, it.into()))));
     }
     rows.sort_by_key(|&(time, _)| time);
     let is_partial = latest.iter().any(|it| it.is_cut) || latest.len() < report.trace.runs.len();
+    let has_loss = report.survey.censuses.iter().any(|census| census.total().lost() > 0);
     html! {
         div.card {
             @if rows.is_empty() {
                 p { "No events were recorded." }
             } @else {
                 p {
-                    (runs::coverage(report)) " "
+                    @if has_loss { (covers(Covers::Window)) " " }
+                    @else if !is_partial { (covers(Covers::Run)) " " }
                     @if is_partial {
-                        "Only the last " (grouped(listed().count() as u64)) " events are here, with earlier "
+                        "Only the last " (amount::count(listed().count() as u64)) " events are here, with earlier "
                         "warnings, errors and marks of loss. " code { "ringtape cat" } " prints the rest."
                     } @else { "Every event that the trace holds." }
                     @for (ends, noun) in alarms.iter().zip(["errors", "warnings", "marks"]) {
                         @if is_partial && ends.count > ends.kept.len() as u64 {
-                            " Of " (grouped(ends.count)) " " (noun) ", some between the first and the last "
+                            " Of " (amount::count(ends.count)) " " (noun) ", some between the first and the last "
                             (ends.kept.len() / 2) " may be left out."
                         }
                     }
@@ -190,7 +195,7 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
             td.message {
                 ("  ".repeat(record.depth.min(MAX_INDENT) as usize)) (message)
                 @if !note.is_empty() { b { (String::from_utf8_lossy(&note)) } }
-                @if let Some(fields) = fields(record) {
+                @if let Some(fields) = fields(record, &title) {
                     " " span.fields { (Text::lines(&fields, ROOM.1)) }
                 }
             }
@@ -198,12 +203,14 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
     }
 }
 
-/// Its named values, so that `id=7` finds it.
-fn fields(record: &Record<'_, '_>) -> Option<String> {
+/// Its named values, so that `id=7` finds it. A long one that `title` has is not repeated.
+fn fields(record: &Record<'_, '_>, title: &str) -> Option<String> {
     let (site, values) = (record.site?, record.values());
-    let pairs =
-        named_values(site, &values).map(|(name, it)| format!("{name}={}", json::text_of(it)));
-    let title = record.title();
-    let pairs = Vec::from_iter(pairs.filter(|pair| !title.contains(pair)));
+    let pair = |(name, value)| {
+        let text = json::text_of(value);
+        let pair = format!("{name}={text}");
+        (!title.contains(if text.len() > SHORT_VALUE { &text } else { &pair })).then_some(pair)
+    };
+    let pairs = Vec::from_iter(named_values(site, &values).filter_map(pair));
     (!pairs.is_empty()).then(|| pairs.join(" "))
 }

@@ -4,11 +4,12 @@ use super::{
     Report,
     axis::{Axis, percent},
     events,
-    words::{Text, counted, duration, grouped, left_out},
+    words::{Text, duration, left_out},
 };
 use crate::{
     analyze::{Activity, History, SlowSpan, Surroundings},
-    read::{Kind, OwnedRecord, Record},
+    output::amount::counted,
+    read::{OwnedRecord, Record},
 };
 use maud::{Markup, html};
 
@@ -40,7 +41,7 @@ struct Bar {
     title: String,
     /// `None` if no end was seen.
     duration: Option<u64>,
-    class: &'static str,
+    is_slow: bool,
 }
 
 pub fn timeline(
@@ -55,7 +56,7 @@ pub fn timeline(
     threads.sort_by_key(|it| (!it.is_own, is_silent(it), it.history == History::Whole));
     let slow = || {
         let (title, duration) = (name.to_owned(), Some(span.duration));
-        Bar { left: 0.0, right: 100.0, title, duration, class: "bad" }
+        Bar { left: 0.0, right: 100.0, title, duration, is_slow: true }
     };
     html! {
         div.lanes {
@@ -78,15 +79,12 @@ pub fn timeline(
 fn bar(record: Record<'_, '_>, scale: &Scale) -> Bar {
     let duration = record.duration();
     let end = duration.map_or(u64::MAX, |it| record.time.saturating_add(it));
-    let name = record.site.map_or("", |site| &site.name);
-    let hue = name.bytes().map(usize::from).sum::<usize>() % 4;
-    let class = ["", "hue-1", "hue-2", "hue-3"][hue];
     Bar {
         left: scale.place(record.time),
         right: scale.place(end),
         title: record.title(),
         duration,
-        class,
+        is_slow: false,
     }
 }
 
@@ -104,8 +102,7 @@ fn stack(bars: &[Bar]) -> Vec<usize> {
 fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
     let inside = &activity.inside[activity.inside.len().saturating_sub(2)..];
     let outer = inside.iter().map(OwnedRecord::record).filter(|it| it.is_span());
-    let (spans, events): (Vec<_>, Vec<_>) =
-        activity.records().partition(|it| it.is_span() && it.kind != Kind::Event);
+    let (spans, events): (Vec<_>, Vec<_>) = activity.records().partition(|it| it.is_span());
     let mut bars = Vec::from_iter(outer.map(|it| bar(it, scale)));
     bars.extend(slow.into_iter().chain(spans.into_iter().map(|it| bar(it, scale))));
     let rows = stack(&bars);
@@ -145,11 +142,12 @@ fn omitted(activity: &Activity<'_>, scale: &Scale, floor: usize) -> Markup {
         return html! {};
     };
     let (left, right) = (scale.place(before.entry.time), scale.place(after.entry.time));
+    let words = counted(activity.omitted, "more event") + ", not drawn";
     html! {
         svg.busy x=(percent(left)) width=(percent(right - left)) {
-            rect width="100%" height="100%" { title { (counted(activity.omitted, "more event")) } }
-            @if right - left > LABELLED_WIDTH {
-                text x="50%" y=(floor + 13) text-anchor="middle" { "busy: " (grouped(activity.omitted)) " more" }
+            rect width="100%" height="100%" { title { (words) } }
+            @if right - left > 3.0 * LABELLED_WIDTH {
+                text x="50%" y=(floor + 13) text-anchor="middle" { (words) }
             }
         }
     }
@@ -161,7 +159,7 @@ fn draw(bar: &Bar, row: usize) -> Markup {
     let words = html! { (Text::line(&bar.title)) " (" (took) ")" };
     html! {
         // An inner picture clips its text.
-        svg.bar.(bar.class) x=(percent(bar.left.min(100.0 - width))) y=(row * ROW_HEIGHT)
+        svg.bar.bad[bar.is_slow] x=(percent(bar.left.min(100.0 - width))) y=(row * ROW_HEIGHT)
             width=(percent(width)) height=(ROW_HEIGHT) {
             title { (words) }
             rect width="100%" height="100%" {}

@@ -18,6 +18,7 @@ mod words;
 use crate::{
     analyze::{Metrics, shortfalls},
     output::{
+        amount::counted,
         lines::{Layout, Times},
         time,
     },
@@ -27,7 +28,7 @@ use frame::Section;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 use survey::Survey;
-use words::{Text, counted, left_out};
+use words::{Text, left_out};
 
 const MAX_PROGRAMS_IN_TITLE: usize = 4;
 const MAX_NOTICES: usize = 30;
@@ -74,7 +75,9 @@ fn summary(trace: &Trace) -> Markup {
         p.faint {
             (time::local_seconds(trace.start())) " (times are UTC" (start.strftime("%:z").to_string()) ")"
             @if trace.runs.len() > 1 {
-                " · " (counted(trace.runs.len() as u64, "run")) ", of which " (crashed) " ended badly"
+                " · " (counted(trace.runs.len() as u64, "run"))
+                @if crashed > 0 { ", of which " (crashed) " ended badly" }
+                " · timings and counters add up over the runs"
             }
         }
         @if trace.notes.has_damage() {

@@ -4,11 +4,13 @@ use super::{
     Report, axis,
     events::{self, Latest},
     survey::{BINS, MAX_THREADS, Shown, Strip},
-    words::{Text, counted, covers, duration, figure, grouped, left_out, time_of_day},
+    words::{Text, duration, figure, left_out, time_of_day},
 };
 use crate::{
-    analyze::Covers,
-    output::time,
+    output::{
+        amount::{self, counted},
+        time,
+    },
     read::{Counts, Ended, Run, Tail, Trace},
 };
 use maud::{Markup, html};
@@ -67,8 +69,8 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
                 (figure("Process", run.info.pid))
                 (figure("Last seen", time_of_day(shown.end)))
                 (figure("After", duration(shown.end.saturating_sub(run.start()))))
-                (figure("Threads", grouped(run.threads.len() as u64)))
-                (figure("Events kept", grouped(counts.kept)))
+                (figure("Threads", amount::count(run.threads.len() as u64)))
+                (figure("Events kept", amount::count(counts.kept)))
                 (figure("Events lost", losses(&counts)))
             }
             @if !last.is_empty() {
@@ -108,7 +110,8 @@ fn facts(run: &Run) -> Markup {
 
 fn losses(counts: &Counts) -> Markup {
     let causes = counts.by_cause().filter(|&(_, count)| count > 0);
-    let causes = causes.map(|(cause, count)| format!("{} {}", grouped(count), cause.as_str()));
+    let causes =
+        causes.map(|(cause, count)| format!("{} {}", amount::count(count), cause.as_str()));
     html! {
         @if counts.lost() == 0 { "none" } @else { span.warn { (Vec::from_iter(causes).join(", ")) } }
     }
@@ -131,8 +134,8 @@ fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
                             (Text::line(&report.layout.thread(run, thread)))
                         }
                         td.history { (history(strip)) }
-                        td.number { (grouped(counts.kept)) }
-                        td.number { (losses(counts)) }
+                        td.number.kept { (amount::count(counts.kept)) }
+                        td.number.lost { (losses(counts)) }
                         td.mono { (ending(&report.trace.tail(run, thread), counts)) }
                     }
                 }
@@ -184,12 +187,6 @@ fn ending(tail: &Tail<'_>, counts: &Counts) -> Markup {
                 b { (Text::line(&open.record().title())) }
             }
         }
-        @if tail.unlisted > 0 { div.faint { "and " (grouped(tail.unlisted)) " more inside these" } }
+        @if tail.unlisted > 0 { div.faint { "and " (amount::count(tail.unlisted)) " more inside these" } }
     }
-}
-
-/// Whether the files hold every record of the trace.
-pub fn coverage(report: &Report<'_>) -> Markup {
-    let is_whole = report.survey.censuses.iter().all(|census| census.total().lost() == 0);
-    covers(if is_whole { Covers::Run } else { Covers::Window })
 }

@@ -4,11 +4,10 @@
   const MAX_HIGHLIGHTS = 2000;
   const panel = document.getElementById("search");
   if (!panel) return;
-  const [query, level, thread, count] = ["query", "level", "thread", "count"].map((id) =>
-    document.getElementById(id),
-  );
+  const ids = ["query", "level", "thread", "count", "table"];
+  const [query, level, thread, count, table] = ids.map((id) => document.getElementById(id));
   const fold = (text) => text.normalize("NFKC").toLowerCase();
-  const rows = Array.from(document.querySelectorAll("#table tr[data-level]"), (row) => ({
+  const rows = Array.from(table.querySelectorAll("tr[data-level]"), (row) => ({
     row,
     text: fold(Array.from(row.cells, (cell) => cell.textContent).join(" ")),
     thread: row.querySelector(".thread").textContent,
@@ -52,6 +51,8 @@
     const shown = rows.filter((it) => !it.row.hidden);
     count.textContent = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
     highlight(shown, wanted);
+    // The end of a run matters most.
+    table.scrollTop = table.scrollHeight;
   }
 
   panel.addEventListener("input", update);

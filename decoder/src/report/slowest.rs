@@ -6,10 +6,11 @@ use super::{
     lanes,
     survey::may_be_span,
     timings,
-    words::{Text, counted, covers, duration, left_out, time_of_day},
+    words::{Text, covers, duration, left_out, time_of_day},
 };
 use crate::{
     analyze::{Covers, SlowSpan, Surroundings, slowest},
+    output::amount::counted,
     read::Selection,
 };
 use maud::{Markup, html};
@@ -25,16 +26,18 @@ const MAX_CHILDREN: usize = 5;
 
 pub fn section(report: &Report<'_>) -> Option<Markup> {
     let keys = timings::charted(report.metrics).into_iter().filter(|key| may_be_span(key));
-    let mut found = keys.filter_map(|key| {
+    let found = keys.filter_map(|key| {
         let spans = slowest(report.trace, &key.name, OF_RUN, &Selection::all());
         (!spans.is_empty()).then_some((&*key.name, spans))
     });
-    let cards = found.by_ref().take(MAX_NAMES).map(|(name, spans)| card(report, name, &spans));
+    let cards = found.take(MAX_NAMES).map(|(name, spans)| card(report, name, &spans));
     let cards = Vec::from_iter(cards);
     (!cards.is_empty()).then(|| {
         html! {
-            @for card in cards { (card) }
-            (left_out(found.count(), 0, "name", "slowest"))
+            @for card in &cards { (card) }
+            @if cards.len() == MAX_NAMES {
+                p.aside { "For spans of any other name, see " code { "ringtape slowest" } "." }
+            }
         }
     })
 }

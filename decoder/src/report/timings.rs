@@ -4,9 +4,12 @@ use super::{
     Report,
     axis::{self, Axis},
     series::Series,
-    words::{Text, counted, covers, figure, grouped, left_out, quantity, time_of_day},
+    words::{Text, covers, figure, left_out, time_of_day},
 };
-use crate::analyze::{Covers, Distribution, Histogram, Key, Metrics, PERCENTILES};
+use crate::{
+    analyze::{Covers, Distribution, Histogram, Key, Metrics, PERCENTILES},
+    output::amount::{self, counted},
+};
 use maud::{Markup, html};
 use ringtape_format::catalog::Unit;
 use std::cmp::Reverse;
@@ -47,12 +50,12 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
 /// The name and the value of each usual figure.
 fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
     let Some(summary) = values.summary() else { return Vec::new() };
-    let named = |name: &str, value: f64| (name.to_owned(), quantity(value, unit));
+    let named = |name: &str, value: f64| (name.to_owned(), amount::text(value, unit));
     let percentile = |(at, (_, percent)): (usize, &(&str, f64))| {
-        let value = summary.percentiles.map(|all| quantity(all[at] as f64, unit));
+        let value = summary.percentiles.map(|all| amount::text(all[at] as f64, unit));
         (format!("p{percent}"), value.unwrap_or_else(|| "unknown".to_owned()))
     };
-    let mut all = vec![("count".to_owned(), grouped(values.count))];
+    let mut all = vec![("count".to_owned(), amount::count(values.count))];
     all.extend([named("min", summary.min as f64), named("mean", summary.mean)]);
     all.extend(PERCENTILES.iter().enumerate().map(percentile));
     all.push(named("max", summary.max as f64));
@@ -153,13 +156,13 @@ fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
         return html! {
             figcaption { "Over time" }
             p.aside {
-                "The trace holds none of these values with its time. A span has one until it is "
-                "overwritten, and an archive samples every histogram."
+                "Only the totals are in this trace. This chart needs spans that are not yet "
+                "overwritten, or an archive, which samples every histogram as the run goes."
             }
         };
     };
     let (x, points) = (Axis::elapsed(last - first), series.points());
-    let layers = [("max", "bad", 2), ("p99", "warn", 1), ("p50", "", 0)];
+    let layers = [("max", "bad", 2), ("p99", "amber", 1), ("p50", "", 0)];
     let dots = |layer: usize| {
         let place = |(time, values): &(u64, [u64; 3])| {
             (x.place((time - first) as f64), scale.depth(values[layer] as f64))
@@ -173,7 +176,7 @@ fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
         (axis::plot("The median, p99 and maximum over time", &x, scale, &drawing))
         p.aside.legend {
             @for (name, tone, _) in layers { span.key.(tone) { (name) } }
-            (counted(series.count, "value")) " from " (time_of_day(first))
+            span title=(counted(series.count, "value")) { "from " (time_of_day(first)) }
         }
     }
 }

@@ -1,11 +1,16 @@
 //! Text and numbers as the page writes them.
 
-use crate::{analyze::Covers, output::time};
+use crate::{
+    analyze::Covers,
+    output::{
+        amount::{self, counted},
+        time,
+    },
+};
 use maud::{Markup, Render, html};
 use ringtape_format::{
     catalog::Unit,
     text::{self, CUT_MARK},
-    units::{Bytes, nanoseconds, si},
 };
 
 /// Text from a trace: markup and control characters are escaped, and what is too long is cut.
@@ -46,31 +51,8 @@ impl Render for Text<'_> {
     }
 }
 
-/// `1,234,567`
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
-
-/// `1 thread`, `2 threads`
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
 pub fn duration(nanos: u64) -> String {
-    nanoseconds(nanos as f64).to_string()
-}
-
-/// A value in its unit, to about three digits.
-pub fn quantity(value: f64, unit: Unit) -> String {
-    match unit {
-        Unit::Nanoseconds => nanoseconds(value).to_string(),
-        Unit::Bytes if value >= 0.0 => Bytes(value as u64).to_string(),
-        _ if value.fract() == 0.0 && (0.0..1e6).contains(&value) => grouped(value as u64),
-        _ => si(value, 1000.0, Some(2)).to_string().trim_end().to_owned(),
-    }
+    amount::whole(nanos, Unit::Nanoseconds)
 }
 
 /// `09:15:02.280000`

@@ -69,3 +69,16 @@ fn a_crash_comes_first_and_a_chatty_process_does_not_hide_it() {
     cards[1].says("exited").says("chatter 4999");
     page.section("events").says("the last words").says("chatter 4999");
 }
+
+#[test]
+fn a_panic_keeps_its_backtrace() {
+    let panicked = program(|| {
+        ringtape::init().unwrap();
+        let _span = span!("commit", "batch {}", 7);
+        panic!("the ledger is off by {}", 3);
+    });
+    let folder = Folder::new();
+    folder.run(&panicked, &[]);
+    let run = report(&folder).section("runs");
+    run.says("the ledger is off by 3").says("a_panic_keeps_its_backtrace::").says("endings.rs:");
+}

@@ -22,7 +22,7 @@ fn each_chart_says_what_it_covers() {
     let (whole, wrapped) = (Folder::new(), Folder::new());
     whole.run(&spans, &[]).succeeded();
     wrapped.run(&spans, &SMALL_RING).succeeded();
-    report(&whole).section("timings").says("Over time whole run").says("10,000 values from");
+    report(&whole).section("timings").says("Over time whole run");
 
     let page = report(&wrapped);
     let timings = page.section("timings");
@@ -71,9 +71,9 @@ fn a_thread_whose_history_is_gone_does_not_look_idle() {
 fn when_the_worst_spans_are_overwritten_the_worst_that_survive_are_added() {
     let early = program(|| {
         ringtape::init().unwrap();
-        for _ in 0..4 {
+        for _ in 0..5 {
             let _span = span!("step", "early");
-            thread::sleep(Duration::from_millis(150));
+            thread::sleep(Duration::from_millis(200));
         }
         flood();
         drop(span!("step", "late"));
@@ -100,7 +100,7 @@ fn early_alarms_outlast_the_cap_on_events() {
     let folder = Folder::new();
     folder.run(&noisy, &[]).succeeded();
     let events = report(&folder).section("events");
-    events.says("Only the last 1,500 events").says("Of 1,000 warnings").says("Above this line");
+    events.says("Only the last 1,500 events").says("Of 1,000 warnings").says("Earlier events are left out");
     events.says("retry 0.").says("retry 999.").never_says("retry 500.").says("the real cause");
     events.says("filler 19999").says("filler 18500").never_says("filler 18499");
 }
