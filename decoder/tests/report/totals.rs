@@ -70,3 +70,23 @@ fn the_slowest_span_is_unfolded_with_what_went_on() {
     let unfolded = cards[0].all("details class=\"span\" open");
     unfolded[0].all("div class=\"lanes\"")[0].says("disk compacting");
 }
+
+#[test]
+fn an_archive_shows_a_histogram_over_time() {
+    let sampled = program(|| {
+        ringtape::init().unwrap();
+        for value in [10u64, 100, 1000, 10_000] {
+            histogram!("size", value);
+            thread::sleep(Duration::from_millis(50));
+            ringtape::flush();
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&sampled, &[("RINGTAPE_ARCHIVE", "run.rtar")]).succeeded();
+    let timings = report(&folder).section("timings");
+    timings.says("Over time whole run");
+    let maxima = &timings.all("path class=\"dots bad\"")[0].0;
+    let depth = |dot: &str| dot.split([' ', 'h']).nth(1).unwrap().parse::<f64>().unwrap();
+    let depths = Vec::from_iter(maxima.split('M').skip(1).map(depth));
+    assert!(depths.len() > 2 && depths.is_sorted_by(|a, b| a > b), "{maxima}");
+}
