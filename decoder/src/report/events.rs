@@ -23,6 +23,8 @@ const LONG_ROOM: usize = 8000;
 const SPARE_A_ROW: usize = 200;
 /// In bytes; a UUID is this long.
 const SHORT_VALUE: usize = 36;
+/// A message with more lines scrolls in a box of its own.
+const MAX_LINES: usize = 6;
 const MAX_INDENT: u32 = 12;
 
 /// The last events of a run.
@@ -193,7 +195,11 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
                 (Text::line(record.site.map_or("", |site| &site.target)))
             }
             td.message {
-                ("  ".repeat(record.depth.min(MAX_INDENT) as usize)) (message)
+                @if title.lines().nth(MAX_LINES).is_some() {
+                    div.long tabindex="0" { (message) }
+                } @else {
+                    ("  ".repeat(record.depth.min(MAX_INDENT) as usize)) (message)
+                }
                 @if !note.is_empty() { b { (String::from_utf8_lossy(&note)) } }
                 @if let Some(fields) = fields(record, &title) {
                     " " span.fields { (Text::lines(&fields, ROOM.1)) }

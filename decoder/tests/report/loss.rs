@@ -100,7 +100,10 @@ fn early_alarms_outlast_the_cap_on_events() {
     let folder = Folder::new();
     folder.run(&noisy, &[]).succeeded();
     let events = report(&folder).section("events");
-    events.says("Only the last 1,500 events").says("Of 1,000 warnings").says("Earlier events are left out");
+    events
+        .says("Only the last 1,500 events")
+        .says("Of 1,000 warnings")
+        .says("Earlier events are left out");
     events.says("retry 0.").says("retry 999.").never_says("retry 500.").says("the real cause");
     events.says("filler 19999").says("filler 18500").never_says("filler 18499");
 }

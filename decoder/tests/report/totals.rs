@@ -78,7 +78,7 @@ fn an_archive_shows_a_histogram_over_time() {
         for value in [10u64, 100, 1000, 10_000] {
             histogram!("size", value);
             thread::sleep(Duration::from_millis(50));
-            ringtape::flush();
+            ringtape::flush().unwrap();
         }
     });
     let folder = Folder::new();
