@@ -10,7 +10,10 @@ use crate::{
     read::{Kind, OwnedRecord, Record, Run, Selection, Timeline, Trace, named_values},
 };
 use maud::{Markup, html};
-use ringtape_format::level::{self, Level};
+use ringtape_format::{
+    catalog::SiteKind,
+    level::{self, Level},
+};
 use std::collections::VecDeque;
 
 /// How many of the last events the searchable table has, over all runs.
@@ -211,7 +214,9 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
 
 /// Its named values, so that `id=7` finds it. A long one that `title` has is not repeated.
 fn fields(record: &Record<'_, '_>, title: &str) -> Option<String> {
-    let (site, values) = (record.site?, record.values());
+    // A panic's message has them all, and its addresses resolved.
+    let site = record.site.filter(|site| site.kind != SiteKind::Panic)?;
+    let values = record.values();
     let pair = |(name, value)| {
         let text = json::text_of(value);
         let pair = format!("{name}={text}");

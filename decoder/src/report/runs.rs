@@ -175,7 +175,8 @@ fn ending(tail: &Tail<'_>, counts: &Counts) -> Markup {
     html! {
         @match &tail.last {
             Some(last) => {
-                span.faint { (time_of_day(last.entry.time)) } " " (Text::line(&last.record().title()))
+                span.faint { (time_of_day(last.entry.time)) } " "
+                (Text::line(last.record().title().lines().next().unwrap_or("")))
             }
             None if counts.lost() > 0 => span.warn { "history gone" },
             None => span.faint { "recorded nothing" },
