@@ -8,6 +8,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 /// How many records after the span are searched for the ends of spans that outlast it.
 const LOOK_AHEAD: usize = 100_000;
 
+/// A span's duration and the times of its records are converted apart, and differ by less.
+const CLOCK_SLACK: u64 = 1_000_000;
+
 /// How much of a thread's records of that time the files hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum History {
@@ -122,6 +125,8 @@ impl<'t> Surroundings<'t> {
         // On its own thread, a span's records bound it better than its times do.
         let own =
             span.id.filter(|_| is_own && span.site.is_some_and(|it| it.kind == SiteKind::Span));
+        let has_begin = own.is_some_and(|own| thread.has(own.number));
+        let end = span.end().saturating_add(if has_begin { CLOCK_SLACK } else { 0 });
         let (mut has_any, mut is_over, mut ahead, mut child) = (false, false, 0, None);
 
         // It reads on past the span, as only a later record tells what a silent thread was in.
@@ -136,7 +141,7 @@ impl<'t> Surroundings<'t> {
                 is_over |= own.is_some() && matches!(record.kind, Kind::End { .. });
                 continue;
             }
-            let is_late = record.time > span.end() && !matches!(record.kind, Kind::Open { .. });
+            let is_late = record.time > end && !matches!(record.kind, Kind::Open { .. });
             is_over |= is_late;
             match (record.kind, id) {
                 (Kind::End { duration, .. }, Some(id)) => {
@@ -180,7 +185,7 @@ impl<'t> Surroundings<'t> {
             activity.inside = never_ended;
             activity.inside.retain(|it| it.entry.time <= span.end());
         }
-        activity.history = match has_lost {
+        activity.history = match has_lost || trace.notes.has_damage() {
             false => History::Whole,
             true if activity.count() == 0 => History::Gone,
             true => History::Partial,

@@ -115,12 +115,12 @@ fn measure(
     arguments: &Arguments,
 ) -> Result<Subject> {
     let name = &arguments.name;
-    let of_field = |sites: Sites<'_>, field: &str| {
+    let of_field = |sites: Sites<'_>, field: &str, title: String| {
         let measured = field_values(trace, window, (&sites, field), split)?;
-        Ok(Subject::new(field.to_owned(), "field", Some(format!("the field at {sites}")), measured))
+        Ok(Subject::new(title, "field", Some(format!("the field at {sites}")), measured))
     };
     if let Some(field) = arguments.field.as_deref().map(str::trim) {
-        return of_field(Sites::named(trace, name)?.with_field(field)?, field);
+        return of_field(Sites::named(trace, name)?.with_field(field)?, field, format!("{field} of {name}"));
     } else if let Some(end) = &arguments.to {
         let (mut starts, mut ends) = (Sites::named(trace, name)?, Sites::named(trace, end)?);
         let keys = arguments.key.as_deref().map(|key| key.split_once('=').unwrap_or((key, key)));
@@ -136,7 +136,7 @@ fn measure(
     let keys = histograms_named(trace, name)?;
     let Some(first) = keys.first() else {
         return match Sites::having_field(trace, name) {
-            Some(sites) => of_field(sites, name),
+            Some(sites) => of_field(sites, name, name.clone()),
             None => Err(unknown_histogram(trace, "histogram", name)),
         };
     };

@@ -32,7 +32,8 @@ pub fn write_list(
         }
     }
     let among = if is_narrowed { " of those chosen" } else { "" };
-    write!(out, "{}: the {} slowest{among}", escape(name), spans.len())?;
+    let many = if spans.len() == 1 { String::new() } else { format!(" {}", spans.len()) };
+    write!(out, "{}: the{many} slowest{among}", escape(name))?;
     if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
         let count = amount::count(all.count);
         write!(
