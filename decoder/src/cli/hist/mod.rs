@@ -120,7 +120,11 @@ fn measure(
         Ok(Subject::new(title, "field", Some(format!("the field at {sites}")), measured))
     };
     if let Some(field) = arguments.field.as_deref().map(str::trim) {
-        return of_field(Sites::named(trace, name)?.with_field(field)?, field, format!("{field} of {name}"));
+        return of_field(
+            Sites::named(trace, name)?.with_field(field)?,
+            field,
+            format!("{field} of {name}"),
+        );
     } else if let Some(end) = &arguments.to {
         let (mut starts, mut ends) = (Sites::named(trace, name)?, Sites::named(trace, end)?);
         let keys = arguments.key.as_deref().map(|key| key.split_once('=').unwrap_or((key, key)));

@@ -24,7 +24,7 @@ const CLEAR: &[u8] = b"\x1b[H\x1b[J";
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ringtape stats --watch
-  ringtape stats run.rtarc --since 09:30 --until 09:35 --every 10s")]
+  ringtape stats run.rtar --since 09:30 --until 09:35 --every 10s")]
 pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
