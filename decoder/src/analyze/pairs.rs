@@ -83,7 +83,7 @@ pub fn times_between(
     let (mut collector, mut waiting) = (Collector::new(trace, split), Waiting::default());
     let (mut start_count, mut end_count, mut pairs) = (0, 0, 0);
     // Within one tick of the clock, an end on one thread may come before its start on another.
-    let (mut early_ends, mut now) = (Vec::new(), 0);
+    let (mut early_ends, mut now) = (HashMap::<_, Entry<'_>>::default(), 0);
 
     let mut merge = Merge::new(trace, &starts.and(ends).select(window));
     while let Some(record) = merge.next() {
@@ -101,15 +101,14 @@ pub fn times_between(
                 collector.add(&record, Figure::Whole(record.mono.saturating_sub(start)));
                 pairs += 1;
             } else if start_key.is_none() {
-                early_ends.push((id, *record.entry));
+                early_ends.insert(id, *record.entry);
             }
         }
         if let Some(id) = start_key.and_then(|key| id_of(&record, key)) {
-            let is_its_end = |(its, end): &((usize, Id), Entry<'_>)| {
-                *its == id && end.thread.serial != record.thread.serial
-            };
-            if let Some(at) = early_ends.iter().position(is_its_end) {
-                collector.add(&early_ends.swap_remove(at).1, Figure::Whole(0));
+            let early =
+                early_ends.remove(&id).filter(|it| it.thread.serial != record.thread.serial);
+            if let Some(end) = early {
+                collector.add(&end, Figure::Whole(0));
                 pairs += 1;
             } else {
                 waiting.put(id, record.mono);

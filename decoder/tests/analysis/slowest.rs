@@ -1,0 +1,209 @@
+use crate::{support::*, *};
+use ringtape::{async_span, context, info, span, timer};
+use serde_json::json;
+use std::{
+    sync::Barrier,
+    time::{Duration, Instant},
+};
+
+/// Runs `quick` spans, then sleeps in `slow` for longer than any of them can have taken.
+fn outlast(quick: impl FnOnce(), slow: impl FnOnce(Duration)) {
+    let start = Instant::now();
+    quick();
+    slow(start.elapsed() + Duration::from_millis(2));
+}
+
+fn flood() {
+    (0..20_000).for_each(|index| info!("noise {index}"));
+}
+
+fn messages(records: &Value) -> Vec<&str> {
+    records.as_array().unwrap().iter().map(|it| it["message"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn the_worst_span_comes_with_its_children_and_every_thread() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let turn = Barrier::new(2);
+        thread::scope(|scope| {
+            let holder = thread::Builder::new().name("holder".into());
+            let hold = || {
+                let _span = span!("hold lock", "since before");
+                turn.wait();
+                turn.wait();
+            };
+            holder.spawn_scoped(scope, hold).unwrap();
+            turn.wait();
+            on_thread("idle", || info!("too early"));
+            let quick = || (0..30).for_each(|id| drop(span!("match", "order {id}")));
+            outlast(quick, |time| {
+                let _outer = context!("batch 4");
+                let _span = span!("match", "order {id}", id = 77);
+                for _ in 0..2 {
+                    let _child = span!("compact");
+                    let _grandchild = span!("sort");
+                    thread::sleep(time);
+                }
+                on_thread("feed", || (0..100).for_each(|index| info!("tick {index}")));
+            });
+            info!("too late");
+            turn.wait();
+        });
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let spans = folder.json(&["slowest", "match", "--events", "4"]);
+    assert_eq!(spans.len(), 5);
+    let worst = &spans[0];
+    assert_eq!([&worst["message"], &worst["history"]], ["order 77", "whole"]);
+    assert_eq!(worst["fields"], json!({ "id": 77 }));
+    assert_eq!(worst["duration_ns"], object(&folder, &["hist", "match"])["max"]);
+    assert_eq!(worst["children"].as_array().unwrap().len(), 1);
+    let compact = named(&object(&folder, &["stats"])["histograms"], "compact").clone();
+    assert_eq!(
+        [&worst["children"][0]["count"], &worst["children"][0]["total_ns"]],
+        [&compact["count"], &compact["sum"]]
+    );
+
+    let own = &worst["threads"][0];
+    assert_eq!(messages(&own["inside"]), ["batch 4"]);
+    assert_eq!(
+        Vec::from_iter(own["events"].as_array().unwrap().iter().map(|it| &it["name"])),
+        ["compact", "sort"].repeat(2)
+    );
+    let thread = |name| find(&worst["threads"], "thread", name);
+    assert_eq!(messages(&thread("feed")["events"]), ["tick 0", "tick 1", "tick 98", "tick 99"]);
+    assert_eq!(thread("feed")["omitted"], 96);
+    assert_eq!(messages(&thread("holder")["inside"]), ["since before"]);
+    assert!(thread("holder")["inside"][0]["duration_ns"].as_u64() > worst["duration_ns"].as_u64());
+    assert_eq!(
+        [&thread("idle")["history"], &thread("idle")["events"]],
+        [&json!("whole"), &json!([])]
+    );
+
+    let shown = text(&folder, &["slowest", "match", "-n", "1"]);
+    for words in [
+        "match: order 77",
+        "compact 2",
+        "in hold lock: since before [",
+        "… 80 more",
+        "recorded nothing meanwhile: idle",
+    ] {
+        has(&shown, words);
+    }
+    assert!(!shown.contains("too "), "{shown}");
+
+    // More than the totals keep.
+    let all = rows(&folder, &["slowest", "match", "-n", "100"]);
+    let mut exact = Vec::from_iter(
+        folder
+            .json(&["cat", "--grep", "^match"])
+            .iter()
+            .map(|it| it["duration_ns"].as_u64().unwrap()),
+    );
+    exact.sort_by(|a, b| b.cmp(a));
+    assert_eq!(
+        Vec::from_iter(all.iter().map(|row| row["duration_ns"].parse::<u64>().unwrap())),
+        exact
+    );
+    assert!(all.iter().all(|row| row["rank_certain"] == "true"));
+}
+
+/// One slow span whose surroundings are then overwritten, unless a trigger saves them first.
+fn record_and_overwrite(meanwhile: fn()) {
+    ringtape::init().unwrap();
+    on_thread("quiet", || info!("hello"));
+    let turn = Barrier::new(2);
+    thread::scope(|scope| {
+        let chat = || {
+            turn.wait();
+            info!("meanwhile");
+            turn.wait();
+            turn.wait();
+            flood();
+        };
+        thread::Builder::new().name("chatty".into()).spawn_scoped(scope, chat).unwrap();
+        let quick = || (0..30).for_each(|id| drop(span!("match", "order {id}")));
+        outlast(quick, |time| {
+            let _span = span!("match", "order {id}", id = 77);
+            turn.wait();
+            turn.wait();
+            info!("the cause");
+            thread::sleep(time + Duration::from_millis(300));
+        });
+        meanwhile();
+        turn.wait();
+        flood();
+    });
+    (100..120).for_each(|id| drop(span!("match", "order {id}")));
+    die();
+}
+
+#[test]
+fn an_overwritten_thread_is_never_shown_as_idle() {
+    let recorder = program(|| record_and_overwrite(|| {}));
+    let folder = Folder::new();
+    folder.run(&recorder, &[SMALL_RING]);
+    let spans = folder.json(&["slowest", "match", "-n", "50"]);
+    let worst = spans.iter().find(|it| it["message"] == "order 77").unwrap();
+    assert_eq!(worst["history"], "gone");
+    assert_eq!(find(&worst["threads"], "thread", "chatty")["history"], "gone");
+    assert_eq!(find(&worst["threads"], "thread", "quiet")["history"], "whole");
+    assert!(spans[..8].iter().all(|it| it["rank_certain"] == true));
+    assert_eq!(spans[spans.len() - 1]["rank_certain"], false);
+
+    let output = folder.ringtape(&["slowest", "match"]).succeeded();
+    has(&output.stdout, "recorded nothing meanwhile: quiet");
+    has(&output.stdout, "history gone: ");
+    has(&output.stderr, "RINGTAPE_TRIGGER='match>");
+    let left = folder.json(&["slowest", "match", "--from-events"]);
+    assert!(left.len() == 5 && left.iter().all(|it| it["fields"]["id"].as_u64() >= Some(100)));
+}
+
+#[test]
+fn trigger_files_bring_the_surroundings_back() {
+    let recorder = program(|| {
+        record_and_overwrite(|| {
+            say("slow");
+            pause();
+        })
+    });
+    let folder = Folder::new();
+    let saved = folder.join("saved");
+    let settings = [
+        SMALL_RING,
+        ("RINGTAPE_TRIGGER", "match>250ms"),
+        ("RINGTAPE_TRIGGER_DIR", saved.to_str().unwrap()),
+    ];
+    let mut running = folder.start(&recorder, &settings);
+    running.hear();
+    eventually(|| folder.ringtape(&["cat", "saved"]).stdout.contains("the cause"));
+    running.go_on();
+    running.wait();
+    assert!(!folder.messages().contains(&"the cause".to_owned()));
+    let spans = folder.json(&["slowest", "match"]);
+    let worst = spans.iter().find(|it| it["message"] == "order 77").unwrap();
+    assert_eq!(messages(&worst["threads"][0]["events"]), ["the cause"]);
+    assert_eq!(messages(&find(&worst["threads"], "thread", "chatty")["events"]), ["meanwhile"]);
+}
+
+#[test]
+fn timers_filtered_spans_and_async_spans_are_listed() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        drop(timer!("timed"));
+        drop(span!(level: ringtape::Level::Trace, "filtered", "unseen"));
+        let span = async_span!("request", "number {}", 9);
+        info!("waiting");
+        on_thread("finisher", move || drop(span));
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    for name in ["timed", "filtered"] {
+        assert_eq!(object(&folder, &["slowest", name])["message"], "");
+    }
+    let request = object(&folder, &["slowest", "request"]);
+    assert_eq!([&request["message"], &request["thread"]], ["number 9", "finisher"]);
+    assert_eq!(messages(&request["threads"][0]["events"]), ["waiting"]);
+}
