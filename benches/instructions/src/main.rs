@@ -1,0 +1,66 @@
+//! Fails if a hot path takes more x86-64 instructions than its budget. It needs `valgrind`:
+//! `cargo run --release -p ringtape-instructions`.
+
+use std::{
+    env,
+    error::Error,
+    fs,
+    hint::black_box,
+    process::{Command, ExitCode},
+};
+
+const CALLS: u64 = 200_000;
+
+/// A name, a budget for one call with its loop, and the loop.
+macro_rules! paths {
+    ($i:ident; $($name:literal, $budget:literal: $work:expr;)*) => {
+        [$(($name, $budget, (|calls| (1_000_000..1_000_000 + calls).for_each(|$i: u64| $work)) as fn(u64))),*]
+    };
+}
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    let paths = paths! { i;
+        "disabled site", 10.0: ringtape::trace!("{i}");
+        "standard event", 100.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
+        "string event", 100.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
+        "count", 25.0: ringtape::count!("orders", i);
+        "histogram", 50.0: ringtape::histogram!("size", i % 4096);
+        "span", 250.0: drop(ringtape::span!("match", "order {i}"));
+    };
+    if let [index, calls] = &env::args().skip(1).collect::<Vec<_>>()[..] {
+        ringtape::init()?;
+        paths[index.parse::<usize>()?].2(calls.parse()?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut status = ExitCode::SUCCESS;
+    for (index, (name, budget, _)) in paths.into_iter().enumerate() {
+        // The difference leaves out all that is done once.
+        let each = (count(index, 2 * CALLS)? - count(index, CALLS)?) / CALLS as f64;
+        println!("{name:<16}{each:>7.1} instructions, of {budget}");
+        if each > budget {
+            status = ExitCode::FAILURE;
+        }
+    }
+    Ok(status)
+}
+
+/// The instructions of a whole process that takes one path `calls` times.
+fn count(index: usize, calls: u64) -> Result<f64, Box<dyn Error>> {
+    let folder = env::temp_dir().join(format!("ringtape-instructions-{}", std::process::id()));
+    fs::create_dir(&folder)?;
+    let status = Command::new("valgrind")
+        .args(["--quiet", "--tool=callgrind", "--callgrind-out-file=counts"])
+        .arg(env::current_exe()?)
+        .args([index.to_string(), calls.to_string()])
+        .current_dir(&folder)
+        .env("RINGTAPE_DIR", &folder)
+        .status();
+    let counts = fs::read_to_string(folder.join("counts"));
+    fs::remove_dir_all(&folder)?;
+    if !status.map_err(|cause| format!("cannot run valgrind: {cause}"))?.success() {
+        return Err("the measured process failed".into());
+    }
+    let counts = counts?;
+    let total = counts.lines().find_map(|line| line.strip_prefix("summary: "));
+    Ok(total.ok_or("callgrind wrote no summary")?.trim().parse()?)
+}

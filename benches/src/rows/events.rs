@@ -1,0 +1,84 @@
+//! Events in a tight loop.
+
+use crate::{
+    job,
+    measure::{Batch, batch, clock, median, per_step, side_by_side},
+    table::Row,
+    workload,
+};
+use std::sync::Barrier;
+
+pub fn rows() {
+    let [clock, empty, standard, string, structure, strings, disabled] =
+        job::medians(5, || job::run("events"));
+    Row::nanos("a bare clock read", clock).print();
+    let row = |work: &str, nanos| Row::nanos(work, nanos).against("clock", clock);
+    row("event: no arguments", empty).at_most(1.05);
+    row("event: the standard one", standard).at_most(1.05);
+    row("event: a `u32` and a 24-byte string", string).at_most(1.2);
+    row("event: a derived struct of six numbers", structure).at_most(1.2);
+    row("event: a number and three strings of varying length", strings).print();
+    row("a disabled site", disabled).at_most(0.1);
+    let [clock, coarse] = job::medians(5, || job::run("coarse"));
+    Row::nanos("the standard event, `RINGTAPE_CLOCK=coarse`", coarse)
+        .against("clock", clock)
+        .at_most(0.35);
+
+    let [alone, together] = job::medians(5, || job::run("two-threads"));
+    Row::nanos("the standard event on two threads at once", together)
+        .against("one thread", alone)
+        .at_most(1.05);
+
+    let folder = job::memory_folder();
+    job::figures(&mut job::command("record standard 200000 1048576", folder.path()));
+    let (kept, _) = job::kept_and_lost(folder.path());
+    Row::of("the standard event in a full ring, overheads included", 1_048_576.0 / kept, "bytes")
+        .at_most(30.0);
+}
+
+pub fn one_thread(_: &str) -> Vec<f64> {
+    ringtape::init().unwrap();
+    side_by_side([
+        clock(),
+        batch(|_| ringtape::info!("tick")),
+        batch(workload::standard),
+        batch(workload::number_and_string()),
+        batch(workload::structure),
+        batch(workload::strings),
+        batch(|i| ringtape::trace!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25)),
+    ])
+    .into()
+}
+
+pub fn coarse(_: &str) -> Vec<f64> {
+    ringtape::Config::new().clock(ringtape::Clock::Coarse).init().unwrap();
+    side_by_side([clock(), batch(workload::standard)]).into()
+}
+
+pub fn two_threads(_: &str) -> Vec<f64> {
+    ringtape::init().unwrap();
+    alone_and_together(|| batch(workload::standard)).into()
+}
+
+/// The nanoseconds of a step while one thread takes them, and while two do: the slower thread's.
+pub fn alone_and_together(make: impl Fn() -> Batch<'static> + Sync) -> [f64; 2] {
+    let barrier = Barrier::new(2);
+    let measure = |turn: usize| {
+        let (mut batch, mut alone, mut together) = (make(), Vec::new(), Vec::new());
+        for round in 0..30 {
+            barrier.wait();
+            if round % 2 == turn {
+                alone.extend((0..100).map(|_| per_step(&mut batch)));
+            }
+            barrier.wait();
+            // The first and the last batches may not overlap with the other thread's.
+            together.extend(&(0..140).map(|_| per_step(&mut batch)).collect::<Vec<_>>()[20..120]);
+        }
+        [median(alone), median(together)]
+    };
+    let [first, second] = std::thread::scope(|scope| {
+        let other = scope.spawn(|| measure(1));
+        [measure(0), other.join().unwrap()]
+    });
+    if first[1] / first[0] > second[1] / second[0] { first } else { second }
+}
