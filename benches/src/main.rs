@@ -1,8 +1,8 @@
 //! Prints the table of `docs/performance.md`: `cargo bench`, or `cargo bench -- GROUP…` for a part.
 //!
 //! Every figure stands beside its yardstick, measured in the same run.
-// `backbeat`'s derive names a system that this compiler does not know.
-#![allow(unexpected_cfgs)]
+// The macros of `backbeat` and `ticklog` raise these.
+#![allow(unexpected_cfgs, missing_docs)]
 
 #[allow(unsafe_code)]
 mod floor;
