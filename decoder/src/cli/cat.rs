@@ -2,7 +2,7 @@
 
 use super::{
     Outcome,
-    filters::{Filters, Grep},
+    filters::{self, Filters, Grep},
     input::Input,
 };
 use crate::{
@@ -20,6 +20,9 @@ use std::{io, thread, time::Duration};
 
 /// How long `--follow` waits between looks: at first, and once the program has been quiet.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(50));
+
+/// How far new anchors may move an event's time, in nanoseconds. It is less than a pause.
+const DRIFT: u64 = 1_000_000;
 
 /// Print events in time order
 #[derive(clap::Args)]
@@ -42,7 +45,7 @@ pub struct Arguments {
     #[arg(long, short)]
     follow: bool,
     /// Only the last N of the events that pass the other filters
-    #[arg(long, short = 'n', value_name = "N", value_parser = typed::count, help_heading = "Which events")]
+    #[arg(long, short = 'n', value_name = "N", value_parser = typed::count, help_heading = filters::HEADING)]
     last: Option<u64>,
     #[command(flatten)]
     filters: Filters,
@@ -120,7 +123,7 @@ impl Cat<'_> {
     /// still add an earlier event.
     fn follow(&mut self, trace: &mut Trace, selection: Selection) -> Result<()> {
         let (until, mut horizon) = (selection.until, trace.end());
-        let so_far = selection.clone().between(0, horizon);
+        let so_far = selection.clone().between(0, horizon + DRIFT);
         let since = self
             .seek_last(trace, so_far, |it| Timeline::resume(trace, it, Bookmark::default()))
             .since;
@@ -131,7 +134,7 @@ impl Cat<'_> {
             thread::sleep(pause);
             trace.refresh();
             let is_last = is_too_late || !trace.is_alive();
-            let round = selection.clone().between(0, if is_last { until } else { horizon });
+            let round = selection.clone().between(0, if is_last { until } else { horizon + DRIFT });
             let mut timeline = Timeline::resume(trace, &round, bookmark);
             self.print(trace, &round, &mut timeline)?;
             bookmark = timeline.into_bookmark();
@@ -141,7 +144,7 @@ impl Cat<'_> {
             Outcome::of(trace);
             let end = trace.end();
             pause = if end > horizon { PAUSES.0 } else { (pause * 2).min(PAUSES.1) };
-            horizon = end;
+            horizon = horizon.max(end);
             trace.forget(Some(&bookmark));
         }
         for run in trace.runs.iter().filter(|run| !run.is_alive()) {

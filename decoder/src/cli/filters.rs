@@ -10,15 +10,17 @@ use regex::bytes::{Regex, RegexBuilder};
 use ringtape_format::{filter, level::Level, typed};
 use ringtape_store::sys;
 
+/// Where `--help` lists these options.
+pub const HEADING: &str = "Which events";
+
 /// `--since` and `--until`.
 #[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Which events")]
 pub struct Window {
     /// From this time on: 2026-01-31T09:15:02Z, 09:15, 5s (before the end), +5s (after the start)
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = HEADING)]
     since: Option<Moment>,
     /// Up to this time, written as for --since
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = HEADING)]
     until: Option<Moment>,
 }
 
@@ -54,22 +56,21 @@ impl Window {
 
 /// All of `cat`'s filters but `--last`.
 #[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Which events")]
 pub struct Filters {
     /// Only this level and those more severe
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     level: Option<Level>,
     /// Only what this filter lets through, such as info,net=trace
-    #[arg(long, value_parser = checked_filter)]
+    #[arg(long, value_parser = checked_filter, help_heading = HEADING)]
     filter: Option<String>,
     /// Only these threads, by name or id; `*` in a name matches anything
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     thread: Vec<String>,
     /// Only messages that match this regular expression, or contain this text
-    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true, help_heading = HEADING)]
     grep: Option<String>,
     /// Let --grep ignore letter case
-    #[arg(long, short, requires = "grep")]
+    #[arg(long, short, requires = "grep", help_heading = HEADING)]
     ignore_case: bool,
     #[command(flatten)]
     pub window: Window,

@@ -64,7 +64,7 @@ fn write_facts(trace: &Trace, run: &Run, census: &Census, out: &mut impl Write) 
     row("started", time::local(run.start()));
     let (end, start) = (trace.end_of(run), run.start());
     row("last seen", format!("{}, after {}", time::local(end), nanoseconds((end - start) as f64)));
-    row("ended", format!("{}: it {}", run.ended().as_str(), run.ending_text()));
+    row("state", format!("it {}", run.ending_text()));
     let stepped = "; the wall clock was set back, and earlier times are moved back with it";
     row("clock", fact(fact::CLOCK) + if run.clock_stepped_back() { stepped } else { "" });
     row("filter", run.status.filters.last().map(|it| it.filter.clone()).unwrap_or_default());

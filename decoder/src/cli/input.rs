@@ -9,15 +9,17 @@ use ringtape_format::run::{RunInfo, fact};
 use ringtape_store::folder::{self, Listing};
 use std::{env, path::PathBuf};
 
+/// Where `--help` lists these options.
+const HEADING: &str = "Which traces";
+
 /// Narrows the runs.
 #[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Which traces")]
 pub struct Narrow {
     /// Only runs of the program with this name
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     program: Option<String>,
     /// Only runs with this process id
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     pid: Option<u32>,
 }
 
@@ -25,12 +27,12 @@ pub struct Narrow {
 #[derive(Clone, Default, clap::Args)]
 pub struct Input {
     /// Ring files, archives, or folders of them [default: the newest trace]
-    #[arg(value_name = "FILE", help_heading = "Arguments")]
+    #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub narrow: Narrow,
     /// A binary, or a folder of them, to resolve backtraces with
-    #[arg(long, value_name = "PATH", help_heading = "Which traces")]
+    #[arg(long, value_name = "PATH", help_heading = HEADING)]
     symbols: Vec<PathBuf>,
 }
 

@@ -132,10 +132,7 @@ impl<'t> Merge<'t> {
         let position = self.bookmarked(run, thread).unwrap_or(Position {
             next: thread.reach_before(first),
             dropped: first.checked_sub(1).map_or(0, |before| batches[before].dropped),
-            mono: batches
-                .first()
-                .filter(|_| run.info.start.mono == 0)
-                .map_or(run.info.start.mono, |it| it.start),
+            mono: batches.first().map_or(run.info.start.mono, |it| it.start),
         });
         let end = batches.partition_point(|batch| run.time(batch.start) <= until).max(first);
         let (lane, earlier) = (self.lanes.len(), self.turns.len());
@@ -283,6 +280,9 @@ impl<'t> Merge<'t> {
     /// Makes the strand with the earliest record the current one.
     #[inline(never)]
     fn switch(&mut self, has_record: bool) {
+        if has_record && self.swap() {
+            return;
+        }
         if let Some((lane, strand)) = self.current.take() {
             self.held += strand.size();
             self.put_back(lane, strand, has_record);
@@ -302,6 +302,28 @@ impl<'t> Merge<'t> {
         let strand = self.take_strand(lane);
         self.held -= strand.size();
         self.current = Some((lane, strand));
+        self.set_limit(lane);
+    }
+
+    /// The usual switch, between threads that ran at the same time: no batch starts or ends.
+    #[inline]
+    fn swap(&mut self) -> bool {
+        let next_turn = self.turns.get(self.next_turn).map_or(u64::MAX, |turn| turn.time);
+        let Some((lane, strand)) = &mut self.current else { return false };
+        let Some(mut first) = self.heap.peek_mut().filter(|it| it.0.0 < next_turn) else { return false };
+        let other = first.0.1;
+        let Some(earlier) = self.lanes[other].strand.take() else { return false };
+        first.0 = (strand.entry.time, *lane);
+        drop(first);
+        self.held = self.held + strand.size() - earlier.size();
+        self.lanes[*lane].strand = Some(std::mem::replace(strand, earlier));
+        *lane = other;
+        self.set_limit(other);
+        true
+    }
+
+    #[inline]
+    fn set_limit(&mut self, lane: usize) {
         // Among equal times, the lower lane goes first.
         let other = self.heap.peek().map(|&Reverse((time, other))| time + u64::from(lane < other));
         let turn = self.turns.get(self.next_turn).map(|turn| turn.time);

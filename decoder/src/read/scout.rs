@@ -13,8 +13,6 @@ pub struct Scout<'t> {
     merge: Merge<'t>,
     /// What the timeline sees.
     selection: Selection,
-    /// The time that it has reached.
-    time: u64,
     /// The ends of spans that begin after this are not remembered.
     horizon: u64,
     /// For each span that the timeline will ask about: its earliest possible start, and its duration.
@@ -32,11 +30,10 @@ impl<'t> Scout<'t> {
         selection: &Selection,
         time: u64,
     ) -> &'s mut Self {
-        slot.take_if(|scout| scout.time < time || scout.horizon < time);
+        slot.take_if(|scout| scout.horizon < time);
         slot.get_or_insert_with(|| Self {
             merge: Merge::quiet(trace, &selection.same_sites(time)),
             selection: selection.clone(),
-            time,
             horizon: selection.until,
             ends: HashMap::default(),
             recent: Default::default(),
@@ -50,7 +47,6 @@ impl<'t> Scout<'t> {
             return Some(duration);
         }
         while let Some(record) = self.merge.next() {
-            self.time = record.time;
             self.stretch += weight(&record);
             if self.stretch > QUEUE_WEIGHT / 3 {
                 self.recent.swap(0, 1);
@@ -78,7 +74,6 @@ impl<'t> Scout<'t> {
                 self.halve();
             }
         }
-        self.time = u64::MAX;
         None
     }
 

@@ -127,7 +127,8 @@ impl<'t> Strand<'t> {
             Err(problem) => return self.damaged(index, &problem),
         };
         self.lose_up_to(listed.numbers.start, run.cause_of_gaps());
-        let later = batches[index..].iter().find(|it| it.numbers.start >= listed.numbers.end);
+        let later =
+            batches.get(batches.partition_point(|it| it.numbers.start < listed.numbers.end));
         self.ceiling = later.map_or(u64::MAX, |it| it.start.saturating_add(MAX_OVERRUN));
         self.scopes.start_batch(&batch.head);
         (self.cursor, self.end) = (Cursor::new(&batch.head), listed.numbers.end);
@@ -283,7 +284,7 @@ impl<'t> Strand<'t> {
                 Wanted::Yes(site) => Some(site),
                 Wanted::No => None,
                 Wanted::Unknown => {
-                    self.skip_unknown(&step, cursor);
+                    self.skip_unknown(&step, cursor, bytes);
                     return Ok(false);
                 }
             };
@@ -349,7 +350,15 @@ impl<'t> Strand<'t> {
     }
 
     #[cold]
-    fn skip_unknown(&mut self, step: &Step<'_>, after: Cursor) {
+    fn skip_unknown(&mut self, step: &Step<'_>, mut after: Cursor, bytes: &[u8]) {
+        // One mark serves all such records in a row.
+        let mut ahead = after;
+        while let Ok(Some(Step { record, number, .. })) = ahead.next(bytes)
+            && (record.role.is_numbered() && number < self.end)
+            && matches!(self.sites.get(usize::from(record.site)), None | Some(Wanted::Unknown))
+        {
+            after = ahead;
+        }
         self.entry.run.report_damage("the catalog lacks the call site of some events");
         (self.position.mono, self.position.next) = (self.now(), step.number);
         let unseen_from = self.unseen_from;
