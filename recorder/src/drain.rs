@@ -93,7 +93,7 @@ pub fn make_way(session: &Session, ring: &Ring) {
 
 #[cold]
 fn wait_for_chunk(session: &Session, ring: &Ring) {
-    let Some(first) = ring.chunk(1) else { return };
+    let Some(first) = ring.chunk(1).filter(|_| !drain::is_own_thread()) else { return };
     let ahead = || u64::from((ring.generation as u32).wrapping_sub(first.drained()));
     let is_saved = || ahead() <= ring.chunk_count();
     if is_saved() {

@@ -4,6 +4,7 @@ use super::{
     Loss, ThreadLog, clock::Clock, notes::Notes, source::RunScan, symbols::Symbols, thread::Place,
 };
 use ringtape_format::{
+    archive::parts::FILTERED_FACT,
     catalog::Catalog,
     run::{EndingKind, RunInfo, Status, fact},
     value::{Frame, NO_MODULE},
@@ -83,6 +84,8 @@ pub struct Run {
     pub(super) notes: Arc<Notes>,
     symbols: Arc<Symbols>,
     by_serial: HashMap<u32, usize>,
+    /// Whether one of its files is a snapshot that has left events out.
+    pub(crate) is_filtered: bool,
     has_status: bool,
     excerpt: bool,
 }
@@ -106,6 +109,7 @@ impl Run {
             notes,
             symbols,
             by_serial: HashMap::new(),
+            is_filtered: false,
             has_status: false,
             excerpt: false,
         }
@@ -115,6 +119,11 @@ impl Run {
     pub(super) fn add(&mut self, mut scan: RunScan, file: usize, path: &PathBuf, is_ring: bool) {
         if !self.files.contains(path) {
             self.files.push(path.clone());
+        }
+        if scan.info.facts.remove(FILTERED_FACT).is_some() {
+            let remark = "is a filtered snapshot: the run may have had other events too";
+            self.notes.remark(format!("{} {remark}", path.display()));
+            self.is_filtered = true;
         }
         // A redacted or damaged file says less.
         if scan.info.facts.len() > self.info.facts.len() {

@@ -75,6 +75,8 @@ fn a_snapshot_shows_what_cat_shows_under_the_same_filters() {
     ] {
         folder.ringtape(&[&["snapshot", "-o", "copy", name(ring)], filters].concat()).succeeded();
         let (expected, copied) = (cat(&[&[name(ring)], filters].concat()), cat(&["copy"]));
+        let remarks = folder.ringtape(&["info", "copy"]).succeeded().stderr;
+        assert_eq!(remarks.contains("copy is a filtered snapshot"), !filters.is_empty());
         assert!(expected.len() > 20, "{filters:?}");
         expected.iter().zip(&copied).for_each(|(a, b)| assert_eq!(a, b, "{filters:?}"));
         assert_eq!(expected.len(), copied.len(), "{filters:?}");

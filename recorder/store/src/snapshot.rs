@@ -134,7 +134,6 @@ impl Draft {
 
     /// Gives it its name.
     pub fn publish(self) -> Result<()> {
-        self.file.sync_data().context("write", &self.path)?;
         fs::rename(&self.temporary, &self.path).context("create", &self.path)
     }
 }

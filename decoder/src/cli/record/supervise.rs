@@ -10,7 +10,7 @@ use ringtape_store::{
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
 use signal_hook::{
     consts::*,
-    iterator::{SignalsInfo, exfiltrator::WithOrigin},
+    iterator::{Handle, SignalsInfo, exfiltrator::WithOrigin},
     low_level::siginfo::{Cause, Origin},
 };
 use std::{
@@ -37,13 +37,27 @@ const GRACE: Duration = Duration::from_secs(2);
 struct Vigil {
     watcher: Watcher,
     signals: Receiver<Origin>,
+    catcher: Handle,
     pause: Duration,
 }
 
 impl Vigil {
     fn new(folder: &Path, settings: &ArchiveSettings, cleaning: Cleaning) -> Result<Self> {
-        let signals = listen().map_err(|e| Error::new(format!("cannot catch signals: {e}")))?;
-        Ok(Self { watcher: Watcher::new(folder, settings, cleaning)?, signals, pause: PAUSES.0 })
+        let (signals, catcher) =
+            listen().map_err(|e| Error::new(format!("cannot catch signals: {e}")))?;
+        Ok(Self {
+            watcher: Watcher::new(folder, settings, cleaning)?,
+            signals,
+            catcher,
+            pause: PAUSES.0,
+        })
+    }
+
+    /// Once no command is to be started: catches the ignored signals too. A shell ignores `SIGINT`
+    /// for its background jobs, and whoever sends it means it; but `nohup` is meant as well.
+    fn catch_ignored(&self) {
+        let signals = ENDING.into_iter().chain(PASSED).filter(|&signal| signal != SIGHUP);
+        signals.for_each(|signal| _ = self.catcher.add_signal(signal));
     }
 
     /// Looks at the folder, then waits a little for a signal.
@@ -76,15 +90,15 @@ impl Vigil {
 
 /// Catches signals, except those that were ignored from the start, as under `nohup`: the command
 /// inherits that only while they have no handler.
-fn listen() -> io::Result<Receiver<Origin>> {
+fn listen() -> io::Result<(Receiver<Origin>, Handle)> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
     let wanted = ENDING.into_iter().chain(PASSED).filter(|signal| ignored >> (signal - 1) & 1 == 0);
     let mut signals = SignalsInfo::<WithOrigin>::new(wanted.chain([SIGCHLD]))?;
-    let (sender, receiver) = crossbeam_channel::unbounded();
+    let ((sender, receiver), catcher) = (crossbeam_channel::unbounded(), signals.handle());
     sys::spawn_helper("signals", move || _ = signals.forever().try_for_each(|it| sender.send(it)))?;
-    Ok(receiver)
+    Ok((receiver, catcher))
 }
 
 /// Reaps the children that have ended. Returns `wanted`'s status if it is among them, and whether
@@ -111,6 +125,7 @@ fn make_folder(folder: &Path) -> Result<()> {
 pub fn watch(folder: &Path, settings: &ArchiveSettings, keep: usize) -> Result<Outcome> {
     make_folder(folder)?;
     let mut vigil = Vigil::new(folder, settings, Cleaning::Keep(keep))?;
+    vigil.catch_ignored();
     loop {
         match vigil.turn().map(|origin| origin.signal) {
             Some(SIGCHLD) => _ = reap(None),
@@ -166,6 +181,7 @@ pub fn run(
     let _ = process::set_child_subreaper(Some(process::getpid()));
     let started = Vigil::new(&folder, settings, Cleaning::Delete).and_then(|vigil| {
         let child = command.spawn().context("run", Path::new(&words[0]))?;
+        vigil.catch_ignored();
         Ok((vigil, Pid::from_child(&child)))
     });
     let (mut vigil, child) = started.inspect_err(|_| remove_if_empty(&folder))?;

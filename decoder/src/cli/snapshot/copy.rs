@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use ringtape_format::{
     archive::{
         entry::{self, Subject},
-        parts::{Moment, Opening, Origin},
+        parts::{FILTERED_FACT, Moment, Opening, Origin},
         sample,
     },
     batch::{Batch, Thread},
@@ -94,12 +94,25 @@ impl<'t> Copier<'t> {
         }
     }
 
+    fn takes_all_of(&self, run: &Run) -> bool {
+        let selection = &self.selection;
+        (selection.since, selection.until) == (0, u64::MAX)
+            && self.grep.is_none()
+            && !run.is_filtered
+            && run.catalog.sites().all(|site| selection.has_site(run, site))
+            && run.threads.iter().all(|thread| selection.has_thread(run, thread))
+    }
+
     pub fn copy(&mut self, run: &'t Run, writer: &mut Writer<impl Write>) -> io::Result<()> {
         let (since, until) = (self.selection.since, self.selection.until);
         let near = since.saturating_sub(ANCHOR_MARGIN)..=until.saturating_add(ANCHOR_MARGIN);
         let anchors = run.anchors().iter().filter(|anchor| near.contains(&run.time(anchor.mono)));
+        let mut info = if self.is_redacted { redact::info(&run.info) } else { run.info.clone() };
+        if !self.takes_all_of(run) {
+            info.facts.insert(FILTERED_FACT.into(), "yes".into());
+        }
         writer.begin_run(Opening {
-            info: if self.is_redacted { redact::info(&run.info) } else { run.info.clone() },
+            info,
             is_excerpt: run.cause_of_gaps() == Loss::Elsewhere,
             anchors: anchors.copied().collect(),
             ..Opening::default()

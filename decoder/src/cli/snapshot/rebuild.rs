@@ -18,6 +18,8 @@ pub struct Rebuilder {
     scopes: Scopes,
     /// Whether it has open scopes that no batch has shown yet.
     has_unshown: bool,
+    /// Whether the next batch starts at `counter`, and not with its first record.
+    is_start_fixed: bool,
     /// The number of the first record that is neither copied, skipped nor lost.
     next: u64,
     dropped: u64,
@@ -33,6 +35,7 @@ impl Rebuilder {
             batch: None,
             scopes: Scopes::default(),
             has_unshown: false,
+            is_start_fixed: false,
             next: 0,
             dropped: 0,
             counter: (start, start.ticks),
@@ -60,6 +63,7 @@ impl Rebuilder {
                 self.next = self.next.saturating_add(count);
                 // Those that began before the gap may have ended in it.
                 self.scopes = Scopes::default();
+                self.start_next_at(counter);
                 return ended;
             }
             Kind::Open { .. } => {
@@ -68,7 +72,8 @@ impl Rebuilder {
                 if self.scopes.listed.iter().all(|scope| scope.open.begin != open.begin) {
                     self.follow(site, Role::Open, &[open.as_bytes(), values].concat(), entry);
                 }
-                (self.has_unshown, self.counter) = (true, counter);
+                self.has_unshown = true;
+                self.start_next_at(counter);
                 return ended;
             }
             Kind::Begin { .. } => (if is_async { Role::AsyncBegin } else { Role::Begin }, values),
@@ -78,6 +83,9 @@ impl Rebuilder {
             }
             _ => (Role::Event, values),
         };
+        if std::mem::take(&mut self.is_start_fixed) {
+            self.bytes();
+        }
         let (anchor, ticks) = counter;
         let has_new_anchor = self.batch.is_some() && anchor != self.counter.0;
         self.counter = counter;
@@ -100,6 +108,14 @@ impl Rebuilder {
         self.next = self.next.saturating_add(1);
         self.follow(site, role, payload, entry);
         if is_full { self.end_batch() } else { None }
+    }
+
+    /// Marks of loss and restated scopes are timed by the start of the batch after them.
+    fn start_next_at(&mut self, counter: (Anchor, u64)) {
+        // Before a thread's first batch there is no counter.
+        if counter.0 != Anchor::default() {
+            (self.counter, self.is_start_fixed) = (counter, true);
+        }
     }
 
     fn follow(&mut self, site: u16, role: Role, payload: &[u8], entry: &Entry<'_>) {

@@ -8,6 +8,9 @@ use crate::{
 };
 use std::collections::BTreeMap;
 
+/// The key of a fact that a run has in a snapshot whose filters may have left some of its events out.
+pub const FILTERED_FACT: &str = "filtered";
+
 /// By ring number: how many numbered records, from all its threads, have been archived or lost.
 pub type Positions = BTreeMap<u32, u64>;
 

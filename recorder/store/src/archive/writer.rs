@@ -18,6 +18,7 @@ use ringtape_format::{
 use std::{
     collections::BTreeMap,
     fs::{self, File},
+    io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -73,6 +74,8 @@ pub struct Archive {
     /// Whether the segment has anything that the next would not repeat.
     has_news: bool,
     name_checked: Instant,
+    /// No number is used twice, even if someone carries the finished segments away.
+    last_segment: u64,
     /// The number of the first segment that may not be on its disk yet.
     unsynced: Option<u64>,
     is_name_synced: bool,
@@ -104,6 +107,7 @@ impl Archive {
             past: BTreeMap::new(),
             has_news: false,
             name_checked: Instant::now(),
+            last_segment: 0,
             unsynced: None,
             is_name_synced: false,
         };
@@ -322,8 +326,8 @@ impl Archive {
         let Some(mut old) = self.file.take_if(|file| file.is_at(&self.path)) else {
             return self.reopen();
         };
-        let number =
-            segments::list(&self.path).last().map_or(1, |(last, _)| last.saturating_add(1));
+        let last = segments::list(&self.path).last().map_or(0, |&(last, _)| last);
+        let number = last.max(self.last_segment).saturating_add(1);
         match self.replace_with_next(&segments::numbered(&self.path, number)) {
             Ok(new) => (self.file, self.has_news, self.is_name_synced) = (Some(new), false, false),
             Err(error) => {
@@ -332,6 +336,7 @@ impl Archive {
                 return Err(error);
             }
         }
+        self.last_segment = number;
         self.unsynced.get_or_insert(number);
         let mut last_words = Vec::new();
         for (&run, ledger) in &self.runs {
@@ -357,7 +362,11 @@ impl Archive {
         let result = file
             .append(&mut self.queue)
             .and_then(|()| {
-                fs::hard_link(&self.path, segment).or_else(|_| fs::rename(&self.path, segment))
+                fs::hard_link(&self.path, segment).or_else(|error| match error.kind() {
+                    io::ErrorKind::AlreadyExists => Err(error),
+                    // Some file systems have no links.
+                    _ => fs::rename(&self.path, segment),
+                })
             })
             .and_then(|()| fs::rename(&next, &self.path));
         if result.is_err() {

@@ -133,9 +133,8 @@ impl Keeper {
 
     /// The longest that it may be left alone.
     pub fn patience(&self) -> Duration {
-        self.sampler
-            .interval
-            .map_or(SWEEP, |interval| interval.saturating_sub(self.sampler.at.elapsed()))
+        let interval = self.sampler.interval.filter(|_| self.failed.is_none());
+        interval.map_or(SWEEP, |interval| interval.saturating_sub(self.sampler.at.elapsed()))
     }
 
     /// One round. Returns the largest share of a ring that was filled since the last. If it fails

@@ -12,6 +12,7 @@ pub use feed::Feed;
 pub use tap::{Reach, Tap};
 pub use trigger::{TriggerSettings, trigger_files};
 pub use watch::{Cleaning, Report, Watcher};
+pub use worker::is_own_thread;
 
 use crate::{
     Error, Result,

@@ -10,6 +10,7 @@ use crate::{
 };
 use ringtape_format::layout::{self, control::DRAIN_WAKE};
 use std::{
+    cell::Cell,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::*},
@@ -34,6 +35,13 @@ fn next_period(period: Duration, elapsed: Duration, load: f64) -> Duration {
     }
     let keeps_pace = elapsed.as_secs_f64() * EASY_LOAD / load.max(1e-9);
     Duration::from_secs_f64(keeps_pace.min(period.as_secs_f64() * 1.125)).clamp(PERIOD.0, PERIOD.1)
+}
+
+thread_local!(static IS_DRAIN: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this thread is a drain. It records too, if the program's allocator does.
+pub fn is_own_thread() -> bool {
+    IS_DRAIN.get()
 }
 
 pub(super) struct Worker {
@@ -64,6 +72,7 @@ impl Worker {
         let bell = Mapping::new(file, layout::BLOCKS, layout::BLOCKS, Access::Write).ok();
         let (listed, shared) = (self.is_inside.then(|| Listed::new(file)), link.clone());
         let body = move || {
+            IS_DRAIN.set(true);
             let result =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(&shared.stop)));
             let broke = |_| Err(crate::Error::new(self.feed.reader.path(), "made its drain panic"));

@@ -112,7 +112,7 @@ impl Decoder {
         self.places.resize(records, 0);
         numbers::read(&mut input, records, &mut self.order)?;
         let mut counts = vec![0; groups];
-        for run in self.order.chunk_by(|a, b| a == b) {
+        for run in runs(&self.order) {
             let count = usize::try_from(run[0]).ok().and_then(|group| counts.get_mut(group));
             *count.ok_or(Malformed("a record belongs to no group"))? += run.len();
         }
@@ -136,7 +136,7 @@ impl Decoder {
     ) -> Result<(), Malformed> {
         let mut next: Vec<usize> = groups.iter().map(|group| group.rows.start).collect();
         let mut at = 0;
-        for run in self.order.chunk_by(|a, b| a == b) {
+        for run in runs(&self.order) {
             let (kind, next) = (groups[run[0] as usize].kind, &mut next[run[0] as usize]);
             let rows = *next..*next + run.len();
             *next = rows.end;
@@ -151,6 +151,13 @@ impl Decoder {
         }
         if at == bytes.len() { Ok(()) } else { Err(WRONG_LENGTH) }
     }
+}
+
+/// The stretches of records of one group.
+fn runs(order: &[u64]) -> impl Iterator<Item = &[u64]> {
+    let is_one = !order.is_empty() && numbers::all_bits(order) == 0;
+    let (whole, rest) = if is_one { (Some(order), &[][..]) } else { (None, order) };
+    whole.into_iter().chain(rest.chunk_by(|a, b| a == b))
 }
 
 struct ColumnReader<'a> {

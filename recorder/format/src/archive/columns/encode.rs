@@ -64,7 +64,7 @@ pub struct Encoder {
     places: Vec<u32>,
     groups: Vec<Group>,
     spare_rows: Vec<Row>,
-    /// The group of each record.
+    /// The group of each record, once there are two.
     order: Vec<u64>,
     offsets: Vec<u32>,
     values: Vec<u64>,
@@ -114,24 +114,31 @@ impl Encoder {
         self.order.clear();
         let mut at = 0;
         while let Some(&[a, b, c, d, ..]) = bytes[at..].first_chunk::<HEAD>() {
-            let kind = u32::from_le_bytes([a, b, c, d]) & KIND;
-            let place = self.place(kind);
-            let rows = &mut self.groups[place].rows;
-            let before = (at, rows.len());
-            while let Some(&head) = bytes[at..].first_chunk() {
-                let head = u64::from_le_bytes(head);
-                let (end, ticks) = (at + (head >> 16 & 0x1fff) as usize, (head >> 32) as u32);
-                if head as u32 & KIND != kind || end < at + HEAD || end > bytes.len() {
-                    break;
-                }
-                let since = ticks.wrapping_sub(last_ticks);
-                rows.push(Row { start: at as u32, end: end as u32, ticks: since });
-                (at, last_ticks) = (end, ticks);
-            }
-            if at == before.0 {
+            let shape = u32::from_le_bytes([a, b, c, d]);
+            let len = (shape >> 16 & 0x1fff) as usize;
+            if len < HEAD || len > bytes.len() - at {
                 break;
             }
-            self.order.extend(std::iter::repeat_n(place as u64, rows.len() - before.1));
+            let place = self.place(shape & KIND);
+            let rows = &mut self.groups[place].rows;
+            let before = rows.len();
+            // While records repeat their length, finding the next need not wait for a load.
+            while let Some(&head) = bytes.get(at..at + len).and_then(<[u8]>::first_chunk)
+                && let head = u64::from_le_bytes(head)
+                && head as u32 == shape
+            {
+                let ticks = (head >> 32) as u32;
+                let since = ticks.wrapping_sub(last_ticks);
+                rows.push(Row { start: at as u32, end: (at + len) as u32, ticks: since });
+                (at, last_ticks) = (at + len, ticks);
+            }
+            let count = rows.len() - before;
+            if self.groups.len() > 1 {
+                if self.order.is_empty() {
+                    self.order.resize(self.groups[0].rows.len(), 0);
+                }
+                self.order.extend(std::iter::repeat_n(place as u64, count));
+            }
         }
         at
     }
@@ -180,10 +187,12 @@ impl Encoder {
     fn split(&mut self, bytes: &mut Vec<u8>, catalog: &Catalog, tick: u32) {
         bytes.extend([0; PADDING]);
         let Self { groups, order, offsets, values, numbers, out, .. } = self;
-        [tick.into(), order.len() as u64, groups.len() as u64]
+        let records = groups.iter().map(|group| group.rows.len() as u64).sum();
+        [tick.into(), records, groups.len() as u64]
             .into_iter()
             .for_each(|number| out.outline.put_packed(number));
-        numbers.write(order, out);
+        // A column of zeros is the same at any length.
+        numbers.write(if order.is_empty() { &[0] } else { order }, out);
         let mut splitter =
             Splitter { bytes, values, numbers, out, fuel: 8 * bytes.len(), depth: 0 };
         for group in groups {

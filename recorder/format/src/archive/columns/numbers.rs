@@ -23,6 +23,8 @@ const FOLDED: u8 = 0x80;
 
 /// How many values the choice of a prediction looks at.
 const SAMPLE: usize = 31;
+/// High planes are nearly all zeros, and are passed over this many values at a time.
+const STRIP: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Prediction {
@@ -73,8 +75,8 @@ impl Prediction {
         let centered = Self::fitted(&mut plain[..count], false, true);
         let delta = Self::fitted(&mut deltas[..count], true, true);
         // The entropy coder does not care where in a byte the values lie.
-        let is_bare_enough =
-            bare.spread < 256 && centered.cost > 0 || bare.cost <= centered.cost + 16;
+        let is_bare_enough = bare.cost == 0
+            || centered.cost > 0 && (bare.spread < 256 || bare.cost <= centered.cost + 16);
         let mut best = match () {
             _ if delta.cost + 8 < bare.cost.min(centered.cost) => delta,
             _ if is_bare_enough => bare,
@@ -89,24 +91,32 @@ impl Prediction {
     /// Fills `misses`. Returns all their bits, unless a value is off the step.
     fn apply(self, values: &[u64], misses: &mut Vec<u64>) -> Option<u64> {
         let center = self.center.unwrap_or(0);
+        let rises = || values[1..].iter().zip(values).map(|(new, old)| new.wrapping_sub(*old));
         misses.clear();
-        if self.delta {
-            let pairs = values[1..].iter().zip(values);
-            misses.extend(pairs.map(|(new, old)| new.wrapping_sub(*old).wrapping_sub(center)));
+        // Counters and constants need no second look.
+        let is_exact = self.cost == 0
+            && match self.delta {
+                true => rises().fold(0, |all, rise| all | (rise ^ center)) == 0,
+                false => values.iter().fold(0, |all, value| all | (value ^ center)) == 0,
+            };
+        if is_exact {
+            return Some(0);
+        } else if self.delta {
+            misses.extend(rises().map(|rise| rise.wrapping_sub(center)));
         } else {
             misses.extend(values.iter().map(|value| value.wrapping_sub(center)));
         }
         if self.step > 1 && !divide(misses, self.step) {
             return None;
         }
-        if self.center.is_some() && all_bits(misses) != 0 {
+        if self.center.is_some() {
             misses.iter_mut().for_each(|miss| *miss = zigzag(*miss as i64));
         }
         Some(all_bits(misses))
     }
 }
 
-fn all_bits(values: &[u64]) -> u64 {
+pub(super) fn all_bits(values: &[u64]) -> u64 {
     values.iter().fold(0, |all, value| all | value)
 }
 
@@ -183,9 +193,24 @@ impl Writer {
             .iter()
             .filter_map(|option| option.1)
             .for_each(|number| out.outline.put_packed(number));
-        for shift in (0..planes).map(|plane| plane * 8) {
-            out.start_stretch(misses.len());
-            out.data.extend(misses.iter().map(|miss| (miss >> shift) as u8));
+        write_planes(misses, planes as usize, out);
+    }
+}
+
+fn write_planes(misses: &[u64], planes: usize, out: &mut Output) {
+    let (start, len) = (out.data.len(), misses.len());
+    for plane in 0..planes {
+        out.start_stretch(len);
+        match plane {
+            0 => out.data.extend(misses.iter().map(|&miss| miss as u8)),
+            _ => out.data.resize(out.data.len() + len, 0),
+        }
+    }
+    for (at, misses) in (start..).step_by(STRIP).zip(misses.chunks(STRIP)).filter(|_| planes > 1) {
+        let bits = all_bits(misses);
+        for plane in (1..planes).take_while(|plane| bits >> (8 * plane) != 0) {
+            let bytes = out.data[at + plane * len..].iter_mut().zip(misses);
+            bytes.for_each(|(byte, miss)| *byte = (miss >> (8 * plane)) as u8);
         }
     }
 }
@@ -228,17 +253,19 @@ fn read_predicted(
     let (start, count) = (values.len(), count - usize::from(first.is_some()));
     if mode & PLANES == 0 {
         let (mut value, rise) = first.map_or((base, 0), |first| (first, base));
-        values.extend((0..count).map(|_| {
-            value = value.wrapping_add(rise);
-            value
-        }));
+        values.resize(start + count, value);
+        if rise != 0 {
+            for slot in &mut values[start..] {
+                value = value.wrapping_add(rise);
+                *slot = value;
+            }
+        }
         return Ok(());
     }
     values.extend(input.data.take(count)?.iter().map(|&byte| u64::from(byte)));
     let misses = &mut values[start..];
     for shift in (1..mode & PLANES).map(|plane| plane * 8) {
-        // High planes are nearly all zeros.
-        for (misses, bytes) in misses.chunks_mut(64).zip(input.data.take(count)?.chunks(64)) {
+        for (misses, bytes) in misses.chunks_mut(STRIP).zip(input.data.take(count)?.chunks(STRIP)) {
             if bytes.iter().fold(0, |all, byte| all | byte) != 0 {
                 misses.iter_mut().zip(bytes).for_each(|(miss, &b)| *miss |= u64::from(b) << shift);
             }

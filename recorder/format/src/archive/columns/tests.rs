@@ -165,7 +165,8 @@ fn regular_columns_take_few_planes() {
         assert_eq!(read, values);
         (out.data.len() + 500) / 1000
     };
-    assert_eq!(planes(&|at, _| 1 << 40 | at * 7), 0, "a counter");
+    assert_eq!(planes(&|_, _| 3), 0, "a constant");
+    assert_eq!(planes(&|at, _| (1 << 40) + at * 7), 0, "a counter");
     assert_eq!(planes(&|at, noise| (1 << 40) + at * 300 + noise % 50), 1, "a counter with jitter");
     assert_eq!(planes(&|_, noise| noise % 200 * 26), 1, "a clock that ticks in steps");
     assert_eq!(planes(&|_, noise| (noise % 100).wrapping_sub(50)), 1, "both signs");
@@ -181,5 +182,6 @@ fn nested_values_are_split_and_not_kept_whole() {
         record::push(&mut bytes, 1, Role::Event, 0, &[&tree]);
     }
     // A plane for the elements' tags, and one for the codes of the word.
-    assert!(encode(&mut Encoder::default(), &bytes).len() < 3200);
+    let len = encode(&mut Encoder::default(), &bytes).len();
+    assert!(len < 3200, "{len}");
 }
