@@ -4,6 +4,7 @@ use crate::{install, recorded, support::*, total};
 use serde_json::{Value, json};
 use std::{thread, time::Duration};
 use tracing::{field::Empty, info_span};
+use tracing_subscriber::layer::SubscriberExt;
 
 fn with_message<'a>(records: &'a [Value], message: &str) -> &'a Value {
     let found = records.iter().find(|record| record["message"] == message);
@@ -32,6 +33,24 @@ fn a_span_lasts_until_its_last_handle_goes_on_any_thread() {
     assert_eq!(with_message(&records, "")["duration_ns"], Value::Null);
     let histogram = total(&folder.json(&["stats"]), "histograms", "job");
     assert_eq!([&histogram["count"], &histogram["max"]], [&json!(1), &job["duration_ns"]]);
+}
+
+#[test]
+fn each_subscriber_on_a_thread_has_its_own_current_span() {
+    let spans = program(|| {
+        install();
+        let _span = info_span!("outer").entered();
+        tracing::info!("first");
+        let other = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
+        tracing::subscriber::with_default(other, || tracing::info!("elsewhere"));
+        tracing::info!("again");
+        tracing::info!(parent: None, "root");
+        tracing::info!("still");
+    });
+    let records = recorded(&spans, &[]).json(&["cat"]);
+    let ids = ["first", "elsewhere", "again", "root", "still"]
+        .map(|message| &with_message(&records, message)["fields"]["span.id"]);
+    assert_eq!(json!(ids), json!([1, null, 1, null, 1]));
 }
 
 #[test]

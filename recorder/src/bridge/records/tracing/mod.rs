@@ -9,6 +9,7 @@ use crate::{event::emit, scope::AsyncSpan};
 use callsite::Callsite;
 use ringtape_format::catalog::SiteKind;
 use std::{
+    cell::Cell,
     num::NonZeroU64,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
@@ -39,12 +40,16 @@ use values::{Linked, ValueSet};
 /// # Ok::<(), tracing::subscriber::SetGlobalDefaultError>(())
 /// ```
 pub fn tracing_layer() -> TracingLayer {
-    TracingLayer(())
+    static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
+    TracingLayer { serial: NEXT_SERIAL.fetch_add(1, Relaxed) }
 }
 
 /// What [`tracing_layer`] returns.
-#[derive(Clone, Debug)]
-pub struct TracingLayer(());
+#[derive(Debug)]
+pub struct TracingLayer {
+    /// Tells it from the layers of other subscribers. Never zero.
+    serial: u64,
+}
 
 /// What the layer keeps in each span.
 struct Open {
@@ -62,15 +67,39 @@ fn number_of<'a, S: LookupSpan<'a>>(span: Option<SpanRef<'a, S>>) -> Option<NonZ
     span?.extensions().get::<Open>()?.number
 }
 
+thread_local! {
+    /// A layer's serial and the number of its current span, until the thread enters or leaves one.
+    /// Asking the registry costs as much as all the rest of an event.
+    static CURRENT: Cell<(u64, Option<NonZeroU64>)> = const { Cell::new((0, None)) };
+}
+
+impl TracingLayer {
+    #[inline(always)]
+    fn span_around<S>(&self, event: &Event<'_>, context: &Context<'_, S>) -> Option<NonZeroU64>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let (serial, known) = CURRENT.get();
+        if serial == self.serial && event.is_contextual() {
+            return known;
+        }
+        let number = number_of(context.event_span(event));
+        if event.is_contextual() {
+            CURRENT.set((self.serial, number));
+        }
+        number
+    }
+}
+
 // `enabled` and `register_callsite` keep their defaults. A refusal there would hold for all layers,
 // and `tracing` would remember it when the filter has changed.
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let Some(callsite) = Callsite::of(event.metadata()) else { return };
         if callsite.relays_log {
-            relayed::record(callsite.origin.level, event, number_of(context.event_span(event)));
+            relayed::record(callsite.origin.level, event, self.span_around(event, &context));
         } else if callsite.is_on() {
-            let span = number_of(context.event_span(event));
+            let span = self.span_around(event, &context);
             record_event(callsite, &Linked::new(event, span, None));
         }
     }
@@ -99,6 +128,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let number = span.extensions().get().and_then(own);
             record_event(callsite, &Linked::new(values, number, None));
         }
+    }
+
+    fn on_enter(&self, _: &Id, _: Context<'_, S>) {
+        CURRENT.take();
+    }
+
+    fn on_exit(&self, _: &Id, _: Context<'_, S>) {
+        CURRENT.take();
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
