@@ -18,6 +18,7 @@ mod analyze;
 mod api;
 mod cli;
 mod error;
+mod export;
 mod output;
 mod read;
 mod report;

@@ -5,6 +5,7 @@ mod cat;
 mod clean;
 mod completions;
 mod diff;
+mod export;
 mod figures;
 mod filters;
 mod hist;
@@ -50,6 +51,7 @@ enum Command {
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
     Report(report::Arguments),
+    Export(export::Arguments),
     Set(set::Arguments),
     Bisect(bisect::Arguments),
     Ls(ls::Arguments),
@@ -70,6 +72,7 @@ impl Command {
             Self::Record(arguments) => record::run(arguments),
             Self::Snapshot(arguments) => snapshot::run(arguments),
             Self::Report(arguments) => report::run(arguments),
+            Self::Export(arguments) => export::run(arguments),
             Self::Set(arguments) => set::run(arguments),
             Self::Bisect(arguments) => bisect::run(arguments),
             Self::Ls(arguments) => ls::run(arguments),

@@ -43,6 +43,15 @@ impl OutputFile {
         Ok(Self { writer: buffered(Box::new(file)), rename: Some((temporary, target)) })
     }
 
+    /// Lets every user read the file.
+    pub fn share(&self) -> io::Result<()> {
+        #[cfg(unix)]
+        if let Some((temporary, _)) = &self.rename {
+            fs::set_permissions(temporary, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        }
+        Ok(())
+    }
+
     pub fn finish(mut self) -> Result<()> {
         self.writer.flush()?;
         if let Some((temporary, target)) = self.rename {

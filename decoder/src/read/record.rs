@@ -124,6 +124,17 @@ impl<'t> Entry<'t> {
         }
     }
 
+    /// The word that JSON has for its kind, such as `span`.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            Kind::Lost { .. } => "lost",
+            Kind::Filter { .. } => "filter",
+            Kind::Signal => "signal",
+            _ if self.is_span() => "span",
+            _ => "event",
+        }
+    }
+
     /// A span's duration, where it is known.
     pub fn duration(&self) -> Option<u64> {
         match self.kind {

@@ -50,6 +50,11 @@ impl Selection {
         Self { since, sites: self.sites.clone(), ..Self::all() }
     }
 
+    /// The same window and sites, on any thread.
+    pub fn on_any_thread(&self) -> Self {
+        Self { threads: Vec::new(), ..self.clone() }
+    }
+
     pub fn has_site(&self, run: &Run, site: &Site) -> bool {
         self.sites.iter().all(|test| test(run, site))
     }

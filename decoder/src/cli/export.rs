@@ -1,0 +1,152 @@
+//! `ringtape export`
+
+use super::{Outcome, filters::Filters, input::Input};
+use crate::{
+    Error, Result, analyze,
+    export::{Chosen, folded, hlog, openmetrics, parquet, perfetto},
+    output::{file::OutputFile, terminal},
+};
+use clap::{ArgMatches, ValueEnum};
+use std::path::{Path, PathBuf};
+
+/// Convert traces for Perfetto, SQL engines, HdrHistogram tools, flame graphs or Prometheus
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ringtape export --format perfetto -o last.pftrace --since 2s    the end of the newest trace
+  ringtape export --format parquet -o fleet/host1.parquet traces/  all traces in a folder
+
+hlog takes only --since and --until of the filters, and openmetrics takes none.")]
+pub struct Arguments {
+    /// What to write [default: by the extension of OUT]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// The file to write, which appears only once it is whole; `-` is stdout
+    #[arg(long, short, value_name = "OUT")]
+    output: PathBuf,
+    /// Begin each folded stack with its program and thread
+    #[arg(long)]
+    by_thread: bool,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    event_option: EventOption,
+    #[command(flatten)]
+    input: Input,
+}
+
+/// One of the filters that were given, the window aside. It adds no option of its own.
+struct EventOption(Option<&'static str>);
+
+impl clap::FromArgMatches for EventOption {
+    fn from_arg_matches(given: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(["level", "filter", "thread", "grep"].into_iter().find(|it| given.contains_id(it))))
+    }
+
+    fn update_from_arg_matches(&mut self, given: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(given).map(|found| *self = found)
+    }
+}
+
+impl clap::Args for EventOption {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        command
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// A timeline for ui.perfetto.dev (.pftrace)
+    Perfetto,
+    /// A table of all events and spans (.parquet)
+    Parquet,
+    /// An HdrHistogram interval log of every histogram (.hlog)
+    Hlog,
+    /// Stacks of spans by self time, for flame graphs (.folded)
+    Folded,
+    /// The totals, for Prometheus (.prom)
+    #[value(alias = "prometheus")]
+    Openmetrics,
+}
+
+impl Format {
+    fn of_path(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match &*extension {
+            "pftrace" | "perfetto-trace" => Ok(Self::Perfetto),
+            "prom" => Ok(Self::Openmetrics),
+            other => Self::from_str(other, true).map_err(|_| {
+                let formats = "perfetto, parquet, hlog, folded or openmetrics";
+                Error::new(format!(
+                    "{} does not tell a format; add --format {formats}",
+                    path.display()
+                ))
+            }),
+        }
+    }
+}
+
+impl Arguments {
+    /// Refuses an option that the format could only ignore.
+    fn check(&self, format: Format) -> Result<()> {
+        let is_binary = matches!(format, Format::Perfetto | Format::Parquet);
+        let problem = match (format, self.event_option.0) {
+            _ if self.by_thread && format != Format::Folded => {
+                "--by-thread is only for --format folded".to_owned()
+            }
+            (Format::Hlog | Format::Openmetrics, Some(option)) => {
+                format!("--{option} chooses events, and this format holds totals")
+            }
+            (Format::Openmetrics, _) if self.filters.window.is_set() => {
+                "openmetrics holds the totals of whole runs, and takes no --since or --until"
+                    .to_owned()
+            }
+            _ if is_binary && self.output == Path::new("-") && terminal::is_terminal() => {
+                "this format is binary, and stdout is a terminal; name a file with -o".to_owned()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(problem))
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<Outcome> {
+    let format = arguments.format.map_or_else(|| Format::of_path(&arguments.output), Ok)?;
+    arguments.check(format)?;
+    let trace = &arguments.input.open()?;
+    let mut grep = arguments.filters.grep()?;
+    let chosen = Chosen {
+        trace,
+        selection: arguments.filters.selection(trace)?,
+        keep: Box::new(move |record| grep.as_mut().is_none_or(|grep| grep.matches(record))),
+    };
+    let mut out =
+        OutputFile::create(&arguments.output, trace.runs.iter().flat_map(|run| &run.files))?;
+    match format {
+        Format::Perfetto => perfetto::write(chosen, &mut out)?,
+        Format::Parquet => parquet::write(chosen, &mut out)?,
+        Format::Hlog => hlog::write(trace, &chosen.selection, terminal::progress(), &mut out)?,
+        Format::Folded => folded::write(chosen, arguments.by_thread, &mut out)?,
+        Format::Openmetrics => {
+            // Collectors run as another user.
+            out.share()?;
+            openmetrics::write(trace, &mut out)?;
+        }
+    }
+    out.finish()?;
+    // The other formats mark loss themselves, or do not depend on the rings.
+    for run in trace.runs.iter().filter(|run| format == Format::Folded && run.lost() > 0) {
+        let (program, pid, lost) = (run.program(), run.info.pid, run.lost());
+        terminal::remark(format_args!(
+            "{program} (pid {pid}): the stacks lack {lost} records that are gone"
+        ));
+    }
+    if matches!(format, Format::Hlog | Format::Openmetrics) {
+        analyze::shortfalls(trace).into_iter().for_each(terminal::remark);
+    }
+    Ok(Outcome::of(trace))
+}

@@ -1,0 +1,61 @@
+//! Folded stacks, for flame graphs: `outer;inner 1200`, in nanoseconds of self time.
+
+use super::{
+    Chosen,
+    scopes::{self, Piece},
+};
+use crate::Result;
+use foldhash::HashMap;
+use ringtape_format::{catalog::SiteKind, text};
+use std::io::Write;
+
+/// A deeper stack keeps its outermost frames and its innermost one.
+const MAX_FRAMES: usize = 128;
+
+/// With `by_thread`, stacks begin with the names of their program and thread.
+pub fn write(mut chosen: Chosen<'_>, by_thread: bool, out: &mut impl Write) -> Result<()> {
+    let programs = Vec::from_iter(chosen.trace.runs.iter().map(|run| run.program()));
+    // Events stay selected: they show how long a span went on before a gap.
+    let selection = chosen.selection.clone().sites(|_, site| site.kind != SiteKind::Context);
+    let mut times = HashMap::<Vec<&str>, u128>::default();
+    let mut stack = Vec::new();
+    scopes::walk(chosen.trace, &selection, |piece| {
+        let Piece::Closed(closed) = piece else { return Ok(()) };
+        let (scope, record) = (closed.scope, closed.scope.record.record());
+        if scope.self_time == 0 || !(chosen.keep)(&record) {
+            return Ok(());
+        }
+        stack.clear();
+        if by_thread {
+            stack.extend([&*programs[record.run.index], &*record.entry.thread.name]);
+        }
+        stack.extend(scope.is_async().then_some("[async]"));
+        let spans = closed.around.iter().take(MAX_FRAMES - 1).chain([scope]);
+        stack.extend(spans.map(|it| &*it.site.name));
+        match times.get_mut(&stack) {
+            Some(time) => *time += u128::from(scope.self_time),
+            None => drop(times.insert(stack.clone(), scope.self_time.into())),
+        }
+        Ok(())
+    })?;
+
+    let mut times = Vec::from_iter(times);
+    times.sort_unstable();
+    for (stack, time) in times {
+        writeln!(out, "{} {time}", Vec::from_iter(stack.into_iter().map(frame)).join(";"))?;
+    }
+    Ok(())
+}
+
+/// A name that flame graph tools take for one frame.
+fn frame(name: &str) -> String {
+    let name = text::escape(name.trim()).replace(';', ":");
+    match name.rsplit_once(' ') {
+        _ if name.is_empty() => "[unnamed]".to_owned(),
+        // A last word that is a number would be read as the first count of a differential graph.
+        Some((start, last)) if last.bytes().all(|it| it.is_ascii_digit() || it == b'.') => {
+            format!("{start}_{last}")
+        }
+        _ => name,
+    }
+}

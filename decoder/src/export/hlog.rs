@@ -1,0 +1,181 @@
+//! HdrHistogram interval logs. The intervals of a tag add up to its histogram of the whole run.
+
+use super::whole_since;
+use crate::{
+    Error, Result,
+    analyze::{Distribution, Key, Metrics, intervals},
+    read::{Kind, Merge, Run, Selection, Trace, is_span},
+};
+use hdrhistogram::serialization::{
+    V2DeflateSerializer,
+    interval_log::{IntervalLogWriterBuilder, IntervalLogWriterError, Tag},
+};
+use ringtape_format::{text, totals::bucket};
+use std::{
+    collections::BTreeMap,
+    io::Write,
+    time::{Duration, SystemTime},
+};
+
+/// The log's times have no finer digits.
+const MILLISECOND: u64 = 1_000_000;
+/// The spans of a run without samples are cut into about this many intervals, or fewer.
+const MAX_STEPS: u64 = 200;
+/// Other implementations count in signed integers, and double their range as they size it.
+const MAX_VALUE: u64 = (1 << 62) - 1;
+
+/// Counts by the recorder's bucket.
+type Buckets = BTreeMap<u16, u64>;
+
+/// One histogram in one stretch of time.
+struct Line {
+    since: u64,
+    until: u64,
+    tag: String,
+    /// Values and their counts, ascending.
+    values: Vec<(u64, u64)>,
+}
+
+/// Writes the intervals that touch the window, whole. `progress` hears how many of how many
+/// milliseconds of the trace are done.
+pub fn write(
+    trace: &Trace,
+    window: &Selection,
+    progress: impl Fn(usize, usize),
+    out: &mut impl Write,
+) -> Result<()> {
+    let base = trace.start() / MILLISECOND * MILLISECOND;
+    let base_time = SystemTime::UNIX_EPOCH + Duration::from_nanos(base);
+    let mut serializer = V2DeflateSerializer::new();
+    let mut log = IntervalLogWriterBuilder::new()
+        .add_comment("[Histogram log format version 1.3]")
+        .with_start_time(base_time)
+        .with_base_time(base_time)
+        .begin_log_with(out, &mut serializer)?;
+
+    // Readers stop at the first line after their range, so the runs are merged by time.
+    let mut runs = Vec::from_iter(trace.runs.iter().map(|run| lines(trace, run)));
+    let mut next = BTreeMap::new();
+    for (index, lines) in runs.iter_mut().enumerate() {
+        next.extend(lines.next().map(|line| ((line.since, index), line)));
+    }
+    let milliseconds = |time: u64| (time.saturating_sub(base) / MILLISECOND) as usize;
+    let total = milliseconds(trace.end()) + 1;
+    while let Some(((since, index), line)) =
+        next.pop_first().filter(|it| it.1.since <= window.until)
+    {
+        next.extend(runs[index].next().map(|line| ((line.since, index), line)));
+        progress(milliseconds(since).min(total), total);
+        if line.until < window.since || line.values.is_empty() {
+            continue;
+        }
+        let values =
+            line.values.iter().map(|&(value, count)| (value.min(MAX_VALUE), count.min(MAX_VALUE)));
+        let hdr = Distribution { values: values.collect(), ..Distribution::default() }.to_hdr();
+        let [start, length] = [since.saturating_sub(base), line.until.saturating_sub(since)]
+            .map(Duration::from_nanos);
+        log.write_histogram(&hdr, start, length, Tag::new(&line.tag)).map_err(
+            |error| match error {
+                IntervalLogWriterError::IoError(error) => error.into(),
+                other => Error::new(other),
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// A run's lines, by their starts.
+fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = Line> + 't> {
+    if run.samples.len() < 2 {
+        return Box::new(lines_from_spans(trace, run).into_iter());
+    }
+    Box::new(intervals(trace, run).flat_map(|interval| {
+        let (since, until) = (interval.since, interval.until);
+        let all = interval.metrics.histograms.into_iter();
+        all.map(move |(key, it)| Line {
+            since,
+            until,
+            tag: tag(&key.name, &key.labels),
+            values: it.all.values,
+        })
+    }))
+}
+
+/// Without samples, only the spans that survive tell when values came. Whatever else the totals
+/// hold goes in one long interval.
+fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<Line> {
+    let (start, end) = (run.start(), trace.end_of(run));
+    let (step, steps) = count_spans(trace, run);
+    let mut placed = BTreeMap::<&str, Buckets>::new();
+    for ((_, name), buckets) in &steps {
+        add(placed.entry(name).or_default(), buckets);
+    }
+
+    let mut lines = Vec::new();
+    for (Key { name, labels, .. }, histogram) in Metrics::of_runs(trace, [run]).histograms {
+        let placed = labels.is_empty().then(|| placed.remove(&*name)).flatten();
+        let until = match whole_since(run) {
+            whole @ 1.. if placed.is_some() => whole.min(end),
+            _ => end,
+        };
+        let (mut placed, mut values) = (placed.unwrap_or_default(), histogram.all.values);
+        values.retain_mut(|(value, count)| {
+            let placed = placed.entry(bucket::index(*value) as u16).or_default();
+            (*count, *placed) = (count.saturating_sub(*placed), placed.saturating_sub(*count));
+            *count > 0
+        });
+        lines.push(Line { since: start, until, tag: tag(&name, &labels), values });
+    }
+    lines.extend(steps.into_iter().map(|((index, name), buckets)| Line {
+        since: (index * step).max(start),
+        until: (index * step).saturating_add(step),
+        tag: tag(name, &[]),
+        values: buckets.into_iter().map(|(at, count)| (bucket::middle(at), count)).collect(),
+    }));
+    lines
+}
+
+/// A length of time that suits the run's spans, and their durations by step since 1970 and name.
+fn count_spans<'t>(trace: &'t Trace, run: &Run) -> (u64, BTreeMap<(u64, &'t str), Buckets>) {
+    let index = run.index;
+    let selection = Selection::all()
+        .threads(move |run, _| run.index == index)
+        .sites(|_, site| is_span(site));
+    let (mut step, mut steps) = (MILLISECOND, BTreeMap::<_, Buckets>::new());
+    let (mut first, mut last) = (u64::MAX, 0);
+    let mut merge = Merge::unordered(trace, &selection);
+    while let Some(record) = merge.next() {
+        let (Kind::End { duration, .. }, Some(site)) = (record.kind, record.site) else { continue };
+        (first, last) = (first.min(record.time), last.max(record.time));
+        while (last - first) / step >= MAX_STEPS {
+            step *= 10;
+            for ((index, name), buckets) in std::mem::take(&mut steps) {
+                add(steps.entry((index / 10, name)).or_default(), &buckets);
+            }
+        }
+        let buckets = steps.entry((record.time / step, &*site.name)).or_default();
+        *buckets.entry(bucket::index(duration) as u16).or_default() += 1;
+    }
+    (step, steps)
+}
+
+fn add(total: &mut Buckets, part: &Buckets) {
+    part.iter().for_each(|(&at, count)| *total.entry(at).or_default() += count);
+}
+
+/// `name` or `name{label=value;…}`. A tag ends at a comma or a space, so those are percent-encoded.
+fn tag(name: &str, labels: &[(String, String)]) -> String {
+    let encode = |part: &str| {
+        let encoded = |c: char| match c.is_whitespace() || text::is_control(c) || ",;%".contains(c)
+        {
+            true => c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+            false => c.to_string(),
+        };
+        part.chars().map(encoded).collect::<String>()
+    };
+    let labels = Vec::from_iter(labels.iter().map(|(key, it)| encode(&format!("{key}={it}"))));
+    match labels.is_empty() {
+        true => encode(name),
+        false => format!("{}{{{}}}", encode(name), labels.join(";")),
+    }
+}

@@ -1,0 +1,145 @@
+//! Parquet: one row for each line of `cat`.
+//!
+//! The schema is the same for every trace, so that any folder of exports is one table. Hence a
+//! record's values go in one map for each type, and not in columns of their own.
+
+mod group;
+
+use super::{Chosen, fields::Flattener};
+use crate::{
+    Error, Result,
+    read::{Kind, Record, Timeline},
+};
+use group::{Cell, Group};
+use parquet::{
+    basic::{Compression, Encoding, ZstdLevel},
+    errors::ParquetError,
+    file::{
+        properties::{EnabledStatistics, WriterProperties},
+        writer::SerializedFileWriter,
+    },
+    schema::parser::parse_message_type,
+};
+use ringtape_format::{catalog::Site, run::fact};
+use std::{io, io::Write, sync::Arc, sync::mpsc, thread};
+
+/// In the order of [`Rows::add`]. Spark cannot read a timestamp in nanoseconds, hence the two times.
+const COLUMNS: [&str; 21] = [
+    "required int64 time (TIMESTAMP(MICROS,true))",
+    "required int64 time_ns",
+    "optional binary host (STRING)",
+    "optional binary program (STRING)",
+    "required binary run_id (STRING)",
+    "required int64 pid",
+    "optional int64 tid",
+    "optional binary thread (STRING)",
+    "optional int64 number",
+    "required binary kind (STRING)",
+    "optional binary level (STRING)",
+    "optional binary target (STRING)",
+    "optional binary file (STRING)",
+    "optional int64 line",
+    "optional binary function (STRING)",
+    "optional binary name (STRING)",
+    "optional binary format (STRING)",
+    "required binary message (STRING)",
+    "optional int64 depth",
+    "optional int64 duration_ns",
+    "optional int64 count",
+];
+
+pub fn write(mut chosen: Chosen<'_>, out: &mut (impl Write + Send)) -> Result<()> {
+    let facts = |key| Vec::from_iter(chosen.trace.runs.iter().map(|run| run.info.fact(key)));
+    let (hosts, programs) = (facts(fact::HOST), facts(fact::PROGRAM));
+    let mut rows = Rows { hosts, programs, ..Rows::default() };
+    // One group is encoded while the next is filled.
+    let (sender, groups) = mpsc::sync_channel(0);
+    thread::scope(|scope| {
+        let encoder = scope.spawn(|| encode(groups, out));
+        for parcel in Timeline::new(chosen.trace, &chosen.selection) {
+            parcel.iter().filter(&mut chosen.keep).for_each(|record| rows.add(&record));
+            if rows.group.is_full() && sender.send(std::mem::take(&mut rows.group)).is_err() {
+                break;
+            }
+        }
+        // If the encoder has left, its result says why.
+        let _ = sender.send(rows.group);
+        drop(sender);
+        encoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(explain)
+    })
+}
+
+#[derive(Default)]
+struct Rows {
+    /// By run index.
+    hosts: Vec<String>,
+    programs: Vec<String>,
+    group: Group,
+    message: Vec<u8>,
+    fields: Flattener,
+}
+
+impl Rows {
+    fn add<'t>(&mut self, record: &Record<'t, '_>) {
+        let (run, thread, site) = (record.run, record.thread, record.site);
+        // A span whose first record is gone still starts at its `time`.
+        let time = record.began();
+        let count = if let Kind::Lost { count, .. } = record.kind { Some(count) } else { None };
+        let of_site = |part: fn(&'t Site) -> &'t str| Cell::text(site.map_or("", part));
+        self.message.clear();
+        record.write_message(&mut self.message);
+        self.group.add_row([
+            Cell::Number(time / 1000),
+            Cell::Number(time),
+            Cell::text(&self.hosts[run.index]),
+            Cell::text(&self.programs[run.index]),
+            Cell::Bytes(run.id.as_bytes()),
+            Cell::Number(run.info.pid.into()),
+            Cell::number((thread.serial != 0).then_some(thread.tid.into())),
+            Cell::text(&thread.name),
+            Cell::number(site.map(|_| record.span_id().map_or(record.number, |id| id.number))),
+            Cell::text(record.kind_name()),
+            of_site(|site| site.level.as_str()),
+            of_site(|site| &site.target),
+            of_site(|site| &site.file),
+            Cell::number(site.map(|site| site.line.into())),
+            of_site(|site| &site.function),
+            of_site(|site| &site.name),
+            of_site(|site| &site.format),
+            Cell::Bytes(&self.message),
+            Cell::number(site.map(|_| record.depth.into())),
+            Cell::number(record.duration()),
+            Cell::number(count),
+        ]);
+        self.fields.each(record, |name, value| self.group.add_field(name, value));
+    }
+}
+
+fn encode(groups: mpsc::Receiver<Group>, out: impl Write + Send) -> Result<(), ParquetError> {
+    let schema = format!("message ringtape {{ {}; {} }}", COLUMNS.join("; "), group::map_schemas());
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        // Indices of pages would stay in memory until the footer.
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_column_dictionary_enabled("message".into(), false);
+    for rising in ["time", "time_ns", "number"] {
+        properties = properties
+            .set_column_dictionary_enabled(rising.into(), false)
+            .set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    let schema = Arc::new(parse_message_type(&schema)?);
+    let mut file = SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?;
+    groups.into_iter().try_for_each(|group| group.write(&mut file))?;
+    file.close().map(drop)
+}
+
+/// Digs out a failure to write, so that a full disk or a closed pipe reads as it does elsewhere.
+fn explain(error: ParquetError) -> Error {
+    match error {
+        ParquetError::External(cause) => {
+            cause.downcast::<io::Error>().map_or_else(Error::new, |cause| (*cause).into())
+        }
+        other => Error::new(format!("cannot write the output: {other}")),
+    }
+}

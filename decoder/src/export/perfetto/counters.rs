@@ -1,0 +1,64 @@
+//! Counters and gauges as counter tracks, with a point wherever their values are known to change.
+
+use super::{proto::*, tracks::Tracks};
+use crate::{
+    Result,
+    analyze::{Key, intervals},
+    read::{Run, Selection, Trace},
+};
+use ringtape_format::{catalog::Unit, totals::Number};
+use std::{collections::BTreeMap, io::Write};
+
+#[derive(Default)]
+struct Series {
+    total: u64,
+    /// Its track and its last point, once it has one.
+    drawn: Option<(u64, Number)>,
+}
+
+pub fn write(
+    trace: &Trace,
+    run: &Run,
+    selection: &Selection,
+    tracks: &mut Tracks<'_, impl Write>,
+) -> Result<()> {
+    let mut point = |series: &mut Series, key: &Key, time: u64, value: Number| {
+        let track_uuid = match series.drawn {
+            _ if !(selection.since..=selection.until).contains(&time) => return Ok(()),
+            Some((_, last)) if last == value => return Ok(()),
+            Some((uuid, _)) => uuid,
+            None => tracks.declare(describe(key, tracks.process(run)))?,
+        };
+        series.drawn = Some((track_uuid, value));
+        let mut event = TrackEvent { r#type: TYPE_COUNTER, track_uuid, ..Default::default() };
+        match value {
+            Number::Integer(value) => event.counter_value = Some(value),
+            Number::Float(value) => event.double_counter_value = Some(value),
+        }
+        tracks.event(time, event, None)
+    };
+    let number = |total: u64| total.try_into().map_or(Number::Float(total as f64), Number::Integer);
+    let [mut counters, mut gauges]: [BTreeMap<Key, Series>; 2] = Default::default();
+    for interval in intervals(trace, run).take_while(|it| it.since <= selection.until) {
+        for (key, counter) in &interval.metrics.counters {
+            let series = counters.entry(key.clone()).or_default();
+            point(series, key, interval.since, number(series.total))?;
+            series.total = series.total.wrapping_add(counter.total);
+            point(series, key, interval.until, number(series.total))?;
+        }
+        for (key, gauge) in &interval.metrics.gauges {
+            point(gauges.entry(key.clone()).or_default(), key, interval.until, gauge.last)?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(key: &Key, parent_uuid: u64) -> TrackDescriptor {
+    let unit = match key.unit {
+        Unit::Nanoseconds => UNIT_TIME_NS,
+        Unit::Bytes => UNIT_SIZE_BYTES,
+        _ => UNIT_COUNT,
+    };
+    let counter = Some(CounterDescriptor { unit });
+    TrackDescriptor { name: key.to_string(), parent_uuid, counter, ..Default::default() }
+}

@@ -1,0 +1,127 @@
+//! Perfetto's own protobuf format, as track events.
+//!
+//! A slice is written when it closes, both ends at once. Perfetto sorts packets by time as it
+//! loads them, and keeps those of one time in their order.
+
+mod counters;
+mod proto;
+mod tracks;
+
+use super::{
+    Chosen,
+    fields::{Flattener, Scalar},
+    scopes::{self, Closed, Ending, Piece},
+};
+use crate::{
+    Result,
+    read::{Kind, Record},
+};
+use proto::*;
+use std::io::Write;
+use tracks::Tracks;
+
+/// The arguments that are not fields. A field of such a name gets `_` after it.
+const OWN_ARGUMENTS: [&str; 6] = ["level", "message", "start", "end", "began_on", "ended_on"];
+
+pub fn write(mut chosen: Chosen<'_>, out: &mut impl Write) -> Result<()> {
+    let (trace, selection) = (chosen.trace, &chosen.selection);
+    let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
+    scopes::walk(trace, selection, |piece| match piece {
+        Piece::Instant(record) if (chosen.keep)(&record) => writer.instant(&record),
+        Piece::Closed(closed) if (chosen.keep)(&closed.scope.record.record()) => {
+            writer.slice(&closed)
+        }
+        _ => Ok(()),
+    })?;
+    trace.runs.iter().try_for_each(|run| counters::write(trace, run, selection, &mut writer.tracks))
+}
+
+struct Writer<'t, W> {
+    tracks: Tracks<'t, W>,
+    fields: Flattener,
+}
+
+impl<'t, W: Write> Writer<'t, W> {
+    fn instant(&mut self, record: &Record<'t, '_>) -> Result<()> {
+        let track_uuid = self.tracks.thread(record.run, record.thread)?;
+        let mut event = TrackEvent { r#type: TYPE_INSTANT, track_uuid, ..self.describe(record) };
+        if let Kind::Lost { count, cause } = record.kind {
+            event.annotate("count", Scalar::Int(count.into()));
+            event.annotate("cause", Scalar::Text(cause.as_str()));
+        }
+        self.tracks.event(record.time, event, record.site.map(|site| (record.run, site)))
+    }
+
+    fn slice(&mut self, closed: &Closed<'t, '_>) -> Result<()> {
+        let &Closed { scope, end, ending, nests, .. } = closed;
+        let (record, run) = (scope.record.record(), scope.record.entry.run);
+        let never_ends = matches!(ending, Ending::Never);
+        let times = (scope.start, if never_ends { u64::MAX } else { end });
+        let name = if record.is_span() { &*scope.site.name } else { "contexts" };
+        let track_uuid = match scope.is_async() {
+            true => self.tracks.lane(self.tracks.process(run), name, times)?,
+            false => match self.tracks.thread(run, record.thread)? {
+                thread if nests => thread,
+                thread => self.tracks.lane(thread, name, times)?,
+            },
+        };
+
+        let mut event =
+            TrackEvent { r#type: TYPE_SLICE_BEGIN, track_uuid, ..self.describe(&record) };
+        if !matches!(record.kind, Kind::Begin { .. }) {
+            event.annotate("start", Scalar::Text("estimated"));
+        } else if scope.is_async() {
+            event.annotate("began_on", Scalar::Text(&record.thread.label()));
+        }
+        match ending {
+            Ending::On(thread) if scope.is_async() => {
+                event.annotate("ended_on", Scalar::Text(&thread.label()));
+            }
+            Ending::Lost => event.annotate("end", Scalar::Text("lost")),
+            Ending::Later => event.annotate("end", Scalar::Text("not by --until")),
+            Ending::On(_) | Ending::Never => {}
+        }
+        self.tracks.event(scope.start, event, Some((run, scope.site)))?;
+        if never_ends {
+            return Ok(());
+        }
+        let event = TrackEvent { r#type: TYPE_SLICE_END, track_uuid, ..Default::default() };
+        self.tracks.event(end, event, None)
+    }
+
+    /// An event with a record's name, category and arguments.
+    fn describe(&mut self, record: &Record<'_, '_>) -> TrackEvent {
+        let mut event = TrackEvent { name: record.message(), ..Default::default() };
+        let Some(site) = record.site else {
+            event.categories.push(format!("ringtape.{}", record.kind_name()));
+            return event;
+        };
+        event.categories.push(site.target.clone());
+        event.annotate("level", Scalar::Text(site.level.as_str()));
+        if record.is_span() {
+            let message = std::mem::replace(&mut event.name, site.name.clone());
+            if !message.is_empty() {
+                event.annotate("message", Scalar::Text(&message));
+            }
+        }
+        self.fields.each(record, |name, value| match OWN_ARGUMENTS.contains(&name) {
+            true => event.annotate(&format!("{name}_"), value),
+            false => event.annotate(name, value),
+        });
+        event
+    }
+}
+
+impl TrackEvent {
+    fn annotate(&mut self, name: &str, value: Scalar<'_>) {
+        let value = match value {
+            Scalar::Int(value) => {
+                value.try_into().map_or(Annotated::Uint(value as u64), Annotated::Int)
+            }
+            Scalar::Float(value) => Annotated::Double(value),
+            Scalar::Bool(value) => Annotated::Bool(value),
+            Scalar::Text(text) => Annotated::String(text.to_owned()),
+        };
+        self.debug_annotations.push(DebugAnnotation { name: name.to_owned(), value: Some(value) });
+    }
+}
