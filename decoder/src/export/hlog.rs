@@ -138,9 +138,8 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<Line> {
 /// A length of time that suits the run's spans, and their durations by step since 1970 and name.
 fn count_spans<'t>(trace: &'t Trace, run: &Run) -> (u64, BTreeMap<(u64, &'t str), Buckets>) {
     let index = run.index;
-    let selection = Selection::all()
-        .threads(move |run, _| run.index == index)
-        .sites(|_, site| is_span(site));
+    let selection =
+        Selection::all().threads(move |run, _| run.index == index).sites(|_, site| is_span(site));
     let (mut step, mut steps) = (MILLISECOND, BTreeMap::<_, Buckets>::new());
     let (mut first, mut last) = (u64::MAX, 0);
     let mut merge = Merge::unordered(trace, &selection);
