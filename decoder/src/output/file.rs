@@ -14,7 +14,74 @@ use tempfile::TempPath;
 pub struct OutputFile {
     writer: BufWriter<Box<dyn Write + Send>>,
     /// The file that is written, and the path that it will take.
-    rename: Option<(TempPath, PathBuf)>,
+    rename: Option<(Draft, PathBuf)>,
+}
+
+/// Where the system allows, it has no name until it is whole, so that a signal leaves nothing either.
+struct Draft {
+    file: File,
+    name: Option<TempPath>,
+}
+
+impl Draft {
+    fn create(folder: &Path) -> io::Result<Self> {
+        if let Ok(file) = unnamed::create(folder) {
+            return Ok(Self { file, name: None });
+        }
+        let (file, name) = Self::names().tempfile_in(folder)?.into_parts();
+        Ok(Self { file, name: Some(name) })
+    }
+
+    fn names() -> tempfile::Builder<'static, 'static> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".ringtape-").suffix(".part");
+        builder
+    }
+
+    fn replace(self, target: &Path) -> io::Result<()> {
+        let (folder, link) =
+            (target.parent().unwrap_or(target), |it: &Path| unnamed::link(&self.file, it));
+        // A link cannot replace a file, but a rename can.
+        let name = match self.name {
+            Some(name) => name,
+            None => Self::names().make_in(folder, link)?.into_temp_path(),
+        };
+        name.persist(target).map_err(|failed| failed.error)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+    use std::{fs::File, io, os::fd::AsRawFd, path::Path};
+
+    fn path_of(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+
+    pub fn create(folder: &Path) -> io::Result<File> {
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(folder, flags, Mode::RUSR | Mode::WUSR)?);
+        // Without `/proc` it could never get a name.
+        std::fs::metadata(path_of(&file)).map(|_| file)
+    }
+
+    pub fn link(file: &File, name: &Path) -> io::Result<()> {
+        Ok(rustix::fs::linkat(CWD, path_of(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unnamed {
+    use std::{fs::File, io, path::Path};
+
+    pub fn create(_: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 impl OutputFile {
@@ -35,27 +102,26 @@ impl OutputFile {
             let error = ringtape_store::Error::new(path, "is one of the traces being read");
             return Err(error.advise("choose another output").into());
         }
-        let mut builder = tempfile::Builder::new();
         let folder = target.parent().unwrap_or(&target);
         fs::metadata(folder).context("create", path)?;
-        let made = builder.prefix(".ringtape-").suffix(".part").tempfile_in(folder);
-        let (file, temporary) = made.context("create", path)?.into_parts();
-        Ok(Self { writer: buffered(Box::new(file)), rename: Some((temporary, target)) })
+        let draft = Draft::create(folder).context("create", path)?;
+        let file = draft.file.try_clone().context("create", path)?;
+        Ok(Self { writer: buffered(Box::new(file)), rename: Some((draft, target)) })
     }
 
     /// Lets every user read the file.
     pub fn share(&self) -> io::Result<()> {
         #[cfg(unix)]
-        if let Some((temporary, _)) = &self.rename {
-            fs::set_permissions(temporary, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        if let Some((draft, _)) = &self.rename {
+            draft.file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         }
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
         self.writer.flush()?;
-        if let Some((temporary, target)) = self.rename {
-            temporary.persist(&target).map_err(|failed| failed.error).context("create", &target)?;
+        if let Some((draft, target)) = self.rename {
+            draft.replace(&target).context("create", &target)?;
         }
         Ok(())
     }

@@ -83,3 +83,16 @@ fn an_empty_trace_exports_and_is_never_replaced() {
         folder.ringtape(&["export", "--format", format, "-o", trace.to_str().unwrap()]).exited(2);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_export_that_a_signal_ends_leaves_nothing() {
+    let (program, folder) = (program(record_spans), Folder::new());
+    folder.run(&program, &[]).succeeded();
+    let export = folder.ringtape_command(&["export", "-o", "out.pftrace"]);
+    // SIGXFSZ comes in the middle of the writing.
+    let mut limited = folder.command(["sh", "-c", "ulimit -c 0; ulimit -f 8; exec \"$@\"", "-"]);
+    let ended = finish(limited.arg(export.get_program()).args(export.get_args()));
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&ended.status), Some(libc::SIGXFSZ));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
