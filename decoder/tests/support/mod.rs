@@ -100,7 +100,8 @@ impl Folder {
     /// The files whose names end in `.extension`, sorted.
     pub fn files(&self, extension: &str) -> Vec<PathBuf> {
         let paths = fs::read_dir(self.path()).unwrap().map(|entry| entry.unwrap().path());
-        let mut found: Vec<_> = paths.filter(|p| p.extension() == Some(extension.as_ref())).collect();
+        let mut found: Vec<_> =
+            paths.filter(|p| p.extension() == Some(extension.as_ref())).collect();
         found.sort();
         found
     }

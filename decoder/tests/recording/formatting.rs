@@ -1,0 +1,190 @@
+//! Random values under many options come back from the file exactly as `format!` prints them.
+
+use crate::{column, support::*};
+use fastrand::Rng;
+use ringtape::{Record, debug, display};
+use std::{
+    borrow::Cow,
+    cell::RefCell,
+    collections::{BTreeMap, VecDeque},
+    ffi::OsStr,
+    fmt::{Binary, Debug, Display, LowerExp, LowerHex, Octal, UpperExp, UpperHex},
+    marker::PhantomData,
+    net::{IpAddr, SocketAddr, SocketAddrV6},
+    num::NonZero,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
+
+thread_local!(static EXPECTED: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
+
+macro_rules! both {
+    ($($input:tt)*) => {{
+        ringtape::info!($($input)*);
+        EXPECTED.with_borrow_mut(|all| all.push(format!($($input)*)));
+    }};
+}
+
+macro_rules! each {
+    ($value:ident: $($format:literal)*) => { $(both!($format, $value);)* };
+}
+
+fn debugged<T: Record + Debug + ?Sized>(value: &T, random: &mut Rng) {
+    each!(value: "{:?}" "{:#?}" "{:x?}" "{:#06X?}" "{:é^+9.2?}" "{:<#12.1?}|");
+    let (width, precision) = (random.usize(..20), random.usize(..8));
+    both!("{value:*>width$.precision$?}");
+}
+
+fn displayed<T: Record + Debug + Display + ?Sized>(value: &T, random: &mut Rng) {
+    debugged(value, random);
+    each!(value: "{}" "{:+}" "{:9}|" "{:>9}" "{:-^10}" "{:09}" "{:+012.3}" "{:.0}" "{:.2}" "{:<#7}|");
+    let (width, precision) = (random.usize(..30), random.usize(..20));
+    both!("{:.*} {1:2$} {{{1:?}}}", precision, value, width);
+}
+
+fn exponential<T: Record + Debug + Display + LowerExp + UpperExp>(value: T, random: &mut Rng) {
+    displayed(&value, random);
+    each!(value: "{:e}" "{:E}" "{:+.2e}" "{:015.0E}" "{:^14e}");
+}
+
+fn integer<T>(value: T, random: &mut Rng)
+where
+    T: Record + Debug + Display + LowerExp + UpperExp + LowerHex + UpperHex + Octal + Binary,
+{
+    each!(value: "{:x}" "{:#X}" "{:#010x}" "{:o}" "{:#o}" "{:b}" "{:+#020b}" "{:_<12x}");
+    exponential(value, random);
+}
+
+#[derive(Debug, Record)]
+struct Order<'a, T, const N: usize> {
+    id: u64,
+    r#type: &'a str,
+    legs: [T; N],
+    next: Option<Box<Order<'a, T, N>>>,
+    #[record(debug)]
+    extra: BTreeMap<u8, T>,
+}
+
+#[derive(Debug, Record)]
+enum Shape<I: Iterator<Item: Debug>> {
+    Point,
+    Pair(i8, I::Item),
+    Named { inner: Vec<Shape<I>>, unit: Nothing, kind: PhantomData<I> },
+    Empty {},
+}
+
+#[derive(Debug, Record)]
+struct Nothing;
+
+#[derive(Clone, Copy, Debug, Record)]
+#[repr(C, packed)]
+struct Packed(u8, u64);
+
+fn text(random: &mut Rng) -> String {
+    let letters = ['a', 'Z', ' ', '"', '\\', '\n', '\u{1b}', 'é', '\u{301}', '中', 'ع', '🎧', '{'];
+    (0..random.usize(..12)).map(|_| random.choice(letters).unwrap()).collect()
+}
+
+fn float(random: &mut Rng) -> f64 {
+    let special = [0.0, -0.0, f64::NAN, f64::INFINITY, f64::MIN_POSITIVE, 0.5, 2.5, 1e15, 1e-7];
+    match random.u8(..3) {
+        0 => f64::from_bits(random.u64(..)),
+        1 => f64::from(random.i32(..)) / 10f64.powi(random.i32(0..9)),
+        _ => random.choice(special).unwrap(),
+    }
+}
+
+fn one_round(random: &mut Rng) {
+    let bits = random.i128(..) >> random.u32(..128);
+    macro_rules! integers {
+        ($($type:ty)*) => { $(integer(bits as $type, random);)* };
+    }
+    integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+    integer(NonZero::new(bits as i16 | 1).unwrap(), random);
+    exponential(float(random), random);
+    exponential(float(random) as f32, random);
+
+    let string = text(random);
+    displayed(&*string, random);
+    displayed(&(Rc::new(Cow::from(&string))), random);
+    displayed(&random.bool(), random);
+    displayed(&random.char(..), random);
+    let (v4, v6) = (IpAddr::from(random.u32(..).to_be_bytes()), (bits as u128).into());
+    displayed(&v4, random);
+    displayed(&IpAddr::V6(v6), random);
+    displayed(&SocketAddr::new(v4, random.u16(..)), random);
+    displayed(&SocketAddrV6::new(v6, random.u16(..), 0, random.u32(..2)), random);
+
+    debugged(&Duration::new(bits as u64 >> random.u32(..64), random.u32(..1_000_000_000)), random);
+    debugged(
+        Path::new(OsStr::from_bytes(&[string.as_bytes(), &[random.u8(1..)]].concat())),
+        random,
+    );
+    debugged(&((), (bits as u8,), Arc::<str>::from(&*string), [float(random)]), random);
+    let result: Result<_, Option<i32>> =
+        if random.bool() { Ok(vec![bits as u16; 3]) } else { Err(None) };
+    debugged(
+        &(result, VecDeque::from([Some(-1i64), None]), &[0u8; 0][..], Packed(1, bits as u64)),
+        random,
+    );
+    let order = |next| Order {
+        id: 7,
+        r#type: &string,
+        legs: [bits as i32; 2],
+        next,
+        extra: [(1, -2)].into(),
+    };
+    debugged(&order(Some(Box::new(order(None)))), random);
+    let inner = vec![Shape::Point, Shape::Pair(-3, 4u8), Shape::Empty {}];
+    debugged(
+        &Shape::<std::ops::Range<u8>>::Named { inner, unit: Nothing, kind: PhantomData },
+        random,
+    );
+
+    let (thin, wide) = (&bits, &*string);
+    let counted = Rc::new(1);
+    both!("{thin:p} {thin} {counted:#p} {wide:p} {:>20p} {:?}", thin, thin as *const i128);
+
+    let (map, width, number) =
+        (BTreeMap::from([(bits as u8, float(random))]), random.usize(..9), float(random));
+    ringtape::info!("{:#x?} {1:é>width$.1} {1}", debug(&map), display(&number));
+    EXPECTED.with_borrow_mut(|all| all.push(format!("{map:#x?} {number:é>width$.1} {number}")));
+}
+
+#[test]
+fn messages_equal_those_of_format() {
+    let writer = program(|| {
+        ringtape::Config::new().ring_size(8 << 20).init().unwrap();
+        let random = &mut Rng::with_seed(1);
+        (0..40).for_each(|_| one_round(random));
+        say(serde_json::to_string(&EXPECTED.take()).unwrap());
+    });
+    let folder = Folder::new();
+    let expected: Vec<String> =
+        serde_json::from_str(folder.run(&writer, &[]).succeeded().said()[0]).unwrap();
+    let decoded = column(&folder.json(&["cat"]), "message");
+    decoded.iter().zip(&expected).for_each(|(decoded, expected)| assert_eq!(decoded, expected));
+    assert_eq!(decoded.len(), expected.len());
+    assert!(decoded.len() > 20_000);
+    let piped = folder.ringtape(&["cat", "--format", "message"]).succeeded().stdout;
+    assert!(piped == expected.join("\n") + "\n");
+}
+
+#[test]
+fn units_and_shapes_print_as_they_display() {
+    use ringtape::{Bitmap, Bytes, Hex, Si};
+    let bits = Bitmap(&[0x0f, 0x0d]);
+    let messages = crate::messages_of(|| {
+        ringtape::info!(
+            "{:.2}Hz {} {bits} {} {}",
+            Si(1500.0),
+            Bytes(3 << 20),
+            bits.offset(8).bits(9),
+            Hex(b"\x01\xfe")
+        );
+    });
+    assert_eq!(messages, ["1.50 kHz 3 MiB 0-3,8,10-11 8-11,16 01fe"]);
+}

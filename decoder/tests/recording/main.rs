@@ -1,0 +1,33 @@
+//! The recorder, as a program meets it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod contexts;
+mod crashes;
+mod cutting;
+mod debug_counters;
+mod echo;
+mod events;
+mod files;
+mod formatting;
+mod handlers;
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+mod hot_path;
+mod kill;
+mod settings;
+mod spans;
+mod threads;
+mod time;
+
+/// The messages of the events that `body` has on this thread.
+fn messages_of(body: impl FnOnce()) -> Vec<String> {
+    ringtape::test::capture(body).into_iter().map(|event| event.message).collect()
+}
+
+/// One key of each JSON object that has it, as text.
+fn column(objects: &[serde_json::Value], key: &str) -> Vec<String> {
+    let text = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), String::from);
+    objects.iter().filter_map(|object| object.get(key)).map(text).collect()
+}

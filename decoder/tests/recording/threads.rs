@@ -1,0 +1,93 @@
+//! One ring a thread.
+
+use crate::{column, support::*};
+use ringtape::info;
+use std::thread;
+
+fn on_thread(name: String, body: impl FnOnce() + Send + 'static) {
+    thread::Builder::new().name(name).spawn(body).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_chatty_thread_cannot_evict_a_quiet_one() {
+    let writer = program(|| {
+        ringtape::Config::new().ring_size(32 << 10).init().unwrap();
+        info!("quiet");
+        on_thread("chatty".into(), || (0..50_000).for_each(|i| info!("{i}")));
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let (messages, info) = (folder.messages(), &folder.json(&["info"])[0]);
+    assert_eq!((&*messages[0], &**messages.last().unwrap()), ("quiet", "49999"));
+    assert_eq!(info["lost"].to_string(), messages[1]);
+    assert_eq!(info["events"], messages.len());
+}
+
+#[test]
+fn rings_are_reused_and_events_keep_their_own_threads_names() {
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        (0..40).for_each(|number| {
+            on_thread(format!("a worker with a long name {number}"), move || info!("{number}"))
+        });
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let names: Vec<_> =
+        (0..40).map(|number| format!("a worker with a long name {number}")).collect();
+    assert_eq!(column(&folder.json(&["cat"]), "thread"), names);
+    assert!(folder.files("rtape")[0].metadata().unwrap().len() < 5 << 20);
+}
+
+#[test]
+fn a_thread_can_change_its_ring_without_losing_anything() {
+    let writer = program(|| {
+        assert_eq!(ringtape::buffer_size(), 0);
+        ringtape::Config::new().ring_size(64 << 10).init().unwrap();
+        let _context = ringtape::context!("open");
+        assert_eq!(ringtape::buffer_size(), 64 << 10);
+        ringtape::warm_thread_with(2 << 20);
+        ringtape::warm_thread();
+        assert_eq!(ringtape::buffer_size(), 2 << 20);
+        (0..50_000).for_each(|i| info!("{i}"));
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    assert_eq!((folder.messages().len(), &folder.json(&["info"])[0]["lost"]), (50_001, &0.into()));
+}
+
+#[test]
+fn flush_shutdown_and_init_work_in_any_order_while_threads_record() {
+    let writer = program(|| {
+        for _ in 0..2 {
+            thread::spawn(|| {
+                for i in 0u64.. {
+                    let _span = ringtape::span!("step", "{i}");
+                    ringtape::count!("steps");
+                    ringtape::gauge!("step", i);
+                    thread::yield_now();
+                }
+            });
+        }
+        let (mut random, mut runs) = (fastrand::Rng::with_seed(3), 0);
+        while runs < 20 {
+            match random.u8(..4) {
+                0 => ringtape::flush().and(ringtape::sync()).unwrap(),
+                1 => ringtape::shutdown(),
+                _ => match ringtape::Config::new().ring_size(32 << 10).keep(99).init() {
+                    Ok(()) => {
+                        runs += 1;
+                        info!("run {runs}");
+                    }
+                    Err(error) => assert_eq!(error.kind(), ringtape::ErrorKind::AlreadyInitialized),
+                },
+            }
+            thread::yield_now();
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let runs =
+        folder.ringtape(&["cat", ".", "--format", "message", "--grep", "^run"]).succeeded().stdout;
+    assert_eq!(runs, (1..=20).map(|run| format!("run {run}\n")).collect::<String>());
+}

@@ -1,0 +1,13 @@
+fn main() {
+    let text = "{}";
+    ringtape::info!(text, 1);
+    ringtape::info!("{} {}", 1);
+    ringtape::info!("{}", 1, 2);
+    ringtape::info!("{", 1);
+    ringtape::info!("{:z}", 1);
+    ringtape::info!("{a} {}", a = 1, 2);
+    ringtape::info!("{a}", a = 1, a = 2);
+    ringtape::info!("{missing}");
+    ringtape::info!(taget: "net", "typo");
+    ringtape::event!("no level");
+}
