@@ -237,6 +237,7 @@ fn attach(session: &'static Session, writer: RingWriter) -> Result<(), Error> {
 /// are in the middle of an event when the result is dropped finish it in private memory.
 /// Safe in a signal handler.
 fn detach(session: Option<&Session>) -> Option<Space> {
+    (!REGISTRY.is_held_here()).then_some(())?;
     let (board, mut registry) = (BOARD.lock()?, REGISTRY.lock()?);
     let epoch = |session: Option<&Session>| session.map(|session| session.epoch);
     (epoch(session) == epoch(session::existing())).then_some(())?;

@@ -36,6 +36,10 @@ impl<T> Lock<T> {
         taken.ok().map(|_| Guard(self, PhantomData))
     }
 
+    pub fn is_held_here(&self) -> bool {
+        self.holder.load(Relaxed) == this_thread()
+    }
+
     /// Waits for the lock. `None` if this thread holds it already.
     pub fn lock(&self) -> Option<Guard<'_, T>> {
         let (me, backoff) = (this_thread(), Backoff::new());

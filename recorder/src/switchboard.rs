@@ -8,6 +8,7 @@ use crate::{
     live::{self, Live},
     lock::Lock,
     memory::List,
+    registry::REGISTRY,
     session::{self, Session},
     site::Site,
 };
@@ -114,6 +115,10 @@ impl Board {
 #[inline(never)]
 pub fn resolve(site: &Site) -> Switch {
     let _errno = sys::KeepErrno::now();
+    // A signal handler has interrupted the holder, and every lock below comes before that one.
+    if REGISTRY.is_held_here() {
+        return decide(site, session::existing(), None);
+    }
     let is_settled = live::read_environment();
     crate::fork::watch();
     if let Some(session) = session::current().filter(|session| !session.file.is_intact()) {

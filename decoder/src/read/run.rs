@@ -116,7 +116,7 @@ impl Run {
     }
 
     /// Takes in what the trace's file number `file` has said. [`Self::settle`] must follow.
-    pub(super) fn add(&mut self, mut scan: RunScan, file: usize, path: &PathBuf, is_ring: bool) {
+    pub(super) fn add(&mut self, mut scan: RunScan, file: usize, path: &PathBuf, is_ring: bool, room: &mut usize) {
         if !self.files.contains(path) {
             self.files.push(path.clone());
         }
@@ -129,11 +129,11 @@ impl Run {
         if scan.info.facts.len() > self.info.facts.len() {
             self.info = scan.info;
         }
-        self.extend_catalog(&scan.catalog, path);
+        self.extend_catalog(&scan.catalog, path, room);
         for ended in std::mem::take(&mut self.catalog.ended_threads).into_values() {
             self.thread_mut(ended.thread.serial).saw(&ended.thread, ended.written, ended.dropped);
         }
-        self.extend_catalog(&scan.late_catalog, path);
+        self.extend_catalog(&scan.late_catalog, path, room);
         for (head, within) in &scan.batches {
             self.thread_mut(head.thread.serial).add(head, Place { file, within: *within });
         }
@@ -154,9 +154,9 @@ impl Run {
         self.clock.add(scan.anchors.into_iter().chain(heads).chain([self.info.start]));
     }
 
-    fn extend_catalog(&mut self, entries: &[u8], path: &std::path::Path) {
+    fn extend_catalog(&mut self, entries: &[u8], path: &std::path::Path, room: &mut usize) {
         self.entries.extend(ringtape_format::catalog::entries(entries).map(Box::from));
-        if let Err(problem) = self.catalog.extend(entries) {
+        if let Err(problem) = self.catalog.extend_within(entries, room) {
             self.notes.damage(path, format_args!("in the catalog, {problem}"));
         }
     }

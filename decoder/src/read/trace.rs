@@ -11,7 +11,7 @@ use super::{
     thread::Place,
 };
 use crate::{Error, Result};
-use ringtape_format::{run::RunInfo, totals::Totals};
+use ringtape_format::{archive::frame::MAX_EXPANSION, run::RunInfo, totals::Totals};
 use ringtape_store::{Context, folder, sys};
 use std::{
     collections::HashMap,
@@ -19,6 +19,9 @@ use std::{
     path::{Path, PathBuf},
     sync::{Arc, OnceLock, PoisonError},
 };
+
+/// What the catalogs of any file may take, however short it is: enough for all 65,535 sites.
+const CATALOG_ROOM: usize = 128 << 20;
 
 /// Hears how many of how many batches a [`Merge`](super::Merge) has begun.
 #[derive(Default)]
@@ -51,6 +54,8 @@ struct OpenFile {
     is_ring: bool,
     /// Whether it has failed, so that another scan is pointless.
     is_broken: bool,
+    /// How many more bytes of memory its catalogs may take.
+    catalog_room: usize,
 }
 
 impl Trace {
@@ -133,8 +138,10 @@ impl Trace {
             }
             let source = source::open(&path)?;
             let is_ring = source.read().unwrap_or_else(PoisonError::into_inner).is_ring();
+            let len = fs::metadata(&path).map_or(0, |file| file.len() as usize);
+            let catalog_room = len.saturating_mul(MAX_EXPANSION).saturating_add(CATALOG_ROOM);
             self.sources.push(source);
-            self.files.push(OpenFile { path, id, is_ring, is_broken: false });
+            self.files.push(OpenFile { path, id, is_ring, is_broken: false, catalog_room });
             pending.extend(self.scan(self.files.len() - 1)?);
         }
         Ok(())
@@ -159,7 +166,7 @@ impl Trace {
                 ));
                 self.runs[at].index = at;
             }
-            self.runs[at].add(found, index, &file.path, file.is_ring);
+            self.runs[at].add(found, index, &file.path, file.is_ring, &mut file.catalog_room);
         }
         Ok(related)
     }

@@ -371,27 +371,47 @@ pub struct Catalog {
 impl Catalog {
     /// Adds the entries in `bytes`; adding one twice does no harm. An error costs only the bad ones.
     pub fn extend(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+        self.extend_within(bytes, &mut { usize::MAX })
+    }
+
+    /// As [`extend`](Self::extend), but takes about the memory that the entries need from `room`,
+    /// and stops when there is none: parsed, an entry can be dozens of times as large.
+    pub fn extend_within(&mut self, bytes: &[u8], room: &mut usize) -> Result<(), Malformed> {
         let (mut result, mut left) = (Ok(()), bytes.len());
         for entry in entries(bytes) {
             left -= entry.len();
-            result = result.and(self.add(entry));
+            if *room == 0 {
+                return Err(Malformed("the entries need far more memory than the file explains"));
+            }
+            result = result.and(self.add(entry).map(|taken| *room = room.saturating_sub(taken)));
         }
         result.and(if left == 0 { Ok(()) } else { Err(Malformed::SHORT) })
     }
 
-    fn add(&mut self, entry: &[u8]) -> Result<(), Malformed> {
+    /// Returns about how many bytes of memory that took.
+    fn add(&mut self, entry: &[u8]) -> Result<usize, Malformed> {
         if entry.len() > MAX_ENTRY {
             return Err(Malformed("a catalog entry is longer than 60 KiB"));
         }
         let reader = &mut Reader(&entry[4..]);
+        let mut parts = 0;
         match reader.u8()? {
             SITE => {
                 let site = Site::read(reader)?;
                 let index = usize::from(site.id);
+                if self.site(site.id).is_none() {
+                    let slots = index.saturating_sub(self.sites.len()) / 4;
+                    parts = site.template.pieces.len() + site.types.nodes.len() + slots + entry.len() / 32;
+                }
                 self.sites.resize(self.sites.len().max(index + 1), None);
                 self.sites[index].get_or_insert_with(|| Arc::new(site));
             }
-            METRIC => self.metrics.extend(Metric::read(reader)?.map(|metric| (metric.id, metric))),
+            METRIC => {
+                if let Some(metric) = Metric::read(reader)? {
+                    let size = 1 + metric.labels.len();
+                    parts = self.metrics.insert(metric.id, metric).map_or(size, |_| 0);
+                }
+            }
             MODULE => {
                 self.modules.extend([Module::read(reader).map(|module| (module.id, module))?])
             }
@@ -401,7 +421,7 @@ impl Catalog {
             }
             _ => {}
         }
-        Ok(())
+        Ok(parts * 160)
     }
 
     /// The site with this id.

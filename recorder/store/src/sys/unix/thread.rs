@@ -33,12 +33,23 @@ pub fn is_main_thread() -> bool {
     }
 }
 
-/// The system's name for this thread, padded with zeros, and whether the system may have cut it.
+/// The system's name for this thread, padded with zeros, and whether to ask `std` for a longer one.
 pub fn thread_name() -> ([u8; 64], bool) {
     let mut name = [0u8; 64];
     // SAFETY: it writes at most the length that it is given.
     unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
-    (name, cfg!(target_os = "linux") && name[14] != 0)
+    (name, cfg!(target_os = "linux") && name[14] != 0 && has_alternate_stack())
+}
+
+/// `std` gives a thread one for just as long as the thread's closure runs. Asking `std` for the
+/// current thread any earlier aborts the process, and much later it panics.
+fn has_alternate_stack() -> bool {
+    // SAFETY: zeros are a valid `stack_t`, which the call fills in.
+    unsafe {
+        let mut stack: libc::stack_t = std::mem::zeroed();
+        libc::sigaltstack(std::ptr::null(), &mut stack) == 0
+            && stack.ss_flags & libc::SS_DISABLE == 0
+    }
 }
 
 /// Calls a function when a thread ends, after Rust's own thread-local destructors.

@@ -1,0 +1,75 @@
+//! Whatever happens, the program lives on, the evidence stays, and the command takes the file.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod clocks;
+mod containers;
+mod damage;
+mod files;
+mod folders;
+mod forged;
+mod hostile;
+mod libraries;
+mod limits;
+mod os;
+mod processes;
+mod reentry;
+mod signals;
+#[cfg(target_arch = "x86_64")]
+mod stepping;
+mod text;
+mod varied;
+mod volume;
+
+use serde_json::Value;
+use std::{io::Write, path::Path};
+use support::Folder;
+
+/// Says that this test cannot run here, past the harness, which would hide it.
+fn skip(reason: &str) {
+    let test = std::thread::current();
+    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap()).unwrap();
+}
+
+/// The emulator or sanitizer that stands between the program and the kernel.
+fn host() -> Option<String> {
+    ["TEST_EMULATOR", "TEST_SANITIZER"].into_iter().find_map(|name| std::env::var(name).ok())
+}
+
+/// Whether there is a [`host`]. If so, it says that the test is skipped, as it depends on `what`.
+fn is_hosted(what: &str) -> bool {
+    host().inspect(|host| skip(&format!("{host} changes {what}"))).is_some()
+}
+
+/// What `info` says of the one run in a file or a folder.
+#[track_caller]
+fn info(folder: &Folder, path: &Path) -> Value {
+    let mut runs = folder.json(&["info", path.to_str().unwrap()]);
+    assert_eq!(runs.len(), 1);
+    runs.remove(0)
+}
+
+/// How many events a run has kept, and how many it has lost.
+#[track_caller]
+fn kept_and_lost(folder: &Folder, path: &Path) -> (u64, u64) {
+    let info = info(folder, path);
+    (info["events"].as_u64().unwrap(), info["lost"].as_u64().unwrap())
+}
+
+/// The messages in a file or a folder, which must be undamaged.
+#[track_caller]
+fn messages(folder: &Folder, path: &Path) -> Vec<String> {
+    let output = folder.ringtape(&["cat", "--format", "message", path.to_str().unwrap()]);
+    output.succeeded().stdout.lines().map(String::from).collect()
+}
+
+/// The messages of each ring file in the folder, sorted.
+#[track_caller]
+fn messages_by_run(folder: &Folder) -> Vec<Vec<String>> {
+    let mut runs: Vec<_> = folder.files("rtape").iter().map(|it| messages(folder, it)).collect();
+    runs.sort();
+    runs
+}

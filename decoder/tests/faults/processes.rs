@@ -1,0 +1,192 @@
+//! `fork`, daemons and `exec`.
+
+use crate::{info, messages, messages_by_run, os, support::*};
+use ringtape::{count, info, span};
+use std::{
+    fs::{self, File},
+    io::Write,
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    process::{self, Command},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+};
+
+fn step(who: &str) {
+    info!("step of {who}");
+    count!("steps");
+}
+
+#[test]
+fn a_child_records_old_and_new_sites_into_its_own_file() {
+    let forking = program(|| {
+        ringtape::init().unwrap();
+        step("parent");
+        os::reap(os::fork(|| {
+            step("child");
+            info!("new in the child");
+        }));
+        os::reap(os::fork(|| {}));
+        info!("new in the parent");
+    });
+    let folder = Folder::new();
+    folder.run(&forking, &[]).succeeded();
+    let expected =
+        [["step of child", "new in the child"], ["step of parent", "new in the parent"]];
+    assert_eq!(messages_by_run(&folder), expected);
+    for file in folder.files("rtape") {
+        assert_eq!(folder.json(&["stats", file.to_str().unwrap()])[0]["counters"][0]["total"], 1);
+    }
+}
+
+#[test]
+fn a_childs_end_is_not_its_parents() {
+    let forking = program(|| {
+        ringtape::init().unwrap();
+        let mut open = Some(span!("open across the fork"));
+        os::reap(os::fork(|| drop(open.take())));
+        os::fork(|| process::abort());
+        // SAFETY: it is given no place to write to.
+        unsafe { libc::wait(std::ptr::null_mut()) };
+        say(ringtape::path().unwrap().display());
+        die();
+    });
+    let folder = Folder::new();
+    let ended = folder.run(&forking, &[]);
+    let parent = ended.said()[0];
+    assert_eq!(info(&folder, parent.as_ref())["ended"], "killed");
+    assert!(folder.json(&["cat", parent])[0]["duration_ns"].is_null());
+}
+
+#[test]
+fn a_child_that_outlives_its_parent_does_not_keep_that_run_alive() {
+    let forking = program(|| {
+        ringtape::init().unwrap();
+        step("parent");
+        let path = ringtape::path().unwrap();
+        os::fork(|| {
+            say(path.display());
+            pause();
+        });
+        die();
+    });
+    let folder = Folder::new();
+    let mut running = folder.start(&forking, &[]);
+    let (path, _keeps_the_child) = (running.hear(), running.child.stdin.take());
+    running.wait();
+    assert_eq!(info(&folder, path.as_ref())["ended"], "killed");
+}
+
+/// A site of its own for each `N`.
+fn generic_site<const N: usize>() {
+    info!("{:?}", [0u8; N]);
+}
+
+#[test]
+fn forking_while_other_threads_record_register_and_come_and_go() {
+    const CHILDREN: usize = 40;
+    let forking = program(|| {
+        static DONE: AtomicBool = AtomicBool::new(false);
+        os::watchdog();
+        ringtape::init().unwrap();
+        let busy: [fn(); 3] = [
+            || step("a busy thread"),
+            || thread::spawn(|| step("a short thread")).join().unwrap(),
+            || {
+                ringtape::set_filter("info").unwrap();
+                [generic_site::<1>, generic_site::<2>].map(|site| site());
+            },
+        ];
+        let threads = busy.map(|work| thread::spawn(move || while !DONE.load(Relaxed) { work() }));
+        for child in 0..CHILDREN {
+            os::reap(os::fork(|| {
+                os::watchdog();
+                info!("child {child}");
+                generic_site::<2>();
+            }));
+        }
+        DONE.store(true, Relaxed);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+    if std::env::var_os("TEST_EMULATOR").is_some() {
+        return crate::skip("qemu can hang when it forks beside a thread that is starting");
+    }
+    let folder = Folder::new();
+    folder.run(&forking, &[("RINGTAPE_KEEP", "99"), ("RINGTAPE_RING_SIZE", "32K")]).succeeded();
+    let (mut children, parent): (Vec<_>, Vec<_>) =
+        messages_by_run(&folder).into_iter().partition(|run| run[0].starts_with("child"));
+    children.sort_by_key(|run| run[0][6..].parse::<usize>().unwrap());
+    let expected = (0..CHILDREN).map(|child| [format!("child {child}"), "[0, 0]".into()]);
+    assert_eq!(children, expected.collect::<Vec<_>>());
+    assert!(parent.len() == 1 && !parent[0].iter().any(|line| line.starts_with("child")));
+}
+
+#[test]
+fn a_daemon_records_after_two_forks_and_a_change_of_folder() {
+    let daemon = program(|| {
+        ringtape::init().unwrap();
+        step("starter");
+        os::reap(os::fork(|| {
+            // SAFETY: it takes no pointer.
+            unsafe { libc::setsid() };
+            os::fork(|| {
+                std::env::set_current_dir("/").unwrap();
+                step("daemon");
+            });
+        }));
+    });
+    for setting in [("RINGTAPE_DIR", "."), ("RINGTAPE_FILE", "fixed.rtape")] {
+        let folder = Folder::new();
+        // It returns when the daemon, too, has closed its output.
+        folder.run(&daemon, &[setting]).succeeded();
+        assert_eq!(messages_by_run(&folder), [["step of daemon"], ["step of starter"]]);
+    }
+}
+
+#[test]
+fn a_descriptor_that_the_program_closed_and_reused_is_left_alone() {
+    let closing = program(|| {
+        ringtape::init().unwrap();
+        step("the first thread");
+        let [ours] = os::ring_descriptors()[..] else { panic!("one descriptor is kept") };
+        let mut theirs = File::create("theirs").unwrap();
+        // SAFETY: it takes no pointer.
+        unsafe { libc::dup2(theirs.as_raw_fd(), ours) };
+        thread::spawn(|| step("a later thread")).join().unwrap();
+        step("the first thread");
+        ringtape::shutdown();
+        theirs.write_all(b"theirs").unwrap();
+        assert_eq!(fs::read(format!("/proc/self/fd/{ours}")).unwrap(), b"theirs");
+    });
+    let folder = Folder::new();
+    folder.run(&closing, &[]).succeeded();
+    assert_eq!(crate::kept_and_lost(&folder, folder.path()), (2, 1));
+}
+
+#[test]
+fn exec_keeps_no_descriptor_and_no_lock() {
+    let execing = program(|| {
+        ringtape::init().unwrap();
+        step("the old image");
+        let script = "echo; echo said: $(ls -l /proc/$$/fd | grep -c rtape); read line";
+        panic!("{}", Command::new("sh").args(["-c", script]).exec());
+    });
+    let folder = Folder::new();
+    let mut running = folder.start(&execing, &[]);
+    assert_eq!(running.hear(), "0");
+    assert_ne!(info(&folder, folder.path())["ended"], "running");
+    assert_eq!(messages(&folder, folder.path()), ["step of the old image"]);
+}
+
+#[test]
+fn closed_standard_streams_do_not_become_the_trace() {
+    let closing = program(|| {
+        // SAFETY: nothing in the program owns them.
+        (0..3).for_each(|stream| _ = unsafe { libc::close(stream) });
+        ringtape::init().unwrap();
+        step("one without streams");
+        (0..9000).for_each(|_| eprintln!("stray output"));
+    });
+    let folder = Folder::new();
+    folder.run(&closing, &[("RINGTAPE_ECHO", "info")]).succeeded();
+    assert_eq!(folder.messages(), ["step of one without streams"]);
+}

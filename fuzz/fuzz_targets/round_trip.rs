@@ -1,0 +1,112 @@
+//! Steps for the real recorder. Its ring file and a snapshot of it must both read back as what
+//! `format!` gives, in order, with all that the ring has overwritten counted.
+#![no_main]
+
+use libfuzzer_sys::arbitrary::{self, Arbitrary};
+use ringtape::{display, info};
+use ringtape_decoder::{Kind, Trace};
+use ringtape_format::text::CUT_MARK;
+use ringtape_fuzz::scratch;
+use std::{fs, net::IpAddr, time::Duration};
+
+#[derive(Arbitrary, Debug, ringtape::Record)]
+enum Tree {
+    Leaf,
+    Text(String, Option<char>),
+    Numbers { wide: i128, floats: Vec<f32>, result: Result<u16, bool> },
+    Pair(Box<Tree>, Box<Tree>),
+}
+
+#[derive(Arbitrary, Debug)]
+enum Step {
+    Integers(u64, i64, u8, i32),
+    Float(f64, u8, u8),
+    Text(String, u8),
+    Shapes(Duration, IpAddr, Vec<u64>),
+    Tree(Tree),
+    /// Long enough to be cut, and to wrap the ring.
+    Repeated(String, u16),
+    Counting(u64, i16, u8),
+    Open(u32),
+    Close,
+}
+
+/// Records a message, and notes what it should read.
+macro_rules! both {
+    ($expected:ident, $($arguments:tt)*) => {{
+        info!($($arguments)*);
+        $expected.push(Some(format!($($arguments)*)));
+    }};
+}
+
+/// One entry for each record: its message, or `None` for the start or the end of a span.
+fn record(steps: &[Step]) -> Vec<Option<String>> {
+    let (mut expected, mut open) = (Vec::new(), Vec::new());
+    for step in steps {
+        match step {
+            Step::Integers(a, b, c, d) => both!(expected, "{a} {b} {c:#010b} {d:+x}"),
+            &Step::Float(value, width, decimals) => {
+                let (width, decimals) = (usize::from(width), usize::from(decimals));
+                both!(expected, "{} {:.2}", value, value);
+                both!(expected, "{value:*^width$.decimals$} {value:e} {value:?}");
+            }
+            Step::Text(text, width) => {
+                both!(expected, "{0} {0:?} {1:>2$}", text, display(text), usize::from(*width));
+            }
+            Step::Shapes(time, ip, list) => both!(expected, "{time:.1?} {ip:>20} {list:x?}"),
+            Step::Tree(tree) => both!(expected, "{tree:#?}"),
+            Step::Repeated(text, times) => {
+                both!(expected, "{}", text.chars().cycle().take((times % 5000).into()).collect::<String>());
+            }
+            &Step::Counting(first, stride, count) => {
+                for index in 0..i64::from(count) {
+                    both!(expected, "{}", first.wrapping_add_signed(index * i64::from(stride)));
+                }
+            }
+            Step::Open(id) => {
+                open.push(ringtape::span!("span", "opened {id}"));
+                expected.push(None);
+            }
+            Step::Close => expected.extend(open.pop().map(|_| None)),
+        }
+    }
+    expected.extend(open.into_iter().rev().map(|_| None));
+    expected
+}
+
+fn check(path: &str, expected: &[Option<String>]) {
+    let trace = Trace::open(path).unwrap();
+    let (mut lost, mut found) = (0, Vec::new());
+    for record in trace.records() {
+        match record.kind() {
+            Kind::Lost { count, .. } => lost += count as usize,
+            Kind::Event => found.push(record.message()),
+            Kind::Span { duration, .. } => assert!(duration.is_some()),
+            _ => {}
+        }
+    }
+    assert!(!trace.is_damaged(), "{:?}", trace.take_remarks());
+    let kept: Vec<_> = expected[lost..].iter().flatten().collect();
+    assert_eq!(found.len(), kept.len());
+    for (found, expected) in found.iter().zip(kept) {
+        match found.split_once(CUT_MARK) {
+            Some((start, "")) if found != expected && !start.contains(['"', '[']) => {
+                assert!(expected.starts_with(start));
+            }
+            Some(_) if found != expected => assert!(expected.len() > 1000, "{found} was cut"),
+            _ => assert_eq!(found, expected),
+        }
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
+    let (ring, snapshot) = (scratch("trip.rtape"), scratch("trip.rtar"));
+    ringtape::Config::new().file(&ring).ring_size(32 << 10).hooks(false).init().unwrap();
+    let expected = record(&steps);
+    ringtape::snapshot(&snapshot).unwrap();
+    ringtape::shutdown();
+    for path in [ring, snapshot] {
+        check(&path, &expected);
+        fs::remove_file(path).unwrap();
+    }
+});

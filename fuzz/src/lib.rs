@@ -1,0 +1,44 @@
+//! What the targets for files share: a folder to work in, the commands to run, and a first corpus.
+
+#[path = "../../decoder/tests/faults/varied.rs"]
+mod varied;
+
+use std::{env, fs, path::Path};
+
+const COMMANDS: &str = include_str!("../../decoder/tests/faults/commands.txt");
+
+/// Where a target may put a file: in `FUZZ_SCRATCH`, or else the temporary folder.
+pub fn scratch(name: &str) -> String {
+    let folder = env::var("FUZZ_SCRATCH").map_or_else(|_| env::temp_dir(), Into::into);
+    format!("{}/ringtape-fuzz-{}-{name}", folder.display(), std::process::id())
+}
+
+/// Runs the command that `choice` picks on a file with these bytes.
+pub fn read(choice: u8, bytes: &[u8]) {
+    let (suspect, out) = (scratch("suspect"), scratch("out"));
+    fs::write(&suspect, bytes).unwrap();
+    let command = COMMANDS.lines().cycle().nth(choice.into()).unwrap();
+    let words = command.split(' ').chain(["suspect"]).map(|word| match word {
+        "suspect" => &suspect,
+        "out" => &out,
+        word => word,
+    });
+    ringtape_decoder::command_line(["ringtape"].into_iter().chain(words));
+    let _ = (fs::remove_file(&suspect), fs::remove_file(&out));
+}
+
+/// If `FUZZ_SEEDS` names a corpus, adds one input for each command to it. `input` makes that from
+/// the paths of a real ring file and of its snapshot.
+pub fn seed(input: fn(&Path, &Path) -> Vec<u8>) {
+    let Ok(corpus) = env::var("FUZZ_SEEDS") else { return };
+    let (ring, snapshot) = (scratch("seed.rtape"), scratch("seed.rtar"));
+    ringtape::Config::new().file(&ring).ring_size(32 << 10).hooks(false).init().unwrap();
+    varied::record();
+    ringtape::snapshot(&snapshot).unwrap();
+    ringtape::shutdown();
+    let input = input(ring.as_ref(), snapshot.as_ref());
+    for choice in 0..COMMANDS.lines().count() as u8 {
+        fs::write(format!("{corpus}/seed-{choice}"), [&[choice], &input[..]].concat()).unwrap();
+    }
+    fs::remove_file(ring).and(fs::remove_file(snapshot)).unwrap();
+}
