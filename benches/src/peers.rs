@@ -59,7 +59,8 @@ fn with_logger(name: &str, experiment: impl Experiment) -> Vec<f64> {
         "backbeat" => {
             let recorder = backbeat::recorder::Recorder::new(2, 1 << 20);
             recorder.set_enabled(true);
-            experiment.run(|i| recorder.record(&Ev { a: i, b: 3 * i, c: (i as f64 * 0.25).to_bits() }))
+            experiment
+                .run(|i| recorder.record(&Ev { a: i, b: 3 * i, c: (i as f64 * 0.25).to_bits() }))
         }
         "inqjet" => {
             let builder =

@@ -310,7 +310,9 @@ impl<'t> Merge<'t> {
     fn swap(&mut self) -> bool {
         let next_turn = self.turns.get(self.next_turn).map_or(u64::MAX, |turn| turn.time);
         let Some((lane, strand)) = &mut self.current else { return false };
-        let Some(mut first) = self.heap.peek_mut().filter(|it| it.0.0 < next_turn) else { return false };
+        let Some(mut first) = self.heap.peek_mut().filter(|it| it.0.0 < next_turn) else {
+            return false;
+        };
         let other = first.0.1;
         let Some(earlier) = self.lanes[other].strand.take() else { return false };
         first.0 = (strand.entry.time, *lane);

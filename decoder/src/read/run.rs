@@ -116,7 +116,14 @@ impl Run {
     }
 
     /// Takes in what the trace's file number `file` has said. [`Self::settle`] must follow.
-    pub(super) fn add(&mut self, mut scan: RunScan, file: usize, path: &PathBuf, is_ring: bool, room: &mut usize) {
+    pub(super) fn add(
+        &mut self,
+        mut scan: RunScan,
+        file: usize,
+        path: &PathBuf,
+        is_ring: bool,
+        room: &mut usize,
+    ) {
         if !self.files.contains(path) {
             self.files.push(path.clone());
         }

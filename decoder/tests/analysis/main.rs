@@ -84,7 +84,9 @@ fn assert_summarises(summary: &Value, mut values: Vec<u64>) {
     assert_eq!([&summary["min"], &summary["max"]], [values[0], values[count - 1]], "{summary}");
     let mean = values.iter().map(|&it| u128::from(it)).sum::<u128>() as f64 / count as f64;
     assert!((summary["mean"].as_f64().unwrap() - mean).abs() <= mean * 1e-12, "{summary}");
-    for (key, parts) in [("p50", 5000), ("p90", 9000), ("p99", 9900), ("p999", 9990), ("p9999", 9999)] {
+    for (key, parts) in
+        [("p50", 5000), ("p90", 9000), ("p99", 9900), ("p999", 9990), ("p9999", 9999)]
+    {
         let exact = values[(count * parts).div_ceil(10_000) - 1];
         let error = summary[key].as_u64().unwrap().abs_diff(exact);
         assert!(error <= exact / 100, "{key} should be {exact}: {summary}");

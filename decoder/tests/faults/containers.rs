@@ -32,7 +32,8 @@ fn a_crash_loop_never_fills_the_memory_and_keeps_its_first_and_last_run() {
     let Some(volume) = Volume::new("64m") else { return };
     for run in 0..12 {
         let mut command = volume.command(&AS_PID_1, crashing.words());
-        let mut running = Running::new(command.env("RUN", run.to_string()).stderr(process::Stdio::null()));
+        let mut running =
+            Running::new(command.env("RUN", run.to_string()).stderr(process::Stdio::null()));
         running.hear();
         os::send(outer_pid(&running), libc::SIGKILL);
         let _stays_paused = running.child.stdin.take();
@@ -62,7 +63,10 @@ fn two_containers_that_share_a_path_and_a_pid_do_not_share_a_file() {
     });
     assert_ne!(both[0].hear(), both[1].hear());
     let runs = Folder::new().json(&["info", volume.join("").to_str().unwrap()]);
-    assert_eq!(runs.iter().filter(|run| run["ended"] == "running" && run["events"] == 1).count(), 2);
+    assert_eq!(
+        runs.iter().filter(|run| run["ended"] == "running" && run["events"] == 1).count(),
+        2
+    );
 }
 
 #[test]

@@ -43,7 +43,8 @@ fn missing(folder: &Folder, bytes: &[u8]) -> (Vec<u64>, u64) {
     fs::write(folder.join("damaged"), bytes).unwrap();
     let read = folder.ringtape(&["cat", "--format", "json", "damaged"]).exited(3);
     assert!(!read.stderr.is_empty());
-    let (lost, kept): (Vec<_>, Vec<_>) = read.json().into_iter().partition(|it| it["kind"] == "lost");
+    let (lost, kept): (Vec<_>, Vec<_>) =
+        read.json().into_iter().partition(|it| it["kind"] == "lost");
     let kept: Vec<u64> = kept.iter().map(|it| it["fields"]["number"].as_u64().unwrap()).collect();
     assert!(kept.is_sorted_by(|a, b| a < b));
     let missing = (0..EVENTS).filter(|number| kept.binary_search(number).is_err());
@@ -108,7 +109,10 @@ fn a_file_that_shrinks_while_it_is_read_is_an_error_and_no_signal() {
     File::create(only_file(&folder)).unwrap();
     std::io::copy(&mut reading.stdout, &mut std::io::sink()).unwrap();
     let complaint = std::io::read_to_string(reading.child.stderr.take().unwrap()).unwrap();
-    assert!(matches!(reading.wait().code(), Some(2 | 3)) && complaint.contains("shrank"), "{complaint}");
+    assert!(
+        matches!(reading.wait().code(), Some(2 | 3)) && complaint.contains("shrank"),
+        "{complaint}"
+    );
 }
 
 /// A seeded sample of what the fuzzer does at length.
@@ -123,12 +127,14 @@ fn no_changed_word_makes_a_command_panic_or_hang() {
     folder.run(&varied, &[("RINGTAPE_RING_SIZE", "32K")]);
     let whole = fs::read(only_file(&folder)).unwrap();
     let is_used = |at: &usize| whole[*at..][..8] != [0; 8] && !layout::SWITCHES.contains(at);
-    let used: Vec<usize> = (layout::CONTROL.start..whole.len()).step_by(8).filter(is_used).collect();
+    let used: Vec<usize> =
+        (layout::CONTROL.start..whole.len()).step_by(8).filter(is_used).collect();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..12 {
         let mut damaged = whole.clone();
         for _ in 0..12 {
-            let word = [0, 1, u64::MAX, i64::MAX as u64, 1 << 63, 1 << random.u8(..64)][random.usize(..6)];
+            let word =
+                [0, 1, u64::MAX, i64::MAX as u64, 1 << 63, 1 << random.u8(..64)][random.usize(..6)];
             damaged[used[random.usize(..used.len())]..][..8].copy_from_slice(&word.to_le_bytes());
         }
         read_every_way(&folder, &damaged);

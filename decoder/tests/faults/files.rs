@@ -1,8 +1,6 @@
 //! What others do to a live file, and to the space around it.
 
-use crate::{
-    kept_and_lost, messages, os, reentry::record_everything, support::*, volume::Volume,
-};
+use crate::{kept_and_lost, messages, os, reentry::record_everything, support::*, volume::Volume};
 use ringtape::info;
 use std::{
     fs::{self, File},
@@ -95,7 +93,11 @@ fn truncation_under_busy_threads_stops_the_recording_until_the_next_init() {
         static DONE: AtomicBool = AtomicBool::new(false);
         os::watchdog();
         let threads = [(); 3].map(|()| {
-            thread::spawn(|| while !DONE.load(Relaxed) { record_everything("a busy thread") })
+            thread::spawn(|| {
+                while !DONE.load(Relaxed) {
+                    record_everything("a busy thread")
+                }
+            })
         });
         for _ in 0..10 {
             ringtape::init().unwrap();

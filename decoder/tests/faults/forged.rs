@@ -29,7 +29,8 @@ fn run_info(id: u32) -> RunInfo {
 /// The catalog entry of a site with one value, whose type is whatever `schema` says.
 pub fn site(id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
     let (kind, level, fields) = (SiteKind::Event, Level::Info, "value\n");
-    let site = SiteSource { kind, level, line: 1, target: "t", file: "f", name: "", format, fields };
+    let site =
+        SiteSource { kind, level, line: 1, target: "t", file: "f", name: "", format, fields };
     let mut buffer = vec![0; format.len() + 64];
     let start = site.write(id, "main", &|_| {}, &mut buffer).unwrap();
     [&((start.len() - 4 + schema.len()) as u32).to_le_bytes(), &start[4..], schema].concat()
@@ -37,10 +38,15 @@ pub fn site(id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
 
 /// A ring file with one chunk. It has an event of site 1 with `payload`, and then one of a sound
 /// site that reads `sound 7`. `change` may falsify the chunk's head and its commit word.
-pub fn ring(site_1: &[u8], payload: &[u8], change: impl FnOnce(&mut BatchHead, &mut u64)) -> Vec<u8> {
+pub fn ring(
+    site_1: &[u8],
+    payload: &[u8],
+    change: impl FnOnce(&mut BatchHead, &mut u64),
+) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer =
-        RingWriter::create(file.reopen().unwrap(), file.path(), &run_info(1), (0, 1 << 20)).unwrap();
+        RingWriter::create(file.reopen().unwrap(), file.path(), &run_info(1), (0, 1 << 20))
+            .unwrap();
     let run_tag = writer.shared().run_tag();
     let catalog = writer.grow(64 << 10, |words| block::format(words, block::CATALOG, run_tag));
     block::append(catalog.unwrap(), 0, &[&site(2, "sound {}", &[3]), site_1].concat());

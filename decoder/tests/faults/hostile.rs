@@ -27,7 +27,16 @@ fn endless_tree() -> Vec<u8> {
 fn doubling(level: u8) -> Vec<u8> {
     match level {
         60 => [&[STRUCT][..], &ZERO, &ZERO].concat(),
-        _ => [&[STRUCT][..], &ZERO, &TWO, &ZERO, &doubling(level + 1), &ZERO, &[REFERENCE, 1, level + 1]].concat(),
+        _ => [
+            &[STRUCT][..],
+            &ZERO,
+            &TWO,
+            &ZERO,
+            &doubling(level + 1),
+            &ZERO,
+            &[REFERENCE, 1, level + 1],
+        ]
+        .concat(),
     }
 }
 
@@ -37,7 +46,11 @@ fn a_hostile_site_costs_only_its_own_events() {
     let cases: [(&str, Vec<u8>, Vec<u8>); 8] = [
         (&"{0:65535}".repeat(6000), vec![U8], vec![1]),
         ("{:99999999999}", vec![U8], vec![1]),
-        ("{:65535.65535?}", vec![SEQUENCE, Leaf::F32 as u8], [&[0xff, 3][..], &[0x7e; 4092]].concat()),
+        (
+            "{:65535.65535?}",
+            vec![SEQUENCE, Leaf::F32 as u8],
+            [&[0xff, 3][..], &[0x7e; 4092]].concat(),
+        ),
         ("{:#?}", endless_tree(), vec![]),
         ("{:#?}", doubling(0), vec![]),
         ("{:#?}", chain, vec![0; 4000]),
@@ -96,12 +109,17 @@ fn compression_bombs_are_refused() {
 #[test]
 fn a_small_archive_cannot_claim_much_memory_through_its_catalog() {
     let (folder, format) = (Folder::new(), "{0}".repeat(19_000));
-    let catalog = |run: u32, site: Vec<u8>| forged::frame((run, kind::CATALOG), &site, site.len(), true);
+    let catalog =
+        |run: u32, site: Vec<u8>| forged::frame((run, kind::CATALOG), &site, site.len(), true);
     let heavy_sites = (1..600).map(|id| catalog(1, site(id, &format, &[U8])));
-    let many_runs = (1..3000).flat_map(|run| [archive(run), catalog(run, site(u16::MAX, "", &[U8]))]);
+    let many_runs =
+        (1..3000).flat_map(|run| [archive(run), catalog(run, site(u16::MAX, "", &[U8]))]);
     let heavy_runs = (1..600).flat_map(|run| [archive(run), catalog(run, site(1, &format, &[U8]))]);
-    let files: [Vec<_>; 3] =
-        [[archive(1)].into_iter().chain(heavy_sites).collect(), many_runs.collect(), heavy_runs.collect()];
+    let files: [Vec<_>; 3] = [
+        [archive(1)].into_iter().chain(heavy_sites).collect(),
+        many_runs.collect(),
+        heavy_runs.collect(),
+    ];
     for frames in files {
         assert!(frames.concat().len() < 1 << 20);
         fs::write(folder.join("suspect"), frames.concat()).unwrap();

@@ -24,7 +24,12 @@ impl Plugin {
 
     fn function(&self, name: &CStr) -> extern "C" fn(u32) {
         // SAFETY: all its functions have this type, and no test calls one after unloading it.
-        let found: Option<_> = unsafe { std::mem::transmute::<*mut c_void, Option<extern "C" fn(u32)>>(libc::dlsym(self.0, name.as_ptr())) };
+        let found: Option<_> = unsafe {
+            std::mem::transmute::<*mut c_void, Option<extern "C" fn(u32)>>(libc::dlsym(
+                self.0,
+                name.as_ptr(),
+            ))
+        };
         found.unwrap()
     }
 }
@@ -100,7 +105,8 @@ fn two_copies_keep_a_file_each_and_both_see_the_crash() {
     for setting in [("RINGTAPE_DIR", "."), ("RINGTAPE_FILE", "one.rtape")] {
         let folder = Folder::new();
         assert!(!folder.run(&crashing, &[setting]).status.success());
-        let firsts: Vec<_> = messages_by_run(&folder).into_iter().map(|run| run[0].clone()).collect();
+        let firsts: Vec<_> =
+            messages_by_run(&folder).into_iter().map(|run| run[0].clone()).collect();
         assert_eq!(firsts, ["host 1", "plugin 1"]);
         assert!(folder.json(&["info", "."]).iter().all(|run| run["ended"] == "signal"));
     }

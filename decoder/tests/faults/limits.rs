@@ -116,7 +116,9 @@ fn sites_past_the_limit_drop_their_events_and_the_trace_says_so() {
         use ringtape::__private::{Level, Site, SiteKind, emit};
         ringtape::init().unwrap();
         // What the macros expand to: so many of them would take minutes to compile.
-        let site = |line| Site::new(SiteKind::Event, Level::Info, line, ["t", "", "", "x", ""], || "", &[]);
+        let site = |line| {
+            Site::new(SiteKind::Event, Level::Info, line, ["t", "", "", "x", ""], || "", &[])
+        };
         let sites: &[Site] = Vec::leak((0..SITES).map(site).collect());
         for site in sites.iter().chain([&sites[0], &sites[65_999]]).filter(|site| site.is_on()) {
             emit(site, &());
@@ -132,7 +134,8 @@ fn sites_past_the_limit_drop_their_events_and_the_trace_says_so() {
 fn names_past_the_limit_drop_their_updates_and_the_trace_says_so() {
     let sprawling = program(|| {
         ringtape::init().unwrap();
-        (0..17_000).for_each(|user| ringtape::totals::Counter::new(&format!("user {user}")).add(1u64));
+        (0..17_000)
+            .for_each(|user| ringtape::totals::Counter::new(&format!("user {user}")).add(1u64));
         ringtape::totals::Counter::new("user 0").add(1u64);
         info!("events go on");
     });

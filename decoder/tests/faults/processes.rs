@@ -30,8 +30,7 @@ fn a_child_records_old_and_new_sites_into_its_own_file() {
     });
     let folder = Folder::new();
     folder.run(&forking, &[]).succeeded();
-    let expected =
-        [["step of child", "new in the child"], ["step of parent", "new in the parent"]];
+    let expected = [["step of child", "new in the child"], ["step of parent", "new in the parent"]];
     assert_eq!(messages_by_run(&folder), expected);
     for file in folder.files("rtape") {
         assert_eq!(folder.json(&["stats", file.to_str().unwrap()])[0]["counters"][0]["total"], 1);
@@ -96,7 +95,13 @@ fn forking_while_other_threads_record_register_and_come_and_go() {
                 [generic_site::<1>, generic_site::<2>].map(|site| site());
             },
         ];
-        let threads = busy.map(|work| thread::spawn(move || while !DONE.load(Relaxed) { work() }));
+        let threads = busy.map(|work| {
+            thread::spawn(move || {
+                while !DONE.load(Relaxed) {
+                    work()
+                }
+            })
+        });
         for child in 0..CHILDREN {
             os::reap(os::fork(|| {
                 os::watchdog();

@@ -103,8 +103,16 @@ fn threads_that_record_through_the_exit_leave_a_whole_file() {
     let exiting = program(|| {
         os::watchdog();
         ringtape::init().unwrap();
-        thread::spawn(|| loop { record_everything("a busy thread") });
-        thread::spawn(|| loop { os::on_foreign_thread(|| record_everything("a new thread")) });
+        thread::spawn(|| {
+            loop {
+                record_everything("a busy thread")
+            }
+        });
+        thread::spawn(|| {
+            loop {
+                os::on_foreign_thread(|| record_everything("a new thread"))
+            }
+        });
         thread::sleep(std::time::Duration::from_millis(20));
         record_everything("the exiting thread");
     });

@@ -53,7 +53,8 @@ extern "C" fn photograph(_: c_int) {
 }
 
 fn film(body: impl FnOnce()) {
-    let (ring, film) = (File::open(ringtape::path().unwrap()).unwrap(), File::create("film").unwrap());
+    let (ring, film) =
+        (File::open(ringtape::path().unwrap()).unwrap(), File::create("film").unwrap());
     let (now, last) = (vec![0; 1 << 20], vec![0; 1 << 20]);
     *CAMERA.lock().unwrap() = Some(Camera { ring, film, now, last, last_len: 0 });
     step_through(photograph, body);
@@ -224,9 +225,11 @@ fn a_handler_that_interrupts_a_registration_does_not_deadlock_with_a_fork() {
     let stepping = program(|| {
         os::watchdog();
         ringtape::init().unwrap();
-        thread::spawn(|| loop {
-            eventually(|| FORKS_ASKED.swap(0, Relaxed) > 0);
-            os::reap(os::fork(|| os::exit_at_once(0)));
+        thread::spawn(|| {
+            loop {
+                eventually(|| FORKS_ASKED.swap(0, Relaxed) > 0);
+                os::reap(os::fork(|| os::exit_at_once(0)));
+            }
         });
         step_through(interrupt, || event(0, "short"));
     });

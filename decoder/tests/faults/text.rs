@@ -54,7 +54,10 @@ fn no_command_lets_a_string_act_on_the_terminal_or_forge_a_line() {
         let ended = folder.ringtape(&command.split(' ').collect::<Vec<_>>());
         assert_eq!(ended.status.success(), command != "hist unknown", "{command}: {ended:?}");
         for line in ended.stdout.split('\n').chain(ended.stderr.split('\n')) {
-            assert!(!line.contains(is_control) && !line.starts_with("FORGED"), "{command}: {line:?}");
+            assert!(
+                !line.contains(is_control) && !line.starts_with("FORGED"),
+                "{command}: {line:?}"
+            );
         }
     }
     assert!(folder.ringtape(&["cat"]).stdout.contains(WORLD));

@@ -15,7 +15,12 @@ pub fn record() {
         for id in 0..3u64 {
             let (_outer, _inner) = (span!("work", "job {id}"), ringtape::context!("inside"));
             let line = Shape::Line { points: vec![(-1, 0.5)] };
-            info!("{:#?} {:>id$.2}", [Shape::Dot, Shape::Pair(Box::new(line), Some('x'))], 1.5, id = id as usize);
+            info!(
+                "{:#?} {:>id$.2}",
+                [Shape::Dot, Shape::Pair(Box::new(line), Some('x'))],
+                1.5,
+                id = id as usize
+            );
             drop(ringtape::async_span!("request", "{}", "text"));
             row!("rows", id = id);
             count!("jobs");

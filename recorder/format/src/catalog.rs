@@ -401,7 +401,10 @@ impl Catalog {
                 let index = usize::from(site.id);
                 if self.site(site.id).is_none() {
                     let slots = index.saturating_sub(self.sites.len()) / 4;
-                    parts = site.template.pieces.len() + site.types.nodes.len() + slots + entry.len() / 32;
+                    parts = site.template.pieces.len()
+                        + site.types.nodes.len()
+                        + slots
+                        + entry.len() / 32;
                 }
                 self.sites.resize(self.sites.len().max(index + 1), None);
                 self.sites[index].get_or_insert_with(|| Arc::new(site));
