@@ -12,7 +12,6 @@
 //! }
 //! # Ok::<(), ringtape_decoder::Error>(())
 //! ```
-#![allow(dead_code, unused_imports)] // Until every command has landed.
 
 mod analyze;
 mod api;

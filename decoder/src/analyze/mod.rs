@@ -18,7 +18,7 @@ mod tally;
 pub use {
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
-    distribution::{Distribution, PERCENTILES, Summary, rank},
+    distribution::{Distribution, PERCENTILES, rank},
     events::{field_values, span_durations},
     intervals::{Interval, Steps, intervals},
     measured::{Measured, Split},

@@ -92,7 +92,8 @@ fn forking_while_other_threads_record_register_and_come_and_go() {
             || thread::spawn(|| step("a short thread")).join().unwrap(),
             || {
                 ringtape::set_filter("info").unwrap();
-                [generic_site::<1>, generic_site::<2>].map(|site| site());
+                generic_site::<1>();
+                generic_site::<2>();
             },
         ];
         let threads = busy.map(|work| {

@@ -79,6 +79,14 @@ enum Shape<I: Iterator<Item: Debug>> {
 #[derive(Debug, Record)]
 struct Nothing;
 
+impl Iterator for Nothing {
+    type Item = u8;
+
+    fn next(&mut self) -> Option<u8> {
+        None
+    }
+}
+
 #[derive(Clone, Copy, Debug, Record)]
 #[repr(C, packed)]
 struct Packed(u8, u64);
@@ -139,10 +147,7 @@ fn one_round(random: &mut Rng) {
     };
     debugged(&order(Some(Box::new(order(None)))), random);
     let inner = vec![Shape::Point, Shape::Pair(-3, 4u8), Shape::Empty {}];
-    debugged(
-        &Shape::<std::ops::Range<u8>>::Named { inner, unit: Nothing, kind: PhantomData },
-        random,
-    );
+    debugged(&Shape::<Nothing>::Named { inner, unit: Nothing, kind: PhantomData }, random);
 
     let (thin, wide) = (&bits, &*string);
     let counted = Rc::new(1);
