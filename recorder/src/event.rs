@@ -101,7 +101,13 @@ pub fn with_event<T>(
     encode_to_fit(values, count, site.specs, &mut scratch);
     let (message, recorded) = Default::default();
     let (payload, is_printed) = (scratch.bytes(), switch.has(Switch::ECHO));
-    body(&Event { site, values, signature, payload, is_printed, message, recorded })
+    let event = Event { site, values, signature, payload, is_printed, message, recorded };
+    let result = body(&event);
+    if let Some(message) = event.message.into_inner() {
+        // An allocator may record this too, and that event's message would be freed in turn.
+        echo::muted(|| handlers::muted(|| drop(message)));
+    }
+    result
 }
 
 /// Records and prints an event whatever the filter says, then aborts.

@@ -39,8 +39,18 @@ pub fn watch() {
     }
 }
 
+/// It never waits with a lock in hand: another's holder may be in a signal handler that wants that one.
 extern "C" fn hold_locks() {
-    HELD.set(locks().map(HeldAcrossFork::hold));
+    loop {
+        let mut held = [false; LOCK_COUNT];
+        let taken = locks().into_iter().zip(&mut held).try_for_each(|(lock, is_held)| {
+            lock.try_hold().map(|is_new| *is_held = is_new).ok_or(lock)
+        });
+        HELD.set(held);
+        let Err(busy) = taken else { return };
+        release_locks();
+        busy.wait();
+    }
 }
 
 #[allow(unsafe_code)]

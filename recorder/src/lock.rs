@@ -67,17 +67,25 @@ impl Lock<()> {
 
 /// A lock that `fork` holds, so that the child finds its value whole.
 pub trait HeldAcrossFork: Sync {
-    /// Takes it, unless this thread has it.
-    fn hold(&self) -> bool;
+    /// Takes it. `Some(false)` if this thread has it already, and `None` if another has.
+    fn try_hold(&self) -> Option<bool>;
+
+    /// Returns once it has been free.
+    fn wait(&self);
 
     /// # Safety
-    /// This thread's last call was a `hold` that returned true.
+    /// This thread's last call was a `try_hold` that took it.
     unsafe fn release(&self);
 }
 
 impl<T: Send> HeldAcrossFork for Lock<T> {
-    fn hold(&self) -> bool {
-        self.lock().map(std::mem::forget).is_some()
+    fn try_hold(&self) -> Option<bool> {
+        let is_new = self.try_lock().map(std::mem::forget).is_some();
+        (is_new || self.is_held_here()).then_some(is_new)
+    }
+
+    fn wait(&self) {
+        self.lock();
     }
 
     unsafe fn release(&self) {

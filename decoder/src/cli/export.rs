@@ -6,7 +6,7 @@ use crate::{
     export::{Chosen, folded, hlog, openmetrics, parquet, perfetto},
     output::{file::OutputFile, terminal},
 };
-use clap::{ArgMatches, ValueEnum};
+use clap::ValueEnum;
 use std::path::{Path, PathBuf};
 
 /// Convert traces for Perfetto, SQL engines, HdrHistogram tools, flame graphs or Prometheus
@@ -30,32 +30,7 @@ pub struct Arguments {
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
-    event_option: EventOption,
-    #[command(flatten)]
     input: Input,
-}
-
-/// One of the filters that were given, the window aside. It adds no option of its own.
-struct EventOption(Option<&'static str>);
-
-impl clap::FromArgMatches for EventOption {
-    fn from_arg_matches(given: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(["level", "filter", "thread", "grep"].into_iter().find(|it| given.contains_id(it))))
-    }
-
-    fn update_from_arg_matches(&mut self, given: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(given).map(|found| *self = found)
-    }
-}
-
-impl clap::Args for EventOption {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        command
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -94,7 +69,7 @@ impl Arguments {
     /// Refuses an option that the format could only ignore.
     fn check(&self, format: Format) -> Result<()> {
         let is_binary = matches!(format, Format::Perfetto | Format::Parquet);
-        let problem = match (format, self.event_option.0) {
+        let problem = match (format, self.filters.event_option()) {
             _ if self.by_thread && format != Format::Folded => {
                 "--by-thread is only for --format folded".to_owned()
             }

@@ -82,6 +82,17 @@ pub fn checked_filter(typed: &str) -> Result<String, String> {
 }
 
 impl Filters {
+    /// The name of one of the options that were given, the window aside.
+    pub fn event_option(&self) -> Option<&'static str> {
+        let given = [
+            ("level", self.level.is_some()),
+            ("filter", self.filter.is_some()),
+            ("thread", !self.thread.is_empty()),
+            ("grep", self.grep.is_some()),
+        ];
+        given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
+    }
+
     /// What all but `--grep` let through.
     pub fn selection(&self, trace: &Trace) -> Result<Selection> {
         let (level, text) = (self.level, self.filter.clone());

@@ -82,9 +82,11 @@ impl Clock {
         self.knots.dedup_by(|next, kept| next.mono - kept.mono < spacing && *next != last);
     }
 
-    /// The mean rate of the pieces that agree with the median one.
+    /// The mean rate of the pieces that agree with the median one. Pieces also reach past the next
+    /// knot, which may have come from a core whose counter differs.
     fn find_rate(&self) -> f64 {
-        let pieces = || self.knots.windows(2).filter_map(|pair| piece(&pair[0], &pair[1]));
+        let pairs = |apart: usize| self.knots.iter().zip(self.knots.iter().skip(apart));
+        let pieces = || (1..=2).flat_map(pairs).filter_map(|(from, to)| piece(from, to));
         let mut rates: Vec<f64> = pieces().map(|(ticks, nanos)| nanos / ticks).collect();
         if rates.is_empty() {
             return 1.0;

@@ -74,7 +74,12 @@ fn a_snapshot_shows_what_cat_shows_under_the_same_filters() {
         &["--level", "info", "--until", time(5)],
     ] {
         folder.ringtape(&[&["snapshot", "-o", "copy", name(ring)], filters].concat()).succeeded();
-        let (expected, copied) = (cat(&[&[name(ring)], filters].concat()), cat(&["copy"]));
+        let (expected, mut copied) = (cat(&[&[name(ring)], filters].concat()), cat(&["copy"]));
+        // A span that is open at the window's end keeps its end, or it would seem never to have one.
+        let until = filters.iter().skip_while(|word| **word != "--until").nth(1);
+        copied.pop_if(|it| {
+            it["name"] == "run" && until.is_some_and(|end| it["time"].as_str() > Some(end))
+        });
         let remarks = folder.ringtape(&["info", "copy"]).succeeded().stderr;
         assert_eq!(remarks.contains("copy is a filtered snapshot"), !filters.is_empty());
         assert!(expected.len() > 20, "{filters:?}");

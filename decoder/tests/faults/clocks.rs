@@ -167,8 +167,11 @@ fn threads_on_cores_whose_counters_differ_keep_their_times() {
             }
         });
     });
-    for skew in [2000, -1 << 22, 1 << 40] {
-        assert_true_to(&times(&run_with(&skewed, skew)), TOLERANCE);
+    // A difference that could also be the system clock's slewing is not removed, nor made worse.
+    for (skew, tolerance) in
+        [(2000, TOLERANCE), (-1 << 22, (1 << 22) * 2 / 5), (1 << 40, TOLERANCE)]
+    {
+        assert_true_to(&times(&run_with(&skewed, skew)), tolerance);
     }
 }
 

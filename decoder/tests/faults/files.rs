@@ -134,6 +134,7 @@ fn a_full_file_system_costs_only_new_threads_and_only_while_it_is_full() {
     let working = program(|| {
         ringtape::init().unwrap();
         info!("before");
+        crate::use_up_reserved_room();
         say("started");
         pause();
         (0..100_000).for_each(|event| info!("old thread {event}"));

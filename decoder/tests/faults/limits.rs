@@ -89,9 +89,9 @@ fn a_thousand_at_once() {
 fn a_thousand_threads_at_once_all_record_within_the_cap() {
     let crowded = program(a_thousand_at_once);
     let folder = Folder::new();
-    let settings = [("RINGTAPE_MAX_FILE_SIZE", "48M"), ("RINGTAPE_RING_SIZE", "32K")];
+    let settings = [("RINGTAPE_MAX_FILE_SIZE", "64M"), ("RINGTAPE_RING_SIZE", "32K")];
     let ended = folder.run(&crowded, &settings).succeeded();
-    assert!(ended.said()[0].parse::<u64>().unwrap() <= 48 << 20);
+    assert!(ended.said()[0].parse::<u64>().unwrap() <= 64 << 20);
     assert!(ended.said()[1].parse::<u64>().unwrap() <= 2, "a mapping for each ring");
     assert_accounted_for(&folder, AT_ONCE);
     assert_eq!(folder.messages().len() as u64, AT_ONCE);

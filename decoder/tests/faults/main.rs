@@ -44,6 +44,21 @@ fn is_hosted(what: &str) -> bool {
     host().inspect(|host| skip(&format!("{host} changes {what}"))).is_some()
 }
 
+/// In a program: gives idle threads the room that `init` reserved, so that the file must grow next.
+fn use_up_reserved_room() {
+    for _ in 0..8 {
+        let (warmed, is_warm) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            ringtape::warm_thread_with(32 << 10);
+            warmed.send(()).unwrap();
+            loop {
+                std::thread::park();
+            }
+        });
+        is_warm.recv().unwrap();
+    }
+}
+
 /// What `info` says of the one run in a file or a folder.
 #[track_caller]
 fn info(folder: &Folder, path: &Path) -> Value {

@@ -153,6 +153,7 @@ fn a_descriptor_that_the_program_closed_and_reused_is_left_alone() {
     let closing = program(|| {
         ringtape::init().unwrap();
         step("the first thread");
+        crate::use_up_reserved_room();
         let [ours] = os::ring_descriptors()[..] else { panic!("one descriptor is kept") };
         let mut theirs = File::create("theirs").unwrap();
         // SAFETY: it takes no pointer.

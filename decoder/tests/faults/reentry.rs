@@ -183,7 +183,7 @@ fn a_global_allocator_records() {
 }
 
 #[test]
-fn a_global_allocator_records_through_init_fork_echo_a_panic_and_shutdown() {
+fn a_global_allocator_records_through_init_fork_echo_a_handler_a_panic_and_shutdown() {
     let allocating = program(|| {
         os::watchdog();
         IS_NOISY.store(true, Relaxed);
@@ -192,6 +192,10 @@ fn a_global_allocator_records_through_init_fork_echo_a_panic_and_shutdown() {
         panic::catch_unwind(|| panic!("of {Allocating}")).unwrap_err();
         ringtape::shutdown();
         ringtape::init().unwrap();
+        ringtape::push_handler(|event| {
+            assert!(!event.message().is_empty());
+            ringtape::Flow::Continue
+        });
         info!("again {}", display(&Allocating));
     });
     for echo in ["off", "info"] {

@@ -36,7 +36,9 @@ fn a_profilers_handler_records_on_threads_that_are_starting_recording_and_ending
         say(HANDLED.load(Relaxed));
     });
     let folder = Folder::new();
-    let handled: u64 = folder.run(&sampled, &[]).succeeded().said()[0].parse().unwrap();
+    // Each thread starts a chunk of its own, and these rings have one for all.
+    let run = folder.run(&sampled, &[("RINGTAPE_RING_SIZE", "4M")]).succeeded();
+    let handled: u64 = run.said()[0].parse().unwrap();
     let (kept, lost) = kept_and_lost(&folder, folder.path());
     assert_eq!(kept + lost, THREADS * EVENTS + handled);
     let own = folder.messages().into_iter().filter(|message| message.starts_with("event"));

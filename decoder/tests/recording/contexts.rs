@@ -11,7 +11,7 @@ fn indented(text: &str, first: &str) -> Vec<String> {
 
 #[test]
 fn contexts_indent_and_later_lines_align() {
-    let writer = program(|| {
+    let work = || {
         ringtape::init().unwrap();
         let outer = context!(level: ringtape::Level::Info, "outer");
         let inner = context!(level: ringtape::Level::Info, "inner");
@@ -21,7 +21,10 @@ fn contexts_indent_and_later_lines_align() {
         info!("one left");
         drop(inner);
         info!("none");
-    });
+    };
+    // The test's own thread has a name too long for its column.
+    let named = std::thread::Builder::new().name("short".into());
+    let writer = program(|| named.spawn(work).unwrap().join().unwrap());
     let folder = Folder::new();
     let run = folder
         .run(&writer, &[("RINGTAPE_ECHO", "info"), ("RINGTAPE_ECHO_STYLE", "plain")])

@@ -81,7 +81,7 @@ fn a_fatal_signal_is_recorded_and_takes_its_course() {
         let info = folder.ringtape(&["info"]).stdout;
         assert!(info.contains(named) && info.contains("last"), "{info}");
         assert!(
-            how != "segv" || info.contains("0x10") && info.contains("crash_as_asked"),
+            how != "segv" || info.contains("0x10") && info.contains("write_volatile"),
             "{info}"
         );
     }

@@ -75,6 +75,13 @@ pub fn unless_printing(print: impl FnOnce()) {
     }
 }
 
+/// Runs `body` with nothing of this thread printed or captured.
+pub fn muted(body: impl FnOnce()) {
+    let was_printing = IS_PRINTING.replace(true);
+    body();
+    IS_PRINTING.set(was_printing);
+}
+
 fn prefix(event: &Event<'_>, style: Option<EchoStyle>) -> String {
     let (level, target) = (capitals(event.level()), text::escape(event.target()));
     match style.unwrap_or_default() {

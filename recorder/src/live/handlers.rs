@@ -54,6 +54,13 @@ pub fn num_handlers() -> usize {
     switchboard::live().map_or(0, |live| live.handlers.len())
 }
 
+/// Runs `body` with this thread's events going straight to the default handler.
+pub fn muted(body: impl FnOnce()) {
+    let was_handling = IS_HANDLING.replace(true);
+    body();
+    IS_HANDLING.set(was_handling);
+}
+
 pub fn run(event: &Event<'_>) -> Flow {
     if IS_HANDLING.replace(true) {
         return Flow::Continue;

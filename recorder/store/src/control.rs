@@ -123,7 +123,7 @@ impl<'a> Control<'a> {
     /// The filter in force, without allocating. `None` if the file has been tampered with.
     pub fn filter(self, buffer: &mut [u8; filter::MAX_LEN]) -> Option<&str> {
         let newest = || self.filter_slots().max_by_key(|slot| slot[0].get());
-        let (_, len) = (0..3).find_map(|_| read_filter(newest()?, buffer))?;
+        let (_, (_, len)) = (0..3).find_map(|_| read_filter(newest()?, buffer))?;
         std::str::from_utf8(&buffer[..len]).ok()
     }
 
@@ -131,9 +131,9 @@ impl<'a> Control<'a> {
     pub fn filters(self) -> Vec<FilterChange> {
         let buffer = &mut [0; filter::MAX_LEN];
         let change = |slot: &[AtomicU64]| {
-            let (number, len) = read_filter(slot, buffer)?;
+            let (number, (wall, len)) = read_filter(slot, buffer)?;
             let filter = String::from_utf8_lossy(&buffer[..len]).into_owned();
-            Some(FilterChange { number, wall: slot[1].get(), filter })
+            Some(FilterChange { number, wall, filter })
         };
         let mut changes: Vec<FilterChange> = self.filter_slots().filter_map(change).collect();
         changes.sort_by_key(|change| change.number);
@@ -155,10 +155,14 @@ impl<'a> Control<'a> {
 }
 
 /// Copies a slot's filter, and returns its number and length.
-fn read_filter(slot: &[AtomicU64], buffer: &mut [u8; filter::MAX_LEN]) -> Option<(u64, usize)> {
+/// Returns its number, then when it was set and its length.
+fn read_filter(
+    slot: &[AtomicU64],
+    buffer: &mut [u8; filter::MAX_LEN],
+) -> Option<(u64, (u64, usize))> {
     word::read_guarded(&slot[0], || {
         let len = slot[2].get().min(filter::MAX_LEN as u64) as usize;
         word::load_into(&slot[3..], &mut buffer[..len.next_multiple_of(8)]);
-        len
+        (slot[1].get(), len)
     })
 }

@@ -95,13 +95,35 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         }
         return;
     }
-    call(earlier, number, info, context);
+    let pass_on = || call(earlier, number, info, context);
+    if observer.is_some() && number != libc::SIGABRT {
+        unobserved_abort(pass_on)
+    } else {
+        pass_on()
+    }
     // `abort` ends the process whatever its handler does, and so does a signal that comes again.
     let comes_again = fault.is_some() || is_pending(number);
     let doomed = number == libc::SIGABRT && is_own
         || comes_again && action_of(number).sa_sigaction == libc::SIG_DFL;
     if let Some(observer) = observer.filter(|_| !doomed) {
         (observer.survived)();
+    }
+}
+
+/// Runs `body` with our `SIGABRT` handler out of the way. Rust's handler aborts after a stack
+/// overflow, and the alternate stack has no room for a second signal.
+fn unobserved_abort(body: impl FnOnce()) {
+    let ours = action_of(libc::SIGABRT);
+    let earlier = FATAL.iter().zip(&EARLIER).find(|((signal, _), _)| *signal == libc::SIGABRT);
+    let earlier = earlier.and_then(|(_, earlier)| earlier.get());
+    match earlier.filter(|_| ours.sa_sigaction == handle as *const () as usize) {
+        // SAFETY: both actions came from the system.
+        Some(earlier) => unsafe {
+            libc::sigaction(libc::SIGABRT, earlier, ptr::null_mut());
+            body();
+            libc::sigaction(libc::SIGABRT, &ours, ptr::null_mut());
+        },
+        None => body(),
     }
 }
 

@@ -1,0 +1,35 @@
+//! The program that `.ci/features` builds. Each variable is used by one site alone.
+#![forbid(unsafe_code)]
+
+#[derive(tape::Record)]
+#[record(crate = tape)]
+struct Order {
+    id: u64,
+}
+
+#[tape::timed(crate = tape)]
+fn work(a: u8, b: u8, c: u8, d: u8, e: u8) {
+    let _span = tape::span!("planted-span;", "{a}");
+    let _context = tape::context!("planted-context; {b}");
+    let _guards = (tape::async_span!("request"), tape::timer!("parse"));
+    tape::warn!("planted-warn; {c}");
+    tape::info!("planted-info; {:?}", Order { id: 1 });
+    tape::debug!("planted-debug; {}", tape::display(&d));
+    tape::trace!("planted-trace;");
+    tape::debug_print!("planted-print;");
+    tape::row!("planted-row;", column = 1);
+    tape::backtrace!(tape::Level::Debug);
+    tape::count!("planted-counter;", e);
+    tape::histogram!("size", 1);
+    tape::gauge!("level", 0.5);
+}
+
+fn main() -> Result<(), tape::Error> {
+    tape::init()?;
+    work(1, 2, 3, 4, 5);
+    println!("{} {:?}", tape::tap!("planted-tap;", 7), tape::debug_counter::run("tag", || 8));
+    if std::env::args().len() > 1 {
+        tape::fatal!("planted-fatal;");
+    }
+    Ok(())
+}
