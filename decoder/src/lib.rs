@@ -28,3 +28,13 @@ pub use cli::main as command_line;
 pub use error::Error;
 use error::Result;
 pub use read::{Ended, Loss};
+
+/// Runs the code in the docs. This is the package whose tests have every feature.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/commands.md")]
+#[doc = include_str!("../../docs/configuration.md")]
+#[doc = include_str!("../../docs/debugging.md")]
+#[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/migrating.md")]
+struct Manual;

@@ -1,6 +1,7 @@
 //! The table's rows, in groups that can be run alone.
 
 mod archive;
+mod bridges;
 mod decode;
 mod events;
 mod latency;
@@ -16,6 +17,7 @@ pub const GROUPS: &[(&str, fn())] = &[
     ("totals", totals::rows),
     ("peers", latency::peer_rows),
     ("tail", latency::tail_rows),
+    ("bridges", bridges::rows),
     ("startup", startup::rows),
     ("archive", archive::rows),
     ("decode", decode::rows),
@@ -34,6 +36,7 @@ pub const JOBS: &[Job] = &[
     ("shared-totals", totals::two_threads),
     ("tail", latency::tail),
     ("disk-load", latency::disk_load),
+    ("bridge", bridges::calls),
     ("startup", startup::first_calls),
     ("archive", archive::flood),
     ("record", decode::record),

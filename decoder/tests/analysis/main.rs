@@ -5,7 +5,6 @@ mod support;
 
 mod accuracy;
 mod diff;
-mod guide;
 mod hist;
 mod over_time;
 mod slowest;

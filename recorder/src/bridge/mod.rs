@@ -17,7 +17,3 @@ pub use metrics::install_metrics;
 pub use records::log::install_log;
 #[cfg(feature = "tracing")]
 pub use records::tracing::{TracingLayer, tracing_layer};
-
-#[cfg(all(doctest, feature = "log", feature = "metrics", feature = "tracing"))]
-#[doc = include_str!("../../../docs/migrating.md")]
-struct Migrating;
