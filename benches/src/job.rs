@@ -53,6 +53,17 @@ pub fn medians<const N: usize>(runs: usize, mut run: impl FnMut() -> Vec<f64>) -
     std::array::from_fn(|index| crate::measure::median(runs.iter().map(|run| run[index])))
 }
 
+/// The figures of a tight loop's job: their medians, and those of its quietest run. A core that
+/// shares its hardware with a busy one runs instructions at half the rate, but not a clock read.
+pub fn medians_and_quietest<const N: usize>(job: &str) -> [[f64; N]; 2] {
+    const RUNS: usize = 21;
+    let runs: Vec<_> = (0..RUNS).map(|_| run(job)).collect();
+    let total = |run: &&Vec<f64>| run.iter().sum::<f64>();
+    let quietest = runs.iter().min_by(|a, b| total(a).total_cmp(&total(b))).unwrap();
+    let mut all = runs.iter().cloned();
+    [medians(RUNS, || all.next().unwrap()), quietest[..].try_into().unwrap()]
+}
+
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }

@@ -42,6 +42,21 @@ impl Row {
         Self { value: ratio, ratio: format!("{ratio:.2} × {yardstick}"), ..self }
     }
 
+    /// Figure `at` of [`medians_and_quietest`](crate::job::medians_and_quietest), against
+    /// `clocks` of figure 0.
+    pub fn in_clocks<const N: usize>(
+        work: &str,
+        figures: &[[f64; N]; 2],
+        at: usize,
+        clocks: f64,
+    ) -> Self {
+        let [usual, quietest] = figures;
+        let yardstick = if clocks == 1.0 { "clock" } else { "two clocks" };
+        let row = Self::nanos(work, usual[at]).against(yardstick, clocks * usual[0]);
+        let best = quietest[at] / (clocks * quietest[0]);
+        Self { ratio: format!("{} (quietest run {best:.2})", row.ratio), ..row }
+    }
+
     pub fn print(self) {
         println!("| {} | {} | {} | | |", self.work, self.figure, self.ratio);
     }

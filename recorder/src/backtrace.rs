@@ -69,6 +69,8 @@ impl Backtrace {
 }
 
 impl Record for Backtrace {
+    crate::__carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         schema.leaf(Leaf::Backtrace);
     }

@@ -68,10 +68,16 @@ fn is_counter_trustworthy() -> bool {
     cfg!(target_arch = "aarch64")
 }
 
+/// The counter, if it is this run's clock.
+#[inline(always)]
+pub fn trusted_counter() -> Option<u64> {
+    HOT.uses_counter.load(Relaxed).then(counter)
+}
+
 /// Now, for spans and timers.
 #[inline(always)]
 pub fn precise() -> u64 {
-    if HOT.uses_counter.load(Relaxed) { counter() } else { without_counter() }
+    trusted_counter().unwrap_or_else(without_counter)
 }
 
 #[cold]
@@ -189,10 +195,14 @@ pub fn to_nanos(ticks: u64) -> u64 {
 /// Nanoseconds from one [`precise`] reading to a later one. Zero if the counter went back.
 #[inline(always)]
 pub fn elapsed(start: u64, end: u64) -> u64 {
-    match end.wrapping_sub(start) {
-        ticks @ ..0x100_0000 => ticks.wrapping_mul(HOT.scale.load(Relaxed)) >> 32,
-        ticks => long_elapsed(ticks),
-    }
+    short_elapsed(start, end).unwrap_or_else(|| long_elapsed(end.wrapping_sub(start)))
+}
+
+/// As [`elapsed`], for up to a few milliseconds.
+#[inline(always)]
+pub fn short_elapsed(start: u64, end: u64) -> Option<u64> {
+    let ticks = end.wrapping_sub(start);
+    (ticks < 1 << 24).then(|| ticks.wrapping_mul(HOT.scale.load(Relaxed)) >> 32)
 }
 
 /// A long time deserves the best rate that there is.

@@ -64,3 +64,8 @@ impl Drop for Inside<'_> {
         self.gate.0.store(self.then.get(), Relaxed);
     }
 }
+
+/// Has the compiler lay the branch that calls it out of the way.
+#[cold]
+#[inline(always)]
+pub fn rarely() {}

@@ -146,7 +146,7 @@ pub mod __private {
             backtrace::Backtrace,
             clock::inject_clock,
             encode::{Encoder, Fits, ValueSpec, describe_text, placeholder},
-            event::{emit, fatal},
+            event::{emit, emit_2, emit_3, emit_4, fatal},
             scope::{AsyncSpan, Context, Span},
             site::{ENABLED, Site, compiled_in},
             totals::MetricSite,

@@ -2,6 +2,7 @@
 
 use crate::{
     encode::{ValueSpec, Values},
+    gate::rarely,
     registry::REGISTRY,
     switchboard::{self, Switch},
 };
@@ -11,7 +12,7 @@ use ringtape_format::{
 };
 use std::{
     ptr,
-    sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::*},
+    sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicUsize, Ordering::*},
 };
 
 /// A call site. The macros make one for each use.
@@ -29,9 +30,17 @@ pub struct Site {
 
 /// The id that a site has with one list of value types. Generic code adds more.
 struct Form {
-    /// The signature above the id's sixteen bits, or zero.
-    word: AtomicU64,
+    /// Zero until `id` is set.
+    signature: AtomicUsize,
+    id: AtomicU16,
     next: AtomicPtr<Form>,
+}
+
+impl Form {
+    const fn new(signature: usize, id: u16, next: *mut Form) -> Self {
+        let (signature, id) = (AtomicUsize::new(signature), AtomicU16::new(id));
+        Self { signature, id, next: AtomicPtr::new(next) }
+    }
 }
 
 /// The switch of every site that has none of its own.
@@ -98,7 +107,7 @@ impl Site {
         let [target, file, name, format, fields] = if ENABLED { texts } else { [""; 5] };
         Self {
             switch: AtomicPtr::new(ptr::from_ref(&UNASKED).cast_mut()),
-            forms: Form { word: AtomicU64::new(0), next: AtomicPtr::new(ptr::null_mut()) },
+            forms: Form::new(0, 0, ptr::null_mut()),
             source: SiteSource { kind, level, line, target, file, name, format, fields },
             marker,
             specs,
@@ -182,14 +191,12 @@ impl Site {
     #[allow(unsafe_code)]
     fn known_id(&self, signature: usize) -> Option<u16> {
         let mut form = &self.forms;
-        loop {
-            let word = form.word.load(Acquire);
-            if word >> 16 == signature as u64 & u64::MAX >> 16 {
-                return Some(word as u16);
-            }
+        while form.signature.load(Acquire) != signature {
+            rarely();
             // SAFETY: further forms are in an arena that is never freed.
             form = unsafe { form.next.load(Acquire).as_ref() }?;
         }
+        Some(form.id.load(Relaxed))
     }
 
     /// Its id for these values. The first call puts the site in the catalog.
@@ -207,12 +214,12 @@ impl Site {
             return Some(id);
         }
         let id = registry.add_site(|id, buffer| self.write_entry(id, values, buffer))?;
-        let word = (signature as u64) << 16 | u64::from(id);
-        if self.forms.word.load(Relaxed) == 0 {
-            self.forms.word.store(word, Release);
+        if self.forms.signature.load(Relaxed) == 0 {
+            self.forms.id.store(id, Relaxed);
+            self.forms.signature.store(signature, Release);
         } else {
-            let next = AtomicPtr::new(self.forms.next.load(Relaxed));
-            let form = registry.arena.leak(Form { word: AtomicU64::new(word), next })?;
+            let form = Form::new(signature, id, self.forms.next.load(Relaxed));
+            let form = registry.arena.leak(form)?;
             self.forms.next.store(form, Release);
         }
         Some(id)

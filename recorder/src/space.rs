@@ -35,8 +35,8 @@ pub struct Space {
     /// Those whose threads have ended, oldest first.
     pub idle_rings: List<Ring>,
     pub shared_cells: SharedCells,
-    /// Each block of totals, and its lane.
-    pub totals: List<(u32, Words)>,
+    /// Each block of totals.
+    pub totals: List<Words>,
     totals_left: usize,
     pub ended_threads: usize,
 }
@@ -108,7 +108,7 @@ impl Space {
             block::format(words, block::TOTALS, run_tag);
         })?;
         self.totals_left = left;
-        self.totals.push((lane, words)).map(|()| words)
+        self.totals.push(words).map(|()| words)
     }
 
     /// Publishes one catalog entry.

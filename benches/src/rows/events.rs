@@ -9,20 +9,17 @@ use crate::{
 use std::sync::Barrier;
 
 pub fn rows() {
-    let [clock, empty, standard, string, structure, strings, disabled] =
-        job::medians(5, || job::run("events"));
-    Row::nanos("a bare clock read", clock).print();
-    let row = |work: &str, nanos| Row::nanos(work, nanos).against("clock", clock);
-    row("event: no arguments", empty).at_most(1.05);
-    row("event: the standard one", standard).at_most(1.05);
-    row("event: a `u32` and a 24-byte string", string).at_most(1.2);
-    row("event: a derived struct of six numbers", structure).at_most(1.2);
-    row("event: a number and three strings of varying length", strings).print();
-    row("a disabled site", disabled).at_most(0.1);
-    let [clock, coarse] = job::medians(5, || job::run("coarse"));
-    Row::nanos("the standard event, `RINGTAPE_CLOCK=coarse`", coarse)
-        .against("clock", clock)
-        .at_most(0.35);
+    let figures = job::medians_and_quietest::<7>("events");
+    Row::nanos("a bare clock read", figures[0][0]).print();
+    let row = |work: &str, at| Row::in_clocks(work, &figures, at, 1.0);
+    row("event: no arguments", 1).at_most(1.05);
+    row("event: the standard one", 2).at_most(1.05);
+    row("event: a `u32` and a 24-byte string", 3).at_most(1.2);
+    row("event: a derived struct of six numbers", 4).at_most(1.2);
+    row("event: a number and three strings of varying length", 5).print();
+    row("a disabled site", 6).at_most(0.1);
+    let coarse = job::medians_and_quietest::<2>("coarse");
+    Row::in_clocks("the standard event, `RINGTAPE_CLOCK=coarse`", &coarse, 1, 1.0).at_most(0.35);
 
     let [alone, together] = job::medians(5, || job::run("two-threads"));
     Row::nanos("the standard event on two threads at once", together)

@@ -64,7 +64,7 @@ pub fn many(argument: &str) -> Vec<f64> {
             &[],
         )));
         if site.is_on() {
-            emit(site, &(&line, ()));
+            emit(site, (line, ()));
         }
     };
     vec![time(|| match what {

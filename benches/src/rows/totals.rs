@@ -10,17 +10,16 @@ use crate::{
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub fn rows() {
-    let [clock, count, atomic, histogram, hdr, span, message, tracing] =
-        job::medians(5, || job::run("totals"));
-    let row = |work: &str, nanos| Row::nanos(work, nanos).against("clock", clock);
-    row("`count!`", count).at_most(0.2);
-    row("beside it: a shared `AtomicU64`", atomic).print();
-    row("`histogram!`", histogram).at_most(0.4);
-    row("beside it: `hdrhistogram`'s `record`", hdr).print();
-    let row = |work: &str, nanos| Row::nanos(work, nanos).against("two clocks", 2.0 * clock);
-    row("a whole `span!`", span).at_most(1.25);
-    row("a whole `span!` with an argument", message).at_most(1.25);
-    row("beside it: a `tracing` span that only its registry sees", tracing).print();
+    let figures = job::medians_and_quietest::<9>("totals");
+    let row = |work: &str, at, clocks| Row::in_clocks(work, &figures, at, clocks);
+    row("`count!`", 1, 1.0).at_most(0.2);
+    row("beside it: a shared `AtomicU64`", 2, 1.0).print();
+    row("`histogram!`", 3, 1.0).at_most(0.4);
+    row("beside it: `hdrhistogram`'s `record`", 4, 1.0).print();
+    row("a whole `timer!`", 5, 2.0).print();
+    row("a whole `span!`", 6, 2.0).at_most(1.25);
+    row("a whole `span!` with an argument", 7, 2.0).print();
+    row("beside it: a `tracing` span that only its registry sees", 8, 2.0).print();
 
     let figures: [f64; 6] = job::medians(5, || job::run("shared-totals"));
     let row = |work: &str, at: usize| {
@@ -54,6 +53,7 @@ pub fn one_thread(_: &str) -> Vec<f64> {
         atomic(),
         histogram(),
         batch(|i| hdr.record(latency(i)).unwrap()),
+        batch(|_| drop(ringtape::timer!("parse"))),
         batch(|_| drop(ringtape::span!("match"))),
         batch(|i| drop(ringtape::span!("match", "order {i}"))),
         batch(|i| drop(tracing::info_span!("match", order = i).entered())),

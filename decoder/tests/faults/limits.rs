@@ -121,7 +121,7 @@ fn sites_past_the_limit_drop_their_events_and_the_trace_says_so() {
         };
         let sites: &[Site] = Vec::leak((0..SITES).map(site).collect());
         for site in sites.iter().chain([&sites[0], &sites[65_999]]).filter(|site| site.is_on()) {
-            emit(site, &());
+            emit(site, ());
         }
     });
     let folder = Folder::new();

@@ -23,7 +23,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 const RING: usize = 2;
 const INDEX: usize = 3;
 const GENERATION: usize = 4;
-const COMMIT: usize = 5;
+/// The index of the commit word.
+pub const COMMIT: usize = 5;
 const DROPPED: usize = 6;
 const HAS_ANCHORS: usize = 7;
 const THREAD: usize = 8;
@@ -38,12 +39,14 @@ const NAME: usize = 16;
 pub const HEAD_WORDS: usize = NAME + NAME_LEN / 8;
 /// The smallest chunk, in bytes.
 pub const MIN_LEN: usize = 8 << 10;
-/// Room for the control records that may come with one event, and for stores that overshoot.
+/// Room at the end in which no record starts, so that a small one needs no check of its length.
 pub const SPARE: usize = 96;
+/// The bytes of an anchor and a CPU time, which may come before a record.
+pub const CONTROL_RECORDS: usize = 2 * HEAD + size_of::<Anchor>() + 8;
 
 const _: () = {
     let restated = MAX_OPEN * (HEAD + size_of::<Open>() + KEPT_PAYLOAD);
-    assert!(HEAD_WORDS * 8 + restated + HEAD + MAX_PAYLOAD + SPARE <= MIN_LEN);
+    assert!(HEAD_WORDS * 8 + restated + CONTROL_RECORDS + HEAD + MAX_PAYLOAD + SPARE <= MIN_LEN);
 };
 
 /// Added to a commit word for each numbered record. Its low half counts bytes.
@@ -143,6 +146,11 @@ impl<'a, W: Word> Chunk<'a, W> {
     /// The word that [`commit`] stores to.
     pub fn commit_word(self) -> &'a W {
         &self.0[COMMIT]
+    }
+
+    /// All of it, head and body.
+    pub fn words(self) -> &'a [W] {
+        self.0
     }
 
     /// Notes how many records the thread has failed to write.

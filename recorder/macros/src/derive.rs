@@ -65,6 +65,8 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
         impl #parameters #root::Record for #name #arguments #bounds {
             const DERIVED: bool = true;
 
+            #root::__carry!(by_reference);
+
             fn describe(#out: &mut #root::__private::Schema<'_>) {
                 #out.#describe;
             }

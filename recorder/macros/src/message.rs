@@ -192,32 +192,32 @@ impl Checked {
         quote!(&[#(#specs),*])
     }
 
-    /// Evaluates each argument once, by reference, and gives `call` the list of values.
+    /// Evaluates each argument once, by reference, and gives `call` the values as they are carried.
     pub fn with_values(
         &self,
         private: &TokenStream,
-        call: impl FnOnce(TokenStream) -> TokenStream,
+        call: impl FnOnce(Vec<TokenStream>) -> TokenStream,
     ) -> TokenStream {
         let variable = |index: usize| {
             let place = Span::mixed_site().located_at(self.arguments[index].value.span());
             format_ident!("value_{index}", span = place)
         };
-        let list = self.values.iter().rev().fold(quote!(()), |rest, value| {
+        let carried = self.values.iter().map(|value| {
             let variable = variable(value.argument);
             let counted = match value.is_count {
                 true => quote!(#private::placeholder::count(#variable)),
                 false => quote!(#variable),
             };
             match value.printed.as_ref().map(|placeholder| placeholder.spec.style) {
-                None => quote!((#counted, #rest)),
-                Some(Style::Pointer) => quote!((&#private::placeholder::pointer(#counted), #rest)),
+                None => quote!(*#counted),
+                Some(Style::Pointer) => quote!(#private::placeholder::pointer(#counted)),
                 Some(style) => {
                     let check = Ident::new(check_for(style), variable.span());
-                    quote!((#private::placeholder::#check(#counted), #rest))
+                    quote!(#private::placeholder::#check(#counted))
                 }
             }
         });
-        let call = call(quote!(&#list));
+        let call = call(carried.collect());
         if self.arguments.is_empty() {
             return call;
         }
@@ -228,6 +228,11 @@ impl Checked {
             .map(|Argument { value, .. }| quote_spanned!(Span::mixed_site()=> &(#value)));
         quote!(match (#(#borrowed,)*) { (#(#variables,)*) => #call })
     }
+}
+
+/// Values as one argument: `(a, (b, ()))`.
+pub fn list(values: Vec<TokenStream>) -> TokenStream {
+    values.into_iter().rev().fold(quote!(()), |rest, value| quote!((#value, #rest)))
 }
 
 fn optional(value: Option<impl quote::ToTokens>) -> TokenStream {

@@ -1,7 +1,7 @@
 //! Every kind of call site: a static, a check of its switch, and one call.
 
 use crate::{
-    message::{Checked, Message, literally},
+    message::{Checked, Message, list, literally},
     options::{Options, argument, constant_level},
 };
 use proc_macro2::{Span, TokenStream};
@@ -91,12 +91,11 @@ impl Site {
     fn branch(
         &self,
         (kind, name, message): (&str, &dyn ToTokens, Message),
-        on: impl FnOnce(TokenStream) -> TokenStream,
+        on: impl FnOnce(TokenStream, Vec<TokenStream>) -> TokenStream,
         off: Option<TokenStream>,
     ) -> Result<TokenStream> {
         let (Self { private, level, .. }, message) = (self, message.check()?);
-        let call =
-            |site: TokenStream| message.with_values(private, |values| on(quote!(#site, #values)));
+        let call = |site: TokenStream| message.with_values(private, |values| on(site, values));
         let marker = marker();
         Ok(if let Some(variant) = constant_level(level) {
             let (value, on) =
@@ -124,13 +123,20 @@ impl Site {
 
     fn event(&self, kind: &str, name: &str, message: Message) -> Result<TokenStream> {
         let private = &self.private;
-        let body = self.branch((kind, &name, message), |all| quote!(#private::emit(#all)), None)?;
+        let emit = |site, values: Vec<TokenStream>| match values.len() {
+            count @ 2..=4 => {
+                let emit = format_ident!("emit_{count}");
+                quote!(#private::#emit(#site, #(#values),*))
+            }
+            _ => call(quote!(#private::emit), site, values),
+        };
+        let body = self.branch((kind, &name, message), emit, None)?;
         Ok(quote!({ #body }))
     }
 
     fn enabled(&self) -> Result<TokenStream> {
         let site = ("Event", &"" as &dyn ToTokens, Message::of(String::new()));
-        let body = self.branch(site, |_| quote!(true), Some(quote!(false)))?;
+        let body = self.branch(site, |_, _| quote!(true), Some(quote!(false)))?;
         Ok(quote!({ #body }))
     }
 
@@ -143,7 +149,9 @@ impl Site {
         };
         let body = self.branch(
             (kind, &name.map_or(quote!(""), Expr::into_token_stream), message),
-            |all| quote!(#private::#guard::begin(&__RINGTAPE_METRIC, #all)),
+            |site, values| {
+                call(quote!(#private::#guard::begin), quote!(&__RINGTAPE_METRIC, #site), values)
+            },
             Some(quote!(#private::#guard::unrecorded(&__RINGTAPE_METRIC))),
         )?;
         Ok(quote!({
@@ -157,7 +165,7 @@ impl Site {
         let off = Some(quote!(#private::Context::unrecorded()));
         let body = self.branch(
             ("Context", &"", message),
-            |all| quote!(#private::Context::begin(#all)),
+            |site, values| call(quote!(#private::Context::begin), site, values),
             off,
         )?;
         Ok(quote!({ #body }))
@@ -173,9 +181,9 @@ impl Site {
         let (private, message, function) =
             (&self.private, message.check()?, format_ident!("{function}"));
         let (marker, value) = (marker(), self.value("Event", &self.level, &"", &message));
-        let body = body(
-            message.with_values(private, |all| quote!(#private::#function(&__RINGTAPE_SITE, #all))),
-        );
+        let body = body(message.with_values(private, |values| {
+            call(quote!(#private::#function), quote!(&__RINGTAPE_SITE), values)
+        }));
         Ok(quote!({
             #marker
             static __RINGTAPE_SITE: #private::Site = #value #adjust;
@@ -238,6 +246,11 @@ impl Site {
         message.push("backtrace".into(), parse_quote!(#private::Backtrace::capture()))?;
         self.event("Event", "", message)
     }
+}
+
+fn call(function: TokenStream, first: TokenStream, values: Vec<TokenStream>) -> TokenStream {
+    let values = list(values);
+    quote!(#function(#first, #values))
 }
 
 /// An item whose path tells which function the site is in.

@@ -44,6 +44,8 @@ impl<T> Debug for Eager<T> {
 }
 
 impl<T> Record for Eager<T> {
+    crate::__carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         describe_text(schema);
     }

@@ -1,13 +1,13 @@
 //! The one place where values are stored: straight into a ring, or into a buffer on the stack.
 
 use super::Record;
-use ringtape_format::{
-    record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT, wire::packed_len,
-};
+#[cfg(not(target_arch = "x86_64"))]
+use ringtape_format::wire::packed_len;
+use ringtape_format::{record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT};
 use std::{fmt, mem::MaybeUninit, ptr, slice};
 
-/// How far past its end an encoder may store. It spares each small value a second comparison.
-pub const OVERSHOOT: usize = 16;
+/// How far past its end an encoder may store. So many bytes of small values share one comparison.
+pub const OVERSHOOT: usize = 80;
 /// How deep values are followed. Readers allow more, for the structs in between.
 const MAX_DEPTH: usize = 256;
 
@@ -27,6 +27,8 @@ pub struct Encoder<'a> {
     at: *mut u8,
     /// [`OVERSHOOT`] more bytes are writable after it.
     end: *mut u8,
+    /// So many bytes from `at` on are known to be writable. Inlining makes it a constant.
+    slack: usize,
     /// The most bytes of a string, elements of a sequence, or levels of nesting.
     cap: usize,
     depth: usize,
@@ -37,16 +39,32 @@ pub struct Encoder<'a> {
 
 impl Encoder<'_> {
     /// # Safety
-    /// The bytes from `at` to [`OVERSHOOT`] past `end` are writable, and used by nothing else.
+    /// The bytes from `at` to [`OVERSHOOT`] past both it and `end` are writable, and used by nothing else.
     #[inline(always)]
     pub(crate) unsafe fn in_ring(at: *mut u8, end: *mut u8) -> Self {
-        Self { at, end, cap: MAX_PAYLOAD, depth: 0, index: 0, specs: None }
+        Self { at, end, slack: OVERSHOOT, cap: MAX_PAYLOAD, depth: 0, index: 0, specs: None }
     }
 
-    /// Where the values end, if that is within the room.
+    /// Where the values end, which may be in the overshoot.
     #[inline(always)]
-    pub(crate) fn finish(self) -> Result<*mut u8, Full> {
-        if self.at <= self.end { Ok(self.at) } else { Err(Full) }
+    pub(crate) fn finish(self) -> *mut u8 {
+        self.at
+    }
+
+    #[inline(always)]
+    fn check_room(&mut self) -> Fits {
+        self.slack = if self.at <= self.end { OVERSHOOT } else { return Err(Full) };
+        Ok(())
+    }
+
+    /// Makes sure of `len` bytes from `at` on, of at most [`OVERSHOOT`].
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) -> Fits {
+        if self.slack < len {
+            self.check_room()?;
+        }
+        self.slack -= len;
+        Ok(())
     }
 
     /// Moves on to the next of an event's values.
@@ -59,10 +77,8 @@ impl Encoder<'_> {
     #[inline(always)]
     pub fn fixed<const N: usize>(&mut self, bytes: [u8; N]) -> Fits {
         const { assert!(N <= OVERSHOOT) };
-        if self.at > self.end {
-            return Err(Full);
-        }
-        // SAFETY: `OVERSHOOT` bytes are writable at any place up to `end`.
+        self.reserve(N)?;
+        // SAFETY: those bytes were just reserved.
         unsafe {
             self.at.cast::<[u8; N]>().write(bytes);
             self.at = self.at.add(N);
@@ -73,11 +89,9 @@ impl Encoder<'_> {
     /// A length byte and the low bytes of `value`, without a branch on its size.
     #[inline(always)]
     pub fn packed(&mut self, value: u64) -> Fits {
-        if self.at > self.end {
-            return Err(Full);
-        }
+        self.reserve(9)?;
         let len = packed_len(value);
-        // SAFETY: as in `fixed`; this stores nine bytes.
+        // SAFETY: this stores the nine bytes that were just reserved.
         unsafe {
             self.at.write(len as u8);
             self.at.add(1).cast::<u64>().write_unaligned(value);
@@ -97,6 +111,7 @@ impl Encoder<'_> {
             copy(bytes, self.at);
             self.at = self.at.add(bytes.len());
         }
+        self.slack = OVERSHOOT;
         Ok(())
     }
 
@@ -106,16 +121,16 @@ impl Encoder<'_> {
         self.fixed((kept as u16 | if cut { CUT } else { 0 }).to_le_bytes())
     }
 
-    /// Whether something this long must be cut. That is never done in a ring.
+    /// Whether something this long is to be cut. In a ring it is not, and the record is refused.
     #[inline(always)]
-    fn exceeds_cap(&self, len: usize) -> Result<bool, Full> {
-        if len > self.cap && self.specs.is_none() { Err(Full) } else { Ok(len > self.cap) }
+    fn exceeds_cap(&self, len: usize) -> bool {
+        self.specs.is_some() && len > self.cap
     }
 
     /// A string, cut between characters if it must be.
     #[inline(always)]
     pub fn str(&mut self, value: &str) -> Fits {
-        let cut = self.exceeds_cap(value.len())?;
+        let cut = self.exceeds_cap(value.len());
         let kept = if cut { text::prefix(value, self.cap) } else { value };
         self.length(kept.len(), cut)?;
         self.raw(kept.as_bytes())
@@ -124,7 +139,7 @@ impl Encoder<'_> {
     /// A count, then elements whose bytes in memory are their encoding.
     #[inline(always)]
     pub fn plain<T: bytemuck::Pod>(&mut self, items: &[T]) -> Fits {
-        let cut = self.exceeds_cap(items.len())?;
+        let cut = self.exceeds_cap(items.len());
         let kept = if cut { &items[..self.cap] } else { items };
         self.length(kept.len(), cut)?;
         self.raw(bytemuck::cast_slice(kept))
@@ -138,13 +153,14 @@ impl Encoder<'_> {
     ) -> Fits {
         let kept = if self.is_too_deep() { 0 } else { items.len().min(self.cap) };
         self.length(kept, kept < items.len())?;
+        self.check_room()?;
         self.nested(|out| {
             items.take(kept).try_for_each(|item| {
                 let before = out.at;
                 item.encode(out)?;
                 // Elements without bytes use up room too, which bounds a reader's work.
                 out.end = out.end.wrapping_sub(usize::from(out.at == before));
-                if out.at > out.end { Err(Full) } else { Ok(()) }
+                out.check_room()
             })
         })
     }
@@ -224,6 +240,19 @@ impl fmt::Write for Text<'_, '_> {
     }
 }
 
+/// As in `wire`. Left to itself, the compiler takes twice the instructions and three more registers.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn packed_len(value: u64) -> usize {
+    let mut bit = value as usize | 1;
+    // SAFETY: it only computes, and the index of a bit is below 64.
+    unsafe {
+        std::arch::asm!("bsr {0}, {0}", inout(reg) bit, options(pure, nomem, nostack));
+        std::hint::assert_unchecked(bit < 64);
+    }
+    bit / 8 + 1
+}
+
 /// Most strings are short, and for those a call to `memcpy` costs more than the copy.
 ///
 /// # Safety
@@ -242,6 +271,7 @@ unsafe fn copy(bytes: &[u8], to: *mut u8) {
     unsafe {
         match bytes.len() {
             16.. if bytes.len() <= 32 => both_ends::<16>(bytes, to),
+            16.. if bytes.len() <= 64 => both_ends::<32>(bytes, to),
             16.. => ptr::copy_nonoverlapping(bytes.as_ptr(), to, bytes.len()),
             8.. => both_ends::<8>(bytes, to),
             4.. => both_ends::<4>(bytes, to),
@@ -290,7 +320,8 @@ impl Scratch {
         let room = room.min(MAX_PAYLOAD - self.len);
         let start = self.bytes[self.len..].as_mut_ptr().cast::<u8>();
         let (end, cap) = (start.wrapping_add(room), cap.min(MAX_PAYLOAD));
-        let mut out = Encoder { at: start, end, cap, depth: 0, index, specs: Some(specs) };
+        let mut out =
+            Encoder { at: start, end, slack: 0, cap, depth: 0, index, specs: Some(specs) };
         body(&mut out)?;
         let left = out.end.addr().checked_sub(out.at.addr()).ok_or(Full)?;
         self.len += out.at.addr() - start.addr();

@@ -1,6 +1,7 @@
 //! [`Record`] for the standard library's types, and for ringtape's units and shapes.
 
 use super::{Encoder, Fits, Record};
+use crate::__carry as carry;
 use ringtape_format::{
     schema::{Leaf, Schema},
     shapes::{Bitmap, BitmapView, Hex, bitmap_parts},
@@ -23,8 +24,10 @@ use std::{
 };
 
 macro_rules! leaves {
-    ($($type:ty: $leaf:ident, |$value:pat_param, $out:pat_param| $encode:expr;)*) => {$(
+    ($how:ident: $($type:ty: $leaf:ident, |$value:pat_param, $out:pat_param| $encode:expr;)*) => {$(
         impl Record for $type {
+            carry!($how);
+
             fn describe(schema: &mut Schema<'_>) {
                 schema.leaf(Leaf::$leaf);
             }
@@ -38,19 +41,24 @@ macro_rules! leaves {
     )*};
 }
 
-leaves! {
+leaves! { by_value:
     (): Unit, |_, _| Ok(());
     bool: Bool, |&value, out| out.fixed([value.into()]);
     char: Char, |&value, out| u32::from(value).encode(out);
     u64: U64, |&value, out| out.packed(value);
     i64: I64, |&value, out| out.packed(zigzag(value));
     usize: U64, |&value, out| out.packed(value as u64);
+    Si: Si, |value, out| value.0.encode(out);
+    Bytes: Bytes, |value, out| out.packed(value.0);
+    Duration: Duration, |value, out| (value.as_secs(), value.subsec_nanos()).encode(out);
+}
+
+leaves! { by_reference:
     str: Str, |value, out| out.str(value);
     OsStr: Path, |value, out| match value.to_str() {
         Some(text) => out.str(text),
         None => out.plain(value.as_encoded_bytes()),
     };
-    Duration: Duration, |value, out| (value.as_secs(), value.subsec_nanos()).encode(out);
     Ipv4Addr: Ipv4, |value, out| out.fixed(value.octets());
     Ipv6Addr: Ipv6, |value, out| out.fixed(value.octets());
     SocketAddrV4: SocketV4, |value, out| (value.ip(), value.port()).encode(out);
@@ -63,8 +71,6 @@ leaves! {
         SocketAddr::V4(address) => (Leaf::SocketV4 as u8, address).encode(out),
         SocketAddr::V6(address) => (Leaf::SocketV6 as u8, address).encode(out),
     };
-    Si: Si, |value, out| value.0.encode(out);
-    Bytes: Bytes, |value, out| out.packed(value.0);
     Hex<'_>: Hex, |value, out| out.plain(value.0);
     Bitmap<'_>: Bitmap, |&value, out| BitmapView::from(value).encode(out);
     BitmapView<'_>: Bitmap, |&value, out| bitmap_parts(value).encode(out);
@@ -73,6 +79,8 @@ leaves! {
 macro_rules! fixed_numbers {
     ($($type:ty: $leaf:ident),*) => {$(
         impl Record for $type {
+            carry!(by_value);
+
             fn describe(schema: &mut Schema<'_>) {
                 schema.leaf(Leaf::$leaf);
             }
@@ -93,11 +101,23 @@ macro_rules! fixed_numbers {
 fixed_numbers!(u8: U8, u16: U16, u32: U32, u128: U128, i8: I8, i16: I16, i32: I32, i128: I128);
 fixed_numbers!(f32: F32, f64: F64);
 
-/// Types that are recorded as another.
+/// Types that are recorded as another, which they refer to or are converted to.
 macro_rules! forward {
-    ($([$($generics:tt)*] $type:ty => $target:ty, |$value:ident| $convert:expr;)*) => {$(
+    (@carry referring $target:ty, |$value:ident| $convert:expr) => {
+        type Carried<'a> = <$target as Record>::Carried<'a> where Self: 'a;
+
+        #[inline(always)]
+        fn carry(&self) -> Self::Carried<'_> {
+            let $value = self;
+            <$target>::carry($convert)
+        }
+    };
+    (@carry converted $($unused:tt)*) => { carry!(by_value); };
+    ($how:ident: $([$($generics:tt)*] $type:ty => $target:ty, |$value:ident| $convert:expr;)*) => {$(
         impl<$($generics)*> Record for $type {
             const DERIVED: bool = <$target>::DERIVED;
+
+            forward!(@carry $how $target, |$value| $convert);
 
             fn describe(schema: &mut Schema<'_>) {
                 <$target>::describe(schema);
@@ -118,8 +138,7 @@ type Isize = i64;
 #[cfg(not(target_pointer_width = "64"))]
 type Isize = i32;
 
-forward! {
-    [] isize => Isize, |value| &(*value as Isize);
+forward! { referring:
     [] String => str, |value| value;
     [] OsString => OsStr, |value| value;
     [] Path => OsStr, |value| value.as_os_str();
@@ -132,12 +151,16 @@ forward! {
     [T: Record + ToOwned + ?Sized] Cow<'_, T> => T, |value| value;
     [T: Record] Vec<T> => [T], |value| value;
     [T: Record, const N: usize] [T; N] => [T], |value| value;
+}
+
+forward! { converted:
+    [] isize => Isize, |value| &(*value as Isize);
     [T: ?Sized] *mut T => *const T, |value| &value.cast_const();
     [T: ?Sized] NonNull<T> => *const T, |value| &value.as_ptr().cast_const();
 }
 
 macro_rules! non_zero {
-    ($($type:ty),*) => { forward! { $([] NonZero<$type> => $type, |value| &value.get();)* } };
+    ($($type:ty),*) => { forward! { converted: $([] NonZero<$type> => $type, |value| &value.get();)* } };
 }
 
 non_zero!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
@@ -148,6 +171,8 @@ const fn is_thin<T: ?Sized>() -> bool {
 }
 
 impl<T: ?Sized> Record for *const T {
+    carry!(by_value);
+
     fn describe(schema: &mut Schema<'_>) {
         schema.leaf(if is_thin::<T>() { Leaf::Pointer } else { Leaf::Text });
     }
@@ -162,6 +187,8 @@ impl<T: ?Sized> Record for *const T {
 }
 
 impl<T: ?Sized> Record for PhantomData<T> {
+    carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         schema.leaf(Leaf::Text);
     }
@@ -175,6 +202,8 @@ impl<T: ?Sized> Record for PhantomData<T> {
 }
 
 impl<T: Record> Record for [T] {
+    carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         schema.sequence(T::describe);
     }
@@ -186,6 +215,8 @@ impl<T: Record> Record for [T] {
 }
 
 impl<T: Record> Record for VecDeque<T> {
+    carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         schema.sequence(T::describe);
     }
@@ -197,6 +228,8 @@ impl<T: Record> Record for VecDeque<T> {
 }
 
 impl<T: Record> Record for Option<T> {
+    carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         schema.enumeration(Self::describe, &[("None", &[]), ("Some", &[("", T::describe)])]);
     }
@@ -211,6 +244,8 @@ impl<T: Record> Record for Option<T> {
 }
 
 impl<T: Record, E: Record> Record for Result<T, E> {
+    carry!(by_reference);
+
     fn describe(schema: &mut Schema<'_>) {
         let variants: [(&str, &[_]); 2] =
             [("Ok", &[("", T::describe as _)]), ("Err", &[("", E::describe as _)])];
@@ -230,6 +265,8 @@ macro_rules! tuples {
     () => {};
     ($first:ident $($rest:ident)*) => {
         impl<$first: Record, $($rest: Record),*> Record for ($first, $($rest,)*) {
+            carry!(by_reference);
+
             fn describe(schema: &mut Schema<'_>) {
                 schema.tuple(&[$first::describe, $($rest::describe),*]);
             }

@@ -34,6 +34,15 @@ pub trait Record {
     #[doc(hidden)]
     const DERIVED: bool = false;
 
+    /// What a call site passes: a number travels in a register, and all kinds of string look alike.
+    #[doc(hidden)]
+    type Carried<'a>: Record + Copy
+    where
+        Self: 'a;
+
+    #[doc(hidden)]
+    fn carry(&self) -> Self::Carried<'_>;
+
     #[doc(hidden)]
     fn describe(schema: &mut Schema<'_>);
 
@@ -50,7 +59,35 @@ pub trait Record {
     }
 }
 
-/// All values of one event. The macros build a list: `(&a, (&b, ()))`.
+/// In an `impl Record`: has the value carried as a reference, or as a copy.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __carry {
+    (by_reference) => {
+        type Carried<'__carried>
+            = &'__carried Self
+        where
+            Self: '__carried;
+
+        #[inline(always)]
+        fn carry(&self) -> Self::Carried<'_> {
+            self
+        }
+    };
+    (by_value) => {
+        type Carried<'__carried>
+            = Self
+        where
+            Self: '__carried;
+
+        #[inline(always)]
+        fn carry(&self) -> Self::Carried<'_> {
+            *self
+        }
+    };
+}
+
+/// All values of one event. The macros build a list: `(a.carry(), (b.carry(), ()))`.
 pub trait Values {
     /// Writes each one's type.
     fn describe(&self, schema: &mut Schema<'_>);
@@ -80,7 +117,22 @@ impl Values for () {
     }
 }
 
-impl<First: Record + ?Sized, Rest: Values> Values for (&First, Rest) {
+impl<V: Values> Values for &V {
+    fn describe(&self, schema: &mut Schema<'_>) {
+        V::describe(self, schema);
+    }
+
+    #[inline(always)]
+    fn encode(&self, out: &mut Encoder<'_>) -> Fits {
+        V::encode(self, out)
+    }
+
+    fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits {
+        V::encode_one(self, index, out)
+    }
+}
+
+impl<First: Record, Rest: Values> Values for (First, Rest) {
     fn describe(&self, schema: &mut Schema<'_>) {
         First::describe(schema);
         self.1.describe(schema);
@@ -88,14 +140,14 @@ impl<First: Record + ?Sized, Rest: Values> Values for (&First, Rest) {
 
     #[inline(always)]
     fn encode(&self, out: &mut Encoder<'_>) -> Fits {
-        First::encode(self.0, out)?;
+        First::encode(&self.0, out)?;
         out.next_value();
         self.1.encode(out)
     }
 
     fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits {
         match index {
-            0 => First::encode(self.0, out),
+            0 => First::encode(&self.0, out),
             _ => self.1.encode_one(index - 1, out),
         }
     }

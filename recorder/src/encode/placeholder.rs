@@ -6,8 +6,8 @@ use std::{fmt, ptr::NonNull, rc::Rc, sync::Arc};
 
 /// `{:?}`
 #[inline(always)]
-pub fn debug<T: Record + ?Sized>(value: &T) -> &T {
-    value
+pub fn debug<T: Record + ?Sized>(value: &T) -> T::Carried<'_> {
+    value.carry()
 }
 
 /// A width or a precision.
@@ -20,14 +20,14 @@ macro_rules! styles {
     ($($name:ident: $style:ident),*) => {$(
         #[doc = concat!("A placeholder that asks for `", stringify!($style), "`.")]
         #[inline(always)]
-        pub fn $name<T: Record + fmt::$style + ?Sized>(value: &T) -> &T {
+        pub fn $name<T: Record + fmt::$style + ?Sized>(value: &T) -> T::Carried<'_> {
             const {
                 assert!(
                     !T::DERIVED,
                     "a derived `Record` prints as `Debug` does: use `{{:?}}`, or `ringtape::display(&x)`"
                 );
             }
-            value
+            value.carry()
         }
     )*};
 }

@@ -1,6 +1,6 @@
 //! The place where a thread's next record goes. This is the hot path.
 
-use crate::encode::{Encoder, Fits, Full};
+use crate::encode::{Encoder, Fits, Full, OVERSHOOT};
 use ringtape_format::{
     chunk::{self, Chunk, ONE_RECORD},
     record::{self, HEAD, KEPT_PAYLOAD, MAX_PAYLOAD, Role},
@@ -16,9 +16,8 @@ pub struct Cursor {
     /// What was last committed: records in the high half, bytes in the low.
     state: Cell<u64>,
     body: Cell<*mut u8>,
-    /// No record ends after it. [`chunk::SPARE`] more bytes belong to the chunk.
-    end: Cell<*mut u8>,
-    commit: Cell<&'static AtomicU64>,
+    /// Records start before this offset. [`chunk::SPARE`] more bytes belong to the chunk.
+    limit: Cell<u32>,
     /// The number of the chunk's first record.
     first: Cell<u64>,
 }
@@ -49,7 +48,7 @@ impl Kept {
     }
 }
 
-static NOWHERE: AtomicU64 = AtomicU64::new(0);
+const _: () = assert!(HEAD + OVERSHOOT <= chunk::SPARE);
 
 impl Cursor {
     /// One without room.
@@ -57,18 +56,16 @@ impl Cursor {
         Self {
             state: Cell::new(0),
             body: Cell::new(ptr::null_mut()),
-            end: Cell::new(ptr::null_mut()),
-            commit: Cell::new(&NOWHERE),
+            limit: Cell::new(0),
             first: Cell::new(0),
         }
     }
 
     /// Moves to the start of a chunk that only this thread writes. `first` numbers its first record.
     pub fn open(&self, chunk: Chunk<'static, AtomicU64>, first: u64) {
-        let body = chunk.body().as_ptr().cast_mut().cast::<u8>();
-        self.body.set(body);
-        self.end.set(body.wrapping_add(size_of_val(chunk.body()).saturating_sub(chunk::SPARE)));
-        self.commit.set(chunk.commit_word());
+        // It is derived from the whole chunk, as it also leads to the commit word.
+        self.body.set(chunk.words().as_ptr().wrapping_add(chunk::HEAD_WORDS).cast_mut().cast());
+        self.limit.set(size_of_val(chunk.body()).saturating_sub(chunk::SPARE) as u32);
         self.state.set(0);
         self.first.set(first);
     }
@@ -76,8 +73,7 @@ impl Cursor {
     /// Leaves the chunk. The next record will have the number `next`.
     pub fn close(&self, next: u64) {
         self.body.set(ptr::null_mut());
-        self.end.set(ptr::null_mut());
-        self.commit.set(&NOWHERE);
+        self.limit.set(0);
         self.state.set(0);
         self.first.set(next);
     }
@@ -100,7 +96,7 @@ impl Cursor {
     }
 
     pub fn room(&self) -> usize {
-        self.end.get().addr() - self.body.get().addr() - self.len()
+        (self.limit.get() as usize).saturating_sub(self.len())
     }
 
     /// Writes a record and commits it, if it fits.
@@ -112,24 +108,35 @@ impl Cursor {
         payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
     ) -> Result<Written, Full> {
         let (state, number) = (self.state.get(), self.next_number());
-        let head = self.body.get().wrapping_add(self.len());
-        let start = head.wrapping_add(HEAD);
-        // SAFETY: the chunk is this thread's, and `SPARE` covers what an encoder overshoots. With
-        // no chunk, `start` is past `end`, and an encoder stores nothing.
-        let mut out = unsafe { Encoder::in_ring(start, self.end.get()) };
+        let (body, limit) = (self.body.get(), self.limit.get());
+        if state as u32 >= limit {
+            return Err(Full);
+        }
+        // SAFETY: a limit above zero means that there is a chunk, and this is within it.
+        let (head, start) = unsafe {
+            std::hint::assert_unchecked(!body.is_null());
+            (body.add(self.len()), body.add(self.len() + HEAD))
+        };
+        // SAFETY: the chunk is this thread's, and `SPARE` covers a head and an encoder's overshoot.
+        let mut out = unsafe {
+            // This half of the head goes first, so that it does not wait in a register.
+            head.cast::<u32>().add(1).write_unaligned(ticks as u32);
+            Encoder::in_ring(start, body.wrapping_add(limit as usize))
+        };
         payload(&mut out)?;
-        let len = out.finish()?.addr() - start.addr();
+        let len = out.finish().addr() - start.addr();
         if len > MAX_PAYLOAD {
             return Err(Full);
         }
-        // SAFETY: the head and the values lie before `end`. Atomics allow any later change.
-        let values = unsafe {
-            head.cast::<u64>().write_unaligned(record::head(site, role, len, ticks));
-            Kept(std::slice::from_raw_parts(start.cast(), len))
+        // SAFETY: the record and the commit word lie in the chunk. Atomics allow any later change.
+        let (values, commit) = unsafe {
+            head.cast::<u32>().write_unaligned(record::head(site, role, len, 0) as u32);
+            let commit = &*body.cast::<AtomicU64>().sub(chunk::HEAD_WORDS - chunk::COMMIT);
+            (Kept(std::slice::from_raw_parts(start.cast(), len)), commit)
         };
         let state = state + (HEAD + len) as u64 + if role.is_numbered() { ONE_RECORD } else { 0 };
         self.state.set(state);
-        chunk::commit(self.commit.get(), state);
+        chunk::commit(commit, state);
         Ok(Written { number, ticks, values })
     }
 }

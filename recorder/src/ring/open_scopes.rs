@@ -1,14 +1,17 @@
 //! A thread's open spans and contexts. Each chunk restates them, so they outlive their beginnings.
 
 use super::cursor::{Cursor, Kept, Written};
-use crate::clock;
+use crate::{clock, gate::rarely};
 use ringtape_format::record::{Anchor, KEPT_PAYLOAD, MAX_OPEN, Open, Role};
-use std::cell::Cell;
+use std::{
+    cell::Cell,
+    sync::atomic::{Ordering::SeqCst, compiler_fence},
+};
 use zerocopy::IntoBytes;
 
 /// Which slot a scope has, if any.
 #[derive(Clone, Copy)]
-pub struct ScopeKey(u8);
+pub struct ScopeKey(pub u8);
 
 impl ScopeKey {
     pub const UNLISTED: Self = Self(MAX_OPEN as u8);
@@ -58,15 +61,24 @@ impl OpenScopes {
         ScopeKey(index as u8)
     }
 
-    /// Returns the start of the scope's values.
     #[inline(always)]
-    pub fn close(&self, ScopeKey(index): ScopeKey) -> Kept {
-        let Some(slot) = self.slots.get(index as usize) else {
+    pub fn close(&self, ScopeKey(index): ScopeKey) {
+        if usize::from(index) < MAX_OPEN {
+            self.used.set(self.used.get() & !(1 << index));
+        } else {
+            rarely();
             self.unlisted.set(self.unlisted.get().saturating_sub(1));
-            return Kept::NONE;
-        };
-        self.used.set(self.used.get() & !(1 << index));
-        slot.begin.get().values
+        }
+    }
+
+    /// The start of the values of the scope that record `number` began, if its slot still has them.
+    pub fn values(&self, ScopeKey(index): ScopeKey, number: u64) -> Kept {
+        let slot = self.slots.get(usize::from(index));
+        let Some(slot) = slot else { return Kept::NONE };
+        let values = slot.begin.get().values;
+        // A signal handler's span may take the slot at any time, and then changes the number.
+        compiler_fence(SeqCst);
+        if slot.begin.get().number == number { values } else { Kept::NONE }
     }
 
     fn in_use(&self) -> impl Iterator<Item = &Slot> {

@@ -17,7 +17,7 @@ use crate::{
 use ringtape_format::{
     batch::{BatchHead, Thread},
     catalog::EndedThread,
-    chunk::{self, Chunk},
+    chunk::{CONTROL_RECORDS, Chunk},
     layout,
     record::{Anchor, HEAD, Role, control},
 };
@@ -284,10 +284,6 @@ impl Writer {
         }
     }
 }
-
-/// The bytes of an anchor and a CPU time, which may come before a record.
-const CONTROL_RECORDS: usize = 2 * HEAD + size_of::<Anchor>() + 8;
-const _: () = assert!(CONTROL_RECORDS + crate::encode::OVERSHOOT <= chunk::SPARE);
 
 fn is_fast(session: &Session) -> bool {
     clock::needs_no_call() && !session.config.cpu_time

@@ -5,7 +5,7 @@ use super::{
     site::{self, Named},
 };
 use crate::{registry::REGISTRY, session, site::ENABLED};
-use ringtape_format::{catalog::MetricKind, layout::block, totals};
+use ringtape_format::{catalog::MetricKind, totals};
 use std::{collections::BTreeMap, sync::atomic::AtomicU16};
 
 #[derive(Debug)]
@@ -40,12 +40,9 @@ impl Name {
             self.with_labels(|labels| REGISTRY.lock()?.known_metric(kind, &self.name, labels));
         let Some((session, id)) = session::existing().zip(known) else { return T::default() };
         let nth_block = |index| REGISTRY.lock()?.space_of(session)?.totals.get(index).copied();
-        let mut all = totals::Totals::default();
-        for (lane, words) in (0..).map_while(nth_block) {
-            // Only an outsider can have damaged a block, and the others still count.
-            let _ = block::contents(words).map(|(cells, _)| all.read_cells(lane, cells));
-        }
-        part(&all, id)
+        let blocks: Vec<_> = (0..).map_while(nth_block).collect();
+        // Only an outsider can have damaged a block, and the others still count.
+        part(&totals::Totals::read(&blocks).0, id)
     }
 }
 

@@ -1,7 +1,7 @@
 //! One lane's part of one histogram.
 
 use super::lane::{Lane, add};
-use crate::{clock, session::Session, space::Words, thread, trigger};
+use crate::{clock, gate::rarely, session::Session, space::Words, thread, trigger};
 use ringtape_format::{
     totals::{
         bucket::{self, PAGES, PER_PAGE},
@@ -10,6 +10,9 @@ use ringtape_format::{
     word::{self, Word},
 };
 use std::{cell::Cell, sync::atomic::AtomicU64};
+
+/// A power of two, so that an index needs no check.
+const PAGE_SLOTS: usize = PAGES.next_power_of_two();
 
 /// Where a span began, and the start of its values.
 #[derive(Clone, Copy)]
@@ -28,10 +31,10 @@ impl SpanOrigin<'_> {
 /// Where its cells are in the file.
 #[repr(C)]
 pub struct Cells {
-    summary: &'static [AtomicU64; 5],
-    /// A span is looked at more closely if it took longer than this.
-    notable_above: Cell<u64>,
-    pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; PAGES],
+    summary: &'static [AtomicU64; Kind::Summary.words()],
+    /// A span is looked at more closely if it took this long. The first always is.
+    notable_from: Cell<u64>,
+    pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; PAGE_SLOTS],
     worst: Cell<Option<Words>>,
     trigger_above: u64,
     id: u16,
@@ -42,58 +45,83 @@ impl Cells {
         let format = |body: Words| body[summary::MIN].set(u64::MAX);
         Some(Self {
             summary: lane.add_cell(session, (Kind::Summary, id, 0), format)?.first_chunk()?,
-            notable_above: Cell::new(0),
-            pages: [const { Cell::new(None) }; PAGES],
+            notable_from: Cell::new(0),
+            pages: [const { Cell::new(None) }; PAGE_SLOTS],
             worst: Cell::new(None),
             trigger_above: session.triggers.threshold(name),
             id,
         })
     }
 
-    #[inline(always)]
-    pub fn is_notable(&self, duration: u64) -> bool {
-        duration > self.notable_above.get()
-    }
-
-    /// Adds a value if its page exists.
+    /// Adds a value if its page exists. The count goes last, so that whatever is counted lies
+    /// between the extremes.
     #[inline(always)]
     pub fn add_fast(&self, value: u64) -> Option<()> {
-        let index = bucket::index(value);
-        let page = self.pages.get(index / PER_PAGE)?.get()?;
-        self.add_to(&page[index % PER_PAGE], value);
+        let count = self.bucket(value)?;
+        self.summarize(value);
+        add(count, 1);
         Some(())
     }
 
-    /// The count goes last, so that whatever is counted lies between the extremes.
+    /// Adds a duration that is not notable, if the page of the one before it exists.
     #[inline(always)]
-    fn add_to(&self, count: &AtomicU64, value: u64) {
-        let [min, max, sum, sum_high, _] = self.summary;
+    pub fn add_span_fast(&self, duration: u64) -> Option<()> {
+        (duration < self.notable_from.get()).then_some(())?;
+        let count = self.bucket(self.summary[summary::LATEST].get().wrapping_sub(1))?;
+        self.summarize(duration);
+        add(count, 1);
+        self.summary[summary::LATEST].set(duration + 1);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn bucket(&self, value: u64) -> Option<&AtomicU64> {
+        let index = bucket::index(value);
+        Some(&self.pages[index / PER_PAGE % PAGE_SLOTS].get()?[index % PER_PAGE])
+    }
+
+    #[inline(always)]
+    fn summarize(&self, value: u64) {
+        let [min, max, sum, sum_high, ..] = self.summary;
         if value < min.get() {
+            rarely();
             min.set(value);
         }
         if value > max.get() {
+            rarely();
             max.set(value);
         }
         let (low, carries) = sum.get().overflowing_add(value);
         sum.set(low);
         if carries {
+            rarely();
             add(sum_high, 1);
         }
-        add(count, 1);
     }
 
-    pub fn add(&self, session: &Session, lane: &Lane, value: u64, span: Option<SpanOrigin<'_>>) {
+    /// Where `value` is counted: in a page that may be new, or else as one without a bucket.
+    fn make_bucket(&self, session: &Session, lane: &Lane, value: u64) -> &AtomicU64 {
         let page = bucket::index(value) / PER_PAGE;
         if self.pages[page].get().is_none() {
             let cell = lane.add_cell(session, (Kind::Buckets, self.id, page as u8), |_| {});
             self.pages[page].set(cell.and_then(<[AtomicU64]>::first_chunk));
         }
-        if self.add_fast(value).is_none() {
-            self.add_to(&self.summary[summary::UNBUCKETED], value);
+        self.bucket(value).unwrap_or(&self.summary[summary::UNBUCKETED])
+    }
+
+    pub fn add(&self, session: &Session, lane: &Lane, value: u64, span: Option<SpanOrigin<'_>>) {
+        let latest = &self.summary[summary::LATEST];
+        let is_deferred = span.is_some() && value < u64::MAX;
+        let due = if is_deferred { latest.get().checked_sub(1) } else { Some(value) };
+        let count = due.map(|due| self.make_bucket(session, lane, due));
+        self.summarize(value);
+        count.inspect(|count| add(count, 1));
+        if is_deferred {
+            latest.set(value + 1);
         }
-        if let Some(origin) = span.filter(|_| self.is_notable(value)) {
+        if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
             let floor = self.keep_if_worst(session, lane, value, origin).unwrap_or(u64::MAX);
-            self.notable_above.set(floor.min(self.trigger_above));
+            self.notable_from.set(floor.min(self.trigger_above).saturating_add(1));
             if value > self.trigger_above {
                 trigger::mark(session, self.id.into());
             }

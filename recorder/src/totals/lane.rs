@@ -15,7 +15,6 @@ use crate::{
 use ringtape_format::{
     catalog::{MetricKind, Unit},
     layout::block,
-    record::KEPT_PAYLOAD,
     run::Limit,
     totals::cell::{Head, Kind},
     word::{self, Word},
@@ -134,19 +133,15 @@ pub fn add_value(metric: &impl Named, unit: Unit, value: u64) {
     }
 }
 
-/// Adds a duration. `origin` is asked only if it is among the worst.
+/// Adds a duration, unless it is among the worst or more than stores are needed.
 #[inline(always)]
-pub fn add_span(
-    metric: &MetricSite,
-    duration: u64,
-    origin: impl FnOnce(&mut [u8; KEPT_PAYLOAD]) -> SpanOrigin<'_>,
-) {
-    let add = |entry: &Entry| {
-        entry.histogram.get().filter(|cells| !cells.is_notable(duration))?.add_fast(duration)
-    };
-    if !update_fast(metric, add) {
-        add_value_slowly(metric, Unit::Nanoseconds, duration, Some(origin(&mut [0; KEPT_PAYLOAD])));
-    }
+pub fn add_span_fast(metric: &MetricSite, duration: u64) -> bool {
+    update_fast(metric, |entry| entry.histogram.get()?.add_span_fast(duration))
+}
+
+#[inline]
+pub fn add_span_slowly(metric: &MetricSite, duration: u64, origin: SpanOrigin<'_>) {
+    add_value_slowly(metric, Unit::Nanoseconds, duration, Some(origin));
 }
 
 #[cold]

@@ -35,7 +35,7 @@ pub use {
 
 pub(crate) use {
     histogram::SpanOrigin,
-    lane::{IdleLanes, add_span, release_lane, warm_lane},
+    lane::{IdleLanes, add_span_fast, add_span_slowly, release_lane, warm_lane},
     shared::{SharedCells, forget_shared_cells, shared_cell},
 };
 

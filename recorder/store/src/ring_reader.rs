@@ -12,7 +12,7 @@ use ringtape_format::{
     run::{RunInfo, Status},
     totals::Totals,
     wire::{Malformed, Reader},
-    word::{self, Word},
+    word,
 };
 use std::{
     collections::BTreeMap,
@@ -179,16 +179,9 @@ impl Blocks {
 
     /// All totals that can be read, and what is wrong with the rest.
     pub fn totals(&self, mapping: &Mapping) -> (Totals, Option<Malformed>) {
-        let (mut totals, mut problem) = (Totals::default(), None);
-        for bytes in &self.totals {
-            let block = mapping.words(bytes.clone()).unwrap_or_default();
-            let result = match block::contents(block) {
-                Some((cells, _)) => totals.read_cells(block[block::LANE].get() as u32, cells),
-                None => Err(Malformed("a block of totals claims more than it holds")),
-            };
-            problem = problem.or(result.err());
-        }
-        (totals, problem)
+        let blocks =
+            self.totals.iter().map(|bytes| mapping.words(bytes.clone()).unwrap_or_default());
+        Totals::read(&blocks.collect::<Vec<_>>())
     }
 }
 

@@ -35,7 +35,7 @@ impl Kind {
         match self {
             Kind::Owner => 2 + NAME_LEN / 8,
             Kind::Counter => 1,
-            Kind::Summary => 5,
+            Kind::Summary => 6,
             Kind::Buckets => super::bucket::PER_PAGE,
             Kind::Worst => worst::SLOTS * worst::WORDS,
             // With the head, these fill one cache line.
@@ -71,7 +71,7 @@ impl Head {
     }
 }
 
-/// A histogram's exact figures. The count is that of its buckets, plus `UNBUCKETED`.
+/// A histogram's exact figures. The count is that of its buckets, plus `UNBUCKETED` and `LATEST`.
 pub mod summary {
     /// The least value; all ones at first.
     pub const MIN: usize = 0;
@@ -83,6 +83,9 @@ pub mod summary {
     pub const SUM_HIGH: usize = 3;
     /// Values whose page found no room.
     pub const UNBUCKETED: usize = 4;
+    /// One more than the latest duration, which no bucket counts yet; or zero. The next span
+    /// counts it, so that no address has to wait for the clock.
+    pub const LATEST: usize = 5;
 }
 
 /// A lane's longest spans of one name, in slots.

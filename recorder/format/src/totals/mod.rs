@@ -5,8 +5,10 @@
 pub mod bucket;
 pub mod cell;
 
-use crate::{batch::Thread, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word};
-use std::collections::BTreeMap;
+use crate::{
+    batch::Thread, layout::block, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word,
+};
+use std::{collections::BTreeMap, iter::repeat};
 
 /// A gauge's value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,12 +149,37 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Adds the cells in `words`, the contents of one of `lane`'s blocks.
-    pub fn read_cells<W: Word>(&mut self, lane: u32, mut words: &[W]) -> Result<(), Malformed> {
+    /// All that can be read from whole blocks of totals, and what is wrong with the rest.
+    pub fn read<W: Word>(blocks: &[&[W]]) -> (Self, Option<Malformed>) {
+        let (mut totals, mut problem) = (Self::default(), None);
+        // Summaries come last: read before the buckets, their latest value could be in both.
+        for (is_summary, words) in
+            [false, true].into_iter().flat_map(|pass| repeat(pass).zip(blocks))
+        {
+            let result = match block::contents(words) {
+                Some((cells, _)) => {
+                    totals.read_cells(words[block::LANE].get() as u32, cells, is_summary)
+                }
+                None => Err(Malformed("a block of totals claims more than it holds")),
+            };
+            problem = problem.or(result.err());
+        }
+        (totals, problem)
+    }
+
+    fn read_cells<W: Word>(
+        &mut self,
+        lane: u32,
+        mut words: &[W],
+        is_summary: bool,
+    ) -> Result<(), Malformed> {
         while let Some(head) = words.first() {
             let head = cell::Head::from_word(head.get());
             let cell = words.split_off(..1 + usize::from(head.words));
-            self.read_cell(lane, head, &cell.ok_or(Malformed("a cell overruns its block"))?[1..])?;
+            let body = &cell.ok_or(Malformed("a cell overruns its block"))?[1..];
+            if (head.kind == cell::Kind::Summary as u8) == is_summary {
+                self.read_cell(lane, head, body)?;
+            }
         }
         Ok(())
     }
@@ -214,6 +241,10 @@ impl Histogram {
         match kind {
             cell::Kind::Summary => {
                 let get = |index: usize| body[index].get();
+                if let Some(latest) = get(summary::LATEST).checked_sub(1) {
+                    let count = self.buckets.entry(bucket::index(latest) as u16).or_default();
+                    *count = count.saturating_add(1);
+                }
                 (self.min, self.max) = (get(summary::MIN), get(summary::MAX));
                 self.sum = u128::from(get(summary::SUM_HIGH)) << 64 | u128::from(get(summary::SUM));
                 self.unbucketed = get(summary::UNBUCKETED);
