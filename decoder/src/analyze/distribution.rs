@@ -33,7 +33,7 @@ pub struct Summary {
 }
 
 /// One that grows to take any `u64`.
-pub(super) fn empty_hdr() -> hdrhistogram::Histogram<u64> {
+fn empty_hdr() -> hdrhistogram::Histogram<u64> {
     hdrhistogram::Histogram::new(DIGITS).expect("the number of digits is valid")
 }
 

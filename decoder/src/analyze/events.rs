@@ -6,8 +6,11 @@ use crate::{
     output::amount::counted,
     read::{Entry, FieldReader, Kind, Merge, Selection, Trace},
 };
-use ringtape_format::{catalog::Unit, value::Value};
-use std::collections::BTreeMap;
+use ringtape_format::{catalog::Unit, schema::Leaf, value::Value, wire::unzigzag};
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed},
+};
 
 /// Takes in the values of records.
 pub(super) struct Collector<'t> {
@@ -27,12 +30,25 @@ impl<'t> Collector<'t> {
         Self { trace, split, all, times: (u64::MAX, 0), threads, step, steps }
     }
 
-    /// The records, in order only if the split needs that.
-    fn merge(&self, selection: &Selection) -> Merge<'t> {
-        match self.split {
-            Split::ByTime(_) => Merge::new(self.trace, selection),
-            _ => Merge::unordered(self.trace, selection),
+    /// Has `read` go through the records: in order if the split needs that, and else on all cores.
+    fn gather(
+        trace: &'t Trace,
+        (selection, split): (&Selection, Split),
+        read: impl Fn(&mut Self, Merge<'t>) + Sync,
+    ) -> Self {
+        let mut all = Self::new(trace, split);
+        if matches!(split, Split::ByTime(_)) {
+            read(&mut all, Merge::new(trace, selection));
+            return all;
         }
+        for part in trace.read_in_shares(selection, || Self::new(trace, split), read) {
+            all.all.merge(part.all);
+            all.times = (all.times.0.min(part.times.0), all.times.1.max(part.times.1));
+            for (thread, tally) in part.threads {
+                all.threads.entry(thread).or_default().merge(tally);
+            }
+        }
+        all
     }
 
     #[inline(always)]
@@ -97,13 +113,14 @@ pub fn span_durations(
     sites: &Sites<'_>,
     split: Split,
 ) -> Measured {
-    let mut collector = Collector::new(trace, split);
-    let mut merge = collector.merge(&sites.select(window));
-    while let Some(record) = merge.next() {
-        if let Kind::End { duration, .. } = record.kind {
-            collector.add(&record, Figure::Whole(duration));
-        }
-    }
+    let collector =
+        Collector::gather(trace, (&sites.select(window), split), |collector, mut merge| {
+            while let Some(record) = merge.next() {
+                if let Kind::End { duration, .. } = record.kind {
+                    collector.add(&record, Figure::Whole(duration));
+                }
+            }
+        });
     collector.finish(window, Unit::Nanoseconds, &[])
 }
 
@@ -115,19 +132,35 @@ pub fn field_values(
     split: Split,
 ) -> Result<Measured> {
     let readers = sites.table(|site| FieldReader::new(site, field));
-    let mut collector = Collector::new(trace, split);
-    let (mut units, mut others) = (0u8, 0);
-    let mut merge = collector.merge(&sites.select(window));
-    while let Some(record) = merge.next() {
-        let Some(reader) = readers.get(&record) else { continue };
-        match reader.read(record.payload).as_ref().and_then(number) {
-            Some((value, unit)) => {
+    let (all_units, all_others) = (AtomicU8::new(0), AtomicU64::new(0));
+    let collector =
+        Collector::gather(trace, (&sites.select(window), split), |collector, mut merge| {
+            let (mut units, mut others) = (0, 0);
+            while let Some(record) = merge.next() {
+                let Some(reader) = readers.get(&record) else { continue };
+                let Some((value, unit)) = reader.read(record.payload).as_ref().and_then(number)
+                else {
+                    others += 1;
+                    continue;
+                };
                 units |= 1 << unit as u8;
                 collector.add(&record, value);
+                if matches!(split, Split::None) {
+                    let (readers, all) = (readers.of_run(record.run.index), &mut collector.all);
+                    let last = merge.skim(|site, payload| {
+                        let reader = readers.get(usize::from(site)).and_then(Option::as_ref);
+                        let value = reader.and_then(|reader| plain_number(reader, payload));
+                        value
+                            .map(|value| (all.add(value), units |= 1 << Unit::Plain as u8))
+                            .is_some()
+                    });
+                    collector.times.1 = collector.times.1.max(last.unwrap_or(0));
+                }
             }
-            None => others += 1,
-        }
-    }
+            all_units.fetch_or(units, Relaxed);
+            all_others.fetch_add(others, Relaxed);
+        });
+    let (units, others) = (all_units.into_inner(), all_others.into_inner());
     let mut units = [Unit::Plain, Unit::Nanoseconds, Unit::Bytes]
         .into_iter()
         .filter(|&unit| units >> unit as u8 & 1 == 1);
@@ -144,6 +177,24 @@ pub fn field_values(
     };
     let why = format!("in which {field} is not a finite number");
     Ok(collector.finish(window, unit, &[(others, "event", &why)]))
+}
+
+/// What [`number`] gives for the commonest types, without making a [`Value`].
+#[inline(always)]
+fn plain_number(field: &FieldReader<'_>, payload: &[u8]) -> Option<Figure> {
+    let (leaf, mut reader) = field.find_leaf(payload)?;
+    let signed =
+        |value: i64| u64::try_from(value).map_or(Figure::Real(value as f64), Figure::Whole);
+    Some(match leaf {
+        Leaf::U64 => Figure::Whole(reader.packed().ok()?),
+        Leaf::U32 => Figure::Whole(reader.u32().ok()?.into()),
+        Leaf::I64 => signed(unzigzag(reader.packed().ok()?)),
+        Leaf::I32 => signed((reader.u32().ok()? as i32).into()),
+        Leaf::F64 => {
+            Figure::Real(Some(f64::from_bits(reader.u64().ok()?)).filter(|it| it.is_finite())?)
+        }
+        _ => return None,
+    })
 }
 
 #[inline(always)]

@@ -226,6 +226,12 @@ impl<T> SiteTable<T> {
     #[inline(always)]
     pub fn get(&self, entry: &Entry<'_>) -> Option<&T> {
         let site = entry.site.filter(|_| matches!(entry.kind, Kind::Event | Kind::Begin { .. }))?;
-        self.0.get(entry.run.index)?.get(usize::from(site.id))?.as_ref()
+        self.of_run(entry.run.index).get(usize::from(site.id))?.as_ref()
+    }
+
+    /// By site id.
+    #[inline(always)]
+    pub fn of_run(&self, index: usize) -> &[Option<T>] {
+        self.0.get(index).map_or(&[], Vec::as_slice)
     }
 }

@@ -1,13 +1,24 @@
 //! Numbers of any kind, counted as they come.
 
-use super::{
-    Distribution,
-    distribution::{empty_hdr, rank},
-};
+use super::{Distribution, distribution::rank};
 use foldhash::HashMap;
 
 /// Floats that differ only in these last bits share a bucket: they agree to 0.013 %.
 const IGNORED_BITS: u32 = 39;
+
+/// Whole numbers have 2¹⁰ buckets to a power of two: they agree to three digits.
+const PRECISION: u32 = 10;
+
+#[inline(always)]
+fn bucket(value: u64) -> usize {
+    let shift = (value | 1 << PRECISION).ilog2() - PRECISION;
+    ((shift as usize) << PRECISION) + (value >> shift) as usize
+}
+
+fn middle(bucket: usize) -> u64 {
+    let shift = (bucket >> PRECISION).saturating_sub(1);
+    (((bucket - (shift << PRECISION)) as u64) << shift) + (1 << shift >> 1)
+}
 
 /// One figure of a distribution.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,10 +109,11 @@ impl Reals {
 
 /// Counts numbers in memory that does not grow with how many there are.
 pub(super) struct Tally {
-    wholes: hdrhistogram::Histogram<u64>,
+    /// By [`bucket`]. They are the buckets of `hdrhistogram`, whose `record` is half of a whole read.
+    wholes: Vec<u64>,
     whole_range: (u64, u64),
     whole_sum: u128,
-    /// The library takes only whole numbers. Each bucket has its first value, and its count.
+    /// Each bucket has its least value, and its count.
     reals: HashMap<u64, (f64, u64)>,
     real_range: (f64, f64),
     real_sum: f64,
@@ -110,7 +122,7 @@ pub(super) struct Tally {
 impl Default for Tally {
     fn default() -> Self {
         Self {
-            wholes: empty_hdr(),
+            wholes: Vec::new(),
             whole_range: (u64::MAX, 0),
             whole_sum: 0,
             reals: HashMap::default(),
@@ -132,14 +144,23 @@ impl Tally {
 
     #[inline(always)]
     pub fn add_whole(&mut self, value: u64) {
-        self.wholes.record(value).expect("it grows to take any value");
+        match self.wholes.get_mut(bucket(value)) {
+            Some(count) => *count += 1,
+            None => self.add_highest(value),
+        }
         self.whole_range = (self.whole_range.0.min(value), self.whole_range.1.max(value));
         self.whole_sum += u128::from(value);
     }
 
+    #[cold]
+    fn add_highest(&mut self, value: u64) {
+        self.wholes.resize(bucket(value), 0);
+        self.wholes.push(1);
+    }
+
     #[inline]
     fn add_real(&mut self, value: f64) {
-        self.reals.entry(value.to_bits() >> IGNORED_BITS).or_insert((value, 0)).1 += 1;
+        self.add_to_bucket(value.to_bits() >> IGNORED_BITS, value, 1);
         if value < self.real_range.0 {
             self.real_range.0 = value;
         }
@@ -149,13 +170,32 @@ impl Tally {
         self.real_sum += value;
     }
 
+    /// Adds the numbers of `other`.
+    pub fn merge(&mut self, other: Self) {
+        self.wholes.resize(self.wholes.len().max(other.wholes.len()), 0);
+        self.wholes.iter_mut().zip(other.wholes).for_each(|(count, more)| *count += more);
+        let (ours, theirs) = (self.whole_range, other.whole_range);
+        self.whole_range = (ours.0.min(theirs.0), ours.1.max(theirs.1));
+        self.whole_sum += other.whole_sum;
+        for (bucket, (value, count)) in other.reals {
+            self.add_to_bucket(bucket, value, count);
+        }
+        let (ours, theirs) = (self.real_range, other.real_range);
+        self.real_range = (ours.0.min(theirs.0), ours.1.max(theirs.1));
+        self.real_sum += other.real_sum;
+    }
+
+    #[inline(always)]
+    fn add_to_bucket(&mut self, bucket: u64, value: f64, count: u64) {
+        let (least, all) = self.reals.entry(bucket).or_insert((value, 0));
+        (*least, *all) = (least.min(value), *all + count);
+    }
+
     pub fn wholes(&self) -> Distribution {
-        let (hdr, (min, max)) = (&self.wholes, self.whole_range);
-        let value = |top: u64| hdr.median_equivalent(top).clamp(min, max);
-        let buckets = hdr.iter_recorded();
-        let values =
-            buckets.map(|it| (value(it.value_iterated_to()), it.count_at_value())).collect();
-        Distribution { count: hdr.len(), min: min.min(max), max, sum: self.whole_sum, values }
+        let ((min, max), count) = (self.whole_range, self.wholes.iter().sum());
+        let used = self.wholes.iter().enumerate().filter(|&(_, &count)| count > 0);
+        let values = used.map(|(at, &count)| (middle(at).clamp(min, max), count)).collect();
+        Distribution { count, min: min.min(max), max, sum: self.whole_sum, values }
     }
 
     pub fn values(&self) -> Values {

@@ -1,6 +1,7 @@
 //! Times and durations as text.
 
 use jiff::{Timestamp, tz::TimeZone};
+use ringtape_format::render::eight_digits;
 use std::io::Write;
 
 const SECOND: u64 = 1_000_000_000;
@@ -30,10 +31,10 @@ impl Stamps {
         if time / SECOND != self.second {
             self.set_second(time / SECOND);
         }
-        let mut text = [0; 29];
-        text[..20].copy_from_slice(&self.date);
-        text[20..].copy_from_slice(&nine_digits((time % SECOND) as u32));
-        out.extend_from_slice(&text);
+        let (tenths, rest) = (time % SECOND / (SECOND / 10), time % (SECOND / 10));
+        out.extend_from_slice(&self.date);
+        out.push(b'0' + tenths as u8);
+        out.extend_from_slice(&eight_digits(rest));
         if self.is_rfc_3339 {
             out.push(b'Z');
         }
@@ -71,20 +72,6 @@ pub fn local_seconds(time: u64) -> String {
 /// One time in RFC 3339.
 pub fn rfc_3339(time: u64) -> String {
     Stamps::rfc_3339().text(time)
-}
-
-/// A number below a billion with leading zeros. Eight digits are split in one word, lane by lane.
-#[inline]
-fn nine_digits(number: u32) -> [u8; 9] {
-    let (first, rest) = (number / 100_000_000, u64::from(number % 100_000_000));
-    let fours = (rest / 10_000) | ((rest % 10_000) << 32);
-    let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
-    let twos = hundreds | ((fours - 100 * hundreds) << 16);
-    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
-    let ones = tens | ((twos - 10 * tens) << 8);
-    let mut digits = [b'0' + first as u8; 9];
-    digits[1..].copy_from_slice(&(ones | 0x3030_3030_3030_3030).to_le_bytes());
-    digits
 }
 
 /// Appends what [`nanoseconds`](ringtape_format::units::nanoseconds) prints, many times faster.

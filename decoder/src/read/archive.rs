@@ -287,8 +287,9 @@ impl Source for ArchiveSource {
         scan
     }
 
-    fn load(&self, place: u64) -> Result<Option<Batch>, String> {
-        self.with_unpacker(place, Unpacker::batch_at).map(Some)
+    fn load(&self, place: u64, unwanted: &[bool]) -> Result<Option<Batch>, String> {
+        self.with_unpacker(place, |unpacker, file, at| unpacker.batch_at(file, at, unwanted))
+            .map(Some)
     }
 
     fn totals(&self, place: u64) -> (Totals, Option<String>) {

@@ -67,7 +67,17 @@ impl<'t> FieldReader<'t> {
     where
         't: 'p,
     {
-        let Some((before, leaf)) = &self.direct else { return self.read_nested(payload) };
+        if self.direct.is_none() {
+            return self.read_nested(payload);
+        }
+        let (leaf, mut reader) = self.find_leaf(payload)?;
+        read_leaf(leaf, &mut reader).ok()
+    }
+
+    /// The value's type and where it starts, if it and all before it are leaves.
+    #[inline(always)]
+    pub fn find_leaf<'p>(&self, payload: &'p [u8]) -> Option<(Leaf, Reader<'p>)> {
+        let (before, leaf) = self.direct.as_ref()?;
         let mut reader = Reader(payload);
         for part in before {
             let len = match *part {
@@ -77,7 +87,7 @@ impl<'t> FieldReader<'t> {
             };
             reader.take(len).ok()?;
         }
-        read_leaf(*leaf, &mut reader).ok()
+        Some((*leaf, reader))
     }
 
     fn read_nested<'p>(&self, payload: &'p [u8]) -> Option<Value<'p>>

@@ -14,14 +14,32 @@ const MAX_WORKERS: usize = 4;
 
 pub type Loaded = Result<Option<Batch>, String>;
 
-pub fn load(sources: &[SharedSource], place: Place) -> Loaded {
-    sources[place.file].read().unwrap_or_else(PoisonError::into_inner).load(place.within)
+pub fn load(sources: &[SharedSource], place: Place, unwanted: &[bool]) -> Loaded {
+    sources[place.file].read().unwrap_or_else(PoisonError::into_inner).load(place.within, unwanted)
 }
 
-/// Yields the batches at a list of places, in order.
+/// The batches to load.
+#[derive(Default)]
+pub struct Orders {
+    pub sources: Vec<SharedSource>,
+    /// Each with the index of its run.
+    pub places: Vec<(Place, usize)>,
+    /// By run index and site id.
+    pub unwanted: Vec<Vec<bool>>,
+}
+
+impl Orders {
+    fn load(&self, &(place, run): &(Place, usize)) -> Loaded {
+        load(&self.sources, place, &self.unwanted[run])
+    }
+}
+
+/// Yields the batches that were ordered, in order.
+#[derive(Default)]
 pub struct Loader {
-    sources: Arc<[SharedSource]>,
-    places: Arc<[Place]>,
+    orders: Arc<Orders>,
+    /// Whether it may start threads.
+    has_helpers: bool,
     next: usize,
     /// Each takes every so-manyth group. They end when this is dropped.
     workers: Vec<Receiver<Vec<Loaded>>>,
@@ -29,9 +47,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(sources: &[SharedSource], places: Vec<Place>) -> Self {
-        let (workers, group) = Default::default();
-        Self { sources: sources.into(), places: places.into(), next: 0, workers, group }
+    pub fn new(orders: Orders, has_helpers: bool) -> Self {
+        Self { orders: Arc::new(orders), has_helpers, ..Self::default() }
     }
 
     fn start_workers(&mut self) {
@@ -39,11 +56,11 @@ impl Loader {
         let count = if cores > 1 { cores.min(MAX_WORKERS) } else { 0 };
         let start = |first: usize| {
             let (sender, receiver) = bounded(1);
-            let (sources, places) = (self.sources.clone(), self.places.clone());
+            let orders = self.orders.clone();
             let work = move || {
-                let mut groups = places.chunks(GROUP).skip(1 + first).step_by(count);
+                let mut groups = orders.places.chunks(GROUP).skip(1 + first).step_by(count);
                 groups.try_for_each(|group| {
-                    sender.send(group.iter().map(|&place| load(&sources, place)).collect()).ok()
+                    sender.send(group.iter().map(|place| orders.load(place)).collect()).ok()
                 })
             };
             thread::Builder::new().name("load".into()).spawn(work).ok().map(|_| receiver)
@@ -56,9 +73,9 @@ impl Iterator for Loader {
     type Item = Loaded;
 
     fn next(&mut self) -> Option<Loaded> {
-        let place = *self.places.get(self.next)?;
+        let place = *self.orders.places.get(self.next)?;
         // The first group is loaded here: many readers want no more than that.
-        if self.next == GROUP && self.places.len() > 2 * GROUP {
+        if self.next == GROUP && self.has_helpers && self.orders.places.len() > 2 * GROUP {
             self.start_workers();
         }
         if self.next.is_multiple_of(GROUP) && !self.workers.is_empty() {
@@ -66,6 +83,6 @@ impl Iterator for Loader {
             self.group = worker.recv().unwrap_or_default().into_iter();
         }
         self.next += 1;
-        Some(self.group.next().unwrap_or_else(|| load(&self.sources, place)))
+        Some(self.group.next().unwrap_or_else(|| self.orders.load(&place)))
     }
 }

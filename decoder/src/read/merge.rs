@@ -5,13 +5,15 @@
 
 use super::{
     Entry, Kind, Loss, Record, Run, Selection, ThreadLog, Trace,
-    loader::{Loaded, Loader},
+    loader::{Loaded, Loader, Orders},
+    shares::Share,
     strand::{Position, Strand, Wanted},
 };
 use ringtape_format::{record::Anchor, run::EndingKind};
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap, VecDeque},
+    ops::Range,
     sync::Arc,
 };
 
@@ -74,12 +76,18 @@ pub struct Merge<'t> {
 
 impl<'t> Merge<'t> {
     pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
-        Self::plan(trace, selection, None)
+        Self::plan(trace, selection, None, Share::WHOLE)
     }
 
     /// Faster, for whoever needs order only within each thread.
     pub fn unordered(trace: &'t Trace, selection: &Selection) -> Self {
         Self { is_ordered: false, ..Self::new(trace, selection) }
+    }
+
+    /// As [`Self::unordered`], for one share of the records. Its marks of loss mean nothing.
+    pub(super) fn share(trace: &'t Trace, selection: &Selection, share: Share) -> Self {
+        let merge = Self::plan(trace, selection, None, share);
+        Self { is_ordered: false, is_quiet: share.of > 1, ..merge }
     }
 
     /// One that reports no progress, as it runs beside another.
@@ -89,10 +97,15 @@ impl<'t> Merge<'t> {
 
     /// Goes on from where [`Self::into_bookmark`] left off.
     pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
-        Self::plan(trace, selection, Some(bookmark))
+        Self::plan(trace, selection, Some(bookmark), Share::WHOLE)
     }
 
-    fn plan(trace: &'t Trace, selection: &Selection, bookmark: Option<Bookmark>) -> Self {
+    fn plan(
+        trace: &'t Trace,
+        selection: &Selection,
+        bookmark: Option<Bookmark>,
+        share: Share,
+    ) -> Self {
         let mut merge = Self {
             trace,
             window: (selection.since, selection.until),
@@ -100,7 +113,7 @@ impl<'t> Merge<'t> {
             lanes: Vec::new(),
             turns: Vec::new(),
             next_turn: 0,
-            loader: Loader::new(&[], Vec::new()),
+            loader: Loader::default(),
             heap: BinaryHeap::new(),
             current: None,
             limit: 0,
@@ -111,30 +124,41 @@ impl<'t> Merge<'t> {
         };
         for run in &trace.runs {
             let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
-            threads.for_each(|thread| merge.plan_thread(run, thread));
-            if selection.has_thread(run, &run.nobody) {
+            threads.for_each(|thread| merge.plan_thread(run, thread, share));
+            if share.index == 0 && selection.has_thread(run, &run.nobody) {
                 merge.plan_notes(run);
             }
         }
         merge.turns.sort_by_key(|turn| turn.time);
-        let place = |turn: &Turn| Some(merge.lanes[turn.lane].thread.batches[turn.batch?].place);
-        merge.loader = Loader::new(&trace.sources, merge.turns.iter().filter_map(place).collect());
+        let place = |turn: &Turn| {
+            let Lane { run, thread, .. } = &merge.lanes[turn.lane];
+            Some((thread.batches[turn.batch?].place, run.index))
+        };
+        let unwanted =
+            |sites: &Arc<[Wanted<'_>]>| sites.iter().map(|it| matches!(it, Wanted::No)).collect();
+        let orders = Orders {
+            sources: trace.sources.clone(),
+            places: merge.turns.iter().filter_map(place).collect(),
+            unwanted: merge.sites.iter().map(unwanted).collect(),
+        };
+        merge.loader = Loader::new(orders, share.of == 1);
         merge
     }
 
-    fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog) {
+    fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog, share: Share) {
         let (batches, (since, until)) = (&thread.batches, self.window);
         // The batch in which the window starts, and those that overlap it.
         let before = batches.partition_point(|batch| run.time(batch.start) < since);
         let from = before.checked_sub(1).map_or(0, |at| batches[at].numbers.start);
         let first =
             batches.partition_point(|batch| batch.reach <= from).min(before.saturating_sub(1));
+        let end = batches.partition_point(|batch| run.time(batch.start) <= until).max(first);
+        let Range { start: first, end } = share.part(first..end, thread.index);
         let position = self.bookmarked(run, thread).unwrap_or(Position {
             next: thread.reach_before(first),
             dropped: first.checked_sub(1).map_or(0, |before| batches[before].dropped),
             mono: batches.first().map_or(run.info.start.mono, |it| it.start),
         });
-        let end = batches.partition_point(|batch| run.time(batch.start) <= until).max(first);
         let (lane, earlier) = (self.lanes.len(), self.turns.len());
         let unread = (first..end).filter(|&at| batches[at].numbers.end > position.next);
         let turn = |at: usize| Turn { time: run.time(batches[at].start), lane, batch: Some(at) };
@@ -269,6 +293,12 @@ impl<'t> Merge<'t> {
         }
         self.switch(has_record);
         self.current.as_ref().map(|(_, strand)| strand.record())
+    }
+
+    /// In a merge without order: see [`Strand::skim`].
+    #[inline(always)]
+    pub fn skim(&mut self, visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
+        self.current.as_mut().filter(|_| !self.is_ordered)?.1.skim(visit)
     }
 
     /// As [`Self::next`], with the anchor in force at the record and the counter then.

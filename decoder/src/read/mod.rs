@@ -20,6 +20,7 @@ mod ring;
 mod run;
 mod scout;
 mod selection;
+mod shares;
 mod source;
 mod strand;
 mod symbols;
@@ -27,6 +28,7 @@ mod thread;
 mod timeline;
 mod trace;
 
+pub use shares::STACK;
 pub use {
     census::{Census, Counts},
     field::{FieldReader, named_values},

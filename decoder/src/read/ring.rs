@@ -51,7 +51,7 @@ impl RingSource {
 
     /// Keeps the resident set small: pages that were read count as ours until they are released.
     fn touch(&self, bytes: usize) {
-        if self.touched.fetch_add(bytes, Relaxed) > RELEASE_AFTER {
+        if self.reader.is_alive() && self.touched.fetch_add(bytes, Relaxed) > RELEASE_AFTER {
             self.touched.store(0, Relaxed);
             self.reader.mapping().release(0..self.reader.mapping().usable());
         }
@@ -77,10 +77,11 @@ impl RingSource {
     fn list_ring(&mut self, chunks: &[Range<usize>], limit: usize, run: &mut RunScan) -> bool {
         let generation = |bytes: &Range<usize>| {
             self.touch(bytes.len());
-            self.reader.chunk(bytes).map_or(0, |chunk| chunk.generation())
+            self.reader.chunk_head(bytes, |chunk| chunk.generation()).unwrap_or(0)
         };
         // Chunks older than one that has been seen are complete, so they leave no false gap.
-        let newest = chunks.iter().map(generation).max().unwrap_or(0);
+        let seen = self.reader.is_alive().then(|| chunks.iter().map(generation).max());
+        let newest = seen.flatten().unwrap_or(u64::MAX);
         let mut chunks: Vec<_> = chunks.iter().map(|bytes| (generation(bytes), bytes)).collect();
         chunks.sort_by_key(|&(generation, _)| std::cmp::Reverse(generation));
         chunks.retain(|&(generation, _)| generation > 0);
@@ -98,15 +99,16 @@ impl RingSource {
         run: &mut RunScan,
     ) -> Option<()> {
         self.touch(bytes.len());
-        let chunk = self.reader.chunk(bytes)?;
-        let mut state = chunk.state().filter(|state| state.generation == generation)?;
+        let state = self.reader.chunk_head(bytes, |chunk| chunk.state())?;
+        let mut state = state.filter(|state| state.generation == generation)?;
         if self.seen.get(&bytes.start) == Some(&state) {
             return Some(());
         }
         let (mut copy, keep) = (None, self.copied < limit);
         if keep || state.has_anchors {
             let batch;
-            (state, batch) = chunk.read().filter(|(state, _)| state.generation == generation)?;
+            let read = self.reader.read_chunk(bytes);
+            (state, batch) = read.filter(|(state, _)| state.generation == generation)?;
             if state.has_anchors {
                 add_anchors(&batch, &mut run.anchors);
             }
@@ -173,13 +175,13 @@ impl Source for RingSource {
         Ok(Scan { runs: vec![run], damage, ..Scan::default() })
     }
 
-    fn load(&self, place: u64) -> Result<Option<Batch>, String> {
+    fn load(&self, place: u64, _: &[bool]) -> Result<Option<Batch>, String> {
         let Some(listed) = self.listed.get(&place) else { return Ok(None) };
         if listed.copy.is_some() {
             return Ok(listed.copy.clone());
         }
         self.touch(listed.bytes.len());
-        let read = self.reader.chunk(&listed.bytes).and_then(|chunk| chunk.read());
+        let read = self.reader.read_chunk(&listed.bytes);
         if self.reader.check().is_err() {
             return Err("the file shrank while it was being read".to_owned());
         }

@@ -28,8 +28,9 @@ pub trait Source: Send + Sync {
     fn scan(&mut self) -> Result<Scan>;
 
     /// The batch that was listed with `place`; it may have grown since. `None` if it has been
-    /// overwritten. The error describes damage, without the file's name.
-    fn load(&self, place: u64) -> Result<Option<Batch>, String>;
+    /// overwritten. The error describes damage, without the file's name. The records of sites whose
+    /// ids are `unwanted` may come back as skipped.
+    fn load(&self, place: u64, unwanted: &[bool]) -> Result<Option<Batch>, String>;
 
     /// The totals that were listed with `place`, and any damage that made them incomplete.
     fn totals(&self, place: u64) -> (Totals, Option<String>);

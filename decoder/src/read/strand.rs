@@ -7,8 +7,8 @@ use super::{
 use ringtape_format::{
     batch::{Cursor, Scope, Scopes, Step},
     catalog::Site,
-    record::{Anchor, End, Role, control},
-    wire::Malformed,
+    record::{self, Anchor, End, Role, control},
+    wire::{Malformed, Reader},
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
@@ -247,10 +247,69 @@ impl<'t> Strand<'t> {
     /// The monotonic time of the latest record.
     #[inline(always)]
     fn now(&mut self) -> u64 {
-        if !self.line.covers(self.ticks) {
-            self.line = self.entry.run.clock.line(&self.cursor.anchor, self.ticks);
+        self.mono_at(self.ticks)
+    }
+
+    #[inline(always)]
+    fn mono_at(&mut self, ticks: u64) -> u64 {
+        if !self.line.covers(ticks) {
+            self.line = self.entry.run.clock.line(&self.cursor.anchor, ticks);
         }
-        self.line.at(self.ticks).min(self.ceiling).max(self.position.mono)
+        self.line.at(ticks).min(self.ceiling).max(self.position.mono)
+    }
+
+    /// Moves past the plain events of known sites that come next, as long as `takes` takes them.
+    #[inline(always)]
+    fn pass_events(
+        &mut self,
+        bytes: &[u8],
+        mut takes: impl FnMut(Wanted<'t>, &record::Record<'_>) -> bool,
+    ) {
+        let (mut reader, mut number) =
+            (Reader(bytes.get(self.cursor.offset..).unwrap_or_default()), self.cursor.number);
+        let (sites, mut low_ticks) = (&*self.sites, None);
+        while number < self.end
+            && let mut ahead = reader
+            && let Ok(record) = record::Record::read(&mut ahead)
+            && record.role == Role::Event
+            && let Some(&wanted) = sites.get(usize::from(record.site))
+            && takes(wanted, &record)
+        {
+            (reader, number, low_ticks) = (ahead, number + 1, Some(record.low_ticks));
+        }
+        if let Some(ticks) = low_ticks.map(|low| self.cursor.anchor.widen(low)) {
+            (self.cursor.offset, self.cursor.number) = (bytes.len() - reader.0.len(), number);
+            self.advance_ticks(ticks);
+        }
+    }
+
+    #[inline(always)]
+    fn advance_ticks(&mut self, ticks: u64) {
+        if (ticks.wrapping_sub(self.ticks) as i64) > 0 {
+            self.ticks = ticks;
+        }
+    }
+
+    /// After a record: hands `visit` the site's id and the values of the wanted events that follow,
+    /// without timing each, until it refuses one. Returns the time of the last, if there were any.
+    #[inline(always)]
+    pub fn skim(&mut self, mut visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
+        let (run, mut last) = (self.entry.run, None);
+        let is_within = self.window.1 == u64::MAX || run.time(self.ceiling) <= self.window.1;
+        let is_read =
+            self.entry.kind == Kind::Event && self.batch.is_some() && self.queue.is_empty();
+        (is_within && is_read).then_some(())?;
+        let bytes = std::mem::take(&mut self.bytes);
+        self.pass_events(&bytes, |wanted, record| match wanted {
+            Wanted::Yes(_) if visit(record.site, record.payload) => {
+                last = Some(record.low_ticks);
+                true
+            }
+            wanted => matches!(wanted, Wanted::No),
+        });
+        self.bytes = bytes;
+        self.position.mono = self.mono_at(self.cursor.anchor.widen(last?));
+        Some(run.time(self.position.mono))
     }
 
     /// Reads up to the next record that is wanted. It stops early if it has queued any.
@@ -271,13 +330,12 @@ impl<'t> Strand<'t> {
                 self.control(&step, cursor)?;
                 continue;
             }
-            if (step.ticks.wrapping_sub(self.ticks) as i64) > 0 {
-                self.ticks = step.ticks;
-            }
+            self.advance_ticks(step.ticks);
             let wanted = self.sites.get(usize::from(step.record.site));
             let site = match *wanted.unwrap_or(&Wanted::Unknown) {
                 Wanted::No if step.record.role == Role::Event => {
                     (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
+                    self.pass_events(bytes, |wanted, _| matches!(wanted, Wanted::No));
                     continue;
                 }
                 _ if step.number < self.position.next => None,

@@ -272,7 +272,7 @@ impl Trace {
     }
 
     pub(super) fn load(&self, place: Place) -> Loaded {
-        loader::load(&self.sources, place)
+        loader::load(&self.sources, place, &[])
     }
 
     /// A run's latest totals: from its ring file as they are now, or else its last sample.

@@ -118,7 +118,7 @@ fn unpacked(path: &Path) -> String {
     let (mut scanner, mut unpacker) = (Scanner::new(&file, path).unwrap(), Unpacker::default());
     while let Some(found) = scanner.next(&file).unwrap() {
         bytes.extend(match found {
-            Found::Events(frame, _) => unpacker.batch_at(&file, frame.offset).unwrap().bytes,
+            Found::Events(frame, _) => unpacker.batch_at(&file, frame.offset, &[]).unwrap().bytes,
             Found::Opening(frame)
             | Found::Catalog(frame)
             | Found::Status(frame, _)

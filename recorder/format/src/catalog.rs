@@ -401,7 +401,8 @@ impl Catalog {
                 let index = usize::from(site.id);
                 if self.site(site.id).is_none() {
                     let slots = index.saturating_sub(self.sites.len()) / 4;
-                    parts = site.template.pieces.len()
+                    parts = site.plan.as_ref().map_or(0, Plan::size)
+                        + site.template.pieces.len()
                         + site.types.nodes.len()
                         + slots
                         + entry.len() / 32;

@@ -2,12 +2,14 @@
 
 use crate::{
     Context, Error, Result,
+    archive::read_at,
     control::Control,
     mapping::{Access, Mapping},
     sys,
 };
 use ringtape_format::{
-    chunk::{self, Chunk},
+    batch::Batch,
+    chunk::{self, Chunk, ChunkState},
     layout::{self, Identity, block},
     run::{RunInfo, Status},
     totals::Totals,
@@ -100,20 +102,22 @@ pub struct Blocks {
 impl Blocks {
     /// Finds the blocks that were added since the last call. Those of a file that is not `alive`
     /// are found even if it has forgotten its length.
-    pub fn scan(&mut self, mapping: &Mapping, run_tag: u64, alive: bool) {
+    fn scan(&mut self, (file, mapping): (&File, &Mapping), run_tag: u64, alive: bool) {
         let claimed = Control::new(mapping).word(layout::control::LENGTH).load(Acquire);
         let claimed = usize::try_from(claimed).unwrap_or(usize::MAX);
         let end = if alive { claimed.min(mapping.usable()) } else { mapping.usable() };
         let mut at = self.scanned.max(layout::BLOCKS);
         let mut gap_start = at;
         while at < end && at - gap_start < MAX_GAP {
-            let found = mapping.words(at..end).and_then(|words| block::identify(words, run_tag));
-            match found {
+            let head = at..end.min(at + chunk::HEAD_WORDS * 8);
+            let copy = (!alive).then(|| copy_words(file, &head)).flatten();
+            let head = copy.as_deref().or_else(|| mapping.words(head)).unwrap_or_default();
+            match block::identify(head, run_tag) {
                 Some((_, len)) if alive && at + len > end => break,
-                Some((kind, len)) if self.add(mapping, kind, at..end.min(at + len)) => {
+                Some((kind, len)) if self.add(head, kind, at..end.min(at + len)) => {
                     self.note_gap(gap_start..at);
                     // Looking at a head pulls in the pages around it.
-                    if at >> 22 != (at + len) >> 22 {
+                    if alive && at >> 22 != (at + len) >> 22 {
                         mapping.release(layout::BLOCKS..at);
                     }
                     at = end.min(at + len);
@@ -132,12 +136,12 @@ impl Blocks {
         }
     }
 
-    fn add(&mut self, mapping: &Mapping, kind: u32, bytes: Range<usize>) -> bool {
+    fn add(&mut self, head: &[AtomicU64], kind: u32, bytes: Range<usize>) -> bool {
         match kind {
             block::CATALOG => self.catalog.push((bytes, 0)),
             block::TOTALS => self.totals.push(bytes),
             block::CHUNK => {
-                let place = mapping.words(bytes.clone()).and_then(Chunk::new).map(Chunk::place);
+                let place = Chunk::new(head).map(Chunk::place);
                 let Some(chunk::Place { ring, chunks, index }) = place else { return false };
                 if index >= chunks || bytes.len() > MAX_CHUNK {
                     return false;
@@ -183,6 +187,14 @@ impl Blocks {
             self.totals.iter().map(|bytes| mapping.words(bytes.clone()).unwrap_or_default());
         Totals::read(&blocks.collect::<Vec<_>>())
     }
+}
+
+/// For a file that no longer changes, this is several times quicker than mapping its pages.
+fn copy_words(file: &File, bytes: &Range<usize>) -> Option<Vec<AtomicU64>> {
+    let mut words = vec![0u64; bytes.len() / 8];
+    let buffer = bytemuck::cast_slice_mut(&mut words);
+    let is_whole = read_at(file, bytes.start as u64, buffer).ok()? == buffer.len();
+    is_whole.then(|| words.into_iter().map(AtomicU64::new).collect())
 }
 
 /// An open ring file.
@@ -235,7 +247,7 @@ impl RingReader {
         if self.claimed_len() > self.mapping.usable() as u64 {
             self.mapping = map(&self.file, &self.path, self.access)?;
         }
-        self.blocks.scan(&self.mapping, self.run_tag, self.alive);
+        self.blocks.scan((&self.file, &self.mapping), self.run_tag, self.alive);
         self.check()
     }
 
@@ -289,6 +301,32 @@ impl RingReader {
     /// The chunk at bytes that a [`Ring`] lists.
     pub fn chunk(&self, bytes: &Range<usize>) -> Option<Chunk<'_, AtomicU64>> {
         Chunk::new(self.mapping.words(bytes.clone())?)
+    }
+
+    /// What `read` makes of the head of the chunk in `bytes`.
+    pub fn chunk_head<T>(
+        &self,
+        bytes: &Range<usize>,
+        read: impl FnOnce(Chunk<'_, AtomicU64>) -> T,
+    ) -> Option<T> {
+        let head = bytes.start..bytes.end.min(bytes.start + chunk::HEAD_WORDS * 8);
+        // If the file has shrunk, the mapping is what notices.
+        match (!self.alive).then(|| copy_words(&self.file, &head)).flatten() {
+            Some(copy) => Chunk::new(&copy).map(read),
+            None => self.chunk(bytes).map(read),
+        }
+    }
+
+    /// As [`Chunk::read`], for the chunk in `bytes`.
+    pub fn read_chunk(&self, bytes: &Range<usize>) -> Option<(ChunkState, Batch)> {
+        let copy = || {
+            let state = self.chunk_head(bytes, |chunk| chunk.state())??;
+            let start = bytes.start + chunk::HEAD_WORDS * 8;
+            let mut records = vec![0; state.len.min(bytes.end - start)];
+            let is_whole = read_at(&self.file, start as u64, &mut records).ok()? == records.len();
+            is_whole.then_some((state, Batch { head: state.head, bytes: records }))
+        };
+        (!self.alive).then(copy).flatten().or_else(|| self.chunk(bytes)?.read())
     }
 
     /// The catalog entries that were added since the last call. To have all that some records

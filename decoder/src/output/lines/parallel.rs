@@ -2,7 +2,7 @@
 //!
 //! Each thread takes the next parcel itself, so that it renders what is still in its cache.
 
-use crate::read::Parcel;
+use crate::read::{Parcel, STACK};
 use std::{
     collections::BTreeMap,
     io::{self, Write},
@@ -16,8 +16,6 @@ const MAX_THREADS: usize = 8;
 const MAX_WAITING: usize = 8;
 /// With this many bytes, a parcel waits for its turn and is written in pieces.
 const MAX_BUFFERED: usize = 2 << 20;
-/// Values may nest 640 deep.
-const STACK: usize = 16 << 20;
 
 struct Output<'o> {
     out: &'o mut (dyn Write + Send),

@@ -74,6 +74,8 @@ pub struct Extent {
     pub end_ticks: u64,
     /// The anchors among its records.
     pub anchors: Vec<Anchor>,
+    /// The sites that its records name, ascending; or none, if they are not listed.
+    pub sites: Vec<u16>,
 }
 
 /// The index entry of a batch.
@@ -99,6 +101,8 @@ impl Summary {
         let length = extent.end_ticks.wrapping_sub(head.start_ticks);
         put_all(&[extent.len as u64, length], out);
         write_anchors(&extent.anchors, out);
+        out.put_packed(extent.sites.len() as u64);
+        extent.sites.iter().for_each(|&site| out.put_packed(site.into()));
     }
 
     /// Reads what [`write`](Self::write) wrote.
@@ -118,6 +122,7 @@ impl Summary {
             len: reader.number()?,
             end_ticks: head.start_ticks.wrapping_add(reader.packed()?),
             anchors: reader.list(read_anchor)?,
+            sites: reader.list(Reader::number)?,
         };
         Ok(Self { head, origin, extent })
     }

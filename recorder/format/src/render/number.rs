@@ -2,9 +2,48 @@
 
 use std::io::Write;
 
+const EIGHT_DIGITS: u64 = 100_000_000;
+const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
+
+/// Appends the first `len` of `bytes`. Copying all is quicker than copying a varying number.
+#[inline(always)]
+pub fn push_start<const N: usize>(bytes: &[u8; N], len: usize, out: &mut Vec<u8>) {
+    let end = out.len() + len;
+    out.extend_from_slice(bytes);
+    out.truncate(end);
+}
+
+/// A number below 10⁸ with leading zeros. It is split in one word, lane by lane.
+#[inline(always)]
+pub fn eight_digits(number: u64) -> [u8; 8] {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
+    let twos = hundreds | ((fours - 100 * hundreds) << 16);
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    (tens | ((twos - 10 * tens) << 8) | ZEROS).to_le_bytes()
+}
+
+#[inline(always)]
+pub fn unsigned(value: u64, out: &mut Vec<u8>) {
+    if value >= EIGHT_DIGITS {
+        return long(value, out);
+    }
+    let digits = u64::from_le_bytes(eight_digits(value));
+    let zeros = ((digits ^ ZEROS) | 1 << 56).trailing_zeros() / 8;
+    push_start(&(digits >> (8 * zeros)).to_le_bytes(), 8 - zeros as usize, out);
+}
+
+fn long(value: u64, out: &mut Vec<u8>) {
+    unsigned(value / EIGHT_DIGITS, out);
+    out.extend_from_slice(&eight_digits(value % EIGHT_DIGITS));
+}
+
 #[inline]
-pub fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+pub fn signed(value: i64, out: &mut Vec<u8>) {
+    if value < 0 {
+        out.push(b'-');
+    }
+    unsigned(value.unsigned_abs(), out);
 }
 
 /// `|value|` as `mantissa / 2^shift`, for normal numbers.
@@ -16,6 +55,22 @@ fn fraction(value: f64) -> (u64, i32) {
 /// `{}`
 #[inline]
 pub fn shortest(value: f64, out: &mut Vec<u8>) {
+    // Prices and the like. No two decimals of up to 15 digits are the same float, so one that reads
+    // back as the value is the shortest.
+    let millionths = (value.abs() * 1e6 + 0.5) as i64;
+    if (1..1_000_000_000_000_000).contains(&millionths) && millionths as f64 / 1e6 == value.abs() {
+        if value < 0.0 {
+            out.push(b'-');
+        }
+        unsigned(millionths as u64 / 1_000_000, out);
+        let digits = u64::from_le_bytes(eight_digits(millionths as u64 % 1_000_000));
+        let len = 7u32.saturating_sub((digits ^ ZEROS).leading_zeros() / 8);
+        return push_start(
+            &(digits >> 8 & !0xff | u64::from(b'.')).to_le_bytes(),
+            len as usize,
+            out,
+        );
+    }
     // In this range `zmij` writes no exponent.
     if (1e-4..1e15).contains(&value.abs()) {
         let mut buffer = zmij::Buffer::new();
@@ -38,7 +93,7 @@ fn is_halfway(value: f64, text: &[u8]) -> bool {
 /// `{:.decimals}`
 #[inline]
 pub fn fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
-    if decimals > 9 || !(1e-9..1e10).contains(&value.abs()) {
+    if decimals > 8 || !(1e-9..1e10).contains(&value.abs()) {
         let _ = write!(out, "{value:.*}", usize::from(decimals));
         return;
     }
@@ -48,17 +103,15 @@ pub fn fixed(value: f64, decimals: u16, out: &mut Vec<u8>) {
         ((exact >> shift) as u64, exact & ((1 << shift) - 1), 1 << (shift - 1));
     let rounded = whole + u64::from(rest > half || rest == half && whole % 2 == 1);
 
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(rounded).as_bytes();
-    let (before, after) = digits.split_at(digits.len().saturating_sub(decimals.into()));
+    let unit = 10u64.pow(decimals.into());
     if value < 0.0 {
         out.push(b'-');
     }
-    out.extend_from_slice(if before.is_empty() { b"0" } else { before });
+    unsigned(rounded / unit, out);
     if decimals > 0 {
         out.push(b'.');
-        out.resize(out.len() + usize::from(decimals) - after.len(), b'0');
-        out.extend_from_slice(after);
+        let digits = u64::from_le_bytes(eight_digits(rounded % unit));
+        push_start(&(digits >> (64 - 8 * decimals)).to_le_bytes(), decimals.into(), out);
     }
 }
 
@@ -71,6 +124,8 @@ mod tests {
         prop_oneof![
             any::<u64>().prop_map(f64::from_bits),
             (any::<i32>(), 0..12).prop_map(|(digits, at)| f64::from(digits) / 10f64.powi(at)),
+            (-2_000_000_000_000_000i64..2_000_000_000_000_000)
+                .prop_map(|digits| digits as f64 / 1e6),
             // Few bits and many decimals: these hit the halfway cases.
             (any::<i64>(), 10..64, 0..40)
                 .prop_map(|(n, drop, at)| (n >> drop) as f64 / 2f64.powi(at)),
@@ -79,6 +134,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 100_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn integers_print_as_format_prints_them(bits in any::<i64>(), drop in 0..64) {
+            let (mut out, value) = (Vec::new(), bits >> drop);
+            signed(value, &mut out);
+            out.push(b' ');
+            unsigned(value as u64, &mut out);
+            prop_assert_eq!(String::from_utf8(out).unwrap(), format!("{value} {}", value as u64));
+        }
 
         #[test]
         fn floats_print_as_format_prints_them(value in floats(), decimals in 0u16..12) {

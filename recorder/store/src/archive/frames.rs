@@ -8,6 +8,7 @@ use ringtape_format::{
         sample,
     },
     batch::Batch,
+    record::{self, Role, control},
     totals::Totals,
     wire::{Malformed, Reader},
 };
@@ -114,7 +115,7 @@ pub(super) fn read_head(bytes: &[u8]) -> Option<Head> {
 }
 
 /// Reads until `buffer` is full or the file ends, and returns how much. Threads may share `file`.
-pub(super) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+pub(crate) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
     let mut len = 0;
     while len < buffer.len() {
         let (rest, at) = (&mut buffer[len..], offset + len as u64);
@@ -171,13 +172,21 @@ impl Unpacker {
         parse(&self.body).map_err(invalid)
     }
 
-    /// The batch in the frame of events at `offset`.
-    pub fn batch_at(&mut self, file: &File, offset: u64) -> io::Result<Batch> {
+    /// The batch in the frame of events at `offset`. If it is known to have only sites that are
+    /// `unwanted`, it is not unpacked, and its records come back as skipped.
+    pub fn batch_at(&mut self, file: &File, offset: u64, unwanted: &[bool]) -> io::Result<Batch> {
         let frame = self.frame_at(file, offset)?;
         let Summary { head, extent, .. } =
             Summary::read(&mut Reader(&self.stored)).map_err(invalid)?;
         if !frame.head.may_expand_to(extent.len) || frame.head.body_len as usize > MAX_BATCH + 1 {
             return Err(invalid(Malformed("it claims more than it can hold")));
+        }
+        let is_unwanted = |&site: &u16| unwanted.get(usize::from(site)) == Some(&true);
+        // A mark for dropped records stands after the last record, whose time is then needed.
+        if !extent.sites.is_empty() && extent.sites.iter().all(is_unwanted) && head.dropped == 0 {
+            let (mut bytes, count) = (Vec::new(), head.count.to_le_bytes());
+            record::push(&mut bytes, control::SKIPPED, Role::Control, head.start_ticks, &[&count]);
+            return Ok(Batch { head, bytes });
         }
         self.load(file, &frame)?;
         let bytes = self.decoder.decode(&head, extent.len, &self.body).map_err(invalid)?;

@@ -16,6 +16,10 @@ use crate::{
 
 /// Shorter batches are smaller as they are.
 const MIN_SPLIT: usize = 160;
+/// Shorter batches are quicker to read than a list of their sites is worth.
+const MIN_INDEXED: usize = 4 << 10;
+/// The most sites in that list.
+const MAX_LISTED: usize = 256;
 /// The bits of a record's head that name its group: the site and the role.
 const KIND: u32 = 0xe000_ffff;
 
@@ -81,7 +85,10 @@ impl Encoder {
         self.out.rewind([0; 3]);
         self.body.clear();
         let is_whole = self.group(bytes, head.start_ticks as u32) == bytes.len();
-        let extent = self.extent(head, bytes);
+        let mut extent = self.extent(head, bytes);
+        if is_whole && bytes.len() >= MIN_INDEXED {
+            extent.sites = self.sites();
+        }
         if is_whole && bytes.len() >= MIN_SPLIT {
             let tick = (tick * f64::from(1 << TICK_FRACTION)) as u32;
             let mut firsts = self.groups.iter().filter_map(|group| group.first(bytes));
@@ -154,6 +161,14 @@ impl Encoder {
             self.groups.push(Group { kind, rows: std::mem::take(&mut self.spare_rows) });
             self.groups.len() - 1
         })
+    }
+
+    fn sites(&self) -> Vec<u16> {
+        let named = self.groups.iter().filter(|group| group.kind >> 29 != Role::Control as u32);
+        let mut sites: Vec<u16> = named.map(|group| group.kind as u16).collect();
+        sites.sort_unstable();
+        sites.dedup();
+        if sites.len() <= MAX_LISTED { sites } else { Vec::new() }
     }
 
     fn extent(&self, head: &BatchHead, bytes: &[u8]) -> Extent {
