@@ -12,8 +12,9 @@ use std::sync::Barrier;
 
 pub fn rows() {
     for (what, few) in [("events", 1_000_000), ("threads", 100), ("sites", 6_000)] {
-        let [small, large] =
-            [few, 10 * few].map(|count| job::medians::<3>(5, || record_and_read(what, count)));
+        let both = || [few, 10 * few].map(|count| record_and_read(what, count)).concat();
+        let figures = job::medians::<6>(7, both);
+        let (small, large) = figures.split_at(3);
         let row = |work: &str, at: usize| {
             Row::nanos(format!("{work} {} {what}", 10 * few), large[at])
                 .against("a tenth of them", small[at])

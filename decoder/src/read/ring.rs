@@ -77,7 +77,7 @@ impl RingSource {
     fn list_ring(&mut self, chunks: &[Range<usize>], limit: usize, run: &mut RunScan) -> bool {
         let generation = |bytes: &Range<usize>| {
             self.touch(bytes.len());
-            self.reader.chunk_head(bytes, |chunk| chunk.generation()).unwrap_or(0)
+            self.reader.chunk_state(bytes).map_or(0, |state| state.generation)
         };
         // Chunks older than one that has been seen are complete, so they leave no false gap.
         let seen = self.reader.is_alive().then(|| chunks.iter().map(generation).max());
@@ -99,7 +99,7 @@ impl RingSource {
         run: &mut RunScan,
     ) -> Option<()> {
         self.touch(bytes.len());
-        let state = self.reader.chunk_head(bytes, |chunk| chunk.state())?;
+        let state = self.reader.chunk_state(bytes);
         let mut state = state.filter(|state| state.generation == generation)?;
         if self.seen.get(&bytes.start) == Some(&state) {
             return Some(());

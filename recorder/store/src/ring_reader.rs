@@ -96,6 +96,8 @@ pub struct Blocks {
     /// Each block, and how many bytes of it were handed out.
     catalog: Vec<(Range<usize>, usize)>,
     totals: Vec<Range<usize>>,
+    /// By first byte: what the chunks hold that were found after the program had gone.
+    final_states: BTreeMap<usize, Option<ChunkState>>,
     damage: Vec<String>,
 }
 
@@ -116,6 +118,9 @@ impl Blocks {
                 Some((_, len)) if alive && at + len > end => break,
                 Some((kind, len)) if self.add(head, kind, at..end.min(at + len)) => {
                     self.note_gap(gap_start..at);
+                    if !alive && kind == block::CHUNK {
+                        self.final_states.insert(at, Chunk::new(head).and_then(Chunk::state));
+                    }
                     // Looking at a head pulls in the pages around it.
                     if alive && at >> 22 != (at + len) >> 22 {
                         mapping.release(layout::BLOCKS..at);
@@ -303,29 +308,22 @@ impl RingReader {
         Chunk::new(self.mapping.words(bytes.clone())?)
     }
 
-    /// What `read` makes of the head of the chunk in `bytes`.
-    pub fn chunk_head<T>(
-        &self,
-        bytes: &Range<usize>,
-        read: impl FnOnce(Chunk<'_, AtomicU64>) -> T,
-    ) -> Option<T> {
-        let head = bytes.start..bytes.end.min(bytes.start + chunk::HEAD_WORDS * 8);
-        // If the file has shrunk, the mapping is what notices.
-        match (!self.alive).then(|| copy_words(&self.file, &head)).flatten() {
-            Some(copy) => Chunk::new(&copy).map(read),
-            None => self.chunk(bytes).map(read),
-        }
+    /// As [`Chunk::state`], for the chunk in `bytes`.
+    pub fn chunk_state(&self, bytes: &Range<usize>) -> Option<ChunkState> {
+        let known = self.blocks.final_states.get(&bytes.start).copied();
+        known.unwrap_or_else(|| self.chunk(bytes)?.state())
     }
 
     /// As [`Chunk::read`], for the chunk in `bytes`.
     pub fn read_chunk(&self, bytes: &Range<usize>) -> Option<(ChunkState, Batch)> {
         let copy = || {
-            let state = self.chunk_head(bytes, |chunk| chunk.state())??;
             let start = bytes.start + chunk::HEAD_WORDS * 8;
-            let mut records = vec![0; state.len.min(bytes.end - start)];
+            let state = Chunk::new(&copy_words(&self.file, &(bytes.start..start))?)?.state()?;
+            let mut records = vec![0; state.len.min(bytes.end.checked_sub(start)?)];
             let is_whole = read_at(&self.file, start as u64, &mut records).ok()? == records.len();
             is_whole.then_some((state, Batch { head: state.head, bytes: records }))
         };
+        // If the file has shrunk, the mapping is what notices.
         (!self.alive).then(copy).flatten().or_else(|| self.chunk(bytes)?.read())
     }
 
