@@ -23,7 +23,9 @@ fn main() {
         eprintln!("{unknown:?} is not a group; the groups are {}", names.join(", "));
         std::process::exit(2);
     }
-    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|word| word == name);
+    let is_wanted = |name: &str| {
+        wanted.is_empty() && name != rows::BY_NAME_ONLY || wanted.iter().any(|word| word == name)
+    };
     if rows::NEED_PROGRAMS.iter().any(|name| is_wanted(name)) {
         job::build_programs();
     }

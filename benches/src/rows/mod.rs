@@ -4,6 +4,7 @@ mod archive;
 mod bridges;
 mod decode;
 mod events;
+mod large;
 mod latency;
 mod scaling;
 mod sites;
@@ -23,10 +24,13 @@ pub const GROUPS: &[(&str, fn())] = &[
     ("decode", decode::rows),
     ("sites", sites::rows),
     ("scaling", scaling::rows),
+    (BY_NAME_ONLY, large::rows),
 ];
 
+pub const BY_NAME_ONLY: &str = "large";
+
 /// The groups that run the command or the example engine.
-pub const NEED_PROGRAMS: &[&str] = &["events", "archive", "decode", "scaling"];
+pub const NEED_PROGRAMS: &[&str] = &["events", "archive", "decode", "scaling", "large"];
 
 pub const JOBS: &[Job] = &[
     ("events", events::one_thread),
@@ -40,5 +44,6 @@ pub const JOBS: &[Job] = &[
     ("startup", startup::first_calls),
     ("archive", archive::flood),
     ("record", decode::record),
+    ("steady", large::steady),
     ("many", scaling::many),
 ];

@@ -133,10 +133,8 @@ mod tests {
 
     #[test]
     fn digits_are_padded() {
-        for number in
-            samples().map(|it| (it.wrapping_mul(7919) % SECOND) as u32).chain([999_999_999])
-        {
-            assert_eq!(nine_digits(number), format!("{number:09}").as_bytes());
+        for nanos in samples().map(|it| it.wrapping_mul(7919) % SECOND).chain([999_999_999]) {
+            assert_eq!(rfc_3339(nanos), format!("1970-01-01T00:00:00.{nanos:09}Z"));
         }
     }
 }

@@ -7,7 +7,6 @@ mod drain;
 mod kills;
 mod record;
 mod rotation;
-mod scale;
 mod snapshot;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,65 @@
+//! Traces that a release stored must read the same in every later one.
+//!
+//! **Never regenerate the files beside this one.** A new format version adds a folder of its own.
+//!
+//! | in `v1` | what it is |
+//! |---|---|
+//! | `killed.rtape` | a ring file after `kill -9`: wrapped, with open scopes, dropped events, every type and level |
+//! | `archive.rtar` | the same program's whole run, with samples of its totals; it exited |
+//! | `plain.rtar` | a snapshot that it took of itself, not compressed |
+//! | `filtered.rtar` | a filtered snapshot of a run with CPU times, which died of a signal |
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use serde_json::Value;
+use std::{fs, path::Path};
+use support::*;
+
+/// Later releases may add keys, and nothing else.
+#[track_caller]
+fn assert_holds(actual: &Value, expected: &Value, place: &str) {
+    match (actual, expected) {
+        (Value::Object(_), Value::Object(keys)) => keys.iter().for_each(|(key, value)| {
+            let found = actual.get(key).unwrap_or_else(|| panic!("{place} has no {key}"));
+            assert_holds(found, value, &format!("{place}.{key}"));
+        }),
+        (Value::Array(actual), Value::Array(expected)) => {
+            assert_eq!(actual.len(), expected.len(), "{place}");
+            for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+                assert_holds(actual, expected, &format!("{place}[{index}]"));
+            }
+        }
+        _ => assert_eq!(actual, expected, "{place}"),
+    }
+}
+
+fn check(version: &str, name: &str) {
+    let sample =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(version).join(name);
+    let folder = Folder::new();
+    fs::copy(&sample, folder.join(name)).unwrap();
+    for command in ["cat", "info", "stats"] {
+        let text = fs::read_to_string(sample.with_extension(format!("{command}.json"))).unwrap();
+        let expected = serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap);
+        let expected = Value::Array(expected.collect());
+        assert!(expected[0].is_object());
+        assert_holds(&folder.json(&[command, name]).into(), &expected, command);
+    }
+}
+
+#[test]
+fn a_killed_ring_of_version_1() {
+    check("v1", "killed.rtape");
+}
+
+#[test]
+fn an_archive_of_version_1() {
+    check("v1", "archive.rtar");
+}
+
+#[test]
+fn snapshots_of_version_1() {
+    check("v1", "plain.rtar");
+    check("v1", "filtered.rtar");
+}
