@@ -331,7 +331,7 @@ def histogram(lanes: list[dict[tuple[int, int], bytes]]) -> Row:
             rank -= buckets[i]
             if rank <= 0:
                 shift = max(i // 64 - 1, 0)
-                value = ((i - 64 * shift) << shift) + (17 << shift) // 32
+                value = ((i - 64 * shift) << shift) + (1 << shift) // 2
                 row[name] = min(max(value, row["min"]), row["max"])
                 break
     return row

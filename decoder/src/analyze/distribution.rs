@@ -6,7 +6,7 @@ use ringtape_format::totals::{self, bucket};
 pub const PERCENTILES: [(&str, f64); 5] =
     [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("p999", 99.9), ("p9999", 99.99)];
 
-/// Three digits add 0.1 % to the recorder's 0.8 %, so percentiles stay within 1 %.
+/// Finer than the recorder's buckets, whose middles are within 0.8 % of their values.
 const DIGITS: u8 = 3;
 
 /// It is sparse, as a trace may have thousands. [`Self::to_hdr`] makes the dense form.
@@ -144,7 +144,9 @@ impl Distribution {
             1 if hdr.len() == self.count => self.min,
             rank => {
                 let top = hdr.value_at_quantile((rank as f64 - 0.5) / hdr.len() as f64);
-                hdr.median_equivalent(top).min(self.max).max(self.min)
+                // Its bucket is narrower than ours, and its middle would be a second rounding.
+                let at = self.values.partition_point(|&(value, _)| value <= top);
+                self.values[at.saturating_sub(1)].0.min(self.max).max(self.min)
             }
         };
         Some(percents.iter().map(value).collect())

@@ -31,7 +31,7 @@ use support::Folder;
 /// Says that this test cannot run here, past the harness, which would hide it.
 fn skip(reason: &str) {
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap()).unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap());
 }
 
 /// The emulator or sanitizer that stands between the program and the kernel.

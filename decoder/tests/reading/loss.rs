@@ -56,7 +56,7 @@ fn a_ring_that_is_being_lapped_reads_whole_and_in_order() {
         ringtape::init().unwrap();
         info!("{}", 0);
         say("started");
-        (1u64..).for_each(|number| info!("{number}"));
+        (1..u64::MAX).for_each(|number| info!("{number}"));
     });
     let folder = Folder::new();
     let mut running = folder.start(&program, &[("RINGTAPE_RING_SIZE", "64K")]);

@@ -179,7 +179,10 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut rows = Vec::new();
     for busy in &view.sites {
         rows.push(vec![
-            format!("{}:{}", busy.site.file, busy.site.line),
+            match busy.site.line {
+                0 => busy.site.target.clone(),
+                line => format!("{}:{line}", busy.site.file),
+            },
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),

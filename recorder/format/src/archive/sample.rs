@@ -31,7 +31,7 @@ pub fn write(totals: &Totals, out: &mut Vec<u8>) {
     });
 }
 
-/// Reads what [`write`] wrote.
+/// Reads what [`write()`] wrote.
 pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
     let signed = |reader: &mut Reader<'_>| reader.packed().map(unzigzag);
     let number = |reader: &mut Reader<'_>| match reader.u8()? {
