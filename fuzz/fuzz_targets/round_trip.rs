@@ -56,7 +56,11 @@ fn record(steps: &[Step]) -> Vec<Option<String>> {
             Step::Shapes(time, ip, list) => both!(expected, "{time:.1?} {ip:>20} {list:x?}"),
             Step::Tree(tree) => both!(expected, "{tree:#?}"),
             Step::Repeated(text, times) => {
-                both!(expected, "{}", text.chars().cycle().take((times % 5000).into()).collect::<String>());
+                both!(
+                    expected,
+                    "{}",
+                    text.chars().cycle().take((times % 5000).into()).collect::<String>()
+                );
             }
             &Step::Counting(first, stride, count) => {
                 for index in 0..i64::from(count) {

@@ -27,8 +27,9 @@ pub fn read(choice: u8, bytes: &[u8]) {
     let _ = (fs::remove_file(&suspect), fs::remove_file(&out));
 }
 
-/// If `FUZZ_SEEDS` names a corpus, adds one input for each command to it. `input` makes that from
-/// the paths of a real ring file and of its snapshot.
+/// If `FUZZ_SEEDS` names a corpus, adds inputs for each command to it. `input` makes one from the
+/// paths of a ring file and of a snapshot. The small one has no backtrace, as resolving one takes
+/// longer than all else; the frozen samples have one whose binary is gone.
 pub fn seed(input: fn(&Path, &Path) -> Vec<u8>) {
     let Ok(corpus) = env::var("FUZZ_SEEDS") else { return };
     let (ring, snapshot) = (scratch("seed.rtape"), scratch("seed.rtar"));
@@ -36,9 +37,14 @@ pub fn seed(input: fn(&Path, &Path) -> Vec<u8>) {
     varied::record();
     ringtape::snapshot(&snapshot).unwrap();
     ringtape::shutdown();
-    let input = input(ring.as_ref(), snapshot.as_ref());
-    for choice in 0..COMMANDS.lines().count() as u8 {
-        fs::write(format!("{corpus}/seed-{choice}"), [&[choice], &input[..]].concat()).unwrap();
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../decoder/tests/samples/v1");
+    let small = input(ring.as_ref(), snapshot.as_ref());
+    let large = input(&samples.join("killed.rtape"), &samples.join("archive.rtar"));
+    for (name, input) in [("small", small), ("large", large)] {
+        for choice in 0..COMMANDS.lines().count() as u8 {
+            fs::write(format!("{corpus}/{name}-{choice}"), [&[choice], &input[..]].concat())
+                .unwrap();
+        }
     }
     fs::remove_file(ring).and(fs::remove_file(snapshot)).unwrap();
 }

@@ -45,9 +45,8 @@ extern "C" fn on_exit(_: *mut c_void) {
 
 /// Who this thread is in `session`.
 pub fn identity(session: &Session) -> Thread {
-    if let (epoch, thread) = IDENTITY.get()
-        && epoch == session.epoch
-    {
+    let (epoch, thread) = IDENTITY.get();
+    if epoch == session.epoch {
         return thread;
     }
     let serial = session.thread_count.fetch_add(1, Relaxed).wrapping_add(1);

@@ -121,6 +121,7 @@ fn no_changed_word_makes_a_command_panic_or_hang() {
     let varied = program(|| {
         ringtape::init().unwrap();
         crate::varied::record();
+        ringtape::backtrace!(ringtape::Level::Info);
         panic!("the end");
     });
     let folder = Folder::new();

@@ -29,5 +29,4 @@ pub fn record() {
     };
     thread::spawn(work).join().unwrap();
     std::mem::forget(span!("work", "never ends"));
-    ringtape::backtrace!(ringtape::Level::Info);
 }

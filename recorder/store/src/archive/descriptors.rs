@@ -4,7 +4,6 @@ use crate::sys;
 use std::{
     fs::File,
     io,
-    mem::ManuallyDrop,
     ops::Deref,
     sync::atomic::{AtomicU64, Ordering::*},
 };
@@ -50,9 +49,9 @@ pub(crate) fn close_inherited() {
         // SAFETY: its owner is a thread that the child does not have, and it is closed only if it
         // is still the same file.
         let file: File = unsafe { std::os::fd::FromRawFd::from_raw_fd(listed as i32) };
-        let file = ManuallyDrop::new(file);
+        let file = std::mem::ManuallyDrop::new(file);
         if entry(&file) == Some(listed) {
-            drop(ManuallyDrop::into_inner(file));
+            drop(std::mem::ManuallyDrop::into_inner(file));
         }
     }
 }
