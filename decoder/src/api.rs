@@ -1,7 +1,7 @@
 //! The public face of the library. It is kept for ever, so it shows nothing of the file format.
 
 use crate::{
-    Error,
+    Level,
     output::json::text_of,
     read::{self, Ended, Loss, OwnedRecord, Selection, Timeline, named_values},
 };
@@ -17,6 +17,25 @@ fn system_time(time: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_nanos(time)
 }
 
+/// Why a trace cannot be read at all. Its text names the file and the cause.
+#[derive(Clone)]
+pub struct OpenError(String);
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// This is what a `main` that returns the error prints, so it is the same sentence.
+impl fmt::Debug for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for OpenError {}
+
 /// Ring files and archives, read as one. A live one is read as it was when it was opened.
 pub struct Trace(read::Trace);
 
@@ -25,14 +44,14 @@ impl Trace {
     ///
     /// This installs a `SIGBUS` handler, so that a file which shrinks while it is read cannot end
     /// the process. Any other `SIGBUS` goes on to the handler that was there before.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
         Self::open_all([path])
     }
 
     /// Opens several. A file that is no trace counts as [damage](Self::is_damaged), unless all are.
-    pub fn open_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, Error> {
+    pub fn open_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, OpenError> {
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
-        read::Trace::open(&paths).map(Self)
+        read::Trace::open(&paths).map(Self).map_err(|error| OpenError(error.to_string()))
     }
 
     /// Its runs, oldest first.
@@ -152,8 +171,8 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CallSite<'t> {
-    /// The level as filters spell it, such as `info`.
-    pub level: &'static str,
+    /// How severe it is.
+    pub level: Level,
     /// The subsystem.
     pub target: &'t str,
     /// The source file.
@@ -212,10 +231,10 @@ impl<'t> Record<'t> {
     /// Where an event or a span was recorded.
     pub fn site(&self) -> Option<CallSite<'t>> {
         let Site { level, target, file, line, function, name, .. } = self.0.entry.site?;
-        Some(CallSite { level: level.as_str(), target, file, line: *line, function, name })
+        Some(CallSite { level: *level, target, file, line: *line, function, name })
     }
 
-    /// Its message, as `format!` would have made it.
+    /// Its message, as `format!` would have made it. A span's name is not in it, but in its [site](Self::site).
     pub fn message(&self) -> String {
         self.0.record().message()
     }
@@ -261,9 +280,14 @@ pub enum Value {
     Text(String),
     /// A slice, an array, a `Vec` or a tuple.
     List(Vec<Value>),
-    /// A struct or an enum's variant, `Some` and `None` included: its name and its fields. The
-    /// fields of a tuple struct have empty names.
-    Struct(String, Vec<(String, Value)>),
+    /// A struct or an enum's variant, `Some` and `None` included.
+    #[non_exhaustive]
+    Struct {
+        /// As `Debug` prints it.
+        name: String,
+        /// Those of a tuple struct have empty names.
+        fields: Vec<(String, Value)>,
+    },
 }
 
 impl Value {
@@ -285,7 +309,10 @@ impl Value {
             Read::Tuple(ref all) => Self::List(all.iter().map(Self::of).collect()),
             Read::Struct(shape, ref all) | Read::Enum(shape, ref all) => {
                 let names = shape.fields.iter().map(|(name, _)| name.clone());
-                Self::Struct(shape.name.clone(), names.zip(all.iter().map(Self::of)).collect())
+                Self::Struct {
+                    name: shape.name.clone(),
+                    fields: names.zip(all.iter().map(Self::of)).collect(),
+                }
             }
             _ => Self::Text(text_of(value)),
         }

@@ -1,10 +1,10 @@
-//! The one error of the library and the command.
+//! The one error of the reading code and the command.
 
 use std::{fmt, io};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a trace cannot be read at all. Its text names the file and the cause.
+/// Its text names the file and the cause.
 #[derive(Debug)]
 pub struct Error {
     message: String,
@@ -30,7 +30,6 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-#[doc(hidden)]
 impl From<ringtape_store::Error> for Error {
     fn from(error: ringtape_store::Error) -> Self {
         Self::new(error)
@@ -38,7 +37,6 @@ impl From<ringtape_store::Error> for Error {
 }
 
 /// For output only: an error from reading needs `Context` to name its file.
-#[doc(hidden)]
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         let closed_pipe = error.kind() == io::ErrorKind::BrokenPipe;

@@ -10,7 +10,7 @@
 //!         _ => println!("{} {:?}", record.message(), record.field("price")),
 //!     }
 //! }
-//! # Ok::<(), ringtape_decoder::Error>(())
+//! # Ok::<(), ringtape_decoder::OpenError>(())
 //! ```
 
 mod analyze;
@@ -22,12 +22,12 @@ mod output;
 mod read;
 mod report;
 
-pub use api::{CallSite, Kind, Record, Run, Trace, Value};
+pub use api::{CallSite, Kind, OpenError, Record, Run, Trace, Value};
 #[doc(hidden)]
 pub use cli::main as command_line;
-pub use error::Error;
-use error::Result;
+use error::{Error, Result};
 pub use read::{Ended, Loss};
+pub use ringtape_format::level::Level;
 
 /// Runs the code in the docs. This is the package whose tests have every feature.
 #[cfg(doctest)]

@@ -20,6 +20,8 @@ pub const REACH: u64 = 1 << 30;
 static INJECTED: OnceLock<fn() -> Anchor> = OnceLock::new();
 /// What the counter's rate is measured from.
 static BASELINE: Lock<Anchor> = Lock::new(Anchor { ticks: 0, mono: 0, wall: 0 });
+/// The monotonic time at which the first recording began.
+static FIRST_START: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The monotonic time after which the rate is worth measuring again.
 static NEXT_CALIBRATION: AtomicU64 = AtomicU64::new(u64::MAX);
 
@@ -166,6 +168,7 @@ pub fn start(clock: Clock) -> (&'static str, Anchor) {
     HOT.uses_counter.store(uses_counter, Relaxed);
     NEXT_CALIBRATION.store(u64::MAX, Relaxed);
     let (first, is_scaled) = (anchor(), uses_counter || is_injected);
+    FIRST_START.fetch_min(first.mono, Relaxed);
     HOT.scale.store(if is_scaled { 0 } else { ONE }, Relaxed);
     if let Some(mut baseline) = BASELINE.lock().filter(|_| is_scaled) {
         *baseline = first;
@@ -205,12 +208,14 @@ pub fn short_elapsed(start: u64, end: u64) -> Option<u64> {
     (ticks < 1 << 24).then(|| ticks.wrapping_mul(HOT.scale.load(Relaxed)) >> 32)
 }
 
-/// A long time deserves the best rate that there is.
+/// A long time deserves the best rate that there is. One longer than the process has been recording
+/// comes from a counter that jumped, or from an earlier recording's clock, and counts as zero.
 #[cold]
 #[inline(never)]
 fn long_elapsed(ticks: u64) -> u64 {
-    anchor();
-    to_nanos((ticks as i64).max(0) as u64)
+    let age = anchor().mono.saturating_sub(FIRST_START.load(Relaxed));
+    let nanos = to_nanos((ticks as i64).max(0) as u64);
+    if nanos / 2 <= age { nanos } else { 0 }
 }
 
 /// For how many ticks an anchor serves, `age` nanoseconds into the run. A reader must extrapolate

@@ -10,10 +10,10 @@ pub struct Error {
 }
 
 /// The kinds of [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// `init` was called again without a `shutdown` in between.
+    /// `init` was called again without a `shutdown` in between, or a bridge's facade has a back end already.
     AlreadyInitialized,
     /// A setting, a filter or a debug counter is not acceptable.
     InvalidSetting,
@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Io,
     /// The call needs a recording, and there is none.
     NotRecording,
+    /// A signal handler or an allocator made the call in the middle of another one.
+    Reentered,
     /// This system or this build cannot do it.
     Unsupported,
 }
@@ -41,7 +43,7 @@ impl Error {
 
     /// A signal handler or an allocator has called ringtape in the middle of another such call.
     pub(crate) fn reentered() -> Self {
-        Self::new(ErrorKind::Unsupported, "this thread is already inside ringtape's set-up")
+        Self::new(ErrorKind::Reentered, "this thread is already inside ringtape's set-up")
     }
 
     /// What kind it is.

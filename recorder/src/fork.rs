@@ -1,16 +1,20 @@
 //! Keeping ringtape whole across `fork`.
 
 use crate::{
-    clock, crash, debug_counter, lifecycle,
+    clock, crash, debug_counter,
+    lifecycle::{self, STATE, detach, record},
     live::{self, echo},
     lock::HeldAcrossFork,
     registry::REGISTRY,
+    session::{self, HOT},
     switchboard::BOARD,
 };
-use ringtape_store::sys;
+use ringtape_format::filter;
+use ringtape_store::{folder, sys};
 use std::{
     cell::Cell,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering::*},
 };
 
 const LOCK_COUNT: usize = 8;
@@ -20,7 +24,7 @@ thread_local!(static HELD: Cell<[bool; LOCK_COUNT]> = const { Cell::new([false; 
 /// Every lock whose value a child needs, in the order that they are always taken in.
 fn locks() -> [&'static dyn HeldAcrossFork; LOCK_COUNT] {
     [
-        &lifecycle::STATE,
+        &STATE,
         debug_counter::fork_lock(),
         &live::CHANGING,
         &crash::LAST_PANIC,
@@ -65,5 +69,51 @@ extern "C" fn start_child() {
     let _errno = sys::KeepErrno::now();
     release_locks();
     echo::STDERR.reset();
-    lifecycle::leave_parent();
+    leave_parent();
+}
+
+/// In a new child: lets go of all that is the parent's, without allocating.
+fn leave_parent() {
+    let Some(mut state) = STATE.lock() else { return };
+    if let Some(drain) = state.drain.take() {
+        drain.forget_in_child();
+    }
+    if let Some(parent) = session::existing() {
+        let mut filter = [0; filter::MAX_LEN];
+        let len = parent.control().filter(&mut filter).map_or(0, str::len);
+        state.inherited = Some((parent, filter, len));
+        detach(Some(parent));
+        HOT.is_wanted.store(true, SeqCst);
+    }
+}
+
+/// Starts a forked child's own recording, with its parent's settings.
+#[cold]
+pub fn resume_in_child() {
+    let _errno = sys::KeepErrno::now();
+    let Some(mut state) = STATE.lock() else { return };
+    let Some((parent, filter, len)) = state.inherited.take() else { return };
+    let mut config = parent.config.clone();
+    if len > 0 {
+        config.filter = Some(String::from_utf8_lossy(&filter[..len]).into_owned());
+    }
+    for path in [&mut config.file, &mut config.archive] {
+        *path = path.take().map(with_pid_in_name);
+    }
+    match record(config, Some(parent)) {
+        Ok(drain) => state.drain = drain,
+        Err(error) => {
+            detach(None);
+            echo::remark(&format_args!("a forked child is not recording: {error}"));
+        }
+    }
+}
+
+/// A child never takes its parent's path, not even when the parent has gone.
+fn with_pid_in_name(path: PathBuf) -> PathBuf {
+    if folder::with_pid(&path, 0) != path {
+        return path;
+    }
+    let extension = path.extension().unwrap_or_default().to_owned();
+    path.with_extension("%p").with_added_extension(extension)
 }

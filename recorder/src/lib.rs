@@ -48,6 +48,7 @@ mod config;
 mod crash;
 pub mod debug_counter;
 mod drain;
+mod emit;
 mod encode;
 mod error;
 mod event;
@@ -99,6 +100,8 @@ pub use {
 
 /// Lets a struct or an enum be recorded as bytes, and printed under `{:?}` as `derive(Debug)` would.
 ///
+/// It does not use a `Debug` that was written by hand: a field that one hides must be skipped here too.
+///
 /// | attribute | on | effect |
 /// |---|---|---|
 /// | `#[record(skip)]` | a field | it is left out |
@@ -145,8 +148,9 @@ pub mod __private {
         crate::{
             backtrace::Backtrace,
             clock::inject_clock,
+            emit::{emit, emit_2, emit_3, emit_4},
             encode::{Encoder, Fits, ValueSpec, describe_text, placeholder},
-            event::{emit, emit_2, emit_3, emit_4, fatal},
+            event::fatal,
             scope::{AsyncSpan, Context, Span},
             site::{ENABLED, Site, compiled_in},
             totals::MetricSite,

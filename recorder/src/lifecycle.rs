@@ -5,7 +5,7 @@ use crate::{
     live::{self, echo},
     lock::Lock,
     registry::REGISTRY,
-    session::{self, HOT, Session},
+    session::{self, Session},
     site::ENABLED,
     space::{CATALOG_BLOCK, Space},
     switchboard::BOARD,
@@ -22,19 +22,16 @@ use ringtape_store::{
     ring_writer::RingWriter,
     sys,
 };
-use std::{
-    path::{Path, PathBuf},
-    sync::atomic::Ordering::SeqCst,
-};
+use std::path::{Path, PathBuf};
 
 /// What is said of a ring file that someone else has changed.
 pub const LOST: &str = "was cut short or overwritten by another program, so recording has stopped";
 
 pub struct State {
     is_initialized: bool,
-    drain: Option<Drain>,
+    pub drain: Option<Drain>,
     /// In a forked child that has yet to record: the parent's recording, and its filter then.
-    inherited: Option<(&'static Session, [u8; filter::MAX_LEN], usize)>,
+    pub inherited: Option<(&'static Session, [u8; filter::MAX_LEN], usize)>,
 }
 
 /// Held while a recording starts or ends. It comes before every other lock.
@@ -53,10 +50,7 @@ pub fn init() -> Result<(), Error> {
 
 /// As [`init`], but a failure is only printed to stderr. A second call does nothing.
 pub fn init_or_warn() {
-    if let Some(error) = init().err().filter(|error| error.kind() != ErrorKind::AlreadyInitialized)
-    {
-        echo::remark(&format_args!("not recording: {error}"));
-    }
+    Config::new().init_or_warn();
 }
 
 /// Ends the recording, completes its archive and lets go of its file. Other threads may go on
@@ -96,7 +90,7 @@ pub fn start(config: Config) -> Result<(), Error> {
 }
 
 /// Makes a file, and puts all threads to work on it.
-fn record(mut config: Config, parent: Option<&Session>) -> Result<Option<Drain>, Error> {
+pub fn record(mut config: Config, parent: Option<&Session>) -> Result<Option<Drain>, Error> {
     if !sys::SUPPORTED {
         let problem = format!("recording is unsupported on {}", std::env::consts::OS);
         return Err(Error::new(ErrorKind::Unsupported, problem));
@@ -236,7 +230,7 @@ fn attach(session: &'static Session, writer: RingWriter) -> Result<(), Error> {
 /// Parts all threads from the file of `session`, unless another has taken its place. Threads that
 /// are in the middle of an event when the result is dropped finish it in private memory.
 /// Safe in a signal handler.
-fn detach(session: Option<&Session>) -> Option<Space> {
+pub fn detach(session: Option<&Session>) -> Option<Space> {
     (!REGISTRY.is_held_here()).then_some(())?;
     let (board, mut registry) = (BOARD.lock()?, REGISTRY.lock()?);
     let epoch = |session: Option<&Session>| session.map(|session| session.epoch);
@@ -271,50 +265,4 @@ pub fn watch_exit() {
             drain.finish(drain::FINISH_WITHIN);
         }
     });
-}
-
-/// In a new child: lets go of all that is the parent's, without allocating.
-pub fn leave_parent() {
-    let Some(mut state) = STATE.lock() else { return };
-    if let Some(drain) = state.drain.take() {
-        drain.forget_in_child();
-    }
-    if let Some(parent) = session::existing() {
-        let mut filter = [0; filter::MAX_LEN];
-        let len = parent.control().filter(&mut filter).map_or(0, str::len);
-        state.inherited = Some((parent, filter, len));
-        detach(Some(parent));
-        HOT.is_wanted.store(true, SeqCst);
-    }
-}
-
-/// Starts a forked child's own recording, with its parent's settings.
-#[cold]
-pub fn resume_in_child() {
-    let _errno = sys::KeepErrno::now();
-    let Some(mut state) = STATE.lock() else { return };
-    let Some((parent, filter, len)) = state.inherited.take() else { return };
-    let mut config = parent.config.clone();
-    if len > 0 {
-        config.filter = Some(String::from_utf8_lossy(&filter[..len]).into_owned());
-    }
-    for path in [&mut config.file, &mut config.archive] {
-        *path = path.take().map(with_pid_in_name);
-    }
-    match record(config, Some(parent)) {
-        Ok(drain) => state.drain = drain,
-        Err(error) => {
-            detach(None);
-            echo::remark(&format_args!("a forked child is not recording: {error}"));
-        }
-    }
-}
-
-/// A child never takes its parent's path, not even when the parent has gone.
-fn with_pid_in_name(path: PathBuf) -> PathBuf {
-    if folder::with_pid(&path, 0) != path {
-        return path;
-    }
-    let extension = path.extension().unwrap_or_default().to_owned();
-    path.with_extension("%p").with_added_extension(extension)
 }

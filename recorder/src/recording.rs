@@ -1,7 +1,9 @@
 //! What a program can ask of the recording in progress.
 
 use crate::{
-    Error, ErrorKind, clock, drain, lifecycle, live, ring,
+    Error, ErrorKind, clock, drain, lifecycle, live,
+    registry::REGISTRY,
+    ring,
     session::{self, Session},
     totals,
 };
@@ -76,7 +78,10 @@ pub fn sync() -> Result<(), Error> {
 pub fn snapshot(path: impl AsRef<Path>) -> Result<(), Error> {
     let missing = || Error::new(ErrorKind::NotRecording, "nothing is recording; call `init` first");
     let session = intact_session()?.ok_or_else(missing)?;
-    ringtape_store::snapshot::save(&session.path, path.as_ref()).map_err(Error::io)
+    let descriptor = REGISTRY.lock().and_then(|mut it| it.space_of(session)?.descriptor());
+    let own = descriptor.map(|number| PathBuf::from(format!("/proc/self/fd/{number}")));
+    let places = (&*session.path, own.as_deref());
+    ringtape_store::snapshot::save(session.file.run_tag(), places, path.as_ref()).map_err(Error::io)
 }
 
 fn intact_session() -> Result<Option<&'static Session>, Error> {

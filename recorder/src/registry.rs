@@ -120,6 +120,9 @@ impl Registry {
         labels: &[(&str, &str)],
     ) -> Option<u16> {
         let id = self.find_or_add_metric((kind, unit), name, labels);
+        let entry = id.map(|id| &self.entries[self.metrics[usize::from(id - 1)].range()]);
+        let is_mixed = entry.is_some_and(|entry| !Metric::has_unit(entry, unit));
+        self.or_note((!is_mixed).then_some(()), Limit::MixedUnits);
         self.or_note(id, Limit::Names)
     }
 

@@ -107,7 +107,7 @@ pub fn existing() -> Option<&'static Session> {
 #[inline]
 pub fn current() -> Option<&'static Session> {
     existing().or_else(|| {
-        HOT.is_wanted.load(Acquire).then(crate::lifecycle::resume_in_child)?;
+        HOT.is_wanted.load(Acquire).then(crate::fork::resume_in_child)?;
         existing()
     })
 }

@@ -59,6 +59,10 @@ impl Space {
         }
     }
 
+    pub fn descriptor(&self) -> Option<i32> {
+        self.writer.descriptor()
+    }
+
     pub fn cap(&self) -> usize {
         self.writer.cap()
     }

@@ -3,6 +3,7 @@
 use super::{Check, Distribution, Key, Metrics, Statistic, unknown_name};
 use crate::{Result, read::Trace};
 use ringtape_format::catalog::Unit;
+use ringtape_format::totals::Number;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One name's figure in the old trace and in the new one, if they have it.
@@ -23,7 +24,7 @@ pub struct Verdict {
 pub struct Comparison<'m> {
     pub counters: Vec<Compared<'m, u64>>,
     /// Their last values.
-    pub gauges: Vec<Compared<'m, f64>>,
+    pub gauges: Vec<Compared<'m, Number>>,
     pub histograms: Vec<Compared<'m, &'m Distribution>>,
     pub verdicts: Vec<Verdict>,
 }
@@ -68,7 +69,7 @@ impl<'m> Comparison<'m> {
         let sides = sides.each_ref();
         Ok(Self {
             counters: pair_up(sides.map(|it| &it.counters), &is_wanted, |it| it.total),
-            gauges: pair_up(sides.map(|it| &it.gauges), &is_wanted, |it| it.last.as_f64()),
+            gauges: pair_up(sides.map(|it| &it.gauges), &is_wanted, |it| it.last),
             histograms: pair_up(sides.map(|it| &it.histograms), &is_wanted, |it| &it.all),
             verdicts,
         })

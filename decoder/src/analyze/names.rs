@@ -89,7 +89,8 @@ impl Key {
             }
         }
         let end = format!("::{}", typed.trim());
-        let found = Vec::from_iter(keys.filter(|key| key.name.ends_with(&end)).cloned());
+        let is_named = |name: &str| name.ends_with(&end) || without_generics(name).ends_with(&end);
+        let found = Vec::from_iter(keys.filter(|key| is_named(&key.name)).cloned());
         match Vec::from_iter(BTreeSet::from_iter(found.iter().map(|key| &*key.name))) {
             names if names.len() > 1 => {
                 Err(Error::new(format!("`{typed}` may be any of {}", names.join(", "))))
@@ -97,6 +98,16 @@ impl Key {
             _ => Ok(found),
         }
     }
+}
+
+/// `Walk::run` for `Walk<'_, T>::run`.
+fn without_generics(path: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |&c: &char| {
+        depth += i32::from(c == '<') - i32::from(c == '>');
+        depth == 0 && c != '>'
+    };
+    path.chars().filter(is_outside).collect()
 }
 
 /// The histograms that `typed` names, if any. They have one name and one unit.

@@ -2,7 +2,7 @@
 
 use super::{
     Outcome,
-    filters::{self, Filters, Grep},
+    filters::{self, Filters, Grep, OTHERS_OFF},
     input::Input,
 };
 use crate::{
@@ -12,9 +12,9 @@ use crate::{
         lines::{self, Format, JsonLines, Layout, Sink, TextLines, Times},
         terminal,
     },
-    read::{Bookmark, Kind, Parcel, Record, Selection, Timeline, Trace},
+    read::{Bookmark, Ended, Kind, Parcel, Record, Run, Selection, Timeline, Trace},
 };
-use ringtape_format::{run::fact, typed};
+use ringtape_format::{filter, run::fact, typed};
 use ringtape_store::sys;
 use std::{io, thread, time::Duration};
 
@@ -76,6 +76,16 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     } else {
         let selection = cat.seek_last(&trace, selection, |part| Timeline::new(&trace, part));
         cat.print(&trace, &selection, &mut Timeline::new(&trace, &selection))?;
+        // Other threads' last events can push a panic out of sight.
+        trace.runs.iter().filter(|run| run.ended() == Ended::Panic).for_each(remark_on_ending);
+        for run in trace.runs.iter().filter(|run| run.status.written == 0) {
+            let filter = run.status.filters.last().map_or("", |it| &it.filter);
+            if filter::turns_others_off(filter) {
+                terminal::remark(format_args!(
+                    "nothing passed the filter `{filter}`; {OTHERS_OFF}"
+                ));
+            }
+        }
     }
     Ok(Outcome::of(&trace))
 }
@@ -87,6 +97,15 @@ struct Cat<'a> {
     skip: u64,
     /// The time of the last line so far, for `--time delta`.
     previous: Option<u64>,
+}
+
+fn remark_on_ending(run: &Run) {
+    terminal::remark(format_args!(
+        "{}, pid {}, {}",
+        run.program(),
+        run.info.pid,
+        run.ending_text()
+    ));
 }
 
 fn passes(grep: &mut Option<Grep>, record: &Record<'_, '_>) -> bool {
@@ -147,14 +166,7 @@ impl Cat<'_> {
             horizon = horizon.max(end);
             trace.forget(Some(&bookmark));
         }
-        for run in trace.runs.iter().filter(|run| !run.is_alive()) {
-            terminal::remark(format_args!(
-                "{}, pid {}, {}",
-                run.program(),
-                run.info.pid,
-                run.ending_text()
-            ));
-        }
+        trace.runs.iter().filter(|run| !run.is_alive()).for_each(remark_on_ending);
         Ok(())
     }
 

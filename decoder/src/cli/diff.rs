@@ -121,7 +121,7 @@ fn write_text(comparison: &Comparison<'_>, out: &mut impl Write) -> io::Result<(
         row(
             &key.to_string(),
             "last",
-            sides.map(|side| side.map(|it| (amount::text(it, key.unit), it))),
+            sides.map(|side| side.map(|it| (amount::text(it.as_f64(), key.unit), it.as_f64()))),
         );
     }
     table.write(out)?;
@@ -154,7 +154,7 @@ fn as_json(comparison: &Comparison<'_>, traces: &[Trace; 2]) -> Value {
         "passed": comparison.failures().next().is_none(),
         "checks": Vec::from_iter(comparison.verdicts.iter().map(check)),
         "counters": list(&comparison.counters, |total| json!({ "total": total })),
-        "gauges": list(&comparison.gauges, |last| json!({ "last": last })),
+        "gauges": list(&comparison.gauges, |last| json!({ "last": figures::number_json(last) })),
         "histograms": list(&comparison.histograms, |it| summary_json(&Values::Whole(it.clone()))),
         "warnings": Vec::from_iter(traces.iter().flat_map(shortfalls)),
     })

@@ -6,7 +6,7 @@ use crate::{
     output::{amount, csv::Csv, terminal, time},
     read::Trace,
 };
-use ringtape_format::{catalog::Unit, typed, units::nanoseconds};
+use ringtape_format::{catalog::Unit, totals::Number, typed, units::nanoseconds};
 use serde_json::{Map, Value, json};
 use std::{
     io::{self, Write},
@@ -56,6 +56,31 @@ pub fn owner_text(trace: &Trace, owner: &Owner) -> String {
     match owner.earlier_threads {
         0 => thread + &process,
         earlier => format!("{thread}{process} and {earlier} before it"),
+    }
+}
+
+pub fn number_json(number: Number) -> Value {
+    match number {
+        Number::Integer(value) => json!(value),
+        Number::Float(value) if value.is_finite() => json!(value),
+        // As `cat` has them.
+        Number::Float(value) => json!(value.to_string()),
+    }
+}
+
+/// Says which spans of this name are open, as those are in no histogram.
+pub fn remark_on_open_spans(trace: &Trace, name: &str) {
+    for run in trace.runs.iter().filter(|run| run.catalog.sites().any(|site| site.name == name)) {
+        let open = trace.tails(run).flat_map(|tail| tail.open);
+        let open = open
+            .filter(|it| it.entry.is_span() && it.entry.site.is_some_and(|site| site.name == name));
+        let open = Vec::from_iter(open);
+        let Some(oldest) = open.iter().min_by_key(|it| it.entry.began()) else { continue };
+        let age = nanoseconds(trace.end_of(run).saturating_sub(oldest.entry.began()) as f64);
+        let (count, title) = (amount::counted(open.len() as u64, "span"), oldest.record().title());
+        terminal::remark(format_args!(
+            "not counted: {count} without an end, open for up to {age}: {title}"
+        ));
     }
 }
 

@@ -3,6 +3,7 @@
 use super::moment::Moment;
 use crate::{
     Error, Result,
+    analyze::unknown_name,
     output::{terminal, time},
     read::{Record, Run, Selection, ThreadLog, Trace},
 };
@@ -81,6 +82,19 @@ pub fn checked_filter(typed: &str) -> Result<String, String> {
     filter::check(typed).map(|()| typed.trim().to_owned())
 }
 
+/// What someone who mistyped a target needs to know.
+pub const OTHERS_OFF: &str = "a filter without a bare level turns all other targets off";
+
+/// Says which of a filter's targets no site in the trace has.
+pub fn remark_on_unknown_targets(text: &str, trace: &Trace) {
+    let known = || trace.runs.iter().flat_map(|run| run.catalog.sites()).map(|site| &site.target);
+    for typed in filter::targets(text) {
+        if !known().any(|target| filter::is_within(target, typed)) {
+            terminal::remark(unknown_name("event so far with the target", typed, known()));
+        }
+    }
+}
+
 impl Filters {
     /// The name of one of the options that were given, the window aside.
     pub fn event_option(&self) -> Option<&'static str> {
@@ -95,6 +109,7 @@ impl Filters {
 
     /// What all but `--grep` let through.
     pub fn selection(&self, trace: &Trace) -> Result<Selection> {
+        self.filter.iter().for_each(|text| remark_on_unknown_targets(text, trace));
         let (level, text) = (self.level, self.filter.clone());
         let selection = self.window.selection(trace)?.sites(move |_, site| {
             level.is_none_or(|level| site.level <= level)

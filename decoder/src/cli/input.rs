@@ -7,10 +7,16 @@ use crate::{
 };
 use ringtape_format::run::{RunInfo, fact};
 use ringtape_store::folder::{self, Listing};
-use std::{env, path::PathBuf};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 /// Where `--help` lists these options.
 const HEADING: &str = "Which traces";
+
+/// How the folders start that `record` makes for its commands, inside the trace folder.
+pub const RECORD_FOLDER: &str = "record-";
 
 /// Narrows the runs.
 #[derive(Clone, Default, clap::Args)]
@@ -39,7 +45,7 @@ pub struct Input {
 impl Narrow {
     pub fn matches(&self, info: &RunInfo) -> bool {
         let is_named = |typed: &String| {
-            let name = std::path::Path::new(typed.trim()).file_name().unwrap_or_default();
+            let name = Path::new(typed.trim()).file_name().unwrap_or_default();
             name == &*info.fact(fact::PROGRAM)
         };
         self.pid.is_none_or(|pid| pid == info.pid) && self.program.as_ref().is_none_or(is_named)
@@ -60,6 +66,7 @@ impl Narrow {
         }
         for (folder, prefix) in usual_places().iter().filter(|_| folders.is_empty()) {
             found.extend(folder::list(folder, prefix).unwrap_or_default());
+            found.extend(running_under_record(folder));
         }
         found.retain(|listing| self.matches(&listing.info));
         found.sort_by(|a, b| (a.info.start.wall, &a.path).cmp(&(b.info.start.wall, &b.path)));
@@ -86,17 +93,24 @@ impl Narrow {
         match &all[..] {
             [] => {}
             [only] => terminal::remark(format_args!("an earlier run crashed: {}", describe(only))),
-            [first, .., last] => {
-                let count = all.len();
-                terminal::remark(format_args!(
-                    "{count} earlier runs crashed, first {}",
-                    describe(first)
-                ));
-                terminal::remark(format_args!("and last {}", describe(last)));
-            }
+            [first, ..] => terminal::remark(format_args!(
+                "{} earlier runs crashed, first {}",
+                all.len(),
+                describe(first)
+            )),
         }
         Ok(newest.path)
     }
+}
+
+/// Finished ones are left to `record`, which may not have saved them yet.
+fn running_under_record(folder: &Path) -> impl Iterator<Item = Listing> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|it| it.file_name().as_encoded_bytes().starts_with(RECORD_FOLDER.as_bytes()))
+        .filter(|it| folder::open_trusted(&it.path()).is_ok())
+        .flat_map(|it| folder::list(&it.path(), b"").unwrap_or_default())
+        .filter(|run| run.alive)
 }
 
 fn describe(run: &Listing) -> String {

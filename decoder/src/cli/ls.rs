@@ -60,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
                     "started": time::rfc_3339(info.start.wall),
                     "ended": ended.as_str(),
                     "size": size,
-                    "file": path,
+                    "path": path,
                 });
                 json::line(&mut out, &object)?;
             }

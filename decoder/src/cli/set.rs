@@ -1,8 +1,12 @@
 //! `ringtape set`
 
-use super::{Outcome, filters::checked_filter, input::Narrow};
+use super::{
+    Outcome,
+    filters::{OTHERS_OFF, checked_filter, remark_on_unknown_targets},
+    input::Narrow,
+};
 use crate::{Error, Result, output::terminal, read::Trace};
-use ringtape_format::{run::fact, text::escape};
+use ringtape_format::{filter, run::fact, text::escape};
 use ringtape_store::{mapping::Access, ring_reader::RingReader, sys};
 use std::{io::Write, path::PathBuf};
 
@@ -33,8 +37,12 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             arguments.filter
         );
         writeln!(out, "{}", escape(&done))?;
+        out.flush()?;
+        if filter::turns_others_off(&arguments.filter) {
+            terminal::remark(OTHERS_OFF);
+            remark_on_unknown_targets(&arguments.filter, &Trace::open(&[path])?);
+        }
     }
-    out.flush()?;
     Ok(Outcome::Fine)
 }
 

@@ -1,7 +1,12 @@
 //! Output files that appear whole, or not at all.
 
 use crate::Result;
-use ringtape_store::Context;
+use ringtape_format::{archive::parts::Opening, wire::Reader};
+use ringtape_store::{
+    Context,
+    archive::{Found, Scanner, Unpacker},
+    folder::Listing,
+};
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
@@ -84,8 +89,22 @@ mod unnamed {
     }
 }
 
+/// Whether a file is an original, which unlike a snapshot cannot be made again.
+fn is_recording(path: &Path) -> bool {
+    let is_snapshot = || {
+        let file = File::open(path).ok()?;
+        let Found::Opening(frame) = Scanner::new(&file, path).ok()?.next(&file).ok()?? else {
+            return None;
+        };
+        let opening =
+            Unpacker::default().parse(&file, &frame, |body| Opening::read(&mut Reader(body)));
+        Some(opening.ok()?.is_snapshot)
+    };
+    Listing::read(path).is_ok() || is_snapshot() == Some(false)
+}
+
 impl OutputFile {
-    /// Refuses to replace any of `inputs`. The file is private to its owner, as traces are.
+    /// Refuses to replace any of `inputs`, or a recording. The file is private to its owner, as traces are.
     pub fn create<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
         let buffered = |sink: Box<dyn Write + Send>| BufWriter::with_capacity(1 << 16, sink);
         if path == Path::new("-") {
@@ -101,6 +120,12 @@ impl OutputFile {
         if inputs.into_iter().any(|input| fs::canonicalize(input).is_ok_and(|it| it == target)) {
             let error = ringtape_store::Error::new(path, "is one of the traces being read");
             return Err(error.advise("choose another output").into());
+        }
+        if is_recording(&target) {
+            let error = ringtape_store::Error::new(path, "is a ring file or an archive");
+            return Err(error
+                .advise("-o names the output; choose another, or delete it first")
+                .into());
         }
         let folder = target.parent().unwrap_or(&target);
         fs::metadata(folder).context("create", path)?;

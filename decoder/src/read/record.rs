@@ -9,7 +9,7 @@ use ringtape_format::{
 use std::{io::Write, ops::Deref};
 
 /// Why records are missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Loss {
     /// Newer ones took their place in the ring.
@@ -245,8 +245,8 @@ impl Run {
     #[inline]
     pub fn write_message(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
         let write_frames = |bytes: &[u8], out: &mut Vec<u8>| {
-            let lines = frames(bytes).flat_map(|frame| self.describe(frame));
-            for (number, line) in lines.enumerate() {
+            let lines = Vec::from_iter(frames(bytes).flat_map(|frame| self.describe(frame)));
+            for (number, line) in without_runtime(&lines).iter().enumerate() {
                 let _ = write!(out, "\n{number:>4}: {line}");
             }
         };
@@ -257,6 +257,13 @@ impl Run {
             let _ = write!(out, "[unreadable: {problem}]");
         }
     }
+}
+
+/// A backtrace without the frames that start its thread and that handle its panic. `std` marks both.
+fn without_runtime(lines: &[String]) -> &[String] {
+    let marker = |lines: &[String], name| lines.iter().position(|line| line.contains(name));
+    let lines = &lines[marker(lines, "__rust_end_short_backtrace").map_or(0, |at| at + 1)..];
+    &lines[..marker(lines, "__rust_begin_short_backtrace").unwrap_or(lines.len())]
 }
 
 /// A record that owns its values.

@@ -16,7 +16,7 @@ use std::{
 };
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Ended {
     /// It has not.
@@ -244,8 +244,14 @@ impl Run {
             (_, None) => return "was killed: it is gone without a word".to_owned(),
             (_, Some(ending)) => ending,
         };
-        let thread =
-            self.thread_by_tid(ending.tid).map_or(ending.tid.to_string(), ThreadLog::label);
+        let is_unique = |thread: &ThreadLog| {
+            self.threads.iter().filter(|it| it.name == thread.name).count() == 1
+        };
+        let thread = match self.thread_by_tid(ending.tid) {
+            Some(thread) if is_unique(thread) || thread.name.is_empty() => thread.label(),
+            Some(thread) => format!("{}/{}", thread.name, thread.tid),
+            None => ending.tid.to_string(),
+        };
         let text = &ending.text;
         match ending.kind {
             EndingKind::Exit if ending.code < 0 => "exited".to_owned(),
@@ -259,8 +265,11 @@ impl Run {
                     words += &format!(", on address {:#x}", ending.address);
                 }
                 if ending.instruction != 0 {
-                    words +=
-                        &format!(", in {}", self.describe(self.frame_at(ending.instruction))[0]);
+                    let functions = self.describe(self.frame_at(ending.instruction));
+                    words += &format!(", in {}", functions[0]);
+                    if let [_, .., outermost] = &functions[..] {
+                        words += &format!(", inlined into {outermost}");
+                    }
                 }
                 words
             }

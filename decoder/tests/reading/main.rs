@@ -6,6 +6,7 @@ mod filters;
 mod follow;
 mod formats;
 mod help;
+mod hints;
 mod housekeeping;
 mod inputs;
 mod library;

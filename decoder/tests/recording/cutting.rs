@@ -67,3 +67,15 @@ fn deep_and_weightless_values_are_cut_too() {
     assert!(messages[0].starts_with("Link(Some(Link(") && messages[0].contains(MARK));
     assert!(messages[0].ends_with(") 1") && messages[1].ends_with(&format!("{MARK}] 2")));
 }
+
+#[test]
+fn elements_without_bytes_never_make_an_event_unreadable() {
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        (0..3).for_each(|_| ringtape::info!("{:?}", vec![vec![((), ()); 4000]; 7]));
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let messages = folder.messages();
+    assert!(messages[0].starts_with("[[((), ()), ") && messages == [&*messages[0]; 3]);
+}

@@ -72,3 +72,14 @@ fn counts_are_exact_under_threads_and_survive_a_crash() {
     assert_eq!(folder.run(&writer, &[setting, ("CRASH", "1")]).stderr, "");
     assert_eq!(folder.json(&["stats"])[0]["debug_counters"][0]["count"], 4001);
 }
+
+#[test]
+fn a_program_can_ask_for_the_report_at_exit() {
+    let asking = program(|| {
+        ringtape::debug_counter::add("t", 1, 2).unwrap();
+        ringtape::debug_counter::print_at_exit();
+        should_execute("t");
+    });
+    let stderr = Folder::new().run(&asking, &[]).succeeded().stderr;
+    assert_eq!(stderr, format!("DebugCounter counters:\n{:32}: {{1,1,2}}\n", "t"));
+}

@@ -79,3 +79,24 @@ fn the_default_folder_is_under_the_runtime_directory() {
     assert!(run.said()[0].starts_with(folder.join("ringtape/").to_str().unwrap()));
     assert_eq!(folder.join("ringtape").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
+
+#[test]
+fn a_snapshot_is_of_its_own_run_whatever_took_the_path() {
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        ringtape::info!("{}", std::env::var("LABEL").unwrap());
+        say("started");
+        pause();
+        ringtape::snapshot("now.rtar").unwrap();
+    });
+    let folder = Folder::new();
+    let start = |label| folder.start(&writer, &[("RINGTAPE_FILE", "run.rtape"), ("LABEL", label)]);
+    let mut first = start("first");
+    first.hear();
+    fs::remove_file(folder.join("run.rtape")).unwrap();
+    let mut second = start("second");
+    second.hear();
+    first.go_on();
+    assert!(first.wait().success());
+    assert_eq!(folder.json(&["cat", "now.rtar"])[0]["message"], "first");
+}

@@ -82,3 +82,29 @@ fn init_or_warn_never_fails_and_init_starts_no_thread() {
     let failed = Folder::new().run(&writer, &[("RINGTAPE_DIR", "missing")]).succeeded();
     assert!(failed.stderr.starts_with("ringtape: not recording: "));
 }
+
+#[test]
+fn turning_it_off_works_whatever_else_is_set() {
+    let (starting, folder) = (program(report_init), Folder::new());
+    let run = folder.run(&starting, &[("RINGTAPE", "off"), ("RINGTAPE_RING_SIZE", "1")]);
+    assert_eq!(run.succeeded().said(), ["0 false"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn rings_are_locked_in_memory_on_request() {
+    let locking = program(|| {
+        ringtape::Config::new().ring_size(512 << 10).init().unwrap();
+        ringtape::warm_thread();
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        say(status.split("VmLck:").nth(1).unwrap().split_whitespace().next().unwrap());
+    });
+    let locked = |setting| {
+        let run = Folder::new().run(&locking, &[("RINGTAPE_MLOCK", setting)]).succeeded();
+        run.said()[0].parse::<u64>().unwrap()
+    };
+    // Sanitizers ignore the call.
+    assert!(
+        locked("off") == 0 && (locked("on") >= 512 || std::env::var_os("TEST_SANITIZER").is_some())
+    );
+}

@@ -91,3 +91,20 @@ fn flush_shutdown_and_init_work_in_any_order_while_threads_record() {
         folder.ringtape(&["cat", ".", "--format", "message", "--grep", "^run"]).succeeded().stdout;
     assert_eq!(runs, (1..=20).map(|run| format!("run {run}\n")).collect::<String>());
 }
+
+#[test]
+fn an_open_span_keeps_its_values_when_its_ring_goes_to_another_thread() {
+    let writer = program(|| {
+        ringtape::Config::new().ring_size(32 << 10).init().unwrap();
+        let _span = ringtape::span!("outer", "user {}", "amelie");
+        let flood = || (0..2000).for_each(|_| info!("{}", "another thread's values"));
+        let others = thread::spawn(move || (0..60).for_each(|_| on_thread("other".into(), flood)));
+        while !others.is_finished() {
+            [4 << 20, 32 << 10].into_iter().for_each(ringtape::warm_thread_with);
+        }
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]);
+    assert_eq!(folder.json(&["info"])[0]["threads"][0]["open"][0]["message"], "user amelie");
+}

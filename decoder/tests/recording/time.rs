@@ -55,3 +55,17 @@ fn the_coarse_clock_lags_and_never_leads() {
     assert!(errors.iter().all(|error| (-1_000_000_000..100_000).contains(error)), "{errors:?}");
     assert!(errors.iter().any(|error| *error < 0), "{errors:?}");
 }
+
+#[test]
+fn a_guard_from_a_recording_with_another_clock_adds_no_nonsense() {
+    let writer = program(|| {
+        ringtape::Config::new().clock(ringtape::Clock::Monotonic).init().unwrap();
+        let guards = (ringtape::span!("old"), ringtape::timer!("old"));
+        ringtape::shutdown();
+        ringtape::init().unwrap();
+        drop(guards);
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    assert!(folder.json(&["stats"])[0]["histograms"][0]["max"].as_u64().unwrap() < 5_000_000_000);
+}

@@ -279,6 +279,11 @@ impl Metric {
         &entry[8..]
     }
 
+    /// Whether a metric's entry has this unit.
+    pub fn has_unit(entry: &[u8], unit: Unit) -> bool {
+        entry[7] == unit as u8
+    }
+
     fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, Malformed> {
         use MetricKind::*;
         let id = reader.u16()?;

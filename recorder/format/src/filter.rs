@@ -53,6 +53,16 @@ pub fn allows(filter: &str, target: &str, level: Level) -> bool {
         .is_some_and(|(_, finest)| Some(level) <= finest)
 }
 
+/// The targets that `filter` names.
+pub fn targets(filter: &str) -> impl Iterator<Item = &str> {
+    items(filter).filter_map(directive).map(|(target, _)| target).filter(|it| !it.is_empty())
+}
+
+/// Whether it names targets, and has no level for all others.
+pub fn turns_others_off(filter: &str) -> bool {
+    items(filter).count() == targets(filter).count() && targets(filter).next().is_some()
+}
+
 /// Whether `target` is `prefix` or lies below it, by whole segments.
 pub fn is_within(target: &str, prefix: &str) -> bool {
     let mut target = segments(target);

@@ -158,11 +158,13 @@ pub enum Limit {
     DrainStalled,
     /// Memory could not be locked.
     NotLocked,
+    /// One metric was given values of different units.
+    MixedUnits,
 }
 
 impl Limit {
     /// Each limit, and what to tell someone whose run reached it.
-    pub const ALL: [(Limit, &'static str); 8] = [
+    pub const ALL: [(Limit, &'static str); 9] = [
         (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
         (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
         (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
@@ -171,6 +173,10 @@ impl Limit {
         (Limit::Space, "the ring file could not grow: its file system was full or refused"),
         (Limit::DrainStalled, "the drain stalled or died, so the program went on overwriting"),
         (Limit::NotLocked, "some rings could not be locked in memory; raise `ulimit -l`"),
+        (
+            Limit::MixedUnits,
+            "sites with one name have values of different units, and the first one's is shown",
+        ),
     ];
 }
 

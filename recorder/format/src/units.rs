@@ -90,7 +90,7 @@ pub(crate) fn pad(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
 }
 
 /// A number that prints with an SI prefix: `Si(1500.0)` under `{:.2}` is `1.50 k`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct Si(pub f64);
 
 impl Display for Si {
@@ -102,7 +102,7 @@ impl Display for Si {
 /// A size that prints with a binary prefix: `512 B`, `1.5 KiB`, `1.18 MiB`.
 ///
 /// Without a precision it has up to two decimals.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub u64);
 
 impl Display for Bytes {

@@ -4,7 +4,11 @@ mod variables;
 
 pub use variables::{debug_counter_variables, live_variables, variable};
 
-use crate::{Error, lifecycle, live::Live, ring};
+use crate::{
+    Error, ErrorKind, lifecycle,
+    live::{Live, echo},
+    ring,
+};
 use std::{path::PathBuf, time::Duration};
 
 /// Where events get their time.
@@ -150,6 +154,16 @@ impl Config {
     /// Starts recording, with the environment's variables applied over these settings.
     pub fn init(self) -> Result<(), Error> {
         lifecycle::start(self)
+    }
+
+    /// As [`init`](Self::init), but a failure is only printed to stderr. A second call does nothing.
+    pub fn init_or_warn(self) {
+        match self.init() {
+            Err(error) if error.kind() != ErrorKind::AlreadyInitialized => {
+                echo::remark(&format_args!("not recording: {error}"));
+            }
+            _ => {}
+        }
     }
 
     /// The bytes of the ring that a thread gets unless it asks for another size.

@@ -68,8 +68,10 @@ impl Config {
         read("RINGTAPE", &mut self.enabled, typed::switch)?;
         self.read_live()?;
         self.read_debug_counters()?;
-        self.read_rings()?;
-        self.read_drain()?;
+        if self.enabled {
+            self.read_rings()?;
+            self.read_drain()?;
+        }
         Ok(self)
     }
 

@@ -158,8 +158,12 @@ impl Encoder<'_> {
             items.take(kept).try_for_each(|item| {
                 let before = out.at;
                 item.encode(out)?;
-                // Elements without bytes use up room too, which bounds a reader's work.
-                out.end = out.end.wrapping_sub(usize::from(out.at == before));
+                // Elements without bytes use up room too, which bounds a reader's work. A ring's
+                // room is larger than an event's, so there they are refused.
+                if out.at == before {
+                    out.specs.ok_or(Full)?;
+                    out.end = out.end.wrapping_sub(1);
+                }
                 out.check_room()
             })
         })

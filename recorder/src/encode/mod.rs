@@ -27,7 +27,8 @@ use ringtape_format::schema::Schema;
     message = "`{Self}` cannot be recorded as it is",
     label = "this does not implement `ringtape::Record`",
     note = "wrap it in `ringtape::display(&x)` or `ringtape::debug(&x)` to format it at the call",
-    note = "or, if the type is yours, add `#[derive(ringtape::Record)]`"
+    note = "or, if the type is yours, add `#[derive(ringtape::Record)]`",
+    note = "for a field of a derived type, add `#[record(debug)]` or `#[record(skip)]`"
 )]
 pub trait Record {
     /// Whether only its `Debug` form can be rebuilt.

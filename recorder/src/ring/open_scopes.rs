@@ -81,6 +81,13 @@ impl OpenScopes {
         if slot.begin.get().number == number { values } else { Kept::NONE }
     }
 
+    /// For when the ring that has their values goes to another thread.
+    pub fn forget_values(&self) {
+        self.slots
+            .iter()
+            .for_each(|slot| slot.begin.set(Written { values: Kept::NONE, ..slot.begin.get() }));
+    }
+
     fn in_use(&self) -> impl Iterator<Item = &Slot> {
         let mut left = self.used.get();
         std::iter::from_fn(move || {

@@ -204,24 +204,24 @@ impl Writer {
         }
     }
 
+    /// Returns the ring that it had before, if any.
     #[cold]
-    fn take_ring(&self, session: &Session, len: usize) -> Option<()> {
+    fn take_ring(&self, session: &Session, len: usize) -> Option<Option<Ring>> {
         let _errno = sys::KeepErrno::now();
         let ring = {
             let mut registry = REGISTRY.lock()?;
             let space = registry.space_of(session)?;
             let ring = pool::take(space, len);
             self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
-            let ring = ring?;
-            self.leave_ring().and_then(|old| space.idle_rings.push(old));
-            ring
+            ring?
         };
+        let old = self.leave_ring();
         if ring.generation == 0 {
             space::make_resident(session, ring.words);
         }
         self.ring.set(Some(ring));
         thread::release_at_exit();
-        Some(())
+        Some(old)
     }
 
     fn leave_ring(&self) -> Option<Ring> {
@@ -307,12 +307,12 @@ pub fn warm(session: &'static Session, len: Option<usize>) {
         writer.join(session);
         let held = writer.ring.get().map(|ring| ring.len());
         let len = len.map(pool::ring_len).or(held).unwrap_or(session.config.ring_len());
-        if held != Some(len) {
-            writer.take_ring(session, len)?;
-        }
+        let old = if held == Some(len) { None } else { writer.take_ring(session, len)? };
         if writer.chunk.get().is_none() {
             writer.open_chunk(session, writer.take_anchor(session, Stamp::Event))?;
         }
+        // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
+        old.and_then(|old| REGISTRY.lock()?.space_of(session)?.idle_rings.push(old));
         is_fast(session).then(|| inside.open_for(session.epoch))
     });
 }
@@ -324,6 +324,7 @@ pub fn release() {
         let session = session::existing().filter(|session| session.epoch == writer.epoch.get())?;
         let mut registry = REGISTRY.lock()?;
         let space = registry.space_of(session)?;
+        writer.scopes.forget_values();
         writer.leave_ring().and_then(|ring| space.idle_rings.push(ring));
         space.ended_threads += 1;
         (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;

@@ -3,32 +3,59 @@
 use ringtape_format::{catalog::Unit, totals::Number, units::Bytes};
 use std::time::Duration;
 
-/// What can be counted, or put in a histogram.
+/// Only this crate can name it, and so implement the traits below.
+pub trait Sealed {}
+
+/// What can be counted, or put in a histogram: an integer, a `Duration`, [`Bytes`], or a reference
+/// to one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be counted or put in a histogram",
     note = "use an integer, a `Duration` or `ringtape::Bytes`"
 )]
-pub trait Amount {
-    /// What it measures.
+pub trait Amount: Sealed {
+    #[doc(hidden)]
     const UNIT: Unit = Unit::Plain;
     /// `None` if it is negative.
+    #[doc(hidden)]
     fn amount(self) -> Option<u64>;
 }
 
-/// What a gauge can be set to.
+/// What a gauge can be set to: an [`Amount`] or a float.
 #[diagnostic::on_unimplemented(
     message = "a gauge cannot be set to `{Self}`",
     note = "use an integer, a float, a `Duration` or `ringtape::Bytes`"
 )]
-pub trait Reading {
-    /// What it measures.
+pub trait Reading: Sealed {
+    #[doc(hidden)]
     const UNIT: Unit = Unit::Plain;
-    /// Its value.
+    #[doc(hidden)]
     fn reading(self) -> Number;
+}
+
+impl<T: Sealed> Sealed for &T {}
+
+impl<T: Amount + Copy> Amount for &T {
+    const UNIT: Unit = T::UNIT;
+
+    #[inline(always)]
+    fn amount(self) -> Option<u64> {
+        T::amount(*self)
+    }
+}
+
+impl<T: Reading + Copy> Reading for &T {
+    const UNIT: Unit = T::UNIT;
+
+    #[inline(always)]
+    fn reading(self) -> Number {
+        T::reading(*self)
+    }
 }
 
 macro_rules! integers {
     ($($type:ty),*) => {$(
+        impl Sealed for $type {}
+
         impl Amount for $type {
             #[inline(always)]
             fn amount(self) -> Option<u64> {
@@ -49,6 +76,8 @@ integers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
 macro_rules! with_units {
     ($($type:ty: $unit:ident, |$value:ident| $number:expr;)*) => {$(
+        impl Sealed for $type {}
+
         impl Amount for $type {
             const UNIT: Unit = Unit::$unit;
 
@@ -75,6 +104,9 @@ with_units! {
     Duration: Nanoseconds, |time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
     Bytes: Bytes, |size| size.0;
 }
+
+impl Sealed for f64 {}
+impl Sealed for f32 {}
 
 impl Reading for f64 {
     #[inline(always)]

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{registry::REGISTRY, session, site::ENABLED};
 use ringtape_format::{catalog::MetricKind, totals};
-use std::{collections::BTreeMap, sync::atomic::AtomicU16};
+use std::{collections::BTreeMap, fmt, sync::atomic::AtomicU16};
 
 #[derive(Debug)]
 struct Name {
@@ -137,8 +137,16 @@ impl Histogram {
 }
 
 /// A [`Histogram`] at one moment. All figures but the percentiles are exact.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Distribution(totals::Histogram);
+
+impl fmt::Debug for Distribution {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut figures = f.debug_struct("Distribution");
+        figures.field("count", &self.count()).field("min", &self.min()).field("max", &self.max());
+        figures.finish_non_exhaustive()
+    }
+}
 
 impl Distribution {
     /// How many values it has.
@@ -149,6 +157,11 @@ impl Distribution {
     /// Their sum.
     pub fn sum(&self) -> u128 {
         self.0.sum
+    }
+
+    /// Their mean, if there is any.
+    pub fn mean(&self) -> Option<f64> {
+        (self.count() > 0).then(|| self.sum() as f64 / self.count() as f64)
     }
 
     /// The least, if there is any.

@@ -24,14 +24,12 @@ mod lane;
 mod shared;
 mod site;
 
+pub use amount::{Amount, Reading};
 pub use handles::{Counter, Distribution, Gauge, Histogram};
 pub use ringtape_format::catalog::Unit;
 
 #[doc(hidden)]
-pub use {
-    amount::{Amount, Reading},
-    site::MetricSite,
-};
+pub use site::MetricSite;
 
 pub(crate) use {
     histogram::SpanOrigin,

@@ -90,7 +90,7 @@ impl Ring {
 
 /// The blocks found so far in a mapped ring file.
 #[derive(Default)]
-pub struct Blocks {
+struct Blocks {
     scanned: usize,
     rings: BTreeMap<u32, Ring>,
     /// Each block, and how many bytes of it were handed out.

@@ -143,6 +143,14 @@ impl RingWriter {
         switches.attach(&self.file, layout::SWITCHES.start)
     }
 
+    /// Its file's descriptor, which the program may have closed or reused.
+    pub fn descriptor(&self) -> Option<i32> {
+        #[cfg(unix)]
+        return Some(std::os::fd::AsRawFd::as_raw_fd(&*self.file));
+        #[cfg(not(unix))]
+        None
+    }
+
     /// The most bytes that the file may have.
     pub fn cap(&self) -> usize {
         self.shared.mapping.capacity()

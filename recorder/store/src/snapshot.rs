@@ -21,9 +21,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Copies the ring file at `ring`, live or dead, to a snapshot at `out`.
-pub fn save(ring: &Path, out: &Path) -> Result<()> {
-    let (mut feed, mut tap) = (Feed::open(ring, Access::Read)?, Tap::default());
+/// Copies the ring file of the run with this tag to a snapshot at `out`. It is sought at `path`,
+/// and then at `other`, as someone may have renamed or replaced it.
+pub fn save(run: u64, (path, other): (&Path, Option<&Path>), out: &Path) -> Result<()> {
+    let open = |path: &Path| match Feed::open(path, Access::Read)? {
+        feed if feed.run() == run => Ok(feed),
+        _ => Err(Error::new(path, "is no longer this run's ring file")),
+    };
+    let mut feed =
+        open(path).or_else(|error| other.and_then(|path| open(path).ok()).ok_or(error))?;
+    let mut tap = Tap::default();
     let blocks = tap.collect(&feed, Reach::All);
     write(&mut feed, blocks, tap.written(), out)
 }

@@ -102,6 +102,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         Format::Csv => print::write_csv(&subject, split, &mut out)?,
     }
     out.flush()?;
+    figures::remark_on_open_spans(&trace, &subject.key.name);
     if arguments.format != Format::Text {
         subject.measured.omissions.iter().for_each(terminal::remark);
     }

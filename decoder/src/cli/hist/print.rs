@@ -21,7 +21,7 @@ const ALWAYS_SHOWN: usize = 6;
 
 pub fn write_text(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Result<()> {
     let Measured { unit, all, threads, steps, .. } = &subject.measured;
-    write_head(subject, out)?;
+    write_head(subject, trace.runs.len(), out)?;
     if all.count() == 0 {
         return Ok(());
     }
@@ -46,9 +46,10 @@ pub fn write_text(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io:
     )
 }
 
-fn write_head(subject: &Subject, out: &mut impl Write) -> io::Result<()> {
+fn write_head(subject: &Subject, runs: usize, out: &mut impl Write) -> io::Result<()> {
     let Measured { unit, covers, times, all, omissions, .. } = &subject.measured;
     let extent = match covers {
+        Covers::Run if runs > 1 => format!("{runs} whole runs"),
         Covers::Run => "the whole run".to_owned(),
         Covers::Window => format!("the window {}", times_text(*times)),
     };

@@ -15,7 +15,7 @@ use std::{env, ffi::OsString, path::PathBuf, time::Duration};
 #[command(after_help = "\
 Examples:
   ringtape record -o run.rtar --when-full wait -- ./engine --port 9000
-  ringtape record -o /var/log/engine.rtar --dir /dev/shm/traces --max-size 10G
+  ringtape record -o /var/log/engine.rtar --dir /dev/shm/traces --archive-max-size 10G
 
 With a command, signals are passed on to it, and its exit status is this one's. With --dir it runs
 until SIGINT or SIGTERM. Each option in capitals below is also read from that variable.")]
@@ -37,7 +37,7 @@ pub struct Arguments {
     rotate_age: Option<Duration>,
     /// Delete the oldest segments beyond this total [RINGTAPE_ARCHIVE_MAX_SIZE]
     #[arg(long, value_name = "SIZE", value_parser = typed::size)]
-    max_size: Option<u64>,
+    archive_max_size: Option<u64>,
     /// Sample counters and histograms this often [RINGTAPE_TOTALS_INTERVAL]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     totals_interval: Option<Duration>,
@@ -75,7 +75,7 @@ impl Arguments {
         let rotation = Rotation {
             size: or_variable(self.rotate_size, "RINGTAPE_ROTATE_SIZE", typed::size)?,
             age: or_variable(self.rotate_age, "RINGTAPE_ROTATE_AGE", interval)?,
-            max_size: or_variable(self.max_size, "RINGTAPE_ARCHIVE_MAX_SIZE", typed::size)?,
+            max_size: or_variable(self.archive_max_size, "RINGTAPE_ARCHIVE_MAX_SIZE", typed::size)?,
         };
         let totals_interval =
             or_variable(self.totals_interval, "RINGTAPE_TOTALS_INTERVAL", interval)?;
@@ -88,6 +88,12 @@ impl Arguments {
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let settings = arguments.settings()?;
     ringtape_store::sys::guard_mappings();
+    if arguments.dir.is_none() && settings.path.exists() {
+        crate::output::terminal::remark(format_args!(
+            "adding to the runs in {}",
+            settings.path.display()
+        ));
+    }
     match &arguments.dir {
         Some(folder) => {
             let keep = or_variable(arguments.keep, "RINGTAPE_KEEP", typed::count)?.unwrap_or(5);

@@ -1,5 +1,6 @@
 //! The life of `record` as a process: its child, its signals, and the orphans that pid 1 inherits.
 
+use crate::cli::input::RECORD_FOLDER;
 use crate::{Error, Result, cli::Outcome, output::terminal};
 use crossbeam_channel::Receiver;
 use ringtape_store::{
@@ -146,7 +147,7 @@ fn own_folder(archive: &Path) -> Result<PathBuf> {
     folder::open_trusted(&parent)?;
     let hash = BuildHasherDefault::<DefaultHasher>::default()
         .hash_one(std::path::absolute(archive).context("find", archive)?);
-    let folder = parent.join(format!("record-{hash:016x}"));
+    let folder = parent.join(format!("{RECORD_FOLDER}{hash:016x}"));
     make_folder(&folder)?;
     folder::open_trusted(&folder)?;
     Ok(std::path::absolute(&folder).context("find", &folder)?)

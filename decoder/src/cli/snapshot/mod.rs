@@ -6,7 +6,11 @@ mod copy;
 mod rebuild;
 mod redact;
 
-use super::{Outcome, filters::Filters, input::Input};
+use super::{
+    Outcome,
+    filters::{self, Filters},
+    input::Input,
+};
 use crate::{
     Error, Result,
     output::{file::OutputFile, terminal},
@@ -31,7 +35,7 @@ pub struct Arguments {
     #[arg(long)]
     redact: bool,
     /// Only the last N of the events that pass the other filters
-    #[arg(long, short = 'n', value_name = "N", value_parser = typed::count, help_heading = "Which events")]
+    #[arg(long, short = 'n', value_name = "N", value_parser = typed::count, help_heading = filters::HEADING)]
     last: Option<u64>,
     #[command(flatten)]
     filters: Filters,

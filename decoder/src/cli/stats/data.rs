@@ -6,9 +6,8 @@ use crate::{
         BusySite, Counter, DebugCounter, Distribution, Gauge, Histogram, Key, Owner, Values,
         shortfalls,
     },
-    cli::figures::{key_json, object, owner_json, summary_json, times_json},
+    cli::figures::{key_json, number_json, object, owner_json, summary_json, times_json},
 };
-use ringtape_format::totals::Number;
 use serde_json::{Value, json};
 
 #[rustfmt::skip]
@@ -68,12 +67,7 @@ fn counter((key, counter): (&Key, &Counter)) -> Value {
 }
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> Value {
-    let [last, min, max] = [gauge.last, gauge.min, gauge.max].map(|number| match number {
-        Number::Integer(value) => json!(value),
-        Number::Float(value) if value.is_finite() => json!(value),
-        // As `cat` has them.
-        Number::Float(value) => json!(value.to_string()),
-    });
+    let [last, min, max] = [gauge.last, gauge.min, gauge.max].map(number_json);
     let figures = json!({ "covers": gauge.covers.as_str(), "last": last, "min": min, "max": max });
     object([key_json(key), figures])
 }

@@ -2,7 +2,7 @@
 
 use super::View;
 use crate::{
-    analyze::{Counter, Covers, Distribution, Gauge, Interval, Key, Values, shortfalls},
+    analyze::{Counter, Covers, Distribution, Gauge, Interval, Key, Owner, Values, shortfalls},
     cli::figures::{
         STEP_HEADINGS, covers_text, owner_text, step_cells, summary_cells, summary_headings,
         times_text,
@@ -121,12 +121,20 @@ fn shares(counter: &Counter) -> String {
     let mut threads = Vec::from_iter(&counter.threads);
     threads.sort_by_key(|&&(_, part)| std::cmp::Reverse(part));
     let sum: f64 = threads.iter().map(|it| it.1 as f64).sum();
+    let name = |owner: &Owner| match threads.iter().filter(|it| it.0.name == owner.name).count() {
+        1 => owner.name.clone(),
+        _ => format!("{}/{}", owner.name, owner.tid),
+    };
     let named =
         threads.iter().take(NAMED_THREADS).map(|(owner, part)| match owner.earlier_threads {
             0 if threads.len() == 1 => owner.name.clone(),
-            0 => format!("{} {:.0}%", owner.name, *part as f64 * 100.0 / sum),
+            0 => format!("{} {:.0}%", name(owner), *part as f64 * 100.0 / sum),
             earlier => {
-                format!("{} and {earlier} before it {:.0}%", owner.name, *part as f64 * 100.0 / sum)
+                format!(
+                    "{} and {earlier} before it {:.0}%",
+                    name(owner),
+                    *part as f64 * 100.0 / sum
+                )
             }
         });
     let more = threads.len().checked_sub(NAMED_THREADS).filter(|&more| more > 0);

@@ -9,7 +9,7 @@ mod spill;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
-use crate::event::emit;
+use crate::emit::emit;
 use fields::Fields;
 use sites::Origin;
 
