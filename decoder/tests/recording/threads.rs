@@ -102,6 +102,7 @@ fn an_open_span_keeps_its_values_when_its_ring_goes_to_another_thread() {
         while !others.is_finished() {
             [4 << 20, 32 << 10].into_iter().for_each(ringtape::warm_thread_with);
         }
+        info!("last");
         die();
     });
     let folder = Folder::new();

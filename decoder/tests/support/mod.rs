@@ -132,7 +132,10 @@ impl Folder {
     }
 
     pub fn ringtape_command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(launcher(env!("CARGO_BIN_EXE_ringtape")));
+        // Another build of the command, such as the host's for what was written under emulation.
+        let other = env::var("TEST_DECODER").map(|path| vec![path]);
+        let mut command =
+            self.command(other.unwrap_or_else(|_| launcher(env!("CARGO_BIN_EXE_ringtape"))));
         command.args(arguments);
         command
     }
