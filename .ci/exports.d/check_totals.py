@@ -42,7 +42,8 @@ def hlog(fleet: Fleet) -> None:
             expected["match"] = sorted(line["duration_ns"] for line in shard.spans("match"))
         for tag, values in expected.items():
             pairs = zip(values_of(log[tag]), values, strict=True)
-            assert all(is_near(found, value, 0.01) for found, value in pairs), tag
+            wrong = [(found, value) for found, value in pairs if not is_near(found, value, 0.01)]
+            assert not wrong, (tag, wrong[:5])
         # Also for a ring file, and also when it has wrapped: change over time, and nothing left out.
         assert len(log["match"]) > 2
         assert sum(it.get_total_count() for it in log["match"]) == shard.orders

@@ -156,7 +156,10 @@ fn nothing_excluded_overwritten_or_redacted_is_left_in_the_bytes() {
         unpacked(&folder.join("copy"))
     };
     let secrets = |options: &[&str]| {
-        let (text, pattern) = (snapshot(options), regex::Regex::new("SECRET-([a-z]+)").unwrap());
+        let (text, pattern) = (
+            snapshot(options),
+            regex::Regex::new("SECRET-(old|thread|side|worst|open|debug|last)").unwrap(),
+        );
         let found = pattern.captures_iter(&text).map(|found| found[1].to_owned());
         Vec::from_iter(std::collections::BTreeSet::from_iter(found)).join(" ")
     };

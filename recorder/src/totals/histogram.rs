@@ -9,7 +9,10 @@ use ringtape_format::{
     },
     word::{self, Word},
 };
-use std::{cell::Cell, sync::atomic::AtomicU64};
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicU64, Ordering::Release},
+};
 
 /// A power of two, so that an index needs no check.
 const PAGE_SLOTS: usize = PAGES.next_power_of_two();
@@ -70,7 +73,7 @@ impl Cells {
         let count = self.bucket(self.summary[summary::LATEST].get().wrapping_sub(1))?;
         self.summarize(duration);
         add(count, 1);
-        self.summary[summary::LATEST].set(duration + 1);
+        self.summary[summary::LATEST].store(duration + 1, Release);
         Some(())
     }
 
@@ -117,7 +120,7 @@ impl Cells {
         self.summarize(value);
         count.inspect(|count| add(count, 1));
         if is_deferred {
-            latest.set(value + 1);
+            latest.store(value + 1, Release);
         }
         if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
             let floor = self.keep_if_worst(session, lane, value, origin).unwrap_or(u64::MAX);

@@ -8,7 +8,7 @@ pub mod cell;
 use crate::{
     batch::Thread, layout::block, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word,
 };
-use std::{collections::BTreeMap, iter::repeat};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Acquire};
 
 /// A gauge's value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,38 +150,34 @@ pub struct Totals {
 
 impl Totals {
     /// All that can be read from whole blocks of totals, and what is wrong with the rest.
+    ///
+    /// A histogram's latest value may move into its bucket meanwhile. No value is then counted
+    /// twice, and none that an earlier reading had is missed.
     pub fn read<W: Word>(blocks: &[&[W]]) -> (Self, Option<Malformed>) {
-        let (mut totals, mut problem) = (Self::default(), None);
-        // Summaries come last: read before the buckets, their latest value could be in both.
-        for (is_summary, words) in
-            [false, true].into_iter().flat_map(|pass| repeat(pass).zip(blocks))
-        {
-            let result = match block::contents(words) {
-                Some((cells, _)) => {
-                    totals.read_cells(words[block::LANE].get() as u32, cells, is_summary)
-                }
-                None => Err(Malformed("a block of totals claims more than it holds")),
-            };
-            problem = problem.or(result.err());
-        }
-        (totals, problem)
-    }
-
-    fn read_cells<W: Word>(
-        &mut self,
-        lane: u32,
-        mut words: &[W],
-        is_summary: bool,
-    ) -> Result<(), Malformed> {
-        while let Some(head) = words.first() {
-            let head = cell::Head::from_word(head.get());
-            let cell = words.split_off(..1 + usize::from(head.words));
-            let body = &cell.ok_or(Malformed("a cell overruns its block"))?[1..];
-            if (head.kind == cell::Kind::Summary as u8) == is_summary {
-                self.read_cell(lane, head, body)?;
+        let read = || {
+            let mut totals = Self::default();
+            let problem = each_cell(blocks, |lane, head, body| totals.read_cell(lane, head, body));
+            // Again, so that the extremes cover whatever the buckets have gained meanwhile.
+            each_cell(blocks, |lane, head, body| match head.kind == cell::Kind::Summary as u8 {
+                true => totals.read_cell(lane, head, body),
+                false => Ok(()),
+            });
+            (totals, problem)
+        };
+        let (before, (mut totals, problem), after) = (latest(blocks), read(), latest(blocks));
+        let mut again = if before == after { Self::default() } else { read().0 };
+        for (key @ (lane, id), value) in after {
+            let histograms = &mut totals.lanes.entry(lane).or_default().histograms;
+            if before.get(&key) != Some(&value) {
+                histograms.extend(
+                    again.lanes.get_mut(&lane).and_then(|it| it.histograms.remove_entry(&id)),
+                );
+            } else if let Some(histogram) = histograms.get_mut(&id) {
+                let count = histogram.buckets.entry(bucket::index(value) as u16).or_default();
+                *count = count.saturating_add(1);
             }
         }
-        Ok(())
+        (totals, problem)
     }
 
     fn read_cell<W: Word>(
@@ -241,10 +237,6 @@ impl Histogram {
         match kind {
             cell::Kind::Summary => {
                 let get = |index: usize| body[index].get();
-                if let Some(latest) = get(summary::LATEST).checked_sub(1) {
-                    let count = self.buckets.entry(bucket::index(latest) as u16).or_default();
-                    *count = count.saturating_add(1);
-                }
                 (self.min, self.max) = (get(summary::MIN), get(summary::MAX));
                 self.sum = u128::from(get(summary::SUM_HIGH)) << 64 | u128::from(get(summary::SUM));
                 self.unbucketed = get(summary::UNBUCKETED);
@@ -261,6 +253,38 @@ impl Histogram {
             }
         }
     }
+}
+
+/// Gives `visit` each cell's lane, head and body. Returns the first problem.
+fn each_cell<W: Word>(
+    blocks: &[&[W]],
+    mut visit: impl FnMut(u32, cell::Head, &[W]) -> Result<(), Malformed>,
+) -> Option<Malformed> {
+    let mut walk = |block: &[W]| {
+        let overfull = Malformed("a block of totals claims more than it holds");
+        let (mut words, _) = block::contents(block).ok_or(overfull)?;
+        while let Some(head) = words.first() {
+            let head = cell::Head::from_word(head.get());
+            let cell = words.split_off(..1 + usize::from(head.words));
+            let body = &cell.ok_or(Malformed("a cell overruns its block"))?[1..];
+            visit(block[block::LANE].get() as u32, head, body)?;
+        }
+        Ok(())
+    };
+    blocks.iter().fold(None, |problem, block| problem.or(walk(block).err()))
+}
+
+/// The values that no bucket counts yet, by lane and metric.
+fn latest<W: Word>(blocks: &[&[W]]) -> BTreeMap<(u32, u16), u64> {
+    let mut all = BTreeMap::new();
+    each_cell(blocks, |lane, head, body| {
+        let word =
+            body.get(cell::summary::LATEST).filter(|_| head.kind == cell::Kind::Summary as u8);
+        let value = word.and_then(|word| word.load(Acquire).checked_sub(1));
+        all.extend(value.map(|value| ((lane, head.metric), value)));
+        Ok(())
+    });
+    all
 }
 
 fn read_worst<W: Word>(slot: &[W]) -> Option<WorstSpan> {
