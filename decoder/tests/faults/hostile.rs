@@ -42,6 +42,9 @@ fn doubling(level: u8) -> Vec<u8> {
 
 #[test]
 fn a_hostile_site_costs_only_its_own_events() {
+    if crate::is_sanitized("the size of stack frames") {
+        return;
+    }
     let chain = [&[ENUM][..], &ONE, &ZERO, &ONE, &ZERO, &[REFERENCE], &ZERO].concat();
     let cases: [(&str, Vec<u8>, Vec<u8>); 8] = [
         (&"{0:65535}".repeat(6000), vec![U8], vec![1]),

@@ -1,6 +1,6 @@
 //! Shared libraries that come and go, each with a copy of ringtape beside the program's.
 
-use crate::{messages_by_run, os, support::*};
+use crate::{is_sanitized, messages_by_run, os, support::*};
 use ringtape::info;
 use std::{
     ffi::{CStr, CString, c_void},
@@ -43,6 +43,9 @@ impl Drop for Plugin {
 
 #[test]
 fn after_dlclose_threads_end_and_the_program_forks_panics_and_exits() {
+    if is_sanitized("what a library needs to load") {
+        return;
+    }
     let loading = program(|| {
         os::watchdog();
         for round in 0..3 {
@@ -72,6 +75,9 @@ fn after_dlclose_threads_end_and_the_program_forks_panics_and_exits() {
 
 #[test]
 fn a_library_that_never_starts_recording_can_be_unloaded_at_will() {
+    if is_sanitized("what a library needs to load") {
+        return;
+    }
     let loading = program(|| {
         ringtape::init().unwrap();
         for round in 0..3 {
@@ -96,6 +102,9 @@ fn start_both() -> (Plugin, extern "C" fn(u32)) {
 
 #[test]
 fn two_copies_keep_a_file_each_and_both_see_the_crash() {
+    if is_sanitized("what a library needs to load") {
+        return;
+    }
     let crashing = program(|| {
         let (_plugin, work) = start_both();
         info!("host 1");
@@ -114,6 +123,9 @@ fn two_copies_keep_a_file_each_and_both_see_the_crash() {
 
 #[test]
 fn one_copys_truncated_file_does_not_end_the_others_run() {
+    if is_sanitized("what a library needs to load") {
+        return;
+    }
     let truncating = program(|| {
         let (_plugin, work) = start_both();
         info!("host 1");

@@ -44,6 +44,11 @@ fn is_hosted(what: &str) -> bool {
     host().inspect(|host| skip(&format!("{host} changes {what}"))).is_some()
 }
 
+/// As [`is_hosted`], for what an emulator leaves alone.
+fn is_sanitized(what: &str) -> bool {
+    std::env::var_os("TEST_SANITIZER").is_some() && is_hosted(what)
+}
+
 /// In a program: gives idle threads the room that `init` reserved, so that the file must grow next.
 fn use_up_reserved_room() {
     for _ in 0..8 {

@@ -38,17 +38,24 @@ pub fn thread_name() -> ([u8; 64], bool) {
     let mut name = [0u8; 64];
     // SAFETY: it writes at most the length that it is given.
     unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
-    (name, cfg!(target_os = "linux") && name[14] != 0 && has_alternate_stack())
+    (name, cfg!(target_os = "linux") && name[14] != 0 && has_stds_alternate_stack())
 }
 
 /// `std` gives a thread one for just as long as the thread's closure runs. Asking `std` for the
-/// current thread any earlier aborts the process, and much later it panics.
-fn has_alternate_stack() -> bool {
+/// current thread any earlier aborts the process, and much later it panics. Other runtimes give
+/// threads alternate stacks too, of other sizes.
+fn has_stds_alternate_stack() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    let least = unsafe { libc::getauxval(libc::AT_MINSIGSTKSZ) } as usize;
+    #[cfg(not(target_os = "linux"))]
+    let least = 0;
     // SAFETY: zeros are a valid `stack_t`, which the call fills in.
     unsafe {
         let mut stack: libc::stack_t = std::mem::zeroed();
         libc::sigaltstack(std::ptr::null(), &mut stack) == 0
             && stack.ss_flags & libc::SS_DISABLE == 0
+            && stack.ss_size == libc::SIGSTKSZ.max(least)
     }
 }
 
