@@ -14,10 +14,10 @@ use crate::{
 };
 use std::{collections::BTreeMap, sync::Arc};
 
-const SITE: u8 = 1;
-const METRIC: u8 = 2;
-const MODULE: u8 = 3;
-const ENDED_THREAD: u8 = 4;
+pub(crate) const SITE: u8 = 1;
+pub(crate) const METRIC: u8 = 2;
+pub(crate) const MODULE: u8 = 3;
+pub(crate) const ENDED_THREAD: u8 = 4;
 
 /// The longest entry, in bytes.
 pub const MAX_ENTRY: usize = 60 << 10;

@@ -45,7 +45,7 @@ pub struct Identity {
 impl Identity {
     /// What every block of this run repeats, so that nothing else passes for one.
     pub fn run_tag(&self) -> u64 {
-        u128::from_le_bytes(self.run_id) as u64
+        crate::archive::frame::run_tag(&self.run_id)
     }
 }
 

@@ -12,6 +12,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The bytes before a payload.
 pub const HEAD: usize = 8;
+/// The most values that one event has.
+pub const MAX_FIELDS: usize = 128;
 /// The most bytes that an event's values take.
 pub const MAX_PAYLOAD: usize = 4096;
 /// How much of a span's payload is kept in [`Open`] records and among the worst spans.

@@ -77,7 +77,6 @@ impl fmt::Display for Arg {
 /// Writes a format string that parses to this template, with every position spelled out.
 impl<A: fmt::Display> fmt::Display for Template<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let escaped = |text: &str| text.replace('{', "{{").replace('}', "}}");
         for (text, Placeholder { value, spec, width, precision }) in &self.pieces {
             let mut options = String::new();
             if let Some((fill, side)) = spec.align {
@@ -94,9 +93,9 @@ impl<A: fmt::Display> fmt::Display for Template<A> {
             }
             options.push_str(Style::ALL[spec.style as usize].1);
             let colon = if options.is_empty() { "" } else { ":" };
-            write!(f, "{}{{{value}{colon}{options}}}", escaped(text))?;
+            write!(f, "{}{{{value}{colon}{options}}}", literally(text))?;
         }
-        f.write_str(&escaped(&self.tail))
+        f.write_str(&literally(&self.tail))
     }
 }
 
@@ -198,6 +197,11 @@ impl<'a> Parser<'a> {
         };
         Some((fill, self.next()? as u8))
     }
+}
+
+/// `text` as a format string that prints it.
+pub fn literally(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 #[cfg(test)]

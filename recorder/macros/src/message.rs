@@ -4,15 +4,13 @@ use crate::options::argument;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use ringtape_format::{
+    record::MAX_FIELDS,
     spec::{Spec, Style},
     template::{Arg, Placeholder, Template},
 };
 use syn::{
     Error, Expr, Ident, LitStr, Result, Token, ext::IdentExt, parse::ParseStream, spanned::Spanned,
 };
-
-/// As many as the recorder can cut to fit.
-const MAX_VALUES: usize = 128;
 
 pub struct Argument {
     /// Empty if it has none.
@@ -143,8 +141,8 @@ impl Message {
         {
             let argument = &self.arguments[unused.argument].value;
             return Err(Error::new_spanned(argument, "argument never used by the format string"));
-        } else if values.len() > MAX_VALUES {
-            return Err(Error::new(self.span, format!("an event has at most {MAX_VALUES} values")));
+        } else if values.len() > MAX_FIELDS {
+            return Err(Error::new(self.span, format!("an event has at most {MAX_FIELDS} values")));
         }
         let is_rewritten = values.len() > self.arguments.len();
         let format = if is_rewritten { template.to_string() } else { self.format };
@@ -251,9 +249,4 @@ fn check_for(style: Style) -> &'static str {
         Style::UpperExp => "upper_exp",
         Style::Debug | Style::DebugLowerHex | Style::DebugUpperHex | Style::Pointer => "debug",
     }
-}
-
-/// `text` as a format string that prints it.
-pub fn literally(text: &str) -> String {
-    text.replace('{', "{{").replace('}', "}}")
 }

@@ -1,12 +1,12 @@
 //! Every kind of call site: a static, a check of its switch, and one call.
 
 use crate::{
-    message::{Checked, Message, list, literally},
+    message::{Checked, Message, list},
     options::{Options, argument, constant_level},
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use ringtape_format::template::Arg;
+use ringtape_format::template::{Arg, literally};
 use syn::{
     Error, Expr, Ident, LitStr, Path, Result, Token, ext::IdentExt, parse::ParseStream, parse_quote,
 };

@@ -1,10 +1,11 @@
 //! Making an event fit: the largest values are cut, and by equal shares.
 
 use super::{Encoder, Full, Scratch, Values, encoder::Specs};
-use ringtape_format::{record::MAX_PAYLOAD, spec::Spec, wire::Reader};
-
-/// The most values that one event has.
-const MAX_VALUES: usize = 128;
+use ringtape_format::{
+    record::{MAX_FIELDS, MAX_PAYLOAD},
+    spec::Spec,
+    wire::Reader,
+};
 
 /// The options of one value's placeholder, for values that are formatted at the call.
 #[derive(Clone, Copy)]
@@ -27,7 +28,7 @@ pub fn encode_to_fit(
 ) {
     let specs = |index: usize| specs.get(index).map_or_else(Spec::default, |s| s.resolve(values));
     if out.append((MAX_PAYLOAD, MAX_PAYLOAD), (0, &specs), |out| values.encode(out)).is_err() {
-        Cutter { values, specs: &specs, out }.write_all(count().min(MAX_VALUES));
+        Cutter { values, specs: &specs, out }.write_all(count().min(MAX_FIELDS));
     }
 }
 
@@ -70,7 +71,7 @@ impl Cutter<'_> {
     #[inline(never)]
     fn write_all(&mut self, count: usize) {
         // Each value's size when cut as far as it can be, and when whole.
-        let mut sizes = [[0u16; 2]; MAX_VALUES];
+        let mut sizes = [[0u16; 2]; MAX_FIELDS];
         let sizes = &mut sizes[..count];
         for (index, size) in sizes.iter_mut().enumerate() {
             let mut at = |cap| self.measure(index, MAX_PAYLOAD, cap).unwrap_or(MAX_PAYLOAD + 1);

@@ -1,6 +1,9 @@
 //! Catalog entries as bytes, for copying some of them into another file.
 
-use crate::wire::{Malformed, Put, Reader};
+use crate::{
+    catalog,
+    wire::{Malformed, Put, Reader},
+};
 
 /// What an entry describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +20,13 @@ pub enum Subject {
     Unknown,
 }
 
-/// What one of the [entries](crate::catalog::entries) describes.
+/// What one of the [entries](catalog::entries) describes.
 pub fn subject(entry: &[u8]) -> Subject {
     match entry.get(4..).unwrap_or_default() {
-        [1, low, high, ..] => Subject::Site(u16::from_le_bytes([*low, *high])),
-        [2, ..] => Subject::Metric,
-        [3, ..] => Subject::Module,
-        [4, ..] => Subject::EndedThread,
+        [catalog::SITE, low, high, ..] => Subject::Site(u16::from_le_bytes([*low, *high])),
+        [catalog::METRIC, ..] => Subject::Metric,
+        [catalog::MODULE, ..] => Subject::Module,
+        [catalog::ENDED_THREAD, ..] => Subject::EndedThread,
         _ => Subject::Unknown,
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     },
     site::Site,
 };
-use ringtape_format::{catalog::SiteKind, level::Level};
+use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
 use std::{
     cell::Cell,
     fmt::Write,
@@ -113,15 +113,14 @@ impl<'a> Origin<'a> {
 
     /// `message a=1 b="two"`, as the formatter of `tracing` has it.
     fn format(&self, keys: &[Key<Box<str>>]) -> String {
-        let escaped = |text: &str| text.replace('{', "{{").replace('}', "}}");
-        let mut format = self.heading().map(|name| escaped(name) + ":").unwrap_or_default();
+        let mut format = self.heading().map(|name| literally(name) + ":").unwrap_or_default();
         let mut keys: Vec<_> = keys.iter().enumerate().collect();
         keys.sort_by_key(|(_, key)| **key != Key::Message);
         for (index, key) in keys {
             let gap = if format.is_empty() { "" } else { " " };
             let _ = match key {
                 Key::Message => write!(format, "{gap}{{{index}}}"),
-                Key::Field(_) => write!(format, "{gap}{}={{{index}:?}}", escaped(name_of(key))),
+                Key::Field(_) => write!(format, "{gap}{}={{{index}:?}}", literally(name_of(key))),
                 Key::Unprinted(_) => Ok(()),
             };
         }
