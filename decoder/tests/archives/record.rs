@@ -78,9 +78,17 @@ fn signals_reach_the_command_and_its_death_is_passed_on() {
 #[test]
 fn a_signal_that_was_ignored_stays_ignored_for_the_command() {
     let folder = Folder::new();
-    let record = format!("{} record -o {OUT} --", env!("CARGO_BIN_EXE_ringtape"));
-    let script = format!("trap '' HUP; exec {record} sh -c 'kill -HUP $$; echo survived'");
-    let output = finish(&mut folder.command(["sh", "-c", &script])).succeeded();
+    let record = folder.ringtape_command(&[
+        "record",
+        "-o",
+        OUT,
+        "--",
+        "sh",
+        "-c",
+        "kill -HUP $$; echo survived",
+    ]);
+    let mut ignoring = folder.command(["sh", "-c", "trap '' HUP; exec \"$@\"", "-"]);
+    let output = finish(ignoring.arg(record.get_program()).args(record.get_args())).succeeded();
     assert_eq!(output.stdout, "survived\n");
     assert!(output.stderr.contains("sh recorded nothing"), "{}", output.stderr);
 }

@@ -157,6 +157,9 @@ fn two_live_programs_never_share_an_archive() {
 #[test]
 #[allow(unsafe_code)]
 fn a_forked_child_has_its_own_archive_and_none_of_its_parents_descriptors() {
+    if skips("TEST_EMULATOR", "qemu aborts when a forked child starts a thread") {
+        return;
+    }
     let forker = program(|| {
         ringtape::init().unwrap();
         count(0..10);

@@ -103,7 +103,7 @@ pub fn read(folder: &Folder, command: &str, stdout: Stdio) -> Finished {
     let words: Vec<_> = command.split(' ').chain(["suspect"]).collect();
     let inner = folder.ringtape_command(&words);
     // Emulators and sanitizers reserve far more than they use.
-    let limits = match crate::host() {
+    let limits = match ["TEST_EMULATOR", "TEST_SANITIZER"].into_iter().find_map(std::env::var_os) {
         None => "ulimit -d 524288 && ulimit -t 60 && exec \"$@\"",
         Some(_) => "exec \"$@\"",
     };

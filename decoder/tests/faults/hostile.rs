@@ -42,7 +42,7 @@ fn doubling(level: u8) -> Vec<u8> {
 
 #[test]
 fn a_hostile_site_costs_only_its_own_events() {
-    if crate::is_sanitized("the size of stack frames") {
+    if skips("TEST_SANITIZER", "it changes the size of stack frames") {
         return;
     }
     let chain = [&[ENUM][..], &ONE, &ZERO, &ONE, &ZERO, &[REFERENCE], &ZERO].concat();

@@ -1,6 +1,6 @@
 //! Shared libraries that come and go, each with a copy of ringtape beside the program's.
 
-use crate::{is_sanitized, messages_by_run, os, support::*};
+use crate::{messages_by_run, os, support::*};
 use ringtape::info;
 use std::{
     ffi::{CStr, CString, c_void},
@@ -43,7 +43,7 @@ impl Drop for Plugin {
 
 #[test]
 fn after_dlclose_threads_end_and_the_program_forks_panics_and_exits() {
-    if is_sanitized("what a library needs to load") {
+    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
         return;
     }
     let loading = program(|| {
@@ -75,7 +75,7 @@ fn after_dlclose_threads_end_and_the_program_forks_panics_and_exits() {
 
 #[test]
 fn a_library_that_never_starts_recording_can_be_unloaded_at_will() {
-    if is_sanitized("what a library needs to load") {
+    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
         return;
     }
     let loading = program(|| {
@@ -102,7 +102,7 @@ fn start_both() -> (Plugin, extern "C" fn(u32)) {
 
 #[test]
 fn two_copies_keep_a_file_each_and_both_see_the_crash() {
-    if is_sanitized("what a library needs to load") {
+    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
         return;
     }
     let crashing = program(|| {
@@ -123,7 +123,7 @@ fn two_copies_keep_a_file_each_and_both_see_the_crash() {
 
 #[test]
 fn one_copys_truncated_file_does_not_end_the_others_run() {
-    if is_sanitized("what a library needs to load") {
+    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
         return;
     }
     let truncating = program(|| {

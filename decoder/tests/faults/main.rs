@@ -26,7 +26,7 @@ mod volume;
 
 use serde_json::Value;
 use std::{io::Write, path::Path};
-use support::Folder;
+use support::{Folder, skips};
 
 /// Says that this test cannot run here, past the harness, which would hide it.
 fn skip(reason: &str) {
@@ -34,19 +34,11 @@ fn skip(reason: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap());
 }
 
-/// The emulator or sanitizer that stands between the program and the kernel.
-fn host() -> Option<String> {
-    ["TEST_EMULATOR", "TEST_SANITIZER"].into_iter().find_map(|name| std::env::var(name).ok())
-}
-
-/// Whether there is a [`host`]. If so, it says that the test is skipped, as it depends on `what`.
+/// Whether an emulator or a sanitizer stands between the program and the kernel, and changes `what`.
 fn is_hosted(what: &str) -> bool {
-    host().inspect(|host| skip(&format!("{host} changes {what}"))).is_some()
-}
-
-/// As [`is_hosted`], for what an emulator leaves alone.
-fn is_sanitized(what: &str) -> bool {
-    std::env::var_os("TEST_SANITIZER").is_some() && is_hosted(what)
+    ["TEST_EMULATOR", "TEST_SANITIZER"]
+        .iter()
+        .any(|host| skips(host, &format!("it changes {what}")))
 }
 
 /// In a program: gives idle threads the room that `init` reserved, so that the file must grow next.

@@ -33,6 +33,9 @@ fn record_nasty_text() {
 
 #[test]
 fn no_command_lets_a_string_act_on_the_terminal_or_forge_a_line() {
+    if skips("TEST_SANITIZER", "long thread names are cut") {
+        return;
+    }
     let nasty = program(record_nasty_text);
     let folder = Folder::new();
     folder.run(&nasty, &[("RINGTAPE_FILE", concat!(nasty!(), ".rtape"))]);

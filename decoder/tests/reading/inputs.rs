@@ -127,8 +127,8 @@ fn peak_memory(mut command: std::process::Command) -> u64 {
 #[test]
 #[cfg(target_os = "linux")]
 fn memory_does_not_grow_with_the_trace() {
-    if std::env::var_os("TEST_SANITIZER").is_some() {
-        return eprintln!("skipped: a sanitizer holds on to freed memory");
+    if skips("TEST_SANITIZER", "it holds on to freed memory") {
+        return;
     }
     let program = program(|| {
         ringtape::init().unwrap();

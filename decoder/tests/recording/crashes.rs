@@ -65,6 +65,9 @@ fn crash_as_asked() {
 
 #[test]
 fn a_fatal_signal_is_recorded_and_takes_its_course() {
+    if skips("TEST_SANITIZER", "it handles fatal signals itself") {
+        return;
+    }
     use libc::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTERM};
     let writer = program(crash_as_asked);
     let cases = [

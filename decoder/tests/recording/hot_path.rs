@@ -71,8 +71,10 @@ fn nothing_is_allocated_not_even_by_first_calls() {
     assert_ne!(folder.json(&["info"])[0]["lost"], 0);
 }
 
-fn is_emulated() -> bool {
-    std::env::var_os("TEST_EMULATOR").inspect(|_| eprintln!("skipped under emulation")).is_some()
+fn is_hosted() -> bool {
+    ["TEST_EMULATOR", "TEST_SANITIZER"]
+        .iter()
+        .any(|host| skips(host, "it faults and calls the system too"))
 }
 
 /// From here on, any system call on this thread kills the process.
@@ -106,7 +108,7 @@ fn no_system_call_is_made() {
         });
         eventually(|| IS_DONE.load(SeqCst));
     });
-    if !is_emulated() {
+    if !is_hosted() {
         Folder::new().run(&writer, &[]).succeeded();
         Folder::new()
             .run(
@@ -136,7 +138,7 @@ fn no_page_is_faulted() {
         // The ring has 256 pages. The few that are allowed are code and stack, on first use.
         assert!(faults() - before < 16, "{}", faults() - before);
     });
-    if !is_emulated() {
+    if !is_hosted() {
         Folder::new().run(&writer, &[]).succeeded();
     }
 }

@@ -54,6 +54,15 @@ pub fn die() -> ! {
     unreachable!()
 }
 
+/// Whether the test cannot run `under` this variable's emulator or sanitizer, which it then says,
+/// past the harness that would hide it.
+pub fn skips(under: &str, reason: &str) -> bool {
+    let Ok(host) = env::var(under) else { return false };
+    let line = format!("SKIPPED {} under {host}: {reason}\n", thread::current().name().unwrap());
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    true
+}
+
 /// Waits up to a minute for `condition`.
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {

@@ -110,7 +110,7 @@ impl<'a> Values<'a> {
         self.budget -= 1;
         let types = self.types;
         let value = match &types.nodes[id] {
-            Type::Leaf(leaf) => read_leaf(*leaf, &mut self.reader),
+            Type::Leaf(leaf) => self.read_leaf(*leaf),
             Type::Sequence(element) => self.read_sequence(*element, depth),
             Type::Tuple(elements) => {
                 self.read_all(elements.iter().copied(), depth).map(Value::Tuple)
@@ -125,6 +125,11 @@ impl<'a> Values<'a> {
             return Ok(Value::Missing);
         }
         value
+    }
+
+    #[inline(never)] // Keeps its large frame out of the recursion.
+    fn read_leaf(&mut self, leaf: Leaf) -> Result<Value<'a>, Malformed> {
+        read_leaf(leaf, &mut self.reader)
     }
 
     fn read_all(
