@@ -145,7 +145,7 @@ impl Site {
     #[allow(unsafe_code)]
     fn switch(&self) -> &'static AtomicU8 {
         // SAFETY: it points to `UNASKED` or into the switchboard, which is never unmapped.
-        unsafe { &*self.switch.load(Relaxed) }
+        unsafe { &*self.switch.load(Acquire) }
     }
 
     /// Whether the arguments are needed.
