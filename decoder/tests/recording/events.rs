@@ -45,6 +45,9 @@ fn all_levels_are_recorded_and_fatal_aborts() {
 
 #[test]
 fn an_event_describes_itself() {
+    if skips("TEST_SANITIZER", "long thread names are cut") {
+        return;
+    }
     let writer = program(|| {
         init().unwrap();
         let price = 1.5;

@@ -25,6 +25,9 @@ fn a_chatty_thread_cannot_evict_a_quiet_one() {
 
 #[test]
 fn rings_are_reused_and_events_keep_their_own_threads_names() {
+    if skips("TEST_SANITIZER", "long thread names are cut") {
+        return;
+    }
     let writer = program(|| {
         ringtape::init().unwrap();
         (0..40).for_each(|number| {
