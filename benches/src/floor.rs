@@ -66,8 +66,12 @@ impl BareRing {
     }
 }
 
-/// Waits for a child, and returns the most memory that it had, in bytes.
-pub fn peak_memory(child: std::process::Child) -> f64 {
+/// Runs a command, and returns the most memory that it had, in bytes.
+#[allow(clippy::zombie_processes)]
+pub fn peak_memory(command: &mut std::process::Command) -> f64 {
+    // A child starts with its parent's peak, which this resets.
+    std::fs::write("/proc/self/clear_refs", "5").unwrap();
+    let child = command.spawn().unwrap();
     let mut status = 0;
     // SAFETY: zeros are a valid `rusage`, and the call writes one of those and one status.
     let usage = unsafe {

@@ -6,7 +6,7 @@ use crate::{
     table::Row,
     workload,
 };
-use std::sync::Barrier;
+use std::{hint::black_box, sync::Barrier};
 
 pub fn rows() {
     let figures = job::medians_and_quietest::<7>("events");
@@ -21,10 +21,14 @@ pub fn rows() {
     let coarse = job::medians_and_quietest::<2>("coarse");
     Row::in_clocks("the standard event, `RINGTAPE_CLOCK=coarse`", &coarse, 1, 1.0).at_most(0.35);
 
-    let [alone, together] = job::medians(5, || job::run("two-threads"));
+    let [alone, together, other_alone, other_together] =
+        job::medians(5, || job::run("two-threads"));
     Row::nanos("the standard event on two threads at once", together)
         .against("one thread", alone)
         .at_most(1.05);
+    Row::nanos("beside it: arithmetic that shares nothing, on two threads", other_together)
+        .against("one thread", other_alone)
+        .print();
 
     let folder = job::memory_folder();
     job::figures(&mut job::command("record standard 200000 1048576", folder.path()));
@@ -54,7 +58,8 @@ pub fn coarse(_: &str) -> Vec<f64> {
 
 pub fn two_threads(_: &str) -> Vec<f64> {
     ringtape::init().unwrap();
-    alone_and_together(|| batch(workload::standard)).into()
+    let arithmetic = || batch(|i| (1..16).for_each(|by| _ = black_box(i.rotate_left(by) ^ i)));
+    [alone_and_together(|| batch(workload::standard)), alone_and_together(arithmetic)].concat()
 }
 
 /// The nanoseconds of a step while one thread takes them, and while two do: the slower thread's.

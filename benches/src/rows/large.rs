@@ -24,7 +24,7 @@ pub fn rows() {
     assert_eq!(job::kept_and_lost(&archive), (EVENTS as f64, 0.0));
 
     let mut peak = 0.0;
-    let all = time(|| peak = peak_memory(job::ringtape(&["cat"], &archive).spawn().unwrap()));
+    let all = time(|| peak = peak_memory(&mut job::ringtape(&["cat"], &archive)));
     Row::of("the memory of `cat` of 200 million events", peak / 1e6, "MB").at_most(200.0);
     let second = || job::ringtape(&["cat", "--since", "+200s", "--until", "+201s"], &archive);
     let text = second().stdout(Stdio::piped()).output().unwrap().stdout;

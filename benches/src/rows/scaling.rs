@@ -35,9 +35,7 @@ fn record_and_read(what: &str, count: u64) -> Vec<f64> {
     let mut figures =
         job::figures(&mut job::command(&format!("many {what} {count}"), folder.path()));
     let mut memory = 0.0;
-    figures.push(time(|| {
-        memory = peak_memory(job::ringtape(&["cat"], folder.path()).spawn().unwrap())
-    }));
+    figures.push(time(|| memory = peak_memory(&mut job::ringtape(&["cat"], folder.path()))));
     figures.push(memory);
     figures
 }
