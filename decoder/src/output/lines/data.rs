@@ -36,16 +36,6 @@ pub const COLUMNS: [&str; 17] = [
     "fields",
 ];
 
-fn kind_of(entry: &Entry<'_>) -> &'static str {
-    match entry.kind {
-        Kind::Lost { .. } => "lost",
-        Kind::Filter { .. } => "filter",
-        Kind::Signal => "signal",
-        _ if entry.is_span() => "span",
-        _ => "event",
-    }
-}
-
 /// Appends `,"key":value`.
 #[inline]
 fn member(out: &mut Vec<u8>, key: &str, value: &(impl Serialize + ?Sized)) {
@@ -88,7 +78,7 @@ impl JsonLines {
 
     /// Appends a record's object and a newline.
     pub fn write(&mut self, record: &Record<'_, '_>, out: &mut Vec<u8>) {
-        ["{\"kind\":\"", kind_of(record), "\",\"time\":\""]
+        ["{\"kind\":\"", record.kind_name(), "\",\"time\":\""]
             .iter()
             .for_each(|it| out.extend(it.bytes()));
         self.stamps.write(record.time, out);
@@ -143,7 +133,7 @@ impl JsonLines {
         let [time, pid, tid, line, duration, count] =
             numbers.map(|number| number.map(|it| it.to_string()).unwrap_or_default());
         let row: [&str; COLUMNS.len()] = [
-            kind_of(record),
+            record.kind_name(),
             &self.stamps.text(record.time),
             &time,
             &record.run.id,
