@@ -1,0 +1,108 @@
+//! The released API of `ringtape-decoder`. Never edit this; only add to it.
+
+use crate::{recorded, support::*};
+use ringtape_decoder::{CallSite, Ended, Kind, Level, Loss, OpenError, Record, Run, Trace, Value};
+use std::time::{Duration, SystemTime};
+
+#[derive(ringtape::Record)]
+struct Order {
+    price: f64,
+}
+
+#[test]
+fn runs_records_and_values() {
+    let line = line!() + 5;
+    let program = program(|| {
+        ringtape::init().unwrap();
+        say(std::process::id());
+        let span = ringtape::span!("match");
+        ringtape::warn!(target: "book", "{} {order:?}", 1u8, order = Order { price: 1.5 });
+        drop(span);
+        ringtape::info!("{:?}", (true, -2, Duration::from_secs(3), "four"));
+        ringtape::set_filter("info").unwrap();
+        let _open = ringtape::span!("last");
+        die();
+    });
+    let (folder, before) = (Folder::new(), SystemTime::now());
+    let pid: u32 = folder.run(&program, &[]).said()[0].parse().unwrap();
+    let trace: Trace = Trace::open(&folder.files("rtape")[0]).unwrap();
+
+    assert_eq!(trace.runs().len(), 1);
+    let run: Run<'_> = trace.runs().next().unwrap();
+    let info = &folder.json(&["info"])[0];
+    assert_eq!((run.pid(), run.ended()), (pid, Ended::Killed));
+    let texts: [String; 3] = [run.id().to_owned(), run.program(), run.host()];
+    assert_eq!(texts, ["run_id", "program", "host"].map(|key| info[key].as_str().unwrap()));
+    assert!((before..SystemTime::now()).contains(&run.started()));
+
+    let all: Vec<Record<'_>> = trace.records().collect();
+    let [span, event, values, note, open] = &all[..] else { panic!("{all:?}") };
+    assert!(matches!(span.kind(), Kind::Span { duration: Some(it), .. } if it > Duration::ZERO));
+    assert!(matches!(open.kind(), Kind::Span { duration: None, .. }));
+    assert_eq!((event.kind(), note.kind(), note.site()), (Kind::Event, Kind::Note, None));
+    assert_eq!((event.run().id(), event.depth()), (run.id(), 1u32));
+    let thread = &info["threads"][0];
+    assert!(thread["tid"] == event.tid() && thread["name"] == event.thread());
+    assert_eq!(event.message(), "1 Order { price: 1.5 }");
+    let site: CallSite<'_> = event.site().unwrap();
+    assert_eq!(
+        (site.level, site.target, site.file, site.line),
+        (Level::Warn, "book", file!(), line)
+    );
+    assert_eq!(site.function, "released::library::runs_records_and_values");
+    assert_eq!((site.name, span.site().unwrap().name), ("", "match"));
+
+    assert_eq!(event.field("0"), Some(Value::Unsigned(1u128)));
+    assert_eq!(
+        (event.field("order.price"), event.field("absent")),
+        (Some(Value::Float(1.5)), None)
+    );
+    let [("order", Value::Struct { name, fields, .. })] = &event.fields()[..] else { panic!() };
+    assert_eq!((&**name, fields), ("Order", &vec![(String::from("price"), Value::Float(1.5))]));
+    let parts = vec![
+        Value::Bool(true),
+        Value::Signed(-2i128),
+        Value::Duration(Duration::from_secs(3)),
+        Value::Text(String::from("four")),
+    ];
+    assert_eq!(values.field("0"), Some(Value::List(parts)));
+
+    let time: SystemTime = values.time();
+    let found = Vec::from_iter(trace.records_in(time..=time).map(|it| it.message()));
+    assert!(found.contains(&values.message()) && !found.contains(&event.message()), "{found:?}");
+    assert_eq!((trace.is_damaged(), trace.take_remarks()), (false, Vec::<String>::new()));
+
+    folder.ringtape(&["snapshot", "--redact", "-o", "redacted.rtar"]).succeeded();
+    let redacted = Trace::open(folder.join("redacted.rtar")).unwrap();
+    let fields = redacted.records().nth(1).unwrap().fields();
+    assert!(matches!(&fields[0].1, Value::Struct { fields, .. } if fields[0].1 == Value::Missing));
+}
+
+#[test]
+fn loss_and_damage() {
+    let program = program(|| {
+        ringtape::Config::new().ring_size(32 << 10).init().unwrap();
+        (0..20_000u64).for_each(|i| ringtape::info!("{i}"));
+    });
+    let folder = recorded(&program, &[]);
+    let junk = folder.join("junk.txt");
+    std::fs::write(&junk, "no trace").unwrap();
+    let error: OpenError = Trace::open(&junk).unwrap_err();
+    assert!(error.to_string().contains("junk.txt"), "{error}");
+
+    let trace = Trace::open_all([folder.path(), &junk]).unwrap();
+    let mut records = trace.records();
+    let Kind::Lost { count, cause, .. } = records.next().unwrap().kind() else { panic!() };
+    assert_eq!((count + records.count() as u64, cause), (20_000, Loss::Overwritten));
+    assert!(trace.is_damaged() && trace.take_remarks().concat().contains("junk.txt"));
+}
+
+#[test]
+fn the_words_for_endings_and_losses() {
+    use {Ended::*, Loss::*};
+    let endings = [Running, Exit, Panic, Signal, Killed, Unknown].map(Ended::as_str);
+    assert_eq!(endings, ["running", "exit", "panic", "signal", "killed", "unknown"]);
+    let losses = [Overwritten, Dropped, Damaged, Elsewhere].map(Loss::as_str);
+    assert_eq!(losses, ["overwritten", "dropped", "damaged", "elsewhere"]);
+    assert_eq!(const { (Exit.as_str(), Dropped.as_str()) }, ("exit", "dropped"));
+}
