@@ -7,7 +7,7 @@ use super::{MAX_DEPTH, Output, arms, fold, mask, numbers, op, with_rows, word_at
 use crate::{
     schema::{Leaf, Part, Type, TypeId, Types, Variant, tag_len},
     value::CUT,
-    wire::Put,
+    wire::{Put, packed_len},
 };
 
 /// For each length byte of a packed integer, its mask and the least value that needs that length.
@@ -19,6 +19,13 @@ const PACKED: [(u64, u64); 256] = {
     }
     table
 };
+
+/// The length byte at `at`, and the eight bytes after it.
+#[inline(always)]
+fn packed_at(bytes: &[u8], at: u32) -> Option<(u8, u64)> {
+    let &[len, ref word @ ..] = bytes.get(at as usize..at as usize + 9)?.first_chunk::<9>()?;
+    Some((len, u64::from_le_bytes(*word)))
+}
 
 /// How deep the walk over types goes, structs and tuples included.
 const MAX_TYPE_DEPTH: usize = 4 * MAX_DEPTH;
@@ -94,14 +101,47 @@ impl Splitter<'_> {
         self.numbers.write(self.values, self.out);
     }
 
+    /// A packed integer may have any length that holds it. Writers keep to all eight bytes or to
+    /// the fewest; a column that mixes them is split by length.
     fn packed(&mut self, at: &mut [u32]) -> Option<()> {
+        self.full_packed(at).or_else(|| self.shortest_packed(at)).or_else(|| {
+            self.choice(at, &|this, len, at| {
+                (1..=8).contains(&len).then(|| this.fixed(len, len.into(), false, at))
+            })
+        })
+    }
+
+    /// A constant column for the length byte 8, and one of eight bytes. `None` changes no offset.
+    fn full_packed(&mut self, at: &mut [u32]) -> Option<()> {
+        let bytes = self.bytes;
         self.values.resize(at.len(), 0);
-        for (at, value) in at.iter_mut().zip(self.values.iter_mut()) {
-            let start = *at as usize;
-            let &[len, ref word @ ..] = self.bytes.get(start..start + 9)?.first_chunk::<9>()?;
+        for (&at, value) in at.iter().zip(self.values.iter_mut()) {
+            *value = packed_at(bytes, at).filter(|&(len, _)| len == 8)?.1;
+        }
+        at.iter_mut().for_each(|at| *at += 9);
+        self.out.outline.put_u8(1);
+        numbers::write_constant(8, self.out);
+        self.write_values(8);
+        Some(())
+    }
+
+    /// One column of integers that all have the fewest bytes. `None` changes no offset.
+    fn shortest_packed(&mut self, at: &mut [u32]) -> Option<()> {
+        let bytes = self.bytes;
+        self.values.resize(at.len(), 0);
+        let take = |(at, value): (&mut u32, &mut u64)| {
+            let (len, word) = packed_at(bytes, *at)?;
             let (mask, least) = PACKED[usize::from(len)];
-            *value = Some(u64::from_le_bytes(*word) & mask).filter(|&value| value >= least)?;
+            *value = Some(word & mask).filter(|&value| value >= least)?;
             *at += 1 + u32::from(len);
+            Some(())
+        };
+        let misfit =
+            at.iter_mut().zip(self.values.iter_mut()).map(take).position(|row| row.is_none());
+        if let Some(misfit) = misfit {
+            let taken = at.iter_mut().zip(&self.values[..misfit]);
+            taken.for_each(|(at, &value)| *at -= 1 + packed_len(value) as u32);
+            return None;
         }
         self.write_values(op::PACKED);
         Some(())

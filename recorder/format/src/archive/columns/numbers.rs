@@ -197,6 +197,12 @@ impl Writer {
     }
 }
 
+/// Writes a column of one or more numbers that are all `value`.
+pub(super) fn write_constant(value: u64, out: &mut Output) {
+    out.outline.put_u8(CENTERED);
+    out.outline.put_packed(zigzag(value as i64));
+}
+
 fn write_planes(misses: &[u64], planes: usize, out: &mut Output) {
     let (start, len) = (out.data.len(), misses.len());
     for plane in 0..planes {

@@ -7,9 +7,10 @@ use crate::{
     level::Level,
     record::{self, Anchor, End, Role},
     schema::{Describe, Leaf, Schema},
-    wire::Put,
+    wire::{Put, packed_len},
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use std::ops::RangeInclusive;
 use zerocopy::IntoBytes;
 
 const HEAD: BatchHead = BatchHead {
@@ -53,12 +54,14 @@ fn number() -> impl Strategy<Value = u64> {
     (any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift)
 }
 
-fn tree_bytes() -> impl Strategy<Value = Vec<u8>> {
-    let number = number().prop_map(|number| {
-        let mut bytes = vec![0];
-        bytes.put_packed(number);
-        bytes
-    });
+/// A `Tree::Number` with at least `least` bytes after its length byte.
+fn number_bytes(number: u64, least: usize) -> Vec<u8> {
+    let len = packed_len(number).max(least);
+    [&[0, len as u8], &number.to_le_bytes()[..len]].concat()
+}
+
+fn tree_bytes(least: RangeInclusive<usize>) -> impl Strategy<Value = Vec<u8>> {
+    let number = (number(), least).prop_map(|(number, least)| number_bytes(number, least));
     let word =
         "[ab]{0,3}|.{0,9}".prop_map(|word| [&[1, word.len() as u8, 0], word.as_bytes()].concat());
     let any = any::<u8>().prop_map(|byte| vec![2, Leaf::I8 as u8, byte]);
@@ -69,6 +72,15 @@ fn tree_bytes() -> impl Strategy<Value = Vec<u8>> {
 
 /// Records that fit their sites, and with `misfits` also some that do not.
 fn records(misfits: u32) -> impl Strategy<Value = Vec<u8>> {
+    prop_oneof![
+        records_with(1..=1, misfits),
+        records_with(8..=8, misfits),
+        records_with(1..=8, misfits)
+    ]
+}
+
+/// As [`records`], with packed integers of at least `least` bytes.
+fn records_with(least: RangeInclusive<usize>, misfits: u32) -> impl Strategy<Value = Vec<u8>> {
     let duration = prop_oneof![Just(0), 0..900u64, number(), Just(0u64.wrapping_sub(1 << 40))];
     let end = (1..3u32, 990..1100u64, duration).prop_map(|(thread, begin, duration)| {
         (1, Role::End, End { thread, begin, duration }.as_bytes().to_vec())
@@ -76,7 +88,7 @@ fn records(misfits: u32) -> impl Strategy<Value = Vec<u8>> {
     let roles =
         prop_oneof![Just(Role::Event), Just(Role::End), Just(Role::Open), Just(Role::Control)];
     let record = prop_oneof![
-        40 => tree_bytes().prop_map(|bytes| (1, Role::Begin, bytes)),
+        40 => tree_bytes(least).prop_map(|bytes| (1, Role::Begin, bytes)),
         20 => (0..9).prop_map(|n| (2, Role::Event, (f64::from(n) / 7.0).to_le_bytes().to_vec())),
         10 => (250..260u16, any::<u16>()).prop_map(|(tag, n)| (3, Role::Event, [tag, n].as_bytes().to_vec())),
         20 => end,
@@ -184,4 +196,24 @@ fn nested_values_are_split_and_not_kept_whole() {
     // A plane for the elements' tags, and one for the codes of the word.
     let len = encode(&mut Encoder::default(), &bytes).len();
     assert!(len < 3200, "{len}");
+}
+
+#[test]
+fn integers_of_any_length_are_split_and_full_ones_cost_no_more_than_the_shortest() {
+    let body_len = |least: &dyn Fn(u64) -> usize| {
+        let mut bytes = Vec::new();
+        for at in 0..1000 {
+            let number = number_bytes(70_000 + (fold::mix(fold::mix(at)) >> 58), least(at));
+            record::push(&mut bytes, 1, Role::Event, 0, &[&number]);
+        }
+        let body = encode(&mut Encoder::default(), &bytes);
+        assert_eq!(Decoder::default().decode(&HEAD, bytes.len(), &body), Ok(bytes));
+        body.len()
+    };
+    let shortest = body_len(&|_| 1);
+    assert!(shortest < 1100, "{shortest}");
+    // The column of length bytes takes four bytes of the outline, and no data.
+    assert_eq!(body_len(&|_| 8), shortest + 4);
+    let mixed = body_len(&|at| if at % 3 == 2 { 8 } else { 1 });
+    assert!(mixed < 2200, "{mixed}");
 }
