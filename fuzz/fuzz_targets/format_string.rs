@@ -5,7 +5,8 @@
 use ringtape_format::{
     catalog::{Catalog, MAX_ENTRY, SiteKind, SiteSource},
     level::Level,
-    render::{self, MAX_MESSAGE},
+    print::MAX_MESSAGE,
+    render,
     template::Template,
 };
 

@@ -2,7 +2,7 @@
 
 use crate::read::Run;
 use ringtape_format::{
-    render::{MAX_MESSAGE, write_value},
+    print::{MAX_MESSAGE, write_value},
     schema::Variant,
     spec::Spec,
     text::{self, CUT_MARK},

@@ -1,7 +1,7 @@
 //! Times and durations as text.
 
 use jiff::{Timestamp, tz::TimeZone};
-use ringtape_format::render::eight_digits;
+use ringtape_format::print::eight_digits;
 use std::io::Write;
 
 const SECOND: u64 = 1_000_000_000;

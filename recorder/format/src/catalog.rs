@@ -6,7 +6,7 @@
 use crate::{
     batch::Thread,
     level::{self, Level},
-    render::Plan,
+    print::Plan,
     schema::{Schema, TypeId, Types},
     template::{Arg, Template},
     value::{Value, Values},
@@ -176,8 +176,9 @@ impl Site {
             first.insert_str(0, &format!("{}(", function.rsplit("::").next().unwrap_or_default()));
             template.tail.push(')');
         }
-        let plan = None;
-        let mut site = Self {
+        let values: Vec<TypeId> = fields.iter().map(|field| field.type_id).collect();
+        let plan = Plan::new(&template, &types, &values);
+        Ok(Self {
             id,
             kind,
             level,
@@ -191,9 +192,7 @@ impl Site {
             types,
             template,
             plan,
-        };
-        site.plan = Plan::new(&site);
-        Ok(site)
+        })
     }
 
     /// One value for each of `fields`.

@@ -45,8 +45,13 @@ pub struct Identity {
 impl Identity {
     /// What every block of this run repeats, so that nothing else passes for one.
     pub fn run_tag(&self) -> u64 {
-        crate::archive::frame::run_tag(&self.run_id)
+        run_tag(&self.run_id)
     }
+}
+
+/// The short form of a run's id, which its blocks and its frames carry.
+pub fn run_tag(id: &[u8; 16]) -> u64 {
+    u128::from_le_bytes(*id) as u64
 }
 
 /// Indices of the words in [`CONTROL`].

@@ -14,6 +14,7 @@ pub mod debug_counter;
 pub mod filter;
 pub mod layout;
 pub mod level;
+pub mod print;
 pub mod record;
 pub mod render;
 pub mod run;

@@ -6,12 +6,14 @@ pub mod archive;
 pub mod control;
 pub mod drain;
 mod error;
+mod file_io;
 pub mod folder;
 #[allow(unsafe_code)]
 pub mod mapping;
 pub mod ring_reader;
 pub mod ring_writer;
 pub mod snapshot;
+mod source;
 #[allow(unsafe_code)]
 pub mod sys;
 

@@ -2,8 +2,8 @@
 
 use crate::{
     Context, Error, Result,
-    archive::read_at,
     control::Control,
+    file_io::read_at,
     mapping::{Access, Mapping},
     sys,
 };

@@ -2,17 +2,19 @@
 
 use crate::{
     Context, Error, Result,
-    archive::{Block, Scribe, write_within_limit},
-    drain::{Feed, Reach, Tap},
+    archive::{Block, Scribe},
+    file_io::write_within_limit,
     mapping::Access,
+    source::{Feed, Reach, Tap},
     sys,
 };
 use ringtape_format::{
     archive::{
-        frame::{SIGNATURE, run_tag},
+        frame::SIGNATURE,
         parts::{Closing, Moment, Opening},
     },
     catalog::Catalog,
+    layout::run_tag,
     run::Status,
 };
 use std::{

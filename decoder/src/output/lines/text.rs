@@ -9,7 +9,7 @@ use anstream::adapter::strip_str;
 use clap::builder::styling::{AnsiColor, Style};
 use ringtape_format::{
     level::{self, Level},
-    render::MAX_MESSAGE,
+    print::MAX_MESSAGE,
     text::escape,
 };
 use std::{collections::HashSet, io::Write};

@@ -59,7 +59,7 @@ pub struct Head {
     pub kind: u8,
     /// A [`packing`].
     pub packing: u8,
-    /// The [`run_tag`] of the run that it belongs to, or zero.
+    /// The [`run_tag`](crate::layout::run_tag) of the run that it belongs to, or zero.
     pub run: u64,
     /// The length of the summary.
     pub summary_len: u32,
@@ -100,9 +100,4 @@ impl Head {
             && self.stored_len.max(self.body_len) as usize <= MAX_BODY
             && self.may_expand_to(self.body_len as usize)
     }
-}
-
-/// What frames call the run with this id.
-pub fn run_tag(id: &[u8; 16]) -> u64 {
-    u128::from_le_bytes(*id) as u64
 }

@@ -1,11 +1,15 @@
 //! One archive file, locked and open at its end.
 
-use super::{descriptors::Kept, frames::read_at};
-use crate::{Context, Error, Result, sys};
+use super::descriptors::Kept;
+use crate::{
+    Context, Error, Result,
+    file_io::{read_at, write_within_limit},
+    sys,
+};
 use ringtape_format::archive::frame::MAGIC;
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, Seek, Write},
+    io::{self, Seek},
     path::Path,
     time::{Duration, Instant},
 };
@@ -71,15 +75,6 @@ impl Appender {
             }
         }
         Ok(())
-    }
-}
-
-/// Writes some of `bytes` to the end of a file of `len` bytes, without ever raising `SIGXFSZ`: that
-/// takes a write at the process's limit, and one across it is only cut short.
-pub(crate) fn write_within_limit(mut file: &File, len: u64, bytes: &[u8]) -> io::Result<usize> {
-    match len < sys::file_size_limit() {
-        true => file.write(bytes),
-        false => Err(io::ErrorKind::FileTooLarge.into()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Frames in bytes: checksums and compression, both ways.
 
+use crate::file_io::read_at;
 use ringtape_format::{
     archive::{
         columns::{self, MAX_BATCH},
@@ -112,27 +113,6 @@ pub(super) fn read_head(bytes: &[u8]) -> Option<Head> {
     let (head, _) = Head::read_from_prefix(bytes).ok()?;
     let is_head = head.sync == SYNC && crc32fast::hash(head.checked_bytes()) == { head.checksum };
     (is_head && head.is_in_bounds()).then_some(head)
-}
-
-/// Reads until `buffer` is full or the file ends, and returns how much. Threads may share `file`.
-pub(crate) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut len = 0;
-    while len < buffer.len() {
-        let (rest, at) = (&mut buffer[len..], offset + len as u64);
-        #[cfg(unix)]
-        let result = std::os::unix::fs::FileExt::read_at(file, rest, at);
-        #[cfg(windows)]
-        let result = std::os::windows::fs::FileExt::seek_read(file, rest, at);
-        #[cfg(not(any(unix, windows)))]
-        let result: io::Result<usize> = Err(io::ErrorKind::Unsupported.into());
-        match result {
-            Ok(0) => break,
-            Ok(read) => len += read,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(len)
 }
 
 /// A frame whose head and summary are sound.

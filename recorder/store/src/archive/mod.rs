@@ -9,8 +9,6 @@ mod scribe;
 pub mod segments;
 mod writer;
 
-pub(crate) use appender::write_within_limit;
-pub(crate) use frames::read_at;
 pub use frames::{Frame, Unpacker};
 pub use scan::{Found, Scanner, is_archive};
 pub use scribe::{Block, Scribe};

@@ -1,10 +1,7 @@
 //! Finding an archive's frames by their heads, also after damage, and while the file grows.
 
-use super::{
-    EXTENSION, Frame,
-    frames::{read_at, read_head},
-};
-use crate::{Context, Error, Result, ring_reader, sys};
+use super::{EXTENSION, Frame, frames::read_head};
+use crate::{Context, Error, Result, file_io::read_at, ring_reader, sys};
 use ringtape_format::{
     archive::{
         frame::{Head, MAGIC, SIGNATURE, SYNC, kind},

@@ -1,12 +1,7 @@
 //! The archive that drains append to: who is in it, and when it moves on to a new segment.
 
-use super::{
-    Found, Scanner, Scribe, Unpacker,
-    appender::Appender,
-    frames::{read_at, read_head},
-    segments,
-};
-use crate::{Context, Error, Result, sys};
+use super::{Found, Scanner, Scribe, Unpacker, appender::Appender, frames::read_head, segments};
+use crate::{Context, Error, Result, file_io::read_at, sys};
 use ringtape_format::{
     archive::{
         frame::{Head, SIGNATURE, kind},

@@ -1,9 +1,9 @@
 //! Keeping all of one run in an archive, and telling the program how that goes.
 
-use super::{Feed, Reach, Tap};
 use crate::{
     Result,
     archive::{Archive, Scribe},
+    source::{Feed, Reach, Tap},
     sys,
 };
 use ringtape_format::{

@@ -1,15 +1,11 @@
 //! The drain: one thread that carries a run's rings into an archive, and saves the windows around
 //! triggers. It works the same inside the program, beside it ([`Watcher`]), and on a dead run.
 
-mod feed;
 mod keeper;
-mod tap;
 mod trigger;
 mod watch;
 mod worker;
 
-pub use feed::Feed;
-pub use tap::{Reach, Tap};
 pub use trigger::{TriggerSettings, trigger_files};
 pub use watch::{Cleaning, Report, Watcher};
 pub use worker::is_own_thread;
@@ -19,11 +15,13 @@ use crate::{
     archive::{self, Archive, Past, Rotation, descriptors, segments},
     folder,
     mapping::Access,
+    source::Feed,
     sys,
 };
 use keeper::{Keeper, SharedArchive, lock};
 use ringtape_format::{
-    archive::{frame::run_tag, parts::Closing},
+    archive::parts::Closing,
+    layout::run_tag,
     run::{RunInfo, fact},
 };
 use std::{

@@ -4,11 +4,11 @@
 //!  mark seen: copy all the rings ──► keep copying for a while ──► write one file ──► the gap
 //! ```
 
-use super::{Feed, Reach, Tap};
 use crate::{
     Context, Result,
     archive::{Block, EXTENSION},
     snapshot,
+    source::{Feed, Reach, Tap},
     sys::{self, Clock},
 };
 use ringtape_format::{

@@ -13,8 +13,8 @@ use crate::{
     sys::{self, Clock},
 };
 use ringtape_format::{
-    archive::{frame::run_tag, parts::Closing},
-    layout::control::DRAIN_STATE,
+    archive::parts::Closing,
+    layout::{control::DRAIN_STATE, run_tag},
     run::{DrainState, fact},
     word::Word,
 };

@@ -1,11 +1,12 @@
 //! The drain's loop, inside the program or outside it, and how long it sleeps.
 
-use super::{Feed, Reach, Tap, keeper::Keeper, trigger::Saver};
+use super::{keeper::Keeper, trigger::Saver};
 use crate::{
     Context, Result,
     archive::descriptors::Listed,
     control::Control,
     mapping::{Access, Mapping},
+    source::{Feed, Reach, Tap},
     sys,
 };
 use ringtape_format::layout::{self, control::DRAIN_WAKE};

@@ -1,14 +1,12 @@
 //! Messages, rebuilt from a site's format string and an event's bytes exactly as `format!` would.
 
-mod general;
-mod number;
-mod plan;
-
-pub use general::{MAX_MESSAGE, write_value};
-pub use number::eight_digits;
-pub(crate) use plan::Plan;
-
-use crate::{catalog::Site, spec::Spec, value::Value, wire::Malformed};
+use crate::{
+    catalog::Site,
+    print::{MAX_MESSAGE, TOO_LONG, write_value},
+    spec::Spec,
+    value::Value,
+    wire::Malformed,
+};
 
 /// Appends a backtrace's frames (see [`frames`](crate::value::frames)), a line each.
 pub type WriteFrames<'a> = &'a dyn Fn(&[u8], &mut Vec<u8>);
@@ -55,7 +53,7 @@ fn general_message(
             value => write_value(value, &spec, out)?,
         }
         if out.len() > limit {
-            return Err(general::TOO_LONG);
+            return Err(TOO_LONG);
         }
     }
     out.extend_from_slice(site.template.tail.as_bytes());

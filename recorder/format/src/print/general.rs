@@ -13,7 +13,7 @@ use std::fmt::{self, Debug, Display, Formatter, Write};
 
 /// The longest message that is rendered, in bytes.
 pub const MAX_MESSAGE: usize = 4 << 20;
-pub(super) const TOO_LONG: Malformed = Malformed("a message would be longer than 4 MiB");
+pub(crate) const TOO_LONG: Malformed = Malformed("a message would be longer than 4 MiB");
 
 /// Appends one value as a placeholder with `spec` prints it, as UTF-8.
 pub fn write_value(value: &Value<'_>, spec: &Spec, out: &mut Vec<u8>) -> Result<(), Malformed> {

@@ -101,7 +101,7 @@ impl Tap {
     }
 
     /// Passes over the round that was planned.
-    pub(super) fn skip(&mut self) {
+    pub fn skip(&mut self) {
         self.tasks.clear();
         self.lanes.values_mut().for_each(|lane| lane.done = lane.newest.saturating_sub(1));
     }
@@ -128,7 +128,7 @@ impl Tap {
     }
 
     /// Gives back a block's memory, for the next.
-    pub(super) fn recycle(&mut self, block: Block) {
+    pub fn recycle(&mut self, block: Block) {
         self.spare = block.batch.bytes;
     }
 
@@ -138,12 +138,12 @@ impl Tap {
     }
 
     /// How many of them were overwritten before it came to them.
-    pub(super) fn lost(&self) -> u64 {
+    pub fn lost(&self) -> u64 {
         self.lost
     }
 
     /// Lets the program reuse the chunks of `rings` whose records have all been handed out.
-    pub(super) fn mark_drained(&self, feed: &Feed, rings: impl std::ops::RangeBounds<u32>) {
+    pub fn mark_drained(&self, feed: &Feed, rings: impl std::ops::RangeBounds<u32>) {
         for (number, lane) in self.lanes.range(rings).filter(|_| self.ready.is_empty()) {
             let held = lane.pending.as_ref().map(|pending| pending.first_generation - 1);
             let drained = held.unwrap_or(lane.done);

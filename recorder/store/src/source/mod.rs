@@ -1,4 +1,8 @@
-//! A ring file as a drain sees it: with its catalog parsed, and a rough idea of its clock.
+//! A ring file as drains and snapshots see it: with its catalog parsed, and a rough idea of its clock.
+
+mod collector;
+
+pub use collector::{Reach, Tap};
 
 use crate::{
     Error, Result,
@@ -8,12 +12,12 @@ use crate::{
 };
 use ringtape_format::{
     archive::{
-        frame::run_tag,
         parts::{Moment, Opening},
         sample,
     },
     batch::Cursor,
     catalog::Catalog,
+    layout::run_tag,
     record::Anchor,
     word::Word,
 };

@@ -3,7 +3,6 @@
 
 use super::{MAX_MESSAGE, number, write_value};
 use crate::{
-    catalog::Site,
     schema::{Leaf, Type, TypeId, Types, Variant, tag_len},
     spec::{Spec, Style},
     template::{Placeholder, Template},
@@ -156,13 +155,18 @@ impl Step {
 }
 
 impl Plan {
-    pub(crate) fn new(site: &Site) -> Option<Self> {
-        let Template { pieces, tail } = &site.template;
-        let mut planner = Planner { types: &site.types, spec: Spec::default(), budget: MAX_TYPES };
+    /// The plan for `template`, whose values have the types that `values` name.
+    pub(crate) fn new(
+        template: &Template<usize>,
+        types: &Types,
+        values: &[TypeId],
+    ) -> Option<Self> {
+        let Template { pieces, tail } = template;
+        let mut planner = Planner { types, spec: Spec::default(), budget: MAX_TYPES };
         let mut add = |placeholder: &Placeholder<usize>, steps: &mut Steps| {
             (placeholder.width.is_none() && placeholder.precision.is_none()).then_some(())?;
             planner.spec = placeholder.spec;
-            planner.value(site.fields[placeholder.value].type_id, 0, steps)
+            planner.value(values[placeholder.value], 0, steps)
         };
         if pieces.iter().enumerate().all(|(index, (_, placeholder))| placeholder.value == index) {
             let mut steps = Steps::default();
@@ -173,14 +177,14 @@ impl Plan {
             steps.tail.push(tail);
             return Some(Plan::InOrder(steps));
         }
-        (site.fields.len().max(pieces.len()) <= MAX_SHUFFLED).then_some(())?;
+        (values.len().max(pieces.len()) <= MAX_SHUFFLED).then_some(())?;
         let plan_value = |index: usize| {
             let mut uses = pieces.iter().map(|(_, it)| it).filter(|it| it.value == index);
             let (first, mut steps) = (uses.next()?, Steps::default());
             uses.all(|other| other == first).then_some(())?;
             add(first, &mut steps).map(|()| steps)
         };
-        let values = (0..site.fields.len()).map(plan_value).collect::<Option<_>>()?;
+        let values = (0..values.len()).map(plan_value).collect::<Option<_>>()?;
         let pieces = pieces.iter().map(|(text, it)| (Literal::of(text), it.value)).collect();
         Some(Plan::Shuffled { values, pieces, tail: Literal::of(tail) })
     }
@@ -194,7 +198,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn write(&self, mut payload: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    pub(crate) fn write(&self, mut payload: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let (start, limit) = (out.len(), out.len() + MAX_MESSAGE);
         let (values, pieces, tail) = match self {
             Plan::InOrder(steps) => return steps.write_from(payload, limit, out).map(drop),
