@@ -303,7 +303,7 @@ impl Value {
             Read::F32(value) => Self::Float(value.into()),
             Read::F64(value) | Read::Si(value) => Self::Float(value),
             Read::Duration(value) => Self::Duration(value),
-            Read::Sequence(value::Kept { ref part, cut }) => {
+            Read::Sequence(value::MaybeCut { ref part, cut }) => {
                 Self::List(part.iter().map(Self::of).chain(cut.then_some(Self::Missing)).collect())
             }
             Read::Tuple(ref all) => Self::List(all.iter().map(Self::of).collect()),

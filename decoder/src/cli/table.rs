@@ -21,7 +21,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{Site, SiteKind},
-    value::{Kept, Value},
+    value::{MaybeCut, Value},
 };
 use std::io::{self, Write};
 
@@ -94,7 +94,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         let origin = arguments.origin.then(|| (stamps.text(record.time), record.thread.label()));
         let mut cells = vec![Value::Missing; columns.len()];
         if let Some((time, thread)) = &origin {
-            let [time, thread] = [time, thread].map(|part| Value::Str(Kept { part, cut: false }));
+            let [time, thread] =
+                [time, thread].map(|part| Value::Str(MaybeCut { part, cut: false }));
             cells[..3].clone_from_slice(&[
                 time,
                 Value::Unsigned(record.run.info.pid.into()),

@@ -106,7 +106,8 @@ impl Serialize for Json<'_> {
                 to.collect_seq(frames(kept.part).flat_map(|it| run.describe(it)))
             }
             Value::Sequence(kept) => {
-                let mark = Value::Text(ringtape_format::value::Kept { part: CUT_MARK, cut: false });
+                let mark =
+                    Value::Text(ringtape_format::value::MaybeCut { part: CUT_MARK, cut: false });
                 to.collect_seq(
                     kept.part.iter().chain(kept.cut.then_some(&mark)).map(|it| Json(it, run)),
                 )

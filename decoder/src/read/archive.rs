@@ -4,7 +4,7 @@ use super::source::{RunScan, Scan, Source};
 use crate::Result;
 use ringtape_format::{
     archive::{
-        entry::{self, Subject},
+        entry::{self, EntryKind},
         parts::{self, Closing, Opening},
     },
     batch::Batch,
@@ -157,8 +157,8 @@ impl ArchiveSource {
             Found::Catalog(frame) => {
                 let known = self.runs.entry(frame.head.run).or_default();
                 for entry in catalog::entries(&parse(file, &frame, |all| Ok(all.0.to_vec()))?) {
-                    match entry::subject(entry) {
-                        Subject::EndedThread => known.ended_threads.extend(entry),
+                    match entry::kind(entry) {
+                        EntryKind::EndedThread => known.ended_threads.extend(entry),
                         _ => news.scan.catalog.extend(entry),
                     }
                 }

@@ -7,7 +7,7 @@ use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
     run::{EndingKind, RunInfo, Status, fact},
-    value::{Frame, NO_MODULE},
+    value::{NO_MODULE, StackFrame},
 };
 use std::{
     collections::{BTreeSet, HashMap},
@@ -281,15 +281,17 @@ impl Run {
         self.threads.iter().rfind(|thread| thread.tid == tid)
     }
 
-    fn frame_at(&self, address: u64) -> Frame {
+    fn frame_at(&self, address: u64) -> StackFrame {
         match self.catalog.modules.values().rfind(|module| module.range.contains(&address)) {
-            Some(module) => Frame { module: module.id, address: address.wrapping_sub(module.bias) },
-            None => Frame { module: NO_MODULE, address },
+            Some(module) => {
+                StackFrame { module: module.id, address: address.wrapping_sub(module.bias) }
+            }
+            None => StackFrame { module: NO_MODULE, address },
         }
     }
 
     /// The functions and lines at a frame, inlined ones first; or its module and offset.
-    pub fn describe(&self, frame: Frame) -> Vec<String> {
+    pub fn describe(&self, frame: StackFrame) -> Vec<String> {
         self.symbols.describe(self.catalog.modules.get(&frame.module), frame.address)
     }
 

@@ -12,8 +12,8 @@ use ringtape_format::{
     record::{self, Role},
 };
 use ringtape_store::{
-    archive::{Block, Found, Scanner},
-    snapshot::Writer,
+    archive::{EventBlock, Found, Scanner},
+    snapshot::SnapshotWriter,
 };
 use std::{fs, ops::Range, path::Path};
 
@@ -129,9 +129,9 @@ fn monotonous_snapshot() -> Vec<u8> {
         anchor,
         start_ticks: 0,
     };
-    let mut writer = Writer::new(&mut file).unwrap();
+    let mut writer = SnapshotWriter::new(&mut file).unwrap();
     writer.begin_run(Opening::default()).unwrap();
-    let block = Block { batch: Batch { head, bytes }, origin: Origin::default() };
+    let block = EventBlock { batch: Batch { head, bytes }, origin: Origin::default() };
     writer.events(block, &Catalog::default(), 1.0).unwrap();
     writer.end_run(&Default::default()).unwrap();
     file

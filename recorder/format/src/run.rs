@@ -119,7 +119,7 @@ impl EndingKind {
     }
 }
 
-/// A run's last word. A run that is gone without one was killed.
+/// How a run said that it ended. A run that is gone without one was killed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ending<T = String> {
     /// How.

@@ -19,7 +19,7 @@ pub const NO_MODULE: u16 = u16::MAX;
 
 /// Something that may be only the start of what the program had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kept<T> {
+pub struct MaybeCut<T> {
     /// What is there.
     pub part: T,
     /// Whether more followed.
@@ -28,7 +28,7 @@ pub struct Kept<T> {
 
 /// One frame of a backtrace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
+pub struct StackFrame {
     /// The [`Module`](crate::catalog::Module)'s id, or [`NO_MODULE`].
     pub module: u16,
     /// An address inside the call instruction, as the module's own file numbers it.
@@ -36,10 +36,10 @@ pub struct Frame {
 }
 
 /// The frames in the bytes of a [`Value::Backtrace`], innermost first.
-pub fn frames(bytes: &[u8]) -> impl Iterator<Item = Frame> {
+pub fn frames(bytes: &[u8]) -> impl Iterator<Item = StackFrame> {
     let mut reader = Reader(bytes);
     std::iter::from_fn(move || {
-        Some(Frame { module: reader.u16().ok()?, address: reader.u64().ok()? })
+        Some(StackFrame { module: reader.u16().ok()?, address: reader.u64().ok()? })
     })
 }
 
@@ -60,20 +60,20 @@ pub enum Value<'a> {
     I128(i128),
     F32(f32),
     F64(f64),
-    Str(Kept<&'a str>),
-    Path(Kept<&'a [u8]>),
-    Text(Kept<&'a str>),
+    Str(MaybeCut<&'a str>),
+    Path(MaybeCut<&'a [u8]>),
+    Text(MaybeCut<&'a str>),
     Duration(Duration),
     Ip(IpAddr),
     Socket(SocketAddr),
     Pointer(u64),
     Si(f64),
     Bytes(u64),
-    Bitmap(Kept<BitmapView<'a>>),
-    Hex(Kept<&'a [u8]>),
+    Bitmap(MaybeCut<BitmapView<'a>>),
+    Hex(MaybeCut<&'a [u8]>),
     /// See [`frames`].
-    Backtrace(Kept<&'a [u8]>),
-    Sequence(Kept<Vec<Value<'a>>>),
+    Backtrace(MaybeCut<&'a [u8]>),
+    Sequence(MaybeCut<Vec<Value<'a>>>),
     Tuple(Vec<Value<'a>>),
     /// A struct, with one value a field.
     Struct(&'a Variant, Vec<Value<'a>>),
@@ -150,7 +150,7 @@ impl<'a> Values<'a> {
 
     fn read_sequence(&mut self, element: TypeId, depth: usize) -> Result<Value<'a>, Malformed> {
         let count = self.reader.u16()?;
-        let mut kept = Kept { part: Vec::new(), cut: count & CUT != 0 };
+        let mut kept = MaybeCut { part: Vec::new(), cut: count & CUT != 0 };
         for _ in 0..count & !CUT {
             let before = self.reader.0.len();
             let value = self.read_nested(element, depth + 1)?;
@@ -235,8 +235,8 @@ pub fn read_leaf<'a>(leaf: Leaf, reader: &mut Reader<'a>) -> Result<Value<'a>, M
         Leaf::Bytes => Value::Bytes(reader.packed()?),
         Leaf::Bitmap => {
             let (offset, bits) = (reader.number()?, reader.number()?);
-            let Kept { part, cut } = read_run(reader)?;
-            Value::Bitmap(Kept { part: Bitmap(part).offset(offset).bits(bits), cut })
+            let MaybeCut { part, cut } = read_run(reader)?;
+            Value::Bitmap(MaybeCut { part: Bitmap(part).offset(offset).bits(bits), cut })
         }
         Leaf::Dynamic => return read_dynamic(reader),
     })
@@ -251,20 +251,20 @@ fn read_dynamic<'a>(reader: &mut Reader<'a>) -> Result<Value<'a>, Malformed> {
 }
 
 #[inline(always)]
-fn read_run<'a>(reader: &mut Reader<'a>) -> Result<Kept<&'a [u8]>, Malformed> {
+fn read_run<'a>(reader: &mut Reader<'a>) -> Result<MaybeCut<&'a [u8]>, Malformed> {
     let head = reader.u16()?;
     let len = usize::from(head & !CUT);
     let part = reader.take(len.min(reader.0.len()))?;
-    Ok(Kept { part, cut: head & CUT != 0 || part.len() < len })
+    Ok(MaybeCut { part, cut: head & CUT != 0 || part.len() < len })
 }
 
 #[inline]
-fn read_text<'a>(reader: &mut Reader<'a>) -> Result<Kept<&'a str>, Malformed> {
-    let Kept { part, cut } = read_run(reader)?;
+fn read_text<'a>(reader: &mut Reader<'a>) -> Result<MaybeCut<&'a str>, Malformed> {
+    let MaybeCut { part, cut } = read_run(reader)?;
     let part = match std::str::from_utf8(part) {
         Ok(text) => text,
         Err(_) if cut => part.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
         Err(_) => return Err(Malformed("a string is not UTF-8")),
     };
-    Ok(Kept { part, cut })
+    Ok(MaybeCut { part, cut })
 }

@@ -90,7 +90,7 @@ impl Ring {
 
 /// The blocks found so far in a mapped ring file.
 #[derive(Default)]
-struct Blocks {
+struct FoundBlocks {
     scanned: usize,
     rings: BTreeMap<u32, Ring>,
     /// Each block, and how many bytes of it were handed out.
@@ -101,7 +101,7 @@ struct Blocks {
     damage: Vec<String>,
 }
 
-impl Blocks {
+impl FoundBlocks {
     /// Finds the blocks that were added since the last call. Those of a file that is not `alive`
     /// are found even if it has forgotten its length.
     fn scan(&mut self, (file, mapping): (&File, &Mapping), run_tag: u64, alive: bool) {
@@ -210,7 +210,7 @@ pub struct RingReader {
     mapping: Mapping,
     run_tag: u64,
     info: RunInfo,
-    blocks: Blocks,
+    blocks: FoundBlocks,
     alive: bool,
 }
 
@@ -222,7 +222,7 @@ impl RingReader {
         let file = file.context("open", path)?;
         let (identity, info) = read_description(&file, path)?;
         let mapping = map(&file, path, access)?;
-        let (run_tag, blocks) = (identity.run_tag(), Blocks::default());
+        let (run_tag, blocks) = (identity.run_tag(), FoundBlocks::default());
         let path = path.to_owned();
         let mut reader = Self { path, file, access, mapping, run_tag, info, blocks, alive: true };
         if reader.info.facts.is_empty() {

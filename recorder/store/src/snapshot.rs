@@ -2,10 +2,10 @@
 
 use crate::{
     Context, Error, Result,
-    archive::{Block, Scribe},
+    archive::{EventBlock, FrameEncoder},
     file_io::write_within_limit,
     mapping::Access,
-    source::{Feed, Reach, Tap},
+    source::{BlockCollector, Reach, RingSource},
     sys,
 };
 use ringtape_format::{
@@ -26,63 +26,77 @@ use std::{
 /// Copies the ring file of the run with this tag to a snapshot at `out`. It is sought at `path`,
 /// and then at `other`, as someone may have renamed or replaced it.
 pub fn save(run: u64, (path, other): (&Path, Option<&Path>), out: &Path) -> Result<()> {
-    let open = |path: &Path| match Feed::open(path, Access::Read)? {
-        feed if feed.run() == run => Ok(feed),
+    let open = |path: &Path| match RingSource::open(path, Access::Read)? {
+        source if source.run() == run => Ok(source),
         _ => Err(Error::new(path, "is no longer this run's ring file")),
     };
-    let mut feed =
+    let mut source =
         open(path).or_else(|error| other.and_then(|path| open(path).ok()).ok_or(error))?;
-    let mut tap = Tap::default();
-    let blocks = tap.collect(&feed, Reach::All);
-    write(&mut feed, blocks, tap.written(), out)
+    let mut collector = BlockCollector::default();
+    let blocks = collector.collect(&source, Reach::All);
+    write(&mut source, blocks, collector.written(), out)
 }
 
 /// Writes `blocks` and the state of their run now as a snapshot at `out`.
-pub(crate) fn write(feed: &mut Feed, blocks: Vec<Block>, written: u64, out: &Path) -> Result<()> {
-    let (moment, sample) = (feed.moment(), feed.sample());
-    feed.update()?;
-    let mut draft = Draft::create(out)?;
+pub(crate) fn write(
+    source: &mut RingSource,
+    blocks: Vec<EventBlock>,
+    written: u64,
+    out: &Path,
+) -> Result<()> {
+    let (moment, sample) = (source.moment(), source.sample());
+    source.update()?;
+    let mut file = UnpublishedFile::create(out)?;
     let write = || {
-        let mut writer = Writer::new(&mut draft)?;
-        writer.begin_run(feed.opening())?;
-        writer.catalog(&feed.entries)?;
+        let mut writer = SnapshotWriter::new(&mut file)?;
+        writer.begin_run(source.opening())?;
+        writer.catalog(&source.entries)?;
         for block in blocks {
-            let tick = feed.tick(&block.batch.head.anchor);
-            writer.events(block, &feed.catalog, tick)?;
+            let tick = source.tick(&block.batch.head.anchor);
+            writer.events(block, &source.catalog, tick)?;
         }
         sample.map_or(Ok(()), |sample| writer.totals(moment, &sample))?;
-        writer.end_run(&feed.reader.status(written))
+        writer.end_run(&source.reader.status(written))
     };
     write().context("write", out)?;
-    draft.publish()
+    file.publish()
 }
 
 /// Writes a snapshot, one run after another, to any stream.
-pub struct Writer<W> {
+pub struct SnapshotWriter<W> {
     out: W,
-    scribe: Scribe,
+    encoder: FrameEncoder,
     run: u64,
     frames: Vec<u8>,
     /// Frames that come again at the run's end, as all of its events need them.
     repeats: Vec<u8>,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> SnapshotWriter<W> {
     /// Starts the file.
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&SIGNATURE)?;
-        Ok(Self { out, scribe: Scribe::default(), run: 0, frames: Vec::new(), repeats: Vec::new() })
+        Ok(Self {
+            out,
+            encoder: FrameEncoder::default(),
+            run: 0,
+            frames: Vec::new(),
+            repeats: Vec::new(),
+        })
     }
 
-    fn emit(&mut self, frames: impl FnOnce(&mut Scribe, u64, &mut Vec<u8>)) -> io::Result<()> {
+    fn emit(
+        &mut self,
+        frames: impl FnOnce(&mut FrameEncoder, u64, &mut Vec<u8>),
+    ) -> io::Result<()> {
         self.frames.clear();
-        frames(&mut self.scribe, self.run, &mut self.frames);
+        frames(&mut self.encoder, self.run, &mut self.frames);
         self.out.write_all(&self.frames)
     }
 
     fn emit_twice(
         &mut self,
-        frames: impl FnOnce(&mut Scribe, u64, &mut Vec<u8>),
+        frames: impl FnOnce(&mut FrameEncoder, u64, &mut Vec<u8>),
     ) -> io::Result<()> {
         self.emit(frames).map(|()| self.repeats.extend(&self.frames))
     }
@@ -91,41 +105,46 @@ impl<W: Write> Writer<W> {
     pub fn begin_run(&mut self, opening: Opening) -> io::Result<()> {
         self.run = run_tag(&opening.info.id);
         let opening = Opening { is_snapshot: true, ..opening };
-        self.emit_twice(|scribe, run, out| scribe.opening(run, &opening, out))
+        self.emit_twice(|encoder, run, out| encoder.opening(run, &opening, out))
     }
 
     /// Adds catalog entries.
     pub fn catalog(&mut self, entries: &[u8]) -> io::Result<()> {
-        self.emit_twice(|scribe, run, out| scribe.catalog(run, entries, out))
+        self.emit_twice(|encoder, run, out| encoder.catalog(run, entries, out))
     }
 
     /// Adds a batch. `tick` is about how many nanoseconds a tick of the run's counter takes.
-    pub fn events(&mut self, mut block: Block, catalog: &Catalog, tick: f64) -> io::Result<()> {
-        self.emit(|scribe, run, out| scribe.events(run, &mut block, (catalog, tick), out))
+    pub fn events(
+        &mut self,
+        mut block: EventBlock,
+        catalog: &Catalog,
+        tick: f64,
+    ) -> io::Result<()> {
+        self.emit(|encoder, run, out| encoder.events(run, &mut block, (catalog, tick), out))
     }
 
     /// Adds a [sample](ringtape_format::archive::sample) of totals.
     pub fn totals(&mut self, moment: Moment, sample: &[u8]) -> io::Result<()> {
-        self.emit(|scribe, run, out| scribe.totals(run, moment, sample, out))
+        self.emit(|encoder, run, out| encoder.totals(run, moment, sample, out))
     }
 
     /// Ends the run.
     pub fn end_run(&mut self, status: &Status) -> io::Result<()> {
         self.out.write_all(&std::mem::take(&mut self.repeats))?;
-        self.emit(|scribe, run, out| scribe.status(run, status, Closing::Whole, out))?;
+        self.emit(|encoder, run, out| encoder.status(run, status, Closing::Whole, out))?;
         self.out.flush()
     }
 }
 
 /// A private file that gets its name only when it is published, and is deleted otherwise.
-pub struct Draft {
+pub struct UnpublishedFile {
     file: File,
     len: u64,
     temporary: PathBuf,
     path: PathBuf,
 }
 
-impl Draft {
+impl UnpublishedFile {
     /// Starts a file that will replace `path`, unless that is no regular file, or a live trace.
     pub fn create(path: &Path) -> Result<Self> {
         let refuse = |problem| Err(Error::new(path, problem).advise("choose another path"));
@@ -147,7 +166,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for UnpublishedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         write_within_limit(&self.file, self.len, bytes)
             .inspect(|&written| self.len += written as u64)
@@ -158,7 +177,7 @@ impl Write for Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for UnpublishedFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.temporary);
     }

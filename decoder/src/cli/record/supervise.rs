@@ -5,7 +5,7 @@ use crate::{Error, Result, cli::Outcome, output::terminal};
 use crossbeam_channel::Receiver;
 use ringtape_store::{
     Context,
-    drain::{ArchiveSettings, Cleaning, Report, Watcher},
+    drain::{ArchiveSettings, Cleaning, WatchReport, Watcher},
     folder, sys,
 };
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
@@ -73,7 +73,7 @@ impl Vigil {
         Some(signal)
     }
 
-    fn finish(self) -> Result<Report> {
+    fn finish(self) -> Result<WatchReport> {
         let report = self.watcher.finish()?;
         if report.lost > 0 {
             terminal::remark(format_args!(
@@ -198,7 +198,7 @@ pub fn run(
     match report {
         Err(error) if status.exit_status() == Some(0) => return Err(error),
         Err(error) => terminal::remark(error),
-        Ok(Report { runs: 0, .. }) => terminal::remark(format_args!(
+        Ok(WatchReport { runs: 0, .. }) => terminal::remark(format_args!(
             "{} recorded nothing: it must call ringtape::init(), with RINGTAPE not off",
             words[0].display()
         )),

@@ -8,7 +8,7 @@ use crate::{
 use foldhash::HashSet;
 use ringtape_format::{
     archive::{
-        entry::{self, Subject},
+        entry::{self, EntryKind},
         parts::{FILTERED_FACT, Moment, Opening, Origin},
         sample,
     },
@@ -18,7 +18,7 @@ use ringtape_format::{
     run::{EndingKind, Status},
     totals::{Totals, WorstSpan},
 };
-use ringtape_store::{archive::Block, snapshot::Writer};
+use ringtape_store::{archive::EventBlock, snapshot::SnapshotWriter};
 use std::{
     collections::{BTreeMap, VecDeque},
     io::{self, Write},
@@ -39,7 +39,7 @@ pub struct Copier<'t> {
 
 /// One run on its way into the file.
 struct Output<'a, W> {
-    writer: &'a mut Writer<W>,
+    writer: &'a mut SnapshotWriter<W>,
     run: &'a Run,
     is_redacted: bool,
     /// The entries of the sites that nothing has used so far. A format string may be a secret too.
@@ -103,7 +103,11 @@ impl<'t> Copier<'t> {
             && run.threads.iter().all(|thread| selection.has_thread(run, thread))
     }
 
-    pub fn copy(&mut self, run: &'t Run, writer: &mut Writer<impl Write>) -> io::Result<()> {
+    pub fn copy(
+        &mut self,
+        run: &'t Run,
+        writer: &mut SnapshotWriter<impl Write>,
+    ) -> io::Result<()> {
         let (since, until) = (self.selection.since, self.selection.until);
         let near = since.saturating_sub(ANCHOR_MARGIN)..=until.saturating_add(ANCHOR_MARGIN);
         let anchors = run.anchors().iter().filter(|anchor| near.contains(&run.time(anchor.mono)));
@@ -255,12 +259,12 @@ impl<'t> Copier<'t> {
 }
 
 impl<'a, W: Write> Output<'a, W> {
-    fn new(writer: &'a mut Writer<W>, run: &'a Run, is_redacted: bool) -> Self {
+    fn new(writer: &'a mut SnapshotWriter<W>, run: &'a Run, is_redacted: bool) -> Self {
         let (mut unused, mut entries) = (BTreeMap::new(), Vec::new());
         for entry in &run.entries {
-            match entry::subject(entry) {
-                Subject::Site(id) => _ = unused.insert(id, &**entry),
-                Subject::Metric | Subject::Module if !is_redacted => entries.extend(&**entry),
+            match entry::kind(entry) {
+                EntryKind::Site(id) => _ = unused.insert(id, &**entry),
+                EntryKind::Metric | EntryKind::Module if !is_redacted => entries.extend(&**entry),
                 _ => {}
             }
         }
@@ -285,7 +289,7 @@ impl<'a, W: Write> Output<'a, W> {
 
     fn write_batch(&mut self, batch: Batch) -> io::Result<()> {
         self.write_entries()?;
-        let block = Block { batch, origin: Origin::default() };
+        let block = EventBlock { batch, origin: Origin::default() };
         self.writer.events(block, &self.run.catalog, self.run.tick())
     }
 }

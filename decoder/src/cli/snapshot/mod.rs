@@ -17,7 +17,7 @@ use crate::{
 };
 use copy::Copier;
 use ringtape_format::typed;
-use ringtape_store::{snapshot::Writer, sys};
+use ringtape_store::{snapshot::SnapshotWriter, sys};
 use std::path::PathBuf;
 
 /// Copy a live or dead trace into one compact file
@@ -55,7 +55,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let mut copier = Copier::new(&trace, filters.selection(&trace)?, grep, redact);
     last.inspect(|&last| copier.keep_last(last));
     let mut file = OutputFile::create(&output, trace.runs.iter().flat_map(|run| &run.files))?;
-    let mut writer = Writer::new(&mut file)?;
+    let mut writer = SnapshotWriter::new(&mut file)?;
     trace.runs.iter().try_for_each(|run| copier.copy(run, &mut writer))?;
     file.finish()?;
     Ok(Outcome::of(&trace))

@@ -7,7 +7,7 @@ use crate::{
 
 /// What an entry describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum EntryKind {
     /// The site with this id.
     Site(u16),
     /// A metric.
@@ -21,13 +21,13 @@ pub enum Subject {
 }
 
 /// What one of the [entries](catalog::entries) describes.
-pub fn subject(entry: &[u8]) -> Subject {
+pub fn kind(entry: &[u8]) -> EntryKind {
     match entry.get(4..).unwrap_or_default() {
-        [catalog::SITE, low, high, ..] => Subject::Site(u16::from_le_bytes([*low, *high])),
-        [catalog::METRIC, ..] => Subject::Metric,
-        [catalog::MODULE, ..] => Subject::Module,
-        [catalog::ENDED_THREAD, ..] => Subject::EndedThread,
-        _ => Subject::Unknown,
+        [catalog::SITE, low, high, ..] => EntryKind::Site(u16::from_le_bytes([*low, *high])),
+        [catalog::METRIC, ..] => EntryKind::Metric,
+        [catalog::MODULE, ..] => EntryKind::Module,
+        [catalog::ENDED_THREAD, ..] => EntryKind::EndedThread,
+        _ => EntryKind::Unknown,
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     spec::{Spec, Style},
     text::CUT_MARK,
     units::{Bytes, Si},
-    value::{Kept, Value, frames},
+    value::{MaybeCut, Value, frames},
     wire::Malformed,
 };
 use std::fmt::{self, Debug, Display, Formatter, Write};
@@ -55,7 +55,7 @@ impl Debug for Styled<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let &Styled(value, style) = self;
         match value {
-            Value::Sequence(Kept { part, cut }) => {
+            Value::Sequence(MaybeCut { part, cut }) => {
                 let mark = cut.then_some(&Value::Missing);
                 f.debug_list().entries(part.iter().chain(mark).map(|v| Styled(v, style))).finish()
             }

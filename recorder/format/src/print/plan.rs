@@ -6,7 +6,7 @@ use crate::{
     schema::{Leaf, Type, TypeId, Types, Variant, tag_len},
     spec::{Spec, Style},
     template::{Placeholder, Template},
-    value::{CUT, Kept, Value, read_leaf},
+    value::{CUT, MaybeCut, Value, read_leaf},
     wire::{Reader, unzigzag},
 };
 
@@ -18,19 +18,19 @@ const MAX_SHUFFLED: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Plan {
-    InOrder(Steps),
+    InOrder(PrintSteps),
     /// As when a captured variable comes before a positional argument: each value is printed on its
     /// own, and the pieces are then put together.
     Shuffled {
-        values: Vec<Steps>,
+        values: Vec<PrintSteps>,
         pieces: Vec<(Literal, usize)>,
         tail: Literal,
     },
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Steps {
-    steps: Vec<(Literal, Step)>,
+pub(crate) struct PrintSteps {
+    steps: Vec<(Literal, PrintStep)>,
     tail: Literal,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Literal {
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+enum PrintStep {
     Packed,
     Zigzag,
     U32,
@@ -52,7 +52,7 @@ enum Step {
     Text,
     Other(Leaf, Spec),
     /// An enum: the steps for each variant.
-    Choice(Vec<Steps>),
+    Choice(Vec<PrintSteps>),
 }
 
 impl Literal {
@@ -88,20 +88,20 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn value(&mut self, id: TypeId, depth: usize, plan: &mut Steps) -> Option<()> {
+    fn value(&mut self, id: TypeId, depth: usize, plan: &mut PrintSteps) -> Option<()> {
         self.budget = self.budget.checked_sub(1).filter(|_| depth <= MAX_DEPTH)?;
         let step = match &self.types.nodes[id] {
             Type::Leaf(Leaf::Backtrace) | Type::Sequence(_) | Type::Tuple(_) => return None,
-            Type::Leaf(leaf) => Step::of(*leaf, self.spec),
+            Type::Leaf(leaf) => PrintStep::of(*leaf, self.spec),
             _ if self.spec.alternate => return None,
             Type::Struct(shape) => return self.variant(shape, depth, plan),
             Type::Enum(variants) if tag_len(variants.len()) > 1 => return None,
             Type::Enum(variants) => {
                 let arm = |shape| {
-                    let mut arm = Steps::default();
+                    let mut arm = PrintSteps::default();
                     self.variant(shape, depth, &mut arm).map(|()| arm)
                 };
-                Step::Choice(variants.iter().map(arm).collect::<Option<_>>()?)
+                PrintStep::Choice(variants.iter().map(arm).collect::<Option<_>>()?)
             }
         };
         plan.steps.push((std::mem::take(&mut plan.tail), step));
@@ -109,7 +109,7 @@ impl Planner<'_> {
     }
 
     /// As derived `Debug` prints it on one line.
-    fn variant(&mut self, shape: &Variant, depth: usize, plan: &mut Steps) -> Option<()> {
+    fn variant(&mut self, shape: &Variant, depth: usize, plan: &mut PrintSteps) -> Option<()> {
         // Names count too: references could repeat a long one many times over.
         let names =
             shape.fields.iter().map(|(name, _)| name.len()).sum::<usize>() + shape.name.len();
@@ -137,19 +137,19 @@ impl Planner<'_> {
     }
 }
 
-impl Step {
+impl PrintStep {
     fn of(leaf: Leaf, spec: Spec) -> Self {
         let is_bare = |style| Spec { precision: None, ..spec } == Spec::of(style);
         let is_decimal = is_bare(Style::Display) || is_bare(Style::Debug);
         match (leaf, spec.precision) {
-            (Leaf::U64, _) if is_decimal => Step::Packed,
-            (Leaf::I64, _) if is_decimal => Step::Zigzag,
-            (Leaf::U32, _) if is_decimal => Step::U32,
-            (Leaf::F64, Some(_)) if is_decimal => Step::F64(spec.precision),
-            (Leaf::F64, None) if is_bare(Style::Display) => Step::F64(None),
-            (Leaf::Str, None) if is_bare(Style::Display) => Step::Text,
-            (Leaf::Text, _) => Step::Text,
-            _ => Step::Other(leaf, spec),
+            (Leaf::U64, _) if is_decimal => PrintStep::Packed,
+            (Leaf::I64, _) if is_decimal => PrintStep::Zigzag,
+            (Leaf::U32, _) if is_decimal => PrintStep::U32,
+            (Leaf::F64, Some(_)) if is_decimal => PrintStep::F64(spec.precision),
+            (Leaf::F64, None) if is_bare(Style::Display) => PrintStep::F64(None),
+            (Leaf::Str, None) if is_bare(Style::Display) => PrintStep::Text,
+            (Leaf::Text, _) => PrintStep::Text,
+            _ => PrintStep::Other(leaf, spec),
         }
     }
 }
@@ -163,13 +163,13 @@ impl Plan {
     ) -> Option<Self> {
         let Template { pieces, tail } = template;
         let mut planner = Planner { types, spec: Spec::default(), budget: MAX_TYPES };
-        let mut add = |placeholder: &Placeholder<usize>, steps: &mut Steps| {
+        let mut add = |placeholder: &Placeholder<usize>, steps: &mut PrintSteps| {
             (placeholder.width.is_none() && placeholder.precision.is_none()).then_some(())?;
             planner.spec = placeholder.spec;
             planner.value(values[placeholder.value], 0, steps)
         };
         if pieces.iter().enumerate().all(|(index, (_, placeholder))| placeholder.value == index) {
-            let mut steps = Steps::default();
+            let mut steps = PrintSteps::default();
             for (text, placeholder) in pieces {
                 steps.tail.push(text);
                 add(placeholder, &mut steps)?;
@@ -180,7 +180,7 @@ impl Plan {
         (values.len().max(pieces.len()) <= MAX_SHUFFLED).then_some(())?;
         let plan_value = |index: usize| {
             let mut uses = pieces.iter().map(|(_, it)| it).filter(|it| it.value == index);
-            let (first, mut steps) = (uses.next()?, Steps::default());
+            let (first, mut steps) = (uses.next()?, PrintSteps::default());
             uses.all(|other| other == first).then_some(())?;
             add(first, &mut steps).map(|()| steps)
         };
@@ -193,7 +193,7 @@ impl Plan {
     pub(crate) fn size(&self) -> usize {
         match self {
             Plan::InOrder(steps) => steps.size(),
-            Plan::Shuffled { values, .. } => values.iter().map(Steps::size).sum(),
+            Plan::Shuffled { values, .. } => values.iter().map(PrintSteps::size).sum(),
         }
     }
 
@@ -221,10 +221,10 @@ impl Plan {
     }
 }
 
-impl Steps {
+impl PrintSteps {
     fn size(&self) -> usize {
-        let of = |(_, step): &(Literal, Step)| match step {
-            Step::Choice(arms) => arms.iter().map(Self::size).sum(),
+        let of = |(_, step): &(Literal, PrintStep)| match step {
+            PrintStep::Choice(arms) => arms.iter().map(Self::size).sum(),
             _ => 1,
         };
         1 + self.steps.iter().map(of).sum::<usize>()
@@ -241,26 +241,26 @@ impl Steps {
         for (text, step) in &self.steps {
             text.write(out);
             match step {
-                Step::Packed => number::unsigned(reader.packed().ok()?, out),
-                Step::Zigzag => number::signed(unzigzag(reader.packed().ok()?), out),
-                Step::U32 => number::unsigned(reader.u32().ok()?.into(), out),
-                Step::F64(decimals) => match (f64::from_bits(reader.u64().ok()?), *decimals) {
+                PrintStep::Packed => number::unsigned(reader.packed().ok()?, out),
+                PrintStep::Zigzag => number::signed(unzigzag(reader.packed().ok()?), out),
+                PrintStep::U32 => number::unsigned(reader.u32().ok()?.into(), out),
+                PrintStep::F64(decimals) => match (f64::from_bits(reader.u64().ok()?), *decimals) {
                     (value, None) => number::shortest(value, out),
                     (value, Some(decimals)) => {
                         number::fixed(value, decimals, out);
                         (out.len() <= limit).then_some(())?;
                     }
                 },
-                Step::Text => {
+                PrintStep::Text => {
                     let len = reader.u16().ok().filter(|head| head & CUT == 0)?;
                     let text = reader.take(len.into()).ok()?;
                     (text.is_ascii() || str::from_utf8(text).is_ok()).then_some(())?;
                     out.extend_from_slice(text);
                 }
-                Step::Other(leaf, spec) => {
+                PrintStep::Other(leaf, spec) => {
                     reader.0 = write_other(*leaf, spec, reader.0, limit, out)?
                 }
-                Step::Choice(arms) => {
+                PrintStep::Choice(arms) => {
                     let arm = arms.get(usize::from(reader.u8().ok()?))?;
                     reader.0 = arm.write_from(reader.0, limit, out)?;
                 }
@@ -285,8 +285,8 @@ fn write_other<'p>(
         (Value::Unsigned(value), true) => number::unsigned(value, out),
         (Value::Signed(value, _), true) => number::signed(value, out),
         (Value::F64(value), true) => number::shortest(value, out),
-        (Value::Str(Kept { part, cut: false }), true)
-        | (Value::Text(Kept { part, cut: false }), _) => {
+        (Value::Str(MaybeCut { part, cut: false }), true)
+        | (Value::Text(MaybeCut { part, cut: false }), _) => {
             out.extend_from_slice(part.as_bytes());
         }
         (value, _) => write_value(&value, spec, out).ok()?,

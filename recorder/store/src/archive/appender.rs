@@ -1,6 +1,6 @@
 //! One archive file, locked and open at its end.
 
-use super::descriptors::Kept;
+use super::descriptors::GuardedFile;
 use crate::{
     Context, Error, Result,
     file_io::{read_at, write_within_limit},
@@ -15,7 +15,7 @@ use std::{
 };
 
 pub(super) struct Appender {
-    file: Kept,
+    file: GuardedFile,
     len: u64,
     /// When the file was made, as far as the system tells.
     pub born: Instant,
@@ -31,7 +31,7 @@ impl Appender {
                 _ => error,
             })?,
         };
-        let file = Kept::new(file).context("open", path)?;
+        let file = GuardedFile::new(file).context("open", path)?;
         // A writer that is rotating has let go of this file, and holds the one that has its name.
         if !lock(&file).context("lock", path)? || !is_at(path, file.id()) {
             return Ok(None);

@@ -13,9 +13,9 @@ use std::{
 static SLOTS: [AtomicU64; 8] = [const { AtomicU64::new(0) }; 8];
 
 /// Lists a descriptor for [`close_inherited`] while it lives.
-pub(crate) struct Listed(Option<&'static AtomicU64>);
+pub(crate) struct CloseOnFork(Option<&'static AtomicU64>);
 
-impl Listed {
+impl CloseOnFork {
     pub fn new(file: &File) -> Self {
         let is_free = |entry| {
             move |slot: &&AtomicU64| slot.compare_exchange(0, entry, Release, Relaxed).is_ok()
@@ -24,7 +24,7 @@ impl Listed {
     }
 }
 
-impl Drop for Listed {
+impl Drop for CloseOnFork {
     fn drop(&mut self) {
         self.0.inspect(|slot| slot.store(0, Release));
     }
@@ -57,17 +57,17 @@ pub(crate) fn close_inherited() {
 }
 
 /// A file that is closed in a forked child, and never closed once its number is someone else's.
-pub(crate) struct Kept {
+pub(crate) struct GuardedFile {
     file: Option<File>,
     id: (u64, u64),
-    listed: Option<Listed>,
+    listed: Option<CloseOnFork>,
 }
 
-impl Kept {
+impl GuardedFile {
     pub fn new(file: File) -> io::Result<Self> {
         let file = sys::above_stdio(file)?;
         let id = sys::file_id(&file.metadata()?);
-        Ok(Self { listed: Some(Listed::new(&file)), file: Some(file), id })
+        Ok(Self { listed: Some(CloseOnFork::new(&file)), file: Some(file), id })
     }
 
     pub fn id(&self) -> (u64, u64) {
@@ -80,7 +80,7 @@ impl Kept {
     }
 }
 
-impl Deref for Kept {
+impl Deref for GuardedFile {
     type Target = File;
 
     fn deref(&self) -> &File {
@@ -88,11 +88,11 @@ impl Deref for Kept {
     }
 }
 
-impl Drop for Kept {
+impl Drop for GuardedFile {
     fn drop(&mut self) {
         self.listed = None;
         match self.len_if_ours() {
-            // Closing would not do: a child that another thread is spawning shares the lock.
+            // Closing alone would keep the lock: a child that another thread is spawning shares the lock.
             Some(_) => _ = self.unlock(),
             None => std::mem::forget(self.file.take()),
         }

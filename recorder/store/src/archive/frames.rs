@@ -3,7 +3,7 @@
 use crate::file_io::read_at;
 use ringtape_format::{
     archive::{
-        columns::{self, MAX_BATCH},
+        columns::{ColumnDecoder, MAX_BATCH},
         frame::{Head, MAX_EXPANSION, SYNC, packing},
         parts::Summary,
         sample,
@@ -133,7 +133,7 @@ pub struct Unpacker {
     context: Option<zstd::zstd_safe::DCtx<'static>>,
     stored: Vec<u8>,
     body: Vec<u8>,
-    decoder: columns::Decoder,
+    decoder: ColumnDecoder,
 }
 
 fn invalid(problem: Malformed) -> io::Error {

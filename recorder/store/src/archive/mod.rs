@@ -3,17 +3,17 @@
 mod appender;
 #[allow(unsafe_code)]
 pub(crate) mod descriptors;
+mod encoder;
 mod frames;
 mod scan;
-mod scribe;
 pub mod segments;
 mod writer;
 
+pub use encoder::{EventBlock, FrameEncoder};
 pub use frames::{Frame, Unpacker};
 pub use scan::{Found, Scanner, is_archive};
-pub use scribe::{Block, Scribe};
 pub use writer::{Archive, Rotation};
-pub(crate) use writer::{Past, is_settled};
+pub(crate) use writer::{PastRun, is_settled};
 
 /// How archives' names end.
 pub const EXTENSION: &str = "rtar";

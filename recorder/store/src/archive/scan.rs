@@ -67,7 +67,7 @@ pub struct Scanner {
     window: Vec<u8>,
     window_start: u64,
     read_size: usize,
-    /// Kept back until it is clear that no seam follows.
+    /// GuardedFile back until it is clear that no seam follows.
     held: Option<Found>,
     /// Where the frame that the file ends in would end.
     torn_end: u64,

@@ -1,6 +1,8 @@
 //! The archive that drains append to: who is in it, and when it moves on to a new segment.
 
-use super::{Found, Scanner, Scribe, Unpacker, appender::Appender, frames::read_head, segments};
+use super::{
+    Found, FrameEncoder, Scanner, Unpacker, appender::Appender, frames::read_head, segments,
+};
 use crate::{Context, Error, Result, file_io::read_at, sys};
 use ringtape_format::{
     archive::{
@@ -37,14 +39,14 @@ impl Rotation {
 
 /// What the file said of a run when it was opened.
 #[derive(Default)]
-pub(crate) struct Past {
+pub(crate) struct PastRun {
     pub info: Option<RunInfo>,
     pub positions: Positions,
     pub closing: Closing,
 }
 
 /// What a new segment must say again of a run that is being drained.
-struct Ledger {
+struct ActiveRun {
     /// Its `earlier` are the positions now.
     opening: Opening,
     entries: Vec<u8>,
@@ -59,15 +61,15 @@ pub struct Archive {
     rotation: Rotation,
     /// `None` after a failure to open it again.
     file: Option<Appender>,
-    scribe: Scribe,
+    encoder: FrameEncoder,
     /// It may start in the middle of a frame, after the disk was full.
     queue: Vec<u8>,
     /// Frames that are written a second time, further on, as all of a run's events need them.
     repeats: Vec<u8>,
-    runs: BTreeMap<u64, Ledger>,
-    past: BTreeMap<u64, Past>,
+    runs: BTreeMap<u64, ActiveRun>,
+    past: BTreeMap<u64, PastRun>,
     /// Whether the segment has anything that the next would not repeat.
-    has_news: bool,
+    has_new_frames: bool,
     name_checked: Instant,
     /// No number is used twice, even if someone carries the finished segments away.
     last_segment: u64,
@@ -95,12 +97,12 @@ impl Archive {
             path,
             rotation,
             file: None,
-            scribe: Scribe::default(),
+            encoder: FrameEncoder::default(),
             queue: Vec::new(),
             repeats: Vec::new(),
             runs: BTreeMap::new(),
             past: BTreeMap::new(),
-            has_news: false,
+            has_new_frames: false,
             name_checked: Instant::now(),
             last_segment: 0,
             unsynced: None,
@@ -136,16 +138,16 @@ impl Archive {
     fn adopt(&mut self, file: Appender, all_runs: bool) -> Result<()> {
         self.queue.clear();
         self.repeats.clear();
-        self.has_news = file.len() > SIGNATURE.len() as u64;
+        self.has_new_frames = file.len() > SIGNATURE.len() as u64;
         self.is_name_synced = false;
         let mut scanner = Scanner::new(file.file(), &self.path)?;
-        if !self.has_news {
+        if !self.has_new_frames {
             self.queue.extend(&SIGNATURE[file.len() as usize..]);
         } else if all_runs || !is_settled(file.file()) {
             self.read_past(file.file(), &mut scanner)?;
             if scanner.torn().is_some() {
                 self.queue.resize(scanner.missing() as usize, 0);
-                self.scribe.mark(kind::SEAM, &mut self.queue);
+                self.encoder.mark(kind::SEAM, &mut self.queue);
             }
         }
         self.file = Some(file);
@@ -187,14 +189,14 @@ impl Archive {
     }
 
     fn introduce_all(&mut self) {
-        for (&run, ledger) in &mut self.runs {
+        for (&run, active) in &mut self.runs {
             let start = self.queue.len();
-            ledger.opening.is_excerpt = true;
-            self.scribe.opening(run, &ledger.opening, &mut self.queue);
-            self.scribe.catalog(run, &ledger.entries, &mut self.queue);
+            active.opening.is_excerpt = true;
+            self.encoder.opening(run, &active.opening, &mut self.queue);
+            self.encoder.catalog(run, &active.entries, &mut self.queue);
             self.repeats.extend(&self.queue[start..]);
-            self.scribe.status(run, &ledger.status, Closing::Open, &mut self.queue);
-            self.queue.extend(&ledger.sample);
+            self.encoder.status(run, &active.status, Closing::Open, &mut self.queue);
+            self.queue.extend(&active.sample);
         }
     }
 
@@ -204,70 +206,70 @@ impl Archive {
     }
 
     /// What the file said of its runs when it was opened, less those that have joined since.
-    pub(crate) fn past(&self) -> &BTreeMap<u64, Past> {
+    pub(crate) fn past(&self) -> &BTreeMap<u64, PastRun> {
         &self.past
     }
 
     /// Starts or resumes a run. Returns how far its rings are archived already.
     pub(crate) fn join(&mut self, run: u64, mut opening: Opening) -> Positions {
         opening.earlier = self.past.remove(&run).unwrap_or_default().positions;
-        self.queue_twice(|scribe, out| scribe.opening(run, &opening, out));
+        self.queue_twice(|encoder, out| encoder.opening(run, &opening, out));
         let positions = opening.earlier.clone();
         let (entries, status, sample) = Default::default();
-        self.runs.insert(run, Ledger { opening, entries, status, sample });
+        self.runs.insert(run, ActiveRun { opening, entries, status, sample });
         positions
     }
 
-    fn queue_twice(&mut self, frames: impl FnOnce(&mut Scribe, &mut Vec<u8>)) {
+    fn queue_twice(&mut self, frames: impl FnOnce(&mut FrameEncoder, &mut Vec<u8>)) {
         let start = self.queue.len();
-        frames(&mut self.scribe, &mut self.queue);
+        frames(&mut self.encoder, &mut self.queue);
         self.repeats.extend(&self.queue[start..]);
     }
 
     /// Adds those of a run's catalog `entries` that are new.
     pub(crate) fn add_catalog(&mut self, run: u64, entries: &[u8]) {
-        let Some(ledger) = self.runs.get_mut(&run) else { return };
-        let new = &entries[ledger.entries.len()..];
-        ledger.entries.extend(new);
-        self.queue_twice(|scribe, out| scribe.catalog(run, new, out));
+        let Some(active) = self.runs.get_mut(&run) else { return };
+        let new = &entries[active.entries.len()..];
+        active.entries.extend(new);
+        self.queue_twice(|encoder, out| encoder.catalog(run, new, out));
     }
 
     /// Adds the frame of a batch.
     pub(crate) fn add_events(&mut self, run: u64, frame: &[u8], origin: Origin) {
-        let Some(ledger) = self.runs.get_mut(&run) else { return };
-        origin.advance(&mut ledger.opening.earlier);
+        let Some(active) = self.runs.get_mut(&run) else { return };
+        origin.advance(&mut active.opening.earlier);
         self.queue.extend(frame);
-        self.has_news = true;
+        self.has_new_frames = true;
     }
 
     /// Adds a sample of totals.
     pub(crate) fn add_sample(&mut self, run: u64, moment: Moment, sample: &[u8]) {
-        let Some(ledger) = self.runs.get_mut(&run) else { return };
-        ledger.sample.clear();
-        self.scribe.totals(run, moment, sample, &mut ledger.sample);
-        self.queue.extend(&ledger.sample);
-        self.has_news = true;
+        let Some(active) = self.runs.get_mut(&run) else { return };
+        active.sample.clear();
+        self.encoder.totals(run, moment, sample, &mut active.sample);
+        self.queue.extend(&active.sample);
+        self.has_new_frames = true;
     }
 
     /// Notes a run's status, and adds it if it says more than the batches do.
     pub(crate) fn set_status(&mut self, run: u64, status: Status) {
-        let Some(ledger) = self.runs.get_mut(&run) else { return };
-        ledger.status.written = status.written;
+        let Some(active) = self.runs.get_mut(&run) else { return };
+        active.status.written = status.written;
         self.queue.append(&mut self.repeats);
-        if status != ledger.status {
-            self.scribe.status(run, &status, Closing::Open, &mut self.queue);
-            ledger.status = status;
+        if status != active.status {
+            self.encoder.status(run, &status, Closing::Open, &mut self.queue);
+            active.status = status;
         }
     }
 
     /// Ends a run's part: `Whole` if nothing is left in its ring file.
     pub(crate) fn leave(&mut self, run: u64, closing: Closing) {
-        let Some(Ledger { opening, status, .. }) = self.runs.remove(&run) else { return };
+        let Some(ActiveRun { opening, status, .. }) = self.runs.remove(&run) else { return };
         self.queue.append(&mut self.repeats);
-        self.scribe.status(run, &status, closing, &mut self.queue);
-        self.has_news = true;
+        self.encoder.status(run, &status, closing, &mut self.queue);
+        self.has_new_frames = true;
         self.past
-            .insert(run, Past { info: Some(opening.info), positions: opening.earlier, closing });
+            .insert(run, PastRun { info: Some(opening.info), positions: opening.earlier, closing });
     }
 
     /// Drops what it knows of a run that will not join again.
@@ -282,7 +284,7 @@ impl Archive {
             file.len() >= self.rotation.segment_size()
                 || self.rotation.age.is_some_and(|age| file.born.elapsed() >= age)
         });
-        if is_due && self.has_news && !self.runs.is_empty() { self.rotate() } else { Ok(()) }
+        if is_due && self.has_new_frames && !self.runs.is_empty() { self.rotate() } else { Ok(()) }
     }
 
     fn write_queue(&mut self) -> Result<()> {
@@ -324,7 +326,9 @@ impl Archive {
         let last = segments::list(&self.path).last().map_or(0, |&(last, _)| last);
         let number = last.max(self.last_segment).saturating_add(1);
         match self.replace_with_next(&segments::numbered(&self.path, number)) {
-            Ok(new) => (self.file, self.has_news, self.is_name_synced) = (Some(new), false, false),
+            Ok(new) => {
+                (self.file, self.has_new_frames, self.is_name_synced) = (Some(new), false, false)
+            }
             Err(error) => {
                 self.queue.clear();
                 self.file = Some(old);
@@ -333,12 +337,12 @@ impl Archive {
         }
         self.last_segment = number;
         self.unsynced.get_or_insert(number);
-        let mut last_words = Vec::new();
-        for (&run, ledger) in &self.runs {
-            self.scribe.status(run, &ledger.status, Closing::Continued, &mut last_words);
+        let mut closings = Vec::new();
+        for (&run, active) in &self.runs {
+            self.encoder.status(run, &active.status, Closing::Continued, &mut closings);
         }
         // Without them the segment is still sound: a reader only looks for a ring file in vain.
-        let _ = old.append(&mut last_words);
+        let _ = old.append(&mut closings);
         if let Some(max_size) = self.rotation.max_size {
             segments::trim(&self.path, max_size - self.rotation.segment_size());
         }
@@ -393,9 +397,9 @@ impl Archive {
 
     /// Says, if it is so, that the next writer need not look for unfinished runs.
     pub(crate) fn settle(&mut self) -> Result<()> {
-        let is_over = |past: &Past| past.closing != Closing::Open || past.info.is_none();
+        let is_over = |past: &PastRun| past.closing != Closing::Open || past.info.is_none();
         if self.runs.is_empty() && self.past.values().all(is_over) {
-            self.scribe.mark(kind::END, &mut self.queue);
+            self.encoder.mark(kind::END, &mut self.queue);
         }
         self.write_queue()
     }

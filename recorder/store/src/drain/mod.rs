@@ -1,24 +1,24 @@
 //! The drain: one thread that carries a run's rings into an archive, and saves the windows around
 //! triggers. It works the same inside the program, beside it ([`Watcher`]), and on a dead run.
 
-mod keeper;
+mod archiver;
 mod trigger;
 mod watch;
 mod worker;
 
 pub use trigger::{TriggerSettings, trigger_files};
-pub use watch::{Cleaning, Report, Watcher};
+pub use watch::{Cleaning, WatchReport, Watcher};
 pub use worker::is_own_thread;
 
 use crate::{
     Error, Result,
-    archive::{self, Archive, Past, Rotation, descriptors, segments},
+    archive::{self, Archive, PastRun, Rotation, descriptors, segments},
     folder,
     mapping::Access,
-    source::Feed,
+    source::RingSource,
     sys,
 };
-use keeper::{Keeper, SharedArchive, lock};
+use archiver::{RunArchiver, SharedArchive, lock};
 use ringtape_format::{
     archive::parts::Closing,
     layout::run_tag,
@@ -29,8 +29,8 @@ use std::{
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
-use trigger::Saver;
-use worker::{Running, Worker};
+use trigger::TriggerSaver;
+use worker::{Worker, WorkerHandle};
 
 /// How a whole run is kept.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +55,7 @@ pub struct Settings {
 /// A drain that has its files, and lacks only a ring file.
 pub struct Prepared {
     archive: Option<(SharedArchive, Option<Duration>)>,
-    saver: Option<Saver>,
+    saver: Option<TriggerSaver>,
 }
 
 /// Opens the archive, folds in what earlier runs left in their ring files, and adds the facts about
@@ -63,21 +63,22 @@ pub struct Prepared {
 ///
 /// Call it before [`folder::claim`], which may delete those ring files.
 pub fn prepare(settings: &Settings, info: &mut RunInfo) -> Result<Prepared> {
-    let saver = settings.triggers.clone().map(|triggers| Saver::new(triggers, info)).transpose()?;
+    let saver =
+        settings.triggers.clone().map(|triggers| TriggerSaver::new(triggers, info)).transpose()?;
     let Some(settings) = &settings.archive else { return Ok(Prepared { archive: None, saver }) };
     let path = folder::with_pid(&settings.path, info.pid);
     let archive = Archive::open_beside(&path, &info.id_text()[..8], settings.rotation)?;
     info.facts.insert(fact::ARCHIVE.into(), archive.path().as_os_str().as_encoded_bytes().into());
     let archive = Arc::new(Mutex::new(archive));
-    fold_tails(&archive)?;
+    finish_dead_runs(&archive)?;
     for (_, earlier) in segments::matching(&settings.path, "%p") {
         // Another run's archive must not keep this run from starting.
-        let _ = fold_tails_at(&earlier, settings.rotation);
+        let _ = finish_dead_runs_at(&earlier, settings.rotation);
     }
     Ok(Prepared { archive: Some((archive, settings.totals_interval)), saver })
 }
 
-fn fold_tails_at(path: &Path, rotation: Rotation) -> Result<()> {
+fn finish_dead_runs_at(path: &Path, rotation: Rotation) -> Result<()> {
     let is_unsettled =
         sys::open_existing(path, false).is_ok_and(|file| !archive::is_settled(&file));
     if !is_unsettled || !archive::is_archive(path) {
@@ -85,20 +86,23 @@ fn fold_tails_at(path: &Path, rotation: Rotation) -> Result<()> {
     }
     let Some(archive) = Archive::open(path, rotation, false)? else { return Ok(()) };
     let archive = Arc::new(Mutex::new(archive));
-    fold_tails(&archive)?;
+    finish_dead_runs(&archive)?;
     lock(&archive).settle()
 }
 
 /// Finishes the archive's dead runs from their ring files.
-fn fold_tails(archive: &SharedArchive) -> Result<()> {
-    let unfinished = |past: &Past| past.info.clone().filter(|_| past.closing == Closing::Open);
+fn finish_dead_runs(archive: &SharedArchive) -> Result<()> {
+    let unfinished = |past: &PastRun| past.info.clone().filter(|_| past.closing == Closing::Open);
     let runs: Vec<RunInfo> = lock(archive).past().values().filter_map(unfinished).collect();
     for info in runs {
         match folder::find_ring_file(&info).and_then(|path| open_to_drain(&path).ok()) {
-            Some((feed, _)) if feed.reader.is_alive() => {}
-            Some((mut feed, can_write)) => {
-                Keeper::join(&feed, archive.clone(), None, can_write)
-                    .finish(&mut feed, true, false)?;
+            Some((source, _)) if source.reader.is_alive() => {}
+            Some((mut source, can_write)) => {
+                RunArchiver::join(&source, archive.clone(), None, can_write).finish(
+                    &mut source,
+                    true,
+                    false,
+                )?;
             }
             None => lock(archive).forget(run_tag(&info.id)),
         }
@@ -107,13 +111,13 @@ fn fold_tails(archive: &SharedArchive) -> Result<()> {
 }
 
 /// Opens a ring file, and tells whether it may be written to.
-fn open_to_drain(path: &Path) -> Result<(Feed, bool)> {
-    let writable = Feed::open(path, Access::Write).map(|feed| (feed, true));
-    writable.or_else(|_| Feed::open(path, Access::Read).map(|feed| (feed, false)))
+fn open_to_drain(path: &Path) -> Result<(RingSource, bool)> {
+    let writable = RingSource::open(path, Access::Write).map(|source| (source, true));
+    writable.or_else(|_| RingSource::open(path, Access::Read).map(|source| (source, false)))
 }
 
 /// Says on stderr what a thread that has no caller could not do.
-fn complain(error: &Error) {
+fn report_error(error: &Error) {
     sys::write_stderr(format!("ringtape: {error}\n").as_bytes());
 }
 
@@ -121,16 +125,17 @@ impl Prepared {
     /// Starts draining the ring file at `path`, which this process holds. When it returns, the
     /// archive leads to that file.
     pub fn start(self, path: &Path) -> Result<Drain> {
-        let feed = Feed::open(path, Access::Write)?;
-        let keeper =
-            self.archive.map(|(archive, interval)| Keeper::join(&feed, archive, interval, true));
-        keeper.iter().try_for_each(Keeper::commit)?;
-        Worker { feed, keeper, saver: self.saver, is_inside: true }.spawn().map(Drain)
+        let source = RingSource::open(path, Access::Write)?;
+        let archiver = self
+            .archive
+            .map(|(archive, interval)| RunArchiver::join(&source, archive, interval, true));
+        archiver.iter().try_for_each(RunArchiver::commit)?;
+        Worker { source, archiver, saver: self.saver, is_inside: true }.spawn().map(Drain)
     }
 }
 
 /// A program's own drain.
-pub struct Drain(Running);
+pub struct Drain(WorkerHandle);
 
 impl Drain {
     /// Saves the rest and ends. If the run's ending is set, that leaves a whole archive. Returns
@@ -140,7 +145,7 @@ impl Drain {
         self.0.stop();
         while start.elapsed() < deadline {
             match self.0.take_result() {
-                Some(result) => return result.inspect_err(complain).is_ok(),
+                Some(result) => return result.inspect_err(report_error).is_ok(),
                 None => std::thread::sleep(Duration::from_micros(100)),
             }
         }

@@ -6,9 +6,9 @@
 
 use crate::{
     Context, Result,
-    archive::{Block, EXTENSION},
+    archive::{EXTENSION, EventBlock},
     snapshot,
-    source::{Feed, Reach, Tap},
+    source::{BlockCollector, Reach, RingSource},
     sys::{self, Clock},
 };
 use ringtape_format::{
@@ -28,7 +28,7 @@ const FOLDER_FACT: &str = "trigger_folder";
 /// What sets a trigger file's name apart.
 const NAME_MARK: &str = ".trigger-";
 /// How long after a mark its window goes on, in nanoseconds, unless the rings fill again sooner.
-const AFTERMATH: u64 = 100_000_000;
+const AFTER_MARK: u64 = 100_000_000;
 
 /// Where the windows around triggers go, and how many.
 #[derive(Clone, Debug)]
@@ -87,26 +87,26 @@ struct Mark {
 }
 
 /// A window that is being copied.
-struct Capture {
+struct TriggerWindow {
     mark: Mark,
-    tap: Tap,
-    blocks: Vec<Block>,
+    collector: BlockCollector,
+    blocks: Vec<EventBlock>,
     /// How many more bytes it may take.
     room: usize,
 }
 
-pub(super) struct Saver {
+pub(super) struct TriggerSaver {
     settings: TriggerSettings,
     /// The latest mark that came during the gap.
     deferred: Option<Mark>,
-    capture: Option<Capture>,
+    capture: Option<TriggerWindow>,
     /// When the gap ends, on the monotonic clock.
     gap_end: u64,
     saved: u64,
     has_failed: bool,
 }
 
-impl Saver {
+impl TriggerSaver {
     /// Makes the folder, and notes it in `info`.
     pub fn new(mut settings: TriggerSettings, info: &mut RunInfo) -> Result<Self> {
         settings.folder =
@@ -116,8 +116,8 @@ impl Saver {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             result => result.context("create the folder", folder)?,
         }
-        // Better now than when the one outlier of the day is to be saved.
-        drop(snapshot::Draft::create(&folder.join(info.id_text()))?);
+        // Fails at `init` if the folder cannot be written to, and not at the first trigger.
+        drop(snapshot::UnpublishedFile::create(&folder.join(info.id_text()))?);
         info.facts.insert(FOLDER_FACT.into(), folder.as_os_str().as_encoded_bytes().into());
         Ok(Self {
             settings,
@@ -130,48 +130,50 @@ impl Saver {
     }
 
     /// One round. The last one saves at once what is marked.
-    pub fn serve(&mut self, feed: &mut Feed, is_last: bool) {
-        let (now, mark) = (sys::now(Clock::Monotonic), take_mark(feed));
+    pub fn serve(&mut self, source: &mut RingSource, is_last: bool) {
+        let (now, mark) = (sys::now(Clock::Monotonic), take_mark(source));
         if self.capture.is_none() {
             self.deferred = mark.or(self.deferred);
             let due = self.deferred.take_if(|_| is_last || now >= self.gap_end);
-            let due = due.filter(|mark| mark.at >= self.gap_end || is_still_there(feed, mark.at));
+            let due = due.filter(|mark| mark.at >= self.gap_end || is_still_there(source, mark.at));
             self.capture = due.map(|mark| {
-                let mut tap = Tap::default();
-                let blocks = tap.collect(feed, Reach::All);
-                Capture { mark, tap, blocks, room: feed.reader.mapping().usable() }
+                let mut collector = BlockCollector::default();
+                let blocks = collector.collect(source, Reach::All);
+                TriggerWindow { mark, collector, blocks, room: source.reader.mapping().usable() }
             });
         }
         let Some(capture) = &mut self.capture else { return };
-        let is_over = is_last || capture.room == 0 || now.abs_diff(capture.mark.at) >= AFTERMATH;
-        for block in capture.tap.collect(feed, if is_over { Reach::All } else { Reach::Full }) {
+        let is_over = is_last || capture.room == 0 || now.abs_diff(capture.mark.at) >= AFTER_MARK;
+        for block in
+            capture.collector.collect(source, if is_over { Reach::All } else { Reach::Full })
+        {
             capture.room = capture.room.saturating_sub(block.batch.bytes.len());
             capture.blocks.push(block);
         }
         let Some(capture) = self.capture.take_if(|_| is_over) else { return };
-        let result = self.save(feed, capture);
+        let result = self.save(source, capture);
         if let Some(error) = result.as_ref().err().filter(|_| !self.has_failed) {
-            super::complain(error);
+            super::report_error(error);
         }
         self.has_failed = result.is_err();
         let gap = u64::try_from(self.settings.gap.as_nanos()).unwrap_or(u64::MAX);
         self.gap_end = sys::now(Clock::Monotonic).saturating_add(gap);
     }
 
-    fn save(&mut self, feed: &mut Feed, capture: Capture) -> Result<()> {
-        feed.update()?;
+    fn save(&mut self, source: &mut RingSource, capture: TriggerWindow) -> Result<()> {
+        source.update()?;
         let metric =
-            u16::try_from(capture.mark.cause).ok().and_then(|id| feed.catalog.metrics.get(&id));
+            u16::try_from(capture.mark.cause).ok().and_then(|id| source.catalog.metrics.get(&id));
         let cause = match metric {
             Some(metric) => plain(&metric.name),
             None => if capture.mark.cause == BY_ERROR { "error" } else { "call" }.to_owned(),
         };
         self.saved += 1;
-        let (program, run) = (program(feed.reader.info()), feed.reader.info().id_text());
+        let (program, run) = (program(source.reader.info()), source.reader.info().id_text());
         let name =
             format!("{program}.{}{NAME_MARK}{:04}-{cause}.{EXTENSION}", &run[..8], self.saved);
         let path = self.settings.folder.join(name);
-        snapshot::write(feed, capture.blocks, capture.tap.written(), &path)?;
+        snapshot::write(source, capture.blocks, capture.collector.written(), &path)?;
         let files = list(&self.settings.folder, &format!("{program}."));
         for surplus in files.iter().rev().skip(self.settings.max_files) {
             let _ = fs::remove_file(surplus);
@@ -180,8 +182,8 @@ impl Saver {
     }
 }
 
-fn take_mark(feed: &Feed) -> Option<Mark> {
-    let control = feed.reader.control();
+fn take_mark(source: &RingSource) -> Option<Mark> {
+    let control = source.reader.control();
     let at = Some(control.word(TRIGGER_AT).load(Acquire)).filter(|&at| at != 0)?;
     let cause = control.word(TRIGGER_CAUSE).load(Relaxed);
     control.word(TRIGGER_AT).store(0, Release);
@@ -189,11 +191,11 @@ fn take_mark(feed: &Feed) -> Option<Mark> {
 }
 
 /// Whether no ring has overwritten the moment `mono`.
-fn is_still_there(feed: &Feed, mono: u64) -> bool {
-    feed.reader.rings().values().all(|ring| {
-        let states = ring.chunks.values().filter_map(|bytes| feed.reader.chunk(bytes)?.state());
+fn is_still_there(source: &RingSource, mono: u64) -> bool {
+    source.reader.rings().values().all(|ring| {
+        let states = ring.chunks.values().filter_map(|bytes| source.reader.chunk(bytes)?.state());
         states.min_by_key(|state| state.generation).is_none_or(|oldest| {
-            let start = feed.moment_of(&oldest.head.anchor, oldest.head.start_ticks);
+            let start = source.moment_of(&oldest.head.anchor, oldest.head.start_ticks);
             oldest.generation == 1 || start.mono <= mono
         })
     })

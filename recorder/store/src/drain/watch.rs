@@ -1,10 +1,10 @@
 //! Draining from outside: every ring file that is in a folder, or comes to it, into one archive.
 
 use super::{
-    ArchiveSettings, fold_tails,
-    keeper::{Keeper, SharedArchive, lock},
-    open_to_drain,
-    worker::{Running, Worker},
+    ArchiveSettings,
+    archiver::{RunArchiver, SharedArchive, lock},
+    finish_dead_runs, open_to_drain,
+    worker::{Worker, WorkerHandle},
 };
 use crate::{
     Context, Error, Result,
@@ -29,9 +29,9 @@ use std::{
 
 /// How long after a change to the folder it is listed at every poll: a new ring file is empty at
 /// first, and the folder's time stamp is coarse.
-const UNREST: Duration = Duration::from_secs(2);
+const RECENT_CHANGE: Duration = Duration::from_secs(2);
 /// The most dead runs that are saved at once.
-const MAX_SALVAGES: usize = 4;
+const MAX_DEAD_RUNS: usize = 4;
 
 /// What becomes of a ring file once all of its run is in the archive.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +44,7 @@ pub enum Cleaning {
 
 /// What a [`Watcher`] has done.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub struct WatchReport {
     /// How many runs it has drained.
     pub runs: u64,
     /// How many records were overwritten before it came to them.
@@ -54,9 +54,9 @@ pub struct Report {
 }
 
 struct Job {
-    running: Running,
+    running: WorkerHandle,
     pid: u32,
-    is_salvage: bool,
+    is_dead_run: bool,
 }
 
 /// An outside drain of one folder.
@@ -76,7 +76,7 @@ pub struct Watcher {
     changed: Option<SystemTime>,
     /// Whether the last listing left something for the next.
     has_backlog: bool,
-    report: Report,
+    report: WatchReport,
     failure: Option<Error>,
 }
 
@@ -87,7 +87,7 @@ impl Watcher {
         let archive = Archive::open(&path, settings.rotation, true)?;
         let archive = Arc::new(Mutex::new(archive.ok_or_else(|| Archive::taken(&path))?));
         let mark = take_mark(folder)?;
-        fold_tails(&archive)?;
+        finish_dead_runs(&archive)?;
         Ok(Self {
             folder: folder.to_owned(),
             _mark: mark,
@@ -99,7 +99,7 @@ impl Watcher {
             start: sys::now(Clock::Wall),
             changed: None,
             has_backlog: true,
-            report: Report::default(),
+            report: WatchReport::default(),
             failure: None,
         })
     }
@@ -120,9 +120,9 @@ impl Watcher {
     pub fn poll(&mut self) -> bool {
         let has_finished = self.reap();
         let changed = fs::metadata(&self.folder).and_then(|folder| folder.modified()).ok();
-        let is_restless = changed.is_some_and(|at| at.elapsed().is_ok_and(|age| age < UNREST));
+        let is_recent = changed.is_some_and(|at| at.elapsed().is_ok_and(|age| age < RECENT_CHANGE));
         let is_new = std::mem::replace(&mut self.changed, changed) != changed;
-        if is_new || is_restless || has_finished || self.has_backlog {
+        if is_new || is_recent || has_finished || self.has_backlog {
             let runs = folder::list(&self.folder, b"").unwrap_or_default();
             self.has_backlog = false;
             runs.iter().for_each(|run| self.consider(run));
@@ -154,7 +154,7 @@ impl Watcher {
     }
 
     fn fail(&mut self, error: Error) {
-        self.failure.replace(error).inspect(super::complain);
+        self.failure.replace(error).inspect(super::report_error);
     }
 
     fn consider(&mut self, listing: &Listing) {
@@ -165,7 +165,7 @@ impl Watcher {
         if self.is_whole(run) {
             self.done.insert(run, true);
         } else if !listing.alive
-            && self.jobs.values().filter(|job| job.is_salvage).count() >= MAX_SALVAGES
+            && self.jobs.values().filter(|job| job.is_dead_run).count() >= MAX_DEAD_RUNS
         {
             self.has_backlog = true;
         } else if let Err(error) = self.start_on(run, listing) {
@@ -180,13 +180,13 @@ impl Watcher {
     }
 
     fn start_on(&mut self, run: u64, listing: &Listing) -> Result<()> {
-        let (feed, can_write) = open_to_drain(&listing.path)?;
-        if feed.run() != run {
+        let (source, can_write) = open_to_drain(&listing.path)?;
+        if source.run() != run {
             self.has_backlog = true;
             return Ok(());
         }
         let is_finished =
-            feed.reader.control().word(DRAIN_STATE).get() == DrainState::Finished as u64;
+            source.reader.control().word(DRAIN_STATE).get() == DrainState::Finished as u64;
         if is_finished
             && listing.info.start.wall < self.start
             && !segments::list(lock(&self.archive).path()).is_empty()
@@ -195,13 +195,14 @@ impl Watcher {
             self.done.insert(run, true);
             return Ok(());
         }
-        let steers = can_write && !listing.info.facts.contains_key(fact::ARCHIVE);
-        let keeper = Keeper::join(&feed, self.archive.clone(), self.totals_interval, steers);
+        let is_awaited = can_write && !listing.info.facts.contains_key(fact::ARCHIVE);
+        let archiver =
+            RunArchiver::join(&source, self.archive.clone(), self.totals_interval, is_awaited);
         // If the disk is full, the drain will say so.
-        let _ = keeper.commit();
+        let _ = archiver.commit();
         let running =
-            Worker { feed, keeper: Some(keeper), saver: None, is_inside: false }.spawn()?;
-        self.jobs.insert(run, Job { running, pid: listing.info.pid, is_salvage: !listing.alive });
+            Worker { source, archiver: Some(archiver), saver: None, is_inside: false }.spawn()?;
+        self.jobs.insert(run, Job { running, pid: listing.info.pid, is_dead_run: !listing.alive });
         self.report.runs += 1;
         Ok(())
     }
@@ -240,7 +241,7 @@ impl Watcher {
     }
 
     /// Saves what every ring holds now, and ends.
-    pub fn finish(mut self) -> Result<Report> {
+    pub fn finish(mut self) -> Result<WatchReport> {
         self.wake();
         let mut alive = BTreeMap::new();
         loop {

@@ -1,12 +1,12 @@
 //! The drain's loop, inside the program or outside it, and how long it sleeps.
 
-use super::{keeper::Keeper, trigger::Saver};
+use super::{archiver::RunArchiver, trigger::TriggerSaver};
 use crate::{
     Context, Result,
-    archive::descriptors::Listed,
+    archive::descriptors::CloseOnFork,
     control::Control,
     mapping::{Access, Mapping},
-    source::{Feed, Reach, Tap},
+    source::{BlockCollector, Reach, RingSource},
     sys,
 };
 use ringtape_format::layout::{self, control::DRAIN_WAKE};
@@ -46,37 +46,38 @@ pub fn is_own_thread() -> bool {
 }
 
 pub(super) struct Worker {
-    pub feed: Feed,
-    pub keeper: Option<Keeper>,
-    pub saver: Option<Saver>,
+    pub source: RingSource,
+    pub archiver: Option<RunArchiver>,
+    pub saver: Option<TriggerSaver>,
     /// Whether this is the program's own drain.
     pub is_inside: bool,
 }
 
 #[derive(Default)]
-struct Link {
+struct WorkerState {
     stop: AtomicBool,
     result: Mutex<Option<Result<u64>>>,
 }
 
 /// A worker on its own thread.
-pub(super) struct Running {
-    link: Arc<Link>,
+pub(super) struct WorkerHandle {
+    link: Arc<WorkerState>,
     /// The ring file's control words, to wake it by.
-    bell: Option<Mapping>,
+    wake_words: Option<Mapping>,
 }
 
 impl Worker {
-    pub fn spawn(mut self) -> Result<Running> {
-        let (path, link) = (self.feed.reader.path().to_owned(), Arc::<Link>::default());
-        let file = self.feed.reader.file();
-        let bell = Mapping::new(file, layout::BLOCKS, layout::BLOCKS, Access::Write).ok();
-        let (listed, shared) = (self.is_inside.then(|| Listed::new(file)), link.clone());
+    pub fn spawn(mut self) -> Result<WorkerHandle> {
+        let (path, link) = (self.source.reader.path().to_owned(), Arc::<WorkerState>::default());
+        let file = self.source.reader.file();
+        let wake_words = Mapping::new(file, layout::BLOCKS, layout::BLOCKS, Access::Write).ok();
+        let (listed, shared) = (self.is_inside.then(|| CloseOnFork::new(file)), link.clone());
         let body = move || {
             IS_DRAIN.set(true);
             let result =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(&shared.stop)));
-            let broke = |_| Err(crate::Error::new(self.feed.reader.path(), "made its drain panic"));
+            let broke =
+                |_| Err(crate::Error::new(self.source.reader.path(), "made its drain panic"));
             let result = result.unwrap_or_else(broke);
             drop((listed, self));
             if let Ok(mut slot) = shared.result.lock() {
@@ -84,60 +85,68 @@ impl Worker {
             }
         };
         sys::spawn_helper("ringtape-drain", body).context("start a thread to drain", &path)?;
-        Ok(Running { link, bell })
+        Ok(WorkerHandle { link, wake_words })
     }
 
     fn run(&mut self, stop: &AtomicBool) -> Result<u64> {
         let (mut period, mut last_round, mut checked) = (PERIOD.0, Instant::now(), Instant::now());
-        let mut gauge = Tap::default();
+        let mut load_meter = BlockCollector::default();
         loop {
-            let rung = self.feed.reader.control().word(DRAIN_WAKE).load(Acquire);
+            let wakes = self.source.reader.control().word(DRAIN_WAKE).load(Acquire);
             let (is_stopped, start) = (stop.load(Acquire), Instant::now());
             let mut seen = Ok(());
             if !self.is_inside && (is_stopped || start - checked >= LIFE_CHECK) {
-                (checked, seen) = (start, self.feed.reader.refresh());
+                (checked, seen) = (start, self.source.reader.refresh());
             }
-            let seen = seen.and_then(|()| self.feed.update());
-            if is_stopped || seen.is_err() || !self.feed.reader.is_alive() {
+            let seen = seen.and_then(|()| self.source.update());
+            if is_stopped || seen.is_err() || !self.source.reader.is_alive() {
                 return seen.and(self.finish());
             }
             if let Some(saver) = &mut self.saver {
-                saver.serve(&mut self.feed, false);
+                saver.serve(&mut self.source, false);
             }
-            let load = match &mut self.keeper {
-                Some(keeper) => keeper.serve(&mut self.feed),
+            let load = match &mut self.archiver {
+                Some(archiver) => archiver.serve(&mut self.source),
                 None => {
-                    let load = gauge.begin(&self.feed, Reach::Full);
-                    gauge.skip();
+                    let load = load_meter.begin(&self.source, Reach::Full);
+                    load_meter.skip();
                     load
                 }
             };
             period = next_period(period, start - std::mem::replace(&mut last_round, start), load);
-            let patience =
-                self.keeper.as_ref().map_or(period, |keeper| keeper.patience().max(PERIOD.0));
-            if let Some(nap) = period.checked_sub(start.elapsed()) {
-                sys::wait(self.feed.reader.control().word(DRAIN_WAKE), rung, nap.min(patience));
+            let longest_sleep = self
+                .archiver
+                .as_ref()
+                .map_or(period, |archiver| archiver.longest_sleep().max(PERIOD.0));
+            if let Some(rest) = period.checked_sub(start.elapsed()) {
+                sys::wait(
+                    self.source.reader.control().word(DRAIN_WAKE),
+                    wakes,
+                    rest.min(longest_sleep),
+                );
             }
         }
     }
 
     /// Saves what is left. The run is whole if it is over.
     fn finish(&mut self) -> Result<u64> {
-        let Self { feed, keeper, saver, is_inside } = self;
-        let has_ended = *is_inside && feed.reader.control().ending().is_some();
-        let is_over = has_ended || !feed.reader.is_alive();
-        saver.iter_mut().for_each(|saver| saver.serve(feed, true));
-        keeper.take().map_or(Ok(0), |keeper| keeper.finish(feed, is_over, *is_inside))
+        let Self { source, archiver, saver, is_inside } = self;
+        let has_ended = *is_inside && source.reader.control().ending().is_some();
+        let is_over = has_ended || !source.reader.is_alive();
+        saver.iter_mut().for_each(|saver| saver.serve(source, true));
+        archiver.take().map_or(Ok(0), |archiver| archiver.finish(source, is_over, *is_inside))
     }
 }
 
-impl Running {
-    /// Has it look at the ring file now.
+impl WorkerHandle {
+    /// Wakes the drain to look at the ring file now.
     pub fn wake(&self) {
-        self.bell.iter().for_each(|bell| sys::wake(Control::new(bell).word(DRAIN_WAKE)));
+        self.wake_words
+            .iter()
+            .for_each(|wake_words| sys::wake(Control::new(wake_words).word(DRAIN_WAKE)));
     }
 
-    /// Has it save what is there, and end.
+    /// Tells the drain to save what is there and end.
     pub fn stop(&self) {
         self.link.stop.store(true, Release);
         self.wake();

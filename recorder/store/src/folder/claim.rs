@@ -92,7 +92,7 @@ pub fn claim(destination: &Destination, info: &mut RunInfo, limits: Limits) -> R
 
     let file = sys::create_private(&path).and_then(sys::above_stdio).context("create", &path)?;
     file.lock().context("lock", &path)?;
-    // Closing would not do: a child that another thread is forking shares the lock.
+    // Closing alone would keep the lock: a child that another thread is forking shares the lock.
     let _ = handle.unlock();
     let storage = if file_system.in_memory { "memory" } else { "disk" };
     info.facts.insert(fact::STORAGE.into(), storage.into());

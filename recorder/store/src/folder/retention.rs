@@ -6,7 +6,7 @@ use super::Listing;
 /// and all take at most `max_size` bytes. Live runs never go.
 ///
 /// The first crash of the latest series of crashes stays beside the `keep`, as it is the one that
-/// explains the rest. So does the first that left a last word, as a plain `SIGTERM` also counts as
+/// explains the rest. So does the first that recorded its ending, as a plain `SIGTERM` also counts as
 /// a crash. Only size removes those, and last.
 pub fn expired(runs: &[Listing], keep: usize, max_size: u64) -> Vec<&Listing> {
     let finished: Vec<&Listing> = runs.iter().filter(|run| !run.alive).collect();

@@ -1,7 +1,7 @@
 //! Taking each record out of the rings once, in blocks that are joined from consecutive chunks.
 
-use super::Feed;
-use crate::{archive::Block, ring_reader::Ring};
+use super::RingSource;
+use crate::{archive::EventBlock, ring_reader::Ring};
 use ringtape_format::{
     archive::parts::{Origin, Positions},
     batch::{self, Batch, BatchHead},
@@ -28,7 +28,7 @@ pub enum Reach {
 
 /// One ring's progress.
 #[derive(Default)]
-struct Lane {
+struct RingProgress {
     /// The newest generation that was taken to its end, or is lost.
     done: u64,
     /// The newest generation that was seen.
@@ -39,12 +39,12 @@ struct Lane {
     overlaps: bool,
     /// The thread and the count of dropped records that the last block had.
     last_drops: (u32, u64),
-    pending: Option<Pending>,
+    pending: Option<GrowingBlock>,
 }
 
 /// A block that more chunks may join.
-struct Pending {
-    block: Block,
+struct GrowingBlock {
+    block: EventBlock,
     first_generation: u64,
     /// The anchor in force at its end, where that is known without a walk.
     anchor: Option<Anchor>,
@@ -57,33 +57,34 @@ enum Task {
 
 /// A reader's place in every ring of one file.
 #[derive(Default)]
-pub struct Tap {
-    lanes: BTreeMap<u32, Lane>,
+pub struct BlockCollector {
+    rings: BTreeMap<u32, RingProgress>,
     tasks: VecDeque<Task>,
-    ready: VecDeque<Block>,
+    ready: VecDeque<EventBlock>,
     chunk: Vec<u8>,
     spare: Vec<u8>,
     lost: u64,
 }
 
-impl Tap {
+impl BlockCollector {
     /// Starts after the records that `positions` cover.
     pub fn after(positions: &Positions) -> Self {
-        let lane = |taken| Lane { taken, overlaps: true, ..Lane::default() };
-        let lanes = positions.iter().map(|(&ring, at)| (ring, lane(*at))).collect();
-        Self { lanes, ..Self::default() }
+        let progress = |taken| RingProgress { taken, overlaps: true, ..RingProgress::default() };
+        let rings = positions.iter().map(|(&ring, at)| (ring, progress(*at))).collect();
+        Self { rings, ..Self::default() }
     }
 
     /// Plans a round over what the rings hold now, for [`next`](Self::next) to carry out. Returns
     /// the largest share of a ring that was filled since the last round.
-    pub fn begin(&mut self, feed: &Feed, reach: Reach) -> f64 {
+    pub fn begin(&mut self, source: &RingSource, reach: Reach) -> f64 {
         self.tasks.clear();
         let mut load = 0f64;
-        for (&number, ring) in feed.reader.rings() {
-            let lane = self.lanes.entry(number).or_default();
-            let chunks = waiting(feed, ring, lane.done.saturating_add(1));
-            let newest = chunks.last().map_or(lane.newest, |&(generation, _)| generation);
-            let opened = newest.saturating_sub(std::mem::replace(&mut lane.newest, newest).max(1));
+        for (&number, ring) in source.reader.rings() {
+            let progress = self.rings.entry(number).or_default();
+            let chunks = waiting(source, ring, progress.done.saturating_add(1));
+            let newest = chunks.last().map_or(progress.newest, |&(generation, _)| generation);
+            let opened =
+                newest.saturating_sub(std::mem::replace(&mut progress.newest, newest).max(1));
             load = load.max(opened as f64 / f64::from(ring.chunk_count));
             let tasks = chunks.into_iter().filter_map(|(generation, bytes)| {
                 let (ring, bytes, is_full) = (number, bytes.clone(), generation < newest);
@@ -103,15 +104,17 @@ impl Tap {
     /// Passes over the round that was planned.
     pub fn skip(&mut self) {
         self.tasks.clear();
-        self.lanes.values_mut().for_each(|lane| lane.done = lane.newest.saturating_sub(1));
+        self.rings
+            .values_mut()
+            .for_each(|progress| progress.done = progress.newest.saturating_sub(1));
     }
 
     /// The next block of the round.
-    pub fn next(&mut self, feed: &Feed) -> Option<Block> {
+    pub fn next(&mut self, source: &RingSource) -> Option<EventBlock> {
         while self.ready.is_empty() {
             match self.tasks.pop_front()? {
                 Task::Take { ring, bytes, generation, is_full } => {
-                    self.take(feed, ring, &bytes, generation, is_full);
+                    self.take(source, ring, &bytes, generation, is_full);
                 }
                 Task::Release { ring } => self.release(ring),
             }
@@ -120,21 +123,21 @@ impl Tap {
     }
 
     /// A whole round, at the speed of copying.
-    pub fn collect(&mut self, feed: &Feed, reach: Reach) -> Vec<Block> {
-        self.begin(feed, reach);
-        let mut blocks: Vec<Block> = std::iter::from_fn(|| self.next(feed)).collect();
+    pub fn collect(&mut self, source: &RingSource, reach: Reach) -> Vec<EventBlock> {
+        self.begin(source, reach);
+        let mut blocks: Vec<EventBlock> = std::iter::from_fn(|| self.next(source)).collect();
         blocks.iter_mut().for_each(|block| block.batch.bytes.shrink_to_fit());
         blocks
     }
 
     /// Gives back a block's memory, for the next.
-    pub fn recycle(&mut self, block: Block) {
+    pub fn recycle(&mut self, block: EventBlock) {
         self.spare = block.batch.bytes;
     }
 
     /// How many numbered records all threads had written, as far as it has come.
     pub fn written(&self) -> u64 {
-        self.lanes.values().fold(0, |sum, lane| sum.saturating_add(lane.taken))
+        self.rings.values().fold(0, |sum, progress| sum.saturating_add(progress.taken))
     }
 
     /// How many of them were overwritten before it came to them.
@@ -143,12 +146,12 @@ impl Tap {
     }
 
     /// Lets the program reuse the chunks of `rings` whose records have all been handed out.
-    pub fn mark_drained(&self, feed: &Feed, rings: impl std::ops::RangeBounds<u32>) {
-        for (number, lane) in self.lanes.range(rings).filter(|_| self.ready.is_empty()) {
-            let held = lane.pending.as_ref().map(|pending| pending.first_generation - 1);
-            let drained = held.unwrap_or(lane.done);
-            let first = feed.reader.rings().get(number).and_then(|ring| ring.chunks.get(&0));
-            let first = first.and_then(|bytes| feed.reader.chunk(bytes));
+    pub fn mark_drained(&self, source: &RingSource, rings: impl std::ops::RangeBounds<u32>) {
+        for (number, progress) in self.rings.range(rings).filter(|_| self.ready.is_empty()) {
+            let held = progress.pending.as_ref().map(|pending| pending.first_generation - 1);
+            let drained = held.unwrap_or(progress.done);
+            let first = source.reader.rings().get(number).and_then(|ring| ring.chunks.get(&0));
+            let first = first.and_then(|bytes| source.reader.chunk(bytes));
             if let Some(first) =
                 first.filter(|first| drained > 0 && first.drained() != drained as u32)
             {
@@ -158,31 +161,32 @@ impl Tap {
     }
 
     fn release(&mut self, ring: u32) {
-        let pending = self.lanes.get_mut(&ring).and_then(|lane| lane.pending.take());
+        let pending = self.rings.get_mut(&ring).and_then(|progress| progress.pending.take());
         self.ready.extend(pending.map(|pending| pending.block));
     }
 
     fn take(
         &mut self,
-        feed: &Feed,
+        source: &RingSource,
         ring: u32,
         bytes: &Range<usize>,
         generation: u64,
         is_full: bool,
     ) {
-        let Some(chunk) = feed.reader.chunk(bytes) else { return };
-        let lane = self.lanes.entry(ring).or_default();
-        let has_news = |state: &ChunkState| state.generation == generation && lane.lacks(state);
-        let state = chunk.state().filter(has_news).and_then(|_| chunk.read_into(&mut self.chunk));
-        if let Some(state) = state.filter(has_news) {
-            self.add(feed, ring, &state, is_full);
+        let Some(chunk) = source.reader.chunk(bytes) else { return };
+        let progress = self.rings.entry(ring).or_default();
+        let is_wanted =
+            |state: &ChunkState| state.generation == generation && progress.lacks(state);
+        let state = chunk.state().filter(is_wanted).and_then(|_| chunk.read_into(&mut self.chunk));
+        if let Some(state) = state.filter(is_wanted) {
+            self.add(source, ring, &state, is_full);
         }
-        let lane = self.lanes.entry(ring).or_default();
-        lane.done = if is_full { generation } else { generation - 1 };
+        let progress = self.rings.entry(ring).or_default();
+        progress.done = if is_full { generation } else { generation - 1 };
         // A program that waits needs three quarters of its ring back before long.
-        let chunks = feed.reader.rings().get(&ring).map_or(0, |ring| ring.chunk_count);
+        let chunks = source.reader.rings().get(&ring).map_or(0, |ring| ring.chunk_count);
         let limit = (BLOCK_LEN / bytes.len()).min(chunks as usize / 4) as u64;
-        if lane
+        if progress
             .pending
             .as_ref()
             .is_some_and(|block| generation - block.first_generation + 1 >= limit)
@@ -192,26 +196,29 @@ impl Tap {
     }
 
     /// Adds what is new of the chunk that was copied.
-    fn add(&mut self, feed: &Feed, ring: u32, state: &ChunkState, is_full: bool) {
-        let lane = self.lanes.entry(ring).or_default();
-        let known = if lane.overlaps { lane.taken.saturating_sub(state.ring_first) } else { 0 };
+    fn add(&mut self, source: &RingSource, ring: u32, state: &ChunkState, is_full: bool) {
+        let progress = self.rings.entry(ring).or_default();
+        let known =
+            if progress.overlaps { progress.taken.saturating_sub(state.ring_first) } else { 0 };
         let (mut head, mut cut) = (state.head, None);
         if known > 0 {
             let whole = Batch { head, bytes: std::mem::take(&mut self.chunk) };
-            let to_mono = |anchor: &Anchor, ticks| feed.moment_of(anchor, ticks).mono;
+            let to_mono = |anchor: &Anchor, ticks| source.moment_of(anchor, ticks).mono;
             // A chunk that cannot be walked goes in whole, for the reader to report.
             cut = whole.starting_at(head.first.saturating_add(known), to_mono).ok();
             self.chunk = whole.bytes;
         }
         let records = cut.as_ref().map_or(&self.chunk, |cut| &cut.bytes);
         head = cut.as_ref().map_or(head, |cut| cut.head);
-        self.lost = self.lost.saturating_add(state.ring_first.saturating_sub(lane.taken));
-        lane.taken = state.ring_first.saturating_add(state.head.count);
-        (lane.overlaps, lane.last_drops) = (!is_full, (head.thread.serial, head.dropped));
+        self.lost = self.lost.saturating_add(state.ring_first.saturating_sub(progress.taken));
+        progress.taken = state.ring_first.saturating_add(state.head.count);
+        (progress.overlaps, progress.last_drops) = (!is_full, (head.thread.serial, head.dropped));
 
-        let origin = Origin { ring, records: lane.taken };
+        let origin = Origin { ring, records: progress.taken };
         let anchor = Some(head.anchor).filter(|_| !state.has_anchors);
-        if let Some(pending) = lane.pending.as_mut().filter(|pending| pending.goes_on_with(&head)) {
+        if let Some(pending) =
+            progress.pending.as_mut().filter(|pending| pending.goes_on_with(&head))
+        {
             let Batch { head: joined, bytes } = &mut pending.block.batch;
             if pending.anchor != Some(head.anchor) {
                 let parts = [head.anchor.as_bytes()];
@@ -224,14 +231,14 @@ impl Tap {
         } else {
             let mut bytes = std::mem::take(&mut self.spare);
             bytes.extend_from_slice(records);
-            let block = Block { batch: Batch { head, bytes }, origin };
-            let pending = Pending { block, first_generation: state.generation, anchor };
-            self.ready.extend(lane.pending.replace(pending).map(|earlier| earlier.block));
+            let block = EventBlock { batch: Batch { head, bytes }, origin };
+            let pending = GrowingBlock { block, first_generation: state.generation, anchor };
+            self.ready.extend(progress.pending.replace(pending).map(|earlier| earlier.block));
         }
     }
 }
 
-impl Lane {
+impl RingProgress {
     /// Whether a chunk has records, or a count of dropped ones, that were not taken yet.
     fn lacks(&self, state: &ChunkState) -> bool {
         let end = state.ring_first.saturating_add(state.head.count);
@@ -244,7 +251,7 @@ impl Lane {
     }
 }
 
-impl Pending {
+impl GrowingBlock {
     fn goes_on_with(&self, next: &BatchHead) -> bool {
         let Batch { head, bytes } = &self.block.batch;
         (head.thread, head.end()) == (next.thread, next.first)
@@ -254,8 +261,8 @@ impl Pending {
 }
 
 /// The generations from `wanted` on that `ring` holds, in order, and where.
-fn waiting<'a>(feed: &Feed, ring: &'a Ring, wanted: u64) -> Vec<(u64, &'a Range<usize>)> {
-    let generation = |bytes| feed.reader.chunk(bytes).map_or(0, Chunk::generation);
+fn waiting<'a>(source: &RingSource, ring: &'a Ring, wanted: u64) -> Vec<(u64, &'a Range<usize>)> {
+    let generation = |bytes| source.reader.chunk(bytes).map_or(0, Chunk::generation);
     let scan = || {
         let chunks = ring.chunks.values().map(|bytes| (generation(bytes), bytes));
         let mut found: Vec<_> = chunks.filter(|&(generation, _)| generation >= wanted).collect();
@@ -263,7 +270,7 @@ fn waiting<'a>(feed: &Feed, ring: &'a Ring, wanted: u64) -> Vec<(u64, &'a Range<
         found.dedup_by_key(|&mut (generation, _)| generation);
         found
     };
-    if !feed.reader.is_alive() {
+    if !source.reader.is_alive() {
         return scan();
     }
     // In order, so that a chunk which opens meanwhile is not passed over. An idle ring costs two loads.

@@ -2,7 +2,7 @@
 
 mod collector;
 
-pub use collector::{Reach, Tap};
+pub use collector::{BlockCollector, Reach};
 
 use crate::{
     Error, Result,
@@ -24,7 +24,7 @@ use ringtape_format::{
 use std::path::Path;
 
 /// A ring file that is being copied from.
-pub struct Feed {
+pub struct RingSource {
     /// The file.
     pub reader: RingReader,
     /// Its catalog entries so far.
@@ -34,14 +34,14 @@ pub struct Feed {
     was_alive: bool,
 }
 
-impl Feed {
+impl RingSource {
     /// Opens a ring file.
     pub fn open(path: &Path, access: Access) -> Result<Self> {
         let reader = RingReader::open(path, access)?;
         let (was_alive, entries, catalog) = (reader.is_alive(), Vec::new(), Catalog::default());
-        let mut feed = Self { reader, entries, catalog, was_alive };
-        feed.update()?;
-        Ok(feed)
+        let mut source = Self { reader, entries, catalog, was_alive };
+        source.update()?;
+        Ok(source)
     }
 
     /// What frames call its run.

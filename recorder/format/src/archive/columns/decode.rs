@@ -1,8 +1,8 @@
 //! From a body back to records: read the columns and add up each record's length, lay the
-//! records out, then pour each column into its place.
+//! records out, then copy each column into its place.
 
 use super::{
-    Input, MAX_BATCH, MAX_DEPTH, PADDING, arms, fold, layout, mask, numbers, op,
+    BodyReader, MAX_BATCH, MAX_DEPTH, PADDING, arms, fold, layout, mask, numbers, op,
     spans::{self, Direction},
     with_rows,
 };
@@ -38,7 +38,7 @@ enum Shape {
     Repeat(Vec<u32>, Vec<Column>),
 }
 
-struct Group {
+struct DecodedGroup {
     /// The site and role, as a record's head has them.
     kind: u32,
     rows: Range<usize>,
@@ -47,7 +47,7 @@ struct Group {
 
 /// Turns bodies back into batches, and keeps its buffers between them.
 #[derive(Default)]
-pub struct Decoder {
+pub struct ColumnDecoder {
     order: Vec<u64>,
     /// By row, the groups one after another.
     ticks: Vec<u64>,
@@ -56,7 +56,7 @@ pub struct Decoder {
     values: Vec<u64>,
 }
 
-impl Decoder {
+impl ColumnDecoder {
     /// The records of a batch with this head, which are said to take `len` bytes. Time and memory
     /// are bounded by `len` and the body's length, whatever the body holds.
     pub fn decode(
@@ -73,7 +73,7 @@ impl Decoder {
             layout::COLUMNS if body.len() > len => Err(WRONG_LENGTH),
             layout::COLUMNS => {
                 let outline = Reader(reader.bytes()?);
-                self.decode_columns(head, len, Input { outline, data: reader })
+                self.decode_columns(head, len, BodyReader { outline, data: reader })
             }
             _ => Err(Malformed("a block is laid out in an unknown way")),
         }
@@ -83,15 +83,15 @@ impl Decoder {
         &mut self,
         head: &BatchHead,
         len: usize,
-        mut input: Input<'_>,
+        mut input: BodyReader<'_>,
     ) -> Result<Vec<u8>, Malformed> {
         let (tick, data) = (input.outline.number()?, input.data.0);
         let groups = self.read_groups(input, len)?;
         let mut bytes = vec![0; len + PADDING];
         self.lay_out(&groups, head.start_ticks as u32, &mut bytes[..len])?;
-        let mut pourer = Pourer { values: &self.values, data, bytes: &mut bytes };
+        let mut writer = ColumnWriter { values: &self.values, data, bytes: &mut bytes };
         for group in &groups {
-            pourer.pour(&group.columns, &mut self.places[group.rows.clone()]);
+            writer.write(&group.columns, &mut self.places[group.rows.clone()]);
         }
         bytes.truncate(len);
         let has_role = |role: Role| groups.iter().any(|group| group.kind >> 29 == role as u32);
@@ -101,7 +101,11 @@ impl Decoder {
         Ok(bytes)
     }
 
-    fn read_groups(&mut self, mut input: Input<'_>, len: usize) -> Result<Vec<Group>, Malformed> {
+    fn read_groups(
+        &mut self,
+        mut input: BodyReader<'_>,
+        len: usize,
+    ) -> Result<Vec<DecodedGroup>, Malformed> {
         let (records, groups): (usize, usize) = (input.outline.number()?, input.outline.number()?);
         if records > len / HEAD || groups > records {
             return Err(WRONG_LENGTH);
@@ -122,7 +126,7 @@ impl Decoder {
             let rows = self.ticks.len()..self.ticks.len() + count;
             numbers::read(&mut reader.input, count, &mut self.ticks)?;
             let columns = reader.columns(&mut self.places[rows.clone()], 0)?;
-            Ok(Group { kind: u32::from(site) | u32::from(role) << 29, rows, columns })
+            Ok(DecodedGroup { kind: u32::from(site) | u32::from(role) << 29, rows, columns })
         };
         counts.into_iter().map(read_group).collect()
     }
@@ -130,7 +134,7 @@ impl Decoder {
     /// Writes the heads, and notes where each payload starts.
     fn lay_out(
         &mut self,
-        groups: &[Group],
+        groups: &[DecodedGroup],
         mut ticks: u32,
         bytes: &mut [u8],
     ) -> Result<(), Malformed> {
@@ -161,7 +165,7 @@ fn runs(order: &[u64]) -> impl Iterator<Item = &[u64]> {
 }
 
 struct ColumnReader<'a> {
-    input: Input<'a>,
+    input: BodyReader<'a>,
     data_len: usize,
     values: &'a mut Vec<u64>,
     /// How many more bytes and elements the columns may claim.
@@ -263,7 +267,7 @@ fn measure_packed(values: &[u64], lens: &mut [u32]) -> Option<usize> {
 }
 
 /// Copies columns to places that were measured from the same columns, and so are in bounds.
-struct Pourer<'a> {
+struct ColumnWriter<'a> {
     values: &'a [u64],
     data: &'a [u8],
     /// Zeroed and padded.
@@ -278,8 +282,8 @@ fn merge(bytes: &mut [u8], at: usize, value: u64) {
     }
 }
 
-impl Pourer<'_> {
-    fn pour(&mut self, columns: &[Column], at: &mut [u32]) {
+impl ColumnWriter<'_> {
+    fn write(&mut self, columns: &[Column], at: &mut [u32]) {
         for Column { values, shape } in columns {
             let values = &self.values[values.clone()];
             match shape {
@@ -297,7 +301,7 @@ impl Pourer<'_> {
                 Shape::Choice(arms) => {
                     self.fixed(values, 1, 0, at);
                     for (rows, columns) in arms.iter().filter(|arm| !arm.1.is_empty()) {
-                        with_rows(at, rows, |at| self.pour(columns, at));
+                        with_rows(at, rows, |at| self.write(columns, at));
                     }
                 }
                 Shape::Repeat(lens, columns) => {
@@ -309,7 +313,7 @@ impl Pourer<'_> {
                             *at += len;
                         }
                     }
-                    self.pour(columns, &mut elements);
+                    self.write(columns, &mut elements);
                 }
             }
         }

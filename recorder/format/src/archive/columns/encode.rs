@@ -1,7 +1,7 @@
 //! From records to a body.
 
 use super::{
-    Output, PADDING,
+    BodyWriter, PADDING,
     fields::Splitter,
     layout, numbers, op,
     spans::{self, Direction, TICK_FRACTION},
@@ -51,7 +51,7 @@ impl Row {
 }
 
 /// A batch's body, and what its summary should say.
-pub struct Encoded<'a> {
+pub struct EncodedBatch<'a> {
     /// The body.
     pub body: &'a [u8],
     /// Ascending offsets in it where the bytes change in character, and so an entropy coder
@@ -63,7 +63,7 @@ pub struct Encoded<'a> {
 
 /// Turns batches into bodies, and keeps its buffers between them.
 #[derive(Default)]
-pub struct Encoder {
+pub struct ColumnEncoder {
     /// By site and role, the number of a group. It is stale unless that group has this kind.
     places: Vec<u32>,
     groups: Vec<Group>,
@@ -72,15 +72,15 @@ pub struct Encoder {
     order: Vec<u64>,
     offsets: Vec<u32>,
     values: Vec<u64>,
-    numbers: numbers::Writer,
-    out: Output,
+    numbers: numbers::NumberWriter,
+    out: BodyWriter,
     body: Vec<u8>,
 }
 
-impl Encoder {
+impl ColumnEncoder {
     /// Encodes a batch of at most [`MAX_BATCH`](super::MAX_BATCH) bytes, and leaves it without
     /// records. The catalog and the length of a tick in nanoseconds only make the result smaller.
-    pub fn encode(&mut self, batch: &mut Batch, catalog: &Catalog, tick: f64) -> Encoded<'_> {
+    pub fn encode(&mut self, batch: &mut Batch, catalog: &Catalog, tick: f64) -> EncodedBatch<'_> {
         let Batch { head, bytes } = batch;
         self.out.rewind([0; 3]);
         self.body.clear();
@@ -110,7 +110,7 @@ impl Encoder {
             self.body.put(bytes);
         }
         bytes.clear();
-        Encoded { body: &self.body, cuts: &self.out.cuts, extent }
+        EncodedBatch { body: &self.body, cuts: &self.out.cuts, extent }
     }
 
     /// Sorts the records into groups. Returns how many bytes are whole records.

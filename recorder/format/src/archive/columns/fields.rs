@@ -3,7 +3,7 @@
 //! Every method takes one offset a row, and moves each past the value that it takes. `None` means
 //! that some row does not fit the types.
 
-use super::{MAX_DEPTH, Output, arms, fold, mask, numbers, op, with_rows, word_at};
+use super::{BodyWriter, MAX_DEPTH, arms, fold, mask, numbers, op, with_rows, word_at};
 use crate::{
     schema::{Leaf, Part, Type, TypeId, Types, Variant, tag_len},
     value::CUT,
@@ -34,8 +34,8 @@ pub(super) struct Splitter<'a> {
     /// The batch, padded.
     pub bytes: &'a [u8],
     pub values: &'a mut Vec<u64>,
-    pub numbers: &'a mut numbers::Writer,
-    pub out: &'a mut Output,
+    pub numbers: &'a mut numbers::NumberWriter,
+    pub out: &'a mut BodyWriter,
     /// How many more values may be visited. Types of no size could multiply without end.
     pub fuel: usize,
     /// Of choices and repeats.
@@ -168,7 +168,7 @@ impl Splitter<'_> {
     }
 
     fn write_runs<'b>(&mut self, op: u8, runs: impl Iterator<Item = (u16, &'b [u8])>) {
-        let folded = self.numbers.folder.fold(runs, |(_, bytes)| fold::mix_bytes(bytes));
+        let folded = self.numbers.dictionary.fold(runs, |(_, bytes)| fold::mix_bytes(bytes));
         self.out.outline.put_u8(op);
         self.numbers.write(&folded.codes, self.out);
         self.values.clear();

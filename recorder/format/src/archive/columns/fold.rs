@@ -6,7 +6,7 @@ const SLOT_BITS: u32 = 12;
 
 /// A cache of recent values. It may forget one, which is then fresh again, so no input makes it slow.
 #[derive(Default)]
-pub(super) struct Folder {
+pub(super) struct Dictionary {
     /// Pairs of codes, the newer first. Those of earlier columns fail the comparison.
     slots: Vec<[u32; 2]>,
 }
@@ -18,7 +18,7 @@ pub(super) struct Folded<T> {
     pub fresh: Vec<T>,
 }
 
-impl Folder {
+impl Dictionary {
     pub fn fold<T: Copy + PartialEq>(
         &mut self,
         values: impl Iterator<Item = T>,

@@ -19,8 +19,8 @@ mod spans;
 #[cfg(test)]
 mod tests;
 
-pub use decode::Decoder;
-pub use encode::{Encoded, Encoder};
+pub use decode::ColumnDecoder;
+pub use encode::{ColumnEncoder, EncodedBatch};
 
 use crate::wire::Reader;
 
@@ -57,7 +57,7 @@ mod op {
 
 /// A body being written.
 #[derive(Default)]
-struct Output {
+struct BodyWriter {
     outline: Vec<u8>,
     data: Vec<u8>,
     /// Where in `data` the bytes change in character.
@@ -67,7 +67,7 @@ struct Output {
 /// Shorter stretches do not repay an entropy table of their own.
 const MIN_STRETCH: usize = 192;
 
-impl Output {
+impl BodyWriter {
     /// Says that the next `len` bytes of data are of one kind.
     fn start_stretch(&mut self, len: usize) {
         let (at, last) = (self.data.len(), self.cuts.last().copied());
@@ -90,7 +90,7 @@ impl Output {
 }
 
 /// A body being read.
-struct Input<'a> {
+struct BodyReader<'a> {
     outline: Reader<'a>,
     data: Reader<'a>,
 }

@@ -5,8 +5,8 @@
 //! ```
 
 use super::{
-    Input, Output,
-    fold::{self, Folder},
+    BodyReader, BodyWriter,
+    fold::{self, Dictionary},
 };
 use crate::wire::{Malformed, Put, unzigzag, zigzag};
 
@@ -144,21 +144,21 @@ fn divide(values: &mut [u64], step: u64) -> bool {
 
 /// Writes columns of numbers, and keeps its buffers between them.
 #[derive(Default)]
-pub(super) struct Writer {
+pub(super) struct NumberWriter {
     misses: Vec<u64>,
-    pub folder: Folder,
+    pub dictionary: Dictionary,
 }
 
-impl Writer {
+impl NumberWriter {
     /// Writes a column, whose length the reader knows. An empty one takes no bytes.
-    pub fn write(&mut self, values: &[u64], out: &mut Output) {
+    pub fn write(&mut self, values: &[u64], out: &mut BodyWriter) {
         if values.is_empty() {
             return;
         }
         let prediction = Prediction::choose(values);
         // Prices, ids and addresses: wide, but often few.
         if prediction.cost > 9 * 16 && values.len() > SAMPLE {
-            let folded = self.folder.fold(values.iter().copied(), fold::mix);
+            let folded = self.dictionary.fold(values.iter().copied(), fold::mix);
             let code_cost = (folded.fresh.len().ilog2() + 2) * 16;
             if folded.fresh.len() <= values.len() / 2 && code_cost < prediction.cost {
                 out.outline.put_u8(FOLDED);
@@ -171,7 +171,12 @@ impl Writer {
         self.write_predicted(values, prediction, out);
     }
 
-    fn write_predicted(&mut self, values: &[u64], mut prediction: Prediction, out: &mut Output) {
+    fn write_predicted(
+        &mut self,
+        values: &[u64],
+        mut prediction: Prediction,
+        out: &mut BodyWriter,
+    ) {
         let (misses, bits) = loop {
             if prediction.center.is_none() && prediction.step == 1 {
                 break (values, all_bits(values));
@@ -198,12 +203,12 @@ impl Writer {
 }
 
 /// Writes a column of one or more numbers that are all `value`.
-pub(super) fn write_constant(value: u64, out: &mut Output) {
+pub(super) fn write_constant(value: u64, out: &mut BodyWriter) {
     out.outline.put_u8(CENTERED);
     out.outline.put_packed(zigzag(value as i64));
 }
 
-fn write_planes(misses: &[u64], planes: usize, out: &mut Output) {
+fn write_planes(misses: &[u64], planes: usize, out: &mut BodyWriter) {
     let (start, len) = (out.data.len(), misses.len());
     for plane in 0..planes {
         out.start_stretch(len);
@@ -223,7 +228,7 @@ fn write_planes(misses: &[u64], planes: usize, out: &mut Output) {
 
 /// Appends the `count` numbers of the next column to `values`.
 pub(super) fn read(
-    input: &mut Input<'_>,
+    input: &mut BodyReader<'_>,
     count: usize,
     values: &mut Vec<u64>,
 ) -> Result<(), Malformed> {
@@ -241,7 +246,7 @@ pub(super) fn read(
 }
 
 fn read_predicted(
-    input: &mut Input<'_>,
+    input: &mut BodyReader<'_>,
     count: usize,
     values: &mut Vec<u64>,
 ) -> Result<(), Malformed> {

@@ -104,17 +104,17 @@ fn records_with(least: RangeInclusive<usize>, misfits: u32) -> impl Strategy<Val
     })
 }
 
-fn encode(encoder: &mut Encoder, bytes: &[u8]) -> Vec<u8> {
+fn encode(encoder: &mut ColumnEncoder, bytes: &[u8]) -> Vec<u8> {
     let encoded = encoder.encode(&mut Batch { head: HEAD, bytes: bytes.to_vec() }, &catalog(), 0.4);
     assert!(encoded.cuts.is_sorted() && encoded.cuts.iter().all(|&cut| cut <= encoded.body.len()));
     encoded.body.to_vec()
 }
 
 /// A column of `values`, and what is read from it.
-fn through_a_column(values: &[u64]) -> (Output, Vec<u64>) {
-    let (mut out, mut read) = (Output::default(), Vec::new());
-    numbers::Writer::default().write(values, &mut out);
-    let mut input = Input { outline: Reader(&out.outline), data: Reader(&out.data) };
+fn through_a_column(values: &[u64]) -> (BodyWriter, Vec<u64>) {
+    let (mut out, mut read) = (BodyWriter::default(), Vec::new());
+    numbers::NumberWriter::default().write(values, &mut out);
+    let mut input = BodyReader { outline: Reader(&out.outline), data: Reader(&out.data) };
     numbers::read(&mut input, values.len(), &mut read).unwrap();
     assert!(input.outline.0.is_empty() && input.data.0.is_empty());
     (out, read)
@@ -130,7 +130,7 @@ proptest! {
 
     #[test]
     fn records_come_back_exactly(batches in vec(prop_oneof![records(0), records(2)], 2), cut in 0..40usize) {
-        let (mut encoder, mut decoder) = (Encoder::default(), Decoder::default());
+        let (mut encoder, mut decoder) = (ColumnEncoder::default(), ColumnDecoder::default());
         let torn = batches[0][..batches[0].len().saturating_sub(cut)].to_vec();
         for bytes in batches.into_iter().chain([torn]) {
             let body = encode(&mut encoder, &bytes);
@@ -143,7 +143,7 @@ proptest! {
         bytes in records(1),
         changes in vec((any::<prop::sample::Index>(), any::<u8>()), 40),
     ) {
-        let (body, mut decoder) = (encode(&mut Encoder::default(), &bytes), Decoder::default());
+        let (body, mut decoder) = (encode(&mut ColumnEncoder::default(), &bytes), ColumnDecoder::default());
         for (at, value) in changes {
             let mut body = body.clone();
             let at = at.index(body.len().min(400));
@@ -194,7 +194,7 @@ fn nested_values_are_split_and_not_kept_whole() {
         record::push(&mut bytes, 1, Role::Event, 0, &[&tree]);
     }
     // A plane for the elements' tags, and one for the codes of the word.
-    let len = encode(&mut Encoder::default(), &bytes).len();
+    let len = encode(&mut ColumnEncoder::default(), &bytes).len();
     assert!(len < 3200, "{len}");
 }
 
@@ -206,8 +206,8 @@ fn integers_of_any_length_are_split_and_full_ones_cost_no_more_than_the_shortest
             let number = number_bytes(70_000 + (fold::mix(fold::mix(at)) >> 58), least(at));
             record::push(&mut bytes, 1, Role::Event, 0, &[&number]);
         }
-        let body = encode(&mut Encoder::default(), &bytes);
-        assert_eq!(Decoder::default().decode(&HEAD, bytes.len(), &body), Ok(bytes));
+        let body = encode(&mut ColumnEncoder::default(), &bytes);
+        assert_eq!(ColumnDecoder::default().decode(&HEAD, bytes.len(), &body), Ok(bytes));
         body.len()
     };
     let shortest = body_len(&|_| 1);

@@ -2,8 +2,8 @@
 
 use crate::{
     Result,
-    archive::{Archive, Scribe},
-    source::{Feed, Reach, Tap},
+    archive::{Archive, FrameEncoder},
+    source::{BlockCollector, Reach, RingSource},
     sys,
 };
 use ringtape_format::{
@@ -58,51 +58,51 @@ impl Sampler {
                 && self.allowance() > 0.0
     }
 
-    fn sample(&mut self, feed: &mut Feed, archive: &SharedArchive) -> Result<()> {
-        let (moment, sample) = (feed.moment(), feed.sample().unwrap_or_default());
+    fn sample(&mut self, source: &mut RingSource, archive: &SharedArchive) -> Result<()> {
+        let (moment, sample) = (source.moment(), source.sample().unwrap_or_default());
         (self.allowance, self.at) = (self.allowance() - sample.len() as f64, Instant::now());
         if sample == self.last {
             self.unchanged_at = Some(moment);
             return Ok(());
         }
-        feed.update()?;
+        source.update()?;
         let mut archive = lock(archive);
-        archive.add_catalog(feed.run(), &feed.entries);
+        archive.add_catalog(source.run(), &source.entries);
         // Otherwise a burst after an idle hour would seem spread over that hour.
         if let Some(until) = self.unchanged_at.take() {
             if self.last.is_empty() {
                 sample::write(&Totals::default(), &mut self.last);
             }
-            archive.add_sample(feed.run(), until, &self.last);
+            archive.add_sample(source.run(), until, &self.last);
         }
-        archive.add_sample(feed.run(), moment, &sample);
+        archive.add_sample(source.run(), moment, &sample);
         self.last = sample;
         Ok(())
     }
 }
 
-pub(super) struct Keeper {
+pub(super) struct RunArchiver {
     archive: SharedArchive,
-    tap: Tap,
-    scribe: Scribe,
+    collector: BlockCollector,
+    encoder: FrameEncoder,
     frame: Vec<u8>,
     sampler: Sampler,
-    /// Whether the program listens to this drain. It listens to one at most.
-    steers: bool,
+    /// Whether the program waits for this drain and reads its state. Only one drain may be that.
+    is_awaited: bool,
     swept: Instant,
     /// When a write last failed, until one succeeds.
     failed: Option<Instant>,
 }
 
-impl Keeper {
+impl RunArchiver {
     /// Enters the run into the archive, from where a reader finds its ring file.
     pub fn join(
-        feed: &Feed,
+        source: &RingSource,
         archive: SharedArchive,
         totals_interval: Option<Duration>,
-        steers: bool,
+        is_awaited: bool,
     ) -> Self {
-        let positions = lock(&archive).join(feed.run(), feed.opening());
+        let positions = lock(&archive).join(source.run(), source.opening());
         let now = Instant::now();
         let sampler = Sampler {
             interval: totals_interval,
@@ -111,45 +111,54 @@ impl Keeper {
             last: Vec::new(),
             unchanged_at: None,
         };
-        let (tap, scribe, frame) = (Tap::after(&positions), Scribe::default(), Vec::new());
-        let keeper =
-            Self { archive, tap, scribe, frame, sampler, steers, swept: now, failed: None };
-        keeper.tell(feed, DrainState::Draining);
-        keeper
+        let (collector, encoder, frame) =
+            (BlockCollector::after(&positions), FrameEncoder::default(), Vec::new());
+        let archiver = Self {
+            archive,
+            collector,
+            encoder,
+            frame,
+            sampler,
+            is_awaited,
+            swept: now,
+            failed: None,
+        };
+        archiver.set_state(source, DrainState::Draining);
+        archiver
     }
 
-    fn tell(&self, feed: &Feed, state: DrainState) {
-        if self.steers {
-            feed.reader.control().word(DRAIN_STATE).store(state as u64, Release);
-            self.beat(feed);
+    fn set_state(&self, source: &RingSource, state: DrainState) {
+        if self.is_awaited {
+            source.reader.control().word(DRAIN_STATE).store(state as u64, Release);
+            self.beat(source);
         }
     }
 
-    fn beat(&self, feed: &Feed) {
-        if self.steers {
-            feed.reader.control().word(DRAIN_BEAT).fetch_add(1, Release);
+    fn beat(&self, source: &RingSource) {
+        if self.is_awaited {
+            source.reader.control().word(DRAIN_BEAT).fetch_add(1, Release);
         }
     }
 
-    /// The longest that it may be left alone.
-    pub fn patience(&self) -> Duration {
+    /// The longest time until its next round.
+    pub fn longest_sleep(&self) -> Duration {
         let interval = self.sampler.interval.filter(|_| self.failed.is_none());
         interval.map_or(SWEEP, |interval| interval.saturating_sub(self.sampler.at.elapsed()))
     }
 
     /// One round. Returns the largest share of a ring that was filled since the last. If it fails
     /// the program is told not to wait, and a later round tries again.
-    pub fn serve(&mut self, feed: &mut Feed) -> f64 {
+    pub fn serve(&mut self, source: &mut RingSource) -> f64 {
         if self.failed.is_some_and(|at| at.elapsed() < SWEEP) {
             return 0.0;
         }
-        self.try_serve(feed).unwrap_or_else(|error| {
+        self.try_serve(source).unwrap_or_else(|error| {
             if self.failed.replace(Instant::now()).is_none() {
-                self.tell(feed, DrainState::Gone);
-                if self.steers {
-                    feed.reader.control().note_limit(Limit::DrainStalled);
+                self.set_state(source, DrainState::Gone);
+                if self.is_awaited {
+                    source.reader.control().note_limit(Limit::DrainStalled);
                 }
-                super::complain(
+                super::report_error(
                     &error.advise("the archive waits, and the rings go on overwriting"),
                 );
             }
@@ -157,65 +166,65 @@ impl Keeper {
         })
     }
 
-    fn try_serve(&mut self, feed: &mut Feed) -> Result<f64> {
+    fn try_serve(&mut self, source: &mut RingSource) -> Result<f64> {
         if self.failed.is_some() {
             lock(&self.archive).commit()?;
             self.failed = None;
-            self.tell(feed, DrainState::Draining);
+            self.set_state(source, DrainState::Draining);
         }
         let [flush, sync] =
             [(FLUSH_ASKED, FLUSH_DONE), (SYNC_ASKED, SYNC_DONE)].map(|(asked, done)| {
                 let [asked, served] =
-                    [asked, done].map(|at| feed.reader.control().word(at).load(Acquire));
-                Some((asked, done)).filter(|_| self.steers && asked != served)
+                    [asked, done].map(|at| source.reader.control().word(at).load(Acquire));
+                Some((asked, done)).filter(|_| self.is_awaited && asked != served)
             });
         let is_asked = flush.or(sync).is_some();
         let is_sweep = is_asked || self.swept.elapsed() >= SWEEP;
-        let load = self.carry(feed, if is_sweep { Reach::All } else { Reach::Full })?;
+        let load = self.archive_round(source, if is_sweep { Reach::All } else { Reach::Full })?;
         let is_sampled = self.sampler.is_due(is_asked);
         if is_sampled {
-            self.sampler.sample(feed, &self.archive)?;
+            self.sampler.sample(source, &self.archive)?;
         }
         if is_sweep || is_sampled {
             let mut archive = lock(&self.archive);
             if is_sweep {
                 self.swept = Instant::now();
-                archive.add_catalog(feed.run(), &feed.entries);
-                archive.set_status(feed.run(), feed.reader.status(self.tap.written()));
+                archive.add_catalog(source.run(), &source.entries);
+                archive.set_status(source.run(), source.reader.status(self.collector.written()));
             }
             if sync.is_some() { archive.sync()? } else { archive.commit()? }
         }
         for (asked, done) in [flush, sync].into_iter().flatten() {
-            // Waking adds the last one.
-            feed.reader.control().word(done).store(asked.wrapping_sub(1), Release);
-            sys::wake(feed.reader.control().word(done));
+            // `wake` adds one to the word, which makes it `asked`.
+            source.reader.control().word(done).store(asked.wrapping_sub(1), Release);
+            sys::wake(source.reader.control().word(done));
         }
         Ok(load)
     }
 
     /// Carries records from the rings to the file.
-    fn carry(&mut self, feed: &mut Feed, reach: Reach) -> Result<f64> {
-        feed.update()?;
-        let load = self.tap.begin(feed, reach);
-        while let Some(mut block) = self.tap.next(feed) {
-            feed.update()?;
-            let (run, tick) = (feed.run(), feed.tick(&block.batch.head.anchor));
+    fn archive_round(&mut self, source: &mut RingSource, reach: Reach) -> Result<f64> {
+        source.update()?;
+        let load = self.collector.begin(source, reach);
+        while let Some(mut block) = self.collector.next(source) {
+            source.update()?;
+            let (run, tick) = (source.run(), source.tick(&block.batch.head.anchor));
             self.frame.clear();
-            self.scribe.events(run, &mut block, (&feed.catalog, tick), &mut self.frame);
+            self.encoder.events(run, &mut block, (&source.catalog, tick), &mut self.frame);
             let mut archive = lock(&self.archive);
-            archive.add_catalog(run, &feed.entries);
+            archive.add_catalog(run, &source.entries);
             archive.add_events(run, &self.frame, block.origin);
             archive.commit()?;
-            if self.steers {
-                self.tap.mark_drained(feed, block.origin.ring..=block.origin.ring);
+            if self.is_awaited {
+                self.collector.mark_drained(source, block.origin.ring..=block.origin.ring);
             }
-            self.beat(feed);
-            self.tap.recycle(block);
+            self.beat(source);
+            self.collector.recycle(block);
         }
-        if self.steers {
-            self.tap.mark_drained(feed, ..);
+        if self.is_awaited {
+            self.collector.mark_drained(source, ..);
         }
-        self.beat(feed);
+        self.beat(source);
         Ok(load)
     }
 
@@ -226,23 +235,23 @@ impl Keeper {
 
     /// Saves all that is left, and leaves. With `is_last` no other run will follow. Returns how
     /// many records were overwritten before it came to them.
-    pub fn finish(mut self, feed: &mut Feed, is_over: bool, is_last: bool) -> Result<u64> {
-        let carried = self
+    pub fn finish(mut self, source: &mut RingSource, is_over: bool, is_last: bool) -> Result<u64> {
+        let saved = self
             .commit()
-            .and_then(|()| self.carry(feed, Reach::All))
-            .and_then(|_| self.sampler.sample(feed, &self.archive));
-        let is_whole = is_over && carried.is_ok();
+            .and_then(|()| self.archive_round(source, Reach::All))
+            .and_then(|_| self.sampler.sample(source, &self.archive));
+        let is_whole = is_over && saved.is_ok();
         let mut archive = lock(&self.archive);
-        if carried.is_ok() {
-            let mut status = feed.reader.status(self.tap.written());
+        if saved.is_ok() {
+            let mut status = source.reader.status(self.collector.written());
             status.alive &= !is_over;
-            archive.add_catalog(feed.run(), &feed.entries);
-            archive.set_status(feed.run(), status);
+            archive.add_catalog(source.run(), &source.entries);
+            archive.set_status(source.run(), status);
         }
-        archive.leave(feed.run(), if is_whole { Closing::Whole } else { Closing::Open });
-        let result = carried.and(if is_last { archive.settle() } else { archive.commit() });
+        archive.leave(source.run(), if is_whole { Closing::Whole } else { Closing::Open });
+        let result = saved.and(if is_last { archive.settle() } else { archive.commit() });
         let is_finished = is_whole && result.is_ok();
-        self.tell(feed, if is_finished { DrainState::Finished } else { DrainState::Gone });
-        result.map(|()| self.tap.lost())
+        self.set_state(source, if is_finished { DrainState::Finished } else { DrainState::Gone });
+        result.map(|()| self.collector.lost())
     }
 }

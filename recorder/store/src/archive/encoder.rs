@@ -3,7 +3,7 @@
 use super::frames::{Contents, Packer};
 use ringtape_format::{
     archive::{
-        columns::Encoder,
+        columns::ColumnEncoder,
         frame::{MAX_BODY, kind},
         parts::{self, Closing, Moment, Opening, Origin, Summary},
     },
@@ -19,7 +19,7 @@ const CATALOG_PIECE: usize = 256 << 10;
 
 /// A batch on its way into a frame.
 #[derive(Debug)]
-pub struct Block {
+pub struct EventBlock {
     /// The records.
     pub batch: Batch,
     /// Where they came from.
@@ -28,13 +28,13 @@ pub struct Block {
 
 /// Turns the parts of a run into frames. `run` is always the run's tag.
 #[derive(Default)]
-pub struct Scribe {
+pub struct FrameEncoder {
     packer: Packer,
-    encoder: Encoder,
+    columns: ColumnEncoder,
     scratch: Vec<u8>,
 }
 
-impl Scribe {
+impl FrameEncoder {
     /// Appends a frame that has nothing but its kind.
     pub(super) fn mark(&mut self, kind: u8, out: &mut Vec<u8>) {
         self.packer.pack(&Contents { kind, ..Contents::default() }, out);
@@ -70,11 +70,11 @@ impl Scribe {
     pub fn events(
         &mut self,
         run: u64,
-        block: &mut Block,
+        block: &mut EventBlock,
         (catalog, tick): (&Catalog, f64),
         out: &mut Vec<u8>,
     ) {
-        let encoded = self.encoder.encode(&mut block.batch, catalog, tick);
+        let encoded = self.columns.encode(&mut block.batch, catalog, tick);
         let (body, cuts, mut extent) = (encoded.body, encoded.cuts, encoded.extent);
         let stride = extent.anchors.len().div_ceil(MAX_ANCHORS).max(1);
         extent.anchors = extent.anchors.into_iter().rev().step_by(stride).rev().collect();
