@@ -40,62 +40,50 @@
 //! | `max_level_*`, `release_max_level_*` | compiles out the finer levels; for final binaries only |
 //! | `off` | compiles out everything; for final binaries only |
 
-mod backtrace;
+mod api;
+mod base;
 #[cfg(any(feature = "log", feature = "metrics", feature = "tracing"))]
 pub mod bridge;
-mod clock;
-mod config;
-mod crash;
-pub mod debug_counter;
-mod drain;
-mod emit;
-mod encode;
-mod error;
-mod event;
-mod fork;
-mod gate;
-mod lifecycle;
+mod control;
 mod live;
-#[allow(unsafe_code)]
-mod lock;
-mod macros;
-#[allow(unsafe_code)]
-mod memory;
-mod recording;
-mod registry;
+mod metric;
 mod ring;
-mod scope;
-mod session;
+mod run;
 mod site;
-mod space;
-mod switchboard;
-mod thread;
-pub mod totals;
-mod trigger;
+mod value;
 
 pub use {
-    config::{Clock, Config, EchoStyle, WhenFull},
-    encode::{Record, debug, display},
-    error::{Error, ErrorKind},
-    event::{Event, default_handler},
-    lifecycle::{init, init_or_warn, shutdown},
-    live::{
-        Flow,
-        echo::{disable_all_debug_logging, enable_debug_logging},
-        handlers::{num_handlers, pop_handler, push_handler},
+    api::{
+        debug_counter,
+        event::default_handler,
+        scope::{AsyncSpan, Context, Span, Timer},
+        totals,
     },
-    recording::{
-        buffer_size, flush, max_event_size, path, set_filter, snapshot, sync, warm_thread,
-        warm_thread_with,
+    base::{
+        clock::Clock,
+        error::{Error, ErrorKind},
+    },
+    control::{
+        init, init_or_warn,
+        requests::{
+            buffer_size, flush, max_event_size, path, set_filter, snapshot, sync, trigger,
+            warm_thread, warm_thread_with,
+        },
+        shutdown,
+    },
+    live::{
+        echo::{disable_all_debug_logging, enable_debug_logging},
+        event::{Event, Flow},
+        handlers::{num_handlers, pop_handler, push_handler},
     },
     ringtape_format::{
         level::{Level, ParseLevelError},
         shapes::{Bitmap, BitmapView, Hex},
         units::{Bytes, Si, si},
     },
-    scope::{AsyncSpan, Context, Span, Timer},
-    switchboard::known_targets,
-    trigger::trigger,
+    run::config::{Config, EchoStyle, WhenFull},
+    site::switchboard::known_targets,
+    value::{Record, debug, display},
 };
 
 /// Lets a struct or an enum be recorded as bytes, and printed under `{:?}` as `derive(Debug)` would.
@@ -146,14 +134,18 @@ pub mod test {
 pub mod __private {
     pub use {
         crate::{
-            backtrace::Backtrace,
-            clock::inject_clock,
-            emit::{emit, emit_2, emit_3, emit_4},
-            encode::{Encoder, Fits, ValueSpec, describe_text, placeholder},
-            event::fatal,
-            scope::{AsyncSpan, Context, Span},
-            site::{ENABLED, Site, compiled_in},
-            totals::MetricSite,
+            api::{
+                event::{emit, emit_2, emit_3, emit_4, fatal},
+                scope::{AsyncSpan, Context, Span},
+                totals::MetricSite,
+            },
+            base::{
+                clock::inject_clock,
+                levels::{ENABLED, compiled_in},
+            },
+            run::backtrace::Backtrace,
+            site::Site,
+            value::{Encoder, Fits, ValueSpec, describe_text, placeholder},
         },
         ringtape_format::{
             catalog::SiteKind,

@@ -1,7 +1,6 @@
 //! Handing a test the events of its own thread.
 
-use super::{change, echo};
-use crate::event::Event;
+use super::{echo, event::Event, settings::change};
 use ringtape_format::level::Level;
 use std::cell::{Cell, RefCell};
 
@@ -74,5 +73,11 @@ pub fn offer(event: &Event<'_>) {
             let _ =
                 EVENTS.try_with(|events| events.try_borrow_mut().map(|mut all| all.push(captured)));
         });
+    }
+}
+
+impl std::fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Captured::of(self).fmt(f)
     }
 }

@@ -1,13 +1,14 @@
 //! Printing events to stderr as they happen.
 
-use super::change;
-use crate::{config::EchoStyle, event::Event, lock::Lock, ring::with_writer, switchboard};
+use super::{
+    event::Event,
+    settings::{self, change},
+};
+use crate::{base::stderr, ring::with_writer, run::config::EchoStyle};
 use ringtape_format::{filter, level::capitals, text};
 use ringtape_store::sys;
-use std::{cell::Cell, fmt::Display};
+use std::cell::Cell;
 
-/// A pipe keeps only short writes apart by itself.
-pub static STDERR: Lock<()> = Lock::new(());
 /// Deeper scopes are indented no further.
 const MAX_INDENT: usize = 64;
 
@@ -40,7 +41,7 @@ pub fn print(event: &Event<'_>) {
     unless_printing(|| match event.site.is_print {
         true => write_lines("", event.message()),
         false => {
-            write_lines(&prefix(event, switchboard::live().map(|live| live.style)), event.message())
+            write_lines(&prefix(event, settings::current().map(|live| live.style)), event.message())
         }
     });
 }
@@ -54,16 +55,6 @@ pub fn print_plain(event: &Event<'_>) {
 pub fn print_fatal(event: &Event<'_>) {
     let place = format!("FATAL {}:{}: ", event.file(), event.line());
     write_lines(&text::escape(&place), event.message());
-}
-
-/// Tells the operator something about ringtape itself.
-pub fn remark(what: &dyn Display) {
-    write(format!("ringtape: {what}\n").as_bytes());
-}
-
-pub fn write(bytes: &[u8]) {
-    let (_errno, _alone) = (sys::KeepErrno::now(), STDERR.lock());
-    sys::write_stderr(bytes);
 }
 
 /// Printing allocates, so an allocator's events would never end.
@@ -101,5 +92,5 @@ fn write_lines(prefix: &str, message: &str) {
     let indent = 2 * with_writer(|writer| writer.depth.get() as usize).min(MAX_INDENT);
     let margin = format!("\n{:1$}", "", prefix.chars().count() + indent);
     let lines: Vec<_> = message.split('\n').map(text::escape).collect();
-    write(format!("{prefix}{:indent$}{}\n", "", lines.join(&margin)).as_bytes());
+    stderr::write(format!("{prefix}{:indent$}{}\n", "", lines.join(&margin)).as_bytes());
 }

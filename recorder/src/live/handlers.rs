@@ -1,23 +1,14 @@
 //! The stack of handlers.
 
-use super::change;
-use crate::{event::Event, switchboard};
+use super::{
+    event::{Event, Flow, Handler},
+    settings::{self, change},
+};
 use std::{
     cell::Cell,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
-
-pub type Handler = Arc<dyn Fn(&Event<'_>) -> Flow + Send + Sync>;
-
-/// What a handler wants done with an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// Nothing more: it is not recorded.
-    Stop,
-    /// Pass it to the next handler, and at last to [`default_handler`](crate::default_handler).
-    Continue,
-}
 
 thread_local!(static IS_HANDLING: Cell<bool> = const { Cell::new(false) });
 
@@ -51,7 +42,7 @@ pub fn pop_handler() -> bool {
 
 /// How many handlers have been pushed and not popped.
 pub fn num_handlers() -> usize {
-    switchboard::live().map_or(0, |live| live.handlers.len())
+    settings::current().map_or(0, |live| live.handlers.len())
 }
 
 /// Runs `body` with this thread's events going straight to the default handler.
@@ -68,7 +59,7 @@ pub fn run(event: &Event<'_>) -> Flow {
     let stops = |handler: &Handler| {
         catch_unwind(AssertUnwindSafe(|| handler(event))).is_ok_and(|flow| flow == Flow::Stop)
     };
-    let live = switchboard::live();
+    let live = settings::current();
     let is_stopped = live.as_ref().is_some_and(|live| live.handlers.iter().rev().any(stops));
     IS_HANDLING.set(false);
     if is_stopped { Flow::Stop } else { Flow::Continue }

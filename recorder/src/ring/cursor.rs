@@ -1,6 +1,6 @@
 //! The place where a thread's next record goes. This is the hot path.
 
-use crate::encode::{Encoder, Fits, Full, OVERSHOOT};
+use crate::value::{Encoder, Fits, Full, OVERSHOOT};
 use ringtape_format::{
     chunk::{self, Chunk, ONE_RECORD},
     record::{self, HEAD, KEPT_PAYLOAD, MAX_PAYLOAD, Role},
@@ -27,14 +27,14 @@ pub struct Cursor {
 pub struct Written {
     pub number: u64,
     pub ticks: u64,
-    pub values: Kept,
+    pub values: RingBytes,
 }
 
 /// Bytes in a ring. They are what was written until the ring has gone round.
 #[derive(Clone, Copy)]
-pub struct Kept(&'static [AtomicU8]);
+pub struct RingBytes(&'static [AtomicU8]);
 
-impl Kept {
+impl RingBytes {
     pub const NONE: Self = Self(&[]);
 
     /// Copies their start.
@@ -132,7 +132,7 @@ impl Cursor {
         let (values, commit) = unsafe {
             head.cast::<u32>().write_unaligned(record::head(site, role, len, 0) as u32);
             let commit = &*body.cast::<AtomicU64>().sub(chunk::HEAD_WORDS - chunk::COMMIT);
-            (Kept(std::slice::from_raw_parts(start.cast(), len)), commit)
+            (RingBytes(std::slice::from_raw_parts(start.cast(), len)), commit)
         };
         let state = state + (HEAD + len) as u64 + if role.is_numbered() { ONE_RECORD } else { 0 };
         self.state.set(state);

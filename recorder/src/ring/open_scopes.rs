@@ -1,7 +1,7 @@
 //! A thread's open spans and contexts. Each chunk restates them, so they outlive their beginnings.
 
-use super::cursor::{Cursor, Kept, Written};
-use crate::{clock, gate::rarely};
+use super::cursor::{Cursor, RingBytes, Written};
+use crate::base::{clock, gate::rarely};
 use ringtape_format::record::{Anchor, KEPT_PAYLOAD, MAX_OPEN, Open, Role};
 use std::{
     cell::Cell,
@@ -33,7 +33,7 @@ pub struct OpenScopes {
 
 impl OpenScopes {
     pub const fn new() -> Self {
-        const NOTHING: Written = Written { number: 0, ticks: 0, values: Kept::NONE };
+        const NOTHING: Written = Written { number: 0, ticks: 0, values: RingBytes::NONE };
         let slots = [const { Slot { site: Cell::new(0), begin: Cell::new(NOTHING) } }; MAX_OPEN];
         Self { used: Cell::new(0), unlisted: Cell::new(0), slots }
     }
@@ -72,20 +72,20 @@ impl OpenScopes {
     }
 
     /// The start of the values of the scope that record `number` began, if its slot still has them.
-    pub fn values(&self, ScopeKey(index): ScopeKey, number: u64) -> Kept {
+    pub fn values(&self, ScopeKey(index): ScopeKey, number: u64) -> RingBytes {
         let slot = self.slots.get(usize::from(index));
-        let Some(slot) = slot else { return Kept::NONE };
+        let Some(slot) = slot else { return RingBytes::NONE };
         let values = slot.begin.get().values;
         // A signal handler's span may take the slot at any time, and then changes the number.
         compiler_fence(SeqCst);
-        if slot.begin.get().number == number { values } else { Kept::NONE }
+        if slot.begin.get().number == number { values } else { RingBytes::NONE }
     }
 
     /// For when the ring that has their values goes to another thread.
     pub fn forget_values(&self) {
-        self.slots
-            .iter()
-            .for_each(|slot| slot.begin.set(Written { values: Kept::NONE, ..slot.begin.get() }));
+        self.slots.iter().for_each(|slot| {
+            slot.begin.set(Written { values: RingBytes::NONE, ..slot.begin.get() })
+        });
     }
 
     fn in_use(&self) -> impl Iterator<Item = &Slot> {
@@ -114,7 +114,7 @@ impl OpenScopes {
                 out.raw(Open { begin: begin.number, mono }.as_bytes())?;
                 out.raw(begin.values.load(buffer))
             });
-            let values = restated.map_or(Kept::NONE, |at| at.values.skip(size_of::<Open>()));
+            let values = restated.map_or(RingBytes::NONE, |at| at.values.skip(size_of::<Open>()));
             slot.begin.set(Written { values, ..begin });
         }
     }

@@ -1,16 +1,23 @@
 //! Making rings, and passing those of ended threads on.
 
-use crate::space::{Purpose, Space, Words};
+use crate::{
+    base::{
+        lock::{Lock, Rank},
+        memory::List,
+    },
+    run::{
+        Run,
+        catalog::CATALOG,
+        ring_size::{MIN_LEN, chunk_len, ring_len},
+        space::{Purpose, Space, Words},
+    },
+};
 use ringtape_format::{
-    chunk::{self, Chunk, Place},
+    chunk::{Chunk, Place},
     run::Limit,
 };
 use std::sync::atomic::AtomicU64;
 
-/// The smallest ring, in bytes.
-pub const MIN_LEN: usize = 4 * chunk::MIN_LEN;
-/// The largest.
-pub const MAX_LEN: usize = 1 << (if usize::BITS == 64 { 36 } else { 30 });
 /// So many ended threads' rings are left as they are, while the file has room.
 const LEFT_ALONE: usize = 3;
 
@@ -22,22 +29,6 @@ pub struct Ring {
     pub generation: u64,
     /// How many numbered records it took before the open chunk.
     pub records: u64,
-}
-
-/// Opening a chunk gives up its old records at once, so chunks are a small part of the ring. At
-/// 32 KiB, fewer than one in a thousand small events opens one.
-fn chunk_len(ring_len: usize) -> usize {
-    match ring_len {
-        0x10_0000.. => 32 << 10,
-        0x4_0000.. => 16 << 10,
-        _ => chunk::MIN_LEN,
-    }
-}
-
-/// The length of the ring that a thread gets for `wanted`.
-pub fn ring_len(wanted: usize) -> usize {
-    let wanted = wanted.clamp(MIN_LEN, MAX_LEN);
-    wanted.next_multiple_of(chunk_len(wanted))
 }
 
 impl Ring {
@@ -56,33 +47,51 @@ impl Ring {
     }
 }
 
-/// A ring of `len` bytes if possible, else the best there is.
-pub fn take(space: &mut Space, len: usize) -> Option<Ring> {
-    let fitting = space.idle_rings.iter().position(|ring| ring.len() == len);
+/// The rings of ended threads, oldest first, and the epoch that they are from.
+pub static POOL: Lock<(List<Ring>, u64)> = Lock::new(Rank::RingPool, (List::new(), 0));
+
+/// Keeps a ring of `run` for another thread.
+pub fn give_back(run: &Run, ring: Ring) -> Option<()> {
+    let mut pool = POOL.lock().filter(|pool| pool.1 == run.epoch)?;
+    pool.0.push(ring)
+}
+
+/// A ring of `len` bytes if possible, else the best there is. `None` if nothing could be asked.
+pub fn take(run: &Run, len: usize) -> Option<Option<Ring>> {
+    let (mut pool, mut catalog) = (POOL.lock()?, CATALOG.lock()?);
+    let space = catalog.space_of(run)?;
+    if pool.1 != run.epoch {
+        *pool = (List::new(), run.epoch);
+    }
+    Some(choose(&mut pool.0, space, len))
+}
+
+fn choose(idle: &mut List<Ring>, space: &mut Space, len: usize) -> Option<Ring> {
+    let fitting = idle.iter().position(|ring| ring.len() == len);
     // The last quarter of the room goes to small rings, so that late threads still get one.
     let is_roomy = space.ring_count == 0 || space.room(Purpose::Ring) >= len + space.cap() / 4;
-    if let Some(index) = fitting.filter(|_| space.idle_rings.len() > LEFT_ALONE || !is_roomy) {
-        return Some(space.idle_rings.remove(index));
+    if let Some(index) = fitting.filter(|_| idle.len() > LEFT_ALONE || !is_roomy) {
+        return Some(idle.remove(index));
     }
-    let is_large = len > space.session.config.ring_len();
+    let is_large = len > space.run.config.ring_len();
     let ring = (is_roomy || is_large).then(|| make(space, len)).flatten().or_else(|| {
-        let any = (!space.idle_rings.is_empty()).then_some(0);
-        fitting.or(any).map(|index| space.idle_rings.remove(index))
+        let any = (!idle.is_empty()).then_some(0);
+        fitting.or(any).map(|index| idle.remove(index))
     });
     let ring = ring.or_else(|| {
         let share = ring_len(space.room(Purpose::Ring) / 32).min(len);
         make(space, share).or_else(|| make(space, MIN_LEN))
     });
     match ring {
-        None => space.session.note_limit(Limit::NoRing),
-        Some(ring) if ring.len() < len => space.session.note_limit(Limit::SmallRing),
+        None => space.run.note_limit(Limit::NoRing),
+        Some(ring) if ring.len() < len => space.run.note_limit(Limit::SmallRing),
         Some(_) => {}
     }
     ring
 }
 
 fn make(space: &mut Space, len: usize) -> Option<Ring> {
-    let (ring, run_tag) = (space.ring_count, space.session.file.run_tag());
+    let (ring, run_tag) = (space.ring_count, space.run.file.run_tag());
     let words = space.grow(Purpose::Ring, len, |words| {
         let pieces = words.chunks(chunk_len(len) / 8);
         let chunks = pieces.len() as u32;

@@ -1,18 +1,19 @@
 //! A thread's writer: the fast path's conditions, and all that happens when one fails.
 
 use super::{
+    backpressure,
     cursor::{Cursor, Written},
     open_scopes::OpenScopes,
     pool::{self, Ring},
 };
 use crate::{
-    clock, drain,
-    encode::{Encoder, Fits},
-    gate::{Gate, Inside},
-    lifecycle,
-    registry::REGISTRY,
-    session::{self, Session},
-    space, thread,
+    base::{
+        clock,
+        gate::{Gate, Inside},
+        thread::AtExit,
+    },
+    run::{self, Run, catalog::CATALOG, ring_size, space},
+    value::{Encoder, Fits},
 };
 use ringtape_format::{
     batch::{BatchHead, Thread},
@@ -32,6 +33,8 @@ use zerocopy::IntoBytes;
 const RETRY_EVERY: u32 = 1024;
 /// The catalog lists this many ended threads.
 const MAX_ENDED_THREADS: usize = 4096;
+
+pub static AT_EXIT: AtExit = AtExit::new(release);
 
 /// Only its thread has it, and changes it only inside the gate.
 #[repr(C, align(64))]
@@ -141,45 +144,45 @@ impl Writer {
     /// that cannot be written is counted.
     pub fn append<T>(
         &self,
-        session: &'static Session,
+        run: &'static Run,
         head: (u16, Role),
         (stamp, payload): (Stamp, &[u8]),
         then: impl FnOnce(Written) -> T,
     ) -> Option<T> {
         let inside = self.gate.enter();
-        let written = inside.as_ref().and_then(|_| self.write(session, head, stamp, payload));
+        let written = inside.as_ref().and_then(|_| self.write(run, head, stamp, payload));
         match (written, &inside) {
-            (Some(_), Some(inside)) if is_fast(session) => inside.open_for(session.epoch),
+            (Some(_), Some(inside)) if is_fast(run) => inside.open_for(run.epoch),
             (Some(_), _) => {}
-            (None, _) => self.count_dropped(session),
+            (None, _) => self.count_dropped(run),
         }
         written.map(then)
     }
 
     fn write(
         &self,
-        session: &'static Session,
+        run: &'static Run,
         head: (u16, Role),
         stamp: Stamp,
         payload: &[u8],
     ) -> Option<Written> {
-        self.join(session);
+        self.join(run);
         if self.ring.get().is_none() {
             (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
-            self.take_ring(session, session.config.ring_len())?;
+            self.take_ring(run, run.config.ring_len())?;
         }
         let mut ticks = stamp.read();
         let is_anchored = self.is_anchored(ticks);
         if !is_anchored {
-            ticks = self.take_anchor(session, stamp);
+            ticks = self.take_anchor(run, stamp);
         }
         if self.cursor.room() < HEAD + payload.len() + CONTROL_RECORDS {
-            self.open_chunk(session, ticks)?;
+            self.open_chunk(run, ticks)?;
         } else if !is_anchored {
             self.chunk.get()?.set_has_anchors();
             self.append_control(control::ANCHOR, ticks, self.anchor.get().as_bytes());
         }
-        if session.config.cpu_time {
+        if run.config.cpu_time {
             self.append_control(control::CPU_TIME, ticks, &sys::now(sys::Clock::Cpu).to_le_bytes());
         }
         self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
@@ -191,8 +194,8 @@ impl Writer {
     }
 
     /// Forgets any earlier recording.
-    fn join(&self, session: &Session) {
-        if self.epoch.replace(session.epoch) != session.epoch {
+    fn join(&self, run: &Run) {
+        if self.epoch.replace(run.epoch) != run.epoch {
             self.cursor.close(0);
             self.dropped.store(0, Relaxed);
             self.width.set(0);
@@ -200,27 +203,23 @@ impl Writer {
             self.ring.set(None);
             self.retry_in.set(0);
             self.scopes.clear();
-            self.thread.set(thread::identity(session));
+            self.thread.set(run.thread());
         }
     }
 
     /// Returns the ring that it had before, if any.
     #[cold]
-    fn take_ring(&self, session: &Session, len: usize) -> Option<Option<Ring>> {
+    fn take_ring(&self, run: &Run, len: usize) -> Option<Option<Ring>> {
         let _errno = sys::KeepErrno::now();
-        let ring = {
-            let mut registry = REGISTRY.lock()?;
-            let space = registry.space_of(session)?;
-            let ring = pool::take(space, len);
-            self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
-            ring?
-        };
+        let ring = pool::take(run, len)?;
+        self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
+        let ring = ring?;
         let old = self.leave_ring();
         if ring.generation == 0 {
-            space::make_resident(session, ring.words);
+            space::make_resident(run, ring.words);
         }
         self.ring.set(Some(ring));
-        thread::release_at_exit();
+        AT_EXIT.arm();
         Some(old)
     }
 
@@ -233,26 +232,23 @@ impl Writer {
     }
 
     /// Returns a time for `stamp` that the new anchor can express.
-    fn take_anchor(&self, session: &Session, stamp: Stamp) -> u64 {
+    fn take_anchor(&self, run: &Run, stamp: Stamp) -> u64 {
         let anchor = clock::anchor();
         // The coarse clock lags, so its anchors serve earlier readings too.
         let lag = if clock::is_coarse() { clock::REACH } else { 0 };
         self.anchor.set(anchor);
         self.earliest.set(anchor.ticks.wrapping_sub(lag));
-        self.width.set(lag + clock::validity(anchor.mono.saturating_sub(session.start.mono)));
+        self.width.set(lag + clock::validity(anchor.mono.saturating_sub(run.start.mono)));
         let ticks = stamp.read();
         let distance = (ticks.wrapping_sub(anchor.ticks) as i64).unsigned_abs();
         if distance <= clock::REACH { ticks } else { anchor.ticks }
     }
 
-    fn open_chunk(&self, session: &'static Session, ticks: u64) -> Option<()> {
-        if !session.file.is_intact() {
-            lifecycle::stop_after_loss(session);
-        }
+    fn open_chunk(&self, run: &'static Run, ticks: u64) -> Option<()> {
         let mut ring = self.ring.get()?;
         ring.generation += 1;
         ring.records += self.cursor.count();
-        drain::make_way(session, &ring);
+        backpressure::make_way(run, &ring);
         let (chunk, anchor) = (ring.chunk(ring.generation)?, self.anchor.get());
         let head = BatchHead {
             thread: self.thread.get(),
@@ -276,56 +272,56 @@ impl Writer {
     }
 
     #[cold]
-    fn count_dropped(&self, session: &Session) {
-        session.control().word(layout::control::DROPPED).fetch_add(1, Relaxed);
-        if self.epoch.get() == session.epoch {
+    fn count_dropped(&self, run: &Run) {
+        run.control().word(layout::control::DROPPED).fetch_add(1, Relaxed);
+        if self.epoch.get() == run.epoch {
             let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
             self.chunk.get().inspect(|chunk| chunk.set_dropped(dropped));
         }
     }
 }
 
-fn is_fast(session: &Session) -> bool {
-    clock::needs_no_call() && !session.config.cpu_time
+fn is_fast(run: &Run) -> bool {
+    clock::needs_no_call() && !run.config.cpu_time
 }
 
 /// Counts a record of this thread that cannot be written.
-pub fn count_dropped(session: &Session) {
-    with_writer(|writer| writer.count_dropped(session));
+pub fn count_dropped(run: &Run) {
+    with_writer(|writer| writer.count_dropped(run));
 }
 
 /// The bytes of this thread's ring, if it has one.
-pub fn held_len(session: &Session) -> Option<usize> {
-    with_writer(|writer| writer.ring.get().filter(|_| writer.epoch.get() == session.epoch))
+pub fn held_len(run: &Run) -> Option<usize> {
+    with_writer(|writer| writer.ring.get().filter(|_| writer.epoch.get() == run.epoch))
         .map(|ring| ring.len())
 }
 
 /// Gives this thread a ring now: of `len` bytes, or else of the usual size unless it has one.
-pub fn warm(session: &'static Session, len: Option<usize>) {
+pub fn warm(run: &'static Run, len: Option<usize>) {
     with_writer(|writer| {
         let inside = writer.gate.enter()?;
-        writer.join(session);
+        writer.join(run);
         let held = writer.ring.get().map(|ring| ring.len());
-        let len = len.map(pool::ring_len).or(held).unwrap_or(session.config.ring_len());
-        let old = if held == Some(len) { None } else { writer.take_ring(session, len)? };
+        let len = len.map(ring_size::ring_len).or(held).unwrap_or(run.config.ring_len());
+        let old = if held == Some(len) { None } else { writer.take_ring(run, len)? };
         if writer.chunk.get().is_none() {
-            writer.open_chunk(session, writer.take_anchor(session, Stamp::Event))?;
+            writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
         }
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
-        old.and_then(|old| REGISTRY.lock()?.space_of(session)?.idle_rings.push(old));
-        is_fast(session).then(|| inside.open_for(session.epoch))
+        old.and_then(|old| pool::give_back(run, old));
+        is_fast(run).then(|| inside.open_for(run.epoch))
     });
 }
 
 /// Passes this thread's ring on, and notes its final counts.
-pub fn release() {
+fn release() {
     with_writer(|writer| {
         let _inside = writer.gate.enter()?;
-        let session = session::existing().filter(|session| session.epoch == writer.epoch.get())?;
-        let mut registry = REGISTRY.lock()?;
-        let space = registry.space_of(session)?;
+        let run = run::current().filter(|run| run.epoch == writer.epoch.get())?;
         writer.scopes.forget_values();
-        writer.leave_ring().and_then(|ring| space.idle_rings.push(ring));
+        writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
+        let mut catalog = CATALOG.lock()?;
+        let space = catalog.space_of(run)?;
         space.ended_threads += 1;
         (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;
         let (written, dropped) = (writer.cursor.next_number(), writer.dropped.load(Relaxed));

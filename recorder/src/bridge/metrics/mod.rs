@@ -4,7 +4,7 @@ mod scale;
 mod series;
 
 use super::{quota::Quota, table::Table};
-use crate::{Error, ErrorKind, site::ENABLED};
+use crate::{Error, ErrorKind, base::levels::ENABLED};
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Label, Metadata, SharedString, Unit};
 use ringtape_format::catalog::MetricKind;
 use series::Series;

@@ -1,7 +1,7 @@
 //! One name with one set of labels, and how each update of `metrics` reaches its total.
 
 use super::scale::{self, Scale};
-use crate::{session, totals};
+use crate::{control, totals};
 use metrics::{CounterFn, GaugeFn, HistogramFn, Key};
 use once_cell::race::OnceBox;
 use ringtape_format::catalog::MetricKind;
@@ -30,12 +30,12 @@ enum Total {
 }
 
 fn count_lost_update() {
-    session::current().inspect(|session| session.count_dropped_update());
+    control::prepare_run().inspect(|run| run.count_dropped_update());
 }
 
 impl Series {
     pub fn new(kind: MetricKind, key: Key, is_overflow: bool) -> Self {
-        let epoch = AtomicU64::new(session::current().map_or(0, |session| session.epoch));
+        let epoch = AtomicU64::new(control::prepare_run().map_or(0, |run| run.epoch));
         let (total, value, has_rounded) = Default::default();
         Self { kind, key, is_overflow, total, value, epoch, has_rounded }
     }
@@ -69,7 +69,7 @@ impl Series {
     /// Adds what `advance` returns when it has moved the sum. Each recording starts from zero.
     #[inline]
     fn count(&self, advance: impl FnOnce(&AtomicU64) -> u64) {
-        let Some(epoch) = session::current().map(|session| session.epoch) else { return };
+        let Some(epoch) = control::prepare_run().map(|run| run.epoch) else { return };
         if self.epoch.load(Relaxed) != epoch && self.epoch.swap(epoch, Relaxed) != epoch {
             self.value.store(0, Relaxed);
         }

@@ -1,6 +1,6 @@
 //! A foreign record's fields, and their bytes.
 
-use crate::encode::{Encoder, Fits, Record, Scratch, Values, encode_to_fit};
+use crate::value::{Encoder, Fits, Record, Scratch, Values, encode_to_fit};
 use ringtape_format::{
     schema::{Leaf, Schema},
     shapes::Hex,

@@ -5,10 +5,7 @@ use super::{
     sites::Origin,
     spill,
 };
-use crate::{
-    Error, ErrorKind, Level,
-    site::{Site, is_compiled_in},
-};
+use crate::{Error, ErrorKind, Level, base::levels::is_compiled_in, site::Site};
 use log::{LevelFilter, Metadata, Record, kv};
 
 /// Makes ringtape the `log` crate's logger. It fails if there is one already.

@@ -9,7 +9,7 @@ mod spill;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
-use crate::emit::emit;
+use crate::api::event::emit;
 use fields::Fields;
 use sites::Origin;
 

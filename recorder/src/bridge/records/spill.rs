@@ -5,10 +5,13 @@ use super::{
     sites::Origin,
 };
 use crate::{
-    encode::{Values, signature},
-    event::dispatch,
+    api::{
+        event::dispatch,
+        switch::{is_on_here, switch_for},
+    },
     site::Site,
-    switchboard::{self, Switch},
+    site::switchboard::Switch,
+    value::{Values, signature},
 };
 use ringtape_format::{catalog::SiteKind, level::Level};
 use std::fmt;
@@ -20,7 +23,7 @@ static SITES: [Site; 11] = {
 
 /// What to do with a record from `origin`, if anything. The filter goes by its real target.
 pub fn switch(origin: &Origin<'_>) -> Option<Switch> {
-    Some(switchboard::switch_for(origin.target, origin.level)).filter(|switch| switch.is_on_here())
+    Some(switch_for(origin.target, origin.level)).filter(|&switch| is_on_here(switch))
 }
 
 #[cold]

@@ -138,5 +138,5 @@ impl ThreadExitHook {
         unsupported()
     }
 
-    pub fn arm(self) {}
+    pub fn arm(self, _: *const std::ffi::c_void) {}
 }

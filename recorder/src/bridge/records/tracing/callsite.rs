@@ -3,11 +3,12 @@
 use super::values::{Linked, ValueSet};
 use crate::{
     Level,
+    base::levels::is_compiled_in,
     bridge::{
         records::sites::Origin,
         table::{Chain, Table, hash},
     },
-    site::{Site, is_compiled_in},
+    site::Site,
     totals::MetricSite,
 };
 use ringtape_format::catalog::SiteKind;

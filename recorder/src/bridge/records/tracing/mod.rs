@@ -5,7 +5,7 @@ mod relayed;
 mod values;
 
 use super::{fields, spill};
-use crate::{emit::emit, scope::AsyncSpan};
+use crate::{api::event::emit, api::scope::AsyncSpan};
 use callsite::Callsite;
 use ringtape_format::catalog::SiteKind;
 use std::{

@@ -74,10 +74,12 @@ impl ThreadExitHook {
         }
     }
 
-    /// Has it called once for this thread. From inside it, once more, up to four times in all.
-    pub fn arm(self) {
-        // SAFETY: the key is valid, and the value is never followed.
-        unsafe { libc::pthread_setspecific(self.0, std::ptr::dangling()) };
+    /// Has it called once for this thread, with `argument`, which is not null. From inside it,
+    /// once more, up to four times in all.
+    #[allow(clippy::not_unsafe_ptr_arg_deref)]
+    pub fn arm(self, argument: *const std::ffi::c_void) {
+        // SAFETY: the key is valid, and the system does not follow the value.
+        unsafe { libc::pthread_setspecific(self.0, argument) };
     }
 }
 

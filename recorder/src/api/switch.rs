@@ -1,0 +1,59 @@
+//! The test that every call site begins with.
+
+use crate::{
+    control,
+    live::{capture, settings},
+    site::{
+        Site,
+        switchboard::{self, Switch},
+    },
+};
+use ringtape_store::sys;
+
+impl Site {
+    /// Whether the arguments are needed.
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        let switch = self.read_switch();
+        switch != Switch::OFF && (switch == Switch::RECORD || self.is_on_after_all())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_on_after_all(&self) -> bool {
+        is_on_here(resolve(self))
+    }
+}
+
+/// Whether anything wants an event with this switch from this thread.
+pub fn is_on_here(switch: Switch) -> bool {
+    switch.has(Switch::RECORD.with(Switch::ECHO)) || capture::is_on_this_thread()
+}
+
+/// What is to be done with a site's events.
+#[inline]
+pub fn resolve(site: &Site) -> Switch {
+    match site.read_switch() {
+        Switch::ASK => ask(site),
+        known => known,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn ask(site: &Site) -> Switch {
+    let _errno = sys::KeepErrno::now();
+    control::watch_forks();
+    let is_settled = settings::read_environment();
+    control::prepare_run();
+    let subject = (site.source.target, site.source.level, site.is_print);
+    switchboard::settle(site, is_settled, |run| settings::decide(subject, run))
+}
+
+/// The switch that a site with this target and level would have now.
+#[cfg(any(feature = "log", feature = "tracing"))]
+#[cold]
+pub fn switch_for(target: &str, level: ringtape_format::level::Level) -> Switch {
+    settings::read_environment();
+    settings::decide((target, level, false), control::prepare_run())
+}

@@ -1,0 +1,62 @@
+//! The statics of the macros for totals.
+
+use super::{Amount, Reading, update};
+use crate::{
+    base::levels::ENABLED, metric::named::Named, run::catalog::CATALOG, site::function_of,
+};
+use ringtape_format::catalog::{MetricKind, Unit};
+use std::sync::atomic::AtomicU16;
+
+/// One use of `count!`, `gauge!`, `histogram!`, `timer!` or a span.
+pub struct MetricSite {
+    id: AtomicU16,
+    name: &'static str,
+    /// Gives the name instead: see [`function_of`].
+    marker: Option<fn() -> &'static str>,
+}
+
+impl MetricSite {
+    /// With a name of its own.
+    pub const fn new(name: &'static str) -> Self {
+        assert!(!name.is_empty(), "a name cannot be empty");
+        Self { id: AtomicU16::new(0), name: if ENABLED { name } else { "" }, marker: None }
+    }
+
+    /// Named after the function that it is in.
+    pub const fn of_function(marker: fn() -> &'static str) -> Self {
+        Self { id: AtomicU16::new(0), name: "", marker: if ENABLED { Some(marker) } else { None } }
+    }
+
+    /// `count!`
+    #[inline(always)]
+    pub fn count<A: Amount>(&self, amount: A) {
+        update::count(self, amount);
+    }
+
+    /// `histogram!`
+    #[inline(always)]
+    pub fn record<A: Amount>(&self, amount: A) {
+        update::record(self, amount);
+    }
+
+    /// `gauge!`
+    #[inline(always)]
+    pub fn set<R: Reading>(&self, reading: R) {
+        update::set(self, reading);
+    }
+}
+
+impl Named for MetricSite {
+    #[inline(always)]
+    fn id_cell(&self) -> &AtomicU16 {
+        &self.id
+    }
+
+    fn register(&self, kind: MetricKind, unit: Unit) -> Option<u16> {
+        CATALOG.lock()?.metric((kind, unit), self.name(), &[])
+    }
+
+    fn name(&self) -> &str {
+        self.marker.map_or(self.name, |marker| function_of(marker()))
+    }
+}

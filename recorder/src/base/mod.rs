@@ -1,0 +1,13 @@
+//! What all other layers stand on. Nothing here knows of a recording.
+
+pub mod clock;
+pub mod error;
+pub mod gate;
+pub mod hot;
+pub mod levels;
+#[allow(unsafe_code)]
+pub mod lock;
+#[allow(unsafe_code)]
+pub mod memory;
+pub mod stderr;
+pub mod thread;

@@ -1,0 +1,141 @@
+//! Keeping ringtape whole across `fork`.
+
+use super::{
+    ending,
+    lifecycle::{self, STATE, detach},
+    start::record,
+};
+use crate::{
+    base::{clock, hot::HOT, lock::HeldAcrossFork, stderr},
+    live::settings,
+    metric::{debug_counters, lane::IDLE_LANES, shared::SHARED_CELLS},
+    ring::POOL,
+    run::{self, Run, catalog::CATALOG},
+    site::switchboard::BOARD,
+};
+use ringtape_format::filter;
+use ringtape_store::{folder, sys};
+use std::{
+    cell::Cell,
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering::*},
+};
+
+const LOCK_COUNT: usize = 12;
+
+thread_local!(static HELD: Cell<[bool; LOCK_COUNT]> = const { Cell::new([false; LOCK_COUNT]) });
+
+/// Every lock whose value a child needs, by rank.
+fn locks() -> [&'static dyn HeldAcrossFork; LOCK_COUNT] {
+    [
+        &STATE,
+        &debug_counters::CHANGING,
+        &settings::CHANGING,
+        &ending::LAST_PANIC,
+        &BOARD,
+        &settings::SETTINGS,
+        &POOL,
+        &IDLE_LANES,
+        &SHARED_CELLS,
+        &CATALOG,
+        &lifecycle::LOST_RUN,
+        &clock::BASELINE,
+    ]
+}
+
+/// Has the locks held across each fork from now on.
+pub fn watch_forks() {
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.swap(true, Relaxed) {
+        sys::on_fork(hold_locks, release_locks, start_child);
+    }
+}
+
+/// It never waits with a lock in hand: another's holder may be in a signal handler that wants that one.
+extern "C" fn hold_locks() {
+    loop {
+        let mut held = [false; LOCK_COUNT];
+        let taken = locks().into_iter().zip(&mut held).try_for_each(|(lock, is_held)| {
+            lock.try_hold().map(|is_new| *is_held = is_new).ok_or(lock)
+        });
+        HELD.set(held);
+        let Err(busy) = taken else { return };
+        release_locks();
+        busy.wait();
+    }
+}
+
+#[allow(unsafe_code)]
+extern "C" fn release_locks() {
+    for (lock, _) in locks().into_iter().zip(HELD.take()).filter(|&(_, is_held)| is_held) {
+        // SAFETY: `hold_locks` took it on this thread.
+        unsafe { lock.release() };
+    }
+}
+
+extern "C" fn start_child() {
+    let _errno = sys::KeepErrno::now();
+    release_locks();
+    stderr::STDERR.reset();
+    leave_parent();
+}
+
+/// In a new child: lets go of all that is the parent's, without allocating.
+fn leave_parent() {
+    let Some(mut state) = STATE.lock() else { return };
+    if let Some(drain) = state.drain.take() {
+        drain.forget_in_child();
+    }
+    if let Some(parent) = run::current() {
+        let mut filter = [0; filter::MAX_LEN];
+        let len = parent.control().filter(&mut filter).map_or(0, str::len);
+        state.inherited = Some((parent, filter, len));
+        detach(Some(parent));
+        HOT.is_wanted.store(true, SeqCst);
+    }
+}
+
+/// The recording, for a slow path. A forked child starts its own here, so one that only calls `exec`
+/// leaves no file. One whose file has been lost is ended.
+#[inline]
+pub fn prepare_run() -> Option<&'static Run> {
+    match run::current() {
+        Some(run) if run.file.is_intact() => return Some(run),
+        Some(run) => lifecycle::stop_after_loss(run),
+        None if HOT.is_wanted.load(Acquire) => resume_in_child(),
+        None => return None,
+    }
+    run::current()
+}
+
+/// Starts a forked child's own recording, with its parent's settings.
+#[cold]
+#[inline(never)]
+fn resume_in_child() {
+    let _errno = sys::KeepErrno::now();
+    let Some(mut state) = STATE.lock() else { return };
+    let Some((parent, filter, len)) = state.inherited.take() else { return };
+    let mut config = parent.config.clone();
+    if len > 0 {
+        config.filter = Some(String::from_utf8_lossy(&filter[..len]).into_owned());
+    }
+    for path in [&mut config.file, &mut config.archive] {
+        *path = path.take().map(with_pid_in_name);
+    }
+    match record(config, Some(parent)) {
+        Ok(drain) => state.drain = drain,
+        Err(error) => {
+            detach(None);
+            stderr::remark(&format_args!("a forked child is not recording: {error}"));
+        }
+    }
+}
+
+/// A child never takes its parent's path, not even when the parent has gone.
+fn with_pid_in_name(path: PathBuf) -> PathBuf {
+    if folder::with_pid(&path, 0) != path {
+        return path;
+    }
+    let extension = path.extension().unwrap_or_default().to_owned();
+    path.with_extension("%p").with_added_extension(extension)
+}

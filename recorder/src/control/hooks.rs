@@ -1,0 +1,77 @@
+//! The hooks for panics and fatal signals, and the record that a panic leaves.
+
+use super::{ending, fork::prepare_run};
+use crate::{
+    live::{deliver, event},
+    ring::with_writer,
+    run::{Run, backtrace::Backtrace, catalog::CATALOG},
+    site::{Site, switchboard::Switch},
+    value::{Values, signature},
+};
+use ringtape_format::{
+    catalog::{MAX_ENTRY, SiteKind},
+    level::Level,
+    record::KEPT_PAYLOAD,
+    text,
+};
+use ringtape_store::sys::{self, SignalObserver};
+use std::{
+    panic::{self, PanicHookInfo},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+static HAS_HOOKS: AtomicBool = AtomicBool::new(false);
+
+/// Has panics and fatal signals recorded, while the recording asks for that.
+pub fn install() {
+    if std::thread::panicking() || HAS_HOOKS.swap(true, Relaxed) {
+        return;
+    }
+    sys::observe_fatal_signals(SignalObserver {
+        arrived: ending::note_signal,
+        survived: ending::forget_signal,
+    });
+    let earlier = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if let Some(run) = prepare_run().filter(|run| run.config.hooks) {
+            record_panic(run, info);
+        }
+        earlier(info);
+    }));
+}
+
+#[inline(never)]
+fn record_panic(run: &'static Run, info: &PanicHookInfo<'_>) {
+    const FORMAT: &str = "panicked at {place}: {message}{open}{backtrace}";
+    const TEXTS: [&str; 5] = ["panic", "", "", FORMAT, "message\nplace\nopen\nbacktrace\n"];
+    static SITE: Site = Site::new(SiteKind::Panic, Level::Error, 0, TEXTS, || "", &[]);
+
+    let message = info.payload_as_str().unwrap_or("Box<dyn Any>");
+    let place = info.location().map(ToString::to_string).unwrap_or_default();
+    let (open, backtrace) = (open_scopes(), Backtrace::capture());
+    record_unfiltered(run, &SITE, &(message, (&*place, (&*open, (&backtrace, ())))));
+
+    ending::note_panic(format!("{place}: {}", text::prefix(message, 512)));
+}
+
+fn record_unfiltered<V: Values>(run: &'static Run, site: &Site, values: &V) {
+    deliver::with_event(site, (values, signature::<V>()), Switch::ECHO, |event| {
+        deliver::record_once(event, || Some(run))
+    });
+}
+
+/// A line for each of this thread's open spans and contexts, innermost first.
+fn open_scopes() -> String {
+    let mut scopes: Vec<_> = with_writer(|writer| writer.scopes.listed().collect());
+    scopes.sort_by_key(|(_, begin)| std::cmp::Reverse(begin.number));
+    let mut entry = Vec::with_capacity(MAX_ENTRY);
+    let lines = scopes.into_iter().filter_map(|(site, begin)| {
+        entry.clear();
+        entry.extend_from_slice(CATALOG.lock()?.site_entry(site)?);
+        Some(format!(
+            "\n  in {}",
+            event::message_of(&entry, begin.values.load(&mut [0; KEPT_PAYLOAD]))
+        ))
+    });
+    lines.collect()
+}

@@ -1,0 +1,76 @@
+//! `init`: from settings and variables to a recording.
+
+use super::{
+    fork, hooks,
+    lifecycle::{STATE, watch_exit},
+    start,
+};
+use crate::{
+    base::{
+        error::{Error, ErrorKind},
+        levels::ENABLED,
+        stderr,
+    },
+    live::settings,
+    metric::debug_counters,
+    run::config::Config,
+};
+
+/// Starts recording with the default [`Config`] and the environment's variables.
+///
+/// There is no guard to hold, and no thread is started. A second call without a [`shutdown`](crate::shutdown) in
+/// between fails with [`ErrorKind::AlreadyInitialized`].
+pub fn init() -> Result<(), Error> {
+    Config::new().init()
+}
+
+/// As [`init`], but a failure is only printed to stderr. A second call does nothing.
+pub fn init_or_warn() {
+    Config::new().init_or_warn();
+}
+
+impl Config {
+    /// Starts recording, with the environment's variables applied over these settings.
+    pub fn init(self) -> Result<(), Error> {
+        initialize(self)
+    }
+
+    /// As [`init`](Self::init), but a failure is only printed to stderr. A second call does nothing.
+    pub fn init_or_warn(self) {
+        match self.init() {
+            Err(error) if error.kind() != ErrorKind::AlreadyInitialized => {
+                stderr::remark(&format_args!("not recording: {error}"));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn initialize(config: Config) -> Result<(), Error> {
+    let mut state = STATE.lock().ok_or_else(Error::reentered)?;
+    if state.is_initialized {
+        let problem = "ringtape is initialized already; call `shutdown` first to start again";
+        return Err(Error::new(ErrorKind::AlreadyInitialized, problem));
+    }
+    if ENABLED {
+        let mut config = config.with_variables()?;
+        settings::skip_environment();
+        config.filter = settings::change(|live| {
+            live.apply(&config);
+            live.filter.to_string()
+        });
+        debug_counters::set_up(&config);
+        if debug_counters::has_work_at_exit() {
+            watch_exit();
+        }
+        if config.enabled {
+            fork::watch_forks();
+            if config.hooks {
+                hooks::install();
+            }
+            state.drain = start::record(config, None)?;
+        }
+    }
+    state.is_initialized = true;
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! Whether there is a recording, and ending it.
+
+use super::{drain, ending};
+use crate::{
+    base::{
+        clock,
+        lock::{Lock, Rank},
+    },
+    metric::{debug_counters, shared::SHARED_CELLS},
+    run::{self, Run, catalog::CATALOG, space::Space},
+    site::switchboard::BOARD,
+};
+use ringtape_format::filter;
+use ringtape_store::{drain::Drain, sys};
+use std::path::Path;
+
+/// What is said of a ring file that someone else has changed.
+pub const LOST: &str = "was cut short or overwritten by another program, so recording has stopped";
+
+pub struct State {
+    pub is_initialized: bool,
+    pub drain: Option<Drain>,
+    /// In a forked child that has yet to record: the parent's recording, and its filter then.
+    pub inherited: Option<(&'static Run, [u8; filter::MAX_LEN], usize)>,
+}
+
+/// Held while a recording starts or ends. It comes before every other lock.
+pub static STATE: Lock<State> =
+    Lock::new(Rank::Lifecycle, State { is_initialized: false, drain: None, inherited: None });
+/// The recording whose file was lost, until the next `shutdown`.
+pub static LOST_RUN: Lock<Option<&'static Run>> = Lock::new(Rank::LostRun, None);
+
+/// Ends the recording, completes its archive and lets go of its file. Other threads may go on
+/// calling the macros, and [`init`](crate::init) may be called again. A program that just exits need not call it.
+pub fn shutdown() {
+    let Some(mut state) = STATE.lock() else { return };
+    (state.is_initialized, state.inherited) = (false, None);
+    let run = run::current();
+    run.inspect(|run| ending::note_shutdown(run));
+    let _file = detach(run);
+    if let Some(drain) = state.drain.take() {
+        drain.finish(drain::FINISH_WITHIN);
+    }
+    LOST_RUN.lock().map(|mut lost| lost.take());
+}
+
+/// Parts all threads from the file of `run`, unless another has taken its place. Threads that
+/// are in the middle of an event when the result is dropped finish it in private memory.
+/// Safe in a signal handler.
+pub fn detach(run: Option<&Run>) -> Option<Space> {
+    let (board, mut shared, mut catalog) = (BOARD.lock()?, SHARED_CELLS.lock()?, CATALOG.lock()?);
+    let epoch = |run: Option<&Run>| run.map(|run| run.epoch);
+    (epoch(run) == epoch(run::current())).then_some(())?;
+    run::publish(None);
+    clock::stop_ticker();
+    board.detach();
+    shared.forget();
+    catalog.detach()
+}
+
+/// Ends a recording whose file someone else has changed, and says so.
+#[cold]
+pub fn stop_after_loss(run: &'static Run) {
+    let _errno = sys::KeepErrno::now();
+    if detach(Some(run)).is_some() {
+        LOST_RUN.lock().map(|mut lost| lost.replace(run));
+        let path = run.path.as_os_str().as_encoded_bytes();
+        [b"ringtape: ", path, b" ", LOST.as_bytes(), b"\n"].into_iter().for_each(sys::write_stderr);
+    }
+}
+
+pub fn lost_file() -> Option<&'static Path> {
+    LOST_RUN.lock()?.map(|run| &*run.path)
+}
+
+pub fn watch_exit() {
+    sys::on_exit(|status| {
+        debug_counters::at_exit();
+        let state = STATE.lock();
+        run::current().inspect(|run| ending::note_exit(run, status));
+        if let Some(drain) = state.and_then(|mut state| state.drain.take()) {
+            drain.finish(drain::FINISH_WITHIN);
+        }
+    });
+}

@@ -1,0 +1,16 @@
+//! Starting and ending recordings, and all that a program asks of one.
+
+mod drain;
+pub mod ending;
+mod fork;
+mod hooks;
+mod init;
+mod lifecycle;
+pub mod requests;
+mod start;
+
+pub use {
+    fork::{prepare_run, watch_forks},
+    init::{init, init_or_warn},
+    lifecycle::{shutdown, watch_exit},
+};

@@ -1,0 +1,104 @@
+//! What a program can ask of the recording in progress.
+
+use super::{fork::prepare_run, lifecycle};
+use crate::{
+    base::{
+        clock,
+        error::{Error, ErrorKind},
+    },
+    live::settings,
+    metric::lane,
+    ring,
+    run::{Run, catalog::CATALOG, drain, trigger},
+};
+use ringtape_format::{filter, layout::control::BY_CALL, record::MAX_PAYLOAD};
+use std::path::{Path, PathBuf};
+
+/// Takes this thread's ring and touches its pages now, so that its first event need not.
+pub fn warm_thread() {
+    warm(None);
+}
+
+/// As [`warm_thread`], with a ring of `size` bytes for this thread. It is rounded up to whole
+/// chunks, and to 32 KiB at least.
+pub fn warm_thread_with(size: usize) {
+    warm(Some(size));
+}
+
+fn warm(ring_len: Option<usize>) {
+    if let Some(run) = prepare_run() {
+        lane::warm_lane(run);
+        ring::warm(run, ring_len);
+    }
+}
+
+/// The ring file, while there is a recording.
+pub fn path() -> Option<PathBuf> {
+    prepare_run().map(|run| run.path.clone())
+}
+
+/// The bytes of this thread's ring, or of the ring that it would get. Zero while nothing is recording.
+pub fn buffer_size() -> usize {
+    prepare_run().map_or(0, |run| ring::held_len(run).unwrap_or(run.config.ring_len()))
+}
+
+/// The most bytes that an event's values take. The largest values of a larger one are cut, and marked.
+pub fn max_event_size() -> usize {
+    MAX_PAYLOAD
+}
+
+/// Changes which events are recorded, at once and for all threads: `info,net=trace,net::poll=off`.
+///
+/// Before `init` it sets the filter that `init` starts with, unless that is given another.
+pub fn set_filter(filter: &str) -> Result<(), Error> {
+    filter::check(filter).map_err(|problem| Error::setting("filter", filter, problem))?;
+    let run = prepare_run();
+    let changed = settings::change(|live| {
+        live.filter = filter.to_owned().into();
+        run.inspect(|run| run.control().set_filter(filter, clock::anchor().wall));
+    });
+    changed.ok_or_else(Error::reentered)
+}
+
+/// Has the events around this moment saved, if `RINGTAPE_TRIGGER` is set; `call` asks for no other
+/// trigger. It only sets a mark: the drain does the saving.
+pub fn trigger() {
+    if let Some(run) = prepare_run().filter(|run| !run.config.trigger.is_empty()) {
+        trigger::mark(run, BY_CALL);
+    }
+}
+
+/// Returns once all that was recorded before is in the file, and in the archive if there is one.
+///
+/// Events are in the ring file as soon as their macro returns, so without an archive this only
+/// reports whether that file has been lost.
+pub fn flush() -> Result<(), Error> {
+    intact_run()?.map_or(Ok(()), |run| drain::wait_until(run, drain::Goal::Flushed))
+}
+
+/// As [`flush`], and waits until it is on disk too. A ring file in shared memory has no disk.
+pub fn sync() -> Result<(), Error> {
+    let Some(run) = intact_run()? else { return Ok(()) };
+    drain::wait_until(run, drain::Goal::Synced)?;
+    let failed = |cause| Error::io(format_args!("cannot sync {}: {cause}", run.path.display()));
+    run.file.sync().map_err(failed)
+}
+
+/// Copies all rings and totals into one compact file, which appears atomically. Other threads go
+/// on recording meanwhile.
+pub fn snapshot(path: impl AsRef<Path>) -> Result<(), Error> {
+    let missing = || Error::new(ErrorKind::NotRecording, "nothing is recording; call `init` first");
+    let run = intact_run()?.ok_or_else(missing)?;
+    let descriptor = CATALOG.lock().and_then(|mut it| it.space_of(run)?.descriptor());
+    let own = descriptor.map(|number| PathBuf::from(format!("/proc/self/fd/{number}")));
+    let places = (&*run.path, own.as_deref());
+    ringtape_store::snapshot::save(run.file.run_tag(), places, path.as_ref()).map_err(Error::io)
+}
+
+fn intact_run() -> Result<Option<&'static Run>, Error> {
+    let run = prepare_run();
+    match lifecycle::lost_file() {
+        Some(path) => Err(Error::io(format_args!("{} {}", path.display(), lifecycle::LOST))),
+        None => Ok(run),
+    }
+}

@@ -1,0 +1,171 @@
+//! Starting a run: its description, its file, and putting all threads to work on it.
+
+use super::{
+    drain,
+    lifecycle::{detach, watch_exit},
+};
+use crate::{
+    base::{
+        clock::{self, Clock},
+        error::{Error, ErrorKind},
+        stderr,
+    },
+    live::settings,
+    metric::{debug_counters, lane},
+    ring,
+    run::{
+        self, Run, backtrace,
+        catalog::CATALOG,
+        config::{Config, WhenFull},
+        space::{CATALOG_BLOCK, Space},
+    },
+    site::switchboard::BOARD,
+};
+use ringtape_format::{
+    layout,
+    run::{RunInfo, fact},
+    typed,
+};
+use ringtape_store::{
+    drain::Drain,
+    folder::{self, Claim, Destination, Limits},
+    ring_writer::RingWriter,
+    sys,
+};
+use std::path::PathBuf;
+
+/// Makes a file, and puts all threads to work on it.
+pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>, Error> {
+    if !sys::SUPPORTED {
+        let problem = format!("recording is unsupported on {}", std::env::consts::OS);
+        return Err(Error::new(ErrorKind::Unsupported, problem));
+    }
+    // A daemon changes its folder before its children start their own files.
+    for path in [&mut config.file, &mut config.dir, &mut config.archive, &mut config.trigger_dir] {
+        *path = path.take().map(|path| std::path::absolute(&path).unwrap_or(path));
+    }
+    ring::AT_EXIT
+        .install()
+        .and_then(|()| lane::AT_EXIT.install())
+        .map_err(|cause| Error::io(format_args!("cannot watch threads: {cause}")))?;
+    backtrace::register_modules();
+    let mut info = describe_run(&config, parent)?;
+    let destination = match (&config.file, &config.dir) {
+        (Some(file), _) => Destination::File(file.clone()),
+        (None, Some(folder)) => Destination::Folder(folder.clone()),
+        (None, None) => Destination::Folder(default_folder()?),
+    };
+    let folder = match &destination {
+        Destination::File(file) => file.parent().unwrap_or(file),
+        Destination::Folder(folder) => folder,
+    };
+    let prepared = drain::prepare(&config, folder, &mut info)?;
+    let (writer, path, watched) = create_file(&config, &destination, &mut info)?;
+
+    let is_drained = watched || config.archive.is_some();
+    let run = Run::new(writer.shared(), path, (&info, is_drained), config)?;
+    let started = attach(run, writer).and_then(|()| {
+        if run.config.clock == Clock::Coarse {
+            let failed =
+                |cause| Error::io(format_args!("cannot start the clock's thread: {cause}"));
+            clock::start_ticker().map_err(failed)?;
+        }
+        prepared.map(|prepared| prepared.start(&run.path).map_err(Error::io)).transpose()
+    });
+    if started.is_err() {
+        detach(run::current());
+        let _ = std::fs::remove_file(&run.path);
+    }
+    started
+}
+
+fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error> {
+    use std::env::consts::{ARCH, OS};
+    let id = sys::random_id()
+        .map_err(|cause| Error::io(format_args!("cannot get a run id: {cause}")))?;
+    let (clock, start) = clock::start(config.clock);
+    let program = backtrace::executable().file_name().map(|name| name.to_string_lossy());
+    let facts = [
+        (
+            fact::PROGRAM,
+            program.as_deref().unwrap_or("program").trim_end_matches(" (deleted)").into(),
+        ),
+        (fact::HOST, sys::host_name()),
+        (fact::PLATFORM, format!("{OS} {ARCH}").into()),
+        (fact::RECORDER, env!("CARGO_PKG_VERSION").into()),
+        (fact::CLOCK, clock.into()),
+        (
+            fact::WHEN_FULL,
+            if config.when_full == WhenFull::Wait { "wait" } else { "overwrite" }.into(),
+        ),
+        (fact::TRIGGER, typed::items(&config.trigger).collect::<Vec<_>>().join(",").into()),
+        (fact::CPU_TIME, if config.cpu_time { "on" } else { "" }.into()),
+        (fact::PARENT_RUN, parent.map_or("", |parent| &parent.run_id).into()),
+    ];
+    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    let facts = facts.map(|(key, value)| (key.to_owned(), value)).collect();
+    Ok(RunInfo { id, pid: std::process::id(), start, facts })
+}
+
+/// Also returns its path, and whether an outside drain is watching its folder.
+fn create_file(
+    config: &Config,
+    destination: &Destination,
+    info: &mut RunInfo,
+) -> Result<(RingWriter, PathBuf, bool), Error> {
+    let catalog = CATALOG.lock().ok_or_else(Error::reentered)?.catalog_len();
+    let first_need = config.ring_len() + (catalog / CATALOG_BLOCK + 2) * CATALOG_BLOCK;
+    let &Config { keep, max_size, max_file_size, .. } = config;
+    // An eighth of the file is held back from rings.
+    let min_file_size =
+        ((layout::BLOCKS + first_need) / 7 * 8).next_multiple_of(4096) as u64 + 4096;
+    let limits = Limits { keep, max_size, max_file_size, min_file_size };
+    let Claim { file, path, cap, watched } =
+        folder::claim(destination, info, limits).map_err(Error::io)?;
+    let writer = RingWriter::create(file, &path, info, (first_need, cap));
+    let writer = writer.inspect_err(|_| _ = std::fs::remove_file(&path)).map_err(Error::io)?;
+    Ok((writer, path, watched))
+}
+
+fn default_folder() -> Result<PathBuf, Error> {
+    let (folder, is_last_resort) = folder::make_default_folder().map_err(Error::io)?;
+    if is_last_resort {
+        let advice = "where write-back can stall an event; set RINGTAPE_DIR to a folder in memory";
+        stderr::remark(&format_args!(
+            "no shared memory: recording to {}, {advice}",
+            folder.display()
+        ));
+    }
+    Ok(folder)
+}
+
+fn attach(run: &'static Run, writer: RingWriter) -> Result<(), Error> {
+    let failed = |problem: &dyn std::fmt::Display| {
+        Error::io(format_args!("{}: {problem}", run.path.display()))
+    };
+    watch_exit();
+    let mapping = run.file.mapping();
+    let reserved = mapping.words(0..mapping.usable()).filter(|_| run.config.mlock);
+    if let Some(Err(cause)) = reserved.map(sys::lock_in_memory) {
+        let advice = "raise the limit (`ulimit -l`), or turn RINGTAPE_MLOCK off";
+        return Err(failed(&format_args!("cannot lock it in memory: {cause}; {advice}")));
+    }
+    let filter = run.config.filter.as_deref().unwrap_or(&settings::DEFAULT.filter);
+    run.control().set_filter(filter, run.start.wall);
+    run.control().set_second_anchor(&clock::second_anchor());
+
+    // Nothing may allocate while these are held, so errors are made after them.
+    let attached = BOARD.lock().zip(CATALOG.lock()).map(|(mut board, mut catalog)| {
+        let result = board.attach(&writer).map(|()| catalog.attach(Space::new(run, writer)));
+        if matches!(result, Ok(Some(()))) {
+            run::publish(Some(run))
+        } else {
+            board.detach()
+        }
+        result
+    });
+    let attached = attached.ok_or_else(Error::reentered)?.map_err(|cause| failed(&cause))?;
+    attached.ok_or_else(|| failed(&"there is no room for its catalog; raise RINGTAPE_MAX_SIZE"))?;
+    debug_counters::publish_all(run);
+    Ok(())
+}

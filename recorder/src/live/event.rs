@@ -1,0 +1,142 @@
+//! An event off the hot path, as handlers see it.
+
+use crate::{
+    ring::{self, RingBytes, ScopeKey, Stamp, Written, with_writer},
+    run::{Run, trigger},
+    site::Site,
+    value::Values,
+};
+use ringtape_format::{
+    catalog::{self, MAX_ENTRY, SiteKind},
+    layout::control::BY_ERROR,
+    level::Level,
+    record::Role,
+    render,
+    value::frames,
+};
+use std::{
+    cell::{Cell, OnceCell},
+    io::Write,
+    sync::Arc,
+};
+
+/// A record in a ring, with all that it takes to end the scope that it begins.
+#[derive(Clone, Copy)]
+pub struct Recorded {
+    pub epoch: u64,
+    pub site: u16,
+    pub thread: u32,
+    pub scope: ScopeKey,
+    pub written: Written,
+}
+
+impl Recorded {
+    /// In no recording.
+    pub const NOT: Self = Self {
+        epoch: 0,
+        site: 0,
+        thread: 0,
+        scope: ScopeKey::UNLISTED,
+        written: Written { number: 0, ticks: 0, values: RingBytes::NONE },
+    };
+}
+
+pub type Handler = Arc<dyn Fn(&Event<'_>) -> Flow + Send + Sync>;
+
+/// What a handler wants done with an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Nothing more: it is not recorded.
+    Stop,
+    /// Pass it to the next handler, and at last to [`default_handler`](crate::default_handler).
+    Continue,
+}
+
+/// An event on its way through the [handlers](crate::push_handler).
+pub struct Event<'a> {
+    pub(crate) site: &'a Site,
+    pub(super) values: &'a dyn Values,
+    pub(super) signature: usize,
+    pub(super) payload: &'a [u8],
+    pub(super) is_printed: bool,
+    pub(super) message: OnceCell<String>,
+    pub(crate) recorded: Cell<Option<Recorded>>,
+}
+
+impl Event<'_> {
+    /// How severe it is.
+    pub fn level(&self) -> Level {
+        self.site.source.level
+    }
+
+    /// Its subsystem: the module's path, unless the site names another.
+    pub fn target(&self) -> &str {
+        self.site.source.target
+    }
+
+    /// The source file of its site.
+    pub fn file(&self) -> &str {
+        self.site.source.file
+    }
+
+    /// The line of its site.
+    pub fn line(&self) -> u32 {
+        self.site.source.line
+    }
+
+    /// The full path of the function around its site.
+    pub fn function(&self) -> &str {
+        self.site.function()
+    }
+
+    /// Its message, which is formatted by the first call. A span's starts with its name.
+    pub fn message(&self) -> &str {
+        self.message.get_or_init(|| {
+            let render = |len: usize| {
+                let buffer = &mut vec![0; len];
+                Some(message_of(self.site.write_entry(1, self.values, buffer)?, self.payload))
+            };
+            render(1 << 10).or_else(|| render(MAX_ENTRY)).unwrap_or_default()
+        })
+    }
+
+    pub(super) fn record(&self, run: &'static Run) {
+        let Some(site) = self.site.id(self.values, self.signature) else {
+            return ring::count_dropped(run);
+        };
+        let (role, stamp) = match self.site.source.kind {
+            SiteKind::Span => (Role::Begin, Stamp::Precise),
+            SiteKind::AsyncSpan => (Role::AsyncBegin, Stamp::Precise),
+            SiteKind::Context => (Role::Begin, Stamp::Event),
+            _ => (Role::Event, Stamp::Event),
+        };
+        self.recorded.set(with_writer(|writer| {
+            writer.append(run, (site, role), (stamp, self.payload), |written| {
+                let scope = match role {
+                    Role::Begin => writer.scopes.open(site, written),
+                    _ => ScopeKey::UNLISTED,
+                };
+                Recorded { epoch: run.epoch, site, thread: writer.serial(), scope, written }
+            })
+        }));
+        if self.level() <= Level::Error && run.triggers.on_error {
+            trigger::mark(run, BY_ERROR);
+        }
+    }
+}
+
+/// A message as the decoder would render it, from a site's catalog entry and a record's values.
+pub fn message_of(entry: &[u8], payload: &[u8]) -> String {
+    let Ok(site) = catalog::Site::from_entry(entry) else { return String::new() };
+    let mut out = Vec::new();
+    if matches!(site.kind, SiteKind::Span | SiteKind::AsyncSpan) {
+        out.extend([&*site.name, if site.format.is_empty() { "" } else { ": " }].concat().bytes());
+    }
+    let addresses = |bytes: &[u8], out: &mut Vec<u8>| {
+        frames(bytes).for_each(|frame| _ = write!(out, "\n  at {:#x}", frame.address));
+    };
+    if render::message(&site, payload, &addresses, &mut out).is_err() {
+        out.extend(ringtape_format::text::CUT_MARK.bytes());
+    }
+    String::from_utf8_lossy(&out).into_owned()
+}

@@ -1,0 +1,164 @@
+//! One lane's part of one histogram.
+
+use super::lane::{Lane, add};
+use crate::{
+    base::{clock, gate::rarely},
+    run::{Run, space::Words, trigger},
+};
+use ringtape_format::{
+    totals::{
+        bucket::{self, PAGES, PER_PAGE},
+        cell::{Kind, summary, worst},
+    },
+    word::{self, Word},
+};
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicU64, Ordering::Release},
+};
+
+/// A power of two, so that an index needs no check.
+const PAGE_SLOTS: usize = PAGES.next_power_of_two();
+
+/// Where a span began, and the start of its values.
+#[derive(Clone, Copy)]
+pub struct SpanOrigin<'a> {
+    pub site: u16,
+    pub thread: u32,
+    pub number: u64,
+    pub payload: &'a [u8],
+}
+
+impl SpanOrigin<'_> {
+    /// Of a timer, or of a span that is not in the ring.
+    pub const NONE: Self = Self { site: 0, thread: 0, number: 0, payload: &[] };
+}
+
+/// Where its cells are in the file.
+#[repr(C)]
+pub struct Cells {
+    summary: &'static [AtomicU64; Kind::Summary.words()],
+    /// A span is looked at more closely if it took this long. The first always is.
+    notable_from: Cell<u64>,
+    pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; PAGE_SLOTS],
+    worst: Cell<Option<Words>>,
+    trigger_above: u64,
+    id: u16,
+}
+
+impl Cells {
+    pub fn new(run: &Run, lane: &Lane, (id, name): (u16, &str)) -> Option<Self> {
+        let format = |body: Words| body[summary::MIN].set(u64::MAX);
+        Some(Self {
+            summary: lane.add_cell(run, (Kind::Summary, id, 0), format)?.first_chunk()?,
+            notable_from: Cell::new(0),
+            pages: [const { Cell::new(None) }; PAGE_SLOTS],
+            worst: Cell::new(None),
+            trigger_above: run.triggers.threshold(name),
+            id,
+        })
+    }
+
+    /// Adds a value if its page exists. The count goes last, so that whatever is counted lies
+    /// between the extremes.
+    #[inline(always)]
+    pub fn add_fast(&self, value: u64) -> Option<()> {
+        let count = self.bucket(value)?;
+        self.summarize(value);
+        add(count, 1);
+        Some(())
+    }
+
+    /// Adds a duration that is not notable, if the page of the one before it exists.
+    #[inline(always)]
+    pub fn add_span_fast(&self, duration: u64) -> Option<()> {
+        (duration < self.notable_from.get()).then_some(())?;
+        let count = self.bucket(self.summary[summary::LATEST].get().wrapping_sub(1))?;
+        self.summarize(duration);
+        add(count, 1);
+        self.summary[summary::LATEST].store(duration + 1, Release);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn bucket(&self, value: u64) -> Option<&AtomicU64> {
+        let index = bucket::index(value);
+        Some(&self.pages[index / PER_PAGE % PAGE_SLOTS].get()?[index % PER_PAGE])
+    }
+
+    #[inline(always)]
+    fn summarize(&self, value: u64) {
+        let [min, max, sum, sum_high, ..] = self.summary;
+        if value < min.get() {
+            rarely();
+            min.set(value);
+        }
+        if value > max.get() {
+            rarely();
+            max.set(value);
+        }
+        let (low, carries) = sum.get().overflowing_add(value);
+        sum.set(low);
+        if carries {
+            rarely();
+            add(sum_high, 1);
+        }
+    }
+
+    /// Where `value` is counted: in a page that may be new, or else as one without a bucket.
+    fn make_bucket(&self, run: &Run, lane: &Lane, value: u64) -> &AtomicU64 {
+        let page = bucket::index(value) / PER_PAGE;
+        if self.pages[page].get().is_none() {
+            let cell = lane.add_cell(run, (Kind::Buckets, self.id, page as u8), |_| {});
+            self.pages[page].set(cell.and_then(<[AtomicU64]>::first_chunk));
+        }
+        self.bucket(value).unwrap_or(&self.summary[summary::UNBUCKETED])
+    }
+
+    pub fn add(&self, run: &Run, lane: &Lane, value: u64, span: Option<SpanOrigin<'_>>) {
+        let latest = &self.summary[summary::LATEST];
+        let is_deferred = span.is_some() && value < u64::MAX;
+        let due = if is_deferred { latest.get().checked_sub(1) } else { Some(value) };
+        let count = due.map(|due| self.make_bucket(run, lane, due));
+        self.summarize(value);
+        count.inspect(|count| add(count, 1));
+        if is_deferred {
+            latest.store(value + 1, Release);
+        }
+        if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
+            let floor = self.keep_if_worst(run, lane, value, origin).unwrap_or(u64::MAX);
+            self.notable_from.set(floor.min(self.trigger_above).saturating_add(1));
+            if value > self.trigger_above {
+                trigger::mark(run, self.id.into());
+            }
+        }
+    }
+
+    /// Returns the duration that a span must now exceed to be kept.
+    fn keep_if_worst(
+        &self,
+        run: &Run,
+        lane: &Lane,
+        duration: u64,
+        origin: SpanOrigin<'_>,
+    ) -> Option<u64> {
+        if self.worst.get().is_none() {
+            self.worst.set(lane.add_cell(run, (Kind::Worst, self.id, 0), |_| {}));
+        }
+        let slots = self.worst.get()?.chunks_exact(worst::WORDS);
+        let least = || slots.clone().min_by_key(|slot| slot[worst::DURATION].get());
+        if let Some(slot) = least().filter(|slot| slot[worst::DURATION].get() < duration) {
+            let (SpanOrigin { site, payload, .. }, thread) = (origin, run.thread());
+            word::write_guarded(&slot[worst::DURATION], duration, || {
+                slot[worst::END_MONO].set(clock::monotonic());
+                slot[worst::THREAD].set(thread.ids());
+                let (len, serial) = (payload.len() as u64, u64::from(origin.thread));
+                slot[worst::ORIGIN].set(u64::from(site) | len << 16 | serial << 32);
+                slot[worst::BEGIN].set(origin.number);
+                word::store_bytes(&slot[worst::NAME], &thread.name);
+                word::store_bytes(&slot[worst::PAYLOAD], payload);
+            });
+        }
+        Some(least()?[worst::DURATION].get())
+    }
+}

@@ -1,0 +1,290 @@
+//! A thread's lane: its own cells of every counter and histogram, so no cache line is contended.
+
+use super::{
+    histogram::{Cells, SpanOrigin},
+    named::Named,
+};
+use crate::{
+    base::{
+        gate::Gate,
+        lock::{Lock, Rank},
+        memory::{Arena, List},
+        thread::AtExit,
+    },
+    run::{
+        Run,
+        catalog::{CATALOG, METRIC_IDS},
+        space::{self, Words},
+    },
+};
+use ringtape_format::{
+    catalog::{MetricKind, Unit},
+    layout::block,
+    run::Limit,
+    totals::cell::{Head, Kind},
+    word::{self, Word},
+};
+use ringtape_store::sys;
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicU64, Ordering::*},
+};
+
+/// So many ended threads' lanes are left as they are, so that totals can be told apart by thread.
+const LEFT_ALONE: usize = 64;
+/// Room that a histogram's first use makes sure of: its worst spans, and twenty powers of two.
+const HEADROOM: usize = 12 << 10;
+const LARGEST_BLOCK: usize = 64 << 10;
+
+/// What a lane has for one metric.
+#[derive(Default)]
+struct Entry {
+    counter: Cell<Option<&'static AtomicU64>>,
+    histogram: Cell<Option<&'static Cells>>,
+}
+
+/// By metric id.
+struct Table([Entry; METRIC_IDS]);
+
+#[allow(unsafe_code)]
+// SAFETY: zeros are `None` for an optional reference, and a `Cell` has the layout of its value.
+unsafe impl bytemuck::Zeroable for Table {}
+
+/// One thread has it at a time.
+pub struct Lane {
+    table: Table,
+    arena: Cell<Arena>,
+    /// The highest id that the table has an entry for.
+    highest: Cell<u16>,
+    /// The epoch that the entries and the fields below are for.
+    epoch: Cell<u64>,
+    number: Cell<u32>,
+    owner: Cell<Option<Words>>,
+    /// The newest block, and how many of its words are used, the head included.
+    block: Cell<Option<Words>>,
+    used: Cell<usize>,
+}
+
+#[allow(unsafe_code)]
+// SAFETY: as for `Table`; an `Arena` is an optional reference too, and the rest are integers.
+unsafe impl bytemuck::Zeroable for Lane {}
+
+/// The lanes of ended threads, oldest first.
+pub struct IdleLanes(List<&'static Lane>);
+
+#[allow(unsafe_code)]
+// SAFETY: a lane is in this list only while no thread has it.
+unsafe impl Send for IdleLanes {}
+
+pub static IDLE_LANES: Lock<IdleLanes> = Lock::new(Rank::IdleLanes, IdleLanes(List::new()));
+pub static AT_EXIT: AtExit = AtExit::new(release_lane);
+
+struct Local {
+    gate: Gate,
+    lane: Cell<Option<&'static Lane>>,
+}
+
+thread_local!(static LOCAL: Local = const { Local { gate: Gate::new(), lane: Cell::new(None) } });
+
+#[inline(always)]
+#[allow(unsafe_code)]
+fn with_local<T>(body: impl FnOnce(&Local) -> T) -> T {
+    // SAFETY: it lives as long as this thread, and the borrow ends with the call.
+    body(unsafe { &*LOCAL.with(std::ptr::from_ref) })
+}
+
+/// Runs `update` on a metric's entry, if the thread has a lane in the current recording.
+#[inline(always)]
+fn update_fast(metric: &impl Named, update: impl FnOnce(&Entry) -> Option<()>) -> bool {
+    with_local(|local| {
+        let _inside = local.gate.enter_fast()?;
+        update(&local.lane.get()?.table.0[usize::from(metric.known_id()) % METRIC_IDS])
+    })
+    .is_some()
+}
+
+/// Adds to a counter, if that takes only stores.
+#[inline(always)]
+pub fn count_fast(metric: &impl Named, amount: u64) -> bool {
+    update_fast(metric, |entry| entry.counter.get().map(|total| add(total, amount)))
+}
+
+#[inline(always)]
+pub fn add(total: &AtomicU64, amount: u64) {
+    total.set(total.get().wrapping_add(amount));
+}
+
+pub fn count(run: &Run, metric: &dyn Named, unit: Unit, amount: u64) {
+    update(run, |lane| {
+        let id = metric.id(MetricKind::Counter, unit)?;
+        let counter = &lane.entry(id).counter;
+        if counter.get().is_none() {
+            counter.set(lane.add_cell(run, (Kind::Counter, id, 0), |_| {})?.first());
+        }
+        counter.get().map(|total| add(total, amount))
+    });
+}
+
+/// Adds to a histogram, if that takes only stores.
+#[inline(always)]
+pub fn record_fast(metric: &impl Named, value: u64) -> bool {
+    update_fast(metric, |entry| entry.histogram.get()?.add_fast(value))
+}
+
+/// Adds a duration, unless it is among the worst or more than stores are needed.
+#[inline(always)]
+pub fn record_span_fast(metric: &impl Named, duration: u64) -> bool {
+    update_fast(metric, |entry| entry.histogram.get()?.add_span_fast(duration))
+}
+
+pub fn record(run: &Run, metric: &dyn Named, unit: Unit, value: u64, span: Option<SpanOrigin<'_>>) {
+    update(run, |lane| {
+        let id = metric.id(MetricKind::Histogram, unit)?;
+        let histogram = &lane.entry(id).histogram;
+        if histogram.get().is_none() {
+            lane.make_room(run, HEADROOM);
+            let cells = Cells::new(run, lane, (id, metric.name()))?;
+            histogram.set(Some(lane.with_arena(|arena| arena.leak(cells))?));
+        }
+        histogram.get().map(|cells| cells.add(run, lane, value, span))
+    });
+}
+
+/// Runs `change` with this thread's lane, and counts the update as dropped if it fails.
+fn update(run: &Run, change: impl FnOnce(&Lane) -> Option<()>) {
+    if with_lane(run, change).is_none() {
+        run.count_dropped_update();
+    }
+}
+
+fn with_lane(run: &Run, body: impl FnOnce(&Lane) -> Option<()>) -> Option<()> {
+    let _errno = sys::KeepErrno::now();
+    with_local(|local| {
+        let inside = local.gate.enter()?;
+        let lane = local.lane.get().or_else(|| take_lane(run))?;
+        if local.lane.replace(Some(lane)).is_none() || lane.epoch.get() != run.epoch {
+            AT_EXIT.arm();
+            lane.move_in(run)?;
+        }
+        inside.open_for(run.epoch);
+        body(lane)
+    })
+}
+
+fn take_lane(run: &Run) -> Option<&'static Lane> {
+    let (mut idle, mut catalog) = (IDLE_LANES.lock()?, CATALOG.lock()?);
+    let is_tight =
+        catalog.space.as_ref().is_none_or(|space| space.totals_room() < 16 * LARGEST_BLOCK);
+    let IdleLanes(idle) = &mut *idle;
+    match idle.first() {
+        Some(oldest) if idle.len() > LEFT_ALONE || is_tight || oldest.epoch.get() != run.epoch => {
+            Some(idle.remove(0))
+        }
+        _ => catalog.arena.leak_zeroed().map(|lane| &*lane),
+    }
+}
+
+/// Gives this thread its lane now, with room for its first counters and histograms.
+pub fn warm_lane(run: &Run) {
+    with_lane(run, |lane| {
+        lane.make_room(run, LARGEST_BLOCK / 2);
+        lane.with_arena(|arena| arena.warm(32 * size_of::<Cells>()));
+        lane.table.0[..256]
+            .iter()
+            .for_each(|entry| entry.counter.set(std::hint::black_box(entry.counter.get())));
+        Some(())
+    });
+}
+
+/// Passes this thread's lane on. Its totals stay.
+fn release_lane() {
+    with_local(|local| {
+        let _inside = local.gate.enter()?;
+        let lane = local.lane.take()?;
+        IDLE_LANES.lock()?.0.push(lane)
+    });
+}
+
+impl Lane {
+    fn entry(&self, id: u16) -> &Entry {
+        self.highest.set(self.highest.get().max(id));
+        &self.table.0[usize::from(id)]
+    }
+
+    fn with_arena<T>(&self, body: impl FnOnce(&mut Arena) -> T) -> T {
+        let mut arena = self.arena.take();
+        let result = body(&mut arena);
+        self.arena.set(arena);
+        result
+    }
+
+    /// Makes it this thread's, in this recording.
+    fn move_in(&self, run: &Run) -> Option<()> {
+        if self.epoch.get() != run.epoch {
+            for entry in &self.table.0[..=self.highest.take().into()] {
+                entry.counter.set(None);
+                entry.histogram.set(None);
+            }
+            self.block.set(None);
+            self.number.set(run.lane_count.fetch_add(1, Relaxed).wrapping_add(1));
+            self.owner.set(Some(self.add_cell(run, (Kind::Owner, 0, 0), |_| {})?));
+            self.epoch.set(run.epoch);
+        }
+        let (owner, thread) = (self.owner.get()?, run.thread());
+        add(&owner[0], 1);
+        owner[1].set(thread.ids());
+        word::store_bytes(&owner[2..], &thread.name);
+        Some(())
+    }
+
+    /// Starts a new block unless the newest has `len` bytes free.
+    fn make_room(&self, run: &Run, len: usize) -> Option<Words> {
+        let block = self.block.get();
+        if block.is_some_and(|block| size_of_val(&block[self.used.get()..]) >= len) {
+            return block;
+        }
+        let least = (block::HEAD_WORDS * 8 + len).next_multiple_of(block::ALIGN);
+        let wanted = block.map_or(0, |block| size_of_val(block) * 4).min(LARGEST_BLOCK).max(least);
+        let block = {
+            let mut catalog = CATALOG.lock()?;
+            let space = catalog.space_of(run)?;
+            let mut grow = |len| space.grow_totals(self.number.get(), len);
+            grow(wanted).or_else(|| grow(least))?
+        };
+        space::make_resident(run, block);
+        self.block.set(Some(block));
+        self.used.set(block::HEAD_WORDS);
+        Some(block)
+    }
+
+    /// Adds a cell of a kind, a metric and a page. `format` sees its body before readers do.
+    pub(super) fn add_cell(
+        &self,
+        run: &Run,
+        cell: (Kind, u16, u8),
+        format: impl FnOnce(Words),
+    ) -> Option<Words> {
+        let Some(block) = self.make_room(run, (1 + cell.0.words()) * 8) else {
+            run.note_limit(Limit::Totals);
+            return None;
+        };
+        let (body, used) = append_cell(block, self.used.get(), cell, format)?;
+        self.used.set(used);
+        Some(body)
+    }
+}
+
+/// Publishes a cell after the first `used` words of `block`. Returns its body, and the new `used`.
+pub fn append_cell(
+    block: Words,
+    used: usize,
+    (kind, metric, page): (Kind, u16, u8),
+    format: impl FnOnce(Words),
+) -> Option<(Words, usize)> {
+    let end = used + 1 + kind.words();
+    let (head, body) = block.get(used..end)?.split_first()?;
+    head.set(Head { kind: kind as u8, page, words: body.len() as u16, metric }.to_word());
+    format(body);
+    block[block::USED].store((end - block::HEAD_WORDS) as u64 * 8, Release);
+    Some((body, end))
+}

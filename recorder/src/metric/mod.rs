@@ -1,0 +1,7 @@
+//! Counters and histograms in each thread's lane, and the gauges and debug counters that all share.
+
+pub mod debug_counters;
+pub mod histogram;
+pub mod lane;
+pub mod named;
+pub mod shared;

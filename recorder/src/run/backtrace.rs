@@ -1,0 +1,79 @@
+//! Backtraces: addresses and module identities only. The decoder finds the names.
+
+use super::catalog::CATALOG;
+use crate::value::{Encoder, Fits, Record};
+use ringtape_format::{
+    schema::{Leaf, Schema},
+    value::NO_MODULE,
+};
+use ringtape_store::sys::{self, LoadedModule};
+use std::{path::PathBuf, sync::OnceLock};
+
+const MAX_FRAMES: usize = 96;
+
+static EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
+
+/// The calls that are on this thread's stack, innermost first.
+pub struct Backtrace {
+    /// Each a module's id and an address within it.
+    frames: [[u8; 10]; MAX_FRAMES],
+    len: usize,
+}
+
+/// The program's own file.
+pub fn executable() -> &'static PathBuf {
+    EXECUTABLE.get_or_init(|| std::env::current_exe().unwrap_or_default())
+}
+
+fn register(module: &LoadedModule<'_>) -> Option<u16> {
+    let own = EXECUTABLE.get().map_or(&[][..], |path| path.as_os_str().as_encoded_bytes());
+    let path = if module.path.is_empty() { own } else { module.path };
+    // Before any `init` the program's path is unknown, and an entry without it would stay.
+    EXECUTABLE.get().and_then(|_| CATALOG.lock()?.module(module, path))
+}
+
+/// Puts all loaded modules in the catalog, as a signal's handler cannot.
+pub fn register_modules() {
+    executable();
+    sys::for_each_module(&mut |module| _ = register(&module));
+}
+
+impl Backtrace {
+    /// From the caller outward.
+    #[inline(never)]
+    pub fn capture() -> Self {
+        let _errno = sys::KeepErrno::now();
+        let mut addresses = [0; MAX_FRAMES + 1];
+        let count = sys::call_stack(&mut addresses);
+        let addresses = addresses.get(1..count).unwrap_or_default();
+        let frame = |module: u16, address: u64| {
+            let mut bytes = [0; 10];
+            bytes[..2].copy_from_slice(&module.to_le_bytes());
+            bytes[2..].copy_from_slice(&address.to_le_bytes());
+            bytes
+        };
+        let mut frames = [[0; 10]; MAX_FRAMES];
+        frames.iter_mut().zip(addresses).for_each(|(to, &at)| *to = frame(NO_MODULE, at));
+        sys::for_each_module(&mut |module| {
+            let inside =
+                frames.iter_mut().zip(addresses).filter(|(_, at)| module.range.contains(at));
+            let mut inside = inside.peekable();
+            if let Some(id) = inside.peek().and_then(|_| register(&module)) {
+                inside.for_each(|(to, at)| *to = frame(id, at.wrapping_sub(module.bias)));
+            }
+        });
+        Self { frames, len: addresses.len() }
+    }
+}
+
+impl Record for Backtrace {
+    crate::__carry!(by_reference);
+
+    fn describe(schema: &mut Schema<'_>) {
+        schema.leaf(Leaf::Backtrace);
+    }
+
+    fn encode(&self, out: &mut Encoder<'_>) -> Fits {
+        out.plain(self.frames[..self.len].as_flattened())
+    }
+}

@@ -1,0 +1,183 @@
+//! The catalog of sites, metrics and modules. It outlives recordings: each new file gets a copy.
+//!
+//! Nothing here uses the allocator, or keeps a pointer into a site, which `dlclose` may free.
+
+use super::{Run, space::Space};
+use crate::base::{
+    lock::{Lock, Rank},
+    memory::{Arena, List},
+};
+use ringtape_format::{
+    catalog::{self, MAX_ENTRY, Metric, MetricKind, Module, Unit},
+    run::Limit,
+};
+use ringtape_store::sys::LoadedModule;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
+};
+
+/// How many metrics there can be, and one for the id zero.
+pub const METRIC_IDS: usize = 1 << 14;
+
+pub static CATALOG: Lock<Catalog> = Lock::new(
+    Rank::Catalog,
+    Catalog {
+        space: None,
+        arena: Arena::new(),
+        entries: List::new(),
+        sites: List::new(),
+        metrics: List::new(),
+        metrics_by_identity: List::new(),
+        modules: List::new(),
+    },
+);
+
+/// Where an entry lies in the catalog.
+#[derive(Clone, Copy)]
+struct EntryRange(usize, usize);
+
+impl EntryRange {
+    fn range(self) -> Range<usize> {
+        self.0..self.0 + self.1
+    }
+}
+
+pub struct Catalog {
+    /// The file of the recording in progress.
+    pub space: Option<Space>,
+    pub arena: Arena,
+    entries: List<u8>,
+    /// By id, less one.
+    sites: List<EntryRange>,
+    /// By id, less one.
+    metrics: List<EntryRange>,
+    metrics_by_identity: List<u16>,
+    /// A hash of each one's identity, by id.
+    modules: List<u64>,
+}
+
+impl Catalog {
+    /// How many bytes the entries take.
+    pub fn catalog_len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Copies all entries into a new file, which then gets each further one.
+    pub fn attach(&mut self, mut space: Space) -> Option<()> {
+        catalog::entries(&self.entries).try_for_each(|entry| space.append_entry(entry))?;
+        self.space = Some(space);
+        Some(())
+    }
+
+    /// Gives up the file. It stays locked and mapped until the result is dropped.
+    pub fn detach(&mut self) -> Option<Space> {
+        self.space.take()
+    }
+
+    /// The file of `run`, unless that has ended.
+    pub fn space_of(&mut self, run: &Run) -> Option<&mut Space> {
+        self.space.as_mut().filter(|space| space.run.epoch == run.epoch)
+    }
+
+    fn add(&mut self, write: impl FnOnce(&mut [u8]) -> Option<&[u8]>) -> Option<EntryRange> {
+        let (kept, spare) = self.entries.spare(MAX_ENTRY)?;
+        let entry = write(spare)?;
+        self.space.as_mut().map_or(Some(()), |space| space.append_entry(entry))?;
+        let place = EntryRange(kept.len(), entry.len());
+        self.entries.keep(place.1);
+        Some(place)
+    }
+
+    fn or_note<T>(&self, added: Option<T>, limit: Limit) -> Option<T> {
+        if let (None, Some(space)) = (&added, &self.space) {
+            space.run.note_limit(limit);
+        }
+        added
+    }
+
+    /// Gives a site its id. `write` makes the entry.
+    pub fn add_site(&mut self, write: impl FnOnce(u16, &mut [u8]) -> Option<&[u8]>) -> Option<u16> {
+        let added = u16::try_from(self.sites.len() + 1).ok().and_then(|id| {
+            self.sites.reserve(1)?;
+            let place = self.add(|buffer| write(id, buffer))?;
+            self.sites.push(place).map(|()| id)
+        });
+        self.or_note(added, Limit::Sites)
+    }
+
+    pub fn site_entry(&self, id: u16) -> Option<&[u8]> {
+        Some(&self.entries[self.sites.get(usize::from(id).checked_sub(1)?)?.range()])
+    }
+
+    /// The id of a metric, which is added if it is new. The labels are sorted.
+    pub fn metric(
+        &mut self,
+        (kind, unit): (MetricKind, Unit),
+        name: &str,
+        labels: &[(&str, &str)],
+    ) -> Option<u16> {
+        let id = self.find_or_add_metric((kind, unit), name, labels);
+        let entry = id.map(|id| &self.entries[self.metrics[usize::from(id - 1)].range()]);
+        let is_mixed = entry.is_some_and(|entry| !Metric::has_unit(entry, unit));
+        self.or_note((!is_mixed).then_some(()), Limit::MixedUnits);
+        self.or_note(id, Limit::Names)
+    }
+
+    fn find_or_add_metric(
+        &mut self,
+        (kind, unit): (MetricKind, Unit),
+        name: &str,
+        labels: &[(&str, &str)],
+    ) -> Option<u16> {
+        let id = self.metrics.len() as u16 + 1;
+        let index = match self.search_metrics(kind, name, labels)? {
+            Ok(index) => return Some(self.metrics_by_identity[index]),
+            Err(_) if usize::from(id) == METRIC_IDS => return None,
+            Err(index) => index,
+        };
+        self.metrics.reserve(1).and(self.metrics_by_identity.reserve(1))?;
+        let place = self.add(|buffer| Metric::write((id, kind, unit), name, labels, buffer))?;
+        self.metrics.push(place).and(self.metrics_by_identity.insert(index, id)).map(|()| id)
+    }
+
+    /// The id of a metric that has one.
+    pub fn known_metric(
+        &mut self,
+        kind: MetricKind,
+        name: &str,
+        labels: &[(&str, &str)],
+    ) -> Option<u16> {
+        let index = self.search_metrics(kind, name, labels)?.ok()?;
+        Some(self.metrics_by_identity[index])
+    }
+
+    fn search_metrics(
+        &mut self,
+        kind: MetricKind,
+        name: &str,
+        labels: &[(&str, &str)],
+    ) -> Option<Result<usize, usize>> {
+        let (entries, spare) = self.entries.spare(MAX_ENTRY)?;
+        let identity =
+            Metric::identity(Metric::write((0, kind, Unit::Plain), name, labels, spare)?);
+        let identity_of =
+            |id: &u16| Metric::identity(&entries[self.metrics[usize::from(id - 1)].range()]);
+        Some(self.metrics_by_identity.binary_search_by_key(&identity, identity_of))
+    }
+
+    /// The id of a loaded module, which is added if it is new.
+    pub fn module(&mut self, loaded: &LoadedModule<'_>, path: &[u8]) -> Option<u16> {
+        let mut hasher = DefaultHasher::new();
+        (loaded.bias, loaded.build_id, loaded.path).hash(&mut hasher);
+        let identity = hasher.finish();
+        if let Some(id) = self.modules.iter().position(|&known| known == identity) {
+            return Some(id as u16);
+        }
+        let id = u16::try_from(self.modules.len()).ok().filter(|&id| id < u16::MAX)?;
+        let (bias, range, build_id) = (loaded.bias, loaded.range.clone(), loaded.build_id);
+        self.modules.reserve(1)?;
+        self.add(|buffer| Module { id, bias, range, build_id, path }.write(buffer))?;
+        self.modules.push(identity).map(|()| id)
+    }
+}

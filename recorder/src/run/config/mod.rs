@@ -1,0 +1,142 @@
+//! Settings: each is a method of [`Config`] and an environment variable.
+
+mod variables;
+
+pub use variables::{debug_counter_variables, live_variables, variable};
+
+use super::ring_size;
+use crate::base::clock::Clock;
+use std::{path::PathBuf, time::Duration};
+
+/// How echoed events look.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EchoStyle {
+    /// `DEBUG:2026-01-31 09:15:02,280:gc:590: message`
+    #[default]
+    Debug,
+    /// `[   1.234] gc: message`, with the process's CPU seconds.
+    Cpu,
+    /// `DEBUG gc: message`
+    Plain,
+}
+
+/// What a thread does when its ring is full of events that are not yet in the archive.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It goes on, and the loss is counted.
+    #[default]
+    Overwrite,
+    /// It waits for the drain, unless that has died or stalled.
+    Wait,
+}
+
+/// Declares the fields of [`Config`] with their defaults, and a method that sets each.
+macro_rules! settings {
+    ($($(#[$doc:meta])* $name:ident($argument:ty) $(as $wrap:ident)?: $type:ty = $default:expr;)*) => {
+        /// How to record. Each setting has an environment variable too, and the variable wins.
+        ///
+        /// ```
+        /// # let folder = tempfile::tempdir().unwrap();
+        /// ringtape::Config::new().dir(folder.path()).ring_size(4 << 20).filter("info,net=trace").init()?;
+        /// # Ok::<(), ringtape::Error>(())
+        /// ```
+        #[derive(Clone, Debug)]
+        #[must_use = "nothing is recorded until `init` is called"]
+        pub struct Config {
+            $(pub(crate) $name: $type,)*
+        }
+
+        impl Config {
+            /// The defaults.
+            pub fn new() -> Self {
+                Self { $($name: $default,)* }
+            }
+
+            $(
+                $(#[$doc])*
+                pub fn $name(mut self, $name: $argument) -> Self {
+                    let value = $name.into();
+                    $(let value = $wrap(value);)?
+                    self.$name = value;
+                    self
+                }
+            )*
+        }
+    };
+}
+
+settings! {
+    /// `RINGTAPE`: with `false`, `init` succeeds and nothing is recorded.
+    enabled(bool): bool = true;
+    /// `RINGTAPE_FILE`: the ring file, with `%p` for the pid. By default a new one in the folder.
+    file(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
+    /// `RINGTAPE_DIR`: the trace folder, which must exist. By default a private one in memory.
+    dir(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
+    /// `RINGTAPE_KEEP`: how many finished runs are kept, beside the first of a series of crashes. 5 by default.
+    keep(usize): usize = 5;
+    /// `RINGTAPE_MAX_SIZE`: the bytes of this program's live and kept ring files together.
+    max_size(u64) as Some: Option<u64> = None;
+    /// `RINGTAPE_MAX_FILE_SIZE`: the bytes of one ring file. By default a third of `max_size`.
+    max_file_size(u64) as Some: Option<u64> = None;
+    /// `RINGTAPE_TOTALS_SIZE`: the bytes of all counters and histograms. By default half a file's.
+    totals_size(u64) as Some: Option<u64> = None;
+    /// `RINGTAPE_RING_SIZE`: the bytes of each thread's ring. 1 MiB by default, 32 KiB at least.
+    ring_size(usize): usize = 1 << 20;
+    /// `RINGTAPE_MLOCK`: whether to lock the rings in memory.
+    mlock(bool): bool = false;
+    /// `RINGTAPE_FILTER`: which events are recorded, such as `info,net=trace`. `debug` by default.
+    filter(&str) as Some: Option<String> = None;
+    /// `RINGTAPE_CLOCK`: where events get their time.
+    clock(Clock): Clock = Clock::Auto;
+    /// `RINGTAPE_CPU_TIME`: whether events also carry the process's CPU time, at a system call each.
+    cpu_time(bool): bool = false;
+    /// `RINGTAPE_HOOKS`: whether panics and fatal signals are recorded, and a ring file that is cut
+    /// short is survived. On by default.
+    hooks(bool): bool = true;
+    /// `RINGTAPE_ECHO`: a filter for events that are also printed to stderr at once.
+    echo(&str): String = String::new();
+    /// `RINGTAPE_ECHO_STYLE`: how those look.
+    echo_style(EchoStyle): EchoStyle = EchoStyle::Debug;
+    /// `RINGTAPE_PRINT`: whether [`debug_print!`](crate::debug_print) is on.
+    print(bool): bool = false;
+    /// `RINGTAPE_DEBUG_COUNTER`: `tag-skip=N,tag-count=M,…`
+    debug_counter(&str): String = String::new();
+    /// `RINGTAPE_PRINT_DEBUG_COUNTER`: whether the debug counters are printed at exit.
+    print_debug_counter(bool): bool = false;
+    /// `RINGTAPE_ARCHIVE`: a file that keeps the whole run. It needs the `archive` feature.
+    archive(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
+    /// `RINGTAPE_WHEN_FULL`: what a thread does when it is about to overwrite what is not archived.
+    when_full(WhenFull): WhenFull = WhenFull::Overwrite;
+    /// `RINGTAPE_WAIT_LIMIT`: how long a drain may make no progress before nothing waits for it any
+    /// more. 2 s by default.
+    wait_limit(Duration): Duration = Duration::from_secs(2);
+    /// `RINGTAPE_ROTATE_SIZE`: the bytes after which the archive goes on in a new segment.
+    rotate_size(u64) as Some: Option<u64> = None;
+    /// `RINGTAPE_ROTATE_AGE`: the time after which it does.
+    rotate_age(Duration) as Some: Option<Duration> = None;
+    /// `RINGTAPE_ARCHIVE_MAX_SIZE`: the bytes of all segments together. The oldest are deleted.
+    archive_max_size(u64) as Some: Option<u64> = None;
+    /// `RINGTAPE_TOTALS_INTERVAL`: how often totals are sampled into the archive.
+    totals_interval(Duration) as Some: Option<Duration> = None;
+    /// `RINGTAPE_TRIGGER`: the moments to save the rings around, such as `match>200us,error`.
+    trigger(&str): String = String::new();
+    /// `RINGTAPE_TRIGGER_DIR`: the folder that those are saved in.
+    trigger_dir(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
+    /// `RINGTAPE_TRIGGER_FILES`: the most files that triggers keep.
+    trigger_files(usize) as Some: Option<usize> = None;
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Config {
+    /// The bytes of the ring that a thread gets unless it asks for another size.
+    pub(crate) fn ring_len(&self) -> usize {
+        ring_size::ring_len(self.ring_size)
+    }
+}

@@ -1,0 +1,167 @@
+//! Reading settings from the environment, and checking them wherever they came from.
+
+use super::{Clock, Config, EchoStyle, WhenFull};
+use crate::{
+    base::error::Error,
+    run::{ring_size, trigger::Triggers},
+};
+use ringtape_format::{debug_counter, filter, typed, units::Bytes};
+use ringtape_store::sys;
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+/// A variable's value. An empty one is unset, and so are all in a set-uid program.
+pub fn variable(name: &str) -> Option<OsString> {
+    let value = std::env::var_os(name).filter(|_| !sys::is_privileged())?;
+    (!value.as_encoded_bytes().trim_ascii().is_empty()).then_some(value)
+}
+
+/// Replaces `setting` with the variable `name`, if that is set.
+fn read<T, S: From<T>>(
+    name: &str,
+    setting: &mut S,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<(), Error> {
+    if let Some(value) = variable(name) {
+        let parsed = value.to_str().ok_or_else(|| "it is not UTF-8".to_owned()).and_then(parse);
+        *setting = parsed.map_err(|problem| Error::setting(name, &value, problem))?.into();
+    }
+    Ok(())
+}
+
+fn read_path(name: &str, setting: &mut Option<PathBuf>) {
+    *setting = variable(name).map(PathBuf::from).or(setting.take());
+}
+
+fn text(value: &str) -> Result<String, String> {
+    Ok(value.trim().to_owned())
+}
+
+/// A list, or a word for "none".
+fn list_or_off(value: &str) -> Result<String, String> {
+    text(if typed::switch(value) == Ok(false) { "" } else { value })
+}
+
+fn narrow(number: u64) -> usize {
+    usize::try_from(number).unwrap_or(usize::MAX)
+}
+
+fn check<T>(name: &str, value: &str, result: Result<T, String>) -> Result<T, Error> {
+    result.map_err(|problem| Error::setting(name, value, problem))
+}
+
+/// The settings that echo and handlers take from the environment without `init`, if any is set.
+pub fn live_variables() -> Result<Option<Config>, Error> {
+    let names = ["RINGTAPE_FILTER", "RINGTAPE_ECHO", "RINGTAPE_ECHO_STYLE", "RINGTAPE_PRINT"];
+    if names.iter().all(|name| variable(name).is_none()) {
+        return Ok(None);
+    }
+    let mut config = Config::new();
+    config.read_live().map(|()| Some(config))
+}
+
+/// The settings that debug counters take from it.
+pub fn debug_counter_variables() -> Result<Config, Error> {
+    let mut config = Config::new();
+    config.read_debug_counters().map(|()| config)
+}
+
+impl Config {
+    /// Applies every variable, and checks the result.
+    pub(crate) fn with_variables(mut self) -> Result<Self, Error> {
+        read("RINGTAPE", &mut self.enabled, typed::switch)?;
+        self.read_live()?;
+        self.read_debug_counters()?;
+        if self.enabled {
+            self.read_rings()?;
+            self.read_drain()?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn triggers(&self) -> Result<Triggers, Error> {
+        check("RINGTAPE_TRIGGER", &self.trigger, Triggers::parse(&self.trigger))
+    }
+
+    fn read_live(&mut self) -> Result<(), Error> {
+        use EchoStyle::*;
+        read("RINGTAPE_FILTER", &mut self.filter, text)?;
+        read("RINGTAPE_ECHO", &mut self.echo, |value| match typed::switch(value) {
+            Ok(true) => text("debug"),
+            _ => list_or_off(value),
+        })?;
+        let styles = [("debug", Debug), ("cpu", Cpu), ("plain", Plain)];
+        read("RINGTAPE_ECHO_STYLE", &mut self.echo_style, |value| typed::keyword(value, &styles))?;
+        read("RINGTAPE_PRINT", &mut self.print, typed::switch)?;
+        if !self.echo.is_empty() {
+            check("RINGTAPE_ECHO", &self.echo, filter::check(&self.echo))?;
+        }
+        self.filter.iter().try_for_each(|text| check("RINGTAPE_FILTER", text, filter::check(text)))
+    }
+
+    fn read_debug_counters(&mut self) -> Result<(), Error> {
+        read("RINGTAPE_DEBUG_COUNTER", &mut self.debug_counter, list_or_off)?;
+        read("RINGTAPE_PRINT_DEBUG_COUNTER", &mut self.print_debug_counter, typed::switch)?;
+        let parsed = debug_counter::parse(&self.debug_counter).map(drop);
+        check("RINGTAPE_DEBUG_COUNTER", &self.debug_counter, parsed)
+    }
+
+    fn read_rings(&mut self) -> Result<(), Error> {
+        read_path("RINGTAPE_FILE", &mut self.file);
+        read_path("RINGTAPE_DIR", &mut self.dir);
+        read("RINGTAPE_KEEP", &mut self.keep, |value| typed::count(value).map(narrow))?;
+        read("RINGTAPE_MAX_SIZE", &mut self.max_size, typed::size)?;
+        read("RINGTAPE_MAX_FILE_SIZE", &mut self.max_file_size, typed::size)?;
+        read("RINGTAPE_TOTALS_SIZE", &mut self.totals_size, typed::size)?;
+        read("RINGTAPE_RING_SIZE", &mut self.ring_size, |value| check_ring(typed::size(value)?))?;
+        check("ring_size", &self.ring_size.to_string(), check_ring(self.ring_size as u64))?;
+        read("RINGTAPE_MLOCK", &mut self.mlock, typed::switch)?;
+        let clocks =
+            [("auto", Clock::Auto), ("monotonic", Clock::Monotonic), ("coarse", Clock::Coarse)];
+        read("RINGTAPE_CLOCK", &mut self.clock, |value| typed::keyword(value, &clocks))?;
+        read("RINGTAPE_CPU_TIME", &mut self.cpu_time, typed::switch)?;
+        read("RINGTAPE_HOOKS", &mut self.hooks, typed::switch)
+    }
+
+    fn read_drain(&mut self) -> Result<(), Error> {
+        read_path("RINGTAPE_ARCHIVE", &mut self.archive);
+        match self
+            .archive
+            .as_ref()
+            .and_then(|path| path.to_str())
+            .map(|text| (text, typed::switch(text)))
+        {
+            Some((_, Ok(false))) => self.archive = None,
+            Some((text, Ok(true))) => {
+                return Err(Error::setting(
+                    "RINGTAPE_ARCHIVE",
+                    text,
+                    "give the archive's path, or `off`",
+                ));
+            }
+            _ => {}
+        }
+        let choices = [("overwrite", WhenFull::Overwrite), ("wait", WhenFull::Wait)];
+        read("RINGTAPE_WHEN_FULL", &mut self.when_full, |value| typed::keyword(value, &choices))?;
+        read("RINGTAPE_WAIT_LIMIT", &mut self.wait_limit, typed::duration)?;
+        read("RINGTAPE_ROTATE_SIZE", &mut self.rotate_size, typed::size)?;
+        read("RINGTAPE_ROTATE_AGE", &mut self.rotate_age, positive_duration)?;
+        read("RINGTAPE_ARCHIVE_MAX_SIZE", &mut self.archive_max_size, typed::size)?;
+        read("RINGTAPE_TOTALS_INTERVAL", &mut self.totals_interval, positive_duration)?;
+        read("RINGTAPE_TRIGGER", &mut self.trigger, list_or_off)?;
+        read_path("RINGTAPE_TRIGGER_DIR", &mut self.trigger_dir);
+        read("RINGTAPE_TRIGGER_FILES", &mut self.trigger_files, |v| typed::count(v).map(narrow))?;
+        self.triggers().map(drop)
+    }
+}
+
+fn positive_duration(value: &str) -> Result<Duration, String> {
+    Some(typed::duration(value)?)
+        .filter(|time| !time.is_zero())
+        .ok_or("it must be above zero".into())
+}
+
+fn check_ring(size: u64) -> Result<usize, String> {
+    let (least, most) = (Bytes(ring_size::MIN_LEN as u64), Bytes(ring_size::MAX_LEN as u64));
+    let fits = (least.0..=most.0).contains(&size);
+    fits.then_some(size as usize).ok_or_else(|| format!("a ring takes from {least} to {most}"))
+}

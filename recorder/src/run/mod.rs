@@ -1,0 +1,116 @@
+//! One open file: its settings, space and catalog, and what any thread may see of it without a lock.
+
+pub mod backtrace;
+pub mod catalog;
+pub mod config;
+pub mod drain;
+pub mod ring_size;
+pub mod space;
+pub mod trigger;
+
+use crate::base::{error::Error, hot::HOT, thread};
+use config::Config;
+use ringtape_format::{
+    batch::Thread,
+    layout::control,
+    record::Anchor,
+    run::{Limit, RunInfo},
+};
+use ringtape_store::{control::Control, ring_writer::Shared, sys};
+use std::{
+    cell::Cell,
+    path::PathBuf,
+    ptr,
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
+};
+use trigger::Triggers;
+
+static CURRENT: AtomicPtr<Run> = AtomicPtr::new(ptr::null_mut());
+
+/// One run. It is never freed, as a thread may be using it while it ends.
+pub struct Run {
+    /// The epoch while it lasts.
+    pub epoch: u64,
+    pub file: Shared,
+    pub path: PathBuf,
+    pub run_id: String,
+    pub start: Anchor,
+    pub config: Config,
+    pub triggers: Triggers,
+    /// Whether a drain has started, or is watching the folder.
+    pub expects_drain: bool,
+    /// The drain's beat, plus one, when a thread last gave up on it.
+    pub stalled_at: AtomicU64,
+    /// Whether the run has said how it ends.
+    pub is_dying: AtomicBool,
+    thread_count: AtomicU32,
+    pub lane_count: AtomicU32,
+}
+
+impl Run {
+    /// The run for a new file, which is to be the next that is [published](publish).
+    pub fn new(
+        file: Shared,
+        path: PathBuf,
+        (info, expects_drain): (&RunInfo, bool),
+        config: Config,
+    ) -> Result<&'static Self, Error> {
+        let (stalled_at, is_dying, thread_count, lane_count) = Default::default();
+        Ok(Box::leak(Box::new(Self {
+            epoch: next_epoch(),
+            file,
+            path,
+            run_id: info.id_text(),
+            start: info.start,
+            triggers: config.triggers()?,
+            config,
+            expects_drain,
+            stalled_at,
+            is_dying,
+            thread_count,
+            lane_count,
+        })))
+    }
+
+    pub fn control(&self) -> Control<'static> {
+        self.file.control()
+    }
+
+    /// Who the calling thread is in this run.
+    pub fn thread(&self) -> Thread {
+        thread_local!(static KNOWN: Cell<(u64, Thread)> = const { Cell::new((0, Thread::NONE)) });
+        if KNOWN.get().0 != self.epoch {
+            let serial = self.thread_count.fetch_add(1, Relaxed).wrapping_add(1);
+            KNOWN.set((self.epoch, Thread { serial, tid: sys::thread_id(), name: thread::name() }));
+        }
+        KNOWN.get().1
+    }
+
+    pub fn note_limit(&self, limit: Limit) {
+        self.control().note_limit(limit);
+    }
+
+    pub fn count_dropped_update(&self) {
+        self.control().word(control::DROPPED_UPDATES).fetch_add(1, Relaxed);
+    }
+}
+
+/// The recording, if there is one. Safe in a signal handler.
+#[inline]
+#[allow(unsafe_code)]
+pub fn current() -> Option<&'static Run> {
+    // SAFETY: only `publish` stores to it, and only what lives for ever.
+    unsafe { CURRENT.load(Acquire).as_ref() }
+}
+
+/// The epoch that the next [`publish`] begins.
+fn next_epoch() -> u64 {
+    HOT.epoch.load(Relaxed) + 1
+}
+
+/// Starts or ends a recording. The caller holds the catalog's lock.
+pub fn publish(run: Option<&'static Run>) {
+    HOT.epoch.store(run.map_or_else(next_epoch, |run| run.epoch), SeqCst);
+    CURRENT.store(run.map_or(ptr::null(), ptr::from_ref).cast_mut(), SeqCst);
+    HOT.is_wanted.store(run.is_some(), SeqCst);
+}

@@ -1,0 +1,194 @@
+//! A call site: one static that says whether it is on, and what its records are called.
+
+pub mod switchboard;
+
+use crate::{
+    base::{
+        gate::rarely,
+        levels::{ENABLED, is_compiled_in},
+    },
+    run::catalog::CATALOG,
+    value::{ValueSpec, Values},
+};
+use ringtape_format::{
+    catalog::{SiteKind, SiteSource},
+    level::Level,
+};
+use std::{
+    ptr,
+    sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicUsize, Ordering::*},
+};
+use switchboard::Switch;
+
+/// A call site. The macros make one for each use.
+#[repr(C, align(16))]
+pub struct Site {
+    /// Never null, and valid for ever.
+    switch: AtomicPtr<AtomicU8>,
+    forms: Form,
+    pub(crate) source: SiteSource<'static>,
+    /// Returns the path of an item that is declared at the site.
+    marker: fn() -> &'static str,
+    pub(crate) specs: &'static [ValueSpec],
+    pub(crate) is_print: bool,
+}
+
+/// The id that a site has with one list of value types. Generic code adds more.
+struct Form {
+    /// Zero until `id` is set.
+    signature: AtomicUsize,
+    id: AtomicU16,
+    next: AtomicPtr<Form>,
+}
+
+impl Form {
+    const fn new(signature: usize, id: u16, next: *mut Form) -> Self {
+        let (signature, id) = (AtomicUsize::new(signature), AtomicU16::new(id));
+        Self { signature, id, next: AtomicPtr::new(next) }
+    }
+}
+
+/// The switch of every site that has none of its own.
+static UNASKED: AtomicU8 = AtomicU8::new(Switch::ASK.0);
+
+impl Site {
+    /// `texts` are the target, the file, the name, the format string and the fields.
+    pub const fn new(
+        kind: SiteKind,
+        level: Level,
+        line: u32,
+        texts: [&'static str; 5],
+        marker: fn() -> &'static str,
+        specs: &'static [ValueSpec],
+    ) -> Self {
+        let [target, file, name, format, fields] = if ENABLED { texts } else { [""; 5] };
+        Self {
+            switch: AtomicPtr::new(ptr::from_ref(&UNASKED).cast_mut()),
+            forms: Form::new(0, 0, ptr::null_mut()),
+            source: SiteSource { kind, level, line, target, file, name, format, fields },
+            marker,
+            specs,
+            is_print: false,
+        }
+    }
+
+    /// The same site for `debug_print!`.
+    pub const fn printing(mut self) -> Self {
+        self.is_print = true;
+        self
+    }
+
+    /// The same site once for each level, for a level that is known only at run time.
+    pub const fn at_each_level(self) -> [Self; 11] {
+        let SiteSource { kind, line, target, file, name, format, fields, .. } = self.source;
+        let mut sites =
+            [const { Self::new(SiteKind::Event, Level::Fatal, 0, [""; 5], || "", &[]) }; 11];
+        let mut index = 0;
+        while index < sites.len() {
+            let texts = [target, file, name, format, fields];
+            sites[index] = Self::new(kind, Level::ALL[index], line, texts, self.marker, self.specs);
+            index += 1;
+        }
+        sites
+    }
+
+    /// The one of [`at_each_level`](Self::at_each_level) for `level`, if that is compiled in.
+    #[inline(always)]
+    pub fn at(sites: &[Self; 11], level: Level) -> Option<&Self> {
+        is_compiled_in(level).then(|| &sites[level as usize - 1])
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn switch(&self) -> &'static AtomicU8 {
+        // SAFETY: it points to `UNASKED` or into the switchboard, which is never unmapped.
+        unsafe { &*self.switch.load(Acquire) }
+    }
+
+    /// What its switch says now.
+    #[inline(always)]
+    pub(crate) fn read_switch(&self) -> Switch {
+        Switch(self.switch().load(Relaxed))
+    }
+
+    /// Its own switch, which `make` provides the first time. The caller holds the switchboard.
+    pub(crate) fn own_switch(
+        &self,
+        make: impl FnOnce() -> Option<&'static AtomicU8>,
+    ) -> Option<&'static AtomicU8> {
+        if ptr::eq(self.switch(), &UNASKED) {
+            self.switch.store(ptr::from_ref(make()?).cast_mut(), Release);
+        }
+        Some(self.switch())
+    }
+
+    /// Its id, if the event is only to be recorded and the site has been registered.
+    #[inline(always)]
+    pub(crate) fn fast_id(&self, signature: usize) -> Option<u16> {
+        (Switch(self.switch().load(Relaxed)) == Switch::RECORD).then(|| self.known_id(signature))?
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn known_id(&self, signature: usize) -> Option<u16> {
+        let mut form = &self.forms;
+        while form.signature.load(Acquire) != signature {
+            rarely();
+            // SAFETY: further forms are in an arena that is never freed.
+            form = unsafe { form.next.load(Acquire).as_ref() }?;
+        }
+        Some(form.id.load(Relaxed))
+    }
+
+    /// Its id for these values. The first call puts the site in the catalog.
+    #[inline]
+    pub(crate) fn id(&self, values: &dyn Values, signature: usize) -> Option<u16> {
+        self.known_id(signature).or_else(|| self.register(values, signature))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn register(&self, values: &dyn Values, signature: usize) -> Option<u16> {
+        let _errno = ringtape_store::sys::KeepErrno::now();
+        let mut catalog = CATALOG.lock()?;
+        if let Some(id) = self.known_id(signature) {
+            return Some(id);
+        }
+        let id = catalog.add_site(|id, buffer| self.write_entry(id, values, buffer))?;
+        if self.forms.signature.load(Relaxed) == 0 {
+            self.forms.id.store(id, Relaxed);
+            self.forms.signature.store(signature, Release);
+        } else {
+            let form = Form::new(signature, id, self.forms.next.load(Relaxed));
+            let form = catalog.arena.leak(form)?;
+            self.forms.next.store(form, Release);
+        }
+        Some(id)
+    }
+
+    pub(crate) fn write_entry<'b>(
+        &self,
+        id: u16,
+        values: &dyn Values,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        let is_span = matches!(self.source.kind, SiteKind::Span | SiteKind::AsyncSpan);
+        let name = if is_span { self.span_name() } else { self.source.name };
+        let source = SiteSource { name, ..self.source };
+        source.write(id, self.function(), &|schema| values.describe(schema), buffer)
+    }
+
+    /// The full path of the function that it is in.
+    pub(crate) fn function(&self) -> &'static str {
+        function_of((self.marker)())
+    }
+
+    fn span_name(&self) -> &'static str {
+        if self.source.name.is_empty() { self.function() } else { self.source.name }
+    }
+}
+
+/// The function around the item whose path is `marker`. Closures and async blocks do not count.
+pub fn function_of(marker: &str) -> &str {
+    marker.rsplit_once("::").map_or("", |(path, _)| path).trim_end_matches("::{{closure}}")
+}
