@@ -54,13 +54,11 @@ mod value;
 
 pub use {
     api::{
-        debug_counter,
-        event::default_handler,
-        scope::{AsyncSpan, Context, Span, Timer},
-        totals,
+        async_span::AsyncSpan, context::Context, debug_counter, event::default_handler, span::Span,
+        timer::Timer, totals,
     },
     base::{
-        clock::Clock,
+        clock::{Clock, Ordered},
         error::{Error, ErrorKind},
     },
     control::{
@@ -135,8 +133,10 @@ pub mod __private {
     pub use {
         crate::{
             api::{
+                async_span::AsyncSpan,
+                context::Context,
                 event::{emit, emit_2, emit_3, emit_4, fatal},
-                scope::{AsyncSpan, Context, Span},
+                span::Span,
                 totals::MetricSite,
             },
             base::{

@@ -20,6 +20,7 @@ use crate::{
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 // Words 0 and 1 are the block's head.
+const RUN_TAG: usize = 1;
 const RING: usize = 2;
 const INDEX: usize = 3;
 const GENERATION: usize = 4;
@@ -39,6 +40,8 @@ const NAME: usize = 16;
 pub const HEAD_WORDS: usize = NAME + NAME_LEN / 8;
 /// The smallest chunk, in bytes.
 pub const MIN_LEN: usize = 8 << 10;
+/// The largest.
+pub const MAX_LEN: usize = 1 << 20;
 /// Room at the end in which no record starts, so that a small one needs no check of its length.
 pub const SPARE: usize = 96;
 /// The bytes of an anchor and a CPU time, which may come before a record.
@@ -102,6 +105,12 @@ impl<'a, W: Word> Chunk<'a, W> {
         block::format(self.0, block::CHUNK, run_tag);
     }
 
+    /// The run's tag, as its head has it now.
+    #[inline(always)]
+    pub fn run_tag(self) -> u64 {
+        self.0[RUN_TAG].get()
+    }
+
     /// Where it lies.
     pub fn place(self) -> Place {
         let ring = self.0[RING].get();
@@ -115,6 +124,7 @@ impl<'a, W: Word> Chunk<'a, W> {
 
     /// Gives up the old records and starts a batch. `restate` writes the first bytes of the body,
     /// and returns how many.
+    #[inline(always)]
     pub fn open(
         self,
         generation: u64,
@@ -138,7 +148,10 @@ impl<'a, W: Word> Chunk<'a, W> {
                 start,
             ];
             self.0[DROPPED..NAME].iter().zip(fields).for_each(|(word, value)| word.set(value));
-            word::store_bytes(&self.0[NAME..HEAD_WORDS], &head.thread.name);
+            for (word, bytes) in self.0[NAME..HEAD_WORDS].iter().zip(head.thread.name.as_chunks().0)
+            {
+                word.set(u64::from_le_bytes(*bytes));
+            }
             self.0[COMMIT].set(restate() as u64);
         });
     }

@@ -87,7 +87,7 @@ impl Site {
         ))
     }
 
-    /// Declares the site, and evaluates `on` with it and its values if it is on, or else `off`.
+    /// Declares the site, and evaluates `on` with its ticket and its values if it is on, or else `off`.
     fn branch(
         &self,
         (kind, name, message): (&str, &dyn ToTokens, Message),
@@ -95,28 +95,28 @@ impl Site {
         off: Option<TokenStream>,
     ) -> Result<TokenStream> {
         let (Self { private, level, .. }, message) = (self, message.check()?);
-        let call = |site: TokenStream| message.with_values(private, |values| on(site, values));
-        let marker = marker();
+        let ticket = Ident::new("ticket", Span::mixed_site());
+        let (marker, on) =
+            (marker(), message.with_values(private, |values| on(quote!(#ticket), values)));
+        let off = off.map(|off| quote!(else { #off }));
+        let some = quote!(::core::option::Option::Some);
         Ok(if let Some(variant) = constant_level(level) {
-            let (value, on) =
-                (self.value(kind, level, name, &message), call(quote!(&__RINGTAPE_SITE)));
-            let off = off.map(|off| quote!(else { #off }));
+            let value = self.value(kind, level, name, &message);
             quote! {
                 #marker
                 static __RINGTAPE_SITE: #private::Site = #value;
-                if #private::compiled_in::#variant && __RINGTAPE_SITE.is_on() { #on } #off
+                if #private::compiled_in::#variant {
+                    if let #some(#ticket) = __RINGTAPE_SITE.ticket() { #on } #off
+                } #off
             }
         } else {
-            let site = Ident::new("site", Span::mixed_site());
-            let any = quote!(#private::Level::Fatal);
-            let (value, on) = (self.value(kind, &any, name, &message), call(quote!(#site)));
+            let value = self.value(kind, &quote!(#private::Level::Fatal), name, &message);
             quote! {
                 #marker
                 static __RINGTAPE_SITES: [#private::Site; 11] = #value.at_each_level();
-                match #private::Site::at(&__RINGTAPE_SITES, #level) {
-                    ::core::option::Option::Some(#site) if #site.is_on() => { #on }
-                    _ => { #off }
-                }
+                if let #some(#ticket) =
+                    #private::Site::at(&__RINGTAPE_SITES, #level).and_then(#private::Site::ticket)
+                { #on } #off
             }
         })
     }
@@ -136,7 +136,8 @@ impl Site {
 
     fn enabled(&self) -> Result<TokenStream> {
         let site = ("Event", &"" as &dyn ToTokens, Message::of(String::new()));
-        let body = self.branch(site, |_, _| quote!(true), Some(quote!(false)))?;
+        let body =
+            self.branch(site, |ticket, _| quote!(let _ = #ticket; true), Some(quote!(false)))?;
         Ok(quote!({ #body }))
     }
 
@@ -175,15 +176,15 @@ impl Site {
     fn unfiltered(
         &self,
         message: Message,
-        (adjust, function): (TokenStream, &str),
+        (adjust, function, first): (TokenStream, &str, TokenStream),
         body: impl FnOnce(TokenStream) -> TokenStream,
     ) -> Result<TokenStream> {
         let (private, message, function) =
             (&self.private, message.check()?, format_ident!("{function}"));
         let (marker, value) = (marker(), self.value("Event", &self.level, &"", &message));
-        let body = body(message.with_values(private, |values| {
-            call(quote!(#private::#function), quote!(&__RINGTAPE_SITE), values)
-        }));
+        let body = body(
+            message.with_values(private, |values| call(quote!(#private::#function), first, values)),
+        );
         Ok(quote!({
             #marker
             static __RINGTAPE_SITE: #private::Site = #value #adjust;
@@ -192,13 +193,18 @@ impl Site {
     }
 
     fn fatal(&self, message: Message) -> Result<TokenStream> {
-        self.unfiltered(message, (quote!(), "fatal"), |call| call)
+        self.unfiltered(message, (quote!(), "fatal", quote!(&__RINGTAPE_SITE)), |call| call)
     }
 
     fn print(&self, message: Message) -> Result<TokenStream> {
         let private = &self.private;
-        let body = |call| quote!(if #private::ENABLED && __RINGTAPE_SITE.is_on() { #call });
-        self.unfiltered(message, (quote!(.printing()), "emit"), body)
+        let ticket = Ident::new("ticket", Span::mixed_site());
+        let body = |call| {
+            quote!(if #private::ENABLED {
+                if let ::core::option::Option::Some(#ticket) = __RINGTAPE_SITE.ticket() { #call }
+            })
+        };
+        self.unfiltered(message, (quote!(.printing()), "emit", quote!(#ticket)), body)
     }
 
     fn tap(&self, input: ParseStream<'_>) -> Result<TokenStream> {

@@ -1,8 +1,14 @@
-//! An event's way, from its call site to the ring.
+//! An event's way from its call site to the ring. Each of three paths hands on what it cannot do.
+//!
+//! | path | takes |
+//! |---|---|
+//! | [`write_at_once`] | nearly all events. It calls nothing, so it saves no registers |
+//! | [`write_with_calls`] | a full chunk, a clock that needs a call, and a generic site's further types |
+//! | [`dispatch`] | a first event, a new anchor, long or formatted values, echo and handlers |
 
 use super::switch::resolve;
 use crate::{
-    base::{clock, levels::ENABLED},
+    base::{gate::Inside, levels::ENABLED},
     control::{self, ending},
     live::{
         capture,
@@ -11,58 +17,93 @@ use crate::{
         event::{Event, Flow, Recorded},
         handlers,
     },
-    ring::with_writer,
-    site::{Site, switchboard::Switch},
+    ring::{Stamp, Writer, Written, with_writer},
+    site::{Site, Ticket, switchboard::Switch},
     value::{Record, Values, signature},
 };
 use ringtape_format::record::Role;
 
-/// Records an event of a site that [is on](Site::is_on). Sites with the same types share its code.
-#[inline(never)]
-pub fn emit<V: Values + Copy>(site: &Site, values: V) {
-    if !emit_fast(site, values) {
-        emit_slowly(site, values);
-    }
-}
-
-macro_rules! emit_in_registers {
-    ($($name:ident($($value:ident: $type:ident),*) = $list:expr;)*) => {$(
-        /// As [`emit`]. Apart, values travel in registers, where a list would be stored and loaded.
+macro_rules! emit_functions {
+    ($($(#[$doc:meta])* $name:ident($($value:ident: $type:ident: $bound:ident),*) = $list:expr;)*) => {$(
+        $(#[$doc])*
         #[inline(never)]
-        pub fn $name<$($type: Record + Copy),*>(site: &Site, $($value: $type),*) {
-            #[cold]
+        pub fn $name<$($type: $bound + Copy),*>(ticket: Ticket<'_>, $($value: $type),*) {
             #[inline(never)]
-            fn slowly<$($type: Record),*>(site: &Site, $($value: $type),*) {
-                emit_slowly(site, $list);
+            fn with_calls<$($type: $bound + Copy),*>(ticket: Ticket<'_>, $($value: $type),*) {
+                if write_with_calls(ticket, $list, (Role::Event, Stamp::Event), |_| ()).is_none() {
+                    write_slowly(ticket, $list);
+                }
             }
-            if !emit_fast(site, $list) {
-                slowly(site, $($value),*);
+            let now = |writer: &Writer| writer.clocks.for_event();
+            if write_at_once(ticket, $list, (Role::Event, now), |_| ()).is_none() {
+                crate::base::gate::rarely();
+                with_calls(ticket, $($value),*);
             }
         }
     )*};
 }
 
-emit_in_registers! {
-    emit_2(a: A, b: B) = (a, (b, ()));
-    emit_3(a: A, b: B, c: C) = (a, (b, (c, ())));
-    emit_4(a: A, b: B, c: C, d: D) = (a, (b, (c, (d, ()))));
+emit_functions! {
+    /// Records an event. Sites with the same types share its code.
+    emit(values: V: Values) = values;
+    /// As [`emit`]. Apart, values travel in registers, where a list would be stored and loaded.
+    emit_2(a: A: Record, b: B: Record) = (a, (b, ()));
+    /// As [`emit_2`].
+    emit_3(a: A: Record, b: B: Record, c: C: Record) = (a, (b, (c, ())));
+    /// As [`emit_2`].
+    emit_4(a: A: Record, b: B: Record, c: C: Record, d: D: Record) = (a, (b, (c, (d, ()))));
 }
 
+/// A record that has just been written, while nothing can interrupt the thread's writer.
+pub struct Fresh<'a> {
+    pub writer: &'a Writer,
+    pub inside: &'a Inside<'a>,
+    pub site: u16,
+    pub written: Written,
+}
+
+/// Writes a record if that takes nothing but stores, and shows it to `then`.
 #[inline(always)]
-fn emit_fast<V: Values>(site: &Site, values: V) -> bool {
-    let written = with_writer(|writer| {
-        let id = site.fast_id(signature::<V>())?;
-        let inside = writer.enter_fast()?;
-        let ticks = clock::for_event(clock::counter);
-        writer.append_fast(&inside, (id, Role::Event), ticks, |out| values.encode(out))
-    });
-    written.is_some()
+pub fn write_at_once<V: Values, T>(
+    ticket: Ticket<'_>,
+    values: V,
+    (role, now): (Role, impl FnOnce(&Writer) -> Option<u64>),
+    then: impl FnOnce(Fresh<'_>) -> T,
+) -> Option<T> {
+    (!values.formats()).then_some(())?;
+    with_writer(|writer| {
+        let state = writer.gate.state();
+        let site = ticket.admits(signature::<V>(), state)?;
+        let inside = writer.gate.enter_open(state);
+        let (ticks, site) = (now(writer)?, site.first_id());
+        let written = writer.append_fast(&inside, (site, role), ticks, |out| values.encode(out))?;
+        Some(then(Fresh { writer, inside: &inside, site, written }))
+    })
+}
+
+/// The same, if it takes no more than a call for the time or for the next chunk.
+#[inline(always)]
+pub fn write_with_calls<V: Values, T>(
+    ticket: Ticket<'_>,
+    values: V,
+    (role, stamp): (Role, Stamp),
+    then: impl FnOnce(Fresh<'_>) -> T,
+) -> Option<T> {
+    (!values.formats() && ticket.is_plain()).then_some(())?;
+    let site = ticket.site().known_id(signature::<V>())?;
+    with_writer(|writer| {
+        let inside = writer.gate.enter_fast()?;
+        let written =
+            writer.append_with_calls(&inside, (site, role), stamp, |out| values.encode(out))?;
+        Some(then(Fresh { writer, inside: &inside, site, written }))
+    })
 }
 
 #[cold]
 #[inline(never)]
-fn emit_slowly<V: Values>(site: &Site, values: V) {
-    dispatch(site, &values, signature::<V>(), resolve(site));
+pub fn write_slowly<V: Values>(ticket: Ticket<'_>, values: V) -> Option<Recorded> {
+    let recorded = dispatch(ticket.site(), &values, signature::<V>(), resolve(ticket.site()));
+    recorded.filter(|recorded| recorded.epoch != 0)
 }
 
 /// Does all that `switch` asks for. The program's own formatting code runs first, and outside any

@@ -1,8 +1,13 @@
 //! What the macros and the public functions call. Each fast path stands beside its slow path.
 
+pub mod async_span;
+pub mod context;
 pub mod debug_counter;
 pub mod event;
 mod macros;
-pub mod scope;
+mod nested;
+mod scope;
+pub mod span;
 pub mod switch;
+pub mod timer;
 pub mod totals;

@@ -4,24 +4,27 @@ use crate::{
     control,
     live::{capture, settings},
     site::{
-        Site,
+        Site, Ticket,
         switchboard::{self, Switch},
     },
 };
 use ringtape_store::sys;
 
 impl Site {
-    /// Whether the arguments are needed.
+    /// `None` unless the arguments are needed.
     #[inline(always)]
-    pub fn is_on(&self) -> bool {
-        let switch = self.read_switch();
-        switch != Switch::OFF && (switch == Switch::RECORD || self.is_on_after_all())
+    pub fn ticket(&self) -> Option<Ticket<'_>> {
+        match self.read_switch() {
+            Switch::OFF => None,
+            switch if switch.is_plain() => Some(Ticket::plain(self)),
+            _ => self.ticket_after_all(),
+        }
     }
 
     #[cold]
     #[inline(never)]
-    fn is_on_after_all(&self) -> bool {
-        is_on_here(resolve(self))
+    fn ticket_after_all(&self) -> Option<Ticket<'_>> {
+        is_on_here(resolve(self)).then(|| Ticket::slow(self))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Time: the counter that events carry, and the anchors that tie it to the system's clocks.
 
 use super::{
+    counter,
+    gate::rarely,
     hot::HOT,
     levels::ENABLED,
     lock::{Lock, Rank},
@@ -8,6 +10,7 @@ use super::{
 use ringtape_format::record::Anchor;
 use ringtape_store::sys;
 use std::{
+    cell::Cell,
     io,
     sync::{
         OnceLock,
@@ -27,6 +30,26 @@ pub enum Clock {
     Monotonic,
     /// A thread reads the time each millisecond, and events copy it. Spans and timers stay precise.
     Coarse,
+    /// The processor's counter, even where the system does not vouch for it.
+    Counter,
+}
+
+/// Which readings of the clock wait until all earlier instructions have finished.
+///
+/// ```no_run
+/// ringtape::Config::new().ordered(ringtape::Ordered::All).init()?;
+/// # Ok::<(), ringtape::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ordered {
+    /// Those of spans and timers, so that a cache miss is billed to the scope that has it.
+    #[default]
+    Spans,
+    /// Those of events too, so that an effect on one thread is never stamped before its cause on another.
+    All,
+    /// None. This is the cheapest, and right for spans of several microseconds and more.
+    Off,
 }
 
 /// One nanosecond a tick, in the fixed point of [`Hot::scale`](super::hot::Hot::scale).
@@ -48,58 +71,118 @@ pub fn inject_clock(clock: fn() -> Anchor) {
     let _ = INJECTED.set(clock);
 }
 
-/// The processor's counter. It is not ordered with other instructions, so they hide behind it.
-#[inline(always)]
-#[allow(unsafe_code, unreachable_code)]
-pub fn counter() -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has it, and it touches no memory.
-    return unsafe { std::arch::x86_64::_rdtsc() };
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: systems let programs read the virtual counter, and it touches no memory.
-    return unsafe {
-        let ticks: u64;
-        std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack));
-        ticks
-    };
-    0
+/// Where a reading of the time comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Source(u8);
+
+impl Source {
+    /// The system orders its own readings. It is the source before any recording.
+    const MONOTONIC: Self = Self(0);
+    const COUNTER: Self = Self(1);
+    const ORDERED_COUNTER: Self = Self(2);
+    const COARSE: Self = Self(3);
+    const ORDERED_COARSE: Self = Self(4);
+    const INJECTED: Self = Self(5);
+
+    #[inline(always)]
+    fn of_events() -> Self {
+        Self(HOT.event_source.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn of_timings() -> Self {
+        Self(HOT.timing_source.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn read(self) -> u64 {
+        if self == Self::MONOTONIC { sys::now(sys::Clock::Monotonic) } else { self.read_other() }
+    }
+
+    #[inline(never)]
+    fn read_other(self) -> u64 {
+        if matches!(self, Self::ORDERED_COUNTER | Self::ORDERED_COARSE) {
+            counter::wait_for_earlier_work();
+        }
+        match self {
+            Self::COUNTER | Self::ORDERED_COUNTER => counter::read(),
+            Self::COARSE | Self::ORDERED_COARSE => HOT.published.load(Relaxed),
+            _ => INJECTED.get().map_or(0, |clock| clock().ticks),
+        }
+    }
 }
 
-/// Whether the counter runs at one rate, and alike on all cores.
-#[allow(unreachable_code)]
-fn is_counter_trustworthy() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return {
-        use std::arch::x86_64::__cpuid;
-        let listed_in = |file: &str| {
-            let path = format!("/sys/devices/system/clocksource/clocksource0/{file}");
-            Some(std::fs::read_to_string(path).ok()?.split_whitespace().any(|name| name == "tsc"))
-        };
-        let is_invariant =
-            || __cpuid(0x8000_0000).eax >= 0x8000_0007 && __cpuid(0x8000_0007).edx >> 8 & 1 == 1;
-        // Linux watches the counter, and takes it off the list when it finds it unstable.
-        listed_in("current_clocksource") == Some(true)
-            || listed_in("available_clocksource") != Some(false) && is_invariant()
-    };
-    cfg!(target_arch = "aarch64")
+/// A thread's note of which clocks its fast paths can read. Each is a flag of its own, which takes
+/// fewer instructions to test than a [`Source`], and is on no shared line.
+pub struct QuickClocks {
+    events_read_counter: Cell<bool>,
+    events_are_coarse: Cell<bool>,
+    timings_are_ordered: Cell<bool>,
+    timings_are_unordered: Cell<bool>,
 }
 
-/// The counter, if it is this run's clock.
+impl QuickClocks {
+    /// None, until [`choose`](Self::choose).
+    pub const fn new() -> Self {
+        Self {
+            events_read_counter: Cell::new(false),
+            events_are_coarse: Cell::new(false),
+            timings_are_ordered: Cell::new(false),
+            timings_are_unordered: Cell::new(false),
+        }
+    }
+
+    /// Takes those of the run in progress.
+    pub fn choose(&self) {
+        self.events_read_counter.set(Source::of_events() == Source::COUNTER);
+        self.events_are_coarse.set(Source::of_events() == Source::COARSE);
+        self.timings_are_ordered.set(Source::of_timings() == Source::ORDERED_COUNTER);
+        self.timings_are_unordered.set(Source::of_timings() == Source::COUNTER);
+    }
+
+    /// As [`for_event`], if that takes no call.
+    #[inline(always)]
+    pub fn for_event(&self) -> Option<u64> {
+        if self.events_read_counter.get() {
+            return Some(counter::read());
+        }
+        rarely();
+        self.events_are_coarse.get().then(|| HOT.published.load(Relaxed))
+    }
+
+    /// As [`precise`], if that takes no call.
+    #[inline(always)]
+    pub fn precise(&self) -> Option<u64> {
+        if self.timings_are_ordered.get() {
+            counter::wait_for_earlier_work();
+        } else {
+            rarely();
+            self.timings_are_unordered.get().then_some(())?;
+        }
+        Some(counter::read())
+    }
+}
+
+/// Now, for events.
 #[inline(always)]
-pub fn trusted_counter() -> Option<u64> {
-    HOT.uses_counter.load(Relaxed).then(counter)
+pub fn for_event() -> u64 {
+    Source::of_events().read()
 }
 
 /// Now, for spans and timers.
 #[inline(always)]
 pub fn precise() -> u64 {
-    trusted_counter().unwrap_or_else(without_counter)
+    match Source::of_timings() {
+        Source::ORDERED_COUNTER => counter::wait_for_earlier_work(),
+        Source::COUNTER => {}
+        _ => return precise_with_call(),
+    }
+    counter::read()
 }
 
-#[cold]
 #[inline(never)]
-fn without_counter() -> u64 {
-    INJECTED.get().map_or_else(|| sys::now(sys::Clock::Monotonic), |clock| clock().ticks)
+fn precise_with_call() -> u64 {
+    Source::of_timings().read()
 }
 
 /// Now, for something that will be timed. Zero while nothing is recording.
@@ -108,22 +191,12 @@ pub fn start_timing() -> u64 {
     if ENABLED && HOT.is_wanted.load(Relaxed) { precise() } else { 0 }
 }
 
-/// Now, for events: the ticker's last reading if there is a ticker, or else `precise`'s.
-#[inline(always)]
-pub fn for_event(precise: impl FnOnce() -> u64) -> u64 {
-    match HOT.published.load(Relaxed) {
-        0 => precise(),
-        ticks => ticks,
-    }
-}
-
 pub fn is_coarse() -> bool {
-    HOT.published.load(Relaxed) != 0
+    matches!(Source::of_events(), Source::COARSE | Source::ORDERED_COARSE)
 }
 
-/// Whether [`for_event`] may be given [`counter`].
-pub fn needs_no_call() -> bool {
-    HOT.uses_counter.load(Relaxed) || is_coarse()
+fn uses_counter() -> bool {
+    counter::EXISTS && matches!(Source::of_timings(), Source::COUNTER | Source::ORDERED_COUNTER)
 }
 
 pub fn monotonic() -> u64 {
@@ -142,10 +215,10 @@ pub fn anchor() -> Anchor {
 fn read_clocks() -> Anchor {
     let read = || {
         let before = sys::now(sys::Clock::Monotonic);
-        let (ticks, wall) = (counter(), sys::now(sys::Clock::Wall));
+        let (ticks, wall) = (counter::read(), sys::now(sys::Clock::Wall));
         let spread = sys::now(sys::Clock::Monotonic).saturating_sub(before);
         let mono = before + spread / 2;
-        let ticks = if HOT.uses_counter.load(Relaxed) { ticks } else { mono };
+        let ticks = if uses_counter() { ticks } else { mono };
         (spread, Anchor { ticks, mono, wall })
     };
     // A reading that was interrupted, or that missed the cache, is taken again.
@@ -176,10 +249,23 @@ fn calibrate(now: &Anchor) {
 }
 
 /// Chooses the source for a new run. Returns its name and the run's first anchor.
-pub fn start(clock: Clock) -> (&'static str, Anchor) {
+pub fn start(clock: Clock, ordered: Ordered) -> (&'static str, Anchor) {
     let is_injected = INJECTED.get().is_some();
-    let uses_counter = clock != Clock::Monotonic && !is_injected && is_counter_trustworthy();
-    HOT.uses_counter.store(uses_counter, Relaxed);
+    let uses_counter = !is_injected
+        && (clock == Clock::Counter || clock != Clock::Monotonic && counter::is_trustworthy());
+    let precise = |is_ordered: bool| match (uses_counter, is_ordered) {
+        (true, true) => Source::ORDERED_COUNTER,
+        (true, false) => Source::COUNTER,
+        _ if is_injected => Source::INJECTED,
+        _ => Source::MONOTONIC,
+    };
+    let of_events = match (clock, ordered) {
+        (Clock::Coarse, Ordered::All) => Source::ORDERED_COARSE,
+        (Clock::Coarse, _) => Source::COARSE,
+        _ => precise(ordered == Ordered::All),
+    };
+    HOT.event_source.store(of_events.0, Relaxed);
+    HOT.timing_source.store(precise(ordered != Ordered::Off).0, Relaxed);
     NEXT_CALIBRATION.store(u64::MAX, Relaxed);
     let (first, is_scaled) = (anchor(), uses_counter || is_injected);
     FIRST_START.fetch_min(first.mono, Relaxed);

@@ -24,10 +24,22 @@ impl Gate {
         Self(AtomicU64::new(CLOSED))
     }
 
+    /// Enters if it is open for the recording in progress.
     #[inline(always)]
     pub fn enter_fast(&self) -> Option<Inside<'_>> {
-        let epoch = HOT.epoch.load(Relaxed);
-        (self.0.load(Relaxed) == epoch).then(|| self.pass(epoch))
+        let state = self.state();
+        (state == HOT.epoch.load(Relaxed)).then(|| self.enter_open(state))
+    }
+
+    #[inline(always)]
+    pub fn state(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Enters, when its [`state`](Self::state) has just been found to be the current `epoch`.
+    #[inline(always)]
+    pub fn enter_open(&self, epoch: u64) -> Inside<'_> {
+        self.pass(epoch)
     }
 
     /// `None` if the thread is inside already. The gate is closed afterwards, unless it is opened.

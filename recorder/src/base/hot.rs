@@ -1,28 +1,32 @@
 //! The words that hot paths of all threads read.
 
 use crossbeam_utils::CachePadded;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-/// The epochs below it are states of a gate.
-const FIRST_EPOCH: u64 = 2;
+/// From one epoch to the next. An epoch is added to an address, so no two may lie close together, or
+/// near zero: multiples of the golden ratio keep as far apart as any can.
+pub const EPOCH_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// All that a hot path reads beside its site and its thread: one cache line.
+/// One cache line. An event needs it only for the coarse clock.
 pub struct Hot {
-    /// Goes up whenever a recording starts or stops, which sends every thread down its slow path.
+    /// Changes whenever a recording starts or stops, which sends every thread down its slow path.
     pub epoch: AtomicU64,
     /// The coarse clock's last reading, or zero.
     pub published: AtomicU64,
     /// Nanoseconds a tick, times 2³².
     pub scale: AtomicU64,
-    pub uses_counter: AtomicBool,
+    /// Which clock events read, and which spans and timers.
+    pub event_source: AtomicU8,
+    pub timing_source: AtomicU8,
     /// Whether there is a recording, or will be one as soon as a forked child needs it.
     pub is_wanted: AtomicBool,
 }
 
 pub static HOT: CachePadded<Hot> = CachePadded::new(Hot {
-    epoch: AtomicU64::new(FIRST_EPOCH),
+    epoch: AtomicU64::new(EPOCH_STEP),
     published: AtomicU64::new(0),
     scale: AtomicU64::new(0),
-    uses_counter: AtomicBool::new(false),
+    event_source: AtomicU8::new(0),
+    timing_source: AtomicU8::new(0),
     is_wanted: AtomicBool::new(false),
 });

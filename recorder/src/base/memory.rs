@@ -91,7 +91,6 @@ impl<T> DerefMut for List<T> {
 
 /// Hands out places that never move and are never freed.
 #[derive(Default)]
-#[repr(transparent)]
 pub struct Arena(Option<&'static mut [u8]>);
 
 impl Arena {
@@ -130,10 +129,15 @@ impl Arena {
         }
     }
 
-    /// A value that is too large for the stack, without touching its pages.
-    pub fn leak_zeroed<T: bytemuck::Zeroable>(&mut self) -> Option<&'static mut T> {
+    /// `len` items, each made from its index.
+    pub fn leak_slice<T>(&mut self, len: usize, item: impl Fn(usize) -> T) -> Option<&'static [T]> {
         const { assert!(align_of::<T>() <= 64) };
-        // SAFETY: as in `leak`, and zeros are a valid `T`.
-        unsafe { self.take(size_of::<T>())?.as_mut_ptr().cast::<T>().as_mut() }
+        let start = self.take(len * size_of::<T>())?.as_mut_ptr().cast::<T>();
+        for index in 0..len {
+            // SAFETY: as in `leak`.
+            unsafe { start.add(index).write(item(index)) };
+        }
+        // SAFETY: all of them were just written.
+        Some(unsafe { slice::from_raw_parts(start, len) })
     }
 }

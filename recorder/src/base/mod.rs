@@ -1,6 +1,8 @@
 //! What all other layers stand on. Nothing here knows of a recording.
 
 pub mod clock;
+#[allow(unsafe_code)]
+pub mod counter;
 pub mod error;
 pub mod gate;
 pub mod hot;

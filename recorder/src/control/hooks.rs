@@ -3,7 +3,7 @@
 use super::{ending, fork::prepare_run};
 use crate::{
     live::{deliver, event},
-    ring::with_writer,
+    ring::{OpenScope, with_writer},
     run::{Run, backtrace::Backtrace, catalog::CATALOG},
     site::{Site, switchboard::Switch},
     value::{Values, signature},
@@ -62,10 +62,9 @@ fn record_unfiltered<V: Values>(run: &'static Run, site: &Site, values: &V) {
 
 /// A line for each of this thread's open spans and contexts, innermost first.
 fn open_scopes() -> String {
-    let mut scopes: Vec<_> = with_writer(|writer| writer.scopes.listed().collect());
-    scopes.sort_by_key(|(_, begin)| std::cmp::Reverse(begin.number));
+    let scopes: Vec<_> = with_writer(|writer| writer.scopes.listed().rev().collect());
     let mut entry = Vec::with_capacity(MAX_ENTRY);
-    let lines = scopes.into_iter().filter_map(|(site, begin)| {
+    let lines = scopes.into_iter().filter_map(|OpenScope { site, begin }| {
         entry.clear();
         entry.extend_from_slice(CATALOG.lock()?.site_entry(site)?);
         Some(format!(

@@ -64,14 +64,15 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
 
     let is_drained = watched || config.archive.is_some();
     let run = Run::new(writer.shared(), path, (&info, is_drained), config)?;
-    let started = attach(run, writer).and_then(|()| {
-        if run.config.clock == Clock::Coarse {
-            let failed =
-                |cause| Error::io(format_args!("cannot start the clock's thread: {cause}"));
-            clock::start_ticker().map_err(failed)?;
-        }
-        prepared.map(|prepared| prepared.start(&run.path).map_err(Error::io)).transpose()
-    });
+    // Before any thread records, as until then the coarse clock has no reading.
+    let ticking = match run.config.clock {
+        Clock::Coarse => clock::start_ticker(),
+        _ => Ok(()),
+    };
+    let started = ticking
+        .map_err(|cause| Error::io(format_args!("cannot start the clock's thread: {cause}")))
+        .and_then(|()| attach(run, writer))
+        .and_then(|()| prepared.map(|it| it.start(&run.path).map_err(Error::io)).transpose());
     if started.is_err() {
         detach(run::current());
         let _ = std::fs::remove_file(&run.path);
@@ -83,7 +84,7 @@ fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error>
     use std::env::consts::{ARCH, OS};
     let id = sys::random_id()
         .map_err(|cause| Error::io(format_args!("cannot get a run id: {cause}")))?;
-    let (clock, start) = clock::start(config.clock);
+    let (clock, start) = clock::start(config.clock, config.ordered);
     let program = backtrace::executable().file_name().map(|name| name.to_string_lossy());
     let facts = [
         (

@@ -89,7 +89,7 @@ fn prefix(event: &Event<'_>, style: Option<EchoStyle>) -> String {
 
 /// Later lines align under the first, which also keeps a message from forging a line.
 fn write_lines(prefix: &str, message: &str) {
-    let indent = 2 * with_writer(|writer| writer.depth.get() as usize).min(MAX_INDENT);
+    let indent = 2 * with_writer(|writer| writer.depth()).min(MAX_INDENT);
     let margin = format!("\n{:1$}", "", prefix.chars().count() + indent);
     let lines: Vec<_> = message.split('\n').map(text::escape).collect();
     stderr::write(format!("{prefix}{:indent$}{}\n", "", lines.join(&margin)).as_bytes());

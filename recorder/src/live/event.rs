@@ -1,7 +1,7 @@
 //! An event off the hot path, as handlers see it.
 
 use crate::{
-    ring::{self, RingBytes, ScopeKey, Stamp, Written, with_writer},
+    ring::{self, Stamp, Written, with_writer},
     run::{Run, trigger},
     site::Site,
     value::Values,
@@ -25,20 +25,12 @@ use std::{
 pub struct Recorded {
     pub epoch: u64,
     pub site: u16,
-    pub thread: u32,
-    pub scope: ScopeKey,
     pub written: Written,
 }
 
 impl Recorded {
     /// In no recording.
-    pub const NOT: Self = Self {
-        epoch: 0,
-        site: 0,
-        thread: 0,
-        scope: ScopeKey::UNLISTED,
-        written: Written { number: 0, ticks: 0, values: RingBytes::NONE },
-    };
+    pub const NOT: Self = Self { epoch: 0, site: 0, written: Written::NOTHING };
 }
 
 pub type Handler = Arc<dyn Fn(&Event<'_>) -> Flow + Send + Sync>;
@@ -112,11 +104,10 @@ impl Event<'_> {
         };
         self.recorded.set(with_writer(|writer| {
             writer.append(run, (site, role), (stamp, self.payload), |written| {
-                let scope = match role {
-                    Role::Begin => writer.scopes.open(site, written),
-                    _ => ScopeKey::UNLISTED,
-                };
-                Recorded { epoch: run.epoch, site, thread: writer.serial(), scope, written }
+                if role == Role::Begin {
+                    writer.scopes.open(site, written);
+                }
+                Recorded { epoch: run.epoch, site, written }
             })
         }));
         if self.level() <= Level::Error && run.triggers.on_error {

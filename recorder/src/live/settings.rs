@@ -116,11 +116,7 @@ pub fn decide((target, level, is_print): (&str, Level, bool), run: Option<&Run>)
         (Switch::HANDLERS, passes && has_handlers),
         (Switch::SLOW, passes && is_used && is_special || live.captures > 0),
     ];
-    bits.into_iter()
-        .filter(|(_, on)| *on)
-        .map(|(bit, _)| bit)
-        .reduce(Switch::with)
-        .unwrap_or(Switch::OFF)
+    Switch::of(&bits)
 }
 
 /// Applies the variables that work without `init`, once. False while this thread is doing that.

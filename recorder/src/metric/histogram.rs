@@ -7,7 +7,7 @@ use crate::{
 };
 use ringtape_format::{
     totals::{
-        bucket::{self, PAGES, PER_PAGE},
+        bucket::{self, PER_PAGE},
         cell::{Kind, summary, worst},
     },
     word::{self, Word},
@@ -17,8 +17,15 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Release},
 };
 
-/// A power of two, so that an index needs no check.
-const PAGE_SLOTS: usize = PAGES.next_power_of_two();
+/// How far a value is shifted to give its place in its page, by its highest bit.
+const SHIFTS: [u8; 64] = {
+    let (mut shifts, mut bit) = ([0; 64], 0);
+    while bit < shifts.len() {
+        shifts[bit] = bit.saturating_sub(PER_PAGE.ilog2() as usize) as u8;
+        bit += 1;
+    }
+    shifts
+};
 
 /// Where a span began, and the start of its values.
 #[derive(Clone, Copy)]
@@ -38,9 +45,12 @@ impl SpanOrigin<'_> {
 #[repr(C)]
 pub struct Cells {
     summary: &'static [AtomicU64; Kind::Summary.words()],
-    /// A span is looked at more closely if it took this long. The first always is.
+    /// A span is looked at more closely if it took this long. The first always is, and a new greatest.
     notable_from: Cell<u64>,
-    pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; PAGE_SLOTS],
+    /// A copy of [`SHIFTS`], which spares an address.
+    shifts: [u8; 64],
+    /// By a value's highest bit.
+    pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; 64],
     worst: Cell<Option<Words>>,
     trigger_above: u64,
     id: u16,
@@ -52,7 +62,8 @@ impl Cells {
         Some(Self {
             summary: lane.add_cell(run, (Kind::Summary, id, 0), format)?.first_chunk()?,
             notable_from: Cell::new(0),
-            pages: [const { Cell::new(None) }; PAGE_SLOTS],
+            shifts: SHIFTS,
+            pages: [const { Cell::new(None) }; 64],
             worst: Cell::new(None),
             trigger_above: run.triggers.threshold(name),
             id,
@@ -73,29 +84,36 @@ impl Cells {
     #[inline(always)]
     pub fn add_span_fast(&self, duration: u64) -> Option<()> {
         (duration < self.notable_from.get()).then_some(())?;
-        let count = self.bucket(self.summary[summary::LATEST].get().wrapping_sub(1))?;
-        self.summarize(duration);
+        let latest = &self.summary[summary::LATEST];
+        let count = self.bucket(latest.get().wrapping_sub(1))?;
+        self.add_below_greatest(duration);
         add(count, 1);
-        self.summary[summary::LATEST].store(duration + 1, Release);
+        latest.store(duration + 1, Release);
         Some(())
     }
 
     #[inline(always)]
     fn bucket(&self, value: u64) -> Option<&AtomicU64> {
-        let index = bucket::index(value);
-        Some(&self.pages[index / PER_PAGE % PAGE_SLOTS].get()?[index % PER_PAGE])
+        let bit = (value | 1).ilog2() as usize;
+        Some(&self.pages[bit].get()?[(value >> (self.shifts[bit] % 64)) as usize % PER_PAGE])
     }
 
     #[inline(always)]
     fn summarize(&self, value: u64) {
-        let [min, max, sum, sum_high, ..] = self.summary;
-        if value < min.get() {
-            rarely();
-            min.set(value);
-        }
+        let max = &self.summary[summary::MAX];
         if value > max.get() {
             rarely();
             max.set(value);
+        }
+        self.add_below_greatest(value);
+    }
+
+    #[inline(always)]
+    fn add_below_greatest(&self, value: u64) {
+        let [min, _, sum, sum_high, ..] = self.summary;
+        if value < min.get() {
+            rarely();
+            min.set(value);
         }
         let (low, carries) = sum.get().overflowing_add(value);
         sum.set(low);
@@ -108,9 +126,13 @@ impl Cells {
     /// Where `value` is counted: in a page that may be new, or else as one without a bucket.
     fn make_bucket(&self, run: &Run, lane: &Lane, value: u64) -> &AtomicU64 {
         let page = bucket::index(value) / PER_PAGE;
-        if self.pages[page].get().is_none() {
+        if self.bucket(value).is_none() {
             let cell = lane.add_cell(run, (Kind::Buckets, self.id, page as u8), |_| {});
-            self.pages[page].set(cell.and_then(<[AtomicU64]>::first_chunk));
+            for (bit, slot) in self.pages.iter().enumerate() {
+                if bucket::index(1 << bit) / PER_PAGE == page {
+                    slot.set(cell.and_then(<[AtomicU64]>::first_chunk));
+                }
+            }
         }
         self.bucket(value).unwrap_or(&self.summary[summary::UNBUCKETED])
     }
@@ -127,7 +149,8 @@ impl Cells {
         }
         if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
             let floor = self.keep_if_worst(run, lane, value, origin).unwrap_or(u64::MAX);
-            self.notable_from.set(floor.min(self.trigger_above).saturating_add(1));
+            let greatest = self.summary[summary::MAX].get();
+            self.notable_from.set(floor.min(greatest).min(self.trigger_above).saturating_add(1));
             if value > self.trigger_above {
                 trigger::mark(run, self.id.into());
             }

@@ -3,6 +3,7 @@
 use super::{
     histogram::{Cells, SpanOrigin},
     named::Named,
+    table::Table,
 };
 use crate::{
     base::{
@@ -13,7 +14,7 @@ use crate::{
     },
     run::{
         Run,
-        catalog::{CATALOG, METRIC_IDS},
+        catalog::CATALOG,
         space::{self, Words},
     },
 };
@@ -36,38 +37,20 @@ const LEFT_ALONE: usize = 64;
 const HEADROOM: usize = 12 << 10;
 const LARGEST_BLOCK: usize = 64 << 10;
 
-/// What a lane has for one metric.
-#[derive(Default)]
-struct Entry {
-    counter: Cell<Option<&'static AtomicU64>>,
-    histogram: Cell<Option<&'static Cells>>,
-}
-
-/// By metric id.
-struct Table([Entry; METRIC_IDS]);
-
-#[allow(unsafe_code)]
-// SAFETY: zeros are `None` for an optional reference, and a `Cell` has the layout of its value.
-unsafe impl bytemuck::Zeroable for Table {}
-
 /// One thread has it at a time.
+#[derive(Default)]
 pub struct Lane {
-    table: Table,
+    counters: Table<AtomicU64>,
+    histograms: Table<Cells>,
     arena: Cell<Arena>,
-    /// The highest id that the table has an entry for.
-    highest: Cell<u16>,
-    /// The epoch that the entries and the fields below are for.
+    /// The epoch that the tables and the fields below are for.
     epoch: Cell<u64>,
     number: Cell<u32>,
-    owner: Cell<Option<Words>>,
+    owner: Cell<Words>,
     /// The newest block, and how many of its words are used, the head included.
-    block: Cell<Option<Words>>,
+    block: Cell<Words>,
     used: Cell<usize>,
 }
-
-#[allow(unsafe_code)]
-// SAFETY: as for `Table`; an `Arena` is an optional reference too, and the rest are integers.
-unsafe impl bytemuck::Zeroable for Lane {}
 
 /// The lanes of ended threads, oldest first.
 pub struct IdleLanes(List<&'static Lane>);
@@ -81,10 +64,17 @@ pub static AT_EXIT: AtExit = AtExit::new(release_lane);
 
 struct Local {
     gate: Gate,
+    /// Copies of the lane's, which save a load.
+    counters: Table<AtomicU64>,
+    histograms: Table<Cells>,
     lane: Cell<Option<&'static Lane>>,
 }
 
-thread_local!(static LOCAL: Local = const { Local { gate: Gate::new(), lane: Cell::new(None) } });
+thread_local! {
+    static LOCAL: Local = const {
+        Local { gate: Gate::new(), counters: Table::new(), histograms: Table::new(), lane: Cell::new(None) }
+    };
+}
 
 #[inline(always)]
 #[allow(unsafe_code)]
@@ -93,12 +83,12 @@ fn with_local<T>(body: impl FnOnce(&Local) -> T) -> T {
     body(unsafe { &*LOCAL.with(std::ptr::from_ref) })
 }
 
-/// Runs `update` on a metric's entry, if the thread has a lane in the current recording.
+/// Runs `update` if the thread has a lane in the current recording.
 #[inline(always)]
-fn update_fast(metric: &impl Named, update: impl FnOnce(&Entry) -> Option<()>) -> bool {
+fn update_fast(update: impl FnOnce(&Local) -> Option<()>) -> bool {
     with_local(|local| {
         let _inside = local.gate.enter_fast()?;
-        update(&local.lane.get()?.table.0[usize::from(metric.known_id()) % METRIC_IDS])
+        update(local)
     })
     .is_some()
 }
@@ -106,7 +96,7 @@ fn update_fast(metric: &impl Named, update: impl FnOnce(&Entry) -> Option<()>) -
 /// Adds to a counter, if that takes only stores.
 #[inline(always)]
 pub fn count_fast(metric: &impl Named, amount: u64) -> bool {
-    update_fast(metric, |entry| entry.counter.get().map(|total| add(total, amount)))
+    update_fast(|local| local.counters.get(metric.known_id()).map(|total| add(total, amount)))
 }
 
 #[inline(always)]
@@ -117,7 +107,7 @@ pub fn add(total: &AtomicU64, amount: u64) {
 pub fn count(run: &Run, metric: &dyn Named, unit: Unit, amount: u64) {
     update(run, |lane| {
         let id = metric.id(MetricKind::Counter, unit)?;
-        let counter = &lane.entry(id).counter;
+        let counter = lane.with_arena(|arena| lane.counters.entry(id, arena))?;
         if counter.get().is_none() {
             counter.set(lane.add_cell(run, (Kind::Counter, id, 0), |_| {})?.first());
         }
@@ -128,19 +118,19 @@ pub fn count(run: &Run, metric: &dyn Named, unit: Unit, amount: u64) {
 /// Adds to a histogram, if that takes only stores.
 #[inline(always)]
 pub fn record_fast(metric: &impl Named, value: u64) -> bool {
-    update_fast(metric, |entry| entry.histogram.get()?.add_fast(value))
+    update_fast(|local| local.histograms.get(metric.known_id())?.add_fast(value))
 }
 
 /// Adds a duration, unless it is among the worst or more than stores are needed.
 #[inline(always)]
 pub fn record_span_fast(metric: &impl Named, duration: u64) -> bool {
-    update_fast(metric, |entry| entry.histogram.get()?.add_span_fast(duration))
+    update_fast(|local| local.histograms.get(metric.known_id())?.add_span_fast(duration))
 }
 
 pub fn record(run: &Run, metric: &dyn Named, unit: Unit, value: u64, span: Option<SpanOrigin<'_>>) {
     update(run, |lane| {
         let id = metric.id(MetricKind::Histogram, unit)?;
-        let histogram = &lane.entry(id).histogram;
+        let histogram = lane.with_arena(|arena| lane.histograms.entry(id, arena))?;
         if histogram.get().is_none() {
             lane.make_room(run, HEADROOM);
             let cells = Cells::new(run, lane, (id, metric.name()))?;
@@ -167,7 +157,10 @@ fn with_lane(run: &Run, body: impl FnOnce(&Lane) -> Option<()>) -> Option<()> {
             lane.move_in(run)?;
         }
         inside.open_for(run.epoch);
-        body(lane)
+        let result = body(lane);
+        local.counters.share(&lane.counters);
+        local.histograms.share(&lane.histograms);
+        result
     })
 }
 
@@ -180,7 +173,7 @@ fn take_lane(run: &Run) -> Option<&'static Lane> {
         Some(oldest) if idle.len() > LEFT_ALONE || is_tight || oldest.epoch.get() != run.epoch => {
             Some(idle.remove(0))
         }
-        _ => catalog.arena.leak_zeroed().map(|lane| &*lane),
+        _ => catalog.arena.leak(Lane::default()).map(|lane| &*lane),
     }
 }
 
@@ -189,9 +182,9 @@ pub fn warm_lane(run: &Run) {
     with_lane(run, |lane| {
         lane.make_room(run, LARGEST_BLOCK / 2);
         lane.with_arena(|arena| arena.warm(32 * size_of::<Cells>()));
-        lane.table.0[..256]
-            .iter()
-            .for_each(|entry| entry.counter.set(std::hint::black_box(entry.counter.get())));
+        lane.with_arena(|arena| {
+            lane.counters.entry(0, arena).and(lane.histograms.entry(0, arena))
+        })?;
         Some(())
     });
 }
@@ -206,11 +199,6 @@ fn release_lane() {
 }
 
 impl Lane {
-    fn entry(&self, id: u16) -> &Entry {
-        self.highest.set(self.highest.get().max(id));
-        &self.table.0[usize::from(id)]
-    }
-
     fn with_arena<T>(&self, body: impl FnOnce(&mut Arena) -> T) -> T {
         let mut arena = self.arena.take();
         let result = body(&mut arena);
@@ -221,16 +209,15 @@ impl Lane {
     /// Makes it this thread's, in this recording.
     fn move_in(&self, run: &Run) -> Option<()> {
         if self.epoch.get() != run.epoch {
-            for entry in &self.table.0[..=self.highest.take().into()] {
-                entry.counter.set(None);
-                entry.histogram.set(None);
-            }
-            self.block.set(None);
+            self.counters.clear();
+            self.histograms.clear();
+            self.block.set(&[]);
+            self.used.set(0);
             self.number.set(run.lane_count.fetch_add(1, Relaxed).wrapping_add(1));
-            self.owner.set(Some(self.add_cell(run, (Kind::Owner, 0, 0), |_| {})?));
+            self.owner.set(self.add_cell(run, (Kind::Owner, 0, 0), |_| {})?);
             self.epoch.set(run.epoch);
         }
-        let (owner, thread) = (self.owner.get()?, run.thread());
+        let (owner, thread) = (self.owner.get(), run.thread());
         add(&owner[0], 1);
         owner[1].set(thread.ids());
         word::store_bytes(&owner[2..], &thread.name);
@@ -240,11 +227,11 @@ impl Lane {
     /// Starts a new block unless the newest has `len` bytes free.
     fn make_room(&self, run: &Run, len: usize) -> Option<Words> {
         let block = self.block.get();
-        if block.is_some_and(|block| size_of_val(&block[self.used.get()..]) >= len) {
-            return block;
+        if size_of_val(&block[self.used.get()..]) >= len {
+            return Some(block);
         }
         let least = (block::HEAD_WORDS * 8 + len).next_multiple_of(block::ALIGN);
-        let wanted = block.map_or(0, |block| size_of_val(block) * 4).min(LARGEST_BLOCK).max(least);
+        let wanted = (size_of_val(block) * 4).min(LARGEST_BLOCK).max(least);
         let block = {
             let mut catalog = CATALOG.lock()?;
             let space = catalog.space_of(run)?;
@@ -252,7 +239,7 @@ impl Lane {
             grow(wanted).or_else(|| grow(least))?
         };
         space::make_resident(run, block);
-        self.block.set(Some(block));
+        self.block.set(block);
         self.used.set(block::HEAD_WORDS);
         Some(block)
     }

@@ -5,3 +5,4 @@ pub mod histogram;
 pub mod lane;
 pub mod named;
 pub mod shared;
+mod table;

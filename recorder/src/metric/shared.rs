@@ -42,9 +42,9 @@ pub static SHARED_CELLS: Lock<SharedCells> =
 
 #[inline(always)]
 #[allow(unsafe_code)]
-fn known_cell(id: u16) -> Option<&'static Body> {
+fn known_cell(id: usize) -> Option<&'static Body> {
     // SAFETY: it is null or points into a ring file, and those are never unmapped.
-    unsafe { CELLS[usize::from(id) % METRIC_IDS].load(Acquire).as_ref() }
+    unsafe { CELLS[id % METRIC_IDS].load(Acquire).as_ref() }
 }
 
 /// Sets a gauge, if it has its cell.
@@ -69,11 +69,11 @@ pub fn shared_cell(
     id: u16,
     format: impl FnOnce(Words),
 ) -> Option<&'static Body> {
-    if let Some(cell) = known_cell(id) {
+    if let Some(cell) = known_cell(id.into()) {
         return Some(cell);
     }
     let mut shared = SHARED_CELLS.lock()?;
-    if let Some(cell) = known_cell(id) {
+    if let Some(cell) = known_cell(id.into()) {
         return Some(cell);
     }
     let mut catalog = CATALOG.lock()?;
@@ -90,7 +90,7 @@ pub fn shared_cell(
     (body, shared.used) = append_cell(shared.block, shared.used, (kind, id, 0), format)?;
     shared.highest = shared.highest.max(id);
     CELLS[usize::from(id)].store(body.as_ptr().cast_mut().cast(), Release);
-    known_cell(id)
+    known_cell(id.into())
 }
 
 impl SharedCells {

@@ -11,7 +11,7 @@ use ringtape_store::{drain, sys};
 use std::time::Duration;
 
 /// In `wait` mode: returns when the chunk that `ring` is about to open has been saved.
-#[inline]
+#[inline(always)]
 pub fn make_way(run: &Run, ring: &Ring) {
     if run.config.when_full == WhenFull::Wait && is_coming(run) {
         wait_for_chunk(run, ring);
@@ -20,7 +20,7 @@ pub fn make_way(run: &Run, ring: &Ring) {
 
 #[cold]
 fn wait_for_chunk(run: &Run, ring: &Ring) {
-    let Some(first) = ring.chunk(1).filter(|_| !drain::is_own_thread()) else { return };
+    let Some(first) = ring.first_chunk().filter(|_| !drain::is_own_thread()) else { return };
     let ahead = || u64::from((ring.generation as u32).wrapping_sub(first.drained()));
     let is_saved = || ahead() <= ring.chunk_count();
     if is_saved() {

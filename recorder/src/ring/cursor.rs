@@ -8,17 +8,20 @@ use ringtape_format::{
 use std::{
     cell::Cell,
     ptr,
-    sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::Relaxed},
 };
 
 /// An open chunk. Ring files are never unmapped, so the pointers stay valid for ever.
+#[repr(C)]
 pub struct Cursor {
     /// What was last committed: records in the high half, bytes in the low.
     state: Cell<u64>,
     body: Cell<*mut u8>,
+    /// The chunk's commit word, or null. Atomic, as a signal handler follows it to the chunk's head.
+    commit: AtomicPtr<AtomicU64>,
     /// Records start before this offset. [`chunk::SPARE`] more bytes belong to the chunk.
-    limit: Cell<u32>,
-    /// The number of the chunk's first record.
+    limit: Cell<usize>,
+    /// The number of the chunk's first record. An event does not need it.
     first: Cell<u64>,
 }
 
@@ -28,6 +31,10 @@ pub struct Written {
     pub number: u64,
     pub ticks: u64,
     pub values: RingBytes,
+}
+
+impl Written {
+    pub const NOTHING: Self = Self { number: 0, ticks: 0, values: RingBytes::NONE };
 }
 
 /// Bytes in a ring. They are what was written until the ring has gone round.
@@ -56,26 +63,38 @@ impl Cursor {
         Self {
             state: Cell::new(0),
             body: Cell::new(ptr::null_mut()),
+            commit: AtomicPtr::new(ptr::null_mut()),
             limit: Cell::new(0),
             first: Cell::new(0),
         }
     }
 
     /// Moves to the start of a chunk that only this thread writes. `first` numbers its first record.
+    #[inline(always)]
     pub fn open(&self, chunk: Chunk<'static, AtomicU64>, first: u64) {
-        // It is derived from the whole chunk, as it also leads to the commit word.
-        self.body.set(chunk.words().as_ptr().wrapping_add(chunk::HEAD_WORDS).cast_mut().cast());
-        self.limit.set(size_of_val(chunk.body()).saturating_sub(chunk::SPARE) as u32);
+        // Both are derived from the whole chunk, as they lead to the rest of it.
+        let start = chunk.words().as_ptr().cast_mut();
+        self.body.set(start.wrapping_add(chunk::HEAD_WORDS).cast());
+        self.commit.store(start.wrapping_add(chunk::COMMIT), Relaxed);
+        self.limit.set(size_of_val(chunk.body()).saturating_sub(chunk::SPARE));
         self.state.set(0);
         self.first.set(first);
     }
 
     /// Leaves the chunk. The next record will have the number `next`.
     pub fn close(&self, next: u64) {
-        self.body.set(ptr::null_mut());
+        self.commit.store(ptr::null_mut(), Relaxed);
         self.limit.set(0);
         self.state.set(0);
         self.first.set(next);
+    }
+
+    /// The open chunk without its records. Safe in a signal handler.
+    #[inline(always)]
+    pub fn chunk_head(&self) -> Option<Chunk<'static, AtomicU64>> {
+        let commit = ptr::NonNull::new(self.commit.load(Relaxed))?;
+        // SAFETY: the commit word lies that far into a chunk's head.
+        Chunk::new(unsafe { commit.sub(chunk::COMMIT).cast::<[_; chunk::HEAD_WORDS]>().as_ref() })
     }
 
     /// How many numbered records the chunk has.
@@ -95,8 +114,9 @@ impl Cursor {
         self.state.get() as u32 as usize
     }
 
+    #[inline(always)]
     pub fn room(&self) -> usize {
-        (self.limit.get() as usize).saturating_sub(self.len())
+        self.limit.get().saturating_sub(self.len())
     }
 
     /// Writes a record and commits it, if it fits.
@@ -107,11 +127,11 @@ impl Cursor {
         ticks: u64,
         payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
     ) -> Result<Written, Full> {
-        let (state, number) = (self.state.get(), self.next_number());
-        let (body, limit) = (self.body.get(), self.limit.get());
-        if state as u32 >= limit {
+        let limit = self.limit.get();
+        if self.len() >= limit {
             return Err(Full);
         }
+        let body = self.body.get();
         // SAFETY: a limit above zero means that there is a chunk, and this is within it.
         let (head, start) = unsafe {
             std::hint::assert_unchecked(!body.is_null());
@@ -121,22 +141,24 @@ impl Cursor {
         let mut out = unsafe {
             // This half of the head goes first, so that it does not wait in a register.
             head.cast::<u32>().add(1).write_unaligned(ticks as u32);
-            Encoder::in_ring(start, body.wrapping_add(limit as usize))
+            Encoder::in_ring(start, body.wrapping_add(limit))
         };
         payload(&mut out)?;
         let len = out.finish().addr() - start.addr();
         if len > MAX_PAYLOAD {
             return Err(Full);
         }
-        // SAFETY: the record and the commit word lie in the chunk. Atomics allow any later change.
-        let (values, commit) = unsafe {
+        // SAFETY: the record lies in the chunk. Atomics allow any later change.
+        let values = unsafe {
             head.cast::<u32>().write_unaligned(record::head(site, role, len, 0) as u32);
-            let commit = &*body.cast::<AtomicU64>().sub(chunk::HEAD_WORDS - chunk::COMMIT);
-            (RingBytes(std::slice::from_raw_parts(start.cast(), len)), commit)
+            RingBytes(std::slice::from_raw_parts(start.cast(), len))
         };
+        // The state is loaded again for the same reason.
+        let (state, number) = (self.state.get(), self.next_number());
         let state = state + (HEAD + len) as u64 + if role.is_numbered() { ONE_RECORD } else { 0 };
         self.state.set(state);
-        chunk::commit(commit, state);
+        // SAFETY: there is a chunk, so it points to its commit word.
+        chunk::commit(unsafe { &*self.commit.load(Relaxed) }, state);
         Ok(Written { number, ticks, values })
     }
 }

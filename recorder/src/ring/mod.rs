@@ -3,11 +3,12 @@
 mod backpressure;
 #[allow(unsafe_code)]
 mod cursor;
+#[allow(unsafe_code)]
 mod open_scopes;
 mod pool;
 mod writer;
 
-pub use cursor::{RingBytes, Written};
-pub use open_scopes::ScopeKey;
+pub use cursor::Written;
+pub use open_scopes::OpenScope;
 pub use pool::POOL;
-pub use writer::{AT_EXIT, Stamp, count_dropped, held_len, warm, with_writer};
+pub use writer::{AT_EXIT, Stamp, Writer, count_dropped, held_len, warm, with_writer};

@@ -1,121 +1,156 @@
 //! A thread's open spans and contexts. Each chunk restates them, so they outlive their beginnings.
 
 use super::cursor::{Cursor, RingBytes, Written};
-use crate::base::{clock, gate::rarely};
+use crate::base::{
+    clock,
+    gate::{Inside, rarely},
+};
 use ringtape_format::record::{Anchor, KEPT_PAYLOAD, MAX_OPEN, Open, Role};
 use std::{
     cell::Cell,
+    ptr,
     sync::atomic::{Ordering::SeqCst, compiler_fence},
 };
 use zerocopy::IntoBytes;
 
-/// Which slot a scope has, if any.
 #[derive(Clone, Copy)]
-pub struct ScopeKey(pub u8);
-
-impl ScopeKey {
-    pub const UNLISTED: Self = Self(MAX_OPEN as u8);
-}
-
-struct Slot {
-    site: Cell<u16>,
+pub struct OpenScope {
+    pub site: u16,
     /// The record that began it. The values are those of its latest restatement.
-    begin: Cell<Written>,
+    pub begin: Written,
 }
 
+/// Its record has a number that no real one has.
+const NO_SCOPE: OpenScope =
+    OpenScope { site: 0, begin: Written { number: u64::MAX, ..Written::NOTHING } };
+
+/// A stack, as scopes nearly always end innermost first. It must not move once it has been cleared.
+#[repr(C)]
 pub struct OpenScopes {
-    /// A bit for each slot in use.
-    used: Cell<u32>,
+    /// The innermost scope's slot, or the first slot if none is open. Null until the first `clear`.
+    top: Cell<*const Cell<OpenScope>>,
+    last_slot: Cell<*const Cell<OpenScope>>,
     /// How many more are open than there are slots.
     unlisted: Cell<u64>,
-    slots: [Slot; MAX_OPEN],
+    /// The first is never used, so that `top` always has one to point to.
+    slots: [Cell<OpenScope>; 1 + MAX_OPEN],
 }
 
 impl OpenScopes {
     pub const fn new() -> Self {
-        const NOTHING: Written = Written { number: 0, ticks: 0, values: RingBytes::NONE };
-        let slots = [const { Slot { site: Cell::new(0), begin: Cell::new(NOTHING) } }; MAX_OPEN];
-        Self { used: Cell::new(0), unlisted: Cell::new(0), slots }
+        let (top, last_slot) = (Cell::new(ptr::null()), Cell::new(ptr::null()));
+        const UNUSED: OpenScope = OpenScope { site: 0, begin: Written::NOTHING };
+        Self { top, last_slot, unlisted: Cell::new(0), slots: [const { Cell::new(UNUSED) }; _] }
     }
 
     pub fn clear(&self) {
-        self.used.set(0);
+        self.slots.iter().for_each(|slot| slot.set(NO_SCOPE));
+        self.top.set(self.slots.as_ptr());
+        self.last_slot.set(self.slots.as_ptr().wrapping_add(MAX_OPEN));
         self.unlisted.set(0);
     }
 
+    fn listed_count(&self) -> usize {
+        self.top.get().addr().saturating_sub(self.slots.as_ptr().addr()) / size_of::<OpenScope>()
+    }
+
+    /// Outermost first.
+    fn in_use(&self) -> &[Cell<OpenScope>] {
+        &self.slots[1..1 + self.listed_count()]
+    }
+
+    /// Outermost first.
+    pub fn listed(&self) -> impl DoubleEndedIterator<Item = OpenScope> {
+        self.in_use().iter().map(Cell::get)
+    }
+
+    #[inline(always)]
+    pub fn is_any_listed(&self) -> bool {
+        self.top.get() > self.slots.as_ptr()
+    }
+
+    #[inline(always)]
     pub fn unlisted(&self) -> u64 {
         self.unlisted.get()
     }
 
-    #[inline(always)]
-    pub fn open(&self, site: u16, begin: Written) -> ScopeKey {
-        let index = self.used.get().trailing_ones();
-        match self.slots.get(index as usize) {
-            Some(slot) => {
-                self.used.set(self.used.get() | 1 << index);
-                slot.site.set(site);
-                slot.begin.set(begin);
-            }
-            None => self.unlisted.set(self.unlisted.get() + 1),
-        }
-        ScopeKey(index as u8)
+    pub fn count(&self) -> usize {
+        self.listed_count() + self.unlisted() as usize
     }
 
     #[inline(always)]
-    pub fn close(&self, ScopeKey(index): ScopeKey) {
-        if usize::from(index) < MAX_OPEN {
-            self.used.set(self.used.get() & !(1 << index));
+    pub fn open(&self, site: u16, begin: Written) {
+        let top = self.top.get();
+        if top < self.last_slot.get() {
+            // SAFETY: before the first `clear` both are null, so both are slots, and this is one too.
+            unsafe { (*top.add(1)).set(OpenScope { site, begin }) };
+            self.top.set(top.wrapping_add(1));
         } else {
             rarely();
-            self.unlisted.set(self.unlisted.get().saturating_sub(1));
+            self.unlisted.set(self.unlisted.get() + 1);
         }
     }
 
-    /// The start of the values of the scope that record `number` began, if its slot still has them.
-    pub fn values(&self, ScopeKey(index): ScopeKey, number: u64) -> RingBytes {
-        let slot = self.slots.get(usize::from(index));
-        let Some(slot) = slot else { return RingBytes::NONE };
-        let values = slot.begin.get().values;
+    /// Closes the scope that record `number` began, if it is the innermost and `write` succeeds. An
+    /// open gate shows that the thread has joined a run.
+    #[inline(always)]
+    pub fn close_innermost(
+        &self,
+        _: &Inside<'_>,
+        number: u64,
+        write: impl FnOnce() -> Option<Written>,
+    ) -> Option<()> {
+        // SAFETY: joining a run clears the scopes, and from then on it points to a slot.
+        (unsafe { &*self.top.get() }.get().begin.number == number).then(write)??;
+        self.top.set(self.top.get().wrapping_sub(1));
+        Some(())
+    }
+
+    /// Closes the scope that record `number` began, wherever it is.
+    pub fn close(&self, number: u64) {
+        let slots = self.in_use();
+        match slots.iter().rposition(|slot| slot.get().begin.number == number) {
+            Some(index) => {
+                // It goes to the top, where `closed_values` looks for it.
+                slots[index..].windows(2).for_each(|pair| pair[0].swap(&pair[1]));
+                self.top.set(self.top.get().wrapping_sub(1));
+            }
+            None => self.unlisted.set(self.unlisted.get().saturating_sub(1)),
+        }
+    }
+
+    /// The start of the values of the scope that record `number` began, which has just been closed.
+    pub fn closed_values(&self, number: u64) -> RingBytes {
+        let Some(slot) = self.slots.get(1 + self.listed_count()) else { return RingBytes::NONE };
+        let values = slot.get().begin.values;
         // A signal handler's span may take the slot at any time, and then changes the number.
         compiler_fence(SeqCst);
-        if slot.begin.get().number == number { values } else { RingBytes::NONE }
+        if slot.get().begin.number == number { values } else { RingBytes::NONE }
     }
 
     /// For when the ring that has their values goes to another thread.
     pub fn forget_values(&self) {
-        self.slots.iter().for_each(|slot| {
-            slot.begin.set(Written { values: RingBytes::NONE, ..slot.begin.get() })
-        });
-    }
-
-    fn in_use(&self) -> impl Iterator<Item = &Slot> {
-        let mut left = self.used.get();
-        std::iter::from_fn(move || {
-            let slot = self.slots.get(left.trailing_zeros() as usize)?;
-            left &= left - 1;
-            Some(slot)
-        })
-    }
-
-    /// Each one's site and beginning, in no order.
-    pub fn listed(&self) -> impl Iterator<Item = (u16, Written)> {
-        self.in_use().map(|slot| (slot.site.get(), slot.begin.get()))
+        for slot in &self.slots {
+            let OpenScope { site, begin } = slot.get();
+            slot.set(OpenScope { site, begin: Written { values: RingBytes::NONE, ..begin } });
+        }
     }
 
     /// Writes them at the start of a chunk, where there is always room.
+    #[inline(never)]
     pub fn restate(&self, cursor: &Cursor, anchor: &Anchor, ticks: u64) {
         for slot in self.in_use() {
-            let (begin, buffer) = (slot.begin.get(), &mut [0; KEPT_PAYLOAD]);
+            let (OpenScope { site, begin }, buffer) = (slot.get(), &mut [0; KEPT_PAYLOAD]);
             let mono = match begin.ticks.wrapping_sub(anchor.ticks) as i64 {
                 after @ 0.. => anchor.mono.saturating_add(clock::to_nanos(after as u64)),
                 before => anchor.mono.saturating_sub(clock::to_nanos(before.unsigned_abs())),
             };
-            let restated = cursor.append((slot.site.get(), Role::Open), ticks, |out| {
+            let restated = cursor.append((site, Role::Open), ticks, |out| {
                 out.raw(Open { begin: begin.number, mono }.as_bytes())?;
                 out.raw(begin.values.load(buffer))
             });
             let values = restated.map_or(RingBytes::NONE, |at| at.values.skip(size_of::<Open>()));
-            slot.begin.set(Written { values, ..begin });
+            slot.set(OpenScope { site, begin: Written { values, ..begin } });
         }
     }
 }

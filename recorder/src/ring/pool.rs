@@ -25,6 +25,9 @@ const LEFT_ALONE: usize = 3;
 #[derive(Clone, Copy)]
 pub struct Ring {
     pub words: Words,
+    chunk_words: usize,
+    /// The first word of the chunk that is opened next.
+    next: usize,
     /// How many chunks it has opened.
     pub generation: u64,
     /// How many numbered records it took before the open chunk.
@@ -37,13 +40,21 @@ impl Ring {
     }
 
     pub fn chunk_count(&self) -> u64 {
-        (self.len() / chunk_len(self.len())) as u64
+        (self.words.len() >> self.chunk_words.trailing_zeros()) as u64
     }
 
-    /// The chunk that holds `generation`, which counts from 1.
-    pub fn chunk(&self, generation: u64) -> Option<Chunk<'static, AtomicU64>> {
-        let index = generation.checked_sub(1)? % self.chunk_count();
-        Chunk::new(self.words.chunks(chunk_len(self.len()) / 8).nth(index as usize)?)
+    pub fn first_chunk(&self) -> Option<Chunk<'static, AtomicU64>> {
+        Chunk::new(self.words.get(..self.chunk_words)?)
+    }
+
+    /// Moves on from a chunk with `count` numbered records, and returns the next.
+    #[inline(always)]
+    pub fn advance(&mut self, count: u64) -> Option<Chunk<'static, AtomicU64>> {
+        let (start, end) = (self.next, self.next + self.chunk_words);
+        self.next = if end < self.words.len() { end } else { 0 };
+        self.generation += 1;
+        self.records += count;
+        Chunk::new(self.words.get(start..end)?)
     }
 }
 
@@ -100,5 +111,5 @@ fn make(space: &mut Space, len: usize) -> Option<Ring> {
         }
     })?;
     space.ring_count += 1;
-    Some(Ring { words, generation: 0, records: 0 })
+    Some(Ring { words, chunk_words: chunk_len(len) / 8, next: 0, generation: 0, records: 0 })
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     base::{
-        clock,
+        clock::{self, QuickClocks},
         gate::{Gate, Inside},
         thread::AtExit,
     },
@@ -18,7 +18,7 @@ use crate::{
 use ringtape_format::{
     batch::{BatchHead, Thread},
     catalog::EndedThread,
-    chunk::{CONTROL_RECORDS, Chunk},
+    chunk::CONTROL_RECORDS,
     layout,
     record::{Anchor, HEAD, Role, control},
 };
@@ -29,6 +29,8 @@ use std::{
 };
 use zerocopy::IntoBytes;
 
+/// With less room than this, a record that has left the fast path goes in the next chunk.
+const NEARLY_FULL: usize = 256;
 /// A thread without a ring asks again after this many events.
 const RETRY_EVERY: u32 = 1024;
 /// The catalog lists this many ended threads.
@@ -40,24 +42,24 @@ pub static AT_EXIT: AtExit = AtExit::new(release);
 #[repr(C, align(64))]
 pub struct Writer {
     // The first cache line is all that an event needs.
-    gate: Gate,
+    pub gate: Gate,
     /// The anchor in force serves the `width` counter values from `earliest` on.
     earliest: Cell<u64>,
     width: Cell<u64>,
+    pub clocks: QuickClocks,
     cursor: Cursor,
+    pub scopes: OpenScopes,
 
-    /// The epoch that all other fields are for.
-    epoch: Cell<u64>,
+    /// The run that all other fields are for.
+    run: Cell<Option<&'static Run>>,
     /// Changed outside the gate too, by whatever interrupts the thread.
     dropped: AtomicU64,
-    chunk: Cell<Option<Chunk<'static, AtomicU64>>>,
     ring: Cell<Option<Ring>>,
-    retry_in: Cell<u32>,
     anchor: Cell<Anchor>,
     thread: Cell<Thread>,
-    /// How many spans and contexts live output indents by.
-    pub depth: Cell<u32>,
-    pub scopes: OpenScopes,
+    retry_in: Cell<u32>,
+    /// How many spans and contexts are open that live output shows, but no ring has.
+    pub unrecorded_scopes: Cell<u32>,
 }
 
 thread_local! {
@@ -68,14 +70,14 @@ thread_local! {
             earliest: Cell::new(0),
             width: Cell::new(0),
             cursor: Cursor::new(),
-            epoch: Cell::new(0),
+            clocks: QuickClocks::new(),
+            unrecorded_scopes: Cell::new(0),
+            run: Cell::new(None),
             dropped: AtomicU64::new(0),
-            chunk: Cell::new(None),
             ring: Cell::new(None),
-            retry_in: Cell::new(0),
             anchor: Cell::new(Anchor { ticks: 0, mono: 0, wall: 0 }),
             thread: Cell::new(Thread::NONE),
-            depth: Cell::new(0),
+            retry_in: Cell::new(0),
             scopes: OpenScopes::new(),
         }
     };
@@ -101,9 +103,10 @@ pub enum Stamp {
 }
 
 impl Stamp {
+    #[inline(always)]
     fn read(self) -> u64 {
         match self {
-            Stamp::Event => clock::for_event(clock::precise),
+            Stamp::Event => clock::for_event(),
             Stamp::Precise => clock::precise(),
             Stamp::At(ticks) => ticks,
         }
@@ -111,12 +114,6 @@ impl Stamp {
 }
 
 impl Writer {
-    /// Enters the fast path, if the thread has an open chunk in the current recording.
-    #[inline(always)]
-    pub fn enter_fast(&self) -> Option<Inside<'_>> {
-        self.gate.enter_fast()
-    }
-
     /// Writes a record if that takes nothing but stores.
     #[inline(always)]
     pub fn append_fast(
@@ -129,9 +126,48 @@ impl Writer {
         self.is_anchored(ticks).then(|| self.cursor.append(head, ticks, payload).ok())?
     }
 
+    /// The same with any clock, and in the next chunk if this one is nearly full.
+    #[inline(always)]
+    pub fn append_with_calls(
+        &self,
+        inside: &Inside<'_>,
+        head: (u16, Role),
+        stamp: Stamp,
+        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
+    ) -> Option<Written> {
+        let mut ticks = stamp.read();
+        if self.cursor.room() < NEARLY_FULL {
+            self.switch_chunk(ticks)?;
+            // A span is not billed for that.
+            if matches!(stamp, Stamp::Precise) {
+                ticks = stamp.read();
+            }
+        }
+        self.append_fast(inside, head, ticks, payload)
+    }
+
+    /// The short way to the next chunk. It waits for no cold memory: it only stores there.
+    #[inline(never)]
+    fn switch_chunk(&self, ticks: u64) -> Option<()> {
+        let run = self.run.get()?;
+        // If another program has written over the file, the slow path ends the recording.
+        let is_ours = self.cursor.chunk_head()?.run_tag() == run.file.run_tag();
+        (is_ours && self.is_anchored(ticks)).then(|| self.open_chunk(run, ticks))?
+    }
+
     #[inline(always)]
     fn is_anchored(&self, ticks: u64) -> bool {
         ticks.wrapping_sub(self.earliest.get()) < self.width.get()
+    }
+
+    /// The epoch of the run that it last wrote in, or zero.
+    pub fn epoch(&self) -> u64 {
+        self.run.get().map_or(0, |run| run.epoch)
+    }
+
+    /// How many spans and contexts live output indents by.
+    pub fn depth(&self) -> usize {
+        self.scopes.count() + self.unrecorded_scopes.get() as usize
     }
 
     /// The thread's serial number, once it has written in this recording.
@@ -179,7 +215,7 @@ impl Writer {
         if self.cursor.room() < HEAD + payload.len() + CONTROL_RECORDS {
             self.open_chunk(run, ticks)?;
         } else if !is_anchored {
-            self.chunk.get()?.set_has_anchors();
+            self.cursor.chunk_head()?.set_has_anchors();
             self.append_control(control::ANCHOR, ticks, self.anchor.get().as_bytes());
         }
         if run.config.cpu_time {
@@ -194,16 +230,17 @@ impl Writer {
     }
 
     /// Forgets any earlier recording.
-    fn join(&self, run: &Run) {
-        if self.epoch.replace(run.epoch) != run.epoch {
+    fn join(&self, run: &'static Run) {
+        if !self.is_in(run) {
+            self.clocks.choose();
             self.cursor.close(0);
             self.dropped.store(0, Relaxed);
             self.width.set(0);
-            self.chunk.set(None);
             self.ring.set(None);
             self.retry_in.set(0);
             self.scopes.clear();
             self.thread.set(run.thread());
+            self.run.set(Some(run));
         }
     }
 
@@ -224,11 +261,10 @@ impl Writer {
     }
 
     fn leave_ring(&self) -> Option<Ring> {
-        let ring = self.ring.take()?;
-        let records = ring.records + self.cursor.count();
-        self.chunk.set(None);
+        let mut ring = self.ring.take()?;
+        ring.records += self.cursor.count();
         self.cursor.close(self.cursor.next_number());
-        Some(Ring { records, ..ring })
+        Some(ring)
     }
 
     /// Returns a time for `stamp` that the new anchor can express.
@@ -244,45 +280,49 @@ impl Writer {
         if distance <= clock::REACH { ticks } else { anchor.ticks }
     }
 
-    fn open_chunk(&self, run: &'static Run, ticks: u64) -> Option<()> {
+    fn open_chunk(&self, run: &Run, ticks: u64) -> Option<()> {
         let mut ring = self.ring.get()?;
-        ring.generation += 1;
-        ring.records += self.cursor.count();
+        let chunk = ring.advance(self.cursor.count())?;
         backpressure::make_way(run, &ring);
-        let (chunk, anchor) = (ring.chunk(ring.generation)?, self.anchor.get());
         let head = BatchHead {
             thread: self.thread.get(),
             first: self.cursor.next_number(),
             count: 0,
             dropped: self.dropped.load(Relaxed),
             unlisted: self.scopes.unlisted(),
-            anchor,
+            anchor: self.anchor.get(),
             start_ticks: ticks,
         };
         chunk.open(ring.generation, ring.records, &head, || {
             self.cursor.open(chunk, head.first);
-            self.scopes.restate(&self.cursor, &anchor, ticks);
+            if self.scopes.is_any_listed() {
+                self.scopes.restate(&self.cursor, &self.anchor.get(), ticks);
+            }
             self.cursor.len()
         });
         self.ring.set(Some(ring));
-        self.chunk.set(Some(chunk));
         // A signal handler may have dropped one since the head was made.
         chunk.set_dropped(self.dropped.load(Relaxed));
         Some(())
     }
 
+    fn is_in(&self, run: &Run) -> bool {
+        self.epoch() == run.epoch
+    }
+
     #[cold]
     fn count_dropped(&self, run: &Run) {
         run.control().word(layout::control::DROPPED).fetch_add(1, Relaxed);
-        if self.epoch.get() == run.epoch {
+        if self.is_in(run) {
             let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
-            self.chunk.get().inspect(|chunk| chunk.set_dropped(dropped));
+            self.cursor.chunk_head().inspect(|chunk| chunk.set_dropped(dropped));
         }
     }
 }
 
+/// Each record of such a run has a control record before it, which only the slow path writes.
 fn is_fast(run: &Run) -> bool {
-    clock::needs_no_call() && !run.config.cpu_time
+    !run.config.cpu_time
 }
 
 /// Counts a record of this thread that cannot be written.
@@ -292,8 +332,7 @@ pub fn count_dropped(run: &Run) {
 
 /// The bytes of this thread's ring, if it has one.
 pub fn held_len(run: &Run) -> Option<usize> {
-    with_writer(|writer| writer.ring.get().filter(|_| writer.epoch.get() == run.epoch))
-        .map(|ring| ring.len())
+    with_writer(|writer| writer.ring.get().filter(|_| writer.is_in(run))).map(|ring| ring.len())
 }
 
 /// Gives this thread a ring now: of `len` bytes, or else of the usual size unless it has one.
@@ -304,7 +343,7 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         let held = writer.ring.get().map(|ring| ring.len());
         let len = len.map(ring_size::ring_len).or(held).unwrap_or(run.config.ring_len());
         let old = if held == Some(len) { None } else { writer.take_ring(run, len)? };
-        if writer.chunk.get().is_none() {
+        if writer.cursor.chunk_head().is_none() {
             writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
         }
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
@@ -317,7 +356,7 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
 fn release() {
     with_writer(|writer| {
         let _inside = writer.gate.enter()?;
-        let run = run::current().filter(|run| run.epoch == writer.epoch.get())?;
+        let run = run::current().filter(|run| writer.is_in(run))?;
         writer.scopes.forget_values();
         writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
         let mut catalog = CATALOG.lock()?;

@@ -8,7 +8,11 @@ pub mod ring_size;
 pub mod space;
 pub mod trigger;
 
-use crate::base::{error::Error, hot::HOT, thread};
+use crate::base::{
+    error::Error,
+    hot::{EPOCH_STEP, HOT},
+    thread,
+};
 use config::Config;
 use ringtape_format::{
     batch::Thread,
@@ -105,7 +109,7 @@ pub fn current() -> Option<&'static Run> {
 
 /// The epoch that the next [`publish`] begins.
 fn next_epoch() -> u64 {
-    HOT.epoch.load(Relaxed) + 1
+    HOT.epoch.load(Relaxed).wrapping_add(EPOCH_STEP)
 }
 
 /// Starts or ends a recording. The caller holds the catalog's lock.

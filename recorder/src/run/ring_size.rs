@@ -6,15 +6,13 @@ use ringtape_format::chunk;
 pub const MIN_LEN: usize = 4 * chunk::MIN_LEN;
 /// The largest.
 pub const MAX_LEN: usize = 1 << (if usize::BITS == 64 { 36 } else { 30 });
+/// The usual one, which holds some 40,000 events of three 64-bit numbers.
+pub const DEFAULT_LEN: usize = 22 * (64 << 10);
 
-/// Opening a chunk gives up its old records at once, so chunks are a small part of the ring. At
-/// 32 KiB, fewer than one in a thousand small events opens one.
+/// Opening a chunk gives up its old records at once, so a chunk is at most a sixteenth of all but the
+/// smallest rings. Within that, the larger it is, the fewer events have to open one.
 pub fn chunk_len(ring_len: usize) -> usize {
-    match ring_len {
-        0x10_0000.. => 32 << 10,
-        0x4_0000.. => 16 << 10,
-        _ => chunk::MIN_LEN,
-    }
+    1 << (ring_len / 16).clamp(chunk::MIN_LEN, chunk::MAX_LEN).ilog2()
 }
 
 /// The length of the ring that a thread gets for `wanted`.

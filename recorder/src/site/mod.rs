@@ -1,13 +1,17 @@
 //! A call site: one static that says whether it is on, and what its records are called.
 
 pub mod switchboard;
+#[allow(unsafe_code)]
+mod ticket;
+
+pub use ticket::Ticket;
 
 use crate::{
     base::{
         gate::rarely,
         levels::{ENABLED, is_compiled_in},
     },
-    run::catalog::CATALOG,
+    run::{self, catalog::CATALOG},
     value::{ValueSpec, Values},
 };
 use ringtape_format::{
@@ -16,13 +20,17 @@ use ringtape_format::{
 };
 use std::{
     ptr,
-    sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicUsize, Ordering::*},
+    sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*},
 };
-use switchboard::Switch;
+use switchboard::{BOARD, Switch};
 
 /// A call site. The macros make one for each use.
-#[repr(C, align(16))]
+#[repr(C, align(32))]
 pub struct Site {
+    /// The first form's signature plus the epoch, or zero. It changes under the switchboard's lock.
+    key: AtomicU64,
+    /// What a [`Ticket`] for the slow path finds in the key's place.
+    no_key: AtomicU64,
     /// Never null, and valid for ever.
     switch: AtomicPtr<AtomicU8>,
     forms: Form,
@@ -37,13 +45,14 @@ pub struct Site {
 struct Form {
     /// Zero until `id` is set.
     signature: AtomicUsize,
-    id: AtomicU16,
+    /// Wider than it need be, which saves an instruction.
+    id: AtomicU32,
     next: AtomicPtr<Form>,
 }
 
 impl Form {
     const fn new(signature: usize, id: u16, next: *mut Form) -> Self {
-        let (signature, id) = (AtomicUsize::new(signature), AtomicU16::new(id));
+        let (signature, id) = (AtomicUsize::new(signature), AtomicU32::new(id as u32));
         Self { signature, id, next: AtomicPtr::new(next) }
     }
 }
@@ -63,6 +72,8 @@ impl Site {
     ) -> Self {
         let [target, file, name, format, fields] = if ENABLED { texts } else { [""; 5] };
         Self {
+            key: AtomicU64::new(0),
+            no_key: AtomicU64::new(0),
             switch: AtomicPtr::new(ptr::from_ref(&UNASKED).cast_mut()),
             forms: Form::new(0, 0, ptr::null_mut()),
             source: SiteSource { kind, level, line, target, file, name, format, fields },
@@ -108,7 +119,8 @@ impl Site {
     /// What its switch says now.
     #[inline(always)]
     pub(crate) fn read_switch(&self) -> Switch {
-        Switch(self.switch().load(Relaxed))
+        // It orders the key, which is set before the switch.
+        Switch(self.switch().load(Acquire))
     }
 
     /// Its own switch, which `make` provides the first time. The caller holds the switchboard.
@@ -122,22 +134,24 @@ impl Site {
         Some(self.switch())
     }
 
-    /// Its id, if the event is only to be recorded and the site has been registered.
-    #[inline(always)]
-    pub(crate) fn fast_id(&self, signature: usize) -> Option<u16> {
-        (Switch(self.switch().load(Relaxed)) == Switch::RECORD).then(|| self.known_id(signature))?
+    /// Makes the key that of the run in progress. The caller holds the switchboard.
+    fn renew_key(&self) {
+        let signature = self.forms.signature.load(Acquire) as u64;
+        let run = run::current().filter(|_| signature != 0);
+        self.key.store(run.map_or(0, |run| run.epoch.wrapping_add(signature)), Release);
     }
 
+    /// Its id for the values with this signature, if it has one.
     #[inline(always)]
     #[allow(unsafe_code)]
-    fn known_id(&self, signature: usize) -> Option<u16> {
+    pub(crate) fn known_id(&self, signature: usize) -> Option<u16> {
         let mut form = &self.forms;
         while form.signature.load(Acquire) != signature {
             rarely();
             // SAFETY: further forms are in an arena that is never freed.
             form = unsafe { form.next.load(Acquire).as_ref() }?;
         }
-        Some(form.id.load(Relaxed))
+        Some(form.id.load(Relaxed) as u16)
     }
 
     /// Its id for these values. The first call puts the site in the catalog.
@@ -156,8 +170,10 @@ impl Site {
         }
         let id = catalog.add_site(|id, buffer| self.write_entry(id, values, buffer))?;
         if self.forms.signature.load(Relaxed) == 0 {
-            self.forms.id.store(id, Relaxed);
+            self.forms.id.store(id.into(), Relaxed);
             self.forms.signature.store(signature, Release);
+            drop(catalog);
+            BOARD.lock().inspect(|_| self.renew_key());
         } else {
             let form = Form::new(signature, id, self.forms.next.load(Relaxed));
             let form = catalog.arena.leak(form)?;

@@ -32,6 +32,28 @@ impl Switch {
     /// Something else wants a look: a capture, a trigger, or stderr while nothing is recording.
     pub const SLOW: Self = Self(16);
 
+    /// Set beside the last three bits, so that one signed comparison tells off, plain and the rest apart.
+    const NOT_PLAIN: u8 = 128;
+
+    /// One with these bits, or else off.
+    pub fn of(bits: &[(Self, bool)]) -> Self {
+        let mut all = 0;
+        for &(bit, is_set) in bits {
+            all |= if is_set { bit.0 } else { 0 };
+        }
+        match Self(all) {
+            Self::ASK => Self::OFF,
+            Self::RECORD => Self::RECORD,
+            _ => Self(all | Self::NOT_PLAIN),
+        }
+    }
+
+    /// Whether recording is all there is to do, for one that is not off.
+    #[inline(always)]
+    pub const fn is_plain(self) -> bool {
+        self.0 as i8 > Self::OFF.0 as i8
+    }
+
     pub const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -107,7 +129,8 @@ pub fn settle(site: &Site, may_last: bool, decide: impl FnOnce(Option<&Run>) -> 
     let before = filter_number();
     let switch = decide(run);
     if let Some(own) = own.filter(|_| may_last) {
-        own.store(switch.0, Relaxed);
+        site.renew_key();
+        own.store(switch.0, Release);
         fence(SeqCst);
         if filter_number() != before {
             own.store(Switch::ASK.0, Relaxed);

@@ -44,6 +44,8 @@ impl<T> Debug for Eager<T> {
 }
 
 impl<T> Record for Eager<T> {
+    const FORMATS: bool = true;
+
     crate::__carry!(by_reference);
 
     fn describe(schema: &mut Schema<'_>) {

@@ -1,9 +1,9 @@
 //! The one place where values are stored: straight into a ring, or into a buffer on the stack.
 
 use super::Record;
-#[cfg(not(target_arch = "x86_64"))]
-use ringtape_format::wire::packed_len;
-use ringtape_format::{record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT};
+use ringtape_format::{
+    record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT, wire::packed_len,
+};
 use std::{fmt, mem::MaybeUninit, ptr, slice};
 
 /// How far past its end an encoder may store. So many bytes of small values share one comparison.
@@ -33,6 +33,8 @@ pub struct Encoder<'a> {
     cap: usize,
     depth: usize,
     index: usize,
+    /// Whether integers take their fewest bytes, and not always the same number.
+    is_tight: bool,
     /// `None` in a ring, where the program's own formatting code must not run.
     specs: Option<Specs<'a>>,
 }
@@ -42,7 +44,16 @@ impl Encoder<'_> {
     /// The bytes from `at` to [`OVERSHOOT`] past both it and `end` are writable, and used by nothing else.
     #[inline(always)]
     pub(crate) unsafe fn in_ring(at: *mut u8, end: *mut u8) -> Self {
-        Self { at, end, slack: OVERSHOOT, cap: MAX_PAYLOAD, depth: 0, index: 0, specs: None }
+        Self {
+            at,
+            end,
+            slack: OVERSHOOT,
+            cap: MAX_PAYLOAD,
+            depth: 0,
+            index: 0,
+            is_tight: false,
+            specs: None,
+        }
     }
 
     /// Where the values end, which may be in the overshoot.
@@ -86,11 +97,12 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    /// A length byte and the low bytes of `value`, without a branch on its size.
+    /// A length byte and the low bytes of `value`. Taking all eight is quicker: nothing is counted,
+    /// and the next store's address need not wait.
     #[inline(always)]
     pub fn packed(&mut self, value: u64) -> Fits {
         self.reserve(9)?;
-        let len = packed_len(value);
+        let len = if self.is_tight { packed_len(value) } else { 8 };
         // SAFETY: this stores the nine bytes that were just reserved.
         unsafe {
             self.at.write(len as u8);
@@ -154,6 +166,7 @@ impl Encoder<'_> {
         let kept = if self.is_too_deep() { 0 } else { items.len().min(self.cap) };
         self.length(kept, kept < items.len())?;
         self.check_room()?;
+        let was_tight = std::mem::replace(&mut self.is_tight, true);
         self.nested(|out| {
             items.take(kept).try_for_each(|item| {
                 let before = out.at;
@@ -166,7 +179,9 @@ impl Encoder<'_> {
                 }
                 out.check_room()
             })
-        })
+        })?;
+        self.is_tight = was_tight;
+        Ok(())
     }
 
     #[inline(always)]
@@ -244,19 +259,6 @@ impl fmt::Write for Text<'_, '_> {
     }
 }
 
-/// As in `wire`. Left to itself, the compiler takes twice the instructions and three more registers.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn packed_len(value: u64) -> usize {
-    let mut bit = value as usize | 1;
-    // SAFETY: it only computes, and the index of a bit is below 64.
-    unsafe {
-        std::arch::asm!("bsr {0}, {0}", inout(reg) bit, options(pure, nomem, nostack));
-        std::hint::assert_unchecked(bit < 64);
-    }
-    bit / 8 + 1
-}
-
 /// Most strings are short, and for those a call to `memcpy` costs more than the copy.
 ///
 /// # Safety
@@ -289,6 +291,8 @@ unsafe fn copy(bytes: &[u8], to: *mut u8) {
 /// Room for one event's values, outside the ring.
 pub struct Scratch {
     len: usize,
+    /// Whether integers are to take their fewest bytes.
+    pub is_tight: bool,
     /// The first `len` are written.
     bytes: [MaybeUninit<u8>; MAX_PAYLOAD + OVERSHOOT],
 }
@@ -297,7 +301,11 @@ impl Scratch {
     /// An empty one.
     #[inline(always)]
     pub fn new() -> Self {
-        Self { len: 0, bytes: [const { MaybeUninit::uninit() }; MAX_PAYLOAD + OVERSHOOT] }
+        Self {
+            len: 0,
+            is_tight: false,
+            bytes: [const { MaybeUninit::uninit() }; MAX_PAYLOAD + OVERSHOOT],
+        }
     }
 
     /// What has been kept.
@@ -324,8 +332,16 @@ impl Scratch {
         let room = room.min(MAX_PAYLOAD - self.len);
         let start = self.bytes[self.len..].as_mut_ptr().cast::<u8>();
         let (end, cap) = (start.wrapping_add(room), cap.min(MAX_PAYLOAD));
-        let mut out =
-            Encoder { at: start, end, slack: 0, cap, depth: 0, index, specs: Some(specs) };
+        let mut out = Encoder {
+            at: start,
+            end,
+            slack: 0,
+            cap,
+            depth: 0,
+            index,
+            is_tight: self.is_tight,
+            specs: Some(specs),
+        };
         body(&mut out)?;
         let left = out.end.addr().checked_sub(out.at.addr()).ok_or(Full)?;
         self.len += out.at.addr() - start.addr();

@@ -28,6 +28,7 @@ pub fn encode_to_fit(
 ) {
     let specs = |index: usize| specs.get(index).map_or_else(Spec::default, |s| s.resolve(values));
     if out.append((MAX_PAYLOAD, MAX_PAYLOAD), (0, &specs), |out| values.encode(out)).is_err() {
+        out.is_tight = true;
         Cutter { values, specs: &specs, out }.write_all(count().min(MAX_FIELDS));
     }
 }

@@ -116,6 +116,7 @@ macro_rules! forward {
     ($how:ident: $([$($generics:tt)*] $type:ty => $target:ty, |$value:ident| $convert:expr;)*) => {$(
         impl<$($generics)*> Record for $type {
             const DERIVED: bool = <$target>::DERIVED;
+            const FORMATS: bool = <$target>::FORMATS;
 
             forward!(@carry $how $target, |$value| $convert);
 

@@ -35,6 +35,10 @@ pub trait Record {
     #[doc(hidden)]
     const DERIVED: bool = false;
 
+    /// Whether it is always formatted at the call, so that the ways straight into a ring are no use.
+    #[doc(hidden)]
+    const FORMATS: bool = false;
+
     /// What a call site passes: a number travels in a register, and all kinds of string look alike.
     #[doc(hidden)]
     type Carried<'a>: Record + Copy
@@ -94,6 +98,11 @@ pub trait Values {
     fn describe(&self, schema: &mut Schema<'_>);
     /// Writes each one, and calls [`Encoder::next_value`] after it.
     fn encode(&self, out: &mut Encoder<'_>) -> Fits;
+    /// Whether any is known to be formatted at the call.
+    #[inline(always)]
+    fn formats(&self) -> bool {
+        false
+    }
     /// Writes one alone.
     fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits;
 }
@@ -137,6 +146,11 @@ impl<First: Record, Rest: Values> Values for (First, Rest) {
     fn describe(&self, schema: &mut Schema<'_>) {
         First::describe(schema);
         self.1.describe(schema);
+    }
+
+    #[inline(always)]
+    fn formats(&self) -> bool {
+        First::FORMATS || self.1.formats()
     }
 
     #[inline(always)]

@@ -7,11 +7,11 @@ use crate::{
     run::{self, catalog::CATALOG},
 };
 use ringtape_format::{catalog::MetricKind, totals};
-use std::{collections::BTreeMap, fmt, sync::atomic::AtomicU16};
+use std::{collections::BTreeMap, fmt, sync::atomic::AtomicUsize};
 
 #[derive(Debug)]
 struct Name {
-    id: AtomicU16,
+    id: AtomicUsize,
     name: Box<str>,
     labels: BTreeMap<String, String>,
     unit: Option<Unit>,
@@ -22,7 +22,7 @@ impl Name {
     fn new(kind: MetricKind, name: &str, labels: &[(&str, &str)], unit: Option<Unit>) -> Self {
         let labels =
             labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let name = Self { id: AtomicU16::new(0), name: name.into(), labels, unit };
+        let name = Self { id: AtomicUsize::new(0), name: name.into(), labels, unit };
         unit.filter(|_| ENABLED).and_then(|unit| name.id(kind, unit));
         name
     }
@@ -49,7 +49,7 @@ impl Name {
 
 impl Named for Name {
     #[inline(always)]
-    fn id_cell(&self) -> &AtomicU16 {
+    fn id_cell(&self) -> &AtomicUsize {
         &self.id
     }
 

@@ -5,11 +5,11 @@ use crate::{
     base::levels::ENABLED, metric::named::Named, run::catalog::CATALOG, site::function_of,
 };
 use ringtape_format::catalog::{MetricKind, Unit};
-use std::sync::atomic::AtomicU16;
+use std::sync::atomic::AtomicUsize;
 
 /// One use of `count!`, `gauge!`, `histogram!`, `timer!` or a span.
 pub struct MetricSite {
-    id: AtomicU16,
+    id: AtomicUsize,
     name: &'static str,
     /// Gives the name instead: see [`function_of`].
     marker: Option<fn() -> &'static str>,
@@ -19,12 +19,16 @@ impl MetricSite {
     /// With a name of its own.
     pub const fn new(name: &'static str) -> Self {
         assert!(!name.is_empty(), "a name cannot be empty");
-        Self { id: AtomicU16::new(0), name: if ENABLED { name } else { "" }, marker: None }
+        Self { id: AtomicUsize::new(0), name: if ENABLED { name } else { "" }, marker: None }
     }
 
     /// Named after the function that it is in.
     pub const fn of_function(marker: fn() -> &'static str) -> Self {
-        Self { id: AtomicU16::new(0), name: "", marker: if ENABLED { Some(marker) } else { None } }
+        Self {
+            id: AtomicUsize::new(0),
+            name: "",
+            marker: if ENABLED { Some(marker) } else { None },
+        }
     }
 
     /// `count!`
@@ -48,7 +52,7 @@ impl MetricSite {
 
 impl Named for MetricSite {
     #[inline(always)]
-    fn id_cell(&self) -> &AtomicU16 {
+    fn id_cell(&self) -> &AtomicUsize {
         &self.id
     }
 

@@ -5,7 +5,7 @@ use super::{
     sites::Origin,
     spill,
 };
-use crate::{Error, ErrorKind, Level, base::levels::is_compiled_in, site::Site};
+use crate::{Error, ErrorKind, Level, base::levels::is_compiled_in};
 use log::{LevelFilter, Metadata, Record, kv};
 
 /// Makes ringtape the `log` crate's logger. It fails if there is one already.
@@ -46,7 +46,9 @@ impl log::Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let origin = Origin::of_event(level_of(metadata.level()), metadata.target(), None, None);
         is_compiled_in(origin.level)
-            && origin.site(&()).map_or_else(|| spill::switch(&origin).is_some(), Site::is_on)
+            && origin
+                .site(&())
+                .map_or_else(|| spill::switch(&origin).is_some(), |site| site.ticket().is_some())
     }
 
     fn log(&self, record: &Record<'_>) {

@@ -17,8 +17,11 @@ use sites::Origin;
 #[inline(always)]
 fn record(origin: &Origin<'_>, fields: &impl Fields) {
     match origin.site(fields) {
-        Some(site) if site.is_on() => fields::encode(fields, |values| emit(site, values)),
-        Some(_) => {}
+        Some(site) => {
+            if let Some(ticket) = site.ticket() {
+                fields::encode(fields, |values| emit(ticket, values));
+            }
+        }
         None => spill::record(origin, fields),
     }
 }

@@ -5,7 +5,7 @@ mod variables;
 pub use variables::{debug_counter_variables, live_variables, variable};
 
 use super::ring_size;
-use crate::base::clock::Clock;
+use crate::base::clock::{Clock, Ordered};
 use std::{path::PathBuf, time::Duration};
 
 /// How echoed events look.
@@ -82,14 +82,16 @@ settings! {
     max_file_size(u64) as Some: Option<u64> = None;
     /// `RINGTAPE_TOTALS_SIZE`: the bytes of all counters and histograms. By default half a file's.
     totals_size(u64) as Some: Option<u64> = None;
-    /// `RINGTAPE_RING_SIZE`: the bytes of each thread's ring. 1 MiB by default, 32 KiB at least.
-    ring_size(usize): usize = 1 << 20;
+    /// `RINGTAPE_RING_SIZE`: the bytes of each thread's ring. 1.375 MiB by default, 32 KiB at least.
+    ring_size(usize): usize = ring_size::DEFAULT_LEN;
     /// `RINGTAPE_MLOCK`: whether to lock the rings in memory.
     mlock(bool): bool = false;
     /// `RINGTAPE_FILTER`: which events are recorded, such as `info,net=trace`. `debug` by default.
     filter(&str) as Some: Option<String> = None;
     /// `RINGTAPE_CLOCK`: where events get their time.
     clock(Clock): Clock = Clock::Auto;
+    /// `RINGTAPE_ORDERED`: which readings of the clock wait for earlier instructions.
+    ordered(Ordered): Ordered = Ordered::Spans;
     /// `RINGTAPE_CPU_TIME`: whether events also carry the process's CPU time, at a system call each.
     cpu_time(bool): bool = false;
     /// `RINGTAPE_HOOKS`: whether panics and fatal signals are recorded, and a ring file that is cut

@@ -1,8 +1,8 @@
 //! Reading settings from the environment, and checking them wherever they came from.
 
-use super::{Clock, Config, EchoStyle, WhenFull};
+use super::{Clock, Config, EchoStyle, Ordered, WhenFull};
 use crate::{
-    base::error::Error,
+    base::{counter, error::Error},
     run::{ring_size, trigger::Triggers},
 };
 use ringtape_format::{debug_counter, filter, typed, units::Bytes};
@@ -115,9 +115,22 @@ impl Config {
         read("RINGTAPE_RING_SIZE", &mut self.ring_size, |value| check_ring(typed::size(value)?))?;
         check("ring_size", &self.ring_size.to_string(), check_ring(self.ring_size as u64))?;
         read("RINGTAPE_MLOCK", &mut self.mlock, typed::switch)?;
-        let clocks =
-            [("auto", Clock::Auto), ("monotonic", Clock::Monotonic), ("coarse", Clock::Coarse)];
+        let clocks = [
+            ("auto", Clock::Auto),
+            ("monotonic", Clock::Monotonic),
+            ("coarse", Clock::Coarse),
+            ("counter", Clock::Counter),
+        ];
         read("RINGTAPE_CLOCK", &mut self.clock, |value| typed::keyword(value, &clocks))?;
+        if self.clock == Clock::Counter && !counter::EXISTS {
+            let problem = "ringtape reads the counters of x86-64 and aarch64 only";
+            return Err(Error::setting("RINGTAPE_CLOCK", "counter", problem));
+        }
+        let orders = [("spans", Ordered::Spans), ("all", Ordered::All), ("off", Ordered::Off)];
+        read("RINGTAPE_ORDERED", &mut self.ordered, |value| match typed::switch(value) {
+            Ok(false) => Ok(Ordered::Off),
+            _ => typed::keyword(value, &orders),
+        })?;
         read("RINGTAPE_CPU_TIME", &mut self.cpu_time, typed::switch)?;
         read("RINGTAPE_HOOKS", &mut self.hooks, typed::switch)
     }

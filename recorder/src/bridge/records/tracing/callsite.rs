@@ -61,7 +61,7 @@ impl Callsite {
 
     #[inline]
     pub fn is_on(&self) -> bool {
-        self.switch.is_on()
+        self.switch.ticket().is_some()
     }
 
     /// The site for `fields`, which have been visited. `None` if no more can be made.

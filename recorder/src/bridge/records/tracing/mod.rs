@@ -5,7 +5,7 @@ mod relayed;
 mod values;
 
 use super::{fields, spill};
-use crate::{api::event::emit, api::scope::AsyncSpan};
+use crate::{api::async_span::AsyncSpan, api::event::emit};
 use callsite::Callsite;
 use ringtape_format::catalog::SiteKind;
 use std::{
@@ -146,14 +146,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
 #[inline(never)]
 fn record_event(callsite: &Callsite, fields: &Linked<'_, impl ValueSet>) {
     fields::encode(fields, |values| match callsite.site(SiteKind::Event, fields) {
-        Some(site) => emit(site, values),
+        Some(site) => site.ticket().into_iter().for_each(|ticket| emit(ticket, values)),
         None => spill::record(&callsite.origin, fields),
     });
 }
 
 fn begin_span(callsite: &'static Callsite, fields: &Linked<'_, Attributes<'_>>) -> AsyncSpan {
     fields::encode(fields, |values| match callsite.site(SiteKind::AsyncSpan, fields) {
-        Some(site) => AsyncSpan::begin(&callsite.histogram, site, values),
+        Some(site) => match site.ticket() {
+            Some(ticket) => AsyncSpan::begin(&callsite.histogram, ticket, values),
+            None => AsyncSpan::unrecorded(&callsite.histogram),
+        },
         None => {
             spill::record(&callsite.origin, fields);
             AsyncSpan::unrecorded(&callsite.histogram)

@@ -1,0 +1,38 @@
+//! The guard of `context!`.
+
+use super::{nested::Nested, scope::debug_as_name};
+use crate::{base::clock, ring::Stamp, site::Ticket, value::Values};
+use std::marker::PhantomData;
+
+/// Ends a [`context!`](crate::context) when it is dropped. It stays on its thread.
+#[must_use = "the context ends when this is dropped; keep it with `let _context = …`"]
+pub struct Context(Nested, PhantomData<*const ()>);
+
+#[doc(hidden)]
+impl Context {
+    #[inline(never)]
+    pub fn begin<V: Values + Copy>(ticket: Ticket<'_>, values: V) -> Self {
+        Self(Nested::begin(ticket, values, Stamp::Event), PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn unrecorded() -> Self {
+        Self(Nested::off(0), PhantomData)
+    }
+
+    #[inline(never)]
+    fn end(&self) {
+        self.0.end(clock::for_event(), 0);
+    }
+}
+
+impl Drop for Context {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !self.0.is_off() {
+            self.end();
+        }
+    }
+}
+
+debug_as_name!(Context);

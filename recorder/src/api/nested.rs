@@ -1,0 +1,113 @@
+//! A scope that nests in its thread: a span or a context.
+
+use super::{
+    event::{Fresh, write_slowly, write_with_calls},
+    scope::{Beginning, encode_end},
+};
+use crate::{
+    base::clock,
+    live::event::Recorded,
+    metric::histogram::SpanOrigin,
+    ring::{Stamp, Writer, with_writer},
+    site::Ticket,
+    value::Values,
+};
+use ringtape_format::record::{End, KEPT_PAYLOAD, Role};
+
+// These stand in place of an epoch. No gate is ever in either state.
+/// The scope's site is off.
+const OFF: u64 = 2;
+/// The scope is in no ring, but live output is indented until it ends.
+const UNRECORDED: u64 = 3;
+
+pub struct Nested {
+    /// When it began. Zero if nothing was recording.
+    pub start: u64,
+    epoch: u64,
+    /// Of the record that began it.
+    number: u64,
+    site: u16,
+}
+
+impl Nested {
+    /// One whose site is off.
+    #[inline(always)]
+    pub fn off(start: u64) -> Self {
+        Self { start, epoch: OFF, number: 0, site: 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_off(&self) -> bool {
+        self.epoch == OFF
+    }
+
+    /// Opens the scope whose beginning has just been written.
+    #[inline(always)]
+    pub fn open(Fresh { writer, inside, site, written }: Fresh<'_>) -> Self {
+        writer.scopes.open(site, written);
+        Self { start: written.ticks, epoch: inside.epoch(), number: written.number, site }
+    }
+
+    /// Writes a beginning, whatever it takes.
+    #[inline(always)]
+    pub fn begin<V: Values + Copy>(ticket: Ticket<'_>, values: V, stamp: Stamp) -> Self {
+        write_with_calls(ticket, values, (Role::Begin, stamp), Self::open)
+            .unwrap_or_else(|| Self::of_slow_path(write_slowly(ticket, values)))
+    }
+
+    fn of_slow_path(recorded: Option<Recorded>) -> Self {
+        let Some(Recorded { epoch, site, written }) = recorded else {
+            with_writer(|writer| writer.unrecorded_scopes.update(|count| count.wrapping_add(1)));
+            return Self { epoch: UNRECORDED, ..Self::off(clock::start_timing()) };
+        };
+        Self { start: written.ticks, epoch, number: written.number, site }
+    }
+
+    /// Writes its end, if that takes only stores. Its run may have just ended, which is harmless.
+    #[inline(always)]
+    pub fn end_at_once(&self, writer: &Writer, ticks: u64, duration: u64) -> Option<()> {
+        let state = writer.gate.state();
+        let inside = (state == self.epoch).then(|| writer.gate.enter_open(state))?;
+        writer.scopes.close_innermost(&inside, self.number, || {
+            writer.append_fast(&inside, (self.site, Role::End), ticks, |out| {
+                encode_end(End { thread: writer.serial(), begin: self.number, duration }, out)
+            })
+        })
+    }
+
+    /// Writes its end, whatever it takes. Returns whether it did.
+    #[inline(never)]
+    pub fn end(&self, ticks: u64, duration: u64) -> bool {
+        with_writer(|writer| {
+            if self.epoch == UNRECORDED {
+                writer.unrecorded_scopes.update(|count| count.wrapping_sub(1));
+                return false;
+            }
+            let close = || writer.scopes.close(self.number);
+            let is_written =
+                self.beginning(writer).end(writer, (Role::End, ticks, duration), close).is_some();
+            // Live output must not stay indented.
+            if !is_written && writer.epoch() == self.epoch {
+                writer.gate.enter().inspect(|_| close());
+            }
+            is_written
+        })
+    }
+
+    fn beginning(&self, writer: &Writer) -> Beginning {
+        Beginning {
+            epoch: self.epoch,
+            number: self.number,
+            thread: writer.serial(),
+            site: self.site,
+        }
+    }
+
+    /// Where one that has just ended began, with the start of its values in `buffer`.
+    pub fn origin<'a>(&self, buffer: &'a mut [u8; KEPT_PAYLOAD]) -> SpanOrigin<'a> {
+        let (beginning, values) = with_writer(|writer| {
+            (self.beginning(writer), writer.scopes.closed_values(self.number))
+        });
+        beginning.origin(values.load(buffer))
+    }
+}

@@ -1,0 +1,138 @@
+//! The guard of `span!`. Its fast paths call nothing that returns to them, so they save few registers.
+
+use super::{
+    event::write_at_once,
+    nested::Nested,
+    scope::{add_duration_slowly, debug_as_name},
+    totals::MetricSite,
+};
+use crate::{
+    base::{clock, gate::rarely, levels::ENABLED},
+    metric::{histogram::SpanOrigin, lane},
+    ring::{Stamp, Writer, with_writer},
+    site::Ticket,
+    value::Values,
+};
+use ringtape_format::record::{KEPT_PAYLOAD, Role};
+use std::{marker::PhantomData, mem::MaybeUninit};
+
+/// Ends a [`span!`](crate::span) when it is dropped. It stays on its thread.
+#[must_use = "the span ends when this is dropped; keep it with `let _span = …`"]
+pub struct Span {
+    metric: &'static MetricSite,
+    scope: Nested,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+#[doc(hidden)]
+impl Span {
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub fn begin<V: Values + Copy>(
+        metric: &'static MetricSite,
+        ticket: Ticket<'_>,
+        values: V,
+    ) -> Self {
+        // A function that returned it could not jump to its slow path, and would save registers.
+        let mut span = MaybeUninit::uninit();
+        Self::begin_in(&mut span, ticket, values, metric);
+        // SAFETY: both ways through that function write it.
+        unsafe { span.assume_init() }
+    }
+
+    #[inline(never)]
+    fn begin_in<V: Values + Copy>(
+        span: &mut MaybeUninit<Self>,
+        ticket: Ticket<'_>,
+        values: V,
+        metric: &'static MetricSite,
+    ) {
+        let now = |writer: &Writer| writer.clocks.precise();
+        let begun = write_at_once(ticket, values, (Role::Begin, now), |fresh| {
+            span.write(Self::new(metric, Nested::open(fresh)));
+        });
+        if begun.is_none() {
+            rarely();
+            Self::begin_with_calls(span, ticket, values, metric);
+        }
+    }
+
+    #[inline(never)]
+    fn begin_with_calls<V: Values + Copy>(
+        span: &mut MaybeUninit<Self>,
+        ticket: Ticket<'_>,
+        values: V,
+        metric: &'static MetricSite,
+    ) {
+        span.write(Self::new(metric, Nested::begin(ticket, values, Stamp::Precise)));
+    }
+
+    #[inline(always)]
+    fn new(metric: &'static MetricSite, scope: Nested) -> Self {
+        Self { metric, scope, on_one_thread: PhantomData }
+    }
+
+    #[inline]
+    pub fn unrecorded(metric: &'static MetricSite) -> Self {
+        Self::new(metric, Nested::off(clock::start_timing()))
+    }
+
+    /// Generic so that it is compiled with its caller: a program reaches thread-locals directly,
+    /// where a library's code must allow for a call.
+    #[inline(never)]
+    fn end<const WITH_CALLER: bool>(&self) {
+        with_writer(|writer| {
+            let Some(ticks) = writer.clocks.precise() else { return self.end_with_calls() };
+            let duration = clock::short_elapsed(self.scope.start, ticks);
+            match duration
+                .filter(|&duration| self.scope.end_at_once(writer, ticks, duration).is_some())
+            {
+                Some(duration) => self.add(duration, true),
+                None => {
+                    rarely();
+                    self.end_at(ticks);
+                }
+            }
+        });
+    }
+
+    #[inline(never)]
+    fn end_with_calls(&self) {
+        self.end_at(if self.scope.start == 0 { 0 } else { clock::precise() });
+    }
+
+    #[inline(never)]
+    fn end_at(&self, ticks: u64) {
+        let duration = (self.scope.start != 0).then(|| clock::elapsed(self.scope.start, ticks));
+        let is_recorded = !self.scope.is_off() && self.scope.end(ticks, duration.unwrap_or(0));
+        if let Some(duration) = duration {
+            self.add(duration, is_recorded);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&self, duration: u64, is_recorded: bool) {
+        if !lane::record_span_fast(self.metric, duration) {
+            self.add_slowly(duration, is_recorded);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_slowly(&self, duration: u64, is_recorded: bool) {
+        let buffer = &mut [0; KEPT_PAYLOAD];
+        let origin = if is_recorded { self.scope.origin(buffer) } else { SpanOrigin::NONE };
+        add_duration_slowly(self.metric, duration, origin);
+    }
+}
+
+impl Drop for Span {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if ENABLED {
+            self.end::<true>();
+        }
+    }
+}
+
+debug_as_name!(Span);

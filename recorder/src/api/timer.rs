@@ -1,0 +1,46 @@
+//! The guard of `timer!`.
+
+use super::{
+    scope::{add_duration_slowly, debug_as_name},
+    totals::MetricSite,
+};
+use crate::{
+    base::{clock, levels::ENABLED},
+    metric::{histogram::SpanOrigin, lane},
+};
+
+/// Adds the time since [`timer!`](crate::timer) to a histogram when it is dropped, on any thread.
+#[must_use = "the timer stops when this is dropped; keep it with `let _timer = …`"]
+pub struct Timer {
+    metric: &'static MetricSite,
+    /// Zero if nothing was recording.
+    start: u64,
+}
+
+#[doc(hidden)]
+impl Timer {
+    #[inline]
+    pub fn start(metric: &'static MetricSite) -> Self {
+        Self { metric, start: clock::start_timing() }
+    }
+
+    /// Generic for the reason that a span's end is.
+    #[inline(never)]
+    fn stop<const WITH_CALLER: bool>(metric: &MetricSite, start: u64) {
+        let duration = clock::elapsed(start, clock::precise());
+        if !lane::record_span_fast(metric, duration) {
+            add_duration_slowly(metric, duration, SpanOrigin::NONE);
+        }
+    }
+}
+
+impl Drop for Timer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if ENABLED && self.start != 0 {
+            Self::stop::<true>(self.metric, self.start);
+        }
+    }
+}
+
+debug_as_name!(Timer);

@@ -1,0 +1,48 @@
+//! A lane's cells by metric id.
+
+use crate::base::memory::Arena;
+use std::cell::Cell;
+
+type Entry<T> = Cell<Option<&'static T>>;
+
+/// It grows with the highest id that its thread has used.
+pub struct Table<T: 'static>(Cell<&'static [Entry<T>]>);
+
+const FIRST_LEN: usize = 256;
+
+impl<T> Table<T> {
+    pub const fn new() -> Self {
+        Self(Cell::new(&[]))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: usize) -> Option<&'static T> {
+        self.0.get().get(id)?.get()
+    }
+
+    /// The entry for `id`, unless the system has no memory to grow the table.
+    pub fn entry(&self, id: u16, arena: &mut Arena) -> Option<&'static Entry<T>> {
+        let (old, id) = (self.0.get(), usize::from(id));
+        if id >= old.len() {
+            let len = (id + 1).next_power_of_two().max(FIRST_LEN);
+            let copy = |index: usize| old.get(index).cloned().unwrap_or_default();
+            self.0.set(arena.leak_slice(len, copy)?);
+        }
+        self.0.get().get(id)
+    }
+
+    /// Has it use the entries of `other`, until that grows.
+    pub fn share(&self, other: &Self) {
+        self.0.set(other.0.get());
+    }
+
+    pub fn clear(&self) {
+        self.0.get().iter().for_each(|entry| entry.set(None));
+    }
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
