@@ -1,34 +1,59 @@
 //! Prints the table of `docs/performance.md`: `cargo bench`, or `cargo bench -- GROUP…` for a part.
-//!
-//! Every figure stands beside its yardstick, measured in the same run.
+//! For a quick look, `--quick` runs each measurement three times at most, and `--runs N` N times.
 // The macros of `backbeat` and `ticklog` raise these.
 #![allow(unexpected_cfgs, missing_docs)]
 
 #[allow(unsafe_code)]
-mod floor;
+mod bare_ring;
+#[allow(unsafe_code)]
+mod counter;
 mod job;
 mod measure;
 mod peers;
+mod plan;
 mod plot;
+mod programs;
 mod rows;
+#[allow(unsafe_code)]
+mod system;
 mod table;
 mod workload;
 
-fn main() {
+use std::{num::NonZero, process::ExitCode};
+
+fn main() -> ExitCode {
     job::run_if_asked(&[rows::JOBS, peers::JOBS].concat());
-    let wanted: Vec<String> =
-        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let names = rows::GROUPS.iter().map(|(name, _)| *name).collect::<Vec<_>>();
-    if let Some(unknown) = wanted.iter().find(|word| !names.contains(&word.as_str())) {
-        eprintln!("{unknown:?} is not a group; the groups are {}", names.join(", "));
-        std::process::exit(2);
-    }
-    let is_wanted = |name: &str| {
-        wanted.is_empty() && name != rows::BY_NAME_ONLY || wanted.iter().any(|word| word == name)
+    let names = Vec::from_iter(rows::GROUPS.iter().map(|(name, _)| *name));
+    let Some((wanted, most_runs)) = arguments(&names) else {
+        eprintln!("usage: cargo bench -- [--quick | --runs N] [GROUP…]");
+        eprintln!("the groups are {}", names.join(", "));
+        return ExitCode::from(2);
     };
-    if rows::NEED_PROGRAMS.iter().any(|name| is_wanted(name)) {
-        job::build_programs();
+    let mut plan = plan::Plan::new(most_runs);
+    for (name, group) in rows::GROUPS {
+        if wanted.is_empty() && *name != rows::BY_NAME_ONLY || wanted.iter().any(|it| it == name) {
+            group(&mut plan);
+        }
     }
+    println!("{}\n", system::processor());
     table::heading();
-    rows::GROUPS.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, group)| group());
+    plan.carry_out();
+    ExitCode::SUCCESS
+}
+
+/// The groups that are asked for, and the most runs of a measurement.
+fn arguments(groups: &[&str]) -> Option<(Vec<String>, usize)> {
+    let (mut wanted, mut most_runs) = (Vec::new(), usize::MAX);
+    let mut words = std::env::args().skip(1);
+    while let Some(word) = words.next() {
+        match &*word {
+            // Cargo adds it.
+            "--bench" => {}
+            "--quick" => most_runs = 3,
+            "--runs" => most_runs = words.next()?.parse::<NonZero<usize>>().ok()?.get(),
+            name if groups.contains(&name) => wanted.push(word),
+            _ => return None,
+        }
+    }
+    Some((wanted, most_runs))
 }

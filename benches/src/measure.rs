@@ -1,37 +1,65 @@
-//! Timing on a noisy machine: short batches in turn, and medians.
+//! Timing inside one process on a noisy machine: short batches in turn, and medians.
 
-use crate::floor;
+use crate::{
+    counter,
+    workload::{FIRST, Workload},
+};
 use std::{
+    collections::BTreeMap,
     hint::black_box,
+    ops::Range,
     sync::OnceLock,
     time::{Duration, Instant},
 };
 
-const ROUNDS: usize = 301;
-const BATCH: u64 = 20_000;
-/// Where the standard event's counter starts.
-pub const FIRST: u64 = 1_000_000;
+const ROUNDS: u64 = 101;
+const BATCH: u64 = 10_000;
+
+/// What one run has measured, by name.
+pub type Figures = BTreeMap<String, f64>;
+
+pub fn figures(all: impl IntoIterator<Item = (impl Into<String>, f64)>) -> Figures {
+    all.into_iter().map(|(name, figure)| (name.into(), figure)).collect()
+}
 
 /// Work that is done for a range of numbers, in a loop of its own.
-pub type Batch<'a> = Box<dyn FnMut(std::ops::Range<u64>) + 'a>;
+pub type Batch = Box<dyn FnMut(Range<u64>)>;
 
-pub fn batch<'a>(mut work: impl FnMut(u64) + 'a) -> Batch<'a> {
+pub fn batch(mut work: impl FnMut(u64) + 'static) -> Batch {
     Box::new(move |numbers| numbers.for_each(&mut work))
 }
 
-/// The yardstick.
-pub fn clock() -> Batch<'static> {
-    batch(|_| _ = black_box(floor::counter()))
+/// Does `work` with each event's values.
+pub fn batch_of<W: Workload>(mut work: impl FnMut(W::Values) + 'static) -> Batch {
+    let mut workload = W::new();
+    batch(move |i| work(workload.values(i)))
 }
 
-/// The value that `fraction` of all do not exceed.
+pub fn recording<W: Workload>() -> Batch {
+    batch_of::<W>(W::record)
+}
+
+/// Formats each event's message into a reused `String`.
+pub fn writing<W: Workload>() -> Batch {
+    let mut line = String::new();
+    batch_of::<W>(move |values| {
+        line.clear();
+        W::write(values, black_box(&mut line));
+    })
+}
+
+pub fn clock() -> Batch {
+    batch(|_| _ = black_box(counter::read()))
+}
+
+/// The least value that `fraction` of all do not exceed.
 pub fn quantile(values: &mut [f64], fraction: f64) -> f64 {
-    let index = ((values.len() - 1) as f64 * fraction).round() as usize;
-    *values.select_nth_unstable_by(index, f64::total_cmp).1
+    let rank = (values.len() as f64 * fraction).ceil() as usize;
+    *values.select_nth_unstable_by(rank.max(1) - 1, f64::total_cmp).1
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    quantile(&mut values.into_iter().collect::<Vec<_>>(), 0.5)
+    quantile(&mut Vec::from_iter(values), 0.5)
 }
 
 /// The nanoseconds that `work` takes.
@@ -41,31 +69,33 @@ pub fn time(work: impl FnOnce()) -> f64 {
     start.elapsed().as_nanos() as f64
 }
 
-/// The nanoseconds of one step of a batch.
-pub fn per_step(batch: &mut Batch<'_>) -> f64 {
-    time(|| batch(black_box(FIRST)..black_box(FIRST + BATCH))) / BATCH as f64
+/// The nanoseconds of one step of a batch. Each round goes on counting where the last one ended.
+pub fn per_step(batch: &mut Batch, round: u64) -> f64 {
+    let first = FIRST + round * BATCH;
+    time(|| batch(black_box(first..first + BATCH))) / BATCH as f64
 }
 
 /// Each one's median nanoseconds a step. They take turns, so all meet the same noise.
-pub fn side_by_side<const N: usize>(mut batches: [Batch<'_>; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| batches.each_mut().map(per_step)).collect();
-    std::array::from_fn(|index| median(rounds.iter().map(|round| round[index])))
+pub fn side_by_side<const N: usize>(mut batches: [(&str, Batch); N]) -> Figures {
+    let round = |round| batches.each_mut().map(|(_, batch)| per_step(batch, round));
+    let rounds = Vec::from_iter((0..ROUNDS).map(round));
+    figures((0..N).map(|at| (batches[at].0, median(rounds.iter().map(|round| round[at])))))
 }
 
 /// The nanoseconds of something too short for [`time`], the timer's own included.
 #[inline(always)]
 pub fn time_short(work: impl FnOnce()) -> f64 {
-    let start = floor::ordered_counter();
+    let start = counter::read_fenced();
     work();
-    let ticks = floor::ordered_counter() - start;
+    let ticks = counter::read_fenced() - start;
     ticks as f64 * nanos_per_tick()
 }
 
 fn nanos_per_tick() -> f64 {
     static RATE: OnceLock<f64> = OnceLock::new();
     *RATE.get_or_init(|| {
-        let start = floor::counter();
-        time(|| spin(Duration::from_millis(20))) / (floor::counter() - start) as f64
+        let start = counter::read();
+        time(|| spin(Duration::from_millis(20))) / (counter::read() - start) as f64
     })
 }
 
@@ -73,4 +103,10 @@ fn nanos_per_tick() -> f64 {
 pub fn spin(duration: Duration) {
     let start = Instant::now();
     while start.elapsed() < duration {}
+}
+
+/// Returns a function that pushes everything else out of the caches.
+pub fn cache_sweeper() -> impl FnMut() {
+    let mut junk = vec![1u8; 128 << 20];
+    move || black_box(&mut junk).iter_mut().step_by(64).for_each(|byte| *byte ^= 1)
 }

@@ -2,19 +2,19 @@
 //! without loss. Those that write text write it to a file on disk.
 
 use crate::{
-    floor::BareRing,
+    bare_ring::{Bare, BareRing},
     job::{self, Job},
-    measure::{self, FIRST, median, spin, time_short},
-    workload,
+    measure::{self, Figures, median, spin, time_short},
+    workload::{self, FIRST, Standard, Workload},
 };
 use std::{fs::File, hint::black_box, io::BufWriter, time::Duration};
 
 pub const PEERS: [&str; 4] = ["ticklog", "backbeat", "inqjet", "tracing"];
 pub const JOBS: &[Job] = &[("calls", |name| with_logger(name, Calls)), ("sustained", sustained)];
-pub const SUSTAINED_EVENTS: u64 = 10_000_000;
-/// The fractions whose quantiles [`Calls`] reports, after its first four figures.
+/// The fractions whose quantiles [`Calls`] reports, each under its own number.
 pub const FRACTIONS: [f64; 11] =
     [0.5, 0.75, 0.9, 0.95, 0.99, 0.995, 0.999, 0.9995, 0.9999, 0.99995, 0.99999];
+const SUSTAINED_EVENTS: u64 = 1_000_000;
 
 #[derive(backbeat::Event, zerocopy::IntoBytes, zerocopy::Immutable)]
 #[event(namespace = "bench")]
@@ -28,11 +28,11 @@ struct Ev {
 
 /// Something to do with a logger, compiled for each so that no call is indirect.
 trait Experiment {
-    fn run(self, log: impl FnMut(u64)) -> Vec<f64>;
+    fn run(self, log: impl FnMut(u64)) -> Figures;
 }
 
 /// Returns once the logger has written everything.
-fn with_logger(name: &str, experiment: impl Experiment) -> Vec<f64> {
+fn with_logger(name: &str, experiment: impl Experiment) -> Figures {
     let folder = job::disk_folder();
     let path = folder.path().join("log");
     let file = || BufWriter::new(File::create(&path).unwrap());
@@ -43,8 +43,8 @@ fn with_logger(name: &str, experiment: impl Experiment) -> Vec<f64> {
             experiment.run(workload::standard)
         }
         "bare ring" => {
-            let mut ring = BareRing::new(&BareRing::file());
-            experiment.run(|i| ring.record(i))
+            let mut ring = BareRing::new();
+            experiment.run(|i| Standard::store(Standard.values(i), &mut ring))
         }
         "ticklog" => {
             // Its `configure!` defines macros at the crate's root, which its `info!` needs.
@@ -81,8 +81,7 @@ fn with_logger(name: &str, experiment: impl Experiment) -> Vec<f64> {
 struct Calls;
 
 impl Experiment for Calls {
-    /// The clock; a call in a tight loop, in a burst, and with cold caches; then single calls' quantiles.
-    fn run(self, mut log: impl FnMut(u64)) -> Vec<f64> {
+    fn run(self, mut log: impl FnMut(u64)) -> Figures {
         let mut next = FIRST;
         let mut repeat = |count: u64, pause: u64| {
             let start = black_box(next);
@@ -95,29 +94,32 @@ impl Experiment for Calls {
         (0..100).for_each(|_| _ = repeat(1000, 1500));
         let tight = median((0..301).map(|_| repeat(1000, 1500)));
         let burst = median((0..2001).map(|_| repeat(20, 50)));
-        let mut junk = vec![1u8; 128 << 20];
-        let cold = median((0..101).map(|_| {
-            black_box(&mut junk).iter_mut().step_by(64).for_each(|byte| *byte ^= 1);
+        let mut sweep = measure::cache_sweeper();
+        let cold = median((0..31).map(|_| {
+            sweep();
             repeat(1, 0)
         }));
-        let mut singles: Vec<f64> = (0..500_000).map(|_| repeat(1, 2)).collect();
-        let [clock] = measure::side_by_side([measure::clock()]);
-        let quantiles = FRACTIONS.map(|fraction| measure::quantile(&mut singles, fraction));
-        [&[clock, tight, burst, cold][..], &quantiles].concat()
+        let mut singles: Vec<f64> = (0..500_000).map(|_| repeat(1, 1)).collect();
+        let mut figures = measure::side_by_side([("clock", measure::clock())]);
+        figures.extend(measure::figures([("tight", tight), ("burst", burst), ("cold", cold)]));
+        figures.extend(FRACTIONS.map(|it| (it.to_string(), measure::quantile(&mut singles, it))));
+        figures
     }
 }
 
 /// The clock, and the nanoseconds an event until all are in the file.
-fn sustained(name: &str) -> Vec<f64> {
+fn sustained(name: &str) -> Figures {
     struct Flood;
 
     impl Experiment for Flood {
-        fn run(self, log: impl FnMut(u64)) -> Vec<f64> {
+        fn run(self, log: impl FnMut(u64)) -> Figures {
             (FIRST..FIRST + SUSTAINED_EVENTS).for_each(log);
-            Vec::new()
+            Figures::new()
         }
     }
 
-    let [clock] = measure::side_by_side([measure::clock()]);
-    vec![clock, measure::time(|| _ = with_logger(name, Flood)) / SUSTAINED_EVENTS as f64]
+    let mut figures = measure::side_by_side([("clock", measure::clock())]);
+    let nanos = measure::time(|| _ = with_logger(name, Flood));
+    figures.insert("each".into(), nanos / SUSTAINED_EVENTS as f64);
+    figures
 }

@@ -4,8 +4,9 @@ use crate::peers::FRACTIONS;
 use plotters::prelude::*;
 use std::{error::Error, path::Path};
 
-const COLORS: [RGBColor; 6] = [
+const COLORS: [RGBColor; 7] = [
     RGBColor(213, 94, 0),
+    RGBColor(0, 0, 0),
     RGBColor(120, 120, 120),
     RGBColor(0, 114, 178),
     RGBColor(0, 158, 115),
@@ -14,9 +15,9 @@ const COLORS: [RGBColor; 6] = [
 ];
 
 /// Each logger has its nanoseconds at the [`FRACTIONS`].
-pub fn draw(path: &Path, loggers: &[(&str, &[f64])]) -> Result<(), Box<dyn Error>> {
+pub fn draw(path: &Path, loggers: &[(&str, [f64; FRACTIONS.len()])]) -> Result<(), Box<dyn Error>> {
     let nines = FRACTIONS.map(|fraction| -(1.0 - fraction).log10());
-    let highest = loggers.iter().flat_map(|(_, nanos)| *nanos).fold(1000.0, |a: f64, &b| a.max(b));
+    let highest = loggers.iter().flat_map(|(_, nanos)| *nanos).fold(1000.0, f64::max);
     let area = SVGBackend::new(path, (760, 420)).into_drawing_area();
     area.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&area)

@@ -1,76 +1,115 @@
 //! The events that are measured.
 
-use std::{fmt::Write, hint::black_box};
+use fastrand::Rng;
+use std::fmt::Write;
 
+/// Where the standard event's counter starts.
+pub const FIRST: u64 = 1_000_000;
+
+/// One kind of event. Every instance yields the same values, so a yardstick gets the same work.
+pub trait Workload: 'static {
+    type Values: Copy;
+
+    fn new() -> Self;
+    /// Those of the next event, whose number is `i`.
+    fn values(&mut self, i: u64) -> Self::Values;
+    fn record(values: Self::Values);
+    /// Formats the message instead.
+    fn write(values: Self::Values, out: &mut String);
+}
+
+/// Implements [`Workload`], with one format string for recording and for `write!`.
+macro_rules! workload {
+    ($name:ident: $type:ty, new: $new:expr, values: |$self:ident, $i:pat_param| $values:expr,
+     message: |$pattern:pat_param| $($message:tt)*) => {
+        impl Workload for $name {
+            type Values = $type;
+
+            fn new() -> Self {
+                $new
+            }
+
+            #[inline(always)]
+            fn values(&mut $self, $i: u64) -> $type {
+                $values
+            }
+
+            #[inline(always)]
+            fn record($pattern: $type) {
+                ringtape::info!($($message)*);
+            }
+
+            fn write($pattern: $type, out: &mut String) {
+                let _ = write!(out, $($message)*);
+            }
+        }
+    };
+}
+
+/// Two counting integers and a float.
+pub struct Standard;
+
+workload! {
+    Standard: (u64, u64, f64),
+    new: Self,
+    values: |self, i| (i, 3 * i, i as f64 * 0.25),
+    message: |(a, b, c)| "EV a={} b={} c={}", a, b, c
+}
+
+/// Three integers, each drawn at random from 1,000 that have 1 to 64 bits.
+pub struct Scattered(Pool<u64>);
+
+workload! {
+    Scattered: [u64; 3],
+    new: Self(Pool::new(|random| (random.u64(..) | 1 << 63) >> random.u32(0..64))),
+    values: |self, _| self.0.draw(),
+    message: |[a, b, c]| "EV a={} b={} c={}", a, b, c
+}
+
+/// An integer and three strings, each drawn at random from 1,000 of 5 to 40 random letters.
+pub struct Strings(Pool<&'static str>);
+
+workload! {
+    Strings: (u64, [&'static str; 3]),
+    new: Self(Pool::new(word)),
+    values: |self, i| (i, self.0.draw()),
+    message: |(i, [user, path, agent])| "request {} by {} for {} with {}", i, user, path, agent
+}
+
+fn word(random: &mut Rng) -> &'static str {
+    (0..random.usize(5..=40)).map(|_| random.lowercase()).collect::<String>().leak()
+}
+
+const POOL_LEN: usize = 1000;
+
+struct Pool<T> {
+    items: Box<[T; POOL_LEN]>,
+    random: Rng,
+}
+
+impl<T: Copy> Pool<T> {
+    fn new(mut make: impl FnMut(&mut Rng) -> T) -> Self {
+        let mut random = Rng::with_seed(1);
+        Self { items: Box::new(std::array::from_fn(|_| make(&mut random))), random }
+    }
+
+    /// One random number gives all three, since a tight loop pays for the drawing too.
+    #[inline(always)]
+    fn draw(&mut self) -> [T; 3] {
+        let bits = self.random.u64(..);
+        let item = |shift: u32| self.items[((bits >> shift & 0x1f_ffff) as usize * POOL_LEN) >> 21];
+        [item(0), item(21), item(43)]
+    }
+}
+
+/// Records the standard event.
 #[inline(always)]
 pub fn standard(i: u64) {
-    ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
-}
-
-pub fn write_standard(i: u64, out: &mut String) {
-    let _ = write!(out, "EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
-}
-
-const USERS: [&str; 5] = ["amelie", "bartholomew", "chidi", "dagný", "eun-ji"];
-const PATHS: [&str; 7] = [
-    "/",
-    "/api/v2/orders",
-    "/api/v2/orders/open?venue=XNYS&limit=100",
-    "/static/css/main.4f9a1c.css",
-    "/healthz",
-    "/api/v2/accounts/settlement/instructions",
-    "/login",
-];
-const AGENTS: [&str; 3] = ["curl/8.5.0", "Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101", "probe"];
-
-fn request(i: u64) -> (&'static str, &'static str, &'static str) {
-    let mixed = (i.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize;
-    (USERS[mixed % 5], PATHS[mixed % 7], AGENTS[mixed % 3])
-}
-
-/// Three strings, of 50 bytes together on average, in an order that cannot be predicted.
-#[inline(always)]
-pub fn strings(i: u64) {
-    let (user, path, agent) = request(i);
-    ringtape::info!("request {i} by {user} for {path} with {agent}");
-}
-
-pub fn write_strings(i: u64, out: &mut String) {
-    let (user, path, agent) = request(i);
-    let _ = write!(out, "request {i} by {user} for {path} with {agent}");
-}
-
-#[derive(ringtape::Record)]
-struct Quote {
-    id: u64,
-    bid: f64,
-    ask: f64,
-    bid_size: u32,
-    ask_size: u32,
-    venue: u16,
-}
-
-#[inline(always)]
-pub fn structure(i: u64) {
-    let (bid, size) = (i as f64 * 0.25, i as u32);
-    let quote =
-        Quote { id: i, bid, ask: bid + 0.5, bid_size: size, ask_size: !size, venue: i as u16 };
-    ringtape::info!("{quote:?}");
-}
-
-pub fn number_and_string() -> impl FnMut(u64) {
-    let text = black_box("XNYS:ACME-2026-12-C-0105");
-    move |i| ringtape::info!("order {} for {}", i as u32, text)
+    Standard::record(Standard.values(i));
 }
 
 /// Times of a few hundred nanoseconds to a few microseconds, in no order.
 #[inline(always)]
 pub fn latency(i: u64) -> u64 {
     200 + (i.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52)
-}
-
-/// `standard` or `strings`.
-pub fn by_name(name: &str) -> crate::measure::Batch<'static> {
-    use crate::measure::batch;
-    if name == "strings" { batch(strings) } else { batch(standard) }
 }

@@ -2,25 +2,29 @@
 
 use crate::{
     job,
-    measure::{FIRST, median, spin, time},
-    table::Row,
+    measure::{Figures, figures, median, spin, time},
+    plan::Plan,
+    workload::FIRST,
 };
 use std::{fs::File, hint::black_box, io::BufWriter, time::Duration};
 use tracing_subscriber::prelude::*;
 
-pub fn rows() {
+pub fn plan(plan: &mut Plan) {
     for (work, name, other, limit) in [
         ("a `tracing` event through our layer", "tracing", "its formatter and appender", 0.15),
         ("a `log` record through our logger", "log", "`env_logger` to a file", 0.2),
     ] {
-        let both = || ["ours", "usual"].map(|end| job::run(&format!("bridge {name} {end}"))[0]);
-        let [ours, usual] = job::medians(5, || both().into());
-        Row::nanos(work, ours).against(other, usual).at_most(limit);
+        // A process has one back end for each facade, so a run is two processes.
+        let each = move |end| (end, job::run(&format!("bridge {name} {end}"))["each"]);
+        let run = move || figures(["ours", "usual"].map(each));
+        plan.add(8, run, move |runs| {
+            runs.nanos(work, "ours").against_as("usual", other).at_most(limit);
+        });
     }
 }
 
 /// Takes a facade and a back end. Returns what a call costs its thread.
-pub fn calls(argument: &str) -> Vec<f64> {
+pub fn calls(argument: &str) -> Figures {
     let folder = job::disk_folder();
     let file = File::create(folder.path().join("log")).unwrap();
     let mut _guard = None;
@@ -41,15 +45,16 @@ pub fn calls(argument: &str) -> Vec<f64> {
             .target(env_logger::Target::Pipe(Box::new(file)))
             .init(),
     }
-    vec![match argument.starts_with("tracing") {
+    let each = match argument.starts_with("tracing") {
         true => per_call(|i| tracing::info!(a = i, b = 3 * i, c = i as f64 * 0.25, "EV")),
         false => per_call(|i| log::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25)),
-    }]
+    };
+    figures([("each", each)])
 }
 
 /// The pauses let a writer thread empty its queue.
 fn per_call(mut log: impl FnMut(u64)) -> f64 {
-    median((0..301).map(|round| {
+    median((0..151).map(|round| {
         let first = black_box(FIRST + round * 1000);
         spin(Duration::from_millis(1));
         time(|| (first..first + 1000).for_each(&mut log)) / 1000.0

@@ -2,77 +2,89 @@
 
 use crate::{
     job,
-    measure::{Batch, FIRST, batch, clock, median, per_step, time},
-    table::Row,
-    workload,
+    measure::{Batch, Figures, clock, figures, median, per_step, recording, time, writing},
+    plan::Plan,
+    programs,
+    workload::{FIRST, Standard, Strings},
 };
-use std::{hint::black_box, path::Path};
+use std::rc::Rc;
 use tempfile::TempDir;
 
-const EVENTS: u64 = 10_000_000;
-
 /// Something to compare with: its name, and its work.
-type Yardstick = (&'static str, fn() -> Batch<'static>);
+type Yardstick = (&'static str, fn() -> Batch);
 
 const CLOCK: Yardstick = ("clock", clock);
-const WRITE: Yardstick = ("`write!`", || writing(workload::write_standard));
-const WRITE_STRINGS: Yardstick = ("their `write!`", || writing(workload::write_strings));
+const WRITE: Yardstick = ("`write!`", writing::<Standard>);
+const WRITE_STRINGS: Yardstick = ("their `write!`", writing::<Strings>);
 
-fn writing(write: fn(u64, &mut String)) -> Batch<'static> {
-    let mut line = String::new();
-    batch(move |i| {
-        line.clear();
-        write(i, black_box(&mut line));
-    })
-}
+/// A folder with one file, and how many records that has.
+struct Trace(TempDir, f64);
 
-pub fn rows() {
-    let (memory, disk) =
-        (recorded(&format!("standard {EVENTS} {}", 256 << 20)), job::disk_folder());
-    let archive = disk.path().join("run.rtar");
-    job::figures(&mut job::ringtape(&["snapshot", "-o", archive.to_str().unwrap()], memory.path()));
-    for (kind, trace) in [("a ring", memory.path()), ("an archive", &archive)] {
-        let row = |work: &str, arguments: &[&str], yardstick| {
-            row(&format!("{work}, from {kind}"), arguments, trace, yardstick)
-        };
-        row("`cat` of standard events", &["cat"], WRITE).at_most(0.75);
-        row("`hist` over a field", &["hist", "EV", "--field", "1"], CLOCK).at_most(1.0);
-        row("`--level` that matches nothing", &["cat", "--level", "error"], CLOCK).at_most(1.0);
+impl Trace {
+    fn new(folder: TempDir) -> Rc<Self> {
+        let (records, lost) = programs::kept_and_lost(folder.path());
+        assert_eq!(lost, 0.0);
+        Rc::new(Self(folder, records))
     }
-    let grep = ["cat", "--grep", "absent"];
-    row("`--grep` that matches nothing", &grep, memory.path(), CLOCK).print();
 
-    let memory = recorded(&format!("strings {} {}", EVENTS / 2, 512 << 20));
-    row("`cat` of events of three strings", &["cat"], memory.path(), WRITE_STRINGS).print();
+    fn recorded(what: &str) -> Rc<Self> {
+        let memory = job::memory_folder();
+        job::figures(&mut job::command(&format!("record {what}"), memory.path()));
+        Self::new(memory)
+    }
 
-    let (memory, archive) = (job::memory_folder(), disk.path().join("engine.rtar"));
-    let mut engine = job::engine(1_000_000, memory.path());
-    job::figures(engine.env("RINGTAPE_WHEN_FULL", "wait").env("RINGTAPE_ARCHIVE", &archive));
-    row("`cat` of the example engine's archive", &["cat"], &archive, WRITE).print();
+    /// The whole command's time for each record, and right after it the yardstick's.
+    fn measure(&self, arguments: &[&str], (name, make): Yardstick) -> Figures {
+        let nanos = time(|| programs::run(&mut programs::ringtape(arguments, self.0.path())));
+        let mut yardstick = make();
+        let other = median((0..31).map(|round| per_step(&mut yardstick, round)));
+        figures([("each", nanos / self.1), (name, other)])
+    }
 }
 
-fn recorded(what: &str) -> TempDir {
-    let memory = job::memory_folder();
-    job::figures(&mut job::command(&format!("record {what}"), memory.path()));
-    memory
-}
-
-/// The whole command's time, divided by the trace's records. It takes turns with its yardstick.
-fn row(work: &str, arguments: &[&str], trace: &Path, (name, make): Yardstick) -> Row {
-    let (records, mut yardstick) = (job::kept_and_lost(trace).0, make());
-    let [nanos, other] = job::medians(9, || {
-        let nanos = time(|| _ = job::figures(&mut job::ringtape(arguments, trace)));
-        vec![nanos / records, median((0..51).map(|_| per_step(&mut yardstick)))]
-    });
-    Row::nanos(work, nanos).against(name, other)
-}
-
-/// Takes a workload, a number of events and a ring's size.
-pub fn record(argument: &str) -> Vec<f64> {
-    let [name, events, ring_size] = argument.split(' ').collect::<Vec<_>>()[..] else {
-        panic!("{argument}")
+pub fn plan(plan: &mut Plan) {
+    programs::build();
+    let mut add = |work: &str, arguments: &'static [&str], trace: &Rc<Trace>, yardstick, limit| {
+        let (work, trace, (name, _)): (_, _, Yardstick) =
+            (work.to_owned(), trace.clone(), yardstick);
+        let run = move || trace.measure(arguments, yardstick);
+        plan.add(4, run, move |runs| {
+            let row = runs.nanos(work, "each").against(name);
+            match limit {
+                Some(limit) => row.at_most(limit),
+                None => row.print(),
+            }
+        });
     };
-    ringtape::Config::new().ring_size(ring_size.parse().unwrap()).init().unwrap();
-    workload::by_name(name)(FIRST..FIRST + events.parse::<u64>().unwrap());
-    Vec::new()
+    let (ring, disk) = (Trace::recorded("standard 10000000"), job::disk_folder());
+    let archive = disk.path().join("run.rtar");
+    let snapshot = ["snapshot", "-o", archive.to_str().unwrap()];
+    programs::run(&mut programs::ringtape(&snapshot, ring.0.path()));
+    for (kind, trace) in [("a ring", &ring), ("an archive", &Trace::new(disk))] {
+        let mut add = |work: &str, arguments, yardstick, limit| {
+            add(&format!("{work}, from {kind}"), arguments, trace, yardstick, Some(limit))
+        };
+        add("`cat` of standard events", &["cat"], WRITE, 0.75);
+        add("`hist` over a field", &["hist", "EV", "--field", "1"], CLOCK, 1.0);
+        add("`--level` that matches nothing", &["cat", "--level", "error"], CLOCK, 1.0);
+    }
+    add("`--grep` that matches nothing", &["cat", "--grep", "absent"], &ring, CLOCK, None);
+    let strings = Trace::recorded("strings 3000000");
+    add("`cat` of string events", &["cat"], &strings, WRITE_STRINGS, None);
+    let disk = job::disk_folder();
+    programs::archive_engine(&disk.path().join("engine.rtar"));
+    add("`cat` of the example engine's archive", &["cat"], &Trace::new(disk), WRITE, None);
+}
+
+/// Takes `standard` or `strings`, and a number of events, which the ring will hold.
+pub fn record(argument: &str) -> Figures {
+    let (workload, events) = argument.split_once(' ').unwrap();
+    let events: u64 = events.parse().unwrap();
+    let (mut batch, bytes) = match workload {
+        "strings" => (recording::<Strings>(), 110),
+        _ => (recording::<Standard>(), 36),
+    };
+    ringtape::Config::new().ring_size(bytes * events as usize).init().unwrap();
+    batch(FIRST..FIRST + events);
+    Figures::new()
 }

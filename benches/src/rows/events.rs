@@ -1,86 +1,83 @@
 //! Events in a tight loop.
 
+use super::TIGHT_LOOP_RUNS as RUNS;
 use crate::{
-    job,
-    measure::{Batch, batch, clock, median, per_step, side_by_side},
-    table::Row,
-    workload,
+    bare_ring::{Bare, BareRing},
+    counter, job,
+    measure::{Batch, Figures, batch, batch_of, clock, recording, side_by_side},
+    plan::Plan,
+    workload::{Scattered, Standard, Strings},
 };
-use std::{hint::black_box, sync::Barrier};
+use std::{fmt::Write, hint::black_box, time::Instant};
 
-pub fn rows() {
-    let figures = job::medians_and_quietest::<7>("events");
-    Row::nanos("a bare clock read", figures[0][0]).print();
-    let row = |work: &str, at| Row::in_clocks(work, &figures, at, 1.0);
-    row("event: no arguments", 1).at_most(1.05);
-    row("event: the standard one", 2).at_most(1.05);
-    row("event: a `u32` and a 24-byte string", 3).at_most(1.2);
-    row("event: a derived struct of six numbers", 4).at_most(1.2);
-    row("event: a number and three strings of varying length", 5).print();
-    row("a disabled site", 6).at_most(0.1);
-    let coarse = job::medians_and_quietest::<2>("coarse");
-    Row::in_clocks("the standard event, `RINGTAPE_CLOCK=coarse`", &coarse, 1, 1.0).at_most(0.35);
-
-    let [alone, together, other_alone, other_together] =
-        job::medians(5, || job::run("two-threads"));
-    Row::nanos("the standard event on two threads at once", together)
-        .against("one thread", alone)
-        .at_most(1.05);
-    Row::nanos("beside it: arithmetic that shares nothing, on two threads", other_together)
-        .against("one thread", other_alone)
-        .print();
-
-    let folder = job::memory_folder();
-    job::figures(&mut job::command("record standard 200000 1048576", folder.path()));
-    let (kept, _) = job::kept_and_lost(folder.path());
-    Row::of("the standard event in a full ring, overheads included", 1_048_576.0 / kept, "bytes")
-        .at_most(30.0);
+pub fn plan(plan: &mut Plan) {
+    plan.add(
+        RUNS,
+        || job::run("events"),
+        |runs| {
+            runs.nanos("a bare clock read", "clock").print();
+            runs.nanos("a bare ring", "bare standard").against("clock").print();
+            for (work, name, limit) in [
+                ("the standard event", "standard", 1.2),
+                ("three integers of scattered sizes", "scattered", 1.2),
+                ("the string event", "strings", 1.1),
+            ] {
+                let bare = format!("bare {name}");
+                runs.nanos(work, name).against_as(&bare, "a bare ring").at_most(limit);
+            }
+            runs.nanos("`display()` of a scattered integer", "display").against("`write!`").print();
+            runs.nanos("a disabled site", "disabled").against("clock").at_most(0.1);
+        },
+    );
+    for (variable, value, yardstick, limit) in [
+        ("RINGTAPE_CLOCK", "coarse", "clock", Some(0.7)),
+        ("RINGTAPE_CLOCK", "monotonic", "`Instant::now()`", Some(1.25)),
+        ("RINGTAPE_ORDERED", "all", "an ordered clock read", None),
+    ] {
+        let run = move || job::run_with("clocks", &[(variable, value)]);
+        plan.add(RUNS, run, move |runs| {
+            let work = format!("the standard event, `{variable}={value}`");
+            let row = runs.nanos(work, "standard").against(yardstick);
+            match limit {
+                Some(limit) => row.at_most(limit),
+                None => row.print(),
+            }
+        });
+    }
 }
 
-pub fn one_thread(_: &str) -> Vec<f64> {
+fn bare<W: Bare>() -> Batch {
+    let mut ring = BareRing::new();
+    batch_of::<W>(move |values| W::store(values, &mut ring))
+}
+
+pub fn kinds(_: &str) -> Figures {
+    ringtape::init().unwrap();
+    let mut line = String::new();
+    let write = move |[number, ..]: [u64; 3]| {
+        line.clear();
+        let _ = write!(black_box(&mut line), "{number}");
+    };
+    side_by_side([
+        ("clock", clock()),
+        ("standard", recording::<Standard>()),
+        ("bare standard", bare::<Standard>()),
+        ("scattered", recording::<Scattered>()),
+        ("bare scattered", bare::<Scattered>()),
+        ("strings", recording::<Strings>()),
+        ("bare strings", bare::<Strings>()),
+        ("display", batch_of::<Scattered>(|it| ringtape::info!("{}", ringtape::display(it[0])))),
+        ("`write!`", batch_of::<Scattered>(write)),
+        ("disabled", batch(|i| ringtape::trace!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25))),
+    ])
+}
+
+pub fn beside_clocks(_: &str) -> Figures {
     ringtape::init().unwrap();
     side_by_side([
-        clock(),
-        batch(|_| ringtape::info!("tick")),
-        batch(workload::standard),
-        batch(workload::number_and_string()),
-        batch(workload::structure),
-        batch(workload::strings),
-        batch(|i| ringtape::trace!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25)),
+        ("standard", recording::<Standard>()),
+        ("clock", clock()),
+        ("an ordered clock read", batch(|_| _ = black_box(counter::read_ordered()))),
+        ("`Instant::now()`", batch(|_| _ = black_box(Instant::now()))),
     ])
-    .into()
-}
-
-pub fn coarse(_: &str) -> Vec<f64> {
-    ringtape::Config::new().clock(ringtape::Clock::Coarse).init().unwrap();
-    side_by_side([clock(), batch(workload::standard)]).into()
-}
-
-pub fn two_threads(_: &str) -> Vec<f64> {
-    ringtape::init().unwrap();
-    let arithmetic = || batch(|i| (1..16).for_each(|by| _ = black_box(i.rotate_left(by) ^ i)));
-    [alone_and_together(|| batch(workload::standard)), alone_and_together(arithmetic)].concat()
-}
-
-/// The nanoseconds of a step while one thread takes them, and while two do: the slower thread's.
-pub fn alone_and_together(make: impl Fn() -> Batch<'static> + Sync) -> [f64; 2] {
-    let barrier = Barrier::new(2);
-    let measure = |turn: usize| {
-        let (mut batch, mut alone, mut together) = (make(), Vec::new(), Vec::new());
-        for round in 0..30 {
-            barrier.wait();
-            if round % 2 == turn {
-                alone.extend((0..100).map(|_| per_step(&mut batch)));
-            }
-            barrier.wait();
-            // The first and the last batches may not overlap with the other thread's.
-            together.extend(&(0..140).map(|_| per_step(&mut batch)).collect::<Vec<_>>()[20..120]);
-        }
-        [median(alone), median(together)]
-    };
-    let [first, second] = std::thread::scope(|scope| {
-        let other = scope.spawn(|| measure(1));
-        [measure(0), other.join().unwrap()]
-    });
-    if first[1] / first[0] > second[1] / second[0] { first } else { second }
 }

@@ -2,46 +2,68 @@
 
 mod archive;
 mod bridges;
+mod criterion;
 mod decode;
 mod events;
+mod instructions;
 mod large;
-mod latency;
+mod locks;
+mod peers;
+mod ring;
 mod scaling;
+mod single_calls;
 mod sites;
+mod spans;
 mod startup;
+mod threads;
 mod totals;
 
-use crate::job::Job;
+use crate::{job::Job, plan::Plan};
 
-pub const GROUPS: &[(&str, fn())] = &[
-    ("events", events::rows),
-    ("totals", totals::rows),
-    ("peers", latency::peer_rows),
-    ("tail", latency::tail_rows),
-    ("bridges", bridges::rows),
-    ("startup", startup::rows),
-    ("archive", archive::rows),
-    ("decode", decode::rows),
-    ("sites", sites::rows),
-    ("scaling", scaling::rows),
-    (BY_NAME_ONLY, large::rows),
+/// Its name, and the function that prepares its measurements and adds them to the plan.
+pub type Group = (&'static str, fn(&mut Plan));
+
+pub const GROUPS: &[Group] = &[
+    ("instructions", instructions::plan),
+    ("events", events::plan),
+    ("spans", spans::plan),
+    ("totals", totals::plan),
+    ("threads", threads::plan),
+    ("criterion", criterion::plan),
+    ("ring", ring::plan),
+    ("tail", single_calls::plan_tail),
+    ("cold", single_calls::plan_cold),
+    ("loaded", single_calls::plan_loaded),
+    ("peers", peers::plan),
+    ("bridges", bridges::plan),
+    ("startup", startup::plan),
+    ("locks", locks::plan),
+    ("archive", archive::plan),
+    ("decode", decode::plan),
+    ("sites", sites::plan),
+    ("scaling", scaling::plan),
+    (BY_NAME_ONLY, large::plan),
 ];
 
 pub const BY_NAME_ONLY: &str = "large";
 
-/// The groups that run the command or the example engine.
-pub const NEED_PROGRAMS: &[&str] = &["events", "archive", "decode", "scaling", "large"];
+/// How many processes measure a tight loop.
+const TIGHT_LOOP_RUNS: usize = 24;
 
 pub const JOBS: &[Job] = &[
-    ("events", events::one_thread),
-    ("coarse", events::coarse),
-    ("two-threads", events::two_threads),
-    ("totals", totals::one_thread),
-    ("shared-totals", totals::two_threads),
-    ("tail", latency::tail),
-    ("disk-load", latency::disk_load),
+    ("events", events::kinds),
+    ("clocks", events::beside_clocks),
+    ("spans", spans::spans),
+    ("totals", totals::totals),
+    ("threads", threads::two_threads),
+    ("fill", ring::fill),
+    ("tail", single_calls::tail),
+    ("cold", single_calls::cold),
+    ("disk-load", single_calls::disk_load),
     ("bridge", bridges::calls),
     ("startup", startup::first_calls),
+    ("start-at-once", locks::start_at_once),
+    ("neighbour", locks::beside_a_neighbour),
     ("archive", archive::flood),
     ("record", decode::record),
     ("steady", large::steady),

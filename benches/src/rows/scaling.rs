@@ -1,50 +1,53 @@
 //! Ten times the events, threads or sites.
 
 use crate::{
-    floor::peak_memory,
     job,
-    measure::{FIRST, time},
-    table::Row,
-    workload,
+    measure::{Figures, figures, time},
+    plan::Plan,
+    programs,
+    system::peak_memory,
+    workload::{self, FIRST},
 };
 use ringtape::__private::{Level, Site, SiteKind, emit};
 use std::sync::Barrier;
 
-pub fn rows() {
+pub fn plan(plan: &mut Plan) {
+    programs::build();
     for (what, few) in [("events", 1_000_000), ("threads", 100), ("sites", 6_000)] {
-        let both = || [few, 10 * few].map(|count| record_and_read(what, count)).concat();
-        let figures = job::medians::<6>(7, both);
-        let (small, large) = figures.split_at(3);
-        let row = |work: &str, at: usize| {
-            Row::nanos(format!("{work} {} {what}", 10 * few), large[at])
-                .against("a tenth of them", small[at])
+        let run = move || {
+            let few_figures =
+                record_and_read(what, few).map(|(name, it)| (format!("few {name}"), it));
+            let mut all = figures(record_and_read(what, 10 * few));
+            all.extend(few_figures);
+            all
         };
-        row("recording", 0).at_most(12.0);
-        row("`cat` of", 1).at_most(12.0);
-        if what == "events" {
-            Row::of("the memory of that `cat`", large[2] / 1e6, "MB")
-                .against("a tenth of them", small[2] / 1e6)
-                .print();
-        }
+        plan.add(4, run, move |runs| {
+            const TENTH: &str = "a tenth of them";
+            for (work, name) in [("recording", "record"), ("`cat` of", "read")] {
+                let row = runs.nanos(format!("{work} {} {what}", 10 * few), name);
+                row.against_as(&format!("few {name}"), TENTH).at_most(12.0);
+            }
+            if what == "events" {
+                let row = runs.amount("the memory of that `cat`", "memory", "MB");
+                row.against_as("few memory", TENTH).print();
+            }
+        });
     }
 }
 
-/// The time to record, and the time and the memory to read.
-fn record_and_read(what: &str, count: u64) -> Vec<f64> {
+fn record_and_read(what: &str, count: u64) -> [(&'static str, f64); 3] {
     let folder = job::memory_folder();
-    let mut figures =
-        job::figures(&mut job::command(&format!("many {what} {count}"), folder.path()));
+    let record = job::figures(&mut job::command(&format!("many {what} {count}"), folder.path()));
     let mut memory = 0.0;
-    figures.push(time(|| memory = peak_memory(&mut job::ringtape(&["cat"], folder.path()))));
-    figures.push(memory);
-    figures
+    let read = time(|| memory = peak_memory(&mut programs::ringtape(&["cat"], folder.path())));
+    [("record", record["all"]), ("read", read), ("memory", memory / 1e6)]
 }
 
 /// Takes what to have many of, and how many.
-pub fn many(argument: &str) -> Vec<f64> {
+pub fn many(argument: &str) -> Figures {
     let (what, count) = argument.split_once(' ').unwrap();
     let count: u64 = count.parse().unwrap();
-    let ring_size = if what == "threads" { 64 << 10 } else { 32 * count as usize };
+    let ring_size = if what == "threads" { 128 << 10 } else { 40 * count as usize };
     ringtape::Config::new().ring_size(ring_size).init().unwrap();
     let barrier = Barrier::new(count as usize);
     let thread = || {
@@ -66,9 +69,10 @@ pub fn many(argument: &str) -> Vec<f64> {
             emit(site, (line, ()));
         }
     };
-    vec![time(|| match what {
+    let all = time(|| match what {
         "events" => (FIRST..FIRST + count).for_each(workload::standard),
         "threads" => std::thread::scope(|scope| (0..count).for_each(|_| _ = scope.spawn(thread))),
         _ => (0..count).for_each(site),
-    })]
+    });
+    figures([("all", all)])
 }

@@ -1,19 +1,26 @@
 //! What the first calls cost.
 
 use crate::{
-    floor::BareRing,
+    bare_ring::BareRing,
     job,
-    measure::{median, time},
-    table::Row,
+    measure::{Figures, figures, median, time},
+    plan::Plan,
     workload,
 };
 use std::hint::black_box;
 
-pub fn rows() {
-    let [init, thread, bare, site] = job::medians(21, || job::run("startup"));
-    Row::nanos("`init`", init).within(3e6, "3 ms");
-    Row::nanos("a thread's first event", thread).against("making a bare ring", bare).at_most(1.2);
-    Row::nanos("a site's first event", site).within(5e3, "5 µs");
+pub fn plan(plan: &mut Plan) {
+    plan.add(
+        32,
+        || job::run("startup"),
+        |runs| {
+            runs.nanos("`init`", "init").within(3e6, "3 ms");
+            runs.nanos("a thread's first event", "thread")
+                .against("making a bare ring")
+                .at_most(1.2);
+            runs.nanos("a site's first event", "site").within(5e3, "5 µs");
+        },
+    );
 }
 
 /// Its argument four times, each with sites of its own.
@@ -21,7 +28,7 @@ macro_rules! four {
     ($($code:tt)*) => { $($code)* $($code)* $($code)* $($code)* };
 }
 
-pub fn first_calls(_: &str) -> Vec<f64> {
+pub fn first_calls(_: &str) -> Figures {
     let init = time(|| ringtape::init().unwrap());
     workload::standard(0);
     let (mut threads, mut bare_rings, mut kept) = (Vec::new(), Vec::new(), Vec::new());
@@ -30,8 +37,8 @@ pub fn first_calls(_: &str) -> Vec<f64> {
     std::thread::scope(|scope| {
         for _ in 0..11 {
             scope.spawn(|| {
-                let (file, mut ring) = (BareRing::file(), None);
-                let bare = time(|| ring = Some(BareRing::new(&file)));
+                let (file, size, mut ring) = (BareRing::file(), ringtape::buffer_size(), None);
+                let bare = time(|| ring = Some(BareRing::make(&file, size)));
                 sender.send((time(|| workload::standard(1)), bare, ring)).unwrap();
                 finished.wait();
             });
@@ -44,5 +51,10 @@ pub fn first_calls(_: &str) -> Vec<f64> {
     });
     let (mut sites, i) = (Vec::new(), black_box(7u64));
     four!(four!(four!(sites.push(time(|| ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64))););););
-    vec![init, median(threads), median(bare_rings), median(sites)]
+    figures([
+        ("init", init),
+        ("thread", median(threads)),
+        ("making a bare ring", median(bare_rings)),
+        ("site", median(sites)),
+    ])
 }

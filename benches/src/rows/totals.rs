@@ -1,67 +1,49 @@
-//! Counters, histograms and spans.
+//! Counters and histograms in a tight loop.
 
-use super::events::alone_and_together;
+use super::TIGHT_LOOP_RUNS as RUNS;
 use crate::{
     job,
-    measure::{Batch, batch, clock, side_by_side},
-    table::Row,
+    measure::{Batch, Figures, batch, clock, side_by_side},
+    plan::Plan,
     workload::latency,
 };
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub fn rows() {
-    let figures = job::medians_and_quietest::<9>("totals");
-    let row = |work: &str, at, clocks| Row::in_clocks(work, &figures, at, clocks);
-    row("`count!`", 1, 1.0).at_most(0.2);
-    row("beside it: a shared `AtomicU64`", 2, 1.0).print();
-    row("`histogram!`", 3, 1.0).at_most(0.4);
-    row("beside it: `hdrhistogram`'s `record`", 4, 1.0).print();
-    row("a whole `timer!`", 5, 2.0).print();
-    row("a whole `span!`", 6, 2.0).at_most(1.25);
-    row("a whole `span!` with an argument", 7, 2.0).print();
-    row("beside it: a `tracing` span that only its registry sees", 8, 2.0).print();
-
-    let figures: [f64; 6] = job::medians(5, || job::run("shared-totals"));
-    let row = |work: &str, at: usize| {
-        Row::nanos(work, figures[at + 1]).against("one thread", figures[at])
-    };
-    row("`count!` of one name on two threads", 0).at_most(1.1);
-    row("`histogram!` of one name on two threads", 2).at_most(1.1);
-    row("beside it: a shared `AtomicU64` on two threads", 4).print();
+pub fn plan(plan: &mut Plan) {
+    plan.add(
+        RUNS,
+        || job::run("totals"),
+        |runs| {
+            let row = |work, name| runs.nanos(work, name).against("clock");
+            row("`count!`", "count").at_most(0.2);
+            row("beside it: a shared `AtomicU64`", "atomic").print();
+            row("`histogram!`", "histogram").at_most(0.4);
+            row("beside it: `hdrhistogram`'s `record`", "hdr").print();
+        },
+    );
 }
 
-fn count() -> Batch<'static> {
+pub fn count() -> Batch {
     batch(|_| ringtape::count!("orders"))
 }
 
-fn histogram() -> Batch<'static> {
+pub fn histogram() -> Batch {
     batch(|i| ringtape::histogram!("latency", latency(i)))
 }
 
-fn atomic() -> Batch<'static> {
+pub fn atomic() -> Batch {
     static SHARED: AtomicU64 = AtomicU64::new(0);
     batch(|_| _ = SHARED.fetch_add(1, Relaxed))
 }
 
-pub fn one_thread(_: &str) -> Vec<f64> {
+pub fn totals(_: &str) -> Figures {
     ringtape::init().unwrap();
-    tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
     let mut hdr = hdrhistogram::Histogram::<u64>::new_with_max(u64::MAX / 2, 2).unwrap();
     side_by_side([
-        clock(),
-        count(),
-        atomic(),
-        histogram(),
-        batch(|i| hdr.record(latency(i)).unwrap()),
-        batch(|_| drop(ringtape::timer!("parse"))),
-        batch(|_| drop(ringtape::span!("match"))),
-        batch(|i| drop(ringtape::span!("match", "order {i}"))),
-        batch(|i| drop(tracing::info_span!("match", order = i).entered())),
+        ("clock", clock()),
+        ("count", count()),
+        ("atomic", atomic()),
+        ("histogram", histogram()),
+        ("hdr", batch(move |i| hdr.record(latency(i)).unwrap())),
     ])
-    .into()
-}
-
-pub fn two_threads(_: &str) -> Vec<f64> {
-    ringtape::init().unwrap();
-    [count, histogram, atomic].map(alone_and_together).concat()
 }

@@ -1,0 +1,40 @@
+//! What the benchmarks ask of the operating system.
+
+use std::{fs, process::Command};
+
+/// The processor's name, and how many of its cores may be used.
+pub fn processor() -> String {
+    let field = |text: &str, key: &str| {
+        let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
+        pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
+    };
+    let info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    // Virtual machines give vague names, and aarch64 gives none.
+    let numbers = ["cpu family", "model", "CPU implementer", "CPU part"]
+        .map(|key| field(&info, key).map(|value| format!(", {key} {value}")).unwrap_or_default());
+    let name = field(&info, "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned());
+    format!("{name}{}; {} cores", numbers.concat(), std::thread::available_parallelism().unwrap())
+}
+
+/// Has this process killed by `SIGALRM` after so many seconds.
+pub fn die_after(seconds: u32) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::alarm(seconds) };
+}
+
+/// Runs a command, and returns the most memory that it had, in bytes.
+#[allow(clippy::zombie_processes)]
+pub fn peak_memory(command: &mut Command) -> f64 {
+    // A child starts with its parent's peak, which this resets.
+    fs::write("/proc/self/clear_refs", "5").unwrap();
+    let child = command.spawn().unwrap();
+    let mut status = 0;
+    // SAFETY: zeros are a valid `rusage`, and the call writes one of those and one status.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(child.id() as _, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0, "the command failed");
+    usage.ru_maxrss as f64 * 1024.0
+}
