@@ -21,11 +21,11 @@ macro_rules! paths {
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let paths = paths! { i;
         "disabled site", 9.0: ringtape::trace!("{i}");
-        "standard event", 104.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
-        "string event", 106.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
-        "count", 22.0: ringtape::count!("orders", i);
-        "histogram", 50.0: ringtape::histogram!("size", i % 4096);
-        "span", 272.0: drop(ringtape::span!("match", "order {i}"));
+        "standard event", 60.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
+        "fixed string", 88.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
+        "count", 19.0: ringtape::count!("orders", i);
+        "histogram", 42.0: ringtape::histogram!("size", i % 4096);
+        "span", 170.0: drop(ringtape::span!("match", "order {i}"));
     };
     if let [index, calls] = &env::args().skip(1).collect::<Vec<_>>()[..] {
         ringtape::init()?;

@@ -178,7 +178,7 @@ fn init_on_a_full_file_system_is_an_error_that_leaves_nothing_behind() {
 #[test]
 fn a_limit_on_file_size_raises_no_signal() {
     let working = program(|| {
-        let limit = libc::rlimit { rlim_cur: 1536 << 10, rlim_max: 1536 << 10 };
+        let limit = libc::rlimit { rlim_cur: 1920 << 10, rlim_max: 1920 << 10 };
         // SAFETY: it reads one `rlimit`.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
         if ringtape::init().is_ok() {

@@ -120,7 +120,7 @@ fn sites_past_the_limit_drop_their_events_and_the_trace_says_so() {
             Site::new(SiteKind::Event, Level::Info, line, ["t", "", "", "x", ""], || "", &[])
         };
         let sites: &[Site] = Vec::leak((0..SITES).map(site).collect());
-        for site in sites.iter().chain([&sites[0], &sites[65_999]]).filter(|site| site.is_on()) {
+        for site in sites.iter().chain([&sites[0], &sites[65_999]]).filter_map(Site::ticket) {
             emit(site, ());
         }
     });

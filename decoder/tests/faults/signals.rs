@@ -37,7 +37,7 @@ fn a_profilers_handler_records_on_threads_that_are_starting_recording_and_ending
     });
     let folder = Folder::new();
     // Each thread starts a chunk of its own, and these rings have one for all.
-    let run = folder.run(&sampled, &[("RINGTAPE_RING_SIZE", "4M")]).succeeded();
+    let run = folder.run(&sampled, &[("RINGTAPE_RING_SIZE", "8M")]).succeeded();
     let handled: u64 = run.said()[0].parse().unwrap();
     let (kept, lost) = kept_and_lost(&folder, folder.path());
     assert_eq!(kept + lost, THREADS * EVENTS + handled);

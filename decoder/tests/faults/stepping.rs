@@ -219,7 +219,7 @@ fn a_handler_that_interrupts_a_registration_does_not_deadlock_with_a_fork() {
             use ringtape::__private::{Level, Site, SiteKind};
             FORKS_ASKED.fetch_add(1, Relaxed);
             thread::sleep(Duration::from_millis(5));
-            Site::new(SiteKind::Event, Level::Info, 0, [""; 5], || "", &[]).is_on();
+            Site::new(SiteKind::Event, Level::Info, 0, [""; 5], || "", &[]).ticket();
         }
     }
     let stepping = program(|| {

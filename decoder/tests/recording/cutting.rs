@@ -79,3 +79,14 @@ fn elements_without_bytes_never_make_an_event_unreadable() {
     let messages = folder.messages();
     assert!(messages[0].starts_with("[[((), ()), ") && messages == [&*messages[0]; 3]);
 }
+
+#[test]
+fn small_numbers_take_little_of_the_room() {
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        (0..3).for_each(|_| info!("{:?}", vec![7u64; 2000]));
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    assert_eq!(folder.messages(), vec![format!("{:?}", [7; 2000]); 3]);
+}

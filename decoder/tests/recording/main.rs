@@ -16,6 +16,7 @@ mod handlers;
 #[allow(unsafe_code)]
 mod hot_path;
 mod kill;
+mod ordering;
 mod settings;
 mod spans;
 mod threads;

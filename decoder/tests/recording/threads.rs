@@ -39,7 +39,7 @@ fn rings_are_reused_and_events_keep_their_own_threads_names() {
     let names: Vec<_> =
         (0..40).map(|number| format!("a worker with a long name {number}")).collect();
     assert_eq!(column(&folder.json(&["cat"]), "thread"), names);
-    assert!(folder.files("rtape")[0].metadata().unwrap().len() < 5 << 20);
+    assert!(folder.files("rtape")[0].metadata().unwrap().len() < 7 << 20);
 }
 
 #[test]

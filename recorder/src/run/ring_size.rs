@@ -10,9 +10,11 @@ pub const MAX_LEN: usize = 1 << (if usize::BITS == 64 { 36 } else { 30 });
 pub const DEFAULT_LEN: usize = 22 * (64 << 10);
 
 /// Opening a chunk gives up its old records at once, so a chunk is at most a sixteenth of all but the
-/// smallest rings. Within that, the larger it is, the fewer events have to open one.
+/// smallest rings. At 64 KiB few events have to open one. Each thread starts a chunk of its own, so
+/// they grow beyond that only in rings that have 128.
 pub fn chunk_len(ring_len: usize) -> usize {
-    1 << (ring_len / 16).clamp(chunk::MIN_LEN, chunk::MAX_LEN).ilog2()
+    let wanted = (ring_len / 16).min(64 << 10).max(ring_len / 128);
+    1 << wanted.clamp(chunk::MIN_LEN, chunk::MAX_LEN).ilog2()
 }
 
 /// The length of the ring that a thread gets for `wanted`.
