@@ -2,11 +2,12 @@
 //! setting.
 #![no_main]
 
-use ringtape_format::{filter, level::Level, text, typed};
+use ringtape_format::{filter, level::Level, text, trigger::Triggers, typed};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (setting, target) = input.split_once('\n').unwrap_or((input, "net::poll"));
     let _ = (typed::count(setting), typed::switch(setting), typed::duration(setting));
+    let _ = Triggers::parse(setting).map(|triggers| triggers.threshold(target));
     assert_ne!(typed::size(setting), Ok(0));
 
     // A ring file can hold a filter that was never checked.

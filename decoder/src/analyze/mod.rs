@@ -14,6 +14,7 @@ mod sites;
 mod slowest;
 mod surroundings;
 mod tally;
+mod unmatched;
 
 pub use {
     checks::{Check, Statistic},
@@ -29,4 +30,5 @@ pub use {
     slowest::{SlowSpan, slowest, slowest_recorded},
     surroundings::{Activity, Children, History, Surroundings},
     tally::{Figure, Values},
+    unmatched::{Unmatched, unmatched_targets, unmatched_triggers},
 };

@@ -7,6 +7,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{MetricKind, Site},
+    trigger::is_named,
     typed,
 };
 use std::{
@@ -88,9 +89,7 @@ impl Key {
                 return Ok(exact);
             }
         }
-        let end = format!("::{}", typed.trim());
-        let is_named = |name: &str| name.ends_with(&end) || without_generics(name).ends_with(&end);
-        let found = Vec::from_iter(keys.filter(|key| is_named(&key.name)).cloned());
+        let found = Vec::from_iter(keys.filter(|key| is_named(&key.name, typed.trim())).cloned());
         match Vec::from_iter(BTreeSet::from_iter(found.iter().map(|key| &*key.name))) {
             names if names.len() > 1 => {
                 Err(Error::new(format!("`{typed}` may be any of {}", names.join(", "))))
@@ -98,16 +97,6 @@ impl Key {
             _ => Ok(found),
         }
     }
-}
-
-/// `Walk::run` for `Walk<'_, T>::run`.
-fn without_generics(path: &str) -> String {
-    let mut depth = 0;
-    let is_outside = |&c: &char| {
-        depth += i32::from(c == '<') - i32::from(c == '>');
-        depth == 0 && c != '>'
-    };
-    path.chars().filter(is_outside).collect()
 }
 
 /// The histograms that `typed` names, if any. They have one name and one unit.

@@ -86,8 +86,9 @@ pub fn checked_filter(typed: &str) -> Result<String, String> {
 pub const OTHERS_OFF: &str = "a filter without a bare level turns all other targets off";
 
 /// Says which of a filter's targets no site in the trace has.
-pub fn remark_on_unknown_targets(text: &str, trace: &Trace) {
+fn remark_on_unknown_targets(text: &str, trace: &Trace) {
     let known = || trace.runs.iter().flat_map(|run| run.catalog.sites()).map(|site| &site.target);
+    filter::remarks(text).for_each(terminal::remark);
     for typed in filter::targets(text) {
         if !known().any(|target| filter::is_within(target, typed)) {
             terminal::remark(unknown_name("event so far with the target", typed, known()));

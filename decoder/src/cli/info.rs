@@ -3,6 +3,7 @@
 use super::{Outcome, input::Input};
 use crate::{
     Result,
+    analyze::{Unmatched, unmatched_targets, unmatched_triggers},
     output::{json, lines::JsonLines, table::Table, terminal, time},
     read::{Census, Counts, Run, Tail, Trace},
 };
@@ -67,7 +68,11 @@ fn write_facts(trace: &Trace, run: &Run, census: &Census, out: &mut impl Write) 
     row("state", format!("it {}", run.ending_text()));
     let stepped = "; the wall clock was set back, and earlier times are moved back with it";
     row("clock", fact(fact::CLOCK) + if run.clock_stepped_back() { stepped } else { "" });
-    row("filter", run.status.filters.last().map(|it| it.filter.clone()).unwrap_or_default());
+    let remark = |it: Unmatched| format!("among the sites reached, {}", it.hint);
+    row("filter", last_filter(run).to_owned());
+    unmatched_targets(run, last_filter(run)).into_iter().for_each(|it| row("", remark(it)));
+    row("trigger", fact(fact::TRIGGER));
+    unmatched_triggers(trace, run).into_iter().for_each(|it| row("", remark(it)));
     for path in &run.files {
         let storage = match &*fact(fact::STORAGE) {
             _ if trace.ring_path(run) != Some(path) => "",
@@ -82,6 +87,10 @@ fn write_facts(trace: &Trace, run: &Run, census: &Census, out: &mut impl Write) 
     let updates = run.status.dropped_updates;
     row("totals", if updates > 0 { format!("{updates} updates dropped") } else { String::new() });
     table.write(out)
+}
+
+fn last_filter(run: &Run) -> &str {
+    run.status.filters.last().map_or("", |it| &it.filter)
 }
 
 fn summary(counts: &Counts) -> String {
@@ -142,6 +151,7 @@ fn as_json(trace: &Trace, run: &Run, census: &Census) -> Value {
     let fact = |key| run.info.facts.contains_key(key).then(|| run.info.fact(key));
     let ending = run.status.ending.as_ref();
     let code_of = |kind| ending.filter(|it| it.kind == kind && it.code >= 0).map(|it| it.code);
+    let names = |all: Vec<Unmatched>| Vec::from_iter(all.into_iter().map(|it| it.name));
     let object = json!({
         "run_id": run.id,
         "pid": run.info.pid,
@@ -159,6 +169,9 @@ fn as_json(trace: &Trace, run: &Run, census: &Census) -> Value {
         "exit_status": code_of(EndingKind::Exit),
         "signal": ending.filter(|it| it.kind == EndingKind::Signal).map(|it| &it.text),
         "filter": run.status.filters.last().map(|it| &it.filter),
+        "unmatched_targets": names(unmatched_targets(run, last_filter(run))),
+        "trigger": fact(fact::TRIGGER),
+        "unmatched_triggers": names(unmatched_triggers(trace, run)),
         "dropped_updates": run.status.dropped_updates,
         "limits_reached": Vec::from_iter(run.status.limits_reached()),
     });

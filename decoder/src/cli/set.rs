@@ -2,10 +2,10 @@
 
 use super::{
     Outcome,
-    filters::{OTHERS_OFF, checked_filter, remark_on_unknown_targets},
+    filters::{OTHERS_OFF, checked_filter},
     input::Narrow,
 };
-use crate::{Error, Result, output::terminal, read::Trace};
+use crate::{Error, Result, analyze::unmatched_targets, output::terminal, read::Trace};
 use ringtape_format::{filter, run::fact, text::escape};
 use ringtape_store::{mapping::Access, ring_reader::RingReader, sys};
 use std::{io::Write, path::PathBuf};
@@ -25,6 +25,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     sys::guard_mappings();
+    filter::remarks(&arguments.filter).for_each(terminal::remark);
     let mut out = terminal::stdout();
     for path in running(&arguments)? {
         let ring = RingReader::open(&path, Access::Write)?;
@@ -40,7 +41,13 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         out.flush()?;
         if filter::turns_others_off(&arguments.filter) {
             terminal::remark(OTHERS_OFF);
-            remark_on_unknown_targets(&arguments.filter, &Trace::open(&[path])?);
+        }
+        if filter::targets(&arguments.filter).next().is_some() {
+            for run in &Trace::open(&[path])?.runs {
+                for it in unmatched_targets(run, &arguments.filter) {
+                    terminal::remark(format_args!("among the sites reached so far, {}", it.hint));
+                }
+            }
         }
     }
     Ok(Outcome::Fine)

@@ -73,3 +73,38 @@ fn a_call_just_before_the_exit_is_saved_and_no_mark_saves_nothing() {
     let [file] = &saved(folder.path())[..] else { panic!() };
     assert_eq!([name(file), OUT].map(|file| counted(&folder, &[file])), [[(0, 50)]; 2]);
 }
+
+#[test]
+fn triggers_take_the_names_that_hist_takes_and_info_names_those_that_miss() {
+    struct Map<K, V>(K, V);
+    impl<K, V> Map<K, V> {
+        #[ringtape::timed]
+        fn commit(&self) {
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+    let committing = program(|| {
+        ringtape::init().unwrap();
+        Map(1, 2).commit();
+        drop(ringtape::timer!("quick"));
+        ringtape::histogram!("plain", Duration::from_secs(1));
+    });
+    let folder = Folder::new();
+    let missing = [("RINGTAPE_TRIGGER", "comit>1ms, mit>1ms, quick>1h, plain>1ms, commit>1h")];
+    folder.run(&committing, &missing).succeeded();
+    assert!(saved(folder.path()).is_empty());
+    let unmatched = &folder.json(&["info"])[0]["unmatched_triggers"];
+    assert_eq!(*unmatched, serde_json::json!(["comit", "mit", "plain"]));
+    let info = folder.ringtape(&["info"]).stdout;
+    assert!(info.contains("no span or timer `comit`; did you mean `archives::"), "{info}");
+
+    let path = folder.json(&["hist", "commit"])[0]["name"].as_str().unwrap().to_owned();
+    assert!(path.contains(','), "{path}");
+    for name in ["commit", "Map::commit", &path] {
+        let folder = Folder::new();
+        folder.run(&committing, &[("RINGTAPE_TRIGGER", &format!("{name}>1ms"))]).succeeded();
+        folder.ringtape(&["hist", name]).succeeded();
+        assert_eq!(saved(folder.path()).len(), 1, "{name}");
+        assert_eq!(folder.json(&["info"])[0]["unmatched_triggers"], serde_json::json!([]));
+    }
+}

@@ -197,3 +197,31 @@ fn closed_standard_streams_do_not_become_the_trace() {
     folder.run(&closing, &[("RINGTAPE_ECHO", "info")]).succeeded();
     assert_eq!(folder.messages(), ["step of one without streams"]);
 }
+
+#[test]
+fn an_unnamed_thread_is_not_shown_under_its_spawners_name() {
+    fn spawning(name: &str, body: fn()) {
+        thread::Builder::new().name(name.into()).spawn(body).unwrap().join().unwrap();
+    }
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        os::on_foreign_thread(|| info!("foreign, from the thread that called init"));
+        spawning("silent", || thread::spawn(|| info!("from a silent thread")).join().unwrap());
+        spawning("feed", || {
+            info!("named");
+            os::on_foreign_thread(|| info!("foreign"));
+            os::on_foreign_thread(|| {
+                // SAFETY: the name ends in a zero.
+                unsafe { libc::prctl(libc::PR_SET_NAME, c"audio".as_ptr()) };
+                info!("foreign, and named");
+            });
+        });
+    });
+    if crate::skips("TEST_SANITIZER", "it hides which threads `std` started") {
+        return;
+    }
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let names = Vec::from_iter(folder.json(&["cat"]).into_iter().map(|it| it["thread"].clone()));
+    assert_eq!(names, ["", "", "feed", "", "audio"]);
+}

@@ -10,6 +10,7 @@ mod debug_counters;
 mod echo;
 mod events;
 mod files;
+mod filters;
 mod formatting;
 mod handlers;
 #[cfg(target_os = "linux")]

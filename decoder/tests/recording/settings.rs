@@ -31,6 +31,43 @@ fn variables_win_and_are_read_as_people_type_them() {
 }
 
 #[test]
+fn each_default_of_off_or_none_in_the_manual_can_be_set() {
+    let writer = program(|| {
+        let rotating = ringtape::Config::new().rotate_size(1).archive_max_size(1);
+        rotating.trigger("off").debug_counter("off").init().unwrap();
+        ringtape::debug_counter::configure("off").unwrap();
+        for event in 0..3 {
+            ringtape::info!("{event}");
+            ringtape::flush().unwrap();
+        }
+    });
+    let manual =
+        [include_str!("../../../docs/configuration.md"), include_str!("../../../docs/archives.md")];
+    let (mut variables, mut options) = (Vec::new(), Vec::new());
+    for row in manual.iter().flat_map(|page| page.lines()).filter(|it| it.starts_with("| `RING")) {
+        let cells = Vec::from_iter(row.split('|').map(|cell| cell.trim().trim_matches('`')));
+        if let Some(&default) = cells.iter().find(|cell| ["off", "none"].contains(cell)) {
+            variables.push((cells[1], default));
+            options.extend(cells[2].starts_with("--").then(|| format!("{}={default}", cells[2])));
+        }
+    }
+    assert!(variables.len() >= 12 && options.len() >= 3, "{variables:?} {options:?}");
+    let folder = Folder::new();
+    assert_eq!(folder.run(&writer, &variables).succeeded().stderr, "");
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+
+    // A variable wins over the program's setting, and an option over a variable.
+    variables.push(("RINGTAPE_ARCHIVE", "own.rtar"));
+    folder.run(&writer, &variables).succeeded();
+    for (options, rotate_size) in [(&options[..], "1"), (&[], "off")] {
+        let mut record = folder.ringtape_command(&["record", "-o", "outside.rtar"]);
+        record.envs(variables.clone()).env("RINGTAPE_ROTATE_SIZE", rotate_size);
+        finish(record.args(options).arg("--").args(writer.words())).succeeded();
+    }
+    assert_eq!(folder.files("rtar"), [folder.join("outside.rtar"), folder.join("own.rtar")]);
+}
+
+#[test]
 fn a_bad_setting_is_an_error_that_says_what_is_accepted() {
     let writer = program(report_init);
     for (name, value, says) in [
@@ -39,6 +76,9 @@ fn a_bad_setting_is_an_error_that_says_what_is_accepted() {
         ("RINGTAPE_RING_SIZE", "12", "32 KiB"),
         ("RINGTAPE_KEEP", "-1", "number"),
         ("RINGTAPE_FILTER", "net=loud", "trace_poll"),
+        ("RINGTAPE_FILTER", "net[request]=debug", "by span or field"),
+        ("RINGTAPE_FILTER", "info/timeout", "by message"),
+        ("RINGTAPE_ROTATE_SIZE", "0", "or off"),
         ("RINGTAPE_ECHO", "inof", "did you mean info"),
         ("RINGTAPE_CLOCK", "sundial", "coarse"),
         ("RINGTAPE_ARCHIVE", "on", "path"),

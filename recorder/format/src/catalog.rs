@@ -1,4 +1,4 @@
-//! What events refer to: sites, metrics, modules and threads that ended.
+//! What events refer to: sites, metrics, modules, threads that ended, and targets.
 //!
 //! The catalog is a list of entries that only grows. Each is a four-byte length, a kind byte and
 //! a body. A reader skips kinds that it does not know, and bytes after the fields that it knows.
@@ -12,12 +12,16 @@ use crate::{
     value::{Value, Values},
     wire::{Malformed, Put, Reader, SliceWriter},
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub(crate) const SITE: u8 = 1;
 pub(crate) const METRIC: u8 = 2;
 pub(crate) const MODULE: u8 = 3;
 pub(crate) const ENDED_THREAD: u8 = 4;
+const TARGET: u8 = 5;
 
 /// The longest entry, in bytes.
 pub const MAX_ENTRY: usize = 60 << 10;
@@ -360,6 +364,14 @@ impl EndedThread {
     }
 }
 
+/// Writes the entry that says that a site with this target was reached.
+pub fn write_target<'b>(target: &str, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    write_entry(buffer, TARGET, |out| {
+        out.put_str(target);
+        true
+    })
+}
+
 /// The entries of one run, parsed.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -370,6 +382,8 @@ pub struct Catalog {
     pub modules: BTreeMap<u16, Module>,
     /// By serial number. Only the first few thousand threads that end are listed.
     pub ended_threads: BTreeMap<u32, EndedThread>,
+    /// Of all sites that were reached, on or off. Empty if the file does not list them.
+    pub targets: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -427,6 +441,7 @@ impl Catalog {
                 let ended = EndedThread::read(reader)?;
                 self.ended_threads.insert(ended.thread.serial, ended);
             }
+            TARGET => parts = self.targets.insert(reader.string()?).into(),
             _ => {}
         }
         Ok(parts * 160)

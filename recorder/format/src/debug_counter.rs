@@ -13,7 +13,7 @@ pub enum Setting {
 
 /// Each item's tag and setting. The error quotes the first bad item.
 pub fn parse(list: &str) -> Result<Vec<(&str, Setting)>, String> {
-    typed::items(list).map(parse_item).collect()
+    typed::items(if typed::is_off(list) { "" } else { list }).map(parse_item).collect()
 }
 
 fn parse_item(item: &str) -> Result<(&str, Setting), String> {

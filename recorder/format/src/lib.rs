@@ -24,6 +24,7 @@ pub mod spec;
 pub mod template;
 pub mod text;
 pub mod totals;
+pub mod trigger;
 pub mod typed;
 pub mod units;
 pub mod value;

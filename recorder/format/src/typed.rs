@@ -24,6 +24,16 @@ pub fn switch(text: &str) -> Result<bool, String> {
     keyword(text, &[on, off].concat())
 }
 
+/// Whether it is a word for "none", for a setting that otherwise has a value.
+pub fn is_off(text: &str) -> bool {
+    keyword(text, &["off", "none", "false", "no"].map(|name| (name, ()))).is_ok()
+}
+
+/// `None` for a word that [`is_off`], or else what `parse` makes of it.
+pub fn or_off<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    (!is_off(text)).then(|| parse(text).map_err(|problem| problem + ", or off")).transpose()
+}
+
 /// A whole number, zero or more.
 pub fn count(text: &str) -> Result<u64, String> {
     match number_and_unit(text) {

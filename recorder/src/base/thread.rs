@@ -5,7 +5,15 @@ use ringtape_format::{
     text,
 };
 use ringtape_store::sys::{self, ThreadExitHook};
-use std::{cell::Cell, ffi::c_void, io, sync::OnceLock};
+use std::{
+    cell::Cell,
+    ffi::c_void,
+    io,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 thread_local!(static IS_ENDING: Cell<bool> = const { Cell::new(false) });
 
@@ -56,15 +64,33 @@ extern "C" fn on_exit(armed_with: *mut c_void) {
     }
 }
 
-/// This thread's name, padded with zeros.
+/// Hashes of the system's names for threads that are known to own theirs. A later one may take an
+/// earlier one's place.
+static OWNED_NAMES: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
+
+/// This thread's name, padded with zeros. On Linux a new thread has its spawner's name until it
+/// sets one, and that counts as none.
 pub fn name() -> [u8; NAME_LEN] {
     let padded = |name: &str| Thread::new(0, text::prefix(name, NAME_LEN).as_bytes()).name;
-    if sys::is_main_thread() {
-        return padded("main");
-    }
-    // Asking `std` can allocate on a foreign thread, so it is asked only when it may know more.
-    match sys::thread_name() {
-        (name, true) if !IS_ENDING.get() => std::thread::current().name().map_or(name, padded),
-        (name, _) => name,
-    }
+    let (system, is_from_std) = sys::thread_name();
+    let hash = system[..16]
+        .iter()
+        .fold(0, |hash: u64, &byte| hash.wrapping_mul(257).wrapping_add(byte.into()));
+    let slot = &OWNED_NAMES[hash as usize % OWNED_NAMES.len()];
+    let own = if sys::is_main_thread() {
+        padded("main")
+    } else if is_from_std && !IS_ENDING.get() {
+        match std::thread::current().name() {
+            // Linux keeps 15 bytes.
+            Some(name) if system[14] != 0 || system[0] == 0 => padded(name),
+            Some(_) => system,
+            None => return [0; NAME_LEN],
+        }
+    } else {
+        // Asking `std` could allocate here, or abort.
+        let is_inherited = cfg!(target_os = "linux") && slot.load(Relaxed) == hash;
+        return if is_inherited { [0; NAME_LEN] } else { system };
+    };
+    slot.store(hash, Relaxed);
+    own
 }

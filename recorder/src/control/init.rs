@@ -9,7 +9,7 @@ use crate::{
     base::{
         error::{Error, ErrorKind},
         levels::ENABLED,
-        stderr,
+        stderr, thread,
     },
     live::settings,
     metric::debug_counters,
@@ -55,6 +55,7 @@ fn initialize(config: Config) -> Result<(), Error> {
     if ENABLED {
         let mut config = config.with_variables()?;
         settings::skip_environment();
+        settings::remark_on_filters(&config);
         config.filter = settings::change(|live| {
             live.apply(&config);
             live.filter.to_string()
@@ -65,6 +66,8 @@ fn initialize(config: Config) -> Result<(), Error> {
         }
         if config.enabled {
             fork::watch_forks();
+            // It remembers the name, which threads that are started from here inherit.
+            thread::name();
             if config.hooks {
                 hooks::install();
             }

@@ -1,6 +1,6 @@
 //! Whether there is a recording, and ending it.
 
-use super::{drain, ending};
+use super::{drain, ending, remarks};
 use crate::{
     base::{
         clock,
@@ -36,7 +36,10 @@ pub fn shutdown() {
     let Some(mut state) = STATE.lock() else { return };
     (state.is_initialized, state.inherited) = (false, None);
     let run = run::current();
-    run.inspect(|run| ending::note_shutdown(run));
+    if let Some(run) = run {
+        ending::note_shutdown(run);
+        remarks::on_unmatched_filter(run);
+    }
     let _file = detach(run);
     if let Some(drain) = state.drain.take() {
         drain.finish(drain::FINISH_WITHIN);
@@ -77,7 +80,10 @@ pub fn watch_exit() {
     sys::on_exit(|status| {
         debug_counters::at_exit();
         let state = STATE.lock();
-        run::current().inspect(|run| ending::note_exit(run, status));
+        if let Some(run) = run::current() {
+            ending::note_exit(run, status);
+            remarks::on_unmatched_filter(run);
+        }
         if let Some(drain) = state.and_then(|mut state| state.drain.take()) {
             drain.finish(drain::FINISH_WITHIN);
         }

@@ -6,6 +6,7 @@ mod fork;
 mod hooks;
 mod init;
 mod lifecycle;
+mod remarks;
 pub mod requests;
 mod start;
 

@@ -52,6 +52,7 @@ pub fn max_event_size() -> usize {
 /// Before `init` it sets the filter that `init` starts with, unless that is given another.
 pub fn set_filter(filter: &str) -> Result<(), Error> {
     filter::check(filter).map_err(|problem| Error::setting("filter", filter, problem))?;
+    settings::remark_on_filter(filter);
     let run = prepare_run();
     let changed = settings::change(|live| {
         live.filter = filter.to_owned().into();

@@ -24,7 +24,6 @@ use crate::{
 use ringtape_format::{
     layout,
     run::{RunInfo, fact},
-    typed,
 };
 use ringtape_store::{
     drain::Drain,
@@ -99,7 +98,7 @@ fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error>
             fact::WHEN_FULL,
             if config.when_full == WhenFull::Wait { "wait" } else { "overwrite" }.into(),
         ),
-        (fact::TRIGGER, typed::items(&config.trigger).collect::<Vec<_>>().join(",").into()),
+        (fact::TRIGGER, config.trigger.trim().into()),
         (fact::CPU_TIME, if config.cpu_time { "on" } else { "" }.into()),
         (fact::PARENT_RUN, parent.map_or("", |parent| &parent.run_id).into()),
     ];

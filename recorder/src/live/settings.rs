@@ -128,12 +128,24 @@ pub fn read_environment() -> bool {
     if !HAS_READ_ENVIRONMENT.load(Acquire) {
         match config::live_variables() {
             Ok(None) => {}
-            Ok(Some(config)) => _ = replace(|live| live.apply(&config)),
+            Ok(Some(config)) => {
+                replace(|live| live.apply(&config));
+                remark_on_filters(&config);
+            }
             Err(error) => stderr::remark(&error),
         }
         HAS_READ_ENVIRONMENT.store(true, Release);
     }
     true
+}
+
+/// Points out the words in a filter that were probably not meant as targets.
+pub fn remark_on_filter(text: &str) {
+    filter::remarks(text).for_each(|remark| stderr::remark(&remark));
+}
+
+pub fn remark_on_filters(config: &Config) {
+    config.filter.iter().chain([&config.echo]).for_each(|text| remark_on_filter(text));
 }
 
 /// For `init`, which reads the variables itself and returns their errors.

@@ -74,7 +74,9 @@ pub fn apply(tag: &str, settings: &[Setting]) {
 /// Applies settings that [`parse`] has passed. The caller holds [`CHANGING`].
 pub fn apply_all(settings: &str, print: bool) {
     parse(settings).into_iter().flatten().for_each(|(tag, setting)| apply(tag, &[setting]));
-    if let Some(path) = config::variable("RINGTAPE_DEBUG_COUNTER_MARK") {
+    if let Some(path) = config::variable("RINGTAPE_DEBUG_COUNTER_MARK")
+        && !path.to_str().is_some_and(ringtape_format::typed::is_off)
+    {
         MARKS.get_or_init(|| path.into());
     }
     if print {

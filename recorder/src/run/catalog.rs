@@ -106,6 +106,10 @@ impl Catalog {
         self.or_note(added, Limit::Sites)
     }
 
+    pub fn add_target(&mut self, target: &str) -> Option<()> {
+        self.add(|buffer| catalog::write_target(target, buffer)).map(drop)
+    }
+
     pub fn site_entry(&self, id: u16) -> Option<&[u8]> {
         Some(&self.entries[self.sites.get(usize::from(id).checked_sub(1)?)?.range()])
     }

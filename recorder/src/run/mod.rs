@@ -19,6 +19,7 @@ use ringtape_format::{
     layout::control,
     record::Anchor,
     run::{Limit, RunInfo},
+    trigger::Triggers,
 };
 use ringtape_store::{control::Control, ring_writer::Shared, sys};
 use std::{
@@ -27,7 +28,6 @@ use std::{
     ptr,
     sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
 };
-use trigger::Triggers;
 
 static CURRENT: AtomicPtr<Run> = AtomicPtr::new(ptr::null_mut());
 

@@ -9,7 +9,7 @@ use crate::{
         lock::{Lock, Rank},
         memory::List,
     },
-    run::{self, Run},
+    run::{self, Run, catalog::CATALOG},
 };
 use ringtape_format::layout;
 use ringtape_store::{mapping::Window, ring_writer::RingWriter};
@@ -104,6 +104,12 @@ impl Board {
         self.reset();
     }
 
+    /// Of all sites that were reached, sorted.
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        let text = |&(start, end): &(usize, usize)| str::from_utf8(&self.targets[start..end]).ok();
+        self.target_index.iter().filter_map(text)
+    }
+
     fn add_site(&mut self, target: &str) -> Option<&'static AtomicU8> {
         let text = |&(start, end): &(usize, usize)| &self.targets[start..end];
         if let Err(index) = self.target_index.binary_search_by_key(&target.as_bytes(), text) {
@@ -111,6 +117,8 @@ impl Board {
             self.targets.spare(target.len())?.1.copy_from_slice(target.as_bytes());
             self.targets.keep(target.len());
             self.target_index.insert(index, (start, self.targets.len()))?;
+            // A site that is off has no entry of its own, so this shows what a filter could match.
+            CATALOG.lock().and_then(|mut catalog| catalog.add_target(target));
         }
         let switch = self.window().ok()?.bytes().get(self.used)?;
         self.used += 1;
@@ -146,8 +154,7 @@ pub fn known_targets() -> Vec<String> {
     while let Some(board) = BOARD.lock() {
         let needed = board.targets.len() + board.target_index.len();
         if needed <= copy.capacity() {
-            let targets = board.target_index.iter().map(|&(start, end)| &board.targets[start..end]);
-            targets.for_each(|target| copy.extend(target.iter().chain(&[0])));
+            board.targets().for_each(|target| copy.extend(target.bytes().chain([0])));
             break;
         }
         drop(board);

@@ -30,14 +30,14 @@ pub struct Arguments {
     #[arg(long, value_parser = ["overwrite", "wait"], ignore_case = true, conflicts_with = "dir")]
     when_full: Option<String>,
     /// Start a new segment at this size, such as 100M [RINGTAPE_ROTATE_SIZE]
-    #[arg(long, value_name = "SIZE", value_parser = typed::size)]
-    rotate_size: Option<u64>,
+    #[arg(long, value_name = "SIZE", value_parser = size_or_off)]
+    rotate_size: Option<OrOff<u64>>,
     /// Start a new segment at this age, such as 1h [RINGTAPE_ROTATE_AGE]
-    #[arg(long, value_name = "TIME", value_parser = interval)]
-    rotate_age: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = interval_or_off)]
+    rotate_age: Option<OrOff<Duration>>,
     /// Delete the oldest segments beyond this total [RINGTAPE_ARCHIVE_MAX_SIZE]
-    #[arg(long, value_name = "SIZE", value_parser = typed::size)]
-    archive_max_size: Option<u64>,
+    #[arg(long, value_name = "SIZE", value_parser = size_or_off)]
+    archive_max_size: Option<OrOff<u64>>,
     /// Sample counters and histograms this often [RINGTAPE_TOTALS_INTERVAL]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     totals_interval: Option<Duration>,
@@ -47,6 +47,17 @@ pub struct Arguments {
     /// The command to run, and its arguments
     #[arg(value_name = "CMD", trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// Under its own name, or clap would take `Option<Option<T>>` for an option whose value is optional.
+type OrOff<T> = Option<T>;
+
+fn size_or_off(text: &str) -> Result<OrOff<u64>, String> {
+    typed::or_off(text, typed::size)
+}
+
+fn interval_or_off(text: &str) -> Result<OrOff<Duration>, String> {
+    typed::or_off(text, interval)
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -73,9 +84,10 @@ impl Arguments {
             return Err(Error::new("-o must name a file; `ringtape snapshot -o -` streams one"));
         }
         let rotation = Rotation {
-            size: or_variable(self.rotate_size, "RINGTAPE_ROTATE_SIZE", typed::size)?,
-            age: or_variable(self.rotate_age, "RINGTAPE_ROTATE_AGE", interval)?,
-            max_size: or_variable(self.archive_max_size, "RINGTAPE_ARCHIVE_MAX_SIZE", typed::size)?,
+            size: or_variable(self.rotate_size, "RINGTAPE_ROTATE_SIZE", size_or_off)?.flatten(),
+            age: or_variable(self.rotate_age, "RINGTAPE_ROTATE_AGE", interval_or_off)?.flatten(),
+            max_size: or_variable(self.archive_max_size, "RINGTAPE_ARCHIVE_MAX_SIZE", size_or_off)?
+                .flatten(),
         };
         let totals_interval =
             or_variable(self.totals_interval, "RINGTAPE_TOTALS_INTERVAL", interval)?;

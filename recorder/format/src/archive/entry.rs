@@ -16,8 +16,8 @@ pub enum EntryKind {
     Module,
     /// A thread's final counts.
     EndedThread,
-    /// Something that this release does not know.
-    Unknown,
+    /// A target, or something that this release does not know.
+    Other,
 }
 
 /// What one of the [entries](catalog::entries) describes.
@@ -27,7 +27,7 @@ pub fn kind(entry: &[u8]) -> EntryKind {
         [catalog::METRIC, ..] => EntryKind::Metric,
         [catalog::MODULE, ..] => EntryKind::Module,
         [catalog::ENDED_THREAD, ..] => EntryKind::EndedThread,
-        _ => EntryKind::Unknown,
+        _ => EntryKind::Other,
     }
 }
 

@@ -3,9 +3,9 @@
 use super::{Clock, Config, EchoStyle, Ordered, WhenFull};
 use crate::{
     base::{counter, error::Error},
-    run::{ring_size, trigger::Triggers},
+    run::ring_size,
 };
-use ringtape_format::{debug_counter, filter, typed, units::Bytes};
+use ringtape_format::{debug_counter, filter, trigger::Triggers, typed, units::Bytes};
 use ringtape_store::sys;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -156,11 +156,15 @@ impl Config {
         let choices = [("overwrite", WhenFull::Overwrite), ("wait", WhenFull::Wait)];
         read("RINGTAPE_WHEN_FULL", &mut self.when_full, |value| typed::keyword(value, &choices))?;
         read("RINGTAPE_WAIT_LIMIT", &mut self.wait_limit, typed::duration)?;
-        read("RINGTAPE_ROTATE_SIZE", &mut self.rotate_size, typed::size)?;
-        read("RINGTAPE_ROTATE_AGE", &mut self.rotate_age, positive_duration)?;
-        read("RINGTAPE_ARCHIVE_MAX_SIZE", &mut self.archive_max_size, typed::size)?;
+        let size_or_off = |value: &str| typed::or_off(value, typed::size);
+        read("RINGTAPE_ROTATE_SIZE", &mut self.rotate_size, size_or_off)?;
+        read("RINGTAPE_ROTATE_AGE", &mut self.rotate_age, |v| typed::or_off(v, positive_duration))?;
+        read("RINGTAPE_ARCHIVE_MAX_SIZE", &mut self.archive_max_size, size_or_off)?;
         read("RINGTAPE_TOTALS_INTERVAL", &mut self.totals_interval, positive_duration)?;
         read("RINGTAPE_TRIGGER", &mut self.trigger, list_or_off)?;
+        if typed::is_off(&self.trigger) {
+            self.trigger.clear();
+        }
         read_path("RINGTAPE_TRIGGER_DIR", &mut self.trigger_dir);
         read("RINGTAPE_TRIGGER_FILES", &mut self.trigger_files, |v| typed::count(v).map(narrow))?;
         self.triggers().map(drop)

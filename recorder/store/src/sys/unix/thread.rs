@@ -33,12 +33,13 @@ pub fn is_main_thread() -> bool {
     }
 }
 
-/// The system's name for this thread, padded with zeros, and whether to ask `std` for a longer one.
+/// The system's name for this thread, padded with zeros, and whether `std` knows better
+/// and may be asked.
 pub fn thread_name() -> ([u8; 64], bool) {
     let mut name = [0u8; 64];
     // SAFETY: it writes at most the length that it is given.
     unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
-    (name, cfg!(target_os = "linux") && name[14] != 0 && has_stds_alternate_stack())
+    (name, cfg!(target_os = "linux") && has_stds_alternate_stack())
 }
 
 /// `std` gives a thread one for just as long as the thread's closure runs. Asking `std` for the
