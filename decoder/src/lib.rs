@@ -13,21 +13,26 @@
 //! # Ok::<(), ringtape_decoder::OpenError>(())
 //! ```
 
-mod analyze;
+mod amount;
 mod api;
 mod cli;
 mod error;
 mod export;
-mod output;
-mod read;
+mod print;
 mod report;
+mod rewrite;
+mod source;
+mod spans;
+mod stats;
+mod stream;
+mod supervise;
 
 pub use api::{CallSite, Kind, OpenError, Record, Run, Trace, Value};
 #[doc(hidden)]
 pub use cli::main as command_line;
 use error::{Error, Result};
-pub use read::{Ended, Loss};
 pub use ringtape_format::level::Level;
+pub use source::{Ended, Loss};
 
 /// Runs the code in the docs. This is the package whose tests have every feature.
 #[cfg(doctest)]

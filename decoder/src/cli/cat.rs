@@ -2,17 +2,19 @@
 
 use super::{
     Outcome,
-    filters::{self, Filters, Grep, OTHERS_OFF},
+    filters::{self, Filters, OTHERS_OFF},
     input::Input,
 };
 use crate::{
     Error, Result,
-    output::{
+    print::{
         csv::Csv,
         lines::{self, Format, JsonLines, Layout, Sink, TextLines, Times},
         terminal,
     },
-    read::{Bookmark, Ended, Kind, Parcel, Record, Run, Selection, Timeline, Trace},
+    source::{Ended, Run, Trace},
+    spans::{Parcel, Timeline},
+    stream::{Bookmark, Grep, Kind, Record, Selection},
 };
 use ringtape_format::{filter, run::fact, typed};
 use ringtape_store::sys;
@@ -164,7 +166,7 @@ impl Cat<'_> {
             let end = trace.end();
             pause = if end > horizon { PAUSES.0 } else { (pause * 2).min(PAUSES.1) };
             horizon = horizon.max(end);
-            trace.forget(Some(&bookmark));
+            trace.forget(|run, serial| bookmark.next(run, serial));
         }
         trace.runs.iter().filter(|run| !run.is_alive()).for_each(remark_on_ending);
         Ok(())

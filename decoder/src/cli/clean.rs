@@ -1,7 +1,7 @@
 //! `ringtape clean`
 
-use super::{Outcome, input::Narrow};
-use crate::{Error, Result, output::terminal};
+use super::{Outcome, input::RunFilter};
+use crate::{Error, Result, print::terminal};
 use ringtape_format::{
     layout::control::DRAIN_STATE,
     run::{DrainState, fact},
@@ -39,7 +39,7 @@ pub struct Arguments {
     #[arg(long, short = 'n')]
     dry_run: bool,
     #[command(flatten)]
-    narrow: Narrow,
+    narrow: RunFilter,
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {

@@ -1,7 +1,7 @@
 //! `ringtape completions`
 
 use super::Outcome;
-use crate::{Result, output::terminal};
+use crate::{Result, print::terminal};
 use clap::CommandFactory;
 use std::io::Write;
 

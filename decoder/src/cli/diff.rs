@@ -2,26 +2,19 @@
 
 use super::{
     Outcome,
-    figures::{self, Format, SUMMARY_KEYS, Sheet, key_json, object, summary_json},
-    input::{Input, Narrow},
+    input::{Input, RunFilter},
 };
 use crate::{
     Result,
-    analyze::{
-        Check, Compared, Comparison, Distribution, Metrics, Statistic, Values, Verdict, shortfalls,
+    print::{
+        diff::{as_json, write_csv, write_text},
+        figures::Format,
+        json, terminal,
     },
-    output::{amount, json, table::Table, terminal},
-    read::Trace,
+    stats::{Check, Comparison, Metrics},
 };
-use ringtape_format::{text::escape, typed};
-use serde_json::{Value, json};
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
-
-const COLUMNS: &[&str] =
-    &["kind", "name", "labels", "unit", "figure", "old", "new", "change_percent", "failure"];
+use ringtape_format::typed;
+use std::{io::Write, path::PathBuf};
 
 /// Compare two runs side by side, and fail on a regression
 #[derive(clap::Args)]
@@ -47,7 +40,7 @@ pub struct Arguments {
     #[arg(long)]
     name: Vec<String>,
     #[command(flatten)]
-    narrow: Narrow,
+    narrow: RunFilter,
 }
 
 #[derive(Clone)]
@@ -88,100 +81,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         Format::Csv => write_csv(&as_json(&comparison, &traces), &mut out)?,
     }
     out.flush()?;
-    Ok(match traces.each_ref().map(figures::outcome) {
+    Ok(match traces.each_ref().map(Outcome::of_totals) {
         _ if comparison.failures().next().is_some() => Outcome::CheckFailed,
         [Outcome::Fine, outcome] | [outcome, _] => outcome,
     })
-}
-
-fn write_text(comparison: &Comparison<'_>, out: &mut impl Write) -> io::Result<()> {
-    let mut table = Table::new(["", "", ">old", ">new", ">change"]);
-    let mut row = |name: &str, figure: &str, cells: [Option<(String, f64)>; 2]| {
-        let change =
-            cells[0].as_ref().zip(cells[1].as_ref()).map(|(old, new)| amount::change(old.1, new.1));
-        let [old, new] = cells.map(|it| it.map_or("-".to_owned(), |it| it.0));
-        table.row([name, figure, &old, &new, &change.unwrap_or_default()]);
-    };
-    for it in &comparison.histograms {
-        let count = it.sides.map(|side| side.map(|it| (amount::count(it.count), it.count as f64)));
-        row(&it.key.to_string(), "count", count);
-        for statistic in Statistic::usual() {
-            let figure = |values: &Distribution| {
-                statistic.of(values).map(|at| (amount::text(at, it.key.unit), at))
-            };
-            row("", &statistic.to_string(), it.sides.map(|side| side.and_then(figure)));
-        }
-    }
-    for Compared { key, sides } in &comparison.counters {
-        let total =
-            sides.map(|side| side.map(|total| (amount::whole(total, key.unit), total as f64)));
-        row(&key.to_string(), "total", total);
-    }
-    for Compared { key, sides } in &comparison.gauges {
-        row(
-            &key.to_string(),
-            "last",
-            sides.map(|side| side.map(|it| (amount::text(it.as_f64(), key.unit), it.as_f64()))),
-        );
-    }
-    table.write(out)?;
-    if comparison.verdicts.is_empty() {
-        return Ok(());
-    }
-    writeln!(out)?;
-    for (name, failure) in comparison.failures() {
-        writeln!(out, "FAILED {}", escape(&format!("{name}: {failure}")))?;
-    }
-    let (failed, all) = (comparison.failures().count(), comparison.verdicts.len());
-    writeln!(out, "{} of {} passed", all - failed, amount::counted(all as u64, "check"))
-}
-
-fn as_json(comparison: &Comparison<'_>, traces: &[Trace; 2]) -> Value {
-    fn list<T: Copy>(all: &[Compared<'_, T>], figures: impl Fn(T) -> Value) -> Value {
-        let entry = |it: &Compared<'_, T>| {
-            let [old, new] = it.sides.map(|side| side.map(&figures));
-            object([key_json(it.key), json!({ "old": old, "new": new })])
-        };
-        all.iter().map(entry).collect()
-    }
-    let check = |it: &Verdict| {
-        let [old, new] = it.figures;
-        let (figure, passed) = (it.statistic.map(|it| it.to_string()), it.failure.is_none());
-        let rest = json!({ "figure": figure, "old": old, "new": new, "passed": passed, "failure": it.failure });
-        object([key_json(&it.key), rest])
-    };
-    json!({
-        "passed": comparison.failures().next().is_none(),
-        "checks": Vec::from_iter(comparison.verdicts.iter().map(check)),
-        "counters": list(&comparison.counters, |total| json!({ "total": total })),
-        "gauges": list(&comparison.gauges, |last| json!({ "last": figures::number_json(last) })),
-        "histograms": list(&comparison.histograms, |it| summary_json(&Values::Whole(it.clone()))),
-        "warnings": Vec::from_iter(traces.iter().flat_map(shortfalls)),
-    })
-}
-
-fn write_csv(all: &Value, out: &mut impl Write) -> io::Result<()> {
-    let mut sheet = Sheet::new(out, COLUMNS)?;
-    let mut write = |kind: &str, mut row: Value| {
-        let change = row["old"]
-            .as_f64()
-            .zip(row["new"].as_f64())
-            .map(|(old, new)| if old == new { 0.0 } else { (new - old) * 100.0 / old.abs() });
-        (row["kind"], row["change_percent"]) = (kind.into(), change.into());
-        sheet.row(&row)
-    };
-    let list = |member: &str| all[member].as_array().into_iter().flatten();
-    for (kind, figures) in
-        [("histogram", &SUMMARY_KEYS[..]), ("counter", &["total"]), ("gauge", &["last"])]
-    {
-        for (item, &figure) in
-            list(&format!("{kind}s")).flat_map(|item| figures.iter().map(move |it| (item, it)))
-        {
-            let sides =
-                json!({ "figure": figure, "old": item["old"][figure], "new": item["new"][figure] });
-            write(kind, object([item.clone(), sides]))?;
-        }
-    }
-    list("checks").try_for_each(|check| write("check", check.clone()))?;
-    sheet.flush()
 }

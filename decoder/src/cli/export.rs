@@ -2,9 +2,10 @@
 
 use super::{Outcome, filters::Filters, input::Input};
 use crate::{
-    Error, Result, analyze,
+    Error, Result,
     export::{Chosen, folded, hlog, openmetrics, parquet, perfetto},
-    output::{file::OutputFile, terminal},
+    print::{file::OutputFile, terminal},
+    stats::shortfalls,
 };
 use clap::ValueEnum;
 use std::path::{Path, PathBuf};
@@ -121,7 +122,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         ));
     }
     if matches!(format, Format::Hlog | Format::Openmetrics) {
-        analyze::shortfalls(trace).into_iter().for_each(terminal::remark);
+        shortfalls(trace).into_iter().for_each(terminal::remark);
     }
     Ok(Outcome::of(trace))
 }

@@ -3,11 +3,12 @@
 use super::moment::Moment;
 use crate::{
     Error, Result,
-    analyze::unknown_name,
-    output::{terminal, time},
-    read::{Record, Run, Selection, ThreadLog, Trace},
+    print::{terminal, time},
+    source::{Run, ThreadLog, Trace},
+    stats::unknown_name,
+    stream::{Grep, Selection},
 };
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use ringtape_format::{filter, level::Level, typed};
 use ringtape_store::sys;
 
@@ -142,31 +143,6 @@ impl Filters {
 
     /// `--grep`, if it was given.
     pub fn grep(&self) -> Result<Option<Grep>> {
-        let Some(pattern) = &self.grep else { return Ok(None) };
-        let build = |text: &str| RegexBuilder::new(text).case_insensitive(self.ignore_case).build();
-        // What is pasted from a message, such as `read(fd=3)`, finds that message.
-        let literal = regex::escape(pattern);
-        let either = build(pattern).and_then(|_| build(&format!("{literal}|(?:{pattern})")));
-        let pattern = either.or_else(|_| build(&literal)).map_err(Error::new)?;
-        Ok(Some(Grep { pattern, title: Vec::new() }))
-    }
-}
-
-/// Tests messages. Each thread should have its own clone.
-#[derive(Clone)]
-pub struct Grep {
-    pattern: Regex,
-    title: Vec<u8>,
-}
-
-impl Grep {
-    /// Whether the message matches, with a span's name before it. Marks of loss always do.
-    pub fn matches(&mut self, record: &Record<'_, '_>) -> bool {
-        if matches!(record.kind, crate::read::Kind::Lost { .. }) {
-            return true;
-        }
-        self.title.clear();
-        record.write_title(&mut self.title);
-        self.pattern.is_match(&self.title)
+        self.grep.as_ref().map(|pattern| Grep::new(pattern, self.ignore_case)).transpose()
     }
 }

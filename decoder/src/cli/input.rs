@@ -2,8 +2,9 @@
 
 use crate::{
     Error, Result,
-    output::{terminal, time},
-    read::Trace,
+    print::{terminal, time},
+    source::Trace,
+    supervise::RECORD_FOLDER,
 };
 use ringtape_format::run::{RunInfo, fact};
 use ringtape_store::folder::{self, Listing};
@@ -15,12 +16,9 @@ use std::{
 /// Where `--help` lists these options.
 const HEADING: &str = "Which traces";
 
-/// How the folders start that `record` makes for its commands, inside the trace folder.
-pub const RECORD_FOLDER: &str = "record-";
-
 /// Narrows the runs.
 #[derive(Clone, Default, clap::Args)]
-pub struct Narrow {
+pub struct RunFilter {
     /// Only runs of the program with this name
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     program: Option<String>,
@@ -36,13 +34,13 @@ pub struct Input {
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
-    pub narrow: Narrow,
+    pub narrow: RunFilter,
     /// A binary, or a folder of them, to resolve backtraces with
     #[arg(long, value_name = "PATH", help_heading = HEADING)]
     symbols: Vec<PathBuf>,
 }
 
-impl Narrow {
+impl RunFilter {
     pub fn matches(&self, info: &RunInfo) -> bool {
         let is_named = |typed: &String| {
             let name = Path::new(typed.trim()).file_name().unwrap_or_default();

@@ -1,10 +1,10 @@
 //! `ringtape ls`
 
-use super::{Outcome, info::Format, input::Narrow};
+use super::{Outcome, info::Format, input::RunFilter};
 use crate::{
     Result,
-    output::{json, table::Table, terminal, time},
-    read::{Ended, Trace, traces_in},
+    print::{json, table::Table, terminal, time},
+    source::{Ended, Trace, traces_in},
 };
 use ringtape_format::{
     run::{RunInfo, fact},
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     #[command(flatten)]
-    narrow: Narrow,
+    narrow: RunFilter,
 }
 
 /// One run in one file.
@@ -92,7 +92,7 @@ fn find(arguments: &Arguments) -> Result<Vec<Row>> {
                 Trace::open(std::slice::from_ref(&path)).inspect_err(|it| terminal::remark(it));
             let size = path.metadata().map_or(0, |metadata| metadata.len());
             let runs = opened.iter().flat_map(|trace| &trace.runs);
-            let row = |run: &crate::read::Run| Row {
+            let row = |run: &crate::source::Run| Row {
                 path: path.clone(),
                 size,
                 info: run.info.clone(),

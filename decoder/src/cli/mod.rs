@@ -6,7 +6,6 @@ mod clean;
 mod completions;
 mod diff;
 mod export;
-mod figures;
 mod filters;
 mod hist;
 mod info;
@@ -21,9 +20,10 @@ mod snapshot;
 mod stats;
 mod table;
 
-use crate::{Result, output::terminal, read::Trace};
+use crate::{Result, print::terminal, source::Trace, stats::shortfalls};
 use clap::{Parser, Subcommand};
-use std::{ffi::OsString, process::ExitCode};
+use ringtape_format::typed;
+use std::{ffi::OsString, process::ExitCode, time::Duration};
 
 /// Reads, watches and analyses the traces of programs that record with ringtape.
 #[derive(Parser)]
@@ -98,6 +98,17 @@ impl Outcome {
         trace.notes.take().into_iter().for_each(terminal::remark);
         if trace.notes.has_damage() { Self::Damaged } else { Self::Fine }
     }
+
+    /// Tells the user why totals may be short, and then all that [`Self::of`] does.
+    fn of_totals(trace: &Trace) -> Self {
+        shortfalls(trace).into_iter().for_each(terminal::remark);
+        Self::of(trace)
+    }
+}
+
+/// A `value_parser` for a length of time above zero.
+fn length(text: &str) -> Result<Duration, String> {
+    Some(typed::duration(text)?).filter(|it| !it.is_zero()).ok_or("it must be above zero".into())
 }
 
 /// Runs the `ringtape` command with these words, of which the first is its name.

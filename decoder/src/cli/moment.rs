@@ -1,6 +1,6 @@
 //! Points in time as people type them.
 
-use crate::output::time::timestamp;
+use crate::print::time::timestamp;
 use jiff::{
     Timestamp,
     civil::{Date, DateTime, Time},

@@ -1,7 +1,7 @@
 //! `ringtape report`
 
 use super::{Outcome, input::Input};
-use crate::{Error, Result, output::file::OutputFile, read::EXTENSIONS, report};
+use crate::{Error, Result, print::file::OutputFile, report, source::EXTENSIONS};
 use std::{io::Write, path::PathBuf};
 
 /// Write one HTML page about a trace, to open offline or attach to an incident

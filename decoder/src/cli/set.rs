@@ -3,9 +3,9 @@
 use super::{
     Outcome,
     filters::{OTHERS_OFF, checked_filter},
-    input::Narrow,
+    input::RunFilter,
 };
-use crate::{Error, Result, analyze::unmatched_targets, output::terminal, read::Trace};
+use crate::{Error, Result, print::terminal, source::Trace, stats::unmatched_targets};
 use ringtape_format::{filter, run::fact, text::escape};
 use ringtape_store::{mapping::Access, ring_reader::RingReader, sys};
 use std::{io::Write, path::PathBuf};
@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Its ring file or archive; a folder changes all that run in it [default: the one running program]
     file: Option<PathBuf>,
     #[command(flatten)]
-    narrow: Narrow,
+    narrow: RunFilter,
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {

@@ -1,8 +1,9 @@
 //! A record's values as a flat list of names and plain types, which is what other tools query.
 
 use crate::{
-    output::json::{self, Json, text_of},
-    read::{Record, Run},
+    print::json::{self, Json},
+    source::Run,
+    stream::{Record, text_of},
 };
 use foldhash::HashSet;
 use ringtape_format::value::Value;
@@ -30,7 +31,7 @@ pub struct Flattener {
 }
 
 impl Flattener {
-    /// Names are as [`FieldReader`](crate::read::FieldReader) takes them: `price`, `0`, `order.qty`.
+    /// Names are as [`FieldReader`](crate::stream::FieldReader) takes them: `price`, `0`, `order.qty`.
     /// `None` and values that were not kept are left out.
     pub fn each(&mut self, record: &Record<'_, '_>, mut visit: impl FnMut(&str, Scalar<'_>)) {
         let Some(site) = record.site else { return };

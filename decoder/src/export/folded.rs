@@ -1,10 +1,10 @@
 //! Folded stacks, for flame graphs: `outer;inner 1200`, in nanoseconds of self time.
 
-use super::{
-    Chosen,
-    scopes::{self, Piece},
+use super::Chosen;
+use crate::{
+    Result,
+    spans::walk::{self, Piece},
 };
-use crate::Result;
 use foldhash::HashMap;
 use ringtape_format::{catalog::SiteKind, text};
 use std::io::Write;
@@ -19,7 +19,7 @@ pub fn write(mut chosen: Chosen<'_>, by_thread: bool, out: &mut impl Write) -> R
     let selection = chosen.selection.clone().sites(|_, site| site.kind != SiteKind::Context);
     let mut times = HashMap::<Vec<&str>, u128>::default();
     let mut stack = Vec::new();
-    scopes::walk(chosen.trace, &selection, |piece| {
+    walk::walk(chosen.trace, &selection, |piece| {
         let Piece::Closed(closed) = piece else { return Ok(()) };
         let (scope, record) = (closed.scope, closed.scope.record.record());
         if scope.self_time == 0 || !(chosen.keep)(&record) {

@@ -1,10 +1,10 @@
 //! HdrHistogram interval logs. The intervals of a tag add up to its histogram of the whole run.
 
-use super::whole_since;
 use crate::{
     Error, Result,
-    analyze::{Distribution, Key, Metrics, intervals},
-    read::{Kind, Merge, Run, Selection, Trace, is_span},
+    source::{Run, Trace},
+    stats::{Distribution, Key, Metrics, intervals},
+    stream::{Kind, Merge, Selection, is_span},
 };
 use hdrhistogram::serialization::{
     V2DeflateSerializer,
@@ -28,7 +28,7 @@ const MAX_VALUE: u64 = (1 << 62) - 1;
 type Buckets = BTreeMap<u16, u64>;
 
 /// One histogram in one stretch of time.
-struct Line {
+struct LogLine {
     since: u64,
     until: u64,
     tag: String,
@@ -85,14 +85,14 @@ pub fn write(
 }
 
 /// A run's lines, by their starts.
-fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = Line> + 't> {
+fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = LogLine> + 't> {
     if run.samples.len() < 2 {
         return Box::new(lines_from_spans(trace, run).into_iter());
     }
     Box::new(intervals(trace, run).flat_map(|interval| {
         let (since, until) = (interval.since, interval.until);
         let all = interval.metrics.histograms.into_iter();
-        all.map(move |(key, it)| Line {
+        all.map(move |(key, it)| LogLine {
             since,
             until,
             tag: tag(&key.name, &key.labels),
@@ -103,7 +103,7 @@ fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = Line> + 
 
 /// Without samples, only the spans that survive tell when values came. Whatever else the totals
 /// hold goes in one long interval.
-fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<Line> {
+fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<LogLine> {
     let (start, end) = (run.start(), trace.end_of(run));
     let (step, steps) = count_spans(trace, run);
     let mut placed = BTreeMap::<&str, Buckets>::new();
@@ -114,7 +114,7 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<Line> {
     let mut lines = Vec::new();
     for (Key { name, labels, .. }, histogram) in Metrics::of_runs(trace, [run]).histograms {
         let placed = labels.is_empty().then(|| placed.remove(&*name)).flatten();
-        let until = match whole_since(run) {
+        let until = match run.all_whole_since() {
             whole @ 1.. if placed.is_some() => whole.min(end),
             _ => end,
         };
@@ -124,9 +124,9 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<Line> {
             (*count, *placed) = (count.saturating_sub(*placed), placed.saturating_sub(*count));
             *count > 0
         });
-        lines.push(Line { since: start, until, tag: tag(&name, &labels), values });
+        lines.push(LogLine { since: start, until, tag: tag(&name, &labels), values });
     }
-    lines.extend(steps.into_iter().map(|((index, name), buckets)| Line {
+    lines.extend(steps.into_iter().map(|((index, name), buckets)| LogLine {
         since: (index * step).max(start),
         until: (index * step).saturating_add(step),
         tag: tag(name, &[]),

@@ -6,9 +6,11 @@ pub mod hlog;
 pub mod openmetrics;
 pub mod parquet;
 pub mod perfetto;
-mod scopes;
 
-use crate::read::{Record, Run, Selection, Trace};
+use crate::{
+    source::Trace,
+    stream::{Record, Selection},
+};
 
 /// The records to export.
 pub struct Chosen<'t> {
@@ -16,9 +18,4 @@ pub struct Chosen<'t> {
     pub selection: Selection,
     /// A last test, for what only a record's text can tell.
     pub keep: Box<dyn FnMut(&Record<'_, '_>) -> bool>,
-}
-
-/// The time from which no thread of a run lacks a record: zero if none ever does.
-fn whole_since(run: &Run) -> u64 {
-    run.threads.iter().map(|it| run.whole_since(it).unwrap_or(u64::MAX)).max().unwrap_or(0)
 }

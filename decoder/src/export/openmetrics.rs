@@ -5,8 +5,8 @@
 
 use crate::{
     Result,
-    analyze::{Distribution, Key, Metrics},
-    read::{Run, Trace},
+    source::{Run, Trace},
+    stats::{Distribution, Key, Metrics},
 };
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{

@@ -2,7 +2,7 @@
 //!
 //! Places are percentages, so a chart fits any width while its text keeps its size.
 
-use crate::output::amount;
+use crate::amount;
 use maud::{Markup, html};
 use ringtape_format::catalog::Unit;
 use std::fmt::Write;

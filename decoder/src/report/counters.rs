@@ -2,8 +2,8 @@
 
 use super::words::{Text, covers, left_out};
 use crate::{
-    analyze::{Counter, Covers, DebugCounter, Gauge, Key, Metrics},
-    output::amount,
+    amount,
+    stats::{Counter, Covers, DebugCounter, Gauge, Key, Metrics},
 };
 use maud::{Markup, html};
 use ringtape_format::totals::Number;

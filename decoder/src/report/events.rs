@@ -5,9 +5,12 @@ use super::{
     words::{Text, covers},
 };
 use crate::{
-    analyze::Covers,
-    output::{amount, json, lines, time::Stamps},
-    read::{Kind, OwnedRecord, Record, Run, Selection, Timeline, Trace, named_values},
+    amount,
+    print::{lines, time::Stamps},
+    source::{Run, Trace},
+    spans::Timeline,
+    stats::Covers,
+    stream::{Kind, OwnedRecord, Record, Selection, named_values, text_of},
 };
 use maud::{Markup, html};
 use ringtape_format::{
@@ -97,7 +100,7 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
     }
     rows.sort_by_key(|&(time, _)| time);
     let is_partial = latest.iter().any(|it| it.is_cut) || latest.len() < report.trace.runs.len();
-    let has_loss = report.survey.censuses.iter().any(|census| census.total().lost() > 0);
+    let has_loss = report.survey.losses.iter().any(|loss| loss.total().lost() > 0);
     html! {
         div.card {
             @if rows.is_empty() {
@@ -218,7 +221,7 @@ fn fields(record: &Record<'_, '_>, title: &str) -> Option<String> {
     let site = record.site.filter(|site| site.kind != SiteKind::Panic)?;
     let values = record.values();
     let pair = |(name, value)| {
-        let text = json::text_of(value);
+        let text = text_of(value);
         let pair = format!("{name}={text}");
         (!title.contains(if text.len() > SHORT_VALUE { &text } else { &pair })).then_some(pair)
     };

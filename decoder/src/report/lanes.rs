@@ -7,9 +7,9 @@ use super::{
     words::{Text, duration, left_out},
 };
 use crate::{
-    analyze::{Activity, History, SlowSpan, Surroundings},
-    output::amount::counted,
-    read::{OwnedRecord, Record},
+    amount::counted,
+    stats::{Activity, History, SlowSpan, Surroundings},
+    stream::{OwnedRecord, Record},
 };
 use maud::{Markup, html};
 

@@ -16,13 +16,14 @@ mod timings;
 mod words;
 
 use crate::{
-    analyze::{Metrics, shortfalls},
-    output::{
-        amount::counted,
+    amount::counted,
+    print::{
         lines::{Layout, Times},
         time,
     },
-    read::{Selection, Trace},
+    source::Trace,
+    stats::{Metrics, shortfalls},
+    stream::Selection,
 };
 use frame::Section;
 use maud::{Markup, html};

@@ -7,11 +7,10 @@ use super::{
     words::{Text, duration, figure, left_out, time_of_day},
 };
 use crate::{
-    output::{
-        amount::{self, counted},
-        time,
-    },
-    read::{Counts, Ended, Run, Tail, Trace},
+    amount::{self, counted},
+    print::time,
+    source::{Ended, Run, Trace},
+    stream::{Counts, Tail},
 };
 use maud::{Markup, html};
 use ringtape_format::run::{EndingKind, fact};
@@ -54,7 +53,7 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
 
 fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
     let run = shown.run;
-    let counts = report.survey.censuses[run.index].total();
+    let counts = report.survey.losses[run.index].total();
     let tone = match run.ended() {
         _ if has_failed(run) => "bad",
         Ended::Exit => "good",
@@ -118,7 +117,7 @@ fn losses(counts: &Counts) -> Markup {
 }
 
 fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
-    let (run, census) = (shown.run, &report.survey.censuses[shown.run.index]);
+    let (run, loss) = (shown.run, &report.survey.losses[shown.run.index]);
     html! {
         div.scroll { table.threads {
             thead { tr {
@@ -128,7 +127,7 @@ fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
             } }
             tbody {
                 @for (&index, strip) in &shown.strips {
-                    @let (thread, counts) = (&run.threads[index], &census.threads[index]);
+                    @let (thread, counts) = (&run.threads[index], &loss.threads[index]);
                     tr {
                         td.mono.name title={ "tid " (thread.tid) } {
                             (Text::line(&report.layout.thread(run, thread)))
@@ -141,8 +140,8 @@ fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
                 }
             }
         } }
-        @if census.unknown.lost() > 0 {
-            p.aside { "Threads that left no trace of who they were: " (losses(&census.unknown)) "." }
+        @if loss.unknown.lost() > 0 {
+            p.aside { "Threads that left no trace of who they were: " (losses(&loss.unknown)) "." }
         }
         (left_out(run.threads.len(), MAX_THREADS, "thread", "info"))
     }

@@ -1,6 +1,6 @@
 //! A timing over time, in a bounded number of columns whose width grows to fit.
 
-use crate::analyze::Distribution;
+use crate::stats::Distribution;
 use ringtape_format::totals::{Histogram, bucket};
 use std::collections::BTreeMap;
 

@@ -9,9 +9,9 @@ use super::{
     words::{Text, covers, duration, left_out, time_of_day},
 };
 use crate::{
-    analyze::{Covers, SlowSpan, Surroundings, slowest},
-    output::amount::counted,
-    read::Selection,
+    amount::counted,
+    stats::{Covers, SlowSpan, Surroundings, slowest},
+    stream::Selection,
 };
 use maud::{Markup, html};
 

@@ -2,8 +2,9 @@
 
 use super::series::Series;
 use crate::{
-    analyze::{Key, intervals},
-    read::{Census, Entry, Kind, Loss, OwnedRecord, Record, Run, ThreadLog, Trace},
+    source::{Loss, Run, ThreadLog, Trace},
+    stats::{Key, intervals},
+    stream::{Entry, Kind, LossCounts, OwnedRecord, Record},
 };
 use ringtape_format::{catalog::Unit, level::Level};
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -109,7 +110,7 @@ impl<'t> Ends<'t> {
 pub struct Survey<'t> {
     pub shown: Vec<Shown<'t>>,
     /// By run index.
-    pub censuses: Vec<Census>,
+    pub losses: Vec<LossCounts>,
     /// Errors, warnings, and marks of loss or change: apart, so a flood of one hides no other.
     pub alarms: [Ends<'t>; 3],
     /// The durations of the spans that are in the files, by name.
@@ -124,7 +125,7 @@ impl<'t> Survey<'t> {
         let mut alarms: [Ends<'t>; 3] = Default::default();
         let names = timings.iter().filter(|key| may_be_span(key));
         let mut spans = BTreeMap::from_iter(names.map(|key| (&*key.name, Series::default())));
-        let censuses = Census::take_with(trace, |record| {
+        let losses = LossCounts::take_with(trace, |record| {
             if let Some(run) = shown.iter_mut().find(|it| it.run.index == record.run.index) {
                 run.add(record);
             }
@@ -144,7 +145,7 @@ impl<'t> Survey<'t> {
         alarms.iter_mut().for_each(Ends::prune);
         let strips = shown.iter_mut().flat_map(|run| run.strips.values_mut());
         strips.for_each(|strip| strip.close_gap(BINS - 1));
-        Self { shown, censuses, alarms, spans, samples: read_samples(trace, timings) }
+        Self { shown, losses, alarms, spans, samples: read_samples(trace, timings) }
     }
 
     /// The fuller of what the records and the samples tell about a timing.

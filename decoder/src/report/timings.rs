@@ -7,8 +7,8 @@ use super::{
     words::{Text, covers, figure, left_out, time_of_day},
 };
 use crate::{
-    analyze::{Covers, Distribution, Histogram, Key, Metrics, PERCENTILES},
-    output::amount::{self, counted},
+    amount::{self, counted},
+    stats::{Covers, Distribution, Histogram, Key, Metrics, PERCENTILES},
 };
 use maud::{Markup, html};
 use ringtape_format::catalog::Unit;

@@ -1,11 +1,9 @@
 //! Text and numbers as the page writes them.
 
 use crate::{
-    analyze::Covers,
-    output::{
-        amount::{self, counted},
-        time,
-    },
+    amount::{self, counted},
+    print::time,
+    stats::Covers,
 };
 use maud::{Markup, Render, html};
 use ringtape_format::{

@@ -8,7 +8,8 @@ mod group;
 use super::{Chosen, fields::Flattener};
 use crate::{
     Error, Result,
-    read::{Kind, Record, Timeline},
+    spans::Timeline,
+    stream::{Kind, Record},
 };
 use group::{Cell, Group};
 use parquet::{
@@ -21,7 +22,11 @@ use parquet::{
     schema::parser::parse_message_type,
 };
 use ringtape_format::{catalog::Site, run::fact};
-use std::{io, io::Write, sync::Arc, sync::mpsc, thread};
+use std::{
+    io::{self, Write},
+    sync::{Arc, mpsc},
+    thread,
+};
 
 /// In the order of [`Rows::add`]. Spark cannot read a timestamp in nanoseconds, hence the two times.
 const COLUMNS: [&str; 21] = [

@@ -3,14 +3,15 @@
 use super::{proto::*, tracks::Tracks};
 use crate::{
     Result,
-    analyze::{Key, intervals},
-    read::{Run, Selection, Trace},
+    source::{Run, Trace},
+    stats::{Key, intervals},
+    stream::Selection,
 };
 use ringtape_format::{catalog::Unit, totals::Number};
 use std::{collections::BTreeMap, io::Write};
 
 #[derive(Default)]
-struct Series {
+struct CounterTrack {
     total: u64,
     /// Its track and its last point, once it has one.
     drawn: Option<(u64, Number)>,
@@ -22,7 +23,7 @@ pub fn write(
     selection: &Selection,
     tracks: &mut Tracks<'_, impl Write>,
 ) -> Result<()> {
-    let mut point = |series: &mut Series, key: &Key, time: u64, value: Number| {
+    let mut point = |series: &mut CounterTrack, key: &Key, time: u64, value: Number| {
         let track_uuid = match series.drawn {
             _ if !(selection.since..=selection.until).contains(&time) => return Ok(()),
             Some((_, last)) if last == value => return Ok(()),
@@ -38,7 +39,7 @@ pub fn write(
         tracks.event(time, event, None)
     };
     let number = |total: u64| total.try_into().map_or(Number::Float(total as f64), Number::Integer);
-    let [mut counters, mut gauges]: [BTreeMap<Key, Series>; 2] = Default::default();
+    let [mut counters, mut gauges]: [BTreeMap<Key, CounterTrack>; 2] = Default::default();
     for interval in intervals(trace, run).take_while(|it| it.since <= selection.until) {
         for (key, counter) in &interval.metrics.counters {
             let series = counters.entry(key.clone()).or_default();

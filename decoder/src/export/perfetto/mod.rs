@@ -10,11 +10,11 @@ mod tracks;
 use super::{
     Chosen,
     fields::{Flattener, Scalar},
-    scopes::{self, Closed, Ending, Piece},
 };
 use crate::{
     Result,
-    read::{Kind, Record},
+    spans::walk::{self, Closed, Ending, Piece},
+    stream::{Kind, Record},
 };
 use proto::*;
 use std::io::Write;
@@ -26,7 +26,7 @@ const OWN_ARGUMENTS: [&str; 6] = ["level", "message", "start", "end", "began_on"
 pub fn write(mut chosen: Chosen<'_>, out: &mut impl Write) -> Result<()> {
     let (trace, selection) = (chosen.trace, &chosen.selection);
     let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
-    scopes::walk(trace, selection, |piece| match piece {
+    walk::walk(trace, selection, |piece| match piece {
         Piece::Instant(record) if (chosen.keep)(&record) => writer.instant(&record),
         Piece::Closed(closed) if (chosen.keep)(&closed.scope.record.record()) => {
             writer.slice(&closed)

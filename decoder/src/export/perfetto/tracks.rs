@@ -3,7 +3,7 @@
 use super::proto::*;
 use crate::{
     Result,
-    read::{Run, ThreadLog, Trace},
+    source::{Run, ThreadLog, Trace},
 };
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{catalog::Site, run::fact};

@@ -1,0 +1,95 @@
+//! `ringtape slowest`
+
+use super::{Outcome, filters::Window, input::Input};
+use crate::{
+    Error, Result,
+    print::{
+        figures::{self, Format, Sheet},
+        json,
+        slowest::{COLUMNS, as_json, text},
+        terminal,
+    },
+    source::Trace,
+    stats::{Sites, Surroundings, slowest, slowest_recorded, span_name},
+};
+use ringtape_store::drain::trigger_files;
+use std::{io::Write, num::NonZeroUsize};
+
+/// Show the longest spans of a name, and what every thread did meanwhile
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ringtape slowest match -n 3")]
+pub struct Arguments {
+    /// A span or timer
+    name: String,
+    /// The form of the output
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// How many spans to show
+    #[arg(long, short = 'n', value_name = "N", default_value = "5")]
+    count: NonZeroUsize,
+    /// How many events of each thread to show for each span: its first and its last ones
+    #[arg(long, value_name = "N", default_value = "20")]
+    events: usize,
+    /// Only spans that are still among the events, whose surroundings are likely to be there too
+    #[arg(long)]
+    from_events: bool,
+    #[command(flatten)]
+    window: Window,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: Arguments) -> Result<Outcome> {
+    let trace = open_with_triggers(&arguments.input)?;
+    let name = span_name(&trace, &arguments.name)?;
+    let window = arguments.window.selection(&trace)?;
+    let find = if arguments.from_events { slowest_recorded } else { slowest };
+    let spans = find(&trace, &name, arguments.count.get(), &window);
+    if spans.is_empty() {
+        let is_span = Sites::of_span(&trace, &name).some().is_some();
+        if !(is_span || arguments.from_events || arguments.window.is_set()) {
+            let advice = "`ringtape hist` shows its values";
+            return Err(Error::new(format!("no span or timer has ended under `{name}`; {advice}")));
+        }
+        let when = if arguments.window.is_set() { " in that time" } else { "" };
+        terminal::remark(format_args!("no span `{name}` is known to have ended{when}"));
+    }
+    figures::remark_on_open_spans(&trace, &name);
+    let around = |span| Surroundings::of(&trace, span, arguments.events);
+    let mut objects =
+        spans.iter().zip(1..).map(|(span, rank)| as_json(&name, rank, span, &around(span)));
+    let mut out = terminal::stdout();
+    match arguments.format {
+        Format::Json => objects.try_for_each(|it| json::line(&mut out, &it))?,
+        Format::Csv => {
+            let mut sheet = Sheet::new(&mut out, COLUMNS)?;
+            objects.try_for_each(|it| sheet.row(&it))?;
+            sheet.flush()?;
+        }
+        Format::Text if spans.is_empty() => {}
+        Format::Text => {
+            let is_narrowed = arguments.from_events || arguments.window.is_set();
+            text::write_list(&trace, &name, &spans, is_narrowed, &mut out)?;
+            let mut has_gaps = false;
+            for (span, rank) in spans.iter().zip(1..) {
+                let surroundings = around(span);
+                has_gaps |= span.site.is_some() && !surroundings.is_own_history_whole();
+                text::write_span(&trace, (&name, rank), span, &surroundings, &mut out)?;
+            }
+            out.flush()?;
+            if has_gaps && !arguments.from_events {
+                text::advise(&name, &spans);
+            }
+        }
+    }
+    out.flush()?;
+    Ok(Outcome::of_totals(&trace))
+}
+
+/// Opens the traces, and the files that their runs' triggers saved.
+fn open_with_triggers(input: &Input) -> Result<Trace> {
+    let mut trace = input.open()?;
+    let saved = Vec::from_iter(trace.runs.iter().flat_map(|run| trigger_files(&run.info)));
+    trace.add_files(&saved);
+    Ok(trace)
+}

@@ -1,0 +1,82 @@
+//! `ringtape stats`
+
+use super::{Outcome, filters::Window, input::Input};
+use crate::{
+    Result,
+    print::{
+        figures::Format,
+        stats::{Printer, View},
+        terminal,
+    },
+    stats::Steps,
+};
+use std::{io::Write, thread, time::Duration};
+
+/// Moves to the top left of a terminal, and clears it.
+const CLEAR: &[u8] = b"\x1b[H\x1b[J";
+
+/// Show counters, gauges, histograms and the busiest call sites
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ringtape stats --watch
+  ringtape stats run.rtar --since 09:30 --until 09:35 --every 10s")]
+pub struct Arguments {
+    /// The form of the output
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Show each thread's part of every counter and histogram
+    #[arg(long)]
+    by_thread: bool,
+    /// Show change over time, in steps of this length
+    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by_thread"])]
+    every: Option<Duration>,
+    /// How many call sites to list; with 0, no event is read
+    #[arg(long, value_name = "N", default_value = "10")]
+    sites: usize,
+    /// Refresh until the program ends
+    #[arg(long)]
+    watch: bool,
+    /// How often --watch refreshes
+    #[arg(long, value_name = "TIME", value_parser = super::length, default_value = "1s", requires = "watch")]
+    interval: Duration,
+    #[command(flatten)]
+    window: Window,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(mut arguments: Arguments) -> Result<Outcome> {
+    // Watching stays with one run, even if a newer one starts.
+    arguments.input.files = arguments.input.paths()?;
+    let mut trace = arguments.input.open()?;
+    let mut printer = Printer::new(arguments.format, terminal::stdout())?;
+    if let Some(length) = arguments.every {
+        printer.print_steps(
+            &trace,
+            Steps::new(&trace, &arguments.window.selection(&trace)?, length)?,
+        )?;
+        return Ok(Outcome::of_totals(&trace));
+    }
+    let mut earlier = None;
+    loop {
+        let window = arguments.window.selection(&trace)?;
+        let mut view = View::new(&trace, &window, arguments.sites, arguments.by_thread);
+        view.earlier = earlier;
+        if let Printer::Text(out) = &mut printer {
+            match arguments.watch && terminal::is_terminal() {
+                true => out.write_all(CLEAR)?,
+                false => out.write_all(if view.earlier.is_some() { b"\n" } else { b"" })?,
+            }
+        }
+        printer.print(&view)?;
+        earlier = Some(view.totals);
+        // Text has the shortfalls in it.
+        let is_last = !(arguments.watch && trace.is_alive());
+        match arguments.format {
+            Format::Json | Format::Csv if is_last => return Ok(Outcome::of_totals(&trace)),
+            _ if is_last => return Ok(Outcome::of(&trace)),
+            _ => thread::sleep(arguments.interval),
+        }
+        trace = arguments.input.open_quietly()?;
+    }
+}

@@ -1,0 +1,53 @@
+//! Records as lines: text, the message alone, JSON or CSV.
+
+mod data;
+mod parallel;
+mod text;
+
+pub use {
+    data::JsonLines,
+    parallel::{Sink, print},
+    text::{Layout, TextLines, Times, write_message, write_span_note},
+};
+
+use crate::stream::Entry;
+
+/// The form of a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Time, level, thread, target and message
+    Text,
+    /// The message alone
+    Message,
+    /// One object a line
+    Json,
+    /// One row an event, below a header
+    Csv,
+}
+
+/// The columns of [`Format::Csv`].
+pub const CSV_HEADER: [&str; 17] = data::COLUMNS;
+
+/// Remembers what is the same in all lines of one site on one thread.
+struct Heads<T>(Vec<((usize, usize), T)>);
+
+impl<T: Default> Heads<T> {
+    const SLOTS: usize = 1024;
+
+    fn new() -> Self {
+        Self((0..Self::SLOTS).map(|_| Default::default()).collect())
+    }
+
+    /// The head of `entry`, which `make` renews if it is not known. That of a note never is.
+    #[inline]
+    fn get(&mut self, entry: &Entry<'_>, make: impl FnOnce(&mut T)) -> &T {
+        let site = entry.site.map_or(0, |site| usize::from(site.id));
+        let key = (std::ptr::from_ref(entry.thread).addr(), site);
+        let (known, head) = &mut self.0[(site + entry.thread.index * 97) % Self::SLOTS];
+        if *known != key || site == 0 {
+            make(head);
+            *known = key;
+        }
+        head
+    }
+}

@@ -1,0 +1,17 @@
+//! Results as text, JSON and CSV, all of which keep the text in a trace harmless.
+
+pub mod csv;
+pub mod diff;
+pub mod figures;
+pub mod file;
+pub mod hist;
+pub mod info;
+pub mod json;
+pub mod lines;
+mod plot;
+pub mod rows;
+pub mod slowest;
+pub mod stats;
+pub mod table;
+pub mod terminal;
+pub mod time;

@@ -1,0 +1,75 @@
+//! `slowest` as JSON and CSV.
+
+pub mod text;
+
+use super::{
+    figures::object,
+    json::{self, Json},
+    lines::JsonLines,
+    time,
+};
+use crate::{
+    stats::{Activity, Children, SlowSpan, Surroundings},
+    stream::{OwnedRecord, named_values},
+};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+#[rustfmt::skip]
+pub const COLUMNS: &[&str] = &[
+    "rank", "name", "duration_ns", "time", "run_id", "pid", "tid", "thread", "message", "history",
+    "rank_certain",
+];
+
+pub fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {
+    let mut lines = JsonLines::new();
+    let mut records = |all: &mut dyn Iterator<Item = &OwnedRecord<'_>>| {
+        Value::from_iter(all.map(|it| lines.value(&it.record())))
+    };
+    let thread = |it: &Activity<'_>| {
+        json!({
+            "pid": it.run.info.pid,
+            "tid": it.thread.tid,
+            "thread": it.thread.label(),
+            "own": it.is_own,
+            "history": it.history.as_str(),
+            "inside": records(&mut it.inside.iter()),
+            "events": records(&mut it.first.iter().chain(&it.last)),
+            "omitted": it.omitted,
+        })
+    };
+    let children = |it: &Children<'_>| json!({ "name": it.name, "count": it.count, "total_ns": it.total, "max_ns": it.longest });
+    let head = json!({
+        "rank": rank,
+        "rank_certain": span.is_rank_certain,
+        "name": name,
+        "duration_ns": span.duration,
+        "time": time::rfc_3339(span.start),
+        "time_ns": span.start.to_string(),
+        "run_id": span.run.id,
+        "pid": span.thread.pid,
+        "tid": span.thread.tid,
+        "thread": span.thread.name,
+        "message": span.message(),
+        "fields": fields(span),
+    });
+    let rest = json!({
+        "history": around.own_history().as_str(),
+        "children": Vec::from_iter(around.children.iter().map(children)),
+        "threads": Vec::from_iter(around.threads.iter().map(thread)),
+        "unknown_threads": around.has_unknown_threads,
+    });
+    object([head, rest])
+}
+
+fn fields(span: &SlowSpan<'_>) -> Value {
+    let mut text = b"{}".to_vec();
+    if let Some(site) = span.site
+        && let Ok(values) = site.values(&span.payload)
+    {
+        let named = named_values(site, &values).map(|(name, value)| (name, Json(value, span.run)));
+        text.clear();
+        json::append(&mut text, &BTreeMap::from_iter(named));
+    }
+    serde_json::from_slice(&text).unwrap_or_default()
+}

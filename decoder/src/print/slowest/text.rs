@@ -1,0 +1,176 @@
+//! `slowest` for people.
+
+use crate::{
+    amount,
+    print::{figures::owner_text, table::Table, terminal, time},
+    source::Trace,
+    stats::{Activity, Distribution, History, Metrics, Owner, SlowSpan, Surroundings},
+    stream::{Kind, Record},
+};
+use ringtape_format::{catalog::Unit, text::escape, units::nanoseconds};
+use std::io::{self, Write};
+
+/// How many threads a line names.
+const NAMED_THREADS: usize = 12;
+/// Deeper records are not indented further.
+const MAX_DEPTH: u32 = 16;
+
+fn duration(nanos: u64) -> String {
+    nanoseconds(nanos as f64).to_string()
+}
+
+pub fn write_list(
+    trace: &Trace,
+    name: &str,
+    spans: &[SlowSpan<'_>],
+    is_narrowed: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut all = Distribution::default();
+    for (key, histogram) in Metrics::of(trace).histograms {
+        if key.name == name && key.unit == Unit::Nanoseconds {
+            all.merge(&histogram.all);
+        }
+    }
+    let among = if is_narrowed { " of those chosen" } else { "" };
+    let many = if spans.len() == 1 { String::new() } else { format!(" {}", spans.len()) };
+    write!(out, "{}: the{many} slowest{among}", escape(name))?;
+    if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
+        let count = amount::count(all.count);
+        write!(
+            out,
+            "; the whole run has {count}, with p50 {} and p99 {}",
+            duration(median),
+            duration(p99)
+        )?;
+    }
+    writeln!(out, "\n")?;
+    let mut table = Table::new([">#", ">duration", "started", "thread", "arguments"]);
+    for (span, rank) in spans.iter().zip(1..) {
+        let rank = if span.is_rank_certain { rank.to_string() } else { format!("?{rank}") };
+        let (started, thread) = (&time::local(span.start)[..26], owner_text(trace, &span.thread));
+        table.row([&rank, &duration(span.duration), started, &thread, &span.message()]);
+    }
+    table.write(out)?;
+    if spans.iter().any(|span| !span.is_rank_certain) {
+        writeln!(out, "? spans that are gone may have been slower than these")?;
+    }
+    Ok(())
+}
+
+pub fn write_span(
+    trace: &Trace,
+    (name, rank): (&str, usize),
+    span: &SlowSpan<'_>,
+    around: &Surroundings<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let message = span.message();
+    let title = if message.is_empty() { name.to_owned() } else { format!("{name}: {message}") };
+    writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))?;
+    write_children(span, around, out)?;
+    let label = |it: &Activity<'_>| owner_text(trace, &Owner::of_log(it.run, it.thread));
+    let (silent, active): (Vec<_>, Vec<_>) =
+        around.threads.iter().partition(|it| it.count() == 0 && it.inside.is_empty());
+    for activity in active {
+        write_thread(&label(activity), span, activity, out)?;
+    }
+    for (history, words) in
+        [(History::Whole, "recorded nothing meanwhile"), (History::Gone, "history gone")]
+    {
+        let threads = Vec::from_iter(silent.iter().filter(|it| it.history == history));
+        let named = threads.iter().take(NAMED_THREADS).map(|it| label(it));
+        let more = (threads.len() > NAMED_THREADS)
+            .then(|| format!("and {} more", threads.len() - NAMED_THREADS));
+        if !threads.is_empty() {
+            writeln!(out, "  {words}: {}", escape(&Vec::from_iter(named.chain(more)).join(", ")))?;
+        }
+    }
+    if around.has_unknown_threads {
+        writeln!(out, "  history gone: threads that are no longer known")?;
+    }
+    Ok(())
+}
+
+/// Where the span's time went.
+fn write_children(
+    span: &SlowSpan<'_>,
+    around: &Surroundings<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if around.children.is_empty() {
+        return Ok(());
+    }
+    let share = |time: u64| format!("{:.1}%", time as f64 * 100.0 / span.duration.max(1) as f64);
+    let mut table =
+        Table::new(["child span", ">count", ">total", ">share", ">longest"]).indented(2);
+    let mut rest = span.duration;
+    for it in &around.children {
+        rest = rest.saturating_sub(it.total);
+        table.row([
+            it.name,
+            &amount::count(it.count),
+            &duration(it.total),
+            &share(it.total),
+            &duration(it.longest),
+        ]);
+    }
+    let what =
+        if around.is_own_history_whole() { "(outside them)" } else { "(outside them, or gone)" };
+    table.row([what, "", &duration(rest), &share(rest)]);
+    table.write(out)
+}
+
+fn write_thread(
+    label: &str,
+    span: &SlowSpan<'_>,
+    activity: &Activity<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let own = if activity.is_own { ", its own thread" } else { "" };
+    let state = match activity.history {
+        History::Whole if activity.count() == 0 => "recorded nothing meanwhile".to_owned(),
+        History::Whole => amount::counted(activity.count(), "event"),
+        History::Partial => {
+            format!("{}, and others may be gone", amount::counted(activity.count(), "event"))
+        }
+        History::Gone => "history gone".to_owned(),
+    };
+    writeln!(out, "  {}{own}: {state}", escape(label))?;
+
+    let inside = activity.inside.iter().map(|it| it.record());
+    let outermost = inside.clone().chain(activity.records()).map(|it| it.depth).min().unwrap_or(0);
+    let cells = |record: Record<'_, '_>, prefix: &str| {
+        let sign = if record.time < span.start { '-' } else { '+' };
+        let indent = "  ".repeat((record.depth - outermost).min(MAX_DEPTH) as usize);
+        let length = match record.kind {
+            Kind::Begin { duration: Some(nanos) } => format!("  [{}]", duration(nanos)),
+            _ if record.is_span() => "  [no end seen]".to_owned(),
+            _ => String::new(),
+        };
+        [
+            format!("{sign}{}", duration(record.time.abs_diff(span.start))),
+            record.site.map_or(String::new(), |site| site.level.to_string()),
+            format!("{indent}{prefix}{}{length}", record.title()),
+        ]
+    };
+    let mut table = Table::new([">", "", ""]).indented(4);
+    inside.for_each(|record| table.row(cells(record, "in ")));
+    activity.first.iter().for_each(|it| table.row(cells(it.record(), "")));
+    if activity.omitted > 0 && !activity.first.is_empty() {
+        table.row(["", "", &format!("… {} more", amount::count(activity.omitted))]);
+    }
+    activity.last.iter().for_each(|it| table.row(cells(it.record(), "")));
+    table.write(out)
+}
+
+/// Says how to get at surroundings that are gone.
+pub fn advise(name: &str, spans: &[SlowSpan<'_>]) {
+    let least = spans.last().map_or(0, |span| span.duration).max(1);
+    let threshold = duration(10u64.pow(least.ilog10())).replace(".00", "").replace(".0", "");
+    let threshold = threshold.replace(' ', "").replace('µ', "u");
+    terminal::remark(format_args!(
+        "some surroundings are gone: --from-events shows the slowest that are left, and a run with \
+         RINGTAPE_TRIGGER='{name}>{threshold}' saves them as they happen"
+    ));
+}

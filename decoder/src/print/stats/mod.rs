@@ -1,0 +1,89 @@
+//! `stats` in each format.
+
+mod data;
+mod text;
+
+use super::{
+    figures::{Format, Sheet},
+    json,
+};
+use crate::{
+    Result,
+    source::Trace,
+    stats::{BusySite, Covers, Interval, Metrics, Steps, busiest_sites, coverage},
+    stream::Selection,
+};
+use std::io::Write;
+
+/// All that one screen, or one JSON object, shows.
+pub struct View<'t> {
+    trace: &'t Trace,
+    pub totals: Interval,
+    /// What `--watch` showed last.
+    pub earlier: Option<Interval>,
+    by_thread: bool,
+    sites: Vec<BusySite<'t>>,
+    /// Of all sites, listed or not.
+    site_bytes: u64,
+    sites_cover: Covers,
+}
+
+impl<'t> View<'t> {
+    pub fn of_totals(trace: &'t Trace, totals: Interval) -> Self {
+        let (earlier, by_thread, sites, site_bytes, sites_cover) = Default::default();
+        Self { trace, totals, earlier, by_thread, sites, site_bytes, sites_cover }
+    }
+
+    pub fn new(trace: &'t Trace, window: &Selection, listed: usize, by_thread: bool) -> Self {
+        let totals = Interval::of(trace, window);
+        let mut sites = if listed > 0 { busiest_sites(trace, window) } else { Vec::new() };
+        let site_bytes = sites.iter().map(|it| it.bytes).sum();
+        sites.truncate(listed);
+        let (earlier, sites_cover) = (None, coverage(trace, window));
+        Self { trace, totals, earlier, by_thread, sites, site_bytes, sites_cover }
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.totals.metrics
+    }
+}
+
+pub enum Printer<W: Write> {
+    Text(W),
+    Json(W),
+    Csv(Box<Sheet<'static, W>>),
+}
+
+impl<W: Write> Printer<W> {
+    pub fn new(format: Format, out: W) -> Result<Self> {
+        Ok(match format {
+            Format::Text => Self::Text(out),
+            Format::Json => Self::Json(out),
+            Format::Csv => Self::Csv(Box::new(Sheet::new(out, data::COLUMNS)?)),
+        })
+    }
+
+    pub fn print(&mut self, view: &View<'_>) -> Result<()> {
+        match self {
+            Self::Text(out) => text::write(view, out)?,
+            Self::Json(out) => json::line(out, &data::as_json(view))?,
+            Self::Csv(sheet) => data::rows(view).iter().try_for_each(|row| sheet.row(row))?,
+        }
+        self.flush()
+    }
+
+    pub fn print_steps(&mut self, trace: &Trace, steps: Steps) -> Result<()> {
+        match self {
+            Self::Text(out) => text::write_steps(trace, steps.totals(trace), out)?,
+            _ => steps.totals(trace).try_for_each(|it| self.print(&View::of_totals(trace, it)))?,
+        }
+        self.flush()
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(match self {
+            Self::Text(out) | Self::Json(out) => out.flush(),
+            Self::Csv(sheet) => sheet.flush(),
+        }?)
+    }
+}

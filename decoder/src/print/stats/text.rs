@@ -1,0 +1,245 @@
+//! `stats` for people.
+
+use super::View;
+use crate::{
+    amount,
+    print::{
+        figures::{
+            STEP_HEADINGS, covers_text, owner_text, step_cells, summary_cells, summary_headings,
+            times_text,
+        },
+        table::Table,
+    },
+    source::Trace,
+    stats::{Counter, Covers, Distribution, Gauge, Interval, Key, Owner, Values, shortfalls},
+};
+use ringtape_format::{catalog::Unit, text::escape, totals::Number, units::Bytes};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+/// A counter with up to so many threads names them unasked.
+const NAMED_THREADS: usize = 3;
+const COUNTER_HEADINGS: [&str; 2] = [">total", ">rate"];
+const GAUGE_HEADINGS: [&str; 3] = [">last", ">min", ">max"];
+
+/// A table after an empty line, or nothing if it has no rows.
+fn write_section(
+    headings: impl IntoIterator<Item: AsRef<str>>,
+    rows: Vec<Vec<String>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new(headings);
+    rows.into_iter().for_each(|row| table.row(row));
+    writeln!(out)?;
+    table.write(out)
+}
+
+fn write_head(trace: &Trace, times: (u64, u64), out: &mut impl Write) -> io::Result<()> {
+    let runs = match &trace.runs[..] {
+        [run] => format!("{}, pid {}, {}", run.program(), run.info.pid, run.ended().as_str()),
+        runs => format!("{} runs", runs.len()),
+    };
+    writeln!(out, "{}: {}", escape(&runs), times_text(times))
+}
+
+pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    write_head(view.trace, view.totals.times(), out)?;
+    for shortfall in shortfalls(view.trace) {
+        writeln!(out, "warning: {}", escape(&shortfall))?;
+    }
+    let metrics = view.metrics();
+    if metrics.counters.is_empty() && metrics.gauges.is_empty() && metrics.histograms.is_empty() {
+        writeln!(out, "\nno counter, gauge or histogram was updated")?;
+    }
+    write_counters(view, out)?;
+    let gauge = |(key, gauge): (&Key, &Gauge)| {
+        [
+            vec![key.to_string()],
+            gauge_cells(gauge, key.unit),
+            vec![covers_text(gauge.covers).into()],
+        ]
+        .concat()
+    };
+    let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
+    write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
+    write_histograms(view, out)?;
+    write_debug_counters(view, out)?;
+    write_sites(view, out)
+}
+
+fn counter_cells(counter: &Counter, part: u64, unit: Unit) -> Vec<String> {
+    let rate = counter.rate(part).map_or("-".to_owned(), |rate| amount::rate(rate, unit));
+    vec![amount::whole(part, unit), rate]
+}
+
+fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
+    let text = |number| match number {
+        Number::Integer(value) => amount::whole(value, unit),
+        Number::Float(value) => amount::text(value, unit),
+    };
+    [gauge.last, gauge.min, gauge.max].map(text).into()
+}
+
+fn histogram_cells(values: &Distribution, unit: Unit) -> Vec<String> {
+    summary_cells(&Values::Whole(values.clone()), unit)
+}
+
+fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for (key, counter) in &view.metrics().counters {
+        let mut row =
+            [vec![key.to_string()], counter_cells(counter, counter.total, key.unit)].concat();
+        row.extend(view.earlier.as_ref().map(|earlier| {
+            let before = earlier.metrics.counters.get(key).map_or(0, |it| it.total);
+            match (counter.total.checked_sub(before), view.totals.until.checked_sub(earlier.until))
+            {
+                (Some(gain), Some(time @ 1..)) if earlier.since == view.totals.since => {
+                    amount::rate(gain as f64 * 1e9 / time as f64, key.unit)
+                }
+                _ => "-".to_owned(),
+            }
+        }));
+        row.extend([covers_text(counter.covers).to_owned(), shares(counter)]);
+        rows.push(row);
+        for (owner, part) in counter.threads.iter().filter(|_| view.by_thread) {
+            let thread = format!("  {}", owner_text(view.trace, owner));
+            rows.push([vec![thread], counter_cells(counter, *part, key.unit)].concat());
+        }
+    }
+    let now = if view.earlier.is_some() { &[">rate now"][..] } else { &[] };
+    write_section(
+        [&["counter"][..], &COUNTER_HEADINGS, now, &["covers", "by thread"]].concat(),
+        rows,
+        out,
+    )
+}
+
+/// The threads that counted most, such as `feed 75%, main 25%`.
+fn shares(counter: &Counter) -> String {
+    let mut threads = Vec::from_iter(&counter.threads);
+    threads.sort_by_key(|&&(_, part)| std::cmp::Reverse(part));
+    let sum: f64 = threads.iter().map(|it| it.1 as f64).sum();
+    let name = |owner: &Owner| match threads.iter().filter(|it| it.0.name == owner.name).count() {
+        1 => owner.name.clone(),
+        _ => format!("{}/{}", owner.name, owner.tid),
+    };
+    let named =
+        threads.iter().take(NAMED_THREADS).map(|(owner, part)| match owner.earlier_threads {
+            0 if threads.len() == 1 => owner.name.clone(),
+            0 => format!("{} {:.0}%", name(owner), *part as f64 * 100.0 / sum),
+            earlier => {
+                format!(
+                    "{} and {earlier} before it {:.0}%",
+                    name(owner),
+                    *part as f64 * 100.0 / sum
+                )
+            }
+        });
+    let more = threads.len().checked_sub(NAMED_THREADS).filter(|&more| more > 0);
+    Vec::from_iter(named.chain(more.map(|more| format!("{more} more")))).join(", ")
+}
+
+fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for (key, histogram) in &view.metrics().histograms {
+        let covers = match histogram.all.count - histogram.all.bucketed() {
+            0 => covers_text(histogram.covers).to_owned(),
+            lacking => format!(
+                "{}; percentiles lack {}",
+                covers_text(histogram.covers),
+                amount::counted(lacking, "value")
+            ),
+        };
+        rows.push(
+            [vec![key.to_string()], histogram_cells(&histogram.all, key.unit), vec![covers]]
+                .concat(),
+        );
+        for (owner, values) in histogram.threads.iter().filter(|_| view.by_thread) {
+            let thread = format!("  {}", owner_text(view.trace, owner));
+            rows.push([vec![thread], histogram_cells(values, key.unit)].concat());
+        }
+    }
+    write_section(
+        [vec!["histogram".into()], summary_headings(), vec!["covers".into()]].concat(),
+        rows,
+        out,
+    )
+}
+
+fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for counter in &view.metrics().debug_counters {
+        let name = match view.trace.runs.len() {
+            1 => counter.tag.clone(),
+            _ => format!("{} of pid {}", counter.tag, counter.pid),
+        };
+        // Without separators, as they go into RINGTAPE_DEBUG_COUNTER.
+        let [count, skip, limit] =
+            [counter.state.count, counter.state.skip, counter.state.limit].map(|it| it.to_string());
+        rows.push(vec![name, count, skip, limit, covers_text(Covers::Run).to_owned()]);
+    }
+    write_section(["debug counter", ">count", ">skip", ">limit", "covers"], rows, out)
+}
+
+fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for busy in &view.sites {
+        rows.push(vec![
+            match busy.site.line {
+                0 => busy.site.target.clone(),
+                line => format!("{}:{line}", busy.site.file),
+            },
+            amount::count(busy.events),
+            Bytes(busy.bytes).to_string(),
+            format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),
+            covers_text(view.sites_cover).to_owned(),
+            busy.title(),
+        ]);
+    }
+    write_section(["call site", ">events", ">size", ">share", "covers", "message"], rows, out)
+}
+
+/// Each name's steps, one below the other.
+pub fn write_steps(
+    trace: &Trace,
+    steps: impl Iterator<Item = Interval>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut kinds: [BTreeMap<Key, Vec<Vec<String>>>; 3] = Default::default();
+    let mut times = None;
+    for step in steps {
+        times.get_or_insert(step.times()).1 = step.until;
+        let mut add = |kind: usize, key: &Key, cells: Vec<String>| {
+            let rows = kinds[kind].entry(key.clone()).or_default();
+            let name = if rows.is_empty() { key.to_string() } else { String::new() };
+            rows.push([vec![name], step_cells(step.times()).into(), cells].concat());
+        };
+        step.metrics
+            .counters
+            .iter()
+            .for_each(|(key, it)| add(0, key, counter_cells(it, it.total, key.unit)));
+        step.metrics.gauges.iter().for_each(|(key, it)| add(1, key, gauge_cells(it, key.unit)));
+        step.metrics
+            .histograms
+            .iter()
+            .for_each(|(key, it)| add(2, key, histogram_cells(&it.all, key.unit)));
+    }
+    let Some(times) = times else { return writeln!(out, "no totals were sampled in that time") };
+    write_head(trace, times, out)?;
+    let headings = [
+        ("counter", COUNTER_HEADINGS.map(String::from).into()),
+        ("gauge", GAUGE_HEADINGS.map(String::from).into()),
+        ("histogram", summary_headings()),
+    ];
+    for ((kind, figures), rows) in headings.into_iter().zip(kinds) {
+        let headings =
+            [kind].into_iter().chain(STEP_HEADINGS).chain(figures.iter().map(String::as_str));
+        write_section(headings, rows.into_values().flatten().collect(), out)?;
+    }
+    Ok(())
+}

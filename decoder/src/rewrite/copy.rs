@@ -1,0 +1,295 @@
+//! Choosing what of a run goes into a snapshot.
+
+use super::{rebuild::BatchBuilder, redact};
+use crate::{
+    source::{Loss, Run, Trace},
+    stream::{Entry, Grep, Kind, Merge, Record, Selection, SpanId},
+};
+use foldhash::HashSet;
+use ringtape_format::{
+    archive::{
+        entry::{self, EntryKind},
+        parts::{FILTERED_FACT, Moment, Opening, Origin},
+        sample,
+    },
+    batch::{Batch, Thread},
+    catalog::{MAX_ENTRY, SiteKind},
+    level::Level,
+    run::{EndingKind, Status},
+    totals::{Totals, WorstSpan},
+};
+use ringtape_store::{archive::EventBlock, snapshot::SnapshotWriter};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::{self, Write},
+};
+
+/// How far outside the window anchors are kept, in nanoseconds, so that its times stay the same.
+const ANCHOR_MARGIN: u64 = 10_000_000_000;
+
+/// Which records pass.
+pub struct Copier<'t> {
+    trace: &'t Trace,
+    selection: Selection,
+    grep: Option<Grep>,
+    is_redacted: bool,
+    /// With `--last`: the events at the window's very start that are too many, by run, thread and number.
+    surplus: HashSet<(usize, u32, u64)>,
+}
+
+/// One run on its way into the file.
+struct RunOutput<'a, W> {
+    writer: &'a mut SnapshotWriter<W>,
+    run: &'a Run,
+    is_redacted: bool,
+    /// The entries of the sites that nothing has used so far. A format string may be a secret too.
+    unused: BTreeMap<u16, &'a [u8]>,
+    /// Entries that must come before the next batch.
+    entries: Vec<u8>,
+}
+
+fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
+    (entry.run.index, entry.thread.serial, entry.number)
+}
+
+impl<'t> Copier<'t> {
+    pub fn new(trace: &'t Trace, selection: Selection, grep: Option<Grep>, redact: bool) -> Self {
+        Self { trace, selection, grep, is_redacted: redact, surplus: HashSet::default() }
+    }
+
+    fn matches(&mut self, record: &Record<'_, '_>) -> bool {
+        self.grep.as_mut().is_none_or(|grep| grep.matches(record))
+            && (self.surplus.is_empty() || !self.surplus.contains(&identity(record)))
+    }
+
+    /// Narrows the window to its last `count` events.
+    pub fn keep_last(&mut self, count: u64) {
+        let mut records = count.saturating_add(1);
+        loop {
+            let since = self.trace.time_of_last(&self.selection, records);
+            let part = self.selection.clone().between(since.unwrap_or(0), u64::MAX);
+            let (mut merge, mut times) = (Merge::new(self.trace, &part), VecDeque::new());
+            let mut passed = (None, Vec::new());
+            while let Some(record) = merge.next() {
+                if matches!(record.kind, Kind::Event | Kind::Begin { .. }) && self.matches(&record)
+                {
+                    times.push_back((record.time, identity(&record)));
+                }
+                if times.len() as u64 > count
+                    && let Some((time, identity)) = times.pop_front()
+                {
+                    if passed.0.replace(time) != Some(time) {
+                        passed.1.clear();
+                    }
+                    passed.1.push(identity);
+                }
+            }
+            if let (Some(time), surplus) = passed {
+                (self.selection.since, self.surplus) = (time, surplus.into_iter().collect());
+                return;
+            } else if since.is_none() {
+                return;
+            }
+            records = records.saturating_mul(8);
+        }
+    }
+
+    fn takes_all_of(&self, run: &Run) -> bool {
+        let selection = &self.selection;
+        (selection.since, selection.until) == (0, u64::MAX)
+            && self.grep.is_none()
+            && !run.is_filtered
+            && run.catalog.sites().all(|site| selection.has_site(run, site))
+            && run.threads.iter().all(|thread| selection.has_thread(run, thread))
+    }
+
+    pub fn copy(
+        &mut self,
+        run: &'t Run,
+        writer: &mut SnapshotWriter<impl Write>,
+    ) -> io::Result<()> {
+        let (since, until) = (self.selection.since, self.selection.until);
+        let near = since.saturating_sub(ANCHOR_MARGIN)..=until.saturating_add(ANCHOR_MARGIN);
+        let anchors = run.anchors().iter().filter(|anchor| near.contains(&run.time(anchor.mono)));
+        let mut info = if self.is_redacted { redact::info(&run.info) } else { run.info.clone() };
+        if !self.takes_all_of(run) {
+            info.facts.insert(FILTERED_FACT.into(), "yes".into());
+        }
+        writer.begin_run(Opening {
+            info,
+            is_excerpt: run.cause_of_gaps() == Loss::Elsewhere,
+            anchors: anchors.copied().collect(),
+            ..Opening::default()
+        })?;
+        let mut output = RunOutput::new(writer, run, self.is_redacted);
+        let status = self.copy_records(&mut output)?;
+        self.copy_totals(&mut output)?;
+        output.write_entries()?;
+        writer.end_run(&status)
+    }
+
+    fn copy_records(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<Status> {
+        let (run, until, index) = (output.run, self.selection.until, output.run.index);
+        // It reads on after the window, for the ends of the spans that are open then.
+        let mut selection = self.selection.clone().threads(move |run, _| run.index == index);
+        selection.until = u64::MAX;
+        let mut merge = Merge::new(self.trace, &selection);
+        let mut threads = BTreeMap::<u32, BatchBuilder>::new();
+        let (mut open, mut excluded) = (HashSet::<SpanId>::default(), HashSet::default());
+        let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
+        let mut shows_last_words = false;
+        while let Some((record, counter)) = merge.next_with_counter() {
+            let is_late = record.time > until;
+            if is_late && open.is_empty() {
+                break;
+            }
+            let passes = match (record.kind, record.span_id()) {
+                (Kind::End { .. }, Some(id)) => {
+                    let is_orphan = !excluded.remove(&id) && !is_late && self.grep.is_none();
+                    open.remove(&id) || is_orphan
+                }
+                (Kind::Filter { .. } | Kind::Signal, _) => false,
+                _ if is_late => false,
+                (_, id) => {
+                    let passes = self.matches(&record);
+                    (if passes { &mut open } else { &mut excluded }).extend(id);
+                    passes
+                }
+            };
+            match (record.kind, record.thread.serial) {
+                _ if !passes => continue,
+                (Kind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
+                (Kind::Lost { count, .. }, 0) => status.written = count,
+                (_, serial) => {
+                    let new = || BatchBuilder::new(record.thread, run.info.start);
+                    let payload = if self.is_redacted { &[] } else { record.payload };
+                    let thread = threads.entry(serial).or_insert_with(new);
+                    let batch = thread.add(&record, payload, counter);
+                    batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
+                }
+            }
+            if let Some(site) = record.site {
+                output.use_site(site.id);
+                shows_last_words |= site.kind == SiteKind::Panic || site.level == Level::Fatal;
+            }
+        }
+        let mut buffer = vec![0; MAX_ENTRY];
+        for thread in threads.into_values() {
+            let (batch, counts) = thread.finish();
+            batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
+            output.entries.extend(counts.write(&mut buffer).unwrap_or_default());
+            status.written = status.written.saturating_add(counts.written);
+            status.dropped = status.dropped.saturating_add(counts.dropped);
+        }
+        if let Some(ending) = status.ending.as_mut().filter(|it| it.kind != EndingKind::Signal)
+            && (self.is_redacted || !shows_last_words)
+        {
+            ending.text.clear();
+        }
+        Ok(status)
+    }
+
+    /// The samples in the window, the one that it starts from, and the latest totals.
+    fn copy_totals(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<()> {
+        let (trace, run) = (self.trace, output.run);
+        let [first, end] = [self.selection.since, self.selection.until]
+            .map(|time| run.samples.partition_point(|sample| run.time(sample.mono) <= time));
+        let length = trace.end_of(run).saturating_sub(run.start());
+        let last = run.samples.last().map_or(0, |sample| sample.mono);
+        let samples = run.samples[first.saturating_sub(1)..end].iter();
+        let samples = samples.map(|sample| (sample.mono, trace.totals_at(sample)));
+        let latest = (last.max(run.info.start.mono.saturating_add(length)), trace.totals(run));
+        let (mut bytes, mut previous) = (Vec::new(), (0, Totals::default()));
+        for (mono, mut totals) in samples.chain([latest]) {
+            self.prune(&mut totals, output);
+            if totals != previous.1 {
+                let mono = mono.max(previous.0 + 1);
+                bytes.clear();
+                sample::write(&totals, &mut bytes);
+                output.write_entries()?;
+                output.writer.totals(Moment { mono, wall: run.time(mono) }, &bytes)?;
+                previous = (mono.min(u64::MAX - 1), totals);
+            }
+        }
+        Ok(())
+    }
+
+    /// Totals name threads, and keep their worst spans: those must pass the filters too.
+    fn prune(&mut self, totals: &mut Totals, output: &mut RunOutput<'_, impl Write>) {
+        let run = output.run;
+        for lane in totals.lanes.values_mut() {
+            if !self.has_thread(run, &lane.thread) {
+                lane.thread = Thread::new(lane.thread.ids(), b"");
+            }
+            for worst in lane.histograms.values_mut().map(|histogram| &mut histogram.worst) {
+                worst.retain(|span| self.has_span(run, span));
+                for span in worst {
+                    output.use_site(span.site);
+                    span.payload.retain(|_| !self.is_redacted);
+                }
+            }
+        }
+    }
+
+    fn has_thread(&self, run: &Run, thread: &Thread) -> bool {
+        self.selection.has_thread(run, run.thread(thread.serial).unwrap_or(&run.nobody))
+    }
+
+    fn has_span(&mut self, run: &Run, span: &WorstSpan) -> bool {
+        let (end, site) = (run.time(span.end_mono), run.catalog.site(span.site));
+        let entry = Entry {
+            kind: Kind::Begin { duration: Some(span.duration) },
+            time: end.saturating_sub(span.duration),
+            mono: span.end_mono.saturating_sub(span.duration),
+            run,
+            thread: run.thread(span.begin.0).unwrap_or(&run.nobody),
+            site: site.map(|site| &**site),
+            number: span.begin.1,
+            depth: 0,
+            cpu: 0,
+        };
+        let record = Record { entry: &entry, payload: &span.payload };
+        self.has_thread(run, &span.thread)
+            && (self.selection.since..=self.selection.until).contains(&entry.time)
+            && match site {
+                Some(site) => self.selection.has_site(run, site) && self.matches(&record),
+                None => self.grep.is_none(),
+            }
+    }
+}
+
+impl<'a, W: Write> RunOutput<'a, W> {
+    fn new(writer: &'a mut SnapshotWriter<W>, run: &'a Run, is_redacted: bool) -> Self {
+        let (mut unused, mut entries) = (BTreeMap::new(), Vec::new());
+        for entry in &run.entries {
+            match entry::kind(entry) {
+                EntryKind::Site(id) => _ = unused.insert(id, &**entry),
+                EntryKind::Metric | EntryKind::Module if !is_redacted => entries.extend(&**entry),
+                _ => {}
+            }
+        }
+        if is_redacted {
+            entries = redact::metrics_and_modules(&run.catalog);
+        }
+        Self { writer, run, is_redacted, unused, entries }
+    }
+
+    fn use_site(&mut self, id: u16) {
+        match self.unused.remove(&id) {
+            Some(site) if self.is_redacted => {
+                self.entries.extend(entry::site_without_folders(site).unwrap_or_default());
+            }
+            site => self.entries.extend(site.unwrap_or_default()),
+        }
+    }
+
+    fn write_entries(&mut self) -> io::Result<()> {
+        self.writer.catalog(&std::mem::take(&mut self.entries))
+    }
+
+    fn write_batch(&mut self, batch: Batch) -> io::Result<()> {
+        self.write_entries()?;
+        let block = EventBlock { batch, origin: Origin::default() };
+        self.writer.events(block, &self.run.catalog, self.run.tick())
+    }
+}

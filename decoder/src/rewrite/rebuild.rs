@@ -1,0 +1,173 @@
+//! Making batches again from one thread's records. They keep their numbers and counter values, so
+//! a snapshot can be read together with the files that it came from.
+
+use crate::{
+    source::{Loss, ThreadLog},
+    stream::{Entry, Kind},
+};
+use ringtape_format::{
+    batch::{Batch, BatchHead, Scopes, Step, Thread},
+    catalog::{EndedThread, SiteKind},
+    record::{self, Anchor, End, Open, Record, Role, control},
+};
+use zerocopy::IntoBytes;
+
+/// A batch ends once it has this many bytes.
+const BATCH_LEN: usize = 256 << 10;
+
+pub struct BatchBuilder {
+    thread: Thread,
+    batch: Option<Batch>,
+    scopes: Scopes,
+    /// Whether it has open scopes that no batch has shown yet.
+    has_unshown: bool,
+    /// Whether the next batch starts at `counter`, and not with its first record.
+    is_start_fixed: bool,
+    /// The number of the first record that is neither copied, skipped nor lost.
+    next: u64,
+    dropped: u64,
+    /// The anchor in force at the last record, and the counter then.
+    counter: (Anchor, u64),
+}
+
+impl BatchBuilder {
+    pub fn new(thread: &ThreadLog, start: Anchor) -> Self {
+        let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
+        Self {
+            thread: Thread::new(ids, thread.name.as_bytes()),
+            batch: None,
+            scopes: Scopes::default(),
+            has_unshown: false,
+            is_start_fixed: false,
+            next: 0,
+            dropped: 0,
+            counter: (start, start.ticks),
+        }
+    }
+
+    /// Adds a record with these values. Returns a batch if one has ended.
+    pub fn add(
+        &mut self,
+        entry: &Entry<'_>,
+        values: &[u8],
+        counter: (Anchor, u64),
+    ) -> Option<Batch> {
+        let (site, is_async) =
+            entry.site.map_or((0, false), |it| (it.id, it.kind == SiteKind::AsyncSpan));
+        let end;
+        let (role, payload) = match entry.kind {
+            Kind::Lost { count, cause: Loss::Dropped } => {
+                self.dropped = self.dropped.saturating_add(count);
+                return self.end_batch();
+            }
+            Kind::Lost { count, .. } => {
+                self.skip_to(entry.number);
+                let ended = self.end_batch();
+                self.next = self.next.saturating_add(count);
+                // Those that began before the gap may have ended in it.
+                self.scopes = Scopes::default();
+                self.start_next_at(counter);
+                return ended;
+            }
+            Kind::Open { .. } => {
+                let began = entry.mono.saturating_add(entry.began()).saturating_sub(entry.time);
+                let (ended, open) = (self.end_batch(), Open { begin: entry.number, mono: began });
+                if self.scopes.listed.iter().all(|scope| scope.open.begin != open.begin) {
+                    self.follow(site, Role::Open, &[open.as_bytes(), values].concat(), entry);
+                }
+                self.has_unshown = true;
+                self.start_next_at(counter);
+                return ended;
+            }
+            Kind::Begin { .. } => (if is_async { Role::AsyncBegin } else { Role::Begin }, values),
+            Kind::End { thread, number, duration } => {
+                end = End { thread, begin: number, duration };
+                (if is_async { Role::AsyncEnd } else { Role::End }, end.as_bytes())
+            }
+            _ => (Role::Event, values),
+        };
+        if std::mem::take(&mut self.is_start_fixed) {
+            self.bytes();
+        }
+        let (anchor, ticks) = counter;
+        let has_new_anchor = self.batch.is_some() && anchor != self.counter.0;
+        self.counter = counter;
+        self.skip_to(entry.number);
+        let bytes = self.bytes();
+        if has_new_anchor {
+            record::push(bytes, control::ANCHOR, Role::Control, ticks, &[anchor.as_bytes()]);
+        }
+        if entry.cpu != 0 {
+            record::push(
+                bytes,
+                control::CPU_TIME,
+                Role::Control,
+                ticks,
+                &[&entry.cpu.to_le_bytes()],
+            );
+        }
+        record::push(bytes, site, role, ticks, &[payload]);
+        let is_full = bytes.len() >= BATCH_LEN;
+        self.next = self.next.saturating_add(1);
+        self.follow(site, role, payload, entry);
+        if is_full { self.end_batch() } else { None }
+    }
+
+    /// Marks of loss and restated scopes are timed by the start of the batch after them.
+    fn start_next_at(&mut self, counter: (Anchor, u64)) {
+        // Before a thread's first batch there is no counter.
+        if counter.0 != Anchor::default() {
+            (self.counter, self.is_start_fixed) = (counter, true);
+        }
+    }
+
+    fn follow(&mut self, site: u16, role: Role, payload: &[u8], entry: &Entry<'_>) {
+        let record = Record { site, role, low_ticks: 0, payload };
+        // These payloads were just made, and so are whole.
+        let _ = self.scopes.follow(&Step { record, number: entry.number, ticks: 0 }, entry.mono);
+    }
+
+    /// The records of the current batch, which starts here if there is none.
+    fn bytes(&mut self) -> &mut Vec<u8> {
+        let start = || {
+            let (anchor, start_ticks) = self.counter;
+            let (thread, first, unlisted) = (self.thread, self.next, self.scopes.unlisted);
+            let head =
+                BatchHead { thread, first, count: 0, dropped: 0, unlisted, anchor, start_ticks };
+            let mut bytes = Vec::new();
+            for scope in &self.scopes.listed {
+                let parts = [scope.open.as_bytes(), scope.payload()];
+                record::push(&mut bytes, scope.site, Role::Open, start_ticks, &parts);
+            }
+            Batch { head, bytes }
+        };
+        self.has_unshown = false;
+        &mut self.batch.get_or_insert_with(start).bytes
+    }
+
+    /// Says that the records before `number` were left out on purpose.
+    fn skip_to(&mut self, number: u64) {
+        if number > self.next {
+            let (count, ticks) = ((number - self.next).to_le_bytes(), self.counter.1);
+            record::push(self.bytes(), control::SKIPPED, Role::Control, ticks, &[&count]);
+            self.next = number;
+        }
+    }
+
+    fn end_batch(&mut self) -> Option<Batch> {
+        let mut batch = self.batch.take()?;
+        (batch.head.count, batch.head.dropped) = (self.next - batch.head.first, self.dropped);
+        Some(batch)
+    }
+
+    /// The last batch, and the thread's counts.
+    pub fn finish(mut self) -> (Option<Batch>, EndedThread) {
+        // A reader passes over a batch that has no numbers.
+        if self.has_unshown {
+            let begins = self.scopes.listed.iter().map(|scope| scope.open.begin);
+            self.skip_to(begins.fold(self.next, u64::max).saturating_add(1));
+        }
+        let counts = EndedThread { thread: self.thread, written: self.next, dropped: self.dropped };
+        (self.end_batch(), counts)
+    }
+}

@@ -1,0 +1,308 @@
+//! An archive, a segment of one, or a snapshot as a source. A place is a frame's offset.
+
+use super::file::{RunScan, Scan, Source};
+use crate::Result;
+use ringtape_format::{
+    archive::{
+        entry::{self, EntryKind},
+        parts::{self, Closing, Opening},
+    },
+    batch::Batch,
+    catalog,
+    layout::control::DRAIN_STATE,
+    run::{DrainState, RunInfo},
+    totals::Totals,
+    wire::Reader,
+    word::Word,
+};
+use ringtape_store::{
+    Context,
+    archive::{Found, Frame, Scanner, Unpacker, segments},
+    folder,
+    mapping::Access,
+    ring_reader::RingReader,
+    sys,
+};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+/// How many damaged stretches one scan reports.
+const MAX_REPORTS: usize = 32;
+/// How often a finished segment is asked whether it has been deleted.
+const DELETION_CHECK: Duration = Duration::from_secs(1);
+
+thread_local!(static UNPACKER: RefCell<Unpacker> = RefCell::default());
+
+/// What the file has said of a run so far.
+#[derive(Default)]
+struct KnownRun {
+    opening: Option<Opening>,
+    closing: Closing,
+    /// The entries of threads that have ended, until the file has all that they wrote.
+    ended_threads: Vec<u8>,
+}
+
+/// What one scan has found of a run.
+#[derive(Default)]
+struct RunNews {
+    scan: RunScan,
+    statuses: Vec<Frame>,
+}
+
+enum Stage {
+    /// It may grow, and be rotated. This was the number of the last segment before it.
+    Current { last_segment: u64 },
+    /// Its path now names another file, which it has just pointed to.
+    Rotated { last_segment: u64 },
+    /// Nothing more will come of it.
+    Finished { checked: Instant },
+}
+
+pub struct ArchiveSource {
+    path: PathBuf,
+    /// `None` once it has been read and deleted, so that following frees the disk as it goes.
+    file: Option<File>,
+    id: (u64, u64),
+    scanner: Scanner,
+    stage: Stage,
+    /// By tag.
+    runs: BTreeMap<u64, KnownRun>,
+    /// How many of its batches may still be loaded.
+    listed: usize,
+    is_damaged: bool,
+}
+
+impl ArchiveSource {
+    pub fn open(path: &Path) -> Result<Self> {
+        allow_many_files();
+        let stage = match segments::is_segment(path) {
+            true => Stage::Rotated { last_segment: u64::MAX },
+            false => {
+                Stage::Current { last_segment: segments::list(path).last().map_or(0, |it| it.0) }
+            }
+        };
+        let file = sys::open_existing(path, false).context("open", path)?;
+        let id = sys::file_id(&file.metadata().context("examine", path)?);
+        let (scanner, runs) = (Scanner::new(&file, path)?, BTreeMap::new());
+        let (path, file) = (path.to_owned(), Some(file));
+        Ok(Self { path, file, id, scanner, stage, runs, listed: 0, is_damaged: false })
+    }
+
+    /// The files that its run has moved on to. What they lack is in this file before it returns.
+    fn successors(&mut self) -> Vec<PathBuf> {
+        let now = Instant::now();
+        let (after, mut paths) = match self.stage {
+            Stage::Current { last_segment } => {
+                if !fs::metadata(&self.path).is_ok_and(|now| sys::file_id(&now) != self.id) {
+                    return Vec::new();
+                }
+                self.stage = Stage::Rotated { last_segment };
+                (last_segment, vec![self.path.clone()])
+            }
+            Stage::Rotated { last_segment } => {
+                self.stage = Stage::Finished { checked: now };
+                (last_segment, Vec::new())
+            }
+            Stage::Finished { .. } => return Vec::new(),
+        };
+        if after < u64::MAX {
+            let later = segments::list(&self.path).into_iter().filter(|it| it.0 > after);
+            paths.extend(later.map(|(_, path)| path));
+        }
+        paths
+    }
+
+    fn read_frames(
+        &mut self,
+        file: &File,
+        damage: &mut Vec<String>,
+    ) -> Result<BTreeMap<u64, RunNews>> {
+        let mut news = BTreeMap::<u64, RunNews>::new();
+        self.scanner.look_further(file)?;
+        while let Some(found) = self.scanner.next(file)? {
+            let problem = match found {
+                Found::Damage(bytes) => {
+                    format!("bytes {} to {} cannot be read", bytes.start, bytes.end)
+                }
+                Found::Opening(frame)
+                | Found::Catalog(frame)
+                | Found::Events(frame, _)
+                | Found::Status(frame, _)
+                | Found::Totals(frame, _) => {
+                    match self.take_in(file, found, news.entry(frame.head.run).or_default()) {
+                        Ok(()) => continue,
+                        Err(error) => describe(frame.offset, &error),
+                    }
+                }
+            };
+            self.is_damaged = true;
+            damage.extend((damage.len() < MAX_REPORTS).then_some(problem));
+        }
+        Ok(news)
+    }
+
+    fn take_in(&mut self, file: &File, found: Found, news: &mut RunNews) -> io::Result<()> {
+        match found {
+            Found::Opening(frame) => {
+                let mut opening = parse(file, &frame, Opening::read)?;
+                news.scan.anchors.append(&mut opening.anchors);
+                self.runs.entry(frame.head.run).or_default().opening.get_or_insert(opening);
+            }
+            Found::Catalog(frame) => {
+                let known = self.runs.entry(frame.head.run).or_default();
+                for entry in catalog::entries(&parse(file, &frame, |all| Ok(all.0.to_vec()))?) {
+                    match entry::kind(entry) {
+                        EntryKind::EndedThread => known.ended_threads.extend(entry),
+                        _ => news.scan.catalog.extend(entry),
+                    }
+                }
+            }
+            Found::Events(frame, summary) => {
+                news.scan.anchors.extend(summary.extent.anchors);
+                news.scan.batches.push((summary.head, frame.offset));
+                self.listed += 1;
+            }
+            Found::Status(frame, closing) => {
+                self.runs.entry(frame.head.run).or_default().closing = closing;
+                news.statuses.push(frame);
+            }
+            Found::Totals(frame, moment) => news.scan.samples.push((moment.mono, frame.offset)),
+            Found::Damage(_) => {}
+        }
+        Ok(())
+    }
+
+    fn scan_file(&mut self, file: &File) -> Result<Scan> {
+        let mut scan = Scan { related: self.successors(), id: Some(self.id), ..Scan::default() };
+        // Asked first: once no writer is left, what is read next is all there is.
+        let is_written = sys::is_held(file);
+        for (tag, RunNews { scan: mut run, statuses }) in
+            self.read_frames(file, &mut scan.damage)?
+        {
+            let mut read = |frame: &Frame| {
+                let status = parse(file, frame, parts::read_status);
+                status.map_err(|error| scan.damage.push(describe(frame.offset, &error))).ok()
+            };
+            run.status = statuses.iter().rev().take(MAX_REPORTS).find_map(&mut read);
+            let known = self.runs.entry(tag).or_default();
+            if known.closing == Closing::Whole || known.closing == Closing::Open && !is_written {
+                run.catalog.append(&mut known.ended_threads);
+            }
+            let nameless = || RunInfo { id: u128::from(tag).to_le_bytes(), ..RunInfo::default() };
+            run.info = known.opening.as_ref().map_or_else(nameless, |it| it.info.clone());
+            run.excerpt = self.is_damaged || known.opening.as_ref().is_some_and(|it| it.is_excerpt);
+            run.unfinished = known.goes_on_in_ring();
+            scan.runs.push(run);
+        }
+        scan.damage.extend(self.cut_off().filter(|_| !is_written));
+        Ok(scan)
+    }
+
+    /// What is wrong with how the file ends. A writer that is killed may leave half a frame, but
+    /// then its records are still in the ring file.
+    fn cut_off(&self) -> Option<String> {
+        let mut open = self.runs.values().filter(|run| run.closing == Closing::Open).peekable();
+        let Some(torn) = self.scanner.torn() else {
+            let is_snapshot =
+                |run: &KnownRun| run.opening.as_ref().is_some_and(|it| it.is_snapshot);
+            return open.any(is_snapshot).then(|| "it is cut off".to_owned());
+        };
+        let is_explained = open.peek().is_some() && open.all(KnownRun::has_rest_in_ring);
+        (!is_explained).then(|| format!("it is cut off in the block at byte {}", torn.start))
+    }
+
+    fn with_unpacker<T>(
+        &self,
+        offset: u64,
+        read: impl FnOnce(&mut Unpacker, &File, u64) -> io::Result<T>,
+    ) -> Result<T, String> {
+        let file = self.file.as_ref().ok_or("it was deleted while it was being read")?;
+        let result = UNPACKER.with_borrow_mut(|unpacker| read(unpacker, file, offset));
+        result.map_err(|error| describe(offset, &error))
+    }
+}
+
+impl KnownRun {
+    fn goes_on_in_ring(&self) -> bool {
+        self.closing == Closing::Open && self.opening.as_ref().is_some_and(|it| !it.is_snapshot)
+    }
+
+    /// Whether its ring file is there, and agrees that no drain has finished with it.
+    fn has_rest_in_ring(&self) -> bool {
+        let opening = self.opening.as_ref().filter(|_| self.goes_on_in_ring());
+        let path = opening.and_then(|opening| folder::find_ring_file(&opening.info));
+        sys::guard_mappings();
+        let ring = path.and_then(|path| RingReader::open(&path, Access::Read).ok());
+        ring.is_some_and(|ring| {
+            ring.control().word(DRAIN_STATE).get() != DrainState::Finished as u64
+        })
+    }
+}
+
+fn parse<T>(
+    file: &File,
+    frame: &Frame,
+    read: impl FnOnce(&mut Reader<'_>) -> Result<T, ringtape_format::wire::Malformed>,
+) -> io::Result<T> {
+    UNPACKER.with_borrow_mut(|unpacker| unpacker.parse(file, frame, |body| read(&mut Reader(body))))
+}
+
+fn describe(offset: u64, error: &io::Error) -> String {
+    format!("the block at byte {offset} cannot be read: {error}")
+}
+
+/// Every segment stays open, and a folder may have more than the usual limit of 1,024.
+fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    }
+}
+
+fn is_deleted(_file: &File) -> bool {
+    #[cfg(unix)]
+    return _file.metadata().is_ok_and(|now| std::os::unix::fs::MetadataExt::nlink(&now) == 0);
+    #[cfg(not(unix))]
+    false
+}
+
+impl Source for ArchiveSource {
+    fn scan(&mut self) -> Result<Scan> {
+        if let Stage::Finished { checked } = &mut self.stage {
+            if self.listed == 0 && checked.elapsed() > DELETION_CHECK {
+                *checked = Instant::now();
+                self.file.take_if(|file| is_deleted(file));
+            }
+            // The system gives a closed file's identity to a new one.
+            return Ok(Scan { id: self.file.is_none().then_some((0, 0)), ..Scan::default() });
+        }
+        let Some(file) = self.file.take() else { return Ok(Scan::default()) };
+        let scan = self.scan_file(&file);
+        self.file = Some(file);
+        scan
+    }
+
+    fn load(&self, place: u64, unwanted: &[bool]) -> Result<Option<Batch>, String> {
+        self.with_unpacker(place, |unpacker, file, at| unpacker.batch_at(file, at, unwanted))
+            .map(Some)
+    }
+
+    fn totals(&self, place: u64) -> (Totals, Option<String>) {
+        match self.with_unpacker(place, Unpacker::totals_at) {
+            Ok(totals) => (totals, None),
+            Err(problem) => (Totals::default(), Some(problem)),
+        }
+    }
+
+    fn forget(&mut self, _: u64) {
+        self.listed = self.listed.saturating_sub(1);
+    }
+}

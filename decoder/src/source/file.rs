@@ -1,0 +1,89 @@
+//! What every kind of file offers: an index of batches, and the batches on demand.
+
+use super::{FilePlace, archive::ArchiveSource, ring::RingSource};
+use crate::Result;
+use ringtape_format::{
+    batch::{Batch, BatchHead},
+    record::Anchor,
+    run::{RunInfo, Status},
+    totals::Totals,
+};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError, RwLock},
+};
+
+/// How the names of the files that are taken from a folder end.
+pub const EXTENSIONS: [&str; 2] =
+    [ringtape_store::folder::EXTENSION, ringtape_store::archive::EXTENSION];
+
+/// One open file.
+pub trait Source: Send + Sync {
+    /// Whether it is a ring file, which has the last word on its run's status and totals.
+    fn is_ring(&self) -> bool {
+        false
+    }
+
+    /// What the file has gained since the last call.
+    fn scan(&mut self) -> Result<Scan>;
+
+    /// The batch that was listed with `place`; it may have grown since. `None` if it has been
+    /// overwritten. The error describes damage, without the file's name. The records of sites whose
+    /// ids are `unwanted` may come back as skipped.
+    fn load(&self, place: u64, unwanted: &[bool]) -> Result<Option<Batch>, String>;
+
+    /// The totals that were listed with `place`, and any damage that made them incomplete.
+    fn totals(&self, place: u64) -> (Totals, Option<String>);
+
+    /// Says that the batch at `place` will not be loaded again.
+    fn forget(&mut self, _place: u64) {}
+}
+
+pub type SharedSource = Arc<RwLock<dyn Source>>;
+
+/// What is new in a file.
+#[derive(Default)]
+pub struct Scan {
+    pub runs: Vec<RunScan>,
+    /// What is damaged, without the file's name.
+    pub damage: Vec<String>,
+    /// Files to read as well, such as the segment after this one. Those already open are ignored.
+    pub related: Vec<PathBuf>,
+    /// The identity of the file that is open, where rotation can make that differ from the path's.
+    pub id: Option<(u64, u64)>,
+}
+
+/// What is new about one run. Anything in it may repeat what this or another file has said.
+#[derive(Default)]
+pub struct RunScan {
+    pub info: RunInfo,
+    /// Catalog entries.
+    pub catalog: Vec<u8>,
+    /// Entries that are newer than `batches`: a thread that ends there may have written more.
+    pub late_catalog: Vec<u8>,
+    /// Any beside those in `info`, `status` and the heads of `batches`.
+    pub anchors: Vec<Anchor>,
+    /// Each batch's head, and the place to load it from.
+    pub batches: Vec<(BatchHead, u64)>,
+    pub status: Option<Status>,
+    /// Each sample of the totals: its monotonic time, and the place to load it from.
+    pub samples: Vec<(u64, u64)>,
+    /// Whether the run went on in its ring file when this file was last written.
+    pub unfinished: bool,
+    /// Whether the file holds a part of the run by design, so what it lacks may be in others.
+    pub excerpt: bool,
+}
+
+/// Opens a file of any kind.
+pub fn open(path: &Path) -> Result<SharedSource> {
+    if ringtape_store::archive::is_archive(path) {
+        return Ok(Arc::new(RwLock::new(ArchiveSource::open(path)?)));
+    }
+    Ok(Arc::new(RwLock::new(RingSource::open(path)?)))
+}
+
+pub type Loaded = Result<Option<Batch>, String>;
+
+pub fn load(sources: &[SharedSource], place: FilePlace, unwanted: &[bool]) -> Loaded {
+    sources[place.file].read().unwrap_or_else(PoisonError::into_inner).load(place.within, unwanted)
+}

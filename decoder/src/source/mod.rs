@@ -1,0 +1,21 @@
+//! Ring files and archives, opened and indexed: a [`Trace`] has runs, a [`Run`] has threads, and a
+//! [`ThreadLog`] knows where its batches lie. No record is read yet, and nothing else opens a trace.
+//!
+//! All times are nanoseconds since 1970, and never step back within a run.
+
+mod archive;
+pub mod clock;
+mod file;
+mod notes;
+mod ring;
+mod run;
+mod symbols;
+mod thread;
+mod trace;
+
+pub use {
+    file::{EXTENSIONS, Loaded, SharedSource, load},
+    run::{Ended, Loss, Run},
+    thread::{FilePlace, ListedBatch, ThreadLog},
+    trace::{Trace, traces_in},
+};

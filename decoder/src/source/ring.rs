@@ -1,0 +1,206 @@
+//! A ring file as a source.
+
+use super::file::{RunScan, Scan, Source};
+use crate::Result;
+use ringtape_format::{
+    batch::{Batch, Cursor},
+    chunk::ChunkState,
+    record::{Anchor, Role, control},
+    totals::Totals,
+};
+use ringtape_store::{mapping::Access, ring_reader::RingReader, sys};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+/// How much of a live ring is copied at once, before the program can overwrite it.
+const MAX_COPIED: usize = 128 << 20;
+/// How much is read from the mapping before its pages are given back.
+const RELEASE_AFTER: usize = 16 << 20;
+/// How often a live ring is gone through, at most, to get the better part of it.
+const ATTEMPTS: usize = 4;
+
+/// One state of one chunk.
+struct ListedChunk {
+    bytes: Range<usize>,
+    generation: u64,
+    copy: Option<Batch>,
+}
+
+pub struct RingSource {
+    reader: RingReader,
+    /// By place.
+    listed: HashMap<u64, ListedChunk>,
+    next_place: u64,
+    copied: usize,
+    /// What each chunk held at the last scan, by its first byte.
+    seen: HashMap<usize, ChunkState>,
+    touched: AtomicUsize,
+}
+
+impl RingSource {
+    pub fn open(path: &Path) -> Result<Self> {
+        sys::guard_mappings();
+        let reader = RingReader::open(path, Access::Read)?;
+        let (listed, seen, touched) = Default::default();
+        Ok(Self { reader, listed, next_place: 0, copied: 0, seen, touched })
+    }
+
+    /// Keeps the resident set small: pages that were read count as ours until they are released.
+    fn touch(&self, bytes: usize) {
+        if self.reader.is_alive() && self.touched.fetch_add(bytes, Relaxed) > RELEASE_AFTER {
+            self.touched.store(0, Relaxed);
+            self.reader.mapping().release(0..self.reader.mapping().usable());
+        }
+    }
+
+    fn list_chunks(&mut self, run: &mut RunScan) {
+        let rings: Vec<Vec<Range<usize>>> = self
+            .reader
+            .rings()
+            .values()
+            .map(|ring| ring.chunks.values().cloned().collect())
+            .collect();
+        for (index, chunks) in rings.iter().enumerate() {
+            let share = MAX_COPIED.saturating_sub(self.copied) / (rings.len() - index);
+            let limit = if self.reader.is_alive() { self.copied + share } else { 0 };
+            // The program can lap a ring while this process waits for a core.
+            let _ = (0..ATTEMPTS).any(|_| self.list_ring(chunks, limit, run));
+        }
+    }
+
+    /// Lists a ring's changed chunks from the newest back, and copies them until `limit` bytes are
+    /// held. Fails if the program overwrote half of them first.
+    fn list_ring(&mut self, chunks: &[Range<usize>], limit: usize, run: &mut RunScan) -> bool {
+        let generation = |bytes: &Range<usize>| {
+            self.touch(bytes.len());
+            self.reader.chunk_state(bytes).map_or(0, |state| state.generation)
+        };
+        // Chunks older than one that has been seen are complete, so they leave no false gap.
+        let seen = self.reader.is_alive().then(|| chunks.iter().map(generation).max());
+        let newest = seen.flatten().unwrap_or(u64::MAX);
+        let mut chunks: Vec<_> = chunks.iter().map(|bytes| (generation(bytes), bytes)).collect();
+        chunks.sort_by_key(|&(generation, _)| std::cmp::Reverse(generation));
+        chunks.retain(|&(generation, _)| generation > 0);
+        let is_listed = |&&(generation, bytes): &&(u64, &Range<usize>)| {
+            generation <= newest && self.list_chunk(bytes, generation, limit, run).is_some()
+        };
+        chunks.iter().filter(is_listed).count() * 2 >= chunks.len()
+    }
+
+    fn list_chunk(
+        &mut self,
+        bytes: &Range<usize>,
+        generation: u64,
+        limit: usize,
+        run: &mut RunScan,
+    ) -> Option<()> {
+        self.touch(bytes.len());
+        let state = self.reader.chunk_state(bytes);
+        let mut state = state.filter(|state| state.generation == generation)?;
+        if self.seen.get(&bytes.start) == Some(&state) {
+            return Some(());
+        }
+        let (mut copy, keep) = (None, self.copied < limit);
+        if keep || state.has_anchors {
+            let batch;
+            let read = self.reader.read_chunk(bytes);
+            (state, batch) = read.filter(|(state, _)| state.generation == generation)?;
+            if state.has_anchors {
+                add_anchors(&batch, &mut run.anchors);
+            }
+            self.copied += if keep { batch.bytes.len() } else { 0 };
+            copy = keep.then_some(batch);
+        }
+        self.seen.insert(bytes.start, state);
+        run.batches.push((state.head, self.next_place));
+        self.listed.insert(self.next_place, ListedChunk { bytes: bytes.clone(), generation, copy });
+        self.next_place += 1;
+        Some(())
+    }
+
+    /// How many records all rings had taken. A ring whose chunks disagree is damaged.
+    fn count_written(&self, damage: &mut Vec<String>) -> u64 {
+        let mut written = 0u64;
+        for (number, ring) in self.reader.rings() {
+            let states = ring.chunks.values().filter_map(|bytes| self.seen.get(&bytes.start));
+            let states: BTreeMap<u64, &ChunkState> = states.map(|it| (it.generation, it)).collect();
+            let end = |state: &ChunkState| state.ring_first.saturating_add(state.head.count);
+            written = written.saturating_add(states.values().next_back().map_or(0, |it| end(it)));
+            let follows = |(old, new): (&&ChunkState, &&ChunkState)| {
+                let is_same_thread = old.head.thread.serial == new.head.thread.serial;
+                old.generation + 1 == new.generation
+                    && end(old) == new.ring_first
+                    && (!is_same_thread || old.head.end() == new.head.first)
+            };
+            if !self.reader.is_alive() && !states.values().zip(states.values().skip(1)).all(follows)
+            {
+                damage.push(format!("the chunks of ring {number} do not follow one another"));
+            }
+        }
+        written
+    }
+}
+
+fn add_anchors(batch: &Batch, anchors: &mut Vec<Anchor>) {
+    let mut cursor = Cursor::new(&batch.head);
+    while let Ok(Some(step)) = cursor.next(&batch.bytes) {
+        if (step.record.role, step.record.site) == (Role::Control, control::ANCHOR) {
+            anchors.push(cursor.anchor);
+        }
+    }
+}
+
+impl Source for RingSource {
+    fn is_ring(&self) -> bool {
+        true
+    }
+
+    fn scan(&mut self) -> Result<Scan> {
+        self.reader.refresh()?;
+        let mut run = RunScan { info: self.reader.info().clone(), ..RunScan::default() };
+        run.catalog = self.reader.take_catalog();
+        // A thread that has ended by now has all its chunks among these blocks.
+        self.reader.find_new_blocks()?;
+        self.list_chunks(&mut run);
+        self.reader.find_new_blocks()?;
+        run.late_catalog = self.reader.take_catalog();
+        run.anchors.extend(self.reader.control().second_anchor());
+        let mut damage = self.reader.take_damage();
+        run.status = Some(self.reader.status(self.count_written(&mut damage)));
+        self.reader.check()?;
+        Ok(Scan { runs: vec![run], damage, ..Scan::default() })
+    }
+
+    fn load(&self, place: u64, _: &[bool]) -> Result<Option<Batch>, String> {
+        let Some(listed) = self.listed.get(&place) else { return Ok(None) };
+        if listed.copy.is_some() {
+            return Ok(listed.copy.clone());
+        }
+        self.touch(listed.bytes.len());
+        let read = self.reader.read_chunk(&listed.bytes);
+        if self.reader.check().is_err() {
+            return Err("the file shrank while it was being read".to_owned());
+        }
+        match read.filter(|(state, _)| state.generation == listed.generation) {
+            None if !self.reader.is_alive() => {
+                Err("the file changed while it was being read".into())
+            }
+            read => Ok(read.map(|(_, batch)| batch)),
+        }
+    }
+
+    fn totals(&self, _: u64) -> (Totals, Option<String>) {
+        let (totals, problem) = self.reader.totals();
+        let shrank = self.reader.check().err().map(|_| "the file shrank while it was being read");
+        (totals, shrank.or(problem.map(|problem| problem.0)).map(String::from))
+    }
+
+    fn forget(&mut self, place: u64) {
+        let copy = self.listed.remove(&place).and_then(|listed| listed.copy);
+        self.copied -= copy.map_or(0, |batch| batch.bytes.len());
+    }
+}

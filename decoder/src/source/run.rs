@@ -1,0 +1,374 @@
+//! One run of a program, put together from all the files that hold a part of it.
+
+use super::{FilePlace, ThreadLog, clock::Clock, file::RunScan, notes::Notes, symbols::Symbols};
+use ringtape_format::{
+    archive::parts::FILTERED_FACT,
+    catalog::Catalog,
+    run::{EndingKind, RunInfo, Status, fact},
+    value::{NO_MODULE, StackFrame},
+};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Ended {
+    /// It has not.
+    Running,
+    /// It exited, with any status, or called `shutdown`.
+    Exit,
+    /// A panic ended it.
+    Panic,
+    /// A fatal signal ended it, or `fatal!` aborted it.
+    Signal,
+    /// It is gone without a word, as by `SIGKILL` or `SIGTERM`.
+    Killed,
+    /// The files were saved before it ended.
+    Unknown,
+}
+
+impl Ended {
+    /// The word that JSON has for it, such as `killed`.
+    pub const fn as_str(self) -> &'static str {
+        ["running", "exit", "panic", "signal", "killed", "unknown"][self as usize]
+    }
+
+    pub(crate) fn of(ending: Option<EndingKind>, alive: bool) -> Self {
+        match ending {
+            Some(EndingKind::Exit | EndingKind::Shutdown) if !alive => Self::Exit,
+            Some(EndingKind::Panic) if !alive => Self::Panic,
+            Some(EndingKind::Signal | EndingKind::Fatal) => Self::Signal,
+            _ if alive => Self::Running,
+            _ => Self::Killed,
+        }
+    }
+}
+
+/// Why records are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Loss {
+    /// Newer ones took their place in the ring.
+    Overwritten,
+    /// The program could not write them.
+    Dropped,
+    /// The part of the file that held them is damaged.
+    Damaged,
+    /// The files hold only a part of the run. They are in other files, or were overwritten.
+    Elsewhere,
+}
+
+impl Loss {
+    /// The word that JSON has for it, such as `overwritten`.
+    pub const fn as_str(self) -> &'static str {
+        ["overwritten", "dropped", "damaged", "elsewhere"][self as usize]
+    }
+}
+
+/// The totals at one moment; [`Trace::totals_at`](super::Trace::totals_at) reads them.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// When they were taken, on the monotonic clock: see [`Run::time`].
+    pub mono: u64,
+    pub place: FilePlace,
+}
+
+pub struct Run {
+    /// Its position in [`Trace::runs`](super::Trace::runs).
+    pub index: usize,
+    pub info: RunInfo,
+    /// [`RunInfo::id_text`]
+    pub id: String,
+    pub catalog: Catalog,
+    /// The catalog's entries as the files have them, to copy them by.
+    pub entries: BTreeSet<Box<[u8]>>,
+    pub status: Status,
+    /// By serial number, except for those found while following.
+    pub threads: Vec<ThreadLog>,
+    /// Stands in for the thread of loss whose thread is not known, and of notes about the run.
+    pub nobody: ThreadLog,
+    /// The files that it was read from.
+    pub files: Vec<PathBuf>,
+    /// The totals over time, oldest first. Only archives have them.
+    pub samples: Vec<Sample>,
+    pub clock: Clock,
+    /// The index of its ring file among the trace's files, if that is one of them.
+    pub ring: Option<usize>,
+    /// Whether a file has said that the run went on in its ring file.
+    pub unfinished: bool,
+    pub notes: Arc<Notes>,
+    symbols: Arc<Symbols>,
+    by_serial: HashMap<u32, usize>,
+    /// Whether one of its files is a snapshot that has left events out.
+    pub is_filtered: bool,
+    has_status: bool,
+    excerpt: bool,
+}
+
+impl Run {
+    pub fn new(info: RunInfo, notes: Arc<Notes>, symbols: Arc<Symbols>) -> Self {
+        Self {
+            index: 0,
+            id: info.id_text(),
+            info,
+            catalog: Catalog::default(),
+            entries: BTreeSet::new(),
+            status: Status::default(),
+            threads: Vec::new(),
+            nobody: ThreadLog::default(),
+            files: Vec::new(),
+            samples: Vec::new(),
+            clock: Clock::default(),
+            ring: None,
+            unfinished: false,
+            notes,
+            symbols,
+            by_serial: HashMap::new(),
+            is_filtered: false,
+            has_status: false,
+            excerpt: false,
+        }
+    }
+
+    /// Takes in what the trace's file number `file` has said. [`Self::settle`] must follow.
+    pub fn add(
+        &mut self,
+        mut scan: RunScan,
+        file: usize,
+        path: &PathBuf,
+        is_ring: bool,
+        room: &mut usize,
+    ) {
+        if !self.files.contains(path) {
+            self.files.push(path.clone());
+        }
+        if scan.info.facts.remove(FILTERED_FACT).is_some() {
+            let remark = "is a filtered snapshot: the run may have had other events too";
+            self.notes.remark(format!("{} {remark}", path.display()));
+            self.is_filtered = true;
+        }
+        // A redacted or damaged file says less.
+        if scan.info.facts.len() > self.info.facts.len() {
+            self.info = scan.info;
+        }
+        self.extend_catalog(&scan.catalog, path, room);
+        for ended in std::mem::take(&mut self.catalog.ended_threads).into_values() {
+            self.thread_mut(ended.thread.serial).saw(&ended.thread, ended.written, ended.dropped);
+        }
+        self.extend_catalog(&scan.late_catalog, path, room);
+        for (head, within) in &scan.batches {
+            self.thread_mut(head.thread.serial).add(head, FilePlace { file, within: *within });
+        }
+        let sample = |&(mono, within)| Sample { mono, place: FilePlace { file, within } };
+        self.samples.extend(scan.samples.iter().map(sample));
+        if let Some(status) = scan.status {
+            scan.anchors.extend(status.ending.as_ref().map(|ending| ending.at));
+            let rank = |it: &Status| (!it.alive, it.ending.is_some(), it.written);
+            let is_later = !self.has_status || rank(&status) >= rank(&self.status);
+            if is_ring || self.ring.is_none() && is_later {
+                (self.status, self.has_status) = (status, true);
+            }
+        }
+        self.ring = self.ring.or(is_ring.then_some(file));
+        self.unfinished |= scan.unfinished;
+        self.excerpt |= scan.excerpt;
+        let heads = scan.batches.iter().map(|(head, _)| head.anchor);
+        self.clock.add(scan.anchors.into_iter().chain(heads).chain([self.info.start]));
+    }
+
+    fn extend_catalog(&mut self, entries: &[u8], path: &std::path::Path, room: &mut usize) {
+        self.entries.extend(ringtape_format::catalog::entries(entries).map(Box::from));
+        if let Err(problem) = self.catalog.extend_within(entries, room) {
+            self.notes.damage(path, format_args!("in the catalog, {problem}"));
+        }
+    }
+
+    fn thread_mut(&mut self, serial: u32) -> &mut ThreadLog {
+        let index = *self.by_serial.entry(serial).or_insert(self.threads.len());
+        if index == self.threads.len() {
+            self.threads.push(ThreadLog { serial, index, ..ThreadLog::default() });
+        }
+        &mut self.threads[index]
+    }
+
+    /// Brings the index up to date with all that was added.
+    pub fn settle(&mut self) {
+        self.clock.settle();
+        self.samples.sort_by_key(|sample| sample.mono);
+        self.samples.dedup_by_key(|sample| sample.mono);
+        self.threads.iter_mut().for_each(|thread| thread.settle(&self.clock));
+    }
+
+    pub fn sort_threads(&mut self) {
+        self.threads.sort_by_key(|thread| thread.serial);
+        for (index, thread) in self.threads.iter_mut().enumerate() {
+            thread.index = index;
+            self.by_serial.insert(thread.serial, index);
+        }
+    }
+
+    /// The thread with this serial number.
+    pub fn thread(&self, serial: u32) -> Option<&ThreadLog> {
+        self.by_serial.get(&serial).map(|&index| &self.threads[index])
+    }
+
+    /// The executable's name. Not escaped.
+    pub fn program(&self) -> String {
+        self.info.fact(fact::PROGRAM)
+    }
+
+    /// The time since 1970 of one of its monotonic times.
+    #[inline]
+    pub fn time(&self, mono: u64) -> u64 {
+        self.clock.time(mono)
+    }
+
+    /// The anchors that its times are worked out from, oldest first.
+    pub fn anchors(&self) -> &[ringtape_format::record::Anchor] {
+        &self.clock.knots
+    }
+
+    /// How many nanoseconds a tick of its counter takes.
+    pub fn tick(&self) -> f64 {
+        self.clock.rate
+    }
+
+    /// When it began.
+    pub fn start(&self) -> u64 {
+        self.time(self.info.start.mono)
+    }
+
+    /// Whether its program was recording at the last look.
+    pub fn is_alive(&self) -> bool {
+        self.ring.is_some() && self.status.alive
+    }
+
+    pub fn ended(&self) -> Ended {
+        let ending = self.status.ending.as_ref().map(|ending| ending.kind);
+        match self.ring {
+            None if ending.is_none() && (self.status.alive || !self.has_status) => Ended::Unknown,
+            _ => Ended::of(ending, self.is_alive()),
+        }
+    }
+
+    /// How it ended, in words that follow its name. Not escaped.
+    pub fn ending_text(&self) -> String {
+        let ending = match (self.ended(), &self.status.ending) {
+            (Ended::Running, _) => return "is running".to_owned(),
+            (Ended::Unknown, _) => return "was still running when this was saved".to_owned(),
+            (_, None) => return "was killed: it is gone without a word".to_owned(),
+            (_, Some(ending)) => ending,
+        };
+        let is_unique = |thread: &ThreadLog| {
+            self.threads.iter().filter(|it| it.name == thread.name).count() == 1
+        };
+        let thread = match self.thread_by_tid(ending.tid) {
+            Some(thread) if is_unique(thread) || thread.name.is_empty() => thread.label(),
+            Some(thread) => format!("{}/{}", thread.name, thread.tid),
+            None => ending.tid.to_string(),
+        };
+        let text = &ending.text;
+        match ending.kind {
+            EndingKind::Exit if ending.code < 0 => "exited".to_owned(),
+            EndingKind::Exit => format!("exited with status {}", ending.code),
+            EndingKind::Shutdown => "stopped recording".to_owned(),
+            EndingKind::Panic => format!("panicked in thread {thread}: {text}"),
+            EndingKind::Fatal => format!("aborted by fatal! in thread {thread}: {text}"),
+            EndingKind::Signal => {
+                let mut words = format!("died of {text} in thread {thread}");
+                if matches!(&**text, "SIGSEGV" | "SIGBUS") {
+                    words += &format!(", on address {:#x}", ending.address);
+                }
+                if ending.instruction != 0 {
+                    let functions = self.describe(self.frame_at(ending.instruction));
+                    words += &format!(", in {}", functions[0]);
+                    if let [_, .., outermost] = &functions[..] {
+                        words += &format!(", inlined into {outermost}");
+                    }
+                }
+                words
+            }
+        }
+    }
+
+    /// The latest thread that had this id.
+    pub fn thread_by_tid(&self, tid: u32) -> Option<&ThreadLog> {
+        self.threads.iter().rfind(|thread| thread.tid == tid)
+    }
+
+    fn frame_at(&self, address: u64) -> StackFrame {
+        match self.catalog.modules.values().rfind(|module| module.range.contains(&address)) {
+            Some(module) => {
+                StackFrame { module: module.id, address: address.wrapping_sub(module.bias) }
+            }
+            None => StackFrame { module: NO_MODULE, address },
+        }
+    }
+
+    /// The functions and lines at a frame, inlined ones first; or its module and offset.
+    pub fn describe(&self, frame: StackFrame) -> Vec<String> {
+        self.symbols.describe(self.catalog.modules.get(&frame.module), frame.address)
+    }
+
+    /// Whether the wall clock was set back while it ran.
+    pub fn clock_stepped_back(&self) -> bool {
+        self.clock.stepped_back
+    }
+
+    /// Why records that were written are not in the files.
+    pub fn cause_of_gaps(&self) -> Loss {
+        if self.excerpt { Loss::Elsewhere } else { Loss::Overwritten }
+    }
+
+    /// How many records are gone with all trace of their threads, and how many such threads dropped.
+    pub fn unattributed(&self) -> (u64, u64) {
+        let left = |total: u64, part: fn(&ThreadLog) -> u64| {
+            self.threads.iter().map(part).fold(total, u64::saturating_sub)
+        };
+        (left(self.status.written, |it| it.written), left(self.status.dropped, |it| it.dropped))
+    }
+
+    /// How many records are gone or were never written, by the index: damage is not counted.
+    pub fn lost(&self) -> u64 {
+        let (gone, dropped) = self.unattributed();
+        let of_threads = self.threads.iter().flat_map(|it| [it.written - it.kept(), it.dropped]);
+        of_threads.chain([gone, dropped]).fold(0, u64::saturating_add)
+    }
+
+    /// When a thread's first record in the files was, at the earliest.
+    pub fn history_start(&self, thread: &ThreadLog) -> Option<u64> {
+        thread.batches.first().map(|batch| self.time(batch.start))
+    }
+
+    /// The time from which the files hold all of a thread's records: zero if none is gone, and
+    /// `None` if its last ones are.
+    pub fn whole_since(&self, thread: &ThreadLog) -> Option<u64> {
+        let is_whole_at_end = thread.reach_before(thread.batches.len()) >= thread.written;
+        is_whole_at_end.then(|| thread.gap_ends().next_back().map_or(0, |mono| self.time(mono)))
+    }
+
+    /// The time from which no thread lacks a record: zero if none ever does.
+    pub fn all_whole_since(&self) -> u64 {
+        self.threads.iter().map(|it| self.whole_since(it).unwrap_or(u64::MAX)).max().unwrap_or(0)
+    }
+
+    /// Whether records that a thread wrote between two times may be gone.
+    pub fn has_gap(&self, thread: &ThreadLog, since: u64, until: u64) -> bool {
+        let (batches, start) = (&thread.batches, |at: usize| self.time(thread.batches[at].start));
+        (0..=batches.len()).any(|at| {
+            let next = batches.get(at).map_or(thread.written, |batch| batch.numbers.start);
+            next > thread.reach_before(at)
+                && (at == 0 || start(at - 1) <= until)
+                && (at == batches.len() || start(at) > since)
+        })
+    }
+
+    /// Notes that something in it cannot be read.
+    pub fn report_damage(&self, problem: impl std::fmt::Display) {
+        self.notes.damage(&self.files[0], problem);
+    }
+}

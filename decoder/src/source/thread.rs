@@ -1,0 +1,122 @@
+//! One thread of a run: where its records lie, and which of them are gone.
+
+use super::clock::Clock;
+use ringtape_format::{
+    batch::{BatchHead, Thread},
+    record::Anchor,
+};
+use std::ops::Range;
+
+/// Where a batch lies.
+#[derive(Clone, Copy, Debug)]
+pub struct FilePlace {
+    /// An index into the trace's files.
+    pub file: usize,
+    pub within: u64,
+}
+
+/// A batch that has not been read.
+#[derive(Clone, Debug)]
+pub struct ListedBatch {
+    pub numbers: Range<u64>,
+    pub dropped: u64,
+    pub place: FilePlace,
+    /// The monotonic time before which it has no record. Later batches never start earlier.
+    pub start: u64,
+    /// The number after the last record of this and all earlier batches.
+    pub reach: u64,
+    anchor: Anchor,
+    start_ticks: u64,
+}
+
+/// A thread, and the index of its records.
+#[derive(Debug, Default)]
+pub struct ThreadLog {
+    /// Unique within its run, from 1. Zero stands for threads that left no trace of who they were.
+    pub serial: u32,
+    /// The system's id for it.
+    pub tid: u32,
+    /// Its latest name, which may be empty. Not escaped.
+    pub name: String,
+    /// How many records it wrote, the start and the end of a span each being one.
+    pub written: u64,
+    /// How many it could not write.
+    pub dropped: u64,
+    /// Its position in [`Run::threads`](super::Run::threads).
+    pub index: usize,
+    /// By first number. They overlap where several files hold the same records.
+    pub batches: Vec<ListedBatch>,
+    /// The batches before this number have been read and forgotten.
+    pub forgotten: u64,
+    /// How far the batches reached when the time of the last record was found, and that time.
+    pub last_mono: std::sync::Mutex<(u64, u64)>,
+}
+
+impl ThreadLog {
+    /// Takes note of a thread's identity and counts at some moment.
+    pub fn saw(&mut self, thread: &Thread, written: u64, dropped: u64) {
+        if written >= self.written {
+            (self.tid, self.name, self.written) = (thread.tid, thread.name(), written);
+        }
+        self.dropped = self.dropped.max(dropped);
+    }
+
+    pub fn add(&mut self, head: &BatchHead, place: FilePlace) {
+        self.saw(&head.thread, head.end(), head.dropped);
+        let &BatchHead { dropped, anchor, start_ticks, .. } = head;
+        let numbers = head.first..head.end();
+        self.batches.push(ListedBatch {
+            numbers,
+            dropped,
+            place,
+            start: 0,
+            reach: 0,
+            anchor,
+            start_ticks,
+        });
+    }
+
+    /// Puts the batches in order, and times them.
+    pub fn settle(&mut self, clock: &Clock) {
+        let batches = &mut self.batches;
+        batches.sort_by_key(|batch| (batch.numbers.start, std::cmp::Reverse(batch.numbers.end)));
+        batches.iter_mut().for_each(|it| it.start = clock.mono(&it.anchor, it.start_ticks));
+        let (mut start, mut reach) = (0, self.forgotten);
+        for at in 0..batches.len() {
+            // A start after both of the next two is damaged, and must not drag them along.
+            let later = batches[at + 1..].iter().take(2).map(|it| it.start).max();
+            start = start.max(batches[at].start.min(later.unwrap_or(u64::MAX)));
+            reach = reach.max(batches[at].numbers.end);
+            (batches[at].start, batches[at].reach) = (start, reach);
+        }
+    }
+
+    /// Its name, or its id if it has none. Not escaped.
+    pub fn label(&self) -> String {
+        if self.name.is_empty() { self.tid.to_string() } else { self.name.clone() }
+    }
+
+    /// The number after the last record of the batches before the one at `index`.
+    pub fn reach_before(&self, index: usize) -> u64 {
+        index.checked_sub(1).map_or(self.forgotten, |before| self.batches[before].reach)
+    }
+
+    /// Whether the files hold the record with this number.
+    pub fn has(&self, number: u64) -> bool {
+        number < self.reach_before(self.batches.partition_point(|it| it.numbers.start <= number))
+    }
+
+    /// How many of its records the files hold.
+    pub fn kept(&self) -> u64 {
+        let new = |(at, batch): (usize, &ListedBatch)| {
+            batch.reach - self.reach_before(at).max(batch.numbers.start).min(batch.reach)
+        };
+        self.batches.iter().enumerate().map(new).sum()
+    }
+
+    /// The monotonic times at which its records resume after some that are gone.
+    pub fn gap_ends(&self) -> impl DoubleEndedIterator<Item = u64> {
+        let all = self.batches.iter().enumerate();
+        all.filter(|&(at, it)| it.numbers.start > self.reach_before(at)).map(|(_, it)| it.start)
+    }
+}

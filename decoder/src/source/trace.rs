@@ -1,0 +1,305 @@
+//! A set of files, opened and indexed.
+
+use super::{
+    Ended, FilePlace, Loaded, Run, SharedSource,
+    file::{self, Scan},
+    notes::Notes,
+    run::Sample,
+    symbols::Symbols,
+};
+use crate::{Error, Result};
+use ringtape_format::{archive::frame::MAX_EXPANSION, run::RunInfo, totals::Totals};
+use ringtape_store::{Context, folder, sys};
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError},
+};
+
+/// What the catalogs of any file may take, however short it is: enough for all 65,535 sites.
+const CATALOG_ROOM: usize = 128 << 20;
+
+/// Hears how many of how many batches a merge has begun.
+#[derive(Default)]
+pub struct Progress(Option<Box<dyn Fn(usize, usize) + Send + Sync>>);
+
+impl Progress {
+    pub fn report(&self, done: usize, total: usize) {
+        self.0.as_ref().inspect(|listener| listener(done, total));
+    }
+}
+
+pub struct Trace {
+    /// By start, except for those found while following.
+    pub runs: Vec<Run>,
+    /// Remarks and damage, which grow as records are read.
+    pub notes: Arc<Notes>,
+    pub sources: Vec<SharedSource>,
+    pub progress: Progress,
+    files: Vec<OpenFile>,
+    /// The folders that were named, in which more files may appear.
+    folders: Vec<PathBuf>,
+    symbols: Arc<Symbols>,
+    by_id: HashMap<[u8; 16], usize>,
+    wanted: Box<dyn Fn(&RunInfo) -> bool + Send + Sync>,
+}
+
+struct OpenFile {
+    path: PathBuf,
+    id: (u64, u64),
+    is_ring: bool,
+    /// Whether it has failed, so that another scan is pointless.
+    is_broken: bool,
+    /// How many more bytes of memory its catalogs may take.
+    catalog_room: usize,
+}
+
+impl Trace {
+    /// Opens ring files, archives and folders of them. It fails only if none can be read.
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        Self::open_with(paths, Vec::new(), |_| true)
+    }
+
+    /// Takes only the `wanted` runs, and looks for their binaries in `symbols` too.
+    pub fn open_with(
+        paths: &[PathBuf],
+        symbols: Vec<PathBuf>,
+        wanted: impl Fn(&RunInfo) -> bool + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (folders, mut files): (Vec<_>, Vec<_>) =
+            paths.iter().cloned().partition(|it| it.is_dir());
+        // A mistyped name is the user's mistake, and not damage.
+        files.iter().try_for_each(|path| fs::metadata(path).map(drop).context("open", path))?;
+        for folder in &folders {
+            files.extend(traces_in(folder)?);
+        }
+        let (runs, notes, sources, progress, by_id) = Default::default();
+        let (symbols, wanted) = (Arc::new(Symbols::new(symbols)), Box::new(wanted));
+        let mut trace = Self {
+            runs,
+            notes,
+            sources,
+            progress,
+            files: Vec::new(),
+            folders,
+            symbols,
+            by_id,
+            wanted,
+        };
+        let mut errors: Vec<Error> =
+            files.iter().filter_map(|it| trace.add_file(it).err()).collect();
+        if trace.files.iter().all(|file| file.is_broken) {
+            let folder = paths.first().map_or("the list".into(), |it| it.to_string_lossy());
+            errors.push(Error::new(format!("there is no trace in {folder}")));
+            return Err(errors.swap_remove(0));
+        }
+        errors.iter().for_each(|error| trace.notes.unreadable(error.to_string()));
+        trace.add_ring_files();
+        // What left a live ring before it was scanned is in its archive by now.
+        if trace.is_alive() {
+            trace.scan_all(false);
+        }
+        trace.runs.sort_by_key(|run| (run.info.start.wall, run.info.id));
+        for (index, run) in trace.runs.iter_mut().enumerate() {
+            run.index = index;
+            trace.by_id.insert(run.info.id, index);
+            run.sort_threads();
+            run.settle();
+        }
+        Ok(trace)
+    }
+
+    /// Takes in more files of the runs that it has. One that has gone meanwhile is passed over.
+    pub fn add_files(&mut self, paths: &[PathBuf]) {
+        for path in paths {
+            if let Err(error) = self.add_file(path)
+                && path.exists()
+            {
+                self.notes.unreadable(error.to_string());
+            }
+        }
+        for run in &mut self.runs {
+            run.sort_threads();
+            run.settle();
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        let mut pending = vec![path.to_owned()];
+        while let Some(path) = pending.pop() {
+            let id = sys::file_id(&fs::metadata(&path).context("open", &path)?);
+            if self.files.iter().any(|file| file.id == id && (sys::SUPPORTED || file.path == path))
+            {
+                continue;
+            }
+            let source = file::open(&path)?;
+            let is_ring = source.read().unwrap_or_else(PoisonError::into_inner).is_ring();
+            let len = fs::metadata(&path).map_or(0, |file| file.len() as usize);
+            let catalog_room = len.saturating_mul(MAX_EXPANSION).saturating_add(CATALOG_ROOM);
+            self.sources.push(source);
+            self.files.push(OpenFile { path, id, is_ring, is_broken: false, catalog_room });
+            pending.extend(self.scan(self.files.len() - 1)?);
+        }
+        Ok(())
+    }
+
+    /// Takes in what is new in one file, and returns the files that it points to.
+    fn scan(&mut self, index: usize) -> Result<Vec<PathBuf>> {
+        let file = &mut self.files[index];
+        let scan = self.sources[index].write().unwrap_or_else(PoisonError::into_inner).scan();
+        file.is_broken = scan.is_err();
+        let Scan { runs, damage, related, id } = scan?;
+        file.id = id.unwrap_or(file.id);
+        let is_wanted = runs.is_empty() || runs.iter().any(|run| (self.wanted)(&run.info));
+        damage.iter().filter(|_| is_wanted).for_each(|it| self.notes.damage(&file.path, it));
+        for found in runs.into_iter().filter(|run| (self.wanted)(&run.info)) {
+            let at = *self.by_id.entry(found.info.id).or_insert(self.runs.len());
+            if at == self.runs.len() {
+                self.runs.push(Run::new(
+                    found.info.clone(),
+                    self.notes.clone(),
+                    self.symbols.clone(),
+                ));
+                self.runs[at].index = at;
+            }
+            self.runs[at].add(found, index, &file.path, file.is_ring, &mut file.catalog_room);
+        }
+        Ok(related)
+    }
+
+    fn scan_all(&mut self, rings: bool) {
+        for index in 0..self.files.len() {
+            // An archive may rotate again while the files that it has pointed to are opened.
+            for _ in 0..2 {
+                if self.files[index].is_ring != rings || self.files[index].is_broken {
+                    break;
+                }
+                let added = match self.scan(index) {
+                    Ok(related) if related.is_empty() => break,
+                    related => {
+                        related.and_then(|all| all.iter().try_for_each(|it| self.add_file(it)))
+                    }
+                };
+                added.unwrap_or_else(|error| self.notes.unreadable(error.to_string()));
+            }
+        }
+    }
+
+    /// Adds the ring files that hold the ends of unfinished archives.
+    fn add_ring_files(&mut self) {
+        for index in 0..self.runs.len() {
+            let run = &mut self.runs[index];
+            if !std::mem::take(&mut run.unfinished) || run.ring.is_some() {
+                continue;
+            }
+            match folder::find_ring_file(&run.info) {
+                Some(path) => {
+                    if let Err(error) = self.add_file(&path) {
+                        self.notes.unreadable(error.to_string());
+                    }
+                }
+                None if run.ended() == Ended::Unknown => self.notes.remark(format!(
+                    "{} is unfinished and its ring file is gone: the last events of pid {} may be missing",
+                    run.files[run.files.len() - 1].display(),
+                    run.info.pid,
+                )),
+                None => {}
+            }
+        }
+    }
+
+    /// Whether any of its programs was recording at the last look.
+    pub fn is_alive(&self) -> bool {
+        self.runs
+            .iter()
+            .any(|run| run.is_alive() && run.ring.is_some_and(|at| !self.files[at].is_broken))
+    }
+
+    /// Takes in what the files have gained, and the files that named folders have gained.
+    pub fn refresh(&mut self) {
+        for folder in self.folders.clone() {
+            // A file that is still being made will open next time.
+            traces_in(&folder).iter().flatten().for_each(|path| drop(self.add_file(path)));
+        }
+        // Rings first: what has left them by then is in the archives.
+        self.scan_all(true);
+        self.scan_all(false);
+        self.add_ring_files();
+        self.runs.iter_mut().for_each(Run::settle);
+    }
+
+    /// Drops each thread's batches before the record that `next` gives for its run's index and its
+    /// serial number, or all if none, so that refreshing a live trace takes no more memory.
+    pub fn forget(&mut self, next: impl Fn(usize, u32) -> Option<u64>) {
+        for run in &mut self.runs {
+            for thread in &mut run.threads {
+                let next = next(run.index, thread.serial).unwrap_or(u64::MAX);
+                // The last stays, to tell how the thread ends.
+                let last = thread.batches.iter().rposition(|it| it.numbers.end == it.reach);
+                let read =
+                    thread.batches.partition_point(|it| it.reach <= next).min(last.unwrap_or(0));
+                thread.forgotten = thread.reach_before(read).min(next);
+                let mut gone: Vec<_> = thread.batches.drain(..read).collect();
+                // A chunk that has grown is listed again, and its older listings are covered.
+                gone.extend(thread.batches.extract_if(.., |it| it.numbers.end < it.reach));
+                for FilePlace { file, within } in gone.iter().map(|batch| batch.place) {
+                    self.sources[file]
+                        .write()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .forget(within);
+                }
+            }
+        }
+    }
+
+    /// Tells `listener` how many of how many batches each merge has begun.
+    pub fn on_progress(&mut self, listener: impl Fn(usize, usize) + Send + Sync + 'static) {
+        self.progress = Progress(Some(Box::new(listener)));
+    }
+
+    /// Where a run's ring file is, if that is among the files.
+    pub fn ring_path(&self, run: &Run) -> Option<&Path> {
+        run.ring.map(|file| &*self.files[file].path)
+    }
+
+    pub fn path(&self, place: FilePlace) -> &Path {
+        &self.files[place.file].path
+    }
+
+    pub fn load(&self, place: FilePlace) -> Loaded {
+        file::load(&self.sources, place, &[])
+    }
+
+    /// A run's latest totals: from its ring file as they are now, or else its last sample.
+    pub fn totals(&self, run: &Run) -> Totals {
+        let ring = run.ring.map(|file| Sample { mono: 0, place: FilePlace { file, within: 0 } });
+        ring.or(run.samples.last().copied()).map(|it| self.totals_at(&it)).unwrap_or_default()
+    }
+
+    /// The totals from the start of a run up to one of its samples.
+    pub fn totals_at(&self, sample: &Sample) -> Totals {
+        let source = self.sources[sample.place.file].read().unwrap_or_else(PoisonError::into_inner);
+        let (totals, problem) = source.totals(sample.place.within);
+        problem.inspect(|it| {
+            self.notes.damage(self.path(sample.place), format_args!("in the totals, {it}"))
+        });
+        totals
+    }
+
+    /// When its first run began.
+    pub fn start(&self) -> u64 {
+        self.runs.iter().map(Run::start).min().unwrap_or(0)
+    }
+}
+
+/// The ring files and archives in a folder, by name.
+pub fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder).context("list", folder)?.flatten().map(|entry| entry.path());
+    let is_trace = |path: &PathBuf| {
+        path.extension().is_some_and(|end| file::EXTENSIONS.iter().any(|known| end == *known))
+    };
+    let mut found: Vec<PathBuf> = paths.filter(is_trace).filter(|path| path.is_file()).collect();
+    found.sort();
+    Ok(found)
+}

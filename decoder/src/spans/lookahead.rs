@@ -1,0 +1,86 @@
+//! Reads ahead of a timeline for the ends of the spans that outlast its queue.
+
+use super::timeline::{QUEUE_WEIGHT, weight};
+use crate::{
+    source::Trace,
+    stream::{Kind, Merge, Selection, SpanId},
+};
+use foldhash::{HashMap, HashSet};
+
+/// How many ends are remembered. With more, the later half is left to another lookahead.
+const MAX_ENDS: usize = 1 << 18;
+
+pub struct SpanLookahead<'t> {
+    merge: Merge<'t>,
+    /// What the timeline sees.
+    selection: Selection,
+    /// The ends of spans that begin after this are not remembered.
+    horizon: u64,
+    /// For each span that the timeline will ask about: its earliest possible start, and its duration.
+    ends: HashMap<SpanId, (u64, u64)>,
+    /// The spans that began in this and the last stretch, each a third of a queue: the timeline pairs those.
+    recent: [HashSet<SpanId>; 2],
+    stretch: usize,
+}
+
+impl<'t> SpanLookahead<'t> {
+    /// The lookahead in `slot` if it knows about spans that begin at `time`, or else a new one.
+    pub fn at<'s>(
+        slot: &'s mut Option<Self>,
+        trace: &'t Trace,
+        selection: &Selection,
+        time: u64,
+    ) -> &'s mut Self {
+        slot.take_if(|lookahead| lookahead.horizon < time);
+        slot.get_or_insert_with(|| Self {
+            merge: Merge::quiet(trace, &selection.same_sites(time)),
+            selection: selection.clone(),
+            horizon: selection.until,
+            ends: HashMap::default(),
+            recent: Default::default(),
+            stretch: 0,
+        })
+    }
+
+    /// The duration of a span, if it ever ends.
+    pub fn duration(&mut self, wanted: SpanId) -> Option<u64> {
+        if let Some((_, duration)) = self.ends.remove(&wanted) {
+            return Some(duration);
+        }
+        while let Some(record) = self.merge.next() {
+            self.stretch += weight(&record);
+            if self.stretch > QUEUE_WEIGHT / 3 {
+                self.recent.swap(0, 1);
+                self.recent[0].clear();
+                self.stretch = 0;
+            }
+            let Some(id) = record.span_id().filter(|_| record.is_span()) else { continue };
+            let Kind::End { duration, .. } = record.kind else {
+                self.recent[0].extend(matches!(record.kind, Kind::Begin { .. }).then_some(id));
+                continue;
+            };
+            if id == wanted {
+                return Some(duration);
+            }
+            let is_paired = self.recent.iter_mut().any(|spans| spans.remove(&id))
+                && record.time <= self.selection.until
+                && self.selection.has_thread(record.run, record.thread);
+            // The recorder's idea of the counter's rate is rougher than ours.
+            let slack = duration / 64 + 1_000_000;
+            let start = record.time.saturating_sub(duration).saturating_sub(slack);
+            if !is_paired && start <= self.horizon {
+                self.ends.insert(id, (start, duration));
+            }
+            if self.ends.len() > MAX_ENDS {
+                self.halve();
+            }
+        }
+        None
+    }
+
+    fn halve(&mut self) {
+        let mut starts: Vec<u64> = self.ends.values().map(|&(start, _)| start).collect();
+        self.horizon = starts.select_nth_unstable(MAX_ENDS / 2).1.saturating_sub(1);
+        self.ends.retain(|_, &mut (start, _)| start <= self.horizon);
+    }
+}

@@ -1,0 +1,217 @@
+//! Records as `cat` shows them: each span once, at its start, with its duration.
+//!
+//! Records wait in a short queue, where most spans meet their ends. For one that is still open
+//! when it leaves the queue, a [`SpanLookahead`] reads ahead.
+
+use super::lookahead::SpanLookahead;
+use crate::{
+    source::Trace,
+    stream::{Bookmark, Entry, Kind, Merge, Record, Selection, SpanId, is_span},
+};
+use foldhash::{HashMap, HashSet};
+use std::collections::VecDeque;
+
+/// The weight at which a parcel is full.
+const PARCEL_WEIGHT: usize = 2048;
+/// How many parcels wait for the ends of their spans.
+const DELAY: usize = 16;
+/// A span that leaves the queue without its end has been followed by at least this weight.
+pub(super) const QUEUE_WEIGHT: usize = (DELAY - 1) * PARCEL_WEIGHT;
+
+/// About how many small records' room a record takes.
+#[inline]
+pub(super) fn weight(record: &Record<'_, '_>) -> usize {
+    1 + record.payload.len() / 128
+}
+
+/// Consecutive records that own their values, and can go to another thread.
+#[derive(Default)]
+pub struct Parcel<'t> {
+    /// Each with where its values end.
+    entries: Vec<(Entry<'t>, usize)>,
+    payloads: Vec<u8>,
+    /// How many of them begin a span that has not met its end.
+    unpaired: usize,
+    /// How many at the front are left out.
+    skipped: usize,
+}
+
+impl<'t> Parcel<'t> {
+    #[inline]
+    fn push(&mut self, record: &Record<'t, '_>) {
+        self.payloads.extend_from_slice(record.payload);
+        self.entries.push((*record.entry, self.payloads.len()));
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> Option<Record<'t, '_>> {
+        let (entry, end) = self.entries.get(index)?;
+        let start = index.checked_sub(1).map_or(0, |before| self.entries[before].1);
+        Some(Record { entry, payload: &self.payloads[start..*end] })
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'t, '_>> {
+        (self.skipped..self.entries.len()).filter_map(|index| self.get(index))
+    }
+
+    /// Leaves out records at the front, for as long as they pass `test`.
+    pub fn skip_while(&mut self, test: impl FnMut(&Record<'t, '_>) -> bool) {
+        self.skipped += self.iter().take_while(test).count();
+    }
+}
+
+/// Yields events, notes, and for each span or context one record:
+///
+/// - its `Begin`, which for a span has the duration unless it never ended;
+/// - for a span whose start is gone, its `End`, or an `Open` if it never ended.
+pub struct Timeline<'t> {
+    trace: &'t Trace,
+    merge: Merge<'t>,
+    selection: Selection,
+    /// How many parcels are held back: none if no span is selected.
+    delay: usize,
+    queue: VecDeque<Parcel<'t>>,
+    /// How many parcels have left the queue.
+    sent: usize,
+    /// The number of the parcel, and the index in it, of each span that waits for its end.
+    unpaired: HashMap<SpanId, (usize, usize)>,
+    lookahead: Option<SpanLookahead<'t>>,
+    /// The spans that were open at the end of their threads, for the runs that were asked about.
+    never_ended: HashMap<usize, HashSet<SpanId>>,
+    /// Whether spans are shown at their ends, as their starts cannot wait.
+    is_following: bool,
+}
+
+impl<'t> Timeline<'t> {
+    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
+        let has_spans = trace.runs.iter().any(|run| {
+            run.catalog.sites().any(|site| is_span(site) && selection.has_site(run, site))
+        });
+        Self::over(
+            trace,
+            selection,
+            Merge::new(trace, selection),
+            if has_spans { DELAY } else { 0 },
+        )
+    }
+
+    /// For a live trace: goes on from `bookmark`, and yields each span at its `End`, and no `Open`.
+    pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
+        let merge = Merge::resume(trace, selection, bookmark);
+        Self { is_following: true, ..Self::over(trace, selection, merge, 0) }
+    }
+
+    fn over(trace: &'t Trace, selection: &Selection, merge: Merge<'t>, delay: usize) -> Self {
+        let (queue, unpaired, never_ended) = Default::default();
+        let selection = selection.clone();
+        let (sent, lookahead, is_following) = (0, None, false);
+        Self {
+            trace,
+            merge,
+            selection,
+            delay,
+            queue,
+            sent,
+            unpaired,
+            lookahead,
+            never_ended,
+            is_following,
+        }
+    }
+
+    /// Where it stands, once it has yielded its last parcel.
+    pub fn into_bookmark(self) -> Bookmark {
+        self.merge.into_bookmark()
+    }
+
+    /// Adds a parcel to the queue, unless the records have run out.
+    fn fill(&mut self) -> bool {
+        let mut parcel = Parcel::default();
+        let mut total = 0;
+        while total < PARCEL_WEIGHT
+            && let Some(record) = self.merge.next()
+        {
+            if total == 0 {
+                parcel.entries.reserve(PARCEL_WEIGHT);
+                parcel.payloads.reserve(PARCEL_WEIGHT * 32);
+            }
+            total += weight(&record);
+            let Some(id) = record.span_id() else {
+                parcel.push(&record);
+                continue;
+            };
+            let is_shown = match record.kind {
+                Kind::Begin { .. } if !record.is_span() => true,
+                _ if !record.is_span() => false,
+                Kind::End { .. } if self.is_following => true,
+                _ if self.is_following => false,
+                Kind::Begin { .. } => {
+                    self.unpaired.insert(id, (self.sent + self.queue.len(), parcel.entries.len()));
+                    parcel.unpaired += 1;
+                    true
+                }
+                Kind::End { duration, .. } => match self.unpaired.remove(&id) {
+                    Some((number, index)) => {
+                        let holder = self.queue.get_mut(number - self.sent).unwrap_or(&mut parcel);
+                        holder.entries[index].0.kind = Kind::Begin { duration: Some(duration) };
+                        holder.unpaired -= 1;
+                        false
+                    }
+                    None => is_start_gone(&record, id),
+                },
+                // It stands where the thread's history resumes, and so not in every window.
+                _ => {
+                    is_start_gone(&record, id)
+                        && record.run.whole_since(record.thread) == Some(record.time)
+                        && never_ends(self.trace, &mut self.never_ended, id)
+                }
+            };
+            if is_shown {
+                parcel.push(&record);
+            }
+        }
+        self.queue.extend((total > 0).then_some(parcel));
+        total > 0
+    }
+
+    /// Asks the lookahead about the spans that have not met their ends.
+    fn complete(&mut self, parcel: &mut Parcel<'t>) {
+        for (entry, _) in &mut parcel.entries {
+            let is_open = entry.kind == Kind::Begin { duration: None } && entry.is_span();
+            let Some(id) = entry.span_id().filter(|_| is_open) else { continue };
+            self.unpaired.remove(&id);
+            if !never_ends(self.trace, &mut self.never_ended, id) {
+                let lookahead =
+                    SpanLookahead::at(&mut self.lookahead, self.trace, &self.selection, entry.time);
+                entry.kind = Kind::Begin { duration: lookahead.duration(id) };
+            }
+        }
+    }
+}
+
+fn is_start_gone(record: &Record<'_, '_>, id: SpanId) -> bool {
+    record.run.thread(id.thread).is_none_or(|thread| !thread.has(id.number))
+}
+
+fn never_ends(trace: &Trace, known: &mut HashMap<usize, HashSet<SpanId>>, id: SpanId) -> bool {
+    let run = &trace.runs[id.run as usize];
+    let open = || trace.tails(run).flat_map(|tail| tail.open).filter_map(|it| it.entry.span_id());
+    known.entry(run.index).or_insert_with(|| open().collect()).contains(&id)
+}
+
+impl<'t> Iterator for Timeline<'t> {
+    type Item = Parcel<'t>;
+
+    fn next(&mut self) -> Option<Parcel<'t>> {
+        while self.queue.len() <= self.delay
+            && self.queue.front().is_none_or(|first| first.unpaired > 0)
+            && self.fill()
+        {}
+        let mut parcel = self.queue.pop_front()?;
+        self.sent += 1;
+        if parcel.unpaired > 0 {
+            self.complete(&mut parcel);
+        }
+        Some(parcel)
+    }
+}

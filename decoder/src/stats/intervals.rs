@@ -1,0 +1,252 @@
+//! Totals over time, from the samples in archives.
+
+use super::{
+    Covers, Key, Metrics, Owner,
+    metrics::{Reading, end_of},
+    slowest::is_span_named,
+    tally::Tally,
+};
+use crate::{
+    Error, Result,
+    source::{Run, Trace},
+    stream::{Kind, Merge, Selection, is_span},
+};
+use std::{collections::BTreeMap, time::Duration};
+
+/// More rows than anyone reads, which a mistyped unit would ask for.
+const MAX_STEPS: u64 = 100_000;
+
+/// What the totals gained in a stretch of time.
+pub struct Interval {
+    pub since: u64,
+    pub until: u64,
+    pub metrics: Metrics,
+}
+
+/// The moments at which a run's totals are known: its start, each sample, and its end.
+pub(super) struct SampleTimes<'t> {
+    trace: &'t Trace,
+    run: &'t Run,
+    pub times: Vec<u64>,
+}
+
+impl<'t> SampleTimes<'t> {
+    pub fn new(trace: &'t Trace, run: &'t Run) -> Self {
+        let mut times = vec![run.start()];
+        times.extend(run.samples.iter().map(|sample| run.time(sample.mono).max(run.start())));
+        let end = end_of(trace, run);
+        if times.len() == 1 || end > times[times.len() - 1] {
+            times.push(end);
+        }
+        Self { trace, run, times }
+    }
+
+    pub fn read(&self, index: usize) -> Reading {
+        let totals = match index {
+            0 => return Reading::at_start(self.run),
+            _ if index == self.times.len() - 1 => self.trace.totals(self.run),
+            _ => self.trace.totals_at(&self.run.samples[index - 1]),
+        };
+        Reading { time: self.times[index], totals }
+    }
+
+    /// The index of the last moment that is not after `time`.
+    fn index_at(&self, time: u64) -> usize {
+        self.times.partition_point(|&moment| moment <= time).saturating_sub(1)
+    }
+
+    /// The last reading up to `time`. If the next is no different, it holds for `time` itself.
+    fn read_at(&self, time: u64) -> Reading {
+        let index = self.index_at(time);
+        let mut reading = self.read(index);
+        let is_between = time > reading.time && index + 1 < self.times.len();
+        if is_between && self.read(index + 1).totals == reading.totals {
+            reading.time = time;
+        }
+        reading
+    }
+
+    fn end(&self) -> u64 {
+        self.times[self.times.len() - 1]
+    }
+}
+
+/// A run from each sample to the next, oldest first. One without samples has one interval.
+pub fn intervals<'t>(trace: &'t Trace, run: &'t Run) -> impl Iterator<Item = Interval> + 't {
+    let moments = SampleTimes::new(trace, run);
+    let covers = if moments.times.len() == 2 { Covers::Run } else { Covers::Window };
+    let mut before = moments.read(0);
+    (1..moments.times.len()).map(move |index| {
+        let (now, mut metrics) = (moments.read(index), Metrics::default());
+        metrics.add(run, &before, &now, covers);
+        let since = std::mem::replace(&mut before, now).time;
+        Interval { since, until: before.time, metrics }
+    })
+}
+
+/// A window cut into equal lengths of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Steps {
+    since: u64,
+    until: u64,
+    length: u64,
+}
+
+impl Steps {
+    pub fn new(trace: &Trace, window: &Selection, length: Duration) -> Result<Self> {
+        let length = length.as_nanos() as u64;
+        let Interval { since, until, .. } = Interval::empty(trace, window);
+        if (until - since) / length > MAX_STEPS {
+            let problem = format!("--every makes more than {MAX_STEPS} steps");
+            return Err(Error::new(problem + "; lengthen it, or narrow with --since and --until"));
+        }
+        Ok(Self { since, until, length })
+    }
+
+    /// The start of the step that `time` is in, and its end.
+    pub fn around(&self, time: u64) -> (u64, u64) {
+        let since = self.since + time.saturating_sub(self.since) / self.length * self.length;
+        (since, since.saturating_add(self.length).min(self.until).max(since))
+    }
+
+    /// What the totals gained in each step. Steps in which no sample was taken are left out.
+    pub fn totals<'t>(self, trace: &'t Trace) -> impl Iterator<Item = Interval> + 't {
+        let all = Vec::from_iter(trace.runs.iter().map(|run| SampleTimes::new(trace, run)));
+        for moments in all.iter().filter(|it| !it.is_sampled()) {
+            moments.remark("steps have only the spans that are still among its events");
+        }
+        let starts = (self.since..self.until.max(self.since + 1)).step_by(self.length as usize);
+        starts.filter_map(move |start| {
+            let (since, until) = self.around(start);
+            let mut interval = Interval { since: u64::MAX, until: 0, metrics: Metrics::default() };
+            for moments in all.iter().filter(|it| it.overlaps(since, until)) {
+                if !moments.is_sampled() {
+                    let last = until - u64::from(until < self.until);
+                    interval.metrics.add_spans(trace, moments.run, (since, last));
+                    interval.widen(since, until);
+                } else if let Some(ends) = moments.ends(since, until) {
+                    interval.add_samples(moments, ends);
+                }
+            }
+            (interval.since <= interval.until).then_some(interval)
+        })
+    }
+}
+
+impl SampleTimes<'_> {
+    fn is_sampled(&self) -> bool {
+        self.run.samples.len() > 1
+    }
+
+    fn overlaps(&self, since: u64, until: u64) -> bool {
+        since <= self.end() && until >= self.times[0]
+    }
+
+    /// The readings for two times, if they are not the same one.
+    fn ends(&self, since: u64, until: u64) -> Option<[Reading; 2]> {
+        Some([since, until].map(|time| self.read_at(time))).filter(|[a, b]| a.time < b.time)
+    }
+
+    fn remark(&self, consequence: &str) {
+        let (program, pid) = (self.run.program(), self.run.info.pid);
+        let cause = match self.is_sampled() {
+            true => "has no sample of its totals in that time",
+            false => "has no totals over time, which archives keep",
+        };
+        self.trace.notes.remark(format!("{program} (pid {pid}) {cause}: {consequence}"));
+    }
+}
+
+impl Interval {
+    /// The part of `window` in which the trace was going.
+    pub fn empty(trace: &Trace, window: &Selection) -> Self {
+        let end = trace.runs.iter().map(|run| end_of(trace, run)).max().unwrap_or(0);
+        let since = window.since.max(trace.start()).min(window.until);
+        Self { since, until: window.until.min(end).max(since), metrics: Metrics::default() }
+    }
+
+    /// What the totals gained in a window, from the last sample before its start to the last
+    /// before its end, so that adjoining windows add up. Without such samples, spans are taken
+    /// from the events, and the other totals cover their whole run.
+    pub fn of(trace: &Trace, window: &Selection) -> Self {
+        let (since, until) = (window.since, window.until);
+        let mut interval = Self { since: u64::MAX, until: 0, metrics: Metrics::default() };
+        let all = trace.runs.iter().map(|run| SampleTimes::new(trace, run));
+        for moments in all.filter(|it| it.overlaps(since, until)) {
+            let (run, start, end) = (moments.run, moments.times[0], moments.end());
+            if since <= start && until >= end {
+                let now = moments.read(moments.times.len() - 1);
+                interval.metrics.add(run, &Reading::at_start(run), &now, Covers::Run);
+                interval.widen(start, end);
+            } else if let Some(ends) = moments.ends(since, until)
+                && (ends[0].time, ends[1].time) != (start, end)
+            {
+                interval.add_samples(&moments, ends);
+            } else {
+                moments.remark("spans are taken from its events, and other totals cover the run");
+                let (mut now, spans) = (moments.read(moments.times.len() - 1), recorded_spans(run));
+                for lane in now.totals.lanes.values_mut() {
+                    lane.histograms.retain(|id, _| !spans.contains(id));
+                }
+                interval.metrics.add(run, &Reading::at_start(run), &now, Covers::Run);
+                interval.metrics.add_spans(trace, run, (since, until));
+                interval.widen(since.max(start), until.min(end));
+            }
+        }
+        if interval.since > interval.until {
+            trace.notes.remark("no run was going between --since and --until".to_owned());
+            return Self::empty(trace, window);
+        }
+        interval
+    }
+
+    pub fn times(&self) -> (u64, u64) {
+        (self.since, self.until)
+    }
+
+    fn widen(&mut self, since: u64, until: u64) {
+        (self.since, self.until) = (self.since.min(since), self.until.max(until));
+    }
+
+    fn add_samples(&mut self, moments: &SampleTimes<'_>, [before, now]: [Reading; 2]) {
+        // Gauges keep their extremes only since the start, so the samples between tell more.
+        if !now.totals.gauges.is_empty() {
+            for index in moments.index_at(before.time) + 1..moments.index_at(now.time) {
+                let between = moments.read(index).totals;
+                self.metrics.add_gauges(moments.run, &before.totals, &between, Covers::Window);
+            }
+        }
+        self.metrics.add(moments.run, &before, &now, Covers::Window);
+        self.widen(before.time, now.time);
+    }
+}
+
+/// The ids of the histograms whose spans went into the ring.
+fn recorded_spans(run: &Run) -> Vec<u16> {
+    let is_span = |name: &str| run.catalog.sites().any(|site| is_span_named(site, name));
+    let metrics = run.catalog.metrics.values().filter(|it| it.labels.is_empty());
+    metrics.filter(|it| is_span(&it.name)).map(|it| it.id).collect()
+}
+
+impl Metrics {
+    /// Adds the spans whose ends are among a run's records of that time.
+    fn add_spans(&mut self, trace: &Trace, run: &Run, (since, until): (u64, u64)) {
+        let index = run.index;
+        let selection = Selection::all().between(since, until).sites(|_, site| is_span(site));
+        let mut merge = Merge::unordered(trace, &selection.threads(move |it, _| it.index == index));
+        let mut tallies = BTreeMap::<_, Tally>::new();
+        while let Some(record) = merge.next() {
+            if let (Kind::End { duration, .. }, Some(site)) = (record.kind, record.site) {
+                let tally = tallies.entry((record.thread.index, &*site.name)).or_default();
+                tally.add_whole(duration);
+            }
+        }
+        for site in run.catalog.sites().filter(|site| is_span(site)) {
+            self.histograms.entry(Key::of_span(&site.name)).or_default().covers = Covers::Window;
+        }
+        for ((thread, name), tally) in tallies {
+            let owner = Owner::of_log(run, &run.threads[thread]);
+            self.add_values(Key::of_span(name), &owner, tally.wholes(), Covers::Window);
+        }
+    }
+}

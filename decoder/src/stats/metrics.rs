@@ -1,0 +1,276 @@
+//! The totals of a trace, gathered by name and labels over its runs and lanes.
+
+use super::Distribution;
+use crate::source::{Run, ThreadLog, Trace};
+use ringtape_format::{
+    batch::Thread,
+    catalog::{Metric, Unit},
+    totals::{self, Number, Totals},
+};
+use ringtape_store::sys;
+use std::{collections::BTreeMap, fmt};
+
+/// What totals add up under. It prints as `name` or `name{label=value,…}`, not escaped.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub name: String,
+    /// Sorted.
+    pub labels: Vec<(String, String)>,
+    /// Two programs may use one name for different things.
+    pub unit: Unit,
+}
+
+impl Key {
+    pub(super) fn of(metric: &Metric) -> Self {
+        Self { name: metric.name.clone(), labels: metric.labels.clone(), unit: metric.unit }
+    }
+
+    pub(super) fn of_span(name: &str) -> Self {
+        Self { name: name.to_owned(), labels: Vec::new(), unit: Unit::Nanoseconds }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = Vec::from_iter(self.labels.iter().map(|(key, it)| format!("{key}={it}")));
+        match labels.is_empty() {
+            true => f.write_str(&self.name),
+            false => write!(f, "{}{{{}}}", self.name, labels.join(",")),
+        }
+    }
+}
+
+/// How much of its runs a figure is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Covers {
+    #[default]
+    Run,
+    /// A stretch of time that was asked for, or what has survived in the rings.
+    Window,
+}
+
+impl Covers {
+    pub const fn as_str(self) -> &'static str {
+        ["run", "window"][self as usize]
+    }
+}
+
+/// The thread that a part of a total is from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    /// [`Run::index`]
+    pub run: usize,
+    pub serial: u32,
+    pub pid: u32,
+    pub tid: u32,
+    /// Its name, or its id if it has none. Not escaped.
+    pub name: String,
+    /// How many threads that had ended before it began are counted with it.
+    pub earlier_threads: u64,
+}
+
+impl Owner {
+    pub(super) fn new(run: &Run, thread: &Thread, earlier_threads: u64) -> Self {
+        let &Thread { serial, tid, .. } = thread;
+        let name = run.thread(serial).map_or_else(|| thread.name(), |it| it.name.clone());
+        let name = if name.is_empty() { tid.to_string() } else { name };
+        Self { run: run.index, serial, pid: run.info.pid, tid, name, earlier_threads }
+    }
+
+    pub fn of_log(run: &Run, log: &ThreadLog) -> Self {
+        Self::new(run, &Thread { serial: log.serial, tid: log.tid, ..Thread::NONE }, 0)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counter {
+    pub covers: Covers,
+    pub total: u64,
+    /// How long it took to count that: the time in which any of its runs was going.
+    pub elapsed: u64,
+    /// When that time ends.
+    counted_until: u64,
+    pub threads: Vec<(Owner, u64)>,
+}
+
+impl Counter {
+    /// A part of its total, a second.
+    pub fn rate(&self, part: u64) -> Option<f64> {
+        (self.elapsed > 0).then(|| part as f64 * 1e9 / self.elapsed as f64)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Gauge {
+    pub covers: Covers,
+    /// In the run that began last.
+    pub last: Number,
+    pub min: Number,
+    pub max: Number,
+}
+
+impl Gauge {
+    /// Takes in a later reading.
+    pub(super) fn follow(&mut self, later: Gauge) {
+        let is_less = |a: Number, b: Number| match (a, b) {
+            (Number::Integer(a), Number::Integer(b)) => a < b,
+            _ => a.as_f64() < b.as_f64(),
+        };
+        if is_less(later.min, self.min) || self.min.as_f64().is_nan() {
+            self.min = later.min;
+        }
+        if is_less(self.max, later.max) || self.max.as_f64().is_nan() {
+            self.max = later.max;
+        }
+        (self.last, self.covers) = (later.last, self.covers.max(later.covers));
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    pub covers: Covers,
+    pub all: Distribution,
+    pub threads: Vec<(Owner, Distribution)>,
+}
+
+/// A debug counter of one run.
+#[derive(Clone, Debug)]
+pub struct DebugCounter {
+    pub tag: String,
+    pub pid: u32,
+    pub state: totals::DebugCounter,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Metrics {
+    pub counters: BTreeMap<Key, Counter>,
+    pub gauges: BTreeMap<Key, Gauge>,
+    pub histograms: BTreeMap<Key, Histogram>,
+    /// By run, then by tag. They always count from the start of their run.
+    pub debug_counters: Vec<DebugCounter>,
+}
+
+/// A run's totals from its start up to a time.
+#[derive(Clone, Default)]
+pub(super) struct Reading {
+    pub time: u64,
+    pub totals: Totals,
+}
+
+impl Reading {
+    pub fn at_start(run: &Run) -> Self {
+        Self { time: run.start(), totals: Totals::default() }
+    }
+
+    pub fn latest(trace: &Trace, run: &Run) -> Self {
+        Self { totals: trace.totals(run), time: end_of(trace, run) }
+    }
+}
+
+/// When a run's latest totals are from.
+pub(super) fn end_of(trace: &Trace, run: &Run) -> u64 {
+    trace.end_of(run).max(if run.is_alive() { sys::now(sys::Clock::Wall) } else { 0 })
+}
+
+impl Metrics {
+    /// Those of all runs, from start to end.
+    pub fn of(trace: &Trace) -> Self {
+        Self::of_runs(trace, &trace.runs)
+    }
+
+    /// Those of some of a trace's runs, which must be in the trace's order.
+    pub fn of_runs<'t>(trace: &Trace, runs: impl IntoIterator<Item = &'t Run>) -> Self {
+        let mut metrics = Self::default();
+        for run in runs {
+            metrics.add(run, &Reading::at_start(run), &Reading::latest(trace, run), Covers::Run);
+        }
+        metrics
+    }
+
+    /// Adds what a run gained between two readings.
+    pub(super) fn add(&mut self, run: &Run, before: &Reading, now: &Reading, covers: Covers) {
+        let mut counted = BTreeMap::new();
+        for (number, lane) in &now.totals.lanes {
+            let owner = Owner::new(run, &lane.thread, lane.threads.saturating_sub(1));
+            let earlier = before.totals.lanes.get(number);
+            for (id, &total) in &lane.counters {
+                let gain =
+                    total.wrapping_sub(*earlier.and_then(|it| it.counters.get(id)).unwrap_or(&0));
+                counted.entry(*id).or_insert_with(Vec::new).push((owner.clone(), gain));
+            }
+            for (id, histogram) in &lane.histograms {
+                let Some(key) = key_of(run, *id) else { continue };
+                let earlier = earlier.and_then(|it| it.histograms.get(id));
+                self.add_values(key, &owner, Distribution::gained(histogram, earlier), covers);
+            }
+        }
+        for (id, parts) in counted {
+            let Some(key) = key_of(run, id) else { continue };
+            let counter = self.counters.entry(key).or_default();
+            counter.covers = counter.covers.max(covers);
+            counter.total = parts.iter().map(|it| it.1).fold(counter.total, u64::wrapping_add);
+            counter.elapsed += now.time.saturating_sub(before.time.max(counter.counted_until));
+            counter.counted_until = counter.counted_until.max(now.time);
+            counter.threads.extend(parts.into_iter().filter(|&(_, gain)| gain > 0));
+        }
+        self.add_gauges(run, &before.totals, &now.totals, covers);
+        let first = self.debug_counters.len();
+        for (&id, &state) in &now.totals.debug_counters {
+            let counter = |key: Key| DebugCounter { tag: key.name, pid: run.info.pid, state };
+            self.debug_counters.extend(key_of(run, id).map(counter));
+        }
+        self.debug_counters[first..].sort_by(|a, b| a.tag.cmp(&b.tag));
+    }
+
+    pub(super) fn add_values(
+        &mut self,
+        key: Key,
+        owner: &Owner,
+        values: Distribution,
+        covers: Covers,
+    ) {
+        let histogram = self.histograms.entry(key).or_default();
+        histogram.covers = histogram.covers.max(covers);
+        histogram.all.merge(&values);
+        histogram.threads.extend((values.count > 0).then(|| (owner.clone(), values)));
+    }
+
+    /// An extreme that has not moved since `before` is taken from the two readings.
+    pub(super) fn add_gauges(&mut self, run: &Run, before: &Totals, now: &Totals, covers: Covers) {
+        for (&id, &totals::Gauge { last, min, max }) in &now.gauges {
+            let Some(key) = key_of(run, id) else { continue };
+            let mut gauge = Gauge { covers, last, min, max };
+            if let Some(earlier) = before.gauges.get(&id) {
+                let min = if min == earlier.min { last } else { min };
+                let max = if max == earlier.max { last } else { max };
+                (gauge.min, gauge.max) = (earlier.last, earlier.last);
+                gauge.follow(Gauge { covers, last, min, max });
+            }
+            self.gauges.entry(key).and_modify(|it| it.follow(gauge)).or_insert(gauge);
+        }
+    }
+}
+
+pub(super) fn key_of(run: &Run, id: u16) -> Option<Key> {
+    let metric = run.catalog.metrics.get(&id);
+    // A live program may have named it since its catalog was read.
+    if metric.is_none() && !run.is_alive() {
+        run.report_damage("the catalog lacks the name of some totals");
+    }
+    metric.map(Key::of)
+}
+
+/// Why figures may be short: the limits that runs reached, and the updates that they dropped.
+/// Whatever shows totals must show these too. Not escaped.
+pub fn shortfalls(trace: &Trace) -> Vec<String> {
+    let of_run = |run: &Run| {
+        let dropped = match run.status.dropped_updates {
+            0 => None,
+            1 => Some("1 update of totals was dropped".to_owned()),
+            count => Some(format!("{count} updates of totals were dropped")),
+        };
+        let all = run.status.limits_reached().map(String::from).chain(dropped);
+        Vec::from_iter(all.map(|it| format!("{} (pid {}): {it}", run.program(), run.info.pid)))
+    };
+    trace.runs.iter().flat_map(of_run).collect()
+}

@@ -1,0 +1,36 @@
+//! Figures from a trace: its totals, their change over time, its worst spans, and distributions
+//! that are taken from its events after the fact.
+
+mod checks;
+mod compare;
+mod distribution;
+mod events;
+mod intervals;
+mod measured;
+mod metrics;
+mod names;
+mod pairs;
+mod sites;
+mod slowest;
+mod subject;
+mod surroundings;
+mod tally;
+mod unmatched;
+
+pub use {
+    checks::{Check, Statistic},
+    compare::{Compared, Comparison, Verdict},
+    distribution::{Distribution, PERCENTILES, rank},
+    events::{field_values, span_durations},
+    intervals::{Interval, Steps, intervals},
+    measured::{Measured, Split},
+    metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
+    names::{Sites, histograms_named, span_name, unknown_histogram, unknown_name},
+    pairs::{Pairing, times_between},
+    sites::{BusySite, busiest_sites, coverage},
+    slowest::{SlowSpan, slowest, slowest_recorded},
+    subject::{Question, Subject, measure},
+    surroundings::{Activity, Children, History, Surroundings},
+    tally::{Figure, Values},
+    unmatched::{Unmatched, unmatched_targets, unmatched_triggers},
+};

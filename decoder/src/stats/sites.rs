@@ -1,0 +1,73 @@
+//! The call sites that fill the rings most, and how much of a run the rings still hold.
+
+use super::Covers;
+use crate::{
+    source::{Run, ThreadLog, Trace},
+    stream::{Kind, Merge, Selection},
+};
+use ringtape_format::{
+    catalog::Site,
+    record::{End, HEAD},
+};
+use std::collections::BTreeMap;
+
+/// One place in the source, over all runs and all the types that it was used with.
+pub struct BusySite<'t> {
+    pub site: &'t Site,
+    /// A span counts once.
+    pub events: u64,
+    /// In the ring, with the ends of spans.
+    pub bytes: u64,
+}
+
+impl BusySite<'_> {
+    /// Its name and its format string. Not escaped.
+    pub fn title(&self) -> String {
+        let parts = [&*self.site.name, &self.site.format];
+        Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(": ")
+    }
+}
+
+/// Every site that has selected records, the one with the most bytes first.
+pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySite<'t>> {
+    let empty = |run: &Run| {
+        vec![(0, 0); run.catalog.sites().map(|site| usize::from(site.id) + 1).max().unwrap_or(0)]
+    };
+    let mut counts: Vec<Vec<(u64, u64)>> = trace.runs.iter().map(empty).collect();
+    let mut merge = Merge::unordered(trace, selection);
+    while let Some(record) = merge.next() {
+        let Some(site) = record.site else { continue };
+        let (events, len) = match record.kind {
+            Kind::Event | Kind::Begin { .. } => (1, record.payload.len()),
+            Kind::End { .. } => (0, size_of::<End>()),
+            _ => continue,
+        };
+        let count = &mut counts[record.run.index][usize::from(site.id)];
+        *count = (count.0 + events, count.1 + (HEAD + len) as u64);
+    }
+    let mut places = BTreeMap::new();
+    for (run, counts) in trace.runs.iter().zip(counts) {
+        for site in run.catalog.sites() {
+            let (events, bytes) = counts[usize::from(site.id)];
+            let place = (&site.file, site.line, &site.name, &site.format);
+            let busy = places.entry(place).or_insert(BusySite { site, events: 0, bytes: 0 });
+            (busy.events, busy.bytes) = (busy.events + events, busy.bytes + bytes);
+        }
+    }
+    let mut sites = Vec::from_iter(places.into_values().filter(|it| it.bytes > 0));
+    sites.sort_by_key(|it| std::cmp::Reverse(it.bytes));
+    sites
+}
+
+/// Whether the files hold all that a run recorded in a window.
+pub(super) fn is_whole(run: &Run, window: &Selection) -> bool {
+    let is_whole = |it: &ThreadLog| it.dropped == 0 && !run.has_gap(it, window.since, window.until);
+    run.unattributed() == (0, 0) && run.threads.iter().all(is_whole)
+}
+
+/// What a figure covers that is taken from the records in a window.
+pub fn coverage(trace: &Trace, window: &Selection) -> Covers {
+    let is_all = window.since <= trace.start() && window.until >= trace.end();
+    let is_whole = is_all && trace.runs.iter().all(|run| is_whole(run, window));
+    if is_whole && !trace.notes.has_damage() { Covers::Run } else { Covers::Window }
+}

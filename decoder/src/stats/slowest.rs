@@ -1,0 +1,230 @@
+//! The longest spans of a name: those kept beside the totals, and those still among the records.
+
+use super::{Owner, intervals::SampleTimes, sites::is_whole};
+use crate::{
+    source::{Run, Trace},
+    stream::{Kind, Merge, Record, Selection, SpanId, is_span},
+};
+use ringtape_format::{
+    catalog::{MetricKind, Site},
+    totals::{WorstSpan, cell::worst::SLOTS},
+};
+use std::{cmp::Reverse, collections::HashSet};
+
+/// How much later than its span's end the recorder is likely to have noted the time.
+const NOTING_DELAY: u64 = 10_000_000;
+
+#[derive(Clone)]
+pub struct SlowSpan<'t> {
+    pub run: &'t Run,
+    /// The thread that it ended on.
+    pub thread: Owner,
+    pub start: u64,
+    pub duration: u64,
+    /// Both are absent for a timer, and for a span that the filter kept out of the ring.
+    pub site: Option<&'t Site>,
+    pub id: Option<SpanId>,
+    /// Its values; only their start if the record that began it is gone.
+    pub payload: Vec<u8>,
+    /// Whether every longer span is known too. If not, some that are gone may rank above it.
+    pub is_rank_certain: bool,
+}
+
+impl<'t> SlowSpan<'t> {
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+
+    /// Its arguments as text, without its name. Not escaped.
+    pub fn message(&self) -> String {
+        let mut text = Vec::new();
+        self.site.inspect(|site| self.run.write_message(site, &self.payload, &mut text));
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
+    fn kept(run: &'t Run, span: &WorstSpan) -> Self {
+        let site = run.catalog.site(span.site).map(|site| &**site);
+        let (thread, number) = span.begin;
+        Self {
+            run,
+            thread: Owner::new(run, &span.thread, 0),
+            start: run.time(span.end_mono).saturating_sub(span.duration),
+            duration: span.duration,
+            site,
+            id: site.map(|_| SpanId { run: run.index as u32, thread, number }),
+            payload: span.payload.clone(),
+            is_rank_certain: true,
+        }
+    }
+
+    fn ended(record: &Record<'t, '_>, duration: u64) -> Self {
+        Self {
+            run: record.run,
+            thread: Owner::of_log(record.run, record.thread),
+            start: record.time.saturating_sub(duration),
+            duration,
+            site: record.site,
+            id: record.span_id(),
+            payload: record.payload.to_vec(),
+            is_rank_certain: true,
+        }
+    }
+
+    /// Takes the exact start and all values from the record that began it, if that is there.
+    fn find_begin(&mut self, trace: &'t Trace) {
+        let is_there = |id: &SpanId| self.run.thread(id.thread).is_some_and(|it| it.has(id.number));
+        let Some(id) = self.id.filter(is_there) else { return };
+        let thread = Selection::all()
+            .threads(move |run, it| run.index == id.run as usize && it.serial == id.thread);
+        for since in [self.start.saturating_sub(NOTING_DELAY), 0] {
+            let until = self.end().saturating_add(NOTING_DELAY);
+            let mut merge = Merge::new(trace, &thread.clone().between(since, until));
+            while let Some(record) = merge.next() {
+                if matches!(record.kind, Kind::Begin { .. }) && record.number == id.number {
+                    (self.start, self.payload) = (record.time, record.payload.to_vec());
+                    return;
+                } else if record.site.is_some() && record.number > id.number {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// Whether a site is a span with this name.
+pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
+    is_span(site) && site.name == name
+}
+
+/// The longest spans so far, each once.
+struct Longest<'t> {
+    spans: Vec<SlowSpan<'t>>,
+    count: usize,
+    /// A shorter span cannot be among them.
+    floor: u64,
+}
+
+impl<'t> Longest<'t> {
+    fn push(&mut self, span: SlowSpan<'t>) {
+        self.spans.push(span);
+        if self.spans.len() >= self.count.saturating_mul(2) {
+            self.prune();
+        }
+    }
+
+    fn push_recorded(&mut self, trace: &'t Trace, name: &str, window: &Selection) {
+        let name = name.to_owned();
+        let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
+        let mut merge = Merge::unordered(trace, &spans);
+        while let Some(record) = merge.next() {
+            match record.kind {
+                Kind::End { duration, .. } if duration >= self.floor => {
+                    self.push(SlowSpan::ended(&record, duration));
+                }
+                _ => {}
+            }
+        }
+        self.prune();
+    }
+
+    fn prune(&mut self) {
+        self.spans.sort_by_key(|span| (Reverse(span.duration), span.start));
+        let mut seen = HashSet::new();
+        let identity = |it: &SlowSpan<'_>| it.id.ok_or((it.run.index, it.thread.serial, it.start));
+        self.spans.retain(|span| seen.insert(identity(span)));
+        self.spans.truncate(self.count);
+        if self.spans.len() == self.count {
+            self.floor = self.spans.last().map_or(u64::MAX, |span| span.duration);
+        }
+    }
+}
+
+/// The `count` longest spans or timers called `name` that ended in `window`, longest first.
+pub fn slowest<'t>(
+    trace: &'t Trace,
+    name: &str,
+    count: usize,
+    window: &Selection,
+) -> Vec<SlowSpan<'t>> {
+    let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
+    // For each run, the duration below which spans are missing from the totals' lists.
+    let floors = Vec::from_iter(trace.runs.iter().map(|run| {
+        let mut offer = |span: SlowSpan<'t>| {
+            if (window.since..=window.until).contains(&span.end()) {
+                longest.push(span);
+            }
+        };
+        offer_kept(trace, run, name, window, &mut offer)
+    }));
+    longest.prune();
+
+    if floors.iter().any(|floor| floor.duration > longest.floor) {
+        longest.push_recorded(trace, name, window);
+    }
+
+    let unknown = trace
+        .runs
+        .iter()
+        .zip(floors)
+        .filter(|(run, it)| !(it.is_recorded && is_whole(run, window)));
+    let certain_from = unknown.map(|(_, floor)| floor.duration).max().unwrap_or(0);
+    for span in &mut longest.spans {
+        span.is_rank_certain = span.duration >= certain_from;
+        span.find_begin(trace);
+    }
+    longest.spans
+}
+
+/// Like [`slowest`], but only among the spans whose ends are still among the records.
+pub fn slowest_recorded<'t>(
+    trace: &'t Trace,
+    name: &str,
+    count: usize,
+    window: &Selection,
+) -> Vec<SlowSpan<'t>> {
+    let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
+    longest.push_recorded(trace, name, window);
+    longest.spans.iter_mut().for_each(|span| span.find_begin(trace));
+    longest.spans
+}
+
+/// What a run's lists of worst spans leave out.
+struct Floor {
+    /// No span that they lack is longer.
+    duration: u64,
+    /// Whether all that they have went into the ring too.
+    is_recorded: bool,
+}
+
+/// Offers the spans that were the worst at the end of the window.
+fn offer_kept<'t>(
+    trace: &'t Trace,
+    run: &'t Run,
+    name: &str,
+    window: &Selection,
+    offer: &mut impl FnMut(SlowSpan<'t>),
+) -> Floor {
+    let moments = SampleTimes::new(trace, run);
+    let after = moments.times.partition_point(|&time| time < window.until);
+    let totals = moments.read(after.clamp(1, moments.times.len() - 1)).totals;
+    let metrics = run.catalog.metrics.values();
+    let named = metrics.filter(|it| it.kind == MetricKind::Histogram && it.name == name);
+    let mut floor = Floor { duration: 0, is_recorded: true };
+    let mut has_any = false;
+    for metric in named {
+        for histogram in totals.lanes.values().filter_map(|it| it.histograms.get(&metric.id)) {
+            has_any = true;
+            histogram.worst.iter().for_each(|span| offer(SlowSpan::kept(run, span)));
+            floor.is_recorded &= histogram.worst.iter().all(|span| span.site != 0);
+            if histogram.count() > histogram.worst.len() as u64 {
+                let least = histogram.worst.get(SLOTS - 1).map(|span| span.duration);
+                floor.duration = floor.duration.max(least.unwrap_or(histogram.max));
+            }
+        }
+    }
+    let has_spans = run.catalog.sites().any(|site| is_span_named(site, name));
+    if has_spans && (!has_any || run.status.dropped_updates > 0) {
+        floor.duration = u64::MAX;
+    }
+    floor
+}

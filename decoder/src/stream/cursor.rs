@@ -1,0 +1,474 @@
+//! One thread's records, batch after batch: timed, nested, each once, with marks where some are gone.
+
+use super::{Entry, Kind, OwnedRecord, Record};
+use crate::source::{Loaded, Loss, Run, ThreadLog, Trace, clock::Line};
+use ringtape_format::{
+    batch::{Cursor, Scope, Scopes, Step},
+    catalog::Site,
+    record::{self, Anchor, End, Role, control},
+    wire::{Malformed, Reader},
+};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
+
+/// How far past the next batch's start a record may be timed. The coarse clock lags by less.
+const MAX_OVERRUN: u64 = 100_000_000;
+
+/// What to do with a site's records.
+#[derive(Clone, Copy)]
+pub enum Wanted<'t> {
+    Unknown,
+    No,
+    Yes(&'t Site),
+}
+
+/// How a thread's history ends.
+#[derive(Default)]
+pub struct Tail<'t> {
+    /// Its last event, or the start of its last span or context.
+    pub last: Option<OwnedRecord<'t>>,
+    /// The spans and contexts that it never ended, outermost first, each at about its start.
+    pub open: Vec<OwnedRecord<'t>>,
+    /// How many more were open, beyond the depth that the recorder lists.
+    pub unlisted: u64,
+}
+
+/// How far a thread has been read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Position {
+    /// The number of the first record that was neither passed nor marked as lost.
+    pub next: u64,
+    /// How many dropped records have been marked.
+    pub dropped: u64,
+    /// No later record is timed before this.
+    pub mono: u64,
+}
+
+pub struct ThreadCursor<'t> {
+    trace: &'t Trace,
+    /// By site id.
+    sites: Arc<[Wanted<'t>]>,
+    window: (u64, u64),
+    pub position: Position,
+    /// The record that it stands at. Its run and thread never change.
+    pub entry: Entry<'t>,
+    /// Where its values lie in `bytes`, unless they are in `aside`.
+    payload: Range<usize>,
+    aside: Option<Vec<u8>>,
+    /// Records that were made up, to come before the next that is read.
+    queue: VecDeque<OwnedRecord<'t>>,
+
+    /// The index of the batch being read.
+    batch: Option<usize>,
+    bytes: Vec<u8>,
+    cursor: Cursor,
+    end: u64,
+    scopes: Scopes,
+    /// The scopes that began from this number on, and are open, have yet to be restated.
+    unseen_from: Option<u64>,
+    cpu: u64,
+    /// The latest counter value under the anchor in force, and how to convert it.
+    ticks: u64,
+    line: Line,
+    ceiling: u64,
+    /// Whether a record after the window has come.
+    is_past: bool,
+}
+
+impl<'t> ThreadCursor<'t> {
+    pub fn new(
+        (trace, run, thread): (&'t Trace, &'t Run, &'t ThreadLog),
+        sites: Arc<[Wanted<'t>]>,
+        window: (u64, u64),
+        position: Position,
+    ) -> Self {
+        Self {
+            trace,
+            sites,
+            window,
+            position,
+            entry: Entry::note(Kind::Event, run, thread, 0),
+            payload: 0..0,
+            aside: None,
+            queue: VecDeque::new(),
+            batch: None,
+            bytes: Vec::new(),
+            cursor: Cursor { offset: 0, number: 0, anchor: Anchor::default() },
+            end: 0,
+            scopes: Scopes::default(),
+            unseen_from: Some(0),
+            cpu: 0,
+            ticks: 0,
+            line: Line::default(),
+            ceiling: u64::MAX,
+            is_past: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn record(&self) -> Record<'t, '_> {
+        let payload = self.aside.as_deref().unwrap_or_else(|| &self.bytes[self.payload.clone()]);
+        Record { entry: &self.entry, payload }
+    }
+
+    /// The anchor in force at its record, and the counter then.
+    pub fn counter(&self) -> (Anchor, u64) {
+        (self.cursor.anchor, self.ticks)
+    }
+
+    /// How many bytes of a batch it holds.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Goes on with the thread's batch at `index`, once [`Self::advance`] has failed.
+    pub fn start(&mut self, index: usize, loaded: Loaded) {
+        let (run, batches) = (self.entry.run, &self.entry.thread.batches);
+        let listed = &batches[index];
+        if self.is_past || listed.numbers.end <= self.position.next {
+            return;
+        }
+        self.position.mono = self.position.mono.max(listed.start);
+        let batch = match loaded {
+            Ok(Some(batch)) if batch.head.first == listed.numbers.start => batch,
+            // The next batch will show the gap.
+            Ok(None) => return,
+            Ok(Some(_)) => return self.damaged(index, "a batch is not where it is listed"),
+            Err(problem) => return self.damaged(index, &problem),
+        };
+        self.lose_up_to(listed.numbers.start, run.cause_of_gaps());
+        let later =
+            batches.get(batches.partition_point(|it| it.numbers.start < listed.numbers.end));
+        self.ceiling = later.map_or(u64::MAX, |it| it.start.saturating_add(MAX_OVERRUN));
+        self.scopes.start_batch(&batch.head);
+        (self.cursor, self.end) = (Cursor::new(&batch.head), listed.numbers.end);
+        (self.ticks, self.line, self.cpu) = (batch.head.start_ticks, Line::default(), 0);
+        let time = run.time(self.position.mono);
+        if self.position.next == listed.numbers.start && time >= self.window.0 {
+            self.restate(&batch.bytes, time);
+        }
+        (self.batch, self.bytes) = (Some(index), batch.bytes);
+    }
+
+    /// Shows the scopes that a batch starts in, even if none of its records is selected.
+    fn restate(&mut self, bytes: &[u8], time: u64) {
+        let mut ahead = self.cursor;
+        while let Ok(Some(step)) = ahead.next(bytes)
+            && step.record.role == Role::Open
+            && self.scopes.follow(&step, 0).is_ok()
+        {
+            self.cursor = ahead;
+        }
+        self.enter(time, self.position.mono);
+    }
+
+    /// Marks what is missing after the batches before `index`, which were the last to be read.
+    pub fn finish(&mut self, index: usize, is_following: bool) {
+        let (run, thread) = (self.entry.run, self.entry.thread);
+        match thread.batches.get(index) {
+            _ if self.is_past => {}
+            Some(_) if is_following => {}
+            Some(next) => self.lose_up_to(next.numbers.start, run.cause_of_gaps()),
+            None => {
+                self.lose_up_to(thread.written, run.cause_of_gaps());
+                self.note_dropped(thread.dropped);
+            }
+        }
+    }
+
+    fn damaged(&mut self, index: usize, problem: &str) {
+        let thread = self.entry.thread;
+        let listed = &thread.batches[index];
+        self.trace.notes.damage(self.trace.path(listed.place), problem);
+        self.lose_up_to(listed.numbers.start, self.entry.run.cause_of_gaps());
+        // Another file may hold the same records.
+        let next = thread.batches.get(index + 1).map_or(u64::MAX, |next| next.numbers.start);
+        self.lose_up_to(listed.numbers.end.min(next), Loss::Damaged);
+    }
+
+    fn lose_up_to(&mut self, number: u64, cause: Loss) {
+        let next = self.position.next;
+        if number > next {
+            self.mark(Kind::Lost { count: number - next, cause });
+            self.unseen_from.get_or_insert(next);
+            self.position.next = number;
+        }
+    }
+
+    fn note_dropped(&mut self, total: u64) {
+        if total > self.position.dropped {
+            self.mark(Kind::Lost { count: total - self.position.dropped, cause: Loss::Dropped });
+            self.position.dropped = total;
+        }
+    }
+
+    fn mark(&mut self, kind: Kind) {
+        let mut entry = Entry::note(kind, self.entry.run, self.entry.thread, self.position.mono);
+        (entry.number, entry.time) = (self.position.next, entry.time.min(self.window.1));
+        if entry.time >= self.window.0 {
+            self.enqueue(entry.into());
+        }
+    }
+
+    /// Adds a record to come before any that is read.
+    pub fn enqueue(&mut self, record: OwnedRecord<'t>) {
+        self.queue.push_back(record);
+    }
+
+    /// Moves to the next record. It fails at the end of the batch.
+    #[inline(always)]
+    pub fn advance(&mut self) -> bool {
+        loop {
+            if !self.queue.is_empty() {
+                return self.dequeue();
+            } else if self.batch.is_none() {
+                return false;
+            }
+            match self.read() {
+                Ok(true) => return true,
+                Ok(false) if !self.is_past && self.cursor.number < self.end => {}
+                result => self.close(result.err()),
+            }
+        }
+    }
+
+    #[cold]
+    fn dequeue(&mut self) -> bool {
+        let next = self.queue.pop_front();
+        next.map(|next| (self.entry, self.aside) = (next.entry, Some(next.payload))).is_some()
+    }
+
+    #[cold]
+    fn close(&mut self, problem: Option<Malformed>) {
+        let Some(index) = self.batch.take() else { return };
+        self.bytes = Vec::new();
+        if self.is_past {
+            return;
+        }
+        self.position.mono = self.now();
+        self.position.next = self.position.next.max(self.cursor.number.min(self.end));
+        if let Some(problem) = problem {
+            let thread = self.entry.thread.label();
+            self.damaged(index, &format!("among the events of thread {thread}, {problem}"));
+        }
+        self.note_dropped(self.entry.thread.batches[index].dropped);
+    }
+
+    /// The monotonic time of the latest record.
+    #[inline(always)]
+    fn now(&mut self) -> u64 {
+        self.mono_at(self.ticks)
+    }
+
+    #[inline(always)]
+    fn mono_at(&mut self, ticks: u64) -> u64 {
+        if !self.line.covers(ticks) {
+            self.line = self.entry.run.clock.line(&self.cursor.anchor, ticks);
+        }
+        self.line.at(ticks).min(self.ceiling).max(self.position.mono)
+    }
+
+    /// Moves past the plain events of known sites that come next, as long as `takes` takes them.
+    #[inline(always)]
+    fn pass_events(
+        &mut self,
+        bytes: &[u8],
+        mut takes: impl FnMut(Wanted<'t>, &record::Record<'_>) -> bool,
+    ) {
+        let (mut reader, mut number) =
+            (Reader(bytes.get(self.cursor.offset..).unwrap_or_default()), self.cursor.number);
+        let (sites, mut low_ticks) = (&*self.sites, None);
+        while number < self.end
+            && let mut ahead = reader
+            && let Ok(record) = record::Record::read(&mut ahead)
+            && record.role == Role::Event
+            && let Some(&wanted) = sites.get(usize::from(record.site))
+            && takes(wanted, &record)
+        {
+            (reader, number, low_ticks) = (ahead, number + 1, Some(record.low_ticks));
+        }
+        if let Some(ticks) = low_ticks.map(|low| self.cursor.anchor.widen(low)) {
+            (self.cursor.offset, self.cursor.number) = (bytes.len() - reader.0.len(), number);
+            self.advance_ticks(ticks);
+        }
+    }
+
+    #[inline(always)]
+    fn advance_ticks(&mut self, ticks: u64) {
+        if (ticks.wrapping_sub(self.ticks) as i64) > 0 {
+            self.ticks = ticks;
+        }
+    }
+
+    /// After a record: hands `visit` the site's id and the values of the wanted events that follow,
+    /// without timing each, until it refuses one. Returns the time of the last, if there were any.
+    #[inline(always)]
+    pub fn skim(&mut self, mut visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
+        let (run, mut last) = (self.entry.run, None);
+        let is_within = self.window.1 == u64::MAX || run.time(self.ceiling) <= self.window.1;
+        let is_read =
+            self.entry.kind == Kind::Event && self.batch.is_some() && self.queue.is_empty();
+        (is_within && is_read).then_some(())?;
+        let bytes = std::mem::take(&mut self.bytes);
+        self.pass_events(&bytes, |wanted, record| match wanted {
+            Wanted::Yes(_) if visit(record.site, record.payload) => {
+                last = Some(record.low_ticks);
+                true
+            }
+            wanted => matches!(wanted, Wanted::No),
+        });
+        self.bytes = bytes;
+        self.position.mono = self.mono_at(self.cursor.anchor.widen(last?));
+        Some(run.time(self.position.mono))
+    }
+
+    /// Reads up to the next record that is wanted. It stops early if it has queued any.
+    #[inline(always)]
+    fn read(&mut self) -> Result<bool, Malformed> {
+        let bytes = std::mem::take(&mut self.bytes);
+        let result = self.read_in(&bytes);
+        self.bytes = bytes;
+        result
+    }
+
+    #[inline(always)]
+    fn read_in(&mut self, bytes: &[u8]) -> Result<bool, Malformed> {
+        while self.cursor.number < self.end {
+            let mut cursor = self.cursor;
+            let step = cursor.next(bytes)?.ok_or(Malformed("some records are missing"))?;
+            if step.record.role as u8 >= Role::Reserved as u8 {
+                self.control(&step, cursor)?;
+                continue;
+            }
+            self.advance_ticks(step.ticks);
+            let wanted = self.sites.get(usize::from(step.record.site));
+            let site = match *wanted.unwrap_or(&Wanted::Unknown) {
+                Wanted::No if step.record.role == Role::Event => {
+                    (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
+                    self.pass_events(bytes, |wanted, _| matches!(wanted, Wanted::No));
+                    continue;
+                }
+                _ if step.number < self.position.next => None,
+                Wanted::Yes(site) => Some(site),
+                Wanted::No => None,
+                Wanted::Unknown => {
+                    self.skip_unknown(&step, cursor, bytes);
+                    return Ok(false);
+                }
+            };
+            let mono = self.now();
+            let time = self.entry.run.time(mono);
+            let site = site.filter(|_| time >= self.window.0);
+            if site.is_some() && (time > self.window.1 || self.unseen_from.is_some()) {
+                self.enter(time, mono);
+                if self.is_past || !self.queue.is_empty() {
+                    return Ok(false);
+                }
+            }
+            let entry = &mut self.entry;
+            (entry.kind, entry.depth) = (Kind::Event, self.scopes.depth() as u32);
+            (entry.site, entry.time, entry.mono) = (site, time, mono);
+            (entry.number, entry.cpu) = (step.number, self.cpu);
+            self.payload = cursor.offset - step.record.payload.len()..cursor.offset;
+            if step.record.role != Role::Event {
+                self.scope(&step, mono)?;
+            } else if self.aside.is_some() {
+                self.aside = None;
+            }
+            (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
+            if site.is_some() {
+                self.position.mono = mono;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline(never)]
+    fn control(&mut self, step: &Step<'_>, after: Cursor) -> Result<(), Malformed> {
+        match (step.record.role, step.record.site) {
+            (Role::Control, control::ANCHOR) => {
+                self.position.mono = self.now();
+                // Under the coarse clock, records lag behind their anchor.
+                self.ticks = after.anchor.widen((after.anchor.ticks as u32).wrapping_add(1 << 31));
+                self.line = Line::default();
+            }
+            (Role::Control, control::CPU_TIME) => self.cpu = step.record.parse()?.0,
+            _ => _ = self.scopes.follow(step, 0)?,
+        }
+        self.cursor = after;
+        Ok(())
+    }
+
+    /// Makes the entry that of a record which begins or ends a scope.
+    #[inline(never)]
+    fn scope(&mut self, step: &Step<'_>, mono: u64) -> Result<(), Malformed> {
+        let closed = self.scopes.follow(step, mono)?;
+        if matches!(step.record.role, Role::Begin | Role::AsyncBegin) {
+            (self.entry.kind, self.aside) = (Kind::Begin { duration: None }, None);
+            return Ok(());
+        }
+        let End { thread, begin, duration } = step.record.parse()?.0;
+        self.entry.kind = Kind::End { thread, number: begin, duration };
+        self.entry.depth = self.scopes.depth() as u32;
+        let aside = self.aside.get_or_insert_default();
+        aside.clear();
+        aside.extend_from_slice(closed.as_ref().map_or(&[], Scope::payload));
+        Ok(())
+    }
+
+    #[cold]
+    fn skip_unknown(&mut self, step: &Step<'_>, mut after: Cursor, bytes: &[u8]) {
+        // One mark serves all such records in a row.
+        let mut ahead = after;
+        while let Ok(Some(Step { record, number, .. })) = ahead.next(bytes)
+            && (record.role.is_numbered() && number < self.end)
+            && matches!(self.sites.get(usize::from(record.site)), None | Some(Wanted::Unknown))
+        {
+            after = ahead;
+        }
+        self.entry.run.report_damage("the catalog lacks the call site of some events");
+        (self.position.mono, self.position.next) = (self.now(), step.number);
+        let unseen_from = self.unseen_from;
+        self.lose_up_to(after.number, Loss::Damaged);
+        (self.cursor, self.unseen_from) = (after, unseen_from);
+    }
+
+    /// Comes before the first record in the window, the first after a gap, and the first too late.
+    #[cold]
+    fn enter(&mut self, time: u64, mono: u64) {
+        if time > self.window.1 {
+            (self.is_past, self.position.next) = (true, self.cursor.number);
+            return;
+        }
+        let from = self.unseen_from.take().unwrap_or(u64::MAX);
+        let open: Vec<_> = self.open_scopes().filter(|it| it.entry.number >= from).collect();
+        for mut record in open {
+            (record.entry.time, record.entry.mono) = (time, mono);
+            self.enqueue(record);
+        }
+    }
+
+    fn open_scopes(&self) -> impl Iterator<Item = OwnedRecord<'t>> {
+        self.scopes.listed.iter().zip(0..).filter_map(|(scope, depth)| {
+            let &Wanted::Yes(site) = self.sites.get(usize::from(scope.site))? else { return None };
+            let (run, mono) = (self.entry.run, scope.open.mono);
+            let note =
+                Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
+            let entry = Entry { site: Some(site), number: scope.open.begin, depth, ..note };
+            Some(OwnedRecord { entry, payload: scope.payload().to_vec() })
+        })
+    }
+
+    /// Reads the rest of the batch, and tells how it ends.
+    pub fn tail(&mut self) -> Tail<'t> {
+        let mut last = None::<OwnedRecord<'t>>;
+        while self.advance() {
+            if matches!(self.entry.kind, Kind::Event | Kind::Begin { .. }) {
+                let last = last.get_or_insert_with(|| self.entry.into());
+                last.entry = self.entry;
+                self.record().payload.clone_into(&mut last.payload);
+            }
+        }
+        Tail { last, open: self.open_scopes().collect(), unlisted: self.scopes.unlisted }
+    }
+}

@@ -1,0 +1,427 @@
+//! Every selected record of a trace, in time order.
+//!
+//! A batch is loaded when its start comes up, so memory grows with the threads that are active at
+//! one moment, and not with the trace.
+
+use super::{
+    Entry, Kind, Record, Selection,
+    cursor::{Position, ThreadCursor, Wanted},
+    loader::{Loader, Orders},
+};
+use crate::source::{Loaded, Loss, Run, ThreadLog, Trace};
+use ringtape_format::{record::Anchor, run::EndingKind};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap, VecDeque},
+    ops::Range,
+    sync::Arc,
+};
+
+/// The most bytes of batches to hold. Beyond it, order is given up.
+const MAX_HELD: usize = 512 << 20;
+
+/// How far a trace has been read, so that reading can go on after it has grown.
+#[derive(Default)]
+pub struct Bookmark {
+    /// By run index and serial number. For [`Run::nobody`] it counts the loss that was marked.
+    threads: HashMap<(usize, u32), Position>,
+    /// By run index: the number of the last filter that was shown, and whether the signal was.
+    notes: HashMap<usize, (u64, bool)>,
+}
+
+impl Bookmark {
+    /// The number of a thread's first record that has not been read.
+    pub fn next(&self, run: usize, serial: u32) -> Option<u64> {
+        self.threads.get(&(run, serial)).map(|position| position.next)
+    }
+}
+
+/// One of several stretches of every thread's batches.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    pub index: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { index: 0, of: 1 };
+
+    /// Threads take the shares in different turns, so that those with one batch are spread too.
+    pub fn part(self, all: Range<usize>, thread: usize) -> Range<usize> {
+        let turn = (self.index + thread) % self.of;
+        let bound = |turn: usize| all.start + all.len() * turn / self.of;
+        bound(turn)..bound(turn + 1)
+    }
+}
+
+/// When to give a thread its next batch, or to mark the loss of one that has none to give.
+struct Turn {
+    time: u64,
+    queue: usize,
+    batch: Option<usize>,
+}
+
+/// One selected thread.
+struct ThreadQueue<'t> {
+    run: &'t Run,
+    thread: &'t ThreadLog,
+    position: Position,
+    /// The index after that of its last selected batch.
+    end: usize,
+    /// How many of its turns are yet to come.
+    turns: usize,
+    /// From its first turn until its last record.
+    cursor: Option<Box<ThreadCursor<'t>>>,
+    /// Batches whose turn came while it was busy. Only the first few stay loaded.
+    waiting: VecDeque<(usize, Option<Loaded>)>,
+    is_busy: bool,
+    is_finished: bool,
+}
+
+/// Yields begins and ends apart, with `Open` records for scopes that began out of sight.
+pub struct Merge<'t> {
+    trace: &'t Trace,
+    window: (u64, u64),
+    /// By run index.
+    sites: Vec<Arc<[Wanted<'t>]>>,
+    queues: Vec<ThreadQueue<'t>>,
+    turns: Vec<Turn>,
+    next_turn: usize,
+    loader: Loader,
+    /// The time and the queue of each busy cursor, the current one aside.
+    heap: BinaryHeap<Reverse<(u64, usize)>>,
+    current: Option<(usize, Box<ThreadCursor<'t>>)>,
+    /// The current cursor goes on while its records are before this.
+    limit: u64,
+    held: usize,
+    is_ordered: bool,
+    is_quiet: bool,
+    bookmark: Option<Bookmark>,
+}
+
+impl<'t> Merge<'t> {
+    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
+        Self::plan(trace, selection, None, Share::WHOLE)
+    }
+
+    /// Faster, for whoever needs order only within each thread.
+    pub fn unordered(trace: &'t Trace, selection: &Selection) -> Self {
+        Self { is_ordered: false, ..Self::new(trace, selection) }
+    }
+
+    /// As [`Self::unordered`], for one share of the records. Its marks of loss mean nothing.
+    pub(super) fn share(trace: &'t Trace, selection: &Selection, share: Share) -> Self {
+        let merge = Self::plan(trace, selection, None, share);
+        Self { is_ordered: false, is_quiet: share.of > 1, ..merge }
+    }
+
+    /// One that reports no progress, as it runs beside another.
+    pub fn quiet(trace: &'t Trace, selection: &Selection) -> Self {
+        Self { is_quiet: true, ..Self::new(trace, selection) }
+    }
+
+    /// Goes on from where [`Self::into_bookmark`] left off.
+    pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
+        Self::plan(trace, selection, Some(bookmark), Share::WHOLE)
+    }
+
+    fn plan(
+        trace: &'t Trace,
+        selection: &Selection,
+        bookmark: Option<Bookmark>,
+        share: Share,
+    ) -> Self {
+        let mut merge = Self {
+            trace,
+            window: (selection.since, selection.until),
+            sites: trace.runs.iter().map(|run| wanted_sites(run, selection)).collect(),
+            queues: Vec::new(),
+            turns: Vec::new(),
+            next_turn: 0,
+            loader: Loader::default(),
+            heap: BinaryHeap::new(),
+            current: None,
+            limit: 0,
+            held: 0,
+            is_ordered: true,
+            is_quiet: false,
+            bookmark,
+        };
+        for run in &trace.runs {
+            let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
+            threads.for_each(|thread| merge.plan_thread(run, thread, share));
+            if share.index == 0 && selection.has_thread(run, &run.nobody) {
+                merge.plan_notes(run);
+            }
+        }
+        merge.turns.sort_by_key(|turn| turn.time);
+        let place = |turn: &Turn| {
+            let ThreadQueue { run, thread, .. } = &merge.queues[turn.queue];
+            Some((thread.batches[turn.batch?].place, run.index))
+        };
+        let unwanted =
+            |sites: &Arc<[Wanted<'_>]>| sites.iter().map(|it| matches!(it, Wanted::No)).collect();
+        let orders = Orders {
+            sources: trace.sources.clone(),
+            places: merge.turns.iter().filter_map(place).collect(),
+            unwanted: merge.sites.iter().map(unwanted).collect(),
+        };
+        merge.loader = Loader::new(orders, share.of == 1);
+        merge
+    }
+
+    fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog, share: Share) {
+        let (batches, (since, until)) = (&thread.batches, self.window);
+        // The batch in which the window starts, and those that overlap it.
+        let before = batches.partition_point(|batch| run.time(batch.start) < since);
+        let from = before.checked_sub(1).map_or(0, |at| batches[at].numbers.start);
+        let first =
+            batches.partition_point(|batch| batch.reach <= from).min(before.saturating_sub(1));
+        let end = batches.partition_point(|batch| run.time(batch.start) <= until).max(first);
+        let Range { start: first, end } = share.part(first..end, thread.index);
+        let position = self.bookmarked(run, thread).unwrap_or(Position {
+            next: thread.reach_before(first),
+            dropped: first.checked_sub(1).map_or(0, |before| batches[before].dropped),
+            mono: batches.first().map_or(run.info.start.mono, |it| it.start),
+        });
+        let (queue, earlier) = (self.queues.len(), self.turns.len());
+        let unread = (first..end).filter(|&at| batches[at].numbers.end > position.next);
+        let turn = |at: usize| Turn { time: run.time(batches[at].start), queue, batch: Some(at) };
+        self.turns.extend(unread.map(turn));
+        if self.turns.len() == earlier {
+            self.turns.push(Turn { time: 0, queue, batch: None });
+        }
+        self.add_queue(run, thread, position, (end, self.turns.len() - earlier));
+    }
+
+    fn bookmarked(&self, run: &Run, thread: &ThreadLog) -> Option<Position> {
+        self.bookmark.as_ref()?.threads.get(&(run.index, thread.serial)).copied()
+    }
+
+    fn add_queue(
+        &mut self,
+        run: &'t Run,
+        thread: &'t ThreadLog,
+        position: Position,
+        (end, turns): (usize, usize),
+    ) {
+        let (cursor, waiting, is_busy, is_finished) = Default::default();
+        self.queues.push(ThreadQueue {
+            run,
+            thread,
+            position,
+            end,
+            turns,
+            cursor,
+            waiting,
+            is_busy,
+            is_finished,
+        });
+    }
+
+    /// Adds a queue for what no thread's records tell.
+    fn plan_notes(&mut self, run: &'t Run) {
+        let (since, until) = self.window;
+        let mut position = self.bookmarked(run, &run.nobody).unwrap_or_default();
+        let mut shown = (1, false);
+        let shown = self
+            .bookmark
+            .as_mut()
+            .map_or(&mut shown, |it| it.notes.entry(run.index).or_insert((1, false)));
+        let note = |kind, mono| Entry::note(kind, run, &run.nobody, mono);
+        let mut notes = Vec::new();
+
+        let (gone, dropped) = run.unattributed();
+        let losses = [
+            (gone, &mut position.next, run.cause_of_gaps()),
+            (dropped, &mut position.dropped, Loss::Dropped),
+        ];
+        for (total, marked, cause) in losses.into_iter().filter(|(total, marked, _)| total > marked)
+        {
+            notes.push(note(Kind::Lost { count: total - *marked, cause }, run.info.start.mono));
+            *marked = total;
+        }
+        for (index, change) in run.status.filters.iter().enumerate() {
+            if change.number > shown.0 && change.wall <= until {
+                let mono =
+                    run.info.start.mono.saturating_add(change.wall.saturating_sub(run.start()));
+                notes.push(Entry {
+                    time: change.wall.min(i64::MAX as u64),
+                    ..note(Kind::Filter { index }, mono)
+                });
+                shown.0 = change.number;
+            }
+        }
+        if let Some(ending) = run.status.ending.as_ref().filter(|it| it.kind == EndingKind::Signal)
+        {
+            let thread = run.thread_by_tid(ending.tid).unwrap_or(&run.nobody);
+            let signal = Entry { thread, ..note(Kind::Signal, ending.at.mono) };
+            if !shown.1 && signal.time <= until {
+                notes.push(signal);
+                shown.1 = true;
+            }
+        }
+        notes.retain(|note| (since..=until).contains(&note.time));
+        notes.sort_by_key(|note| note.time);
+
+        let queue = self.queues.len();
+        self.add_queue(run, &run.nobody, position, (0, 0));
+        let mut cursor = self.take_cursor(queue);
+        notes.into_iter().for_each(|note| cursor.enqueue(note.into()));
+        self.queues[queue].is_finished = true;
+        self.put_back(queue, cursor, false);
+    }
+
+    fn take_cursor(&mut self, queue: usize) -> Box<ThreadCursor<'t>> {
+        let ThreadQueue { run, thread, position, cursor, .. } = &mut self.queues[queue];
+        cursor.take().unwrap_or_else(|| {
+            let sites = self.sites[run.index].clone();
+            Box::new(ThreadCursor::new((self.trace, run, thread), sites, self.window, *position))
+        })
+    }
+
+    /// Files a cursor under the time of its next record, which it `has_record` or is yet to find.
+    fn put_back(&mut self, index: usize, mut cursor: Box<ThreadCursor<'t>>, mut has_record: bool) {
+        let queue = &mut self.queues[index];
+        while !has_record {
+            self.held -= cursor.size();
+            has_record = cursor.advance();
+            if !has_record {
+                if let Some((batch, loaded)) = queue.waiting.pop_front() {
+                    let place = queue.thread.batches[batch].place;
+                    cursor.start(batch, loaded.unwrap_or_else(|| self.trace.load(place)));
+                } else if queue.turns == 0 && !std::mem::replace(&mut queue.is_finished, true) {
+                    cursor.finish(queue.end, self.bookmark.is_some());
+                } else {
+                    break;
+                }
+            }
+            self.held += cursor.size();
+        }
+        (queue.is_busy, queue.position) = (has_record, cursor.position);
+        if has_record {
+            self.heap.push(Reverse((cursor.entry.time, index)));
+        }
+        queue.cursor = (has_record || !queue.is_finished).then_some(cursor);
+    }
+
+    /// The next record. It borrows from the merge, so this is not an `Iterator`.
+    #[inline(always)]
+    #[allow(clippy::should_implement_trait)]
+    pub fn next(&mut self) -> Option<Record<'t, '_>> {
+        let mut has_record = false;
+        if let Some((_, cursor)) = &mut self.current {
+            has_record = cursor.advance();
+            if has_record && cursor.entry.time < self.limit {
+                return self.current.as_ref().map(|(_, cursor)| cursor.record());
+            }
+        }
+        self.switch(has_record);
+        self.current.as_ref().map(|(_, cursor)| cursor.record())
+    }
+
+    /// In a merge without order: see [`ThreadCursor::skim`].
+    #[inline(always)]
+    pub fn skim(&mut self, visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
+        self.current.as_mut().filter(|_| !self.is_ordered)?.1.skim(visit)
+    }
+
+    /// As [`Self::next`], with the anchor in force at the record and the counter then.
+    pub(crate) fn next_with_counter(&mut self) -> Option<(Record<'t, '_>, (Anchor, u64))> {
+        self.next()?;
+        self.current.as_ref().map(|(_, cursor)| (cursor.record(), cursor.counter()))
+    }
+
+    /// Makes the cursor with the earliest record the current one.
+    #[inline(never)]
+    fn switch(&mut self, has_record: bool) {
+        if has_record && self.swap() {
+            return;
+        }
+        if let Some((queue, cursor)) = self.current.take() {
+            self.held += cursor.size();
+            self.put_back(queue, cursor, has_record);
+        }
+        while let Some(turn) = self.turns.get(self.next_turn) {
+            match self.heap.peek() {
+                Some(&Reverse((time, _))) if time < turn.time || !self.is_ordered => break,
+                Some(_) if self.held > MAX_HELD => {
+                    let remark = "too many threads were busy at once to put all events in order";
+                    self.trace.notes.remark(remark.to_owned());
+                    self.is_ordered = false;
+                }
+                _ => self.take_turn(),
+            }
+        }
+        let Some(Reverse((_, queue))) = self.heap.pop() else { return };
+        let cursor = self.take_cursor(queue);
+        self.held -= cursor.size();
+        self.current = Some((queue, cursor));
+        self.set_limit(queue);
+    }
+
+    /// The usual switch, between threads that ran at the same time: no batch starts or ends.
+    #[inline]
+    fn swap(&mut self) -> bool {
+        let next_turn = self.turns.get(self.next_turn).map_or(u64::MAX, |turn| turn.time);
+        let Some((queue, cursor)) = &mut self.current else { return false };
+        let Some(mut first) = self.heap.peek_mut().filter(|it| it.0.0 < next_turn) else {
+            return false;
+        };
+        let other = first.0.1;
+        let Some(earlier) = self.queues[other].cursor.take() else { return false };
+        first.0 = (cursor.entry.time, *queue);
+        drop(first);
+        self.held = self.held + cursor.size() - earlier.size();
+        self.queues[*queue].cursor = Some(std::mem::replace(cursor, earlier));
+        *queue = other;
+        self.set_limit(other);
+        true
+    }
+
+    #[inline]
+    fn set_limit(&mut self, queue: usize) {
+        // Among equal times, the lower queue goes first.
+        let other = self.heap.peek().map(|&Reverse((time, other))| time + u64::from(queue < other));
+        let turn = self.turns.get(self.next_turn).map(|turn| turn.time);
+        let limit = other.unwrap_or(u64::MAX).min(turn.unwrap_or(u64::MAX));
+        self.limit = if self.is_ordered { limit } else { u64::MAX };
+    }
+
+    fn take_turn(&mut self) {
+        let Turn { queue: index, batch, .. } = self.turns[self.next_turn];
+        self.next_turn += 1;
+        if !self.is_quiet {
+            self.trace.progress.report(self.next_turn, self.turns.len());
+        }
+        let queue = &mut self.queues[index];
+        queue.turns -= 1;
+        if let Some(batch) = batch {
+            let loaded = self.loader.next().filter(|_| queue.waiting.is_empty());
+            queue.waiting.push_back((batch, loaded));
+        }
+        if !queue.is_busy {
+            let cursor = self.take_cursor(index);
+            self.put_back(index, cursor, false);
+        }
+    }
+
+    /// Where it stands, once it has yielded its last record.
+    pub fn into_bookmark(self) -> Bookmark {
+        let mut bookmark = self.bookmark.unwrap_or_default();
+        let place =
+            |queue: &ThreadQueue<'_>| ((queue.run.index, queue.thread.serial), queue.position);
+        bookmark.threads.extend(self.queues.iter().map(place));
+        bookmark
+    }
+}
+
+/// What to do with the records of each site id.
+pub(super) fn wanted_sites<'t>(run: &'t Run, selection: &Selection) -> Arc<[Wanted<'t>]> {
+    let mut table = Vec::new();
+    for site in run.catalog.sites() {
+        table.resize(site.id.into(), Wanted::Unknown);
+        table.push(if selection.has_site(run, site) { Wanted::Yes(site) } else { Wanted::No });
+    }
+    table.into()
+}

@@ -1,0 +1,265 @@
+//! Records as commands see them.
+
+use crate::source::{Loss, Run, ThreadLog};
+use ringtape_format::{
+    catalog::{Site, SiteKind},
+    render,
+    value::{Value, frames},
+};
+use std::{io::Write, ops::Deref};
+
+/// Tells a span or context from all others of its trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SpanId {
+    /// [`Run::index`]
+    pub run: u32,
+    /// The serial number of the thread that began it.
+    pub thread: u32,
+    /// The number of the record that began it.
+    pub number: u64,
+}
+
+/// What a record is. Whether a scope is a span, an async span or a context is in [`Site::kind`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Event,
+    /// A scope begins. Only [`spans`](crate::spans) fills in the duration, of a span that ends.
+    Begin {
+        duration: Option<u64>,
+    },
+    /// A scope is open where a thread's records start or resume, and its `Begin` is not among
+    /// them. `began` is about when that was. It has only the start of its values.
+    Open {
+        began: u64,
+    },
+    /// A scope ends. It has the start of the values, except for an async span, which has none.
+    End {
+        thread: u32,
+        number: u64,
+        duration: u64,
+    },
+    /// Records of the thread are missing here.
+    Lost {
+        count: u64,
+        cause: Loss,
+    },
+    /// The filter changed, to this one of the run's `status.filters`.
+    Filter {
+        index: usize,
+    },
+    /// A fatal signal came: see the run's `status.ending`.
+    Signal,
+}
+
+/// A record without its values.
+#[derive(Clone, Copy)]
+pub struct Entry<'t> {
+    pub kind: Kind,
+    pub time: u64,
+    /// The same moment on the run's monotonic clock, which is the one to subtract.
+    pub mono: u64,
+    pub run: &'t Run,
+    pub thread: &'t ThreadLog,
+    /// Absent for `Lost`, `Filter` and `Signal`.
+    pub site: Option<&'t Site>,
+    /// Its number in its thread. For `Open`, that of the record that began the scope.
+    pub number: u64,
+    /// How many spans and contexts are open around it, not counting its own.
+    pub depth: u32,
+    /// The process's CPU time in nanoseconds, or zero if none was recorded.
+    pub cpu: u64,
+}
+
+impl<'t> Entry<'t> {
+    /// One that no site recorded.
+    pub(super) fn note(kind: Kind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
+        let time = run.time(mono);
+        Self { kind, time, mono, run, thread, site: None, number: 0, depth: 0, cpu: 0 }
+    }
+
+    /// The scope that it begins, restates or ends.
+    #[inline]
+    pub fn span_id(&self) -> Option<SpanId> {
+        let (thread, number) = match self.kind {
+            Kind::Begin { .. } | Kind::Open { .. } => (self.thread.serial, self.number),
+            Kind::End { thread, number, .. } => (thread, number),
+            _ => return None,
+        };
+        Some(SpanId { run: self.run.index as u32, thread, number })
+    }
+
+    /// Whether it belongs to a timed span, async or not.
+    #[inline]
+    pub fn is_span(&self) -> bool {
+        self.site.is_some_and(is_span)
+    }
+
+    /// When its span began, even if it stands elsewhere; for other records, their time.
+    pub fn began(&self) -> u64 {
+        match self.kind {
+            Kind::Open { began } => began,
+            Kind::End { duration, .. } => self.time.saturating_sub(duration),
+            _ => self.time,
+        }
+    }
+
+    /// The word that JSON has for its kind, such as `span`.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            Kind::Lost { .. } => "lost",
+            Kind::Filter { .. } => "filter",
+            Kind::Signal => "signal",
+            _ if self.is_span() => "span",
+            _ => "event",
+        }
+    }
+
+    /// A span's duration, where it is known.
+    pub fn duration(&self) -> Option<u64> {
+        match self.kind {
+            Kind::Begin { duration } => duration,
+            Kind::End { duration, .. } => Some(duration),
+            _ => None,
+        }
+    }
+}
+
+#[inline]
+pub fn is_span(site: &Site) -> bool {
+    matches!(site.kind, SiteKind::Span | SiteKind::AsyncSpan)
+}
+
+/// A record whose values are borrowed for `'p`. It has the fields of its [`Entry`].
+#[derive(Clone, Copy)]
+pub struct Record<'t, 'p> {
+    pub entry: &'p Entry<'t>,
+    pub payload: &'p [u8],
+}
+
+impl<'t> Deref for Record<'t, '_> {
+    type Target = Entry<'t>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Entry<'t> {
+        self.entry
+    }
+}
+
+impl<'t, 'p> Record<'t, 'p> {
+    /// A copy that outlives the next record.
+    pub fn keep(&self) -> OwnedRecord<'t> {
+        OwnedRecord { entry: *self.entry, payload: self.payload.to_vec() }
+    }
+
+    /// One value for each of the site's fields. Damage is reported, and leaves them missing.
+    pub fn values(&self) -> Vec<Value<'p>> {
+        let Some(site) = self.site else { return Vec::new() };
+        site.values(self.payload).unwrap_or_else(|problem| {
+            self.run.report_damage(format_args!("in an event, {problem}"));
+            vec![Value::Missing; site.fields.len()]
+        })
+    }
+
+    /// Appends its message as UTF-8, not escaped. A span's message does not include its name.
+    #[inline]
+    pub fn write_message(&self, out: &mut Vec<u8>) {
+        match self.site {
+            Some(site) => self.run.write_message(site, self.payload, out),
+            None => self.write_note(out),
+        }
+    }
+
+    /// What [`Self::write_message`] appends.
+    pub fn message(&self) -> String {
+        let mut message = Vec::new();
+        self.write_message(&mut message);
+        String::from_utf8_lossy(&message).into_owned()
+    }
+
+    /// Appends a span's name and message, or any other record's message.
+    #[inline]
+    pub fn write_title(&self, out: &mut Vec<u8>) {
+        if let Some(site) = self.site.filter(|site| is_span(site)) {
+            out.extend_from_slice(site.name.as_bytes());
+            out.extend_from_slice(if site.format.is_empty() { b"" } else { b": " });
+        }
+        self.write_message(out);
+    }
+
+    /// What [`Self::write_title`] appends.
+    pub fn title(&self) -> String {
+        let mut title = Vec::new();
+        self.write_title(&mut title);
+        String::from_utf8_lossy(&title).into_owned()
+    }
+
+    #[cold]
+    fn write_note(&self, out: &mut Vec<u8>) {
+        let _ = match self.kind {
+            Kind::Lost { count, cause } => {
+                let (events, were) = if count == 1 { ("event", "was") } else { ("events", "were") };
+                let whose = if self.thread.serial == 0 { " of unknown threads" } else { "" };
+                let fate = match cause {
+                    Loss::Overwritten => "overwritten",
+                    Loss::Dropped => "dropped",
+                    Loss::Damaged => "lost to damage",
+                    Loss::Elsewhere => "not saved in these files",
+                };
+                let starts = self.thread.serial != 0 && self.number == 0 && cause != Loss::Dropped;
+                match starts && self.thread.has(count) {
+                    true => write!(out, "history begins: {count} earlier {events} {were} {fate}"),
+                    false => write!(out, "{count} {events}{whose} {were} {fate}"),
+                }
+            }
+            Kind::Filter { index } => {
+                write!(out, "the filter is now {}", self.run.status.filters[index].filter)
+            }
+            _ => write!(out, "the program {}", self.run.ending_text()),
+        };
+    }
+}
+
+impl Run {
+    /// Appends the message of one of its sites as UTF-8. Damage is reported, and shows in the text.
+    #[inline]
+    pub fn write_message(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
+        let write_frames = |bytes: &[u8], out: &mut Vec<u8>| {
+            let lines = Vec::from_iter(frames(bytes).flat_map(|frame| self.describe(frame)));
+            for (number, line) in without_runtime(&lines).iter().enumerate() {
+                let _ = write!(out, "\n{number:>4}: {line}");
+            }
+        };
+        let start = out.len();
+        if let Err(problem) = render::message(site, payload, &write_frames, out) {
+            self.report_damage(format_args!("in an event, {problem}"));
+            out.truncate(start);
+            let _ = write!(out, "[unreadable: {problem}]");
+        }
+    }
+}
+
+/// A backtrace without the frames that start its thread and that handle its panic. `std` marks both.
+fn without_runtime(lines: &[String]) -> &[String] {
+    let marker = |lines: &[String], name| lines.iter().position(|line| line.contains(name));
+    let lines = &lines[marker(lines, "__rust_end_short_backtrace").map_or(0, |at| at + 1)..];
+    &lines[..marker(lines, "__rust_begin_short_backtrace").unwrap_or(lines.len())]
+}
+
+/// A record that owns its values.
+#[derive(Clone)]
+pub struct OwnedRecord<'t> {
+    pub entry: Entry<'t>,
+    pub payload: Vec<u8>,
+}
+
+impl<'t> OwnedRecord<'t> {
+    pub fn record(&self) -> Record<'t, '_> {
+        Record { entry: &self.entry, payload: &self.payload }
+    }
+}
+
+impl<'t> From<Entry<'t>> for OwnedRecord<'t> {
+    fn from(entry: Entry<'t>) -> Self {
+        Self { entry, payload: Vec::new() }
+    }
+}

@@ -1,0 +1,65 @@
+//! Which records to read.
+
+use crate::source::{Run, ThreadLog};
+use ringtape_format::catalog::Site;
+use std::sync::Arc;
+
+type SiteTest = Arc<dyn Fn(&Run, &Site) -> bool + Send + Sync>;
+type ThreadTest = Arc<dyn Fn(&Run, &ThreadLog) -> bool + Send + Sync>;
+
+/// A window of time, and tests that are asked once for each site and thread. Batches outside the
+/// window or of other threads are never read. Marks of loss pass whatever the sites.
+#[derive(Clone)]
+pub struct Selection {
+    /// The earliest time.
+    pub since: u64,
+    /// The latest time, included.
+    pub until: u64,
+    sites: Vec<SiteTest>,
+    threads: Vec<ThreadTest>,
+}
+
+impl Selection {
+    /// Everything.
+    pub fn all() -> Self {
+        Self { since: 0, until: u64::MAX, sites: Vec::new(), threads: Vec::new() }
+    }
+
+    /// Narrows it to the times from `since` to `until`.
+    pub fn between(self, since: u64, until: u64) -> Self {
+        Self { since: self.since.max(since), until: self.until.min(until), ..self }
+    }
+
+    /// Narrows it to the sites that pass `test`.
+    pub fn sites(mut self, test: impl Fn(&Run, &Site) -> bool + Send + Sync + 'static) -> Self {
+        self.sites.push(Arc::new(test));
+        self
+    }
+
+    /// Narrows it to the threads that pass `test`, which is also asked about [`Run::nobody`].
+    pub fn threads(
+        mut self,
+        test: impl Fn(&Run, &ThreadLog) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.threads.push(Arc::new(test));
+        self
+    }
+
+    /// The same sites, on any thread, from `since` on.
+    pub fn same_sites(&self, since: u64) -> Self {
+        Self { since, sites: self.sites.clone(), ..Self::all() }
+    }
+
+    /// The same window and sites, on any thread.
+    pub fn on_any_thread(&self) -> Self {
+        Self { threads: Vec::new(), ..self.clone() }
+    }
+
+    pub fn has_site(&self, run: &Run, site: &Site) -> bool {
+        self.sites.iter().all(|test| test(run, site))
+    }
+
+    pub fn has_thread(&self, run: &Run, thread: &ThreadLog) -> bool {
+        self.threads.iter().all(|test| test(run, thread))
+    }
+}

@@ -1,0 +1,88 @@
+//! How threads and runs end, which takes reading their last batches.
+
+use super::{
+    Selection, Tail,
+    cursor::{Position, ThreadCursor, Wanted},
+    merge::wanted_sites,
+};
+use crate::source::{ListedBatch, Run, ThreadLog, Trace};
+use std::sync::{Arc, OnceLock, PoisonError};
+
+impl Trace {
+    /// How the history of each of a run's threads ends, in the order of [`Run::threads`].
+    pub fn tails<'t>(&'t self, run: &'t Run) -> impl Iterator<Item = Tail<'t>> {
+        let sites = wanted_sites(run, &Selection::all());
+        run.threads.iter().map(move |thread| self.read_tail(run, thread, &sites).0)
+    }
+
+    /// How the history of one thread ends.
+    pub fn tail<'t>(&'t self, run: &'t Run, thread: &'t ThreadLog) -> Tail<'t> {
+        self.read_tail(run, thread, &wanted_sites(run, &Selection::all())).0
+    }
+
+    /// How a thread's history ends, and the monotonic time of its last record.
+    fn read_tail<'t>(
+        &'t self,
+        run: &'t Run,
+        thread: &'t ThreadLog,
+        sites: &Arc<[Wanted<'t>]>,
+    ) -> (Tail<'t>, u64) {
+        let all = thread.batches.iter().enumerate().rev();
+        let mut latest = all.filter(|(_, it)| it.numbers.end == it.reach && !it.numbers.is_empty());
+        let read = |(index, listed): (usize, &ListedBatch)| {
+            let position = Position { next: listed.numbers.start, ..Position::default() };
+            let mut cursor =
+                ThreadCursor::new((self, run, thread), sites.clone(), (0, u64::MAX), position);
+            cursor.start(index, self.load(listed.place));
+            (cursor.tail(), cursor.position.mono)
+        };
+        let (mut tail, mono) = latest.next().map(read).unwrap_or_default();
+        // The last batch may hold nothing but the ends of spans.
+        tail.last = tail.last.or_else(|| latest.take(3).find_map(|batch| read(batch).0.last));
+        (tail, mono)
+    }
+
+    /// The time of the last thing that is known of it.
+    pub fn end(&self) -> u64 {
+        self.runs.iter().map(|run| self.end_of(run)).max().unwrap_or(0)
+    }
+
+    /// The time of the last thing that is known of a run.
+    pub fn end_of(&self, run: &Run) -> u64 {
+        let sites = OnceLock::new();
+        let last_record = |thread: &ThreadLog| {
+            let mut known = thread.last_mono.lock().unwrap_or_else(PoisonError::into_inner);
+            let reach = thread.reach_before(thread.batches.len());
+            if known.0 != reach {
+                let sites = sites.get_or_init(|| wanted_sites(run, &Selection::all()));
+                *known = (reach, self.read_tail(run, &run.threads[thread.index], sites).1);
+            }
+            known.1
+        };
+        let ending = run.status.ending.as_ref().map(|ending| ending.at.mono);
+        let others = ending.into_iter().chain(run.samples.last().map(|sample| sample.mono));
+        let latest = run.threads.iter().map(last_record).chain(others).max().unwrap_or(0);
+        let filter = run.status.filters.last().map_or(0, |it| it.wall.min(i64::MAX as u64));
+        run.time(latest).max(run.start()).max(filter)
+    }
+
+    /// A time from which the selected threads have at least `count` records in the window, of
+    /// any sites; `None` if they may not have that many.
+    pub fn time_of_last(&self, selection: &Selection, count: u64) -> Option<u64> {
+        let mut starts = Vec::new();
+        for run in &self.runs {
+            let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
+            let batches = threads.flat_map(|thread| &thread.batches);
+            starts
+                .extend(batches.map(|it| (run.time(it.start), it.numbers.end - it.numbers.start)));
+        }
+        starts.retain(|&(time, _)| time > selection.since && time <= selection.until);
+        starts.sort_unstable();
+        let mut left = count;
+        let enough = |&&(_, records): &&(u64, u64)| {
+            left = left.saturating_sub(records);
+            left == 0
+        };
+        starts.iter().rev().find(enough).map(|&(time, _)| time)
+    }
+}
