@@ -27,7 +27,7 @@ pub fn count(numbers: Range<u64>) {
     }
 }
 
-fn noise(number: u64) -> u64 {
+pub fn noise(number: u64) -> u64 {
     fastrand::Rng::with_seed(number).u64(..)
 }
 

@@ -5,6 +5,7 @@ mod common;
 mod damage;
 mod drain;
 mod kills;
+mod large_chunks;
 mod record;
 mod rotation;
 mod snapshot;

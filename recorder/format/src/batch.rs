@@ -232,7 +232,9 @@ impl Batch {
             if step.record.role.is_numbered() {
                 head.start_ticks = step.ticks;
             }
-            scopes.follow(&step, to_mono(&ahead.anchor, step.ticks))?;
+            // Only a beginning's time is kept, and a chunk may have many thousands of records.
+            let is_begin = step.record.role == Role::Begin;
+            scopes.follow(&step, if is_begin { to_mono(&ahead.anchor, step.ticks) } else { 0 })?;
             cursor = ahead;
         }
         head.count = head.end().saturating_sub(cursor.number);

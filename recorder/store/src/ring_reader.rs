@@ -28,8 +28,6 @@ use zerocopy::FromBytes;
 
 /// How far to look for the next block after damage.
 const MAX_GAP: usize = 64 << 20;
-/// The largest chunk that is read.
-const MAX_CHUNK: usize = 1 << 20;
 
 /// Reads what a ring file says about itself. The error names what else the file is.
 pub fn read_description(mut file: &File, path: &Path) -> Result<(Identity, RunInfo)> {
@@ -148,7 +146,7 @@ impl FoundBlocks {
             block::CHUNK => {
                 let place = Chunk::new(head).map(Chunk::place);
                 let Some(chunk::Place { ring, chunks, index }) = place else { return false };
-                if index >= chunks || bytes.len() > MAX_CHUNK {
+                if index >= chunks || bytes.len() > chunk::MAX_LEN {
                     return false;
                 }
                 let ring = self.rings.entry(ring).or_default();

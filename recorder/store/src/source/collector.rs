@@ -5,7 +5,7 @@ use crate::{archive::EventBlock, ring_reader::Ring};
 use ringtape_format::{
     archive::parts::{Origin, Positions},
     batch::{self, Batch, BatchHead},
-    chunk::{Chunk, ChunkState},
+    chunk::{self, Chunk, ChunkState},
     record::{self, Anchor, Role, control},
 };
 use std::{
@@ -14,8 +14,12 @@ use std::{
 };
 use zerocopy::IntoBytes;
 
-/// A block takes no more chunks once they add up to this. It then still fits the processor's cache.
-const BLOCK_LEN: usize = 256 << 10;
+/// A block takes no more chunks once it has this many bytes and [`ENOUGH_RECORDS`].
+const ENOUGH_BYTES: usize = 256 << 10;
+/// Each frame states its strings and code tables anew, which takes about so many records to repay.
+const ENOUGH_RECORDS: u64 = 8 << 10;
+/// No chunk joins a block that would then be longer.
+const MAX_BLOCK: usize = chunk::MAX_LEN;
 
 /// How far a round goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,14 +187,16 @@ impl BlockCollector {
         }
         let progress = self.rings.entry(ring).or_default();
         progress.done = if is_full { generation } else { generation - 1 };
-        // A program that waits needs three quarters of its ring back before long.
+        // Chunks are given back once their block is written. A program that waits fills one half
+        // of its ring while the other is encoded.
         let chunks = source.reader.rings().get(&ring).map_or(0, |ring| ring.chunk_count);
-        let limit = (BLOCK_LEN / bytes.len()).min(chunks as usize / 4) as u64;
-        if progress
-            .pending
-            .as_ref()
-            .is_some_and(|block| generation - block.first_generation + 1 >= limit)
-        {
+        let limit = (MAX_BLOCK / bytes.len()).min(chunks as usize / 2) as u64;
+        let is_complete = |pending: &GrowingBlock| {
+            let Batch { head, bytes } = &pending.block.batch;
+            generation - pending.first_generation + 1 >= limit
+                || bytes.len() >= ENOUGH_BYTES && head.count >= ENOUGH_RECORDS
+        };
+        if progress.pending.as_ref().is_some_and(is_complete) {
             self.release(ring);
         }
     }
@@ -217,7 +223,7 @@ impl BlockCollector {
         let origin = Origin { ring, records: progress.taken };
         let anchor = Some(head.anchor).filter(|_| !state.has_anchors);
         if let Some(pending) =
-            progress.pending.as_mut().filter(|pending| pending.goes_on_with(&head))
+            progress.pending.as_mut().filter(|pending| pending.goes_on_with(&head, records.len()))
         {
             let Batch { head: joined, bytes } = &mut pending.block.batch;
             if pending.anchor != Some(head.anchor) {
@@ -252,11 +258,11 @@ impl RingProgress {
 }
 
 impl GrowingBlock {
-    fn goes_on_with(&self, next: &BatchHead) -> bool {
+    fn goes_on_with(&self, next: &BatchHead, len: usize) -> bool {
         let Batch { head, bytes } = &self.block.batch;
         (head.thread, head.end()) == (next.thread, next.first)
             && head.start_ticks <= next.start_ticks
-            && bytes.len() < BLOCK_LEN
+            && bytes.len() + len <= MAX_BLOCK
     }
 }
 

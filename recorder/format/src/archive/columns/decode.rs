@@ -284,8 +284,15 @@ fn merge(bytes: &mut [u8], at: usize, value: u64) {
 
 impl ColumnWriter<'_> {
     fn write(&mut self, columns: &[Column], at: &mut [u32]) {
-        for Column { values, shape } in columns {
+        let mut columns = columns.iter().peekable();
+        while let Some(Column { values, shape }) = columns.next() {
             let values = &self.values[values.clone()];
+            let is_word =
+                |next: &&Column| matches!((shape, &next.shape), (Shape::Fixed(1), Shape::Fixed(8)));
+            if let Some(words) = columns.next_if(is_word) {
+                self.bytes_and_words(values, &self.values[words.values.clone()], at);
+                continue;
+            }
             match shape {
                 Shape::Fixed(len) => self.fixed(values, *len, 0, at),
                 Shape::Packed(Some(len @ ..8)) => self.fixed(values, len + 1, *len as u8, at),
@@ -328,6 +335,17 @@ impl ColumnWriter<'_> {
             _ => rows.for_each(|(at, value)| merge(bytes, at, value << 8 | u64::from(prefix))),
         }
         at.iter_mut().for_each(|at| *at += len as u32);
+    }
+
+    /// Writes two columns in one pass: a packed integer of full length is such a pair.
+    fn bytes_and_words(&mut self, bytes: &[u64], words: &[u64], at: &mut [u32]) {
+        let out = &mut *self.bytes;
+        for ((&at, &byte), word) in at.iter().zip(bytes).zip(words) {
+            let place = &mut out[at as usize..at as usize + 9];
+            place[0] = byte as u8;
+            place[1..].copy_from_slice(&word.to_le_bytes());
+        }
+        at.iter_mut().for_each(|at| *at += 9);
     }
 
     fn runs(&mut self, runs: &[u64], head_len: usize, at: &mut [u32]) {

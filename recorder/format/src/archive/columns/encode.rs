@@ -5,6 +5,7 @@ use super::{
     fields::Splitter,
     layout, numbers, op,
     spans::{self, Direction, TICK_FRACTION},
+    word_at,
 };
 use crate::{
     archive::parts::Extent,
@@ -23,31 +24,105 @@ const MAX_LISTED: usize = 256;
 /// The bits of a record's head that name its group: the site and the role.
 const KIND: u32 = 0xe000_ffff;
 
-/// One record of a group.
-#[derive(Clone, Copy)]
-struct Row {
-    start: u32,
-    end: u32,
-    /// Since the record before it, of any group.
-    ticks: u32,
-}
+/// After so many records of one kind and length in a row, more are expected.
+const STREAK: u32 = 4;
 
-/// The records of one site and role.
+/// The records of one site and role. Each list has an item for each of them.
+#[derive(Default)]
 struct Group {
     kind: u32,
-    rows: Vec<Row>,
+    /// Where its payload starts.
+    starts: Vec<u32>,
+    ends: Vec<u32>,
+    /// Its ticks since the record before it, of any group.
+    ticks: Vec<u64>,
 }
 
 impl Group {
+    /// Each record, and where its payload starts.
+    fn records<'a>(&self, bytes: &'a [u8]) -> impl DoubleEndedIterator<Item = (u32, Record<'a>)> {
+        self.starts.iter().filter_map(|&start| {
+            Some((start, Record::read(&mut Reader(bytes.get(start as usize - HEAD..)?)).ok()?))
+        })
+    }
+
     fn first<'a>(&self, bytes: &'a [u8]) -> Option<Record<'a>> {
-        self.rows.first().and_then(|row| row.record(bytes))
+        self.records(bytes).next().map(|(_, record)| record)
+    }
+
+    /// Adds the records from `at` on while they are of its kind. Returns where they end.
+    #[inline(always)]
+    fn add_records(&mut self, bytes: &[u8], mut at: usize, last_ticks: &mut u32) -> usize {
+        let (mut last_shape, mut streak) = (0, 0);
+        while let Some(head) = head_at(bytes, at).filter(|&head| head as u32 & KIND == self.kind) {
+            let (shape, end) = (head as u32, at + length_in(head as u32));
+            streak = (streak + 1) * u32::from(shape == last_shape);
+            last_shape = shape;
+            if streak >= STREAK {
+                at = self.add_streak(bytes, at, shape, last_ticks);
+                continue;
+            }
+            self.starts.push((at + HEAD) as u32);
+            self.ends.push(end as u32);
+            self.ticks.push(since(
+                std::mem::replace(last_ticks, (head >> 32) as u32),
+                (head >> 32) as u32,
+            ));
+            at = end;
+        }
+        at
+    }
+
+    /// Adds some of the records from `start` on that have this shape, and returns where they end.
+    /// With the length known, finding the next record need not wait for a load.
+    #[inline(never)]
+    fn add_streak(
+        &mut self,
+        bytes: &[u8],
+        start: usize,
+        shape: u32,
+        last_ticks: &mut u32,
+    ) -> usize {
+        let (len, mut ticks, mut count) = (length_in(shape).max(HEAD), [*last_ticks; 257], 0);
+        for (record, ticks) in bytes[start..].chunks_exact(len).zip(&mut ticks[1..]) {
+            let head = word_at(record, 0);
+            if head as u32 != shape {
+                break;
+            }
+            *ticks = (head >> 32) as u32;
+            count += 1;
+        }
+        *last_ticks = ticks[count];
+        self.ticks
+            .extend(ticks[..count].iter().zip(&ticks[1..]).map(|(&old, &new)| since(old, new)));
+        for (offsets, first) in [(&mut self.starts, start + HEAD), (&mut self.ends, start + len)] {
+            let mut next = (first as u32).wrapping_sub(len as u32);
+            offsets.extend((0..count).map(|_| {
+                next = next.wrapping_add(len as u32);
+                next
+            }));
+        }
+        start + count * len
     }
 }
 
-impl Row {
-    fn record(self, bytes: &[u8]) -> Option<Record<'_>> {
-        Record::read(&mut Reader(bytes.get(self.start as usize..)?)).ok()
-    }
+/// The head at `at`, if a whole record is there.
+#[inline(always)]
+fn head_at(bytes: &[u8], at: usize) -> Option<u64> {
+    let rest = bytes.get(at..)?;
+    let head = u64::from_le_bytes(*rest.first_chunk()?);
+    (HEAD..=rest.len()).contains(&length_in(head as u32)).then_some(head)
+}
+
+/// The length in a record's *shape*, which is the low half of its head.
+fn length_in(shape: u32) -> usize {
+    (shape >> 16 & 0x1fff) as usize
+}
+
+/// The signed difference of two records' ticks.
+#[inline(always)]
+fn since(old: u32, new: u32) -> u64 {
+    new.wrapping_sub(old) as i32 as u64
 }
 
 /// A batch's body, and what its summary should say.
@@ -67,7 +142,8 @@ pub struct ColumnEncoder {
     /// By site and role, the number of a group. It is stale unless that group has this kind.
     places: Vec<u32>,
     groups: Vec<Group>,
-    spare_rows: Vec<Row>,
+    /// Empty, for its memory.
+    spare: Group,
     /// The group of each record, once there are two.
     order: Vec<u64>,
     offsets: Vec<u32>,
@@ -115,35 +191,20 @@ impl ColumnEncoder {
 
     /// Sorts the records into groups. Returns how many bytes are whole records.
     fn group(&mut self, bytes: &[u8], mut last_ticks: u32) -> usize {
-        let rows = self.groups.drain(..).map(|group| group.rows);
-        self.spare_rows = rows.max_by_key(Vec::capacity).unwrap_or_default();
-        self.spare_rows.clear();
+        let largest = self.groups.drain(..).max_by_key(|group| group.starts.capacity());
+        self.spare = largest.unwrap_or_default();
+        self.spare.starts.clear();
+        self.spare.ends.clear();
+        self.spare.ticks.clear();
         self.order.clear();
         let mut at = 0;
-        while let Some(&[a, b, c, d, ..]) = bytes[at..].first_chunk::<HEAD>() {
-            let shape = u32::from_le_bytes([a, b, c, d]);
-            let len = (shape >> 16 & 0x1fff) as usize;
-            if len < HEAD || len > bytes.len() - at {
-                break;
-            }
-            let place = self.place(shape & KIND);
-            let rows = &mut self.groups[place].rows;
-            let before = rows.len();
-            // While records repeat their length, finding the next need not wait for a load.
-            while let Some(&head) = bytes.get(at..at + len).and_then(<[u8]>::first_chunk)
-                && let head = u64::from_le_bytes(head)
-                && head as u32 == shape
-            {
-                let ticks = (head >> 32) as u32;
-                let since = ticks.wrapping_sub(last_ticks);
-                rows.push(Row { start: at as u32, end: (at + len) as u32, ticks: since });
-                (at, last_ticks) = (at + len, ticks);
-            }
-            let count = rows.len() - before;
+        while let Some(head) = head_at(bytes, at) {
+            let place = self.place(head as u32 & KIND);
+            let group = &mut self.groups[place];
+            let before = group.starts.len();
+            at = group.add_records(bytes, at, &mut last_ticks);
+            let count = group.starts.len() - before;
             if self.groups.len() > 1 {
-                if self.order.is_empty() {
-                    self.order.resize(self.groups[0].rows.len(), 0);
-                }
                 self.order.extend(std::iter::repeat_n(place as u64, count));
             }
         }
@@ -158,7 +219,10 @@ impl ColumnEncoder {
         known.filter(is_current).unwrap_or_else(|| {
             self.places.resize(self.places.len().max(key + 1), 0);
             self.places[key] = self.groups.len() as u32;
-            self.groups.push(Group { kind, rows: std::mem::take(&mut self.spare_rows) });
+            if let [only] = &self.groups[..] {
+                self.order.resize(only.starts.len(), 0);
+            }
+            self.groups.push(Group { kind, ..std::mem::take(&mut self.spare) });
             self.groups.len() - 1
         })
     }
@@ -176,7 +240,7 @@ impl ColumnEncoder {
         let (mut last_anchor, mut last_numbered) = ((0, head.anchor), None::<(u32, u32)>);
         let mut anchors = Vec::new();
         for group in &self.groups {
-            let records = group.rows.iter().filter_map(|row| Some((row.start, row.record(bytes)?)));
+            let records = group.records(bytes);
             match group.first(bytes).map(|first| (first.role, first.site)) {
                 Some((Role::Control, control::ANCHOR)) => anchors.extend(
                     records.filter_map(|(at, record)| Some((at, record.parse::<Anchor>().ok()?.0))),
@@ -202,7 +266,7 @@ impl ColumnEncoder {
     fn split(&mut self, bytes: &mut Vec<u8>, catalog: &Catalog, tick: u32) {
         bytes.extend([0; PADDING]);
         let Self { groups, order, offsets, values, numbers, out, .. } = self;
-        let records = groups.iter().map(|group| group.rows.len() as u64).sum();
+        let records = groups.iter().map(|group| group.starts.len() as u64).sum();
         [tick.into(), records, groups.len() as u64]
             .into_iter()
             .for_each(|number| out.outline.put_packed(number));
@@ -214,20 +278,13 @@ impl ColumnEncoder {
             let Some(Record { site, role, .. }) = group.first(bytes) else { continue };
             splitter.out.outline.put(&site.to_le_bytes());
             splitter.out.outline.put_u8(role as u8);
-            splitter.values.clear();
-            splitter.values.extend(group.rows.iter().map(|row| row.ticks as i32 as u64));
-            splitter.numbers.write(splitter.values, splitter.out);
-
-            let starts = group.rows.iter().map(|row| row.start + HEAD as u32);
-            let ends = group.rows.iter().map(|row| row.end);
+            splitter.numbers.write(&group.ticks, splitter.out);
             let mark = splitter.out.mark();
-            offsets.clear();
-            offsets.extend(starts.clone());
+            offsets.clone_from(&group.starts);
             let fits = split_payloads(&mut splitter, (site, role), catalog, offsets).is_some();
-            let differences = offsets.iter().zip(ends.clone()).map(|(at, end)| at ^ end);
-            if !fits || differences.fold(0, |all, bits| all | bits) != 0 {
+            if !fits || *offsets != group.ends {
                 splitter.out.rewind(mark);
-                splitter.rest(&starts.collect::<Vec<u32>>(), ends);
+                splitter.rest(&group.starts, &group.ends);
             }
             splitter.out.outline.put_u8(op::END);
         }

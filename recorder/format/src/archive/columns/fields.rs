@@ -3,7 +3,7 @@
 //! Every method takes one offset a row, and moves each past the value that it takes. `None` means
 //! that some row does not fit the types.
 
-use super::{BodyWriter, MAX_DEPTH, arms, fold, mask, numbers, op, with_rows, word_at};
+use super::{BodyWriter, MAX_DEPTH, arms, fold::Run, mask, numbers, op, with_rows, word_at};
 use crate::{
     schema::{Leaf, Part, Type, TypeId, Types, Variant, tag_len},
     value::CUT,
@@ -148,34 +148,33 @@ impl Splitter<'_> {
     }
 
     fn run(&mut self, at: &mut [u32]) -> Option<()> {
-        let mut runs = Vec::with_capacity(at.len());
-        for at in at {
-            let head = word_at(self.bytes, *at as usize) as u16;
-            let start = *at as usize + 2;
-            let end = start + usize::from(head & !CUT);
-            runs.push((head, self.bytes.get(start..end)?));
-            *at = end as u32;
-        }
-        self.write_runs(op::RUN, runs.into_iter());
-        Some(())
+        let bytes = self.bytes;
+        let run = |at: &mut u32| {
+            let run = Run { start: *at + 2, head: word_at(bytes, *at as usize) as u16 };
+            *at = run.start + run.len() as u32;
+            run
+        };
+        self.write_runs(op::RUN, at.iter_mut().map(run))
     }
 
     /// Takes all that is left of each record.
-    pub fn rest(&mut self, at: &[u32], ends: impl Iterator<Item = u32>) {
-        let bytes = self.bytes;
-        let rest = |(&at, end): (&u32, u32)| ((end - at) as u16, &bytes[at as usize..end as usize]);
-        self.write_runs(op::REST, at.iter().zip(ends).map(rest));
+    pub fn rest(&mut self, starts: &[u32], ends: &[u32]) {
+        let rest = |(&start, end): (&u32, &u32)| Run { start, head: (end - start) as u16 };
+        self.write_runs(op::REST, starts.iter().zip(ends).map(rest))
+            .expect("records lie within their batch");
     }
 
-    fn write_runs<'b>(&mut self, op: u8, runs: impl Iterator<Item = (u16, &'b [u8])>) {
-        let folded = self.numbers.dictionary.fold(runs, |(_, bytes)| fold::mix_bytes(bytes));
+    fn write_runs(&mut self, op: u8, runs: impl ExactSizeIterator<Item = Run>) -> Option<()> {
+        self.numbers.dictionary.fold_runs(self.bytes, runs, self.values)?;
         self.out.outline.put_u8(op);
-        self.numbers.write(&folded.codes, self.out);
+        self.numbers.write_unfolded(self.values, self.out);
         self.values.clear();
-        self.values.extend(folded.fresh.iter().map(|&(head, _)| u64::from(head)));
+        self.values.extend(self.numbers.dictionary.runs.iter().map(|run| u64::from(run.head)));
         self.numbers.write(self.values, self.out);
-        self.out.start_stretch(folded.fresh.iter().map(|(_, bytes)| bytes.len()).sum());
-        folded.fresh.iter().for_each(|(_, bytes)| self.out.data.put(bytes));
+        let dictionary = &self.numbers.dictionary;
+        self.out.start_stretch(dictionary.runs.iter().map(|run| run.len()).sum());
+        dictionary.append_runs(self.bytes, &mut self.out.data);
+        Some(())
     }
 
     /// Writes a list of columns one level down.

@@ -1,41 +1,216 @@
 //! Folding repeats: each value is either fresh, or names an earlier fresh one.
 
-use crate::wire::Malformed;
+use super::{PADDING, mask};
+use crate::{value::CUT, wire::Malformed};
 
-const SLOT_BITS: u32 = 12;
+/// The slots of a table, which fits the processor's first cache.
+const SLOTS: usize = 8 << 10;
+/// How many slots are tried before a value is forgotten, so that no input makes folding slow.
+const PROBES: usize = 4;
+/// The low bits of a slot hold a code, and the others more bits of its value's hash.
+const CODE_BITS: u32 = 22;
 
-/// A cache of recent values. It may forget one, which is then fresh again, so no input makes it slow.
-#[derive(Default)]
-pub(super) struct Dictionary {
-    /// Pairs of codes, the newer first. Those of earlier columns fail the comparison.
-    slots: Vec<[u32; 2]>,
+/// A hash table of one column's codes. A value that it has forgotten is fresh again.
+struct Table {
+    /// Zero is empty.
+    slots: Box<[u32; SLOTS]>,
+    /// The slots that are not, so that a short column does not pay for clearing all.
+    used: Vec<u16>,
 }
 
-/// A column with its repeats folded.
-pub(super) struct Folded<T> {
-    /// Zero for the next fresh value, else the number of an earlier one, from 1.
-    pub codes: Vec<u64>,
-    pub fresh: Vec<T>,
+impl Default for Table {
+    fn default() -> Self {
+        Self { slots: vec![0; SLOTS].try_into().expect("it has that length"), used: Vec::new() }
+    }
+}
+
+impl Table {
+    fn clear(&mut self) {
+        self.used.drain(..).for_each(|at| self.slots[usize::from(at) % SLOTS] = 0);
+    }
+
+    /// The first slot for a hash, and the bits that its slot has above the code.
+    #[inline(always)]
+    fn place(hash: u64) -> (usize, u32) {
+        ((hash >> (64 - SLOTS.ilog2())) as usize, ((hash >> 40) as u32) << CODE_BITS)
+    }
+
+    /// The index of the value that has this hash, if it is in its first slot. Otherwise the index
+    /// is of some other value, or of none.
+    #[inline(always)]
+    fn guess(&self, hash: u64) -> usize {
+        let (first, check) = Self::place(hash);
+        (self.slots[first] ^ check).wrapping_sub(1) as usize
+    }
+
+    /// The code whose value `is_equal`, given its index. Otherwise 0, and the value with this
+    /// hash is noted as the one after `known` others.
+    #[inline(always)]
+    fn code(&mut self, hash: u64, known: usize, is_equal: impl Fn(usize) -> bool) -> u64 {
+        let (first, check) = Self::place(hash);
+        let mut free = first;
+        for at in (first..first + PROBES).map(|at| at % SLOTS) {
+            let code = self.slots[at] ^ check;
+            if self.slots[at] == 0 {
+                free = at;
+                break;
+            } else if code >> CODE_BITS == 0 && is_equal(code as usize - 1) {
+                return code.into();
+            }
+        }
+        if (known + 1) >> CODE_BITS == 0 {
+            self.slots[free] = check | (known as u32 + 1);
+            self.used.push(free as u16);
+        }
+        0
+    }
+}
+
+/// So many bytes of a run are hashed and compared at once, with no branch on its length.
+const KEY_BYTES: usize = PADDING - 2;
+
+/// The start of a run, padded with zeros, and then its head.
+#[derive(Clone, Copy)]
+struct Key([u64; PADDING / 8]);
+
+/// For each length, the bits of a [`Key`] that a run fills.
+static KEY_MASKS: [Key; KEY_BYTES + 1] = {
+    let (mut masks, mut len) = ([Key([0; PADDING / 8]); KEY_BYTES + 1], 1);
+    while len <= KEY_BYTES {
+        masks[len] = masks[len - 1];
+        masks[len].0[(len - 1) / 8] = mask((len - 1) % 8 + 1);
+        len += 1;
+    }
+    masks
+};
+
+impl Key {
+    #[inline(always)]
+    fn new(batch: &[u8], run: Run) -> Option<Self> {
+        let window = batch.get(run.start as usize..run.start as usize + PADDING)?;
+        let (words, masks) = (window.as_chunks().0, &KEY_MASKS[run.len().min(KEY_BYTES)].0);
+        let mut key = std::array::from_fn(|at| u64::from_le_bytes(words[at]) & masks[at]);
+        key[PADDING / 8 - 1] |= u64::from(run.head) << 48;
+        Some(Self(key))
+    }
+
+    /// The rotations keep equal changes in two words from cancelling.
+    #[inline(always)]
+    fn hash(&self) -> u64 {
+        let join = |a: u64, b: u64, c: u64| (a.rotate_left(21) ^ b).rotate_left(21) ^ c;
+        let [a, b, c, d, e, f] = self.0;
+        let halves = [join(a, c, e) ^ 0x9e37_79b9_7f4a_7c15, join(b, d, f) ^ 0xd6e8_feb8_6659_fd93];
+        let product = u128::from(halves[0]) * u128::from(halves[1]);
+        product as u64 ^ (product >> 64) as u64
+    }
+
+    /// Unlike `==`, it makes no call.
+    #[inline(always)]
+    fn equals(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |all, (a, b)| all | (a ^ b)) == 0
+    }
+}
+
+/// A string, or other bytes with a two-byte head that counts them.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    /// Where its bytes start in the batch.
+    pub start: u32,
+    pub head: u16,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        usize::from(self.head & !CUT)
+    }
+
+    /// Its bytes beyond those of its [`Key`], which it must have.
+    fn tail(self, batch: &[u8]) -> Option<&[u8]> {
+        batch.get(self.start as usize..)?.get(KEY_BYTES..self.len())
+    }
+}
+
+/// Folds columns, and keeps its buffers between them. A column's codes are zero for the next fresh
+/// value, and else the number of an earlier one, from 1.
+#[derive(Default)]
+pub(super) struct Dictionary {
+    table: Table,
+    keys: Vec<Key>,
+    /// The fresh runs of the last column of runs.
+    pub runs: Vec<Run>,
 }
 
 impl Dictionary {
-    pub fn fold<T: Copy + PartialEq>(
+    /// The codes and the fresh values, unless more than half are fresh.
+    pub fn fold_numbers(&mut self, values: &[u64]) -> Option<[Vec<u64>; 2]> {
+        self.table.clear();
+        let (mut codes, mut fresh) = (Vec::with_capacity(values.len()), Vec::new());
+        for &value in values {
+            let code = self.table.code(mix(value), fresh.len(), |index| fresh[index] == value);
+            codes.push(code);
+            if code == 0 {
+                (fresh.len() < values.len() / 2).then(|| fresh.push(value))?;
+            }
+        }
+        Some([codes, fresh])
+    }
+
+    /// Fills `codes`, one for each of `runs`. `None` if a run leaves the padded `batch`.
+    #[inline(never)]
+    pub fn fold_runs(
         &mut self,
-        values: impl Iterator<Item = T>,
-        hash: impl Fn(T) -> u64,
-    ) -> Folded<T> {
-        self.slots.resize(1 << SLOT_BITS, [0; 2]);
-        let mut fresh = Vec::new();
-        let code = |value: T| {
-            let slot = &mut self.slots[(hash(value) >> (64 - SLOT_BITS)) as usize];
-            let holds = |&code: &u32| fresh.get((code as usize).wrapping_sub(1)) == Some(&value);
-            slot.iter().copied().find(holds).map(u64::from).unwrap_or_else(|| {
-                fresh.push(value);
-                *slot = [fresh.len() as u32, slot[0]];
-                0
+        batch: &[u8],
+        runs: impl ExactSizeIterator<Item = Run>,
+        codes: &mut Vec<u64>,
+    ) -> Option<()> {
+        self.table.clear();
+        self.keys.clear();
+        self.runs.clear();
+        codes.resize(runs.len(), 0);
+        for (run, code) in runs.zip(codes) {
+            *code = self.find_quickly(batch, run).or_else(|| self.find_or_add(batch, run))?;
+        }
+        Some(())
+    }
+
+    /// The code of a short run that is in its first slot, as most repeats are.
+    #[inline(always)]
+    fn find_quickly(&self, batch: &[u8], run: Run) -> Option<u64> {
+        let key = Key::new(batch, Some(run).filter(|run| run.len() <= KEY_BYTES)?)?;
+        let index = self.table.guess(key.hash());
+        self.keys.get(index)?.equals(&key).then_some(index as u64 + 1)
+    }
+
+    #[inline(never)]
+    fn find_or_add(&mut self, batch: &[u8], run: Run) -> Option<u64> {
+        let (Self { table, keys, runs }, key) = (self, Key::new(batch, run)?);
+        let code = if run.len() <= KEY_BYTES {
+            table.code(key.hash(), keys.len(), |index| keys[index].equals(&key))
+        } else {
+            let tail = run.tail(batch)?;
+            table.code(mix_bytes(key.hash(), tail), keys.len(), |index| {
+                keys[index].equals(&key) && runs[index].tail(batch) == Some(tail)
             })
         };
-        Folded { codes: values.map(code).collect(), fresh }
+        if code == 0 {
+            keys.push(key);
+            runs.push(run);
+        }
+        Some(code)
+    }
+
+    /// Appends the bytes of the fresh [`runs`](Self::runs), which lie in `batch`.
+    pub fn append_runs(&self, batch: &[u8], out: &mut Vec<u8>) {
+        for (key, run) in self.keys.iter().zip(&self.runs) {
+            // A copy of a fixed length needs no call.
+            let end = out.len() + run.len().min(KEY_BYTES);
+            out.extend_from_slice(bytemuck::bytes_of(&key.0));
+            out.truncate(end);
+            if run.len() > KEY_BYTES {
+                out.extend_from_slice(run.tail(batch).unwrap_or_default());
+            }
+        }
     }
 }
 
@@ -45,15 +220,14 @@ pub(super) fn mix(value: u64) -> u64 {
     (value ^ value >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-/// As [`mix`], for bytes.
-#[inline]
-pub(super) fn mix_bytes(bytes: &[u8]) -> u64 {
+/// Mixes `bytes` into `hash`.
+fn mix_bytes(hash: u64, bytes: &[u8]) -> u64 {
     let last = match bytes.last_chunk() {
         Some(&word) => u64::from_le_bytes(word),
         None => bytes.iter().fold(1, |word, &byte| word << 8 | u64::from(byte)),
     };
     let words = bytes.as_chunks().0.iter();
-    words.fold(mix(last), |hash, &word| mix(hash ^ u64::from_le_bytes(word)))
+    words.fold(mix(hash ^ last), |hash, &word| mix(hash ^ u64::from_le_bytes(word)))
 }
 
 /// How many fresh values `codes` call for.

@@ -28,8 +28,8 @@ use crate::wire::Reader;
 pub const MAX_BATCH: usize = 2 << 20;
 /// How deep choices and repeats nest. Records that need more are kept as they are.
 const MAX_DEPTH: usize = 32;
-/// Bytes after the records, so that any value can be loaded and stored as a whole word.
-const PADDING: usize = 8;
+/// Bytes after the records, so that a number or a short string can be moved in whole words.
+const PADDING: usize = 48;
 
 /// The first byte of a body.
 mod layout {

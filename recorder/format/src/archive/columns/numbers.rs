@@ -24,7 +24,7 @@ const FOLDED: u8 = 0x80;
 /// How many values the choice of a prediction looks at.
 const SAMPLE: usize = 31;
 /// High planes are nearly all zeros, and are passed over this many values at a time.
-const STRIP: usize = 64;
+const STRIP: usize = 128;
 
 #[derive(Clone, Copy)]
 struct Prediction {
@@ -88,11 +88,10 @@ impl Prediction {
         best
     }
 
-    /// Fills `misses`. Returns all their bits, unless a value is off the step.
+    /// Returns all bits of the misses, unless a value is off the step. Fills `misses` if any is set.
     fn apply(self, values: &[u64], misses: &mut Vec<u64>) -> Option<u64> {
         let center = self.center.unwrap_or(0);
         let rises = || values[1..].iter().zip(values).map(|(new, old)| new.wrapping_sub(*old));
-        misses.clear();
         // Counters and constants need no second look.
         let is_exact = self.cost == 0
             && match self.delta {
@@ -101,11 +100,31 @@ impl Prediction {
             };
         if is_exact {
             return Some(0);
-        } else if self.delta {
-            misses.extend(rises().map(|rise| rise.wrapping_sub(center)));
-        } else {
-            misses.extend(values.iter().map(|value| value.wrapping_sub(center)));
         }
+        match self.delta {
+            true => self.fill(rises(), misses),
+            false => self.fill(values.iter().copied(), misses),
+        }
+    }
+
+    fn fill(
+        self,
+        numbers: impl ExactSizeIterator<Item = u64>,
+        misses: &mut Vec<u64>,
+    ) -> Option<u64> {
+        let (zeros, center) = (self.step.trailing_zeros(), self.center.unwrap_or(0));
+        misses.resize(numbers.len(), 0);
+        let rows = misses.iter_mut().zip(numbers.map(|number| number.wrapping_sub(center)));
+        // The usual case takes one pass: a multiple of a power of two can be zigzagged, then shifted.
+        if self.center.is_some() && self.step.is_power_of_two() {
+            let (mut offsets, mut bits) = (0, 0);
+            for (miss, offset) in rows {
+                *miss = zigzag(offset as i64) >> zeros;
+                (offsets, bits) = (offsets | offset, bits | *miss);
+            }
+            return (offsets.trailing_zeros() >= zeros).then_some(bits);
+        }
+        rows.for_each(|(miss, offset)| *miss = offset);
         if self.step > 1 && !divide(misses, self.step) {
             return None;
         }
@@ -157,18 +176,24 @@ impl NumberWriter {
         }
         let prediction = Prediction::choose(values);
         // Prices, ids and addresses: wide, but often few.
-        if prediction.cost > 9 * 16 && values.len() > SAMPLE {
-            let folded = self.dictionary.fold(values.iter().copied(), fold::mix);
-            let code_cost = (folded.fresh.len().ilog2() + 2) * 16;
-            if folded.fresh.len() <= values.len() / 2 && code_cost < prediction.cost {
-                out.outline.put_u8(FOLDED);
-                for part in [&folded.codes, &folded.fresh] {
-                    self.write_predicted(part, Prediction::choose(part), out);
-                }
-                return;
-            }
+        if prediction.cost > 9 * 16
+            && values.len() > SAMPLE
+            && let Some([codes, fresh]) = self.dictionary.fold_numbers(values)
+            && (fresh.len().ilog2() + 2) * 16 < prediction.cost
+        {
+            out.outline.put_u8(FOLDED);
+            self.write_unfolded(&codes, out);
+            self.write_unfolded(&fresh, out);
+        } else {
+            self.write_predicted(values, prediction, out);
         }
-        self.write_predicted(values, prediction, out);
+    }
+
+    /// As [`write`](Self::write), for numbers that folding cannot shorten, such as codes.
+    pub fn write_unfolded(&mut self, values: &[u64], out: &mut BodyWriter) {
+        if !values.is_empty() {
+            self.write_predicted(values, Prediction::choose(values), out);
+        }
     }
 
     fn write_predicted(
@@ -210,18 +235,25 @@ pub(super) fn write_constant(value: u64, out: &mut BodyWriter) {
 
 fn write_planes(misses: &[u64], planes: usize, out: &mut BodyWriter) {
     let (start, len) = (out.data.len(), misses.len());
-    for plane in 0..planes {
+    for _ in 0..planes {
         out.start_stretch(len);
-        match plane {
-            0 => out.data.extend(misses.iter().map(|&miss| miss as u8)),
-            _ => out.data.resize(out.data.len() + len, 0),
-        }
+        out.data.resize(out.data.len() + len, 0);
     }
-    for (at, misses) in (start..).step_by(STRIP).zip(misses.chunks(STRIP)).filter(|_| planes > 1) {
-        let bits = all_bits(misses);
-        for plane in (1..planes).take_while(|plane| bits >> (8 * plane) != 0) {
-            let bytes = out.data[at + plane * len..].iter_mut().zip(misses);
-            bytes.for_each(|(byte, miss)| *byte = (miss >> (8 * plane)) as u8);
+    for (at, misses) in (start..).step_by(STRIP).zip(misses.chunks(STRIP)).filter(|_| planes > 0) {
+        let bits = if planes > 2 { all_bits(misses) } else { u64::MAX };
+        // Narrowing to two bytes first takes half the vector instructions.
+        let pairs = &mut [0u16; STRIP][..misses.len()];
+        for plane in (0..planes).take_while(|plane| bits >> (8 * plane) != 0) {
+            let bytes = out.data[at + plane * len..].iter_mut();
+            if plane % 2 == 0 {
+                pairs
+                    .iter_mut()
+                    .zip(misses)
+                    .for_each(|(pair, miss)| *pair = (miss >> (8 * plane)) as u16);
+                bytes.zip(&*pairs).for_each(|(byte, &pair)| *byte = pair as u8);
+            } else {
+                bytes.zip(&*pairs).for_each(|(byte, &pair)| *byte = (pair >> 8) as u8);
+            }
         }
     }
 }

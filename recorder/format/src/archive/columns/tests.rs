@@ -62,8 +62,8 @@ fn number_bytes(number: u64, least: usize) -> Vec<u8> {
 
 fn tree_bytes(least: RangeInclusive<usize>) -> impl Strategy<Value = Vec<u8>> {
     let number = (number(), least).prop_map(|(number, least)| number_bytes(number, least));
-    let word =
-        "[ab]{0,3}|.{0,9}".prop_map(|word| [&[1, word.len() as u8, 0], word.as_bytes()].concat());
+    let word = "[ab]{0,3}|.{0,9}|a{43,50}[ab]{0,2}"
+        .prop_map(|word| [&[1, word.len() as u8, 0], word.as_bytes()].concat());
     let any = any::<u8>().prop_map(|byte| vec![2, Leaf::I8 as u8, byte]);
     prop_oneof![number, word, any, Just(vec![0xff])].prop_recursive(3, 12, 4, |inner| {
         vec(inner, 0..4).prop_map(|all| [vec![3, all.len() as u8, 0], all.concat()].concat())
@@ -216,4 +216,48 @@ fn integers_of_any_length_are_split_and_full_ones_cost_no_more_than_the_shortest
     assert_eq!(body_len(&|_| 8), shortest + 4);
     let mixed = body_len(&|at| if at % 3 == 2 { 8 } else { 1 });
     assert!(mixed < 2200, "{mixed}");
+}
+
+/// The body of one `Tree::Word` for each of `words`, which must decode to the same.
+fn body_of_words(words: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for word in words {
+        let head = (word.len() as u16).to_le_bytes();
+        record::push(&mut bytes, 1, Role::Event, 0, &[&[1], &head, &word]);
+    }
+    let body = encode(&mut ColumnEncoder::default(), &bytes);
+    assert!(ColumnDecoder::default().decode(&HEAD, bytes.len(), &body) == Ok(bytes));
+    body
+}
+
+#[test]
+fn strings_that_differ_in_any_one_byte_are_told_apart_and_each_is_stored_once() {
+    for len in [1, 7, 8, 9, 40, 45, 46, 47, 48, 49, 56, 100] {
+        let word = |at: usize| (0..len).map(|index| u8::from(index == at)).collect::<Vec<u8>>();
+        let rows = 8 * (len + 1);
+        let body = body_of_words((0..rows).map(|row| word(row % (len + 1))));
+        // The strings, a plane of codes, and the outline.
+        assert!(body.len() <= (len + 1) * len + rows + 40, "{len}: {}", body.len());
+    }
+}
+
+#[test]
+fn more_strings_than_the_dictionary_holds_come_back() {
+    let word = |row: u64| ((fold::mix(fold::mix(row)) >> 32) % 20_000).to_string().into_bytes();
+    body_of_words((0..60_000).map(word));
+}
+
+#[test]
+fn long_streaks_of_one_shape_keep_their_order_and_times() {
+    let (mut bytes, mut ticks) = (Vec::new(), u64::from(u32::MAX) - 20_000);
+    for streak in [1, 4, 5, 6, 259, 260, 261, 1000] {
+        for row in 0..streak {
+            ticks += 2 * (fold::mix(row + streak) >> 58);
+            record::push(&mut bytes, 2, Role::Event, ticks, &[&(row as f64).to_le_bytes()]);
+        }
+        record::push(&mut bytes, 1, Role::Event, ticks - 7, &[&number_bytes(streak, 8)]);
+    }
+    let body = encode(&mut ColumnEncoder::default(), &bytes);
+    assert_eq!(body[0], layout::COLUMNS);
+    assert_eq!(ColumnDecoder::default().decode(&HEAD, bytes.len(), &body), Ok(bytes));
 }
