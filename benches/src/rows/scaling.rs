@@ -65,8 +65,8 @@ pub fn many(argument: &str) -> Figures {
             || "",
             &[],
         )));
-        if site.is_on() {
-            emit(site, (line, ()));
+        if let Some(ticket) = site.ticket() {
+            emit(ticket, (line, ()));
         }
     };
     let all = time(|| match what {
