@@ -260,8 +260,11 @@ impl Run {
         let ending = match (self.ended(), &self.status.ending) {
             (Ended::Running, _) => return "is running".to_owned(),
             (Ended::Unknown, _) => return "was still running when this was saved".to_owned(),
-            (_, None) => return "was killed: it is gone without a word".to_owned(),
             (_, Some(ending)) => ending,
+            (_, None) => match &self.status.open_signal {
+                Some(signal) => signal,
+                None => return "was killed: it is gone without a word".to_owned(),
+            },
         };
         let is_unique = |thread: &ThreadLog| {
             self.threads.iter().filter(|it| it.name == thread.name).count() == 1
@@ -279,7 +282,11 @@ impl Run {
             EndingKind::Panic => format!("panicked in thread {thread}: {text}"),
             EndingKind::Fatal => format!("aborted by fatal! in thread {thread}: {text}"),
             EndingKind::Signal => {
-                let mut words = format!("died of {text} in thread {thread}");
+                let how = match self.status.ending {
+                    Some(_) => "died of",
+                    None => "was killed, unless it ended in its own handler of",
+                };
+                let mut words = format!("{how} {text} in thread {thread}");
                 if matches!(&**text, "SIGSEGV" | "SIGBUS") {
                     words += &format!(", on address {:#x}", ending.address);
                 }

@@ -16,6 +16,7 @@ mod libraries;
 mod limits;
 mod os;
 mod processes;
+mod recovery;
 mod reentry;
 mod signals;
 #[cfg(target_arch = "x86_64")]

@@ -73,6 +73,9 @@ pub mod control {
     pub const DROPPED_UPDATES: usize = 9;
     /// The [`Limit`](crate::run::Limit)s that were reached, a bit each.
     pub const LIMITS: usize = 10;
+    /// As [`ENDING`], and guarding the same words, for a signal that the program's own handler has
+    /// not returned from.
+    pub const OPEN_SIGNAL: usize = 11;
 
     /// An [`EndingKind`](crate::run::EndingKind), stored after the words that go with it.
     pub const ENDING: usize = 16;

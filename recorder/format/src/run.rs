@@ -210,6 +210,9 @@ pub struct FilterChange {
 pub struct Status {
     /// How it ended, if it has and said so.
     pub ending: Option<Ending>,
+    /// Without an ending: a fatal signal whose handler never returned. That may have ended the
+    /// process, or have jumped back into the program.
+    pub open_signal: Option<Ending>,
     /// Whether its process still held the ring file.
     pub alive: bool,
     /// How many numbered records all threads had written.

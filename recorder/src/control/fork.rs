@@ -10,7 +10,7 @@ use crate::{
     live::settings,
     metric::{debug_counters, lane::IDLE_LANES, shared::SHARED_CELLS},
     ring::POOL,
-    run::{self, Run, catalog::CATALOG},
+    run::{self, Run, catalog::CATALOG, stage::Stage},
     site::switchboard::BOARD,
 };
 use ringtape_format::filter;
@@ -100,7 +100,12 @@ fn leave_parent() {
 #[inline]
 pub fn prepare_run() -> Option<&'static Run> {
     match run::current() {
-        Some(run) if run.file.is_intact() => return Some(run),
+        Some(run) if run.file.is_intact() => {
+            if run.stage.is(Stage::SignalOpen) {
+                ending::review_open_signal(run);
+            }
+            return Some(run);
+        }
         Some(run) => lifecycle::stop_after_loss(run),
         None if HOT.is_wanted.load(Acquire) => resume_in_child(),
         None => return None,

@@ -28,7 +28,8 @@ pub fn install() {
         return;
     }
     sys::observe_fatal_signals(SignalObserver {
-        arrived: ending::note_signal,
+        fatal: ending::note_fatal_signal,
+        passed_on: ending::note_open_signal,
         survived: ending::forget_signal,
     });
     let earlier = panic::take_hook();

@@ -6,6 +6,7 @@ pub mod config;
 pub mod drain;
 pub mod ring_size;
 pub mod space;
+pub mod stage;
 pub mod trigger;
 
 use crate::base::{
@@ -26,7 +27,7 @@ use std::{
     cell::Cell,
     path::PathBuf,
     ptr,
-    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
 };
 
 static CURRENT: AtomicPtr<Run> = AtomicPtr::new(ptr::null_mut());
@@ -45,8 +46,7 @@ pub struct Run {
     pub expects_drain: bool,
     /// The drain's beat, plus one, when a thread last gave up on it.
     pub stalled_at: AtomicU64,
-    /// Whether the run has said how it ends.
-    pub is_dying: AtomicBool,
+    pub stage: stage::AtomicStage,
     thread_count: AtomicU32,
     pub lane_count: AtomicU32,
 }
@@ -59,7 +59,7 @@ impl Run {
         (info, expects_drain): (&RunInfo, bool),
         config: Config,
     ) -> Result<&'static Self, Error> {
-        let (stalled_at, is_dying, thread_count, lane_count) = Default::default();
+        let (stalled_at, stage, thread_count, lane_count) = Default::default();
         Ok(Box::leak(Box::new(Self {
             epoch: next_epoch(),
             file,
@@ -70,7 +70,7 @@ impl Run {
             config,
             expects_drain,
             stalled_at,
-            is_dying,
+            stage,
             thread_count,
             lane_count,
         })))

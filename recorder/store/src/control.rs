@@ -67,7 +67,23 @@ impl<'a> Control<'a> {
 
     /// Says how the run ends. Safe in a signal handler.
     pub fn set_ending(self, ending: &Ending<&str>) {
-        word::write_guarded(self.word(ENDING), ending.kind as u64, || {
+        self.word(OPEN_SIGNAL).set(0);
+        self.store_ending(ENDING, ending);
+    }
+
+    /// Says how the run ends if the handler of a signal ends it. Safe in a signal handler.
+    pub fn set_open_signal(self, ending: &Ending<&str>) {
+        self.word(ENDING).set(0);
+        self.store_ending(OPEN_SIGNAL, ending);
+    }
+
+    /// Has the open signal stand as the run's ending, or no longer.
+    pub fn end_by_open_signal(self, ends: bool) {
+        self.word(ENDING).store(if ends { self.word(OPEN_SIGNAL).get() } else { 0 }, Release);
+    }
+
+    fn store_ending(self, guard: usize, ending: &Ending<&str>) {
+        word::write_guarded(self.word(guard), ending.kind as u64, || {
             self.word(ENDING_CODE).set(ending.code as u64);
             self.word(ENDING_TID).set(ending.tid.into());
             self.word(ENDING_ADDRESS).set(ending.address);
@@ -80,9 +96,13 @@ impl<'a> Control<'a> {
 
     /// How the run said that it ends.
     pub fn ending(self) -> Option<Ending> {
+        self.load_ending(ENDING)
+    }
+
+    fn load_ending(self, guard: usize) -> Option<Ending> {
         let read = || {
             Some(Ending {
-                kind: EndingKind::from_code(self.word(ENDING).get())?,
+                kind: EndingKind::from_code(self.word(guard).get())?,
                 code: self.word(ENDING_CODE).get() as i32,
                 tid: self.word(ENDING_TID).get() as u32,
                 address: self.word(ENDING_ADDRESS).get(),
@@ -91,7 +111,7 @@ impl<'a> Control<'a> {
                 text: text::from_padded(&word::load_bytes(self.words(ENDING_TEXT), usize::MAX)),
             })
         };
-        word::read_guarded(self.word(ENDING), read)?.1
+        word::read_guarded(self.word(guard), read)?.1
     }
 
     fn filter_slots(self) -> std::slice::ChunksExact<'a, AtomicU64> {
@@ -142,8 +162,11 @@ impl<'a> Control<'a> {
 
     /// The run's status, given the two parts of it that are not stored here.
     pub(crate) fn status(self, alive: bool, written: u64) -> Status {
+        let ending = self.ending();
+        let is_open = |signal: &Ending| ending.is_none() && signal.kind == EndingKind::Signal;
         Status {
-            ending: self.ending(),
+            open_signal: self.load_ending(OPEN_SIGNAL).filter(is_open),
+            ending,
             alive,
             written,
             dropped: self.word(DROPPED).get(),

@@ -179,8 +179,13 @@ pub fn write_status(status: &Status, out: &mut Vec<u8>) {
         put_all(&[change.number, change.wall], out);
         out.put_str(&change.filter);
     }
-    out.put_u8(status.ending.as_ref().map_or(0, |ending| ending.kind as u8));
-    if let Some(ending) = &status.ending {
+    write_ending(status.ending.as_ref(), out);
+    write_ending(status.open_signal.as_ref(), out);
+}
+
+fn write_ending(ending: Option<&Ending>, out: &mut Vec<u8>) {
+    out.put_u8(ending.map_or(0, |ending| ending.kind as u8));
+    if let Some(ending) = ending {
         out.put(&ending.code.to_le_bytes());
         put_all(&[ending.tid.into(), ending.address, ending.instruction], out);
         write_anchor(&ending.at, out);
@@ -200,6 +205,7 @@ pub fn read_status(reader: &mut Reader<'_>) -> Result<Status, Malformed> {
             Ok(FilterChange { number: r.packed()?, wall: r.packed()?, filter: r.string()? })
         })?,
         ending: read_ending(reader)?,
+        open_signal: if reader.0.is_empty() { None } else { read_ending(reader)? },
     })
 }
 

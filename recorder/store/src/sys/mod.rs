@@ -34,14 +34,19 @@ pub struct FatalSignal {
     pub address: u64,
     /// The instruction that it interrupted, or zero.
     pub instruction: u64,
+    /// Which fatal signals were blocked there, a bit for each number.
+    pub blocked: u64,
 }
 
 /// Hears of fatal signals, inside the handler.
 #[derive(Clone, Copy)]
 pub struct SignalObserver {
-    /// One came. Returns whether it was noted.
-    pub arrived: fn(&FatalSignal) -> bool,
-    /// An earlier handler dealt with one that was noted, and the program goes on.
+    /// One is about to end the process.
+    pub fatal: fn(&FatalSignal),
+    /// One goes to an earlier handler, which may return, end the process, or jump back into the
+    /// program. The flag says whether it could end the process by a signal that goes unobserved.
+    pub passed_on: fn(&FatalSignal, bool),
+    /// That handler has returned, and the program goes on.
     pub survived: fn(),
 }
 

@@ -52,6 +52,8 @@ absent! {
     pub fn wake(&AtomicU64) -> () = ();
     pub fn guard_mappings() -> () = ();
     pub fn observe_fatal_signals(SignalObserver) -> () = ();
+    pub fn observe_aborts_again() -> () = ();
+    pub fn may_be_in_handler(i32) -> bool = false;
     pub fn call_stack(&mut [u64]) -> usize = 0;
     pub fn for_each_module(&mut dyn FnMut(LoadedModule<'_>)) -> () = ();
 }

@@ -6,7 +6,13 @@ use crate::{
     sys::{FatalSignal, SignalObserver},
 };
 use libc::{c_int, c_void, siginfo_t, sigset_t};
-use std::{mem, ptr, sync::OnceLock};
+use std::{
+    mem, ptr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 const FATAL: [(c_int, &str); 5] = [
     (libc::SIGBUS, "SIGBUS"),
@@ -15,9 +21,13 @@ const FATAL: [(c_int, &str); 5] = [
     (libc::SIGFPE, "SIGFPE"),
     (libc::SIGABRT, "SIGABRT"),
 ];
+/// Where `SIGABRT` is among them.
+const ABORT: usize = 4;
 
 static EARLIER: [OnceLock<libc::sigaction>; FATAL.len()] = [const { OnceLock::new() }; FATAL.len()];
 static OBSERVER: OnceLock<SignalObserver> = OnceLock::new();
+/// Whether `SIGABRT` has its earlier action for now: see [`leave_aborts_alone`].
+static LEAVES_ABORTS_ALONE: AtomicBool = AtomicBool::new(false);
 
 /// Turns a `SIGBUS` inside a [`Mapping`](mapping::Mapping) into the loss of that mapping.
 pub fn guard_mappings() {
@@ -49,6 +59,10 @@ fn install(index: usize) {
         return;
     }
     super::stay_loaded();
+    take_over(signal, earlier);
+}
+
+fn take_over(signal: c_int, earlier: libc::sigaction) {
     let mut action = earlier;
     action.sa_sigaction = handle as *const () as usize;
     // The alternate stack is the only one there is after a stack overflow, but it is too small for
@@ -82,10 +96,12 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         return;
     }
     let (name, address) = (FATAL[index].1, fault.unwrap_or(0) as u64);
-    let signal = FatalSignal { number, name, address, instruction: instruction(context) };
-    let observer = OBSERVER.get().filter(|observer| (observer.arrived)(&signal));
+    let (instruction, blocked) = (instruction(context), blocked(context));
+    let signal = FatalSignal { number, name, address, instruction, blocked };
+    let observer = OBSERVER.get();
 
     if !is_handler(earlier) {
+        observer.inspect(|observer| (observer.fatal)(&signal));
         // SAFETY: both are safe in a handler. A fault comes again by itself, with its own details.
         unsafe {
             libc::signal(number, libc::SIG_DFL);
@@ -95,36 +111,86 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         }
         return;
     }
-    let pass_on = || call(earlier, number, info, context);
-    if observer.is_some() && number != libc::SIGABRT {
-        unobserved_abort(pass_on)
-    } else {
-        pass_on()
+    let is_abort = number == libc::SIGABRT && is_own;
+    // A second signal needs a frame of the kernel's and ours, after whatever the handler has taken.
+    let is_cramped = alternate_stack().is_some_and(|(used, free)| free < used + (16 << 10));
+    if let Some(observer) = observer {
+        if is_cramped && number != libc::SIGABRT {
+            leave_aborts_alone();
+        }
+        // While the signal is blocked, one that the handler raises waits until it has returned here.
+        let is_unblocked = earlier.sa_flags & libc::SA_NODEFER != 0;
+        (observer.passed_on)(&signal, is_abort || is_cramped || is_unblocked);
+    }
+    call(earlier, number, info, context);
+    let Some(observer) = observer else { return };
+    if is_cramped {
+        observe_aborts_again();
     }
     // `abort` ends the process whatever its handler does, and so does a signal that comes again.
     let comes_again = fault.is_some() || is_pending(number);
-    let doomed = number == libc::SIGABRT && is_own
-        || comes_again && action_of(number).sa_sigaction == libc::SIG_DFL;
-    if let Some(observer) = observer.filter(|_| !doomed) {
+    if is_abort || comes_again && action_of(number).sa_sigaction == libc::SIG_DFL {
+        (observer.fatal)(&signal);
+    } else {
         (observer.survived)();
     }
 }
 
-/// Runs `body` with our `SIGABRT` handler out of the way. Rust's handler aborts after a stack
-/// overflow, and the alternate stack has no room for a second signal.
-fn unobserved_abort(body: impl FnOnce()) {
-    let ours = action_of(libc::SIGABRT);
-    let earlier = FATAL.iter().zip(&EARLIER).find(|((signal, _), _)| *signal == libc::SIGABRT);
-    let earlier = earlier.and_then(|(_, earlier)| earlier.get());
-    match earlier.filter(|_| ours.sa_sigaction == handle as *const () as usize) {
-        // SAFETY: both actions came from the system.
-        Some(earlier) => unsafe {
-            libc::sigaction(libc::SIGABRT, earlier, ptr::null_mut());
-            body();
-            libc::sigaction(libc::SIGABRT, &ours, ptr::null_mut());
-        },
-        None => body(),
+/// Takes our `SIGABRT` handler out of the way. Rust's handler aborts after a stack overflow, and
+/// its alternate stack has no room for a second signal.
+fn leave_aborts_alone() {
+    let is_ours = action_of(libc::SIGABRT).sa_sigaction == handle as *const () as usize;
+    if let Some(earlier) = EARLIER[ABORT].get().filter(|_| is_ours) {
+        // SAFETY: the action came from the system.
+        unsafe { libc::sigaction(libc::SIGABRT, earlier, ptr::null_mut()) };
+        LEAVES_ABORTS_ALONE.store(true, Relaxed);
     }
+}
+
+/// To be called once an earlier handler is known to be over, if it did not return.
+pub fn observe_aborts_again() {
+    if LEAVES_ABORTS_ALONE.swap(false, Relaxed)
+        && let Some(&earlier) = EARLIER[ABORT].get()
+        && action_of(libc::SIGABRT).sa_sigaction == earlier.sa_sigaction
+    {
+        take_over(libc::SIGABRT, earlier);
+    }
+}
+
+/// How many bytes of the alternate stack are used and free, if this thread is on it.
+fn alternate_stack() -> Option<(usize, usize)> {
+    // SAFETY: zeros are a valid `stack_t`, which the call fills in.
+    let stack = unsafe {
+        let mut stack: libc::stack_t = mem::zeroed();
+        libc::sigaltstack(ptr::null(), &mut stack);
+        stack
+    };
+    let free = ptr::from_ref(&stack).addr().wrapping_sub(stack.ss_sp.addr()).min(stack.ss_size);
+    (stack.ss_flags & libc::SS_ONSTACK != 0).then_some((stack.ss_size - free, free))
+}
+
+/// Whether this thread shows a sign of being in a handler of `signal`.
+pub fn may_be_in_handler(signal: c_int) -> bool {
+    // SAFETY: zeros are a valid set, which the first call fills in.
+    let is_blocked = unsafe {
+        let mut blocked = mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut blocked);
+        libc::sigismember(&blocked, signal) == 1
+    };
+    is_blocked || alternate_stack().is_some()
+}
+
+/// The fatal signals that were blocked where a handler interrupted the thread.
+fn blocked(context: *mut c_void) -> u64 {
+    let (context, mut bits) = (context.cast::<libc::ucontext_t>(), 0);
+    for (signal, _) in FATAL {
+        // SAFETY: a handler's third argument is a `ucontext_t`, unless a later handler passes on none.
+        let is_blocked = unsafe {
+            !context.is_null() && libc::sigismember(&raw const (*context).uc_sigmask, signal) == 1
+        };
+        bits |= u64::from(is_blocked) << signal;
+    }
+    bits
 }
 
 fn is_pending(signal: c_int) -> bool {
