@@ -24,6 +24,17 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// `12.4 µs`
+pub fn duration(nanos: u64) -> String {
+    nanoseconds(nanos as f64).to_string()
+}
+
+/// `a, b, and 3 more`: the first `room` of some names.
+pub fn listed(names: impl ExactSizeIterator<Item = String>, room: usize) -> String {
+    let more = (names.len() > room).then(|| format!("and {} more", names.len() - room));
+    Vec::from_iter(names.take(room).chain(more)).join(", ")
+}
+
 /// A whole number in its unit. A plain one keeps every digit.
 pub fn whole(value: impl Into<i128>, unit: Unit) -> String {
     match unit {

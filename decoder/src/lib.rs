@@ -18,6 +18,7 @@ mod api;
 mod cli;
 mod error;
 mod export;
+mod parallel;
 mod print;
 mod report;
 mod rewrite;

@@ -207,7 +207,7 @@ impl Cat<'_> {
         let renderer = || {
             let (mut grep, mut text, mut json) =
                 (grep.clone(), TextLines::new(&layout), JsonLines::new());
-            move |parcel: &Parcel<'_>, previous: Option<u64>, sink: &mut Sink<'_, '_>| {
+            move |parcel: &Parcel<'_>, previous: Option<u64>, sink: &mut Sink<'_>| {
                 let mut records = parcel.iter().filter(|record| passes(&mut grep, record));
                 if format == Format::Csv {
                     // A sink keeps its errors for the end.
@@ -217,17 +217,15 @@ impl Cat<'_> {
                 text.previous = previous;
                 for record in records {
                     match format {
-                        Format::Text => text.write(&record, &mut sink.buffer),
-                        Format::Message => {
-                            lines::write_message(&record, is_terminal, &mut sink.buffer)
-                        }
-                        _ => json.write(&record, &mut sink.buffer),
+                        Format::Text => text.write(&record, sink.buffer),
+                        Format::Message => lines::write_message(&record, is_terminal, sink.buffer),
+                        _ => json.write(&record, sink.buffer),
                     }
                     sink.relieve();
                 }
             }
         };
-        lines::print(parcels, renderer, &mut io::stdout())?;
+        lines::print(parcels, renderer)?;
         if lost > 0 {
             terminal::remark(format_args!(
                 "{lost} events are missing; --format text shows where and why"

@@ -3,7 +3,7 @@
 use crate::{
     Error, Result,
     source::{Run, Trace},
-    stats::{Distribution, Key, Metrics, intervals},
+    stats::{Key, Metrics, intervals, to_hdr},
     stream::{Kind, Merge, Selection, is_span},
 };
 use hdrhistogram::serialization::{
@@ -71,7 +71,7 @@ pub fn write(
         }
         let values =
             line.values.iter().map(|&(value, count)| (value.min(MAX_VALUE), count.min(MAX_VALUE)));
-        let hdr = Distribution { values: values.collect(), ..Distribution::default() }.to_hdr();
+        let hdr = to_hdr(values, 3);
         let [start, length] = [since.saturating_sub(base), line.until.saturating_sub(since)]
             .map(Duration::from_nanos);
         log.write_histogram(&hdr, start, length, Tag::new(&line.tag)).map_err(
@@ -96,7 +96,7 @@ fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = LogLine>
             since,
             until,
             tag: tag(&key.name, &key.labels),
-            values: it.all.values,
+            values: it.all.wholes().collect(),
         })
     }))
 }
@@ -118,7 +118,8 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<LogLine> {
             whole @ 1.. if placed.is_some() => whole.min(end),
             _ => end,
         };
-        let (mut placed, mut values) = (placed.unwrap_or_default(), histogram.all.values);
+        let (mut placed, mut values) =
+            (placed.unwrap_or_default(), Vec::from_iter(histogram.all.wholes()));
         values.retain_mut(|(value, count)| {
             let placed = placed.entry(bucket::index(*value) as u16).or_default();
             (*count, *placed) = (count.saturating_sub(*placed), placed.saturating_sub(*count));

@@ -17,5 +17,5 @@ pub struct Chosen<'t> {
     pub trace: &'t Trace,
     pub selection: Selection,
     /// A last test, for what only a record's text can tell.
-    pub keep: Box<dyn FnMut(&Record<'_, '_>) -> bool>,
+    pub keep: Box<dyn FnMut(&Record<'_, '_>) -> bool + Send>,
 }

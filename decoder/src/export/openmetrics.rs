@@ -113,7 +113,7 @@ impl Families {
     fn add_histogram(&mut self, key: &Key, all: &Distribution) {
         let exponents = if key.unit == Unit::Nanoseconds { 1..11 } else { 0..12 };
         let bounds = exponents.flat_map(|exponent| [1, 2, 5].map(|it| it * 10u64.pow(exponent)));
-        let (mut values, mut count) = (all.values.iter().peekable(), 0u64);
+        let (mut values, mut count) = (all.wholes().peekable(), 0u64);
         for bound in bounds {
             // The recorder's bucket that holds the bound counts as below it.
             while let Some(below) = values.next_if(|it| bucket::index(it.0) <= bucket::index(bound))
@@ -127,7 +127,7 @@ impl Families {
         self.add(key, Type::Histogram, ("_count", ""), all.count.to_string());
         let sum = integer(all.sum.try_into().unwrap_or(i128::MAX), key.unit);
         self.add(key, Type::Histogram, ("_sum", ""), sum);
-        self.add(key, Type::Maximum, ("", ""), integer(all.max.into(), key.unit));
+        self.add(key, Type::Maximum, ("", ""), integer(all.max.as_u64().into(), key.unit));
     }
 
     fn add(

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     amount,
     source::Trace,
-    stats::{Compared, Comparison, Distribution, Statistic, Values, Verdict, shortfalls},
+    stats::{Compared, Comparison, Distribution, Statistic, Verdict, shortfalls},
 };
 use ringtape_format::text::escape;
 use serde_json::{Value, json};
@@ -77,7 +77,7 @@ pub fn as_json(comparison: &Comparison<'_>, traces: &[Trace; 2]) -> Value {
         "checks": Vec::from_iter(comparison.verdicts.iter().map(check)),
         "counters": list(&comparison.counters, |total| json!({ "total": total })),
         "gauges": list(&comparison.gauges, |last| json!({ "last": figures::number_json(last) })),
-        "histograms": list(&comparison.histograms, |it| summary_json(&Values::Whole(it.clone()))),
+        "histograms": list(&comparison.histograms, summary_json),
         "warnings": Vec::from_iter(traces.iter().flat_map(shortfalls)),
     })
 }

@@ -2,11 +2,11 @@
 
 use super::{csv::Csv, terminal, time};
 use crate::{
-    amount,
+    amount::{self, duration},
     source::Trace,
-    stats::{Covers, Figure, Key, Owner, PERCENTILES, Statistic, Values},
+    stats::{Covers, Distribution, Figure, Key, Owner, Statistic},
 };
-use ringtape_format::{catalog::Unit, totals::Number, units::nanoseconds};
+use ringtape_format::{catalog::Unit, totals::Number};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
@@ -62,7 +62,7 @@ pub fn remark_on_open_spans(trace: &Trace, name: &str) {
             .filter(|it| it.entry.is_span() && it.entry.site.is_some_and(|site| site.name == name));
         let open = Vec::from_iter(open);
         let Some(oldest) = open.iter().min_by_key(|it| it.entry.began()) else { continue };
-        let age = nanoseconds(trace.end_of(run).saturating_sub(oldest.entry.began()) as f64);
+        let age = duration(trace.end_of(run).saturating_sub(oldest.entry.began()));
         let (count, title) = (amount::counted(open.len() as u64, "span"), oldest.record().title());
         terminal::remark(format_args!(
             "not counted: {count} without an end, open for up to {age}: {title}"
@@ -83,14 +83,14 @@ pub fn moment(time: u64) -> String {
 pub fn times_text((since, until): (u64, u64)) -> String {
     let (from, to) = (moment(since), moment(until));
     let to = to.strip_prefix(&from[..11]).unwrap_or(&to);
-    format!("{from} to {to} ({})", nanoseconds(until.saturating_sub(since) as f64))
+    format!("{from} to {to} ({})", duration(until.saturating_sub(since)))
 }
 
 /// Where a step of `--every` lies: its time of day, and its length.
 pub fn step_cells((since, until): (u64, u64)) -> [String; 2] {
     let length = until.saturating_sub(since);
     let digits = if length < 1_000_000 { 26 } else { 23 };
-    [time::local(since)[11..digits].to_owned(), nanoseconds(length as f64).to_string()]
+    [time::local(since)[11..digits].to_owned(), duration(length)]
 }
 
 pub const STEP_HEADINGS: [&str; 2] = ["from", ">for"];
@@ -120,21 +120,10 @@ pub fn figure_text(figure: Figure, unit: Unit) -> String {
 pub const SUMMARY_KEYS: [&str; 9] =
     ["count", "min", "max", "mean", "p50", "p90", "p99", "p999", "p9999"];
 
-/// The least value, the mean, each of [`PERCENTILES`] and the greatest, where they are known.
-fn summary(values: &Values) -> [Option<Figure>; 8] {
-    let mut all = [None; 8];
-    if let Some((min, mean, max)) = values.extent() {
-        (all[0], all[1], all[7]) = (Some(min), Some(Figure::Real(mean)), Some(max));
-    }
-    let percentiles = values.percentiles(&PERCENTILES.map(|it| it.1)).into_iter().flatten();
-    all[2..].iter_mut().zip(percentiles).for_each(|(slot, value)| *slot = Some(value));
-    all
-}
-
-pub fn summary_json(values: &Values) -> Value {
+pub fn summary_json(values: &Distribution) -> Value {
     let [min, mean, percentiles @ .., max] =
-        summary(values).map(|it| it.map_or(Value::Null, figure_json));
-    let figures = [json!(values.count()), min, max, mean].into_iter().chain(percentiles);
+        values.summary().map(|it| it.map_or(Value::Null, figure_json));
+    let figures = [json!(values.count), min, max, mean].into_iter().chain(percentiles);
     Value::Object(SUMMARY_KEYS.map(String::from).into_iter().zip(figures).collect())
 }
 
@@ -143,9 +132,9 @@ pub fn summary_headings() -> Vec<String> {
     [">count".to_owned()].into_iter().chain(Statistic::usual().map(|it| format!(">{it}"))).collect()
 }
 
-pub fn summary_cells(values: &Values, unit: Unit) -> Vec<String> {
-    let cells = summary(values).map(|it| it.map_or("-".to_owned(), |it| figure_text(it, unit)));
-    [amount::count(values.count())].into_iter().chain(cells).collect()
+pub fn summary_cells(values: &Distribution, unit: Unit) -> Vec<String> {
+    let cells = values.summary().map(|it| it.map_or("-".to_owned(), |it| figure_text(it, unit)));
+    [amount::count(values.count)].into_iter().chain(cells).collect()
 }
 
 /// CSV whose rows are members of JSON objects, so that the two formats cannot disagree.

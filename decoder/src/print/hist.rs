@@ -12,7 +12,9 @@ use super::{
 use crate::{
     amount,
     source::Trace,
-    stats::{Covers, Figure, Measured, Owner, Split, Statistic, Subject, Values, rank, shortfalls},
+    stats::{
+        Covers, Distribution, Figure, Measured, Owner, Split, Statistic, Subject, rank, shortfalls,
+    },
 };
 use ringtape_format::{catalog::Unit, text::escape};
 use serde_json::{Value, json};
@@ -25,14 +27,14 @@ const ALWAYS_SHOWN: usize = 6;
 pub fn write_text(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Result<()> {
     let Measured { unit, all, threads, steps, .. } = &subject.measured;
     write_head(subject, trace.runs.len(), out)?;
-    if all.count() == 0 {
+    if all.count == 0 {
         return Ok(());
     }
     writeln!(out)?;
     write_ladder(all, *unit, out)?;
     plot::write(all, *unit, out)?;
 
-    let mut write_parts = |first: &[&str], parts: Vec<(Vec<String>, &Values)>| {
+    let mut write_parts = |first: &[&str], parts: Vec<(Vec<String>, &Distribution)>| {
         let mut table = Table::new(first.iter().map(|&it| it.to_owned()).chain(summary_headings()));
         for (cells, values) in &parts {
             table.row(cells.iter().chain(&summary_cells(values, *unit)));
@@ -56,7 +58,7 @@ fn write_head(subject: &Subject, runs: usize, out: &mut impl Write) -> io::Resul
         Covers::Run => "the whole run".to_owned(),
         Covers::Window => format!("the window {}", times_text(*times)),
     };
-    let count = amount::counted(all.count(), "value");
+    let count = amount::counted(all.count, "value");
     writeln!(out, "{}: {count} in {extent}", escape(&subject.key.to_string()))?;
     let correction = subject.expected_interval.map(|interval| {
         format!(
@@ -69,10 +71,10 @@ fn write_head(subject: &Subject, runs: usize, out: &mut impl Write) -> io::Resul
 }
 
 /// The percentiles side by side, each over the number of values that rank above it.
-fn write_ladder(values: &Values, unit: Unit, out: &mut impl Write) -> io::Result<()> {
-    let Some((min, mean, max)) = values.extent() else { return Ok(()) };
-    let count = values.buckets().iter().map(|it| it.1).fold(0, u64::saturating_add);
-    let mut rungs = vec![(Statistic::Min, min, None), (Statistic::Mean, Figure::Real(mean), None)];
+fn write_ladder(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::Result<()> {
+    let [Some(min), Some(mean), .., Some(max)] = values.summary() else { return Ok(()) };
+    let count = values.bucketed();
+    let mut rungs = vec![(Statistic::Min, min, None), (Statistic::Mean, mean, None)];
     let percentiles = LADDER.into_iter().zip(values.percentiles(&LADDER).unwrap_or_default());
     for (index, (percent, value)) in percentiles.enumerate() {
         let above = count - rank(percent, count);
@@ -93,14 +95,14 @@ fn write_ladder(values: &Values, unit: Unit, out: &mut impl Write) -> io::Result
 }
 
 /// Each bucket's value and count, and the percentage of all values up to it.
-fn buckets(values: &Values) -> Vec<Value> {
-    let all = values.buckets();
+fn buckets(values: &Distribution) -> Vec<Value> {
+    let all = &values.values;
     let (total, mut seen) = (all.iter().map(|it| it.1 as f64).sum::<f64>(), 0.0);
-    let bucket = |(value, count): (Figure, u64)| {
+    let bucket = |&(value, count): &(Figure, u64)| {
         seen += count as f64;
         json!({ "value": figure_json(value), "count": count, "percentile": seen * 100.0 / total })
     };
-    all.into_iter().map(bucket).collect()
+    all.iter().map(bucket).collect()
 }
 
 /// The threads or the steps, if either was asked for: their member in JSON, the columns that tell
@@ -110,9 +112,10 @@ fn parts(
     split: Split,
 ) -> Option<(&'static str, &'static [&'static str], Vec<Value>)> {
     let thread =
-        |(owner, values): &(Owner, Values)| object([owner_json(owner), summary_json(values)]);
-    let step =
-        |(times, values): &((u64, u64), Values)| object([times_json(*times), summary_json(values)]);
+        |(owner, values): &(Owner, Distribution)| object([owner_json(owner), summary_json(values)]);
+    let step = |(times, values): &((u64, u64), Distribution)| {
+        object([times_json(*times), summary_json(values)])
+    };
     match split {
         Split::None => None,
         Split::ByThread => Some((

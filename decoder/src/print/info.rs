@@ -2,6 +2,7 @@
 
 use super::{lines::JsonLines, table::Table, time};
 use crate::{
+    amount::duration,
     source::{Run, ThreadLog, Trace},
     stats::{Unmatched, unmatched_targets, unmatched_triggers},
     stream::{Counts, LossCounts, Tail},
@@ -9,7 +10,6 @@ use crate::{
 use ringtape_format::{
     run::{EndingKind, fact},
     text::escape,
-    units::nanoseconds,
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -33,7 +33,7 @@ pub fn write_facts(
     row("forked from", fact(fact::PARENT_RUN));
     row("started", time::local(run.start()));
     let (end, start) = (trace.end_of(run), run.start());
-    row("last seen", format!("{}, after {}", time::local(end), nanoseconds((end - start) as f64)));
+    row("last seen", format!("{}, after {}", time::local(end), duration(end - start)));
     row("state", format!("it {}", run.ending_text()));
     let stepped = "; the wall clock was set back, and earlier times are moved back with it";
     row("clock", fact(fact::CLOCK) + if run.clock_stepped_back() { stepped } else { "" });

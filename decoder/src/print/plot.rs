@@ -1,7 +1,7 @@
 //! A distribution as bars. Counts are on a log scale, so that one outlier in millions shows.
 
 use super::table::Table;
-use crate::{amount, stats::Values};
+use crate::{amount, stats::Distribution};
 use ringtape_format::catalog::Unit;
 use std::io::{self, Write};
 
@@ -18,16 +18,13 @@ const CUTS: [&[f64]; 4] = [
 /// Values that lie closer together than this factor get an even scale.
 const NARROW: f64 = 4.0;
 
-pub fn write(values: &Values, unit: Unit, out: &mut impl Write) -> io::Result<()> {
-    let buckets = Vec::from_iter(values.buckets().into_iter().map(|it| (it.0.as_f64(), it.1)));
+pub fn write(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::Result<()> {
+    let buckets = Vec::from_iter(values.values.iter().map(|it| (it.0.as_f64(), it.1)));
     if buckets.is_empty() {
         return Ok(());
     }
-    let edges = edges(
-        &Vec::from_iter(buckets.iter().map(|it| it.0)),
-        unit,
-        matches!(values, Values::Whole(_)),
-    );
+    let edges =
+        edges(&Vec::from_iter(buckets.iter().map(|it| it.0)), unit, values.real_mean.is_none());
     let mut counts = vec![0u64; edges.len()];
     for &(value, count) in &buckets {
         let row = &mut counts[edges.partition_point(|&edge| edge <= value).saturating_sub(1)];

@@ -1,4 +1,4 @@
-//! Times and durations as text.
+//! Times as text.
 
 use jiff::{Timestamp, tz::TimeZone};
 use ringtape_format::print::eight_digits;
@@ -74,66 +74,13 @@ pub fn rfc_3339(time: u64) -> String {
     Stamps::rfc_3339().text(time)
 }
 
-/// Appends what [`nanoseconds`](ringtape_format::units::nanoseconds) prints, many times faster.
-/// Returns how many columns that takes.
-pub fn write_duration(nanos: u64, out: &mut Vec<u8>) -> usize {
-    let start = out.len();
-    if nanos < 1000 {
-        out.extend_from_slice(itoa::Buffer::new().format(nanos).as_bytes());
-        out.extend_from_slice(b" ns");
-        return out.len() - start;
-    }
-    let mut magnitude = nanos.ilog10();
-    let unit = 10u64.pow(magnitude - 2);
-    let (mut digits, twice_rest) = (nanos / unit, nanos % unit * 2);
-    digits += u64::from(twice_rest > unit || twice_rest == unit && digits % 2 == 1);
-    if digits == 1000 {
-        (digits, magnitude) = (100, magnitude + 1);
-    }
-    let Some(name) = [" µs", " ms", " s"].get(magnitude as usize / 3 - 1) else {
-        let _ = write!(out, "{}", ringtape_format::units::nanoseconds(nanos as f64));
-        return out.len() - start;
-    };
-    let [a, b, c] = [digits / 100, digits / 10 % 10, digits % 10].map(|digit| b'0' + digit as u8);
-    match magnitude % 3 {
-        0 => out.extend_from_slice(&[a, b'.', b, c]),
-        1 => out.extend_from_slice(&[a, b, b'.', c]),
-        _ => out.extend_from_slice(&[a, b, c]),
-    }
-    out.extend_from_slice(name.as_bytes());
-    out.len() - start - usize::from(magnitude < 6)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Values of every size, with those at which rounding turns.
-    fn samples() -> impl Iterator<Item = u64> {
-        let leading = (0..3000).chain(9900..10_001);
-        leading.flat_map(|lead| {
-            (0..13).flat_map(move |it| [0, 1].map(|odd| lead * 10u64.pow(it) + odd))
-        })
-    }
-
-    #[test]
-    fn durations_print_as_the_recorder_prints_them() {
-        for nanos in samples() {
-            let (mut out, expected) =
-                (Vec::new(), ringtape_format::units::nanoseconds(nanos as f64));
-            let columns = write_duration(nanos, &mut out);
-            let expected = expected.to_string();
-            assert_eq!(
-                (columns, out),
-                (expected.chars().count(), expected.into_bytes()),
-                "{nanos}"
-            );
-        }
-    }
-
     #[test]
     fn digits_are_padded() {
-        for nanos in samples().map(|it| it.wrapping_mul(7919) % SECOND).chain([999_999_999]) {
+        for nanos in (0..SECOND).step_by(79_193).chain([999_999_999]) {
             assert_eq!(rfc_3339(nanos), format!("1970-01-01T00:00:00.{nanos:09}Z"));
         }
     }

@@ -4,10 +4,10 @@ use super::{
     Report,
     axis::{Axis, percent},
     events,
-    words::{Text, duration, left_out},
+    words::{Text, left_out},
 };
 use crate::{
-    amount::counted,
+    amount::{counted, duration},
     stats::{Activity, History, SlowSpan, Surroundings},
     stream::{OwnedRecord, Record},
 };

@@ -4,10 +4,10 @@ use super::{
     Report, axis,
     events::{self, Latest},
     survey::{BINS, MAX_THREADS, Shown, Strip},
-    words::{Text, duration, figure, left_out, time_of_day},
+    words::{Text, figure, left_out, time_of_day},
 };
 use crate::{
-    amount::{self, counted},
+    amount::{self, counted, duration},
     print::time,
     source::{Ended, Run, Trace},
     stream::{Counts, Tail},

@@ -39,11 +39,10 @@ impl Series {
     pub fn points(&self) -> Vec<(u64, [u64; 3])> {
         let (first, last) = self.times.unwrap_or_default();
         let point = |(key, column): (&u64, &Histogram)| {
-            let &Histogram { min, max, sum, .. } = column;
-            let (count, values) = (column.count(), column.values().collect());
-            let found = Distribution { count, min, max, sum, values }.percentiles(&[50.0, 99.0])?;
+            let values = Distribution::new(column.values(), (column.min, column.max), 0);
+            let found = values.percentiles(&[50.0, 99.0, 100.0])?;
             let middle = (key << self.shift) + (1 << self.shift) / 2;
-            Some((middle.clamp(first, last), [found[0], found[1], max]))
+            Some((middle.clamp(first, last), [0, 1, 2].map(|at| found[at].as_u64())))
         };
         self.columns.iter().filter_map(point).collect()
     }

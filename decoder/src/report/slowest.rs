@@ -6,10 +6,10 @@ use super::{
     lanes,
     survey::may_be_span,
     timings,
-    words::{Text, covers, duration, left_out, time_of_day},
+    words::{Text, covers, left_out, time_of_day},
 };
 use crate::{
-    amount::counted,
+    amount::{counted, duration},
     stats::{Covers, SlowSpan, Surroundings, slowest},
     stream::Selection,
 };

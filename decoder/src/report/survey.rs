@@ -167,7 +167,7 @@ fn read_samples<'t>(trace: &Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Ser
     for interval in trace.runs.iter().filter(sampled).flat_map(|run| intervals(trace, run)) {
         for (key, series) in &mut all {
             let Some(gained) = interval.metrics.histograms.get(key) else { continue };
-            for &(value, count) in &gained.all.values {
+            for (value, count) in gained.all.wholes() {
                 series.add(interval.until, value, count);
             }
         }

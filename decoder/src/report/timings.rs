@@ -7,8 +7,9 @@ use super::{
     words::{Text, covers, figure, left_out, time_of_day},
 };
 use crate::{
-    amount::{self, counted},
-    stats::{Covers, Distribution, Histogram, Key, Metrics, PERCENTILES},
+    amount::counted,
+    print::figures::summary_cells,
+    stats::{Covers, Distribution, Histogram, Key, Metrics, Statistic},
 };
 use maud::{Markup, html};
 use ringtape_format::catalog::Unit;
@@ -49,17 +50,8 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
 
 /// The name and the value of each usual figure.
 fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
-    let Some(summary) = values.summary() else { return Vec::new() };
-    let named = |name: &str, value: f64| (name.to_owned(), amount::text(value, unit));
-    let percentile = |(at, (_, percent)): (usize, &(&str, f64))| {
-        let value = summary.percentiles.map(|all| amount::text(all[at] as f64, unit));
-        (format!("p{percent}"), value.unwrap_or_else(|| "unknown".to_owned()))
-    };
-    let mut all = vec![("count".to_owned(), amount::count(values.count))];
-    all.extend([named("min", summary.min as f64), named("mean", summary.mean)]);
-    all.extend(PERCENTILES.iter().enumerate().map(percentile));
-    all.push(named("max", summary.max as f64));
-    all
+    let names = ["count".to_owned()].into_iter().chain(Statistic::usual().map(|it| it.to_string()));
+    names.zip(summary_cells(values, unit)).collect()
 }
 
 fn table(listed: &[(&Key, &Histogram)]) -> Markup {
@@ -87,7 +79,7 @@ fn table(listed: &[(&Key, &Histogram)]) -> Markup {
 
 fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
     let values = &histogram.all;
-    let scale = Axis::logarithmic(values.min, values.max, key.unit);
+    let scale = Axis::logarithmic(values.min.as_u64(), values.max.as_u64(), key.unit);
     let unbucketed = values.count.saturating_sub(values.bucketed());
     html! {
         article.card.timing {
@@ -118,7 +110,7 @@ fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
 /// Both axes are logarithmic, so that a handful of outliers shows beside millions.
 fn bars(values: &Distribution, scale: &Axis) -> Markup {
     let (mut counts, width) = ([0u64; BARS], 100.0 / BARS as f64);
-    for &(value, count) in &values.values {
+    for (value, count) in values.wholes() {
         let bar = &mut counts[((scale.place(value as f64) / width) as usize).min(BARS - 1)];
         *bar = bar.saturating_add(count);
     }
@@ -145,7 +137,8 @@ fn curve(values: &Distribution, scale: &Axis) -> Markup {
     let mut percents = Vec::from_iter(steps().map(|it| 100.0 - 100.0 / 10f64.powf(it)));
     percents[STEPS as usize] = 100.0;
     let found = values.percentiles(&percents).unwrap_or_default();
-    let points = steps().zip(found).map(|(step, value)| (x.place(step), scale.depth(value as f64)));
+    let points =
+        steps().zip(found).map(|(step, value)| (x.place(step), scale.depth(value.as_f64())));
     let drawing = html! { path.line d=(axis::path(points, "")) {} };
     axis::plot("The value at each percentile", &x, scale, &drawing)
 }

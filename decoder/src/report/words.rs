@@ -1,15 +1,8 @@
 //! Text and numbers as the page writes them.
 
-use crate::{
-    amount::{self, counted},
-    print::time,
-    stats::Covers,
-};
+use crate::{amount::counted, print::time, stats::Covers};
 use maud::{Markup, Render, html};
-use ringtape_format::{
-    catalog::Unit,
-    text::{self, CUT_MARK},
-};
+use ringtape_format::text::{self, CUT_MARK};
 
 /// Text from a trace: markup and control characters are escaped, and what is too long is cut.
 pub struct Text<'a> {
@@ -47,10 +40,6 @@ impl Render for Text<'_> {
             }
         }
     }
-}
-
-pub fn duration(nanos: u64) -> String {
-    amount::whole(nanos, Unit::Nanoseconds)
 }
 
 /// `09:15:02.280000`

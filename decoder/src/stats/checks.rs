@@ -20,18 +20,16 @@ pub enum Statistic {
 impl Statistic {
     /// Those that a summary has, in the order that it shows them.
     pub fn usual() -> impl Iterator<Item = Self> {
-        let percentiles = PERCENTILES.map(|(_, percent)| Self::Percentile(percent));
+        let percentiles = PERCENTILES.map(Self::Percentile);
         [Self::Min, Self::Mean].into_iter().chain(percentiles).chain([Self::Max])
     }
 
     pub fn of(self, values: &Distribution) -> Option<f64> {
-        (values.count > 0).then_some(())?;
-        Some(match self {
-            Self::Min => values.min as f64,
-            Self::Mean => values.sum as f64 / values.count as f64,
-            Self::Percentile(percent) => values.percentiles(&[percent])?[0] as f64,
-            Self::Max => values.max as f64,
-        })
+        let figure = match self {
+            Self::Percentile(percent) => values.percentiles(&[percent])?[0],
+            _ => Self::usual().zip(values.summary()).find(|it| it.0 == self)?.1?,
+        };
+        Some(figure.as_f64())
     }
 
     /// Enough values that one lies above a percentile.

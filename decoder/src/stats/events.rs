@@ -1,6 +1,8 @@
 //! Distributions that are taken from events after the fact.
 
-use super::{Figure, Interval, Measured, Owner, Sites, Split, Values, coverage, tally::Tally};
+use super::{
+    Distribution, Figure, Interval, Measured, Owner, Sites, Split, coverage, tally::Tally,
+};
 use crate::{
     Error, Result,
     amount::counted,
@@ -22,7 +24,7 @@ pub(super) struct Collector<'t> {
     /// By the indices of run and thread.
     threads: BTreeMap<(usize, usize), Tally>,
     step: Option<((u64, u64), Tally)>,
-    steps: Vec<((u64, u64), Values)>,
+    steps: Vec<((u64, u64), Distribution)>,
 }
 
 impl<'t> Collector<'t> {

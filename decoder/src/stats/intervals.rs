@@ -246,7 +246,7 @@ impl Metrics {
         }
         for ((thread, name), tally) in tallies {
             let owner = Owner::of_log(run, &run.threads[thread]);
-            self.add_values(Key::of_span(name), &owner, tally.wholes(), Covers::Window);
+            self.add_values(Key::of_span(name), &owner, tally.values(), Covers::Window);
         }
     }
 }

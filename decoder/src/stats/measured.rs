@@ -1,6 +1,6 @@
 //! One distribution with its parts, wherever it came from.
 
-use super::{Covers, Distribution, Interval, Key, Metrics, Owner, Steps, Values};
+use super::{Covers, Distribution, Interval, Key, Metrics, Owner, Steps};
 use crate::{Error, Result, amount::counted, source::Trace, stream::Selection};
 use ringtape_format::catalog::Unit;
 use std::collections::BTreeMap;
@@ -18,10 +18,10 @@ pub struct Measured {
     pub covers: Covers,
     /// The times that its values are from.
     pub times: (u64, u64),
-    pub all: Values,
-    pub threads: Vec<(Owner, Values)>,
+    pub all: Distribution,
+    pub threads: Vec<(Owner, Distribution)>,
     /// Each with its start and end.
-    pub steps: Vec<((u64, u64), Values)>,
+    pub steps: Vec<((u64, u64), Distribution)>,
     /// What was left out of it, in words.
     pub omissions: Vec<String>,
 }
@@ -30,8 +30,7 @@ impl Measured {
     pub fn empty(trace: &Trace, window: &Selection, unit: Unit) -> Self {
         let is_all = (window.since, window.until) == (0, u64::MAX);
         let covers = if is_all { Covers::Run } else { Covers::Window };
-        let (times, all) =
-            (Interval::empty(trace, window).times(), Values::Whole(Distribution::default()));
+        let (times, all) = (Interval::empty(trace, window).times(), Distribution::default());
         let (threads, steps, omissions) = Default::default();
         Self { unit, covers, times, all, threads, steps, omissions }
     }
@@ -62,13 +61,12 @@ impl Measured {
                 for (owner, values) in found().flat_map(|it| &it.threads) {
                     threads.entry(owner.clone()).or_default().merge(values);
                 }
-                measured.threads =
-                    threads.into_iter().map(|(owner, it)| (owner, Values::Whole(it))).collect();
+                measured.threads = threads.into_iter().collect();
             }
             Split::ByTime(steps) => {
                 let has_any =
                     |it: &Interval| keys.iter().any(|key| it.metrics.histograms.contains_key(key));
-                let step = |it: Interval| (it.times(), Values::Whole(sum(&it.metrics)));
+                let step = |it: Interval| (it.times(), sum(&it.metrics));
                 measured.steps = steps.totals(trace).filter(has_any).map(step).collect();
             }
         }
@@ -77,7 +75,7 @@ impl Measured {
             let lacking = counted(all.count - all.bucketed(), "value");
             measured.omissions.push(format!("the percentiles lack {lacking} that found no room"));
         }
-        Some(Self { all: Values::Whole(all), ..measured })
+        Some(Self { all, ..measured })
     }
 
     /// Corrects it and its parts for coordinated omission.
@@ -88,11 +86,11 @@ impl Measured {
             .map(|it| &mut it.1)
             .chain(self.steps.iter_mut().map(|it| &mut it.1));
         for values in parts.chain([&mut self.all]) {
-            let Values::Whole(values) = values else {
+            if values.real_mean.is_some() {
                 return Err(Error::new(
                     "--expected-interval needs whole numbers, none of them negative",
                 ));
-            };
+            }
             *values = values.corrected(interval);
         }
         Ok(())

@@ -20,7 +20,7 @@ mod unmatched;
 pub use {
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
-    distribution::{Distribution, PERCENTILES, rank},
+    distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
     events::{field_values, span_durations},
     intervals::{Interval, Steps, intervals},
     measured::{Measured, Split},
@@ -31,6 +31,5 @@ pub use {
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, measure},
     surroundings::{Activity, Children, History, Surroundings},
-    tally::{Figure, Values},
     unmatched::{Unmatched, unmatched_targets, unmatched_triggers},
 };

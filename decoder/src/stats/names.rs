@@ -3,6 +3,7 @@
 use super::{Key, slowest::is_span_named};
 use crate::{
     Error, Result,
+    amount::listed,
     source::Trace,
     stream::{Entry, FieldReader, Kind, Selection, is_span},
 };
@@ -32,11 +33,8 @@ pub fn unknown_name(noun: &str, typed: &str, known: impl IntoIterator<Item: AsRe
     let mut ranked = Vec::from_iter(known.iter().map(|name| (likeness(name), name)));
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let near = ranked.iter().take_while(|it| it.0 >= 0.5).count();
-    let list = |count: usize| {
-        let names = ranked[..count.min(LISTED)].iter().map(|it| format!("`{}`", it.1));
-        let more = (count > LISTED).then(|| format!("and {} more", count - LISTED));
-        Vec::from_iter(names.chain(more)).join(", ")
-    };
+    let list =
+        |count: usize| listed(ranked[..count].iter().map(|it| format!("`{}`", it.1)), LISTED);
     let hint = match (near, ranked.len()) {
         (_, 0) => "the trace has none".to_owned(),
         (0, all) => format!("there are: {}", list(all)),
@@ -213,9 +211,7 @@ impl<'t> Sites<'t> {
 impl fmt::Display for Sites<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places = BTreeSet::from_iter(self.iter().map(|site| (&site.file, site.line)));
-        let listed = places.iter().take(LISTED).map(|(file, line)| format!("{file}:{line}"));
-        let more = (places.len() > LISTED).then(|| format!("and {} more", places.len() - LISTED));
-        f.write_str(&Vec::from_iter(listed.chain(more)).join(", "))
+        f.write_str(&listed(places.iter().map(|(file, line)| format!("{file}:{line}")), LISTED))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Numbers of any kind, counted as they come.
 
-use super::{Distribution, distribution::rank};
+use super::{Distribution, Figure};
 use foldhash::HashMap;
 
 /// Floats that differ only in these last bits share a bucket: they agree to 0.013 %.
@@ -18,93 +18,6 @@ fn bucket(value: u64) -> usize {
 fn middle(bucket: usize) -> u64 {
     let shift = (bucket >> PRECISION).saturating_sub(1);
     (((bucket - (shift << PRECISION)) as u64) << shift) + (1 << shift >> 1)
-}
-
-/// One figure of a distribution.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Figure {
-    Whole(u64),
-    Real(f64),
-}
-
-impl Figure {
-    pub fn as_f64(self) -> f64 {
-        match self {
-            Self::Whole(value) => value as f64,
-            Self::Real(value) => value,
-        }
-    }
-}
-
-/// A distribution of whole numbers, or one that has negative or fractional ones too.
-#[derive(Clone, Debug)]
-pub enum Values {
-    Whole(Distribution),
-    Real(Reals),
-}
-
-#[derive(Clone, Debug)]
-pub struct Reals {
-    count: u64,
-    min: f64,
-    max: f64,
-    mean: f64,
-    /// Ascending, with their counts.
-    values: Vec<(f64, u64)>,
-}
-
-impl Values {
-    pub fn count(&self) -> u64 {
-        match self {
-            Self::Whole(it) => it.count,
-            Self::Real(it) => it.count,
-        }
-    }
-
-    /// The least, the mean and the greatest.
-    pub fn extent(&self) -> Option<(Figure, f64, Figure)> {
-        (self.count() > 0).then(|| match self {
-            Self::Whole(it) => {
-                (Figure::Whole(it.min), it.sum as f64 / it.count as f64, Figure::Whole(it.max))
-            }
-            Self::Real(it) => (Figure::Real(it.min), it.mean, Figure::Real(it.max)),
-        })
-    }
-
-    /// As [`Distribution::percentiles`].
-    pub fn percentiles(&self, percents: &[f64]) -> Option<Vec<Figure>> {
-        match self {
-            Self::Whole(it) => {
-                Some(it.percentiles(percents)?.into_iter().map(Figure::Whole).collect())
-            }
-            Self::Real(it) => {
-                percents.iter().map(|&at| it.percentile(at).map(Figure::Real)).collect()
-            }
-        }
-    }
-
-    /// Each bucket's value and count, ascending.
-    pub fn buckets(&self) -> Vec<(Figure, u64)> {
-        match self {
-            Self::Whole(it) => it.values.iter().map(|it| (Figure::Whole(it.0), it.1)).collect(),
-            Self::Real(it) => it.values.iter().map(|it| (Figure::Real(it.0), it.1)).collect(),
-        }
-    }
-}
-
-impl Reals {
-    fn percentile(&self, percent: f64) -> Option<f64> {
-        let mut left = match rank(percent, self.count) {
-            1 => return Some(self.min),
-            rank if rank == self.count => return Some(self.max),
-            rank => rank,
-        };
-        let reaches = |&&(_, count): &&(f64, u64)| {
-            left = left.saturating_sub(count);
-            left == 0
-        };
-        self.values.iter().find(reaches).map(|it| it.0)
-    }
 }
 
 /// Counts numbers in memory that does not grow with how many there are.
@@ -191,30 +104,26 @@ impl Tally {
         (*least, *all) = (least.min(value), *all + count);
     }
 
-    pub fn wholes(&self) -> Distribution {
-        let ((min, max), count) = (self.whole_range, self.wholes.iter().sum());
-        let used = self.wholes.iter().enumerate().filter(|&(_, &count)| count > 0);
-        let values = used.map(|(at, &count)| (middle(at).clamp(min, max), count)).collect();
-        Distribution { count, min: min.min(max), max, sum: self.whole_sum, values }
-    }
-
-    pub fn values(&self) -> Values {
-        let wholes = self.wholes();
+    pub fn values(&self) -> Distribution {
+        let buckets = (0..).map(middle).zip(self.wholes.iter().copied());
+        let wholes = Distribution::new(buckets, self.whole_range, self.whole_sum);
         if self.reals.is_empty() {
-            return Values::Whole(wholes);
+            return wholes;
         }
         let (mut min, mut max) = self.real_range;
         if wholes.count > 0 {
-            (min, max) = (min.min(wholes.min as f64), max.max(wholes.max as f64));
+            (min, max) = (min.min(wholes.min.as_f64()), max.max(wholes.max.as_f64()));
         }
         let mut values = Vec::from_iter(self.reals.values().copied());
-        values.extend(wholes.values.iter().map(|&(value, count)| (value as f64, count)));
+        values.extend(wholes.wholes().map(|(value, count)| (value as f64, count)));
         values.sort_by(|a, b| a.0.total_cmp(&b.0));
         let count = values.iter().map(|it| it.1).sum();
-        let mean = match (self.real_sum + wholes.sum as f64) / count as f64 {
+        let real_mean = Some(match (self.real_sum + wholes.sum as f64) / count as f64 {
             mean if mean.is_finite() => mean,
             _ => values.iter().map(|it| it.0 * (it.1 as f64 / count as f64)).sum(),
-        };
-        Values::Real(Reals { count, min, max, mean, values })
+        });
+        let values = values.into_iter().map(|(it, count)| (Figure::Real(it), count)).collect();
+        let (min, max) = (Figure::Real(min), Figure::Real(max));
+        Distribution { count, min, max, sum: 0, real_mean, values }
     }
 }

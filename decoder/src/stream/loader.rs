@@ -1,61 +1,64 @@
 //! Loads batches ahead of their use, on other cores.
 
-use crate::source::{FilePlace, Loaded, SharedSource, load};
+use super::cursor::Wanted;
+use crate::{
+    parallel,
+    source::{FilePlace, Loaded, SharedSource, Trace, load},
+};
 use crossbeam_channel::{Receiver, bounded};
-use std::{sync::Arc, thread};
+use std::{sync::Arc, thread, vec};
 
 /// Batches go from thread to thread this many at a time, as waking one costs as much as a small batch.
 const GROUP: usize = 8;
 const MAX_WORKERS: usize = 4;
 
-/// The batches to load.
-#[derive(Default)]
-pub struct Orders {
-    pub sources: Vec<SharedSource>,
-    /// Each with the index of its run.
-    pub places: Vec<(FilePlace, usize)>,
-    /// By run index and site id.
-    pub unwanted: Vec<Vec<bool>>,
-}
-
-impl Orders {
-    fn load(&self, &(place, run): &(FilePlace, usize)) -> Loaded {
-        load(&self.sources, place, &self.unwanted[run])
-    }
-}
+/// Where a batch lies, and the index of its run.
+type Order = (FilePlace, usize);
 
 /// Yields the batches that were ordered, in order.
-#[derive(Default)]
 pub struct Loader {
-    orders: Arc<Orders>,
-    /// Whether it may start threads.
-    has_helpers: bool,
-    next: usize,
-    /// Each takes every so-manyth group. They end when this is dropped.
-    workers: Vec<Receiver<Vec<Loaded>>>,
-    group: std::vec::IntoIter<Loaded>,
+    load: Arc<dyn Fn(&Order) -> Loaded + Send + Sync>,
+    orders: vec::IntoIter<Order>,
+    /// With how many orders left the workers start. Many readers want only the first few batches.
+    start_at: Option<usize>,
+    /// The workers end when this is dropped.
+    ahead: Option<Receiver<Vec<Loaded>>>,
+    group: vec::IntoIter<Loaded>,
 }
 
 impl Loader {
-    pub fn new(orders: Orders, has_helpers: bool) -> Self {
-        Self { orders: Arc::new(orders), has_helpers, ..Self::default() }
+    /// `sites` are by run index and site id.
+    pub fn new(trace: &Trace, sites: &[Arc<[Wanted<'_>]>]) -> Self {
+        let is_unwanted = |site: &Wanted<'_>| matches!(site, Wanted::No);
+        let unwanted =
+            Vec::from_iter(sites.iter().map(|it| Vec::from_iter(it.iter().map(is_unwanted))));
+        let sources: Vec<SharedSource> = trace.sources.clone();
+        let load = Arc::new(move |&(place, run): &Order| load(&sources, place, &unwanted[run]));
+        let (orders, start_at, ahead, group) = Default::default();
+        Self { load, orders, start_at, ahead, group }
     }
 
-    fn start_workers(&mut self) {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let count = if cores > 1 { cores.min(MAX_WORKERS) } else { 0 };
-        let start = |first: usize| {
-            let (sender, receiver) = bounded(1);
-            let orders = self.orders.clone();
-            let work = move || {
-                let mut groups = orders.places.chunks(GROUP).skip(1 + first).step_by(count);
-                groups.try_for_each(|group| {
-                    sender.send(group.iter().map(|place| orders.load(place)).collect()).ok()
-                })
-            };
-            thread::Builder::new().name("load".into()).spawn(work).ok().map(|_| receiver)
+    /// Replaces all earlier orders.
+    pub fn order(&mut self, orders: Vec<Order>, may_load_ahead: bool) {
+        self.start_at = orders.len().checked_sub(GROUP).filter(|&it| may_load_ahead && it > GROUP);
+        (self.orders, self.ahead, self.group) = (orders.into_iter(), None, Default::default());
+    }
+
+    fn start_workers(&self) -> Option<Receiver<Vec<Loaded>>> {
+        let (sender, receiver) = bounded(MAX_WORKERS / 2);
+        let (load, orders) = (self.load.clone(), self.orders.as_slice().to_vec());
+        let work = move || {
+            parallel::run(
+                orders.chunks(GROUP),
+                MAX_WORKERS,
+                || (),
+                |(), group, turn| {
+                    let group = group.iter().map(&*load).collect();
+                    if turn.wait() { sender.send(group) } else { Ok(()) }
+                },
+            )
         };
-        self.workers = (0..count).map(start).collect::<Option<_>>().unwrap_or_default();
+        thread::Builder::new().name("load".into()).spawn(work).ok().map(|_| receiver)
     }
 }
 
@@ -63,16 +66,13 @@ impl Iterator for Loader {
     type Item = Loaded;
 
     fn next(&mut self) -> Option<Loaded> {
-        let place = *self.orders.places.get(self.next)?;
-        // The first group is loaded here: many readers want no more than that.
-        if self.next == GROUP && self.has_helpers && self.orders.places.len() > 2 * GROUP {
-            self.start_workers();
+        if self.start_at == Some(self.orders.len()) && parallel::cores() > 1 {
+            self.ahead = self.start_workers();
         }
-        if self.next.is_multiple_of(GROUP) && !self.workers.is_empty() {
-            let worker = &self.workers[(self.next / GROUP - 1) % self.workers.len()];
-            self.group = worker.recv().unwrap_or_default().into_iter();
+        let order = self.orders.next()?;
+        if let Some(ahead) = self.ahead.as_ref().filter(|_| self.group.len() == 0) {
+            self.group = ahead.recv().unwrap_or_default().into_iter();
         }
-        self.next += 1;
-        Some(self.group.next().unwrap_or_else(|| self.orders.load(&place)))
+        Some(self.group.next().unwrap_or_else(|| (self.load)(&order)))
     }
 }

@@ -6,19 +6,28 @@
 use super::{
     Entry, Kind, Record, Selection,
     cursor::{Position, ThreadCursor, Wanted},
-    loader::{Loader, Orders},
+    loader::Loader,
 };
-use crate::source::{Loaded, Loss, Run, ThreadLog, Trace};
+use crate::{
+    parallel,
+    source::{Loaded, Loss, Run, ThreadLog, Trace},
+};
 use ringtape_format::{record::Anchor, run::EndingKind};
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap, VecDeque},
+    convert::Infallible,
     ops::Range,
     sync::Arc,
 };
 
 /// The most bytes of batches to hold. Beyond it, order is given up.
 const MAX_HELD: usize = 512 << 20;
+
+/// A share has at least so many batches, or planning it would take longer than reading it.
+const MIN_BATCHES: usize = 32;
+/// Several for each core, so that all finish at about the same time.
+const SHARES_A_CORE: usize = 16;
 
 /// How far a trace has been read, so that reading can go on after it has grown.
 #[derive(Default)]
@@ -38,19 +47,43 @@ impl Bookmark {
 
 /// One of several stretches of every thread's batches.
 #[derive(Clone, Copy)]
-pub(super) struct Share {
-    pub index: usize,
-    pub of: usize,
+struct Share {
+    index: usize,
+    of: usize,
 }
 
 impl Share {
-    pub const WHOLE: Self = Self { index: 0, of: 1 };
+    const WHOLE: Self = Self { index: 0, of: 1 };
 
     /// Threads take the shares in different turns, so that those with one batch are spread too.
-    pub fn part(self, all: Range<usize>, thread: usize) -> Range<usize> {
+    fn part(self, all: Range<usize>, thread: usize) -> Range<usize> {
         let turn = (self.index + thread) % self.of;
         let bound = |turn: usize| all.start + all.len() * turn / self.of;
         bound(turn)..bound(turn + 1)
+    }
+}
+
+impl Trace {
+    /// Has `read` go through merges that together have each selected record once, in no order and
+    /// with meaningless marks of loss. Each core works on a state of its own, and those are returned.
+    pub fn read_in_shares<'t, S: Send>(
+        &'t self,
+        selection: &Selection,
+        new: impl Fn() -> S + Sync,
+        read: impl Fn(&mut S, Merge<'t>) + Sync,
+    ) -> Vec<S> {
+        let threads = || self.runs.iter().flat_map(|run| &run.threads);
+        let batches: usize = threads().map(|thread| thread.batches.len()).sum();
+        let most = SHARES_A_CORE * parallel::cores();
+        let of = (batches / MIN_BATCHES.max(threads().count())).clamp(1, most);
+        let Ok(states) = parallel::run(0..of, of, new, |state, index, _| {
+            let merge = Merge::plan(self, selection, None, Share { index, of });
+            self.progress.report(index, of);
+            read(state, Merge { is_ordered: false, is_quiet: of > 1, ..merge });
+            Ok::<_, Infallible>(())
+        });
+        self.progress.report(of, of);
+        states
     }
 }
 
@@ -109,12 +142,6 @@ impl<'t> Merge<'t> {
         Self { is_ordered: false, ..Self::new(trace, selection) }
     }
 
-    /// As [`Self::unordered`], for one share of the records. Its marks of loss mean nothing.
-    pub(super) fn share(trace: &'t Trace, selection: &Selection, share: Share) -> Self {
-        let merge = Self::plan(trace, selection, None, share);
-        Self { is_ordered: false, is_quiet: share.of > 1, ..merge }
-    }
-
     /// One that reports no progress, as it runs beside another.
     pub fn quiet(trace: &'t Trace, selection: &Selection) -> Self {
         Self { is_quiet: true, ..Self::new(trace, selection) }
@@ -131,14 +158,15 @@ impl<'t> Merge<'t> {
         bookmark: Option<Bookmark>,
         share: Share,
     ) -> Self {
+        let sites = Vec::from_iter(trace.runs.iter().map(|run| wanted_sites(run, selection)));
         let mut merge = Self {
             trace,
             window: (selection.since, selection.until),
-            sites: trace.runs.iter().map(|run| wanted_sites(run, selection)).collect(),
+            loader: Loader::new(trace, &sites),
+            sites,
             queues: Vec::new(),
             turns: Vec::new(),
             next_turn: 0,
-            loader: Loader::default(),
             heap: BinaryHeap::new(),
             current: None,
             limit: 0,
@@ -154,20 +182,17 @@ impl<'t> Merge<'t> {
                 merge.plan_notes(run);
             }
         }
-        merge.turns.sort_by_key(|turn| turn.time);
+        merge.order_batches(share.of == 1);
+        merge
+    }
+
+    fn order_batches(&mut self, may_load_ahead: bool) {
+        self.turns.sort_by_key(|turn| turn.time);
         let place = |turn: &Turn| {
-            let ThreadQueue { run, thread, .. } = &merge.queues[turn.queue];
+            let ThreadQueue { run, thread, .. } = &self.queues[turn.queue];
             Some((thread.batches[turn.batch?].place, run.index))
         };
-        let unwanted =
-            |sites: &Arc<[Wanted<'_>]>| sites.iter().map(|it| matches!(it, Wanted::No)).collect();
-        let orders = Orders {
-            sources: trace.sources.clone(),
-            places: merge.turns.iter().filter_map(place).collect(),
-            unwanted: merge.sites.iter().map(unwanted).collect(),
-        };
-        merge.loader = Loader::new(orders, share.of == 1);
-        merge
+        self.loader.order(self.turns.iter().filter_map(place).collect(), may_load_ahead);
     }
 
     fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog, share: Share) {

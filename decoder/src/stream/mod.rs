@@ -9,7 +9,6 @@ mod loss;
 mod merge;
 mod record;
 mod selection;
-mod shares;
 mod tail;
 
 pub use {
@@ -20,5 +19,4 @@ pub use {
     merge::{Bookmark, Merge},
     record::{Entry, Kind, OwnedRecord, Record, SpanId, is_span},
     selection::Selection,
-    shares::STACK,
 };

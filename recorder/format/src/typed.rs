@@ -62,6 +62,9 @@ pub fn size(text: &str) -> Result<u64, String> {
 }
 
 /// A length of time with its unit: `200us`, `1.5ms`, `2 min`, `1h 30m`.
+///
+/// It is not `jiff`'s parser, because the recorder reads the same spellings from its variables, and
+/// every program that records would have to build that crate.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     let starts_term = |&(at, c): &(usize, char)| {

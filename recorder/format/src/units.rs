@@ -62,17 +62,36 @@ fn divide(value: f64, base: f64, power: i32) -> f64 {
 /// Nanoseconds as seconds with three significant digits: `850 ns`, `12.4 µs`, `1.50 s`, `3600 s`.
 pub fn nanoseconds(nanos: f64) -> impl Display {
     fmt::from_fn(move |f| {
-        let rounded: f64 = format!("{nanos:.2e}").parse().unwrap_or(nanos);
-        let text = match rounded.abs() {
-            size if size < 1e3 => format!("{nanos:.0} ns"),
-            size if size < 1e12 => {
-                let decimals = 2 - (size.log10().floor() as usize) % 3;
-                format!("{}s", si(divide(rounded, 1000.0, 3), 1000.0, Some(decimals)))
-            }
-            _ => format!("{:.0} s", nanos / 1e9),
-        };
-        pad(f, &text)
+        let mut text = Vec::from_iter((nanos < 0.0).then_some(b'-'));
+        write_nanoseconds(nanos.abs(), &mut text);
+        pad(f, &String::from_utf8_lossy(&text))
     })
+}
+
+/// Appends what [`nanoseconds`] prints for a time that is not negative. Returns its width.
+pub fn write_nanoseconds(nanos: f64, out: &mut Vec<u8>) -> usize {
+    let start = out.len();
+    let mut magnitude = (nanos as u64).max(100).ilog10();
+    // The sum rounds to a whole number, ties to even, without a call into the maths library.
+    let scaled = nanos / 10u64.pow(magnitude - 2) as f64 + f64::EPSILON.recip();
+    let mut digits = scaled.to_bits() as u32;
+    if digits == 1000 {
+        (digits, magnitude) = (100, magnitude + 1);
+    }
+    let Some(unit) = [" ns", " µs", " ms", " s"].get(magnitude as usize / 3) else {
+        out.extend(format!("{:.0} s", nanos / 1e9).bytes());
+        return out.len() - start;
+    };
+    let [a, b, c] = [digits / 100, digits / 10 % 10, digits % 10].map(|digit| b'0' + digit as u8);
+    match (magnitude % 3, digits) {
+        (0, _) => out.extend_from_slice(&[a, b'.', b, c]),
+        (1, _) => out.extend_from_slice(&[a, b, b'.', c]),
+        (_, 100..) => out.extend_from_slice(&[a, b, c]),
+        (_, 10..) => out.extend_from_slice(&[b, c]),
+        _ => out.push(c),
+    }
+    out.extend_from_slice(unit.as_bytes());
+    out.len() - start - usize::from(magnitude / 3 == 1)
 }
 
 /// Applies the width and alignment alone: `Formatter::pad` would also cut to the precision.
@@ -167,6 +186,28 @@ mod tests {
             times.map(|nanos| nanoseconds(nanos).to_string()).join("|"),
             "0 ns|850 ns|1.00 µs|12.4 µs|100 µs|1.00 ms|1.50 s|-2.00 µs|3600 s"
         );
+    }
+
+    #[test]
+    fn times_round_as_the_standard_library_does() {
+        let leading = (0..3000u64).chain(9900..10_001);
+        for nanos in leading.flat_map(|it| (0..8).map(move |power| it * 10u64.pow(power))) {
+            for nanos in [0.0, 0.4, 1.0].map(|more| nanos as f64 + more) {
+                let mut text = Vec::new();
+                let width = write_nanoseconds(nanos, &mut text);
+                let text = String::from_utf8(text).unwrap();
+                let (number, unit) = text.split_once(' ').unwrap();
+                let power = 3 * ["ns", "µs", "ms", "s"].iter().position(|&it| it == unit).unwrap();
+                let read: f64 = format!("{number}e{power}").parse().unwrap();
+                let rounded =
+                    if nanos < 100.0 { format!("{nanos:.0}") } else { format!("{nanos:.2e}") };
+                assert_eq!(
+                    (read, width),
+                    (rounded.parse().unwrap(), text.chars().count()),
+                    "{nanos}"
+                );
+            }
+        }
     }
 
     #[test]

@@ -137,6 +137,7 @@ impl<W: Write> SnapshotWriter<W> {
 }
 
 /// A private file that gets its name only when it is published, and is deleted otherwise.
+/// `tempfile` would do, but would add itself and `rustix` to every program that records.
 pub struct UnpublishedFile {
     file: File,
     len: u64,

@@ -134,7 +134,7 @@ impl Map {
 pub struct Group {
     columns: [Column; COLUMNS.len()],
     maps: [Map; MAPS.len()],
-    rows: usize,
+    pub rows: usize,
     bytes: usize,
 }
 
@@ -171,9 +171,6 @@ impl Group {
     }
 
     pub fn write(self, file: &mut SerializedFileWriter<impl Write + Send>) -> Result<()> {
-        if self.rows == 0 {
-            return Ok(());
-        }
         let mut group = file.next_row_group()?;
         let mut write = |column: Column, repetitions: Option<&[i16]>| {
             let mut to = group.next_column()?.expect("the schema has a leaf for each column");

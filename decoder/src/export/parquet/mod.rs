@@ -7,7 +7,7 @@ mod group;
 
 use super::{Chosen, fields::Flattener};
 use crate::{
-    Error, Result,
+    Error, Result, parallel,
     spans::Timeline,
     stream::{Kind, Record},
 };
@@ -24,8 +24,7 @@ use parquet::{
 use ringtape_format::{catalog::Site, run::fact};
 use std::{
     io::{self, Write},
-    sync::{Arc, mpsc},
-    thread,
+    sync::{Arc, Mutex, PoisonError},
 };
 
 /// In the order of [`Rows::add`]. Spark cannot read a timestamp in nanoseconds, hence the two times.
@@ -57,21 +56,16 @@ pub fn write(mut chosen: Chosen<'_>, out: &mut (impl Write + Send)) -> Result<()
     let facts = |key| Vec::from_iter(chosen.trace.runs.iter().map(|run| run.info.fact(key)));
     let (hosts, programs) = (facts(fact::HOST), facts(fact::PROGRAM));
     let mut rows = Rows { hosts, programs, ..Rows::default() };
-    // One group is encoded while the next is filled.
-    let (sender, groups) = mpsc::sync_channel(0);
-    thread::scope(|scope| {
-        let encoder = scope.spawn(|| encode(groups, out));
-        for parcel in Timeline::new(chosen.trace, &chosen.selection) {
+    let mut parcels = Timeline::new(chosen.trace, &chosen.selection);
+    let groups = std::iter::from_fn(|| {
+        while !rows.group.is_full()
+            && let Some(parcel) = parcels.next()
+        {
             parcel.iter().filter(&mut chosen.keep).for_each(|record| rows.add(&record));
-            if rows.group.is_full() && sender.send(std::mem::take(&mut rows.group)).is_err() {
-                break;
-            }
         }
-        // If the encoder has left, its result says why.
-        let _ = sender.send(rows.group);
-        drop(sender);
-        encoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(explain)
-    })
+        Some(std::mem::take(&mut rows.group)).filter(|group| group.rows > 0)
+    });
+    encode(groups, out).map_err(explain)
 }
 
 #[derive(Default)]
@@ -120,7 +114,10 @@ impl Rows {
     }
 }
 
-fn encode(groups: mpsc::Receiver<Group>, out: impl Write + Send) -> Result<(), ParquetError> {
+fn encode(
+    groups: impl Iterator<Item = Group> + Send,
+    out: impl Write + Send,
+) -> Result<(), ParquetError> {
     let schema = format!("message ringtape {{ {}; {} }}", COLUMNS.join("; "), group::map_schemas());
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
@@ -134,9 +131,18 @@ fn encode(groups: mpsc::Receiver<Group>, out: impl Write + Send) -> Result<(), P
             .set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
     }
     let schema = Arc::new(parse_message_type(&schema)?);
-    let mut file = SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?;
-    groups.into_iter().try_for_each(|group| group.write(&mut file))?;
-    file.close().map(drop)
+    let file = Mutex::new(SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?);
+    // One group is encoded while the next is filled.
+    parallel::run(
+        groups,
+        2,
+        || (),
+        |(), group, turn| match turn.wait() {
+            true => group.write(&mut file.lock().unwrap_or_else(PoisonError::into_inner)),
+            false => Ok(()),
+        },
+    )?;
+    file.into_inner().unwrap_or_else(PoisonError::into_inner).close().map(drop)
 }
 
 /// Digs out a failure to write, so that a full disk or a closed pipe reads as it does elsewhere.

@@ -2,7 +2,7 @@
 
 use super::Heads;
 use crate::{
-    print::time::{Stamps, write_duration},
+    print::time::Stamps,
     source::{ThreadLog, Trace},
     stream::{Entry, Kind, Record, Selection},
 };
@@ -12,6 +12,7 @@ use ringtape_format::{
     level::{self, Level},
     print::MAX_MESSAGE,
     text::escape,
+    units::write_nanoseconds,
 };
 use std::{collections::HashSet, io::Write};
 use unicode_width::UnicodeWidthStr;
@@ -190,7 +191,7 @@ impl<'l> TextLines<'l> {
             Times::Delta => (self.previous.replace(entry.time).unwrap_or(entry.time), b"+"),
         };
         out.extend_from_slice(sign);
-        let width = sign.len() + write_duration(entry.time.saturating_sub(from), out);
+        let width = sign.len() + write_nanoseconds(entry.time.saturating_sub(from) as f64, out);
         let (len, padding) = (out.len() - start, SHORT_TIME.saturating_sub(width));
         out.resize(out.len() + padding, b' ');
         out[start..].rotate_left(len);
@@ -215,14 +216,14 @@ pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
             Kind::End { duration, .. } => ("ended after ", Some(duration)),
             Kind::Open { began } => {
                 let _ = write!(out, " ({open}; began ");
-                write_duration(entry.time.saturating_sub(began), out);
+                write_nanoseconds(entry.time.saturating_sub(began) as f64, out);
                 return out.extend_from_slice(b" earlier)");
             }
             _ => entry.duration().map_or((open, None), |duration| ("", Some(duration))),
         };
         out.extend_from_slice(b" (");
         out.extend_from_slice(words.as_bytes());
-        duration.map(|duration| write_duration(duration, out));
+        duration.map(|duration| write_nanoseconds(duration as f64, out));
         out.push(b')');
     }
 }

@@ -1,23 +1,19 @@
 //! `slowest` for people.
 
 use crate::{
-    amount,
+    amount::{self, duration},
     print::{figures::owner_text, table::Table, terminal, time},
     source::Trace,
     stats::{Activity, Distribution, History, Metrics, Owner, SlowSpan, Surroundings},
     stream::{Kind, Record},
 };
-use ringtape_format::{catalog::Unit, text::escape, units::nanoseconds};
+use ringtape_format::{catalog::Unit, text::escape};
 use std::io::{self, Write};
 
 /// How many threads a line names.
 const NAMED_THREADS: usize = 12;
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
-
-fn duration(nanos: u64) -> String {
-    nanoseconds(nanos as f64).to_string()
-}
 
 pub fn write_list(
     trace: &Trace,
@@ -40,8 +36,8 @@ pub fn write_list(
         write!(
             out,
             "; the whole run has {count}, with p50 {} and p99 {}",
-            duration(median),
-            duration(p99)
+            duration(median.as_u64()),
+            duration(p99.as_u64())
         )?;
     }
     writeln!(out, "\n")?;
@@ -79,11 +75,9 @@ pub fn write_span(
         [(History::Whole, "recorded nothing meanwhile"), (History::Gone, "history gone")]
     {
         let threads = Vec::from_iter(silent.iter().filter(|it| it.history == history));
-        let named = threads.iter().take(NAMED_THREADS).map(|it| label(it));
-        let more = (threads.len() > NAMED_THREADS)
-            .then(|| format!("and {} more", threads.len() - NAMED_THREADS));
         if !threads.is_empty() {
-            writeln!(out, "  {words}: {}", escape(&Vec::from_iter(named.chain(more)).join(", ")))?;
+            let names = amount::listed(threads.iter().map(|it| label(it)), NAMED_THREADS);
+            writeln!(out, "  {words}: {}", escape(&names))?;
         }
     }
     if around.has_unknown_threads {

@@ -4,8 +4,7 @@ use super::View;
 use crate::{
     print::figures::{key_json, number_json, object, owner_json, summary_json, times_json},
     stats::{
-        BusySite, Counter, DebugCounter, Distribution, Gauge, Histogram, Key, Owner, Values,
-        shortfalls,
+        BusySite, Counter, DebugCounter, Distribution, Gauge, Histogram, Key, Owner, shortfalls,
     },
 };
 use serde_json::{Value, json};
@@ -78,7 +77,7 @@ fn histogram((key, histogram): (&Key, &Histogram), by_thread: bool) -> Value {
         let sum =
             u64::try_from(values.sum).map_or_else(|_| json!(values.sum.to_string()), Value::from);
         let more = json!({ "sum": sum, "unbucketed": values.count - values.bucketed() });
-        object([summary_json(&Values::Whole(values.clone())), more])
+        object([summary_json(values), more])
     };
     let thread =
         |(owner, values): &(Owner, Distribution)| object([owner_json(owner), figures(values)]);

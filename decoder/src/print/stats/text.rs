@@ -11,7 +11,7 @@ use crate::{
         table::Table,
     },
     source::Trace,
-    stats::{Counter, Covers, Distribution, Gauge, Interval, Key, Owner, Values, shortfalls},
+    stats::{Counter, Covers, Gauge, Interval, Key, Owner, shortfalls},
 };
 use ringtape_format::{catalog::Unit, text::escape, totals::Number, units::Bytes};
 use std::{
@@ -85,10 +85,6 @@ fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
     [gauge.last, gauge.min, gauge.max].map(text).into()
 }
 
-fn histogram_cells(values: &Distribution, unit: Unit) -> Vec<String> {
-    summary_cells(&Values::Whole(values.clone()), unit)
-}
-
 fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut rows = Vec::new();
     for (key, counter) in &view.metrics().counters {
@@ -156,12 +152,11 @@ fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             ),
         };
         rows.push(
-            [vec![key.to_string()], histogram_cells(&histogram.all, key.unit), vec![covers]]
-                .concat(),
+            [vec![key.to_string()], summary_cells(&histogram.all, key.unit), vec![covers]].concat(),
         );
         for (owner, values) in histogram.threads.iter().filter(|_| view.by_thread) {
             let thread = format!("  {}", owner_text(view.trace, owner));
-            rows.push([vec![thread], histogram_cells(values, key.unit)].concat());
+            rows.push([vec![thread], summary_cells(values, key.unit)].concat());
         }
     }
     write_section(
@@ -227,7 +222,7 @@ pub fn write_steps(
         step.metrics
             .histograms
             .iter()
-            .for_each(|(key, it)| add(2, key, histogram_cells(&it.all, key.unit)));
+            .for_each(|(key, it)| add(2, key, summary_cells(&it.all, key.unit)));
     }
     let Some(times) = times else { return writeln!(out, "no totals were sampled in that time") };
     write_head(trace, times, out)?;

@@ -1,6 +1,9 @@
 //! Every call to the operating system that `std` does not wrap.
 //!
 //! `unix` serves Linux and macOS. Elsewhere the same names exist, and say that they are unsupported.
+//!
+//! It calls `libc` and not `rustix`: signal and fork handlers need `libc` in any case, and every
+//! program that records builds this crate's dependencies.
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod unix;
