@@ -1,5 +1,5 @@
-//! A trace recorder whose events cost one clock read, survive `kill -9`, and decode from the file
-//! alone.
+//! A trace recorder whose events cost little more than a clock read, survive `kill -9`, and decode
+//! from the file alone.
 //!
 //! Each thread writes its events' values into its own ring in a memory-mapped file. The `ringtape`
 //! command, from the `ringtape-decoder` package, formats them later.

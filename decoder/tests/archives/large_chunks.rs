@@ -36,10 +36,15 @@ fn folder_with_full_ring() -> Folder {
     let site =
         SiteSource { kind, level, line: 1, target: "t", file: "f", name: "", format, fields };
     let mut entry = [0; 256];
-    let entry =
-        site.write(1, "main", &|schema| (0..2).for_each(|_| schema.leaf(Leaf::U64)), &mut entry);
+    let entry = site.write(
+        1,
+        "main",
+        &|schema| (0..2).for_each(|_| schema.leaf(Leaf::U64)),
+        &mut [0; _],
+        &mut entry,
+    );
     let catalog =
-        writer.grow(64 << 10, |words| block::format(words, block::CATALOG, run_tag(&RUN)));
+        writer.add_block(64 << 10, |words| block::format(words, block::CATALOG, run_tag(&RUN)));
     block::append(catalog.unwrap(), 0, entry.unwrap());
 
     for index in 0..CHUNKS {
@@ -51,7 +56,7 @@ fn folder_with_full_ring() -> Folder {
         let (thread, start_ticks) = (Thread::new(1, b"main"), first + 1);
         let head =
             BatchHead { thread, first, count: 0, dropped: 0, unlisted: 0, anchor, start_ticks };
-        let chunk = Chunk::new(writer.grow(chunk::MAX_LEN, |_| {}).unwrap()).unwrap();
+        let chunk = Chunk::new(writer.add_block(chunk::MAX_LEN, |_| {}).unwrap()).unwrap();
         chunk.format(run_tag(&RUN), Place { ring: 0, chunks: CHUNKS, index });
         chunk.open(u64::from(index) + 1, first, &head, || 0);
         word::store_bytes(chunk.body(), &records);

@@ -165,6 +165,41 @@ fn a_full_file_system_costs_only_new_threads_and_only_while_it_is_full() {
     assert!((told.stdout + &told.stderr).contains("file system was full"));
 }
 
+/// A file system that copies on write needs new space for every store. So does a hole.
+#[test]
+fn a_store_that_a_full_file_system_refuses_is_blamed_on_that() {
+    let working = program(|| {
+        ringtape::init().unwrap();
+        info!("before");
+        say("started");
+        pause();
+        let events = std::env::var("EVENTS").unwrap().parse().unwrap();
+        (0..events).for_each(|event: u64| info!("after {event}"));
+    });
+    // The hole is in the ring, or else where the ending goes.
+    for (events, hole) in [("100000", "1028KiB"), ("0", "4096")] {
+        let Some(volume) = Volume::new("16m") else { return };
+        let (folder, mut command) = (Folder::new(), volume.command(&[], working.words()));
+        let errors = File::create(folder.join("errors")).unwrap();
+        let mut running = Running::new(command.env("EVENTS", events).stderr(errors));
+        running.hear();
+        let file = fs::read_dir(volume.traces()).unwrap().next().unwrap().unwrap().path();
+        finish(folder.command(["fallocate", "-p", "-l", "4096", "-o", hole]).arg(&file))
+            .succeeded();
+        volume.fill();
+        running.go_on();
+        assert!(running.wait().success());
+        let said = fs::read_to_string(folder.join("errors")).unwrap();
+        assert!(said.contains("copies on write") && !said.contains("another program"), "{said}");
+        volume.free();
+        let info =
+            folder.ringtape(&["info", "--format", "json", file.to_str().unwrap()]).json().remove(0);
+        assert_eq!(info["ended"], "exit");
+        assert!(info["limits_reached"].to_string().contains("refused a write"), "{info}");
+        assert!(info["events"].as_u64() >= Some(1), "{info}");
+    }
+}
+
 #[test]
 fn init_on_a_full_file_system_is_an_error_that_leaves_nothing_behind() {
     let starting = program(|| say(ringtape::init().unwrap_err()));

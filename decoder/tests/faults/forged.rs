@@ -32,7 +32,7 @@ pub fn site(id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
     let site =
         SiteSource { kind, level, line: 1, target: "t", file: "f", name: "", format, fields };
     let mut buffer = vec![0; format.len() + 64];
-    let start = site.write(id, "main", &|_| {}, &mut buffer).unwrap();
+    let start = site.write(id, "main", &|_| {}, &mut [0; _], &mut buffer).unwrap();
     [&((start.len() - 4 + schema.len()) as u32).to_le_bytes(), &start[4..], schema].concat()
 }
 
@@ -48,10 +48,10 @@ pub fn ring(
         RingWriter::create(file.reopen().unwrap(), file.path(), &run_info(1), (0, 1 << 20))
             .unwrap();
     let run_tag = writer.shared().run_tag();
-    let catalog = writer.grow(64 << 10, |words| block::format(words, block::CATALOG, run_tag));
+    let catalog = writer.add_block(64 << 10, |words| block::format(words, block::CATALOG, run_tag));
     block::append(catalog.unwrap(), 0, &[&site(2, "sound {}", &[3]), site_1].concat());
 
-    let chunk = Chunk::new(writer.grow(chunk::MIN_LEN, |_| {}).unwrap()).unwrap();
+    let chunk = Chunk::new(writer.add_block(chunk::MIN_LEN, |_| {}).unwrap()).unwrap();
     chunk.format(run_tag, Place { ring: 0, chunks: 1, index: 0 });
     let mut records = Vec::new();
     record::push(&mut records, 1, Role::Event, 2, &[payload]);

@@ -92,7 +92,7 @@ fn a_thousand_threads_at_once_all_record_within_the_cap() {
     let settings = [("RINGTAPE_MAX_FILE_SIZE", "64M"), ("RINGTAPE_RING_SIZE", "32K")];
     let ended = folder.run(&crowded, &settings).succeeded();
     assert!(ended.said()[0].parse::<u64>().unwrap() <= 64 << 20);
-    assert!(ended.said()[1].parse::<u64>().unwrap() <= 2, "a mapping for each ring");
+    assert!(ended.said()[1].parse::<u64>().unwrap() <= AT_ONCE / 2, "small rings share mappings");
     assert_accounted_for(&folder, AT_ONCE);
     assert_eq!(folder.messages().len() as u64, AT_ONCE);
 }

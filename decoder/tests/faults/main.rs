@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod address_space;
 mod clocks;
 mod containers;
 mod damage;
@@ -14,11 +15,13 @@ mod forged;
 mod hostile;
 mod libraries;
 mod limits;
+mod locks;
 mod os;
 mod processes;
 mod recovery;
 mod reentry;
 mod signals;
+mod stacks;
 #[cfg(target_arch = "x86_64")]
 mod stepping;
 mod text;

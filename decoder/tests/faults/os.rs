@@ -79,3 +79,14 @@ pub fn ring_descriptors() -> Vec<c_int> {
     };
     entries.filter(is_ring).map(|it| it.file_name().to_str().unwrap().parse().unwrap()).collect()
 }
+
+/// Sets a soft limit, and raises the hard one if need be. Returns whether that was allowed.
+pub fn set_limit(resource: c_int, value: u64) -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the first call writes one `rlimit`, and the second reads it.
+    unsafe {
+        libc::getrlimit(resource as _, &mut limit);
+        (limit.rlim_cur, limit.rlim_max) = (value as _, limit.rlim_max.max(value as _));
+        libc::setrlimit(resource as _, &limit) == 0
+    }
+}

@@ -166,7 +166,56 @@ fn a_descriptor_that_the_program_closed_and_reused_is_left_alone() {
     });
     let folder = Folder::new();
     folder.run(&closing, &[]).succeeded();
-    assert_eq!(crate::kept_and_lost(&folder, folder.path()), (2, 1));
+    assert_eq!(crate::kept_and_lost(&folder, folder.path()), (3, 0));
+}
+
+/// Closes every descriptor as a daemon does, after `meddle`, and then starts threads.
+fn close_all_and_start_threads(meddle: fn()) {
+    ringtape::init().unwrap();
+    step("the first thread");
+    crate::use_up_reserved_room();
+    meddle();
+    // SAFETY: nothing in the program uses them again.
+    (3..1024).for_each(|number| _ = unsafe { libc::close(number) });
+    let _reused = File::open(ringtape::path().unwrap());
+    let all_have = std::sync::Barrier::new(30);
+    thread::scope(|scope| {
+        (0..30).for_each(|_| _ = scope.spawn(|| (step("a later thread"), all_have.wait())));
+    });
+    say("started");
+    pause();
+}
+
+#[test]
+fn new_threads_record_after_all_descriptors_are_closed() {
+    let closing = program(|| close_all_and_start_threads(|| {}));
+    let folder = Folder::new();
+    let mut running = folder.start(&closing, &[]);
+    running.hear();
+    assert_eq!(info(&folder, folder.path())["ended"], "running");
+    assert_eq!(crate::kept_and_lost(&folder, folder.path()), (31, 0));
+}
+
+#[test]
+fn a_file_that_cannot_be_opened_again_says_so_and_spares_the_one_in_its_place() {
+    let closing = program(|| {
+        close_all_and_start_threads(|| {
+            fs::rename("trace.rtape", "moved.rtape").unwrap();
+            fs::write("trace.rtape", "theirs").unwrap();
+        })
+    });
+    let folder = Folder::new();
+    folder.run(&closing, &[("RINGTAPE_FILE", "trace.rtape")]).succeeded();
+    assert_eq!(fs::read(folder.join("trace.rtape")).unwrap(), b"theirs");
+    let (kept, lost) = crate::kept_and_lost(&folder, &folder.join("moved.rtape"));
+    assert!(kept + lost == 31 && lost > 0);
+    let told = info(&folder, &folder.join("moved.rtape"))["limits_reached"].to_string();
+    assert!(
+        told.contains("closed its descriptor")
+            && !told.contains("full")
+            && !told.contains("MAX_SIZE"),
+        "{told}"
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::{
     batch::Thread,
     level::{self, Level},
     print::Plan,
-    schema::{Schema, TypeId, Types},
+    schema::{MAX_NAMED, Schema, TypeId, Types},
     template::{Arg, Template},
     value::{Value, Values},
     wire::{Malformed, Put, Reader, SliceWriter},
@@ -90,12 +90,13 @@ pub struct SiteSource<'a> {
 }
 
 impl SiteSource<'_> {
-    /// Writes its entry. `types` writes one type for each value.
+    /// Writes its entry. `types` writes one type for each value; `named` is for [`Schema::new`].
     pub fn write<'b>(
         &self,
         id: u16,
         function: &str,
         types: &dyn Fn(&mut Schema<'_>),
+        named: &mut [usize; MAX_NAMED],
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
         write_entry(buffer, SITE, |out| {
@@ -107,7 +108,7 @@ impl SiteSource<'_> {
             }
             out.put_packed(self.fields.split_terminator('\n').count() as u64);
             self.fields.split_terminator('\n').for_each(|name| out.put_str(name));
-            let mut schema = Schema::new(out);
+            let mut schema = Schema::new(out, named);
             types(&mut schema);
             schema.is_whole()
         })

@@ -28,6 +28,12 @@ pub const SWITCHES: Range<usize> = 64 << 10..128 << 10;
 /// Where the first block starts.
 pub const BLOCKS: usize = 128 << 10;
 
+/// Whether a file of `len` bytes, of which `formatted` are in use, has the odd byte at its end that
+/// says that its file system refused a store. Its length is all that could still be changed then.
+pub fn is_marked_as_refused(len: u64, formatted: u64) -> bool {
+    len > formatted && len % block::ALIGN as u64 == 1
+}
+
 /// The first bytes of a ring file.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]

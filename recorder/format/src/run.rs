@@ -160,11 +160,17 @@ pub enum Limit {
     NotLocked,
     /// One metric was given values of different units.
     MixedUnits,
+    /// More of the file could not be mapped.
+    AddressSpace,
+    /// The file's descriptor was closed, and the file could not be opened again.
+    Descriptor,
+    /// The file system refused a store to space that the file had already.
+    Refused,
 }
 
 impl Limit {
     /// Each limit, and what to tell someone whose run reached it.
-    pub const ALL: [(Limit, &'static str); 9] = [
+    pub const ALL: [(Limit, &'static str); 12] = [
         (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
         (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
         (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
@@ -176,6 +182,18 @@ impl Limit {
         (
             Limit::MixedUnits,
             "sites with one name have values of different units, and the first one's is shown",
+        ),
+        (
+            Limit::AddressSpace,
+            "more of the ring file could not be mapped; raise `ulimit -v`, or after mlockall `ulimit -l`",
+        ),
+        (
+            Limit::Descriptor,
+            "the ring file could not grow: the program closed its descriptor, and its path no longer opens it",
+        ),
+        (
+            Limit::Refused,
+            "recording stopped early: the ring file's file system refused a write, as a full copy-on-write one does; set RINGTAPE_DIR to a folder in memory",
         ),
     ];
 }

@@ -213,12 +213,12 @@ impl Types {
 }
 
 /// The most structs and enums that one site's values can refer back to.
-const MAX_NAMED: usize = 256;
+pub const MAX_NAMED: usize = 256;
 
 /// Writes types without allocating. A method that announces parts must be followed by them.
 pub struct Schema<'a> {
     out: &'a mut dyn Put,
-    named: [usize; MAX_NAMED],
+    named: &'a mut [usize; MAX_NAMED],
     named_count: usize,
 }
 
@@ -226,9 +226,9 @@ pub struct Schema<'a> {
 pub type Describe = fn(&mut Schema<'_>);
 
 impl<'a> Schema<'a> {
-    /// Starts the types of one site.
-    pub fn new(out: &'a mut dyn Put) -> Self {
-        Self { out, named: [0; MAX_NAMED], named_count: 0 }
+    /// Starts the types of one site. `named` is room to work in, too much for a small stack.
+    pub fn new(out: &'a mut dyn Put, named: &'a mut [usize; MAX_NAMED]) -> Self {
+        Self { out, named, named_count: 0 }
     }
 
     /// Whether all types had room. If not, what was written is useless.

@@ -8,7 +8,7 @@
 
 use super::switch::resolve;
 use crate::{
-    base::{gate::Inside, levels::ENABLED},
+    base::{gate::Inside, levels::ENABLED, stack},
     control::{self, ending},
     live::{
         capture,
@@ -115,7 +115,7 @@ pub fn dispatch(
     signature: usize,
     switch: Switch,
 ) -> Option<Recorded> {
-    with_event(site, (values, signature), switch, |event| {
+    let deliver = |event: &Event<'_>| {
         if switch.has(Switch::SLOW) {
             capture::offer(event);
         }
@@ -127,7 +127,8 @@ pub fn dispatch(
             default_handler(event);
         }
         event.recorded.get()
-    })
+    };
+    stack::with_room(|| with_event(site, (values, signature), switch, deliver))
 }
 
 /// The handler at the bottom of the stack. It records the event, once however often it is called.
@@ -141,7 +142,7 @@ pub fn default_handler(event: &Event<'_>) -> Flow {
 #[cold]
 pub fn fatal<V: Values>(site: &Site, values: V) -> ! {
     if ENABLED {
-        announce_fatal(site, &values, signature::<V>());
+        stack::with_room(|| announce_fatal(site, &values, signature::<V>()));
     }
     std::process::abort()
 }

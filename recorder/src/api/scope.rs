@@ -2,6 +2,7 @@
 
 use super::totals::{MetricSite, Unit, update};
 use crate::{
+    base::stack,
     control,
     metric::histogram::SpanOrigin,
     ring::{Stamp, Writer},
@@ -37,8 +38,10 @@ impl Beginning {
             then();
             return Some(());
         }
-        let run = control::prepare_run().filter(|run| run.epoch == self.epoch)?;
-        writer.append(run, head, (stamp, end.as_bytes()), |_| then())
+        stack::with_room(|| {
+            let run = control::prepare_run().filter(|run| run.epoch == self.epoch)?;
+            writer.append(run, head, (stamp, end.as_bytes()), |_| then())
+        })
     }
 
     fn to_end(self, duration: u64) -> End {

@@ -1,6 +1,7 @@
 //! The test that every call site begins with.
 
 use crate::{
+    base::stack,
     control,
     live::{capture, settings},
     site::{
@@ -45,12 +46,15 @@ pub fn resolve(site: &Site) -> Switch {
 #[cold]
 #[inline(never)]
 fn ask(site: &Site) -> Switch {
-    let _errno = sys::KeepErrno::now();
-    control::watch_forks();
-    let is_settled = settings::read_environment();
-    control::prepare_run();
-    let subject = (site.source.target, site.source.level, site.is_print);
-    switchboard::settle(site, is_settled, |run| settings::decide(subject, run))
+    stack::look_again();
+    stack::with_room(|| {
+        let _errno = sys::KeepErrno::now();
+        control::watch_forks();
+        let is_settled = settings::read_environment();
+        control::prepare_run();
+        let subject = (site.source.target, site.source.level, site.is_print);
+        switchboard::settle(site, is_settled, |run| settings::decide(subject, run))
+    })
 }
 
 /// The switch that a site with this target and level would have now.

@@ -1,5 +1,7 @@
 //! What all other layers stand on. Nothing here knows of a recording.
 
+#[allow(unsafe_code)]
+pub mod buffer;
 pub mod clock;
 #[allow(unsafe_code)]
 pub mod counter;
@@ -11,5 +13,6 @@ pub mod levels;
 pub mod lock;
 #[allow(unsafe_code)]
 pub mod memory;
+pub mod stack;
 pub mod stderr;
 pub mod thread;

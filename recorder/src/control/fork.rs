@@ -6,7 +6,12 @@ use super::{
     start::record,
 };
 use crate::{
-    base::{clock, hot::HOT, lock::HeldAcrossFork, stderr},
+    base::{
+        clock,
+        hot::HOT,
+        lock::{self, HeldAcrossFork},
+        stderr,
+    },
     live::settings,
     metric::{debug_counters, lane::IDLE_LANES, shared::SHARED_CELLS},
     ring::POOL,
@@ -47,7 +52,8 @@ fn locks() -> [&'static dyn HeldAcrossFork; LOCK_COUNT] {
 pub fn watch_forks() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if !IS_WATCHING.swap(true, Relaxed) {
-        sys::on_fork(hold_locks, release_locks, start_child);
+        sys::on_fork(hold_locks, end_fork, start_child);
+        lock::note_forks_are_watched();
     }
 }
 
@@ -59,14 +65,19 @@ extern "C" fn hold_locks() {
             lock.try_hold().map(|is_new| *is_held = is_new).ok_or(lock)
         });
         HELD.set(held);
-        let Err(busy) = taken else { return };
+        let Err(busy) = taken else { return lock::set_forking(true) };
         release_locks();
         busy.wait();
     }
 }
 
+extern "C" fn end_fork() {
+    lock::set_forking(false);
+    release_locks();
+}
+
 #[allow(unsafe_code)]
-extern "C" fn release_locks() {
+fn release_locks() {
     for (lock, _) in locks().into_iter().zip(HELD.take()).filter(|&(_, is_held)| is_held) {
         // SAFETY: `hold_locks` took it on this thread.
         unsafe { lock.release() };
@@ -75,8 +86,10 @@ extern "C" fn release_locks() {
 
 extern "C" fn start_child() {
     let _errno = sys::KeepErrno::now();
-    release_locks();
-    stderr::STDERR.reset();
+    lock::forget_parent();
+    locks().into_iter().for_each(HeldAcrossFork::inherit);
+    stderr::STDERR.inherit();
+    end_fork();
     leave_parent();
 }
 

@@ -15,7 +15,10 @@ use ringtape_store::{drain::Drain, sys};
 use std::path::Path;
 
 /// What is said of a ring file that someone else has changed.
-pub const LOST: &str = "was cut short or overwritten by another program, so recording has stopped";
+const CHANGED: &str = "was cut short or overwritten by another program, so recording has stopped";
+/// And of one in which a store has faulted without that.
+const REFUSED: &str = "could not be written, so recording has stopped: its file system has failed, \
+    or is full and copies on write; set RINGTAPE_DIR to a folder in memory";
 
 pub struct State {
     pub is_initialized: bool,
@@ -27,8 +30,8 @@ pub struct State {
 /// Held while a recording starts or ends. It comes before every other lock.
 pub static STATE: Lock<State> =
     Lock::new(Rank::Lifecycle, State { is_initialized: false, drain: None, inherited: None });
-/// The recording whose file was lost, until the next `shutdown`.
-pub static LOST_RUN: Lock<Option<&'static Run>> = Lock::new(Rank::LostRun, None);
+/// The file that was lost, and what is said of it, until the next `shutdown`.
+pub static LOST_RUN: Lock<Option<(&'static Path, &'static str)>> = Lock::new(Rank::LostRun, None);
 
 /// Ends the recording, completes its archive and lets go of its file. Other threads may go on
 /// calling the macros, and [`init`](crate::init) may be called again. A program that just exits need not call it.
@@ -40,6 +43,7 @@ pub fn shutdown() {
         ending::note_shutdown(run);
         remarks::on_unmatched_filter(run);
     }
+    stop_if_lost();
     let _file = detach(run);
     if let Some(drain) = state.drain.take() {
         drain.finish(drain::FINISH_WITHIN);
@@ -61,19 +65,25 @@ pub fn detach(run: Option<&Run>) -> Option<Space> {
     catalog.detach()
 }
 
-/// Ends a recording whose file someone else has changed, and says so.
+/// Ends a recording whose file is lost, and says why.
 #[cold]
 pub fn stop_after_loss(run: &'static Run) {
     let _errno = sys::KeepErrno::now();
-    if detach(Some(run)).is_some() {
-        LOST_RUN.lock().map(|mut lost| lost.replace(run));
+    if let Some(mut space) = detach(Some(run)) {
+        let how = if space.writer.mark_if_refused() { REFUSED } else { CHANGED };
+        LOST_RUN.lock().map(|mut lost| lost.replace((&run.path, how)));
         let path = run.path.as_os_str().as_encoded_bytes();
-        [b"ringtape: ", path, b" ", LOST.as_bytes(), b"\n"].into_iter().for_each(sys::write_stderr);
+        [b"ringtape: ", path, b" ", how.as_bytes(), b"\n"].into_iter().for_each(sys::write_stderr);
     }
 }
 
-pub fn lost_file() -> Option<&'static Path> {
-    LOST_RUN.lock()?.map(|run| &*run.path)
+/// For after the ending was stored: that may have been the first store to fault.
+fn stop_if_lost() {
+    run::current().filter(|run| !run.file.is_intact()).inspect(|run| stop_after_loss(run));
+}
+
+pub fn lost_file() -> Option<(&'static Path, &'static str)> {
+    *LOST_RUN.lock_patiently()?
 }
 
 pub fn watch_exit() {
@@ -84,6 +94,7 @@ pub fn watch_exit() {
             ending::note_exit(run, status);
             remarks::on_unmatched_filter(run);
         }
+        stop_if_lost();
         if let Some(drain) = state.and_then(|mut state| state.drain.take()) {
             drain.finish(drain::FINISH_WITHIN);
         }

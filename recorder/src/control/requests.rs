@@ -3,8 +3,10 @@
 use super::{fork::prepare_run, lifecycle};
 use crate::{
     base::{
+        buffer::Buffer,
         clock,
         error::{Error, ErrorKind},
+        stack,
     },
     live::settings,
     metric::lane,
@@ -26,10 +28,13 @@ pub fn warm_thread_with(size: usize) {
 }
 
 fn warm(ring_len: Option<usize>) {
-    if let Some(run) = prepare_run() {
+    stack::look_again();
+    stack::with_room(|| {
+        let run = prepare_run()?;
         lane::warm_lane(run);
         ring::warm(run, ring_len);
-    }
+        Buffer::borrow().map(|mut buffer| buffer.words_mut().fill(0))
+    });
 }
 
 /// The ring file, while there is a recording.
@@ -90,7 +95,8 @@ pub fn sync() -> Result<(), Error> {
 pub fn snapshot(path: impl AsRef<Path>) -> Result<(), Error> {
     let missing = || Error::new(ErrorKind::NotRecording, "nothing is recording; call `init` first");
     let run = intact_run()?.ok_or_else(missing)?;
-    let descriptor = CATALOG.lock().and_then(|mut it| it.space_of(run)?.descriptor());
+    let descriptor =
+        CATALOG.lock_patiently().and_then(|mut it| it.space_of(run)?.writer.descriptor());
     let own = descriptor.map(|number| PathBuf::from(format!("/proc/self/fd/{number}")));
     let places = (&*run.path, own.as_deref());
     ringtape_store::snapshot::save(run.file.run_tag(), places, path.as_ref()).map_err(Error::io)
@@ -99,7 +105,7 @@ pub fn snapshot(path: impl AsRef<Path>) -> Result<(), Error> {
 fn intact_run() -> Result<Option<&'static Run>, Error> {
     let run = prepare_run();
     match lifecycle::lost_file() {
-        Some(path) => Err(Error::io(format_args!("{} {}", path.display(), lifecycle::LOST))),
+        Some((path, how)) => Err(Error::io(format_args!("{} {how}", path.display()))),
         None => Ok(run),
     }
 }

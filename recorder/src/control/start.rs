@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     base::{
+        buffer,
         clock::{self, Clock},
         error::{Error, ErrorKind},
         stderr,
@@ -46,6 +47,7 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
     ring::AT_EXIT
         .install()
         .and_then(|()| lane::AT_EXIT.install())
+        .and_then(|()| buffer::AT_EXIT.install())
         .map_err(|cause| Error::io(format_args!("cannot watch threads: {cause}")))?;
     backtrace::register_modules();
     let mut info = describe_run(&config, parent)?;
@@ -139,14 +141,12 @@ fn default_folder() -> Result<PathBuf, Error> {
     Ok(folder)
 }
 
-fn attach(run: &'static Run, writer: RingWriter) -> Result<(), Error> {
+fn attach(run: &'static Run, mut writer: RingWriter) -> Result<(), Error> {
     let failed = |problem: &dyn std::fmt::Display| {
         Error::io(format_args!("{}: {problem}", run.path.display()))
     };
     watch_exit();
-    let mapping = run.file.mapping();
-    let reserved = mapping.words(0..mapping.usable()).filter(|_| run.config.mlock);
-    if let Some(Err(cause)) = reserved.map(sys::lock_in_memory) {
+    if let Some(Err(cause)) = run.config.mlock.then(|| run.file.lock_in_memory()) {
         let advice = "raise the limit (`ulimit -l`), or turn RINGTAPE_MLOCK off";
         return Err(failed(&format_args!("cannot lock it in memory: {cause}; {advice}")));
     }
@@ -156,7 +156,7 @@ fn attach(run: &'static Run, writer: RingWriter) -> Result<(), Error> {
 
     // Nothing may allocate while these are held, so errors are made after them.
     let attached = BOARD.lock().zip(CATALOG.lock()).map(|(mut board, mut catalog)| {
-        let result = board.attach(&writer).map(|()| catalog.attach(Space::new(run, writer)));
+        let result = board.attach(&mut writer).map(|()| catalog.attach(Space::new(run, writer)));
         if matches!(result, Ok(Some(()))) {
             run::publish(Some(run))
         } else {

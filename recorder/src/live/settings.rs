@@ -3,6 +3,7 @@
 use super::event::Handler;
 use crate::{
     base::{
+        buffer::Buffer,
         lock::{Lock, Rank},
         stderr,
     },
@@ -101,8 +102,10 @@ pub fn current() -> Option<Arc<Settings>> {
 pub fn decide((target, level, is_print): (&str, Level, bool), run: Option<&Run>) -> Switch {
     let settings = SETTINGS.lock();
     let live = settings.as_ref().and_then(|it| it.as_deref()).unwrap_or(&DEFAULT);
-    let buffer = &mut [0; filter::MAX_LEN];
-    let filter = run.and_then(|run| run.control().filter(buffer)).unwrap_or(&live.filter);
+    let mut buffer = run.and_then(|_| Buffer::borrow());
+    let stored =
+        run.zip(buffer.as_mut()).and_then(|(run, it)| run.control().filter(it.bytes_mut()));
+    let filter = stored.unwrap_or(&live.filter);
     let (passes, echoes) = match is_print {
         true => (live.print, live.print),
         false => (filter::allows(filter, target, level), live.echoes(target, level)),

@@ -12,16 +12,11 @@ use crate::{
         memory::{Arena, List},
         thread::AtExit,
     },
-    run::{
-        Run,
-        catalog::CATALOG,
-        space::{self, Words},
-    },
+    run::{Run, catalog::CATALOG, space::Words},
 };
 use ringtape_format::{
     catalog::{MetricKind, Unit},
     layout::block,
-    run::Limit,
     totals::cell::{Head, Kind},
     word::{self, Word},
 };
@@ -236,9 +231,12 @@ impl Lane {
             let mut catalog = CATALOG.lock()?;
             let space = catalog.space_of(run)?;
             let mut grow = |len| space.grow_totals(self.number.get(), len);
-            grow(wanted).or_else(|| grow(least))?
+            let grown = grow(wanted).or_else(|| grow(least));
+            if grown.is_none() {
+                space.note_if_capped(least);
+            }
+            grown?
         };
-        space::make_resident(run, block);
         self.block.set(block);
         self.used.set(block::HEAD_WORDS);
         Some(block)
@@ -251,10 +249,7 @@ impl Lane {
         cell: (Kind, u16, u8),
         format: impl FnOnce(Words),
     ) -> Option<Words> {
-        let Some(block) = self.make_room(run, (1 + cell.0.words()) * 8) else {
-            run.note_limit(Limit::Totals);
-            return None;
-        };
+        let block = self.make_room(run, (1 + cell.0.words()) * 8)?;
         let (body, used) = append_cell(block, self.used.get(), cell, format)?;
         self.used.set(used);
         Some(body)

@@ -6,13 +6,12 @@ use crate::{
     run::{
         Run,
         catalog::{CATALOG, METRIC_IDS},
-        space::{self, Words},
+        space::Words,
     },
 };
 use ringtape_format::{
     catalog::{MetricKind, Unit},
     layout::block,
-    run::Limit,
     totals::{
         Number,
         cell::{Kind, gauge},
@@ -80,10 +79,9 @@ pub fn shared_cell(
     let space = catalog.space_of(run)?;
     if shared.used == shared.block.len() {
         let Some(block) = space.grow_totals(0, block::ALIGN) else {
-            run.note_limit(Limit::Totals);
+            space.note_if_capped(block::ALIGN);
             return None;
         };
-        space::make_resident(run, block);
         (shared.block, shared.used) = (block, block::HEAD_WORDS);
     }
     let body;

@@ -9,17 +9,17 @@ use crate::{
         Run,
         catalog::CATALOG,
         ring_size::{MIN_LEN, chunk_len, ring_len},
-        space::{Purpose, Space, Words},
+        space::{self, Purpose, Space, Words},
     },
 };
-use ringtape_format::{
-    chunk::{Chunk, Place},
-    run::Limit,
-};
+use ringtape_format::{chunk::Chunk, run::Limit};
+use ringtape_store::{ring_writer::HollowRing, sys};
 use std::sync::atomic::AtomicU64;
 
 /// So many ended threads' rings are left as they are, while the file has room.
 const LEFT_ALONE: usize = 3;
+/// While memory is being locked, no other thread can map any.
+const LOCKED_AT_ONCE: usize = 2 << 20;
 
 /// A ring, and how far it has been written. None of this is read back from the file.
 #[derive(Clone, Copy)]
@@ -67,49 +67,68 @@ pub fn give_back(run: &Run, ring: Ring) -> Option<()> {
     pool.0.push(ring)
 }
 
+/// A ring that has been chosen under the locks.
+enum Chosen {
+    Idle(Ring),
+    New(HollowRing),
+}
+
 /// A ring of `len` bytes if possible, else the best there is. `None` if nothing could be asked.
 pub fn take(run: &Run, len: usize) -> Option<Option<Ring>> {
+    Some(match choose_under_locks(run, len)? {
+        Some(Chosen::Idle(ring)) => Some(ring),
+        Some(Chosen::New(hollow)) => fill(run, hollow),
+        None => None,
+    })
+}
+
+fn choose_under_locks(run: &Run, len: usize) -> Option<Option<Chosen>> {
     let (mut pool, mut catalog) = (POOL.lock()?, CATALOG.lock()?);
     let space = catalog.space_of(run)?;
     if pool.1 != run.epoch {
         *pool = (List::new(), run.epoch);
     }
-    Some(choose(&mut pool.0, space, len))
+    let chosen = choose(&mut pool.0, space, len);
+    let words = match &chosen {
+        Some(Chosen::Idle(ring)) => ring.words,
+        Some(Chosen::New(hollow)) => hollow.words(),
+        None => &[],
+    };
+    // These two advise a greater cap, which is no cure for a refusal.
+    if size_of_val(words) < len && (!space.was_refused || space.room(Purpose::Ring) < len) {
+        run.note_limit(if words.is_empty() { Limit::NoRing } else { Limit::SmallRing });
+    }
+    Some(chosen)
 }
 
-fn choose(idle: &mut List<Ring>, space: &mut Space, len: usize) -> Option<Ring> {
+fn choose(idle: &mut List<Ring>, space: &mut Space, len: usize) -> Option<Chosen> {
     let fitting = idle.iter().position(|ring| ring.len() == len);
     // The last quarter of the room goes to small rings, so that late threads still get one.
     let is_roomy = space.ring_count == 0 || space.room(Purpose::Ring) >= len + space.cap() / 4;
-    if let Some(index) = fitting.filter(|_| idle.len() > LEFT_ALONE || !is_roomy) {
-        return Some(idle.remove(index));
-    }
+    let is_reused = fitting.is_some() && (idle.len() > LEFT_ALONE || !is_roomy);
     let is_large = len > space.run.config.ring_len();
-    let ring = (is_roomy || is_large).then(|| make(space, len)).flatten().or_else(|| {
-        let any = (!idle.is_empty()).then_some(0);
-        fitting.or(any).map(|index| idle.remove(index))
-    });
-    let ring = ring.or_else(|| {
-        let share = ring_len(space.room(Purpose::Ring) / 32).min(len);
-        make(space, share).or_else(|| make(space, MIN_LEN))
-    });
-    match ring {
-        None => space.run.note_limit(Limit::NoRing),
-        Some(ring) if ring.len() < len => space.run.note_limit(Limit::SmallRing),
-        Some(_) => {}
+    if !is_reused
+        && (is_roomy || is_large)
+        && let Some(hollow) = space.add_ring(len)
+    {
+        return Some(Chosen::New(hollow));
     }
-    ring
+    if !idle.is_empty() {
+        return Some(Chosen::Idle(idle.remove(fitting.unwrap_or(0))));
+    }
+    let share = ring_len(space.room(Purpose::Ring) / 32).min(len);
+    space.add_ring(share).or_else(|| space.add_ring(MIN_LEN)).map(Chosen::New)
 }
 
-fn make(space: &mut Space, len: usize) -> Option<Ring> {
-    let (ring, run_tag) = (space.ring_count, space.run.file.run_tag());
-    let words = space.grow(Purpose::Ring, len, |words| {
-        let pieces = words.chunks(chunk_len(len) / 8);
-        let chunks = pieces.len() as u32;
-        for (index, chunk) in (0..).zip(pieces.filter_map(Chunk::new)) {
-            chunk.format(run_tag, Place { ring, chunks, index });
+/// Backs a new ring and faults it in, a slice at a time, while other threads go on. If the file
+/// system fills meanwhile, the ring stays unused.
+fn fill(run: &Run, mut hollow: HollowRing) -> Option<Ring> {
+    let (words, len) = (hollow.words(), size_of_val(hollow.words()));
+    while let Some(slice) = hollow.next_slice() {
+        if !sys::populate(slice.words) {
+            CATALOG.lock()?.space_of(run)?.back(slice, len)?;
         }
-    })?;
-    space.ring_count += 1;
+    }
+    words.chunks(LOCKED_AT_ONCE / 8).for_each(|slice| space::keep_in_memory(run, slice));
     Some(Ring { words, chunk_words: chunk_len(len) / 8, next: 0, generation: 0, records: 0 })
 }

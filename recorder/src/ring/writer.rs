@@ -10,9 +10,10 @@ use crate::{
     base::{
         clock::{self, QuickClocks},
         gate::{Gate, Inside},
+        stack,
         thread::AtExit,
     },
-    run::{self, Run, catalog::CATALOG, ring_size, space},
+    run::{self, Run, catalog::CATALOG, ring_size},
     value::{Encoder, Fits},
 };
 use ringtape_format::{
@@ -152,7 +153,10 @@ impl Writer {
         let run = self.run.get()?;
         // If another program has written over the file, the slow path ends the recording.
         let is_ours = self.cursor.chunk_head()?.run_tag() == run.file.run_tag();
-        (is_ours && self.is_anchored(ticks)).then(|| self.open_chunk(run, ticks))?
+        (is_ours && self.is_anchored(ticks)).then_some(())?;
+        // Only unoptimised frames are too large for a handler, and asking reads a cold line.
+        let open = || self.open_chunk(run, ticks);
+        if cfg!(debug_assertions) { stack::with_room(open) } else { open() }
     }
 
     #[inline(always)]
@@ -252,9 +256,6 @@ impl Writer {
         self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
         let ring = ring?;
         let old = self.leave_ring();
-        if ring.generation == 0 {
-            space::make_resident(run, ring.words);
-        }
         self.ring.set(Some(ring));
         AT_EXIT.arm();
         Some(old)
@@ -359,7 +360,7 @@ fn release() {
         let run = run::current().filter(|run| writer.is_in(run))?;
         writer.scopes.forget_values();
         writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
-        let mut catalog = CATALOG.lock()?;
+        let mut catalog = CATALOG.lock_patiently()?;
         let space = catalog.space_of(run)?;
         space.ended_threads += 1;
         (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;

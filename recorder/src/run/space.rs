@@ -1,10 +1,15 @@
 //! Sharing out the ring file among rings, totals and the catalog.
 
-use super::Run;
+use super::{Run, ring_size::chunk_len};
 use crate::base::memory::List;
-use ringtape_format::{layout::block, run::Limit, word::Word};
+use ringtape_format::{
+    chunk::{Chunk, Place},
+    layout::block,
+    run::Limit,
+    word::Word,
+};
 use ringtape_store::{
-    ring_writer::{NoRoom, RingWriter},
+    ring_writer::{Extent, Grown, HollowRing, RingWriter},
     sys,
 };
 use std::sync::atomic::AtomicU64;
@@ -27,12 +32,14 @@ pub enum Purpose {
 /// The right to grow the file of a recording, and what has been handed out.
 pub struct Space {
     pub run: &'static Run,
-    writer: RingWriter,
-    /// The length that the file system last refused, and when to ask for as much again.
+    pub writer: RingWriter,
+    /// The length that the system last refused, and when to ask for as much again.
     refused: (usize, u64),
     /// The newest catalog block, and how many bytes it holds.
     catalog: (Words, usize),
     pub ring_count: u32,
+    /// Whether anything but the cap has been in the way.
+    pub was_refused: bool,
     /// Each block of totals.
     pub totals: List<Words>,
     totals_left: usize,
@@ -48,15 +55,12 @@ impl Space {
             refused: (usize::MAX, 0),
             catalog: (&[], 0),
             ring_count: 0,
+            was_refused: false,
             totals: List::new(),
             totals_left: usize::try_from(run.config.totals_size.unwrap_or(half))
                 .unwrap_or(usize::MAX),
             ended_threads: 0,
         }
-    }
-
-    pub fn descriptor(&self) -> Option<i32> {
-        self.writer.descriptor()
     }
 
     pub fn cap(&self) -> usize {
@@ -73,24 +77,52 @@ impl Space {
         self.writer.room().saturating_sub(held_back)
     }
 
-    /// Adds `len` zeroed bytes, which `format` makes into blocks.
-    pub fn grow(
+    /// Whether `len` more bytes are worth asking for.
+    fn may_grow(&self, purpose: Purpose, len: usize) -> bool {
+        let (refused_len, retry_at) = self.refused;
+        len <= self.room(purpose)
+            && (len < refused_len || sys::now(sys::Clock::Monotonic) >= retry_at)
+    }
+
+    fn or_note<T>(&mut self, len: usize, grown: Grown<T>) -> Option<T> {
+        if let Err(limit) = grown {
+            self.run.note_limit(limit);
+            self.refused = (len, sys::now(sys::Clock::Monotonic) + RETRY_AFTER);
+            self.was_refused = true;
+        }
+        grown.ok()
+    }
+
+    /// Adds `len` zeroed bytes, which `format` makes into a block.
+    fn add_block(
         &mut self,
         purpose: Purpose,
         len: usize,
         format: impl FnOnce(Words),
     ) -> Option<Words> {
-        let now = || sys::now(sys::Clock::Monotonic);
-        let (refused_len, retry_at) = self.refused;
-        if len > self.room(purpose) || len >= refused_len && now() < retry_at {
-            return None;
-        }
-        let result = self.writer.grow(len, format);
-        if matches!(result, Err(NoRoom::Space)) {
-            self.run.note_limit(Limit::Space);
-            self.refused = (len, now() + RETRY_AFTER);
-        }
-        result.ok()
+        self.may_grow(purpose, len).then_some(())?;
+        let grown = self.writer.add_block(len, format);
+        self.or_note(len, grown).inspect(|words| keep_in_memory(self.run, words))
+    }
+
+    /// Adds a ring of `len` bytes. Backing it takes long, and needs no lock.
+    pub fn add_ring(&mut self, len: usize) -> Option<HollowRing> {
+        self.may_grow(Purpose::Ring, len).then_some(())?;
+        let (ring, run_tag, chunk_len) = (self.ring_count, self.run.file.run_tag(), chunk_len(len));
+        let grown = self.writer.add_ring((len, chunk_len), |words| {
+            let chunks = (len / chunk_len) as u32;
+            for (index, words) in (0..).zip(words.chunks(chunk_len / 8)) {
+                Chunk::new(words).inspect(|it| it.format(run_tag, Place { ring, chunks, index }));
+            }
+        });
+        self.ring_count += u32::from(grown.is_ok());
+        self.or_note(len, grown)
+    }
+
+    /// Backs a slice of a ring of `ring_len` bytes that could not be populated.
+    pub fn back(&mut self, slice: Extent, ring_len: usize) -> Option<()> {
+        let backed = self.writer.back(slice);
+        self.or_note(ring_len, backed)
     }
 
     /// How many more bytes totals may take.
@@ -98,12 +130,19 @@ impl Space {
         self.totals_left.min(self.room(Purpose::Totals))
     }
 
+    /// Notes the cap on totals if that is why `len` bytes were not added. Other causes are noted.
+    pub fn note_if_capped(&self, len: usize) {
+        if len > self.totals_room() {
+            self.run.note_limit(Limit::Totals);
+        }
+    }
+
     /// Adds a block of totals for `lane`.
     pub fn grow_totals(&mut self, lane: u32, len: usize) -> Option<Words> {
         let left = self.totals_left.checked_sub(len)?;
         self.totals.reserve(1)?;
         let run_tag = self.run.file.run_tag();
-        let words = self.grow(Purpose::Totals, len, |words| {
+        let words = self.add_block(Purpose::Totals, len, |words| {
             words[block::LANE].set(lane.into());
             block::format(words, block::TOTALS, run_tag);
         })?;
@@ -116,8 +155,7 @@ impl Space {
         if block::HEAD_WORDS * 8 + self.catalog.1 + entry.len() > size_of_val(self.catalog.0) {
             let run_tag = self.run.file.run_tag();
             let format = |words| block::format(words, block::CATALOG, run_tag);
-            self.catalog = (self.grow(Purpose::Catalog, CATALOG_BLOCK, format)?, 0);
-            make_resident(self.run, self.catalog.0);
+            self.catalog = (self.add_block(Purpose::Catalog, CATALOG_BLOCK, format)?, 0);
         }
         block::append(self.catalog.0, self.catalog.1, entry);
         self.catalog.1 += entry.len();
@@ -125,11 +163,8 @@ impl Space {
     }
 }
 
-/// Faults in words that no other thread writes yet, so that no later store has to.
-pub fn make_resident(run: &Run, words: Words) {
-    if !sys::populate(words) {
-        words.iter().step_by(block::ALIGN / 8).for_each(|word| word.set(word.get()));
-    }
+/// Locks backed words in memory, if the run asks for that.
+pub fn keep_in_memory(run: &Run, words: Words) {
     if run.config.mlock && sys::lock_in_memory(words).is_err() {
         run.note_limit(Limit::NotLocked);
     }

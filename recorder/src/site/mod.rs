@@ -8,6 +8,7 @@ pub use ticket::Ticket;
 
 use crate::{
     base::{
+        buffer::Buffer,
         gate::rarely,
         levels::{ENABLED, is_compiled_in},
     },
@@ -191,7 +192,9 @@ impl Site {
         let is_span = matches!(self.source.kind, SiteKind::Span | SiteKind::AsyncSpan);
         let name = if is_span { self.span_name() } else { self.source.name };
         let source = SiteSource { name, ..self.source };
-        source.write(id, self.function(), &|schema| values.describe(schema), buffer)
+        let mut named = Buffer::borrow()?;
+        let named = named.words_mut().first_chunk_mut()?;
+        source.write(id, self.function(), &|schema| values.describe(schema), named, buffer)
     }
 
     /// The full path of the function that it is in.

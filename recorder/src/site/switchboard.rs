@@ -92,7 +92,7 @@ impl Board {
     }
 
     /// Moves the switches into a new ring file, where they are all zero.
-    pub fn attach(&mut self, writer: &RingWriter) -> io::Result<()> {
+    pub fn attach(&mut self, writer: &mut RingWriter) -> io::Result<()> {
         writer.share_switches(self.window()?)?;
         self.window()?.bytes()[0].store(Switch::ASK.0, Relaxed);
         Ok(())
@@ -151,7 +151,7 @@ pub fn settle(site: &Site, may_last: bool, decide: impl FnOnce(Option<&Run>) -> 
 pub fn known_targets() -> Vec<String> {
     // The allocator may record, so it is not called under the lock.
     let mut copy: Vec<u8> = Vec::new();
-    while let Some(board) = BOARD.lock() {
+    while let Some(board) = BOARD.lock_patiently() {
         let needed = board.targets.len() + board.target_index.len();
         if needed <= copy.capacity() {
             board.targets().for_each(|target| copy.extend(target.bytes().chain([0])));

@@ -1,10 +1,11 @@
 //! The one place where values are stored: straight into a ring, or into a buffer on the stack.
 
 use super::Record;
+use crate::base::buffer::Buffer;
 use ringtape_format::{
     record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT, wire::packed_len,
 };
-use std::{fmt, mem::MaybeUninit, ptr, slice};
+use std::{fmt, ptr};
 
 /// How far past its end an encoder may store. So many bytes of small values share one comparison.
 pub const OVERSHOOT: usize = 80;
@@ -293,26 +294,21 @@ pub struct Scratch {
     len: usize,
     /// Whether integers are to take their fewest bytes.
     pub is_tight: bool,
-    /// The first `len` are written.
-    bytes: [MaybeUninit<u8>; MAX_PAYLOAD + OVERSHOOT],
+    /// Without one, nothing fits.
+    buffer: Option<Buffer>,
 }
 
 impl Scratch {
     /// An empty one.
     #[inline(always)]
     pub fn new() -> Self {
-        Self {
-            len: 0,
-            is_tight: false,
-            bytes: [const { MaybeUninit::uninit() }; MAX_PAYLOAD + OVERSHOOT],
-        }
+        Self { len: 0, is_tight: false, buffer: Buffer::borrow() }
     }
 
     /// What has been kept.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the first `len` bytes are written.
-        unsafe { slice::from_raw_parts(self.bytes.as_ptr().cast(), self.len) }
+        self.buffer.as_ref().map_or(&[], |buffer| &buffer.bytes()[..self.len])
     }
 
     /// Forgets all but the first `len` bytes.
@@ -330,7 +326,8 @@ impl Scratch {
         body: impl FnOnce(&mut Encoder<'_>) -> Fits,
     ) -> Result<usize, Full> {
         let room = room.min(MAX_PAYLOAD - self.len);
-        let start = self.bytes[self.len..].as_mut_ptr().cast::<u8>();
+        let bytes = self.buffer.as_mut().ok_or(Full)?.bytes_mut::<{ MAX_PAYLOAD + OVERSHOOT }>();
+        let start = bytes[self.len..].as_mut_ptr();
         let (end, cap) = (start.wrapping_add(room), cap.min(MAX_PAYLOAD));
         let mut out = Encoder {
             at: start,

@@ -10,6 +10,7 @@ mod file_io;
 pub mod folder;
 #[allow(unsafe_code)]
 pub mod mapping;
+mod own_file;
 pub mod ring_reader;
 pub mod ring_writer;
 pub mod snapshot;

@@ -3,76 +3,15 @@
 //! Every mapping is listed where the `SIGBUS` handler finds it. A fault inside one swaps in
 //! anonymous memory and marks it lost: the access then succeeds, and reads zeros.
 
-use crate::sys;
+use crate::sys::{self, Guard};
 use memmap2::{MmapOptions, MmapRaw};
 use std::{
     fs::File,
     io,
     ops::Range,
-    ptr,
-    sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, Ordering::*},
+    ptr, slice,
+    sync::atomic::{AtomicU8, AtomicU64},
 };
-
-/// One guarded address range. Entries are reused and never freed, so a handler may walk them.
-struct Guard {
-    taken: AtomicBool,
-    start: AtomicUsize,
-    /// How much may be touched. Zero while the entry is free.
-    len: AtomicUsize,
-    lost: AtomicBool,
-    next: AtomicPtr<Guard>,
-}
-
-static GUARDS: AtomicPtr<Guard> = AtomicPtr::new(ptr::null_mut());
-
-fn guards() -> impl Iterator<Item = &'static Guard> {
-    // SAFETY: the list holds only leaked boxes, published with a release store.
-    let follow = |link: &AtomicPtr<Guard>| unsafe { link.load(Acquire).as_ref() };
-    std::iter::successors(follow(&GUARDS), move |guard| follow(&guard.next))
-}
-
-impl Guard {
-    fn take(start: *mut u8, len: usize) -> &'static Guard {
-        let guard =
-            guards().find(|guard| !guard.taken.swap(true, Acquire)).unwrap_or_else(Self::add);
-        guard.lost.store(false, Relaxed);
-        guard.start.store(start.expose_provenance(), Relaxed);
-        guard.len.store(len, Release);
-        guard
-    }
-
-    fn add() -> &'static Guard {
-        let (start, len, lost, next) = Default::default();
-        let guard =
-            Box::leak(Box::new(Guard { taken: AtomicBool::new(true), start, len, lost, next }));
-        let link = ptr::from_ref::<Guard>(guard).cast_mut();
-        let _ = GUARDS.fetch_update(Release, Relaxed, |first| {
-            guard.next.store(first, Relaxed);
-            Some(link)
-        });
-        guard
-    }
-
-    /// Swaps in zeroed private memory.
-    fn replace(&self) -> bool {
-        let start = ptr::with_exposed_provenance_mut(self.start.load(Relaxed));
-        // SAFETY: the range is a live mapping of ours, and all its users cope with any contents.
-        unsafe { sys::replace_with_anonymous(start, self.len.load(Acquire)).is_ok() }
-    }
-}
-
-/// Makes a fault at `address` harmless, if it is in one of our mappings. Safe in a signal handler.
-#[cfg(unix)]
-pub(crate) fn absorb_fault(address: usize) -> bool {
-    let holds = |guard: &&Guard| {
-        let len = guard.len.load(Acquire);
-        address.wrapping_sub(guard.start.load(Relaxed)) < len
-    };
-    guards().find(holds).is_some_and(|guard| {
-        guard.lost.store(true, SeqCst);
-        guard.replace()
-    })
-}
 
 /// Whether a mapping may be stored to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,30 +29,50 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// Maps the first `len` bytes of `file`, with addresses to grow to `capacity`.
-    pub fn new(file: &File, len: usize, capacity: usize, access: Access) -> io::Result<Self> {
-        let mut options = MmapOptions::new();
-        options.len(capacity.max(len));
+    /// Maps the first `len` bytes of `file`.
+    pub fn new(file: &File, len: usize, access: Access) -> io::Result<Self> {
         let map = match access {
-            Access::Read => options.map_raw_read_only(file)?,
-            Access::Write => options.map_raw(file)?,
+            Access::Read => MmapOptions::new().len(len).map_raw_read_only(file)?,
+            Access::Write => MmapOptions::new().len(len).map_raw(file)?,
         };
-        Ok(Self { guard: Guard::take(map.as_mut_ptr(), len), map })
+        // SAFETY: `drop` gives the guard back first, and the words are only used as atomics.
+        Ok(Self { guard: unsafe { Guard::take((map.as_mut_ptr(), len), None)? }, map })
     }
 
-    /// How many bytes may be touched.
+    /// Maps further `bytes` of the same file for ever, at other addresses, without the allocator.
+    /// They start at a page. If `confirm` then fails, they are unmapped again.
+    pub(crate) fn add_part<E>(
+        &'static self,
+        (file, bytes): (&File, Range<usize>),
+        unmappable: E,
+        confirm: impl FnOnce() -> Result<(), E>,
+    ) -> Result<&'static [AtomicU64], E> {
+        let mut options = MmapOptions::new();
+        let Ok(map) = options.offset(bytes.start as u64).len(bytes.len()).map_raw(file) else {
+            return Err(unmappable);
+        };
+        confirm()?;
+        let range = (map.as_mut_ptr(), map.len());
+        // SAFETY: from here on it is never unmapped, and is only used as atomics.
+        unsafe {
+            Guard::take(range, Some(self.guard)).or(Err(unmappable))?;
+            std::mem::forget(map);
+            Ok(slice::from_raw_parts(range.0.cast(), range.1 / 8))
+        }
+    }
+
+    /// The words of its first part and of each further one. They may overlap in the file.
+    pub(crate) fn parts(&'static self) -> impl Iterator<Item = &'static [AtomicU64]> {
+        // SAFETY: none of them is ever unmapped.
+        self.guard
+            .parts()
+            .map(|(start, len)| unsafe { slice::from_raw_parts(start.cast(), len / 8) })
+    }
+
+    /// How many bytes it has, without further parts.
+    #[inline]
     pub fn usable(&self) -> usize {
-        self.guard.len.load(Acquire)
-    }
-
-    /// How far it can grow.
-    pub fn capacity(&self) -> usize {
         self.map.len()
-    }
-
-    /// Lets the first `len` bytes be touched, now that the file has them.
-    pub(crate) fn grow(&self, len: usize) {
-        self.guard.len.fetch_max(len.min(self.capacity()), SeqCst);
     }
 
     /// The words in a range of bytes, if it is aligned and usable.
@@ -123,35 +82,26 @@ impl Mapping {
         (bytes.start.is_multiple_of(8) && bytes.end <= self.usable()).then(|| {
             // SAFETY: the range is mapped while `self` lives and is aligned, and atomics allow
             // any bytes and any outside change.
-            unsafe {
-                std::slice::from_raw_parts(self.map.as_ptr().add(bytes.start).cast(), len / 8)
-            }
+            unsafe { slice::from_raw_parts(self.map.as_ptr().add(bytes.start).cast(), len / 8) }
         })
     }
 
-    /// Whether the file was cut short under it, so that it now holds zeros.
+    /// Whether an access has faulted, as after the file was cut short, so that it now holds zeros.
     #[inline]
     pub fn is_lost(&self) -> bool {
-        self.guard.lost.load(Relaxed)
+        self.guard.is_lost()
     }
 
     /// Parts from a file that someone else has taken over.
     pub(crate) fn lose(&self) {
-        if !self.guard.lost.swap(true, SeqCst) {
-            self.guard.replace();
+        if self.guard.lose() {
+            self.detach();
         }
     }
 
-    /// Lets go of the file but keeps the usable addresses, which other threads may be storing to.
-    /// The mapping must not grow afterwards.
-    pub(crate) fn detach(&'static self) {
+    /// Lets go of the file but keeps the addresses, which other threads may be storing to.
+    pub(crate) fn detach(&self) {
         self.guard.replace();
-        let kept = self.usable().next_multiple_of(sys::page_size());
-        if kept < self.capacity() {
-            // SAFETY: nothing beyond `usable` was handed out, and a `'static` mapping is never
-            // dropped, so this part is not unmapped twice.
-            unsafe { sys::unmap(self.map.as_mut_ptr().add(kept), self.capacity() - kept) };
-        }
     }
 
     /// Takes a range out of this process's resident set. Its contents stay in the file.
@@ -168,8 +118,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        self.guard.len.store(0, SeqCst);
-        self.guard.taken.store(false, Release);
+        self.guard.give_back();
     }
 }
 
@@ -195,9 +144,13 @@ impl Window {
     /// Backs the bytes with `file` from `offset` on.
     pub(crate) fn attach(&mut self, file: &File, offset: usize) -> io::Result<()> {
         let (start, len) = (self.bytes.as_ptr().cast_mut().cast(), self.bytes.len());
-        self.guard.get_or_insert_with(|| Guard::take(start, len));
-        // SAFETY: the range is ours, and is only used through atomics that allow any contents.
-        unsafe { sys::replace_with_file(start, len, file, offset) }
+        // SAFETY: the range is ours for ever, and is only used through atomics.
+        unsafe {
+            if self.guard.is_none() {
+                self.guard = Some(Guard::take((start, len), None)?);
+            }
+            sys::replace_with_file(start, len, file, offset)
+        }
     }
 
     /// Backs the bytes with zeroed private memory again.
@@ -212,5 +165,5 @@ pub fn reserve_private(len: usize) -> io::Result<&'static mut [u8]> {
     let mut map =
         std::mem::ManuallyDrop::new(MmapOptions::new().len(len).no_reserve_swap().map_anon()?);
     // SAFETY: the mapping is never dropped, and this is the only reference to it.
-    Ok(unsafe { std::slice::from_raw_parts_mut(map.as_mut_ptr(), len) })
+    Ok(unsafe { slice::from_raw_parts_mut(map.as_mut_ptr(), len) })
 }

@@ -11,7 +11,7 @@ use ringtape_format::{
     batch::Batch,
     chunk::{self, Chunk, ChunkState},
     layout::{self, Identity, block},
-    run::{RunInfo, Status},
+    run::{Ending, EndingKind, Limit, RunInfo, Status},
     totals::Totals,
     wire::{Malformed, Reader},
     word,
@@ -210,6 +210,8 @@ pub struct RingReader {
     info: RunInfo,
     blocks: FoundBlocks,
     alive: bool,
+    /// Whether the file system refused a store, which ended the recording.
+    was_refused: bool,
 }
 
 impl RingReader {
@@ -222,7 +224,17 @@ impl RingReader {
         let mapping = map(&file, path, access)?;
         let (run_tag, blocks) = (identity.run_tag(), FoundBlocks::default());
         let path = path.to_owned();
-        let mut reader = Self { path, file, access, mapping, run_tag, info, blocks, alive: true };
+        let mut reader = Self {
+            path,
+            file,
+            access,
+            mapping,
+            run_tag,
+            info,
+            blocks,
+            alive: true,
+            was_refused: false,
+        };
         if reader.info.facts.is_empty() {
             reader.blocks.damage.push("the description of the run is damaged".to_owned());
         }
@@ -235,6 +247,10 @@ impl RingReader {
         let was_alive = self.alive;
         self.alive = was_alive && sys::is_held(&self.file);
         self.find_new_blocks()?;
+        if was_alive && !self.alive {
+            let len = self.file.metadata().context("examine", &self.path)?.len();
+            self.was_refused = layout::is_marked_as_refused(len, self.claimed_len());
+        }
         let (claimed, size) = (self.claimed_len(), self.mapping.usable() as u64);
         if was_alive && !self.alive && claimed > size {
             self.blocks
@@ -339,7 +355,20 @@ impl RingReader {
     /// The run's status now. `written` is the sum, over the rings, of the newest chunk's
     /// `ring_first` and count: the caller knows which chunks it has read.
     pub fn status(&self, written: u64) -> Status {
-        self.control().status(self.alive, written)
+        let mut status = self.control().status(self.alive, written);
+        if self.was_refused {
+            status.limits |= 1 << Limit::Refused as u8;
+            status.ending.get_or_insert_with(|| Ending {
+                kind: EndingKind::Shutdown,
+                code: 0,
+                tid: 0,
+                address: 0,
+                instruction: 0,
+                at: self.info.start,
+                text: String::new(),
+            });
+        }
+        status
     }
 
     /// What was found damaged since the last call.
@@ -351,7 +380,7 @@ impl RingReader {
 fn map(file: &File, path: &Path, access: Access) -> Result<Mapping> {
     let size = file.metadata().context("examine", path)?.len();
     match usize::try_from(size) {
-        Ok(size @ layout::BLOCKS..) => Mapping::new(file, size, size, access).context("map", path),
+        Ok(size @ layout::BLOCKS..) => Mapping::new(file, size, access).context("map", path),
         Ok(_) => Err(Error::new(path, "is cut off before the end of its header")),
         Err(_) => Err(Error::new(path, "is too large to map")),
     }

@@ -1,31 +1,81 @@
-//! A ring file from its program's side: made once, then grown a block at a time.
+//! A ring file from its program's side: made once, then grown and mapped a block at a time.
 
 use crate::{
     Context, Error, Result,
     control::Control,
+    file_io::read_at,
     mapping::{Access, Mapping, Window},
+    own_file::OwnFile,
     sys,
 };
 use ringtape_format::{
     layout::{self, Identity, block},
-    run::RunInfo,
+    run::{Limit, RunInfo},
+    word::Word,
 };
 use std::{
     fs::File,
     io::{self, Write},
-    mem::ManuallyDrop,
     path::Path,
-    sync::atomic::{AtomicU64, Ordering::*},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::*},
 };
 use zerocopy::IntoBytes;
 
-/// Why a file could not grow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NoRoom {
-    /// It has reached its cap.
-    Cap,
-    /// The file system is full, or the file is no longer ours.
-    Space,
+/// Each mapping has so many bytes more than it is made for, so that small blocks share one.
+const SLACK: usize = 128 << 10;
+/// The most bytes that are faulted in at once. Meanwhile no other thread can map anything.
+const SLICE: usize = 256 << 10;
+
+type Words = &'static [AtomicU64];
+
+/// Words of the file, and their offset in it.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// Until they are [backed](RingWriter::back), a store to them may fault.
+    pub words: Words,
+    offset: usize,
+}
+
+impl Extent {
+    fn part(self, start: usize, len: usize) -> Self {
+        Self { words: &self.words[start / 8..][..len / 8], offset: self.offset + start }
+    }
+
+    fn len(self) -> usize {
+        size_of_val(self.words)
+    }
+}
+
+/// A new ring, of which only the first page of each chunk is backed.
+pub struct HollowRing {
+    extent: Extent,
+    chunk_len: usize,
+    /// How many of its bytes have been handed out as slices, or need not be.
+    done: usize,
+    owed: &'static AtomicUsize,
+}
+
+impl HollowRing {
+    /// All of it.
+    pub fn words(&self) -> Words {
+        self.extent.words
+    }
+
+    /// The next piece that has yet to be backed.
+    pub fn next_slice(&mut self) -> Option<Extent> {
+        (self.done < self.extent.len()).then_some(())?;
+        let head = if self.done.is_multiple_of(self.chunk_len) { block::ALIGN } else { 0 };
+        let start = self.done + head;
+        self.done += self.chunk_len.min(SLICE);
+        self.owed.fetch_sub(head + self.done - start, Relaxed);
+        Some(self.extent.part(start, self.done - start))
+    }
+}
+
+impl Drop for HollowRing {
+    fn drop(&mut self) {
+        self.owed.fetch_sub(self.extent.len() - self.done, Relaxed);
+    }
 }
 
 /// What every thread may do with the ring file. Its memory stays valid for ever.
@@ -60,23 +110,26 @@ impl Shared {
 
     /// Writes the whole file to its disk.
     pub fn sync(self) -> io::Result<()> {
-        sys::write_back(self.mapping.words(0..self.mapping.usable()).unwrap_or_default())
+        self.mapping.parts().try_for_each(sys::write_back)
     }
 
-    /// The same file, for reading its blocks.
-    pub fn mapping(self) -> &'static Mapping {
-        self.mapping
+    /// Keeps all that is mapped so far in memory.
+    pub fn lock_in_memory(self) -> io::Result<()> {
+        self.mapping.parts().try_for_each(sys::lock_in_memory)
     }
 }
 
 /// The right to grow a ring file. Nothing here allocates once it is made.
 pub struct RingWriter {
-    /// Closed by hand: a daemon may have closed the descriptor, and opened another file on it.
-    file: ManuallyDrop<File>,
-    file_id: (u64, u64),
+    file: OwnFile,
     shared: Shared,
-    /// How much is handed out. More may be reserved.
+    cap: usize,
+    /// How much is handed out.
     len: usize,
+    /// The newest mapping. It reaches from `len` or before to the end of the file.
+    newest: Extent,
+    /// The bytes that hollow rings have yet to take from the file system.
+    owed: &'static AtomicUsize,
 }
 
 impl RingWriter {
@@ -86,7 +139,7 @@ impl RingWriter {
         mut file: File,
         path: &Path,
         info: &RunInfo,
-        (first_need, mut cap): (usize, usize),
+        (first_need, cap): (usize, usize),
     ) -> Result<Self> {
         let mut description = Vec::new();
         info.write(&mut description);
@@ -109,26 +162,25 @@ impl RingWriter {
         let allowed = reserved as u64 <= sys::file_size_limit();
         let written = if allowed { file.write_all(&start) } else { Ok(()) };
         written
-            .and_then(|()| sys::reserve(&file, 0, reserved))
+            .and_then(|()| sys::reserve(&file, start.len()..reserved))
             .context("reserve space for", path)
             .map_err(|error| {
                 error.advise(
                     "free some, lower RINGTAPE_RING_SIZE, or set RINGTAPE_DIR to another folder",
                 )
             })?;
-        let mapping = loop {
-            match Mapping::new(&file, reserved, cap, Access::Write) {
-                // The address space may be limited: growing less is better than not recording.
-                Err(_) if cap > reserved => {
-                    cap = (cap / 2).next_multiple_of(block::ALIGN).max(reserved)
-                }
-                result => break result.context("map", path)?,
-            }
+        let mapping = Mapping::new(&file, reserved, Access::Write).context("map", path);
+        let advice =
+            "raise `ulimit -v`, or after mlockall `ulimit -l`; or lower RINGTAPE_RING_SIZE";
+        let mapping = &*Box::leak(Box::new(mapping.map_err(|error| error.advise(advice))?));
+        let writer = Self {
+            file: OwnFile::new(file, path).context("examine", path)?,
+            shared: Shared { mapping, run_tag: identity.run_tag() },
+            cap,
+            len: layout::BLOCKS,
+            newest: Extent { words: mapping.words(0..reserved).unwrap_or_default(), offset: 0 },
+            owed: Box::leak(Box::default()),
         };
-        let file_id = sys::file_id(&file.metadata().context("examine", path)?);
-        let shared = Shared { mapping: Box::leak(Box::new(mapping)), run_tag: identity.run_tag() };
-        let mut writer =
-            Self { file: ManuallyDrop::new(file), file_id, shared, len: layout::BLOCKS };
         writer.publish();
         Ok(writer)
     }
@@ -139,78 +191,137 @@ impl RingWriter {
     }
 
     /// Backs `switches` with the file's, so that other processes can reset them.
-    pub fn share_switches(&self, switches: &mut Window) -> io::Result<()> {
-        switches.attach(&self.file, layout::SWITCHES.start)
+    pub fn share_switches(&mut self, switches: &mut Window) -> io::Result<()> {
+        switches.attach(self.file.get().ok_or(io::ErrorKind::NotFound)?.0, layout::SWITCHES.start)
     }
 
-    /// Its file's descriptor, which the program may have closed or reused.
-    pub fn descriptor(&self) -> Option<i32> {
+    /// Its file's descriptor.
+    pub fn descriptor(&mut self) -> Option<i32> {
         #[cfg(unix)]
-        return Some(std::os::fd::AsRawFd::as_raw_fd(&*self.file));
+        return Some(std::os::fd::AsRawFd::as_raw_fd(self.file.get()?.0));
         #[cfg(not(unix))]
         None
     }
 
     /// The most bytes that the file may have.
     pub fn cap(&self) -> usize {
-        self.shared.mapping.capacity()
+        self.cap
     }
 
     /// How many more bytes the cap allows.
     pub fn room(&self) -> usize {
-        self.cap() - self.len
+        self.cap - self.len
     }
 
-    /// Adds `len` zeroed bytes, a multiple of [`block::ALIGN`], that `format` makes into blocks.
-    pub fn grow(
-        &mut self,
-        len: usize,
-        format: impl FnOnce(&'static [AtomicU64]),
-    ) -> std::result::Result<&'static [AtomicU64], NoRoom> {
-        if len > self.room() {
-            return Err(NoRoom::Cap);
+    /// Adds `len` zeroed bytes, a multiple of [`block::ALIGN`] within the [`room`](Self::room),
+    /// that `format` makes into a block.
+    pub fn add_block(&mut self, len: usize, format: impl FnOnce(Words)) -> Grown<Words> {
+        let extent = self.next_extent(len)?;
+        if !sys::populate(extent.words) {
+            self.back(extent)?;
         }
-        let (mapping, end) = (self.shared.mapping, self.len + len);
-        if end > mapping.usable() {
-            let size = self.size_if_ours().ok_or(NoRoom::Space)?;
-            // Growing a file that was cut short would hide that behind a hole.
-            if size < mapping.usable() as u64 {
-                mapping.lose();
-            }
-            if !self.shared.is_intact() || sys::reserve(&self.file, mapping.usable(), end).is_err()
-            {
-                return Err(NoRoom::Space);
-            }
-            mapping.grow(end);
-        }
-        let words = mapping.words(self.len..end).ok_or(NoRoom::Cap)?;
-        format(words);
-        self.len = end;
+        format(extent.words);
+        self.len += len;
         self.publish();
-        Ok(words)
+        Ok(extent.words)
     }
 
-    fn publish(&mut self) {
+    /// Likewise for a ring. It does the least that lets later blocks follow: `format` may store
+    /// only in the first page of each chunk.
+    pub fn add_ring(
+        &mut self,
+        (len, chunk_len): (usize, usize),
+        format: impl FnOnce(Words),
+    ) -> Grown<HollowRing> {
+        let extent = self.next_extent(len)?;
+        for chunk in 0..len / chunk_len {
+            let head = extent.part(chunk * chunk_len, block::ALIGN);
+            if !sys::populate(head.words) {
+                self.back(head)?;
+            }
+        }
+        format(extent.words);
+        self.len += len;
+        self.publish();
+        self.owed.fetch_add(len, Relaxed);
+        Ok(HollowRing { extent, chunk_len, done: 0, owed: self.owed })
+    }
+
+    /// Puts space behind unused words and faults them in, where [`sys::populate`] has failed.
+    pub fn back(&mut self, extent: Extent) -> Grown<()> {
+        let size = self.size();
+        let file = intact_file(&mut self.file, self.shared, size)?;
+        sys::reserve(file, extent.offset..extent.offset + extent.len()).or(Err(Limit::Space))?;
+        extent.words.iter().step_by(block::ALIGN / 8).for_each(|word| word.set(0));
+        Ok(())
+    }
+
+    /// The length that the file has been given.
+    fn size(&self) -> usize {
+        self.newest.offset + self.newest.len()
+    }
+
+    fn next_extent(&mut self, len: usize) -> Grown<Extent> {
+        if self.len + len > self.size() {
+            self.extend(self.len + len)?;
+        }
+        Ok(self.newest.part(self.len - self.newest.offset, len))
+    }
+
+    /// Makes the file `end` bytes long at least, and maps all that is not handed out.
+    fn extend(&mut self, end: usize) -> Grown<()> {
+        let (size, offset) = (self.size(), self.len - self.len % sys::page_size());
+        let file = intact_file(&mut self.file, self.shared, size)?;
+        let allowed = sys::file_size_limit().min(self.cap as u64) as usize;
+        let new_size = end.saturating_add(SLACK).min(allowed - allowed % block::ALIGN);
+        // A ring that fits only in part would take the last of the space from everyone else.
+        let needed = (end - size) as u64 + self.owed.load(Relaxed) as u64;
+        if new_size < end || sys::file_system(file).is_ok_and(|it| it.size > 0 && it.free < needed)
+        {
+            return Err(Limit::Space);
+        }
+        // The length goes last: after `mlockall`, mapping faults in all that the file has.
+        let lengthen = || file.set_len(new_size as u64).or(Err(Limit::Space));
+        let part = (file, offset..new_size);
+        let words = self.shared.mapping.add_part(part, Limit::AddressSpace, lengthen)?;
+        self.newest = Extent { words, offset };
+        Ok(())
+    }
+
+    fn publish(&self) {
         self.shared.control().word(layout::control::LENGTH).store(self.len as u64, Release);
     }
 
-    fn size_if_ours(&self) -> Option<u64> {
-        self.file
-            .metadata()
-            .ok()
-            .filter(|now| sys::file_id(now) == self.file_id)
-            .map(|now| now.len())
+    /// After the mapping is lost: whether nobody has changed the file, so that its file system
+    /// must have refused a store. The file is then [marked](layout::is_marked_as_refused).
+    pub fn mark_if_refused(&mut self) -> bool {
+        let (size, mut tag) = (self.size() as u64, [0; 8]);
+        let Some((file, len)) = self.file.get() else { return false };
+        let has_tag =
+            read_at(file, 16, &mut tag).is_ok() && tag == self.shared.run_tag.to_le_bytes();
+        let is_unchanged = has_tag && len == size;
+        if is_unchanged && size < sys::file_size_limit() {
+            let _ = file.set_len(size + 1);
+        }
+        is_unchanged
     }
+}
+
+/// What was added, or the limit that was in the way.
+pub type Grown<T> = std::result::Result<T, Limit>;
+
+/// The file, unless it is shorter than `size`: growing it would hide that behind a hole.
+fn intact_file(file: &mut OwnFile, shared: Shared, size: usize) -> Grown<&File> {
+    let (file, len) = file.get().ok_or(Limit::Descriptor)?;
+    if len < size as u64 {
+        shared.mapping.lose();
+    }
+    if shared.is_intact() { Ok(file) } else { Err(Limit::Space) }
 }
 
 /// Lets go of the file and its lock. Threads that still write do so into private memory.
 impl Drop for RingWriter {
-    #[allow(unsafe_code)]
     fn drop(&mut self) {
         self.shared.mapping.detach();
-        if self.size_if_ours().is_some() {
-            // SAFETY: the file is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) };
-        }
     }
 }

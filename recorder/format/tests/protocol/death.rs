@@ -51,7 +51,8 @@ impl Writer<'_> {
         let (kind, level, target, file, name) = (SiteKind::Event, Level::Info, "t", "f.rs", "");
         let site = SiteSource { kind, level, line: 1, target, file, name, format, fields: "\n" };
         let buffer = &mut [0; 256];
-        let entry = site.write(id, "main", &|schema| schema.leaf(Leaf::Str), buffer).unwrap();
+        let entry =
+            site.write(id, "main", &|schema| schema.leaf(Leaf::Str), &mut [0; _], buffer).unwrap();
         let catalog = self.block(CHUNKS);
         block::append(catalog, catalog[block::USED].get() as usize, entry);
     }

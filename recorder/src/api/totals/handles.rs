@@ -37,10 +37,10 @@ impl Name {
         kind: MetricKind,
         part: impl FnOnce(&totals::Totals, u16) -> T,
     ) -> T {
-        let known =
-            self.with_labels(|labels| CATALOG.lock()?.known_metric(kind, &self.name, labels));
+        let known = self
+            .with_labels(|labels| CATALOG.lock_patiently()?.known_metric(kind, &self.name, labels));
         let Some((run, id)) = run::current().zip(known) else { return T::default() };
-        let nth_block = |index| CATALOG.lock()?.space_of(run)?.totals.get(index).copied();
+        let nth_block = |index| CATALOG.lock_patiently()?.space_of(run)?.totals.get(index).copied();
         let blocks: Vec<_> = (0..).map_while(nth_block).collect();
         // Only an outsider can have damaged a block, and the others still count.
         part(&totals::Totals::read(&blocks).0, id)

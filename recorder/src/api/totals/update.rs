@@ -2,10 +2,13 @@
 
 use super::{Amount, Reading, Unit};
 use crate::{
+    base::{hot::HOT, stack},
     control,
     metric::{histogram::SpanOrigin, lane, named::Named, shared},
+    run::Run,
 };
 use ringtape_format::totals::Number;
+use std::sync::atomic::Ordering::Relaxed;
 
 #[inline(always)]
 pub fn count<A: Amount>(metric: &impl Named, amount: A) {
@@ -18,9 +21,7 @@ pub fn count<A: Amount>(metric: &impl Named, amount: A) {
 #[cold]
 #[inline(never)]
 fn count_slowly(metric: &dyn Named, unit: Unit, amount: u64) {
-    if let Some(run) = control::prepare_run() {
-        lane::count(run, metric, unit, amount);
-    }
+    with_run(metric, |run| lane::count(run, metric, unit, amount));
 }
 
 #[inline(always)]
@@ -34,9 +35,7 @@ pub fn record<A: Amount>(metric: &impl Named, amount: A) {
 #[cold]
 #[inline(never)]
 pub fn record_slowly(metric: &dyn Named, unit: Unit, value: u64, span: Option<SpanOrigin<'_>>) {
-    if let Some(run) = control::prepare_run() {
-        lane::record(run, metric, unit, value, span);
-    }
+    with_run(metric, |run| lane::record(run, metric, unit, value, span));
 }
 
 #[inline(always)]
@@ -50,8 +49,15 @@ pub fn set<R: Reading>(metric: &impl Named, reading: R) {
 #[cold]
 #[inline(never)]
 fn set_slowly(metric: &dyn Named, unit: Unit, value: Number) {
-    if let Some(run) = control::prepare_run() {
-        shared::set_gauge(run, metric, unit, value);
+    with_run(metric, |run| shared::set_gauge(run, metric, unit, value));
+}
+
+fn with_run(metric: &dyn Named, update: impl FnOnce(&Run)) {
+    if HOT.is_wanted.load(Relaxed) {
+        if metric.id_cell().load(Relaxed) == 0 {
+            stack::look_again();
+        }
+        stack::with_room(|| control::prepare_run().map(update));
     }
 }
 

@@ -128,7 +128,7 @@ pub trait Fields {
     }
 }
 
-/// Encodes `fields` on the stack, cut to fit. The program's formatting code runs here, outside the
+/// Encodes `fields` into a buffer, cut to fit. The program's formatting code runs here, outside the
 /// thread's gate, and what is left for the ring is a copy on the fast path.
 #[inline(always)]
 pub fn encode<T>(fields: &impl Fields, then: impl FnOnce(&Encoded<'_>) -> T) -> T {

@@ -5,7 +5,10 @@ use super::{
     sites::Origin,
     spill,
 };
-use crate::{Error, ErrorKind, Level, base::levels::is_compiled_in};
+use crate::{
+    Error, ErrorKind, Level,
+    base::{levels::is_compiled_in, stack},
+};
 use log::{LevelFilter, Metadata, Record, kv};
 
 /// Makes ringtape the `log` crate's logger. It fails if there is one already.
@@ -45,10 +48,11 @@ struct Logger;
 impl log::Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let origin = Origin::of_event(level_of(metadata.level()), metadata.target(), None, None);
-        is_compiled_in(origin.level)
-            && origin
-                .site(&())
-                .map_or_else(|| spill::switch(&origin).is_some(), |site| site.ticket().is_some())
+        let is_on = || match origin.site(&()) {
+            Some(site) => site.ticket().is_some(),
+            None => spill::switch(&origin).is_some(),
+        };
+        is_compiled_in(origin.level) && stack::with_room(is_on)
     }
 
     fn log(&self, record: &Record<'_>) {
@@ -56,11 +60,13 @@ impl log::Log for Logger {
         if !is_compiled_in(level) {
             return;
         }
-        let origin = Origin::of_event(level, record.target(), record.file(), record.line());
-        match record.key_values().count() {
-            0 => super::record(&origin, &Message(record)),
-            _ => super::record(&origin, record),
-        }
+        stack::with_room(|| {
+            let origin = Origin::of_event(level, record.target(), record.file(), record.line());
+            match record.key_values().count() {
+                0 => super::record(&origin, &Message(record)),
+                _ => super::record(&origin, record),
+            }
+        });
     }
 
     fn flush(&self) {

@@ -70,7 +70,7 @@ impl Worker {
     pub fn spawn(mut self) -> Result<WorkerHandle> {
         let (path, link) = (self.source.reader.path().to_owned(), Arc::<WorkerState>::default());
         let file = self.source.reader.file();
-        let wake_words = Mapping::new(file, layout::BLOCKS, layout::BLOCKS, Access::Write).ok();
+        let wake_words = Mapping::new(file, layout::BLOCKS, Access::Write).ok();
         let (listed, shared) = (self.is_inside.then(|| CloseOnFork::new(file)), link.clone());
         let body = move || {
             IS_DRAIN.set(true);

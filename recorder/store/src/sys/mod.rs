@@ -20,8 +20,10 @@ use std::fs::File;
 /// What holds a file.
 #[derive(Clone, Copy, Debug)]
 pub struct FileSystem {
-    /// Its size in bytes.
+    /// Its size in bytes, or zero if it has no limit.
     pub size: u64,
+    /// How many of those any user may still take.
+    pub free: u64,
     /// Whether it is memory, which the kernel never writes back.
     pub in_memory: bool,
 }

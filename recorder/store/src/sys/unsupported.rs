@@ -28,12 +28,14 @@ absent! {
     pub fn owner(&Metadata) -> u32 = 0;
     pub fn file_id(&Metadata) -> (u64, u64) = (0, 0);
     pub fn file_size_limit() -> u64 = u64::MAX;
-    pub fn reserve(&File, usize, usize) -> io::Result<()> = unsupported();
+    pub fn reserve(&File, std::ops::Range<usize>) -> io::Result<()> = unsupported();
+    pub fn reopen(&std::ffi::CStr) -> io::Result<File> = unsupported();
+    pub fn id_and_len(&File) -> io::Result<((u64, u64), u64)> = unsupported();
+    pub fn wait_for_lock(&std::sync::atomic::AtomicU32, Duration) -> Option<bool> = None;
+    pub fn hand_lock_on(&std::sync::atomic::AtomicU32) -> () = ();
     pub fn file_system(&File) -> io::Result<FileSystem> = unsupported();
     pub fn page_size() -> usize = 4096;
-    pub(crate) [unsafe] fn replace_with_anonymous(*mut u8, usize) -> io::Result<()> = unsupported();
     pub(crate) [unsafe] fn replace_with_file(*mut u8, usize, &File, usize) -> io::Result<()> = unsupported();
-    pub(crate) [unsafe] fn unmap(*mut u8, usize) -> () = ();
     pub fn populate(&[AtomicU64]) -> bool = false;
     pub fn lock_in_memory(&[AtomicU64]) -> io::Result<()> = unsupported();
     pub fn write_back(&[AtomicU64]) -> io::Result<()> = unsupported();
@@ -46,6 +48,7 @@ absent! {
     pub fn stay_loaded() -> () = ();
     pub fn on_fork(extern "C" fn(), extern "C" fn(), extern "C" fn()) -> () = ();
     pub fn on_exit(fn(Option<i32>)) -> () = ();
+    pub fn alternate_stack() -> std::ops::Range<usize> = 0..0;
     pub fn thread_id() -> u32 = 0;
     pub fn is_main_thread() -> bool = false;
     pub fn thread_name() -> ([u8; 64], bool) = ([0; 64], true);
@@ -56,6 +59,10 @@ absent! {
     pub fn may_be_in_handler(i32) -> bool = false;
     pub fn call_stack(&mut [u64]) -> usize = 0;
     pub fn for_each_module(&mut dyn FnMut(LoadedModule<'_>)) -> () = ();
+}
+
+pub fn on_spare_stack(body: &mut dyn FnMut()) {
+    body();
 }
 
 pub fn create_private(path: &Path) -> io::Result<File> {
@@ -114,6 +121,33 @@ pub fn spawn_helper(
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
     std::thread::Builder::new().name(name.to_owned()).spawn(body)
+}
+
+/// A mapped file cannot be cut short here.
+pub(crate) struct Guard;
+
+impl Guard {
+    pub unsafe fn take(_: (*mut u8, usize), _: Option<&'static Self>) -> io::Result<&'static Self> {
+        Ok(&Self)
+    }
+
+    pub fn give_back(&self) {}
+
+    pub fn parts(&self) -> impl Iterator<Item = (*mut u8, usize)> {
+        std::iter::empty()
+    }
+
+    pub fn replace(&self) -> bool {
+        false
+    }
+
+    pub fn lose(&self) -> bool {
+        false
+    }
+
+    pub fn is_lost(&self) -> bool {
+        false
+    }
 }
 
 pub struct KeepErrno;

@@ -45,7 +45,7 @@ fn catalog() -> Catalog {
         SiteSource { kind, level, line, target: "", file: "", name: "", format: "", fields: "x\n" };
     let mut catalog = Catalog::default();
     for (id, types) in (1..).zip::<[Describe; 3]>([tree, |schema| schema.leaf(Leaf::F64), wide]) {
-        catalog.extend(site.write(id, "", &types, &mut [0; 4096]).unwrap()).unwrap();
+        catalog.extend(site.write(id, "", &types, &mut [0; _], &mut [0; 4096]).unwrap()).unwrap();
     }
     catalog
 }

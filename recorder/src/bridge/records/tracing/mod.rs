@@ -5,7 +5,7 @@ mod relayed;
 mod values;
 
 use super::{fields, spill};
-use crate::{api::async_span::AsyncSpan, api::event::emit};
+use crate::{api::async_span::AsyncSpan, api::event::emit, base::stack};
 use callsite::Callsite;
 use ringtape_format::catalog::SiteKind;
 use std::{
@@ -95,39 +95,50 @@ impl TracingLayer {
 // and `tracing` would remember it when the filter has changed.
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        let Some(callsite) = Callsite::of(event.metadata()) else { return };
-        if callsite.relays_log {
-            relayed::record(callsite.origin.level, event, self.span_around(event, &context));
-        } else if callsite.is_on() {
-            let span = self.span_around(event, &context);
-            record_event(callsite, &Linked::new(event, span, None));
-        }
+        stack::with_room(|| {
+            let Some(callsite) = Callsite::of(event.metadata()) else { return };
+            if callsite.relays_log {
+                relayed::record(callsite.origin.level, event, self.span_around(event, &context));
+            } else if callsite.is_on() {
+                let span = self.span_around(event, &context);
+                record_event(callsite, &Linked::new(event, span, None));
+            }
+        });
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let Some(span) = context.span(id) else { return };
-        let Some(callsite) = Callsite::of(attributes.metadata()) else { return };
-        let (parent, is_recorded) = (number_of(span.parent()), callsite.is_on());
-        let open = if is_recorded {
-            let number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
-            let _span = begin_span(callsite, &Linked::new(attributes, number, parent));
-            Open { _span, number, is_recorded }
-        } else {
-            Open { _span: AsyncSpan::unrecorded(&callsite.histogram), number: parent, is_recorded }
-        };
-        span.extensions_mut().replace(open);
+        stack::with_room(|| {
+            let Some(span) = context.span(id) else { return };
+            let Some(callsite) = Callsite::of(attributes.metadata()) else { return };
+            let (parent, is_recorded) = (number_of(span.parent()), callsite.is_on());
+            let open = if is_recorded {
+                let number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
+                let _span = begin_span(callsite, &Linked::new(attributes, number, parent));
+                Open { _span, number, is_recorded }
+            } else {
+                Open {
+                    _span: AsyncSpan::unrecorded(&callsite.histogram),
+                    number: parent,
+                    is_recorded,
+                }
+            };
+            span.extensions_mut().replace(open);
+        });
     }
 
     /// The span's own record is written already, so later values make an event.
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        let Some(span) = context.span(id) else { return };
-        if let Some(callsite) = Callsite::of(span.metadata()).filter(|callsite| callsite.is_on())
-            && fields::Fields::count(&Linked::new(values, None, None)) > 0
-        {
-            let own = |open: &Open| open.number.filter(|_| open.is_recorded);
-            let number = span.extensions().get().and_then(own);
-            record_event(callsite, &Linked::new(values, number, None));
-        }
+        stack::with_room(|| {
+            let Some(span) = context.span(id) else { return };
+            if let Some(callsite) =
+                Callsite::of(span.metadata()).filter(|callsite| callsite.is_on())
+                && fields::Fields::count(&Linked::new(values, None, None)) > 0
+            {
+                let own = |open: &Open| open.number.filter(|_| open.is_recorded);
+                let number = span.extensions().get().and_then(own);
+                record_event(callsite, &Linked::new(values, number, None));
+            }
+        });
     }
 
     fn on_enter(&self, _: &Id, _: Context<'_, S>) {

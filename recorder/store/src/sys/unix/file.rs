@@ -3,15 +3,16 @@
 use super::check;
 use crate::sys::FileSystem;
 use std::{
-    ffi::OsStr,
+    ffi::{CStr, OsStr},
     fs::{DirBuilder, File, Metadata, OpenOptions},
     io,
     mem::MaybeUninit,
+    ops::Range,
     os::{
-        fd::AsRawFd,
+        fd::{AsRawFd, FromRawFd},
         unix::{
             ffi::OsStrExt,
-            fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+            fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
         },
     },
     path::{Path, PathBuf},
@@ -55,42 +56,47 @@ pub fn file_size_limit() -> u64 {
     limit.rlim_cur as _
 }
 
-/// Grows `file` from `from` to `to` bytes, with real space behind them, so no store can fault.
-pub fn reserve(file: &File, from: usize, to: usize) -> io::Result<()> {
-    if to as u64 > file_size_limit() {
+/// Puts real space behind `bytes` of `file`, which hold only zeros, so that no store there faults.
+pub fn reserve(file: &File, bytes: Range<usize>) -> io::Result<()> {
+    if bytes.end as u64 > file_size_limit() {
         return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
-    // An interrupted call may undo its work, so under a profiler's timer it would never finish.
-    let _uninterrupted = super::BlockedSignals::all_but_faults();
-    loop {
-        match allocate(file, from, to) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
+    #[cfg(target_os = "linux")]
+    {
+        // An interrupted call may undo its work, so under a profiler's timer it would never finish.
+        let _uninterrupted = super::BlockedSignals::all_but_faults();
+        let (start, len) = (bytes.start as _, bytes.len() as _);
+        // SAFETY: it takes no pointer.
+        let result = check(unsafe { libc::fallocate(file.as_raw_fd(), 0, start, len) });
+        let is_unable = |code| matches!(code, libc::EOPNOTSUPP | libc::ENOSYS | libc::EINTR);
+        if !result.as_ref().is_err_and(|error| error.raw_os_error().is_some_and(is_unable)) {
+            return result;
         }
     }
+    static ZEROS: [u8; 4096] = [0; 4096];
+    let write = |at: usize| file.write_all_at(&ZEROS[..ZEROS.len().min(bytes.end - at)], at as u64);
+    bytes.clone().step_by(ZEROS.len()).try_for_each(write)
 }
 
-#[cfg(target_os = "linux")]
-fn allocate(file: &File, from: usize, to: usize) -> io::Result<()> {
-    // SAFETY: it takes no pointer.
-    match unsafe { libc::posix_fallocate(file.as_raw_fd(), from as _, (to - from) as _) } {
-        0 => Ok(()),
-        code => Err(io::Error::from_raw_os_error(code)),
-    }
+/// Opens a file again for reading and writing, without the allocator, and follows no link.
+pub fn reopen(path: &CStr) -> io::Result<File> {
+    let wary = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
+    // SAFETY: it only reads the path.
+    let number = unsafe { libc::open(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC | wary) };
+    check(number)?;
+    // SAFETY: the descriptor is new.
+    above_stdio(unsafe { File::from_raw_fd(number) })
 }
 
-#[cfg(not(target_os = "linux"))]
-fn allocate(file: &File, from: usize, to: usize) -> io::Result<()> {
-    let mut request = libc::fstore_t {
-        fst_flags: libc::F_ALLOCATEALL,
-        fst_posmode: libc::F_PEOFPOSMODE,
-        fst_offset: 0,
-        fst_length: (to - from) as _,
-        fst_bytesalloc: 0,
+/// The [`file_id`] and the length of an open file. It takes less stack than `metadata`.
+pub fn id_and_len(file: &File) -> io::Result<((u64, u64), u64)> {
+    let mut status = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: it fills in one `stat` when it succeeds.
+    let status = unsafe {
+        check(libc::fstat(file.as_raw_fd(), status.as_mut_ptr()))?;
+        status.assume_init_ref()
     };
-    // SAFETY: `F_PREALLOCATE` takes one `fstore_t`.
-    check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_PREALLOCATE, &mut request) })?;
-    file.set_len(to as u64)
+    Ok(((status.st_dev as _, status.st_ino as _), status.st_size as _))
 }
 
 /// What holds an open file or folder.
@@ -99,7 +105,7 @@ pub fn file_system(file: &File) -> io::Result<FileSystem> {
     // SAFETY: it fills in one `statfs` when it succeeds.
     let status = unsafe {
         check(libc::fstatfs(file.as_raw_fd(), status.as_mut_ptr()))?;
-        status.assume_init()
+        status.assume_init_ref()
     };
     #[cfg(target_os = "linux")]
     let (block, in_memory) = {
@@ -108,8 +114,12 @@ pub fn file_system(file: &File) -> io::Result<FileSystem> {
     };
     #[cfg(not(target_os = "linux"))]
     let (block, in_memory) = (status.f_bsize, false);
-    let blocks: u64 = status.f_blocks as _;
-    Ok(FileSystem { size: blocks.saturating_mul(block as _), in_memory })
+    let bytes = |blocks: u64| blocks.saturating_mul(block as _);
+    Ok(FileSystem {
+        size: bytes(status.f_blocks as _),
+        free: bytes(status.f_bavail as _),
+        in_memory,
+    })
 }
 
 /// Writes all of `bytes` to stderr without a lock or a buffer. A closed one is harmless.

@@ -29,10 +29,15 @@ unsafe fn map_fixed(
 ///
 /// # Safety
 /// The caller owns the range, and its users cope with the contents changing.
-pub(crate) unsafe fn replace_with_anonymous(start: *mut u8, len: usize) -> io::Result<()> {
+pub(super) unsafe fn replace_with_anonymous(start: *mut u8, len: usize) -> io::Result<()> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
     // SAFETY: passed on from the caller.
     unsafe {
-        map_fixed(start, len, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE, -1, 0)
+        map_fixed(start, len, flags, -1, 0).or_else(|_| {
+            // After `mlockall`, the old memory and the new count against the limit together.
+            libc::munlock(start.cast(), len);
+            map_fixed(start, len, flags, -1, 0)
+        })
     }
 }
 
@@ -50,22 +55,14 @@ pub(crate) unsafe fn replace_with_file(
     unsafe { map_fixed(start, len, libc::MAP_SHARED, file.as_raw_fd(), offset) }
 }
 
-/// Gives up a range of addresses.
-///
-/// # Safety
-/// The caller owns the range, and nothing uses it again.
-pub(crate) unsafe fn unmap(start: *mut u8, len: usize) {
-    // SAFETY: passed on from the caller.
-    unsafe { libc::munmap(start.cast(), len) };
-}
-
 /// The whole pages around `words`.
 fn pages(words: &[AtomicU64]) -> (*mut libc::c_void, usize) {
     let lead = words.as_ptr().addr() % page_size();
     (words.as_ptr().cast_mut().wrapping_byte_sub(lead).cast(), lead + size_of_val(words))
 }
 
-/// Faults `words` in for writing with one call, where the system can. Returns whether it did.
+/// Faults `words` in for writing with one call, where the system can. Returns whether it did. Where
+/// a store would raise `SIGBUS`, as on a full file system, it only fails.
 pub fn populate(words: &[AtomicU64]) -> bool {
     let (_start, _len) = pages(words);
     #[cfg(target_os = "linux")]

@@ -1,11 +1,17 @@
 mod file;
+mod futex_lock;
+mod guard;
 mod memory;
 mod modules;
 mod process;
 mod signal;
+mod stack;
 mod thread;
 
-pub use {file::*, memory::*, modules::*, process::*, signal::*, thread::*};
+pub(crate) use guard::Guard;
+pub use {
+    file::*, futex_lock::*, memory::*, modules::*, process::*, signal::*, stack::*, thread::*,
+};
 
 use std::io;
 

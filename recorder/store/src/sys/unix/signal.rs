@@ -1,10 +1,7 @@
 //! Fatal signals: absorbing those in our own mappings, observing the rest, and passing them on.
 
-use super::KeepErrno;
-use crate::{
-    mapping,
-    sys::{FatalSignal, SignalObserver},
-};
+use super::{KeepErrno, guard};
+use crate::sys::{FatalSignal, SignalObserver};
 use libc::{c_int, c_void, siginfo_t, sigset_t};
 use std::{
     mem, ptr,
@@ -29,7 +26,7 @@ static OBSERVER: OnceLock<SignalObserver> = OnceLock::new();
 /// Whether `SIGABRT` has its earlier action for now: see [`leave_aborts_alone`].
 static LEAVES_ABORTS_ALONE: AtomicBool = AtomicBool::new(false);
 
-/// Turns a `SIGBUS` inside a [`Mapping`](mapping::Mapping) into the loss of that mapping.
+/// Turns a `SIGBUS` inside a [`Mapping`](crate::mapping::Mapping) into the loss of that mapping.
 pub fn guard_mappings() {
     install(0);
 }
@@ -87,7 +84,7 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         let fault = details.filter(|info| is_fault(info)).map(|info| info.si_addr().addr());
         (fault, fault.is_some() || details.is_none_or(|info| info.si_pid() == libc::getpid()))
     };
-    if number == libc::SIGBUS && fault.is_some_and(mapping::absorb_fault) {
+    if number == libc::SIGBUS && fault.is_some_and(guard::absorb_fault) {
         return;
     }
     // The kernel spares pid 1 what others send it, unless it has a handler.
@@ -251,14 +248,17 @@ pub struct BlockedSignals {
 
 impl BlockedSignals {
     fn block(choose: impl FnOnce(*mut sigset_t), discard_broken_pipe: bool) -> Self {
-        // SAFETY: zeros are a valid set, and the call reads one set and writes the other.
-        unsafe {
-            let (mut chosen, mut before) = (mem::zeroed(), mem::zeroed());
-            choose(&mut chosen);
+        // Unoptimised, each `mem::zeroed` would take several sets' worth of a handler's stack.
+        // SAFETY: zeros are a valid set.
+        const EMPTY: sigset_t = unsafe { mem::zeroed() };
+        let (mut chosen, mut before) = (EMPTY, EMPTY);
+        choose(&mut chosen);
+        // SAFETY: the calls read and write these two sets.
+        let was_blocked = unsafe {
             libc::pthread_sigmask(libc::SIG_BLOCK, &chosen, &mut before);
-            let was_blocked = libc::sigismember(&before, libc::SIGPIPE) == 1;
-            Self { before, discard_broken_pipe: discard_broken_pipe && !was_blocked }
-        }
+            libc::sigismember(&before, libc::SIGPIPE) == 1
+        };
+        Self { before, discard_broken_pipe: discard_broken_pipe && !was_blocked }
     }
 
     /// All but those that instructions raise: the kernel kills a thread that blocks one of those.
@@ -266,10 +266,10 @@ impl BlockedSignals {
         // SAFETY: `set` is a valid set.
         let choose = |set| unsafe {
             libc::sigfillset(set);
-            for signal in
-                FATAL.map(|(signal, _)| signal).into_iter().chain([libc::SIGTRAP, libc::SIGSYS])
-            {
-                libc::sigdelset(set, signal);
+            libc::sigdelset(set, libc::SIGTRAP);
+            libc::sigdelset(set, libc::SIGSYS);
+            for (signal, _) in &FATAL {
+                libc::sigdelset(set, *signal);
             }
         };
         Self::block(choose, false)
