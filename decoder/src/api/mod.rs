@@ -249,7 +249,7 @@ impl<'t> Record<'t> {
 
     /// One value, by its name or by its position from 0. `order.price` reaches into a struct.
     pub fn field(&self, name: &str) -> Option<Value> {
-        let reader = stream::FieldReader::new(self.0.entry.site?, name)?;
+        let reader = stream::FieldReader::new(self.0.entry.site?, name)?.keeping_newtypes();
         reader.read(&self.0.payload).as_ref().map(Value::of)
     }
 }

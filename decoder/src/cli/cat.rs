@@ -9,16 +9,20 @@ use crate::{
     Error, Result,
     print::{
         csv::Csv,
-        lines::{self, Format, JsonLines, Layout, Sink, TextLines, Times},
+        lines::{self, Context, Format, Layout, LineWriter, Role, Sink, Times},
         terminal,
     },
     source::{Ended, Run, Trace},
     spans::{Parcel, Timeline},
-    stream::{Bookmark, Grep, Kind, Record, Selection},
+    stream::{Bookmark, Grep, Kind, Matcher, Record, Selection},
 };
 use ringtape_format::{filter, run::fact, typed};
 use ringtape_store::sys;
-use std::{io, thread, time::Duration};
+use std::{
+    io::{self, Write},
+    thread,
+    time::Duration,
+};
 
 /// How long `--follow` waits between looks: at first, and once the program has been quiet.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(50));
@@ -26,11 +30,16 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_m
 /// How far new anchors may move an event's time, in nanoseconds. It is less than a pause.
 const DRIFT: u64 = 1_000_000;
 
+/// Where `--help` lists `-A`, `-B` and `-C`.
+const AROUND: &str = "Around each match";
+
 /// Print events in time order
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   ringtape cat --last 20
+  ringtape cat --where id=4711
+  ringtape cat --where 'duration>2ms' -B 5
   ringtape cat --follow --level warn --program engine
   ringtape cat run.rtar --since 09:15 --until 09:15:02 --format json")]
 pub struct Arguments {
@@ -51,8 +60,49 @@ pub struct Arguments {
     last: Option<u64>,
     #[command(flatten)]
     filters: Filters,
+    /// Also N records after each match of --where and --grep, or else of --level and --filter
+    #[arg(long, short = 'A', value_name = "N", value_parser = typed::count, help_heading = AROUND)]
+    after_context: Option<u64>,
+    /// Also N records before each match
+    #[arg(long, short = 'B', value_name = "N", value_parser = typed::count, help_heading = AROUND)]
+    before_context: Option<u64>,
+    /// Also N records before and after each match
+    #[arg(long, short = 'C', value_name = "N", value_parser = typed::count, help_heading = AROUND)]
+    context: Option<u64>,
     #[command(flatten)]
     input: Input,
+}
+
+impl Arguments {
+    /// How many records to show before and after each match, if any of the options was given.
+    fn around(&self) -> Option<(u64, u64)> {
+        let (before, after) = (self.before_context, self.after_context);
+        let both = self.context.unwrap_or(0);
+        self.context.or(before).or(after).map(|_| (before.unwrap_or(both), after.unwrap_or(both)))
+    }
+
+    /// The records that match but for `--grep`, and those that may be shown around them.
+    fn selections(&self, trace: &Trace) -> Result<(Selection, Selection)> {
+        let filters = &self.filters;
+        let is_following = self.follow && trace.is_alive();
+        if self.around().is_none() && !is_following {
+            return filters.selection(trace).map(|it| (it.clone(), it));
+        }
+        match filters.conditions.check(trace) {
+            // The program may yet reach a site that has the field.
+            Err(problem) if is_following => terminal::remark(format_args!("so far, {problem}")),
+            checked => checked?,
+        }
+        let any_level = filters.by_time_and_thread(trace)?;
+        let by_level = filters.by_level(trace, any_level.clone());
+        let matches = filters.conditions.narrow(by_level.clone());
+        let shown = match self.around() {
+            None => matches.clone(),
+            Some(_) if filters.tests_values() => by_level,
+            Some(_) => any_level,
+        };
+        Ok((matches, shown))
+    }
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
@@ -67,12 +117,14 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             "no CPU time was recorded; run the program with RINGTAPE_CPU_TIME=1",
         ));
     }
-    let selection = arguments.filters.selection(&trace)?;
+    let (matches, selection) = arguments.selections(&trace)?;
     if arguments.format == Format::Csv {
         let mut csv = Csv::new(io::stdout());
         csv.row(lines::CSV_HEADER).and_then(|()| csv.flush())?;
     }
-    let mut cat = Cat { arguments: &arguments, grep, skip: 0, previous: None };
+    let separator: &[u8] = if arguments.format == Format::Text { b"--\n" } else { b"" };
+    let context = arguments.around().map(|(before, after)| Context::new(before, after, separator));
+    let mut cat = Cat { arguments: &arguments, grep, matches, context, skip: 0, previous: None };
     if arguments.follow && trace.is_alive() {
         cat.follow(&mut trace, selection)?;
     } else {
@@ -95,6 +147,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
 struct Cat<'a> {
     arguments: &'a Arguments,
     grep: Option<Grep>,
+    matches: Selection,
+    context: Option<Context>,
     /// How many more events to leave out, for `--last`.
     skip: u64,
     /// The time of the last line so far, for `--time delta`.
@@ -110,8 +164,8 @@ fn remark_on_ending(run: &Run) {
     ));
 }
 
-fn passes(grep: &mut Option<Grep>, record: &Record<'_, '_>) -> bool {
-    grep.as_mut().is_none_or(|grep| grep.matches(record))
+fn passes(grep: &Option<Grep>, record: &Record<'_, '_>) -> bool {
+    grep.as_ref().is_none_or(|grep| grep.matches(record))
 }
 
 impl Cat<'_> {
@@ -123,21 +177,29 @@ impl Cat<'_> {
         read: impl Fn(&Selection) -> Timeline<'t>,
     ) -> Selection {
         let Some(wanted) = self.arguments.last else { return selection };
-        let mut records = wanted.saturating_add(1);
-        loop {
-            let since = trace.time_of_last(&selection, records);
-            let part = selection.clone().between(since.unwrap_or(0), u64::MAX);
-            let count = |parcel: Parcel<'_>| {
-                parcel.iter().filter(|it| it.site.is_some() && passes(&mut self.grep, it)).count()
-                    as u64
-            };
-            let found: u64 = read(&part).map(count).sum();
-            if found > wanted || since.is_none() {
-                self.skip = found.saturating_sub(wanted);
-                return part;
+        // A time from which there are more than `wanted`, if there are, and how many.
+        let seek = |selection: &Selection, grep: &Option<Grep>, wanted: u64| {
+            let mut records = wanted.saturating_add(1);
+            loop {
+                let since = trace.time_of_last(selection, records);
+                let part = selection.clone().between(since.unwrap_or(0), u64::MAX);
+                let count = |parcel: Parcel<'_>| {
+                    parcel.iter().filter(|it| it.site.is_some() && passes(grep, it)).count() as u64
+                };
+                let found: u64 = read(&part).map(count).sum();
+                if found > wanted || since.is_none() {
+                    return (part.since, found);
+                }
+                records = records.saturating_mul(8);
             }
-            records = records.saturating_mul(8);
+        };
+        let so_far = self.matches.clone().between(0, selection.until);
+        let (mut since, found) = seek(&so_far, &self.grep, wanted);
+        (self.matches.since, self.skip) = (since, found.saturating_sub(wanted));
+        if let Some((before, _)) = self.arguments.around().filter(|_| since > selection.since) {
+            since = seek(&selection.clone().between(0, since), &None, before).0;
         }
+        selection.between(since, u64::MAX)
     }
 
     /// Prints in rounds. Each goes up to the end that the one before saw: by then no thread can
@@ -181,56 +243,106 @@ impl Cat<'_> {
         let Arguments { format, time, source, .. } = *self.arguments;
         let mut layout = Layout::new(trace, selection, time, terminal::has_color());
         layout.source = source;
-        let (grep, is_terminal, mut lost) = (self.grep.clone(), terminal::is_terminal(), 0u64);
-
-        // What depends on earlier records is worked out in order, and the rest on all cores.
-        let parcels = timeline.map(|mut parcel| {
-            parcel.skip_while(|record| {
-                let is_skipped = self.skip > 0;
-                self.skip -= u64::from(
-                    is_skipped && record.site.is_some() && passes(&mut self.grep, record),
-                );
-                is_skipped
-            });
-            let previous = self.previous;
-            if time == Times::Delta {
-                let last = parcel.iter().rfind(|record| passes(&mut self.grep, record));
-                self.previous = last.map(|record| record.time).or(previous);
+        let lost = match self.context.take() {
+            Some(mut context) => {
+                let lost = self.print_around(trace, &mut context, timeline, &layout)?;
+                self.context = Some(context);
+                lost
             }
-            for record in parcel.iter().take_while(|_| format == Format::Message) {
-                if let Kind::Lost { count, .. } = record.kind {
-                    lost = lost.saturating_add(count);
-                }
-            }
-            (parcel, previous)
-        });
-        let renderer = || {
-            let (mut grep, mut text, mut json) =
-                (grep.clone(), TextLines::new(&layout), JsonLines::new());
-            move |parcel: &Parcel<'_>, previous: Option<u64>, sink: &mut Sink<'_>| {
-                let mut records = parcel.iter().filter(|record| passes(&mut grep, record));
-                if format == Format::Csv {
-                    // A sink keeps its errors for the end.
-                    let mut csv = Csv::new(sink);
-                    return drop(records.try_for_each(|record| json.write_row(&record, &mut csv)));
-                }
-                text.previous = previous;
-                for record in records {
-                    match format {
-                        Format::Text => text.write(&record, sink.buffer),
-                        Format::Message => lines::write_message(&record, is_terminal, sink.buffer),
-                        _ => json.write(&record, sink.buffer),
-                    }
-                    sink.relieve();
-                }
-            }
+            None => self.print_matches(timeline, &layout)?,
         };
-        lines::print(parcels, renderer)?;
-        if lost > 0 {
+        if lost > 0 && format == Format::Message {
             terminal::remark(format_args!(
                 "{lost} events are missing; --format text shows where and why"
             ));
         }
         Ok(())
     }
+
+    /// Returns how many events are missing, if the format does not show that.
+    fn print_matches(&mut self, timeline: &mut Timeline<'_>, layout: &Layout) -> Result<u64> {
+        let Arguments { format, time, .. } = *self.arguments;
+        let (grep, mut lost) = (self.grep.clone(), 0u64);
+        // What depends on earlier records is worked out in order, and the rest on all cores.
+        let parcels = timeline.map(|mut parcel| {
+            parcel.skip_while(|record| {
+                let is_skipped = self.skip > 0;
+                self.skip -=
+                    u64::from(is_skipped && record.site.is_some() && passes(&self.grep, record));
+                is_skipped
+            });
+            let previous = self.previous;
+            if time == Times::Delta {
+                let last = parcel.iter().rfind(|record| passes(&self.grep, record));
+                self.previous = last.map(|record| record.time).or(previous);
+            }
+            if format == Format::Message {
+                lost = parcel.iter().map(|it| lost_at(&it)).fold(lost, u64::saturating_add);
+            }
+            (parcel, previous)
+        });
+        let renderer = || {
+            let (grep, mut writer) = (grep.clone(), LineWriter::new(format, layout));
+            move |parcel: &Parcel<'_>, previous: Option<u64>, sink: &mut Sink<'_>| {
+                let mut records = parcel.iter().filter(|record| passes(&grep, record));
+                if format == Format::Csv {
+                    // A sink keeps its errors for the end.
+                    let mut csv = Csv::new(sink);
+                    return drop(records.try_for_each(|it| writer.json.write_row(&it, &mut csv)));
+                }
+                writer.text.previous = previous;
+                for record in records {
+                    writer.write(&record, sink.buffer);
+                    sink.relieve();
+                }
+            }
+        };
+        lines::print(parcels, renderer)?;
+        Ok(lost)
+    }
+
+    /// As [`Self::print_matches`], with the records around them.
+    fn print_around(
+        &mut self,
+        trace: &Trace,
+        context: &mut Context,
+        timeline: &mut Timeline<'_>,
+        layout: &Layout,
+    ) -> Result<u64> {
+        let matcher = Matcher::new(trace, &self.matches);
+        let mut writer = LineWriter::new(self.arguments.format, layout);
+        let (mut out, mut buffer, mut lost) = (io::stdout().lock(), Vec::new(), 0u64);
+        for parcel in timeline {
+            let role = |record: &Record<'_, '_>| {
+                let is_late = record.time >= self.matches.since;
+                match is_late && matcher.matches(record) && passes(&self.grep, record) {
+                    true if self.skip > 0 => self.skip -= u64::from(record.site.is_some()),
+                    true if record.site.is_some() => return Role::Match,
+                    true => {
+                        lost = lost.saturating_add(lost_at(record));
+                        return Role::Note;
+                    }
+                    false => {}
+                }
+                Role::Other
+            };
+            let times = parcel.iter().map(|record| Some(record.time));
+            let times = Vec::from_iter([self.previous].into_iter().chain(times));
+            let render = |index: usize, record: &Record<'_, '_>, out: &mut Vec<u8>| {
+                writer.text.previous = times[index];
+                writer.write(record, out);
+            };
+            context.write(&parcel, role, render, &mut buffer);
+            self.previous = times[times.len() - 1];
+            out.write_all(&buffer)?;
+            buffer.clear();
+        }
+        context.release_notes(&mut buffer);
+        out.write_all(&buffer).and_then(|()| out.flush())?;
+        Ok(lost)
+    }
+}
+
+fn lost_at(record: &Record<'_, '_>) -> u64 {
+    if let Kind::Lost { count, .. } = record.kind { count } else { 0 }
 }

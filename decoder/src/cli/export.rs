@@ -94,11 +94,11 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let format = arguments.format.map_or_else(|| Format::of_path(&arguments.output), Ok)?;
     arguments.check(format)?;
     let trace = &arguments.input.open()?;
-    let mut grep = arguments.filters.grep()?;
+    let grep = arguments.filters.grep()?;
     let chosen = Chosen {
         trace,
         selection: arguments.filters.selection(trace)?,
-        keep: Box::new(move |record| grep.as_mut().is_none_or(|grep| grep.matches(record))),
+        keep: Box::new(move |record| grep.as_ref().is_none_or(|grep| grep.matches(record))),
     };
     let mut out =
         OutputFile::create(&arguments.output, trace.runs.iter().flat_map(|run| &run.files))?;

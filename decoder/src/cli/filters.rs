@@ -5,8 +5,8 @@ use crate::{
     Error, Result,
     print::{terminal, time},
     source::{Run, ThreadLog, Trace},
-    stats::unknown_name,
-    stream::{Grep, Selection},
+    stats::{Sites, check_condition, has_field_of, unknown_name},
+    stream::{Condition, Grep, Selection},
 };
 use regex::bytes::Regex;
 use ringtape_format::{filter, level::Level, typed};
@@ -56,6 +56,47 @@ impl Window {
     }
 }
 
+/// `--where`.
+#[derive(Clone, Default, clap::Args)]
+pub struct Conditions {
+    /// Only events with such a field: id=4711, 'order.price>=100', 'duration>2ms', 'path~^/api'.
+    /// Repeat it, and all must hold
+    #[arg(long = "where", value_name = "CONDITION", help_heading = HEADING)]
+    all: Vec<Condition>,
+}
+
+impl Conditions {
+    pub fn is_set(&self) -> bool {
+        !self.all.is_empty()
+    }
+
+    pub fn narrow(&self, selection: Selection) -> Selection {
+        self.all.iter().cloned().fold(selection, Selection::matching)
+    }
+
+    /// Refuses one that can hold for no event of the trace.
+    pub fn check(&self, trace: &Trace) -> Result<()> {
+        let sites = Sites::that(trace, |_| true);
+        for condition in &self.all {
+            check_condition(trace, &sites, condition).map_err(|problem| {
+                let instead = match condition.field() {
+                    _ if has_field_of(&sites, condition) => None,
+                    "level" => Some("--level"),
+                    "target" => Some("--filter"),
+                    "thread" | "tid" => Some("--thread"),
+                    "message" | "name" => Some("--grep"),
+                    "time" => Some("--since and --until"),
+                    "pid" => Some("--pid"),
+                    _ => None,
+                };
+                let instead = instead.map(|option| format!(" (for that, use {option})"));
+                Error::new(format!("--where {condition}: {problem}{}", instead.unwrap_or_default()))
+            })?;
+        }
+        Ok(())
+    }
+}
+
 /// All of `cat`'s filters but `--last`.
 #[derive(Clone, Default, clap::Args)]
 pub struct Filters {
@@ -74,6 +115,8 @@ pub struct Filters {
     /// Let --grep ignore letter case
     #[arg(long, short, requires = "grep", help_heading = HEADING)]
     ignore_case: bool,
+    #[command(flatten)]
+    pub conditions: Conditions,
     #[command(flatten)]
     pub window: Window,
 }
@@ -105,18 +148,46 @@ impl Filters {
             ("filter", self.filter.is_some()),
             ("thread", !self.thread.is_empty()),
             ("grep", self.grep.is_some()),
+            ("where", self.conditions.is_set()),
         ];
         given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
 
     /// What all but `--grep` let through.
     pub fn selection(&self, trace: &Trace) -> Result<Selection> {
+        self.conditions.check(trace)?;
+        let selection = self.by_level(trace, self.by_time_and_thread(trace)?);
+        let narrowed = self.conditions.narrow(selection.clone());
+        let has_any = |selection: &Selection| {
+            trace.runs.iter().any(|run| run.catalog.sites().any(|it| selection.has_site(run, it)))
+        };
+        if self.conditions.all.len() > 1 && has_any(&selection) && !has_any(&narrowed) {
+            terminal::remark("no event has all the fields that --where names");
+        }
+        Ok(narrowed)
+    }
+
+    /// Whether `--grep` or `--where` was given.
+    pub fn tests_values(&self) -> bool {
+        self.grep.is_some() || self.conditions.is_set()
+    }
+
+    /// Narrows a selection by `--level` and `--filter`.
+    pub fn by_level(&self, trace: &Trace, selection: Selection) -> Selection {
         self.filter.iter().for_each(|text| remark_on_unknown_targets(text, trace));
         let (level, text) = (self.level, self.filter.clone());
-        let selection = self.window.selection(trace)?.sites(move |_, site| {
+        if level.is_none() && text.is_none() {
+            return selection;
+        }
+        selection.sites(move |_, site| {
             level.is_none_or(|level| site.level <= level)
                 && text.as_ref().is_none_or(|text| filter::allows(text, &site.target, site.level))
-        });
+        })
+    }
+
+    /// What `--since`, `--until` and `--thread` let through.
+    pub fn by_time_and_thread(&self, trace: &Trace) -> Result<Selection> {
+        let selection = self.window.selection(trace)?;
         if self.thread.is_empty() {
             return Ok(selection);
         }

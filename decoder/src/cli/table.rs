@@ -66,14 +66,14 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     });
     let mut rows = Rows::new(format, &columns, terminal::stdout())?;
     let mut stamps = if format == Format::Text { Stamps::local() } else { Stamps::rfc_3339() };
-    let (mut grep, mut lost) = (arguments.filters.grep()?, 0u64);
+    let (grep, mut lost) = (arguments.filters.grep()?, 0u64);
     let mut merge = Merge::new(&trace, &sites.select(&arguments.filters.selection(&trace)?));
     while let Some(record) = merge.next() {
         if let Kind::Lost { count, .. } = record.kind {
             lost = lost.saturating_add(count);
         }
         let Some(places) = places.get(&record) else { continue };
-        if grep.as_mut().is_some_and(|grep| !grep.matches(&record)) {
+        if grep.as_ref().is_some_and(|grep| !grep.matches(&record)) {
             continue;
         }
         let origin = arguments.origin.then(|| (stamps.text(record.time), record.thread.label()));

@@ -3,9 +3,10 @@
 use super::{rebuild::BatchBuilder, redact};
 use crate::{
     source::{Loss, Run, Trace},
-    stream::{Entry, Grep, Kind, Merge, Record, Selection, SpanId},
+    spans::Timeline,
+    stream::{DURATION, Entry, Grep, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use ringtape_format::{
     archive::{
         entry::{self, EntryKind},
@@ -31,7 +32,9 @@ const ANCHOR_MARGIN: u64 = 10_000_000_000;
 pub struct Copier<'t> {
     trace: &'t Trace,
     selection: Selection,
-    grep: Option<Grep>,
+    matcher: Option<Matcher<'t>>,
+    /// If a condition asks for them: those of the spans that pass.
+    durations: HashMap<SpanId, u64>,
     is_redacted: bool,
     /// With `--last`: the events at the window's very start that are too many, by run, thread and number.
     surplus: HashSet<(usize, u32, u64)>,
@@ -54,12 +57,23 @@ fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
 
 impl<'t> Copier<'t> {
     pub fn new(trace: &'t Trace, selection: Selection, grep: Option<Grep>, redact: bool) -> Self {
-        Self { trace, selection, grep, is_redacted: redact, surplus: HashSet::default() }
+        let (mut durations, surplus) = (HashMap::default(), HashSet::default());
+        if selection.conditions().iter().any(|it| it.field() == DURATION) {
+            for parcel in Timeline::new(trace, &selection.clone().sites(|_, site| is_span(site))) {
+                durations.extend(parcel.iter().filter_map(|it| it.span_id().zip(it.duration())));
+            }
+        }
+        let selection = selection.with_grep(grep);
+        let matcher = Matcher::for_scopes(trace, &selection);
+        Self { trace, selection, matcher, durations, is_redacted: redact, surplus }
     }
 
-    fn matches(&mut self, record: &Record<'_, '_>) -> bool {
-        self.grep.as_mut().is_none_or(|grep| grep.matches(record))
-            && (self.surplus.is_empty() || !self.surplus.contains(&identity(record)))
+    fn matches(&self, record: &Record<'_, '_>) -> bool {
+        let scope = self.matcher.as_ref().zip(record.site).zip(record.span_id());
+        scope.is_none_or(|((matcher, site), id)| {
+            let duration = record.duration().or(self.durations.get(&id).copied());
+            matcher.matches_values(record.run, site, record.payload, duration)
+        }) && (self.surplus.is_empty() || !self.surplus.contains(&identity(record)))
     }
 
     /// Narrows the window to its last `count` events.
@@ -97,7 +111,7 @@ impl<'t> Copier<'t> {
     fn takes_all_of(&self, run: &Run) -> bool {
         let selection = &self.selection;
         (selection.since, selection.until) == (0, u64::MAX)
-            && self.grep.is_none()
+            && self.matcher.is_none()
             && !run.is_filtered
             && run.catalog.sites().all(|site| selection.has_site(run, site))
             && run.threads.iter().all(|thread| selection.has_thread(run, thread))
@@ -145,7 +159,7 @@ impl<'t> Copier<'t> {
             }
             let passes = match (record.kind, record.span_id()) {
                 (Kind::End { .. }, Some(id)) => {
-                    let is_orphan = !excluded.remove(&id) && !is_late && self.grep.is_none();
+                    let is_orphan = !excluded.remove(&id) && !is_late && self.matcher.is_none();
                     open.remove(&id) || is_orphan
                 }
                 (Kind::Filter { .. } | Kind::Signal, _) => false,
@@ -253,7 +267,7 @@ impl<'t> Copier<'t> {
             && (self.selection.since..=self.selection.until).contains(&entry.time)
             && match site {
                 Some(site) => self.selection.has_site(run, site) && self.matches(&record),
-                None => self.grep.is_none(),
+                None => self.matcher.is_none(),
             }
     }
 }

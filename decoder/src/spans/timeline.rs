@@ -6,7 +6,7 @@
 use super::lookahead::SpanLookahead;
 use crate::{
     source::Trace,
-    stream::{Bookmark, Entry, Kind, Merge, Record, Selection, SpanId, is_span},
+    stream::{Bookmark, Entry, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
@@ -54,6 +54,15 @@ impl<'t> Parcel<'t> {
         (self.skipped..self.entries.len()).filter_map(|index| self.get(index))
     }
 
+    /// Keeps only the records that pass `test`.
+    pub fn retain(&mut self, mut test: impl FnMut(&Record<'t, '_>) -> bool) {
+        if !self.iter().all(|record| test(&record)) {
+            let mut kept = Self::default();
+            self.iter().filter(test).for_each(|record| kept.push(&record));
+            *self = kept;
+        }
+    }
+
     /// Leaves out records at the front, for as long as they pass `test`.
     pub fn skip_while(&mut self, test: impl FnMut(&Record<'t, '_>) -> bool) {
         self.skipped += self.iter().take_while(test).count();
@@ -68,6 +77,7 @@ pub struct Timeline<'t> {
     trace: &'t Trace,
     merge: Merge<'t>,
     selection: Selection,
+    matcher: Option<Matcher<'t>>,
     /// How many parcels are held back: none if no span is selected.
     delay: usize,
     queue: VecDeque<Parcel<'t>>,
@@ -108,6 +118,7 @@ impl<'t> Timeline<'t> {
         Self {
             trace,
             merge,
+            matcher: Matcher::for_scopes(trace, &selection),
             selection,
             delay,
             queue,
@@ -211,6 +222,9 @@ impl<'t> Iterator for Timeline<'t> {
         self.sent += 1;
         if parcel.unpaired > 0 {
             self.complete(&mut parcel);
+        }
+        if let Some(matcher) = &self.matcher {
+            parcel.retain(|record| matcher.matches_scope(record));
         }
         Some(parcel)
     }

@@ -7,7 +7,7 @@
 use crate::{
     Result,
     source::{Loss, Run, ThreadLog, Trace},
-    stream::{Kind, Merge, OwnedRecord, Record, Selection, SpanId},
+    stream::{Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId},
 };
 use foldhash::HashMap;
 use ringtape_format::catalog::{Site, SiteKind};
@@ -55,6 +55,14 @@ pub struct Closed<'t, 'a> {
     pub nests: bool,
 }
 
+impl Closed<'_, '_> {
+    fn passes(&self, matcher: &Matcher<'_>) -> bool {
+        let Scope { record, site, start, .. } = self.scope;
+        let duration = matches!(self.ending, Ending::On(_)).then(|| self.end - start);
+        matcher.matches_values(record.entry.run, site, &record.payload, duration)
+    }
+}
+
 pub enum Piece<'t, 'a> {
     /// An event, or a note such as a mark of loss.
     Instant(Record<'t, 'a>),
@@ -69,6 +77,11 @@ pub fn walk<'t>(
     selection: &Selection,
     mut visit: impl FnMut(Piece<'t, '_>) -> Result<()>,
 ) -> Result<()> {
+    let matcher = Matcher::for_scopes(trace, selection);
+    let mut visit = |piece: Piece<'t, '_>| match (&piece, &matcher) {
+        (Piece::Closed(closed), Some(matcher)) if !closed.passes(matcher) => Ok(()),
+        _ => visit(piece),
+    };
     let stack = |run, thread| Stack {
         is_selected: selection.has_thread(run, thread),
         now: selection.since,

@@ -3,6 +3,7 @@
 
 mod checks;
 mod compare;
+mod conditions;
 mod distribution;
 mod events;
 mod intervals;
@@ -20,6 +21,7 @@ mod unmatched;
 pub use {
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
+    conditions::{check_condition, has_field_of},
     distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
     events::{field_values, span_durations},
     intervals::{Interval, Steps, intervals},

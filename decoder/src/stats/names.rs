@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     amount::listed,
     source::Trace,
-    stream::{Entry, FieldReader, Kind, Selection, is_span},
+    stream::{Entry, FieldReader, Kind, Selection, field_names, is_span},
 };
 use ringtape_format::{
     catalog::{MetricKind, Site},
@@ -169,10 +169,16 @@ impl<'t> Sites<'t> {
         let has = |(_, site): &(usize, &Site)| FieldReader::new(site, field).is_some();
         Self(self.0.iter().copied().filter(has).collect()).some().ok_or_else(|| {
             let fields = self.iter().flat_map(|site| site.fields.iter().enumerate());
-            let names = fields
-                .map(|(at, it)| if it.name.is_empty() { at.to_string() } else { it.name.clone() });
+            let positions = fields.filter(|(_, it)| it.name.is_empty()).map(|it| it.0.to_string());
+            let names = self.iter().flat_map(field_names).chain(positions);
             Error::new(format!("in {self}, {}", unknown_name("field", field, names)))
         })
+    }
+
+    /// Those of them that pass a test.
+    pub fn filter(mut self, test: impl Fn(&'t Site) -> bool) -> Self {
+        self.0.retain(|&(_, site)| test(site));
+        self
     }
 
     /// `None` if there is none.

@@ -1,6 +1,6 @@
 //! One thread's records, batch after batch: timed, nested, each once, with marks where some are gone.
 
-use super::{Entry, Kind, OwnedRecord, Record};
+use super::{Entry, Kind, OwnedRecord, Record, matcher::SiteTests};
 use crate::source::{Loaded, Loss, Run, ThreadLog, Trace, clock::Line};
 use ringtape_format::{
     batch::{Cursor, Scope, Scopes, Step},
@@ -14,11 +14,24 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 const MAX_OVERRUN: u64 = 100_000_000;
 
 /// What to do with a site's records.
-#[derive(Clone, Copy)]
 pub enum Wanted<'t> {
     Unknown,
     No,
     Yes(&'t Site),
+    /// It depends on their values.
+    If(Box<SiteTests<'t>>),
+}
+
+impl Wanted<'_> {
+    /// Whether an event with these values is passed over.
+    #[inline(always)]
+    fn refuses(&self, payload: &[u8]) -> bool {
+        match self {
+            Self::No => true,
+            Self::If(tests) => !tests.pass(payload),
+            _ => false,
+        }
+    }
 }
 
 /// How a thread's history ends.
@@ -272,7 +285,7 @@ impl<'t> ThreadCursor<'t> {
     fn pass_events(
         &mut self,
         bytes: &[u8],
-        mut takes: impl FnMut(Wanted<'t>, &record::Record<'_>) -> bool,
+        mut takes: impl FnMut(&Wanted<'t>, &record::Record<'_>) -> bool,
     ) {
         let (mut reader, mut number) =
             (Reader(bytes.get(self.cursor.offset..).unwrap_or_default()), self.cursor.number);
@@ -281,7 +294,7 @@ impl<'t> ThreadCursor<'t> {
             && let mut ahead = reader
             && let Ok(record) = record::Record::read(&mut ahead)
             && record.role == Role::Event
-            && let Some(&wanted) = sites.get(usize::from(record.site))
+            && let Some(wanted) = sites.get(usize::from(record.site))
             && takes(wanted, &record)
         {
             (reader, number, low_ticks) = (ahead, number + 1, Some(record.low_ticks));
@@ -310,11 +323,12 @@ impl<'t> ThreadCursor<'t> {
         (is_within && is_read).then_some(())?;
         let bytes = std::mem::take(&mut self.bytes);
         self.pass_events(&bytes, |wanted, record| match wanted {
-            Wanted::Yes(_) if visit(record.site, record.payload) => {
+            _ if wanted.refuses(record.payload) => true,
+            Wanted::Yes(_) | Wanted::If(_) if visit(record.site, record.payload) => {
                 last = Some(record.low_ticks);
                 true
             }
-            wanted => matches!(wanted, Wanted::No),
+            _ => false,
         });
         self.bytes = bytes;
         self.position.mono = self.mono_at(self.cursor.anchor.widen(last?));
@@ -341,14 +355,22 @@ impl<'t> ThreadCursor<'t> {
             }
             self.advance_ticks(step.ticks);
             let wanted = self.sites.get(usize::from(step.record.site));
-            let site = match *wanted.unwrap_or(&Wanted::Unknown) {
+            let site = match wanted.unwrap_or(&Wanted::Unknown) {
                 Wanted::No if step.record.role == Role::Event => {
                     (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
                     self.pass_events(bytes, |wanted, _| matches!(wanted, Wanted::No));
                     continue;
                 }
                 _ if step.number < self.position.next => None,
-                Wanted::Yes(site) => Some(site),
+                &Wanted::Yes(site) => Some(site),
+                Wanted::If(tests) => match self.is_left_out(tests, &step.record) {
+                    true if step.record.role == Role::Event => {
+                        (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
+                        self.pass_refused(bytes);
+                        continue;
+                    }
+                    is_left_out => (!is_left_out).then_some(tests.site),
+                },
                 Wanted::No => None,
                 Wanted::Unknown => {
                     self.skip_unknown(&step, cursor, bytes);
@@ -381,6 +403,25 @@ impl<'t> ThreadCursor<'t> {
             }
         }
         Ok(false)
+    }
+
+    /// Whether the next record fails its site's tests, or belongs to a scope that is sure to.
+    #[inline(never)]
+    fn is_left_out(&self, tests: &SiteTests<'t>, record: &record::Record<'_>) -> bool {
+        match record.role {
+            Role::Event => !tests.pass(record.payload),
+            Role::Begin => tests.rule_out(record.payload),
+            Role::End => record.parse::<End>().is_ok_and(|(End { begin, .. }, _)| {
+                let scope = self.scopes.listed.iter().rfind(|scope| scope.open.begin == begin);
+                scope.is_some_and(|scope| tests.rule_out(scope.payload()))
+            }),
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn pass_refused(&mut self, bytes: &[u8]) {
+        self.pass_events(bytes, |wanted, record| wanted.refuses(record.payload));
     }
 
     #[inline(never)]
@@ -450,7 +491,11 @@ impl<'t> ThreadCursor<'t> {
 
     fn open_scopes(&self) -> impl Iterator<Item = OwnedRecord<'t>> {
         self.scopes.listed.iter().zip(0..).filter_map(|(scope, depth)| {
-            let &Wanted::Yes(site) = self.sites.get(usize::from(scope.site))? else { return None };
+            let site = match self.sites.get(usize::from(scope.site))? {
+                Wanted::Yes(site) => site,
+                Wanted::If(tests) if !tests.rule_out(scope.payload()) => tests.site,
+                _ => return None,
+            };
             let (run, mono) = (self.entry.run, scope.open.mono);
             let note =
                 Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);

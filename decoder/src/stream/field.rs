@@ -3,9 +3,9 @@
 use ringtape_format::{
     catalog::Site,
     print::write_value,
-    schema::{Leaf, Part, Type},
+    schema::{Leaf, MAX_NESTING, Part, Type, TypeId, Types, Variant, tag_len},
     spec::Spec,
-    value::{CUT, Value, read_leaf},
+    value::{CUT, MAX_VALUES, Value, Values, read_leaf},
     wire::Reader,
 };
 
@@ -26,98 +26,322 @@ pub fn named_values<'s, 'v, T>(
         .map(|(at, name)| (name, &values[at]))
 }
 
-/// Finds one value in the payloads of one site.
+/// How deep the parts of structs are listed by name.
+const MAX_UNFOLDED: usize = 4;
+
+/// Something to pass on the way to a value.
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Part(Part),
+    /// A value whose layout depends on its bytes.
+    Value(TypeId),
+}
+
+/// The type of a value that was found.
+#[derive(Clone, Copy, Debug)]
+pub enum Found {
+    /// Never [`Leaf::Dynamic`].
+    Leaf(Leaf),
+    Other(TypeId),
+}
+
+/// Finds one value in the payloads of one site. `Some(x)` and a newtype `Id(x)` count as `x`.
 #[derive(Clone, Debug)]
 pub struct FieldReader<'t> {
-    site: &'t Site,
-    index: usize,
-    /// The names or positions that lead from the field into its parts.
+    types: &'t Types,
+    /// What comes before the value of type `start`.
+    steps: Vec<Step>,
+    start: TypeId,
+    /// The names or positions that lead on from there, through enums and sequences.
     path: Vec<String>,
-    /// What to skip and what to read then, if the value and all before it are leaves.
-    direct: Option<(Vec<Part>, Leaf)>,
+    /// The type of `start`, if that is the value and always the same leaf.
+    leaf: Option<Leaf>,
+    /// Several if the path leads through an enum.
+    ends: Vec<TypeId>,
+    opens_newtypes: bool,
 }
 
 impl<'t> FieldReader<'t> {
-    /// `name` is a field's name or an argument's position from 0, then any `.part` of a struct or
-    /// tuple. `None` if the site has no such field.
+    /// `name` is a field's name or an argument's position from 0, then any `.part` of a struct,
+    /// tuple, variant or sequence. `None` if the site has no such field.
     pub fn new(site: &'t Site, name: &str) -> Option<Self> {
         let find = |name: &str| {
             let named = site.fields.iter().position(|field| field.name == name && !name.is_empty());
             named.or(name.parse().ok().filter(|&position| position < site.fields.len()))
         };
-        // A name from a bridge may have dots of its own.
-        let (index, path) = match find(name) {
-            Some(index) => (index, Vec::new()),
-            None => {
-                let (field, path) = name.split_once('.')?;
-                (find(field)?, path.split('.').map(String::from).collect())
-            }
-        };
-        let leaf = |at: usize| match site.types.nodes[site.fields[at].type_id] {
-            Type::Leaf(leaf) => Some(leaf),
-            _ => None,
-        };
-        let parts = |at| leaf(at).filter(|&leaf| leaf != Leaf::Dynamic).map(Leaf::parts);
-        let before = (0..index).map(parts).collect::<Option<Vec<_>>>().map(|all| all.concat());
-        let direct = before.zip(leaf(index)).filter(|_| path.is_empty());
-        Some(Self { site, index, path, direct })
+        // A name may have dots of its own, so the longest comes first.
+        let splits = name.rmatch_indices('.').map(|(at, _)| (&name[..at], Some(&name[at + 1..])));
+        let mut readers = [(name, None)].into_iter().chain(splits).filter_map(|(field, path)| {
+            Self::at(site, find(field)?, &Vec::from_iter(path.iter().flat_map(|it| it.split('.'))))
+        });
+        // As in JSON. It reaches a field that has the name of something built in.
+        readers.next().or_else(|| Self::new(site, name.strip_prefix("fields.")?))
     }
 
-    /// The value in one of the site's payloads, if it is there. `Some(x)` counts as `x`.
+    fn at(site: &'t Site, index: usize, mut path: &[&str]) -> Option<Self> {
+        let (types, mut start, mut steps) = (&site.types, site.fields[index].type_id, Vec::new());
+        site.fields[..index].iter().for_each(|it| plan_skip(types, it.type_id, 0, &mut steps));
+        while let Some(name) = path.first()
+            && let Type::Struct(_) | Type::Tuple(_) = types.nodes[start]
+            && let [(before, part)] = &parts_named(types, start, name)[..]
+        {
+            before.iter().for_each(|&id| plan_skip(types, id, 0, &mut steps));
+            (start, path) = (*part, &path[1..]);
+        }
+        let mut ends = vec![start];
+        for name in path {
+            let holders = ends.iter().flat_map(|&id| wrappers(types, id));
+            let parts = holders.flat_map(|id| parts_named(types, id, name));
+            ends = parts.map(|(_, id)| id).collect();
+            ends.sort_unstable();
+            ends.dedup();
+        }
+        let is_plain = |id: &TypeId| !matches!(types.nodes[*id], Type::Struct(_));
+        let leaf = match wrappers(types, start).find(is_plain).map(|id| &types.nodes[id]) {
+            Some(&Type::Leaf(leaf)) if path.is_empty() && leaf != Leaf::Dynamic => Some(leaf),
+            _ => None,
+        };
+        let path = path.iter().map(|&name| name.to_owned()).collect();
+        (!ends.is_empty()).then_some(Self {
+            types,
+            steps,
+            start,
+            path,
+            leaf,
+            ends,
+            opens_newtypes: true,
+        })
+    }
+
+    /// Makes it read a newtype as the struct that it is.
+    pub fn keeping_newtypes(self) -> Self {
+        let leaf = self.leaf.filter(|_| matches!(self.types.nodes[self.start], Type::Leaf(_)));
+        Self { leaf, opens_newtypes: false, ..self }
+    }
+
+    /// The types that the value may have. An `Option` is listed, and then what it holds.
+    pub fn types(&self) -> impl Iterator<Item = &'t Type> {
+        let all = self.ends.iter().flat_map(|&id| wrappers(self.types, id));
+        let all = all.map(|id| &self.types.nodes[id]);
+        all.filter(|it| !matches!(it, Type::Struct(shape) if inside(shape).is_some()))
+    }
+
+    /// The value in one of the site's payloads, if it is there.
     #[inline(always)]
     pub fn read<'p>(&self, payload: &'p [u8]) -> Option<Value<'p>>
     where
         't: 'p,
     {
-        if self.direct.is_none() {
-            return self.read_nested(payload);
-        }
-        let (leaf, mut reader) = self.find_leaf(payload)?;
-        read_leaf(leaf, &mut reader).ok()
+        let (found, reader) = self.find(payload)?;
+        self.read_found(found, reader)
     }
 
-    /// The value's type and where it starts, if it and all before it are leaves.
+    /// The value that [`Self::find`] found.
     #[inline(always)]
-    pub fn find_leaf<'p>(&self, payload: &'p [u8]) -> Option<(Leaf, Reader<'p>)> {
-        let (before, leaf) = self.direct.as_ref()?;
-        let mut reader = Reader(payload);
-        for part in before {
-            let len = match *part {
-                Part::Fixed(len) => len.into(),
-                Part::Packed => reader.u8().ok()?.into(),
-                Part::Run => (reader.u16().ok()? & !CUT).into(),
-            };
-            reader.take(len).ok()?;
-        }
-        Some((*leaf, reader))
-    }
-
-    fn read_nested<'p>(&self, payload: &'p [u8]) -> Option<Value<'p>>
+    pub fn read_found<'p>(&self, found: Found, mut reader: Reader<'p>) -> Option<Value<'p>>
     where
         't: 'p,
     {
-        let mut value = unwrapped(self.site.values(payload).ok()?.swap_remove(self.index))?;
-        for name in &self.path {
-            let (shape, parts) = match value {
-                Value::Struct(shape, parts) | Value::Enum(shape, parts) => (Some(shape), parts),
-                Value::Tuple(parts) => (None, parts),
-                Value::Sequence(kept) => (None, kept.part),
-                _ => return None,
-            };
-            let named = shape.and_then(|it| it.fields.iter().position(|(field, _)| field == name));
-            value = unwrapped(parts.into_iter().nth(named.or(name.parse().ok())?)?)?;
+        match found {
+            Found::Leaf(leaf) => read_leaf(leaf, &mut reader).ok(),
+            Found::Other(id) => {
+                Values::new(self.types, reader.0).read(id).ok().filter(|it| *it != Value::Missing)
+            }
         }
-        Some(value)
+    }
+
+    /// The value's type and where it starts, if it is a leaf.
+    #[inline(always)]
+    pub fn find_leaf<'p>(&self, payload: &'p [u8]) -> Option<(Leaf, Reader<'p>)> {
+        let (Found::Leaf(leaf), reader) = self.find(payload)? else { return None };
+        Some((leaf, reader))
+    }
+
+    /// The value's type and where it starts.
+    #[inline(always)]
+    pub fn find<'p>(&self, payload: &'p [u8]) -> Option<(Found, Reader<'p>)> {
+        let mut reader = Reader(payload);
+        for step in &self.steps {
+            match *step {
+                Step::Part(part) => skip_part(part, &mut reader)?,
+                Step::Value(id) => reader = self.skip(id, reader, 0, &mut { MAX_VALUES })?,
+            }
+        }
+        match self.leaf {
+            Some(leaf) => Some((Found::Leaf(leaf), reader)),
+            None => self.follow(reader),
+        }
+    }
+
+    /// Goes from `start` along the path, and into what wraps the value.
+    fn follow<'p>(&self, mut reader: Reader<'p>) -> Option<(Found, Reader<'p>)> {
+        let (mut id, mut path, mut budget) = (self.start, &self.path[..], MAX_VALUES);
+        for _ in 0..MAX_NESTING {
+            let mut inner = reader;
+            let mut skip = |reader, id| self.skip(id, reader, 0, &mut budget);
+            let shape = match (&self.types.nodes[id], path) {
+                (Type::Leaf(Leaf::Dynamic), []) => {
+                    let leaf =
+                        Leaf::from_tag(inner.u8().ok()?).filter(|&it| it != Leaf::Dynamic)?;
+                    return Some((Found::Leaf(leaf), inner));
+                }
+                (&Type::Leaf(leaf), []) => return Some((Found::Leaf(leaf), reader)),
+                (Type::Leaf(_), _) => return None,
+                (Type::Struct(shape), _) => shape,
+                (Type::Enum(variants), _) => read_variant(variants, &mut inner)?,
+                (_, []) => return Some((Found::Other(id), reader)),
+                (Type::Tuple(ids), [name, rest @ ..]) => {
+                    let (before, after) = ids.split_at_checked(name.parse().ok()?)?;
+                    reader = before.iter().copied().try_fold(inner, skip)?;
+                    (id, path) = (*after.first()?, rest);
+                    continue;
+                }
+                (&Type::Sequence(element), [name, rest @ ..]) => {
+                    let count = inner.u16().ok()? & !CUT;
+                    let index = name.parse().ok().filter(|&index| index < count)?;
+                    reader = (0..index).try_fold(inner, |reader, _| skip(reader, element))?;
+                    (id, path) = (element, rest);
+                    continue;
+                }
+            };
+            let opens = matches!(self.types.nodes[id], Type::Struct(_))
+                && (self.opens_newtypes || !path.is_empty());
+            let wrapped = inside(shape).filter(|_| opens || shape.name == "Some");
+            // `.0` of a `Some` is a part of what it holds.
+            let name = path.first().filter(|_| wrapped.is_none() || shape.name != "Some");
+            (id, reader) = match (name.and_then(|name| position(shape, name)), wrapped) {
+                (Some(at), _) => {
+                    path = &path[1..];
+                    let mut before = shape.fields[..at].iter().map(|field| field.1);
+                    (shape.fields[at].1, before.try_fold(inner, skip)?)
+                }
+                (None, Some(wrapped)) => (wrapped, inner),
+                (None, None) => return path.is_empty().then_some((Found::Other(id), reader)),
+            };
+        }
+        None
+    }
+
+    /// What is left after a value. The limits are those of reading it.
+    fn skip<'p>(
+        &self,
+        id: TypeId,
+        mut reader: Reader<'p>,
+        depth: usize,
+        budget: &mut usize,
+    ) -> Option<Reader<'p>> {
+        *budget = budget.checked_sub(1).filter(|_| depth < MAX_NESTING)?;
+        let mut skip = |reader, id| self.skip(id, reader, depth + 1, budget);
+        let shape = match &self.types.nodes[id] {
+            &Type::Leaf(mut leaf) => {
+                if leaf == Leaf::Dynamic {
+                    leaf = Leaf::from_tag(reader.u8().ok()?)?;
+                }
+                leaf.parts().iter().try_for_each(|&part| skip_part(part, &mut reader))?;
+                return Some(reader);
+            }
+            &Type::Sequence(element) => {
+                return (0..reader.u16().ok()? & !CUT).try_fold(reader, |it, _| skip(it, element));
+            }
+            Type::Tuple(ids) => return ids.iter().copied().try_fold(reader, skip),
+            Type::Struct(shape) => shape,
+            Type::Enum(variants) => read_variant(variants, &mut reader)?,
+        };
+        shape.fields.iter().map(|field| field.1).try_fold(reader, skip)
     }
 }
 
-/// What is inside a `Some`, or any other value that is there.
-fn unwrapped(value: Value<'_>) -> Option<Value<'_>> {
-    match value {
-        Value::Enum(shape, mut parts) if shape.name == "Some" && parts.len() == 1 => parts.pop(),
-        Value::Missing => None,
-        value => Some(value),
+#[inline(always)]
+fn skip_part(part: Part, reader: &mut Reader<'_>) -> Option<()> {
+    let len = match part {
+        Part::Fixed(len) => len.into(),
+        Part::Packed => reader.u8().ok()?.into(),
+        Part::Run => (reader.u16().ok()? & !CUT).into(),
+    };
+    reader.take(len).ok().map(drop)
+}
+
+/// Adds the steps that pass a value.
+fn plan_skip(types: &Types, id: TypeId, depth: usize, steps: &mut Vec<Step>) {
+    match &types.nodes[id] {
+        &Type::Leaf(leaf) if leaf != Leaf::Dynamic => {
+            steps.extend(leaf.parts().iter().copied().map(Step::Part));
+        }
+        Type::Struct(shape) if depth == 0 => {
+            shape.fields.iter().for_each(|field| plan_skip(types, field.1, depth + 1, steps));
+        }
+        _ => steps.push(Step::Value(id)),
     }
+}
+
+#[inline]
+fn read_variant<'t>(variants: &'t [Variant], reader: &mut Reader<'_>) -> Option<&'t Variant> {
+    let index = match tag_len(variants.len()) {
+        1 => reader.u8().ok()?.into(),
+        _ => reader.u16().ok()?,
+    };
+    variants.get(usize::from(index))
+}
+
+/// The type of its only field, if that has no name.
+fn inside(shape: &Variant) -> Option<TypeId> {
+    match &shape.fields[..] {
+        [(name, id)] if name.is_empty() => Some(*id),
+        _ => None,
+    }
+}
+
+/// A type, then what it wraps for as long as it is a newtype or an `Option`.
+fn wrappers(types: &Types, id: TypeId) -> impl Iterator<Item = TypeId> {
+    let wrapped = |&id: &TypeId| match &types.nodes[id] {
+        Type::Struct(shape) => inside(shape),
+        Type::Enum(variants) => variants.iter().find(|it| it.name == "Some").and_then(inside),
+        _ => None,
+    };
+    std::iter::successors(Some(id), wrapped).take(MAX_NESTING)
+}
+
+fn position(shape: &Variant, name: &str) -> Option<usize> {
+    let named = shape.fields.iter().position(|(field, _)| field == name && !name.is_empty());
+    named.or(name.parse().ok().filter(|&position| position < shape.fields.len()))
+}
+
+/// Each part of a type that `name` may stand for, with the types of the fields before it.
+fn parts_named(types: &Types, id: TypeId, name: &str) -> Vec<(Vec<TypeId>, TypeId)> {
+    let of_shape = |shape: &Variant| {
+        let at = position(shape, name)?;
+        Some((shape.fields[..at].iter().map(|field| field.1).collect(), shape.fields[at].1))
+    };
+    match (&types.nodes[id], name.parse::<usize>()) {
+        (Type::Struct(shape), _) => Vec::from_iter(of_shape(shape)),
+        (Type::Enum(variants), _) => {
+            variants.iter().filter(|it| it.name != "Some").filter_map(of_shape).collect()
+        }
+        (Type::Tuple(ids), Ok(at)) if at < ids.len() => vec![(ids[..at].to_vec(), ids[at])],
+        (&Type::Sequence(element), Ok(_)) => vec![(Vec::new(), element)],
+        _ => Vec::new(),
+    }
+}
+
+/// The names of a site's fields, and the paths to their named parts.
+pub fn field_names(site: &Site) -> Vec<String> {
+    /// Types can refer to each other many times over.
+    const MAX_NAMES: usize = 1000;
+    let named = site.fields.iter().filter(|field| !field.name.is_empty());
+    let mut all = Vec::from_iter(named.map(|field| (field.name.clone(), field.type_id, 0)));
+    let mut next = 0;
+    while let Some((path, id, depth)) = all.get(next).cloned() {
+        let shapes = wrappers(&site.types, id).flat_map(|id| match &site.types.nodes[id] {
+            Type::Struct(shape) => std::slice::from_ref(shape),
+            Type::Enum(variants) => variants,
+            _ => &[],
+        });
+        let parts = shapes.flat_map(|shape| &shape.fields).filter(|(name, _)| !name.is_empty());
+        let room = if depth < MAX_UNFOLDED { MAX_NAMES.saturating_sub(all.len()) } else { 0 };
+        all.extend(parts.take(room).map(|(name, id)| (format!("{path}.{name}"), *id, depth + 1)));
+        next += 1;
+    }
+    all.into_iter().map(|(path, ..)| path).collect()
 }
 
 /// A value as `{}` prints it, or as `{:?}` does if it has no `Display`. Not escaped.

@@ -1,14 +1,17 @@
 //! Choosing records by their text.
 
 use super::{Kind, Record};
-use crate::{Error, Result};
+use crate::{Error, Result, source::Run};
 use regex::bytes::{Regex, RegexBuilder};
+use ringtape_format::catalog::Site;
+use std::cell::RefCell;
 
-/// Tests messages. Each thread should have its own clone.
+thread_local!(static TITLE: RefCell<Vec<u8>> = RefCell::default());
+
+/// Tests messages. It is quickest if each thread has its own clone.
 #[derive(Clone)]
 pub struct Grep {
     pattern: Regex,
-    title: Vec<u8>,
 }
 
 impl Grep {
@@ -18,16 +21,23 @@ impl Grep {
         let literal = regex::escape(pattern);
         let either = build(pattern).and_then(|_| build(&format!("{literal}|(?:{pattern})")));
         let pattern = either.or_else(|_| build(&literal)).map_err(Error::new)?;
-        Ok(Self { pattern, title: Vec::new() })
+        Ok(Self { pattern })
     }
 
     /// Whether the message matches, with a span's name before it. Marks of loss always do.
-    pub fn matches(&mut self, record: &Record<'_, '_>) -> bool {
-        if matches!(record.kind, Kind::Lost { .. }) {
-            return true;
-        }
-        self.title.clear();
-        record.write_title(&mut self.title);
-        self.pattern.is_match(&self.title)
+    pub fn matches(&self, record: &Record<'_, '_>) -> bool {
+        matches!(record.kind, Kind::Lost { .. }) || self.matches_text(|it| record.write_title(it))
+    }
+
+    pub(super) fn matches_values(&self, run: &Run, site: &Site, payload: &[u8]) -> bool {
+        self.matches_text(|title| run.write_title(site, payload, title))
+    }
+
+    fn matches_text(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
+        TITLE.with_borrow_mut(|title| {
+            title.clear();
+            write(title);
+            self.pattern.is_match(title)
+        })
     }
 }

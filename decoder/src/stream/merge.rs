@@ -7,6 +7,7 @@ use super::{
     Entry, Kind, Record, Selection,
     cursor::{Position, ThreadCursor, Wanted},
     loader::Loader,
+    matcher::SiteTests,
 };
 use crate::{
     parallel,
@@ -445,8 +446,13 @@ impl<'t> Merge<'t> {
 pub(super) fn wanted_sites<'t>(run: &'t Run, selection: &Selection) -> Arc<[Wanted<'t>]> {
     let mut table = Vec::new();
     for site in run.catalog.sites() {
-        table.resize(site.id.into(), Wanted::Unknown);
-        table.push(if selection.has_site(run, site) { Wanted::Yes(site) } else { Wanted::No });
+        table.resize_with(site.id.into(), || Wanted::Unknown);
+        let tested = || SiteTests::new(selection, run, site).map(Box::new);
+        table.push(match selection.has_site(run, site) {
+            true if selection.tests_values() => tested().map_or(Wanted::No, Wanted::If),
+            true => Wanted::Yes(site),
+            false => Wanted::No,
+        });
     }
     table.into()
 }

@@ -1,21 +1,26 @@
 //! From batches to records: a `ThreadCursor` reads one thread, and a [`Merge`] puts all in time order.
 //! The beginning and the end of a span are a record each here.
 
+mod condition;
 mod cursor;
 mod field;
 mod grep;
 mod loader;
 mod loss;
+mod matcher;
 mod merge;
+mod operand;
 mod record;
 mod selection;
 mod tail;
 
 pub use {
+    condition::{Condition, DURATION},
     cursor::Tail,
-    field::{FieldReader, named_values, text_of},
+    field::{FieldReader, field_names, named_values, text_of},
     grep::Grep,
     loss::{Counts, LossCounts},
+    matcher::{Compared, Matcher},
     merge::{Bookmark, Merge},
     record::{Entry, Kind, OwnedRecord, Record, SpanId, is_span},
     selection::Selection,

@@ -179,11 +179,10 @@ impl<'t, 'p> Record<'t, 'p> {
     /// Appends a span's name and message, or any other record's message.
     #[inline]
     pub fn write_title(&self, out: &mut Vec<u8>) {
-        if let Some(site) = self.site.filter(|site| is_span(site)) {
-            out.extend_from_slice(site.name.as_bytes());
-            out.extend_from_slice(if site.format.is_empty() { b"" } else { b": " });
+        match self.site {
+            Some(site) => self.run.write_title(site, self.payload, out),
+            None => self.write_note(out),
         }
-        self.write_message(out);
     }
 
     /// What [`Self::write_title`] appends.
@@ -220,6 +219,16 @@ impl<'t, 'p> Record<'t, 'p> {
 }
 
 impl Run {
+    /// As [`Self::write_message`], after the name if the site is a span.
+    #[inline]
+    pub fn write_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
+        if is_span(site) {
+            out.extend_from_slice(site.name.as_bytes());
+            out.extend_from_slice(if site.format.is_empty() { b"" } else { b": " });
+        }
+        self.write_message(site, payload, out);
+    }
+
     /// Appends the message of one of its sites as UTF-8. Damage is reported, and shows in the text.
     #[inline]
     pub fn write_message(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {

@@ -1,5 +1,6 @@
 //! Which records to read.
 
+use super::{Condition, Grep, matcher::SiteTests};
 use crate::source::{Run, ThreadLog};
 use ringtape_format::catalog::Site;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ type SiteTest = Arc<dyn Fn(&Run, &Site) -> bool + Send + Sync>;
 type ThreadTest = Arc<dyn Fn(&Run, &ThreadLog) -> bool + Send + Sync>;
 
 /// A window of time, and tests that are asked once for each site and thread. Batches outside the
-/// window or of other threads are never read. Marks of loss pass whatever the sites.
+/// window or of other threads are never read. Marks of loss pass whatever the sites and values.
 #[derive(Clone)]
 pub struct Selection {
     /// The earliest time.
@@ -17,12 +18,15 @@ pub struct Selection {
     pub until: u64,
     sites: Vec<SiteTest>,
     threads: Vec<ThreadTest>,
+    conditions: Vec<Arc<Condition>>,
+    grep: Option<Arc<Grep>>,
 }
 
 impl Selection {
     /// Everything.
     pub fn all() -> Self {
-        Self { since: 0, until: u64::MAX, sites: Vec::new(), threads: Vec::new() }
+        let (sites, threads, conditions, grep) = Default::default();
+        Self { since: 0, until: u64::MAX, sites, threads, conditions, grep }
     }
 
     /// Narrows it to the times from `since` to `until`.
@@ -45,9 +49,20 @@ impl Selection {
         self
     }
 
-    /// The same sites, on any thread, from `since` on.
+    /// Narrows it to the records for which `condition` holds. See [`Matcher`](super::Matcher).
+    pub fn matching(mut self, condition: Condition) -> Self {
+        self.conditions.push(Arc::new(condition));
+        self
+    }
+
+    /// Narrows it to the records whose text matches, if there is a pattern.
+    pub fn with_grep(self, grep: Option<Grep>) -> Self {
+        Self { grep: grep.map(Arc::new), ..self }
+    }
+
+    /// The same sites and values, on any thread, from `since` on.
     pub fn same_sites(&self, since: u64) -> Self {
-        Self { since, sites: self.sites.clone(), ..Self::all() }
+        Self { since, until: u64::MAX, ..self.on_any_thread() }
     }
 
     /// The same window and sites, on any thread.
@@ -57,6 +72,20 @@ impl Selection {
 
     pub fn has_site(&self, run: &Run, site: &Site) -> bool {
         self.sites.iter().all(|test| test(run, site))
+            && (self.conditions.is_empty() || SiteTests::new(self, run, site).is_some())
+    }
+
+    /// Whether it may leave out some records of a site and keep others.
+    pub fn tests_values(&self) -> bool {
+        !self.conditions.is_empty() || self.grep.is_some()
+    }
+
+    pub fn conditions(&self) -> &[Arc<Condition>] {
+        &self.conditions
+    }
+
+    pub(super) fn grep(&self) -> Option<&Arc<Grep>> {
+        self.grep.as_ref()
     }
 
     pub fn has_thread(&self, run: &Run, thread: &ThreadLog) -> bool {

@@ -2,6 +2,7 @@
 
 mod limits;
 mod logs;
+mod questions;
 mod service;
 mod spans;
 #[path = "../support/mod.rs"]

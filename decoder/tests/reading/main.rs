@@ -2,6 +2,8 @@
 
 mod backtraces;
 mod bisect;
+mod conditions;
+mod context;
 mod filters;
 mod follow;
 mod formats;

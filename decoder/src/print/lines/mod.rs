@@ -1,16 +1,19 @@
 //! Records as lines: text, the message alone, JSON or CSV.
 
+mod context;
 mod data;
 mod parallel;
 mod text;
 
 pub use {
+    context::{Context, Role},
     data::JsonLines,
     parallel::{Sink, print},
     text::{Layout, TextLines, Times, write_message, write_span_note},
 };
 
-use crate::stream::Entry;
+use super::{csv::Csv, terminal};
+use crate::stream::{Entry, Record};
 
 /// The form of a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -27,6 +30,33 @@ pub enum Format {
 
 /// The columns of [`Format::Csv`].
 pub const CSV_HEADER: [&str; 17] = data::COLUMNS;
+
+/// Writes records in one of the formats.
+pub struct LineWriter<'l> {
+    format: Format,
+    pub text: TextLines<'l>,
+    pub json: JsonLines,
+    is_for_terminal: bool,
+}
+
+impl<'l> LineWriter<'l> {
+    pub fn new(format: Format, layout: &'l Layout) -> Self {
+        let (text, json) = (TextLines::new(layout), JsonLines::new());
+        Self { format, text, json, is_for_terminal: terminal::is_terminal() }
+    }
+
+    /// Appends a record's lines.
+    #[inline]
+    pub fn write(&mut self, record: &Record<'_, '_>, out: &mut Vec<u8>) {
+        match self.format {
+            Format::Text => self.text.write(record, out),
+            Format::Message => write_message(record, self.is_for_terminal, out),
+            Format::Json => self.json.write(record, out),
+            // Writing to memory cannot fail, and dropping the writer flushes it.
+            Format::Csv => drop(self.json.write_row(record, &mut Csv::new(out))),
+        }
+    }
+}
 
 /// Remembers what is the same in all lines of one site on one thread.
 struct Heads<T>(Vec<((usize, usize), T)>);

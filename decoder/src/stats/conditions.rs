@@ -1,0 +1,66 @@
+//! Whether a condition can hold in a trace, so that a slip gets a reason and not an empty answer.
+
+use super::{Sites, unknown_name};
+use crate::{
+    Error, Result,
+    source::Trace,
+    stream::{Compared, Condition, DURATION, Merge, Selection, field_names, is_span},
+};
+
+/// The error for a field that none of `sites` has. `others` are the names that are no fields.
+pub fn unknown_field(sites: &Sites<'_>, name: &str, others: &[&str]) -> Error {
+    let names = sites.iter().flat_map(field_names).chain(others.iter().map(|&it| it.to_owned()));
+    unknown_name("field", name, names)
+}
+
+/// Whether any of `sites` has the field of `condition`, or the duration that it names.
+pub fn has_field_of(sites: &Sites<'_>, condition: &Condition) -> bool {
+    sites.iter().any(|site| Compared::at(site, condition.field()).is_some())
+}
+
+/// Fails if none of `sites` has its field, or if it cannot hold for any type that the field has.
+pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
+    let name = condition.field();
+    if !has_field_of(sites, condition) {
+        let durations = sites.iter().any(is_span).then_some(DURATION);
+        return Err(unknown_field(sites, name, durations.as_slice()));
+    }
+    let (mut problem, mut needs_values) = (None, false);
+    for compared in sites.iter().filter_map(|site| Compared::at(site, name)) {
+        match (compared.suits(condition), compared) {
+            (Ok(()), Compared::Field(field))
+                if field.types().any(|kind| condition.depends_on_values(kind)) =>
+            {
+                needs_values = true;
+            }
+            (Ok(()), _) => return Ok(()),
+            (Err(reason), _) => problem = problem.or(Some(reason)),
+        }
+    }
+    let problem = if needs_values { problem_with_values(trace, sites, condition) } else { problem };
+    problem.map_or(Ok(()), |problem| Err(Error::new(format!("`{name}` {problem}"))))
+}
+
+/// Reads until one value suits the condition, which is usually the first.
+fn problem_with_values(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Option<String> {
+    let reader = |site| match Compared::at(site, condition.field())? {
+        Compared::Field(field) if field.types().any(|kind| condition.depends_on_values(kind)) => {
+            Some(field)
+        }
+        _ => None,
+    };
+    let sites = sites.clone().filter(|site| reader(site).is_some());
+    let (readers, mut problem) = (sites.table(reader), None);
+    let mut merge = Merge::unordered(trace, &sites.select(&Selection::all()));
+    while let Some(record) = merge.next() {
+        let Some(field) = readers.get(&record) else { continue };
+        let Some(((leaf, _), value)) =
+            field.find_leaf(record.payload).zip(field.read(record.payload))
+        else {
+            continue;
+        };
+        let reason = condition.suits_value(leaf, &value).err()?;
+        problem.get_or_insert(reason);
+    }
+    problem
+}

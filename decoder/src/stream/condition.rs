@@ -1,0 +1,388 @@
+//! Conditions on the values of records, such as `order.price>100`.
+
+use super::{
+    field::text_of,
+    operand::{self, Exact, Operand},
+};
+use regex::bytes::Regex;
+use ringtape_format::{
+    schema::{Leaf, Type, Variant},
+    value::{CUT, MaybeCut, Value},
+    wire::{Reader, unzigzag},
+};
+use std::{
+    cmp::Ordering::{self, *},
+    fmt,
+    str::FromStr,
+};
+
+/// What stands for the length of a span, unless the span has a field of that name.
+pub const DURATION: &str = "duration";
+
+#[derive(Clone, Debug)]
+enum Test {
+    Equal,
+    /// The value is on this side of the operand, or equal if that is allowed.
+    Beyond(Ordering, bool),
+    Matches(Regex),
+}
+
+/// A field, an operator and a value: `id=4711`, `order.side != Buy`, `duration>2ms`, `path~^/api`.
+///
+/// The operators are `=`, `!=`, `<`, `<=`, `>`, `>=`, and `~` and `!~` for a regular expression.
+/// The value is read as whatever type the field has. No condition holds for a record without the field.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    typed: String,
+    field: String,
+    test: Test,
+    is_negated: bool,
+    operand: Operand,
+}
+
+/// Why some text is no [`Condition`].
+#[derive(Clone, Debug)]
+pub struct ParseConditionError(String);
+
+impl fmt::Display for ParseConditionError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ParseConditionError {}
+
+impl FromStr for Condition {
+    type Err = ParseConditionError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const OPERATORS: [&str; 11] =
+            ["==", "!=", "<>", "<=", ">=", "=~", "!~", "=", "<", ">", "~"];
+        let at = |at: usize| {
+            // `home=~/notes` compares with a path.
+            let fits = |it: &&str| text[at..].starts_with(it) && !text[at..].starts_with("=~/");
+            Some((
+                at,
+                OPERATORS.into_iter().find(fits).or(text[at..].starts_with('=').then_some("="))?,
+            ))
+        };
+        let found = text.char_indices().find_map(|(index, _)| at(index));
+        let Some((at, operator)) = found.filter(|&(at, _)| !text[..at].trim().is_empty()) else {
+            let expected = "expected a field, one of = != < <= > >= ~, and a value, as in id=4711";
+            return Err(ParseConditionError(format!(
+                "{expected}; in a shell, < and > need quotes"
+            )));
+        };
+        let (field, value) = (text[..at].trim(), text[at + operator.len()..].trim());
+        let test = match operator {
+            "<" | "<=" => Test::Beyond(Less, operator == "<="),
+            ">" | ">=" => Test::Beyond(Greater, operator == ">="),
+            "~" | "=~" | "!~" => Test::Matches(
+                Regex::new(operand::unquoted(value))
+                    .map_err(|problem| ParseConditionError(problem.to_string()))?,
+            ),
+            _ => Test::Equal,
+        };
+        Ok(Self {
+            typed: text.trim().to_owned(),
+            field: operand::unquoted(field).to_owned(),
+            test,
+            is_negated: matches!(operator, "!=" | "<>" | "!~"),
+            operand: Operand::new(value),
+        })
+    }
+}
+
+/// As it was typed.
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.typed)
+    }
+}
+
+impl Condition {
+    /// The name or path before the operator.
+    pub fn field(&self) -> &str {
+        &self.field
+    }
+
+    /// Whether it also holds for values that cannot be compared, as `!=` does.
+    pub(crate) fn is_negated(&self) -> bool {
+        self.is_negated
+    }
+
+    /// The verdict on a value that stands so to the operand; `None` if neither is above or equal.
+    #[inline(always)]
+    fn accepts(&self, order: Option<Ordering>) -> bool {
+        let holds = match self.test {
+            Test::Equal => order == Some(Equal),
+            Test::Beyond(side, or_equal) => order == Some(side) || or_equal && order == Some(Equal),
+            Test::Matches(_) => false,
+        };
+        holds != self.is_negated
+    }
+
+    #[inline(always)]
+    fn accepts_integer(&self, value: Exact) -> bool {
+        self.accepts(self.operand.exact.and_then(|operand| value.partial_cmp(&operand)))
+    }
+
+    #[inline(always)]
+    fn accepts_real(&self, value: f64, operand: Option<f64>) -> bool {
+        let is_nan = |operand: f64| (value.is_nan() && operand.is_nan()).then_some(Equal);
+        self.accepts(operand.and_then(|it| value.partial_cmp(&it).or_else(|| is_nan(it))))
+    }
+
+    /// For values that have no order.
+    fn accepts_if(&self, is_equal: bool) -> bool {
+        self.accepts((is_equal && matches!(self.test, Test::Equal)).then_some(Equal))
+    }
+
+    pub(crate) fn holds_for_nanos(&self, nanos: u128) -> bool {
+        self.accepts(self.operand.nanos.map(|operand| nanos.cmp(&operand)))
+    }
+
+    /// What [`Self::holds_for`] gives for the commonest types, without making a [`Value`].
+    #[inline(always)]
+    pub(super) fn holds_for_plain(&self, leaf: Leaf, mut reader: Reader<'_>) -> Option<bool> {
+        let integer = match leaf {
+            Leaf::U64 => reader.packed().ok()?.into(),
+            Leaf::U32 => reader.u32().ok()?.into(),
+            Leaf::I64 => unzigzag(reader.packed().ok()?).into(),
+            Leaf::I32 => (reader.u32().ok()? as i32).into(),
+            Leaf::F64 => {
+                let value = f64::from_bits(reader.u64().ok()?);
+                return Some(self.accepts_real(value, self.operand.real.map(|it| it.0)));
+            }
+            Leaf::Str if matches!(self.test, Test::Equal) => {
+                let len = reader.u16().ok().filter(|len| len & CUT == 0)?;
+                return Some(self.is_text(reader.take(len.into()).ok()?) != self.is_negated);
+            }
+            _ => return None,
+        };
+        Some(self.accepts_integer(Exact::Integer(integer)))
+    }
+
+    #[inline(always)]
+    fn is_text(&self, text: &[u8]) -> bool {
+        text == self.operand.bare.as_bytes() || text == self.operand.text.as_bytes()
+    }
+
+    /// `None` if too much of the value is cut off to tell.
+    pub(crate) fn holds_for(&self, value: &Value<'_>) -> Option<bool> {
+        let operand = &self.operand;
+        Some(match *value {
+            Value::Missing => return None,
+            Value::Unsigned(value) | Value::Pointer(value) => {
+                self.accepts_integer(Exact::Integer(value.into()))
+            }
+            Value::Signed(value, _) => self.accepts_integer(Exact::Integer(value.into())),
+            Value::I128(value) => self.accepts_integer(Exact::Integer(value)),
+            Value::U128(value) => self.accepts_integer(Exact::unsigned(value)),
+            Value::F32(value) => {
+                self.accepts_real(value.into(), operand.real.map(|it| it.1.into()))
+            }
+            Value::F64(value) => self.accepts_real(value, operand.real.map(|it| it.0)),
+            Value::Si(value) => self.accepts_real(value, operand.si),
+            Value::Bytes(size) => self
+                .accepts(operand.bytes.and_then(|it| Exact::Integer(size.into()).partial_cmp(&it))),
+            Value::Duration(time) => self.holds_for_nanos(time.as_nanos()),
+            Value::Bool(value) => self.accepts_if(operand.switch == Some(value)),
+            Value::Unit => self.accepts_if(operand.is_none || operand.bare == "()"),
+            Value::Str(text) => return self.holds_for_text(text, false),
+            Value::Text(text) => return self.holds_for_text(text, true),
+            Value::Enum(shape, _) if is_none(shape) => self.accepts_if(operand.is_none),
+            Value::Enum(shape, _) | Value::Struct(shape, _)
+                if matches!(self.test, Test::Equal) && !self.has_brackets() =>
+            {
+                self.accepts_if(self.names(shape))
+            }
+            Value::Ip(ip) if !matches!(self.test, Test::Matches(_)) => {
+                self.accepts(operand.ip.map(|operand| ip.cmp(&operand)))
+            }
+            Value::Socket(socket) if !matches!(self.test, Test::Matches(_)) => {
+                let whole = operand.socket.map(|operand| socket.cmp(&operand));
+                self.accepts(whole.or(operand.ip.map(|operand| socket.ip().cmp(&operand))))
+            }
+            // Nothing but their text can be typed for these.
+            _ => {
+                let (text, cut) = (text_of(value), value.is_cut());
+                let part = if cut { text.split('…').next().unwrap_or_default() } else { &text };
+                return self.holds_for_text(MaybeCut { part, cut }, false);
+            }
+        })
+    }
+
+    /// Text that `is_formatted` may have been a number or a time before the program printed it.
+    fn holds_for_text(&self, text: MaybeCut<&str>, is_formatted: bool) -> Option<bool> {
+        let (MaybeCut { part, cut }, operand) = (text, &self.operand);
+        let bare = if is_formatted { operand::bare(part) } else { part };
+        match &self.test {
+            Test::Matches(pattern) => {
+                let matches = |text: &str| pattern.is_match(text.as_bytes());
+                let is_match = matches(part) || bare.len() < part.len() && matches(bare);
+                (is_match || !cut).then_some(is_match != self.is_negated)
+            }
+            Test::Equal if cut => {
+                let start = part.trim_start_matches("Some(").trim_start_matches('"');
+                let may_be = operand.text.starts_with(part) || operand.bare.starts_with(start);
+                (!may_be).then_some(self.is_negated)
+            }
+            Test::Equal => Some(self.accepts_if(
+                self.is_text(part.as_bytes())
+                    || is_formatted
+                        && (bare == operand.bare
+                            || operand.is_none && part == "None"
+                            || self.order_of_amount(bare) == Some(Equal)),
+            )),
+            Test::Beyond(..) if self.is_amount() => {
+                (!cut).then(|| self.accepts(self.order_of_amount(bare)))
+            }
+            Test::Beyond(..) if cut && operand.bare.starts_with(bare) => None,
+            Test::Beyond(..) => Some(self.accepts(Some(bare.cmp(&operand.bare)))),
+        }
+    }
+
+    fn is_amount(&self) -> bool {
+        self.operand.exact.is_some() || self.operand.nanos.is_some()
+    }
+
+    /// How the number or the time in some text stands to the operand.
+    fn order_of_amount(&self, text: &str) -> Option<Ordering> {
+        let number = self.operand.exact.and_then(|it| Exact::parse(text)?.partial_cmp(&it));
+        number.or_else(|| {
+            self.operand.nanos.and_then(|it| Some(operand::nanoseconds(text)?.cmp(&it)))
+        })
+    }
+
+    /// Whether the operand spells out parts, as `Limit(5)` and `[1, 2]` do.
+    fn has_brackets(&self) -> bool {
+        self.operand.bare.contains(['(', '[', '{'])
+    }
+
+    /// `Buy`, `buy` and `Side::Buy` name the same variant.
+    #[inline]
+    fn names(&self, shape: &Variant) -> bool {
+        let (typed, name) = (self.operand.bare.as_bytes(), shape.name.as_bytes());
+        let (path, last) = typed.split_at(typed.len().saturating_sub(name.len()));
+        last.eq_ignore_ascii_case(name) && (path.is_empty() || path.ends_with(b"::"))
+    }
+}
+
+fn is_none(shape: &Variant) -> bool {
+    shape.name == "None" && shape.fields.is_empty()
+}
+
+/// Which comparisons make sense. An error reads on from the field's name.
+impl Condition {
+    /// Whether it can hold for a value of this type, `!=` and `!~` being judged as `=` and `~` are.
+    pub(crate) fn suits(&self, kind: &Type) -> Result<(), String> {
+        let (is_equal, is_pattern) =
+            (matches!(self.test, Test::Equal), matches!(self.test, Test::Matches(_)));
+        let (fits, problem) = match kind {
+            &Type::Leaf(leaf) => return self.suits_leaf(leaf).and_then(|()| self.reaches(leaf)),
+            Type::Enum(variants) if variants.iter().any(|it| it.name == "Some") => {
+                (is_equal && self.operand.is_none, "is an `Option`".to_owned())
+            }
+            Type::Enum(variants) => {
+                let is_named = self.has_brackets() || variants.iter().any(|it| self.names(it));
+                let names = Vec::from_iter(variants.iter().take(20).map(|it| &*it.name)).join(", ");
+                let more = if variants.len() > 20 { ", …" } else { "" };
+                let problem =
+                    format!("is an enum, which takes =, != or ~ and one of {names}{more}");
+                (is_pattern || is_equal && is_named, problem)
+            }
+            _ => {
+                let shape = if let Type::Struct(shape) = kind { Some(shape) } else { None };
+                let first = shape.and_then(|it| it.fields.first()).map(|(name, _)| &**name);
+                let first = first.filter(|name| !name.is_empty()).unwrap_or("0");
+                let is_spelled = self.has_brackets() || shape.is_some_and(|it| self.names(it));
+                let problem = format!("has parts; name one, such as `{}.{first}`", self.field);
+                (is_pattern || is_equal && is_spelled, problem)
+            }
+        };
+        if fits { Ok(()) } else { Err(problem) }
+    }
+
+    pub(crate) fn suits_leaf(&self, leaf: Leaf) -> Result<(), String> {
+        use Leaf::*;
+        let (operand, is_equal) = (&self.operand, matches!(self.test, Test::Equal));
+        let is_pattern = matches!(self.test, Test::Matches(_));
+        let (fits, what, expected) = match leaf {
+            U8 | U16 | U32 | U64 | U128 | I8 | I16 | I32 | I64 | I128 | Pointer => {
+                (operand.exact.is_some(), "an integer", "a number such as 42 or 0x2a")
+            }
+            F32 | F64 => (operand.real.is_some(), "a float", "a number such as 2.5"),
+            Si => (operand.si.is_some(), "a float", "a number such as 2.5 or 3k"),
+            Bytes => (operand.bytes.is_some(), "a size", "a size such as 512 or 4KiB"),
+            Duration => (operand.nanos.is_some(), "a time", "a time with its unit, such as 2ms"),
+            Bool => (is_equal && operand.switch.is_some(), "a bool", "= or != and true or false"),
+            Unit => (self.holds_for(&Value::Unit) != Some(self.is_negated), "empty", "`=None`"),
+            _ if is_pattern => return Ok(()),
+            Ipv4 | Ipv6 => (operand.ip.is_some(), "an IP address", "one such as 10.0.0.1"),
+            SocketV4 | SocketV6 => {
+                let fits = operand.ip.is_some() || operand.socket.is_some();
+                (fits, "a socket address", "one such as 10.0.0.1:80")
+            }
+            Char => (operand.bare.chars().count() == 1, "a char", "one character"),
+            Str | Path | Text | Bitmap | Hex | Backtrace | Dynamic => return Ok(()),
+        };
+        match fits {
+            _ if is_pattern => Err(format!("is {what}, and ~ is for text")),
+            true => Ok(()),
+            false if operand.text.contains(['=', '<', '>']) => {
+                Err(format!("is {what}, and a condition has one comparison; give each its own"))
+            }
+            false => Err(format!("is {what}; expected {expected}")),
+        }
+    }
+
+    /// Whether any integer of this type meets it.
+    fn reaches(&self, leaf: Leaf) -> Result<(), String> {
+        let (bits, is_signed) = match leaf {
+            Leaf::U8 => (8, false),
+            Leaf::U16 => (16, false),
+            Leaf::U32 => (32, false),
+            Leaf::U64 => (64, false),
+            Leaf::U128 => (128, false),
+            Leaf::I8 => (8, true),
+            Leaf::I16 => (16, true),
+            Leaf::I32 => (32, true),
+            Leaf::I64 => (64, true),
+            Leaf::I128 => (128, true),
+            _ => return Ok(()),
+        };
+        let max = u128::MAX >> (128 - bits + u32::from(is_signed));
+        let min = if is_signed { !(max as i128) } else { 0 };
+        let ends = [Exact::Integer(min), Exact::unsigned(max)];
+        let is_within =
+            |it: &Exact| !matches!(it, Exact::Between(_)) && (ends[0]..=ends[1]).contains(it);
+        let mut tried = ends.into_iter().chain(self.operand.exact.filter(is_within));
+        match self.is_negated || tried.any(|value| self.accepts_integer(value)) {
+            true => Ok(()),
+            false => Err(format!("is a whole number from {min} to {max}")),
+        }
+    }
+
+    /// Whether only the values of a type can tell if it suits them: see [`Self::suits_value`].
+    pub(crate) fn depends_on_values(&self, kind: &Type) -> bool {
+        match kind {
+            Type::Leaf(Leaf::Dynamic) => true,
+            Type::Leaf(Leaf::Str | Leaf::Text | Leaf::Path) => self.orders_amounts(),
+            _ => false,
+        }
+    }
+
+    fn orders_amounts(&self) -> bool {
+        matches!(self.test, Test::Beyond(..)) && self.is_amount()
+    }
+
+    /// As [`Self::suits`], for a value that brings its own type, or that may be an amount in text.
+    pub(crate) fn suits_value(&self, leaf: Leaf, value: &Value<'_>) -> Result<(), String> {
+        let is_text = matches!(leaf, Leaf::Str | Leaf::Text | Leaf::Path) && self.orders_amounts();
+        match is_text && self.order_of_amount(operand::bare(&text_of(value))).is_none() {
+            true => Err(format!("is text, and none of it reads like `{}`", self.operand.text)),
+            false => self.suits_leaf(leaf),
+        }
+    }
+}

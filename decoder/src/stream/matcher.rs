@@ -1,0 +1,163 @@
+//! A selection's conditions and pattern, prepared for the layout of each site.
+
+use super::{
+    Condition, Grep, Kind, Record, Selection,
+    condition::DURATION,
+    field::{FieldReader, Found},
+    is_span,
+};
+use crate::source::{Run, Trace};
+use ringtape_format::{
+    catalog::{Site, SiteKind},
+    record::KEPT_PAYLOAD,
+    schema::Leaf,
+    wire::Reader,
+};
+use std::sync::Arc;
+
+/// What a condition compares at one site.
+pub enum Compared<'t> {
+    Field(FieldReader<'t>),
+    /// How long its span took.
+    Duration,
+}
+
+impl<'t> Compared<'t> {
+    /// `None` if the site has nothing of that name.
+    pub fn at(site: &'t Site, name: &str) -> Option<Self> {
+        let is_duration = is_span(site) && name == DURATION;
+        FieldReader::new(site, name).map(Self::Field).or(is_duration.then_some(Self::Duration))
+    }
+
+    /// Whether `condition` can hold for it, or else why not.
+    pub fn suits(&self, condition: &Condition) -> Result<(), String> {
+        match self {
+            Self::Duration => condition.suits_leaf(Leaf::Duration),
+            Self::Field(field) => {
+                let problems = field.types().map(|kind| condition.suits(kind).err());
+                // The last type is the one inside any `Option`, and has the better reason.
+                let all = problems.collect::<Option<Vec<_>>>();
+                all.map_or(Ok(()), |mut all| Err(all.pop().unwrap_or_default()))
+            }
+        }
+    }
+}
+
+/// The tests for the records of one site.
+pub struct SiteTests<'t> {
+    pub site: &'t Site,
+    run: &'t Run,
+    fields: Vec<(FieldReader<'t>, Arc<Condition>)>,
+    durations: Vec<Arc<Condition>>,
+    grep: Option<Arc<Grep>>,
+}
+
+impl<'t> SiteTests<'t> {
+    /// `None` if no record of the site can pass them.
+    pub fn new(selection: &Selection, run: &'t Run, site: &'t Site) -> Option<Self> {
+        let (mut fields, mut durations) = (Vec::new(), Vec::new());
+        for condition in selection.conditions() {
+            let compared = Compared::at(site, condition.field())?;
+            (condition.is_negated() || compared.suits(condition).is_ok()).then_some(())?;
+            match compared {
+                Compared::Field(field) => fields.push((field, condition.clone())),
+                Compared::Duration => durations.push(condition.clone()),
+            }
+        }
+        Some(Self { site, run, fields, durations, grep: selection.grep().cloned() })
+    }
+
+    /// Whether these values pass. One that is missing passes nothing.
+    #[inline(always)]
+    pub fn pass(&self, payload: &[u8]) -> bool {
+        self.fields.iter().all(|(field, condition)| holds(field, condition, payload) == Some(true))
+            && self.grep.as_ref().is_none_or(|it| it.matches_values(self.run, self.site, payload))
+    }
+
+    /// Whether the start of a scope's values shows that it fails. All records of a scope that
+    /// nests have that start, so they get one verdict. The end of an async span has no values.
+    #[inline(never)]
+    pub fn rule_out(&self, payload: &[u8]) -> bool {
+        let start = &payload[..payload.len().min(KEPT_PAYLOAD)];
+        self.site.kind != SiteKind::AsyncSpan
+            && self.fields.iter().any(|(field, it)| holds(field, it, start) == Some(false))
+    }
+
+    /// Whether an event or a whole scope passes. A span that never ended has no duration to compare.
+    fn pass_with(&self, payload: &[u8], duration: Option<u64>) -> bool {
+        let lasts = |it: &Arc<Condition>| duration.is_some_and(|ns| it.holds_for_nanos(ns.into()));
+        self.durations.iter().all(lasts) && self.pass(payload)
+    }
+}
+
+#[inline(always)]
+fn holds(field: &FieldReader<'_>, condition: &Condition, payload: &[u8]) -> Option<bool> {
+    #[inline(never)]
+    fn by_value(
+        field: &FieldReader<'_>,
+        condition: &Condition,
+        found: Found,
+        reader: Reader<'_>,
+    ) -> Option<bool> {
+        condition.holds_for(&field.read_found(found, reader)?)
+    }
+    let (found, reader) = field.find(payload)?;
+    if let Found::Leaf(leaf) = found
+        && let Some(holds) = condition.holds_for_plain(leaf, reader)
+    {
+        return Some(holds);
+    }
+    by_value(field, condition, found, reader)
+}
+
+/// Tests records against a selection's sites, conditions and pattern.
+///
+/// A [`Merge`](super::Merge) leaves out the events that fail. A span has its values in one record
+/// and its duration in another, so whoever pairs those must ask here.
+pub struct Matcher<'t> {
+    /// By run index and site id.
+    sites: Vec<Vec<Option<SiteTests<'t>>>>,
+}
+
+impl<'t> Matcher<'t> {
+    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
+        let of_run = |run: &'t Run| {
+            let mut table = Vec::new();
+            for site in run.catalog.sites().filter(|site| selection.has_site(run, site)) {
+                table.resize_with(site.id.into(), || None);
+                table.push(SiteTests::new(selection, run, site));
+            }
+            table
+        };
+        Self { sites: trace.runs.iter().map(of_run).collect() }
+    }
+
+    /// One for the scopes of a merge, unless all of those pass.
+    pub fn for_scopes(trace: &'t Trace, selection: &Selection) -> Option<Self> {
+        selection.tests_values().then(|| Self::new(trace, selection))
+    }
+
+    /// Whether a record passes, as far as it tells of its span. Notes always do.
+    #[inline]
+    pub fn matches(&self, record: &Record<'_, '_>) -> bool {
+        let Some(site) = record.site else { return true };
+        self.matches_values(record.run, site, record.payload, record.duration())
+    }
+
+    /// As [`Self::matches`], for a record that a merge has let through.
+    #[inline]
+    pub fn matches_scope(&self, record: &Record<'_, '_>) -> bool {
+        record.kind == Kind::Event || self.matches(record)
+    }
+
+    pub fn matches_values(
+        &self,
+        run: &Run,
+        site: &Site,
+        payload: &[u8],
+        duration: Option<u64>,
+    ) -> bool {
+        let tests = self.sites[run.index].get(usize::from(site.id)).and_then(Option::as_ref);
+        tests.is_some_and(|tests| tests.pass_with(payload, duration))
+    }
+}
