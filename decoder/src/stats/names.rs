@@ -9,6 +9,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{MetricKind, Site},
+    template::literally,
     trigger::is_named,
     typed,
 };
@@ -118,6 +119,18 @@ pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
         .ok_or_else(|| unknown_histogram(trace, "span", typed))
 }
 
+/// Whether `typed` is a site's name or format string, or the message before the ` key={0:?}` that a
+/// bridge adds for each field.
+fn is_called(site: &Site, typed: &str) -> bool {
+    let starts_fields = |rest: &str| {
+        site.fields.first().is_some_and(|it| rest.starts_with(&format!(" {}={{0:?}}", it.name)))
+    };
+    let rest = site.format.strip_prefix(&literally(typed));
+    site.name == typed
+        || site.format == typed
+        || rest.is_some_and(|rest| rest.is_empty() || starts_fields(rest))
+}
+
 /// Some call sites, each with the index of its run.
 #[derive(Clone)]
 pub struct Sites<'t>(Vec<(usize, &'t Site)>);
@@ -145,7 +158,7 @@ impl<'t> Sites<'t> {
                 site.line == line && std::path::Path::new(&site.file).ends_with(file)
             })
         };
-        let exact = Self::that(trace, |it| it.name == typed || it.format == typed || is_at(it));
+        let exact = Self::that(trace, |it| is_called(it, typed) || is_at(it));
         let found =
             exact.some().or_else(|| Self::that(trace, |it| it.format.contains(typed)).some());
         found.ok_or_else(|| {

@@ -36,3 +36,39 @@ fn conditions_take_the_type_of_each_value() {
         assert!(said.contains(words), "{said}");
     }
 }
+
+#[test]
+fn a_constant_message_names_its_event_and_no_other_survives_redaction() {
+    let events = program(|| {
+        install();
+        // Static text that a value chose prints exactly as a literal does.
+        let secret = std::hint::black_box("hunter2");
+        tracing::info!(px = 101.5, "quote");
+        tracing::info!(px = 1.0, "quote refused");
+        log::info!(px = 99.5; "trade {{1}}");
+        tracing::info!(px = 2.0, "{secret}");
+        tracing::info!(message = %secret);
+        tracing::info!(message = secret);
+        log::info!("{secret}");
+        for message in [format_args!("one"), format_args!("two"), format_args!("one")] {
+            tracing::info!(message = message);
+            log::logger().log(&log::Record::builder().args(message).build());
+        }
+    });
+    let folder = recorded(&events, &[]);
+    for (name, px) in [("quote", 101.5), ("trade {1}", 99.5)] {
+        let found = &folder.json(&["hist", name, "--field", "px"])[0];
+        assert_eq!((found["count"].as_u64(), found["max"].as_f64()), (Some(1), Some(px)));
+    }
+    let messages = folder.messages();
+    assert_eq!(
+        messages[..4],
+        ["quote px=101.5", "quote refused px=1.0", "trade {1} px=99.5", "hunter2 px=2.0"]
+    );
+    assert_eq!(messages[7..], ["one", "one", "two", "two", "one", "one"]);
+    folder.ringtape(&["snapshot", "--redact", "-o", "redacted.rtar"]).succeeded();
+    let shown =
+        folder.ringtape(&["cat", "redacted.rtar", "--format", "message"]).succeeded().stdout;
+    assert!(shown.starts_with("quote px=") && shown.contains("trade {1} px="), "{shown}");
+    assert!(!shown.contains("hunter2") && !shown.contains("101.5"), "{shown}");
+}

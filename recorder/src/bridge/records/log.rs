@@ -2,7 +2,7 @@
 
 use super::{
     fields::{Fields, Key, Sink, Value, pass_on},
-    sites::Origin,
+    sites::{Origin, constant},
     spill,
 };
 use crate::{
@@ -13,8 +13,8 @@ use log::{LevelFilter, Metadata, Record, kv};
 
 /// Makes ringtape the `log` crate's logger. It fails if there is one already.
 ///
-/// A record keeps its level, target, file and line, and its key-values keep their types. Its
-/// message is formatted at the call, if ringtape's filter lets it through.
+/// A record keeps its level, target, file and line, and its key-values keep their types. A
+/// message with arguments is formatted at the call, if ringtape's filter lets it through.
 ///
 /// ```
 /// ringtape::bridge::install_log()?;
@@ -62,6 +62,7 @@ impl log::Log for Logger {
         }
         stack::with_room(|| {
             let origin = Origin::of_event(level, record.target(), record.file(), record.line());
+            let origin = Origin { message: constant(record.args()), ..origin };
             match record.key_values().count() {
                 0 => super::record(&origin, &Message(record)),
                 _ => super::record(&origin, record),
@@ -86,7 +87,9 @@ impl Fields for Message<'_> {
     #[inline(always)]
     fn visit(&self, sink: &mut impl Sink) {
         let message = self.0.args();
-        sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
+        if constant(message).is_none() {
+            sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
+        }
     }
 }
 

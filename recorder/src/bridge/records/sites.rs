@@ -11,13 +11,16 @@ use crate::{
 use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
 use std::{
     cell::Cell,
-    fmt::Write,
+    fmt::{self, Write},
     hash::{Hash, Hasher},
 };
 
 static SITES: Table<Known> = Table::new();
 /// Half of the ids and switches stay for the program's own sites.
 static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
+
+/// In bytes.
+const MAX_CONSTANT: usize = 1024;
 
 thread_local!(static IS_ADDING: Cell<bool> = const { Cell::new(false) });
 
@@ -31,6 +34,14 @@ pub struct Origin<'a> {
     pub file: &'a str,
     /// Of the span that it begins, or that it adds values to.
     pub span: Option<&'a str>,
+    /// Its message, if [`constant`] gives one. That goes into the format string, and is no value.
+    pub message: Option<&'static str>,
+}
+
+/// The text of a message that has nothing to format, unless it is empty or too long for a site.
+#[inline(always)]
+pub fn constant(message: &fmt::Arguments<'_>) -> Option<&'static str> {
+    message.as_str().filter(|text| (1..=MAX_CONSTANT).contains(&text.len()))
 }
 
 struct Known {
@@ -60,7 +71,7 @@ impl<'a> Origin<'a> {
         line: Option<u32>,
     ) -> Self {
         let (file, line) = (file.unwrap_or_default(), line.unwrap_or_default());
-        Self { line, level, kind: SiteKind::Event, target, file, span: None }
+        Self { line, level, kind: SiteKind::Event, target, file, span: None, message: None }
     }
 
     /// The site for a record from here with these fields. `None` if no more can be made.
@@ -69,6 +80,7 @@ impl<'a> Origin<'a> {
         let mut hasher = table::hasher();
         (self.line, self.level as u8, self.file.len() as u16).hash(&mut hasher);
         hasher.write(self.target.as_bytes());
+        hasher.write_usize(self.message.map_or(0, str::len));
         fields.each(|key, _| {
             if let Key::Field(name) = key {
                 hasher.write(name.as_bytes());
@@ -83,6 +95,7 @@ impl<'a> Origin<'a> {
     #[inline(never)]
     fn add<'c>(&self, chain: &'c Chain<Known>, fields: &impl Fields) -> Option<&'c Known> {
         let mut text = self.target.len() + self.file.len() + self.span.map_or(0, str::len);
+        text += self.message.map_or(0, str::len);
         fields.each(|key, _| text += if let Key::Field(name) = key { name.len() + 1 } else { 0 });
         // An allocator that logs would come back here without end.
         if IS_ADDING.get() || !QUOTA.admits((self.file, self.line), text) {
@@ -99,8 +112,8 @@ impl<'a> Origin<'a> {
     fn with_keys(&self, keys: Vec<Key<Box<str>>>) -> Known {
         let leak = |text: &str| &*Box::<str>::leak(text.into());
         let (target, file, span) = (leak(self.target), leak(self.file), self.span.map(leak));
-        let origin =
-            Origin { line: self.line, level: self.level, kind: self.kind, target, file, span };
+        let Self { line, level, kind, message, .. } = *self;
+        let origin = Origin { line, level, kind, target, file, span, message };
         let names: String = keys.iter().map(|key| name_of(key).replace('\n', " ") + "\n").collect();
         let site = origin.new_site(leak(&self.format(&keys)), leak(&names));
         Known { origin, keys, site }
@@ -113,7 +126,9 @@ impl<'a> Origin<'a> {
 
     /// `message a=1 b="two"`, as the formatter of `tracing` has it.
     fn format(&self, keys: &[Key<Box<str>>]) -> String {
-        let mut format = self.heading().map(|name| literally(name) + ":").unwrap_or_default();
+        let heading = self.heading().map(|name| literally(name) + ":");
+        let start = heading.into_iter().chain(self.message.map(literally));
+        let mut format = Vec::from_iter(start).join(" ");
         let mut keys: Vec<_> = keys.iter().enumerate().collect();
         keys.sort_by_key(|(_, key)| **key != Key::Message);
         for (index, key) in keys {

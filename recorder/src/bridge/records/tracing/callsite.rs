@@ -18,12 +18,20 @@ use tracing_core::Metadata;
 /// It needs no quota: the program keeps the metadata of each for ever too.
 static CALLSITES: Table<Callsite> = Table::new();
 
+/// What gives a record a site of its own: its kind, the fields that had values, and the address and
+/// length of its constant message.
+type Form = (SiteKind, u64, Option<(usize, usize)>);
+
+#[inline(always)]
+fn form_of(kind: SiteKind, fields: &Linked<'_, impl ValueSet>) -> Option<Form> {
+    Some((kind, fields.shape()?, fields.message().map(|text| (text.as_ptr().addr(), text.len()))))
+}
+
 pub struct Callsite {
     metadata: &'static Metadata<'static>,
     /// Only there to be asked: it has the target and the level of all sites below.
     switch: Site,
-    /// One for each kind of record and set of fields that had values.
-    sites: Chain<((SiteKind, u64), &'static Site)>,
+    sites: Chain<(Form, &'static Site)>,
     pub relays_log: bool,
     pub origin: Origin<'static>,
     pub histogram: MetricSite,
@@ -64,6 +72,11 @@ impl Callsite {
         self.switch.ticket().is_some()
     }
 
+    /// Where `fields` come from, once they have been visited.
+    pub fn origin_of(&self, fields: &Linked<'_, impl ValueSet>) -> Origin<'static> {
+        Origin { message: fields.message(), ..self.origin }
+    }
+
     /// The site for `fields`, which have been visited. `None` if no more can be made.
     #[inline(always)]
     pub fn site(
@@ -71,7 +84,7 @@ impl Callsite {
         kind: SiteKind,
         fields: &Linked<'_, impl ValueSet>,
     ) -> Option<&'static Site> {
-        let key = fields.shape().map(|shape| (kind, shape));
+        let key = form_of(kind, fields);
         let known = self.sites.find(|(known, _)| Some(*known) == key);
         known.map(|&(_, site)| site).or_else(|| self.find_site(kind, fields))
     }
@@ -83,9 +96,9 @@ impl Callsite {
         kind: SiteKind,
         fields: &Linked<'_, impl ValueSet>,
     ) -> Option<&'static Site> {
-        let site = Origin { kind, ..self.origin }.site(fields)?;
-        if let Some(shape) = fields.shape() {
-            self.sites.add(((kind, shape), site), |(known, _)| *known == (kind, shape));
+        let site = Origin { kind, ..self.origin_of(fields) }.site(fields)?;
+        if let Some(form) = form_of(kind, fields) {
+            self.sites.add((form, site), |(known, _)| *known == form);
         }
         Some(site)
     }

@@ -1,6 +1,7 @@
 //! The layer for the `tracing` crate.
 
 mod callsite;
+mod message;
 mod relayed;
 mod values;
 
@@ -132,7 +133,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let Some(span) = context.span(id) else { return };
             if let Some(callsite) =
                 Callsite::of(span.metadata()).filter(|callsite| callsite.is_on())
-                && fields::Fields::count(&Linked::new(values, None, None)) > 0
+                && let alone = Linked::new(values, None, None)
+                && (fields::Fields::count(&alone) > 0 || alone.message().is_some())
             {
                 let own = |open: &Open| open.number.filter(|_| open.is_recorded);
                 let number = span.extensions().get().and_then(own);
@@ -158,7 +160,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
 fn record_event(callsite: &Callsite, fields: &Linked<'_, impl ValueSet>) {
     fields::encode(fields, |values| match callsite.site(SiteKind::Event, fields) {
         Some(site) => site.ticket().into_iter().for_each(|ticket| emit(ticket, values)),
-        None => spill::record(&callsite.origin, fields),
+        None => spill::record(&callsite.origin_of(fields), fields),
     });
 }
 
@@ -169,7 +171,7 @@ fn begin_span(callsite: &'static Callsite, fields: &Linked<'_, Attributes<'_>>) 
             None => AsyncSpan::unrecorded(&callsite.histogram),
         },
         None => {
-            spill::record(&callsite.origin, fields);
+            spill::record(&callsite.origin_of(fields), fields);
             AsyncSpan::unrecorded(&callsite.histogram)
         }
     })

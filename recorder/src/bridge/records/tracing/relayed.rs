@@ -33,6 +33,7 @@ pub fn record(level: Level, event: &Event<'_>, span: Option<NonZeroU64>) {
     with_text(&fields, TARGET, |target| {
         with_text(&fields, "log.file", |file| {
             let origin = Origin::of_event(level, target.unwrap_or("log"), file, line);
+            let origin = Origin { message: fields.message(), ..origin };
             records::record(&origin, &WithoutOrigin(&fields));
         });
     });

@@ -1,5 +1,6 @@
 //! The values of an event or a span, and the ids that link it to the span around it.
 
+use super::message::constant_message;
 use crate::bridge::records::fields::{Fields, Key, Sink, Value, pass_on};
 use std::{cell::Cell, error::Error, fmt, iter, num::NonZeroU64};
 use tracing_core::{
@@ -36,12 +37,20 @@ pub struct Linked<'a, V> {
     values: &'a V,
     links: [Option<NonZeroU64>; LINKS.len()],
     shape: Cell<u64>,
+    message: Cell<Option<&'static str>>,
 }
 
 impl<'a, V> Linked<'a, V> {
     #[inline(always)]
     pub fn new(values: &'a V, span: Option<NonZeroU64>, parent: Option<NonZeroU64>) -> Self {
-        Self { values, links: [span, parent], shape: Cell::new(IRREGULAR) }
+        let (shape, message) = (Cell::new(IRREGULAR), Cell::new(None));
+        Self { values, links: [span, parent], shape, message }
+    }
+
+    /// The constant message that the last visit found, and did not show as a field.
+    #[inline(always)]
+    pub fn message(&self) -> Option<&'static str> {
+        self.message.get()
     }
 
     /// A bit for each link and field that the last visit found, if that tells its keys exactly.
@@ -54,7 +63,7 @@ impl<'a, V> Linked<'a, V> {
 impl<V: ValueSet> Fields for Linked<'_, V> {
     #[inline(always)]
     fn visit(&self, sink: &mut impl Sink) {
-        let mut visitor = Visitor { sink, shape: 0 };
+        let mut visitor = Visitor { sink, shape: 0, message: None };
         self.values.show(&mut visitor);
         for (index, (name, link)) in LINKS.into_iter().zip(self.links).enumerate() {
             if let Some(number) = link {
@@ -63,12 +72,14 @@ impl<V: ValueSet> Fields for Linked<'_, V> {
             }
         }
         self.shape.set(visitor.shape);
+        self.message.set(visitor.message);
     }
 }
 
 struct Visitor<'a, S> {
     sink: &'a mut S,
     shape: u64,
+    message: Option<&'static str>,
 }
 
 impl<S: Sink> Visitor<'_, S> {
@@ -92,6 +103,14 @@ impl<S: Sink> Visit for Visitor<'_, S> {
         self.put(field, Value::Text(&with_sources));
     }
 
+    #[inline]
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        match constant_message(field, value) {
+            None => self.put(field, Value::Text(value)),
+            message => self.message = message,
+        }
+    }
+
     pass_on! {
         record_bool(field: &Field; bool) => Bool,
         record_u64(field: &Field; u64) => U64,
@@ -101,6 +120,5 @@ impl<S: Sink> Visit for Visitor<'_, S> {
         record_f64(field: &Field; f64) => F64,
         record_str(field: &Field; &str) => Str,
         record_bytes(field: &Field; &[u8]) => Bytes,
-        record_debug(field: &Field; &dyn fmt::Debug) => Text,
     }
 }
