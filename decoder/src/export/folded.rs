@@ -3,7 +3,7 @@
 use super::Chosen;
 use crate::{
     Result,
-    spans::walk::{self, Piece},
+    spans::{Piece, walk},
 };
 use foldhash::HashMap;
 use ringtape_format::{catalog::SiteKind, text};
@@ -19,9 +19,9 @@ pub fn write(mut chosen: Chosen<'_>, by_thread: bool, out: &mut impl Write) -> R
     let selection = chosen.selection.clone().sites(|_, site| site.kind != SiteKind::Context);
     let mut times = HashMap::<Vec<&str>, u128>::default();
     let mut stack = Vec::new();
-    walk::walk(chosen.trace, &selection, |piece| {
-        let Piece::Closed(closed) = piece else { return Ok(()) };
-        let (scope, record) = (closed.scope, closed.scope.record.record());
+    walk(chosen.trace, &selection, |piece| {
+        let Piece::Closed(record, closed) = piece else { return Ok(()) };
+        let scope = &closed.span;
         if scope.self_time == 0 || !(chosen.keep)(&record) {
             return Ok(());
         }
@@ -29,9 +29,9 @@ pub fn write(mut chosen: Chosen<'_>, by_thread: bool, out: &mut impl Write) -> R
         if by_thread {
             stack.extend([&*programs[record.run.index], &*record.entry.thread.name]);
         }
-        stack.extend(scope.is_async().then_some("[async]"));
+        stack.extend(record.is_async().then_some("[async]"));
         let spans = closed.around.iter().take(MAX_FRAMES - 1).chain([scope]);
-        stack.extend(spans.map(|it| &*it.site.name));
+        stack.extend(spans.filter_map(|it| Some(&*it.entry.site?.name)));
         match times.get_mut(&stack) {
             Some(time) => *time += u128::from(scope.self_time),
             None => drop(times.insert(stack.clone(), scope.self_time.into())),

@@ -135,7 +135,7 @@ fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
                         td.history { (history(strip)) }
                         td.number.kept { (amount::count(counts.kept)) }
                         td.number.lost { (losses(counts)) }
-                        td.mono { (ending(&report.trace.tail(run, thread), counts)) }
+                        td.mono { (ending(&report.trace.tail_reader(run)(thread), counts)) }
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use super::{rebuild::BatchBuilder, redact};
 use crate::{
     source::{Loss, Run, Trace},
-    spans::Timeline,
+    spans::{Closed, Ending, OpenSpans, Timeline},
     stream::{DURATION, Entry, Grep, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
 use foldhash::{HashMap, HashSet};
@@ -149,27 +149,28 @@ impl<'t> Copier<'t> {
         selection.until = u64::MAX;
         let mut merge = Merge::new(self.trace, &selection);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
-        let (mut open, mut excluded) = (HashSet::<SpanId>::default(), HashSet::default());
+        // Each with whether it passes, and how many of them do.
+        let (mut spans, mut open) = (OpenSpans::new(self.trace, &selection), 0usize);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         let mut shows_last_words = false;
         while let Some((record, counter)) = merge.next_with_counter() {
             let is_late = record.time > until;
-            if is_late && open.is_empty() {
+            if is_late && open == 0 {
                 break;
             }
-            let passes = match (record.kind, record.span_id()) {
-                (Kind::End { .. }, Some(id)) => {
-                    let is_orphan = !excluded.remove(&id) && !is_late && self.matcher.is_none();
-                    open.remove(&id) || is_orphan
-                }
-                (Kind::Filter { .. } | Kind::Signal, _) => false,
+            let alone = match record.kind {
                 _ if is_late => false,
-                (_, id) => {
-                    let passes = self.matches(&record);
-                    (if passes { &mut open } else { &mut excluded }).extend(id);
-                    passes
-                }
+                Kind::End { .. } => self.matcher.is_none(),
+                Kind::Filter { .. } | Kind::Signal => false,
+                _ => self.matches(&record),
             };
+            let mut passes = alone;
+            open += usize::from(passes && record.opens());
+            let close = |Closed { span, ending, .. }: Closed<'_, '_, bool>| {
+                open -= usize::from(span.data && span.entry.opens());
+                passes = if matches!(ending, Ending::Lost) { passes } else { span.data };
+            };
+            spans.follow(&record, || alone, close);
             match (record.kind, record.thread.serial) {
                 _ if !passes => continue,
                 (Kind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,

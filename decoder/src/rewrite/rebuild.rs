@@ -7,7 +7,7 @@ use crate::{
 };
 use ringtape_format::{
     batch::{Batch, BatchHead, Scopes, Step, Thread},
-    catalog::{EndedThread, SiteKind},
+    catalog::EndedThread,
     record::{self, Anchor, End, Open, Record, Role, control},
 };
 use zerocopy::IntoBytes;
@@ -52,8 +52,7 @@ impl BatchBuilder {
         values: &[u8],
         counter: (Anchor, u64),
     ) -> Option<Batch> {
-        let (site, is_async) =
-            entry.site.map_or((0, false), |it| (it.id, it.kind == SiteKind::AsyncSpan));
+        let (site, is_async) = (entry.site.map_or(0, |it| it.id), entry.is_async());
         let end;
         let (role, payload) = match entry.kind {
             Kind::Lost { count, cause: Loss::Dropped } => {

@@ -1,7 +1,15 @@
 //! The one place that pairs the beginnings of spans with their ends, and knows parents and gaps.
+//!
+//! [`OpenSpans`] is the model. A [`Timeline`] uses it to tell of each span at its start, and
+//! [`walk`] at its end.
 
 mod lookahead;
+mod model;
 mod timeline;
-pub mod walk;
+mod walk;
 
-pub use timeline::{Parcel, Timeline};
+pub use {
+    model::{Closed, Ending, OpenSpans},
+    timeline::{Parcel, Timeline},
+    walk::{Piece, walk},
+};

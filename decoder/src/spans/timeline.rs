@@ -3,7 +3,10 @@
 //! Records wait in a short queue, where most spans meet their ends. For one that is still open
 //! when it leaves the queue, a [`SpanLookahead`] reads ahead.
 
-use super::lookahead::SpanLookahead;
+use super::{
+    lookahead::SpanLookahead,
+    model::{Closed, OpenSpans},
+};
 use crate::{
     source::Trace,
     stream::{Bookmark, Entry, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
@@ -83,8 +86,8 @@ pub struct Timeline<'t> {
     queue: VecDeque<Parcel<'t>>,
     /// How many parcels have left the queue.
     sent: usize,
-    /// The number of the parcel, and the index in it, of each span that waits for its end.
-    unpaired: HashMap<SpanId, (usize, usize)>,
+    /// Each with the number of the parcel that has its `Begin`, and the index in it.
+    spans: OpenSpans<'t, (usize, usize)>,
     lookahead: Option<SpanLookahead<'t>>,
     /// The spans that were open at the end of their threads, for the runs that were asked about.
     never_ended: HashMap<usize, HashSet<SpanId>>,
@@ -112,21 +115,18 @@ impl<'t> Timeline<'t> {
     }
 
     fn over(trace: &'t Trace, selection: &Selection, merge: Merge<'t>, delay: usize) -> Self {
-        let (queue, unpaired, never_ended) = Default::default();
-        let selection = selection.clone();
-        let (sent, lookahead, is_following) = (0, None, false);
         Self {
             trace,
             merge,
-            matcher: Matcher::for_scopes(trace, &selection),
-            selection,
+            selection: selection.clone(),
+            matcher: Matcher::for_scopes(trace, selection),
             delay,
-            queue,
-            sent,
-            unpaired,
-            lookahead,
-            never_ended,
-            is_following,
+            queue: VecDeque::new(),
+            sent: 0,
+            spans: OpenSpans::new(trace, selection),
+            lookahead: None,
+            never_ended: HashMap::default(),
+            is_following: false,
         }
     }
 
@@ -147,37 +147,44 @@ impl<'t> Timeline<'t> {
                 parcel.payloads.reserve(PARCEL_WEIGHT * 32);
             }
             total += weight(&record);
-            let Some(id) = record.span_id() else {
-                parcel.push(&record);
-                continue;
-            };
-            let is_shown = match record.kind {
-                Kind::Begin { .. } if !record.is_span() => true,
-                _ if !record.is_span() => false,
-                Kind::End { .. } if self.is_following => true,
-                _ if self.is_following => false,
-                Kind::Begin { .. } => {
-                    self.unpaired.insert(id, (self.sent + self.queue.len(), parcel.entries.len()));
-                    parcel.unpaired += 1;
-                    true
+            let is_shown = match (record.kind, record.span_id()) {
+                (Kind::Event, _) => {
+                    parcel.push(&record);
+                    continue;
                 }
-                Kind::End { duration, .. } => match self.unpaired.remove(&id) {
-                    Some((number, index)) => {
-                        let holder = self.queue.get_mut(number - self.sent).unwrap_or(&mut parcel);
-                        holder.entries[index].0.kind = Kind::Begin { duration: Some(duration) };
-                        holder.unpaired -= 1;
-                        false
-                    }
-                    None => is_start_gone(&record, id),
-                },
+                (Kind::Begin { .. }, _) => !(self.is_following && record.is_span()),
+                (_, None) => true,
+                _ if !record.is_span() => false,
+                (Kind::End { .. }, _) => self.is_following,
                 // It stands where the thread's history resumes, and so not in every window.
-                _ => {
-                    is_start_gone(&record, id)
+                (_, Some(id)) => {
+                    !self.is_following
+                        && is_start_gone(&record)
                         && record.run.whole_since(record.thread) == Some(record.time)
                         && never_ends(self.trace, &mut self.never_ended, id)
                 }
             };
+            let place = (self.sent + self.queue.len(), parcel.entries.len());
             if is_shown {
+                parcel.push(&record);
+            }
+            if self.is_following || record.site.is_some() && !record.is_span() {
+                continue;
+            }
+            parcel.unpaired += usize::from(matches!(record.kind, Kind::Begin { .. }));
+            let mut is_paired = false;
+            let close = |closed: Closed<'t, '_, (usize, usize)>| {
+                let (duration, (number, index)) = (closed.duration(), closed.span.data);
+                is_paired =
+                    duration.is_some() && matches!(closed.span.entry.kind, Kind::Begin { .. });
+                if is_paired && let Some(queued) = number.checked_sub(self.sent) {
+                    let holder = self.queue.get_mut(queued).unwrap_or(&mut parcel);
+                    holder.entries[index].0.kind = Kind::Begin { duration };
+                    holder.unpaired -= 1;
+                }
+            };
+            self.spans.follow(&record, || place, close);
+            if !is_paired && matches!(record.kind, Kind::End { .. }) && is_start_gone(&record) {
                 parcel.push(&record);
             }
         }
@@ -190,7 +197,7 @@ impl<'t> Timeline<'t> {
         for (entry, _) in &mut parcel.entries {
             let is_open = entry.kind == Kind::Begin { duration: None } && entry.is_span();
             let Some(id) = entry.span_id().filter(|_| is_open) else { continue };
-            self.unpaired.remove(&id);
+            self.spans.forget(id);
             if !never_ends(self.trace, &mut self.never_ended, id) {
                 let lookahead =
                     SpanLookahead::at(&mut self.lookahead, self.trace, &self.selection, entry.time);
@@ -200,8 +207,8 @@ impl<'t> Timeline<'t> {
     }
 }
 
-fn is_start_gone(record: &Record<'_, '_>, id: SpanId) -> bool {
-    record.run.thread(id.thread).is_none_or(|thread| !thread.has(id.number))
+fn is_start_gone(record: &Record<'_, '_>) -> bool {
+    !record.span_id().is_some_and(|id| id.has_start_in(record.run))
 }
 
 fn never_ends(trace: &Trace, known: &mut HashMap<usize, HashSet<SpanId>>, id: SpanId) -> bool {

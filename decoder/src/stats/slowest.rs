@@ -6,7 +6,7 @@ use crate::{
     stream::{Kind, Merge, Record, Selection, SpanId, is_span},
 };
 use ringtape_format::{
-    catalog::{MetricKind, Site},
+    catalog::{MetricKind, Site, SiteKind},
     totals::{WorstSpan, cell::worst::SLOTS},
 };
 use std::{cmp::Reverse, collections::HashSet};
@@ -33,6 +33,11 @@ pub struct SlowSpan<'t> {
 impl<'t> SlowSpan<'t> {
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.duration)
+    }
+
+    /// Whether it is known to have a place in its thread's stack, as an async span has not.
+    pub fn is_plain(&self) -> bool {
+        self.site.is_some_and(|site| site.kind == SiteKind::Span)
     }
 
     /// Its arguments as text, without its name. Not escaped.
@@ -72,8 +77,7 @@ impl<'t> SlowSpan<'t> {
 
     /// Takes the exact start and all values from the record that began it, if that is there.
     fn find_begin(&mut self, trace: &'t Trace) {
-        let is_there = |id: &SpanId| self.run.thread(id.thread).is_some_and(|it| it.has(id.number));
-        let Some(id) = self.id.filter(is_there) else { return };
+        let Some(id) = self.id.filter(|id| id.has_start_in(self.run)) else { return };
         let thread = Selection::all()
             .threads(move |run, it| run.index == id.run as usize && it.serial == id.thread);
         for since in [self.start.saturating_sub(NOTING_DELAY), 0] {

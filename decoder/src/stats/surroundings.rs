@@ -3,10 +3,10 @@
 use super::{SlowSpan, metrics::end_of};
 use crate::{
     source::{Run, ThreadLog, Trace},
-    stream::{Kind, Merge, OwnedRecord, Record, Selection, SpanId},
+    spans::{Closed, OpenSpans},
+    stream::{Kind, Merge, OwnedRecord, Record, Selection},
 };
-use ringtape_format::catalog::SiteKind;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
 /// How many records after the span are searched for the ends of spans that outlast it.
 const LOOK_AHEAD: usize = 100_000;
@@ -46,6 +46,8 @@ pub struct Activity<'t> {
     /// How many came between `first` and `last`.
     pub omitted: u64,
     pub last: VecDeque<OwnedRecord<'t>>,
+    /// How many of the spans that it lists have not been seen to end.
+    unended: usize,
 }
 
 /// The spans of one name directly inside the slow one.
@@ -57,6 +59,7 @@ pub struct Children<'t> {
     pub longest: u64,
 }
 
+#[derive(Default)]
 pub struct Surroundings<'t> {
     /// The span's own thread first. Threads of all runs that were going then are here.
     pub threads: Vec<Activity<'t>>,
@@ -64,34 +67,28 @@ pub struct Surroundings<'t> {
     pub children: Vec<Children<'t>>,
     /// Whether threads are gone without a trace, so that the list may lack some.
     pub has_unknown_threads: bool,
-    /// The durations of the spans that were seen to end.
-    durations: HashMap<SpanId, u64>,
-    /// The listed spans that were not.
-    unended: HashSet<SpanId>,
 }
 
 impl<'t> Surroundings<'t> {
     /// Keeps the first and the last records of each thread, `limit` in all.
     pub fn of(trace: &'t Trace, span: &SlowSpan<'t>, limit: usize) -> Self {
-        let (threads, children, durations, unended) = Default::default();
-        let mut all = Self { threads, children, has_unknown_threads: false, durations, unended };
+        // It reads on past the span, as only a later record tells what a silent thread was in.
+        let window = Selection::all().between(span.start, u64::MAX);
+        let mut merge = Merge::quiet(trace, &window.clone().threads(|_, _| false));
+        let (mut all, mut spans) = (Self::default(), OpenSpans::new(trace, &window));
         let was_going = |run: &&Run| {
             run.index == span.run.index
                 || run.start() <= span.end() && end_of(trace, run) >= span.start
         };
         for run in trace.runs.iter().filter(was_going) {
             all.has_unknown_threads |= run.unattributed() != (0, 0);
-            for (thread, tail) in run.threads.iter().zip(trace.tails(run)) {
-                let activity = all.read_thread(trace, (run, thread), span, tail.open, limit);
-                all.threads.push(activity);
-            }
-        }
-        for it in &mut all.threads {
-            for OwnedRecord { entry, .. } in
-                it.inside.iter_mut().chain(&mut it.first).chain(&mut it.last)
-            {
-                if let Some(&duration) = entry.span_id().and_then(|id| all.durations.get(&id)) {
-                    entry.kind = Kind::Begin { duration: Some(duration) };
+            let tail = trace.tail_reader(run);
+            for thread in &run.threads {
+                merge.turn_to(run, thread);
+                all.threads.push(Activity::new(run, thread, span));
+                if let Some(silent) = all.read_thread(&mut merge, &mut spans, span, limit) {
+                    silent.inside = tail(thread).open;
+                    silent.inside.retain(|it| it.entry.time <= span.end());
                 }
             }
         }
@@ -109,117 +106,114 @@ impl<'t> Surroundings<'t> {
         self.threads.first().filter(|it| it.is_own).map_or(History::Gone, |it| it.history)
     }
 
+    /// Fills in the last of `threads`, and returns it if it has no record from the span's start on.
+    /// Each of `spans` has the index of the thread that began it.
     fn read_thread(
         &mut self,
-        trace: &'t Trace,
-        (run, thread): (&'t Run, &'t ThreadLog),
+        merge: &mut Merge<'t>,
+        spans: &mut OpenSpans<'t, usize>,
         span: &SlowSpan<'t>,
-        never_ended: Vec<OwnedRecord<'t>>,
         limit: usize,
-    ) -> Activity<'t> {
-        let (index, serial) = (run.index, thread.serial);
-        let is_own =
-            index == span.run.index && serial == span.id.map_or(span.thread.serial, |id| id.thread);
-        let (inside, first, last) = Default::default();
-        let history = History::Whole;
-        let mut activity =
-            Activity { run, thread, is_own, history, inside, first, omitted: 0, last };
+    ) -> Option<&mut Activity<'t>> {
+        let index = self.threads.len() - 1;
+        let Activity { run, thread, is_own, .. } = self.threads[index];
         let mut has_lost = thread.dropped > 0 || run.has_gap(thread, span.start, span.end());
         // On its own thread, a span's records bound it better than its times do.
-        let own =
-            span.id.filter(|_| is_own && span.site.is_some_and(|it| it.kind == SiteKind::Span));
-        let has_begin = own.is_some_and(|own| thread.has(own.number));
-        let end = span.end().saturating_add(if has_begin { CLOCK_SLACK } else { 0 });
-        let (mut has_any, mut is_over, mut ahead, mut child) = (false, false, 0, None);
-
-        // It reads on past the span, as only a later record tells what a silent thread was in.
-        let selection = Selection::all().between(span.start, u64::MAX);
-        let selection = selection.threads(move |run, it| (run.index, it.serial) == (index, serial));
-        let mut merge = Merge::new(trace, &selection);
-        let mut waiting = HashSet::new();
+        let own = span.id.filter(|_| is_own && span.is_plain()).map(|id| id.number);
+        let end = span.end().saturating_add(if own.is_some_and(|it| thread.has(it)) {
+            CLOCK_SLACK
+        } else {
+            0
+        });
+        let (mut has_any, mut is_over, mut ahead) = (false, false, 0);
         while let Some(record) = merge.next() {
-            let id = record.span_id();
+            let (activity, is_itself) =
+                (&mut self.threads[index], span.id.is_some() && record.span_id() == span.id);
             has_any |= record.site.is_some();
-            if id.is_some() && id == span.id {
-                is_over |= own.is_some() && matches!(record.kind, Kind::End { .. });
-                continue;
-            }
-            let is_late = record.time > end && !matches!(record.kind, Kind::Open { .. });
-            is_over |= is_late;
-            match (record.kind, id) {
-                (Kind::End { duration, .. }, Some(id)) => {
-                    if waiting.remove(&id) | self.unended.remove(&id)
-                        || !is_over && id.thread != serial
-                    {
-                        self.durations.insert(id, duration);
-                    }
-                    if child.take_if(|child| *child == id).is_some() && !is_over {
-                        self.add_child(&record, duration);
-                    }
-                }
-                _ if is_over => {}
-                (Kind::Lost { .. }, _) => has_lost |= record.number > 0,
-                (Kind::Open { began }, _) if began <= span.end() => {
-                    waiting.extend(id.filter(|_| record.is_span()));
+            is_over |= record.time > end && !is_itself && !matches!(record.kind, Kind::Open { .. });
+            match record.kind {
+                Kind::End { .. } => is_over |= is_itself && own.is_some(),
+                _ if is_over || is_itself => {}
+                Kind::Lost { .. } => has_lost |= record.number > 0,
+                Kind::Open { began } if began <= span.end() => {
                     let mut open = record.keep();
                     open.entry.time = began;
+                    activity.unended += usize::from(record.is_span());
                     activity.inside.push(open);
                 }
-                (Kind::Open { .. }, _) => {}
-                _ if own.is_some_and(|own| record.number < own.number) => {}
-                _ => {
-                    waiting.extend(id.filter(|_| record.is_span()));
-                    if own.is_some() && record.site.is_some_and(|it| it.kind == SiteKind::Span) {
-                        child = child.or(id);
-                    }
-                    if let Some(id) = activity.push(&record, limit) {
-                        waiting.remove(&id);
-                        self.durations.remove(&id);
-                    }
-                }
+                Kind::Open { .. } => {}
+                _ if own.is_some_and(|own| record.number < own) => {}
+                _ => activity.push(&record, limit),
             }
+            spans.follow(&record, || index, |closed| self.close(&closed, own));
             ahead += usize::from(is_over);
-            if is_over && (waiting.is_empty() || ahead > LOOK_AHEAD) {
+            if is_over && (self.threads[index].unended == 0 || ahead > LOOK_AHEAD) {
                 break;
             }
         }
-        self.unended.extend(waiting);
-        if !has_any {
-            activity.inside = never_ended;
-            activity.inside.retain(|it| it.entry.time <= span.end());
-        }
-        activity.history = match has_lost || trace.notes.has_damage() {
+        let activity = &mut self.threads[index];
+        activity.history = match has_lost || run.notes.has_damage() {
             false => History::Whole,
             true if activity.count() == 0 => History::Gone,
             true => History::Partial,
         };
-        activity
+        (!has_any).then_some(activity)
     }
 
-    fn add_child(&mut self, record: &Record<'t, '_>, duration: u64) {
-        let name = record.site.map_or("", |site| &site.name);
-        let at = self.children.iter().position(|it| it.name == name).unwrap_or_else(|| {
-            self.children.push(Children { name, count: 0, total: 0, longest: 0 });
-            self.children.len() - 1
-        });
-        let children = &mut self.children[at];
-        children.count += 1;
-        children.total = children.total.saturating_add(duration);
-        children.longest = children.longest.max(duration);
+    /// `own` is the number of the slow span's record, if that is of the thread being read.
+    fn close(&mut self, closed: &Closed<'t, '_, usize>, own: Option<u64>) {
+        let entry = &closed.span.entry;
+        let Some(duration) = closed.duration().filter(|_| entry.is_span()) else { return };
+        self.threads[closed.span.data].set_duration(entry.number, duration);
+        let parent = closed.around.iter().rfind(|it| it.entry.is_span());
+        if own.is_some() && parent.map(|it| it.entry.number) == own {
+            let name = entry.site.map_or("", |site| &site.name);
+            let at = self.children.iter().position(|it| it.name == name).unwrap_or_else(|| {
+                self.children.push(Children { name, count: 0, total: 0, longest: 0 });
+                self.children.len() - 1
+            });
+            let children = &mut self.children[at];
+            children.count += 1;
+            children.total = children.total.saturating_add(duration);
+            children.longest = children.longest.max(duration);
+        }
     }
 }
 
 impl<'t> Activity<'t> {
-    /// Adds a record. Returns the span that it has pushed out, if any.
-    fn push(&mut self, record: &Record<'t, '_>, limit: usize) -> Option<SpanId> {
+    fn new(run: &'t Run, thread: &'t ThreadLog, span: &SlowSpan<'t>) -> Self {
+        let starter = span.id.map_or(span.thread.serial, |id| id.thread);
+        let is_own = (run.index, thread.serial) == (span.run.index, starter);
+        let (inside, first, omitted, last, unended) = Default::default();
+        Self { run, thread, is_own, history: History::Whole, inside, first, omitted, last, unended }
+    }
+
+    fn push(&mut self, record: &Record<'t, '_>, limit: usize) {
+        self.unended += usize::from(record.is_span());
         if self.first.len() < limit.div_ceil(2) {
-            self.first.push(record.keep());
-            return None;
+            return self.first.push(record.keep());
         }
         self.last.push_back(record.keep());
-        let gone = (self.last.len() > limit / 2).then(|| self.last.pop_front())??;
-        self.omitted += 1;
-        gone.entry.span_id()
+        if self.last.len() > limit / 2
+            && let Some(OwnedRecord { entry, .. }) = self.last.pop_front()
+        {
+            self.omitted += 1;
+            self.unended -= usize::from(entry.is_span() && entry.duration().is_none());
+        }
+    }
+
+    /// Gives the span that began with record `number` its duration, if it is listed.
+    fn set_duration(&mut self, number: u64, duration: u64) {
+        let (older, newer) = self.last.as_mut_slices();
+        for records in [&mut self.inside[..], &mut self.first, older, newer] {
+            if let Ok(at) = records.binary_search_by_key(&number, |it| it.entry.number)
+                && records[at].entry.is_span()
+                && records[at].entry.duration().is_none()
+            {
+                records[at].entry.kind = Kind::Begin { duration: Some(duration) };
+                self.unended -= 1;
+            }
+        }
     }
 
     /// How many records it has of that time, kept or omitted.

@@ -187,6 +187,15 @@ impl<'t> Merge<'t> {
         merge
     }
 
+    /// Drops what it has left, and goes on with one thread. Unlike a new merge, this takes no
+    /// longer in a trace of many threads.
+    pub fn turn_to(&mut self, run: &'t Run, thread: &'t ThreadLog) {
+        (self.queues, self.turns, self.heap, self.current) = Default::default();
+        (self.next_turn, self.held) = (0, 0);
+        self.plan_thread(run, thread, Share::WHOLE);
+        self.order_batches(true);
+    }
+
     fn order_batches(&mut self, may_load_ahead: bool) {
         self.turns.sort_by_key(|turn| turn.time);
         let place = |turn: &Turn| {

@@ -19,6 +19,13 @@ pub struct SpanId {
     pub number: u64,
 }
 
+impl SpanId {
+    /// Whether the files hold the record that began it.
+    pub fn has_start_in(self, run: &Run) -> bool {
+        run.thread(self.thread).is_some_and(|thread| thread.has(self.number))
+    }
+}
+
 /// What a record is. Whether a scope is a span, an async span or a context is in [`Site::kind`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -92,6 +99,16 @@ impl<'t> Entry<'t> {
     #[inline]
     pub fn is_span(&self) -> bool {
         self.site.is_some_and(is_span)
+    }
+
+    /// Whether it begins or restates a scope.
+    pub fn opens(&self) -> bool {
+        matches!(self.kind, Kind::Begin { .. } | Kind::Open { .. })
+    }
+
+    #[inline]
+    pub fn is_async(&self) -> bool {
+        self.site.is_some_and(|site| site.kind == SiteKind::AsyncSpan)
     }
 
     /// When its span began, even if it stands elsewhere; for other records, their time.

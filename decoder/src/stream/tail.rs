@@ -11,13 +11,13 @@ use std::sync::{Arc, OnceLock, PoisonError};
 impl Trace {
     /// How the history of each of a run's threads ends, in the order of [`Run::threads`].
     pub fn tails<'t>(&'t self, run: &'t Run) -> impl Iterator<Item = Tail<'t>> {
-        let sites = wanted_sites(run, &Selection::all());
-        run.threads.iter().map(move |thread| self.read_tail(run, thread, &sites).0)
+        run.threads.iter().map(self.tail_reader(run))
     }
 
-    /// How the history of one thread ends.
-    pub fn tail<'t>(&'t self, run: &'t Run, thread: &'t ThreadLog) -> Tail<'t> {
-        self.read_tail(run, thread, &wanted_sites(run, &Selection::all())).0
+    /// Tells how the history of any of a run's threads ends.
+    pub fn tail_reader<'t>(&'t self, run: &'t Run) -> impl Fn(&'t ThreadLog) -> Tail<'t> {
+        let sites = wanted_sites(run, &Selection::all());
+        move |thread| self.read_tail(run, thread, &sites).0
     }
 
     /// How a thread's history ends, and the monotonic time of its last record.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Result,
-    spans::walk::{self, Closed, Ending, Piece},
+    spans::{Closed, Ending, Piece, walk},
     stream::{Kind, Record},
 };
 use proto::*;
@@ -26,11 +26,9 @@ const OWN_ARGUMENTS: [&str; 6] = ["level", "message", "start", "end", "began_on"
 pub fn write(mut chosen: Chosen<'_>, out: &mut impl Write) -> Result<()> {
     let (trace, selection) = (chosen.trace, &chosen.selection);
     let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
-    walk::walk(trace, selection, |piece| match piece {
+    walk(trace, selection, |piece| match piece {
         Piece::Instant(record) if (chosen.keep)(&record) => writer.instant(&record),
-        Piece::Closed(closed) if (chosen.keep)(&closed.scope.record.record()) => {
-            writer.slice(&closed)
-        }
+        Piece::Closed(record, closed) if (chosen.keep)(&record) => writer.slice(&record, closed),
         _ => Ok(()),
     })?;
     trace.runs.iter().try_for_each(|run| counters::write(trace, run, selection, &mut writer.tracks))
@@ -52,13 +50,12 @@ impl<'t, W: Write> Writer<'t, W> {
         self.tracks.event(record.time, event, record.site.map(|site| (record.run, site)))
     }
 
-    fn slice(&mut self, closed: &Closed<'t, '_>) -> Result<()> {
-        let &Closed { scope, end, ending, nests, .. } = closed;
-        let (record, run) = (scope.record.record(), scope.record.entry.run);
+    fn slice(&mut self, record: &Record<'t, '_>, closed: &Closed<'t, '_, Vec<u8>>) -> Result<()> {
+        let (&Closed { ref span, end, ending, nests, .. }, run) = (closed, record.run);
         let never_ends = matches!(ending, Ending::Never);
-        let times = (scope.start, if never_ends { u64::MAX } else { end });
-        let name = if record.is_span() { &*scope.site.name } else { "contexts" };
-        let track_uuid = match scope.is_async() {
+        let times = (span.start, if never_ends { u64::MAX } else { end });
+        let name = record.site.filter(|_| record.is_span()).map_or("contexts", |it| &it.name);
+        let track_uuid = match record.is_async() {
             true => self.tracks.lane(self.tracks.process(run), name, times)?,
             false => match self.tracks.thread(run, record.thread)? {
                 thread if nests => thread,
@@ -67,21 +64,21 @@ impl<'t, W: Write> Writer<'t, W> {
         };
 
         let mut event =
-            TrackEvent { r#type: TYPE_SLICE_BEGIN, track_uuid, ..self.describe(&record) };
+            TrackEvent { r#type: TYPE_SLICE_BEGIN, track_uuid, ..self.describe(record) };
         if !matches!(record.kind, Kind::Begin { .. }) {
             event.annotate("start", Scalar::Text("estimated"));
-        } else if scope.is_async() {
+        } else if record.is_async() {
             event.annotate("began_on", Scalar::Text(&record.thread.label()));
         }
         match ending {
-            Ending::On(thread) if scope.is_async() => {
+            Ending::On { thread, .. } if record.is_async() => {
                 event.annotate("ended_on", Scalar::Text(&thread.label()));
             }
             Ending::Lost => event.annotate("end", Scalar::Text("lost")),
             Ending::Later => event.annotate("end", Scalar::Text("not by --until")),
-            Ending::On(_) | Ending::Never => {}
+            Ending::On { .. } | Ending::Never => {}
         }
-        self.tracks.event(scope.start, event, Some((run, scope.site)))?;
+        self.tracks.event(span.start, event, record.site.map(|site| (run, site)))?;
         if never_ends {
             return Ok(());
         }

@@ -1,0 +1,257 @@
+//! Spans and contexts as stretches of time, each with its beginning, its end and its parents.
+//!
+//! Only when a span closes is it known whether it nests: guards can be dropped in any order. Both
+//! ends come from the records' times, as a start plus a recorded duration can pass its parent's end
+//! by the recorder's error in the clock's rate. Memory grows only with the spans that are open at once.
+
+use crate::{
+    source::{Loss, Run, ThreadLog, Trace},
+    stream::{Entry, Kind, Selection, SpanId},
+};
+use foldhash::HashMap;
+
+/// A span or a context, with what the reader keeps about it.
+pub struct Span<'t, T> {
+    /// The record that began it; if that is gone, the first that told of it.
+    pub entry: Entry<'t>,
+    pub start: u64,
+    /// For how long it was its thread's innermost, inside the window and outside any gap.
+    /// For an async span, all of its time inside the window.
+    pub self_time: u64,
+    pub data: T,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending<'t> {
+    /// It ended on this thread, and the recorder measured this.
+    On { thread: &'t ThreadLog, duration: u64 },
+    /// It was open when the run ended, or still is.
+    Never,
+    /// Its end may be among records that are gone. It closes when it was last known to be open.
+    Lost,
+    /// It was open at the end of the window, and closes there.
+    Later,
+}
+
+/// When and how a span closes.
+type Close<'t> = (u64, Ending<'t>);
+
+pub struct Closed<'t, 'a, T> {
+    pub span: Span<'t, T>,
+    pub end: u64,
+    pub ending: Ending<'t>,
+    /// Its parents: the open scopes of its thread that began before it, outermost first.
+    pub around: &'a mut [Span<'t, T>],
+    /// Those of a thread for which this holds never overlap in part, nor start at the same time
+    /// as one inside them.
+    pub nests: bool,
+}
+
+impl<'t, T> Closed<'t, '_, T> {
+    /// What the recorder measured, if the end was seen.
+    pub fn duration(&self) -> Option<u64> {
+        if let Ending::On { duration, .. } = self.ending { Some(duration) } else { None }
+    }
+
+    /// One that has no place in its thread's stack.
+    fn apart(span: Span<'t, T>, (end, ending): Close<'t>) -> Self {
+        Self { end: end.max(span.start), span, ending, around: &mut [], nests: false }
+    }
+}
+
+/// Follows records, which must be in order within each thread, and tells of each span once: when
+/// it closes. A span counts for the thread that began it.
+pub struct OpenSpans<'t, T> {
+    window: (u64, u64),
+    /// By the indices of run and thread.
+    stacks: Vec<Vec<Stack<'t, T>>>,
+    /// Async spans, which are paired by id.
+    begun: HashMap<SpanId, Span<'t, T>>,
+    /// Ends that came before their starts, as two cores' clocks can differ a little.
+    early: HashMap<SpanId, (Span<'t, T>, Close<'t>)>,
+}
+
+/// The open scopes of one thread.
+struct Stack<'t, T> {
+    is_selected: bool,
+    /// Outermost first, which is by the numbers of their records.
+    open: Vec<Span<'t, T>>,
+    /// Self time is counted up to here.
+    now: u64,
+    /// The earliest that the next scope may start or end.
+    floor: u64,
+    /// The time of its last record before a gap, until a record after it tells what is still open.
+    gap: Option<u64>,
+    /// The number after that of its latest async span.
+    next_async: u64,
+}
+
+impl<'t, T> OpenSpans<'t, T> {
+    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
+        let stack = |run, thread| {
+            let (is_selected, now) = (selection.has_thread(run, thread), selection.since);
+            Stack { is_selected, open: Vec::new(), now, floor: 0, gap: None, next_async: 0 }
+        };
+        let of_run = |run: &'t Run| run.threads.iter().map(|it| stack(run, it)).collect();
+        let (window, (begun, early)) = ((selection.since, selection.until), Default::default());
+        Self { window, stacks: trace.runs.iter().map(of_run).collect(), begun, early }
+    }
+
+    /// The scopes that are open on a record's thread, outermost first; `None` unless it is selected.
+    pub fn of_thread(&self, entry: &Entry<'_>) -> Option<&[Span<'t, T>]> {
+        let stack = self.stacks[entry.run.index].get(entry.thread.index)?;
+        (stack.is_selected && entry.thread.serial != 0).then_some(&stack.open)
+    }
+
+    /// Takes in the next record. `data` is asked for if it is the first to tell of a span.
+    #[inline]
+    pub fn follow(
+        &mut self,
+        entry: &Entry<'t>,
+        data: impl FnOnce() -> T,
+        mut close: impl FnMut(Closed<'t, '_, T>),
+    ) {
+        let span = |start| Span { entry: *entry, start, self_time: 0, data: data() };
+        if entry.is_async() {
+            self.follow_async(entry, span, close);
+        } else if self.of_thread(entry).is_some() {
+            self.stacks[entry.run.index][entry.thread.index].follow(entry, span, &mut close);
+        }
+    }
+
+    fn follow_async(
+        &mut self,
+        entry: &Entry<'t>,
+        span: impl FnOnce(u64) -> Span<'t, T>,
+        mut close: impl FnMut(Closed<'t, '_, T>),
+    ) {
+        let (Some(id), since) = (entry.span_id(), self.window.0) else { return };
+        let stacks = &mut self.stacks[entry.run.index];
+        let Kind::End { duration, .. } = entry.kind else {
+            stacks[entry.thread.index].next_async = id.number.saturating_add(1);
+            match self.early.remove(&id) {
+                Some((_, end)) => close(closed_async(span(entry.time), end, since)),
+                None if stacks[entry.thread.index].is_selected => {
+                    self.begun.insert(id, span(entry.time));
+                }
+                None => {}
+            }
+            return;
+        };
+        let end = (entry.time, Ending::On { thread: entry.thread, duration });
+        if let Some(span) = self.begun.remove(&id) {
+            return close(closed_async(span, end, since));
+        }
+        let stack = &stacks[entry.run.thread(id.thread).unwrap_or(entry.thread).index];
+        let is_to_come =
+            stack.next_async <= id.number && entry.began() >= since && id.has_start_in(entry.run);
+        match stack.is_selected {
+            true if is_to_come => drop(self.early.insert(id, (span(entry.began()), end))),
+            true => close(closed_async(span(entry.began()), end, since)),
+            false => {}
+        }
+    }
+
+    /// Stops waiting for the end of an async span, which may be on a thread that is not read.
+    pub fn forget(&mut self, id: SpanId) {
+        self.begun.remove(&id);
+    }
+
+    /// Closes all that is still open, once the records have run out.
+    pub fn finish(self, trace: &Trace, mut close: impl FnMut(Closed<'t, '_, T>)) {
+        let (since, until) = self.window;
+        let end_of = |run: &Run| match trace.end_of(run) {
+            end if end > until => ((until, Ending::Later), run.all_whole_since()),
+            end => ((end, Ending::Never), run.all_whole_since()),
+        };
+        let ends = Vec::from_iter(trace.runs.iter().map(end_of));
+        for (stacks, &(end, _)) in self.stacks.into_iter().zip(&ends) {
+            for mut stack in stacks {
+                let end = stack.gap.map_or(end, |last_seen| (last_seen, Ending::Lost));
+                stack.advance(end.0);
+                stack.close_from(0, end, &mut close);
+            }
+        }
+        let unended = self.begun.into_iter().map(|(id, span)| match ends[id.run as usize] {
+            (_, whole_since) if span.start < whole_since => (id, (span, (0, Ending::Lost))),
+            (end, _) => (id, (span, end)),
+        });
+        let mut left = Vec::from_iter(unended.chain(self.early));
+        left.sort_by_key(|(id, _)| *id);
+        left.into_iter().for_each(|(_, (span, end))| close(closed_async(span, end, since)));
+    }
+}
+
+fn closed_async<'t, 'a, T>(span: Span<'t, T>, end: Close<'t>, since: u64) -> Closed<'t, 'a, T> {
+    Closed::apart(Span { self_time: end.0.saturating_sub(span.start.max(since)), ..span }, end)
+}
+
+impl<'t, T> Stack<'t, T> {
+    #[inline]
+    fn follow(
+        &mut self,
+        entry: &Entry<'t>,
+        span: impl FnOnce(u64) -> Span<'t, T>,
+        close: &mut impl FnMut(Closed<'t, '_, T>),
+    ) {
+        let ended = match entry.kind {
+            Kind::Lost { cause, .. } if cause != Loss::Dropped => {
+                self.gap.get_or_insert(self.now);
+                self.now = self.now.max(entry.time);
+                return;
+            }
+            _ if entry.site.is_none() => return,
+            Kind::End { number, .. } => {
+                self.open.binary_search_by_key(&number, |it| it.entry.number).ok()
+            }
+            _ => None,
+        };
+        if let Some(last_seen) = self.gap.take() {
+            let shallower = self.open.iter().take_while(|it| it.entry.depth < entry.depth);
+            let survivors = ended.map_or(shallower.count(), |at| at + 1);
+            self.close_from(survivors, (last_seen, Ending::Lost), close);
+        }
+        match entry.kind {
+            Kind::Open { began } => self.now = self.now.max(began.min(entry.time)),
+            _ => self.advance(entry.time),
+        }
+        match entry.kind {
+            Kind::Begin { .. } | Kind::Open { .. } => {
+                let start = entry.began().min(entry.time).max(self.floor);
+                self.floor = start.saturating_add(1);
+                self.open.push(span(start));
+            }
+            Kind::End { number, duration, .. } => {
+                let end = (entry.time, Ending::On { thread: entry.thread, duration });
+                match ended {
+                    Some(at) => self.close(at, end, close),
+                    // It was too deep for the recorder to restate.
+                    None => {
+                        let at = self.open.partition_point(|it| it.entry.number < number);
+                        let around = &mut self.open[..at];
+                        close(Closed { around, ..Closed::apart(span(entry.began()), end) });
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self, time: u64) {
+        if let Some(innermost) = self.open.last_mut() {
+            innermost.self_time += time.saturating_sub(self.now);
+        }
+        self.now = self.now.max(time);
+    }
+
+    #[inline]
+    fn close(&mut self, at: usize, end: Close<'t>, close: &mut impl FnMut(Closed<'t, '_, T>)) {
+        let (span, nests) = (self.open.remove(at), at == self.open.len());
+        self.floor = self.floor.max(end.0);
+        close(Closed { span, end: self.floor, ending: end.1, around: &mut self.open[..at], nests });
+    }
+
+    fn close_from(&mut self, at: usize, end: Close<'t>, close: &mut impl FnMut(Closed<'t, '_, T>)) {
+        (at..self.open.len()).rev().for_each(|at| self.close(at, end, close));
+    }
+}
