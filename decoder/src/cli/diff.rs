@@ -11,7 +11,7 @@ use crate::{
         figures::Format,
         json, terminal,
     },
-    stats::{Check, Comparison, Metrics},
+    stats::{Check, Comparison, Metrics, shared_names},
 };
 use ringtape_format::typed;
 use std::{io::Write, path::PathBuf};
@@ -69,6 +69,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         input.open()
     };
     let traces = [open(&arguments.old)?, open(&arguments.new)?];
+    shared_names(&traces[1]).into_values().for_each(terminal::remark);
     let metrics = traces.each_ref().map(Metrics::of);
     let checks = Vec::from_iter(arguments.fail_above.iter().flat_map(|it| it.0.clone()));
     let mut comparison = Comparison::new(&metrics, &arguments.name, !checks.is_empty())?;

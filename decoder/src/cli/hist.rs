@@ -82,7 +82,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         Format::Csv => hist::write_csv(&subject, split, &mut out)?,
     }
     out.flush()?;
-    figures::remark_on_open_spans(&trace, &subject.key.name);
+    figures::remark_on_spans(&trace, &subject.key.name);
     if arguments.format != Format::Text {
         subject.measured.omissions.iter().for_each(terminal::remark);
     }

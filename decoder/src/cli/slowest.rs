@@ -54,7 +54,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         let when = if arguments.window.is_set() { " in that time" } else { "" };
         terminal::remark(format_args!("no span `{name}` is known to have ended{when}"));
     }
-    figures::remark_on_open_spans(&trace, &name);
+    figures::remark_on_spans(&trace, &name);
     let around = |span| Surroundings::of(&trace, span, arguments.events);
     let mut objects =
         spans.iter().zip(1..).map(|(span, rank)| as_json(&name, rank, span, &around(span)));

@@ -8,7 +8,7 @@ use crate::{
         stats::{Printer, View},
         terminal,
     },
-    stats::Steps,
+    stats::{Steps, shared_names},
 };
 use std::{io::Write, thread, time::Duration};
 
@@ -49,6 +49,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     // Watching stays with one run, even if a newer one starts.
     arguments.input.files = arguments.input.paths()?;
     let mut trace = arguments.input.open()?;
+    shared_names(&trace).into_values().for_each(terminal::remark);
     let mut printer = Printer::new(arguments.format, terminal::stdout())?;
     if let Some(length) = arguments.every {
         printer.print_steps(

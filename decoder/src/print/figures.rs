@@ -4,7 +4,7 @@ use super::{csv::Csv, terminal, time};
 use crate::{
     amount::{self, duration},
     source::Trace,
-    stats::{Covers, Distribution, Figure, Key, Owner, Statistic},
+    stats::{Covers, Distribution, Figure, Key, Owner, Statistic, shared_names},
 };
 use ringtape_format::{catalog::Unit, totals::Number};
 use serde_json::{Map, Value, json};
@@ -54,8 +54,10 @@ pub fn number_json(number: Number) -> Value {
     }
 }
 
-/// Says which spans of this name are open, as those are in no histogram.
-pub fn remark_on_open_spans(trace: &Trace, name: &str) {
+/// Says whether several functions have spans of this name, and which are open, as those are in no
+/// histogram.
+pub fn remark_on_spans(trace: &Trace, name: &str) {
+    shared_names(trace).get(name).into_iter().for_each(terminal::remark);
     for run in trace.runs.iter().filter(|run| run.catalog.sites().any(|site| site.name == name)) {
         let open = trace.tails(run).flat_map(|tail| tail.open);
         let open = open

@@ -22,7 +22,7 @@ use crate::{
         time,
     },
     source::Trace,
-    stats::{Metrics, shortfalls},
+    stats::{Metrics, shared_names, shortfalls},
     stream::Selection,
 };
 use frame::Section;
@@ -70,7 +70,7 @@ fn title(trace: &Trace) -> String {
 
 fn summary(trace: &Trace) -> Markup {
     let start = time::timestamp(trace.start()).to_zoned_datetime(jiff::tz::TimeZone::system());
-    let shortfalls = shortfalls(trace);
+    let warnings = [shortfalls(trace), shared_names(trace).into_values().collect()].concat();
     let crashed = trace.runs.iter().filter(|run| runs::has_failed(run)).count();
     html! {
         p.faint {
@@ -84,9 +84,9 @@ fn summary(trace: &Trace) -> Markup {
         @if trace.notes.has_damage() {
             p.notice.bad { b { "The trace is damaged." } " This page shows what could be read." }
         }
-        @for note in trace.notes.all().iter().chain(shortfalls.iter().take(MAX_NOTICES)) {
+        @for note in trace.notes.all().iter().chain(warnings.iter().take(MAX_NOTICES)) {
             p.notice.warn { (Text::paragraph(note)) }
         }
-        (left_out(shortfalls.len(), MAX_NOTICES, "warning", "info"))
+        (left_out(warnings.len(), MAX_NOTICES, "warning", "info"))
     }
 }

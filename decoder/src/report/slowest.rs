@@ -10,10 +10,12 @@ use super::{
 };
 use crate::{
     amount::{counted, duration},
+    print::slowest::text::silence,
     stats::{Covers, SlowSpan, Surroundings, slowest},
     stream::Selection,
 };
 use maud::{Markup, html};
+use std::iter::successors;
 
 const MAX_NAMES: usize = 6;
 const OF_RUN: usize = 4;
@@ -89,22 +91,27 @@ fn list<'t>(
                     @if !is_whole { span.aside.warn { "its thread's history is missing" } }
                 }
                 (lanes::timeline(report, name, span, &around))
-                (children(&around))
+                (children(span, &around))
                 (meanwhile(report, &around))
             }
         }
     }
 }
 
-fn children(around: &Surroundings<'_>) -> Markup {
+fn children(span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Markup {
+    let children = &around.inside.children;
     html! {
-        @for it in around.children.iter().take(MAX_CHILDREN) {
+        @for it in children.iter().take(MAX_CHILDREN) {
             p {
                 "Inside it: " code { (Text::line(it.name)) } " took " b { (duration(it.total)) }
-                @if it.count > 1 { " in " (counted(it.count, "span")) ", the longest " (duration(it.longest)) }
+                @if it.count > 1 { " in " (counted(it.count, "span")) ", the longest " (duration(it.max())) }
+                @for inner in successors(it.inner.first(), |it| it.inner.first()) {
+                    ", of which " code { (Text::line(inner.name)) } " " (duration(inner.total))
+                }
             }
         }
-        (left_out(around.children.len(), MAX_CHILDREN, "inner name", "slowest"))
+        (left_out(children.len(), MAX_CHILDREN, "inner name", "slowest"))
+        @if let Some(words) = silence(span, around) { p { "Its longest silence: " (Text::paragraph(&words)) } }
     }
 }
 

@@ -6,6 +6,7 @@ mod compare;
 mod conditions;
 mod distribution;
 mod events;
+mod inside;
 mod intervals;
 mod measured;
 mod metrics;
@@ -24,14 +25,15 @@ pub use {
     conditions::{check_condition, has_field_of},
     distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
     events::{field_values, span_durations},
+    inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
     measured::{Measured, Split},
     metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
-    names::{Sites, histograms_named, span_name, unknown_histogram, unknown_name},
+    names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
     pairs::{Pairing, times_between},
     sites::{BusySite, busiest_sites, coverage},
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, measure},
-    surroundings::{Activity, Children, History, Surroundings},
+    surroundings::{Activity, History, Surroundings},
     unmatched::{Unmatched, unmatched_targets, unmatched_triggers},
 };

@@ -14,7 +14,7 @@ use ringtape_format::{
     typed,
 };
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fmt,
 };
 
@@ -129,6 +129,26 @@ fn is_called(site: &Site, typed: &str) -> bool {
     site.name == typed
         || site.format == typed
         || rest.is_some_and(|rest| rest.is_empty() || starts_fields(rest))
+}
+
+/// For each name that spans in several functions of one run have, a sentence that says so. A
+/// bridged span does not know its function, so there each place counts. Not escaped.
+pub fn shared_names(trace: &Trace) -> BTreeMap<&str, String> {
+    let mut shared = BTreeMap::new();
+    for run in &trace.runs {
+        let mut names = BTreeMap::<&str, BTreeSet<String>>::new();
+        for site in run.catalog.sites().filter(|site| is_span(site)) {
+            names.entry(&site.name).or_default().insert(match &*site.function {
+                "" => format!("{} at {}:{}", site.target, site.file, site.line),
+                function => function.to_owned(),
+            });
+        }
+        for (name, places) in names.into_iter().filter(|(_, places)| places.len() > 1) {
+            let (count, places) = (places.len(), listed(places.into_iter(), LISTED));
+            shared.insert(name, format!("`{name}` adds up spans from {count} places: {places}"));
+        }
+    }
+    shared
 }
 
 /// Some call sites, each with the index of its run.

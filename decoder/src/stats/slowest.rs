@@ -1,8 +1,11 @@
 //! The longest spans of a name: those kept beside the totals, and those still among the records.
+//!
+//! Of the calls of a recursion only the outermost counts, as the others are a part of its time.
 
 use super::{Owner, intervals::SampleTimes, sites::is_whole};
 use crate::{
     source::{Run, Trace},
+    spans::{Closed, OpenSpans},
     stream::{Kind, Merge, Record, Selection, SpanId, is_span},
 };
 use ringtape_format::{
@@ -119,16 +122,39 @@ impl<'t> Longest<'t> {
     fn push_recorded(&mut self, trace: &'t Trace, name: &str, window: &Selection) {
         let name = name.to_owned();
         let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
-        let mut merge = Merge::unordered(trace, &spans);
+        let (mut merge, mut open) =
+            (Merge::unordered(trace, &spans), OpenSpans::new(trace, &spans));
         while let Some(record) = merge.next() {
             match record.kind {
+                _ if !record.is_async() => {
+                    open.follow(&record, Vec::new, |it| self.close(it, Some(&record)))
+                }
                 Kind::End { duration, .. } if duration >= self.floor => {
                     self.push(SlowSpan::ended(&record, duration));
                 }
                 _ => {}
             }
         }
+        open.finish(trace, |it| self.close(it, None));
         self.prune();
+    }
+
+    /// An open span holds the longest calls inside it, which count only if it is not seen to end.
+    #[inline]
+    fn close(&mut self, closed: Closed<'t, '_, Vec<SlowSpan<'t>>>, end: Option<&Record<'t, '_>>) {
+        let found = match closed.duration().zip(end) {
+            Some((duration, _)) if duration < self.floor => return,
+            Some((duration, end)) => vec![SlowSpan::ended(end, duration)],
+            None => closed.span.data,
+        };
+        let Some(outer) = closed.around.last_mut() else {
+            return found.into_iter().for_each(|span| self.push(span));
+        };
+        outer.data.extend(found);
+        if outer.data.len() >= self.count.saturating_mul(2) {
+            outer.data.sort_by_key(|span| Reverse(span.duration));
+            outer.data.truncate(self.count);
+        }
     }
 
     fn prune(&mut self) {
@@ -151,15 +177,22 @@ pub fn slowest<'t>(
     window: &Selection,
 ) -> Vec<SlowSpan<'t>> {
     let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
+    let mut kept = Vec::new();
     // For each run, the duration below which spans are missing from the totals' lists.
     let floors = Vec::from_iter(trace.runs.iter().map(|run| {
         let mut offer = |span: SlowSpan<'t>| {
             if (window.since..=window.until).contains(&span.end()) {
-                longest.push(span);
+                kept.push(span);
             }
         };
         offer_kept(trace, run, name, window, &mut offer)
     }));
+    kept.sort_by_key(|span| (span.is_plain(), span.id));
+    kept.dedup_by(|inner, outer| {
+        let thread = |it: &SlowSpan<'_>| it.id.map(|id| (id.run, id.thread));
+        outer.is_plain() && thread(inner) == thread(outer) && inner.end() <= outer.end()
+    });
+    longest.spans = kept;
     longest.prune();
 
     if floors.iter().any(|floor| floor.duration > longest.floor) {

@@ -1,6 +1,6 @@
 //! What every thread recorded while a span lasted.
 
-use super::{SlowSpan, metrics::end_of};
+use super::{Inside, SlowSpan, metrics::end_of};
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans},
@@ -50,21 +50,11 @@ pub struct Activity<'t> {
     unended: usize,
 }
 
-/// The spans of one name directly inside the slow one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Children<'t> {
-    pub name: &'t str,
-    pub count: u64,
-    pub total: u64,
-    pub longest: u64,
-}
-
 #[derive(Default)]
 pub struct Surroundings<'t> {
     /// The span's own thread first. Threads of all runs that were going then are here.
     pub threads: Vec<Activity<'t>>,
-    /// By total time, greatest first. Some may be missing unless the own thread's history is whole.
-    pub children: Vec<Children<'t>>,
+    pub inside: Inside<'t>,
     /// Whether threads are gone without a trace, so that the list may lack some.
     pub has_unknown_threads: bool,
 }
@@ -93,7 +83,7 @@ impl<'t> Surroundings<'t> {
             }
         }
         all.threads.sort_by_key(|it| !it.is_own);
-        all.children.sort_by_key(|it| std::cmp::Reverse(it.total));
+        all.inside.finish();
         all
     }
 
@@ -107,11 +97,11 @@ impl<'t> Surroundings<'t> {
     }
 
     /// Fills in the last of `threads`, and returns it if it has no record from the span's start on.
-    /// Each of `spans` has the index of the thread that began it.
+    /// Each of `spans` has the index of the thread that began it, and its values if it may be a child.
     fn read_thread(
         &mut self,
         merge: &mut Merge<'t>,
-        spans: &mut OpenSpans<'t, usize>,
+        spans: &mut OpenSpans<'t, (usize, Vec<u8>)>,
         span: &SlowSpan<'t>,
         limit: usize,
     ) -> Option<&mut Activity<'t>> {
@@ -131,6 +121,10 @@ impl<'t> Surroundings<'t> {
                 (&mut self.threads[index], span.id.is_some() && record.span_id() == span.id);
             has_any |= record.site.is_some();
             is_over |= record.time > end && !is_itself && !matches!(record.kind, Kind::Open { .. });
+            // Nothing tells when records were dropped, so any silence may be a false one.
+            if own.is_some_and(|own| record.number >= own) && !is_over && thread.dropped == 0 {
+                self.inside.follow(&record);
+            }
             match record.kind {
                 Kind::End { .. } => is_over |= is_itself && own.is_some(),
                 _ if is_over || is_itself => {}
@@ -145,7 +139,9 @@ impl<'t> Surroundings<'t> {
                 _ if own.is_some_and(|own| record.number < own) => {}
                 _ => activity.push(&record, limit),
             }
-            spans.follow(&record, || index, |closed| self.close(&closed, own));
+            let values =
+                || if own.is_some() && !is_over { record.payload.to_vec() } else { Vec::new() };
+            spans.follow(&record, || (index, values()), |closed| self.close(&closed, own));
             ahead += usize::from(is_over);
             if is_over && (self.threads[index].unended == 0 || ahead > LOOK_AHEAD) {
                 break;
@@ -161,22 +157,12 @@ impl<'t> Surroundings<'t> {
     }
 
     /// `own` is the number of the slow span's record, if that is of the thread being read.
-    fn close(&mut self, closed: &Closed<'t, '_, usize>, own: Option<u64>) {
+    fn close(&mut self, closed: &Closed<'t, '_, (usize, Vec<u8>)>, own: Option<u64>) {
         let entry = &closed.span.entry;
         let Some(duration) = closed.duration().filter(|_| entry.is_span()) else { return };
-        self.threads[closed.span.data].set_duration(entry.number, duration);
-        let parent = closed.around.iter().rfind(|it| it.entry.is_span());
-        if own.is_some() && parent.map(|it| it.entry.number) == own {
-            let name = entry.site.map_or("", |site| &site.name);
-            let at = self.children.iter().position(|it| it.name == name).unwrap_or_else(|| {
-                self.children.push(Children { name, count: 0, total: 0, longest: 0 });
-                self.children.len() - 1
-            });
-            let children = &mut self.children[at];
-            children.count += 1;
-            children.total = children.total.saturating_add(duration);
-            children.longest = children.longest.max(duration);
-        }
+        let (starter, values) = &closed.span.data;
+        self.threads[*starter].set_duration(entry.number, duration);
+        own.and_then(|own| self.inside.close(closed, values, own));
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     sync::Barrier,
     time::{Duration, Instant},
 };
+use tracing_subscriber::layer::SubscriberExt;
 
 /// Runs `quick` spans, then sleeps in `slow` for longer than any of them can have taken.
 fn outlast(quick: impl FnOnce(), slow: impl FnOnce(Duration)) {
@@ -206,4 +207,142 @@ fn timers_filtered_spans_and_async_spans_are_listed() {
     let request = object(&folder, &["slowest", "request"]);
     assert_eq!([&request["message"], &request["thread"]], ["number 9", "finisher"]);
     assert_eq!(messages(&request["threads"][0]["events"]), ["waiting"]);
+}
+
+fn descend(call: u32, depth: u32) {
+    let _span = span!("descend", "call {call} depth {depth}");
+    match depth {
+        0..12 => descend(call, depth + 1),
+        _ => thread::sleep(Duration::from_millis(if call == 2 { 20 } else { 0 })),
+    }
+}
+
+#[test]
+fn a_recursion_is_listed_once_by_its_outermost_call() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        (0..7).for_each(|call| descend(call, 0));
+        // Calls inside one that never ends are the outermost that have a duration.
+        std::mem::forget(span!("descend", "hung"));
+        descend(7, 1);
+        if std::env::var("FLOOD").is_ok() {
+            flood();
+        }
+    });
+    let (folder, wrapped) = (Folder::new(), Folder::new());
+    folder.run(&recorder, &[]).succeeded();
+    let mut expected = Vec::from_iter((0..7).map(|call| format!("call {call} depth 0")));
+    expected.push("call 7 depth 1".to_owned());
+    for options in [&[][..], &["--from-events"]] {
+        let spans =
+            Value::from(folder.json(&[&["slowest", "descend", "-n", "20"], options].concat()));
+        let mut found = messages(&spans);
+        found.sort_unstable();
+        assert_eq!(found, expected);
+        assert_eq!(
+            folder.json(&[&["slowest", "descend"], options].concat()),
+            spans.as_array().unwrap()[..5]
+        );
+    }
+
+    wrapped.run(&recorder, &[SMALL_RING, ("FLOOD", "1")]).succeeded();
+    let spans = Value::from(wrapped.json(&["slowest", "descend"]));
+    assert!(messages(&spans).iter().all(|it| expected.iter().any(|known| known == it)), "{spans}");
+    assert!(!messages(&spans).is_empty());
+}
+
+#[test]
+fn the_slow_part_shows_among_thousands_of_children() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let _request = span!("request");
+        let step = |number: u32, time: Duration| {
+            let _step = span!("step", "number {number}");
+            let _context = context!("not a level");
+            let _read = span!("read");
+            let _disk = span!("disk", "block {}", number * 2);
+            info!("waiting for {number}");
+            thread::sleep(time);
+        };
+        let quick = |from: u32| (from..from + 500).for_each(|it| step(it, Duration::ZERO));
+        outlast(|| quick(0), |time| step(500, time + Duration::from_millis(300)));
+        quick(501);
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let span = object(&folder, &["slowest", "request"]);
+    let disk = &span["children"][0]["children"][0]["children"][0];
+    let totals = object(&folder, &["stats"]);
+    let all = named(&totals["histograms"], "disk");
+    assert_eq!(
+        [&disk["count"], &disk["total_ns"], &disk["max_ns"]],
+        [&all["count"], &all["sum"], &all["max"]]
+    );
+    assert_eq!(disk["longest"]["message"], "block 1000");
+    let longest = messages(&span["longest_children"]);
+    assert_eq!((longest[0], longest.len()), ("number 500", 5));
+    let silence = &span["longest_silence"];
+    assert_eq!(silence["after"]["message"], "waiting for 500");
+    assert!(silence["duration_ns"].as_u64().unwrap() >= 300_000_000, "{silence}");
+
+    let shown = text(&folder, &["slowest", "request"]);
+    for words in ["disk 1,001", "block 1000", "at step: number 500", "after waiting for 500"] {
+        has(&shown, words);
+    }
+    has(&text(&folder, &["report", "-o", "-"]), "after waiting for 500");
+}
+
+#[test]
+fn each_of_thousands_of_threads_is_accounted_for() {
+    const THREADS: usize = 5000;
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let _all = span!("all");
+        (0..THREADS).for_each(|number| on_thread("worker", || info!("worker {number}")));
+    });
+    let folder = Folder::new();
+    folder
+        .run(&recorder, &[("RINGTAPE_ARCHIVE", "run.rtar"), ("RINGTAPE_WHEN_FULL", "wait")])
+        .succeeded();
+    let span = object(&folder, &["slowest", "all", "run.rtar"]);
+    let workers = span["threads"].as_array().unwrap()[1..].iter();
+    let seen = Vec::from_iter(workers.flat_map(|it| messages(&it["events"])));
+    assert_eq!(seen, Vec::from_iter((0..THREADS).map(|number| format!("worker {number}"))));
+    has(&text(&folder, &["report", "-o", "-", "run.rtar"]), "5,000 events meanwhile");
+}
+
+#[test]
+fn a_name_from_several_functions_is_pointed_out() {
+    mod http {
+        #[tracing::instrument]
+        pub fn serve() {}
+    }
+    mod grpc {
+        #[tracing::instrument]
+        pub fn serve() {}
+    }
+    fn parse_header() {
+        drop(span!("parse"));
+    }
+    fn parse_body() {
+        drop((span!("parse"), span!("alone"), span!("alone", "again")));
+    }
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let subscriber = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
+        tracing::subscriber::set_global_default(subscriber).unwrap();
+        [http::serve, grpc::serve, parse_header, parse_body].iter().for_each(|call| call());
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let said = |arguments: &[&str]| folder.ringtape(arguments).succeeded().stderr;
+    for command in [&["hist", "serve"][..], &["slowest", "serve"], &["stats"], &["diff", ".", "."]]
+    {
+        for words in ["`serve` adds up spans from 2 places", "::http at ", "::grpc at "] {
+            has(&said(command), words);
+        }
+    }
+    has(&said(&["hist", "parse"]), "::parse_body, ");
+    assert!(!said(&["hist", "alone"]).contains("adds up") && !said(&["stats"]).contains("alone"));
+    has(&text(&folder, &["report", "-o", "-"]), "`serve` adds up spans");
 }

@@ -9,7 +9,7 @@ use super::{
     time,
 };
 use crate::{
-    stats::{Activity, Children, SlowSpan, Surroundings},
+    stats::{Activity, Children, Silence, SlowSpan, Surroundings},
     stream::{OwnedRecord, named_values},
 };
 use serde_json::{Value, json};
@@ -38,7 +38,6 @@ pub fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundin
             "omitted": it.omitted,
         })
     };
-    let children = |it: &Children<'_>| json!({ "name": it.name, "count": it.count, "total_ns": it.total, "max_ns": it.longest });
     let head = json!({
         "rank": rank,
         "rank_certain": span.is_rank_certain,
@@ -55,11 +54,35 @@ pub fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundin
     });
     let rest = json!({
         "history": around.own_history().as_str(),
-        "children": Vec::from_iter(around.children.iter().map(children)),
+        "children": children(&around.inside.children),
+        "longest_children": Vec::from_iter(around.inside.longest.iter().map(record)),
+        "longest_silence": around.inside.silence.as_ref().map(silence),
         "threads": Vec::from_iter(around.threads.iter().map(thread)),
         "unknown_threads": around.has_unknown_threads,
     });
     object([head, rest])
+}
+
+fn record(record: &OwnedRecord<'_>) -> Value {
+    JsonLines::new().value(&record.record())
+}
+
+fn children(all: &[Children<'_>]) -> Value {
+    let one = |it: &Children<'_>| {
+        json!({
+            "name": it.name,
+            "count": it.count,
+            "total_ns": it.total,
+            "max_ns": it.max(),
+            "longest": record(&it.longest),
+            "children": children(&it.inner),
+        })
+    };
+    all.iter().map(one).collect()
+}
+
+fn silence(Silence { after, duration }: &Silence<'_>) -> Value {
+    json!({ "duration_ns": duration, "time_ns": after.entry.time.to_string(), "after": record(after) })
 }
 
 fn fields(span: &SlowSpan<'_>) -> Value {

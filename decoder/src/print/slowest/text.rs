@@ -4,7 +4,7 @@ use crate::{
     amount::{self, duration},
     print::{figures::owner_text, table::Table, terminal, time},
     source::Trace,
-    stats::{Activity, Distribution, History, Metrics, Owner, SlowSpan, Surroundings},
+    stats::{Activity, Children, Distribution, History, Metrics, Owner, SlowSpan, Surroundings},
     stream::{Kind, Record},
 };
 use ringtape_format::{catalog::Unit, text::escape};
@@ -12,6 +12,8 @@ use std::io::{self, Write};
 
 /// How many threads a line names.
 const NAMED_THREADS: usize = 12;
+/// How many names the child table has inside each of its rows.
+const INNER_NAMES: usize = 5;
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
 
@@ -92,27 +94,78 @@ fn write_children(
     around: &Surroundings<'_>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    if around.children.is_empty() {
-        return Ok(());
+    let inside = &around.inside;
+    if !inside.children.is_empty() {
+        let headings = ["child span", ">count", ">total", ">share", ">longest", ">at", ""];
+        let mut table = Table::new(headings).indented(2);
+        add_children(&mut table, span, &inside.children, 0);
+        let rest =
+            inside.children.iter().map(|it| it.total).fold(span.duration, u64::saturating_sub);
+        let what = if around.is_own_history_whole() {
+            "(outside them)"
+        } else {
+            "(outside them, or gone)"
+        };
+        table.row([what, "", &duration(rest), &share(span, rest)]);
+        table.write(out)?;
     }
-    let share = |time: u64| format!("{:.1}%", time as f64 * 100.0 / span.duration.max(1) as f64);
-    let mut table =
-        Table::new(["child span", ">count", ">total", ">share", ">longest"]).indented(2);
-    let mut rest = span.duration;
-    for it in &around.children {
-        rest = rest.saturating_sub(it.total);
+    // Otherwise they are all among the thread's events.
+    if inside.children.iter().any(|it| it.count > 1) && around.threads[0].omitted > 0 {
+        let mut table = Table::new(["longest children", ">duration", ">at"]).indented(2);
+        for child in inside.longest.iter().map(|it| it.record()) {
+            table.row([
+                child.title(),
+                duration(child.duration().unwrap_or(0)),
+                offset(span, child.time),
+            ]);
+        }
+        table.write(out)?;
+    }
+    silence(span, around)
+        .map_or(Ok(()), |words| writeln!(out, "  longest silence: {}", escape(&words)))
+}
+
+fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], level: usize) {
+    let (indent, room) = ("  ".repeat(level), if level == 0 { all.len() } else { INNER_NAMES });
+    for it in all.iter().take(room) {
         table.row([
-            it.name,
-            &amount::count(it.count),
-            &duration(it.total),
-            &share(it.total),
-            &duration(it.longest),
+            format!("{indent}{}", it.name),
+            amount::count(it.count),
+            duration(it.total),
+            share(span, it.total),
+            duration(it.max()),
+            offset(span, it.longest.entry.time),
+            it.longest.record().message(),
         ]);
+        add_children(table, span, &it.inner, level + 1);
     }
-    let what =
-        if around.is_own_history_whole() { "(outside them)" } else { "(outside them, or gone)" };
-    table.row([what, "", &duration(rest), &share(rest)]);
-    table.write(out)
+    if all.len() > room {
+        table.row([format!("{indent}… {} more", all.len() - room)]);
+    }
+}
+
+fn share(span: &SlowSpan<'_>, time: u64) -> String {
+    format!("{:.1}%", (time as f64 * 100.0 / span.duration.max(1) as f64).min(100.0))
+}
+
+/// A time from the span's start.
+fn offset(span: &SlowSpan<'_>, time: u64) -> String {
+    format!("{}{}", if time < span.start { '-' } else { '+' }, duration(time.abs_diff(span.start)))
+}
+
+/// The longest silence in words, unless the span holds no record to break it. Not escaped.
+pub fn silence(span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Option<String> {
+    let silence = around.inside.silence.as_ref().filter(|_| around.threads[0].count() > 0)?;
+    let after = silence.after.record();
+    let what = match after.kind {
+        _ if after.span_id() == span.id => "its start".to_owned(),
+        Kind::End { .. } if after.is_async() => format!("the end of {}", after.site?.name),
+        Kind::End { .. } => format!("the end of {}", after.title()),
+        Kind::Begin { .. } => format!("the start of {}", after.title()),
+        _ => after.title(),
+    };
+    let (length, share) = (duration(silence.duration), share(span, silence.duration));
+    Some(format!("{length} ({share}) from {}, after {what}", offset(span, after.time)))
 }
 
 fn write_thread(
@@ -135,7 +188,6 @@ fn write_thread(
     let inside = activity.inside.iter().map(|it| it.record());
     let outermost = inside.clone().chain(activity.records()).map(|it| it.depth).min().unwrap_or(0);
     let cells = |record: Record<'_, '_>, prefix: &str| {
-        let sign = if record.time < span.start { '-' } else { '+' };
         let indent = "  ".repeat((record.depth - outermost).min(MAX_DEPTH) as usize);
         let length = match record.kind {
             Kind::Begin { duration: Some(nanos) } => format!("  [{}]", duration(nanos)),
@@ -143,7 +195,7 @@ fn write_thread(
             _ => String::new(),
         };
         [
-            format!("{sign}{}", duration(record.time.abs_diff(span.start))),
+            offset(span, record.time),
             record.site.map_or(String::new(), |site| site.level.to_string()),
             format!("{indent}{prefix}{}{length}", record.title()),
         ]
