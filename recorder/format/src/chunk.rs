@@ -17,7 +17,7 @@ use crate::{
     record::{Anchor, HEAD, KEPT_PAYLOAD, MAX_OPEN, MAX_PAYLOAD, Open},
     word::{self, Word},
 };
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
 
 // Words 0 and 1 are the block's head.
 const RUN_TAG: usize = 1;
@@ -178,7 +178,7 @@ impl<'a, W: Word> Chunk<'a, W> {
 
     /// The generation it holds, or zero.
     pub fn generation(self) -> u64 {
-        self.0[GENERATION].load(Acquire)
+        self.0[GENERATION].acquire()
     }
 
     /// What it holds, unless it is unused or being opened.
@@ -206,7 +206,7 @@ impl<'a, W: Word> Chunk<'a, W> {
 
     fn read_with<T>(self, body: impl FnOnce(usize) -> T) -> Option<(ChunkState, T)> {
         let (generation, (state, body)) = word::read_guarded(&self.0[GENERATION], || {
-            let commit = self.0[COMMIT].load(Acquire);
+            let commit = self.0[COMMIT].acquire();
             let get = |index: usize| self.0[index].get();
             let mut name = [0; NAME_LEN];
             word::load_into(&self.0[NAME..HEAD_WORDS], &mut name);
@@ -229,7 +229,7 @@ impl<'a, W: Word> Chunk<'a, W> {
     /// In a ring's first chunk: the newest generation that a drain has saved in full. It shares
     /// the word with the index, which is zero there.
     pub fn drained(self) -> u32 {
-        (self.0[INDEX].load(Acquire) >> 32) as u32
+        (self.0[INDEX].acquire() >> 32) as u32
     }
 
     /// Sets [`drained`](Self::drained) to the low half of `generation`.

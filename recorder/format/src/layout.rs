@@ -126,7 +126,7 @@ pub mod control {
 /// The head that every block has: a kind and a length in word 0, the run's tag in word 1.
 pub mod block {
     use crate::word::Word;
-    use std::sync::atomic::Ordering::{Acquire, Release};
+    use std::sync::atomic::Ordering::Release;
 
     /// Blocks start at, and are as long as, a multiple of this.
     pub const ALIGN: usize = 4 << 10;
@@ -152,7 +152,7 @@ pub mod block {
 
     /// The kind and the length in bytes of the block that starts at `words`, if one does.
     pub fn identify<W: Word>(words: &[W], run_tag: u64) -> Option<(u32, usize)> {
-        let head = words.first()?.load(Acquire);
+        let head = words.first()?.acquire();
         let len = (head >> 32) as usize;
         let fits = len > 0 && len.is_multiple_of(ALIGN) && words.get(1)?.get() == run_tag;
         fits.then_some((head as u32, len))
@@ -178,7 +178,7 @@ pub mod block {
     /// The words that a catalog or totals block uses, and how many of their bytes. `None` if it
     /// claims more than it has.
     pub fn contents<W: Word>(block: &[W]) -> Option<(&[W], usize)> {
-        let used = usize::try_from(block.get(USED)?.load(Acquire)).ok()?;
+        let used = usize::try_from(block.get(USED)?.acquire()).ok()?;
         Some((block.get(HEAD_WORDS..)?.get(..used.div_ceil(8))?, used))
     }
 }

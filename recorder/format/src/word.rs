@@ -7,17 +7,21 @@ use std::sync::atomic::{self, AtomicU64, Ordering};
 
 /// One aligned word that other threads and processes may change at any moment.
 pub trait Word {
-    /// An atomic load.
-    fn load(&self, order: Ordering) -> u64;
+    /// A relaxed load.
+    fn get(&self) -> u64;
     /// An atomic store.
     fn store(&self, value: u64, order: Ordering);
+    /// Stores `value` if `test` accepts what it replaces, in one relaxed step.
+    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool);
     /// A memory fence.
     fn fence(order: Ordering);
 
-    /// A relaxed load.
+    /// An acquire load that read-only memory allows: there, only relaxed loads are defined.
     #[inline(always)]
-    fn get(&self) -> u64 {
-        self.load(Ordering::Relaxed)
+    fn acquire(&self) -> u64 {
+        let value = self.get();
+        Self::fence(Ordering::Acquire);
+        value
     }
 
     /// A relaxed store.
@@ -29,13 +33,19 @@ pub trait Word {
 
 impl Word for AtomicU64 {
     #[inline(always)]
-    fn load(&self, order: Ordering) -> u64 {
-        AtomicU64::load(self, order)
+    fn get(&self) -> u64 {
+        self.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
     fn store(&self, value: u64, order: Ordering) {
         AtomicU64::store(self, value, order);
+    }
+
+    #[inline(always)]
+    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
+        let replace = |old| test(old).then_some(value);
+        let _ = self.fetch_update(Ordering::Relaxed, Ordering::Relaxed, replace);
     }
 
     #[inline(always)]
@@ -84,7 +94,7 @@ pub fn write_guarded<W: Word>(version: &W, new_version: u64, body: impl FnOnce()
 /// The version and the result of `body`, unless a [`write_guarded`] overlapped or none came yet.
 #[inline]
 pub fn read_guarded<W: Word, T>(version: &W, body: impl FnOnce() -> T) -> Option<(u64, T)> {
-    let before = version.load(Ordering::Acquire);
+    let before = version.acquire();
     if before == 0 {
         return None;
     }

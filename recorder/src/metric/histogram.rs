@@ -1,8 +1,8 @@
 //! One lane's part of one histogram.
 
-use super::lane::{Lane, add};
+use super::lane::Lane;
 use crate::{
-    base::{clock, gate::rarely},
+    base::clock,
     run::{Run, space::Words, trigger},
 };
 use ringtape_format::{
@@ -12,10 +12,7 @@ use ringtape_format::{
     },
     word::{self, Word},
 };
-use std::{
-    cell::Cell,
-    sync::atomic::{AtomicU64, Ordering::Release},
-};
+use std::{cell::Cell, sync::atomic::AtomicU64};
 
 /// How far a value is shifted to give its place in its page, by its highest bit.
 const SHIFTS: [u8; 64] = {
@@ -58,9 +55,8 @@ pub struct Cells {
 
 impl Cells {
     pub fn new(run: &Run, lane: &Lane, (id, name): (u16, &str)) -> Option<Self> {
-        let format = |body: Words| body[summary::MIN].set(u64::MAX);
         Some(Self {
-            summary: lane.add_cell(run, (Kind::Summary, id, 0), format)?.first_chunk()?,
+            summary: lane.add_cell(run, (Kind::Summary, id, 0), summary::format)?.first_chunk()?,
             notable_from: Cell::new(0),
             shifts: SHIFTS,
             pages: [const { Cell::new(None) }; 64],
@@ -70,13 +66,12 @@ impl Cells {
         })
     }
 
-    /// Adds a value if its page exists. The count goes last, so that whatever is counted lies
-    /// between the extremes.
+    /// Adds a value if its page exists.
     #[inline(always)]
     pub fn add_fast(&self, value: u64) -> Option<()> {
         let count = self.bucket(value)?;
-        self.summarize(value);
-        add(count, 1);
+        summary::add(self.summary, value);
+        summary::count(count);
         Some(())
     }
 
@@ -84,11 +79,10 @@ impl Cells {
     #[inline(always)]
     pub fn add_span_fast(&self, duration: u64) -> Option<()> {
         (duration < self.notable_from.get()).then_some(())?;
-        let latest = &self.summary[summary::LATEST];
-        let count = self.bucket(latest.get().wrapping_sub(1))?;
-        self.add_below_greatest(duration);
-        add(count, 1);
-        latest.store(duration + 1, Release);
+        let count = self.bucket(self.summary[summary::LATEST].get().wrapping_sub(1))?;
+        summary::add_below_greatest(self.summary, duration);
+        summary::count(count);
+        summary::defer(self.summary, duration);
         Some(())
     }
 
@@ -96,31 +90,6 @@ impl Cells {
     fn bucket(&self, value: u64) -> Option<&AtomicU64> {
         let bit = (value | 1).ilog2() as usize;
         Some(&self.pages[bit].get()?[(value >> (self.shifts[bit] % 64)) as usize % PER_PAGE])
-    }
-
-    #[inline(always)]
-    fn summarize(&self, value: u64) {
-        let max = &self.summary[summary::MAX];
-        if value > max.get() {
-            rarely();
-            max.set(value);
-        }
-        self.add_below_greatest(value);
-    }
-
-    #[inline(always)]
-    fn add_below_greatest(&self, value: u64) {
-        let [min, _, sum, sum_high, ..] = self.summary;
-        if value < min.get() {
-            rarely();
-            min.set(value);
-        }
-        let (low, carries) = sum.get().overflowing_add(value);
-        sum.set(low);
-        if carries {
-            rarely();
-            add(sum_high, 1);
-        }
     }
 
     /// Where `value` is counted: in a page that may be new, or else as one without a bucket.
@@ -142,10 +111,10 @@ impl Cells {
         let is_deferred = span.is_some() && value < u64::MAX;
         let due = if is_deferred { latest.get().checked_sub(1) } else { Some(value) };
         let count = due.map(|due| self.make_bucket(run, lane, due));
-        self.summarize(value);
-        count.inspect(|count| add(count, 1));
+        summary::add(self.summary, value);
+        count.into_iter().for_each(summary::count);
         if is_deferred {
-            latest.store(value + 1, Release);
+            summary::defer(self.summary, value);
         }
         if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
             let floor = self.keep_if_worst(run, lane, value, origin).unwrap_or(u64::MAX);

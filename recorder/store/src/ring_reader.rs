@@ -14,7 +14,7 @@ use ringtape_format::{
     run::{Ending, EndingKind, Limit, RunInfo, Status},
     totals::Totals,
     wire::{Malformed, Reader},
-    word,
+    word::{self, Word},
 };
 use std::{
     collections::BTreeMap,
@@ -22,7 +22,7 @@ use std::{
     io::Read,
     ops::Range,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering::Acquire},
+    sync::atomic::AtomicU64,
 };
 use zerocopy::FromBytes;
 
@@ -103,7 +103,7 @@ impl FoundBlocks {
     /// Finds the blocks that were added since the last call. Those of a file that is not `alive`
     /// are found even if it has forgotten its length.
     fn scan(&mut self, (file, mapping): (&File, &Mapping), run_tag: u64, alive: bool) {
-        let claimed = Control::new(mapping).word(layout::control::LENGTH).load(Acquire);
+        let claimed = Control::new(mapping).word(layout::control::LENGTH).acquire();
         let claimed = usize::try_from(claimed).unwrap_or(usize::MAX);
         let end = if alive { claimed.min(mapping.usable()) } else { mapping.usable() };
         let mut at = self.scanned.max(layout::BLOCKS);
@@ -271,7 +271,7 @@ impl RingReader {
     }
 
     fn claimed_len(&self) -> u64 {
-        self.control().word(layout::control::LENGTH).load(Acquire)
+        self.control().word(layout::control::LENGTH).acquire()
     }
 
     /// Fails if the file has shrunk, so that what was read since the last check may be zeros.

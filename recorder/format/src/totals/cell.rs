@@ -1,6 +1,6 @@
 //! The layout of cells: a head word, then a body. A block's `USED` word publishes them.
 
-use crate::batch::NAME_LEN;
+use crate::{batch::NAME_LEN, layout::block, wire::Malformed, word::Word};
 
 /// What a cell holds. A reader skips kinds that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,8 +71,32 @@ impl Head {
     }
 }
 
+/// Takes a cell's lane, head and body.
+pub(super) type Visit<'f, 'a, W> = dyn FnMut(u32, Head, &'a [W]) -> Result<(), Malformed> + 'f;
+
+/// Visits a block's cells after the first `walked` words, and moves that on past them.
+pub(super) fn walk_block<'a, W: Word>(
+    block: &'a [W],
+    walked: &mut usize,
+    visit: &mut Visit<'_, 'a, W>,
+) -> Result<(), Malformed> {
+    let overfull = Malformed("a block of totals claims more than it holds");
+    let (words, _) = block::contents(block).ok_or(overfull)?;
+    while let Some(head) = words.get(*walked) {
+        let head = Head::from_word(head.get());
+        let body = words[*walked + 1..].get(..head.words.into());
+        let body = body.ok_or(Malformed("a cell overruns its block"))?;
+        visit(block[block::LANE].get() as u32, head, body)?;
+        *walked += 1 + body.len();
+    }
+    Ok(())
+}
+
 /// A histogram's exact figures. The count is that of its buckets, plus `UNBUCKETED` and `LATEST`.
 pub mod summary {
+    use crate::word::Word;
+    use std::sync::atomic::Ordering::Release;
+
     /// The least value; all ones at first.
     pub const MIN: usize = 0;
     /// The greatest value.
@@ -86,6 +110,52 @@ pub mod summary {
     /// One more than the latest duration, which no bucket counts yet; or zero. The next span
     /// counts it, so that no address has to wait for the clock.
     pub const LATEST: usize = 5;
+
+    /// Makes zeroed words a summary of no values.
+    pub fn format<W: Word>(body: &[W]) {
+        body[MIN].set(u64::MAX);
+    }
+
+    /// Takes `value` into the extremes and the sum. [`count`] or [`defer`] must follow.
+    #[inline(always)]
+    pub fn add<W: Word>(body: &[W; 6], value: u64) {
+        if value > body[MAX].get() {
+            rarely();
+            body[MAX].set(value);
+        }
+        add_below_greatest(body, value);
+    }
+
+    /// As [`add`], for a value that is known not to be a new greatest.
+    #[inline(always)]
+    pub fn add_below_greatest<W: Word>(body: &[W; 6], value: u64) {
+        if value < body[MIN].get() {
+            rarely();
+            body[MIN].set(value);
+        }
+        let (low, carries) = body[SUM].get().overflowing_add(value);
+        body[SUM].set(low);
+        if carries {
+            rarely();
+            body[SUM_HIGH].set(body[SUM_HIGH].get().wrapping_add(1));
+        }
+    }
+
+    /// Adds one to a bucket or to [`UNBUCKETED`]. Whoever sees that sees extremes that cover it.
+    #[inline(always)]
+    pub fn count<W: Word>(count: &W) {
+        count.store(count.get().wrapping_add(1), Release);
+    }
+
+    /// Makes `value` the [`LATEST`], once the one before it is [counted](count).
+    #[inline(always)]
+    pub fn defer<W: Word>(body: &[W; 6], value: u64) {
+        body[LATEST].store(value + 1, Release);
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn rarely() {}
 }
 
 /// A lane's longest spans of one name, in slots.
@@ -119,14 +189,14 @@ pub mod gauge {
         totals::{Gauge, Number},
         word::Word,
     };
-    use std::sync::atomic::{AtomicU64, Ordering::*};
+    use std::sync::atomic::Ordering::Release;
 
     const LAST_KIND: usize = 0;
     const INTEGERS: usize = 1;
     const FLOATS: usize = 4;
 
     /// Makes zeroed words a gauge that was never set.
-    pub fn format(body: &[AtomicU64]) {
+    pub fn format<W: Word>(body: &[W]) {
         body[INTEGERS + 1].set(i64::MAX as u64);
         body[INTEGERS + 2].set(i64::MIN as u64);
         body[FLOATS + 1].set(f64::INFINITY.to_bits());
@@ -135,7 +205,7 @@ pub mod gauge {
 
     /// Sets it, from any thread. Only a new extreme takes a read-modify-write.
     #[inline]
-    pub fn set(body: &[AtomicU64; 7], value: Number) {
+    pub fn set<W: Word>(body: &[W; 7], value: Number) {
         match value {
             Number::Integer(v) => update(body, INTEGERS, v as u64, |a, b| (a as i64) < b as i64),
             Number::Float(v) => {
@@ -145,20 +215,19 @@ pub mod gauge {
     }
 
     #[inline]
-    fn update(body: &[AtomicU64; 7], first: usize, bits: u64, less: impl Fn(u64, u64) -> bool) {
-        let _ =
-            body[first + 1].fetch_update(Relaxed, Relaxed, |min| less(bits, min).then_some(bits));
-        let _ =
-            body[first + 2].fetch_update(Relaxed, Relaxed, |max| less(max, bits).then_some(bits));
-        body[first].set(bits);
+    fn update<W: Word>(body: &[W; 7], first: usize, bits: u64, less: impl Fn(u64, u64) -> bool) {
+        body[first + 1].set_if(bits, |min| less(bits, min));
+        body[first + 2].set_if(bits, |max| less(max, bits));
+        // Whoever sees the value sees extremes that cover it.
+        body[first].store(bits, Release);
         body[LAST_KIND].store(first as u64, Release);
     }
 
     /// What it was set to, if it ever was.
     pub fn read<W: Word>(body: &[W]) -> Option<Gauge> {
-        let kind = body[LAST_KIND].load(Acquire) as usize;
-        let integers = [0, 1, 2].map(|index| body[INTEGERS + index].get() as i64);
-        let floats = [0, 1, 2].map(|index| f64::from_bits(body[FLOATS + index].get()));
+        let kind = body[LAST_KIND].acquire() as usize;
+        let three = |at: usize| [body[at].acquire(), body[at + 1].get(), body[at + 2].get()];
+        let (integers, floats) = (three(INTEGERS).map(|it| it as i64), three(FLOATS).map(f64::from_bits));
         let last = match kind {
             INTEGERS => Number::Integer(integers[0]),
             FLOATS => Number::Float(floats[0]),

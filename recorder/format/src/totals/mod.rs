@@ -4,11 +4,13 @@
 
 pub mod bucket;
 pub mod cell;
+mod index;
 
-use crate::{
-    batch::Thread, layout::block, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word,
-};
-use std::{collections::BTreeMap, sync::atomic::Ordering::Acquire};
+pub use index::CellIndex;
+
+use crate::{batch::Thread, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word};
+use cell::{Visit, walk_block};
+use std::collections::BTreeMap;
 
 /// A gauge's value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -151,21 +153,28 @@ pub struct Totals {
 impl Totals {
     /// All that can be read from whole blocks of totals, and what is wrong with the rest.
     ///
-    /// A histogram's latest value may move into its bucket meanwhile. No value is then counted
-    /// twice, and none that an earlier reading had is missed.
+    /// A histogram's latest value may move into its bucket meanwhile. None that an earlier
+    /// reading had is missed, but a span that is just ending may count as the one before it.
     pub fn read<W: Word>(blocks: &[&[W]]) -> (Self, Option<Malformed>) {
-        let read = || {
+        Self::read_cells(&mut |visit| {
+            let walk = |block| walk_block(block, &mut 0, &mut *visit).err();
+            blocks.iter().copied().map(walk).fold(None, Option::or)
+        })
+    }
+
+    fn read_cells<'a, W: Word>(each_cell: &mut EachCell<'_, 'a, W>) -> (Self, Option<Malformed>) {
+        let read = |each_cell: &mut EachCell<'_, 'a, W>| {
             let mut totals = Self::default();
-            let problem = each_cell(blocks, |lane, head, body| totals.read_cell(lane, head, body));
+            let problem = each_cell(&mut |lane, head, body| totals.read_cell(lane, head, body));
             // Again, so that the extremes cover whatever the buckets have gained meanwhile.
-            each_cell(blocks, |lane, head, body| match head.kind == cell::Kind::Summary as u8 {
+            each_cell(&mut |lane, head, body| match head.kind == cell::Kind::Summary as u8 {
                 true => totals.read_cell(lane, head, body),
                 false => Ok(()),
             });
             (totals, problem)
         };
-        let (before, (mut totals, problem), after) = (latest(blocks), read(), latest(blocks));
-        let mut again = if before == after { Self::default() } else { read().0 };
+        let (before, (mut totals, problem), after) = (latest(each_cell), read(each_cell), latest(each_cell));
+        let mut again = if before == after { Self::default() } else { read(each_cell).0 };
         for (key @ (lane, id), value) in after {
             let histograms = &mut totals.lanes.entry(lane).or_default().histograms;
             if before.get(&key) != Some(&value) {
@@ -236,10 +245,11 @@ impl Histogram {
         use cell::{summary, worst};
         match kind {
             cell::Kind::Summary => {
+                // Pairs with `summary::count`: every count so far is covered by what follows.
+                self.unbucketed = body[summary::UNBUCKETED].acquire();
                 let get = |index: usize| body[index].get();
                 (self.min, self.max) = (get(summary::MIN), get(summary::MAX));
                 self.sum = u128::from(get(summary::SUM_HIGH)) << 64 | u128::from(get(summary::SUM));
-                self.unbucketed = get(summary::UNBUCKETED);
             }
             cell::Kind::Buckets => {
                 let first = u16::from(page) * bucket::PER_PAGE as u16;
@@ -255,32 +265,16 @@ impl Histogram {
     }
 }
 
-/// Gives `visit` each cell's lane, head and body. Returns the first problem.
-fn each_cell<W: Word>(
-    blocks: &[&[W]],
-    mut visit: impl FnMut(u32, cell::Head, &[W]) -> Result<(), Malformed>,
-) -> Option<Malformed> {
-    let mut walk = |block: &[W]| {
-        let overfull = Malformed("a block of totals claims more than it holds");
-        let (mut words, _) = block::contents(block).ok_or(overfull)?;
-        while let Some(head) = words.first() {
-            let head = cell::Head::from_word(head.get());
-            let cell = words.split_off(..1 + usize::from(head.words));
-            let body = &cell.ok_or(Malformed("a cell overruns its block"))?[1..];
-            visit(block[block::LANE].get() as u32, head, body)?;
-        }
-        Ok(())
-    };
-    blocks.iter().fold(None, |problem, block| problem.or(walk(block).err()))
-}
+/// Visits the cells that there are by now, and returns the first problem.
+type EachCell<'f, 'a, W> = dyn FnMut(&mut Visit<'_, 'a, W>) -> Option<Malformed> + 'f;
 
 /// The values that no bucket counts yet, by lane and metric.
-fn latest<W: Word>(blocks: &[&[W]]) -> BTreeMap<(u32, u16), u64> {
+fn latest<W: Word>(each_cell: &mut EachCell<'_, '_, W>) -> BTreeMap<(u32, u16), u64> {
     let mut all = BTreeMap::new();
-    each_cell(blocks, |lane, head, body| {
+    each_cell(&mut |lane, head, body| {
         let word =
             body.get(cell::summary::LATEST).filter(|_| head.kind == cell::Kind::Summary as u8);
-        let value = word.and_then(|word| word.load(Acquire).checked_sub(1));
+        let value = word.and_then(|word| word.acquire().checked_sub(1));
         all.extend(value.map(|value| ((lane, head.metric), value)));
         Ok(())
     });

@@ -3,6 +3,7 @@
 mod death;
 mod model;
 mod orderings;
+mod totals;
 mod watched;
 
 use ringtape_format::{

@@ -33,7 +33,6 @@ pub enum Weakened {
     ReleaseFences,
     AcquireFences,
     ReleaseStores,
-    AcquireLoads,
 }
 
 thread_local! {
@@ -53,22 +52,30 @@ impl Modelled {
     }
 }
 
-fn unless(weakened: Weakened, order: Ordering) -> Ordering {
-    if WEAKENED.get() == weakened { Relaxed } else { order }
-}
-
 impl Word for Modelled {
-    fn load(&self, order: Ordering) -> u64 {
+    fn get(&self) -> u64 {
         match self {
-            Self::Changing(word) => word.load(unless(Weakened::AcquireLoads, order)),
+            Self::Changing(word) => word.load(Relaxed),
             Self::Constant(value) => *value,
         }
     }
 
     fn store(&self, value: u64, order: Ordering) {
         match self {
-            Self::Changing(word) => word.store(value, unless(Weakened::ReleaseStores, order)),
+            Self::Changing(word) if WEAKENED.get() == Weakened::ReleaseStores => {
+                word.store(value, Relaxed);
+            }
+            Self::Changing(word) => word.store(value, order),
             Self::Constant(constant) => assert_eq!(value, *constant),
+        }
+    }
+
+    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
+        match self {
+            Self::Changing(word) => {
+                let _ = word.fetch_update(Relaxed, Relaxed, |old| test(old).then_some(value));
+            }
+            Self::Constant(constant) => assert!(!test(*constant)),
         }
     }
 

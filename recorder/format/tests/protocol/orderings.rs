@@ -16,7 +16,7 @@ const CHUNK_WORDS: usize = chunk::HEAD_WORDS + 2;
 
 /// Asserts that the reader sees each of `whole` and nothing else, and only thanks to all `needed`.
 #[track_caller]
-fn check<S: Scenario>(whole: &[&str], needed: &[Weakened]) {
+pub fn check<S: Scenario>(whole: &[&str], needed: &[Weakened]) {
     let whole: BTreeSet<String> = whole.iter().map(|&sight| sight.into()).collect();
     assert_eq!(model::sights::<S>(Nothing), whole);
     for &weakened in needed {
@@ -72,7 +72,7 @@ impl Scenario for Commit {
 #[test]
 fn a_live_reader_sees_only_whole_records() {
     let whole = ["g1 1:t1 0..0 ", "g1 1:t1 0..1 one rec.", "g1 1:t1 0..2 one rec.another."];
-    check::<Commit>(&whole, &[ReleaseStores, AcquireLoads]);
+    check::<Commit>(&whole, &[ReleaseStores, AcquireFences]);
 }
 
 /// A lap later, thread `SERIAL` starts the chunk anew with its record number `FIRST`.
@@ -98,7 +98,7 @@ impl<const SERIAL: u32, const FIRST: u64> Scenario for Overwrite<SERIAL, FIRST> 
 #[test]
 fn a_live_reader_never_mixes_two_laps() {
     let whole = ["g1 1:t1 0..1 the old.", "nothing", "g2 1:t1 1..1 ", "g2 1:t1 1..2 the new."];
-    check::<Overwrite<1, 1>>(&whole, &[ReleaseFences, AcquireFences, ReleaseStores, AcquireLoads]);
+    check::<Overwrite<1, 1>>(&whole, &[ReleaseFences, AcquireFences, ReleaseStores]);
 }
 
 #[test]
@@ -135,7 +135,7 @@ impl Scenario for Register {
 fn a_site_is_whole_in_the_catalog_before_its_first_event() {
     let whole =
         ["g1 1:t1 0..0 old", "g1 1:t1 0..0 old, and new", "g1 1:t1 0..1 of new. old, and new"];
-    check::<Register>(&whole, &[ReleaseStores, AcquireLoads]);
+    check::<Register>(&whole, &[ReleaseStores, AcquireFences]);
 }
 
 struct AddChunk;
@@ -157,7 +157,7 @@ impl Scenario for AddChunk {
 
 #[test]
 fn a_new_chunk_is_found_only_with_its_place() {
-    check::<AddChunk>(&["nothing", "5 of 8 in 3"], &[ReleaseStores, AcquireLoads]);
+    check::<AddChunk>(&["nothing", "5 of 8 in 3"], &[ReleaseStores, AcquireFences]);
 }
 
 /// What a drain saves of the first lap, while a writer waits for its mark before overwriting that.
@@ -209,5 +209,5 @@ fn drain_with_waiting_writer(weakened: Weakened) -> Option<BTreeSet<String>> {
 fn a_writer_that_waits_overwrites_only_what_the_drain_has_saved() {
     assert_eq!(drain_with_waiting_writer(Nothing), Some(["g1 1:t1 0..1 the old.".into()].into()));
     assert_eq!(drain_with_waiting_writer(ReleaseStores), None);
-    assert_eq!(drain_with_waiting_writer(AcquireLoads), None);
+    assert_eq!(drain_with_waiting_writer(AcquireFences), None);
 }

@@ -1,4 +1,4 @@
-//! Memory that remembers every store.
+//! Memory that remembers every store, and counts loads.
 
 use ringtape_format::word::Word;
 use std::{
@@ -13,11 +13,13 @@ pub type Store = (usize, u64);
 pub struct Watched {
     index: usize,
     value: Cell<u64>,
+    loads: Cell<usize>,
     log: Rc<RefCell<Vec<Store>>>,
 }
 
 impl Word for Watched {
-    fn load(&self, _: Ordering) -> u64 {
+    fn get(&self) -> u64 {
+        self.loads.update(|loads| loads + 1);
         self.value.get()
     }
 
@@ -26,13 +28,20 @@ impl Word for Watched {
         self.log.borrow_mut().push((self.index, value));
     }
 
+    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
+        if test(self.get()) {
+            self.set(value);
+        }
+    }
+
     fn fence(_: Ordering) {}
 }
 
 /// `len` zeroed words.
 pub fn memory(len: usize) -> Vec<Watched> {
     let log = Rc::default();
-    (0..len).map(|index| Watched { index, value: Cell::new(0), log: Rc::clone(&log) }).collect()
+    let word = |index| Watched { index, value: 0.into(), loads: 0.into(), log: Rc::clone(&log) };
+    (0..len).map(word).collect()
 }
 
 /// The stores that `body` makes to `memory`, in order.
@@ -40,4 +49,9 @@ pub fn stores(memory: &[Watched], body: impl FnOnce()) -> Vec<Store> {
     memory[0].log.take();
     body();
     memory[0].log.take()
+}
+
+/// How many loads `memory` has had.
+pub fn loads(memory: &[Watched]) -> usize {
+    memory.iter().map(|word| word.loads.get()).sum()
 }

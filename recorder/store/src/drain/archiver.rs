@@ -14,6 +14,7 @@ use ringtape_format::{
     layout::control::*,
     run::{DrainState, Limit},
     totals::Totals,
+    word::Word,
 };
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::*},
@@ -175,7 +176,7 @@ impl RunArchiver {
         let [flush, sync] =
             [(FLUSH_ASKED, FLUSH_DONE), (SYNC_ASKED, SYNC_DONE)].map(|(asked, done)| {
                 let [asked, served] =
-                    [asked, done].map(|at| source.reader.control().word(at).load(Acquire));
+                    [asked, done].map(|at| source.reader.control().word(at).acquire());
                 Some((asked, done)).filter(|_| self.is_awaited && asked != served)
             });
         let is_asked = flush.or(sync).is_some();

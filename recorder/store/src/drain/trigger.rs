@@ -15,6 +15,7 @@ use ringtape_format::{
     layout::control::*,
     run::{RunInfo, fact},
     text,
+    word::Word,
 };
 use std::{
     fs, io,
@@ -184,7 +185,7 @@ impl TriggerSaver {
 
 fn take_mark(source: &RingSource) -> Option<Mark> {
     let control = source.reader.control();
-    let at = Some(control.word(TRIGGER_AT).load(Acquire)).filter(|&at| at != 0)?;
+    let at = Some(control.word(TRIGGER_AT).acquire()).filter(|&at| at != 0)?;
     let cause = control.word(TRIGGER_CAUSE).load(Relaxed);
     control.word(TRIGGER_AT).store(0, Release);
     Some(Mark { at, cause })

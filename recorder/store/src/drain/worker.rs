@@ -9,7 +9,7 @@ use crate::{
     source::{BlockCollector, Reach, RingSource},
     sys,
 };
-use ringtape_format::layout::{self, control::DRAIN_WAKE};
+use ringtape_format::{layout::{self, control::DRAIN_WAKE}, word::Word};
 use std::{
     cell::Cell,
     sync::{
@@ -92,7 +92,7 @@ impl Worker {
         let (mut period, mut last_round, mut checked) = (PERIOD.0, Instant::now(), Instant::now());
         let mut load_meter = BlockCollector::default();
         loop {
-            let wakes = self.source.reader.control().word(DRAIN_WAKE).load(Acquire);
+            let wakes = self.source.reader.control().word(DRAIN_WAKE).acquire();
             let (is_stopped, start) = (stop.load(Acquire), Instant::now());
             let mut seen = Ok(());
             if !self.is_inside && (is_stopped || start - checked >= LIFE_CHECK) {

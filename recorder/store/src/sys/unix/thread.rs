@@ -97,7 +97,7 @@ pub fn wait(word: &AtomicU64, seen: u64, timeout: Duration) {
         };
     }
     #[cfg(not(target_os = "linux"))]
-    if word.load(Ordering::Acquire) == seen {
+    if word.load(Ordering::Relaxed) == seen {
         std::thread::sleep(timeout.min(Duration::from_millis(10)));
     }
 }
