@@ -137,6 +137,16 @@ fn usual_places() -> Vec<(PathBuf, Vec<u8>)> {
     of_file.into_iter().chain(folders.into_iter().map(|folder| (folder, Vec::new()))).collect()
 }
 
+/// A file that can stay open can be read to its end even if it is deleted meanwhile.
+fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    }
+}
+
 impl Input {
     /// Just these files or folders.
     pub fn of(files: Vec<PathBuf>) -> Self {
@@ -160,6 +170,7 @@ impl Input {
         if let Some(missing) = self.symbols.iter().find(|path| !path.exists()) {
             return Err(Error::new(format!("--symbols {} does not exist", missing.display())));
         }
+        allow_many_files();
         let (paths, narrow) = (self.paths()?, self.narrow.clone());
         let trace = Trace::open_with(&paths, self.symbols.clone(), move |run| narrow.matches(run))?;
         trace.notes.take().into_iter().for_each(terminal::remark);

@@ -1,16 +1,20 @@
 //! An archive, a segment of one, or a snapshot as a source. A place is a frame's offset.
 
-use super::file::{RunScan, Scan, Source};
+use super::{
+    file::{RunScan, Scan, Source},
+    reopen::{self, FileId},
+    stretches::Stretch,
+};
 use crate::Result;
 use ringtape_format::{
     archive::{
         entry::{self, EntryKind},
-        parts::{self, Closing, Opening},
+        parts::{self, Closing, Opening, Origin, Positions},
     },
     batch::Batch,
     catalog,
     layout::control::DRAIN_STATE,
-    run::{DrainState, RunInfo},
+    run::{DrainState, RunInfo, Status},
     totals::Totals,
     wire::Reader,
     word::Word,
@@ -46,6 +50,10 @@ struct KnownRun {
     closing: Closing,
     /// The entries of threads that have ended, until the file has all that they wrote.
     ended_threads: Vec<u8>,
+    /// More than one only where segments were joined into one file.
+    stretches: Vec<Stretch>,
+    /// Where the last of them ends in each ring.
+    positions: Positions,
 }
 
 /// What one scan has found of a run.
@@ -62,13 +70,15 @@ enum Stage {
     Rotated { last_segment: u64 },
     /// Nothing more will come of it.
     Finished { checked: Instant },
+    /// It has been read and deleted. It is closed, so that following frees the disk as it goes.
+    Gone,
 }
 
 pub struct ArchiveSource {
     path: PathBuf,
-    /// `None` once it has been read and deleted, so that following frees the disk as it goes.
+    /// `None` while descriptors are short, and once it is gone.
     file: Option<File>,
-    id: (u64, u64),
+    id: FileId,
     scanner: Scanner,
     stage: Stage,
     /// By tag.
@@ -80,7 +90,6 @@ pub struct ArchiveSource {
 
 impl ArchiveSource {
     pub fn open(path: &Path) -> Result<Self> {
-        allow_many_files();
         let stage = match segments::is_segment(path) {
             true => Stage::Rotated { last_segment: u64::MAX },
             false => {
@@ -88,7 +97,7 @@ impl ArchiveSource {
             }
         };
         let file = sys::open_existing(path, false).context("open", path)?;
-        let id = sys::file_id(&file.metadata().context("examine", path)?);
+        let id = FileId::new(path, &file.metadata().context("examine", path)?);
         let (scanner, runs) = (Scanner::new(&file, path)?, BTreeMap::new());
         let (path, file) = (path.to_owned(), Some(file));
         Ok(Self { path, file, id, scanner, stage, runs, listed: 0, is_damaged: false })
@@ -96,20 +105,20 @@ impl ArchiveSource {
 
     /// The files that its run has moved on to. What they lack is in this file before it returns.
     fn successors(&mut self) -> Vec<PathBuf> {
-        let now = Instant::now();
         let (after, mut paths) = match self.stage {
             Stage::Current { last_segment } => {
-                if !fs::metadata(&self.path).is_ok_and(|now| sys::file_id(&now) != self.id) {
+                let now = fs::metadata(&self.path).map(|now| FileId::new(&self.path, &now));
+                if !now.is_ok_and(|now| now != self.id) {
                     return Vec::new();
                 }
                 self.stage = Stage::Rotated { last_segment };
                 (last_segment, vec![self.path.clone()])
             }
             Stage::Rotated { last_segment } => {
-                self.stage = Stage::Finished { checked: now };
+                self.stage = Stage::Finished { checked: Instant::now() };
                 (last_segment, Vec::new())
             }
-            Stage::Finished { .. } => return Vec::new(),
+            Stage::Finished { .. } | Stage::Gone => return Vec::new(),
         };
         if after < u64::MAX {
             let later = segments::list(&self.path).into_iter().filter(|it| it.0 > after);
@@ -152,7 +161,11 @@ impl ArchiveSource {
             Found::Opening(frame) => {
                 let mut opening = parse(file, &frame, Opening::read)?;
                 news.scan.anchors.append(&mut opening.anchors);
-                self.runs.entry(frame.head.run).or_default().opening.get_or_insert(opening);
+                let known = self.runs.entry(frame.head.run).or_default();
+                if !opening.is_snapshot {
+                    known.resume_at(std::mem::take(&mut opening.earlier));
+                }
+                known.opening.get_or_insert(opening);
             }
             Found::Catalog(frame) => {
                 let known = self.runs.entry(frame.head.run).or_default();
@@ -164,6 +177,7 @@ impl ArchiveSource {
                 }
             }
             Found::Events(frame, summary) => {
+                self.runs.entry(frame.head.run).or_default().advance(summary.origin);
                 news.scan.anchors.extend(summary.extent.anchors);
                 news.scan.batches.push((summary.head, frame.offset));
                 self.listed += 1;
@@ -178,10 +192,8 @@ impl ArchiveSource {
         Ok(())
     }
 
-    fn scan_file(&mut self, file: &File) -> Result<Scan> {
+    fn scan_file(&mut self, file: &File, is_written: bool) -> Result<Scan> {
         let mut scan = Scan { related: self.successors(), id: Some(self.id), ..Scan::default() };
-        // Asked first: once no writer is left, what is read next is all there is.
-        let is_written = sys::is_held(file);
         for (tag, RunNews { scan: mut run, statuses }) in
             self.read_frames(file, &mut scan.damage)?
         {
@@ -190,13 +202,21 @@ impl ArchiveSource {
                 status.map_err(|error| scan.damage.push(describe(frame.offset, &error))).ok()
             };
             run.status = statuses.iter().rev().take(MAX_REPORTS).find_map(&mut read);
+            // A segment that ends before the drain's first sweep has a blank one, which is no death.
+            run.status.take_if(|status| *status == Status::default());
             let known = self.runs.entry(tag).or_default();
             if known.closing == Closing::Whole || known.closing == Closing::Open && !is_written {
                 run.catalog.append(&mut known.ended_threads);
             }
             let nameless = || RunInfo { id: u128::from(tag).to_le_bytes(), ..RunInfo::default() };
             run.info = known.opening.as_ref().map_or_else(nameless, |it| it.info.clone());
-            run.excerpt = self.is_damaged || known.opening.as_ref().is_some_and(|it| it.is_excerpt);
+            if let Some(last) = known.stretches.last_mut() {
+                last.is_continued = known.closing == Closing::Continued;
+            }
+            run.stretches = known.stretches.clone();
+            run.snapshot_is_excerpt =
+                known.opening.as_ref().filter(|it| it.is_snapshot).map(|it| it.is_excerpt);
+            run.is_damaged = self.is_damaged;
             run.unfinished = known.goes_on_in_ring();
             scan.runs.push(run);
         }
@@ -222,13 +242,33 @@ impl ArchiveSource {
         offset: u64,
         read: impl FnOnce(&mut Unpacker, &File, u64) -> io::Result<T>,
     ) -> Result<T, String> {
-        let file = self.file.as_ref().ok_or("it was deleted while it was being read")?;
+        let file = match &self.file {
+            Some(file) => file,
+            None => &self.id.reopen(&self.path).map_err(|error| reopen::describe(&error))?,
+        };
         let result = UNPACKER.with_borrow_mut(|unpacker| read(unpacker, file, offset));
         result.map_err(|error| describe(offset, &error))
     }
 }
 
 impl KnownRun {
+    /// Takes in where the drain stood when it wrote an opening. It writes each twice.
+    fn resume_at(&mut self, positions: Positions) {
+        let start = positions.values().copied().fold(0, u64::saturating_add);
+        if !self.stretches.last().is_some_and(|last| (last.start..=last.end).contains(&start)) {
+            self.stretches.push(Stretch { start, end: start, is_continued: true });
+            self.positions = positions;
+        }
+    }
+
+    fn advance(&mut self, origin: Origin) {
+        let before = self.positions.get(&origin.ring).copied().unwrap_or(0);
+        origin.advance(&mut self.positions);
+        if let Some(last) = self.stretches.last_mut() {
+            last.end = last.end.saturating_add(origin.records.saturating_sub(before));
+        }
+    }
+
     fn goes_on_in_ring(&self) -> bool {
         self.closing == Closing::Open && self.opening.as_ref().is_some_and(|it| !it.is_snapshot)
     }
@@ -257,16 +297,6 @@ fn describe(offset: u64, error: &io::Error) -> String {
     format!("the block at byte {offset} cannot be read: {error}")
 }
 
-/// Every segment stays open, and a folder may have more than the usual limit of 1,024.
-fn allow_many_files() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    }
-}
-
 fn is_deleted(_file: &File) -> bool {
     #[cfg(unix)]
     return _file.metadata().is_ok_and(|now| std::os::unix::fs::MetadataExt::nlink(&now) == 0);
@@ -276,17 +306,34 @@ fn is_deleted(_file: &File) -> bool {
 
 impl Source for ArchiveSource {
     fn scan(&mut self) -> Result<Scan> {
-        if let Stage::Finished { checked } = &mut self.stage {
-            if self.listed == 0 && checked.elapsed() > DELETION_CHECK {
+        match &mut self.stage {
+            Stage::Finished { checked }
+                if self.listed == 0 && checked.elapsed() > DELETION_CHECK =>
+            {
                 *checked = Instant::now();
-                self.file.take_if(|file| is_deleted(file));
+                let is_gone = self.file.as_ref().map_or_else(|| !self.path.exists(), is_deleted);
+                if is_gone {
+                    (self.file, self.stage) = (None, Stage::Gone);
+                }
+                return Ok(Scan { is_gone, ..Scan::default() });
             }
-            // The system gives a closed file's identity to a new one.
-            return Ok(Scan { id: self.file.is_none().then_some((0, 0)), ..Scan::default() });
+            Stage::Finished { .. } | Stage::Gone => return Ok(Scan::default()),
+            Stage::Current { .. } | Stage::Rotated { .. } => {}
         }
-        let Some(file) = self.file.take() else { return Ok(Scan::default()) };
-        let scan = self.scan_file(&file);
-        self.file = Some(file);
+        let file = match self.file.take().map_or_else(|| self.id.reopen(&self.path), Ok) {
+            // It was closed because nobody wrote it, so all of it has been listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.stage = Stage::Gone;
+                return Ok(Scan { is_gone: true, ..Scan::default() });
+            }
+            file => file.context("open", &self.path)?,
+        };
+        // Asked first: once no writer is left, what is read next is all there is.
+        let is_written = sys::is_held(&file);
+        let scan = self.scan_file(&file, is_written);
+        // Even if the last writer has yet to let go, a finished segment is not scanned again.
+        let may_grow = is_written && !matches!(self.stage, Stage::Finished { .. });
+        self.file = (may_grow || !reopen::is_scarce(&file)).then_some(file);
         scan
     }
 

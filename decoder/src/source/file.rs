@@ -1,6 +1,8 @@
 //! What every kind of file offers: an index of batches, and the batches on demand.
 
-use super::{FilePlace, archive::ArchiveSource, ring::RingSource};
+use super::{
+    FilePlace, archive::ArchiveSource, reopen::FileId, ring::RingSource, stretches::Stretch,
+};
 use crate::Result;
 use ringtape_format::{
     batch::{Batch, BatchHead},
@@ -17,7 +19,7 @@ use std::{
 pub const EXTENSIONS: [&str; 2] =
     [ringtape_store::folder::EXTENSION, ringtape_store::archive::EXTENSION];
 
-/// One open file.
+/// One file.
 pub trait Source: Send + Sync {
     /// Whether it is a ring file, which has the last word on its run's status and totals.
     fn is_ring(&self) -> bool {
@@ -50,7 +52,9 @@ pub struct Scan {
     /// Files to read as well, such as the segment after this one. Those already open are ignored.
     pub related: Vec<PathBuf>,
     /// The identity of the file that is open, where rotation can make that differ from the path's.
-    pub id: Option<(u64, u64)>,
+    pub id: Option<FileId>,
+    /// Whether it has been deleted and closed, so that a new file may get its identity.
+    pub is_gone: bool,
 }
 
 /// What is new about one run. Anything in it may repeat what this or another file has said.
@@ -70,8 +74,12 @@ pub struct RunScan {
     pub samples: Vec<(u64, u64)>,
     /// Whether the run went on in its ring file when this file was last written.
     pub unfinished: bool,
-    /// Whether the file holds a part of the run by design, so what it lacks may be in others.
-    pub excerpt: bool,
+    /// The parts of the run that a drain has saved in this file.
+    pub stretches: Vec<Stretch>,
+    /// If the file is a snapshot: whether it was made from only a part of the run.
+    pub snapshot_is_excerpt: Option<bool>,
+    /// Whether the file is an archive of which some cannot be read.
+    pub is_damaged: bool,
 }
 
 /// Opens a file of any kind.

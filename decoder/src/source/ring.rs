@@ -1,6 +1,9 @@
 //! A ring file as a source.
 
-use super::file::{RunScan, Scan, Source};
+use super::{
+    file::{RunScan, Scan, Source},
+    reopen::{self, FileId},
+};
 use crate::Result;
 use ringtape_format::{
     batch::{Batch, Cursor},
@@ -8,11 +11,16 @@ use ringtape_format::{
     record::{Anchor, Role, control},
     totals::Totals,
 };
-use ringtape_store::{mapping::Access, ring_reader::RingReader, sys};
+use ringtape_store::{
+    Context,
+    mapping::Access,
+    ring_reader::{RingReader, read_final_chunk},
+    sys,
+};
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
-    path::Path,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -23,6 +31,8 @@ const RELEASE_AFTER: usize = 16 << 20;
 /// How often a live ring is gone through, at most, to get the better part of it.
 const ATTEMPTS: usize = 4;
 
+const CHANGED: &str = "the file changed while it was being read";
+
 /// One state of one chunk.
 struct ListedChunk {
     bytes: Range<usize>,
@@ -31,6 +41,78 @@ struct ListedChunk {
 }
 
 pub struct RingSource {
+    path: PathBuf,
+    id: FileId,
+    state: State,
+}
+
+enum State {
+    Open(Box<OpenRing>),
+    /// Its program has gone, and descriptors are short. These are its chunks, by place.
+    Closed(HashMap<u64, ListedChunk>),
+}
+
+impl RingSource {
+    pub fn open(path: &Path) -> Result<Self> {
+        let ring = OpenRing::open(path)?;
+        let id = FileId::new(path, &ring.reader.file().metadata().context("examine", path)?);
+        Ok(Self { path: path.to_owned(), id, state: State::Open(Box::new(ring)) })
+    }
+
+    fn reopen(&self) -> Result<std::fs::File, String> {
+        self.id.reopen(&self.path).map_err(|error| reopen::describe(&error))
+    }
+}
+
+impl Source for RingSource {
+    fn is_ring(&self) -> bool {
+        true
+    }
+
+    fn scan(&mut self) -> Result<Scan> {
+        let State::Open(ring) = &mut self.state else { return Ok(Scan::default()) };
+        let scan = ring.scan();
+        if !ring.reader.is_alive() && reopen::is_scarce(ring.reader.file()) {
+            self.state = State::Closed(std::mem::take(&mut ring.listed));
+        }
+        scan
+    }
+
+    fn load(&self, place: u64, _: &[bool]) -> Result<Option<Batch>, String> {
+        let listed = match &self.state {
+            State::Open(ring) => return ring.load(place),
+            State::Closed(listed) => listed.get(&place),
+        };
+        let Some(listed) = listed else { return Ok(None) };
+        if listed.copy.is_some() {
+            return Ok(listed.copy.clone());
+        }
+        match read_final_chunk(&self.reopen()?, &listed.bytes) {
+            Some((state, batch)) if state.generation == listed.generation => Ok(Some(batch)),
+            _ => Err(CHANGED.into()),
+        }
+    }
+
+    fn totals(&self, _: u64) -> (Totals, Option<String>) {
+        let read = || match &self.state {
+            State::Open(ring) => Ok(ring.totals()),
+            State::Closed(_) => {
+                let ring = OpenRing::open(&self.path).map_err(|error| error.to_string());
+                self.reopen().and(ring).map(|ring| ring.totals())
+            }
+        };
+        read().unwrap_or_else(|problem| (Totals::default(), Some(problem)))
+    }
+
+    fn forget(&mut self, place: u64) {
+        match &mut self.state {
+            State::Open(ring) => ring.forget(place),
+            State::Closed(listed) => drop(listed.remove(&place)),
+        }
+    }
+}
+
+struct OpenRing {
     reader: RingReader,
     /// By place.
     listed: HashMap<u64, ListedChunk>,
@@ -41,8 +123,8 @@ pub struct RingSource {
     touched: AtomicUsize,
 }
 
-impl RingSource {
-    pub fn open(path: &Path) -> Result<Self> {
+impl OpenRing {
+    fn open(path: &Path) -> Result<Self> {
         sys::guard_mappings();
         let reader = RingReader::open(path, Access::Read)?;
         let (listed, seen, touched) = Default::default();
@@ -143,21 +225,6 @@ impl RingSource {
         }
         written
     }
-}
-
-fn add_anchors(batch: &Batch, anchors: &mut Vec<Anchor>) {
-    let mut cursor = Cursor::new(&batch.head);
-    while let Ok(Some(step)) = cursor.next(&batch.bytes) {
-        if (step.record.role, step.record.site) == (Role::Control, control::ANCHOR) {
-            anchors.push(cursor.anchor);
-        }
-    }
-}
-
-impl Source for RingSource {
-    fn is_ring(&self) -> bool {
-        true
-    }
 
     fn scan(&mut self) -> Result<Scan> {
         self.reader.refresh()?;
@@ -175,7 +242,7 @@ impl Source for RingSource {
         Ok(Scan { runs: vec![run], damage, ..Scan::default() })
     }
 
-    fn load(&self, place: u64, _: &[bool]) -> Result<Option<Batch>, String> {
+    fn load(&self, place: u64) -> Result<Option<Batch>, String> {
         let Some(listed) = self.listed.get(&place) else { return Ok(None) };
         if listed.copy.is_some() {
             return Ok(listed.copy.clone());
@@ -186,14 +253,12 @@ impl Source for RingSource {
             return Err("the file shrank while it was being read".to_owned());
         }
         match read.filter(|(state, _)| state.generation == listed.generation) {
-            None if !self.reader.is_alive() => {
-                Err("the file changed while it was being read".into())
-            }
+            None if !self.reader.is_alive() => Err(CHANGED.into()),
             read => Ok(read.map(|(_, batch)| batch)),
         }
     }
 
-    fn totals(&self, _: u64) -> (Totals, Option<String>) {
+    fn totals(&self) -> (Totals, Option<String>) {
         let (totals, problem) = self.reader.totals();
         let shrank = self.reader.check().err().map(|_| "the file shrank while it was being read");
         (totals, shrank.or(problem.map(|problem| problem.0)).map(String::from))
@@ -202,5 +267,14 @@ impl Source for RingSource {
     fn forget(&mut self, place: u64) {
         let copy = self.listed.remove(&place).and_then(|listed| listed.copy);
         self.copied -= copy.map_or(0, |batch| batch.bytes.len());
+    }
+}
+
+fn add_anchors(batch: &Batch, anchors: &mut Vec<Anchor>) {
+    let mut cursor = Cursor::new(&batch.head);
+    while let Ok(Some(step)) = cursor.next(&batch.bytes) {
+        if (step.record.role, step.record.site) == (Role::Control, control::ANCHOR) {
+            anchors.push(cursor.anchor);
+        }
     }
 }

@@ -1,12 +1,16 @@
 //! One run of a program, put together from all the files that hold a part of it.
 
-use super::{FilePlace, ThreadLog, clock::Clock, file::RunScan, notes::Notes, symbols::Symbols};
+use super::{
+    FilePlace, ThreadLog, clock::Clock, file::RunScan, notes::Notes, stretches::Stretches,
+    symbols::Symbols,
+};
 use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
     run::{EndingKind, RunInfo, Status, fact},
     value::{NO_MODULE, StackFrame},
 };
+use ringtape_store::archive::segments::is_segment;
 use std::{
     collections::{BTreeSet, HashMap},
     path::PathBuf,
@@ -106,7 +110,10 @@ pub struct Run {
     /// Whether one of its files is a snapshot that has left events out.
     pub is_filtered: bool,
     has_status: bool,
-    excerpt: bool,
+    /// The indexes of [`Self::files`] among the trace's.
+    file_indexes: BTreeSet<usize>,
+    stretches: Stretches,
+    is_partial: bool,
 }
 
 impl Run {
@@ -130,7 +137,9 @@ impl Run {
             by_serial: HashMap::new(),
             is_filtered: false,
             has_status: false,
-            excerpt: false,
+            file_indexes: BTreeSet::new(),
+            stretches: Stretches::default(),
+            is_partial: false,
         }
     }
 
@@ -143,7 +152,8 @@ impl Run {
         is_ring: bool,
         room: &mut usize,
     ) {
-        if !self.files.contains(path) {
+        // Only the archive's own name can come again, after a rotation.
+        if self.file_indexes.insert(file) && (is_segment(path) || !self.files.contains(path)) {
             self.files.push(path.clone());
         }
         if scan.info.facts.remove(FILTERED_FACT).is_some() {
@@ -175,7 +185,10 @@ impl Run {
         }
         self.ring = self.ring.or(is_ring.then_some(file));
         self.unfinished |= scan.unfinished;
-        self.excerpt |= scan.excerpt;
+        self.stretches.add(file, &scan.stretches, scan.is_damaged);
+        if let Some(is_excerpt) = scan.snapshot_is_excerpt {
+            self.stretches.add_snapshot(is_excerpt);
+        }
         let heads = scan.batches.iter().map(|(head, _)| head.anchor);
         self.clock.add(scan.anchors.into_iter().chain(heads).chain([self.info.start]));
     }
@@ -198,6 +211,7 @@ impl Run {
     /// Brings the index up to date with all that was added.
     pub fn settle(&mut self) {
         self.clock.settle();
+        self.is_partial = self.stretches.are_partial(self.ring.is_some());
         self.samples.sort_by_key(|sample| sample.mono);
         self.samples.dedup_by_key(|sample| sample.mono);
         self.threads.iter_mut().for_each(|thread| thread.settle(&self.clock));
@@ -328,7 +342,7 @@ impl Run {
 
     /// Why records that were written are not in the files.
     pub fn cause_of_gaps(&self) -> Loss {
-        if self.excerpt { Loss::Elsewhere } else { Loss::Overwritten }
+        if self.is_partial { Loss::Elsewhere } else { Loss::Overwritten }
     }
 
     /// How many records are gone with all trace of their threads, and how many such threads dropped.

@@ -4,6 +4,7 @@ use super::{
     Ended, FilePlace, Loaded, Run, SharedSource,
     file::{self, Scan},
     notes::Notes,
+    reopen::FileId,
     run::Sample,
     symbols::Symbols,
 };
@@ -11,14 +12,18 @@ use crate::{Error, Result};
 use ringtape_format::{archive::frame::MAX_EXPANSION, run::RunInfo, totals::Totals};
 use ringtape_store::{Context, folder, sys};
 use std::{
-    collections::HashMap,
-    fs,
+    collections::{HashMap, HashSet},
+    fs, io,
     path::{Path, PathBuf},
     sync::{Arc, PoisonError},
+    time::Duration,
 };
 
 /// What the catalogs of any file may take, however short it is: enough for all 65,535 sites.
 const CATALOG_ROOM: usize = 128 << 20;
+
+/// A file that was changed so lately may still be being made.
+const MAKING: Duration = Duration::from_secs(2);
 
 /// Hears how many of how many batches a merge has begun.
 #[derive(Default)]
@@ -38,6 +43,7 @@ pub struct Trace {
     pub sources: Vec<SharedSource>,
     pub progress: Progress,
     files: Vec<OpenFile>,
+    file_ids: HashSet<FileId>,
     /// The folders that were named, in which more files may appear.
     folders: Vec<PathBuf>,
     symbols: Arc<Symbols>,
@@ -47,7 +53,7 @@ pub struct Trace {
 
 struct OpenFile {
     path: PathBuf,
-    id: (u64, u64),
+    id: FileId,
     is_ring: bool,
     /// Whether it has failed, so that another scan is pointless.
     is_broken: bool,
@@ -82,6 +88,7 @@ impl Trace {
             sources,
             progress,
             files: Vec::new(),
+            file_ids: HashSet::new(),
             folders,
             symbols,
             by_id,
@@ -126,22 +133,36 @@ impl Trace {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<()> {
-        let mut pending = vec![path.to_owned()];
+        self.add_alone(path).map(|related| self.add_related(related))
+    }
+
+    /// Takes in files that others have pointed to, and all that those point to.
+    fn add_related(&mut self, mut pending: Vec<PathBuf>) {
+        // The oldest first: the cap deletes those first.
+        pending.reverse();
         while let Some(path) = pending.pop() {
-            let id = sys::file_id(&fs::metadata(&path).context("open", &path)?);
-            if self.files.iter().any(|file| file.id == id && (sys::SUPPORTED || file.path == path))
-            {
-                continue;
+            match self.add_alone(&path) {
+                Ok(related) => pending.extend(related),
+                Err(error) => self.notes.unreadable(error.to_string()),
             }
-            let source = file::open(&path)?;
-            let is_ring = source.read().unwrap_or_else(PoisonError::into_inner).is_ring();
-            let len = fs::metadata(&path).map_or(0, |file| file.len() as usize);
-            let catalog_room = len.saturating_mul(MAX_EXPANSION).saturating_add(CATALOG_ROOM);
-            self.sources.push(source);
-            self.files.push(OpenFile { path, id, is_ring, is_broken: false, catalog_room });
-            pending.extend(self.scan(self.files.len() - 1)?);
         }
-        Ok(())
+    }
+
+    /// Takes in one file unless it has it already, and returns the files that it points to.
+    fn add_alone(&mut self, path: &Path) -> Result<Vec<PathBuf>> {
+        let metadata = fs::metadata(path).context("open", path)?;
+        let (id, len) = (FileId::new(path, &metadata), metadata.len() as usize);
+        if self.file_ids.contains(&id) {
+            return Ok(Vec::new());
+        }
+        let source = file::open(path)?;
+        let is_ring = source.read().unwrap_or_else(PoisonError::into_inner).is_ring();
+        let catalog_room = len.saturating_mul(MAX_EXPANSION).saturating_add(CATALOG_ROOM);
+        self.sources.push(source);
+        self.file_ids.insert(id);
+        let path = path.to_owned();
+        self.files.push(OpenFile { path, id, is_ring, is_broken: false, catalog_room });
+        self.scan(self.files.len() - 1)
     }
 
     /// Takes in what is new in one file, and returns the files that it points to.
@@ -149,8 +170,13 @@ impl Trace {
         let file = &mut self.files[index];
         let scan = self.sources[index].write().unwrap_or_else(PoisonError::into_inner).scan();
         file.is_broken = scan.is_err();
-        let Scan { runs, damage, related, id } = scan?;
-        file.id = id.unwrap_or(file.id);
+        let Scan { runs, damage, related, id, is_gone } = scan?;
+        if is_gone {
+            self.file_ids.remove(&file.id);
+        } else if let Some(id) = id.filter(|&id| id != file.id) {
+            self.file_ids.remove(&std::mem::replace(&mut file.id, id));
+            self.file_ids.insert(id);
+        }
         let is_wanted = runs.is_empty() || runs.iter().any(|run| (self.wanted)(&run.info));
         damage.iter().filter(|_| is_wanted).for_each(|it| self.notes.damage(&file.path, it));
         for found in runs.into_iter().filter(|run| (self.wanted)(&run.info)) {
@@ -175,13 +201,11 @@ impl Trace {
                 if self.files[index].is_ring != rings || self.files[index].is_broken {
                     break;
                 }
-                let added = match self.scan(index) {
+                match self.scan(index) {
                     Ok(related) if related.is_empty() => break,
-                    related => {
-                        related.and_then(|all| all.iter().try_for_each(|it| self.add_file(it)))
-                    }
-                };
-                added.unwrap_or_else(|error| self.notes.unreadable(error.to_string()));
+                    Ok(related) => self.add_related(related),
+                    Err(error) => self.notes.unreadable(error.to_string()),
+                }
             }
         }
     }
@@ -219,8 +243,17 @@ impl Trace {
     /// Takes in what the files have gained, and the files that named folders have gained.
     pub fn refresh(&mut self) {
         for folder in self.folders.clone() {
-            // A file that is still being made will open next time.
-            traces_in(&folder).iter().flatten().for_each(|path| drop(self.add_file(path)));
+            let paths = traces_in(&folder).unwrap_or_else(|error| {
+                self.notes.unreadable(error.to_string());
+                Vec::new()
+            });
+            for path in paths {
+                if let Err(error) = self.add_file(&path)
+                    && !is_coming_or_gone(&path)
+                {
+                    self.notes.unreadable(error.to_string());
+                }
+            }
         }
         // Rings first: what has left them by then is in the archives.
         self.scan_all(true);
@@ -293,13 +326,27 @@ impl Trace {
     }
 }
 
-/// The ring files and archives in a folder, by name.
+/// Whether a file that would not open has been deleted, or may open at the next try.
+fn is_coming_or_gone(path: &Path) -> bool {
+    match sys::open_existing(path, false).and_then(|file| file.metadata()?.modified()) {
+        Ok(changed) => changed.elapsed().is_ok_and(|age| age < MAKING),
+        Err(error) => error.kind() == io::ErrorKind::NotFound && !path.is_symlink(),
+    }
+}
+
+/// The ring files and archives in a folder, by name. That includes any that cannot be examined, so
+/// that opening them says why.
 pub fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(folder).context("list", folder)?.flatten().map(|entry| entry.path());
+    let paths = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.context("list", folder)?;
     let is_trace = |path: &PathBuf| {
         path.extension().is_some_and(|end| file::EXTENSIONS.iter().any(|known| end == *known))
     };
-    let mut found: Vec<PathBuf> = paths.filter(is_trace).filter(|path| path.is_file()).collect();
-    found.sort();
-    Ok(found)
+    let may_be_file = |path: &PathBuf| match path.metadata() {
+        Ok(metadata) => metadata.is_file(),
+        Err(_) => !is_coming_or_gone(path),
+    };
+    paths.retain(|path| is_trace(path) && may_be_file(path));
+    paths.sort();
+    Ok(paths)
 }

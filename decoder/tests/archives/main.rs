@@ -6,6 +6,7 @@ mod damage;
 mod drain;
 mod kills;
 mod large_chunks;
+mod many_files;
 mod record;
 mod rotation;
 mod snapshot;

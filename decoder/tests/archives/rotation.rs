@@ -1,6 +1,7 @@
 //! Segments, and following a live archive through them.
 
 use crate::{common::*, support::*};
+use rustix::process::Signal;
 use std::{io::Read, thread, time::Duration};
 
 fn count_to_40_000() {
@@ -26,6 +27,7 @@ fn each_segment_opens_alone_and_together_they_are_the_run() {
         for (first, end) in runs_of(&output.stdout) {
             assert_eq!(std::mem::replace(&mut next, end), first);
         }
+        assert_ne!(info(&folder, name(segment))["ended"], "killed");
         assert_eq!(folder.json(&["stats", name(segment)])[0]["counters"][0]["name"], "started");
     }
     assert_eq!(next, 40_000);
@@ -112,4 +114,55 @@ fn a_live_archive_reads_without_a_gap_while_its_rings_wrap() {
         let events = folder.json(&["cat", "--last", "6000", OUT]);
         assert!(events.len() == 6000 && events.iter().all(|line| line["kind"] == "event"));
     }
+}
+
+#[test]
+fn a_gap_is_elsewhere_only_if_a_segment_is_missing() {
+    let overwriting = program(|| {
+        ringtape::init().unwrap();
+        say("ready");
+        for _ in 0..4 {
+            pause();
+            count(0..5000);
+            say("counted");
+        }
+    });
+    let folder = Folder::new();
+    let mut sidecar = start_sidecar(&folder, &["--rotate-size", "1K"]);
+    let mut running = folder.start(&overwriting, &[SMALL_RING]);
+    running.hear();
+    for _ in 0..4 {
+        let before = folder.files("rtar").len();
+        send(&sidecar, Signal::STOP);
+        running.go_on();
+        running.hear();
+        send(&sidecar, Signal::CONT);
+        eventually(|| folder.files("rtar").len() > before + 2);
+    }
+    assert!(running.wait().success());
+    send(&sidecar, Signal::TERM);
+    sidecar.wait();
+
+    let segments = folder.files("rtar");
+    let (all, ring) =
+        (Vec::from_iter(segments.iter().map(|it| name(it))), &folder.files("rtape")[0]);
+    let cause = |files: &[&str]| {
+        let run = &folder.json(&[&["info"], files].concat())[0];
+        let causes = ["overwritten", "elsewhere"].into_iter().filter(|&cause| run[cause] != 0);
+        causes.collect::<String>()
+    };
+    assert_eq!(cause(&all), "overwritten");
+    assert_eq!(cause(&["."]), "overwritten");
+    assert_eq!(cause(&all[..2]), "overwritten");
+    assert_eq!(cause(&all[1..]), "elsewhere");
+    assert_eq!(cause(&[&all[..2], &all[5..]].concat()), "elsewhere");
+    assert_eq!(cause(&[all[0], name(ring)]), "elsewhere");
+
+    let join = |files: &[&str]| {
+        let bytes = Vec::from_iter(files.iter().flat_map(|it| std::fs::read(it).unwrap()));
+        std::fs::write(folder.join("joined"), bytes).unwrap();
+        cause(&["joined"])
+    };
+    assert_eq!(join(&all), "overwritten");
+    assert_eq!(join(&[&all[..2], &all[5..]].concat()), "elsewhere");
 }

@@ -200,6 +200,15 @@ fn copy_words(file: &File, bytes: &Range<usize>) -> Option<Vec<AtomicU64>> {
     is_whole.then(|| words.into_iter().map(AtomicU64::new).collect())
 }
 
+/// As [`Chunk::read`], for the chunk in `bytes` of a file that no longer changes.
+pub fn read_final_chunk(file: &File, bytes: &Range<usize>) -> Option<(ChunkState, Batch)> {
+    let start = bytes.start + chunk::HEAD_WORDS * 8;
+    let state = Chunk::new(&copy_words(file, &(bytes.start..start))?)?.state()?;
+    let mut records = vec![0; state.len.min(bytes.end.checked_sub(start)?)];
+    let is_whole = read_at(file, start as u64, &mut records).ok()? == records.len();
+    is_whole.then_some((state, Batch { head: state.head, bytes: records }))
+}
+
 /// An open ring file.
 pub struct RingReader {
     path: PathBuf,
@@ -288,7 +297,7 @@ impl RingReader {
     }
 
     /// The open file.
-    pub(crate) fn file(&self) -> &File {
+    pub fn file(&self) -> &File {
         &self.file
     }
 
@@ -330,15 +339,9 @@ impl RingReader {
 
     /// As [`Chunk::read`], for the chunk in `bytes`.
     pub fn read_chunk(&self, bytes: &Range<usize>) -> Option<(ChunkState, Batch)> {
-        let copy = || {
-            let start = bytes.start + chunk::HEAD_WORDS * 8;
-            let state = Chunk::new(&copy_words(&self.file, &(bytes.start..start))?)?.state()?;
-            let mut records = vec![0; state.len.min(bytes.end.checked_sub(start)?)];
-            let is_whole = read_at(&self.file, start as u64, &mut records).ok()? == records.len();
-            is_whole.then_some((state, Batch { head: state.head, bytes: records }))
-        };
+        let copy = (!self.alive).then(|| read_final_chunk(&self.file, bytes));
         // If the file has shrunk, the mapping is what notices.
-        (!self.alive).then(copy).flatten().or_else(|| self.chunk(bytes)?.read())
+        copy.flatten().or_else(|| self.chunk(bytes)?.read())
     }
 
     /// The catalog entries that were added since the last call. To have all that some records

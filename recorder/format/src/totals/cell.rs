@@ -227,7 +227,8 @@ pub mod gauge {
     pub fn read<W: Word>(body: &[W]) -> Option<Gauge> {
         let kind = body[LAST_KIND].acquire() as usize;
         let three = |at: usize| [body[at].acquire(), body[at + 1].get(), body[at + 2].get()];
-        let (integers, floats) = (three(INTEGERS).map(|it| it as i64), three(FLOATS).map(f64::from_bits));
+        let (integers, floats) =
+            (three(INTEGERS).map(|it| it as i64), three(FLOATS).map(f64::from_bits));
         let last = match kind {
             INTEGERS => Number::Integer(integers[0]),
             FLOATS => Number::Float(floats[0]),

@@ -173,7 +173,8 @@ impl Totals {
             });
             (totals, problem)
         };
-        let (before, (mut totals, problem), after) = (latest(each_cell), read(each_cell), latest(each_cell));
+        let (before, (mut totals, problem), after) =
+            (latest(each_cell), read(each_cell), latest(each_cell));
         let mut again = if before == after { Self::default() } else { read(each_cell).0 };
         for (key @ (lane, id), value) in after {
             let histograms = &mut totals.lanes.entry(lane).or_default().histograms;

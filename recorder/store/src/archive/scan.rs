@@ -67,7 +67,7 @@ pub struct Scanner {
     window: Vec<u8>,
     window_start: u64,
     read_size: usize,
-    /// GuardedFile back until it is clear that no seam follows.
+    /// Held back until it is clear that no seam follows.
     held: Option<Found>,
     /// Where the frame that the file ends in would end.
     torn_end: u64,
@@ -119,7 +119,11 @@ impl Scanner {
     pub fn next(&mut self, file: &File) -> Result<Option<Found>> {
         loop {
             let earlier = match self.step(file)? {
-                None => return Ok(self.held.take()),
+                None => {
+                    // A reader may keep the scanners of many thousands of segments.
+                    self.window = Vec::new();
+                    return Ok(self.held.take());
+                }
                 Some(Stretch::Found(found)) => self.held.replace(found),
                 Some(Stretch::Other) => self.held.take(),
                 Some(Stretch::Seam) => self.held.take().and(None),

@@ -9,7 +9,10 @@ use crate::{
     source::{BlockCollector, Reach, RingSource},
     sys,
 };
-use ringtape_format::{layout::{self, control::DRAIN_WAKE}, word::Word};
+use ringtape_format::{
+    layout::{self, control::DRAIN_WAKE},
+    word::Word,
+};
 use std::{
     cell::Cell,
     sync::{
