@@ -3,9 +3,13 @@
 use super::{Outcome, filters::Filters, input::Input};
 use crate::{
     Error, Result,
-    export::{Chosen, folded, hlog, openmetrics, parquet, perfetto},
+    export::{
+        Chosen, folded, hlog,
+        openmetrics::{self, Dialect},
+        parquet, perfetto,
+    },
     print::{file::OutputFile, terminal},
-    stats::shortfalls,
+    stats::{histograms_named, shortfalls, unknown_histogram},
 };
 use clap::ValueEnum;
 use std::path::{Path, PathBuf};
@@ -17,7 +21,7 @@ Examples:
   ringtape export --format perfetto -o last.pftrace --since 2s    the end of the newest trace
   ringtape export --format parquet -o fleet/host1.parquet traces/  all traces in a folder
 
-hlog takes only --since and --until of the filters, and openmetrics takes none.")]
+hlog takes only --since and --until of the filters, and openmetrics and textfile take none.")]
 pub struct Arguments {
     /// What to write [default: by the extension of OUT]
     #[arg(long, value_enum, ignore_case = true)]
@@ -28,6 +32,9 @@ pub struct Arguments {
     /// Begin each folded stack with its program and thread
     #[arg(long)]
     by_thread: bool,
+    /// Write only this histogram to an hlog, without tags
+    #[arg(long)]
+    name: Option<String>,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -47,16 +54,22 @@ enum Format {
     /// The totals, for Prometheus (.prom)
     #[value(alias = "prometheus")]
     Openmetrics,
+    /// The same in Prometheus's older text format, for the node exporter and promtool
+    Textfile,
 }
 
 impl Format {
+    fn holds_totals(self) -> bool {
+        matches!(self, Self::Hlog | Self::Openmetrics | Self::Textfile)
+    }
+
     fn of_path(path: &Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         match &*extension {
             "pftrace" | "perfetto-trace" => Ok(Self::Perfetto),
             "prom" => Ok(Self::Openmetrics),
             other => Self::from_str(other, true).map_err(|_| {
-                let formats = "perfetto, parquet, hlog, folded or openmetrics";
+                let formats = "perfetto, parquet, hlog, folded, openmetrics or textfile";
                 Error::new(format!(
                     "{} does not tell a format; add --format {formats}",
                     path.display()
@@ -74,11 +87,14 @@ impl Arguments {
             _ if self.by_thread && format != Format::Folded => {
                 "--by-thread is only for --format folded".to_owned()
             }
-            (Format::Hlog | Format::Openmetrics, Some(option)) => {
+            _ if self.name.is_some() && format != Format::Hlog => {
+                "--name is only for --format hlog".to_owned()
+            }
+            (_, Some(option)) if format.holds_totals() => {
                 format!("--{option} chooses events, and this format holds totals")
             }
-            (Format::Openmetrics, _) if self.filters.window.is_set() => {
-                "openmetrics holds the totals of whole runs, and takes no --since or --until"
+            (Format::Openmetrics | Format::Textfile, _) if self.filters.window.is_set() => {
+                "this format holds the totals of whole runs, and takes no --since or --until"
                     .to_owned()
             }
             _ if is_binary && self.output == Path::new("-") && terminal::is_terminal() => {
@@ -100,17 +116,26 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         selection: arguments.filters.selection(trace)?,
         keep: Box::new(move |record| grep.as_ref().is_none_or(|grep| grep.matches(record))),
     };
+    let named = |typed: &str| match histograms_named(trace, typed)? {
+        keys if keys.is_empty() => Err(unknown_histogram(trace, "histogram", typed)),
+        keys => Ok(keys),
+    };
+    let only = arguments.name.as_deref().map(named).transpose()?;
     let mut out =
         OutputFile::create(&arguments.output, trace.runs.iter().flat_map(|run| &run.files))?;
     match format {
         Format::Perfetto => perfetto::write(chosen, &mut out)?,
         Format::Parquet => parquet::write(chosen, &mut out)?,
-        Format::Hlog => hlog::write(trace, &chosen.selection, terminal::progress(), &mut out)?,
+        Format::Hlog => {
+            hlog::write(trace, &chosen.selection, only.as_deref(), terminal::progress(), &mut out)?
+        }
         Format::Folded => folded::write(chosen, arguments.by_thread, &mut out)?,
-        Format::Openmetrics => {
+        Format::Openmetrics | Format::Textfile => {
             // Collectors run as another user.
             out.share()?;
-            openmetrics::write(trace, &mut out)?;
+            let dialect =
+                if format == Format::Textfile { Dialect::Textfile } else { Dialect::OpenMetrics };
+            openmetrics::write(trace, dialect, &mut out)?;
         }
     }
     out.finish()?;
@@ -121,7 +146,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             "{program} (pid {pid}): the stacks lack {lost} records that are gone"
         ));
     }
-    if matches!(format, Format::Hlog | Format::Openmetrics) {
+    if format.holds_totals() {
         shortfalls(trace).into_iter().for_each(terminal::remark);
     }
     Ok(Outcome::of(trace))

@@ -12,7 +12,7 @@ use hdrhistogram::serialization::{
 };
 use ringtape_format::{text, totals::bucket};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::Write,
     time::{Duration, SystemTime},
 };
@@ -36,11 +36,12 @@ struct LogLine {
     values: Vec<(u64, u64)>,
 }
 
-/// Writes the intervals that touch the window, whole. `progress` hears how many of how many
-/// milliseconds of the trace are done.
+/// Writes the intervals that touch the window, whole: of all histograms with tags, or of `only`
+/// some without. `progress` hears how many of how many milliseconds of the trace are done.
 pub fn write(
     trace: &Trace,
     window: &Selection,
+    only: Option<&[Key]>,
     progress: impl Fn(usize, usize),
     out: &mut impl Write,
 ) -> Result<()> {
@@ -53,6 +54,8 @@ pub fn write(
         .with_base_time(base_time)
         .begin_log_with(out, &mut serializer)?;
 
+    let only =
+        only.map(|keys| BTreeSet::from_iter(keys.iter().map(|it| tag(&it.name, &it.labels))));
     // Readers stop at the first line after their range, so the runs are merged by time.
     let mut runs = Vec::from_iter(trace.runs.iter().map(|run| lines(trace, run)));
     let mut next = BTreeMap::new();
@@ -66,7 +69,8 @@ pub fn write(
     {
         next.extend(runs[index].next().map(|line| ((line.since, index), line)));
         progress(milliseconds(since).min(total), total);
-        if line.until < window.since || line.values.is_empty() {
+        let is_wanted = only.as_ref().is_none_or(|tags| tags.contains(&line.tag));
+        if !is_wanted || line.until < window.since || line.values.is_empty() {
             continue;
         }
         let values =
@@ -74,12 +78,11 @@ pub fn write(
         let hdr = to_hdr(values, 3);
         let [start, length] = [since.saturating_sub(base), line.until.saturating_sub(since)]
             .map(Duration::from_nanos);
-        log.write_histogram(&hdr, start, length, Tag::new(&line.tag)).map_err(
-            |error| match error {
-                IntervalLogWriterError::IoError(error) => error.into(),
-                other => Error::new(other),
-            },
-        )?;
+        let tag = Tag::new(&line.tag).filter(|_| only.is_none());
+        log.write_histogram(&hdr, start, length, tag).map_err(|error| match error {
+            IntervalLogWriterError::IoError(error) => error.into(),
+            other => Error::new(other),
+        })?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub(super) fn of(metric: &Metric) -> Self {
+    pub fn of(metric: &Metric) -> Self {
         Self { name: metric.name.clone(), labels: metric.labels.clone(), unit: metric.unit }
     }
 

@@ -73,3 +73,74 @@ fn names_and_labels_become_valid_and_stay_apart() {
     }
     assert!(text.ends_with("\n# EOF\n"));
 }
+
+#[test]
+fn one_name_gives_a_log_without_tags() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        drop(span!("step"));
+        for (venue, value) in [("XNYS", 5u64), ("XLON", 7)] {
+            Histogram::with_labels("depth", &[("venue", venue)], Unit::Plain).record(value);
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[]).succeeded();
+    let maxima = |name| {
+        let log = folder.export("hlog", &["--name", name]);
+        let intervals =
+            IntervalLogIterator::new(log.as_bytes()).filter_map(|it| match it.unwrap() {
+                LogEntry::Interval(interval) => Some((interval.tag().is_some(), interval.max())),
+                _ => None,
+            });
+        Vec::from_iter(intervals)
+    };
+    assert_eq!(maxima("depth"), [(false, 7.0), (false, 5.0)]);
+    assert_eq!(maxima("depth{venue=XNYS}"), [(false, 5.0)]);
+    assert!(matches!(maxima("step")[..], [(false, _)]));
+    let refusal = |out| folder.ringtape(&["export", "-o", out, "--name", "stp"]).exited(2).stderr;
+    assert!(refusal("a.hlog").contains("did you mean `step`?") && !folder.join("a.hlog").exists());
+    assert!(refusal("a.prom").contains("only for --format hlog"));
+}
+
+#[test]
+fn no_series_is_one_that_prometheus_would_drop_or_mistake() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        gauge!("process_open_fds", 1);
+        gauge!("node.load1", 2);
+        gauge!("node_count", 3);
+        count!("process.cpu", Duration::from_secs(4));
+        count!("process_order", 5);
+        count!("idle_ms_total", Duration::from_millis(6));
+        gauge!("cache_KB", ringtape::Bytes(7));
+        gauge!("lag_ms", 8);
+        let sets: [&[_]; 4] = [&[("a_b", "x")], &[("a.b", "x")], &[("c", "")], &[]];
+        for (labels, amount) in sets.into_iter().zip(1u64..) {
+            Counter::with_labels("hits", labels, Unit::Plain).add(amount);
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[]).succeeded();
+    for (format, counter) in [("openmetrics", "hits"), ("textfile", "hits_total")] {
+        let text = folder.export(format, &[]);
+        let text = text.replace(text.split(['{', '}']).nth(1).unwrap(), "");
+        for line in [
+            "exported_process_open_fds{} 1",
+            "exported_node_load1{} 2",
+            "node_count{} 3",
+            "exported_process_cpu_seconds_total{} 4.0",
+            "process_order_total{} 5",
+            "idle_seconds_total{} 0.006",
+            "cache_bytes{} 7",
+            "lag_ms{} 8",
+            &format!("# TYPE {counter} counter"),
+            &format!("# HELP {counter} A total since the start of the run."),
+            r#"hits_total{,a_b="x"} 1"#,
+            r#"hits_total{,a_b="x",ringtape_series="2"} 2"#,
+            r#"hits_total{,c=""} 3"#,
+            r#"hits_total{,ringtape_series="2"} 4"#,
+        ] {
+            assert!(text.lines().any(|it| it == line), "{line} is not in\n{text}");
+        }
+    }
+}

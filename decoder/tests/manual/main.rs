@@ -53,7 +53,8 @@ fn run(script: &str) -> (Folder, String) {
     fs::create_dir_all(&tools).unwrap();
     symlink(examples(), tools.join("examples")).unwrap();
     symlink(env!("CARGO_BIN_EXE_ringtape"), tools.join("ringtape")).unwrap();
-    for (name, body) in [("cargo", ""), ("jq", "cat"), ("inferno-flamegraph", "cat")] {
+    for (name, body) in [("cargo", ""), ("java", ""), ("jq", "cat"), ("inferno-flamegraph", "cat")]
+    {
         fs::write(tools.join(name), format!("#!/bin/sh\n{body}\n")).unwrap();
         fs::set_permissions(tools.join(name), fs::Permissions::from_mode(0o755)).unwrap();
     }

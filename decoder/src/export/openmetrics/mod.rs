@@ -3,18 +3,29 @@
 //! It keeps to what Prometheus's older text format can also read, as the node exporter's text-file
 //! collector knows only that: no timestamps, no quoted names, and no types but the classic ones.
 
+mod names;
+
 use crate::{
     Result,
     source::{Run, Trace},
     stats::{Distribution, Key, Metrics},
 };
 use foldhash::{HashMap, HashSet};
+use names::{LabelSets, family_name, quote, unit_name};
 use ringtape_format::{
-    catalog::Unit,
-    text,
+    catalog::{MetricKind, Unit},
     totals::{Number, bucket},
 };
 use std::{collections::BTreeMap, io::Write};
+
+/// The two formats differ only in what they call a counter's family.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// `orders`, for the samples `orders_total`.
+    OpenMetrics,
+    /// `orders_total`.
+    Textfile,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Type {
@@ -34,6 +45,17 @@ impl Type {
             Self::Histogram => ("histogram", &["", "_bucket", "_count", "_sum", "_created"]),
         }
     }
+
+    /// It says nothing of the program: the node exporter drops a series whose help differs from
+    /// that in another file.
+    fn help(self) -> &'static str {
+        match self {
+            Self::Counter => "A total since the start of the run.",
+            Self::Gauge => "The last value that was set.",
+            Self::Histogram => "All values since the start of the run.",
+            Self::Maximum => "The greatest value since the start of the run.",
+        }
+    }
 }
 
 /// One line, less its family's name.
@@ -49,9 +71,11 @@ struct Families {
     samples: BTreeMap<(String, Unit, Type), Vec<Sample>>,
     /// The labels of the run being added.
     of_run: String,
+    /// The other labels of each of its metrics.
+    labels: BTreeMap<(Type, Key), String>,
 }
 
-pub fn write(trace: &Trace, out: &mut impl Write) -> Result<()> {
+pub fn write(trace: &Trace, dialect: Dialect, out: &mut impl Write) -> Result<()> {
     let identity =
         |run: &Run| format!("program={},pid=\"{}\"", quote(&run.program()), run.info.pid);
     let mut runs = HashMap::<String, usize>::default();
@@ -68,8 +92,11 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> Result<()> {
     let mut taken = HashSet::default();
     for ((recorded, unit, kind), samples) in families.samples {
         let name = family_name(&recorded, unit, kind, &mut taken);
-        writeln!(out, "# TYPE {name} {}", kind.describe().0)?;
-        if let Some(unit) = unit_name(unit) {
+        let ending =
+            if (dialect, kind) == (Dialect::Textfile, Type::Counter) { "_total" } else { "" };
+        writeln!(out, "# HELP {name}{ending} {}", kind.help())?;
+        writeln!(out, "# TYPE {name}{ending} {}", kind.describe().0)?;
+        if let Some(unit) = unit_name(unit).filter(|_| dialect == Dialect::OpenMetrics) {
             writeln!(out, "# UNIT {name} {unit}")?;
         }
         for Sample { ending, labels, value } in samples {
@@ -80,7 +107,24 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> Result<()> {
 }
 
 impl Families {
+    /// In the order of their first use, so that a running program's series keep their labels.
+    fn spell_labels(&mut self, run: &Run) {
+        let mut families = BTreeMap::<_, LabelSets>::new();
+        self.labels.clear();
+        for metric in run.catalog.metrics.values() {
+            let kind = match metric.kind {
+                MetricKind::Counter => Type::Counter,
+                MetricKind::Gauge => Type::Gauge,
+                MetricKind::Histogram => Type::Histogram,
+                _ => continue,
+            };
+            let sets = families.entry((&metric.name, metric.unit, kind)).or_default();
+            self.labels.entry((kind, Key::of(metric))).or_insert_with(|| sets.add(&metric.labels));
+        }
+    }
+
     fn add_run(&mut self, trace: &Trace, run: &Run) {
+        self.spell_labels(run);
         let Metrics { counters, gauges, histograms, .. } = Metrics::of_runs(trace, [run]);
         let own = |name: &str| Key {
             name: format!("ringtape_{name}"),
@@ -137,60 +181,12 @@ impl Families {
         (ending, last_label): (&'static str, &str),
         value: String,
     ) {
-        let mut labels = self.of_run.clone();
-        let mut taken = Vec::from(["program", "pid", "run_id", "le", "quantile"].map(String::from));
-        for (name, value) in &key.labels {
-            let mut name = identifier(name);
-            // Names that start so are reserved.
-            while taken.contains(&name) || name.starts_with('_') {
-                name.insert_str(0, "exported_");
-            }
-            labels += &format!(",{name}={}", quote(value));
-            taken.push(name);
-        }
+        let recorded_as = if kind == Type::Maximum { Type::Histogram } else { kind };
+        let own = self.labels.get(&(recorded_as, key.clone())).map_or("", String::as_str);
+        let labels = format!("{}{own}{last_label}", self.of_run);
         let samples = self.samples.entry((key.name.clone(), key.unit, kind)).or_default();
-        samples.push(Sample { ending, labels: labels + last_label, value });
+        samples.push(Sample { ending, labels, value });
     }
-}
-
-fn unit_name(unit: Unit) -> Option<&'static str> {
-    match unit {
-        Unit::Nanoseconds => Some("seconds"),
-        Unit::Bytes => Some("bytes"),
-        _ => None,
-    }
-}
-
-/// A valid name that ends with the unit, and none of whose samples' names is `taken`.
-fn family_name(recorded: &str, unit: Unit, kind: Type, taken: &mut HashSet<String>) -> String {
-    let unit = unit_name(unit).map(|name| format!("_{name}")).unwrap_or_default();
-    let whole = identifier(recorded);
-    let stem = whole.strip_suffix("_total").filter(|it| kind == Type::Counter && !it.is_empty());
-    let stem = stem.unwrap_or(&whole);
-    let stem = stem.strip_suffix(&unit).unwrap_or(stem);
-    let stem = format!("{stem}{}", if kind == Type::Maximum { "_max" } else { "" });
-    let endings = kind.describe().1;
-    let mut name = format!("{stem}{unit}");
-    for number in 2.. {
-        if endings.iter().all(|ending| !taken.contains(&format!("{name}{ending}"))) {
-            break;
-        }
-        name = format!("{stem}_{number}{unit}");
-    }
-    taken.extend(endings.iter().map(|ending| format!("{name}{ending}")));
-    name
-}
-
-/// `name`, with `_` for `::` and for each character that the format does not allow.
-fn identifier(name: &str) -> String {
-    let name = name.replace("::", "_").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
-}
-
-/// A label's value. Control characters that the format has no escape for are spelled out.
-fn quote(value: &str) -> String {
-    let line = |line: &str| text::escape(line).replace('\\', r"\\").replace('"', "\\\"");
-    format!("\"{}\"", Vec::from_iter(value.split('\n').map(line)).join(r"\n"))
 }
 
 fn integer(value: i128, unit: Unit) -> String {
