@@ -8,7 +8,8 @@ use crate::{
         stats::{Printer, View},
         terminal,
     },
-    stats::{Steps, shared_names},
+    stats::{Interval, Steps, shared_names},
+    stream::Selection,
 };
 use std::{io::Write, thread, time::Duration};
 
@@ -62,15 +63,17 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     loop {
         let window = arguments.window.selection(&trace)?;
         let mut view = View::new(&trace, &window, arguments.sites, arguments.by_thread);
-        view.earlier = earlier;
+        // Of whole runs, as a window such as `--since 1m` moves.
+        let now = arguments.watch.then(|| Interval::of(&trace, &Selection::all()));
+        view.rates_now = now.as_ref().zip(earlier.as_ref()).map(|(now, it)| now.rates_since(it));
         if let Printer::Text(out) = &mut printer {
             match arguments.watch && terminal::is_terminal() {
                 true => out.write_all(CLEAR)?,
-                false => out.write_all(if view.earlier.is_some() { b"\n" } else { b"" })?,
+                false => out.write_all(if earlier.is_some() { b"\n" } else { b"" })?,
             }
         }
         printer.print(&view)?;
-        earlier = Some(view.totals);
+        earlier = now;
         // Text has the shortfalls in it.
         let is_last = !(arguments.watch && trace.is_alive());
         match arguments.format {

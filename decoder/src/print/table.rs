@@ -40,7 +40,9 @@ impl Table {
 
     pub fn write(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
         let widest = |column: usize| {
-            let widths = self.rows.iter().filter_map(|row| row.get(column)).map(|it| it.width());
+            // A cell that is alone in its row may run across the columns.
+            let rows = self.rows.iter().filter(|row| row.len() > 1 || self.on_right.len() == 1);
+            let widths = rows.filter_map(|row| row.get(column)).map(|it| it.width());
             widths.max().unwrap_or(0).min(MAX_WIDTH)
         };
         let widths: Vec<usize> = (0..self.on_right.len()).map(widest).collect();

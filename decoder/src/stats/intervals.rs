@@ -204,6 +204,16 @@ impl Interval {
         (self.since, self.until)
     }
 
+    /// What each counter has gained a second since `earlier`, another reading of whole runs.
+    pub fn rates_since(&self, earlier: &Self) -> BTreeMap<Key, f64> {
+        let time = self.until.checked_sub(earlier.until).filter(|&time| time > 0);
+        let rate = |key, total: u64| {
+            let before = earlier.metrics.counters.get(key).map_or(0, |it| it.total);
+            Some((Key::clone(key), total.checked_sub(before)? as f64 * 1e9 / time? as f64))
+        };
+        self.metrics.counters.iter().filter_map(|(key, it)| rate(key, it.total)).collect()
+    }
+
     fn widen(&mut self, since: u64, until: u64) {
         (self.since, self.until) = (self.since.min(since), self.until.max(until));
     }

@@ -128,3 +128,58 @@ fn watching_follows_a_program_to_its_end() {
     assert_eq!(totals.last(), Some(3));
     assert!(watcher.wait().success());
 }
+
+#[test]
+fn a_steady_counter_has_a_rate_in_every_refresh() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        count!("ticks");
+        say("counting");
+        loop {
+            count!("ticks");
+            info!("tick");
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    });
+    let folder = Folder::new();
+    let mut running = folder.start(&recorder, &[]);
+    running.hear();
+    for window in ["--sites=0", "--since=50ms"] {
+        let watch = ["stats", "--watch", "--interval", "20ms", window];
+        let mut watcher = Running::new(&mut folder.ringtape_command(&watch));
+        let lines = (&mut watcher.stdout).lines().map(Result::unwrap);
+        for row in lines.filter(|line| line.starts_with("ticks")).skip(1).take(15) {
+            assert_eq!(row.matches("/s").count(), 2, "{row}");
+        }
+    }
+}
+
+#[test]
+fn long_names_do_not_widen_the_tables_and_hist_takes_them_as_shown() {
+    struct LimitOrderBookOfOneVenue<Price, Quantity>(Price, Quantity);
+    impl<Price, Quantity> LimitOrderBookOfOneVenue<Price, Quantity> {
+        #[ringtape::timed]
+        fn add(&self) {}
+        #[ringtape::timed]
+        fn cancel_all(&self) {}
+    }
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        LimitOrderBookOfOneVenue(1, 2).add();
+        LimitOrderBookOfOneVenue(1, 2).cancel_all();
+        histogram!("first::and_this_is_what_they_share::size", 1);
+        histogram!("second::and_this_is_what_they_share::size", 2);
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let shown = folder.ringtape(&["stats"]).succeeded().stdout;
+    assert!(shown.lines().all(|line| line.chars().count() <= 120), "{shown}");
+    let rows = shown.lines().skip_while(|line| !line.starts_with("histogram")).skip(1);
+    let names = rows.take_while(|row| !row.is_empty()).filter_map(|row| row.split(' ').next());
+    let names = Vec::from_iter(names.filter(|name| !name.is_empty()));
+    let shared = ["first", "second"].map(|it| format!("{it}::and_this_is_what_they_share::size"));
+    assert_eq!(names, ["LimitOrderBookOfOneVenue::add", "cancel_all", &shared[0], &shared[1]]);
+    for name in names {
+        assert_eq!(object(&folder, &["hist", name])["count"], 1);
+    }
+}

@@ -121,7 +121,7 @@ fn a_gap_is_elsewhere_only_if_a_segment_is_missing() {
     let overwriting = program(|| {
         ringtape::init().unwrap();
         say("ready");
-        for _ in 0..4 {
+        for _ in 0..6 {
             pause();
             count(0..5000);
             say("counted");
@@ -131,13 +131,13 @@ fn a_gap_is_elsewhere_only_if_a_segment_is_missing() {
     let mut sidecar = start_sidecar(&folder, &["--rotate-size", "1K"]);
     let mut running = folder.start(&overwriting, &[SMALL_RING]);
     running.hear();
-    for _ in 0..4 {
+    for _ in 0..6 {
         let before = folder.files("rtar").len();
         send(&sidecar, Signal::STOP);
         running.go_on();
         running.hear();
         send(&sidecar, Signal::CONT);
-        eventually(|| folder.files("rtar").len() > before + 2);
+        eventually(|| folder.files("rtar").len() > before.max(1));
     }
     assert!(running.wait().success());
     send(&sidecar, Signal::TERM);

@@ -1,6 +1,7 @@
 //! `stats` in each format.
 
 mod data;
+mod names;
 mod text;
 
 use super::{
@@ -10,17 +11,17 @@ use super::{
 use crate::{
     Result,
     source::Trace,
-    stats::{BusySite, Covers, Interval, Metrics, Steps, busiest_sites, coverage},
+    stats::{BusySite, Covers, Interval, Key, Metrics, Steps, busiest_sites, coverage},
     stream::Selection,
 };
-use std::io::Write;
+use std::{collections::BTreeMap, io::Write};
 
 /// All that one screen, or one JSON object, shows.
 pub struct View<'t> {
     trace: &'t Trace,
-    pub totals: Interval,
-    /// What `--watch` showed last.
-    pub earlier: Option<Interval>,
+    totals: Interval,
+    /// What each counter has gained a second since `--watch` last refreshed.
+    pub rates_now: Option<BTreeMap<Key, f64>>,
     by_thread: bool,
     sites: Vec<BusySite<'t>>,
     /// Of all sites, listed or not.
@@ -30,8 +31,8 @@ pub struct View<'t> {
 
 impl<'t> View<'t> {
     pub fn of_totals(trace: &'t Trace, totals: Interval) -> Self {
-        let (earlier, by_thread, sites, site_bytes, sites_cover) = Default::default();
-        Self { trace, totals, earlier, by_thread, sites, site_bytes, sites_cover }
+        let (rates_now, by_thread, sites, site_bytes, sites_cover) = Default::default();
+        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover }
     }
 
     pub fn new(trace: &'t Trace, window: &Selection, listed: usize, by_thread: bool) -> Self {
@@ -39,8 +40,8 @@ impl<'t> View<'t> {
         let mut sites = if listed > 0 { busiest_sites(trace, window) } else { Vec::new() };
         let site_bytes = sites.iter().map(|it| it.bytes).sum();
         sites.truncate(listed);
-        let (earlier, sites_cover) = (None, coverage(trace, window));
-        Self { trace, totals, earlier, by_thread, sites, site_bytes, sites_cover }
+        let (rates_now, sites_cover) = (None, coverage(trace, window));
+        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover }
     }
 
     pub fn metrics(&self) -> &Metrics {

@@ -1,6 +1,9 @@
 //! `stats` for people.
 
-use super::View;
+use super::{
+    View,
+    names::{self, ShortNames},
+};
 use crate::{
     amount,
     print::{
@@ -18,9 +21,12 @@ use std::{
     collections::BTreeMap,
     io::{self, Write},
 };
+use unicode_width::UnicodeWidthStr;
 
 /// A counter with up to so many threads names them unasked.
 const NAMED_THREADS: usize = 3;
+/// A table with no more than these has more room for names.
+const FEW_COLUMNS: usize = 6;
 const COUNTER_HEADINGS: [&str; 2] = [">total", ">rate"];
 const GAUGE_HEADINGS: [&str; 3] = [">last", ">min", ">max"];
 
@@ -33,8 +39,16 @@ fn write_section(
     if rows.is_empty() {
         return Ok(());
     }
+    let headings = Vec::from_iter(headings);
+    let room = if headings.len() > FEW_COLUMNS { names::WIDTH } else { 2 * names::WIDTH };
     let mut table = Table::new(headings);
-    rows.into_iter().for_each(|row| table.row(row));
+    // A name that is still too long gets a line of its own, and the figures go below it.
+    for mut row in rows {
+        if row[0].width() > room {
+            table.row([std::mem::take(&mut row[0])]);
+        }
+        table.row(row);
+    }
     writeln!(out)?;
     table.write(out)
 }
@@ -90,15 +104,8 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     for (key, counter) in &view.metrics().counters {
         let mut row =
             [vec![key.to_string()], counter_cells(counter, counter.total, key.unit)].concat();
-        row.extend(view.earlier.as_ref().map(|earlier| {
-            let before = earlier.metrics.counters.get(key).map_or(0, |it| it.total);
-            match (counter.total.checked_sub(before), view.totals.until.checked_sub(earlier.until))
-            {
-                (Some(gain), Some(time @ 1..)) if earlier.since == view.totals.since => {
-                    amount::rate(gain as f64 * 1e9 / time as f64, key.unit)
-                }
-                _ => "-".to_owned(),
-            }
+        row.extend(view.rates_now.as_ref().map(|rates| {
+            rates.get(key).map_or("-".to_owned(), |&rate| amount::rate(rate, key.unit))
         }));
         row.extend([covers_text(counter.covers).to_owned(), shares(counter)]);
         rows.push(row);
@@ -107,7 +114,7 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             rows.push([vec![thread], counter_cells(counter, *part, key.unit)].concat());
         }
     }
-    let now = if view.earlier.is_some() { &[">rate now"][..] } else { &[] };
+    let now = if view.rates_now.is_some() { &[">rate now"][..] } else { &[] };
     write_section(
         [&["counter"][..], &COUNTER_HEADINGS, now, &["covers", "by thread"]].concat(),
         rows,
@@ -141,7 +148,7 @@ fn shares(counter: &Counter) -> String {
 }
 
 fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
-    let mut rows = Vec::new();
+    let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for (key, histogram) in &view.metrics().histograms {
         let covers = match histogram.all.count - histogram.all.bucketed() {
             0 => covers_text(histogram.covers).to_owned(),
@@ -152,7 +159,8 @@ fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             ),
         };
         rows.push(
-            [vec![key.to_string()], summary_cells(&histogram.all, key.unit), vec![covers]].concat(),
+            [vec![names.of_key(key)], summary_cells(&histogram.all, key.unit), vec![covers]]
+                .concat(),
         );
         for (owner, values) in histogram.threads.iter().filter(|_| view.by_thread) {
             let thread = format!("  {}", owner_text(view.trace, owner));
@@ -182,18 +190,18 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
 }
 
 fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
-    let mut rows = Vec::new();
+    let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for busy in &view.sites {
         rows.push(vec![
             match busy.site.line {
                 0 => busy.site.target.clone(),
-                line => format!("{}:{line}", busy.site.file),
+                line => names::end_of_path(&format!("{}:{line}", busy.site.file)).to_owned(),
             },
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),
             covers_text(view.sites_cover).to_owned(),
-            busy.title(),
+            busy.title().replacen(&busy.site.name, &names.of(&busy.site.name), 1),
         ]);
     }
     write_section(["call site", ">events", ">size", ">share", "covers", "message"], rows, out)
@@ -206,12 +214,16 @@ pub fn write_steps(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut kinds: [BTreeMap<Key, Vec<Vec<String>>>; 3] = Default::default();
-    let mut times = None;
+    let (mut times, names) = (None, ShortNames::new(trace));
     for step in steps {
         times.get_or_insert(step.times()).1 = step.until;
         let mut add = |kind: usize, key: &Key, cells: Vec<String>| {
             let rows = kinds[kind].entry(key.clone()).or_default();
-            let name = if rows.is_empty() { key.to_string() } else { String::new() };
+            let name = match kind {
+                _ if !rows.is_empty() => String::new(),
+                2 => names.of_key(key),
+                _ => key.to_string(),
+            };
             rows.push([vec![name], step_cells(step.times()).into(), cells].concat());
         };
         step.metrics
