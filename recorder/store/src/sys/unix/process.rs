@@ -64,8 +64,13 @@ pub fn host_name() -> Vec<u8> {
 /// Random bytes from the kernel. Unlike `RandomState`'s, they differ after a fork.
 pub fn random_id() -> std::io::Result<[u8; 16]> {
     let mut id = [0u8; 16];
+    // SAFETY: it writes the length that it is given, which is too short to be written in part.
+    #[cfg(target_os = "linux")]
+    let result = unsafe { libc::getrandom(id.as_mut_ptr().cast(), id.len(), 0) as libc::c_int };
     // SAFETY: it writes the length that it is given.
-    super::check(unsafe { libc::getentropy(id.as_mut_ptr().cast(), id.len()) }).map(|()| id)
+    #[cfg(not(target_os = "linux"))]
+    let result = unsafe { libc::getentropy(id.as_mut_ptr().cast(), id.len()) };
+    super::check(result).map(|()| id)
 }
 
 /// The tightest memory limit of the process's cgroup and those above it.
