@@ -16,7 +16,7 @@ use std::{
 /// Whether a mapping may be stored to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// Loads only: a store is a fault.
+    /// Relaxed loads only: see [`Word::acquire`](ringtape_format::word::Word::acquire).
     Read,
     /// Loads and stores.
     Write,
@@ -32,6 +32,12 @@ impl Mapping {
     /// Maps the first `len` bytes of `file`.
     pub fn new(file: &File, len: usize, access: Access) -> io::Result<Self> {
         let map = match access {
+            // There, not even a relaxed load of a word is defined on read-only memory. Until a page
+            // is stored to, Linux keeps a private mapping of it current.
+            Access::Read if cfg!(target_pointer_width = "32") => {
+                // SAFETY: no reference to the bytes is made.
+                unsafe { MmapOptions::new().len(len).no_reserve_swap().map_copy(file)? }.into()
+            }
             Access::Read => MmapOptions::new().len(len).map_raw_read_only(file)?,
             Access::Write => MmapOptions::new().len(len).map_raw(file)?,
         };
