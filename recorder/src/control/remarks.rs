@@ -7,7 +7,10 @@ use ringtape_format::filter;
 /// target. Any earlier, one may still come.
 pub fn on_unmatched_filter(run: &Run) {
     let buffer = &mut [0; filter::MAX_LEN];
-    let Some(text) = run.control().filter(buffer) else { return };
+    // Another program may have written over the file.
+    let Some(text) = run.control().filter(buffer).filter(|text| filter::check(text).is_ok()) else {
+        return;
+    };
     let is_bare = filter::turns_others_off(text) && !text.contains('=');
     let is_named = |target: &str| filter::targets(text).any(|it| filter::is_within(target, it));
     let is_unmatched = || {
