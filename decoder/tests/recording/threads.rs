@@ -112,3 +112,29 @@ fn an_open_span_keeps_its_values_when_its_ring_goes_to_another_thread() {
     folder.run(&writer, &[]);
     assert_eq!(folder.json(&["info"])[0]["threads"][0]["open"][0]["message"], "user amelie");
 }
+
+#[test]
+fn a_program_reads_many_totals_back_while_threads_add_more() {
+    use ringtape::totals::{Counter, Histogram, Unit};
+    let reader = program(|| {
+        ringtape::init().unwrap();
+        let add_and_read = || {
+            for number in 0..500u64 {
+                let labels = [("n", &*number.to_string())];
+                let counter = Counter::with_labels("hits", &labels, Unit::Plain);
+                let histogram = Histogram::with_labels("sizes", &labels, Unit::Plain);
+                let before = (counter.total(), histogram.read().count());
+                counter.add(number);
+                histogram.record(number);
+                ringtape::histogram!("all", 1u64 << (number / 10));
+                assert!(
+                    counter.total() >= before.0 + number && histogram.read().count() > before.1
+                );
+            }
+        };
+        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(add_and_read))));
+        assert_eq!(Counter::with_labels("hits", &[("n", "499")], Unit::Plain).total(), 3 * 499);
+        assert_eq!(Histogram::new("all").read().count(), 1500);
+    });
+    Folder::new().run(&reader, &[]).succeeded();
+}

@@ -23,6 +23,8 @@ static ARE_FORKS_WATCHED: AtomicBool = AtomicBool::new(false);
 /// The order in which locks are taken. An event may need any from the switchboard on.
 #[derive(Clone, Copy)]
 pub enum Rank {
+    /// Each run has its own, so a forked child never needs it.
+    CellIndex,
     Lifecycle,
     DebugCounters,
     ChangeOfSettings,

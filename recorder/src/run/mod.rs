@@ -12,6 +12,7 @@ pub mod trigger;
 use crate::base::{
     error::Error,
     hot::{EPOCH_STEP, HOT},
+    lock::{Lock, Rank},
     thread,
 };
 use config::Config;
@@ -20,6 +21,7 @@ use ringtape_format::{
     layout::control,
     record::Anchor,
     run::{Limit, RunInfo},
+    totals::CellIndex,
     trigger::Triggers,
 };
 use ringtape_store::{control::Control, ring_writer::Shared, sys};
@@ -49,6 +51,8 @@ pub struct Run {
     pub stage: stage::AtomicStage,
     thread_count: AtomicU32,
     pub lane_count: AtomicU32,
+    /// For the program to read its totals by. Nothing that records takes it.
+    pub cell_index: Lock<CellIndex<'static, AtomicU64>>,
 }
 
 impl Run {
@@ -73,6 +77,7 @@ impl Run {
             stage,
             thread_count,
             lane_count,
+            cell_index: Lock::new(Rank::CellIndex, CellIndex::default()),
         })))
     }
 

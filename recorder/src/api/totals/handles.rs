@@ -41,9 +41,12 @@ impl Name {
             .with_labels(|labels| CATALOG.lock_patiently()?.known_metric(kind, &self.name, labels));
         let Some((run, id)) = run::current().zip(known) else { return T::default() };
         let nth_block = |index| CATALOG.lock_patiently()?.space_of(run)?.totals.get(index).copied();
-        let blocks: Vec<_> = (0..).map_while(nth_block).collect();
-        // Only an outsider can have damaged a block, and the others still count.
-        part(&totals::Totals::read(&blocks).0, id)
+        let totals = match run.cell_index.lock() {
+            Some(mut index) => index.read(id, nth_block),
+            // An allocator or a handler has come here from inside one of our locks.
+            None => totals::CellIndex::default().read(id, nth_block),
+        };
+        part(&totals, id)
     }
 }
 
