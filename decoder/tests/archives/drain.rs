@@ -152,18 +152,27 @@ fn status_line(thread: &std::path::Path, key: &str) -> String {
 
 #[test]
 fn an_idle_drain_wakes_about_ten_times_a_second_and_writes_nothing() {
-    let idle = program(record_a_little_and_rest);
+    let idle = program(|| {
+        ringtape::init().unwrap();
+        count(0..3);
+        ringtape::flush().unwrap();
+        say("resting");
+        pause();
+    });
     let folder = Folder::new();
-    let mut idle = folder.start(&idle, &[ARCHIVE]);
+    let mut idle = folder.start(&idle, &[ARCHIVE, PATIENT]);
     idle.hear();
     let thread = drain_thread(idle.child.id());
     let wakes = || status_line(&thread, "voluntary_ctxt_switches:").parse::<u64>().unwrap();
-    eventually(|| {
-        let (start, before) = (Instant::now(), (wakes(), size(folder.join(OUT))));
-        thread::sleep(Duration::from_secs(1));
-        let rate = (wakes() - before.0) as f64 / start.elapsed().as_secs_f64();
-        rate < 13.0 && size(folder.join(OUT)) == before.1
-    });
+    // Each sleep is an eighth longer than the last, so 65 lead from the shortest to the longest.
+    let settled = wakes() + 68;
+    eventually(|| wakes() >= settled);
+    let (start, before) = (Instant::now(), (wakes(), size(folder.join(OUT))));
+    thread::sleep(Duration::from_secs(1));
+    // A busy machine can only make them fewer.
+    let (woken, tenths) = (wakes() - before.0, start.elapsed().as_millis() as u64 / 100);
+    assert!(woken <= tenths + 3, "{woken} in {tenths} tenths of a second");
+    assert_eq!(size(folder.join(OUT)), before.1);
 }
 
 #[test]
@@ -185,6 +194,9 @@ fn the_drain_takes_no_signal_and_leaves_a_pinned_core() {
     let blocked = u64::from_str_radix(&status_line(&thread, "SigBlk:"), 16).unwrap();
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGPROF, libc::SIGUSR1] {
         assert_eq!(blocked >> (signal - 1) & 1, 1);
+    }
+    if status_line(&thread, "Seccomp:") != "0" {
+        return skip("under a seccomp filter the drain keeps its core");
     }
     let cores =
         |thread| u128::from_str_radix(&status_line(thread, "Cpus_allowed:").replace(',', ""), 16);

@@ -122,7 +122,7 @@ fn as_pid_1_it_reaps_orphans_and_reports_a_signal_in_its_status() {
     let folder = Folder::new();
     let unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"];
     if !folder.command(unshare).arg("true").output().is_ok_and(|it| it.status.success()) {
-        return eprintln!("skipped: this system gives no pid namespace");
+        return skip("it needs a pid namespace");
     }
     let script = r#""$@"; orphan=$( (true & echo $!) )
         while [ -e /proc/$orphan ]; do sleep 0.01; done
@@ -184,4 +184,43 @@ fn mistakes_are_named() {
     let _sidecar = start_sidecar(&folder, &[]);
     assert!(refusal(&[OUT, "--dir", "."]).contains("is being written by another process"));
     assert!(refusal(&["other.rtar", "--dir", "."]).contains("by another `ringtape record`"));
+}
+
+/// The unit in the deployment guide, stopped as its `KillMode` says.
+#[test]
+fn the_documented_service_gets_one_sigterm_and_its_events_are_found() {
+    let engine = program(|| {
+        let mut signals =
+            signal_hook::iterator::Signals::new([libc::SIGTERM, libc::SIGWINCH]).unwrap();
+        ringtape::init().unwrap();
+        count(0..100);
+        ringtape::flush().unwrap();
+        say("ready");
+        signals.forever().take(2).for_each(say);
+    });
+    let page = include_str!("../../../docs/deployment.md");
+    let (_, unit) = page.split_once("ExecStart=/usr/local/bin/ringtape ").unwrap();
+    let (start, rest) = unit.split_once(" /usr/local/bin/engine\n").unwrap();
+    assert!(rest.split("```").next().unwrap().contains("\nKillMode=mixed\n"));
+    let cat = rest.lines().find_map(|line| line.strip_prefix("$ sudo ringtape ")).unwrap();
+    let (start, cat) = (start.replace("%S", "lib"), cat.replace("/var/lib", "lib"));
+    let folder = Folder::new();
+    fs::create_dir_all(folder.join("lib/engine")).unwrap();
+    let last_events = || {
+        let cat: Vec<&str> = cat.split(' ').skip(1).collect();
+        counted(&folder, &cat)
+    };
+
+    let mut service = folder.ringtape_command(&Vec::from_iter(start.split(' ')));
+    service.args(engine.words()).env_remove("RINGTAPE_DIR").env("RUNTIME_DIRECTORY", folder.path());
+    let mut service = Running::new(service.envs([PATIENT]));
+    service.hear();
+    assert_eq!(last_events(), [(50, 100)]);
+    // A second SIGTERM would be heard before the signal that follows it.
+    for signal in [Signal::TERM, Signal::WINCH] {
+        send(&service, signal);
+        assert_eq!(service.hear(), signal.as_raw().to_string());
+    }
+    assert!(service.wait().success());
+    assert_eq!(last_events(), [(50, 100)]);
 }

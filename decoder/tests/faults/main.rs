@@ -8,10 +8,15 @@ mod support;
 mod address_space;
 mod clocks;
 mod containers;
+#[allow(dead_code)]
+#[path = "../archives/common.rs"]
+mod counting;
+mod daemons;
 mod damage;
 mod files;
 mod folders;
 mod forged;
+mod full_disk;
 mod hostile;
 mod libraries;
 mod limits;
@@ -20,6 +25,9 @@ mod os;
 mod processes;
 mod recovery;
 mod reentry;
+#[cfg(target_arch = "x86_64")]
+mod sandbox;
+mod setuid;
 mod signals;
 mod stacks;
 #[cfg(target_arch = "x86_64")]
@@ -29,14 +37,8 @@ mod varied;
 mod volume;
 
 use serde_json::Value;
-use std::{io::Write, path::Path};
-use support::{Folder, skips};
-
-/// Says that this test cannot run here, past the harness, which would hide it.
-fn skip(reason: &str) {
-    let test = std::thread::current();
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap());
-}
+use std::path::Path;
+use support::{Folder, skip, skips};
 
 /// Whether an emulator or a sanitizer stands between the program and the kernel, and changes `what`.
 fn is_hosted(what: &str) -> bool {

@@ -54,12 +54,16 @@ pub fn die() -> ! {
     unreachable!()
 }
 
-/// Whether the test cannot run `under` this variable's emulator or sanitizer, which it then says,
-/// past the harness that would hide it.
+/// Says that this test cannot run here, past the harness, which would hide it.
+pub fn skip(reason: &str) {
+    let line = format!("SKIPPED {}: {reason}\n", thread::current().name().unwrap());
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+}
+
+/// Whether the test cannot run `under` this variable's emulator or sanitizer, which it then says.
 pub fn skips(under: &str, reason: &str) -> bool {
     let Ok(host) = env::var(under) else { return false };
-    let line = format!("SKIPPED {} under {host}: {reason}\n", thread::current().name().unwrap());
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    skip(&format!("under {host}, {reason}"));
     true
 }
 

@@ -1,7 +1,7 @@
 //! Keeping ringtape whole across `fork`.
 
 use super::{
-    ending,
+    child_paths, ending,
     lifecycle::{self, STATE, detach},
     start::record,
 };
@@ -19,10 +19,9 @@ use crate::{
     site::switchboard::BOARD,
 };
 use ringtape_format::filter;
-use ringtape_store::{folder, sys};
+use ringtape_store::sys;
 use std::{
     cell::Cell,
-    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering::*},
 };
 
@@ -137,9 +136,7 @@ fn resume_in_child() {
     if len > 0 {
         config.filter = Some(String::from_utf8_lossy(&filter[..len]).into_owned());
     }
-    for path in [&mut config.file, &mut config.archive] {
-        *path = path.take().map(with_pid_in_name);
-    }
+    child_paths::choose(&mut config, parent);
     match record(config, Some(parent)) {
         Ok(drain) => state.drain = drain,
         Err(error) => {
@@ -147,13 +144,4 @@ fn resume_in_child() {
             stderr::remark(&format_args!("a forked child is not recording: {error}"));
         }
     }
-}
-
-/// A child never takes its parent's path, not even when the parent has gone.
-fn with_pid_in_name(path: PathBuf) -> PathBuf {
-    if folder::with_pid(&path, 0) != path {
-        return path;
-    }
-    let extension = path.extension().unwrap_or_default().to_owned();
-    path.with_extension("%p").with_added_extension(extension)
 }

@@ -1,5 +1,6 @@
 //! Starting and ending recordings, and all that a program asks of one.
 
+mod child_paths;
 mod drain;
 pub mod ending;
 mod fork;

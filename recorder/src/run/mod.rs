@@ -42,6 +42,8 @@ pub struct Run {
     pub path: PathBuf,
     pub run_id: String,
     pub start: Anchor,
+    /// Whose rights the process had then.
+    pub user: u32,
     pub config: Config,
     pub triggers: Triggers,
     /// Whether a drain has started, or is watching the folder.
@@ -70,6 +72,7 @@ impl Run {
             path,
             run_id: info.id_text(),
             start: info.start,
+            user: sys::user_id(),
             triggers: config.triggers()?,
             config,
             expects_drain,

@@ -1,5 +1,6 @@
 //! Errors that say which file, what went wrong and, where there is one, the remedy.
 
+use crate::sys;
 use ringtape_format::text;
 use std::{fmt, io, path::Path};
 
@@ -24,11 +25,27 @@ impl Error {
         self.kind
     }
 
+    /// Whether a disk, a quota or the limit on a file's size is used up, which may pass.
+    pub(crate) fn is_lack_of_room(&self) -> bool {
+        use io::ErrorKind::*;
+        matches!(self.kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
+    }
+
+    /// Says it on stderr, for a thread that has no caller.
+    pub(crate) fn report(&self) {
+        sys::write_stderr(format!("ringtape: {self}\n").as_bytes());
+    }
+
     /// Adds what to do about it.
     pub fn advise(mut self, advice: &str) -> Self {
         self.message = format!("{}; {advice}", self.message);
         self
     }
+}
+
+/// Passes over a lack of room, for work that is tried again later.
+pub(crate) fn unless_full(result: Result<()>) -> Result<()> {
+    result.or_else(|error| if error.is_lack_of_room() { Ok(()) } else { Err(error) })
 }
 
 fn shown(path: &Path) -> String {

@@ -9,6 +9,8 @@ mod error;
 mod file_io;
 pub mod folder;
 #[allow(unsafe_code)]
+mod guarded_file;
+#[allow(unsafe_code)]
 pub mod mapping;
 mod own_file;
 pub mod ring_reader;

@@ -4,6 +4,7 @@ use crate::{
     Context, Error, Result,
     control::Control,
     file_io::read_at,
+    guarded_file::GuardedFile,
     mapping::{Access, Mapping},
     sys,
 };
@@ -19,7 +20,7 @@ use ringtape_format::{
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::Read,
+    io::{self, Read},
     ops::Range,
     path::{Path, PathBuf},
     sync::atomic::AtomicU64,
@@ -28,6 +29,7 @@ use zerocopy::FromBytes;
 
 /// How far to look for the next block after damage.
 const MAX_GAP: usize = 64 << 20;
+const CUT_OFF: &str = "is cut off before the end of its header";
 
 /// Reads what a ring file says about itself. The error names what else the file is.
 pub fn read_description(mut file: &File, path: &Path) -> Result<(Identity, RunInfo)> {
@@ -39,7 +41,7 @@ pub fn read_description(mut file: &File, path: &Path) -> Result<(Identity, RunIn
         (&mut file).take((end - start.len()) as u64).read_to_end(start).context("read", path)
     };
     read_to(size_of::<Identity>(), &mut start)?;
-    let cut_off = || Error::new(path, "is cut off before the end of its header");
+    let cut_off = || Error::new(path, CUT_OFF);
     let identity = match Identity::read_from_prefix(&start) {
         _ if start.is_empty() => return Err(Error::new(path, "is empty")),
         _ if !layout::MAGIC.iter().zip(&start).all(|(ours, theirs)| ours == theirs) => {
@@ -212,7 +214,7 @@ pub fn read_final_chunk(file: &File, bytes: &Range<usize>) -> Option<(ChunkState
 /// An open ring file.
 pub struct RingReader {
     path: PathBuf,
-    file: File,
+    file: GuardedFile,
     access: Access,
     mapping: Mapping,
     run_tag: u64,
@@ -228,9 +230,12 @@ impl RingReader {
     /// shrinks raises `SIGBUS`.
     pub fn open(path: &Path, access: Access) -> Result<Self> {
         let file = sys::open_existing(path, access == Access::Write).and_then(sys::above_stdio);
-        let file = file.context("open", path)?;
+        let file = file.and_then(GuardedFile::new).context("open", path)?;
         let (identity, info) = read_description(&file, path)?;
-        let mapping = map(&file, path, access)?;
+        if file.metadata().context("examine", path)?.len() < layout::BLOCKS as u64 {
+            return Err(Error::new(path, CUT_OFF));
+        }
+        let mapping = map(&file, access).context("map", path)?;
         let (run_tag, blocks) = (identity.run_tag(), FoundBlocks::default());
         let path = path.to_owned();
         let mut reader = Self {
@@ -273,7 +278,8 @@ impl RingReader {
     pub fn find_new_blocks(&mut self) -> Result<()> {
         self.check()?;
         if self.claimed_len() > self.mapping.usable() as u64 {
-            self.mapping = map(&self.file, &self.path, self.access)?;
+            let remap = |file: &File| map(file, self.access);
+            self.mapping = self.file.with(&self.path, remap).context("map", &self.path)?;
         }
         self.blocks.scan((&self.file, &self.mapping), self.run_tag, self.alive);
         self.check()
@@ -299,6 +305,11 @@ impl RingReader {
     /// The open file.
     pub fn file(&self) -> &File {
         &self.file
+    }
+
+    /// For a thread that keeps it open inside the program: see [`GuardedFile::set_aside`].
+    pub(crate) fn set_aside(&mut self) {
+        self.file.set_aside();
     }
 
     /// What never changes in the run.
@@ -380,11 +391,10 @@ impl RingReader {
     }
 }
 
-fn map(file: &File, path: &Path, access: Access) -> Result<Mapping> {
-    let size = file.metadata().context("examine", path)?.len();
-    match usize::try_from(size) {
-        Ok(size @ layout::BLOCKS..) => Mapping::new(file, size, access).context("map", path),
-        Ok(_) => Err(Error::new(path, "is cut off before the end of its header")),
-        Err(_) => Err(Error::new(path, "is too large to map")),
+fn map(file: &File, access: Access) -> io::Result<Mapping> {
+    match usize::try_from(file.metadata()?.len()) {
+        Ok(size @ layout::BLOCKS..) => Mapping::new(file, size, access),
+        Ok(_) => Err(io::Error::other(format!("it {CUT_OFF}"))),
+        Err(_) => Err(io::Error::other("it is too large")),
     }
 }

@@ -4,6 +4,7 @@ use crate::{
     Context, Error, Result,
     archive::{EventBlock, FrameEncoder},
     file_io::write_within_limit,
+    guarded_file::GuardedFile,
     mapping::Access,
     source::{BlockCollector, Reach, RingSource},
     sys,
@@ -18,7 +19,7 @@ use ringtape_format::{
     run::Status,
 };
 use std::{
-    fs::{self, File},
+    fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -139,7 +140,7 @@ impl<W: Write> SnapshotWriter<W> {
 /// A private file that gets its name only when it is published, and is deleted otherwise.
 /// `tempfile` would do, but would add itself and `rustix` to every program that records.
 pub struct UnpublishedFile {
-    file: File,
+    file: GuardedFile,
     len: u64,
     temporary: PathBuf,
     path: PathBuf,
@@ -156,8 +157,7 @@ impl UnpublishedFile {
         }
         let unique = u128::from_le_bytes(sys::random_id().context("create", path)?) as u64;
         let temporary = path.with_file_name(format!(".ringtape-{unique:016x}.tmp"));
-        let file =
-            sys::create_private(&temporary).and_then(sys::above_stdio).context("create", path)?;
+        let file = GuardedFile::open(&temporary, sys::create_private).context("create", path)?;
         Ok(Self { file, len: 0, temporary, path: path.to_owned() })
     }
 
@@ -169,7 +169,8 @@ impl UnpublishedFile {
 
 impl Write for UnpublishedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        write_within_limit(&self.file, self.len, bytes)
+        self.file
+            .with(&self.temporary, |file| write_within_limit(file, self.len, bytes))
             .inspect(|&written| self.len += written as u64)
     }
 

@@ -1,17 +1,17 @@
 //! One archive file, locked and open at its end.
 
-use super::descriptors::GuardedFile;
 use crate::{
     Context, Error, Result,
     file_io::{read_at, write_within_limit},
+    guarded_file::GuardedFile,
     sys,
 };
 use ringtape_format::archive::frame::MAGIC;
 use std::{
-    fs::{self, File, TryLockError},
-    io::{self, Seek},
+    fs::{self, File},
+    io,
     path::Path,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 pub(super) struct Appender {
@@ -24,21 +24,19 @@ pub(super) struct Appender {
 impl Appender {
     /// Opens the archive at `path`, or creates it. `None` if a live writer holds it.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        let file = match sys::create_private(path) {
+        let mut file = match GuardedFile::open(path, sys::create_private) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => open_ours(path)?,
             result => result.context("create", path).map_err(|error| match error.io_kind() {
                 Some(io::ErrorKind::NotFound) => error.advise("create its folder first"),
                 _ => error,
             })?,
         };
-        let file = GuardedFile::new(file).context("open", path)?;
         // A writer that is rotating has let go of this file, and holds the one that has its name.
-        if !lock(&file).context("lock", path)? || !is_at(path, file.id()) {
+        if !file.lock().context("lock", path)? || !is_at(path, file.id()) {
             return Ok(None);
         }
-        let len = (&*file).seek(io::SeekFrom::End(0)).context("read", path)?;
-        let age =
-            file.metadata().and_then(|now| now.created()).ok().and_then(|at| at.elapsed().ok());
+        let metadata = file.with(path, File::metadata).context("examine", path)?;
+        let (len, age) = (metadata.len(), metadata.created().ok().and_then(|at| at.elapsed().ok()));
         let born = age.and_then(|age| Instant::now().checked_sub(age)).unwrap_or_else(Instant::now);
         Ok(Some(Self { file, len, born }))
     }
@@ -51,9 +49,15 @@ impl Appender {
         self.len
     }
 
-    /// Whether the descriptor is still the file's, and nobody else has changed its length.
-    pub fn is_intact(&self) -> bool {
-        self.file.len_if_ours() == Some(self.len)
+    /// Whether nobody else has changed its length. Here and below, `path` is where to find it
+    /// if the program has closed its descriptor.
+    pub fn is_intact(&mut self, path: &Path) -> io::Result<bool> {
+        Ok(self.file.with(path, File::metadata)?.len() == self.len)
+    }
+
+    /// Waits until its bytes are on the disk.
+    pub fn sync(&mut self, path: &Path) -> io::Result<()> {
+        self.file.with(path, File::sync_data)
     }
 
     /// Whether `path` names it.
@@ -61,10 +65,18 @@ impl Appender {
         is_at(path, self.file.id())
     }
 
+    /// Whether `path` is known to name it no more. After `setuid` its folder may be closed to us.
+    pub fn has_left(&self, path: &Path) -> bool {
+        match fs::symlink_metadata(path) {
+            Ok(now) => sys::file_id(&now) != self.file.id(),
+            Err(error) => error.kind() != io::ErrorKind::PermissionDenied,
+        }
+    }
+
     /// Writes `bytes`, and leaves in them what it could not write.
-    pub fn append(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+    pub fn append(&mut self, path: &Path, bytes: &mut Vec<u8>) -> io::Result<()> {
         while !bytes.is_empty() {
-            match write_within_limit(&self.file, self.len, bytes) {
+            match self.file.with(path, |file| write_within_limit(file, self.len, bytes)) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => {
                     self.len += written as u64;
@@ -83,7 +95,7 @@ fn is_at(path: &Path, id: (u64, u64)) -> bool {
 }
 
 /// Opens what is at `path`, if that is an archive of this user's or an empty file.
-fn open_ours(path: &Path) -> Result<File> {
+fn open_ours(path: &Path) -> Result<GuardedFile> {
     let refuse =
         |problem: &str| Error::new(path, problem).advise("move it, or choose another path");
     let entry = fs::symlink_metadata(path).context("examine", path)?;
@@ -94,26 +106,12 @@ fn open_ours(path: &Path) -> Result<File> {
     } else if sys::owner(&entry) != sys::user_id() {
         return Err(refuse("belongs to another user"));
     }
-    let file = sys::open_existing(path, true).context("open", path)?;
+    let file =
+        GuardedFile::open(path, |path| sys::open_existing(path, true)).context("open", path)?;
     let mut start = [0; MAGIC.len()];
     let len = read_at(&file, 0, &mut start).context("read", path)?;
     match MAGIC.starts_with(&start[..len]) {
         true => Ok(file),
         false => Err(refuse("exists and is not a ringtape archive")),
-    }
-}
-
-/// Takes the lock that shows a live writer. Readers hold a shared one for a moment, to ask.
-fn lock(file: &File) -> io::Result<bool> {
-    let start = Instant::now();
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(true),
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(_) if sys::is_held(file) || start.elapsed() > Duration::from_secs(1) => {
-                return Ok(false);
-            }
-            Err(_) => std::thread::sleep(Duration::from_micros(200)),
-        }
     }
 }

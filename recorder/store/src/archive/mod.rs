@@ -1,8 +1,6 @@
 //! Archive files: making frames, appending them, rotating, and finding them again.
 
 mod appender;
-#[allow(unsafe_code)]
-pub(crate) mod descriptors;
 mod encoder;
 mod frames;
 mod scan;

@@ -1,9 +1,10 @@
 //! The names of an archive's finished segments: `run.rtar` is written to, and rotation gives what
 //! it held the name `run.part000001.rtar`, and so on.
 
+use crate::sys;
 use std::{
     ffi::OsString,
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -51,15 +52,23 @@ pub fn list(path: &Path) -> Vec<(u64, PathBuf)> {
     matching(&with_infix(path, &format!("{MARK}#")), "#")
 }
 
-/// Deletes the oldest segments until the rest take at most `max_size` bytes.
-pub(super) fn trim(path: &Path, max_size: u64) {
-    let mut size = 0u64;
-    for (_, segment) in list(path).into_iter().rev().filter(|(_, path)| super::is_archive(path)) {
-        size = size.saturating_add(fs::symlink_metadata(&segment).map_or(0, |file| file.len()));
-        if size > max_size {
-            let _ = fs::remove_file(segment);
+/// Deletes the oldest segments until the rest take at most `max_size` bytes. Returns what they take.
+pub(super) fn trim(path: &Path, max_size: u64) -> u64 {
+    // After `setuid` the earlier ones cannot be read.
+    let is_closed = |path: &Path| {
+        sys::open_existing(path, false)
+            .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied)
+    };
+    let segments = list(path).into_iter().rev().map(|(_, segment)| segment);
+    let (mut size, mut kept) = (0u64, 0u64);
+    for segment in segments.filter(|it| super::is_archive(it) || is_closed(it)) {
+        let len = fs::symlink_metadata(&segment).map_or(0, |file| file.len());
+        size = size.saturating_add(len);
+        if size <= max_size || fs::remove_file(segment).is_err() {
+            kept = kept.saturating_add(len);
         }
     }
+    kept
 }
 
 /// Whether `path` is called as a finished segment.

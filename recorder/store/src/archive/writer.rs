@@ -3,13 +3,16 @@
 use super::{
     Found, FrameEncoder, Scanner, Unpacker, appender::Appender, frames::read_head, segments,
 };
-use crate::{Context, Error, Result, file_io::read_at, sys};
+use crate::{
+    Context, Error, Result, error::unless_full, file_io::read_at, guarded_file::GuardedFile, sys,
+};
 use ringtape_format::{
     archive::{
         frame::{Head, SIGNATURE, kind},
         parts::{Closing, Moment, Opening, Origin, Positions},
     },
     run::{RunInfo, Status},
+    text,
     wire::Reader,
 };
 use std::{
@@ -19,6 +22,9 @@ use std::{
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
+
+/// How often a rotation that was refused is tried again.
+const ROTATION_RETRY: Duration = Duration::from_secs(1);
 
 /// When an archive moves on to a new segment, and how much of it is kept.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,8 +65,10 @@ struct ActiveRun {
 pub struct Archive {
     path: PathBuf,
     rotation: Rotation,
-    /// `None` after a failure to open it again.
+    /// `None` while it cannot be made, or opened again.
     file: Option<Appender>,
+    /// Until then the queue has all that was ever added.
+    has_had_file: bool,
     encoder: FrameEncoder,
     /// It may start in the middle of a frame, after the disk was full.
     queue: Vec<u8>,
@@ -76,6 +84,10 @@ pub struct Archive {
     /// The number of the first segment that may not be on its disk yet.
     unsynced: Option<u64>,
     is_name_synced: bool,
+    /// The bytes of the finished segments, if there is a cap.
+    finished_size: u64,
+    /// When it last lacked the permission to rotate, until it has it.
+    rotation_refused: Option<Instant>,
 }
 
 /// Whether an archive's last frame says that no run in it has anything left in a ring file.
@@ -90,13 +102,20 @@ impl Archive {
     /// Opens the archive at `path` to add to it, or creates it. `None` if a live writer holds it.
     ///
     /// It learns which runs in the file are unfinished; with `all_runs`, which are finished too.
+    /// A full disk is left for [`commit`](Self::commit) to find.
     pub(crate) fn open(path: &Path, rotation: Rotation, all_runs: bool) -> Result<Option<Self>> {
         let path = std::path::absolute(path).context("find", path)?;
-        let Some(file) = Appender::open(&path)? else { return Ok(None) };
+        let file = match Appender::open(&path) {
+            Ok(None) => return Ok(None),
+            Err(error) if error.is_lack_of_room() => None,
+            result => result?,
+        };
         let mut archive = Self {
+            finished_size: rotation.max_size.map_or(0, |_| segments::trim(&path, u64::MAX)),
             path,
             rotation,
             file: None,
+            has_had_file: false,
             encoder: FrameEncoder::default(),
             queue: Vec::new(),
             repeats: Vec::new(),
@@ -107,7 +126,9 @@ impl Archive {
             last_segment: 0,
             unsynced: None,
             is_name_synced: false,
+            rotation_refused: None,
         };
+        let Some(file) = file else { return Ok(Some(archive)) };
         // A writer that died while it rotated has left the file a second name.
         if let Some((_, twin)) =
             segments::list(&archive.path).pop().filter(|last| file.is_at(&last.1))
@@ -115,7 +136,7 @@ impl Archive {
             fs::remove_file(&twin).context("remove", &twin)?;
         }
         archive.adopt(file, all_runs)?;
-        archive.write_queue()?;
+        unless_full(archive.write_queue())?;
         Ok(Some(archive))
     }
 
@@ -137,7 +158,6 @@ impl Archive {
     /// Makes `file` the one to write to, and queues what must come first in it.
     fn adopt(&mut self, file: Appender, all_runs: bool) -> Result<()> {
         self.queue.clear();
-        self.repeats.clear();
         self.has_new_frames = file.len() > SIGNATURE.len() as u64;
         self.is_name_synced = false;
         let mut scanner = Scanner::new(file.file(), &self.path)?;
@@ -151,7 +171,10 @@ impl Archive {
             }
         }
         self.file = Some(file);
-        self.introduce_all();
+        if std::mem::replace(&mut self.has_had_file, true) {
+            self.repeats.clear();
+            self.introduce_all();
+        }
         Ok(())
     }
 
@@ -284,23 +307,56 @@ impl Archive {
             file.len() >= self.rotation.segment_size()
                 || self.rotation.age.is_some_and(|age| file.born.elapsed() >= age)
         });
-        if is_due && self.has_new_frames && !self.runs.is_empty() { self.rotate() } else { Ok(()) }
+        let is_due = is_due && self.has_new_frames && !self.runs.is_empty();
+        if is_due { self.rotate_or_grow() } else { Ok(()) }
+    }
+
+    /// A program that has given up its rights can still write to the file that it has.
+    fn rotate_or_grow(&mut self) -> Result<()> {
+        if self.rotation_refused.is_none_or(|at| at.elapsed() >= ROTATION_RETRY) {
+            match self.rotate() {
+                Err(error)
+                    if error.io_kind() == Some(io::ErrorKind::PermissionDenied)
+                        && self.file.is_some() =>
+                {
+                    if self.rotation_refused.replace(Instant::now()).is_none() {
+                        let (path, user) = (self.path.display(), sys::user_id());
+                        let advice = format!(
+                            "{path} grows without rotating until user {user} may write to its folder"
+                        );
+                        error.advise(&text::escape(&advice)).report();
+                    }
+                }
+                result => return result.map(|()| self.rotation_refused = None),
+            }
+        }
+        let size = self.finished_size.saturating_add(self.file.as_ref().map_or(0, Appender::len));
+        match self.rotation.max_size.is_some_and(|max_size| size >= max_size) {
+            true => Err(Error::new(&self.path, "has reached its cap, and cannot rotate")),
+            false => Ok(()),
+        }
     }
 
     fn write_queue(&mut self) -> Result<()> {
-        if self.queue.is_empty() && self.file.is_some() {
-            return Ok(());
-        }
+        // This also brings back the lock, if the program has closed the descriptor.
+        let is_intact = match self.file.as_mut().map(|file| file.is_intact(&self.path)) {
+            Some(_) if self.queue.is_empty() => return Ok(()),
+            Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(error).context("write to", &self.path);
+            }
+            result => matches!(result, Some(Ok(true))),
+        };
         // Log rotation may have moved the file away, or cut it short.
         let check_name = self.name_checked.elapsed() > Duration::from_millis(250);
-        let is_fine = |file: &Appender| file.is_intact() && (!check_name || file.is_at(&self.path));
-        if !self.file.as_ref().is_some_and(is_fine) {
+        let has_left = |file: &Appender| check_name && file.has_left(&self.path);
+        if !is_intact || self.file.as_ref().is_some_and(has_left) {
             self.reopen()?;
         }
         if check_name {
             self.name_checked = Instant::now();
         }
-        let written = self.file.as_mut().map_or(Ok(()), |file| file.append(&mut self.queue));
+        let written =
+            self.file.as_mut().map_or(Ok(()), |file| file.append(&self.path, &mut self.queue));
         written.context("write to", &self.path)
     }
 
@@ -320,12 +376,13 @@ impl Archive {
     fn rotate(&mut self) -> Result<()> {
         self.queue.append(&mut self.repeats);
         self.write_queue()?;
-        let Some(mut old) = self.file.take_if(|file| file.is_at(&self.path)) else {
+        let Some(mut old) = self.file.take_if(|file| !file.has_left(&self.path)) else {
             return self.reopen();
         };
         let last = segments::list(&self.path).last().map_or(0, |&(last, _)| last);
         let number = last.max(self.last_segment).saturating_add(1);
-        match self.replace_with_next(&segments::numbered(&self.path, number)) {
+        let segment = segments::numbered(&self.path, number);
+        match self.replace_with_next(&segment) {
             Ok(new) => {
                 (self.file, self.has_new_frames, self.is_name_synced) = (Some(new), false, false)
             }
@@ -342,9 +399,10 @@ impl Archive {
             self.encoder.status(run, &active.status, Closing::Continued, &mut closings);
         }
         // Without them the segment is still sound: a reader only looks for a ring file in vain.
-        let _ = old.append(&mut closings);
+        let _ = old.append(&segment, &mut closings);
         if let Some(max_size) = self.rotation.max_size {
-            segments::trim(&self.path, max_size - self.rotation.segment_size());
+            self.finished_size =
+                segments::trim(&self.path, max_size - self.rotation.segment_size());
         }
         Ok(())
     }
@@ -359,7 +417,7 @@ impl Archive {
         self.queue.extend(SIGNATURE);
         self.introduce_all();
         let result = file
-            .append(&mut self.queue)
+            .append(&next, &mut self.queue)
             .and_then(|()| {
                 fs::hard_link(&self.path, segment).or_else(|error| match error.kind() {
                     io::ErrorKind::AlreadyExists => Err(error),
@@ -386,12 +444,12 @@ impl Archive {
         paths.extend(self.path.parent().filter(|_| !self.is_name_synced).map(Path::to_owned));
         for path in paths {
             // A folder that cannot be listed cannot be synced either, and a segment may be gone.
-            if let Ok(file) = sys::open_existing(&path, false) {
+            if let Ok(file) = GuardedFile::open(&path, |path| sys::open_existing(path, false)) {
                 file.sync_all().context("sync", &path)?;
             }
         }
         (self.unsynced, self.is_name_synced) = (None, true);
-        let synced = self.file.as_ref().map_or(Ok(()), |file| file.file().sync_data());
+        let synced = self.file.as_mut().map_or(Ok(()), |file| file.sync(&self.path));
         synced.context("sync", &self.path)
     }
 

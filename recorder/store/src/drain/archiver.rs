@@ -1,7 +1,7 @@
 //! Keeping all of one run in an archive, and telling the program how that goes.
 
 use crate::{
-    Result,
+    Error, Result,
     archive::{Archive, FrameEncoder},
     source::{BlockCollector, Reach, RingSource},
     sys,
@@ -154,17 +154,25 @@ impl RunArchiver {
             return 0.0;
         }
         self.try_serve(source).unwrap_or_else(|error| {
-            if self.failed.replace(Instant::now()).is_none() {
-                self.set_state(source, DrainState::Gone);
-                if self.is_awaited {
-                    source.reader.control().note_limit(Limit::DrainStalled);
-                }
-                super::report_error(
-                    &error.advise("the archive waits, and the rings go on overwriting"),
-                );
-            }
+            self.fail(source, error);
             0.0
         })
+    }
+
+    /// Tells the program not to wait, and says why, once until a write succeeds again.
+    pub fn fail(&mut self, source: &RingSource, error: Error) {
+        if self.failed.replace(Instant::now()).is_none() {
+            self.set_state(source, DrainState::Gone);
+            if self.is_awaited {
+                source.reader.control().note_limit(Limit::DrainStalled);
+            }
+            error.advise("the archive waits, and the rings go on overwriting").report();
+        }
+    }
+
+    /// Whether it has said that it cannot write, and has written nothing since.
+    pub fn is_failing(&self) -> bool {
+        self.failed.is_some()
     }
 
     fn try_serve(&mut self, source: &mut RingSource) -> Result<f64> {
@@ -229,8 +237,16 @@ impl RunArchiver {
         Ok(load)
     }
 
-    /// Writes what has been queued.
-    pub fn commit(&self) -> Result<()> {
+    /// Writes the run's first frames. Without room for them it waits, as after any failed round.
+    pub fn begin(&mut self, source: &RingSource) -> Result<()> {
+        match self.commit() {
+            Err(error) if error.is_lack_of_room() => self.fail(source, error),
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn commit(&self) -> Result<()> {
         lock(&self.archive).commit()
     }
 

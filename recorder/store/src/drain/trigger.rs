@@ -7,6 +7,7 @@
 use crate::{
     Context, Result,
     archive::{EXTENSION, EventBlock},
+    error::unless_full,
     snapshot,
     source::{BlockCollector, Reach, RingSource},
     sys::{self, Clock},
@@ -113,12 +114,9 @@ impl TriggerSaver {
         settings.folder =
             std::path::absolute(&settings.folder).context("find", &settings.folder)?;
         let folder = &settings.folder;
-        match sys::create_private_folder(folder) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            result => result.context("create the folder", folder)?,
-        }
         // Fails at `init` if the folder cannot be written to, and not at the first trigger.
-        drop(snapshot::UnpublishedFile::create(&folder.join(info.id_text()))?);
+        let probe = |()| snapshot::UnpublishedFile::create(&folder.join(info.id_text())).map(drop);
+        unless_full(make_folder(folder).and_then(probe))?;
         info.facts.insert(FOLDER_FACT.into(), folder.as_os_str().as_encoded_bytes().into());
         Ok(Self {
             settings,
@@ -154,7 +152,7 @@ impl TriggerSaver {
         let Some(capture) = self.capture.take_if(|_| is_over) else { return };
         let result = self.save(source, capture);
         if let Some(error) = result.as_ref().err().filter(|_| !self.has_failed) {
-            super::report_error(error);
+            error.report();
         }
         self.has_failed = result.is_err();
         let gap = u64::try_from(self.settings.gap.as_nanos()).unwrap_or(u64::MAX);
@@ -174,12 +172,21 @@ impl TriggerSaver {
         let name =
             format!("{program}.{}{NAME_MARK}{:04}-{cause}.{EXTENSION}", &run[..8], self.saved);
         let path = self.settings.folder.join(name);
+        // There may have been no room for it at `init`.
+        make_folder(&self.settings.folder)?;
         snapshot::write(source, capture.blocks, capture.collector.written(), &path)?;
         let files = list(&self.settings.folder, &format!("{program}."));
         for surplus in files.iter().rev().skip(self.settings.max_files) {
             let _ = fs::remove_file(surplus);
         }
         Ok(())
+    }
+}
+
+fn make_folder(folder: &Path) -> Result<()> {
+    match sys::create_private_folder(folder) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result.context("create the folder", folder),
     }
 }
 

@@ -3,12 +3,13 @@
 use super::{
     ArchiveSettings,
     archiver::{RunArchiver, SharedArchive, lock},
-    finish_dead_runs, open_to_drain,
+    dead_runs::{self, open_to_drain},
     worker::{Worker, WorkerHandle},
 };
 use crate::{
     Context, Error, Result,
     archive::{Archive, segments},
+    error::unless_full,
     folder::{self, Listing, WATCHED_MARK, retention},
     sys::{self, Clock},
 };
@@ -87,7 +88,7 @@ impl Watcher {
         let archive = Archive::open(&path, settings.rotation, true)?;
         let archive = Arc::new(Mutex::new(archive.ok_or_else(|| Archive::taken(&path))?));
         let mark = take_mark(folder)?;
-        finish_dead_runs(&archive)?;
+        unless_full(dead_runs::finish(&archive))?;
         Ok(Self {
             folder: folder.to_owned(),
             _mark: mark,
@@ -154,7 +155,7 @@ impl Watcher {
     }
 
     fn fail(&mut self, error: Error) {
-        self.failure.replace(error).inspect(super::report_error);
+        self.failure.replace(error).inspect(Error::report);
     }
 
     fn consider(&mut self, listing: &Listing) {
@@ -196,12 +197,18 @@ impl Watcher {
             return Ok(());
         }
         let is_awaited = can_write && !listing.info.facts.contains_key(fact::ARCHIVE);
-        let archiver =
+        let mut archiver =
             RunArchiver::join(&source, self.archive.clone(), self.totals_interval, is_awaited);
-        // If the disk is full, the drain will say so.
-        let _ = archiver.commit();
-        let running =
-            Worker { source, archiver: Some(archiver), saver: None, is_inside: false }.spawn()?;
+        // After a failure the drain tries again, and says why.
+        let _ = archiver.begin(&source);
+        let running = Worker {
+            source,
+            archiver: Some(archiver),
+            saver: None,
+            unfinished: None,
+            is_inside: false,
+        }
+        .spawn()?;
         self.jobs.insert(run, Job { running, pid: listing.info.pid, is_dead_run: !listing.alive });
         self.report.runs += 1;
         Ok(())

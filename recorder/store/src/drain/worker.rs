@@ -1,9 +1,12 @@
 //! The drain's loop, inside the program or outside it, and how long it sleeps.
 
-use super::{archiver::RunArchiver, trigger::TriggerSaver};
+use super::{
+    archiver::{RunArchiver, SharedArchive},
+    dead_runs,
+    trigger::TriggerSaver,
+};
 use crate::{
     Context, Result,
-    archive::descriptors::CloseOnFork,
     control::Control,
     mapping::{Access, Mapping},
     source::{BlockCollector, Reach, RingSource},
@@ -52,6 +55,8 @@ pub(super) struct Worker {
     pub source: RingSource,
     pub archiver: Option<RunArchiver>,
     pub saver: Option<TriggerSaver>,
+    /// The archive, until it has room for what earlier runs left.
+    pub unfinished: Option<SharedArchive>,
     /// Whether this is the program's own drain.
     pub is_inside: bool,
 }
@@ -74,7 +79,10 @@ impl Worker {
         let (path, link) = (self.source.reader.path().to_owned(), Arc::<WorkerState>::default());
         let file = self.source.reader.file();
         let wake_words = Mapping::new(file, layout::BLOCKS, Access::Write).ok();
-        let (listed, shared) = (self.is_inside.then(|| CloseOnFork::new(file)), link.clone());
+        if self.is_inside {
+            self.source.reader.set_aside();
+        }
+        let shared = link.clone();
         let body = move || {
             IS_DRAIN.set(true);
             let result =
@@ -82,7 +90,10 @@ impl Worker {
             let broke =
                 |_| Err(crate::Error::new(self.source.reader.path(), "made its drain panic"));
             let result = result.unwrap_or_else(broke);
-            drop((listed, self));
+            if let (Err(error), true) = (&result, self.is_inside) {
+                error.report();
+            }
+            drop(self);
             if let Ok(mut slot) = shared.result.lock() {
                 *slot = Some(result);
             }
@@ -116,6 +127,7 @@ impl Worker {
                     load
                 }
             };
+            self.finish_dead_runs();
             period = next_period(period, start - std::mem::replace(&mut last_round, start), load);
             let longest_sleep = self
                 .archiver
@@ -131,13 +143,29 @@ impl Worker {
         }
     }
 
+    fn finish_dead_runs(&mut self) {
+        let Some(archiver) = self.archiver.as_mut().filter(|it| !it.is_failing()) else { return };
+        let Some(archive) = self.unfinished.take() else { return };
+        match dead_runs::finish(&archive) {
+            Err(error) if error.is_lack_of_room() => {
+                self.unfinished = Some(archive);
+                archiver.fail(&self.source, error);
+            }
+            Err(error) => error.report(),
+            Ok(()) => {}
+        }
+    }
+
     /// Saves what is left. The run is whole if it is over.
     fn finish(&mut self) -> Result<u64> {
-        let Self { source, archiver, saver, is_inside } = self;
+        let Self { source, archiver, saver, is_inside, .. } = self;
         let has_ended = *is_inside && source.reader.control().ending().is_some();
         let is_over = has_ended || !source.reader.is_alive();
         saver.iter_mut().for_each(|saver| saver.serve(source, true));
-        archiver.take().map_or(Ok(0), |archiver| archiver.finish(source, is_over, *is_inside))
+        let Some(archiver) = archiver.take() else { return Ok(0) };
+        let has_said_why = *is_inside && archiver.is_failing();
+        let lost = archiver.finish(source, is_over, *is_inside);
+        if has_said_why { lost.or(Ok(0)) } else { lost }
     }
 }
 

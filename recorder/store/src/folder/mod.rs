@@ -24,6 +24,9 @@ pub const EXTENSION: &str = "rtape";
 /// A file in the trace folder that an outside drain keeps locked while it watches the folder.
 pub const WATCHED_MARK: &str = ".watched";
 
+/// The trace folder's name inside a service's runtime directory.
+const SERVICE_FOLDER: &str = "ringtape";
+
 /// The folders that are used when none is set, best first. The last is on disk.
 pub fn default_folders() -> Vec<PathBuf> {
     let private = format!("ringtape-{}", sys::user_id());
@@ -33,7 +36,7 @@ pub fn default_folders() -> Vec<PathBuf> {
     let runtime = variable("RUNTIME_DIRECTORY").and_then(|list| env::split_paths(&list).next());
     let temp = if sys::is_privileged() { "/tmp".into() } else { env::temp_dir() };
     let mut folders: Vec<PathBuf> =
-        runtime.map(|folder| folder.join("ringtape")).into_iter().collect();
+        runtime.map(|folder| folder.join(SERVICE_FOLDER)).into_iter().collect();
     folders.extend([Path::new("/dev/shm").join(&private), temp.join(&private)]);
     folders
 }
@@ -53,6 +56,9 @@ pub fn make_default_folder() -> Result<(PathBuf, bool)> {
             }
             // The name is predictable, so not even a link that root owns is followed.
             _ if folder.is_symlink() => return Err(planted_link(&folder)),
+            // A service's own folder is root's, if the program has since become another user.
+            _ if folder.ends_with(SERVICE_FOLDER)
+                && sys::open_existing(&folder, false).is_err() => {}
             _ => return Ok((folder, is_last)),
         }
     }

@@ -27,6 +27,7 @@ fn unsupported<T>() -> io::Result<T> {
 absent! {
     pub fn owner(&Metadata) -> u32 = 0;
     pub fn file_id(&Metadata) -> (u64, u64) = (0, 0);
+    pub fn copy_to_high_number(&File) -> io::Result<File> = unsupported();
     pub fn file_size_limit() -> u64 = u64::MAX;
     pub fn reserve(&File, std::ops::Range<usize>) -> io::Result<()> = unsupported();
     pub fn reopen(&std::ffi::CStr) -> io::Result<File> = unsupported();

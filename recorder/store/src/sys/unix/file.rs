@@ -142,3 +142,16 @@ pub fn write_stderr(mut bytes: &[u8]) {
 pub fn above_stdio(file: File) -> io::Result<File> {
     if file.as_raw_fd() > libc::STDERR_FILENO { Ok(file) } else { file.try_clone() }
 }
+
+/// Another descriptor for `file`, far from those that the system gives out next: from 1,024 on, or
+/// among the last that the limit allows.
+pub fn copy_to_high_number(file: &File) -> io::Result<File> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the first call writes one `rlimit`, and the descriptor from the second is new.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        let first = limit.rlim_cur.saturating_sub(16).clamp(3, 1024) as libc::c_int;
+        let number = libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, first);
+        check(number).map(|()| std::os::fd::FromRawFd::from_raw_fd(number))
+    }
+}

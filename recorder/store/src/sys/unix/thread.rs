@@ -113,7 +113,7 @@ pub fn wake(word: &AtomicU64) {
 }
 
 /// Starts a thread that takes none of the host's signals, and has neither the caller's pinned
-/// core nor its real-time priority.
+/// core nor its real-time priority, unless a seccomp filter may forbid leaving them.
 pub fn spawn_helper(
     name: &str,
     body: impl FnOnce() + Send + 'static,
@@ -158,9 +158,38 @@ fn is_listed(list: &str, core: usize) -> bool {
     })
 }
 
+/// Whether this thread is under a seccomp filter. Nothing tells what one allows, and hardened
+/// services are killed for changing their scheduling.
+#[cfg(target_os = "linux")]
+fn is_filtered() -> bool {
+    // SAFETY: it takes no pointer.
+    match unsafe { libc::prctl(libc::PR_GET_SECCOMP, 0, 0, 0, 0) } {
+        -1 => io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL),
+        mode => mode != 0,
+    }
+}
+
+/// At equal real-time priority, a caller that spins on the same core would starve a helper.
+#[cfg(target_os = "linux")]
+fn remark_on_real_time() {
+    static HAS_SAID: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    // SAFETY: it takes no pointer.
+    let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) } as libc::c_int;
+    let is_real_time = [libc::SCHED_FIFO, libc::SCHED_RR].contains(&policy);
+    if is_real_time && !HAS_SAID.swap(true, Ordering::Relaxed) {
+        super::write_stderr(
+            b"ringtape: under a seccomp filter its threads keep the real-time priority and the \
+              cores of the thread that starts them; call init before setting those\n",
+        );
+    }
+}
+
 fn schedule_normally() {
     #[cfg(target_os = "linux")]
-    leave_pinned_core();
+    match is_filtered() {
+        true => return remark_on_real_time(),
+        false => leave_pinned_core(),
+    }
     // SAFETY: zeros are a valid `sched_param`, and the calls only read what they are given.
     unsafe {
         let mut normal: libc::sched_param = std::mem::zeroed();

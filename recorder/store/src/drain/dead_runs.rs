@@ -1,0 +1,55 @@
+//! Folding into an archive what runs that died have left in their ring files.
+
+use super::archiver::{RunArchiver, SharedArchive, lock};
+use crate::{
+    Result,
+    archive::{self, Archive, PastRun, Rotation},
+    folder,
+    mapping::Access,
+    source::RingSource,
+    sys,
+};
+use ringtape_format::{archive::parts::Closing, layout::run_tag, run::RunInfo};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+/// As [`finish`], for an archive that nobody writes to any more.
+pub(super) fn finish_at(path: &Path, rotation: Rotation) -> Result<()> {
+    let is_unsettled =
+        sys::open_existing(path, false).is_ok_and(|file| !archive::is_settled(&file));
+    if !is_unsettled || !archive::is_archive(path) {
+        return Ok(());
+    }
+    let Some(archive) = Archive::open(path, rotation, false)? else { return Ok(()) };
+    let archive = Arc::new(Mutex::new(archive));
+    finish(&archive)?;
+    lock(&archive).settle()
+}
+
+/// Finishes the archive's dead runs from their ring files.
+pub(super) fn finish(archive: &SharedArchive) -> Result<()> {
+    let unfinished = |past: &PastRun| past.info.clone().filter(|_| past.closing == Closing::Open);
+    let runs: Vec<RunInfo> = lock(archive).past().values().filter_map(unfinished).collect();
+    for info in runs {
+        match folder::find_ring_file(&info).and_then(|path| open_to_drain(&path).ok()) {
+            Some((source, _)) if source.reader.is_alive() => {}
+            Some((mut source, can_write)) => {
+                RunArchiver::join(&source, archive.clone(), None, can_write).finish(
+                    &mut source,
+                    true,
+                    false,
+                )?;
+            }
+            None => lock(archive).forget(run_tag(&info.id)),
+        }
+    }
+    Ok(())
+}
+
+/// Opens a ring file, and tells whether it may be written to.
+pub(super) fn open_to_drain(path: &Path) -> Result<(RingSource, bool)> {
+    let writable = RingSource::open(path, Access::Write).map(|source| (source, true));
+    writable.or_else(|_| RingSource::open(path, Access::Read).map(|source| (source, false)))
+}
