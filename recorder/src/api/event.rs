@@ -2,13 +2,17 @@
 //!
 //! | path | takes |
 //! |---|---|
-//! | [`write_at_once`] | nearly all events. It calls nothing, so it saves no registers |
-//! | [`write_with_calls`] | a full chunk, a clock that needs a call, and a generic site's further types |
+//! | [`write_at_once`] | nearly all events. It calls nothing, so it saves no registers; a copy calls the monotonic clock |
+//! | [`write_with_calls`] | a full chunk, the other clocks, and a generic site's further types |
 //! | [`dispatch`] | a first event, a new anchor, long or formatted values, echo and handlers |
 
 use super::switch::resolve;
 use crate::{
-    base::{gate::Inside, levels::ENABLED, stack},
+    base::{
+        gate::{Inside, rarely},
+        levels::ENABLED,
+        stack,
+    },
     control::{self, ending},
     live::{
         capture,
@@ -22,6 +26,7 @@ use crate::{
     value::{Record, Values, signature},
 };
 use ringtape_format::record::Role;
+use ringtape_store::sys;
 
 macro_rules! emit_functions {
     ($($(#[$doc:meta])* $name:ident($($value:ident: $type:ident: $bound:ident),*) = $list:expr;)*) => {$(
@@ -34,10 +39,22 @@ macro_rules! emit_functions {
                     write_slowly(ticket, $list);
                 }
             }
+            #[inline(never)]
+            fn by_monotonic_clock<$($type: $bound + Copy),*>(ticket: Ticket<'_>, $($value: $type),*) {
+                let now = |_: &Writer| Some(sys::now(sys::Clock::Monotonic));
+                if write_at_once(ticket, $list, (Role::Event, now), |_| ()).is_none() {
+                    rarely();
+                    with_calls(ticket, $($value),*);
+                }
+            }
             let now = |writer: &Writer| writer.clocks.for_event();
             if write_at_once(ticket, $list, (Role::Event, now), |_| ()).is_none() {
-                crate::base::gate::rarely();
-                with_calls(ticket, $($value),*);
+                rarely();
+                if with_writer(|writer| writer.clocks.events_are_monotonic()) {
+                    by_monotonic_clock(ticket, $($value),*);
+                } else {
+                    with_calls(ticket, $($value),*);
+                }
             }
         }
     )*};

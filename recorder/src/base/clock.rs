@@ -96,7 +96,11 @@ impl Source {
 
     #[inline(always)]
     fn read(self) -> u64 {
-        if self == Self::MONOTONIC { sys::now(sys::Clock::Monotonic) } else { self.read_other() }
+        match self {
+            Self::MONOTONIC => sys::now(sys::Clock::Monotonic),
+            Self::COUNTER => counter::read(),
+            _ => self.read_other(),
+        }
     }
 
     #[inline(never)]
@@ -117,6 +121,7 @@ impl Source {
 pub struct QuickClocks {
     events_read_counter: Cell<bool>,
     events_are_coarse: Cell<bool>,
+    events_are_monotonic: Cell<bool>,
     timings_are_ordered: Cell<bool>,
     timings_are_unordered: Cell<bool>,
 }
@@ -127,6 +132,7 @@ impl QuickClocks {
         Self {
             events_read_counter: Cell::new(false),
             events_are_coarse: Cell::new(false),
+            events_are_monotonic: Cell::new(false),
             timings_are_ordered: Cell::new(false),
             timings_are_unordered: Cell::new(false),
         }
@@ -136,6 +142,7 @@ impl QuickClocks {
     pub fn choose(&self) {
         self.events_read_counter.set(Source::of_events() == Source::COUNTER);
         self.events_are_coarse.set(Source::of_events() == Source::COARSE);
+        self.events_are_monotonic.set(Source::of_events() == Source::MONOTONIC);
         self.timings_are_ordered.set(Source::of_timings() == Source::ORDERED_COUNTER);
         self.timings_are_unordered.set(Source::of_timings() == Source::COUNTER);
     }
@@ -148,6 +155,11 @@ impl QuickClocks {
         }
         rarely();
         self.events_are_coarse.get().then(|| HOT.published.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn events_are_monotonic(&self) -> bool {
+        self.events_are_monotonic.get()
     }
 
     /// As [`precise`], if that takes no call.
