@@ -67,13 +67,23 @@ pub fn plan(plan: &mut Plan) {
         add("`cat` of standard events", &["cat"], WRITE, 0.75);
         add("`hist` over a field", &["hist", "EV", "--field", "1"], CLOCK, 1.0);
         add("`--level` that matches nothing", &["cat", "--level", "error"], CLOCK, 1.0);
+        add("`--where` that matches nothing", &["cat", "--where", "1=7"], CLOCK, 2.0);
     }
     add("`--grep` that matches nothing", &["cat", "--grep", "absent"], &ring, CLOCK, None);
     let strings = Trace::recorded("strings 3000000");
     add("`cat` of string events", &["cat"], &strings, WRITE_STRINGS, None);
+    let absent = &["cat", "--where", "3=absent"];
+    add("`--where` on the last of three strings, matching nothing", absent, &strings, CLOCK, None);
+    add("`count --by` a string of 1,000 values", &["count", "--by", "1"], &strings, CLOCK, None);
+    let grouped = &["hist", "request", "--field", "0", "--by", "1"];
+    add("`hist --by` that string, over a field", grouped, &strings, CLOCK, None);
+    add("`count --by` a key of 10 million values", &["count", "--by", "0"], &ring, CLOCK, None);
     let disk = job::disk_folder();
     programs::archive_engine(&disk.path().join("engine.rtar"));
-    add("`cat` of the example engine's archive", &["cat"], &Trace::new(disk), WRITE, None);
+    let engine = Trace::new(disk);
+    add("`cat` of the example engine's archive", &["cat"], &engine, WRITE, None);
+    let order = &["cat", "--where", "id=4711"];
+    add("`--where` for one order in it", order, &engine, CLOCK, Some(2.0));
 }
 
 /// Takes `standard` or `strings`, and a number of events, which the ring will hold.

@@ -177,25 +177,17 @@ impl Cat<'_> {
         read: impl Fn(&Selection) -> Timeline<'t>,
     ) -> Selection {
         let Some(wanted) = self.arguments.last else { return selection };
-        // A time from which there are more than `wanted`, if there are, and how many.
         let seek = |selection: &Selection, grep: &Option<Grep>, wanted: u64| {
-            let mut records = wanted.saturating_add(1);
-            loop {
-                let since = trace.time_of_last(selection, records);
-                let part = selection.clone().between(since.unwrap_or(0), u64::MAX);
-                let count = |parcel: Parcel<'_>| {
-                    parcel.iter().filter(|it| it.site.is_some() && passes(grep, it)).count() as u64
-                };
-                let found: u64 = read(&part).map(count).sum();
-                if found > wanted || since.is_none() {
-                    return (part.since, found);
-                }
-                records = records.saturating_mul(8);
-            }
+            let count = |parcel: Parcel<'_>| {
+                parcel.iter().filter(|it| it.site.is_some() && passes(grep, it)).count() as u64
+            };
+            let (part, surplus) =
+                trace.seek_last(selection, wanted, |it| read(it).map(count).sum());
+            (part.since, surplus)
         };
         let so_far = self.matches.clone().between(0, selection.until);
-        let (mut since, found) = seek(&so_far, &self.grep, wanted);
-        (self.matches.since, self.skip) = (since, found.saturating_sub(wanted));
+        (self.matches.since, self.skip) = seek(&so_far, &self.grep, wanted);
+        let mut since = self.matches.since;
         if let Some((before, _)) = self.arguments.around().filter(|_| since > selection.since) {
             since = seek(&selection.clone().between(0, since), &None, before).0;
         }

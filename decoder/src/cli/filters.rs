@@ -61,7 +61,7 @@ impl Window {
 pub struct Conditions {
     /// Only events with such a field: id=4711, 'order.price>=100', 'duration>2ms', 'path~^/api'.
     /// Repeat it, and all must hold
-    #[arg(long = "where", value_name = "CONDITION", help_heading = HEADING)]
+    #[arg(id = "conditions", long = "where", value_name = "CONDITION", help_heading = HEADING)]
     all: Vec<Condition>,
 }
 
@@ -165,6 +165,12 @@ impl Filters {
             terminal::remark("no event has all the fields that --where names");
         }
         Ok(narrowed)
+    }
+
+    /// What all of them let through. The caller checks the conditions, against the sites that it reads.
+    pub fn unchecked(&self, trace: &Trace) -> Result<Selection> {
+        let selection = self.by_level(trace, self.by_time_and_thread(trace)?);
+        Ok(self.conditions.narrow(selection).with_grep(self.grep()?))
     }
 
     /// Whether `--grep` or `--where` was given.

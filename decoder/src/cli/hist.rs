@@ -1,6 +1,10 @@
 //! `ringtape hist`
 
-use super::{Outcome, filters::Window, input::Input};
+use super::{
+    Outcome,
+    filters::{self, Filters},
+    input::Input,
+};
 use crate::{
     Error, Result,
     print::{
@@ -16,6 +20,7 @@ use std::{io::Write, time::Duration};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ringtape hist match                            a span, timer or histogram
+  ringtape hist match --by symbol                one for each value of a field or label
   ringtape hist filled --field qty               a field of the events whose format has `filled`
   ringtape hist received --to filled --key id    the time between two events with the same id")]
 pub struct Arguments {
@@ -25,6 +30,12 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
+    /// Show one for each value of a field or label, or of thread, target, function, level or site
+    #[arg(long, value_name = "KEY", conflicts_with_all = ["by_thread", "every"])]
+    by: Option<String>,
+    /// List only the N values with the most samples [default: 100 in text, else all]
+    #[arg(long, value_name = "N", requires = "by")]
+    top: Option<usize>,
     /// Also show each thread's part
     #[arg(long)]
     by_thread: bool,
@@ -47,15 +58,18 @@ pub struct Arguments {
     /// Take a span's durations from the events that are left, and not from its totals
     #[arg(long, help_heading = "From events")]
     from_events: bool,
+    /// Only the last N of the values that pass the other filters
+    #[arg(long, short = 'n', value_name = "N", value_parser = typed::count, help_heading = filters::HEADING)]
+    last: Option<u64>,
     #[command(flatten)]
-    window: Window,
+    filters: Filters,
     #[command(flatten)]
     input: Input,
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = arguments.input.open()?;
-    let window = arguments.window.selection(&trace)?;
+    let window = arguments.filters.unchecked(&trace)?;
     let split = match arguments.every {
         Some(length) => Split::ByTime(Steps::new(&trace, &window, length)?),
         None if arguments.by_thread => Split::ByThread,
@@ -67,6 +81,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         to: arguments.to.as_deref(),
         key: arguments.key.as_deref(),
         from_events: arguments.from_events,
+        by: arguments.by.as_deref(),
+        last: arguments.last,
     };
     let mut subject = measure(&trace, &window, split, question)?;
     if let Some(text) = &arguments.expected_interval {
@@ -76,16 +92,10 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         subject.expected_interval = Some(interval);
     }
     let mut out = terminal::stdout();
-    match arguments.format {
-        Format::Text => hist::write_text(&trace, &subject, &mut out)?,
-        Format::Json => hist::write_json(&trace, &subject, split, &mut out)?,
-        Format::Csv => hist::write_csv(&subject, split, &mut out)?,
-    }
+    let parts = hist::Parts { split, by: question.by, top: arguments.top };
+    hist::write(&trace, &subject, (arguments.format, parts), &mut out)?;
     out.flush()?;
     figures::remark_on_spans(&trace, &subject.key.name);
-    if arguments.format != Format::Text {
-        subject.measured.omissions.iter().for_each(terminal::remark);
-    }
     Ok(Outcome::of_totals(&trace))
 }
 

@@ -4,6 +4,7 @@ mod bisect;
 mod cat;
 mod clean;
 mod completions;
+mod count;
 mod diff;
 mod export;
 mod filters;
@@ -45,6 +46,7 @@ enum Command {
     Info(info::Arguments),
     Stats(stats::Arguments),
     Hist(hist::Arguments),
+    Count(count::Arguments),
     Slowest(slowest::Arguments),
     Diff(diff::Arguments),
     Table(table::Arguments),
@@ -66,6 +68,7 @@ impl Command {
             Self::Info(arguments) => info::run(arguments),
             Self::Stats(arguments) => stats::run(arguments),
             Self::Hist(arguments) => hist::run(arguments),
+            Self::Count(arguments) => count::run(arguments),
             Self::Slowest(arguments) => slowest::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
             Self::Table(arguments) => table::run(arguments),

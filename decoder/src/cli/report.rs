@@ -1,16 +1,22 @@
 //! `ringtape report`
 
-use super::{Outcome, input::Input};
-use crate::{Error, Result, print::file::OutputFile, report, source::EXTENSIONS};
+use super::{Outcome, filters::Conditions, input::Input};
+use crate::{
+    Error, Result, print::file::OutputFile, report, source::EXTENSIONS, stream::Selection,
+};
 use std::{io::Write, path::PathBuf};
 
 /// Write one HTML page about a trace, to open offline or attach to an incident
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ringtape report -o incident.html")]
+#[command(after_help = "Examples:
+  ringtape report -o incident.html
+  ringtape report -o order.html --where id=4711    only its events in the table of events")]
 pub struct Arguments {
     /// The page to write, or - for stdout
     #[arg(short, long, value_name = "OUT.html")]
     output: PathBuf,
+    #[command(flatten)]
+    conditions: Conditions,
     #[command(flatten)]
     input: Input,
 }
@@ -24,13 +30,14 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         )));
     }
     let trace = arguments.input.open()?;
+    arguments.conditions.check(&trace)?;
     let inputs = || trace.runs.iter().flat_map(|run| &run.files).chain(&arguments.input.files);
     // A trial, so that a bad path fails before the long read, and Ctrl-C during it leaves no file.
     // A pipe gets none: its reader would take it for the end.
     if !output.exists() || output.is_file() || output.is_dir() {
         OutputFile::create(output, inputs())?;
     }
-    let page = report::page(&trace);
+    let page = report::page(&trace, &arguments.conditions.narrow(Selection::all()));
     let mut out = OutputFile::create(output, inputs())?;
     out.write_all(page.as_bytes())?;
     out.finish()?;

@@ -1,6 +1,10 @@
 //! `ringtape slowest`
 
-use super::{Outcome, filters::Window, input::Input};
+use super::{
+    Outcome,
+    filters::{self, Filters},
+    input::Input,
+};
 use crate::{
     Error, Result,
     print::{
@@ -10,14 +14,19 @@ use crate::{
         terminal,
     },
     source::Trace,
-    stats::{Sites, Surroundings, slowest, slowest_recorded, span_name},
+    stats::{
+        Sites, Surroundings, check_condition_at, last_spans, slowest, slowest_recorded, span_name,
+    },
 };
+use ringtape_format::typed;
 use ringtape_store::drain::trigger_files;
 use std::{io::Write, num::NonZeroUsize};
 
 /// Show the longest spans of a name, and what every thread did meanwhile
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ringtape slowest match -n 3")]
+#[command(after_help = "Examples:
+  ringtape slowest match -n 3
+  ringtape slowest match --where symbol=ACME --thread matcher")]
 pub struct Arguments {
     /// A span or timer
     name: String,
@@ -33,8 +42,11 @@ pub struct Arguments {
     /// Only spans that are still among the events, whose surroundings are likely to be there too
     #[arg(long)]
     from_events: bool,
+    /// Only among the last N of the spans that pass the other filters
+    #[arg(long, value_name = "N", value_parser = typed::count, help_heading = filters::HEADING)]
+    last: Option<u64>,
     #[command(flatten)]
-    window: Window,
+    filters: Filters,
     #[command(flatten)]
     input: Input,
 }
@@ -42,17 +54,28 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = open_with_triggers(&arguments.input)?;
     let name = span_name(&trace, &arguments.name)?;
-    let window = arguments.window.selection(&trace)?;
+    let (mut window, sites) = (arguments.filters.unchecked(&trace)?, Sites::of_span(&trace, &name));
+    let is_span = sites.iter().next().is_some();
+    if !is_span && (window.tests_values() || window.tests_sites_or_text()) {
+        let options = "of the filters it takes only --thread, --since and --until";
+        return Err(Error::new(format!("`{name}` has no span among the events, so {options}")));
+    }
+    window.conditions().iter().try_for_each(|it| check_condition_at(&trace, &sites, it))?;
+    if let Some(last) = arguments.last {
+        window = last_spans(&trace, window, &name, last)?;
+    }
+    let has_filter = arguments.filters.event_option().is_some() || arguments.last.is_some();
+    let is_narrowed = arguments.from_events || arguments.filters.window.is_set() || has_filter;
     let find = if arguments.from_events { slowest_recorded } else { slowest };
     let spans = find(&trace, &name, arguments.count.get(), &window);
     if spans.is_empty() {
-        let is_span = Sites::of_span(&trace, &name).some().is_some();
-        if !(is_span || arguments.from_events || arguments.window.is_set()) {
+        if !(is_span || is_narrowed) {
             let advice = "`ringtape hist` shows its values";
             return Err(Error::new(format!("no span or timer has ended under `{name}`; {advice}")));
         }
-        let when = if arguments.window.is_set() { " in that time" } else { "" };
-        terminal::remark(format_args!("no span `{name}` is known to have ended{when}"));
+        let which = if has_filter { " that passes the filters" } else { "" };
+        let when = if arguments.filters.window.is_set() { " in that time" } else { "" };
+        terminal::remark(format_args!("no span `{name}`{which} is known to have ended{when}"));
     }
     figures::remark_on_spans(&trace, &name);
     let around = |span| Surroundings::of(&trace, span, arguments.events);
@@ -68,7 +91,6 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         }
         Format::Text if spans.is_empty() => {}
         Format::Text => {
-            let is_narrowed = arguments.from_events || arguments.window.is_set();
             text::write_list(&trace, &name, &spans, is_narrowed, &mut out)?;
             let mut has_gaps = false;
             for (span, rank) in spans.iter().zip(1..) {

@@ -1,6 +1,10 @@
 //! `ringtape stats`
 
-use super::{Outcome, filters::Window, input::Input};
+use super::{
+    Outcome,
+    filters::{Conditions, Window},
+    input::Input,
+};
 use crate::{
     Result,
     print::{
@@ -29,7 +33,7 @@ pub struct Arguments {
     #[arg(long)]
     by_thread: bool,
     /// Show change over time, in steps of this length
-    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by_thread"])]
+    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by_thread", "conditions"])]
     every: Option<Duration>,
     /// How many call sites to list; with 0, no event is read
     #[arg(long, value_name = "N", default_value = "10")]
@@ -43,6 +47,8 @@ pub struct Arguments {
     #[command(flatten)]
     window: Window,
     #[command(flatten)]
+    conditions: Conditions,
+    #[command(flatten)]
     input: Input,
 }
 
@@ -51,6 +57,12 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     arguments.input.files = arguments.input.paths()?;
     let mut trace = arguments.input.open()?;
     shared_names(&trace).into_values().for_each(terminal::remark);
+    arguments.conditions.check(&trace)?;
+    if arguments.conditions.is_set() {
+        terminal::remark(
+            "with --where, there are only spans and call sites, taken from the events",
+        );
+    }
     let mut printer = Printer::new(arguments.format, terminal::stdout())?;
     if let Some(length) = arguments.every {
         printer.print_steps(
@@ -61,7 +73,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     }
     let mut earlier = None;
     loop {
-        let window = arguments.window.selection(&trace)?;
+        let window = arguments.conditions.narrow(arguments.window.selection(&trace)?);
         let mut view = View::new(&trace, &window, arguments.sites, arguments.by_thread);
         // Of whole runs, as a window such as `--since 1m` moves.
         let now = arguments.watch.then(|| Interval::of(&trace, &Selection::all()));

@@ -88,6 +88,15 @@ pub fn times_text((since, until): (u64, u64)) -> String {
     format!("{from} to {to} ({})", duration(until.saturating_sub(since)))
 }
 
+/// `the whole run`, or the window that a figure covers.
+pub fn extent_text(trace: &Trace, covers: Covers, times: (u64, u64)) -> String {
+    match covers {
+        Covers::Run if trace.runs.len() > 1 => format!("{} whole runs", trace.runs.len()),
+        Covers::Run => "the whole run".to_owned(),
+        Covers::Window => format!("the window {}", times_text(times)),
+    }
+}
+
 /// Where a step of `--every` lies: its time of day, and its length.
 pub fn step_cells((since, until): (u64, u64)) -> [String; 2] {
     let length = until.saturating_sub(since);

@@ -2,18 +2,20 @@
 
 use super::{
     figures::{
-        STEP_HEADINGS, SUMMARY_KEYS, Sheet, figure_json, figure_text, key_json, object, owner_json,
-        owner_text, step_cells, summary_cells, summary_headings, summary_json, times_json,
-        times_text,
+        Format, STEP_HEADINGS, SUMMARY_KEYS, Sheet, extent_text, figure_json, figure_text,
+        key_json, object, owner_json, owner_text, step_cells, summary_cells, summary_headings,
+        summary_json, times_json,
     },
+    groups::{self, SURVIVORS},
     json, plot,
     table::Table,
+    terminal,
 };
 use crate::{
     amount,
     source::Trace,
     stats::{
-        Covers, Distribution, Figure, Measured, Owner, Split, Statistic, Subject, rank, shortfalls,
+        Distribution, Figure, Group, Measured, Owner, Split, Statistic, Subject, rank, shortfalls,
     },
 };
 use ringtape_format::{catalog::Unit, text::escape};
@@ -24,15 +26,58 @@ use std::io::{self, Write};
 const LADDER: [f64; 8] = [50.0, 75.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999];
 const ALWAYS_SHOWN: usize = 6;
 
-pub fn write_text(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Result<()> {
+/// What is shown beside the whole.
+#[derive(Clone, Copy)]
+pub struct Parts<'a> {
+    pub split: Split,
+    /// What the groups are by, and how many to list.
+    pub by: Option<&'a str>,
+    pub top: Option<usize>,
+}
+
+pub fn write(
+    trace: &Trace,
+    subject: &Subject,
+    (format, parts): (Format, Parts<'_>),
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let measured = &subject.measured;
+    let all = measured.grouped.as_ref().map_or(&[][..], |it| &it.groups);
+    let (groups, unlisted) = groups::listed(all, (parts.top, format), "value");
+    if format == Format::Text {
+        write_text(trace, subject, parts.by.map(|by| (by, groups)), out)?;
+        return unlisted.map_or(Ok(()), |note| writeln!(out, "{note}"));
+    }
+    let omissions = Vec::from_iter(measured.omissions.iter().cloned().chain(unlisted));
+    let parts = listed_parts(measured, parts.split, parts.by.map(|_| groups));
+    match format {
+        Format::Json => write_json(trace, subject, (parts, &omissions), out)?,
+        _ => write_csv(subject, parts, out)?,
+    }
+    out.flush()?;
+    omissions.iter().for_each(terminal::remark);
+    // JSON has `covers`.
+    if measured.has_loss && format == Format::Csv {
+        terminal::remark(SURVIVORS);
+    }
+    Ok(())
+}
+
+fn write_text(
+    trace: &Trace,
+    subject: &Subject,
+    groups: Option<(&str, &[Group])>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let Measured { unit, all, threads, steps, .. } = &subject.measured;
-    write_head(subject, trace.runs.len(), out)?;
+    write_head(trace, subject, out)?;
     if all.count == 0 {
         return Ok(());
+    } else if groups.is_none() {
+        writeln!(out)?;
+        write_ladder(all, *unit, out)?;
+        plot::write(all, *unit, out)?;
     }
-    writeln!(out)?;
-    write_ladder(all, *unit, out)?;
-    plot::write(all, *unit, out)?;
 
     let mut write_parts = |first: &[&str], parts: Vec<(Vec<String>, &Distribution)>| {
         let mut table = Table::new(first.iter().map(|&it| it.to_owned()).chain(summary_headings()));
@@ -41,6 +86,10 @@ pub fn write_text(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io:
         }
         if parts.is_empty() { Ok(()) } else { writeln!(out).and_then(|()| table.write(out)) }
     };
+    if let Some((by, groups)) = groups {
+        let rows = groups.iter().map(|it| (vec![groups::key_text(&it.key)], &it.values));
+        write_parts(&[by], rows.chain([(vec!["(all)".to_owned()], all)]).collect())?;
+    }
     write_parts(
         &["thread"],
         threads.iter().map(|(owner, it)| (vec![owner_text(trace, owner)], it)).collect(),
@@ -51,13 +100,9 @@ pub fn write_text(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io:
     )
 }
 
-fn write_head(subject: &Subject, runs: usize, out: &mut impl Write) -> io::Result<()> {
-    let Measured { unit, covers, times, all, omissions, .. } = &subject.measured;
-    let extent = match covers {
-        Covers::Run if runs > 1 => format!("{runs} whole runs"),
-        Covers::Run => "the whole run".to_owned(),
-        Covers::Window => format!("the window {}", times_text(*times)),
-    };
+fn write_head(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Result<()> {
+    let Measured { unit, covers, has_loss, times, all, omissions, .. } = &subject.measured;
+    let extent = extent_text(trace, *covers, *times);
     let count = amount::counted(all.count, "value");
     writeln!(out, "{}: {count} in {extent}", escape(&subject.key.to_string()))?;
     let correction = subject.expected_interval.map(|interval| {
@@ -66,7 +111,8 @@ fn write_head(subject: &Subject, runs: usize, out: &mut impl Write) -> io::Resul
             amount::whole(interval, *unit)
         )
     });
-    let mut notes = subject.origin.iter().chain(&correction).chain(omissions);
+    let loss = has_loss.then(|| SURVIVORS.to_owned());
+    let mut notes = subject.origin.iter().chain(&loss).chain(&correction).chain(omissions);
     notes.try_for_each(|note| writeln!(out, "{}", escape(note)))
 }
 
@@ -105,19 +151,21 @@ fn buckets(values: &Distribution) -> Vec<Value> {
     all.iter().map(bucket).collect()
 }
 
-/// The threads or the steps, if either was asked for: their member in JSON, the columns that tell
-/// them apart, and their objects.
-fn parts(
-    measured: &Measured,
-    split: Split,
-) -> Option<(&'static str, &'static [&'static str], Vec<Value>)> {
+/// The member in JSON of some parts, the columns that tell them apart, and their objects.
+type Listed = (&'static str, &'static [&'static str], Vec<Value>);
+
+/// The threads, the steps or the groups, if any were asked for.
+fn listed_parts(measured: &Measured, split: Split, groups: Option<&[Group]>) -> Option<Listed> {
+    let group = |it: &Group| {
+        object([json!({ "key": groups::key_json(&it.key) }), summary_json(&it.values)])
+    };
     let thread =
         |(owner, values): &(Owner, Distribution)| object([owner_json(owner), summary_json(values)]);
     let step = |(times, values): &((u64, u64), Distribution)| {
         object([times_json(*times), summary_json(values)])
     };
     match split {
-        Split::None => None,
+        Split::None => groups.map(|all| ("groups", &["key"][..], all.iter().map(group).collect())),
         Split::ByThread => Some((
             "threads",
             &["pid", "tid", "thread"],
@@ -129,10 +177,10 @@ fn parts(
     }
 }
 
-pub fn write_json(
+fn write_json(
     trace: &Trace,
     subject: &Subject,
-    split: Split,
+    (parts, omissions): (Option<Listed>, &[String]),
     out: &mut impl Write,
 ) -> io::Result<()> {
     let measured = &subject.measured;
@@ -142,17 +190,17 @@ pub fn write_json(
         times_json(measured.times),
         json!({ "expected_interval": subject.expected_interval }),
         summary_json(&measured.all),
-        json!({ "warnings": ([shortfalls(trace), measured.omissions.clone()].concat()) }),
+        json!({ "warnings": ([&shortfalls(trace), omissions].concat()) }),
     ]);
-    if let Some((member, _, parts)) = parts(measured, split) {
+    if let Some((member, _, parts)) = parts {
         all[member] = parts.into();
     }
     all["buckets"] = buckets(&measured.all).into();
     json::line(out, &all)
 }
 
-pub fn write_csv(subject: &Subject, split: Split, out: &mut impl Write) -> io::Result<()> {
-    let (columns, rows) = match parts(&subject.measured, split) {
+fn write_csv(subject: &Subject, parts: Option<Listed>, out: &mut impl Write) -> io::Result<()> {
+    let (columns, rows) = match parts {
         Some((_, columns, rows)) => ([columns, &SUMMARY_KEYS].concat(), rows),
         None => (vec!["value", "count", "percentile"], buckets(&subject.measured.all)),
     };

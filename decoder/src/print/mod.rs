@@ -4,6 +4,7 @@ pub mod csv;
 pub mod diff;
 pub mod figures;
 pub mod file;
+pub mod groups;
 pub mod hist;
 pub mod info;
 pub mod json;

@@ -10,7 +10,7 @@ use crate::{
     source::{Run, Trace},
     spans::Timeline,
     stats::Covers,
-    stream::{Kind, OwnedRecord, Record, Selection, named_values, text_of},
+    stream::{Kind, Matcher, OwnedRecord, Record, Selection, named_values, text_of},
 };
 use maud::{Markup, html};
 use ringtape_format::{
@@ -54,16 +54,19 @@ impl<'a, 't> From<&'a OwnedRecord<'t>> for Row<'a, 't> {
 }
 
 /// One for each run that is shown, so that a chatty one pushes no other off the page.
-pub fn latest<'t>(report: &Report<'t>) -> Vec<Latest<'t>> {
+pub fn latest<'t>(report: &Report<'t>, listed: &Selection) -> Vec<Latest<'t>> {
     let shown = &report.survey.shown;
-    shown.iter().map(|it| latest_of(report.trace, it.run, MAX_LATEST / shown.len())).collect()
+    shown
+        .iter()
+        .map(|it| latest_of(report.trace, it.run, listed, MAX_LATEST / shown.len()))
+        .collect()
 }
 
-fn latest_of<'t>(trace: &'t Trace, run: &'t Run, count: usize) -> Latest<'t> {
+fn latest_of<'t>(trace: &'t Trace, run: &'t Run, listed: &Selection, count: usize) -> Latest<'t> {
     let index = run.index;
-    let all = Selection::all().threads(move |run, _| run.index == index);
+    let all = listed.clone().threads(move |run, _| run.index == index);
     // A span is two records and one row.
-    let since = trace.time_of_last(&all, 2 * count as u64);
+    let since = trace.time_of_last(&all, 2 * count as u64).filter(|_| !all.tests_values());
     let (mut records, mut is_cut) = (VecDeque::new(), since.is_some());
     for parcel in Timeline::new(trace, &all.between(since.unwrap_or(0), u64::MAX)) {
         for record in parcel.iter() {
@@ -76,7 +79,10 @@ fn latest_of<'t>(trace: &'t Trace, run: &'t Run, count: usize) -> Latest<'t> {
     Latest { run, records: records.into(), is_cut }
 }
 
-pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
+pub fn section(report: &Report<'_>, latest: &[Latest<'_>], chosen: &Selection) -> Markup {
+    let matcher = Matcher::new(report.trace, chosen);
+    let conditions =
+        Vec::from_iter(chosen.conditions().iter().map(|it| it.to_string())).join(" and ");
     let identity = |it: &OwnedRecord<'_>| {
         (it.entry.run.index, it.entry.thread.serial, it.entry.number, it.entry.time)
     };
@@ -85,7 +91,11 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
         !listed().any(|it| identity(it) == identity(alarm) && it.entry.kind == alarm.entry.kind)
     };
     let alarms = &report.survey.alarms;
-    let earlier = alarms.iter().flat_map(|it| &it.kept).filter(is_new);
+    let earlier = alarms
+        .iter()
+        .flat_map(|it| &it.kept)
+        .filter(|it| matcher.matches(&it.record()))
+        .filter(is_new);
     let mut rows = Vec::from_iter(earlier.map(|it| (it.entry.time, Row::from(it))));
     for Latest { run, records, is_cut } in latest {
         let cut = records.first().filter(|_| *is_cut).map(|first| {
@@ -103,8 +113,9 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
     let has_loss = report.survey.losses.iter().any(|loss| loss.total().lost() > 0);
     html! {
         div.card {
+            @if !conditions.is_empty() { p { "Only events with " code { (Text::paragraph(&conditions)) } " are listed." } }
             @if rows.is_empty() {
-                p { "No events were recorded." }
+                p { @if conditions.is_empty() { "No events were recorded." } @else { "There are none." } }
             } @else {
                 p {
                     @if has_loss { (covers(Covers::Window)) " " }
@@ -112,7 +123,7 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
                     @if is_partial {
                         "Only the last " (amount::count(listed().count() as u64)) " events are here, with earlier "
                         "warnings, errors and marks of loss. " code { "ringtape cat" } " prints the rest."
-                    } @else { "Every event that the trace holds." }
+                    } @else if conditions.is_empty() { "Every event that the trace holds." }
                     @for (ends, noun) in alarms.iter().zip(["errors", "warnings", "marks"]) {
                         @if is_partial && ends.count > ends.kept.len() as u64 {
                             " Of " (amount::count(ends.count)) " " (noun) ", some between the first and the last "

@@ -43,20 +43,22 @@ struct Report<'t> {
     layout: Layout,
 }
 
-/// Reads the trace, and returns the page.
-pub fn page(trace: &Trace) -> String {
+/// Reads the trace, and returns the page. Its table of events has only those that are `listed`.
+pub fn page(trace: &Trace, listed: &Selection) -> String {
     let metrics = Metrics::of(trace);
     let survey = Survey::take(trace, runs::chosen(trace), &timings::charted(&metrics));
     let layout = Layout::new(trace, &Selection::all(), Times::Wall, false);
     let report = Report { trace, metrics: &metrics, survey, layout };
-    let latest = events::latest(&report);
+    let latest = events::latest(&report, &Selection::all());
+    let chosen = listed.tests_values().then(|| events::latest(&report, listed));
+    let events = events::section(&report, chosen.as_ref().unwrap_or(&latest), listed);
     let runs = if trace.runs.len() == 1 { "Run" } else { "Runs" };
     let sections = [
         Section { id: "runs", title: runs, body: Some(runs::section(&report, &latest)) },
         Section { id: "timings", title: "Timings", body: timings::section(&report) },
         Section { id: "slowest", title: "Slowest spans", body: slowest::section(&report) },
         Section { id: "counters", title: "Counters", body: counters::section(&metrics) },
-        Section { id: "events", title: "Events", body: Some(events::section(&report, &latest)) },
+        Section { id: "events", title: "Events", body: Some(events) },
     ];
     // Last, as reading turns up damage.
     frame::document(&title(trace), &summary(trace), &sections).into_string()

@@ -4,7 +4,7 @@ use super::{rebuild::BatchBuilder, redact};
 use crate::{
     source::{Loss, Run, Trace},
     spans::{Closed, Ending, OpenSpans, Timeline},
-    stream::{DURATION, Entry, Grep, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
+    stream::{Entry, Grep, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{
@@ -58,7 +58,7 @@ fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
 impl<'t> Copier<'t> {
     pub fn new(trace: &'t Trace, selection: Selection, grep: Option<Grep>, redact: bool) -> Self {
         let (mut durations, surplus) = (HashMap::default(), HashSet::default());
-        if selection.conditions().iter().any(|it| it.field() == DURATION) {
+        if selection.tests_durations() {
             for parcel in Timeline::new(trace, &selection.clone().sites(|_, site| is_span(site))) {
                 durations.extend(parcel.iter().filter_map(|it| it.span_id().zip(it.duration())));
             }

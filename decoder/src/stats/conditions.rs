@@ -41,6 +41,12 @@ pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
     problem.map_or(Ok(()), |problem| Err(Error::new(format!("`{name}` {problem}"))))
 }
 
+/// As [`check_condition`], for a question about some sites. The error names the condition and them.
+pub fn check_condition_at(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
+    check_condition(trace, sites, condition)
+        .map_err(|problem| Error::new(format!("{condition}: in {sites}, {problem}")))
+}
+
 /// Reads until one value suits the condition, which is usually the first.
 fn problem_with_values(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Option<String> {
     let reader = |site| match Compared::at(site, condition.field())? {

@@ -1,71 +1,95 @@
 //! Distributions that are taken from events after the fact.
 
 use super::{
-    Distribution, Figure, Interval, Measured, Owner, Sites, Split, coverage, tally::Tally,
+    Covers, Distribution, Figure, GroupKey, Interval, Measured, Owner, Sites, Split, coverage,
+    groups::{Groups, Pending},
+    names::SiteTable,
+    reading::{Reader, read_ends, read_starts},
+    sites::has_loss,
+    tally::Tally,
 };
 use crate::{
     Error, Result,
     amount::counted,
     source::Trace,
-    stream::{Entry, FieldReader, Kind, Merge, Selection},
+    stream::{Entry, FieldReader, Merge, Record, Selection},
 };
 use ringtape_format::{catalog::Unit, schema::Leaf, value::Value, wire::unzigzag};
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed},
-};
+use std::collections::BTreeMap;
+
+/// Which records to take values from, and what parts to keep.
+#[derive(Clone, Copy)]
+pub(super) struct Plan<'a> {
+    pub selection: &'a Selection,
+    pub split: Split,
+    pub groups: Option<&'a Groups<'a>>,
+    /// How many of the earliest values to pass over.
+    pub skip: u64,
+}
+
+impl Plan<'_> {
+    fn is_ordered(&self) -> bool {
+        self.skip > 0 || matches!(self.split, Split::ByTime(_))
+    }
+}
 
 /// Takes in the values of records.
-pub(super) struct Collector<'t> {
-    trace: &'t Trace,
-    split: Split,
+pub(super) struct Collector<'a> {
+    trace: &'a Trace,
+    plan: Plan<'a>,
+    skipped: u64,
     all: Tally,
     times: (u64, u64),
     /// By the indices of run and thread.
     threads: BTreeMap<(usize, usize), Tally>,
     step: Option<((u64, u64), Tally)>,
     steps: Vec<((u64, u64), Distribution)>,
+    pending: Option<Pending<'a>>,
 }
 
-impl<'t> Collector<'t> {
-    pub fn new(trace: &'t Trace, split: Split) -> Self {
-        let (all, threads, step, steps) = Default::default();
-        Self { trace, split, all, times: (u64::MAX, 0), threads, step, steps }
+impl<'a> Collector<'a> {
+    pub fn new(trace: &'a Trace, plan: Plan<'a>) -> Self {
+        let (skipped, all, threads, step, steps) = Default::default();
+        let (times, pending) = ((u64::MAX, 0), plan.groups.map(Groups::pending));
+        Self { trace, plan, skipped, all, times, threads, step, steps, pending }
     }
 
-    /// Has `read` go through the records: in order if the split needs that, and else on all cores.
-    fn gather(
-        trace: &'t Trace,
-        (selection, split): (&Selection, Split),
-        read: impl Fn(&mut Self, Merge<'t>) + Sync,
-    ) -> Self {
-        let mut all = Self::new(trace, split);
-        if matches!(split, Split::ByTime(_)) {
-            read(&mut all, Merge::new(trace, selection));
-            return all;
+    /// Joins those of several cores.
+    fn join(mut self, other: Self) -> Self {
+        self.all.merge(other.all);
+        self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
+        for (thread, tally) in other.threads {
+            self.threads.entry(thread).or_default().merge(tally);
         }
-        for part in trace.read_in_shares(selection, || Self::new(trace, split), read) {
-            all.all.merge(part.all);
-            all.times = (all.times.0.min(part.times.0), all.times.1.max(part.times.1));
-            for (thread, tally) in part.threads {
-                all.threads.entry(thread).or_default().merge(tally);
-            }
-        }
-        all
+        self.steps.extend(other.steps);
+        Self { step: other.step, ..self }
     }
 
     #[inline(always)]
-    pub fn add(&mut self, entry: &Entry<'_>, value: Figure) {
+    fn add_record(&mut self, record: &Record<'_, '_>, value: Figure) {
+        let keys = self.plan.groups.zip(record.site);
+        let key = keys.and_then(|(it, site)| it.keys.read(record, site.id, record.payload));
+        self.add(record, key, value);
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, entry: &Entry<'_>, key: Option<GroupKey<'_>>, value: Figure) {
+        if self.skipped < self.plan.skip {
+            return self.skipped += 1;
+        }
         self.all.add(value);
         self.times = (self.times.0.min(entry.time), self.times.1.max(entry.time));
-        if !matches!(self.split, Split::None) {
+        if let Some(pending) = &mut self.pending {
+            pending.add(key, Some(value));
+        }
+        if !matches!(self.plan.split, Split::None) {
             self.add_to_part(entry, value);
         }
     }
 
     #[inline(never)]
     fn add_to_part(&mut self, entry: &Entry<'_>, value: Figure) {
-        let Split::ByTime(steps) = self.split else {
+        let Split::ByTime(steps) = self.plan.split else {
             return self
                 .threads
                 .entry((entry.run.index, entry.thread.index))
@@ -79,91 +103,107 @@ impl<'t> Collector<'t> {
     }
 
     /// `left_out` is how many of what were not counted, and why.
-    pub fn finish(
-        mut self,
-        window: &Selection,
-        unit: Unit,
-        left_out: &[(u64, &str, &str)],
-    ) -> Measured {
+    pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Measured {
+        let (trace, window) = (self.trace, self.plan.selection);
         self.steps.extend(self.step.map(|(times, tally)| (times, tally.values())));
         let thread = |((run, thread), tally): ((usize, usize), Tally)| {
-            let run = &self.trace.runs[run];
+            let run = &trace.runs[run];
             (Owner::of_log(run, &run.threads[thread]), tally.values())
         };
         let times = match self.times {
             (since, until) if since <= until => (since, until),
-            _ => Interval::empty(self.trace, window).times(),
+            _ => Interval::empty(trace, window).times(),
         };
         let omission = |&(count, noun, why): &(u64, &str, &str)| {
             (count > 0).then(|| format!("left out {} {why}", counted(count, noun)))
         };
         Measured {
             unit,
-            covers: coverage(self.trace, window),
+            covers: if self.plan.skip > 0 { Covers::Window } else { coverage(trace, window) },
+            has_loss: has_loss(trace, window),
             times,
             all: self.all.values(),
             threads: self.threads.into_iter().map(thread).collect(),
             steps: self.steps,
+            grouped: None,
             omissions: left_out.iter().filter_map(omission).collect(),
         }
     }
 }
 
+/// Of the ends of spans.
+impl Reader<'_> for Collector<'_> {
+    #[inline]
+    fn add(&mut self, record: &Record<'_, '_>) {
+        self.add_record(record, Figure::Whole(record.duration().unwrap_or(0)));
+    }
+}
+
 /// The durations of the spans that ended in a window.
-pub fn span_durations(
-    trace: &Trace,
-    window: &Selection,
-    sites: &Sites<'_>,
-    split: Split,
-) -> Measured {
-    let collector =
-        Collector::gather(trace, (&sites.select(window), split), |collector, mut merge| {
-            while let Some(record) = merge.next() {
-                if let Kind::End { duration, .. } = record.kind {
-                    collector.add(&record, Figure::Whole(duration));
-                }
-            }
-        });
-    collector.finish(window, Unit::Nanoseconds, &[])
+pub(super) fn span_durations(trace: &Trace, plan: Plan<'_>, sites: &Sites<'_>) -> Measured {
+    let (new, needs) = (|| Collector::new(trace, plan), (plan.is_ordered(), plan.groups.is_some()));
+    let parts = read_ends(trace, &sites.select(plan.selection), needs, new);
+    parts.into_iter().fold(new(), Collector::join).finish(Unit::Nanoseconds, &[])
+}
+
+struct FieldCollector<'a> {
+    values: Collector<'a>,
+    readers: &'a SiteTable<FieldReader<'a>>,
+    /// A bit for each [`Unit`] that was seen.
+    units: u8,
+    /// How many values were no numbers.
+    others: u64,
+}
+
+impl<'t> Reader<'t> for FieldCollector<'_> {
+    #[inline]
+    fn add(&mut self, record: &Record<'t, '_>) {
+        let value = self.readers.get(record).and_then(|reader| reader.read(record.payload));
+        let Some((value, unit)) = value.as_ref().and_then(number) else { return self.others += 1 };
+        self.units |= 1 << unit as u8;
+        self.values.add_record(record, value);
+    }
+
+    #[inline]
+    fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
+        let Collector { plan: Plan { split: Split::None, .. }, all, pending, times, .. } =
+            &mut self.values
+        else {
+            return;
+        };
+        let readers = self.readers.of_run(entry.run.index);
+        let read = |site: u16, payload: &[u8]| {
+            plain_number(readers.get(usize::from(site))?.as_ref()?, payload)
+        };
+        let last = match pending {
+            None => merge.skim(|site, payload| read(site, payload).map(|it| all.add(it)).is_some()),
+            Some(pending) => merge.skim(|site, payload| {
+                let Some(value) = read(site, payload) else { return false };
+                all.add(value);
+                pending.add(pending.groups.keys.read(entry, site, payload), Some(value));
+                true
+            }),
+        };
+        if let Some(last) = last {
+            (times.1, self.units) = (times.1.max(last), self.units | 1 << Unit::Plain as u8);
+        }
+    }
 }
 
 /// The values of a field. The sites must have it: see [`Sites::with_field`].
-pub fn field_values(
+pub(super) fn field_values(
     trace: &Trace,
-    window: &Selection,
+    plan: Plan<'_>,
     (sites, field): (&Sites<'_>, &str),
-    split: Split,
 ) -> Result<Measured> {
-    let readers = sites.table(|site| FieldReader::new(site, field));
-    let (all_units, all_others) = (AtomicU8::new(0), AtomicU64::new(0));
-    let collector =
-        Collector::gather(trace, (&sites.select(window), split), |collector, mut merge| {
-            let (mut units, mut others) = (0, 0);
-            while let Some(record) = merge.next() {
-                let Some(reader) = readers.get(&record) else { continue };
-                let Some((value, unit)) = reader.read(record.payload).as_ref().and_then(number)
-                else {
-                    others += 1;
-                    continue;
-                };
-                units |= 1 << unit as u8;
-                collector.add(&record, value);
-                if matches!(split, Split::None) {
-                    let (readers, all) = (readers.of_run(record.run.index), &mut collector.all);
-                    let last = merge.skim(|site, payload| {
-                        let reader = readers.get(usize::from(site)).and_then(Option::as_ref);
-                        let value = reader.and_then(|reader| plain_number(reader, payload));
-                        value
-                            .map(|value| (all.add(value), units |= 1 << Unit::Plain as u8))
-                            .is_some()
-                    });
-                    collector.times.1 = collector.times.1.max(last.unwrap_or(0));
-                }
-            }
-            all_units.fetch_or(units, Relaxed);
-            all_others.fetch_add(others, Relaxed);
-        });
-    let (units, others) = (all_units.into_inner(), all_others.into_inner());
+    let readers = &sites.table(|site| FieldReader::new(site, field));
+    let new =
+        || FieldCollector { values: Collector::new(trace, plan), readers, units: 0, others: 0 };
+    let FieldCollector { mut values, mut units, mut others, .. } = new();
+    for part in read_starts(trace, &sites.select(plan.selection), plan.is_ordered(), new) {
+        (values, units, others) =
+            (values.join(part.values), units | part.units, others + part.others);
+    }
     let mut units = [Unit::Plain, Unit::Nanoseconds, Unit::Bytes]
         .into_iter()
         .filter(|&unit| units >> unit as u8 & 1 == 1);
@@ -179,7 +219,7 @@ pub fn field_values(
         (unit, None) => unit.unwrap_or_default(),
     };
     let why = format!("in which {field} is not a finite number");
-    Ok(collector.finish(window, unit, &[(others, "event", &why)]))
+    Ok(values.finish(unit, &[(others, "event", &why)]))
 }
 
 /// What [`number`] gives for the commonest types, without making a [`Value`].

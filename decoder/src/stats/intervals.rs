@@ -1,15 +1,16 @@
 //! Totals over time, from the samples in archives.
 
 use super::{
-    Covers, Key, Metrics, Owner,
+    Covers, Key, Metrics, Owner, coverage,
     metrics::{Reading, end_of},
+    reading::{Reader, read_ends},
     slowest::is_span_named,
     tally::Tally,
 };
 use crate::{
     Error, Result,
     source::{Run, Trace},
-    stream::{Kind, Merge, Selection, is_span},
+    stream::{Record, Selection, is_span},
 };
 use std::{collections::BTreeMap, time::Duration};
 
@@ -167,8 +168,14 @@ impl Interval {
 
     /// What the totals gained in a window, from the last sample before its start to the last
     /// before its end, so that adjoining windows add up. Without such samples, spans are taken
-    /// from the events, and the other totals cover their whole run.
+    /// from the events, and the other totals cover their whole run. Totals have no fields, so a
+    /// selection that asks about those gets only spans.
     pub fn of(trace: &Trace, window: &Selection) -> Self {
+        if window.tests_values() {
+            let mut interval = Self::empty(trace, window);
+            interval.metrics.add_selected(trace, window, coverage(trace, window));
+            return interval;
+        }
         let (since, until) = (window.since, window.until);
         let mut interval = Self { since: u64::MAX, until: 0, metrics: Metrics::default() };
         let all = trace.runs.iter().map(|run| SampleTimes::new(trace, run));
@@ -242,21 +249,37 @@ impl Metrics {
     /// Adds the spans whose ends are among a run's records of that time.
     fn add_spans(&mut self, trace: &Trace, run: &Run, (since, until): (u64, u64)) {
         let index = run.index;
-        let selection = Selection::all().between(since, until).sites(|_, site| is_span(site));
-        let mut merge = Merge::unordered(trace, &selection.threads(move |it, _| it.index == index));
-        let mut tallies = BTreeMap::<_, Tally>::new();
-        while let Some(record) = merge.next() {
-            if let (Kind::End { duration, .. }, Some(site)) = (record.kind, record.site) {
-                let tally = tallies.entry((record.thread.index, &*site.name)).or_default();
-                tally.add_whole(duration);
-            }
-        }
+        let selection =
+            Selection::all().between(since, until).threads(move |it, _| it.index == index);
         for site in run.catalog.sites().filter(|site| is_span(site)) {
             self.histograms.entry(Key::of_span(&site.name)).or_default().covers = Covers::Window;
         }
-        for ((thread, name), tally) in tallies {
-            let owner = Owner::of_log(run, &run.threads[thread]);
-            self.add_values(Key::of_span(name), &owner, tally.values(), Covers::Window);
+        self.add_selected(trace, &selection, Covers::Window);
+    }
+
+    fn add_selected(&mut self, trace: &Trace, selection: &Selection, covers: Covers) {
+        let spans = selection.clone().sites(|_, site| is_span(site));
+        let mut all = Durations::default();
+        let parts = read_ends(trace, &spans, (false, false), Durations::default);
+        for (key, tally) in parts.into_iter().flat_map(|part| part.0) {
+            all.0.entry(key).or_default().merge(tally);
+        }
+        for ((run, thread, name), tally) in all.0 {
+            let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
+            self.add_values(Key::of_span(name), &owner, tally.values(), covers);
+        }
+    }
+}
+
+/// By the indices of run and thread, and by name.
+#[derive(Default)]
+struct Durations<'t>(BTreeMap<(usize, usize, &'t str), Tally>);
+
+impl<'t> Reader<'t> for Durations<'t> {
+    fn add(&mut self, end: &Record<'t, '_>) {
+        if let Some((site, duration)) = end.site.zip(end.duration()) {
+            let key = (end.run.index, end.thread.index, &*site.name);
+            self.0.entry(key).or_default().add_whole(duration);
         }
     }
 }

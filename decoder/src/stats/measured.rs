@@ -1,6 +1,10 @@
 //! One distribution with its parts, wherever it came from.
 
-use super::{Covers, Distribution, Interval, Key, Metrics, Owner, Steps};
+use super::{
+    Covers, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics, Owner,
+    Steps,
+    group_key::{THREAD, label_name},
+};
 use crate::{Error, Result, amount::counted, source::Trace, stream::Selection};
 use ringtape_format::catalog::Unit;
 use std::collections::BTreeMap;
@@ -16,12 +20,15 @@ pub enum Split {
 pub struct Measured {
     pub unit: Unit,
     pub covers: Covers,
+    /// Whether it is taken from events, and some of those are gone.
+    pub has_loss: bool,
     /// The times that its values are from.
     pub times: (u64, u64),
     pub all: Distribution,
     pub threads: Vec<(Owner, Distribution)>,
     /// Each with its start and end.
     pub steps: Vec<((u64, u64), Distribution)>,
+    pub grouped: Option<Grouped>,
     /// What was left out of it, in words.
     pub omissions: Vec<String>,
 }
@@ -31,25 +38,29 @@ impl Measured {
         let is_all = (window.since, window.until) == (0, u64::MAX);
         let covers = if is_all { Covers::Run } else { Covers::Window };
         let (times, all) = (Interval::empty(trace, window).times(), Distribution::default());
-        let (threads, steps, omissions) = Default::default();
-        Self { unit, covers, times, all, threads, steps, omissions }
+        let (has_loss, threads, steps, grouped, omissions) = Default::default();
+        Self { unit, covers, has_loss, times, all, threads, steps, grouped, omissions }
     }
 
-    /// The sum of some histograms of one unit, unless the totals have none of them.
+    /// The sum of some histograms of one unit, unless the totals have none of them. Of the
+    /// selection, only the window and the threads count. `by` is a label, or the key for threads.
     pub fn of_totals(
         trace: &Trace,
         window: &Selection,
         keys: &[Key],
-        split: Split,
+        (split, by): (Split, Option<&str>),
     ) -> Option<Self> {
         let sum = |metrics: &Metrics| {
             let mut all = Distribution::default();
-            keys.iter()
-                .filter_map(|key| metrics.histograms.get(key))
-                .for_each(|it| all.merge(&it.all));
+            for histogram in keys.iter().filter_map(|key| metrics.histograms.get(key)) {
+                match window.tests_threads() {
+                    true => selected(trace, window, histogram).for_each(|it| all.merge(&it.1)),
+                    false => all.merge(&histogram.all),
+                }
+            }
             all
         };
-        let interval = Interval::of(trace, window);
+        let interval = Interval::of(trace, &window.without_conditions());
         let found = || keys.iter().filter_map(|key| interval.metrics.histograms.get(key));
         let covers = found().map(|it| it.covers).max()?;
         let mut measured =
@@ -58,7 +69,7 @@ impl Measured {
             Split::None => {}
             Split::ByThread => {
                 let mut threads = BTreeMap::<Owner, Distribution>::new();
-                for (owner, values) in found().flat_map(|it| &it.threads) {
+                for (owner, values) in found().flat_map(|it| selected(trace, window, it)) {
                     threads.entry(owner.clone()).or_default().merge(values);
                 }
                 measured.threads = threads.into_iter().collect();
@@ -69,6 +80,32 @@ impl Measured {
                 let step = |it: Interval| (it.times(), sum(&it.metrics));
                 measured.steps = steps.totals(trace).filter(has_any).map(step).collect();
             }
+        }
+        if let Some(by) = by {
+            let mut groups = BTreeMap::<Option<&str>, Distribution>::new();
+            for (key, histogram) in
+                keys.iter().filter_map(|it| interval.metrics.histograms.get_key_value(it))
+            {
+                let label = key
+                    .labels
+                    .iter()
+                    .find(|label| label.0 == label_name(by))
+                    .map(|label| &*label.1);
+                for (owner, values) in selected(trace, window, histogram) {
+                    let value = if by == THREAD { Some(&*owner.name) } else { label };
+                    groups.entry(value).or_default().merge(values);
+                }
+            }
+            let keyless = groups.remove(&None).map_or(0, |values| values.count);
+            let group = |(key, values): (Option<&str>, Distribution)| {
+                Some(Group {
+                    key: GroupKey::Text(key?.to_owned().into()),
+                    count: values.count,
+                    values,
+                })
+            };
+            let all = Grouped::new(groups.into_iter().filter_map(group).collect());
+            measured.grouped = Some(Grouped { keyless, ..all });
         }
         let all = sum(&interval.metrics);
         if all.bucketed() < all.count {
@@ -84,7 +121,8 @@ impl Measured {
             .threads
             .iter_mut()
             .map(|it| &mut it.1)
-            .chain(self.steps.iter_mut().map(|it| &mut it.1));
+            .chain(self.steps.iter_mut().map(|it| &mut it.1))
+            .chain(self.grouped.iter_mut().flat_map(|it| &mut it.groups).map(|it| &mut it.values));
         for values in parts.chain([&mut self.all]) {
             if values.real_mean.is_some() {
                 return Err(Error::new(
@@ -95,4 +133,13 @@ impl Measured {
         }
         Ok(())
     }
+}
+
+/// The parts of a histogram that are from selected threads.
+fn selected<'h>(
+    trace: &Trace,
+    selection: &Selection,
+    histogram: &'h Histogram,
+) -> impl Iterator<Item = &'h (Owner, Distribution)> {
+    histogram.threads.iter().filter(|(owner, _)| owner.is_in(trace, selection))
 }

@@ -1,7 +1,10 @@
 //! The totals of a trace, gathered by name and labels over its runs and lanes.
 
 use super::Distribution;
-use crate::source::{Run, ThreadLog, Trace};
+use crate::{
+    source::{Run, ThreadLog, Trace},
+    stream::Selection,
+};
 use ringtape_format::{
     batch::Thread,
     catalog::{Metric, Unit},
@@ -75,6 +78,13 @@ impl Owner {
         let name = run.thread(serial).map_or_else(|| thread.name(), |it| it.name.clone());
         let name = if name.is_empty() { tid.to_string() } else { name };
         Self { run: run.index, serial, pid: run.info.pid, tid, name, earlier_threads }
+    }
+
+    /// Whether it is among the selected threads. It may have totals and no records.
+    pub(super) fn is_in(&self, trace: &Trace, selection: &Selection) -> bool {
+        let (serial, tid, name) = (self.serial, self.tid, self.name.clone());
+        let thread = ThreadLog { serial, tid, name, ..ThreadLog::default() };
+        selection.has_thread(&trace.runs[self.run], &thread)
     }
 
     pub fn of_log(run: &Run, log: &ThreadLog) -> Self {

@@ -4,14 +4,18 @@
 mod checks;
 mod compare;
 mod conditions;
+mod counts;
 mod distribution;
 mod events;
+mod group_key;
+mod groups;
 mod inside;
 mod intervals;
 mod measured;
 mod metrics;
 mod names;
 mod pairs;
+mod reading;
 mod sites;
 mod slowest;
 mod subject;
@@ -22,18 +26,19 @@ mod unmatched;
 pub use {
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
-    conditions::{check_condition, has_field_of},
+    conditions::{check_condition, check_condition_at, has_field_of},
+    counts::{Counted, count_by},
     distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
-    events::{field_values, span_durations},
+    group_key::{GroupKey, place_of},
+    groups::{Group, Grouped},
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
     measured::{Measured, Split},
     metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
-    pairs::{Pairing, times_between},
     sites::{BusySite, busiest_sites, coverage},
     slowest::{SlowSpan, slowest, slowest_recorded},
-    subject::{Question, Subject, measure},
+    subject::{Question, Subject, last_spans, measure},
     surroundings::{Activity, History, Surroundings},
     unmatched::{Unmatched, unmatched_targets, unmatched_triggers},
 };

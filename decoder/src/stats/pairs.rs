@@ -1,9 +1,14 @@
 //! The time from one event to another that belongs with it.
 
-use super::{Figure, Measured, Sites, Split, events::Collector};
+use super::{
+    Figure, GroupKey, Measured, Sites,
+    events::{Collector, Plan},
+};
 use crate::{
     source::Trace,
-    stream::{Entry, FieldReader, Kind, Merge, Record, Selection, text_of},
+    stream::{
+        Condition, DURATION, Entry, FieldReader, Kind, Matcher, Merge, Record, Selection, text_of,
+    },
 };
 use foldhash::HashMap;
 use ringtape_format::{catalog::Unit, value::Value};
@@ -13,7 +18,7 @@ const MAX_WAITING: usize = 1 << 20;
 
 /// Which events begin and end a pair, and the field of each that tells which belong together.
 /// Without one, a start belongs with the next end on its thread.
-pub struct Pairing<'a, 't> {
+pub(super) struct Pairing<'a, 't> {
     pub starts: &'a Sites<'t>,
     pub ends: &'a Sites<'t>,
     pub keys: Option<(&'a str, &'a str)>,
@@ -42,37 +47,88 @@ impl Id {
     }
 }
 
-/// Starts by run and id, with their monotonic times.
+/// What a pair needs to know of one of its events.
+struct Side {
+    mono: u64,
+    /// A bit for each of the [`Tests`] that it passed.
+    passed: u64,
+    key: Option<Box<GroupKey<'static>>>,
+}
+
+/// A selection in parts, each of which must hold for the start or the end: the two seldom have the
+/// same fields.
+struct Tests<'t> {
+    parts: Vec<(Selection, Matcher<'t>)>,
+    /// The conditions on the time between the two.
+    durations: Vec<Condition>,
+}
+
+impl<'t> Tests<'t> {
+    fn new(trace: &'t Trace, selection: &Selection, sites: &Sites<'_>) -> Self {
+        let is_field = sites.iter().any(|site| FieldReader::new(site, DURATION).is_some());
+        let all = selection.conditions().iter().map(|it| Condition::clone(it));
+        let (durations, others): (_, Vec<_>) =
+            all.partition(|it| it.field() == DURATION && !is_field);
+        // There are only so many bits.
+        let chunks = others.chunks(others.len() / 62 + 1);
+        let parts = chunks.map(|it| it.iter().cloned().fold(Selection::all(), Selection::matching));
+        let rest = (selection.tests_threads() || selection.tests_sites_or_text())
+            .then(|| selection.without_conditions());
+        let parts = parts.chain(rest).map(|part| (part.clone(), Matcher::new(trace, &part)));
+        Self { parts: parts.collect(), durations }
+    }
+
+    fn passed(&self, record: &Record<'_, '_>) -> u64 {
+        self.parts.iter().fold(0, |bits, (part, matcher)| {
+            let passes = part.has_thread(record.run, record.thread) && matcher.matches(record);
+            bits << 1 | u64::from(passes)
+        })
+    }
+
+    fn pass(&self, passed: u64, nanos: u64) -> bool {
+        passed.count_ones() as usize == self.parts.len()
+            && self.durations.iter().all(|it| it.holds_for_nanos(nanos.into()))
+    }
+}
+
+/// Starts by run and id.
 #[derive(Default)]
 struct Waiting {
-    newer: HashMap<(usize, Id), u64>,
-    older: HashMap<(usize, Id), u64>,
+    newer: HashMap<(usize, Id), Side>,
+    older: HashMap<(usize, Id), Side>,
     given_up: u64,
 }
 
 impl Waiting {
-    fn take(&mut self, id: &(usize, Id)) -> Option<u64> {
+    fn take(&mut self, id: &(usize, Id)) -> Option<Side> {
         self.newer.remove(id).or_else(|| self.older.remove(id))
     }
 
     /// It replaces an earlier start with that id, as ids get used again.
-    fn put(&mut self, id: (usize, Id), mono: u64) {
+    fn put(&mut self, id: (usize, Id), start: Side) {
         if self.newer.len() == MAX_WAITING {
             self.given_up += self.older.len() as u64;
             self.older = std::mem::take(&mut self.newer);
         }
         self.older.remove(&id);
-        self.newer.insert(id, mono);
+        self.newer.insert(id, start);
     }
 }
 
-/// Each pair counts for the thread and the time of its end. Both events are of one run.
-pub fn times_between(
+/// Each pair counts for the thread and the time of its end, and for its key if the end has one. Both events are of one run.
+pub(super) fn times_between(
     trace: &Trace,
-    window: &Selection,
+    plan: Plan<'_>,
     &Pairing { starts, ends, keys }: &Pairing<'_, '_>,
-    split: Split,
 ) -> Measured {
+    let both = starts.and(ends);
+    let tests = Tests::new(trace, plan.selection, &both);
+    let side = |record: &Record<'_, '_>| {
+        let keys = plan.groups.zip(record.site);
+        let key = keys.and_then(|(it, site)| it.keys.read(record, site.id, record.payload));
+        let key = key.map(|key| Box::new(key.into_owned()));
+        Side { mono: record.mono, passed: tests.passed(record), key }
+    };
     let start_keys = starts.table(|site| Some(keys.and_then(|it| FieldReader::new(site, it.0))));
     let end_keys = ends.table(|site| Some(keys.and_then(|it| FieldReader::new(site, it.1))));
     let of_thread = |record: &Record<'_, '_>| Id::Unsigned(record.thread.serial.into());
@@ -80,12 +136,19 @@ pub fn times_between(
         Some(key) => Some((record.run.index, Id::of(&key.read(record.payload)?)?)),
         None => Some((record.run.index, of_thread(record))),
     };
-    let (mut collector, mut waiting) = (Collector::new(trace, split), Waiting::default());
+    let (mut collector, mut waiting) = (Collector::new(trace, plan), Waiting::default());
     let (mut start_count, mut end_count, mut pairs) = (0, 0, 0);
     // Within one tick of the clock, an end on one thread may come before its start on another.
-    let (mut early_ends, mut now) = (HashMap::<_, Entry<'_>>::default(), 0);
+    let (mut early_ends, mut now) = (HashMap::<_, (Entry<'_>, Side)>::default(), 0);
+    let mut add = |entry: &Entry<'_>, start: Side, end: Side, nanos: u64| {
+        pairs += 1;
+        if tests.pass(start.passed | end.passed, nanos) {
+            collector.add(entry, end.key.or(start.key).map(|key| *key), Figure::Whole(nanos));
+        }
+    };
 
-    let mut merge = Merge::new(trace, &starts.and(ends).select(window));
+    let window = Selection::all().between(plan.selection.since, plan.selection.until);
+    let mut merge = Merge::new(trace, &both.select(&window));
     while let Some(record) = merge.next() {
         if keys.is_none() && matches!(record.kind, Kind::Lost { .. }) {
             waiting.take(&(record.run.index, of_thread(&record)));
@@ -98,20 +161,19 @@ pub fn times_between(
         end_count += u64::from(end_key.is_some());
         if let Some(id) = end_key.and_then(|key| id_of(&record, key)) {
             if let Some(start) = waiting.take(&id) {
-                collector.add(&record, Figure::Whole(record.mono.saturating_sub(start)));
-                pairs += 1;
+                let nanos = record.mono.saturating_sub(start.mono);
+                add(&record, start, side(&record), nanos);
             } else if start_key.is_none() {
-                early_ends.insert(id, *record.entry);
+                early_ends.insert(id, (*record.entry, side(&record)));
             }
         }
         if let Some(id) = start_key.and_then(|key| id_of(&record, key)) {
             let early =
-                early_ends.remove(&id).filter(|it| it.thread.serial != record.thread.serial);
-            if let Some(end) = early {
-                collector.add(&end, Figure::Whole(0));
-                pairs += 1;
+                early_ends.remove(&id).filter(|it| it.0.thread.serial != record.thread.serial);
+            if let Some((entry, end)) = early {
+                add(&entry, side(&record), end, 0);
             } else {
-                waiting.put(id, record.mono);
+                waiting.put(id, side(&record));
             }
         }
     }
@@ -120,5 +182,5 @@ pub fn times_between(
         (waiting.given_up, "start", "that a million later ones overtook"),
         (end_count - pairs, "end", "without a start"),
     ];
-    collector.finish(window, Unit::Nanoseconds, &left_out)
+    collector.finish(Unit::Nanoseconds, &left_out)
 }

@@ -3,7 +3,8 @@
 use super::Covers;
 use crate::{
     source::{Run, ThreadLog, Trace},
-    stream::{Kind, Merge, Selection},
+    spans::Timeline,
+    stream::{Kind, Merge, Record, Selection},
 };
 use ringtape_format::{
     catalog::Site,
@@ -34,16 +35,26 @@ pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySit
         vec![(0, 0); run.catalog.sites().map(|site| usize::from(site.id) + 1).max().unwrap_or(0)]
     };
     let mut counts: Vec<Vec<(u64, u64)>> = trace.runs.iter().map(empty).collect();
-    let mut merge = Merge::unordered(trace, selection);
-    while let Some(record) = merge.next() {
-        let Some(site) = record.site else { continue };
+    let mut add = |record: Record<'_, '_>| {
+        let Some(site) = record.site else { return };
         let (events, len) = match record.kind {
+            Kind::Begin { duration: Some(_) } => {
+                (1, record.payload.len() + HEAD + size_of::<End>())
+            }
             Kind::Event | Kind::Begin { .. } => (1, record.payload.len()),
             Kind::End { .. } => (0, size_of::<End>()),
-            _ => continue,
+            _ => return,
         };
         let count = &mut counts[record.run.index][usize::from(site.id)];
         *count = (count.0 + events, count.1 + (HEAD + len) as u64);
+    };
+    if selection.tests_values() {
+        Timeline::new(trace, selection).for_each(|parcel| parcel.iter().for_each(&mut add));
+    } else {
+        let mut merge = Merge::unordered(trace, selection);
+        while let Some(record) = merge.next() {
+            add(record);
+        }
     }
     let mut places = BTreeMap::new();
     for (run, counts) in trace.runs.iter().zip(counts) {
@@ -68,6 +79,11 @@ pub(super) fn is_whole(run: &Run, window: &Selection) -> bool {
 /// What a figure covers that is taken from the records in a window.
 pub fn coverage(trace: &Trace, window: &Selection) -> Covers {
     let is_all = window.since <= trace.start() && window.until >= trace.end();
-    let is_whole = is_all && trace.runs.iter().all(|run| is_whole(run, window));
-    if is_whole && !trace.notes.has_damage() { Covers::Run } else { Covers::Window }
+    if is_all && !has_loss(trace, window) { Covers::Run } else { Covers::Window }
+}
+
+/// Whether the files may lack records of a window.
+pub(super) fn has_loss(trace: &Trace, window: &Selection) -> bool {
+    trace.notes.has_damage()
+        || trace.runs.iter().any(|run| run.is_filtered || !is_whole(run, window))
 }

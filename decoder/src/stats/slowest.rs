@@ -2,14 +2,20 @@
 //!
 //! Of the calls of a recursion only the outermost counts, as the others are a part of its time.
 
-use super::{Owner, intervals::SampleTimes, sites::is_whole};
+use super::{
+    Owner,
+    intervals::SampleTimes,
+    reading::{Reader, read_ends, with_starts},
+    sites::is_whole,
+};
 use crate::{
     source::{Run, Trace},
     spans::{Closed, OpenSpans},
-    stream::{Kind, Merge, Record, Selection, SpanId, is_span},
+    stream::{Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
 use ringtape_format::{
     catalog::{MetricKind, Site, SiteKind},
+    record::KEPT_PAYLOAD,
     totals::{WorstSpan, cell::worst::SLOTS},
 };
 use std::{cmp::Reverse, collections::HashSet};
@@ -48,6 +54,19 @@ impl<'t> SlowSpan<'t> {
         let mut text = Vec::new();
         self.site.inspect(|site| self.run.write_message(site, &self.payload, &mut text));
         String::from_utf8_lossy(&text).into_owned()
+    }
+
+    /// Whether the thread that began it is selected.
+    fn is_on(&self, trace: &Trace, selection: &Selection) -> bool {
+        match self.id.and_then(|id| self.run.thread(id.thread)) {
+            Some(thread) => selection.has_thread(self.run, thread),
+            None => self.thread.is_in(trace, selection),
+        }
+    }
+
+    fn matches(&self, matcher: &Matcher<'_>) -> bool {
+        let duration = Some(self.duration);
+        self.site.is_some_and(|it| matcher.matches_values(self.run, it, &self.payload, duration))
     }
 
     fn kept(run: &'t Run, span: &WorstSpan) -> Self {
@@ -103,6 +122,9 @@ pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
     is_span(site) && site.name == name
 }
 
+/// An open span's values, if the selection asks about them, and the longest calls inside it.
+type Call<'t> = (Vec<u8>, Vec<SlowSpan<'t>>);
+
 /// The longest spans so far, each once.
 struct Longest<'t> {
     spans: Vec<SlowSpan<'t>>,
@@ -122,38 +144,49 @@ impl<'t> Longest<'t> {
     fn push_recorded(&mut self, trace: &'t Trace, name: &str, window: &Selection) {
         let name = name.to_owned();
         let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
+        let of_kind = |kind| spans.clone().sites(move |_, site| site.kind == kind);
+        let (count, floor) = (self.count, self.floor);
+        let new = || Self { spans: Vec::new(), count, floor };
+        let parts = read_ends(trace, &of_kind(SiteKind::AsyncSpan), (false, false), new);
+        self.spans.extend(parts.into_iter().flat_map(|part| part.spans));
+
+        let (plain, matcher) = (of_kind(SiteKind::Span), Matcher::for_scopes(trace, &spans));
+        let plain = if matcher.is_some() { with_starts(trace, &plain) } else { plain };
         let (mut merge, mut open) =
-            (Merge::unordered(trace, &spans), OpenSpans::new(trace, &spans));
+            (Merge::unordered(trace, &plain), OpenSpans::new(trace, &plain));
         while let Some(record) = merge.next() {
-            match record.kind {
-                _ if !record.is_async() => {
-                    open.follow(&record, Vec::new, |it| self.close(it, Some(&record)))
-                }
-                Kind::End { duration, .. } if duration >= self.floor => {
-                    self.push(SlowSpan::ended(&record, duration));
-                }
-                _ => {}
-            }
+            let values = if matcher.is_some() { record.payload } else { &[] };
+            open.follow(
+                &record,
+                || (values.to_vec(), Vec::new()),
+                |closed| {
+                    let whole = Record { payload: &closed.span.data.0, ..record };
+                    let passes = record.time >= window.since
+                        && matcher.as_ref().is_none_or(|it| it.matches(&whole));
+                    self.close(closed, passes.then_some(&record));
+                },
+            );
         }
         open.finish(trace, |it| self.close(it, None));
         self.prune();
     }
 
-    /// An open span holds the longest calls inside it, which count only if it is not seen to end.
+    /// An open span holds the longest calls inside it, which count only if it does not.
     #[inline]
-    fn close(&mut self, closed: Closed<'t, '_, Vec<SlowSpan<'t>>>, end: Option<&Record<'t, '_>>) {
+    fn close(&mut self, closed: Closed<'t, '_, Call<'t>>, end: Option<&Record<'t, '_>>) {
         let found = match closed.duration().zip(end) {
             Some((duration, _)) if duration < self.floor => return,
             Some((duration, end)) => vec![SlowSpan::ended(end, duration)],
-            None => closed.span.data,
+            None => closed.span.data.1,
         };
         let Some(outer) = closed.around.last_mut() else {
             return found.into_iter().for_each(|span| self.push(span));
         };
-        outer.data.extend(found);
-        if outer.data.len() >= self.count.saturating_mul(2) {
-            outer.data.sort_by_key(|span| Reverse(span.duration));
-            outer.data.truncate(self.count);
+        let inner = &mut outer.data.1;
+        inner.extend(found);
+        if inner.len() >= self.count.saturating_mul(2) {
+            inner.sort_by_key(|span| Reverse(span.duration));
+            inner.truncate(self.count);
         }
     }
 
@@ -169,7 +202,16 @@ impl<'t> Longest<'t> {
     }
 }
 
-/// The `count` longest spans or timers called `name` that ended in `window`, longest first.
+/// Of the ends of spans that do not nest.
+impl<'t> Reader<'t> for Longest<'t> {
+    fn add(&mut self, record: &Record<'t, '_>) {
+        if let Some(duration) = record.duration().filter(|&duration| duration >= self.floor) {
+            self.push(SlowSpan::ended(record, duration));
+        }
+    }
+}
+
+/// The `count` longest selected spans or timers called `name` that ended in `window`, longest first.
 pub fn slowest<'t>(
     trace: &'t Trace,
     name: &str,
@@ -178,14 +220,23 @@ pub fn slowest<'t>(
 ) -> Vec<SlowSpan<'t>> {
     let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
     let mut kept = Vec::new();
+    let asks_for_sites = window.tests_values() || window.tests_sites_or_text();
+    let matcher = asks_for_sites.then(|| Matcher::new(trace, window));
     // For each run, the duration below which spans are missing from the totals' lists.
     let floors = Vec::from_iter(trace.runs.iter().map(|run| {
+        let mut undecided = 0;
         let mut offer = |span: SlowSpan<'t>| {
-            if (window.since..=window.until).contains(&span.end()) {
+            if !((window.since..=window.until).contains(&span.end()) && span.is_on(trace, window)) {
+                return;
+            }
+            if matcher.as_ref().is_none_or(|matcher| span.matches(matcher)) {
                 kept.push(span);
+            } else if window.tests_values() && span.payload.len() >= KEPT_PAYLOAD {
+                undecided = span.duration.saturating_add(1).max(undecided);
             }
         };
-        offer_kept(trace, run, name, window, &mut offer)
+        let floor = offer_kept(trace, run, name, window, &mut offer);
+        Floor { duration: floor.duration.max(undecided), ..floor }
     }));
     kept.sort_by_key(|span| (span.is_plain(), span.id));
     kept.dedup_by(|inner, outer| {

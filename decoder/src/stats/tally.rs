@@ -24,6 +24,8 @@ fn middle(bucket: usize) -> u64 {
 pub(super) struct Tally {
     /// By [`bucket`]. They are the buckets of `hdrhistogram`, whose `record` is half of a whole read.
     wholes: Vec<u64>,
+    /// Instead of `wholes`, where there are thousands of tallies.
+    sparse: Option<HashMap<u32, u64>>,
     whole_range: (u64, u64),
     whole_sum: u128,
     /// Each bucket has its least value, and its count.
@@ -36,6 +38,7 @@ impl Default for Tally {
     fn default() -> Self {
         Self {
             wholes: Vec::new(),
+            sparse: None,
             whole_range: (u64::MAX, 0),
             whole_sum: 0,
             reals: HashMap::default(),
@@ -46,6 +49,11 @@ impl Default for Tally {
 }
 
 impl Tally {
+    /// One that is slower, and has room only for the buckets in use. It cannot be merged.
+    pub fn sparse() -> Self {
+        Self { sparse: Some(HashMap::default()), ..Self::default() }
+    }
+
     /// A real must be finite.
     #[inline(always)]
     pub fn add(&mut self, value: Figure) {
@@ -67,6 +75,9 @@ impl Tally {
 
     #[cold]
     fn add_highest(&mut self, value: u64) {
+        if let Some(sparse) = &mut self.sparse {
+            return *sparse.entry(bucket(value) as u32).or_default() += 1;
+        }
         self.wholes.resize(bucket(value), 0);
         self.wholes.push(1);
     }
@@ -105,7 +116,10 @@ impl Tally {
     }
 
     pub fn values(&self) -> Distribution {
-        let buckets = (0..).map(middle).zip(self.wholes.iter().copied());
+        let sparse = self.sparse.iter().flatten().map(|(&at, &count)| (middle(at as usize), count));
+        let mut sparse = Vec::from_iter(sparse);
+        sparse.sort_unstable();
+        let buckets = (0..).map(middle).zip(self.wholes.iter().copied()).chain(sparse);
         let wholes = Distribution::new(buckets, self.whole_range, self.whole_sum);
         if self.reals.is_empty() {
             return wholes;

@@ -304,6 +304,10 @@ impl Condition {
         if fits { Ok(()) } else { Err(problem) }
     }
 
+    pub(crate) fn suits_durations(&self) -> bool {
+        self.suits_leaf(Leaf::Duration).is_ok()
+    }
+
     pub(crate) fn suits_leaf(&self, leaf: Leaf) -> Result<(), String> {
         use Leaf::*;
         let (operand, is_equal) = (&self.operand, matches!(self.test, Test::Equal));

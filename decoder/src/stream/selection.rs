@@ -1,6 +1,6 @@
 //! Which records to read.
 
-use super::{Condition, Grep, matcher::SiteTests};
+use super::{Condition, DURATION, Grep, matcher::SiteTests};
 use crate::source::{Run, ThreadLog};
 use ringtape_format::catalog::Site;
 use std::sync::Arc;
@@ -78,6 +78,24 @@ impl Selection {
     /// Whether it may leave out some records of a site and keep others.
     pub fn tests_values(&self) -> bool {
         !self.conditions.is_empty() || self.grep.is_some()
+    }
+
+    /// Whether a condition may ask how long a span took.
+    pub fn tests_durations(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.field() == DURATION)
+    }
+
+    pub fn tests_threads(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
+    /// Whether it asks about sites or messages, which totals do not have.
+    pub fn tests_sites_or_text(&self) -> bool {
+        !self.sites.is_empty() || self.grep.is_some()
+    }
+
+    pub fn without_conditions(&self) -> Self {
+        Self { conditions: Vec::new(), ..self.clone() }
     }
 
     pub fn conditions(&self) -> &[Arc<Condition>] {

@@ -66,6 +66,26 @@ impl Trace {
         run.time(latest).max(run.start()).max(filter)
     }
 
+    /// Narrows a selection to little more than its `wanted` last items, of which `count` tells how
+    /// many a selection has. Also returns how many at its start are too many.
+    pub fn seek_last(
+        &self,
+        selection: &Selection,
+        wanted: u64,
+        count: impl Fn(&Selection) -> u64,
+    ) -> (Selection, u64) {
+        let mut records = wanted.saturating_add(1);
+        loop {
+            let since = self.time_of_last(selection, records);
+            let part = selection.clone().between(since.unwrap_or(0), u64::MAX);
+            let found = count(&part);
+            if found > wanted || since.is_none() {
+                return (part, found.saturating_sub(wanted));
+            }
+            records = records.saturating_mul(8);
+        }
+    }
+
     /// A time from which the selected threads have at least `count` records in the window, of
     /// any sites; `None` if they may not have that many.
     pub fn time_of_last(&self, selection: &Selection, count: u64) -> Option<u64> {

@@ -5,6 +5,8 @@ mod support;
 
 mod accuracy;
 mod diff;
+mod filters;
+mod groups;
 mod hist;
 mod over_time;
 mod slowest;

@@ -24,7 +24,7 @@ fn page(name: &str) -> String {
 /// `cargo test` builds the examples, unless it is asked for one test alone.
 fn examples() -> PathBuf {
     let built = Path::new(env!("CARGO_BIN_EXE_ringtape")).with_file_name("examples");
-    if !["engine", "optimizer"].iter().all(|name| built.join(name).exists()) {
+    if !["broker", "engine", "optimizer"].iter().all(|name| built.join(name).exists()) {
         let build = ["build", "--examples"];
         finish(Command::new(env!("CARGO")).args(build).current_dir(workspace())).succeeded();
     }
@@ -86,7 +86,14 @@ const ENGINE: &str = "target/release/examples/engine 2000";
 
 #[test]
 fn the_latency_guide_finds_the_slow_path() {
-    let words = ["match: 100,000 values in the whole run", "its own thread", "of 1 check passed"];
+    let words = [
+        "match: 100,000 values in the whole run",
+        "its own thread",
+        "of 1 check passed",
+        "check: 10,000 values in the whole run",
+        "sent order 4711",
+        "TooLarge",
+    ];
     let folder = follow("docs/latency.md", "", &words);
     // On a busy machine, spans that lost their core rank above it.
     let spans = folder.json(&["slowest", "match", ".", "-n", "200", "--events", "1"]);

@@ -1,0 +1,84 @@
+//! How many events have each value of a key.
+
+use super::{
+    Covers, Grouped, Interval, Sites, coverage,
+    groups::{Groups, MAX_KEYS, Pending},
+    reading::{Reader, read_starts},
+    sites::has_loss,
+};
+use crate::{
+    Result,
+    source::Trace,
+    stream::{Entry, Merge, Record, Selection},
+};
+
+/// A span or context counts once, at its start.
+pub struct Counted {
+    pub grouped: Grouped,
+    pub covers: Covers,
+    /// Whether events of the window are gone.
+    pub has_loss: bool,
+    /// The times of the first and the last event, or else of the window.
+    pub times: (u64, u64),
+}
+
+struct Counter<'g> {
+    pending: Option<Pending<'g>>,
+    /// How many more to pass over.
+    skip: u64,
+    count: u64,
+    times: (u64, u64),
+}
+
+impl<'t> Reader<'t> for Counter<'_> {
+    #[inline]
+    fn add(&mut self, record: &Record<'t, '_>) {
+        if self.skip > 0 {
+            return self.skip -= 1;
+        }
+        self.count += 1;
+        self.times = (self.times.0.min(record.time), self.times.1.max(record.time));
+        if let Some((pending, site)) = self.pending.as_mut().zip(record.site) {
+            pending.add(pending.groups.keys.read(record, site.id, record.payload), None);
+        }
+    }
+
+    #[inline]
+    fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
+        let Some(pending) = &mut self.pending else { return };
+        let last = merge.skim(|site, payload| {
+            pending.add(pending.groups.keys.read(entry, site, payload), None);
+            true
+        });
+        self.times.1 = self.times.1.max(last.unwrap_or(0));
+    }
+}
+
+/// Counts the selected events that have `key`, or the `last` so many of them.
+pub fn count_by(
+    trace: &Trace,
+    selection: &Selection,
+    key: &str,
+    last: Option<u64>,
+) -> Result<Counted> {
+    let groups = Groups::new(trace, &Sites::that(trace, |_| true), key, MAX_KEYS)?;
+    let read = |selection: &Selection, groups: Option<&Groups<'_>>, skip: u64| {
+        let pending = || groups.map(Groups::pending);
+        let new = || Counter { pending: pending(), skip, count: 0, times: (u64::MAX, 0) };
+        let add = |(count, (since, until)): (u64, (u64, u64)), it: &Counter<'_>| {
+            (count + it.count, (since.min(it.times.0), until.max(it.times.1)))
+        };
+        read_starts(trace, selection, skip > 0, new).iter().fold((0, (u64::MAX, 0)), add)
+    };
+    let (mut selection, mut skip) = (groups.keys.sites.select(selection), 0);
+    if let Some(last) = last {
+        (selection, skip) = trace.seek_last(&selection, last, |part| read(part, None, 0).0);
+    }
+    let (times, grouped) = groups.gather(|| Ok(read(&selection, Some(&groups), skip).1))?;
+    Ok(Counted {
+        grouped,
+        covers: if skip > 0 { Covers::Window } else { coverage(trace, &selection) },
+        has_loss: has_loss(trace, &selection),
+        times: if times.0 <= times.1 { times } else { Interval::empty(trace, &selection).times() },
+    })
+}

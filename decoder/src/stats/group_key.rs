@@ -1,0 +1,163 @@
+//! What records are grouped by: the value of a field, or something about their site or thread.
+
+use super::{Sites, conditions::unknown_field, names::SiteTable};
+use crate::{
+    Result,
+    source::Trace,
+    stream::{Entry, FieldReader, text_of},
+};
+use ringtape_format::{
+    catalog::Site,
+    value::{MaybeCut, Value},
+};
+use std::{borrow::Cow, fmt, time::Duration};
+
+/// The key for the thread's name.
+pub const THREAD: &str = "thread";
+/// The keys that every record has. A field with one of these names is `fields.NAME`.
+const BUILT_IN: [&str; 5] = [THREAD, "target", "function", "level", "site"];
+
+/// The value that the records of a group share. Integers of all types are one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum GroupKey<'a> {
+    None,
+    Bool(bool),
+    Integer(i128),
+    /// Above `i128::MAX`.
+    Large(u128),
+    /// The bits of an `f64`.
+    Float(u64),
+    Time(Duration),
+    Size(u64),
+    /// Also the name of an enum's variant. Not escaped.
+    Text(Cow<'a, str>),
+}
+
+impl<'a> GroupKey<'a> {
+    #[inline(always)]
+    fn of(value: Value<'a>) -> Self {
+        // Adding zero makes one key of both zeros.
+        let float = |it: f64| Self::Float(if it.is_nan() { f64::NAN } else { it + 0.0 }.to_bits());
+        match value {
+            Value::Unsigned(value) => Self::Integer(value.into()),
+            Value::Signed(value, _) => Self::Integer(value.into()),
+            Value::I128(value) => Self::Integer(value),
+            Value::U128(value) => value.try_into().map_or(Self::Large(value), Self::Integer),
+            Value::Bool(value) => Self::Bool(value),
+            Value::F64(value) | Value::Si(value) => float(value),
+            // Widened as it is, 0.1 would show as 0.10000000149011612.
+            Value::F32(value) => float(value.to_string().parse().unwrap_or(value.into())),
+            Value::Duration(time) => Self::Time(time),
+            Value::Bytes(size) => Self::Size(size),
+            Value::Str(MaybeCut { part, cut: false }) => Self::Text(part.into()),
+            // An integer that was formatted at the call belongs with those that were not.
+            Value::Text(MaybeCut { part, cut: false }) => {
+                let number = part.parse().ok().filter(|it: &i128| it.to_string() == part);
+                number.map_or(Self::Text(part.into()), Self::Integer)
+            }
+            Value::Unit => Self::None,
+            Value::Enum(shape, _) if shape.name == "None" => Self::None,
+            Value::Enum(shape, _) => Self::Text((&shape.name).into()),
+            other => Self::Text(text_of(&other).into()),
+        }
+    }
+
+    pub(super) fn into_owned(self) -> GroupKey<'static> {
+        match self {
+            Self::None => GroupKey::None,
+            Self::Bool(value) => GroupKey::Bool(value),
+            Self::Integer(value) => GroupKey::Integer(value),
+            Self::Large(value) => GroupKey::Large(value),
+            Self::Float(bits) => GroupKey::Float(bits),
+            Self::Time(time) => GroupKey::Time(time),
+            Self::Size(size) => GroupKey::Size(size),
+            Self::Text(text) => GroupKey::Text(text.into_owned().into()),
+        }
+    }
+
+    /// How many bytes of text it has.
+    pub(super) fn text_len(&self) -> usize {
+        if let Self::Text(text) = self { text.len() } else { 0 }
+    }
+}
+
+/// In full, so that two keys do not look the same and a condition can take one. Not escaped.
+impl fmt::Display for GroupKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("None"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Large(value) => write!(f, "{value}"),
+            Self::Float(bits) => write!(f, "{:?}", f64::from_bits(*bits)),
+            Self::Time(time) => write!(f, "{time:?}"),
+            Self::Size(size) => write!(f, "{size} B"),
+            Self::Text(text) => f.write_str(text),
+        }
+    }
+}
+
+/// The label that a key names. As in JSON, `labels.` may come first.
+pub(super) fn label_name(key: &str) -> &str {
+    key.strip_prefix("labels.").unwrap_or(key)
+}
+
+/// The key `site` of a site's records.
+pub fn place_of(site: &Site) -> String {
+    format!("{}:{}", site.file, site.line)
+}
+
+enum Source<'t> {
+    Field(FieldReader<'t>),
+    Constant(String),
+    Thread,
+}
+
+/// Finds one key in the records of some sites.
+pub(super) struct KeyReader<'t> {
+    sources: SiteTable<Source<'t>>,
+    /// Those that have the key.
+    pub sites: Sites<'t>,
+}
+
+impl<'t> KeyReader<'t> {
+    /// It fails if none of `sites` has the key.
+    pub fn new(trace: &Trace, sites: &Sites<'t>, name: &str) -> Result<Self> {
+        let source = |site: &'t Site| {
+            Some(match name {
+                THREAD => Source::Thread,
+                "target" => Source::Constant(site.target.clone()),
+                "function" => Source::Constant(site.function.clone()),
+                "level" => Source::Constant(site.level.as_str().to_owned()),
+                "site" => Source::Constant(place_of(site)),
+                _ => Source::Field(FieldReader::new(site, name)?),
+            })
+        };
+        let having = sites.clone().filter(|site| source(site).is_some());
+        if !BUILT_IN.contains(&name) {
+            having.iter().next().ok_or_else(|| unknown_field(sites, name, &BUILT_IN))?;
+        } else if sites.iter().any(|site| FieldReader::new(site, name).is_some()) {
+            let remark = format!("`{name}` is built in; the field of that name is `fields.{name}`");
+            trace.notes.remark(remark);
+        }
+        Ok(Self { sources: having.table(source), sites: having })
+    }
+
+    /// The key of a record of this site, on the run and thread of `entry`.
+    #[inline(always)]
+    pub fn read<'p>(
+        &'p self,
+        entry: &Entry<'p>,
+        site: u16,
+        payload: &'p [u8],
+    ) -> Option<GroupKey<'p>> {
+        Some(match self.sources.of_run(entry.run.index).get(usize::from(site))?.as_ref()? {
+            Source::Field(field) => GroupKey::of(field.read(payload)?),
+            Source::Constant(text) => GroupKey::Text(text.into()),
+            Source::Thread if entry.thread.name.is_empty() => {
+                GroupKey::Text(entry.thread.label().into())
+            }
+            Source::Thread => GroupKey::Text((&entry.thread.name).into()),
+        })
+    }
+}
