@@ -189,17 +189,17 @@ impl<'a, W: Word> Chunk<'a, W> {
     /// What it holds and a copy of its records, unless it is unused or was overwritten meanwhile.
     pub fn read(self) -> Option<(ChunkState, Batch)> {
         let mut bytes = Vec::new();
-        let state = self.read_into(&mut bytes)?;
+        let state = self.append_to(&mut bytes)?;
         Some((state, Batch { head: state.head, bytes }))
     }
 
-    /// As [`read`](Self::read), but the records replace `bytes`.
-    pub fn read_into(self, bytes: &mut Vec<u8>) -> Option<ChunkState> {
+    /// As [`read`](Self::read), but the records go after `bytes`. With `None` rubbish may follow them.
+    pub fn append_to(self, bytes: &mut Vec<u8>) -> Option<ChunkState> {
         let copy = |len: usize| {
-            let len = len.min(self.body().len() * 8);
-            bytes.resize(len.next_multiple_of(8), 0);
-            word::load_into(self.body(), bytes);
-            bytes.truncate(len);
+            let (start, len) = (bytes.len(), len.min(self.body().len() * 8));
+            bytes.resize(start + len.next_multiple_of(8), 0);
+            word::load_into(self.body(), &mut bytes[start..]);
+            bytes.truncate(start + len);
         };
         self.read_with(copy).map(|(state, ())| state)
     }

@@ -179,11 +179,23 @@ impl BlockCollector {
     ) {
         let Some(chunk) = source.reader.chunk(bytes) else { return };
         let progress = self.rings.entry(ring).or_default();
-        let is_wanted =
-            |state: &ChunkState| state.generation == generation && progress.lacks(state);
-        let state = chunk.state().filter(is_wanted).and_then(|_| chunk.read_into(&mut self.chunk));
-        if let Some(state) = state.filter(is_wanted) {
-            self.add(source, ring, &state, is_full);
+        let wanted = chunk.state().filter(|state| progress.wants(generation, state));
+        // Most chunks are whole and go on where the last one ended, so one copy is enough.
+        let joins = |state: &ChunkState| {
+            let copy = |bytes: &mut Vec<u8>| chunk.append_to(bytes).as_ref() == Some(state);
+            let pending = progress.pending.as_mut().filter(|_| is_full && !progress.overlaps);
+            pending.is_some_and(|pending| pending.join(ring, state, copy))
+        };
+        if let Some(state) = wanted.filter(joins) {
+            self.note_taken(ring, &state, is_full);
+        } else if wanted.is_some() {
+            self.chunk.clear();
+            if let Some(state) =
+                chunk.append_to(&mut self.chunk).filter(|it| progress.wants(generation, it))
+            {
+                self.add(source, ring, &state);
+                self.note_taken(ring, &state, is_full);
+            }
         }
         let progress = self.rings.entry(ring).or_default();
         progress.done = if is_full { generation } else { generation - 1 };
@@ -202,7 +214,7 @@ impl BlockCollector {
     }
 
     /// Adds what is new of the chunk that was copied.
-    fn add(&mut self, source: &RingSource, ring: u32, state: &ChunkState, is_full: bool) {
+    fn add(&mut self, source: &RingSource, ring: u32, state: &ChunkState) {
         let progress = self.rings.entry(ring).or_default();
         let known =
             if progress.overlaps { progress.taken.saturating_sub(state.ring_first) } else { 0 };
@@ -216,38 +228,48 @@ impl BlockCollector {
         }
         let records = cut.as_ref().map_or(&self.chunk, |cut| &cut.bytes);
         head = cut.as_ref().map_or(head, |cut| cut.head);
-        self.lost = self.lost.saturating_add(state.ring_first.saturating_sub(progress.taken));
-        progress.taken = state.ring_first.saturating_add(state.head.count);
-        (progress.overlaps, progress.last_drops) = (!is_full, (head.thread.serial, head.dropped));
-
-        let origin = Origin { ring, records: progress.taken };
-        let anchor = Some(head.anchor).filter(|_| !state.has_anchors);
-        if let Some(pending) =
-            progress.pending.as_mut().filter(|pending| pending.goes_on_with(&head, records.len()))
-        {
-            let Batch { head: joined, bytes } = &mut pending.block.batch;
-            if pending.anchor != Some(head.anchor) {
-                let parts = [head.anchor.as_bytes()];
-                record::push(bytes, control::ANCHOR, Role::Control, head.start_ticks, &parts);
-            }
-            bytes.extend_from_slice(batch::without_restated(records));
-            (joined.count, joined.dropped) =
-                (joined.count.saturating_add(head.count), head.dropped);
-            (pending.block.origin, pending.anchor) = (origin, anchor);
-        } else {
+        let copy = |bytes: &mut Vec<u8>| {
+            bytes.extend_from_slice(records);
+            true
+        };
+        let new = ChunkState {
+            head,
+            len: records.len(),
+            ring_first: records_through(state).saturating_sub(head.count),
+            ..*state
+        };
+        if !progress.pending.as_mut().is_some_and(|pending| pending.join(ring, &new, copy)) {
             let mut bytes = std::mem::take(&mut self.spare);
             bytes.extend_from_slice(records);
+            let origin = Origin { ring, records: records_through(state) };
             let block = EventBlock { batch: Batch { head, bytes }, origin };
+            let anchor = Some(head.anchor).filter(|_| !state.has_anchors);
             let pending = GrowingBlock { block, first_generation: state.generation, anchor };
             self.ready.extend(progress.pending.replace(pending).map(|earlier| earlier.block));
         }
     }
+
+    fn note_taken(&mut self, ring: u32, state: &ChunkState, is_full: bool) {
+        let (progress, head) = (self.rings.entry(ring).or_default(), &state.head);
+        self.lost = self.lost.saturating_add(state.ring_first.saturating_sub(progress.taken));
+        progress.taken = records_through(state);
+        (progress.overlaps, progress.last_drops) = (!is_full, (head.thread.serial, head.dropped));
+    }
+}
+
+/// How many records a ring has had up to the end of a chunk.
+fn records_through(state: &ChunkState) -> u64 {
+    state.ring_first.saturating_add(state.head.count)
 }
 
 impl RingProgress {
-    /// Whether a chunk has records, or a count of dropped ones, that were not taken yet.
-    fn lacks(&self, state: &ChunkState) -> bool {
-        let end = state.ring_first.saturating_add(state.head.count);
+    /// Whether a chunk is of `generation`, and has records, or a count of dropped ones, that were
+    /// not taken yet.
+    fn wants(&self, generation: u64, state: &ChunkState) -> bool {
+        if state.generation != generation {
+            return false;
+        }
+        let end = records_through(state);
         let (thread, dropped) = (state.head.thread.serial, state.head.dropped);
         let has_new_drops = dropped > 0 && self.last_drops != (thread, dropped);
         if self.overlaps && end <= self.taken {
@@ -258,11 +280,40 @@ impl RingProgress {
 }
 
 impl GrowingBlock {
+    /// Adds the records of a chunk, unless they do not go on from its own, or `append` fails.
+    fn join(
+        &mut self,
+        ring: u32,
+        state: &ChunkState,
+        append: impl FnOnce(&mut Vec<u8>) -> bool,
+    ) -> bool {
+        let head = &state.head;
+        if !self.goes_on_with(head, state.len) {
+            return false;
+        }
+        let Batch { head: joined, bytes } = &mut self.block.batch;
+        let before = bytes.len();
+        if self.anchor != Some(head.anchor) {
+            let parts = [head.anchor.as_bytes()];
+            record::push(bytes, control::ANCHOR, Role::Control, head.start_ticks, &parts);
+        }
+        let start = bytes.len();
+        if !append(bytes) {
+            bytes.truncate(before);
+            return false;
+        }
+        bytes.drain(start..bytes.len() - batch::without_restated(&bytes[start..]).len());
+        (joined.count, joined.dropped) = (joined.count.saturating_add(head.count), head.dropped);
+        self.block.origin = Origin { ring, records: records_through(state) };
+        self.anchor = Some(head.anchor).filter(|_| !state.has_anchors);
+        true
+    }
+
     fn goes_on_with(&self, next: &BatchHead, len: usize) -> bool {
         let Batch { head, bytes } = &self.block.batch;
         (head.thread, head.end()) == (next.thread, next.first)
             && head.start_ticks <= next.start_ticks
-            && bytes.len() + len <= MAX_BLOCK
+            && bytes.len().saturating_add(len) <= MAX_BLOCK
     }
 }
 
