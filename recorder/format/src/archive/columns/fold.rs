@@ -2,6 +2,7 @@
 
 use super::{PADDING, mask};
 use crate::{value::CUT, wire::Malformed};
+use std::hint::select_unpredictable;
 
 /// The slots of a table, which fits the processor's first cache.
 const SLOTS: usize = 8 << 10;
@@ -9,6 +10,9 @@ const SLOTS: usize = 8 << 10;
 const PROBES: usize = 4;
 /// The low bits of a slot hold a code, and the others more bits of its value's hash.
 const CODE_BITS: u32 = 22;
+
+/// How many runs are looked up before the fresh ones among them are added.
+const STRIP: usize = u64::BITS as usize;
 
 /// A hash table of one column's codes. A value that it has forgotten is fresh again.
 struct Table {
@@ -35,12 +39,12 @@ impl Table {
         ((hash >> (64 - SLOTS.ilog2())) as usize, ((hash >> 40) as u32) << CODE_BITS)
     }
 
-    /// The index of the value that has this hash, if it is in its first slot. Otherwise the index
+    /// The code of the value that has this hash, if it is in its first slot. Otherwise the code
     /// is of some other value, or of none.
     #[inline(always)]
-    fn guess(&self, hash: u64) -> usize {
+    fn guess(&self, hash: u64) -> u64 {
         let (first, check) = Self::place(hash);
-        (self.slots[first] ^ check).wrapping_sub(1) as usize
+        (self.slots[first] ^ check).into()
     }
 
     /// The code whose value `is_equal`, given its index. Otherwise 0, and the value with this
@@ -85,6 +89,9 @@ static KEY_MASKS: [Key; KEY_BYTES + 1] = {
 };
 
 impl Key {
+    /// No run has it, as an empty one has no bytes.
+    const NONE: Self = Self([1, 0, 0, 0, 0, 0]);
+
     #[inline(always)]
     fn new(batch: &[u8], run: Run) -> Option<Self> {
         let window = batch.get(run.start as usize..run.start as usize + PADDING)?;
@@ -131,12 +138,50 @@ impl Run {
     }
 }
 
+/// A run that is being looked up.
+#[derive(Clone, Copy)]
+struct Pending {
+    key: Key,
+    hash: u64,
+    run: Run,
+}
+
+impl Pending {
+    const NONE: Self = Self { key: Key::NONE, hash: 0, run: Run { start: 0, head: 0 } };
+
+    /// Its code. If it is fresh, it joins `keys` and `runs`.
+    #[inline(always)]
+    fn find_or_add(
+        &self,
+        batch: &[u8],
+        table: &mut Table,
+        (keys, runs): (&mut Vec<Key>, &mut Vec<Run>),
+    ) -> Option<u64> {
+        let Self { key, hash, run } = self;
+        let code = if run.len() <= KEY_BYTES {
+            table.code(*hash, runs.len(), |index| keys[index + 1].equals(key))
+        } else {
+            let tail = run.tail(batch)?;
+            table.code(mix_bytes(*hash, tail), runs.len(), |index| {
+                keys[index + 1].equals(key) && runs[index].tail(batch) == Some(tail)
+            })
+        };
+        if code == 0 {
+            keys.push(*key);
+            runs.push(*run);
+        }
+        Some(code)
+    }
+}
+
 /// Folds columns, and keeps its buffers between them. A column's codes are zero for the next fresh
 /// value, and else the number of an earlier one, from 1.
 #[derive(Default)]
 pub(super) struct Dictionary {
     table: Table,
+    /// By code, so the first is none.
     keys: Vec<Key>,
+    strip: Option<Box<[Pending; STRIP]>>,
     /// The fresh runs of the last column of runs.
     pub runs: Vec<Run>,
 }
@@ -161,48 +206,54 @@ impl Dictionary {
     pub fn fold_runs(
         &mut self,
         batch: &[u8],
-        runs: impl ExactSizeIterator<Item = Run>,
+        mut runs: impl ExactSizeIterator<Item = Run>,
         codes: &mut Vec<u64>,
     ) -> Option<()> {
         self.table.clear();
         self.keys.clear();
+        self.keys.push(Key::NONE);
         self.runs.clear();
         codes.resize(runs.len(), 0);
-        for (run, code) in runs.zip(codes) {
-            *code = self.find_quickly(batch, run).or_else(|| self.find_or_add(batch, run))?;
+        // Short loops with no branch on the data let the processor work on many runs at once.
+        let strip = self.strip.get_or_insert_with(|| Box::new([Pending::NONE; STRIP]));
+        for codes in codes.chunks_mut(STRIP) {
+            let strip = &mut strip[..codes.len()];
+            for (pending, run) in strip.iter_mut().zip(&mut runs) {
+                pending.run = run;
+            }
+            for pending in &mut *strip {
+                pending.key = Key::new(batch, pending.run)?;
+            }
+            for pending in &mut *strip {
+                pending.hash = pending.key.hash();
+            }
+            for (pending, code) in strip.iter().zip(&mut *codes) {
+                *code = self.table.guess(pending.hash);
+            }
+            // Most repeats are short, and in their first slot.
+            let mut missed = 0u64;
+            for (pending, &code) in strip.iter().zip(&*codes).rev() {
+                let is_known = code < self.keys.len() as u64;
+                let known = &self.keys[select_unpredictable(is_known, code as usize, 0)];
+                let is_hit = known.equals(&pending.key) & (pending.run.len() <= KEY_BYTES);
+                missed = missed << 1 | u64::from(!is_hit);
+            }
+            while missed != 0 {
+                let row = missed.trailing_zeros() as usize;
+                codes[row] = strip[row].find_or_add(
+                    batch,
+                    &mut self.table,
+                    (&mut self.keys, &mut self.runs),
+                )?;
+                missed &= missed - 1;
+            }
         }
         Some(())
     }
 
-    /// The code of a short run that is in its first slot, as most repeats are.
-    #[inline(always)]
-    fn find_quickly(&self, batch: &[u8], run: Run) -> Option<u64> {
-        let key = Key::new(batch, Some(run).filter(|run| run.len() <= KEY_BYTES)?)?;
-        let index = self.table.guess(key.hash());
-        self.keys.get(index)?.equals(&key).then_some(index as u64 + 1)
-    }
-
-    #[inline(never)]
-    fn find_or_add(&mut self, batch: &[u8], run: Run) -> Option<u64> {
-        let (Self { table, keys, runs }, key) = (self, Key::new(batch, run)?);
-        let code = if run.len() <= KEY_BYTES {
-            table.code(key.hash(), keys.len(), |index| keys[index].equals(&key))
-        } else {
-            let tail = run.tail(batch)?;
-            table.code(mix_bytes(key.hash(), tail), keys.len(), |index| {
-                keys[index].equals(&key) && runs[index].tail(batch) == Some(tail)
-            })
-        };
-        if code == 0 {
-            keys.push(key);
-            runs.push(run);
-        }
-        Some(code)
-    }
-
     /// Appends the bytes of the fresh [`runs`](Self::runs), which lie in `batch`.
     pub fn append_runs(&self, batch: &[u8], out: &mut Vec<u8>) {
-        for (key, run) in self.keys.iter().zip(&self.runs) {
+        for (key, run) in self.keys.iter().skip(1).zip(&self.runs) {
             // A copy of a fixed length needs no call.
             let end = out.len() + run.len().min(KEY_BYTES);
             out.extend_from_slice(bytemuck::bytes_of(&key.0));
