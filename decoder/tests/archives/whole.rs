@@ -85,7 +85,10 @@ fn a_normal_exit_leaves_a_whole_private_archive() {
     let output = folder.ringtape(&["cat", "--format", "message", OUT]).succeeded();
     assert_eq!((runs_of(&output.stdout), &*output.stderr), (vec![(0, 50_000)], ""));
     let run = info(&folder, OUT);
-    assert_eq!((&run["ended"], &run["exit_status"]), (&"exit".into(), &7.into()));
+    assert_eq!(
+        (&run["ended"], run["exit_status"].as_u64()),
+        (&"exit".into(), KNOWS_EXIT_STATUS.then_some(7))
+    );
     assert_eq!(fs::metadata(folder.join(OUT)).unwrap().permissions().mode() & 0o077, 0);
 }
 

@@ -142,7 +142,7 @@ fn valgrind_finishes_its_leak_scan() {
     let folder = Folder::new();
     if folder.command(["valgrind", "--version"]).output().is_err() {
         return skip("it needs valgrind");
-    } else if is_hosted("what is mapped") {
+    } else if is_hosted("what is mapped") || skips("TEST_STATIC", "valgrind sees no heap there") {
         return;
     }
     let mut words = recording.words();

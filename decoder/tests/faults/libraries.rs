@@ -41,9 +41,14 @@ impl Drop for Plugin {
     }
 }
 
+fn cannot_load() -> bool {
+    skips("TEST_SANITIZER", "it changes what a library needs to load")
+        || skips("TEST_STATIC", "it loads no library")
+}
+
 #[test]
 fn after_dlclose_threads_end_and_the_program_forks_panics_and_exits() {
-    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
+    if cannot_load() {
         return;
     }
     let loading = program(|| {
@@ -75,7 +80,7 @@ fn after_dlclose_threads_end_and_the_program_forks_panics_and_exits() {
 
 #[test]
 fn a_library_that_never_starts_recording_can_be_unloaded_at_will() {
-    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
+    if cannot_load() {
         return;
     }
     let loading = program(|| {
@@ -102,7 +107,7 @@ fn start_both() -> (Plugin, extern "C" fn(u32)) {
 
 #[test]
 fn two_copies_keep_a_file_each_and_both_see_the_crash() {
-    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
+    if cannot_load() {
         return;
     }
     let crashing = program(|| {
@@ -123,7 +128,7 @@ fn two_copies_keep_a_file_each_and_both_see_the_crash() {
 
 #[test]
 fn one_copys_truncated_file_does_not_end_the_others_run() {
-    if skips("TEST_SANITIZER", "it changes what a library needs to load") {
+    if cannot_load() {
         return;
     }
     let truncating = program(|| {

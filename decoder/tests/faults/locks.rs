@@ -63,7 +63,7 @@ fn a_thread_that_stops_while_it_makes_a_ring_holds_up_no_other() {
             thread::yield_now();
         }
         // SAFETY: the thread is never joined.
-        unsafe { libc::pthread_kill(maker.as_pthread_t(), libc::SIGUSR1) };
+        unsafe { libc::pthread_kill(maker.as_pthread_t() as _, libc::SIGUSR1) };
         eventually(|| HAS_STOPPED.load(SeqCst) || maker.is_finished());
         say((16 << 20..1 << 30).contains(&allocated()));
         let work = || (0..60).for_each(|bit| (histogram!("sizes", 1u64 << bit), info!("{bit}")).1);

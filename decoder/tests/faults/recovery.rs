@@ -64,7 +64,7 @@ fn recover_and_end() {
 #[test]
 fn after_a_handler_has_jumped_back_the_true_ending_is_reported() {
     let recovering = program(recover_and_end);
-    if is_hosted("how a fault ends") {
+    if is_hosted("how a fault ends") || skips("TEST_STATIC", "it loads no library") {
         return;
     }
     // Shared memory may forbid executing.

@@ -156,7 +156,9 @@ fn a_real_time_priority_that_a_thread_must_keep_is_named() {
     let audio = program(|| {
         // SAFETY: it only reads the priority.
         say(unsafe {
-            libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 })
+            let mut lowest: libc::sched_param = std::mem::zeroed();
+            lowest.sched_priority = 1;
+            libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &lowest)
         });
         enter_without(&["`ringtape record`"], &["exit_group"]);
         ringtape::init().unwrap();

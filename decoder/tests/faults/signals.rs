@@ -28,7 +28,7 @@ fn a_profilers_handler_records_on_threads_that_are_starting_recording_and_ending
             let worker = thread::spawn(|| (0..EVENTS).for_each(|event| info!("event {event}")));
             for _ in 0..20 {
                 // SAFETY: the thread has not been joined.
-                unsafe { libc::pthread_kill(worker.as_pthread_t(), libc::SIGPROF) };
+                unsafe { libc::pthread_kill(worker.as_pthread_t() as _, libc::SIGPROF) };
                 thread::yield_now();
             }
             worker.join().unwrap();

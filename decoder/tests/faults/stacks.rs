@@ -100,7 +100,7 @@ fn every_way_to_record_keeps_to_its_budget() {
         let len = std::env::var("STACK").unwrap().parse().unwrap();
         say(depth(way, len) - depth(0, len));
     });
-    if is_hosted("frames") {
+    if is_hosted("frames") || skips("TEST_STATIC", "its `std` is built without optimisation") {
         return;
     }
     // Recording leaves a small stack for a spare one, and stays on a large one.

@@ -76,6 +76,9 @@ fn a_panic_is_told_though_later_events_hide_it() {
         info!("later");
         std::process::exit(101);
     });
+    if skips("TEST_STATIC", "it does not tell the exit status") {
+        return;
+    }
     let folder = Folder::new();
     folder.run(&failing, &[]).exited(101);
     assert_says(

@@ -98,6 +98,7 @@ fn info_tells_how_a_run_ended() {
         ("fatal", "signal", "no way on"),
         ("caught", "exit", "exited with status 0"),
     ] {
+        let says = if ended == "exit" && !KNOWS_EXIT_STATUS { "it exited\n" } else { says };
         let folder = traced(&program, &[("END", end)]);
         assert_eq!(folder.json(&["info"])[0]["ended"], ended, "{end}");
         assert_eq!(folder.json(&["ls"])[0]["ended"], ended, "{end}");

@@ -18,6 +18,9 @@ const CHILD: &str = "TEST_PROGRAM";
 /// Sets a program's own lines of stdout apart from the test harness's.
 const SAID: &str = "said: ";
 
+/// Whether the C library tells an exit handler the status.
+pub const KNOWS_EXIT_STATUS: bool = cfg!(target_env = "gnu");
+
 /// A closure that can be run as a process of its own.
 pub struct Program {
     test: String,
@@ -60,7 +63,7 @@ pub fn skip(reason: &str) {
     let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }
 
-/// Whether the test cannot run `under` this variable's emulator or sanitizer, which it then says.
+/// Whether the test cannot run `under` this variable's emulator, sanitizer or linking, and says so.
 pub fn skips(under: &str, reason: &str) -> bool {
     let Ok(host) = env::var(under) else { return false };
     skip(&format!("under {host}, {reason}"));

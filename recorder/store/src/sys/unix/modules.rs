@@ -14,20 +14,18 @@ pub fn call_stack(addresses: &mut [u64]) -> usize {
             step: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
             data: *mut c_void,
         ) -> c_int;
-        fn _Unwind_GetIPInfo(context: *mut c_void, at_instruction: *mut c_int) -> usize;
     }
     extern "C" fn step(context: *mut c_void, data: *mut c_void) -> c_int {
         const GO_ON: c_int = 0;
         const END_OF_STACK: c_int = 5;
-        let mut exact = 0;
         // SAFETY: the unwinder passes its own context, and `data` is the `Trace` below.
-        let (address, (addresses, count)) =
-            unsafe { (_Unwind_GetIPInfo(context, &mut exact), &mut *data.cast::<Trace<'_>>()) };
+        let ((address, is_exact), (addresses, count)) =
+            unsafe { (frame_address(context), &mut *data.cast::<Trace<'_>>()) };
         let Some(slot) = addresses.get_mut(*count).filter(|_| address != 0) else {
             return END_OF_STACK;
         };
         // A return address belongs to the line after the call.
-        *slot = address as u64 - u64::from(exact == 0);
+        *slot = address as u64 - u64::from(!is_exact);
         *count += 1;
         GO_ON
     }
@@ -35,6 +33,42 @@ pub fn call_stack(addresses: &mut [u64]) -> usize {
     // SAFETY: `trace` outlives the call, and `std` links the unwinder.
     unsafe { _Unwind_Backtrace(step, (&raw mut trace).cast()) };
     trace.1
+}
+
+/// A frame's address, and whether a signal interrupted it there.
+///
+/// # Safety
+/// `context` is the unwinder's.
+#[cfg(not(target_arch = "arm"))]
+unsafe fn frame_address(context: *mut c_void) -> (usize, bool) {
+    unsafe extern "C" {
+        fn _Unwind_GetIPInfo(context: *mut c_void, at_instruction: *mut c_int) -> usize;
+    }
+    let mut at_instruction = 0;
+    // SAFETY: passed on from the caller.
+    (unsafe { _Unwind_GetIPInfo(context, &mut at_instruction) }, at_instruction != 0)
+}
+
+/// The same for 32-bit Arm, whose unwinder gives only registers.
+#[cfg(target_arch = "arm")]
+unsafe fn frame_address(context: *mut c_void) -> (usize, bool) {
+    const CORE: c_int = 0;
+    const PC: u32 = 15;
+    const AS_U32: c_int = 0;
+    unsafe extern "C" {
+        fn _Unwind_VRS_Get(
+            _: *mut c_void,
+            class: c_int,
+            number: u32,
+            form: c_int,
+            value: *mut usize,
+        ) -> c_int;
+    }
+    let mut address = 0;
+    // SAFETY: passed on from the caller; it writes one register.
+    unsafe { _Unwind_VRS_Get(context, CORE, PC, AS_U32, &mut address) };
+    // The lowest bit says that the code is Thumb.
+    (address & !1, false)
 }
 
 /// Calls `visit` for each module. It holds the loader's lock meanwhile.
@@ -52,6 +86,11 @@ pub fn for_each_module(mut visit: &mut dyn FnMut(LoadedModule<'_>)) {
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             (segments, CStr::from_ptr(info.dlpi_name).to_bytes())
         };
+        // SAFETY: it takes no pointer.
+        let is_executable =
+            info.dlpi_phdr.addr() == unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
+        // musl gives it a name, which only this process can follow.
+        let path = if is_executable { &[] } else { path };
         let bias: u64 = info.dlpi_addr as _;
         let ranges = |kind: u32| {
             segments.iter().filter(move |segment| segment.p_type == kind).map(move |segment| {

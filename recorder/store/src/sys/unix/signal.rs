@@ -231,6 +231,8 @@ fn instruction(context: *mut c_void) -> u64 {
     return _context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64;
     #[cfg(all(target_os = "linux", target_arch = "aarch64"))]
     return _context.uc_mcontext.pc;
+    #[cfg(all(target_os = "linux", target_arch = "arm"))]
+    return _context.uc_mcontext.arm_pc.into();
     #[cfg(all(target_os = "macos", target_arch = "x86_64"))]
     // SAFETY: the kernel points it at the saved registers.
     return unsafe { (*_context.uc_mcontext).__ss.__rip };
