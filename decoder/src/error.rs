@@ -2,23 +2,45 @@
 
 use std::{fmt, io};
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What an error is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The system refused, as for a file that does not exist.
+    Io(io::ErrorKind),
+    /// The file is no trace, or too little of one to be read; or the folder has none.
+    NoTrace,
+    /// The trace has the format of a later release.
+    NewerFormat,
+    /// The trace has no span, histogram, event or field of that name.
+    UnknownName,
+    /// The name stands for several things that do not add up.
+    AmbiguousName,
+    /// A filter cannot be understood, or a question has no answer for such values.
+    Invalid,
+}
 
 /// Its text names the file and the cause.
 #[derive(Debug)]
 pub struct Error {
     message: String,
-    closed_pipe: bool,
+    pub kind: ErrorKind,
 }
 
 impl Error {
-    pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), closed_pipe: false }
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self::of(ErrorKind::Invalid, message)
     }
 
-    /// Whether whoever read the output has left, which is no failure.
-    pub(crate) fn is_closed_pipe(&self) -> bool {
-        self.closed_pipe
+    pub fn of(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), kind }
+    }
+
+    /// Says what it is about, before its text.
+    pub fn within(self, subject: impl fmt::Display) -> Self {
+        Self::of(self.kind, format_args!("{subject}{self}"))
     }
 }
 
@@ -28,18 +50,17 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
-
 impl From<ringtape_store::Error> for Error {
     fn from(error: ringtape_store::Error) -> Self {
-        Self::new(error)
+        let content =
+            if error.is_newer_format() { ErrorKind::NewerFormat } else { ErrorKind::NoTrace };
+        Self::of(error.io_kind().map_or(content, ErrorKind::Io), error)
     }
 }
 
 /// For output only: an error from reading needs `Context` to name its file.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        let closed_pipe = error.kind() == io::ErrorKind::BrokenPipe;
-        Self { message: format!("cannot write the output: {error}"), closed_pipe }
+        Self::of(ErrorKind::Io(error.kind()), format_args!("cannot write the output: {error}"))
     }
 }

@@ -12,26 +12,41 @@
 //! }
 //! # Ok::<(), ringtape_decoder::OpenError>(())
 //! ```
+//!
+//! The default feature `cli` is the `ringtape` command. A library needs none of it:
+//! `default-features = false`.
+
+// The layers below the command also hold what only the command asks of them.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod amount;
 mod api;
+#[cfg(feature = "cli")]
 mod cli;
 mod error;
+#[cfg(feature = "cli")]
 mod export;
 mod parallel;
+#[cfg(feature = "cli")]
 mod print;
+#[cfg(feature = "cli")]
 mod report;
+#[cfg(feature = "cli")]
 mod rewrite;
 mod source;
 mod spans;
 mod stats;
 mod stream;
+#[cfg(feature = "cli")]
 mod supervise;
 
-pub use api::{CallSite, Kind, OpenError, Record, Run, Trace, Value};
+pub use api::*;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as command_line;
+pub use error::ErrorKind;
 use error::{Error, Result};
+pub use hdrhistogram;
 pub use ringtape_format::level::Level;
 pub use source::{Ended, Loss};
 
@@ -42,5 +57,6 @@ pub use source::{Ended, Loss};
 #[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/migrating.md")]
 struct Manual;

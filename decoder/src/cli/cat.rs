@@ -13,22 +13,11 @@ use crate::{
         terminal,
     },
     source::{Ended, Run, Trace},
-    spans::{Parcel, Timeline},
+    spans::{Follower, Parcel, Timeline},
     stream::{Bookmark, Grep, Kind, Matcher, Record, Selection},
 };
 use ringtape_format::{filter, run::fact, typed};
-use ringtape_store::sys;
-use std::{
-    io::{self, Write},
-    thread,
-    time::Duration,
-};
-
-/// How long `--follow` waits between looks: at first, and once the program has been quiet.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(50));
-
-/// How far new anchors may move an event's time, in nanoseconds. It is less than a pause.
-const DRIFT: u64 = 1_000_000;
+use std::io::{self, Write};
 
 /// Where `--help` lists `-A`, `-B` and `-C`.
 const AROUND: &str = "Around each match";
@@ -194,33 +183,18 @@ impl Cat<'_> {
         selection.between(since, u64::MAX)
     }
 
-    /// Prints in rounds. Each goes up to the end that the one before saw: by then no thread can
-    /// still add an earlier event.
     fn follow(&mut self, trace: &mut Trace, selection: Selection) -> Result<()> {
-        let (until, mut horizon) = (selection.until, trace.end());
-        let so_far = selection.clone().between(0, horizon + DRIFT);
-        let since = self
-            .seek_last(trace, so_far, |it| Timeline::resume(trace, it, Bookmark::default()))
-            .since;
-        let selection = selection.between(since, until);
-        let (mut bookmark, mut pause) = (Bookmark::default(), PAUSES.0);
+        let mut follower = Follower::new(trace, selection);
+        let read = |part: &Selection| Timeline::resume(trace, part, Bookmark::default());
+        follower.selection.since = self.seek_last(trace, follower.so_far(), read).since;
         loop {
-            let is_too_late = sys::now(sys::Clock::Wall) > until;
-            thread::sleep(pause);
-            trace.refresh();
-            let is_last = is_too_late || !trace.is_alive();
-            let round = selection.clone().between(0, if is_last { until } else { horizon + DRIFT });
-            let mut timeline = Timeline::resume(trace, &round, bookmark);
-            self.print(trace, &round, &mut timeline)?;
-            bookmark = timeline.into_bookmark();
-            if is_last {
+            let (printed, goes_on) =
+                follower.round(trace, |trace, part, it| self.print(trace, part, it));
+            printed?;
+            if !goes_on {
                 break;
             }
             Outcome::of(trace);
-            let end = trace.end();
-            pause = if end > horizon { PAUSES.0 } else { (pause * 2).min(PAUSES.1) };
-            horizon = horizon.max(end);
-            trace.forget(|run, serial| bookmark.next(run, serial));
         }
         trace.runs.iter().filter(|run| !run.is_alive()).for_each(remark_on_ending);
         Ok(())

@@ -4,11 +4,10 @@ use super::moment::Moment;
 use crate::{
     Error, Result,
     print::{terminal, time},
-    source::{Run, ThreadLog, Trace},
+    source::Trace,
     stats::{Sites, check_condition, has_field_of, unknown_name},
     stream::{Condition, Grep, Selection},
 };
-use regex::bytes::Regex;
 use ringtape_format::{filter, level::Level, typed};
 use ringtape_store::sys;
 
@@ -181,14 +180,8 @@ impl Filters {
     /// Narrows a selection by `--level` and `--filter`.
     pub fn by_level(&self, trace: &Trace, selection: Selection) -> Selection {
         self.filter.iter().for_each(|text| remark_on_unknown_targets(text, trace));
-        let (level, text) = (self.level, self.filter.clone());
-        if level.is_none() && text.is_none() {
-            return selection;
-        }
-        selection.sites(move |_, site| {
-            level.is_none_or(|level| site.level <= level)
-                && text.as_ref().is_none_or(|text| filter::allows(text, &site.target, site.level))
-        })
+        let selection = self.level.into_iter().fold(selection, Selection::at_level);
+        self.filter.iter().fold(selection, |selection, text| selection.allowed_by(text))
     }
 
     /// What `--since`, `--until` and `--thread` let through.
@@ -199,23 +192,16 @@ impl Filters {
         }
         // A name may have a comma of its own.
         let names = self.thread.iter().flat_map(|list| typed::items(list).chain([&**list]));
-        let names: Vec<String> = names.map(|it| regex::escape(it).replace(r"\*", ".*")).collect();
-        let names = Regex::new(&format!("^(?s:{})$", names.join("|"))).map_err(Error::new)?;
-        let is_named = move |_: &Run, thread: &ThreadLog| {
-            thread.serial != 0
-                && [&thread.name, &thread.tid.to_string()]
-                    .iter()
-                    .any(|it| names.is_match(it.as_bytes()))
-        };
+        let selection = selection.on_threads(names)?;
         let threads =
             || trace.runs.iter().flat_map(|run| run.threads.iter().map(move |it| (run, it)));
-        if !threads().any(|(run, thread)| is_named(run, thread)) {
+        if !threads().any(|(run, thread)| selection.has_thread(run, thread)) {
             let known: std::collections::BTreeSet<_> =
                 threads().map(|(_, it)| it.label()).collect();
             let known = Vec::from_iter(known.into_iter().take(20)).join(", ");
             terminal::remark(format_args!("no thread matches --thread; the trace has: {known}"));
         }
-        Ok(selection.threads(is_named))
+        Ok(selection)
     }
 
     /// `--grep`, if it was given.

@@ -21,10 +21,10 @@ mod snapshot;
 mod stats;
 mod table;
 
-use crate::{Result, print::terminal, source::Trace, stats::shortfalls};
+use crate::{ErrorKind, Result, print::terminal, source::Trace, stats::shortfalls};
 use clap::{Parser, Subcommand};
 use ringtape_format::typed;
-use std::{ffi::OsString, process::ExitCode, time::Duration};
+use std::{ffi::OsString, io, process::ExitCode, time::Duration};
 
 /// Reads, watches and analyses the traces of programs that record with ringtape.
 #[derive(Parser)]
@@ -123,7 +123,8 @@ pub fn main(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> ExitCode 
         Ok(Outcome::CheckFailed) => 1,
         Ok(Outcome::Damaged) => 3,
         Ok(Outcome::Status(status)) => status,
-        Err(error) if error.is_closed_pipe() => 0,
+        // Whoever read the output has left, which is no failure.
+        Err(error) if error.kind == ErrorKind::Io(io::ErrorKind::BrokenPipe) => 0,
         Err(error) => {
             terminal::remark(error);
             2

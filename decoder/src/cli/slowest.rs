@@ -14,9 +14,7 @@ use crate::{
         terminal,
     },
     source::Trace,
-    stats::{
-        Sites, Surroundings, check_condition_at, last_spans, slowest, slowest_recorded, span_name,
-    },
+    stats::{Sites, Surroundings, check_spans, last_spans, slowest, slowest_recorded, span_name},
 };
 use ringtape_format::typed;
 use ringtape_store::drain::trigger_files;
@@ -54,13 +52,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = open_with_triggers(&arguments.input)?;
     let name = span_name(&trace, &arguments.name)?;
-    let (mut window, sites) = (arguments.filters.unchecked(&trace)?, Sites::of_span(&trace, &name));
-    let is_span = sites.iter().next().is_some();
-    if !is_span && (window.tests_values() || window.tests_sites_or_text()) {
-        let options = "of the filters it takes only --thread, --since and --until";
-        return Err(Error::new(format!("`{name}` has no span among the events, so {options}")));
-    }
-    window.conditions().iter().try_for_each(|it| check_condition_at(&trace, &sites, it))?;
+    let mut window = arguments.filters.unchecked(&trace)?;
+    check_spans(&trace, &name, &window)?;
     if let Some(last) = arguments.last {
         window = last_spans(&trace, window, &name, last)?;
     }
@@ -69,7 +62,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let find = if arguments.from_events { slowest_recorded } else { slowest };
     let spans = find(&trace, &name, arguments.count.get(), &window);
     if spans.is_empty() {
-        if !(is_span || is_narrowed) {
+        if Sites::of_span(&trace, &name).some().is_none() && !is_narrowed {
             let advice = "`ringtape hist` shows its values";
             return Err(Error::new(format!("no span or timer has ended under `{name}`; {advice}")));
         }

@@ -8,7 +8,7 @@ use super::{
     run::Sample,
     symbols::Symbols,
 };
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 use ringtape_format::{archive::frame::MAX_EXPANSION, run::RunInfo, totals::Totals};
 use ringtape_store::{Context, folder, sys};
 use std::{
@@ -98,7 +98,7 @@ impl Trace {
             files.iter().filter_map(|it| trace.add_file(it).err()).collect();
         if trace.files.iter().all(|file| file.is_broken) {
             let folder = paths.first().map_or("the list".into(), |it| it.to_string_lossy());
-            errors.push(Error::new(format!("there is no trace in {folder}")));
+            errors.push(Error::of(ErrorKind::NoTrace, format!("there is no trace in {folder}")));
             return Err(errors.swap_remove(0));
         }
         errors.iter().for_each(|error| trace.notes.unreadable(error.to_string()));

@@ -3,13 +3,15 @@
 //! [`OpenSpans`] is the model. A [`Timeline`] uses it to tell of each span at its start, and
 //! [`walk`] at its end.
 
+mod follow;
 mod lookahead;
 mod model;
 mod timeline;
 mod walk;
 
 pub use {
+    follow::Follower,
     model::{Closed, Ending, OpenSpans},
     timeline::{Parcel, Timeline},
-    walk::{Piece, walk},
+    walk::{Piece, walk, with_async_ends},
 };

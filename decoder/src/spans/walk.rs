@@ -23,12 +23,7 @@ pub fn walk<'t>(
     selection: &Selection,
     mut visit: impl FnMut(Piece<'t, '_>) -> Result<()>,
 ) -> Result<()> {
-    // An async span of a selected thread may end on any other.
-    let has_async = |run: &Run| run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan);
-    let mut merge = match trace.runs.iter().any(has_async) {
-        true => Merge::new(trace, &selection.on_any_thread()),
-        false => Merge::new(trace, selection),
-    };
+    let mut merge = with_async_ends(trace, selection);
     let matcher = Matcher::for_scopes(trace, selection);
     let close = |closed: Closed<'t, '_, Vec<u8>>, visit: &mut Visit<'t, '_>| {
         let record = Record { entry: &closed.span.entry, payload: &closed.span.data };
@@ -54,4 +49,13 @@ pub fn walk<'t>(
     }
     spans.finish(trace, |it| error = error.take().or_else(|| close(it, &mut visit)));
     error.map_or(Ok(()), Err)
+}
+
+/// A merge of the selection and of the threads on which its async spans may end, which is any.
+pub fn with_async_ends<'t>(trace: &'t Trace, selection: &Selection) -> Merge<'t> {
+    let has_async = |run: &Run| run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan);
+    match trace.runs.iter().any(has_async) {
+        true => Merge::new(trace, &selection.on_any_thread()),
+        false => Merge::new(trace, selection),
+    }
 }

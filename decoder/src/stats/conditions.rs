@@ -44,7 +44,19 @@ pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
 /// As [`check_condition`], for a question about some sites. The error names the condition and them.
 pub fn check_condition_at(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
     check_condition(trace, sites, condition)
-        .map_err(|problem| Error::new(format!("{condition}: in {sites}, {problem}")))
+        .map_err(|problem| problem.within(format_args!("{condition}: in {sites}, ")))
+}
+
+/// Fails if the selection asks for something that the spans or timers of this name cannot tell.
+pub fn check_spans(trace: &Trace, name: &str, selection: &Selection) -> Result<()> {
+    let sites = Sites::of_span(trace, name);
+    if sites.iter().next().is_none()
+        && (selection.tests_values() || selection.tests_sites_or_text())
+    {
+        let problem = "has no span among the events, so it can be filtered only by thread and time";
+        return Err(Error::new(format!("`{name}` {problem}")));
+    }
+    selection.conditions().iter().try_for_each(|it| check_condition_at(trace, &sites, it))
 }
 
 /// Reads until one value suits the condition, which is usually the first.

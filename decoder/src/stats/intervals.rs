@@ -98,8 +98,8 @@ impl Steps {
         let length = length.as_nanos() as u64;
         let Interval { since, until, .. } = Interval::empty(trace, window);
         if (until - since) / length > MAX_STEPS {
-            let problem = format!("--every makes more than {MAX_STEPS} steps");
-            return Err(Error::new(problem + "; lengthen it, or narrow with --since and --until"));
+            let advice = "take longer ones, or a shorter stretch of time";
+            return Err(Error::new(format!("that makes more than {MAX_STEPS} steps; {advice}")));
         }
         Ok(Self { since, until, length })
     }
@@ -201,7 +201,7 @@ impl Interval {
             }
         }
         if interval.since > interval.until {
-            trace.notes.remark("no run was going between --since and --until".to_owned());
+            trace.notes.remark("no run was going in that time".to_owned());
             return Self::empty(trace, window);
         }
         interval

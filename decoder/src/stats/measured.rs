@@ -126,7 +126,7 @@ impl Measured {
         for values in parts.chain([&mut self.all]) {
             if values.real_mean.is_some() {
                 return Err(Error::new(
-                    "--expected-interval needs whole numbers, none of them negative",
+                    "the correction needs whole numbers, none of them negative",
                 ));
             }
             *values = values.corrected(interval);

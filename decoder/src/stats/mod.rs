@@ -26,7 +26,7 @@ mod unmatched;
 pub use {
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
-    conditions::{check_condition, check_condition_at, has_field_of},
+    conditions::{check_condition, check_spans, has_field_of},
     counts::{Counted, count_by},
     distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
     group_key::{GroupKey, place_of},

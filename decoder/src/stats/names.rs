@@ -2,7 +2,7 @@
 
 use super::{Key, slowest::is_span_named};
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     amount::listed,
     source::Trace,
     stream::{Entry, FieldReader, Kind, Selection, field_names, is_span},
@@ -41,7 +41,7 @@ pub fn unknown_name(noun: &str, typed: &str, known: impl IntoIterator<Item: AsRe
         (0, all) => format!("there are: {}", list(all)),
         _ => format!("did you mean {}?", list(near)),
     };
-    Error::new(format!("there is no {noun} `{typed}`; {hint}"))
+    Error::of(ErrorKind::UnknownName, format!("there is no {noun} `{typed}`; {hint}"))
 }
 
 /// The error for a name that no histogram or span has.
@@ -49,7 +49,10 @@ pub fn unknown_histogram(trace: &Trace, noun: &str, typed: &str) -> Error {
     let metrics = || trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
     if metrics().any(|it| it.name == typed && it.kind != MetricKind::Histogram) {
         let advice = "`ringtape stats` shows it";
-        return Error::new(format!("`{typed}` is a counter or a gauge, not a {noun}; {advice}"));
+        return Error::of(
+            ErrorKind::UnknownName,
+            format!("`{typed}` is a counter or a gauge, not a {noun}; {advice}"),
+        );
     }
     let keys = histogram_keys(trace);
     unknown_name(noun, typed, keys.iter().flat_map(|key| [key.name.clone(), key.to_string()]))
@@ -91,9 +94,10 @@ impl Key {
         }
         let found = Vec::from_iter(keys.filter(|key| is_named(&key.name, typed.trim())).cloned());
         match Vec::from_iter(BTreeSet::from_iter(found.iter().map(|key| &*key.name))) {
-            names if names.len() > 1 => {
-                Err(Error::new(format!("`{typed}` may be any of {}", names.join(", "))))
-            }
+            names if names.len() > 1 => Err(Error::of(
+                ErrorKind::AmbiguousName,
+                format!("`{typed}` may be any of {}", names.join(", ")),
+            )),
             _ => Ok(found),
         }
     }
@@ -103,8 +107,11 @@ impl Key {
 pub fn histograms_named(trace: &Trace, typed: &str) -> Result<Vec<Key>> {
     let found = Key::find(histogram_keys(trace).iter(), typed)?;
     if found.iter().any(|key| key.unit != found[0].unit) {
-        let advice = "choose with labels, as in `name{label=value}`, or with --program";
-        return Err(Error::new(format!("`{typed}` has values in different units; {advice}")));
+        let advice = "choose with labels, as in `name{label=value}`, or read one program";
+        return Err(Error::of(
+            ErrorKind::AmbiguousName,
+            format!("`{typed}` has values in different units; {advice}"),
+        ));
     }
     Ok(found)
 }
@@ -204,7 +211,7 @@ impl<'t> Sites<'t> {
             let fields = self.iter().flat_map(|site| site.fields.iter().enumerate());
             let positions = fields.filter(|(_, it)| it.name.is_empty()).map(|it| it.0.to_string());
             let names = self.iter().flat_map(field_names).chain(positions);
-            Error::new(format!("in {self}, {}", unknown_name("field", field, names)))
+            unknown_name("field", field, names).within(format_args!("in {self}, "))
         })
     }
 

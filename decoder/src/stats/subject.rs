@@ -1,7 +1,8 @@
 //! One distribution, from whichever source its name stands for: totals, spans, a field, or pairs.
 
 use super::{
-    Key, Measured, Metrics, Sites, Split, check_condition_at,
+    Key, Measured, Metrics, Sites, Split,
+    conditions::check_condition_at,
     events::{Plan, field_values, span_durations},
     group_key::{THREAD, label_name},
     groups::Groups,
@@ -163,7 +164,7 @@ impl<'a> Asked<'a> {
             }
         }
         let groups = self.question.by.map(|by| Groups::new(trace, sites, by, MAX_GROUPS));
-        let groups = groups.transpose().map_err(|it| Error::new(format!("in {sites}, {it}")))?;
+        let groups = groups.transpose().map_err(|it| it.within(format_args!("in {sites}, ")))?;
         let count = |selection: &Selection| {
             let plan = Plan { selection, split: Split::None, groups: None, skip: 0 };
             read(plan).map_or(0, |measured| measured.all.count)
@@ -187,10 +188,10 @@ impl<'a> Asked<'a> {
         let Question { name, from_events, by, last, .. } = self.question;
         let no_span = format!("`{name}` has no span among the events");
         if from_events {
-            return Err(Error::new(format!("{no_span}; leave out --from-events")));
+            return Err(Error::new(no_span + ", only totals"));
         } else if last.is_some() || self.selection.tests_sites_or_text() {
-            let options = "--level, --filter, --grep or --last";
-            return Err(Error::new(format!("{no_span}, and its totals take no {options}")));
+            let lacking = "levels, targets, messages or order";
+            return Err(Error::new(format!("{no_span}, and its totals have no {lacking}")));
         }
         let labels = || keys.iter().flat_map(|key| &key.labels).map(|label| &*label.0);
         let named = self.selection.conditions().iter().map(|it| it.field());

@@ -1,8 +1,12 @@
 //! Which records to read.
 
 use super::{Condition, DURATION, Grep, matcher::SiteTests};
-use crate::source::{Run, ThreadLog};
-use ringtape_format::catalog::Site;
+use crate::{
+    Error, Result,
+    source::{Run, ThreadLog},
+};
+use regex::Regex;
+use ringtape_format::{catalog::Site, filter, level::Level};
 use std::sync::Arc;
 
 type SiteTest = Arc<dyn Fn(&Run, &Site) -> bool + Send + Sync>;
@@ -47,6 +51,33 @@ impl Selection {
     ) -> Self {
         self.threads.push(Arc::new(test));
         self
+    }
+
+    /// Narrows it to this level and those more severe.
+    pub fn at_level(self, level: Level) -> Self {
+        self.sites(move |_, site| site.level <= level)
+    }
+
+    /// Narrows it to what a recorder's filter would let through.
+    pub fn allowed_by(self, text: &str) -> Self {
+        let text = text.to_owned();
+        self.sites(move |_, site| filter::allows(&text, &site.target, site.level))
+    }
+
+    /// Narrows it to some threads, by name or id. A `*` in a name matches anything.
+    pub fn on_threads(self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let names = names.into_iter().map(|it| regex::escape(it.as_ref()).replace(r"\*", ".*"));
+        let names = Regex::new(&format!("^(?s:{})$", Vec::from_iter(names).join("|")))
+            .map_err(Error::new)?;
+        Ok(self.threads(move |_, thread| {
+            thread.serial != 0
+                && (names.is_match(&thread.name) || names.is_match(&thread.tid.to_string()))
+        }))
+    }
+
+    /// The same window and threads, with all their records.
+    pub fn of_any_site(&self) -> Self {
+        Self { threads: self.threads.clone(), ..Self::all().between(self.since, self.until) }
     }
 
     /// Narrows it to the records for which `condition` holds. See [`Matcher`](super::Matcher).

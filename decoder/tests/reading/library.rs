@@ -1,8 +1,11 @@
 //! The public reading library.
 
-use crate::{SMALL_RING, support::*, traced};
-use ringtape::{info, span};
-use ringtape_decoder::{Ended, Kind, Loss, Trace, Value};
+use crate::{SMALL_RING, on_thread, support::*, traced};
+use ringtape::{async_span, context, count, gauge, histogram, info, span, warn};
+use ringtape_decoder::{
+    Ended, ErrorKind, Filter, Kind, Level, Loss, Span, TotalValue, Trace, Unit, Value,
+};
+use std::{fs, io, time::Duration};
 
 #[derive(Debug, ringtape::Record)]
 struct Fill {
@@ -51,4 +54,205 @@ fn it_yields_runs_records_and_typed_fields() {
     assert_eq!(trace.records_in(..event.time()).count(), records.len() - 1);
     assert!(!trace.is_damaged() && trace.take_remarks().is_empty());
     assert!(Trace::open(folder.join("absent")).unwrap_err().to_string().contains("absent"));
+}
+
+fn matching(condition: &str) -> Filter {
+    Filter::all().matching(condition).unwrap()
+}
+
+#[test]
+fn filters_choose_what_cat_does_and_threads_count_their_loss() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        on_thread("feed-1", || (0..10_000).for_each(|id| info!(target: "net", "tick {id}")));
+        on_thread("book", || (9990..10_010).for_each(|id| warn!("order {id}")));
+    });
+    let folder = traced(&program, &[SMALL_RING]);
+    let trace = Trace::open(folder.path()).unwrap();
+    let all = Filter::all;
+    for (filter, options, count) in [
+        (matching("id=9995"), &["--where", "id=9995"][..], 2),
+        (all().level(Level::Warn), &["--level", "warn"], 20),
+        (all().targets("warn,net=info").unwrap().grep("9999").unwrap(), &["--grep", "9999"], 2),
+        (
+            matching("id>=9998").threads(["feed-*"]).unwrap(),
+            &["--where", "id>=9998", "--thread", "feed-1"],
+            2,
+        ),
+    ] {
+        let events = trace.select(&filter).unwrap().filter(|it| it.kind() == Kind::Event);
+        let found = Vec::from_iter(events.map(|it| it.message()));
+        let shown =
+            folder.ringtape(&[&["cat", "--format", "message"], options].concat()).succeeded();
+        assert_eq!((found.join("\n") + "\n", found.len()), (shown.stdout, count), "{options:?}");
+    }
+    let [feed, book] = trace.threads()[..] else { panic!("{:?}", trace.threads()) };
+    assert_eq!((feed.name(), feed.kept() + feed.lost_to(Loss::Overwritten)), ("feed-1", 10_000));
+    assert!(feed.lost() > 0 && feed.lost_to(Loss::Dropped) == 0);
+    assert_eq!((book.name(), book.kept(), book.lost()), ("book", 20, 0));
+}
+
+/// `name(children)`
+fn outline(span: &Span<'_>) -> String {
+    let children = Vec::from_iter(span.children().iter().map(outline)).join(" ");
+    format!("{}{}({children})", span.record().site().unwrap().name, span.record().message())
+}
+
+#[test]
+fn spans_come_with_their_children() {
+    const DEPTH: usize = 30_000;
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let main = span!("main");
+        for id in 0..2 {
+            let _request = span!("request", "{id}");
+            let _context = context!("no span");
+            drop(span!("parse"));
+            let _route = span!("route");
+            let _again = span!("request", "{id}", id = id + 10);
+        }
+        let task = async_span!("task");
+        on_thread("other", || drop(task));
+        let mut guards = Vec::from_iter((0..DEPTH).map(|_| span!("deep")));
+        while guards.pop().is_some() {}
+        std::mem::forget((main, span!("request", "{id}", id = 2)));
+    });
+    let folder = traced(&program, &[("RINGTAPE_RING_SIZE", "16M")]);
+    let trace = Trace::open(folder.path()).unwrap();
+    let spans = |name, filter| Vec::from_iter(trace.spans(name, &filter).unwrap());
+    let outlines = |name, filter| Vec::from_iter(spans(name, filter).iter().map(outline));
+    let expected = [
+        "request0(parse() route(request10()))",
+        "request1(parse() route(request11()))",
+        "request2()",
+    ];
+    assert_eq!(outlines("request", Filter::all()), expected);
+    assert_eq!(outlines("request", matching("id=1")), [expected[1]]);
+    assert_eq!(outlines("request", matching("id>=10")), ["request10()", "request11()"]);
+    let requests = spans("request", Filter::all());
+    let inside: Duration = requests[0].children().iter().map(|it| it.duration().unwrap()).sum();
+    assert!(requests[0].duration() > Some(inside) && requests[2].duration().is_none());
+    let starter = Filter::all().threads([requests[0].record().tid().to_string()]).unwrap();
+    assert!(spans("task", starter)[0].duration().is_some());
+    let deep = spans("deep", Filter::all());
+    assert_eq!(std::iter::successors(deep.first(), |it| it.children().first()).count(), DEPTH);
+}
+
+#[test]
+fn totals_histograms_and_the_slowest_spans() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        for size in 1..=10_000u64 {
+            let _span = span!("step", "{size}");
+            std::thread::sleep(Duration::from_millis(if size == 7 { 300 } else { 0 }));
+            count!("steps");
+            histogram!("size", size);
+            gauge!("level", size % 100);
+            info!("price {px}", px = size as f64 - 9999.5);
+        }
+    });
+    let folder = traced(&program, &[SMALL_RING]);
+    let (trace, all) = (Trace::open(folder.path()).unwrap(), Filter::all());
+    let totals = trace.totals();
+    let total = |name| &totals.iter().find(|it| it.name == name).unwrap().value;
+    assert_eq!(total("steps"), &TotalValue::Counter(10_000));
+    assert!(matches!(total("level"), TotalValue::Gauge { last: 0.0, min: 0.0, max: 99.0, .. }));
+
+    let size = trace.histogram("size", &all).unwrap();
+    assert_eq!(total("size"), &TotalValue::Histogram(size.clone()));
+    assert_eq!([size.min(), size.mean(), size.max()], [1.0, 5000.5, 10_000.0].map(Some));
+    assert!((size.percentile(99.0).unwrap() - 9900.0).abs() < 99.0 && size.covers_whole_run());
+    assert_eq!([size.percentile(101.0), size.percentile(f64::NAN)], [None; 2]);
+    let hdr = size.to_hdr().unwrap();
+    assert!(hdr.len() == 10_000 && hdr.value_at_quantile(0.5).abs_diff(5000) < 50);
+
+    let price = trace.field_histogram("price", "px", &matching("px>-2")).unwrap();
+    assert_eq!((price.count(), price.percentile(50.0), price.to_hdr()), (3, Some(-0.5), None));
+    assert!(!price.covers_whole_run());
+
+    let step = trace.histogram("step", &all).unwrap();
+    assert_eq!((step.unit(), step.count()), (Unit::Nanoseconds, 10_000));
+    let slowest = trace.slowest("step", 2, &all).unwrap();
+    assert_eq!(Some(slowest[0].duration().as_nanos() as f64), step.max());
+    assert!(slowest.iter().any(|it| it.field("size") == Some(Value::Unsigned(7))), "{slowest:?}");
+    assert!(slowest.len() == 2 && trace.slowest("step", 0, &all).unwrap().is_empty());
+    let late = trace.slowest("step", 5, &matching("size>9998")).unwrap();
+    assert!(late.len() == 2 && !late[1].is_rank_certain(), "{late:?}");
+    assert_eq!(trace.histogram("step", &matching("size>9998")).unwrap().count(), 2);
+}
+
+#[test]
+fn a_live_trace_is_followed_to_its_end() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        info!("early {id}", id = 1);
+        say("ready");
+        pause();
+        (0..3).for_each(|id| info!("late {id}"));
+    });
+    let folder = Folder::new();
+    let mut running = folder.start(&program, &[]);
+    running.hear();
+    let (mut follower, mut seen) =
+        (Trace::open(folder.path()).unwrap().follow(&matching("id>0")), Vec::new());
+    eventually(|| follower.poll(|record| seen.push(record.message())) && !seen.is_empty());
+    assert_eq!(seen, ["early 1"]);
+    running.go_on();
+    eventually(|| !follower.poll(|record| seen.push(record.message())));
+    assert!(!follower.poll(|record| panic!("{record:?} again")));
+    assert_eq!(seen, ["early 1", "late 1", "late 2"]);
+    assert_eq!(follower.trace().runs().next().unwrap().ended(), Ended::Exit);
+}
+
+#[test]
+fn errors_can_be_told_apart() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        drop((span!("a::run"), span!("b::run")));
+        info!("sold {qty}", qty = 3);
+    });
+    let (folder, other) = (traced(&program, &[]), Folder::new());
+    let opening = |name| Trace::open(other.join(name)).unwrap_err().kind();
+    assert_eq!(
+        [opening("absent"), opening("")],
+        [ErrorKind::Io(io::ErrorKind::NotFound), ErrorKind::NoTrace]
+    );
+    let mut bytes = fs::read(&folder.files("rtape")[0]).unwrap();
+    bytes[std::mem::offset_of!(ringtape_format::layout::Identity, version)] += 1;
+    fs::write(other.join("newer"), bytes)
+        .and_then(|()| fs::write(other.join("junk"), "junk"))
+        .unwrap();
+    assert_eq!([opening("newer"), opening("junk")], [ErrorKind::NewerFormat, ErrorKind::NoTrace]);
+
+    let (trace, all) = (Trace::open(folder.path()).unwrap(), Filter::all());
+    for (error, kind, words) in [
+        (trace.histogram("a::rum", &all).err(), ErrorKind::UnknownName, "did you mean `a::run`"),
+        (trace.spans("run", &all).err(), ErrorKind::AmbiguousName, "a::run, b::run"),
+        (trace.field_histogram("sold", "qt", &all).err(), ErrorKind::UnknownName, "`qty`"),
+        (trace.histogram("qty", &matching("qt=1")).err(), ErrorKind::UnknownName, "`qty`"),
+        (trace.select(&matching("qt=1")).err(), ErrorKind::UnknownName, "`qty`"),
+        (trace.select(&matching("qty>soon")).err(), ErrorKind::Invalid, "`qty`"),
+        (all.clone().matching("qty").err(), ErrorKind::Invalid, ""),
+        (all.clone().targets("net=loud").err(), ErrorKind::Invalid, "loud"),
+    ] {
+        let error = error.expect(words);
+        assert!(error.kind() == kind && error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn reading_leaves_the_limits_of_the_process_alone() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let reader = program(|| {
+        let low = Rlimit { current: Some(100), ..getrlimit(Resource::Nofile) };
+        setrlimit(Resource::Nofile, low).unwrap();
+        say(Trace::open("run.rtar").unwrap().records().count());
+        assert_eq!(getrlimit(Resource::Nofile), low);
+    });
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        info!("once");
+    });
+    let folder = traced(&writer, &[("RINGTAPE_ARCHIVE", "run.rtar")]);
+    assert_eq!(folder.run(&reader, &[]).succeeded().said(), ["1"]);
 }

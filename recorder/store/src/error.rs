@@ -12,12 +12,24 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     message: String,
     kind: Option<io::ErrorKind>,
+    is_newer_format: bool,
 }
 
 impl Error {
     /// `problem` completes a sentence about `path`, such as "is empty".
     pub fn new(path: &Path, problem: impl fmt::Display) -> Self {
-        Self { message: format!("{} {problem}", shown(path)), kind: None }
+        Self { message: format!("{} {problem}", shown(path)), kind: None, is_newer_format: false }
+    }
+
+    /// For a file of a later release.
+    pub(crate) fn newer_format(path: &Path, version: u32) -> Self {
+        let error = Self::new(path, format_args!("has the newer format version {version}"));
+        Self { is_newer_format: true, ..error }
+    }
+
+    /// Whether a later release could read the file.
+    pub fn is_newer_format(&self) -> bool {
+        self.is_newer_format
     }
 
     /// What the system said, if it was the system that refused.
@@ -71,6 +83,7 @@ impl<T> Context<T> for io::Result<T> {
         self.map_err(|cause| Error {
             message: format!("cannot {action} {}: {cause}", shown(path)),
             kind: Some(cause.kind()),
+            is_newer_format: false,
         })
     }
 }

@@ -66,7 +66,7 @@ pub fn check_version(version: u32, path: &Path) -> Result<()> {
     match version {
         layout::VERSION => Ok(()),
         0 => Err(Error::new(path, "is damaged: it claims format version 0")),
-        _ => Err(Error::new(path, format_args!("has the newer format version {version}"))
+        _ => Err(Error::newer_format(path, version)
             .advise(&format!("this ringtape reads version {}, so upgrade it", layout::VERSION))),
     }
 }

@@ -1,0 +1,193 @@
+//! Records and their values.
+
+use super::run::{Run, system_time};
+use crate::{
+    Level,
+    source::Loss,
+    stream::{self, OwnedRecord, named_values, text_of},
+};
+use ringtape_format::{catalog::Site, value};
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+/// What a [`Record`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// An event, a row, or the start of a context.
+    Event,
+    /// A span. It stands at its start, unless that is gone.
+    #[non_exhaustive]
+    Span {
+        /// `None` if it never ended.
+        duration: Option<Duration>,
+    },
+    /// Records of this thread are missing here.
+    #[non_exhaustive]
+    Lost {
+        /// How many. The start and the end of a span are one each.
+        count: u64,
+        /// Why.
+        cause: Loss,
+    },
+    /// Something that happened to the run, such as a fatal signal. The message tells what.
+    Note,
+}
+
+/// The place in a program that made a [`Record`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallSite<'t> {
+    /// How severe it is.
+    pub level: Level,
+    /// The subsystem.
+    pub target: &'t str,
+    /// The source file.
+    pub file: &'t str,
+    /// The line in it.
+    pub line: u32,
+    /// The full path of the function.
+    pub function: &'t str,
+    /// The name of a span or of a row's table; otherwise empty.
+    pub name: &'t str,
+}
+
+/// One event, span, or mark of loss. Its text is as the program gave it, and is not escaped.
+#[derive(Clone)]
+pub struct Record<'t>(pub(super) OwnedRecord<'t>);
+
+impl<'t> Record<'t> {
+    /// What it is.
+    pub fn kind(&self) -> Kind {
+        let entry = &self.0.entry;
+        match entry.kind {
+            stream::Kind::Lost { count, cause } => Kind::Lost { count, cause },
+            _ if entry.is_span() => {
+                Kind::Span { duration: entry.duration().map(Duration::from_nanos) }
+            }
+            _ if entry.site.is_some() => Kind::Event,
+            _ => Kind::Note,
+        }
+    }
+
+    /// When it was recorded.
+    pub fn time(&self) -> SystemTime {
+        system_time(self.0.entry.time)
+    }
+
+    /// The run that recorded it.
+    pub fn run(&self) -> Run<'t> {
+        Run(self.0.entry.run)
+    }
+
+    /// The system's id for its thread; zero if that is not known.
+    pub fn tid(&self) -> u32 {
+        self.0.entry.thread.tid
+    }
+
+    /// Its thread's name.
+    pub fn thread(&self) -> &'t str {
+        &self.0.entry.thread.name
+    }
+
+    /// How many spans and contexts are open around it.
+    pub fn depth(&self) -> u32 {
+        self.0.entry.depth
+    }
+
+    /// Where an event or a span was recorded.
+    pub fn site(&self) -> Option<CallSite<'t>> {
+        let Site { level, target, file, line, function, name, .. } = self.0.entry.site?;
+        Some(CallSite { level: *level, target, file, line: *line, function, name })
+    }
+
+    /// Its message, as `format!` would have made it. A span's name is not in it, but in its [site](Self::site).
+    pub fn message(&self) -> String {
+        self.0.record().message()
+    }
+
+    /// Its named and captured arguments.
+    pub fn fields(&self) -> Vec<(&'t str, Value)> {
+        let values = self.0.record().values();
+        let named = self.0.entry.site.into_iter().flat_map(|site| named_values(site, &values));
+        named.map(|(name, value)| (name, Value::of(value))).collect()
+    }
+
+    /// One value, by its name or by its position from 0. `order.price` reaches into a struct.
+    pub fn field(&self, name: &str) -> Option<Value> {
+        Value::in_payload(self.0.entry.site?, name, &self.0.payload)
+    }
+}
+
+impl fmt::Debug for Record<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut record = f.debug_struct("Record");
+        record.field("kind", &self.kind()).field("message", &self.message()).finish_non_exhaustive()
+    }
+}
+
+/// A recorded argument.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// It was cut off, or redacted.
+    Missing,
+    /// A `bool`.
+    Bool(bool),
+    /// Any unsigned integer, or `Bytes`.
+    Unsigned(u128),
+    /// Any signed integer.
+    Signed(i128),
+    /// An `f32`, an `f64`, or `Si`.
+    Float(f64),
+    /// A `Duration`.
+    Duration(Duration),
+    /// A string, or any other type without parts as it prints.
+    Text(String),
+    /// A slice, an array, a `Vec` or a tuple.
+    List(Vec<Value>),
+    /// A struct or an enum's variant, `Some` and `None` included.
+    #[non_exhaustive]
+    Struct {
+        /// As `Debug` prints it.
+        name: String,
+        /// Those of a tuple struct have empty names.
+        fields: Vec<(String, Value)>,
+    },
+}
+
+impl Value {
+    pub(super) fn in_payload(site: &Site, name: &str, payload: &[u8]) -> Option<Self> {
+        let reader = stream::FieldReader::new(site, name)?.keeping_newtypes();
+        reader.read(payload).as_ref().map(Self::of)
+    }
+
+    fn of(value: &value::Value<'_>) -> Self {
+        use value::Value as Read;
+        match *value {
+            Read::Missing => Self::Missing,
+            Read::Bool(value) => Self::Bool(value),
+            Read::Unsigned(value) | Read::Bytes(value) => Self::Unsigned(value.into()),
+            Read::U128(value) => Self::Unsigned(value),
+            Read::Signed(value, _) => Self::Signed(value.into()),
+            Read::I128(value) => Self::Signed(value),
+            Read::F32(value) => Self::Float(value.into()),
+            Read::F64(value) | Read::Si(value) => Self::Float(value),
+            Read::Duration(value) => Self::Duration(value),
+            Read::Sequence(value::MaybeCut { ref part, cut }) => {
+                Self::List(part.iter().map(Self::of).chain(cut.then_some(Self::Missing)).collect())
+            }
+            Read::Tuple(ref all) => Self::List(all.iter().map(Self::of).collect()),
+            Read::Struct(shape, ref all) | Read::Enum(shape, ref all) => {
+                let names = shape.fields.iter().map(|(name, _)| name.clone());
+                Self::Struct {
+                    name: shape.name.clone(),
+                    fields: names.zip(all.iter().map(Self::of)).collect(),
+                }
+            }
+            _ => Self::Text(text_of(value)),
+        }
+    }
+}
