@@ -2,6 +2,7 @@
 
 use ringtape_format::{
     catalog::Unit,
+    totals::Number,
     units::{Bytes, nanoseconds},
 };
 
@@ -51,6 +52,14 @@ pub fn text(value: f64, unit: Unit) -> String {
         Unit::Bytes if value >= 0.0 => Bytes(value.round() as u64).to_string(),
         Unit::Bytes => format!("-{}", text(-value, unit)),
         _ => plain(value, 6),
+    }
+}
+
+/// A gauge's value.
+pub fn number(number: Number, unit: Unit) -> String {
+    match number {
+        Number::Integer(value) => whole(value, unit),
+        Number::Float(value) => text(value, unit),
     }
 }
 

@@ -26,6 +26,8 @@ mod cli;
 mod error;
 #[cfg(feature = "cli")]
 mod export;
+#[cfg(feature = "cli")]
+mod manage;
 mod parallel;
 #[cfg(feature = "cli")]
 mod print;

@@ -12,7 +12,7 @@ use crate::{
     source,
     spans::{self, Timeline},
     stats::{self, Metrics, Question, Sites, Split},
-    stream::{LossCounts, Selection},
+    stream::LossCounts,
 };
 use std::{
     fmt,
@@ -54,7 +54,7 @@ impl Trace {
         &self,
         times: impl RangeBounds<SystemTime>,
     ) -> impl Iterator<Item = Record<'_>> {
-        self.timeline(&Filter::all().during(times).0)
+        Timeline::new(&self.0, &Filter::all().during(times).0).records().map(Record)
     }
 
     /// The records that pass a filter. It fails if a condition can hold for no record of the trace.
@@ -67,12 +67,7 @@ impl Trace {
             stats::check_condition(&self.0, &sites, condition)
                 .map_err(|problem| ReadError::of(problem.within(format_args!("{condition}: "))))?;
         }
-        Ok(self.timeline(&filter.0))
-    }
-
-    fn timeline<'t>(&'t self, selection: &Selection) -> impl Iterator<Item = Record<'t>> + use<'t> {
-        let timeline = Timeline::new(&self.0, selection);
-        timeline.flat_map(|parcel| Vec::from_iter(parcel.iter().map(|it| Record(it.keep()))))
+        Ok(Timeline::new(&self.0, &filter.0).records().map(Record))
     }
 
     /// The threads of all its runs. It reads every record, so the counts are exact even with damage.

@@ -63,11 +63,7 @@ fn checks(list: &str) -> Result<Checks, String> {
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
-    let open = |path: &PathBuf| {
-        let mut input = Input::of(vec![path.clone()]);
-        input.narrow = arguments.narrow.clone();
-        input.open()
-    };
+    let open = |path| Input::of(path, &arguments.narrow).open();
     let traces = [open(&arguments.old)?, open(&arguments.new)?];
     shared_names(&traces[1]).into_values().for_each(terminal::remark);
     let metrics = traces.each_ref().map(Metrics::of);

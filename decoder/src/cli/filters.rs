@@ -125,9 +125,6 @@ pub fn checked_filter(typed: &str) -> Result<String, String> {
     filter::check(typed).map(|()| typed.trim().to_owned())
 }
 
-/// What someone who mistyped a target needs to know.
-pub const OTHERS_OFF: &str = "a filter without a bare level turns all other targets off";
-
 /// Says which of a filter's targets no site in the trace has.
 fn remark_on_unknown_targets(text: &str, trace: &Trace) {
     let known = || trace.runs.iter().flat_map(|run| run.catalog.sites()).map(|site| &site.target);

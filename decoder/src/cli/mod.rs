@@ -111,7 +111,8 @@ impl Outcome {
 
 /// A `value_parser` for a length of time above zero.
 fn length(text: &str) -> Result<Duration, String> {
-    Some(typed::duration(text)?).filter(|it| !it.is_zero()).ok_or("it must be above zero".into())
+    let length = Some(typed::duration(text)?).filter(|it| !it.is_zero());
+    length.ok_or_else(|| "expected a time above zero, such as 500ms or 1h".to_owned())
 }
 
 /// Runs the `ringtape` command with these words, of which the first is its name.

@@ -1,6 +1,6 @@
 //! `ringtape record`
 
-use super::Outcome;
+use super::{Outcome, length};
 use crate::{Error, Result};
 use ringtape_format::typed;
 use ringtape_store::{archive::Rotation, drain::ArchiveSettings};
@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE", value_parser = size_or_off)]
     archive_max_size: Option<OrOff<u64>>,
     /// Sample counters and histograms this often [RINGTAPE_TOTALS_INTERVAL]
-    #[arg(long, value_name = "TIME", value_parser = interval)]
+    #[arg(long, value_name = "TIME", value_parser = length)]
     totals_interval: Option<Duration>,
     /// With --dir: how many saved ring files each program keeps, 5 by default [RINGTAPE_KEEP]
     #[arg(long, value_name = "N", value_parser = typed::count, conflicts_with = "command")]
@@ -54,12 +54,7 @@ fn size_or_off(text: &str) -> Result<OrOff<u64>, String> {
 }
 
 fn interval_or_off(text: &str) -> Result<OrOff<Duration>, String> {
-    typed::or_off(text, interval)
-}
-
-fn interval(text: &str) -> Result<Duration, String> {
-    let interval = Some(typed::duration(text)?).filter(|interval| !interval.is_zero());
-    interval.ok_or_else(|| "expected a time above zero, such as 500ms or 1h".to_owned())
+    typed::or_off(text, length)
 }
 
 /// An option's value, or else its variable's.
@@ -87,7 +82,7 @@ impl Arguments {
                 .flatten(),
         };
         let totals_interval =
-            or_variable(self.totals_interval, "RINGTAPE_TOTALS_INTERVAL", interval)?;
+            or_variable(self.totals_interval, "RINGTAPE_TOTALS_INTERVAL", length)?;
         let path = ringtape_store::folder::with_pid(&self.output, std::process::id());
         Ok(ArchiveSettings { path, rotation, totals_interval })
     }

@@ -8,17 +8,16 @@ use super::{
 use crate::{
     Error, Result,
     print::{
-        figures::{self, Format, Sheet},
-        json,
-        slowest::{COLUMNS, as_json, text},
+        figures::{self, Format},
+        slowest::{print, text::advise},
         terminal,
     },
     source::Trace,
-    stats::{Sites, Surroundings, check_spans, last_spans, slowest, slowest_recorded, span_name},
+    stats::{Sites, check_spans, last_spans, slowest, slowest_recorded, span_name},
 };
 use ringtape_format::typed;
 use ringtape_store::drain::trigger_files;
-use std::{io::Write, num::NonZeroUsize};
+use std::num::NonZeroUsize;
 
 /// Show the longest spans of a name, and what every thread did meanwhile
 #[derive(clap::Args)]
@@ -71,33 +70,10 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         terminal::remark(format_args!("no span `{name}`{which} is known to have ended{when}"));
     }
     figures::remark_on_spans(&trace, &name);
-    let around = |span| Surroundings::of(&trace, span, arguments.events);
-    let mut objects =
-        spans.iter().zip(1..).map(|(span, rank)| as_json(&name, rank, span, &around(span)));
-    let mut out = terminal::stdout();
-    match arguments.format {
-        Format::Json => objects.try_for_each(|it| json::line(&mut out, &it))?,
-        Format::Csv => {
-            let mut sheet = Sheet::new(&mut out, COLUMNS)?;
-            objects.try_for_each(|it| sheet.row(&it))?;
-            sheet.flush()?;
-        }
-        Format::Text if spans.is_empty() => {}
-        Format::Text => {
-            text::write_list(&trace, &name, &spans, is_narrowed, &mut out)?;
-            let mut has_gaps = false;
-            for (span, rank) in spans.iter().zip(1..) {
-                let surroundings = around(span);
-                has_gaps |= span.site.is_some() && !surroundings.is_own_history_whole();
-                text::write_span(&trace, (&name, rank), span, &surroundings, &mut out)?;
-            }
-            out.flush()?;
-            if has_gaps && !arguments.from_events {
-                text::advise(&name, &spans);
-            }
-        }
+    let has_gaps = print(&trace, (&name, is_narrowed), &spans, arguments.events, arguments.format)?;
+    if has_gaps && !arguments.from_events {
+        advise(&name, &spans);
     }
-    out.flush()?;
     Ok(Outcome::of_totals(&trace))
 }
 

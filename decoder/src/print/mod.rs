@@ -1,5 +1,6 @@
 //! Results as text, JSON and CSV, all of which keep the text in a trace harmless.
 
+pub mod cat;
 pub mod csv;
 pub mod diff;
 pub mod figures;

@@ -5,22 +5,82 @@ use super::{
     figures::Format,
     json::{self, Json},
     table::Table,
+    terminal,
+    time::Stamps,
 };
-use crate::{source::Run, stream::text_of};
-use ringtape_format::value::Value;
+use crate::{
+    Result, amount,
+    source::{Run, Trace},
+    stats::{Sites, unknown_name},
+    stream::{Merge, Selection, text_of},
+};
+use ringtape_format::{
+    catalog::SiteKind,
+    value::{MaybeCut, Value},
+};
 use std::io::{self, Write};
 
 /// Rows are aligned this many at a time, so that memory does not grow with them.
 const PAGE: usize = 10_000;
 
-pub enum Rows<'c, W: Write> {
+/// Where a row came from. A row's own are identifiers, so they cannot clash.
+const ORIGIN: [&str; 3] = ["row.time", "row.pid", "row.thread"];
+
+/// Prints the selected rows of the table `name`, each after its [`ORIGIN`] if `has_origin`.
+pub fn print(
+    trace: &Trace,
+    selection: &Selection,
+    name: &str,
+    has_origin: bool,
+    format: Format,
+) -> Result<()> {
+    let all = Sites::that(trace, |site| site.kind == SiteKind::Row);
+    let named = |name: &str| all.clone().filter(|site| site.name == name).some();
+    let unknown = || unknown_name("table", name, all.iter().map(|it| &it.name));
+    let sites = named(name).or_else(|| named(name.trim())).ok_or_else(unknown)?;
+    // The sites of a table may have different columns.
+    let mut columns = if has_origin { ORIGIN.to_vec() } else { Vec::new() };
+    for field in sites.iter().flat_map(|site| &site.fields) {
+        if !columns.contains(&&*field.name) {
+            columns.push(&field.name);
+        }
+    }
+    let place = |name: &str| columns.iter().position(|&column| column == name);
+    let places =
+        sites.table::<Vec<_>>(|site| site.fields.iter().map(|it| place(&it.name)).collect());
+
+    let mut rows = Rows::new(format, &columns, terminal::stdout())?;
+    let mut stamps = if format == Format::Text { Stamps::local() } else { Stamps::rfc_3339() };
+    let (mut merge, mut lost) = (Merge::new(trace, &sites.select(selection)), 0u64);
+    while let Some(record) = merge.next() {
+        lost = lost.saturating_add(record.lost().unwrap_or(0));
+        let Some(places) = places.get(&record) else { continue };
+        let origin = has_origin.then(|| (stamps.text(record.time), record.thread.label()));
+        let mut cells = vec![Value::Missing; columns.len()];
+        if let Some((time, thread)) = &origin {
+            [cells[0], cells[2]] =
+                [time, thread].map(|part| Value::Str(MaybeCut { part, cut: false }));
+            cells[1] = Value::Unsigned(record.run.info.pid.into());
+        }
+        places.iter().zip(record.values()).for_each(|(&at, value)| cells[at] = value);
+        rows.write(&cells, record.run)?;
+    }
+    rows.finish()?;
+    if lost > 0 {
+        let lost = amount::counted(lost, "event");
+        terminal::remark(format_args!("rows may be missing: the trace has lost {lost}"));
+    }
+    Ok(())
+}
+
+enum Rows<'c, W: Write> {
     Text { out: W, columns: &'c [&'c str], page: Vec<Vec<String>>, has_text: Vec<bool> },
     Json { out: W, columns: &'c [&'c str] },
     Csv(Box<Csv<W>>),
 }
 
 impl<'c, W: Write> Rows<'c, W> {
-    pub fn new(format: Format, columns: &'c [&'c str], out: W) -> io::Result<Self> {
+    fn new(format: Format, columns: &'c [&'c str], out: W) -> io::Result<Self> {
         Ok(match format {
             Format::Text => {
                 Self::Text { out, columns, page: Vec::new(), has_text: vec![false; columns.len()] }
@@ -34,7 +94,7 @@ impl<'c, W: Write> Rows<'c, W> {
         })
     }
 
-    pub fn write(&mut self, cells: &[Value<'_>], run: &Run) -> io::Result<()> {
+    fn write(&mut self, cells: &[Value<'_>], run: &Run) -> io::Result<()> {
         match self {
             Self::Text { page, .. } if page.len() == PAGE => {
                 self.finish()?;
@@ -68,7 +128,7 @@ impl<'c, W: Write> Rows<'c, W> {
     }
 
     /// Writes out what it holds.
-    pub fn finish(&mut self) -> io::Result<()> {
+    fn finish(&mut self) -> io::Result<()> {
         match self {
             Self::Text { out, columns, page, has_text } => {
                 let heading = |(name, &has_text): (&&str, &bool)| {

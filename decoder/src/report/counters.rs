@@ -6,7 +6,6 @@ use crate::{
     stats::{Counter, Covers, DebugCounter, Gauge, Key, Metrics},
 };
 use maud::{Markup, html};
-use ringtape_format::totals::Number;
 use std::cmp::Reverse;
 
 const MAX_ROWS: usize = 300;
@@ -76,10 +75,7 @@ fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
 }
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> (String, Vec<Markup>) {
-    let cell = |number: Number| match number {
-        Number::Integer(it) => html! { (amount::whole(it, key.unit)) },
-        Number::Float(it) => html! { (amount::text(it, key.unit)) },
-    };
+    let cell = |number| html! { (amount::number(number, key.unit)) };
     (key.to_string(), vec![html! { b { (cell(gauge.last)) } }, cell(gauge.min), cell(gauge.max)])
 }
 

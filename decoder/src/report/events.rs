@@ -13,11 +13,7 @@ use crate::{
     stream::{Kind, Matcher, OwnedRecord, Record, Selection, named_values, text_of},
 };
 use maud::{Markup, html};
-use ringtape_format::{
-    catalog::SiteKind,
-    level::{self, Level},
-};
-use std::collections::VecDeque;
+use ringtape_format::{catalog::SiteKind, level::Level};
 
 /// How many of the last events the searchable table has, over all runs.
 const MAX_LATEST: usize = 1500;
@@ -65,18 +61,9 @@ pub fn latest<'t>(report: &Report<'t>, listed: &Selection) -> Vec<Latest<'t>> {
 fn latest_of<'t>(trace: &'t Trace, run: &'t Run, listed: &Selection, count: usize) -> Latest<'t> {
     let index = run.index;
     let all = listed.clone().threads(move |run, _| run.index == index);
-    // A span is two records and one row.
-    let since = trace.time_of_last(&all, 2 * count as u64).filter(|_| !all.tests_values());
-    let (mut records, mut is_cut) = (VecDeque::new(), since.is_some());
-    for parcel in Timeline::new(trace, &all.between(since.unwrap_or(0), u64::MAX)) {
-        for record in parcel.iter() {
-            if records.len() == count {
-                is_cut |= records.pop_front().is_some();
-            }
-            records.push_back(record.keep());
-        }
-    }
-    Latest { run, records: records.into(), is_cut }
+    let read = |part: &Selection| Timeline::new(trace, part).records();
+    let (part, surplus) = trace.seek_last(&all, count as u64, |part| read(part).count() as u64);
+    Latest { run, records: read(&part).skip(surplus as usize).collect(), is_cut: surplus > 0 }
 }
 
 pub fn section(report: &Report<'_>, latest: &[Latest<'_>], chosen: &Selection) -> Markup {
@@ -191,12 +178,7 @@ pub fn tone(record: &Record<'_, '_>) -> Option<&'static str> {
 
 fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut usize) -> Markup {
     // Marks pass whatever level is chosen.
-    let (word, rank) = match (record.site, record.kind) {
-        (Some(site), _) => (level::capitals(site.level), site.level as u8),
-        (None, Kind::Lost { .. }) => ("LOST", 0),
-        (None, Kind::Signal) => ("DEATH", 0),
-        (None, _) => ("NOTE", 0),
-    };
+    let rank = record.site.map_or(0, |site| site.level as u8);
     let (title, mut note) = (record.title(), Vec::new());
     lines::write_span_note(record, &mut note);
     let extra = tone(record).map_or(0, |_| (*spare).min(LONG_ROOM));
@@ -206,7 +188,7 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
     html! {
         tr class=[tone(record)] data-level=(rank) {
             td.faint { (stamp) }
-            td.level { (word) }
+            td.level { (record.level_word()) }
             td.thread { (Text::line(&report.layout.thread(record.run, record.thread))) }
             td.place.faint title=[source.as_deref().map(Text::line)] {
                 (Text::line(record.site.map_or("", |site| &site.target)))

@@ -21,7 +21,7 @@ use ringtape_format::{
 };
 use ringtape_store::{archive::EventBlock, snapshot::SnapshotWriter};
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     io::{self, Write},
 };
 
@@ -78,34 +78,25 @@ impl<'t> Copier<'t> {
 
     /// Narrows the window to its last `count` events.
     pub fn keep_last(&mut self, count: u64) {
-        let mut records = count.saturating_add(1);
-        loop {
-            let since = self.trace.time_of_last(&self.selection, records);
-            let part = self.selection.clone().between(since.unwrap_or(0), u64::MAX);
-            let (mut merge, mut times) = (Merge::new(self.trace, &part), VecDeque::new());
-            let mut passed = (None, Vec::new());
-            while let Some(record) = merge.next() {
-                if matches!(record.kind, Kind::Event | Kind::Begin { .. }) && self.matches(&record)
-                {
-                    times.push_back((record.time, identity(&record)));
-                }
-                if times.len() as u64 > count
-                    && let Some((time, identity)) = times.pop_front()
-                {
-                    if passed.0.replace(time) != Some(time) {
-                        passed.1.clear();
-                    }
-                    passed.1.push(identity);
-                }
+        let (part, surplus) =
+            self.trace.seek_last(&self.selection, count, |it| self.events(it).count() as u64);
+        let (mut since, mut at_start) = (self.selection.since, HashSet::default());
+        for entry in self.events(&part).take(surplus as usize) {
+            if std::mem::replace(&mut since, entry.time) != entry.time {
+                at_start.clear();
             }
-            if let (Some(time), surplus) = passed {
-                (self.selection.since, self.surplus) = (time, surplus.into_iter().collect());
-                return;
-            } else if since.is_none() {
-                return;
-            }
-            records = records.saturating_mul(8);
+            at_start.insert(identity(&entry));
         }
+        (self.selection.since, self.surplus) = (since, at_start);
+    }
+
+    fn events(&self, selection: &Selection) -> impl Iterator<Item = Entry<'t>> {
+        let mut merge = Merge::new(self.trace, selection);
+        let is_event = |it: &Record<'_, '_>| {
+            matches!(it.kind, Kind::Event | Kind::Begin { .. }) && self.matches(it)
+        };
+        std::iter::from_fn(move || merge.next().map(|it| is_event(&it).then_some(*it.entry)))
+            .flatten()
     }
 
     fn takes_all_of(&self, run: &Run) -> bool {

@@ -246,7 +246,8 @@ impl<'t, T> Stack<'t, T> {
 
     #[inline]
     fn close(&mut self, at: usize, end: Close<'t>, close: &mut impl FnMut(Closed<'t, '_, T>)) {
-        let (span, nests) = (self.open.remove(at), at == self.open.len());
+        let nests = at + 1 == self.open.len();
+        let span = if nests { self.open.swap_remove(at) } else { self.open.remove(at) };
         self.floor = self.floor.max(end.0);
         close(Closed { span, end: self.floor, ending: end.1, around: &mut self.open[..at], nests });
     }

@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{
     source::Trace,
-    stream::{Bookmark, Entry, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
+    stream::{
+        Bookmark, Entry, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId, is_span,
+    },
 };
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
@@ -128,6 +130,11 @@ impl<'t> Timeline<'t> {
             never_ended: HashMap::default(),
             is_following: false,
         }
+    }
+
+    /// One by one, which is slower than in parcels.
+    pub fn records(self) -> impl Iterator<Item = OwnedRecord<'t>> {
+        self.flat_map(|parcel| Vec::from_iter(parcel.iter().map(|it| it.keep())))
     }
 
     /// Where it stands, once it has yielded its last parcel.

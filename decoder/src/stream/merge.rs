@@ -112,6 +112,13 @@ struct ThreadQueue<'t> {
     is_finished: bool,
 }
 
+impl<'t> ThreadQueue<'t> {
+    fn new(run: &'t Run, thread: &'t ThreadLog, position: Position) -> Self {
+        let (end, turns, cursor, waiting, is_busy, is_finished) = Default::default();
+        Self { run, thread, position, end, turns, cursor, waiting, is_busy, is_finished }
+    }
+}
+
 /// Yields begins and ends apart, with `Open` records for scopes that began out of sight.
 pub struct Merge<'t> {
     trace: &'t Trace,
@@ -226,32 +233,12 @@ impl<'t> Merge<'t> {
         if self.turns.len() == earlier {
             self.turns.push(Turn { time: 0, queue, batch: None });
         }
-        self.add_queue(run, thread, position, (end, self.turns.len() - earlier));
+        let turns = self.turns.len() - earlier;
+        self.queues.push(ThreadQueue { end, turns, ..ThreadQueue::new(run, thread, position) });
     }
 
     fn bookmarked(&self, run: &Run, thread: &ThreadLog) -> Option<Position> {
         self.bookmark.as_ref()?.threads.get(&(run.index, thread.serial)).copied()
-    }
-
-    fn add_queue(
-        &mut self,
-        run: &'t Run,
-        thread: &'t ThreadLog,
-        position: Position,
-        (end, turns): (usize, usize),
-    ) {
-        let (cursor, waiting, is_busy, is_finished) = Default::default();
-        self.queues.push(ThreadQueue {
-            run,
-            thread,
-            position,
-            end,
-            turns,
-            cursor,
-            waiting,
-            is_busy,
-            is_finished,
-        });
     }
 
     /// Adds a queue for what no thread's records tell.
@@ -300,7 +287,7 @@ impl<'t> Merge<'t> {
         notes.sort_by_key(|note| note.time);
 
         let queue = self.queues.len();
-        self.add_queue(run, &run.nobody, position, (0, 0));
+        self.queues.push(ThreadQueue::new(run, &run.nobody, position));
         let mut cursor = self.take_cursor(queue);
         notes.into_iter().for_each(|note| cursor.enqueue(note.into()));
         self.queues[queue].is_finished = true;

@@ -3,7 +3,7 @@
 use crate::source::{Loss, Run, ThreadLog};
 use ringtape_format::{
     catalog::{Site, SiteKind},
-    render,
+    level, render,
     value::{Value, frames},
 };
 use std::{io::Write, ops::Deref};
@@ -128,6 +128,21 @@ impl<'t> Entry<'t> {
             Kind::Signal => "signal",
             _ if self.is_span() => "span",
             _ => "event",
+        }
+    }
+
+    /// How many records are missing here, if it is a mark of loss.
+    pub fn lost(&self) -> Option<u64> {
+        if let Kind::Lost { count, .. } = self.kind { Some(count) } else { None }
+    }
+
+    /// The word that stands for its level in text, such as `WARN` or `LOST`.
+    pub fn level_word(&self) -> &'static str {
+        match (self.site, self.kind) {
+            (Some(site), _) => level::capitals(site.level),
+            (None, Kind::Lost { .. }) => "LOST",
+            (None, Kind::Signal) => "DEATH",
+            (None, _) => "NOTE",
         }
     }
 

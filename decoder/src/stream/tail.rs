@@ -88,7 +88,7 @@ impl Trace {
 
     /// A time from which the selected threads have at least `count` records in the window, of
     /// any sites; `None` if they may not have that many.
-    pub fn time_of_last(&self, selection: &Selection, count: u64) -> Option<u64> {
+    fn time_of_last(&self, selection: &Selection, count: u64) -> Option<u64> {
         let mut starts = Vec::new();
         for run in &self.runs {
             let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));

@@ -6,11 +6,7 @@
 mod group;
 
 use super::{Chosen, fields::Flattener};
-use crate::{
-    Error, Result, parallel,
-    spans::Timeline,
-    stream::{Kind, Record},
-};
+use crate::{Error, Result, parallel, spans::Timeline, stream::Record};
 use group::{Cell, Group};
 use parquet::{
     basic::{Compression, Encoding, ZstdLevel},
@@ -83,7 +79,6 @@ impl Rows {
         let (run, thread, site) = (record.run, record.thread, record.site);
         // A span whose first record is gone still starts at its `time`.
         let time = record.began();
-        let count = if let Kind::Lost { count, .. } = record.kind { Some(count) } else { None };
         let of_site = |part: fn(&'t Site) -> &'t str| Cell::text(site.map_or("", part));
         self.message.clear();
         record.write_message(&mut self.message);
@@ -108,7 +103,7 @@ impl Rows {
             Cell::Bytes(&self.message),
             Cell::number(site.map(|_| record.depth.into())),
             Cell::number(record.duration()),
-            Cell::number(count),
+            Cell::number(record.lost()),
         ]);
         self.fields.each(record, |name, value| self.group.add_field(name, value));
     }

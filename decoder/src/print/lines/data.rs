@@ -126,10 +126,9 @@ impl JsonLines {
             );
         }
         let of_site = |part: fn(&Site) -> &str| record.site.map_or("", part);
-        let count = if let Kind::Lost { count, .. } = record.kind { Some(count) } else { None };
         let (pid, tid) = (record.run.info.pid.into(), record.thread.tid.into());
         let (line, duration) = (record.site.map(|site| site.line.into()), record.duration());
-        let numbers = [Some(record.time), Some(pid), Some(tid), line, duration, count];
+        let numbers = [Some(record.time), Some(pid), Some(tid), line, duration, record.lost()];
         let [time, pid, tid, line, duration, count] =
             numbers.map(|number| number.map(|it| it.to_string()).unwrap_or_default());
         let row: [&str; COLUMNS.len()] = [

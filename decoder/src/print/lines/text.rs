@@ -8,12 +8,7 @@ use crate::{
 };
 use anstream::adapter::strip_str;
 use clap::builder::styling::{AnsiColor, Style};
-use ringtape_format::{
-    level::{self, Level},
-    print::MAX_MESSAGE,
-    text::escape,
-    units::write_nanoseconds,
-};
+use ringtape_format::{level::Level, print::MAX_MESSAGE, text::escape, units::write_nanoseconds};
 use std::{collections::HashSet, io::Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -110,14 +105,14 @@ impl Layout {
         if self.times == Times::Cpu {
             return format!(" {target} ");
         }
-        let (word, style) = match (entry.site, entry.kind) {
-            (Some(site), _) => (level::capitals(site.level), style_of(site.level)),
-            (None, Kind::Lost { .. }) => ("LOST", AnsiColor::Magenta.on_default().bold()),
-            (None, Kind::Signal) => ("DEATH", style_of(Level::Fatal)),
-            (None, _) => ("NOTE", AnsiColor::Magenta.on_default()),
+        let style = match (entry.site, entry.kind) {
+            (Some(site), _) => style_of(site.level),
+            (None, Kind::Lost { .. }) => AnsiColor::Magenta.on_default().bold(),
+            (None, Kind::Signal) => style_of(Level::Fatal),
+            (None, _) => AnsiColor::Magenta.on_default(),
         };
         let (style, dim) = (self.paint(style), self.paint(Style::new().dimmed()));
-        let word = padded(word, self.level_width);
+        let word = padded(entry.level_word(), self.level_width);
         let thread = padded(&self.thread(entry.run, entry.thread), self.thread_width);
         let target = padded(if entry.site.is_some() { &target } else { "" }, self.target_width + 1);
         format!(" {style}{word}{style:#} {thread} {dim}{target}{dim:#} ")

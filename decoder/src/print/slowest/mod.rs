@@ -1,27 +1,62 @@
-//! `slowest` as JSON and CSV.
+//! `slowest` in each format.
 
 pub mod text;
 
 use super::{
-    figures::object,
+    figures::{Format, Sheet, object},
     json::{self, Json},
     lines::JsonLines,
-    time,
+    terminal, time,
 };
 use crate::{
+    source::Trace,
     stats::{Activity, Children, Silence, SlowSpan, Surroundings},
     stream::{OwnedRecord, named_values},
 };
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 #[rustfmt::skip]
-pub const COLUMNS: &[&str] = &[
+const COLUMNS: &[&str] = &[
     "rank", "name", "duration_ns", "time", "run_id", "pid", "tid", "thread", "message", "history",
     "rank_certain",
 ];
 
-pub fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {
+/// Prints each span with up to `events` records of each thread. Returns whether text had to show
+/// that a span's own records are gone.
+pub fn print(
+    trace: &Trace,
+    (name, is_narrowed): (&str, bool),
+    spans: &[SlowSpan<'_>],
+    events: usize,
+    format: Format,
+) -> io::Result<bool> {
+    let all =
+        spans.iter().zip(1..).map(|(it, rank)| (it, rank, Surroundings::of(trace, it, events)));
+    let mut objects = all.clone().map(|(span, rank, around)| as_json(name, rank, span, &around));
+    let (mut out, mut has_gaps) = (terminal::stdout(), false);
+    match format {
+        Format::Json => objects.try_for_each(|it| json::line(&mut out, &it))?,
+        Format::Csv => {
+            let mut sheet = Sheet::new(&mut out, COLUMNS)?;
+            objects.try_for_each(|it| sheet.row(&it)).and_then(|()| sheet.flush())?;
+        }
+        Format::Text if spans.is_empty() => {}
+        Format::Text => {
+            text::write_list(trace, name, spans, is_narrowed, &mut out)?;
+            for (span, rank, around) in all {
+                has_gaps |= span.site.is_some() && !around.is_own_history_whole();
+                text::write_span(trace, (name, rank), span, &around, &mut out)?;
+            }
+        }
+    }
+    out.flush().map(|()| has_gaps)
+}
+
+fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {
     let mut lines = JsonLines::new();
     let mut records = |all: &mut dyn Iterator<Item = &OwnedRecord<'_>>| {
         Value::from_iter(all.map(|it| lines.value(&it.record())))

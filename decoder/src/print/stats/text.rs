@@ -16,7 +16,7 @@ use crate::{
     source::Trace,
     stats::{Counter, Covers, Gauge, Interval, Key, Owner, shortfalls},
 };
-use ringtape_format::{catalog::Unit, text::escape, totals::Number, units::Bytes};
+use ringtape_format::{catalog::Unit, text::escape, units::Bytes};
 use std::{
     collections::BTreeMap,
     io::{self, Write},
@@ -92,11 +92,7 @@ fn counter_cells(counter: &Counter, part: u64, unit: Unit) -> Vec<String> {
 }
 
 fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
-    let text = |number| match number {
-        Number::Integer(value) => amount::whole(value, unit),
-        Number::Float(value) => amount::text(value, unit),
-    };
-    [gauge.last, gauge.min, gauge.max].map(text).into()
+    [gauge.last, gauge.min, gauge.max].map(|it| amount::number(it, unit)).into()
 }
 
 fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {

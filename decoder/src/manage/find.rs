@@ -1,0 +1,158 @@
+//! Finding traces, in folders or where programs put them.
+
+use crate::{
+    Error, Result,
+    print::{terminal, time},
+    source::{Ended, Trace, traces_in},
+    supervise::RECORD_FOLDER,
+};
+use ringtape_format::run::{RunInfo, fact};
+use ringtape_store::folder::{self, Listing};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+/// Which runs are wanted.
+#[derive(Clone)]
+pub struct Runs {
+    pub program: Option<String>,
+    pub pid: Option<u32>,
+}
+
+/// One run in one file.
+pub struct Found {
+    pub path: PathBuf,
+    pub size: u64,
+    pub info: RunInfo,
+    pub ended: Ended,
+}
+
+impl Runs {
+    pub fn matches(&self, info: &RunInfo) -> bool {
+        let is_named = |typed: &String| {
+            let name = Path::new(typed.trim()).file_name().unwrap_or_default();
+            name == &*info.fact(fact::PROGRAM)
+        };
+        self.pid.is_none_or(|pid| pid == info.pid) && self.program.as_ref().is_none_or(is_named)
+    }
+
+    /// Words to follow "trace", such as " of engine".
+    pub fn describe(&self) -> String {
+        let program = self.program.as_ref().map(|name| format!(" of {name}"));
+        let pid = self.pid.map(|pid| format!(" with pid {pid}"));
+        program.into_iter().chain(pid).collect()
+    }
+
+    /// The matching ring files in `folders`, or where programs put them; oldest run first.
+    pub fn list(&self, folders: &[PathBuf]) -> Result<Vec<Listing>> {
+        let mut found = Vec::new();
+        for folder in folders {
+            found.extend(folder::list(folder, b"")?);
+        }
+        for (folder, prefix) in usual_places().iter().filter(|_| folders.is_empty()) {
+            found.extend(folder::list(folder, prefix).unwrap_or_default());
+            found.extend(running_under_record(folder));
+        }
+        found.retain(|listing| self.matches(&listing.info));
+        found.sort_by(|a, b| (a.info.start.wall, &a.path).cmp(&(b.info.start.wall, &b.path)));
+        found.dedup_by(|a, b| a.path == b.path);
+        Ok(found)
+    }
+
+    /// As [`Self::list`], with the runs in the folders' archives too.
+    pub fn list_all(&self, folders: &[PathBuf]) -> Result<Vec<Found>> {
+        let mut all = Vec::new();
+        for Listing { path, size, info, ending, alive, .. } in self.list(folders)? {
+            all.push(Found { path, size, info, ended: Ended::of(ending.map(|it| it.0), alive) });
+        }
+        for folder in folders {
+            for path in traces_in(folder)?.into_iter().filter(|it| Listing::read(it).is_err()) {
+                let opened = Trace::open(std::slice::from_ref(&path)).map_err(terminal::remark);
+                let size = path.metadata().map_or(0, |metadata| metadata.len());
+                for run in opened.iter().flat_map(|it| &it.runs).filter(|it| self.matches(&it.info))
+                {
+                    let (path, info) = (path.clone(), run.info.clone());
+                    all.push(Found { path, size, info, ended: run.ended() });
+                }
+            }
+        }
+        all.sort_by_key(|found| found.info.start.wall);
+        Ok(all)
+    }
+
+    /// The error for when no `what` is in the usual places.
+    pub fn none_found(&self, what: &str) -> Error {
+        let places: Vec<_> = usual_places().iter().map(|it| it.0.display().to_string()).collect();
+        let (which, places) = (self.describe(), places.join(" or "));
+        Error::new(format!(
+            "there is no {what}{which} in {places}; name a file, or set RINGTAPE_DIR"
+        ))
+    }
+
+    /// Says which it is, and whether earlier runs of its program crashed.
+    pub fn newest(&self) -> Result<PathBuf> {
+        let mut all = self.list(&[])?;
+        let newest = all.pop().ok_or_else(|| self.none_found("trace"))?;
+        terminal::remark(format_args!("reading {}", describe(&newest)));
+        all.retain(|run| {
+            run.crashed() && run.info.fact(fact::PROGRAM) == newest.info.fact(fact::PROGRAM)
+        });
+        match &all[..] {
+            [] => {}
+            [only] => terminal::remark(format_args!("an earlier run crashed: {}", describe(only))),
+            [first, ..] => terminal::remark(format_args!(
+                "{} earlier runs crashed, first {}",
+                all.len(),
+                describe(first)
+            )),
+        }
+        Ok(newest.path)
+    }
+}
+
+/// Finished ones are left to `record`, which may not have saved them yet.
+fn running_under_record(folder: &Path) -> impl Iterator<Item = Listing> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|it| it.file_name().as_encoded_bytes().starts_with(RECORD_FOLDER.as_bytes()))
+        .filter(|it| folder::open_trusted(&it.path()).is_ok())
+        .flat_map(|it| folder::list(&it.path(), b"").unwrap_or_default())
+        .filter(|run| run.alive)
+}
+
+fn describe(run: &Listing) -> String {
+    let (path, program, pid) = (run.path.display(), run.info.fact(fact::PROGRAM), run.info.pid);
+    format!("{path} ({program}, pid {pid}, started {})", time::local_seconds(run.info.start.wall))
+}
+
+/// The folders that programs with our environment record in, and how their files' names start.
+fn usual_places() -> Vec<(PathBuf, Vec<u8>)> {
+    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let of_file = variable("RINGTAPE_FILE").and_then(|pattern| {
+        let pattern = std::path::absolute(pattern).ok()?;
+        let prefix = pattern.file_stem()?.as_encoded_bytes().split(|&byte| byte == b'%').next()?;
+        Some((pattern.parent()?.to_owned(), prefix.to_vec()))
+    });
+    let folders = match variable("RINGTAPE_DIR") {
+        Some(folder) => vec![std::path::absolute(&folder).unwrap_or(folder)],
+        None if of_file.is_some() => Vec::new(),
+        // Their names are predictable, so another user could have planted a trace there.
+        None => Vec::from_iter(
+            folder::default_folders()
+                .into_iter()
+                .filter(|folder| !folder.exists() || folder::open_trusted(folder).is_ok()),
+        ),
+    };
+    of_file.into_iter().chain(folders.into_iter().map(|folder| (folder, Vec::new()))).collect()
+}
+
+/// A file that can stay open can be read to its end even if it is deleted meanwhile.
+pub fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    }
+}
