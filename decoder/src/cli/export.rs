@@ -4,7 +4,7 @@ use super::{Outcome, filters::Filters, input::Input};
 use crate::{
     Error, Result,
     export::{
-        Chosen, folded, hlog,
+        folded, hlog,
         openmetrics::{self, Dialect},
         parquet, perfetto,
     },
@@ -110,12 +110,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let format = arguments.format.map_or_else(|| Format::of_path(&arguments.output), Ok)?;
     arguments.check(format)?;
     let trace = &arguments.input.open()?;
-    let grep = arguments.filters.grep()?;
-    let chosen = Chosen {
-        trace,
-        selection: arguments.filters.selection(trace)?,
-        keep: Box::new(move |record| grep.as_ref().is_none_or(|grep| grep.matches(record))),
-    };
+    let selection = &arguments.filters.selection(trace)?.with_grep(arguments.filters.grep()?);
     let named = |typed: &str| match histograms_named(trace, typed)? {
         keys if keys.is_empty() => Err(unknown_histogram(trace, "histogram", typed)),
         keys => Ok(keys),
@@ -124,12 +119,12 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let mut out =
         OutputFile::create(&arguments.output, trace.runs.iter().flat_map(|run| &run.files))?;
     match format {
-        Format::Perfetto => perfetto::write(chosen, &mut out)?,
-        Format::Parquet => parquet::write(chosen, &mut out)?,
+        Format::Perfetto => perfetto::write(trace, selection, &mut out)?,
+        Format::Parquet => parquet::write(trace, selection, &mut out)?,
         Format::Hlog => {
-            hlog::write(trace, &chosen.selection, only.as_deref(), terminal::progress(), &mut out)?
+            hlog::write(trace, selection, only.as_deref(), terminal::progress(), &mut out)?
         }
-        Format::Folded => folded::write(chosen, arguments.by_thread, &mut out)?,
+        Format::Folded => folded::write(trace, selection, arguments.by_thread, &mut out)?,
         Format::Openmetrics | Format::Textfile => {
             // Collectors run as another user.
             out.share()?;

@@ -1,9 +1,10 @@
 //! Folded stacks, for flame graphs: `outer;inner 1200`, in nanoseconds of self time.
 
-use super::Chosen;
 use crate::{
     Result,
+    source::Trace,
     spans::{Piece, walk},
+    stream::Selection,
 };
 use foldhash::HashMap;
 use ringtape_format::{catalog::SiteKind, text};
@@ -13,16 +14,21 @@ use std::io::Write;
 const MAX_FRAMES: usize = 128;
 
 /// With `by_thread`, stacks begin with the names of their program and thread.
-pub fn write(mut chosen: Chosen<'_>, by_thread: bool, out: &mut impl Write) -> Result<()> {
-    let programs = Vec::from_iter(chosen.trace.runs.iter().map(|run| run.program()));
+pub fn write(
+    trace: &Trace,
+    selection: &Selection,
+    by_thread: bool,
+    out: &mut impl Write,
+) -> Result<()> {
+    let programs = Vec::from_iter(trace.runs.iter().map(|run| run.program()));
     // Events stay selected: they show how long a span went on before a gap.
-    let selection = chosen.selection.clone().sites(|_, site| site.kind != SiteKind::Context);
+    let selection = selection.clone().sites(|_, site| site.kind != SiteKind::Context);
     let mut times = HashMap::<Vec<&str>, u128>::default();
     let mut stack = Vec::new();
-    walk(chosen.trace, &selection, |piece| {
+    walk(trace, &selection, |piece| {
         let Piece::Closed(record, closed) = piece else { return Ok(()) };
         let scope = &closed.span;
-        if scope.self_time == 0 || !(chosen.keep)(&record) {
+        if scope.self_time == 0 {
             return Ok(());
         }
         stack.clear();

@@ -48,7 +48,7 @@ impl Cat {
     pub fn new(options: Options, matches: Selection, grep: Option<Grep>) -> Result<Self> {
         if options.format == Format::Csv {
             let mut csv = Csv::new(io::stdout());
-            csv.row(lines::CSV_HEADER).and_then(|()| csv.flush())?;
+            csv.row(lines::COLUMNS).and_then(|()| csv.flush())?;
         }
         let separator: &[u8] = if options.format == Format::Text { b"--\n" } else { b"" };
         let context = options.around.map(|(before, after)| Context::new(before, after, separator));

@@ -40,11 +40,8 @@ pub fn write_text(comparison: &Comparison<'_>, out: &mut impl Write) -> io::Resu
         row(&key.to_string(), "total", total);
     }
     for Compared { key, sides } in &comparison.gauges {
-        row(
-            &key.to_string(),
-            "last",
-            sides.map(|side| side.map(|it| (amount::text(it.as_f64(), key.unit), it.as_f64()))),
-        );
+        let last = sides.map(|side| side.map(|it| (amount::number(it, key.unit), it.as_f64())));
+        row(&key.to_string(), "last", last);
     }
     table.write(out)?;
     if comparison.verdicts.is_empty() {

@@ -23,6 +23,7 @@ pub struct OutputFile {
 }
 
 /// Where the system allows, it has no name until it is whole, so that a signal leaves nothing either.
+/// `tempfile` makes such files, but cannot name them later.
 struct Draft {
     file: File,
     name: Option<TempPath>,

@@ -36,7 +36,7 @@ pub fn write_facts(
     row("last seen", format!("{}, after {}", time::local(end), duration(end - start)));
     row("state", format!("it {}", run.ending_text()));
     let stepped = "; the wall clock was set back, and earlier times are moved back with it";
-    row("clock", fact(fact::CLOCK) + if run.clock_stepped_back() { stepped } else { "" });
+    row("clock", fact(fact::CLOCK) + if run.clock.stepped_back { stepped } else { "" });
     let remark = |it: Unmatched| format!("among the sites reached, {}", it.hint);
     row("filter", last_filter(run).to_owned());
     unmatched_targets(run, last_filter(run)).into_iter().for_each(|it| row("", remark(it)));
@@ -63,12 +63,11 @@ fn last_filter(run: &Run) -> &str {
 }
 
 fn summary(counts: &Counts) -> String {
-    let causes = counts.by_cause().filter(|&(_, count)| count > 0);
-    let causes: Vec<String> =
-        causes.map(|(cause, count)| format!("{count} {}", cause.as_str())).collect();
-    match &causes[..] {
-        [] => format!("{} kept, none lost", counts.kept),
-        _ => format!("{} kept, {} lost ({})", counts.kept, counts.lost(), causes.join(", ")),
+    match counts.lost() {
+        0 => format!("{} kept, none lost", counts.kept),
+        lost => {
+            format!("{} kept, {lost} lost ({})", counts.kept, counts.causes(|it| it.to_string()))
+        }
     }
 }
 

@@ -101,19 +101,14 @@ fn facts(run: &Run) -> Markup {
         @for (name, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             " · " (name) " " (Text::line(value))
         }
-        @if run.clock_stepped_back() {
+        @if run.clock.stepped_back {
             " · the wall clock was set back, and earlier times are moved back with it"
         }
     }
 }
 
 fn losses(counts: &Counts) -> Markup {
-    let causes = counts.by_cause().filter(|&(_, count)| count > 0);
-    let causes =
-        causes.map(|(cause, count)| format!("{} {}", amount::count(count), cause.as_str()));
-    html! {
-        @if counts.lost() == 0 { "none" } @else { span.warn { (Vec::from_iter(causes).join(", ")) } }
-    }
+    html! { @if counts.lost() == 0 { "none" } @else { span.warn { (counts.causes(amount::count)) } } }
 }
 
 fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {

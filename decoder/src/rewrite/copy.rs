@@ -115,7 +115,7 @@ impl<'t> Copier<'t> {
     ) -> io::Result<()> {
         let (since, until) = (self.selection.since, self.selection.until);
         let near = since.saturating_sub(ANCHOR_MARGIN)..=until.saturating_add(ANCHOR_MARGIN);
-        let anchors = run.anchors().iter().filter(|anchor| near.contains(&run.time(anchor.mono)));
+        let anchors = run.clock.knots.iter().filter(|anchor| near.contains(&run.time(anchor.mono)));
         let mut info = if self.is_redacted { redact::info(&run.info) } else { run.info.clone() };
         if !self.takes_all_of(run) {
             info.facts.insert(FILTERED_FACT.into(), "yes".into());
@@ -296,6 +296,6 @@ impl<'a, W: Write> RunOutput<'a, W> {
     fn write_batch(&mut self, batch: Batch) -> io::Result<()> {
         self.write_entries()?;
         let block = EventBlock { batch, origin: Origin::default() };
-        self.writer.events(block, &self.run.catalog, self.run.tick())
+        self.writer.events(block, &self.run.catalog, self.run.clock.rate)
     }
 }

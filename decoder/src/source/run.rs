@@ -241,16 +241,6 @@ impl Run {
         self.clock.time(mono)
     }
 
-    /// The anchors that its times are worked out from, oldest first.
-    pub fn anchors(&self) -> &[ringtape_format::record::Anchor] {
-        &self.clock.knots
-    }
-
-    /// How many nanoseconds a tick of its counter takes.
-    pub fn tick(&self) -> f64 {
-        self.clock.rate
-    }
-
     /// When it began.
     pub fn start(&self) -> u64 {
         self.time(self.info.start.mono)
@@ -333,11 +323,6 @@ impl Run {
     /// The functions and lines at a frame, inlined ones first; or its module and offset.
     pub fn describe(&self, frame: StackFrame) -> Vec<String> {
         self.symbols.describe(self.catalog.modules.get(&frame.module), frame.address)
-    }
-
-    /// Whether the wall clock was set back while it ran.
-    pub fn clock_stepped_back(&self) -> bool {
-        self.clock.stepped_back
     }
 
     /// Why records that were written are not in the files.

@@ -52,11 +52,6 @@ impl<'t, T> Closed<'t, '_, T> {
     pub fn duration(&self) -> Option<u64> {
         if let Ending::On { duration, .. } = self.ending { Some(duration) } else { None }
     }
-
-    /// One that has no place in its thread's stack.
-    fn apart(span: Span<'t, T>, (end, ending): Close<'t>) -> Self {
-        Self { end: end.max(span.start), span, ending, around: &mut [], nests: false }
-    }
 }
 
 /// Follows records, which must be in order within each thread, and tells of each span once: when
@@ -130,7 +125,7 @@ impl<'t, T> OpenSpans<'t, T> {
         let Kind::End { duration, .. } = entry.kind else {
             stacks[entry.thread.index].next_async = id.number.saturating_add(1);
             match self.early.remove(&id) {
-                Some((_, end)) => close(closed_async(span(entry.time), end, since)),
+                Some((_, end)) => close(apart(span(entry.time), end, since)),
                 None if stacks[entry.thread.index].is_selected => {
                     self.begun.insert(id, span(entry.time));
                 }
@@ -140,14 +135,14 @@ impl<'t, T> OpenSpans<'t, T> {
         };
         let end = (entry.time, Ending::On { thread: entry.thread, duration });
         if let Some(span) = self.begun.remove(&id) {
-            return close(closed_async(span, end, since));
+            return close(apart(span, end, since));
         }
         let stack = &stacks[entry.run.thread(id.thread).unwrap_or(entry.thread).index];
         let is_to_come =
             stack.next_async <= id.number && entry.began() >= since && id.has_start_in(entry.run);
         match stack.is_selected {
             true if is_to_come => drop(self.early.insert(id, (span(entry.began()), end))),
-            true => close(closed_async(span(entry.began()), end, since)),
+            true => close(apart(span(entry.began()), end, since)),
             false => {}
         }
     }
@@ -178,12 +173,14 @@ impl<'t, T> OpenSpans<'t, T> {
         });
         let mut left = Vec::from_iter(unended.chain(self.early));
         left.sort_by_key(|(id, _)| *id);
-        left.into_iter().for_each(|(_, (span, end))| close(closed_async(span, end, since)));
+        left.into_iter().for_each(|(_, (span, end))| close(apart(span, end, since)));
     }
 }
 
-fn closed_async<'t, 'a, T>(span: Span<'t, T>, end: Close<'t>, since: u64) -> Closed<'t, 'a, T> {
-    Closed::apart(Span { self_time: end.0.saturating_sub(span.start.max(since)), ..span }, end)
+/// One that has no place in its thread's stack. Its self time counts from `since` on.
+fn apart<'t, 'a, T>(span: Span<'t, T>, (end, ending): Close<'t>, since: u64) -> Closed<'t, 'a, T> {
+    let span = Span { self_time: end.saturating_sub(span.start.max(since)), ..span };
+    Closed { end: end.max(span.start), span, ending, around: &mut [], nests: false }
 }
 
 impl<'t, T> Stack<'t, T> {
@@ -229,7 +226,7 @@ impl<'t, T> Stack<'t, T> {
                     None => {
                         let at = self.open.partition_point(|it| it.entry.number < number);
                         let around = &mut self.open[..at];
-                        close(Closed { around, ..Closed::apart(span(entry.began()), end) });
+                        close(Closed { around, ..apart(span(entry.began()), end, u64::MAX) });
                     }
                 }
             }

@@ -9,9 +9,7 @@ use super::{
 };
 use crate::{
     source::Trace,
-    stream::{
-        Bookmark, Entry, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId, is_span,
-    },
+    stream::{Bookmark, Entry, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId},
 };
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
@@ -83,8 +81,6 @@ pub struct Timeline<'t> {
     merge: Merge<'t>,
     selection: Selection,
     matcher: Option<Matcher<'t>>,
-    /// How many parcels are held back: none if no span is selected.
-    delay: usize,
     queue: VecDeque<Parcel<'t>>,
     /// How many parcels have left the queue.
     sent: usize,
@@ -99,30 +95,21 @@ pub struct Timeline<'t> {
 
 impl<'t> Timeline<'t> {
     pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
-        let has_spans = trace.runs.iter().any(|run| {
-            run.catalog.sites().any(|site| is_span(site) && selection.has_site(run, site))
-        });
-        Self::over(
-            trace,
-            selection,
-            Merge::new(trace, selection),
-            if has_spans { DELAY } else { 0 },
-        )
+        Self::over(trace, selection, Merge::new(trace, selection))
     }
 
     /// For a live trace: goes on from `bookmark`, and yields each span at its `End`, and no `Open`.
     pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
         let merge = Merge::resume(trace, selection, bookmark);
-        Self { is_following: true, ..Self::over(trace, selection, merge, 0) }
+        Self { is_following: true, ..Self::over(trace, selection, merge) }
     }
 
-    fn over(trace: &'t Trace, selection: &Selection, merge: Merge<'t>, delay: usize) -> Self {
+    fn over(trace: &'t Trace, selection: &Selection, merge: Merge<'t>) -> Self {
         Self {
             trace,
             merge,
             selection: selection.clone(),
             matcher: Matcher::for_scopes(trace, selection),
-            delay,
             queue: VecDeque::new(),
             sent: 0,
             spans: OpenSpans::new(trace, selection),
@@ -228,7 +215,7 @@ impl<'t> Iterator for Timeline<'t> {
     type Item = Parcel<'t>;
 
     fn next(&mut self) -> Option<Parcel<'t>> {
-        while self.queue.len() <= self.delay
+        while self.queue.len() <= DELAY
             && self.queue.front().is_none_or(|first| first.unpaired > 0)
             && self.fill()
         {}

@@ -171,10 +171,6 @@ impl Reading {
     pub fn at_start(run: &Run) -> Self {
         Self { time: run.start(), totals: Totals::default() }
     }
-
-    pub fn latest(trace: &Trace, run: &Run) -> Self {
-        Self { totals: trace.totals(run), time: end_of(trace, run) }
-    }
 }
 
 /// When a run's latest totals are from.
@@ -192,7 +188,8 @@ impl Metrics {
     pub fn of_runs<'t>(trace: &Trace, runs: impl IntoIterator<Item = &'t Run>) -> Self {
         let mut metrics = Self::default();
         for run in runs {
-            metrics.add(run, &Reading::at_start(run), &Reading::latest(trace, run), Covers::Run);
+            let latest = Reading { totals: trace.totals(run), time: end_of(trace, run) };
+            metrics.add(run, &Reading::at_start(run), &latest, Covers::Run);
         }
         metrics
     }
@@ -274,11 +271,9 @@ pub(super) fn key_of(run: &Run, id: u16) -> Option<Key> {
 /// Whatever shows totals must show these too. Not escaped.
 pub fn shortfalls(trace: &Trace) -> Vec<String> {
     let of_run = |run: &Run| {
-        let dropped = match run.status.dropped_updates {
-            0 => None,
-            1 => Some("1 update of totals was dropped".to_owned()),
-            count => Some(format!("{count} updates of totals were dropped")),
-        };
+        let count = run.status.dropped_updates;
+        let updates = if count == 1 { "update of totals was" } else { "updates of totals were" };
+        let dropped = (count > 0).then(|| format!("{count} {updates} dropped"));
         let all = run.status.limits_reached().map(String::from).chain(dropped);
         Vec::from_iter(all.map(|it| format!("{} (pid {}): {it}", run.program(), run.info.pid)))
     };

@@ -119,11 +119,8 @@ pub fn histograms_named(trace: &Trace, typed: &str) -> Result<Vec<Key>> {
 /// The full name of the span or timer that `typed` names.
 pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
     let found = Key::find(histogram_keys(trace).iter(), typed)?;
-    found
-        .into_iter()
-        .next()
-        .map(|key| key.name)
-        .ok_or_else(|| unknown_histogram(trace, "span", typed))
+    let name = found.into_iter().next().map(|key| key.name);
+    name.ok_or_else(|| unknown_histogram(trace, "span", typed))
 }
 
 /// Whether `typed` is a site's name or format string, or the message before the ` key={0:?}` that a

@@ -250,11 +250,8 @@ pub fn slowest<'t>(
         longest.push_recorded(trace, name, window);
     }
 
-    let unknown = trace
-        .runs
-        .iter()
-        .zip(floors)
-        .filter(|(run, it)| !(it.is_recorded && is_whole(run, window)));
+    let runs = trace.runs.iter().zip(floors);
+    let unknown = runs.filter(|(run, it)| !(it.is_recorded && is_whole(run, window)));
     let certain_from = unknown.map(|(_, floor)| floor.duration).max().unwrap_or(0);
     for span in &mut longest.spans {
         span.is_rank_certain = span.duration >= certain_from;
@@ -297,17 +294,16 @@ fn offer_kept<'t>(
     let totals = moments.read(after.clamp(1, moments.times.len() - 1)).totals;
     let metrics = run.catalog.metrics.values();
     let named = metrics.filter(|it| it.kind == MetricKind::Histogram && it.name == name);
-    let mut floor = Floor { duration: 0, is_recorded: true };
-    let mut has_any = false;
-    for metric in named {
-        for histogram in totals.lanes.values().filter_map(|it| it.histograms.get(&metric.id)) {
-            has_any = true;
-            histogram.worst.iter().for_each(|span| offer(SlowSpan::kept(run, span)));
-            floor.is_recorded &= histogram.worst.iter().all(|span| span.site != 0);
-            if histogram.count() > histogram.worst.len() as u64 {
-                let least = histogram.worst.get(SLOTS - 1).map(|span| span.duration);
-                floor.duration = floor.duration.max(least.unwrap_or(histogram.max));
-            }
+    let lanes =
+        named.flat_map(|it| totals.lanes.values().filter_map(|lane| lane.histograms.get(&it.id)));
+    let (mut floor, mut has_any) = (Floor { duration: 0, is_recorded: true }, false);
+    for histogram in lanes {
+        has_any = true;
+        histogram.worst.iter().for_each(|span| offer(SlowSpan::kept(run, span)));
+        floor.is_recorded &= histogram.worst.iter().all(|span| span.site != 0);
+        if histogram.count() > histogram.worst.len() as u64 {
+            let least = histogram.worst.get(SLOTS - 1).map(|span| span.duration);
+            floor.duration = floor.duration.max(least.unwrap_or(histogram.max));
         }
     }
     let has_spans = run.catalog.sites().any(|site| is_span_named(site, name));

@@ -85,12 +85,7 @@ impl Tally {
     #[inline]
     fn add_real(&mut self, value: f64) {
         self.add_to_bucket(value.to_bits() >> IGNORED_BITS, value, 1);
-        if value < self.real_range.0 {
-            self.real_range.0 = value;
-        }
-        if value > self.real_range.1 {
-            self.real_range.1 = value;
-        }
+        self.real_range = (self.real_range.0.min(value), self.real_range.1.max(value));
         self.real_sum += value;
     }
 

@@ -45,7 +45,7 @@ impl Loader {
     }
 
     fn start_workers(&self) -> Option<Receiver<Vec<Loaded>>> {
-        let (sender, receiver) = bounded(MAX_WORKERS / 2);
+        let (sender, receiver) = bounded(1);
         let (load, orders) = (self.load.clone(), self.orders.as_slice().to_vec());
         let work = move || {
             parallel::run(

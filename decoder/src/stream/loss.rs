@@ -21,6 +21,12 @@ impl Counts {
         CAUSES.into_iter().zip(self.lost)
     }
 
+    /// `5 overwritten, 2 dropped`
+    pub fn causes(&self, number: impl Fn(u64) -> String) -> String {
+        let causes = self.by_cause().filter(|&(_, count)| count > 0);
+        Vec::from_iter(causes.map(|it| format!("{} {}", number(it.1), it.0.as_str()))).join(", ")
+    }
+
     fn lose(&mut self, cause: Loss, count: u64) {
         self.lost[cause as usize] = self.lost[cause as usize].saturating_add(count);
     }

@@ -92,9 +92,8 @@ impl Trace {
         let mut starts = Vec::new();
         for run in &self.runs {
             let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
-            let batches = threads.flat_map(|thread| &thread.batches);
-            starts
-                .extend(batches.map(|it| (run.time(it.start), it.numbers.end - it.numbers.start)));
+            let start = |it: &ListedBatch| (run.time(it.start), it.numbers.end - it.numbers.start);
+            starts.extend(threads.flat_map(|thread| &thread.batches).map(start));
         }
         starts.retain(|&(time, _)| time > selection.since && time <= selection.until);
         starts.sort_unstable();

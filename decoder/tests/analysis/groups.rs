@@ -159,7 +159,7 @@ fn totals_answer_by_label_and_thread_for_the_whole_run_and_events_say_that_they_
     assert_eq!(object(&folder, &["hist", "depth", "--thread", "quiet"])["count"], 1);
     assert_eq!(object(&folder, &["hist", "depth", "--thread", "busy"])["count"], 0);
     has(&refusal(&folder, &["hist", "fill", "--by", "vneue"]), "did you mean `venue`");
-    has(&refusal(&folder, &["hist", "depth", "--grep", "x"]), "its totals take no");
+    has(&refusal(&folder, &["hist", "depth", "--grep", "x"]), "its totals have no levels");
 
     let found = object(&folder, &["hist", "match", "--by", "thread"]);
     assert_eq!((group_sizes(&found), &found["covers"]), (json!([["busy", 5000]]), &json!("run")));

@@ -5,8 +5,13 @@
 
 mod group;
 
-use super::{Chosen, fields::Flattener};
-use crate::{Error, Result, parallel, spans::Timeline, stream::Record};
+use super::fields::Flattener;
+use crate::{
+    Error, Result, parallel,
+    source::Trace,
+    spans::Timeline,
+    stream::{Record, Selection},
+};
 use group::{Cell, Group};
 use parquet::{
     basic::{Compression, Encoding, ZstdLevel},
@@ -48,16 +53,16 @@ const COLUMNS: [&str; 21] = [
     "optional int64 count",
 ];
 
-pub fn write(mut chosen: Chosen<'_>, out: &mut (impl Write + Send)) -> Result<()> {
-    let facts = |key| Vec::from_iter(chosen.trace.runs.iter().map(|run| run.info.fact(key)));
+pub fn write(trace: &Trace, selection: &Selection, out: &mut (impl Write + Send)) -> Result<()> {
+    let facts = |key| Vec::from_iter(trace.runs.iter().map(|run| run.info.fact(key)));
     let (hosts, programs) = (facts(fact::HOST), facts(fact::PROGRAM));
     let mut rows = Rows { hosts, programs, ..Rows::default() };
-    let mut parcels = Timeline::new(chosen.trace, &chosen.selection);
+    let mut parcels = Timeline::new(trace, selection);
     let groups = std::iter::from_fn(|| {
         while !rows.group.is_full()
             && let Some(parcel) = parcels.next()
         {
-            parcel.iter().filter(&mut chosen.keep).for_each(|record| rows.add(&record));
+            parcel.iter().for_each(|record| rows.add(&record));
         }
         Some(std::mem::take(&mut rows.group)).filter(|group| group.rows > 0)
     });

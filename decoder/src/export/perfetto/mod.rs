@@ -7,14 +7,12 @@ mod counters;
 mod proto;
 mod tracks;
 
-use super::{
-    Chosen,
-    fields::{Flattener, Scalar},
-};
+use super::fields::{Flattener, Scalar};
 use crate::{
     Result,
+    source::Trace,
     spans::{Closed, Ending, Piece, walk},
-    stream::{Kind, Record},
+    stream::{Kind, Record, Selection},
 };
 use proto::*;
 use std::io::Write;
@@ -23,13 +21,11 @@ use tracks::Tracks;
 /// The arguments that are not fields. A field of such a name gets `_` after it.
 const OWN_ARGUMENTS: [&str; 6] = ["level", "message", "start", "end", "began_on", "ended_on"];
 
-pub fn write(mut chosen: Chosen<'_>, out: &mut impl Write) -> Result<()> {
-    let (trace, selection) = (chosen.trace, &chosen.selection);
+pub fn write(trace: &Trace, selection: &Selection, out: &mut impl Write) -> Result<()> {
     let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
     walk(trace, selection, |piece| match piece {
-        Piece::Instant(record) if (chosen.keep)(&record) => writer.instant(&record),
-        Piece::Closed(record, closed) if (chosen.keep)(&record) => writer.slice(&record, closed),
-        _ => Ok(()),
+        Piece::Instant(record) => writer.instant(&record),
+        Piece::Closed(record, closed) => writer.slice(&record, closed),
     })?;
     trace.runs.iter().try_for_each(|run| counters::write(trace, run, selection, &mut writer.tracks))
 }

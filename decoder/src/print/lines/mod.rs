@@ -7,7 +7,7 @@ mod text;
 
 pub use {
     context::{Context, Role},
-    data::JsonLines,
+    data::{COLUMNS, JsonLines},
     parallel::{Sink, print},
     text::{Layout, TextLines, Times, write_message, write_span_note},
 };
@@ -27,9 +27,6 @@ pub enum Format {
     /// One row an event, below a header
     Csv,
 }
-
-/// The columns of [`Format::Csv`].
-pub const CSV_HEADER: [&str; 17] = data::COLUMNS;
 
 /// Writes records in one of the formats.
 pub struct LineWriter<'l> {

@@ -4,7 +4,9 @@ use crate::{
     amount::{self, duration},
     print::{figures::owner_text, table::Table, terminal, time},
     source::Trace,
-    stats::{Activity, Children, Distribution, History, Metrics, Owner, SlowSpan, Surroundings},
+    stats::{
+        Activity, Children, Distribution, Figure, History, Metrics, Owner, SlowSpan, Surroundings,
+    },
     stream::{Kind, Record},
 };
 use ringtape_format::{catalog::Unit, text::escape};
@@ -34,13 +36,9 @@ pub fn write_list(
     let many = if spans.len() == 1 { String::new() } else { format!(" {}", spans.len()) };
     write!(out, "{}: the{many} slowest{among}", escape(name))?;
     if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
-        let count = amount::count(all.count);
-        write!(
-            out,
-            "; the whole run has {count}, with p50 {} and p99 {}",
-            duration(median.as_u64()),
-            duration(p99.as_u64())
-        )?;
+        let (count, [median, p99]) =
+            (amount::count(all.count), [median, p99].map(Figure::as_u64).map(duration));
+        write!(out, "; the whole run has {count}, with p50 {median} and p99 {p99}")?;
     }
     writeln!(out, "\n")?;
     let mut table = Table::new([">#", ">duration", "started", "thread", "arguments"]);
