@@ -1,10 +1,9 @@
 //! One thread's records, batch after batch: timed, nested, each once, with marks where some are gone.
 
-use super::{Entry, Kind, OwnedRecord, Record, matcher::SiteTests};
+use super::{Entry, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
 use crate::source::{Loaded, Loss, Run, ThreadLog, Trace, clock::Line};
 use ringtape_format::{
     batch::{Cursor, Scope, Scopes, Step},
-    catalog::Site,
     record::{self, Anchor, End, Role, control},
     wire::{Malformed, Reader},
 };
@@ -12,27 +11,6 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 /// How far past the next batch's start a record may be timed. The coarse clock lags by less.
 const MAX_OVERRUN: u64 = 100_000_000;
-
-/// What to do with a site's records.
-pub enum Wanted<'t> {
-    Unknown,
-    No,
-    Yes(&'t Site),
-    /// It depends on their values.
-    If(Box<SiteTests<'t>>),
-}
-
-impl Wanted<'_> {
-    /// Whether an event with these values is passed over.
-    #[inline(always)]
-    fn refuses(&self, payload: &[u8]) -> bool {
-        match self {
-            Self::No => true,
-            Self::If(tests) => !tests.pass(payload),
-            _ => false,
-        }
-    }
-}
 
 /// How a thread's history ends.
 #[derive(Default)]
@@ -60,6 +38,8 @@ pub struct ThreadCursor<'t> {
     trace: &'t Trace,
     /// By site id.
     sites: Arc<[Wanted<'t>]>,
+    /// Whether any site is wanted only for some values.
+    tests_values: bool,
     window: (u64, u64),
     pub position: Position,
     /// The record that it stands at. Its run and thread never change.
@@ -96,6 +76,7 @@ impl<'t> ThreadCursor<'t> {
     ) -> Self {
         Self {
             trace,
+            tests_values: sites.iter().any(|it| matches!(it, Wanted::If(_))),
             sites,
             window,
             position,
@@ -322,14 +303,20 @@ impl<'t> ThreadCursor<'t> {
             self.entry.kind == Kind::Event && self.batch.is_some() && self.queue.is_empty();
         (is_within && is_read).then_some(())?;
         let bytes = std::mem::take(&mut self.bytes);
-        self.pass_events(&bytes, |wanted, record| match wanted {
-            _ if wanted.refuses(record.payload) => true,
-            Wanted::Yes(_) | Wanted::If(_) if visit(record.site, record.payload) => {
-                last = Some(record.low_ticks);
-                true
-            }
-            _ => false,
-        });
+        let mut take = |record: &record::Record<'_>| {
+            visit(record.site, record.payload).then(|| last = Some(record.low_ticks)).is_some()
+        };
+        // Apart, so that the loop without tests stays small.
+        if self.tests_values {
+            self.pass_events(&bytes, |wanted, record| {
+                wanted.refuses(record.payload) || matches!(wanted, Wanted::If(_)) && take(record)
+            });
+        } else {
+            self.pass_events(&bytes, |wanted, record| match wanted {
+                Wanted::Yes(_) => take(record),
+                _ => matches!(wanted, Wanted::No),
+            });
+        }
         self.bytes = bytes;
         self.position.mono = self.mono_at(self.cursor.anchor.widen(last?));
         Some(run.time(self.position.mono))

@@ -54,8 +54,8 @@ pub struct FieldReader<'t> {
     start: TypeId,
     /// The names or positions that lead on from there, through enums and sequences.
     path: Vec<String>,
-    /// The type of `start`, if that is the value and always the same leaf.
-    leaf: Option<Leaf>,
+    /// What to skip and what to read then, if the value and all before it have a fixed layout.
+    direct: Option<(Vec<Part>, Leaf)>,
     /// Several if the path leads through an enum.
     ends: Vec<TypeId>,
     opens_newtypes: bool,
@@ -101,13 +101,15 @@ impl<'t> FieldReader<'t> {
             Some(&Type::Leaf(leaf)) if path.is_empty() && leaf != Leaf::Dynamic => Some(leaf),
             _ => None,
         };
+        let part = |step: &Step| if let Step::Part(part) = step { Some(*part) } else { None };
+        let direct = steps.iter().map(part).collect::<Option<Vec<_>>>().zip(leaf);
         let path = path.iter().map(|&name| name.to_owned()).collect();
         (!ends.is_empty()).then_some(Self {
             types,
             steps,
             start,
             path,
-            leaf,
+            direct,
             ends,
             opens_newtypes: true,
         })
@@ -115,8 +117,8 @@ impl<'t> FieldReader<'t> {
 
     /// Makes it read a newtype as the struct that it is.
     pub fn keeping_newtypes(self) -> Self {
-        let leaf = self.leaf.filter(|_| matches!(self.types.nodes[self.start], Type::Leaf(_)));
-        Self { leaf, opens_newtypes: false, ..self }
+        let direct = self.direct.filter(|_| matches!(self.types.nodes[self.start], Type::Leaf(_)));
+        Self { direct, opens_newtypes: false, ..self }
     }
 
     /// The types that the value may have. An `Option` is listed, and then what it holds.
@@ -160,22 +162,25 @@ impl<'t> FieldReader<'t> {
     /// The value's type and where it starts.
     #[inline(always)]
     pub fn find<'p>(&self, payload: &'p [u8]) -> Option<(Found, Reader<'p>)> {
+        let Some((before, leaf)) = &self.direct else { return self.follow(payload) };
+        let mut reader = Reader(payload);
+        for &part in before {
+            skip_part(part, &mut reader)?;
+        }
+        Some((Found::Leaf(*leaf), reader))
+    }
+
+    /// Takes the steps to `start`, then goes along the path, and into what wraps the value.
+    #[inline(never)]
+    fn follow<'p>(&self, payload: &'p [u8]) -> Option<(Found, Reader<'p>)> {
+        let (mut id, mut path, mut budget) = (self.start, &self.path[..], MAX_VALUES);
         let mut reader = Reader(payload);
         for step in &self.steps {
             match *step {
                 Step::Part(part) => skip_part(part, &mut reader)?,
-                Step::Value(id) => reader = self.skip(id, reader, 0, &mut { MAX_VALUES })?,
+                Step::Value(id) => reader = self.skip(id, reader, 0, &mut budget)?,
             }
         }
-        match self.leaf {
-            Some(leaf) => Some((Found::Leaf(leaf), reader)),
-            None => self.follow(reader),
-        }
-    }
-
-    /// Goes from `start` along the path, and into what wraps the value.
-    fn follow<'p>(&self, mut reader: Reader<'p>) -> Option<(Found, Reader<'p>)> {
-        let (mut id, mut path, mut budget) = (self.start, &self.path[..], MAX_VALUES);
         for _ in 0..MAX_NESTING {
             let mut inner = reader;
             let mut skip = |reader, id| self.skip(id, reader, 0, &mut budget);

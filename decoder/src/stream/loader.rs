@@ -1,6 +1,9 @@
 //! Loads batches ahead of their use, on other cores.
 
-use super::cursor::Wanted;
+use super::{
+    Selection,
+    wanted::{Sieve, Wanted, sift},
+};
 use crate::{
     parallel,
     source::{FilePlace, Loaded, SharedSource, Trace, load},
@@ -12,12 +15,20 @@ use std::{sync::Arc, thread, vec};
 const GROUP: usize = 8;
 const MAX_WORKERS: usize = 4;
 
-/// Where a batch lies, and the index of its run.
-type Order = (FilePlace, usize);
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub place: FilePlace,
+    /// The index of its run.
+    pub run: usize,
+    /// Whether a mark of loss may follow the batch, and so need the time of its last record.
+    pub precedes_loss: bool,
+}
 
 /// Yields the batches that were ordered, in order.
 pub struct Loader {
     load: Arc<dyn Fn(&Order) -> Loaded + Send + Sync>,
+    /// The workers apply it while a batch is in their cache.
+    sieve: Arc<Sieve>,
     orders: vec::IntoIter<Order>,
     /// With how many orders left the workers start. Many readers want only the first few batches.
     start_at: Option<usize>,
@@ -28,14 +39,15 @@ pub struct Loader {
 
 impl Loader {
     /// `sites` are by run index and site id.
-    pub fn new(trace: &Trace, sites: &[Arc<[Wanted<'_>]>]) -> Self {
+    pub fn new(trace: &Trace, selection: &Selection, sites: &[Arc<[Wanted<'_>]>]) -> Self {
         let is_unwanted = |site: &Wanted<'_>| matches!(site, Wanted::No);
         let unwanted =
             Vec::from_iter(sites.iter().map(|it| Vec::from_iter(it.iter().map(is_unwanted))));
         let sources: Vec<SharedSource> = trace.sources.clone();
-        let load = Arc::new(move |&(place, run): &Order| load(&sources, place, &unwanted[run]));
+        let load = Arc::new(move |it: &Order| load(&sources, it.place, &unwanted[it.run]));
         let (orders, start_at, ahead, group) = Default::default();
-        Self { load, orders, start_at, ahead, group }
+        let sieve = Arc::new(Sieve::new(trace, selection, sites));
+        Self { load, sieve, orders, start_at, ahead, group }
     }
 
     /// Replaces all earlier orders.
@@ -47,16 +59,26 @@ impl Loader {
     fn start_workers(&self) -> Option<Receiver<Vec<Loaded>>> {
         let (sender, receiver) = bounded(1);
         let (load, orders) = (self.load.clone(), self.orders.as_slice().to_vec());
+        let sieve = self.sieve.clone();
         let work = move || {
-            parallel::run(
+            let _ = parallel::run(
                 orders.chunks(GROUP),
                 MAX_WORKERS,
-                || (),
-                |(), group, turn| {
-                    let group = group.iter().map(&*load).collect();
+                || sieve.tables(),
+                |tables, group, turn| {
+                    let sifted = |order: &Order| {
+                        let mut loaded = load(order);
+                        if let (Ok(Some(batch)), Some(sites)) = (&mut loaded, tables.get(order.run))
+                            && !order.precedes_loss
+                        {
+                            sift(sites, batch);
+                        }
+                        loaded
+                    };
+                    let group = group.iter().map(sifted).collect();
                     if turn.wait() { sender.send(group) } else { Ok(()) }
                 },
-            )
+            );
         };
         thread::Builder::new().name("load".into()).spawn(work).ok().map(|_| receiver)
     }

@@ -46,17 +46,21 @@ impl<'t> Compared<'t> {
 /// The tests for the records of one site.
 pub struct SiteTests<'t> {
     pub site: &'t Site,
-    run: &'t Run,
     fields: Vec<(FieldReader<'t>, Arc<Condition>)>,
     durations: Vec<Arc<Condition>>,
-    grep: Option<Arc<Grep>>,
+    grep: Option<(Arc<Grep>, &'t Run)>,
 }
 
 impl<'t> SiteTests<'t> {
     /// `None` if no record of the site can pass them.
     pub fn new(selection: &Selection, run: &'t Run, site: &'t Site) -> Option<Self> {
+        let grep = selection.grep().map(|grep| (grep.clone(), run));
+        Some(Self { grep, ..Self::of_conditions(selection.conditions(), site)? })
+    }
+
+    pub fn of_conditions(conditions: &[Arc<Condition>], site: &'t Site) -> Option<Self> {
         let (mut fields, mut durations) = (Vec::new(), Vec::new());
-        for condition in selection.conditions() {
+        for condition in conditions {
             let compared = Compared::at(site, condition.field())?;
             (condition.is_negated() || compared.suits(condition).is_ok()).then_some(())?;
             match compared {
@@ -64,14 +68,14 @@ impl<'t> SiteTests<'t> {
                 Compared::Duration => durations.push(condition.clone()),
             }
         }
-        Some(Self { site, run, fields, durations, grep: selection.grep().cloned() })
+        Some(Self { site, fields, durations, grep: None })
     }
 
     /// Whether these values pass. One that is missing passes nothing.
     #[inline(always)]
     pub fn pass(&self, payload: &[u8]) -> bool {
         self.fields.iter().all(|(field, condition)| holds(field, condition, payload) == Some(true))
-            && self.grep.as_ref().is_none_or(|it| it.matches_values(self.run, self.site, payload))
+            && self.grep.as_ref().is_none_or(|(it, run)| it.matches_values(run, self.site, payload))
     }
 
     /// Whether the start of a scope's values shows that it fails. All records of a scope that

@@ -5,9 +5,9 @@
 
 use super::{
     Entry, Kind, Record, Selection,
-    cursor::{Position, ThreadCursor, Wanted},
-    loader::Loader,
-    matcher::SiteTests,
+    cursor::{Position, ThreadCursor},
+    loader::{Loader, Order},
+    wanted::{Wanted, wanted_sites},
 };
 use crate::{
     parallel,
@@ -170,7 +170,7 @@ impl<'t> Merge<'t> {
         let mut merge = Self {
             trace,
             window: (selection.since, selection.until),
-            loader: Loader::new(trace, &sites),
+            loader: Loader::new(trace, selection, &sites),
             sites,
             queues: Vec::new(),
             turns: Vec::new(),
@@ -207,7 +207,12 @@ impl<'t> Merge<'t> {
         self.turns.sort_by_key(|turn| turn.time);
         let place = |turn: &Turn| {
             let ThreadQueue { run, thread, .. } = &self.queues[turn.queue];
-            Some((thread.batches[turn.batch?].place, run.index))
+            let (batches, at) = (&thread.batches, turn.batch?);
+            let next = batches.get(at + 1).map_or(thread.written, |it| it.numbers.start);
+            let dropped = |at: usize| batches.get(at).map_or(thread.dropped, |it| it.dropped);
+            let earlier = at.checked_sub(1).map_or(0, dropped);
+            let precedes_loss = next != batches[at].numbers.end || dropped(at + 1) != earlier;
+            Some(Order { place: batches[at].place, run: run.index, precedes_loss })
         };
         self.loader.order(self.turns.iter().filter_map(place).collect(), may_load_ahead);
     }
@@ -436,19 +441,4 @@ impl<'t> Merge<'t> {
         bookmark.threads.extend(self.queues.iter().map(place));
         bookmark
     }
-}
-
-/// What to do with the records of each site id.
-pub(super) fn wanted_sites<'t>(run: &'t Run, selection: &Selection) -> Arc<[Wanted<'t>]> {
-    let mut table = Vec::new();
-    for site in run.catalog.sites() {
-        table.resize_with(site.id.into(), || Wanted::Unknown);
-        let tested = || SiteTests::new(selection, run, site).map(Box::new);
-        table.push(match selection.has_site(run, site) {
-            true if selection.tests_values() => tested().map_or(Wanted::No, Wanted::If),
-            true => Wanted::Yes(site),
-            false => Wanted::No,
-        });
-    }
-    table.into()
 }

@@ -13,6 +13,7 @@ mod operand;
 mod record;
 mod selection;
 mod tail;
+mod wanted;
 
 pub use {
     condition::{Condition, DURATION},

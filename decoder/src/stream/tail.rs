@@ -2,8 +2,8 @@
 
 use super::{
     Selection, Tail,
-    cursor::{Position, ThreadCursor, Wanted},
-    merge::wanted_sites,
+    cursor::{Position, ThreadCursor},
+    wanted::{Wanted, wanted_sites},
 };
 use crate::source::{ListedBatch, Run, ThreadLog, Trace};
 use std::sync::{Arc, OnceLock, PoisonError};

@@ -275,3 +275,23 @@ fn loss_stays_marked_and_a_followed_program_may_yet_reach_the_field() {
     let ends = Vec::from_iter(lines.map(|it| it.rsplit(": ").next().unwrap().to_owned()));
     assert_eq!(ends, ["--", "4999", "late 0", "late 1"]);
 }
+
+#[test]
+fn batches_without_a_match_are_passed_over_and_spans_that_cross_them_stay_whole() {
+    let program = program(|| {
+        ringtape::Config::new().ring_size(4 << 20).init().unwrap();
+        for outer in 0..4 {
+            let _outer = span!("outer", "outer {id}", id = outer * 4711);
+            for id in outer * 9000..(outer + 1) * 9000 {
+                let _inner = span!("inner", "inner {id}");
+                info!("event {id}");
+            }
+        }
+    });
+    let folder = traced(&program, &[]);
+    for id in [4711, 14133, 35_999] {
+        let expected = folder.json(&["cat", "--grep", &format!(" {id}$")]);
+        assert!(expected.len() >= 2 && of_kind(&expected, "lost").is_empty());
+        assert_eq!(folder.json(&["cat", "--where", &format!("id={id}")]), expected);
+    }
+}
