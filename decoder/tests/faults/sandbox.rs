@@ -88,6 +88,10 @@ fn use_the_library() {
     ringtape::snapshot("now.snapshot").unwrap();
 }
 
+fn makes_other_calls() -> bool {
+    is_hosted("the system calls") || skips("TEST_STATIC", "the page lists glibc's calls")
+}
+
 #[test]
 fn recording_needs_only_the_first_row() {
     let plain = program(|| {
@@ -95,7 +99,7 @@ fn recording_needs_only_the_first_row() {
         use_the_library();
         ringtape::backtrace!(ringtape::Level::Warn, "here");
     });
-    if is_hosted("the system calls") {
+    if makes_other_calls() {
         return;
     }
     let folder = Folder::new();
@@ -133,7 +137,7 @@ fn coarse_triggers_archives_forks_and_crashes_work() {
         ringtape::flush().unwrap();
         std::process::abort();
     });
-    if is_hosted("the system calls") {
+    if makes_other_calls() {
         return;
     }
     let folder = Folder::new();
@@ -163,7 +167,7 @@ fn a_real_time_priority_that_a_thread_must_keep_is_named() {
         enter_without(&["`ringtape record`"], &["exit_group"]);
         ringtape::init().unwrap();
     });
-    if is_hosted("the system calls") {
+    if makes_other_calls() {
         return;
     }
     let ended = Folder::new().run(&audio, &[ARCHIVE, ("RINGTAPE_CLOCK", "coarse")]).succeeded();
@@ -188,7 +192,7 @@ fn record_works_around_a_command_and_beside_a_folder() {
         say("resting");
         pause();
     });
-    if is_hosted("the system calls") {
+    if makes_other_calls() {
         return;
     }
     let folder = Folder::new();

@@ -31,7 +31,11 @@ fn a_panic_is_recorded_and_goes_on_unchanged() {
     assert!(text.contains(&panic) && text.contains("recording::crashes::settle"), "{text}");
 
     folder.run(&writer, &[("AGAIN", "1")]).exited(101);
-    assert_eq!(folder.json(&["info"])[0]["ended"], "panic");
+    // The body is not on the main thread, so only the status shows that the panic was the end.
+    assert_eq!(
+        folder.json(&["info"])[0]["ended"],
+        if KNOWS_EXIT_STATUS { "panic" } else { "exit" }
+    );
     folder.run(&writer, &[("RINGTAPE_HOOKS", "off")]).succeeded();
     assert!(!folder.messages().concat().contains("panicked"));
 }
