@@ -47,6 +47,8 @@ pub struct ThreadCursor<'t> {
     /// Where its values lie in `bytes`, unless they are in `aside`.
     payload: Range<usize>,
     aside: Option<Vec<u8>>,
+    /// The room that `aside` had last, so that the end of a span allocates nothing.
+    spare: Vec<u8>,
     /// Records that were made up, to come before the next that is read.
     queue: VecDeque<OwnedRecord<'t>>,
 
@@ -83,6 +85,7 @@ impl<'t> ThreadCursor<'t> {
             entry: Entry::note(Kind::Event, run, thread, 0),
             payload: 0..0,
             aside: None,
+            spare: Vec::new(),
             queue: VecDeque::new(),
             batch: None,
             bytes: Vec::new(),
@@ -381,7 +384,7 @@ impl<'t> ThreadCursor<'t> {
             if step.record.role != Role::Event {
                 self.scope(&step, mono)?;
             } else if self.aside.is_some() {
-                self.aside = None;
+                self.clear_aside();
             }
             (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
             if site.is_some() {
@@ -432,16 +435,23 @@ impl<'t> ThreadCursor<'t> {
     fn scope(&mut self, step: &Step<'_>, mono: u64) -> Result<(), Malformed> {
         let closed = self.scopes.follow(step, mono)?;
         if matches!(step.record.role, Role::Begin | Role::AsyncBegin) {
-            (self.entry.kind, self.aside) = (Kind::Begin { duration: None }, None);
+            self.entry.kind = Kind::Begin { duration: None };
+            self.clear_aside();
             return Ok(());
         }
         let End { thread, begin, duration } = step.record.parse()?.0;
         self.entry.kind = Kind::End { thread, number: begin, duration };
         self.entry.depth = self.scopes.depth() as u32;
-        let aside = self.aside.get_or_insert_default();
+        let aside = self.aside.get_or_insert_with(|| std::mem::take(&mut self.spare));
         aside.clear();
         aside.extend_from_slice(closed.as_ref().map_or(&[], Scope::payload));
         Ok(())
+    }
+
+    fn clear_aside(&mut self) {
+        if let Some(room) = self.aside.take() {
+            self.spare = room;
+        }
     }
 
     #[cold]
