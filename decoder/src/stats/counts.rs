@@ -1,10 +1,10 @@
 //! How many events have each value of a key.
 
 use super::{
-    Covers, Grouped, Interval, Sites, coverage,
+    Covers, Grouped, Interval, Sites,
     groups::{Groups, MAX_KEYS, Pending},
     reading::{Reader, read_starts},
-    sites::has_loss,
+    sites::{coverage, has_loss},
 };
 use crate::{
     Result,

@@ -1,11 +1,11 @@
 //! Distributions that are taken from events after the fact.
 
 use super::{
-    Covers, Distribution, Figure, GroupKey, Interval, Measured, Owner, Sites, Split, coverage,
+    Covers, Distribution, Figure, GroupKey, Interval, Measured, Owner, Sites, Split,
     groups::{Groups, Pending},
     names::SiteTable,
     reading::{Reader, read_ends, read_starts},
-    sites::has_loss,
+    sites::{coverage, has_loss},
     tally::Tally,
 };
 use crate::{

@@ -1,9 +1,10 @@
 //! Totals over time, from the samples in archives.
 
 use super::{
-    Covers, Key, Metrics, Owner, coverage,
+    Covers, Key, Metrics, Owner,
     metrics::{Reading, end_of},
     reading::{Reader, read_ends},
+    sites::coverage,
     slowest::is_span_named,
     tally::Tally,
 };

@@ -36,7 +36,7 @@ pub use {
     measured::{Measured, Split},
     metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
-    sites::{BusySite, busiest_sites, coverage},
+    sites::{BusySite, busiest_sites, coverage_of_sites},
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, last_spans, measure},
     surroundings::{Activity, History, Surroundings},

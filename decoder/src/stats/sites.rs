@@ -76,10 +76,16 @@ pub(super) fn is_whole(run: &Run, window: &Selection) -> bool {
     run.unattributed() == (0, 0) && run.threads.iter().all(is_whole)
 }
 
-/// What a figure covers that is taken from the records in a window.
-pub fn coverage(trace: &Trace, window: &Selection) -> Covers {
+/// What [`busiest_sites`] covers. Released output does not count a snapshot's filter as loss here.
+pub fn coverage_of_sites(trace: &Trace, window: &Selection) -> Covers {
     let is_all = window.since <= trace.start() && window.until >= trace.end();
-    if is_all && !has_loss(trace, window) { Covers::Run } else { Covers::Window }
+    let is_whole = is_all && trace.runs.iter().all(|run| is_whole(run, window));
+    if is_whole && !trace.notes.has_damage() { Covers::Run } else { Covers::Window }
+}
+
+/// What any other figure covers that is taken from the records in a window.
+pub(super) fn coverage(trace: &Trace, window: &Selection) -> Covers {
+    if has_loss(trace, window) { Covers::Window } else { coverage_of_sites(trace, window) }
 }
 
 /// Whether the files may lack records of a window.

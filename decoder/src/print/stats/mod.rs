@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Result,
     source::Trace,
-    stats::{BusySite, Covers, Interval, Key, Metrics, Steps, busiest_sites, coverage},
+    stats::{BusySite, Covers, Interval, Key, Metrics, Steps, busiest_sites, coverage_of_sites},
     stream::Selection,
 };
 use std::{collections::BTreeMap, io::Write};
@@ -40,7 +40,7 @@ impl<'t> View<'t> {
         let mut sites = if listed > 0 { busiest_sites(trace, window) } else { Vec::new() };
         let site_bytes = sites.iter().map(|it| it.bytes).sum();
         sites.truncate(listed);
-        let (rates_now, sites_cover) = (None, coverage(trace, window));
+        let (rates_now, sites_cover) = (None, coverage_of_sites(trace, window));
         Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover }
     }
 
