@@ -123,11 +123,11 @@ pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
     name.ok_or_else(|| unknown_histogram(trace, "span", typed))
 }
 
-/// Whether `typed` is a site's name or format string, or the message before the ` key={0:?}` that a
+/// Whether `typed` is a site's name or format string, or the message before the ` key={1:?}` that a
 /// bridge adds for each field.
 fn is_called(site: &Site, typed: &str) -> bool {
     let starts_fields = |rest: &str| {
-        site.fields.first().is_some_and(|it| rest.starts_with(&format!(" {}={{0:?}}", it.name)))
+        site.fields.get(1).is_some_and(|it| rest.starts_with(&format!(" {}={{1:?}}", it.name)))
     };
     let rest = site.format.strip_prefix(&literally(typed));
     site.name == typed

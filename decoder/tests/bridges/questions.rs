@@ -60,6 +60,9 @@ fn a_constant_message_names_its_event_and_no_other_survives_redaction() {
         let found = &folder.json(&["hist", name, "--field", "px"])[0];
         assert_eq!((found["count"].as_u64(), found["max"].as_f64()), (Some(1), Some(px)));
     }
+    let events = folder.json(&["cat"]);
+    assert_eq!(events[0]["args"], serde_json::json!(["quote"]));
+    assert_eq!(events[2]["args"], serde_json::json!(["trade {1}"]));
     let messages = folder.messages();
     assert_eq!(
         messages[..4],

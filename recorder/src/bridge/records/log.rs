@@ -87,9 +87,7 @@ impl Fields for Message<'_> {
     #[inline(always)]
     fn visit(&self, sink: &mut impl Sink) {
         let message = self.0.args();
-        if constant(message).is_none() {
-            sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
-        }
+        sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
     }
 }
 

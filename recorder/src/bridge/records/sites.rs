@@ -34,7 +34,8 @@ pub struct Origin<'a> {
     pub file: &'a str,
     /// Of the span that it begins, or that it adds values to.
     pub span: Option<&'a str>,
-    /// Its message, if [`constant`] gives one. That goes into the format string, and is no value.
+    /// Its message, if [`constant`] gives one. That goes into the format string. It stays a value
+    /// too, as programs may count on the positions of the values.
     pub message: Option<&'static str>,
 }
 
@@ -134,6 +135,7 @@ impl<'a> Origin<'a> {
         for (index, key) in keys {
             let gap = if format.is_empty() { "" } else { " " };
             let _ = match key {
+                Key::Message if index == 0 && self.message.is_some() => Ok(()),
                 Key::Message => write!(format, "{gap}{{{index}}}"),
                 Key::Field(_) => write!(format, "{gap}{}={{{index}:?}}", literally(name_of(key))),
                 Key::Unprinted(_) => Ok(()),

@@ -44,8 +44,7 @@ fn write_text(
     f: &mut fmt::Formatter<'_>,
 ) -> fmt::Result {
     let mut result = origin.span.map_or(Ok(()), |name| write!(f, "{name}: "));
-    result = result.and_then(|()| f.write_str(origin.message.unwrap_or_default()));
-    let mut gap = if origin.message.is_some() { " " } else { "" };
+    let mut gap = "";
     fields.each(|key, value| {
         result = result.and_then(|()| match (key, value) {
             (Key::Message, Value::Str(text)) => write!(f, "{gap}{text}"),

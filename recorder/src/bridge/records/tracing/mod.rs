@@ -133,8 +133,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let Some(span) = context.span(id) else { return };
             if let Some(callsite) =
                 Callsite::of(span.metadata()).filter(|callsite| callsite.is_on())
-                && let alone = Linked::new(values, None, None)
-                && (fields::Fields::count(&alone) > 0 || alone.message().is_some())
+                && fields::Fields::count(&Linked::new(values, None, None)) > 0
             {
                 let own = |open: &Open| open.number.filter(|_| open.is_recorded);
                 let number = span.extensions().get().and_then(own);

@@ -47,7 +47,7 @@ impl<'a, V> Linked<'a, V> {
         Self { values, links: [span, parent], shape, message }
     }
 
-    /// The constant message that the last visit found, and did not show as a field.
+    /// The constant message that the last visit found.
     #[inline(always)]
     pub fn message(&self) -> Option<&'static str> {
         self.message.get()
@@ -105,10 +105,9 @@ impl<S: Sink> Visit for Visitor<'_, S> {
 
     #[inline]
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        match constant_message(field, value) {
-            None => self.put(field, Value::Text(value)),
-            message => self.message = message,
-        }
+        let constant = constant_message(field, value);
+        self.message = self.message.or(constant);
+        self.put(field, constant.map_or(Value::Text(value), Value::Str));
     }
 
     pass_on! {
