@@ -33,7 +33,7 @@ fn site_entry(format: &str, types: &[u8]) -> Vec<u8> {
     let (kind, level, fields) = (SiteKind::Event, Level::Info, "\na\nb\n");
     let site = SiteSource { kind, level, line: 1, target: "", file: "", name: "", format, fields };
     let mut buffer = vec![0; format.len() + 64];
-    let start = site.write(1, "", &|_| {}, &mut buffer).unwrap_or(&[0; 4]);
+    let start = site.write(1, "", &|_| {}, &mut [0; _], &mut buffer).unwrap_or(&[0; 4]);
     let len = (start.len() - 4 + types.len()) as u32;
     [&len.to_le_bytes(), &start[4..], types].concat()
 }
