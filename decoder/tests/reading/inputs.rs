@@ -136,11 +136,12 @@ fn memory_does_not_grow_with_the_trace() {
         (0..std::env::var("COUNT").unwrap().parse().unwrap())
             .for_each(|_: u32| info!("{text:.99}"));
     });
-    let [small, large] = [("20000", "42M"), ("60000", "126M")].map(|(count, size)| {
+    // The rings are alike, as a reader holds a number of chunks, and a larger ring has larger ones.
+    let [small, large] = ["20000", "60000"].map(|count| {
         let (folder, disk) = (Folder::new(), tempfile::tempdir().unwrap());
         let path = disk.path().join("large.rtape");
         let settings =
-            [("COUNT", count), ("RINGTAPE_RING_SIZE", size), ("RINGTAPE_MAX_SIZE", "1G")];
+            [("COUNT", count), ("RINGTAPE_RING_SIZE", "126M"), ("RINGTAPE_MAX_SIZE", "1G")];
         finish(folder.program(&program).envs(settings).env("RINGTAPE_FILE", &path)).succeeded();
         peak_memory(folder.ringtape_command(&["cat", path.to_str().unwrap()]))
     });
