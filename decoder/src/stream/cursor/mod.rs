@@ -1,7 +1,9 @@
 //! One thread's records, batch after batch: timed, nested, each once, with marks where some are gone.
 
+mod gaps;
+
 use super::{Entry, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
-use crate::source::{Loaded, Loss, Run, ThreadLog, Trace, clock::Line};
+use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
 use ringtape_format::{
     batch::{Cursor, Scope, Scopes, Step},
     record::{self, Anchor, End, Role, control},
@@ -156,54 +158,6 @@ impl<'t> ThreadCursor<'t> {
             self.cursor = ahead;
         }
         self.enter(time, self.position.mono);
-    }
-
-    /// Marks what is missing after the batches before `index`, which were the last to be read.
-    pub fn finish(&mut self, index: usize, is_following: bool) {
-        let (run, thread) = (self.entry.run, self.entry.thread);
-        match thread.batches.get(index) {
-            _ if self.is_past => {}
-            Some(_) if is_following => {}
-            Some(next) => self.lose_up_to(next.numbers.start, run.cause_of_gaps()),
-            None => {
-                self.lose_up_to(thread.written, run.cause_of_gaps());
-                self.note_dropped(thread.dropped);
-            }
-        }
-    }
-
-    fn damaged(&mut self, index: usize, problem: &str) {
-        let thread = self.entry.thread;
-        let listed = &thread.batches[index];
-        self.trace.notes.damage(self.trace.path(listed.place), problem);
-        self.lose_up_to(listed.numbers.start, self.entry.run.cause_of_gaps());
-        // Another file may hold the same records.
-        let next = thread.batches.get(index + 1).map_or(u64::MAX, |next| next.numbers.start);
-        self.lose_up_to(listed.numbers.end.min(next), Loss::Damaged);
-    }
-
-    fn lose_up_to(&mut self, number: u64, cause: Loss) {
-        let next = self.position.next;
-        if number > next {
-            self.mark(Kind::Lost { count: number - next, cause });
-            self.unseen_from.get_or_insert(next);
-            self.position.next = number;
-        }
-    }
-
-    fn note_dropped(&mut self, total: u64) {
-        if total > self.position.dropped {
-            self.mark(Kind::Lost { count: total - self.position.dropped, cause: Loss::Dropped });
-            self.position.dropped = total;
-        }
-    }
-
-    fn mark(&mut self, kind: Kind) {
-        let mut entry = Entry::note(kind, self.entry.run, self.entry.thread, self.position.mono);
-        (entry.number, entry.time) = (self.position.next, entry.time.min(self.window.1));
-        if entry.time >= self.window.0 {
-            self.enqueue(entry.into());
-        }
     }
 
     /// Adds a record to come before any that is read.
@@ -452,23 +406,6 @@ impl<'t> ThreadCursor<'t> {
         if let Some(room) = self.aside.take() {
             self.spare = room;
         }
-    }
-
-    #[cold]
-    fn skip_unknown(&mut self, step: &Step<'_>, mut after: Cursor, bytes: &[u8]) {
-        // One mark serves all such records in a row.
-        let mut ahead = after;
-        while let Ok(Some(Step { record, number, .. })) = ahead.next(bytes)
-            && (record.role.is_numbered() && number < self.end)
-            && matches!(self.sites.get(usize::from(record.site)), None | Some(Wanted::Unknown))
-        {
-            after = ahead;
-        }
-        self.entry.run.report_damage("the catalog lacks the call site of some events");
-        (self.position.mono, self.position.next) = (self.now(), step.number);
-        let unseen_from = self.unseen_from;
-        self.lose_up_to(after.number, Loss::Damaged);
-        (self.cursor, self.unseen_from) = (after, unseen_from);
     }
 
     /// Comes before the first record in the window, the first after a gap, and the first too late.
