@@ -1,8 +1,11 @@
 //! The one way to work on several cores: each thread takes the next job itself, and so works on
-//! what is still in its cache. What must happen in the jobs' order waits for its [`Turn`].
+//! what is still in its cache.
 
-use crossbeam_channel::{Receiver, bounded};
-use std::{sync::Mutex, thread};
+use std::{
+    collections::BTreeMap,
+    sync::{Condvar, Mutex, PoisonError},
+    thread,
+};
 
 /// Values may nest 640 deep.
 const STACK: usize = 16 << 20;
@@ -11,49 +14,23 @@ pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// A job's place in the order.
-pub struct Turn {
-    /// Hears when the job before has succeeded.
-    before: Option<Receiver<()>>,
-    is_cancelled: bool,
-}
-
-impl Turn {
-    /// Waits until the job before has succeeded. If it has failed or panicked, this returns false,
-    /// and the job should return too. Either all jobs wait, or none.
-    pub fn wait(&mut self) -> bool {
-        self.is_cancelled |= self.before.take().is_some_and(|it| it.recv().is_err());
-        !self.is_cancelled
-    }
-}
-
-/// Does `jobs` on up to `most` threads, this one among them. Each thread has a state of its own,
-/// and those are returned.
-pub fn run<J: Send, S: Send, E: Send>(
+/// Does `jobs` on up to `most` threads, this one among them. A thread stops when `work` returns
+/// false. Each has a state of its own, and those are returned.
+pub fn run<J: Send, S: Send>(
     jobs: impl Iterator<Item = J> + Send,
     most: usize,
     new: impl Fn() -> S + Sync,
-    work: impl Fn(&mut S, J, &mut Turn) -> Result<(), E> + Sync,
-) -> Result<Vec<S>, E> {
+    work: impl Fn(&mut S, J) -> bool + Sync,
+) -> Vec<S> {
     let mut jobs = jobs.fuse();
     let first = [jobs.next(), jobs.next()];
     let threads = if first[1].is_some() { cores().min(most) } else { 1 };
-    let queue = Mutex::new((first.into_iter().flatten().chain(jobs), None));
-    let take = || {
-        let (jobs, last) = &mut *queue.lock().ok()?;
-        let (job, (done, heard)) = (jobs.next()?, bounded(1));
-        Some((job, Turn { before: last.replace(heard), is_cancelled: false }, done))
-    };
+    let queue = Mutex::new(first.into_iter().flatten().chain(jobs));
+    let take = || queue.lock().ok()?.next();
     let work = || {
         let mut state = new();
-        while let Some((job, mut turn, done)) = take() {
-            work(&mut state, job, &mut turn)?;
-            if turn.is_cancelled {
-                break;
-            }
-            let _ = done.send(());
-        }
-        Ok(state)
+        while take().is_some_and(|job| work(&mut state, job)) {}
+        state
     };
     thread::scope(|scope| {
         // Without more threads it is only slower.
@@ -64,4 +41,65 @@ pub fn run<J: Send, S: Send, E: Send>(
         };
         std::iter::once(work()).chain(others.into_iter().map(finish)).collect()
     })
+}
+
+/// Outputs on their way to being delivered.
+struct Outputs<O, E> {
+    /// The number of the job whose turn it is.
+    turn: usize,
+    waiting: BTreeMap<usize, O>,
+    spare: Vec<O>,
+    /// Once delivery has stopped: its error, or none if a job panicked.
+    stop: Option<Option<E>>,
+}
+
+/// A job that panics must not leave the others waiting for its output.
+struct StopOnPanic<'a, O, E>(&'a Mutex<Outputs<O, E>>, &'a Condvar);
+
+impl<O, E> Drop for StopOnPanic<'_, O, E> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).stop = Some(None);
+            self.1.notify_all();
+        }
+    }
+}
+
+/// As [`run`], and has `deliver` empty each job's output, in the jobs' order, until it fails. Up to
+/// `ahead` outputs wait for an earlier one without holding up a thread. `work` also gets a function
+/// that waits for the job's turn and delivers its output so far.
+pub fn run_in_order<J: Send, S: Send, O: Default + Send, E: Send>(
+    jobs: impl Iterator<Item = J> + Send,
+    (most, ahead): (usize, usize),
+    new: impl Fn() -> S + Sync,
+    work: impl Fn(&mut S, J, &mut O, &dyn Fn(&mut O)) + Sync,
+    deliver: impl Fn(&mut O) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let (turn, waiting, spare, stop) = Default::default();
+    let (outputs, turned) = (Mutex::new(Outputs { turn, waiting, spare, stop }), Condvar::new());
+    let wait = |number: usize, ahead: usize| {
+        let is_early = |it: &mut Outputs<O, E>| number - it.turn > ahead && it.stop.is_none();
+        let outputs = outputs.lock().unwrap_or_else(PoisonError::into_inner);
+        turned.wait_while(outputs, is_early).unwrap_or_else(PoisonError::into_inner)
+    };
+    let hand_on = |outputs: &mut Outputs<O, E>, output: &mut O| match outputs.stop {
+        None => outputs.stop = deliver(output).err().map(Some),
+        Some(_) => *output = O::default(),
+    };
+    let new = || (new(), O::default());
+    run(jobs.enumerate(), most, new, |(state, output), (number, job)| {
+        let _stop = StopOnPanic(&outputs, &turned);
+        work(state, job, output, &|part| hand_on(&mut wait(number, 0), part));
+        let outputs = &mut *wait(number, ahead);
+        let spare = outputs.spare.pop().unwrap_or_default();
+        outputs.waiting.insert(number, std::mem::replace(output, spare));
+        while let Some(mut output) = outputs.waiting.remove(&outputs.turn) {
+            hand_on(outputs, &mut output);
+            outputs.spare.push(output);
+            outputs.turn += 1;
+        }
+        turned.notify_all();
+        outputs.stop.is_none()
+    });
+    outputs.into_inner().unwrap_or_else(PoisonError::into_inner).stop.flatten().map_or(Ok(()), Err)
 }

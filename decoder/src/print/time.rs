@@ -26,7 +26,7 @@ impl Stamps {
         Self { zone: TimeZone::UTC, is_rfc_3339: true, second: u64::MAX, date: [0; 20] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, time: u64, out: &mut Vec<u8>) {
         if time / SECOND != self.second {
             self.set_second(time / SECOND);

@@ -172,13 +172,17 @@ impl<'t> Reader<'t> for FieldCollector<'_> {
             return;
         };
         let readers = self.readers.of_run(entry.run.index);
-        let read = |site: u16, payload: &[u8]| {
-            plain_number(readers.get(usize::from(site))?.as_ref()?, payload)
-        };
         let last = match pending {
-            None => merge.skim(|site, payload| read(site, payload).map(|it| all.add(it)).is_some()),
+            None => merge.skim(
+                #[inline(always)]
+                |site, payload| {
+                    let Some(value) = plain_number(readers, site, payload) else { return false };
+                    all.add(value);
+                    true
+                },
+            ),
             Some(pending) => merge.skim(|site, payload| {
-                let Some(value) = read(site, payload) else { return false };
+                let Some(value) = plain_number(readers, site, payload) else { return false };
                 all.add(value);
                 pending.add(pending.groups.keys.read(entry, site, payload), Some(value));
                 true
@@ -224,8 +228,8 @@ pub(super) fn field_values(
 
 /// What [`number`] gives for the commonest types, without making a [`Value`].
 #[inline(always)]
-fn plain_number(field: &FieldReader<'_>, payload: &[u8]) -> Option<Figure> {
-    let (leaf, mut reader) = field.find_leaf(payload)?;
+fn plain_number(fields: &[Option<FieldReader<'_>>], site: u16, payload: &[u8]) -> Option<Figure> {
+    let (leaf, mut reader) = fields.get(usize::from(site))?.as_ref()?.find_leaf(payload)?;
     let signed =
         |value: i64| u64::try_from(value).map_or(Figure::Real(value as f64), Figure::Whole);
     Some(match leaf {

@@ -57,15 +57,15 @@ impl Loader {
     }
 
     fn start_workers(&self) -> Option<Receiver<Vec<Loaded>>> {
-        let (sender, receiver) = bounded(1);
+        let (sender, receiver) = bounded(2);
         let (load, orders) = (self.load.clone(), self.orders.as_slice().to_vec());
         let sieve = self.sieve.clone();
         let work = move || {
-            let _ = parallel::run(
+            let _ = parallel::run_in_order(
                 orders.chunks(GROUP),
-                MAX_WORKERS,
+                (MAX_WORKERS, 1),
                 || sieve.tables(),
-                |tables, group, turn| {
+                |tables, group, loaded: &mut Vec<Loaded>, _| {
                     let sifted = |order: &Order| {
                         let mut loaded = load(order);
                         if let (Ok(Some(batch)), Some(sites)) = (&mut loaded, tables.get(order.run))
@@ -75,9 +75,9 @@ impl Loader {
                         }
                         loaded
                     };
-                    let group = group.iter().map(sifted).collect();
-                    if turn.wait() { sender.send(group) } else { Ok(()) }
+                    loaded.extend(group.iter().map(sifted));
                 },
+                |loaded| sender.send(std::mem::take(loaded)),
             );
         };
         thread::Builder::new().name("load".into()).spawn(work).ok().map(|_| receiver)

@@ -17,7 +17,6 @@ use ringtape_format::{record::Anchor, run::EndingKind};
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap, VecDeque},
-    convert::Infallible,
     ops::Range,
     sync::Arc,
 };
@@ -77,11 +76,11 @@ impl Trace {
         let batches: usize = threads().map(|thread| thread.batches.len()).sum();
         let most = SHARES_A_CORE * parallel::cores();
         let of = (batches / MIN_BATCHES.max(threads().count())).clamp(1, most);
-        let Ok(states) = parallel::run(0..of, of, new, |state, index, _| {
+        let states = parallel::run(0..of, of, new, |state, index| {
             let merge = Merge::plan(self, selection, None, Share { index, of });
             self.progress.report(index, of);
             read(state, Merge { is_ordered: false, is_quiet: of > 1, ..merge });
-            Ok::<_, Infallible>(())
+            true
         });
         self.progress.report(of, of);
         states

@@ -133,14 +133,13 @@ fn encode(
     let schema = Arc::new(parse_message_type(&schema)?);
     let file = Mutex::new(SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?);
     // One group is encoded while the next is filled.
-    parallel::run(
+    let file_now = || file.lock().unwrap_or_else(PoisonError::into_inner);
+    parallel::run_in_order(
         groups,
-        2,
+        (2, 0),
         || (),
-        |(), group, turn| match turn.wait() {
-            true => group.write(&mut file.lock().unwrap_or_else(PoisonError::into_inner)),
-            false => Ok(()),
-        },
+        |(), group, filled, _| *filled = Some(group),
+        |filled| filled.take().map_or(Ok(()), |group| group.write(&mut file_now())),
     )?;
     file.into_inner().unwrap_or_else(PoisonError::into_inner).close().map(drop)
 }

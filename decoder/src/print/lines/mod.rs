@@ -43,7 +43,7 @@ impl<'l> LineWriter<'l> {
     }
 
     /// Appends a record's lines.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, record: &Record<'_, '_>, out: &mut Vec<u8>) {
         match self.format {
             Format::Text => self.text.write(record, out),

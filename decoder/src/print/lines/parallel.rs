@@ -1,21 +1,19 @@
 //! Renders parcels on all cores, and writes them in order.
 
-use crate::{
-    parallel::{self, Turn},
-    spans::Parcel,
-};
+use crate::{parallel, spans::Parcel};
 use std::io::{self, Write};
 
 /// Beyond this many, the threads would only wait for the merge.
 const MAX_THREADS: usize = 8;
+/// How many rendered parcels may wait for an earlier one.
+const MAX_WAITING: usize = 8;
 /// With this many bytes, a parcel waits for its turn and is written in pieces.
 const MAX_BUFFERED: usize = 2 << 20;
 
 /// Where one parcel is rendered to, on its way to stdout.
 pub struct Sink<'s> {
     pub buffer: &'s mut Vec<u8>,
-    turn: &'s mut Turn,
-    result: io::Result<()>,
+    write_out: &'s dyn Fn(&mut Vec<u8>),
 }
 
 impl Sink<'_> {
@@ -23,15 +21,8 @@ impl Sink<'_> {
     #[inline]
     pub fn relieve(&mut self) {
         if self.buffer.len() > MAX_BUFFERED {
-            self.write_out();
+            (self.write_out)(self.buffer);
         }
-    }
-
-    fn write_out(&mut self) {
-        if self.result.is_ok() && self.turn.wait() {
-            self.result = io::stdout().write_all(self.buffer);
-        }
-        self.buffer.clear();
     }
 }
 
@@ -53,12 +44,14 @@ pub fn print<'t, T: Send, R: FnMut(&Parcel<'t>, T, &mut Sink<'_>) + Send>(
     parcels: impl Iterator<Item = (Parcel<'t>, T)> + Send,
     renderer: impl Fn() -> R + Sync,
 ) -> io::Result<()> {
-    let new = || (None, Vec::new());
-    parallel::run(parcels, MAX_THREADS, new, |(render, buffer), (parcel, extra), turn| {
-        let mut sink = Sink { buffer, turn, result: Ok(()) };
-        render.get_or_insert_with(&renderer)(&parcel, extra, &mut sink);
-        sink.write_out();
-        sink.result
-    })?;
+    parallel::run_in_order(
+        parcels,
+        (MAX_THREADS, MAX_WAITING),
+        || None,
+        |render, (parcel, extra), buffer, write_out| {
+            render.get_or_insert_with(&renderer)(&parcel, extra, &mut Sink { buffer, write_out })
+        },
+        |buffer| io::stdout().write_all(buffer).map(|()| buffer.clear()),
+    )?;
     io::stdout().flush()
 }

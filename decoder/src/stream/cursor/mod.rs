@@ -260,17 +260,18 @@ impl<'t> ThreadCursor<'t> {
             self.entry.kind == Kind::Event && self.batch.is_some() && self.queue.is_empty();
         (is_within && is_read).then_some(())?;
         let bytes = std::mem::take(&mut self.bytes);
-        let mut take = |record: &record::Record<'_>| {
-            visit(record.site, record.payload).then(|| last = Some(record.low_ticks)).is_some()
-        };
         // Apart, so that the loop without tests stays small.
         if self.tests_values {
-            self.pass_events(&bytes, |wanted, record| {
-                wanted.refuses(record.payload) || matches!(wanted, Wanted::If(_)) && take(record)
+            self.pass_events(&bytes, |wanted, it| {
+                wanted.refuses(it.payload)
+                    || matches!(wanted, Wanted::If(_))
+                        && visit(it.site, it.payload).then(|| last = Some(it.low_ticks)).is_some()
             });
         } else {
-            self.pass_events(&bytes, |wanted, record| match wanted {
-                Wanted::Yes(_) => take(record),
+            self.pass_events(&bytes, |wanted, it| match wanted {
+                Wanted::Yes(_) => {
+                    visit(it.site, it.payload).then(|| last = Some(it.low_ticks)).is_some()
+                }
                 _ => matches!(wanted, Wanted::No),
             });
         }
