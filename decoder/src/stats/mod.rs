@@ -16,6 +16,7 @@ mod metrics;
 mod names;
 mod pairs;
 mod reading;
+mod recursion;
 mod sites;
 mod slowest;
 mod subject;

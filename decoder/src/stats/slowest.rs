@@ -6,6 +6,7 @@ use super::{
     Owner,
     intervals::SampleTimes,
     reading::{Reader, read_ends, with_starts},
+    recursion::inner_calls,
     sites::is_whole,
 };
 use crate::{
@@ -18,7 +19,7 @@ use ringtape_format::{
     record::KEPT_PAYLOAD,
     totals::{WorstSpan, cell::worst::SLOTS},
 };
-use std::{cmp::Reverse, collections::HashSet};
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
 /// How much later than its span's end the recorder is likely to have noted the time.
 const NOTING_DELAY: u64 = 10_000_000;
@@ -131,9 +132,15 @@ struct Longest<'t> {
     count: usize,
     /// A shorter span cannot be among them.
     floor: u64,
+    /// Async spans that are a part of another's time.
+    inner: Arc<foldhash::HashSet<SpanId>>,
 }
 
 impl<'t> Longest<'t> {
+    fn new(trace: &Trace, name: &str, count: usize, window: &Selection) -> Self {
+        Self { spans: Vec::new(), count, floor: 0, inner: inner_calls(trace, name, window).into() }
+    }
+
     fn push(&mut self, span: SlowSpan<'t>) {
         self.spans.push(span);
         if self.spans.len() >= self.count.saturating_mul(2) {
@@ -146,7 +153,7 @@ impl<'t> Longest<'t> {
         let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
         let of_kind = |kind| spans.clone().sites(move |_, site| site.kind == kind);
         let (count, floor) = (self.count, self.floor);
-        let new = || Self { spans: Vec::new(), count, floor };
+        let new = || Self { spans: Vec::new(), count, floor, inner: self.inner.clone() };
         let parts = read_ends(trace, &of_kind(SiteKind::AsyncSpan), (false, false), new);
         self.spans.extend(parts.into_iter().flat_map(|part| part.spans));
 
@@ -191,6 +198,7 @@ impl<'t> Longest<'t> {
     }
 
     fn prune(&mut self) {
+        self.spans.retain(|span| span.id.is_none_or(|id| !self.inner.contains(&id)));
         self.spans.sort_by_key(|span| (Reverse(span.duration), span.start));
         let mut seen = HashSet::new();
         let identity = |it: &SlowSpan<'_>| it.id.ok_or((it.run.index, it.thread.serial, it.start));
@@ -218,7 +226,7 @@ pub fn slowest<'t>(
     count: usize,
     window: &Selection,
 ) -> Vec<SlowSpan<'t>> {
-    let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
+    let mut longest = Longest::new(trace, name, count, window);
     let mut kept = Vec::new();
     let asks_for_sites = window.tests_values() || window.tests_sites_or_text();
     let matcher = asks_for_sites.then(|| Matcher::new(trace, window));
@@ -267,7 +275,7 @@ pub fn slowest_recorded<'t>(
     count: usize,
     window: &Selection,
 ) -> Vec<SlowSpan<'t>> {
-    let mut longest = Longest { spans: Vec::new(), count, floor: 0 };
+    let mut longest = Longest::new(trace, name, count, window);
     longest.push_recorded(trace, name, window);
     longest.spans.iter_mut().for_each(|span| span.find_begin(trace));
     longest.spans

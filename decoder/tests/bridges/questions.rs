@@ -75,3 +75,32 @@ fn a_constant_message_names_its_event_and_no_other_survives_redaction() {
     assert!(shown.starts_with("quote px=") && shown.contains("trade {1} px="), "{shown}");
     assert!(!shown.contains("hunter2") && !shown.contains("101.5"), "{shown}");
 }
+
+#[test]
+fn slowest_lists_a_recursion_once() {
+    fn descend(depth: u64, pause: Duration) {
+        let _call = tracing::info_span!("descend", depth).entered();
+        let _between = tracing::info_span!("between").entered();
+        match depth {
+            0 => std::thread::sleep(pause),
+            _ => descend(depth - 1, pause),
+        }
+    }
+    let calls = program(|| {
+        install();
+        descend(20, Duration::from_millis(30));
+        descend(2, Duration::ZERO);
+        descend(0, Duration::ZERO);
+    });
+    let folder = recorded(&calls, &[]);
+    let depths = |more: &[&str]| {
+        let listed = folder.json(&[&["slowest", "descend", "-n", "4"], more].concat());
+        let mut depths = Vec::from_iter(listed.iter().map(|it| it["message"].to_string()));
+        depths.sort();
+        depths
+    };
+    let outermost = [r#""depth=0""#, r#""depth=2""#, r#""depth=20""#];
+    assert_eq!(depths(&[]), outermost);
+    assert_eq!(depths(&["--from-events"]), outermost);
+    assert_eq!(depths(&["--where", "depth=7"]), [r#""depth=7""#]);
+}
