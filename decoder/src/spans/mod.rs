@@ -6,12 +6,14 @@
 mod follow;
 mod lookahead;
 mod model;
+mod recursion;
 mod timeline;
 mod walk;
 
 pub use {
     follow::Follower,
     model::{Closed, Ending, OpenSpans},
+    recursion::inner_calls,
     timeline::{Parcel, Timeline},
     walk::{Piece, walk, with_async_ends},
 };

@@ -16,7 +16,6 @@ mod metrics;
 mod names;
 mod pairs;
 mod reading;
-mod recursion;
 mod sites;
 mod slowest;
 mod subject;

@@ -6,12 +6,11 @@ use super::{
     Owner,
     intervals::SampleTimes,
     reading::{Reader, read_ends, with_starts},
-    recursion::inner_calls,
     sites::is_whole,
 };
 use crate::{
     source::{Run, Trace},
-    spans::{Closed, OpenSpans},
+    spans::{Closed, OpenSpans, inner_calls},
     stream::{Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
 use ringtape_format::{
