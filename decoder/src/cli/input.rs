@@ -4,7 +4,7 @@ use crate::{
     Error, Result,
     manage::find::{Runs, allow_many_files},
     print::terminal,
-    source::Trace,
+    source::{Symbols, Trace},
 };
 use std::path::{Path, PathBuf};
 
@@ -33,6 +33,9 @@ pub struct Input {
     /// A binary, or a folder of them, to resolve backtraces with
     #[arg(long, value_name = "PATH", help_heading = HEADING)]
     symbols: Vec<PathBuf>,
+    /// Show every frame of a backtrace, also those of std, the runtime and ringtape
+    #[arg(long)]
+    full_backtraces: bool,
 }
 
 impl RunFilter {
@@ -44,7 +47,7 @@ impl RunFilter {
 impl Input {
     /// Just this file or folder.
     pub fn of(path: &Path, narrow: &RunFilter) -> Self {
-        Self { files: vec![path.to_owned()], narrow: narrow.clone(), symbols: Vec::new() }
+        Self { files: vec![path.to_owned()], narrow: narrow.clone(), ..Self::default() }
     }
 
     /// The files that were named, or the newest trace, saying which that is.
@@ -70,7 +73,8 @@ impl Input {
         }
         allow_many_files();
         let (paths, narrow) = (self.paths()?, self.narrow.runs());
-        let trace = Trace::open_with(&paths, self.symbols.clone(), move |run| narrow.matches(run))?;
+        let symbols = Symbols::new(self.symbols.clone(), self.full_backtraces);
+        let trace = Trace::open_with(&paths, symbols, move |run| narrow.matches(run))?;
         trace.notes.take().into_iter().for_each(terminal::remark);
         for run in &trace.runs {
             let (program, pid) = (run.program(), run.info.pid);

@@ -136,6 +136,7 @@ pub fn as_json(trace: &Trace, run: &Run, loss: &LossCounts) -> Value {
         "ending": run.ending_text(),
         "exit_status": code_of(EndingKind::Exit),
         "signal": ending.filter(|it| it.kind == EndingKind::Signal).map(|it| &it.text),
+        "backtrace": run.signal_functions(),
         "filter": run.status.filters.last().map(|it| &it.filter),
         "unmatched_targets": names(unmatched_targets(run, last_filter(run))),
         "trigger": fact(fact::TRIGGER),

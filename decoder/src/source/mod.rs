@@ -4,6 +4,7 @@
 //! All times are nanoseconds since 1970, and never step back within a run.
 
 mod archive;
+mod backtrace;
 pub mod clock;
 mod file;
 mod notes;
@@ -18,6 +19,7 @@ mod trace;
 pub use {
     file::{EXTENSIONS, Loaded, SharedSource, load},
     run::{Ended, Loss, Run},
+    symbols::Symbols,
     thread::{FilePlace, ListedBatch, ThreadLog},
     trace::{Trace, traces_in},
 };

@@ -8,7 +8,6 @@ use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
     run::{EndingKind, RunInfo, Status, fact},
-    value::{NO_MODULE, StackFrame},
 };
 use ringtape_store::archive::segments::is_segment;
 use std::{
@@ -105,7 +104,7 @@ pub struct Run {
     /// Whether a file has said that the run went on in its ring file.
     pub unfinished: bool,
     pub notes: Arc<Notes>,
-    symbols: Arc<Symbols>,
+    pub(super) symbols: Arc<Symbols>,
     by_serial: HashMap<u32, usize>,
     /// Whether one of its files is a snapshot that has left events out.
     pub is_filtered: bool,
@@ -309,20 +308,6 @@ impl Run {
     /// The latest thread that had this id.
     pub fn thread_by_tid(&self, tid: u32) -> Option<&ThreadLog> {
         self.threads.iter().rfind(|thread| thread.tid == tid)
-    }
-
-    fn frame_at(&self, address: u64) -> StackFrame {
-        match self.catalog.modules.values().rfind(|module| module.range.contains(&address)) {
-            Some(module) => {
-                StackFrame { module: module.id, address: address.wrapping_sub(module.bias) }
-            }
-            None => StackFrame { module: NO_MODULE, address },
-        }
-    }
-
-    /// The functions and lines at a frame, inlined ones first; or its module and offset.
-    pub fn describe(&self, frame: StackFrame) -> Vec<String> {
-        self.symbols.describe(self.catalog.modules.get(&frame.module), frame.address)
     }
 
     /// Why records that were written are not in the files.

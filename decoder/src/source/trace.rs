@@ -64,13 +64,13 @@ struct OpenFile {
 impl Trace {
     /// Opens ring files, archives and folders of them. It fails only if none can be read.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        Self::open_with(paths, Vec::new(), |_| true)
+        Self::open_with(paths, Symbols::default(), |_| true)
     }
 
-    /// Takes only the `wanted` runs, and looks for their binaries in `symbols` too.
+    /// Takes only the `wanted` runs, and names their frames by `symbols`.
     pub fn open_with(
         paths: &[PathBuf],
-        symbols: Vec<PathBuf>,
+        symbols: Symbols,
         wanted: impl Fn(&RunInfo) -> bool + Send + Sync + 'static,
     ) -> Result<Self> {
         let (folders, mut files): (Vec<_>, Vec<_>) =
@@ -81,7 +81,7 @@ impl Trace {
             files.extend(traces_in(folder)?);
         }
         let (runs, notes, sources, progress, by_id) = Default::default();
-        let (symbols, wanted) = (Arc::new(Symbols::new(symbols)), Box::new(wanted));
+        let (symbols, wanted) = (Arc::new(symbols), Box::new(wanted));
         let mut trace = Self {
             runs,
             notes,

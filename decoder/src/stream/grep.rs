@@ -26,11 +26,15 @@ impl Grep {
 
     /// Whether the message matches, with a span's name before it. Marks of loss always do.
     pub fn matches(&self, record: &Record<'_, '_>) -> bool {
-        matches!(record.kind, Kind::Lost { .. }) || self.matches_text(|it| record.write_title(it))
+        match (record.site, record.kind) {
+            (Some(site), _) => self.matches_values(record.run, site, record.payload),
+            (None, Kind::Lost { .. }) => true,
+            (None, _) => self.matches_text(|title| record.write_title(title)),
+        }
     }
 
     pub(super) fn matches_values(&self, run: &Run, site: &Site, payload: &[u8]) -> bool {
-        self.matches_text(|title| run.write_title(site, payload, title))
+        self.matches_text(|title| run.write_unfolded_title(site, payload, title))
     }
 
     fn matches_text(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {

@@ -146,6 +146,11 @@ impl<'t> Entry<'t> {
         }
     }
 
+    /// Whether its title may have a backtrace.
+    pub fn has_backtrace(&self) -> bool {
+        self.site.map_or(self.kind == Kind::Signal, Site::has_backtrace)
+    }
+
     /// A span's duration, where it is known.
     pub fn duration(&self) -> Option<u64> {
         match self.kind {
@@ -208,11 +213,16 @@ impl<'t, 'p> Record<'t, 'p> {
         String::from_utf8_lossy(&message).into_owned()
     }
 
-    /// Appends a span's name and message, or any other record's message.
+    /// Appends what people are shown: a span's name and message, or any other record's message.
+    /// Backtraces are folded, and a fatal signal has its own.
     #[inline]
     pub fn write_title(&self, out: &mut Vec<u8>) {
         match self.site {
             Some(site) => self.run.write_title(site, self.payload, out),
+            None if self.kind == Kind::Signal => {
+                self.write_note(out);
+                out.extend(self.run.signal_backtrace().bytes());
+            }
             None => self.write_note(out),
         }
     }
@@ -251,25 +261,37 @@ impl<'t, 'p> Record<'t, 'p> {
 }
 
 impl Run {
-    /// As [`Self::write_message`], after the name if the site is a span.
+    /// What people are shown of one of its sites: the message, after the name if the site is a span,
+    /// with any backtrace folded.
     #[inline]
     pub fn write_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
-        if is_span(site) {
-            out.extend_from_slice(site.name.as_bytes());
-            out.extend_from_slice(if site.format.is_empty() { b"" } else { b": " });
-        }
+        write_span_name(site, out);
+        self.render(site, payload, |run, bytes| run.folded_backtrace(frames(bytes)), out);
+    }
+
+    /// As [`Self::write_title`], but with no frame folded, for searching.
+    #[inline]
+    pub fn write_unfolded_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
+        write_span_name(site, out);
         self.write_message(site, payload, out);
     }
 
     /// Appends the message of one of its sites as UTF-8. Damage is reported, and shows in the text.
     #[inline]
     pub fn write_message(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
-        let write_frames = |bytes: &[u8], out: &mut Vec<u8>| {
-            let lines = Vec::from_iter(frames(bytes).flat_map(|frame| self.describe(frame)));
-            for (number, line) in without_runtime(&lines).iter().enumerate() {
-                let _ = write!(out, "\n{number:>4}: {line}");
-            }
-        };
+        self.render(site, payload, |run, bytes| run.plain_backtrace(frames(bytes)), out);
+    }
+
+    #[inline]
+    fn render(
+        &self,
+        site: &Site,
+        payload: &[u8],
+        backtrace: impl Fn(&Self, &[u8]) -> String,
+        out: &mut Vec<u8>,
+    ) {
+        let write_frames =
+            |bytes: &[u8], out: &mut Vec<u8>| out.extend(backtrace(self, bytes).bytes());
         let start = out.len();
         if let Err(problem) = render::message(site, payload, &write_frames, out) {
             self.report_damage(format_args!("in an event, {problem}"));
@@ -279,11 +301,12 @@ impl Run {
     }
 }
 
-/// A backtrace without the frames that start its thread and that handle its panic. `std` marks both.
-fn without_runtime(lines: &[String]) -> &[String] {
-    let marker = |lines: &[String], name| lines.iter().position(|line| line.contains(name));
-    let lines = &lines[marker(lines, "__rust_end_short_backtrace").map_or(0, |at| at + 1)..];
-    &lines[..marker(lines, "__rust_begin_short_backtrace").unwrap_or(lines.len())]
+#[inline]
+fn write_span_name(site: &Site, out: &mut Vec<u8>) {
+    if is_span(site) {
+        out.extend_from_slice(site.name.as_bytes());
+        out.extend_from_slice(if site.format.is_empty() { b"" } else { b": " });
+    }
 }
 
 /// A record that owns its values.

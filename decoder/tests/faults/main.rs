@@ -33,6 +33,8 @@ mod stacks;
 #[cfg(target_arch = "x86_64")]
 mod stepping;
 mod text;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod unwinding;
 mod varied;
 mod volume;
 

@@ -12,7 +12,7 @@ use std::{
 use tracing_subscriber::layer::SubscriberExt;
 
 /// Rust's alternate stack, less the kernel's frame on a processor with AVX-512.
-const HANDLER_BUDGET: usize = 8192 - 3584;
+pub const HANDLER_BUDGET: usize = 8192 - 3584;
 const THREAD_BUDGET: usize = if cfg!(debug_assertions) { 12 << 10 } else { 5 << 10 };
 
 #[derive(Record)]

@@ -37,6 +37,7 @@ fn frames_resolve_with_the_matching_binary_and_never_with_another() {
     for options in [&[][..], &["--symbols", link.to_str().unwrap()]] {
         let bare = cat(&folder, options).join("\n");
         assert!(bare.contains("engine+0x") && !bare.contains(".rs:"), "{bare}");
+        assert!(bare.ends_with(&format!("the engine with build id {}", own_build_id())), "{bare}");
     }
     fs::hard_link(&original, disk.path().join("saved")).unwrap();
     for place in [&original, disk.path()] {
@@ -49,4 +50,39 @@ fn frames_resolve_with_the_matching_binary_and_never_with_another() {
             .stderr
             .contains("does not exist")
     );
+}
+
+#[test]
+fn a_panic_leads_with_the_programs_frame_and_a_flag_shows_all() {
+    #[inline(never)]
+    fn price_of(item: Option<u32>) -> u32 {
+        item.unwrap()
+    }
+    let program = program(|| {
+        ringtape::Config::new().ring_size(32 << 10).init().unwrap();
+        (0..5000).for_each(|step| ringtape::info!("step {step}"));
+        let worker = std::thread::spawn(|| [None].into_iter().map(price_of).sum::<u32>());
+        worker.join().unwrap_err();
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[]);
+    let lines = cat(&folder, &["--level", "error", "--last", "1"]);
+    let lines = &lines[lines.iter().position(|it| it.contains("panicked at")).unwrap() + 1..];
+    println!("{lines:#?}");
+    assert!(lines[0].ends_with("frames of std, the runtime or ringtape"));
+    assert!(lines[1].contains("::price_of at ") && lines.len() <= 7);
+    assert!(lines.iter().all(|line| line.len() - line.trim_start().len() <= 10));
+    assert!(!lines.concat().contains("/library/") && !lines.concat().contains("ringtape::"));
+
+    let all = cat(&folder, &["--level", "error", "--full-backtraces"]).join("\n");
+    let panic =
+        folder.json(&["cat", "--level", "error"]).into_iter().find(|it| it["panic"] == true);
+    let panic = panic.unwrap();
+    for (number, frame) in panic["fields"]["backtrace"].as_array().unwrap().iter().enumerate() {
+        assert!(all.contains(&format!("{number}: {}", frame.as_str().unwrap())), "{all}");
+    }
+    // Programs, and searches, still get the frames that people are spared.
+    assert!(panic["message"].as_str().unwrap().contains("unwrap_failed"));
+    assert!(cat(&folder, &["--grep", "unwrap_failed"]).concat().contains("price_of"));
 }

@@ -104,7 +104,7 @@ fn info_tells_how_a_run_ended() {
         assert_eq!(folder.json(&["ls"])[0]["ended"], ended, "{end}");
         assert!(folder.ringtape(&["info"]).stdout.contains(says), "{end}");
         if end == "fault" {
-            let last = cat(&folder, &[]).pop().unwrap();
+            let last = cat(&folder, &[]).into_iter().rfind(|it| it.contains("DEATH")).unwrap();
             assert!(last.contains("on address 0x10") && last.contains("write_volatile"), "{last}");
         }
     }

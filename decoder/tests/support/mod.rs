@@ -70,6 +70,14 @@ pub fn skips(under: &str, reason: &str) -> bool {
     true
 }
 
+/// The build id of the tests, and so of their programs, in hexadecimal.
+pub fn own_build_id() -> String {
+    use object::Object;
+    let cache = object::ReadCache::new(fs::File::open(env::current_exe().unwrap()).unwrap());
+    let id = object::File::parse(&cache).unwrap().build_id().unwrap();
+    id.unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Waits up to a minute for `condition`.
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {

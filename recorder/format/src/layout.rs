@@ -97,6 +97,8 @@ pub mod control {
     pub const ENDING_ANCHOR: Range<usize> = 21..24;
     /// The signal's name, or the panic's or `fatal!`'s message.
     pub const ENDING_TEXT: Range<usize> = 64..128;
+    /// The [`SignalStack`](crate::backtrace::SignalStack), stored after the ending that it belongs to.
+    pub const SIGNAL_STACK: Range<usize> = 128..128 + crate::backtrace::SIGNAL_STACK_WORDS;
 
     /// A [`DrainState`](crate::run::DrainState), set by the drain.
     pub const DRAIN_STATE: usize = 24;

@@ -7,6 +7,7 @@
 compile_error!("ringtape's files are little-endian, and big-endian targets are not supported");
 
 pub mod archive;
+pub mod backtrace;
 pub mod batch;
 pub mod catalog;
 pub mod chunk;

@@ -1,6 +1,7 @@
 //! Facts about a whole run: what it is, and how it is going.
 
 use crate::{
+    backtrace::SignalStack,
     record::Anchor,
     wire::{Malformed, Put, Reader},
 };
@@ -231,6 +232,8 @@ pub struct Status {
     /// Without an ending: a fatal signal whose handler never returned. That may have ended the
     /// process, or have jumped back into the program.
     pub open_signal: Option<Ending>,
+    /// The stack at the signal that is its ending, or is open.
+    pub signal_stack: Option<SignalStack>,
     /// Whether its process still held the ring file.
     pub alive: bool,
     /// How many numbered records all threads had written.

@@ -27,7 +27,7 @@ pub struct MaybeCut<T> {
 }
 
 /// One frame of a backtrace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StackFrame {
     /// The [`Module`](crate::catalog::Module)'s id, or [`NO_MODULE`].
     pub module: u16,

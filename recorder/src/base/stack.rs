@@ -41,9 +41,7 @@ fn ask_and_run(body: &mut dyn FnMut()) {
     let (_errno, stack) = (sys::KeepErrno::now(), sys::alternate_stack());
     let short = (stack.start, stack.len().min(ENOUGH));
     SHORT.set(short);
-    if may_be_short() {
-        sys::on_spare_stack(body)
-    } else {
+    if !(may_be_short() && sys::on_spare_stack(body)) {
         body()
     }
     SHORT.set(short);

@@ -6,9 +6,10 @@ use crate::{
         lock::{Lock, Rank},
     },
     ring::with_writer,
-    run::{self, Run, stage::Stage::*},
+    run::{self, Run, signal_stack, stage::Stage::*},
 };
 use ringtape_format::{
+    backtrace::SignalStack,
     layout::control,
     run::{Ending, EndingKind},
     word::Word,
@@ -69,6 +70,12 @@ fn own_open_signal(run: &Run) -> Option<i32> {
     is_own.then(|| word(control::ENDING_CODE) as i32)
 }
 
+/// Whether `signal` is the open one, back from the program's handler.
+fn is_open_signal(run: &Run, signal: &FatalSignal) -> bool {
+    own_open_signal(run) == Some(signal.number)
+        && run.control().word(control::ENDING_INSTRUCTION).get() == signal.instruction
+}
+
 /// Whether `signal` has come inside the handler of the open one, which is then the real cause.
 fn follows_open_signal(run: &Run, signal: &FatalSignal) -> bool {
     let is_presumed = run.control().word(control::ENDING).get() != 0;
@@ -80,13 +87,24 @@ fn follows_open_signal(run: &Run, signal: &FatalSignal) -> bool {
 
 pub fn note_fatal_signal(signal: &FatalSignal) {
     let Some(run) = run::current().filter(|run| run.config.hooks) else { return };
+    run.turns.take();
+    let mut is_ending = false;
     run.stage.change(&[Running, SignalOpen, Exited], || {
-        match follows_open_signal(run, signal) {
-            true => run.control().end_by_open_signal(true),
-            false => with_ending(signal, |ending| run.control().set_ending(ending)),
+        if follows_open_signal(run, signal) {
+            run.control().end_by_open_signal(true);
+        } else {
+            if !is_open_signal(run, signal) {
+                SignalStack::clear(run.control().signal_stack());
+            }
+            with_ending(signal, |ending| run.control().set_ending(ending));
         }
+        is_ending = true;
         Ended
     });
+    // Only now, so that the ending stands whatever becomes of the walk.
+    if is_ending {
+        signal_stack::record(run, signal);
+    }
 }
 
 /// Notes a signal that goes to the program's own handler. Nothing tells when that leaves by
@@ -94,13 +112,22 @@ pub fn note_fatal_signal(signal: &FatalSignal) {
 /// until [`review_open_signal`] finds that it lives on.
 pub fn note_open_signal(signal: &FatalSignal, may_die_unseen: bool) {
     let Some(run) = run::current().filter(|run| run.config.hooks) else { return };
+    let (has_turn, mut is_open) = (run.turns.take_if_due(), false);
     run.stage.change(&[Running, SignalOpen], || {
         if !follows_open_signal(run, signal) {
+            SignalStack::clear(run.control().signal_stack());
             with_ending(signal, |ending| run.control().set_open_signal(ending));
         }
         run.control().end_by_open_signal(may_die_unseen);
+        is_open = true;
         SignalOpen
     });
+    if has_turn {
+        if is_open {
+            signal_stack::record(run, signal);
+        }
+        run.turns.shorten();
+    }
     // This closes the gate, so the thread's next event takes the slow path, which has the review.
     with_writer(|writer| drop(writer.gate.enter()));
 }
@@ -138,6 +165,7 @@ pub fn review_open_signal(run: &Run) {
 
 /// The process is exiting, with `status` where the system tells it.
 pub fn note_exit(run: &Run, status: Option<i32>) {
+    run.turns.wait();
     let last_panic = LAST_PANIC.lock();
     let is_cause =
         |panic: &&LastPanic| status.map_or(panic.is_on_main_thread, |s| s == PANIC_STATUS);

@@ -1,10 +1,10 @@
 //! Backtraces: addresses and module identities only. The decoder finds the names.
 
-use super::catalog::CATALOG;
+use super::catalog::{CATALOG, Catalog};
 use crate::value::{Encoder, Fits, Record};
 use ringtape_format::{
     schema::{Leaf, Schema},
-    value::NO_MODULE,
+    value::{NO_MODULE, StackFrame},
 };
 use ringtape_store::sys::{self, LoadedModule};
 use std::{path::PathBuf, sync::OnceLock};
@@ -25,14 +25,18 @@ pub fn executable() -> &'static PathBuf {
     EXECUTABLE.get_or_init(|| std::env::current_exe().unwrap_or_default())
 }
 
-fn register(module: &LoadedModule<'_>) -> Option<u16> {
-    let own = EXECUTABLE.get().map_or(&[][..], |path| path.as_os_str().as_encoded_bytes());
-    let path = if module.path.is_empty() { own } else { module.path };
+/// The id of a module, which is added to the catalog if it is new.
+pub(super) fn module_id(catalog: &mut Catalog, module: &LoadedModule<'_>) -> Option<u16> {
     // Before any `init` the program's path is unknown, and an entry without it would stay.
-    EXECUTABLE.get().and_then(|_| CATALOG.lock()?.module(module, path))
+    let own = EXECUTABLE.get()?.as_os_str().as_encoded_bytes();
+    catalog.module(module, if module.path.is_empty() { own } else { module.path })
 }
 
-/// Puts all loaded modules in the catalog, as a signal's handler cannot.
+fn register(module: &LoadedModule<'_>) -> Option<u16> {
+    EXECUTABLE.get().and_then(|_| module_id(&mut *CATALOG.lock()?, module))
+}
+
+/// Puts all loaded modules in the catalog, as a signal's handler may find that busy.
 pub fn register_modules() {
     executable();
     sys::for_each_module(&mut |module| _ = register(&module));
@@ -46,12 +50,7 @@ impl Backtrace {
         let mut addresses = [0; MAX_FRAMES + 1];
         let count = sys::call_stack(&mut addresses);
         let addresses = addresses.get(1..count).unwrap_or_default();
-        let frame = |module: u16, address: u64| {
-            let mut bytes = [0; 10];
-            bytes[..2].copy_from_slice(&module.to_le_bytes());
-            bytes[2..].copy_from_slice(&address.to_le_bytes());
-            bytes
-        };
+        let frame = |module, address| StackFrame { module, address }.to_bytes();
         let mut frames = [[0; 10]; MAX_FRAMES];
         frames.iter_mut().zip(addresses).for_each(|(to, &at)| *to = frame(NO_MODULE, at));
         sys::for_each_module(&mut |module| {

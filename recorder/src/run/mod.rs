@@ -5,6 +5,7 @@ pub mod catalog;
 pub mod config;
 pub mod drain;
 pub mod ring_size;
+pub mod signal_stack;
 pub mod space;
 pub mod stage;
 pub mod trigger;
@@ -51,6 +52,7 @@ pub struct Run {
     /// The drain's beat, plus one, when a thread last gave up on it.
     pub stalled_at: AtomicU64,
     pub stage: stage::AtomicStage,
+    pub turns: signal_stack::Turns,
     thread_count: AtomicU32,
     pub lane_count: AtomicU32,
     /// For the program to read its totals by. Nothing that records takes it.
@@ -78,6 +80,7 @@ impl Run {
             expects_drain,
             stalled_at,
             stage,
+            turns: Default::default(),
             thread_count,
             lane_count,
             cell_index: Lock::new(Rank::CellIndex, CellIndex::default()),

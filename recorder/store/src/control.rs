@@ -1,6 +1,7 @@
 //! The part of a ring file that the program and outside tools both change while it runs.
 
 use ringtape_format::{
+    backtrace::SignalStack,
     filter,
     layout::{self, control::*},
     record::Anchor,
@@ -94,6 +95,11 @@ impl<'a> Control<'a> {
         });
     }
 
+    /// The words of the [`SignalStack`].
+    pub fn signal_stack(self) -> &'a [AtomicU64] {
+        self.words(SIGNAL_STACK)
+    }
+
     /// How the run said that it ends.
     pub fn ending(self) -> Option<Ending> {
         self.load_ending(ENDING)
@@ -164,8 +170,11 @@ impl<'a> Control<'a> {
     pub(crate) fn status(self, alive: bool, written: u64) -> Status {
         let ending = self.ending();
         let is_open = |signal: &Ending| ending.is_none() && signal.kind == EndingKind::Signal;
+        let open_signal = self.load_ending(OPEN_SIGNAL).filter(is_open);
+        let signal = ending.iter().chain(&open_signal).find(|it| it.kind == EndingKind::Signal);
         Status {
-            open_signal: self.load_ending(OPEN_SIGNAL).filter(is_open),
+            signal_stack: signal.and_then(|it| SignalStack::load(self.signal_stack(), it.tid)),
+            open_signal,
             ending,
             alive,
             written,

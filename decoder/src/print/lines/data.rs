@@ -187,7 +187,10 @@ fn write_particulars(entry: &Entry<'_>, out: &mut Vec<u8>) {
             member(out, "cause", cause.as_str());
         }
         (Kind::Filter { index }, _) => member(out, "filter", &status.filters[index].filter),
-        (Kind::Signal, Some(ending)) => member(out, "signal", &ending.text),
+        (Kind::Signal, Some(ending)) => {
+            member(out, "signal", &ending.text);
+            member(out, "backtrace", &entry.run.signal_functions());
+        }
         _ if entry.is_span() => {
             member(out, "duration_ns", &entry.duration());
             member(out, "start_ns", itoa::Buffer::new().format(entry.began()));

@@ -16,6 +16,8 @@ use unicode_width::UnicodeWidthStr;
 const MAX_PADDED: usize = 32;
 /// Deeper scopes are indented no further.
 const MAX_INDENT: u32 = 128;
+/// Frames are long, so they do not start below the message.
+const BACKTRACE_INDENT: usize = 4;
 /// The columns of a relative time.
 const SHORT_TIME: usize = 8;
 
@@ -159,7 +161,12 @@ impl<'l> TextLines<'l> {
         }
         let start = out.len();
         record.write_title(out);
-        make_harmless(out, start, time_width + head_width + indent);
+        let column = time_width + head_width + indent;
+        make_harmless(
+            out,
+            start,
+            || if record.has_backtrace() { BACKTRACE_INDENT } else { column },
+        );
         if record.kind != Kind::Event || self.layout.source {
             self.write_suffix(record, out);
         }
@@ -234,14 +241,14 @@ pub fn write_message(record: &Record<'_, '_>, is_for_terminal: bool, out: &mut V
         record.write_message(out)
     }
     if is_for_terminal {
-        make_harmless(out, start, 0);
+        make_harmless(out, start, || 0);
     }
     out.push(b'\n');
 }
 
 /// Escapes the control characters from `start` on, and starts later lines at `column`.
 #[inline]
-fn make_harmless(out: &mut Vec<u8>, start: usize, column: usize) {
+fn make_harmless(out: &mut Vec<u8>, start: usize, column: impl FnOnce() -> usize) {
     // Whole blocks, and no early exit, so that it compiles to a few vector instructions.
     let is_odd = |odd: bool, byte: &u8| odd | (byte.wrapping_sub(b' ') > b'~' - b' ');
     let in_block = |odd: bool, block: &[u8; 16]| odd | block.iter().fold(false, is_odd);
@@ -251,7 +258,7 @@ fn make_harmless(out: &mut Vec<u8>, start: usize, column: usize) {
         None => text.iter().fold(false, is_odd),
     };
     if has_odd {
-        rewrite(out, start, column);
+        rewrite(out, start, column());
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the frames hold, records and totals aside. A reader ignores bytes after the fields it knows.
 
 use crate::{
+    backtrace::SignalStack,
     batch::{BatchHead, Thread},
     record::Anchor,
     run::{Ending, EndingKind, FilterChange, RunInfo, Status, read_anchor, write_anchor},
@@ -181,6 +182,7 @@ pub fn write_status(status: &Status, out: &mut Vec<u8>) {
     }
     write_ending(status.ending.as_ref(), out);
     write_ending(status.open_signal.as_ref(), out);
+    SignalStack::write(status.signal_stack.as_ref(), out);
 }
 
 fn write_ending(ending: Option<&Ending>, out: &mut Vec<u8>) {
@@ -206,6 +208,7 @@ pub fn read_status(reader: &mut Reader<'_>) -> Result<Status, Malformed> {
         })?,
         ending: read_ending(reader)?,
         open_signal: if reader.0.is_empty() { None } else { read_ending(reader)? },
+        signal_stack: if reader.0.is_empty() { None } else { SignalStack::read(reader)? },
     })
 }
 

@@ -5,6 +5,7 @@ use crate::{
     watched::{self, Watched},
 };
 use ringtape_format::{
+    backtrace::{SIGNAL_STACK_WORDS, SignalStack, StackEnd},
     batch::Cursor,
     catalog::{Catalog, SiteKind, SiteSource},
     chunk::{self, Chunk, ONE_RECORD, Place},
@@ -13,6 +14,7 @@ use ringtape_format::{
     record::{self, Role},
     render,
     schema::Leaf,
+    value::StackFrame,
     word::{self, Word},
 };
 use std::{cell::Cell, sync::atomic::AtomicU64};
@@ -150,4 +152,27 @@ fn every_store_leaves_the_state_before_or_after_its_step() {
     writer.written.set(0);
     step(&[], &["t1 #2 \"b\"!"], &|| writer.switch(2));
     step(&["t2 #0 got d"], &[], &|| writer.event(1, "d"));
+}
+
+#[test]
+fn every_store_leaves_a_signals_stack_whole_or_absent() {
+    let memory = watched::memory(SIGNAL_STACK_WORDS);
+    let left: Vec<AtomicU64> = memory.iter().map(|_| AtomicU64::new(0)).collect();
+    let read = || [7, 8].map(|tid| SignalStack::load(&left, tid));
+    let mut states = vec![read()];
+    let mut store = |tid: u32, count, end| {
+        let frame = |at| StackFrame { module: tid as u16, address: u64::MAX - at };
+        let stack = SignalStack { frames: (0..count).map(frame).collect(), end };
+        let bytes = Vec::from_iter(stack.frames.iter().map(|frame| frame.to_bytes()));
+        for (at, value) in
+            watched::stores(&memory, || SignalStack::store(&memory, tid, &bytes, end))
+        {
+            left[at].set(value);
+            states.push(read());
+        }
+        Some(stack)
+    };
+    let (long, short) = (store(7, 256, StackEnd::Cut), store(8, 3, StackEnd::Whole));
+    states.dedup();
+    assert_eq!(states, [[None, None], [long, None], [None, None], [None, short]]);
 }

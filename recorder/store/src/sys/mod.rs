@@ -15,7 +15,21 @@ mod unsupported;
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 pub use unsupported::*;
 
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod unwind;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use unwind::walk_stack;
+
 use std::fs::File;
+
+/// Finds no frame: there is no unwinder for signal handlers on this system.
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn walk_stack(_: &FatalSignal, _: VisitFrame<'_>) -> bool {
+    false
+}
+
+/// Hears an address inside a call, and the module that it lies in. Returns whether to go on.
+pub type VisitFrame<'a> = &'a mut dyn FnMut(u64, Option<&LoadedModule<'_>>) -> bool;
 
 /// What holds a file.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +42,8 @@ pub struct FileSystem {
     pub in_memory: bool,
 }
 
-/// A signal that is about to end the process.
-#[derive(Clone, Copy, Debug)]
+/// A signal that is about to end the process. Only its handler makes one, and lends it.
+#[derive(Debug)]
 pub struct FatalSignal {
     /// Its number.
     pub number: i32,
@@ -41,6 +55,9 @@ pub struct FatalSignal {
     pub instruction: u64,
     /// Which fatal signals were blocked there, a bit for each number.
     pub blocked: u64,
+    /// The handler's `ucontext_t`, or null.
+    #[allow(dead_code, reason = "not every system has an unwinder")]
+    context: *const std::ffi::c_void,
 }
 
 /// Hears of fatal signals, inside the handler.

@@ -50,6 +50,7 @@ absent! {
     pub fn on_fork(extern "C" fn(), extern "C" fn(), extern "C" fn()) -> () = ();
     pub fn on_exit(fn(Option<i32>)) -> () = ();
     pub fn alternate_stack() -> std::ops::Range<usize> = 0..0;
+    pub fn on_spare_stack(&mut dyn FnMut()) -> bool = false;
     pub fn thread_id() -> u32 = 0;
     pub fn is_main_thread() -> bool = false;
     pub fn thread_name() -> ([u8; 64], bool) = ([0; 64], true);
@@ -60,10 +61,6 @@ absent! {
     pub fn may_be_in_handler(i32) -> bool = false;
     pub fn call_stack(&mut [u64]) -> usize = 0;
     pub fn for_each_module(&mut dyn FnMut(LoadedModule<'_>)) -> () = ();
-}
-
-pub fn on_spare_stack(body: &mut dyn FnMut()) {
-    body();
 }
 
 pub fn create_private(path: &Path) -> io::Result<File> {

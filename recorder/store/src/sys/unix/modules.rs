@@ -91,30 +91,47 @@ pub fn for_each_module(mut visit: &mut dyn FnMut(LoadedModule<'_>)) {
             info.dlpi_phdr.addr() == unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
         // musl gives it a name, which only this process can follow.
         let path = if is_executable { &[] } else { path };
-        let bias: u64 = info.dlpi_addr as _;
-        let ranges = |kind: u32| {
-            segments.iter().filter(move |segment| segment.p_type == kind).map(move |segment| {
-                let start = bias.wrapping_add(segment.p_vaddr as _);
-                start..start.wrapping_add(segment.p_memsz as _)
-            })
-        };
-        let loaded = |note: &std::ops::Range<u64>| {
-            ranges(libc::PT_LOAD).any(|load| load.start <= note.start && note.end <= load.end)
-        };
-        let build_id = ranges(libc::PT_NOTE).filter(loaded).find_map(|note| {
-            let len = (note.end - note.start) as usize;
-            // SAFETY: the note lies inside a loaded segment.
-            find_build_id(unsafe { std::slice::from_raw_parts(note.start as *const u8, len) })
-        });
-        if let Some(range) =
-            ranges(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-        {
-            visit(LoadedModule { bias, range, build_id: build_id.unwrap_or_default(), path });
+        // SAFETY: the loader keeps the module while it is iterating.
+        if let Some(module) = unsafe { describe_module(info.dlpi_addr as _, segments, path) } {
+            visit(module);
         }
         0
     }
     // SAFETY: `visit` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+type Segment = libc::Elf64_Phdr;
+#[cfg(all(target_os = "linux", target_pointer_width = "32"))]
+type Segment = libc::Elf32_Phdr;
+
+/// The module with these program headers.
+///
+/// # Safety
+/// Those of its notes that lie in a loaded segment can be read for `'a`.
+#[cfg(target_os = "linux")]
+pub(in crate::sys) unsafe fn describe_module<'a>(
+    bias: u64,
+    segments: &[Segment],
+    path: &'a [u8],
+) -> Option<LoadedModule<'a>> {
+    let ranges = |kind: u32| {
+        segments.iter().filter(move |segment| segment.p_type == kind).map(move |segment| {
+            let start = bias.wrapping_add(segment.p_vaddr as _);
+            start..start.wrapping_add(segment.p_memsz as _)
+        })
+    };
+    let loaded = |note: &std::ops::Range<u64>| {
+        ranges(libc::PT_LOAD).any(|load| load.start <= note.start && note.end <= load.end)
+    };
+    let build_id = ranges(libc::PT_NOTE).filter(loaded).find_map(|note| {
+        let len = (note.end - note.start) as usize;
+        // SAFETY: the note lies inside a loaded segment.
+        find_build_id(unsafe { std::slice::from_raw_parts(note.start as *const u8, len) })
+    });
+    let range = ranges(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+    Some(LoadedModule { bias, range, build_id: build_id.unwrap_or_default(), path })
 }
 
 #[cfg(target_os = "linux")]

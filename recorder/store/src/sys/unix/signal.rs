@@ -94,7 +94,7 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
     }
     let (name, address) = (FATAL[index].1, fault.unwrap_or(0) as u64);
     let (instruction, blocked) = (instruction(context), blocked(context));
-    let signal = FatalSignal { number, name, address, instruction, blocked };
+    let signal = FatalSignal { number, name, address, instruction, blocked, context };
     let observer = OBSERVER.get();
 
     if !is_handler(earlier) {

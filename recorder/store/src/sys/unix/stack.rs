@@ -26,20 +26,20 @@ struct Restore(libc::stack_t);
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        self.0.ss_flags = 0;
-        // SAFETY: the thread had this stack a moment ago, and is on it.
+        self.0.ss_flags &= libc::SS_DISABLE;
+        // SAFETY: the thread had this stack, or none, a moment ago.
         unsafe { libc::sigaltstack(&self.0, ptr::null_mut()) };
     }
 }
 
-/// From the alternate stack: runs `body` on a new one, or here if that cannot be had.
+/// Runs `body` on a new stack, and returns whether one could be had.
 ///
 /// A thread that has left its alternate stack would take the next signal at the top of it, over
 /// the frames in use. So signals are blocked, and the new stack stands in for it against faults.
-pub fn on_spare_stack(body: Body<'_>) {
+pub fn on_spare_stack(body: Body<'_>) -> bool {
     let can_switch =
         cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
-    let Some(mut memory) = can_switch.then(spare_stack).flatten() else { return body() };
+    let Some(mut memory) = can_switch.then(spare_stack).flatten() else { return false };
     let spare =
         libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: SPARE_LEN };
     let _blocked = BlockedSignals::all_but_faults();
@@ -54,6 +54,7 @@ pub fn on_spare_stack(body: Body<'_>) {
     }
     // SAFETY: the memory is this call's alone, and its end is aligned.
     unsafe { switch(&mut there, call, memory.as_mut_ptr().add(SPARE_LEN)) };
+    true
 }
 
 fn spare_stack() -> Option<memmap2::MmapMut> {

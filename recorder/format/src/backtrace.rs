@@ -1,0 +1,117 @@
+//! The stack of the thread that got a fatal signal, and the names that a file holds for frames.
+
+use crate::{
+    catalog::Site,
+    schema::{Leaf, Type},
+    value::{StackFrame, frames},
+    wire::{Malformed, Put, Reader},
+    word::{self, Word},
+};
+
+/// The bytes of a frame, as [`frames`] reads them.
+pub const FRAME_LEN: usize = 10;
+/// The most frames that are kept of a signal's stack: the innermost.
+pub const MAX_SIGNAL_FRAMES: usize = 256;
+/// The words that hold them: a guard, the thread and the count, then the frames.
+pub const SIGNAL_STACK_WORDS: usize = 2 + MAX_SIGNAL_FRAMES * FRAME_LEN / 8;
+
+impl StackFrame {
+    /// As [`frames`] reads it.
+    pub fn to_bytes(self) -> [u8; FRAME_LEN] {
+        let mut bytes = [0; FRAME_LEN];
+        bytes[..2].copy_from_slice(&self.module.to_le_bytes());
+        bytes[2..].copy_from_slice(&self.address.to_le_bytes());
+        bytes
+    }
+}
+
+/// Why a stack has no more frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum StackEnd {
+    /// The thread began there.
+    Whole = 1,
+    /// There was no room for more.
+    Cut,
+    /// The caller could not be found.
+    Broken,
+}
+
+impl StackEnd {
+    fn from_code(code: u64) -> Option<Self> {
+        [Self::Whole, Self::Cut, Self::Broken].into_iter().find(|&end| end as u64 == code)
+    }
+}
+
+/// The calls that a fatal signal interrupted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignalStack {
+    /// From the interrupted instruction outward.
+    pub frames: Vec<StackFrame>,
+    /// Why there are no more.
+    pub end: StackEnd,
+}
+
+impl SignalStack {
+    /// Stores the stack of thread `tid` in its [`SIGNAL_STACK_WORDS`]. Safe in a signal handler.
+    pub fn store<W: Word>(words: &[W], tid: u32, frames: &[[u8; FRAME_LEN]], end: StackEnd) {
+        word::write_guarded(&words[0], end as u64, || {
+            words[1].set(u64::from(tid) | (frames.len() as u64) << 32);
+            word::store_bytes(&words[2..], frames.as_flattened());
+        });
+    }
+
+    /// Says that the words hold none.
+    pub fn clear<W: Word>(words: &[W]) {
+        words[0].set(0);
+    }
+
+    /// Whether the words hold one of thread `tid`.
+    pub fn is_stored<W: Word>(words: &[W], tid: u32) -> bool {
+        words[0].acquire() != 0 && words[1].get() as u32 == tid
+    }
+
+    /// What the words hold, if it is of thread `tid`.
+    pub fn load<W: Word>(words: &[W], tid: u32) -> Option<Self> {
+        let (end, (owner, bytes)) = word::read_guarded(&words[0], || {
+            let head = words[1].get();
+            let count = ((head >> 32) as usize).min(MAX_SIGNAL_FRAMES);
+            (head as u32, word::load_bytes(&words[2..], count * FRAME_LEN))
+        })?;
+        let end = StackEnd::from_code(end).filter(|_| owner == tid)?;
+        Some(Self { frames: frames(&bytes).collect(), end })
+    }
+
+    /// Appends one, or that there is none, to a status.
+    pub(crate) fn write(stack: Option<&Self>, out: &mut Vec<u8>) {
+        out.put_u8(stack.map_or(0, |stack| stack.end as u8));
+        let frames = stack.iter().flat_map(|stack| &stack.frames);
+        out.put_bytes(&Vec::from_iter(frames.flat_map(|frame| frame.to_bytes())));
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Option<Self>, Malformed> {
+        let (end, bytes) = (StackEnd::from_code(reader.u8()?.into()), reader.bytes()?);
+        Ok(end.map(|end| Self { frames: frames(bytes).take(MAX_SIGNAL_FRAMES).collect(), end }))
+    }
+}
+
+impl Site {
+    /// Whether one of its values is a backtrace.
+    pub fn has_backtrace(&self) -> bool {
+        self.types.nodes.iter().any(|node| matches!(node, Type::Leaf(Leaf::Backtrace)))
+    }
+}
+
+/// One of the functions at a frame's address. There are several where calls were inlined.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Symbol {
+    /// Its name; empty if that is not known.
+    pub function: String,
+    /// Its source file; empty if that is not known.
+    pub file: String,
+    /// The line in that.
+    pub line: u32,
+    /// Whether it belongs to `std`, a runtime or ringtape, and not to the program.
+    pub is_runtime: bool,
+}

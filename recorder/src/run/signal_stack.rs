@@ -1,0 +1,112 @@
+//! The backtrace of a fatal signal: taking it, and keeping other threads from ending the process
+//! meanwhile. One bug often brings down several threads at once.
+
+use super::{Run, backtrace::module_id, catalog::CATALOG};
+use crate::base::clock;
+use ringtape_format::{
+    backtrace::{FRAME_LEN, MAX_SIGNAL_FRAMES, SignalStack, StackEnd},
+    value::{NO_MODULE, StackFrame},
+};
+use ringtape_store::sys::{self, FatalSignal};
+use std::{
+    sync::atomic::{AtomicU64, Ordering::*},
+    time::Duration,
+};
+
+/// The longest that others wait for a thread to take its backtrace and die, in milliseconds.
+const TURN: u32 = 1000;
+/// How long they wait after that for the program's own handler, and between looks.
+const PAUSE: u32 = 10;
+/// So many signals that go to the program's handler get a backtrace beforehand, and then one a
+/// second: a collector or a sandbox may fault thousands of times a second, and go on.
+const FREE_WALKS: u64 = 16;
+
+/// Which thread may take its backtrace.
+#[derive(Default)]
+pub struct Turns {
+    /// The thread's id, and above it the millisecond at which its turn is over.
+    current: AtomicU64,
+    passed_on: AtomicU64,
+    /// The second in which a signal last went to the program's handler.
+    last_second: AtomicU64,
+}
+
+fn millisecond() -> u32 {
+    (clock::monotonic() / 1_000_000) as u32
+}
+
+fn own_turn(length: u32) -> u64 {
+    u64::from(sys::thread_id()) | u64::from(millisecond().wrapping_add(length)) << 32
+}
+
+impl Turns {
+    /// Waits for another thread's turn to be over. With `takes`, this thread has the next.
+    fn wait_and(&self, takes: bool) {
+        for _ in 0..TURN / PAUSE {
+            let turn = self.current.load(Acquire);
+            let left = ((turn >> 32) as u32).wrapping_sub(millisecond());
+            if turn != 0 && (1..=TURN).contains(&left) && turn as u32 != sys::thread_id() {
+                std::thread::sleep(Duration::from_millis(PAUSE.into()));
+            } else if !takes
+                || self.current.compare_exchange(turn, own_turn(TURN), AcqRel, Relaxed).is_ok()
+            {
+                return;
+            }
+        }
+    }
+
+    /// Before the process ends in another way.
+    pub fn wait(&self) {
+        self.wait_and(false);
+    }
+
+    /// For a signal that ends the process.
+    pub fn take(&self) {
+        self.wait_and(true);
+    }
+
+    /// For a signal that goes to the program's handler. Returns whether it gets a turn.
+    pub fn take_if_due(&self) -> bool {
+        let second = clock::monotonic() / 1_000_000_000;
+        let is_due = (self.last_second.swap(second, Relaxed) != second)
+            | (self.passed_on.fetch_add(1, Relaxed) < FREE_WALKS);
+        self.wait_and(is_due);
+        is_due
+    }
+
+    /// Leaves of this thread's turn only what a handler needs to end the process.
+    pub fn shorten(&self) {
+        self.current.store(own_turn(PAUSE), Release);
+    }
+}
+
+/// Stores the stack that `signal` interrupted, unless that is done, or no memory is left to do it in.
+pub fn record(run: &Run, signal: &FatalSignal) {
+    if !SignalStack::is_stored(run.control().signal_stack(), sys::thread_id()) {
+        sys::on_spare_stack(&mut || walk_and_store(run, signal));
+    }
+}
+
+#[inline(never)] // Keeps the frames off the handler's stack.
+fn walk_and_store(run: &Run, signal: &FatalSignal) {
+    let (mut frames, mut count) = ([[0; FRAME_LEN]; MAX_SIGNAL_FRAMES], 0);
+    let mut end = StackEnd::Broken;
+    let is_whole = sys::walk_stack(signal, &mut |address, module| {
+        let Some(slot) = frames.get_mut(count) else {
+            end = StackEnd::Cut;
+            return false;
+        };
+        // While the catalog is busy the address stays as it is, and the reader finds its module.
+        let in_module = module.and_then(|loaded| {
+            let module = module_id(&mut *CATALOG.try_lock()?, loaded)?;
+            Some(StackFrame { module, address: address.wrapping_sub(loaded.bias) })
+        });
+        *slot = in_module.unwrap_or(StackFrame { module: NO_MODULE, address }).to_bytes();
+        count += 1;
+        true
+    });
+    if count > 0 {
+        let end = if is_whole { StackEnd::Whole } else { end };
+        SignalStack::store(run.control().signal_stack(), sys::thread_id(), &frames[..count], end);
+    }
+}

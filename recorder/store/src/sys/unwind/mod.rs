@@ -1,0 +1,222 @@
+//! Walking the stack that a signal interrupted, by the modules' unwind tables.
+//!
+//! The system's unwinder will not do in a process that is dying. libgcc's takes the loader's lock
+//! before glibc 2.35, takes a mutex and allocates once anything has registered frames, and follows
+//! whatever a smashed stack holds. This one takes no lock, and has the kernel check each address.
+
+mod image;
+mod memory;
+
+use super::{FatalSignal, VisitFrame};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
+    EvaluationResult, EvaluationStorage, Location, NativeEndian, Piece, Register, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value,
+};
+use image::Image;
+
+type Bytes = EndianSlice<'static, NativeEndian>;
+
+/// Room for gimli's state, in place of the heap.
+struct OnStack;
+
+impl UnwindContextStorage<usize> for OnStack {
+    type Rules = [(Register, RegisterRule<usize>); 48];
+    type Stack = [UnwindTableRow<usize, Self>; 4];
+}
+
+impl EvaluationStorage<Bytes> for OnStack {
+    type Stack = [Value; 16];
+    type ExpressionStack = [(Bytes, Bytes); 0];
+    type Result = [Piece<Bytes>; 1];
+}
+
+/// The registers of one call.
+#[derive(Clone, Copy)]
+struct Frame {
+    /// By their numbers in DWARF.
+    registers: [Option<u64>; 32],
+    instruction: u64,
+    /// Whether a signal stopped it at `instruction`. Otherwise that is where its callee returns to.
+    is_interrupted: bool,
+}
+
+enum Caller {
+    Found,
+    /// The thread began here.
+    None,
+}
+
+/// Calls `visit` for each call that `signal` interrupted, innermost first, and returns whether it
+/// came to the outermost. It needs a [spare stack](super::on_spare_stack).
+pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
+    // SAFETY: the handler that has lent `signal` is still running.
+    let context = unsafe { signal.context.cast::<libc::ucontext_t>().as_ref() };
+    let Some(context) = context else { return false };
+    let registers = arch::registers(&context.uc_mcontext);
+    let mut frame = Frame { registers, instruction: signal.instruction, is_interrupted: true };
+    let (mut rules, mut image) = (UnwindContext::new_in(), None::<Image>);
+    let mut is_first = true;
+    loop {
+        let address = frame.address();
+        image = image.filter(|it| it.has_code_at(address)).or_else(|| Image::around(address));
+        // In place of a return address, a smashed stack has the program's data, which is not kept.
+        if image.is_none() && !is_first || !visit(address, image.and_then(Image::describe).as_ref())
+        {
+            return false;
+        }
+        let could_not_fetch =
+            is_first && signal.number == libc::SIGSEGV && signal.address == address;
+        let caller = match image {
+            Some(image) => frame.unwind(image, &mut rules),
+            // A call through a bad pointer: no instruction of the callee has run.
+            None if could_not_fetch => arch::undo_call(&mut frame).map(|()| Caller::Found),
+            None => None,
+        };
+        match caller {
+            Some(Caller::Found) => is_first = false,
+            caller => return caller.is_some(),
+        }
+    }
+}
+
+impl Frame {
+    /// A return address belongs to the line after the call.
+    fn address(&self) -> u64 {
+        self.instruction.wrapping_sub(u64::from(!self.is_interrupted))
+    }
+
+    fn get(&self, register: Register) -> Option<u64> {
+        *self.registers.get(usize::from(register.0))?
+    }
+
+    /// Becomes the frame of its caller.
+    fn unwind(
+        &mut self,
+        image: Image,
+        rules: &mut UnwindContext<usize, OnStack>,
+    ) -> Option<Caller> {
+        let index_at = image.unwind_index()?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index_at);
+        let index =
+            EhFrameHdr::new(image.table_at(index_at)?, NativeEndian).parse(&bases, 8).ok()?;
+        let table_at = index.eh_frame_ptr().direct().ok()?;
+        let bases = bases.set_eh_frame(table_at);
+        let mut table = EhFrame::new(image.table_at(table_at)?, NativeEndian);
+        table.set_vendor(arch::VENDOR);
+
+        let (address, index) = (self.address(), index.table()?);
+        let entry =
+            index.fde_for_address(&table, &bases, address, EhFrame::cie_from_offset).ok()?;
+        let row = entry.unwind_info_for_address(&table, &bases, rules, address).ok()?;
+        let return_register = entry.cie().return_address_register();
+        if row.register(return_register) == Some(RegisterRule::Undefined) {
+            return Some(Caller::None);
+        }
+
+        let callee = *self;
+        let evaluate = |expression: &UnwindExpression<usize>, start| {
+            callee.evaluate(expression.get(&table).ok()?.0, entry.cie().encoding(), start)
+        };
+        let base = match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                callee.get(*register)?.wrapping_add_signed(*offset)
+            }
+            CfaRule::Expression(expression) => evaluate(expression, None)?,
+        };
+        self.registers[arch::STACK_POINTER] = Some(base);
+        for (register, rule) in row.registers() {
+            let Some(value) = self.registers.get_mut(usize::from(register.0)) else { continue };
+            *value = match rule {
+                RegisterRule::SameValue => callee.get(*register),
+                RegisterRule::Offset(offset) => memory::word(base.wrapping_add_signed(*offset)),
+                RegisterRule::ValOffset(offset) => Some(base.wrapping_add_signed(*offset)),
+                RegisterRule::Register(other) => callee.get(*other),
+                RegisterRule::Expression(it) => evaluate(it, Some(base)).and_then(memory::word),
+                RegisterRule::ValExpression(it) => evaluate(it, Some(base)),
+                _ => None,
+            };
+        }
+        self.instruction = arch::plain_address(self.get(return_register)?);
+        self.is_interrupted = entry.is_signal_trampoline();
+        let place = |frame: &Self| (frame.instruction, frame.registers[arch::STACK_POINTER]);
+        (place(self) != place(&callee)).then_some(Caller::Found)
+    }
+
+    /// The value of a DWARF expression, as signal trampolines and realigned stacks have.
+    fn evaluate(&self, code: Bytes, encoding: Encoding, start: Option<u64>) -> Option<u64> {
+        let mut evaluation = Evaluation::<_, OnStack>::new_in(code, encoding);
+        evaluation.set_max_iterations(256);
+        start.inspect(|&start| evaluation.set_initial_value(start));
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state.ok()? {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                    evaluation.resume_with_memory(Value::Generic(memory::word(address)?))
+                }
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(Value::Generic(self.get(register)?))
+                }
+                _ => return None,
+            };
+        }
+        match evaluation.as_result() {
+            [Piece { location: Location::Address { address }, .. }] => Some(*address),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod arch {
+    use super::{Frame, memory};
+    use libc::*;
+
+    pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
+    pub const STACK_POINTER: usize = 7;
+
+    pub fn registers(context: &mcontext_t) -> [Option<u64>; 32] {
+        let order = [
+            REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
+            REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+        ];
+        std::array::from_fn(|number| order.get(number).map(|&at| context.gregs[at as usize] as u64))
+    }
+
+    pub fn undo_call(frame: &mut Frame) -> Option<()> {
+        let top = frame.registers[STACK_POINTER]?;
+        (frame.instruction, frame.is_interrupted) = (memory::word(top)?, false);
+        frame.registers[STACK_POINTER] = Some(top + 8);
+        Some(())
+    }
+
+    pub fn plain_address(address: u64) -> u64 {
+        address
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    use super::Frame;
+
+    pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+    pub const STACK_POINTER: usize = 31;
+    const LINK: usize = 30;
+
+    pub fn registers(context: &libc::mcontext_t) -> [Option<u64>; 32] {
+        std::array::from_fn(|number| Some(*context.regs.get(number).unwrap_or(&context.sp)))
+    }
+
+    pub fn undo_call(frame: &mut Frame) -> Option<()> {
+        (frame.instruction, frame.is_interrupted) = (frame.registers[LINK]?, false);
+        Some(())
+    }
+
+    /// Without the signature of pointer authentication.
+    pub fn plain_address(mut address: u64) -> u64 {
+        // SAFETY: this is `xpaclri`, which changes only that register, and on older processors nothing.
+        unsafe { std::arch::asm!("hint #7", inout("lr") address, options(nomem, nostack)) };
+        address
+    }
+}
