@@ -6,6 +6,7 @@ use crate::{
 };
 use ringtape_format::run::fact;
 use std::{
+    collections::BTreeMap,
     fmt,
     time::{Duration, SystemTime},
 };
@@ -37,6 +38,25 @@ impl<'t> Run<'t> {
     /// The host's name; empty if it was redacted.
     pub fn host(&self) -> String {
         self.0.info.fact(fact::HOST)
+    }
+
+    /// The executable's build id in hexadecimal, if it was linked with one.
+    pub fn build_id(&self) -> Option<String> {
+        self.0.build_id()
+    }
+
+    /// Its tags, from `RINGTAPE_TAGS` and `Config::tag`; none if it was redacted.
+    ///
+    /// ```
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v1/archive.rtar");
+    /// let trace = ringtape_decoder::Trace::open(path)?;
+    /// for run in trace.runs() {
+    ///     println!("{:?} {:?}", run.build_id(), run.tags().get("version"));
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn tags(&self) -> BTreeMap<String, String> {
+        self.0.info.tags()
     }
 
     /// When it began.

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Result,
     print::{
-        diff::{as_json, write_csv, write_text},
+        diff::{as_json, write_csv, write_runs, write_text},
         figures::Format,
         json, terminal,
     },
@@ -73,7 +73,10 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
 
     let mut out = terminal::stdout();
     match arguments.format {
-        Format::Text => write_text(&comparison, &mut out)?,
+        Format::Text => {
+            write_runs(&traces, &mut out)?;
+            write_text(&comparison, &mut out)?;
+        }
         Format::Json => json::line(&mut out, &as_json(&comparison, &traces))?,
         Format::Csv => write_csv(&as_json(&comparison, &traces), &mut out)?,
     }

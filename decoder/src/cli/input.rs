@@ -6,6 +6,7 @@ use crate::{
     print::terminal,
     source::{Symbols, Trace},
 };
+use ringtape_format::tags;
 use std::path::{Path, PathBuf};
 
 /// Where `--help` lists these options.
@@ -20,6 +21,22 @@ pub struct RunFilter {
     /// Only runs with this process id
     #[arg(long, help_heading = HEADING)]
     pid: Option<u32>,
+    /// Only runs with this tag, or with this key at all; repeated, all must hold
+    #[arg(long, value_name = "KEY[=VALUE]", value_parser = wanted_tags, help_heading = HEADING)]
+    tag: Vec<Tags>,
+}
+
+#[derive(Clone)]
+struct Tags(Vec<(String, Option<String>)>);
+
+fn wanted_tags(text: &str) -> Result<Tags, String> {
+    match tags::parse(text)? {
+        all if all.is_empty() => Err("expected a tag, such as region=eu".to_owned()),
+        all if all.iter().any(|(key, _)| key.ends_with(['!', '<', '>', '~'])) => {
+            Err("tags are compared only with =".to_owned())
+        }
+        all => Ok(Tags(all)),
+    }
 }
 
 /// The traces to read. Flatten it last, so that a command's own positional arguments come first.
@@ -40,7 +57,8 @@ pub struct Input {
 
 impl RunFilter {
     pub fn runs(&self) -> Runs {
-        Runs { program: self.program.clone(), pid: self.pid }
+        let tags = self.tag.iter().flat_map(|tags| tags.0.clone()).collect();
+        Runs { program: self.program.clone(), pid: self.pid, tags }
     }
 }
 

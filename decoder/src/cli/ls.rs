@@ -6,8 +6,11 @@ use crate::{
     manage::find::Found,
     print::{json, table::Table, terminal, time},
 };
-use ringtape_format::{run::fact, units::Bytes};
+use ringtape_format::{run::fact, text, units::Bytes};
 use std::{io::Write, path::PathBuf};
+
+/// So many digits of a build id tell builds apart.
+const SHORT_ID: usize = 12;
 
 /// List traces, oldest first
 #[derive(clap::Args)]
@@ -27,20 +30,33 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let runs = arguments.narrow.runs();
     let rows = runs.list_all(&arguments.folders)?;
     let mut out = terminal::stdout();
-    let mut table = Table::new(["started", "program", ">pid", "ended", ">size", "file"]);
-    for Found { path, size, info, ended } in &rows {
+    let has_tags = rows.iter().any(|row| !row.info.tags().is_empty());
+    let headings = ["started", "program", ">pid", "ended", ">size", "build id", "tags", "file"];
+    let mut table = Table::new(headings.into_iter().filter(|&it| has_tags || it != "tags"));
+    for Found { path, size, info, build_id, ended } in &rows {
         let (program, path) = (info.fact(fact::PROGRAM), path.to_string_lossy());
         match arguments.format {
             Format::Text => {
                 let (started, pid) = (time::local_seconds(info.start.wall), info.pid.to_string());
                 let size = Bytes(*size).to_string();
-                table.row([&*started, &program, &pid, ended.as_str(), &size, &path]);
+                let (build, tags) = (build_id.as_deref().unwrap_or("-"), info.tags_text());
+                let cells = [
+                    &*started,
+                    &program,
+                    &pid,
+                    ended.as_str(),
+                    &size,
+                    text::prefix(build, SHORT_ID),
+                ];
+                table.row(cells.into_iter().chain(has_tags.then_some(&*tags)).chain([&*path]));
             }
             Format::Json => {
                 let object = serde_json::json!({
                     "run_id": info.id_text(),
                     "pid": info.pid,
                     "program": program,
+                    "build_id": build_id,
+                    "tags": info.tags(),
                     "started": time::rfc_3339(info.start.wall),
                     "ended": ended.as_str(),
                     "size": size,

@@ -25,7 +25,7 @@ pub struct Arguments {
     /// The file to write, or - for stdout
     #[arg(long, short, value_name = "OUT")]
     output: PathBuf,
-    /// Leave out the values of arguments and labels, the host's name, and paths
+    /// Leave out the values of arguments and labels, tags, the host's name, and paths
     #[arg(long)]
     redact: bool,
     /// Only the last N of the events that pass the other filters

@@ -48,8 +48,14 @@ pub fn write(
     let base = trace.start() / MILLISECOND * MILLISECOND;
     let base_time = SystemTime::UNIX_EPOCH + Duration::from_nanos(base);
     let mut serializer = V2DeflateSerializer::new();
-    let mut log = IntervalLogWriterBuilder::new()
-        .add_comment("[Histogram log format version 1.3]")
+    let mut builder = IntervalLogWriterBuilder::new();
+    builder.add_comment("[Histogram log format version 1.3]");
+    for run in &trace.runs {
+        let (build, tags) = (run.build_id().unwrap_or("none".into()), run.info.tags_text());
+        let comment = format!("[Run {}: build id {build}; tags: {tags}]", run.id);
+        builder.add_comment(&text::escape(&comment));
+    }
+    let mut log = builder
         .with_start_time(base_time)
         .with_base_time(base_time)
         .begin_log_with(out, &mut serializer)?;

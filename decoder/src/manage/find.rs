@@ -18,6 +18,8 @@ use std::{
 pub struct Runs {
     pub program: Option<String>,
     pub pid: Option<u32>,
+    /// Each a key, and the value that it must have, if any.
+    pub tags: Vec<(String, Option<String>)>,
 }
 
 /// One run in one file.
@@ -25,6 +27,7 @@ pub struct Found {
     pub path: PathBuf,
     pub size: u64,
     pub info: RunInfo,
+    pub build_id: Option<String>,
     pub ended: Ended,
 }
 
@@ -34,14 +37,26 @@ impl Runs {
             let name = Path::new(typed.trim()).file_name().unwrap_or_default();
             name == &*info.fact(fact::PROGRAM)
         };
-        self.pid.is_none_or(|pid| pid == info.pid) && self.program.as_ref().is_none_or(is_named)
+        let has_tag = |(key, value): &(String, Option<String>)| {
+            info.tags().iter().any(|(own_key, own)| {
+                own_key.eq_ignore_ascii_case(key)
+                    && value.as_ref().is_none_or(|value| own.eq_ignore_ascii_case(value))
+            })
+        };
+        self.pid.is_none_or(|pid| pid == info.pid)
+            && self.program.as_ref().is_none_or(is_named)
+            && self.tags.iter().all(has_tag)
     }
 
     /// Words to follow "trace", such as " of engine".
     pub fn describe(&self) -> String {
         let program = self.program.as_ref().map(|name| format!(" of {name}"));
         let pid = self.pid.map(|pid| format!(" with pid {pid}"));
-        program.into_iter().chain(pid).collect()
+        let tags = self.tags.iter().map(|(key, value)| match value {
+            Some(value) => format!(" tagged {key}={value}"),
+            None => format!(" tagged {key}"),
+        });
+        program.into_iter().chain(pid).chain(tags).collect()
     }
 
     /// The matching ring files in `folders`, or where programs put them; oldest run first.
@@ -64,7 +79,8 @@ impl Runs {
     pub fn list_all(&self, folders: &[PathBuf]) -> Result<Vec<Found>> {
         let mut all = Vec::new();
         for Listing { path, size, info, ending, alive, .. } in self.list(folders)? {
-            all.push(Found { path, size, info, ended: Ended::of(ending.map(|it| it.0), alive) });
+            let (build_id, ended) = (info.build_id(), Ended::of(ending.map(|it| it.0), alive));
+            all.push(Found { path, size, info, build_id, ended });
         }
         for folder in folders {
             for path in traces_in(folder)?.into_iter().filter(|it| Listing::read(it).is_err()) {
@@ -73,7 +89,13 @@ impl Runs {
                 for run in opened.iter().flat_map(|it| &it.runs).filter(|it| self.matches(&it.info))
                 {
                     let (path, info) = (path.clone(), run.info.clone());
-                    all.push(Found { path, size, info, ended: run.ended() });
+                    all.push(Found {
+                        path,
+                        size,
+                        info,
+                        build_id: run.build_id(),
+                        ended: run.ended(),
+                    });
                 }
             }
         }
@@ -98,17 +120,27 @@ impl Runs {
         all.retain(|run| {
             run.crashed() && run.info.fact(fact::PROGRAM) == newest.info.fact(fact::PROGRAM)
         });
-        match &all[..] {
-            [] => {}
-            [only] => terminal::remark(format_args!("an earlier run crashed: {}", describe(only))),
-            [first, ..] => terminal::remark(format_args!(
-                "{} earlier runs crashed, first {}",
-                all.len(),
-                describe(first)
-            )),
-        }
+        earlier_crashes(&all).inspect(|hint| terminal::remark(hint));
         Ok(newest.path)
     }
+}
+
+/// Points to the first panic or fatal signal among runs that ended badly; without one to the first
+/// failure; and only then to a kill, which may have been a routine stop.
+fn earlier_crashes(runs: &[Listing]) -> Option<String> {
+    let (failed, killed): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.ending.is_some());
+    let is_crash = |run: &&&Listing| run.ending.is_some_and(|(kind, _)| !kind.is_clean());
+    let first = describe(failed.iter().find(is_crash).or(failed.first()).or(killed.first())?);
+    Some(match (failed.len(), killed.len()) {
+        (0, 1) => {
+            format!("an earlier run was stopped or crashed, as by SIGTERM or SIGKILL: {first}")
+        }
+        (0, count) => format!(
+            "{count} earlier runs were stopped or crashed, as by SIGTERM or SIGKILL, first {first}"
+        ),
+        (1, _) => format!("an earlier run crashed: {first}"),
+        (count, _) => format!("{count} earlier runs crashed; start with {first}"),
+    })
 }
 
 /// Finished ones are left to `record`, which may not have saved them yet.

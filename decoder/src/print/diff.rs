@@ -6,15 +6,32 @@ use super::{
 };
 use crate::{
     amount,
-    source::Trace,
+    source::{Run, Trace},
     stats::{Compared, Comparison, Distribution, Statistic, Verdict, shortfalls},
 };
 use ringtape_format::text::escape;
 use serde_json::{Value, json};
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
 
 const COLUMNS: &[&str] =
     &["kind", "name", "labels", "unit", "figure", "old", "new", "change_percent", "failure"];
+
+/// A line for each side's builds and tags. Runs that are alike share one.
+pub fn write_runs(traces: &[Trace; 2], out: &mut impl Write) -> io::Result<()> {
+    let mut table = Table::new(["", "", "", ""]);
+    for (side, trace) in ["old", "new"].into_iter().zip(traces) {
+        let identity = |run: &Run| {
+            let build = run.build_id().map(|id| format!("build id {id}"));
+            [side.to_owned(), run.program(), build.unwrap_or_default(), run.info.tags_text()]
+        };
+        BTreeSet::from_iter(trace.runs.iter().map(identity)).iter().for_each(|it| table.row(it));
+    }
+    table.write(out)?;
+    writeln!(out)
+}
 
 pub fn write_text(comparison: &Comparison<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut table = Table::new(["", "", ">old", ">new", ">change"]);
@@ -69,12 +86,18 @@ pub fn as_json(comparison: &Comparison<'_>, traces: &[Trace; 2]) -> Value {
         let rest = json!({ "figure": figure, "old": old, "new": new, "passed": passed, "failure": it.failure });
         object([key_json(&it.key), rest])
     };
+    let run = |run: &Run| {
+        let (program, build_id, tags) = (run.program(), run.build_id(), run.info.tags());
+        json!({ "run_id": run.id, "program": program, "build_id": build_id, "tags": tags })
+    };
+    let [old, new] = traces.each_ref().map(|trace| Vec::from_iter(trace.runs.iter().map(run)));
     json!({
         "passed": comparison.failures().next().is_none(),
         "checks": Vec::from_iter(comparison.verdicts.iter().map(check)),
         "counters": list(&comparison.counters, |total| json!({ "total": total })),
         "gauges": list(&comparison.gauges, |last| json!({ "last": figures::number_json(last) })),
         "histograms": list(&comparison.histograms, summary_json),
+        "runs": { "old": old, "new": new },
         "warnings": Vec::from_iter(traces.iter().flat_map(shortfalls)),
     })
 }

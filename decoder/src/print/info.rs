@@ -30,6 +30,8 @@ pub fn write_facts(
     row("program", format!("{}, pid {}", run.program(), run.info.pid));
     row("host", format!("{} ({})", fact(fact::HOST), fact(fact::PLATFORM)).trim().to_owned());
     row("run", run.id.clone());
+    row("build id", run.build_id().unwrap_or_default());
+    row("tags", run.info.tags_text());
     row("forked from", fact(fact::PARENT_RUN));
     row("started", time::local(run.start()));
     let (end, start) = (trace.end_of(run), run.start());
@@ -125,6 +127,8 @@ pub fn as_json(trace: &Trace, run: &Run, loss: &LossCounts) -> Value {
         "pid": run.info.pid,
         "program": run.program(),
         "host": fact(fact::HOST),
+        "build_id": run.build_id(),
+        "tags": run.info.tags(),
         "platform": fact(fact::PLATFORM),
         "clock": fact(fact::CLOCK),
         "storage": fact(fact::STORAGE),
@@ -133,7 +137,9 @@ pub fn as_json(trace: &Trace, run: &Run, loss: &LossCounts) -> Value {
         "started": time::rfc_3339(run.start()),
         "last_seen": time::rfc_3339(trace.end_of(run)),
         "ended": run.ended().as_str(),
-        "ending": run.ending_text(),
+        "ending": run.own_ending_text(),
+        "stop_signal": run.stop_signal(),
+        "passed_on_signal": Some(&run.status.stop.passed_on).filter(|name| !name.is_empty()),
         "exit_status": code_of(EndingKind::Exit),
         "signal": ending.filter(|it| it.kind == EndingKind::Signal).map(|it| &it.text),
         "backtrace": run.signal_functions(),

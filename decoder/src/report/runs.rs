@@ -35,7 +35,7 @@ pub fn has_failed(run: &Run) -> bool {
         Ended::Exit => {
             run.status.ending.as_ref().is_some_and(|it| it.kind == EndingKind::Exit && it.code > 0)
         }
-        _ => true,
+        _ => !run.status.stop.is_routine(),
     }
 }
 
@@ -91,6 +91,8 @@ fn facts(run: &Run) -> Markup {
     let facts = [
         ("started", time::local_seconds(run.start())),
         ("host", fact(fact::HOST)),
+        ("build id", run.build_id().unwrap_or_default()),
+        ("tags", run.info.tags_text()),
         ("platform", fact(fact::PLATFORM)),
         ("clock", fact(fact::CLOCK)),
         ("filter", run.status.filters.last().map(|it| it.filter.clone()).unwrap_or_default()),

@@ -16,6 +16,7 @@ use ringtape_format::{
     batch::{Batch, Thread},
     catalog::{MAX_ENTRY, SiteKind},
     level::Level,
+    names::FrameSet,
     run::{EndingKind, Status},
     totals::{Totals, WorstSpan},
 };
@@ -49,6 +50,8 @@ struct RunOutput<'a, W> {
     unused: BTreeMap<u16, &'a [u8]>,
     /// Entries that must come before the next batch.
     entries: Vec<u8>,
+    /// Those of the backtraces that were copied.
+    frames: FrameSet,
 }
 
 fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
@@ -129,6 +132,9 @@ impl<'t> Copier<'t> {
         let mut output = RunOutput::new(writer, run, self.is_redacted);
         let status = self.copy_records(&mut output)?;
         self.copy_totals(&mut output)?;
+        output
+            .entries
+            .extend(run.name_entries(std::mem::take(&mut output.frames), self.is_redacted));
         output.write_entries()?;
         writer.end_run(&status)
     }
@@ -169,6 +175,7 @@ impl<'t> Copier<'t> {
                 (_, serial) => {
                     let new = || BatchBuilder::new(record.thread, run.info.start);
                     let payload = if self.is_redacted { &[] } else { record.payload };
+                    record.site.inspect(|site| output.frames.add_event(site, payload));
                     let thread = threads.entry(serial).or_insert_with(new);
                     let batch = thread.add(&record, payload, counter);
                     batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
@@ -277,7 +284,7 @@ impl<'a, W: Write> RunOutput<'a, W> {
         if is_redacted {
             entries = redact::metrics_and_modules(&run.catalog);
         }
-        Self { writer, run, is_redacted, unused, entries }
+        Self { writer, run, is_redacted, unused, entries, frames: FrameSet::default() }
     }
 
     fn use_site(&mut self, id: u16) {

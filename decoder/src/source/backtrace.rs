@@ -4,15 +4,18 @@ use super::Run;
 use ringtape_format::{
     archive::entry::file_name,
     backtrace::{StackEnd, Symbol},
-    catalog::Module,
+    catalog::{MAX_ENTRY, Module},
+    names::{FrameSet, write_names},
     shapes::Hex,
     value::{NO_MODULE, StackFrame},
 };
 use std::{collections::BTreeMap, fmt::Write};
 
+/// The code that the kernel maps into each process. No file has its names.
+const VDSO: &str = "linux-vdso";
 /// How the names of the C runtime's files start.
-const C_RUNTIME: [&str; 7] =
-    ["libc.so", "libc-2.", "libpthread", "libgcc_s", "ld-linux", "ld-musl", "libsystem_"];
+const C_RUNTIME: [&str; 8] =
+    ["libc.so", "libc-2.", "libpthread", "libgcc_s", "ld-linux", "ld-musl", "libsystem_", VDSO];
 /// The most lines that one turn of a recursion is looked for in.
 const MAX_CYCLE: usize = 16;
 
@@ -46,9 +49,31 @@ impl Run {
         frames.map(|&it| if it.module == NO_MODULE { self.frame_at(it.address) } else { it })
     }
 
+    /// From the files if they have the lines, or else from the binary if that is at hand.
     fn symbols_at(&self, frame: StackFrame) -> Vec<Symbol> {
-        let module = self.catalog.modules.get(&frame.module);
-        module.map(|module| self.symbols.look_up(module, frame.address)).unwrap_or_default()
+        let stored = self.catalog.names.get(&frame).cloned().unwrap_or_default();
+        let has_lines = stored.iter().any(|symbol| !symbol.file.is_empty());
+        let module = self.catalog.modules.get(&frame.module).filter(|_| !has_lines);
+        let found = module.map(|module| self.symbols.look_up(module, frame.address));
+        found.filter(|found| !found.is_empty()).unwrap_or(stored)
+    }
+
+    /// The catalog entries that name `frames` and those of its ending, as far as names are found.
+    /// With `without_folders` they have only the names of the source files.
+    pub fn name_entries(&self, FrameSet(mut frames): FrameSet, without_folders: bool) -> Vec<u8> {
+        let endings = self.status.ending.iter().chain(&self.status.open_signal);
+        frames.extend(endings.map(|it| self.frame_at(it.instruction)).chain(self.signal_frames()));
+        let (mut entries, mut buffer) = (Vec::new(), vec![0; MAX_ENTRY]);
+        for frame in frames {
+            let mut symbols = self.symbols_at(frame);
+            for symbol in symbols.iter_mut().filter(|_| without_folders) {
+                symbol.file = String::from_utf8_lossy(file_name(symbol.file.as_bytes())).into();
+            }
+            if !symbols.is_empty() {
+                entries.extend(write_names(frame, &symbols, &mut buffer).unwrap_or_default());
+            }
+        }
+        entries
     }
 
     /// At least one.
@@ -63,7 +88,8 @@ impl Run {
         let line = |Symbol { function, file, line, is_runtime }| {
             let place = if file.is_empty() { offset.clone() } else { format!("{file}:{line}") };
             Line {
-                unnamed_in: module.filter(|_| function.is_empty()),
+                unnamed_in: module
+                    .filter(|it| function.is_empty() && !it.path.starts_with(VDSO.as_bytes())),
                 text: if function.is_empty() { place } else { format!("{function} at {place}") },
                 is_runtime: is_runtime || is_in_c_runtime,
             }

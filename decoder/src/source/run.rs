@@ -7,7 +7,8 @@ use super::{
 use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
-    run::{EndingKind, RunInfo, Status, fact},
+    run::{EndingKind, RunInfo, Status, Stop, fact},
+    shapes::Hex,
 };
 use ringtape_store::archive::segments::is_segment;
 use std::{
@@ -178,9 +179,14 @@ impl Run {
             scan.anchors.extend(status.ending.as_ref().map(|ending| ending.at));
             let rank = |it: &Status| (!it.alive, it.ending.is_some(), it.written);
             let is_later = !self.has_status || rank(&status) >= rank(&self.status);
+            // Only an archive has it, and a ring file does not unsay it.
+            let stop =
+                if status.stop == Stop::default() { &self.status.stop } else { &status.stop }
+                    .clone();
             if is_ring || self.ring.is_none() && is_later {
                 (self.status, self.has_status) = (status, true);
             }
+            self.status.stop = stop;
         }
         self.ring = self.ring.or(is_ring.then_some(file));
         self.unfinished |= scan.unfinished;
@@ -234,6 +240,12 @@ impl Run {
         self.info.fact(fact::PROGRAM)
     }
 
+    /// The executable's build id in hexadecimal. Older files have it only as their first module's.
+    pub fn build_id(&self) -> Option<String> {
+        let of_module = || Some(Hex(&self.catalog.modules.get(&0)?.build_id).to_string());
+        self.info.build_id().or_else(of_module).filter(|id| !id.is_empty())
+    }
+
     /// The time since 1970 of one of its monotonic times.
     #[inline]
     pub fn time(&self, mono: u64) -> u64 {
@@ -260,6 +272,32 @@ impl Run {
 
     /// How it ended, in words that follow its name. Not escaped.
     pub fn ending_text(&self) -> String {
+        let Stop { passed_on, ended_by } = &self.status.stop;
+        let how = if self.status.stop.is_routine() { "stopped" } else { "killed" };
+        let words = match self.ended() {
+            Ended::Killed if !ended_by.is_empty() && self.status.open_signal.is_none() => {
+                format!("was {how} by {ended_by}")
+            }
+            Ended::Killed if self.status.open_signal.is_none() => {
+                "was killed, as by SIGTERM or SIGKILL: it is gone without a word".to_owned()
+            }
+            _ => self.own_ending_text(),
+        };
+        match passed_on {
+            _ if passed_on.is_empty() => words,
+            _ if passed_on == ended_by => words + ", which `ringtape record` passed on",
+            _ => format!("{words}, after `ringtape record` had passed on {passed_on}"),
+        }
+    }
+
+    /// The signal from outside that ended it, or else that it was asked to end by.
+    pub fn stop_signal(&self) -> Option<&str> {
+        let Stop { passed_on, ended_by } = &self.status.stop;
+        [ended_by, passed_on].into_iter().map(String::as_str).find(|name| !name.is_empty())
+    }
+
+    /// How it ended by what the program recorded itself, in the words that JSON has.
+    pub fn own_ending_text(&self) -> String {
         let ending = match (self.ended(), &self.status.ending) {
             (Ended::Running, _) => return "is running".to_owned(),
             (Ended::Unknown, _) => return "was still running when this was saved".to_owned(),

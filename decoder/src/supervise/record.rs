@@ -1,6 +1,6 @@
 //! The life of `record` as a process: its child, its signals, and the orphans that pid 1 inherits.
 
-use super::RECORD_FOLDER;
+use super::{RECORD_FOLDER, witness::Witness};
 use crate::{Error, Result, print::terminal};
 use crossbeam_channel::Receiver;
 use ringtape_store::{
@@ -22,6 +22,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     process::Command,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -37,6 +38,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A watched folder, and the signals that interrupt watching it.
 struct Supervisor {
     watcher: Watcher,
+    witness: Arc<Witness>,
     signals: Receiver<Origin>,
     catcher: Handle,
     pause: Duration,
@@ -46,8 +48,10 @@ impl Supervisor {
     fn new(folder: &Path, settings: &ArchiveSettings, cleaning: Cleaning) -> Result<Self> {
         let (signals, catcher) =
             listen().map_err(|e| Error::new(format!("cannot catch signals: {e}")))?;
+        let witness = Arc::<Witness>::default();
         Ok(Self {
-            watcher: Watcher::new(folder, settings, cleaning)?,
+            watcher: Watcher::new(folder, settings, cleaning, witness.clone())?,
+            witness,
             signals,
             catcher,
             pause: PAUSES.0,
@@ -177,13 +181,14 @@ pub fn run(words: &[OsString], settings: &ArchiveSettings, when_full: Option<&st
     #[cfg(target_os = "linux")]
     let _ = process::set_child_subreaper(Some(process::getpid()));
     let started = Supervisor::new(&folder, settings, Cleaning::Delete).and_then(|supervisor| {
-        let child = command.spawn().context("run", Path::new(&words[0]))?;
+        let child = supervisor.witness.spawn(&mut command).context("run", Path::new(&words[0]))?;
         supervisor.catch_ignored();
         Ok((supervisor, Pid::from_child(&child)))
     });
     let (mut supervisor, child) = started.inspect_err(|_| remove_if_empty(&folder))?;
 
     let (status, was_asked_to_end) = accompany(&mut supervisor, child);
+    supervisor.witness.note_end(status.terminating_signal());
     if !was_asked_to_end {
         linger(&mut supervisor);
     }
@@ -214,7 +219,10 @@ fn accompany(supervisor: &mut Supervisor, child: Pid) -> (WaitStatus, bool) {
                 None => continue,
             }
         }
-        was_asked_to_end |= ENDING.contains(&signal);
+        if ENDING.contains(&signal) {
+            was_asked_to_end = true;
+            supervisor.witness.note_passed_on(signal);
+        }
         // The terminal signals the whole group, and a second Ctrl-C often means "at once".
         let has_it = cause == Cause::Kernel
             && [SIGINT, SIGQUIT, SIGWINCH].contains(&signal)

@@ -4,6 +4,7 @@
 mod common;
 mod damage;
 mod drain;
+mod evidence;
 mod kills;
 mod large_chunks;
 mod many_files;

@@ -147,3 +147,24 @@ fn memory_does_not_grow_with_the_trace() {
     });
     assert!(small > 0 && large < small + (24 << 10), "{small} KiB, then {large} KiB");
 }
+
+#[test]
+fn the_hint_points_to_a_crash_before_a_kill_or_a_failure() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        say(std::process::id());
+        match &*std::env::var("END").unwrap() {
+            "kill" => die(),
+            "abort" => std::process::abort(),
+            status => std::process::exit(status.parse().unwrap()),
+        }
+    });
+    let folder = Folder::new();
+    let run = |end| folder.run(&program, &[("END", end)]).said()[0].to_owned();
+    let hint = || folder.ringtape(&["cat"]).stderr.lines().nth(1).unwrap().to_owned();
+    let (killed, _) = (run("kill"), run("3"));
+    assert!(hint().contains("SIGTERM or SIGKILL") && hint().contains(&format!("pid {killed},")));
+    assert!(folder.ringtape(&["info", "--pid", &killed]).stdout.contains("SIGTERM or SIGKILL"));
+    let (aborted, _) = (run("abort"), run("0"));
+    assert!(hint().contains(&format!("pid {aborted},")), "{}", hint());
+}

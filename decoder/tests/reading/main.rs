@@ -10,6 +10,7 @@ mod formats;
 mod help;
 mod hints;
 mod housekeeping;
+mod identity;
 mod inputs;
 mod library;
 mod loss;

@@ -1,8 +1,6 @@
 //! The stack of the thread that got a fatal signal, and the names that a file holds for frames.
 
 use crate::{
-    catalog::Site,
-    schema::{Leaf, Type},
     value::{StackFrame, frames},
     wire::{Malformed, Put, Reader},
     word::{self, Word},
@@ -96,13 +94,6 @@ impl SignalStack {
     }
 }
 
-impl Site {
-    /// Whether one of its values is a backtrace.
-    pub fn has_backtrace(&self) -> bool {
-        self.types.nodes.iter().any(|node| matches!(node, Type::Leaf(Leaf::Backtrace)))
-    }
-}
-
 /// One of the functions at a frame's address. There are several where calls were inlined.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Symbol {
@@ -114,4 +105,14 @@ pub struct Symbol {
     pub line: u32,
     /// Whether it belongs to `std`, a runtime or ringtape, and not to the program.
     pub is_runtime: bool,
+}
+
+/// Reads the body of a catalog entry of names.
+pub(crate) fn read_names(reader: &mut Reader<'_>) -> Result<(StackFrame, Vec<Symbol>), Malformed> {
+    let frame = StackFrame { module: reader.u16()?, address: reader.u64()? };
+    let symbols = reader.list(|reader| {
+        let (function, file, line) = (reader.string()?, reader.string()?, reader.number()?);
+        Ok(Symbol { function, file, line, is_runtime: reader.u8()? & 1 == 1 })
+    })?;
+    Ok((frame, symbols))
 }

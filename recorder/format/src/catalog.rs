@@ -4,12 +4,13 @@
 //! a body. A reader skips kinds that it does not know, and bytes after the fields that it knows.
 
 use crate::{
+    backtrace::{self, Symbol},
     batch::Thread,
     level::{self, Level},
     print::Plan,
     schema::{MAX_NAMED, Schema, TypeId, Types},
     template::{Arg, Template},
-    value::{Value, Values},
+    value::{StackFrame, Value, Values},
     wire::{Malformed, Put, Reader, SliceWriter},
 };
 use std::{
@@ -22,12 +23,13 @@ pub(crate) const METRIC: u8 = 2;
 pub(crate) const MODULE: u8 = 3;
 pub(crate) const ENDED_THREAD: u8 = 4;
 const TARGET: u8 = 5;
+pub(crate) const NAMES: u8 = 9;
 
 /// The longest entry, in bytes.
 pub const MAX_ENTRY: usize = 60 << 10;
 
 /// Writes one entry into `buffer`, unless it does not fit or `body` gives up.
-fn write_entry(
+pub(crate) fn write_entry(
     buffer: &mut [u8],
     kind: u8,
     body: impl FnOnce(&mut dyn Put) -> bool,
@@ -381,6 +383,8 @@ pub struct Catalog {
     pub metrics: BTreeMap<u16, Metric>,
     /// By id.
     pub modules: BTreeMap<u16, Module>,
+    /// The functions at the frames of its backtraces, if the file was given them.
+    pub names: BTreeMap<StackFrame, Vec<Symbol>>,
     /// By serial number. Only the first few thousand threads that end are listed.
     pub ended_threads: BTreeMap<u32, EndedThread>,
     /// Of all sites that were reached, on or off. Empty if the file does not list them.
@@ -437,6 +441,15 @@ impl Catalog {
             }
             MODULE => {
                 self.modules.extend([Module::read(reader).map(|module| (module.id, module))?])
+            }
+            NAMES => {
+                let (frame, symbols) = backtrace::read_names(reader)?;
+                // Of several files, one may be redacted, or made from a stripped binary.
+                let detail = |all: &[Symbol]| all.iter().map(|it| 1 + it.file.len()).sum::<usize>();
+                let known = self.names.entry(frame).or_default();
+                if detail(&symbols) > detail(known) {
+                    (parts, *known) = (symbols.len(), symbols);
+                }
             }
             ENDED_THREAD => {
                 let ended = EndedThread::read(reader)?;

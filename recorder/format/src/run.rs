@@ -35,6 +35,10 @@ pub mod fact {
     pub const CPU_TIME: &str = "cpu_time";
     /// The id of the run that forked this one, in hexadecimal.
     pub const PARENT_RUN: &str = "parent_run";
+    /// The executable's build id, in hexadecimal.
+    pub const BUILD_ID: &str = "build_id";
+    /// Followed by its key: one of the user's tags.
+    pub const TAG: &str = "tag.";
 }
 
 /// What never changes in a run.
@@ -59,6 +63,23 @@ impl RunInfo {
     /// One fact as text; empty if it is absent.
     pub fn fact(&self, key: &str) -> String {
         self.facts.get(key).map(|value| String::from_utf8_lossy(value).into()).unwrap_or_default()
+    }
+
+    /// The executable's build id, in hexadecimal.
+    pub fn build_id(&self) -> Option<String> {
+        Some(self.fact(fact::BUILD_ID)).filter(|id| !id.is_empty())
+    }
+
+    /// The user's tags.
+    pub fn tags(&self) -> BTreeMap<String, String> {
+        let tag = |key: &String| Some((key.strip_prefix(fact::TAG)?.to_owned(), self.fact(key)));
+        self.facts.keys().filter_map(tag).collect()
+    }
+
+    /// The same as one would type them.
+    pub fn tags_text(&self) -> String {
+        Vec::from_iter(self.tags().iter().map(|(key, value)| crate::tags::spell(key, value)))
+            .join(", ")
     }
 
     /// Appends it.
@@ -224,6 +245,22 @@ pub struct FilterChange {
     pub filter: String,
 }
 
+/// Signals from outside, which a program does not record itself. Each is a name, or empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stop {
+    /// The last with which `ringtape record`'s command was asked to end, before the run ended.
+    pub passed_on: String,
+    /// The one that ended the process, if that was the command and recorded no ending.
+    pub ended_by: String,
+}
+
+impl Stop {
+    /// Whether a signal ended it that asks for just that.
+    pub fn is_routine(&self) -> bool {
+        ["SIGTERM", "SIGINT", "SIGHUP"].contains(&&*self.ended_by)
+    }
+}
+
 /// What changes during a run, at one moment; records and totals aside.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
@@ -234,6 +271,8 @@ pub struct Status {
     pub open_signal: Option<Ending>,
     /// The stack at the signal that is its ending, or is open.
     pub signal_stack: Option<SignalStack>,
+    /// What `ringtape record` saw of signals from outside.
+    pub stop: Stop,
     /// Whether its process still held the ring file.
     pub alive: bool,
     /// How many numbered records all threads had written.

@@ -92,6 +92,7 @@ fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error>
             fact::PROGRAM,
             program.as_deref().unwrap_or("program").trim_end_matches(" (deleted)").into(),
         ),
+        (fact::BUILD_ID, backtrace::build_id().into()),
         (fact::HOST, sys::host_name()),
         (fact::PLATFORM, format!("{OS} {ARCH}").into()),
         (fact::RECORDER, env!("CARGO_PKG_VERSION").into()),
@@ -105,7 +106,9 @@ fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error>
         (fact::PARENT_RUN, parent.map_or("", |parent| &parent.run_id).into()),
     ];
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    let facts = facts.map(|(key, value)| (key.to_owned(), value)).collect();
+    let tags =
+        config.tags.iter().map(|(key, value)| (fact::TAG.to_owned() + key, value.clone().into()));
+    let facts = facts.map(|(key, value)| (key.to_owned(), value)).chain(tags).collect();
     Ok(RunInfo { id, pid: std::process::id(), start, facts })
 }
 

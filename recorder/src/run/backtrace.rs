@@ -4,6 +4,7 @@ use super::catalog::{CATALOG, Catalog};
 use crate::value::{Encoder, Fits, Record};
 use ringtape_format::{
     schema::{Leaf, Schema},
+    shapes::Hex,
     value::{NO_MODULE, StackFrame},
 };
 use ringtape_store::sys::{self, LoadedModule};
@@ -23,6 +24,15 @@ pub struct Backtrace {
 /// The program's own file.
 pub fn executable() -> &'static PathBuf {
     EXECUTABLE.get_or_init(|| std::env::current_exe().unwrap_or_default())
+}
+
+/// The build id of the program's own file, in hexadecimal. It is the first module.
+pub fn build_id() -> String {
+    let mut first = None;
+    sys::for_each_module(&mut |module| {
+        _ = first.get_or_insert_with(|| Hex(module.build_id).to_string())
+    });
+    first.unwrap_or_default()
 }
 
 /// The id of a module, which is added to the catalog if it is new.

@@ -175,6 +175,7 @@ impl<'a> Control<'a> {
         Status {
             signal_stack: signal.and_then(|it| SignalStack::load(self.signal_stack(), it.tid)),
             open_signal,
+            stop: Default::default(),
             ending,
             alive,
             written,

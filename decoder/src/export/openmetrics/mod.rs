@@ -133,6 +133,11 @@ impl Families {
         };
         let own_counters =
             [("dropped_updates", run.status.dropped_updates), ("lost_records", run.lost())];
+        // On a series of their own, so that a new build does not break all the others off.
+        let (info, mut labels) = (own("run_info"), LabelSets::default());
+        let build = run.build_id().map(|id| ("build_id".to_owned(), id));
+        let identity = labels.add(&Vec::from_iter(build.into_iter().chain(run.info.tags())));
+        self.labels.insert((Type::Gauge, info.clone()), identity);
         let counters = counters.into_iter().map(|(key, counter)| (key, counter.total));
         let gauges = gauges.into_iter().map(|(key, gauge)| (key, gauge.last));
         let running = (own("running"), Number::Integer(run.is_alive().into()));
@@ -143,7 +148,9 @@ impl Families {
         for (key, total) in counters {
             self.add(&key, Type::Counter, ("_total", ""), integer(total.into(), key.unit));
         }
-        for (key, last) in BTreeMap::from_iter([running].into_iter().chain(gauges)) {
+        for (key, last) in
+            BTreeMap::from_iter([running, (info, Number::Integer(1))].into_iter().chain(gauges))
+        {
             let value = match last {
                 Number::Integer(value) => integer(value.into(), key.unit),
                 Number::Float(value) => float(value, key.unit),

@@ -8,7 +8,7 @@ mod group;
 use super::fields::Flattener;
 use crate::{
     Error, Result, parallel,
-    source::Trace,
+    source::{Run, Trace},
     spans::Timeline,
     stream::{Record, Selection},
 };
@@ -29,7 +29,7 @@ use std::{
 };
 
 /// In the order of [`Rows::add`]. Spark cannot read a timestamp in nanoseconds, hence the two times.
-const COLUMNS: [&str; 21] = [
+const COLUMNS: [&str; 23] = [
     "required int64 time (TIMESTAMP(MICROS,true))",
     "required int64 time_ns",
     "optional binary host (STRING)",
@@ -51,12 +51,20 @@ const COLUMNS: [&str; 21] = [
     "optional int64 depth",
     "optional int64 duration_ns",
     "optional int64 count",
+    "optional binary build_id (STRING)",
+    "optional binary tags (STRING)",
 ];
 
 pub fn write(trace: &Trace, selection: &Selection, out: &mut (impl Write + Send)) -> Result<()> {
     let facts = |key| Vec::from_iter(trace.runs.iter().map(|run| run.info.fact(key)));
     let (hosts, programs) = (facts(fact::HOST), facts(fact::PROGRAM));
-    let mut rows = Rows { hosts, programs, ..Rows::default() };
+    let identity = |run: &Run| {
+        let tags = Some(run.info.tags()).filter(|tags| !tags.is_empty());
+        [run.build_id(), tags.map(|tags| serde_json::json!(tags).to_string())]
+            .map(Option::unwrap_or_default)
+    };
+    let identities = trace.runs.iter().map(identity).collect();
+    let mut rows = Rows { hosts, programs, identities, ..Rows::default() };
     let mut parcels = Timeline::new(trace, selection);
     let groups = std::iter::from_fn(|| {
         while !rows.group.is_full()
@@ -74,6 +82,8 @@ struct Rows {
     /// By run index.
     hosts: Vec<String>,
     programs: Vec<String>,
+    /// The build id, and the tags as JSON.
+    identities: Vec<[String; 2]>,
     group: Group,
     message: Vec<u8>,
     fields: Flattener,
@@ -109,6 +119,8 @@ impl Rows {
             Cell::number(site.map(|_| record.depth.into())),
             Cell::number(record.duration()),
             Cell::number(record.lost()),
+            Cell::text(&self.identities[run.index][0]),
+            Cell::text(&self.identities[run.index][1]),
         ]);
         self.fields.each(record, |name, value| self.group.add_field(name, value));
     }

@@ -6,7 +6,7 @@ use crate::{
     source::{Run, ThreadLog, Trace},
 };
 use foldhash::{HashMap, HashSet};
-use ringtape_format::{catalog::Site, run::fact};
+use ringtape_format::{catalog::Site, run::fact, tags};
 use std::{collections::BTreeSet, io::Write};
 
 /// No system gives out a process or thread id as great as this.
@@ -110,7 +110,10 @@ impl<'t, W: Write> Tracks<'t, W> {
     fn add_process(&mut self, run: &Run) -> Result<()> {
         let mut process_name = run.program();
         let pid = self.claim(run.info.pid, "pid", &mut process_name);
-        let mut process_labels = vec![run.info.fact(fact::HOST), format!("run {}", run.id)];
+        let mut process_labels = vec![run.info.fact(fact::HOST)];
+        process_labels.extend(run.info.tags().iter().map(|(key, value)| tags::spell(key, value)));
+        process_labels.extend(run.build_id().map(|id| format!("build id {id}")));
+        process_labels.push(format!("run {}", run.id));
         process_labels.retain(|label| !label.is_empty());
         let process = Some(ProcessDescriptor { pid, process_name, process_labels });
         let uuid = self.declare(TrackDescriptor { process, ..Default::default() })?;

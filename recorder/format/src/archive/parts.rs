@@ -4,7 +4,7 @@ use crate::{
     backtrace::SignalStack,
     batch::{BatchHead, Thread},
     record::Anchor,
-    run::{Ending, EndingKind, FilterChange, RunInfo, Status, read_anchor, write_anchor},
+    run::{Ending, EndingKind, FilterChange, RunInfo, Status, Stop, read_anchor, write_anchor},
     wire::{Malformed, Put, Reader},
 };
 use std::collections::BTreeMap;
@@ -183,6 +183,8 @@ pub fn write_status(status: &Status, out: &mut Vec<u8>) {
     write_ending(status.ending.as_ref(), out);
     write_ending(status.open_signal.as_ref(), out);
     SignalStack::write(status.signal_stack.as_ref(), out);
+    out.put_str(&status.stop.passed_on);
+    out.put_str(&status.stop.ended_by);
 }
 
 fn write_ending(ending: Option<&Ending>, out: &mut Vec<u8>) {
@@ -209,6 +211,10 @@ pub fn read_status(reader: &mut Reader<'_>) -> Result<Status, Malformed> {
         ending: read_ending(reader)?,
         open_signal: if reader.0.is_empty() { None } else { read_ending(reader)? },
         signal_stack: if reader.0.is_empty() { None } else { SignalStack::read(reader)? },
+        stop: match reader.0.is_empty() {
+            true => Stop::default(),
+            false => Stop { passed_on: reader.string()?, ended_by: reader.string()? },
+        },
     })
 }
 

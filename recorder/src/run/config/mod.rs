@@ -6,7 +6,7 @@ pub use variables::{debug_counter_variables, live_variables, variable};
 
 use super::ring_size;
 use crate::base::clock::{Clock, Ordered};
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 /// How echoed events look.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,12 +46,13 @@ macro_rules! settings {
         #[must_use = "nothing is recorded until `init` is called"]
         pub struct Config {
             $(pub(crate) $name: $type,)*
+            pub(crate) tags: BTreeMap<String, String>,
         }
 
         impl Config {
             /// The defaults.
             pub fn new() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($name: $default,)* tags: BTreeMap::new() }
             }
 
             $(
@@ -137,6 +138,20 @@ impl Default for Config {
 }
 
 impl Config {
+    /// `RINGTAPE_TAGS`: adds a tag, which commands show and `--tag` chooses runs by. The variable
+    /// adds more, and wins where it has the same key.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// let config = ringtape::Config::new().tag("version", env!("CARGO_PKG_VERSION")).tag("shard", 3);
+    /// config.dir(folder.path()).init()?;
+    /// # Ok::<(), ringtape::Error>(())
+    /// ```
+    pub fn tag(mut self, key: impl AsRef<str>, value: impl ToString) -> Self {
+        self.tags.insert(key.as_ref().trim().to_owned(), value.to_string().trim().to_owned());
+        self
+    }
+
     /// The bytes of the ring that a thread gets unless it asks for another size.
     pub(crate) fn ring_len(&self) -> usize {
         ring_size::ring_len(self.ring_size)

@@ -5,7 +5,7 @@ use crate::{
     base::{counter, error::Error},
     run::ring_size,
 };
-use ringtape_format::{debug_counter, filter, trigger::Triggers, typed, units::Bytes};
+use ringtape_format::{debug_counter, filter, tags, trigger::Triggers, typed, units::Bytes};
 use ringtape_store::sys;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -74,6 +74,7 @@ impl Config {
         if self.enabled {
             self.read_rings()?;
             self.read_drain()?;
+            self.read_tags()?;
         }
         Ok(self)
     }
@@ -103,6 +104,20 @@ impl Config {
         read("RINGTAPE_PRINT_DEBUG_COUNTER", &mut self.print_debug_counter, typed::switch)?;
         let parsed = debug_counter::parse(&self.debug_counter).map(drop);
         check("RINGTAPE_DEBUG_COUNTER", &self.debug_counter, parsed)
+    }
+
+    fn read_tags(&mut self) -> Result<(), Error> {
+        let keys = Vec::from_iter(self.tags.keys().map(String::as_str)).join(",");
+        check("tag", &keys, tags::check(&self.tags))?;
+        let mut all = self.tags.clone();
+        read("RINGTAPE_TAGS", &mut self.tags, |text| {
+            for (key, value) in tags::parse(if typed::is_off(text) { "" } else { text })? {
+                let advice = "expected key=value, such as version=1.2,region=eu";
+                let value = value.ok_or_else(|| format!("`{key}` has no value; {advice}"))?;
+                all.insert(key, value);
+            }
+            tags::check(&all).map(|()| all)
+        })
     }
 
     fn read_rings(&mut self) -> Result<(), Error> {

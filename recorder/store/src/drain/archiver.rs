@@ -1,5 +1,6 @@
 //! Keeping all of one run in an archive, and telling the program how that goes.
 
+use super::annotator::{Annotations, Annotator};
 use crate::{
     Error, Result,
     archive::{Archive, FrameEncoder},
@@ -91,6 +92,7 @@ pub(super) struct RunArchiver {
     /// Whether the program waits for this drain and reads its state. Only one drain may be that.
     is_awaited: bool,
     swept: Instant,
+    annotations: Option<Annotations>,
     /// When a write last failed, until one succeeds.
     failed: Option<Instant>,
 }
@@ -122,10 +124,15 @@ impl RunArchiver {
             sampler,
             is_awaited,
             swept: now,
+            annotations: None,
             failed: None,
         };
         archiver.set_state(source, DrainState::Draining);
         archiver
+    }
+
+    pub fn annotated_by(self, annotator: Option<&Arc<dyn Annotator>>) -> Self {
+        Self { annotations: annotator.cloned().map(Annotations::new), ..self }
     }
 
     fn set_state(&self, source: &RingSource, state: DrainState) {
@@ -218,6 +225,9 @@ impl RunArchiver {
         while let Some(mut block) = self.collector.next(source) {
             source.update()?;
             let (run, tick) = (source.run(), source.tick(&block.batch.head.anchor));
+            if let Some(annotations) = &mut self.annotations {
+                annotations.add_batch(&block.batch, &source.catalog, source.entries.len());
+            }
             self.frame.clear();
             self.encoder.events(run, &mut block, (&source.catalog, tick), &mut self.frame);
             let mut archive = lock(&self.archive);
@@ -258,10 +268,17 @@ impl RunArchiver {
             .and_then(|()| self.archive_round(source, Reach::All))
             .and_then(|_| self.sampler.sample(source, &self.archive));
         let is_whole = is_over && saved.is_ok();
+        let mut status = source.reader.status(self.collector.written());
+        status.alive &= !is_over;
+        if let Some(annotations) = self.annotations.take().filter(|_| saved.is_ok()) {
+            source.entries.extend(annotations.finish(
+                source.reader.info(),
+                &source.catalog,
+                &mut status,
+            ));
+        }
         let mut archive = lock(&self.archive);
         if saved.is_ok() {
-            let mut status = source.reader.status(self.collector.written());
-            status.alive &= !is_over;
             archive.add_catalog(source.run(), &source.entries);
             archive.set_status(source.run(), status);
         }

@@ -1,6 +1,9 @@
 //! Folding into an archive what runs that died have left in their ring files.
 
-use super::archiver::{RunArchiver, SharedArchive, lock};
+use super::{
+    Annotator,
+    archiver::{RunArchiver, SharedArchive, lock},
+};
 use crate::{
     Result,
     archive::{self, Archive, PastRun, Rotation},
@@ -24,23 +27,23 @@ pub(super) fn finish_at(path: &Path, rotation: Rotation) -> Result<()> {
     }
     let Some(archive) = Archive::open(path, rotation, false)? else { return Ok(()) };
     let archive = Arc::new(Mutex::new(archive));
-    finish(&archive)?;
+    finish(&archive, None)?;
     lock(&archive).settle()
 }
 
 /// Finishes the archive's dead runs from their ring files.
-pub(super) fn finish(archive: &SharedArchive) -> Result<()> {
+pub(super) fn finish(
+    archive: &SharedArchive,
+    annotator: Option<&Arc<dyn Annotator>>,
+) -> Result<()> {
     let unfinished = |past: &PastRun| past.info.clone().filter(|_| past.closing == Closing::Open);
     let runs: Vec<RunInfo> = lock(archive).past().values().filter_map(unfinished).collect();
     for info in runs {
         match folder::find_ring_file(&info).and_then(|path| open_to_drain(&path).ok()) {
             Some((source, _)) if source.reader.is_alive() => {}
             Some((mut source, can_write)) => {
-                RunArchiver::join(&source, archive.clone(), None, can_write).finish(
-                    &mut source,
-                    true,
-                    false,
-                )?;
+                let archiver = RunArchiver::join(&source, archive.clone(), None, can_write);
+                archiver.annotated_by(annotator).finish(&mut source, true, false)?;
             }
             None => lock(archive).forget(run_tag(&info.id)),
         }

@@ -1,12 +1,14 @@
 //! The drain: one thread that carries a run's rings into an archive, and saves the windows around
 //! triggers. It works the same inside the program, beside it ([`Watcher`]), and on a dead run.
 
+mod annotator;
 mod archiver;
 mod dead_runs;
 mod trigger;
 mod watch;
 mod worker;
 
+pub use annotator::Annotator;
 pub use trigger::{TriggerSettings, trigger_files};
 pub use watch::{Cleaning, WatchReport, Watcher};
 pub use worker::is_own_thread;
@@ -72,7 +74,7 @@ pub fn prepare(settings: &Settings, info: &mut RunInfo) -> Result<Prepared> {
     let archive = Archive::open_beside(&path, &info.id_text()[..8], settings.rotation)?;
     info.facts.insert(fact::ARCHIVE.into(), archive.path().as_os_str().as_encoded_bytes().into());
     let archive = Arc::new(Mutex::new(archive));
-    let finished = dead_runs::finish(&archive);
+    let finished = dead_runs::finish(&archive, None);
     let unfinished = finished.is_err().then(|| archive.clone());
     unless_full(finished)?;
     for (_, earlier) in segments::matching(&settings.path, "%p") {

@@ -1,7 +1,7 @@
 //! Draining from outside: every ring file that is in a folder, or comes to it, into one archive.
 
 use super::{
-    ArchiveSettings,
+    Annotator, ArchiveSettings,
     archiver::{RunArchiver, SharedArchive, lock},
     dead_runs::{self, open_to_drain},
     worker::{Worker, WorkerHandle},
@@ -68,6 +68,7 @@ pub struct Watcher {
     archive: SharedArchive,
     totals_interval: Option<Duration>,
     cleaning: Cleaning,
+    annotator: Arc<dyn Annotator>,
     /// By run, as is the next.
     jobs: BTreeMap<u64, Job>,
     /// Whether all of it was saved.
@@ -83,18 +84,24 @@ pub struct Watcher {
 
 impl Watcher {
     /// Opens the archive, finishes the dead runs in it, and marks `folder` as watched.
-    pub fn new(folder: &Path, settings: &ArchiveSettings, cleaning: Cleaning) -> Result<Self> {
+    pub fn new(
+        folder: &Path,
+        settings: &ArchiveSettings,
+        cleaning: Cleaning,
+        annotator: Arc<dyn Annotator>,
+    ) -> Result<Self> {
         let path = folder::with_pid(&settings.path, std::process::id());
         let archive = Archive::open(&path, settings.rotation, true)?;
         let archive = Arc::new(Mutex::new(archive.ok_or_else(|| Archive::taken(&path))?));
         let mark = take_mark(folder)?;
-        unless_full(dead_runs::finish(&archive))?;
+        unless_full(dead_runs::finish(&archive, Some(&annotator)))?;
         Ok(Self {
             folder: folder.to_owned(),
             _mark: mark,
             archive,
             totals_interval: settings.totals_interval,
             cleaning,
+            annotator,
             jobs: BTreeMap::new(),
             done: BTreeMap::new(),
             start: sys::now(Clock::Wall),
@@ -198,7 +205,8 @@ impl Watcher {
         }
         let is_awaited = can_write && !listing.info.facts.contains_key(fact::ARCHIVE);
         let mut archiver =
-            RunArchiver::join(&source, self.archive.clone(), self.totals_interval, is_awaited);
+            RunArchiver::join(&source, self.archive.clone(), self.totals_interval, is_awaited)
+                .annotated_by(Some(&self.annotator));
         // After a failure the drain tries again, and says why.
         let _ = archiver.begin(&source);
         let running = Worker {

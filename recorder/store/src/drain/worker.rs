@@ -146,7 +146,7 @@ impl Worker {
     fn finish_dead_runs(&mut self) {
         let Some(archiver) = self.archiver.as_mut().filter(|it| !it.is_failing()) else { return };
         let Some(archive) = self.unfinished.take() else { return };
-        match dead_runs::finish(&archive) {
+        match dead_runs::finish(&archive, None) {
             Err(error) if error.is_lack_of_room() => {
                 self.unfinished = Some(archive);
                 archiver.fail(&self.source, error);
