@@ -23,7 +23,7 @@
 //! | for | see |
 //! |---|---|
 //! | setting up | [`init`], [`Config`], [`warm_thread`], [`set_filter`] |
-//! | events | [`info!`] and the other levels, [`tap!`], [`row!`], [`context!`], [`backtrace!`] |
+//! | events | [`info!`] and the other levels, [`tap!`], [`row!`], [`context!`], [`backtrace!`]; [`strict`] for hot paths |
 //! | values | [`Record`](trait@Record), [`display`], [`debug()`], [`Si`], [`Bytes`], [`Bitmap`], [`Hex`] |
 //! | timing | [`span!`], [`async_span!`], [`timed`], [`timer!`] |
 //! | totals | [`count!`], [`gauge!`], [`histogram!`], [`totals`] |
@@ -55,7 +55,7 @@ mod value;
 pub use {
     api::{
         async_span::AsyncSpan, context::Context, debug_counter, event::default_handler, span::Span,
-        timer::Timer, totals,
+        strict, timer::Timer, totals,
     },
     base::{
         clock::{Clock, Ordered},
@@ -86,7 +86,8 @@ pub use {
 
 /// Lets a struct or an enum be recorded as bytes, and printed under `{:?}` as `derive(Debug)` would.
 ///
-/// It does not use a `Debug` that was written by hand: a field that one hides must be skipped here too.
+/// Under `{}` its own `Display` formats it at the call. `{:?}` does not use a `Debug` that was written
+/// by hand: a field that one hides must be skipped here too.
 ///
 /// | attribute | on | effect |
 /// |---|---|---|
@@ -122,6 +123,20 @@ pub use ringtape_macros::Record;
 /// ```
 pub use ringtape_macros::timed;
 
+/// Values of fields, under the names that `tracing` has for them.
+pub mod field {
+    pub use crate::value::{debug, display};
+
+    /// A field without a value, which is not printed.
+    ///
+    /// ```
+    /// let events = ringtape::test::capture(|| ringtape::info!(a = ringtape::field::Empty, b = 1));
+    /// assert_eq!(events[0].message, "b=1");
+    /// ```
+    #[allow(non_upper_case_globals)]
+    pub const Empty: Option<()> = None;
+}
+
 /// Help for unit tests.
 pub mod test {
     pub use crate::live::capture::{Captured, capture};
@@ -136,6 +151,7 @@ pub mod __private {
                 async_span::AsyncSpan,
                 context::Context,
                 event::{emit, emit_2, emit_3, emit_4, fatal},
+                level::level_of,
                 span::Span,
                 totals::MetricSite,
             },
@@ -144,8 +160,8 @@ pub mod __private {
                 levels::{ENABLED, compiled_in},
             },
             run::backtrace::Backtrace,
-            site::Site,
-            value::{Encoder, Fits, ValueSpec, describe_text, placeholder},
+            site::{Joined, Site, SitesByTarget},
+            value::{Encoder, Fits, FormatsAtCall, ValueSpec, describe_text, placeholder, strict},
         },
         ringtape_format::{
             catalog::SiteKind,
@@ -156,4 +172,8 @@ pub mod __private {
         },
         ringtape_macros::site,
     };
+
+    pub mod wrappers {
+        pub use crate::value::{debug, display};
+    }
 }

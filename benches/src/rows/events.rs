@@ -8,7 +8,11 @@ use crate::{
     plan::Plan,
     workload::{Scattered, Standard, Strings},
 };
-use std::{fmt::Write, hint::black_box, time::Instant};
+use std::{
+    fmt::{self, Write},
+    hint::black_box,
+    time::Instant,
+};
 
 pub fn plan(plan: &mut Plan) {
     plan.add(
@@ -25,7 +29,13 @@ pub fn plan(plan: &mut Plan) {
                 let bare = format!("bare {name}");
                 runs.nanos(work, name).against_as(&bare, "a bare ring").at_most(limit);
             }
-            runs.nanos("`display()` of a scattered integer", "display").against("`write!`").print();
+            for (work, name) in
+                [("a scattered integer", "integer"), ("a struct of three", "struct")]
+            {
+                runs.nanos(format!("formatting at the call: {work}"), name)
+                    .against_as(&format!("{name} apart"), "(`write!` + the standard event)")
+                    .at_most(1.15);
+            }
             runs.nanos("a disabled site", "disabled").against("clock").at_most(0.1);
         },
     );
@@ -51,14 +61,41 @@ fn bare<W: Bare>() -> Batch {
     batch_of::<W>(move |values| W::store(values, &mut ring))
 }
 
+/// Neither it nor [`Order`] is a `Record`.
+struct Id(u64);
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug)]
+#[expect(dead_code, reason = "only `Debug` reads it")]
+struct Order {
+    id: u64,
+    price: u64,
+    size: u64,
+}
+
+impl Order {
+    fn of([id, price, size]: [u64; 3]) -> Self {
+        Self { id, price, size }
+    }
+}
+
+/// Formats into a reused `String`.
+fn writing(write: impl Fn([u64; 3], &mut String) -> fmt::Result + 'static) -> Batch {
+    let mut line = String::new();
+    batch_of::<Scattered>(move |values| {
+        line.clear();
+        let _ = write(values, black_box(&mut line));
+    })
+}
+
 pub fn kinds(_: &str) -> Figures {
     ringtape::init().unwrap();
-    let mut line = String::new();
-    let write = move |[number, ..]: [u64; 3]| {
-        line.clear();
-        let _ = write!(black_box(&mut line), "{number}");
-    };
-    side_by_side([
+    let mut figures = side_by_side([
         ("clock", clock()),
         ("standard", recording::<Standard>()),
         ("bare standard", bare::<Standard>()),
@@ -66,10 +103,17 @@ pub fn kinds(_: &str) -> Figures {
         ("bare scattered", bare::<Scattered>()),
         ("strings", recording::<Strings>()),
         ("bare strings", bare::<Strings>()),
-        ("display", batch_of::<Scattered>(|it| ringtape::info!("{}", ringtape::display(it[0])))),
-        ("`write!`", batch_of::<Scattered>(write)),
+        ("integer", batch_of::<Scattered>(|it| ringtape::info!("{}", Id(it[0])))),
+        ("write integer", writing(|it, line| write!(line, "{}", Id(it[0])))),
+        ("struct", batch_of::<Scattered>(|it| ringtape::info!("{:?}", Order::of(it)))),
+        ("write struct", writing(|it, line| write!(line, "{:?}", Order::of(it)))),
         ("disabled", batch(|i| ringtape::trace!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25))),
-    ])
+    ]);
+    for name in ["integer", "struct"] {
+        let apart = figures[&format!("write {name}")] + figures["standard"];
+        figures.insert(format!("{name} apart"), apart);
+    }
+    figures
 }
 
 pub fn beside_clocks(_: &str) -> Figures {

@@ -124,10 +124,11 @@ pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
 }
 
 /// Whether `typed` is a site's name or format string, or the message before the ` key={1:?}` that a
-/// bridge adds for each field.
+/// bridge or a macro adds for each field.
 fn is_called(site: &Site, typed: &str) -> bool {
     let starts_fields = |rest: &str| {
-        site.fields.get(1).is_some_and(|it| rest.starts_with(&format!(" {}={{1:?}}", it.name)))
+        let mut fields = site.fields.iter().enumerate();
+        fields.any(|(index, it)| rest.starts_with(&format!(" {}={{{index}", it.name)))
     };
     let rest = site.format.strip_prefix(&literally(typed));
     site.name == typed

@@ -8,7 +8,8 @@ use crate::{
 };
 use ringtape_format::{
     catalog::Site,
-    record::{End, HEAD},
+    record::{End, HEAD, MAX_FIELDS},
+    value::Value,
 };
 use std::collections::BTreeMap;
 
@@ -19,7 +20,12 @@ pub struct BusySite<'t> {
     pub events: u64,
     /// In the ring, with the ends of spans.
     pub bytes: u64,
+    /// A bit for each value that was seen to be formatted at the call.
+    formatted: u128,
 }
+
+/// Each site's first events are searched for text, as many as this, and then one in so many.
+const SAMPLED: u64 = 64;
 
 impl BusySite<'_> {
     /// Its name and its format string. Not escaped.
@@ -27,14 +33,48 @@ impl BusySite<'_> {
         let parts = [&*self.site.name, &self.site.format];
         Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(": ")
     }
+
+    /// The values that it formats at the call: each one's name, or else its source, or else its
+    /// placeholder. Not escaped.
+    pub fn formatted(&self) -> Vec<String> {
+        let fields = self.site.fields.iter().enumerate().take(MAX_FIELDS);
+        let mut names = Vec::new();
+        for (index, field) in fields.filter(|(index, _)| self.formatted >> index & 1 != 0) {
+            let name = [&field.name, &field.source].into_iter().find(|it| !it.is_empty());
+            let name = name.cloned().unwrap_or_else(|| format!("{{{index}}}"));
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+}
+
+/// A bit for each value of an event that was formatted at the call, wholly or in part.
+fn formatted_values(site: &Site, payload: &[u8]) -> u128 {
+    let values = site.values(payload).unwrap_or_default();
+    let texts = values.iter().enumerate().take(MAX_FIELDS).filter(|(_, value)| has_text(value));
+    texts.map(|(index, _)| 1 << index).sum()
+}
+
+fn has_text(value: &Value<'_>) -> bool {
+    match value {
+        // That one's text is a constant, which is only copied.
+        Value::Text(text) => !text.part.starts_with("PhantomData<"),
+        Value::Sequence(parts) => parts.part.iter().any(has_text),
+        Value::Tuple(parts) | Value::Struct(_, parts) | Value::Enum(_, parts) => {
+            parts.iter().any(has_text)
+        }
+        _ => false,
+    }
 }
 
 /// Every site that has selected records, the one with the most bytes first.
 pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySite<'t>> {
     let empty = |run: &Run| {
-        vec![(0, 0); run.catalog.sites().map(|site| usize::from(site.id) + 1).max().unwrap_or(0)]
+        vec![(0, 0, 0); run.catalog.sites().map(|site| usize::from(site.id) + 1).max().unwrap_or(0)]
     };
-    let mut counts: Vec<Vec<(u64, u64)>> = trace.runs.iter().map(empty).collect();
+    let mut counts: Vec<Vec<(u64, u64, u128)>> = trace.runs.iter().map(empty).collect();
     let mut add = |record: Record<'_, '_>| {
         let Some(site) = record.site else { return };
         let (events, len) = match record.kind {
@@ -46,7 +86,10 @@ pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySit
             _ => return,
         };
         let count = &mut counts[record.run.index][usize::from(site.id)];
-        *count = (count.0 + events, count.1 + (HEAD + len) as u64);
+        if events > 0 && (count.0 < SAMPLED || count.0.is_multiple_of(SAMPLED)) {
+            count.2 |= formatted_values(site, record.payload);
+        }
+        (count.0, count.1) = (count.0 + events, count.1 + (HEAD + len) as u64);
     };
     if selection.tests_values() {
         Timeline::new(trace, selection).for_each(|parcel| parcel.iter().for_each(&mut add));
@@ -59,10 +102,16 @@ pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySit
     let mut places = BTreeMap::new();
     for (run, counts) in trace.runs.iter().zip(counts) {
         for site in run.catalog.sites() {
-            let (events, bytes) = counts[usize::from(site.id)];
+            let (events, bytes, formatted) = counts[usize::from(site.id)];
             let place = (&site.file, site.line, &site.name, &site.format);
-            let busy = places.entry(place).or_insert(BusySite { site, events: 0, bytes: 0 });
+            let busy =
+                places.entry(place).or_insert(BusySite { site, events: 0, bytes: 0, formatted });
             (busy.events, busy.bytes) = (busy.events + events, busy.bytes + bytes);
+            // Of the sites that generic code has, only those with text say how their values are written.
+            if busy.formatted == 0 && formatted != 0 {
+                busy.site = site;
+            }
+            busy.formatted |= formatted;
         }
     }
     let mut sites = Vec::from_iter(places.into_values().filter(|it| it.bytes > 0));

@@ -91,6 +91,55 @@ impl Iterator for Nothing {
 #[repr(C, packed)]
 struct Packed(u8, u64);
 
+/// Has every format trait and is no `Record`. Each shows what it was asked for, and pads as a number.
+struct Foreign(i32);
+
+macro_rules! foreign_traits {
+    ($($style:ident)*) => {$(
+        impl std::fmt::$style for Foreign {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let options = (f.width(), f.precision(), f.align(), f.alternate(), f.sign_plus());
+                write!(f, "{}{options:?}", stringify!($style))?;
+                Debug::fmt(&self.0, f)
+            }
+        }
+    )*};
+}
+
+foreign_traits!(Debug Display LowerHex UpperHex Octal Binary LowerExp UpperExp Pointer);
+
+#[derive(Debug, Record)]
+struct Price(f64);
+
+impl Display for Price {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("$").and_then(|()| Display::fmt(&self.0, f))
+    }
+}
+
+/// Without the bound `Record`, any type is formatted at the call.
+fn formatted<T: Debug + Display + ?Sized>(value: &T, random: &mut Rng) {
+    each!(value: "{:?}" "{:#?}" "{:x?}" "{:#06X?}" "{:é^+9.2?}" "{}" "{:9}|" "{:-^10}" "{:+012.3}");
+    let (width, precision) = (random.usize(..30), random.usize(..20));
+    both!("{:.*} {1:2$} {{{1:?}}} {width}", precision, value, width);
+    both!("{:>9} {}", format_args!("{value:?}/{}", width), value);
+}
+
+fn at_the_call(random: &mut Rng) {
+    let (foreign, string) = (Foreign(random.i32(..)), text(random));
+    formatted(&foreign, random);
+    each!(foreign: "{:x}" "{:#X}" "{:#010o}" "{:+b}" "{:_<12e}" "{:.2E}" "{:p}" "{:>20p}");
+    formatted(&*string, random);
+    formatted(&float(random), random);
+    formatted(&Path::new(&string).display(), random);
+    let error: Box<dyn std::error::Error> = string.clone().into();
+    formatted(&*error, random);
+    displayed(&Price(float(random)), random);
+    displayed(&Box::new(&Price(float(random))), random);
+    let (list, function) = ([Foreign(1), foreign], text as fn(&mut Rng) -> String);
+    both!("{:#x?} {string} {:?} {function:p} {error}", &list[..], Some(&list[1]));
+}
+
 fn text(random: &mut Rng) -> String {
     let letters = ['a', 'Z', ' ', '"', '\\', '\n', '\u{1b}', 'é', '\u{301}', '中', 'ع', '🎧', '{'];
     (0..random.usize(..12)).map(|_| random.choice(letters).unwrap()).collect()
@@ -148,6 +197,8 @@ fn one_round(random: &mut Rng) {
     debugged(&order(Some(Box::new(order(None)))), random);
     let inner = vec![Shape::Point, Shape::Pair(-3, 4u8), Shape::Empty {}];
     debugged(&Shape::<Nothing>::Named { inner, unit: Nothing, kind: PhantomData }, random);
+
+    at_the_call(random);
 
     let (thin, wide) = (&bits, &*string);
     let counted = Rc::new(1);

@@ -3,12 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod at_call;
 mod contexts;
 mod crashes;
 mod cutting;
 mod debug_counters;
 mod echo;
 mod events;
+mod fields;
 mod files;
 mod filters;
 mod formatting;
@@ -20,6 +22,7 @@ mod kill;
 mod ordering;
 mod settings;
 mod spans;
+mod syntax;
 mod threads;
 mod time;
 

@@ -87,8 +87,21 @@ pub struct SiteSource<'a> {
     pub name: &'a str,
     /// Its format string.
     pub format: &'a str,
-    /// Each value's name (empty if it has none), followed by a newline.
+    /// Each value's name (empty if it has none) and any [`note`], followed by a newline.
     pub fields: &'a str,
+}
+
+/// What may follow a name in [`SiteSource::fields`].
+pub mod note {
+    /// Then how a value without a name is written in the source.
+    pub const SOURCE: &str = "\0s";
+    /// A field without `%` or `?`.
+    pub const BARE: &str = "\0b";
+}
+
+/// The name in a line of [`SiteSource::fields`], and its note.
+fn split_note(line: &str) -> (&str, &str) {
+    line.split_at(line.bytes().position(|byte| byte == 0).unwrap_or(line.len()))
 }
 
 impl SiteSource<'_> {
@@ -108,12 +121,31 @@ impl SiteSource<'_> {
             for text in [self.target, self.file, function, self.name, self.format] {
                 out.put_str(text);
             }
-            out.put_packed(self.fields.split_terminator('\n').count() as u64);
-            self.fields.split_terminator('\n').for_each(|name| out.put_str(name));
+            self.write_names(out);
             let mut schema = Schema::new(out, named);
             types(&mut schema);
-            schema.is_whole()
+            let (is_whole, has_text) = (schema.is_whole(), schema.has_text);
+            self.write_notes(has_text, out);
+            is_whole
         })
+    }
+
+    fn write_names(&self, out: &mut dyn Put) {
+        out.put_packed(self.fields.split_terminator('\n').count() as u64);
+        self.fields.split_terminator('\n').for_each(|line| out.put_str(split_note(line).0));
+    }
+
+    /// Sources only serve to name what was formatted at the call, so most sites need no notes.
+    fn write_notes(&self, has_text: bool, out: &mut dyn Put) {
+        let notes = || self.fields.split_terminator('\n').map(|line| split_note(line).1);
+        if notes().any(|note| note == note::BARE || has_text && !note.is_empty()) {
+            for note in notes() {
+                out.put_u8((note == note::BARE).into());
+                out.put_str(
+                    note.strip_prefix(note::SOURCE).filter(|_| has_text).unwrap_or_default(),
+                );
+            }
+        }
     }
 }
 
@@ -124,6 +156,10 @@ pub struct Field {
     pub name: String,
     /// Its type, in [`Site::types`].
     pub type_id: TypeId,
+    /// How a positional argument is written, if the file says.
+    pub source: String,
+    /// Whether it is an `Option` that prints as what it holds, and with `None` not at all.
+    pub is_optional: bool,
 }
 
 /// A call site with the types of its values. A site in generic code has one for each set of types.
@@ -175,7 +211,14 @@ impl Site {
         let mut types = Types::default();
         let mut fields = Vec::new();
         for name in reader.list(Reader::string)? {
-            fields.push(Field { name, type_id: types.read(reader)? });
+            let type_id = types.read(reader)?;
+            fields.push(Field { name, type_id, source: String::new(), is_optional: false });
+        }
+        if !reader.0.is_empty() {
+            for field in &mut fields {
+                field.is_optional = reader.u8()? & 1 != 0 && types.is_option(field.type_id);
+                field.source = reader.string()?;
+            }
         }
         let mut template = resolve(&format, &fields)?;
         if kind == Call {
@@ -184,7 +227,8 @@ impl Site {
             template.tail.push(')');
         }
         let values: Vec<TypeId> = fields.iter().map(|field| field.type_id).collect();
-        let plan = Plan::new(&template, &types, &values);
+        let plan = Plan::new(&template, &types, &values)
+            .filter(|_| !fields.iter().any(|field| field.is_optional));
         Ok(Self {
             id,
             kind,

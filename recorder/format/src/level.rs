@@ -54,6 +54,17 @@ impl Level {
         ]
     };
 
+    /// [`Level::Error`], as `tracing` spells it.
+    pub const ERROR: Self = Self::Error;
+    /// [`Level::Warn`], as `tracing` spells it.
+    pub const WARN: Self = Self::Warn;
+    /// [`Level::Info`], as `tracing` spells it.
+    pub const INFO: Self = Self::Info;
+    /// [`Level::Debug`], as `tracing` spells it.
+    pub const DEBUG: Self = Self::Debug;
+    /// [`Level::Trace`], as `tracing` spells it.
+    pub const TRACE: Self = Self::Trace;
+
     /// The name as filters and JSON spell it, such as `trace_req`.
     pub const fn as_str(self) -> &'static str {
         NAMES[self as usize - 1].0

@@ -41,14 +41,31 @@ fn general_message(
         _ => written,
     };
     let limit = out.len() + MAX_MESSAGE;
+    let mut is_gap_unwanted = false;
     for (text, placeholder) in &site.template.pieces {
+        let text = text.strip_prefix(' ').filter(|_| is_gap_unwanted).unwrap_or(text);
+        let (field, mut value) = (&site.fields[placeholder.value], &values[placeholder.value]);
+        if field.is_optional
+            && let Value::Enum(_, inside) = value
+        {
+            let Some(inside) = inside.first() else {
+                // Its ` name=` goes too. A field that comes first has no gap, so the next loses its own.
+                let before = text.strip_suffix('=').and_then(|it| it.strip_suffix(&*field.name));
+                let before = before.unwrap_or(text);
+                is_gap_unwanted = !before.ends_with(' ');
+                out.extend_from_slice(before.strip_suffix(' ').unwrap_or(before).as_bytes());
+                continue;
+            };
+            value = inside;
+        }
+        is_gap_unwanted = false;
         out.extend_from_slice(text.as_bytes());
         let spec = Spec {
             width: count(placeholder.width, placeholder.spec.width),
             precision: count(placeholder.precision, placeholder.spec.precision),
             ..placeholder.spec
         };
-        match &values[placeholder.value] {
+        match value {
             Value::Backtrace(kept) => frames(kept.part, out),
             value => write_value(value, &spec, out)?,
         }

@@ -176,6 +176,12 @@ impl Types {
         self.read_nested(reader, 0)
     }
 
+    /// Whether a type has the variants of `Option`.
+    pub fn is_option(&self, id: TypeId) -> bool {
+        let Type::Enum(variants) = &self.nodes[id] else { return false };
+        variants.iter().map(|it| (&*it.name, it.fields.len())).eq([("None", 0), ("Some", 1)])
+    }
+
     fn read_nested(&mut self, reader: &mut Reader<'_>, depth: usize) -> Result<TypeId, Malformed> {
         if depth > MAX_NESTING / 4 {
             return Err(Malformed("a type is nested too deeply"));
@@ -220,6 +226,8 @@ pub struct Schema<'a> {
     out: &'a mut dyn Put,
     named: &'a mut [usize; MAX_NAMED],
     named_count: usize,
+    /// Whether any value may have been formatted at the call.
+    pub(crate) has_text: bool,
 }
 
 /// A function that writes one type.
@@ -228,7 +236,7 @@ pub type Describe = fn(&mut Schema<'_>);
 impl<'a> Schema<'a> {
     /// Starts the types of one site. `named` is room to work in, too much for a small stack.
     pub fn new(out: &'a mut dyn Put, named: &'a mut [usize; MAX_NAMED]) -> Self {
-        Self { out, named, named_count: 0 }
+        Self { out, named, named_count: 0, has_text: false }
     }
 
     /// Whether all types had room. If not, what was written is useless.
@@ -238,6 +246,7 @@ impl<'a> Schema<'a> {
 
     /// A type without parts.
     pub fn leaf(&mut self, leaf: Leaf) {
+        self.has_text |= matches!(leaf, Leaf::Text | Leaf::Dynamic);
         self.out.put_u8(leaf as u8);
     }
 

@@ -60,12 +60,27 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
     });
     let generics = with_bounds(&input.generics, &shapes, &root);
     let (parameters, arguments, bounds) = generics.split_for_impl();
+    let fields = || shapes.iter().flat_map(|shape| &shape.fields);
+    let refusals = fields().map(|Field { field_type, is_debug, .. }| match is_debug {
+        true => quote!(#root::__private::strict::refuse::<__Never, Self>()),
+        false => quote!(<#field_type as #root::Record>::refuse_text::<__Never>()),
+    });
+    let formats = fields().any(|field| field.is_debug).then(
+        || quote!(impl #parameters #root::__private::FormatsAtCall for #name #arguments #bounds {}),
+    );
     Ok(quote! {
+        #formats
+
+        #[automatically_derived]
+        impl #parameters #root::__private::strict::Derived for #name #arguments #bounds {}
+
         #[automatically_derived]
         impl #parameters #root::Record for #name #arguments #bounds {
-            const DERIVED: bool = true;
+            #root::__carry!(derived);
 
-            #root::__carry!(by_reference);
+            fn refuse_text<__Never>() {
+                #(#refusals;)*
+            }
 
             fn describe(#out: &mut #root::__private::Schema<'_>) {
                 #out.#describe;

@@ -3,10 +3,14 @@
 //! This crate is internal: it changes without notice. Use `ringtape`.
 
 mod derive;
+mod fields;
+mod literal;
 mod message;
 mod options;
 mod site;
+mod text;
 mod timed;
+mod values;
 
 use proc_macro::TokenStream;
 use syn::parse::Parser;
@@ -15,7 +19,7 @@ fn or_error(result: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
     result.unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// `crate_path; kind; default_level; what the user wrote`
+/// `crate_path; [strict] kind; default_level; what the user wrote`
 #[doc(hidden)]
 #[proc_macro]
 pub fn site(input: TokenStream) -> TokenStream {

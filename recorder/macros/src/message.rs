@@ -1,61 +1,101 @@
-//! A format string and its arguments, checked as `format!` checks them.
+//! A format string and its arguments, checked as `format!` checks them, and the fields beside it.
 
-use crate::options::argument;
+use crate::{
+    fields::{self, Field, Name},
+    literal::text_of,
+    options::argument,
+    text::source_of,
+    values::{Checked, Value},
+};
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
 use ringtape_format::{
+    catalog::note,
     record::MAX_FIELDS,
     spec::{Spec, Style},
-    template::{Arg, Placeholder, Template},
+    template::{Arg, Placeholder, Template, literally},
 };
 use syn::{
-    Error, Expr, Ident, LitStr, Result, Token, ext::IdentExt, parse::ParseStream, spanned::Spanned,
+    Error, Expr, Ident, LitStr, Result, Token, ext::IdentExt, parse::ParseStream, parse_quote,
+    spanned::Spanned,
 };
 
-pub struct Argument {
+struct Argument {
     /// Empty if it has none.
-    pub name: String,
-    pub value: Expr,
+    name: String,
+    value: Expr,
 }
 
 pub struct Message {
     pub format: String,
     /// Captured names are looked up where this is.
-    pub span: Span,
-    pub arguments: Vec<Argument>,
-}
-
-/// One recorded value. An argument that is printed in two ways is recorded twice, because one
-/// that is formatted at the call can serve only one.
-struct Value {
-    argument: usize,
-    printed: Option<Placeholder<usize>>,
-    is_count: bool,
-}
-
-/// A message that has passed its checks.
-pub struct Checked {
-    pub format: String,
+    span: Span,
     arguments: Vec<Argument>,
-    values: Vec<Value>,
+    fields: Vec<Field>,
+    /// A named value that is printed last, after the fields and without its name.
+    pub last: Option<(&'static str, Expr)>,
 }
 
 impl Message {
     pub fn of(format: String) -> Self {
-        Self { format, span: Span::call_site(), arguments: Vec::new() }
+        let (arguments, fields, last) = Default::default();
+        Self { format, span: Span::call_site(), arguments, fields, last }
     }
 
     pub fn from_literal(input: ParseStream<'_>) -> Result<Self> {
-        let expected = "expected a format string, which must be a literal, as in `format!`";
-        if !input.peek(LitStr) {
-            return Err(input.error(expected));
-        }
         let literal: LitStr = argument(input)?;
-        Ok(Self { format: literal.value(), span: literal.span(), arguments: Vec::new() })
+        Ok(Self { span: literal.span(), ..Self::of(literal.value()) })
     }
 
+    /// Fields, a format string with its arguments, or both.
     pub fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let mut message = Self::from_literal(input)?;
+        if input.is_empty() {
+            return Err(input.error("expected a format string, or a field such as `id = 7`"));
+        }
+        Self::parse_optional(input)
+    }
+
+    /// As [`parse`](Self::parse), but there may be nothing at all.
+    pub fn parse_optional(input: ParseStream<'_>) -> Result<Self> {
+        let mut fields = fields::parse(input)?;
+        let is_message = |it: &Field| matches!(&it.name, Name::Text(name) if name == "message");
+        let message = if !input.is_empty() {
+            Self::parse_formatted(input)?
+        } else if let Some(index) = fields.iter().position(is_message) {
+            Self::of_field(fields.remove(index))
+        } else {
+            Self::of(String::new())
+        };
+        Ok(Self { fields, ..message })
+    }
+
+    /// In `tracing`, a field that is called `message` is the message.
+    fn of_field(Field { style, value, .. }: Field) -> Self {
+        let format = match (style, text_of(&value)) {
+            (None, Some(text)) => return Self::of(literally(&text)),
+            (Some(Style::Debug), _) => "{message:?}",
+            _ => "{message}",
+        };
+        Self {
+            arguments: vec![Argument { name: "message".into(), value }],
+            ..Self::of(format.into())
+        }
+    }
+
+    fn parse_formatted(input: ParseStream<'_>) -> Result<Self> {
+        if !fields::starts_message(input) {
+            return Err(input.error("expected a format string, which must be a literal"));
+        }
+        let literal = input.fork().parse::<LitStr>();
+        let format: Expr = argument(input)?;
+        let Some(text) = text_of(&format) else {
+            // Only the compiler can read this format string, so it formats the whole message.
+            let rest: TokenStream = input.parse()?;
+            let value = parse_quote!(::core::format_args!(#format, #rest));
+            let arguments = vec![Argument { name: String::new(), value }];
+            return Ok(Self { arguments, ..Self::of("{}".into()) });
+        };
+        let span = literal.map_or_else(|_| format.span(), |literal| literal.span());
+        let mut message = Self { span, ..Self::of(text) };
         while !input.is_empty() {
             let mut name = String::new();
             if input.peek(Ident::peek_any) && input.peek2(Token![=]) && !input.peek2(Token![==]) {
@@ -65,11 +105,6 @@ impl Message {
             message.push(name, argument(input)?)?;
         }
         Ok(message)
-    }
-
-    /// As [`parse`](Self::parse), but there may be nothing at all.
-    pub fn parse_optional(input: ParseStream<'_>) -> Result<Self> {
-        if input.is_empty() { Ok(Self::of(String::new())) } else { Self::parse(input) }
     }
 
     pub fn push(&mut self, name: String, value: Expr) -> Result<()> {
@@ -114,14 +149,14 @@ impl Message {
             }
         };
         variable.set_span(self.span);
-        self.arguments.push(Argument { name, value: syn::parse_quote!(#variable) });
+        self.arguments.push(Argument { name, value: parse_quote!(#variable) });
         Ok(self.arguments.len() - 1)
     }
 
     pub fn check(mut self) -> Result<Checked> {
         let given = self.arguments.len();
         let mut template = self.template()?.resolve(|wanted| self.find(wanted, given))?;
-        let unused = |argument| Value { argument, printed: None, is_count: false };
+        let unused = |argument| Value { argument, printed: None, is_count: false, is_bare: false };
         let mut values: Vec<Value> = (0..self.arguments.len()).map(unused).collect();
         for (_, placeholder) in &mut template.pieces {
             let (argument, printed) = (placeholder.value, Some(placeholder.clone()));
@@ -134,119 +169,65 @@ impl Message {
                 placeholder.value = same;
             } else {
                 placeholder.value = values.len();
-                values.push(Value { argument, printed, is_count: false });
+                values.push(Value { argument, printed, is_count: false, is_bare: false });
             }
         }
         if let Some(unused) = values.iter().find(|value| value.printed.is_none() && !value.is_count)
         {
             let argument = &self.arguments[unused.argument].value;
             return Err(Error::new_spanned(argument, "argument never used by the format string"));
-        } else if values.len() > MAX_FIELDS {
+        }
+        let mut is_rewritten = values.len() > self.arguments.len();
+        // A field keeps its name, and an argument of the same name gives way.
+        for Argument { name, .. } in self.arguments.iter_mut().filter(|it| !it.name.is_empty()) {
+            if self.fields.iter().any(|it| matches!(&it.name, Name::Text(field) if field == name)) {
+                (*name, is_rewritten) = (String::new(), true);
+            }
+        }
+        let mut checked = Checked::default();
+        checked.format.tail = if is_rewritten { template.to_string() } else { self.format };
+        for value in &values {
+            checked.names.tail += &match &self.arguments[value.argument] {
+                Argument { name, value } if name.is_empty() => {
+                    format!("{}{}\n", note::SOURCE, source_of(value))
+                }
+                Argument { name, .. } => format!("{name}\n"),
+            };
+        }
+        checked.arguments = self.arguments.into_iter().map(|argument| argument.value).collect();
+        checked.values = values;
+        self.fields.into_iter().for_each(|field| add_field(&mut checked, field));
+        if let Some((name, value)) = self.last {
+            checked.format.tail += &format!("{{{name}:?}}");
+            checked.names.tail += &format!("{name}\n");
+            add_value(&mut checked, value, Style::Debug, false);
+        }
+        if checked.values.len() > MAX_FIELDS {
             return Err(Error::new(self.span, format!("an event has at most {MAX_FIELDS} values")));
         }
-        let is_rewritten = values.len() > self.arguments.len();
-        let format = if is_rewritten { template.to_string() } else { self.format };
-        Ok(Checked { format, arguments: self.arguments, values })
+        Ok(checked)
     }
 }
 
-impl Checked {
-    /// Each value's name, followed by a newline.
-    pub fn fields(&self) -> String {
-        self.values
-            .iter()
-            .map(|value| format!("{}\n", self.arguments[value.argument].name))
-            .collect()
+/// Adds ` name=value`, as the bridges print a field.
+fn add_field(checked: &mut Checked, Field { name, style, value }: Field) {
+    let Checked { format, names, values, .. } = checked;
+    if !format.is_empty() {
+        format.tail.push(' ');
     }
-
-    /// Each value's options, or nothing if none has any.
-    pub fn specs(&self, private: &TokenStream) -> TokenStream {
-        let options = |value: &Value| {
-            let Placeholder { spec, width, precision, .. } = value.printed.clone()?;
-            let is_hex = matches!(spec.style, Style::DebugLowerHex | Style::DebugUpperHex);
-            let spec = Spec { style: if is_hex { spec.style } else { Style::Display }, ..spec };
-            Some((spec, width, precision)).filter(|all| *all != Default::default())
-        };
-        if self.values.iter().all(|value| options(value).is_none()) {
-            return quote!(&[]);
-        }
-        let specs = self.values.iter().map(|value| {
-            let (spec, width_value, precision_value) = options(value).unwrap_or_default();
-            let Spec { plus, alternate, zero, .. } = spec;
-            let style = format_ident!("{}", format!("{:?}", spec.style));
-            let align = optional(spec.align.map(|(fill, side)| quote!((#fill, #side))));
-            let [width, precision] = [spec.width, spec.precision].map(optional);
-            let [width_value, precision_value] = [width_value, precision_value]
-                .map(|index| optional(index.map(|index| index as u8)));
-            quote!(#private::ValueSpec {
-                spec: #private::Spec {
-                    align: #align, plus: #plus, alternate: #alternate, zero: #zero,
-                    width: #width, precision: #precision, style: #private::Style::#style,
-                },
-                width: #width_value,
-                precision: #precision_value,
-            })
-        });
-        quote!(&[#(#specs),*])
-    }
-
-    /// Evaluates each argument once, by reference, and gives `call` the values as they are carried.
-    pub fn with_values(
-        &self,
-        private: &TokenStream,
-        call: impl FnOnce(Vec<TokenStream>) -> TokenStream,
-    ) -> TokenStream {
-        let variable = |index: usize| {
-            let place = Span::mixed_site().located_at(self.arguments[index].value.span());
-            format_ident!("value_{index}", span = place)
-        };
-        let carried = self.values.iter().map(|value| {
-            let variable = variable(value.argument);
-            let counted = match value.is_count {
-                true => quote!(#private::placeholder::count(#variable)),
-                false => quote!(#variable),
-            };
-            match value.printed.as_ref().map(|placeholder| placeholder.spec.style) {
-                None => quote!(*#counted),
-                Some(Style::Pointer) => quote!(#private::placeholder::pointer(#counted)),
-                Some(style) => {
-                    let check = Ident::new(check_for(style), variable.span());
-                    quote!(#private::placeholder::#check(#counted))
-                }
-            }
-        });
-        let call = call(carried.collect());
-        if self.arguments.is_empty() {
-            return call;
-        }
-        let variables = (0..self.arguments.len()).map(variable);
-        let borrowed = self
-            .arguments
-            .iter()
-            .map(|Argument { value, .. }| quote_spanned!(Span::mixed_site()=> &(#value)));
-        quote!(match (#(#borrowed,)*) { (#(#variables,)*) => #call })
-    }
+    format.push_name(&name, true);
+    let options = if style == Some(Style::Display) { "" } else { ":?" };
+    format.tail += &format!("={{{}{options}}}", values.len());
+    names.push_name(&name, false);
+    names.tail.extend([if style.is_none() { note::BARE } else { "" }, "\n"]);
+    checked.uses_wrappers |= fields::uses_wrappers(&value);
+    add_value(checked, value, style.unwrap_or(Style::Debug), style.is_none());
 }
 
-/// Values as one argument: `(a, (b, ()))`.
-pub fn list(values: Vec<TokenStream>) -> TokenStream {
-    values.into_iter().rev().fold(quote!(()), |rest, value| quote!((#value, #rest)))
-}
-
-fn optional(value: Option<impl quote::ToTokens>) -> TokenStream {
-    value.map_or(quote!(::core::option::Option::None), |v| quote!(::core::option::Option::Some(#v)))
-}
-
-/// The function in `ringtape`'s `placeholder` module that has a style's bounds.
-fn check_for(style: Style) -> &'static str {
-    match style {
-        Style::Display => "display",
-        Style::LowerHex => "lower_hex",
-        Style::UpperHex => "upper_hex",
-        Style::Octal => "octal",
-        Style::Binary => "binary",
-        Style::LowerExp => "lower_exp",
-        Style::UpperExp => "upper_exp",
-        Style::Debug | Style::DebugLowerHex | Style::DebugUpperHex | Style::Pointer => "debug",
-    }
+fn add_value(checked: &mut Checked, value: Expr, style: Style, is_bare: bool) {
+    let argument = checked.arguments.len();
+    let printed =
+        Placeholder { value: argument, spec: Spec::of(style), width: None, precision: None };
+    checked.values.push(Value { argument, printed: Some(printed), is_count: false, is_bare });
+    checked.arguments.push(value);
 }

@@ -1,8 +1,10 @@
 //! Every kind of call site: a static, a check of its switch, and one call.
 
 use crate::{
-    message::{Checked, Message, list},
+    literal::is_constant,
+    message::Message,
     options::{Options, argument, constant_level},
+    values::{Checked, list},
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -16,18 +18,25 @@ pub struct Site {
     /// The path of `ringtape::__private`.
     private: TokenStream,
     level: Expr,
-    target: TokenStream,
+    target: Option<Expr>,
+    /// Statements that use what would otherwise be reported as unused.
+    mentions: TokenStream,
+    /// Whether a value that is formatted at the call is an error.
+    is_strict: bool,
 }
+
+syn::custom_keyword!(strict);
 
 pub fn expand(input: ParseStream<'_>) -> Result<TokenStream> {
     let (root, _): (Path, Token![;]) = (input.call(Path::parse_mod_style)?, input.parse()?);
+    let is_strict = input.parse::<Option<strict>>()?.is_some();
     let (kind, _): (Ident, Token![;]) = (input.parse()?, input.parse()?);
     let (level, _): (Option<Ident>, Token![;]) = (input.parse()?, input.parse()?);
     let mut options = Options::default();
     options.parse(input)?;
     let kind = kind.to_string();
     match (&level, &options.level) {
-        (None, None) if input.is_empty() || input.peek(LitStr) => {
+        (None, None) if input.is_empty() || input.peek(LitStr) && !input.peek2(Token![.]) => {
             return Err(input.error("expected a level, such as `Level::Info`"));
         }
         (None, None) => {
@@ -37,9 +46,13 @@ pub fn expand(input: ParseStream<'_>) -> Result<TokenStream> {
         (Some(_), Some(given)) if matches!(&*kind, "event" | "call" | "fatal" | "print") => {
             return Err(Error::new_spanned(given, "this macro has its own level; use `event!`"));
         }
+        // As in `tracing`, a span's level may stand before its name.
+        (Some(_), None) if kind.ends_with("span") && starts_with_level(input) => {
+            options.level = Some(argument(input)?);
+        }
         _ => {}
     }
-    let site = Site::new(&root, options, level.as_ref());
+    let site = Site { is_strict, ..Site::new(&root, options, level.as_ref()) };
     match &*kind {
         "event" => site.event("Event", "", Message::parse(input)?),
         "call" => site.event("Call", "", Message::parse_optional(input)?),
@@ -50,19 +63,30 @@ pub fn expand(input: ParseStream<'_>) -> Result<TokenStream> {
         "context" => site.context(Message::parse(input)?),
         "fatal" => site.fatal(Message::parse(input)?),
         "print" => site.print(Message::parse(input)?),
-        "enabled" => site.enabled(),
+        // `tracing` lets the names of fields follow, which no filter here looks at.
+        "enabled" => input.parse::<TokenStream>().and_then(|_| site.enabled()),
         "tap" => site.tap(input),
         "row" => site.row(input),
         _ => site.backtrace(Message::parse_optional(input)?),
     }
 }
 
+fn starts_with_level(input: ParseStream<'_>) -> bool {
+    input.fork().parse().is_ok_and(|level| constant_level(&level).is_some())
+}
+
 impl Site {
     pub fn new(root: &Path, options: Options, default_level: Option<&Ident>) -> Self {
+        let level = options.level.iter().filter(|level| constant_level(level).is_some());
+        // A bare `None` would have no type.
+        let is_typed = |it: &&Expr| !it.to_token_stream().to_string().ends_with("None");
+        let unused = options.ignored.iter().filter(is_typed).chain(level);
         Self {
             private: quote!(#root::__private),
+            mentions: quote!(#(if false { let _ = &(#unused); })*),
             level: options.level.unwrap_or_else(|| parse_quote!(#root::Level::#default_level)),
-            target: options.target.map_or(quote!(::core::module_path!()), Expr::into_token_stream),
+            target: options.target,
+            is_strict: false,
         }
     }
 
@@ -70,12 +94,13 @@ impl Site {
     fn value(
         &self,
         kind: &str,
-        level: &dyn ToTokens,
+        (level, target): (&dyn ToTokens, Option<&Expr>),
         name: &dyn ToTokens,
         message: &Checked,
     ) -> TokenStream {
-        let Self { private, target, .. } = self;
-        let (kind, format, fields) = (format_ident!("{kind}"), &message.format, message.fields());
+        let (private, kind) = (&self.private, format_ident!("{kind}"));
+        let target = target.map_or(quote!(::core::module_path!()), Expr::to_token_stream);
+        let [format, fields] = [&message.format, &message.names].map(|it| it.to_constant(private));
         let specs = message.specs(private);
         quote!(#private::Site::new(
             #private::SiteKind::#kind,
@@ -94,30 +119,46 @@ impl Site {
         on: impl FnOnce(TokenStream, Vec<TokenStream>) -> TokenStream,
         off: Option<TokenStream>,
     ) -> Result<TokenStream> {
-        let (Self { private, level, .. }, message) = (self, message.check()?);
+        let (Self { private, level, mentions, .. }, message) = (self, message.check()?);
         let ticket = Ident::new("ticket", Span::mixed_site());
-        let (marker, on) =
-            (marker(), message.with_values(private, |values| on(quote!(#ticket), values)));
-        let off = off.map(|off| quote!(else { #off }));
-        let some = quote!(::core::option::Option::Some);
-        Ok(if let Some(variant) = constant_level(level) {
-            let value = self.value(kind, level, name, &message);
-            quote! {
-                #marker
-                static __RINGTAPE_SITE: #private::Site = #value;
-                if #private::compiled_in::#variant {
-                    if let #some(#ticket) = __RINGTAPE_SITE.ticket() { #on } #off
-                } #off
+        let on = message.with_values(private, self.is_strict, |values| on(quote!(#ticket), values));
+        let (marker, off) = (marker(), off.map(|off| quote!(else { #off })));
+        let variant = constant_level(level);
+        let level = match &variant {
+            Some(variant) => quote!(#private::Level::#variant),
+            None => quote!(#private::level_of(#level).ringtape_level()),
+        };
+        let site = |level: &TokenStream, target| self.value(kind, (level, target), name, &message);
+        let any_level = quote!(#private::Level::Fatal);
+        let (declared, find) = match (self.target.as_ref(), &variant) {
+            (Some(target), _) if !is_constant(target) => {
+                let site = site(&any_level, None);
+                (
+                    quote!(#private::SitesByTarget = #private::SitesByTarget::new(#site)),
+                    quote!(__RINGTAPE_SITE.at(#level, #target).and_then(#private::Site::ticket)),
+                )
             }
-        } else {
-            let value = self.value(kind, &quote!(#private::Level::Fatal), name, &message);
-            quote! {
-                #marker
-                static __RINGTAPE_SITES: [#private::Site; 11] = #value.at_each_level();
-                if let #some(#ticket) =
-                    #private::Site::at(&__RINGTAPE_SITES, #level).and_then(#private::Site::ticket)
-                { #on } #off
+            (target, Some(_)) => {
+                let site = site(&level, target);
+                (quote!(#private::Site = #site), quote!(__RINGTAPE_SITE.ticket()))
             }
+            (target, None) => {
+                let site = site(&any_level, target);
+                (
+                    quote!([#private::Site; 11] = #site.at_each_level()),
+                    quote!(#private::Site::at(&__RINGTAPE_SITE, #level).and_then(#private::Site::ticket)),
+                )
+            }
+        };
+        let mut body = quote!(if let ::core::option::Option::Some(#ticket) = #find { #on } #off);
+        if let Some(variant) = variant {
+            body = quote!(if #private::compiled_in::#variant { #body } #off);
+        }
+        Ok(quote! {
+            #marker
+            static __RINGTAPE_SITE: #declared;
+            #mentions
+            #body
         })
     }
 
@@ -181,12 +222,15 @@ impl Site {
     ) -> Result<TokenStream> {
         let (private, message, function) =
             (&self.private, message.check()?, format_ident!("{function}"));
-        let (marker, value) = (marker(), self.value("Event", &self.level, &"", &message));
-        let body = body(
-            message.with_values(private, |values| call(quote!(#private::#function), first, values)),
-        );
+        let (marker, value) =
+            (marker(), self.value("Event", (&self.level, self.target.as_ref()), &"", &message));
+        let body = body(message.with_values(private, self.is_strict, |values| {
+            call(quote!(#private::#function), first, values)
+        }));
+        let mentions = &self.mentions;
         Ok(quote!({
             #marker
+            #mentions
             static __RINGTAPE_SITE: #private::Site = #value #adjust;
             #body
         }))
@@ -248,8 +292,8 @@ impl Site {
     fn backtrace(&self, mut message: Message) -> Result<TokenStream> {
         let private = &self.private;
         let lead = if message.format.is_empty() { "backtrace" } else { "" };
-        message.format.push_str(&format!("{lead}{{backtrace:?}}"));
-        message.push("backtrace".into(), parse_quote!(#private::Backtrace::capture()))?;
+        message.format.push_str(lead);
+        message.last = Some(("backtrace", parse_quote!(#private::Backtrace::capture())));
         self.event("Event", "", message)
     }
 }

@@ -1,6 +1,7 @@
 //! `#[timed]`: a span around a function's body.
 
 use crate::{
+    fields::is_captured,
     message::Message,
     options::{Options, argument},
     site::Site,
@@ -8,7 +9,7 @@ use crate::{
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::{
-    Error, Expr, Ident, ItemFn, LitStr, Path, Result, Token,
+    Error, Expr, FnArg, Ident, ItemFn, LitStr, Pat, Path, Result, Token,
     ext::IdentExt,
     parse::{ParseStream, Parser},
     parse_quote,
@@ -19,17 +20,17 @@ pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStrea
         return Err(Error::new_spanned(constness, "a `const fn` cannot be timed"));
     }
     let kind = if function.sig.asyncness.is_some() { "AsyncSpan" } else { "Span" };
-    let span = (|input: ParseStream<'_>| span(kind, input)).parse2(arguments)?;
+    let span = (|input: ParseStream<'_>| span(kind, &function, input)).parse2(arguments)?;
     let guard = Ident::new("_timed", Span::mixed_site());
     function.block.stmts.insert(0, parse_quote!(let #guard = #span;));
     Ok(function.into_token_stream())
 }
 
 /// Takes what `span!` takes, with the name optional and `=` allowed for `:`.
-fn span(kind: &str, input: ParseStream<'_>) -> Result<TokenStream> {
+fn span(kind: &str, function: &ItemFn, input: ParseStream<'_>) -> Result<TokenStream> {
     let (mut root, mut name): (Path, Option<Expr>) = (parse_quote!(::ringtape), None);
     let mut options = Options::default();
-    while !(input.is_empty() || name.is_some() && input.peek(LitStr)) {
+    while !(input.is_empty() || starts_values(function, name.is_some(), input)) {
         let has_key = input.peek2(Token![=]) || input.peek2(Token![:]) && !input.peek2(Token![::]);
         if !has_key {
             name = Some(argument(input)?);
@@ -45,4 +46,22 @@ fn span(kind: &str, input: ParseStream<'_>) -> Result<TokenStream> {
     }
     let level = Ident::new("Info", Span::call_site());
     Site::new(&root, options, Some(&level)).span(kind, name, Message::parse_optional(input)?)
+}
+
+/// Whether the fields or the message come next, and not the name or an option.
+fn starts_values(function: &ItemFn, has_name: bool, input: ParseStream<'_>) -> bool {
+    let Ok(word) = Ident::parse_any(&input.fork()) else {
+        let is_quoted_key = input.peek(LitStr) && input.peek2(Token![=]);
+        return has_name || is_quoted_key || input.peek(Token![%]) || input.peek(Token![?]);
+    };
+    if input.peek2(Token![=]) {
+        return !["crate", "name", "target", "level"].iter().any(|option| word == option);
+    } else if input.peek2(Token![:]) && !input.peek2(Token![::]) {
+        return is_captured(input);
+    }
+    let is_parameter = |parameter: &FnArg| match parameter {
+        FnArg::Receiver(_) => word == "self" && input.peek2(Token![.]),
+        FnArg::Typed(typed) => matches!(&*typed.pat, Pat::Ident(name) if name.ident == word),
+    };
+    has_name || function.sig.inputs.iter().any(is_parameter)
 }

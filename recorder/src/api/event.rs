@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`write_at_once`] | nearly all events. It calls nothing, so it saves no registers; a copy calls the monotonic clock |
 //! | [`write_with_calls`] | a full chunk, the other clocks, and a generic site's further types |
-//! | [`dispatch`] | a first event, a new anchor, long or formatted values, echo and handlers |
+//! | [`dispatch`] | a first event, a new anchor, long values, echo and handlers |
 
 use super::switch::resolve;
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
     },
     ring::{Stamp, Writer, Written, with_writer},
     site::{Site, Ticket, switchboard::Switch},
-    value::{Record, Values, signature},
+    value::{Record, Values, WithTexts, signature, with_texts},
 };
 use ringtape_format::record::Role;
 use ringtape_store::sys;
@@ -46,6 +46,9 @@ macro_rules! emit_functions {
                     rarely();
                     with_calls(ticket, $($value),*);
                 }
+            }
+            if $list.if_any_text(move || format_and_emit(ticket, $list)).is_some() {
+                return;
             }
             let now = |writer: &Writer| writer.clocks.for_event();
             if write_at_once(ticket, $list, (Role::Event, now), |_| ()).is_none() {
@@ -71,6 +74,26 @@ emit_functions! {
     emit_4(a: A: Record, b: B: Record, c: C: Record, d: D: Record) = (a, (b, (c, (d, ()))));
 }
 
+/// Formats the values that need it, and then takes the same three paths.
+#[inline]
+fn format_and_emit<V: Values + Copy>(ticket: Ticket<'_>, values: V) {
+    #[inline(never)]
+    fn with_calls<V: Values + Copy>(ticket: Ticket<'_>, values: WithTexts<'_, V>) {
+        if write_with_calls(ticket, values, (Role::Event, Stamp::Event), |_| ()).is_none() {
+            dispatch_as_is(ticket.site(), &values);
+        }
+    }
+    stack::with_room(move || {
+        with_texts(values, ticket.site().specs, |values| {
+            let now = |writer: &Writer| writer.clocks.for_event();
+            if write_at_once(ticket, values, (Role::Event, now), |_| ()).is_none() {
+                rarely();
+                with_calls(ticket, values);
+            }
+        });
+    });
+}
+
 /// A record that has just been written, while nothing can interrupt the thread's writer.
 pub struct Fresh<'a> {
     pub writer: &'a Writer,
@@ -87,7 +110,6 @@ pub fn write_at_once<V: Values, T>(
     (role, now): (Role, impl FnOnce(&Writer) -> Option<u64>),
     then: impl FnOnce(Fresh<'_>) -> T,
 ) -> Option<T> {
-    (!values.formats()).then_some(())?;
     with_writer(|writer| {
         let state = writer.gate.state();
         let site = ticket.admits(signature::<V>(), state)?;
@@ -106,7 +128,7 @@ pub fn write_with_calls<V: Values, T>(
     (role, stamp): (Role, Stamp),
     then: impl FnOnce(Fresh<'_>) -> T,
 ) -> Option<T> {
-    (!values.formats() && ticket.is_plain()).then_some(())?;
+    (values.text_count() == 0 && ticket.is_plain()).then_some(())?;
     let site = ticket.site().known_id(signature::<V>())?;
     with_writer(|writer| {
         let inside = writer.gate.enter_fast()?;
@@ -118,9 +140,20 @@ pub fn write_with_calls<V: Values, T>(
 
 #[cold]
 #[inline(never)]
-pub fn write_slowly<V: Values>(ticket: Ticket<'_>, values: V) -> Option<Recorded> {
-    let recorded = dispatch(ticket.site(), &values, signature::<V>(), resolve(ticket.site()));
-    recorded.filter(|recorded| recorded.epoch != 0)
+pub fn write_slowly<V: Values + Copy>(ticket: Ticket<'_>, values: V) -> Option<Recorded> {
+    match values.if_any_text(|| format_and_dispatch(ticket.site(), &values)) {
+        Some(recorded) => recorded,
+        None => dispatch_as_is(ticket.site(), &values),
+    }
+}
+
+fn format_and_dispatch<V: Values + Copy>(site: &Site, values: &V) -> Option<Recorded> {
+    stack::with_room(|| with_texts(*values, site.specs, |values| dispatch_as_is(site, &values)))
+}
+
+#[inline(always)]
+fn dispatch_as_is<V: Values>(site: &Site, values: &V) -> Option<Recorded> {
+    dispatch(site, values, signature::<V>(), resolve(site)).filter(|recorded| recorded.epoch != 0)
 }
 
 /// Does all that `switch` asks for. The program's own formatting code runs first, and outside any
@@ -157,9 +190,11 @@ pub fn default_handler(event: &Event<'_>) -> Flow {
 
 /// Records and prints an event whatever the filter says, then aborts.
 #[cold]
-pub fn fatal<V: Values>(site: &Site, values: V) -> ! {
+pub fn fatal<V: Values + Copy>(site: &Site, values: V) -> ! {
     if ENABLED {
-        stack::with_room(|| announce_fatal(site, &values, signature::<V>()));
+        stack::with_room(|| {
+            with_texts(values, site.specs, |it| announce_fatal(site, &it, signature::<V>()))
+        });
     }
     std::process::abort()
 }

@@ -37,6 +37,8 @@ macro_rules! warn {
 /// ```
 /// let (id, price) = (7, 101.25);
 /// ringtape::info!("order {id} filled at {:.2}", price);
+/// ringtape::info!(id, qty = 3, %price, "filled"); // filled id=7 qty=3 price=101.25
+/// ringtape::info!(id, side:? = "buy"; "rejected"); // rejected id=7 side="buy"
 /// ```
 #[macro_export]
 macro_rules! info {
@@ -142,6 +144,26 @@ macro_rules! enabled {
     ($($input:tt)*) => { $crate::__private::site!($crate; enabled; ; $($input)*) };
 }
 
+/// [`event!`], as the `log` crate calls it.
+///
+/// ```
+/// ringtape::log!(ringtape::Level::Info, port = 8080; "listening");
+/// ```
+#[macro_export]
+macro_rules! log {
+    ($($input:tt)*) => { $crate::event!($($input)*) };
+}
+
+/// [`enabled!`], as the `log` crate calls it.
+///
+/// ```
+/// assert!(!ringtape::log_enabled!(ringtape::Level::Trace));
+/// ```
+#[macro_export]
+macro_rules! log_enabled {
+    ($($input:tt)*) => { $crate::enabled!($($input)*) };
+}
+
 /// Prints to stderr and records, whatever the filter says, but only if `RINGTAPE_PRINT` is on.
 ///
 /// ```
@@ -180,6 +202,7 @@ macro_rules! context {
 /// ```
 /// let id = 7;
 /// let _span = ringtape::span!("match", "order {id}");
+/// let _with_fields = ringtape::span!("cancel", id, reason = "expired");
 /// let _inner = ringtape::span!(level: ringtape::Level::Debug, target: "book", "insert");
 /// ```
 #[macro_export]

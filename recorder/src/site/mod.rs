@@ -1,9 +1,14 @@
 //! A call site: one static that says whether it is on, and what its records are called.
 
+#[allow(unsafe_code)]
+mod by_target;
+mod joined;
 pub mod switchboard;
 #[allow(unsafe_code)]
 mod ticket;
 
+pub use by_target::SitesByTarget;
+pub use joined::Joined;
 pub use ticket::Ticket;
 
 use crate::{

@@ -13,6 +13,9 @@ use std::{
 #[derive(Clone, Copy)]
 pub struct Ticket<'a>(NonNull<AtomicU64>, PhantomData<&'a Site>);
 
+// SAFETY: it is a `&Site`. A future holds one while it awaits an argument.
+unsafe impl Send for Ticket<'_> {}
+
 const NO_KEY: usize = offset_of!(Site, no_key);
 const _: () = assert!(offset_of!(Site, key) == 0 && NO_KEY < align_of::<Site>());
 

@@ -1,26 +1,26 @@
 //! Values that are formatted at the call, because only the program knows how.
 
-use super::{Encoder, Fits, Record};
+use super::{Encoder, Fits, FormatsAtCall, Record, strict::refuse};
 use ringtape_format::schema::{Leaf, Schema};
 use std::fmt::{self, Debug, Display, Formatter};
 
-/// Records any [`Display`] value by formatting it at the call, with the placeholder's options.
+/// Has a value formatted at the call with its [`Display`], whatever its type and its placeholder.
 ///
 /// ```
-/// let error = std::io::Error::other("no route");
-/// ringtape::info!("gave up: {:>12}", ringtape::display(&error));
+/// let error = Some(std::io::Error::other("no route"));
+/// ringtape::info!("gave up: {:?}", error.map(ringtape::display)); // gave up: Some(no route)
 /// ```
-pub fn display<T: Display>(value: T) -> impl Record + Display + Debug {
+pub fn display<T: Display>(value: T) -> impl Record + Display + Debug + FormatsAtCall {
     Eager(value, <T as Display>::fmt)
 }
 
-/// Records any [`Debug`] value by formatting it at the call, with the placeholder's options.
+/// Has a value formatted at the call with its own [`Debug`], whatever its type and its placeholder.
 ///
 /// ```
-/// let peers = std::collections::BTreeSet::from([1, 2]);
-/// ringtape::info!("peers {:?}", ringtape::debug(&peers));
+/// let lock = std::sync::Mutex::new(1);
+/// ringtape::info!("{:?}", (7, ringtape::debug(&lock))); // the 7 is still stored as a number
 /// ```
-pub fn debug<T: Debug>(value: T) -> impl Record + Display + Debug {
+pub fn debug<T: Debug>(value: T) -> impl Record + Display + Debug + FormatsAtCall {
     Eager(value, <T as Debug>::fmt)
 }
 
@@ -43,10 +43,24 @@ impl<T> Debug for Eager<T> {
     }
 }
 
-impl<T> Record for Eager<T> {
-    const FORMATS: bool = true;
+impl<T> FormatsAtCall for Eager<T> {}
 
-    crate::__carry!(by_reference);
+impl<T> Record for Eager<T> {
+    type Carried<'a>
+        = Formatted<'a, dyn Display + 'a>
+    where
+        Self: 'a;
+
+    #[inline(always)]
+    fn carry(&self) -> Self::Carried<'_> {
+        Formatted(self)
+    }
+
+    crate::__carry!(@styled_alike);
+
+    fn refuse_text<Never>() {
+        refuse::<Never, T>();
+    }
 
     fn describe(schema: &mut Schema<'_>) {
         describe_text(schema);
@@ -57,3 +71,45 @@ impl<T> Record for Eager<T> {
         out.formatted(&|f| self.1(&self.0, f))
     }
 }
+
+/// A value as a call site passes it to be formatted. `Style` is `dyn Display`, `dyn Debug` and so
+/// on, so that sites share their code whatever the value's type.
+pub struct Formatted<'a, Style: ?Sized>(pub(super) &'a Style);
+
+impl<Style: ?Sized> Copy for Formatted<'_, Style> {}
+
+impl<Style: ?Sized> Clone for Formatted<'_, Style> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+macro_rules! styles {
+    ($($style:ident)*) => {$(
+        impl Record for Formatted<'_, dyn fmt::$style + '_> {
+            const FORMATS: bool = true;
+
+            crate::__carry!(by_value);
+
+            #[inline(always)]
+            fn format(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                fmt::$style::fmt(self.0, f)
+            }
+
+            fn refuse_text<Never>() {
+                refuse::<Never, Self>();
+            }
+
+            fn describe(schema: &mut Schema<'_>) {
+                describe_text(schema);
+            }
+
+            #[inline]
+            fn encode(&self, out: &mut Encoder<'_>) -> Fits {
+                out.formatted(&|f| self.format(f))
+            }
+        }
+    )*};
+}
+
+styles!(Display Debug LowerHex UpperHex Octal Binary LowerExp UpperExp Pointer);

@@ -3,7 +3,12 @@
 use super::Record;
 use crate::base::buffer::Buffer;
 use ringtape_format::{
-    record::MAX_PAYLOAD, schema::tag_len, spec::Spec, text, value::CUT, wire::packed_len,
+    record::MAX_PAYLOAD,
+    schema::tag_len,
+    spec::Spec,
+    text,
+    value::{CUT, MaybeCut},
+    wire::packed_len,
 };
 use std::{fmt, ptr};
 
@@ -149,6 +154,18 @@ impl Encoder<'_> {
         self.raw(kept.as_bytes())
     }
 
+    /// UTF-8 that was formatted earlier, cut further if it must be.
+    #[inline(always)]
+    pub(super) fn text(&mut self, MaybeCut { mut part, mut cut }: MaybeCut<&[u8]>) -> Fits {
+        if self.exceeds_cap(part.len()) {
+            let starts_character = |byte: &u8| byte & 0xc0 != 0x80;
+            let kept = part[..=self.cap].iter().rposition(starts_character).unwrap_or(0);
+            (part, cut) = (&part[..kept], true);
+        }
+        self.length(part.len(), cut)?;
+        self.raw(part)
+    }
+
     /// A count, then elements whose bytes in memory are their encoding.
     #[inline(always)]
     pub fn plain<T: bytemuck::Pod>(&mut self, items: &[T]) -> Fits {
@@ -258,6 +275,13 @@ impl fmt::Write for Text<'_, '_> {
         }
         if self.cut || self.fits.is_err() { Err(fmt::Error) } else { Ok(()) }
     }
+}
+
+/// As `copy_from_slice`, and quicker for a few bytes.
+#[inline(always)]
+pub(super) fn copy_short(bytes: &[u8], to: &mut [u8]) {
+    // SAFETY: the slice has their length, and is borrowed alone.
+    unsafe { copy(bytes, to[..bytes.len()].as_mut_ptr()) }
 }
 
 /// Most strings are short, and for those a call to `memcpy` costs more than the copy.

@@ -35,7 +35,7 @@ pub fn encode_to_fit(
 
 impl ValueSpec {
     #[cold]
-    fn resolve(&self, values: &dyn Values) -> Spec {
+    pub(super) fn resolve(&self, values: &dyn Values) -> Spec {
         let count = |index: u8| {
             let mut scratch = Scratch::new();
             let write = |out: &mut Encoder<'_>| values.encode_one(index.into(), out);

@@ -111,13 +111,19 @@ macro_rules! forward {
             let $value = self;
             <$target>::carry($convert)
         }
+
+        type Styled<'a, Text: Record + Copy> = <$target as Record>::Styled<'a, Text> where Self: 'a;
+
+        #[inline(always)]
+        fn styled<Text: Record + Copy>(&self, text: Text) -> Self::Styled<'_, Text> {
+            let $value = self;
+            <$target>::styled($convert, text)
+        }
     };
     (@carry converted $($unused:tt)*) => { carry!(by_value); };
     ($how:ident: $([$($generics:tt)*] $type:ty => $target:ty, |$value:ident| $convert:expr;)*) => {$(
         impl<$($generics)*> Record for $type {
-            const DERIVED: bool = <$target>::DERIVED;
-            const FORMATS: bool = <$target>::FORMATS;
-
+            carry!(holding $target);
             forward!(@carry $how $target, |$value| $convert);
 
             fn describe(schema: &mut Schema<'_>) {
@@ -174,6 +180,10 @@ const fn is_thin<T: ?Sized>() -> bool {
 impl<T: ?Sized> Record for *const T {
     carry!(by_value);
 
+    fn refuse_text<Never>() {
+        const { assert!(is_thin::<T>(), "a wide pointer is formatted at the call") }
+    }
+
     fn describe(schema: &mut Schema<'_>) {
         schema.leaf(if is_thin::<T>() { Leaf::Pointer } else { Leaf::Text });
     }
@@ -204,6 +214,7 @@ impl<T: ?Sized> Record for PhantomData<T> {
 
 impl<T: Record> Record for [T] {
     carry!(by_reference);
+    carry!(holding T);
 
     fn describe(schema: &mut Schema<'_>) {
         schema.sequence(T::describe);
@@ -217,6 +228,7 @@ impl<T: Record> Record for [T] {
 
 impl<T: Record> Record for VecDeque<T> {
     carry!(by_reference);
+    carry!(holding T);
 
     fn describe(schema: &mut Schema<'_>) {
         schema.sequence(T::describe);
@@ -230,6 +242,7 @@ impl<T: Record> Record for VecDeque<T> {
 
 impl<T: Record> Record for Option<T> {
     carry!(by_reference);
+    carry!(holding T);
 
     fn describe(schema: &mut Schema<'_>) {
         schema.enumeration(Self::describe, &[("None", &[]), ("Some", &[("", T::describe)])]);
@@ -246,6 +259,7 @@ impl<T: Record> Record for Option<T> {
 
 impl<T: Record, E: Record> Record for Result<T, E> {
     carry!(by_reference);
+    carry!(holding T, E);
 
     fn describe(schema: &mut Schema<'_>) {
         let variants: [(&str, &[_]); 2] =
@@ -267,6 +281,7 @@ macro_rules! tuples {
     ($first:ident $($rest:ident)*) => {
         impl<$first: Record, $($rest: Record),*> Record for ($first, $($rest,)*) {
             carry!(by_reference);
+            carry!(holding $first $(, $rest)*);
 
             fn describe(schema: &mut Schema<'_>) {
                 schema.tuple(&[$first::describe, $($rest::describe),*]);

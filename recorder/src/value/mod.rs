@@ -5,17 +5,25 @@ mod eager;
 mod encoder;
 mod fit;
 mod impls;
+#[allow(missing_docs)] // Each method does what its type says.
 pub mod placeholder;
+#[allow(missing_docs)] // As above.
+pub mod strict;
+mod texts;
 
 pub use eager::{debug, describe_text, display};
 pub use encoder::{Encoder, Fits, Full, OVERSHOOT, Scratch};
 pub use fit::{ValueSpec, encode_to_fit};
+pub use strict::FormatsAtCall;
+pub use texts::{Texts, WithTexts, with_texts};
 
 use ringtape_format::schema::Schema;
+use std::fmt;
 
 /// A type whose values are recorded as bytes, and formatted only when they are read.
 ///
-/// Use it as the bound in generic code, and [derive](derive@crate::Record) it for your own types.
+/// Any other value is formatted at the call. Use it as the bound in generic code, and
+/// [derive](derive@crate::Record) it for your own types.
 ///
 /// ```
 /// fn note<T: ringtape::Record>(value: T) {
@@ -26,16 +34,13 @@ use ringtape_format::schema::Schema;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be recorded as it is",
     label = "this does not implement `ringtape::Record`",
-    note = "wrap it in `ringtape::display(&x)` or `ringtape::debug(&x)` to format it at the call",
-    note = "or, if the type is yours, add `#[derive(ringtape::Record)]`",
+    note = "in a macro, a value is formatted at the call only if its type is known by then: state \
+        the type earlier, or wrap the value in `ringtape::display(&x)` or `ringtape::debug(&x)`",
+    note = "if the type is yours, you can add `#[derive(ringtape::Record)]`",
     note = "for a field of a derived type, add `#[record(debug)]` or `#[record(skip)]`"
 )]
 pub trait Record {
-    /// Whether only its `Debug` form can be rebuilt.
-    #[doc(hidden)]
-    const DERIVED: bool = false;
-
-    /// Whether it is always formatted at the call, so that the ways straight into a ring are no use.
+    /// Whether it is a carried value that is nothing but the text of [`format`](Self::format).
     #[doc(hidden)]
     const FORMATS: bool = false;
 
@@ -47,6 +52,25 @@ pub trait Record {
 
     #[doc(hidden)]
     fn carry(&self) -> Self::Carried<'_>;
+
+    /// What a call site passes for any placeholder but `{:?}`: `Text`, if a reader could not
+    /// print it as the type's own `Display` does.
+    #[doc(hidden)]
+    type Styled<'a, Text: Record + Copy>: Record + Copy
+    where
+        Self: 'a;
+
+    #[doc(hidden)]
+    fn styled<Text: Record + Copy>(&self, text: Text) -> Self::Styled<'_, Text>;
+
+    #[doc(hidden)]
+    fn format(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Ok(())
+    }
+
+    /// Never called. Instantiating it fails the build if any part is formatted at the call.
+    #[doc(hidden)]
+    fn refuse_text<Never>() {}
 
     #[doc(hidden)]
     fn describe(schema: &mut Schema<'_>);
@@ -64,11 +88,45 @@ pub trait Record {
     }
 }
 
-/// In an `impl Record`: has the value carried as a reference, or as a copy.
+/// In an `impl Record`: has the value carried as a reference, or as a copy. A `derived` one is
+/// carried as a reference under `{:?}`, and as text otherwise. `holding` names the types of its parts.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __carry {
+    (holding $($part:ty),*) => {
+        fn refuse_text<__Never>() {
+            $(<$part>::refuse_text::<__Never>();)*
+        }
+    };
     (by_reference) => {
+        $crate::__carry!(@reference);
+        $crate::__carry!(@styled_alike);
+    };
+    (derived) => {
+        $crate::__carry!(@reference);
+
+        type Styled<'__carried, __Text: $crate::Record + ::core::marker::Copy>
+            = __Text
+        where
+            Self: '__carried;
+
+        #[inline(always)]
+        fn styled<__Text: $crate::Record + ::core::marker::Copy>(&self, text: __Text) -> Self::Styled<'_, __Text> {
+            text
+        }
+    };
+    (@styled_alike) => {
+        type Styled<'__carried, __Text: $crate::Record + Copy>
+            = Self::Carried<'__carried>
+        where
+            Self: '__carried;
+
+        #[inline(always)]
+        fn styled<__Text: $crate::Record + Copy>(&self, _: __Text) -> Self::Styled<'_, __Text> {
+            self.carry()
+        }
+    };
+    (@reference) => {
         type Carried<'__carried>
             = &'__carried Self
         where
@@ -80,6 +138,8 @@ macro_rules! __carry {
         }
     };
     (by_value) => {
+        $crate::__carry!(@styled_alike);
+
         type Carried<'__carried>
             = Self
         where
@@ -98,10 +158,29 @@ pub trait Values {
     fn describe(&self, schema: &mut Schema<'_>);
     /// Writes each one, and calls [`Encoder::next_value`] after it.
     fn encode(&self, out: &mut Encoder<'_>) -> Fits;
-    /// Whether any is known to be formatted at the call.
+    /// How many are nothing but text that is formatted at the call.
     #[inline(always)]
-    fn formats(&self) -> bool {
-        false
+    fn text_count(&self) -> usize {
+        0
+    }
+    /// Calls `then` if there are any. If there are none, no code is made for it.
+    #[inline(always)]
+    fn if_any_text<T>(&self, _then: impl FnOnce() -> T) -> Option<T>
+    where
+        Self: Sized,
+    {
+        None
+    }
+    /// Formats those. The first value has this index in its event.
+    #[inline(always)]
+    fn format(&self, _index: usize, _: &mut Texts<'_>) {}
+    /// Writes all values or `only` one, and takes those that are text from `texts`.
+    #[inline(always)]
+    fn encode_with(&self, _texts: &[u8], only: Option<usize>, out: &mut Encoder<'_>) -> Fits {
+        match only {
+            Some(index) => self.encode_one(index, out),
+            None => self.encode(out),
+        }
     }
     /// Writes one alone.
     fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits;
@@ -148,9 +227,36 @@ impl<First: Record, Rest: Values> Values for (First, Rest) {
         self.1.describe(schema);
     }
 
+    #[inline]
+    fn text_count(&self) -> usize {
+        usize::from(First::FORMATS) + self.1.text_count()
+    }
+
+    #[inline]
+    fn if_any_text<T>(&self, then: impl FnOnce() -> T) -> Option<T> {
+        if First::FORMATS { Some(then()) } else { self.1.if_any_text(then) }
+    }
+
     #[inline(always)]
-    fn formats(&self) -> bool {
-        First::FORMATS || self.1.formats()
+    fn format(&self, index: usize, texts: &mut Texts<'_>) {
+        if First::FORMATS {
+            texts.add(index, self.1.text_count(), |f| self.0.format(f));
+        }
+        self.1.format(index + 1, texts);
+    }
+
+    #[inline(always)]
+    fn encode_with(&self, mut texts: &[u8], only: Option<usize>, out: &mut Encoder<'_>) -> Fits {
+        let text = First::FORMATS.then(|| texts::take(&mut texts));
+        if let Some(index @ 1..) = only {
+            return self.1.encode_with(texts, Some(index - 1), out);
+        }
+        match text {
+            Some(text) => out.text(text)?,
+            None => First::encode(&self.0, out)?,
+        }
+        out.next_value();
+        if only.is_some() { Ok(()) } else { self.1.encode_with(texts, None, out) }
     }
 
     #[inline(always)]

@@ -1,13 +1,70 @@
-//! What each kind of placeholder asks of its value. The macros pass every value through one of
-//! these, so that a mistake is reported at the argument.
+//! What each kind of placeholder does with its value: defer it if its type allows, or else format it.
+//!
+//! The macros write `value(&x).ringtape_display()`. Method lookup passes over an `impl` whose bounds
+//! do not hold and goes on through `Deref`, so each wrapper here is one choice, the best first. The
+//! last has its bounds on the method, so that a value with no trait at all gets one plain error.
+//! The methods' names are such that no trait of the program's is found instead.
 
-use super::Record;
-use std::{fmt, ptr::NonNull, rc::Rc, sync::Arc};
+use super::{Record, eager::Formatted};
+use std::{
+    error::Error,
+    fmt::{self, Debug, Display},
+    iter,
+    ops::Deref,
+    ptr::NonNull,
+    rc::Rc,
+    sync::Arc,
+};
 
-/// `{:?}`
-#[inline(always)]
-pub fn debug<T: Record + ?Sized>(value: &T) -> T::Carried<'_> {
-    value.carry()
+/// The most sources of an error that are printed. They may form a circle.
+const MAX_SOURCES: usize = 32;
+
+/// Declares wrappers that each lead on to another.
+macro_rules! choices {
+    ($($(#[$doc:meta])* $name:ident => $next:ident;)*) => {$(
+        $(#[$doc])*
+        pub struct $name<'a, T: ?Sized>($next<'a, T>);
+
+        impl<'a, T: ?Sized> std::ops::Deref for $name<'a, T> {
+            type Target = $next<'a, T>;
+
+            #[inline]
+            fn deref(&self) -> &Self::Target {
+                &self.0
+            }
+        }
+    )*};
+}
+pub(super) use choices;
+
+choices! {
+    /// A value that is [`Record`].
+    Deferred => AtCall;
+    /// A field that is [`Record`].
+    DeferredField => ErrorField;
+    /// A field that points to an error.
+    ErrorField => OptionalField;
+    /// A field that is an `Option` of anything else.
+    OptionalField => DebugField;
+    /// A field that is `Debug`.
+    DebugField => AtCall;
+}
+
+/// A value that is formatted at the call.
+pub struct AtCall<'a, T: ?Sized> {
+    value: &'a T,
+}
+
+/// The value of a placeholder, or of a field with `%` or `?`.
+#[inline]
+pub fn value<T: ?Sized>(value: &T) -> Deferred<'_, T> {
+    Deferred(AtCall { value })
+}
+
+/// The value of a field that does not say how it is printed.
+#[inline]
+pub fn field<T: ?Sized>(value: &T) -> DeferredField<'_, T> {
+    DeferredField(ErrorField(OptionalField(DebugField(AtCall { value }))))
 }
 
 /// A width or a precision.
@@ -16,24 +73,114 @@ pub fn count(value: &usize) -> &usize {
     value
 }
 
+impl<'a, T: Record + ?Sized> Deferred<'a, T> {
+    #[inline]
+    pub fn ringtape_debug(&self) -> T::Carried<'a> {
+        self.0.value.carry()
+    }
+}
+
+impl<T: Address + ?Sized> Deferred<'_, T> {
+    #[inline]
+    pub fn ringtape_pointer(&self) -> *const T::Target {
+        self.0.value.address()
+    }
+}
+
+impl<T: ?Sized> AtCall<'_, T> {
+    #[inline]
+    pub fn ringtape_debug(&self) -> Formatted<'_, dyn Debug + '_>
+    where
+        T: Debug,
+    {
+        Formatted(&self.value)
+    }
+
+    #[inline]
+    pub fn ringtape_pointer(&self) -> Formatted<'_, dyn fmt::Pointer + '_>
+    where
+        T: fmt::Pointer + Sized,
+    {
+        Formatted(self.value)
+    }
+
+    #[inline]
+    pub fn ringtape_field(&self) -> Formatted<'_, dyn Display + '_>
+    where
+        T: Display,
+    {
+        Formatted(&self.value)
+    }
+}
+
 macro_rules! styles {
-    ($($name:ident: $style:ident),*) => {$(
-        #[doc = concat!("A placeholder that asks for `", stringify!($style), "`.")]
-        #[inline(always)]
-        pub fn $name<T: Record + fmt::$style + ?Sized>(value: &T) -> T::Carried<'_> {
-            const {
-                assert!(
-                    !T::DERIVED,
-                    "a derived `Record` prints as `Debug` does: use `{{:?}}`, or `ringtape::display(&x)`"
-                );
+    ($($method:ident: $style:ident),*) => {$(
+        impl<T: Record + fmt::$style + ?Sized> Deferred<'_, T> {
+            #[inline]
+            pub fn $method(&self) -> T::Styled<'_, Formatted<'_, dyn fmt::$style + '_>> {
+                self.0.value.styled(self.0.$method())
             }
-            value.carry()
+        }
+
+        impl<T: ?Sized> AtCall<'_, T> {
+            #[inline]
+            pub fn $method(&self) -> Formatted<'_, dyn fmt::$style + '_>
+            where
+                T: fmt::$style,
+            {
+                Formatted(&self.value)
+            }
         }
     )*};
 }
 
-styles!(display: Display, lower_hex: LowerHex, upper_hex: UpperHex, octal: Octal, binary: Binary);
-styles!(lower_exp: LowerExp, upper_exp: UpperExp);
+styles!(ringtape_display: Display, ringtape_lower_hex: LowerHex, ringtape_upper_hex: UpperHex);
+styles!(ringtape_octal: Octal, ringtape_binary: Binary);
+styles!(ringtape_lower_exp: LowerExp, ringtape_upper_exp: UpperExp);
+
+impl<'a, T: Record + ?Sized> DeferredField<'a, T> {
+    #[inline]
+    pub fn ringtape_field(&self) -> T::Carried<'a> {
+        self.value.carry()
+    }
+}
+
+impl<T: Deref<Target: Error> + ?Sized> ErrorField<'_, T> {
+    #[inline]
+    pub fn ringtape_field(&self) -> Formatted<'_, dyn Display + '_> {
+        Formatted(self)
+    }
+}
+
+impl<T: Deref<Target: Error> + ?Sized> Display for ErrorField<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_with_sources(&**self.value, f)
+    }
+}
+
+/// `cannot save: disk full`
+pub fn write_with_sources(
+    error: &(impl Error + ?Sized),
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    write!(f, "{error}")?;
+    let sources = iter::successors(error.source(), |&error| error.source());
+    sources.take(MAX_SOURCES).try_for_each(|source| write!(f, ": {source}"))
+}
+
+impl<T: Debug> OptionalField<'_, Option<T>> {
+    #[inline]
+    pub fn ringtape_field(&self) -> Option<Formatted<'_, dyn Debug + '_>> {
+        self.value.as_ref().map(|value| Formatted(value as &dyn Debug))
+    }
+}
+
+impl<T: Debug + ?Sized> DebugField<'_, T> {
+    #[inline]
+    pub fn ringtape_field(&self) -> Formatted<'_, dyn Debug + '_> {
+        self.0.ringtape_debug()
+    }
+}
 
 /// A value that `{:p}` can print.
 pub trait Address {
@@ -41,12 +188,6 @@ pub trait Address {
     type Target: ?Sized;
     /// Where that is.
     fn address(&self) -> *const Self::Target;
-}
-
-/// `{:p}`
-#[inline(always)]
-pub fn pointer<T: Address + ?Sized>(value: &T) -> *const T::Target {
-    value.address()
 }
 
 macro_rules! addresses {

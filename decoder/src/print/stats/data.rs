@@ -102,5 +102,6 @@ fn site(busy: &BusySite<'_>, view: &View<'_>) -> Value {
         "line": busy.site.line,
         "events": busy.events,
         "bytes": busy.bytes,
+        "formatted_at_call": busy.formatted(),
     })
 }

@@ -188,6 +188,11 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
 fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for busy in &view.sites {
+        let mut message = busy.title().replacen(&busy.site.name, &names.of(&busy.site.name), 1);
+        let formatted = busy.formatted();
+        if !formatted.is_empty() {
+            message += &format!("  [formatted at the call: {}]", formatted.join(", "));
+        }
         rows.push(vec![
             match busy.site.line {
                 0 => busy.site.target.clone(),
@@ -197,7 +202,7 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),
             covers_text(view.sites_cover).to_owned(),
-            busy.title().replacen(&busy.site.name, &names.of(&busy.site.name), 1),
+            message,
         ]);
     }
     write_section(["call site", ">events", ">size", ">share", "covers", "message"], rows, out)

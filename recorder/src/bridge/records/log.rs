@@ -43,6 +43,12 @@ fn level_of(level: log::Level) -> Level {
     }
 }
 
+impl crate::api::level::ForeignLevel for log::Level {
+    fn level(self) -> Level {
+        level_of(self)
+    }
+}
+
 struct Logger;
 
 impl log::Log for Logger {

@@ -115,7 +115,8 @@ impl<'a> Origin<'a> {
         let (target, file, span) = (leak(self.target), leak(self.file), self.span.map(leak));
         let Self { line, level, kind, message, .. } = *self;
         let origin = Origin { line, level, kind, target, file, span, message };
-        let names: String = keys.iter().map(|key| name_of(key).replace('\n', " ") + "\n").collect();
+        let names: String =
+            keys.iter().map(|key| name_of(key).replace(['\n', '\0'], " ") + "\n").collect();
         let site = origin.new_site(leak(&self.format(&keys)), leak(&names));
         Known { origin, keys, site }
     }

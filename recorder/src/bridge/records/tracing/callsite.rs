@@ -3,6 +3,7 @@
 use super::values::{Linked, ValueSet};
 use crate::{
     Level,
+    api::level::ForeignLevel,
     base::levels::is_compiled_in,
     bridge::{
         records::sites::Origin,
@@ -106,11 +107,18 @@ impl Callsite {
 
 #[inline]
 fn level_of(metadata: &Metadata<'_>) -> Level {
-    match *metadata.level() {
-        tracing_core::Level::ERROR => Level::Error,
-        tracing_core::Level::WARN => Level::Warn,
-        tracing_core::Level::INFO => Level::Info,
-        tracing_core::Level::DEBUG => Level::Debug,
-        _ => Level::Trace,
+    metadata.level().level()
+}
+
+impl ForeignLevel for tracing_core::Level {
+    #[inline]
+    fn level(self) -> Level {
+        match self {
+            Self::ERROR => Level::Error,
+            Self::WARN => Level::Warn,
+            Self::INFO => Level::Info,
+            Self::DEBUG => Level::Debug,
+            _ => Level::Trace,
+        }
     }
 }

@@ -1,8 +1,11 @@
 //! The values of an event or a span, and the ids that link it to the span around it.
 
 use super::message::constant_message;
-use crate::bridge::records::fields::{Fields, Key, Sink, Value, pass_on};
-use std::{cell::Cell, error::Error, fmt, iter, num::NonZeroU64};
+use crate::{
+    bridge::records::fields::{Fields, Key, Sink, Value, pass_on},
+    value::placeholder::write_with_sources,
+};
+use std::{cell::Cell, error::Error, fmt, num::NonZeroU64};
 use tracing_core::{
     Event, Field,
     field::Visit,
@@ -12,8 +15,6 @@ use tracing_core::{
 const LINKS: [&str; 2] = ["span.id", "span.parent"];
 /// The shape of values that are out of order, or more than a shape has bits for.
 const IRREGULAR: u64 = u64::MAX;
-/// A chain of errors can be a circle.
-const MAX_SOURCES: usize = 32;
 
 /// The three things of `tracing` that have values.
 pub trait ValueSet {
@@ -95,11 +96,7 @@ impl<S: Sink> Visitor<'_, S> {
 
 impl<S: Sink> Visit for Visitor<'_, S> {
     fn record_error(&mut self, field: &Field, error: &(dyn Error + 'static)) {
-        let with_sources = fmt::from_fn(|f| {
-            write!(f, "{error}")?;
-            let sources = iter::successors(error.source(), |&error| error.source());
-            sources.take(MAX_SOURCES).try_for_each(|source| write!(f, ": {source}"))
-        });
+        let with_sources = fmt::from_fn(|f| write_with_sources(error, f));
         self.put(field, Value::Text(&with_sources));
     }
 
