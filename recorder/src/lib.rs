@@ -22,7 +22,7 @@
 //!
 //! | for | see |
 //! |---|---|
-//! | setting up | [`init`], [`Config`], [`warm_thread`], [`set_filter`] |
+//! | setting up | [`init`], [`Config`], [`warm_thread`], [`set_thread_name`], [`set_filter`] |
 //! | events | [`info!`] and the other levels, [`tap!`], [`row!`], [`context!`], [`backtrace!`]; [`strict`] for hot paths |
 //! | values | [`Record`](trait@Record), [`display`], [`debug()`], [`Si`], [`Bytes`], [`Bitmap`], [`Hex`] |
 //! | timing | [`span!`], [`async_span!`], [`timed`], [`timer!`] |
@@ -64,8 +64,8 @@ pub use {
     control::{
         init, init_or_warn,
         requests::{
-            buffer_size, flush, max_event_size, path, set_filter, snapshot, sync, trigger,
-            warm_thread, warm_thread_with,
+            buffer_size, flush, max_event_size, path, set_filter, set_thread_name, snapshot, sync,
+            trigger, warm_thread, warm_thread_with,
         },
         shutdown,
     },
@@ -152,8 +152,9 @@ pub mod __private {
                 context::Context,
                 event::{emit, emit_2, emit_3, emit_4, fatal},
                 level::level_of,
+                limit::Limit,
                 span::Span,
-                totals::MetricSite,
+                totals::{MetricSite, label, labelled::LabelledSite, site::NO_SERIES},
             },
             base::{
                 clock::inject_clock,
@@ -164,13 +165,13 @@ pub mod __private {
             value::{Encoder, Fits, FormatsAtCall, ValueSpec, describe_text, placeholder, strict},
         },
         ringtape_format::{
-            catalog::SiteKind,
+            catalog::{MetricKind, SiteKind},
             level::Level,
             record::Anchor,
             schema::Schema,
             spec::{Spec, Style},
         },
-        ringtape_macros::site,
+        ringtape_macros::{labelled, site},
     };
 
     pub mod wrappers {

@@ -6,7 +6,9 @@ mod criterion;
 mod decode;
 mod events;
 mod instructions;
+mod labels;
 mod large;
+mod limited;
 mod locks;
 mod peers;
 mod ring;
@@ -28,6 +30,8 @@ pub const GROUPS: &[Group] = &[
     ("events", events::plan),
     ("spans", spans::plan),
     ("totals", totals::plan),
+    ("labels", labels::plan),
+    ("limited", limited::plan),
     ("threads", threads::plan),
     ("criterion", criterion::plan),
     ("ring", ring::plan),
@@ -55,6 +59,8 @@ pub const JOBS: &[Job] = &[
     ("clocks", events::beside_clocks),
     ("spans", spans::spans),
     ("totals", totals::totals),
+    ("labels", labels::labels),
+    ("limited", limited::skipped),
     ("threads", threads::two_threads),
     ("fill", ring::fill),
     ("tail", single_calls::tail),

@@ -87,9 +87,9 @@ impl<'t> Record<'t> {
         self.0.entry.thread.tid
     }
 
-    /// Its thread's name.
+    /// The name that its thread had then.
     pub fn thread(&self) -> &'t str {
-        &self.0.entry.thread.name
+        self.0.entry.thread_name
     }
 
     /// How many spans and contexts are open around it.
@@ -106,6 +106,11 @@ impl<'t> Record<'t> {
     /// Its message, as `format!` would have made it. A span's name is not in it, but in its [site](Self::site).
     pub fn message(&self) -> String {
         self.0.record().message()
+    }
+
+    /// How many calls were skipped before it, if its site has `first:` or `every:`.
+    pub fn skipped(&self) -> Option<u64> {
+        self.0.record().skipped()
     }
 
     /// Its named and captured arguments.

@@ -193,8 +193,9 @@ impl Filters {
         let threads =
             || trace.runs.iter().flat_map(|run| run.threads.iter().map(move |it| (run, it)));
         if !threads().any(|(run, thread)| selection.has_thread(run, thread)) {
-            let known: std::collections::BTreeSet<_> =
-                threads().map(|(_, it)| it.label()).collect();
+            let known: std::collections::BTreeSet<_> = threads()
+                .flat_map(|(_, it)| it.names.iter().cloned().chain([it.label()]))
+                .collect();
             let known = Vec::from_iter(known.into_iter().take(20)).join(", ");
             terminal::remark(format_args!("no thread matches --thread; the trace has: {known}"));
         }

@@ -13,7 +13,9 @@ use crate::{
         terminal,
     },
     source::Trace,
-    stats::{Sites, check_spans, last_spans, slowest, slowest_recorded, span_name},
+    stats::{
+        Sites, check_spans, last_spans, slowest, slowest_recorded, span_name, with_typed_labels,
+    },
 };
 use ringtape_format::typed;
 use ringtape_store::drain::trigger_files;
@@ -51,12 +53,15 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = open_with_triggers(&arguments.input)?;
     let name = span_name(&trace, &arguments.name)?;
-    let mut window = arguments.filters.unchecked(&trace)?;
+    let mut window =
+        with_typed_labels(&arguments.filters.unchecked(&trace)?, &name, &arguments.name);
     check_spans(&trace, &name, &window)?;
     if let Some(last) = arguments.last {
         window = last_spans(&trace, window, &name, last)?;
     }
-    let has_filter = arguments.filters.event_option().is_some() || arguments.last.is_some();
+    let has_filter = arguments.filters.event_option().is_some()
+        || arguments.last.is_some()
+        || window.tests_values();
     let is_narrowed = arguments.from_events || arguments.filters.window.is_set() || has_filter;
     let find = if arguments.from_events { slowest_recorded } else { slowest };
     let spans = find(&trace, &name, arguments.count.get(), &window);

@@ -33,7 +33,7 @@ pub fn write(
         }
         stack.clear();
         if by_thread {
-            stack.extend([&*programs[record.run.index], &*record.entry.thread.name]);
+            stack.extend([&*programs[record.run.index], record.entry.thread_name]);
         }
         stack.extend(record.is_async().then_some("[async]"));
         let spans = closed.around.iter().take(MAX_FRAMES - 1).chain([scope]);

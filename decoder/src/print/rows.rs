@@ -55,7 +55,7 @@ pub fn print(
     while let Some(record) = merge.next() {
         lost = lost.saturating_add(record.lost().unwrap_or(0));
         let Some(places) = places.get(&record) else { continue };
-        let origin = has_origin.then(|| (stamps.text(record.time), record.thread.label()));
+        let origin = has_origin.then(|| (stamps.text(record.time), record.thread_label()));
         let mut cells = vec![Value::Missing; columns.len()];
         if let Some((time, thread)) = &origin {
             [cells[0], cells[2]] =

@@ -189,7 +189,7 @@ fn event(report: &Report<'_>, record: &Record<'_, '_>, stamp: &str, spare: &mut 
         tr class=[tone(record)] data-level=(rank) {
             td.faint { (stamp) }
             td.level { (record.level_word()) }
-            td.thread { (Text::line(&report.layout.thread(record.run, record.thread))) }
+            td.thread { (Text::line(&report.layout.thread_as(record.run, record.thread, record.thread_name))) }
             td.place.faint title=[source.as_deref().map(Text::line)] {
                 (Text::line(record.site.map_or("", |site| &site.target)))
             }

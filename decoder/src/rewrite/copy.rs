@@ -108,7 +108,10 @@ impl<'t> Copier<'t> {
             && self.matcher.is_none()
             && !run.is_filtered
             && run.catalog.sites().all(|site| selection.has_site(run, site))
-            && run.threads.iter().all(|thread| selection.has_thread(run, thread))
+            && run
+                .threads
+                .iter()
+                .all(|it| selection.has_thread(run, it) && selection.name_tests(it).is_empty())
     }
 
     pub fn copy(
@@ -173,7 +176,7 @@ impl<'t> Copier<'t> {
                 (Kind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
                 (Kind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
-                    let new = || BatchBuilder::new(record.thread, run.info.start);
+                    let new = || BatchBuilder::new(&record, run.info.start);
                     let payload = if self.is_redacted { &[] } else { record.payload };
                     record.site.inspect(|site| output.frames.add_event(site, payload));
                     let thread = threads.entry(serial).or_insert_with(new);
@@ -245,7 +248,8 @@ impl<'t> Copier<'t> {
     }
 
     fn has_thread(&self, run: &Run, thread: &Thread) -> bool {
-        self.selection.has_thread(run, run.thread(thread.serial).unwrap_or(&run.nobody))
+        let log = run.thread(thread.serial).unwrap_or(&run.nobody);
+        self.selection.has_thread_as(run, log, &thread.name())
     }
 
     fn has_span(&mut self, run: &Run, span: &WorstSpan) -> bool {
@@ -256,6 +260,7 @@ impl<'t> Copier<'t> {
             mono: span.end_mono.saturating_sub(span.duration),
             run,
             thread: run.thread(span.begin.0).unwrap_or(&run.nobody),
+            thread_name: "",
             site: site.map(|site| &**site),
             number: span.begin.1,
             depth: 0,

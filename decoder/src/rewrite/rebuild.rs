@@ -2,7 +2,7 @@
 //! a snapshot can be read together with the files that it came from.
 
 use crate::{
-    source::{Loss, ThreadLog},
+    source::Loss,
     stream::{Entry, Kind},
 };
 use ringtape_format::{
@@ -31,10 +31,12 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    pub fn new(thread: &ThreadLog, start: Anchor) -> Self {
+    /// For the thread of `first`.
+    pub fn new(first: &Entry<'_>, start: Anchor) -> Self {
+        let thread = first.thread;
         let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
         Self {
-            thread: Thread::new(ids, thread.name.as_bytes()),
+            thread: Thread::new(ids, first.thread_name.as_bytes()),
             batch: None,
             scopes: Scopes::default(),
             has_unshown: false,
@@ -92,9 +94,15 @@ impl BatchBuilder {
         let has_new_anchor = self.batch.is_some() && anchor != self.counter.0;
         self.counter = counter;
         self.skip_to(entry.number);
+        let renamed =
+            entry.thread.is_renamed().then(|| self.thread.renamed(entry.thread_name.as_bytes()));
+        let renamed = renamed.filter(|thread| *thread != self.thread);
         let bytes = self.bytes();
         if has_new_anchor {
             record::push(bytes, control::ANCHOR, Role::Control, ticks, &[anchor.as_bytes()]);
+        }
+        if let Some(thread) = renamed {
+            record::push(bytes, control::THREAD_NAME, Role::Control, ticks, &[thread.name_bytes()]);
         }
         if entry.cpu != 0 {
             record::push(
@@ -107,7 +115,7 @@ impl BatchBuilder {
         }
         record::push(bytes, site, role, ticks, &[payload]);
         let is_full = bytes.len() >= BATCH_LEN;
-        self.next = self.next.saturating_add(1);
+        (self.next, self.thread) = (self.next.saturating_add(1), renamed.unwrap_or(self.thread));
         self.follow(site, role, payload, entry);
         if is_full { self.end_batch() } else { None }
     }

@@ -179,6 +179,9 @@ impl ArchiveSource {
             Found::Events(frame, summary) => {
                 self.runs.entry(frame.head.run).or_default().advance(summary.origin);
                 news.scan.anchors.extend(summary.extent.anchors);
+                if !summary.extent.names.is_empty() {
+                    news.scan.names.insert(frame.offset, summary.extent.names);
+                }
                 news.scan.batches.push((summary.head, frame.offset));
                 self.listed += 1;
             }

@@ -11,6 +11,7 @@ use ringtape_format::{
     totals::Totals,
 };
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, RwLock},
 };
@@ -69,6 +70,8 @@ pub struct RunScan {
     pub anchors: Vec<Anchor>,
     /// Each batch's head, and the place to load it from.
     pub batches: Vec<(BatchHead, u64)>,
+    /// By a batch's place: the names that its records give their thread, if any.
+    pub names: HashMap<u64, Box<[String]>>,
     pub status: Option<Status>,
     /// Each sample of the totals: its monotonic time, and the place to load it from.
     pub samples: Vec<(u64, u64)>,

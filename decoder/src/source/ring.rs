@@ -6,9 +6,9 @@ use super::{
 };
 use crate::Result;
 use ringtape_format::{
-    batch::{Batch, Cursor},
+    batch::{Batch, Cursor, names_among},
     chunk::ChunkState,
-    record::{Anchor, Role, control},
+    record::{Role, control},
     totals::Totals,
 };
 use ringtape_store::{
@@ -192,7 +192,7 @@ impl OpenRing {
             let read = self.reader.read_chunk(bytes);
             (state, batch) = read.filter(|(state, _)| state.generation == generation)?;
             if state.has_anchors {
-                add_anchors(&batch, &mut run.anchors);
+                add_controls(&batch, self.next_place, run);
             }
             self.copied += if keep { batch.bytes.len() } else { 0 };
             copy = keep.then_some(batch);
@@ -270,11 +270,17 @@ impl OpenRing {
     }
 }
 
-fn add_anchors(batch: &Batch, anchors: &mut Vec<Anchor>) {
-    let mut cursor = Cursor::new(&batch.head);
+/// Takes the anchors and the thread's names from among a batch's records.
+fn add_controls(batch: &Batch, place: u64, run: &mut RunScan) {
+    let (mut cursor, mut names) = (Cursor::new(&batch.head), Vec::new());
     while let Ok(Some(step)) = cursor.next(&batch.bytes) {
         if (step.record.role, step.record.site) == (Role::Control, control::ANCHOR) {
-            anchors.push(cursor.anchor);
+            run.anchors.push(cursor.anchor);
+        } else if step.record.is_thread_name() {
+            names.push(step.record);
         }
+    }
+    if !names.is_empty() {
+        run.names.insert(place, names_among(names.into_iter()).into());
     }
 }

@@ -107,6 +107,8 @@ pub struct Run {
     pub notes: Arc<Notes>,
     pub(super) symbols: Arc<Symbols>,
     by_serial: HashMap<u32, usize>,
+    /// The earlier names of threads that were read so far, for records to borrow.
+    names: elsa::sync::FrozenMap<String, String>,
     /// Whether one of its files is a snapshot that has left events out.
     pub is_filtered: bool,
     has_status: bool,
@@ -135,6 +137,7 @@ impl Run {
             notes,
             symbols,
             by_serial: HashMap::new(),
+            names: Default::default(),
             is_filtered: false,
             has_status: false,
             file_indexes: BTreeSet::new(),
@@ -171,7 +174,9 @@ impl Run {
         }
         self.extend_catalog(&scan.late_catalog, path, room);
         for (head, within) in &scan.batches {
-            self.thread_mut(head.thread.serial).add(head, FilePlace { file, within: *within });
+            let names = scan.names.get(within).map_or(&[][..], |names| names);
+            let place = FilePlace { file, within: *within };
+            self.thread_mut(head.thread.serial).add(head, names, place);
         }
         let sample = |&(mono, within)| Sample { mono, place: FilePlace { file, within } };
         self.samples.extend(scan.samples.iter().map(sample));
@@ -233,6 +238,14 @@ impl Run {
     /// The thread with this serial number.
     pub fn thread(&self, serial: u32) -> Option<&ThreadLog> {
         self.by_serial.get(&serial).map(|&index| &self.threads[index])
+    }
+
+    /// A name that `thread` had at some time, to last as long as the run.
+    pub fn keep_name<'t>(&'t self, thread: &'t ThreadLog, name: String) -> &'t str {
+        if name == thread.name {
+            return &thread.name;
+        }
+        self.names.get(&name).unwrap_or_else(|| self.names.insert(name.clone(), name))
     }
 
     /// The executable's name. Not escaped.

@@ -2,10 +2,10 @@
 
 use super::clock::Clock;
 use ringtape_format::{
-    batch::{BatchHead, Thread},
+    batch::{BatchHead, MAX_NAMES, Thread},
     record::Anchor,
 };
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 /// Where a batch lies.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +38,8 @@ pub struct ThreadLog {
     pub tid: u32,
     /// Its latest name, which may be empty. Not escaped.
     pub name: String,
+    /// If it had several: those that it had, or [`MAX_NAMES`] of them.
+    pub names: BTreeSet<String>,
     /// How many records it wrote, the start and the end of a span each being one.
     pub written: u64,
     /// How many it could not write.
@@ -55,14 +57,42 @@ pub struct ThreadLog {
 impl ThreadLog {
     /// Takes note of a thread's identity and counts at some moment.
     pub fn saw(&mut self, thread: &Thread, written: u64, dropped: u64) {
+        let name = thread.name();
+        // No thread has the id zero, so it has been seen before.
+        if self.tid != 0 && name != self.name {
+            self.add_names([self.name.clone(), name.clone()]);
+        }
         if written >= self.written {
-            (self.tid, self.name, self.written) = (thread.tid, thread.name(), written);
+            (self.tid, self.name, self.written) = (thread.tid, name, written);
         }
         self.dropped = self.dropped.max(dropped);
     }
 
-    pub fn add(&mut self, head: &BatchHead, place: FilePlace) {
-        self.saw(&head.thread, head.end(), head.dropped);
+    fn add_names(&mut self, names: impl IntoIterator<Item = String>) {
+        for name in names {
+            if self.names.len() < MAX_NAMES {
+                self.names.insert(name);
+            }
+        }
+    }
+
+    /// Whether its records may differ in the name that they carry.
+    pub fn is_renamed(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    /// Whether it may ever have had a name that passes `test`.
+    pub fn may_be_named(&self, test: impl Fn(&str) -> bool) -> bool {
+        test(&self.name) || self.names.len() >= MAX_NAMES || self.names.iter().any(|it| test(it))
+    }
+
+    /// `names` are those that the batch's records give it.
+    pub fn add(&mut self, head: &BatchHead, names: &[String], place: FilePlace) {
+        let last = names.last().map(|name| head.thread.renamed(name.as_bytes()));
+        if last.is_some() {
+            self.add_names(names.iter().cloned().chain([head.thread.name()]));
+        }
+        self.saw(&last.unwrap_or(head.thread), head.end(), head.dropped);
         let &BatchHead { dropped, anchor, start_ticks, .. } = head;
         let numbers = head.first..head.end();
         self.batches.push(ListedBatch {
@@ -93,7 +123,12 @@ impl ThreadLog {
 
     /// Its name, or its id if it has none. Not escaped.
     pub fn label(&self) -> String {
-        if self.name.is_empty() { self.tid.to_string() } else { self.name.clone() }
+        self.label_as(&self.name)
+    }
+
+    /// The same, at a time when it had this name.
+    pub fn label_as(&self, name: &str) -> String {
+        if name.is_empty() { self.tid.to_string() } else { name.to_owned() }
     }
 
     /// The number after the last record of the batches before the one at `index`.

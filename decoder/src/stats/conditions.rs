@@ -1,11 +1,13 @@
 //! Whether a condition can hold in a trace, so that a slip gets a reason and not an empty answer.
 
+use super::labels::decide;
 use super::{Sites, unknown_name};
 use crate::{
     Error, Result,
     source::Trace,
     stream::{Compared, Condition, DURATION, Merge, Selection, field_names, is_span},
 };
+use std::sync::Arc;
 
 /// The error for a field that none of `sites` has. `others` are the names that are no fields.
 pub fn unknown_field(sites: &Sites<'_>, name: &str, others: &[&str]) -> Error {
@@ -50,10 +52,16 @@ pub fn check_condition_at(trace: &Trace, sites: &Sites<'_>, condition: &Conditio
 /// Fails if the selection asks for something that the spans or timers of this name cannot tell.
 pub fn check_spans(trace: &Trace, name: &str, selection: &Selection) -> Result<()> {
     let sites = Sites::of_span(trace, name);
-    if sites.iter().next().is_none()
+    let metrics = trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
+    let is_label = |condition: &Arc<Condition>| {
+        metrics.clone().any(|it| it.name == name && decide(&it.labels, condition).is_some())
+    };
+    if !selection.tests_sites_or_text() && selection.conditions().iter().all(is_label) {
+        return Ok(());
+    } else if sites.iter().next().is_none()
         && (selection.tests_values() || selection.tests_sites_or_text())
     {
-        let problem = "has no span among the events, so it can be filtered only by thread and time";
+        let problem = "has no span among the events, so it can be filtered only by thread and time, or a label";
         return Err(Error::new(format!("`{name}` {problem}")));
     }
     selection.conditions().iter().try_for_each(|it| check_condition_at(trace, &sites, it))

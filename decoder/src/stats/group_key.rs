@@ -154,10 +154,10 @@ impl<'t> KeyReader<'t> {
         Some(match self.sources.of_run(entry.run.index).get(usize::from(site))?.as_ref()? {
             Source::Field(field) => GroupKey::of(field.read(payload)?),
             Source::Constant(text) => GroupKey::Text(text.into()),
-            Source::Thread if entry.thread.name.is_empty() => {
-                GroupKey::Text(entry.thread.label().into())
+            Source::Thread if entry.thread_name.is_empty() => {
+                GroupKey::Text(entry.thread_label().into())
             }
-            Source::Thread => GroupKey::Text((&entry.thread.name).into()),
+            Source::Thread => GroupKey::Text(entry.thread_name.into()),
         })
     }
 }

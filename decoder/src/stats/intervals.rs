@@ -2,10 +2,10 @@
 
 use super::{
     Covers, Key, Metrics, Owner,
+    labels::{Labels, SpanLabels},
     metrics::{Reading, end_of},
     reading::{Reader, read_ends},
     sites::coverage,
-    slowest::is_span_named,
     tally::Tally,
 };
 use crate::{
@@ -192,7 +192,8 @@ impl Interval {
                 interval.add_samples(&moments, ends);
             } else {
                 moments.remark("spans are taken from its events, and other totals cover the run");
-                let (mut now, spans) = (moments.read(moments.times.len() - 1), recorded_spans(run));
+                let (mut now, spans) =
+                    (moments.read(moments.times.len() - 1), SpanLabels::new(run).recorded);
                 for lane in now.totals.lanes.values_mut() {
                     lane.histograms.retain(|id, _| !spans.contains(id));
                 }
@@ -239,48 +240,52 @@ impl Interval {
     }
 }
 
-/// The ids of the histograms whose spans went into the ring.
-fn recorded_spans(run: &Run) -> Vec<u16> {
-    let is_span = |name: &str| run.catalog.sites().any(|site| is_span_named(site, name));
-    let metrics = run.catalog.metrics.values().filter(|it| it.labels.is_empty());
-    metrics.filter(|it| is_span(&it.name)).map(|it| it.id).collect()
-}
-
 impl Metrics {
     /// Adds the spans whose ends are among a run's records of that time.
     fn add_spans(&mut self, trace: &Trace, run: &Run, (since, until): (u64, u64)) {
         let index = run.index;
         let selection =
             Selection::all().between(since, until).threads(move |it, _| it.index == index);
-        for site in run.catalog.sites().filter(|site| is_span(site)) {
-            self.histograms.entry(Key::of_span(&site.name)).or_default().covers = Covers::Window;
+        let labels = SpanLabels::new(run);
+        let recorded = labels.recorded.iter().map(|id| Key::of(&run.catalog.metrics[id]));
+        for key in recorded.filter(|key| !key.labels.is_empty()).chain(labels.plain_keys(run)) {
+            self.histograms.entry(key).or_default().covers = Covers::Window;
         }
         self.add_selected(trace, &selection, Covers::Window);
     }
 
     fn add_selected(&mut self, trace: &Trace, selection: &Selection, covers: Covers) {
         let spans = selection.clone().sites(|_, site| is_span(site));
-        let mut all = Durations::default();
-        let parts = read_ends(trace, &spans, (false, false), Durations::default);
-        for (key, tally) in parts.into_iter().flat_map(|part| part.0) {
-            all.0.entry(key).or_default().merge(tally);
+        let labels = Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
+        let new = || Durations { labels: &labels, tallies: BTreeMap::new() };
+        let (mut all, has_labels) = (new().tallies, labels.iter().any(|it| !it.is_empty()));
+        let parts = read_ends(trace, &spans, (false, has_labels), new);
+        for (key, mut tally) in parts.into_iter().flat_map(|part| part.tallies) {
+            // With labels there is one part, so no sparse tally is merged.
+            all.remove(&key).into_iter().for_each(|other| tally.merge(other));
+            all.insert(key, tally);
         }
-        for ((run, thread, name), tally) in all.0 {
+        for ((run, thread, name, labels), tally) in all {
             let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
-            self.add_values(Key::of_span(name), &owner, tally.values(), covers);
+            self.add_values(Key { labels, ..Key::of_span(name) }, &owner, tally.values(), covers);
         }
     }
 }
 
-/// By the indices of run and thread, and by name.
-#[derive(Default)]
-struct Durations<'t>(BTreeMap<(usize, usize, &'t str), Tally>);
+struct Durations<'t, 'l> {
+    /// By run index.
+    labels: &'l [SpanLabels<'t>],
+    /// By the indices of run and thread, by name and by labels.
+    tallies: BTreeMap<(usize, usize, &'t str, Labels), Tally>,
+}
 
-impl<'t> Reader<'t> for Durations<'t> {
+impl<'t> Reader<'t> for Durations<'t, '_> {
     fn add(&mut self, end: &Record<'t, '_>) {
         if let Some((site, duration)) = end.site.zip(end.duration()) {
-            let key = (end.run.index, end.thread.index, &*site.name);
-            self.0.entry(key).or_default().add_whole(duration);
+            let labels = self.labels[end.run.index].of(site, end.payload);
+            let new = if labels.is_empty() { Tally::default } else { Tally::sparse };
+            let key = (end.run.index, end.thread.index, &*site.name, labels);
+            self.tallies.entry(key).or_insert_with(new).add_whole(duration);
         }
     }
 }

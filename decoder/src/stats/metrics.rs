@@ -3,7 +3,7 @@
 use super::Distribution;
 use crate::{
     source::{Run, ThreadLog, Trace},
-    stream::Selection,
+    stream::{Entry, Selection},
 };
 use ringtape_format::{
     batch::Thread,
@@ -58,6 +58,9 @@ impl Covers {
     }
 }
 
+/// How many bytes of a thread's name a worst span keeps, less those of a character that is split.
+const KEPT_NAME: usize = 21;
+
 /// The thread that a part of a total is from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
@@ -75,7 +78,17 @@ pub struct Owner {
 impl Owner {
     pub(super) fn new(run: &Run, thread: &Thread, earlier_threads: u64) -> Self {
         let &Thread { serial, tid, .. } = thread;
-        let name = run.thread(serial).map_or_else(|| thread.name(), |it| it.name.clone());
+        // What is kept beside the totals may be only the start of the name.
+        let (log, kept) = (run.thread(serial), thread.name());
+        let start = kept.trim_end_matches(char::REPLACEMENT_CHARACTER);
+        let is_cut = |name: &&String| start.len() >= KEPT_NAME && name.starts_with(start);
+        let name = match log {
+            Some(log) if kept.is_empty() => log.name.clone(),
+            _ => log
+                .and_then(|it| [&it.name].into_iter().chain(&it.names).find(is_cut))
+                .cloned()
+                .unwrap_or(kept),
+        };
         let name = if name.is_empty() { tid.to_string() } else { name };
         Self { run: run.index, serial, pid: run.info.pid, tid, name, earlier_threads }
     }
@@ -85,6 +98,11 @@ impl Owner {
         let (serial, tid, name) = (self.serial, self.tid, self.name.clone());
         let thread = ThreadLog { serial, tid, name, ..ThreadLog::default() };
         selection.has_thread(&trace.runs[self.run], &thread)
+    }
+
+    /// The thread of a record, under the name that it had then.
+    pub(super) fn of_entry(entry: &Entry<'_>) -> Self {
+        Self { name: entry.thread_label(), ..Self::of_log(entry.run, entry.thread) }
     }
 
     pub fn of_log(run: &Run, log: &ThreadLog) -> Self {

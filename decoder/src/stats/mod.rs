@@ -11,6 +11,7 @@ mod group_key;
 mod groups;
 mod inside;
 mod intervals;
+mod labels;
 mod measured;
 mod metrics;
 mod names;
@@ -33,6 +34,7 @@ pub use {
     groups::{Group, Grouped},
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
+    labels::with_typed_labels,
     measured::{Measured, Split},
     metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},

@@ -1,6 +1,6 @@
 //! What a user's words name in a trace, and what they may have meant.
 
-use super::{Key, slowest::is_span_named};
+use super::{Key, labels::SpanLabels, slowest::is_span_named};
 use crate::{
     Error, ErrorKind, Result,
     amount::listed,
@@ -64,7 +64,7 @@ fn histogram_keys(trace: &Trace) -> BTreeSet<Key> {
     for run in &trace.runs {
         let metrics = run.catalog.metrics.values().filter(|it| it.kind == MetricKind::Histogram);
         keys.extend(metrics.map(Key::of));
-        keys.extend(run.catalog.sites().filter(|it| is_span(it)).map(|it| Key::of_span(&it.name)));
+        keys.extend(SpanLabels::new(run).plain_keys(run));
     }
     keys
 }

@@ -80,7 +80,8 @@ impl<'t> Tests<'t> {
 
     fn passed(&self, record: &Record<'_, '_>) -> u64 {
         self.parts.iter().fold(0, |bits, (part, matcher)| {
-            let passes = part.has_thread(record.run, record.thread) && matcher.matches(record);
+            let passes = part.has_thread_as(record.run, record.thread, record.thread_name)
+                && matcher.matches(record);
             bits << 1 | u64::from(passes)
         })
     }

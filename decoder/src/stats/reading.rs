@@ -70,7 +70,9 @@ pub(super) fn read_ends<'t, R: Reader<'t>>(
             && closed.end >= selection.since
         {
             let kind = Kind::End { thread: id.thread, number: id.number, duration };
-            let entry = &Entry { kind, thread, time: closed.end, ..*start.entry };
+            let has_moved = thread.serial != start.thread.serial;
+            let thread_name = if has_moved { &thread.name } else { start.thread_name };
+            let entry = &Entry { kind, thread, thread_name, time: closed.end, ..*start.entry };
             reader.add(&Record { entry, ..start });
         }
         Ok(())

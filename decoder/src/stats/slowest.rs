@@ -5,6 +5,7 @@
 use super::{
     Owner,
     intervals::SampleTimes,
+    labels::decide,
     reading::{Reader, read_ends, with_starts},
     sites::is_whole,
 };
@@ -14,7 +15,7 @@ use crate::{
     stream::{Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
 };
 use ringtape_format::{
-    catalog::{MetricKind, Site, SiteKind},
+    catalog::{Metric, MetricKind, Site, SiteKind},
     record::KEPT_PAYLOAD,
     totals::{WorstSpan, cell::worst::SLOTS},
 };
@@ -35,6 +36,8 @@ pub struct SlowSpan<'t> {
     pub id: Option<SpanId>,
     /// Its values; only their start if the record that began it is gone.
     pub payload: Vec<u8>,
+    /// Those of its totals. They are known for the spans that were kept beside those.
+    pub labels: &'t [(String, String)],
     /// Whether every longer span is known too. If not, some that are gone may rank above it.
     pub is_rank_certain: bool,
 }
@@ -49,16 +52,21 @@ impl<'t> SlowSpan<'t> {
         self.site.is_some_and(|site| site.kind == SiteKind::Span)
     }
 
-    /// Its arguments as text, without its name. Not escaped.
+    /// Its arguments and labels as text, without its name. Not escaped.
     pub fn message(&self) -> String {
         let mut text = Vec::new();
         self.site.inspect(|site| self.run.write_message(site, &self.payload, &mut text));
-        String::from_utf8_lossy(&text).into_owned()
+        let labels = self.labels.iter().filter(|_| self.site.is_none());
+        let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}")));
+        String::from_utf8_lossy(&text).into_owned() + &labels.join(" ")
     }
 
     /// Whether the thread that began it is selected.
     fn is_on(&self, trace: &Trace, selection: &Selection) -> bool {
         match self.id.and_then(|id| self.run.thread(id.thread)) {
+            Some(thread) if thread.serial == self.thread.serial => {
+                selection.has_thread_as(self.run, thread, &self.thread.name)
+            }
             Some(thread) => selection.has_thread(self.run, thread),
             None => self.thread.is_in(trace, selection),
         }
@@ -69,7 +77,7 @@ impl<'t> SlowSpan<'t> {
         self.site.is_some_and(|it| matcher.matches_values(self.run, it, &self.payload, duration))
     }
 
-    fn kept(run: &'t Run, span: &WorstSpan) -> Self {
+    fn kept(run: &'t Run, metric: &'t Metric, span: &WorstSpan) -> Self {
         let site = run.catalog.site(span.site).map(|site| &**site);
         let (thread, number) = span.begin;
         Self {
@@ -80,6 +88,7 @@ impl<'t> SlowSpan<'t> {
             site,
             id: site.map(|_| SpanId { run: run.index as u32, thread, number }),
             payload: span.payload.clone(),
+            labels: &metric.labels,
             is_rank_certain: true,
         }
     }
@@ -87,12 +96,13 @@ impl<'t> SlowSpan<'t> {
     fn ended(record: &Record<'t, '_>, duration: u64) -> Self {
         Self {
             run: record.run,
-            thread: Owner::of_log(record.run, record.thread),
+            thread: Owner::of_entry(record),
             start: record.time.saturating_sub(duration),
             duration,
             site: record.site,
             id: record.span_id(),
             payload: record.payload.to_vec(),
+            labels: &[],
             is_rank_certain: true,
         }
     }
@@ -236,7 +246,9 @@ pub fn slowest<'t>(
             if !((window.since..=window.until).contains(&span.end()) && span.is_on(trace, window)) {
                 return;
             }
-            if matcher.as_ref().is_none_or(|matcher| span.matches(matcher)) {
+            let by_labels = !window.tests_sites_or_text()
+                && window.conditions().iter().all(|it| decide(span.labels, it) == Some(true));
+            if by_labels || matcher.as_ref().is_none_or(|matcher| span.matches(matcher)) {
                 kept.push(span);
             } else if window.tests_values() && span.payload.len() >= KEPT_PAYLOAD {
                 undecided = span.duration.saturating_add(1).max(undecided);
@@ -301,12 +313,16 @@ fn offer_kept<'t>(
     let totals = moments.read(after.clamp(1, moments.times.len() - 1)).totals;
     let metrics = run.catalog.metrics.values();
     let named = metrics.filter(|it| it.kind == MetricKind::Histogram && it.name == name);
-    let lanes =
-        named.flat_map(|it| totals.lanes.values().filter_map(|lane| lane.histograms.get(&it.id)));
+    let lanes = named.flat_map(|it| {
+        totals.lanes.values().filter_map(move |lane| Some((it, lane.histograms.get(&it.id)?)))
+    });
     let (mut floor, mut has_any) = (Floor { duration: 0, is_recorded: true }, false);
-    for histogram in lanes {
+    for (metric, histogram) in lanes {
         has_any = true;
-        histogram.worst.iter().for_each(|span| offer(SlowSpan::kept(run, span)));
+        if window.conditions().iter().any(|it| decide(&metric.labels, it) == Some(false)) {
+            continue;
+        }
+        histogram.worst.iter().for_each(|span| offer(SlowSpan::kept(run, metric, span)));
         floor.is_recorded &= histogram.worst.iter().all(|span| span.site != 0);
         if histogram.count() > histogram.worst.len() as u64 {
             let least = histogram.worst.get(SLOTS - 1).map(|span| span.duration);

@@ -1,24 +1,22 @@
 //! One distribution, from whichever source its name stands for: totals, spans, a field, or pairs.
 
 use super::{
-    Key, Measured, Metrics, Sites, Split,
+    Key, Measured, Metrics, Owner, Sites, Split,
     conditions::check_condition_at,
     events::{Plan, field_values, span_durations},
     group_key::{THREAD, label_name},
     groups::Groups,
     histograms_named,
+    labels::{decide, with_typed_labels},
     pairs::{Pairing, times_between},
     unknown_histogram, unknown_name,
 };
 use crate::{
     Error, Result, amount,
     source::Trace,
-    stream::{Condition, DURATION, Selection},
+    stream::{DURATION, Selection},
 };
-use ringtape_format::{
-    catalog::SiteKind,
-    value::{MaybeCut, Value},
-};
+use ringtape_format::catalog::SiteKind;
 
 /// How many values of a key get a distribution.
 const MAX_GROUPS: usize = 10_000;
@@ -119,7 +117,9 @@ impl<'a> Asked<'a> {
             (None, Some(sites)) => {
                 let read = |plan: Plan<'_>| Ok(span_durations(trace, plan, &sites));
                 let origin = Some(format!("the spans at {sites}"));
-                Ok(Subject::new(first.name.clone(), "spans", origin, self.of_events(&sites, read)?))
+                let selection = &with_typed_labels(self.selection, &first.name, name);
+                let measured = Asked { selection, ..*self }.of_events(&sites, read)?;
+                Ok(Subject::new(first.name.clone(), "spans", origin, measured))
             }
             (None, None) => {
                 let grouped = self.question.by.map(|_| Default::default());
@@ -208,17 +208,16 @@ impl<'a> Asked<'a> {
     /// `None` if the totals have none of them, or if `spans` give the better answer.
     fn of_totals(&self, keys: &[Key], spans: Option<&Sites<'_>>) -> Option<Subject> {
         let (trace, selection, by) = (self.trace, self.selection, self.question.by);
-        let holds = |key: &Key, condition: &Condition| {
-            let label = key.labels.iter().find(|label| label.0 == label_name(condition.field()));
-            let text = label.map(|(_, part)| Value::Text(MaybeCut { part, cut: false }));
-            text.and_then(|text| condition.holds_for(&text)) == Some(true)
-        };
         let mut keys = keys.to_vec();
-        keys.retain(|key| selection.conditions().iter().all(|it| holds(key, it)));
+        keys.retain(|key| {
+            selection.conditions().iter().all(|it| decide(&key.labels, it) == Some(true))
+        });
         let mixes_threads = (selection.tests_threads() || by == Some(THREAD)) && {
             let metrics = Metrics::of(trace);
             let found = keys.iter().filter_map(|key| metrics.histograms.get(key));
-            found.flat_map(|it| &it.threads).any(|(owner, _)| owner.earlier_threads > 0)
+            let is_renamed =
+                |it: &Owner| trace.runs[it.run].thread(it.serial).is_some_and(|it| it.is_renamed());
+            found.flat_map(|it| &it.threads).any(|(it, _)| it.earlier_threads > 0 || is_renamed(it))
         };
         // The totals count an async span for the thread that ended it, and a selection does not.
         let has_async = |sites: &Sites<'_>| sites.iter().any(|it| it.kind == SiteKind::AsyncSpan);
@@ -226,7 +225,7 @@ impl<'a> Asked<'a> {
             return None;
         }
         let mut measured = Measured::of_totals(trace, selection, &keys, (self.split, by))?;
-        let mixed = "some threads share their totals with earlier ones, whose names are gone";
+        let mixed = "some threads share their totals with earlier ones, whose names are gone, or with their own earlier names";
         measured.omissions.extend(mixes_threads.then(|| mixed.to_owned()));
         let origin = (keys.len() > 1)
             .then(|| format!("{} added up", amount::counted(keys.len() as u64, "label set")));

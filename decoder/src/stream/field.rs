@@ -1,7 +1,7 @@
 //! Values by name, and one value of many events without reading the rest.
 
 use ringtape_format::{
-    catalog::Site,
+    catalog::{SKIPPED, Site},
     print::write_value,
     schema::{Leaf, MAX_NESTING, Part, Type, TypeId, Types, Variant, tag_len},
     spec::Spec,
@@ -21,7 +21,7 @@ pub fn named_values<'s, 'v, T>(
     };
     let names = site.fields.iter().map(|field| &*field.name).enumerate();
     names
-        .filter(|(_, name)| !name.is_empty())
+        .filter(|&(_, name)| !name.is_empty() && name != SKIPPED)
         .filter(is_first)
         .map(|(at, name)| (name, &values[at]))
 }
@@ -75,7 +75,10 @@ impl<'t> FieldReader<'t> {
             Self::at(site, find(field)?, &Vec::from_iter(path.iter().flat_map(|it| it.split('.'))))
         });
         // As in JSON. It reaches a field that has the name of something built in.
-        readers.next().or_else(|| Self::new(site, name.strip_prefix("fields.")?))
+        readers.next().or_else(|| match name {
+            "skipped" => Self::new(site, SKIPPED),
+            _ => Self::new(site, name.strip_prefix("fields.").or(name.strip_prefix("labels."))?),
+        })
     }
 
     fn at(site: &'t Site, index: usize, mut path: &[&str]) -> Option<Self> {

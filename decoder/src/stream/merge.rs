@@ -121,6 +121,7 @@ impl<'t> ThreadQueue<'t> {
 /// Yields begins and ends apart, with `Open` records for scopes that began out of sight.
 pub struct Merge<'t> {
     trace: &'t Trace,
+    selection: Selection,
     window: (u64, u64),
     /// By run index.
     sites: Vec<Arc<[Wanted<'t>]>>,
@@ -168,6 +169,7 @@ impl<'t> Merge<'t> {
         let sites = Vec::from_iter(trace.runs.iter().map(|run| wanted_sites(run, selection)));
         let mut merge = Self {
             trace,
+            selection: selection.clone(),
             window: (selection.since, selection.until),
             loader: Loader::new(trace, selection, &sites),
             sites,
@@ -281,7 +283,7 @@ impl<'t> Merge<'t> {
         if let Some(ending) = run.status.ending.as_ref().filter(|it| it.kind == EndingKind::Signal)
         {
             let thread = run.thread_by_tid(ending.tid).unwrap_or(&run.nobody);
-            let signal = Entry { thread, ..note(Kind::Signal, ending.at.mono) };
+            let signal = Entry::note(Kind::Signal, run, thread, ending.at.mono);
             if !shown.1 && signal.time <= until {
                 notes.push(signal);
                 shown.1 = true;
@@ -302,7 +304,9 @@ impl<'t> Merge<'t> {
         let ThreadQueue { run, thread, position, cursor, .. } = &mut self.queues[queue];
         cursor.take().unwrap_or_else(|| {
             let sites = self.sites[run.index].clone();
-            Box::new(ThreadCursor::new((self.trace, run, thread), sites, self.window, *position))
+            let cursor =
+                ThreadCursor::new((self.trace, run, thread), sites, self.window, *position);
+            Box::new(cursor.only_named(self.selection.name_tests(thread)))
         })
     }
 

@@ -67,6 +67,8 @@ pub struct Entry<'t> {
     pub mono: u64,
     pub run: &'t Run,
     pub thread: &'t ThreadLog,
+    /// The name that the thread had then, which may be empty. Not escaped.
+    pub thread_name: &'t str,
     /// Absent for `Lost`, `Filter` and `Signal`.
     pub site: Option<&'t Site>,
     /// Its number in its thread. For `Open`, that of the record that began the scope.
@@ -80,8 +82,13 @@ pub struct Entry<'t> {
 impl<'t> Entry<'t> {
     /// One that no site recorded.
     pub(super) fn note(kind: Kind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
-        let time = run.time(mono);
-        Self { kind, time, mono, run, thread, site: None, number: 0, depth: 0, cpu: 0 }
+        let (time, thread_name) = (run.time(mono), &*thread.name);
+        Self { kind, time, mono, run, thread, thread_name, site: None, number: 0, depth: 0, cpu: 0 }
+    }
+
+    /// Its thread's name then, or its id if it had none. Not escaped.
+    pub fn thread_label(&self) -> String {
+        self.thread.label_as(self.thread_name)
     }
 
     /// The scope that it begins, restates or ends.
@@ -197,6 +204,12 @@ impl<'t, 'p> Record<'t, 'p> {
         })
     }
 
+    /// How many calls were skipped before it, if it is an event of a limited site.
+    #[inline]
+    pub fn skipped(&self) -> Option<u64> {
+        self.site?.skipped(self.payload)
+    }
+
     /// Appends its message as UTF-8, not escaped. A span's message does not include its name.
     #[inline]
     pub fn write_message(&self, out: &mut Vec<u8>) {
@@ -262,11 +275,12 @@ impl<'t, 'p> Record<'t, 'p> {
 
 impl Run {
     /// What people are shown of one of its sites: the message, after the name if the site is a span,
-    /// with any backtrace folded.
+    /// with any backtrace folded, and how many calls were skipped if any were.
     #[inline]
     pub fn write_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
         write_span_name(site, out);
         self.render(site, payload, |run, bytes| run.folded_backtrace(frames(bytes)), out);
+        site.skipped(payload).inspect(|&count| render::skipped(count, out));
     }
 
     /// As [`Self::write_title`], but with no frame folded, for searching.

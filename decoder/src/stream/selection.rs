@@ -22,6 +22,8 @@ pub struct Selection {
     pub until: u64,
     sites: Vec<SiteTest>,
     threads: Vec<ThreadTest>,
+    /// For the records of threads that had several names.
+    names: Vec<Regex>,
     conditions: Vec<Arc<Condition>>,
     grep: Option<Arc<Grep>>,
 }
@@ -29,8 +31,8 @@ pub struct Selection {
 impl Selection {
     /// Everything.
     pub fn all() -> Self {
-        let (sites, threads, conditions, grep) = Default::default();
-        Self { since: 0, until: u64::MAX, sites, threads, conditions, grep }
+        let (sites, threads, names, conditions, grep) = Default::default();
+        Self { since: 0, until: u64::MAX, sites, threads, names, conditions, grep }
     }
 
     /// Narrows it to the times from `since` to `until`.
@@ -65,19 +67,30 @@ impl Selection {
     }
 
     /// Narrows it to some threads, by name or id. A `*` in a name matches anything.
-    pub fn on_threads(self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+    pub fn on_threads(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let names = names.into_iter().map(|it| regex::escape(it.as_ref()).replace(r"\*", ".*"));
         let names = Regex::new(&format!("^(?s:{})$", Vec::from_iter(names).join("|")))
             .map_err(Error::new)?;
-        Ok(self.threads(move |_, thread| {
-            thread.serial != 0
-                && (names.is_match(&thread.name) || names.is_match(&thread.tid.to_string()))
-        }))
+        self.names.push(names.clone());
+        Ok(self.threads(move |_, thread| thread.serial != 0 && may_match(&names, thread)))
+    }
+
+    /// What the name on each record of a thread must match, if that is selected only for some of its names.
+    pub fn name_tests(&self, thread: &ThreadLog) -> Vec<Regex> {
+        let is_selected = thread.is_renamed() && self.names.iter().all(|it| may_match(it, thread));
+        let by_name = |names: &&Regex| is_selected && !names.is_match(&thread.tid.to_string());
+        self.names.iter().filter(by_name).cloned().collect()
+    }
+
+    /// Whether it has the records that a thread made under one of its names.
+    pub fn has_thread_as(&self, run: &Run, thread: &ThreadLog, name: &str) -> bool {
+        self.has_thread(run, thread) && self.name_tests(thread).iter().all(|it| it.is_match(name))
     }
 
     /// The same window and threads, with all their records.
     pub fn of_any_site(&self) -> Self {
-        Self { threads: self.threads.clone(), ..Self::all().between(self.since, self.until) }
+        let (threads, names) = (self.threads.clone(), self.names.clone());
+        Self { threads, names, ..Self::all().between(self.since, self.until) }
     }
 
     /// Narrows it to the records for which `condition` holds. See [`Matcher`](super::Matcher).
@@ -96,7 +109,7 @@ impl Selection {
         Self { since, until: u64::MAX, ..self.on_any_thread() }
     }
 
-    /// The same window and sites, on any thread.
+    /// The same window and sites, on any thread. Its [`name_tests`](Self::name_tests) stay.
     pub fn on_any_thread(&self) -> Self {
         Self { threads: Vec::new(), ..self.clone() }
     }
@@ -140,4 +153,8 @@ impl Selection {
     pub fn has_thread(&self, run: &Run, thread: &ThreadLog) -> bool {
         self.threads.iter().all(|test| test(run, thread))
     }
+}
+
+fn may_match(names: &Regex, thread: &ThreadLog) -> bool {
+    thread.may_be_named(|name| names.is_match(name)) || names.is_match(&thread.tid.to_string())
 }

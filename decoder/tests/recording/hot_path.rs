@@ -41,6 +41,12 @@ fn work(rounds: u64) {
         ringtape::count!("count");
         ringtape::gauge!("gauge", i);
         ringtape::histogram!("histogram", i);
+        ringtape::info!(first: 0, "{i}");
+        ringtape::info!(every: 100, "{i}");
+        ringtape::info!(every: std::time::Duration::from_micros(50), "{i}");
+        ringtape::count!("labelled", labels: (venue = "XNYS", id = 7, address = std::net::Ipv4Addr::LOCALHOST));
+        drop(ringtape::span!("labelled", labels: (venue = "a name of more than sixteen bytes")));
+        ringtape::set_thread_name(["even", "odd"][i as usize % 2]);
         if i % 1000 == 0 {
             ringtape::info!("{LONG:?}");
         }
@@ -53,7 +59,7 @@ const ROUNDS: u64 = 20_000;
 fn warm_up() {
     ringtape::init().unwrap();
     ringtape::warm_thread();
-    work(1);
+    work(20);
 }
 
 #[test]

@@ -19,10 +19,13 @@ mod handlers;
 #[allow(unsafe_code)]
 mod hot_path;
 mod kill;
+mod labels;
+mod limited;
 mod ordering;
 mod settings;
 mod spans;
 mod syntax;
+mod thread_names;
 mod threads;
 mod time;
 

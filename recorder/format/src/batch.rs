@@ -12,6 +12,23 @@ use zerocopy::IntoBytes;
 /// How many bytes of a thread's name are kept.
 pub const NAME_LEN: usize = 64;
 
+/// How many of one thread's names are listed. A list that is full stands for any name.
+pub const MAX_NAMES: usize = 64;
+
+/// The last [`MAX_NAMES`] different names that `records` give their thread, the latest last.
+pub fn names_among<'a>(records: impl DoubleEndedIterator<Item = Record<'a>>) -> Vec<String> {
+    let mut names = Vec::new();
+    for record in records.rev().filter(Record::is_thread_name) {
+        let name = Thread::NONE.renamed(record.payload).name();
+        if names.len() == MAX_NAMES {
+            break;
+        } else if !names.contains(&name) {
+            names.insert(0, name);
+        }
+    }
+    names
+}
+
 /// Who wrote something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Thread {
@@ -45,10 +62,20 @@ impl Thread {
         thread
     }
 
+    /// Its name without the padding.
+    pub fn name_bytes(&self) -> &[u8] {
+        self.name.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// The same thread, after a record of the kind [`control::THREAD_NAME`] with this payload.
+    pub fn renamed(&self, name: &[u8]) -> Self {
+        Self::new(self.ids(), name)
+    }
+
     /// Appends it.
     pub fn write(&self, out: &mut (impl Put + ?Sized)) {
         out.put(&self.ids().to_le_bytes());
-        out.put_bytes(self.name.split(|&byte| byte == 0).next().unwrap_or_default());
+        out.put_bytes(self.name_bytes());
     }
 
     /// Reads what [`write`](Self::write) wrote.
@@ -231,6 +258,8 @@ impl Batch {
             }
             if step.record.role.is_numbered() {
                 head.start_ticks = step.ticks;
+            } else if step.record.is_thread_name() {
+                head.thread = head.thread.renamed(step.record.payload);
             }
             // Only a beginning's time is kept, and a chunk may have many thousands of records.
             let is_begin = step.record.role == Role::Begin;

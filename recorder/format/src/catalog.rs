@@ -28,6 +28,15 @@ pub(crate) const NAMES: u8 = 9;
 /// The longest entry, in bytes.
 pub const MAX_ENTRY: usize = 60 << 10;
 
+/// The name of a limited site's last value, which is how many calls were skipped before the event.
+/// It is also the name of the counter of all such calls.
+pub const SKIPPED: &str = "ringtape.skipped";
+/// The key of that counter's label, whose value is the site's `file:line`.
+pub const SKIPPED_AT: &str = "site";
+
+/// The one label of the series that takes the updates of a name's label sets beyond its bound.
+pub const OVERFLOW: (&str, &str) = ("overflow", "true");
+
 /// Writes one entry into `buffer`, unless it does not fit or `body` gives up.
 pub(crate) fn write_entry(
     buffer: &mut [u8],
@@ -244,6 +253,21 @@ impl Site {
             template,
             plan,
         })
+    }
+
+    /// Whether it has `first:` or `every:`.
+    #[inline]
+    pub fn is_limited(&self) -> bool {
+        self.fields.last().is_some_and(|field| field.name == SKIPPED)
+    }
+
+    /// How many calls were skipped before an event, if the site is limited.
+    #[inline]
+    pub fn skipped(&self, payload: &[u8]) -> Option<u64> {
+        match self.is_limited().then(|| self.values(payload))?.ok()?.last()? {
+            &Value::Unsigned(count) => Some(count),
+            _ => None,
+        }
     }
 
     /// One value for each of `fields`.

@@ -44,8 +44,8 @@ pub const MIN_LEN: usize = 8 << 10;
 pub const MAX_LEN: usize = 1 << 20;
 /// Room at the end in which no record starts, so that a small one needs no check of its length.
 pub const SPARE: usize = 96;
-/// The bytes of an anchor and a CPU time, which may come before a record.
-pub const CONTROL_RECORDS: usize = 2 * HEAD + size_of::<Anchor>() + 8;
+/// The bytes of an anchor, a CPU time and a thread's name, which may come before a record.
+pub const CONTROL_RECORDS: usize = 3 * HEAD + size_of::<Anchor>() + 8 + NAME_LEN;
 
 const _: () = {
     let restated = MAX_OPEN * (HEAD + size_of::<Open>() + KEPT_PAYLOAD);
@@ -75,7 +75,7 @@ pub struct ChunkState {
     pub ring_first: u64,
     /// How many bytes of records it has. Untrusted: it may exceed the chunk.
     pub len: usize,
-    /// Whether any of them is an anchor.
+    /// Whether any of them is an anchor or a name.
     pub has_anchors: bool,
     /// Who, which and when.
     pub head: BatchHead,
@@ -171,7 +171,7 @@ impl<'a, W: Word> Chunk<'a, W> {
         self.0[DROPPED].set(dropped);
     }
 
-    /// Notes, before committing one, that there is an anchor among the records.
+    /// Notes, before committing one, that there is an anchor or a name among the records.
     pub fn set_has_anchors(self) {
         self.0[HAS_ANCHORS].set(1);
     }

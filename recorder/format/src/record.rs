@@ -29,6 +29,8 @@ pub mod control {
     pub const CPU_TIME: u16 = 2;
     /// Eight bytes: this many numbered records were left out on purpose, by a filtered snapshot.
     pub const SKIPPED: u16 = 3;
+    /// The thread's name for the records after it: UTF-8, up to a zero or the end.
+    pub const THREAD_NAME: u16 = 4;
 }
 
 /// What a record is. Those that the program caused are *numbered*: each thread counts them from
@@ -144,6 +146,11 @@ impl<'a> Record<'a> {
         let roles = [Event, Begin, End, AsyncBegin, AsyncEnd, Reserved, Open, Control];
         let role = roles[(head >> 29 & 7) as usize];
         Ok(Self { site: head as u16, role, low_ticks: (head >> 32) as u32, payload })
+    }
+
+    /// Whether it is of the kind [`control::THREAD_NAME`].
+    pub fn is_thread_name(&self) -> bool {
+        (self.role, self.site) == (Role::Control, control::THREAD_NAME)
     }
 
     /// The payload's start as an [`Anchor`], [`End`], [`Open`] or number, and the rest.

@@ -29,6 +29,13 @@ pub fn message(
     general_message(site, payload, frames, out)
 }
 
+/// Appends what follows the message of an event before which its site [skipped](Site::skipped) calls.
+pub fn skipped(count: u64, out: &mut Vec<u8>) {
+    if count > 0 {
+        let _ = std::io::Write::write_fmt(out, format_args!(" ({count} skipped)"));
+    }
+}
+
 fn general_message(
     site: &Site,
     payload: &[u8],

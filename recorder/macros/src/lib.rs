@@ -3,13 +3,17 @@
 //! This crate is internal: it changes without notice. Use `ringtape`.
 
 mod derive;
+mod extra;
 mod fields;
+mod labels;
+mod limit;
 mod literal;
 mod message;
 mod options;
 mod site;
 mod text;
 mod timed;
+mod totals;
 mod values;
 
 use proc_macro::TokenStream;
@@ -24,6 +28,13 @@ fn or_error(result: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
 #[proc_macro]
 pub fn site(input: TokenStream) -> TokenStream {
     or_error(site::expand.parse(input))
+}
+
+/// `crate_path; macro_name; what the user wrote`
+#[doc(hidden)]
+#[proc_macro]
+pub fn labelled(input: TokenStream) -> TokenStream {
+    or_error(totals::expand.parse(input))
 }
 
 #[allow(missing_docs)] // `ringtape` documents it, where its example can run.

@@ -1,9 +1,9 @@
-//! `target:` and `level:`, which may lead any site's arguments.
+//! The options that may lead a site's arguments: `target:`, `level:`, `first:`, `every:` and `labels:`.
 
-use crate::fields::is_captured;
+use crate::{fields::is_captured, labels::Labels, limit::Limit};
 use ringtape_format::level::Level;
 use syn::{
-    Expr, Ident, Result, Token,
+    Error, Expr, Ident, Result, Token,
     parse::{Parse, ParseStream},
 };
 
@@ -13,6 +13,8 @@ pub struct Options {
     pub level: Option<Expr>,
     /// `name:` and `parent:` of `tracing`, and `logger:` of `log`, which have no effect.
     pub ignored: Vec<Expr>,
+    pub limit: Option<Limit>,
+    pub labels: Option<Labels>,
 }
 
 /// Parses one argument, and the comma after it unless it is the last.
@@ -33,23 +35,54 @@ impl Options {
             }
             let key = input.parse()?;
             input.parse::<Token![:]>()?;
-            self.set(&key, argument(input)?)?;
+            self.set(&key, input)?;
         }
         Ok(())
     }
 
-    pub fn set(&mut self, key: &Ident, value: Expr) -> Result<()> {
-        if key == "name" || key == "parent" || key == "logger" {
-            self.ignored.push(value);
-            return Ok(());
-        }
-        let problem = match key.to_string().as_str() {
-            "target" if self.target.replace(value.clone()).is_none() => return Ok(()),
-            "level" if self.level.replace(value).is_none() => return Ok(()),
-            "target" | "level" => format!("`{key}` is given twice"),
-            _ => format!("`{key}` is not an option; the options are `target` and `level`"),
+    /// Takes the value of an option.
+    pub fn set(&mut self, key: &Ident, input: ParseStream<'_>) -> Result<()> {
+        let was_set = match key.to_string().as_str() {
+            "target" => self.target.replace(argument(input)?).is_some(),
+            "level" => self.level.replace(argument(input)?).is_some(),
+            "name" | "parent" | "logger" => {
+                self.ignored.push(argument(input)?);
+                false
+            }
+            "labels" => self.labels.replace(argument(input)?).is_some(),
+            "first" | "every" => match self.limit.replace(Limit::new(key, argument(input)?)) {
+                Some(other) if other.key != *key => {
+                    return Err(Error::new(
+                        key.span(),
+                        "a site takes `first` or `every`, not both",
+                    ));
+                }
+                other => other.is_some(),
+            },
+            _ => {
+                let options = "`target`, `level`, `first`, `every` and `labels`";
+                let problem = format!("`{key}` is not an option; the options are {options}");
+                return Err(Error::new(key.span(), problem));
+            }
         };
-        Err(syn::Error::new(key.span(), problem))
+        if was_set {
+            Err(Error::new(key.span(), format!("`{key}` is given twice")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Fails if it has one that this kind of site does not take.
+    pub fn check(&self, kind: &str) -> Result<()> {
+        let is_event = matches!(kind, "event" | "call" | "tap" | "row" | "backtrace");
+        if let Some(Limit { key, .. }) = self.limit.as_ref().filter(|_| !is_event) {
+            let problem = format!("this macro cannot be limited; `{key}` is for events");
+            return Err(Error::new(key.span(), problem));
+        }
+        match self.labels.as_ref().filter(|_| !matches!(kind, "span" | "async_span")) {
+            Some(labels) => Err(Error::new(labels.span, "only totals and spans have labels")),
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Every kind of call site: a static, a check of its switch, and one call.
 
 use crate::{
+    extra::{self, Extra},
+    labels::{self, Labels},
+    limit::Limit,
     literal::is_constant,
     message::Message,
     options::{Options, argument, constant_level},
@@ -10,7 +13,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use ringtape_format::template::{Arg, literally};
 use syn::{
-    Error, Expr, Ident, LitStr, Path, Result, Token, ext::IdentExt, parse::ParseStream, parse_quote,
+    Error, Expr, Ident, LitStr, Path, Result, Token,
+    ext::IdentExt,
+    parse::{ParseStream, Parser},
+    parse_quote,
 };
 
 /// What all kinds of site have.
@@ -23,6 +29,9 @@ pub struct Site {
     mentions: TokenStream,
     /// Whether a value that is formatted at the call is an error.
     is_strict: bool,
+    limit: Option<Limit>,
+    labels: Option<Labels>,
+    extras: Vec<Extra>,
 }
 
 syn::custom_keyword!(strict);
@@ -32,9 +41,19 @@ pub fn expand(input: ParseStream<'_>) -> Result<TokenStream> {
     let is_strict = input.parse::<Option<strict>>()?.is_some();
     let (kind, _): (Ident, Token![;]) = (input.parse()?, input.parse()?);
     let (level, _): (Option<Ident>, Token![;]) = (input.parse()?, input.parse()?);
+    let site = |input: ParseStream<'_>| site(&root, kind.to_string(), level, is_strict, input);
+    site.parse2(labels::to_front(input.parse()?))
+}
+
+fn site(
+    root: &Path,
+    kind: String,
+    level: Option<Ident>,
+    is_strict: bool,
+    input: ParseStream<'_>,
+) -> Result<TokenStream> {
     let mut options = Options::default();
     options.parse(input)?;
-    let kind = kind.to_string();
     match (&level, &options.level) {
         (None, None) if input.is_empty() || input.peek(LitStr) && !input.peek2(Token![.]) => {
             return Err(input.error("expected a level, such as `Level::Info`"));
@@ -52,7 +71,8 @@ pub fn expand(input: ParseStream<'_>) -> Result<TokenStream> {
         }
         _ => {}
     }
-    let site = Site { is_strict, ..Site::new(&root, options, level.as_ref()) };
+    options.check(&kind)?;
+    let site = Site { is_strict, ..Site::new(root, options, level.as_ref()) };
     match &*kind {
         "event" => site.event("Event", "", Message::parse(input)?),
         "call" => site.event("Call", "", Message::parse_optional(input)?),
@@ -81,9 +101,14 @@ impl Site {
         // A bare `None` would have no type.
         let is_typed = |it: &&Expr| !it.to_token_stream().to_string().ends_with("None");
         let unused = options.ignored.iter().filter(is_typed).chain(level);
+        let (private, Options { limit, labels, .. }) = (quote!(#root::__private), &options);
+        let of_labels = labels.iter().flat_map(|labels| labels.extras(&private));
         Self {
-            private: quote!(#root::__private),
             mentions: quote!(#(if false { let _ = &(#unused); })*),
+            extras: of_labels.chain(limit.as_ref().map(Limit::extra)).collect(),
+            private,
+            limit: options.limit,
+            labels: options.labels,
             level: options.level.unwrap_or_else(|| parse_quote!(#root::Level::#default_level)),
             target: options.target,
             is_strict: false,
@@ -119,9 +144,13 @@ impl Site {
         on: impl FnOnce(TokenStream, Vec<TokenStream>) -> TokenStream,
         off: Option<TokenStream>,
     ) -> Result<TokenStream> {
-        let (Self { private, level, mentions, .. }, message) = (self, message.check()?);
+        let (Self { private, level, mentions, .. }, mut message) = (self, message.check()?);
+        extra::append(&self.extras, &mut message);
         let ticket = Ident::new("ticket", Span::mixed_site());
-        let on = message.with_values(private, self.is_strict, |values| on(quote!(#ticket), values));
+        let extras = self.extras.iter().map(|extra| extra.value.clone());
+        let on = |values: Vec<_>| on(quote!(#ticket), values.into_iter().chain(extras).collect());
+        let on = message.with_values(private, self.is_strict, on);
+        let on = self.limit.iter().fold(on, |on, limit| limit.around(private, on));
         let (marker, off) = (marker(), off.map(|off| quote!(else { #off })));
         let variant = constant_level(level);
         let level = match &variant {
@@ -189,13 +218,19 @@ impl Site {
             Some(name) => quote!(new(#name)),
             None => quote!(of_function(::core::any::type_name::<__RingtapeHere>)),
         };
-        let body = self.branch(
+        let series = match self.labels {
+            Some(_) => labels::series().into_token_stream(),
+            None => quote!(&__RINGTAPE_METRIC),
+        };
+        let mut body = self.branch(
             (kind, &name.map_or(quote!(""), Expr::into_token_stream), message),
-            |site, values| {
-                call(quote!(#private::#guard::begin), quote!(&__RINGTAPE_METRIC, #site), values)
-            },
-            Some(quote!(#private::#guard::unrecorded(&__RINGTAPE_METRIC))),
+            |site, values| call(quote!(#private::#guard::begin), quote!(#series, #site), values),
+            Some(quote!(#private::#guard::unrecorded(#series))),
         )?;
+        if let Some(labels) = &self.labels {
+            let on = labels.around(private, "Histogram", body);
+            body = quote!(if #private::ENABLED #on else { #private::#guard::unrecorded(&#private::NO_SERIES) });
+        }
         Ok(quote!({
             static __RINGTAPE_METRIC: #private::MetricSite = #private::MetricSite::#metric;
             #body

@@ -2,6 +2,7 @@
 
 use crate::{
     fields::is_captured,
+    labels,
     message::Message,
     options::{Options, argument},
     site::Site,
@@ -20,6 +21,7 @@ pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStrea
         return Err(Error::new_spanned(constness, "a `const fn` cannot be timed"));
     }
     let kind = if function.sig.asyncness.is_some() { "AsyncSpan" } else { "Span" };
+    let arguments = labels::to_front(arguments);
     let span = (|input: ParseStream<'_>| span(kind, &function, input)).parse2(arguments)?;
     let guard = Ident::new("_timed", Span::mixed_site());
     function.block.stmts.insert(0, parse_quote!(let #guard = #span;));
@@ -41,9 +43,10 @@ fn span(kind: &str, function: &ItemFn, input: ParseStream<'_>) -> Result<TokenSt
         match key.to_string().as_str() {
             "crate" => root = argument(input)?,
             "name" => name = Some(argument(input)?),
-            _ => options.set(&key, argument(input)?)?,
+            _ => options.set(&key, input)?,
         }
     }
+    options.check("span")?;
     let level = Ident::new("Info", Span::call_site());
     Site::new(&root, options, Some(&level)).span(kind, name, Message::parse_optional(input)?)
 }
@@ -55,7 +58,7 @@ fn starts_values(function: &ItemFn, has_name: bool, input: ParseStream<'_>) -> b
         return has_name || is_quoted_key || input.peek(Token![%]) || input.peek(Token![?]);
     };
     if input.peek2(Token![=]) {
-        return !["crate", "name", "target", "level"].iter().any(|option| word == option);
+        return !["crate", "name", "target", "level", "labels"].iter().any(|option| word == option);
     } else if input.peek2(Token![:]) && !input.peek2(Token![::]) {
         return is_captured(input);
     }

@@ -27,6 +27,14 @@ macro_rules! error {
 /// ```
 /// ringtape::warn!(target: "net", "{} retries left", 2);
 /// ```
+///
+/// An event of any level but `fatal` can be limited. A skipped call evaluates no argument, and is counted.
+///
+/// ```
+/// ringtape::warn!(first: 1, "no cache");
+/// ringtape::warn!(every: 1000, "slow poll");
+/// ringtape::warn!(every: std::time::Duration::from_secs(1), "queue full");
+/// ```
 #[macro_export]
 macro_rules! warn {
     ($($input:tt)*) => { $crate::__private::site!($crate; event; Warn; $($input)*) };
@@ -267,6 +275,7 @@ macro_rules! timer {
     ($name:expr $(,)?) => {
         $crate::Timer::start($crate::__metric!($name))
     };
+    ($($input:tt)*) => { $crate::__private::labelled!($crate; timer; $($input)*) };
 }
 
 /// Adds an integer, a `Duration` or [`Bytes`](crate::Bytes) to a histogram of the whole run.
@@ -280,6 +289,7 @@ macro_rules! histogram {
     ($name:expr, $value:expr $(,)?) => {
         $crate::__metric!($name, record, $value)
     };
+    ($($input:tt)*) => { $crate::__private::labelled!($crate; histogram; $($input)*) };
 }
 
 /// Adds one, or an integer, a `Duration` or [`Bytes`](crate::Bytes), to a counter of the whole run.
@@ -287,6 +297,16 @@ macro_rules! histogram {
 /// ```
 /// ringtape::count!("orders");
 /// ringtape::count!("sent", ringtape::Bytes(1500));
+/// ```
+///
+/// With `labels:`, each set of values has a total of its own. Histograms, gauges, timers and spans
+/// take them too. A value is a string or an integer, or else is formatted with its `Display`, or
+/// failing that its `Debug`. Past 2,000 sets of one name, further ones add up under `overflow=true`.
+///
+/// ```
+/// let (venue, shard) = ("XNYS", 3);
+/// ringtape::count!("orders", labels: (venue, shard = shard % 2));
+/// ringtape::count!("sent", ringtape::Bytes(1500), labels: (venue));
 /// ```
 #[macro_export]
 macro_rules! count {
@@ -296,6 +316,7 @@ macro_rules! count {
     ($name:expr, $amount:expr $(,)?) => {
         $crate::__metric!($name, count, $amount)
     };
+    ($($input:tt)*) => { $crate::__private::labelled!($crate; count; $($input)*) };
 }
 
 /// Sets a gauge to an integer, a float, a `Duration` or [`Bytes`](crate::Bytes). Its last, least and
@@ -309,4 +330,5 @@ macro_rules! gauge {
     ($name:expr, $value:expr $(,)?) => {
         $crate::__metric!($name, set, $value)
     };
+    ($($input:tt)*) => { $crate::__private::labelled!($crate; gauge; $($input)*) };
 }

@@ -5,6 +5,7 @@ pub mod context;
 pub mod debug_counter;
 pub mod event;
 pub mod level;
+pub mod limit;
 mod macros;
 mod nested;
 mod scope;

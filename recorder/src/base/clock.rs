@@ -307,6 +307,11 @@ pub fn to_nanos(ticks: u64) -> u64 {
     ((u128::from(ticks) * u128::from(HOT.scale.load(Relaxed))) >> 32) as u64
 }
 
+/// Ticks in `nanos`, which are fewer than 2³². Zero while the rate is not known.
+pub fn to_ticks(nanos: u64) -> u64 {
+    (nanos << 32).checked_div(HOT.scale.load(Relaxed)).unwrap_or(0)
+}
+
 /// Nanoseconds from one [`precise`] reading to a later one. Zero if the counter went back.
 #[inline(always)]
 pub fn elapsed(start: u64, end: u64) -> u64 {

@@ -130,7 +130,11 @@ impl Arena {
     }
 
     /// `len` items, each made from its index.
-    pub fn leak_slice<T>(&mut self, len: usize, item: impl Fn(usize) -> T) -> Option<&'static [T]> {
+    pub fn leak_slice<T>(
+        &mut self,
+        len: usize,
+        item: impl Fn(usize) -> T,
+    ) -> Option<&'static mut [T]> {
         const { assert!(align_of::<T>() <= 64) };
         let start = self.take(len * size_of::<T>())?.as_mut_ptr().cast::<T>();
         for index in 0..len {
@@ -138,6 +142,10 @@ impl Arena {
             unsafe { start.add(index).write(item(index)) };
         }
         // SAFETY: all of them were just written.
-        Some(unsafe { slice::from_raw_parts(start, len) })
+        Some(unsafe { slice::from_raw_parts_mut(start, len) })
+    }
+
+    pub fn leak_str(&mut self, text: &str) -> Option<&'static str> {
+        str::from_utf8(self.leak_slice(text.len(), |at| text.as_bytes()[at])?).ok()
     }
 }

@@ -7,12 +7,16 @@ pub mod clock;
 pub mod counter;
 pub mod error;
 pub mod gate;
+pub mod hash;
 pub mod hot;
 pub mod levels;
+#[allow(unsafe_code)]
+pub mod link;
 #[allow(unsafe_code)]
 pub mod lock;
 #[allow(unsafe_code)]
 pub mod memory;
+pub mod quota;
 pub mod stack;
 pub mod stderr;
 pub mod thread;

@@ -15,7 +15,10 @@ use std::{
     },
 };
 
-thread_local!(static IS_ENDING: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static IS_ENDING: Cell<bool> = const { Cell::new(false) };
+    static GIVEN_NAME: Cell<Option<[u8; NAME_LEN]>> = const { Cell::new(None) };
+}
 
 /// Gives back what a thread holds when it ends, after other libraries' destructors have recorded.
 pub struct AtExit {
@@ -68,10 +71,22 @@ extern "C" fn on_exit(armed_with: *mut c_void) {
 /// earlier one's place.
 static OWNED_NAMES: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
+fn padded(name: &str) -> [u8; NAME_LEN] {
+    let name = name.split('\0').next().unwrap_or_default();
+    Thread::new(0, text::prefix(name, NAME_LEN).as_bytes()).name
+}
+
+/// Has [`name`] return this from now on.
+pub fn set_name(name: &str) {
+    GIVEN_NAME.set(Some(padded(name)));
+}
+
 /// This thread's name, padded with zeros. On Linux a new thread has its spawner's name until it
 /// sets one, and that counts as none.
 pub fn name() -> [u8; NAME_LEN] {
-    let padded = |name: &str| Thread::new(0, text::prefix(name, NAME_LEN).as_bytes()).name;
+    if let Some(given) = GIVEN_NAME.get() {
+        return given;
+    }
     let (system, is_from_std) = sys::thread_name();
     let hash = system[..16]
         .iter()

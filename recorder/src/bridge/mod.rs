@@ -6,7 +6,6 @@
 
 #[cfg(feature = "metrics")]
 mod metrics;
-mod quota;
 #[cfg(any(feature = "log", feature = "tracing"))]
 mod records;
 mod table;

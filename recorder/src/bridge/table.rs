@@ -1,8 +1,6 @@
 //! Collections that only grow. Nothing in them waits, so a fork or a signal can come at any time.
 
-use foldhash::fast::{FixedState, FoldHasher};
 use once_cell::race::OnceBox;
-use std::hash::{BuildHasher, Hash};
 
 /// A linked list, oldest first.
 pub struct Chain<T>(OnceBox<(T, Chain<T>)>);
@@ -53,16 +51,4 @@ impl<T> Table<T> {
     pub fn chain(&self, hash: u64) -> &Chain<T> {
         &self.0[hash as usize % CHAINS]
     }
-}
-
-#[inline(always)]
-pub fn hasher() -> FoldHasher<'static> {
-    FixedState::default().build_hasher()
-}
-
-#[inline(always)]
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = hasher();
-    value.hash(&mut hasher);
-    std::hash::Hasher::finish(&hasher)
 }

@@ -6,12 +6,13 @@ use crate::{
         buffer::Buffer,
         clock,
         error::{Error, ErrorKind},
+        levels::ENABLED,
         stack,
     },
     live::settings,
     metric::lane,
     ring,
-    run::{Run, catalog::CATALOG, drain, trigger},
+    run::{self, Run, catalog::CATALOG, drain, trigger},
 };
 use ringtape_format::{filter, layout::control::BY_CALL, record::MAX_PAYLOAD};
 use std::path::{Path, PathBuf};
@@ -35,6 +36,22 @@ fn warm(ring_len: Option<usize>) {
         ring::warm(run, ring_len);
         Buffer::borrow().map(|mut buffer| buffer.words_mut().fill(0))
     });
+}
+
+/// Names this thread in the trace. Later events carry the new name, and earlier ones keep theirs.
+///
+/// The first 64 bytes count. The system's name for the thread stays as it is. It takes no lock and
+/// no system call, and adds to the ring only when an event follows, so it suits a pool's tasks.
+///
+/// ```
+/// ringtape::set_thread_name("md-feed");
+/// ```
+pub fn set_thread_name(name: impl AsRef<str>) {
+    if ENABLED {
+        run::rename_thread(name.as_ref());
+        ring::note_new_name();
+        run::current().inspect(|run| lane::rename(run));
+    }
 }
 
 /// The ring file, while there is a recording.

@@ -12,7 +12,7 @@ use crate::{
         stderr,
     },
     live::settings,
-    metric::{debug_counters, lane},
+    metric::{debug_counters, lane, shared},
     ring,
     run::{
         self, Run, backtrace,
@@ -77,6 +77,8 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
     if started.is_err() {
         detach(run::current());
         let _ = std::fs::remove_file(&run.path);
+    } else {
+        shared::publish_early_gauges(run);
     }
     started
 }

@@ -40,15 +40,16 @@ pub fn disable_all_debug_logging() {
 pub fn print(event: &Event<'_>) {
     unless_printing(|| match event.site.is_print {
         true => write_lines("", event.message()),
-        false => {
-            write_lines(&prefix(event, settings::current().map(|live| live.style)), event.message())
-        }
+        false => write_lines(
+            &prefix(event, settings::current().map(|live| live.style)),
+            &event.line_of_text(),
+        ),
     });
 }
 
 /// For a warning or an error that nothing records.
 pub fn print_plain(event: &Event<'_>) {
-    unless_printing(|| write_lines(&prefix(event, Some(EchoStyle::Plain)), event.message()));
+    unless_printing(|| write_lines(&prefix(event, Some(EchoStyle::Plain)), &event.line_of_text()));
 }
 
 /// With its place, as a panic has.

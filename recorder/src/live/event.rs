@@ -15,6 +15,7 @@ use ringtape_format::{
     value::frames,
 };
 use std::{
+    borrow::Cow,
     cell::{Cell, OnceCell},
     io::Write,
     sync::Arc,
@@ -83,13 +84,29 @@ impl Event<'_> {
 
     /// Its message, which is formatted by the first call. A span's starts with its name.
     pub fn message(&self) -> &str {
-        self.message.get_or_init(|| {
-            let render = |len: usize| {
-                let buffer = &mut vec![0; len];
-                Some(message_of(self.site.write_entry(1, self.values, buffer)?, self.payload))
-            };
-            render(1 << 10).or_else(|| render(MAX_ENTRY)).unwrap_or_default()
-        })
+        let render = || self.with_entry(|entry| message_of(entry, self.payload));
+        self.message.get_or_init(|| render().unwrap_or_default())
+    }
+
+    /// Its message as stderr has it: after skipped calls, it says how many.
+    pub(super) fn line_of_text(&self) -> Cow<'_, str> {
+        let skipped = |entry: &[u8]| catalog::Site::from_entry(entry).ok()?.skipped(self.payload);
+        let is_limited = self.site.source.fields.lines().next_back() == Some(catalog::SKIPPED);
+        let mut note = Vec::new();
+        if let Some(count) = is_limited.then(|| self.with_entry(skipped)).flatten().flatten() {
+            render::skipped(count, &mut note);
+        }
+        match &*String::from_utf8_lossy(&note) {
+            "" => self.message().into(),
+            note => [self.message(), note].concat().into(),
+        }
+    }
+
+    /// Shows `body` its site's catalog entry.
+    fn with_entry<T>(&self, body: impl Fn(&[u8]) -> T) -> Option<T> {
+        let within =
+            |len: usize| self.site.write_entry(1, self.values, &mut vec![0; len]).map(&body);
+        within(1 << 10).or_else(|| within(MAX_ENTRY))
     }
 
     pub(super) fn record(&self, run: &'static Run) {

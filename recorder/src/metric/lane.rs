@@ -3,6 +3,7 @@
 use super::{
     histogram::{Cells, SpanOrigin},
     named::Named,
+    skips,
     table::Table,
 };
 use crate::{
@@ -100,14 +101,12 @@ pub fn add(total: &AtomicU64, amount: u64) {
 }
 
 pub fn count(run: &Run, metric: &dyn Named, unit: Unit, amount: u64) {
-    update(run, |lane| {
-        let id = metric.id(MetricKind::Counter, unit)?;
-        let counter = lane.with_arena(|arena| lane.counters.entry(id, arena))?;
-        if counter.get().is_none() {
-            counter.set(lane.add_cell(run, (Kind::Counter, id, 0), |_| {})?.first());
-        }
-        counter.get().map(|total| add(total, amount))
-    });
+    update(run, |lane| lane.counter(run, metric, unit).map(|total| add(total, amount)));
+}
+
+/// This thread's cell of a counter, which is its to add to until the thread or the recording ends.
+pub fn counter(run: &Run, metric: &dyn Named) -> Option<&'static AtomicU64> {
+    with_lane(run, |lane| lane.counter(run, metric, Unit::Plain))
 }
 
 /// Adds to a histogram, if that takes only stores.
@@ -142,7 +141,7 @@ fn update(run: &Run, change: impl FnOnce(&Lane) -> Option<()>) {
     }
 }
 
-fn with_lane(run: &Run, body: impl FnOnce(&Lane) -> Option<()>) -> Option<()> {
+fn with_lane<T>(run: &Run, body: impl FnOnce(&Lane) -> Option<T>) -> Option<T> {
     let _errno = sys::KeepErrno::now();
     with_local(|local| {
         let inside = local.gate.enter()?;
@@ -184,8 +183,15 @@ pub fn warm_lane(run: &Run) {
     });
 }
 
+/// Has this thread's lane, if it has one in `run`, take the thread's new name.
+pub fn rename(run: &Run) {
+    let lane = with_local(|local| local.lane.get()).filter(|lane| lane.epoch.get() == run.epoch);
+    lane.inspect(|lane| lane.name_owner(run));
+}
+
 /// Passes this thread's lane on. Its totals stay.
 fn release_lane() {
+    skips::release();
     with_local(|local| {
         let _inside = local.gate.enter()?;
         let lane = local.lane.take()?;
@@ -212,11 +218,25 @@ impl Lane {
             self.owner.set(self.add_cell(run, (Kind::Owner, 0, 0), |_| {})?);
             self.epoch.set(run.epoch);
         }
+        add(&self.owner.get()[0], 1);
+        self.name_owner(run);
+        Some(())
+    }
+
+    fn name_owner(&self, run: &Run) {
         let (owner, thread) = (self.owner.get(), run.thread());
-        add(&owner[0], 1);
         owner[1].set(thread.ids());
         word::store_bytes(&owner[2..], &thread.name);
-        Some(())
+    }
+
+    #[inline(always)]
+    fn counter(&self, run: &Run, metric: &dyn Named, unit: Unit) -> Option<&'static AtomicU64> {
+        let id = metric.id(MetricKind::Counter, unit)?;
+        let counter = self.with_arena(|arena| self.counters.entry(id, arena))?;
+        if counter.get().is_none() {
+            counter.set(self.add_cell(run, (Kind::Counter, id, 0), |_| {})?.first());
+        }
+        counter.get()
     }
 
     /// Starts a new block unless the newest has `len` bytes free.

@@ -4,5 +4,7 @@ pub mod debug_counters;
 pub mod histogram;
 pub mod lane;
 pub mod named;
+pub mod overflow;
 pub mod shared;
+pub mod skips;
 mod table;

@@ -2,10 +2,13 @@
 
 use super::{lane::append_cell, named::Named};
 use crate::{
-    base::lock::{Lock, Rank},
+    base::{
+        lock::{Lock, Rank},
+        memory::List,
+    },
     run::{
         Run,
-        catalog::{CATALOG, METRIC_IDS},
+        catalog::{CATALOG, Catalog, METRIC_IDS},
         space::Words,
     },
 };
@@ -16,6 +19,7 @@ use ringtape_format::{
         Number,
         cell::{Kind, gauge},
     },
+    word::Word,
 };
 use std::{
     ptr,
@@ -24,7 +28,7 @@ use std::{
 
 type Body = [AtomicU64; 7];
 
-/// By metric id. Null while there is no recording.
+/// By metric id. While there is no recording, only gauges that wait for one have a cell.
 static CELLS: [AtomicPtr<Body>; METRIC_IDS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; METRIC_IDS];
 
@@ -34,15 +38,19 @@ pub struct SharedCells {
     used: usize,
     /// The highest id that has a cell.
     highest: u16,
+    /// The gauges that were set while nothing was recording, and their cells in private memory.
+    early: List<(u16, &'static Body)>,
 }
 
-pub static SHARED_CELLS: Lock<SharedCells> =
-    Lock::new(Rank::SharedCells, SharedCells { block: &[], used: 0, highest: 0 });
+pub static SHARED_CELLS: Lock<SharedCells> = Lock::new(
+    Rank::SharedCells,
+    SharedCells { block: &[], used: 0, highest: 0, early: List::new() },
+);
 
 #[inline(always)]
 #[allow(unsafe_code)]
 fn known_cell(id: usize) -> Option<&'static Body> {
-    // SAFETY: it is null or points into a ring file, and those are never unmapped.
+    // SAFETY: it is null or points into a ring file or an arena, and those are never unmapped.
     unsafe { CELLS[id % METRIC_IDS].load(Acquire).as_ref() }
 }
 
@@ -61,6 +69,39 @@ pub fn set_gauge(run: &Run, metric: &dyn Named, unit: Unit, value: Number) {
     }
 }
 
+/// Sets a gauge while nothing is recording, for the next recording to start with. Returns `false` if
+/// one has started meanwhile.
+pub fn set_gauge_early(metric: &dyn Named, unit: Unit, value: Number) -> bool {
+    let _errno = ringtape_store::sys::KeepErrno::now();
+    let id = metric.id(MetricKind::Gauge, unit);
+    let (Some(id), Some(mut shared)) = (id, SHARED_CELLS.lock()) else { return true };
+    let Some(mut catalog) = CATALOG.lock() else { return true };
+    if catalog.space.is_some() {
+        return false;
+    }
+    let cell = known_cell(id.into()).or_else(|| {
+        let cell = &*catalog.arena.leak(Body::default())?;
+        gauge::format(cell);
+        shared.early.push((id, cell))?;
+        Some(shared.publish(id, cell))
+    });
+    cell.inspect(|cell| gauge::set(cell, value));
+    true
+}
+
+/// Moves the gauges that were set before it into a new recording.
+pub fn publish_early_gauges(run: &Run) -> Option<()> {
+    let (mut shared, mut catalog) = (SHARED_CELLS.lock()?, CATALOG.lock()?);
+    for &(id, early) in std::mem::replace(&mut shared.early, List::new()).iter() {
+        let copy = |body: Words| body.iter().zip(early).for_each(|(to, from)| to.set(from.get()));
+        if shared.add(run, &mut catalog, (Kind::Gauge, id), copy).is_none() {
+            CELLS[usize::from(id)].store(ptr::null_mut(), Relaxed);
+            run.count_dropped_update();
+        }
+    }
+    Some(())
+}
+
 /// A metric's cell in this recording. If it is new, `format` sees it before readers do.
 pub fn shared_cell(
     run: &Run,
@@ -75,26 +116,43 @@ pub fn shared_cell(
     if let Some(cell) = known_cell(id.into()) {
         return Some(cell);
     }
-    let mut catalog = CATALOG.lock()?;
-    let space = catalog.space_of(run)?;
-    if shared.used == shared.block.len() {
-        let Some(block) = space.grow_totals(0, block::ALIGN) else {
-            space.note_if_capped(block::ALIGN);
-            return None;
-        };
-        (shared.block, shared.used) = (block, block::HEAD_WORDS);
-    }
-    let body;
-    (body, shared.used) = append_cell(shared.block, shared.used, (kind, id, 0), format)?;
-    shared.highest = shared.highest.max(id);
-    CELLS[usize::from(id)].store(body.as_ptr().cast_mut().cast(), Release);
-    known_cell(id.into())
+    shared.add(run, &mut *CATALOG.lock()?, (kind, id), format)
 }
 
 impl SharedCells {
-    /// For when a recording ends.
+    fn add(
+        &mut self,
+        run: &Run,
+        catalog: &mut Catalog,
+        (kind, id): (Kind, u16),
+        format: impl FnOnce(Words),
+    ) -> Option<&'static Body> {
+        let space = catalog.space_of(run)?;
+        if self.used == self.block.len() {
+            let Some(block) = space.grow_totals(0, block::ALIGN) else {
+                space.note_if_capped(block::ALIGN);
+                return None;
+            };
+            (self.block, self.used) = (block, block::HEAD_WORDS);
+        }
+        let body;
+        (body, self.used) = append_cell(self.block, self.used, (kind, id, 0), format)?;
+        Some(self.publish(id, body.first_chunk()?))
+    }
+
+    fn publish(&mut self, id: u16, cell: &'static Body) -> &'static Body {
+        self.highest = self.highest.max(id);
+        CELLS[usize::from(id)].store(ptr::from_ref(cell).cast_mut(), Release);
+        cell
+    }
+
+    /// For when a recording ends, or has failed to start.
     pub fn forget(&mut self) {
         CELLS[..=self.highest.into()].iter().for_each(|cell| cell.store(ptr::null_mut(), Relaxed));
-        *self = Self { block: &[], used: 0, highest: 0 };
+        (self.block, self.used, self.highest) = (&[], 0, 0);
+        for index in 0..self.early.len() {
+            let (id, cell) = self.early[index];
+            self.publish(id, cell);
+        }
     }
 }

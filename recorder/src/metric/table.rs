@@ -36,6 +36,10 @@ impl<T> Table<T> {
         self.0.set(other.0.get());
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &'static T> {
+        self.0.get().iter().filter_map(Cell::get)
+    }
+
     pub fn clear(&self) {
         self.0.get().iter().for_each(|entry| entry.set(None));
     }

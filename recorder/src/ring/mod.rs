@@ -11,4 +11,6 @@ mod writer;
 pub use cursor::Written;
 pub use open_scopes::OpenScope;
 pub use pool::POOL;
-pub use writer::{AT_EXIT, Stamp, Writer, count_dropped, held_len, warm, with_writer};
+pub use writer::{
+    AT_EXIT, Stamp, Writer, count_dropped, held_len, note_new_name, warm, with_writer,
+};

@@ -58,6 +58,8 @@ pub struct Writer {
     ring: Cell<Option<Ring>>,
     anchor: Cell<Anchor>,
     thread: Cell<Thread>,
+    /// Whether the thread may have another name by now, which its next record is to have.
+    is_renamed: Cell<bool>,
     retry_in: Cell<u32>,
     /// How many spans and contexts are open that live output shows, but no ring has.
     pub unrecorded_scopes: Cell<u32>,
@@ -78,6 +80,7 @@ thread_local! {
             ring: Cell::new(None),
             anchor: Cell::new(Anchor { ticks: 0, mono: 0, wall: 0 }),
             thread: Cell::new(Thread::NONE),
+            is_renamed: Cell::new(false),
             retry_in: Cell::new(0),
             scopes: OpenScopes::new(),
         }
@@ -222,10 +225,25 @@ impl Writer {
             self.cursor.chunk_head()?.set_has_anchors();
             self.append_control(control::ANCHOR, ticks, self.anchor.get().as_bytes());
         }
+        if self.is_renamed.get() {
+            self.append_name(run, ticks);
+        }
         if run.config.cpu_time {
             self.append_control(control::CPU_TIME, ticks, &sys::now(sys::Clock::Cpu).to_le_bytes());
         }
         self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
+    }
+
+    /// Even a new chunk starts with the old name, so chunks whose heads agree can be joined.
+    #[cold]
+    #[inline(never)]
+    fn append_name(&self, run: &Run, ticks: u64) {
+        self.is_renamed.set(false);
+        let thread = run.thread();
+        if self.thread.replace(thread) != thread {
+            self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
+            self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
+        }
     }
 
     fn append_control(&self, kind: u16, ticks: u64, payload: &[u8]) {
@@ -331,6 +349,15 @@ pub fn count_dropped(run: &Run) {
     with_writer(|writer| writer.count_dropped(run));
 }
 
+/// Has this thread's next record take the slow path, and the thread's name with it. Until then the
+/// ring gains nothing.
+pub fn note_new_name() {
+    with_writer(|writer| {
+        writer.is_renamed.set(true);
+        writer.gate.enter();
+    });
+}
+
 /// The bytes of this thread's ring, if it has one.
 pub fn held_len(run: &Run) -> Option<usize> {
     with_writer(|writer| writer.ring.get().filter(|_| writer.is_in(run))).map(|ring| ring.len())
@@ -349,7 +376,7 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         }
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
         old.and_then(|old| pool::give_back(run, old));
-        is_fast(run).then(|| inside.open_for(run.epoch))
+        (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))
     });
 }
 

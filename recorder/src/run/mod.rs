@@ -35,6 +35,9 @@ use std::{
 
 static CURRENT: AtomicPtr<Run> = AtomicPtr::new(ptr::null_mut());
 
+// Who this thread is, and in the run of which epoch.
+thread_local!(static KNOWN: Cell<(u64, Thread)> = const { Cell::new((0, Thread::NONE)) });
+
 /// One run. It is never freed, as a thread may be using it while it ends.
 pub struct Run {
     /// The epoch while it lasts.
@@ -93,7 +96,6 @@ impl Run {
 
     /// Who the calling thread is in this run.
     pub fn thread(&self) -> Thread {
-        thread_local!(static KNOWN: Cell<(u64, Thread)> = const { Cell::new((0, Thread::NONE)) });
         if KNOWN.get().0 != self.epoch {
             let serial = self.thread_count.fetch_add(1, Relaxed).wrapping_add(1);
             KNOWN.set((self.epoch, Thread { serial, tid: sys::thread_id(), name: thread::name() }));
@@ -108,6 +110,13 @@ impl Run {
     pub fn count_dropped_update(&self) {
         self.control().word(control::DROPPED_UPDATES).fetch_add(1, Relaxed);
     }
+}
+
+/// Gives this thread a name, in this run and in later ones.
+pub fn rename_thread(name: &str) {
+    thread::set_name(name);
+    let (epoch, known) = KNOWN.get();
+    KNOWN.set((epoch, Thread { name: thread::name(), ..known }));
 }
 
 /// The recording, if there is one. Safe in a signal handler.

@@ -105,7 +105,7 @@ impl Rows {
             Cell::Bytes(run.id.as_bytes()),
             Cell::Number(run.info.pid.into()),
             Cell::number((thread.serial != 0).then_some(thread.tid.into())),
-            Cell::text(&thread.name),
+            Cell::text(record.thread_name),
             Cell::number(site.map(|_| record.span_id().map_or(record.number, |id| id.number))),
             Cell::text(record.kind_name()),
             of_site(|site| site.level.as_str()),

@@ -19,7 +19,8 @@ use std::io::Write;
 use tracks::Tracks;
 
 /// The arguments that are not fields. A field of such a name gets `_` after it.
-const OWN_ARGUMENTS: [&str; 6] = ["level", "message", "start", "end", "began_on", "ended_on"];
+const OWN_ARGUMENTS: [&str; 7] =
+    ["level", "message", "start", "end", "began_on", "ended_on", "thread_name"];
 
 pub fn write(trace: &Trace, selection: &Selection, out: &mut impl Write) -> Result<()> {
     let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
@@ -64,7 +65,7 @@ impl<'t, W: Write> Writer<'t, W> {
         if !matches!(record.kind, Kind::Begin { .. }) {
             event.annotate("start", Scalar::Text("estimated"));
         } else if record.is_async() {
-            event.annotate("began_on", Scalar::Text(&record.thread.label()));
+            event.annotate("began_on", Scalar::Text(&record.thread_label()));
         }
         match ending {
             Ending::On { thread, .. } if record.is_async() => {
@@ -91,6 +92,10 @@ impl<'t, W: Write> Writer<'t, W> {
         };
         event.categories.push(site.target.clone());
         event.annotate("level", Scalar::Text(site.level.as_str()));
+        // A track has one name, which is the thread's last.
+        if record.thread.is_renamed() {
+            event.annotate("thread_name", Scalar::Text(record.thread_name));
+        }
         if record.is_span() {
             let message = std::mem::replace(&mut event.name, site.name.clone());
             if !message.is_empty() {

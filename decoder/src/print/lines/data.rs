@@ -96,6 +96,9 @@ impl JsonLines {
             }
             member(out, "depth", &record.depth);
         }
+        if let Some(skipped) = record.skipped() {
+            member(out, "skipped", &skipped);
+        }
         if record.cpu > 0 {
             member(out, "cpu_ns", &record.cpu);
         }
@@ -138,7 +141,7 @@ impl JsonLines {
             &record.run.id,
             &pid,
             &tid,
-            &record.thread.name,
+            record.thread_name,
             of_site(|site| site.level.as_str()),
             of_site(|site| &site.target),
             of_site(|site| &site.file),
@@ -159,7 +162,7 @@ fn write_head(entry: &Entry<'_>, out: &mut Vec<u8>) {
     member(out, "run_id", &entry.run.id);
     member(out, "pid", &entry.run.info.pid);
     member(out, "tid", &entry.thread.tid);
-    member(out, "thread", &entry.thread.name);
+    member(out, "thread", entry.thread_name);
     let Some(site) = entry.site else { return };
     member(out, "level", site.level.as_str());
     member(out, "target", &site.target);

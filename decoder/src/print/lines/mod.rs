@@ -56,7 +56,7 @@ impl<'l> LineWriter<'l> {
 }
 
 /// Remembers what is the same in all lines of one site on one thread.
-struct Heads<T>(Vec<((usize, usize), T)>);
+struct Heads<T>(Vec<([usize; 3], T)>);
 
 impl<T: Default> Heads<T> {
     const SLOTS: usize = 1024;
@@ -69,7 +69,8 @@ impl<T: Default> Heads<T> {
     #[inline]
     fn get(&mut self, entry: &Entry<'_>, make: impl FnOnce(&mut T)) -> &T {
         let site = entry.site.map_or(0, |site| usize::from(site.id));
-        let key = (std::ptr::from_ref(entry.thread).addr(), site);
+        let key =
+            [std::ptr::from_ref(entry.thread).addr(), entry.thread_name.as_ptr().addr(), site];
         let (known, head) = &mut self.0[(site + entry.thread.index * 97) % Self::SLOTS];
         if *known != key || site == 0 {
             make(head);

@@ -55,7 +55,7 @@ impl Layout {
     pub fn new(trace: &Trace, selection: &Selection, times: Times, color: bool) -> Self {
         let shared = |threads: &[ThreadLog]| {
             let mut seen = HashSet::new();
-            threads.iter().filter(|it| !seen.insert(&it.name)).map(|it| it.name.clone()).collect()
+            threads.iter().flat_map(names_of).filter(|&it| !seen.insert(it)).cloned().collect()
         };
         let mut layout = Self {
             times,
@@ -75,7 +75,10 @@ impl Layout {
                 layout.target_width = widen(layout.target_width, &site.target);
             }
             for thread in run.threads.iter().filter(|thread| selection.has_thread(run, thread)) {
-                layout.thread_width = widen(layout.thread_width, &layout.thread(run, thread));
+                for name in names_of(thread) {
+                    let text = layout.thread_as(run, thread, name);
+                    layout.thread_width = widen(layout.thread_width, &text);
+                }
             }
         }
         layout
@@ -83,12 +86,16 @@ impl Layout {
 
     /// A thread's name, escaped, with what tells it from others of that name.
     pub fn thread(&self, run: &crate::source::Run, thread: &ThreadLog) -> String {
-        let is_shared =
-            self.shared_names[run.index].contains(&thread.name) && !thread.name.is_empty();
+        self.thread_as(run, thread, &thread.name)
+    }
+
+    /// The same, at a time when it had this name.
+    pub fn thread_as(&self, run: &crate::source::Run, thread: &ThreadLog, name: &str) -> String {
+        let is_shared = self.shared_names[run.index].contains(name) && !name.is_empty();
         let label = match thread.serial {
             0 => "-".to_owned(),
-            _ if is_shared => format!("{}/{}", thread.name, thread.tid),
-            _ => thread.label(),
+            _ if is_shared => format!("{name}/{}", thread.tid),
+            _ => thread.label_as(name),
         };
         let label = escape(&label);
         if self.shows_pid { format!("{}:{label}", run.info.pid) } else { label.into_owned() }
@@ -115,10 +122,16 @@ impl Layout {
         };
         let (style, dim) = (self.paint(style), self.paint(Style::new().dimmed()));
         let word = padded(entry.level_word(), self.level_width);
-        let thread = padded(&self.thread(entry.run, entry.thread), self.thread_width);
+        let thread = self.thread_as(entry.run, entry.thread, entry.thread_name);
+        let thread = padded(&thread, self.thread_width);
         let target = padded(if entry.site.is_some() { &target } else { "" }, self.target_width + 1);
         format!(" {style}{word}{style:#} {thread} {dim}{target}{dim:#} ")
     }
+}
+
+/// Each once.
+fn names_of(thread: &ThreadLog) -> impl Iterator<Item = &String> {
+    thread.names.iter().filter(|&name| *name != thread.name).chain([&thread.name])
 }
 
 fn style_of(level: Level) -> Style {

@@ -121,7 +121,8 @@ fn silence(Silence { after, duration }: &Silence<'_>) -> Value {
 }
 
 fn fields(span: &SlowSpan<'_>) -> Value {
-    let mut text = b"{}".to_vec();
+    let mut text = Vec::new();
+    json::append(&mut text, &BTreeMap::from_iter(span.labels.iter().cloned()));
     if let Some(site) = span.site
         && let Ok(values) = site.values(&span.payload)
     {

@@ -94,7 +94,7 @@ fn debug_counter(DebugCounter { tag, pid, state }: &DebugCounter) -> Value {
 }
 
 fn site(busy: &BusySite<'_>, view: &View<'_>) -> Value {
-    json!({
+    let figures = json!({
         "name": busy.title(),
         "covers": view.sites_cover.as_str(),
         "target": busy.site.target,
@@ -103,5 +103,6 @@ fn site(busy: &BusySite<'_>, view: &View<'_>) -> Value {
         "events": busy.events,
         "bytes": busy.bytes,
         "formatted_at_call": busy.formatted(),
-    })
+    });
+    object([figures].into_iter().chain(view.skipped(busy.site).map(|it| json!({ "skipped": it }))))
 }

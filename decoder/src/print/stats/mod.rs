@@ -11,9 +11,12 @@ use super::{
 use crate::{
     Result,
     source::Trace,
-    stats::{BusySite, Covers, Interval, Key, Metrics, Steps, busiest_sites, coverage_of_sites},
+    stats::{
+        BusySite, Covers, Interval, Key, Metrics, Steps, busiest_sites, coverage_of_sites, place_of,
+    },
     stream::Selection,
 };
+use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, Site, Unit};
 use std::{collections::BTreeMap, io::Write};
 
 /// All that one screen, or one JSON object, shows.
@@ -46,6 +49,13 @@ impl<'t> View<'t> {
 
     pub fn metrics(&self) -> &Metrics {
         &self.totals.metrics
+    }
+
+    /// How many calls a site has skipped, if it is limited.
+    fn skipped(&self, site: &Site) -> Option<u64> {
+        let labels = vec![(SKIPPED_AT.to_owned(), place_of(site))];
+        let key = Key { name: SKIPPED.to_owned(), labels, unit: Unit::Plain };
+        site.is_limited().then(|| self.metrics().counters.get(&key).map_or(0, |it| it.total))
     }
 }
 

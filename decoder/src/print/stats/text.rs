@@ -189,6 +189,9 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for busy in &view.sites {
         let mut message = busy.title().replacen(&busy.site.name, &names.of(&busy.site.name), 1);
+        if let Some(skipped) = view.skipped(busy.site) {
+            message += &format!(" ({} skipped)", amount::count(skipped));
+        }
         let formatted = busy.formatted();
         if !formatted.is_empty() {
             message += &format!("  [formatted at the call: {}]", formatted.join(", "));

@@ -51,6 +51,7 @@ impl ThreadCursor<'_> {
     fn mark(&mut self, kind: Kind) {
         let mut entry = Entry::note(kind, self.entry.run, self.entry.thread, self.position.mono);
         (entry.number, entry.time) = (self.position.next, entry.time.min(self.window.1));
+        entry.thread_name = self.name;
         if entry.time >= self.window.0 {
             self.enqueue(entry.into());
         }

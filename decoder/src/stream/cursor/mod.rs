@@ -1,11 +1,12 @@
 //! One thread's records, batch after batch: timed, nested, each once, with marks where some are gone.
 
 mod gaps;
+mod names;
 
 use super::{Entry, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
 use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
 use ringtape_format::{
-    batch::{Cursor, Scope, Scopes, Step},
+    batch::{Cursor, Scope, Scopes, Step, Thread},
     record::{self, Anchor, End, Role, control},
     wire::{Malformed, Reader},
 };
@@ -63,6 +64,9 @@ pub struct ThreadCursor<'t> {
     /// The scopes that began from this number on, and are open, have yet to be restated.
     unseen_from: Option<u64>,
     cpu: u64,
+    /// The thread's name in force.
+    name: &'t str,
+    name_filter: Option<Box<names::NameFilter>>,
     /// The latest counter value under the anchor in force, and how to convert it.
     ticks: u64,
     line: Line,
@@ -96,6 +100,8 @@ impl<'t> ThreadCursor<'t> {
             scopes: Scopes::default(),
             unseen_from: Some(0),
             cpu: 0,
+            name: &thread.name,
+            name_filter: None,
             ticks: 0,
             line: Line::default(),
             ceiling: u64::MAX,
@@ -134,6 +140,7 @@ impl<'t> ThreadCursor<'t> {
             Ok(Some(_)) => return self.damaged(index, "a batch is not where it is listed"),
             Err(problem) => return self.damaged(index, &problem),
         };
+        self.rename(&batch.head.thread);
         self.lose_up_to(listed.numbers.start, run.cause_of_gaps());
         let later =
             batches.get(batches.partition_point(|it| it.numbers.start < listed.numbers.end));
@@ -324,7 +331,8 @@ impl<'t> ThreadCursor<'t> {
             };
             let mono = self.now();
             let time = self.entry.run.time(mono);
-            let site = site.filter(|_| time >= self.window.0);
+            let is_named = self.name_filter.is_none() || self.is_named(&step);
+            let site = site.filter(|_| time >= self.window.0 && is_named);
             if site.is_some() && (time > self.window.1 || self.unseen_from.is_some()) {
                 self.enter(time, mono);
                 if self.is_past || !self.queue.is_empty() {
@@ -334,7 +342,7 @@ impl<'t> ThreadCursor<'t> {
             let entry = &mut self.entry;
             (entry.kind, entry.depth) = (Kind::Event, self.scopes.depth() as u32);
             (entry.site, entry.time, entry.mono) = (site, time, mono);
-            (entry.number, entry.cpu) = (step.number, self.cpu);
+            (entry.number, entry.cpu, entry.thread_name) = (step.number, self.cpu, self.name);
             self.payload = cursor.offset - step.record.payload.len()..cursor.offset;
             if step.record.role != Role::Event {
                 self.scope(&step, mono)?;
@@ -379,6 +387,9 @@ impl<'t> ThreadCursor<'t> {
                 self.line = Line::default();
             }
             (Role::Control, control::CPU_TIME) => self.cpu = step.record.parse()?.0,
+            (Role::Control, control::THREAD_NAME) => {
+                self.rename(&Thread::NONE.renamed(step.record.payload));
+            }
             _ => _ = self.scopes.follow(step, 0)?,
         }
         self.cursor = after;
@@ -395,6 +406,9 @@ impl<'t> ThreadCursor<'t> {
             return Ok(());
         }
         let End { thread, begin, duration } = step.record.parse()?.0;
+        if self.name_filter.is_some() && thread == self.entry.thread.serial {
+            self.forget_scope(begin);
+        }
         self.entry.kind = Kind::End { thread, number: begin, duration };
         self.entry.depth = self.scopes.depth() as u32;
         let aside = self.aside.get_or_insert_with(|| std::mem::take(&mut self.spare));
@@ -420,7 +434,9 @@ impl<'t> ThreadCursor<'t> {
         let open: Vec<_> = self.open_scopes().filter(|it| it.entry.number >= from).collect();
         for mut record in open {
             (record.entry.time, record.entry.mono) = (time, mono);
-            self.enqueue(record);
+            if self.name_filter.as_mut().is_none_or(|it| it.has_scope(record.entry.number)) {
+                self.enqueue(record);
+            }
         }
     }
 
@@ -434,7 +450,8 @@ impl<'t> ThreadCursor<'t> {
             let (run, mono) = (self.entry.run, scope.open.mono);
             let note =
                 Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
-            let entry = Entry { site: Some(site), number: scope.open.begin, depth, ..note };
+            let (site, number, thread_name) = (Some(site), scope.open.begin, self.name);
+            let entry = Entry { site, number, depth, thread_name, ..note };
             Some(OwnedRecord { entry, payload: scope.payload().to_vec() })
         })
     }

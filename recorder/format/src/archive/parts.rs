@@ -77,6 +77,8 @@ pub struct Extent {
     pub anchors: Vec<Anchor>,
     /// The sites that its records name, ascending; or none, if they are not listed.
     pub sites: Vec<u16>,
+    /// The [names](crate::batch::names_among) that its records give the thread.
+    pub names: Box<[String]>,
 }
 
 /// The index entry of a batch.
@@ -104,6 +106,10 @@ impl Summary {
         write_anchors(&extent.anchors, out);
         out.put_packed(extent.sites.len() as u64);
         extent.sites.iter().for_each(|&site| out.put_packed(site.into()));
+        if !extent.names.is_empty() {
+            out.put_packed(extent.names.len() as u64);
+            extent.names.iter().for_each(|name| out.put_str(name));
+        }
     }
 
     /// Reads what [`write`](Self::write) wrote.
@@ -124,6 +130,11 @@ impl Summary {
             end_ticks: head.start_ticks.wrapping_add(reader.packed()?),
             anchors: reader.list(read_anchor)?,
             sites: reader.list(Reader::number)?,
+            // Zeros are padding.
+            names: match reader.0 {
+                [] | [0, ..] => Box::default(),
+                _ => reader.list(Reader::string)?.into(),
+            },
         };
         Ok(Self { head, origin, extent })
     }

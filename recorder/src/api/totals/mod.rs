@@ -1,7 +1,7 @@
 //! Counters, gauges and histograms that cover the whole run.
 //!
 //! [`count!`](crate::count), [`gauge!`](crate::gauge) and [`histogram!`](crate::histogram) need a
-//! constant name. The handles here take any name, and labels, and can read the totals back.
+//! constant name. The handles here take any name, and can read the totals back.
 //! Handles and macros with the same name add up.
 //!
 //! ```
@@ -19,7 +19,10 @@
 
 mod amount;
 mod handles;
-mod site;
+#[doc(hidden)]
+pub mod label;
+pub(crate) mod labelled;
+pub(crate) mod site;
 pub(crate) mod update;
 
 pub use amount::{Amount, Reading};

@@ -13,13 +13,20 @@ pub struct MetricSite {
     name: &'static str,
     /// Gives the name instead: see [`function_of`].
     marker: Option<fn() -> &'static str>,
+    /// Sorted by key.
+    pub(super) labels: &'static [(&'static str, &'static str)],
 }
+
+/// Stands for a series that has no room. It never gets an id, so its updates count as dropped.
+pub static NO_SERIES: MetricSite =
+    MetricSite { id: AtomicUsize::new(0), name: "", marker: None, labels: &[] };
 
 impl MetricSite {
     /// With a name of its own.
     pub const fn new(name: &'static str) -> Self {
         assert!(!name.is_empty(), "a name cannot be empty");
-        Self { id: AtomicUsize::new(0), name: if ENABLED { name } else { "" }, marker: None }
+        let name = if ENABLED { name } else { "" };
+        Self { id: AtomicUsize::new(0), name, marker: None, labels: &[] }
     }
 
     /// Named after the function that it is in.
@@ -28,7 +35,13 @@ impl MetricSite {
             id: AtomicUsize::new(0),
             name: "",
             marker: if ENABLED { Some(marker) } else { None },
+            labels: &[],
         }
+    }
+
+    /// The same name with labels, which are sorted by key.
+    pub(crate) const fn with_labels(self, labels: &'static [(&'static str, &'static str)]) -> Self {
+        Self { labels, ..self }
     }
 
     /// `count!`
@@ -57,7 +70,8 @@ impl Named for MetricSite {
     }
 
     fn register(&self, kind: MetricKind, unit: Unit) -> Option<u16> {
-        CATALOG.lock()?.metric((kind, unit), self.name(), &[])
+        let name = Some(self.name()).filter(|_| !std::ptr::eq(self, &NO_SERIES))?;
+        CATALOG.lock()?.metric((kind, unit), name, self.labels)
     }
 
     fn name(&self) -> &str {

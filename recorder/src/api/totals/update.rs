@@ -49,7 +49,13 @@ pub fn set<R: Reading>(metric: &impl Named, reading: R) {
 #[cold]
 #[inline(never)]
 fn set_slowly(metric: &dyn Named, unit: Unit, value: Number) {
-    with_run(metric, |run| shared::set_gauge(run, metric, unit, value));
+    let keep_for_later = || {
+        control::watch_forks();
+        shared::set_gauge_early(metric, unit, value)
+    };
+    if HOT.is_wanted.load(Relaxed) || !stack::with_room(keep_for_later) {
+        with_run(metric, |run| shared::set_gauge(run, metric, unit, value));
+    }
 }
 
 fn with_run(metric: &dyn Named, update: impl FnOnce(&Run)) {

@@ -3,10 +3,10 @@
 mod scale;
 mod series;
 
-use super::{quota::Quota, table::Table};
-use crate::{Error, ErrorKind, base::levels::ENABLED};
+use super::table::Table;
+use crate::{Error, ErrorKind, base::levels::ENABLED, metric::overflow::Room};
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Label, Metadata, SharedString, Unit};
-use ringtape_format::catalog::MetricKind;
+use ringtape_format::catalog::{MetricKind, OVERFLOW};
 use series::Series;
 use std::sync::Arc;
 
@@ -43,31 +43,23 @@ pub fn install_metrics() -> Result<(), Error> {
 }
 
 static SERIES: Table<Arc<Series>> = Table::new();
-/// With the next, this leaves a good part of the ids to the program's own totals and spans.
-static QUOTA: Quota<8192> = Quota::new();
-static OVERFLOW_QUOTA: Quota<1024> = Quota::new();
 
-fn find<const MAX: u32>(
-    (kind, key): (MetricKind, &Key),
-    quota: &Quota<MAX>,
-    is_overflow: bool,
-) -> Option<&'static Arc<Series>> {
+fn find(kind: MetricKind, key: &Key, room: Room) -> Option<&'static Arc<Series>> {
     let chain = SERIES.chain(key.get_hash());
     let is_same = |series: &Arc<Series>| series.kind == kind && series.key == *key;
     chain.find(is_same).or_else(|| {
-        let labels: usize = key.labels().map(|it| it.key().len() + it.value().len() + 1).sum();
-        let new = || Arc::new(Series::new(kind, key.to_retained(), is_overflow));
-        quota.admits(key.name(), key.name().len() + labels).then(|| chain.add(new(), is_same))
+        let labels = key.labels().map(|label| (label.key(), label.value()));
+        let new = || Arc::new(Series::new(kind, key.to_retained(), room == Room::Overflow));
+        room.admits(key.name(), labels).then(|| chain.add(new(), is_same))
     })
 }
 
 /// The series of `key`; or the one that takes its name's overflow; or one that only counts losses.
 fn series(kind: MetricKind, key: &Key) -> Arc<Series> {
-    static OVERFLOW: [Label; 1] = [Label::from_static_parts("overflow", "true")];
-    let overflow = || {
-        find((kind, &Key::from_static_labels(key.name_shared(), &OVERFLOW)), &OVERFLOW_QUOTA, true)
-    };
-    let found = find((kind, key), &QUOTA, false).or_else(overflow);
+    static LABELS: [Label; 1] = [Label::from_static_parts(OVERFLOW.0, OVERFLOW.1)];
+    let overflow =
+        || find(kind, &Key::from_static_labels(key.name_shared(), &LABELS), Room::Overflow);
+    let found = find(kind, key, Room::Own).or_else(overflow);
     found.map_or_else(|| Arc::new(Series::lost(kind)), Arc::clone)
 }
 

@@ -1,10 +1,8 @@
 //! What a metric's numbers measure, and what they are multiplied by to be kept.
 
 use crate::{
-    bridge::{
-        quota::Quota,
-        table::{Table, hash},
-    },
+    base::{hash::hash, quota::Quota},
+    bridge::table::Table,
     totals,
 };
 use metrics::Unit;

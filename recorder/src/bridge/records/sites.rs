@@ -2,10 +2,8 @@
 
 use super::fields::{Fields, Key};
 use crate::{
-    bridge::{
-        quota::Quota,
-        table::{self, Chain, Table},
-    },
+    base::{hash::hasher, quota::Quota},
+    bridge::table::{Chain, Table},
     site::Site,
 };
 use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
@@ -78,7 +76,7 @@ impl<'a> Origin<'a> {
     /// The site for a record from here with these fields. `None` if no more can be made.
     #[inline(always)]
     pub fn site(&self, fields: &impl Fields) -> Option<&'static Site> {
-        let mut hasher = table::hasher();
+        let mut hasher = hasher();
         (self.line, self.level as u8, self.file.len() as u16).hash(&mut hasher);
         hasher.write(self.target.as_bytes());
         hasher.write_usize(self.message.map_or(0, str::len));

@@ -35,6 +35,7 @@ pub fn is_archive(path: &Path) -> bool {
 
 /// One stretch of an archive.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant)] // Nearly all are events.
 pub enum Found {
     /// The frame that introduces a run.
     Opening(Frame),

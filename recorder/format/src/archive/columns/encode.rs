@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     archive::parts::Extent,
-    batch::{Batch, BatchHead},
+    batch::{Batch, BatchHead, names_among},
     catalog::Catalog,
     record::{Anchor, HEAD, Record, Role, control},
     wire::{Put, Reader},
@@ -245,6 +245,9 @@ impl ColumnEncoder {
                 Some((Role::Control, control::ANCHOR)) => anchors.extend(
                     records.filter_map(|(at, record)| Some((at, record.parse::<Anchor>().ok()?.0))),
                 ),
+                Some((Role::Control, control::THREAD_NAME)) => {
+                    extent.names = names_among(records.map(|(_, record)| record)).into();
+                }
                 Some((role, _)) if role.is_numbered() => {
                     let last = records.rev().map(|(at, record)| (at, record.low_ticks)).next();
                     last_numbered = last_numbered.max(last);

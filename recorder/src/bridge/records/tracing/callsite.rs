@@ -4,10 +4,11 @@ use super::values::{Linked, ValueSet};
 use crate::{
     Level,
     api::level::ForeignLevel,
+    base::hash::hash,
     base::levels::is_compiled_in,
     bridge::{
         records::sites::Origin,
-        table::{Chain, Table, hash},
+        table::{Chain, Table},
     },
     site::Site,
     totals::MetricSite,

@@ -1,13 +1,13 @@
-//! Bounds on what a bridge keeps for ever, as a program can make up names without end.
+//! Bounds on what is kept for ever, as a program can make up names without end.
 
-use super::table::hash;
+use super::hash::hash;
 use std::{
     hash::Hash,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 /// The most bytes of text in one item.
-const MAX_ITEM_TEXT: usize = 8 << 10;
+pub const MAX_ITEM_TEXT: usize = 8 << 10;
 /// The most bytes of text in all items of a quota.
 const MAX_TEXT: u32 = 4 << 20;
 /// The most items of one owner, so that it cannot crowd out the others.

@@ -1,0 +1,108 @@
+//! The labels of spans, which their totals have as text, and their records as fields.
+
+use super::{Key, group_key::label_name};
+use crate::{
+    source::Run,
+    stream::{Condition, FieldReader, Selection, is_span, text_of},
+};
+use ringtape_format::{
+    catalog::{Metric, MetricKind, OVERFLOW, Site},
+    value::{MaybeCut, Value},
+};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+pub type Labels = Vec<(String, String)>;
+
+/// Whether a condition holds for the label that it names. `None` if there is no such label.
+pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Option<bool> {
+    let (_, part) = labels.iter().find(|label| label.0 == label_name(condition.field()))?;
+    Some(condition.holds_for(&Value::Text(MaybeCut { part, cut: false })) == Some(true))
+}
+
+/// Narrows a selection to the labels in a name that was typed as `match{venue=XNYS}`.
+pub fn with_typed_labels(selection: &Selection, name: &str, typed: &str) -> Selection {
+    let rest = typed.trim().strip_prefix(name).unwrap_or_default().trim_start();
+    let labels = rest.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
+    let conditions = ringtape_format::typed::items(labels).filter_map(|it| it.parse().ok());
+    conditions.fold(selection.clone(), Selection::matching)
+}
+
+fn is_overflow(labels: &[(String, String)]) -> bool {
+    matches!(labels, [(key, value)] if (&**key, &**value) == OVERFLOW)
+}
+
+/// Tells which totals each recorded span of a run went to.
+pub(super) struct SpanLabels<'t> {
+    /// By the id of each site that has labels: their keys, sorted, and how to read them.
+    readers: HashMap<u16, Vec<(&'t str, FieldReader<'t>)>>,
+    series: HashSet<(&'t str, &'t Labels)>,
+    /// The histograms whose spans went into the ring.
+    pub recorded: HashSet<u16>,
+}
+
+impl<'t> SpanLabels<'t> {
+    pub fn new(run: &'t Run) -> Self {
+        let mut by_name = HashMap::<&str, Vec<&Metric>>::new();
+        for metric in run.catalog.metrics.values().filter(|it| it.kind == MetricKind::Histogram) {
+            by_name.entry(&metric.name).or_default().push(metric);
+        }
+        let (readers, series, recorded) = Default::default();
+        let mut all = Self { readers, series, recorded };
+        for site in run.catalog.sites().filter(|site| is_span(site)) {
+            all.add(site, by_name.get(&*site.name).map_or(&[], Vec::as_slice));
+        }
+        all
+    }
+
+    fn add(&mut self, site: &'t Site, metrics: &[&'t Metric]) {
+        let keys = |it: &&'t Metric| Vec::from_iter(it.labels.iter().map(|label| &*label.0));
+        // A site's labels are its last values.
+        let are_last = |keys: &Vec<&str>| {
+            let last = site.fields.iter().rev().take(keys.len()).map(|field| &*field.name);
+            BTreeSet::from_iter(last).iter().eq(keys)
+        };
+        let own =
+            metrics.iter().map(keys).filter(are_last).max_by_key(Vec::len).unwrap_or_default();
+        let is_fed = |it: &&&Metric| {
+            it.labels.iter().map(|label| &label.0).eq(&own)
+                || !own.is_empty() && is_overflow(&it.labels)
+        };
+        self.recorded.extend(metrics.iter().filter(is_fed).map(|metric| metric.id));
+        if !own.is_empty() {
+            let reader = |&key| {
+                let last = site.fields.iter().rposition(|field| field.name == key)?;
+                Some((key, FieldReader::new(site, &last.to_string())?))
+            };
+            self.readers.insert(site.id, own.iter().filter_map(reader).collect());
+            self.series.extend(metrics.iter().map(|it| (&*it.name, &it.labels)));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.readers.is_empty()
+    }
+
+    /// Whether a site's spans have labels.
+    pub fn has(&self, site: &Site) -> bool {
+        self.readers.contains_key(&site.id)
+    }
+
+    /// The labels of the totals that a span with these values went to. None if its values are gone.
+    pub fn of(&self, site: &Site, payload: &[u8]) -> Labels {
+        let Some(readers) = self.readers.get(&site.id) else { return Vec::new() };
+        let read = |(key, reader): &(&str, FieldReader<'_>)| {
+            Some((key.to_string(), text_of(&reader.read(payload)?)))
+        };
+        match readers.iter().map(read).collect::<Option<Labels>>() {
+            Some(labels) if self.series.contains(&(&*site.name, &labels)) => labels,
+            Some(_) => vec![(OVERFLOW.0.to_owned(), OVERFLOW.1.to_owned())],
+            None => Vec::new(),
+        }
+    }
+
+    /// The keys of the spans that have no labels.
+    pub fn plain_keys(&self, run: &Run) -> Vec<Key> {
+        let plain = run.catalog.sites().filter(|site| is_span(site) && !self.has(site));
+        plain.map(|site| Key::of_span(&site.name)).collect()
+    }
+}

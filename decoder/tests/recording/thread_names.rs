@@ -1,0 +1,80 @@
+//! `set_thread_name`.
+
+use crate::{column, support::*};
+use ringtape::{info, set_thread_name, span};
+
+#[test]
+fn each_record_has_the_name_of_its_time_in_every_kind_of_file() {
+    let writer = program(|| {
+        set_thread_name("early");
+        ringtape::init().unwrap();
+        info!("one");
+        let outer = span!("outer");
+        set_thread_name("md-feed");
+        ringtape::warm_thread();
+        info!("two");
+        drop(outer);
+        // The drain takes the rest of the chunk later.
+        ringtape::flush().unwrap();
+        let _inner = span!("inner");
+        ringtape::count!("orders");
+        set_thread_name("é".repeat(40));
+        info!("three");
+        set_thread_name("last\0ignored");
+        info!("four");
+        ringtape::flush().unwrap();
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[("RINGTAPE_ARCHIVE", "run.rtar")]);
+    let ring = folder.files("rtape").remove(0);
+    let ring = ring.to_str().unwrap();
+    folder.ringtape(&["snapshot", ring, "-o", "copy.rtar"]).succeeded();
+    for file in [ring, "run.rtar", "copy.rtar"] {
+        let names = ["early", "early", "md-feed", "md-feed", &"é".repeat(32), "last"];
+        assert_eq!(column(&folder.json(&["cat", file]), "thread"), names, "{file}");
+        let early = folder.json(&["cat", file, "--thread", "early"]);
+        assert_eq!(column(&early, "message"), ["one", ""], "{file}");
+        assert!(early[1]["duration_ns"].is_u64());
+        assert_eq!(
+            column(&folder.json(&["cat", file, "--thread", "md-*"]), "message"),
+            ["two", ""]
+        );
+        assert_eq!(folder.json(&["info", file])[0]["threads"][0]["name"], "last");
+        assert_eq!(folder.json(&["stats", file])[0]["counters"][0]["threads"][0]["thread"], "last");
+        assert_eq!(
+            column(&folder.json(&["count", file, "--by", "thread"]), "count"),
+            ["2", "2", "1", "1"]
+        );
+        assert_eq!(folder.json(&["hist", "outer", file, "--thread", "early"])[0]["count"], 1);
+    }
+    let text = folder.ringtape(&["cat", ring]).succeeded().stdout;
+    assert!(text.lines().nth(2).is_some_and(|it| it.contains(" md-feed ") && it.ends_with("two")));
+    folder.ringtape(&["snapshot", ring, "-o", "part.rtar", "--thread", "md-feed"]).succeeded();
+    assert_eq!(column(&folder.json(&["cat", "part.rtar"]), "thread"), ["md-feed"; 2]);
+}
+
+#[test]
+fn renaming_often_evicts_nothing() {
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        for task in 0..10_000 {
+            (0..20).for_each(|turn| set_thread_name(format!("idle-{turn}")));
+            set_thread_name(format!("task-{task}"));
+            info!("task-{task}");
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[("RINGTAPE_ARCHIVE", "run.rtar")]).succeeded();
+    let mut files = vec![folder.join("run.rtar")];
+    let plain = Folder::new();
+    plain.run(&writer, &[]).succeeded();
+    files.extend(plain.files("rtape"));
+    for file in files.iter().map(|it| it.to_str().unwrap()) {
+        let events = folder.json(&["cat", file]);
+        assert_eq!(events.len(), 10_000);
+        assert_eq!(column(&events, "thread"), column(&events, "message"));
+        let one = folder.json(&["cat", file, "--thread", "task-4711"]);
+        assert_eq!(column(&one, "message"), ["task-4711"]);
+    }
+}

@@ -1,0 +1,206 @@
+//! `labels:`: from a site and the values of its labels to their series, without a lock or the allocator.
+
+use super::{
+    label::{Digest, LabelValue},
+    site::{MetricSite, NO_SERIES},
+};
+use crate::{
+    base::{hash::hasher, hot::HOT, link::Link, memory::Arena, quota::MAX_ITEM_TEXT, stack},
+    control,
+    metric::{
+        named::Named,
+        overflow::{Room, text_len},
+    },
+    run::catalog::CATALOG,
+};
+use ringtape_format::catalog::{MetricKind, OVERFLOW};
+use std::{
+    hash::Hasher,
+    iter::successors,
+    ptr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+/// Twice as many as there can be series.
+const CHAINS: usize = 1 << 14;
+
+/// All series by their hash, the newest first. It and the next grow under the catalog's lock.
+static SERIES: [Link<Series>; CHAINS] = [const { Link::new() }; CHAINS];
+static NEWEST_FAMILY: Link<Family> = Link::new();
+
+/// One use of `labels:`.
+pub struct LabelledSite<const N: usize> {
+    family: Link<Family>,
+    kind: MetricKind,
+    /// It has the name.
+    plain: &'static MetricSite,
+    /// Sorted.
+    keys: [&'static str; N],
+}
+
+/// What all sites with one kind, name and list of keys share. Its texts are copies, as `dlclose` may
+/// free a site.
+struct Family {
+    kind: MetricKind,
+    name: &'static str,
+    keys: &'static [&'static str],
+    /// Whether it has been refused room for a series.
+    is_full: AtomicBool,
+    overflow: Link<MetricSite>,
+    older: Option<&'static Family>,
+}
+
+#[repr(C)]
+struct Series {
+    family: &'static Family,
+    /// One for each key.
+    digests: &'static [Digest],
+    older: Option<&'static Series>,
+    metric: MetricSite,
+}
+
+impl<const N: usize> LabelledSite<N> {
+    /// `keys` are sorted.
+    pub const fn new(
+        kind: MetricKind,
+        plain: &'static MetricSite,
+        keys: [&'static str; N],
+    ) -> Self {
+        Self { family: Link::new(), kind, plain, keys }
+    }
+
+    /// What takes the updates that have these values, one for each key.
+    #[inline(always)]
+    pub fn series(&self, values: [LabelValue<'_>; N]) -> &'static MetricSite {
+        let known = self.family.get().and_then(|family| family.find(values).ok());
+        known.unwrap_or_else(|| self.series_slowly(values))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn series_slowly(&self, values: [LabelValue<'_>; N]) -> &'static MetricSite {
+        // Only a gauge keeps anything while nothing is recording.
+        if !HOT.is_wanted.load(Relaxed) && self.kind != MetricKind::Gauge {
+            return &NO_SERIES;
+        }
+        let found = stack::with_room(|| {
+            let _errno = ringtape_store::sys::KeepErrno::now();
+            control::watch_forks();
+            let family = self.family.get().or_else(|| self.join_family())?;
+            let own = if family.is_full.load(Relaxed) { None } else { family.add(values) };
+            // Another thread may have added it, and then taken the last room.
+            own.or_else(|| family.find(values).ok()).or_else(|| family.overflow())
+        });
+        found.unwrap_or(&NO_SERIES)
+    }
+
+    fn join_family(&self) -> Option<&'static Family> {
+        let family = Family::of(self.kind, self.plain.name(), &self.keys)?;
+        self.family.set(family);
+        Some(family)
+    }
+}
+
+impl Family {
+    fn of(kind: MetricKind, name: &str, keys: &[&str]) -> Option<&'static Self> {
+        let arena = &mut CATALOG.lock()?.arena;
+        let is_same = |it: &&Self| (it.kind, it.name, it.keys) == (kind, name, keys);
+        successors(NEWEST_FAMILY.get(), |it| it.older).find(is_same).or_else(|| {
+            let (name, copies) = (arena.leak_str(name)?, arena.leak_slice(keys.len(), |_| "")?);
+            for (copy, key) in copies.iter_mut().zip(keys) {
+                *copy = arena.leak_str(key)?;
+            }
+            let (is_full, overflow, older) = (false.into(), Link::new(), NEWEST_FAMILY.get());
+            let family =
+                &*arena.leak(Self { kind, name, keys: copies, is_full, overflow, older })?;
+            NEWEST_FAMILY.set(family);
+            Some(family)
+        })
+    }
+
+    /// Its series with these values, or else the chain where that belongs.
+    #[inline(always)]
+    fn find<const N: usize>(
+        &self,
+        values: [LabelValue<'_>; N],
+    ) -> Result<&'static MetricSite, &'static Link<Series>> {
+        let (mut digests, mut hasher) = ([[0; 3]; N], hasher());
+        for (digest, value) in digests.iter_mut().zip(values) {
+            *digest = value.digest();
+            hasher.write_u64(digest[1]);
+            hasher.write_u64(digest[2] ^ digest[0] << 58 ^ ptr::from_ref(self).addr() as u64);
+        }
+        let chain = &SERIES[hasher.finish() as usize % CHAINS];
+        let mut next = chain.get();
+        while let Some(series) = next {
+            if ptr::eq(series.family, self) && series.has(&digests, values) {
+                return Ok(&series.metric);
+            }
+            next = series.older;
+        }
+        Err(chain)
+    }
+
+    /// Adds the series with these values, if there is room.
+    fn add<const N: usize>(
+        &'static self,
+        values: [LabelValue<'_>; N],
+    ) -> Option<&'static MetricSite> {
+        let (mut buffers, mut labels) = ([[0; 20]; N], [("", ""); N]);
+        for (at, buffer) in buffers.iter_mut().enumerate() {
+            labels[at] = (self.keys[at], values[at].text(buffer)?);
+        }
+        (text_len(self.name, labels.into_iter()) <= MAX_ITEM_TEXT).then_some(())?;
+        let arena = &mut CATALOG.lock()?.arena;
+        let chain = match self.find(values) {
+            Ok(known) => return Some(known),
+            Err(chain) => chain,
+        };
+        if !Room::Own.admits(self.name, labels.into_iter()) {
+            self.is_full.store(true, Relaxed);
+            return None;
+        }
+        let metric = self.metric(&labels, arena)?;
+        let digests = arena.leak_slice(N, |at| values[at].digest())?;
+        let series = &*arena.leak(Series { family: self, digests, older: chain.get(), metric })?;
+        chain.set(series);
+        Some(&series.metric)
+    }
+
+    fn metric(&self, labels: &[(&str, &str)], arena: &mut Arena) -> Option<MetricSite> {
+        let copies = arena.leak_slice(labels.len(), |at| (self.keys[at], ""))?;
+        for (copy, (_, value)) in copies.iter_mut().zip(labels) {
+            copy.1 = arena.leak_str(value)?;
+        }
+        Some(MetricSite::new(self.name).with_labels(copies))
+    }
+
+    fn overflow(&self) -> Option<&'static MetricSite> {
+        self.overflow.get().or_else(|| {
+            let arena = &mut CATALOG.lock()?.arena;
+            if self.overflow.get().is_none() {
+                self.overflow.set(match Room::Overflow.admits(self.name, [OVERFLOW].into_iter()) {
+                    true => arena.leak(MetricSite::new(self.name).with_labels(&[OVERFLOW]))?,
+                    false => &NO_SERIES,
+                });
+            }
+            self.overflow.get()
+        })
+    }
+}
+
+impl Series {
+    #[inline(always)]
+    fn has<const N: usize>(&self, digests: &[Digest; N], values: [LabelValue<'_>; N]) -> bool {
+        let Some(own) = self.digests.first_chunk::<N>() else { return false };
+        let mut is_same = true;
+        for at in 0..N {
+            let (own, other) = (own[at], digests[at]);
+            is_same &= (own[0] ^ other[0]) | (own[1] ^ other[1]) | (own[2] ^ other[2]) == 0;
+            if let Some(text) = values[at].long_text() {
+                is_same &= self.metric.labels[at].1 == text;
+            }
+        }
+        is_same
+    }
+}
