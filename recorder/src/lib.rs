@@ -150,7 +150,7 @@ pub mod __private {
             api::{
                 async_span::AsyncSpan,
                 context::Context,
-                event::{emit, emit_2, emit_3, emit_4, fatal},
+                event::{emit, emit_2, emit_3, emit_4, fatal, severe},
                 level::level_of,
                 limit::Limit,
                 span::Span,

@@ -29,6 +29,9 @@ pub fn plan(plan: &mut Plan) {
                 let bare = format!("bare {name}");
                 runs.nanos(work, name).against_as(&bare, "a bare ring").at_most(limit);
             }
+            runs.nanos("the standard event as a `warn!`", "warning")
+                .against("standard")
+                .at_most(2.0);
             for (work, name) in
                 [("a scattered integer", "integer"), ("a struct of three", "struct")]
             {
@@ -99,6 +102,7 @@ pub fn kinds(_: &str) -> Figures {
         ("clock", clock()),
         ("standard", recording::<Standard>()),
         ("bare standard", bare::<Standard>()),
+        ("warning", batch(|i| ringtape::warn!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25))),
         ("scattered", recording::<Scattered>()),
         ("bare scattered", bare::<Scattered>()),
         ("strings", recording::<Strings>()),

@@ -4,9 +4,10 @@ use super::{Outcome, input::Input};
 use crate::{
     Result,
     print::{
-        info::{as_json, write_facts, write_threads},
+        info::{Findings, as_json, write_text},
         json, terminal,
     },
+    stats::Postmortem,
     stream::LossCounts,
 };
 use std::io::Write;
@@ -17,28 +18,32 @@ pub enum Format {
     Json,
 }
 
-/// Describe each run: its program, threads, events kept and lost, and how it ended
+/// Describe each run: how it ended, its last errors, its threads, and events kept and lost
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ringtape info --program engine")]
 pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
+    /// List every thread, and fold none that are alike
+    #[arg(long)]
+    all_threads: bool,
     #[command(flatten)]
     input: Input,
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = arguments.input.open()?;
-    let losses = LossCounts::take(&trace);
+    let mut postmortems = Vec::from_iter(trace.runs.iter().map(Postmortem::new));
+    let losses = LossCounts::take_with(&trace, |record| postmortems[record.run.index].see(record));
     let mut out = terminal::stdout();
-    for (run, loss) in trace.runs.iter().zip(&losses) {
+    for ((run, loss), postmortem) in trace.runs.iter().zip(&losses).zip(&postmortems) {
+        let found = Findings { trace: &trace, run, loss, postmortem };
         match arguments.format {
-            Format::Json => json::line(&mut out, &as_json(&trace, run, loss))?,
+            Format::Json => json::line(&mut out, &as_json(&found))?,
             Format::Text => {
                 out.write_all(if run.index > 0 { b"\n" } else { b"" })?;
-                write_facts(&trace, run, loss, &mut out)?;
-                write_threads(&trace, run, loss, &mut out)?;
+                write_text(&found, arguments.all_threads, &mut out)?;
             }
         }
     }

@@ -4,7 +4,7 @@ use super::{csv::Csv, terminal, time};
 use crate::{
     amount::{self, duration},
     source::Trace,
-    stats::{Covers, Distribution, Figure, Key, Owner, Statistic, shared_names},
+    stats::{Covers, Distribution, Figure, Key, Owner, SevereSite, Statistic, shared_names},
 };
 use ringtape_format::{catalog::Unit, totals::Number};
 use serde_json::{Map, Value, json};
@@ -174,4 +174,16 @@ impl<'c, W: Write> Sheet<'c, W> {
     pub fn flush(&mut self) -> io::Result<()> {
         self.csv.flush()
     }
+}
+
+pub fn severe_json(counted: &SevereSite<'_>) -> Value {
+    json!({
+        "name": counted.title(),
+        "level": counted.level(),
+        "covers": counted.covers.as_str(),
+        "target": counted.site.target,
+        "file": counted.site.file,
+        "line": counted.site.line,
+        "events": counted.events,
+    })
 }

@@ -1,25 +1,118 @@
 //! `info` as text and JSON.
 
-use super::{lines::JsonLines, table::Table, time};
+use super::{figures::severe_json, lines::JsonLines, table::Table, time};
 use crate::{
-    amount::duration,
+    amount::{self, duration},
     source::{Run, ThreadLog, Trace},
-    stats::{Unmatched, unmatched_targets, unmatched_triggers},
-    stream::{Counts, LossCounts, Tail},
+    stats::{
+        Alike, Covers, Postmortem, Unmatched, alike_threads, each_thread, severe_sites,
+        unmatched_targets, unmatched_triggers,
+    },
+    stream::{Counts, LossCounts, OwnedRecord, Tail},
 };
 use ringtape_format::{
     run::{EndingKind, fact},
-    text::escape,
+    text::{self, CUT_MARK, escape},
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
-pub fn write_facts(
-    trace: &Trace,
-    run: &Run,
-    loss: &LossCounts,
+/// How many sites of warnings and errors are listed. `stats` has all.
+const MAX_SITES: usize = 5;
+/// How many bytes of a message stand for it in a list.
+const MAX_HEADLINE: usize = 160;
+
+/// All that is told of one run.
+pub struct Findings<'t, 'a> {
+    pub trace: &'t Trace,
+    pub run: &'t Run,
+    pub loss: &'a LossCounts,
+    pub postmortem: &'a Postmortem<'t>,
+}
+
+/// What happened, then where each thread was, then what the run is.
+pub fn write_text(
+    found: &Findings<'_, '_>,
+    all_threads: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    let &Findings { trace, run, loss, postmortem } = found;
+    write_state(found, out)?;
+    write_ending(found, out)?;
+    write_errors(postmortem, out)?;
+    write_severe_sites(run, out)?;
+    let list = if all_threads { each_thread } else { alike_threads };
+    write_threads(found, &list(trace, run, postmortem.culprit), out)?;
+    if loss.unknown.lost() > 0 {
+        writeln!(out, "threads that left no trace: {}", summary(&loss.unknown))?;
+    }
+    writeln!(out)?;
+    write_facts(trace, run, out)
+}
+
+fn write_state(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()> {
+    let &Findings { trace, run, loss, postmortem } = found;
+    let (mut table, end) = (Table::new(["", ""]), trace.end_of(run));
+    table.row(["program", &format!("{}, pid {}", run.program(), run.info.pid)]);
+    table.row(["state", &format!("it {}", run.ending_text())]);
+    table.row([
+        "last seen",
+        &format!("{}, after {}", time::local(end), duration(end - run.start())),
+    ]);
+    if let caught @ 1.. = postmortem.caught_panics() {
+        table.row(["panics", &format!("{} caught", amount::count(caught))]);
+    }
+    table.row(["events", &summary(&loss.total())]);
+    table.write(out)
+}
+
+/// The thread that ended the run, with its stack.
+fn write_ending(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()> {
+    let &Findings { trace, run, postmortem, .. } = found;
+    let last_words = postmortem.last_words.as_ref().map(|words| words.record().title());
+    let stack = last_words.unwrap_or_default() + &run.signal_backtrace();
+    if postmortem.culprit.is_some() || !stack.is_empty() {
+        writeln!(out)?;
+    }
+    if let Some(thread) = postmortem.culprit {
+        let mut tail = trace.tail_reader(run)(thread);
+        tail.last.take_if(|last| postmortem.ends_with(last));
+        write_thread(found, thread, &tail, out)?;
+    }
+    let mut lines = stack.lines().filter(|line| !line.is_empty());
+    lines.try_for_each(|line| writeln!(out, "  {}", escape(line)))
+}
+
+fn write_errors(postmortem: &Postmortem<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (errors, mut table) = (postmortem.last_errors(), Table::new(["", "", ""]).indented(2));
+    for error in &errors {
+        table.row([time::local(error.entry.time), error.entry.thread.label(), headline(error)]);
+    }
+    out.write_all(if errors.is_empty() { b"" } else { b"\nlast errors\n" })?;
+    table.write(out)
+}
+
+fn write_severe_sites(run: &Run, out: &mut impl Write) -> io::Result<()> {
+    let (sites, mut table) = (severe_sites([run]), Table::new([">", "", "", ""]).indented(2));
+    let Some(first) = sites.first() else { return Ok(()) };
+    let covers = if first.covers == Covers::Run { "in the whole run" } else { "that were counted" };
+    writeln!(out, "\nwarnings and errors {covers}")?;
+    for site in sites.iter().take(MAX_SITES) {
+        table.row([
+            &amount::count(site.events),
+            site.level(),
+            &site.place(),
+            &first_line(site.title()),
+        ]);
+    }
+    table.write(out)?;
+    match sites.len().saturating_sub(MAX_SITES) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {}: see `stats`", amount::counted(more as u64, "more site")),
+    }
+}
+
+fn write_facts(trace: &Trace, run: &Run, out: &mut impl Write) -> io::Result<()> {
     let mut table = Table::new(["", ""]);
     let mut row = |name: &str, value: String| {
         if !value.is_empty() {
@@ -27,16 +120,12 @@ pub fn write_facts(
         }
     };
     let fact = |key| run.info.fact(key);
-    row("program", format!("{}, pid {}", run.program(), run.info.pid));
     row("host", format!("{} ({})", fact(fact::HOST), fact(fact::PLATFORM)).trim().to_owned());
     row("run", run.id.clone());
     row("build id", run.build_id().unwrap_or_default());
     row("tags", run.info.tags_text());
     row("forked from", fact(fact::PARENT_RUN));
     row("started", time::local(run.start()));
-    let (end, start) = (trace.end_of(run), run.start());
-    row("last seen", format!("{}, after {}", time::local(end), duration(end - start)));
-    row("state", format!("it {}", run.ending_text()));
     let stepped = "; the wall clock was set back, and earlier times are moved back with it";
     row("clock", fact(fact::CLOCK) + if run.clock.stepped_back { stepped } else { "" });
     let remark = |it: Unmatched| format!("among the sites reached, {}", it.hint);
@@ -54,7 +143,6 @@ pub fn write_facts(
         row("file", format!("{}{storage}", path.display()));
     }
     row("archive", fact(fact::ARCHIVE));
-    row("events", summary(&loss.total()));
     let updates = run.status.dropped_updates;
     row("totals", if updates > 0 { format!("{updates} updates dropped") } else { String::new() });
     table.write(out)
@@ -73,41 +161,66 @@ fn summary(counts: &Counts) -> String {
     }
 }
 
-pub fn write_threads(
-    trace: &Trace,
-    run: &Run,
-    loss: &LossCounts,
+fn first_line(text: &str) -> String {
+    let line = text.lines().next().unwrap_or("");
+    let start = text::prefix(line, MAX_HEADLINE);
+    [start, if start.len() < line.len() { CUT_MARK } else { "" }].concat()
+}
+
+fn headline(record: &OwnedRecord<'_>) -> String {
+    first_line(&record.record().title())
+}
+
+fn write_threads(
+    found: &Findings<'_, '_>,
+    all: &[Alike<'_>],
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut stamps = time::Stamps::local();
-    for ((thread, counts), tail) in run.threads.iter().zip(&loss.threads).zip(trace.tails(run)) {
-        let name = escape(&thread.name);
-        writeln!(out, "\nthread {name} (tid {}): {}", thread.tid, summary(counts))?;
-        let mut table = Table::new(["", "", ""]).indented(2);
-        if let Some(start) = run.history_start(thread).filter(|_| counts.lost() > 0) {
-            table.row(["kept from", &stamps.text(start)]);
+    out.write_all(if all.is_empty() && found.loss.unknown.lost() == 0 { b"" } else { b"\n" })?;
+    for alike @ Alike { threads, tail } in all {
+        if let [thread] = threads[..] {
+            write_thread(found, thread, tail, out)?;
+            continue;
         }
-        for (depth, open) in tail.open.iter().enumerate() {
-            let title = format!("{}{}", "  ".repeat(depth), open.record().title());
-            table.row(["open since", &stamps.text(open.entry.time), &title]);
-        }
-        if tail.unlisted > 0 {
-            table.row(["", "", &format!("and {} more inside these", tail.unlisted)]);
-        }
-        if let Some(last) = &tail.last {
-            let title = last.record().title();
-            table.row([
-                "last event",
-                &stamps.text(last.entry.time),
-                title.lines().next().unwrap_or(""),
-            ]);
-        }
-        table.write(out)?;
-    }
-    if loss.unknown.lost() > 0 {
-        writeln!(out, "\nthreads that left no trace: {}", summary(&loss.unknown))?;
+        let (names, counts) = (alike.names(), summary(&found.loss.of(threads)));
+        let last = tail.last.as_ref().map(|it| format!("; last event: {}", headline(it)));
+        let line =
+            format!("{} threads {names}: {counts}{}", threads.len(), last.unwrap_or_default());
+        writeln!(out, "{}", escape(&line))?;
+        open_scopes(tail, "open in all, longest since").write(out)?;
     }
     Ok(())
+}
+
+fn open_scopes(tail: &Tail<'_>, label: &str) -> Table {
+    let mut table = Table::new(["", "", ""]).indented(2);
+    for (depth, open) in tail.open.iter().enumerate() {
+        let title = format!("{}{}", "  ".repeat(depth), open.record().title());
+        table.row([label, &time::local(open.entry.time), &title]);
+    }
+    if tail.unlisted > 0 {
+        table.row(["", "", &format!("and {} more inside these", tail.unlisted)]);
+    }
+    table
+}
+
+fn write_thread(
+    found: &Findings<'_, '_>,
+    thread: &ThreadLog,
+    tail: &Tail<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let counts = &found.loss.threads[thread.index];
+    write!(out, "thread {} (tid {}): {}", escape(&thread.name), thread.tid, summary(counts))?;
+    match found.run.history_start(thread).filter(|_| counts.lost() > 0) {
+        Some(start) => writeln!(out, "; kept from {}", time::local(start))?,
+        None => writeln!(out)?,
+    }
+    let mut table = open_scopes(tail, "open since");
+    if let Some(last) = &tail.last {
+        table.row(["last event", &time::local(last.entry.time), &headline(last)]);
+    }
+    table.write(out)
 }
 
 /// `object` with the keys of `counts`.
@@ -117,7 +230,8 @@ fn with_counts(mut object: Value, counts: &Counts) -> Value {
     object
 }
 
-pub fn as_json(trace: &Trace, run: &Run, loss: &LossCounts) -> Value {
+pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) -> Value {
+    let mut lines = JsonLines::new();
     let fact = |key| run.info.facts.contains_key(key).then(|| run.info.fact(key));
     let ending = run.status.ending.as_ref();
     let code_of = |kind| ending.filter(|it| it.kind == kind && it.code >= 0).map(|it| it.code);
@@ -147,11 +261,14 @@ pub fn as_json(trace: &Trace, run: &Run, loss: &LossCounts) -> Value {
         "unmatched_targets": names(unmatched_targets(run, last_filter(run))),
         "trigger": fact(fact::TRIGGER),
         "unmatched_triggers": names(unmatched_triggers(trace, run)),
+        "ending_tid": postmortem.culprit.map(|thread| thread.tid),
+        "panics": postmortem.caught_panics(),
+        "last_errors": Vec::from_iter(postmortem.last_errors().iter().map(|it| lines.value(&it.record()))),
+        "severe_sites": Vec::from_iter(severe_sites([run]).iter().map(severe_json)),
         "dropped_updates": run.status.dropped_updates,
         "limits_reached": Vec::from_iter(run.status.limits_reached()),
     });
     let mut object = with_counts(object, &loss.total());
-    let mut lines = JsonLines::new();
     let thread = |((thread, counts), tail): ((&ThreadLog, &Counts), Tail<'_>)| {
         let object = json!({
             "tid": thread.tid,

@@ -1,15 +1,16 @@
-//! How each run ended: its facts, its last events and its threads.
+//! How each run ended: the thread that ended it, its last errors and events, its threads and facts.
 
 use super::{
     Report, axis,
     events::{self, Latest},
-    survey::{BINS, MAX_THREADS, Shown, Strip},
-    words::{Text, figure, left_out, time_of_day},
+    survey::{BINS, Shown, Strip},
+    words::{Text, covers, figure, left_out, time_of_day},
 };
 use crate::{
     amount::{self, counted, duration},
     print::time,
     source::{Ended, Run, Trace},
+    stats::{Alike, severe_sites},
     stream::{Counts, Tail},
 };
 use maud::{Markup, html};
@@ -20,6 +21,9 @@ const MAX_RUNS: usize = 12;
 const LAST_EVENTS: usize = 8;
 /// How many of a thread's open scopes are named: the innermost.
 const MAX_OPEN: usize = 6;
+const MAX_SITES: usize = 10;
+/// The bytes of the page that the ending's words and backtrace may take.
+const ENDING_ROOM: usize = 12_000;
 
 /// The runs that the page has room for: those that ended badly first, then the newest.
 pub fn chosen(trace: &Trace) -> Vec<&Run> {
@@ -60,6 +64,7 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
         _ => "",
     };
     let last = &latest.records[latest.records.len().saturating_sub(LAST_EVENTS)..];
+    let errors = shown.postmortem.last_errors();
     let is_open = report.trace.runs.len() == 1 || has_failed(run);
     html! {
         article.card.verdict.(tone) {
@@ -71,7 +76,18 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
                 (figure("Threads", amount::count(run.threads.len() as u64)))
                 (figure("Events kept", amount::count(counts.kept)))
                 (figure("Events lost", losses(&counts)))
+                @if let caught @ 1.. = shown.postmortem.caught_panics() {
+                    (figure("Panics caught", amount::count(caught)))
+                }
             }
+            (culprit(report, shown))
+            @if !errors.is_empty() {
+                details.more open[is_open] {
+                    summary { "Last errors" }
+                    (events::table(report, errors.into_iter().map(Into::into)))
+                }
+            }
+            (severe(run))
             @if !last.is_empty() {
                 details.more open[is_open] {
                     summary { "Last events" }
@@ -82,6 +98,46 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
                 details.more open[is_open] { summary { "Threads" } (threads(report, shown)) }
             }
             p.aside { (facts(run)) }
+        }
+    }
+}
+
+/// The thread that ended the run, with its stack.
+fn culprit(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
+    let (run, postmortem) = (shown.run, &shown.postmortem);
+    let last_words = postmortem.last_words.as_ref().map(|words| words.record().title());
+    let stack = last_words.unwrap_or_default() + &run.signal_backtrace();
+    html! {
+        @if let Some((thread, row)) = postmortem.culprit.zip(shown.threads.first()) {
+            p { "Ended by thread " b { (Text::line(&report.layout.thread(run, thread))) } }
+            div.mono { (open_scopes(&row.tail, "open since")) }
+        }
+        @if !stack.is_empty() {
+            div.long.mono tabindex="0" { (Text::lines(stack.trim_start_matches('\n'), ENDING_ROOM)) }
+        }
+    }
+}
+
+fn severe(run: &Run) -> Markup {
+    let sites = severe_sites([run]);
+    html! {
+        @if let Some(first) = sites.first() {
+            details.more {
+                summary { "Warnings and errors by call site " (covers(first.covers)) }
+                div.scroll { table {
+                    thead { tr { th.number { "Events" } th { "Level" } th { "Site" } th { "Message" } } }
+                    tbody {
+                        @for site in sites.iter().take(MAX_SITES) {
+                            tr {
+                                td.number { (amount::count(site.events)) } td { (site.level()) }
+                                td.mono { (Text::line(&site.place())) }
+                                td.mono { (Text::line(site.title())) }
+                            }
+                        }
+                    }
+                } }
+                (left_out(sites.len(), MAX_SITES, "site", "stats"))
+            }
         }
     }
 }
@@ -115,6 +171,7 @@ fn losses(counts: &Counts) -> Markup {
 
 fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
     let (run, loss) = (shown.run, &report.survey.losses[shown.run.index]);
+    let listed = shown.threads.iter().map(|it| it.threads.len()).sum();
     html! {
         div.scroll { table.threads {
             thead { tr {
@@ -123,16 +180,24 @@ fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
                 th.number { "Kept" } th.number { "Lost" } th { "Last event, and open spans" }
             } }
             tbody {
-                @for (&index, strip) in &shown.strips {
-                    @let (thread, counts) = (&run.threads[index], &loss.threads[index]);
+                @for alike @ Alike { threads, tail } in &shown.threads {
+                    @let (thread, counts) = (threads[0], loss.of(threads));
                     tr {
-                        td.mono.name title={ "tid " (thread.tid) } {
-                            (Text::line(&report.layout.thread(run, thread)))
+                        @if let Some(strip) = shown.strips.get(&thread.index) {
+                            td.mono.name title={ "tid " (thread.tid) } {
+                                (Text::line(&report.layout.thread(run, thread)))
+                            }
+                            td.history { (history(strip)) }
+                        } @else {
+                            td.mono.name { (Text::line(&alike.names())) }
+                            td.history.faint { (threads.len()) " alike threads" }
                         }
-                        td.history { (history(strip)) }
                         td.number.kept { (amount::count(counts.kept)) }
-                        td.number.lost { (losses(counts)) }
-                        td.mono { (ending(&report.trace.tail_reader(run)(thread), counts)) }
+                        td.number.lost { (losses(&counts)) }
+                        td.mono {
+                            (last_event(tail, &counts))
+                            (open_scopes(tail, if threads.len() > 1 { "open in all, longest since" } else { "open since" }))
+                        }
                     }
                 }
             }
@@ -140,7 +205,7 @@ fn threads(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
         @if loss.unknown.lost() > 0 {
             p.aside { "Threads that left no trace of who they were: " (losses(&loss.unknown)) "." }
         }
-        (left_out(run.threads.len(), MAX_THREADS, "thread", "info"))
+        (left_out(run.threads.len(), listed, "thread", "info"))
     }
 }
 
@@ -166,8 +231,7 @@ fn history(strip: &Strip) -> Markup {
     }
 }
 
-fn ending(tail: &Tail<'_>, counts: &Counts) -> Markup {
-    let outer = tail.open.len().saturating_sub(MAX_OPEN);
+fn last_event(tail: &Tail<'_>, counts: &Counts) -> Markup {
     html! {
         @match &tail.last {
             Some(last) => {
@@ -177,10 +241,16 @@ fn ending(tail: &Tail<'_>, counts: &Counts) -> Markup {
             None if counts.lost() > 0 => span.warn { "history gone" },
             None => span.faint { "recorded nothing" },
         }
+    }
+}
+
+fn open_scopes(tail: &Tail<'_>, label: &str) -> Markup {
+    let outer = tail.open.len().saturating_sub(MAX_OPEN);
+    html! {
         @if outer > 0 { div.faint { "in " (counted(outer as u64, "outer scope")) } }
         @for open in &tail.open[outer..] {
             div {
-                span.faint { "open since " (time_of_day(open.entry.time)) } " "
+                span.faint { (label) " " (time_of_day(open.entry.time)) } " "
                 b { (Text::line(&open.record().title())) }
             }
         }

@@ -2,8 +2,8 @@
 
 use super::series::Series;
 use crate::{
-    source::{Loss, Run, ThreadLog, Trace},
-    stats::{Key, intervals},
+    source::{Loss, Run, Trace},
+    stats::{Alike, Key, Postmortem, alike_threads, intervals},
     stream::{Entry, Kind, LossCounts, OwnedRecord, Record},
 };
 use ringtape_format::{catalog::Unit, level::Level};
@@ -11,7 +11,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 /// How many stretches of time a thread's strip has.
 pub const BINS: usize = 100;
-pub const MAX_THREADS: usize = 32;
+const MAX_THREADS: usize = 32;
 /// How many of the earliest, and of the latest, errors are kept; and as many warnings and losses.
 const ALARMS_AT_EACH_END: usize = 100;
 /// Fewer samples of the totals show no change over time.
@@ -56,19 +56,32 @@ impl Strip {
 pub struct Shown<'t> {
     pub run: &'t Run,
     pub end: u64,
-    /// By [`ThreadLog::index`], for the threads that the page lists.
+    pub postmortem: Postmortem<'t>,
+    /// The rows of its table of threads, the culprit's first.
+    pub threads: Vec<Alike<'t>>,
+    /// By thread index, for those that have a row to themselves.
     pub strips: BTreeMap<usize, Strip>,
 }
 
 impl<'t> Shown<'t> {
-    fn new(trace: &Trace, run: &'t Run) -> Self {
-        let ending = run.status.ending.as_ref().map(|it| it.tid);
-        let mut threads: Vec<&ThreadLog> = run.threads.iter().collect();
-        threads.sort_by_key(|it| Reverse((Some(it.tid) == ending, it.written)));
+    fn new(trace: &'t Trace, run: &'t Run) -> Self {
+        let postmortem = Postmortem::new(run);
+        let mut threads = alike_threads(trace, run, postmortem.culprit);
+        if threads.len() >= MAX_THREADS {
+            threads.sort_by_key(|it| {
+                Reverse((it.tail.open.len().min(1), it.threads.len(), it.threads[0].written))
+            });
+        }
+        if let Some(culprit) = postmortem.culprit {
+            threads
+                .insert(0, Alike { threads: vec![culprit], tail: trace.tail_reader(run)(culprit) });
+        }
+        threads.truncate(MAX_THREADS);
         let strip =
             || Strip { records: [0; BINS], is_gone: [false; BINS], latest: 0, is_in_gap: false };
-        let strips = threads.iter().take(MAX_THREADS).map(|it| (it.index, strip())).collect();
-        Self { run, end: trace.end_of(run), strips }
+        let alone = threads.iter().filter(|it| it.threads.len() == 1);
+        let strips = alone.map(|it| (it.threads[0].index, strip())).collect();
+        Self { run, end: trace.end_of(run), postmortem, threads, strips }
     }
 
     fn add(&mut self, entry: &Entry<'_>) {
@@ -128,6 +141,7 @@ impl<'t> Survey<'t> {
         let losses = LossCounts::take_with(trace, |record| {
             if let Some(run) = shown.iter_mut().find(|it| it.run.index == record.run.index) {
                 run.add(record);
+                run.postmortem.see(record);
             }
             match (record.kind, record.site) {
                 (Kind::Event, Some(site)) if site.level <= Level::Error => alarms[0].push(record),

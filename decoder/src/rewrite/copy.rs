@@ -18,6 +18,7 @@ use ringtape_format::{
     level::Level,
     names::FrameSet,
     run::{EndingKind, Status},
+    severe::Severe,
     totals::{Totals, WorstSpan},
 };
 use ringtape_store::{archive::EventBlock, snapshot::SnapshotWriter};
@@ -190,13 +191,21 @@ impl<'t> Copier<'t> {
             }
         }
         let mut buffer = vec![0; MAX_ENTRY];
-        for thread in threads.into_values() {
+        let mut severe = Severe { counts: run.severe_counts.clone(), copies: Vec::new() };
+        for mut thread in threads.into_values() {
+            severe.copies.extend(thread.take_copies());
             let (batch, counts) = thread.finish();
             batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
             output.entries.extend(counts.write(&mut buffer).unwrap_or_default());
             status.written = status.written.saturating_add(counts.written);
             status.dropped = status.dropped.saturating_add(counts.dropped);
         }
+        if self.takes_all_of(run) {
+            severe.counts.keys().for_each(|&site| output.use_site(site));
+        }
+        severe.counts.retain(|site, _| !output.unused.contains_key(site));
+        output.write_entries()?;
+        output.writer.severe(&severe)?;
         if let Some(ending) = status.ending.as_mut().filter(|it| it.kind != EndingKind::Signal)
             && (self.is_redacted || !shows_last_words)
         {
@@ -265,6 +274,7 @@ impl<'t> Copier<'t> {
             number: span.begin.1,
             depth: 0,
             cpu: 0,
+            is_copy: false,
         };
         let record = Record { entry: &entry, payload: &span.payload };
         self.has_thread(run, &span.thread)

@@ -9,7 +9,9 @@ use ringtape_format::{
     batch::{Batch, BatchHead, Scopes, Step, Thread},
     catalog::EndedThread,
     record::{self, Anchor, End, Open, Record, Role, control},
+    severe::EventCopy,
 };
+use std::collections::BTreeMap;
 use zerocopy::IntoBytes;
 
 /// A batch ends once it has this many bytes.
@@ -26,6 +28,8 @@ pub struct BatchBuilder {
     /// The number of the first record that is neither copied, skipped nor lost.
     next: u64,
     dropped: u64,
+    /// The severe events in its gaps, by number. Those that do not pass are blank.
+    copies: BTreeMap<u64, EventCopy>,
     /// The anchor in force at the last record, and the counter then.
     counter: (Anchor, u64),
 }
@@ -43,6 +47,7 @@ impl BatchBuilder {
             is_start_fixed: false,
             next: 0,
             dropped: 0,
+            copies: BTreeMap::new(),
             counter: (start, start.ticks),
         }
     }
@@ -62,12 +67,17 @@ impl BatchBuilder {
                 return self.end_batch();
             }
             Kind::Lost { count, .. } => {
-                self.skip_to(entry.number);
-                let ended = self.end_batch();
-                self.next = self.next.saturating_add(count);
+                let ended = self.leave_gap(entry, count, counter);
                 // Those that began before the gap may have ended in it.
                 self.scopes = Scopes::default();
-                self.start_next_at(counter);
+                return ended;
+            }
+            Kind::Event if entry.is_copy => {
+                let ended = self.leave_gap(entry, 0, counter);
+                let copy = entry.thread.copies.get(&entry.number)?;
+                let copy = EventCopy { payload: values.to_vec(), ..copy.clone() };
+                self.copies.insert(entry.number, copy);
+                self.next = self.next.max(entry.number + 1);
                 return ended;
             }
             Kind::Open { .. } => {
@@ -118,6 +128,38 @@ impl BatchBuilder {
         (self.next, self.thread) = (self.next.saturating_add(1), renamed.unwrap_or(self.thread));
         self.follow(site, role, payload, entry);
         if is_full { self.end_batch() } else { None }
+    }
+
+    /// Ends the batch, and moves past `lost` records from that of `entry` on. The copies among and
+    /// around them stay in the gap, as a batch that skipped them would have the wrong time.
+    fn leave_gap(&mut self, entry: &Entry<'_>, lost: u64, counter: (Anchor, u64)) -> Option<Batch> {
+        let (log, mut gap) = (entry.thread, entry.number..entry.number.saturating_add(lost));
+        let is_in_gap = |number: u64| log.copies.contains_key(&number) && !log.has(number);
+        while gap.start > self.next && is_in_gap(gap.start - 1) {
+            gap.start -= 1;
+        }
+        // After the first, a mark or a copy is among those that have been passed already.
+        if lost > 0 || gap.end >= self.next {
+            for (&number, _) in log.copies.range(entry.number..) {
+                if number > gap.end || number == gap.end && !is_in_gap(number) {
+                    break;
+                }
+                gap.end = gap.end.saturating_add(1);
+            }
+        }
+        self.skip_to(gap.start);
+        let ended = self.end_batch();
+        for copy in log.copies_in(self.next..gap.end) {
+            self.copies.insert(copy.context.number, copy.blank());
+        }
+        self.next = self.next.max(gap.end);
+        self.start_next_at(counter);
+        ended
+    }
+
+    /// The severe events in its gaps.
+    pub fn take_copies(&mut self) -> impl Iterator<Item = (Thread, EventCopy)> {
+        std::mem::take(&mut self.copies).into_values().map(|copy| (self.thread, copy))
     }
 
     /// Marks of loss and restated scopes are timed by the start of the batch after them.

@@ -15,6 +15,7 @@ use ringtape_format::{
     catalog,
     layout::control::DRAIN_STATE,
     run::{DrainState, RunInfo, Status},
+    severe::Severe,
     totals::Totals,
     wire::Reader,
     word::Word,
@@ -143,6 +144,7 @@ impl ArchiveSource {
                 | Found::Catalog(frame)
                 | Found::Events(frame, _)
                 | Found::Status(frame, _)
+                | Found::Severe(frame)
                 | Found::Totals(frame, _) => {
                     match self.take_in(file, found, news.entry(frame.head.run).or_default()) {
                         Ok(()) => continue,
@@ -190,6 +192,7 @@ impl ArchiveSource {
                 news.statuses.push(frame);
             }
             Found::Totals(frame, moment) => news.scan.samples.push((moment.mono, frame.offset)),
+            Found::Severe(frame) => news.scan.severe.merge(parse(file, &frame, Severe::read)?),
             Found::Damage(_) => {}
         }
         Ok(())

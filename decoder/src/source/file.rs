@@ -8,6 +8,7 @@ use ringtape_format::{
     batch::{Batch, BatchHead},
     record::Anchor,
     run::{RunInfo, Status},
+    severe::Severe,
     totals::Totals,
 };
 use std::{
@@ -72,6 +73,7 @@ pub struct RunScan {
     pub batches: Vec<(BatchHead, u64)>,
     /// By a batch's place: the names that its records give their thread, if any.
     pub names: HashMap<u64, Box<[String]>>,
+    pub severe: Severe,
     pub status: Option<Status>,
     /// Each sample of the totals: its monotonic time, and the place to load it from.
     pub samples: Vec<(u64, u64)>,

@@ -15,6 +15,7 @@ use ringtape_store::{
     Context,
     mapping::Access,
     ring_reader::{RingReader, read_final_chunk},
+    severe_reader::SevereReader,
     sys,
 };
 use std::{
@@ -114,6 +115,7 @@ impl Source for RingSource {
 
 struct OpenRing {
     reader: RingReader,
+    severe: SevereReader,
     /// By place.
     listed: HashMap<u64, ListedChunk>,
     next_place: u64,
@@ -127,8 +129,8 @@ impl OpenRing {
     fn open(path: &Path) -> Result<Self> {
         sys::guard_mappings();
         let reader = RingReader::open(path, Access::Read)?;
-        let (listed, seen, touched) = Default::default();
-        Ok(Self { reader, listed, next_place: 0, copied: 0, seen, touched })
+        let (severe, listed, seen, touched) = Default::default();
+        Ok(Self { reader, severe, listed, next_place: 0, copied: 0, seen, touched })
     }
 
     /// Keeps the resident set small: pages that were read count as ours until they are released.
@@ -230,6 +232,7 @@ impl OpenRing {
         self.reader.refresh()?;
         let mut run = RunScan { info: self.reader.info().clone(), ..RunScan::default() };
         run.catalog = self.reader.take_catalog();
+        run.severe = self.severe.read(&mut self.reader)?;
         // A thread that has ended by now has all its chunks among these blocks.
         self.reader.find_new_blocks()?;
         self.list_chunks(&mut run);
@@ -237,6 +240,12 @@ impl OpenRing {
         run.late_catalog = self.reader.take_catalog();
         run.anchors.extend(self.reader.control().second_anchor());
         let mut damage = self.reader.take_damage();
+        damage.extend(
+            self.severe
+                .damage
+                .drain(..)
+                .map(|(at, problem)| format!("among the severe events at byte {at}, {problem}")),
+        );
         run.status = Some(self.reader.status(self.count_written(&mut damage)));
         self.reader.check()?;
         Ok(Scan { runs: vec![run], damage, ..Scan::default() })

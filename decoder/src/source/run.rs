@@ -8,11 +8,12 @@ use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
     run::{EndingKind, RunInfo, Status, Stop, fact},
+    severe::EventCopy,
     shapes::Hex,
 };
 use ringtape_store::archive::segments::is_segment;
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
     sync::Arc,
 };
@@ -99,6 +100,8 @@ pub struct Run {
     pub files: Vec<PathBuf>,
     /// The totals over time, oldest first. Only archives have them.
     pub samples: Vec<Sample>,
+    /// By site id: how many severe events there were in the whole run, as the recorder counted.
+    pub severe_counts: BTreeMap<u16, u64>,
     pub clock: Clock,
     /// The index of its ring file among the trace's files, if that is one of them.
     pub ring: Option<usize>,
@@ -131,6 +134,7 @@ impl Run {
             nobody: ThreadLog::default(),
             files: Vec::new(),
             samples: Vec::new(),
+            severe_counts: BTreeMap::new(),
             clock: Clock::default(),
             ring: None,
             unfinished: false,
@@ -177,6 +181,14 @@ impl Run {
             let names = scan.names.get(within).map_or(&[][..], |names| names);
             let place = FilePlace { file, within: *within };
             self.thread_mut(head.thread.serial).add(head, names, place);
+        }
+        for (thread, copy) in scan.severe.copies {
+            scan.anchors.push(copy.context.anchor);
+            self.thread_mut(thread.serial).add_copy(&thread, copy);
+        }
+        for (site, count) in scan.severe.counts {
+            let known = self.severe_counts.entry(site).or_default();
+            *known = count.max(*known);
         }
         let sample = |&(mono, within)| Sample { mono, place: FilePlace { file, within } };
         self.samples.extend(scan.samples.iter().map(sample));
@@ -263,6 +275,11 @@ impl Run {
     #[inline]
     pub fn time(&self, mono: u64) -> u64 {
         self.clock.time(mono)
+    }
+
+    /// The monotonic time of one of its severe events.
+    pub fn mono_of(&self, copy: &EventCopy) -> u64 {
+        self.clock.mono(&copy.context.anchor, copy.ticks)
     }
 
     /// When it began.
@@ -381,7 +398,7 @@ impl Run {
         of_threads.chain([gone, dropped]).fold(0, u64::saturating_add)
     }
 
-    /// When a thread's first record in the files was, at the earliest.
+    /// When the first record in a thread's batches was, at the earliest.
     pub fn history_start(&self, thread: &ThreadLog) -> Option<u64> {
         thread.batches.first().map(|batch| self.time(batch.start))
     }

@@ -4,8 +4,12 @@ use super::clock::Clock;
 use ringtape_format::{
     batch::{BatchHead, MAX_NAMES, Thread},
     record::Anchor,
+    severe::EventCopy,
 };
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 /// Where a batch lies.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +52,8 @@ pub struct ThreadLog {
     pub index: usize,
     /// By first number. They overlap where several files hold the same records.
     pub batches: Vec<ListedBatch>,
+    /// Its severe events, by number. One is read from here only where the batches lack it.
+    pub copies: BTreeMap<u64, EventCopy>,
     /// The batches before this number have been read and forgotten.
     pub forgotten: u64,
     /// How far the batches reached when the time of the last record was found, and that time.
@@ -106,6 +112,22 @@ impl ThreadLog {
         });
     }
 
+    pub fn add_copy(&mut self, thread: &Thread, copy: EventCopy) {
+        let number = copy.context.number;
+        let Some(written) = number.checked_add(1) else { return };
+        self.saw(thread, written, 0);
+        // A redacted or filtered snapshot says less than the file that it was made from.
+        let size = |it: &EventCopy| (it.site, it.payload.len());
+        if self.copies.get(&number).is_none_or(|known| size(known) < size(&copy)) {
+            self.copies.insert(number, copy);
+        }
+    }
+
+    /// The copies with these numbers, of which there may be none.
+    pub fn copies_in(&self, numbers: Range<u64>) -> impl DoubleEndedIterator<Item = &EventCopy> {
+        self.copies.range(numbers.start.min(numbers.end)..numbers.end).map(|(_, copy)| copy)
+    }
+
     /// Puts the batches in order, and times them.
     pub fn settle(&mut self, clock: &Clock) {
         let batches = &mut self.batches;
@@ -136,7 +158,7 @@ impl ThreadLog {
         index.checked_sub(1).map_or(self.forgotten, |before| self.batches[before].reach)
     }
 
-    /// Whether the files hold the record with this number.
+    /// Whether its batches hold the record with this number.
     pub fn has(&self, number: u64) -> bool {
         number < self.reach_before(self.batches.partition_point(|it| it.numbers.start <= number))
     }
@@ -146,7 +168,8 @@ impl ThreadLog {
         let new = |(at, batch): (usize, &ListedBatch)| {
             batch.reach - self.reach_before(at).max(batch.numbers.start).min(batch.reach)
         };
-        self.batches.iter().enumerate().map(new).sum()
+        let outlived = self.copies.keys().filter(|&&number| !self.has(number)).count();
+        self.batches.iter().enumerate().map(new).sum::<u64>() + outlived as u64
     }
 
     /// The monotonic times at which its records resume after some that are gone.

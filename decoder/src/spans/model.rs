@@ -198,6 +198,11 @@ impl<'t, T> Stack<'t, T> {
                 return;
             }
             _ if entry.site.is_none() => return,
+            // It does not tell which scopes have outlasted the gap around it.
+            Kind::Event if entry.is_copy && self.gap.is_some() => {
+                self.now = self.now.max(entry.time);
+                return;
+            }
             Kind::End { number, .. } => {
                 self.open.binary_search_by_key(&number, |it| it.entry.number).ok()
             }

@@ -1,6 +1,7 @@
 //! Figures from a trace: its totals, their change over time, its worst spans, and distributions
 //! that are taken from its events after the fact.
 
+mod alike;
 mod checks;
 mod compare;
 mod conditions;
@@ -16,7 +17,9 @@ mod measured;
 mod metrics;
 mod names;
 mod pairs;
+mod postmortem;
 mod reading;
+mod severe;
 mod sites;
 mod slowest;
 mod subject;
@@ -25,6 +28,7 @@ mod tally;
 mod unmatched;
 
 pub use {
+    alike::{Alike, alike_threads, each_thread},
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
     conditions::{check_condition, check_spans, has_field_of},
@@ -38,6 +42,8 @@ pub use {
     measured::{Measured, Split},
     metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
+    postmortem::Postmortem,
+    severe::{SevereSite, severe_sites},
     sites::{BusySite, busiest_sites, coverage_of_sites},
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, last_spans, measure},

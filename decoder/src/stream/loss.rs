@@ -1,7 +1,7 @@
 //! Exact counts of the records that can be read, and of those that cannot.
 
 use super::{Kind, Merge, Record, Selection};
-use crate::source::{Loss, Run, Trace};
+use crate::source::{Loss, Run, ThreadLog, Trace};
 
 const CAUSES: [Loss; 4] = [Loss::Overwritten, Loss::Dropped, Loss::Damaged, Loss::Elsewhere];
 
@@ -69,8 +69,18 @@ impl LossCounts {
     }
 
     pub fn total(&self) -> Counts {
-        let mut total = self.unknown;
-        for counts in &self.threads {
+        self.threads.iter().chain([&self.unknown]).sum()
+    }
+
+    pub fn of(&self, threads: &[&ThreadLog]) -> Counts {
+        threads.iter().map(|thread| &self.threads[thread.index]).sum()
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Self> for Counts {
+    fn sum<I: Iterator<Item = &'a Self>>(all: I) -> Self {
+        let mut total = Self::default();
+        for counts in all {
             total.kept += counts.kept;
             counts.by_cause().for_each(|(cause, count)| total.lose(cause, count));
         }

@@ -56,8 +56,12 @@ impl Share {
     const WHOLE: Self = Self { index: 0, of: 1 };
 
     /// Threads take the shares in different turns, so that those with one batch are spread too.
+    fn turn(self, thread: usize) -> usize {
+        (self.index + thread) % self.of
+    }
+
     fn part(self, all: Range<usize>, thread: usize) -> Range<usize> {
-        let turn = (self.index + thread) % self.of;
+        let turn = self.turn(thread);
         let bound = |turn: usize| all.start + all.len() * turn / self.of;
         bound(turn)..bound(turn + 1)
     }
@@ -101,6 +105,8 @@ struct ThreadQueue<'t> {
     position: Position,
     /// The index after that of its last selected batch.
     end: usize,
+    /// Whether what is missing after that is for this merge to tell.
+    has_end: bool,
     /// How many of its turns are yet to come.
     turns: usize,
     /// From its first turn until its last record.
@@ -114,7 +120,18 @@ struct ThreadQueue<'t> {
 impl<'t> ThreadQueue<'t> {
     fn new(run: &'t Run, thread: &'t ThreadLog, position: Position) -> Self {
         let (end, turns, cursor, waiting, is_busy, is_finished) = Default::default();
-        Self { run, thread, position, end, turns, cursor, waiting, is_busy, is_finished }
+        Self {
+            run,
+            thread,
+            position,
+            end,
+            has_end: true,
+            turns,
+            cursor,
+            waiting,
+            is_busy,
+            is_finished,
+        }
     }
 }
 
@@ -227,20 +244,36 @@ impl<'t> Merge<'t> {
             batches.partition_point(|batch| batch.reach <= from).min(before.saturating_sub(1));
         let end = batches.partition_point(|batch| run.time(batch.start) <= until).max(first);
         let Range { start: first, end } = share.part(first..end, thread.index);
+        let first_copy = |numbers| thread.copies_in(numbers).next().map(|it| run.mono_of(it));
+        let starts = first_copy(0..u64::MAX).into_iter().chain(batches.first().map(|it| it.start));
         let position = self.bookmarked(run, thread).unwrap_or(Position {
             next: thread.reach_before(first),
             dropped: first.checked_sub(1).map_or(0, |before| batches[before].dropped),
-            mono: batches.first().map_or(run.info.start.mono, |it| it.start),
+            mono: starts.min().unwrap_or(run.info.start.mono),
         });
         let (queue, earlier) = (self.queues.len(), self.turns.len());
         let unread = (first..end).filter(|&at| batches[at].numbers.end > position.next);
-        let turn = |at: usize| Turn { time: run.time(batches[at].start), queue, batch: Some(at) };
+        // The severe events in the gap before a batch come with it.
+        let turn = |at: usize| {
+            let (batch, floor) =
+                (&batches[at], at.checked_sub(1).map_or(0, |it| batches[it].start));
+            let copy = first_copy(thread.reach_before(at).max(position.next)..batch.numbers.start);
+            let mono = copy.map_or(batch.start, |mono| mono.clamp(floor, batch.start));
+            Turn { time: run.time(mono), queue, batch: Some(at) }
+        };
         self.turns.extend(unread.map(turn));
         if self.turns.len() == earlier {
             self.turns.push(Turn { time: 0, queue, batch: None });
         }
         let turns = self.turns.len() - earlier;
-        self.queues.push(ThreadQueue { end, turns, ..ThreadQueue::new(run, thread, position) });
+        // The gap after any other share is the one before the next.
+        let has_end = share.turn(thread.index) + 1 == share.of;
+        self.queues.push(ThreadQueue {
+            end,
+            has_end,
+            turns,
+            ..ThreadQueue::new(run, thread, position)
+        });
     }
 
     fn bookmarked(&self, run: &Run, thread: &ThreadLog) -> Option<Position> {
@@ -321,7 +354,9 @@ impl<'t> Merge<'t> {
                     let place = queue.thread.batches[batch].place;
                     cursor.start(batch, loaded.unwrap_or_else(|| self.trace.load(place)));
                 } else if queue.turns == 0 && !std::mem::replace(&mut queue.is_finished, true) {
-                    cursor.finish(queue.end, self.bookmark.is_some());
+                    if queue.has_end {
+                        cursor.finish(queue.end, self.bookmark.is_some());
+                    }
                 } else {
                     break;
                 }

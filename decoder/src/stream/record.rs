@@ -77,13 +77,27 @@ pub struct Entry<'t> {
     pub depth: u32,
     /// The process's CPU time in nanoseconds, or zero if none was recorded.
     pub cpu: u64,
+    /// For an event: whether it was read from its copy, as the records around it are gone.
+    pub is_copy: bool,
 }
 
 impl<'t> Entry<'t> {
     /// One that no site recorded.
     pub(super) fn note(kind: Kind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
         let (time, thread_name) = (run.time(mono), &*thread.name);
-        Self { kind, time, mono, run, thread, thread_name, site: None, number: 0, depth: 0, cpu: 0 }
+        Self {
+            kind,
+            time,
+            mono,
+            run,
+            thread,
+            thread_name,
+            site: None,
+            number: 0,
+            depth: 0,
+            cpu: 0,
+            is_copy: false,
+        }
     }
 
     /// Its thread's name then, or its id if it had none. Not escaped.

@@ -39,7 +39,16 @@ impl Trace {
         let (mut tail, mono) = latest.next().map(read).unwrap_or_default();
         // The last batch may hold nothing but the ends of spans.
         tail.last = tail.last.or_else(|| latest.take(3).find_map(|batch| read(batch).0.last));
-        (tail, mono)
+        // Its ring may have passed to another thread.
+        let reach = thread.reach_before(thread.batches.len());
+        let Some(copy) = thread.copies_in(reach..u64::MAX).next_back() else { return (tail, mono) };
+        let position = Position { mono: run.mono_of(copy).max(mono), ..Position::default() };
+        if copy.context.number + 1 == thread.written {
+            let all = (0, u64::MAX);
+            let cursor = ThreadCursor::new((self, run, thread), sites.clone(), all, position);
+            tail.last = cursor.record_of(copy).or(tail.last);
+        }
+        (tail, position.mono)
     }
 
     /// The time of the last thing that is known of it.
@@ -52,7 +61,8 @@ impl Trace {
         let sites = OnceLock::new();
         let last_record = |thread: &ThreadLog| {
             let mut known = thread.last_mono.lock().unwrap_or_else(PoisonError::into_inner);
-            let reach = thread.reach_before(thread.batches.len());
+            let copied = thread.copies.last_key_value().map_or(0, |(number, _)| number + 1);
+            let reach = thread.reach_before(thread.batches.len()).max(copied);
             if known.0 != reach {
                 let sites = sites.get_or_init(|| wanted_sites(run, &Selection::all()));
                 *known = (reach, self.read_tail(run, &run.threads[thread.index], sites).1);

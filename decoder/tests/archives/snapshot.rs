@@ -122,6 +122,7 @@ fn unpacked(path: &Path) -> String {
             Found::Opening(frame)
             | Found::Catalog(frame)
             | Found::Status(frame, _)
+            | Found::Severe(frame)
             | Found::Totals(frame, _) => {
                 unpacker.parse(&file, &frame, |all| Ok(all.to_vec())).unwrap()
             }

@@ -138,6 +138,22 @@ fn death_at_any_instruction_of_a_new_sites_first_event_on_a_new_thread() {
     }
 }
 
+#[test]
+fn death_at_any_instruction_of_a_warning_that_opens_a_page() {
+    let filming = program(|| {
+        ringtape::init().unwrap();
+        let text = long_text();
+        let warning = |number: u64| ringtape::warn!("{number} {text}");
+        (0..2).for_each(warning);
+        (2..12).for_each(|number| event(number, &text));
+        film(|| ringtape::warn!("{} short", 12));
+    });
+    if !is_hosted("single steps") {
+        // The ring has lost four, and then six, of which two have copies.
+        assert_eq!(deaths(&filming), [2..12, 4..12, 4..13]);
+    }
+}
+
 static HANDLED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {

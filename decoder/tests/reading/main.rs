@@ -14,6 +14,7 @@ mod identity;
 mod inputs;
 mod library;
 mod loss;
+mod postmortem;
 mod spans;
 #[path = "../support/mod.rs"]
 mod support;

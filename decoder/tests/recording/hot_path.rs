@@ -37,6 +37,7 @@ fn work(rounds: u64) {
         let (_context, _timer) = (ringtape::context!("{i}"), ringtape::timer!("timer"));
         drop(ringtape::async_span!("async"));
         ringtape::error!("{i} {} {:?} {:>5}", "text", Some((1.5, [i; 3])), ringtape::display(&i));
+        ringtape::warn!("{i} {}", "text");
         ringtape::trace!("off");
         ringtape::count!("count");
         ringtape::gauge!("gauge", i);

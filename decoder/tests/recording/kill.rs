@@ -9,6 +9,8 @@ use std::{
 };
 
 const THREADS: usize = 3;
+/// A ring holds fewer than 64 of these warnings.
+const SEVERE_EVERY: u64 = 16;
 
 /// Of a length that varies, so that records lie at every offset.
 fn text(thread: usize, number: u64) -> String {
@@ -25,7 +27,11 @@ fn write_until_killed() {
     for (index, count) in counts.iter().enumerate() {
         let write = move || {
             for number in 0.. {
-                ringtape::info!("{number} {} {}", !number, text(index, number));
+                let text = text(index, number);
+                match number % SEVERE_EVERY {
+                    0 => ringtape::warn!("{number} {} {text}", !number),
+                    _ => ringtape::info!("{number} {} {text}", !number),
+                }
                 count.store(number + 1, Release);
             }
         };
@@ -40,28 +46,33 @@ fn check(folder: &Folder) -> bool {
     let acknowledged = std::fs::read(folder.join("acknowledged")).unwrap();
     let (records, info) = (folder.json(&["cat"]), &folder.json(&["info"])[0]);
     assert_eq!(info["ended"], "killed");
-    let mut written = 0;
+    let (mut written, mut warned) = (0, 0..1);
     for (index, bytes) in acknowledged.as_chunks().0.iter().enumerate() {
         let acknowledged = u64::from_le_bytes(*bytes);
-        let is_own = |record: &&serde_json::Value| {
-            record["kind"] == "event" && record["thread"] == *index.to_string()
-        };
-        let events: Vec<_> = records.iter().filter(is_own).collect();
-        let losses = records.iter().filter(|record| record["kind"] == "lost");
-        let losses =
-            losses.filter(|loss| events.first().is_some_and(|event| event["tid"] == loss["tid"]));
-        let lost: u64 = losses.map(|loss| loss["count"].as_u64().unwrap()).sum();
-        for (number, event) in (lost..).zip(&events) {
-            assert_eq!(event["message"], *format!("{number} {} {}", !number, text(index, number)));
+        let name = index.to_string();
+        let (mut total, mut in_ring, mut warnings) = (0, 0, Vec::new());
+        for record in records.iter().filter(|record| record["thread"] == *name) {
+            if record["kind"] == "lost" {
+                (total, in_ring) = (total + record["count"].as_u64().unwrap(), 0);
+                continue;
+            }
+            assert_eq!(record["message"], *format!("{total} {} {}", !total, text(index, total)));
+            warnings.extend((record["level"] == "warn").then_some(total / SEVERE_EVERY));
+            (total, in_ring) = (total + 1, in_ring + 1);
         }
+        let all = total.div_ceil(SEVERE_EVERY);
+        assert!(warnings.starts_with(&Vec::from_iter(0..all.min(8))), "{warnings:?}");
+        assert!(warnings.ends_with(&Vec::from_iter(all.saturating_sub(64)..all)), "{warnings:?}");
+        warned = warned.start + acknowledged.div_ceil(SEVERE_EVERY)..warned.end + all;
         // One more may be in the file, with the kill before its acknowledgement.
-        let total = lost + events.len() as u64;
         assert!(total == acknowledged || total == acknowledged + 1, "{total} of {acknowledged}");
         // Two of the four chunks are full even while a third is being opened.
-        assert!(lost == 0 || events.len() > 150, "only {} are left", events.len());
+        assert!(in_ring == total || in_ring > 150, "only {in_ring} are left");
         written += total;
     }
     assert_eq!(info["events"].as_u64().unwrap() + info["lost"].as_u64().unwrap(), written);
+    let counted = info["severe_sites"][0]["events"].as_u64().unwrap_or(0);
+    assert!(warned.contains(&counted), "{counted} of {warned:?}");
     info["lost"] != 0
 }
 

@@ -23,6 +23,7 @@ mod labels;
 mod limited;
 mod ordering;
 mod settings;
+mod severe;
 mod spans;
 mod syntax;
 mod thread_names;

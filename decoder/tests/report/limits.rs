@@ -20,7 +20,13 @@ fn too_much_of_everything_makes_a_small_page() {
             Histogram::new(&format!("{number}{long}")).record(number);
         }
         let _span = span!("all");
-        (0..40).for_each(|it| on_thread(&format!("worker {it}"), || info!("working")));
+        // No two are alike.
+        macro_rules! five {
+            ($($name:literal)*) => {$(
+                ["a", "b", "c", "d", "e"].map(|it| on_thread(&format!("{}{it}", $name), || info!("working")));
+            )*};
+        }
+        five!("a" "b" "c" "d" "e" "f" "g" "h");
         (0..2000).for_each(|_| info!("{long}"));
     });
     let folder = Folder::new();

@@ -138,6 +138,8 @@ pub mod block {
     pub const CATALOG: u32 = u32::from_le_bytes(*b"CTLG");
     /// [Cells](crate::totals::cell).
     pub const TOTALS: u32 = u32::from_le_bytes(*b"TOTL");
+    /// Copies or counts of [severe events](crate::severe).
+    pub const KEPT: u32 = u32::from_le_bytes(*b"KEPT");
 
     /// In a catalog or totals block: the word that counts the bytes in use after the head.
     pub const USED: usize = 2;

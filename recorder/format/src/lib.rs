@@ -21,6 +21,7 @@ pub mod record;
 pub mod render;
 pub mod run;
 pub mod schema;
+pub mod severe;
 pub mod shapes;
 pub mod spec;
 pub mod tags;

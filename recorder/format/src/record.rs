@@ -31,6 +31,8 @@ pub mod control {
     pub const SKIPPED: u16 = 3;
     /// The thread's name for the records after it: UTF-8, up to a zero or the end.
     pub const THREAD_NAME: u16 = 4;
+    /// Only among [copies](crate::severe): the serial number, id and name of their thread.
+    pub const THREAD: u16 = 6;
 }
 
 /// What a record is. Those that the program caused are *numbered*: each thread counts them from

@@ -188,11 +188,13 @@ pub enum Limit {
     Descriptor,
     /// The file system refused a store to space that the file had already.
     Refused,
+    /// Severe events found no room for their copies or counts.
+    Severe = 21,
 }
 
 impl Limit {
     /// Each limit, and what to tell someone whose run reached it.
-    pub const ALL: [(Limit, &'static str); 12] = [
+    pub const ALL: [(Limit, &'static str); 13] = [
         (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
         (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
         (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
@@ -216,6 +218,10 @@ impl Limit {
         (
             Limit::Refused,
             "recording stopped early: the ring file's file system refused a write, as a full copy-on-write one does; set RINGTAPE_DIR to a folder in memory",
+        ),
+        (
+            Limit::Severe,
+            "some warnings and errors found no room outside the rings, so they can be overwritten and are not all counted; raise RINGTAPE_MAX_SIZE",
         ),
     ];
 }

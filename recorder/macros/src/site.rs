@@ -192,7 +192,7 @@ impl Site {
     }
 
     fn event(&self, kind: &str, name: &str, message: Message) -> Result<TokenStream> {
-        let private = &self.private;
+        let private = &self.event_functions();
         let emit = |site, values: Vec<TokenStream>| match values.len() {
             count @ 2..=4 => {
                 let emit = format_ident!("emit_{count}");
@@ -202,6 +202,15 @@ impl Site {
         };
         let body = self.branch((kind, &name, message), emit, None)?;
         Ok(quote!({ #body }))
+    }
+
+    /// The module with the quickest `emit` for its level. Each is right for any level.
+    fn event_functions(&self) -> TokenStream {
+        let private = &self.private;
+        match constant_level(&self.level) {
+            Some(level) if level == "Warn" || level == "Error" => quote!(#private::severe),
+            _ => private.clone(),
+        }
     }
 
     fn enabled(&self) -> Result<TokenStream> {

@@ -5,6 +5,9 @@
 //! | [`write_at_once`] | nearly all events. It calls nothing, so it saves no registers; a copy calls the monotonic clock |
 //! | [`write_with_calls`] | a full chunk, the other clocks, and a generic site's further types |
 //! | [`dispatch`] | a first event, a new anchor, long values, echo and handlers |
+//!
+//! A severe event is also copied out of the ring. Its site has another key, so the first path is
+//! closed to it unless the macro knew its level, and called [`severe`]. The other two look at the site.
 
 use super::switch::resolve;
 use crate::{
@@ -22,36 +25,52 @@ use crate::{
         handlers,
     },
     ring::{Stamp, Writer, Written, with_writer},
-    site::{Site, Ticket, switchboard::Switch},
+    site::{SEVERE_KEY, Site, Ticket, switchboard::Switch},
     value::{Record, Values, WithTexts, signature, with_texts},
 };
 use ringtape_format::record::Role;
 use ringtape_store::sys;
 
 macro_rules! emit_functions {
-    ($($(#[$doc:meta])* $name:ident($($value:ident: $type:ident: $bound:ident),*) = $list:expr;)*) => {$(
+    ($is_severe:literal) => {
+        emit_functions! {
+            $is_severe;
+            /// Records an event. Sites with the same types share its code.
+            emit(values: V: Values) = values;
+            /// As [`emit`]. Apart, values travel in registers, where a list would be stored and loaded.
+            emit_2(a: A: Record, b: B: Record) = (a, (b, ()));
+            /// As [`emit_2`].
+            emit_3(a: A: Record, b: B: Record, c: C: Record) = (a, (b, (c, ())));
+            /// As [`emit_2`].
+            emit_4(a: A: Record, b: B: Record, c: C: Record, d: D: Record) = (a, (b, (c, (d, ()))));
+        }
+    };
+    ($is_severe:literal; $($(#[$doc:meta])* $name:ident($($value:ident: $type:ident: $bound:ident),*) = $list:expr;)*) => {$(
         $(#[$doc])*
         #[inline(never)]
         pub fn $name<$($type: $bound + Copy),*>(ticket: Ticket<'_>, $($value: $type),*) {
             #[inline(never)]
             fn with_calls<$($type: $bound + Copy),*>(ticket: Ticket<'_>, $($value: $type),*) {
-                if write_with_calls(ticket, $list, (Role::Event, Stamp::Event), |_| ()).is_none() {
+                let keep = |fresh: Fresh<'_>| fresh.keep(ticket);
+                if write_with_calls(ticket, $list, (Role::Event, Stamp::Event), keep).is_none() {
                     write_slowly(ticket, $list);
                 }
             }
             #[inline(never)]
             fn by_monotonic_clock<$($type: $bound + Copy),*>(ticket: Ticket<'_>, $($value: $type),*) {
                 let now = |_: &Writer| Some(sys::now(sys::Clock::Monotonic));
-                if write_at_once(ticket, $list, (Role::Event, now), |_| ()).is_none() {
+                let keep = |fresh: Fresh<'_>| if $is_severe { fresh.keep(ticket) };
+                if write_at_once::<$is_severe, _, _>(ticket, $list, (Role::Event, now), keep).is_none() {
                     rarely();
                     with_calls(ticket, $($value),*);
                 }
             }
-            if $list.if_any_text(move || format_and_emit(ticket, $list)).is_some() {
+            if $list.if_any_text(move || format_and_emit::<$is_severe, _>(ticket, $list)).is_some() {
                 return;
             }
             let now = |writer: &Writer| writer.clocks.for_event();
-            if write_at_once(ticket, $list, (Role::Event, now), |_| ()).is_none() {
+            let keep = |fresh: Fresh<'_>| if $is_severe { fresh.keep(ticket) };
+            if write_at_once::<$is_severe, _, _>(ticket, $list, (Role::Event, now), keep).is_none() {
                 rarely();
                 if with_writer(|writer| writer.clocks.events_are_monotonic()) {
                     by_monotonic_clock(ticket, $($value),*);
@@ -63,30 +82,35 @@ macro_rules! emit_functions {
     )*};
 }
 
-emit_functions! {
-    /// Records an event. Sites with the same types share its code.
-    emit(values: V: Values) = values;
-    /// As [`emit`]. Apart, values travel in registers, where a list would be stored and loaded.
-    emit_2(a: A: Record, b: B: Record) = (a, (b, ()));
-    /// As [`emit_2`].
-    emit_3(a: A: Record, b: B: Record, c: C: Record) = (a, (b, (c, ())));
-    /// As [`emit_2`].
-    emit_4(a: A: Record, b: B: Record, c: C: Record, d: D: Record) = (a, (b, (c, (d, ()))));
+emit_functions!(false);
+
+/// For sites of the level `warn` and above.
+pub mod severe {
+    use super::*;
+
+    emit_functions!(true);
 }
 
 /// Formats the values that need it, and then takes the same three paths.
 #[inline]
-fn format_and_emit<V: Values + Copy>(ticket: Ticket<'_>, values: V) {
+fn format_and_emit<const IS_SEVERE: bool, V: Values + Copy>(ticket: Ticket<'_>, values: V) {
     #[inline(never)]
     fn with_calls<V: Values + Copy>(ticket: Ticket<'_>, values: WithTexts<'_, V>) {
-        if write_with_calls(ticket, values, (Role::Event, Stamp::Event), |_| ()).is_none() {
+        let keep = |fresh: Fresh<'_>| fresh.keep(ticket);
+        if write_with_calls(ticket, values, (Role::Event, Stamp::Event), keep).is_none() {
             dispatch_as_is(ticket.site(), &values);
         }
     }
     stack::with_room(move || {
         with_texts(values, ticket.site().specs, |values| {
             let now = |writer: &Writer| writer.clocks.for_event();
-            if write_at_once(ticket, values, (Role::Event, now), |_| ()).is_none() {
+            let keep = |fresh: Fresh<'_>| {
+                if IS_SEVERE {
+                    fresh.keep(ticket)
+                }
+            };
+            if write_at_once::<IS_SEVERE, _, _>(ticket, values, (Role::Event, now), keep).is_none()
+            {
                 rarely();
                 with_calls(ticket, values);
             }
@@ -102,9 +126,18 @@ pub struct Fresh<'a> {
     pub written: Written,
 }
 
+impl Fresh<'_> {
+    #[inline(always)]
+    fn keep(&self, ticket: Ticket<'_>) {
+        if let Some(severity) = ticket.site().severity {
+            self.writer.keep(severity, self.site, self.written.values.len());
+        }
+    }
+}
+
 /// Writes a record if that takes nothing but stores, and shows it to `then`.
 #[inline(always)]
-pub fn write_at_once<V: Values, T>(
+pub fn write_at_once<const IS_SEVERE: bool, V: Values, T>(
     ticket: Ticket<'_>,
     values: V,
     (role, now): (Role, impl FnOnce(&Writer) -> Option<u64>),
@@ -112,7 +145,8 @@ pub fn write_at_once<V: Values, T>(
 ) -> Option<T> {
     with_writer(|writer| {
         let state = writer.gate.state();
-        let site = ticket.admits(signature::<V>(), state)?;
+        let site = ticket
+            .admits(signature::<V>(), state.wrapping_add(u64::from(IS_SEVERE) * SEVERE_KEY))?;
         let inside = writer.gate.enter_open(state);
         let (ticks, site) = (now(writer)?, site.first_id());
         let written = writer.append_fast(&inside, (site, role), ticks, |out| values.encode(out))?;

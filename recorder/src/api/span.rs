@@ -48,7 +48,7 @@ impl Span {
         metric: &'static MetricSite,
     ) {
         let now = |writer: &Writer| writer.clocks.precise();
-        let begun = write_at_once(ticket, values, (Role::Begin, now), |fresh| {
+        let begun = write_at_once::<false, _, _>(ticket, values, (Role::Begin, now), |fresh| {
             span.write(Self::new(metric, Nested::open(fresh)));
         });
         if begun.is_none() {

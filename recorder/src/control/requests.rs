@@ -17,7 +17,8 @@ use crate::{
 use ringtape_format::{filter, layout::control::BY_CALL, record::MAX_PAYLOAD};
 use std::path::{Path, PathBuf};
 
-/// Takes this thread's ring and touches its pages now, so that its first event need not.
+/// Takes this thread's ring, and its room for warnings and errors, and touches their pages now, so
+/// that its first events need not.
 pub fn warm_thread() {
     warm(None);
 }

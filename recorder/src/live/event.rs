@@ -123,6 +123,8 @@ impl Event<'_> {
             writer.append(run, (site, role), (stamp, self.payload), |written| {
                 if role == Role::Begin {
                     writer.scopes.open(site, written);
+                } else if let Some(severity) = self.site.severity {
+                    writer.keep(severity, site, self.payload.len());
                 }
                 Recorded { epoch: run.epoch, site, written }
             })

@@ -25,6 +25,10 @@ pub struct Cursor {
     first: Cell<u64>,
 }
 
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned(u64);
+
 /// A record that is in the ring.
 #[derive(Clone, Copy)]
 pub struct Written {
@@ -50,12 +54,18 @@ impl RingBytes {
         &buffer[..self.0.len().min(KEPT_PAYLOAD)]
     }
 
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.0.len()
+    }
+
     pub fn skip(self, len: usize) -> Self {
         Self(self.0.get(len..).unwrap_or_default())
     }
 }
 
-const _: () = assert!(HEAD + OVERSHOOT <= chunk::SPARE);
+// A record is read back in whole words.
+const _: () = assert!(HEAD + OVERSHOOT + 7 <= chunk::SPARE);
 
 impl Cursor {
     /// One without room.
@@ -117,6 +127,18 @@ impl Cursor {
     #[inline(always)]
     pub fn room(&self) -> usize {
         self.limit.get().saturating_sub(self.len())
+    }
+
+    /// The words of the last record, which has `values` bytes after its head. The last word may
+    /// reach past its end.
+    #[inline(always)]
+    pub fn last_record(&self, values: usize) -> impl ExactSizeIterator<Item = u64> {
+        let len = (HEAD + values).min(self.len());
+        let start = self.body.get().wrapping_add(self.len() - len).cast::<u64>();
+        // SAFETY: these bytes are committed in this thread's chunk, and `SPARE` covers seven more.
+        // Volatile, as wider loads would wait longer for the stores that have just been made.
+        let word = move |at| unsafe { start.add(at).cast::<Unaligned>().read_volatile() }.0;
+        (0..len.div_ceil(8)).map(word)
     }
 
     /// Writes a record and commits it, if it fits.

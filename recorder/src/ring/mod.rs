@@ -3,6 +3,7 @@
 mod backpressure;
 #[allow(unsafe_code)]
 mod cursor;
+mod keeper;
 #[allow(unsafe_code)]
 mod open_scopes;
 mod pool;

@@ -3,6 +3,7 @@
 use super::{
     backpressure,
     cursor::{Cursor, Written},
+    keeper::Keeper,
     open_scopes::OpenScopes,
     pool::{self, Ring},
 };
@@ -22,6 +23,7 @@ use ringtape_format::{
     chunk::CONTROL_RECORDS,
     layout,
     record::{Anchor, HEAD, Role, control},
+    severe::{Context, Severity},
 };
 use ringtape_store::sys;
 use std::{
@@ -61,6 +63,9 @@ pub struct Writer {
     /// Whether the thread may have another name by now, which its next record is to have.
     is_renamed: Cell<bool>,
     retry_in: Cell<u32>,
+    /// The CPU time of the last record, or zero.
+    cpu: Cell<u64>,
+    keepers: [Keeper; Severity::ALL.len()],
     /// How many spans and contexts are open that live output shows, but no ring has.
     pub unrecorded_scopes: Cell<u32>,
 }
@@ -82,6 +87,8 @@ thread_local! {
             thread: Cell::new(Thread::NONE),
             is_renamed: Cell::new(false),
             retry_in: Cell::new(0),
+            cpu: Cell::new(0),
+            keepers: [const { Keeper::new() }; _],
             scopes: OpenScopes::new(),
         }
     };
@@ -229,7 +236,8 @@ impl Writer {
             self.append_name(run, ticks);
         }
         if run.config.cpu_time {
-            self.append_control(control::CPU_TIME, ticks, &sys::now(sys::Clock::Cpu).to_le_bytes());
+            self.cpu.set(sys::now(sys::Clock::Cpu));
+            self.append_control(control::CPU_TIME, ticks, &self.cpu.get().to_le_bytes());
         }
         self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
     }
@@ -243,6 +251,43 @@ impl Writer {
         if self.thread.replace(thread) != thread {
             self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
             self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
+        }
+    }
+
+    /// Copies and counts the event that has just been written, with `values` bytes after its head.
+    /// The caller is still inside the gate.
+    #[inline(never)]
+    pub fn keep(&self, severity: Severity, site: u16, values: usize) {
+        let keeper = &self.keepers[severity as usize];
+        let is_copied = self.copy_last(keeper, values).is_some();
+        if !is_copied || keeper.count(site).is_none() {
+            self.keep_with_calls(severity, site, (!is_copied).then_some(values));
+        }
+    }
+
+    #[inline(always)]
+    fn copy_last(&self, keeper: &Keeper, values: usize) -> Option<()> {
+        keeper.copy(self.cursor.last_record(values), || Context {
+            number: self.cursor.next_number().wrapping_sub(1),
+            anchor: self.anchor.get(),
+            cpu: self.cpu.get(),
+            span_number: 0,
+            span_thread: 0,
+            depth: self.scopes.count() as u32,
+        })
+    }
+
+    /// Counts the event, and copies it to a new page if it is still `uncopied`.
+    #[cold]
+    #[inline(never)]
+    fn keep_with_calls(&self, severity: Severity, site: u16, uncopied: Option<usize>) {
+        let keeper = &self.keepers[severity as usize];
+        let grow = || stack::with_room(|| keeper.grow(self.run.get()?, severity));
+        if keeper.has_area() || grow().is_some() {
+            if let Some(values) = uncopied {
+                keeper.turn_page(&self.thread.get()).and_then(|()| self.copy_last(keeper, values));
+            }
+            keeper.count(site).or_else(|| grow().and_then(|()| keeper.count(site)));
         }
     }
 
@@ -260,6 +305,8 @@ impl Writer {
             self.width.set(0);
             self.ring.set(None);
             self.retry_in.set(0);
+            self.cpu.set(0);
+            self.keepers.iter().for_each(|keeper| _ = keeper.clear());
             self.scopes.clear();
             self.thread.set(run.thread());
             self.run.set(Some(run));
@@ -374,6 +421,9 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         if writer.cursor.chunk_head().is_none() {
             writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
         }
+        for severity in [Severity::Error, Severity::Warning] {
+            writer.keepers[severity as usize].warm(run, severity);
+        }
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
         old.and_then(|old| pool::give_back(run, old));
         (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))
@@ -388,6 +438,9 @@ fn release() {
         writer.scopes.forget_values();
         writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
         let mut catalog = CATALOG.lock_patiently()?;
+        for (keeper, severity) in writer.keepers.iter().zip(Severity::ALL) {
+            keeper.release(&mut catalog, (run, severity), &writer.thread.get());
+        }
         let space = catalog.space_of(run)?;
         space.ended_threads += 1;
         (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;

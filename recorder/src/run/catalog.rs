@@ -2,7 +2,7 @@
 //!
 //! Nothing here uses the allocator, or keeps a pointer into a site, which `dlclose` may free.
 
-use super::{Run, space::Space};
+use super::{Run, kept::Shelf, space::Space};
 use crate::base::{
     lock::{Lock, Rank},
     memory::{Arena, List},
@@ -10,6 +10,7 @@ use crate::base::{
 use ringtape_format::{
     catalog::{self, MAX_ENTRY, Metric, MetricKind, Module, Unit},
     run::Limit,
+    severe::Severity,
 };
 use ringtape_store::sys::LoadedModule;
 use std::{
@@ -24,6 +25,7 @@ pub static CATALOG: Lock<Catalog> = Lock::new(
     Rank::Catalog,
     Catalog {
         space: None,
+        shelves: None,
         arena: Arena::new(),
         entries: List::new(),
         sites: List::new(),
@@ -46,6 +48,8 @@ impl EntryRange {
 pub struct Catalog {
     /// The file of the recording in progress.
     pub space: Option<Space>,
+    /// Its room for severe events.
+    shelves: Option<[Shelf; Severity::ALL.len()]>,
     pub arena: Arena,
     entries: List<u8>,
     /// By id, less one.
@@ -66,7 +70,7 @@ impl Catalog {
     /// Copies all entries into a new file, which then gets each further one.
     pub fn attach(&mut self, mut space: Space) -> Option<()> {
         catalog::entries(&self.entries).try_for_each(|entry| space.append_entry(entry))?;
-        self.space = Some(space);
+        (self.space, self.shelves) = (Some(space), Some(Severity::ALL.map(Shelf::new)));
         Some(())
     }
 
@@ -78,6 +82,12 @@ impl Catalog {
     /// The file of `run`, unless that has ended.
     pub fn space_of(&mut self, run: &Run) -> Option<&mut Space> {
         self.space.as_mut().filter(|space| space.run.epoch == run.epoch)
+    }
+
+    /// The same, with its room for one severity.
+    pub fn shelf_of(&mut self, run: &Run, severity: Severity) -> Option<(&mut Shelf, &mut Space)> {
+        let space = self.space.as_mut().filter(|space| space.run.epoch == run.epoch)?;
+        Some((&mut self.shelves.as_mut()?[severity as usize], space))
     }
 
     fn add(&mut self, write: impl FnOnce(&mut [u8]) -> Option<&[u8]>) -> Option<EntryRange> {

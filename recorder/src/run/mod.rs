@@ -4,6 +4,7 @@ pub mod backtrace;
 pub mod catalog;
 pub mod config;
 pub mod drain;
+pub mod kept;
 pub mod ring_size;
 pub mod signal_stack;
 pub mod space;

@@ -26,6 +26,7 @@ pub type Words = &'static [AtomicU64];
 pub enum Purpose {
     Ring,
     Totals,
+    Severe,
     Catalog,
 }
 
@@ -71,7 +72,7 @@ impl Space {
     pub fn room(&self, purpose: Purpose) -> usize {
         let held_back = match purpose {
             Purpose::Ring => self.cap() / 8,
-            Purpose::Totals => self.cap() / 32,
+            Purpose::Totals | Purpose::Severe => self.cap() / 32,
             Purpose::Catalog => 0,
         };
         self.writer.room().saturating_sub(held_back)
@@ -94,7 +95,7 @@ impl Space {
     }
 
     /// Adds `len` zeroed bytes, which `format` makes into a block.
-    fn add_block(
+    pub(super) fn add_block(
         &mut self,
         purpose: Purpose,
         len: usize,

@@ -23,12 +23,16 @@ use crate::{
 use ringtape_format::{
     catalog::{SiteKind, SiteSource},
     level::Level,
+    severe::Severity,
 };
 use std::{
     ptr,
     sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*},
 };
 use switchboard::{BOARD, Switch};
+
+/// Added to the key of a severe site, so that only a path that keeps its events admits them.
+pub const SEVERE_KEY: u64 = 1 << 62;
 
 /// A call site. The macros make one for each use.
 #[repr(C, align(32))]
@@ -45,6 +49,7 @@ pub struct Site {
     marker: fn() -> &'static str,
     pub(crate) specs: &'static [ValueSpec],
     pub(crate) is_print: bool,
+    pub(crate) severity: Option<Severity>,
 }
 
 /// The id that a site has with one list of value types. Generic code adds more.
@@ -86,6 +91,7 @@ impl Site {
             marker,
             specs,
             is_print: false,
+            severity: Severity::of(kind, level),
         }
     }
 
@@ -144,7 +150,8 @@ impl Site {
     fn renew_key(&self) {
         let signature = self.forms.signature.load(Acquire) as u64;
         let run = run::current().filter(|_| signature != 0);
-        self.key.store(run.map_or(0, |run| run.epoch.wrapping_add(signature)), Release);
+        let own = signature.wrapping_add(self.severity.map_or(0, |_| SEVERE_KEY));
+        self.key.store(run.map_or(0, |run| run.epoch.wrapping_add(own)), Release);
     }
 
     /// Its id for the values with this signature, if it has one.

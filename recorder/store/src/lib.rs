@@ -15,6 +15,7 @@ pub mod mapping;
 mod own_file;
 pub mod ring_reader;
 pub mod ring_writer;
+pub mod severe_reader;
 pub mod snapshot;
 mod source;
 #[allow(unsafe_code)]

@@ -13,6 +13,7 @@ use ringtape_format::{
     chunk::{self, Chunk, ChunkState},
     layout::{self, Identity, block},
     run::{Ending, EndingKind, Limit, RunInfo, Status},
+    severe::page::Contents,
     totals::Totals,
     wire::{Malformed, Reader},
     word::{self, Word},
@@ -96,6 +97,7 @@ struct FoundBlocks {
     /// Each block, and how many bytes of it were handed out.
     catalog: Vec<(Range<usize>, usize)>,
     totals: Vec<Range<usize>>,
+    kept: Vec<(Contents, Range<usize>)>,
     /// By first byte: what the chunks hold that were found after the program had gone.
     final_states: BTreeMap<usize, Option<ChunkState>>,
     damage: Vec<String>,
@@ -145,6 +147,7 @@ impl FoundBlocks {
         match kind {
             block::CATALOG => self.catalog.push((bytes, 0)),
             block::TOTALS => self.totals.push(bytes),
+            block::KEPT => self.kept.extend(Contents::of(head).map(|contents| (contents, bytes))),
             block::CHUNK => {
                 let place = Chunk::new(head).map(Chunk::place);
                 let Some(chunk::Place { ring, chunks, index }) = place else { return false };
@@ -364,6 +367,15 @@ impl RingReader {
     /// All totals that can be read, and what is wrong with the rest.
     pub fn totals(&self) -> (Totals, Option<Malformed>) {
         self.blocks.totals(&self.mapping)
+    }
+
+    /// The first byte and the words of each block of severe events that has these contents.
+    pub(crate) fn kept_blocks(
+        &self,
+        contents: Contents,
+    ) -> impl Iterator<Item = (usize, &[AtomicU64])> {
+        let blocks = self.blocks.kept.iter().filter(move |it| it.0 == contents);
+        blocks.filter_map(|(_, bytes)| Some((bytes.start, self.mapping.words(bytes.clone())?)))
     }
 
     /// The run's status now. `written` is the sum, over the rings, of the newest chunk's

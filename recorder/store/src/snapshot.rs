@@ -6,6 +6,7 @@ use crate::{
     file_io::write_within_limit,
     guarded_file::GuardedFile,
     mapping::Access,
+    severe_reader::SevereReader,
     source::{BlockCollector, Reach, RingSource},
     sys,
 };
@@ -17,6 +18,7 @@ use ringtape_format::{
     catalog::Catalog,
     layout::run_tag,
     run::Status,
+    severe::Severe,
 };
 use std::{
     fs,
@@ -34,14 +36,15 @@ pub fn save(run: u64, (path, other): (&Path, Option<&Path>), out: &Path) -> Resu
     let mut source =
         open(path).or_else(|error| other.and_then(|path| open(path).ok()).ok_or(error))?;
     let mut collector = BlockCollector::default();
+    let severe = SevereReader::default().read(&mut source.reader)?;
     let blocks = collector.collect(&source, Reach::All);
-    write(&mut source, blocks, collector.written(), out)
+    write(&mut source, (blocks, &severe), collector.written(), out)
 }
 
 /// Writes `blocks` and the state of their run now as a snapshot at `out`.
 pub(crate) fn write(
     source: &mut RingSource,
-    blocks: Vec<EventBlock>,
+    (blocks, severe): (Vec<EventBlock>, &Severe),
     written: u64,
     out: &Path,
 ) -> Result<()> {
@@ -56,6 +59,7 @@ pub(crate) fn write(
             let tick = source.tick(&block.batch.head.anchor);
             writer.events(block, &source.catalog, tick)?;
         }
+        writer.severe(severe)?;
         sample.map_or(Ok(()), |sample| writer.totals(moment, &sample))?;
         writer.end_run(&source.reader.status(written))
     };
@@ -122,6 +126,11 @@ impl<W: Write> SnapshotWriter<W> {
         tick: f64,
     ) -> io::Result<()> {
         self.emit(|encoder, run, out| encoder.events(run, &mut block, (catalog, tick), out))
+    }
+
+    /// Adds counts and copies of severe events.
+    pub fn severe(&mut self, severe: &Severe) -> io::Result<()> {
+        self.emit(|encoder, run, out| encoder.severe(run, severe, out))
     }
 
     /// Adds a [sample](ringtape_format::archive::sample) of totals.

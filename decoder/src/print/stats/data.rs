@@ -2,7 +2,9 @@
 
 use super::View;
 use crate::{
-    print::figures::{key_json, number_json, object, owner_json, summary_json, times_json},
+    print::figures::{
+        key_json, number_json, object, owner_json, severe_json, summary_json, times_json,
+    },
     stats::{
         BusySite, Counter, DebugCounter, Distribution, Gauge, Histogram, Key, Owner, shortfalls,
     },
@@ -13,16 +15,17 @@ use serde_json::{Value, json};
 pub const COLUMNS: &[&str] = &[
     "kind", "name", "labels", "unit", "covers", "since", "until", "pid", "tid", "thread",
     "total", "rate", "last", "count", "min", "max", "mean", "p50", "p90", "p99", "p999", "p9999",
-    "skip", "limit", "file", "line", "events", "bytes",
+    "skip", "limit", "file", "line", "events", "bytes", "level",
 ];
 
 /// The members of the JSON object that become rows, and their kinds in CSV.
-const KINDS: [(&str, &str); 5] = [
+const KINDS: [(&str, &str); 6] = [
     ("counters", "counter"),
     ("gauges", "gauge"),
     ("histograms", "histogram"),
     ("debug_counters", "debug_counter"),
     ("sites", "site"),
+    ("severe_sites", "severe_site"),
 ];
 
 pub fn as_json(view: &View<'_>) -> Value {
@@ -35,6 +38,7 @@ pub fn as_json(view: &View<'_>) -> Value {
         "histograms": Vec::from_iter(metrics.histograms.iter().map(histogram)),
         "debug_counters": Vec::from_iter(metrics.debug_counters.iter().map(debug_counter)),
         "sites": Vec::from_iter(view.sites.iter().map(|it| site(it, view))),
+        "severe_sites": Vec::from_iter(view.severe.iter().map(severe_json)),
         "dropped_updates": runs.map(|run| run.status.dropped_updates).fold(0, u64::saturating_add),
         "warnings": shortfalls(view.trace),
     });

@@ -12,7 +12,8 @@ use crate::{
     Result,
     source::Trace,
     stats::{
-        BusySite, Covers, Interval, Key, Metrics, Steps, busiest_sites, coverage_of_sites, place_of,
+        BusySite, Covers, Interval, Key, Metrics, SevereSite, Steps, busiest_sites,
+        coverage_of_sites, place_of, severe_sites,
     },
     stream::Selection,
 };
@@ -30,12 +31,13 @@ pub struct View<'t> {
     /// Of all sites, listed or not.
     site_bytes: u64,
     sites_cover: Covers,
+    severe: Vec<SevereSite<'t>>,
 }
 
 impl<'t> View<'t> {
     pub fn of_totals(trace: &'t Trace, totals: Interval) -> Self {
-        let (rates_now, by_thread, sites, site_bytes, sites_cover) = Default::default();
-        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover }
+        let (rates_now, by_thread, sites, site_bytes, sites_cover, severe) = Default::default();
+        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover, severe }
     }
 
     pub fn new(trace: &'t Trace, window: &Selection, listed: usize, by_thread: bool) -> Self {
@@ -44,7 +46,9 @@ impl<'t> View<'t> {
         let site_bytes = sites.iter().map(|it| it.bytes).sum();
         sites.truncate(listed);
         let (rates_now, sites_cover) = (None, coverage_of_sites(trace, window));
-        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover }
+        // A count knows nothing of the values that a condition asks about.
+        let severe = severe_sites(trace.runs.iter().filter(|_| !window.tests_values()));
+        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover, severe }
     }
 
     pub fn metrics(&self) -> &Metrics {

@@ -14,7 +14,7 @@ use crate::{
         table::Table,
     },
     source::Trace,
-    stats::{Counter, Covers, Gauge, Interval, Key, Owner, shortfalls},
+    stats::{Counter, Covers, Gauge, Interval, Key, Owner, SevereSite, shortfalls},
 };
 use ringtape_format::{catalog::Unit, text::escape, units::Bytes};
 use std::{
@@ -83,6 +83,7 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
     write_histograms(view, out)?;
     write_debug_counters(view, out)?;
+    write_severe_sites(view, out)?;
     write_sites(view, out)
 }
 
@@ -183,6 +184,17 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
         rows.push(vec![name, count, skip, limit, covers_text(Covers::Run).to_owned()]);
     }
     write_section(["debug counter", ">count", ">skip", ">limit", "covers"], rows, out)
+}
+
+fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let row = |it: &SevereSite<'_>| {
+        let (place, events) = (it.place(), amount::count(it.events));
+        let cells =
+            [names::end_of_path(&place), it.level(), &events, covers_text(it.covers), it.title()];
+        cells.map(String::from).into()
+    };
+    let headings = ["warning or error", "level", ">events", "covers", "message"];
+    write_section(headings, view.severe.iter().map(row).collect(), out)
 }
 
 fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {

@@ -132,16 +132,17 @@ impl<'t> ThreadCursor<'t> {
         if self.is_past || listed.numbers.end <= self.position.next {
             return;
         }
-        self.position.mono = self.position.mono.max(listed.start);
         let batch = match loaded {
             Ok(Some(batch)) if batch.head.first == listed.numbers.start => batch,
-            // The next batch will show the gap.
-            Ok(None) => return,
+            Ok(None) => return self.overwritten(index),
             Ok(Some(_)) => return self.damaged(index, "a batch is not where it is listed"),
             Err(problem) => return self.damaged(index, &problem),
         };
         self.rename(&batch.head.thread);
-        self.lose_up_to(listed.numbers.start, run.cause_of_gaps());
+        self.cross_gap(listed.numbers.start, run.cause_of_gaps(), listed.start);
+        if self.is_past {
+            return;
+        }
         let later =
             batches.get(batches.partition_point(|it| it.numbers.start < listed.numbers.end));
         self.ceiling = later.map_or(u64::MAX, |it| it.start.saturating_add(MAX_OVERRUN));
@@ -419,7 +420,7 @@ impl<'t> ThreadCursor<'t> {
 
     fn clear_aside(&mut self) {
         if let Some(room) = self.aside.take() {
-            self.spare = room;
+            (self.spare, self.entry.is_copy) = (room, false);
         }
     }
 

@@ -39,6 +39,8 @@ pub mod kind {
     pub const SEAM: u8 = 6;
     /// No run before it has anything left in a ring file.
     pub const END: u8 = 7;
+    /// Body: counts and copies of [severe events](crate::severe::Severe).
+    pub const SEVERE: u8 = 9;
 }
 
 /// How a body is stored.

@@ -14,6 +14,10 @@ use ringtape_format::{
     record::{self, Role},
     render,
     schema::Leaf,
+    severe::{
+        Context, Severe, counts,
+        page::{self, Contents, Page},
+    },
     value::StackFrame,
     word::{self, Word},
 };
@@ -21,18 +25,22 @@ use std::{cell::Cell, sync::atomic::AtomicU64};
 
 const BLOCK: usize = block::ALIGN / 8;
 const CHUNKS: usize = 2;
-/// The chunks, then the catalog.
-const FILE: usize = (CHUNKS + 1) * BLOCK;
+/// After the chunks and the catalog.
+const OWN_PAGE: usize = CHUNKS + 1;
+const SHARED_PAGE: usize = CHUNKS + 2;
+const COUNTS: usize = CHUNKS + 3;
+const FILE: usize = (COUNTS + 1) * BLOCK;
 
 /// Writes as a recorder does, one step at a time.
 struct Writer<'a> {
     file: &'a [Watched],
     generation: Cell<u64>,
     written: Cell<u64>,
+    page: Cell<Page<'a, Watched>>,
 }
 
-impl Writer<'_> {
-    fn block(&self, index: usize) -> &[Watched] {
+impl<'a> Writer<'a> {
+    fn block(&self, index: usize) -> &'a [Watched] {
         &self.file[index * BLOCK..][..BLOCK]
     }
 
@@ -65,11 +73,27 @@ impl Writer<'_> {
         self.chunk().open(self.generation.get(), self.written.get(), &head, || 0);
     }
 
+    fn open_page(&self, index: usize, generation: u64, serial: u32) {
+        let page = Page::open(self.block(index), generation);
+        self.page.set(page.name(&batch_head(serial, 0).thread).unwrap());
+    }
+
+    /// Of the event that it has just written.
+    fn copy(&self, site: u16, text: &str) {
+        let bytes = record_of(site, text);
+        let word = |piece: &[u8]| piece.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let context = || Context { number: self.written.get() - 1, ..Context::default() };
+        self.page.set(self.page.get().add(bytes.chunks(8).map(word), context).unwrap());
+    }
+
+    fn move_copy(&self, index: usize) {
+        let copy = page::copies(self.block(OWN_PAGE)).nth(index).unwrap();
+        self.page.set(self.page.get().add_again(copy).unwrap());
+    }
+
     /// Stores a byte at a time, backward and past the end: no wider store can do worse.
     fn event(&self, site: u16, text: &str) {
-        let mut bytes = Vec::new();
-        let len = (text.len() as u16).to_le_bytes();
-        record::push(&mut bytes, site, Role::Event, 0, &[&len, text.as_bytes()]);
+        let bytes = record_of(site, text);
         let (chunk, state) = (self.chunk(), self.chunk().commit_word().get());
         for (offset, &byte) in [&bytes[..], &[0xff; 7]].concat().iter().enumerate().rev() {
             let at = state as u32 as usize + offset;
@@ -82,9 +106,16 @@ impl Writer<'_> {
     }
 }
 
+fn record_of(site: u16, text: &str) -> Vec<u8> {
+    let (mut bytes, len) = (Vec::new(), (text.len() as u16).to_le_bytes());
+    record::push(&mut bytes, site, Role::Event, 0, &[&len, text.as_bytes()]);
+    bytes
+}
+
 /// All that a reader finds, in order. It panics at any damage.
 fn read(file: &[AtomicU64]) -> Vec<String> {
     let (mut found, mut catalog, mut chunks) = (Vec::new(), Catalog::default(), Vec::new());
+    let mut severe = Severe::default();
     for words in file.chunks(BLOCK) {
         match block::identify(words, RUN_TAG) {
             Some((block::CATALOG, _)) => {
@@ -92,6 +123,11 @@ fn read(file: &[AtomicU64]) -> Vec<String> {
                 catalog.extend(&word::load_bytes(entries, len)).unwrap();
                 found.push("catalog".to_owned());
             }
+            Some((block::KEPT, _)) => match (Contents::of(words).unwrap(), page::read(words)) {
+                (Contents::Counts, _) => counts::read(words, &mut severe.counts),
+                (_, Some((_, entries))) => severe.add_entries(&entries.unwrap(), 0).unwrap(),
+                (_, None) => {}
+            },
             Some(_) => {
                 let chunk = Chunk::new(words).unwrap();
                 found.push(format!("chunk {} of {}", chunk.place().index, chunk.place().chunks));
@@ -112,13 +148,22 @@ fn read(file: &[AtomicU64]) -> Vec<String> {
         }
         assert_eq!(cursor.number, batch.head.end());
     }
+    for (thread, copy) in severe.copies {
+        let mut line = format!("copy of {} #{} ", thread.name(), copy.context.number).into_bytes();
+        render::message(catalog.site(copy.site).unwrap(), &copy.payload, &|_, _| {}, &mut line)
+            .unwrap();
+        let line = String::from_utf8(line).unwrap();
+        found.extend((!found.contains(&line)).then_some(line));
+    }
+    found.extend(severe.counts.iter().map(|(site, count)| format!("{count} of site {site}")));
     found
 }
 
 #[test]
 fn every_store_leaves_the_state_before_or_after_its_step() {
     let memory = watched::memory(FILE);
-    let writer = Writer { file: &memory, generation: 0.into(), written: 0.into() };
+    let writer =
+        Writer { file: &memory, generation: 0.into(), written: 0.into(), page: Page::NONE.into() };
     let left: Vec<AtomicU64> = (0..FILE).map(|_| AtomicU64::new(0)).collect();
     let step = |gained: &[&str], lost: &[&str], body: &dyn Fn()| {
         let mut states = vec![read(&left)];
@@ -146,12 +191,29 @@ fn every_store_leaves_the_state_before_or_after_its_step() {
     step(&[], &[], &|| writer.switch(1));
     step(&["t1 #2 \"b\"!"], &[], &|| writer.event(2, "b"));
 
+    // That was a severe event.
+    step(&[], &[], &|| Contents::OwnCopies.format(writer.block(OWN_PAGE), RUN_TAG));
+    step(&[], &[], &|| Contents::Counts.format(writer.block(COUNTS), RUN_TAG));
+    step(&[], &[], &|| writer.open_page(OWN_PAGE, 1, 1));
+    step(&["copy of t1 #2 \"b\"!"], &[], &|| writer.copy(2, "b"));
+    step(&["1 of site 2"], &[], &|| counts::add(writer.block(COUNTS), 2).unwrap());
+
     // The ring wraps, and then passes to another thread.
     step(&[], &["t1 #0 got a", "t1 #1 got two words of it"], &|| writer.switch(1));
     step(&["t1 #3 got c"], &[], &|| writer.event(1, "c"));
+    step(&["copy of t1 #3 got c"], &[], &|| writer.copy(1, "c"));
+    step(&["1 of site 1"], &[], &|| counts::add(writer.block(COUNTS), 1).unwrap());
+    step(&[], &[], &|| Contents::MovedCopies.format(writer.block(SHARED_PAGE), RUN_TAG));
+    step(&[], &[], &|| writer.open_page(SHARED_PAGE, 1, 1));
+    step(&[], &[], &|| writer.move_copy(0));
     writer.written.set(0);
     step(&[], &["t1 #2 \"b\"!"], &|| writer.switch(2));
     step(&["t2 #0 got d"], &[], &|| writer.event(1, "d"));
+
+    // So does the page, and only the copy that was moved is left.
+    step(&[], &["copy of t1 #3 got c"], &|| writer.open_page(OWN_PAGE, 2, 2));
+    step(&["copy of t2 #0 got d"], &[], &|| writer.copy(1, "d"));
+    step(&["2 of site 1"], &["1 of site 1"], &|| counts::add(writer.block(COUNTS), 1).unwrap());
 }
 
 #[test]

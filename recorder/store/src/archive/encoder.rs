@@ -10,12 +10,15 @@ use ringtape_format::{
     batch::Batch,
     catalog::{self, Catalog},
     run::Status,
+    severe::Severe,
 };
 
 /// The most anchors in one summary. The records still have them all.
 const MAX_ANCHORS: usize = 256;
 /// About the most catalog entries in one frame, in bytes.
 const CATALOG_PIECE: usize = 256 << 10;
+/// The most copies of severe events in one frame.
+const COPIES_A_FRAME: usize = 1024;
 
 /// A batch on its way into a frame.
 #[derive(Debug)]
@@ -84,6 +87,19 @@ impl FrameEncoder {
         let summary = &self.scratch;
         self.packer
             .pack(&Contents { kind: kind::EVENTS, run, summary, body, cuts, expands_to }, out);
+    }
+
+    /// Appends frames with the counts and copies of severe events, if there are any.
+    pub fn severe(&mut self, run: u64, severe: &Severe, out: &mut Vec<u8>) {
+        let none = Default::default();
+        let counts = (!severe.counts.is_empty()).then_some((&severe.counts, &[][..]));
+        let copies = severe.copies.chunks(COPIES_A_FRAME).map(|copies| (&none, copies));
+        for (counts, copies) in counts.into_iter().chain(copies) {
+            self.scratch.clear();
+            Severe::write(counts, copies, &mut self.scratch);
+            let (kind, body) = (kind::SEVERE, &self.scratch[..]);
+            self.packer.pack(&Contents { kind, run, body, ..Contents::default() }, out);
+        }
     }
 
     /// Appends a run's status.

@@ -47,6 +47,8 @@ pub enum Found {
     Status(Frame, Closing),
     /// A sample of totals.
     Totals(Frame, Moment),
+    /// Counts and copies of severe events.
+    Severe(Frame),
     /// Bytes that are no frame.
     Damage(Range<u64>),
 }
@@ -204,6 +206,7 @@ fn classify(frame: Frame, summary: &mut Reader<'_>) -> std::result::Result<Stret
         kind::EVENTS => Found::Events(frame, Summary::read(summary)?),
         kind::STATUS => Found::Status(frame, Closing::read(summary)?),
         kind::TOTALS => Found::Totals(frame, Moment::read(summary)?),
+        kind::SEVERE => Found::Severe(frame),
         kind::SEAM => return Ok(Stretch::Seam),
         _ => return Ok(Stretch::Other),
     }))

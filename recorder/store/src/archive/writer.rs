@@ -59,6 +59,8 @@ struct ActiveRun {
     status: Status,
     /// The frame of the last sample of totals.
     sample: Vec<u8>,
+    /// The frame of the last counts of severe events.
+    severe_counts: Vec<u8>,
 }
 
 /// An archive that is being written. Methods that add frames only queue them, for `commit`.
@@ -205,7 +207,7 @@ impl Archive {
                 Found::Status(frame, closing) => {
                     self.past.entry(frame.head.run).or_default().closing = closing;
                 }
-                Found::Catalog(_) | Found::Totals(..) | Found::Damage(_) => {}
+                Found::Catalog(_) | Found::Totals(..) | Found::Severe(_) | Found::Damage(_) => {}
             }
         }
         Ok(())
@@ -220,6 +222,7 @@ impl Archive {
             self.repeats.extend(&self.queue[start..]);
             self.encoder.status(run, &active.status, Closing::Open, &mut self.queue);
             self.queue.extend(&active.sample);
+            self.queue.extend(&active.severe_counts);
         }
     }
 
@@ -238,8 +241,8 @@ impl Archive {
         opening.earlier = self.past.remove(&run).unwrap_or_default().positions;
         self.queue_twice(|encoder, out| encoder.opening(run, &opening, out));
         let positions = opening.earlier.clone();
-        let (entries, status, sample) = Default::default();
-        self.runs.insert(run, ActiveRun { opening, entries, status, sample });
+        let (entries, status, sample, severe_counts) = Default::default();
+        self.runs.insert(run, ActiveRun { opening, entries, status, sample, severe_counts });
         positions
     }
 
@@ -272,6 +275,23 @@ impl Archive {
         self.encoder.totals(run, moment, sample, &mut active.sample);
         self.queue.extend(&active.sample);
         self.has_new_frames = true;
+    }
+
+    /// Adds the frames of copies of severe events, and that of their counts if it has changed.
+    pub(crate) fn add_severe(&mut self, run: u64, copies: &[u8], counts: Vec<u8>) {
+        let Some(active) = self.runs.get_mut(&run) else { return };
+        let before = self.queue.len();
+        self.queue.extend(copies);
+        if counts != active.severe_counts {
+            self.queue.extend(&counts);
+            active.severe_counts = counts;
+        }
+        self.has_new_frames |= self.queue.len() > before;
+    }
+
+    /// The size of a segment, if old segments are deleted.
+    pub(crate) fn capped_segment_size(&self) -> Option<u64> {
+        self.rotation.max_size.map(|_| self.rotation.segment_size())
     }
 
     /// Notes a run's status, and adds it if it says more than the batches do.

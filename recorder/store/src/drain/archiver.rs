@@ -1,6 +1,7 @@
 //! Keeping all of one run in an archive, and telling the program how that goes.
 
 use super::annotator::{Annotations, Annotator};
+use super::severe::SevereSaver;
 use crate::{
     Error, Result,
     archive::{Archive, FrameEncoder},
@@ -89,6 +90,9 @@ pub(super) struct RunArchiver {
     encoder: FrameEncoder,
     frame: Vec<u8>,
     sampler: Sampler,
+    severe: SevereSaver,
+    /// Whether an earlier drain has saved a part of the run, and may have missed records.
+    is_resumed: bool,
     /// Whether the program waits for this drain and reads its state. Only one drain may be that.
     is_awaited: bool,
     swept: Instant,
@@ -122,6 +126,8 @@ impl RunArchiver {
             encoder,
             frame,
             sampler,
+            severe: SevereSaver::default(),
+            is_resumed: !positions.is_empty(),
             is_awaited,
             swept: now,
             annotations: None,
@@ -196,7 +202,8 @@ impl RunArchiver {
             });
         let is_asked = flush.or(sync).is_some();
         let is_sweep = is_asked || self.swept.elapsed() >= SWEEP;
-        let load = self.archive_round(source, if is_sweep { Reach::All } else { Reach::Full })?;
+        let load =
+            if is_sweep { self.sweep(source) } else { self.archive_round(source, Reach::Full) }?;
         let is_sampled = self.sampler.is_due(is_asked);
         if is_sampled {
             self.sampler.sample(source, &self.archive)?;
@@ -218,6 +225,31 @@ impl RunArchiver {
         Ok(load)
     }
 
+    /// A round that takes all records, and the severe events among those that it comes too late for.
+    fn sweep(&mut self, source: &mut RingSource) -> Result<f64> {
+        self.severe.read(source)?;
+        let load = self.archive_round(source, Reach::All)?;
+        self.save_severe(source, self.is_resumed || self.collector.lost() > 0);
+        Ok(load)
+    }
+
+    fn save_severe(&mut self, source: &RingSource, has_gaps: bool) {
+        let mut archive = lock(&self.archive);
+        archive.add_catalog(source.run(), &source.entries);
+        self.severe.save((source.run(), &mut archive), &mut self.encoder, has_gaps);
+    }
+
+    /// The last sweep. Under a cap it says the severe events again, so that they go last.
+    fn last_sweep(&mut self, source: &mut RingSource) -> Result<()> {
+        self.sweep(source)?;
+        let segment = lock(&self.archive).capped_segment_size();
+        if let Some(segment) = segment {
+            self.severe.read_all(source, segment)?;
+            self.save_severe(source, true);
+        }
+        Ok(())
+    }
+
     /// Carries records from the rings to the file.
     fn archive_round(&mut self, source: &mut RingSource, reach: Reach) -> Result<f64> {
         source.update()?;
@@ -228,6 +260,7 @@ impl RunArchiver {
             if let Some(annotations) = &mut self.annotations {
                 annotations.add_batch(&block.batch, &source.catalog, source.entries.len());
             }
+            self.severe.note_archived(&block.batch.head);
             self.frame.clear();
             self.encoder.events(run, &mut block, (&source.catalog, tick), &mut self.frame);
             let mut archive = lock(&self.archive);
@@ -265,8 +298,8 @@ impl RunArchiver {
     pub fn finish(mut self, source: &mut RingSource, is_over: bool, is_last: bool) -> Result<u64> {
         let saved = self
             .commit()
-            .and_then(|()| self.archive_round(source, Reach::All))
-            .and_then(|_| self.sampler.sample(source, &self.archive));
+            .and_then(|()| self.last_sweep(source))
+            .and_then(|()| self.sampler.sample(source, &self.archive));
         let is_whole = is_over && saved.is_ok();
         let mut status = source.reader.status(self.collector.written());
         status.alive &= !is_over;

@@ -8,6 +8,7 @@ use crate::{
     Context, Result,
     archive::{EXTENSION, EventBlock},
     error::unless_full,
+    severe_reader::SevereReader,
     snapshot,
     source::{BlockCollector, Reach, RingSource},
     sys::{self, Clock},
@@ -15,6 +16,7 @@ use crate::{
 use ringtape_format::{
     layout::control::*,
     run::{RunInfo, fact},
+    severe::Severe,
     text,
     word::Word,
 };
@@ -93,6 +95,7 @@ struct TriggerWindow {
     mark: Mark,
     collector: BlockCollector,
     blocks: Vec<EventBlock>,
+    severe: Severe,
     /// How many more bytes it may take.
     room: usize,
 }
@@ -138,11 +141,22 @@ impl TriggerSaver {
             self.capture = due.map(|mark| {
                 let mut collector = BlockCollector::default();
                 let blocks = collector.collect(source, Reach::All);
-                TriggerWindow { mark, collector, blocks, room: source.reader.mapping().usable() }
+                let severe = Severe::default();
+                TriggerWindow {
+                    mark,
+                    collector,
+                    blocks,
+                    severe,
+                    room: source.reader.mapping().usable(),
+                }
             });
         }
         let Some(capture) = &mut self.capture else { return };
         let is_over = is_last || capture.room == 0 || now.abs_diff(capture.mark.at) >= AFTER_MARK;
+        if is_over {
+            // If the file cannot be read, saving says so.
+            capture.severe = SevereReader::default().read(&mut source.reader).unwrap_or_default();
+        }
         for block in
             capture.collector.collect(source, if is_over { Reach::All } else { Reach::Full })
         {
@@ -174,7 +188,12 @@ impl TriggerSaver {
         let path = self.settings.folder.join(name);
         // There may have been no room for it at `init`.
         make_folder(&self.settings.folder)?;
-        snapshot::write(source, capture.blocks, capture.collector.written(), &path)?;
+        snapshot::write(
+            source,
+            (capture.blocks, &capture.severe),
+            capture.collector.written(),
+            &path,
+        )?;
         let files = list(&self.settings.folder, &format!("{program}."));
         for surplus in files.iter().rev().skip(self.settings.max_files) {
             let _ = fs::remove_file(surplus);

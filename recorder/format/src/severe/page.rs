@@ -1,0 +1,140 @@
+//! A block of entries. Its protocol is a [chunk](crate::chunk)'s: a generation guards it, and one
+//! store to its length publishes an entry.
+
+use super::{Context, THREAD_WORDS, thread_entry};
+use crate::{
+    batch::Thread,
+    layout::block::{self, HEAD_WORDS, USED},
+    record::{HEAD, MAX_PAYLOAD, Role},
+    word::{self, Word},
+};
+use std::sync::atomic::Ordering::Release;
+
+const CONTENTS: usize = 3;
+const GENERATION: usize = 4;
+
+/// The smallest page, in bytes. Any event fits it whole.
+pub const MIN_LEN: usize = 8 << 10;
+const _: () =
+    assert!((HEAD_WORDS + THREAD_WORDS + Context::WORDS) * 8 + HEAD + MAX_PAYLOAD <= MIN_LEN);
+
+/// What a block of the kind [`block::KEPT`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// Copies that one thread has made.
+    OwnCopies = 1,
+    /// Copies that were moved out of such pages when their threads ended.
+    MovedCopies,
+    /// [Counts](super::counts).
+    Counts,
+}
+
+impl Contents {
+    /// Makes zeroed words an empty block for it.
+    pub fn format<W: Word>(self, words: &[W], run_tag: u64) {
+        words[CONTENTS].set(self as u64);
+        block::format(words, block::KEPT, run_tag);
+    }
+
+    /// That of the block with this head, unless it is from a later release.
+    pub fn of<W: Word>(head: &[W]) -> Option<Self> {
+        let code = head.get(CONTENTS)?.get();
+        [Self::OwnCopies, Self::MovedCopies, Self::Counts].into_iter().find(|&it| it as u64 == code)
+    }
+}
+
+/// A page that is being filled.
+pub struct Page<'a, W> {
+    words: &'a [W],
+    /// How many words are in use, the head included.
+    end: usize,
+}
+
+impl<W> Clone for Page<'_, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Page<'_, W> {}
+
+impl<'a, W: Word> Page<'a, W> {
+    /// One without room.
+    pub const NONE: Self = Self { words: &[], end: 0 };
+
+    /// Gives up what a page held. It has not had this `generation` before.
+    pub fn open(words: &'a [W], generation: u64) -> Self {
+        word::write_guarded(&words[GENERATION], generation, || words[USED].set(0));
+        Self { words, end: HEAD_WORDS }
+    }
+
+    #[inline(always)]
+    fn append(self, len: usize, fill: impl FnOnce(&[W])) -> Option<Self> {
+        let end = self.end + len;
+        let (used, room) = (self.words.get(USED)?, self.words.get(self.end..end)?);
+        fill(room);
+        used.store((end - HEAD_WORDS) as u64 * 8, Release);
+        Some(Self { end, ..self })
+    }
+
+    /// Says whose copies follow, if that fits.
+    pub fn name(self, thread: &Thread) -> Option<Self> {
+        self.append(THREAD_WORDS, |room| fill(room, thread_entry(thread).into_iter()))
+    }
+
+    /// Publishes a copy of the record that is in these words, if it fits.
+    #[inline(always)]
+    pub fn add(
+        self,
+        record: impl ExactSizeIterator<Item = u64>,
+        context: impl FnOnce() -> Context,
+    ) -> Option<Self> {
+        let len = record.len();
+        self.append(len + Context::WORDS, |room| {
+            if let Some((front, back)) = room.split_last_chunk::<{ Context::WORDS }>() {
+                let context: [u64; Context::WORDS] = zerocopy::transmute!(context());
+                fill(back, context.into_iter());
+                fill(front, record);
+            }
+        })
+    }
+
+    /// Publishes one of another page's [`copies`], if it fits.
+    pub fn add_again(self, copy: &[W]) -> Option<Self> {
+        self.append(copy.len(), |room| fill(room, copy.iter().map(W::get)))
+    }
+}
+
+#[inline(always)]
+fn fill<W: Word>(room: &[W], values: impl Iterator<Item = u64>) {
+    for (word, value) in room.iter().zip(values) {
+        word.set(value);
+    }
+}
+
+/// The words of each copy in a page that nothing is writing to.
+pub fn copies<W: Word>(page: &[W]) -> impl Iterator<Item = &[W]> + Clone {
+    let mut rest = block::contents(page).map_or(&[][..], |(words, _)| words);
+    std::iter::from_fn(move || {
+        loop {
+            let head = rest.first()?.get();
+            let len = ((head >> 16 & 0x1fff) as usize).div_ceil(8).max(1);
+            if head >> 29 & 7 == Role::Event as u64 {
+                return rest.split_off(..len + Context::WORDS);
+            }
+            rest.split_off(..len)?;
+        }
+    })
+}
+
+/// A page's generation, and the length of its entries. It changes whenever they do.
+pub fn state<W: Word>(page: &[W]) -> Option<(u64, u64)> {
+    Some((page.get(GENERATION)?.acquire(), page[USED].get()))
+}
+
+/// A page's generation and a copy of its entries, unless it is unused or was opened meanwhile.
+/// There is no copy if it claims more than it holds.
+pub fn read<W: Word>(page: &[W]) -> Option<(u64, Option<Vec<u8>>)> {
+    let copy = || block::contents(page).map(|(words, len)| word::load_bytes(words, len));
+    word::read_guarded(page.get(GENERATION)?, copy)
+}

@@ -1,0 +1,115 @@
+//! A thread's copies of its events of one severity, which its ring cannot overwrite.
+
+use crate::run::{
+    Run,
+    catalog::{CATALOG, Catalog},
+    kept::{self, Area},
+    space::{Purpose, Words},
+};
+use ringtape_format::{
+    batch::Thread,
+    run::Limit,
+    severe::{
+        Context, Severity, counts,
+        page::{Contents, Page},
+    },
+};
+use ringtape_store::sys;
+use std::{cell::Cell, sync::atomic::AtomicU64};
+
+/// A thread that was refused room asks again after this many events.
+const RETRY_EVERY: u32 = 64;
+
+pub struct Keeper {
+    page: Cell<Page<'static, AtomicU64>>,
+    /// The area's, which saves a test.
+    counts: Cell<Words>,
+    area: Cell<Option<Area>>,
+    retry_in: Cell<u32>,
+}
+
+impl Keeper {
+    pub const fn new() -> Self {
+        let (page, counts) = (Cell::new(Page::NONE), Cell::new(&[] as Words));
+        Self { page, counts, area: Cell::new(None), retry_in: Cell::new(0) }
+    }
+
+    /// Forgets its area, and returns it.
+    pub fn clear(&self) -> Option<Area> {
+        self.page.set(Page::NONE);
+        self.counts.set(&[]);
+        self.retry_in.set(0);
+        self.area.take()
+    }
+
+    /// Copies the record in these words, if the open page has room.
+    #[inline(always)]
+    pub fn copy(
+        &self,
+        record: impl ExactSizeIterator<Item = u64>,
+        context: impl FnOnce() -> Context,
+    ) -> Option<()> {
+        self.page.get().add(record, context).map(|page| self.page.set(page))
+    }
+
+    /// Counts an event, unless there is no room for its site.
+    #[inline(always)]
+    pub fn count(&self, site: u16) -> Option<()> {
+        counts::add(self.counts.get(), site)
+    }
+
+    pub fn has_area(&self) -> bool {
+        !self.counts.get().is_empty()
+    }
+
+    /// Opens the next page, which takes only stores once it has an area.
+    pub fn turn_page(&self, thread: &Thread) -> Option<()> {
+        let mut area = self.area.get()?;
+        self.page.set(area.open_page(thread)?);
+        self.area.set(Some(area));
+        Some(())
+    }
+
+    /// Takes an area, or a larger block of counts if it has one. A refusal is noted in the file.
+    #[cold]
+    pub fn grow(&self, run: &Run, severity: Severity) -> Option<()> {
+        (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
+        let grown = self.take_room(run, severity, Purpose::Severe);
+        if grown.is_none() {
+            run.note_limit(Limit::Severe);
+            self.retry_in.set(RETRY_EVERY);
+        }
+        grown
+    }
+
+    /// Takes an area ahead of need, from the room that rings may have.
+    pub fn warm(&self, run: &Run, severity: Severity) {
+        if !self.has_area() {
+            self.take_room(run, severity, Purpose::Ring);
+        }
+    }
+
+    fn take_room(&self, run: &Run, severity: Severity, purpose: Purpose) -> Option<()> {
+        let _errno = sys::KeepErrno::now();
+        let mut catalog = CATALOG.lock()?;
+        let (shelf, space) = catalog.shelf_of(run, severity)?;
+        let area = match self.area.get() {
+            Some(mut area) => {
+                let len = 2 * size_of_val(area.counts);
+                area.counts = kept::add_block(space, Contents::Counts, len)?;
+                area
+            }
+            None => shelf.take_area(space, purpose)?,
+        };
+        self.counts.set(area.counts);
+        self.area.set(Some(area));
+        Some(())
+    }
+
+    /// For a thread that ends. Its copies stay.
+    pub fn release(&self, catalog: &mut Catalog, (run, severity): (&Run, Severity), own: &Thread) {
+        if let Some((area, (shelf, space))) = self.clear().zip(catalog.shelf_of(run, severity)) {
+            shelf.give_back(space, area, own);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The file's room for severe events: an area for each thread and severity that needs one, and pages
+//! that take over the copies of threads that have ended.
+
+use super::space::{Purpose, Space, Words};
+use crate::base::memory::List;
+use ringtape_format::{
+    batch::Thread,
+    layout::block,
+    run::Limit,
+    severe::{
+        Severity,
+        page::{self, Contents, Page},
+    },
+};
+use std::sync::atomic::AtomicU64;
+
+/// An area's first page is filled once, and so many more are filled in turn.
+const TURNING_PAGES: u64 = 4;
+/// How many of an ended thread's first copies are moved, and how many of its last.
+const MOVED: (usize, usize) = (8, 64);
+/// The most pages for the ended threads' copies of one severity. The first quarter are filled once.
+const MAX_SHARED_PAGES: usize = 128;
+
+/// One thread's pages and counts for one severity. None of this is read back from the file.
+#[derive(Clone, Copy)]
+pub struct Area {
+    /// It goes on counting for the next thread.
+    pub counts: Words,
+    pages: Words,
+    /// How many pages all of its threads have opened, and how many the latest has.
+    generation: u64,
+    opened: u64,
+}
+
+impl Area {
+    /// The page that its thread opens after `earlier` others.
+    fn page(&self, earlier: u64) -> Words {
+        let len = self.pages.len() / (1 + TURNING_PAGES as usize);
+        let index = earlier.checked_sub(1).map_or(0, |turn| 1 + turn % TURNING_PAGES);
+        &self.pages[index as usize * len..][..len]
+    }
+
+    /// Starts the next page, in place of the oldest but the first.
+    pub fn open_page(&mut self, thread: &Thread) -> Option<Page<'static, AtomicU64>> {
+        let words = self.page(self.opened);
+        (self.generation, self.opened) = (self.generation + 1, self.opened + 1);
+        Page::open(words, self.generation).name(thread)
+    }
+
+    /// Its thread's copies, oldest first.
+    fn copies(self) -> impl Iterator<Item = Words> + Clone {
+        let turning = self.opened.saturating_sub(TURNING_PAGES).max(1)..self.opened;
+        (0..self.opened.min(1)).chain(turning).flat_map(move |at| page::copies(self.page(at)))
+    }
+}
+
+/// One severity's room in one file: the areas and the copies that ended threads have left.
+pub struct Shelf {
+    severity: Severity,
+    idle: List<Area>,
+    pages: List<Words>,
+    /// The page that is being filled, and its index.
+    page: Page<'static, AtomicU64>,
+    index: usize,
+    generation: u64,
+}
+
+impl Shelf {
+    pub fn new(severity: Severity) -> Self {
+        let (idle, pages) = (List::new(), List::new());
+        Self { severity, idle, pages, page: Page::NONE, index: 0, generation: 0 }
+    }
+
+    /// An area that no thread has.
+    pub fn take_area(&mut self, space: &mut Space, purpose: Purpose) -> Option<Area> {
+        if let Some(last) = self.idle.len().checked_sub(1) {
+            return Some(Area { opened: 0, ..self.idle.remove(last) });
+        }
+        // A panic has a backtrace. The usual warning or error has under 300 bytes of values.
+        let large = (self.severity == Severity::Panic).then_some(4 * page::MIN_LEN);
+        large.into_iter().chain([page::MIN_LEN]).find_map(|len| add_area(space, len, purpose))
+    }
+
+    /// Moves the copies of a thread that ends to the shared pages, and keeps its area for another.
+    pub fn give_back(&mut self, space: &mut Space, area: Area, thread: &Thread) {
+        let last_from = area.copies().count().saturating_sub(MOVED.1);
+        let moved = area.copies().enumerate().filter(|&(at, _)| at < MOVED.0 || at >= last_from);
+        for (at, copy) in moved {
+            let named = if at == 0 { self.page.name(thread) } else { Some(self.page) };
+            let added = named.and_then(|page| page.add_again(copy));
+            match added.or_else(|| self.open_page(space)?.name(thread)?.add_again(copy)) {
+                Some(page) => self.page = page,
+                None => {
+                    self.page = Page::NONE;
+                    space.run.note_limit(Limit::Severe);
+                    break;
+                }
+            }
+        }
+        self.idle.push(area);
+    }
+
+    fn open_page(&mut self, space: &mut Space) -> Option<Page<'static, AtomicU64>> {
+        let most = (space.cap() / 64 / page::MIN_LEN).clamp(2, MAX_SHARED_PAGES);
+        let count = self.pages.len();
+        let mut grow = || self.pages.push(add_block(space, Contents::MovedCopies, page::MIN_LEN)?);
+        self.index = if self.index + 1 < count {
+            self.index + 1
+        } else if count < most && grow().is_some() {
+            count
+        } else {
+            count.div_ceil(4)
+        };
+        self.generation += 1;
+        Some(Page::open(self.pages.get(self.index)?, self.generation))
+    }
+}
+
+fn add_area(space: &mut Space, page_len: usize, purpose: Purpose) -> Option<Area> {
+    let run_tag = space.run.file.run_tag();
+    let len = block::ALIGN + (1 + TURNING_PAGES as usize) * page_len;
+    let words = space.add_block(purpose, len, |words| {
+        let (counts, pages) = words.split_at(block::ALIGN / 8);
+        Contents::Counts.format(counts, run_tag);
+        pages.chunks(page_len / 8).for_each(|it| Contents::OwnCopies.format(it, run_tag));
+    })?;
+    let (counts, pages) = words.split_at(block::ALIGN / 8);
+    Some(Area { counts, pages, generation: 0, opened: 0 })
+}
+
+pub fn add_block(space: &mut Space, contents: Contents, len: usize) -> Option<Words> {
+    let run_tag = space.run.file.run_tag();
+    space.add_block(Purpose::Severe, len, |words| contents.format(words, run_tag))
+}
