@@ -25,7 +25,7 @@
 //! | setting up | [`init`], [`Config`], [`warm_thread`], [`set_thread_name`], [`set_filter`] |
 //! | events | [`info!`] and the other levels, [`tap!`], [`row!`], [`context!`], [`backtrace!`]; [`strict`] for hot paths |
 //! | values | [`Record`](trait@Record), [`display`], [`debug()`], [`Si`], [`Bytes`], [`Bitmap`], [`Hex`] |
-//! | timing | [`span!`], [`async_span!`], [`timed`], [`timer!`] |
+//! | timing | [`span!`], [`async_span!`], [`InSpan`], [`timed`], [`timer!`] |
 //! | totals | [`count!`], [`gauge!`], [`histogram!`], [`totals`] |
 //! | live output | [`enable_debug_logging`], [`debug_print!`], [`push_handler`], [`test::capture`] |
 //! | keeping more | [`Config::archive`], [`snapshot`], [`trigger()`] |
@@ -54,8 +54,15 @@ mod value;
 
 pub use {
     api::{
-        async_span::AsyncSpan, context::Context, debug_counter, event::default_handler, span::Span,
-        strict, timer::Timer, totals,
+        async_span::AsyncSpan,
+        context::Context,
+        debug_counter,
+        event::default_handler,
+        future::{InSpan, SpanFuture},
+        span::Span,
+        strict,
+        timer::Timer,
+        totals,
     },
     base::{
         clock::{Clock, Ordered},
@@ -109,16 +116,27 @@ pub use {
 /// ```
 pub use ringtape_macros::Record;
 
-/// Puts a [`span!`] around a function, or an [`async_span!`] around an `async fn`.
+/// Puts a [`span!`] around a function, or an [`async_span!`] around the future that it makes.
 ///
-/// It takes what `span!` takes, and `crate = path`. The name is the function's full path by default.
+/// That is an `async fn`, a method of `#[async_trait]`, or a function that returns `impl Future` or
+/// a boxed future. The span is a child of the one that the function is called in.
+///
+/// It takes what `span!` takes; the name is the function's full path by default. Before a message:
+///
+/// | argument | effect |
+/// |---|---|
+/// | `err`, `err(Debug)` | an `Err` is recorded at `error`, and gives the span that outcome |
+/// | `ret`, `ret(Display)` | the returned value is recorded; with `err`, the one inside `Ok` |
+/// | `crate = path` | names this crate, if it has been renamed |
 ///
 /// ```
 /// #[ringtape::timed]
 /// fn settle() {}
 ///
-/// #[ringtape::timed("fetch", "key {key}")]
-/// async fn fetch(key: u64) {}
+/// #[ringtape::timed("fetch", err, "key {key}")]
+/// async fn fetch(key: u64) -> Result<u64, String> {
+///     Err(format!("no {key}"))
+/// }
 /// # settle();
 /// ```
 pub use ringtape_macros::timed;
@@ -150,7 +168,9 @@ pub mod __private {
             api::{
                 async_span::AsyncSpan,
                 context::Context,
+                current::Parent,
                 event::{emit, emit_2, emit_3, emit_4, fatal, severe},
+                future::{once, timed, timed_maker},
                 level::level_of,
                 limit::Limit,
                 span::Span,
@@ -172,6 +192,7 @@ pub mod __private {
             spec::{Spec, Style},
         },
         ringtape_macros::{labelled, site},
+        std::boxed::Box,
     };
 
     pub mod wrappers {

@@ -4,7 +4,9 @@ use super::{rebuild::BatchBuilder, redact};
 use crate::{
     source::{Loss, Run, Trace},
     spans::{Closed, Ending, OpenSpans, Timeline},
-    stream::{Entry, Grep, Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
+    stream::{
+        Entry, Grep, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId, Timing, is_span,
+    },
 };
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{
@@ -15,7 +17,9 @@ use ringtape_format::{
     },
     batch::{Batch, Thread},
     catalog::{MAX_ENTRY, SiteKind},
+    in_flight::OpenSpan,
     level::Level,
+    link::Link,
     names::FrameSet,
     run::{EndingKind, Status},
     severe::Severe,
@@ -36,7 +40,7 @@ pub struct Copier<'t> {
     selection: Selection,
     matcher: Option<Matcher<'t>>,
     /// If a condition asks for them: those of the spans that pass.
-    durations: HashMap<SpanId, u64>,
+    durations: HashMap<SpanId, Timing>,
     is_redacted: bool,
     /// With `--last`: the events at the window's very start that are too many, by run, thread and number.
     surplus: HashSet<(usize, u32, u64)>,
@@ -64,7 +68,7 @@ impl<'t> Copier<'t> {
         let (mut durations, surplus) = (HashMap::default(), HashSet::default());
         if selection.tests_durations() {
             for parcel in Timeline::new(trace, &selection.clone().sites(|_, site| is_span(site))) {
-                durations.extend(parcel.iter().filter_map(|it| it.span_id().zip(it.duration())));
+                durations.extend(parcel.iter().filter_map(|it| it.span_id().zip(it.timing())));
             }
         }
         let selection = selection.with_grep(grep);
@@ -75,8 +79,8 @@ impl<'t> Copier<'t> {
     fn matches(&self, record: &Record<'_, '_>) -> bool {
         let scope = self.matcher.as_ref().zip(record.site).zip(record.span_id());
         scope.is_none_or(|((matcher, site), id)| {
-            let duration = record.duration().or(self.durations.get(&id).copied());
-            matcher.matches_values(record.run, site, record.payload, duration)
+            let timing = record.timing().or(self.durations.get(&id).copied());
+            matcher.matches_values(record.run, site, record.payload, timing)
         }) && (self.surplus.is_empty() || !self.surplus.contains(&identity(record)))
     }
 
@@ -146,13 +150,15 @@ impl<'t> Copier<'t> {
     fn copy_records(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<Status> {
         let (run, until, index) = (output.run, self.selection.until, output.run.index);
         // It reads on after the window, for the ends of the spans that are open then.
-        let mut selection = self.selection.clone().threads(move |run, _| run.index == index);
+        let mut selection =
+            self.selection.clone().threads(move |run, _| run.index == index).with_polls();
         selection.until = u64::MAX;
         let mut merge = Merge::new(self.trace, &selection);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
         // Each with whether it passes, and how many of them do.
         let (mut spans, mut open) = (OpenSpans::new(self.trace, &selection), 0usize);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
+        status.in_flight.spans = self.open_async(output);
         let mut shows_last_words = false;
         while let Some((record, counter)) = merge.next_with_counter() {
             let is_late = record.time > until;
@@ -163,6 +169,12 @@ impl<'t> Copier<'t> {
                 _ if is_late => false,
                 Kind::End { .. } => self.matcher.is_none(),
                 Kind::Filter { .. } | Kind::Signal => false,
+                Kind::Enter | Kind::Leave => {
+                    self.matcher.is_none() && {
+                        let site = run.catalog.site(record.around.site());
+                        site.is_some_and(|site| selection.has_site(run, site))
+                    }
+                }
                 _ => self.matches(&record),
             };
             let mut passes = alone;
@@ -214,6 +226,25 @@ impl<'t> Copier<'t> {
         Ok(status)
     }
 
+    /// The open async spans that pass the filters, and began before the window ends.
+    fn open_async(&self, output: &mut RunOutput<'_, impl Write>) -> Vec<OpenSpan> {
+        let (run, selection) = (output.run, &self.selection);
+        let passes = |it: &OwnedRecord<'_>| {
+            it.entry.time <= selection.until
+                && selection.has_thread(run, it.entry.thread)
+                && it.entry.site.is_some_and(|site| selection.has_site(run, site))
+                && self.matches(&it.record())
+        };
+        let keep = |OwnedRecord { entry, mut payload }| {
+            let site = entry.site?.id;
+            output.use_site(site);
+            payload.retain(|_| !self.is_redacted);
+            let own = Link::new(entry.thread.serial, entry.number, site);
+            Some(OpenSpan { mono: entry.mono, own, parent: entry.around, values: payload })
+        };
+        run.open_async().filter(passes).filter_map(keep).collect()
+    }
+
     /// The samples in the window, the one that it starts from, and the latest totals.
     fn copy_totals(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<()> {
         let (trace, run) = (self.trace, output.run);
@@ -263,18 +294,15 @@ impl<'t> Copier<'t> {
 
     fn has_span(&mut self, run: &Run, span: &WorstSpan) -> bool {
         let (end, site) = (run.time(span.end_mono), run.catalog.site(span.site));
+        let (kind, thread) =
+            (Kind::Begin { duration: Some(span.duration) }, run.thread(span.begin.0));
+        let mono = span.end_mono.saturating_sub(span.duration);
         let entry = Entry {
-            kind: Kind::Begin { duration: Some(span.duration) },
             time: end.saturating_sub(span.duration),
-            mono: span.end_mono.saturating_sub(span.duration),
-            run,
-            thread: run.thread(span.begin.0).unwrap_or(&run.nobody),
             thread_name: "",
             site: site.map(|site| &**site),
             number: span.begin.1,
-            depth: 0,
-            cpu: 0,
-            is_copy: false,
+            ..Entry::note(kind, run, thread.unwrap_or(&run.nobody), mono)
         };
         let record = Record { entry: &entry, payload: &span.payload };
         self.has_thread(run, &span.thread)

@@ -3,11 +3,12 @@
 
 use crate::{
     source::Loss,
-    stream::{Entry, Kind},
+    stream::{Entry, Finish, Kind, is_span},
 };
 use ringtape_format::{
     batch::{Batch, BatchHead, Scopes, Step, Thread},
     catalog::EndedThread,
+    link::{EndDetails, Entered, Link},
     record::{self, Anchor, End, Open, Record, Role, control},
     severe::EventCopy,
 };
@@ -59,7 +60,7 @@ impl BatchBuilder {
         values: &[u8],
         counter: (Anchor, u64),
     ) -> Option<Batch> {
-        let (site, is_async) = (entry.site.map_or(0, |it| it.id), entry.is_async());
+        let (mut site, is_async) = (entry.site.map_or(0, |it| it.id), entry.is_async());
         let end;
         let (role, payload) = match entry.kind {
             Kind::Lost { count, cause: Loss::Dropped } => {
@@ -80,6 +81,8 @@ impl BatchBuilder {
                 self.next = self.next.max(entry.number + 1);
                 return ended;
             }
+            // The run's status has it.
+            Kind::Open { .. } if is_async => return None,
             Kind::Open { .. } => {
                 let began = entry.mono.saturating_add(entry.began()).saturating_sub(entry.time);
                 let (ended, open) = (self.end_batch(), Open { begin: entry.number, mono: began });
@@ -92,8 +95,16 @@ impl BatchBuilder {
             }
             Kind::Begin { .. } => (if is_async { Role::AsyncBegin } else { Role::Begin }, values),
             Kind::End { thread, number, duration } => {
-                end = End { thread, begin: number, duration };
-                (if is_async { Role::AsyncEnd } else { Role::End }, end.as_bytes())
+                end = end_payload(End { thread, begin: number, duration }, entry);
+                (if is_async { Role::AsyncEnd } else { Role::End }, &end[..])
+            }
+            Kind::Enter => {
+                site = control::ENTER;
+                (Role::Control, entry.around.as_bytes())
+            }
+            Kind::Leave => {
+                site = control::LEAVE;
+                (Role::Control, &[][..])
             }
             _ => (Role::Event, values),
         };
@@ -114,6 +125,10 @@ impl BatchBuilder {
         if let Some(thread) = renamed {
             record::push(bytes, control::THREAD_NAME, Role::Control, ticks, &[thread.name_bytes()]);
         }
+        if role != Role::AsyncEnd {
+            self.enter_span_of(entry, ticks);
+        }
+        let bytes = self.bytes();
         if entry.cpu != 0 {
             record::push(
                 bytes,
@@ -125,9 +140,36 @@ impl BatchBuilder {
         }
         record::push(bytes, site, role, ticks, &[payload]);
         let is_full = bytes.len() >= BATCH_LEN;
-        (self.next, self.thread) = (self.next.saturating_add(1), renamed.unwrap_or(self.thread));
+        self.thread = renamed.unwrap_or(self.thread);
+        self.next = self.next.saturating_add(role.is_numbered().into());
         self.follow(site, role, payload, entry);
-        if is_full { self.end_batch() } else { None }
+        if is_full && role.is_numbered() { self.end_batch() } else { None }
+    }
+
+    /// Says which span a record lies in, unless the records that were copied tell that already.
+    fn enter_span_of(&mut self, entry: &Entry<'_>, ticks: u64) {
+        let is_span = |site| entry.run.catalog.site(site).is_some_and(|site| is_span(site));
+        let (since, implied) = match entry.kind {
+            Kind::Enter => return,
+            Kind::Leave => (entry.number, self.scopes.entered.span),
+            kind => {
+                let number =
+                    if let Kind::End { number, .. } = kind { number } else { entry.number };
+                (number, self.scopes.span_around(self.thread.serial, number, is_span))
+            }
+        };
+        // In a run without polls, the record's own fields say it.
+        if implied != entry.around && entry.parent_id().is_none_or(|id| id.thread != 0) {
+            self.scopes.entered = Entered { span: entry.around, since };
+            let entered = self.scopes.entered;
+            record::push(
+                self.bytes(),
+                control::INSIDE,
+                Role::Control,
+                ticks,
+                &[entered.as_bytes()],
+            );
+        }
     }
 
     /// Ends the batch, and moves past `lost` records from that of `entry` on. The copies among and
@@ -184,10 +226,7 @@ impl BatchBuilder {
             let head =
                 BatchHead { thread, first, count: 0, dropped: 0, unlisted, anchor, start_ticks };
             let mut bytes = Vec::new();
-            for scope in &self.scopes.listed {
-                let parts = [scope.open.as_bytes(), scope.payload()];
-                record::push(&mut bytes, scope.site, Role::Open, start_ticks, &parts);
-            }
+            self.scopes.restate(&mut bytes, start_ticks);
             Batch { head, bytes }
         };
         self.has_unshown = false;
@@ -219,4 +258,12 @@ impl BatchBuilder {
         let counts = EndedThread { thread: self.thread, written: self.next, dropped: self.dropped };
         (self.end_batch(), counts)
     }
+}
+
+fn end_payload(end: End, entry: &Entry<'_>) -> Vec<u8> {
+    let Finish { outcome, polls, busy, longest_poll } = entry.finish;
+    let parent = if entry.is_async() { entry.around } else { Link::NONE };
+    let details = EndDetails { outcome: outcome as u32, polls, busy, longest_poll, parent };
+    let is_plain = details == EndDetails::default();
+    [end.as_bytes(), if is_plain { &[] } else { details.as_bytes() }].concat()
 }

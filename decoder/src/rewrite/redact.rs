@@ -7,8 +7,8 @@ use ringtape_format::{
 };
 
 /// The facts that stay. Any other may be a name or a path, one from a later release too.
-const HARMLESS: [&str; 9] =
-    [PROGRAM, BUILD_ID, PLATFORM, RECORDER, CLOCK, STORAGE, WHEN_FULL, CPU_TIME, PARENT_RUN];
+const HARMLESS: [&str; 10] =
+    [PROGRAM, BUILD_ID, PLATFORM, RECORDER, CLOCK, STORAGE, WHEN_FULL, CPU_TIME, PARENT_RUN, POLLS];
 
 pub fn info(info: &RunInfo) -> RunInfo {
     let mut info = info.clone();

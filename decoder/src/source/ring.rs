@@ -9,6 +9,7 @@ use ringtape_format::{
     batch::{Batch, Cursor, names_among},
     chunk::ChunkState,
     record::{Role, control},
+    run::Status,
     totals::Totals,
 };
 use ringtape_store::{
@@ -237,6 +238,9 @@ impl OpenRing {
         self.reader.find_new_blocks()?;
         self.list_chunks(&mut run);
         self.reader.find_new_blocks()?;
+        // Before the catalog, which then has their sites.
+        let in_flight = self.reader.in_flight();
+        self.reader.find_new_blocks()?;
         run.late_catalog = self.reader.take_catalog();
         run.anchors.extend(self.reader.control().second_anchor());
         let mut damage = self.reader.take_damage();
@@ -246,7 +250,8 @@ impl OpenRing {
                 .drain(..)
                 .map(|(at, problem)| format!("among the severe events at byte {at}, {problem}")),
         );
-        run.status = Some(self.reader.status(self.count_written(&mut damage)));
+        run.status =
+            Some(Status { in_flight, ..self.reader.status(self.count_written(&mut damage)) });
         self.reader.check()?;
         Ok(Scan { runs: vec![run], damage, ..Scan::default() })
     }

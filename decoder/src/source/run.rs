@@ -194,6 +194,8 @@ impl Run {
         self.samples.extend(scan.samples.iter().map(sample));
         if let Some(status) = scan.status {
             scan.anchors.extend(status.ending.as_ref().map(|ending| ending.at));
+            // All else of the thread that began one may be gone.
+            status.in_flight.spans.iter().for_each(|span| _ = self.thread_mut(span.own.thread()));
             let rank = |it: &Status| (!it.alive, it.ending.is_some(), it.written);
             let is_later = !self.has_status || rank(&status) >= rank(&self.status);
             // Only an archive has it, and a ring file does not unsay it.

@@ -3,7 +3,7 @@
 use super::timeline::{QUEUE_WEIGHT, weight};
 use crate::{
     source::Trace,
-    stream::{Kind, Merge, Selection, SpanId},
+    stream::{Kind, Merge, Selection, SpanId, Timing},
 };
 use foldhash::{HashMap, HashSet};
 
@@ -16,8 +16,8 @@ pub struct SpanLookahead<'t> {
     selection: Selection,
     /// The ends of spans that begin after this are not remembered.
     horizon: u64,
-    /// For each span that the timeline will ask about: its earliest possible start, and its duration.
-    ends: HashMap<SpanId, (u64, u64)>,
+    /// For each span that the timeline will ask about: its earliest possible start, and its end.
+    ends: HashMap<SpanId, (u64, Timing)>,
     /// The spans that began in this and the last stretch, each a third of a queue: the timeline pairs those.
     recent: [HashSet<SpanId>; 2],
     stretch: usize,
@@ -42,10 +42,10 @@ impl<'t> SpanLookahead<'t> {
         })
     }
 
-    /// The duration of a span, if it ever ends.
-    pub fn duration(&mut self, wanted: SpanId) -> Option<u64> {
-        if let Some((_, duration)) = self.ends.remove(&wanted) {
-            return Some(duration);
+    /// How a span ends, if it ever does.
+    pub fn timing(&mut self, wanted: SpanId) -> Option<Timing> {
+        if let Some((_, timing)) = self.ends.remove(&wanted) {
+            return Some(timing);
         }
         while let Some(record) = self.merge.next() {
             self.stretch += weight(&record);
@@ -59,8 +59,9 @@ impl<'t> SpanLookahead<'t> {
                 self.recent[0].extend(matches!(record.kind, Kind::Begin { .. }).then_some(id));
                 continue;
             };
+            let timing = Timing { duration, finish: Some(record.finish) };
             if id == wanted {
-                return Some(duration);
+                return Some(timing);
             }
             let is_paired = self.recent.iter_mut().any(|spans| spans.remove(&id))
                 && record.time <= self.selection.until
@@ -69,7 +70,7 @@ impl<'t> SpanLookahead<'t> {
             let slack = duration / 64 + 1_000_000;
             let start = record.time.saturating_sub(duration).saturating_sub(slack);
             if !is_paired && start <= self.horizon {
-                self.ends.insert(id, (start, duration));
+                self.ends.insert(id, (start, timing));
             }
             if self.ends.len() > MAX_ENDS {
                 self.halve();

@@ -6,9 +6,9 @@
 
 use crate::{
     source::{Loss, Run, ThreadLog, Trace},
-    stream::{Entry, Kind, Selection, SpanId},
+    stream::{Entry, Finish, Kind, Selection, SpanId, Timing},
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 /// A span or a context, with what the reader keeps about it.
 pub struct Span<'t, T> {
@@ -24,7 +24,7 @@ pub struct Span<'t, T> {
 #[derive(Clone, Copy)]
 pub enum Ending<'t> {
     /// It ended on this thread, and the recorder measured this.
-    On { thread: &'t ThreadLog, duration: u64 },
+    On { thread: &'t ThreadLog, duration: u64, finish: Finish },
     /// It was open when the run ended, or still is.
     Never,
     /// Its end may be among records that are gone. It closes when it was last known to be open.
@@ -51,6 +51,12 @@ impl<'t, T> Closed<'t, '_, T> {
     /// What the recorder measured, if the end was seen.
     pub fn duration(&self) -> Option<u64> {
         if let Ending::On { duration, .. } = self.ending { Some(duration) } else { None }
+    }
+
+    #[inline]
+    pub fn timing(&self) -> Option<Timing> {
+        let Ending::On { duration, finish, .. } = self.ending else { return None };
+        Some(Timing { duration, finish: Some(finish) })
     }
 }
 
@@ -133,7 +139,7 @@ impl<'t, T> OpenSpans<'t, T> {
             }
             return;
         };
-        let end = (entry.time, Ending::On { thread: entry.thread, duration });
+        let end = (entry.time, Ending::On { thread: entry.thread, duration, finish: entry.finish });
         if let Some(span) = self.begun.remove(&id) {
             return close(apart(span, end, since));
         }
@@ -167,8 +173,13 @@ impl<'t, T> OpenSpans<'t, T> {
                 stack.close_from(0, end, &mut close);
             }
         }
+        let listed =
+            trace.runs.iter().flat_map(Run::open_async).filter_map(|it| it.entry.span_id());
+        let listed = HashSet::from_iter(listed);
         let unended = self.begun.into_iter().map(|(id, span)| match ends[id.run as usize] {
-            (_, whole_since) if span.start < whole_since => (id, (span, (0, Ending::Lost))),
+            (_, whole_since) if span.start < whole_since && !listed.contains(&id) => {
+                (id, (span, (0, Ending::Lost)))
+            }
             (end, _) => (id, (span, end)),
         });
         let mut left = Vec::from_iter(unended.chain(self.early));
@@ -224,7 +235,10 @@ impl<'t, T> Stack<'t, T> {
                 self.open.push(span(start));
             }
             Kind::End { number, duration, .. } => {
-                let end = (entry.time, Ending::On { thread: entry.thread, duration });
+                let end = (
+                    entry.time,
+                    Ending::On { thread: entry.thread, duration, finish: entry.finish },
+                );
                 match ended {
                     Some(at) => self.close(at, end, close),
                     // It was too deep for the recorder to restate.

@@ -150,6 +150,7 @@ impl<'t> Timeline<'t> {
                 (_, None) => true,
                 _ if !record.is_span() => false,
                 (Kind::End { .. }, _) => self.is_following,
+                _ if record.is_async() => true,
                 // It stands where the thread's history resumes, and so not in every window.
                 (_, Some(id)) => {
                     !self.is_following
@@ -168,12 +169,12 @@ impl<'t> Timeline<'t> {
             parcel.unpaired += usize::from(matches!(record.kind, Kind::Begin { .. }));
             let mut is_paired = false;
             let close = |closed: Closed<'t, '_, (usize, usize)>| {
-                let (duration, (number, index)) = (closed.duration(), closed.span.data);
+                let (timing, (number, index)) = (closed.timing(), closed.span.data);
                 is_paired =
-                    duration.is_some() && matches!(closed.span.entry.kind, Kind::Begin { .. });
+                    timing.is_some() && matches!(closed.span.entry.kind, Kind::Begin { .. });
                 if is_paired && let Some(queued) = number.checked_sub(self.sent) {
                     let holder = self.queue.get_mut(queued).unwrap_or(&mut parcel);
-                    holder.entries[index].0.kind = Kind::Begin { duration };
+                    holder.entries[index].0.complete(timing);
                     holder.unpaired -= 1;
                 }
             };
@@ -195,7 +196,7 @@ impl<'t> Timeline<'t> {
             if !never_ends(self.trace, &mut self.never_ended, id) {
                 let lookahead =
                     SpanLookahead::at(&mut self.lookahead, self.trace, &self.selection, entry.time);
-                entry.kind = Kind::Begin { duration: lookahead.duration(id) };
+                entry.complete(lookahead.timing(id));
             }
         }
     }
@@ -207,7 +208,8 @@ fn is_start_gone(record: &Record<'_, '_>) -> bool {
 
 fn never_ends(trace: &Trace, known: &mut HashMap<usize, HashSet<SpanId>>, id: SpanId) -> bool {
     let run = &trace.runs[id.run as usize];
-    let open = || trace.tails(run).flat_map(|tail| tail.open).filter_map(|it| it.entry.span_id());
+    let open = || trace.tails(run).flat_map(|tail| tail.open).chain(run.open_async());
+    let open = || open().filter_map(|it| it.entry.span_id());
     known.entry(run.index).or_insert_with(|| open().collect()).contains(&id)
 }
 

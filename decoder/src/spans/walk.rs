@@ -28,7 +28,7 @@ pub fn walk<'t>(
     let close = |closed: Closed<'t, '_, Vec<u8>>, visit: &mut Visit<'t, '_>| {
         let record = Record { entry: &closed.span.entry, payload: &closed.span.data };
         let fails = |(matcher, site): (&Matcher<'_>, _)| {
-            !matcher.matches_values(record.run, site, record.payload, closed.duration())
+            !matcher.matches_values(record.run, site, record.payload, closed.timing())
         };
         match matcher.as_ref().zip(record.site).is_some_and(fails) {
             true => None,

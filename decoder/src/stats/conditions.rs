@@ -5,7 +5,7 @@ use super::{Sites, unknown_name};
 use crate::{
     Error, Result,
     source::Trace,
-    stream::{Compared, Condition, DURATION, Merge, Selection, field_names, is_span},
+    stream::{Compared, Condition, Merge, SPAN_FIGURES, Selection, field_names},
 };
 use std::sync::Arc;
 
@@ -24,8 +24,9 @@ pub fn has_field_of(sites: &Sites<'_>, condition: &Condition) -> bool {
 pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
     let name = condition.field();
     if !has_field_of(sites, condition) {
-        let durations = sites.iter().any(is_span).then_some(DURATION);
-        return Err(unknown_field(sites, name, durations.as_slice()));
+        let is_known = |name: &&str| sites.iter().any(|site| Compared::at(site, name).is_some());
+        let figures = Vec::from_iter(SPAN_FIGURES.into_iter().filter(is_known));
+        return Err(unknown_field(sites, name, &figures));
     }
     let (mut problem, mut needs_values) = (None, false);
     for compared in sites.iter().filter_map(|site| Compared::at(site, name)) {

@@ -70,7 +70,8 @@ impl<'t> Inside<'t> {
         (depth < LEVELS).then_some(())?;
         let keep = || {
             let mut entry = closed.span.entry;
-            (entry.kind, entry.time) = (Kind::Begin { duration: Some(duration) }, entry.began());
+            entry.time = entry.began();
+            entry.complete(closed.timing());
             OwnedRecord { entry, payload: payload.to_vec() }
         };
         let rank = self.longest.partition_point(|it| it.entry.duration() >= Some(duration));

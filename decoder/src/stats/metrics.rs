@@ -7,7 +7,7 @@ use crate::{
 };
 use ringtape_format::{
     batch::Thread,
-    catalog::{Metric, Unit},
+    catalog::{Metric, MetricKind, Unit},
     totals::{self, Number, Totals},
 };
 use ringtape_store::sys;
@@ -282,7 +282,7 @@ pub(super) fn key_of(run: &Run, id: u16) -> Option<Key> {
     if metric.is_none() && !run.is_alive() {
         run.report_damage("the catalog lacks the name of some totals");
     }
-    metric.map(Key::of)
+    metric.filter(|it| it.kind <= MetricKind::DebugCounter).map(Key::of)
 }
 
 /// Why figures may be short: the limits that runs reached, and the updates that they dropped.

@@ -47,7 +47,10 @@ pub fn unknown_name(noun: &str, typed: &str, known: impl IntoIterator<Item: AsRe
 /// The error for a name that no histogram or span has.
 pub fn unknown_histogram(trace: &Trace, noun: &str, typed: &str) -> Error {
     let metrics = || trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
-    if metrics().any(|it| it.name == typed && it.kind != MetricKind::Histogram) {
+    if metrics().any(|it| {
+        it.name == typed
+            && matches!(it.kind, MetricKind::Counter | MetricKind::Gauge | MetricKind::DebugCounter)
+    }) {
         let advice = "`ringtape stats` shows it";
         return Error::of(
             ErrorKind::UnknownName,

@@ -66,13 +66,15 @@ pub(super) fn read_ends<'t, R: Reader<'t>>(
     let mut reader = new();
     let _ = walk(trace, &with_starts(trace, selection), |piece| {
         if let Piece::Closed(start, closed) = piece
-            && let (Ending::On { thread, duration }, Some(id)) = (closed.ending, start.span_id())
+            && let (Ending::On { thread, duration, finish }, Some(id)) =
+                (closed.ending, start.span_id())
             && closed.end >= selection.since
         {
             let kind = Kind::End { thread: id.thread, number: id.number, duration };
             let has_moved = thread.serial != start.thread.serial;
             let thread_name = if has_moved { &thread.name } else { start.thread_name };
-            let entry = &Entry { kind, thread, thread_name, time: closed.end, ..*start.entry };
+            let entry =
+                &Entry { kind, thread, thread_name, time: closed.end, finish, ..*start.entry };
             reader.add(&Record { entry, ..start });
         }
         Ok(())

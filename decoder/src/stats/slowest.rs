@@ -12,7 +12,9 @@ use super::{
 use crate::{
     source::{Run, Trace},
     spans::{Closed, OpenSpans, inner_calls},
-    stream::{Kind, Matcher, Merge, Record, Selection, SpanId, is_span},
+    stream::{
+        Finish, Kind, Matcher, Merge, Record, SPAN_FIGURES, Selection, SpanId, Timing, is_span,
+    },
 };
 use ringtape_format::{
     catalog::{Metric, MetricKind, Site, SiteKind},
@@ -38,6 +40,8 @@ pub struct SlowSpan<'t> {
     pub payload: Vec<u8>,
     /// Those of its totals. They are known for the spans that were kept beside those.
     pub labels: &'t [(String, String)],
+    /// Absent until the record of its end has been read.
+    pub finish: Option<Finish>,
     /// Whether every longer span is known too. If not, some that are gone may rank above it.
     pub is_rank_certain: bool,
 }
@@ -73,8 +77,8 @@ impl<'t> SlowSpan<'t> {
     }
 
     fn matches(&self, matcher: &Matcher<'_>) -> bool {
-        let duration = Some(self.duration);
-        self.site.is_some_and(|it| matcher.matches_values(self.run, it, &self.payload, duration))
+        let timing = Some(Timing { duration: self.duration, finish: self.finish });
+        self.site.is_some_and(|it| matcher.matches_values(self.run, it, &self.payload, timing))
     }
 
     fn kept(run: &'t Run, metric: &'t Metric, span: &WorstSpan) -> Self {
@@ -89,6 +93,7 @@ impl<'t> SlowSpan<'t> {
             id: site.map(|_| SpanId { run: run.index as u32, thread, number }),
             payload: span.payload.clone(),
             labels: &metric.labels,
+            finish: None,
             is_rank_certain: true,
         }
     }
@@ -103,6 +108,7 @@ impl<'t> SlowSpan<'t> {
             id: record.span_id(),
             payload: record.payload.to_vec(),
             labels: &[],
+            finish: Some(record.finish),
             is_rank_certain: true,
         }
     }
@@ -238,6 +244,8 @@ pub fn slowest<'t>(
     let mut longest = Longest::new(trace, name, count, window);
     let mut kept = Vec::new();
     let asks_for_sites = window.tests_values() || window.tests_sites_or_text();
+    let asks_for_ends =
+        window.conditions().iter().any(|it| SPAN_FIGURES[1..].contains(&it.field()));
     let matcher = asks_for_sites.then(|| Matcher::new(trace, window));
     // For each run, the duration below which spans are missing from the totals' lists.
     let floors = Vec::from_iter(trace.runs.iter().map(|run| {
@@ -250,7 +258,7 @@ pub fn slowest<'t>(
                 && window.conditions().iter().all(|it| decide(span.labels, it) == Some(true));
             if by_labels || matcher.as_ref().is_none_or(|matcher| span.matches(matcher)) {
                 kept.push(span);
-            } else if window.tests_values() && span.payload.len() >= KEPT_PAYLOAD {
+            } else if window.tests_values() && span.payload.len() >= KEPT_PAYLOAD || asks_for_ends {
                 undecided = span.duration.saturating_add(1).max(undecided);
             }
         };

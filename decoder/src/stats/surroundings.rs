@@ -4,7 +4,7 @@ use super::{Inside, SlowSpan, metrics::end_of};
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans},
-    stream::{Kind, Merge, OwnedRecord, Record, Selection},
+    stream::{Kind, Merge, OwnedRecord, Record, Selection, Timing},
 };
 use std::collections::VecDeque;
 
@@ -159,9 +159,9 @@ impl<'t> Surroundings<'t> {
     /// `own` is the number of the slow span's record, if that is of the thread being read.
     fn close(&mut self, closed: &Closed<'t, '_, (usize, Vec<u8>)>, own: Option<u64>) {
         let entry = &closed.span.entry;
-        let Some(duration) = closed.duration().filter(|_| entry.is_span()) else { return };
+        let Some(timing) = closed.timing().filter(|_| entry.is_span()) else { return };
         let (starter, values) = &closed.span.data;
-        self.threads[*starter].set_duration(entry.number, duration);
+        self.threads[*starter].set_duration(entry.number, timing);
         own.and_then(|own| self.inside.close(closed, values, own));
     }
 }
@@ -189,14 +189,14 @@ impl<'t> Activity<'t> {
     }
 
     /// Gives the span that began with record `number` its duration, if it is listed.
-    fn set_duration(&mut self, number: u64, duration: u64) {
+    fn set_duration(&mut self, number: u64, timing: Timing) {
         let (older, newer) = self.last.as_mut_slices();
         for records in [&mut self.inside[..], &mut self.first, older, newer] {
             if let Ok(at) = records.binary_search_by_key(&number, |it| it.entry.number)
                 && records[at].entry.is_span()
                 && records[at].entry.duration().is_none()
             {
-                records[at].entry.kind = Kind::Begin { duration: Some(duration) };
+                records[at].entry.complete(Some(timing));
                 self.unended -= 1;
             }
         }

@@ -142,6 +142,14 @@ impl Condition {
         self.accepts(self.operand.nanos.map(|operand| nanos.cmp(&operand)))
     }
 
+    /// For one of a few words in lower case, which people type in any case.
+    pub(super) fn holds_for_word(&self, word: &str) -> bool {
+        match &self.test {
+            Test::Matches(pattern) => pattern.is_match(word.as_ref()) != self.is_negated,
+            _ => self.accepts_if(self.operand.bare.eq_ignore_ascii_case(word)),
+        }
+    }
+
     /// What [`Self::holds_for`] gives for the commonest types, without making a [`Value`].
     #[inline(always)]
     pub(super) fn holds_for_plain(&self, leaf: Leaf, mut reader: Reader<'_>) -> Option<bool> {

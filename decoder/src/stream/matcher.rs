@@ -1,7 +1,7 @@
 //! A selection's conditions and pattern, prepared for the layout of each site.
 
 use super::{
-    Condition, Grep, Kind, Record, Selection,
+    Condition, Grep, Kind, Record, Selection, Timing,
     condition::DURATION,
     field::{FieldReader, Found},
     is_span,
@@ -9,8 +9,10 @@ use super::{
 use crate::source::{Run, Trace};
 use ringtape_format::{
     catalog::{Site, SiteKind},
+    link::OUTCOMES,
     record::KEPT_PAYLOAD,
     schema::Leaf,
+    value::Value,
     wire::Reader,
 };
 use std::sync::Arc;
@@ -18,21 +20,72 @@ use std::sync::Arc;
 /// What a condition compares at one site.
 pub enum Compared<'t> {
     Field(FieldReader<'t>),
-    /// How long its span took.
+    Figure(SpanFigure),
+}
+
+/// The names of the [`SpanFigure`]s, in their order. A field of such a name comes first.
+pub const SPAN_FIGURES: [&str; 5] = [DURATION, "outcome", "busy", "longest_poll", "polls"];
+
+/// Something that the end of a span tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SpanFigure {
     Duration,
+    Outcome,
+    Busy,
+    LongestPoll,
+    Polls,
+}
+
+impl SpanFigure {
+    fn at(site: &Site, name: &str) -> Option<Self> {
+        let all = [Self::Duration, Self::Outcome, Self::Busy, Self::LongestPoll, Self::Polls];
+        let known = if site.kind == SiteKind::AsyncSpan { &all[..] } else { &all[..2] };
+        known.iter().copied().find(|&it| is_span(site) && SPAN_FIGURES[it as usize] == name)
+    }
+
+    fn suits(self, condition: &Condition) -> Result<(), String> {
+        let words = OUTCOMES.map(|outcome| outcome.as_str());
+        let names = |word: &&str| condition.holds_for_word(word) != condition.is_negated();
+        match self {
+            Self::Outcome if words.iter().any(names) => Ok(()),
+            Self::Outcome => Err(format!("is one of {}", words.join(", "))),
+            Self::Polls => condition.suits_leaf(Leaf::U32),
+            _ => condition.suits_leaf(Leaf::Duration),
+        }
+    }
+
+    /// A figure that is not known passes nothing.
+    #[inline]
+    fn passes(self, condition: &Condition, timing: Timing) -> bool {
+        let (lasts, polled) = (
+            |ns: u64| condition.holds_for_nanos(ns.into()),
+            timing.finish.filter(|it| it.polls > 0),
+        );
+        match self {
+            Self::Duration => lasts(timing.duration),
+            Self::Outcome => {
+                timing.finish.is_some_and(|it| condition.holds_for_word(it.outcome.as_str()))
+            }
+            Self::Busy => polled.is_some_and(|it| lasts(it.busy)),
+            Self::LongestPoll => polled.is_some_and(|it| lasts(it.longest_poll)),
+            Self::Polls => polled.is_some_and(|it| {
+                condition.holds_for(&Value::Unsigned(it.polls.into())) == Some(true)
+            }),
+        }
+    }
 }
 
 impl<'t> Compared<'t> {
     /// `None` if the site has nothing of that name.
     pub fn at(site: &'t Site, name: &str) -> Option<Self> {
-        let is_duration = is_span(site) && name == DURATION;
-        FieldReader::new(site, name).map(Self::Field).or(is_duration.then_some(Self::Duration))
+        let figure = || SpanFigure::at(site, name).map(Self::Figure);
+        FieldReader::new(site, name).map(Self::Field).or_else(figure)
     }
 
     /// Whether `condition` can hold for it, or else why not.
     pub fn suits(&self, condition: &Condition) -> Result<(), String> {
         match self {
-            Self::Duration => condition.suits_leaf(Leaf::Duration),
+            Self::Figure(figure) => figure.suits(condition),
             Self::Field(field) => {
                 let problems = field.types().map(|kind| condition.suits(kind).err());
                 // The last type is the one inside any `Option`, and has the better reason.
@@ -47,7 +100,7 @@ impl<'t> Compared<'t> {
 pub struct SiteTests<'t> {
     pub site: &'t Site,
     fields: Vec<(FieldReader<'t>, Arc<Condition>)>,
-    durations: Vec<Arc<Condition>>,
+    figures: Vec<(SpanFigure, Arc<Condition>)>,
     grep: Option<(Arc<Grep>, &'t Run)>,
 }
 
@@ -59,16 +112,16 @@ impl<'t> SiteTests<'t> {
     }
 
     pub fn of_conditions(conditions: &[Arc<Condition>], site: &'t Site) -> Option<Self> {
-        let (mut fields, mut durations) = (Vec::new(), Vec::new());
+        let (mut fields, mut figures) = (Vec::new(), Vec::new());
         for condition in conditions {
             let compared = Compared::at(site, condition.field())?;
             (condition.is_negated() || compared.suits(condition).is_ok()).then_some(())?;
             match compared {
                 Compared::Field(field) => fields.push((field, condition.clone())),
-                Compared::Duration => durations.push(condition.clone()),
+                Compared::Figure(figure) => figures.push((figure, condition.clone())),
             }
         }
-        Some(Self { site, fields, durations, grep: None })
+        Some(Self { site, fields, figures, grep: None })
     }
 
     /// Whether these values pass. One that is missing passes nothing.
@@ -88,9 +141,11 @@ impl<'t> SiteTests<'t> {
     }
 
     /// Whether an event or a whole scope passes. A span that never ended has no duration to compare.
-    fn pass_with(&self, payload: &[u8], duration: Option<u64>) -> bool {
-        let lasts = |it: &Arc<Condition>| duration.is_some_and(|ns| it.holds_for_nanos(ns.into()));
-        self.durations.iter().all(lasts) && self.pass(payload)
+    fn pass_with(&self, payload: &[u8], timing: Option<Timing>) -> bool {
+        self.figures
+            .iter()
+            .all(|(figure, it)| timing.is_some_and(|timing| figure.passes(it, timing)))
+            && self.pass(payload)
     }
 }
 
@@ -145,7 +200,7 @@ impl<'t> Matcher<'t> {
     #[inline]
     pub fn matches(&self, record: &Record<'_, '_>) -> bool {
         let Some(site) = record.site else { return true };
-        self.matches_values(record.run, site, record.payload, record.duration())
+        self.matches_values(record.run, site, record.payload, record.timing())
     }
 
     /// As [`Self::matches`], for a record that a merge has let through.
@@ -159,9 +214,9 @@ impl<'t> Matcher<'t> {
         run: &Run,
         site: &Site,
         payload: &[u8],
-        duration: Option<u64>,
+        timing: Option<Timing>,
     ) -> bool {
         let tests = self.sites[run.index].get(usize::from(site.id)).and_then(Option::as_ref);
-        tests.is_some_and(|tests| tests.pass_with(payload, duration))
+        tests.is_some_and(|tests| tests.pass_with(payload, timing))
     }
 }

@@ -4,7 +4,7 @@
 //! one moment, and not with the trace.
 
 use super::{
-    Entry, Kind, Record, Selection,
+    Entry, Kind, OwnedRecord, Record, Selection,
     cursor::{Position, ThreadCursor},
     loader::{Loader, Order},
     wanted::{Wanted, wanted_sites},
@@ -207,6 +207,9 @@ impl<'t> Merge<'t> {
             if share.index == 0 && selection.has_thread(run, &run.nobody) {
                 merge.plan_notes(run);
             }
+            if share.index == 0 && merge.bookmark.is_none() {
+                merge.plan_in_flight(run, selection);
+            }
         }
         merge.order_batches(share.of == 1);
         merge
@@ -325,10 +328,33 @@ impl<'t> Merge<'t> {
         notes.retain(|note| (since..=until).contains(&note.time));
         notes.sort_by_key(|note| note.time);
 
+        self.add_queue(run, position, notes.into_iter().map(OwnedRecord::from));
+    }
+
+    /// Adds a queue for the open async spans whose beginnings are gone.
+    fn plan_in_flight(&mut self, run: &'t Run, selection: &Selection) {
+        let is_shown = |OwnedRecord { entry, .. }: &OwnedRecord<'_>| {
+            (self.window.0..=self.window.1).contains(&entry.time)
+                && !entry.thread.has(entry.number)
+                && selection.has_thread(run, entry.thread)
+                && entry.site.is_some_and(|site| selection.has_site(run, site))
+        };
+        let spans = Vec::from_iter(run.open_async().filter(is_shown));
+        if !spans.is_empty() {
+            self.add_queue(run, Position::default(), spans.into_iter());
+        }
+    }
+
+    fn add_queue(
+        &mut self,
+        run: &'t Run,
+        position: Position,
+        records: impl Iterator<Item = OwnedRecord<'t>>,
+    ) {
         let queue = self.queues.len();
         self.queues.push(ThreadQueue::new(run, &run.nobody, position));
         let mut cursor = self.take_cursor(queue);
-        notes.into_iter().for_each(|note| cursor.enqueue(note.into()));
+        records.for_each(|record| cursor.enqueue(record));
         self.queues[queue].is_finished = true;
         self.put_back(queue, cursor, false);
     }
@@ -337,8 +363,9 @@ impl<'t> Merge<'t> {
         let ThreadQueue { run, thread, position, cursor, .. } = &mut self.queues[queue];
         cursor.take().unwrap_or_else(|| {
             let sites = self.sites[run.index].clone();
-            let cursor =
+            let mut cursor =
                 ThreadCursor::new((self.trace, run, thread), sites, self.window, *position);
+            cursor.wants_polls = self.selection.has_polls;
             Box::new(cursor.only_named(self.selection.name_tests(thread)))
         })
     }

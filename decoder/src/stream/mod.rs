@@ -5,6 +5,7 @@ mod condition;
 mod cursor;
 mod field;
 mod grep;
+mod in_flight;
 mod loader;
 mod loss;
 mod matcher;
@@ -12,6 +13,7 @@ mod merge;
 mod operand;
 mod record;
 mod selection;
+mod span_id;
 mod tail;
 mod wanted;
 
@@ -21,8 +23,9 @@ pub use {
     field::{FieldReader, field_names, named_values, text_of},
     grep::Grep,
     loss::{Counts, LossCounts},
-    matcher::{Compared, Matcher},
+    matcher::{Compared, Matcher, SPAN_FIGURES},
     merge::{Bookmark, Merge},
-    record::{Entry, Kind, OwnedRecord, Record, SpanId, is_span},
+    record::{Entry, Finish, Kind, OwnedRecord, Record, Timing, is_span},
     selection::Selection,
+    span_id::SpanId,
 };

@@ -1,29 +1,32 @@
 //! Records as commands see them.
 
+use super::SpanId;
 use crate::source::{Loss, Run, ThreadLog};
 use ringtape_format::{
     catalog::{Site, SiteKind},
-    level, render,
+    level,
+    link::{Link, Outcome},
+    render,
     value::{Value, frames},
 };
 use std::{io::Write, ops::Deref};
 
-/// Tells a span or context from all others of its trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SpanId {
-    /// [`Run::index`]
-    pub run: u32,
-    /// The serial number of the thread that began it.
-    pub thread: u32,
-    /// The number of the record that began it.
-    pub number: u64,
+/// How a span ended, beside its duration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Finish {
+    pub outcome: Outcome,
+    /// Zero unless it is the span of a future, or one of `tracing` that was entered.
+    pub polls: u32,
+    /// The time inside all of those, and inside the longest.
+    pub busy: u64,
+    pub longest_poll: u64,
 }
 
-impl SpanId {
-    /// Whether the files hold the record that began it.
-    pub fn has_start_in(self, run: &Run) -> bool {
-        run.thread(self.thread).is_some_and(|thread| thread.has(self.number))
-    }
+/// All that the end of a span tells. The lists of worst spans keep only the duration.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub duration: u64,
+    pub finish: Option<Finish>,
 }
 
 /// What a record is. Whether a scope is a span, an async span or a context is in [`Site::kind`].
@@ -45,6 +48,10 @@ pub enum Kind {
         number: u64,
         duration: u64,
     },
+    /// A poll of the span that it lies in begins. Only a selection `with_polls` has these.
+    Enter,
+    /// Such a poll ends.
+    Leave,
     /// Records of the thread are missing here.
     Lost {
         count: u64,
@@ -79,25 +86,74 @@ pub struct Entry<'t> {
     pub cpu: u64,
     /// For an event: whether it was read from its copy, as the records around it are gone.
     pub is_copy: bool,
+    /// The innermost span around it, not counting its own.
+    pub around: Link,
+    /// Meaningful where it has a duration.
+    pub finish: Finish,
+    /// If not zero, its children know the span that it begins by this: see [`SpanId::thread`].
+    pub tracing_number: u64,
 }
 
 impl<'t> Entry<'t> {
     /// One that no site recorded.
-    pub(super) fn note(kind: Kind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
-        let (time, thread_name) = (run.time(mono), &*thread.name);
+    pub fn note(kind: Kind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
+        let time = run.time(mono);
+        let (site, number, depth, cpu, around, finish, tracing_number) = Default::default();
         Self {
             kind,
             time,
             mono,
             run,
             thread,
-            thread_name,
-            site: None,
-            number: 0,
-            depth: 0,
-            cpu: 0,
+            thread_name: &thread.name,
             is_copy: false,
+            site,
+            number,
+            depth,
+            cpu,
+            around,
+            finish,
+            tracing_number,
         }
+    }
+
+    /// The id of its span as people and other records know it, if it begins, restates or ends one.
+    #[inline]
+    pub fn own_id(&self) -> Option<SpanId> {
+        let id = self.span_id().filter(|_| self.is_span())?;
+        Some(match self.tracing_number {
+            0 => id,
+            number => SpanId { thread: 0, number, ..id },
+        })
+    }
+
+    /// The [`own_id`](Self::own_id) of the innermost span around it.
+    #[inline]
+    pub fn parent_id(&self) -> Option<SpanId> {
+        SpanId::of_link(self.run, self.around)
+    }
+
+    /// The name of that span, which may be known even if its records are gone.
+    pub fn parent_name(&self) -> Option<&'t str> {
+        self.run.catalog.site(self.around.site()).map(|site| &*site.name)
+    }
+
+    /// Whether the record that began the span around it is not in the files.
+    pub fn is_parent_gone(&self) -> bool {
+        self.parent_id().is_some_and(|id| id.thread != 0 && !id.has_start_in(self.run))
+    }
+
+    /// How its span ended, where that is known.
+    #[inline]
+    pub fn timing(&self) -> Option<Timing> {
+        self.duration().map(|duration| Timing { duration, finish: Some(self.finish) })
+    }
+
+    /// Makes it the `Begin` of a span that has ended so.
+    #[inline]
+    pub fn complete(&mut self, timing: Option<Timing>) {
+        self.kind = Kind::Begin { duration: timing.map(|it| it.duration) };
+        self.finish = timing.and_then(|it| it.finish).unwrap_or_default();
     }
 
     /// Its thread's name then, or its id if it had none. Not escaped.

@@ -1,6 +1,6 @@
 //! Which records to read.
 
-use super::{Condition, DURATION, Grep, matcher::SiteTests};
+use super::{Condition, Grep, SPAN_FIGURES, matcher::SiteTests};
 use crate::{
     Error, Result,
     source::{Run, ThreadLog},
@@ -26,13 +26,28 @@ pub struct Selection {
     names: Vec<Regex>,
     conditions: Vec<Arc<Condition>>,
     grep: Option<Arc<Grep>>,
+    /// Whether the start and the end of each poll are records too.
+    pub has_polls: bool,
 }
 
 impl Selection {
     /// Everything.
     pub fn all() -> Self {
         let (sites, threads, names, conditions, grep) = Default::default();
-        Self { since: 0, until: u64::MAX, sites, threads, names, conditions, grep }
+        Self {
+            since: 0,
+            until: u64::MAX,
+            sites,
+            threads,
+            names,
+            conditions,
+            grep,
+            has_polls: false,
+        }
+    }
+
+    pub fn with_polls(self) -> Self {
+        Self { has_polls: true, ..self }
     }
 
     /// Narrows it to the times from `since` to `until`.
@@ -124,9 +139,9 @@ impl Selection {
         !self.conditions.is_empty() || self.grep.is_some()
     }
 
-    /// Whether a condition may ask how long a span took.
+    /// Whether a condition may ask for something that only the end of a span tells.
     pub fn tests_durations(&self) -> bool {
-        self.conditions.iter().any(|condition| condition.field() == DURATION)
+        self.conditions.iter().any(|condition| SPAN_FIGURES.contains(&condition.field()))
     }
 
     pub fn tests_threads(&self) -> bool {

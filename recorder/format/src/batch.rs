@@ -3,6 +3,7 @@
 //! A ring's chunk and an archive's block both come out as a batch.
 
 use crate::{
+    link::{Entered, Link},
     record::{self, Anchor, End, KEPT_PAYLOAD, MAX_OPEN, Open, Record, Role, control},
     text,
     wire::{Malformed, Put, Reader},
@@ -194,13 +195,35 @@ pub struct Scopes {
     pub listed: Vec<Scope>,
     /// How many more are open.
     pub unlisted: u64,
+    /// The span that the thread has entered.
+    pub entered: Entered,
 }
 
 impl Scopes {
     /// Forgets all, as a batch restates them.
     pub fn start_batch(&mut self, head: &BatchHead) {
         self.listed.clear();
-        self.unlisted = head.unlisted;
+        (self.unlisted, self.entered) = (head.unlisted, Entered::NONE);
+    }
+
+    /// The innermost span around record `number` of the thread `serial`, as far as it is still open.
+    /// `is_span` tells the site of a span from that of a context.
+    #[inline]
+    pub fn span_around(&self, serial: u32, number: u64, is_span: impl Fn(u16) -> bool) -> Link {
+        let plain = self.listed.iter().rfind(|it| it.open.begin < number && is_span(it.site));
+        let plain = plain.map(|scope| Link::new(serial, scope.open.begin, scope.site));
+        if number < self.entered.since { Entered::NONE } else { self.entered }.innermost(plain)
+    }
+
+    /// Appends the records that a batch starts with.
+    pub fn restate(&self, out: &mut Vec<u8>, ticks: u64) {
+        for scope in &self.listed {
+            let parts = [scope.open.as_bytes(), scope.payload()];
+            record::push(out, scope.site, Role::Open, ticks, &parts);
+        }
+        if self.entered != Entered::NONE {
+            record::push(out, control::INSIDE, Role::Control, ticks, &[self.entered.as_bytes()]);
+        }
     }
 
     /// How many are open.
@@ -216,6 +239,10 @@ impl Scopes {
             Role::Open => step.record.parse()?,
             Role::Begin => (Open { begin: step.number, mono }, step.record.payload),
             Role::End => return Ok(self.close(step.record.parse::<End>()?.0.begin)),
+            Role::Control => {
+                self.entered = Entered::after(&step.record, step.number)?.unwrap_or(self.entered);
+                return Ok(None);
+            }
             _ => return Ok(None),
         };
         if self.listed.len() == MAX_OPEN {
@@ -269,10 +296,7 @@ impl Batch {
         head.count = head.end().saturating_sub(cursor.number);
         (head.first, head.anchor, head.unlisted) = (cursor.number, cursor.anchor, scopes.unlisted);
         let mut bytes = Vec::with_capacity(self.bytes.len() - cursor.offset);
-        for scope in &scopes.listed {
-            let parts = [scope.open.as_bytes(), scope.payload()];
-            record::push(&mut bytes, scope.site, Role::Open, head.start_ticks, &parts);
-        }
+        scopes.restate(&mut bytes, head.start_ticks);
         bytes.extend_from_slice(&self.bytes[cursor.offset..]);
         Ok(Batch { head, bytes })
     }

@@ -313,6 +313,12 @@ pub enum MetricKind {
     Histogram,
     /// A debug counter's count, skip and limit.
     DebugCounter,
+    /// Those of the durations in the histogram of this name whose futures were cancelled.
+    Cancelled,
+    /// A histogram of the longest poll of each span of this name.
+    LongestPolls,
+    /// A counter of the time inside the polls of the spans of this name.
+    Busy,
 }
 
 /// A name that totals are kept under.
@@ -348,6 +354,19 @@ impl Metric {
         })
     }
 
+    /// Writes the entry of a metric that differs from that of `entry` only in id and kind.
+    pub fn write_like<'b>(
+        entry: &[u8],
+        (id, kind): (u16, MetricKind),
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        let copy = buffer.get_mut(..entry.len())?;
+        copy.copy_from_slice(entry);
+        copy[5..7].copy_from_slice(&id.to_le_bytes());
+        copy[8] = kind as u8;
+        Some(copy)
+    }
+
     /// The bytes of an entry that are equal for metrics that add up: kind, name and labels.
     pub fn identity(entry: &[u8]) -> &[u8] {
         &entry[8..]
@@ -363,8 +382,8 @@ impl Metric {
         let id = reader.u16()?;
         let units = [Unit::Plain, Unit::Nanoseconds, Unit::Bytes];
         let unit = units.get(usize::from(reader.u8()?)).copied().unwrap_or_default();
-        let kind =
-            [Counter, Gauge, Histogram, DebugCounter].get(usize::from(reader.u8()?)).copied();
+        let kinds = [Counter, Gauge, Histogram, DebugCounter, Cancelled, LongestPolls, Busy];
+        let kind = kinds.get(usize::from(reader.u8()?)).copied();
         let name = reader.string()?;
         let labels = reader.list(|reader| Ok((reader.string()?, reader.string()?)))?;
         Ok(kind.map(|kind| Self { id, kind, unit, name, labels }))

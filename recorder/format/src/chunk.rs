@@ -49,6 +49,7 @@ pub const CONTROL_RECORDS: usize = 3 * HEAD + size_of::<Anchor>() + 8 + NAME_LEN
 
 const _: () = {
     let restated = MAX_OPEN * (HEAD + size_of::<Open>() + KEPT_PAYLOAD);
+    let restated = restated + HEAD + size_of::<crate::link::Entered>();
     assert!(HEAD_WORDS * 8 + restated + CONTROL_RECORDS + HEAD + MAX_PAYLOAD + SPARE <= MIN_LEN);
 };
 

@@ -82,6 +82,8 @@ pub mod control {
     /// As [`ENDING`], and guarding the same words, for a signal that the program's own handler has
     /// not returned from.
     pub const OPEN_SIGNAL: usize = 11;
+    /// How many async spans are open beyond those that have [slots](crate::in_flight).
+    pub const UNLISTED_SPANS: usize = 15;
 
     /// An [`EndingKind`](crate::run::EndingKind), stored after the words that go with it.
     pub const ENDING: usize = 16;
@@ -140,6 +142,8 @@ pub mod block {
     pub const TOTALS: u32 = u32::from_le_bytes(*b"TOTL");
     /// Copies or counts of [severe events](crate::severe).
     pub const KEPT: u32 = u32::from_le_bytes(*b"KEPT");
+    /// [Open async spans](crate::in_flight).
+    pub const IN_FLIGHT: u32 = u32::from_le_bytes(*b"OPEN");
 
     /// In a catalog or totals block: the word that counts the bytes in use after the head.
     pub const USED: usize = 2;

@@ -33,6 +33,13 @@ pub mod control {
     pub const THREAD_NAME: u16 = 4;
     /// Only among [copies](crate::severe): the serial number, id and name of their thread.
     pub const THREAD: u16 = 6;
+    /// A [`Link`](crate::link::Link): a poll of that async span begins.
+    pub const ENTER: u16 = 8;
+    /// The innermost poll ends. An [`Entered`](crate::link::Entered) says where the thread is
+    /// then; with none it is as it started.
+    pub const LEAVE: u16 = 9;
+    /// An [`Entered`](crate::link::Entered), where no poll begins or ends.
+    pub const INSIDE: u16 = 10;
 }
 
 /// What a record is. Those that the program caused are *numbered*: each thread counts them from

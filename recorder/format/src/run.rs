@@ -2,6 +2,7 @@
 
 use crate::{
     backtrace::SignalStack,
+    in_flight::InFlight,
     record::Anchor,
     wire::{Malformed, Put, Reader},
 };
@@ -39,6 +40,8 @@ pub mod fact {
     pub const BUILD_ID: &str = "build_id";
     /// Followed by its key: one of the user's tags.
     pub const TAG: &str = "tag.";
+    /// Present if control records tell which async span a thread is in.
+    pub const POLLS: &str = "polls";
 }
 
 /// What never changes in a run.
@@ -291,6 +294,8 @@ pub struct Status {
     pub limits: u64,
     /// The last filters, oldest first.
     pub filters: Vec<FilterChange>,
+    /// The open async spans. A drain saves them only with a run's last status.
+    pub in_flight: InFlight,
 }
 
 impl Status {

@@ -10,6 +10,7 @@ mod limit;
 mod literal;
 mod message;
 mod options;
+mod signature;
 mod site;
 mod text;
 mod timed;

@@ -1,29 +1,103 @@
-//! The guard of `async_span!`.
+//! The guard of `async_span!`: its parent, its polls, and how it ends.
 
 use super::{
+    current::{Parent, Visit},
     event::{write_slowly, write_with_calls},
     scope::{Beginning, add_duration_slowly, debug_as_name},
-    totals::MetricSite,
+    totals::{MetricSite, parts},
 };
 use crate::{
     base::{clock, levels::ENABLED},
     metric::{histogram::SpanOrigin, lane},
-    ring::{Stamp, Writer, Written, with_writer},
+    ring::{Stamp, Written, with_writer},
+    run::{self, in_flight::Listing},
     site::Ticket,
     value::Values,
 };
-use ringtape_format::record::{KEPT_PAYLOAD, Role};
+use ringtape_format::{
+    in_flight::OpenSpan,
+    link::{EndDetails, Link, Outcome},
+    record::{KEPT_PAYLOAD, Role, control},
+};
+use std::thread::panicking;
+use zerocopy::IntoBytes;
 
 /// Ends an [`async_span!`](crate::async_span) when it is dropped, on any thread.
 #[must_use = "the span ends when this is dropped; keep it with `let _span = …`"]
 pub struct AsyncSpan {
     metric: &'static MetricSite,
-    /// Zero if nothing was recording.
+    /// Zero if nothing was recording, and once it has ended.
     start: u64,
-    beginning: Option<Beginning>,
+    parent: Parent,
+    recorded: Option<Recorded>,
+    polls: u32,
+    /// In ticks: all polls, and the longest.
+    busy: u64,
+    longest_poll: u64,
+    outcome: Outcome,
+    /// A span that a destructor begins is no victim of the panic that runs it.
+    began_unwinding: bool,
+}
+
+/// What a span has that is in a ring.
+struct Recorded {
+    beginning: Beginning,
+    listing: Option<Listing>,
     /// The start of its values, in case it turns out to be one of the worst.
-    payload: [u8; KEPT_PAYLOAD],
+    payload: [u64; KEPT_PAYLOAD / 8],
     payload_len: u8,
+}
+
+impl Recorded {
+    #[inline(never)]
+    fn new((epoch, site, written): (u64, u16, Written), parent: Link) -> Self {
+        let Written { number, ticks, values } = written;
+        let mut payload = [0; KEPT_PAYLOAD / 8];
+        payload.iter_mut().zip(values.words()).for_each(|(to, from)| *to = from);
+        with_writer(|writer| {
+            let beginning = Beginning { epoch, number, thread: writer.serial(), site };
+            let listing = run::current().filter(|run| run.epoch == epoch).map(|run| {
+                let (mono, own) = (writer.mono_at(ticks), beginning.link());
+                let span = OpenSpan { mono, own, parent, values: (values.len(), values.words()) };
+                let mut block = writer.in_flight_block.get();
+                let listing = Listing::new(run, &mut block, span);
+                writer.in_flight_block.set(block);
+                listing
+            });
+            Self { beginning, listing, payload, payload_len: values.len().min(KEPT_PAYLOAD) as u8 }
+        })
+    }
+}
+
+/// A poll that is going on.
+#[derive(Clone, Copy)]
+pub struct Poll {
+    start: u64,
+    pub(crate) visit: Option<Visit>,
+}
+
+impl Poll {
+    /// Returns when it ended.
+    #[inline(always)]
+    pub(crate) fn leave(&self) -> u64 {
+        let ticks = clock::precise();
+        self.visit.as_ref().inspect(|visit| visit.end(ticks));
+        ticks
+    }
+}
+
+impl AsyncSpan {
+    /// Gives it the outcome `error`.
+    ///
+    /// ```
+    /// let mut span = ringtape::async_span!("fetch");
+    /// if "x".parse::<u8>().is_err() {
+    ///     span.fail();
+    /// }
+    /// ```
+    pub fn fail(&mut self) {
+        self.outcome = self.outcome.max(Outcome::Error);
+    }
 }
 
 #[doc(hidden)]
@@ -34,48 +108,135 @@ impl AsyncSpan {
         ticket: Ticket<'_>,
         values: V,
     ) -> Self {
-        let of = |epoch, site, written: Written| {
-            let (number, thread) = (written.number, with_writer(Writer::serial));
-            let mut payload = [0; KEPT_PAYLOAD];
-            let payload_len = written.values.load(&mut payload).len() as u8;
-            let beginning = Some(Beginning { epoch, number, thread, site });
-            Self { metric, start: written.ticks, beginning, payload, payload_len }
-        };
         let how = (Role::AsyncBegin, Stamp::Precise);
-        write_with_calls(ticket, values, how, |it| (it.inside.epoch(), it.site, it.written))
-            .or_else(|| write_slowly(ticket, values).map(|it| (it.epoch, it.site, it.written)))
-            .map_or_else(
-                || Self::unrecorded(metric),
-                |(epoch, site, written)| of(epoch, site, written),
-            )
+        let begun =
+            write_with_calls(ticket, values, how, |it| (it.inside.epoch(), it.site, it.written))
+                .or_else(|| write_slowly(ticket, values).map(|it| (it.epoch, it.site, it.written)));
+        let Some(begun @ (epoch, _, written)) = begun else { return Self::unrecorded(metric) };
+        let mut span = Self::new(metric, written.ticks, Parent::here());
+        span.recorded = Some(Recorded::new(begun, span.parent.link_in(epoch)));
+        span
     }
 
     #[inline]
     pub fn unrecorded(metric: &'static MetricSite) -> Self {
-        let start = clock::start_timing();
-        Self { metric, start, beginning: None, payload: [0; KEPT_PAYLOAD], payload_len: 0 }
+        Self::new(metric, clock::start_timing(), Parent::here())
+    }
+
+    #[inline(always)]
+    fn new(metric: &'static MetricSite, start: u64, parent: Parent) -> Self {
+        Self {
+            metric,
+            start,
+            parent,
+            recorded: None,
+            polls: 0,
+            busy: 0,
+            longest_poll: 0,
+            outcome: Outcome::Ok,
+            began_unwinding: ENABLED && panicking(),
+        }
+    }
+}
+
+impl AsyncSpan {
+    /// Whether it has begun in a recording, and not ended.
+    #[inline(always)]
+    pub(crate) fn is_timing(&self) -> bool {
+        ENABLED && self.start != 0
+    }
+
+    /// What its children's records name: itself, or its parent if a filter has kept it out.
+    #[inline(always)]
+    pub(crate) fn as_parent(&self) -> Parent {
+        let own = |it: &Recorded| Parent { epoch: it.beginning.epoch, link: it.beginning.link() };
+        self.recorded.as_ref().map_or(self.parent, own)
+    }
+
+    /// Has this thread work for it, until [`Poll::leave`].
+    #[inline(always)]
+    pub(crate) fn enter(&self) -> Poll {
+        let start = clock::precise();
+        let visit = match &self.recorded {
+            Some(Recorded { beginning: it, .. }) => {
+                let span = (it.epoch, it.link(), self.parent.link);
+                Visit::begin(span, control::ENTER, start)
+            }
+            None => self.enter_parent(start),
+        };
+        Poll { start, visit }
     }
 
     #[inline(never)]
-    fn end(&self) {
-        let ticks = clock::precise();
-        let duration = clock::elapsed(self.start, ticks);
-        let ended = self.beginning.as_ref().filter(|beginning| {
-            with_writer(|writer| beginning.end(writer, (Role::AsyncEnd, ticks, duration), || ()))
-                .is_some()
+    fn enter_parent(&self, ticks: u64) -> Option<Visit> {
+        let Parent { epoch, link } = self.parent;
+        (!link.is_none() && self.parent != Parent::here()).then_some(())?;
+        Visit::begin((epoch, link, Link::NONE), control::INSIDE, ticks)
+    }
+
+    /// Counts the time from a poll's start to `end` as busy.
+    #[inline(always)]
+    pub(crate) fn add_work(&mut self, poll: &Poll, end: u64) {
+        let ticks = end.saturating_sub(poll.start);
+        self.busy = self.busy.wrapping_add(ticks);
+        self.longest_poll = self.longest_poll.max(ticks);
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_poll(&mut self) {
+        self.polls = self.polls.saturating_add(1);
+    }
+
+    /// Its future is dropped unfinished.
+    pub(crate) fn cancel(&mut self) {
+        self.outcome = self.outcome.max(Outcome::Cancelled);
+    }
+
+    /// Takes note if a panic is unwinding through it.
+    #[inline]
+    pub(crate) fn note_unwinding(&mut self) {
+        if panicking() && !self.began_unwinding {
+            self.outcome = Outcome::Panicked;
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn end_at(&mut self, ticks: u64) {
+        let duration = clock::elapsed(std::mem::take(&mut self.start), ticks);
+        let mut details = EndDetails {
+            outcome: self.outcome as u32,
+            polls: self.polls,
+            busy: clock::to_nanos(self.busy).min(duration),
+            longest_poll: clock::to_nanos(self.longest_poll).min(duration),
+            parent: Link::NONE,
+        };
+        let ended = self.recorded.as_ref().filter(|Recorded { beginning, listing, .. }| {
+            listing.inspect(|listing| listing.remove());
+            details.parent = self.parent.link_in(beginning.epoch);
+            let end = (Role::AsyncEnd, ticks, duration);
+            with_writer(|writer| beginning.end(writer, end, details.as_bytes(), || ())).is_some()
         });
         if !lane::record_span_fast(self.metric, duration) {
-            let payload = &self.payload[..self.payload_len.into()];
-            let origin = ended.map_or(SpanOrigin::NONE, |beginning| beginning.origin(payload));
+            let origin = ended.map_or(SpanOrigin::NONE, |it| {
+                it.beginning.origin(&it.payload.as_bytes()[..it.payload_len.into()])
+            });
             add_duration_slowly(self.metric, duration, origin);
         }
+        parts::add(self.metric, duration, &details);
+    }
+
+    #[inline(never)]
+    fn end(&mut self) {
+        let ticks = clock::precise();
+        self.note_unwinding();
+        self.end_at(ticks);
     }
 }
 
 impl Drop for AsyncSpan {
     #[inline(always)]
     fn drop(&mut self) {
-        if ENABLED && self.start != 0 {
+        if self.is_timing() {
             self.end();
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{nested::Nested, scope::debug_as_name};
 use crate::{base::clock, ring::Stamp, site::Ticket, value::Values};
+use ringtape_format::link::Outcome;
 use std::marker::PhantomData;
 
 /// Ends a [`context!`](crate::context) when it is dropped. It stays on its thread.
@@ -12,7 +13,9 @@ pub struct Context(Nested, PhantomData<*const ()>);
 impl Context {
     #[inline(never)]
     pub fn begin<V: Values + Copy>(ticket: Ticket<'_>, values: V) -> Self {
-        Self(Nested::begin(ticket, values, Stamp::Event), PhantomData)
+        let scope = Nested::begin(ticket, values, Stamp::Event);
+        scope.mark_as_context();
+        Self(scope, PhantomData)
     }
 
     #[inline(always)]
@@ -22,7 +25,7 @@ impl Context {
 
     #[inline(never)]
     fn end(&self) {
-        self.0.end(clock::for_event(), 0);
+        self.0.end(clock::for_event(), 0, Outcome::Ok);
     }
 }
 

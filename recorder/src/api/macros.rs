@@ -220,6 +220,9 @@ macro_rules! span {
 
 /// As [`span!`], but it may cross `.await` and end on another thread. It does not indent.
 ///
+/// It is a child of the span that is current where it is made. Other records belong to it only
+/// inside a future that has been given it with [`in_span`](crate::InSpan::in_span).
+///
 /// ```
 /// let span = ringtape::async_span!("request", "from {}", "10.0.0.7");
 /// std::thread::spawn(move || drop(span)).join().unwrap();

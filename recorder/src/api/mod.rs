@@ -2,8 +2,10 @@
 
 pub mod async_span;
 pub mod context;
+pub mod current;
 pub mod debug_counter;
 pub mod event;
+pub mod future;
 pub mod level;
 pub mod limit;
 mod macros;

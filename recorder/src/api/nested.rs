@@ -12,13 +12,22 @@ use crate::{
     site::Ticket,
     value::Values,
 };
-use ringtape_format::record::{End, KEPT_PAYLOAD, Role};
+use ringtape_format::{
+    link::Outcome,
+    record::{End, KEPT_PAYLOAD, Role},
+};
+use std::thread::panicking;
 
 // These stand in place of an epoch. No gate is ever in either state.
 /// The scope's site is off.
 const OFF: u64 = 2;
 /// The scope is in no ring, but live output is indented until it ends.
 const UNRECORDED: u64 = 3;
+
+// These are added to a number, which then matches no scope on the fast path.
+const FAILED: u64 = 1 << 63;
+/// A span that a destructor begins is no victim of the panic that runs it.
+const BEGAN_UNWINDING: u64 = 1 << 62;
 
 pub struct Nested {
     /// When it began. Zero if nothing was recording.
@@ -60,7 +69,29 @@ impl Nested {
             with_writer(|writer| writer.unrecorded_scopes.update(|count| count.wrapping_add(1)));
             return Self { epoch: UNRECORDED, ..Self::off(clock::start_timing()) };
         };
-        Self { start: written.ticks, epoch, number: written.number, site }
+        let number = written.number | if panicking() { BEGAN_UNWINDING } else { 0 };
+        Self { start: written.ticks, epoch, number, site }
+    }
+
+    fn number(&self) -> u64 {
+        self.number & !(FAILED | BEGAN_UNWINDING)
+    }
+
+    pub fn fail(&mut self) {
+        self.number |= FAILED;
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match self.number {
+            number if panicking() && number & BEGAN_UNWINDING == 0 => Outcome::Panicked,
+            number if number & FAILED != 0 => Outcome::Error,
+            _ => Outcome::Ok,
+        }
+    }
+
+    /// Tells the thread that it is no span, and so no parent.
+    pub fn mark_as_context(&self) {
+        with_writer(|writer| writer.scopes.mark_context(self.number()));
     }
 
     /// Writes its end, if that takes only stores. Its run may have just ended, which is harmless.
@@ -77,15 +108,20 @@ impl Nested {
 
     /// Writes its end, whatever it takes. Returns whether it did.
     #[inline(never)]
-    pub fn end(&self, ticks: u64, duration: u64) -> bool {
+    pub fn end(&self, ticks: u64, duration: u64, outcome: Outcome) -> bool {
         with_writer(|writer| {
             if self.epoch == UNRECORDED {
                 writer.unrecorded_scopes.update(|count| count.wrapping_sub(1));
                 return false;
             }
-            let close = || writer.scopes.close(self.number);
-            let is_written =
-                self.beginning(writer).end(writer, (Role::End, ticks, duration), close).is_some();
+            let close = || writer.scopes.close(self.number());
+            let (end, outcome) = ((Role::End, ticks, duration), (outcome as u32).to_le_bytes());
+            let details: &[u8] = if outcome == [0; 4] { &[] } else { &outcome };
+            let is_written = self.beginning(writer).end(writer, end, details, close).is_some();
+            // No hook may have seen the panic. This sends the spans that destructors begin the slow way.
+            if panicking() {
+                drop(writer.gate.enter());
+            }
             // Live output must not stay indented.
             if !is_written && writer.epoch() == self.epoch {
                 writer.gate.enter().inspect(|_| close());
@@ -97,7 +133,7 @@ impl Nested {
     fn beginning(&self, writer: &Writer) -> Beginning {
         Beginning {
             epoch: self.epoch,
-            number: self.number,
+            number: self.number(),
             thread: writer.serial(),
             site: self.site,
         }
@@ -106,7 +142,7 @@ impl Nested {
     /// Where one that has just ended began, with the start of its values in `buffer`.
     pub fn origin<'a>(&self, buffer: &'a mut [u8; KEPT_PAYLOAD]) -> SpanOrigin<'a> {
         let (beginning, values) = with_writer(|writer| {
-            (self.beginning(writer), writer.scopes.closed_values(self.number))
+            (self.beginning(writer), writer.scopes.closed_values(self.number()))
         });
         beginning.origin(values.load(buffer))
     }

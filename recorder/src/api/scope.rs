@@ -8,7 +8,10 @@ use crate::{
     ring::{Stamp, Writer},
     value::{Encoder, Fits},
 };
-use ringtape_format::record::{End, Role};
+use ringtape_format::{
+    link::{EndDetails, Link},
+    record::{End, Role},
+};
 use zerocopy::IntoBytes;
 
 /// The record that began a scope.
@@ -29,23 +32,34 @@ impl Beginning {
         &self,
         writer: &Writer,
         (role, ticks, duration): (Role, u64, u64),
+        details: &[u8],
         then: impl FnOnce(),
     ) -> Option<()> {
         let (head, stamp, end) = ((self.site, role), Stamp::At(ticks), self.to_end(duration));
+        let encode = |out: &mut Encoder<'_>| encode_end(end, out).and_then(|()| out.raw(details));
         if let Some(inside) = writer.gate.enter_fast().filter(|it| it.epoch() == self.epoch)
-            && writer.append_with_calls(&inside, head, stamp, |out| encode_end(end, out)).is_some()
+            && writer.append_with_calls(&inside, head, stamp, encode).is_some()
         {
             then();
             return Some(());
         }
         stack::with_room(|| {
             let run = control::prepare_run().filter(|run| run.epoch == self.epoch)?;
-            writer.append(run, head, (stamp, end.as_bytes()), |_| then())
+            let mut payload = [0; size_of::<End>() + size_of::<EndDetails>()];
+            let payload = &mut payload[..size_of::<End>() + details.len()];
+            payload[..size_of::<End>()].copy_from_slice(end.as_bytes());
+            payload[size_of::<End>()..].copy_from_slice(details);
+            writer.append(run, head, (stamp, payload), |_| then())
         })
     }
 
     fn to_end(self, duration: u64) -> End {
         End { thread: self.thread, begin: self.number, duration }
+    }
+
+    #[inline(always)]
+    pub fn link(&self) -> Link {
+        Link::new(self.thread, self.number, self.site)
     }
 
     pub fn origin<'a>(&self, payload: &'a [u8]) -> SpanOrigin<'a> {

@@ -14,7 +14,7 @@ use crate::{
     value::Values,
 };
 use ringtape_format::record::{KEPT_PAYLOAD, Role};
-use std::{marker::PhantomData, mem::MaybeUninit};
+use std::{marker::PhantomData, mem::MaybeUninit, thread::panicking};
 
 /// Ends a [`span!`](crate::span) when it is dropped. It stays on its thread.
 #[must_use = "the span ends when this is dropped; keep it with `let _span = …`"]
@@ -22,6 +22,20 @@ pub struct Span {
     metric: &'static MetricSite,
     scope: Nested,
     on_one_thread: PhantomData<*const ()>,
+}
+
+impl Span {
+    /// Gives it the outcome `error`.
+    ///
+    /// ```
+    /// let mut span = ringtape::span!("parse");
+    /// if "x".parse::<u8>().is_err() {
+    ///     span.fail();
+    /// }
+    /// ```
+    pub fn fail(&mut self) {
+        self.scope.fail();
+    }
 }
 
 #[doc(hidden)]
@@ -83,7 +97,7 @@ impl Span {
     fn end<const WITH_CALLER: bool>(&self) {
         with_writer(|writer| {
             let Some(ticks) = writer.clocks.precise() else { return self.end_with_calls() };
-            let duration = clock::short_elapsed(self.scope.start, ticks);
+            let duration = clock::short_elapsed(self.scope.start, ticks).filter(|_| !panicking());
             match duration
                 .filter(|&duration| self.scope.end_at_once(writer, ticks, duration).is_some())
             {
@@ -104,7 +118,8 @@ impl Span {
     #[inline(never)]
     fn end_at(&self, ticks: u64) {
         let duration = (self.scope.start != 0).then(|| clock::elapsed(self.scope.start, ticks));
-        let is_recorded = !self.scope.is_off() && self.scope.end(ticks, duration.unwrap_or(0));
+        let is_recorded = !self.scope.is_off()
+            && self.scope.end(ticks, duration.unwrap_or(0), self.scope.outcome());
         if let Some(duration) = duration {
             self.add(duration, is_recorded);
         }

@@ -312,6 +312,15 @@ pub fn to_ticks(nanos: u64) -> u64 {
     (nanos << 32).checked_div(HOT.scale.load(Relaxed)).unwrap_or(0)
 }
 
+/// About when the counter showed `ticks`, on the monotonic clock.
+#[inline]
+pub fn mono_at(anchor: &Anchor, ticks: u64) -> u64 {
+    match ticks.wrapping_sub(anchor.ticks) as i64 {
+        after @ 0.. => anchor.mono.saturating_add(to_nanos(after as u64)),
+        before => anchor.mono.saturating_sub(to_nanos(before.unsigned_abs())),
+    }
+}
+
 /// Nanoseconds from one [`precise`] reading to a later one. Zero if the counter went back.
 #[inline(always)]
 pub fn elapsed(start: u64, end: u64) -> u64 {

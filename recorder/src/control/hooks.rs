@@ -1,19 +1,13 @@
 //! The hooks for panics and fatal signals, and the record that a panic leaves.
 
-use super::{ending, fork::prepare_run};
+use super::{ending, fork::prepare_run, open_spans};
 use crate::{
-    live::{deliver, event},
-    ring::{OpenScope, with_writer},
-    run::{Run, backtrace::Backtrace, catalog::CATALOG},
+    live::deliver,
+    run::{Run, backtrace::Backtrace},
     site::{Site, switchboard::Switch},
     value::{Values, signature},
 };
-use ringtape_format::{
-    catalog::{MAX_ENTRY, SiteKind},
-    level::Level,
-    record::KEPT_PAYLOAD,
-    text,
-};
+use ringtape_format::{catalog::SiteKind, level::Level, text};
 use ringtape_store::sys::{self, SignalObserver};
 use std::{
     panic::{self, PanicHookInfo},
@@ -49,7 +43,7 @@ fn record_panic(run: &'static Run, info: &PanicHookInfo<'_>) {
 
     let message = info.payload_as_str().unwrap_or("Box<dyn Any>");
     let place = info.location().map(ToString::to_string).unwrap_or_default();
-    let (open, backtrace) = (open_scopes(), Backtrace::capture());
+    let (open, backtrace) = (open_spans::describe(run), Backtrace::capture());
     record_unfiltered(run, &SITE, &(message, (&*place, (&*open, (&backtrace, ())))));
 
     ending::note_panic(format!("{place}: {}", text::prefix(message, 512)));
@@ -59,19 +53,4 @@ fn record_unfiltered<V: Values>(run: &'static Run, site: &Site, values: &V) {
     deliver::with_event(site, (values, signature::<V>()), Switch::ECHO, |event| {
         deliver::record_once(event, || Some(run))
     });
-}
-
-/// A line for each of this thread's open spans and contexts, innermost first.
-fn open_scopes() -> String {
-    let scopes: Vec<_> = with_writer(|writer| writer.scopes.listed().rev().collect());
-    let mut entry = Vec::with_capacity(MAX_ENTRY);
-    let lines = scopes.into_iter().filter_map(|OpenScope { site, begin }| {
-        entry.clear();
-        entry.extend_from_slice(CATALOG.lock()?.site_entry(site)?);
-        Some(format!(
-            "\n  in {}",
-            event::message_of(&entry, begin.values.load(&mut [0; KEPT_PAYLOAD]))
-        ))
-    });
-    lines.collect()
 }

@@ -7,6 +7,7 @@ mod fork;
 mod hooks;
 mod init;
 mod lifecycle;
+mod open_spans;
 mod remarks;
 pub mod requests;
 mod start;

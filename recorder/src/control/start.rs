@@ -105,6 +105,7 @@ fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error>
         ),
         (fact::TRIGGER, config.trigger.trim().into()),
         (fact::CPU_TIME, if config.cpu_time { "on" } else { "" }.into()),
+        (fact::POLLS, "on".into()),
         (fact::PARENT_RUN, parent.map_or("", |parent| &parent.run_id).into()),
     ];
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());

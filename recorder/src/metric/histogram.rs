@@ -12,7 +12,10 @@ use ringtape_format::{
     },
     word::{self, Word},
 };
-use std::{cell::Cell, sync::atomic::AtomicU64};
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicU64, AtomicUsize},
+};
 
 /// How far a value is shifted to give its place in its page, by its highest bit.
 const SHIFTS: [u8; 64] = {
@@ -51,6 +54,8 @@ pub struct Cells {
     worst: Cell<Option<Words>>,
     trigger_above: u64,
     id: u16,
+    /// The ids of the metrics that go with that of an async span, once they are known.
+    pub part_ids: [AtomicUsize; 3],
 }
 
 impl Cells {
@@ -63,6 +68,7 @@ impl Cells {
             worst: Cell::new(None),
             trigger_above: run.triggers.threshold(name),
             id,
+            part_ids: Default::default(),
         })
     }
 

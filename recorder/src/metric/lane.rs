@@ -24,7 +24,7 @@ use ringtape_format::{
 use ringtape_store::sys;
 use std::{
     cell::Cell,
-    sync::atomic::{AtomicU64, Ordering::*},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::*},
 };
 
 /// So many ended threads' lanes are left as they are, so that totals can be told apart by thread.
@@ -119,6 +119,15 @@ pub fn record_fast(metric: &impl Named, value: u64) -> bool {
 #[inline(always)]
 pub fn record_span_fast(metric: &impl Named, duration: u64) -> bool {
     update_fast(|local| local.histograms.get(metric.known_id())?.add_span_fast(duration))
+}
+
+/// See [`Cells::part_ids`]. `None` until this thread has added to the histogram.
+#[inline(always)]
+pub fn part_ids(metric: &impl Named) -> Option<&'static [AtomicUsize; 3]> {
+    with_local(|local| {
+        let _inside = local.gate.enter_fast()?;
+        Some(&local.histograms.get(metric.known_id())?.part_ids)
+    })
 }
 
 pub fn record(run: &Run, metric: &dyn Named, unit: Unit, value: u64, span: Option<SpanOrigin<'_>>) {

@@ -59,13 +59,22 @@ impl RingBytes {
         self.0.len()
     }
 
+    /// Eight at a time. The last word may go on with any bytes.
+    #[inline(always)]
+    pub fn words(self) -> impl Iterator<Item = u64> {
+        // SAFETY: they lie in a chunk that only this thread writes, and that has `SPARE` bytes
+        // after any record's values.
+        let word = move |at| unsafe { self.0.as_ptr().cast::<u64>().add(at).read_unaligned() };
+        (0..self.0.len().div_ceil(8)).map(word)
+    }
+
     pub fn skip(self, len: usize) -> Self {
         Self(self.0.get(len..).unwrap_or_default())
     }
 }
 
 // A record is read back in whole words.
-const _: () = assert!(HEAD + OVERSHOOT + 7 <= chunk::SPARE);
+const _: () = assert!(HEAD + OVERSHOOT + 8 <= chunk::SPARE);
 
 impl Cursor {
     /// One without room.

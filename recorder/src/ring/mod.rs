@@ -1,6 +1,7 @@
 //! Each thread's ring: getting one, and writing records into it.
 
 mod backpressure;
+mod current_span;
 #[allow(unsafe_code)]
 mod cursor;
 mod keeper;
@@ -9,8 +10,8 @@ mod open_scopes;
 mod pool;
 mod writer;
 
+pub use current_span::Current;
 pub use cursor::Written;
-pub use open_scopes::OpenScope;
 pub use pool::POOL;
 pub use writer::{
     AT_EXIT, Stamp, Writer, count_dropped, held_len, note_new_name, warm, with_writer,

@@ -15,9 +15,18 @@ use zerocopy::IntoBytes;
 
 #[derive(Clone, Copy)]
 pub struct OpenScope {
-    pub site: u16,
+    /// Its site's id, plus [`CONTEXT`] for a context.
+    site: u32,
     /// The record that began it. The values are those of its latest restatement.
     pub begin: Written,
+}
+
+const CONTEXT: u32 = 1 << 16;
+
+impl OpenScope {
+    pub fn site(&self) -> u16 {
+        self.site as u16
+    }
 }
 
 /// Its record has a number that no real one has.
@@ -83,12 +92,31 @@ impl OpenScopes {
         let top = self.top.get();
         if top < self.last_slot.get() {
             // SAFETY: before the first `clear` both are null, so both are slots, and this is one too.
-            unsafe { (*top.add(1)).set(OpenScope { site, begin }) };
+            unsafe { (*top.add(1)).set(OpenScope { site: site.into(), begin }) };
             self.top.set(top.wrapping_add(1));
         } else {
             rarely();
             self.unlisted.set(self.unlisted.get() + 1);
         }
+    }
+
+    /// Notes that the scope which record `number` has just opened is a context.
+    pub fn mark_context(&self, number: u64) {
+        if let Some(top) = self.in_use().last().filter(|top| top.get().begin.number == number) {
+            top.update(|scope| OpenScope { site: scope.site | CONTEXT, ..scope });
+        }
+    }
+
+    #[inline(always)]
+    pub fn innermost_span(&self) -> Option<OpenScope> {
+        self.is_any_listed().then(|| self.listed().rfind(|scope| scope.site < CONTEXT))?
+    }
+
+    /// Whether one that began from record `number` on is open.
+    #[inline(always)]
+    pub fn has_any_since(&self, number: u64) -> bool {
+        self.is_any_listed()
+            && self.listed().next_back().is_some_and(|it| it.begin.number >= number)
     }
 
     /// Closes the scope that record `number` began, if it is the innermost and `write` succeeds. An
@@ -141,11 +169,8 @@ impl OpenScopes {
     pub fn restate(&self, cursor: &Cursor, anchor: &Anchor, ticks: u64) {
         for slot in self.in_use() {
             let (OpenScope { site, begin }, buffer) = (slot.get(), &mut [0; KEPT_PAYLOAD]);
-            let mono = match begin.ticks.wrapping_sub(anchor.ticks) as i64 {
-                after @ 0.. => anchor.mono.saturating_add(clock::to_nanos(after as u64)),
-                before => anchor.mono.saturating_sub(clock::to_nanos(before.unsigned_abs())),
-            };
-            let restated = cursor.append((site, Role::Open), ticks, |out| {
+            let mono = clock::mono_at(anchor, begin.ticks);
+            let restated = cursor.append((site as u16, Role::Open), ticks, |out| {
                 out.raw(Open { begin: begin.number, mono }.as_bytes())?;
                 out.raw(begin.values.load(buffer))
             });

@@ -2,6 +2,7 @@
 
 use super::{
     backpressure,
+    current_span::{Current, CurrentSpan},
     cursor::{Cursor, Written},
     keeper::Keeper,
     open_scopes::OpenScopes,
@@ -22,6 +23,7 @@ use ringtape_format::{
     catalog::EndedThread,
     chunk::CONTROL_RECORDS,
     layout,
+    link::{Entered, Link},
     record::{Anchor, HEAD, Role, control},
     severe::{Context, Severity},
 };
@@ -52,6 +54,9 @@ pub struct Writer {
     pub clocks: QuickClocks,
     cursor: Cursor,
     pub scopes: OpenScopes,
+    pub current: CurrentSpan,
+    /// Where it last found a slot for an open async span.
+    pub in_flight_block: Cell<usize>,
 
     /// The run that all other fields are for.
     run: Cell<Option<&'static Run>>,
@@ -90,6 +95,8 @@ thread_local! {
             cpu: Cell::new(0),
             keepers: [const { Keeper::new() }; _],
             scopes: OpenScopes::new(),
+            current: CurrentSpan::new(),
+            in_flight_block: Cell::new(0),
         }
     };
 }
@@ -188,6 +195,57 @@ impl Writer {
     #[inline(always)]
     pub fn serial(&self) -> u32 {
         self.thread.get().serial
+    }
+
+    #[inline(always)]
+    pub fn next_number(&self) -> u64 {
+        self.cursor.next_number()
+    }
+
+    /// About when a recent record was, on the monotonic clock.
+    #[inline]
+    pub fn mono_at(&self, ticks: u64) -> u64 {
+        clock::mono_at(&self.anchor.get(), ticks)
+    }
+
+    /// The span that its next record will lie in.
+    #[inline]
+    pub fn innermost_span(&self) -> Link {
+        let plain = self.scopes.innermost_span();
+        let plain = plain.map(|scope| Link::new(self.serial(), scope.begin.number, scope.site()));
+        self.current.get().entered.innermost(plain)
+    }
+
+    /// Marks a change of the current span with a control record of `kind`, if that takes nothing
+    /// but stores. Returns the span before.
+    #[inline(always)]
+    pub fn switch_span_fast(
+        &self,
+        inside: &Inside<'_>,
+        (kind, ticks): (u16, u64),
+        to: Current,
+    ) -> Option<Current> {
+        self.append_fast(inside, (kind, Role::Control), ticks, |out| to.encode(kind, out))?;
+        Some(self.current.replace(to))
+    }
+
+    /// The same, whatever it takes. A thread without a ring says it when it gets one.
+    pub fn switch_span(
+        &self,
+        run: &'static Run,
+        (kind, ticks): (u16, u64),
+        change: &dyn Fn(&Self) -> Current,
+    ) -> Option<Current> {
+        let inside = self.gate.enter()?;
+        self.join(run);
+        let to = change(self);
+        let len = if kind == control::ENTER { size_of::<Link>() } else { size_of::<Entered>() };
+        let payload = &to.entered.as_bytes()[..len];
+        let written = self.write(run, (kind, Role::Control), Stamp::At(ticks), payload);
+        if written.is_some() && is_fast(run) {
+            inside.open_for(run.epoch);
+        }
+        Some(self.current.replace(to))
     }
 
     /// Writes a record whatever it takes, and calls `then` before anything can interrupt. A record
@@ -308,7 +366,9 @@ impl Writer {
             self.cpu.set(0);
             self.keepers.iter().for_each(|keeper| _ = keeper.clear());
             self.scopes.clear();
+            self.current.clear();
             self.thread.set(run.thread());
+            self.in_flight_block.set(self.serial() as usize);
             self.run.set(Some(run));
         }
     }
@@ -364,6 +424,9 @@ impl Writer {
             if self.scopes.is_any_listed() {
                 self.scopes.restate(&self.cursor, &self.anchor.get(), ticks);
             }
+            if self.current.needs_restating() {
+                self.current.restate(&self.cursor, ticks);
+            }
             self.cursor.len()
         });
         self.ring.set(Some(ring));
@@ -386,9 +449,10 @@ impl Writer {
     }
 }
 
-/// Each record of such a run has a control record before it, which only the slow path writes.
+/// Only the slow path writes the CPU time before a record, and notes that a span begins while a
+/// panic unwinds.
 fn is_fast(run: &Run) -> bool {
-    !run.config.cpu_time
+    !run.config.cpu_time && !std::thread::panicking()
 }
 
 /// Counts a record of this thread that cannot be written.

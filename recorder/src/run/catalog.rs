@@ -91,11 +91,16 @@ impl Catalog {
     }
 
     fn add(&mut self, write: impl FnOnce(&mut [u8]) -> Option<&[u8]>) -> Option<EntryRange> {
+        let len = write(self.entries.spare(MAX_ENTRY)?.1)?.len();
+        self.keep_written(len)
+    }
+
+    /// Publishes the entry that has been written after the last.
+    fn keep_written(&mut self, len: usize) -> Option<EntryRange> {
         let (kept, spare) = self.entries.spare(MAX_ENTRY)?;
-        let entry = write(spare)?;
-        self.space.as_mut().map_or(Some(()), |space| space.append_entry(entry))?;
-        let place = EntryRange(kept.len(), entry.len());
-        self.entries.keep(place.1);
+        self.space.as_mut().map_or(Some(()), |space| space.append_entry(&spare[..len]))?;
+        let place = EntryRange(kept.len(), len);
+        self.entries.keep(len);
         Some(place)
     }
 
@@ -131,27 +136,35 @@ impl Catalog {
         name: &str,
         labels: &[(&str, &str)],
     ) -> Option<u16> {
-        let id = self.find_or_add_metric((kind, unit), name, labels);
+        let id =
+            self.find_or_add_metric(|id, _, to| Metric::write((id, kind, unit), name, labels, to));
         let entry = id.map(|id| &self.entries[self.metrics[usize::from(id - 1)].range()]);
         let is_mixed = entry.is_some_and(|entry| !Metric::has_unit(entry, unit));
         self.or_note((!is_mixed).then_some(()), Limit::MixedUnits);
         self.or_note(id, Limit::Names)
     }
 
+    /// The id of the metric of this kind that has the name, labels and unit of the metric `other`.
+    pub fn metric_like(&mut self, other: u16, kind: MetricKind) -> Option<u16> {
+        let other = self.metrics.get(usize::from(other).checked_sub(1)?)?.range();
+        let id =
+            self.find_or_add_metric(|id, all, to| Metric::write_like(&all[other], (id, kind), to));
+        self.or_note(id, Limit::Names)
+    }
+
+    /// `write` makes the entry for an id, and may read the others.
     fn find_or_add_metric(
         &mut self,
-        (kind, unit): (MetricKind, Unit),
-        name: &str,
-        labels: &[(&str, &str)],
+        write: impl for<'b> FnOnce(u16, &[u8], &'b mut [u8]) -> Option<&'b [u8]>,
     ) -> Option<u16> {
         let id = self.metrics.len() as u16 + 1;
-        let index = match self.search_metrics(kind, name, labels)? {
-            Ok(index) => return Some(self.metrics_by_identity[index]),
-            Err(_) if usize::from(id) == METRIC_IDS => return None,
-            Err(index) => index,
+        let (index, len) = match self.search_metrics(|all, to| write(id, all, to))? {
+            (Ok(index), _) => return Some(self.metrics_by_identity[index]),
+            _ if usize::from(id) == METRIC_IDS => return None,
+            (Err(index), len) => (index, len),
         };
         self.metrics.reserve(1).and(self.metrics_by_identity.reserve(1))?;
-        let place = self.add(|buffer| Metric::write((id, kind, unit), name, labels, buffer))?;
+        let place = self.keep_written(len)?;
         self.metrics.push(place).and(self.metrics_by_identity.insert(index, id)).map(|()| id)
     }
 
@@ -162,22 +175,23 @@ impl Catalog {
         name: &str,
         labels: &[(&str, &str)],
     ) -> Option<u16> {
-        let index = self.search_metrics(kind, name, labels)?.ok()?;
+        let head = (0, kind, Unit::Plain);
+        let index = self.search_metrics(|_, to| Metric::write(head, name, labels, to))?.0.ok()?;
         Some(self.metrics_by_identity[index])
     }
 
+    /// Writes an entry after the last. Returns its place among the metrics, and its length.
     fn search_metrics(
         &mut self,
-        kind: MetricKind,
-        name: &str,
-        labels: &[(&str, &str)],
-    ) -> Option<Result<usize, usize>> {
+        write: impl for<'b> FnOnce(&[u8], &'b mut [u8]) -> Option<&'b [u8]>,
+    ) -> Option<(Result<usize, usize>, usize)> {
         let (entries, spare) = self.entries.spare(MAX_ENTRY)?;
-        let identity =
-            Metric::identity(Metric::write((0, kind, Unit::Plain), name, labels, spare)?);
+        let entry = write(entries, spare)?;
         let identity_of =
             |id: &u16| Metric::identity(&entries[self.metrics[usize::from(id - 1)].range()]);
-        Some(self.metrics_by_identity.binary_search_by_key(&identity, identity_of))
+        let place =
+            self.metrics_by_identity.binary_search_by_key(&Metric::identity(entry), identity_of);
+        Some((place, entry.len()))
     }
 
     /// The id of a loaded module, which is added if it is new.

@@ -4,6 +4,7 @@ pub mod backtrace;
 pub mod catalog;
 pub mod config;
 pub mod drain;
+pub mod in_flight;
 pub mod kept;
 pub mod ring_size;
 pub mod signal_stack;
@@ -57,6 +58,7 @@ pub struct Run {
     pub stalled_at: AtomicU64,
     pub stage: stage::AtomicStage,
     pub turns: signal_stack::Turns,
+    pub in_flight: in_flight::InFlightTable,
     thread_count: AtomicU32,
     pub lane_count: AtomicU32,
     /// For the program to read its totals by. Nothing that records takes it.
@@ -85,6 +87,7 @@ impl Run {
             stalled_at,
             stage,
             turns: Default::default(),
+            in_flight: in_flight::InFlightTable::new(),
             thread_count,
             lane_count,
             cell_index: Lock::new(Rank::CellIndex, CellIndex::default()),

@@ -151,6 +151,13 @@ impl Space {
         self.totals.push(words).map(|()| words)
     }
 
+    /// Adds a block of slots for open async spans.
+    pub fn add_in_flight_block(&mut self) -> Option<Words> {
+        let run_tag = self.run.file.run_tag();
+        let format = |words| block::format(words, block::IN_FLIGHT, run_tag);
+        self.add_block(Purpose::Totals, ringtape_format::in_flight::BLOCK_LEN, format)
+    }
+
     /// Publishes one catalog entry.
     pub fn append_entry(&mut self, entry: &[u8]) -> Option<()> {
         if block::HEAD_WORDS * 8 + self.catalog.1 + entry.len() > size_of_val(self.catalog.0) {

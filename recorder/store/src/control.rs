@@ -183,6 +183,7 @@ impl<'a> Control<'a> {
             dropped_updates: self.word(DROPPED_UPDATES).get(),
             limits: self.word(LIMITS).get(),
             filters: self.filters(),
+            in_flight: Default::default(),
         }
     }
 }

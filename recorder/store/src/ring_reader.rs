@@ -11,6 +11,7 @@ use crate::{
 use ringtape_format::{
     batch::Batch,
     chunk::{self, Chunk, ChunkState},
+    in_flight::InFlight,
     layout::{self, Identity, block},
     run::{Ending, EndingKind, Limit, RunInfo, Status},
     severe::page::Contents,
@@ -98,6 +99,7 @@ struct FoundBlocks {
     catalog: Vec<(Range<usize>, usize)>,
     totals: Vec<Range<usize>>,
     kept: Vec<(Contents, Range<usize>)>,
+    in_flight: Vec<Range<usize>>,
     /// By first byte: what the chunks hold that were found after the program had gone.
     final_states: BTreeMap<usize, Option<ChunkState>>,
     damage: Vec<String>,
@@ -148,6 +150,7 @@ impl FoundBlocks {
             block::CATALOG => self.catalog.push((bytes, 0)),
             block::TOTALS => self.totals.push(bytes),
             block::KEPT => self.kept.extend(Contents::of(head).map(|contents| (contents, bytes))),
+            block::IN_FLIGHT => self.in_flight.push(bytes),
             block::CHUNK => {
                 let place = Chunk::new(head).map(Chunk::place);
                 let Some(chunk::Place { ring, chunks, index }) = place else { return false };
@@ -395,6 +398,18 @@ impl RingReader {
             });
         }
         status
+    }
+
+    /// As [`status`](Self::status), with the open async spans.
+    pub fn full_status(&self, written: u64) -> Status {
+        Status { in_flight: self.in_flight(), ..self.status(written) }
+    }
+
+    /// The async spans that are open now.
+    pub fn in_flight(&self) -> InFlight {
+        let blocks = self.blocks.in_flight.iter().filter_map(|it| self.mapping.words(it.clone()));
+        let unlisted = self.control().word(layout::control::UNLISTED_SPANS).get();
+        InFlight::of(blocks, unlisted)
     }
 
     /// What was found damaged since the last call.

@@ -61,7 +61,7 @@ pub(crate) fn write(
         }
         writer.severe(severe)?;
         sample.map_or(Ok(()), |sample| writer.totals(moment, &sample))?;
-        writer.end_run(&source.reader.status(written))
+        writer.end_run(&source.reader.full_status(written))
     };
     write().context("write", out)?;
     file.publish()

@@ -7,7 +7,7 @@ use crate::{
         json::{Json, append},
         time::Stamps,
     },
-    stream::{Entry, Kind, Record, named_values},
+    stream::{Entry, Kind, Record, SpanId, named_values},
 };
 use ringtape_format::{
     catalog::{Site, SiteKind},
@@ -197,7 +197,32 @@ fn write_particulars(entry: &Entry<'_>, out: &mut Vec<u8>) {
         _ if entry.is_span() => {
             member(out, "duration_ns", &entry.duration());
             member(out, "start_ns", itoa::Buffer::new().format(entry.began()));
+            write_links(entry, out);
         }
+        _ if !entry.around.is_none() => id_member(out, ",\"span_id\":", entry.parent_id()),
         _ => {}
     }
+}
+
+fn write_links(span: &Entry<'_>, out: &mut Vec<u8>) {
+    id_member(out, ",\"span_id\":", span.own_id());
+    id_member(out, ",\"parent_id\":", span.parent_id());
+    if span.is_async() && span.is_parent_gone() {
+        member(out, "parent_overwritten", &true);
+    }
+    let finish = span.duration().map(|_| span.finish);
+    member(out, "outcome", &finish.map(|it| it.outcome.as_str()));
+    if let Some(finish) = finish.filter(|it| it.polls > 0) {
+        member(out, "busy_ns", &finish.busy);
+        member(out, "polls", &finish.polls);
+        member(out, "longest_poll_ns", &finish.longest_poll);
+    }
+}
+
+fn id_member(out: &mut Vec<u8>, key: &str, id: Option<SpanId>) {
+    out.extend_from_slice(key.as_bytes());
+    let Some(id) = id else { return out.extend_from_slice(b"null") };
+    out.push(b'"');
+    id.write(out);
+    out.push(b'"');
 }

@@ -2,13 +2,16 @@
 
 use super::Heads;
 use crate::{
+    amount,
     print::time::Stamps,
     source::{ThreadLog, Trace},
-    stream::{Entry, Kind, Record, Selection},
+    stream::{Entry, Finish, Kind, Record, Selection},
 };
 use anstream::adapter::strip_str;
 use clap::builder::styling::{AnsiColor, Style};
-use ringtape_format::{level::Level, print::MAX_MESSAGE, text::escape, units::write_nanoseconds};
+use ringtape_format::{
+    level::Level, link::Outcome, print::MAX_MESSAGE, text::escape, units::write_nanoseconds,
+};
 use std::{collections::HashSet, io::Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -42,6 +45,8 @@ pub struct Layout {
     color: bool,
     /// Whether lines end with their file and line.
     pub source: bool,
+    /// Whether they end with the id of their span.
+    pub ids: bool,
     start: u64,
     shows_pid: bool,
     /// For each run, the names that several of its threads have.
@@ -61,6 +66,7 @@ impl Layout {
             times,
             color,
             source: false,
+            ids: false,
             start: trace.start(),
             shows_pid: trace.runs.len() > 1,
             shared_names: trace.runs.iter().map(|run| shared(&run.threads)).collect(),
@@ -180,7 +186,7 @@ impl<'l> TextLines<'l> {
             start,
             || if record.has_backtrace() { BACKTRACE_INDENT } else { column },
         );
-        if record.kind != Kind::Event || self.layout.source {
+        if record.kind != Kind::Event || self.layout.source || self.layout.ids {
             self.write_suffix(record, out);
         }
         out.push(b'\n');
@@ -215,6 +221,12 @@ impl<'l> TextLines<'l> {
 
     fn write_suffix(&self, entry: &Entry<'_>, out: &mut Vec<u8>) {
         write_span_note(entry, out);
+        if self.layout.ids
+            && let Some(id) = entry.own_id().or(entry.parent_id())
+        {
+            let dim = self.layout.paint(Style::new().dimmed());
+            let _ = write!(out, "  {dim}[{id}]{dim:#}");
+        }
         if let Some(site) = entry.site.filter(|_| self.layout.source) {
             let dim = self.layout.paint(Style::new().dimmed());
             let _ = write!(out, "  {dim}{}:{}{dim:#}", escape(&site.file), site.line);
@@ -229,7 +241,7 @@ pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
         let open = if entry.run.is_alive() { "still open" } else { "never ended" };
         let (words, duration) = match entry.kind {
             Kind::End { duration, .. } => ("ended after ", Some(duration)),
-            Kind::Open { began } => {
+            Kind::Open { began } if !entry.is_async() => {
                 let _ = write!(out, " ({open}; began ");
                 write_nanoseconds(entry.time.saturating_sub(began) as f64, out);
                 return out.extend_from_slice(b" earlier)");
@@ -240,6 +252,22 @@ pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
         out.extend_from_slice(words.as_bytes());
         duration.map(|duration| write_nanoseconds(duration as f64, out));
         out.push(b')');
+        if duration.is_some() && entry.finish != Finish::default() {
+            write_finish(entry.finish, out);
+        }
+    }
+}
+
+#[inline(never)]
+fn write_finish(finish: Finish, out: &mut Vec<u8>) {
+    let has_outcome = finish.outcome != Outcome::Ok;
+    if has_outcome {
+        let _ = write!(out, " {}", finish.outcome.as_str());
+    }
+    if finish.polls > 0 {
+        out.extend_from_slice(if has_outcome { b", busy " } else { b" busy " });
+        write_nanoseconds(finish.busy as f64, out);
+        let _ = write!(out, " in {}", amount::counted(finish.polls.into(), "poll"));
     }
 }
 

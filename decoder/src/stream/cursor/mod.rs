@@ -1,12 +1,15 @@
 //! One thread's records, batch after batch: timed, nested, each once, with marks where some are gone.
 
 mod gaps;
+mod links;
 mod names;
 
-use super::{Entry, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
+use super::{Entry, Finish, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
 use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
+use links::LinkFields;
 use ringtape_format::{
     batch::{Cursor, Scope, Scopes, Step, Thread},
+    link::{EndDetails, Link},
     record::{self, Anchor, End, Role, control},
     wire::{Malformed, Reader},
 };
@@ -61,6 +64,12 @@ pub struct ThreadCursor<'t> {
     cursor: Cursor,
     end: u64,
     scopes: Scopes,
+    /// The span that the next record lies in, once that has been worked out.
+    around: Option<Link>,
+    link_fields: Option<LinkFields<'t>>,
+    pub wants_polls: bool,
+    /// Just after the monotonic time of the last poll that was shown.
+    last_poll: u64,
     /// The scopes that began from this number on, and are open, have yet to be restated.
     unseen_from: Option<u64>,
     cpu: u64,
@@ -98,6 +107,10 @@ impl<'t> ThreadCursor<'t> {
             cursor: Cursor { offset: 0, number: 0, anchor: Anchor::default() },
             end: 0,
             scopes: Scopes::default(),
+            around: None,
+            link_fields: LinkFields::of(run),
+            wants_polls: false,
+            last_poll: 0,
             unseen_from: Some(0),
             cpu: 0,
             name: &thread.name,
@@ -147,6 +160,7 @@ impl<'t> ThreadCursor<'t> {
             batches.get(batches.partition_point(|it| it.numbers.start < listed.numbers.end));
         self.ceiling = later.map_or(u64::MAX, |it| it.start.saturating_add(MAX_OVERRUN));
         self.scopes.start_batch(&batch.head);
+        self.around = None;
         (self.cursor, self.end) = (Cursor::new(&batch.head), listed.numbers.end);
         (self.ticks, self.line, self.cpu) = (batch.head.start_ticks, Line::default(), 0);
         let time = run.time(self.position.mono);
@@ -160,7 +174,10 @@ impl<'t> ThreadCursor<'t> {
     fn restate(&mut self, bytes: &[u8], time: u64) {
         let mut ahead = self.cursor;
         while let Ok(Some(step)) = ahead.next(bytes)
-            && step.record.role == Role::Open
+            && matches!(
+                (step.record.role, step.record.site),
+                (Role::Open, _) | (Role::Control, control::INSIDE)
+            )
             && self.scopes.follow(&step, 0).is_ok()
         {
             self.cursor = ahead;
@@ -303,7 +320,9 @@ impl<'t> ThreadCursor<'t> {
             let mut cursor = self.cursor;
             let step = cursor.next(bytes)?.ok_or(Malformed("some records are missing"))?;
             if step.record.role as u8 >= Role::Reserved as u8 {
-                self.control(&step, cursor)?;
+                if self.control(&step, cursor)? {
+                    return Ok(true);
+                }
                 continue;
             }
             self.advance_ticks(step.ticks);
@@ -340,7 +359,9 @@ impl<'t> ThreadCursor<'t> {
                     return Ok(false);
                 }
             }
+            let around = self.around.unwrap_or_else(|| self.span_around(u64::MAX));
             let entry = &mut self.entry;
+            (self.around, entry.around) = (Some(around), around);
             (entry.kind, entry.depth) = (Kind::Event, self.scopes.depth() as u32);
             (entry.site, entry.time, entry.mono) = (site, time, mono);
             (entry.number, entry.cpu, entry.thread_name) = (step.number, self.cpu, self.name);
@@ -352,11 +373,14 @@ impl<'t> ThreadCursor<'t> {
             }
             (self.cursor.offset, self.cursor.number) = (cursor.offset, cursor.number);
             if site.is_some() {
+                if let Some(fields) = &mut self.link_fields {
+                    fields.apply(&mut self.entry, step.record.payload);
+                }
                 self.position.mono = mono;
                 return Ok(true);
             }
         }
-        Ok(false)
+        if self.wants_polls { self.read_last_polls(bytes) } else { Ok(false) }
     }
 
     /// Whether the next record fails its site's tests, or belongs to a scope that is sure to.
@@ -378,8 +402,10 @@ impl<'t> ThreadCursor<'t> {
         self.pass_events(bytes, |wanted, record| wanted.refuses(record.payload));
     }
 
+    /// Follows a record that is neither an event nor a scope's. Returns whether it is to be shown.
     #[inline(never)]
-    fn control(&mut self, step: &Step<'_>, after: Cursor) -> Result<(), Malformed> {
+    fn control(&mut self, step: &Step<'_>, after: Cursor) -> Result<bool, Malformed> {
+        let mut is_shown = false;
         match (step.record.role, step.record.site) {
             (Role::Control, control::ANCHOR) => {
                 self.position.mono = self.now();
@@ -391,16 +417,23 @@ impl<'t> ThreadCursor<'t> {
             (Role::Control, control::THREAD_NAME) => {
                 self.rename(&Thread::NONE.renamed(step.record.payload));
             }
-            _ => _ = self.scopes.follow(step, 0)?,
+            (Role::Control, control::ENTER | control::LEAVE | control::INSIDE) => {
+                is_shown = self.switch_span(step)?;
+            }
+            _ => {
+                self.scopes.follow(step, 0)?;
+                self.around = None;
+            }
         }
         self.cursor = after;
-        Ok(())
+        Ok(is_shown)
     }
 
     /// Makes the entry that of a record which begins or ends a scope.
     #[inline(never)]
     fn scope(&mut self, step: &Step<'_>, mono: u64) -> Result<(), Malformed> {
         let closed = self.scopes.follow(step, mono)?;
+        self.around = None;
         if matches!(step.record.role, Role::Begin | Role::AsyncBegin) {
             self.entry.kind = Kind::Begin { duration: None };
             self.clear_aside();
@@ -412,6 +445,11 @@ impl<'t> ThreadCursor<'t> {
         }
         self.entry.kind = Kind::End { thread, number: begin, duration };
         self.entry.depth = self.scopes.depth() as u32;
+        let details @ EndDetails { polls, busy, longest_poll, parent, .. } =
+            EndDetails::of(&step.record);
+        self.entry.finish = Finish { outcome: details.outcome(), polls, busy, longest_poll };
+        self.entry.around =
+            if step.record.role == Role::End { self.span_around(begin) } else { parent };
         let aside = self.aside.get_or_insert_with(|| std::mem::take(&mut self.spare));
         aside.clear();
         aside.extend_from_slice(closed.as_ref().map_or(&[], Scope::payload));
@@ -451,8 +489,9 @@ impl<'t> ThreadCursor<'t> {
             let (run, mono) = (self.entry.run, scope.open.mono);
             let note =
                 Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
-            let (site, number, thread_name) = (Some(site), scope.open.begin, self.name);
-            let entry = Entry { site, number, depth, thread_name, ..note };
+            let (number, around) = (scope.open.begin, self.span_around(scope.open.begin));
+            let entry =
+                Entry { site: Some(site), number, depth, around, thread_name: self.name, ..note };
             Some(OwnedRecord { entry, payload: scope.payload().to_vec() })
         })
     }

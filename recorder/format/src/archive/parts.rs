@@ -3,6 +3,7 @@
 use crate::{
     backtrace::SignalStack,
     batch::{BatchHead, Thread},
+    in_flight::InFlight,
     record::Anchor,
     run::{Ending, EndingKind, FilterChange, RunInfo, Status, Stop, read_anchor, write_anchor},
     wire::{Malformed, Put, Reader},
@@ -196,6 +197,7 @@ pub fn write_status(status: &Status, out: &mut Vec<u8>) {
     SignalStack::write(status.signal_stack.as_ref(), out);
     out.put_str(&status.stop.passed_on);
     out.put_str(&status.stop.ended_by);
+    status.in_flight.write(out);
 }
 
 fn write_ending(ending: Option<&Ending>, out: &mut Vec<u8>) {
@@ -226,6 +228,7 @@ pub fn read_status(reader: &mut Reader<'_>) -> Result<Status, Malformed> {
             true => Stop::default(),
             false => Stop { passed_on: reader.string()?, ended_by: reader.string()? },
         },
+        in_flight: InFlight::read(reader)?,
     })
 }
 

@@ -22,6 +22,7 @@ mod handles;
 #[doc(hidden)]
 pub mod label;
 pub(crate) mod labelled;
+pub(crate) mod parts;
 pub(crate) mod site;
 pub(crate) mod update;
 

@@ -301,7 +301,7 @@ impl RunArchiver {
             .and_then(|()| self.last_sweep(source))
             .and_then(|()| self.sampler.sample(source, &self.archive));
         let is_whole = is_over && saved.is_ok();
-        let mut status = source.reader.status(self.collector.written());
+        let mut status = source.reader.full_status(self.collector.written());
         status.alive &= !is_over;
         if let Some(annotations) = self.annotations.take().filter(|_| saved.is_ok()) {
             source.entries.extend(annotations.finish(

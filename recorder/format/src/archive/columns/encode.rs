@@ -284,8 +284,8 @@ impl ColumnEncoder {
             splitter.numbers.write(&group.ticks, splitter.out);
             let mark = splitter.out.mark();
             offsets.clone_from(&group.starts);
-            let fits = split_payloads(&mut splitter, (site, role), catalog, offsets).is_some();
-            if !fits || *offsets != group.ends {
+            let fits = split_payloads(&mut splitter, (site, role), catalog, (offsets, &group.ends));
+            if fits.is_none() || *offsets != group.ends {
                 splitter.out.rewind(mark);
                 splitter.rest(&group.starts, &group.ends);
             }
@@ -303,7 +303,7 @@ fn split_payloads(
     splitter: &mut Splitter<'_>,
     (site, role): (u16, Role),
     catalog: &Catalog,
-    at: &mut [u32],
+    (at, ends): (&mut [u32], &[u32]),
 ) -> Option<()> {
     let lengths: &[u8] = match (role, site) {
         (Role::Event | Role::Begin | Role::AsyncBegin, _) => {
@@ -311,11 +311,23 @@ fn split_payloads(
             let mut fields = site.fields.iter();
             return fields.try_for_each(|field| splitter.value(&site.types, field.type_id, at, 0));
         }
-        (Role::End | Role::AsyncEnd, _) => &[4, 8, 8],
+        (Role::End, _) => &[4, 8, 8],
+        (Role::AsyncEnd, _) => &[4, 8, 8, 4, 4, 8, 8, 8, 4, 4],
+        (Role::Control, control::ENTER | control::LEAVE | control::INSIDE) => &[8, 4, 4, 8],
         (Role::Control, control::ANCHOR) => &[8, 8, 8],
         (Role::Control, control::CPU_TIME | control::SKIPPED) => &[8],
         _ => return None,
     };
-    lengths.iter().for_each(|&len| splitter.fixed(len, len.into(), false, at));
+    // These records may stop early, or go on.
+    let mut shared = at.iter().zip(ends).map(|(start, end)| end - start).min()?;
+    for &len in lengths {
+        let Some(left) = shared.checked_sub(len.into()) else { break };
+        splitter.fixed(len, len.into(), false, at);
+        shared = left;
+    }
+    if at != ends {
+        splitter.rest(at, ends);
+        at.copy_from_slice(ends);
+    }
     Some(())
 }

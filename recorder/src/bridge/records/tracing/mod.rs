@@ -1,12 +1,20 @@
 //! The layer for the `tracing` crate.
 
 mod callsite;
+mod entered;
 mod message;
 mod relayed;
 mod values;
 
 use super::{fields, spill};
-use crate::{api::async_span::AsyncSpan, api::event::emit, base::stack};
+use crate::{
+    api::{
+        async_span::AsyncSpan,
+        current::{Guest, Parent},
+        event::emit,
+    },
+    base::stack,
+};
 use callsite::Callsite;
 use ringtape_format::catalog::SiteKind;
 use std::{
@@ -15,7 +23,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 use tracing_core::{
-    Event, Subscriber,
+    Event, Level, Metadata, Subscriber,
     span::{Attributes, Id, Record},
 };
 use tracing_subscriber::{
@@ -27,7 +35,8 @@ use values::{Linked, ValueSet};
 /// A `tracing-subscriber` layer that records events and spans.
 ///
 /// Numbers, booleans, strings and bytes keep their types and are not formatted. Each span is an
-/// async span from its creation until it closes, and feeds the histogram with its name. ringtape's
+/// async span from its creation until it closes, and feeds the histogram with its name. Each
+/// time that it is entered counts as a poll, and ringtape's own records there belong to it. ringtape's
 /// filter decides what this layer records, and has no effect on other layers.
 ///
 /// ```
@@ -54,8 +63,7 @@ pub struct TracingLayer {
 
 /// What the layer keeps in each span.
 struct Open {
-    /// Ends the span when it is dropped.
-    _span: AsyncSpan,
+    span: AsyncSpan,
     /// The `span.id` of this span if it was recorded, or else of the nearest around it that was.
     number: Option<NonZeroU64>,
     is_recorded: bool,
@@ -66,6 +74,17 @@ static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
 
 fn number_of<'a, S: LookupSpan<'a>>(span: Option<SpanRef<'a, S>>) -> Option<NonZeroU64> {
     span?.extensions().get::<Open>()?.number
+}
+
+/// Has this thread's records lie in a span that they name, or in none, while the guard lives.
+fn host<'a, S: LookupSpan<'a>>(span: Option<SpanRef<'a, S>>) -> Option<Guest> {
+    let parent = span.and_then(|span| Some(span.extensions().get::<Open>()?.span.as_parent()));
+    parent.unwrap_or(Parent::NONE).host()
+}
+
+/// Whether it is what `#[instrument(err)]` records.
+fn tells_of_failure(metadata: &Metadata<'_>) -> bool {
+    *metadata.level() == Level::ERROR && metadata.fields().iter().map(|it| it.name()).eq(["error"])
 }
 
 thread_local! {
@@ -98,6 +117,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         stack::with_room(|| {
             let Some(callsite) = Callsite::of(event.metadata()) else { return };
+            let _guest = if event.is_contextual() { None } else { host(context.event_span(event)) };
+            if tells_of_failure(event.metadata())
+                && let Some(span) = context.event_span(event)
+                && let Some(open) = span.extensions_mut().get_mut::<Open>()
+            {
+                open.span.fail();
+            }
             if callsite.relays_log {
                 relayed::record(callsite.origin.level, event, self.span_around(event, &context));
             } else if callsite.is_on() {
@@ -112,13 +138,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let Some(span) = context.span(id) else { return };
             let Some(callsite) = Callsite::of(attributes.metadata()) else { return };
             let (parent, is_recorded) = (number_of(span.parent()), callsite.is_on());
+            let _guest = if attributes.is_contextual() { None } else { host(span.parent()) };
             let open = if is_recorded {
                 let number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
-                let _span = begin_span(callsite, &Linked::new(attributes, number, parent));
-                Open { _span, number, is_recorded }
+                let span = begin_span(callsite, &Linked::new(attributes, number, parent));
+                Open { span, number, is_recorded }
             } else {
                 Open {
-                    _span: AsyncSpan::unrecorded(&callsite.histogram),
+                    span: AsyncSpan::unrecorded(&callsite.histogram),
                     number: parent,
                     is_recorded,
                 }
@@ -137,17 +164,32 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             {
                 let own = |open: &Open| open.number.filter(|_| open.is_recorded);
                 let number = span.extensions().get().and_then(own);
+                let _guest = host(Some(span));
                 record_event(callsite, &Linked::new(values, number, None));
             }
         });
     }
 
-    fn on_enter(&self, _: &Id, _: Context<'_, S>) {
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         CURRENT.take();
+        entered::enter((self.serial, id.clone()), || {
+            let span = context.span(id)?;
+            let extensions = span.extensions();
+            let span = &extensions.get::<Open>()?.span;
+            span.is_timing().then(|| span.enter())
+        });
     }
 
-    fn on_exit(&self, _: &Id, _: Context<'_, S>) {
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         CURRENT.take();
+        if let Some((poll, end)) = entered::leave((self.serial, id.clone()))
+            && let Some(span) = context.span(id)
+            && let Some(Open { span, .. }) = span.extensions_mut().get_mut()
+        {
+            span.add_work(&poll, end);
+            span.count_poll();
+            span.note_unwinding();
+        }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {

@@ -1,0 +1,143 @@
+//! What ties records to async spans: which one a thread is in, and how each one ended.
+
+use crate::{
+    record::{End, Record, control},
+    wire::Malformed,
+};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// Names a span, by the record that began it.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+pub struct Link {
+    /// That record's number.
+    pub number: u64,
+    /// Its thread's serial in the low half, and then its site.
+    origin: u64,
+}
+
+impl Link {
+    /// No span.
+    pub const NONE: Self = Self { number: 0, origin: 0 };
+
+    /// The span that a thread's record of this number and site began.
+    #[inline(always)]
+    pub const fn new(thread: u32, number: u64, site: u16) -> Self {
+        Self { number, origin: thread as u64 | (site as u64) << 32 }
+    }
+
+    /// The serial number of the thread that began it.
+    #[inline(always)]
+    pub const fn thread(self) -> u32 {
+        self.origin as u32
+    }
+
+    /// The site that began it, or zero if that is not known.
+    pub const fn site(self) -> u16 {
+        (self.origin >> 32) as u16
+    }
+
+    /// Whether it names none.
+    #[inline(always)]
+    pub const fn is_none(self) -> bool {
+        self.origin == 0
+    }
+}
+
+/// The span that a thread works for, whatever scopes it had open before.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+pub struct Entered {
+    /// That span, or none.
+    pub span: Link,
+    /// Only the thread's scopes that began from this number on lie inside it.
+    pub since: u64,
+}
+
+impl Entered {
+    /// How every thread starts.
+    pub const NONE: Self = Self { span: Link::NONE, since: 0 };
+
+    /// What a control record changes it to, if anything. `next` is the thread's next number.
+    #[inline]
+    pub fn after(record: &Record<'_>, next: u64) -> Result<Option<Self>, Malformed> {
+        Ok(Some(match record.site {
+            control::ENTER => Self { span: record.parse()?.0, since: next },
+            control::LEAVE if record.payload.is_empty() => Self::NONE,
+            control::LEAVE | control::INSIDE => record.parse()?.0,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The span that the thread's next record lies in, given its innermost open plain span.
+    #[inline(always)]
+    pub fn innermost(&self, plain: Option<Link>) -> Link {
+        plain.filter(|plain| plain.number >= self.since).unwrap_or(self.span)
+    }
+}
+
+/// How a span ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// In none of the other ways.
+    #[default]
+    Ok,
+    /// It was told of an error, or its function returned one under `#[timed(err)]`.
+    Error,
+    /// Its future was dropped unfinished.
+    Cancelled,
+    /// A panic unwound through it.
+    Panicked,
+}
+
+impl Outcome {
+    /// The word that JSON and `--where` have for it, such as `cancelled`.
+    pub const fn as_str(self) -> &'static str {
+        ["ok", "error", "cancelled", "panicked"][self as usize]
+    }
+}
+
+/// Each outcome, by its code.
+pub const OUTCOMES: [Outcome; 4] =
+    [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Panicked];
+
+/// What follows an [`End`]. A record may stop anywhere in it, and the rest is then zero.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+pub struct EndDetails {
+    /// An index into [`OUTCOMES`].
+    pub outcome: u32,
+    /// How often its future was polled.
+    pub polls: u32,
+    /// The nanoseconds inside those polls.
+    pub busy: u64,
+    /// The nanoseconds of the longest.
+    pub longest_poll: u64,
+    /// The span that an async span began in.
+    pub parent: Link,
+}
+
+impl EndDetails {
+    /// Those of a record that ends a span.
+    #[inline]
+    pub fn of(record: &Record<'_>) -> Self {
+        let (mut details, bytes) = (Self::default(), record.payload.get(size_of::<End>()..));
+        if let Some(bytes @ [_, ..]) = bytes {
+            let len = bytes.len().min(size_of::<Self>());
+            details.as_mut_bytes()[..len].copy_from_slice(&bytes[..len]);
+        }
+        details
+    }
+
+    /// One from a later release counts as an error.
+    pub fn outcome(&self) -> Outcome {
+        OUTCOMES.get(self.outcome as usize).copied().unwrap_or(Outcome::Error)
+    }
+}
