@@ -67,7 +67,7 @@ fn calls_of_tracing() {
             info(first = None::<u8>, second = Some("x"), third = None::<u8>);
             info(a = None::<u8>, b = field::Empty.map(|()| 1), "nothing");
             info(error = &error as &dyn Error, boxed);
-            info(a = display("text"), b = debug("text"), c = Some(&error).map(display));
+            info(a = display("text"), b = debug("text"), c = std::hint::black_box(Some(&error)).map(display));
             info(a = tracing::field::display(&error), b = tracing::field::debug(&error));
             info(text = format_args!("{id}!"), owned = String::from("é\n"));
             info(id, message = "a {literal}");
@@ -131,7 +131,8 @@ fn a_call_is_an_expression() {
             Ok(number) => info!(number),
             Err(error) => ringtape::event!("info".parse().unwrap(), %error),
         };
-        Err::<(), _>(fmt::Error).unwrap_or_else(|error| ringtape::event!(Level::INFO, ?error));
+        std::hint::black_box(Err::<(), _>(fmt::Error))
+            .unwrap_or_else(|error| ringtape::event!(Level::INFO, ?error));
     });
     assert_eq!(messages, ["error=invalid digit found in string", "error=Error"]);
 }

@@ -23,7 +23,9 @@ fn too_much_of_everything_makes_a_small_page() {
         // No two are alike.
         macro_rules! five {
             ($($name:literal)*) => {$(
-                ["a", "b", "c", "d", "e"].map(|it| on_thread(&format!("{}{it}", $name), || info!("working")));
+                for it in ["a", "b", "c", "d", "e"] {
+                    on_thread(&format!("{}{it}", $name), || info!("working"));
+                }
             )*};
         }
         five!("a" "b" "c" "d" "e" "f" "g" "h");

@@ -325,12 +325,13 @@ impl Writer {
 
     #[inline(always)]
     fn copy_last(&self, keeper: &Keeper, values: usize) -> Option<()> {
+        let span = self.innermost_span();
         keeper.copy(self.cursor.last_record(values), || Context {
             number: self.cursor.next_number().wrapping_sub(1),
             anchor: self.anchor.get(),
             cpu: self.cpu.get(),
-            span_number: 0,
-            span_thread: 0,
+            span_number: span.number,
+            span_thread: span.thread(),
             depth: self.scopes.count() as u32,
         })
     }

@@ -7,6 +7,7 @@ use crate::{
 };
 use ringtape_format::{
     batch::{Cursor, Step},
+    link::Link,
     severe::EventCopy,
 };
 
@@ -125,7 +126,8 @@ impl<'t> ThreadCursor<'t> {
         };
         let note = Entry::note(Kind::Event, self.entry.run, self.entry.thread, self.position.mono);
         let (number, depth, cpu) = (copy.context.number, copy.context.depth, copy.context.cpu);
-        let entry = Entry { site: Some(site), number, depth, cpu, is_copy: true, ..note };
+        let around = Link::new(copy.context.span_thread, copy.context.span_number, 0);
+        let entry = Entry { site: Some(site), number, depth, cpu, around, is_copy: true, ..note };
         Some(OwnedRecord { entry, payload: copy.payload.clone() })
     }
 
