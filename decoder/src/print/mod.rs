@@ -17,3 +17,4 @@ pub mod stats;
 pub mod table;
 pub mod terminal;
 pub mod time;
+pub mod why;

@@ -26,6 +26,7 @@ mod subject;
 mod surroundings;
 mod tally;
 mod unmatched;
+pub mod why;
 
 pub use {
     alike::{Alike, alike_threads, each_thread},

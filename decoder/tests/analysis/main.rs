@@ -12,6 +12,7 @@ mod over_time;
 mod slowest;
 mod stats;
 mod table;
+mod why;
 
 use serde_json::Value;
 use std::{collections::BTreeMap, thread};

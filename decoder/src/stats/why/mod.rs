@@ -1,0 +1,1 @@
+//! What sets the slowest spans of a name apart from the rest.

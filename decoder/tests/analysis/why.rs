@@ -1,0 +1,1 @@
+//! `ringtape why`.
