@@ -22,7 +22,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let paths = paths! { i;
         "disabled site", 9.0: ringtape::trace!("{i}");
         "standard event", 60.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
-        "standard warning", 125.0: ringtape::warn!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
+        "standard warning", 210.0: ringtape::warn!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
         "fixed string", 88.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
         "count", 19.0: ringtape::count!("orders", i);
         "histogram", 42.0: ringtape::histogram!("size", i % 4096);

@@ -7,7 +7,7 @@ use super::{
     totals::{MetricSite, parts},
 };
 use crate::{
-    base::{clock, levels::ENABLED},
+    base::{clock, levels::ENABLED, stack},
     metric::{histogram::SpanOrigin, lane},
     ring::{Stamp, Written, with_writer},
     run::{self, in_flight::Listing},
@@ -108,6 +108,15 @@ impl AsyncSpan {
         ticket: Ticket<'_>,
         values: V,
     ) -> Self {
+        stack::with_room_in_debug(|| Self::write_beginning(metric, ticket, values))
+    }
+
+    #[inline]
+    fn write_beginning<V: Values + Copy>(
+        metric: &'static MetricSite,
+        ticket: Ticket<'_>,
+        values: V,
+    ) -> Self {
         let how = (Role::AsyncBegin, Stamp::Precise);
         let begun =
             write_with_calls(ticket, values, how, |it| (it.inside.epoch(), it.site, it.written))
@@ -147,7 +156,7 @@ impl AsyncSpan {
     }
 
     /// What its children's records name: itself, or its parent if a filter has kept it out.
-    #[inline(always)]
+    #[cfg(feature = "tracing")]
     pub(crate) fn as_parent(&self) -> Parent {
         let own = |it: &Recorded| Parent { epoch: it.beginning.epoch, link: it.beginning.link() };
         self.recorded.as_ref().map_or(self.parent, own)
@@ -202,6 +211,11 @@ impl AsyncSpan {
 
     #[inline(never)]
     pub(crate) fn end_at(&mut self, ticks: u64) {
+        stack::with_room_in_debug(|| self.write_end(ticks));
+    }
+
+    #[inline]
+    fn write_end(&mut self, ticks: u64) {
         let duration = clock::elapsed(std::mem::take(&mut self.start), ticks);
         let mut details = EndDetails {
             outcome: self.outcome as u32,

@@ -5,7 +5,7 @@ use super::{
     scope::{Beginning, encode_end},
 };
 use crate::{
-    base::clock,
+    base::{clock, stack},
     live::event::Recorded,
     metric::histogram::SpanOrigin,
     ring::{Stamp, Writer, with_writer},
@@ -109,6 +109,11 @@ impl Nested {
     /// Writes its end, whatever it takes. Returns whether it did.
     #[inline(never)]
     pub fn end(&self, ticks: u64, duration: u64, outcome: Outcome) -> bool {
+        stack::with_room_in_debug(|| self.write_end(ticks, duration, outcome))
+    }
+
+    #[inline]
+    fn write_end(&self, ticks: u64, duration: u64, outcome: Outcome) -> bool {
         with_writer(|writer| {
             if self.epoch == UNRECORDED {
                 writer.unrecorded_scopes.update(|count| count.wrapping_sub(1));

@@ -48,47 +48,36 @@ impl Span {
         values: V,
     ) -> Self {
         // A function that returned it could not jump to its slow path, and would save registers.
-        let mut span = MaybeUninit::uninit();
-        Self::begin_in(&mut span, ticket, values, metric);
+        let mut scope = MaybeUninit::uninit();
+        Self::begin_in(&mut scope, ticket, values);
         // SAFETY: both ways through that function write it.
-        unsafe { span.assume_init() }
+        Self { scope: unsafe { scope.assume_init() }, metric, on_one_thread: PhantomData }
     }
 
     #[inline(never)]
-    fn begin_in<V: Values + Copy>(
-        span: &mut MaybeUninit<Self>,
-        ticket: Ticket<'_>,
-        values: V,
-        metric: &'static MetricSite,
-    ) {
+    fn begin_in<V: Values + Copy>(scope: &mut MaybeUninit<Nested>, ticket: Ticket<'_>, values: V) {
         let now = |writer: &Writer| writer.clocks.precise();
         let begun = write_at_once::<false, _, _>(ticket, values, (Role::Begin, now), |fresh| {
-            span.write(Self::new(metric, Nested::open(fresh)));
+            scope.write(Nested::open(fresh));
         });
         if begun.is_none() {
             rarely();
-            Self::begin_with_calls(span, ticket, values, metric);
+            Self::begin_with_calls(scope, ticket, values);
         }
     }
 
     #[inline(never)]
     fn begin_with_calls<V: Values + Copy>(
-        span: &mut MaybeUninit<Self>,
+        scope: &mut MaybeUninit<Nested>,
         ticket: Ticket<'_>,
         values: V,
-        metric: &'static MetricSite,
     ) {
-        span.write(Self::new(metric, Nested::begin(ticket, values, Stamp::Precise)));
-    }
-
-    #[inline(always)]
-    fn new(metric: &'static MetricSite, scope: Nested) -> Self {
-        Self { metric, scope, on_one_thread: PhantomData }
+        scope.write(Nested::begin(ticket, values, Stamp::Precise));
     }
 
     #[inline]
     pub fn unrecorded(metric: &'static MetricSite) -> Self {
-        Self::new(metric, Nested::off(clock::start_timing()))
+        Self { metric, scope: Nested::off(clock::start_timing()), on_one_thread: PhantomData }
     }
 
     /// Generic so that it is compiled with its caller: a program reaches thread-locals directly,
@@ -97,7 +86,7 @@ impl Span {
     fn end<const WITH_CALLER: bool>(&self) {
         with_writer(|writer| {
             let Some(ticks) = writer.clocks.precise() else { return self.end_with_calls() };
-            let duration = clock::short_elapsed(self.scope.start, ticks).filter(|_| !panicking());
+            let duration = clock::short_elapsed(self.scope.start, ticks);
             match duration
                 .filter(|&duration| self.scope.end_at_once(writer, ticks, duration).is_some())
             {
@@ -144,7 +133,10 @@ impl Span {
 impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
-        if ENABLED {
+        // Asking may take a call, for which `end` would have to save registers.
+        if ENABLED && panicking() {
+            self.end_with_calls();
+        } else if ENABLED {
             self.end::<true>();
         }
     }

@@ -35,6 +35,12 @@ pub fn with_room<T>(body: impl FnOnce() -> T) -> T {
     result.expect("the body has run")
 }
 
+/// The same for a path that is too deep only with the large frames of a debug build.
+#[inline(always)]
+pub fn with_room_in_debug<T>(body: impl FnOnce() -> T) -> T {
+    if cfg!(debug_assertions) { with_room(body) } else { body() }
+}
+
 #[cold]
 #[inline(never)]
 fn ask_and_run(body: &mut dyn FnMut()) {

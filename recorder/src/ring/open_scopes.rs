@@ -83,8 +83,9 @@ impl OpenScopes {
         self.unlisted.get()
     }
 
+    #[inline(always)]
     pub fn count(&self) -> usize {
-        self.listed_count() + self.unlisted() as usize
+        if self.is_any_listed() { self.listed_count() + self.unlisted() as usize } else { 0 }
     }
 
     #[inline(always)]
@@ -107,9 +108,19 @@ impl OpenScopes {
         }
     }
 
+    /// The number of its beginning, and its site.
     #[inline(always)]
-    pub fn innermost_span(&self) -> Option<OpenScope> {
-        self.is_any_listed().then(|| self.listed().rfind(|scope| scope.site < CONTEXT))?
+    pub fn innermost_span(&self) -> Option<(u64, u16)> {
+        let mut slot = self.top.get();
+        while slot > self.slots.as_ptr() {
+            // SAFETY: it is not null, so it is `top` or a slot below that.
+            let scope = unsafe { &*slot }.get();
+            if scope.site < CONTEXT {
+                return Some((scope.begin.number, scope.site()));
+            }
+            slot = slot.wrapping_sub(1);
+        }
+        None
     }
 
     /// Whether one that began from record `number` on is open.

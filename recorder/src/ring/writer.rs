@@ -212,7 +212,7 @@ impl Writer {
     #[inline]
     pub fn innermost_span(&self) -> Link {
         let plain = self.scopes.innermost_span();
-        let plain = plain.map(|scope| Link::new(self.serial(), scope.begin.number, scope.site()));
+        let plain = plain.map(|(number, site)| Link::new(self.serial(), number, site));
         self.current.get().entered.innermost(plain)
     }
 
@@ -314,7 +314,7 @@ impl Writer {
 
     /// Copies and counts the event that has just been written, with `values` bytes after its head.
     /// The caller is still inside the gate.
-    #[inline(never)]
+    #[inline(always)]
     pub fn keep(&self, severity: Severity, site: u16, values: usize) {
         let keeper = &self.keepers[severity as usize];
         let is_copied = self.copy_last(keeper, values).is_some();
@@ -325,14 +325,14 @@ impl Writer {
 
     #[inline(always)]
     fn copy_last(&self, keeper: &Keeper, values: usize) -> Option<()> {
-        let span = self.innermost_span();
+        let (span, depth) = (self.innermost_span(), self.scopes.count());
         keeper.copy(self.cursor.last_record(values), || Context {
             number: self.cursor.next_number().wrapping_sub(1),
             anchor: self.anchor.get(),
             cpu: self.cpu.get(),
             span_number: span.number,
             span_thread: span.thread(),
-            depth: self.scopes.count() as u32,
+            depth: depth as u32,
         })
     }
 

@@ -172,28 +172,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         CURRENT.take();
-        entered::enter((self.serial, id.clone()), || {
-            let span = context.span(id)?;
-            let extensions = span.extensions();
-            let span = &extensions.get::<Open>()?.span;
-            span.is_timing().then(|| span.enter())
+        stack::with_room_in_debug(|| {
+            entered::enter((self.serial, id.clone()), || {
+                let span = context.span(id)?;
+                let extensions = span.extensions();
+                let span = &extensions.get::<Open>()?.span;
+                span.is_timing().then(|| span.enter())
+            })
         });
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         CURRENT.take();
-        if let Some((poll, end)) = entered::leave((self.serial, id.clone()))
-            && let Some(span) = context.span(id)
-            && let Some(Open { span, .. }) = span.extensions_mut().get_mut()
-        {
-            span.add_work(&poll, end);
-            span.count_poll();
-            span.note_unwinding();
-        }
+        stack::with_room_in_debug(|| {
+            if let Some((poll, end)) = entered::leave((self.serial, id.clone()))
+                && let Some(span) = context.span(id)
+                && let Some(Open { span, .. }) = span.extensions_mut().get_mut()
+            {
+                span.add_work(&poll, end);
+                span.count_poll();
+                span.note_unwinding();
+            }
+        });
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        drop(context.span(&id).and_then(|span| span.extensions_mut().remove::<Open>()));
+        stack::with_room_in_debug(|| {
+            drop(context.span(&id).and_then(|span| span.extensions_mut().remove::<Open>()))
+        });
     }
 }
 
