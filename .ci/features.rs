@@ -24,8 +24,14 @@ fn work(a: u8, b: u8, c: u8, d: u8, e: u8) {
     tape::gauge!("level", 0.5);
 }
 
+#[tape::timed(crate = tape, "first", "{text}", err)]
+async fn first<'a>(text: &'a str, _: &u8, fallback: impl Fn() -> &'a str) -> Result<&'a str, String> {
+    Ok(text.get(..1).unwrap_or_else(fallback))
+}
+
 fn main() -> Result<(), tape::Error> {
     tape::init()?;
+    drop(first("", &0, || ""));
     work(1, 2, 3, 4, 5);
     println!("{} {:?}", tape::tap!("planted-tap;", 7), tape::debug_counter::run("tag", || 8));
     if std::env::args().len() > 1 {

@@ -5,6 +5,7 @@ mod bridges;
 mod criterion;
 mod decode;
 mod events;
+mod futures;
 mod instructions;
 mod labels;
 mod large;
@@ -29,6 +30,7 @@ pub const GROUPS: &[Group] = &[
     ("instructions", instructions::plan),
     ("events", events::plan),
     ("spans", spans::plan),
+    ("futures", futures::plan),
     ("totals", totals::plan),
     ("labels", labels::plan),
     ("limited", limited::plan),
@@ -58,6 +60,7 @@ pub const JOBS: &[Job] = &[
     ("events", events::kinds),
     ("clocks", events::beside_clocks),
     ("spans", spans::spans),
+    ("futures", futures::futures),
     ("totals", totals::totals),
     ("labels", labels::labels),
     ("limited", limited::skipped),

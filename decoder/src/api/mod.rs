@@ -11,7 +11,7 @@ mod trace;
 pub use {
     error::{OpenError, ReadError},
     filter::Filter,
-    record::{CallSite, Kind, Record, Value},
+    record::{CallSite, Kind, Polls, Record, Value},
     run::{Run, Thread},
     spans::{SlowSpan, Span},
     totals::{Histogram, Total, TotalValue, Unit},

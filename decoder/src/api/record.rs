@@ -2,7 +2,7 @@
 
 use super::run::{Run, system_time};
 use crate::{
-    Level,
+    Level, Outcome,
     source::Loss,
     stream::{self, OwnedRecord, named_values, text_of},
 };
@@ -54,6 +54,18 @@ pub struct CallSite<'t> {
     pub name: &'t str,
 }
 
+/// The time that a thread spent on an async span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Polls {
+    /// How often its future was polled, or its `tracing` span entered.
+    pub count: u64,
+    /// The time inside all of those.
+    pub busy: Duration,
+    /// The time inside the longest.
+    pub longest: Duration,
+}
+
 /// One event, span, or mark of loss. Its text is as the program gave it, and is not escaped.
 #[derive(Clone)]
 pub struct Record<'t>(pub(super) OwnedRecord<'t>);
@@ -95,6 +107,29 @@ impl<'t> Record<'t> {
     /// How many spans and contexts are open around it.
     pub fn depth(&self) -> u32 {
         self.0.entry.depth
+    }
+
+    /// The id of a span, or of the innermost span around an event, as `cat --span` takes it. It is
+    /// unique within its run.
+    pub fn span_id(&self) -> Option<String> {
+        self.0.entry.own_id().or(self.0.entry.parent_id()).map(|id| id.to_string())
+    }
+
+    /// For a span, the id of the one that it began in, on any thread.
+    pub fn parent_id(&self) -> Option<String> {
+        self.0.entry.own_id().and(self.0.entry.parent_id()).map(|id| id.to_string())
+    }
+
+    /// How a span ended, if it did.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.0.entry.duration().map(|_| self.0.entry.finish.outcome)
+    }
+
+    /// The polls of a future's span that has ended.
+    pub fn polls(&self) -> Option<Polls> {
+        let finish = self.outcome().map(|_| self.0.entry.finish).filter(|it| it.polls > 0)?;
+        let [busy, longest] = [finish.busy, finish.longest_poll].map(Duration::from_nanos);
+        Some(Polls { count: finish.polls.into(), busy, longest })
     }
 
     /// Where an event or a span was recorded.

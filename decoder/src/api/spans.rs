@@ -8,7 +8,7 @@ use crate::{
     source,
     spans::{Closed, OpenSpans, with_async_ends},
     stats,
-    stream::{Entry, Kind, Matcher, Merge, OwnedRecord, Selection, is_span},
+    stream::{Entry, Matcher, Merge, OwnedRecord, Selection, is_span},
 };
 use std::{
     collections::VecDeque,
@@ -16,7 +16,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-/// A span, and the spans that its thread ran inside it. An async span has no children.
+/// A span, and the spans that its thread ran inside it. Async spans are tied to others only by
+/// [`Record::parent_id`].
 pub struct Span<'t> {
     record: Record<'t>,
     children: Vec<Self>,
@@ -98,10 +99,10 @@ impl<'t> Iterator for Trees<'t> {
                 span.children.drain(..).rev().for_each(|child| self.found.push_front(child));
             }
             let close = |closed: Closed<'t, '_, Option<Parts<'t>>>| {
-                let (kind, mut entry) =
-                    (Kind::Begin { duration: closed.duration() }, closed.span.entry);
+                let (timing, mut entry) = (closed.timing(), closed.span.entry);
                 let Some((payload, children)) = closed.span.data else { return };
-                (entry.kind, entry.time) = (kind, entry.began());
+                entry.time = entry.began();
+                entry.complete(timing);
                 let span = Span { record: Record(OwnedRecord { entry, payload }), children };
                 match closed.around.last_mut().and_then(|parent| parent.data.as_mut()) {
                     Some((_, siblings)) => siblings.push(span),

@@ -14,7 +14,7 @@ use crate::{
         terminal,
     },
     source::Trace,
-    stream::Selection,
+    stream::{Selection, SpanId},
 };
 use ringtape_format::{filter, run::fact, typed};
 
@@ -27,6 +27,7 @@ const AROUND: &str = "Around each match";
 Examples:
   ringtape cat --last 20
   ringtape cat --where id=4711
+  ringtape cat --span 3-1042
   ringtape cat --where 'duration>2ms' -B 5
   ringtape cat --follow --level warn --program engine
   ringtape cat run.rtar --since 09:15 --until 09:15:02 --format json")]
@@ -40,6 +41,12 @@ pub struct Arguments {
     /// End each line of text with its source file and line
     #[arg(long)]
     source: bool,
+    /// End each line of text with the id of its span
+    #[arg(long)]
+    ids: bool,
+    /// Only this span and all that belongs to it, on any thread, as a tree
+    #[arg(long, value_name = "ID", conflicts_with_all = ["follow", "last", "after_context", "before_context", "context"])]
+    span: Option<SpanId>,
     /// Go on printing new events until the program ends
     #[arg(long, short)]
     follow: bool,
@@ -106,10 +113,18 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         ));
     }
     let (matches, selection) = arguments.selections(&trace)?;
-    let Arguments { format, time, source, last, .. } = arguments;
-    let options = Options { format, time, source, last, around: arguments.around() };
+    let Arguments { format, time, source, ids, last, .. } = arguments;
+    let options = Options { format, time, source, ids, last, around: arguments.around() };
     let mut cat = Cat::new(options, matches, grep)?;
-    if arguments.follow && trace.is_alive() {
+    if let Some(id) = arguments.span {
+        if !cat.print_tree(&trace, id)? {
+            let is_whole = trace.runs.iter().all(|run| run.lost() == 0);
+            let gone = if is_whole { "" } else { ", or all its records were overwritten" };
+            return Err(Error::new(format!(
+                "there is no span {id}{gone}; `cat --ids` shows the ids"
+            )));
+        }
+    } else if arguments.follow && trace.is_alive() {
         cat.follow(&mut trace, selection)?;
     } else {
         cat.print_all(&trace, selection)?;

@@ -30,7 +30,7 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// Show one for each value of a field or label, or of thread, target, function, level or site
+    /// Show one for each value of a field or label, or of thread, target, function, level, site or outcome
     #[arg(long, value_name = "KEY", conflicts_with_all = ["by_thread", "every"])]
     by: Option<String>,
     /// List only the N values with the most samples [default: 100 in text, else all]
@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Also show change over time, in steps of this length
     #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with = "by_thread")]
     every: Option<Duration>,
+    /// Leave out the spans of futures that were dropped unfinished
+    #[arg(long)]
+    without_cancelled: bool,
     /// Correct for coordinated omission: one value was due every so often, such as 10us
     #[arg(long, value_name = "TIME")]
     expected_interval: Option<String>,
@@ -68,7 +71,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
-    let trace = arguments.input.open()?;
+    let mut trace = arguments.input.open()?;
+    trace.omits_cancelled = arguments.without_cancelled;
     let window = arguments.filters.unchecked(&trace)?;
     let split = match arguments.every {
         Some(length) => Split::ByTime(Steps::new(&trace, &window, length)?),

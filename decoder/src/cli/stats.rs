@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Show change over time, in steps of this length
     #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by_thread", "conditions"])]
     every: Option<Duration>,
+    /// Leave out the spans of futures that were dropped unfinished
+    #[arg(long)]
+    without_cancelled: bool,
     /// How many call sites to list; with 0, no event is read
     #[arg(long, value_name = "N", default_value = "10")]
     sites: usize,
@@ -56,6 +59,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     // Watching stays with one run, even if a newer one starts.
     arguments.input.files = arguments.input.paths()?;
     let mut trace = arguments.input.open()?;
+    trace.omits_cancelled = arguments.without_cancelled;
     shared_names(&trace).into_values().for_each(terminal::remark);
     arguments.conditions.check(&trace)?;
     if arguments.conditions.is_set() {
@@ -94,5 +98,6 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
             _ => thread::sleep(arguments.interval),
         }
         trace = arguments.input.open_quietly()?;
+        trace.omits_cancelled = arguments.without_cancelled;
     }
 }

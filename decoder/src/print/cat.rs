@@ -3,13 +3,13 @@
 use super::{
     csv::Csv,
     lines::{self, Context, Format, Layout, LineWriter, Role, Sink, Times},
-    terminal,
+    terminal, tree,
 };
 use crate::{
     Result,
     source::{Ended, Run, Trace},
-    spans::{Follower, Parcel, Timeline},
-    stream::{Bookmark, Grep, Matcher, Record, Selection},
+    spans::{Follower, Parcel, Timeline, Tree},
+    stream::{Bookmark, Grep, Matcher, Record, Selection, SpanId},
 };
 use std::io::{self, Write};
 
@@ -18,6 +18,7 @@ pub struct Options {
     pub format: Format,
     pub time: Times,
     pub source: bool,
+    pub ids: bool,
     pub last: Option<u64>,
     /// How many records to show before and after each match.
     pub around: Option<(u64, u64)>,
@@ -61,6 +62,25 @@ impl Cat {
         // Other threads' last events can push a panic out of sight.
         trace.runs.iter().filter(|run| run.ended() == Ended::Panic).for_each(remark_on_ending);
         Ok(())
+    }
+
+    /// Prints the tree of each run's span with this id. Returns whether there was any.
+    pub fn print_tree(&self, trace: &Trace, id: SpanId) -> Result<bool> {
+        let (layout, mut has_any) = (self.layout(trace, &self.matches), false);
+        let selection = self.matches.clone().with_grep(self.grep.clone());
+        for id in trace.runs.iter().map(|run| SpanId { run: run.index as u32, ..id }) {
+            if let Some(found) = Tree::of(trace, id) {
+                tree::print(trace, (id, &found), &selection, (self.options.format, &layout))?;
+                has_any = true;
+            }
+        }
+        Ok(has_any)
+    }
+
+    fn layout(&self, trace: &Trace, selection: &Selection) -> Layout {
+        let mut layout = Layout::new(trace, selection, self.options.time, terminal::has_color());
+        (layout.source, layout.ids) = (self.options.source, self.options.ids);
+        layout
     }
 
     /// Narrows the selection to little more than its last events, and notes how many are too many.
@@ -111,9 +131,7 @@ impl Cat {
         selection: &Selection,
         timeline: &mut Timeline<'_>,
     ) -> Result<()> {
-        let Options { format, time, source, .. } = self.options;
-        let mut layout = Layout::new(trace, selection, time, terminal::has_color());
-        layout.source = source;
+        let (format, layout) = (self.options.format, self.layout(trace, selection));
         let lost = match self.context.take() {
             Some(mut context) => {
                 let lost = self.print_around(trace, &mut context, timeline, &layout)?;

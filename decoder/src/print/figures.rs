@@ -59,7 +59,7 @@ pub fn number_json(number: Number) -> Value {
 pub fn remark_on_spans(trace: &Trace, name: &str) {
     shared_names(trace).get(name).into_iter().for_each(terminal::remark);
     for run in trace.runs.iter().filter(|run| run.catalog.sites().any(|site| site.name == name)) {
-        let open = trace.tails(run).flat_map(|tail| tail.open);
+        let open = trace.tails(run).flat_map(|tail| tail.open).chain(run.open_async());
         let open = open
             .filter(|it| it.entry.is_span() && it.entry.site.is_some_and(|site| site.name == name));
         let open = Vec::from_iter(open);

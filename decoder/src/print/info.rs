@@ -5,7 +5,7 @@ use crate::{
     amount::{self, duration},
     source::{Run, ThreadLog, Trace},
     stats::{
-        Alike, Covers, Postmortem, Unmatched, alike_threads, each_thread, severe_sites,
+        Alike, Covers, InFlight, Postmortem, Unmatched, alike_threads, each_thread, severe_sites,
         unmatched_targets, unmatched_triggers,
     },
     stream::{Counts, LossCounts, OwnedRecord, Tail},
@@ -41,6 +41,7 @@ pub fn write_text(
     write_ending(found, out)?;
     write_errors(postmortem, out)?;
     write_severe_sites(run, out)?;
+    write_in_flight(InFlight::of(trace, run), out)?;
     let list = if all_threads { each_thread } else { alike_threads };
     write_threads(found, &list(trace, run, postmortem.culprit), out)?;
     if loss.unknown.lost() > 0 {
@@ -110,6 +111,23 @@ fn write_severe_sites(run: &Run, out: &mut impl Write) -> io::Result<()> {
         0 => Ok(()),
         more => writeln!(out, "  and {}: see `stats`", amount::counted(more as u64, "more site")),
     }
+}
+
+fn write_in_flight(
+    InFlight { oldest, rest }: InFlight<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut table = Table::new([">open for", "id for `cat --span`", ""]).indented(2);
+    for (span, age) in &oldest {
+        let id = span.entry.own_id().map(|id| id.to_string()).unwrap_or_default();
+        table.row([duration(*age), id, headline(span)]);
+    }
+    rest.iter().for_each(|rest| table.row([rest]));
+    if oldest.is_empty() && rest.is_none() {
+        return Ok(());
+    }
+    writeln!(out, "\nopen async spans, oldest first")?;
+    table.write(out)
 }
 
 fn write_facts(trace: &Trace, run: &Run, out: &mut impl Write) -> io::Result<()> {
@@ -269,6 +287,8 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
         "limits_reached": Vec::from_iter(run.status.limits_reached()),
     });
     let mut object = with_counts(object, &loss.total());
+    object["open_async"] = run.open_async().map(|it| lines.value(&it.record())).collect();
+    object["open_async_unlisted"] = run.status.in_flight.unlisted.into();
     let thread = |((thread, counts), tail): ((&ThreadLog, &Counts), Tail<'_>)| {
         let object = json!({
             "tid": thread.tid,

@@ -17,4 +17,5 @@ pub mod stats;
 pub mod table;
 pub mod terminal;
 pub mod time;
+pub mod tree;
 pub mod why;

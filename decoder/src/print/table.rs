@@ -50,6 +50,7 @@ impl Table {
             let mut line = " ".repeat(self.indent);
             for ((cell, width), &on_right) in row.iter().zip(&widths).zip(&self.on_right) {
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
+                let on_right = on_right && (row.len() > 1 || widths.len() == 1);
                 let (first, second) = if on_right { (&padding, cell) } else { (cell, &padding) };
                 line.extend([first, second, "  "]);
             }

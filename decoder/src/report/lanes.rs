@@ -17,31 +17,31 @@ const MAX_LANES: usize = 8;
 /// Spans that overlap more deeply share the last row.
 const MAX_ROWS: usize = 5;
 /// In pixels.
-const ROW_HEIGHT: usize = 18;
+pub const ROW_HEIGHT: usize = 18;
 /// In percent of the lane: a narrower bar would vanish.
 const MIN_WIDTH: f64 = 0.3;
 /// In percent of the lane: a narrower bar has no room for words.
 const LABELLED_WIDTH: f64 = 7.0;
 
 /// Places times across the slow span.
-struct Scale {
-    start: u64,
-    axis: Axis,
+pub struct Scale {
+    pub start: u64,
+    pub axis: Axis,
 }
 
 impl Scale {
-    fn place(&self, time: u64) -> f64 {
+    pub fn place(&self, time: u64) -> f64 {
         self.axis.place(time.saturating_sub(self.start) as f64)
     }
 }
 
-struct Bar {
-    left: f64,
-    right: f64,
-    title: String,
+pub struct Bar {
+    pub left: f64,
+    pub right: f64,
+    pub title: String,
     /// `None` if no end was seen.
-    duration: Option<u64>,
-    is_slow: bool,
+    pub duration: Option<u64>,
+    pub is_slow: bool,
 }
 
 pub fn timeline(
@@ -123,12 +123,7 @@ fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
             @if !is_whole { rect.gone width="100%" height="100%" {} }
             (omitted(activity, scale, floor))
             @for (bar, row) in bars.iter().zip(rows) { (draw(bar, row)) }
-            @for event in &events {
-                @let x = percent(scale.place(event.time).clamp(MIN_WIDTH / 2.0, 100.0 - MIN_WIDTH / 2.0));
-                line.tick.(events::tone(event).unwrap_or("")) x1=(x) x2=(x) y1=(floor + 3) y2=(height - 3) {
-                    title { (Text::line(&event.title())) }
-                }
-            }
+            @for event in &events { (tick(event, scale, (floor, height))) }
             @if let Some(words) = words { text.warn[!is_whole] x="6" y=(floor + 13) { (words) } }
         }
     }
@@ -153,7 +148,16 @@ fn omitted(activity: &Activity<'_>, scale: &Scale, floor: usize) -> Markup {
     }
 }
 
-fn draw(bar: &Bar, row: usize) -> Markup {
+pub fn tick(event: &Record<'_, '_>, scale: &Scale, (top, bottom): (usize, usize)) -> Markup {
+    let x = percent(scale.place(event.time).clamp(MIN_WIDTH / 2.0, 100.0 - MIN_WIDTH / 2.0));
+    html! {
+        line.tick.(events::tone(event).unwrap_or("")) x1=(x) x2=(x) y1=(top + 3) y2=(bottom - 3) {
+            title { (Text::line(&event.title())) }
+        }
+    }
+}
+
+pub fn draw(bar: &Bar, row: usize) -> Markup {
     let width = (bar.right - bar.left).max(MIN_WIDTH);
     let took = bar.duration.map_or("no end seen".to_owned(), duration);
     let words = html! { (Text::line(&bar.title)) " (" (took) ")" };

@@ -13,6 +13,7 @@ mod series;
 mod slowest;
 mod survey;
 mod timings;
+mod waterfall;
 mod words;
 
 use crate::{

@@ -10,7 +10,7 @@ use crate::{
     amount::{self, counted, duration},
     print::time,
     source::{Ended, Run, Trace},
-    stats::{Alike, severe_sites},
+    stats::{Alike, InFlight, severe_sites},
     stream::{Counts, Tail},
 };
 use maud::{Markup, html};
@@ -88,6 +88,7 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
                 }
             }
             (severe(run))
+            (in_flight(InFlight::of(report.trace, run), is_open))
             @if !last.is_empty() {
                 details.more open[is_open] {
                     summary { "Last events" }
@@ -137,6 +138,29 @@ fn severe(run: &Run) -> Markup {
                     }
                 } }
                 (left_out(sites.len(), MAX_SITES, "site", "stats"))
+            }
+        }
+    }
+}
+
+fn in_flight(InFlight { oldest, rest }: InFlight<'_>, is_open: bool) -> Markup {
+    html! {
+        @if !oldest.is_empty() || rest.is_some() {
+            details.more open[is_open] {
+                summary { "Open async spans, oldest first" }
+                div.scroll { table {
+                    thead { tr { th.number { "Open for" } th { "Id" } th { "Span" } } }
+                    tbody {
+                        @for (span, age) in &oldest {
+                            tr {
+                                td.number { (duration(*age)) }
+                                td.mono { @if let Some(id) = span.entry.own_id() { (id) } }
+                                td.mono { (Text::line(&span.record().title())) }
+                            }
+                        }
+                    }
+                } }
+                @if let Some(rest) = rest { p.aside { (Text::paragraph(&rest)) } }
             }
         }
     }

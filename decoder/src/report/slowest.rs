@@ -6,12 +6,13 @@ use super::{
     lanes,
     survey::may_be_span,
     timings,
+    waterfall::waterfall,
     words::{Text, covers, left_out, time_of_day},
 };
 use crate::{
     amount::{counted, duration},
     print::slowest::text::silence,
-    stats::{Covers, SlowSpan, Surroundings, slowest},
+    stats::{Covers, Request, SlowSpan, Surroundings, slowest},
     stream::Selection,
 };
 use maud::{Markup, html};
@@ -78,7 +79,8 @@ fn list<'t>(
     html! {
         @for span in spans {
             @let around = Surroundings::of(report.trace, span, MAX_RECORDS);
-            @let is_whole = around.is_own_history_whole();
+            @let request = Request::of(report.trace, span);
+            @let is_whole = request.as_ref().map_or(around.is_own_history_whole(), |it| !it.has_gaps);
             details.span open[is_whole && !std::mem::replace(has_timeline, true)] {
                 summary {
                     b { (duration(span.duration)) }
@@ -90,9 +92,13 @@ fn list<'t>(
                     }
                     @if !is_whole { span.aside.warn { "its thread's history is missing" } }
                 }
-                (lanes::timeline(report, name, span, &around))
-                (children(span, &around))
-                (meanwhile(report, &around))
+                @if let Some(request) = &request {
+                    (waterfall(report, request))
+                } @else {
+                    (lanes::timeline(report, name, span, &around))
+                    (children(span, &around))
+                    (meanwhile(report, &around))
+                }
             }
         }
     }

@@ -253,7 +253,7 @@ impl<'t> Copier<'t> {
         let length = trace.end_of(run).saturating_sub(run.start());
         let last = run.samples.last().map_or(0, |sample| sample.mono);
         let samples = run.samples[first.saturating_sub(1)..end].iter();
-        let samples = samples.map(|sample| (sample.mono, trace.totals_at(sample)));
+        let samples = samples.map(|sample| (sample.mono, trace.totals_at(run, sample)));
         let latest = (last.max(run.info.start.mono.saturating_add(length)), trace.totals(run));
         let (mut bytes, mut previous) = (Vec::new(), (0, Totals::default()));
         for (mono, mut totals) in samples.chain([latest]) {

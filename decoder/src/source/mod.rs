@@ -5,6 +5,7 @@
 
 mod archive;
 mod backtrace;
+mod cancelled;
 pub mod clock;
 mod file;
 mod notes;

@@ -42,6 +42,8 @@ pub struct Trace {
     pub notes: Arc<Notes>,
     pub sources: Vec<SharedSource>,
     pub progress: Progress,
+    /// Whether distributions leave out the spans that were cancelled.
+    pub omits_cancelled: bool,
     files: Vec<OpenFile>,
     file_ids: HashSet<FileId>,
     /// The folders that were named, in which more files may appear.
@@ -87,6 +89,7 @@ impl Trace {
             notes,
             sources,
             progress,
+            omits_cancelled: false,
             files: Vec::new(),
             file_ids: HashSet::new(),
             folders,
@@ -308,16 +311,19 @@ impl Trace {
     /// A run's latest totals: from its ring file as they are now, or else its last sample.
     pub fn totals(&self, run: &Run) -> Totals {
         let ring = run.ring.map(|file| Sample { mono: 0, place: FilePlace { file, within: 0 } });
-        ring.or(run.samples.last().copied()).map(|it| self.totals_at(&it)).unwrap_or_default()
+        ring.or(run.samples.last().copied()).map(|it| self.totals_at(run, &it)).unwrap_or_default()
     }
 
     /// The totals from the start of a run up to one of its samples.
-    pub fn totals_at(&self, sample: &Sample) -> Totals {
+    pub fn totals_at(&self, run: &Run, sample: &Sample) -> Totals {
         let source = self.sources[sample.place.file].read().unwrap_or_else(PoisonError::into_inner);
-        let (totals, problem) = source.totals(sample.place.within);
+        let (mut totals, problem) = source.totals(sample.place.within);
         problem.inspect(|it| {
             self.notes.damage(self.path(sample.place), format_args!("in the totals, {it}"))
         });
+        if self.omits_cancelled {
+            super::cancelled::leave_out(&mut totals, &run.catalog);
+        }
         totals
     }
 

@@ -18,7 +18,31 @@ pub struct Span<'t, T> {
     /// For how long it was its thread's innermost, inside the window and outside any gap.
     /// For an async span, all of its time inside the window.
     pub self_time: u64,
+    pub branches: Branches,
+    /// Which of its parent's branches it is, from 1. Zero if it is none, or the parent was not open.
+    pub branch: u32,
     pub data: T,
+}
+
+/// The children of a span that do not lie on top of it in a thread's stack: async ones, and those in
+/// its polls.
+#[derive(Clone, Copy, Default)]
+pub struct Branches {
+    pub count: u32,
+    open: u32,
+    /// For how long any was open, up to `since`.
+    covered: u64,
+    since: u64,
+}
+
+impl Branches {
+    fn covered_at(&self, time: u64) -> u64 {
+        self.covered + if self.open > 0 { time.saturating_sub(self.since) } else { 0 }
+    }
+
+    fn set_open(&mut self, open: u32, time: u64) {
+        (self.covered, self.since, self.open) = (self.covered_at(time), time.max(self.since), open);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +77,18 @@ impl<'t, T> Closed<'t, '_, T> {
         if let Ending::On { duration, .. } = self.ending { Some(duration) } else { None }
     }
 
+    /// Its self time, less the time in which any of its branches was open.
+    pub fn own_time(&self) -> u64 {
+        let Span { start, self_time, branches, .. } = self.span;
+        let whole =
+            if self.span.entry.is_async() { self_time } else { self.end.saturating_sub(start) };
+        if branches.count == 0 {
+            self_time
+        } else {
+            self_time.min(whole.saturating_sub(branches.covered_at(self.end)))
+        }
+    }
+
     #[inline]
     pub fn timing(&self) -> Option<Timing> {
         let Ending::On { duration, finish, .. } = self.ending else { return None };
@@ -63,6 +99,7 @@ impl<'t, T> Closed<'t, '_, T> {
 /// Follows records, which must be in order within each thread, and tells of each span once: when
 /// it closes. A span counts for the thread that began it.
 pub struct OpenSpans<'t, T> {
+    trace: &'t Trace,
     window: (u64, u64),
     /// By the indices of run and thread.
     stacks: Vec<Vec<Stack<'t, T>>>,
@@ -70,6 +107,10 @@ pub struct OpenSpans<'t, T> {
     begun: HashMap<SpanId, Span<'t, T>>,
     /// Ends that came before their starts, as two cores' clocks can differ a little.
     early: HashMap<SpanId, (Span<'t, T>, Close<'t>)>,
+    /// From the ids that `tracing` numbered to those of their records.
+    numbered: HashMap<SpanId, SpanId>,
+    /// The parents of the branches that the latest record has closed, and when that was.
+    joined: Vec<(SpanId, u64)>,
 }
 
 /// The open scopes of one thread.
@@ -94,8 +135,19 @@ impl<'t, T> OpenSpans<'t, T> {
             Stack { is_selected, open: Vec::new(), now, floor: 0, gap: None, next_async: 0 }
         };
         let of_run = |run: &'t Run| run.threads.iter().map(|it| stack(run, it)).collect();
-        let (window, (begun, early)) = ((selection.since, selection.until), Default::default());
-        Self { window, stacks: trace.runs.iter().map(of_run).collect(), begun, early }
+        let (window, stacks) =
+            ((selection.since, selection.until), trace.runs.iter().map(of_run).collect());
+        let (begun, early, numbered, joined) = Default::default();
+        Self { trace, window, stacks, begun, early, numbered, joined }
+    }
+
+    /// The open span with this [`Entry::own_id`].
+    pub fn get(&mut self, id: SpanId) -> Option<&mut Span<'t, T>> {
+        let id = if id.thread == 0 { *self.numbered.get(&id)? } else { id };
+        let thread = self.trace.runs[id.run as usize].thread(id.thread)?;
+        let open = &mut self.stacks[id.run as usize].get_mut(thread.index)?.open;
+        let at = open.binary_search_by_key(&id.number, |it| it.entry.number);
+        at.ok().map(|at| &mut open[at]).or_else(|| self.begun.get_mut(&id))
     }
 
     /// The scopes that are open on a record's thread, outermost first; `None` unless it is selected.
@@ -112,12 +164,43 @@ impl<'t, T> OpenSpans<'t, T> {
         data: impl FnOnce() -> T,
         mut close: impl FnMut(Closed<'t, '_, T>),
     ) {
-        let span = |start| Span { entry: *entry, start, self_time: 0, data: data() };
+        let branch = if entry.around.is_none() { 0 } else { self.branch_off(entry).unwrap_or(0) };
+        let span = |start| {
+            let (entry, branches) = (*entry, Branches::default());
+            Span { entry, start, self_time: 0, branches, branch, data: data() }
+        };
+        let mut joined = std::mem::take(&mut self.joined);
+        let mut close = |closed: Closed<'t, '_, T>| {
+            if closed.span.branch > 0 {
+                joined.extend(closed.span.entry.parent_id().map(|parent| (parent, closed.end)));
+            }
+            close(closed);
+        };
         if entry.is_async() {
             self.follow_async(entry, span, close);
         } else if self.of_thread(entry).is_some() {
             self.stacks[entry.run.index][entry.thread.index].follow(entry, span, &mut close);
         }
+        while let Some((parent, time)) = joined.pop() {
+            if let Some(Span { branches, .. }) = self.get(parent) {
+                branches.set_open(branches.open.saturating_sub(1), time);
+            }
+        }
+        self.joined = joined;
+    }
+
+    /// Tells a span's parent of it, if it is a branch. Returns which.
+    #[inline]
+    fn branch_off(&mut self, entry: &Entry<'t>) -> Option<u32> {
+        (entry.opens() && entry.is_span()).then_some(())?;
+        let (parent, top) = (entry.parent_id()?, self.of_thread(entry)?.last());
+        if !entry.is_async() && top.is_some_and(|top| top.entry.span_id() == Some(parent)) {
+            return None;
+        }
+        let parent = self.get(parent).filter(|it| it.entry.is_async() || entry.is_async())?;
+        parent.branches.set_open(parent.branches.open.saturating_add(1), entry.time);
+        parent.branches.count = parent.branches.count.saturating_add(1);
+        Some(parent.branches.count)
     }
 
     fn follow_async(
@@ -133,6 +216,8 @@ impl<'t, T> OpenSpans<'t, T> {
             match self.early.remove(&id) {
                 Some((_, end)) => close(apart(span(entry.time), end, since)),
                 None if stacks[entry.thread.index].is_selected => {
+                    self.numbered
+                        .extend(entry.own_id().filter(|&own| own != id).map(|own| (own, id)));
                     self.begun.insert(id, span(entry.time));
                 }
                 None => {}
@@ -140,10 +225,11 @@ impl<'t, T> OpenSpans<'t, T> {
             return;
         };
         let end = (entry.time, Ending::On { thread: entry.thread, duration, finish: entry.finish });
-        if let Some(span) = self.begun.remove(&id) {
+        if let Some(span) = self.take(id) {
             return close(apart(span, end, since));
         }
-        let stack = &stacks[entry.run.thread(id.thread).unwrap_or(entry.thread).index];
+        let stack = &self.stacks[entry.run.index]
+            [entry.run.thread(id.thread).unwrap_or(entry.thread).index];
         let is_to_come =
             stack.next_async <= id.number && entry.began() >= since && id.has_start_in(entry.run);
         match stack.is_selected {
@@ -155,7 +241,15 @@ impl<'t, T> OpenSpans<'t, T> {
 
     /// Stops waiting for the end of an async span, which may be on a thread that is not read.
     pub fn forget(&mut self, id: SpanId) {
-        self.begun.remove(&id);
+        self.take(id);
+    }
+
+    fn take(&mut self, id: SpanId) -> Option<Span<'t, T>> {
+        let span = self.begun.remove(&id)?;
+        if span.entry.tracing_number != 0 {
+            span.entry.own_id().and_then(|own| self.numbered.remove(&own));
+        }
+        Some(span)
     }
 
     /// Closes all that is still open, once the records have run out.

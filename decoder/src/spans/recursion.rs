@@ -1,66 +1,53 @@
-//! The inner calls of recursions among `tracing`'s spans. These have no place in a thread's stack,
-//! but name their parents in a field.
+//! The inner calls of recursions among async spans, which have no place in a thread's stack.
 
+use super::model::{Closed, OpenSpans};
 use crate::{
     source::Trace,
-    stream::{FieldReader, Kind, Merge, Selection, SpanId},
+    stream::{Merge, Selection, SpanId, is_span},
 };
-use foldhash::{HashMap, HashSet};
-use ringtape_format::{
-    catalog::{Site, SiteKind},
-    value::Value,
-};
+use foldhash::HashSet;
+use ringtape_format::catalog::SiteKind;
 
-const ID: &str = "span.id";
-const PARENT: &str = "span.parent";
-
-fn is_linked_by(site: &Site, link: &str) -> bool {
-    site.kind == SiteKind::AsyncSpan && site.fields.iter().any(|field| field.name == link)
+#[derive(Default)]
+struct Call {
+    /// The nearest span of the name around it.
+    outer: Option<SpanId>,
+    /// For a span of the name: those that have ended inside it.
+    inner: Vec<SpanId>,
 }
 
 /// The spans called `name` that lie inside another of that name, which ended in `window`. None if
-/// the window chooses among spans in other ways, as it may then leave out the outer one.
+/// the window chooses spans in other ways, as it may then leave out the outer one.
 pub fn inner_calls(trace: &Trace, name: &str, window: &Selection) -> HashSet<SpanId> {
     let mut inner = HashSet::default();
     let mut sites = trace.runs.iter().flat_map(|run| run.catalog.sites());
-    let may_recur = sites.any(|site| site.name == name && is_linked_by(site, PARENT));
+    let may_recur = sites.any(|site| site.name == name && site.kind == SiteKind::AsyncSpan);
     if !may_recur || window.tests_values() || window.tests_threads() || window.tests_sites_or_text()
     {
         return inner;
     }
-    let mut readers = HashMap::default();
-    // For each open span in or at a call: by its run and field, the outermost such call.
-    let mut outermost = HashMap::<(u32, u64), SpanId>::default();
-    // For the same spans: that field, and the calls that it is the outermost of.
-    let mut open = HashMap::<SpanId, (u64, Vec<SpanId>)>::default();
-    let mut merge = Merge::new(trace, &Selection::all().sites(|_, site| is_linked_by(site, ID)));
+    let spans = Selection::all().sites(|_, site| is_span(site));
+    let (mut merge, mut open) = (Merge::new(trace, &spans), OpenSpans::<Call>::new(trace, &spans));
+    let mut ended = Vec::new();
     while let Some(record) = merge.next() {
-        let Some((id, site)) = record.span_id().zip(record.site) else { continue };
-        if matches!(record.kind, Kind::Begin { .. }) {
-            let links = readers
-                .entry((id.run, site.id))
-                .or_insert_with(|| [ID, PARENT].map(|link| FieldReader::new(site, link)));
-            let [own, parent] =
-                links.each_ref().map(|link| match link.as_ref()?.read(record.payload)? {
-                    Value::Unsigned(number) => Some(number),
-                    _ => None,
-                });
-            let is_call = site.name == name;
-            let outer = parent.and_then(|parent| outermost.get(&(id.run, parent)).copied());
-            if let Some((_, calls)) = outer.filter(|_| is_call).and_then(|it| open.get_mut(&it)) {
-                calls.push(id);
+        let parent = record.parent_id().filter(|_| record.opens()).and_then(|id| open.get(id));
+        let outer = parent.and_then(|parent| match parent.entry.site?.name == name {
+            true => parent.entry.span_id(),
+            false => parent.data.outer,
+        });
+        let close = |closed: Closed<'_, '_, Call>| {
+            if closed.duration().is_some()
+                && closed.span.entry.site.is_some_and(|it| it.name == name)
+            {
+                ended.extend(closed.span.data.outer.zip(closed.span.entry.span_id()));
+                if (window.since..=window.until).contains(&closed.end) {
+                    inner.extend(closed.span.data.inner);
+                }
             }
-            if let (Some(own), Some(call)) = (own, outer.or(is_call.then_some(id))) {
-                outermost.insert((id.run, own), call);
-                open.insert(id, (own, Vec::new()));
-            }
-        } else if matches!(record.kind, Kind::End { .. })
-            && let Some((own, calls)) = open.remove(&id)
-        {
-            outermost.remove(&(id.run, own));
-            if (window.since..=window.until).contains(&record.time) {
-                inner.extend(calls);
-            }
+        };
+        open.follow(&record, || Call { outer, ..Call::default() }, close);
+        for (outer, call) in ended.drain(..) {
+            open.get(outer).into_iter().for_each(|outer| outer.data.inner.push(call));
         }
     }
     inner

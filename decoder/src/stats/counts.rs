@@ -2,6 +2,7 @@
 
 use super::{
     Covers, Grouped, Interval, Sites,
+    group_key::OUTCOME,
     groups::{Groups, MAX_KEYS, Pending},
     reading::{Reader, read_starts},
     sites::{coverage, has_loss},
@@ -68,7 +69,9 @@ pub fn count_by(
         let add = |(count, (since, until)): (u64, (u64, u64)), it: &Counter<'_>| {
             (count + it.count, (since.min(it.times.0), until.max(it.times.1)))
         };
-        read_starts(trace, selection, skip > 0, new).iter().fold((0, (u64::MAX, 0)), add)
+        read_starts(trace, selection, (skip > 0, key == OUTCOME), new)
+            .iter()
+            .fold((0, (u64::MAX, 0)), add)
     };
     let (mut selection, mut skip) = (groups.keys.sites.select(selection), 0);
     if let Some(last) = last {

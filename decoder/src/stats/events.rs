@@ -38,6 +38,7 @@ pub(super) struct Collector<'a> {
     trace: &'a Trace,
     plan: Plan<'a>,
     skipped: u64,
+    cancelled: u64,
     all: Tally,
     times: (u64, u64),
     /// By the indices of run and thread.
@@ -49,14 +50,15 @@ pub(super) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(trace: &'a Trace, plan: Plan<'a>) -> Self {
-        let (skipped, all, threads, step, steps) = Default::default();
+        let (skipped, cancelled, all, threads, step, steps) = Default::default();
         let (times, pending) = ((u64::MAX, 0), plan.groups.map(Groups::pending));
-        Self { trace, plan, skipped, all, times, threads, step, steps, pending }
+        Self { trace, plan, skipped, cancelled, all, times, threads, step, steps, pending }
     }
 
     /// Joins those of several cores.
     fn join(mut self, other: Self) -> Self {
         self.all.merge(other.all);
+        self.cancelled += other.cancelled;
         self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
         for (thread, tally) in other.threads {
             self.threads.entry(thread).or_default().merge(tally);
@@ -126,6 +128,7 @@ impl<'a> Collector<'a> {
             threads: self.threads.into_iter().map(thread).collect(),
             steps: self.steps,
             grouped: None,
+            cancelled: self.cancelled,
             omissions: left_out.iter().filter_map(omission).collect(),
         }
     }
@@ -135,7 +138,11 @@ impl<'a> Collector<'a> {
 impl Reader<'_> for Collector<'_> {
     #[inline]
     fn add(&mut self, record: &Record<'_, '_>) {
-        self.add_record(record, Figure::Whole(record.duration().unwrap_or(0)));
+        let is_cancelled = record.finish.outcome == crate::Outcome::Cancelled;
+        self.cancelled += u64::from(is_cancelled && self.skipped == self.plan.skip);
+        if !(is_cancelled && self.trace.omits_cancelled) {
+            self.add_record(record, Figure::Whole(record.duration().unwrap_or(0)));
+        }
     }
 }
 
@@ -204,7 +211,7 @@ pub(super) fn field_values(
     let new =
         || FieldCollector { values: Collector::new(trace, plan), readers, units: 0, others: 0 };
     let FieldCollector { mut values, mut units, mut others, .. } = new();
-    for part in read_starts(trace, &sites.select(plan.selection), plan.is_ordered(), new) {
+    for part in read_starts(trace, &sites.select(plan.selection), (plan.is_ordered(), false), new) {
         (values, units, others) =
             (values.join(part.values), units | part.units, others + part.others);
     }

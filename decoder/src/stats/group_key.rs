@@ -4,7 +4,7 @@ use super::{Sites, conditions::unknown_field, names::SiteTable};
 use crate::{
     Result,
     source::Trace,
-    stream::{Entry, FieldReader, text_of},
+    stream::{Entry, FieldReader, is_span, text_of},
 };
 use ringtape_format::{
     catalog::Site,
@@ -14,6 +14,8 @@ use std::{borrow::Cow, fmt, time::Duration};
 
 /// The key for the thread's name.
 pub const THREAD: &str = "thread";
+/// The key for how a span ended.
+pub(super) const OUTCOME: &str = "outcome";
 /// The keys that every record has. A field with one of these names is `fields.NAME`.
 const BUILT_IN: [&str; 5] = [THREAD, "target", "function", "level", "site"];
 
@@ -111,6 +113,7 @@ enum Source<'t> {
     Field(FieldReader<'t>),
     Constant(String),
     Thread,
+    Outcome,
 }
 
 /// Finds one key in the records of some sites.
@@ -130,7 +133,10 @@ impl<'t> KeyReader<'t> {
                 "function" => Source::Constant(site.function.clone()),
                 "level" => Source::Constant(site.level.as_str().to_owned()),
                 "site" => Source::Constant(place_of(site)),
-                _ => Source::Field(FieldReader::new(site, name)?),
+                _ => match FieldReader::new(site, name) {
+                    None if name == OUTCOME && is_span(site) => Source::Outcome,
+                    field => Source::Field(field?),
+                },
             })
         };
         let having = sites.clone().filter(|site| source(site).is_some());
@@ -154,6 +160,7 @@ impl<'t> KeyReader<'t> {
         Some(match self.sources.of_run(entry.run.index).get(usize::from(site))?.as_ref()? {
             Source::Field(field) => GroupKey::of(field.read(payload)?),
             Source::Constant(text) => GroupKey::Text(text.into()),
+            Source::Outcome => GroupKey::Text(entry.timing()?.finish?.outcome.as_str().into()),
             Source::Thread if entry.thread_name.is_empty() => {
                 GroupKey::Text(entry.thread_label().into())
             }

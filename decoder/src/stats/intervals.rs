@@ -9,10 +9,11 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    Error, Result,
+    Error, Outcome, Result,
     source::{Run, Trace},
     stream::{Record, Selection, is_span},
 };
+use ringtape_format::catalog::{Metric, MetricKind};
 use std::{collections::BTreeMap, time::Duration};
 
 /// More rows than anyone reads, which a mistyped unit would ask for.
@@ -47,7 +48,7 @@ impl<'t> SampleTimes<'t> {
         let totals = match index {
             0 => return Reading::at_start(self.run),
             _ if index == self.times.len() - 1 => self.trace.totals(self.run),
-            _ => self.trace.totals_at(&self.run.samples[index - 1]),
+            _ => self.trace.totals_at(self.run, &self.run.samples[index - 1]),
         };
         Reading { time: self.times[index], totals }
     }
@@ -194,8 +195,16 @@ impl Interval {
                 moments.remark("spans are taken from its events, and other totals cover the run");
                 let (mut now, spans) =
                     (moments.read(moments.times.len() - 1), SpanLabels::new(run).recorded);
+                let metric = |id| run.catalog.metrics.get(id);
+                let names = Vec::from_iter(spans.iter().filter_map(metric).map(|it| &it.name));
+                let is_part =
+                    |it: &Metric| it.kind > MetricKind::DebugCounter && names.contains(&&it.name);
+                let is_of_spans = |id: &u16| {
+                    spans.contains(id) || run.catalog.metrics.get(id).is_some_and(is_part)
+                };
                 for lane in now.totals.lanes.values_mut() {
-                    lane.histograms.retain(|id, _| !spans.contains(id));
+                    lane.histograms.retain(|id, _| !is_of_spans(id));
+                    lane.counters.retain(|id, _| !is_of_spans(id));
                 }
                 interval.metrics.add(run, &Reading::at_start(run), &now, Covers::Run);
                 interval.metrics.add_spans(trace, run, (since, until));
@@ -257,17 +266,29 @@ impl Metrics {
     fn add_selected(&mut self, trace: &Trace, selection: &Selection, covers: Covers) {
         let spans = selection.clone().sites(|_, site| is_span(site));
         let labels = Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
-        let new = || Durations { labels: &labels, tallies: BTreeMap::new() };
+        let new = || Durations {
+            labels: &labels,
+            omits_cancelled: trace.omits_cancelled,
+            tallies: BTreeMap::new(),
+        };
         let (mut all, has_labels) = (new().tallies, labels.iter().any(|it| !it.is_empty()));
         let parts = read_ends(trace, &spans, (false, has_labels), new);
-        for (key, mut tally) in parts.into_iter().flat_map(|part| part.tallies) {
+        for (key, (mut tally, mut polls)) in parts.into_iter().flat_map(|part| part.tallies) {
             // With labels there is one part, so no sparse tally is merged.
-            all.remove(&key).into_iter().for_each(|other| tally.merge(other));
-            all.insert(key, tally);
+            if let Some(other) = all.remove(&key) {
+                tally.merge(other.0);
+                polls.merge(other.1);
+            }
+            all.insert(key, (tally, polls));
         }
-        for ((run, thread, name, labels), tally) in all {
+        for ((run, thread, name, labels), (tally, polls)) in all {
             let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
-            self.add_values(Key { labels, ..Key::of_span(name) }, &owner, tally.values(), covers);
+            let key = Key { labels, ..Key::of_span(name) };
+            self.add_values(key.clone(), &owner, tally.values(), covers);
+            let known = &mut self.histograms.entry(key).or_default().polls;
+            known.cancelled += polls.cancelled;
+            known.busy = known.busy.saturating_add(polls.busy);
+            polls.longest.into_iter().for_each(|longest| known.longest.merge(&longest.values()));
         }
     }
 }
@@ -276,7 +297,27 @@ struct Durations<'t, 'l> {
     /// By run index.
     labels: &'l [SpanLabels<'t>],
     /// By the indices of run and thread, by name and by labels.
-    tallies: BTreeMap<(usize, usize, &'t str, Labels), Tally>,
+    tallies: BTreeMap<(usize, usize, &'t str, Labels), (Tally, PollTally)>,
+    omits_cancelled: bool,
+}
+
+#[derive(Default)]
+struct PollTally {
+    cancelled: u64,
+    busy: u64,
+    longest: Option<Tally>,
+}
+
+impl PollTally {
+    fn merge(&mut self, other: Self) {
+        (self.cancelled, self.busy) =
+            (self.cancelled + other.cancelled, self.busy.saturating_add(other.busy));
+        match (&mut self.longest, other.longest) {
+            (Some(own), Some(other)) => own.merge(other),
+            (own @ None, other) => *own = other,
+            _ => {}
+        }
+    }
 }
 
 impl<'t> Reader<'t> for Durations<'t, '_> {
@@ -285,7 +326,17 @@ impl<'t> Reader<'t> for Durations<'t, '_> {
             let labels = self.labels[end.run.index].of(site, end.payload);
             let new = if labels.is_empty() { Tally::default } else { Tally::sparse };
             let key = (end.run.index, end.thread.index, &*site.name, labels);
-            self.tallies.entry(key).or_insert_with(new).add_whole(duration);
+            let (tally, polls) =
+                self.tallies.entry(key).or_insert_with(|| (new(), PollTally::default()));
+            let is_cancelled = end.finish.outcome == Outcome::Cancelled;
+            polls.cancelled += u64::from(is_cancelled);
+            if end.finish.polls > 0 {
+                polls.busy = polls.busy.saturating_add(end.finish.busy);
+                polls.longest.get_or_insert_with(new).add_whole(end.finish.longest_poll);
+            }
+            if !(is_cancelled && self.omits_cancelled) {
+                tally.add_whole(duration);
+            }
         }
     }
 }

@@ -29,6 +29,8 @@ pub struct Measured {
     /// Each with its start and end.
     pub steps: Vec<((u64, u64), Distribution)>,
     pub grouped: Option<Grouped>,
+    /// How many spans were cancelled, whether or not they are in it.
+    pub cancelled: u64,
     /// What was left out of it, in words.
     pub omissions: Vec<String>,
 }
@@ -38,8 +40,8 @@ impl Measured {
         let is_all = (window.since, window.until) == (0, u64::MAX);
         let covers = if is_all { Covers::Run } else { Covers::Window };
         let (times, all) = (Interval::empty(trace, window).times(), Distribution::default());
-        let (has_loss, threads, steps, grouped, omissions) = Default::default();
-        Self { unit, covers, has_loss, times, all, threads, steps, grouped, omissions }
+        let (has_loss, threads, steps, grouped, cancelled, omissions) = Default::default();
+        Self { unit, covers, has_loss, times, all, threads, steps, grouped, cancelled, omissions }
     }
 
     /// The sum of some histograms of one unit, unless the totals have none of them. Of the
@@ -112,7 +114,8 @@ impl Measured {
             let lacking = counted(all.count - all.bucketed(), "value");
             measured.omissions.push(format!("the percentiles lack {lacking} that found no room"));
         }
-        Some(Self { all, ..measured })
+        let cancelled = found().map(|it| it.polls.cancelled).fold(0, u64::saturating_add);
+        Some(Self { all, cancelled, ..measured })
     }
 
     /// Corrects it and its parts for coordinated omission.

@@ -159,6 +159,33 @@ pub struct Histogram {
     pub covers: Covers,
     pub all: Distribution,
     pub threads: Vec<(Owner, Distribution)>,
+    pub polls: Polls,
+}
+
+/// What is known of the futures behind a histogram of async spans.
+#[derive(Clone, Debug, Default)]
+pub struct Polls {
+    /// How many were dropped unfinished.
+    pub cancelled: u64,
+    /// The time inside all polls.
+    pub busy: u64,
+    /// The longest poll of each span that had any.
+    pub longest: Distribution,
+}
+
+impl Polls {
+    /// So long a poll keeps an executor's other tasks waiting for longer than the system would.
+    pub const BLOCKING: u64 = 10_000_000;
+
+    /// How many spans had such a poll.
+    pub fn blocking(&self) -> u64 {
+        self.longest
+            .values
+            .iter()
+            .filter(|it| it.0.as_u64() >= Self::BLOCKING)
+            .map(|it| it.1)
+            .fold(0, u64::saturating_add)
+    }
 }
 
 /// A debug counter of one run.
@@ -221,12 +248,22 @@ impl Metrics {
             for (id, &total) in &lane.counters {
                 let gain =
                     total.wrapping_sub(*earlier.and_then(|it| it.counters.get(id)).unwrap_or(&0));
-                counted.entry(*id).or_insert_with(Vec::new).push((owner.clone(), gain));
+                match self.polls_of(run, *id) {
+                    Some((_, polls)) => polls.busy = polls.busy.saturating_add(gain),
+                    None => counted.entry(*id).or_insert_with(Vec::new).push((owner.clone(), gain)),
+                }
             }
             for (id, histogram) in &lane.histograms {
-                let Some(key) = key_of(run, *id) else { continue };
-                let earlier = earlier.and_then(|it| it.histograms.get(id));
-                self.add_values(key, &owner, Distribution::gained(histogram, earlier), covers);
+                let gain =
+                    Distribution::gained(histogram, earlier.and_then(|it| it.histograms.get(id)));
+                match (self.polls_of(run, *id), key_of(run, *id)) {
+                    (Some((MetricKind::Cancelled, it)), _) => {
+                        it.cancelled = it.cancelled.saturating_add(gain.count)
+                    }
+                    (Some((_, polls)), _) => polls.longest.merge(&gain),
+                    (None, Some(key)) => self.add_values(key, &owner, gain, covers),
+                    (None, None) => {}
+                }
             }
         }
         for (id, parts) in counted {
@@ -245,6 +282,13 @@ impl Metrics {
             self.debug_counters.extend(key_of(run, id).map(counter));
         }
         self.debug_counters[first..].sort_by(|a, b| a.tag.cmp(&b.tag));
+    }
+
+    /// Where a metric belongs, if it is one of those that go with the histogram of an async span.
+    fn polls_of(&mut self, run: &Run, id: u16) -> Option<(MetricKind, &mut Polls)> {
+        let metric =
+            run.catalog.metrics.get(&id).filter(|it| it.kind > MetricKind::DebugCounter)?;
+        Some((metric.kind, &mut self.histograms.entry(Key::of(metric)).or_default().polls))
     }
 
     pub(super) fn add_values(

@@ -10,6 +10,7 @@ mod distribution;
 mod events;
 mod group_key;
 mod groups;
+mod in_flight;
 mod inside;
 mod intervals;
 mod labels;
@@ -19,6 +20,7 @@ mod names;
 mod pairs;
 mod postmortem;
 mod reading;
+mod request;
 mod severe;
 mod sites;
 mod slowest;
@@ -37,13 +39,17 @@ pub use {
     distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
     group_key::{GroupKey, place_of},
     groups::{Group, Grouped},
+    in_flight::InFlight,
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
     labels::with_typed_labels,
     measured::{Measured, Split},
-    metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, shortfalls},
+    metrics::{
+        Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls, shortfalls,
+    },
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
     postmortem::Postmortem,
+    request::{Conduct, Request, Row},
     severe::{SevereSite, severe_sites},
     sites::{BusySite, busiest_sites, coverage_of_sites},
     slowest::{SlowSpan, slowest, slowest_recorded},

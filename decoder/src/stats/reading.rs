@@ -15,15 +15,16 @@ pub(super) trait Reader<'t>: Send {
     fn skim(&mut self, _entry: &Entry<'t>, _merge: &mut Merge<'t>) {}
 }
 
-/// Shows readers each selected event, and the start of each selected scope.
+/// Shows readers each selected event, and the start of each selected scope. If they `need_ends`,
+/// a span has how it ended.
 pub(super) fn read_starts<'t, R: Reader<'t>>(
     trace: &'t Trace,
     selection: &Selection,
-    is_ordered: bool,
+    (is_ordered, need_ends): (bool, bool),
     new: impl Fn() -> R + Sync,
 ) -> Vec<R> {
     let is_start = |it: &Record<'_, '_>| matches!(it.kind, Kind::Event | Kind::Begin { .. });
-    if selection.tests_durations() {
+    if need_ends || selection.tests_durations() {
         let mut reader = new();
         for parcel in Timeline::new(trace, selection) {
             parcel.iter().filter(is_start).for_each(|record| reader.add(&record));

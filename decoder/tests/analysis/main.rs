@@ -8,10 +8,13 @@ mod diff;
 mod filters;
 mod groups;
 mod hist;
+mod in_flight;
 mod over_time;
+mod requests;
 mod slowest;
 mod stats;
 mod table;
+mod timed_futures;
 mod why;
 
 use serde_json::Value;

@@ -4,7 +4,7 @@
 mod store;
 
 use crate::{install, recorded, series, support::*, total};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 const CLIENTS: u64 = 16;
@@ -27,10 +27,10 @@ fn spans_stay_right_across_awaits_on_many_threads() {
     let service = program(|| {
         install();
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(4).enable_io().build().unwrap();
+        let runtime = runtime.worker_threads(4).enable_all().build().unwrap();
         runtime.block_on(store::run_under_load(CLIENTS, REQUESTS_EACH)).unwrap();
     });
-    let folder = recorded(&service, &[("RINGTAPE_RING_SIZE", "2M")]);
+    let folder = recorded(&service, &[("RINGTAPE_RING_SIZE", "8M")]);
     let records = folder.json(&["cat"]);
     assert!(records.iter().all(|record| record["kind"] != "lost"));
     let id = |record: &Value, key: &str| record["fields"][key].as_u64().unwrap();
@@ -61,6 +61,15 @@ fn spans_stay_right_across_awaits_on_many_threads() {
         assert_eq!(after["fields"]["count"], before["fields"]["count"]);
         assert!(is_within(before, request) && is_within(after, request), "{request} {after}");
     }
+
+    let cause = |key: &str| {
+        let found = folder.json(&["slowest", "request", "-n", "1", "--where", key]);
+        let cause = &found[0]["decided_by"];
+        (cause["path"].clone(), cause["conduct"].clone())
+    };
+    assert_eq!(cause("key=7/7"), (json!(["request", "task", "replicate"]), json!("waiting")));
+    let compaction = &folder.json(&["slowest", "compact"])[0];
+    assert_eq!(compaction["decided_by"]["conduct"], "blocking");
 
     let stats = folder.json(&["stats"]);
     for name in ["request", "round_trip_seconds"] {

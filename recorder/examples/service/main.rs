@@ -13,11 +13,11 @@ use std::error::Error;
 use tracing_subscriber::layer::SubscriberExt;
 
 const CLIENTS: u64 = 32;
-const REQUESTS_EACH: u64 = 2000;
+const REQUESTS_EACH: u64 = 250;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    ringtape::init()?;
+    ringtape::Config::new().ring_size(16 << 20).init()?;
     ringtape::bridge::install_log()?;
     ringtape::bridge::install_metrics()?;
     let subscriber = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());

@@ -1,19 +1,21 @@
 //! A store of counters, and clients for it. A request is a line with a key, and the answer is a
-//! line that says how often that key has been asked for.
+//! line that says how often that key has been asked for. Two things make a few requests slow: a
+//! replica that now and then answers late, and a compaction that blocks its executor.
 
 use std::{
     collections::HashMap,
     io,
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Mutex},
-    time::Instant,
+    thread,
+    time::{Duration, Instant},
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream, tcp::WriteHalf},
     task::JoinSet,
 };
-use tracing::{Span, field, instrument};
+use tracing::{Instrument, Span, field, info_span, instrument};
 
 type Counts = Arc<Mutex<HashMap<String, u64>>>;
 
@@ -57,12 +59,29 @@ async fn request(key: &str, counts: &Counts, writer: &mut WriteHalf<'_>) -> io::
         *counts.entry(key.to_owned()).and_modify(|count| *count += 1).or_insert(1)
     };
     Span::current().record("count", count);
-    // A real service would wait for a disk or a database here, and wake up on any thread.
-    tokio::task::yield_now().await;
+    tokio::spawn(replicate(key.to_owned(), count).instrument(info_span!("task"))).await?;
+    if key == "3/3" && count.is_multiple_of(20) {
+        compact(counts).await;
+    }
     writer.write_all(format!("{count}\n").as_bytes()).await?;
     tracing::debug!(key, count, "answered");
     metrics::counter!("requests", "key" => if count == 1 { "new" } else { "known" }).increment(1);
     Ok(())
+}
+
+#[instrument]
+async fn replicate(key: String, count: u64) {
+    match key == "7/7" && count == 10 {
+        true => tokio::time::sleep(Duration::from_millis(120)).await,
+        false => tokio::task::yield_now().await,
+    }
+}
+
+#[instrument(skip_all)]
+async fn compact(counts: &Counts) {
+    counts.lock().expect("nothing panics with the lock").shrink_to_fit();
+    // It stands for a blocking write to a file.
+    thread::sleep(Duration::from_millis(40));
 }
 
 async fn ask(mut stream: TcpStream, client: u64, requests: u64) -> io::Result<()> {

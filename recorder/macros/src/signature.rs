@@ -1,7 +1,11 @@
-//! What `#[timed]` must know of a function: whether it makes a future, and what that yields.
+//! What `#[timed]` must know of a function: whether it makes a future, what that yields, and who
+//! owns its arguments.
 
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident};
+use std::collections::HashSet;
 use syn::{
-    Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Stmt, Type,
+    Expr, FnArg, GenericArgument, ItemFn, Pat, PathArguments, PathSegment, ReturnType, Stmt, Type,
     TypeParamBound, parse_quote, punctuated::Punctuated, visit_mut::VisitMut,
 };
 
@@ -132,4 +136,49 @@ fn ends_with_boxed_block(function: &ItemFn) -> bool {
         }
         _ => false,
     }
+}
+
+/// Has the future own all arguments and drop them last to first, as an `async fn` does. Returns the
+/// statements for before the `span`, and for before the body. Unless it `may_rename` them, the
+/// function keeps those that it takes apart.
+pub fn move_inputs(
+    function: &mut ItemFn,
+    may_rename: bool,
+    span: &TokenStream,
+) -> (Vec<Stmt>, Vec<Stmt>) {
+    let (mut outer, mut inner) = (Vec::new(), Vec::new());
+    for (index, input) in function.sig.inputs.iter_mut().enumerate() {
+        let pattern = match input {
+            FnArg::Receiver(syn::Receiver { self_token, .. }) => {
+                inner.push(parse_quote!(let _ = &#self_token;));
+                continue;
+            }
+            FnArg::Typed(typed) if !typed.attrs.is_empty() => continue,
+            FnArg::Typed(typed) => &mut *typed.pat,
+        };
+        match pattern.clone() {
+            Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
+                let name = &plain.ident;
+                inner.push(parse_quote!(#[allow(clippy::redundant_locals)] let #plain = #name;));
+                *pattern = parse_quote!(#name);
+            }
+            other if may_rename => {
+                let name = format_ident!("argument_{index}", span = Span::mixed_site());
+                let is_in_span = !words(&other).is_disjoint(&words(span));
+                let before = if is_in_span { &mut outer } else { &mut inner };
+                before.push(parse_quote!(#[allow(unused_mut)] let mut #name = #name;));
+                before.push(parse_quote!(let #other = #name;));
+                *pattern = parse_quote!(#name);
+            }
+            _ => {}
+        }
+    }
+    (outer, inner)
+}
+
+/// Those of some code that may name a variable, also inside its strings.
+fn words(code: &impl ToTokens) -> HashSet<String> {
+    let text = code.to_token_stream().to_string();
+    let words = text.split(|it: char| !it.is_alphanumeric() && it != '_');
+    words.filter(|it| !["", "_", "mut", "ref"].contains(it)).map(String::from).collect()
 }

@@ -5,13 +5,13 @@ use crate::{
     labels,
     message::Message,
     options::{Options, argument},
-    signature::{Shape, bare, infer_opaque, returned},
+    signature::{Shape, bare, infer_opaque, move_inputs, returned},
     site::Site,
 };
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Delimiter, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::{
-    Attribute, Error, Expr, FnArg, Ident, ItemFn, LitStr, Pat, Path, Result, Stmt, Token, Type,
+    Attribute, Error, Expr, FnArg, Ident, ItemFn, LitStr, Pat, Path, Result, Token, Type,
     ext::IdentExt,
     parenthesized,
     parse::{ParseStream, Parser},
@@ -96,7 +96,7 @@ impl Timing {
     fn parse(kind: &str, function: &ItemFn, input: ParseStream<'_>) -> Result<Self> {
         let (mut root, mut name): (Path, Option<Expr>) = (parse_quote!(::ringtape), None);
         let (mut options, mut formats) = (Options::default(), [None, None]);
-        let rest = take_flags(input, &mut formats)?;
+        let rest = take_flags(function, input, &mut formats)?;
         let message = |input: ParseStream<'_>| {
             while !(input.is_empty() || starts_values(function, name.is_some(), input)) {
                 let has_key =
@@ -142,7 +142,7 @@ impl Timing {
         let is_rewritten = function.attrs.iter().all(is_inert)
             && !function.sig.inputs.iter().any(has_attributes)
             && !matches!(bare(&declared), Type::Never(_));
-        let (outer, inner) = if is_rewritten { move_inputs(function) } else { Default::default() };
+        let (outer, inner) = move_inputs(function, is_rewritten, span);
         let (body, inspect) = (&function.block, self.closure());
         let future = quote!(#root::__private::timed(#guard, async move {
             // This gives the block its type, so that `?` and coercions work as in a function.
@@ -181,46 +181,20 @@ impl Timing {
     }
 }
 
-/// Has the future own all arguments and drop them last to first, as an `async fn` does. Returns the
-/// statements for before the span's message, and for before the body.
-fn move_inputs(function: &mut ItemFn) -> (Vec<Stmt>, Vec<Stmt>) {
-    let (mut outer, mut inner) = (Vec::new(), Vec::new());
-    for (index, input) in function.sig.inputs.iter_mut().enumerate() {
-        let pattern = match input {
-            FnArg::Receiver(syn::Receiver { self_token, .. }) => {
-                inner.push(parse_quote!(let _ = &#self_token;));
-                continue;
-            }
-            FnArg::Typed(typed) => &mut *typed.pat,
-        };
-        match pattern.clone() {
-            Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
-                let name = &plain.ident;
-                inner.push(parse_quote!(#[allow(clippy::redundant_locals)] let #plain = #name;));
-                *pattern = parse_quote!(#name);
-            }
-            other => {
-                let name = format_ident!("argument_{index}", span = Span::mixed_site());
-                outer.push(parse_quote!(#[allow(unused_mut)] let mut #name = #name;));
-                outer.push(parse_quote!(let #other = #name;));
-                *pattern = parse_quote!(#name);
-            }
-        }
-    }
-    (outer, inner)
-}
-
-/// Takes `err` and `ret` out of the arguments, wherever they stand before a message. Each gets how
+/// Takes `err` and `ret` out of the arguments, unless they are values of the message. Each gets how
 /// its value is printed.
 fn take_flags(
+    function: &ItemFn,
     input: ParseStream<'_>,
     [err, ret]: &mut [Option<&'static str>; 2],
 ) -> Result<TokenStream> {
     let (mut rest, mut literals, mut starts_argument) = (TokenStream::new(), 0, true);
     while !input.is_empty() {
         let ahead = input.fork();
-        let word = ahead.parse::<Ident>().ok().filter(|_| starts_argument && literals < 2);
-        let stands_alone = ahead.is_empty() || ahead.peek(Token![,]) || ahead.peek(Paren);
+        let word = ahead.parse::<Ident>().ok().filter(|_| starts_argument);
+        let stands_alone = (ahead.is_empty() || ahead.peek(Token![,]) || ahead.peek(Paren))
+            && !(literals >= 2
+                && word.as_ref().is_some_and(|word| is_value(function, word, &ahead)));
         let (flag, mut format) = match word.filter(|_| stands_alone) {
             Some(word) if word == "err" => (&mut *err, "{}"),
             Some(word) if word == "ret" => (&mut *ret, "{:?}"),
@@ -246,6 +220,19 @@ fn take_flags(
         *flag = Some(format);
     }
     Ok(rest)
+}
+
+/// Whether a word is a parameter, or a call with arguments that no flag takes.
+fn is_value(function: &ItemFn, word: &Ident, rest: ParseStream<'_>) -> bool {
+    match rest.cursor().group(Delimiter::Parenthesis) {
+        Some((inside, ..)) => inside.ident().is_none_or(|(it, _)| it != "Display" && it != "Debug"),
+        None => has_parameter(function, word),
+    }
+}
+
+fn has_parameter(function: &ItemFn, word: &Ident) -> bool {
+    let is_named = |pattern: &Pat| matches!(pattern, Pat::Ident(name) if name.ident == *word);
+    function.sig.inputs.iter().any(|it| matches!(it, FnArg::Typed(typed) if is_named(&typed.pat)))
 }
 
 fn inspection(
@@ -282,9 +269,6 @@ fn starts_values(function: &ItemFn, has_name: bool, input: ParseStream<'_>) -> b
     } else if input.peek2(Token![:]) && !input.peek2(Token![::]) {
         return is_captured(input);
     }
-    let is_parameter = |parameter: &FnArg| match parameter {
-        FnArg::Receiver(_) => word == "self" && input.peek2(Token![.]),
-        FnArg::Typed(typed) => matches!(&*typed.pat, Pat::Ident(name) if name.ident == word),
-    };
-    has_name || function.sig.inputs.iter().any(is_parameter)
+    let is_receiver = function.sig.receiver().is_some() && word == "self" && input.peek2(Token![.]);
+    has_name || is_receiver || has_parameter(function, &word)
 }

@@ -49,7 +49,7 @@ struct Recorded {
 }
 
 impl Recorded {
-    #[inline(never)]
+    #[inline(always)]
     fn new((epoch, site, written): (u64, u16, Written), parent: Link) -> Self {
         let Written { number, ticks, values } = written;
         let mut payload = [0; KEPT_PAYLOAD / 8];
@@ -108,36 +108,54 @@ impl AsyncSpan {
         ticket: Ticket<'_>,
         values: V,
     ) -> Self {
-        stack::with_room_in_debug(|| Self::write_beginning(metric, ticket, values))
-    }
-
-    #[inline]
-    fn write_beginning<V: Values + Copy>(
-        metric: &'static MetricSite,
-        ticket: Ticket<'_>,
-        values: V,
-    ) -> Self {
-        let how = (Role::AsyncBegin, Stamp::Precise);
-        let begun =
-            write_with_calls(ticket, values, how, |it| (it.inside.epoch(), it.site, it.written))
-                .or_else(|| write_slowly(ticket, values).map(|it| (it.epoch, it.site, it.written)));
-        let Some(begun @ (epoch, _, written)) = begun else { return Self::unrecorded(metric) };
-        let mut span = Self::new(metric, written.ticks, Parent::here());
-        span.recorded = Some(Recorded::new(begun, span.parent.link_in(epoch)));
+        let mut span = Self::idle(metric);
+        span.start(ticket, values);
         span
     }
 
     #[inline]
     pub fn unrecorded(metric: &'static MetricSite) -> Self {
-        Self::new(metric, clock::start_timing(), Parent::here())
+        let mut span = Self::idle(metric);
+        span.start_unrecorded();
+        span
+    }
+}
+
+impl AsyncSpan {
+    /// Begins an idle one in place, as copies of it would take much stack in a debug build.
+    #[inline]
+    pub(crate) fn start<V: Values + Copy>(&mut self, ticket: Ticket<'_>, values: V) {
+        stack::with_room_in_debug(|| {
+            let how = (Role::AsyncBegin, Stamp::Precise);
+            let begun = write_with_calls(ticket, values, how, |it| {
+                (it.inside.epoch(), it.site, it.written)
+            })
+            .or_else(|| write_slowly(ticket, values).map(|it| (it.epoch, it.site, it.written)));
+            match begun {
+                Some(begun) => self.note_beginning(begun),
+                None => self.start_unrecorded(),
+            }
+        });
     }
 
+    #[inline(never)]
+    fn note_beginning(&mut self, begun: (u64, u16, Written)) {
+        self.start = begun.2.ticks;
+        self.recorded = Some(Recorded::new(begun, self.parent.link_in(begun.0)));
+    }
+
+    #[inline]
+    pub(crate) fn start_unrecorded(&mut self) {
+        self.start = clock::start_timing();
+    }
+
+    /// One that has not begun. It is a child of the span that this thread is in.
     #[inline(always)]
-    fn new(metric: &'static MetricSite, start: u64, parent: Parent) -> Self {
+    pub(crate) fn idle(metric: &'static MetricSite) -> Self {
         Self {
             metric,
-            start,
-            parent,
+            start: 0,
+            parent: Parent::here(),
             recorded: None,
             polls: 0,
             busy: 0,
@@ -146,9 +164,7 @@ impl AsyncSpan {
             began_unwinding: ENABLED && panicking(),
         }
     }
-}
 
-impl AsyncSpan {
     /// Whether it has begun in a recording, and not ended.
     #[inline(always)]
     pub(crate) fn is_timing(&self) -> bool {

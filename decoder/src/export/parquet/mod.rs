@@ -29,7 +29,7 @@ use std::{
 };
 
 /// In the order of [`Rows::add`]. Spark cannot read a timestamp in nanoseconds, hence the two times.
-const COLUMNS: [&str; 23] = [
+const COLUMNS: [&str; 29] = [
     "required int64 time (TIMESTAMP(MICROS,true))",
     "required int64 time_ns",
     "optional binary host (STRING)",
@@ -53,6 +53,12 @@ const COLUMNS: [&str; 23] = [
     "optional int64 count",
     "optional binary build_id (STRING)",
     "optional binary tags (STRING)",
+    "optional binary span_id (STRING)",
+    "optional binary parent_id (STRING)",
+    "optional binary outcome (STRING)",
+    "optional int64 busy_ns",
+    "optional int64 polls",
+    "optional int64 longest_poll_ns",
 ];
 
 pub fn write(trace: &Trace, selection: &Selection, out: &mut (impl Write + Send)) -> Result<()> {
@@ -86,6 +92,8 @@ struct Rows {
     identities: Vec<[String; 2]>,
     group: Group,
     message: Vec<u8>,
+    /// Those of the span and of its parent.
+    ids: [Vec<u8>; 2],
     fields: Flattener,
 }
 
@@ -97,6 +105,19 @@ impl Rows {
         let of_site = |part: fn(&'t Site) -> &'t str| Cell::text(site.map_or("", part));
         self.message.clear();
         record.write_message(&mut self.message);
+        let ids = if record.is_span() {
+            [record.own_id(), record.parent_id()]
+        } else {
+            [record.parent_id(), None]
+        };
+        for (text, id) in self.ids.iter_mut().zip(ids) {
+            text.clear();
+            id.inspect(|id| id.write(text));
+        }
+        let [span_id, parent_id] =
+            self.ids.each_ref().map(|it| if it.is_empty() { Cell::Null } else { Cell::Bytes(it) });
+        let finish = record.duration().map(|_| record.finish);
+        let polled = finish.filter(|it| it.polls > 0);
         self.group.add_row([
             Cell::Number(time / 1000),
             Cell::Number(time),
@@ -121,6 +142,12 @@ impl Rows {
             Cell::number(record.lost()),
             Cell::text(&self.identities[run.index][0]),
             Cell::text(&self.identities[run.index][1]),
+            span_id,
+            parent_id,
+            Cell::text(finish.map_or("", |it| it.outcome.as_str())),
+            Cell::number(polled.map(|it| it.busy)),
+            Cell::number(polled.map(|it| it.polls.into())),
+            Cell::number(polled.map(|it| it.longest_poll)),
         ]);
         self.fields.each(record, |name, value| self.group.add_field(name, value));
     }

@@ -12,15 +12,21 @@ use crate::{
     Result,
     source::Trace,
     spans::{Closed, Ending, Piece, walk},
-    stream::{Kind, Record, Selection},
+    stream::{Finish, Kind, Record, Selection, SpanId},
 };
 use proto::*;
-use std::io::Write;
+use ringtape_format::link::Outcome;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    io::Write,
+};
 use tracks::Tracks;
 
 /// The arguments that are not fields. A field of such a name gets `_` after it.
 const OWN_ARGUMENTS: [&str; 7] =
     ["level", "message", "start", "end", "began_on", "ended_on", "thread_name"];
+/// A span has arrows to no more of its children.
+const MAX_ARROWS: u32 = 1000;
 
 pub fn write(trace: &Trace, selection: &Selection, out: &mut impl Write) -> Result<()> {
     let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
@@ -67,6 +73,12 @@ impl<'t, W: Write> Writer<'t, W> {
         } else if record.is_async() {
             event.annotate("began_on", Scalar::Text(&record.thread_label()));
         }
+        let arrows = (1..=span.branches.count).map(|branch| (record.own_id(), branch));
+        let arrows = arrows.take(MAX_ARROWS as usize).chain([(record.parent_id(), span.branch)]);
+        event.flow_ids = arrows.filter_map(flow_id).collect();
+        if let Ending::On { finish, .. } = ending {
+            event.annotate_finish(finish);
+        }
         match ending {
             Ending::On { thread, .. } if record.is_async() => {
                 event.annotate("ended_on", Scalar::Text(&thread.label()));
@@ -102,6 +114,11 @@ impl<'t, W: Write> Writer<'t, W> {
                 event.annotate("message", Scalar::Text(&message));
             }
         }
+        let parent = record.parent_id().filter(|_| record.is_span());
+        let own = record.own_id().or(record.parent_id());
+        for (name, id) in [("ringtape.span_id", own), ("ringtape.parent_id", parent)] {
+            id.inspect(|id| event.annotate(name, Scalar::Text(&id.to_string())));
+        }
         self.fields.each(record, |name, value| match OWN_ARGUMENTS.contains(&name) {
             true => event.annotate(&format!("{name}_"), value),
             false => event.annotate(name, value),
@@ -110,7 +127,26 @@ impl<'t, W: Write> Writer<'t, W> {
     }
 }
 
+/// That of the arrow from a span to one of its branches.
+fn flow_id((parent, branch): (Option<SpanId>, u32)) -> Option<u64> {
+    let arrow = (parent?, branch);
+    (1..=MAX_ARROWS)
+        .contains(&branch)
+        .then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(arrow))
+}
+
 impl TrackEvent {
+    fn annotate_finish(&mut self, finish: Finish) {
+        if finish.outcome != Outcome::Ok {
+            self.annotate("ringtape.outcome", Scalar::Text(finish.outcome.as_str()));
+        }
+        if finish.polls > 0 {
+            self.annotate("ringtape.busy_ns", Scalar::Int(finish.busy.into()));
+            self.annotate("ringtape.polls", Scalar::Int(finish.polls.into()));
+            self.annotate("ringtape.longest_poll_ns", Scalar::Int(finish.longest_poll.into()));
+        }
+    }
+
     fn annotate(&mut self, name: &str, value: Scalar<'_>) {
         let value = match value {
             Scalar::Int(value) => {

@@ -90,6 +90,8 @@ pub struct TrackEvent {
     pub source_location_iid: u64,
     #[prost(double, optional, tag = "44")]
     pub double_counter_value: Option<f64>,
+    #[prost(fixed64, repeated, packed = "false", tag = "47")]
+    pub flow_ids: Vec<u64>,
 }
 
 #[derive(Message)]

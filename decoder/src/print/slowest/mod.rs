@@ -1,5 +1,6 @@
 //! `slowest` in each format.
 
+pub mod request;
 pub mod text;
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     source::Trace,
-    stats::{Activity, Children, Silence, SlowSpan, Surroundings},
+    stats::{Activity, Children, Request, Silence, SlowSpan, Surroundings},
     stream::{OwnedRecord, named_values},
 };
 use serde_json::{Value, json};
@@ -34,9 +35,13 @@ pub fn print(
     events: usize,
     format: Format,
 ) -> io::Result<bool> {
-    let all =
-        spans.iter().zip(1..).map(|(it, rank)| (it, rank, Surroundings::of(trace, it, events)));
-    let mut objects = all.clone().map(|(span, rank, around)| as_json(name, rank, span, &around));
+    let around = |span| Surroundings::of(trace, span, events);
+    let mut objects = spans.iter().zip(1..).map(|(span, rank)| {
+        let request = Request::of(trace, span);
+        let own = json!({ "span_id": span.id.map(|id| id.to_string()) });
+        let plain = as_json(name, rank, span, &around(span));
+        object([plain, own].into_iter().chain(request.as_ref().map(request::as_json)))
+    });
     let (mut out, mut has_gaps) = (terminal::stdout(), false);
     match format {
         Format::Json => objects.try_for_each(|it| json::line(&mut out, &it))?,
@@ -47,9 +52,16 @@ pub fn print(
         Format::Text if spans.is_empty() => {}
         Format::Text => {
             text::write_list(trace, name, spans, is_narrowed, &mut out)?;
-            for (span, rank, around) in all {
-                has_gaps |= span.site.is_some() && !around.is_own_history_whole();
-                text::write_span(trace, (name, rank), span, &around, &mut out)?;
+            for (span, rank) in spans.iter().zip(1..) {
+                text::write_title(name, rank, span, &mut out)?;
+                if let Some(request) = Request::of(trace, span) {
+                    has_gaps |= request.has_gaps;
+                    request::write(trace, &request, &mut out)?;
+                } else {
+                    let around = around(span);
+                    has_gaps |= span.site.is_some() && !around.is_own_history_whole();
+                    text::write_surroundings(trace, span, &around, &mut out)?;
+                }
             }
         }
     }

@@ -54,16 +54,23 @@ pub fn write_list(
     Ok(())
 }
 
-pub fn write_span(
-    trace: &Trace,
-    (name, rank): (&str, usize),
+pub fn write_title(
+    name: &str,
+    rank: usize,
     span: &SlowSpan<'_>,
-    around: &Surroundings<'_>,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let message = span.message();
     let title = if message.is_empty() { name.to_owned() } else { format!("{name}: {message}") };
-    writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))?;
+    writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))
+}
+
+pub fn write_surroundings(
+    trace: &Trace,
+    span: &SlowSpan<'_>,
+    around: &Surroundings<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     write_children(span, around, out)?;
     let label = |it: &Activity<'_>| owner_text(trace, &Owner::of_log(it.run, it.thread));
     let (silent, active): (Vec<_>, Vec<_>) =

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub const COLUMNS: &[&str] = &[
     "kind", "name", "labels", "unit", "covers", "since", "until", "pid", "tid", "thread",
     "total", "rate", "last", "count", "min", "max", "mean", "p50", "p90", "p99", "p999", "p9999",
-    "skip", "limit", "file", "line", "events", "bytes", "level",
+    "skip", "limit", "file", "line", "events", "bytes", "level", "cancelled", "busy_ns", "blocking",
 ];
 
 /// The members of the JSON object that become rows, and their kinds in CSV.
@@ -86,7 +86,13 @@ fn histogram((key, histogram): (&Key, &Histogram), by_thread: bool) -> Value {
     let thread =
         |(owner, values): &(Owner, Distribution)| object([owner_json(owner), figures(values)]);
     let threads = || json!({ "threads": Vec::from_iter(histogram.threads.iter().map(thread)) });
-    let covers = json!({ "covers": histogram.covers.as_str() });
+    let (polls, mut covers) = (&histogram.polls, json!({ "covers": histogram.covers.as_str() }));
+    covers["cancelled"] = polls.cancelled.into();
+    if polls.longest.count > 0 {
+        (covers["busy_ns"], covers["longest_poll"]) =
+            (polls.busy.into(), summary_json(&polls.longest));
+        covers["blocking"] = polls.blocking().into();
+    }
     object(
         [key_json(key), covers, figures(&histogram.all)].into_iter().chain(by_thread.then(threads)),
     )

@@ -14,7 +14,7 @@ use crate::{
         table::Table,
     },
     source::Trace,
-    stats::{Counter, Covers, Gauge, Interval, Key, Owner, SevereSite, shortfalls},
+    stats::{Counter, Covers, Gauge, Interval, Key, Owner, Polls, SevereSite, shortfalls},
 };
 use ringtape_format::{catalog::Unit, text::escape, units::Bytes};
 use std::{
@@ -82,6 +82,7 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
     write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
     write_histograms(view, out)?;
+    write_polls(view, out)?;
     write_debug_counters(view, out)?;
     write_severe_sites(view, out)?;
     write_sites(view, out)
@@ -169,6 +170,28 @@ fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         rows,
         out,
     )
+}
+
+fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
+    let all = view.metrics().histograms.iter();
+    for (key, histogram) in
+        all.filter(|(_, it)| it.polls.cancelled > 0 || it.polls.longest.count > 0)
+    {
+        let (polls @ Polls { cancelled, busy, longest }, mut row) =
+            (&histogram.polls, vec![names.of_key(key)]);
+        row.push(amount::count(*cancelled));
+        if let Some(mean) = busy.checked_div(longest.count) {
+            row.extend([mean, longest.max.as_u64()].map(amount::duration));
+        }
+        if let count @ 1.. = polls.blocking() {
+            let limit = amount::duration(Polls::BLOCKING);
+            row.push(format!("{} held a thread for over {limit}", amount::count(count)));
+        }
+        rows.push(row);
+    }
+    let cancelled = if view.trace.omits_cancelled { ">cancelled, left out" } else { ">cancelled" };
+    write_section(["async span", cancelled, ">mean busy", ">longest poll", ""], rows, out)
 }
 
 fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {

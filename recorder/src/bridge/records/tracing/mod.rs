@@ -139,18 +139,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let Some(callsite) = Callsite::of(attributes.metadata()) else { return };
             let (parent, is_recorded) = (number_of(span.parent()), callsite.is_on());
             let _guest = if attributes.is_contextual() { None } else { host(span.parent()) };
-            let open = if is_recorded {
-                let number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
-                let span = begin_span(callsite, &Linked::new(attributes, number, parent));
-                Open { span, number, is_recorded }
+            let mut open =
+                Open { span: AsyncSpan::idle(&callsite.histogram), number: parent, is_recorded };
+            if is_recorded {
+                open.number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
+                begin_span(&mut open.span, callsite, &Linked::new(attributes, open.number, parent));
             } else {
-                Open {
-                    span: AsyncSpan::unrecorded(&callsite.histogram),
-                    number: parent,
-                    is_recorded,
-                }
-            };
-            span.extensions_mut().replace(open);
+                open.span.start_unrecorded();
+            }
+            keep(&span, open);
         });
     }
 
@@ -211,15 +208,23 @@ fn record_event(callsite: &Callsite, fields: &Linked<'_, impl ValueSet>) {
     });
 }
 
-fn begin_span(callsite: &'static Callsite, fields: &Linked<'_, Attributes<'_>>) -> AsyncSpan {
+fn keep<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>, open: Open) {
+    span.extensions_mut().replace(open);
+}
+
+fn begin_span(
+    span: &mut AsyncSpan,
+    callsite: &'static Callsite,
+    fields: &Linked<'_, Attributes<'_>>,
+) {
     fields::encode(fields, |values| match callsite.site(SiteKind::AsyncSpan, fields) {
         Some(site) => match site.ticket() {
-            Some(ticket) => AsyncSpan::begin(&callsite.histogram, ticket, values),
-            None => AsyncSpan::unrecorded(&callsite.histogram),
+            Some(ticket) => span.start(ticket, values),
+            None => span.start_unrecorded(),
         },
         None => {
             spill::record(&callsite.origin_of(fields), fields);
-            AsyncSpan::unrecorded(&callsite.histogram)
+            span.start_unrecorded();
         }
-    })
+    });
 }
