@@ -20,6 +20,7 @@ mod slowest;
 mod snapshot;
 mod stats;
 mod table;
+mod why;
 
 use crate::{ErrorKind, Result, print::terminal, source::Trace, stats::shortfalls};
 use clap::{Parser, Subcommand};
@@ -47,6 +48,7 @@ enum Command {
     Stats(stats::Arguments),
     Hist(hist::Arguments),
     Count(count::Arguments),
+    Why(why::Arguments),
     Slowest(slowest::Arguments),
     Diff(diff::Arguments),
     Table(table::Arguments),
@@ -69,6 +71,7 @@ impl Command {
             Self::Stats(arguments) => stats::run(arguments),
             Self::Hist(arguments) => hist::run(arguments),
             Self::Count(arguments) => count::run(arguments),
+            Self::Why(arguments) => why::run(arguments),
             Self::Slowest(arguments) => slowest::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
             Self::Table(arguments) => table::run(arguments),

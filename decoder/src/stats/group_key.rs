@@ -37,7 +37,7 @@ pub enum GroupKey<'a> {
 
 impl<'a> GroupKey<'a> {
     #[inline(always)]
-    fn of(value: Value<'a>) -> Self {
+    pub(super) fn of(value: Value<'a>) -> Self {
         // Adding zero makes one key of both zeros.
         let float = |it: f64| Self::Float(if it.is_nan() { f64::NAN } else { it + 0.0 }.to_bits());
         match value {

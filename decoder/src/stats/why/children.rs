@@ -1,0 +1,150 @@
+//! Which children take the slow spans' extra time.
+//!
+//! A mishap that strikes at random, such as losing the core, falls into each child as often as the
+//! span is in it. So a child counts only if it holds the extra time more often than that.
+
+use super::{
+    chance::{Burst, FALSE_ALARMS, at_least},
+    paths::{Path, Paths, ROOT},
+    sample::{Divided, Span},
+};
+
+/// A smaller share of the extra time is not listed, unless most slow spans have theirs there.
+const MIN_SHARE: f64 = 0.1;
+/// Chance may favour a child by this much, in odds: mishaps are not spread quite evenly.
+const LEEWAY: f64 = 1.5;
+/// It may hit even the shortest child this often.
+const MIN_CHANCE: f64 = 0.02;
+/// Spans of one burst count apart if they take this many times as long as usual.
+const FAR_SLOWER: u64 = 3;
+
+/// Where some of the extra time is. No two of a list have the same time.
+#[derive(Debug)]
+pub struct Child {
+    /// Empty for the span itself.
+    pub path: Vec<String>,
+    /// Whether it has children, and this is the time outside them.
+    pub is_own_time: bool,
+    /// Of the extra time.
+    pub share: f64,
+    /// Of the time that the rest take.
+    pub usual_share: f64,
+    /// Whether each path is a part of it.
+    members: Vec<bool>,
+}
+
+pub struct Times<'a> {
+    paths: &'a Paths<'a>,
+    /// By path: its mean time in the rest, and how much more the slow spans have.
+    usual: Vec<f64>,
+    extra: Vec<f64>,
+    /// By path: the share of the rest that have it.
+    presence: Vec<f64>,
+    /// The slow spans that count for a child that is rare, and for one that most spans have.
+    witnesses: [Vec<&'a Span<'a>>; 2],
+}
+
+impl<'a> Times<'a> {
+    pub fn new(divided: &'a Divided<'a>, bursts: &[Burst], paths: &'a Paths<'a>) -> Self {
+        let [mut usual, mut slow, mut presence] = [(); 3].map(|()| vec![0.0; paths.count()]);
+        let totals = [false, true].map(|is_slow| divided.weight(is_slow));
+        for row in &divided.all {
+            let weight = row.weight / totals[usize::from(row.is_slow)];
+            for &(path, time) in &row.span.parts {
+                (if row.is_slow { &mut slow } else { &mut usual })[path] += weight * time as f64;
+                presence[path] += if row.is_slow { 0.0 } else { weight };
+            }
+        }
+        let extra = slow.iter().zip(&usual).map(|(slow, usual)| (slow - usual).max(0.0)).collect();
+
+        let slow = divided.even.iter().enumerate();
+        let slow = slow.filter(|(_, it)| it.is_slow && divided.stands_out(it.span));
+        let apart = slow.clone().filter(|(at, it)| {
+            it.span.duration / FAR_SLOWER > divided.usual
+                || bursts.binary_search_by_key(at, |it| it.slowest).is_ok()
+        });
+        // One stall holds up all that are in flight, and they may all be in the same child.
+        let (mut apart, mut now) = (Vec::from_iter(apart.map(|it| it.1.span)), (0, 0));
+        apart.sort_by_key(|it| (it.thread.0, it.end));
+        apart.retain(|it| {
+            let is_later = (it.thread.0, it.start) >= now;
+            now = if is_later { (it.thread.0, it.end) } else { now };
+            is_later
+        });
+        let witnesses = [slow.map(|it| it.1.span).collect(), apart];
+        Self { paths, usual, extra, presence, witnesses }
+    }
+
+    /// The deepest children that stand out, the largest first. If the slow spans are known to be no
+    /// random choice, a large share is enough.
+    pub fn children(&self, may_be_random: bool) -> Vec<Child> {
+        let passes = |it: &Child| !may_be_random && it.share >= MIN_SHARE || self.stands_out(it);
+        // For each path: it, and those below it that are not listed.
+        let mut unlisted = Vec::from_iter((0..self.paths.count()).map(|path| vec![path]));
+        let mut found = Vec::new();
+        for path in (0..self.paths.count()).rev() {
+            let mut members = std::mem::take(&mut unlisted[path]);
+            let whole = || (path != ROOT && members.len() > 1).then(|| self.child(path, &members));
+            if let Some(own) = Some(self.child(path, &[path])).filter(passes) {
+                found.push(own);
+                members.remove(0);
+            } else if let Some(whole) = whole().filter(passes) {
+                found.push(whole);
+                members.clear();
+            }
+            unlisted[self.paths.above(path)].extend(members);
+        }
+        found.sort_by(|a, b| b.share.total_cmp(&a.share));
+        found
+    }
+
+    /// Where most of the extra time is, be it by chance. `None` if the span has no children.
+    pub fn largest(&self) -> Option<Child> {
+        let all = 0..self.paths.count();
+        let path = all.max_by(|&a, &b| self.extra[a].total_cmp(&self.extra[b]))?;
+        (self.paths.count() > 1 && self.extra[path] > 0.0).then(|| self.child(path, &[path]))
+    }
+
+    fn child(&self, path: Path, members: &[Path]) -> Child {
+        let share = |times: &[f64]| {
+            let own: f64 = members.iter().map(|&it| times[it]).sum();
+            if own > 0.0 { (own / times.iter().sum::<f64>()).min(1.0) } else { 0.0 }
+        };
+        let has_children = (1..self.paths.count()).any(|it| self.paths.above(it) == path);
+        let mut is_member = vec![false; self.paths.count()];
+        members.iter().for_each(|&it| is_member[it] = true);
+        Child {
+            path: self.paths.names(path).into_iter().map(String::from).collect(),
+            is_own_time: members.len() == 1 && (has_children || path == ROOT),
+            share: share(&self.extra),
+            usual_share: share(&self.usual),
+            members: is_member,
+        }
+    }
+
+    /// Whether a span has much more of its extra time in a child than an even slowing would give.
+    pub fn shows(&self, span: &Span<'_>, child: &Child) -> bool {
+        let (mut inside, mut all) = (0.0, 0.0);
+        for &(path, time) in &span.parts {
+            let extra = (time as f64 - self.usual[path]).max(0.0);
+            all += extra;
+            inside += if child.members[path] { extra } else { 0.0 };
+        }
+        let usual = child.usual_share;
+        inside > all * (2.0 * usual).min(0.5 + usual / 2.0).max(0.25)
+    }
+
+    fn stands_out(&self, child: &Child) -> bool {
+        if child.share < MIN_SHARE / 10.0 {
+            return false;
+        }
+        let is_common = self.presence.iter().zip(&child.members).any(|(&it, &is)| is && it > 0.5);
+        let witnesses = &self.witnesses[usize::from(is_common)];
+        let hits = witnesses.iter().filter(|it| self.shows(it, child)).count();
+        let usual = child.usual_share;
+        let chance = (usual * LEEWAY / (1.0 - usual + usual * LEEWAY)).max(MIN_CHANCE);
+        let tried = 2 * self.paths.count() - 1;
+        (child.share >= MIN_SHARE.max(usual) || 2 * hits > witnesses.len())
+            && at_least(hits, witnesses.iter().map(|_| chance)) * tried as f64 <= FALSE_ALARMS
+    }
+}

@@ -1,0 +1,193 @@
+//! Enough of any number of spans to compare the slowest with the rest, wherever the line is drawn.
+//!
+//! Each span draws a level: half of them reach 1, a quarter 2, and so on. For each level the
+//! [`ROOM`] slowest that reach it are kept. So the very slowest are all there, and above any
+//! duration some level has an even sample.
+
+use super::{Above, chain::Part, values::Scope};
+use crate::stats::rank;
+use ringtape_format::link::Outcome;
+use std::cmp::Reverse;
+
+const ROOM: usize = 8192;
+const LEVELS: usize = 48;
+
+#[derive(Default)]
+pub struct Span<'t> {
+    pub start: u64,
+    pub end: u64,
+    pub duration: u64,
+    /// The indices of the run and the thread that began it.
+    pub thread: (usize, usize),
+    pub thread_name: String,
+    pub outcome: Outcome,
+    pub parts: Vec<Part>,
+    /// Its own values, and those of scopes in and around it.
+    pub scopes: Vec<Scope<'t>>,
+}
+
+/// A duration, and a random number that orders equal ones and gives the level.
+type Ticket = (u64, u64);
+
+fn level_of(ticket: Ticket) -> usize {
+    (ticket.1.trailing_zeros() as usize).min(LEVELS - 1)
+}
+
+pub struct Sample<'t> {
+    /// How many it was offered.
+    pub count: u64,
+    /// Each with the lowest level that had room for it.
+    kept: Vec<(Ticket, usize, Span<'t>)>,
+    /// What it takes to be kept at each level.
+    floors: [Ticket; LEVELS],
+    prune_at: usize,
+}
+
+/// A span of the sample.
+#[derive(Clone, Copy)]
+pub struct Row<'s> {
+    pub span: &'s Span<'s>,
+    pub is_slow: bool,
+    /// How many spans it stands for in [`Divided::all`].
+    pub weight: f64,
+}
+
+pub struct Divided<'s> {
+    /// The slow ones take longer than this.
+    pub threshold: u64,
+    /// How many are slow. It is an estimate unless the sample has them all.
+    pub slow: u64,
+    pub has_all_slow: bool,
+    /// For sums: slowest first.
+    pub all: Vec<Row<'s>>,
+    /// For counts: an even sample of the slow ones and one of the rest, by run and start.
+    pub even: Vec<Row<'s>>,
+    /// The median of the rest.
+    pub usual: u64,
+}
+
+impl<'t> Sample<'t> {
+    pub fn new() -> Self {
+        Self { count: 0, kept: Vec::new(), floors: [(0, 0); LEVELS], prune_at: 2 * ROOM }
+    }
+
+    /// Counts a span. It is to be [kept](Self::keep) if it gets a ticket.
+    #[inline]
+    pub fn admit(&mut self, duration: u64) -> Option<Ticket> {
+        self.count += 1;
+        let ticket = (duration, scramble(self.count));
+        (ticket >= self.floors[level_of(ticket)]).then_some(ticket)
+    }
+
+    pub fn keep(&mut self, ticket: Ticket, span: Span<'t>) {
+        self.kept.push((ticket, 0, span));
+        if self.kept.len() >= self.prune_at {
+            self.prune();
+        }
+    }
+
+    fn prune(&mut self) {
+        self.kept.sort_by_key(|it| Reverse(it.0));
+        let (mut counts, mut lowest) = ([0; LEVELS], 0);
+        self.kept.retain_mut(|(ticket, kept_at, _)| {
+            *kept_at = lowest;
+            let level = level_of(*ticket);
+            counts.iter_mut().take(level + 1).skip(lowest).for_each(|count| *count += 1);
+            while counts.get(lowest) == Some(&ROOM) {
+                self.floors[lowest] = *ticket;
+                lowest += 1;
+            }
+            level >= *kept_at
+        });
+        self.prune_at = self.kept.len() + self.kept.len().max(2 * ROOM) / 2;
+    }
+
+    pub fn divide(&mut self, above: Above) -> Divided<'_> {
+        self.prune();
+        let kept = &self.kept[..];
+        let threshold = match above {
+            Above::Duration(nanos) => nanos,
+            Above::Percentile(percent) => {
+                let (slow, mut seen) = (self.count - rank(percent, self.count), 0);
+                let first_of_rest = kept.iter().find(|it| {
+                    seen += 1 << it.1;
+                    seen > slow
+                });
+                first_of_rest.or(kept.last()).map_or(0, |it| it.2.duration)
+            }
+        };
+        let (slow, rest) = kept.split_at(kept.partition_point(|it| it.2.duration > threshold));
+        let row = |at: usize| {
+            let (_, level, span) = &kept[at];
+            Row { span, is_slow: at < slow.len(), weight: (1u64 << level) as f64 }
+        };
+        let [of_slow, of_rest] = [slow, rest].map(|all| all.last().map_or(0, |it| it.1));
+        let is_even =
+            |&at: &usize| level_of(kept[at].0) >= if at < slow.len() { of_slow } else { of_rest };
+        let mut even = Vec::from_iter((0..kept.len()).filter(is_even).map(row));
+        let quick = &even[even.partition_point(|it| it.is_slow)..];
+        let usual = quick.get(quick.len() / 2).map_or(0, |it| it.span.duration);
+        even.sort_by_key(|it| (it.span.thread.0, it.span.start));
+        let estimate = slow.iter().map(|it| 1 << it.1).sum::<u64>().min(self.count);
+        Divided {
+            threshold,
+            slow: if rest.is_empty() { self.count } else { estimate },
+            has_all_slow: of_slow == 0,
+            all: (0..kept.len()).map(row).collect(),
+            even,
+            usual,
+        }
+    }
+}
+
+impl Divided<'_> {
+    /// The mean of a figure among the slow spans, or among the rest.
+    pub fn mean(&self, is_slow: bool, figure: impl Fn(&Span<'_>) -> u64) -> f64 {
+        let rows = self.all.iter().filter(|it| it.is_slow == is_slow);
+        let sum: f64 = rows.map(|it| it.weight * figure(it.span) as f64).sum();
+        sum / self.weight(is_slow).max(1.0)
+    }
+
+    pub fn weight(&self, is_slow: bool) -> f64 {
+        self.all.iter().filter(|it| it.is_slow == is_slow).map(|it| it.weight).sum()
+    }
+
+    /// Whether a span is so much slower than usual that it tells of more than jitter.
+    pub fn stands_out(&self, span: &Span<'_>) -> bool {
+        span.duration.saturating_sub(self.usual) > (self.usual / 8).max(250)
+    }
+}
+
+/// The finaliser of SplitMix64. One trace always gets one answer.
+fn scramble(number: u64) -> u64 {
+    let mut bits = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_million_spans_take_little_room_and_give_close_figures() {
+        let mut sample = Sample::new();
+        for at in 0..1_000_000 {
+            let duration = at * 7919 % 1_000_000;
+            if let Some(ticket) = sample.admit(duration) {
+                sample.keep(ticket, Span { duration, ..Span::default() });
+            }
+            assert!(sample.kept.len() < 8 * ROOM);
+        }
+        let divided = sample.divide(Above::Percentile(99.9));
+        assert_eq!((divided.threshold, divided.slow, divided.has_all_slow), (998_999, 1000, true));
+        let divided = sample.divide(Above::Duration(800_000));
+        let is_near = |figure: f64, exact: f64| (figure / exact - 1.0).abs() < 0.03;
+        assert!(
+            is_near(divided.slow as f64, 200_000.0) && is_near(divided.usual as f64, 400_000.0)
+        );
+        assert!(is_near(divided.mean(true, |it| it.duration), 900_000.0));
+        assert!(is_near(divided.mean(false, |it| it.duration), 400_000.0));
+    }
+}

@@ -1,0 +1,131 @@
+//! The values of the sampled spans, a column for each field.
+
+use super::{
+    paths::{Path, Paths},
+    sample::Row,
+};
+use crate::{
+    stats::{GroupKey, group_key::THREAD},
+    stream::{FieldReader, field_names},
+};
+use foldhash::HashMap;
+use ringtape_format::{
+    catalog::{SKIPPED, Site},
+    schema::Type,
+};
+
+/// How many fields are compared.
+pub const MAX_COLUMNS: usize = 100;
+const OUTCOME: &str = "outcome";
+/// Fields that the recorder adds for its own ends.
+const HIDDEN: [&str; 3] = [SKIPPED, "span.id", "span.parent"];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    Own,
+    Child(Path),
+    Around,
+}
+
+/// The values of a span or context.
+pub struct Scope<'t> {
+    pub place: Place,
+    pub site: &'t Site,
+    pub values: Box<[u8]>,
+}
+
+/// Whose field it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Holder {
+    Own,
+    /// By its path.
+    Child(Vec<String>),
+    /// A span by its name, or a context by its format string.
+    Around(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    /// As `--where` or `--by` takes it.
+    pub name: String,
+    pub holder: Holder,
+}
+
+impl Field {
+    pub fn own(name: &str) -> Self {
+        Self { name: name.to_owned(), holder: Holder::Own }
+    }
+
+    pub fn is_thread(&self) -> bool {
+        self.holder == Holder::Own && self.name == THREAD
+    }
+}
+
+pub struct Column<'s> {
+    pub field: Field,
+    /// One for each row.
+    pub values: Vec<Option<GroupKey<'s>>>,
+}
+
+/// Also returns whether there were more fields than columns. The spans' own come first.
+pub fn columns<'s>(rows: &[Row<'s>], paths: &Paths<'_>) -> (Vec<Column<'s>>, bool) {
+    let built_in = |name, value: fn(&Row<'s>) -> &'s str| Column {
+        field: Field::own(name),
+        values: rows.iter().map(|it| Some(GroupKey::Text(value(it).into()))).collect(),
+    };
+    let mut columns = vec![
+        built_in(THREAD, |it| &it.span.thread_name),
+        built_in(OUTCOME, |it| it.span.outcome.as_str()),
+    ];
+    let (mut readers, mut has_more) = (HashMap::default(), false);
+    let scopes = |is_own: bool| {
+        let all = rows.iter().enumerate();
+        let all = all.flat_map(|(at, row)| row.span.scopes.iter().map(move |it| (at, it)));
+        all.filter(move |(_, it)| (it.place == Place::Own) == is_own)
+    };
+    for (row, scope) in scopes(true).chain(scopes(false)) {
+        let readers = readers.entry((scope.place, &raw const *scope.site)).or_insert_with(|| {
+            let place = |(field, reader)| {
+                let known = columns.iter().position(|it| it.field == field);
+                if known.is_none() && columns.len() == MAX_COLUMNS {
+                    has_more = true;
+                    return None;
+                } else if known.is_none() {
+                    columns.push(Column { field, values: vec![None; rows.len()] });
+                }
+                Some((known.unwrap_or(columns.len() - 1), reader))
+            };
+            Vec::from_iter(fields(scope, paths).filter_map(place))
+        });
+        for (column, reader) in readers {
+            let value = &mut columns[*column].values[row];
+            *value = value.take().or_else(|| reader.read(&scope.values).map(GroupKey::of));
+        }
+    }
+    (columns, has_more)
+}
+
+/// A struct counts by its parts, and an argument without a name by its position.
+fn fields<'s>(
+    &Scope { place, site, .. }: &Scope<'s>,
+    paths: &Paths<'_>,
+) -> impl Iterator<Item = (Field, FieldReader<'s>)> + use<'s> {
+    let holder = match place {
+        Place::Own => Holder::Own,
+        Place::Child(path) => {
+            Holder::Child(paths.names(path).into_iter().map(String::from).collect())
+        }
+        Place::Around if site.name.is_empty() => Holder::Around(site.format.clone()),
+        Place::Around => Holder::Around(site.name.clone()),
+    };
+    let unnamed = site.fields.iter().enumerate().filter(|(_, it)| it.name.is_empty());
+    let names = field_names(site).into_iter().chain(unnamed.map(|(at, _)| at.to_string()));
+    let has_named_parts = |it: &Type| matches!(it, Type::Struct(shape) if shape.fields.iter().any(|part| !part.0.is_empty()));
+    names.filter(|name| !HIDDEN.contains(&&**name)).filter_map(move |name| {
+        let reader = FieldReader::new(site, &name)?;
+        let is_whole = name.parse::<usize>().is_ok() || !reader.types().any(has_named_parts);
+        let is_built_in = holder == Holder::Own && [THREAD, OUTCOME].contains(&&*name);
+        let name = if is_built_in { format!("fields.{name}") } else { name };
+        is_whole.then(|| (Field { name, holder: holder.clone() }, reader))
+    })
+}
