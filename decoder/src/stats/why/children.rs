@@ -15,6 +15,10 @@ const MIN_SHARE: f64 = 0.1;
 const LEEWAY: f64 = 1.5;
 /// It may hit even the shortest child this often.
 const MIN_CHANCE: f64 = 0.02;
+/// The recorder's own rare work, such as a new chunk, falls between children. So this share of the
+/// delays below so many nanoseconds may be there, beyond those that chance gives.
+const RECORDER_SHARE: f64 = 0.4;
+const SLIGHT: f64 = 200_000.0;
 /// Spans of one burst count apart if they take this many times as long as usual.
 const FAR_SLOWER: u64 = 3;
 
@@ -134,17 +138,30 @@ impl<'a> Times<'a> {
         inside > all * (2.0 * usual).min(0.5 + usual / 2.0).max(0.25)
     }
 
+    /// Either the spans that have most of the extra time bear it out, or most slow spans do.
     fn stands_out(&self, child: &Child) -> bool {
         if child.share < MIN_SHARE / 10.0 {
             return false;
         }
         let is_common = self.presence.iter().zip(&child.members).any(|(&it, &is)| is && it > 0.5);
-        let witnesses = &self.witnesses[usize::from(is_common)];
-        let hits = witnesses.iter().filter(|it| self.shows(it, child)).count();
-        let usual = child.usual_share;
-        let chance = (usual * LEEWAY / (1.0 - usual + usual * LEEWAY)).max(MIN_CHANCE);
-        let tried = 2 * self.paths.count() - 1;
-        (child.share >= MIN_SHARE.max(usual) || 2 * hits > witnesses.len())
-            && at_least(hits, witnesses.iter().map(|_| chance)) * tried as f64 <= FALSE_ALARMS
+        let all = &self.witnesses[usize::from(is_common)];
+        let least = self.usual.iter().sum::<f64>() + self.extra.iter().sum::<f64>() / 4.0;
+        let heavy = Vec::from_iter(all.iter().copied().filter(|it| it.duration as f64 >= least));
+        child.share >= MIN_SHARE.max(child.usual_share) && self.is_borne_out(child, &heavy, 0)
+            || self.is_borne_out(child, all, all.len() / 2)
+    }
+
+    /// Whether more of some spans show a child than chance would give, and more than `fewest`.
+    fn is_borne_out(&self, child: &Child, spans: &[&Span<'_>], fewest: usize) -> bool {
+        let hits = Vec::from_iter(spans.iter().filter(|it| self.shows(it, child)));
+        let (usual, length) = (child.usual_share, self.usual.iter().sum::<f64>());
+        let slight = hits.iter().filter(|it| it.duration as f64 - length < SLIGHT).count();
+        let is_slight = child.is_own_time && 2 * slight > hits.len();
+        let least = if is_slight { usual + (1.0 - usual) * RECORDER_SHARE } else { MIN_CHANCE };
+        let chance = (usual * LEEWAY / (1.0 - usual + usual * LEEWAY)).max(least);
+        // Each path alone and with those below it, among two sets of spans.
+        let tried = 4 * self.paths.count();
+        hits.len() > fewest
+            && at_least(hits.len(), spans.iter().map(|_| chance)) * tried as f64 <= FALSE_ALARMS
     }
 }
