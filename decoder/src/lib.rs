@@ -49,7 +49,7 @@ pub use cli::main as command_line;
 pub use error::ErrorKind;
 use error::{Error, Result};
 pub use hdrhistogram;
-pub use ringtape_format::{level::Level, link::Outcome};
+pub use ringtape_format::{causes::Cause, level::Level, link::Outcome};
 pub use source::{Ended, Loss};
 
 /// Runs the code in the docs. This is the package whose tests have every feature.

@@ -44,6 +44,7 @@ mod api;
 mod base;
 #[cfg(any(feature = "log", feature = "metrics", feature = "tracing"))]
 pub mod bridge;
+mod causes;
 mod control;
 mod live;
 mod metric;
@@ -86,7 +87,7 @@ pub use {
         shapes::{Bitmap, BitmapView, Hex},
         units::{Bytes, Si, si},
     },
-    run::config::{Config, EchoStyle, WhenFull},
+    run::config::{Causes, Config, EchoStyle, WhenFull},
     site::switchboard::known_targets,
     value::{Record, debug, display},
 };

@@ -1,5 +1,6 @@
 //! The public face of the library. It is kept for ever, so it shows nothing of the file format.
 
+mod causes;
 mod error;
 mod filter;
 mod record;
@@ -9,6 +10,7 @@ mod totals;
 mod trace;
 
 pub use {
+    causes::Causes,
     error::{OpenError, ReadError},
     filter::Filter,
     record::{CallSite, Kind, Polls, Record, Value},

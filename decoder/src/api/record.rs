@@ -1,5 +1,6 @@
 //! Records and their values.
 
+use super::causes::Causes;
 use super::run::{Run, system_time};
 use crate::{
     Level, Outcome,
@@ -130,6 +131,12 @@ impl<'t> Record<'t> {
         let finish = self.outcome().map(|_| self.0.entry.finish).filter(|it| it.polls > 0)?;
         let [busy, longest] = [finish.busy, finish.longest_poll].map(Duration::from_nanos);
         Some(Polls { count: finish.polls.into(), busy, longest })
+    }
+
+    /// Why a span that has ended was slow, if that was recorded.
+    pub fn causes(&self) -> Option<Causes> {
+        let timing = self.0.entry.timing()?;
+        Some(Causes::new(timing.causes()?, timing.duration))
     }
 
     /// Where an event or a span was recorded.

@@ -1,6 +1,7 @@
 //! Spans with their children, and the slowest ones.
 
 use super::{
+    causes::Causes,
     record::{Record, Value},
     run::{Run, system_time},
 };
@@ -164,6 +165,11 @@ impl<'t> SlowSpan<'t> {
     /// As [`Record::field`].
     pub fn field(&self, name: &str) -> Option<Value> {
         Value::in_payload(self.0.site?, name, &self.0.payload)
+    }
+
+    /// Why it was slow, if that was recorded.
+    pub fn causes(&self) -> Option<Causes> {
+        Some(Causes::new(self.0.causes?, self.0.duration))
     }
 
     /// Whether every longer one is known too. If not, some that are gone may rank above it.

@@ -26,6 +26,10 @@ pub struct Arguments {
     /// What the command does when a ring is full of events that are not saved yet [RINGTAPE_WHEN_FULL]
     #[arg(long, value_parser = ["overwrite", "wait"], ignore_case = true, conflicts_with = "dir")]
     when_full: Option<String>,
+    /// Have the command record why its slow spans were slow [RINGTAPE_CAUSES]
+    #[arg(long, value_name = "SOURCE", value_parser = ["on", "kernel", "usage", "off"], ignore_case = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "on", conflicts_with = "dir")]
+    causes: Option<String>,
     /// Start a new segment at this size, such as 100M [RINGTAPE_ROTATE_SIZE]
     #[arg(long, value_name = "SIZE", value_parser = size_or_off)]
     rotate_size: Option<OrOff<u64>>,
@@ -105,8 +109,11 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             record::watch(folder, &settings, usize::try_from(keep).unwrap_or(usize::MAX))?;
             Ok(Outcome::Fine)
         }
-        None => record::run(&arguments.command, &settings, arguments.when_full.as_deref())
-            .map(Outcome::Status),
+        None => {
+            let variables = [("RINGTAPE_WHEN_FULL", &arguments.when_full), ("RINGTAPE_CAUSES", &arguments.causes)];
+            let variables = Vec::from_iter(variables.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))));
+            record::run(&arguments.command, &settings, &variables).map(Outcome::Status)
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use crate::{
     source::{Loss, Run, Trace},
     spans::{Closed, Ending, OpenSpans, Timeline},
     stream::{
-        Entry, Grep, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId, Timing, is_span,
+        Entry, Finish, Grep, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId, Timing,
+        is_span,
     },
 };
 use foldhash::{HashMap, HashSet};
@@ -150,13 +151,17 @@ impl<'t> Copier<'t> {
     fn copy_records(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<Status> {
         let (run, until, index) = (output.run, self.selection.until, output.run.index);
         // It reads on after the window, for the ends of the spans that are open then.
-        let mut selection =
-            self.selection.clone().threads(move |run, _| run.index == index).with_polls();
+        let mut selection = self
+            .selection
+            .clone()
+            .threads(move |run, _| run.index == index)
+            .with_polls()
+            .with_off_core();
         selection.until = u64::MAX;
         let mut merge = Merge::new(self.trace, &selection);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
         // Each with whether it passes, and how many of them do.
-        let (mut spans, mut open) = (OpenSpans::new(self.trace, &selection), 0usize);
+        let (mut spans, mut open) = (OpenSpans::<bool>::new(self.trace, &selection), 0usize);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
         let mut shows_last_words = false;
@@ -165,11 +170,14 @@ impl<'t> Copier<'t> {
             if is_late && open == 0 {
                 break;
             }
+            let is_in_passing_span =
+                || spans.of_thread(&record).is_some_and(|all| all.iter().any(|it| it.data));
             let alone = match record.kind {
+                Kind::OffCore if is_in_passing_span() => true,
                 _ if is_late => false,
                 Kind::End { .. } => self.matcher.is_none(),
                 Kind::Filter { .. } | Kind::Signal => false,
-                Kind::Enter | Kind::Leave => {
+                Kind::Enter | Kind::Leave | Kind::OffCore => {
                     self.matcher.is_none() && {
                         let site = run.catalog.site(record.around.site());
                         site.is_some_and(|site| selection.has_site(run, site))
@@ -190,7 +198,8 @@ impl<'t> Copier<'t> {
                 (Kind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
                     let new = || BatchBuilder::new(&record, run.info.start);
-                    let payload = if self.is_redacted { &[] } else { record.payload };
+                    let has_values = record.kind != Kind::OffCore;
+                    let payload = if self.is_redacted && has_values { &[] } else { record.payload };
                     record.site.inspect(|site| output.frames.add_event(site, payload));
                     let thread = threads.entry(serial).or_insert_with(new);
                     let batch = thread.add(&record, payload, counter);
@@ -302,6 +311,7 @@ impl<'t> Copier<'t> {
             thread_name: "",
             site: site.map(|site| &**site),
             number: span.begin.1,
+            finish: Finish { causes: span.causes, ..Finish::default() },
             ..Entry::note(kind, run, thread.unwrap_or(&run.nobody), mono)
         };
         let record = Record { entry: &entry, payload: &span.payload };

@@ -106,6 +106,10 @@ impl BatchBuilder {
                 site = control::LEAVE;
                 (Role::Control, &[][..])
             }
+            Kind::OffCore => {
+                site = control::OFF_CORE;
+                (Role::Control, values)
+            }
             _ => (Role::Event, values),
         };
         if std::mem::take(&mut self.is_start_fixed) {
@@ -150,7 +154,7 @@ impl BatchBuilder {
     fn enter_span_of(&mut self, entry: &Entry<'_>, ticks: u64) {
         let is_span = |site| entry.run.catalog.site(site).is_some_and(|site| is_span(site));
         let (since, implied) = match entry.kind {
-            Kind::Enter => return,
+            Kind::Enter | Kind::OffCore => return,
             Kind::Leave => (entry.number, self.scopes.entered.span),
             kind => {
                 let number =
@@ -261,9 +265,13 @@ impl BatchBuilder {
 }
 
 fn end_payload(end: End, entry: &Entry<'_>) -> Vec<u8> {
-    let Finish { outcome, polls, busy, longest_poll } = entry.finish;
+    let Finish { outcome, polls, busy, longest_poll, causes } = entry.finish;
     let parent = if entry.is_async() { entry.around } else { Link::NONE };
     let details = EndDetails { outcome: outcome as u32, polls, busy, longest_poll, parent };
-    let is_plain = details == EndDetails::default();
-    [end.as_bytes(), if is_plain { &[] } else { details.as_bytes() }].concat()
+    let details = match causes {
+        Some(causes) => &details.with_causes(&causes),
+        None if details == EndDetails::default() => &[][..],
+        None => details.as_bytes(),
+    };
+    [end.as_bytes(), details].concat()
 }

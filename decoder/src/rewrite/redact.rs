@@ -7,8 +7,21 @@ use ringtape_format::{
 };
 
 /// The facts that stay. Any other may be a name or a path, one from a later release too.
-const HARMLESS: [&str; 10] =
-    [PROGRAM, BUILD_ID, PLATFORM, RECORDER, CLOCK, STORAGE, WHEN_FULL, CPU_TIME, PARENT_RUN, POLLS];
+const HARMLESS: [&str; 13] = [
+    PROGRAM,
+    BUILD_ID,
+    PLATFORM,
+    RECORDER,
+    CLOCK,
+    STORAGE,
+    WHEN_FULL,
+    CPU_TIME,
+    PARENT_RUN,
+    POLLS,
+    CAUSES,
+    CAUSES_ABOVE,
+    CAUSES_NOTE,
+];
 
 pub fn info(info: &RunInfo) -> RunInfo {
     let mut info = info.clone();

@@ -18,6 +18,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{Metric, MetricKind, Site, SiteKind},
+    causes::{Breakdown, Cause},
     record::KEPT_PAYLOAD,
     totals::{WorstSpan, cell::worst::SLOTS},
 };
@@ -42,6 +43,8 @@ pub struct SlowSpan<'t> {
     pub labels: &'t [(String, String)],
     /// Absent until the record of its end has been read.
     pub finish: Option<Finish>,
+    /// Where its time went.
+    pub causes: Option<Breakdown>,
     /// Whether every longer span is known too. If not, some that are gone may rank above it.
     pub is_rank_certain: bool,
 }
@@ -49,6 +52,11 @@ pub struct SlowSpan<'t> {
 impl<'t> SlowSpan<'t> {
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.duration)
+    }
+
+    /// The verdict, if it has [figures](Self::causes).
+    pub fn cause(&self) -> Option<Cause> {
+        self.causes.map(|causes| causes.verdict(self.duration))
     }
 
     /// Whether it is known to have a place in its thread's stack, as an async span has not.
@@ -76,8 +84,10 @@ impl<'t> SlowSpan<'t> {
         }
     }
 
-    fn matches(&self, matcher: &Matcher<'_>) -> bool {
-        let timing = Some(Timing { duration: self.duration, finish: self.finish });
+    /// The lists of worst spans have the causes, but nothing else of how a span ended.
+    fn matches(&self, matcher: &Matcher<'_>, asks_for_ends: bool) -> bool {
+        let known = (!asks_for_ends).then(|| Finish { causes: self.causes, ..Finish::default() });
+        let timing = Some(Timing { duration: self.duration, finish: self.finish.or(known) });
         self.site.is_some_and(|it| matcher.matches_values(self.run, it, &self.payload, timing))
     }
 
@@ -94,6 +104,7 @@ impl<'t> SlowSpan<'t> {
             payload: span.payload.clone(),
             labels: &metric.labels,
             finish: None,
+            causes: span.causes,
             is_rank_certain: true,
         }
     }
@@ -109,6 +120,7 @@ impl<'t> SlowSpan<'t> {
             payload: record.payload.to_vec(),
             labels: &[],
             finish: Some(record.finish),
+            causes: record.finish.causes,
             is_rank_certain: true,
         }
     }
@@ -245,7 +257,7 @@ pub fn slowest<'t>(
     let mut kept = Vec::new();
     let asks_for_sites = window.tests_values() || window.tests_sites_or_text();
     let asks_for_ends =
-        window.conditions().iter().any(|it| SPAN_FIGURES[1..].contains(&it.field()));
+        window.conditions().iter().any(|it| SPAN_FIGURES[2..].contains(&it.field()));
     let matcher = asks_for_sites.then(|| Matcher::new(trace, window));
     // For each run, the duration below which spans are missing from the totals' lists.
     let floors = Vec::from_iter(trace.runs.iter().map(|run| {
@@ -256,7 +268,7 @@ pub fn slowest<'t>(
             }
             let by_labels = !window.tests_sites_or_text()
                 && window.conditions().iter().all(|it| decide(span.labels, it) == Some(true));
-            if by_labels || matcher.as_ref().is_none_or(|matcher| span.matches(matcher)) {
+            if by_labels || matcher.as_ref().is_none_or(|matcher| span.matches(matcher, asks_for_ends)) {
                 kept.push(span);
             } else if window.tests_values() && span.payload.len() >= KEPT_PAYLOAD || asks_for_ends {
                 undecided = span.duration.saturating_add(1).max(undecided);

@@ -9,6 +9,7 @@ use super::{
 use crate::source::{Run, Trace};
 use ringtape_format::{
     catalog::{Site, SiteKind},
+    causes::{CAUSES, Cause},
     link::OUTCOMES,
     record::KEPT_PAYLOAD,
     schema::Leaf,
@@ -24,12 +25,13 @@ pub enum Compared<'t> {
 }
 
 /// The names of the [`SpanFigure`]s, in their order. A field of such a name comes first.
-pub const SPAN_FIGURES: [&str; 5] = [DURATION, "outcome", "busy", "longest_poll", "polls"];
+pub const SPAN_FIGURES: [&str; 6] = [DURATION, "cause", "outcome", "busy", "longest_poll", "polls"];
 
 /// Something that the end of a span tells.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SpanFigure {
     Duration,
+    Cause,
     Outcome,
     Busy,
     LongestPoll,
@@ -38,17 +40,20 @@ pub enum SpanFigure {
 
 impl SpanFigure {
     fn at(site: &Site, name: &str) -> Option<Self> {
-        let all = [Self::Duration, Self::Outcome, Self::Busy, Self::LongestPoll, Self::Polls];
-        let known = if site.kind == SiteKind::AsyncSpan { &all[..] } else { &all[..2] };
+        let all = [Self::Duration, Self::Cause, Self::Outcome, Self::Busy, Self::LongestPoll, Self::Polls];
+        let known = if site.kind == SiteKind::AsyncSpan { &all[..] } else { &all[..3] };
         known.iter().copied().find(|&it| is_span(site) && SPAN_FIGURES[it as usize] == name)
     }
 
     fn suits(self, condition: &Condition) -> Result<(), String> {
-        let words = OUTCOMES.map(|outcome| outcome.as_str());
+        let words: &[&str] = match self {
+Self::Cause => &CAUSES.map(Cause::as_str),
+_ => &OUTCOMES.map(|outcome| outcome.as_str()),
+};
         let names = |word: &&str| condition.holds_for_word(word) != condition.is_negated();
         match self {
-            Self::Outcome if words.iter().any(names) => Ok(()),
-            Self::Outcome => Err(format!("is one of {}", words.join(", "))),
+            Self::Outcome | Self::Cause if words.iter().any(names) => Ok(()),
+            Self::Outcome | Self::Cause => Err(format!("is one of {}", words.join(", "))),
             Self::Polls => condition.suits_leaf(Leaf::U32),
             _ => condition.suits_leaf(Leaf::Duration),
         }
@@ -63,6 +68,7 @@ impl SpanFigure {
         );
         match self {
             Self::Duration => lasts(timing.duration),
+            Self::Cause => timing.cause().is_some_and(|it| condition.holds_for_word(it.as_str())),
             Self::Outcome => {
                 timing.finish.is_some_and(|it| condition.holds_for_word(it.outcome.as_str()))
             }

@@ -366,6 +366,7 @@ impl<'t> Merge<'t> {
             let mut cursor =
                 ThreadCursor::new((self.trace, run, thread), sites, self.window, *position);
             cursor.wants_polls = self.selection.has_polls;
+            cursor.off_core_from = self.selection.has_off_core.then_some(0);
             Box::new(cursor.only_named(self.selection.name_tests(thread)))
         })
     }

@@ -1,6 +1,7 @@
 //! From batches to records: a `ThreadCursor` reads one thread, and a [`Merge`] puts all in time order.
 //! The beginning and the end of a span are a record each here.
 
+mod causes;
 mod condition;
 mod cursor;
 mod field;
@@ -18,6 +19,7 @@ mod tail;
 mod wanted;
 
 pub use {
+    causes::{CAUSE_FIGURES, cause_figures},
     condition::{Condition, DURATION},
     cursor::Tail,
     field::{FieldReader, field_names, named_values, text_of},

@@ -4,6 +4,7 @@ use super::SpanId;
 use crate::source::{Loss, Run, ThreadLog};
 use ringtape_format::{
     catalog::{Site, SiteKind},
+    causes::{Breakdown, Cause},
     level,
     link::{Link, Outcome},
     render,
@@ -20,6 +21,8 @@ pub struct Finish {
     /// The time inside all of those, and inside the longest.
     pub busy: u64,
     pub longest_poll: u64,
+    /// Where its time went, if it was slow and causes were on. For an async span, its long polls'.
+    pub causes: Option<Breakdown>,
 }
 
 /// All that the end of a span tells. The lists of worst spans keep only the duration.
@@ -27,6 +30,17 @@ pub struct Finish {
 pub struct Timing {
     pub duration: u64,
     pub finish: Option<Finish>,
+}
+
+impl Timing {
+    pub fn causes(&self) -> Option<Breakdown> {
+        self.finish?.causes
+    }
+
+    /// The verdict, if it has [figures](Self::causes).
+    pub fn cause(&self) -> Option<Cause> {
+        self.causes().map(|causes| causes.verdict(self.duration))
+    }
 }
 
 /// What a record is. Whether a scope is a span, an async span or a context is in [`Site::kind`].
@@ -52,6 +66,10 @@ pub enum Kind {
     Enter,
     /// Such a poll ends.
     Leave,
+    /// Its payload has [stretches](ringtape_format::causes::OffCore) in which the thread was on no
+    /// core. It comes no later than the end of the slow span that they lie in. Only a selection
+    /// `with_off_core` has these.
+    OffCore,
     /// Records of the thread are missing here.
     Lost {
         count: u64,

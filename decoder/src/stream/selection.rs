@@ -28,6 +28,8 @@ pub struct Selection {
     grep: Option<Arc<Grep>>,
     /// Whether the start and the end of each poll are records too.
     pub has_polls: bool,
+    /// Whether it has the stretches in which threads were on no core.
+    pub has_off_core: bool,
 }
 
 impl Selection {
@@ -43,11 +45,16 @@ impl Selection {
             conditions,
             grep,
             has_polls: false,
+            has_off_core: false,
         }
     }
 
     pub fn with_polls(self) -> Self {
         Self { has_polls: true, ..self }
+    }
+
+    pub fn with_off_core(self) -> Self {
+        Self { has_off_core: true, ..self }
     }
 
     /// Narrows it to the times from `since` to `until`.

@@ -165,12 +165,12 @@ fn remove_if_empty(folder: &Path) {
 }
 
 /// Runs a command, and archives its runs and those of its children. Returns the status to exit with.
-pub fn run(words: &[OsString], settings: &ArchiveSettings, when_full: Option<&str>) -> Result<u8> {
+pub fn run(words: &[OsString], settings: &ArchiveSettings, variables: &[(&str, &str)]) -> Result<u8> {
     let folder = own_folder(&settings.path)?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_remove("RINGTAPE_ARCHIVE");
     command.env("RINGTAPE_DIR", &folder).env("RINGTAPE_FILE", folder.join("%p.rtape"));
-    command.envs(when_full.map(|value| ("RINGTAPE_WHEN_FULL", value)));
+    command.envs(variables.iter().copied());
     // Trigger files must outlast the folder.
     if let Some(beside) = std::path::absolute(&settings.path).ok().as_deref().and_then(Path::parent)
         && env::var_os("RINGTAPE_TRIGGER").is_some_and(|triggers| !triggers.is_empty())

@@ -4,6 +4,8 @@
 mod support;
 
 mod accuracy;
+#[cfg(target_os = "linux")]
+mod causes;
 mod diff;
 mod filters;
 mod groups;

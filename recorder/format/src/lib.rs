@@ -10,6 +10,7 @@ pub mod archive;
 pub mod backtrace;
 pub mod batch;
 pub mod catalog;
+pub mod causes;
 pub mod chunk;
 pub mod debug_counter;
 pub mod filter;

@@ -1,6 +1,7 @@
 //! What ties records to async spans: which one a thread is in, and how each one ended.
 
 use crate::{
+    causes::Breakdown,
     record::{End, Record, control},
     wire::Malformed,
 };
@@ -125,6 +126,9 @@ pub struct EndDetails {
 }
 
 impl EndDetails {
+    /// The length of [`with_causes`](Self::with_causes).
+    pub const LEN_WITH_CAUSES: usize = size_of::<Self>() + Breakdown::WORDS * 8;
+
     /// Those of a record that ends a span.
     #[inline]
     pub fn of(record: &Record<'_>) -> Self {
@@ -134,6 +138,22 @@ impl EndDetails {
             details.as_mut_bytes()[..len].copy_from_slice(&bytes[..len]);
         }
         details
+    }
+
+    /// What follows them in the record that ends a slow span.
+    #[inline]
+    pub fn causes_in(record: &Record<'_>) -> Option<Breakdown> {
+        let bytes = record.payload.get(size_of::<End>() + size_of::<Self>()..)?;
+        Breakdown::from_words(FromBytes::read_from_prefix(bytes).ok()?.0)
+    }
+
+    /// These and `causes`, as a record has them.
+    pub fn with_causes(self, causes: &Breakdown) -> [u8; Self::LEN_WITH_CAUSES] {
+        let mut bytes = [0; _];
+        let (details, rest) = bytes.split_at_mut(size_of::<Self>());
+        details.copy_from_slice(self.as_bytes());
+        rest.copy_from_slice(causes.to_words().as_bytes());
+        bytes
     }
 
     /// One from a later release counts as an error.

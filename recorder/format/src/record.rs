@@ -40,6 +40,8 @@ pub mod control {
     pub const LEAVE: u16 = 9;
     /// An [`Entered`](crate::link::Entered), where no poll begins or ends.
     pub const INSIDE: u16 = 10;
+    /// [Stretches](crate::causes::OffCore) in which the thread was on no core, each told of once.
+    pub const OFF_CORE: u16 = 12;
 }
 
 /// What a record is. Those that the program caused are *numbered*: each thread counts them from

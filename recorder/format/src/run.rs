@@ -42,6 +42,12 @@ pub mod fact {
     pub const TAG: &str = "tag.";
     /// Present if control records tell which async span a thread is in.
     pub const POLLS: &str = "polls";
+    /// The [source](crate::causes::Source) of the causes of slow spans, if they are recorded.
+    pub const CAUSES: &str = "causes";
+    /// Spans of more nanoseconds than this have them.
+    pub const CAUSES_ABOVE: &str = "causes_above";
+    /// Why the source is not the one that was wanted.
+    pub const CAUSES_NOTE: &str = "causes_note";
 }
 
 /// What never changes in a run.
@@ -193,11 +199,13 @@ pub enum Limit {
     Refused,
     /// Severe events found no room for their copies or counts.
     Severe = 21,
+    /// A thread could not open the kernel's records of it.
+    KernelRecords = 24,
 }
 
 impl Limit {
     /// Each limit, and what to tell someone whose run reached it.
-    pub const ALL: [(Limit, &'static str); 13] = [
+    pub const ALL: [(Limit, &'static str); 14] = [
         (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
         (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
         (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
@@ -225,6 +233,10 @@ impl Limit {
         (
             Limit::Severe,
             "some warnings and errors found no room outside the rings, so they can be overwritten and are not all counted; raise RINGTAPE_MAX_SIZE",
+        ),
+        (
+            Limit::KernelRecords,
+            "some threads have their causes from `usage`: they were under a seccomp filter, or out of locked memory (`ulimit -l`) or descriptors",
         ),
     ];
 }

@@ -4,6 +4,7 @@ use super::{
     current::{Parent, Visit},
     event::{write_slowly, write_with_calls},
     scope::{Beginning, add_duration_slowly, debug_as_name},
+    slow,
     totals::{MetricSite, parts},
 };
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     value::Values,
 };
 use ringtape_format::{
+    causes::Breakdown,
     in_flight::OpenSpan,
     link::{EndDetails, Link, Outcome},
     record::{KEPT_PAYLOAD, Role, control},
@@ -34,6 +36,8 @@ pub struct AsyncSpan {
     /// In ticks: all polls, and the longest.
     busy: u64,
     longest_poll: u64,
+    /// Those of its long polls.
+    pub(crate) causes: Option<Breakdown>,
     outcome: Outcome,
     /// A span that a destructor begins is no victim of the panic that runs it.
     began_unwinding: bool,
@@ -77,12 +81,26 @@ pub struct Poll {
 }
 
 impl Poll {
-    /// Returns when it ended.
+    /// Returns when it ended. If it was long, `causes` gets where its time went.
     #[inline(always)]
-    pub(crate) fn leave(&self) -> u64 {
-        let ticks = clock::precise();
+    pub(crate) fn leave(&self, causes: &mut Option<Breakdown>) -> u64 {
+        let ticks = clock::precise_unless_watched().unwrap_or_else(|| self.end_with_calls(causes));
         self.visit.as_ref().inspect(|visit| visit.end(ticks));
         ticks
+    }
+
+    #[inline(never)]
+    fn end_with_calls(&self, causes: &mut Option<Breakdown>) -> u64 {
+        let ticks = clock::precise();
+        add_causes(causes, slow::end_unlisted(self.start, ticks, self.visit.is_some()));
+        ticks
+    }
+}
+
+#[inline(always)]
+pub fn add_causes(all: &mut Option<Breakdown>, poll: Option<Breakdown>) {
+    if let Some(poll) = poll {
+        *all = Some(all.map_or(poll, |all| all.plus(poll)));
     }
 }
 
@@ -160,6 +178,7 @@ impl AsyncSpan {
             polls: 0,
             busy: 0,
             longest_poll: 0,
+            causes: None,
             outcome: Outcome::Ok,
             began_unwinding: ENABLED && panicking(),
         }
@@ -181,7 +200,7 @@ impl AsyncSpan {
     /// Has this thread work for it, until [`Poll::leave`].
     #[inline(always)]
     pub(crate) fn enter(&self) -> Poll {
-        let start = clock::precise();
+        let start = slow::begin_unlisted();
         let visit = match &self.recorded {
             Some(Recorded { beginning: it, .. }) => {
                 let span = (it.epoch, it.link(), self.parent.link);
@@ -244,13 +263,18 @@ impl AsyncSpan {
             listing.inspect(|listing| listing.remove());
             details.parent = self.parent.link_in(beginning.epoch);
             let end = (Role::AsyncEnd, ticks, duration);
-            with_writer(|writer| beginning.end(writer, end, details.as_bytes(), || ())).is_some()
+            let details = match &self.causes {
+                Some(causes) => &details.with_causes(causes),
+                None => details.as_bytes(),
+            };
+            with_writer(|writer| beginning.end(writer, end, details, || ())).is_some()
         });
         if !lane::record_span_fast(self.metric, duration) {
             let origin = ended.map_or(SpanOrigin::NONE, |it| {
                 it.beginning.origin(&it.payload.as_bytes()[..it.payload_len.into()])
             });
-            add_duration_slowly(self.metric, duration, origin);
+            let causes = self.causes.as_ref();
+            add_duration_slowly(self.metric, duration, SpanOrigin { causes, ..origin });
         }
         parts::add(self.metric, duration, &details);
     }

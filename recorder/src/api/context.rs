@@ -25,7 +25,7 @@ impl Context {
 
     #[inline(never)]
     fn end(&self) {
-        self.0.end(clock::for_event(), 0, Outcome::Ok);
+        self.0.end(clock::for_event(), 0, (Outcome::Ok, None));
     }
 }
 

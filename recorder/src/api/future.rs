@@ -92,7 +92,7 @@ impl<'a> Work<'a> {
 
     #[inline(always)]
     fn leave(&mut self) -> u64 {
-        let ticks = self.poll.leave();
+        let ticks = self.poll.leave(&mut self.span.causes);
         self.span.add_work(&self.poll, ticks);
         ticks
     }

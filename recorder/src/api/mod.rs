@@ -11,6 +11,7 @@ pub mod limit;
 mod macros;
 mod nested;
 mod scope;
+mod slow;
 pub mod span;
 pub mod strict;
 pub mod switch;

@@ -13,7 +13,8 @@ use crate::{
     value::Values,
 };
 use ringtape_format::{
-    link::Outcome,
+    causes::Breakdown,
+    link::{EndDetails, Outcome},
     record::{End, KEPT_PAYLOAD, Role},
 };
 use std::thread::panicking;
@@ -48,6 +49,11 @@ impl Nested {
     #[inline(always)]
     pub fn is_off(&self) -> bool {
         self.epoch == OFF
+    }
+
+    /// Whether a ring has its beginning.
+    pub fn is_recorded(&self) -> bool {
+        self.epoch > UNRECORDED
     }
 
     /// Opens the scope whose beginning has just been written.
@@ -108,20 +114,29 @@ impl Nested {
 
     /// Writes its end, whatever it takes. Returns whether it did.
     #[inline(never)]
-    pub fn end(&self, ticks: u64, duration: u64, outcome: Outcome) -> bool {
-        stack::with_room_in_debug(|| self.write_end(ticks, duration, outcome))
+    pub fn end(&self, ticks: u64, duration: u64, how: (Outcome, Option<&Breakdown>)) -> bool {
+        stack::with_room_in_debug(|| self.write_end(ticks, duration, how))
     }
 
     #[inline]
-    fn write_end(&self, ticks: u64, duration: u64, outcome: Outcome) -> bool {
+    fn write_end(
+        &self,
+        ticks: u64,
+        duration: u64,
+        (outcome, causes): (Outcome, Option<&Breakdown>),
+    ) -> bool {
         with_writer(|writer| {
             if self.epoch == UNRECORDED {
                 writer.unrecorded_scopes.update(|count| count.wrapping_sub(1));
                 return false;
             }
             let close = || writer.scopes.close(self.number());
-            let (end, outcome) = ((Role::End, ticks, duration), (outcome as u32).to_le_bytes());
-            let details: &[u8] = if outcome == [0; 4] { &[] } else { &outcome };
+            let (end, outcome) = ((Role::End, ticks, duration), outcome as u32);
+            let details: &[u8] = match causes {
+                Some(causes) => &EndDetails { outcome, ..Default::default() }.with_causes(causes),
+                None if outcome == 0 => &[],
+                None => &outcome.to_le_bytes(),
+            };
             let is_written = self.beginning(writer).end(writer, end, details, close).is_some();
             // No hook may have seen the panic. This sends the spans that destructors begin the slow way.
             if panicking() {

@@ -45,7 +45,7 @@ impl Beginning {
         }
         stack::with_room(|| {
             let run = control::prepare_run().filter(|run| run.epoch == self.epoch)?;
-            let mut payload = [0; size_of::<End>() + size_of::<EndDetails>()];
+            let mut payload = [0; size_of::<End>() + EndDetails::LEN_WITH_CAUSES];
             let payload = &mut payload[..size_of::<End>() + details.len()];
             payload[..size_of::<End>()].copy_from_slice(end.as_bytes());
             payload[size_of::<End>()..].copy_from_slice(details);
@@ -63,7 +63,8 @@ impl Beginning {
     }
 
     pub fn origin<'a>(&self, payload: &'a [u8]) -> SpanOrigin<'a> {
-        SpanOrigin { site: self.site, thread: self.thread, number: self.number, payload }
+        let Self { site, thread, number, .. } = *self;
+        SpanOrigin { site, thread, number, payload, causes: None }
     }
 }
 

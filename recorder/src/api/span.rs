@@ -4,6 +4,7 @@ use super::{
     event::write_at_once,
     nested::Nested,
     scope::{add_duration_slowly, debug_as_name},
+    slow,
     totals::MetricSite,
 };
 use crate::{
@@ -13,7 +14,10 @@ use crate::{
     site::Ticket,
     value::Values,
 };
-use ringtape_format::record::{KEPT_PAYLOAD, Role};
+use ringtape_format::{
+    causes::Breakdown,
+    record::{KEPT_PAYLOAD, Role},
+};
 use std::{marker::PhantomData, mem::MaybeUninit, thread::panicking};
 
 /// Ends a [`span!`](crate::span) when it is dropped. It stays on its thread.
@@ -77,7 +81,8 @@ impl Span {
 
     #[inline]
     pub fn unrecorded(metric: &'static MetricSite) -> Self {
-        Self { metric, scope: Nested::off(clock::start_timing()), on_one_thread: PhantomData }
+        let start = if clock::is_wanted() { slow::begin_unlisted() } else { 0 };
+        Self { metric, scope: Nested::off(start), on_one_thread: PhantomData }
     }
 
     /// Generic so that it is compiled with its caller: a program reaches thread-locals directly,
@@ -86,11 +91,11 @@ impl Span {
     fn end<const WITH_CALLER: bool>(&self) {
         with_writer(|writer| {
             let Some(ticks) = writer.clocks.precise() else { return self.end_with_calls() };
-            let duration = clock::short_elapsed(self.scope.start, ticks);
+            let duration = clock::short_elapsed(self.scope.start, ticks, writer.quick_below.get());
             match duration
                 .filter(|&duration| self.scope.end_at_once(writer, ticks, duration).is_some())
             {
-                Some(duration) => self.add(duration, true),
+                Some(duration) => self.add(duration, true, None),
                 None => {
                     rarely();
                     self.end_at(ticks);
@@ -107,26 +112,34 @@ impl Span {
     #[inline(never)]
     fn end_at(&self, ticks: u64) {
         let duration = (self.scope.start != 0).then(|| clock::elapsed(self.scope.start, ticks));
+        let causes = duration.and_then(|duration| match self.scope.is_off() {
+            true => slow::end_unlisted(self.scope.start, ticks, false),
+            false => slow::explain((self.scope.start, ticks), duration, self.scope.is_recorded()),
+        });
         let is_recorded = !self.scope.is_off()
-            && self.scope.end(ticks, duration.unwrap_or(0), self.scope.outcome());
+            && self.scope.end(
+                ticks,
+                duration.unwrap_or(0),
+                (self.scope.outcome(), causes.as_ref()),
+            );
         if let Some(duration) = duration {
-            self.add(duration, is_recorded);
+            self.add(duration, is_recorded, causes.as_ref());
         }
     }
 
     #[inline(always)]
-    fn add(&self, duration: u64, is_recorded: bool) {
+    fn add(&self, duration: u64, is_recorded: bool, causes: Option<&Breakdown>) {
         if !lane::record_span_fast(self.metric, duration) {
-            self.add_slowly(duration, is_recorded);
+            self.add_slowly(duration, is_recorded, causes);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn add_slowly(&self, duration: u64, is_recorded: bool) {
+    fn add_slowly(&self, duration: u64, is_recorded: bool, causes: Option<&Breakdown>) {
         let buffer = &mut [0; KEPT_PAYLOAD];
         let origin = if is_recorded { self.scope.origin(buffer) } else { SpanOrigin::NONE };
-        add_duration_slowly(self.metric, duration, origin);
+        add_duration_slowly(self.metric, duration, SpanOrigin { causes, ..origin });
     }
 }
 

@@ -56,6 +56,8 @@ pub enum Ordered {
 const ONE: u64 = 1 << 32;
 /// Records hold 32 bits of the counter, as a signed offset from their anchor. This is half that reach.
 pub const REACH: u64 = 1 << 30;
+/// So many ticks are a few milliseconds.
+const SHORT: u64 = 1 << 24;
 
 static INJECTED: OnceLock<fn() -> Anchor> = OnceLock::new();
 /// What the counter's rate is measured from.
@@ -192,6 +194,24 @@ pub fn precise() -> u64 {
     counter::read()
 }
 
+/// As [`precise`], if that takes no call and causes are off. So asking about those costs nothing.
+#[inline(always)]
+pub fn precise_unless_watched() -> Option<u64> {
+    match Source(HOT.unwatched_source.load(Relaxed)) {
+        Source::ORDERED_COUNTER => counter::wait_for_earlier_work(),
+        Source::COUNTER => {}
+        _ => return None,
+    }
+    Some(counter::read())
+}
+
+/// Has spans of more than so many nanoseconds get their causes, or none.
+pub fn watch_spans(above: Option<u64>) {
+    let source = if above.is_some() { Source::MONOTONIC } else { Source::of_timings() };
+    HOT.slow_above.store(above.unwrap_or(u64::MAX), Relaxed);
+    HOT.unwatched_source.store(source.0, Relaxed);
+}
+
 #[inline(never)]
 fn precise_with_call() -> u64 {
     Source::of_timings().read()
@@ -200,7 +220,13 @@ fn precise_with_call() -> u64 {
 /// Now, for something that will be timed. Zero while nothing is recording.
 #[inline(always)]
 pub fn start_timing() -> u64 {
-    if ENABLED && HOT.is_wanted.load(Relaxed) { precise() } else { 0 }
+    if is_wanted() { precise() } else { 0 }
+}
+
+/// Whether there is a recording to time anything for.
+#[inline(always)]
+pub fn is_wanted() -> bool {
+    ENABLED && HOT.is_wanted.load(Relaxed)
 }
 
 pub fn is_coarse() -> bool {
@@ -324,14 +350,21 @@ pub fn mono_at(anchor: &Anchor, ticks: u64) -> u64 {
 /// Nanoseconds from one [`precise`] reading to a later one. Zero if the counter went back.
 #[inline(always)]
 pub fn elapsed(start: u64, end: u64) -> u64 {
-    short_elapsed(start, end).unwrap_or_else(|| long_elapsed(end.wrapping_sub(start)))
+    short_elapsed(start, end, SHORT).unwrap_or_else(|| long_elapsed(end.wrapping_sub(start)))
 }
 
-/// As [`elapsed`], for up to a few milliseconds.
+/// The ticks below which a span is [short](short_elapsed), and too quick to get a cause.
+pub fn quick_ticks() -> u64 {
+    let ticks = to_ticks(HOT.slow_above.load(Relaxed).min(u32::MAX.into()));
+    // The rate may yet be corrected.
+    (ticks - ticks / 32).min(SHORT)
+}
+
+/// As [`elapsed`], for fewer ticks than `below`, which is at most [`SHORT`].
 #[inline(always)]
-pub fn short_elapsed(start: u64, end: u64) -> Option<u64> {
+pub fn short_elapsed(start: u64, end: u64, below: u64) -> Option<u64> {
     let ticks = end.wrapping_sub(start);
-    (ticks < 1 << 24).then(|| ticks.wrapping_mul(HOT.scale.load(Relaxed)) >> 32)
+    (ticks < below).then(|| ticks.wrapping_mul(HOT.scale.load(Relaxed)) >> 32)
 }
 
 /// A long time deserves the best rate that there is. One longer than the process has been recording

@@ -36,6 +36,10 @@ impl Gate {
         self.0.load(Relaxed)
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.state() == BUSY
+    }
+
     /// Enters, when its [`state`](Self::state) has just been found to be the current `epoch`.
     #[inline(always)]
     pub fn enter_open(&self, epoch: u64) -> Inside<'_> {

@@ -15,9 +15,13 @@ pub struct Hot {
     pub published: AtomicU64,
     /// Nanoseconds a tick, times 2³².
     pub scale: AtomicU64,
+    /// Spans of more nanoseconds than this get their cause recorded. All ones if none do.
+    pub slow_above: AtomicU64,
     /// Which clock events read, and which spans and timers.
     pub event_source: AtomicU8,
     pub timing_source: AtomicU8,
+    /// The same while causes are off. While they are on, one that takes a call.
+    pub unwatched_source: AtomicU8,
     /// Whether there is a recording, or will be one as soon as a forked child needs it.
     pub is_wanted: AtomicBool,
 }
@@ -26,6 +30,8 @@ pub static HOT: CachePadded<Hot> = CachePadded::new(Hot {
     epoch: AtomicU64::new(EPOCH_STEP),
     published: AtomicU64::new(0),
     scale: AtomicU64::new(0),
+    slow_above: AtomicU64::new(u64::MAX),
+    unwatched_source: AtomicU8::new(0),
     event_source: AtomicU8::new(0),
     timing_source: AtomicU8::new(0),
     is_wanted: AtomicBool::new(false),

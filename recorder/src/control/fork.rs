@@ -12,6 +12,7 @@ use crate::{
         lock::{self, HeldAcrossFork},
         stderr,
     },
+    causes,
     live::settings,
     metric::{debug_counters, lane::IDLE_LANES, shared::SHARED_CELLS},
     ring::POOL,
@@ -86,6 +87,7 @@ fn release_locks() {
 extern "C" fn start_child() {
     let _errno = sys::KeepErrno::now();
     lock::forget_parent();
+    causes::forget_parent();
     locks().into_iter().for_each(HeldAcrossFork::inherit);
     stderr::STDERR.inherit();
     end_fork();

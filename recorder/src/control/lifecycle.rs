@@ -6,6 +6,7 @@ use crate::{
         clock,
         lock::{Lock, Rank},
     },
+    causes,
     metric::{debug_counters, shared::SHARED_CELLS},
     run::{self, Run, catalog::CATALOG, space::Space},
     site::switchboard::BOARD,
@@ -45,6 +46,7 @@ pub fn shutdown() {
     }
     stop_if_lost();
     let _file = detach(run);
+    causes::release();
     if let Some(drain) = state.drain.take() {
         drain.finish(drain::FINISH_WITHIN);
     }

@@ -11,6 +11,7 @@ use crate::{
         error::{Error, ErrorKind},
         stderr,
     },
+    causes,
     live::settings,
     metric::{debug_counters, lane, shared},
     ring,
@@ -23,6 +24,7 @@ use crate::{
     site::switchboard::BOARD,
 };
 use ringtape_format::{
+    causes::Source,
     layout,
     run::{RunInfo, fact},
 };
@@ -48,9 +50,11 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
         .install()
         .and_then(|()| lane::AT_EXIT.install())
         .and_then(|()| buffer::AT_EXIT.install())
+        .and_then(|()| causes::AT_EXIT.install())
         .map_err(|cause| Error::io(format_args!("cannot watch threads: {cause}")))?;
     backtrace::register_modules();
-    let mut info = describe_run(&config, parent)?;
+    let (source, note) = causes::choose(config.causes);
+    let mut info = describe_run(&config, parent, (source, note))?;
     let destination = match (&config.file, &config.dir) {
         (Some(file), _) => Destination::File(file.clone()),
         (None, Some(folder)) => Destination::Folder(folder.clone()),
@@ -64,7 +68,7 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
     let (writer, path, watched) = create_file(&config, &destination, &mut info)?;
 
     let is_drained = watched || config.archive.is_some();
-    let run = Run::new(writer.shared(), path, (&info, is_drained), config)?;
+    let run = Run::new(writer.shared(), path, (&info, is_drained, source), config)?;
     // Before any thread records, as until then the coarse clock has no reading.
     let ticking = match run.config.clock {
         Clock::Coarse => clock::start_ticker(),
@@ -83,7 +87,11 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
     started
 }
 
-fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error> {
+fn describe_run(
+    config: &Config,
+    parent: Option<&Run>,
+    (causes, note): (Option<Source>, String),
+) -> Result<RunInfo, Error> {
     use std::env::consts::{ARCH, OS};
     let id = sys::random_id()
         .map_err(|cause| Error::io(format_args!("cannot get a run id: {cause}")))?;
@@ -106,6 +114,12 @@ fn describe_run(config: &Config, parent: Option<&Run>) -> Result<RunInfo, Error>
         (fact::TRIGGER, config.trigger.trim().into()),
         (fact::CPU_TIME, if config.cpu_time { "on" } else { "" }.into()),
         (fact::POLLS, "on".into()),
+        (fact::CAUSES, causes.map_or("", Source::as_str).into()),
+        (
+            fact::CAUSES_ABOVE,
+            causes.map_or(String::new(), |_| config.slow_above().to_string()).into(),
+        ),
+        (fact::CAUSES_NOTE, note.into()),
         (fact::PARENT_RUN, parent.map_or("", |parent| &parent.run_id).into()),
     ];
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());

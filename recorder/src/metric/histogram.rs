@@ -6,6 +6,7 @@ use crate::{
     run::{Run, space::Words, trigger},
 };
 use ringtape_format::{
+    causes::Breakdown,
     totals::{
         bucket::{self, PER_PAGE},
         cell::{Kind, summary, worst},
@@ -27,18 +28,19 @@ const SHIFTS: [u8; 64] = {
     shifts
 };
 
-/// Where a span began, and the start of its values.
+/// Where a span began, the start of its values, and where its time went.
 #[derive(Clone, Copy)]
 pub struct SpanOrigin<'a> {
     pub site: u16,
     pub thread: u32,
     pub number: u64,
     pub payload: &'a [u8],
+    pub causes: Option<&'a Breakdown>,
 }
 
 impl SpanOrigin<'_> {
     /// Of a timer, or of a span that is not in the ring.
-    pub const NONE: Self = Self { site: 0, thread: 0, number: 0, payload: &[] };
+    pub const NONE: Self = Self { site: 0, thread: 0, number: 0, payload: &[], causes: None };
 }
 
 /// Where its cells are in the file.
@@ -141,11 +143,15 @@ impl Cells {
         origin: SpanOrigin<'_>,
     ) -> Option<u64> {
         if self.worst.get().is_none() {
-            self.worst.set(lane.add_cell(run, (Kind::Worst, self.id, 0), |_| {}));
+            let with_causes = run.causes.map(|_| worst::causes(worst::SLOTS - 1).end);
+            let cell = ((Kind::Worst, self.id, 0), with_causes.unwrap_or(Kind::Worst.words()));
+            self.worst.set(lane.add_long_cell(run, cell, |_| {}));
         }
-        let slots = self.worst.get()?.chunks_exact(worst::WORDS);
-        let least = || slots.clone().min_by_key(|slot| slot[worst::DURATION].get());
-        if let Some(slot) = least().filter(|slot| slot[worst::DURATION].get() < duration) {
+        let cell = self.worst.get()?;
+        let slots = cell.chunks_exact(worst::WORDS).zip(0..worst::SLOTS);
+        let least = || slots.clone().min_by_key(|(slot, _)| slot[worst::DURATION].get());
+        if let Some((slot, at)) = least().filter(|(slot, _)| slot[worst::DURATION].get() < duration)
+        {
             let (SpanOrigin { site, payload, .. }, thread) = (origin, run.thread());
             word::write_guarded(&slot[worst::DURATION], duration, || {
                 slot[worst::END_MONO].set(clock::monotonic());
@@ -155,8 +161,11 @@ impl Cells {
                 slot[worst::BEGIN].set(origin.number);
                 word::store_bytes(&slot[worst::NAME], &thread.name);
                 word::store_bytes(&slot[worst::PAYLOAD], payload);
+                let causes = origin.causes.map(Breakdown::to_words).unwrap_or_default();
+                let words = cell.get(worst::causes(at)).unwrap_or_default();
+                words.iter().zip(causes).for_each(|(word, value)| word.set(value));
             });
         }
-        Some(least()?[worst::DURATION].get())
+        Some(least()?.0[worst::DURATION].get())
     }
 }

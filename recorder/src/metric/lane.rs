@@ -278,8 +278,18 @@ impl Lane {
         cell: (Kind, u16, u8),
         format: impl FnOnce(Words),
     ) -> Option<Words> {
-        let block = self.make_room(run, (1 + cell.0.words()) * 8)?;
-        let (body, used) = append_cell(block, self.used.get(), cell, format)?;
+        self.add_long_cell(run, (cell, cell.0.words()), format)
+    }
+
+    /// The same with a body of so many words.
+    pub(super) fn add_long_cell(
+        &self,
+        run: &Run,
+        cell: ((Kind, u16, u8), usize),
+        format: impl FnOnce(Words),
+    ) -> Option<Words> {
+        let block = self.make_room(run, (1 + cell.1) * 8)?;
+        let (body, used) = append_long_cell(block, self.used.get(), cell, format)?;
         self.used.set(used);
         Some(body)
     }
@@ -289,10 +299,19 @@ impl Lane {
 pub fn append_cell(
     block: Words,
     used: usize,
-    (kind, metric, page): (Kind, u16, u8),
+    cell: (Kind, u16, u8),
     format: impl FnOnce(Words),
 ) -> Option<(Words, usize)> {
-    let end = used + 1 + kind.words();
+    append_long_cell(block, used, (cell, cell.0.words()), format)
+}
+
+fn append_long_cell(
+    block: Words,
+    used: usize,
+    ((kind, metric, page), words): ((Kind, u16, u8), usize),
+    format: impl FnOnce(Words),
+) -> Option<(Words, usize)> {
+    let end = used + 1 + words;
     let (head, body) = block.get(used..end)?.split_first()?;
     head.set(Head { kind: kind as u8, page, words: body.len() as u16, metric }.to_word());
     format(body);

@@ -123,6 +123,11 @@ impl OpenScopes {
         None
     }
 
+    /// The earliest start from `ticks` on.
+    pub fn start_since(&self, ticks: u64) -> Option<u64> {
+        self.listed().map(|scope| scope.begin.ticks).find(|&start| start >= ticks)
+    }
+
     /// Whether one that began from record `number` on is open.
     #[inline(always)]
     pub fn has_any_since(&self, number: u64) -> bool {

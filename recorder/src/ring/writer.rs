@@ -15,6 +15,7 @@ use crate::{
         stack,
         thread::AtExit,
     },
+    causes,
     run::{self, Run, catalog::CATALOG, ring_size},
     value::{Encoder, Fits},
 };
@@ -53,6 +54,10 @@ pub struct Writer {
     width: Cell<u64>,
     pub clocks: QuickClocks,
     cursor: Cursor,
+    /// As `width`, for the beginnings of spans. It ends early where causes need a new mark.
+    span_width: Cell<u64>,
+    /// A span of so many ticks ends the slow way.
+    pub quick_below: Cell<u64>,
     pub scopes: OpenScopes,
     pub current: CurrentSpan,
     /// Where it last found a slot for an open async span.
@@ -82,6 +87,8 @@ thread_local! {
             gate: Gate::new(),
             earliest: Cell::new(0),
             width: Cell::new(0),
+            span_width: Cell::new(0),
+            quick_below: Cell::new(0),
             cursor: Cursor::new(),
             clocks: QuickClocks::new(),
             unrecorded_scopes: Cell::new(0),
@@ -131,6 +138,12 @@ impl Stamp {
     }
 }
 
+/// A context's beginning has the time of an event.
+#[inline(always)]
+fn begins_span(role: Role, stamp: Stamp) -> bool {
+    matches!((role, stamp), (Role::Begin, Stamp::Precise))
+}
+
 impl Writer {
     /// Writes a record if that takes nothing but stores.
     #[inline(always)]
@@ -141,14 +154,27 @@ impl Writer {
         ticks: u64,
         payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
     ) -> Option<Written> {
-        self.is_anchored(ticks).then(|| self.cursor.append(head, ticks, payload).ok())?
+        self.append_within(head.1 == Role::Begin, head, ticks, payload)
+    }
+
+    #[inline(always)]
+    fn append_within(
+        &self,
+        begins_span: bool,
+        head: (u16, Role),
+        ticks: u64,
+        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
+    ) -> Option<Written> {
+        let width = if begins_span { &self.span_width } else { &self.width };
+        let is_in_time = ticks.wrapping_sub(self.earliest.get()) < width.get();
+        is_in_time.then(|| self.cursor.append(head, ticks, payload).ok())?
     }
 
     /// The same with any clock, and in the next chunk if this one is nearly full.
     #[inline(always)]
     pub fn append_with_calls(
         &self,
-        inside: &Inside<'_>,
+        _: &Inside<'_>,
         head: (u16, Role),
         stamp: Stamp,
         payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
@@ -161,7 +187,7 @@ impl Writer {
                 ticks = stamp.read();
             }
         }
-        self.append_fast(inside, head, ticks, payload)
+        self.append_within(begins_span(head.1, stamp), head, ticks, payload)
     }
 
     /// The short way to the next chunk. It waits for no cold memory: it only stores there.
@@ -279,10 +305,14 @@ impl Writer {
             (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
             self.take_ring(run, run.config.ring_len())?;
         }
+        let mark_due = begins_span(head.1, stamp).then(|| self.prepare_causes(run)).flatten();
         let mut ticks = stamp.read();
         let is_anchored = self.is_anchored(ticks);
         if !is_anchored {
             ticks = self.take_anchor(run, stamp);
+        }
+        if let Some(due) = mark_due {
+            self.span_width.set(due.saturating_sub(self.earliest.get()).min(self.width.get()));
         }
         if self.cursor.room() < HEAD + payload.len() + CONTROL_RECORDS {
             self.open_chunk(run, ticks)?;
@@ -298,6 +328,16 @@ impl Writer {
             self.append_control(control::CPU_TIME, ticks, &self.cpu.get().to_le_bytes());
         }
         self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
+    }
+
+    /// Returns the ticks until which spans can begin without it, if causes are on.
+    fn prepare_causes(&self, run: &Run) -> Option<u64> {
+        run.causes.and_then(|_| causes::prepare(run, &|ticks| self.scopes.start_since(ticks)))
+    }
+
+    /// Whether [`append`](Self::append) has a ring to write to, and interrupts nothing.
+    pub fn can_append(&self, run: &Run) -> bool {
+        self.is_in(run) && self.ring.get().is_some() && !self.gate.is_busy()
     }
 
     /// Even a new chunk starts with the old name, so chunks whose heads agree can be joined.
@@ -362,6 +402,8 @@ impl Writer {
             self.cursor.close(0);
             self.dropped.store(0, Relaxed);
             self.width.set(0);
+            self.span_width.set(0);
+            self.quick_below.set(clock::quick_ticks());
             self.ring.set(None);
             self.retry_in.set(0);
             self.cpu.set(0);
@@ -402,6 +444,7 @@ impl Writer {
         self.anchor.set(anchor);
         self.earliest.set(anchor.ticks.wrapping_sub(lag));
         self.width.set(lag + clock::validity(anchor.mono.saturating_sub(run.start.mono)));
+        self.span_width.set(if run.causes.is_some() { 0 } else { self.width.get() });
         let ticks = stamp.read();
         let distance = (ticks.wrapping_sub(anchor.ticks) as i64).unsigned_abs();
         if distance <= clock::REACH { ticks } else { anchor.ticks }
@@ -489,6 +532,7 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         for severity in [Severity::Error, Severity::Warning] {
             writer.keepers[severity as usize].warm(run, severity);
         }
+        writer.prepare_causes(run);
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
         old.and_then(|old| pool::give_back(run, old));
         (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))

@@ -13,6 +13,7 @@ pub mod stage;
 pub mod trigger;
 
 use crate::base::{
+    clock,
     error::Error,
     hot::{EPOCH_STEP, HOT},
     lock::{Lock, Rank},
@@ -21,6 +22,7 @@ use crate::base::{
 use config::Config;
 use ringtape_format::{
     batch::Thread,
+    causes::Source,
     layout::control,
     record::Anchor,
     run::{Limit, RunInfo},
@@ -52,6 +54,8 @@ pub struct Run {
     pub user: u32,
     pub config: Config,
     pub triggers: Triggers,
+    /// Where slow spans get their causes from, if they do.
+    pub causes: Option<Source>,
     /// Whether a drain has started, or is watching the folder.
     pub expects_drain: bool,
     /// The drain's beat, plus one, when a thread last gave up on it.
@@ -70,7 +74,7 @@ impl Run {
     pub fn new(
         file: Shared,
         path: PathBuf,
-        (info, expects_drain): (&RunInfo, bool),
+        (info, expects_drain, causes): (&RunInfo, bool, Option<Source>),
         config: Config,
     ) -> Result<&'static Self, Error> {
         let (stalled_at, stage, thread_count, lane_count) = Default::default();
@@ -82,6 +86,7 @@ impl Run {
             start: info.start,
             user: sys::user_id(),
             triggers: config.triggers()?,
+            causes,
             config,
             expects_drain,
             stalled_at,
@@ -138,6 +143,7 @@ fn next_epoch() -> u64 {
 
 /// Starts or ends a recording. The caller holds the catalog's lock.
 pub fn publish(run: Option<&'static Run>) {
+    clock::watch_spans(run.and_then(|run| run.causes.map(|_| run.config.slow_above())));
     HOT.epoch.store(run.map_or_else(next_epoch, |run| run.epoch), SeqCst);
     CURRENT.store(run.map_or(ptr::null(), ptr::from_ref).cast_mut(), SeqCst);
     HOT.is_wanted.store(run.is_some(), SeqCst);

@@ -7,7 +7,7 @@ use crate::{
         json::{Json, append},
         time::Stamps,
     },
-    stream::{Entry, Kind, Record, SpanId, named_values},
+    stream::{Entry, Kind, Record, SpanId, cause_figures, named_values},
 };
 use ringtape_format::{
     catalog::{Site, SiteKind},
@@ -216,6 +216,12 @@ fn write_links(span: &Entry<'_>, out: &mut Vec<u8>) {
         member(out, "busy_ns", &finish.busy);
         member(out, "polls", &finish.polls);
         member(out, "longest_poll_ns", &finish.longest_poll);
+    }
+    if let Some(timing) = span.timing()
+        && let Some(parts) = timing.causes()
+    {
+        member(out, "cause", &timing.cause().map(|it| it.as_str()));
+        cause_figures(&parts).for_each(|(key, value)| member(out, key, &value));
     }
 }
 

@@ -254,6 +254,9 @@ pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
         out.push(b')');
         if duration.is_some() && entry.finish != Finish::default() {
             write_finish(entry.finish, out);
+            if let Some(cause) = entry.timing().and_then(|it| it.cause()) {
+                let _ = write!(out, " cause={}", cause.as_str());
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod gaps;
 mod links;
 mod names;
+mod off_core;
 
 use super::{Entry, Finish, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
 use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
@@ -70,6 +71,8 @@ pub struct ThreadCursor<'t> {
     pub wants_polls: bool,
     /// Just after the monotonic time of the last poll that was shown.
     last_poll: u64,
+    /// If stretches off the core are wanted: the monotonic time from which they are new.
+    pub off_core_from: Option<u64>,
     /// The scopes that began from this number on, and are open, have yet to be restated.
     unseen_from: Option<u64>,
     cpu: u64,
@@ -111,6 +114,7 @@ impl<'t> ThreadCursor<'t> {
             link_fields: LinkFields::of(run),
             wants_polls: false,
             last_poll: 0,
+            off_core_from: None,
             unseen_from: Some(0),
             cpu: 0,
             name: &thread.name,
@@ -380,7 +384,8 @@ impl<'t> ThreadCursor<'t> {
                 return Ok(true);
             }
         }
-        if self.wants_polls { self.read_last_polls(bytes) } else { Ok(false) }
+        let wants_controls = self.wants_polls || self.off_core_from.is_some();
+        if wants_controls { self.read_last_polls(bytes) } else { Ok(false) }
     }
 
     /// Whether the next record fails its site's tests, or belongs to a scope that is sure to.
@@ -420,6 +425,7 @@ impl<'t> ThreadCursor<'t> {
             (Role::Control, control::ENTER | control::LEAVE | control::INSIDE) => {
                 is_shown = self.switch_span(step)?;
             }
+            (Role::Control, control::OFF_CORE) => is_shown = self.show_off_core(step, after.offset),
             _ => {
                 self.scopes.follow(step, 0)?;
                 self.around = None;
@@ -447,7 +453,8 @@ impl<'t> ThreadCursor<'t> {
         self.entry.depth = self.scopes.depth() as u32;
         let details @ EndDetails { polls, busy, longest_poll, parent, .. } =
             EndDetails::of(&step.record);
-        self.entry.finish = Finish { outcome: details.outcome(), polls, busy, longest_poll };
+        let (outcome, causes) = (details.outcome(), EndDetails::causes_in(&step.record));
+        self.entry.finish = Finish { outcome, polls, busy, longest_poll, causes };
         self.entry.around =
             if step.record.role == Role::End { self.span_around(begin) } else { parent };
         let aside = self.aside.get_or_insert_with(|| std::mem::take(&mut self.spare));

@@ -3,6 +3,7 @@
 use super::parts::put_all;
 use crate::{
     batch::Thread,
+    causes::Breakdown,
     totals::{DebugCounter, Gauge, Histogram, Lane, Number, Totals, WorstSpan, bucket},
     wire::{Malformed, Put, Reader, unzigzag, zigzag},
 };
@@ -29,6 +30,16 @@ pub fn write(totals: &Totals, out: &mut Vec<u8>) {
     write_map(&totals.debug_counters, out, |counter, out| {
         put_all(&[counter.count, counter.skip, counter.limit].map(zigzag), out);
     });
+    let histograms = totals.lanes.values().flat_map(|lane| lane.histograms.values());
+    let worst = histograms.flat_map(|histogram| &histogram.worst);
+    if worst.clone().any(|span| span.causes.is_some()) {
+        for span in worst {
+            let words = span.causes.map(|causes| causes.to_words());
+            let words = words.as_ref().map_or(&[][..], |words| words);
+            out.put_packed(words.len() as u64);
+            put_all(words, out);
+        }
+    }
 }
 
 /// Reads what [`write()`] wrote.
@@ -38,7 +49,7 @@ pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
         0 => signed(reader).map(Number::Integer),
         _ => reader.packed().map(|bits| Number::Float(f64::from_bits(bits))),
     };
-    Ok(Totals {
+    let mut totals = Totals {
         lanes: read_map(reader, |r| {
             Ok(Lane {
                 thread: Thread::read(r)?,
@@ -53,7 +64,15 @@ pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
         debug_counters: read_map(reader, |r| {
             Ok(DebugCounter { count: signed(r)?, skip: signed(r)?, limit: signed(r)? })
         })?,
-    })
+    };
+    if !reader.0.is_empty() {
+        let histograms = totals.lanes.values_mut().flat_map(|lane| lane.histograms.values_mut());
+        for span in histograms.flat_map(|histogram| &mut histogram.worst) {
+            let words = reader.list(Reader::packed)?;
+            span.causes = words.first_chunk().copied().and_then(Breakdown::from_words);
+        }
+    }
+    Ok(totals)
 }
 
 fn write_histogram(histogram: &Histogram, out: &mut Vec<u8>) {
@@ -84,6 +103,7 @@ fn read_histogram(reader: &mut Reader<'_>) -> Result<Histogram, Malformed> {
                 site: r.number()?,
                 begin: (r.number()?, r.packed()?),
                 payload: r.bytes()?.to_vec(),
+                causes: None,
             })
         })?,
     };

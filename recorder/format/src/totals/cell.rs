@@ -160,7 +160,7 @@ pub mod summary {
 
 /// A lane's longest spans of one name, in slots.
 pub mod worst {
-    use crate::record::KEPT_PAYLOAD;
+    use crate::{causes::Breakdown, record::KEPT_PAYLOAD};
     use std::ops::Range;
 
     /// How many are kept.
@@ -181,6 +181,12 @@ pub mod worst {
     pub const NAME: Range<usize> = 5..8;
     /// The start of its values.
     pub const PAYLOAD: Range<usize> = 8..8 + KEPT_PAYLOAD / 8;
+
+    /// Where a slot's causes lie in a cell that goes on after the slots. The slot's guard covers them.
+    pub const fn causes(slot: usize) -> Range<usize> {
+        let start = SLOTS * WORDS + slot * Breakdown::WORDS;
+        start..start + Breakdown::WORDS
+    }
 }
 
 /// A gauge: last, least and greatest as integers, the same as floats, and which was set last.

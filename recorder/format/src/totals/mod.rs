@@ -8,7 +8,9 @@ mod index;
 
 pub use index::CellIndex;
 
-use crate::{batch::Thread, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word};
+use crate::{
+    batch::Thread, causes::Breakdown, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word,
+};
 use cell::{Visit, walk_block};
 use std::collections::BTreeMap;
 
@@ -68,6 +70,8 @@ pub struct WorstSpan {
     pub begin: (u32, u64),
     /// The start of its values.
     pub payload: Vec<u8>,
+    /// Where its time went.
+    pub causes: Option<Breakdown>,
 }
 
 /// A distribution.
@@ -258,8 +262,9 @@ impl Histogram {
                 self.buckets.extend(counts.filter(|&(_, count)| count > 0));
             }
             _ => {
-                let slots = body.chunks_exact(worst::WORDS).take(worst::SLOTS);
-                self.worst = slots.filter_map(read_worst).collect();
+                let slots = body.chunks_exact(worst::WORDS).zip(0..worst::SLOTS);
+                let read = |(slot, at)| read_worst(slot, body.get(worst::causes(at)));
+                self.worst = slots.filter_map(read).collect();
                 self.worst.sort_by_key(|span| std::cmp::Reverse(span.duration));
             }
         }
@@ -282,7 +287,7 @@ fn latest<W: Word>(each_cell: &mut EachCell<'_, '_, W>) -> BTreeMap<(u32, u16), 
     all
 }
 
-fn read_worst<W: Word>(slot: &[W]) -> Option<WorstSpan> {
+fn read_worst<W: Word>(slot: &[W], parts: Option<&[W]>) -> Option<WorstSpan> {
     use cell::worst::*;
     let (duration, span) = word::read_guarded(&slot[DURATION], || {
         let origin = slot[ORIGIN].get();
@@ -294,6 +299,8 @@ fn read_worst<W: Word>(slot: &[W]) -> Option<WorstSpan> {
             site: origin as u16,
             begin: ((origin >> 32) as u32, slot[BEGIN].get()),
             payload: word::load_bytes(&slot[PAYLOAD], payload_len),
+            causes: parts
+                .and_then(|it| Breakdown::from_words(std::array::from_fn(|at| it[at].get()))),
         }
     })?;
     Some(WorstSpan { duration, ..span })

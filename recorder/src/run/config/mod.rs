@@ -32,6 +32,26 @@ pub enum WhenFull {
     Wait,
 }
 
+/// Whether slow spans get their cause recorded, and from where. Only Linux tells causes.
+///
+/// ```no_run
+/// ringtape::Config::new().causes(ringtape::Causes::On).init()?;
+/// # Ok::<(), ringtape::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Causes {
+    /// They do not, and it costs nothing.
+    #[default]
+    Off,
+    /// As `Kernel`, but as `Usage` under a seccomp filter, which might kill the program for trying.
+    On,
+    /// From the scheduler's records, which give a timeline. Where those are denied, as `Usage`.
+    Kernel,
+    /// From the thread's own accounts, which need no permission.
+    Usage,
+}
+
 /// Declares the fields of [`Config`] with their defaults, and a method that sets each.
 macro_rules! settings {
     ($($(#[$doc:meta])* $name:ident($argument:ty) $(as $wrap:ident)?: $type:ty = $default:expr;)*) => {
@@ -95,6 +115,11 @@ settings! {
     ordered(Ordered): Ordered = Ordered::Spans;
     /// `RINGTAPE_CPU_TIME`: whether events also carry the process's CPU time, at a system call each.
     cpu_time(bool): bool = false;
+    /// `RINGTAPE_CAUSES`: whether slow spans get their time split into running, waiting for a core
+    /// and blocked.
+    causes(Causes): Causes = Causes::Off;
+    /// `RINGTAPE_CAUSES_ABOVE`: spans longer than this are slow. 50 µs by default.
+    causes_above(Duration): Duration = Duration::from_micros(50);
     /// `RINGTAPE_HOOKS`: whether panics and fatal signals are recorded, and a ring file that is cut
     /// short is survived. On by default.
     hooks(bool): bool = true;
@@ -150,6 +175,11 @@ impl Config {
     pub fn tag(mut self, key: impl AsRef<str>, value: impl ToString) -> Self {
         self.tags.insert(key.as_ref().trim().to_owned(), value.to_string().trim().to_owned());
         self
+    }
+
+    /// The nanoseconds above which a span is slow.
+    pub(crate) fn slow_above(&self) -> u64 {
+        self.causes_above.as_nanos().min(i64::MAX as u128) as u64
     }
 
     /// The bytes of the ring that a thread gets unless it asks for another size.

@@ -1,6 +1,6 @@
 //! Reading settings from the environment, and checking them wherever they came from.
 
-use super::{Clock, Config, EchoStyle, Ordered, WhenFull};
+use super::{Causes, Clock, Config, EchoStyle, Ordered, WhenFull};
 use crate::{
     base::{counter, error::Error},
     run::ring_size,
@@ -147,6 +147,18 @@ impl Config {
             _ => typed::keyword(value, &orders),
         })?;
         read("RINGTAPE_CPU_TIME", &mut self.cpu_time, typed::switch)?;
+        let sources = [
+            ("off", Causes::Off),
+            ("on", Causes::On),
+            ("kernel", Causes::Kernel),
+            ("usage", Causes::Usage),
+        ];
+        read("RINGTAPE_CAUSES", &mut self.causes, |value| match typed::switch(value) {
+            Ok(true) => Ok(Causes::On),
+            _ if typed::is_off(value) || typed::switch(value).is_ok() => Ok(Causes::Off),
+            _ => typed::keyword(value, &sources),
+        })?;
+        read("RINGTAPE_CAUSES_ABOVE", &mut self.causes_above, typed::duration)?;
         read("RINGTAPE_HOOKS", &mut self.hooks, typed::switch)
     }
 

@@ -20,6 +20,9 @@ mod unwind;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub use unwind::walk_stack;
 
+mod schedule;
+pub use schedule::*;
+
 use std::fs::File;
 
 /// Finds no frame: there is no unwinder for signal handlers on this system.

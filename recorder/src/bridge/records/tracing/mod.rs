@@ -9,7 +9,7 @@ mod values;
 use super::{fields, spill};
 use crate::{
     api::{
-        async_span::AsyncSpan,
+        async_span::{AsyncSpan, add_causes},
         current::{Guest, Parent},
         event::emit,
     },
@@ -182,11 +182,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         CURRENT.take();
         stack::with_room_in_debug(|| {
-            if let Some((poll, end)) = entered::leave((self.serial, id.clone()))
+            let mut causes = None;
+            if let Some((poll, end)) = entered::leave((self.serial, id.clone()), &mut causes)
                 && let Some(span) = context.span(id)
                 && let Some(Open { span, .. }) = span.extensions_mut().get_mut()
             {
                 span.add_work(&poll, end);
+                add_causes(&mut span.causes, causes);
                 span.count_poll();
                 span.note_unwinding();
             }

@@ -161,7 +161,7 @@ fn is_listed(list: &str, core: usize) -> bool {
 /// Whether this thread is under a seccomp filter. Nothing tells what one allows, and hardened
 /// services are killed for changing their scheduling.
 #[cfg(target_os = "linux")]
-fn is_filtered() -> bool {
+pub fn is_filtered() -> bool {
     // SAFETY: it takes no pointer.
     match unsafe { libc::prctl(libc::PR_GET_SECCOMP, 0, 0, 0, 0) } {
         -1 => io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL),

@@ -1,0 +1,22 @@
+//! The figures behind a verdict, under the names that every format has for them.
+
+use ringtape_format::causes::Breakdown;
+
+pub const CAUSE_FIGURES: [&str; 9] = [
+    "running_ns",
+    "runnable_ns",
+    "blocked_ns",
+    "unaccounted_ns",
+    "uncertain_ns",
+    "page_faults",
+    "major_faults",
+    "switches",
+    "core_changes",
+];
+
+/// With their names, in the order of [`CAUSE_FIGURES`].
+pub fn cause_figures(parts: &Breakdown) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+    let times = [parts.running, parts.runnable, parts.blocked, parts.unaccounted, parts.uncertain()];
+    let counts = [parts.page_faults, parts.major_faults, parts.switches, parts.core_changes.into()];
+    CAUSE_FIGURES.into_iter().zip(times.into_iter().chain(counts.map(u64::from)))
+}

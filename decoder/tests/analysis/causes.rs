@@ -1,0 +1,390 @@
+//! `RINGTAPE_CAUSES`: causes that are planted, and what the commands say of them.
+#![allow(unsafe_code)]
+
+use crate::{support::*, *};
+use ringtape::{InSpan, async_span, info, span};
+use std::{
+    fs,
+    hint::{black_box, spin_loop},
+    os::unix::fs::PermissionsExt,
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::{Context, Poll, Waker},
+    time::{Duration, Instant},
+};
+
+const MS: Duration = Duration::from_millis(1);
+const PAGES: usize = 2000;
+const SOURCES: [&str; 2] = ["kernel", "usage"];
+
+fn spin(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {}
+}
+
+fn touch_pages() {
+    let mut memory = memmap2::MmapMut::map_anon(PAGES * 4096).unwrap();
+    let _ = memory.advise(memmap2::Advice::NoHugePage);
+    memory.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+    std::mem::forget(black_box(memory));
+}
+
+fn pin_to(core: usize) -> bool {
+    // SAFETY: zeros are a valid set, which the call only reads.
+    unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(core, &mut cores);
+        libc::sched_setaffinity(0, size_of_val(&cores), &cores) == 0
+    }
+}
+
+/// Runs `body` on a core that five other threads want.
+fn crowded(body: impl FnOnce()) {
+    assert!((0..1024).any(pin_to));
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..5 {
+            scope.spawn(|| (0..).take_while(|_| !is_over.load(Relaxed)).for_each(|_: u64| spin_loop()));
+        }
+        body();
+        is_over.store(true, Relaxed);
+    });
+}
+
+fn cpu_time() -> Duration {
+    // SAFETY: zeros are a valid `timespec`, which the call fills in.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Runs `work` in a span among quick ones, until the machine lets it be what it is meant to be:
+/// `is_clean` gets its time and its time on a core. Says which attempt that was.
+fn plant(cause: &str, work: impl Fn(), is_clean: impl Fn(Duration, Duration) -> bool) {
+    for attempt in 0.. {
+        let case = format!("{cause}{attempt}");
+        let quick = || (0..1000).for_each(|_| drop(span!("work", labels: (case = &*case), "quick")));
+        quick();
+        let (start, cpu) = (Instant::now(), cpu_time());
+        {
+            let _span = span!("work", labels: (case = &*case), "planted");
+            work();
+        }
+        let is_clean = is_clean(start.elapsed(), cpu_time() - cpu);
+        quick();
+        if is_clean {
+            return say(format_args!("{cause} {case}"));
+        }
+    }
+}
+
+fn init_unprivileged() {
+    // SAFETY: they take no pointer.
+    assert!(unsafe { libc::geteuid() != 0 || libc::setuid(65534) == 0 });
+    ringtape::init().unwrap();
+}
+
+fn open_folder() -> Folder {
+    let folder = Folder::new();
+    fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    folder
+}
+
+/// Whether the newest run has its causes from `source`. If not, the test says so.
+fn has_source(folder: &Folder, source: &str) -> bool {
+    let info = object(folder, &["info"]);
+    if info["causes"] != source {
+        assert_eq!((source, &info["causes"]), ("kernel", &"usage".into()));
+        skip(info["causes_note"].as_str().unwrap());
+    }
+    info["causes"] == source
+}
+
+fn nanos(span: &Value, key: &str) -> Duration {
+    Duration::from_nanos(span[key].as_u64().unwrap_or_else(|| panic!("no {key} in {span}")))
+}
+
+fn planted(folder: &Folder, file: &str, case: &str) -> Value {
+    let case = format!("case={case}");
+    let spans = folder.json(&["slowest", "work", file, "--where", &case, "-n", "8"]);
+    let is_planted = |it: &Value| it["message"].as_str().unwrap().starts_with("planted");
+    spans.into_iter().find(is_planted).unwrap()
+}
+
+fn four_causes_outlive_a_wrap_and_a_kill(source: &str, victim: &Program) {
+    let folder = open_folder();
+    let settings = [("RINGTAPE_CAUSES", source), ("RINGTAPE_FILE", "a.rtape"), SMALL_RING];
+    let ended = folder.run(victim, &settings);
+    assert_eq!(object(&folder, &["info"])["ended"], "killed", "{ended:?}");
+    if !has_source(&folder, source) {
+        return;
+    }
+    assert_eq!(ended.said().len(), 4);
+    folder.ringtape(&["snapshot", "a.rtape", "-o", "a.snapshot"]).succeeded();
+    for (cause, case) in ended.said().iter().map(|it| it.split_once(' ').unwrap()) {
+        let span = planted(&folder, "a.rtape", case);
+        assert_eq!([&span["cause"], &span["history"]], [cause, "gone"], "{span}");
+        let parts = ["running_ns", "runnable_ns", "blocked_ns", "unaccounted_ns", "uncertain_ns"];
+        let all: Duration = parts.iter().map(|key| nanos(&span, key)).sum();
+        assert_eq!(all, nanos(&span, "duration_ns"), "{span}");
+        let faults = span["page_faults"].as_u64().unwrap() as usize;
+        assert_eq!(faults >= PAGES, cause == "page_faults", "{span}");
+        assert_eq!(planted(&folder, "a.snapshot", case)["running_ns"], span["running_ns"]);
+    }
+    let blocked = rows(&folder, &["slowest", "work", "a.rtape", "--where", "cause=blocked"]);
+    assert!(!blocked.is_empty() && blocked.iter().all(|row| row["cause"] == "blocked"));
+    assert!(blocked[0]["blocked_ns"].parse::<u64>().unwrap() > 15_000_000);
+    let shown = text(&folder, &["slowest", "work", "a.rtape", "--where", "cause=page_faults"]);
+    has(&shown, "page faults: running");
+}
+
+fn plant_four_causes_and_die() {
+    init_unprivileged();
+    let is_on_core = |time: Duration, cpu: Duration| cpu > time * 9 / 10;
+    plant("running", || spin(3 * MS), is_on_core);
+    plant("page_faults", touch_pages, |time, cpu| is_on_core(time, cpu) && cpu < 16 * MS);
+    plant("blocked", || thread::sleep(20 * MS), |time, _| time < 25 * MS);
+    crowded(|| plant("preempted", || spin(30 * MS), |time, cpu| cpu < time / 3 && time > 30 * MS));
+    (0..5000).for_each(|index| info!("noise {index}"));
+    die()
+}
+
+#[test]
+fn the_kernels_records_tell_four_causes() {
+    four_causes_outlive_a_wrap_and_a_kill("kernel", &program(plant_four_causes_and_die));
+}
+
+#[test]
+fn a_threads_accounts_tell_four_causes() {
+    four_causes_outlive_a_wrap_and_a_kill("usage", &program(plant_four_causes_and_die));
+}
+
+/// The time that a span spent off its core. On a busy machine some of a sleep becomes a wait for one.
+fn off_core(span: &Value) -> Duration {
+    nanos(span, "blocked_ns") + nanos(span, "runnable_ns")
+}
+
+#[test]
+fn nested_spans_have_their_own_figures_and_share_the_timeline() {
+    let nester = program(|| {
+        ringtape::init().unwrap();
+        let _outer = span!("outer");
+        thread::sleep(10 * MS);
+        for index in 0..20 {
+            let _inner = span!("inner", "secret {index}");
+            thread::sleep(2 * MS);
+        }
+        drop(span!("quick"));
+    });
+    for source in SOURCES {
+        let folder = Folder::new();
+        let settings = [("RINGTAPE_CAUSES", source), ("RINGTAPE_CAUSES_ABOVE", "1ms")];
+        finish(folder.ringtape_command(&["record", "-o", "a.rtar", "--"]).args(nester.words()).envs(settings))
+            .succeeded();
+        folder.ringtape(&["snapshot", "a.rtar", "--redact", "-o", "b.snapshot"]).succeeded();
+        if !has_source(&folder, source) {
+            continue;
+        }
+        for file in ["a.rtar", "b.snapshot"] {
+            for span in folder.json(&["cat", file]) {
+                assert_eq!(span["cause"].is_string(), nanos(&span, "duration_ns") > MS, "{span}");
+            }
+            let outer = object(&folder, &["slowest", "outer", file]);
+            assert!(off_core(&outer) > 45 * MS, "{outer}");
+            let inner = &folder.json(&["slowest", "inner", file])[0];
+            assert!(off_core(inner) > MS && off_core(inner) <= nanos(inner, "duration_ns"), "{inner}");
+            let sleeps = |span: &Value| {
+                let all = span["off_core"].as_array().unwrap().iter();
+                all.filter(|it| it["cause"] == "blocked" && nanos(it, "duration_ns") > MS).count()
+            };
+            let expected = if source == "kernel" { [21, 1] } else { [0, 0] };
+            assert_eq!([sleeps(&outer), sleeps(inner)], expected, "{outer}");
+        }
+        if source == "kernel" {
+            has(&text(&folder, &["slowest", "inner", "a.rtar"]), "off its core");
+            folder.ringtape(&["report", "a.rtar", "-o", "a.html"]).succeeded();
+            has(&fs::read_to_string(folder.join("a.html")).unwrap(), "<title>blocked (");
+        }
+    }
+}
+
+#[test]
+fn more_switches_than_the_kernel_keeps_are_still_accounted_for() {
+    let napper = program(|| {
+        ringtape::init().unwrap();
+        let _span = span!("naps");
+        (0..1500).for_each(|_| thread::sleep(MS / 20));
+    });
+    let folder = Folder::new();
+    folder.run(&napper, &[("RINGTAPE_CAUSES", "kernel")]).succeeded();
+    let span = object(&folder, &["slowest", "naps"]);
+    assert!(nanos(&span, "uncertain_ns") < nanos(&span, "duration_ns") / 4, "{span}");
+}
+
+#[test]
+fn an_async_span_has_the_figures_of_its_long_polls() {
+    fn run(name: &str, in_poll: Duration, between: Duration) {
+        let mut polls = 0;
+        let future = std::future::poll_fn(|_| {
+            polls += 1;
+            thread::sleep(in_poll);
+            if polls == 2 { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let mut future = pin!(future.in_span(async_span!("task", "{name}")));
+        let mut poll = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        thread::scope(|scope| assert!(scope.spawn(&mut poll).join().unwrap().is_pending()));
+        thread::sleep(between);
+        assert!(poll().is_ready());
+    }
+    let runner = program(|| {
+        ringtape::init().unwrap();
+        run("blocks", 40 * MS, Duration::ZERO);
+        run("waits", 3 * MS, 150 * MS);
+    });
+    for source in SOURCES {
+        let folder = Folder::new();
+        folder.run(&runner, &[("RINGTAPE_CAUSES", source)]).succeeded();
+        let spans = Value::from(folder.json(&["slowest", "task"]));
+        let (blocks, waits) = (find(&spans, "message", "blocks"), find(&spans, "message", "waits"));
+        assert!(off_core(blocks) > 75 * MS, "{blocks}");
+        assert!(off_core(waits) > 3 * MS && off_core(waits) < 150 * MS, "{waits}");
+        assert_eq!(waits["cause"], "unknown");
+        has(&text(&folder, &["slowest", "task"]), "in its long polls");
+    }
+}
+
+#[test]
+fn a_span_that_is_filtered_out_keeps_its_cause_among_the_worst() {
+    let sleeper = program(|| {
+        ringtape::init().unwrap();
+        let _outer = span!("outer");
+        for _ in 0..5 {
+            let _inner = span!("inner");
+            thread::sleep(4 * MS);
+        }
+    });
+    for source in SOURCES {
+        let folder = Folder::new();
+        folder.run(&sleeper, &[("RINGTAPE_CAUSES", source), ("RINGTAPE_FILTER", "error")]).succeeded();
+        let outer = object(&folder, &["slowest", "outer"]);
+        assert!(off_core(&outer) > 17 * MS, "{outer}");
+    }
+}
+
+#[test]
+fn a_change_of_core_is_told() {
+    let mover = program(|| {
+        ringtape::init().unwrap();
+        let first = (0..1024).find(|&core| pin_to(core)).unwrap();
+        let _span = span!("move");
+        say((first + 1..1024).any(pin_to));
+        thread::sleep(3 * MS);
+    });
+    for source in SOURCES {
+        let folder = Folder::new();
+        if folder.run(&mover, &[("RINGTAPE_CAUSES", source)]).succeeded().said() != ["true"] {
+            return skip("it needs two cores");
+        }
+        assert_eq!(object(&folder, &["slowest", "move"])["core_changes"], 1);
+    }
+}
+
+fn kernel_rings() -> usize {
+    fs::read_to_string("/proc/self/maps").unwrap().matches("perf_event").count()
+}
+
+fn nap(who: &str) {
+    let _span = span!("nap", "{who}");
+    thread::sleep(5 * MS);
+}
+
+#[test]
+fn threads_and_children_have_their_own_records_and_no_descriptors() {
+    let daemon = program(|| {
+        ringtape::init().unwrap();
+        nap("parent");
+        let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
+        let before = (kernel_rings(), descriptors());
+        on_thread("worker", || {
+            nap("worker");
+            assert_eq!((kernel_rings(), descriptors()), (2 * before.0, before.1));
+        });
+        assert_eq!(kernel_rings(), before.0);
+        let span = span!("fork");
+        // SAFETY: no other thread holds a lock, and nothing else uses those descriptors.
+        unsafe {
+            let (child, mut status) = (libc::fork(), 0);
+            drop(span);
+            if child == 0 {
+                (3..100).for_each(|number| _ = libc::close(number));
+                return nap("child");
+            }
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(status, 0);
+        }
+        ringtape::shutdown();
+        assert_eq!(kernel_rings(), 0);
+    });
+    let folder = Folder::new();
+    folder.run(&daemon, &[("RINGTAPE_CAUSES", "on")]).succeeded();
+    let naps = folder.json(&["slowest", "nap", "."]);
+    assert_eq!(naps.iter().filter(|it| off_core(it) > 3 * MS).count(), 3, "{naps:?}");
+}
+
+#[test]
+fn threads_beyond_the_locked_memory_fall_back_on_their_accounts() {
+    let crowd = program(|| {
+        let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: it only reads the limit.
+        unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &none) };
+        // The allowance is a user's, and other tests need theirs.
+        // SAFETY: it takes no pointer.
+        say(unsafe { libc::setuid(65533) });
+        ringtape::init().unwrap();
+        let (all, turn) = (40, std::sync::Barrier::new(41));
+        thread::scope(|scope| {
+            for _ in 0..all {
+                scope.spawn(|| (nap("crowd"), turn.wait()));
+            }
+            turn.wait();
+        });
+    });
+    let folder = open_folder();
+    if folder.run(&crowd, &[("RINGTAPE_CAUSES", "kernel"), SMALL_RING]).succeeded().said() != ["0"] {
+        return skip("it needs root, to be a user of its own");
+    }
+    let naps = folder.json(&["slowest", "nap", "-n", "40", "--events", "0"]);
+    assert_eq!(naps.iter().filter(|it| off_core(it) > 3 * MS).count(), 40);
+    if !naps.iter().any(|it| it["cause_source"] == "usage") {
+        return skip("kernel.perf_event_mlock_kb has room for all");
+    } else if has_source(&folder, "kernel") {
+        let limits = object(&folder, &["info"])["limits_reached"].to_string();
+        assert!(limits.contains("ulimit -l"), "{limits}");
+    }
+}
+
+#[test]
+fn without_causes_slowest_says_how_to_get_them() {
+    let napper = program(|| match ringtape::init() {
+        Ok(()) => nap("alone"),
+        Err(error) => say(error),
+    });
+    let folder = Folder::new();
+    folder.run(&napper, &[]).succeeded();
+    assert!(object(&folder, &["slowest", "nap"])["cause"].is_null());
+    has(&folder.ringtape(&["slowest", "nap"]).succeeded().stderr, "RINGTAPE_CAUSES=on");
+
+    let mut record = folder.ringtape_command(&["record", "--causes", "-o", "a.rtar", "--"]);
+    finish(record.args(napper.words())).succeeded();
+    assert_eq!(folder.ringtape(&["slowest", "nap", "a.rtar"]).succeeded().stderr, "");
+    has(&text(&folder, &["info", "a.rtar"]), "of spans above 50");
+    has(&refusal(&folder, &["cat", "a.rtar", "--where", "cause=slow"]), "is one of running, preempted");
+
+    let said = |name, value| folder.run(&napper, &[(name, value)]).said().join("");
+    has(&said("RINGTAPE_CAUSES", "perf"), "expected one of off, on, kernel, usage");
+    has(&said("RINGTAPE_CAUSES_ABOVE", "50"), "a time with its unit");
+    assert_eq!(said("RINGTAPE_CAUSES", " Usage ") + &said("RINGTAPE_CAUSES", "1"), "");
+}

@@ -1,0 +1,191 @@
+//! Where the time of a slow span went, and the verdict that this bears out.
+
+use crate::wire::Reader;
+
+/// What held a span up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It was on a core.
+    Running,
+    /// It was ready to run, and waited for a core.
+    Preempted,
+    /// It slept, or waited in the kernel.
+    Blocked,
+    /// It waited for pages of memory.
+    PageFaults,
+    /// It waited for a lock of `ringtape::sync`.
+    Lock,
+    /// Nothing is known to have taken half of its time.
+    Unknown,
+}
+
+impl Cause {
+    /// The word that JSON and `--where` have for it, such as `page_faults`.
+    pub const fn as_str(self) -> &'static str {
+        ["running", "preempted", "blocked", "page_faults", "lock", "unknown"][self as usize]
+    }
+}
+
+/// Each cause.
+pub const CAUSES: [Cause; 6] = {
+    use Cause::*;
+    [Running, Preempted, Blocked, PageFaults, Lock, Unknown]
+};
+
+/// Where figures come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    /// The thread's accounts.
+    #[default]
+    Usage = 1,
+    /// The scheduler's records.
+    Kernel = 2,
+}
+
+impl Source {
+    /// Its word in `RINGTAPE_CAUSES`.
+    pub const fn as_str(self) -> &'static str {
+        if matches!(self, Self::Kernel) { "kernel" } else { "usage" }
+    }
+}
+
+/// A span's time in parts, in nanoseconds. Each has only what is sure to lie inside the span, so
+/// they may leave some of it [uncertain](Self::uncertain).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Breakdown {
+    /// What was split: the span's duration, or the time in an async span's long polls.
+    pub measured: u64,
+    /// On a core.
+    pub running: u64,
+    /// Waiting for a core.
+    pub runnable: u64,
+    /// Asleep.
+    pub blocked: u64,
+    /// On a core, but not counted as the thread's: taken by a hypervisor or by interrupts.
+    pub unaccounted: u64,
+    /// An estimate of how much of `running` and `blocked` was page faults.
+    pub faulting: u64,
+    /// Minor and major ones.
+    pub page_faults: u32,
+    /// Those that needed I/O.
+    pub major_faults: u32,
+    /// How often the thread left its core.
+    pub switches: u32,
+    /// How often it came back on another.
+    pub core_changes: u16,
+    /// Where these come from.
+    pub source: Source,
+    /// Whether faults that may lie just outside the span would make up most of `running`.
+    pub may_be_faulting: bool,
+}
+
+impl Breakdown {
+    /// The length of one, as it is stored.
+    pub const WORDS: usize = 8;
+
+    /// What no part has.
+    pub fn uncertain(&self) -> u64 {
+        let parts = [self.running, self.runnable, self.blocked, self.unaccounted];
+        parts.into_iter().fold(self.measured, u64::saturating_sub)
+    }
+
+    /// What took more than half of `duration`.
+    pub fn verdict(&self, duration: u64) -> Cause {
+        let is_most = |part: u64| part > duration / 2;
+        let computing = self.running.saturating_sub(self.faulting);
+        match () {
+            _ if is_most(self.faulting) => Cause::PageFaults,
+            _ if is_most(self.blocked) => Cause::Blocked,
+            _ if is_most(self.runnable) => Cause::Preempted,
+            _ if is_most(computing) && !self.may_be_faulting => Cause::Running,
+            _ => Cause::Unknown,
+        }
+    }
+
+    /// With another poll of the same span.
+    pub fn plus(self, other: Self) -> Self {
+        let longer = if self.running >= other.running { &self } else { &other };
+        Self {
+            measured: self.measured.saturating_add(other.measured),
+            running: self.running.saturating_add(other.running),
+            runnable: self.runnable.saturating_add(other.runnable),
+            blocked: self.blocked.saturating_add(other.blocked),
+            unaccounted: self.unaccounted.saturating_add(other.unaccounted),
+            faulting: self.faulting.saturating_add(other.faulting),
+            page_faults: self.page_faults.saturating_add(other.page_faults),
+            major_faults: self.major_faults.saturating_add(other.major_faults),
+            switches: self.switches.saturating_add(other.switches),
+            core_changes: self.core_changes.saturating_add(other.core_changes),
+            source: if self.source == other.source { self.source } else { Source::Usage },
+            may_be_faulting: longer.may_be_faulting,
+        }
+    }
+
+    /// As it is stored.
+    pub fn to_words(&self) -> [u64; Self::WORDS] {
+        let faults = u64::from(self.page_faults) | u64::from(self.major_faults) << 32;
+        let rest = u64::from(self.switches)
+            | u64::from(self.core_changes) << 32
+            | (self.source as u64) << 48
+            | u64::from(self.may_be_faulting) << 56;
+        let Self { measured, running, runnable, blocked, unaccounted, faulting, .. } = *self;
+        [measured, running, runnable, blocked, unaccounted, faulting, faults, rest]
+    }
+
+    /// Undoes [`to_words`](Self::to_words). Zeros stand for none.
+    pub fn from_words(words: [u64; Self::WORDS]) -> Option<Self> {
+        let [measured, running, runnable, blocked, unaccounted, faulting, faults, rest] = words;
+        (measured != 0).then_some(Self {
+            measured,
+            running,
+            runnable,
+            blocked,
+            unaccounted,
+            faulting,
+            page_faults: faults as u32,
+            major_faults: (faults >> 32) as u32,
+            switches: rest as u32,
+            core_changes: (rest >> 32) as u16,
+            source: if (rest >> 48) as u8 == 2 { Source::Kernel } else { Source::Usage },
+            may_be_faulting: rest >> 56 & 1 == 1,
+        })
+    }
+}
+
+/// A stretch of time in which a thread was on no core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OffCore {
+    /// On the monotonic clock.
+    pub start: u64,
+    /// In nanoseconds.
+    pub length: u64,
+    /// Whether the thread could have gone on when it began. If not, it had blocked.
+    pub is_preempted: bool,
+}
+
+impl OffCore {
+    /// On the monotonic clock.
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.length)
+    }
+
+    /// Why it began.
+    pub fn cause(&self) -> Cause {
+        if self.is_preempted { Cause::Preempted } else { Cause::Blocked }
+    }
+
+    /// As it is stored.
+    pub fn to_words(&self) -> [u64; 2] {
+        [self.start, self.length << 1 | u64::from(self.is_preempted)]
+    }
+
+    /// Those in a record of the kind [`OFF_CORE`](crate::record::control::OFF_CORE), oldest first.
+    pub fn all_in(payload: &[u8]) -> impl Iterator<Item = Self> {
+        let mut reader = Reader(payload);
+        std::iter::from_fn(move || {
+            let (start, rest) = (reader.u64().ok()?, reader.u64().ok()?);
+            Some(Self { start, length: rest >> 1, is_preempted: rest & 1 == 1 })
+        })
+    }
+}

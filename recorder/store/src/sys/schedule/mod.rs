@@ -1,0 +1,41 @@
+//! What the system tells a thread of its own time. Only Linux tells any.
+
+#[cfg(target_os = "linux")]
+mod accounts;
+#[cfg(target_os = "linux")]
+mod records;
+#[cfg(target_os = "linux")]
+pub use {accounts::*, records::KernelRecords};
+
+#[cfg(not(target_os = "linux"))]
+mod absent;
+#[cfg(not(target_os = "linux"))]
+pub use absent::*;
+
+/// A thread's counts since it began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ThreadUsage {
+    /// How often it has blocked.
+    pub blocks: u64,
+    /// How often it was preempted.
+    pub preemptions: u64,
+    /// Minor and major page faults.
+    pub faults: u64,
+    /// Those that needed I/O.
+    pub major_faults: u64,
+    /// Nanoseconds in the kernel. Most kernels only sample that, at their timer's ticks.
+    pub system: u64,
+}
+
+/// A thread has left a core, or got one.
+#[derive(Clone, Copy, Debug)]
+pub struct Switch {
+    /// On the monotonic clock.
+    pub time: u64,
+    /// Which core.
+    pub core: u32,
+    /// Whether it has left it.
+    pub is_out: bool,
+    /// Whether it could have gone on.
+    pub is_preempted: bool,
+}
