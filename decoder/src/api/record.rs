@@ -1,7 +1,9 @@
 //! Records and their values.
 
-use super::causes::Causes;
-use super::run::{Run, system_time};
+use super::{
+    causes::Causes,
+    run::{Run, system_time},
+};
 use crate::{
     Level, Outcome,
     source::Loss,

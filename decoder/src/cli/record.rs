@@ -110,8 +110,13 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             Ok(Outcome::Fine)
         }
         None => {
-            let variables = [("RINGTAPE_WHEN_FULL", &arguments.when_full), ("RINGTAPE_CAUSES", &arguments.causes)];
-            let variables = Vec::from_iter(variables.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))));
+            let variables = [
+                ("RINGTAPE_WHEN_FULL", &arguments.when_full),
+                ("RINGTAPE_CAUSES", &arguments.causes),
+            ];
+            let variables = Vec::from_iter(
+                variables.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))),
+            );
             record::run(&arguments.command, &settings, &variables).map(Outcome::Status)
         }
     }

@@ -149,6 +149,19 @@ fn write_facts(trace: &Trace, run: &Run, out: &mut impl Write) -> io::Result<()>
     let remark = |it: Unmatched| format!("among the sites reached, {}", it.hint);
     row("filter", last_filter(run).to_owned());
     unmatched_targets(run, last_filter(run)).into_iter().for_each(|it| row("", remark(it)));
+    let above = fact(fact::CAUSES_ABOVE).parse().map(duration);
+    match (fact(fact::CAUSES), fact(fact::CAUSES_NOTE)) {
+        (source, note) if source.is_empty() && !note.is_empty() => {
+            row("causes", format!("off: {note}"))
+        }
+        (source, note) => {
+            row(
+                "causes",
+                above.map(|it| format!("{source}, of spans above {it}")).unwrap_or_default(),
+            );
+            row("", if note.is_empty() { note } else { format!("not kernel: {note}") });
+        }
+    }
     row("trigger", fact(fact::TRIGGER));
     unmatched_triggers(trace, run).into_iter().for_each(|it| row("", remark(it)));
     for path in &run.files {
@@ -287,6 +300,10 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
         "limits_reached": Vec::from_iter(run.status.limits_reached()),
     });
     let mut object = with_counts(object, &loss.total());
+    object["causes"] = fact(fact::CAUSES).unwrap_or("off".into()).into();
+    object["causes_above_ns"] =
+        fact(fact::CAUSES_ABOVE).and_then(|it| it.parse::<u64>().ok()).into();
+    object["causes_note"] = fact(fact::CAUSES_NOTE).into();
     object["open_async"] = run.open_async().map(|it| lines.value(&it.record())).collect();
     object["open_async_unlisted"] = run.status.in_flight.unlisted.into();
     let thread = |((thread, counts), tail): ((&ThreadLog, &Counts), Tail<'_>)| {

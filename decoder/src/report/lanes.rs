@@ -8,14 +8,16 @@ use super::{
 };
 use crate::{
     amount::{counted, duration},
-    stats::{Activity, History, SlowSpan, Surroundings},
+    stats::{Activity, History, SlowSpan, Stretch, Surroundings, longest_stretches},
     stream::{OwnedRecord, Record},
 };
 use maud::{Markup, html};
+use ringtape_format::causes::Cause;
 
 const MAX_LANES: usize = 8;
 /// Spans that overlap more deeply share the last row.
 const MAX_ROWS: usize = 5;
+const MAX_STRETCHES: usize = 40;
 /// In pixels.
 pub const ROW_HEIGHT: usize = 18;
 /// In percent of the lane: a narrower bar would vanish.
@@ -63,16 +65,50 @@ pub fn timeline(
             @for it in threads.iter().take(MAX_LANES) {
                 span.mono.own[it.is_own] { (Text::line(&report.layout.thread(it.run, it.thread))) }
                 (lane(it, it.is_own.then(slow), &scale))
+                @if it.is_own { (off_core_lane(&around.off_core, &scale)) }
             }
             span {}
             svg height="16" aria-hidden="true" { (scale.axis.labels("0", 12)) }
         }
         p.aside {
             span.key.bad { "this span" } span.key { "other spans" } span.key.tick { "event" }
+            (off_core_keys(&around.off_core))
             span.key.gone { "history gone" }
             @if around.has_unknown_threads { "Other threads left no trace, and may have been busy." }
         }
         (left_out(threads.len(), MAX_LANES, "thread", "slowest"))
+    }
+}
+
+/// The longest stretches in which the slow span's thread was on no core.
+pub fn off_core_lane(all: &[Stretch<'_>], scale: &Scale) -> Markup {
+    let bar = |it: &Stretch<'_>| Bar {
+        left: scale.place(it.time),
+        right: scale.place(it.time.saturating_add(it.duration)),
+        title: it.cause.as_str().to_owned(),
+        duration: Some(it.duration),
+        is_slow: false,
+    };
+    html! {
+        @if !all.is_empty() {
+            span.mono.faint {
+                "off its core"
+                @if all.len() > MAX_STRETCHES { ", longest " (MAX_STRETCHES) " of " (all.len()) }
+            }
+            svg.lane height=(ROW_HEIGHT) {
+                @for it in longest_stretches(all, MAX_STRETCHES) {
+                    g.(it.cause.as_str()) { (draw(&bar(&it), 0)) }
+                }
+            }
+        }
+    }
+}
+
+pub fn off_core_keys(all: &[Stretch<'_>]) -> Markup {
+    html! {
+        @for cause in [Cause::Blocked, Cause::Preempted] {
+            @if all.iter().any(|it| it.cause == cause) { span.key.(cause.as_str()) { (cause.as_str()) } }
+        }
     }
 }
 

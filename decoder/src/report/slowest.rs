@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     amount::{counted, duration},
-    print::slowest::text::silence,
+    print::slowest::{causes, text::silence},
     stats::{Covers, Request, SlowSpan, Surroundings, slowest},
     stream::Selection,
 };
@@ -84,6 +84,7 @@ fn list<'t>(
             details.span open[is_whole && !std::mem::replace(has_timeline, true)] {
                 summary {
                     b { (duration(span.duration)) }
+                    @if let Some(cause) = span.cause() { span.covers.warn { (causes::name(cause)) } }
                     code { (Text::line(&span.message())) }
                     span.aside {
                         "on " (Text::line(&span.thread.name))
@@ -92,8 +93,9 @@ fn list<'t>(
                     }
                     @if !is_whole { span.aside.warn { "its thread's history is missing" } }
                 }
+                @if let Some(words) = causes::words(span) { p { "Cause: " (words) } }
                 @if let Some(request) = &request {
-                    (waterfall(report, request))
+                    (waterfall(report, request, &around.off_core))
                 } @else {
                     (lanes::timeline(report, name, span, &around))
                     (children(span, &around))

@@ -3,19 +3,19 @@
 use super::{
     Report,
     axis::Axis,
-    lanes::{Bar, ROW_HEIGHT, Scale, draw, tick},
+    lanes::{Bar, ROW_HEIGHT, Scale, draw, off_core_keys, off_core_lane, tick},
     words::Text,
 };
 use crate::{
     print::slowest::request::{MAX_DEPTH, findings, more, title},
     spans::Node,
-    stats::{Request, Row},
+    stats::{Request, Row, Stretch},
 };
 use maud::{Markup, html};
 
 const ROWS: usize = 24;
 
-pub fn waterfall(report: &Report<'_>, request: &Request<'_>) -> Markup {
+pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch<'_>]) -> Markup {
     let root = &request.tree.nodes[0];
     let scale =
         Scale { start: root.start(), axis: Axis::elapsed(root.end.saturating_sub(root.start())) };
@@ -34,10 +34,11 @@ pub fn waterfall(report: &Report<'_>, request: &Request<'_>) -> Markup {
                     }
                 }
             }
+            (off_core_lane(off_core, &scale))
             span {}
             svg height="16" aria-hidden="true" { (scale.axis.labels("0", 12)) }
         }
-        p.aside { span.key.bad { "decided the total" } span.key { "other spans" } span.key.tick { "event" } }
+        p.aside { span.key.bad { "decided the total" } span.key { "other spans" } span.key.tick { "event" } (off_core_keys(off_core)) }
         @for line in findings(report.trace, request) { p { (Text::paragraph(line.trim_start_matches("* "))) } }
     }
 }

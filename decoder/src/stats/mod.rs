@@ -17,6 +17,7 @@ mod labels;
 mod measured;
 mod metrics;
 mod names;
+mod off_core;
 mod pairs;
 mod postmortem;
 mod reading;
@@ -48,6 +49,7 @@ pub use {
         Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls, shortfalls,
     },
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
+    off_core::{Stretch, longest_stretches, off_core},
     postmortem::Postmortem,
     request::{Conduct, Request, Row},
     severe::{SevereSite, severe_sites},

@@ -268,7 +268,9 @@ pub fn slowest<'t>(
             }
             let by_labels = !window.tests_sites_or_text()
                 && window.conditions().iter().all(|it| decide(span.labels, it) == Some(true));
-            if by_labels || matcher.as_ref().is_none_or(|matcher| span.matches(matcher, asks_for_ends)) {
+            if by_labels
+                || matcher.as_ref().is_none_or(|matcher| span.matches(matcher, asks_for_ends))
+            {
                 kept.push(span);
             } else if window.tests_values() && span.payload.len() >= KEPT_PAYLOAD || asks_for_ends {
                 undecided = span.duration.saturating_add(1).max(undecided);

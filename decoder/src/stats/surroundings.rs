@@ -1,6 +1,6 @@
 //! What every thread recorded while a span lasted.
 
-use super::{Inside, SlowSpan, metrics::end_of};
+use super::{Inside, SlowSpan, Stretch, metrics::end_of, off_core};
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans},
@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 const LOOK_AHEAD: usize = 100_000;
 
 /// A span's duration and the times of its records are converted apart, and differ by less.
-const CLOCK_SLACK: u64 = 1_000_000;
+pub(super) const CLOCK_SLACK: u64 = 1_000_000;
 
 /// How much of a thread's records of that time the files hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,7 @@ pub struct Surroundings<'t> {
     /// The span's own thread first. Threads of all runs that were going then are here.
     pub threads: Vec<Activity<'t>>,
     pub inside: Inside<'t>,
+    pub off_core: Vec<Stretch<'t>>,
     /// Whether threads are gone without a trace, so that the list may lack some.
     pub has_unknown_threads: bool,
 }
@@ -84,6 +85,7 @@ impl<'t> Surroundings<'t> {
         }
         all.threads.sort_by_key(|it| !it.is_own);
         all.inside.finish();
+        all.off_core = off_core(trace, span);
         all
     }
 

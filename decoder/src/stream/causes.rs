@@ -16,7 +16,8 @@ pub const CAUSE_FIGURES: [&str; 9] = [
 
 /// With their names, in the order of [`CAUSE_FIGURES`].
 pub fn cause_figures(parts: &Breakdown) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-    let times = [parts.running, parts.runnable, parts.blocked, parts.unaccounted, parts.uncertain()];
+    let times =
+        [parts.running, parts.runnable, parts.blocked, parts.unaccounted, parts.uncertain()];
     let counts = [parts.page_faults, parts.major_faults, parts.switches, parts.core_changes.into()];
     CAUSE_FIGURES.into_iter().zip(times.into_iter().chain(counts.map(u64::from)))
 }

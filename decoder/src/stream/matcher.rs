@@ -40,16 +40,23 @@ pub enum SpanFigure {
 
 impl SpanFigure {
     fn at(site: &Site, name: &str) -> Option<Self> {
-        let all = [Self::Duration, Self::Cause, Self::Outcome, Self::Busy, Self::LongestPoll, Self::Polls];
+        let all = [
+            Self::Duration,
+            Self::Cause,
+            Self::Outcome,
+            Self::Busy,
+            Self::LongestPoll,
+            Self::Polls,
+        ];
         let known = if site.kind == SiteKind::AsyncSpan { &all[..] } else { &all[..3] };
         known.iter().copied().find(|&it| is_span(site) && SPAN_FIGURES[it as usize] == name)
     }
 
     fn suits(self, condition: &Condition) -> Result<(), String> {
         let words: &[&str] = match self {
-Self::Cause => &CAUSES.map(Cause::as_str),
-_ => &OUTCOMES.map(|outcome| outcome.as_str()),
-};
+            Self::Cause => &CAUSES.map(Cause::as_str),
+            _ => &OUTCOMES.map(|outcome| outcome.as_str()),
+        };
         let names = |word: &&str| condition.holds_for_word(word) != condition.is_negated();
         match self {
             Self::Outcome | Self::Cause if words.iter().any(names) => Ok(()),

@@ -221,6 +221,7 @@ impl<'t> Entry<'t> {
             Kind::Lost { .. } => "lost",
             Kind::Filter { .. } => "filter",
             Kind::Signal => "signal",
+            Kind::OffCore => "off_core",
             _ if self.is_span() => "span",
             _ => "event",
         }
@@ -353,6 +354,7 @@ impl<'t, 'p> Record<'t, 'p> {
                     false => write!(out, "{count} {events}{whose} {were} {fate}"),
                 }
             }
+            Kind::OffCore => write!(out, "off its core"),
             Kind::Filter { index } => {
                 write!(out, "the filter is now {}", self.run.status.filters[index].filter)
             }

@@ -165,7 +165,11 @@ fn remove_if_empty(folder: &Path) {
 }
 
 /// Runs a command, and archives its runs and those of its children. Returns the status to exit with.
-pub fn run(words: &[OsString], settings: &ArchiveSettings, variables: &[(&str, &str)]) -> Result<u8> {
+pub fn run(
+    words: &[OsString],
+    settings: &ArchiveSettings,
+    variables: &[(&str, &str)],
+) -> Result<u8> {
     let folder = own_folder(&settings.path)?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_remove("RINGTAPE_ARCHIVE");

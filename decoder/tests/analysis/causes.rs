@@ -44,7 +44,9 @@ fn crowded(body: impl FnOnce()) {
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..5 {
-            scope.spawn(|| (0..).take_while(|_| !is_over.load(Relaxed)).for_each(|_: u64| spin_loop()));
+            scope.spawn(|| {
+                (0..).take_while(|_| !is_over.load(Relaxed)).for_each(|_: u64| spin_loop())
+            });
         }
         body();
         is_over.store(true, Relaxed);
@@ -66,7 +68,8 @@ fn cpu_time() -> Duration {
 fn plant(cause: &str, work: impl Fn(), is_clean: impl Fn(Duration, Duration) -> bool) {
     for attempt in 0.. {
         let case = format!("{cause}{attempt}");
-        let quick = || (0..1000).for_each(|_| drop(span!("work", labels: (case = &*case), "quick")));
+        let quick =
+            || (0..1000).for_each(|_| drop(span!("work", labels: (case = &*case), "quick")));
         quick();
         let (start, cpu) = (Instant::now(), cpu_time());
         {
@@ -95,7 +98,7 @@ fn open_folder() -> Folder {
 
 /// Whether the newest run has its causes from `source`. If not, the test says so.
 fn has_source(folder: &Folder, source: &str) -> bool {
-    let info = object(folder, &["info"]);
+    let info = object(folder, &["info", "."]);
     if info["causes"] != source {
         assert_eq!((source, &info["causes"]), ("kernel", &"usage".into()));
         skip(info["causes_note"].as_str().unwrap());
@@ -182,8 +185,13 @@ fn nested_spans_have_their_own_figures_and_share_the_timeline() {
     for source in SOURCES {
         let folder = Folder::new();
         let settings = [("RINGTAPE_CAUSES", source), ("RINGTAPE_CAUSES_ABOVE", "1ms")];
-        finish(folder.ringtape_command(&["record", "-o", "a.rtar", "--"]).args(nester.words()).envs(settings))
-            .succeeded();
+        finish(
+            folder
+                .ringtape_command(&["record", "-o", "a.rtar", "--"])
+                .args(nester.words())
+                .envs(settings),
+        )
+        .succeeded();
         folder.ringtape(&["snapshot", "a.rtar", "--redact", "-o", "b.snapshot"]).succeeded();
         if !has_source(&folder, source) {
             continue;
@@ -195,7 +203,10 @@ fn nested_spans_have_their_own_figures_and_share_the_timeline() {
             let outer = object(&folder, &["slowest", "outer", file]);
             assert!(off_core(&outer) > 45 * MS, "{outer}");
             let inner = &folder.json(&["slowest", "inner", file])[0];
-            assert!(off_core(inner) > MS && off_core(inner) <= nanos(inner, "duration_ns"), "{inner}");
+            assert!(
+                off_core(inner) > MS && off_core(inner) <= nanos(inner, "duration_ns"),
+                "{inner}"
+            );
             let sleeps = |span: &Value| {
                 let all = span["off_core"].as_array().unwrap().iter();
                 all.filter(|it| it["cause"] == "blocked" && nanos(it, "duration_ns") > MS).count()
@@ -268,7 +279,9 @@ fn a_span_that_is_filtered_out_keeps_its_cause_among_the_worst() {
     });
     for source in SOURCES {
         let folder = Folder::new();
-        folder.run(&sleeper, &[("RINGTAPE_CAUSES", source), ("RINGTAPE_FILTER", "error")]).succeeded();
+        folder
+            .run(&sleeper, &[("RINGTAPE_CAUSES", source), ("RINGTAPE_FILTER", "error")])
+            .succeeded();
         let outer = object(&folder, &["slowest", "outer"]);
         assert!(off_core(&outer) > 17 * MS, "{outer}");
     }
@@ -353,7 +366,8 @@ fn threads_beyond_the_locked_memory_fall_back_on_their_accounts() {
         });
     });
     let folder = open_folder();
-    if folder.run(&crowd, &[("RINGTAPE_CAUSES", "kernel"), SMALL_RING]).succeeded().said() != ["0"] {
+    if folder.run(&crowd, &[("RINGTAPE_CAUSES", "kernel"), SMALL_RING]).succeeded().said() != ["0"]
+    {
         return skip("it needs root, to be a user of its own");
     }
     let naps = folder.json(&["slowest", "nap", "-n", "40", "--events", "0"]);
@@ -381,7 +395,10 @@ fn without_causes_slowest_says_how_to_get_them() {
     finish(record.args(napper.words())).succeeded();
     assert_eq!(folder.ringtape(&["slowest", "nap", "a.rtar"]).succeeded().stderr, "");
     has(&text(&folder, &["info", "a.rtar"]), "of spans above 50");
-    has(&refusal(&folder, &["cat", "a.rtar", "--where", "cause=slow"]), "is one of running, preempted");
+    has(
+        &refusal(&folder, &["cat", "a.rtar", "--where", "cause=slow"]),
+        "is one of running, preempted",
+    );
 
     let said = |name, value| folder.run(&napper, &[(name, value)]).said().join("");
     has(&said("RINGTAPE_CAUSES", "perf"), "expected one of off, on, kernel, usage");

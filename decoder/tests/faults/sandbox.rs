@@ -177,6 +177,65 @@ fn a_real_time_priority_that_a_thread_must_keep_is_named() {
     assert_eq!(ended.stderr.matches("keep the real-time priority").count(), 1, "{ended:?}");
 }
 
+#[test]
+fn causes_risk_no_call_that_a_filter_may_forbid() {
+    let nap = || {
+        let _span = ringtape::span!("nap");
+        thread::sleep(Duration::from_millis(3));
+    };
+    let early = program(|| {
+        enter_without(&["MLOCK", "signal", "archive", "`ringtape record`"], &["exit_group"]);
+        ringtape::init().unwrap();
+        nap();
+    });
+    let late = program(|| {
+        ringtape::init().unwrap();
+        enter_without(&["`ringtape record`"], &["exit_group"]);
+        thread::spawn(nap).join().unwrap();
+    });
+    if makes_other_calls() {
+        return;
+    }
+    for (program, told_in) in [(early, "causes_note"), (late, "limits_reached")] {
+        let folder = Folder::new();
+        folder.run(&program, &[("RINGTAPE_CAUSES", "on")]).succeeded();
+        assert_eq!(folder.json(&["slowest", "nap"])[0]["cause_source"], "usage");
+        let info = info(&folder, ".");
+        let had_no_choice = told_in == "limits_reached" && info["causes"] == "usage";
+        assert!(had_no_choice || info[told_in].to_string().contains("seccomp"), "{info}");
+    }
+}
+
+#[test]
+fn with_the_kernels_records_a_quick_span_makes_no_call() {
+    let quick = program(|| {
+        ringtape::init().unwrap();
+        let span = || drop(ringtape::span!("quick"));
+        ringtape::warm_thread();
+        span();
+        let start = std::time::Instant::now();
+        enter(&allowing(&["exit_group"])).unwrap();
+        while start.elapsed() < Duration::from_millis(20) {
+            span();
+        }
+        os::exit_at_once(0);
+    });
+    if makes_other_calls() {
+        return;
+    }
+    let folder = Folder::new();
+    let run = |source| {
+        folder.run(&quick, &[("RINGTAPE_CAUSES", source), ("RINGTAPE_CAUSES_ABOVE", "1min")])
+    };
+    let ended = run("kernel");
+    let info = folder.json(&["info"]).remove(0);
+    if info["causes"] != "kernel" || info["clock"] != "counter" {
+        return skip("it needs the kernel's records, and a clock that takes no call");
+    }
+    ended.succeeded();
+    assert_eq!(run("usage").status.signal(), Some(libc::SIGSYS));
+}
+
 fn sandboxed(mut command: Command) -> Command {
     let filter = allowing(&documented(&[]));
     // SAFETY: `enter` makes two system calls, and nothing else.

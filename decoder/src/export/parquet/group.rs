@@ -132,7 +132,8 @@ impl Map {
 
 #[derive(Default)]
 pub struct Group {
-    columns: [Column; COLUMNS.len()],
+    /// One for each of [`COLUMNS`], from the first row on.
+    columns: Vec<Column>,
     maps: [Map; MAPS.len()],
     pub rows: usize,
     bytes: usize,
@@ -141,6 +142,7 @@ pub struct Group {
 impl Group {
     #[inline]
     pub fn add_row(&mut self, cells: [Cell<'_>; COLUMNS.len()]) {
+        self.columns.resize_with(COLUMNS.len(), Column::default);
         for (column, cell) in self.columns.iter_mut().zip(cells) {
             self.bytes += column.push(cell);
         }

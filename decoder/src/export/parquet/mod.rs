@@ -1,4 +1,4 @@
-//! Parquet: one row for each line of `cat`.
+//! Parquet: one row for each line of `cat`, and for each stretch that a thread spent off its core.
 //!
 //! The schema is the same for every trace, so that any folder of exports is one table. Hence a
 //! record's values go in one map for each type, and not in columns of their own.
@@ -10,7 +10,7 @@ use crate::{
     Error, Result, parallel,
     source::{Run, Trace},
     spans::Timeline,
-    stream::{Record, Selection},
+    stream::{CAUSE_FIGURES, Kind, Record, Selection, cause_figures},
 };
 use group::{Cell, Group};
 use parquet::{
@@ -22,14 +22,14 @@ use parquet::{
     },
     schema::parser::parse_message_type,
 };
-use ringtape_format::{catalog::Site, run::fact};
+use ringtape_format::{catalog::Site, causes::OffCore, run::fact};
 use std::{
     io::{self, Write},
     sync::{Arc, Mutex, PoisonError},
 };
 
 /// In the order of [`Rows::add`]. Spark cannot read a timestamp in nanoseconds, hence the two times.
-const COLUMNS: [&str; 29] = [
+const COLUMNS: [&str; 39] = [
     "required int64 time (TIMESTAMP(MICROS,true))",
     "required int64 time_ns",
     "optional binary host (STRING)",
@@ -59,6 +59,16 @@ const COLUMNS: [&str; 29] = [
     "optional int64 busy_ns",
     "optional int64 polls",
     "optional int64 longest_poll_ns",
+    "optional binary cause (STRING)",
+    "optional int64 running_ns",
+    "optional int64 runnable_ns",
+    "optional int64 blocked_ns",
+    "optional int64 unaccounted_ns",
+    "optional int64 uncertain_ns",
+    "optional int64 page_faults",
+    "optional int64 major_faults",
+    "optional int64 switches",
+    "optional int64 core_changes",
 ];
 
 pub fn write(trace: &Trace, selection: &Selection, out: &mut (impl Write + Send)) -> Result<()> {
@@ -71,12 +81,17 @@ pub fn write(trace: &Trace, selection: &Selection, out: &mut (impl Write + Send)
     };
     let identities = trace.runs.iter().map(identity).collect();
     let mut rows = Rows { hosts, programs, identities, ..Rows::default() };
-    let mut parcels = Timeline::new(trace, selection);
+    let mut parcels = Timeline::new(trace, &selection.clone().with_off_core());
     let groups = std::iter::from_fn(|| {
         while !rows.group.is_full()
             && let Some(parcel) = parcels.next()
         {
-            parcel.iter().for_each(|record| rows.add(&record));
+            parcel.iter().for_each(|record| match record.kind {
+                Kind::OffCore => {
+                    OffCore::all_in(record.payload).for_each(|it| rows.add(&record, Some(it)))
+                }
+                _ => rows.add(&record, None),
+            });
         }
         Some(std::mem::take(&mut rows.group)).filter(|group| group.rows > 0)
     });
@@ -98,17 +113,17 @@ struct Rows {
 }
 
 impl Rows {
-    fn add<'t>(&mut self, record: &Record<'t, '_>) {
+    fn add<'t>(&mut self, record: &Record<'t, '_>, stretch: Option<OffCore>) {
         let (run, thread, site) = (record.run, record.thread, record.site);
         // A span whose first record is gone still starts at its `time`.
-        let time = record.began();
+        let time = stretch.map_or(record.began(), |it| run.time(it.start));
         let of_site = |part: fn(&'t Site) -> &'t str| Cell::text(site.map_or("", part));
         self.message.clear();
         record.write_message(&mut self.message);
         let ids = if record.is_span() {
             [record.own_id(), record.parent_id()]
         } else {
-            [record.parent_id(), None]
+            [record.parent_id().filter(|_| stretch.is_none()), None]
         };
         for (text, id) in self.ids.iter_mut().zip(ids) {
             text.clear();
@@ -118,6 +133,13 @@ impl Rows {
             self.ids.each_ref().map(|it| if it.is_empty() { Cell::Null } else { Cell::Bytes(it) });
         let finish = record.duration().map(|_| record.finish);
         let polled = finish.filter(|it| it.polls > 0);
+        let cause = stretch.map(|it| it.cause()).or_else(|| record.timing()?.cause());
+        let mut figures = [None; CAUSE_FIGURES.len()];
+        if let Some(parts) = finish.and_then(|it| it.causes) {
+            figures.iter_mut().zip(cause_figures(&parts)).for_each(|(to, it)| *to = Some(it.1));
+        }
+        let [running, runnable, blocked, unaccounted, uncertain, faults, major, switches, cores] =
+            figures.map(Cell::number);
         self.group.add_row([
             Cell::Number(time / 1000),
             Cell::Number(time),
@@ -138,7 +160,7 @@ impl Rows {
             of_site(|site| &site.format),
             Cell::Bytes(&self.message),
             Cell::number(site.map(|_| record.depth.into())),
-            Cell::number(record.duration()),
+            Cell::number(stretch.map(|it| it.length).or(record.duration())),
             Cell::number(record.lost()),
             Cell::text(&self.identities[run.index][0]),
             Cell::text(&self.identities[run.index][1]),
@@ -148,6 +170,16 @@ impl Rows {
             Cell::number(polled.map(|it| it.busy)),
             Cell::number(polled.map(|it| it.polls.into())),
             Cell::number(polled.map(|it| it.longest_poll)),
+            Cell::text(cause.map_or("", |it| it.as_str())),
+            running,
+            runnable,
+            blocked,
+            unaccounted,
+            uncertain,
+            faults,
+            major,
+            switches,
+            cores,
         ]);
         self.fields.each(record, |name, value| self.group.add_field(name, value));
     }

@@ -12,10 +12,10 @@ use crate::{
     Result,
     source::Trace,
     spans::{Closed, Ending, Piece, walk},
-    stream::{Finish, Kind, Record, Selection, SpanId},
+    stream::{Finish, Kind, Record, Selection, SpanId, cause_figures},
 };
 use proto::*;
-use ringtape_format::link::Outcome;
+use ringtape_format::{causes::OffCore, link::Outcome};
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::Write,
@@ -30,7 +30,8 @@ const MAX_ARROWS: u32 = 1000;
 
 pub fn write(trace: &Trace, selection: &Selection, out: &mut impl Write) -> Result<()> {
     let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
-    walk(trace, selection, |piece| match piece {
+    walk(trace, &selection.clone().with_off_core(), |piece| match piece {
+        Piece::Instant(record) if record.kind == Kind::OffCore => writer.off_core(&record),
         Piece::Instant(record) => writer.instant(&record),
         Piece::Closed(record, closed) => writer.slice(&record, closed),
     })?;
@@ -51,6 +52,25 @@ impl<'t, W: Write> Writer<'t, W> {
             event.annotate("cause", Scalar::Text(cause.as_str()));
         }
         self.tracks.event(record.time, event, record.site.map(|site| (record.run, site)))
+    }
+
+    /// They have a track beside their thread's, as they need not nest in its spans.
+    fn off_core(&mut self, record: &Record<'t, '_>) -> Result<()> {
+        let thread = self.tracks.thread(record.run, record.thread)?;
+        for stretch in OffCore::all_in(record.payload) {
+            let times = (record.run.time(stretch.start), record.run.time(stretch.end()));
+            let track_uuid = self.tracks.lane(thread, "off its core", times)?;
+            let event = |r#type| TrackEvent { r#type, track_uuid, ..Default::default() };
+            let (name, categories) =
+                (stretch.cause().as_str().into(), vec!["ringtape.off_core".into()]);
+            self.tracks.event(
+                times.0,
+                TrackEvent { name, categories, ..event(TYPE_SLICE_BEGIN) },
+                None,
+            )?;
+            self.tracks.event(times.1, event(TYPE_SLICE_END), None)?;
+        }
+        Ok(())
     }
 
     fn slice(&mut self, record: &Record<'t, '_>, closed: &Closed<'t, '_, Vec<u8>>) -> Result<()> {
@@ -76,8 +96,8 @@ impl<'t, W: Write> Writer<'t, W> {
         let arrows = (1..=span.branches.count).map(|branch| (record.own_id(), branch));
         let arrows = arrows.take(MAX_ARROWS as usize).chain([(record.parent_id(), span.branch)]);
         event.flow_ids = arrows.filter_map(flow_id).collect();
-        if let Ending::On { finish, .. } = ending {
-            event.annotate_finish(finish);
+        if let Ending::On { finish, duration, .. } = ending {
+            event.annotate_finish(finish, duration);
         }
         match ending {
             Ending::On { thread, .. } if record.is_async() => {
@@ -136,7 +156,13 @@ fn flow_id((parent, branch): (Option<SpanId>, u32)) -> Option<u64> {
 }
 
 impl TrackEvent {
-    fn annotate_finish(&mut self, finish: Finish) {
+    fn annotate_finish(&mut self, finish: Finish, duration: u64) {
+        if let Some(parts) = &finish.causes {
+            self.annotate("ringtape.cause", Scalar::Text(parts.verdict(duration).as_str()));
+            for (key, value) in cause_figures(parts) {
+                self.annotate(&format!("ringtape.{key}"), Scalar::Int(value.into()));
+            }
+        }
         if finish.outcome != Outcome::Ok {
             self.annotate("ringtape.outcome", Scalar::Text(finish.outcome.as_str()));
         }

@@ -1,5 +1,6 @@
 //! `slowest` in each format.
 
+pub mod causes;
 pub mod request;
 pub mod text;
 
@@ -23,7 +24,8 @@ use std::{
 #[rustfmt::skip]
 const COLUMNS: &[&str] = &[
     "rank", "name", "duration_ns", "time", "run_id", "pid", "tid", "thread", "message", "history",
-    "rank_certain",
+    "rank_certain", "cause", "running_ns", "runnable_ns", "blocked_ns", "unaccounted_ns",
+    "uncertain_ns", "page_faults", "major_faults", "switches", "core_changes",
 ];
 
 /// Prints each span with up to `events` records of each thread. Returns whether text had to show
@@ -43,6 +45,7 @@ pub fn print(
         object([plain, own].into_iter().chain(request.as_ref().map(request::as_json)))
     });
     let (mut out, mut has_gaps) = (terminal::stdout(), false);
+    let mut is_unexplained = false;
     match format {
         Format::Json => objects.try_for_each(|it| json::line(&mut out, &it))?,
         Format::Csv => {
@@ -56,16 +59,24 @@ pub fn print(
                 text::write_title(name, rank, span, &mut out)?;
                 if let Some(request) = Request::of(trace, span) {
                     has_gaps |= request.has_gaps;
+                    let polls = request.tree.nodes.iter().map(|it| it.entry().finish.longest_poll);
+                    is_unexplained |= causes::would_explain(span, polls.max().unwrap_or(0));
+                    text::write_stretches(trace, span, &mut out)?;
                     request::write(trace, &request, &mut out)?;
                 } else {
                     let around = around(span);
                     has_gaps |= span.site.is_some() && !around.is_own_history_whole();
+                    is_unexplained |= causes::is_unexplained(span, &around.inside.children);
                     text::write_surroundings(trace, span, &around, &mut out)?;
                 }
             }
         }
     }
-    out.flush().map(|()| has_gaps)
+    out.flush()?;
+    if is_unexplained {
+        causes::advise();
+    }
+    Ok(has_gaps)
 }
 
 fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {
@@ -107,7 +118,7 @@ fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'
         "threads": Vec::from_iter(around.threads.iter().map(thread)),
         "unknown_threads": around.has_unknown_threads,
     });
-    object([head, rest])
+    object([head, causes::as_json(span, &around.off_core), rest])
 }
 
 fn record(record: &OwnedRecord<'_>) -> Value {

@@ -1,11 +1,13 @@
 //! `slowest` for people.
 
+use super::causes;
 use crate::{
     amount::{self, duration},
     print::{figures::owner_text, table::Table, terminal, time},
     source::Trace,
     stats::{
-        Activity, Children, Distribution, Figure, History, Metrics, Owner, SlowSpan, Surroundings,
+        Activity, Children, Distribution, Figure, History, Metrics, Owner, SlowSpan, Stretch,
+        Surroundings, longest_stretches, off_core,
     },
     stream::{Kind, Record},
 };
@@ -16,6 +18,8 @@ use std::io::{self, Write};
 const NAMED_THREADS: usize = 12;
 /// How many names the child table has inside each of its rows.
 const INNER_NAMES: usize = 5;
+/// How many stretches off the core a span shows.
+const STRETCHES: usize = 5;
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
 
@@ -41,11 +45,17 @@ pub fn write_list(
         write!(out, "; the whole run has {count}, with p50 {median} and p99 {p99}")?;
     }
     writeln!(out, "\n")?;
-    let mut table = Table::new([">#", ">duration", "started", "thread", "arguments"]);
+    let has_causes = spans.iter().any(|span| span.cause().is_some());
+    let mut table = match has_causes {
+        true => Table::new([">#", ">duration", "cause", "started", "thread", "arguments"]),
+        false => Table::new([">#", ">duration", "started", "thread", "arguments"]),
+    };
     for (span, rank) in spans.iter().zip(1..) {
         let rank = if span.is_rank_certain { rank.to_string() } else { format!("?{rank}") };
         let (started, thread) = (&time::local(span.start)[..26], owner_text(trace, &span.thread));
-        table.row([&rank, &duration(span.duration), started, &thread, &span.message()]);
+        let cause = has_causes.then(|| span.cause().map_or("", causes::name));
+        let (length, message) = (duration(span.duration), span.message());
+        table.row([&*rank, &length].into_iter().chain(cause).chain([started, &thread, &message]));
     }
     table.write(out)?;
     if spans.iter().any(|span| !span.is_rank_certain) {
@@ -62,7 +72,18 @@ pub fn write_title(
 ) -> io::Result<()> {
     let message = span.message();
     let title = if message.is_empty() { name.to_owned() } else { format!("{name}: {message}") };
-    writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))
+    writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))?;
+    causes::words(span).map_or(Ok(()), |words| writeln!(out, "  {words}"))
+}
+
+/// The longest stretches off the core in the polls of an async span.
+pub fn write_stretches(trace: &Trace, span: &SlowSpan<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut table = Table::new([">", "", ""]).indented(4);
+    for it in longest_stretches(&off_core(trace, span), STRETCHES) {
+        let thread = owner_text(trace, &Owner::of_log(span.run, it.thread));
+        table.row([offset(span, it.time), thread, causes::stretch_words(&it)]);
+    }
+    table.write(out)
 }
 
 pub fn write_surroundings(
@@ -73,10 +94,14 @@ pub fn write_surroundings(
 ) -> io::Result<()> {
     write_children(span, around, out)?;
     let label = |it: &Activity<'_>| owner_text(trace, &Owner::of_log(it.run, it.thread));
-    let (silent, active): (Vec<_>, Vec<_>) =
-        around.threads.iter().partition(|it| it.count() == 0 && it.inside.is_empty());
+    let stretches =
+        |it: &Activity<'_>| if it.is_own && span.is_plain() { &around.off_core[..] } else { &[] };
+    let (silent, active): (Vec<_>, Vec<_>) = around
+        .threads
+        .iter()
+        .partition(|it| it.count() == 0 && it.inside.is_empty() && stretches(it).is_empty());
     for activity in active {
-        write_thread(&label(activity), span, activity, out)?;
+        write_thread(&label(activity), span, (activity, stretches(activity)), out)?;
     }
     for (history, words) in
         [(History::Whole, "recorded nothing meanwhile"), (History::Gone, "history gone")]
@@ -176,7 +201,7 @@ pub fn silence(span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Option<String>
 fn write_thread(
     label: &str,
     span: &SlowSpan<'_>,
-    activity: &Activity<'_>,
+    (activity, stretches): (&Activity<'_>, &[Stretch<'_>]),
     out: &mut impl Write,
 ) -> io::Result<()> {
     let own = if activity.is_own { ", its own thread" } else { "" };
@@ -207,11 +232,28 @@ fn write_thread(
     };
     let mut table = Table::new([">", "", ""]).indented(4);
     inside.for_each(|record| table.row(cells(record, "in ")));
-    activity.first.iter().for_each(|it| table.row(cells(it.record(), "")));
+    let shown = longest_stretches(stretches, STRETCHES);
+    let mut waiting = shown.iter().peekable();
+    let mut add_stretches = |table: &mut Table, until: u64| {
+        while let Some(it) = waiting.next_if(|it| it.time < until) {
+            table.row([&*offset(span, it.time), "", &causes::stretch_words(it)]);
+        }
+    };
+    for record in &activity.first {
+        add_stretches(&mut table, record.entry.time);
+        table.row(cells(record.record(), ""));
+    }
     if activity.omitted > 0 && !activity.first.is_empty() {
         table.row(["", "", &format!("… {} more", amount::count(activity.omitted))]);
     }
-    activity.last.iter().for_each(|it| table.row(cells(it.record(), "")));
+    for record in &activity.last {
+        add_stretches(&mut table, record.entry.time);
+        table.row(cells(record.record(), ""));
+    }
+    add_stretches(&mut table, u64::MAX);
+    if let more @ 1.. = (stretches.len() - shown.len()) as u64 {
+        table.row(["", "", &format!("and {} off its core", amount::counted(more, "shorter time"))]);
+    }
     table.write(out)
 }
 

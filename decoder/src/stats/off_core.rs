@@ -1,0 +1,66 @@
+//! The stretches in which a slow span's thread was on no core.
+
+use super::{SlowSpan, surroundings::CLOCK_SLACK};
+use crate::{
+    source::{ThreadLog, Trace},
+    stream::{Kind, Merge, Selection},
+};
+use ringtape_format::causes::{Cause, OffCore};
+use std::{cmp::Reverse, ops::Range};
+
+#[derive(Clone, Copy)]
+pub struct Stretch<'t> {
+    pub thread: &'t ThreadLog,
+    pub time: u64,
+    pub duration: u64,
+    pub cause: Cause,
+}
+
+/// Those in a span, or in the polls of an async one, as far as the rings still have them. In order.
+pub fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch<'t>> {
+    let has_switches = span.causes.is_some_and(|it| it.switches > 0);
+    let Some(id) = span.id.filter(|_| has_switches) else { return Vec::new() };
+    let (run, is_plain) = (span.run, span.is_plain());
+    let selection = Selection::all()
+        .threads(move |run, it| {
+            run.index == id.run as usize && (!is_plain || it.serial == id.thread)
+        })
+        .between(span.start, span.end().saturating_add(CLOCK_SLACK));
+    let mut merge = Merge::quiet(trace, &selection.with_polls().with_off_core());
+    // By the thread's index: when it worked for the span.
+    let mut work = vec![Vec::<Range<u64>>::new(); run.threads.len()];
+    let mut all = Vec::new();
+    while let Some(record) = merge.next() {
+        let Some(work) = work.get_mut(record.thread.index) else { continue };
+        match record.kind {
+            Kind::Enter if record.parent_id() == Some(id) => work.push(record.time..span.end()),
+            Kind::Leave if record.parent_id() == Some(id) => {
+                work.last_mut().into_iter().for_each(|poll| poll.end = record.time);
+            }
+            Kind::OffCore => all.extend(OffCore::all_in(record.payload).map(|it| Stretch {
+                thread: record.thread,
+                time: run.time(it.start),
+                duration: it.length,
+                cause: it.cause(),
+            })),
+            _ => {}
+        }
+    }
+    all.retain(|it| {
+        let (middle, polls) = (it.time.saturating_add(it.duration / 2), &work[it.thread.index]);
+        let poll = polls.get(polls.partition_point(|poll| poll.end <= middle));
+        let whole = span.start..span.end();
+        (if is_plain { Some(&whole) } else { poll }).is_some_and(|time| time.contains(&middle))
+    });
+    all.sort_by_key(|it| it.time);
+    all
+}
+
+/// The `count` longest, in order.
+pub fn longest_stretches<'t>(all: &[Stretch<'t>], count: usize) -> Vec<Stretch<'t>> {
+    let mut longest = all.to_vec();
+    longest.sort_by_key(|it| Reverse(it.duration));
+    longest.truncate(count);
+    longest.sort_by_key(|it| it.time);
+    longest
+}
