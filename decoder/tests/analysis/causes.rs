@@ -373,7 +373,7 @@ fn threads_beyond_the_locked_memory_fall_back_on_their_accounts() {
     let naps = folder.json(&["slowest", "nap", "-n", "40", "--events", "0"]);
     assert_eq!(naps.iter().filter(|it| off_core(it) > 3 * MS).count(), 40);
     if !naps.iter().any(|it| it["cause_source"] == "usage") {
-        return skip("kernel.perf_event_mlock_kb has room for all");
+        skip("kernel.perf_event_mlock_kb has room for all");
     } else if has_source(&folder, "kernel") {
         let limits = object(&folder, &["info"])["limits_reached"].to_string();
         assert!(limits.contains("ulimit -l"), "{limits}");

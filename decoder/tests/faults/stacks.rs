@@ -108,12 +108,16 @@ fn every_way_to_record_keeps_to_its_budget() {
         let mut depths = Vec::new();
         for (way, (name, _)) in WAYS.iter().enumerate().skip(1) {
             let depth = |more: (&str, &str)| {
-                let variables = [("WAY", &*way.to_string()), ("STACK", stack), more];
+                let all_slow = ("RINGTAPE_CAUSES_ABOVE", "0");
+                let variables = [("WAY", &*way.to_string()), ("STACK", stack), all_slow, more];
                 let run = Folder::new().run(&measuring, &variables).succeeded();
                 run.said()[0].parse::<usize>().unwrap()
             };
             let triggers = ("RINGTAPE_TRIGGER", "error,span>1ns");
             depths.push((name, depth(("CROWDED", "1")).max(depth(triggers))));
+            if name.contains("span") {
+                depths.push((name, depth(("RINGTAPE_CAUSES", "on"))));
+            }
         }
         println!("{depths:?}");
         assert!(depths.iter().all(|&(_, depth)| depth <= budget), "{depths:?}");

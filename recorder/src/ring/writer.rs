@@ -69,6 +69,8 @@ pub struct Writer {
     dropped: AtomicU64,
     ring: Cell<Option<Ring>>,
     anchor: Cell<Anchor>,
+    /// The ticks from which a span needs a new mark for its causes.
+    mark_due: Cell<u64>,
     thread: Cell<Thread>,
     /// Whether the thread may have another name by now, which its next record is to have.
     is_renamed: Cell<bool>,
@@ -96,6 +98,7 @@ thread_local! {
             dropped: AtomicU64::new(0),
             ring: Cell::new(None),
             anchor: Cell::new(Anchor { ticks: 0, mono: 0, wall: 0 }),
+            mark_due: Cell::new(0),
             thread: Cell::new(Thread::NONE),
             is_renamed: Cell::new(false),
             retry_in: Cell::new(0),
@@ -305,14 +308,13 @@ impl Writer {
             (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
             self.take_ring(run, run.config.ring_len())?;
         }
-        let mark_due = begins_span(head.1, stamp).then(|| self.prepare_causes(run)).flatten();
+        if begins_span(head.1, stamp) {
+            self.prepare_causes(run);
+        }
         let mut ticks = stamp.read();
         let is_anchored = self.is_anchored(ticks);
         if !is_anchored {
             ticks = self.take_anchor(run, stamp);
-        }
-        if let Some(due) = mark_due {
-            self.span_width.set(due.saturating_sub(self.earliest.get()).min(self.width.get()));
         }
         if self.cursor.room() < HEAD + payload.len() + CONTROL_RECORDS {
             self.open_chunk(run, ticks)?;
@@ -330,9 +332,21 @@ impl Writer {
         self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
     }
 
-    /// Returns the ticks until which spans can begin without it, if causes are on.
-    fn prepare_causes(&self, run: &Run) -> Option<u64> {
-        run.causes.and_then(|_| causes::prepare(run, &|ticks| self.scopes.start_since(ticks)))
+    fn prepare_causes(&self, run: &Run) {
+        if run.causes.is_some() {
+            let due = causes::prepare(run, &|ticks| self.scopes.start_since(ticks));
+            self.mark_due.set(due.unwrap_or(0));
+            self.fit_span_width();
+        }
+    }
+
+    fn fit_span_width(&self) {
+        // Under the coarse clock `earliest` may lie before zero.
+        let until_due = match self.mark_due.get() {
+            u64::MAX => u64::MAX,
+            due => (due.wrapping_sub(self.earliest.get()) as i64).max(0) as u64,
+        };
+        self.span_width.set(until_due.min(self.width.get()));
     }
 
     /// Whether [`append`](Self::append) has a ring to write to, and interrupts nothing.
@@ -403,6 +417,7 @@ impl Writer {
             self.dropped.store(0, Relaxed);
             self.width.set(0);
             self.span_width.set(0);
+            self.mark_due.set(if run.causes.is_some() { 0 } else { u64::MAX });
             self.quick_below.set(clock::quick_ticks());
             self.ring.set(None);
             self.retry_in.set(0);
@@ -444,7 +459,7 @@ impl Writer {
         self.anchor.set(anchor);
         self.earliest.set(anchor.ticks.wrapping_sub(lag));
         self.width.set(lag + clock::validity(anchor.mono.saturating_sub(run.start.mono)));
-        self.span_width.set(if run.causes.is_some() { 0 } else { self.width.get() });
+        self.fit_span_width();
         let ticks = stamp.read();
         let distance = (ticks.wrapping_sub(anchor.ticks) as i64).unsigned_abs();
         if distance <= clock::REACH { ticks } else { anchor.ticks }
