@@ -308,6 +308,17 @@ impl Writer {
             (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
             self.take_ring(run, run.config.ring_len())?;
         }
+        self.write_in_ring(run, head, stamp, payload)
+    }
+
+    /// Apart, so that its frame is not on the stack while a ring is made.
+    fn write_in_ring(
+        &self,
+        run: &Run,
+        head: (u16, Role),
+        stamp: Stamp,
+        payload: &[u8],
+    ) -> Option<Written> {
         if begins_span(head.1, stamp) {
             self.prepare_causes(run);
         }

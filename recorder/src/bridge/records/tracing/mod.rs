@@ -69,6 +69,12 @@ struct Open {
     is_recorded: bool,
 }
 
+impl Open {
+    fn idle(callsite: &'static Callsite, number: Option<NonZeroU64>, is_recorded: bool) -> Self {
+        Self { span: AsyncSpan::idle(&callsite.histogram), number, is_recorded }
+    }
+}
+
 /// The registry's own ids are used again, and are too large for most readers of JSON.
 static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
 
@@ -139,8 +145,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let Some(callsite) = Callsite::of(attributes.metadata()) else { return };
             let (parent, is_recorded) = (number_of(span.parent()), callsite.is_on());
             let _guest = if attributes.is_contextual() { None } else { host(span.parent()) };
-            let mut open =
-                Open { span: AsyncSpan::idle(&callsite.histogram), number: parent, is_recorded };
+            let mut open = Open::idle(callsite, parent, is_recorded);
             if is_recorded {
                 open.number = NonZeroU64::new(NEXT_NUMBER.fetch_add(1, Relaxed));
                 begin_span(&mut open.span, callsite, &Linked::new(attributes, open.number, parent));
