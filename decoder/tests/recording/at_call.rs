@@ -58,6 +58,38 @@ fn stats_names_what_is_formatted_and_nothing_else() {
     assert_eq!((&events[3]["args"], &events[4]["args"]), (&json!([0]), &json!(["$3"])));
 }
 
+#[test]
+fn only_an_error_of_the_program_inside_an_io_error_is_formatted() {
+    use std::{collections::BTreeMap, io, num::Wrapping, time::SystemTime};
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        let (system, bare) =
+            (io::Error::from_raw_os_error(2), io::Error::from(io::ErrorKind::Other));
+        let (custom, map) = (io::Error::other("own"), BTreeMap::from([(1, 2..3)]));
+        let long = BTreeMap::from_iter((0..5000).map(|key| (key, key)));
+        for _ in 0..100 {
+            ringtape::strict::info!("{system} {system:?} {bare} {bare:?} {}", bare.kind());
+            ringtape::strict::info!(
+                ?map,
+                "{:?}",
+                (SystemTime::now(), Wrapping(1), c"c", 1.cmp(&2))
+            );
+            info!("{custom} {system}");
+        }
+        info!(?long);
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let text = folder.ringtape(&["stats"]).succeeded().stdout;
+    assert!(text.contains("[formatted at the call: custom]"), "{text}");
+    assert_eq!(text.matches("formatted at the call").count(), 1, "{text}");
+    let events = folder.json(&["cat"]);
+    assert_eq!(events[1]["fields"]["map"], json!([[1, {"start": 2, "end": 3}]]));
+    let long = events[300]["message"].as_str().unwrap();
+    assert!(long.starts_with("long={0: 0, 1: 1, ") && long.ends_with(", …[cut]}"), "{long}");
+    assert_eq!(folder.json(&["cat", "--where", "system~No such file"]).len(), 200);
+}
+
 /// As some iterators' adaptors do, it panics if it is formatted twice.
 struct Once(Cell<Option<String>>);
 
@@ -128,6 +160,19 @@ fn a_value_need_not_be_sized() {
     let (errors, path): ([_; 1], &dyn Display) = ([fmt::Error], &Path::new("a").display());
     let messages = messages_of(|| info!(all = errors[..], "{:?} {} {}", errors[..], *path, *"b"));
     assert_eq!(messages, ["[Error] a b all=[Error]"]);
+}
+
+#[test]
+fn a_type_that_is_inferred_later_need_not_be_a_record() {
+    let messages = messages_of(|| {
+        let parsed = "x".parse().inspect_err(|error| info!(?error, "{error:>3}"));
+        let mut errors = std::collections::HashMap::new();
+        info!("{errors:?} {}", errors.len());
+        errors.insert(1, fmt::Error);
+        let _: Result<bool, _> = parsed;
+    });
+    let parsed = "provided string was not `true` or `false` error=ParseBoolError";
+    assert_eq!(messages, [parsed, "{} 0"]);
 }
 
 #[test]

@@ -6,17 +6,19 @@ use ringtape::{Record, debug, display};
 use std::{
     borrow::Cow,
     cell::RefCell,
-    collections::{BTreeMap, VecDeque},
-    ffi::OsStr,
+    collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque},
+    ffi::{CString, OsStr},
     fmt::{Binary, Debug, Display, LowerExp, LowerHex, Octal, UpperExp, UpperHex},
+    io::{self, ErrorKind, Read},
     marker::PhantomData,
     net::{IpAddr, SocketAddr, SocketAddrV6},
-    num::NonZero,
+    num::{NonZero, Saturating, Wrapping},
+    ops::Bound,
     os::unix::ffi::OsStrExt,
     path::Path,
     rc::Rc,
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 thread_local!(static EXPECTED: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
@@ -140,6 +142,55 @@ fn at_the_call(random: &mut Rng) {
     both!("{:#x?} {string} {:?} {function:p} {error}", &list[..], Some(&list[1]));
 }
 
+fn standard_types(bits: i128, random: &mut Rng) {
+    let (small, string) = (bits as i8, text(random));
+    displayed(&Wrapping(bits as u32), random);
+    displayed(&Saturating(small), random);
+    both!("{:#x} {:b}", Wrapping(small), Saturating(small));
+    let mut spent = small..=small;
+    spent.next();
+    debugged(&(small..9, small.., ..&string, .., ..=float(random), small..=3, spent), random);
+    debugged(&(bits as u64..7), random);
+    debugged(&[Bound::Included(small), Bound::Excluded(1), Bound::Unbounded], random);
+    debugged(
+        &(small.cmp(&0), std::cmp::Reverse(small), std::sync::atomic::Ordering::AcqRel),
+        random,
+    );
+
+    let distance = Duration::new(bits as u64 >> random.u32(2..64), random.u32(..3) * 499_999_999);
+    debugged(&[SystemTime::UNIX_EPOCH + distance, SystemTime::UNIX_EPOCH - distance], random);
+    let bytes = [string.as_bytes(), &[random.u8(1..), b'\'']].concat();
+    debugged(OsStr::from_bytes(&bytes), random);
+    debugged(&CString::new(bytes).unwrap(), random);
+
+    let keys = Vec::from_iter((0..random.usize(..4)).map(|_| random.i8(..)));
+    let keys = || keys.iter().copied();
+    debugged(&HashMap::<_, _>::from_iter(keys().map(|key| ((key, 'k'), vec![&string]))), random);
+    debugged(&BTreeMap::from([(&string, BTreeSet::from_iter(keys()))]), random);
+    debugged(&HashSet::<_>::from_iter(keys().map(|key| (key, key))), random);
+    debugged(&(LinkedList::from_iter(keys()), BinaryHeap::from_iter(keys())), random);
+
+    let system = io::Error::from_raw_os_error(random.i32(-5..170));
+    let constant = io::empty().read_exact(&mut [0]).unwrap_err();
+    displayed(&system.kind(), random);
+    let custom = io::Error::new(ErrorKind::InvalidData, string);
+    for error in [system.kind().into(), system, constant, custom] {
+        displayed(&error, random);
+        debugged(&Err::<(), _>(&error), random);
+        both!("{error} {error:?} {} {error}", Foreign(1));
+    }
+}
+
+fn every_error() {
+    use ErrorKind::*;
+    for error in (0..200).map(io::Error::from_raw_os_error) {
+        both!("{error} {error:?} {}", error.kind());
+    }
+    for kind in [InvalidData, WriteZero, Unsupported, UnexpectedEof, OutOfMemory, Other] {
+        both!("{kind} {kind:?} {0} {0:?}", io::Error::from(kind));
+    }
+}
+
 fn text(random: &mut Rng) -> String {
     let letters = ['a', 'Z', ' ', '"', '\\', '\n', '\u{1b}', 'é', '\u{301}', '中', 'ع', '🎧', '{'];
     (0..random.usize(..12)).map(|_| random.choice(letters).unwrap()).collect()
@@ -199,6 +250,7 @@ fn one_round(random: &mut Rng) {
     debugged(&Shape::<Nothing>::Named { inner, unit: Nothing, kind: PhantomData }, random);
 
     at_the_call(random);
+    standard_types(bits, random);
 
     let (thin, wide) = (&bits, &*string);
     let counted = Rc::new(1);
@@ -213,9 +265,10 @@ fn one_round(random: &mut Rng) {
 #[test]
 fn messages_equal_those_of_format() {
     let writer = program(|| {
-        ringtape::Config::new().ring_size(8 << 20).init().unwrap();
+        ringtape::Config::new().ring_size(16 << 20).init().unwrap();
         let random = &mut Rng::with_seed(1);
         (0..40).for_each(|_| one_round(random));
+        every_error();
         say(serde_json::to_string(&EXPECTED.take()).unwrap());
     });
     let folder = Folder::new();

@@ -4,6 +4,7 @@
 //! numbered as they first appear, and [`REFERENCE`] names one again, which allows recursion.
 
 use crate::wire::{Malformed, Put, Reader};
+use std::{fmt::Debug, io::Write};
 
 /// Tag of a sequence: then the element's type.
 pub const SEQUENCE: u8 = 64;
@@ -15,6 +16,25 @@ pub const STRUCT: u8 = 66;
 pub const ENUM: u8 = 67;
 /// Tag of a struct or enum that came before: then its number.
 pub const REFERENCE: u8 = 68;
+
+/// The names of structs that print as the standard library's types do. No identifier has a colon.
+pub mod special {
+    /// Fields `start`, `end` or both: `1..5`.
+    pub const RANGE: &str = "std::Range";
+    /// Field `end`, or `start`, `end` and `exhausted`: `1..=5`.
+    pub const RANGE_INCLUSIVE: &str = "std::RangeInclusive";
+    /// A sequence of pairs: `{1: 2}`.
+    pub const MAP: &str = "std::Map";
+    /// A sequence: `{1, 2}`.
+    pub const SET: &str = "std::Set";
+    /// A path's bytes.
+    pub const C_STR: &str = "std::CStr";
+
+    /// Whether it is one of these.
+    pub fn is(name: &str) -> bool {
+        name.starts_with("std::")
+    }
+}
 
 /// How deep types and values may nest before a reader refuses them.
 pub const MAX_NESTING: usize = 640;
@@ -275,6 +295,19 @@ impl<'a> Schema<'a> {
         if self.begin_named(this, ENUM) {
             self.out.put_packed(variants.len() as u64);
             variants.iter().for_each(|(name, fields)| self.variant(name, fields));
+        }
+    }
+
+    /// The same for one without fields, whose variants `Debug` names.
+    pub fn plain_enumeration(&mut self, this: Describe, variants: &[impl Debug]) {
+        if self.begin_named(this, ENUM) {
+            self.out.put_packed(variants.len() as u64);
+            for variant in variants {
+                let mut name = std::io::Cursor::new([0; 64]);
+                let _ = write!(name, "{variant:?}");
+                let name = &name.get_ref()[..name.position() as usize];
+                self.variant(str::from_utf8(name).unwrap_or_default(), &[]);
+            }
         }
     }
 

@@ -104,12 +104,15 @@ impl Checked {
         let place = self.arguments[value.argument].span();
         let method = |name: &str| format_ident!("ringtape_{name}", span = place);
         let (start, carry) = match value.is_bare {
-            true => (quote!(field), method("field")),
-            false => (quote!(value), method(method_for(style))),
+            true => (quote!(field(#counted)), method("field")),
+            false => (quote!(value(#counted, 0)), method(method_for(style))),
         };
         let lookup =
             |start: TokenStream, method: Ident| quote_spanned!(place=> { #start }.#method());
-        let carried = lookup(quote!(#private::placeholder::#start(#counted)), carry);
+        let mut carried = lookup(quote!(#private::placeholder::#start), carry);
+        if style == Style::Display && value.printed.as_ref().is_some_and(is_padded) {
+            carried = quote!(#private::placeholder::padded(#carried));
+        }
         if !is_strict {
             return carried;
         }
@@ -126,6 +129,10 @@ impl Checked {
 /// Values as one argument: `(a, (b, ()))`.
 pub fn list(values: Vec<TokenStream>) -> TokenStream {
     values.into_iter().rev().fold(quote!(()), |rest, value| quote!((#value, #rest)))
+}
+
+fn is_padded(Placeholder { spec, width, precision, .. }: &Placeholder<usize>) -> bool {
+    spec.width.or(spec.precision).is_some() || width.or(*precision).is_some()
 }
 
 fn optional(value: Option<impl quote::ToTokens>) -> TokenStream {

@@ -38,6 +38,7 @@ use std::path::PathBuf;
 
 /// Makes a file, and puts all threads to work on it.
 pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>, Error> {
+    crate::value::load_os_messages();
     if !sys::SUPPORTED {
         let problem = format!("recording is unsupported on {}", std::env::consts::OS);
         return Err(Error::new(ErrorKind::Unsupported, problem));

@@ -177,10 +177,7 @@ impl Encoder<'_> {
 
     /// A count, then any elements.
     #[inline]
-    pub fn sequence<'v, T: Record + 'v>(
-        &mut self,
-        items: impl ExactSizeIterator<Item = &'v T>,
-    ) -> Fits {
+    pub fn sequence(&mut self, items: impl ExactSizeIterator<Item: Record>) -> Fits {
         let kept = if self.is_too_deep() { 0 } else { items.len().min(self.cap) };
         self.length(kept, kept < items.len())?;
         self.check_room()?;
@@ -235,6 +232,17 @@ impl Encoder<'_> {
     pub fn formatted(&mut self, body: &dyn Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> Fits {
         let spec = self.specs.ok_or(Full)?(self.index);
         self.format_with(&spec, body)
+    }
+
+    /// The string that a `Display` of the standard library hands over, which is safe in a ring.
+    pub(super) fn constant(&mut self, value: &dyn fmt::Display) -> Fits {
+        self.format_with(&Spec::default(), &|f| value.fmt(f))
+    }
+
+    /// Leaves to the slow path what may allocate.
+    pub(super) fn outside_ring(&mut self, body: impl FnOnce(&mut Self) -> Fits) -> Fits {
+        self.specs.ok_or(Full)?;
+        body(self)
     }
 
     fn format_with(

@@ -10,12 +10,11 @@ use ringtape_format::{
 };
 use std::{
     borrow::Cow,
-    collections::VecDeque,
-    ffi::{OsStr, OsString},
+    ffi::{CStr, CString, OsStr, OsString},
     fmt::Debug,
     marker::PhantomData,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6},
-    num::NonZero,
+    num::{NonZero, Saturating, Wrapping},
     path::{Path, PathBuf},
     ptr::NonNull,
     rc::Rc,
@@ -148,6 +147,7 @@ type Isize = i32;
 forward! { referring:
     [] String => str, |value| value;
     [] OsString => OsStr, |value| value;
+    [] CString => CStr, |value| value;
     [] Path => OsStr, |value| value.as_os_str();
     [] PathBuf => OsStr, |value| value.as_os_str();
     [T: Record + ?Sized] &T => T, |value| value;
@@ -156,6 +156,8 @@ forward! { referring:
     [T: Record + ?Sized] Rc<T> => T, |value| value;
     [T: Record + ?Sized] Arc<T> => T, |value| value;
     [T: Record + ToOwned + ?Sized] Cow<'_, T> => T, |value| value;
+    [T: Record] Wrapping<T> => T, |value| &value.0;
+    [T: Record] Saturating<T> => T, |value| &value.0;
     [T: Record] Vec<T> => [T], |value| value;
     [T: Record, const N: usize] [T; N] => [T], |value| value;
 }
@@ -223,20 +225,6 @@ impl<T: Record> Record for [T] {
     #[inline]
     fn encode(&self, out: &mut Encoder<'_>) -> Fits {
         T::encode_slice(self, out)
-    }
-}
-
-impl<T: Record> Record for VecDeque<T> {
-    carry!(by_reference);
-    carry!(holding T);
-
-    fn describe(schema: &mut Schema<'_>) {
-        schema.sequence(T::describe);
-    }
-
-    #[inline]
-    fn encode(&self, out: &mut Encoder<'_>) -> Fits {
-        out.sequence(self.iter())
     }
 }
 

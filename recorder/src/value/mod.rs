@@ -5,8 +5,10 @@ mod eager;
 mod encoder;
 mod fit;
 mod impls;
+mod io_error;
 #[allow(missing_docs)] // Each method does what its type says.
 pub mod placeholder;
+mod std_types;
 #[allow(missing_docs)] // As above.
 pub mod strict;
 mod texts;
@@ -14,10 +16,11 @@ mod texts;
 pub use eager::{debug, describe_text, display};
 pub use encoder::{Encoder, Fits, Full, OVERSHOOT, Scratch};
 pub use fit::{ValueSpec, encode_to_fit};
+pub use io_error::load_os_messages;
 pub use strict::FormatsAtCall;
 pub use texts::{Texts, WithTexts, with_texts};
 
-use ringtape_format::schema::Schema;
+use ringtape_format::{schema::Schema, value::MaybeCut};
 use std::fmt;
 
 /// A type whose values are recorded as bytes, and formatted only when they are read.
@@ -34,13 +37,12 @@ use std::fmt;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be recorded as it is",
     label = "this does not implement `ringtape::Record`",
-    note = "in a macro, a value is formatted at the call only if its type is known by then: state \
-        the type earlier, or wrap the value in `ringtape::display(&x)` or `ringtape::debug(&x)`",
+    note = "`ringtape::display(&x)` and `ringtape::debug(&x)` format it at the call",
     note = "if the type is yours, you can add `#[derive(ringtape::Record)]`",
     note = "for a field of a derived type, add `#[record(debug)]` or `#[record(skip)]`"
 )]
 pub trait Record {
-    /// Whether it is a carried value that is nothing but the text of [`format`](Self::format).
+    /// Whether it is a carried value that may need the text of [`format`](Self::format).
     #[doc(hidden)]
     const FORMATS: bool = false;
 
@@ -63,9 +65,33 @@ pub trait Record {
     #[doc(hidden)]
     fn styled<Text: Record + Copy>(&self, text: Text) -> Self::Styled<'_, Text>;
 
+    /// A carried value, for a `{}` with a width or a precision.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn padded(self) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
+
+    /// Whether this one does need that text.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn has_text(&self) -> bool {
+        Self::FORMATS
+    }
+
     #[doc(hidden)]
     fn format(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
         Ok(())
+    }
+
+    /// As [`encode`](Self::encode), once its text is there.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn encode_text(&self, text: MaybeCut<&[u8]>, out: &mut Encoder<'_>) -> Fits {
+        out.text(text)
     }
 
     /// Never called. Instantiating it fails the build if any part is formatted at the call.
@@ -158,7 +184,7 @@ pub trait Values {
     fn describe(&self, schema: &mut Schema<'_>);
     /// Writes each one, and calls [`Encoder::next_value`] after it.
     fn encode(&self, out: &mut Encoder<'_>) -> Fits;
-    /// How many are nothing but text that is formatted at the call.
+    /// How many need text that is formatted at the call.
     #[inline(always)]
     fn text_count(&self) -> usize {
         0
@@ -229,17 +255,17 @@ impl<First: Record, Rest: Values> Values for (First, Rest) {
 
     #[inline]
     fn text_count(&self) -> usize {
-        usize::from(First::FORMATS) + self.1.text_count()
+        usize::from(First::FORMATS && self.0.has_text()) + self.1.text_count()
     }
 
     #[inline]
     fn if_any_text<T>(&self, then: impl FnOnce() -> T) -> Option<T> {
-        if First::FORMATS { Some(then()) } else { self.1.if_any_text(then) }
+        if First::FORMATS && self.0.has_text() { Some(then()) } else { self.1.if_any_text(then) }
     }
 
     #[inline(always)]
     fn format(&self, index: usize, texts: &mut Texts<'_>) {
-        if First::FORMATS {
+        if First::FORMATS && self.0.has_text() {
             texts.add(index, self.1.text_count(), |f| self.0.format(f));
         }
         self.1.format(index + 1, texts);
@@ -247,13 +273,13 @@ impl<First: Record, Rest: Values> Values for (First, Rest) {
 
     #[inline(always)]
     fn encode_with(&self, mut texts: &[u8], only: Option<usize>, out: &mut Encoder<'_>) -> Fits {
-        let text = First::FORMATS.then(|| texts::take(&mut texts));
+        let text = (First::FORMATS && self.0.has_text()).then(|| texts::take(&mut texts));
         if let Some(index @ 1..) = only {
             return self.1.encode_with(texts, Some(index - 1), out);
         }
         match text {
-            Some(text) => out.text(text)?,
-            None => First::encode(&self.0, out)?,
+            Some(text) if First::FORMATS => self.0.encode_text(text, out)?,
+            _ => First::encode(&self.0, out)?,
         }
         out.next_value();
         if only.is_some() { Ok(()) } else { self.1.encode_with(texts, None, out) }

@@ -4,12 +4,18 @@
 //! do not hold and goes on through `Deref`, so each wrapper here is one choice, the best first. The
 //! last has its bounds on the method, so that a value with no trait at all gets one plain error.
 //! The methods' names are such that no trait of the program's is found instead.
+//!
+//! Lookup decides at once, and a value's type may be inferred only from later code. So between
+//! deferring and formatting it is the type of a literal `0` that chooses. Each trait of [`by_choice`]
+//! has `i32` for a [`Record`], and `u8` for any type. Where both hold, the compiler leaves the literal
+//! open until all else in the function is known, and then makes it an `i32`, as it does any other.
 
 use super::{Record, eager::Formatted};
 use std::{
     error::Error,
     fmt::{self, Debug, Display},
     iter,
+    marker::PhantomData,
     ops::Deref,
     ptr::NonNull,
     rc::Rc,
@@ -38,8 +44,6 @@ macro_rules! choices {
 pub(super) use choices;
 
 choices! {
-    /// A value that is [`Record`].
-    Deferred => AtCall;
     /// A field that is [`Record`].
     DeferredField => ErrorField;
     /// A field that points to an error.
@@ -50,6 +54,18 @@ choices! {
     DebugField => AtCall;
 }
 
+/// A value that has the trait that its placeholder asks for.
+pub struct Printable<'a, T: ?Sized, Choice>(AtCall<'a, T>, PhantomData<Choice>);
+
+impl<'a, T: ?Sized, Choice> Deref for Printable<'a, T, Choice> {
+    type Target = AtCall<'a, T>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
 /// A value that is formatted at the call.
 pub struct AtCall<'a, T: ?Sized> {
     value: &'a T,
@@ -57,8 +73,8 @@ pub struct AtCall<'a, T: ?Sized> {
 
 /// The value of a placeholder, or of a field with `%` or `?`.
 #[inline]
-pub fn value<T: ?Sized>(value: &T) -> Deferred<'_, T> {
-    Deferred(AtCall { value })
+pub fn value<T: ?Sized, Choice>(value: &T, _zero: Choice) -> Printable<'_, T, Choice> {
+    Printable(AtCall { value }, PhantomData)
 }
 
 /// The value of a field that does not say how it is printed.
@@ -73,14 +89,13 @@ pub fn count(value: &usize) -> &usize {
     value
 }
 
-impl<'a, T: Record + ?Sized> Deferred<'a, T> {
-    #[inline]
-    pub fn ringtape_debug(&self) -> T::Carried<'a> {
-        self.0.value.carry()
-    }
+/// What is carried for a `{}` with a width or a precision.
+#[inline(always)]
+pub fn padded<Carried: Record>(carried: Carried) -> Carried {
+    carried.padded()
 }
 
-impl<T: Address + ?Sized> Deferred<'_, T> {
+impl<T: Address + ?Sized, Choice> Printable<'_, T, Choice> {
     #[inline]
     pub fn ringtape_pointer(&self) -> *const T::Target {
         self.0.value.address()
@@ -88,14 +103,6 @@ impl<T: Address + ?Sized> Deferred<'_, T> {
 }
 
 impl<T: ?Sized> AtCall<'_, T> {
-    #[inline]
-    pub fn ringtape_debug(&self) -> Formatted<'_, dyn Debug + '_>
-    where
-        T: Debug,
-    {
-        Formatted(&self.value)
-    }
-
     #[inline]
     pub fn ringtape_pointer(&self) -> Formatted<'_, dyn fmt::Pointer + '_>
     where
@@ -114,29 +121,85 @@ impl<T: ?Sized> AtCall<'_, T> {
 }
 
 macro_rules! styles {
-    ($($method:ident: $style:ident),*) => {$(
-        impl<T: Record + fmt::$style + ?Sized> Deferred<'_, T> {
-            #[inline]
-            pub fn $method(&self) -> T::Styled<'_, Formatted<'_, dyn fmt::$style + '_>> {
-                self.0.value.styled(self.0.$method())
-            }
-        }
+    ($($method:ident: $style:ident),*) => {
+        /// How a value is carried for each format trait.
+        pub mod by_choice {$(
+            #[diagnostic::on_unimplemented(
+                message = "`{Self}` cannot be printed as its placeholder asks",
+                label = "this lacks the format trait"
+            )]
+            pub trait $style<Choice> {
+                type Carried<'a>: super::Record + Copy
+                where
+                    Self: 'a;
 
-        impl<T: ?Sized> AtCall<'_, T> {
+                fn carried<'a>(value: &'a &'a Self) -> Self::Carried<'a>;
+            }
+        )*}
+
+        $(
+            impl<T: by_choice::$style<Choice> + ?Sized, Choice> Printable<'_, T, Choice> {
+                #[inline]
+                pub fn $method(&self) -> T::Carried<'_> {
+                    T::carried(&self.0.value)
+                }
+            }
+
+            impl<T: fmt::$style + ?Sized> by_choice::$style<u8> for T {
+                type Carried<'a> = Formatted<'a, dyn fmt::$style + 'a> where T: 'a;
+
+                #[inline]
+                fn carried<'a>(value: &'a &'a T) -> Self::Carried<'a> {
+                    Formatted(value)
+                }
+            }
+
+            impl<T: ?Sized> AtCall<'_, T> {
+                #[inline]
+                pub fn $method(&self) -> Formatted<'_, dyn fmt::$style + '_>
+                where
+                    T: fmt::$style,
+                {
+                    Formatted(&self.value)
+                }
+            }
+        )*
+    };
+}
+
+styles!(
+    ringtape_debug: Debug, ringtape_display: Display,
+    ringtape_lower_hex: LowerHex, ringtape_upper_hex: UpperHex,
+    ringtape_octal: Octal, ringtape_binary: Binary,
+    ringtape_lower_exp: LowerExp, ringtape_upper_exp: UpperExp
+);
+
+impl<T: Record + ?Sized> by_choice::Debug<i32> for T {
+    type Carried<'a>
+        = <T as Record>::Carried<'a>
+    where
+        T: 'a;
+
+    #[inline]
+    fn carried<'a>(value: &'a &'a T) -> <T as Record>::Carried<'a> {
+        T::carry(value)
+    }
+}
+
+macro_rules! styled_records {
+    ($($style:ident)*) => {$(
+        impl<T: Record + fmt::$style + ?Sized> by_choice::$style<i32> for T {
+            type Carried<'a> = T::Styled<'a, Formatted<'a, dyn fmt::$style + 'a>> where T: 'a;
+
             #[inline]
-            pub fn $method(&self) -> Formatted<'_, dyn fmt::$style + '_>
-            where
-                T: fmt::$style,
-            {
-                Formatted(&self.value)
+            fn carried<'a>(value: &'a &'a T) -> <T as by_choice::$style<i32>>::Carried<'a> {
+                T::styled(value, Formatted::<dyn fmt::$style>(value))
             }
         }
     )*};
 }
 
-styles!(ringtape_display: Display, ringtape_lower_hex: LowerHex, ringtape_upper_hex: UpperHex);
-styles!(ringtape_octal: Octal, ringtape_binary: Binary);
-styles!(ringtape_lower_exp: LowerExp, ringtape_upper_exp: UpperExp);
+styled_records!(Display LowerHex UpperHex Octal Binary LowerExp UpperExp);
 
 impl<'a, T: Record + ?Sized> DeferredField<'a, T> {
     #[inline]

@@ -1,7 +1,7 @@
 //! Any value under any options. The standard library does the formatting, so the two cannot differ.
 
 use crate::{
-    schema::Variant,
+    schema::{Variant, special},
     shapes::Hex,
     spec::{Spec, Style},
     text::CUT_MARK,
@@ -9,7 +9,10 @@ use crate::{
     value::{MaybeCut, Value, frames},
     wire::Malformed,
 };
-use std::fmt::{self, Debug, Display, Formatter, Write};
+use std::{
+    ffi::CString,
+    fmt::{self, Debug, Display, Formatter, Write},
+};
 
 /// The longest message that is rendered, in bytes.
 pub const MAX_MESSAGE: usize = 4 << 20;
@@ -60,6 +63,9 @@ impl Debug for Styled<'_> {
                 f.debug_list().entries(part.iter().chain(mark).map(|v| Styled(v, style))).finish()
             }
             Value::Tuple(values) => write_unnamed("", values, style, f),
+            Value::Struct(shape, values) if special::is(&shape.name) => {
+                write_special(shape, values, style, f)
+            }
             Value::Struct(shape, values) | Value::Enum(shape, values) => {
                 write_variant(shape, values, style, f)
             }
@@ -95,6 +101,44 @@ fn write_variant(
         structure.field(name, &Styled(value, style));
     }
     structure.finish()
+}
+
+fn write_special(
+    shape: &Variant,
+    values: &[Value<'_>],
+    style: Style,
+    f: &mut Formatter<'_>,
+) -> fmt::Result {
+    match (&*shape.name, values) {
+        (special::RANGE | special::RANGE_INCLUSIVE, _) => {
+            let named = |name| shape.fields.iter().zip(values).find(|(it, _)| it.0 == name);
+            named("start").map_or(Ok(()), |(_, start)| Styled(start, style).fmt(f))?;
+            f.write_str(if shape.name == special::RANGE { ".." } else { "..=" })?;
+            named("end").map_or(Ok(()), |(_, end)| Styled(end, style).fmt(f))?;
+            let is_exhausted = matches!(named("exhausted"), Some((_, Value::Bool(true))));
+            f.write_str(if is_exhausted { " (exhausted)" } else { "" })
+        }
+        (special::MAP | special::SET, [Value::Sequence(MaybeCut { part, cut })]) => {
+            let mut braces = f.debug_set();
+            for item in part.iter().chain(cut.then_some(&Value::Missing)) {
+                braces.entry(&fmt::from_fn(|f| match item {
+                    Value::Tuple(pair) if shape.name == special::MAP && pair.len() == 2 => {
+                        Styled(&pair[0], style).fmt(f)?;
+                        f.write_str(": ")?;
+                        Styled(&pair[1], style).fmt(f)
+                    }
+                    item => Styled(item, style).fmt(f),
+                }));
+            }
+            braces.finish()
+        }
+        (special::C_STR, [Value::Path(kept)]) if !kept.part.contains(&0) => {
+            CString::new(kept.part).unwrap_or_default().fmt(f)?;
+            f.write_str(if kept.cut { CUT_MARK } else { "" })
+        }
+        (_, [Value::Missing]) => f.write_str(CUT_MARK),
+        _ => write_variant(shape, values, style, f),
+    }
 }
 
 #[inline(never)] // Keeps its large frame out of the recursion.

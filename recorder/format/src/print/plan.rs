@@ -3,7 +3,7 @@
 
 use super::{MAX_MESSAGE, number, write_value};
 use crate::{
-    schema::{Leaf, Type, TypeId, Types, Variant, tag_len},
+    schema::{Leaf, Type, TypeId, Types, Variant, special, tag_len},
     spec::{Spec, Style},
     template::{Placeholder, Template},
     value::{CUT, MaybeCut, Value, read_leaf},
@@ -94,6 +94,7 @@ impl Planner<'_> {
             Type::Leaf(Leaf::Backtrace) | Type::Sequence(_) | Type::Tuple(_) => return None,
             Type::Leaf(leaf) => PrintStep::of(*leaf, self.spec),
             _ if self.spec.alternate => return None,
+            Type::Struct(shape) if special::is(&shape.name) => return None,
             Type::Struct(shape) => return self.variant(shape, depth, plan),
             Type::Enum(variants) if tag_len(variants.len()) > 1 => return None,
             Type::Enum(variants) => {
