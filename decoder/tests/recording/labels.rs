@@ -65,6 +65,31 @@ fn any_value_makes_a_label_and_sites_add_up() {
 }
 
 #[test]
+fn a_timed_function_takes_labels() {
+    #[ringtape::timed(labels: (venue))]
+    fn settle(venue: &str) {}
+    #[ringtape::timed(labels: (shard = id % 2), id)]
+    async fn serve(id: u64) -> u64 {
+        id
+    }
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        ["a", "b", "a"].into_iter().for_each(settle);
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(std::pin::pin!(serve(3)).poll(&mut context).is_ready());
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let stats = &folder.json(&["stats"])[0];
+    let counts = |function: &str| {
+        let name = format!("recording::labels::a_timed_function_takes_labels::{function}");
+        json!(series(stats, ("histograms", &name), "count"))
+    };
+    assert_eq!(counts("settle"), json!({ "venue=a": 2, "venue=b": 1 }));
+    assert_eq!(counts("serve"), json!({ "shard=1": 1 }));
+}
+
+#[test]
 fn label_sets_are_bounded_and_nothing_is_lost() {
     let writer = program(|| {
         ringtape::init().unwrap();

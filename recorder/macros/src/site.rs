@@ -227,6 +227,7 @@ impl Site {
             Some(name) => quote!(new(#name)),
             None => quote!(of_function(::core::any::type_name::<__RingtapeHere>)),
         };
+        let marker = name.is_none().then(marker);
         let series = match self.labels {
             Some(_) => labels::series().into_token_stream(),
             None => quote!(&__RINGTAPE_METRIC),
@@ -238,7 +239,9 @@ impl Site {
         )?;
         if let Some(labels) = &self.labels {
             let on = labels.around(private, "Histogram", body);
-            body = quote!(if #private::ENABLED #on else { #private::#guard::unrecorded(&#private::NO_SERIES) });
+            let off = quote!(#private::#guard::unrecorded(&#private::NO_SERIES));
+            // The site's own marker is now inside a block, where the metric cannot see it.
+            body = quote!(#marker if #private::ENABLED #on else { #off });
         }
         Ok(quote!({
             static __RINGTAPE_METRIC: #private::MetricSite = #private::MetricSite::#metric;
