@@ -79,6 +79,7 @@ fn the_culprit() {
         match &*env::var("HOW").unwrap() {
             "strlen" => _ = black_box(libc::strlen(black_box(16 as _))),
             "abort" => std::process::abort(),
+            "fatal" => ringtape::fatal!("no way on"),
             "null" => mem::transmute::<usize, extern "C" fn()>(black_box(0))(),
             "overflow" => _ = black_box(recurse(0)),
             "handler" => {
@@ -157,6 +158,16 @@ fn leads_to_the_culprit(crashing: &Program, cases: &[(&str, c_int)]) {
 fn a_death_in_libc_leads_back_to_the_program() {
     let crashing = program(crash);
     leads_to_the_culprit(&crashing, &[("strlen", SIGSEGV), ("abort", SIGABRT), ("free", SIGABRT)]);
+}
+
+#[test]
+fn so_does_fatal() {
+    let (crashing, folder) = (program(crash), Folder::new());
+    if !cannot_run() {
+        assert_eq!(folder.run(&crashing, &[("HOW", "fatal")]).status.signal(), Some(SIGABRT));
+        let text = folder.ringtape(&["info"]).succeeded().stdout;
+        assert!(text.contains("aborted by fatal!") && text.contains("unwinding::crash"), "{text}");
+    }
 }
 
 #[test]

@@ -35,13 +35,6 @@ fn ending(kind: EndingKind, code: i32, text: &str) -> Ending<&str> {
     Ending { kind, code, tid, address: 0, instruction: 0, at, text }
 }
 
-fn say(run: &Run, ending: &Ending<&str>) {
-    run.stage.change(&[Running, SignalOpen, Exited], || {
-        run.control().set_ending(ending);
-        Ended
-    });
-}
-
 /// Remembers a panic of this thread, in case the process ends of it.
 pub fn note_panic(text: String) {
     let panic = LastPanic { tid: sys::thread_id(), is_on_main_thread: sys::is_main_thread(), text };
@@ -49,7 +42,19 @@ pub fn note_panic(text: String) {
 }
 
 pub fn note_fatal(message: &str) {
-    run::current().inspect(|run| say(run, &ending(EndingKind::Fatal, 0, message)));
+    let Some(run) = run::current() else { return };
+    run.stage.change(&[Running, SignalOpen, Exited], || {
+        // The abort that follows stores its own.
+        SignalStack::clear(run.control().signal_stack());
+        run.control().set_ending(&ending(EndingKind::Fatal, 0, message));
+        Ended
+    });
+}
+
+fn has_called_fatal(run: &Run) -> bool {
+    let word = |index| run.control().word(index).get();
+    word(control::ENDING) == EndingKind::Fatal as u64
+        && word(control::ENDING_TID) == u64::from(sys::thread_id())
 }
 
 fn with_ending(signal: &FatalSignal, body: impl FnOnce(&Ending<&str>)) {
@@ -102,7 +107,7 @@ pub fn note_fatal_signal(signal: &FatalSignal) {
         Ended
     });
     // Only now, so that the ending stands whatever becomes of the walk.
-    if is_ending {
+    if is_ending || has_called_fatal(run) {
         signal_stack::record(run, signal);
     }
 }
@@ -182,5 +187,8 @@ pub fn note_exit(run: &Run, status: Option<i32>) {
 }
 
 pub fn note_shutdown(run: &Run) {
-    say(run, &ending(EndingKind::Shutdown, 0, ""));
+    run.stage.change(&[Running, SignalOpen, Exited], || {
+        run.control().set_ending(&ending(EndingKind::Shutdown, 0, ""));
+        Ended
+    });
 }

@@ -171,7 +171,8 @@ impl<'a> Control<'a> {
         let ending = self.ending();
         let is_open = |signal: &Ending| ending.is_none() && signal.kind == EndingKind::Signal;
         let open_signal = self.load_ending(OPEN_SIGNAL).filter(is_open);
-        let signal = ending.iter().chain(&open_signal).find(|it| it.kind == EndingKind::Signal);
+        let has_stack = |it: &&Ending| matches!(it.kind, EndingKind::Signal | EndingKind::Fatal);
+        let signal = ending.iter().chain(&open_signal).find(has_stack);
         Status {
             signal_stack: signal.and_then(|it| SignalStack::load(self.signal_stack(), it.tid)),
             open_signal,
