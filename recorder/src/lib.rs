@@ -26,6 +26,7 @@
 //! | events | [`info!`] and the other levels, [`tap!`], [`row!`], [`context!`], [`backtrace!`]; [`strict`] for hot paths |
 //! | values | [`Record`](trait@Record), [`display`], [`debug()`], [`Si`], [`Bytes`], [`Bitmap`], [`Hex`] |
 //! | timing | [`span!`], [`async_span!`], [`InSpan`], [`timed`], [`timer!`] |
+//! | locks that record their waits | [`sync`](mod@sync) |
 //! | totals | [`count!`], [`gauge!`], [`histogram!`], [`totals`] |
 //! | live output | [`enable_debug_logging`], [`debug_print!`], [`push_handler`], [`test::capture`] |
 //! | keeping more | [`Config::archive`], [`snapshot`], [`trigger()`] |
@@ -61,7 +62,7 @@ pub use {
         event::default_handler,
         future::{InSpan, SpanFuture},
         span::Span,
-        strict,
+        strict, sync,
         timer::Timer,
         totals,
     },

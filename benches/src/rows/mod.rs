@@ -18,6 +18,7 @@ mod single_calls;
 mod sites;
 mod spans;
 mod startup;
+mod sync;
 mod threads;
 mod totals;
 
@@ -31,6 +32,7 @@ pub const GROUPS: &[Group] = &[
     ("events", events::plan),
     ("spans", spans::plan),
     ("futures", futures::plan),
+    ("sync", sync::plan),
     ("totals", totals::plan),
     ("labels", labels::plan),
     ("limited", limited::plan),
@@ -61,6 +63,7 @@ pub const JOBS: &[Job] = &[
     ("clocks", events::beside_clocks),
     ("spans", spans::spans),
     ("futures", futures::futures),
+    ("sync", sync::free_locks),
     ("totals", totals::totals),
     ("labels", labels::labels),
     ("limited", limited::skipped),

@@ -1,12 +1,12 @@
 //! `info` as text and JSON.
 
-use super::{figures::severe_json, lines::JsonLines, table::Table, time};
+use super::{figures::severe_json, lines::JsonLines, locks, table::Table, time};
 use crate::{
     amount::{self, duration},
     source::{Run, ThreadLog, Trace},
     stats::{
-        Alike, Covers, InFlight, Postmortem, Unmatched, alike_threads, each_thread, severe_sites,
-        unmatched_targets, unmatched_triggers,
+        Alike, Covers, InFlight, Postmortem, Stuck, Unmatched, alike_threads, each_thread,
+        severe_sites, unmatched_targets, unmatched_triggers,
     },
     stream::{Counts, LossCounts, OwnedRecord, Tail},
 };
@@ -39,6 +39,9 @@ pub fn write_text(
     let &Findings { trace, run, loss, postmortem } = found;
     write_state(found, out)?;
     write_ending(found, out)?;
+    let waits = locks::stuck_text(&Stuck::of(trace, run));
+    out.write_all(if waits.is_empty() { b"" } else { b"\nwaiting for locks\n" })?;
+    waits.iter().try_for_each(|line| writeln!(out, "  {}", escape(line)))?;
     write_errors(postmortem, out)?;
     write_severe_sites(run, out)?;
     write_in_flight(InFlight::of(trace, run), out)?;
@@ -305,6 +308,7 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
         fact(fact::CAUSES_ABOVE).and_then(|it| it.parse::<u64>().ok()).into();
     object["causes_note"] = fact(fact::CAUSES_NOTE).into();
     object["open_async"] = run.open_async().map(|it| lines.value(&it.record())).collect();
+    [object["lock_waits"], object["deadlocks"]] = locks::stuck_json(&Stuck::of(trace, run));
     object["open_async_unlisted"] = run.status.in_flight.unlisted.into();
     let thread = |((thread, counts), tail): ((&ThreadLog, &Counts), Tail<'_>)| {
         let object = json!({

@@ -10,6 +10,7 @@ pub mod hist;
 pub mod info;
 pub mod json;
 pub mod lines;
+pub mod locks;
 mod plot;
 pub mod rows;
 pub mod slowest;

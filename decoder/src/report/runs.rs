@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     amount::{self, counted, duration},
-    print::time,
+    print::{locks::stuck_text, time},
     source::{Ended, Run, Trace},
-    stats::{Alike, InFlight, severe_sites},
+    stats::{Alike, InFlight, Stuck, severe_sites},
     stream::{Counts, Tail},
 };
 use maud::{Markup, html};
@@ -81,6 +81,7 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
                 }
             }
             (culprit(report, shown))
+            @for line in stuck_text(&Stuck::of(report.trace, run)) { div.mono { (Text::paragraph(&line)) } }
             @if !errors.is_empty() {
                 details.more open[is_open] {
                     summary { "Last errors" }

@@ -14,6 +14,7 @@ mod in_flight;
 mod inside;
 mod intervals;
 mod labels;
+mod locks;
 mod measured;
 mod metrics;
 mod names;
@@ -44,6 +45,7 @@ pub use {
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
     labels::with_typed_labels,
+    locks::{LockTime, Stuck, Wait},
     measured::{Measured, Split},
     metrics::{
         Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls, shortfalls,

@@ -30,7 +30,8 @@ impl Conduct {
     }
 }
 
-/// A poll or a plain span of other work, after which its thread at once went on with this request.
+/// A poll or a plain span of other work, on one of the request's threads, soon after which the
+/// request went on.
 pub struct Hold<'t> {
     pub thread: &'t ThreadLog,
     pub span: SpanId,
@@ -207,22 +208,35 @@ fn deciding_chain(tree: &Tree<'_>) -> (Vec<usize>, u64) {
 #[derive(Default)]
 struct HoldWatch<'t> {
     times: (u64, u64),
-    /// By thread index: when the polls began that are going on, the latest long one of other work,
-    /// and when the request's own latest long one ended.
-    threads: HashMap<usize, (Vec<u64>, Option<Hold<'t>>, u64)>,
+    /// By thread index.
+    threads: HashMap<usize, Watched<'t>>,
     found: Vec<Hold<'t>>,
+}
+
+#[derive(Default)]
+struct Watched<'t> {
+    /// When the polls began that are going on.
+    polls: Vec<u64>,
+    /// The latest long one of other work.
+    latest: Option<Hold<'t>>,
+    /// When the request's own latest long one ended.
+    own_until: u64,
+    has_request: bool,
 }
 
 impl<'t> HoldWatch<'t> {
     fn see(&mut self, record: &Record<'t, '_>, belongs: bool) {
-        let (polls, latest, own_until) = self.threads.entry(record.thread.index).or_default();
+        if record.kind == Kind::Enter && belongs {
+            self.threads.entry(record.thread.index).or_default().has_request = true;
+            let is_recent =
+                |it: &Hold<'_>| record.time.saturating_sub(it.end) <= (it.end - it.start) / 2;
+            let threads = self.threads.values_mut().filter(|it| it.has_request);
+            self.found.extend(threads.filter_map(|it| it.latest.take()).filter(is_recent));
+        }
+        let Watched { polls, latest, own_until, .. } =
+            self.threads.entry(record.thread.index).or_default();
         let (start, span, name) = match record.kind {
-            Kind::Enter => {
-                let is_recent =
-                    |it: &Hold<'_>| record.time.saturating_sub(it.end) <= (it.end - it.start) / 10;
-                self.found.extend(latest.take_if(|_| belongs).filter(is_recent));
-                return polls.push(record.time);
-            }
+            Kind::Enter => return polls.push(record.time),
             Kind::Leave => (polls.pop().unwrap_or(0), record.parent_id(), record.parent_name()),
             Kind::End { .. } if record.is_span() && !record.is_async() => {
                 (record.began(), record.span_id(), record.site.map(|it| &*it.name))

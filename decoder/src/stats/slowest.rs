@@ -314,6 +314,21 @@ pub fn slowest_recorded<'t>(
     longest.spans
 }
 
+/// The worst spans of a whole run that are of some sites.
+pub(super) fn kept_spans<'t>(
+    trace: &Trace,
+    run: &'t Run,
+    is_wanted: fn(&Site) -> bool,
+) -> Vec<SlowSpan<'t>> {
+    let totals = trace.totals(run);
+    let histograms = totals.lanes.values().flat_map(|lane| &lane.histograms);
+    let named = histograms.filter_map(|(id, it)| Some((run.catalog.metrics.get(id)?, it)));
+    let all = named.flat_map(|(metric, it)| it.worst.iter().map(move |span| (metric, span)));
+    let wanted =
+        all.filter(|(_, span)| run.catalog.site(span.site).is_some_and(|it| is_wanted(it)));
+    wanted.map(|(metric, span)| SlowSpan::kept(run, metric, span)).collect()
+}
+
 /// What a run's lists of worst spans leave out.
 struct Floor {
     /// No span that they lack is longer.

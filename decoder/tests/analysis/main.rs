@@ -11,6 +11,7 @@ mod filters;
 mod groups;
 mod hist;
 mod in_flight;
+mod locks;
 mod over_time;
 mod requests;
 mod slowest;

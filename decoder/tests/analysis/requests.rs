@@ -41,11 +41,11 @@ async fn mixed(request: u64) {
         child(request).await;
     };
     bridged.instrument(tracing::info_span!("bridged", request)).await;
-    if request % 7 == 0 {
+    if request.is_multiple_of(7) {
         task.abort();
     }
     let _ = (spawned.await, task.await);
-    if request % 100 == 0 {
+    if request.is_multiple_of(100) {
         warn!("kept {request}");
     }
 }

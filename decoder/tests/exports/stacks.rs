@@ -71,7 +71,10 @@ fn guards_may_end_in_any_order_on_any_thread_or_never() {
     folder.run(&program, &[]);
     let found = stacks(&folder, &[]);
     assert_eq!(Vec::from_iter(found.keys()), ["[async];request", "first", "first;second", "hung"]);
-    assert!(["[async];request", "hung", "second"].iter().all(|&it| found[it] >= NAP), "{found:?}");
+    assert!(
+        ["[async];request", "hung", "first;second"].iter().all(|&it| found[it] >= NAP),
+        "{found:?}"
+    );
     let request = found.into_iter().take(1).collect();
     assert_eq!(stacks(&folder, &["--thread", "begins"]), request);
     assert!(names(&folder, &["--thread", "ends"]).is_empty());

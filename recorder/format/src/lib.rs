@@ -18,6 +18,7 @@ pub mod in_flight;
 pub mod layout;
 pub mod level;
 pub mod link;
+pub mod locks;
 pub mod names;
 pub mod print;
 pub mod record;

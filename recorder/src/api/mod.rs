@@ -15,5 +15,6 @@ mod slow;
 pub mod span;
 pub mod strict;
 pub mod switch;
+pub mod sync;
 pub mod timer;
 pub mod totals;

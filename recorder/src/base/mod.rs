@@ -17,6 +17,7 @@ pub mod lock;
 #[allow(unsafe_code)]
 pub mod memory;
 pub mod quota;
+pub mod roster;
 pub mod stack;
 pub mod stderr;
 pub mod thread;

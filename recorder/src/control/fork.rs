@@ -10,7 +10,7 @@ use crate::{
         clock,
         hot::HOT,
         lock::{self, HeldAcrossFork},
-        stderr,
+        roster, stderr,
     },
     causes,
     live::settings,
@@ -88,6 +88,7 @@ extern "C" fn start_child() {
     let _errno = sys::KeepErrno::now();
     lock::forget_parent();
     causes::forget_parent();
+    roster::leave();
     locks().into_iter().for_each(HeldAcrossFork::inherit);
     stderr::STDERR.inherit();
     end_fork();

@@ -51,6 +51,7 @@ pub fn set_thread_name(name: impl AsRef<str>) {
     if ENABLED {
         run::rename_thread(name.as_ref());
         ring::note_new_name();
+        crate::base::roster::leave();
         run::current().inspect(|run| lane::rename(run));
     }
 }

@@ -1,0 +1,239 @@
+//! Waits for locks: those inside a slow span, and those that a run is stuck in.
+
+use super::{SlowSpan, metrics::end_of, slowest::kept_spans};
+use crate::{
+    source::{Run, ThreadLog, Trace},
+    spans::{OpenSpans, Tree},
+    stream::{FieldReader, Merge, OwnedRecord, Selection, SpanId, text_of},
+};
+use ringtape_format::{catalog::Site, locks, value::Value};
+use std::collections::BTreeMap;
+
+/// The recorder's times and the reader's differ by less.
+const CLOCK_SLACK: u64 = 100_000;
+/// A live program's threads are read one after the other, so a younger circle may never have been one.
+const SETTLED: u64 = 100_000_000;
+
+/// One thread's wait for a lock.
+#[derive(Clone)]
+pub struct Wait<'t> {
+    /// The lock's name. Not escaped, nor are the others.
+    pub lock: &'t str,
+    pub start: u64,
+    /// For one that has not ended, up to the last that is known of the run.
+    pub duration: u64,
+    /// Its address. This and all below are absent if the values are.
+    id: Option<u64>,
+    pub holder: Option<Holder>,
+}
+
+#[derive(Clone)]
+pub struct Holder {
+    pub tid: u32,
+    pub name: String,
+    /// `file:line`
+    pub held_at: String,
+    /// Whether it held the lock for reading, so that others may have too.
+    is_shared: bool,
+}
+
+fn field<'p>(site: &'p Site, name: &str, payload: &'p [u8]) -> Option<Value<'p>> {
+    FieldReader::new(site, name)?.read(payload)
+}
+
+fn number(site: &Site, name: &str, payload: &[u8]) -> Option<u64> {
+    if let Value::Unsigned(number) = field(site, name, payload)? { Some(number) } else { None }
+}
+
+impl<'t> Wait<'t> {
+    /// `None` unless the site is that of waits.
+    fn read(
+        run: &Run,
+        site: &'t Site,
+        payload: &[u8],
+        (start, duration): (u64, u64),
+    ) -> Option<Self> {
+        let lock = site.name.strip_prefix(locks::NAME_PREFIX).filter(|_| locks::is_wait(site))?;
+        let text = |name| field(site, name, payload).map(|value| text_of(&value));
+        let holder = number(site, locks::HOLDER_TID, payload).filter(|&tid| tid != 0).map(|tid| {
+            let name = match field(site, locks::HOLDER, payload) {
+                Some(Value::Str(name)) if !name.cut => Some(name.part.to_owned()),
+                _ => run
+                    .thread_by_tid(tid as u32)
+                    .map(ThreadLog::label)
+                    .or_else(|| text(locks::HOLDER)),
+            };
+            Holder {
+                tid: tid as u32,
+                name: name.unwrap_or_else(|| tid.to_string()),
+                held_at: text(locks::HELD_AT).unwrap_or_default(),
+                is_shared: matches!(field(site, locks::SHARED, payload), Some(Value::Bool(true))),
+            }
+        });
+        Some(Self { lock, start, duration, id: number(site, locks::LOCK_ID, payload), holder })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+}
+
+/// The time that a slow span spent waiting for locks.
+#[derive(Clone)]
+pub struct LockTime<'t> {
+    pub total: u64,
+    pub count: u64,
+    pub longest: Wait<'t>,
+}
+
+impl<'t> LockTime<'t> {
+    /// From its records, and from the worst waits of the whole run, which outlive those.
+    pub fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
+        let run = span.run;
+        run.catalog.sites().find(|site| locks::is_wait(site))?;
+        let window = Selection::all().between(
+            span.start.saturating_sub(CLOCK_SLACK),
+            span.end().saturating_add(CLOCK_SLACK),
+        );
+        let mut waits = BTreeMap::<Option<SpanId>, Wait<'t>>::new();
+        if let Some(id) = span.id.filter(|_| span.site.is_some() && !span.is_plain()) {
+            let tree = Tree::within(trace, id, window, 0, |_, _| {})?;
+            for OwnedRecord { entry, payload } in tree.rows().map(|(at, _)| &tree.nodes[at].record)
+            {
+                let wait = entry
+                    .site
+                    .zip(entry.duration())
+                    .and_then(|(site, it)| Wait::read(run, site, payload, (entry.time, it)));
+                waits.extend(wait.map(|wait| (entry.span_id(), wait)));
+            }
+            return Self::sum(waits.into_values(), span);
+        }
+        let is_inside = |id: Option<SpanId>, wait: &Wait<'_>| {
+            id.zip(span.id).is_none_or(|(id, own)| id.number >= own.number)
+                && (span.start..=span.end()).contains(&(wait.start + wait.duration / 2))
+        };
+        let mut add = |id, wait: Option<Wait<'t>>| {
+            waits.extend(wait.filter(|it| is_inside(id, it)).map(|it| (id, it)))
+        };
+        for kept in kept_spans(trace, run, locks::is_wait)
+            .iter()
+            .filter(|it| it.thread.serial == span.thread.serial)
+        {
+            add(
+                kept.id,
+                kept.site.and_then(|site| {
+                    Wait::read(run, site, &kept.payload, (kept.start, kept.duration))
+                }),
+            );
+        }
+        let (index, serial) = (run.index, span.thread.serial);
+        let own = window
+            .threads(move |run, it| (run.index, it.serial) == (index, serial))
+            .sites(|_, it| locks::is_wait(it));
+        let (mut merge, mut open) = (Merge::quiet(trace, &own), OpenSpans::new(trace, &own));
+        while let Some(record) = merge.next() {
+            open.follow(
+                &record,
+                || record.payload.to_vec(),
+                |closed| {
+                    let (entry, payload) = (closed.span.entry, &closed.span.data);
+                    let read = |(site, duration)| {
+                        Wait::read(run, site, payload, (entry.began(), duration))
+                    };
+                    add(entry.span_id(), entry.site.zip(closed.duration()).and_then(read));
+                },
+            );
+        }
+        Self::sum(waits.into_values(), span)
+    }
+
+    fn sum(waits: impl Iterator<Item = Wait<'t>>, span: &SlowSpan<'_>) -> Option<Self> {
+        let all = waits.map(|wait| Self { total: wait.duration, count: 1, longest: wait });
+        let sum = all.reduce(|sum, next| Self {
+            total: sum.total.saturating_add(next.total),
+            count: sum.count + 1,
+            longest: if next.total > sum.longest.duration { next.longest } else { sum.longest },
+        })?;
+        Some(Self { total: sum.total.min(span.duration), ..sum })
+    }
+}
+
+/// A thread that waits for a lock at the end of what is known of its run.
+pub struct Waiter<'t> {
+    pub thread: &'t ThreadLog,
+    /// Its holder is the one that has the lock now, as far as that is known.
+    pub wait: Wait<'t>,
+    /// The ids of all threads that are known to hold it.
+    blockers: Vec<u32>,
+}
+
+#[derive(Default)]
+pub struct Stuck<'t> {
+    /// The longest wait first.
+    pub waiters: Vec<Waiter<'t>>,
+    /// Circles of those, each of whom waits for the next.
+    pub deadlocks: Vec<Vec<usize>>,
+}
+
+impl<'t> Stuck<'t> {
+    pub fn of(trace: &'t Trace, run: &'t Run) -> Self {
+        let mut all = Self::default();
+        if !run.catalog.sites().any(|site| locks::is_wait(site)) {
+            return all;
+        }
+        let (end, mut holds) = (end_of(trace, run), BTreeMap::<u64, Vec<Holder>>::new());
+        for (thread, tail) in run.threads.iter().zip(trace.tails(run)) {
+            for OwnedRecord { entry, payload } in &tail.open {
+                let (Some(site), start) = (entry.site, entry.began()) else { continue };
+                let wait = Wait::read(run, site, payload, (start, end.saturating_sub(start)));
+                all.waiters.extend(wait.map(|wait| Waiter { thread, wait, blockers: Vec::new() }));
+                if let Some(lock) =
+                    number(site, locks::LOCK_ID, payload).filter(|_| locks::is_hold(site))
+                {
+                    let held_at = field(site, locks::HELD_AT, payload)
+                        .map(|it| text_of(&it))
+                        .unwrap_or_default();
+                    let holder =
+                        Holder { tid: thread.tid, name: thread.label(), held_at, is_shared: false };
+                    holds.entry(lock).or_default().push(holder);
+                }
+            }
+        }
+        all.waiters.sort_by_key(|it| it.wait.start);
+        // A reader that is waiting would have said if it still held the lock.
+        let waiting = Vec::from_iter(all.waiters.iter().map(|it| it.thread.tid));
+        for Waiter { wait, blockers, .. } in &mut all.waiters {
+            let first =
+                wait.holder.take().filter(|it| !(it.is_shared && waiting.contains(&it.tid)));
+            let known = wait
+                .id
+                .and_then(|id| holds.get(&id))
+                .cloned()
+                .unwrap_or_else(|| Vec::from_iter(first));
+            *blockers = known.iter().map(|it| it.tid).collect();
+            wait.holder = known.into_iter().next();
+        }
+        all.find_deadlocks(if run.is_alive() { SETTLED } else { 0 });
+        all
+    }
+
+    /// Follows who waits for whom, and strikes out each circle and each dead end that it comes to.
+    fn find_deadlocks(&mut self, least: u64) {
+        let settled = self.waiters.iter().enumerate().filter(|(_, it)| it.wait.duration >= least);
+        let mut left = BTreeMap::from_iter(settled.map(|(at, it)| (it.thread.tid, at)));
+        let next = |left: &BTreeMap<u32, usize>, at: usize| {
+            self.waiters[at].blockers.iter().find_map(|tid| left.get(tid).copied())
+        };
+        while let Some(&start) = left.values().next() {
+            let mut path = vec![start];
+            while let Some(at) = next(&left, path[path.len() - 1]).filter(|at| !path.contains(at)) {
+                path.push(at);
+            }
+            let closing = next(&left, path[path.len() - 1])
+                .and_then(|at| path.iter().position(|&it| it == at));
+            let done = path.split_off(closing.unwrap_or(path.len() - 1));
+            done.iter().for_each(|&at| _ = left.remove(&self.waiters[at].thread.tid));
+            self.deadlocks.extend(closing.map(|_| done));
+        }
+    }
+}

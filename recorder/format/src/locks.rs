@@ -1,0 +1,29 @@
+//! The records of `ringtape::sync`: a span for each wait, and a context for a hold that matters.
+
+use crate::catalog::{Site, SiteKind};
+
+/// The target of both.
+pub const TARGET: &str = "ringtape::sync";
+/// The name of a wait is this, and then that of its lock.
+pub const NAME_PREFIX: &str = "lock ";
+
+/// The lock's address.
+pub const LOCK_ID: &str = "lock_id";
+/// `file:line` where the holder took it; `?` if that is not known.
+pub const HELD_AT: &str = "held_at";
+/// Of a wait: the system's id for the holder when the wait began, or zero.
+pub const HOLDER_TID: &str = "holder_tid";
+/// Of a wait: whether the lock was held for reading, perhaps by other threads too.
+pub const SHARED: &str = "shared";
+/// Of a wait: the holder's name.
+pub const HOLDER: &str = "holder";
+
+/// Whether a site is that of the waits for a lock.
+pub fn is_wait(site: &Site) -> bool {
+    site.kind == SiteKind::Span && site.target == TARGET
+}
+
+/// Whether it is that of the holds.
+pub fn is_hold(site: &Site) -> bool {
+    site.kind == SiteKind::Context && site.target == TARGET
+}

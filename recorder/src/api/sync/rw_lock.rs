@@ -1,0 +1,118 @@
+//! `RwLock` and its guards.
+
+use super::{
+    LockResult, TryLockError, TryLockResult, as_in_std,
+    holder::{Held, Holder, Scope, Shared, Taker},
+    map, taken,
+};
+use std::{fmt, ops::DerefMut, panic::Location};
+
+/// [`std::sync::RwLock`], which records its waits. Of several readers a wait names one at most.
+///
+/// ```
+/// let routes = ringtape::sync::RwLock::new(vec!["/"]).named("routes");
+/// routes.write().unwrap().push("/orders");
+/// assert_eq!(routes.read().unwrap().len(), 2);
+/// ```
+pub struct RwLock<T: ?Sized> {
+    holder: Holder,
+    inner: std::sync::RwLock<T>,
+}
+
+/// Releases an [`RwLock`] that is held for reading when it is dropped.
+#[must_use = "the lock is released when this is dropped"]
+#[clippy::has_significant_drop]
+pub struct RwLockReadGuard<'a, T: ?Sized> {
+    _shared: Shared<'a>,
+    inner: std::sync::RwLockReadGuard<'a, T>,
+}
+
+/// Releases an [`RwLock`] that is held for writing when it is dropped.
+#[must_use = "the lock is released when this is dropped"]
+#[clippy::has_significant_drop]
+pub struct RwLockWriteGuard<'a, T: ?Sized> {
+    // They are dropped in this order.
+    held: Held<'a>,
+    inner: std::sync::RwLockWriteGuard<'a, T>,
+    _scope: Scope,
+}
+
+as_in_std!(RwLock: RwLockReadGuard, RwLockWriteGuard);
+
+impl<T: ?Sized> RwLock<T> {
+    /// As in `std`.
+    #[track_caller]
+    #[inline(always)]
+    pub fn read(&self) -> LockResult<RwLockReadGuard<'_, T>> {
+        self.reading(Taker::here(), self.holder.take(self.inner.try_read(), || self.inner.read()))
+    }
+
+    /// As in `std`.
+    #[track_caller]
+    #[inline]
+    pub fn try_read(&self) -> TryLockResult<RwLockReadGuard<'_, T>> {
+        Ok(self.reading(
+            Taker::here(),
+            taken(self.inner.try_read()).ok_or(TryLockError::WouldBlock)?,
+        )?)
+    }
+
+    /// As in `std`.
+    #[track_caller]
+    #[inline(always)]
+    pub fn write(&self) -> LockResult<RwLockWriteGuard<'_, T>> {
+        self.writing(Taker::here(), self.holder.take(self.inner.try_write(), || self.inner.write()))
+    }
+
+    /// As in `std`.
+    #[track_caller]
+    #[inline]
+    pub fn try_write(&self) -> TryLockResult<RwLockWriteGuard<'_, T>> {
+        Ok(self.writing(
+            Taker::here(),
+            taken(self.inner.try_write()).ok_or(TryLockError::WouldBlock)?,
+        )?)
+    }
+
+    #[inline(always)]
+    fn reading<'a>(
+        &'a self,
+        taker: Taker,
+        guard: LockResult<std::sync::RwLockReadGuard<'a, T>>,
+    ) -> LockResult<RwLockReadGuard<'a, T>> {
+        map(guard, |inner| RwLockReadGuard { _shared: self.holder.share(taker), inner })
+    }
+
+    #[inline(always)]
+    fn writing<'a>(
+        &'a self,
+        taker: Taker,
+        guard: LockResult<std::sync::RwLockWriteGuard<'a, T>>,
+    ) -> LockResult<RwLockWriteGuard<'a, T>> {
+        map(guard, |inner| {
+            let (held, _scope) = self.holder.hold(taker);
+            RwLockWriteGuard { held, inner, _scope }
+        })
+    }
+}
+
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    /// As in `std`.
+    #[track_caller]
+    pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        let Self { held, inner, .. } = guard;
+        let holder = held.0;
+        drop(held);
+        RwLockReadGuard {
+            _shared: holder.share(Taker::here()),
+            inner: std::sync::RwLockWriteGuard::downgrade(inner),
+        }
+    }
+}
+
+impl<T: ?Sized> DerefMut for RwLockWriteGuard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+}

@@ -1,0 +1,148 @@
+//! The records of locks. Each name of a lock gets a call site and a histogram when it is first waited for.
+
+use super::holder::Place;
+use crate::{
+    api::{nested::Nested, span::Span, totals::MetricSite},
+    base::{hash::hash, link::Link, roster, stack},
+    ring::Stamp,
+    run::catalog::CATALOG,
+    site::Site,
+};
+use ringtape_format::{
+    catalog::SiteKind,
+    level::Level,
+    locks::{NAME_PREFIX, TARGET},
+};
+use std::{
+    io::Write,
+    iter::successors,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+/// Further names share one site.
+const MAX_NAMES: usize = 1024;
+/// In bytes.
+const MAX_NAME: usize = 200;
+/// The end of a path, short enough that a wait's values stay whole among the worst spans.
+const MAX_PATH: usize = 36;
+
+const WAIT_FORMAT: &str = "held by {4} at {3}";
+const WAIT_FIELDS: &str = "lock_id\nholder_tid\nshared\nheld_at\nholder\n";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name {
+    /// Empty if it has none.
+    pub given: &'static str,
+    pub made_at: Place,
+}
+
+/// The holder that a waiter has found.
+pub struct Seen {
+    /// Zero if it found none.
+    pub thread: u32,
+    pub place: Option<Place>,
+    pub is_shared: bool,
+}
+
+struct Waits {
+    site: Site,
+    metric: MetricSite,
+    /// The hash of its name and place, which `dlclose` may free.
+    key: u64,
+    older: Option<&'static Waits>,
+}
+
+impl Waits {
+    const fn new(
+        name: &'static str,
+        (file, line): (&'static str, u32),
+        key: u64,
+        older: Option<&'static Self>,
+    ) -> Self {
+        let texts = [TARGET, file, name, WAIT_FORMAT, WAIT_FIELDS];
+        let site = Site::new(SiteKind::Span, Level::Info, line, texts, || "", &[]);
+        Self { site, metric: MetricSite::new(name), key, older }
+    }
+}
+
+/// By key, the newest first. They grow under the catalog's lock.
+static CHAINS: [Link<Waits>; 256] = [const { Link::new() }; _];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static OTHERS: Waits = Waits::new("lock (others)", ("", 0), 0, None);
+
+static HOLD: Site = {
+    let texts = [TARGET, "", "", "holding the lock taken at {1}", "lock_id\nheld_at\n"];
+    Site::new(SiteKind::Context, Level::Info, 0, texts, || "", &[])
+};
+
+/// The start of `buffer` that `write` has filled, with what fits.
+fn written(buffer: &mut [u8], write: impl FnOnce(&mut &mut [u8]) -> std::io::Result<()>) -> &str {
+    let (len, mut rest) = (buffer.len(), &mut *buffer);
+    let _ = write(&mut rest);
+    let len = len - rest.len();
+    buffer[..len].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}
+
+/// `file:line`, with as many of the last folders as fit.
+fn place_text(place: Option<Place>, buffer: &mut [u8; MAX_NAME]) -> &str {
+    let Some(place) = place else { return "" };
+    let ends = successors(Some(place.file()), |path| Some(path.split_once(['/', '\\'])?.1));
+    let path = ends.reduce(|longer, end| if longer.len() <= MAX_PATH { longer } else { end });
+    written(buffer, |out| write!(out, "{}:{}", path.unwrap_or_default(), place.line()))
+}
+
+fn waits_for(name: &Name) -> Option<&'static Waits> {
+    let key = hash(name);
+    let chain = &CHAINS[key as usize % CHAINS.len()];
+    let find = || successors(chain.get(), |it| it.older).find(|it| it.key == key);
+    find().or_else(|| {
+        (COUNT.load(Relaxed) < MAX_NAMES).then_some(())?;
+        let (place, whole) = (&mut [0; MAX_NAME], &mut [0; MAX_NAME]);
+        let own =
+            if name.given.is_empty() { place_text(Some(name.made_at), place) } else { name.given };
+        let whole = written(whole, |out| write!(out, "{NAME_PREFIX}{own}"));
+        let arena = &mut CATALOG.lock()?.arena;
+        find().or_else(|| {
+            let place = (arena.leak_str(name.made_at.file())?, name.made_at.line());
+            let waits = Waits::new(arena.leak_str(whole)?, place, key, chain.get());
+            let waits = &*arena.leak(waits)?;
+            chain.set(waits);
+            COUNT.fetch_add(1, Relaxed);
+            Some(waits)
+        })
+    })
+}
+
+/// Begins the span of a wait for the lock with this id.
+#[inline(never)]
+pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
+    stack::with_room(|| {
+        let _errno = ringtape_store::sys::KeepErrno::now();
+        let Waits { site, metric, .. } = waits_for(name).unwrap_or(&OTHERS);
+        let Some(ticket) = site.ticket() else { return Span::unrecorded(metric) };
+        let (padded, place, holder) =
+            (roster::name_of(seen.thread), &mut [0; MAX_NAME], &mut [0; MAX_NAME]);
+        let own = padded.split(|&byte| byte == 0).next().unwrap_or_default();
+        let holder = written(holder, |out| match (own, seen.thread) {
+            (_, 0) => out.write_all(b"an unknown thread"),
+            ([], id) => write!(out, "{id}"),
+            _ => out.write_all(own),
+        });
+        let place = if seen.place.is_some() { place_text(seen.place, place) } else { "?" };
+        let texts = (place, (holder, ()));
+        Span::begin(metric, ticket, (lock as u64, (seen.thread, (seen.is_shared, texts))))
+    })
+}
+
+/// Begins the context that says that this thread holds the lock with this id.
+#[cold]
+#[inline(never)]
+pub fn hold(lock: usize, place: Option<Place>) -> Option<Nested> {
+    stack::with_room(|| {
+        let (ticket, buffer) = (HOLD.ticket()?, &mut [0; MAX_NAME]);
+        let scope =
+            Nested::begin(ticket, (lock as u64, (place_text(place, buffer), ())), Stamp::Event);
+        scope.mark_as_context();
+        Some(scope)
+    })
+}
