@@ -2,7 +2,8 @@
 
 use crate::{
     amount::{self, duration},
-    stats::{LockTime, Stuck, Surroundings, Wait},
+    source::Trace,
+    stats::{SlowSpan, Stuck, Wait},
 };
 use serde_json::{Value, json};
 
@@ -28,7 +29,8 @@ pub fn wait_json(wait: &Wait<'_>) -> Value {
 }
 
 /// What a slow span waited for, and what the holder did meanwhile. Not escaped.
-pub fn lock_time_text(time: &LockTime<'_>, around: &Surroundings<'_>) -> Vec<String> {
+pub fn lock_time_text<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<String> {
+    let Some(time) = &span.lock else { return Vec::new() };
     let (wait, length) = (&time.longest, duration(time.longest.duration));
     let mut lines = vec![match time.count {
         1 => format!("waited {length} for {}", wait_text(wait)),
@@ -39,24 +41,10 @@ pub fn lock_time_text(time: &LockTime<'_>, around: &Surroundings<'_>) -> Vec<Str
         ),
     }];
     let Some(holder) = &wait.holder else { return lines };
-    let activity = around
-        .threads
-        .iter()
-        .find(|it| it.thread.tid == holder.tid && it.run.index == around.threads[0].run.index);
-    let Some(activity) = activity else { return lines };
-    // Those of its spans that took up most of the wait.
-    let spans = activity
-        .inside
-        .iter()
-        .map(|it| it.record())
-        .chain(activity.records())
-        .filter(|it| it.is_span());
-    let spans = Vec::from_iter(spans.filter(|it| {
-        let end = it.duration().map_or(u64::MAX, |length| it.time.saturating_add(length));
-        end.min(wait.end()).saturating_sub(it.time.max(wait.start)) > wait.duration / 2
-    }));
+    let spans = wait.holders_spans(trace, span.run);
     let titles =
-        Vec::from_iter(spans[spans.len().saturating_sub(MAX_SPANS)..].iter().map(|it| it.title()));
+        spans[spans.len().saturating_sub(MAX_SPANS)..].iter().map(|it| it.record().title());
+    let titles = Vec::from_iter(titles);
     lines.extend(
         (!titles.is_empty()).then(|| format!("{} was in {}", holder.name, titles.join(" > "))),
     );

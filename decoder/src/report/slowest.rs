@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     amount::{counted, duration},
-    print::slowest::{causes, text::silence},
+    print::{
+        locks::lock_time_text,
+        slowest::{causes, text::silence},
+    },
     stats::{Covers, Request, SlowSpan, Surroundings, slowest},
     stream::Selection,
 };
@@ -94,6 +97,7 @@ fn list<'t>(
                     @if !is_whole { span.aside.warn { "its thread's history is missing" } }
                 }
                 @if let Some(words) = causes::words(span) { p { "Cause: " (words) } }
+                @for line in lock_time_text(report.trace, span) { p { (Text::paragraph(&line)) } }
                 @if let Some(request) = &request {
                     (waterfall(report, request, &around.off_core))
                 } @else {

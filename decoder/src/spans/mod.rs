@@ -13,7 +13,7 @@ mod walk;
 
 pub use {
     follow::Follower,
-    model::{Closed, Ending, OpenSpans},
+    model::{Closed, Ending, OpenSpans, Span},
     recursion::inner_calls,
     timeline::{Parcel, Timeline},
     tree::{Node, Tree, beginning_of},

@@ -3,8 +3,8 @@
 use super::{SlowSpan, metrics::end_of, slowest::kept_spans};
 use crate::{
     source::{Run, ThreadLog, Trace},
-    spans::{OpenSpans, Tree},
-    stream::{FieldReader, Merge, OwnedRecord, Selection, SpanId, text_of},
+    spans::{Closed, OpenSpans, Span, Tree},
+    stream::{FieldReader, Kind, Merge, OwnedRecord, Selection, SpanId, text_of},
 };
 use ringtape_format::{catalog::Site, locks, value::Value};
 use std::collections::BTreeMap;
@@ -73,8 +73,43 @@ impl<'t> Wait<'t> {
         Some(Self { lock, start, duration, id: number(site, locks::LOCK_ID, payload), holder })
     }
 
-    pub fn end(&self) -> u64 {
-        self.start.saturating_add(self.duration)
+    /// The spans in which the holder spent most of the wait, outermost first.
+    pub fn holders_spans(&self, trace: &'t Trace, run: &Run) -> Vec<OwnedRecord<'t>> {
+        let (index, tid) = (run.index, self.holder.as_ref().map(|it| it.tid));
+        let (end, mut found) = (self.start.saturating_add(self.duration), Vec::new());
+        let thread =
+            Selection::all().threads(move |run, it| run.index == index && Some(it.tid) == tid);
+        // Only a later record tells what a silent thread was in.
+        let (mut merge, mut open) = (
+            Merge::quiet(trace, &thread.clone().between(self.start, u64::MAX)),
+            OpenSpans::new(trace, &thread),
+        );
+        let mut close = |closed: Closed<'t, '_, Vec<u8>>| {
+            let Span { entry, start, data: payload, .. } = closed.span;
+            if entry.is_span()
+                && !entry.is_async()
+                && closed.end.min(end).saturating_sub(start.max(self.start)) > self.duration / 2
+            {
+                found.push(OwnedRecord { entry, payload });
+            }
+        };
+        let mut is_silent = true;
+        while let Some(record) = merge.next() {
+            is_silent &= record.site.is_none();
+            open.follow(&record, || record.payload.to_vec(), &mut close);
+            if record.time > end && !matches!(record.kind, Kind::Open { .. }) {
+                break;
+            }
+        }
+        open.finish(trace, close);
+        if let Some(thread) =
+            tid.and_then(|tid| trace.runs[index].thread_by_tid(tid)).filter(|_| is_silent)
+        {
+            found = trace.tail_reader(&trace.runs[index])(thread).open;
+            found.retain(|it| it.entry.is_span());
+        }
+        found.sort_by_key(|it| it.entry.number);
+        found
     }
 }
 

@@ -3,7 +3,7 @@
 //! Of the calls of a recursion only the outermost counts, as the others are a part of its time.
 
 use super::{
-    Owner,
+    LockTime, Owner,
     intervals::SampleTimes,
     labels::decide,
     reading::{Reader, read_ends, with_starts},
@@ -45,6 +45,8 @@ pub struct SlowSpan<'t> {
     pub finish: Option<Finish>,
     /// Where its time went.
     pub causes: Option<Breakdown>,
+    /// Its waits for locks, if any are known.
+    pub lock: Option<LockTime<'t>>,
     /// Whether every longer span is known too. If not, some that are gone may rank above it.
     pub is_rank_certain: bool,
 }
@@ -54,9 +56,11 @@ impl<'t> SlowSpan<'t> {
         self.start.saturating_add(self.duration)
     }
 
-    /// The verdict, if it has [figures](Self::causes).
+    /// The verdict, if it has [figures](Self::causes) or mostly waited for locks.
     pub fn cause(&self) -> Option<Cause> {
-        self.causes.map(|causes| causes.verdict(self.duration))
+        let lock =
+            self.lock.as_ref().filter(|it| it.total > self.duration / 2).map(|_| Cause::Lock);
+        lock.or(self.causes.map(|causes| causes.verdict(self.duration)))
     }
 
     /// Whether it is known to have a place in its thread's stack, as an async span has not.
@@ -105,6 +109,7 @@ impl<'t> SlowSpan<'t> {
             labels: &metric.labels,
             finish: None,
             causes: span.causes,
+            lock: None,
             is_rank_certain: true,
         }
     }
@@ -121,8 +126,14 @@ impl<'t> SlowSpan<'t> {
             labels: &[],
             finish: Some(record.finish),
             causes: record.finish.causes,
+            lock: None,
             is_rank_certain: true,
         }
+    }
+
+    fn complete(&mut self, trace: &'t Trace) {
+        self.find_begin(trace);
+        self.lock = LockTime::of(trace, self);
     }
 
     /// Takes the exact start and all values from the record that began it, if that is there.
@@ -296,7 +307,7 @@ pub fn slowest<'t>(
     let certain_from = unknown.map(|(_, floor)| floor.duration).max().unwrap_or(0);
     for span in &mut longest.spans {
         span.is_rank_certain = span.duration >= certain_from;
-        span.find_begin(trace);
+        span.complete(trace);
     }
     longest.spans
 }
@@ -310,7 +321,7 @@ pub fn slowest_recorded<'t>(
 ) -> Vec<SlowSpan<'t>> {
     let mut longest = Longest::new(trace, name, count, window);
     longest.push_recorded(trace, name, window);
-    longest.spans.iter_mut().for_each(|span| span.find_begin(trace));
+    longest.spans.iter_mut().for_each(|span| span.complete(trace));
     longest.spans
 }
 

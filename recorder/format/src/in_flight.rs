@@ -64,6 +64,13 @@ pub fn clear<W: Word>(slot: &[W; SLOT_WORDS]) {
     slot[MONO].store(0, Release);
 }
 
+/// The start of the values in a slot that nothing is writing to.
+pub fn values<'a, W: Word>(slot: &[W; SLOT_WORDS], buffer: &'a mut [u64]) -> &'a [u8] {
+    buffer.iter_mut().zip(&slot[VALUES..]).for_each(|(to, word)| *to = word.get());
+    let len = slot[LEN].get().min(size_of_val(buffer) as u64);
+    &buffer.as_bytes()[..len as usize]
+}
+
 /// What a slot holds, unless it is free or changes meanwhile.
 pub fn read<W: Word>(slot: &[W; SLOT_WORDS]) -> Option<OpenSpan> {
     let (mono, (links, values)) = word::read_guarded(&slot[MONO], || {

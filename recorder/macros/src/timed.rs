@@ -144,7 +144,7 @@ impl Timing {
             && !matches!(bare(&declared), Type::Never(_));
         let (outer, inner) = move_inputs(function, is_rewritten, span);
         let (body, inspect) = (&function.block, self.closure());
-        let future = quote!(#root::__private::timed(#guard, async move {
+        let future = quote!(#root::__private::timed(&mut #guard, async move {
             // This gives the block its type, so that `?` and coercions work as in a function.
             if let ::core::option::Option::Some(#output) = ::core::option::Option::None::<#result> {
                 #[allow(unreachable_code)]
@@ -157,16 +157,16 @@ impl Timing {
             return #output;
         }, #inspect));
         if matches!(bare(&declared), Type::Never(_)) {
-            let never = quote!(#root::__private::timed(#guard, async move #body, |_| false));
+            let never = quote!(#root::__private::timed(&mut #guard, async move #body, |_| false));
             return parse_quote!({
-                let #guard = #span;
+                let mut #guard = #span;
                 #[allow(unreachable_code)]
                 let #output: ::core::convert::Infallible = #never.await;
                 #[allow(unreachable_code)]
                 match #output {}
             });
         } else if !is_rewritten {
-            return parse_quote!({ let #guard = #span; #future.await });
+            return parse_quote!({ let mut #guard = #span; #future.await });
         }
         function.sig.asyncness = None;
         function.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #declared>);
@@ -174,7 +174,7 @@ impl Timing {
             let #parent = #root::__private::Parent::here();
             async move {
                 #(#outer)*
-                let #guard = { let #parent = #parent.adopt(); #span };
+                let mut #guard = { let #parent = #parent.adopt(); #span };
                 #future.await
             }
         })

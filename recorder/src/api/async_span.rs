@@ -1,16 +1,15 @@
-//! The guard of `async_span!`: its parent, its polls, and how it ends.
+//! The guard of `async_span!`: its parent, and how it begins and ends.
 
 use super::{
-    current::{Parent, Visit},
-    event::{write_slowly, write_with_calls},
+    current::Parent,
+    event::{write_at_once, write_slowly, write_with_calls},
     scope::{Beginning, add_duration_slowly, debug_as_name},
-    slow,
     totals::{MetricSite, parts},
 };
 use crate::{
-    base::{clock, levels::ENABLED, stack},
+    base::{clock, gate::rarely, levels::ENABLED, stack},
     metric::{histogram::SpanOrigin, lane},
-    ring::{Stamp, Written, with_writer},
+    ring::{Stamp, Writer, Written, with_writer},
     run::{self, in_flight::Listing},
     site::Ticket,
     value::Values,
@@ -19,7 +18,7 @@ use ringtape_format::{
     causes::Breakdown,
     in_flight::OpenSpan,
     link::{EndDetails, Link, Outcome},
-    record::{KEPT_PAYLOAD, Role, control},
+    record::{KEPT_PAYLOAD, Role},
 };
 use std::thread::panicking;
 use zerocopy::IntoBytes;
@@ -29,13 +28,16 @@ use zerocopy::IntoBytes;
 pub struct AsyncSpan {
     metric: &'static MetricSite,
     /// Zero if nothing was recording, and once it has ended.
-    start: u64,
-    parent: Parent,
-    recorded: Option<Recorded>,
-    polls: u32,
+    pub(super) start: u64,
+    pub(super) parent: Parent,
+    /// Absent unless it is in a ring.
+    pub(super) beginning: Option<Beginning>,
+    /// It has the start of the values, in case the span turns out to be one of the worst.
+    listing: Listing,
+    pub(super) polls: u32,
     /// In ticks: all polls, and the longest.
-    busy: u64,
-    longest_poll: u64,
+    pub(super) busy: u64,
+    pub(super) longest_poll: u64,
     /// Those of its long polls.
     pub(crate) causes: Option<Breakdown>,
     outcome: Outcome,
@@ -43,65 +45,20 @@ pub struct AsyncSpan {
     began_unwinding: bool,
 }
 
-/// What a span has that is in a ring.
-struct Recorded {
-    beginning: Beginning,
-    listing: Option<Listing>,
-    /// The start of its values, in case it turns out to be one of the worst.
-    payload: [u64; KEPT_PAYLOAD / 8],
-    payload_len: u8,
-}
+/// The epoch and the site of a beginning that has just been written, and its record.
+type Begun = (u64, u16, Written);
 
-impl Recorded {
-    #[inline(always)]
-    fn new((epoch, site, written): (u64, u16, Written), parent: Link) -> Self {
-        let Written { number, ticks, values } = written;
-        let mut payload = [0; KEPT_PAYLOAD / 8];
-        payload.iter_mut().zip(values.words()).for_each(|(to, from)| *to = from);
-        with_writer(|writer| {
-            let beginning = Beginning { epoch, number, thread: writer.serial(), site };
-            let listing = run::current().filter(|run| run.epoch == epoch).map(|run| {
-                let (mono, own) = (writer.mono_at(ticks), beginning.link());
-                let span = OpenSpan { mono, own, parent, values: (values.len(), values.words()) };
-                let mut block = writer.in_flight_block.get();
-                let listing = Listing::new(run, &mut block, span);
-                writer.in_flight_block.set(block);
-                listing
-            });
-            Self { beginning, listing, payload, payload_len: values.len().min(KEPT_PAYLOAD) as u8 }
-        })
-    }
-}
-
-/// A poll that is going on.
-#[derive(Clone, Copy)]
-pub struct Poll {
-    start: u64,
-    pub(crate) visit: Option<Visit>,
-}
-
-impl Poll {
-    /// Returns when it ended. If it was long, `causes` gets where its time went.
-    #[inline(always)]
-    pub(crate) fn leave(&self, causes: &mut Option<Breakdown>) -> u64 {
-        let ticks = clock::precise_unless_watched().unwrap_or_else(|| self.end_with_calls(causes));
-        self.visit.as_ref().inspect(|visit| visit.end(ticks));
-        ticks
-    }
-
-    #[inline(never)]
-    fn end_with_calls(&self, causes: &mut Option<Breakdown>) -> u64 {
-        let ticks = clock::precise();
-        add_causes(causes, slow::end_unlisted(self.start, ticks, self.visit.is_some()));
-        ticks
-    }
-}
-
+/// That beginning, and what its listing is to hold.
 #[inline(always)]
-pub fn add_causes(all: &mut Option<Breakdown>, poll: Option<Breakdown>) {
-    if let Some(poll) = poll {
-        *all = Some(all.map_or(poll, |all| all.plus(poll)));
-    }
+fn describe(
+    writer: &Writer,
+    (epoch, site, written): Begun,
+    parent: Parent,
+) -> (Beginning, OpenSpan<(usize, impl Iterator<Item = u64> + use<>)>) {
+    let Written { number, ticks, values } = written;
+    let beginning = Beginning { epoch, number, thread: writer.serial(), site };
+    let (mono, own, parent) = (writer.mono_at(ticks), beginning.link(), parent.link_in(epoch));
+    (beginning, OpenSpan { mono, own, parent, values: (values.len(), values.words()) })
 }
 
 impl AsyncSpan {
@@ -126,8 +83,42 @@ impl AsyncSpan {
         ticket: Ticket<'_>,
         values: V,
     ) -> Self {
+        let now = |writer: &Writer| writer.clocks.precise();
+        let Some(begun) =
+            write_at_once::<false, _, _>(ticket, values, (Role::AsyncBegin, now), |it| {
+                (it.inside.epoch(), it.site, it.written)
+            })
+        else {
+            rarely();
+            return Self::begin_with_calls(metric, ticket, values);
+        };
+        with_writer(|writer| {
+            let parent = Parent { epoch: begun.0, link: writer.innermost_span() };
+            let (beginning, span) = describe(writer, begun, parent);
+            let run = run::current().filter(|run| run.epoch == begun.0);
+            match run.and_then(|run| Listing::at_once(run, writer.in_flight_block.get(), span)) {
+                Some(listing) => Self::new(metric, begun.2.ticks, parent, Some(beginning), listing),
+                None => Self::list_with_calls(metric, begun),
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn begin_with_calls<V: Values + Copy>(
+        metric: &'static MetricSite,
+        ticket: Ticket<'_>,
+        values: V,
+    ) -> Self {
         let mut span = Self::idle(metric);
         span.start(ticket, values);
+        span
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn list_with_calls(metric: &'static MetricSite, begun: Begun) -> Self {
+        let mut span = Self::idle(metric);
+        span.note_beginning(begun);
         span
     }
 
@@ -157,9 +148,14 @@ impl AsyncSpan {
     }
 
     #[inline(never)]
-    fn note_beginning(&mut self, begun: (u64, u16, Written)) {
-        self.start = begun.2.ticks;
-        self.recorded = Some(Recorded::new(begun, self.parent.link_in(begun.0)));
+    fn note_beginning(&mut self, begun: Begun) {
+        with_writer(|writer| {
+            let (beginning, span) = describe(writer, begun, self.parent);
+            (self.start, self.beginning) = (begun.2.ticks, Some(beginning));
+            if let Some(run) = run::current().filter(|run| run.epoch == beginning.epoch) {
+                self.listing = Listing::new(run, &writer.in_flight_block, span);
+            }
+        });
     }
 
     #[inline]
@@ -170,17 +166,30 @@ impl AsyncSpan {
     /// One that has not begun. It is a child of the span that this thread is in.
     #[inline(always)]
     pub(crate) fn idle(metric: &'static MetricSite) -> Self {
+        Self::new(metric, 0, Parent::here(), None, Listing::None)
+    }
+
+    #[inline(always)]
+    fn new(
+        metric: &'static MetricSite,
+        start: u64,
+        parent: Parent,
+        beginning: Option<Beginning>,
+        listing: Listing,
+    ) -> Self {
+        let (outcome, began_unwinding) = (Outcome::Ok, ENABLED && panicking());
         Self {
             metric,
-            start: 0,
-            parent: Parent::here(),
-            recorded: None,
+            start,
+            parent,
+            beginning,
+            listing,
             polls: 0,
             busy: 0,
             longest_poll: 0,
             causes: None,
-            outcome: Outcome::Ok,
-            began_unwinding: ENABLED && panicking(),
+            outcome,
+            began_unwinding,
         }
     }
 
@@ -193,42 +202,7 @@ impl AsyncSpan {
     /// What its children's records name: itself, or its parent if a filter has kept it out.
     #[cfg(feature = "tracing")]
     pub(crate) fn as_parent(&self) -> Parent {
-        let own = |it: &Recorded| Parent { epoch: it.beginning.epoch, link: it.beginning.link() };
-        self.recorded.as_ref().map_or(self.parent, own)
-    }
-
-    /// Has this thread work for it, until [`Poll::leave`].
-    #[inline(always)]
-    pub(crate) fn enter(&self) -> Poll {
-        let start = slow::begin_unlisted();
-        let visit = match &self.recorded {
-            Some(Recorded { beginning: it, .. }) => {
-                let span = (it.epoch, it.link(), self.parent.link);
-                Visit::begin(span, control::ENTER, start)
-            }
-            None => self.enter_parent(start),
-        };
-        Poll { start, visit }
-    }
-
-    #[inline(never)]
-    fn enter_parent(&self, ticks: u64) -> Option<Visit> {
-        let Parent { epoch, link } = self.parent;
-        (!link.is_none() && self.parent != Parent::here()).then_some(())?;
-        Visit::begin((epoch, link, Link::NONE), control::INSIDE, ticks)
-    }
-
-    /// Counts the time from a poll's start to `end` as busy.
-    #[inline(always)]
-    pub(crate) fn add_work(&mut self, poll: &Poll, end: u64) {
-        let ticks = end.saturating_sub(poll.start);
-        self.busy = self.busy.wrapping_add(ticks);
-        self.longest_poll = self.longest_poll.max(ticks);
-    }
-
-    #[inline(always)]
-    pub(crate) fn count_poll(&mut self) {
-        self.polls = self.polls.saturating_add(1);
+        self.beginning.map_or(self.parent, |it| Parent { epoch: it.epoch, link: it.link() })
     }
 
     /// Its future is dropped unfinished.
@@ -244,46 +218,78 @@ impl AsyncSpan {
         }
     }
 
+    /// Generic for the reason that `Span::end` is.
     #[inline(never)]
-    pub(crate) fn end_at(&mut self, ticks: u64) {
-        stack::with_room_in_debug(|| self.write_end(ticks));
-    }
-
-    #[inline]
-    fn write_end(&mut self, ticks: u64) {
+    pub(crate) fn end_at<const WITH_CALLER: bool>(&mut self, ticks: u64) {
         let duration = clock::elapsed(std::mem::take(&mut self.start), ticks);
-        let mut details = EndDetails {
+        let details = EndDetails {
             outcome: self.outcome as u32,
             polls: self.polls,
             busy: clock::to_nanos(self.busy).min(duration),
             longest_poll: clock::to_nanos(self.longest_poll).min(duration),
-            parent: Link::NONE,
+            parent: self.beginning.as_ref().map_or(Link::NONE, |it| self.parent.link_in(it.epoch)),
         };
-        let ended = self.recorded.as_ref().filter(|Recorded { beginning, listing, .. }| {
-            listing.inspect(|listing| listing.remove());
-            details.parent = self.parent.link_in(beginning.epoch);
-            let end = (Role::AsyncEnd, ticks, duration);
+        let is_recorded = self.beginning.as_ref().is_some_and(|beginning| {
+            let at_once =
+                |writer: &Writer| beginning.end_async_at_once(writer, (ticks, duration), &details);
+            self.causes.is_none() && with_writer(at_once).is_some()
+                || self.write_end(beginning, (ticks, duration), details)
+        });
+        let is_added = match (self.outcome, self.polls) {
+            (Outcome::Cancelled, _) => false,
+            (_, 0) => lane::record_span_fast(self.metric, duration),
+            _ => lane::record_polled_fast(
+                self.metric,
+                duration,
+                (details.longest_poll, details.busy),
+            ),
+        };
+        if !is_added {
+            self.add_slowly(duration, details, is_recorded);
+        }
+        self.beginning.as_ref().inspect(|it| self.listing.remove(it.epoch));
+    }
+
+    #[inline(never)]
+    fn write_end(
+        &self,
+        beginning: &Beginning,
+        (ticks, duration): (u64, u64),
+        details: EndDetails,
+    ) -> bool {
+        stack::with_room_in_debug(|| {
             let details = match &self.causes {
                 Some(causes) => &details.with_causes(causes),
                 None => details.as_bytes(),
             };
+            let end = (Role::AsyncEnd, ticks, duration);
             with_writer(|writer| beginning.end(writer, end, details, || ())).is_some()
+        })
+    }
+
+    #[inline(never)]
+    fn add_slowly(&self, duration: u64, details: EndDetails, is_recorded: bool) {
+        stack::with_room_in_debug(|| {
+            if !lane::record_span_fast(self.metric, duration) {
+                let buffer = &mut [0; KEPT_PAYLOAD / 8];
+                let beginning = self.beginning.as_ref().filter(|_| is_recorded);
+                let origin =
+                    beginning.map_or(SpanOrigin::NONE, |it| it.origin(self.listing.values(buffer)));
+                add_duration_slowly(
+                    self.metric,
+                    duration,
+                    SpanOrigin { causes: self.causes.as_ref(), ..origin },
+                );
+            }
+            parts::add(self.metric, duration, &details);
         });
-        if !lane::record_span_fast(self.metric, duration) {
-            let origin = ended.map_or(SpanOrigin::NONE, |it| {
-                it.beginning.origin(&it.payload.as_bytes()[..it.payload_len.into()])
-            });
-            let causes = self.causes.as_ref();
-            add_duration_slowly(self.metric, duration, SpanOrigin { causes, ..origin });
-        }
-        parts::add(self.metric, duration, &details);
     }
 
     #[inline(never)]
     fn end(&mut self) {
         let ticks = clock::precise();
         self.note_unwinding();
-        self.end_at(ticks);
+        self.end_at::<true>(ticks);
     }
 }
 

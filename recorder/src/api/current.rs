@@ -86,7 +86,29 @@ impl Visit {
         Some(Self { epoch, kind, before, on_one_thread: PhantomData })
     }
 
+    /// The same for a poll, if that takes only stores.
     #[inline(always)]
+    pub fn begin_poll_at_once(
+        writer: &Writer,
+        (epoch, span, parent): (u64, Link, Link),
+        ticks: u64,
+    ) -> Option<Self> {
+        let inside = (writer.gate.state() == epoch).then(|| writer.gate.enter_open(epoch))?;
+        let current = Current { entered: Entered { span, since: writer.next_number() }, parent };
+        let before = writer.switch_span_fast(&inside, (ENTER, ticks), current)?;
+        Some(Self { epoch, kind: ENTER, before, on_one_thread: PhantomData })
+    }
+
+    /// As [`end`](Self::end), if it is a poll and that takes only stores.
+    #[inline(always)]
+    pub fn end_poll_at_once(&self, writer: &Writer, ticks: u64) -> Option<()> {
+        let is_open = self.kind == ENTER && writer.gate.state() == self.epoch;
+        let inside = is_open.then(|| writer.gate.enter_open(self.epoch))?;
+        (!writer.scopes.has_any_since(writer.current.get().entered.since)).then_some(())?;
+        writer.switch_span_fast(&inside, (LEAVE, ticks), self.before).map(drop)
+    }
+
+    #[inline(never)]
     pub fn end(&self, ticks: u64) {
         let (kind, before) = (if self.kind == ENTER { LEAVE } else { INSIDE }, self.before);
         switch(self.epoch, (kind, ticks), move |writer| {

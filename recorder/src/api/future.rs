@@ -1,7 +1,8 @@
 //! A future in its span: `in_span`, and what `#[timed]` makes.
 
-use super::async_span::{self, AsyncSpan};
+use super::{async_span::AsyncSpan, poll};
 use std::{
+    borrow::BorrowMut,
     fmt,
     pin::Pin,
     task::{Context, Poll},
@@ -24,28 +25,41 @@ pub trait InSpan: Future + Sized {
 impl<F: Future> InSpan for F {
     #[inline]
     fn in_span(self, span: AsyncSpan) -> SpanFuture<Self> {
-        timed(span, self, |_| false)
+        in_span(span, self, |_| false)
     }
 }
 
 /// What [`in_span`](InSpan::in_span) returns.
 #[must_use = "a future does nothing unless it is awaited"]
-pub struct SpanFuture<F: Future> {
+pub struct SpanFuture<F: Future>(Polled<F, AsyncSpan>);
+
+struct Polled<F: Future, S: BorrowMut<AsyncSpan>> {
     /// Pinned. It is taken away only by dropping it in place.
     future: Option<F>,
-    span: AsyncSpan,
+    span: S,
     /// Sees the output inside the span, and tells whether it is an error.
     inspect: fn(&F::Output) -> bool,
+    has_just_begun: bool,
 }
 
 /// `in_span`, with a look at the output.
 #[inline(always)]
-pub fn timed<F: Future>(
+fn in_span<F: Future>(
     span: AsyncSpan,
     future: F,
     inspect: fn(&F::Output) -> bool,
 ) -> SpanFuture<F> {
-    SpanFuture { future: Some(future), span, inspect }
+    SpanFuture(Polled { future: Some(future), span, inspect, has_just_begun: false })
+}
+
+/// The same for a span that has just begun, and a future that is awaited at once. The span is not moved.
+#[inline(always)]
+pub fn timed<F: Future>(
+    span: &mut AsyncSpan,
+    future: F,
+    inspect: fn(&F::Output) -> bool,
+) -> impl Future<Output = F::Output> {
+    Polled { future: Some(future), span, inspect, has_just_begun: true }
 }
 
 /// For a function that returns a future: its body, which `make` runs, is in the span too.
@@ -55,8 +69,8 @@ pub fn timed_maker<T, F: Future<Output = T>>(
     make: impl FnOnce() -> F,
     inspect: fn(&T) -> bool,
 ) -> SpanFuture<F> {
-    let future = if span.is_timing() { Work::begin(&mut span).run(make) } else { make() };
-    timed(span, future, inspect)
+    let future = if span.is_timing() { work(&mut span, true, make).0 } else { make() };
+    in_span(span, future, inspect)
 }
 
 /// Calls a closure that may return what it has borrowed.
@@ -65,47 +79,26 @@ pub fn once<T>(body: impl FnOnce() -> T) -> T {
     body()
 }
 
-/// The time that a thread spends on a span. It ends however the thread leaves.
-struct Work<'a> {
-    span: &'a mut AsyncSpan,
-    poll: async_span::Poll,
+/// Runs `body` for a span. Returns its result, and when it was done.
+#[inline(always)]
+fn work<T>(span: &mut AsyncSpan, has_just_begun: bool, body: impl FnOnce() -> T) -> (T, u64) {
+    let mut poll = poll::Poll::NONE;
+    span.enter_quickly::<true>(&mut poll, has_just_begun);
+    let on_panic = EndOnPanic(span, &poll);
+    let result = body();
+    std::mem::forget(on_panic);
+    (result, span.leave::<true>(&poll))
 }
 
-impl<'a> Work<'a> {
-    #[inline(always)]
-    fn begin(span: &'a mut AsyncSpan) -> Self {
-        Self { poll: span.enter(), span }
-    }
+struct EndOnPanic<'a>(&'a mut AsyncSpan, &'a poll::Poll);
 
-    #[inline(always)]
-    fn run<T>(self, body: impl FnOnce() -> T) -> T {
-        let result = body();
-        self.end();
-        result
-    }
-
-    /// Returns when that was.
-    #[inline(always)]
-    fn end(self) -> u64 {
-        std::mem::ManuallyDrop::new(self).leave()
-    }
-
-    #[inline(always)]
-    fn leave(&mut self) -> u64 {
-        let ticks = self.poll.leave(&mut self.span.causes);
-        self.span.add_work(&self.poll, ticks);
-        ticks
-    }
-}
-
-/// Only a panic drops it.
-impl Drop for Work<'_> {
+impl Drop for EndOnPanic<'_> {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
-        let ticks = self.leave();
-        self.span.note_unwinding();
-        self.span.end_at(ticks);
+        let ticks = self.0.leave::<true>(self.1);
+        self.0.note_unwinding();
+        self.0.end_at::<true>(ticks);
     }
 }
 
@@ -115,47 +108,60 @@ impl<F: Future> Future for SpanFuture<F> {
     #[inline]
     #[allow(unsafe_code)]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        // SAFETY: nothing moves its only field.
+        unsafe { self.map_unchecked_mut(|it| &mut it.0) }.poll(context)
+    }
+}
+
+impl<F: Future, S: BorrowMut<AsyncSpan>> Future for Polled<F, S> {
+    type Output = F::Output;
+
+    #[inline]
+    #[allow(unsafe_code)]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: nothing moves the future: `drop` drops it in place, and this type is `Unpin`
         // only if the future is.
-        let (future, span, inspect) = unsafe {
-            let Self { future, span, inspect } = self.get_unchecked_mut();
-            (Pin::new_unchecked(future), span, *inspect)
+        let (future, span, inspect, has_just_begun) = unsafe {
+            let Self { future, span, inspect, has_just_begun } = self.get_unchecked_mut();
+            (Pin::new_unchecked(future), span.borrow_mut(), *inspect, has_just_begun)
         };
         let Some(future) = future.as_pin_mut() else { return Poll::Pending };
-        let work = if span.is_timing() { Some(Work::begin(span)) } else { None };
-        let result = future.poll(context);
-        let is_error = matches!(&result, Poll::Ready(output) if inspect(output));
-        if let Some(ticks) = work.map(Work::end) {
-            span.count_poll();
-            if is_error {
-                span.fail();
-            }
-            if result.is_ready() {
-                span.end_at(ticks);
-            }
+        let poll = || {
+            let result = future.poll(context);
+            (matches!(&result, Poll::Ready(output) if inspect(output)), result)
+        };
+        if !span.is_timing() {
+            return poll().1;
+        }
+        let ((is_error, result), ticks) = work(span, std::mem::take(has_just_begun), poll);
+        span.count_poll();
+        if is_error {
+            span.fail();
+        }
+        if result.is_ready() {
+            span.end_at::<true>(ticks);
         }
         result
     }
 }
 
-impl<F: Future> Drop for SpanFuture<F> {
+impl<F: Future, S: BorrowMut<AsyncSpan>> Drop for Polled<F, S> {
     #[inline]
     fn drop(&mut self) {
-        if self.span.is_timing() {
+        if self.span.borrow().is_timing() {
             self.cancel();
         }
     }
 }
 
-impl<F: Future> SpanFuture<F> {
+impl<F: Future, S: BorrowMut<AsyncSpan>> Polled<F, S> {
     /// What the future's destructors record belongs to the span.
     #[cold]
     fn cancel(&mut self) {
-        let work = Work::begin(&mut self.span);
-        self.future = None;
-        let ticks = work.end();
-        self.span.cancel();
-        self.span.end_at(ticks);
+        let span = self.span.borrow_mut();
+        let ((), ticks) = work(span, false, || self.future = None);
+        span.cancel();
+        span.end_at::<true>(ticks);
     }
 }
 

@@ -10,6 +10,7 @@ pub mod level;
 pub mod limit;
 mod macros;
 mod nested;
+pub mod poll;
 mod scope;
 mod slow;
 pub mod span;

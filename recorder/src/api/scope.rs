@@ -53,6 +53,24 @@ impl Beginning {
         })
     }
 
+    /// Writes the end of an async span, if that takes only stores.
+    #[inline(always)]
+    pub fn end_async_at_once(
+        &self,
+        writer: &Writer,
+        (ticks, duration): (u64, u64),
+        details: &EndDetails,
+    ) -> Option<()> {
+        let inside =
+            (writer.gate.state() == self.epoch).then(|| writer.gate.enter_open(self.epoch))?;
+        let encode = |out: &mut Encoder<'_>| {
+            encode_end(self.to_end(duration), out)?;
+            out.raw(details.as_bytes())
+        };
+        writer.append_fast(&inside, (self.site, Role::AsyncEnd), ticks, encode).map(drop)
+    }
+
+    #[inline(always)]
     fn to_end(self, duration: u64) -> End {
         End { thread: self.thread, begin: self.number, duration }
     }

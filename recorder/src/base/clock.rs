@@ -205,6 +205,12 @@ pub fn precise_unless_watched() -> Option<u64> {
     Some(counter::read())
 }
 
+/// Whether [`precise_unless_watched`] has an answer.
+#[inline(always)]
+pub fn is_unwatched() -> bool {
+    matches!(Source(HOT.unwatched_source.load(Relaxed)), Source::ORDERED_COUNTER | Source::COUNTER)
+}
+
 /// Has spans of more than so many nanoseconds get their causes, or none.
 pub fn watch_spans(above: Option<u64>) {
     let source = if above.is_some() { Source::MONOTONIC } else { Source::of_timings() };

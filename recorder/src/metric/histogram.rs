@@ -58,6 +58,8 @@ pub struct Cells {
     id: u16,
     /// The ids of the metrics that go with that of an async span, once they are known.
     pub part_ids: [AtomicUsize; 3],
+    /// This lane's cells of two of those: the longest polls, and the busy time.
+    pub polls: Cell<Option<(&'static Cells, &'static AtomicU64)>>,
 }
 
 impl Cells {
@@ -71,6 +73,7 @@ impl Cells {
             trigger_above: run.triggers.threshold(name),
             id,
             part_ids: Default::default(),
+            polls: Cell::new(None),
         })
     }
 
@@ -91,6 +94,18 @@ impl Cells {
         summary::add_below_greatest(self.summary, duration);
         summary::count(count);
         summary::defer(self.summary, duration);
+        Some(())
+    }
+
+    /// The same for a span with polls: all of it, or nothing.
+    #[inline(always)]
+    pub fn add_polled_fast(&self, duration: u64, (longest, busy): (u64, u64)) -> Option<()> {
+        let (polls, total) = self.polls.get()?;
+        let count = polls.bucket(longest)?;
+        self.add_span_fast(duration)?;
+        summary::add(polls.summary, longest);
+        summary::count(count);
+        super::lane::add(total, busy);
         Some(())
     }
 

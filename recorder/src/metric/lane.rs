@@ -121,6 +121,20 @@ pub fn record_span_fast(metric: &impl Named, duration: u64) -> bool {
     update_fast(|local| local.histograms.get(metric.known_id())?.add_span_fast(duration))
 }
 
+/// The same for a span with polls: the longest of those, and the time in all.
+#[inline(always)]
+pub fn record_polled_fast(metric: &impl Named, duration: u64, polls: (u64, u64)) -> bool {
+    update_fast(|local| local.histograms.get(metric.known_id())?.add_polled_fast(duration, polls))
+}
+
+/// Opens that way, once this thread has added to the metrics with these ids.
+pub fn link_polls(metric: &impl Named, longest: usize, busy: usize) {
+    update_fast(|local| {
+        let polls = local.histograms.get(longest).zip(local.counters.get(busy));
+        local.histograms.get(metric.known_id()).map(|cells| cells.polls.set(polls))
+    });
+}
+
 /// See [`Cells::part_ids`]. `None` until this thread has added to the histogram.
 #[inline(always)]
 pub fn part_ids(metric: &impl Named) -> Option<&'static [AtomicUsize; 3]> {

@@ -131,8 +131,8 @@ impl OpenScopes {
     /// Whether one that began from record `number` on is open.
     #[inline(always)]
     pub fn has_any_since(&self, number: u64) -> bool {
-        self.is_any_listed()
-            && self.listed().next_back().is_some_and(|it| it.begin.number >= number)
+        // SAFETY: while any is listed, it points to a slot.
+        self.is_any_listed() && unsafe { &*self.top.get() }.get().begin.number >= number
     }
 
     /// Closes the scope that record `number` began, if it is the innermost and `write` succeeds. An

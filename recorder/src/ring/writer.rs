@@ -211,6 +211,7 @@ impl Writer {
     }
 
     /// The epoch of the run that it last wrote in, or zero.
+    #[inline]
     pub fn epoch(&self) -> u64 {
         self.run.get().map_or(0, |run| run.epoch)
     }

@@ -7,12 +7,15 @@ use crossbeam_utils::CachePadded;
 use ringtape_format::{
     in_flight::{self, OpenSpan, SLOT_WORDS, SLOTS},
     layout::control::UNLISTED_SPANS,
+    record::KEPT_PAYLOAD,
 };
 use ringtape_store::sys;
+use std::cell::Cell;
 use std::sync::{
     OnceLock,
     atomic::{AtomicBool, AtomicU64, Ordering::*},
 };
+use zerocopy::IntoBytes;
 
 const BLOCKS: usize = 4096usize.div_ceil(SLOTS);
 
@@ -31,12 +34,15 @@ pub struct InFlightTable {
 }
 
 /// Where an open span is listed.
-#[derive(Clone, Copy)]
-pub struct Listing {
-    run: &'static Run,
-    /// The indices of its block and slot, unless it is only counted.
-    place: Option<(u8, u8)>,
+pub enum Listing {
+    None,
+    /// With the flags of its block, and its bit in those.
+    Slot(Slot, &'static AtomicU64, u8),
+    /// It is only counted, and keeps the start of its values itself.
+    Counted([u64; KEPT_PAYLOAD / 8], u8),
 }
+
+type Slot = &'static [AtomicU64; SLOT_WORDS];
 
 impl InFlightTable {
     pub fn new() -> Self {
@@ -66,56 +72,83 @@ impl InFlightTable {
             block.words.get().copied()
         })
     }
+}
 
-    #[inline]
-    fn take_slot(&self, run: &Run, index: usize) -> Option<(u8, &'static [AtomicU64; SLOT_WORDS])> {
-        let block = &self.blocks[index];
-        let mut taken = block.taken.load(Relaxed);
-        while let slot @ ..SLOTS = taken.trailing_ones() as usize {
-            let words = block.words.get().copied().or_else(|| self.add_block(run, block))?;
-            match block.taken.compare_exchange_weak(taken, taken | 1 << slot, Acquire, Relaxed) {
-                Ok(_) => return Some((slot as u8, in_flight::slots(words).get(slot)?)),
+impl Block {
+    /// Takes a free slot, unless it has none or no room in the file yet.
+    #[inline(always)]
+    fn take_slot(&'static self) -> Option<(Slot, u8)> {
+        let (slots, mut taken) = (in_flight::slots(self.words.get()?), self.taken.load(Relaxed));
+        loop {
+            let index = taken.trailing_ones() as usize;
+            let slot = slots.get(index)?;
+            match self.taken.compare_exchange_weak(taken, taken | 1 << index, Acquire, Relaxed) {
+                Ok(_) => return Some((slot, index as u8)),
                 Err(now) => taken = now,
             }
         }
-        None
     }
 }
 
 impl Listing {
-    /// Lists a span, or counts it if no slot is free. The search starts at the block `from`, which
-    /// may be any number, and is left at the one that had room.
-    #[inline]
-    pub fn new(
+    /// Lists a span in this block, if that has a free slot.
+    #[inline(always)]
+    pub fn at_once(
         run: &'static Run,
-        from: &mut usize,
+        block: usize,
         span: OpenSpan<(usize, impl Iterator<Item = u64>)>,
-    ) -> Self {
-        let mut blocks = (0..BLOCKS).map(|step| (*from + step) % BLOCKS);
-        let found = blocks.find_map(|block| Some((block, run.in_flight.take_slot(run, block)?)));
-        let Some((block, (slot, words))) = found else {
-            run.control().word(UNLISTED_SPANS).fetch_add(1, Relaxed);
-            return Self { run, place: None };
-        };
-        *from = block;
-        in_flight::fill(words, span);
-        Self { run, place: Some((block as u8, slot)) }
+    ) -> Option<Self> {
+        let block = run.in_flight.blocks.get(block)?;
+        let (slot, index) = block.take_slot()?;
+        in_flight::fill(slot, span);
+        Some(Self::Slot(slot, &block.taken, index))
     }
 
-    /// The span has ended.
-    #[inline]
-    pub fn remove(self) {
-        // A run that is over stays as it was; after a `fork` it is the parent's.
-        if super::current().is_none_or(|current| current.epoch != self.run.epoch) {
-            return;
+    /// Lists a span, or counts it if no slot is free. The search starts at the block `from`, which
+    /// may be any number, and is left at the one that had room.
+    pub fn new(
+        run: &'static Run,
+        from: &Cell<usize>,
+        span: OpenSpan<(usize, impl Iterator<Item = u64>)>,
+    ) -> Self {
+        for at in (0..BLOCKS).map(|step| (from.get() + step) % BLOCKS) {
+            let block = &run.in_flight.blocks[at];
+            if block.words.get().is_none() {
+                run.in_flight.add_block(run, block);
+            }
+            if let Some((slot, index)) = block.take_slot() {
+                from.set(at);
+                in_flight::fill(slot, span);
+                return Self::Slot(slot, &block.taken, index);
+            }
         }
-        let Some((block, slot)) = self.place else {
-            self.run.control().word(UNLISTED_SPANS).fetch_sub(1, Relaxed);
-            return;
-        };
-        let block = &self.run.in_flight.blocks[usize::from(block)];
-        let words = block.words.get().copied().unwrap_or_default();
-        in_flight::slots(words).get(usize::from(slot)).inspect(|slot| in_flight::clear(slot));
-        block.taken.fetch_and(!(1 << slot), Release);
+        run.control().word(UNLISTED_SPANS).fetch_add(1, Relaxed);
+        let ((len, words), mut kept) = (span.values, [0; _]);
+        kept.iter_mut().zip(words).for_each(|(to, word)| *to = word);
+        Self::Counted(kept, len.min(KEPT_PAYLOAD) as u8)
+    }
+
+    /// The start of the span's values.
+    pub fn values<'a>(&'a self, buffer: &'a mut [u64; KEPT_PAYLOAD / 8]) -> &'a [u8] {
+        match self {
+            Self::None => &[],
+            Self::Slot(slot, ..) => in_flight::values(slot, buffer),
+            Self::Counted(words, len) => &words.as_bytes()[..usize::from(*len)],
+        }
+    }
+
+    /// The span, which began in this epoch, has ended.
+    #[inline(always)]
+    pub fn remove(&self, epoch: u64) {
+        // A run that is over stays as it was; after a `fork` it is the parent's.
+        let Some(run) = super::current().filter(|run| run.epoch == epoch) else { return };
+        match *self {
+            Self::None => {}
+            Self::Slot(slot, taken, index) => {
+                in_flight::clear(slot);
+                taken.fetch_and(!(1 << index), Release);
+            }
+            Self::Counted(..) => _ = run.control().word(UNLISTED_SPANS).fetch_sub(1, Relaxed),
+        }
     }
 }

@@ -8,13 +8,14 @@ use super::{
     figures::{Format, Sheet, object},
     json::{self, Json},
     lines::JsonLines,
-    terminal, time,
+    locks, terminal, time,
 };
 use crate::{
     source::Trace,
     stats::{Activity, Children, Request, Silence, SlowSpan, Surroundings},
     stream::{OwnedRecord, named_values},
 };
+use ringtape_format::text::escape;
 use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,
@@ -40,7 +41,11 @@ pub fn print(
     let around = |span| Surroundings::of(trace, span, events);
     let mut objects = spans.iter().zip(1..).map(|(span, rank)| {
         let request = Request::of(trace, span);
-        let own = json!({ "span_id": span.id.map(|id| id.to_string()) });
+        let own = json!({
+            "span_id": span.id.map(|id| id.to_string()),
+            "lock": span.lock.as_ref().map(|it| locks::wait_json(&it.longest)),
+            "lock_wait_ns": span.lock.as_ref().map(|it| it.total),
+        });
         let plain = as_json(name, rank, span, &around(span));
         object([plain, own].into_iter().chain(request.as_ref().map(request::as_json)))
     });
@@ -57,6 +62,9 @@ pub fn print(
             text::write_list(trace, name, spans, is_narrowed, &mut out)?;
             for (span, rank) in spans.iter().zip(1..) {
                 text::write_title(name, rank, span, &mut out)?;
+                for line in locks::lock_time_text(trace, span) {
+                    writeln!(out, "  {}", escape(&line))?;
+                }
                 if let Some(request) = Request::of(trace, span) {
                     has_gaps |= request.has_gaps;
                     let polls = request.tree.nodes.iter().map(|it| it.entry().finish.longest_poll);

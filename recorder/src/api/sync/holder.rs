@@ -225,7 +225,7 @@ impl Drop for Scope {
         #[cold]
         #[inline(never)]
         fn end(scope: Nested) {
-            scope.end(clock::for_event(), 0, Outcome::Ok);
+            scope.end(clock::for_event(), 0, (Outcome::Ok, None));
         }
         if let Some(scope) = self.0.take() {
             end(scope);

@@ -9,7 +9,10 @@ use ringtape_format::{
     catalog::MetricKind,
     link::{EndDetails, Outcome},
 };
-use std::{sync::atomic::AtomicUsize, time::Duration};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 /// A metric with the name and labels of a histogram.
 struct Part<'a> {
@@ -47,6 +50,7 @@ pub fn add(metric: &MetricSite, duration: u64, details: &EndDetails) -> Option<(
         let longest = Duration::from_nanos(details.longest_poll);
         update::record(&part(MetricKind::LongestPolls, longest_polls), longest);
         update::count(&part(MetricKind::Busy, busy), Duration::from_nanos(details.busy));
+        lane::link_polls(metric, longest_polls.load(Relaxed), busy.load(Relaxed));
     }
     Some(())
 }

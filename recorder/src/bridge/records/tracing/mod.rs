@@ -9,9 +9,10 @@ mod values;
 use super::{fields, spill};
 use crate::{
     api::{
-        async_span::{AsyncSpan, add_causes},
+        async_span::AsyncSpan,
         current::{Guest, Parent},
         event::emit,
+        poll::add_causes,
     },
     base::stack,
 };

@@ -1,0 +1,127 @@
+//! The time that a thread spends on an async span: one poll, or one entry of a `tracing` span.
+
+use super::{
+    async_span::AsyncSpan,
+    current::{Parent, Visit},
+    slow,
+};
+use crate::{
+    base::{clock, gate::rarely},
+    ring::with_writer,
+};
+use ringtape_format::{causes::Breakdown, link::Link, record::control};
+
+/// A poll that is going on.
+#[derive(Clone, Copy)]
+pub struct Poll {
+    start: u64,
+    pub(crate) visit: Option<Visit>,
+}
+
+impl Poll {
+    pub(super) const NONE: Self = Self { start: 0, visit: None };
+
+    /// Returns when it ended. If it was long, `causes` gets where its time went.
+    #[inline(always)]
+    pub(crate) fn leave(&self, causes: &mut Option<Breakdown>) -> u64 {
+        let ticks = clock::precise_unless_watched().unwrap_or_else(|| self.end_with_calls(causes));
+        self.visit.as_ref().inspect(|visit| visit.end(ticks));
+        ticks
+    }
+
+    #[inline(never)]
+    fn end_with_calls(&self, causes: &mut Option<Breakdown>) -> u64 {
+        let ticks = clock::precise();
+        add_causes(causes, slow::end_unlisted(self.start, ticks, self.visit.is_some()));
+        ticks
+    }
+}
+
+#[inline(always)]
+pub fn add_causes(all: &mut Option<Breakdown>, poll: Option<Breakdown>) {
+    if let Some(poll) = poll {
+        *all = Some(all.map_or(poll, |all| all.plus(poll)));
+    }
+}
+
+impl AsyncSpan {
+    /// Has this thread work for it, until [`Poll::leave`].
+    #[inline(never)]
+    pub(crate) fn enter(&self) -> Poll {
+        let start = slow::begin_unlisted();
+        let visit = match &self.beginning {
+            Some(it) => {
+                Visit::begin((it.epoch, it.link(), self.parent.link), control::ENTER, start)
+            }
+            None => self.enter_parent(start),
+        };
+        Poll { start, visit }
+    }
+
+    fn enter_parent(&self, ticks: u64) -> Option<Visit> {
+        let Parent { epoch, link } = self.parent;
+        (!link.is_none() && self.parent != Parent::here()).then_some(())?;
+        Visit::begin((epoch, link, Link::NONE), control::INSIDE, ticks)
+    }
+
+    /// As [`enter`](Self::enter), but most often with only stores. One that `has_just_begun` needs no
+    /// second look at the clock. Generic for the reason that `Span::end` is.
+    #[inline(never)]
+    pub(super) fn enter_quickly<const WITH_CALLER: bool>(
+        &self,
+        poll: &mut Poll,
+        has_just_begun: bool,
+    ) {
+        let entered = with_writer(|writer| {
+            let start = match has_just_begun {
+                true => clock::is_unwatched().then_some(self.start)?,
+                false => clock::precise_unless_watched()?,
+            };
+            let own = self.beginning.as_ref()?;
+            let visit = Visit::begin_poll_at_once(
+                writer,
+                (own.epoch, own.link(), self.parent.link),
+                start,
+            )?;
+            *poll = Poll { start, visit: Some(visit) };
+            Some(())
+        });
+        if entered.is_none() {
+            rarely();
+            *poll = self.enter();
+        }
+    }
+
+    /// Ends a poll, and counts its time as busy. Returns when that was.
+    #[inline(never)]
+    pub(super) fn leave<const WITH_CALLER: bool>(&mut self, poll: &Poll) -> u64 {
+        let left = with_writer(|writer| {
+            let ticks = clock::precise_unless_watched()?;
+            poll.visit.as_ref()?.end_poll_at_once(writer, ticks).map(|()| ticks)
+        });
+        let Some(ticks) = left else { return self.leave_with_calls(poll) };
+        self.add_work(poll, ticks);
+        ticks
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn leave_with_calls(&mut self, poll: &Poll) -> u64 {
+        let ticks = poll.leave(&mut self.causes);
+        self.add_work(poll, ticks);
+        ticks
+    }
+
+    /// Counts the time from a poll's start to `end` as busy.
+    #[inline(always)]
+    pub(crate) fn add_work(&mut self, poll: &Poll, end: u64) {
+        let ticks = end.saturating_sub(poll.start);
+        self.busy = self.busy.wrapping_add(ticks);
+        self.longest_poll = self.longest_poll.max(ticks);
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_poll(&mut self) {
+        self.polls = self.polls.saturating_add(1);
+    }
+}
