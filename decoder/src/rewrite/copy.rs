@@ -198,8 +198,9 @@ impl<'t> Copier<'t> {
                 (Kind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
                     let new = || BatchBuilder::new(&record, run.info.start);
-                    let has_values = record.kind != Kind::OffCore;
-                    let payload = if self.is_redacted && has_values { &[] } else { record.payload };
+                    let hides_values = self.is_redacted && record.kind != Kind::OffCore;
+                    let redacted = hides_values.then(|| redact::values(&record));
+                    let payload = redacted.as_deref().unwrap_or(record.payload);
                     record.site.inspect(|site| output.frames.add_event(site, payload));
                     let thread = threads.entry(serial).or_insert_with(new);
                     let batch = thread.add(&record, payload, counter);

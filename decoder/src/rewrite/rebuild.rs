@@ -30,7 +30,7 @@ pub struct BatchBuilder {
     next: u64,
     dropped: u64,
     /// The severe events in its gaps, by number. Those that do not pass are blank.
-    copies: BTreeMap<u64, EventCopy>,
+    copies: BTreeMap<u64, (Thread, EventCopy)>,
     /// The anchor in force at the last record, and the counter then.
     counter: (Anchor, u64),
 }
@@ -77,7 +77,8 @@ impl BatchBuilder {
                 let ended = self.leave_gap(entry, 0, counter);
                 let copy = entry.thread.copies.get(&entry.number)?;
                 let copy = EventCopy { payload: values.to_vec(), ..copy.clone() };
-                self.copies.insert(entry.number, copy);
+                let thread = self.thread.renamed(entry.thread_name.as_bytes());
+                self.copies.insert(entry.number, (thread, copy));
                 self.next = self.next.max(entry.number + 1);
                 return ended;
             }
@@ -196,7 +197,7 @@ impl BatchBuilder {
         self.skip_to(gap.start);
         let ended = self.end_batch();
         for copy in log.copies_in(self.next..gap.end) {
-            self.copies.insert(copy.context.number, copy.blank());
+            self.copies.insert(copy.context.number, (self.thread, copy.blank()));
         }
         self.next = self.next.max(gap.end);
         self.start_next_at(counter);
@@ -205,7 +206,7 @@ impl BatchBuilder {
 
     /// The severe events in its gaps.
     pub fn take_copies(&mut self) -> impl Iterator<Item = (Thread, EventCopy)> {
-        std::mem::take(&mut self.copies).into_values().map(|copy| (self.thread, copy))
+        std::mem::take(&mut self.copies).into_values()
     }
 
     /// Marks of loss and restated scopes are timed by the start of the batch after them.

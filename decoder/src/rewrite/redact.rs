@@ -1,9 +1,11 @@
 //! What `--redact` leaves of the things that describe a run.
 
+use crate::stream::Record;
 use ringtape_format::{
     archive::entry::file_name,
-    catalog::{Catalog, MAX_ENTRY, Metric, Module},
+    catalog::{Catalog, MAX_ENTRY, Metric, Module, SiteKind},
     run::{RunInfo, fact::*},
+    value::{CUT, Value},
 };
 
 /// The facts that stay. Any other may be a name or a path, one from a later release too.
@@ -27,6 +29,23 @@ pub fn info(info: &RunInfo) -> RunInfo {
     let mut info = info.clone();
     info.facts.retain(|key, _| HARMLESS.contains(&key.as_str()));
     info
+}
+
+/// Nothing, but for a panic's backtrace. The texts before that are cut to nothing.
+pub fn values(record: &Record<'_, '_>) -> Vec<u8> {
+    let panic = record.site.filter(|site| site.kind == SiteKind::Panic);
+    let mut payload = Vec::new();
+    for value in panic.and_then(|site| site.values(record.payload).ok()).unwrap_or_default() {
+        match value {
+            Value::Str(_) | Value::Text(_) => payload.extend(CUT.to_le_bytes()),
+            Value::Backtrace(kept) => {
+                let head = kept.part.len() as u16 | if kept.cut { CUT } else { 0 };
+                payload.extend(head.to_le_bytes().iter().chain(kept.part));
+            }
+            _ => break,
+        }
+    }
+    payload
 }
 
 /// Their entries. A label's value becomes the metric's id, which still tells the metrics apart.

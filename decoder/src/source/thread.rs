@@ -54,6 +54,8 @@ pub struct ThreadLog {
     pub batches: Vec<ListedBatch>,
     /// Its severe events, by number. One is read from here only where the batches lack it.
     pub copies: BTreeMap<u64, EventCopy>,
+    /// The name that it had at each of those.
+    pub copy_names: BTreeMap<u64, String>,
     /// The batches before this number have been read and forgotten.
     pub forgotten: u64,
     /// How far the batches reached when the time of the last record was found, and that time.
@@ -120,6 +122,7 @@ impl ThreadLog {
         let size = |it: &EventCopy| (it.site, it.payload.len());
         if self.copies.get(&number).is_none_or(|known| size(known) < size(&copy)) {
             self.copies.insert(number, copy);
+            self.copy_names.insert(number, thread.name());
         }
     }
 

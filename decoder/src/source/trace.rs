@@ -277,6 +277,7 @@ impl Trace {
                     thread.batches.partition_point(|it| it.reach <= next).min(last.unwrap_or(0));
                 thread.forgotten = thread.reach_before(read).min(next);
                 thread.copies = thread.copies.split_off(&next);
+                thread.copy_names = thread.copy_names.split_off(&next);
                 let mut gone: Vec<_> = thread.batches.drain(..read).collect();
                 // A chunk that has grown is listed again, and its older listings are covered.
                 gone.extend(thread.batches.extract_if(.., |it| it.numbers.end < it.reach));

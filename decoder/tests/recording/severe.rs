@@ -190,6 +190,9 @@ fn snapshots_have_them_unless_told_otherwise() {
     snapshot(&["--redact"]);
     let redacted = read_exactly(&folder, "copy", INCIDENT);
     assert_eq!(of_level(&redacted, "error")[0]["message"], "the one error, code …[cut] …[cut]");
+    let panic = of_level(&redacted, "error")[1].to_string();
+    assert!(panic.contains("severe::incident") && !panic.contains("caught"), "{panic}");
+    assert!(!panic.contains("tests/"), "{panic}");
 }
 
 #[test]
@@ -202,7 +205,8 @@ fn the_files_that_a_program_saves_have_them() {
     });
     let folder = Folder::new();
     fs::create_dir(folder.join("marks")).unwrap();
-    folder.run(&writer, &[("RINGTAPE_TRIGGER_DIR", "marks")]).succeeded();
+    let variables = [("RINGTAPE_TRIGGER", "call"), ("RINGTAPE_TRIGGER_DIR", "marks")];
+    folder.run(&writer, &variables).succeeded();
     assert_has_incident(&folder, "own.rtar");
     let window = fs::read_dir(folder.join("marks")).unwrap().next().unwrap().unwrap().path();
     assert_has_incident(&folder, window.to_str().unwrap());

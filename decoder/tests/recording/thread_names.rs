@@ -55,6 +55,41 @@ fn each_record_has_the_name_of_its_time_in_every_kind_of_file() {
 }
 
 #[test]
+fn an_error_that_outlives_its_ring_keeps_the_name_of_its_time() {
+    fn work() {
+        for name in ["first", "second"] {
+            (0..500).for_each(|turn| (set_thread_name(format!("idle-{turn}")), info!("idle")).0);
+            set_thread_name(name);
+            (0..2).for_each(|_| ringtape::error!("{name}"));
+        }
+        set_thread_name("last");
+        (0..5000).for_each(|step: u64| info!("chatter {step}"));
+        ringtape::error!("last");
+    }
+    let writer = program(|| {
+        ringtape::Config::new().ring_size(32 << 10).init().unwrap();
+        std::thread::spawn(work).join().unwrap();
+        work();
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[("RINGTAPE_FILE", "run.rtape")]);
+    folder.ringtape(&["snapshot", "run.rtape", "-o", "copy.rtar"]).succeeded();
+    for file in ["run.rtape", "copy.rtar"] {
+        let errors = |options: &[&str]| {
+            let mut all = folder.json(&[&["cat", file, "--level", "error"], options].concat());
+            all.retain(|it| it["kind"] == "event");
+            assert_eq!(column(&all, "thread"), column(&all, "message"), "{file}");
+            column(&all, "thread")
+        };
+        assert_eq!(errors(&[]), ["first", "first", "second", "second", "last"].repeat(2));
+        assert_eq!(errors(&["--thread", "second"]), ["second"; 4]);
+        let threads = folder.json(&["info", file])[0]["threads"].clone();
+        assert_eq!(column(threads.as_array().unwrap(), "name"), ["last"; 2]);
+    }
+}
+
+#[test]
 fn renaming_often_evicts_nothing() {
     let writer = program(|| {
         ringtape::init().unwrap();

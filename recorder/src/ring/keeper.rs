@@ -22,6 +22,8 @@ const RETRY_EVERY: u32 = 64;
 
 pub struct Keeper {
     page: Cell<Page<'static, AtomicU64>>,
+    /// The open page while it has yet to be told the thread's new name.
+    unnamed: Cell<Option<Page<'static, AtomicU64>>>,
     /// The area's, which saves a test.
     counts: Cell<Words>,
     area: Cell<Option<Area>>,
@@ -31,12 +33,19 @@ pub struct Keeper {
 impl Keeper {
     pub const fn new() -> Self {
         let (page, counts) = (Cell::new(Page::NONE), Cell::new(&[] as Words));
-        Self { page, counts, area: Cell::new(None), retry_in: Cell::new(0) }
+        Self {
+            page,
+            unnamed: Cell::new(None),
+            counts,
+            area: Cell::new(None),
+            retry_in: Cell::new(0),
+        }
     }
 
     /// Forgets its area, and returns it.
     pub fn clear(&self) -> Option<Area> {
         self.page.set(Page::NONE);
+        self.unnamed.set(None);
         self.counts.set(&[]);
         self.retry_in.set(0);
         self.area.take()
@@ -60,6 +69,17 @@ impl Keeper {
 
     pub fn has_area(&self) -> bool {
         !self.counts.get().is_empty()
+    }
+
+    /// The name waits for the next copy, so that renaming alone evicts nothing.
+    pub fn note_new_name(&self) {
+        let page = self.page.replace(Page::NONE);
+        self.unnamed.set(self.unnamed.get().or(Some(page)));
+    }
+
+    /// Goes on in the open page, if only a new name was in the way.
+    pub fn name_page(&self, thread: &Thread) -> Option<()> {
+        self.unnamed.take()?.name(thread).map(|page| self.page.set(page))
     }
 
     /// Opens the next page, which takes only stores once it has an area.
@@ -107,9 +127,9 @@ impl Keeper {
     }
 
     /// For a thread that ends. Its copies stay.
-    pub fn release(&self, catalog: &mut Catalog, (run, severity): (&Run, Severity), own: &Thread) {
+    pub fn release(&self, catalog: &mut Catalog, run: &Run, severity: Severity) {
         if let Some((area, (shelf, space))) = self.clear().zip(catalog.shelf_of(run, severity)) {
-            shelf.give_back(space, area, own);
+            shelf.give_back(space, area);
         }
     }
 }

@@ -373,6 +373,7 @@ impl Writer {
         self.is_renamed.set(false);
         let thread = run.thread();
         if self.thread.replace(thread) != thread {
+            self.keepers.iter().for_each(Keeper::note_new_name);
             self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
             self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
         }
@@ -410,7 +411,9 @@ impl Writer {
         let grow = || stack::with_room(|| keeper.grow(self.run.get()?, severity));
         if keeper.has_area() || grow().is_some() {
             if let Some(values) = uncopied {
-                keeper.turn_page(&self.thread.get()).and_then(|()| self.copy_last(keeper, values));
+                let (thread, copy) = (self.thread.get(), |()| self.copy_last(keeper, values));
+                let turn = || keeper.turn_page(&thread).and_then(copy);
+                keeper.name_page(&thread).and_then(copy).or_else(turn);
             }
             keeper.count(site).or_else(|| grow().and_then(|()| keeper.count(site)));
         }
@@ -575,7 +578,7 @@ fn release() {
         writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
         let mut catalog = CATALOG.lock_patiently()?;
         for (keeper, severity) in writer.keepers.iter().zip(Severity::ALL) {
-            keeper.release(&mut catalog, (run, severity), &writer.thread.get());
+            keeper.release(&mut catalog, run, severity);
         }
         let space = catalog.space_of(run)?;
         space.ended_threads += 1;

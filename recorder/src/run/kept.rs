@@ -11,6 +11,7 @@ use ringtape_format::{
         Severity,
         page::{self, Contents, Page},
     },
+    word::Word,
 };
 use std::sync::atomic::AtomicU64;
 
@@ -47,8 +48,8 @@ impl Area {
         Page::open(words, self.generation).name(thread)
     }
 
-    /// Its thread's copies, oldest first.
-    fn copies(self) -> impl Iterator<Item = Words> + Clone {
+    /// Its thread's copies, oldest first, each after the entry with the name that it then had.
+    fn copies(self) -> impl Iterator<Item = (Words, Words)> + Clone {
         let turning = self.opened.saturating_sub(TURNING_PAGES).max(1)..self.opened;
         (0..self.opened.min(1)).chain(turning).flat_map(move |at| page::copies(self.page(at)))
     }
@@ -58,6 +59,8 @@ impl Area {
 pub struct Shelf {
     severity: Severity,
     idle: List<Area>,
+    /// The bytes of the areas that were taken from the room for small rings.
+    borrowed: usize,
     pages: List<Words>,
     /// The page that is being filled, and its index.
     page: Page<'static, AtomicU64>,
@@ -68,7 +71,7 @@ pub struct Shelf {
 impl Shelf {
     pub fn new(severity: Severity) -> Self {
         let (idle, pages) = (List::new(), List::new());
-        Self { severity, idle, pages, page: Page::NONE, index: 0, generation: 0 }
+        Self { severity, idle, borrowed: 0, pages, page: Page::NONE, index: 0, generation: 0 }
     }
 
     /// An area that no thread has.
@@ -78,17 +81,40 @@ impl Shelf {
         }
         // A panic has a backtrace. The usual warning or error has under 300 bytes of values.
         let large = (self.severity == Severity::Panic).then_some(4 * page::MIN_LEN);
-        large.into_iter().chain([page::MIN_LEN]).find_map(|len| add_area(space, len, purpose))
+        large.into_iter().chain([page::MIN_LEN]).find_map(|len| self.add_area(space, len, purpose))
+    }
+
+    /// A thread without a ring loses its errors too, so areas take little of the room that is left
+    /// for late threads' small rings, and none of it ahead of need.
+    fn add_area(&mut self, space: &mut Space, page_len: usize, purpose: Purpose) -> Option<Area> {
+        let len = block::ALIGN + (1 + TURNING_PAGES as usize) * page_len;
+        let borrows = space.room(Purpose::Ring) < len + space.cap() / 4;
+        let is_first_for_errors = self.severity == Severity::Error && self.borrowed == 0;
+        let may_borrow = matches!(purpose, Purpose::Severe)
+            && (is_first_for_errors || self.borrowed + len <= space.cap() / 16);
+        (!borrows || may_borrow).then_some(())?;
+        let run_tag = space.run.file.run_tag();
+        let words = space.add_block(purpose, len, |words| {
+            let (counts, pages) = words.split_at(block::ALIGN / 8);
+            Contents::Counts.format(counts, run_tag);
+            pages.chunks(page_len / 8).for_each(|it| Contents::OwnCopies.format(it, run_tag));
+        })?;
+        self.borrowed += if borrows { len } else { 0 };
+        let (counts, pages) = words.split_at(block::ALIGN / 8);
+        Some(Area { counts, pages, generation: 0, opened: 0 })
     }
 
     /// Moves the copies of a thread that ends to the shared pages, and keeps its area for another.
-    pub fn give_back(&mut self, space: &mut Space, area: Area, thread: &Thread) {
+    pub fn give_back(&mut self, space: &mut Space, area: Area) {
         let last_from = area.copies().count().saturating_sub(MOVED.1);
         let moved = area.copies().enumerate().filter(|&(at, _)| at < MOVED.0 || at >= last_from);
-        for (at, copy) in moved {
-            let named = if at == 0 { self.page.name(thread) } else { Some(self.page) };
+        let mut last_thread: Words = &[];
+        for (_, (thread, copy)) in moved {
+            let is_named = thread.iter().map(Word::get).eq(last_thread.iter().map(Word::get));
+            last_thread = thread;
+            let named = if is_named { Some(self.page) } else { self.page.add_again(thread) };
             let added = named.and_then(|page| page.add_again(copy));
-            match added.or_else(|| self.open_page(space)?.name(thread)?.add_again(copy)) {
+            match added.or_else(|| self.open_page(space)?.add_again(thread)?.add_again(copy)) {
                 Some(page) => self.page = page,
                 None => {
                     self.page = Page::NONE;
@@ -114,18 +140,6 @@ impl Shelf {
         self.generation += 1;
         Some(Page::open(self.pages.get(self.index)?, self.generation))
     }
-}
-
-fn add_area(space: &mut Space, page_len: usize, purpose: Purpose) -> Option<Area> {
-    let run_tag = space.run.file.run_tag();
-    let len = block::ALIGN + (1 + TURNING_PAGES as usize) * page_len;
-    let words = space.add_block(purpose, len, |words| {
-        let (counts, pages) = words.split_at(block::ALIGN / 8);
-        Contents::Counts.format(counts, run_tag);
-        pages.chunks(page_len / 8).for_each(|it| Contents::OwnCopies.format(it, run_tag));
-    })?;
-    let (counts, pages) = words.split_at(block::ALIGN / 8);
-    Some(Area { counts, pages, generation: 0, opened: 0 })
 }
 
 pub fn add_block(space: &mut Space, contents: Contents, len: usize) -> Option<Words> {

@@ -127,7 +127,8 @@ impl<'t> ThreadCursor<'t> {
         let note = Entry::note(Kind::Event, self.entry.run, self.entry.thread, self.position.mono);
         let (number, depth, cpu) = (copy.context.number, copy.context.depth, copy.context.cpu);
         let around = Link::new(copy.context.span_thread, copy.context.span_number, 0);
-        let entry = Entry { site: Some(site), number, depth, cpu, around, is_copy: true, ..note };
+        let (site, thread_name) = (Some(site), self.name_at_copy(number)?);
+        let entry = Entry { site, number, depth, cpu, around, thread_name, is_copy: true, ..note };
         Some(OwnedRecord { entry, payload: copy.payload.clone() })
     }
 

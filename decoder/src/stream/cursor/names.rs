@@ -25,7 +25,7 @@ impl NameFilter {
     }
 }
 
-impl ThreadCursor<'_> {
+impl<'t> ThreadCursor<'t> {
     /// Has it leave out the records whose thread's name fails any of `tests`.
     pub fn only_named(mut self, tests: Vec<Regex>) -> Self {
         let filter = NameFilter { tests, passes: true, scopes: HashMap::default() };
@@ -41,6 +41,15 @@ impl ThreadCursor<'_> {
         if let Some(filter) = &mut self.name_filter {
             filter.passes = filter.tests.iter().all(|test| test.is_match(self.name));
         }
+    }
+
+    /// The thread's name at the severe event with this number, if that passes the filter.
+    pub(super) fn name_at_copy(&self, number: u64) -> Option<&'t str> {
+        let (run, thread) = (self.entry.run, self.entry.thread);
+        let name = thread.copy_names.get(&number).filter(|_| thread.is_renamed());
+        let name = name.map_or(&*thread.name, |name| run.keep_name(thread, name.clone()));
+        let mut tests = self.name_filter.iter().flat_map(|filter| &filter.tests);
+        tests.all(|test| test.is_match(name)).then_some(name)
     }
 
     /// Whether a numbered record passes the filter.

@@ -99,7 +99,7 @@ impl<'a, W: Word> Page<'a, W> {
         })
     }
 
-    /// Publishes one of another page's [`copies`], if it fits.
+    /// Publishes an entry from another page's [`copies`], if it fits.
     pub fn add_again(self, copy: &[W]) -> Option<Self> {
         self.append(copy.len(), |room| fill(room, copy.iter().map(W::get)))
     }
@@ -112,17 +112,18 @@ fn fill<W: Word>(room: &[W], values: impl Iterator<Item = u64>) {
     }
 }
 
-/// The words of each copy in a page that nothing is writing to.
-pub fn copies<W: Word>(page: &[W]) -> impl Iterator<Item = &[W]> + Clone {
+/// Each copy in a page that nothing is writing to: the entry that names its thread, and its own.
+pub fn copies<W: Word>(page: &[W]) -> impl Iterator<Item = (&[W], &[W])> + Clone {
+    let mut thread = &[][..];
     let mut rest = block::contents(page).map_or(&[][..], |(words, _)| words);
     std::iter::from_fn(move || {
         loop {
             let head = rest.first()?.get();
             let len = ((head >> 16 & 0x1fff) as usize).div_ceil(8).max(1);
             if head >> 29 & 7 == Role::Event as u64 {
-                return rest.split_off(..len + Context::WORDS);
+                return Some((thread, rest.split_off(..len + Context::WORDS)?));
             }
-            rest.split_off(..len)?;
+            thread = rest.split_off(..len)?;
         }
     })
 }

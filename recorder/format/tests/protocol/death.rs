@@ -87,7 +87,7 @@ impl<'a> Writer<'a> {
     }
 
     fn move_copy(&self, index: usize) {
-        let copy = page::copies(self.block(OWN_PAGE)).nth(index).unwrap();
+        let (_, copy) = page::copies(self.block(OWN_PAGE)).nth(index).unwrap();
         self.page.set(self.page.get().add_again(copy).unwrap());
     }
 
