@@ -1,5 +1,5 @@
 //! A Tokio TCP service that knows only `tracing`, `log` and `metrics`, recorded by ringtape. It
-//! puts itself under load on loopback, and exits.
+//! puts itself under load on loopback, and exits. With `--crash` it aborts on the way.
 //!
 //! ```sh
 //! cargo run --release --example service --features log,metrics,tracing
@@ -9,7 +9,7 @@
 
 mod store;
 
-use std::error::Error;
+use std::{env, error::Error, sync::atomic::Ordering};
 use tracing_subscriber::layer::SubscriberExt;
 
 const CLIENTS: u64 = 32;
@@ -23,6 +23,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let subscriber = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
     tracing::subscriber::set_global_default(subscriber)?;
 
+    store::CRASHES.store(env::args().any(|word| word == "--crash"), Ordering::Relaxed);
     store::run_under_load(CLIENTS, REQUESTS_EACH).await?;
     println!("served {} requests; now try `ringtape stats`", CLIENTS * REQUESTS_EACH);
     Ok(())

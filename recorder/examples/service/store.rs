@@ -6,7 +6,10 @@ use std::{
     collections::HashMap,
     io,
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -18,6 +21,9 @@ use tokio::{
 use tracing::{Instrument, Span, field, info_span, instrument};
 
 type Counts = Arc<Mutex<HashMap<String, u64>>>;
+
+/// Whether the first compaction finds the disk full, and aborts.
+pub static CRASHES: AtomicBool = AtomicBool::new(false);
 
 /// Serves `clients` clients at once, each of which makes `requests` requests.
 pub async fn run_under_load(clients: u64, requests: u64) -> io::Result<()> {
@@ -80,6 +86,10 @@ async fn replicate(key: String, count: u64) {
 #[instrument(skip_all)]
 async fn compact(counts: &Counts) {
     counts.lock().expect("nothing panics with the lock").shrink_to_fit();
+    if CRASHES.load(Ordering::Relaxed) {
+        tracing::error!(error = %io::ErrorKind::StorageFull, "cannot save the counts");
+        std::process::abort();
+    }
     // It stands for a blocking write to a file.
     thread::sleep(Duration::from_millis(40));
 }
