@@ -1,6 +1,6 @@
 //! Waits for locks: those inside a slow span, and those that a run is stuck in.
 
-use super::{SlowSpan, metrics::end_of, slowest::kept_spans};
+use super::metrics::end_of;
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans, Span, Tree},
@@ -121,75 +121,90 @@ pub struct LockTime<'t> {
     pub longest: Wait<'t>,
 }
 
+/// A span's start and duration, and a little more on both sides.
+fn window((start, duration): (u64, u64)) -> Selection {
+    let end = start.saturating_add(duration).saturating_add(CLOCK_SLACK);
+    Selection::all().between(start.saturating_sub(CLOCK_SLACK), end)
+}
+
+fn has_waits(run: &Run) -> bool {
+    run.catalog.sites().any(|site| locks::is_wait(site))
+}
+
 impl<'t> LockTime<'t> {
-    /// From its records, and from the worst waits of the whole run, which outlive those.
-    pub fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
-        let run = span.run;
-        run.catalog.sites().find(|site| locks::is_wait(site))?;
-        let window = Selection::all().between(
-            span.start.saturating_sub(CLOCK_SLACK),
-            span.end().saturating_add(CLOCK_SLACK),
-        );
-        let mut waits = BTreeMap::<Option<SpanId>, Wait<'t>>::new();
-        if let Some(id) = span.id.filter(|_| span.site.is_some() && !span.is_plain()) {
-            let tree = Tree::within(trace, id, window, 0, |_, _| {})?;
-            for OwnedRecord { entry, payload } in tree.rows().map(|(at, _)| &tree.nodes[at].record)
-            {
-                let wait = entry
-                    .site
-                    .zip(entry.duration())
-                    .and_then(|(site, it)| Wait::read(run, site, payload, (entry.time, it)));
-                waits.extend(wait.map(|wait| (entry.span_id(), wait)));
-            }
-            return Self::sum(waits.into_values(), span);
-        }
-        let is_inside = |id: Option<SpanId>, wait: &Wait<'_>| {
-            id.zip(span.id).is_none_or(|(id, own)| id.number >= own.number)
-                && (span.start..=span.end()).contains(&(wait.start + wait.duration / 2))
-        };
-        let mut add = |id, wait: Option<Wait<'t>>| {
-            waits.extend(wait.filter(|it| is_inside(id, it)).map(|it| (id, it)))
-        };
-        for kept in kept_spans(trace, run, locks::is_wait)
-            .iter()
-            .filter(|it| it.thread.serial == span.thread.serial)
-        {
-            add(
-                kept.id,
-                kept.site.and_then(|site| {
-                    Wait::read(run, site, &kept.payload, (kept.start, kept.duration))
-                }),
+    /// That of an async span with this start and duration, and of all that belongs to it.
+    pub(super) fn in_tree(trace: &'t Trace, id: SpanId, times: (u64, u64)) -> Option<Self> {
+        let run = Some(&trace.runs[id.run as usize]).filter(|run| has_waits(run))?;
+        let tree = Tree::within(trace, id, window(times), 0, |_, _| {})?;
+        let waits = tree.rows().filter_map(|(at, _)| {
+            let OwnedRecord { entry, payload } = &tree.nodes[at].record;
+            Wait::read(run, entry.site?, payload, (entry.time, entry.duration()?))
+        });
+        Self::sum(waits, times.1)
+    }
+
+    /// That of a plain span or a timer: from its thread's records, and from the worst waits of the
+    /// whole run, which outlive those.
+    pub(super) fn on_thread(
+        trace: &'t Trace,
+        (run, serial): (&'t Run, u32),
+        own: Option<SpanId>,
+        times: (u64, u64),
+    ) -> Option<Self> {
+        has_waits(run).then_some(())?;
+        let mut waits = BTreeMap::new();
+        let mut add =
+            |number: u64, site: Option<&'t Site>, payload: &[u8], (start, duration): (u64, u64)| {
+                let is_inside = own.is_none_or(|own| number >= own.number)
+                    && start.saturating_add(duration / 2).wrapping_sub(times.0) <= times.1;
+                let wait = site
+                    .filter(|_| is_inside)
+                    .and_then(|site| Wait::read(run, site, payload, (start, duration)));
+                waits.extend(wait.map(|wait| (number, wait)));
+            };
+        let totals = trace.totals(run);
+        let worst = totals
+            .lanes
+            .values()
+            .flat_map(|lane| lane.histograms.values())
+            .flat_map(|it| &it.worst);
+        for kept in worst.filter(|it| it.begin.0 == serial) {
+            let (start, site) = (
+                run.time(kept.end_mono).saturating_sub(kept.duration),
+                run.catalog.site(kept.site),
             );
+            add(kept.begin.1, site.map(|site| &**site), &kept.payload, (start, kept.duration));
         }
-        let (index, serial) = (run.index, span.thread.serial);
-        let own = window
-            .threads(move |run, it| (run.index, it.serial) == (index, serial))
-            .sites(|_, it| locks::is_wait(it));
-        let (mut merge, mut open) = (Merge::quiet(trace, &own), OpenSpans::new(trace, &own));
+        let index = run.index;
+        let thread =
+            window(times).threads(move |run, it| (run.index, it.serial) == (index, serial));
+        let selection = thread.sites(|_, site| locks::is_wait(site));
+        let (mut merge, mut open) =
+            (Merge::quiet(trace, &selection), OpenSpans::new(trace, &selection));
         while let Some(record) = merge.next() {
             open.follow(
                 &record,
                 || record.payload.to_vec(),
                 |closed| {
-                    let (entry, payload) = (closed.span.entry, &closed.span.data);
-                    let read = |(site, duration)| {
-                        Wait::read(run, site, payload, (entry.began(), duration))
-                    };
-                    add(entry.span_id(), entry.site.zip(closed.duration()).and_then(read));
+                    let entry = closed.span.entry;
+                    if let Some((id, duration)) = entry.span_id().zip(closed.duration()) {
+                        add(id.number, entry.site, &closed.span.data, (entry.began(), duration));
+                    }
                 },
             );
         }
-        Self::sum(waits.into_values(), span)
+        Self::sum(waits.into_values(), times.1)
     }
 
-    fn sum(waits: impl Iterator<Item = Wait<'t>>, span: &SlowSpan<'_>) -> Option<Self> {
+    /// Those of concurrent children may add up to more than the span's `duration`.
+    fn sum(waits: impl Iterator<Item = Wait<'t>>, duration: u64) -> Option<Self> {
         let all = waits.map(|wait| Self { total: wait.duration, count: 1, longest: wait });
         let sum = all.reduce(|sum, next| Self {
             total: sum.total.saturating_add(next.total),
             count: sum.count + 1,
             longest: if next.total > sum.longest.duration { next.longest } else { sum.longest },
         })?;
-        Some(Self { total: sum.total.min(span.duration), ..sum })
+        Some(Self { total: sum.total.min(duration), ..sum })
     }
 }
 
@@ -213,7 +228,7 @@ pub struct Stuck<'t> {
 impl<'t> Stuck<'t> {
     pub fn of(trace: &'t Trace, run: &'t Run) -> Self {
         let mut all = Self::default();
-        if !run.catalog.sites().any(|site| locks::is_wait(site)) {
+        if !has_waits(run) {
             return all;
         }
         let (end, mut holds) = (end_of(trace, run), BTreeMap::<u64, Vec<Holder>>::new());

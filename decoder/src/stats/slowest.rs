@@ -133,7 +133,11 @@ impl<'t> SlowSpan<'t> {
 
     fn complete(&mut self, trace: &'t Trace) {
         self.find_begin(trace);
-        self.lock = LockTime::of(trace, self);
+        let (run, times) = (self.run, (self.start, self.duration));
+        self.lock = match self.id.filter(|_| !self.is_plain()) {
+            Some(id) => LockTime::in_tree(trace, id, times),
+            None => LockTime::on_thread(trace, (run, self.thread.serial), self.id, times),
+        };
     }
 
     /// Takes the exact start and all values from the record that began it, if that is there.
@@ -323,21 +327,6 @@ pub fn slowest_recorded<'t>(
     longest.push_recorded(trace, name, window);
     longest.spans.iter_mut().for_each(|span| span.complete(trace));
     longest.spans
-}
-
-/// The worst spans of a whole run that are of some sites.
-pub(super) fn kept_spans<'t>(
-    trace: &Trace,
-    run: &'t Run,
-    is_wanted: fn(&Site) -> bool,
-) -> Vec<SlowSpan<'t>> {
-    let totals = trace.totals(run);
-    let histograms = totals.lanes.values().flat_map(|lane| &lane.histograms);
-    let named = histograms.filter_map(|(id, it)| Some((run.catalog.metrics.get(id)?, it)));
-    let all = named.flat_map(|(metric, it)| it.worst.iter().map(move |span| (metric, span)));
-    let wanted =
-        all.filter(|(_, span)| run.catalog.site(span.site).is_some_and(|it| is_wanted(it)));
-    wanted.map(|(metric, span)| SlowSpan::kept(run, metric, span)).collect()
 }
 
 /// What a run's lists of worst spans leave out.
