@@ -3,7 +3,7 @@
 use super::{
     figures::{Format, Sheet, extent_text, object, times_json},
     groups::{SURVIVORS, key_json, key_text},
-    json, terminal,
+    json, slowest, terminal,
 };
 use crate::{
     amount::{count, counted, duration},
@@ -13,7 +13,7 @@ use crate::{
         why::{Above, Answer, Child, ENOUGH, Holder, MAX_COLUMNS, Pattern, Relation},
     },
 };
-use ringtape_format::text::escape;
+use ringtape_format::{causes::Cause, run::fact, text::escape};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -68,6 +68,7 @@ pub fn write(
 
 fn as_json(answer: &Answer, asked: Asked<'_>, warnings: Vec<String>) -> Value {
     let findings = &answer.findings;
+    let cause = |it: &(Cause, f64)| json!({ "cause": it.0.as_str(), "share": it.1 });
     let child = |it: &Child| {
         json!({
             "path": it.path,
@@ -98,7 +99,7 @@ fn as_json(answer: &Answer, asked: Asked<'_>, warnings: Vec<String>) -> Value {
         "tail": answer.slow,
         "extra_ns": answer.extra() as u64,
         "too_few": answer.has_too_few(),
-        "causes": [],
+        "causes": Vec::from_iter(findings.causes.iter().map(cause)),
         "children": Vec::from_iter(findings.children.iter().map(child)),
         "fields": Vec::from_iter(findings.fields.iter().map(field)),
         "largest_part": findings.largest.as_ref().map(child),
@@ -119,14 +120,14 @@ fn lines(trace: &Trace, answer: &Answer, asked: Asked<'_>) -> Vec<String> {
     lines.push(String::new());
     if answer.is_compared() {
         lines.push(headline(answer));
-        let findings = [children(answer), fields(answer)].concat();
+        let findings = [children(answer), Vec::from_iter(causes(answer)), fields(answer)].concat();
         lines.extend(findings.iter().map(|line| format!("  {line}")));
         lines.push(String::new());
     }
     lines.extend(too_few(answer));
+    lines.extend(advice_on_causes(trace, answer));
     if let Some((few, above)) = answer.far_out.filter(|_| answer.findings.fields.is_empty()) {
-        let above = duration(above).replace(".00", "").replace(".0", "").replace(' ', "");
-        let (few, above) = (count(few), above.replace('µ', "u"));
+        let (few, above) = (count(few), as_typed(above));
         lines.push(format!("{few} of them have most of the extra time: try --above {above}"));
     }
     if let Some((example, command)) = answer.findings.example.as_ref().zip(asked.example) {
@@ -168,6 +169,41 @@ fn children(answer: &Answer) -> Vec<String> {
         }
         (all, _) => listed(all, line),
     }
+}
+
+fn causes(answer: &Answer) -> Option<String> {
+    let part = |&(cause, share): &(Cause, f64)| {
+        format!("{} {}", percent(share), slowest::causes::name(cause))
+    };
+    let parts = Vec::from_iter(answer.findings.causes.iter().map(part));
+    (!parts.is_empty()).then(|| format!("their time by cause: {}", parts.join(", ")))
+}
+
+/// If there are no causes, and no child has most of the extra time.
+fn advice_on_causes(trace: &Trace, answer: &Answer) -> Option<String> {
+    let in_children = answer.findings.children.iter().filter(|it| !it.is_own_time);
+    let is_explained = in_children.map(|it| it.share).sum::<f64>() > 0.5;
+    (answer.is_compared() && answer.findings.causes.is_empty() && !is_explained).then_some(())?;
+    let fact = |key| trace.runs.iter().find_map(|run| run.info.facts.get(key));
+    let least = fact(fact::CAUSES_ABOVE).and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+    let is_below = answer.means.0 < least.unwrap_or(slowest::causes::USUAL_THRESHOLD) as f64;
+    let lower = format!("RINGTAPE_CAUSES_ABOVE={}", as_typed(answer.threshold));
+    let settings = match (fact(fact::CAUSES).or(fact(fact::CAUSES_NOTE)), is_below) {
+        (None, false) => "RINGTAPE_CAUSES=on".to_owned(),
+        (None, true) => format!("RINGTAPE_CAUSES=on {lower}"),
+        (Some(_), true) => lower,
+        (Some(_), false) => return None,
+    };
+    Some(format!(
+        "a run with {settings} tells whether they were running, preempted, blocked or faulting"
+    ))
+}
+
+/// A time to one digit, rounded down, as an option takes it.
+fn as_typed(nanos: u64) -> String {
+    let unit = 10u64.pow(nanos.max(1).ilog10());
+    let text = duration(nanos / unit * unit).replace(".00", "").replace(".0", "");
+    text.replace(' ', "").replace('µ', "u")
 }
 
 fn fields(answer: &Answer) -> Vec<String> {

@@ -105,6 +105,33 @@ fn a_child_at_depth_and_values_are_found_among_thousands() {
 }
 
 #[test]
+fn causes_divide_the_slow_spans_time_or_are_advised() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..1000 {
+            let _poll = span!("poll");
+            (id % 80 == 9).then(stall);
+        }
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[]);
+    assert_eq!(object(&folder, &["why", "poll"])["causes"], json!([]));
+    has(&text(&folder, &["why", "poll"]), "a run with RINGTAPE_CAUSES=on tells");
+    if !cfg!(target_os = "linux") {
+        return skip("only Linux has causes");
+    }
+    folder.run(&program, &[("RINGTAPE_CAUSES", "on")]);
+    let found = object(&folder, &["why", "poll"]);
+    assert_eq!(found["causes"][0]["cause"], "blocked", "{found}");
+    let shares = found["causes"].as_array().unwrap().iter().map(|it| it["share"].as_f64().unwrap());
+    assert!((0.95..1.000_001).contains(&shares.sum::<f64>()), "{found}");
+    assert_first_child(&found, &[]);
+    let shown = text(&folder, &["why", "poll"]);
+    assert!(shown.contains("% blocked") && !shown.contains("RINGTAPE_CAUSES"), "{shown}");
+}
+
+#[test]
 fn what_outlives_a_wrap_and_a_kill_is_explained_and_the_rest_is_counted() {
     let program = program(|| {
         ringtape::init().unwrap();
@@ -174,8 +201,9 @@ fn of_concurrent_tasks_the_one_that_decided_gets_the_time() {
         }
     });
     let folder = Folder::new();
-    folder.run(&program, &[LARGE_RING]).succeeded();
+    folder.run(&program, &[LARGE_RING, ("RINGTAPE_CAUSES", "on")]).succeeded();
     let found = object(&folder, &["why", "request", "--above", "19ms"]);
+    assert!(!cfg!(target_os = "linux") || found["causes"][0]["cause"] == "blocked", "{found}");
     assert_eq!(found["spans"], 600);
     assert_first_child(&found, &["query", "scan"]);
     assert_eq!(values(&found), ["shard 3"]);
@@ -241,7 +269,11 @@ fn nothing_planted_gives_no_pattern_with_or_without_load() {
         let (mut random, is_done) = (fastrand::Rng::with_seed(2), AtomicBool::new(false));
         thread::scope(|scope| {
             for _ in 0..std::env::var("RIVALS").unwrap().parse().unwrap() {
-                scope.spawn(|| while !is_done.load(Ordering::Relaxed) {});
+                scope.spawn(|| {
+                    while !is_done.load(Ordering::Relaxed) {
+                        work(1000)
+                    }
+                });
             }
             for id in 0..4000 {
                 let (venue, size) = (["A", "B", "C"][random.usize(..3)], random.u32(..9000));

@@ -10,7 +10,7 @@ use ringtape_format::{causes::Cause, run::fact};
 use serde_json::{Value, json};
 
 /// What `RINGTAPE_CAUSES_ABOVE` is by default.
-const USUAL_THRESHOLD: u64 = 50_000;
+pub const USUAL_THRESHOLD: u64 = 50_000;
 
 pub fn name(cause: Cause) -> &'static str {
     if cause == Cause::PageFaults { "page faults" } else { cause.as_str() }

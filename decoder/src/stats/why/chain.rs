@@ -4,7 +4,7 @@
 //! last, before its start the one that ended last then, and so on. A moment between those goes to a
 //! child that was running then, if there is one.
 
-use super::paths::Path;
+use super::{causes::Causes, paths::Path};
 use std::ops::Range;
 
 /// The time in a path, without that in the paths below it.
@@ -17,6 +17,7 @@ struct Child {
     times: Range<u64>,
     is_cancelled: bool,
     parts: Range<usize>,
+    causes: Causes,
 }
 
 /// The children of one span that have ended.
@@ -33,36 +34,38 @@ impl Chain {
     }
 
     /// `parts` add up to no more than `times`.
-    pub fn add(&mut self, times: Range<u64>, is_cancelled: bool, parts: &[Part]) {
+    pub fn add(&mut self, times: Range<u64>, is_cancelled: bool, parts: &[Part], causes: Causes) {
         if self.parts.len() > MAX_PARTS {
             let start = self.children.iter().map(|it| it.times.start).min().unwrap_or(0);
             let end = self.children.iter().map(|it| it.times.end).max().unwrap_or(0);
             let mut all = Vec::new();
-            self.follow(start..end, &mut all);
+            let causes = self.follow(start..end, &mut all);
             self.children =
-                vec![Child { times: start..end, is_cancelled: false, parts: 0..all.len() }];
+                vec![Child { times: start..end, is_cancelled: false, parts: 0..all.len(), causes }];
             self.parts = all;
         }
         let first = self.parts.len();
         self.parts.extend_from_slice(parts);
-        self.children.push(Child { times, is_cancelled, parts: first..self.parts.len() });
+        self.children.push(Child { times, is_cancelled, parts: first..self.parts.len(), causes });
     }
 
     /// Replaces `parts` with those of the whole span, which is at `path`: each path once.
-    pub fn divide(&mut self, path: Path, times: Range<u64>, parts: &mut Vec<Part>) {
+    /// Returns the causes of the time in its children.
+    #[inline]
+    pub fn divide(&mut self, path: Path, times: Range<u64>, parts: &mut Vec<Part>) -> Causes {
         let length = times.end.saturating_sub(times.start);
         parts.clear();
-        if !self.children.is_empty() {
-            self.follow(times, parts);
-        }
+        let causes =
+            if self.children.is_empty() { Causes::default() } else { self.follow(times, parts) };
         let own = parts.iter().map(|it| it.1).fold(length, u64::saturating_sub);
         match parts.iter_mut().find(|it| it.0 == path) {
             Some(part) => part.1 += own,
             None => parts.push((path, own)),
         }
+        causes
     }
 
-    fn follow(&mut self, times: Range<u64>, parts: &mut Vec<Part>) {
+    fn follow(&mut self, times: Range<u64>, parts: &mut Vec<Part>) -> Causes {
         self.children.sort_by_key(|it| it.times.end);
         // From here on, only one that lost a race to a sibling counts as cancelled.
         let mut last_finish = 0;
@@ -70,16 +73,18 @@ impl Chain {
             last_finish = if child.is_cancelled { last_finish } else { child.times.end };
             child.is_cancelled &= last_finish > child.times.start;
         }
+        let mut causes = Causes::default();
         let mut take = |child: Option<&Child>, from: u64, to: u64| {
-            let Some(Child { times: own, parts: at, .. }) = child else { return };
+            let Some(child @ Child { times: own, .. }) = child else { return };
             let taken = own.end.min(to).saturating_sub(own.start.max(from).max(times.start));
-            let all = self.parts[at.clone()].iter();
-            match own.end.saturating_sub(own.start) {
-                length if length == taken => parts.extend(all),
-                _ if taken == 0 => {}
-                length => parts.extend(all.map(|&(path, time)| {
-                    (path, (u128::from(time) * u128::from(taken) / u128::from(length)) as u64)
-                })),
+            let length = own.end.saturating_sub(own.start);
+            let part = |time: u64| match taken == length {
+                true => time,
+                false => (u128::from(time) * u128::from(taken) / u128::from(length)) as u64,
+            };
+            if taken > 0 || length == 0 {
+                parts.extend(self.parts[child.parts.clone()].iter().map(|it| (it.0, part(it.1))));
+                causes.add(&child.causes, part);
             }
         };
         let (mut now, mut passed_over) = (times.end, None::<&Child>);
@@ -98,6 +103,7 @@ impl Chain {
             kept.1 += if later.0 == kept.0 { later.1 } else { 0 };
             later.0 == kept.0
         });
+        causes
     }
 }
 
@@ -109,7 +115,7 @@ mod tests {
     fn parts(children: &[(u64, u64, bool)]) -> Vec<Part> {
         let (mut chain, mut parts) = (Chain::default(), Vec::new());
         for (&(start, end, is_cancelled), path) in children.iter().zip(1..) {
-            chain.add(start..end, is_cancelled, &[(path, end - start)]);
+            chain.add(start..end, is_cancelled, &[(path, end - start)], Causes::default());
         }
         chain.divide(0, 0..100, &mut parts);
         parts
@@ -131,7 +137,8 @@ mod tests {
     #[test]
     fn any_number_of_children_takes_bounded_room() {
         let (mut chain, mut parts) = (Chain::default(), Vec::new());
-        (0..100_000).for_each(|at| chain.add(at * 10..at * 10 + 7, false, &[(1, 7)]));
+        (0..100_000)
+            .for_each(|at| chain.add(at * 10..at * 10 + 7, false, &[(1, 7)], Causes::default()));
         assert!(chain.parts.len() <= MAX_PARTS + 1);
         chain.divide(0, 0..1_000_000, &mut parts);
         assert_eq!(parts, [(1, 700_000), (0, 300_000)]);

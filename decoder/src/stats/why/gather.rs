@@ -1,13 +1,13 @@
 //! One reading of the records, which gives each selected span its children's times and its values.
 
 use super::{
+    causes::Causes,
     chain::{Chain, Part},
     paths::{Path, Paths, ROOT},
-    sample::{Sample, Span},
-    values::{Place, Scope},
+    sample::{Place, Sample, Scope, Span},
 };
 use crate::{
-    source::{Loss, Run, Trace},
+    source::{Loss, Trace},
     spans::{Closed, Ending, OpenSpans},
     stats::{Sites, names::SiteTable, reading::with_starts},
     stream::{Kind, Matcher, Merge, Record, SPAN_FIGURES, Selection, SpanId, is_span},
@@ -85,6 +85,8 @@ struct Reading<'t, 'a> {
     nodes: Vec<Node<'t>>,
     free: Vec<u32>,
     serial: u32,
+    /// Without async spans, a parent is on its child's thread, and `by_id` stays empty.
+    has_async: bool,
     by_id: HashMap<SpanId, Handle>,
     /// By run and thread: where its history begins, and where its latest gap ends.
     gaps: Vec<Vec<(u64, u64)>>,
@@ -120,6 +122,7 @@ impl<'t, 'a> Reading<'t, 'a> {
             nodes,
             free,
             serial,
+            has_async: Sites::that(trace, |it| it.kind == SiteKind::AsyncSpan).some().is_some(),
             by_id,
             gaps: trace.runs.iter().map(|run| vec![(0, 0); run.threads.len()]).collect(),
             whole_since,
@@ -135,8 +138,7 @@ impl<'t, 'a> Reading<'t, 'a> {
         let scopes = Selection::all()
             .between(with_starts(trace, &self.selection).since, self.selection.until)
             .sites(|_, site| is_span(site) || site.kind == SiteKind::Context);
-        let has_async = |run: &Run| run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan);
-        let mut merge = match trace.runs.iter().any(has_async) {
+        let mut merge = match self.has_async {
             true => Merge::new(trace, &scopes),
             false => Merge::unordered(trace, &scopes),
         };
@@ -144,7 +146,7 @@ impl<'t, 'a> Reading<'t, 'a> {
         while let Some(record) = merge.next() {
             let mut handle = Handle::default();
             match record.kind {
-                Kind::Begin { .. } | Kind::Open { .. } => handle = self.begin(&record),
+                Kind::Begin { .. } | Kind::Open { .. } => handle = self.begin(&record, &open),
                 Kind::Lost { cause, .. } if cause != Loss::Dropped => self.note_gap(&record),
                 _ => {}
             }
@@ -174,10 +176,20 @@ impl<'t, 'a> Reading<'t, 'a> {
                 || selection.has_thread_as(record.run, record.thread, record.thread_name))
     }
 
-    fn begin(&mut self, record: &Record<'t, '_>) -> Handle {
+    fn begin(&mut self, record: &Record<'t, '_>, open: &OpenSpans<'t, Handle>) -> Handle {
         let Some(site) = record.site else { return Handle::default() };
         let parent_id = record.parent_id().filter(|_| is_span(site));
-        let parent = parent_id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or_default();
+        let find = |id| match self.has_async {
+            true => self.by_id.get(&id).copied(),
+            false => Some(
+                open.of_thread(record)?
+                    .iter()
+                    .rfind(|it| it.entry.is_span())
+                    .filter(|it| it.entry.own_id() == Some(id))?
+                    .data,
+            ),
+        };
+        let parent = parent_id.and_then(find).unwrap_or_default();
         let (mut above, mut root, mut path) = <(_, Handle, Option<Path>)>::default();
         let mut outermost = None;
         if let Some(node) = self.node(parent) {
@@ -222,7 +234,11 @@ impl<'t, 'a> Reading<'t, 'a> {
         node.children.clear();
         record.payload.clone_into(&mut node.bytes);
         node.own_len = node.bytes.len();
-        self.by_id.extend(record.own_id().map(|id| (id, handle)));
+        if self.has_async
+            && let Some(id) = record.own_id()
+        {
+            self.by_id.insert(id, handle);
+        }
         handle
     }
 
@@ -244,7 +260,11 @@ impl<'t, 'a> Reading<'t, 'a> {
                 self.offer(closed, duration, finish.outcome);
             }
         }
-        entry.own_id().inspect(|id| _ = self.by_id.remove(id));
+        if self.has_async
+            && let Some(id) = entry.own_id()
+        {
+            self.by_id.remove(&id);
+        }
         self.nodes[handle.index as usize].serial = 0;
         self.free.push(handle.index);
     }
@@ -260,9 +280,9 @@ impl<'t, 'a> Reading<'t, 'a> {
         }
         let parent = above.into_iter().find(|&it| self.node(it).is_some()).unwrap_or(root);
         let times = closed.span.start..closed.end;
-        self.nodes[index].chain.divide(path, times.clone(), &mut self.parts);
+        let inside = self.nodes[index].chain.divide(path, times.clone(), &mut self.parts);
         let chain = &mut self.nodes[parent.index as usize].chain;
-        chain.add(times, outcome == Outcome::Cancelled, &self.parts);
+        chain.add(times, outcome == Outcome::Cancelled, &self.parts, causes_of(closed, inside));
         self.gathered.inner_calls += u64::from(is_selected);
         true
     }
@@ -283,7 +303,7 @@ impl<'t, 'a> Reading<'t, 'a> {
         *earliest = entry.time.min(*earliest);
         let Some(ticket) = self.gathered.sample.admit(duration) else { return };
         let (start, end, mut parts) = (closed.span.start, closed.end, Vec::new());
-        self.nodes[index].chain.divide(ROOT, start..end, &mut parts);
+        let inside = self.nodes[index].chain.divide(ROOT, start..end, &mut parts);
         let span = Span {
             start,
             end,
@@ -292,6 +312,7 @@ impl<'t, 'a> Reading<'t, 'a> {
             thread_name: entry.thread_label(),
             outcome,
             parts,
+            causes: causes_of(closed, inside),
             scopes: self.scopes(closed, site),
         };
         self.gathered.sample.keep(ticket, span);
@@ -313,6 +334,15 @@ impl<'t, 'a> Reading<'t, 'a> {
         });
         [own].into_iter().chain(children).chain(around).collect()
     }
+}
+
+/// An async span's own figures are of its long polls only, so its children may tell more.
+#[inline]
+fn causes_of(closed: &Closed<'_, '_, Handle>, inside: Causes) -> Causes {
+    let Ending::On { finish, .. } = &closed.ending else { return inside };
+    let own = finish.causes.as_ref().map(Causes::of);
+    own.filter(|own| !closed.span.entry.is_async() || own.total() >= inside.total())
+        .unwrap_or(inside)
 }
 
 fn cut(values: &[u8], most: usize) -> &[u8] {

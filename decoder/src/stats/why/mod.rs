@@ -3,6 +3,7 @@
 //! [`gather`] reads the records once into a [`sample`] of bounded size. [`children`] and [`fields`]
 //! look for patterns in that, and keep those that [`chance`] would not give.
 
+mod causes;
 mod chain;
 mod chance;
 mod children;
@@ -25,7 +26,7 @@ use super::{
     sites::{coverage, has_loss},
 };
 use crate::{source::Trace, stream::Selection};
-use ringtape_format::{catalog::Unit, typed};
+use ringtape_format::{catalog::Unit, causes::Cause, typed};
 use sample::{Divided, Row};
 use std::str::FromStr;
 
@@ -68,6 +69,7 @@ pub struct Example {
 #[derive(Debug, Default)]
 pub struct Findings {
     /// Each most telling first.
+    pub causes: Vec<(Cause, f64)>,
     pub children: Vec<Child>,
     pub fields: Vec<Pattern>,
     /// If no child stands out: where most of the extra time is all the same.
@@ -162,17 +164,24 @@ fn find(
     let fields = fields::patterns(divided, &bursts, columns);
     let times = children::Times::new(divided, &bursts, paths);
     // A thread may lose its core more often than another, and still at random moments.
-    let children = times.children(fields.iter().all(|it| it.field.is_thread()));
+    let has_value = fields.iter().any(|it| !it.field.is_thread());
+    let tail = divided.all.iter().filter(|it| it.is_slow);
+    let causes = causes::shares(tail.map(|it| (it.span.causes, it.span.duration, it.weight)));
+    let children = times.children(!has_value && !causes::are_own_doing(&causes));
     let slow = divided.even.iter().enumerate().filter(|(_, it)| it.is_slow);
     let best = slow.clone().max_by_key(|&(at, row)| {
         let has_child = children.first().is_some_and(|it| times.shows(row.span, it));
         (has_child, fields.first().is_some_and(|it| it.rows[at]), row.span.duration)
     });
+    // An even sample may lack the very slowest.
+    let has_pattern = !children.is_empty() || !fields.is_empty();
+    let best = if has_pattern { best.map(|it| it.1) } else { divided.all.first() };
     let is_bursty = divided.has_all_slow && bursts.len() * 4 <= slow.count();
     Findings {
         largest: times.largest().filter(|_| children.is_empty()),
         bursts: is_bursty.then_some(bursts.len() as u64),
-        example: best.map(|(_, row)| example(divided, row)),
+        example: best.map(|row| example(divided, row)),
+        causes,
         has_more_fields: false,
         children,
         fields,
@@ -193,7 +202,6 @@ fn far_out(divided: &Divided<'_>) -> Option<(u64, u64)> {
         (sum, count) = (sum + extra(it), count + it.weight as u64);
         sum >= 0.9 * all
     })?;
-    let duration = last.span.duration.saturating_sub(1);
-    let unit = 10u64.pow(duration.checked_ilog10()?);
-    (count >= FEWEST.0 && count * 5 <= divided.slow).then_some((count, duration / unit * unit))
+    (count >= FEWEST.0 && count * 5 <= divided.slow)
+        .then_some((count, last.span.duration.saturating_sub(1)))
 }

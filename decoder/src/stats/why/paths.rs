@@ -14,7 +14,8 @@ pub const ROOT: Path = 0;
 pub struct Paths<'t> {
     /// Each one's last name, and the path above it.
     steps: Vec<(&'t str, Path)>,
-    known: HashMap<(Path, &'t str), Path>,
+    /// By the address of the name, which is quicker than its text. Each site has its own.
+    known: HashMap<(Path, *const str), Path>,
 }
 
 impl<'t> Paths<'t> {
@@ -28,17 +29,22 @@ impl<'t> Paths<'t> {
 
     /// That of a span called `name` inside `above`. A recursion leads back to its outermost call.
     pub fn below(&mut self, above: Path, name: &'t str) -> Path {
-        if let Some(&path) = self.known.get(&(above, name)) {
+        if let Some(&path) = self.known.get(&(above, &raw const *name)) {
             return path;
-        } else if self.known.len() >= MAX_PATHS {
-            return above;
         }
         let outer = self.upwards(above).find(|&it| self.name(it) == name);
-        let path = outer.unwrap_or_else(|| {
-            self.steps.push((name, above));
-            self.steps.len() - 1
-        });
-        self.known.insert((above, name), path);
+        let twin = || (1..self.count()).find(|&it| self.steps[it] == (name, above));
+        let path = match outer.or_else(twin) {
+            Some(path) => path,
+            None if self.count() == MAX_PATHS => above,
+            None => {
+                self.steps.push((name, above));
+                self.count() - 1
+            }
+        };
+        if self.known.len() < 100 * MAX_PATHS {
+            self.known.insert((above, name), path);
+        }
         path
     }
 

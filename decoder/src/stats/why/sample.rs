@@ -4,13 +4,27 @@
 //! [`ROOM`] slowest that reach it are kept. So the very slowest are all there, and above any
 //! duration some level has an even sample.
 
-use super::{Above, chain::Part, values::Scope};
+use super::{Above, causes::Causes, chain::Part, paths::Path};
 use crate::stats::rank;
-use ringtape_format::link::Outcome;
+use ringtape_format::{catalog::Site, link::Outcome};
 use std::cmp::Reverse;
 
 const ROOM: usize = 8192;
 const LEVELS: usize = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    Own,
+    Child(Path),
+    Around,
+}
+
+/// The values of a span or context.
+pub struct Scope<'t> {
+    pub place: Place,
+    pub site: &'t Site,
+    pub values: Box<[u8]>,
+}
 
 #[derive(Default)]
 pub struct Span<'t> {
@@ -22,6 +36,7 @@ pub struct Span<'t> {
     pub thread_name: String,
     pub outcome: Outcome,
     pub parts: Vec<Part>,
+    pub causes: Causes,
     /// Its own values, and those of scopes in and around it.
     pub scopes: Vec<Scope<'t>>,
 }

@@ -1,38 +1,21 @@
 //! The values of the sampled spans, a column for each field.
 
 use super::{
-    paths::{Path, Paths},
-    sample::Row,
+    paths::Paths,
+    sample::{Place, Row, Scope},
 };
 use crate::{
     stats::{GroupKey, group_key::THREAD},
     stream::{FieldReader, field_names},
 };
 use foldhash::HashMap;
-use ringtape_format::{
-    catalog::{SKIPPED, Site},
-    schema::Type,
-};
+use ringtape_format::{catalog::SKIPPED, schema::Type};
 
 /// How many fields are compared.
 pub const MAX_COLUMNS: usize = 100;
 const OUTCOME: &str = "outcome";
 /// Fields that the recorder adds for its own ends.
 const HIDDEN: [&str; 3] = [SKIPPED, "span.id", "span.parent"];
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Place {
-    Own,
-    Child(Path),
-    Around,
-}
-
-/// The values of a span or context.
-pub struct Scope<'t> {
-    pub place: Place,
-    pub site: &'t Site,
-    pub values: Box<[u8]>,
-}
 
 /// Whose field it is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,63 @@
+//! How the slow spans' time divides among the causes.
+
+use ringtape_format::causes::{Breakdown, CAUSES, Cause};
+
+/// A smaller share is not listed.
+const MIN_SHARE: f64 = 0.01;
+
+/// The nanoseconds that are known to be of each cause, in the order of [`CAUSES`].
+#[derive(Clone, Copy, Default)]
+pub struct Causes([u64; CAUSES.len()]);
+
+impl Causes {
+    pub fn of(figures: &Breakdown) -> Self {
+        let computing = figures.running.saturating_sub(figures.faulting);
+        let waiting_for_pages = figures.faulting.saturating_sub(figures.running);
+        Self(CAUSES.map(|cause| match cause {
+            Cause::Running if !figures.may_be_faulting => computing,
+            Cause::Preempted => figures.runnable,
+            Cause::Blocked => figures.blocked.saturating_sub(waiting_for_pages),
+            Cause::PageFaults => figures.faulting,
+            _ => 0,
+        }))
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// Adds a part of each of another's times.
+    pub fn add(&mut self, other: &Self, part: impl Fn(u64) -> u64) {
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(own, time)| *own = own.saturating_add(part(time)));
+    }
+}
+
+/// The shares of the time of some spans, the largest first. None if no span has causes. Each comes
+/// with its duration, and how many it stands for.
+pub fn shares(spans: impl Iterator<Item = (Causes, u64, f64)>) -> Vec<(Cause, f64)> {
+    let (mut times, mut all) = ([0.0; CAUSES.len()], 0.0);
+    for (causes, duration, weight) in spans {
+        times.iter_mut().zip(causes.0).for_each(|(sum, time)| *sum += weight * time as f64);
+        all += weight * duration.max(causes.total()) as f64;
+    }
+    let known: f64 = times.iter().sum();
+    if known == 0.0 {
+        return Vec::new();
+    }
+    let share =
+        |(cause, time)| (cause, if cause == Cause::Unknown { all - known } else { time } / all);
+    let shares = CAUSES.into_iter().zip(times).map(share);
+    let mut shares = Vec::from_iter(shares.filter(|it| it.1 >= MIN_SHARE));
+    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    shares
+}
+
+/// Whether most of the time is of causes that, unlike the loss of a core, a span brings on itself.
+pub fn are_own_doing(shares: &[(Cause, f64)]) -> bool {
+    let own =
+        shares.iter().filter(|it| matches!(it.0, Cause::Blocked | Cause::PageFaults | Cause::Lock));
+    own.map(|it| it.1).sum::<f64>() > 0.5
+}
