@@ -90,7 +90,7 @@ fn write_ending(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()
 fn write_errors(postmortem: &Postmortem<'_>, out: &mut impl Write) -> io::Result<()> {
     let (errors, mut table) = (postmortem.last_errors(), Table::new(["", "", ""]).indented(2));
     for error in &errors {
-        table.row([time::local(error.entry.time), error.entry.thread.label(), headline(error)]);
+        table.row([time::local(error.entry.time), error.entry.thread_label(), headline(error)]);
     }
     out.write_all(if errors.is_empty() { b"" } else { b"\nlast errors\n" })?;
     table.write(out)

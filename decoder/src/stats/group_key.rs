@@ -99,11 +99,6 @@ impl fmt::Display for GroupKey<'_> {
     }
 }
 
-/// The label that a key names. As in JSON, `labels.` may come first.
-pub(super) fn label_name(key: &str) -> &str {
-    key.strip_prefix("labels.").unwrap_or(key)
-}
-
 /// The key `site` of a site's records.
 pub fn place_of(site: &Site) -> String {
     format!("{}:{}", site.file, site.line)

@@ -1,6 +1,6 @@
 //! The labels of spans, which their totals have as text, and their records as fields.
 
-use super::{Key, group_key::label_name};
+use super::Key;
 use crate::{
     source::Run,
     stream::{Condition, FieldReader, Selection, is_span, text_of},
@@ -12,6 +12,11 @@ use ringtape_format::{
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub type Labels = Vec<(String, String)>;
+
+/// The label that a key names. As in JSON, `labels.` may come first.
+pub(super) fn label_name(key: &str) -> &str {
+    key.strip_prefix("labels.").unwrap_or(key)
+}
 
 /// Whether a condition holds for the label that it names. `None` if there is no such label.
 pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Option<bool> {

@@ -2,8 +2,7 @@
 
 use super::{
     Covers, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics, Owner,
-    Steps,
-    group_key::{THREAD, label_name},
+    Steps, group_key::THREAD, labels::label_name,
 };
 use crate::{Error, Result, amount::counted, source::Trace, stream::Selection};
 use ringtape_format::catalog::Unit;

@@ -4,10 +4,10 @@ use super::{
     Key, Measured, Metrics, Owner, Sites, Split,
     conditions::check_condition_at,
     events::{Plan, field_values, span_durations},
-    group_key::{THREAD, label_name},
+    group_key::THREAD,
     groups::Groups,
     histograms_named,
-    labels::{decide, with_typed_labels},
+    labels::{decide, label_name, with_typed_labels},
     pairs::{Pairing, times_between},
     unknown_histogram, unknown_name,
 };

@@ -2,7 +2,7 @@
 //! owns its arguments.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident};
+use quote::{ToTokens, format_ident, quote};
 use std::collections::HashSet;
 use syn::{
     Expr, FnArg, GenericArgument, ItemFn, Pat, PathArguments, PathSegment, ReturnType, Stmt, Type,
@@ -159,7 +159,12 @@ pub fn move_inputs(
         match pattern.clone() {
             Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
                 let name = &plain.ident;
-                inner.push(parse_quote!(#[allow(clippy::redundant_locals)] let #plain = #name;));
+                let used = words(span)
+                    .contains(&name.to_string())
+                    .then(|| quote!(#[allow(unused_variables)]));
+                inner.push(
+                    parse_quote!(#used #[allow(clippy::redundant_locals)] let #plain = #name;),
+                );
                 *pattern = parse_quote!(#name);
             }
             other if may_rename => {
