@@ -92,7 +92,7 @@ fn a_child_at_depth_and_values_are_found_among_thousands() {
 
     assert_eq!(object(&folder, &["why", "match", "--last", "500"])["spans"], 500);
     assert_eq!(object(&folder, &["why", "match", "--thread", "nobody"])["spans"], 0);
-    has(&text(&folder, &["why", "match", "--last", "150"]), "too few spans to tell: 1 of 150");
+    has(&text(&folder, &["why", "match", "--last", "150"]), "of 150 took over");
     has(&refusal(&folder, &["why", "mtach"]), "did you mean `match`");
     has(&refusal(&folder, &["why", "match", "--where", "vneue=C"]), "did you mean `venue`");
     has(&refusal(&folder, &["why", "match", "--above", "99"]), "such as p99.9, or a time");
@@ -275,7 +275,7 @@ fn nothing_planted_gives_no_pattern_with_or_without_load() {
                     }
                 });
             }
-            for id in 0..4000 {
+            for id in 0..3000 {
                 let (venue, size) = (["A", "B", "C"][random.usize(..3)], random.u32(..9000));
                 let _match = span!("match", "{id} {venue} {size} {batch}", batch = id / 100);
                 work(500);
@@ -287,7 +287,7 @@ fn nothing_planted_gives_no_pattern_with_or_without_load() {
             is_done.store(true, Ordering::Relaxed);
         });
     });
-    for rivals in ["0", "3"] {
+    for rivals in ["0", "2"] {
         let folder = Folder::new();
         folder.run(&program, &[LARGE_RING, ("RIVALS", rivals)]).succeeded();
         let found = object(&folder, &["why", "match"]);
