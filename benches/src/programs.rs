@@ -46,11 +46,17 @@ pub fn output(arguments: &[&str], trace: &Path) -> Vec<u8> {
     output.stdout
 }
 
+/// The example engine, recording into `folder`.
+pub fn engine(orders: u64, folder: &Path) -> Command {
+    let mut engine = Command::new(built("examples/engine"));
+    engine.arg(orders.to_string()).env("RINGTAPE_DIR", folder).stdout(Stdio::null());
+    engine
+}
+
 /// Has the example engine archive a whole run.
 pub fn archive_engine(archive: &Path) {
     let memory = job::memory_folder();
-    let mut engine = Command::new(built("examples/engine"));
-    engine.arg("1000000").env("RINGTAPE_DIR", memory.path()).stdout(Stdio::null());
+    let mut engine = engine(1_000_000, memory.path());
     run(engine.env("RINGTAPE_ARCHIVE", archive).env("RINGTAPE_WHEN_FULL", "wait"));
 }
 

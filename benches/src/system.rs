@@ -16,6 +16,26 @@ pub fn processor() -> String {
     format!("{name}{}; {} cores", numbers.concat(), std::thread::available_parallelism().unwrap())
 }
 
+/// The cores that this thread may use.
+pub fn cores() -> Vec<usize> {
+    // SAFETY: zeros are a valid set, which the call fills in, and each core is within it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+        (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect()
+    }
+}
+
+/// Keeps a thread, or with 0 this one, on some of [`cores`].
+pub fn pin(tid: u32, cores: &[usize]) {
+    // SAFETY: zeros are a valid set, each core is within it, and the call only reads it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
+        libc::sched_setaffinity(tid as _, size_of_val(&set), &set);
+    }
+}
+
 /// Has this process killed by `SIGALRM` after so many seconds.
 pub fn die_after(seconds: u32) {
     // SAFETY: it takes no pointer.

@@ -2,6 +2,7 @@
 
 mod archive;
 mod bridges;
+mod causes;
 mod criterion;
 mod decode;
 mod events;
@@ -33,6 +34,7 @@ pub const GROUPS: &[Group] = &[
     ("spans", spans::plan),
     ("futures", futures::plan),
     ("sync", sync::plan),
+    ("causes", causes::plan),
     ("totals", totals::plan),
     ("labels", labels::plan),
     ("limited", limited::plan),
@@ -64,6 +66,7 @@ pub const JOBS: &[Job] = &[
     ("spans", spans::spans),
     ("futures", futures::futures),
     ("sync", sync::free_locks),
+    ("causes", causes::spans_and_switches),
     ("totals", totals::totals),
     ("labels", labels::labels),
     ("limited", limited::skipped),
