@@ -1,5 +1,9 @@
 //! A thread's writer: the fast path's conditions, and all that happens when one fails.
 
+mod thread;
+
+pub use thread::{AT_EXIT, held_len, note_new_name, warm};
+
 use super::{
     backpressure,
     current_span::{Current, CurrentSpan},
@@ -13,15 +17,13 @@ use crate::{
         clock::{self, QuickClocks},
         gate::{Gate, Inside},
         stack,
-        thread::AtExit,
     },
     causes,
-    run::{self, Run, catalog::CATALOG, ring_size},
+    run::Run,
     value::{Encoder, Fits},
 };
 use ringtape_format::{
     batch::{BatchHead, Thread},
-    catalog::EndedThread,
     chunk::CONTROL_RECORDS,
     layout,
     link::{Entered, Link},
@@ -39,10 +41,6 @@ use zerocopy::IntoBytes;
 const NEARLY_FULL: usize = 256;
 /// A thread without a ring asks again after this many events.
 const RETRY_EVERY: u32 = 1024;
-/// The catalog lists this many ended threads.
-const MAX_ENDED_THREADS: usize = 4096;
-
-pub static AT_EXIT: AtExit = AtExit::new(release);
 
 /// Only its thread has it, and changes it only inside the gate.
 #[repr(C, align(64))]
@@ -532,59 +530,4 @@ fn is_fast(run: &Run) -> bool {
 /// Counts a record of this thread that cannot be written.
 pub fn count_dropped(run: &Run) {
     with_writer(|writer| writer.count_dropped(run));
-}
-
-/// Has this thread's next record take the slow path, and the thread's name with it. Until then the
-/// ring gains nothing.
-pub fn note_new_name() {
-    with_writer(|writer| {
-        writer.is_renamed.set(true);
-        writer.gate.enter();
-    });
-}
-
-/// The bytes of this thread's ring, if it has one.
-pub fn held_len(run: &Run) -> Option<usize> {
-    with_writer(|writer| writer.ring.get().filter(|_| writer.is_in(run))).map(|ring| ring.len())
-}
-
-/// Gives this thread a ring now: of `len` bytes, or else of the usual size unless it has one.
-pub fn warm(run: &'static Run, len: Option<usize>) {
-    with_writer(|writer| {
-        let inside = writer.gate.enter()?;
-        writer.join(run);
-        let held = writer.ring.get().map(|ring| ring.len());
-        let len = len.map(ring_size::ring_len).or(held).unwrap_or(run.config.ring_len());
-        let old = if held == Some(len) { None } else { writer.take_ring(run, len)? };
-        if writer.cursor.chunk_head().is_none() {
-            writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
-        }
-        for severity in [Severity::Error, Severity::Warning] {
-            writer.keepers[severity as usize].warm(run, severity);
-        }
-        writer.prepare_causes(run);
-        // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
-        old.and_then(|old| pool::give_back(run, old));
-        (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))
-    });
-}
-
-/// Passes this thread's ring on, and notes its final counts.
-fn release() {
-    with_writer(|writer| {
-        let _inside = writer.gate.enter()?;
-        let run = run::current().filter(|run| writer.is_in(run))?;
-        writer.scopes.forget_values();
-        writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
-        let mut catalog = CATALOG.lock_patiently()?;
-        for (keeper, severity) in writer.keepers.iter().zip(Severity::ALL) {
-            keeper.release(&mut catalog, run, severity);
-        }
-        let space = catalog.space_of(run)?;
-        space.ended_threads += 1;
-        (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;
-        let (written, dropped) = (writer.cursor.next_number(), writer.dropped.load(Relaxed));
-        let ended = EndedThread { thread: writer.thread.get(), written, dropped };
-        space.append_entry(ended.write(&mut [0; 128])?)
-    });
 }
