@@ -36,6 +36,16 @@ pub fn pin(tid: u32, cores: &[usize]) {
     }
 }
 
+/// How many all threads of this process have had.
+pub fn context_switches() -> i64 {
+    // SAFETY: zeros are a valid `rusage`, which the call fills in.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_nvcsw + usage.ru_nivcsw
+    }
+}
+
 /// Has this process killed by `SIGALRM` after so many seconds.
 pub fn die_after(seconds: u32) {
     // SAFETY: it takes no pointer.

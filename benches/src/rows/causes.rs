@@ -23,12 +23,12 @@ const SLOW: Duration = Duration::from_micros(60);
 const SWITCHES: u64 = 2000;
 const ROUNDS: usize = 7;
 const ORDERS: u64 = 200_000;
-const ENGINE_ROUNDS: usize = 41;
+const ENGINE_ROUNDS: usize = 31;
 
 pub fn plan(plan: &mut Plan) {
     programs::build();
     plan.add(
-        8,
+        4,
         || job::run("causes"),
         |runs| {
             for source in ["kernel", "usage"] {
@@ -112,13 +112,15 @@ fn switch(core: usize) -> f64 {
     let both = Barrier::new(2);
     let take_turns = || {
         system::pin(0, &[core]);
-        ringtape::warm_thread();
+        drop(ringtape::span!("first"));
         both.wait();
-        time(|| (0..SWITCHES).for_each(|_| _ = both.wait()))
+        let before = system::context_switches();
+        let nanos = time(|| (0..SWITCHES).for_each(|_| _ = both.wait()));
+        nanos / (system::context_switches() - before) as f64
     };
     let [first, _] =
         thread::scope(|scope| [(); 2].map(|()| scope.spawn(take_turns)).map(|it| it.join()));
-    first.unwrap() / SWITCHES as f64
+    first.unwrap()
 }
 
 fn engine(is_pinned: bool) -> Figures {

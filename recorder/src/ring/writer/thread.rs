@@ -42,7 +42,6 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         for severity in [Severity::Error, Severity::Warning] {
             writer.keepers[severity as usize].warm(run, severity);
         }
-        writer.prepare_causes(run);
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
         old.and_then(|old| pool::give_back(run, old));
         (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))
