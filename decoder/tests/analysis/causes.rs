@@ -218,8 +218,31 @@ fn nested_spans_have_their_own_figures_and_share_the_timeline() {
             has(&text(&folder, &["slowest", "inner", "a.rtar"]), "off its core");
             folder.ringtape(&["report", "a.rtar", "-o", "a.html"]).succeeded();
             has(&fs::read_to_string(folder.join("a.html")).unwrap(), "<title>blocked (");
+            assert_exports_have_causes(&folder, "a.rtar");
         }
     }
+}
+
+fn assert_exports_have_causes(folder: &Folder, file: &str) {
+    use parquet::{file::reader::SerializedFileReader, record::Row};
+    for format in ["perfetto", "parquet"] {
+        folder.ringtape(&["export", file, "--format", format, "-o", format]).succeeded();
+    }
+    let packets = fs::read(folder.join("perfetto")).unwrap();
+    let count = |text: &str| String::from_utf8_lossy(&packets).matches(text).count();
+    let rows = SerializedFileReader::new(fs::File::open(folder.join("parquet")).unwrap()).unwrap();
+    let rows = Vec::from_iter(rows.into_iter().map(Result::unwrap));
+    let having = |column: &str, kind: &str| {
+        let cell = |row: &Row, name: &str| {
+            row.get_column_iter().find(|(it, _)| *it == name).unwrap().1.to_string()
+        };
+        rows.iter()
+            .filter(|row| cell(row, "kind").contains(kind) && cell(row, column) != "null")
+            .count()
+    };
+    assert!(count("ringtape.blocked_ns") >= 21 && count("ringtape.off_core") >= 21);
+    assert_eq!(having("blocked_ns", "span"), count("ringtape.blocked_ns"));
+    assert_eq!(having("cause", "off_core"), count("ringtape.off_core"));
 }
 
 #[test]
