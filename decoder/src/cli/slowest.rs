@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     print::{
         figures::{self, Format},
-        slowest::{print, text::advise},
+        slowest::{Asked, print, screen, text::advise},
         terminal,
     },
     source::Trace,
@@ -33,11 +33,11 @@ pub struct Arguments {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     /// How many spans to show
-    #[arg(long, short = 'n', value_name = "N", default_value = "5")]
-    count: NonZeroUsize,
+    #[arg(long, short = 'n', value_name = "N")]
+    count: Option<NonZeroUsize>,
     /// How many events of each thread to show for each span: its first and its last ones
-    #[arg(long, value_name = "N", default_value = "20")]
-    events: usize,
+    #[arg(long, value_name = "N")]
+    events: Option<usize>,
     /// Only spans that are still among the events, whose surroundings are likely to be there too
     #[arg(long)]
     from_events: bool,
@@ -64,7 +64,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         || window.tests_values();
     let is_narrowed = arguments.from_events || arguments.filters.window.is_set() || has_filter;
     let find = if arguments.from_events { slowest_recorded } else { slowest };
-    let spans = find(&trace, &name, arguments.count.get(), &window);
+    let spans =
+        find(&trace, &name, arguments.count.map_or(screen::SPANS, NonZeroUsize::get), &window);
     if spans.is_empty() {
         if Sites::of_span(&trace, &name).some().is_none() && !is_narrowed {
             let advice = "`ringtape hist` shows its values";
@@ -75,7 +76,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         terminal::remark(format_args!("no span `{name}`{which} is known to have ended{when}"));
     }
     figures::remark_on_spans(&trace, &name);
-    let has_gaps = print(&trace, (&name, is_narrowed), &spans, arguments.events, arguments.format)?;
+    let asked = Asked { each_span: arguments.count.is_some(), events: arguments.events };
+    let has_gaps = print(&trace, (&name, is_narrowed), &spans, asked, arguments.format)?;
     if has_gaps && !arguments.from_events {
         advise(&name, &spans);
     }

@@ -3,6 +3,7 @@
 use super::{
     figures::{Format, Sheet, extent_text},
     json,
+    site::with_plain_fields,
     table::Table,
     terminal,
 };
@@ -101,8 +102,10 @@ fn write_table(
         return Ok(());
     }
     let sites = Sites::that(trace, |_| by == "site");
-    let titles: HashMap<_, _> =
-        sites.iter().map(|it| (place_of(it), [&it.name, &it.format])).collect();
+    let titles: HashMap<_, _> = sites
+        .iter()
+        .map(|it| (place_of(it), [it.name.clone(), with_plain_fields(it, &it.format)]))
+        .collect();
     let mut table = Table::new([">count", ">share", by, ""]);
     for Group { key, count, .. } in groups {
         let (key, share) = (key_text(key), format!("{:.1}%", *count as f64 * 100.0 / total as f64));

@@ -1,6 +1,8 @@
 //! `info` as text and JSON.
 
-use super::{figures::severe_json, lines::JsonLines, locks, table::Table, time};
+use super::{
+    figures::severe_json, lines::JsonLines, locks, site::with_plain_fields, table::Table, time,
+};
 use crate::{
     amount::{self, duration},
     source::{Run, ThreadLog, Trace},
@@ -106,7 +108,7 @@ fn write_severe_sites(run: &Run, out: &mut impl Write) -> io::Result<()> {
             &amount::count(site.events),
             site.level(),
             &site.place(),
-            &first_line(site.title()),
+            &first_line(&with_plain_fields(site.site, site.title())),
         ]);
     }
     table.write(out)?;

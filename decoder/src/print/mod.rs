@@ -13,6 +13,7 @@ pub mod lines;
 pub mod locks;
 mod plot;
 pub mod rows;
+pub mod site;
 pub mod slowest;
 pub mod stats;
 pub mod table;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     amount::{self, counted, duration},
-    print::{locks::stuck_text, time},
+    print::{locks::stuck_text, site::with_plain_fields, time},
     source::{Ended, Run, Trace},
     stats::{Alike, InFlight, Stuck, severe_sites},
     stream::{Counts, Tail},
@@ -133,7 +133,7 @@ fn severe(run: &Run) -> Markup {
                             tr {
                                 td.number { (amount::count(site.events)) } td { (site.level()) }
                                 td.mono { (Text::line(&site.place())) }
-                                td.mono { (Text::line(site.title())) }
+                                td.mono { (Text::line(&with_plain_fields(site.site, site.title()))) }
                             }
                         }
                     }

@@ -204,6 +204,16 @@ impl<'t> Activity<'t> {
         }
     }
 
+    /// Keeps no more than `limit` records: its first and its last ones.
+    pub fn shorten(&mut self, limit: usize) {
+        let extra = (self.first.len() + self.last.len()).saturating_sub(limit);
+        if extra > 0 {
+            self.first.extend(self.last.drain(..));
+            self.last = self.first.drain(limit.div_ceil(2)..).skip(extra).collect();
+            self.omitted += extra as u64;
+        }
+    }
+
     /// How many records it has of that time, kept or omitted.
     pub fn count(&self) -> u64 {
         (self.first.len() + self.last.len()) as u64 + self.omitted

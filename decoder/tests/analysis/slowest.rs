@@ -346,3 +346,31 @@ fn a_name_from_several_functions_is_pointed_out() {
     assert!(!said(&["hist", "alone"]).contains("adds up") && !said(&["stats"]).contains("alone"));
     has(&text(&folder, &["report", "-o", "-"]), "`serve` adds up spans");
 }
+
+#[test]
+fn many_busy_threads_fit_one_screen_unless_more_is_asked_for() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        for round in 0..5 {
+            let _span = span!("round", "{round}");
+            for number in 0..16 {
+                on_thread(&format!("t{number}"), || match number {
+                    9 => ringtape::warn!("the odd one"),
+                    _ => (0..30).for_each(|index| info!("tick {index}")),
+                });
+            }
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let shown = text(&folder, &["slowest", "round"]);
+    assert!(shown.lines().count() <= 40, "{shown}");
+    for words in ["the odd one", "tick 0", "… 26 more", "tick 29", "more threads with", "`-n 5`"]
+    {
+        has(&shown, words);
+    }
+    let each = text(&folder, &["slowest", "round", "-n", "5"]);
+    assert!(each.contains("#5 ") && each.lines().count() <= 5 * 40, "{each}");
+    let whole = text(&folder, &["slowest", "round", "--events", "20"]);
+    assert_eq!(whole.matches("… 10 more").count(), 5 * 15);
+}

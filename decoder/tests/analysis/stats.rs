@@ -183,3 +183,16 @@ fn long_names_do_not_widen_the_tables_and_hist_takes_them_as_shown() {
         assert_eq!(object(&folder, &["hist", name])["count"], 1);
     }
 }
+
+#[test]
+fn fields_show_without_their_placeholders() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        ringtape::warn!(id = 7, peer = %"a", "rejected");
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    for command in [&["info"][..], &["stats"], &["count", "--by", "site"], &["report", "-o", "-"]] {
+        has(&text(&folder, command), "rejected id=… peer=…");
+    }
+}

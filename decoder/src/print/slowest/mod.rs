@@ -2,6 +2,7 @@
 
 pub mod causes;
 pub mod request;
+pub mod screen;
 pub mod text;
 
 use super::{
@@ -16,6 +17,7 @@ use crate::{
     stream::{OwnedRecord, named_values},
 };
 use ringtape_format::text::escape;
+use screen::Room;
 use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,
@@ -29,16 +31,24 @@ const COLUMNS: &[&str] = &[
     "uncertain_ns", "page_faults", "major_faults", "switches", "core_changes",
 ];
 
-/// Prints each span with up to `events` records of each thread. Returns whether text had to show
-/// that a span's own records are gone.
+/// What the user has asked to see. Text fits the rest to one screen.
+#[derive(Clone, Copy)]
+pub struct Asked {
+    /// Whether every span is wanted in detail.
+    pub each_span: bool,
+    /// How many records of each thread.
+    pub events: Option<usize>,
+}
+
+/// Prints the spans. Returns whether text had to show that a span's own records are gone.
 pub fn print(
     trace: &Trace,
     (name, is_narrowed): (&str, bool),
     spans: &[SlowSpan<'_>],
-    events: usize,
+    asked: Asked,
     format: Format,
 ) -> io::Result<bool> {
-    let around = |span| Surroundings::of(trace, span, events);
+    let around = |span| Surroundings::of(trace, span, asked.events.unwrap_or(screen::EVENTS));
     let mut objects = spans.iter().zip(1..).map(|(span, rank)| {
         let request = Request::of(trace, span);
         let own = json!({
@@ -59,24 +69,22 @@ pub fn print(
         }
         Format::Text if spans.is_empty() => {}
         Format::Text => {
-            text::write_list(trace, name, spans, is_narrowed, &mut out)?;
+            let mut list = Vec::new();
+            text::write_list(trace, name, spans, is_narrowed, &mut list)?;
+            out.write_all(&list)?;
+            let is_fitted = !asked.each_span && asked.events.is_none();
+            let mut left = screen::LINES.saturating_sub(screen::lines(&list));
+            let room = if is_fitted { left } else { screen::LINES };
             for (span, rank) in spans.iter().zip(1..) {
-                text::write_title(name, rank, span, &mut out)?;
-                for line in locks::lock_time_text(trace, span) {
-                    writeln!(out, "  {}", escape(&line))?;
+                let it = Details::of(trace, (name, rank), span, asked.events, room)?;
+                if is_fitted && rank > 1 && screen::lines(&it.text) > left {
+                    writeln!(out, "\n`-n {}` shows each of them like this", spans.len())?;
+                    break;
                 }
-                if let Some(request) = Request::of(trace, span) {
-                    has_gaps |= request.has_gaps;
-                    let polls = request.tree.nodes.iter().map(|it| it.entry().finish.longest_poll);
-                    is_unexplained |= causes::would_explain(span, polls.max().unwrap_or(0));
-                    text::write_stretches(trace, span, &mut out)?;
-                    request::write(trace, &request, &mut out)?;
-                } else {
-                    let around = around(span);
-                    has_gaps |= span.site.is_some() && !around.is_own_history_whole();
-                    is_unexplained |= causes::is_unexplained(span, &around.inside.children);
-                    text::write_surroundings(trace, span, &around, &mut out)?;
-                }
+                left = left.saturating_sub(screen::lines(&it.text));
+                has_gaps |= it.has_gaps;
+                is_unexplained |= it.is_unexplained;
+                out.write_all(&it.text)?;
             }
         }
     }
@@ -85,6 +93,57 @@ pub fn print(
         causes::advise();
     }
     Ok(has_gaps)
+}
+
+/// One span as text.
+#[derive(Default)]
+struct Details {
+    text: Vec<u8>,
+    /// Whether records of its own are gone.
+    has_gaps: bool,
+    /// Whether causes would have told more.
+    is_unexplained: bool,
+}
+
+impl Details {
+    /// Without a number of `events`, it shows as many as `lines` have room for.
+    fn of<'t>(
+        trace: &'t Trace,
+        (name, rank): (&str, usize),
+        span: &SlowSpan<'t>,
+        events: Option<usize>,
+        lines: usize,
+    ) -> io::Result<Self> {
+        let mut all = Self::default();
+        let out = &mut all.text;
+        text::write_title(name, rank, span, out)?;
+        for line in locks::lock_time_text(trace, span) {
+            writeln!(out, "  {}", escape(&line))?;
+        }
+        if let Some(request) = Request::of(trace, span) {
+            all.has_gaps = request.has_gaps;
+            let polls = request.tree.nodes.iter().map(|it| it.entry().finish.longest_poll);
+            all.is_unexplained = causes::would_explain(span, polls.max().unwrap_or(0));
+            text::write_stretches(trace, span, out)?;
+            request::write(trace, &request, out)?;
+            return Ok(all);
+        }
+        let mut around = Surroundings::of(trace, span, events.unwrap_or(screen::EVENTS));
+        all.has_gaps = span.site.is_some() && !around.is_own_history_whole();
+        all.is_unexplained = causes::is_unexplained(span, &around.inside.children);
+        let head = out.len();
+        for room in events.map_or(Room::SHRINKING.into(), |events| vec![Room::all(events)]) {
+            out.truncate(head);
+            for it in &mut around.threads {
+                it.shorten(if it.is_own { room.own_events } else { room.events });
+            }
+            text::write_surroundings(trace, span, (&around, room), out)?;
+            if screen::lines(out) <= lines {
+                break;
+            }
+        }
+        Ok(all)
+    }
 }
 
 fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {

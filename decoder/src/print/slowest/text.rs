@@ -1,6 +1,9 @@
 //! `slowest` for people.
 
-use super::causes;
+use super::{
+    causes,
+    screen::{EVENTS, Room},
+};
 use crate::{
     amount::{self, duration},
     print::{figures::owner_text, table::Table, terminal, time},
@@ -14,8 +17,9 @@ use crate::{
 use ringtape_format::{catalog::Unit, text::escape};
 use std::io::{self, Write};
 
-/// How many threads a line names.
+/// How many threads a line names: of the silent ones, and of those that `--events` would show.
 const NAMED_THREADS: usize = 12;
+const NAMED_LEFT_OUT: usize = 3;
 /// How many names the child table has inside each of its rows.
 const INNER_NAMES: usize = 5;
 /// How many stretches off the core a span shows.
@@ -86,22 +90,33 @@ pub fn write_stretches(trace: &Trace, span: &SlowSpan<'_>, out: &mut impl Write)
     table.write(out)
 }
 
-pub fn write_surroundings(
+pub fn write_surroundings<'t>(
     trace: &Trace,
-    span: &SlowSpan<'_>,
-    around: &Surroundings<'_>,
+    span: &SlowSpan<'t>,
+    (around, room): (&Surroundings<'t>, Room),
     out: &mut impl Write,
 ) -> io::Result<()> {
     write_children(span, around, out)?;
     let label = |it: &Activity<'_>| owner_text(trace, &Owner::of_log(it.run, it.thread));
     let stretches =
         |it: &Activity<'_>| if it.is_own && span.is_plain() { &around.off_core[..] } else { &[] };
-    let (silent, active): (Vec<_>, Vec<_>) = around
+    let (silent, mut active): (Vec<_>, Vec<_>) = around
         .threads
         .iter()
         .partition(|it| it.count() == 0 && it.inside.is_empty() && stretches(it).is_empty());
+    let left_out = room.leave_out(span, &mut active);
     for activity in active {
         write_thread(&label(activity), span, (activity, stretches(activity)), out)?;
+    }
+    if !left_out.is_empty() {
+        let threads = amount::counted(left_out.len() as u64, "more thread");
+        let events = amount::counted(left_out.iter().map(|it| it.count()).sum(), "event");
+        let names = amount::listed(left_out.iter().map(|it| label(it)), NAMED_LEFT_OUT);
+        writeln!(
+            out,
+            "  {threads} with {events}, which `--events {EVENTS}` shows: {}",
+            escape(&names)
+        )?;
     }
     for (history, words) in
         [(History::Whole, "recorded nothing meanwhile"), (History::Gone, "history gone")]

@@ -11,6 +11,7 @@ use crate::{
             STEP_HEADINGS, covers_text, owner_text, step_cells, summary_cells, summary_headings,
             times_text,
         },
+        site::with_plain_fields,
         table::Table,
     },
     source::Trace,
@@ -212,8 +213,9 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
 fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let row = |it: &SevereSite<'_>| {
         let (place, events) = (it.place(), amount::count(it.events));
+        let title = with_plain_fields(it.site, it.title());
         let cells =
-            [names::end_of_path(&place), it.level(), &events, covers_text(it.covers), it.title()];
+            [names::end_of_path(&place), it.level(), &events, covers_text(it.covers), &title];
         cells.map(String::from).into()
     };
     let headings = ["warning or error", "level", ">events", "covers", "message"];
@@ -223,7 +225,8 @@ fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for busy in &view.sites {
-        let mut message = busy.title().replacen(&busy.site.name, &names.of(&busy.site.name), 1);
+        let title = with_plain_fields(busy.site, &busy.title());
+        let mut message = title.replacen(&busy.site.name, &names.of(&busy.site.name), 1);
         if let Some(skipped) = view.skipped(busy.site) {
             message += &format!(" ({} skipped)", amount::count(skipped));
         }

@@ -1,0 +1,15 @@
+//! A call site's format string, for people.
+
+use ringtape_format::catalog::Site;
+
+/// `text`, which holds the site's format string, with `id=…` for each `id={1:?}` that stands for a field.
+pub fn with_plain_fields(site: &Site, text: &str) -> String {
+    let mut text = text.to_owned();
+    for (index, field) in site.fields.iter().enumerate().filter(|(_, it)| !it.name.is_empty()) {
+        let name = &field.name;
+        for style in ["", ":?"] {
+            text = text.replace(&format!("{name}={{{index}{style}}}"), &format!("{name}=…"));
+        }
+    }
+    text
+}
