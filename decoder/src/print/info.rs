@@ -1,7 +1,8 @@
 //! `info` as text and JSON.
 
 use super::{
-    figures::severe_json, lines::JsonLines, locks, site::with_plain_fields, table::Table, time,
+    figures::severe_json, lines::JsonLines, locks, site::with_plain_fields,
+    stack::without_dependencies, table::Table, time,
 };
 use crate::{
     amount::{self, duration},
@@ -85,8 +86,8 @@ fn write_ending(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()
         tail.last.take_if(|last| postmortem.ends_with(last));
         write_thread(found, thread, &tail, out)?;
     }
-    let mut lines = stack.lines().filter(|line| !line.is_empty());
-    lines.try_for_each(|line| writeln!(out, "  {}", escape(line)))
+    let lines = Vec::from_iter(stack.lines().filter(|line| !line.is_empty()));
+    without_dependencies(&lines).iter().try_for_each(|line| writeln!(out, "  {}", escape(line)))
 }
 
 fn write_errors(postmortem: &Postmortem<'_>, out: &mut impl Write) -> io::Result<()> {

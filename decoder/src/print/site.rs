@@ -2,7 +2,8 @@
 
 use ringtape_format::catalog::Site;
 
-/// `text`, which holds the site's format string, with `id=…` for each `id={1:?}` that stands for a field.
+/// `text`, which holds the site's format string, with `id=…` for each `id={1:?}` that stands for a field,
+/// and the name of any other value that has one.
 pub fn with_plain_fields(site: &Site, text: &str) -> String {
     let mut text = text.to_owned();
     for (index, field) in site.fields.iter().enumerate().filter(|(_, it)| !it.name.is_empty()) {
@@ -10,6 +11,7 @@ pub fn with_plain_fields(site: &Site, text: &str) -> String {
         for style in ["", ":?"] {
             text = text.replace(&format!("{name}={{{index}{style}}}"), &format!("{name}=…"));
         }
+        text = text.replace(&format!("{{{index}}}"), &format!("{{{name}}}"));
     }
     text
 }

@@ -3,7 +3,7 @@
 use super::model::{Closed, Ending, OpenSpans};
 use crate::{
     source::{Run, Trace},
-    stream::{Entry, Kind, Merge, OwnedRecord, Record, Selection, SpanId},
+    stream::{Entry, Finish, Kind, Merge, OwnedRecord, Record, Selection, SpanId},
 };
 use foldhash::HashMap;
 use ringtape_format::catalog::SiteKind;
@@ -57,6 +57,9 @@ impl<'t> Node<'t> {
                 kept.entry.thread_name = &kept.entry.thread.name;
             }
             kept.entry.complete(record.timing());
+        } else {
+            // An event's entry may still hold that of the span that ended before it.
+            kept.entry.finish = Finish::default();
         }
         let is_start_gone = matches!(record.kind, Kind::Open { .. } | Kind::End { .. });
         Self {

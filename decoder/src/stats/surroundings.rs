@@ -6,6 +6,7 @@ use crate::{
     spans::{Closed, OpenSpans},
     stream::{Kind, Merge, OwnedRecord, Record, Selection, Timing},
 };
+use ringtape_format::locks;
 use std::collections::VecDeque;
 
 /// How many records after the span are searched for the ends of spans that outlast it.
@@ -139,6 +140,8 @@ impl<'t> Surroundings<'t> {
                 }
                 Kind::Open { .. } => {}
                 _ if own.is_some_and(|own| record.number < own) => {}
+                // A contended lock leaves one at each turn, and they would crowd out all else.
+                _ if record.site.is_some_and(locks::is_hold) => {}
                 _ => activity.push(&record, limit),
             }
             let values =

@@ -275,3 +275,20 @@ fn a_panic_names_its_async_spans() {
         json!(["panicked", "panicked"])
     );
 }
+
+#[test]
+fn an_event_takes_nothing_from_the_span_that_ended_before_it() {
+    #[timed("query")]
+    async fn query() -> Result<(), std::fmt::Error> {
+        Err(std::fmt::Error)
+    }
+    let service = program(|| {
+        let request = async { info!("answered {}", query().await.is_ok()) };
+        runtime(1).block_on(async { request.in_span(async_span!("request")).await })
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[]).succeeded();
+    let shown = text(&folder, &["slowest", "request"]);
+    let row = shown.lines().find(|line| line.contains("answered")).unwrap();
+    assert_eq!(Vec::from_iter(row.split_whitespace().skip(2)), ["answered", "false"]);
+}

@@ -1,7 +1,7 @@
 //! How much `slowest` shows when it is not told: what fits one screen.
 
 use crate::stats::{Activity, SlowSpan};
-use ringtape_format::Level;
+use ringtape_format::level::Level;
 use std::cmp::Reverse;
 
 pub const LINES: usize = 38;
