@@ -86,8 +86,8 @@ fn write_ending(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()
         tail.last.take_if(|last| postmortem.ends_with(last));
         write_thread(found, thread, &tail, out)?;
     }
-    let lines = Vec::from_iter(stack.lines().filter(|line| !line.is_empty()));
-    without_dependencies(&lines).iter().try_for_each(|line| writeln!(out, "  {}", escape(line)))
+    let mut lines = without_dependencies(&stack).into_iter().filter(|line| !line.is_empty());
+    lines.try_for_each(|line| writeln!(out, "  {}", escape(&line)))
 }
 
 fn write_errors(postmortem: &Postmortem<'_>, out: &mut impl Write) -> io::Result<()> {

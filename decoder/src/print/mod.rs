@@ -15,7 +15,7 @@ mod plot;
 pub mod rows;
 pub mod site;
 pub mod slowest;
-mod stack;
+pub mod stack;
 pub mod stats;
 pub mod table;
 pub mod terminal;

@@ -22,7 +22,8 @@ fn is_runtime(line: &str) -> bool {
 
 /// The lines of a folded backtrace, with one for each stretch of dependencies. The first frame in
 /// one stays, as that may be where it happened.
-pub fn without_dependencies(lines: &[&str]) -> Vec<String> {
+pub fn without_dependencies(stack: &str) -> Vec<String> {
+    let lines = Vec::from_iter(stack.lines());
     let first = lines.iter().position(|line| crate_of(line).is_some());
     // With `--full-backtraces` no line stands for the runtime.
     let is_folded = lines.iter().any(|line| is_runtime(line));
@@ -56,10 +57,13 @@ mod tests {
             .map(|it| format!("1: poll at /home/a/.cargo/registry/src/index-19/{it}/src/lib.rs:5"));
         let runtime = "… 3 frames of std, the runtime or ringtape";
         let mut lines = vec!["0: order at src/main.rs:41", &axum, &axum, runtime, &tower];
-        assert_eq!(without_dependencies(&lines), lines);
+        assert_eq!(without_dependencies(&lines.join("\n")), lines);
         lines.extend([&*axum; 20]);
         lines.extend(["9: traced at src/main.rs:12", runtime]);
         let folded = "      … frames of axum, tower-http";
-        assert_eq!(without_dependencies(&lines), [lines[0], &axum, folded, lines[25], runtime]);
+        assert_eq!(
+            without_dependencies(&lines.join("\n")),
+            [lines[0], &axum, folded, lines[25], runtime]
+        );
     }
 }

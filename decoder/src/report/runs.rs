@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     amount::{self, counted, duration},
-    print::{locks::stuck_text, site::with_plain_fields, time},
+    print::{locks::stuck_text, site::with_plain_fields, stack::without_dependencies, time},
     source::{Ended, Run, Trace},
     stats::{Alike, InFlight, Stuck, severe_sites},
     stream::{Counts, Tail},
@@ -109,6 +109,7 @@ fn culprit(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
     let (run, postmortem) = (shown.run, &shown.postmortem);
     let last_words = postmortem.last_words.as_ref().map(|words| words.record().title());
     let stack = last_words.unwrap_or_default() + &run.signal_backtrace();
+    let stack = without_dependencies(&stack).join("\n");
     html! {
         @if let Some((thread, row)) = postmortem.culprit.zip(shown.threads.first()) {
             p { "Ended by thread " b { (Text::line(&report.layout.thread(run, thread))) } }

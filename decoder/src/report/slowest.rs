@@ -19,7 +19,7 @@ use crate::{
     stream::Selection,
 };
 use maud::{Markup, html};
-use std::iter::successors;
+use std::{collections::HashSet, iter::successors};
 
 const MAX_NAMES: usize = 6;
 const OF_RUN: usize = 4;
@@ -31,7 +31,10 @@ const MAX_ROWS: usize = 24;
 const MAX_CHILDREN: usize = 5;
 
 pub fn section(report: &Report<'_>) -> Option<Markup> {
-    let keys = timings::charted(report.metrics).into_iter().filter(|key| may_be_span(key));
+    // The label sets of a name share a card.
+    let mut names = HashSet::new();
+    let keys = timings::charted(report.metrics).into_iter();
+    let keys = keys.filter(|&key| may_be_span(key) && names.insert(&key.name));
     let found = keys.filter_map(|key| {
         let spans = slowest(report.trace, &key.name, OF_RUN, &Selection::all());
         (!spans.is_empty()).then_some((&*key.name, spans))

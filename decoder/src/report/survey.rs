@@ -3,8 +3,9 @@
 use super::series::Series;
 use crate::{
     source::{Loss, Run, Trace},
-    stats::{Alike, Key, Postmortem, alike_threads, intervals},
-    stream::{Entry, Kind, LossCounts, OwnedRecord, Record},
+    spans::Timeline,
+    stats::{Alike, Key, Postmortem, Sites, SpanLabels, alike_threads, intervals},
+    stream::{Entry, Kind, LossCounts, OwnedRecord, Record, Selection, is_span},
 };
 use ringtape_format::{catalog::Unit, level::Level};
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -128,6 +129,8 @@ pub struct Survey<'t> {
     pub alarms: [Ends<'t>; 3],
     /// The durations of the spans that are in the files, by name.
     pub spans: BTreeMap<&'t str, Series>,
+    /// The same for each set of labels.
+    labelled: BTreeMap<&'t Key, Series>,
     /// The histograms from each sample of the totals to the next.
     pub samples: BTreeMap<&'t Key, Series>,
 }
@@ -159,12 +162,16 @@ impl<'t> Survey<'t> {
         alarms.iter_mut().for_each(Ends::prune);
         let strips = shown.iter_mut().flat_map(|run| run.strips.values_mut());
         strips.for_each(|strip| strip.close_gap(BINS - 1));
-        Self { shown, losses, alarms, spans, samples: read_samples(trace, timings) }
+        let (labelled, samples) = (read_labelled(trace, timings), read_samples(trace, timings));
+        Self { shown, losses, alarms, spans, labelled, samples }
     }
 
     /// The fuller of what the records and the samples tell about a timing.
     pub fn series(&self, key: &Key) -> Option<&Series> {
-        let spans = self.spans.get(&*key.name).filter(|_| may_be_span(key));
+        let spans = match key.labels.is_empty() {
+            true => self.spans.get(&*key.name).filter(|_| may_be_span(key)),
+            false => self.labelled.get(key),
+        };
         let both = self.samples.get(key).into_iter().chain(spans);
         both.filter(|it| it.count > 0).max_by_key(|it| it.count)
     }
@@ -172,7 +179,30 @@ impl<'t> Survey<'t> {
 
 /// Whether a histogram is of the kind that spans feed.
 pub fn may_be_span(key: &Key) -> bool {
-    key.unit == Unit::Nanoseconds && key.labels.is_empty()
+    key.unit == Unit::Nanoseconds
+}
+
+/// A span's labels are at its start and its duration at its end, so these take a pass of their own.
+fn read_labelled<'t>(trace: &'t Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Series> {
+    let keys = timings.iter().filter(|key| may_be_span(key) && !key.labels.is_empty());
+    let mut all = Vec::from_iter(keys.map(|&key| (key, Series::default())));
+    let names = Vec::from_iter(all.iter().map(|(key, _)| key.name.clone()));
+    let sites = Sites::that(trace, |site| is_span(site) && names.contains(&site.name));
+    if let Some(sites) = sites.some() {
+        let readers = Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
+        for parcel in Timeline::new(trace, &sites.select(&Selection::all())) {
+            for record in parcel.iter() {
+                let Some((site, duration)) = record.site.zip(record.duration()) else { continue };
+                let labels = readers[record.run.index].of(site, record.payload);
+                let own =
+                    all.iter_mut().find(|(it, _)| it.name == site.name && it.labels == labels);
+                if let Some((_, series)) = own {
+                    series.add(record.began().saturating_add(duration), duration, 1);
+                }
+            }
+        }
+    }
+    all.into_iter().collect()
 }
 
 fn read_samples<'t>(trace: &Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Series> {

@@ -7,6 +7,7 @@ use ringtape_format::{
     run::{RunInfo, fact::*},
     value::{CUT, Value},
 };
+use std::collections::HashMap;
 
 /// The facts that stay. Any other may be a name or a path, one from a later release too.
 const HARMLESS: [&str; 13] = [
@@ -48,13 +49,16 @@ pub fn values(record: &Record<'_, '_>) -> Vec<u8> {
     payload
 }
 
-/// Their entries. A label's value becomes the metric's id, which still tells the metrics apart.
+/// Their entries. A label's value becomes the id of the first metric that has it, so that the
+/// metrics stay apart, and those of one span stay together.
 pub fn metrics_and_modules(catalog: &Catalog) -> Vec<u8> {
     let (mut entries, mut buffer) = (Vec::new(), vec![0; MAX_ENTRY]);
+    let mut stand_ins = HashMap::new();
     for Metric { id, kind, unit, name, labels } in catalog.metrics.values() {
-        let stand_in = format!("#{id}");
-        let labels: Vec<(&str, &str)> =
-            labels.iter().map(|(key, _)| (&**key, &*stand_in)).collect();
+        for label in labels {
+            stand_ins.entry(label).or_insert_with(|| format!("#{id}"));
+        }
+        let labels = Vec::from_iter(labels.iter().map(|it| (&*it.0, &*stand_ins[it])));
         let entry = Metric::write((*id, *kind, *unit), name, &labels, &mut buffer);
         entries.extend(entry.unwrap_or_default());
     }

@@ -37,7 +37,7 @@ fn is_overflow(labels: &[(String, String)]) -> bool {
 }
 
 /// Tells which totals each recorded span of a run went to.
-pub(super) struct SpanLabels<'t> {
+pub struct SpanLabels<'t> {
     /// By the id of each site that has labels: their keys, sorted, and how to read them.
     readers: HashMap<u16, Vec<(&'t str, FieldReader<'t>)>>,
     series: HashSet<(&'t str, &'t Labels)>,

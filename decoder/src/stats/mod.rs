@@ -44,7 +44,7 @@ pub use {
     in_flight::InFlight,
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
-    labels::with_typed_labels,
+    labels::{SpanLabels, with_typed_labels},
     locks::{LockTime, Stuck, Wait},
     measured::{Measured, Split},
     metrics::{

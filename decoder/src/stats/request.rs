@@ -90,12 +90,27 @@ impl<'t> Request<'t> {
         let (chain, own_time) = deciding_chain(&tree);
         let has_gaps =
             run.threads.iter().any(|it| it.dropped > 0 || run.has_gap(it, span.start, span.end()));
-        Some(Self { tree, chain, own_time, holds, has_gaps })
+        let mut request = Self { tree, chain, own_time, holds, has_gaps };
+        // While it blocked a thread itself, it was not waiting for another.
+        if request.conduct() == Some(Conduct::Blocking) {
+            let (start, end) = (request.culprit().start(), request.culprit().end);
+            let shared = |it: &Hold<'_>| it.end.min(end).saturating_sub(it.start.max(start));
+            let rest =
+                end.saturating_sub(start).saturating_sub(own_time.min(request.longest_poll()));
+            request.holds.retain(|it| shared(it).saturating_sub(rest) <= (it.end - it.start) / 2);
+        }
+        Some(request)
     }
 
     /// The span at the end of the chain.
     pub fn culprit(&self) -> &Node<'t> {
         &self.tree.nodes[self.chain[self.chain.len() - 1]]
+    }
+
+    /// The longest poll of any span on the chain.
+    fn longest_poll(&self) -> u64 {
+        let polls = self.chain.iter().map(|&at| self.tree.nodes[at].entry().finish.longest_poll);
+        polls.max().unwrap_or(0)
     }
 
     /// What the culprit did, if its polls tell.

@@ -278,7 +278,7 @@ fn a_panic_names_its_async_spans() {
 
 #[test]
 fn an_event_takes_nothing_from_the_span_that_ended_before_it() {
-    #[timed("query")]
+    #[timed("query", err)]
     async fn query() -> Result<(), std::fmt::Error> {
         Err(std::fmt::Error)
     }
@@ -291,4 +291,65 @@ fn an_event_takes_nothing_from_the_span_that_ended_before_it() {
     let shown = text(&folder, &["slowest", "request"]);
     let row = shown.lines().find(|line| line.contains("answered")).unwrap();
     assert_eq!(Vec::from_iter(row.split_whitespace().skip(2)), ["answered", "false"]);
+}
+
+#[test]
+fn a_request_that_blocked_was_not_held_by_what_ran_beside_it() {
+    let service = program(|| {
+        ringtape::init().unwrap();
+        let request = async {
+            let _stall = span!("stall");
+            thread::sleep(Duration::from_millis(200));
+        };
+        // One poll on each of two threads, the second of which is busy for as long as the first.
+        let mut request = Box::pin(
+            async move {
+                request.await;
+                yield_now().await;
+            }
+            .in_span(async_span!("request")),
+        );
+        let mut poll = move || {
+            _ = request
+                .as_mut()
+                .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+        };
+        let (send, receive) = std::sync::mpsc::channel();
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                poll();
+                send.send(poll).unwrap();
+            });
+            let other = span!("other work");
+            let mut poll = receive.recv().unwrap();
+            drop(other);
+            poll();
+        });
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[]).succeeded();
+    let request = object(&folder, &["slowest", "request"]);
+    assert_eq!(request["decided_by"]["conduct"], "blocking");
+    assert_eq!(request["held_by"], json!([]));
+}
+
+#[test]
+fn a_redacted_snapshot_keeps_the_totals_of_a_labelled_span_together() {
+    let service = program(|| {
+        runtime(1).block_on(async {
+            for (route, shard) in [("users", 1), ("users", 2), ("orders", 1)] {
+                async {}
+                    .in_span(async_span!("request", labels: (route = route, shard = shard)))
+                    .await;
+            }
+        })
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[]).succeeded();
+    folder.ringtape(&["snapshot", "--redact", "-o", "a.rtar"]).succeeded();
+    let all = &object(&folder, &["stats", "a.rtar"])["histograms"];
+    assert_eq!(all.as_array().unwrap().len(), 3, "{all}");
+    let groups = &object(&folder, &["hist", "request", "--by", "route", "a.rtar"])["groups"];
+    assert_eq!(groups.as_array().unwrap().len(), 2, "{groups}");
+    assert!(!format!("{all}{groups}").contains("users"));
 }

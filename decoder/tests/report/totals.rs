@@ -72,6 +72,24 @@ fn the_slowest_span_is_unfolded_with_what_went_on() {
 }
 
 #[test]
+fn spans_with_labels_have_their_slowest_and_their_course() {
+    let labelled = program(|| {
+        ringtape::init().unwrap();
+        for route in ["users", "orders"].repeat(3) {
+            drop(span!("request", labels: (route = route)));
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&labelled, &[]).succeeded();
+    let page = report(&folder);
+    let [card] = &page.section("slowest").all("article")[..] else { panic!("not one card") };
+    card.says("request whole run").says("route=users");
+    let timings = page.section("timings").all("article");
+    assert_eq!(timings.len(), 2);
+    timings.iter().for_each(|card| _ = card.says("Over time whole run"));
+}
+
+#[test]
 fn an_archive_shows_a_histogram_over_time() {
     let sampled = program(|| {
         ringtape::init().unwrap();
