@@ -42,7 +42,7 @@ fn seal_all(mut frames: &[u8]) -> Vec<u8> {
     file
 }
 
-fn unseal(_: &Path, snapshot: &Path) -> Vec<u8> {
+fn unseal(snapshot: &Path) -> Vec<u8> {
     let (bytes, file) = (fs::read(snapshot).unwrap(), fs::File::open(snapshot).unwrap());
     let (mut at, mut input) = (SIGNATURE.len(), Vec::new());
     while let Ok((head, rest)) = Head::read_from_prefix(&bytes[at..]) {
@@ -56,7 +56,7 @@ fn unseal(_: &Path, snapshot: &Path) -> Vec<u8> {
     input
 }
 
-libfuzzer_sys::fuzz_target!(init: ringtape_fuzz::seed(unseal), |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: ringtape_fuzz::seed("rtar", unseal), |input: &[u8]| {
     if let Some((&choice, frames)) = input.split_first() {
         ringtape_fuzz::read(choice, &seal_all(frames));
     }

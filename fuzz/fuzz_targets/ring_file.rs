@@ -1,5 +1,5 @@
 //! A byte that picks a command, then a ring file. As that is mostly zeros, it comes in stretches:
-//! an offset in words (two bytes), a length in words (one byte), and those words.
+//! an offset in pairs of words (two bytes), a length in words (one byte), and those words.
 #![no_main]
 
 use ringtape_format::wire::Reader;
@@ -8,7 +8,7 @@ use std::{fs, path::Path};
 fn expand(input: &[u8]) -> Vec<u8> {
     let (mut input, mut file) = (Reader(input), Vec::new());
     while let (Ok(offset), Ok(len)) = (input.u16(), input.u8()) {
-        let start = usize::from(offset) * 8;
+        let start = usize::from(offset) * 16;
         let bytes = input.take(input.0.len().min(usize::from(len) * 8)).unwrap();
         file.resize(file.len().max(start + bytes.len()), 0);
         file[start..][..bytes.len()].copy_from_slice(bytes);
@@ -16,10 +16,10 @@ fn expand(input: &[u8]) -> Vec<u8> {
     file
 }
 
-fn condense(ring: &Path, _: &Path) -> Vec<u8> {
+fn condense(ring: &Path) -> Vec<u8> {
     const WORDS: usize = 8;
     let (file, mut input) = (fs::read(ring).unwrap(), Vec::new());
-    let offset = |bytes: usize| u16::try_from(bytes / 8).unwrap().to_le_bytes();
+    let offset = |bytes: usize| u16::try_from(bytes / 16).unwrap().to_le_bytes();
     for (index, stretch) in file.chunks(WORDS * 8).enumerate() {
         if stretch.iter().any(|&byte| byte != 0) {
             input.extend([&offset(index * WORDS * 8)[..], &[WORDS as u8], stretch].concat());
@@ -28,7 +28,7 @@ fn condense(ring: &Path, _: &Path) -> Vec<u8> {
     [&input[..], &offset(file.len()), &[0]].concat()
 }
 
-libfuzzer_sys::fuzz_target!(init: ringtape_fuzz::seed(condense), |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: ringtape_fuzz::seed("rtape", condense), |input: &[u8]| {
     if let Some((&choice, stretches)) = input.split_first() {
         ringtape_fuzz::read(choice, &expand(stretches));
     }

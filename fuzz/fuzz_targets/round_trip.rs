@@ -3,11 +3,20 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
-use ringtape::{display, info};
+use ringtape::{InSpan, display, info};
 use ringtape_decoder::{Kind, Trace};
 use ringtape_format::text::CUT_MARK;
 use ringtape_fuzz::scratch;
-use std::{fs, net::IpAddr, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::CString,
+    fs,
+    net::IpAddr,
+    ops::{Range, RangeInclusive},
+    pin::pin,
+    task::{Context, Waker},
+    time::Duration,
+};
 
 #[derive(Arbitrary, Debug, ringtape::Record)]
 enum Tree {
@@ -24,11 +33,16 @@ enum Step {
     Text(String, u8),
     Shapes(Duration, IpAddr, Vec<u64>),
     Tree(Tree),
+    Collections(BTreeMap<u8, String>, BTreeSet<i64>, CString),
+    Ranges(Range<i16>, RangeInclusive<u64>),
     /// Long enough to be cut, and to wrap the ring.
     Repeated(String, u16),
     Counting(u64, i16, u8),
     Open(u32),
     Close,
+    /// A future that records an event in its only poll.
+    Request(u32),
+    Rename(String),
 }
 
 /// Records a message, and notes what it should read.
@@ -55,6 +69,8 @@ fn record(steps: &[Step]) -> Vec<Option<String>> {
             }
             Step::Shapes(time, ip, list) => both!(expected, "{time:.1?} {ip:>20} {list:x?}"),
             Step::Tree(tree) => both!(expected, "{tree:#?}"),
+            Step::Collections(map, set, text) => both!(expected, "{map:#?} {set:x?} {text:?}"),
+            Step::Ranges(open, closed) => both!(expected, "{open:4?} {closed:#x?}"),
             Step::Repeated(text, times) => {
                 both!(
                     expected,
@@ -72,6 +88,14 @@ fn record(steps: &[Step]) -> Vec<Option<String>> {
                 expected.push(None);
             }
             Step::Close => expected.extend(open.pop().map(|_| None)),
+            Step::Request(id) => {
+                expected.push(None);
+                let request = async { both!(expected, "inside {id}") };
+                let request = request.in_span(ringtape::async_span!("request", "{id}"));
+                assert!(pin!(request).poll(&mut Context::from_waker(Waker::noop())).is_ready());
+                expected.push(None);
+            }
+            Step::Rename(name) => ringtape::set_thread_name(name),
         }
     }
     expected.extend(open.into_iter().rev().map(|_| None));
@@ -94,7 +118,7 @@ fn check(path: &str, expected: &[Option<String>]) {
     assert_eq!(found.len(), kept.len());
     for (found, expected) in found.iter().zip(kept) {
         match found.split_once(CUT_MARK) {
-            Some((start, "")) if found != expected && !start.contains(['"', '[']) => {
+            Some((start, "")) if found != expected && !start.contains(['"', '[', '{']) => {
                 assert!(expected.starts_with(start));
             }
             Some(_) if found != expected => assert!(expected.len() > 1000, "{found} was cut"),

@@ -27,22 +27,30 @@ pub fn read(choice: u8, bytes: &[u8]) {
     let _ = (fs::remove_file(&suspect), fs::remove_file(&out));
 }
 
-/// If `FUZZ_SEEDS` names a corpus, adds inputs for each command to it. `input` makes one from the
-/// paths of a ring file and of a snapshot. The small one has no backtrace, as resolving one takes
-/// longer than all else; the frozen samples have one whose binary is gone.
-pub fn seed(input: fn(&Path, &Path) -> Vec<u8>) {
-    let Ok(corpus) = env::var("FUZZ_SEEDS") else { return };
+/// Records a little of everything, once in a process. Returns the paths of the ring file and of a
+/// snapshot.
+pub fn record_varied() -> (String, String) {
     let (ring, snapshot) = (scratch("seed.rtape"), scratch("seed.rtar"));
-    ringtape::Config::new().file(&ring).ring_size(32 << 10).hooks(false).init().unwrap();
+    varied::config().file(&ring).hooks(false).init().unwrap();
     varied::record();
     ringtape::snapshot(&snapshot).unwrap();
     ringtape::shutdown();
+    (ring, snapshot)
+}
+
+/// If `FUZZ_SEEDS` names a corpus, adds inputs for each command to it. `input` makes one from the
+/// path of a file with this extension. The fresh one has no backtrace, as resolving one takes longer
+/// than all else; the frozen samples have some whose binary is gone.
+pub fn seed(extension: &str, input: fn(&Path) -> Vec<u8>) {
+    let Ok(corpus) = env::var("FUZZ_SEEDS") else { return };
+    let (ring, snapshot) = record_varied();
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../decoder/tests/samples/v1");
-    let small = input(ring.as_ref(), snapshot.as_ref());
-    let large = input(&samples.join("killed.rtape"), &samples.join("archive.rtar"));
-    for (name, input) in [("small", small), ("large", large)] {
+    let samples = fs::read_dir(samples).unwrap().map(|it| it.unwrap().path());
+    let all = samples.chain([&ring, &snapshot].map(Into::into));
+    for (index, path) in all.filter(|it| it.extension().unwrap() == extension).enumerate() {
+        let input = input(&path);
         for choice in 0..COMMANDS.lines().count() as u8 {
-            fs::write(format!("{corpus}/{name}-{choice}"), [&[choice], &input[..]].concat())
+            fs::write(format!("{corpus}/seed-{index}-{choice}"), [&[choice], &input[..]].concat())
                 .unwrap();
         }
     }

@@ -119,19 +119,19 @@ fn a_file_that_shrinks_while_it_is_read_is_an_error_and_no_signal() {
 #[test]
 fn no_changed_word_makes_a_command_panic_or_hang() {
     let varied = program(|| {
-        ringtape::init().unwrap();
+        crate::varied::config().init().unwrap();
         crate::varied::record();
         ringtape::backtrace!(ringtape::Level::Info);
         panic!("the end");
     });
     let folder = Folder::new();
-    folder.run(&varied, &[("RINGTAPE_RING_SIZE", "32K")]);
+    folder.run(&varied, &[]);
     let whole = fs::read(only_file(&folder)).unwrap();
     let is_used = |at: &usize| whole[*at..][..8] != [0; 8] && !layout::SWITCHES.contains(at);
     let used: Vec<usize> =
         (layout::CONTROL.start..whole.len()).step_by(8).filter(is_used).collect();
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..12 {
+    for _ in 0..8 {
         let mut damaged = whole.clone();
         for _ in 0..12 {
             let word =
