@@ -1,7 +1,9 @@
 //! SIGKILL at random moments.
 
 use crate::support::*;
+use serde_json::Value;
 use std::{
+    collections::VecDeque,
     fs::File,
     sync::atomic::{AtomicU64, Ordering::Release},
     thread,
@@ -11,10 +13,48 @@ use std::{
 const THREADS: usize = 3;
 /// A ring holds fewer than 64 of these warnings.
 const SEVERE_EVERY: u64 = 16;
+/// How many async spans one more thread keeps open: more than a block has slots.
+const IN_FLIGHT: u64 = 70;
 
 /// Of a length that varies, so that records lie at every offset.
 fn text(thread: usize, number: u64) -> String {
     format!("{thread}é{number:x}").repeat(number as usize % 11)
+}
+
+/// Odd steps begin a span, and even ones end the oldest once enough are open.
+fn serve(steps: &AtomicU64) {
+    let mut open = VecDeque::new();
+    for number in 0.. {
+        let text = text(THREADS, number);
+        open.push_back(ringtape::async_span!("request", "{number} {} {text}", !number));
+        steps.store(2 * number + 1, Release);
+        if number >= IN_FLIGHT {
+            open.pop_front();
+        }
+        steps.store(2 * number + 2, Release);
+    }
+}
+
+/// Returns how many records [`serve`] wrote.
+fn check_requests(info: &Value, acknowledged: u64) -> u64 {
+    let after = |steps: u64| (steps / 2).saturating_sub(IN_FLIGHT)..steps.div_ceil(2);
+    let [before, after] = [acknowledged, acknowledged + 1].map(after);
+    let mut open = Vec::new();
+    for span in info["open_async"].as_array().unwrap() {
+        let number = span["fields"]["number"].as_u64().unwrap();
+        assert_eq!(span["message"], *format!("{number} {} {}", !number, text(THREADS, number)));
+        open.push(number);
+    }
+    open.sort();
+    let is_open = [&before, &after].map(|all| open.iter().copied().eq(all.clone()));
+    assert!(is_open.contains(&true), "{open:?} is neither {before:?} nor {after:?}");
+    assert_eq!(info["open_async_unlisted"], 0);
+
+    let thread = info["threads"].as_array().unwrap().iter().find(|it| it["name"] == "requests");
+    let written =
+        thread.map_or(0, |it| it["events"].as_u64().unwrap() + it["lost"].as_u64().unwrap());
+    assert!([before, after].map(|all| all.start + all.end).contains(&written), "{written}");
+    written
 }
 
 #[allow(unsafe_code)]
@@ -23,7 +63,8 @@ fn write_until_killed() {
     let file = File::options().read(true).write(true).open("acknowledged").unwrap();
     let map = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file).unwrap()));
     // SAFETY: the mapping lives for ever, is aligned, and has a word for each thread.
-    let counts: &[AtomicU64; THREADS] = unsafe { &*map.as_ptr().cast() };
+    let [counts @ .., steps]: &[AtomicU64; THREADS + 1] = unsafe { &*map.as_ptr().cast() };
+    thread::Builder::new().name("requests".into()).spawn(|| serve(steps)).unwrap();
     for (index, count) in counts.iter().enumerate() {
         let write = move || {
             for number in 0.. {
@@ -46,8 +87,9 @@ fn check(folder: &Folder) -> bool {
     let acknowledged = std::fs::read(folder.join("acknowledged")).unwrap();
     let (records, info) = (folder.json(&["cat"]), &folder.json(&["info"])[0]);
     assert_eq!(info["ended"], "killed");
-    let (mut written, mut warned) = (0, 0..1);
-    for (index, bytes) in acknowledged.as_chunks().0.iter().enumerate() {
+    let (steps, counts) = acknowledged.as_chunks().0.split_last().unwrap();
+    let (mut written, mut warned) = (check_requests(info, u64::from_le_bytes(*steps)), 0..1);
+    for (index, bytes) in counts.iter().enumerate() {
         let acknowledged = u64::from_le_bytes(*bytes);
         let name = index.to_string();
         let (mut total, mut in_ring, mut warnings) = (0, 0, Vec::new());
@@ -83,7 +125,7 @@ fn every_acknowledged_event_survives_a_kill() {
     let (mut random, mut wrapped) = (fastrand::Rng::with_seed(9), 0);
     for kill in 0..kills {
         let folder = Folder::new();
-        std::fs::write(folder.join("acknowledged"), [0; 8 * THREADS]).unwrap();
+        std::fs::write(folder.join("acknowledged"), [0; 8 * (THREADS + 1)]).unwrap();
         let mut running = folder.start(&writer, &[]);
         running.hear();
         if kill % 2 == 0 {

@@ -9,8 +9,10 @@ use ringtape_format::{
     batch::Cursor,
     catalog::{Catalog, SiteKind, SiteSource},
     chunk::{self, Chunk, ONE_RECORD, Place},
+    in_flight::{self, InFlight, MAX_VALUES, OpenSpan, SLOTS},
     layout::block,
     level::Level,
+    link::Link,
     record::{self, Role},
     render,
     schema::Leaf,
@@ -22,6 +24,7 @@ use ringtape_format::{
     word::{self, Word},
 };
 use std::{cell::Cell, sync::atomic::AtomicU64};
+use zerocopy::FromBytes;
 
 const BLOCK: usize = block::ALIGN / 8;
 const CHUNKS: usize = 2;
@@ -237,4 +240,38 @@ fn every_store_leaves_a_signals_stack_whole_or_absent() {
     let (long, short) = (store(7, 256, StackEnd::Cut), store(8, 3, StackEnd::Whole));
     states.dedup();
     assert_eq!(states, [[None, None], [long, None], [None, None], [None, short]]);
+}
+
+#[test]
+fn every_store_leaves_an_open_async_span_whole_or_absent() {
+    let memory = watched::memory(in_flight::BLOCK_LEN / 8);
+    let left: Vec<AtomicU64> = memory.iter().map(|_| AtomicU64::new(0)).collect();
+    let read = || InFlight::of([&left[..]].into_iter(), 0).spans;
+    let mut states = vec![read()];
+    let mut step = |body: &dyn Fn()| {
+        for (at, value) in watched::stores(&memory, body) {
+            left[at].set(value);
+            states.push(read());
+        }
+    };
+    let span = |n: u8, len| {
+        let link = |n: u8| Link::read_from_bytes(&[n; size_of::<Link>()]).unwrap();
+        OpenSpan { mono: n.into(), own: link(n), parent: link(!n), values: vec![n; len] }
+    };
+    let fill = |slot, OpenSpan { mono, own, parent, values }: OpenSpan| {
+        let words = values.chunks(8).map(|piece| u64::from_le_bytes([piece[0]; 8]));
+        in_flight::fill(slot, OpenSpan { mono, own, parent, values: (values.len(), words) });
+    };
+    let (first, last) = (&in_flight::slots(&memory)[0], &in_flight::slots(&memory)[SLOTS - 1]);
+    step(&|| fill(first, span(1, 2 * MAX_VALUES)));
+    step(&|| fill(last, span(2, 0)));
+    step(&|| in_flight::clear(first));
+    // Nothing of the span before it shows through.
+    step(&|| fill(first, span(3, 13)));
+    step(&|| in_flight::clear(last));
+    states.dedup();
+    let (long, empty, short) = (span(1, MAX_VALUES), span(2, 0), span(3, 13));
+    let expected: [&[&OpenSpan]; _] =
+        [&[], &[&long], &[&long, &empty], &[&empty], &[&empty, &short], &[&short]];
+    assert_eq!(Vec::from_iter(states.iter().map(Vec::from_iter)), expected);
 }
