@@ -274,6 +274,7 @@ fn a_panic_names_its_async_spans() {
         Value::from_iter(spans.map(|it| it["outcome"].clone())),
         json!(["panicked", "panicked"])
     );
+    assert_eq!(records.iter().find(|it| it["name"] == "ours").unwrap()["polls"], 1);
 }
 
 #[test]

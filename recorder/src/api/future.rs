@@ -133,8 +133,9 @@ impl<F: Future, S: BorrowMut<AsyncSpan>> Future for Polled<F, S> {
         if !span.is_timing() {
             return poll().1;
         }
-        let ((is_error, result), ticks) = work(span, std::mem::take(has_just_begun), poll);
+        // First, as a poll that panics ends the span.
         span.count_poll();
+        let ((is_error, result), ticks) = work(span, std::mem::take(has_just_begun), poll);
         if is_error {
             span.fail();
         }
