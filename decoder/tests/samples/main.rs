@@ -8,6 +8,10 @@
 //! | `archive.rtar` | the same program's whole run, with samples of its totals; it exited |
 //! | `plain.rtar` | a snapshot that it took of itself, not compressed |
 //! | `filtered.rtar` | a filtered snapshot of a run with CPU times, which died of a signal |
+//! | `hung.rtape` | a ring file after `kill -9` in a deadlock: wrapped, with kept errors, open async spans, every outcome, causes from the kernel, labels, limited sites, a renamed thread and `std`'s types |
+//! | `stopped.rtar` | the same program under `ringtape record`, with no wrap or deadlock, and with a backtrace and its names; stopped by `SIGTERM` |
+//! | `crashed.rtape` | the same program with causes from `usage`, which died of `SIGSEGV` and left its stack |
+//! | `evidence.rtar` | a snapshot of that, with the names of the frames |
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -35,16 +39,21 @@ fn assert_holds(actual: &Value, expected: &Value, place: &str) {
 }
 
 fn check(version: &str, name: &str) {
+    check_commands(version, name, &[&["cat"], &["info"], &["stats"]]);
+}
+
+fn check_commands(version: &str, name: &str, commands: &[&[&str]]) {
     let sample =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(version).join(name);
     let folder = Folder::new();
     fs::copy(&sample, folder.join(name)).unwrap();
-    for command in ["cat", "info", "stats"] {
+    for &words in commands {
+        let command = words[0];
         let text = fs::read_to_string(sample.with_extension(format!("{command}.json"))).unwrap();
         let expected = serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap);
         let expected = Value::Array(expected.collect());
         assert!(expected[0].is_object());
-        assert_holds(&folder.json(&[command, name]).into(), &expected, command);
+        assert_holds(&folder.json(&[words, &[name]].concat()).into(), &expected, command);
     }
 }
 
@@ -62,4 +71,12 @@ fn an_archive_of_version_1() {
 fn snapshots_of_version_1() {
     check("v1", "plain.rtar");
     check("v1", "filtered.rtar");
+}
+
+#[test]
+fn the_records_that_version_1_has_gained() {
+    for name in ["hung.rtape", "stopped.rtar", "crashed.rtape", "evidence.rtar"] {
+        check("v1", name);
+        check_commands("v1", name, &[&["slowest", "work"]]);
+    }
 }
