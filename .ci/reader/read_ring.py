@@ -1,42 +1,57 @@
 """Checks that docs/format.md is enough to read a ring file.
 
 This folder is written from that page alone: when it fails, mend the page first, and do not copy
-from the decoder. Usage: read_ring.py [FOLDER], where the folder holds the killed.* samples.
+from the decoder. Usage: read_ring.py [FOLDER], where the folder holds the samples.
 """
 
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from listing import rows, spelled
 from ring import Ring, Row
+from slowest import slowest
+from totals import totals
 
 SAMPLES = Path(__file__).resolve().parents[2] / "decoder/tests/samples/v1"
 TOLERANCE_NS = 1000
+# A sample that has one of these keys must have it read too.
+OPTIONAL = ("skipped", "span_id", "polls", "cause")
+# The samples, each with the keys that ringtape did not print yet when it was frozen.
+Keys = tuple[str, ...]
+RINGS: dict[str, Keys] = {
+    "killed": ("span_id", "parent_id", "outcome"),
+    "hung": (),
+    "crashed": (),
+}
 
 
-def compare(what: str, ours: list[Row], theirs: list[Row]) -> Iterator[str]:
+def compare(what: str, ours: list[Row], theirs: list[Row], added: Keys = ()) -> Iterator[str]:
     if len(ours) != len(theirs):
         yield f"{what}: read {len(ours)}, expected {len(theirs)}"
     for i, (row, frozen) in enumerate(zip(ours, theirs, strict=False)):
-        for key, value in row.items():
-            expected = frozen.get(key, "(absent)")
+        for key in sorted({*row, *(key for key in OPTIONAL if key in frozen)} - {*added}):
+            value, expected = row.get(key, "(absent)"), frozen.get(key, "(absent)")
             if key in ("time_ns", "start_ns") and key in frozen:
                 same = abs(value - int(expected)) <= TOLERANCE_NS
+            elif key == "off_core" and key in frozen:
+                same = not any(compare(key, value, expected))
+            elif key == "longest_poll" and key in frozen:
+                same = value.items() <= expected.items()
             else:
                 same = value == expected
             if not same:
                 yield f"{what}, item {i}, {key}: read {value!r}, expected {expected!r}"
 
 
-def check_cat(ring: Ring, lines: list[Row]) -> Iterator[str]:
+def check_cat(ring: Ring, lines: list[Row], added: Keys) -> Iterator[str]:
     # Threads are compared apart, since the tolerance allows more than one merged order.
-    ours = ring.rows()
+    ours = rows(ring)
     theirs = [line for line in lines if line["kind"] in ("event", "span")]
     for tid in sorted({row["tid"] for row in ours + theirs}):
-        mine, frozen = ([row for row in rows if row["tid"] == tid] for rows in (ours, theirs))
-        yield from compare(f"records of tid {tid}", mine, frozen)
+        mine, frozen = ([row for row in both if row["tid"] == tid] for both in (ours, theirs))
+        yield from compare(f"records of tid {tid}", mine, frozen, added)
 
 
 def check_info(ring: Ring, info: Row) -> Iterator[str]:
@@ -51,48 +66,80 @@ def check_info(ring: Ring, info: Row) -> Iterator[str]:
         for _, thread in sorted(ring.threads.items())
     ]
     kept = sum(thread.kept for thread in ring.threads.values())
-    if ring.ending:
-        raise NotImplementedError(f"ending {ring.ending}")
     run: Row = {
         "run_id": ring.id.hex(),
         "pid": ring.pid,
-        "ended": "killed",
+        "ended": {0: "killed", 4: "signal"}[ring.ending],
         "events": kept,
         "overwritten": ring.written - kept,
         "dropped": ring.dropped,
     }
     for key in ("program", "host", "platform", "clock", "storage"):
         run[key] = ring.facts[key].decode()
+    if ring.ending:
+        run |= {"signal": ring.ending_text, "ending_tid": ring.ending_tid}
+        run["backtrace"] = [f"{ring.modules[module]}+{at:#x}" for module, at in ring.stack]
     yield from compare("run", [run], [info])
     yield from compare("threads", threads, info["threads"])
+
+
+def check_additions(ring: Ring, info: Row) -> Iterator[str]:
+    """What `info` has shown since the first sample."""
+    facts = {key: value.decode() for key, value in ring.facts.items()}
+    run: Row = {
+        "build_id": facts["build_id"],
+        "tags": {key[4:]: value for key, value in facts.items() if key.startswith("tag.")},
+        "causes": facts["causes"],
+        "causes_above_ns": int(facts["causes_above"]),
+        "open_async_unlisted": ring.open_unlisted,
+    }
+    yield from compare("run", [run], [info])
+    slots = sorted(ring.slots.items(), key=lambda item: item[1].began)
+    spans = [
+        ring.sites[slot.site].row(slot.values, ring.modules)
+        | {"span_id": spelled(span), "parent_id": spelled(slot.parent)}
+        for span, slot in slots
+    ]
+    yield from compare("open async spans", spans, info["open_async"])
+    counts = sorted((ring.sites[site].line, count) for site, count in ring.severe_counts.items())
+    severe = [{"line": line, "events": count} for line, count in counts]
+    frozen = sorted(info["severe_sites"], key=lambda row: row["line"])
+    yield from compare("counts of severe events", severe, frozen)
 
 
 def check_stats(ring: Ring, stats: Row) -> Iterator[str]:
     def identity(row: Row) -> tuple[str, list[tuple[str, str]]]:
         return row["name"], sorted(row.get("labels", {}).items())
 
-    for kind, rows in ring.totals().items():
-        yield from compare(kind, sorted(rows, key=identity), sorted(stats[kind], key=identity))
+    for kind, ours in totals(ring).items():
+        yield from compare(kind, sorted(ours, key=identity), sorted(stats[kind], key=identity))
+
+
+def check(sample: Path, added: Keys) -> bool:
+    def load(command: str) -> list[Row]:
+        lines = sample.with_suffix(f".{command}.json").read_bytes().splitlines()
+        return [json.loads(line) for line in lines]
+
+    ring, lines, (info,) = Ring(sample.read_bytes()), load("cat"), load("info")
+    differences = [
+        *check_cat(ring, lines, added),
+        *check_info(ring, info),
+        *check_stats(ring, *load("stats")),
+    ]
+    if not added:
+        differences += check_additions(ring, info)
+        differences += compare("slowest", slowest(ring, "work"), load("slowest"), ("cause",))
+    # One missing record shifts all after it, so the first few say the most.
+    for difference in differences[:20]:
+        print(difference, file=sys.stderr)
+    print(f"{sample.name}: {len(lines)} lines, {len(differences)} differences")
+    return not differences
 
 
 def main() -> int:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else SAMPLES
-
-    def load(name: str) -> Any:
-        return json.loads((folder / name).read_bytes())
-
-    ring = Ring((folder / "killed.rtape").read_bytes())
-    lines = [json.loads(line) for line in (folder / "killed.cat.json").read_bytes().splitlines()]
-    differences = [
-        *check_cat(ring, lines),
-        *check_info(ring, load("killed.info.json")),
-        *check_stats(ring, load("killed.stats.json")),
-    ]
-    # One missing record shifts all after it, so the first few say the most.
-    for difference in differences[:20]:
-        print(difference, file=sys.stderr)
-    print(f"killed.rtape: {len(lines)} lines, {len(differences)} differences")
-    return 1 if differences else 0
+    results = [check(folder / f"{name}.rtape", added) for name, added in RINGS.items()]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

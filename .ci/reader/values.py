@@ -60,6 +60,14 @@ class Cursor:
         return taken, len(taken) < head
 
 
+def uint(data: bytes, offset: int, size: int = 8) -> int:
+    return Cursor(data[offset : offset + size]).uint(size)
+
+
+def padded(data: bytes) -> str:
+    return data.partition(b"\0")[0].decode()
+
+
 @dataclass
 class Type:
     tag: int
@@ -185,22 +193,25 @@ class Spec:
 
 
 def message(
-    template: str, names: list[str], values: list[Value | None], modules: dict[int, str]
+    template: str,
+    names: list[str],
+    values: list[Value | None],
+    optional: set[int],
+    modules: dict[int, str],
 ) -> str:
     implicit = iter(range(len(values)))
 
-    def find(key: str) -> Value | None:
-        return values[
-            next(implicit) if not key else int(key) if key.isdigit() else names.index(key)
-        ]
+    def find(key: str) -> int:
+        return next(implicit) if not key else int(key) if key.isdigit() else names.index(key)
 
     def count(text: str | None) -> int | None:
         if text is None or text.isdigit():
             return None if text is None else int(text)
-        value = find(text[:-1])
+        value = values[find(text[:-1])]
         return None if value is None else min(int(value.data), 65535)
 
-    def piece(found: re.Match[str]) -> str:
+    def piece(found: re.Match[str]) -> str | None:
+        """None for a value that is left out."""
         if found[0] in ("{{", "}}"):
             return found[0][0]
         options = SPEC.fullmatch(found[2] or "")
@@ -209,14 +220,28 @@ def message(
         fill, align, plus, alt, zero, width, precision, trait = options.groups()
         flags = bool(plus), bool(alt), bool(zero)
         spec = Spec(fill or " ", align or "", *flags, count(width) or 0, count(precision), trait)
-        value = find(found[1])
+        value = values[index := find(found[1])]
+        if index in optional and value is not None:
+            variant, fields = value.data
+            if variant == "None":
+                return None
+            value = fields[0][1]
         if value is not None and value.tag == 28:
             frames = enumerate(struct.iter_unpack("<HQ", value.data))
             lines = (f"\n{i:4}: {modules[module]}+{at:#x}" for i, (module, at) in frames)
             return "".join(lines) + CUT * value.cut
         return show(value, spec)
 
-    return PIECE.sub(piece, template)
+    text, at, owes_space = "", 0, False
+    for found in PIECE.finditer(template):
+        text += template[at : found.start()].removeprefix(" " * owes_space)
+        shown, at, owes_space = piece(found), found.end(), False
+        if shown is None:
+            text, space, _name = text.rpartition(" ")
+            owes_space = not space
+        else:
+            text += shown
+    return text + template[at:].removeprefix(" " * owes_space)
 
 
 def show(value: Value | None, spec: Spec) -> str:
@@ -229,6 +254,8 @@ def show(value: Value | None, spec: Spec) -> str:
         parts = [show(item, spec) for item in value.data] + [CUT] * value.cut
         return enclose("[", parts, "]", spec)
     name, fields = value.data
+    if name.startswith("std::"):
+        return show_std(name.removeprefix("std::"), dict(fields), spec)
     parts = [(f"{key}: " if key else "") + show(item, spec) for key, item in fields]
     if not parts:
         return str(name)
@@ -237,6 +264,23 @@ def show(value: Value | None, spec: Spec) -> str:
         return enclose(f"{name} {{{gap}", parts, gap + "}", spec)
     lone = not name and len(parts) == 1 and not spec.alt
     return enclose(f"{name}(", parts, ",)" if lone else ")", spec)
+
+
+def show_std(name: str, fields: dict[str, Value | None], spec: Spec) -> str:
+    if name in ("Range", "RangeInclusive"):
+        start, end = (show(fields[key], spec) if key in fields else "" for key in ("start", "end"))
+        exhausted = fields.get("exhausted")
+        note = " (exhausted)" if exhausted and exhausted.data == "true" else ""
+        return start + (".." if name == "Range" else "..=") + end + note
+    (inner,) = fields.values()
+    if inner is None:
+        return CUT
+    if name == "CStr":
+        text = quote(inner.data.decode(errors="surrogateescape"), '"')
+        return re.sub(r"\\u\{dc(..)\}", r"\\x\1", text) + CUT * inner.cut
+    entries = ([part for _, part in it.data[1]] if name == "Map" else [it] for it in inner.data)
+    parts = [": ".join(show(part, spec) for part in entry) for entry in entries]
+    return enclose("{", parts + [CUT] * inner.cut, "}", spec)
 
 
 def enclose(start: str, parts: list[str], end: str, spec: Spec) -> str:

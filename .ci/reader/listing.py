@@ -1,0 +1,139 @@
+"""Events and scopes, where `ringtape cat` places them, as docs/format.md gives it."""
+
+import struct
+from collections.abc import Iterator
+
+from ring import ASYNC_BEGIN, ASYNC_END, BEGIN, CONTROL, END, EVENT, OPEN, Id, Ring, Row, link_at
+from values import padded, uint
+
+OUTCOMES = {0: "ok", 2: "cancelled", 3: "panicked"}
+
+
+def spelled(span: Id | None) -> str | None:
+    return span and f"{span[0]}-{span[1]}"
+
+
+def rows(ring: Ring) -> list[Row]:
+    """Thread by thread."""
+    ends: dict[Id, Row] = {}
+    for thread in ring.threads.values():
+        for record in (record for chunk in thread.chunks for record in chunk.records):
+            if record.role in (END, ASYNC_END):
+                serial, number = struct.unpack_from("<IQ", record.payload)
+                ends[serial, number] = read_end(record.payload[12:])
+    return [row for serial in [*ring.threads] for row in Listing(ring, serial, ends).rows()]
+
+
+def read_end(payload: bytes) -> Row:
+    payload = payload.ljust(112, b"\0")
+    duration, outcome, polls, busy, longest = struct.unpack_from("<QIIQQ", payload)
+    row: Row = {"duration_ns": duration, "outcome": OUTCOMES.get(outcome, "error")}
+    if polls:
+        row |= {"polls": polls, "busy_ns": busy, "longest_poll_ns": longest}
+    if parent := link_at(payload, 32):
+        row["parent_id"] = spelled(parent)
+    return row | breakdown(payload[48:], duration)
+
+
+def breakdown(data: bytes, duration: int) -> Row:
+    total, *times, faulting = struct.unpack_from("<6Q", data)
+    *counts, _source, flags = struct.unpack_from("<3IH2B", data, 48)
+    if not total:
+        return {}
+    running, runnable, blocked, _unaccounted = times
+    shares = {"page_faults": faulting, "blocked": blocked, "preempted": runnable}
+    shares["running"] = 0 if flags & 1 else running - faulting
+    keys = ["running_ns", "runnable_ns", "blocked_ns", "unaccounted_ns"]
+    keys += ["page_faults", "major_faults", "switches", "core_changes"]
+    return dict(zip(keys, times + counts, strict=True)) | {
+        "cause": next((key for key, time in shares.items() if 2 * time > duration), "unknown"),
+        "uncertain_ns": total - sum(times),
+    }
+
+
+class Listing:
+    def __init__(self, ring: Ring, serial: int, ends: dict[Id, Row]) -> None:
+        self.ring, self.serial, self.ends = ring, serial, ends
+        self.thread = ring.threads[serial]
+        self.name, self.now, self.depth = self.thread.name, 0, 0
+        self.entered: Id | None = None
+        self.since = 0
+        # The numbers of the spans of role 1 that are open.
+        self.spans: set[int] = set()
+
+    def innermost(self) -> Id | None:
+        numbers = [number for number in self.spans if number >= self.since]
+        return (self.serial, max(numbers)) if numbers else self.entered
+
+    def row(self, site: int, values: bytes, scope: Id, inside: Id | None, start: int) -> Row:
+        row = self.ring.sites[site].row(values, self.ring.modules)
+        if row["kind"] == "span":
+            row |= {"span_id": spelled(scope), "parent_id": spelled(inside)}
+            row |= self.ends.get(scope, {"duration_ns": None, "outcome": None})
+            row["start_ns"] = self.ring.clock.wall(start)
+        elif inside:
+            row["span_id"] = spelled(inside)
+        where = {"tid": self.thread.tid, "thread": self.name, "depth": self.depth}
+        return row | where | {"time_ns": self.ring.clock.wall(self.now)}
+
+    def rows(self) -> list[Row]:
+        return sorted([*self.outside_chunks(), *self.in_chunks()], key=lambda row: row["time_ns"])
+
+    def outside_chunks(self) -> Iterator[Row]:
+        """Open async spans and severe events that the ring has overwritten."""
+        for (serial, number), slot in sorted(self.ring.slots.items()):
+            if serial == self.serial and not self.thread.has_in_chunk(number):
+                self.now = slot.began
+                yield self.row(slot.site, slot.values, (serial, number), slot.parent, self.now)
+        for number, (event, name, span, depth) in sorted(self.thread.copies.items()):
+            self.now = self.ring.clock.mono(event.ticks, event.anchor)
+            self.name, self.depth = name, depth
+            yield self.row(event.site, event.payload, (self.serial, number), span, self.now)
+
+    def in_chunks(self) -> Iterator[Row]:
+        self.now = 0
+        clock, sites = self.ring.clock, self.ring.sites
+        restated: dict[int, tuple[bytes, Id | None]] = {}
+        for chunk in self.thread.chunks:
+            self.now = max(self.now, clock.mono(chunk.ticks, chunk.anchors[0]))
+            self.name, self.entered, self.since, self.spans = chunk.name, None, 0, set()
+            opens = sorted((uint(r.payload, 0), r) for r in chunk.records if r.role == OPEN)
+            for depth, (number, record) in enumerate(opens):
+                self.depth = depth
+                scope, values, inside = (self.serial, number), record.payload[16:], self.innermost()
+                is_lost = number not in restated and not self.thread.has_in_chunk(number)
+                if is_lost and scope not in self.ends:
+                    yield self.row(record.site, values, scope, inside, uint(record.payload, 8))
+                restated[number] = values, inside
+                if sites[record.site].kind == 2:
+                    self.spans.add(number)
+            self.depth, number = len(opens) + chunk.unlisted, chunk.first
+            for site, role, ticks, anchor, payload in chunk.records:
+                if role == CONTROL:
+                    self.control(site, payload, number)
+                if role in (OPEN, CONTROL):
+                    continue
+                self.now = max(self.now, clock.mono(ticks, anchor))
+                if role in (EVENT, BEGIN, ASYNC_BEGIN):
+                    yield self.row(site, payload, (self.serial, number), self.innermost(), self.now)
+                    self.depth += role == BEGIN
+                    if role == BEGIN and sites[site].kind == 2:
+                        self.spans.add(number)
+                elif role in (END, ASYNC_END):
+                    owner, began, duration = struct.unpack_from("<IQQ", payload)
+                    if role == END:
+                        self.depth -= 1
+                        self.spans.discard(began)
+                    if not self.ring.threads[owner].has_in_chunk(began):
+                        values, inside = restated[began] if role == END else (b"", None)
+                        yield self.row(site, values, (owner, began), inside, self.now - duration)
+                number += 1
+
+    def control(self, kind: int, payload: bytes, next_number: int) -> None:
+        if kind == 4:
+            self.name = padded(payload)
+        elif kind == 8:
+            self.entered, self.since = link_at(payload, 0), next_number
+        elif kind in (9, 10):
+            payload = payload.ljust(24, b"\0")
+            self.entered, self.since = link_at(payload, 0), uint(payload, 16)
