@@ -79,7 +79,7 @@ impl BatchBuilder {
                 let copy = EventCopy { payload: values.to_vec(), ..copy.clone() };
                 let thread = self.thread.renamed(entry.thread_name.as_bytes());
                 self.copies.insert(entry.number, (thread, copy));
-                self.next = self.next.max(entry.number + 1);
+                self.next = self.next.max(entry.number.saturating_add(1));
                 return ended;
             }
             // The run's status has it.

@@ -7,6 +7,7 @@ use crate::{
 use ringtape_format::{
     archive::frame::kind,
     batch::BatchHead,
+    layout,
     schema::{ENUM, Leaf, REFERENCE, SEQUENCE, STRUCT, TUPLE},
 };
 use std::{fs, process::Stdio};
@@ -138,4 +139,17 @@ fn what_is_not_a_regular_file_is_refused_without_waiting() {
     fs::remove_file(folder.join("suspect")).unwrap();
     std::os::unix::fs::symlink("/dev/zero", folder.join("suspect")).unwrap();
     read(&folder, "cat", Stdio::null()).exited(2);
+}
+
+#[test]
+fn polls_at_the_end_of_time_or_of_the_numbers_overflow_nothing() {
+    // Where a chunk's head has its first number, and its anchor's monotonic time.
+    for (offset, value) in [(72, u64::MAX - 3), (104, u64::MAX)] {
+        let mut bytes = include_bytes!("../samples/v1/crashed.rtape").to_vec();
+        let pages = bytes[layout::BLOCKS..].chunks_mut(layout::block::ALIGN);
+        for chunk in pages.filter(|page| page.starts_with(b"CHNK")) {
+            chunk[offset..][..8].copy_from_slice(&value.to_le_bytes());
+        }
+        read_every_way(&Folder::new(), &bytes);
+    }
 }

@@ -88,7 +88,8 @@ impl ThreadCursor<'_> {
         if is_shown {
             let note = Entry::note(kind, self.entry.run, self.entry.thread, mono);
             self.entry = Entry { number: step.number, around: span, ..note };
-            (self.position.mono, self.last_poll, self.payload) = (mono, mono + 1, 0..0);
+            (self.position.mono, self.last_poll, self.payload) =
+                (mono, mono.saturating_add(1), 0..0);
             self.clear_aside();
         }
         Ok(is_shown)

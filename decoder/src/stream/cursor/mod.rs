@@ -264,7 +264,7 @@ impl<'t> ThreadCursor<'t> {
             && let Some(wanted) = sites.get(usize::from(record.site))
             && takes(wanted, &record)
         {
-            (reader, number, low_ticks) = (ahead, number + 1, Some(record.low_ticks));
+            (reader, number, low_ticks) = (ahead, number.saturating_add(1), Some(record.low_ticks));
         }
         if let Some(ticks) = low_ticks.map(|low| self.cursor.anchor.widen(low)) {
             (self.cursor.offset, self.cursor.number) = (bytes.len() - reader.0.len(), number);
