@@ -15,6 +15,19 @@
 //!
 //! The default feature `cli` is the `ringtape` command. A library needs none of it:
 //! `default-features = false`.
+//!
+//! # Damage
+//!
+//! Damage is no error: the rest is read, and [`Trace::is_damaged`] and [`Trace::take_remarks`] tell of
+//! it. Remarks also say what a figure has left out.
+//!
+//! # What it does to your process
+//!
+//! - It installs a `SIGBUS` handler, so that a file which shrinks cannot end the process. Other faults
+//!   go on to the handler that was there.
+//! - Long reads use threads of their own, which end with the read.
+//! - It changes no resource limit, and prints nothing.
+//! - Text is as the traced program gave it: escape it before it reaches a terminal or a page.
 
 // The layers below the command also hold what only the command asks of them.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]

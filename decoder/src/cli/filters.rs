@@ -19,6 +19,7 @@ pub const HEADING: &str = "Which events";
 pub struct Window {
     /// From this time on: 2026-01-31T09:15:02Z, 09:15, 5s (before the end), +5s (after the start)
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = HEADING)]
+    #[arg(long_help = super::help::SINCE.trim_end())]
     since: Option<Moment>,
     /// Up to this time, written as for --since
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = HEADING)]
@@ -61,6 +62,7 @@ pub struct Conditions {
     /// Only events with such a field: id=4711, 'order.price>=100', 'duration>2ms', 'path~^/api'.
     /// Repeat it, and all must hold
     #[arg(id = "conditions", long = "where", value_name = "CONDITION", help_heading = HEADING)]
+    #[arg(long_help = super::help::WHERE.trim_end())]
     all: Vec<Condition>,
 }
 

@@ -8,6 +8,7 @@ mod count;
 mod diff;
 mod export;
 mod filters;
+mod help;
 mod hist;
 mod info;
 mod input;
@@ -23,7 +24,7 @@ mod table;
 mod why;
 
 use crate::{ErrorKind, Result, print::terminal, source::Trace, stats::shortfalls};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ringtape_format::typed;
 use std::{ffi::OsString, io, process::ExitCode, time::Duration};
 
@@ -120,7 +121,9 @@ fn length(text: &str) -> Result<Duration, String> {
 
 /// Runs the `ringtape` command with these words, of which the first is its name.
 pub fn main(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> ExitCode {
-    let outcome = Arguments::parse_from(words).command.run();
+    let matches = help::with_details(Arguments::command()).get_matches_from(words);
+    let outcome =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|it| it.exit()).command.run();
     terminal::clear_progress();
     ExitCode::from(match outcome {
         Ok(Outcome::Fine) => 0,

@@ -10,6 +10,11 @@
 //! ```
 //!
 //! `ringtape bisect TAG -- CMD` does the search.
+//!
+//! A tag that is not named always executes, and is not counted. `skip` is 0 by default, and a negative
+//! one allows all; `count` is −1, and a negative one allows all after the skipped ones. Numbers are
+//! decimal, `0x`, `0b`, `0o`, or octal with a leading zero. The counts are exact under threads, survive
+//! a crash, and show in `ringtape stats`.
 
 use crate::{
     base::{

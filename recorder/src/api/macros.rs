@@ -29,6 +29,8 @@ macro_rules! error {
 /// ```
 ///
 /// An event of any level but `fatal` can be limited. A skipped call evaluates no argument, and is counted.
+/// Under `every: N` each thread counts its own calls, and a new thread goes on where one that ended
+/// left off. `first: 0` records nothing, and `every: 0` everything.
 ///
 /// ```
 /// ringtape::warn!(first: 1, "no cache");

@@ -17,14 +17,17 @@ use std::sync::Arc;
 /// these that applies:
 ///
 /// 1. the one that it was described with;
-/// 2. the one that its name ends in, such as `_seconds`, `_ms` or `_bytes_total`;
+/// 2. the last word of its name, before any `total`: `seconds`, `secs`, `sec`, `milliseconds`,
+///    `millis`, `ms`, `microseconds`, `micros`, `us`, `nanoseconds`, `nanos`, `ns`, `bytes`,
+///    `percent` or `ratio`. Any word after `per` makes it a rate;
 /// 3. seconds, for a histogram whose name ends in `duration`, `elapsed`, `latency` or `time`, or
 ///    whose first value has a fraction, as that of a `Duration` has;
 /// 4. none.
 ///
 /// Histograms hold whole numbers. Those of percentages and rates hold millionths, and get the
 /// label `scale="1e-6"`. Those of counts and of no unit round to the nearest, and record a warning
-/// the first time that they do.
+/// the first time that they do. A value that is negative, not finite or too large for 64 bits is
+/// counted as a dropped update. A counter's `absolute` never lowers it.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
