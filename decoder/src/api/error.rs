@@ -5,6 +5,14 @@ use std::fmt;
 
 /// Why a trace cannot be read at all, or a question about it not be answered. Its text names the
 /// cause, and the file or the names that may have been meant.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::{ErrorKind, Filter};
+///
+/// assert_eq!(trace.histogram("mach", &Filter::all()).unwrap_err().kind(), ErrorKind::UnknownName);
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone)]
 pub struct ReadError(ErrorKind, String);
 

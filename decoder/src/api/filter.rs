@@ -13,6 +13,16 @@ use std::{
 
 /// Chooses records as the options of `ringtape cat` do. Each call narrows it, and marks of loss
 /// pass all but its times and threads.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::Filter;
+///
+/// let filter = Filter::all().matching("id=2")?.grep("^match")?;
+/// let messages = Vec::from_iter(trace.select(&filter)?.map(|record| record.message()));
+/// assert_eq!(messages, ["order 2"]);
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone)]
 pub struct Filter(pub(super) Selection);
 

@@ -1,6 +1,6 @@
 //! The public face of the library. It is kept for ever, so it shows nothing of the file format.
 
-mod causes;
+mod breakdown;
 mod error;
 mod filter;
 mod record;
@@ -10,7 +10,7 @@ mod totals;
 mod trace;
 
 pub use {
-    causes::Causes,
+    breakdown::Breakdown,
     error::{OpenError, ReadError},
     filter::Filter,
     record::{CallSite, Kind, Polls, Record, Value},

@@ -1,7 +1,7 @@
 //! Records and their values.
 
 use super::{
-    causes::Causes,
+    breakdown::Breakdown,
     run::{Run, system_time},
 };
 use crate::{
@@ -58,6 +58,13 @@ pub struct CallSite<'t> {
 }
 
 /// The time that a thread spent on an async span.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// let longest = trace.records().filter_map(|record| record.polls()).map(|polls| polls.longest).max();
+/// println!("no poll held its thread for longer than {longest:?}");
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Polls {
@@ -70,6 +77,16 @@ pub struct Polls {
 }
 
 /// One event, span, or mark of loss. Its text is as the program gave it, and is not escaped.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::{Outcome, Value};
+///
+/// let span = trace.records().find(|record| record.message() == "order 2").unwrap();
+/// assert_eq!((span.site().unwrap().name, span.outcome()), ("match", Some(Outcome::Ok)));
+/// assert_eq!(span.field("id"), Some(Value::Unsigned(2)));
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone)]
 pub struct Record<'t>(pub(super) OwnedRecord<'t>);
 
@@ -136,9 +153,9 @@ impl<'t> Record<'t> {
     }
 
     /// Why a span that has ended was slow, if that was recorded.
-    pub fn causes(&self) -> Option<Causes> {
+    pub fn breakdown(&self) -> Option<Breakdown> {
         let timing = self.0.entry.timing()?;
-        Some(Causes::new(timing.causes()?, timing.duration))
+        Some(Breakdown::new(timing.causes()?, timing.duration))
     }
 
     /// Where an event or a span was recorded.

@@ -16,6 +16,13 @@ pub(super) fn system_time(time: u64) -> SystemTime {
 }
 
 /// One execution of a program, from `init` on.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// let run = trace.runs().next().unwrap();
+/// assert_eq!(run.ended(), ringtape_decoder::Ended::Exit);
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Run<'t>(pub(super) &'t source::Run);
 
@@ -80,6 +87,12 @@ impl fmt::Debug for Run<'_> {
 }
 
 /// A thread, and how many of its records there are. The start and the end of a span are one each.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// assert!(trace.threads().iter().any(|thread| thread.kept() > 0));
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Thread<'t> {
     pub(super) run: Run<'t>,

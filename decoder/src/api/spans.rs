@@ -1,7 +1,7 @@
 //! Spans with their children, and the slowest ones.
 
 use super::{
-    causes::Causes,
+    breakdown::Breakdown,
     record::{Record, Value},
     run::{Run, system_time},
 };
@@ -19,6 +19,16 @@ use std::{
 
 /// A span, and the spans that its thread ran inside it. Async spans are tied to others only by
 /// [`Record::parent_id`].
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::Filter;
+///
+/// for span in trace.spans("match", &Filter::all())? {
+///     println!("{}: {:?}, {} children", span.record().message(), span.duration(), span.children().len());
+/// }
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 pub struct Span<'t> {
     record: Record<'t>,
     children: Vec<Self>,
@@ -128,6 +138,15 @@ impl<'t> Iterator for Trees<'t> {
 }
 
 /// One of the longest spans or timers of a name. It is known even if its records are gone.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::Filter;
+///
+/// let slowest = trace.slowest("match", 2, &Filter::all())?;
+/// assert!(slowest[0].duration() >= slowest[1].duration());
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone)]
 pub struct SlowSpan<'t>(pub(super) stats::SlowSpan<'t>);
 
@@ -168,8 +187,8 @@ impl<'t> SlowSpan<'t> {
     }
 
     /// Why it was slow, if that was recorded.
-    pub fn causes(&self) -> Option<Causes> {
-        Some(Causes::new(self.0.causes?, self.0.duration))
+    pub fn breakdown(&self) -> Option<Breakdown> {
+        Some(Breakdown::new(self.0.causes?, self.0.duration))
     }
 
     /// Whether every longer one is known too. If not, some that are gone may rank above it.

@@ -26,6 +26,12 @@ impl Unit {
 }
 
 /// What whole runs have added up under one name and set of labels, over all their threads.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// assert!(trace.totals().iter().any(|total| total.name == "match"));
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Total {
@@ -81,6 +87,15 @@ impl Total {
 }
 
 /// A distribution. Its count, mean and extremes are exact, and its percentiles within 1 %.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::Filter;
+///
+/// let times = trace.histogram("match", &Filter::all())?;
+/// assert!(times.min() <= times.percentile(99.0) && times.covers_whole_run());
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Histogram {
     values: Distribution,

@@ -22,6 +22,12 @@ use std::{
 };
 
 /// Ring files and archives, read as one. A live one is read as it was when it was opened.
+///
+/// ```
+/// let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// assert!(trace.records().count() > 0 && !trace.is_damaged());
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 pub struct Trace(source::Trace);
 
 impl Trace {
@@ -179,6 +185,15 @@ impl fmt::Debug for Trace {
 }
 
 /// Reads a trace as it grows. Memory does not grow with it.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::{Filter, Level};
+///
+/// let mut follower = trace.follow(&Filter::all().level(Level::Warn));
+/// while follower.poll(|record| println!("{}", record.message())) {}
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 pub struct Follower {
     trace: Trace,
     rounds: spans::Follower,

@@ -66,6 +66,37 @@ fn a_slow_span_names_the_lock_its_holder_and_what_that_was_doing() {
     }
 }
 
+#[test]
+fn why_finds_a_lock_behind_the_tail_with_causes_on_or_off() {
+    let engine = program(|| {
+        ringtape::init().unwrap();
+        spawn("flusher", || {
+            loop {
+                TURN.wait();
+                let _book = BOOK.lock();
+                TURN.wait();
+                sleep(Duration::from_millis(20));
+            }
+        });
+        let mut random = fastrand::Rng::with_seed(1);
+        for id in 0..3000 {
+            (0..2 * u8::from(random.u8(..100) == 0)).for_each(|_| _ = TURN.wait());
+            let _span = span!("order", "{id}");
+            *BOOK.lock().unwrap() += 1;
+        }
+    });
+    for causes in ["off", "usage"] {
+        let folder = Folder::new();
+        folder.run(&engine, &[("RINGTAPE_CAUSES", causes)]).succeeded();
+        let why = object(&folder, &["why", "order"]);
+        assert_eq!(
+            (&why["causes"][0]["cause"], &why["children"][0]["path"]),
+            (&json!("lock"), &json!(["lock book"]))
+        );
+        assert!((0.5..=1.0).contains(&why["causes"][0]["share"].as_f64().unwrap()), "{why}");
+    }
+}
+
 fn circle(info: &Value) -> Vec<[&str; 2]> {
     let [circle] = &info["deadlocks"].as_array().unwrap()[..] else { panic!("{info}") };
     let waiters = circle.as_array().unwrap().iter();

@@ -7,9 +7,9 @@ const MIN_SHARE: f64 = 0.01;
 
 /// The nanoseconds that are known to be of each cause, in the order of [`CAUSES`].
 #[derive(Clone, Copy, Default)]
-pub struct Causes([u64; CAUSES.len()]);
+pub struct TimeByCause([u64; CAUSES.len()]);
 
-impl Causes {
+impl TimeByCause {
     pub fn of(figures: &Breakdown) -> Self {
         let computing = figures.running.saturating_sub(figures.faulting);
         let waiting_for_pages = figures.faulting.saturating_sub(figures.running);
@@ -20,6 +20,21 @@ impl Causes {
             Cause::PageFaults => figures.faulting,
             _ => 0,
         }))
+    }
+
+    pub fn of_lock(wait: u64) -> Self {
+        Self(CAUSES.map(|cause| if cause == Cause::Lock { wait } else { 0 }))
+    }
+
+    /// With the waits for locks `inside` a span, in which the scheduler saw it sleep, queue or spin.
+    pub fn with_locks_of(mut self, inside: &Self) -> Self {
+        let mut left = inside.0[Cause::Lock as usize];
+        self.0[Cause::Lock as usize] = left;
+        for cause in [Cause::Blocked, Cause::Preempted, Cause::Running] {
+            let time = &mut self.0[cause as usize];
+            (*time, left) = (time.saturating_sub(left), left.saturating_sub(*time));
+        }
+        self
     }
 
     pub fn total(&self) -> u64 {
@@ -37,7 +52,7 @@ impl Causes {
 
 /// The shares of the time of some spans, the largest first. None if no span has causes. Each comes
 /// with its duration, and how many it stands for.
-pub fn shares(spans: impl Iterator<Item = (Causes, u64, f64)>) -> Vec<(Cause, f64)> {
+pub fn shares(spans: impl Iterator<Item = (TimeByCause, u64, f64)>) -> Vec<(Cause, f64)> {
     let (mut times, mut all) = ([0.0; CAUSES.len()], 0.0);
     for (causes, duration, weight) in spans {
         times.iter_mut().zip(causes.0).for_each(|(sum, time)| *sum += weight * time as f64);

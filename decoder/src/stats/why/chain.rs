@@ -4,7 +4,7 @@
 //! last, before its start the one that ended last then, and so on. A moment between those goes to a
 //! child that was running then, if there is one.
 
-use super::{causes::Causes, paths::Path};
+use super::{causes::TimeByCause, paths::Path};
 use std::ops::Range;
 
 /// The time in a path, without that in the paths below it.
@@ -17,7 +17,7 @@ struct Child {
     times: Range<u64>,
     is_cancelled: bool,
     parts: Range<usize>,
-    causes: Causes,
+    causes: TimeByCause,
 }
 
 /// The children of one span that have ended.
@@ -34,7 +34,13 @@ impl Chain {
     }
 
     /// `parts` add up to no more than `times`.
-    pub fn add(&mut self, times: Range<u64>, is_cancelled: bool, parts: &[Part], causes: Causes) {
+    pub fn add(
+        &mut self,
+        times: Range<u64>,
+        is_cancelled: bool,
+        parts: &[Part],
+        causes: TimeByCause,
+    ) {
         if self.parts.len() > MAX_PARTS {
             let start = self.children.iter().map(|it| it.times.start).min().unwrap_or(0);
             let end = self.children.iter().map(|it| it.times.end).max().unwrap_or(0);
@@ -52,11 +58,14 @@ impl Chain {
     /// Replaces `parts` with those of the whole span, which is at `path`: each path once.
     /// Returns the causes of the time in its children.
     #[inline]
-    pub fn divide(&mut self, path: Path, times: Range<u64>, parts: &mut Vec<Part>) -> Causes {
+    pub fn divide(&mut self, path: Path, times: Range<u64>, parts: &mut Vec<Part>) -> TimeByCause {
         let length = times.end.saturating_sub(times.start);
         parts.clear();
-        let causes =
-            if self.children.is_empty() { Causes::default() } else { self.follow(times, parts) };
+        let causes = if self.children.is_empty() {
+            TimeByCause::default()
+        } else {
+            self.follow(times, parts)
+        };
         let own = parts.iter().map(|it| it.1).fold(length, u64::saturating_sub);
         match parts.iter_mut().find(|it| it.0 == path) {
             Some(part) => part.1 += own,
@@ -65,7 +74,7 @@ impl Chain {
         causes
     }
 
-    fn follow(&mut self, times: Range<u64>, parts: &mut Vec<Part>) -> Causes {
+    fn follow(&mut self, times: Range<u64>, parts: &mut Vec<Part>) -> TimeByCause {
         self.children.sort_by_key(|it| it.times.end);
         // From here on, only one that lost a race to a sibling counts as cancelled.
         let mut last_finish = 0;
@@ -73,7 +82,7 @@ impl Chain {
             last_finish = if child.is_cancelled { last_finish } else { child.times.end };
             child.is_cancelled &= last_finish > child.times.start;
         }
-        let mut causes = Causes::default();
+        let mut causes = TimeByCause::default();
         let mut take = |child: Option<&Child>, from: u64, to: u64| {
             let Some(child @ Child { times: own, .. }) = child else { return };
             let taken = own.end.min(to).saturating_sub(own.start.max(from).max(times.start));
@@ -115,7 +124,7 @@ mod tests {
     fn parts(children: &[(u64, u64, bool)]) -> Vec<Part> {
         let (mut chain, mut parts) = (Chain::default(), Vec::new());
         for (&(start, end, is_cancelled), path) in children.iter().zip(1..) {
-            chain.add(start..end, is_cancelled, &[(path, end - start)], Causes::default());
+            chain.add(start..end, is_cancelled, &[(path, end - start)], TimeByCause::default());
         }
         chain.divide(0, 0..100, &mut parts);
         parts
@@ -137,8 +146,9 @@ mod tests {
     #[test]
     fn any_number_of_children_takes_bounded_room() {
         let (mut chain, mut parts) = (Chain::default(), Vec::new());
-        (0..100_000)
-            .for_each(|at| chain.add(at * 10..at * 10 + 7, false, &[(1, 7)], Causes::default()));
+        (0..100_000).for_each(|at| {
+            chain.add(at * 10..at * 10 + 7, false, &[(1, 7)], TimeByCause::default())
+        });
         assert!(chain.parts.len() <= MAX_PARTS + 1);
         chain.divide(0, 0..1_000_000, &mut parts);
         assert_eq!(parts, [(1, 700_000), (0, 300_000)]);

@@ -1,7 +1,7 @@
 //! One reading of the records, which gives each selected span its children's times and its values.
 
 use super::{
-    causes::Causes,
+    causes::TimeByCause,
     chain::{Chain, Part},
     paths::{Path, Paths, ROOT},
     sample::{Place, Sample, Scope, Span},
@@ -16,6 +16,7 @@ use foldhash::HashMap;
 use ringtape_format::{
     catalog::{Site, SiteKind},
     link::Outcome,
+    locks,
 };
 use std::ops::Range;
 
@@ -338,9 +339,12 @@ impl<'t, 'a> Reading<'t, 'a> {
 
 /// An async span's own figures are of its long polls only, so its children may tell more.
 #[inline]
-fn causes_of(closed: &Closed<'_, '_, Handle>, inside: Causes) -> Causes {
-    let Ending::On { finish, .. } = &closed.ending else { return inside };
-    let own = finish.causes.as_ref().map(Causes::of);
+fn causes_of(closed: &Closed<'_, '_, Handle>, inside: TimeByCause) -> TimeByCause {
+    let Ending::On { finish, duration, .. } = &closed.ending else { return inside };
+    if closed.span.entry.site.is_some_and(locks::is_wait) {
+        return TimeByCause::of_lock(*duration);
+    }
+    let own = finish.causes.as_ref().map(|own| TimeByCause::of(own).with_locks_of(&inside));
     own.filter(|own| !closed.span.entry.is_async() || own.total() >= inside.total())
         .unwrap_or(inside)
 }

@@ -4,7 +4,7 @@
 //! [`ROOM`] slowest that reach it are kept. So the very slowest are all there, and above any
 //! duration some level has an even sample.
 
-use super::{Above, causes::Causes, chain::Part, paths::Path};
+use super::{Above, causes::TimeByCause, chain::Part, paths::Path};
 use crate::stats::rank;
 use ringtape_format::{catalog::Site, link::Outcome};
 use std::cmp::Reverse;
@@ -36,7 +36,7 @@ pub struct Span<'t> {
     pub thread_name: String,
     pub outcome: Outcome,
     pub parts: Vec<Part>,
-    pub causes: Causes,
+    pub causes: TimeByCause,
     /// Its own values, and those of scopes in and around it.
     pub scopes: Vec<Scope<'t>>,
 }

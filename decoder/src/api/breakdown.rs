@@ -1,13 +1,22 @@
 //! Why a span was slow.
 
-use ringtape_format::causes::{Breakdown, Cause};
+use ringtape_format::causes::{self, Cause};
 use std::time::Duration;
 
 /// Where the time of a slow span went, in a run with `RINGTAPE_CAUSES`. The times are those that
 /// are sure to lie inside it, so they may add up to less. An async span has those of its long polls.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::Cause;
+///
+/// let all = trace.records().filter_map(|record| record.breakdown());
+/// println!("{} spans lost their core", all.filter(|it| it.verdict == Cause::Preempted).count());
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Causes {
+pub struct Breakdown {
     /// What took more than half of its duration.
     pub verdict: Cause,
     /// On a core.
@@ -24,8 +33,8 @@ pub struct Causes {
     pub core_changes: u64,
 }
 
-impl Causes {
-    pub(super) fn new(parts: Breakdown, duration: u64) -> Self {
+impl Breakdown {
+    pub(super) fn new(parts: causes::Breakdown, duration: u64) -> Self {
         let times = [parts.running, parts.runnable, parts.blocked, parts.unaccounted];
         let [running, runnable, blocked, unaccounted] = times.map(Duration::from_nanos);
         let (page_faults, core_changes) = (parts.page_faults.into(), parts.core_changes.into());
