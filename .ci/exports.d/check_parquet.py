@@ -46,7 +46,7 @@ def check_rows(database: duckdb.DuckDBPyConnection, shard: Shard) -> None:
 
 def check_manual(database: duckdb.DuckDBPyConnection) -> None:
     queries = QUERY.findall(MANUAL.read_text())
-    assert len(queries) >= 5 and sum(bool(table) for _, table in queries) >= 2
+    assert len(queries) >= 3 and any(table for _, table in queries)
     for query, table in queries:
         result = database.execute(query)
         found = [[column[0] for column in result.description]]

@@ -72,6 +72,5 @@ pub use source::{Ended, Loss};
 #[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/debugging.md")]
 #[doc = include_str!("../../docs/guide.md")]
-#[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/migrating.md")]
 struct Manual;

@@ -46,6 +46,7 @@ impl<'t> Node<'t> {
 
     fn new(record: &Record<'t, '_>, parent: usize) -> Self {
         let mut kept = record.keep();
+        kept.entry.finish = Finish::default();
         if record.span_id().is_some() {
             (kept.entry.time, kept.entry.number) =
                 (record.began(), record.span_id().map_or(0, |it| it.number));

@@ -229,6 +229,7 @@ fn a_parent_that_was_overwritten_is_shown_as_such() {
         let inner = async {
             (0..20_000).for_each(|count| info!("chatter {count}"));
             async { info!("late") }.in_span(async_span!("leaf")).await;
+            warn!("after");
         };
         let outer = async { inner.in_span(async_span!("inner")).await };
         Builder::new_current_thread()
@@ -249,8 +250,11 @@ fn a_parent_that_was_overwritten_is_shown_as_such() {
     let printed =
         folder.ringtape(&["cat", "--span", found["span_id"].as_str().unwrap()]).succeeded();
     has(&printed.stdout, "(ended after ");
+    let slowest = text(&folder, &["slowest", "outer"]);
+    let event = slowest.lines().find(|it| it.ends_with("after  [warn]")).unwrap();
+    assert_eq!(event.split_whitespace().count(), 4, "an event has no polls: {event}");
     has(&printed.stderr, "records of that time are gone on 1 thread");
-    assert!(printed.stdout.ends_with("late\n"));
+    assert!(printed.stdout.ends_with("after\n"));
 }
 
 #[test]

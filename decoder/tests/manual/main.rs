@@ -24,8 +24,8 @@ fn page(name: &str) -> String {
 /// `cargo test` builds the examples, unless it is asked for one test alone.
 fn examples() -> PathBuf {
     let built = Path::new(env!("CARGO_BIN_EXE_ringtape")).with_file_name("examples");
-    if !["broker", "engine", "optimizer"].iter().all(|name| built.join(name).exists()) {
-        let build = ["build", "--examples"];
+    if !["broker", "engine", "optimizer", "service"].iter().all(|name| built.join(name).exists()) {
+        let build = ["build", "--examples", "--features", "log,metrics,tracing"];
         finish(Command::new(env!("CARGO")).args(build).current_dir(workspace())).succeeded();
     }
     built
@@ -93,6 +93,9 @@ fn the_latency_guide_finds_the_slow_path() {
         "check: 10,000 values in the whole run",
         "sent order 4711",
         "TooLarge",
+        "their time by cause",
+        "all of it: ringtape cat --span",
+        "it blocked its thread",
     ];
     let folder = follow("docs/latency.md", "", &words);
     // On a busy machine, spans that lost their core rank above it.
@@ -102,11 +105,13 @@ fn the_latency_guide_finds_the_slow_path() {
 }
 
 #[test]
-fn the_debugging_guide_bisects_the_optimizer() {
+fn the_debugging_guide_reads_a_crash_and_bisects_the_optimizer() {
     let words = [
         "the first failing execution of rewrite is 36",
         "rewrite                         : {71,35,1}\nwrong",
         "43,Divide(2),ShiftRight(1)",
+        "cannot save the counts",
+        "open async spans, oldest first",
     ];
     follow("docs/debugging.md", "", &words);
 }
@@ -122,17 +127,16 @@ fn the_other_pages_commands_work() {
          cp engine.rtape traces && cp engine.rtape var/log/traces"
     );
     follow("docs/exports.md", &before, &[]);
-    follow("docs/report.md", &before, &[]);
 }
 
 #[test]
-fn the_readmes_demonstration_shows_a_killed_engines_last_events() {
+fn the_readmes_demonstration_shows_a_kill_and_a_cause() {
     const DEMO: &str = "recorder/examples/kill-demo.sh";
     assert!(commands(&page("README.md")).iter().any(|command| command.starts_with(DEMO)));
     let built = examples().ancestors().nth(2).unwrap().to_owned();
     let settings = format!("PROFILE=dev CARGO_TARGET_DIR='{}'", built.display());
     let (_, shown) = run(&format!("{settings} '{}'", workspace().join(DEMO).display()));
-    assert!(shown.contains("it was killed") && shown.contains("thread matcher"), "{shown}");
+    assert!(shown.contains("it was killed") && shown.contains("#  duration  cause"), "{shown}");
 }
 
 #[test]

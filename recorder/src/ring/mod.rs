@@ -4,10 +4,10 @@ mod backpressure;
 mod current_span;
 #[allow(unsafe_code)]
 mod cursor;
-mod keeper;
 #[allow(unsafe_code)]
 mod open_scopes;
 mod pool;
+mod severe;
 mod writer;
 
 pub use current_span::Current;

@@ -2,7 +2,7 @@
 //!
 //! Nothing here uses the allocator, or keeps a pointer into a site, which `dlclose` may free.
 
-use super::{Run, kept::Shelf, space::Space};
+use super::{Run, severe_room::SevereRoom, space::Space};
 use crate::base::{
     lock::{Lock, Rank},
     memory::{Arena, List},
@@ -25,7 +25,7 @@ pub static CATALOG: Lock<Catalog> = Lock::new(
     Rank::Catalog,
     Catalog {
         space: None,
-        shelves: None,
+        severe_rooms: None,
         arena: Arena::new(),
         entries: List::new(),
         sites: List::new(),
@@ -49,7 +49,7 @@ pub struct Catalog {
     /// The file of the recording in progress.
     pub space: Option<Space>,
     /// Its room for severe events.
-    shelves: Option<[Shelf; Severity::ALL.len()]>,
+    severe_rooms: Option<[SevereRoom; Severity::ALL.len()]>,
     pub arena: Arena,
     entries: List<u8>,
     /// By id, less one.
@@ -70,7 +70,7 @@ impl Catalog {
     /// Copies all entries into a new file, which then gets each further one.
     pub fn attach(&mut self, mut space: Space) -> Option<()> {
         catalog::entries(&self.entries).try_for_each(|entry| space.append_entry(entry))?;
-        (self.space, self.shelves) = (Some(space), Some(Severity::ALL.map(Shelf::new)));
+        (self.space, self.severe_rooms) = (Some(space), Some(Severity::ALL.map(SevereRoom::new)));
         Some(())
     }
 
@@ -85,9 +85,13 @@ impl Catalog {
     }
 
     /// The same, with its room for one severity.
-    pub fn shelf_of(&mut self, run: &Run, severity: Severity) -> Option<(&mut Shelf, &mut Space)> {
+    pub fn severe_room_of(
+        &mut self,
+        run: &Run,
+        severity: Severity,
+    ) -> Option<(&mut SevereRoom, &mut Space)> {
         let space = self.space.as_mut().filter(|space| space.run.epoch == run.epoch)?;
-        Some((&mut self.shelves.as_mut()?[severity as usize], space))
+        Some((&mut self.severe_rooms.as_mut()?[severity as usize], space))
     }
 
     fn add(&mut self, write: impl FnOnce(&mut [u8]) -> Option<&[u8]>) -> Option<EntryRange> {

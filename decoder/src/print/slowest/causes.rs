@@ -19,6 +19,8 @@ pub fn name(cause: Cause) -> &'static str {
 /// The verdict and its figures. Parts under half a percent are left out.
 pub fn words(span: &SlowSpan<'_>) -> Option<String> {
     let (parts, verdict) = (span.causes?, name(span.cause()?));
+    // A few long polls say nothing of a span that mostly waits.
+    (parts.measured >= span.duration / 10).then_some(())?;
     let mut times = [
         ("running", parts.running),
         ("waiting for a core", parts.runnable),

@@ -8,9 +8,9 @@ use super::{
     backpressure,
     current_span::{Current, CurrentSpan},
     cursor::{Cursor, Written},
-    keeper::Keeper,
     open_scopes::OpenScopes,
     pool::{self, Ring},
+    severe::SevereCopier,
 };
 use crate::{
     base::{
@@ -75,7 +75,7 @@ pub struct Writer {
     retry_in: Cell<u32>,
     /// The CPU time of the last record, or zero.
     cpu: Cell<u64>,
-    keepers: [Keeper; Severity::ALL.len()],
+    copiers: [SevereCopier; Severity::ALL.len()],
     /// How many spans and contexts are open that live output shows, but no ring has.
     pub unrecorded_scopes: Cell<u32>,
 }
@@ -101,7 +101,7 @@ thread_local! {
             is_renamed: Cell::new(false),
             retry_in: Cell::new(0),
             cpu: Cell::new(0),
-            keepers: [const { Keeper::new() }; _],
+            copiers: [const { SevereCopier::new() }; _],
             scopes: OpenScopes::new(),
             current: CurrentSpan::new(),
             in_flight_block: Cell::new(0),
@@ -371,7 +371,7 @@ impl Writer {
         self.is_renamed.set(false);
         let thread = run.thread();
         if self.thread.replace(thread) != thread {
-            self.keepers.iter().for_each(Keeper::note_new_name);
+            self.copiers.iter().for_each(SevereCopier::note_new_name);
             self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
             self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
         }
@@ -381,17 +381,17 @@ impl Writer {
     /// The caller is still inside the gate.
     #[inline(always)]
     pub fn keep(&self, severity: Severity, site: u16, values: usize) {
-        let keeper = &self.keepers[severity as usize];
-        let is_copied = self.copy_last(keeper, values).is_some();
-        if !is_copied || keeper.count(site).is_none() {
+        let copier = &self.copiers[severity as usize];
+        let is_copied = self.copy_last(copier, values).is_some();
+        if !is_copied || copier.count(site).is_none() {
             self.keep_with_calls(severity, site, (!is_copied).then_some(values));
         }
     }
 
     #[inline(always)]
-    fn copy_last(&self, keeper: &Keeper, values: usize) -> Option<()> {
+    fn copy_last(&self, copier: &SevereCopier, values: usize) -> Option<()> {
         let (span, depth) = (self.innermost_span(), self.scopes.count());
-        keeper.copy(self.cursor.last_record(values), || Context {
+        copier.copy(self.cursor.last_record(values), || Context {
             number: self.cursor.next_number().wrapping_sub(1),
             anchor: self.anchor.get(),
             cpu: self.cpu.get(),
@@ -405,15 +405,15 @@ impl Writer {
     #[cold]
     #[inline(never)]
     fn keep_with_calls(&self, severity: Severity, site: u16, uncopied: Option<usize>) {
-        let keeper = &self.keepers[severity as usize];
-        let grow = || stack::with_room(|| keeper.grow(self.run.get()?, severity));
-        if keeper.has_area() || grow().is_some() {
+        let copier = &self.copiers[severity as usize];
+        let grow = || stack::with_room(|| copier.grow(self.run.get()?, severity));
+        if copier.has_area() || grow().is_some() {
             if let Some(values) = uncopied {
-                let (thread, copy) = (self.thread.get(), |()| self.copy_last(keeper, values));
-                let turn = || keeper.turn_page(&thread).and_then(copy);
-                keeper.name_page(&thread).and_then(copy).or_else(turn);
+                let (thread, copy) = (self.thread.get(), |()| self.copy_last(copier, values));
+                let turn = || copier.turn_page(&thread).and_then(copy);
+                copier.name_page(&thread).and_then(copy).or_else(turn);
             }
-            keeper.count(site).or_else(|| grow().and_then(|()| keeper.count(site)));
+            copier.count(site).or_else(|| grow().and_then(|()| copier.count(site)));
         }
     }
 
@@ -435,7 +435,7 @@ impl Writer {
             self.ring.set(None);
             self.retry_in.set(0);
             self.cpu.set(0);
-            self.keepers.iter().for_each(|keeper| _ = keeper.clear());
+            self.copiers.iter().for_each(|copier| _ = copier.clear());
             self.scopes.clear();
             self.current.clear();
             self.thread.set(run.thread());

@@ -40,7 +40,7 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
             writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
         }
         for severity in [Severity::Error, Severity::Warning] {
-            writer.keepers[severity as usize].warm(run, severity);
+            writer.copiers[severity as usize].warm(run, severity);
         }
         // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
         old.and_then(|old| pool::give_back(run, old));
@@ -56,8 +56,8 @@ fn release() {
         writer.scopes.forget_values();
         writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
         let mut catalog = CATALOG.lock_patiently()?;
-        for (keeper, severity) in writer.keepers.iter().zip(Severity::ALL) {
-            keeper.release(&mut catalog, run, severity);
+        for (copier, severity) in writer.copiers.iter().zip(Severity::ALL) {
+            copier.release(&mut catalog, run, severity);
         }
         let space = catalog.space_of(run)?;
         space.ended_threads += 1;

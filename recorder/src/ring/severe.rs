@@ -3,7 +3,7 @@
 use crate::run::{
     Run,
     catalog::{CATALOG, Catalog},
-    kept::{self, Area},
+    severe_room::{self, Area},
     space::{Purpose, Words},
 };
 use ringtape_format::{
@@ -20,7 +20,7 @@ use std::{cell::Cell, sync::atomic::AtomicU64};
 /// A thread that was refused room asks again after this many events.
 const RETRY_EVERY: u32 = 64;
 
-pub struct Keeper {
+pub struct SevereCopier {
     page: Cell<Page<'static, AtomicU64>>,
     /// The open page while it has yet to be told the thread's new name.
     unnamed: Cell<Option<Page<'static, AtomicU64>>>,
@@ -30,7 +30,7 @@ pub struct Keeper {
     retry_in: Cell<u32>,
 }
 
-impl Keeper {
+impl SevereCopier {
     pub const fn new() -> Self {
         let (page, counts) = (Cell::new(Page::NONE), Cell::new(&[] as Words));
         Self {
@@ -112,14 +112,14 @@ impl Keeper {
     fn take_room(&self, run: &Run, severity: Severity, purpose: Purpose) -> Option<()> {
         let _errno = sys::KeepErrno::now();
         let mut catalog = CATALOG.lock()?;
-        let (shelf, space) = catalog.shelf_of(run, severity)?;
+        let (room, space) = catalog.severe_room_of(run, severity)?;
         let area = match self.area.get() {
             Some(mut area) => {
                 let len = 2 * size_of_val(area.counts);
-                area.counts = kept::add_block(space, Contents::Counts, len)?;
+                area.counts = severe_room::add_block(space, Contents::Counts, len)?;
                 area
             }
-            None => shelf.take_area(space, purpose)?,
+            None => room.take_area(space, purpose)?,
         };
         self.counts.set(area.counts);
         self.area.set(Some(area));
@@ -128,8 +128,9 @@ impl Keeper {
 
     /// For a thread that ends. Its copies stay.
     pub fn release(&self, catalog: &mut Catalog, run: &Run, severity: Severity) {
-        if let Some((area, (shelf, space))) = self.clear().zip(catalog.shelf_of(run, severity)) {
-            shelf.give_back(space, area);
+        if let Some((area, (room, space))) = self.clear().zip(catalog.severe_room_of(run, severity))
+        {
+            room.give_back(space, area);
         }
     }
 }

@@ -56,7 +56,7 @@ impl Area {
 }
 
 /// One severity's room in one file: the areas and the copies that ended threads have left.
-pub struct Shelf {
+pub struct SevereRoom {
     severity: Severity,
     idle: List<Area>,
     /// The bytes of the areas that were taken from the room for small rings.
@@ -68,7 +68,7 @@ pub struct Shelf {
     generation: u64,
 }
 
-impl Shelf {
+impl SevereRoom {
     pub fn new(severity: Severity) -> Self {
         let (idle, pages) = (List::new(), List::new());
         Self { severity, idle, borrowed: 0, pages, page: Page::NONE, index: 0, generation: 0 }
