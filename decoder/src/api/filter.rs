@@ -11,8 +11,8 @@ use std::{
     time::SystemTime,
 };
 
-/// Chooses records as the options of `ringtape cat` do. Each call narrows it, and marks of loss
-/// pass all but its times and threads.
+/// Chooses records as the options of `ringtape cat` do. Each call narrows it. Marks of loss and the
+/// recorder's notes pass all but its times and threads.
 ///
 /// ```
 /// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
@@ -20,7 +20,7 @@ use std::{
 ///
 /// let filter = Filter::all().matching("id=2")?.grep("^match")?;
 /// let messages = Vec::from_iter(trace.select(&filter)?.map(|record| record.message()));
-/// assert_eq!(messages, ["order 2"]);
+/// assert_eq!(messages, ["the filter is now trace_poll", "order 2"]);
 /// # Ok::<(), ringtape_decoder::ReadError>(())
 /// ```
 #[derive(Clone)]

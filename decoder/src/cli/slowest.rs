@@ -32,10 +32,11 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// How many spans to show
+    /// How many spans to show [default: 5, of which text details those that fit a screen]
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<NonZeroUsize>,
     /// How many events of each thread to show for each span: its first and its last ones
+    /// [default: 20, or in text as many as fit a screen]
     #[arg(long, value_name = "N")]
     events: Option<usize>,
     /// Only spans that are still among the events, whose surroundings are likely to be there too

@@ -49,11 +49,12 @@ pub fn words(span: &SlowSpan<'_>) -> Option<String> {
     let figures = clauses.join("; ");
     Some(match parts.measured < span.duration {
         false => format!("{verdict}: {figures}"),
-        true => format!(
-            "{verdict}; in its long polls, which took {}, {}: {figures}",
-            duration(parts.measured),
-            name(parts.verdict(parts.measured))
-        ),
+        true => {
+            format!(
+                "{verdict}; in its long polls, which took {}: {figures}",
+                duration(parts.measured)
+            )
+        }
     })
 }
 

@@ -43,6 +43,7 @@ fn level_of(level: log::Level) -> Level {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl crate::api::level::ForeignLevel for log::Level {
     fn level(self) -> Level {
         level_of(self)

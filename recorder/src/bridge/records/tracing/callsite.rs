@@ -111,6 +111,7 @@ fn level_of(metadata: &Metadata<'_>) -> Level {
     metadata.level().level()
 }
 
+#[diagnostic::do_not_recommend]
 impl ForeignLevel for tracing_core::Level {
     #[inline]
     fn level(self) -> Level {
