@@ -13,9 +13,11 @@ import sys
 from pathlib import Path
 
 CRATES = [
-    "smoltcp=0.14.0:std,log,verbose,medium-ethernet,medium-ip,medium-ieee802154,proto-ipv4,proto-ipv6,"
-    "proto-ipv4-fragmentation,proto-sixlowpan-fragmentation,multicast,socket-raw,socket-icmp,socket-udp,"
-    "socket-tcp,socket-dhcpv4,socket-dns,phy-raw_socket",
+    (
+        "smoltcp=0.14.0:std,log,verbose,medium-ethernet,medium-ip,medium-ieee802154,proto-ipv4,proto-ipv6,"
+        "proto-ipv4-fragmentation,proto-sixlowpan-fragmentation,multicast,socket-raw,socket-icmp,socket-udp,"
+        "socket-tcp,socket-dhcpv4,socket-dns,phy-raw_socket"
+    ),
     "rustls=0.23.49:std,logging,tls12",
     "quinn-proto=0.11.19:",
     "h2=0.4.21",

@@ -289,7 +289,7 @@ impl AsyncSpan {
     fn end(&mut self) {
         let ticks = clock::precise();
         self.note_unwinding();
-        self.end_at::<true>(ticks);
+        self.end_at::<false>(ticks);
     }
 }
 

@@ -96,9 +96,9 @@ impl Drop for EndOnPanic<'_> {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
-        let ticks = self.0.leave::<true>(self.1);
+        let ticks = self.0.leave::<false>(self.1);
         self.0.note_unwinding();
-        self.0.end_at::<true>(ticks);
+        self.0.end_at::<false>(ticks);
     }
 }
 

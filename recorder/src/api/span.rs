@@ -86,7 +86,8 @@ impl Span {
     }
 
     /// Generic so that it is compiled with its caller: a program reaches thread-locals directly,
-    /// where a library's code must allow for a call.
+    /// where a library's code must allow for a call. Callers would share a copy that this crate
+    /// made, so it never asks for `true` itself.
     #[inline(never)]
     fn end<const WITH_CALLER: bool>(&self) {
         with_writer(|writer| {

@@ -16,6 +16,7 @@ use ringtape_format::{
 use std::{
     io::Write,
     iter::successors,
+    mem::ManuallyDrop,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -116,10 +117,13 @@ fn waits_for(name: &Name) -> Option<&'static Waits> {
 /// Begins the span of a wait for the lock with this id.
 #[inline(never)]
 pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
-    stack::with_room(|| {
+    // If this crate could drop a span, its slower copy of `Span::end` would serve every program.
+    ManuallyDrop::into_inner(stack::with_room(|| {
         let _errno = ringtape_store::sys::KeepErrno::now();
         let Waits { site, metric, .. } = waits_for(name).unwrap_or(&OTHERS);
-        let Some(ticket) = site.ticket() else { return Span::unrecorded(metric) };
+        let Some(ticket) = site.ticket() else {
+            return ManuallyDrop::new(Span::unrecorded(metric));
+        };
         let (padded, place, holder) =
             (roster::name_of(seen.thread), &mut [0; MAX_NAME], &mut [0; MAX_NAME]);
         let own = padded.split(|&byte| byte == 0).next().unwrap_or_default();
@@ -130,8 +134,9 @@ pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
         });
         let place = if seen.place.is_some() { place_text(seen.place, place) } else { "?" };
         let texts = (place, (holder, ()));
-        Span::begin(metric, ticket, (lock as u64, (seen.thread, (seen.is_shared, texts))))
-    })
+        let values = (lock as u64, (seen.thread, (seen.is_shared, texts)));
+        ManuallyDrop::new(Span::begin(metric, ticket, values))
+    }))
 }
 
 /// Begins the context that says that this thread holds the lock with this id.
