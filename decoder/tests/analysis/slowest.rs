@@ -3,7 +3,7 @@ use ringtape::{async_span, context, info, span, timer};
 use serde_json::json;
 use std::{
     sync::Barrier,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -139,6 +139,29 @@ fn record_and_overwrite(meanwhile: fn()) {
     });
     (100..120).for_each(|id| drop(span!("match", "order {id}")));
     die();
+}
+
+#[test]
+fn a_span_whose_records_are_gone_keeps_its_start() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        ringtape::warm_thread();
+        let now = || UNIX_EPOCH.elapsed().unwrap().as_nanos();
+        // The end of a name's first span has most to do before it is kept.
+        let (before, span, inside) = (now(), span!("match"), now());
+        drop(span);
+        say(before);
+        say(inside);
+        flood();
+        die();
+    });
+    let folder = Folder::new();
+    let output = folder.run(&recorder, &[SMALL_RING]);
+    let [before, inside] = [0, 1].map(|at| output.said()[at].parse::<u64>().unwrap());
+    let span = &folder.json(&["slowest", "match"])[0];
+    assert_eq!(span["history"], "gone");
+    let start = span["time_ns"].as_str().unwrap().parse::<u64>().unwrap();
+    assert!((before - 100_000..inside + 100_000).contains(&start), "{before} {start} {inside}");
 }
 
 #[test]

@@ -221,7 +221,7 @@ impl AsyncSpan {
     /// Generic for the reason that `Span::end` is.
     #[inline(never)]
     pub(crate) fn end_at<const WITH_CALLER: bool>(&mut self, ticks: u64) {
-        let duration = clock::elapsed(std::mem::take(&mut self.start), ticks);
+        let duration = clock::elapsed(self.start, ticks);
         let details = EndDetails {
             outcome: self.outcome as u32,
             polls: self.polls,
@@ -247,6 +247,7 @@ impl AsyncSpan {
         if !is_added {
             self.add_slowly(duration, details, is_recorded);
         }
+        self.start = 0;
         self.beginning.as_ref().inspect(|it| self.listing.remove(it.epoch));
     }
 
@@ -273,8 +274,9 @@ impl AsyncSpan {
             if !lane::record_span_fast(self.metric, duration) {
                 let buffer = &mut [0; KEPT_PAYLOAD / 8];
                 let beginning = self.beginning.as_ref().filter(|_| is_recorded);
-                let origin =
-                    beginning.map_or(SpanOrigin::NONE, |it| it.origin(self.listing.values(buffer)));
+                let origin = beginning.map_or(SpanOrigin::unrecorded(self.start), |it| {
+                    it.origin(self.start, self.listing.values(buffer))
+                });
                 add_duration_slowly(
                     self.metric,
                     duration,

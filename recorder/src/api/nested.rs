@@ -164,6 +164,6 @@ impl Nested {
         let (beginning, values) = with_writer(|writer| {
             (self.beginning(writer), writer.scopes.closed_values(self.number()))
         });
-        beginning.origin(values.load(buffer))
+        beginning.origin(self.start, values.load(buffer))
     }
 }

@@ -80,9 +80,9 @@ impl Beginning {
         Link::new(self.thread, self.number, self.site)
     }
 
-    pub fn origin<'a>(&self, payload: &'a [u8]) -> SpanOrigin<'a> {
+    pub fn origin<'a>(&self, start: u64, payload: &'a [u8]) -> SpanOrigin<'a> {
         let Self { site, thread, number, .. } = *self;
-        SpanOrigin { site, thread, number, payload, causes: None }
+        SpanOrigin { start, site, thread, number, payload, causes: None }
     }
 }
 

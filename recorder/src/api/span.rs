@@ -139,7 +139,10 @@ impl Span {
     #[inline(never)]
     fn add_slowly(&self, duration: u64, is_recorded: bool, causes: Option<&Breakdown>) {
         let buffer = &mut [0; KEPT_PAYLOAD];
-        let origin = if is_recorded { self.scope.origin(buffer) } else { SpanOrigin::NONE };
+        let origin = match is_recorded {
+            true => self.scope.origin(buffer),
+            false => SpanOrigin::unrecorded(self.scope.start),
+        };
         add_duration_slowly(self.metric, duration, SpanOrigin { causes, ..origin });
     }
 }

@@ -31,6 +31,8 @@ const SHIFTS: [u8; 64] = {
 /// Where a span began, the start of its values, and where its time went.
 #[derive(Clone, Copy)]
 pub struct SpanOrigin<'a> {
+    /// A [`clock::precise`] reading.
+    pub start: u64,
     pub site: u16,
     pub thread: u32,
     pub number: u64,
@@ -40,7 +42,9 @@ pub struct SpanOrigin<'a> {
 
 impl SpanOrigin<'_> {
     /// Of a timer, or of a span that is not in the ring.
-    pub const NONE: Self = Self { site: 0, thread: 0, number: 0, payload: &[], causes: None };
+    pub fn unrecorded(start: u64) -> Self {
+        Self { start, site: 0, thread: 0, number: 0, payload: &[], causes: None }
+    }
 }
 
 /// Where its cells are in the file.
@@ -169,7 +173,9 @@ impl Cells {
         {
             let (SpanOrigin { site, payload, .. }, thread) = (origin, run.thread());
             word::write_guarded(&slot[worst::DURATION], duration, || {
-                slot[worst::END_MONO].set(clock::monotonic());
+                // Reading its causes and making this cell came after its end.
+                let late = clock::elapsed(origin.start, clock::precise()).saturating_sub(duration);
+                slot[worst::END_MONO].set(clock::monotonic().saturating_sub(late));
                 slot[worst::THREAD].set(thread.ids());
                 let (len, serial) = (payload.len() as u64, u64::from(origin.thread));
                 slot[worst::ORIGIN].set(u64::from(site) | len << 16 | serial << 32);
