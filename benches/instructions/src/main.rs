@@ -14,7 +14,7 @@ const CALLS: u64 = 200_000;
 /// A name, a budget for one call with its loop, and the loop.
 macro_rules! paths {
     ($i:ident; $($name:literal, $budget:literal: $work:expr;)*) => {
-        [$(($name, $budget, (|calls| (1_000_000..1_000_000 + calls).for_each(|$i: u64| $work)) as fn(u64))),*]
+        [$(($name, $budget, (|calls| (1_000_000..1_000_000 + calls).for_each(|#[allow(unused_variables)] $i: u64| $work)) as fn(u64))),*]
     };
 }
 
@@ -22,11 +22,14 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let paths = paths! { i;
         "disabled site", 9.0: ringtape::trace!("{i}");
         "standard event", 60.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
-        "standard warning", 210.0: ringtape::warn!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
+        "standard warning", 186.0: ringtape::warn!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
         "fixed string", 88.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
         "count", 19.0: ringtape::count!("orders", i);
         "histogram", 42.0: ringtape::histogram!("size", i % 4096);
         "span", 170.0: drop(ringtape::span!("match", "order {i}"));
+        "bare event", 42.0: ringtape::info!("tick");
+        "bare span", 165.0: drop(ringtape::span!("tick"));
+        "labelled span", 320.0: drop(ringtape::span!("fill", labels: (at = black_box("XNYS")), "{i}"));
     };
     if let [index, calls] = &env::args().skip(1).collect::<Vec<_>>()[..] {
         ringtape::init()?;

@@ -95,10 +95,14 @@ pub mod severe {
 #[inline]
 fn format_and_emit<const IS_SEVERE: bool, V: Values + Copy>(ticket: Ticket<'_>, values: V) {
     #[inline(never)]
-    fn with_calls<V: Values + Copy>(ticket: Ticket<'_>, values: WithTexts<'_, V>) {
-        let keep = |fresh: Fresh<'_>| fresh.keep(ticket);
-        if write_with_calls(ticket, values, (Role::Event, Stamp::Event), keep).is_none() {
-            dispatch_as_is(ticket.site(), &values);
+    fn with_calls<V: Values + Copy>(
+        ticket: Ticket<'_>,
+        values: WithTexts<'_, V>,
+        signature: usize,
+    ) {
+        let (keep, how) = (|fresh: Fresh<'_>| fresh.keep(ticket), (Role::Event, Stamp::Event));
+        if write_signed(ticket, (values, signature), how, keep).is_none() {
+            dispatch_as_is(ticket.site(), &values, signature);
         }
     }
     stack::with_room(move || {
@@ -112,7 +116,7 @@ fn format_and_emit<const IS_SEVERE: bool, V: Values + Copy>(ticket: Ticket<'_>, 
             if write_at_once::<IS_SEVERE, _, _>(ticket, values, (Role::Event, now), keep).is_none()
             {
                 rarely();
-                with_calls(ticket, values);
+                with_calls(ticket, values, signature::<WithTexts<'_, V>>());
             }
         });
     });
@@ -159,11 +163,21 @@ pub fn write_at_once<const IS_SEVERE: bool, V: Values, T>(
 pub fn write_with_calls<V: Values, T>(
     ticket: Ticket<'_>,
     values: V,
+    how: (Role, Stamp),
+    then: impl FnOnce(Fresh<'_>) -> T,
+) -> Option<T> {
+    write_signed(ticket, (values, signature::<V>()), how, then)
+}
+
+#[inline(always)]
+fn write_signed<V: Values, T>(
+    ticket: Ticket<'_>,
+    (values, signature): (V, usize),
     (role, stamp): (Role, Stamp),
     then: impl FnOnce(Fresh<'_>) -> T,
 ) -> Option<T> {
     (values.text_count() == 0 && ticket.is_plain()).then_some(())?;
-    let site = ticket.site().known_id(signature::<V>())?;
+    let site = ticket.site().known_id(signature)?;
     with_writer(|writer| {
         let inside = writer.gate.enter_fast()?;
         let written =
@@ -172,22 +186,28 @@ pub fn write_with_calls<V: Values, T>(
     })
 }
 
-#[cold]
-#[inline(never)]
+/// It takes the [`signature`] where the faster paths do, so that they find the form that it adds.
+#[inline(always)]
 pub fn write_slowly<V: Values + Copy>(ticket: Ticket<'_>, values: V) -> Option<Recorded> {
-    match values.if_any_text(|| format_and_dispatch(ticket.site(), &values)) {
-        Some(recorded) => recorded,
-        None => dispatch_as_is(ticket.site(), &values),
+    #[cold]
+    #[inline(never)]
+    fn slowly<V: Values + Copy>(site: &Site, values: V, signature: usize) -> Option<Recorded> {
+        match values.if_any_text(|| format_and_dispatch(site, &values)) {
+            Some(recorded) => recorded,
+            None => dispatch_as_is(site, &values, signature),
+        }
     }
+    slowly(ticket.site(), values, signature::<V>())
 }
 
 fn format_and_dispatch<V: Values + Copy>(site: &Site, values: &V) -> Option<Recorded> {
-    stack::with_room(|| with_texts(*values, site.specs, |values| dispatch_as_is(site, &values)))
+    let then = |it: WithTexts<'_, V>| dispatch_as_is(site, &it, signature::<WithTexts<'_, V>>());
+    stack::with_room(|| with_texts(*values, site.specs, then))
 }
 
 #[inline(always)]
-fn dispatch_as_is<V: Values>(site: &Site, values: &V) -> Option<Recorded> {
-    dispatch(site, values, signature::<V>(), resolve(site)).filter(|recorded| recorded.epoch != 0)
+fn dispatch_as_is(site: &Site, values: &dyn Values, signature: usize) -> Option<Recorded> {
+    dispatch(site, values, signature, resolve(site)).filter(|recorded| recorded.epoch != 0)
 }
 
 /// Does all that `switch` asks for. The program's own formatting code runs first, and outside any

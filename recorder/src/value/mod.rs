@@ -213,7 +213,7 @@ pub trait Values {
 }
 
 /// What tells the value types of one instantiation of a site from those of another. Functions at
-/// one address describe the same types.
+/// one address describe the same types, but each crate or unit of code may have a copy of its own.
 #[inline(always)]
 pub fn signature<V: Values>() -> usize {
     V::describe as *const () as usize
