@@ -141,13 +141,13 @@ impl Cursor {
     /// The words of the last record, which has `values` bytes after its head. The last word may
     /// reach past its end.
     #[inline(always)]
-    pub fn last_record(&self, values: usize) -> impl ExactSizeIterator<Item = u64> {
-        let len = (HEAD + values).min(self.len());
-        let start = self.body.get().wrapping_add(self.len() - len).cast::<u64>();
+    pub fn last_record(&self, values: usize) -> Option<impl ExactSizeIterator<Item = u64>> {
+        let len = HEAD + values;
+        let start = self.body.get().wrapping_add(self.len().checked_sub(len)?).cast::<u64>();
         // SAFETY: these bytes are committed in this thread's chunk, and `SPARE` covers seven more.
         // Volatile, as wider loads would wait longer for the stores that have just been made.
         let word = move |at| unsafe { start.add(at).cast::<Unaligned>().read_volatile() }.0;
-        (0..len.div_ceil(8)).map(word)
+        Some((0..len.div_ceil(8)).map(word))
     }
 
     /// Writes a record and commits it, if it fits.

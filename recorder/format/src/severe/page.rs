@@ -90,13 +90,16 @@ impl<'a, W: Word> Page<'a, W> {
         context: impl FnOnce() -> Context,
     ) -> Option<Self> {
         let len = record.len();
-        self.append(len + Context::WORDS, |room| {
-            if let Some((front, back)) = room.split_last_chunk::<{ Context::WORDS }>() {
+        self.append(
+            len + Context::WORDS,
+            #[inline(always)]
+            |room| {
+                let (front, back) = room.split_at(len);
+                fill(front, record);
                 let context: [u64; Context::WORDS] = zerocopy::transmute!(context());
                 fill(back, context.into_iter());
-                fill(front, record);
-            }
-        })
+            },
+        )
     }
 
     /// Publishes an entry from another page's [`copies`], if it fits.

@@ -1,5 +1,6 @@
 //! A thread's writer: the fast path's conditions, and all that happens when one fails.
 
+mod severe;
 mod thread;
 
 pub use thread::{AT_EXIT, held_len, note_new_name, warm};
@@ -28,7 +29,7 @@ use ringtape_format::{
     layout,
     link::{Entered, Link},
     record::{Anchor, HEAD, Role, control},
-    severe::{Context, Severity},
+    severe::Severity,
 };
 use ringtape_store::sys;
 use std::{
@@ -374,46 +375,6 @@ impl Writer {
             self.copiers.iter().for_each(SevereCopier::note_new_name);
             self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
             self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
-        }
-    }
-
-    /// Copies and counts the event that has just been written, with `values` bytes after its head.
-    /// The caller is still inside the gate.
-    #[inline(always)]
-    pub fn keep(&self, severity: Severity, site: u16, values: usize) {
-        let copier = &self.copiers[severity as usize];
-        let is_copied = self.copy_last(copier, values).is_some();
-        if !is_copied || copier.count(site).is_none() {
-            self.keep_with_calls(severity, site, (!is_copied).then_some(values));
-        }
-    }
-
-    #[inline(always)]
-    fn copy_last(&self, copier: &SevereCopier, values: usize) -> Option<()> {
-        let (span, depth) = (self.innermost_span(), self.scopes.count());
-        copier.copy(self.cursor.last_record(values), || Context {
-            number: self.cursor.next_number().wrapping_sub(1),
-            anchor: self.anchor.get(),
-            cpu: self.cpu.get(),
-            span_number: span.number,
-            span_thread: span.thread(),
-            depth: depth as u32,
-        })
-    }
-
-    /// Counts the event, and copies it to a new page if it is still `uncopied`.
-    #[cold]
-    #[inline(never)]
-    fn keep_with_calls(&self, severity: Severity, site: u16, uncopied: Option<usize>) {
-        let copier = &self.copiers[severity as usize];
-        let grow = || stack::with_room(|| copier.grow(self.run.get()?, severity));
-        if copier.has_area() || grow().is_some() {
-            if let Some(values) = uncopied {
-                let (thread, copy) = (self.thread.get(), |()| self.copy_last(copier, values));
-                let turn = || copier.turn_page(&thread).and_then(copy);
-                copier.name_page(&thread).and_then(copy).or_else(turn);
-            }
-            copier.count(site).or_else(|| grow().and_then(|()| copier.count(site)));
         }
     }
 
