@@ -14,8 +14,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-const MODES: [(&str, Causes); 3] =
-    [("off", Causes::Off), ("kernel", Causes::Kernel), ("usage", Causes::Usage)];
+/// The last is a control: it shows how far two measurements of the same thing differ.
+const MODES: [(&str, Causes); 4] = [
+    ("off", Causes::Off),
+    ("kernel", Causes::Kernel),
+    ("usage", Causes::Usage),
+    ("off", Causes::Off),
+];
 /// Enough to last several of the milliseconds at which a thread leaves a mark.
 const QUICK_SPANS: u64 = 100_000;
 const SLOW_SPANS: u64 = 100;
@@ -48,10 +53,12 @@ pub fn plan(plan: &mut Plan) {
             1,
             move || engine(is_pinned),
             move |runs| {
-                for (source, target) in
-                    [("kernel", is_pinned.then_some(0.97)), ("usage", Some(0.98))]
-                {
-                    let work = format!("the example engine, `{source}`{how}");
+                for (source, target) in [
+                    ("kernel", is_pinned.then_some(0.97)),
+                    ("usage", Some(0.98)),
+                    ("off again", None),
+                ] {
+                    let work = format!("the example engine, causes {source}{how}");
                     let row = runs.amount(work, source, "M orders/s").against_as("off", "without");
                     match target {
                         Some(target) => row.at_least(target),
@@ -67,7 +74,7 @@ pub fn plan(plan: &mut Plan) {
 fn in_turns<const N: usize>(
     rounds: usize,
     mut measure: impl FnMut(usize) -> [f64; N],
-) -> [[f64; N]; 3] {
+) -> [[f64; N]; 4] {
     let mut all = MODES.map(|_| Vec::new());
     for turn in 0..rounds * MODES.len() {
         let mode = (turn + turn / MODES.len()) % MODES.len();
@@ -78,7 +85,7 @@ fn in_turns<const N: usize>(
 
 pub fn spans_and_switches(_: &str) -> Figures {
     let core = system::cores()[0];
-    let [off, kernel, usage] = in_turns(ROUNDS, |mode| {
+    let [off, kernel, usage, _] = in_turns(ROUNDS, |mode| {
         Config::new().causes(MODES[mode].1).keep(0).init().unwrap();
         let has_records = || fs::read_to_string("/proc/self/maps").unwrap().contains("perf_event");
         assert_eq!(has_records(), MODES[mode].1 == Causes::Kernel, "perf_event_open is denied");
@@ -142,7 +149,7 @@ fn engine(is_pinned: bool) -> Figures {
         assert!(engine.wait().unwrap().success());
         [ORDERS as f64 / 1e6 / start.elapsed().as_secs_f64()]
     });
-    figures(MODES.into_iter().zip(rates).map(|((name, _), [rate])| (name, rate)))
+    figures(["off", "kernel", "usage", "off again"].into_iter().zip(rates.map(|[rate]| rate)))
 }
 
 /// Waits until they have all started. Each comes with whether it is the matcher.
