@@ -216,6 +216,8 @@ fn record_event(callsite: &Callsite, fields: &Linked<'_, impl ValueSet>) {
     });
 }
 
+/// Apart, so that its copies of `open` are not on the stack while a ring is made.
+#[inline(never)]
 fn keep<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>, open: Open) {
     span.extensions_mut().replace(open);
 }
