@@ -34,7 +34,9 @@ def split_import(match: re.Match[str]) -> str:
     ours = [name for name in names if name in LEVELS]
     theirs = [name for name in names if name and name not in LEVELS]
     paths = [(logger, theirs), ("ringtape::", ours)]
-    return lead + "{" + ", ".join(f"{path}{{{', '.join(part)}}}" for path, part in paths if part) + "}"
+    return (
+        lead + "{" + ", ".join(f"{path}{{{', '.join(part)}}}" for path, part in paths if part) + "}"
+    )
 
 
 def replace_paths(source: str) -> str:
@@ -48,7 +50,9 @@ def cargo(folder: Path, dependencies: list[str], *arguments: str) -> bytes:
     (folder / "src/lib.rs").touch()
     head = '[package]\nname = "user"\nedition = "2024"\n[workspace]\n[profile.dev]\ndebug = false\n[dependencies]'
     (folder / "Cargo.toml").write_text("\n".join([head, *dependencies, ""]))
-    return subprocess.run(["cargo", *arguments], cwd=folder, check=True, stdout=subprocess.PIPE).stdout
+    return subprocess.run(
+        ["cargo", *arguments], cwd=folder, check=True, stdout=subprocess.PIPE
+    ).stdout
 
 
 def main(root: Path, crates: list[str]) -> None:
@@ -57,17 +61,28 @@ def main(root: Path, crates: list[str]) -> None:
         name, _, rest = crate.partition("=")
         version, has_features, features = rest.partition(":")
         listed = json.dumps([feature for feature in features.split(",") if feature])
-        wanted[name] = version, f", default-features = false, features = {listed}" if has_features else ""
+        wanted[name] = (
+            version,
+            f", default-features = false, features = {listed}" if has_features else "",
+        )
 
-    originals = [f'{name} = {{ version = "={version}"{more} }}' for name, (version, more) in wanted.items()]
-    packages = json.loads(cargo(root / "original", originals, "metadata", "--format-version=1"))["packages"]
-    manifests = {(package["name"], package["version"]): package["manifest_path"] for package in packages}
+    originals = [
+        f'{name} = {{ version = "={version}"{more} }}' for name, (version, more) in wanted.items()
+    ]
+    packages = json.loads(cargo(root / "original", originals, "metadata", "--format-version=1"))[
+        "packages"
+    ]
+    manifests = {
+        (package["name"], package["version"]): package["manifest_path"] for package in packages
+    }
     for name, (version, _) in wanted.items():
         copy = root / name
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(Path(manifests[name, version]).parent, copy)
         with open(copy / "Cargo.toml", "a") as manifest:
-            manifest.write(f"\n[workspace]\n[dependencies.ringtape]\npath = {json.dumps(str(RECORDER))}\n")
+            manifest.write(
+                f"\n[workspace]\n[dependencies.ringtape]\npath = {json.dumps(str(RECORDER))}\n"
+            )
         changed = 0
         for file in copy.glob("src/**/*.rs"):
             before = file.read_text()
