@@ -21,6 +21,8 @@ class Slice:
     stack: list[str]
     end: int | None = None
     is_instant: bool = False
+    # Its own, or for an event that of the span around it.
+    span_id: str | None = None
 
 
 @dataclass
@@ -84,6 +86,7 @@ def load(data: bytes) -> dict[str, Process]:
                 [it.name for it in stack] + [event.name],
                 is_instant=event.type == event.TYPE_INSTANT,
             )
+            found.span_id = found.arguments.pop("ringtape.span_id", None)
             process.slices.append(found)
             stack += [] if found.is_instant else [found]
     return processes
@@ -130,6 +133,12 @@ def check_spans(shard: Shard, process: Process) -> None:
             assert is_near(found.end - found.start, line["duration_ns"], 0.02, 50), (found, line)
             assert found.arguments.get("id") == line["fields"].get("id")
     assert {tuple(it.stack) for it in process.named("risk")} == {("session", "match", "risk")}
+    if shard.is_whole:
+        parents = [it.arguments["ringtape.parent_id"] for it in process.named("risk")]
+        assert parents and set(parents) <= {it.span_id for it in process.named("match")}
+        names = {it.span_id: it.name for it in process.slices if not it.is_instant}
+        fills = [it for it in process.slices if it.is_instant and it.name.startswith("shard ")]
+        assert fills and all(names[it.span_id] == it.stack[-2] for it in fills)
     for request in process.named("request"):
         assert request.stack == ["request"] and request.track.name == "request"
         assert request.arguments.get("ended_on", "matcher") == "matcher"
@@ -159,7 +168,7 @@ def check_folded(fleet: Fleet, shard: Shard, process: Process) -> None:
     lines = fleet.export("folded", "stacks", [shard]).read_text().splitlines()
     found = {stack: int(time) for stack, time in (line.rsplit(" ", 1) for line in lines)}
     nested = ["session", "session;match", "session;match;risk", "[async];request"]
-    assert found.keys() == {*nested, "first", "second"}
+    assert found.keys() == {*nested, "first", "first;second"}
     # Perfetto's slices are moved by a nanosecond where they would tie.
     assert all(is_near(found[it], expected[it], 0, 4 * shard.orders) for it in nested), found
 
