@@ -93,7 +93,7 @@ impl Visit {
         (epoch, span, parent): (u64, Link, Link),
         ticks: u64,
     ) -> Option<Self> {
-        let inside = (writer.gate.state() == epoch).then(|| writer.gate.enter_open(epoch))?;
+        let inside = writer.gate.enter_for(epoch)?;
         let current = Current { entered: Entered { span, since: writer.next_number() }, parent };
         let before = writer.switch_span_fast(&inside, (ENTER, ticks), current)?;
         Some(Self { epoch, kind: ENTER, before, on_one_thread: PhantomData })
@@ -102,8 +102,8 @@ impl Visit {
     /// As [`end`](Self::end), if it is a poll and that takes only stores.
     #[inline(always)]
     pub fn end_poll_at_once(&self, writer: &Writer, ticks: u64) -> Option<()> {
-        let is_open = self.kind == ENTER && writer.gate.state() == self.epoch;
-        let inside = is_open.then(|| writer.gate.enter_open(self.epoch))?;
+        (self.kind == ENTER).then_some(())?;
+        let inside = writer.gate.enter_for(self.epoch)?;
         (!writer.scopes.has_any_since(writer.current.get().entered.since)).then_some(())?;
         writer.switch_span_fast(&inside, (LEAVE, ticks), self.before).map(drop)
     }
@@ -131,7 +131,7 @@ fn switch(
     change: impl Fn(&Writer) -> Current + Copy,
 ) -> Option<Current> {
     let at_once = with_writer(|writer| {
-        let inside = (writer.gate.state() == epoch).then(|| writer.gate.enter_open(epoch))?;
+        let inside = writer.gate.enter_for(epoch)?;
         writer.switch_span_fast(&inside, record, change(writer))
     });
     at_once.or_else(|| switch_slowly(epoch, record, change))

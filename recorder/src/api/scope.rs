@@ -61,8 +61,7 @@ impl Beginning {
         (ticks, duration): (u64, u64),
         details: &EndDetails,
     ) -> Option<()> {
-        let inside =
-            (writer.gate.state() == self.epoch).then(|| writer.gate.enter_open(self.epoch))?;
+        let inside = writer.gate.enter_for(self.epoch)?;
         let encode = |out: &mut Encoder<'_>| {
             encode_end(self.to_end(duration), out)?;
             out.raw(details.as_bytes())

@@ -40,6 +40,13 @@ impl Gate {
         self.state() == BUSY
     }
 
+    /// Enters, if it is open for the run of this `epoch`.
+    #[inline(always)]
+    pub fn enter_for(&self, epoch: u64) -> Option<Inside<'_>> {
+        let state = self.state();
+        (state == epoch).then(|| self.enter_open(state))
+    }
+
     /// Enters, when its [`state`](Self::state) has just been found to be the current `epoch`.
     #[inline(always)]
     pub fn enter_open(&self, epoch: u64) -> Inside<'_> {

@@ -1,12 +1,12 @@
 //! A call whose target is known only at run time, as `log` allows: a site for each that it meets.
 
 use super::Site;
-use crate::{base::stack, run::catalog::CATALOG};
-use ringtape_format::{catalog::SiteSource, level::Level};
-use std::{
-    iter, ptr,
-    sync::atomic::{AtomicPtr, Ordering::*},
+use crate::{
+    base::{link::Link, stack},
+    run::catalog::CATALOG,
 };
+use ringtape_format::{catalog::SiteSource, level::Level};
+use std::iter;
 
 /// The most sites of one call. They are never freed, and are searched one by one.
 const MAX_SITES: usize = 256;
@@ -15,7 +15,7 @@ const MAX_TARGET: usize = 1024;
 
 /// The sites of one call.
 pub struct SitesByTarget {
-    newest: AtomicPtr<Node>,
+    newest: Link<Node>,
     /// With the module's path, for a target that can have no site.
     spare: [Site; 11],
 }
@@ -30,7 +30,7 @@ struct Node {
 impl SitesByTarget {
     /// Each will be like `site`, but for its level and target.
     pub const fn new(site: Site) -> Self {
-        Self { newest: AtomicPtr::new(ptr::null_mut()), spare: site.at_each_level() }
+        Self { newest: Link::new(), spare: site.at_each_level() }
     }
 
     /// The one for this level and target, if the level is compiled in.
@@ -40,19 +40,15 @@ impl SitesByTarget {
         Some(self.find(level, target).or_else(|| self.add(spare, target)).unwrap_or(spare))
     }
 
-    fn newest(&self) -> Option<&'static Node> {
-        // SAFETY: nodes are in an arena that is never freed.
-        unsafe { self.newest.load(Acquire).as_ref() }
-    }
-
     fn find(&self, level: Level, target: &str) -> Option<&'static Site> {
-        let mut sites = iter::successors(self.newest(), |node| node.older).map(|node| &node.site);
+        let mut sites =
+            iter::successors(self.newest.get(), |node| node.older).map(|node| &node.site);
         sites.find(|site| site.source.level == level && site.source.target == target)
     }
 
     #[cold]
     fn add(&self, like: &Site, target: &str) -> Option<&'static Site> {
-        let count = || self.newest().map_or(0, |node| node.count);
+        let count = || self.newest.get().map_or(0, |node| node.count);
         (count() < MAX_SITES && target.len() <= MAX_TARGET).then_some(())?;
         stack::with_room(|| {
             let _errno = ringtape_store::sys::KeepErrno::now();
@@ -61,12 +57,14 @@ impl SitesByTarget {
             if let Some(site) = self.find(level, target) {
                 return Some(site);
             }
-            let target = catalog.arena.leak_slice(target.len(), |at| target.as_bytes()[at])?;
-            let texts = [str::from_utf8(target).ok()?, file, name, format, fields];
+            let texts = [catalog.arena.leak_str(target)?, file, name, format, fields];
             let site = Site::new(kind, level, line, texts, like.marker, like.specs);
-            let node =
-                &*catalog.arena.leak(Node { site, older: self.newest(), count: count() + 1 })?;
-            self.newest.store(ptr::from_ref(node).cast_mut(), Release);
+            let node = &*catalog.arena.leak(Node {
+                site,
+                older: self.newest.get(),
+                count: count() + 1,
+            })?;
+            self.newest.set(node);
             Some(&node.site)
         })
     }

@@ -1,6 +1,5 @@
 //! A call site: one static that says whether it is on, and what its records are called.
 
-#[allow(unsafe_code)]
 mod by_target;
 mod joined;
 pub mod switchboard;
