@@ -5,7 +5,6 @@ use ringtape_format::text;
 use std::{
     borrow::Cow,
     fmt::{self, Debug, Display, Write},
-    hint::select_unpredictable,
     mem::MaybeUninit,
     rc::Rc,
     sync::Arc,
@@ -76,17 +75,15 @@ fn digest(bytes: &[u8]) -> Digest {
     let len = bytes.len();
     let [low, high] = match len {
         0 => [0, 0],
-        // Three bytes or four pieces that overlap cover any of these, so no branch depends on which.
-        1..=MAX_SHORT => {
-            let few = u32::from_le_bytes([bytes[0], bytes[len / 2], bytes[len - 1], 0]);
-            let wide = select_unpredictable(len < 4, &[0; 4][..], bytes);
+        1..4 => [u64::from(bytes[0]) | u64::from(bytes[len / 2]) << 8, bytes[len - 1].into()],
+        // Four pieces that overlap cover any of these lengths, so no branch depends on which it is.
+        4..=MAX_SHORT => {
             let piece = |at: usize| {
-                let piece = wide.get(at..).and_then(<[u8]>::first_chunk);
+                let piece = bytes.get(at..).and_then(<[u8]>::first_chunk);
                 u64::from(piece.map_or(0, |piece| u32::from_le_bytes(*piece)))
             };
-            let (last, step) = (wide.len() - 4, wide.len() / 8 * 4);
-            let first = select_unpredictable(len < 4, few.into(), piece(0));
-            [first | piece(last) << 32, piece(step) | piece(last - step) << 32]
+            let step = len / 8 * 4;
+            [piece(0) | piece(len - 4) << 32, piece(step) | piece(len - 4 - step) << 32]
         }
         _ => [hash(bytes), 0],
     };
