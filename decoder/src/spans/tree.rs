@@ -3,7 +3,7 @@
 use super::model::{Closed, Ending, OpenSpans};
 use crate::{
     source::{Run, Trace},
-    stream::{Entry, Finish, Kind, Merge, OwnedRecord, Record, Selection, SpanId},
+    stream::{Entry, Kind, Merge, OwnedRecord, Record, Selection, SpanId},
 };
 use foldhash::HashMap;
 use ringtape_format::catalog::SiteKind;
@@ -46,21 +46,13 @@ impl<'t> Node<'t> {
 
     fn new(record: &Record<'t, '_>, parent: usize) -> Self {
         let mut kept = record.keep();
-        kept.entry.finish = Finish::default();
-        if record.span_id().is_some() {
-            (kept.entry.time, kept.entry.number) =
-                (record.began(), record.span_id().map_or(0, |it| it.number));
-            kept.entry.thread = record
-                .span_id()
-                .and_then(|it| record.run.thread(it.thread))
-                .unwrap_or(record.thread);
+        if let Some(id) = record.span_id() {
+            (kept.entry.time, kept.entry.number) = (record.began(), id.number);
+            kept.entry.thread = record.run.thread(id.thread).unwrap_or(record.thread);
             if kept.entry.thread.serial != record.thread.serial {
                 kept.entry.thread_name = &kept.entry.thread.name;
             }
             kept.entry.complete(record.timing());
-        } else {
-            // An event's entry may still hold that of the span that ended before it.
-            kept.entry.finish = Finish::default();
         }
         let is_start_gone = matches!(record.kind, Kind::Open { .. } | Kind::End { .. });
         Self {

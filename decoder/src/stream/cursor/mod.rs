@@ -463,9 +463,11 @@ impl<'t> ThreadCursor<'t> {
         Ok(())
     }
 
+    /// Forgets what only the end of a span, or a record that was made up, has.
     fn clear_aside(&mut self) {
         if let Some(room) = self.aside.take() {
             (self.spare, self.entry.is_copy) = (room, false);
+            self.entry.finish = Finish::default();
         }
     }
 
