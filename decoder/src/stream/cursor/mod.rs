@@ -4,31 +4,24 @@ mod gaps;
 mod links;
 mod names;
 mod off_core;
+mod scopes;
+mod skim;
 
-use super::{Entry, Finish, Kind, OwnedRecord, Record, matcher::SiteTests, wanted::Wanted};
+pub use scopes::Tail;
+
+use super::{Entry, Finish, Kind, OwnedRecord, Record, wanted::Wanted};
 use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
 use links::LinkFields;
 use ringtape_format::{
-    batch::{Cursor, Scope, Scopes, Step, Thread},
-    link::{EndDetails, Link},
-    record::{self, Anchor, End, Role, control},
-    wire::{Malformed, Reader},
+    batch::{Cursor, Scopes, Step, Thread},
+    link::Link,
+    record::{Anchor, Role, control},
+    wire::Malformed,
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 /// How far past the next batch's start a record may be timed. The coarse clock lags by less.
 const MAX_OVERRUN: u64 = 100_000_000;
-
-/// How a thread's history ends.
-#[derive(Default)]
-pub struct Tail<'t> {
-    /// Its last event, or the start of its last span or context.
-    pub last: Option<OwnedRecord<'t>>,
-    /// The spans and contexts that it never ended, outermost first, each at about its start.
-    pub open: Vec<OwnedRecord<'t>>,
-    /// How many more were open, beyond the depth that the recorder lists.
-    pub unlisted: u64,
-}
 
 /// How far a thread has been read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -174,21 +167,6 @@ impl<'t> ThreadCursor<'t> {
         (self.batch, self.bytes) = (Some(index), batch.bytes);
     }
 
-    /// Shows the scopes that a batch starts in, even if none of its records is selected.
-    fn restate(&mut self, bytes: &[u8], time: u64) {
-        let mut ahead = self.cursor;
-        while let Ok(Some(step)) = ahead.next(bytes)
-            && matches!(
-                (step.record.role, step.record.site),
-                (Role::Open, _) | (Role::Control, control::INSIDE)
-            )
-            && self.scopes.follow(&step, 0).is_ok()
-        {
-            self.cursor = ahead;
-        }
-        self.enter(time, self.position.mono);
-    }
-
     /// Adds a record to come before any that is read.
     pub fn enqueue(&mut self, record: OwnedRecord<'t>) {
         self.queue.push_back(record);
@@ -247,66 +225,11 @@ impl<'t> ThreadCursor<'t> {
         self.line.at(ticks).min(self.ceiling).max(self.position.mono)
     }
 
-    /// Moves past the plain events of known sites that come next, as long as `takes` takes them.
-    #[inline(always)]
-    fn pass_events(
-        &mut self,
-        bytes: &[u8],
-        mut takes: impl FnMut(&Wanted<'t>, &record::Record<'_>) -> bool,
-    ) {
-        let (mut reader, mut number) =
-            (Reader(bytes.get(self.cursor.offset..).unwrap_or_default()), self.cursor.number);
-        let (sites, mut low_ticks) = (&*self.sites, None);
-        while number < self.end
-            && let mut ahead = reader
-            && let Ok(record) = record::Record::read(&mut ahead)
-            && record.role == Role::Event
-            && let Some(wanted) = sites.get(usize::from(record.site))
-            && takes(wanted, &record)
-        {
-            (reader, number, low_ticks) = (ahead, number.saturating_add(1), Some(record.low_ticks));
-        }
-        if let Some(ticks) = low_ticks.map(|low| self.cursor.anchor.widen(low)) {
-            (self.cursor.offset, self.cursor.number) = (bytes.len() - reader.0.len(), number);
-            self.advance_ticks(ticks);
-        }
-    }
-
     #[inline(always)]
     fn advance_ticks(&mut self, ticks: u64) {
         if (ticks.wrapping_sub(self.ticks) as i64) > 0 {
             self.ticks = ticks;
         }
-    }
-
-    /// After a record: hands `visit` the site's id and the values of the wanted events that follow,
-    /// without timing each, until it refuses one. Returns the time of the last, if there were any.
-    #[inline(always)]
-    pub fn skim(&mut self, mut visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
-        let (run, mut last) = (self.entry.run, None);
-        let is_within = self.window.1 == u64::MAX || run.time(self.ceiling) <= self.window.1;
-        let is_read =
-            self.entry.kind == Kind::Event && self.batch.is_some() && self.queue.is_empty();
-        (is_within && is_read).then_some(())?;
-        let bytes = std::mem::take(&mut self.bytes);
-        // Apart, so that the loop without tests stays small.
-        if self.tests_values {
-            self.pass_events(&bytes, |wanted, it| {
-                wanted.refuses(it.payload)
-                    || matches!(wanted, Wanted::If(_))
-                        && visit(it.site, it.payload).then(|| last = Some(it.low_ticks)).is_some()
-            });
-        } else {
-            self.pass_events(&bytes, |wanted, it| match wanted {
-                Wanted::Yes(_) => {
-                    visit(it.site, it.payload).then(|| last = Some(it.low_ticks)).is_some()
-                }
-                _ => matches!(wanted, Wanted::No),
-            });
-        }
-        self.bytes = bytes;
-        self.position.mono = self.mono_at(self.cursor.anchor.widen(last?));
-        Some(run.time(self.position.mono))
     }
 
     /// Reads up to the next record that is wanted. It stops early if it has queued any.
@@ -388,25 +311,6 @@ impl<'t> ThreadCursor<'t> {
         if wants_controls { self.read_last_polls(bytes) } else { Ok(false) }
     }
 
-    /// Whether the next record fails its site's tests, or belongs to a scope that is sure to.
-    #[inline(never)]
-    fn is_left_out(&self, tests: &SiteTests<'t>, record: &record::Record<'_>) -> bool {
-        match record.role {
-            Role::Event => !tests.pass(record.payload),
-            Role::Begin => tests.rule_out(record.payload),
-            Role::End => record.parse::<End>().is_ok_and(|(End { begin, .. }, _)| {
-                let scope = self.scopes.listed.iter().rfind(|scope| scope.open.begin == begin);
-                scope.is_some_and(|scope| tests.rule_out(scope.payload()))
-            }),
-            _ => false,
-        }
-    }
-
-    #[inline(never)]
-    fn pass_refused(&mut self, bytes: &[u8]) {
-        self.pass_events(bytes, |wanted, record| wanted.refuses(record.payload));
-    }
-
     /// Follows a record that is neither an event nor a scope's. Returns whether it is to be shown.
     #[inline(never)]
     fn control(&mut self, step: &Step<'_>, after: Cursor) -> Result<bool, Malformed> {
@@ -435,86 +339,11 @@ impl<'t> ThreadCursor<'t> {
         Ok(is_shown)
     }
 
-    /// Makes the entry that of a record which begins or ends a scope.
-    #[inline(never)]
-    fn scope(&mut self, step: &Step<'_>, mono: u64) -> Result<(), Malformed> {
-        let closed = self.scopes.follow(step, mono)?;
-        self.around = None;
-        if matches!(step.record.role, Role::Begin | Role::AsyncBegin) {
-            self.entry.kind = Kind::Begin { duration: None };
-            self.clear_aside();
-            return Ok(());
-        }
-        let End { thread, begin, duration } = step.record.parse()?.0;
-        if self.name_filter.is_some() && thread == self.entry.thread.serial {
-            self.forget_scope(begin);
-        }
-        self.entry.kind = Kind::End { thread, number: begin, duration };
-        self.entry.depth = self.scopes.depth() as u32;
-        let details @ EndDetails { polls, busy, longest_poll, parent, .. } =
-            EndDetails::of(&step.record);
-        let (outcome, causes) = (details.outcome(), EndDetails::causes_in(&step.record));
-        self.entry.finish = Finish { outcome, polls, busy, longest_poll, causes };
-        self.entry.around =
-            if step.record.role == Role::End { self.span_around(begin) } else { parent };
-        let aside = self.aside.get_or_insert_with(|| std::mem::take(&mut self.spare));
-        aside.clear();
-        aside.extend_from_slice(closed.as_ref().map_or(&[], Scope::payload));
-        Ok(())
-    }
-
     /// Forgets what only the end of a span, or a record that was made up, has.
     fn clear_aside(&mut self) {
         if let Some(room) = self.aside.take() {
             (self.spare, self.entry.is_copy) = (room, false);
             self.entry.finish = Finish::default();
         }
-    }
-
-    /// Comes before the first record in the window, the first after a gap, and the first too late.
-    #[cold]
-    fn enter(&mut self, time: u64, mono: u64) {
-        if time > self.window.1 {
-            (self.is_past, self.position.next) = (true, self.cursor.number);
-            return;
-        }
-        let from = self.unseen_from.take().unwrap_or(u64::MAX);
-        let open: Vec<_> = self.open_scopes().filter(|it| it.entry.number >= from).collect();
-        for mut record in open {
-            (record.entry.time, record.entry.mono) = (time, mono);
-            if self.name_filter.as_mut().is_none_or(|it| it.has_scope(record.entry.number)) {
-                self.enqueue(record);
-            }
-        }
-    }
-
-    fn open_scopes(&self) -> impl Iterator<Item = OwnedRecord<'t>> {
-        self.scopes.listed.iter().zip(0..).filter_map(|(scope, depth)| {
-            let site = match self.sites.get(usize::from(scope.site))? {
-                Wanted::Yes(site) => site,
-                Wanted::If(tests) if !tests.rule_out(scope.payload()) => tests.site,
-                _ => return None,
-            };
-            let (run, mono) = (self.entry.run, scope.open.mono);
-            let note =
-                Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
-            let (number, around) = (scope.open.begin, self.span_around(scope.open.begin));
-            let entry =
-                Entry { site: Some(site), number, depth, around, thread_name: self.name, ..note };
-            Some(OwnedRecord { entry, payload: scope.payload().to_vec() })
-        })
-    }
-
-    /// Reads the rest of the batch, and tells how it ends.
-    pub fn tail(&mut self) -> Tail<'t> {
-        let mut last = None::<OwnedRecord<'t>>;
-        while self.advance() {
-            if matches!(self.entry.kind, Kind::Event | Kind::Begin { .. }) {
-                let last = last.get_or_insert_with(|| self.entry.into());
-                last.entry = self.entry;
-                self.record().payload.clone_into(&mut last.payload);
-            }
-        }
-        Tail { last, open: self.open_scopes().collect(), unlisted: self.scopes.unlisted }
     }
 }

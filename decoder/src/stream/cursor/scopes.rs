@@ -1,0 +1,113 @@
+//! The spans and contexts of a cursor's thread: their beginnings and ends, and those that are open.
+
+use super::ThreadCursor;
+use crate::stream::{Entry, Finish, Kind, OwnedRecord, wanted::Wanted};
+use ringtape_format::{
+    batch::{Scope, Step},
+    link::EndDetails,
+    record::{End, Role, control},
+    wire::Malformed,
+};
+
+/// How a thread's history ends.
+#[derive(Default)]
+pub struct Tail<'t> {
+    /// Its last event, or the start of its last span or context.
+    pub last: Option<OwnedRecord<'t>>,
+    /// The spans and contexts that it never ended, outermost first, each at about its start.
+    pub open: Vec<OwnedRecord<'t>>,
+    /// How many more were open, beyond the depth that the recorder lists.
+    pub unlisted: u64,
+}
+
+impl<'t> ThreadCursor<'t> {
+    /// Shows the scopes that a batch starts in, even if none of its records is selected.
+    pub(super) fn restate(&mut self, bytes: &[u8], time: u64) {
+        let mut ahead = self.cursor;
+        while let Ok(Some(step)) = ahead.next(bytes)
+            && matches!(
+                (step.record.role, step.record.site),
+                (Role::Open, _) | (Role::Control, control::INSIDE)
+            )
+            && self.scopes.follow(&step, 0).is_ok()
+        {
+            self.cursor = ahead;
+        }
+        self.enter(time, self.position.mono);
+    }
+
+    /// Makes the entry that of a record which begins or ends a scope.
+    #[inline(never)]
+    pub(super) fn scope(&mut self, step: &Step<'_>, mono: u64) -> Result<(), Malformed> {
+        let closed = self.scopes.follow(step, mono)?;
+        self.around = None;
+        if matches!(step.record.role, Role::Begin | Role::AsyncBegin) {
+            self.entry.kind = Kind::Begin { duration: None };
+            self.clear_aside();
+            return Ok(());
+        }
+        let End { thread, begin, duration } = step.record.parse()?.0;
+        if self.name_filter.is_some() && thread == self.entry.thread.serial {
+            self.forget_scope(begin);
+        }
+        self.entry.kind = Kind::End { thread, number: begin, duration };
+        self.entry.depth = self.scopes.depth() as u32;
+        let details @ EndDetails { polls, busy, longest_poll, parent, .. } =
+            EndDetails::of(&step.record);
+        let (outcome, causes) = (details.outcome(), EndDetails::causes_in(&step.record));
+        self.entry.finish = Finish { outcome, polls, busy, longest_poll, causes };
+        self.entry.around =
+            if step.record.role == Role::End { self.span_around(begin) } else { parent };
+        let aside = self.aside.get_or_insert_with(|| std::mem::take(&mut self.spare));
+        aside.clear();
+        aside.extend_from_slice(closed.as_ref().map_or(&[], Scope::payload));
+        Ok(())
+    }
+
+    /// Comes before the first record in the window, the first after a gap, and the first too late.
+    #[cold]
+    pub(super) fn enter(&mut self, time: u64, mono: u64) {
+        if time > self.window.1 {
+            (self.is_past, self.position.next) = (true, self.cursor.number);
+            return;
+        }
+        let from = self.unseen_from.take().unwrap_or(u64::MAX);
+        let open: Vec<_> = self.open_scopes().filter(|it| it.entry.number >= from).collect();
+        for mut record in open {
+            (record.entry.time, record.entry.mono) = (time, mono);
+            if self.name_filter.as_mut().is_none_or(|it| it.has_scope(record.entry.number)) {
+                self.enqueue(record);
+            }
+        }
+    }
+
+    fn open_scopes(&self) -> impl Iterator<Item = OwnedRecord<'t>> {
+        self.scopes.listed.iter().zip(0..).filter_map(|(scope, depth)| {
+            let site = match self.sites.get(usize::from(scope.site))? {
+                Wanted::Yes(site) => site,
+                Wanted::If(tests) if !tests.rule_out(scope.payload()) => tests.site,
+                _ => return None,
+            };
+            let (run, mono) = (self.entry.run, scope.open.mono);
+            let note =
+                Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
+            let (number, around) = (scope.open.begin, self.span_around(scope.open.begin));
+            let entry =
+                Entry { site: Some(site), number, depth, around, thread_name: self.name, ..note };
+            Some(OwnedRecord { entry, payload: scope.payload().to_vec() })
+        })
+    }
+
+    /// Reads the rest of the batch, and tells how it ends.
+    pub fn tail(&mut self) -> Tail<'t> {
+        let mut last = None::<OwnedRecord<'t>>;
+        while self.advance() {
+            if matches!(self.entry.kind, Kind::Event | Kind::Begin { .. }) {
+                let last = last.get_or_insert_with(|| self.entry.into());
+                last.entry = self.entry;
+                self.record().payload.clone_into(&mut last.payload);
+            }
+        }
+        Tail { last, open: self.open_scopes().collect(), unlisted: self.scopes.unlisted }
+    }
+}
