@@ -13,9 +13,7 @@ use crate::{
         terminal,
     },
     source::Trace,
-    stats::{
-        Sites, check_spans, last_spans, slowest, slowest_recorded, span_name, with_typed_labels,
-    },
+    stats::{Sites, slowest, slowest_recorded, span_name},
 };
 use ringtape_format::typed;
 use ringtape_store::drain::trigger_files;
@@ -54,12 +52,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = open_with_triggers(&arguments.input)?;
     let name = span_name(&trace, &arguments.name)?;
-    let mut window =
-        with_typed_labels(&arguments.filters.unchecked(&trace)?, &name, &arguments.name);
-    check_spans(&trace, &name, &window)?;
-    if let Some(last) = arguments.last {
-        window = last_spans(&trace, window, &name, last)?;
-    }
+    let window = arguments.filters.spans(&trace, (&name, &arguments.name), arguments.last)?;
     let has_filter = arguments.filters.event_option().is_some()
         || arguments.last.is_some()
         || window.tests_values();

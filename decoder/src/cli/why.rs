@@ -13,9 +13,8 @@ use crate::{
     },
     source::Trace,
     stats::{
-        Sites, check_spans, last_spans, span_name,
+        Sites, span_name,
         why::{Above, Answer, Example, explain},
-        with_typed_labels,
     },
 };
 use ringtape_format::typed;
@@ -53,12 +52,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             "`{name}` has no span among the events, only totals; {advice}"
         )));
     }
-    let mut window =
-        with_typed_labels(&arguments.filters.unchecked(&trace)?, &name, &arguments.name);
-    check_spans(&trace, &name, &window)?;
-    if let Some(last) = arguments.last {
-        window = last_spans(&trace, window, &name, last)?;
-    }
+    let window = arguments.filters.spans(&trace, (&name, &arguments.name), arguments.last)?;
     let answer = explain(&trace, &name, &window, arguments.above);
     let is_narrowed = arguments.filters.event_option().is_some()
         || arguments.filters.window.is_set()

@@ -76,8 +76,7 @@ fn write_state(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()>
 /// The thread that ended the run, with its stack.
 fn write_ending(found: &Findings<'_, '_>, out: &mut impl Write) -> io::Result<()> {
     let &Findings { trace, run, postmortem, .. } = found;
-    let last_words = postmortem.last_words.as_ref().map(|words| words.record().title());
-    let stack = last_words.unwrap_or_default() + &run.signal_backtrace();
+    let stack = postmortem.stack();
     if postmortem.culprit.is_some() || !stack.is_empty() {
         writeln!(out)?;
     }

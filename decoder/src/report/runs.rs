@@ -107,9 +107,7 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
 /// The thread that ended the run, with its stack.
 fn culprit(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
     let (run, postmortem) = (shown.run, &shown.postmortem);
-    let last_words = postmortem.last_words.as_ref().map(|words| words.record().title());
-    let stack = last_words.unwrap_or_default() + &run.signal_backtrace();
-    let stack = without_dependencies(&stack).join("\n");
+    let stack = without_dependencies(&postmortem.stack()).join("\n");
     html! {
         @if let Some((thread, row)) = postmortem.culprit.zip(shown.threads.first()) {
             p { "Ended by thread " b { (Text::line(&report.layout.thread(run, thread))) } }

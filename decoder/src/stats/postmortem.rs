@@ -52,6 +52,12 @@ impl<'t> Postmortem<'t> {
         last.drain(..last.len().saturating_sub(LATEST + 1));
     }
 
+    /// Its last words, and the backtrace of a signal that ended it.
+    pub fn stack(&self) -> String {
+        let last_words = self.last_words.as_ref().map(|words| words.record().title());
+        last_words.unwrap_or_default() + &self.run.signal_backtrace()
+    }
+
     /// Whether a record is its last words.
     pub fn ends_with(&self, record: &OwnedRecord<'_>) -> bool {
         let identity = |it: &OwnedRecord<'_>| (it.entry.thread.serial, it.entry.number);

@@ -1,6 +1,6 @@
 //! Where the time of a slow async span went: the chain of spans that decided it, and who held its threads.
 
-use super::SlowSpan;
+use super::{SlowSpan, surroundings::CLOCK_SLACK};
 use crate::{
     source::{ThreadLog, Trace},
     spans::{Node, Tree, beginning_of},
@@ -9,8 +9,6 @@ use crate::{
 use foldhash::HashMap;
 use std::cmp::Reverse;
 
-/// A span's duration and the times of its records are converted apart, and differ by less.
-const CLOCK_SLACK: u64 = 1_000_000;
 /// A shorter poll is no reason to speak of blocking.
 const LONG_POLL: u64 = 1_000_000;
 

@@ -37,11 +37,9 @@ fn skipped_calls_are_told_and_counted_in_every_kind_of_file() {
         die();
     });
     let folder = Folder::new();
-    folder.run(&writer, &[("RINGTAPE_ARCHIVE", "run.rtar")]);
-    let ring = folder.files("rtape").remove(0);
-    let ring = ring.to_str().unwrap();
-    folder.ringtape(&["snapshot", ring, "-o", "copy.rtar"]).succeeded();
-    for file in [ring, "run.rtar", "copy.rtar"] {
+    let files = folder.run_into_each_kind_of_file(&writer);
+    let files @ [ring, ..] = files.each_ref().map(String::as_str);
+    for file in files {
         let events = folder.json(&["cat", file]);
         let messages =
             ["no cache 0", "poll 0", "queue full", "no cache 1", "poll 1000", "poll 2000", "plain"];

@@ -26,11 +26,9 @@ fn each_record_has_the_name_of_its_time_in_every_kind_of_file() {
         die();
     });
     let folder = Folder::new();
-    folder.run(&writer, &[("RINGTAPE_ARCHIVE", "run.rtar")]);
-    let ring = folder.files("rtape").remove(0);
-    let ring = ring.to_str().unwrap();
-    folder.ringtape(&["snapshot", ring, "-o", "copy.rtar"]).succeeded();
-    for file in [ring, "run.rtar", "copy.rtar"] {
+    let files = folder.run_into_each_kind_of_file(&writer);
+    let files @ [ring, ..] = files.each_ref().map(String::as_str);
+    for file in files {
         let names = ["early", "early", "md-feed", "md-feed", &"é".repeat(32), "last"];
         assert_eq!(column(&folder.json(&["cat", file]), "thread"), names, "{file}");
         let early = folder.json(&["cat", file, "--thread", "early"]);

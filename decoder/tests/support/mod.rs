@@ -130,6 +130,14 @@ impl Folder {
         found
     }
 
+    /// Runs a program that archives, and takes a snapshot. Returns the ring file and those two.
+    pub fn run_into_each_kind_of_file(&self, program: &Program) -> [String; 3] {
+        self.run(program, &[("RINGTAPE_ARCHIVE", "run.rtar")]);
+        let ring = self.files("rtape")[0].to_str().unwrap().to_owned();
+        self.ringtape(&["snapshot", &ring, "-o", "copy.rtar"]).succeeded();
+        [ring, "run.rtar".into(), "copy.rtar".into()]
+    }
+
     /// Any command line, with this as its trace folder and no other setting.
     pub fn command(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
         let mut words = words.into_iter();

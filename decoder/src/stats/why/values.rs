@@ -5,7 +5,10 @@ use super::{
     sample::{Place, Row, Scope},
 };
 use crate::{
-    stats::{GroupKey, group_key::THREAD},
+    stats::{
+        GroupKey,
+        group_key::{OUTCOME, THREAD},
+    },
     stream::{FieldReader, field_names},
 };
 use foldhash::HashMap;
@@ -13,7 +16,6 @@ use ringtape_format::{catalog::SKIPPED, schema::Type};
 
 /// How many fields are compared.
 pub const MAX_COLUMNS: usize = 100;
-const OUTCOME: &str = "outcome";
 /// Fields that the recorder adds for its own ends.
 const HIDDEN: [&str; 3] = [SKIPPED, "span.id", "span.parent"];
 
