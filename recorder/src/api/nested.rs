@@ -103,7 +103,8 @@ impl Nested {
     /// Writes its end, if that takes only stores. Its run may have just ended, which is harmless.
     #[inline(always)]
     pub fn end_at_once(&self, writer: &Writer, ticks: u64, duration: u64) -> Option<()> {
-        let inside = writer.gate.enter_for(self.epoch)?;
+        let state = writer.gate.state();
+        let inside = (state == self.epoch).then(|| writer.gate.enter_open(state))?;
         writer.scopes.close_innermost(&inside, self.number, || {
             writer.append_fast(&inside, (self.site, Role::End), ticks, |out| {
                 encode_end(End { thread: writer.serial(), begin: self.number, duration }, out)
