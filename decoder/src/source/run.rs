@@ -348,12 +348,14 @@ impl Run {
             None => ending.tid.to_string(),
         };
         let text = &ending.text;
+        // A redacted snapshot has no message.
+        let colon = if text.is_empty() { "" } else { ": " };
         match ending.kind {
             EndingKind::Exit if ending.code < 0 => "exited".to_owned(),
             EndingKind::Exit => format!("exited with status {}", ending.code),
             EndingKind::Shutdown => "stopped recording".to_owned(),
-            EndingKind::Panic => format!("panicked in thread {thread}: {text}"),
-            EndingKind::Fatal => format!("aborted by fatal! in thread {thread}: {text}"),
+            EndingKind::Panic => format!("panicked in thread {thread}{colon}{text}"),
+            EndingKind::Fatal => format!("aborted by fatal! in thread {thread}{colon}{text}"),
             EndingKind::Signal => {
                 let how = match self.status.ending {
                     Some(_) => "died of",

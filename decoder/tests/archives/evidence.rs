@@ -67,6 +67,21 @@ fn snapshots_and_reports_read_without_the_binary() {
 }
 
 #[test]
+fn a_redacted_ending_names_its_thread_and_no_message() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let worker = std::thread::Builder::new().name("worker".into());
+        let _ = worker.spawn(|| ringtape::fatal!("the key is {}", 4711)).unwrap().join();
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[]);
+    let ending = |file| folder.json(&["info", file]).remove(0)["ending"].take();
+    assert_eq!(ending("."), "aborted by fatal! in thread worker: the key is 4711");
+    folder.ringtape(&["snapshot", "-o", "redacted.rtar", "--redact"]).succeeded();
+    assert_eq!(ending("redacted.rtar"), "aborted by fatal! in thread worker");
+}
+
+#[test]
 fn a_finished_record_names_the_frames_that_the_ring_has_lost_too() {
     let program = program(warn_wrap_and_abort);
     if cannot_run() {
