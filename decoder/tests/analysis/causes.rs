@@ -66,7 +66,7 @@ fn cpu_time() -> Duration {
 /// Runs `work` in a span among quick ones, until the machine lets it be what it is meant to be:
 /// `is_clean` gets its time and its time on a core. Says which attempt that was.
 fn plant(cause: &str, work: impl Fn(), is_clean: impl Fn(Duration, Duration) -> bool) {
-    for attempt in 0.. {
+    for attempt in 0..300 {
         let case = format!("{cause}{attempt}");
         let quick =
             || (0..1000).for_each(|_| drop(span!("work", labels: (case = &*case), "quick")));
@@ -82,6 +82,7 @@ fn plant(cause: &str, work: impl Fn(), is_clean: impl Fn(Duration, Duration) -> 
             return say(format_args!("{cause} {case}"));
         }
     }
+    panic!("this machine is too slow or too busy for a span that is only {cause}");
 }
 
 fn init_unprivileged() {
