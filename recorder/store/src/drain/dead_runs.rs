@@ -14,6 +14,7 @@ use crate::{
 };
 use ringtape_format::{archive::parts::Closing, layout::run_tag, run::RunInfo};
 use std::{
+    io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem},
     path::Path,
     sync::{Arc, Mutex},
 };
@@ -53,6 +54,32 @@ pub(super) fn finish(
 
 /// Opens a ring file, and tells whether it may be written to.
 pub(super) fn open_to_drain(path: &Path) -> Result<(RingSource, bool)> {
-    let writable = RingSource::open(path, Access::Write).map(|source| (source, true));
-    writable.or_else(|_| RingSource::open(path, Access::Read).map(|source| (source, false)))
+    match RingSource::open(path, Access::Write) {
+        // No other error: a file that is still being made may be whole at a second look, and its
+        // program would then wait for a drain that never answers.
+        Err(error) if matches!(error.io_kind(), Some(PermissionDenied | ReadOnlyFilesystem)) => {
+            Ok((RingSource::open(path, Access::Read)?, false))
+        }
+        writable => Ok((writable?, true)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ring_writer::RingWriter;
+
+    #[test]
+    fn a_ring_file_that_is_being_made_is_not_taken_for_a_read_only_one() {
+        let folder = tempfile::tempdir().unwrap();
+        for number in 0..300 {
+            let path = folder.path().join(number.to_string());
+            let file = sys::create_private(&path).unwrap();
+            let (_, can_write) = std::thread::scope(|scope| {
+                scope.spawn(|| drop(RingWriter::create(file, &path, &RunInfo::default(), (0, 0))));
+                (0..1_000_000).find_map(|_| open_to_drain(&path).ok()).unwrap()
+            });
+            assert!(can_write, "file {number}");
+        }
+    }
 }
