@@ -67,6 +67,9 @@ fn a_panic_comes_first_with_its_spans_and_frames() {
         panic!("off by one");
     }
     let crashing = program(|| service(settle_the_books));
+    if skips("TEST_STATIC", "it does not tell the exit status") {
+        return;
+    }
     let lead = ["panicked in thread worker-60", "in commit: batch 7", "settle_the_books at"];
     let folder = assert_opens_with(&crashing, &lead);
     let info = &folder.json(&["info"])[0];
@@ -84,6 +87,9 @@ fn a_fatal_signal_comes_first_with_its_spans_and_frames() {
         std::process::abort();
     }
     let crashing = program(|| service(give_up));
+    if skips("TEST_STATIC", "musl has no unwind tables") {
+        return;
+    }
     let lead = ["died of SIGABRT in thread worker-60", "commit: batch 7", "give_up at"];
     assert_opens_with(&crashing, &lead);
 }
