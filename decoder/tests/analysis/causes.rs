@@ -22,11 +22,12 @@ fn spin(time: Duration) {
     while start.elapsed() < time {}
 }
 
-fn touch_pages() {
+/// The caller frees them for its next attempt: pages that a hypervisor has yet to find are slow.
+fn touch_pages() -> memmap2::MmapMut {
     let mut memory = memmap2::MmapMut::map_anon(PAGES * 4096).unwrap();
     let _ = memory.advise(memmap2::Advice::NoHugePage);
     memory.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-    std::mem::forget(black_box(memory));
+    black_box(memory)
 }
 
 fn pin_to(core: usize) -> bool {
@@ -65,17 +66,17 @@ fn cpu_time() -> Duration {
 
 /// Runs `work` in a span among quick ones, until the machine lets it be what it is meant to be:
 /// `is_clean` gets its time and its time on a core. Says which attempt that was.
-fn plant(cause: &str, work: impl Fn(), is_clean: impl Fn(Duration, Duration) -> bool) {
+fn plant<T>(cause: &str, work: impl Fn() -> T, is_clean: impl Fn(Duration, Duration) -> bool) {
     for attempt in 0..300 {
         let case = format!("{cause}{attempt}");
         let quick =
             || (0..1000).for_each(|_| drop(span!("work", labels: (case = &*case), "quick")));
         quick();
         let (start, cpu) = (Instant::now(), cpu_time());
-        {
+        let _kept = {
             let _span = span!("work", labels: (case = &*case), "planted");
-            work();
-        }
+            work()
+        };
         let is_clean = is_clean(start.elapsed(), cpu_time() - cpu);
         quick();
         if is_clean {
