@@ -120,6 +120,9 @@ fn planted(folder: &Folder, file: &str, case: &str) -> Value {
 }
 
 fn four_causes_outlive_a_wrap_and_a_kill(source: &str, victim: &Program) {
+    if skips("TEST_SANITIZER", "its shadow memory makes a page fault slower than any estimate") {
+        return;
+    }
     let folder = open_folder();
     let settings = [("RINGTAPE_CAUSES", source), ("RINGTAPE_FILE", "a.rtape"), SMALL_RING];
     let ended = folder.run(victim, &settings);
@@ -277,16 +280,16 @@ fn an_async_span_has_the_figures_of_its_long_polls() {
     }
     let runner = program(|| {
         ringtape::init().unwrap();
-        run("blocks", 40 * MS, Duration::ZERO);
-        run("waits", 3 * MS, 150 * MS);
+        run("blocks", 150 * MS, Duration::ZERO);
+        run("waits", 50 * MS, 600 * MS);
     });
     for source in SOURCES {
         let folder = Folder::new();
         folder.run(&runner, &[("RINGTAPE_CAUSES", source)]).succeeded();
         let spans = Value::from(folder.json(&["slowest", "task"]));
         let (blocks, waits) = (find(&spans, "message", "blocks"), find(&spans, "message", "waits"));
-        assert!(off_core(blocks) > 75 * MS, "{blocks}");
-        assert!(off_core(waits) > 3 * MS && off_core(waits) < 150 * MS, "{waits}");
+        assert!(off_core(blocks) > 200 * MS, "{blocks}");
+        assert!(off_core(waits) > 3 * MS && off_core(waits) < 600 * MS, "{waits}");
         assert_eq!(waits["cause"], "unknown");
         has(&text(&folder, &["slowest", "task"]), "in its long polls");
     }
@@ -334,9 +337,10 @@ fn kernel_rings() -> usize {
     fs::read_to_string("/proc/self/maps").unwrap().matches("perf_event").count()
 }
 
+/// Far longer than what the accounts leave uncertain if its thread is preempted just before it.
 fn nap(who: &str) {
     let _span = span!("nap", "{who}");
-    thread::sleep(5 * MS);
+    thread::sleep(200 * MS);
 }
 
 #[test]
@@ -369,7 +373,7 @@ fn threads_and_children_have_their_own_records_and_no_descriptors() {
     let folder = Folder::new();
     folder.run(&daemon, &[("RINGTAPE_CAUSES", "on")]).succeeded();
     let naps = folder.json(&["slowest", "nap", "."]);
-    assert_eq!(naps.iter().filter(|it| off_core(it) > 3 * MS).count(), 3, "{naps:?}");
+    assert_eq!(naps.iter().filter(|it| off_core(it) > 50 * MS).count(), 3, "{naps:?}");
 }
 
 #[test]
@@ -396,7 +400,7 @@ fn threads_beyond_the_locked_memory_fall_back_on_their_accounts() {
         return skip("it needs root, to be a user of its own");
     }
     let naps = folder.json(&["slowest", "nap", "-n", "40", "--events", "0"]);
-    assert_eq!(naps.iter().filter(|it| off_core(it) > 3 * MS).count(), 40);
+    assert_eq!(naps.iter().filter(|it| off_core(it) > 50 * MS).count(), 40);
     if !naps.iter().any(|it| it["cause_source"] == "usage") {
         skip("kernel.perf_event_mlock_kb has room for all");
     } else if has_source(&folder, "kernel") {

@@ -115,7 +115,7 @@ fn no_record_is_given_to_the_wrong_request() {
 #[timed("query", "{id}")]
 async fn query(id: u64) {
     info!("asking for {id}");
-    sleep(Duration::from_millis(if id == 13 { 400 } else { 1 })).await;
+    sleep(Duration::from_millis(if id == 13 { 2000 } else { 1 })).await;
 }
 
 #[timed("handle", "{id}")]
@@ -171,7 +171,7 @@ fn the_tree_of_a_slow_request_shows_the_chain_that_decided_it() {
         let line = folded.lines().find_map(|it| it.strip_prefix(stack)?.strip_prefix(' '));
         line.map_or(0, |it| it.parse::<u64>().unwrap())
     };
-    assert!(time("[async];handle;task;query") >= 400_000_000, "{folded}");
+    assert!(time("[async];handle;task;query") >= 2_000_000_000, "{folded}");
     assert!(
         time("[async];handle;parse") > 0
             && time("[async];handle") < time("[async];handle;task;query"),
