@@ -8,7 +8,6 @@ use std::{
     cell::Cell,
     fs::{self, File},
     io::Write,
-    os::unix::fs::FileExt,
     sync::{
         Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -32,10 +31,10 @@ fn step_through(handler: extern "C" fn(c_int), body: impl FnOnce()) {
 /// Saves each state that the ring file passes through. It allocates nothing.
 struct Camera {
     ring: File,
+    /// Longer than the file, which grows into it.
+    view: memmap2::Mmap,
     film: File,
-    now: Vec<u8>,
     last: Vec<u8>,
-    last_len: usize,
 }
 
 static CAMERA: Mutex<Option<Camera>> = Mutex::new(None);
@@ -43,20 +42,22 @@ static CAMERA: Mutex<Option<Camera>> = Mutex::new(None);
 extern "C" fn photograph(_: c_int) {
     let _errno = ringtape_store::sys::KeepErrno::now();
     let mut camera = CAMERA.lock().unwrap();
-    let Camera { ring, film, now, last, last_len } = camera.as_mut().unwrap();
-    let len = ring.read_at(now, 0).unwrap();
-    if now[..len] != last[..*last_len] {
-        film.write_all(&len.to_le_bytes()).and(film.write_all(&now[..len])).unwrap();
-        std::mem::swap(now, last);
-        *last_len = len;
+    let Camera { ring, view, film, last } = camera.as_mut().unwrap();
+    let now = &view[..ring.metadata().unwrap().len() as usize];
+    if now != last {
+        film.write_all(&now.len().to_le_bytes()).and(film.write_all(now)).unwrap();
+        last.clear();
+        last.extend_from_slice(now);
     }
 }
 
 fn film(body: impl FnOnce()) {
+    const ROOM: usize = 1 << 20;
     let (ring, film) =
         (File::open(ringtape::path().unwrap()).unwrap(), File::create("film").unwrap());
-    let (now, last) = (vec![0; 1 << 20], vec![0; 1 << 20]);
-    *CAMERA.lock().unwrap() = Some(Camera { ring, film, now, last, last_len: 0 });
+    // SAFETY: it is read only up to the file's end, and while the one thread that writes is stopped.
+    let view = unsafe { memmap2::MmapOptions::new().len(ROOM).map(&ring) }.unwrap();
+    *CAMERA.lock().unwrap() = Some(Camera { ring, view, film, last: Vec::with_capacity(ROOM) });
     step_through(photograph, body);
 }
 
