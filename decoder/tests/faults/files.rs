@@ -147,6 +147,9 @@ fn a_full_file_system_costs_only_new_threads_and_only_while_it_is_full() {
         });
         late.join().unwrap();
     });
+    if skips("TEST_EMULATOR", "`madvise` succeeds without finding space") {
+        return;
+    }
     let Some(volume) = Volume::new("16m") else { return };
     let mut running = Running::new(&mut volume.command(&[], working.words()));
     for change in [Volume::fill, Volume::free] {

@@ -34,6 +34,9 @@ fn a_forked_child_records_in_its_own_users_folder() {
             ringtape::info!("child");
         }));
     });
+    if skips("TEST_EMULATOR", "qemu aborts when a forked child starts a thread") {
+        return;
+    }
     let (closed, open) = ("/dev/shm/closed", "/dev/shm/open.rtar");
     let cases: [(&[_], &[&str]); 6] = [
         (&[], &[]),
