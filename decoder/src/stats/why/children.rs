@@ -15,9 +15,8 @@ const MIN_SHARE: f64 = 0.1;
 const LEEWAY: f64 = 1.5;
 /// It may hit even the shortest child this often.
 const MIN_CHANCE: f64 = 0.02;
-/// The recorder's own rare work, such as a new chunk, falls between children. So this share of the
-/// delays below so many nanoseconds may be there, beyond those that chance gives.
-const RECORDER_SHARE: f64 = 0.4;
+/// The recorder's own rare work, such as a new page or chunk, falls between children. So delays there
+/// of fewer nanoseconds than this prove nothing, however many they are.
 const SLIGHT: f64 = 200_000.0;
 /// Spans of one burst count apart if they take this many times as long as usual.
 const FAR_SLOWER: u64 = 3;
@@ -153,15 +152,13 @@ impl<'a> Times<'a> {
 
     /// Whether more of some spans show a child than chance would give, and more than `fewest`.
     fn is_borne_out(&self, child: &Child, spans: &[&Span<'_>], fewest: usize) -> bool {
-        let hits = Vec::from_iter(spans.iter().filter(|it| self.shows(it, child)));
         let (usual, length) = (child.usual_share, self.usual.iter().sum::<f64>());
-        let slight = hits.iter().filter(|it| it.duration as f64 - length < SLIGHT).count();
-        let is_slight = child.is_own_time && 2 * slight > hits.len();
-        let least = if is_slight { usual + (1.0 - usual) * RECORDER_SHARE } else { MIN_CHANCE };
-        let chance = (usual * LEEWAY / (1.0 - usual + usual * LEEWAY)).max(least);
+        let spans =
+            spans.iter().filter(|it| !child.is_own_time || it.duration as f64 - length >= SLIGHT);
+        let hits = spans.clone().filter(|it| self.shows(it, child)).count();
+        let chance = (usual * LEEWAY / (1.0 - usual + usual * LEEWAY)).max(MIN_CHANCE);
         // Each path alone and with those below it, among two sets of spans.
         let tried = 4 * self.paths.count();
-        hits.len() > fewest
-            && at_least(hits.len(), spans.iter().map(|_| chance)) * tried as f64 <= FALSE_ALARMS
+        hits > fewest && at_least(hits, spans.map(|_| chance)) * tried as f64 <= FALSE_ALARMS
     }
 }

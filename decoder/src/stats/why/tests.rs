@@ -132,6 +132,16 @@ fn ranges_threads_and_own_time_are_found() {
 }
 
 #[test]
+fn delays_between_children_count_only_if_they_are_too_long_to_be_the_recorders() {
+    for (delay, expected) in [(100_000, &[][..]), (500_000, &[""])] {
+        let plant = |it: &mut Made, random: &mut Rng| {
+            it.times[0] += if random.u8(..25) == 0 { delay } else { 0 };
+        };
+        assert_found(found((4, 3000, "50us"), plant), expected);
+    }
+}
+
+#[test]
 fn one_burst_in_one_child_names_the_child_alone() {
     let burst =
         |it: &mut Made, _: &mut Rng| it.times[1] += if it.id / 30 == 9 { 500_000 } else { 0 };
