@@ -1,11 +1,14 @@
 //! `ringtape clean`
 
 use super::{Outcome, input::RunFilter};
-use crate::{Result, manage::clean::clean};
+use crate::{
+    Result,
+    manage::clean::{Choice, clean},
+};
 use ringtape_format::typed;
 use std::{path::PathBuf, time::Duration};
 
-/// Delete the ring files of finished runs; never a live one, and never an archive
+/// Delete the ring files of finished runs; never a live one or an archive, and a crash only on request
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ringtape clean --older-than 7d --keep 2")]
 pub struct Arguments {
@@ -18,6 +21,9 @@ pub struct Arguments {
     /// Only runs that started longer ago than this, such as 12h
     #[arg(long, value_name = "TIME", value_parser = typed::duration)]
     older_than: Option<Duration>,
+    /// Also those that ended by a panic or a fatal signal
+    #[arg(long)]
+    crashes: bool,
     /// Also those that hold events which their archive lacks
     #[arg(long)]
     force: bool,
@@ -29,7 +35,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { folders, keep, older_than, force, dry_run, narrow } = arguments;
-    clean(&narrow.runs().list(&folders)?, (keep, older_than), force, dry_run)
-        .map(|()| Outcome::Fine)
+    let Arguments { folders, keep, older_than, crashes, force, dry_run, narrow } = arguments;
+    let choice = Choice { keep, older_than, crashes, force };
+    clean(&narrow.runs().list(&folders)?, &choice, dry_run).map(|()| Outcome::Fine)
 }

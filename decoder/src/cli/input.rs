@@ -70,11 +70,7 @@ impl Input {
 
     /// The files that were named, or the newest trace, saying which that is.
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
-        Ok(if self.files.is_empty() {
-            vec![self.narrow.runs().newest()?]
-        } else {
-            self.files.clone()
-        })
+        if self.files.is_empty() { self.narrow.runs().newest() } else { Ok(self.files.clone()) }
     }
 
     /// Opens the traces. Long reads of them show their progress.

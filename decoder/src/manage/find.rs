@@ -1,7 +1,7 @@
 //! Finding traces, in folders or where programs put them.
 
 use crate::{
-    Error, Result,
+    Error, Result, amount,
     print::{terminal, time},
     source::{Ended, Trace, traces_in},
     supervise::RECORD_FOLDER,
@@ -112,16 +112,23 @@ impl Runs {
         ))
     }
 
-    /// Says which it is, and whether earlier runs of its program crashed.
-    pub fn newest(&self) -> Result<PathBuf> {
-        let mut all = self.list(&[])?;
-        let newest = all.pop().ok_or_else(|| self.none_found("trace"))?;
-        terminal::remark(format_args!("reading {}", describe(&newest)));
-        all.retain(|run| {
-            run.crashed() && run.info.fact(fact::PROGRAM) == newest.info.fact(fact::PROGRAM)
-        });
-        earlier_crashes(&all).inspect(|hint| terminal::remark(hint));
-        Ok(newest.path)
+    /// The files of the newest run and its forked workers. Says which it is, and whether earlier
+    /// runs of its program crashed.
+    pub fn newest(&self) -> Result<Vec<PathBuf>> {
+        let all = self.list(&[])?;
+        let newest = all.last().ok_or_else(|| self.none_found("trace"))?.info.clone();
+        let family = newest.family();
+        let (kin, mut earlier): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|run| run.info.family() == family);
+        let workers = match kin.len() as u64 - 1 {
+            0 => String::new(),
+            count => format!(", and {}", amount::counted(count, "forked worker")),
+        };
+        terminal::remark(format_args!("reading {}{workers}", describe(&kin[0])));
+        let program = |info: &RunInfo| [fact::PROGRAM, fact::SERIES].map(|key| info.fact(key));
+        earlier.retain(|run| run.ended_badly() && program(&run.info) == program(&newest));
+        earlier_crashes(&earlier).inspect(|hint| terminal::remark(hint));
+        Ok(kin.into_iter().map(|run| run.path).collect())
     }
 }
 
@@ -129,8 +136,8 @@ impl Runs {
 /// failure; and only then to a kill, which may have been a routine stop.
 fn earlier_crashes(runs: &[Listing]) -> Option<String> {
     let (failed, killed): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.ending.is_some());
-    let is_crash = |run: &&&Listing| run.ending.is_some_and(|(kind, _)| !kind.is_clean());
-    let first = describe(failed.iter().find(is_crash).or(failed.first()).or(killed.first())?);
+    let crash = failed.iter().find(|run| run.crashed());
+    let first = describe(crash.or(failed.first()).or(killed.first())?);
     Some(match (failed.len(), killed.len()) {
         (0, 1) => {
             format!("an earlier run was stopped or crashed, as by SIGTERM or SIGKILL: {first}")

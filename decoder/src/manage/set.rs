@@ -9,7 +9,7 @@ use std::{io::Write, path::PathBuf};
 /// What someone who mistyped a target needs to know.
 pub const OTHERS_OFF: &str = "a filter without a bare level turns all other targets off";
 
-/// Without a `file`, just one of the `runs` may be going.
+/// Without a `file`, just one of the `runs` may be going, with its forked workers.
 pub fn set_filter(text: &str, file: Option<&PathBuf>, runs: &Runs) -> Result<()> {
     sys::guard_mappings();
     filter::remarks(text).for_each(terminal::remark);
@@ -47,7 +47,9 @@ fn running(file: Option<&PathBuf>, runs: &Runs) -> Result<Vec<PathBuf>> {
             .map(|run| format!("{} (pid {})", run.info.fact(fact::PROGRAM), run.info.pid));
         return match &all[..] {
             [] => Err(runs.none_found("running program's trace")),
-            [only] => Ok(vec![only.path.clone()]),
+            [first, rest @ ..] if rest.iter().all(|it| it.info.family() == first.info.family()) => {
+                Ok(all.iter().map(|run| run.path.clone()).collect())
+            }
             _ => Err(Error::new(format!(
                 "several programs are running: {}; choose with --program, --pid or a file, or name their folder for all",
                 Vec::from_iter(names).join(", ")

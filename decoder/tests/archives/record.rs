@@ -151,7 +151,7 @@ fn a_sidecar_salvages_dead_runs_once_and_cleans_up_after_saved_ones() {
         send(&sidecar, Signal::INT);
         assert!(sidecar.wait().success());
     }
-    assert_eq!(folder.files("rtape").len(), 2, "the crash and the newest run");
+    assert_eq!(folder.files("rtape").len(), 1, "the newest run");
     remove_ring_files(&folder);
     assert_eq!(counted(&folder, &["."]), [(0, 40_000)]);
     let events = |file: &std::path::PathBuf| counted(&folder, &[name(file)]);

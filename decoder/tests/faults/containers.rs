@@ -28,6 +28,7 @@ fn a_crash_loop_never_fills_the_memory_and_keeps_its_first_and_last_run() {
         thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(work))));
         say("recorded");
         pause();
+        process::abort();
     });
     let Some(volume) = Volume::new("64m") else { return };
     for run in 0..12 {
@@ -35,8 +36,7 @@ fn a_crash_loop_never_fills_the_memory_and_keeps_its_first_and_last_run() {
         let mut running =
             Running::new(command.env("RUN", run.to_string()).stderr(process::Stdio::null()));
         running.hear();
-        os::send(outer_pid(&running), libc::SIGKILL);
-        let _stays_paused = running.child.stdin.take();
+        running.go_on();
         running.wait();
         let runs = folder::list(&volume.traces(), b"").unwrap();
         assert!(runs.iter().map(|run| run.size).sum::<u64>() <= 32 << 20);

@@ -204,16 +204,6 @@ fn a_store_that_a_full_file_system_refuses_is_blamed_on_that() {
 }
 
 #[test]
-fn init_on_a_full_file_system_is_an_error_that_leaves_nothing_behind() {
-    let starting = program(|| say(ringtape::init().unwrap_err()));
-    let Some(volume) = Volume::new("16m") else { return };
-    volume.fill();
-    let ended = finish(&mut volume.command(&[], starting.words())).succeeded();
-    assert!(ended.said()[0].contains("No space left"), "{ended:?}");
-    assert_eq!(fs::read_dir(volume.traces()).unwrap().count(), 0);
-}
-
-#[test]
 fn a_limit_on_file_size_raises_no_signal() {
     let working = program(|| {
         let limit = libc::rlimit { rlim_cur: 1920 << 10, rlim_max: 1920 << 10 };
@@ -230,4 +220,6 @@ fn a_limit_on_file_size_raises_no_signal() {
     folder.run(&working, &[]).succeeded();
     let (kept, lost) = kept_and_lost(&folder, folder.path());
     assert!(kept >= 1 && kept + lost == 2);
+    let limits = crate::info(&folder, folder.path())["limits_reached"].to_string();
+    assert!(!limits.contains("file system") && !limits.contains("RINGTAPE_MAX"), "{limits}");
 }

@@ -25,6 +25,7 @@ mod os;
 mod processes;
 mod recovery;
 mod reentry;
+mod retention;
 #[cfg(target_arch = "x86_64")]
 mod sandbox;
 mod setuid;

@@ -8,12 +8,12 @@ fn crash_with_label() {
     ringtape::info!("{}", std::env::var("LABEL").unwrap_or_default());
     say(ringtape::path().unwrap().display());
     pause();
-    die();
+    std::process::abort();
 }
 
 fn all_messages(folder: &Folder) -> Vec<String> {
-    let output = folder.ringtape(&["cat", ".", "--format", "message"]).succeeded();
-    output.stdout.lines().map(String::from).collect()
+    let output = folder.ringtape(&["cat", ".", "--grep", "^\\w*$", "--format", "message"]);
+    output.succeeded().stdout.lines().map(String::from).collect()
 }
 
 #[test]

@@ -121,6 +121,10 @@ pub mod control {
     pub const TRIGGER_AT: usize = 40;
     /// What caused it: a metric's id, [`BY_ERROR`] or [`BY_CALL`].
     pub const TRIGGER_CAUSE: usize = 41;
+
+    /// Not zero once the pages that a finished run never used have been given back.
+    pub const TRIMMED: usize = 63;
+
     /// An `error!` caused the trigger.
     pub const BY_ERROR: u64 = 1 << 16;
     /// An explicit call caused the trigger.

@@ -6,7 +6,7 @@ use crate::{
     record::Anchor,
     wire::{Malformed, Put, Reader},
 };
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 /// The keys of [`RunInfo::facts`]. A reader ignores others, and copes with any being absent.
 pub mod fact {
@@ -24,7 +24,7 @@ pub mod fact {
     pub const STORAGE: &str = "storage";
     /// The ring file's absolute path when it was made.
     pub const RING_FILE: &str = "ring_file";
-    /// The program's name, or the file name pattern, that finished runs are counted under.
+    /// The executable's path, or the file name pattern, that finished runs are counted under.
     pub const SERIES: &str = "series";
     /// The absolute path of the archive that the program was asked to write.
     pub const ARCHIVE: &str = "archive";
@@ -36,6 +36,8 @@ pub mod fact {
     pub const CPU_TIME: &str = "cpu_time";
     /// The id of the run that forked this one, in hexadecimal.
     pub const PARENT_RUN: &str = "parent_run";
+    /// In a forked run: the id of the run that all its forebears were forked from, in hexadecimal.
+    pub const FAMILY: &str = "family";
     /// The executable's build id, in hexadecimal.
     pub const BUILD_ID: &str = "build_id";
     /// Followed by its key: one of the user's tags.
@@ -77,6 +79,18 @@ impl RunInfo {
     /// The executable's build id, in hexadecimal.
     pub fn build_id(&self) -> Option<String> {
         Some(self.fact(fact::BUILD_ID)).filter(|id| !id.is_empty())
+    }
+
+    /// Whether another run forked it.
+    pub fn is_forked(&self) -> bool {
+        self.facts.contains_key(fact::PARENT_RUN)
+    }
+
+    /// What a run shares with all that were forked from it: its id, in hexadecimal.
+    pub fn family(&self) -> String {
+        let key =
+            [fact::FAMILY, fact::PARENT_RUN].into_iter().find(|&it| self.facts.contains_key(it));
+        key.map_or_else(|| self.id_text(), |key| self.fact(key))
     }
 
     /// The user's tags.
@@ -181,7 +195,7 @@ pub enum Limit {
     Sites,
     /// A metric could not be named.
     Names,
-    /// Totals found no room.
+    /// Totals reached their own cap.
     Totals,
     /// The file system was full.
     Space,
@@ -201,16 +215,32 @@ pub enum Limit {
     Severe = 21,
     /// A thread could not open the kernel's records of it.
     KernelRecords = 24,
+    /// Totals found no room in the file.
+    TotalsInFile = 48,
+    /// The file reached the length that the process may give one.
+    FileSize,
+    /// Finished workers of the run's family were deleted to make room for it.
+    Workers,
 }
 
 impl Limit {
+    /// The limits that come of the file's cap. Their remedy depends on what has set that.
+    const OF_THE_CAP: [Limit; 4] =
+        [Self::SmallRing, Self::NoRing, Self::Severe, Self::TotalsInFile];
+
     /// Each limit, and what to tell someone whose run reached it.
-    pub const ALL: [(Limit, &'static str); 14] = [
-        (Limit::SmallRing, "some threads got a smaller ring; raise RINGTAPE_MAX_SIZE"),
-        (Limit::NoRing, "some threads got no ring, and dropped events; raise RINGTAPE_MAX_SIZE"),
+    pub const ALL: &[(Limit, &str)] = &[
+        (Limit::SmallRing, "some threads got a smaller ring"),
+        (Limit::NoRing, "some threads got no ring, and dropped events"),
         (Limit::Sites, "some call sites found no room in the catalog, and dropped their events"),
         (Limit::Names, "some metric names found no room in the catalog, and dropped their updates"),
-        (Limit::Totals, "totals ran out of room; raise RINGTAPE_TOTALS_SIZE and RINGTAPE_MAX_SIZE"),
+        (Limit::Totals, "totals ran out of room; raise RINGTAPE_TOTALS_SIZE"),
+        (Limit::TotalsInFile, "totals ran out of room in the ring file"),
+        (Limit::FileSize, "the ring file could not grow; raise `ulimit -f`"),
+        (
+            Limit::Workers,
+            "the files of earlier forked workers were deleted to make room, so the totals lack their part; an archive keeps all",
+        ),
         (Limit::Space, "the ring file could not grow: its file system was full or refused"),
         (Limit::DrainStalled, "the drain stalled or died, so the program went on overwriting"),
         (Limit::NotLocked, "some rings could not be locked in memory; raise `ulimit -l`"),
@@ -232,13 +262,46 @@ impl Limit {
         ),
         (
             Limit::Severe,
-            "some warnings and errors found no room outside the rings, so they can be overwritten and are not all counted; raise RINGTAPE_MAX_SIZE",
+            "some warnings and errors found no room outside the rings, so they can be overwritten and are not all counted",
         ),
         (
             Limit::KernelRecords,
             "some threads have their causes from `usage`: they were under a seccomp filter, or out of locked memory (`ulimit -l`) or descriptors",
         ),
     ];
+}
+
+/// What has set the cap of a ring file. It lies in the top byte of [`Status::limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum CappedBy {
+    /// The size for all of the program's files.
+    MaxSize,
+    /// The size for one file.
+    MaxFileSize,
+    /// The size of the file system.
+    FileSystem,
+    /// The cgroup's limit on memory.
+    Memory,
+    /// What other traces had left.
+    OtherTraces,
+}
+
+impl CappedBy {
+    const SHIFT: u32 = 56;
+    /// By discriminant.
+    const REMEDIES: [&str; 5] = [
+        "raise RINGTAPE_MAX_SIZE",
+        "raise RINGTAPE_MAX_FILE_SIZE",
+        "the file's cap follows the size of its file system: enlarge that, or raise RINGTAPE_MAX_SIZE",
+        "the file's cap follows the cgroup's memory limit: raise that, or RINGTAPE_MAX_SIZE",
+        "other traces had left little room: see `ringtape ls`, or raise RINGTAPE_MAX_SIZE",
+    ];
+
+    /// Its bits in [`Status::limits`].
+    pub fn bits(self) -> u64 {
+        (self as u64) << Self::SHIFT
+    }
 }
 
 /// What a drain tells the program about itself.
@@ -302,7 +365,7 @@ pub struct Status {
     pub dropped: u64,
     /// How many updates of totals found no room, were negative, or interrupted another.
     pub dropped_updates: u64,
-    /// The [`Limit`]s that were reached, a bit each.
+    /// The [`Limit`]s that were reached, a bit each, and [`CappedBy`].
     pub limits: u64,
     /// The last filters, oldest first.
     pub filters: Vec<FilterChange>,
@@ -311,9 +374,20 @@ pub struct Status {
 }
 
 impl Status {
+    /// Whether `limit` was reached.
+    pub fn has_reached(&self, limit: Limit) -> bool {
+        self.limits >> limit as u8 & 1 == 1
+    }
+
     /// What to say about each limit that was reached.
-    pub fn limits_reached(&self) -> impl Iterator<Item = &'static str> {
-        let reached = |(limit, _): &(Limit, &str)| self.limits >> *limit as u8 & 1 == 1;
-        Limit::ALL.into_iter().filter(reached).map(|(_, advice)| advice)
+    pub fn limits_reached(&self) -> impl Iterator<Item = Cow<'static, str>> {
+        let remedy = CappedBy::REMEDIES.get((self.limits >> CappedBy::SHIFT) as usize);
+        let reached = Limit::ALL.iter().filter(|&&(limit, _)| self.has_reached(limit));
+        reached.map(move |&(limit, words)| match remedy {
+            Some(remedy) if Limit::OF_THE_CAP.contains(&limit) => {
+                format!("{words}; {remedy}").into()
+            }
+            _ => words.into(),
+        })
     }
 }

@@ -26,7 +26,7 @@ use crate::{
 use ringtape_format::{
     causes::Source,
     layout,
-    run::{RunInfo, fact},
+    run::{Limit, RunInfo, fact},
 };
 use ringtape_store::{
     drain::Drain,
@@ -36,7 +36,11 @@ use ringtape_store::{
 };
 use std::path::PathBuf;
 
-/// Makes a file, and puts all threads to work on it.
+/// What a file that has no room for a whole ring needs instead: a small one, totals and errors.
+const CRAMPED_RING: usize = 128 << 10;
+
+/// Makes a file, and puts all threads to work on it. Without room for one it only says so: the
+/// traces of other programs must not keep this one from starting.
 pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>, Error> {
     crate::value::load_os_messages();
     if !sys::SUPPORTED {
@@ -66,7 +70,15 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
         Destination::Folder(folder) => folder,
     };
     let prepared = drain::prepare(&config, folder, &mut info)?;
-    let (writer, path, watched) = create_file(&config, &destination, &mut info)?;
+    let catalog_len = CATALOG.lock().ok_or_else(Error::reentered)?.catalog_len();
+    let (writer, path, watched) = match create_file(&config, &destination, catalog_len, &mut info) {
+        Err(error) if error.is_lack_of_room() => {
+            detach(None);
+            stderr::remark(&format_args!("not recording: {error}"));
+            return Ok(None);
+        }
+        created => created.map_err(Error::io)?,
+    };
 
     let is_drained = watched || config.archive.is_some();
     let run = Run::new(writer.shared(), path, (&info, is_drained, source), config)?;
@@ -99,10 +111,7 @@ fn describe_run(
     let (clock, start) = clock::start(config.clock, config.ordered);
     let program = backtrace::executable().file_name().map(|name| name.to_string_lossy());
     let facts = [
-        (
-            fact::PROGRAM,
-            program.as_deref().unwrap_or("program").trim_end_matches(" (deleted)").into(),
-        ),
+        (fact::PROGRAM, program.as_deref().unwrap_or("program").into()),
         (fact::BUILD_ID, backtrace::build_id().into()),
         (fact::HOST, sys::host_name()),
         (fact::PLATFORM, format!("{OS} {ARCH}").into()),
@@ -122,6 +131,7 @@ fn describe_run(
         ),
         (fact::CAUSES_NOTE, note.into()),
         (fact::PARENT_RUN, parent.map_or("", |parent| &parent.run_id).into()),
+        (fact::FAMILY, parent.map_or("", |parent| &parent.family).into()),
     ];
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
     let tags =
@@ -134,19 +144,26 @@ fn describe_run(
 fn create_file(
     config: &Config,
     destination: &Destination,
+    catalog_len: usize,
     info: &mut RunInfo,
-) -> Result<(RingWriter, PathBuf, bool), Error> {
-    let catalog = CATALOG.lock().ok_or_else(Error::reentered)?.catalog_len();
-    let first_need = config.ring_len() + (catalog / CATALOG_BLOCK + 2) * CATALOG_BLOCK;
-    let &Config { keep, max_size, max_file_size, .. } = config;
+) -> ringtape_store::Result<(RingWriter, PathBuf, bool)> {
+    let need = |ring_len: usize| ring_len + (catalog_len / CATALOG_BLOCK + 2) * CATALOG_BLOCK;
+    let (usual, least) = (need(config.ring_len()), need(config.ring_len().min(CRAMPED_RING)));
     // An eighth of the file is held back from rings.
-    let min_file_size =
-        ((layout::BLOCKS + first_need) / 7 * 8).next_multiple_of(4096) as u64 + 4096;
-    let limits = Limits { keep, max_size, max_file_size, min_file_size };
-    let Claim { file, path, cap, watched } =
-        folder::claim(destination, info, limits).map_err(Error::io)?;
-    let writer = RingWriter::create(file, &path, info, (first_need, cap));
-    let writer = writer.inspect_err(|_| _ = std::fs::remove_file(&path)).map_err(Error::io)?;
+    let [usual_file_size, min_file_size] = [usual, least]
+        .map(|need| ((layout::BLOCKS + need) / 7 * 8).next_multiple_of(4096) as u64 + 4096);
+    let &Config { keep, max_size, max_file_size, .. } = config;
+    let limits = Limits { keep, max_size, max_file_size, usual_file_size, min_file_size };
+    let Claim { file, path, cap, capped_by, is_cramped, has_lost_workers, watched, folder_lock } =
+        folder::claim(destination, backtrace::executable(), info, limits)?;
+    let writer =
+        RingWriter::create(file, &path, info, (if is_cramped { least } else { usual }, cap));
+    let writer = writer.inspect_err(|_| _ = std::fs::remove_file(&path))?;
+    drop(folder_lock);
+    writer.shared().control().note_cap(capped_by);
+    if has_lost_workers {
+        writer.shared().control().note_limit(Limit::Workers);
+    }
     Ok((writer, path, watched))
 }
 

@@ -23,7 +23,7 @@ pub struct Backtrace {
 
 /// The program's own file.
 pub fn executable() -> &'static PathBuf {
-    EXECUTABLE.get_or_init(|| std::env::current_exe().unwrap_or_default())
+    EXECUTABLE.get_or_init(sys::executable)
 }
 
 /// The build id of the program's own file, in hexadecimal. It is the first module.

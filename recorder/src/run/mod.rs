@@ -49,6 +49,8 @@ pub struct Run {
     pub file: Shared,
     pub path: PathBuf,
     pub run_id: String,
+    /// See [`RunInfo::family`].
+    pub family: String,
     pub start: Anchor,
     /// Whose rights the process had then.
     pub user: u32,
@@ -83,6 +85,7 @@ impl Run {
             file,
             path,
             run_id: info.id_text(),
+            family: info.family(),
             start: info.start,
             user: sys::user_id(),
             triggers: config.triggers()?,

@@ -133,8 +133,10 @@ impl Space {
 
     /// Notes the cap on totals if that is why `len` bytes were not added. Other causes are noted.
     pub fn note_if_capped(&self, len: usize) {
-        if len > self.totals_room() {
+        if len > self.totals_left {
             self.run.note_limit(Limit::Totals);
+        } else if len > self.totals_room() {
+            self.run.note_limit(Limit::TotalsInFile);
         }
     }
 

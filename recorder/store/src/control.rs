@@ -5,7 +5,7 @@ use ringtape_format::{
     filter,
     layout::{self, control::*},
     record::Anchor,
-    run::{Ending, EndingKind, FilterChange, Limit, Status},
+    run::{CappedBy, Ending, EndingKind, FilterChange, Limit, Status},
     text,
     word::{self, Word},
 };
@@ -64,6 +64,11 @@ impl<'a> Control<'a> {
     /// Notes that something ran out.
     pub fn note_limit(self, limit: Limit) {
         self.word(LIMITS).fetch_or(1 << limit as u8, Relaxed);
+    }
+
+    /// Notes what has set the file's cap, for the advice that goes with a limit.
+    pub fn note_cap(self, capped_by: CappedBy) {
+        self.word(LIMITS).fetch_or(capped_by.bits(), Relaxed);
     }
 
     /// Says how the run ends. Safe in a signal handler.

@@ -21,6 +21,11 @@ impl Error {
         Self { message: format!("{} {problem}", shown(path)), kind: None, is_newer_format: false }
     }
 
+    /// For a folder whose traces have used up their budget.
+    pub(crate) fn no_room(folder: &Path, problem: impl fmt::Display) -> Self {
+        Self { kind: Some(io::ErrorKind::QuotaExceeded), ..Self::new(folder, problem) }
+    }
+
     /// For a file of a later release.
     pub(crate) fn newer_format(path: &Path, version: u32) -> Self {
         let error = Self::new(path, format_args!("has the newer format version {version}"));
@@ -38,7 +43,7 @@ impl Error {
     }
 
     /// Whether a disk, a quota or the limit on a file's size is used up, which may pass.
-    pub(crate) fn is_lack_of_room(&self) -> bool {
+    pub fn is_lack_of_room(&self) -> bool {
         use io::ErrorKind::*;
         matches!(self.kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
     }

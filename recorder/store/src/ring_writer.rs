@@ -276,8 +276,9 @@ impl RingWriter {
         let new_size = end.saturating_add(SLACK).min(allowed - allowed % block::ALIGN);
         // A ring that fits only in part would take the last of the space from everyone else.
         let needed = (end - size) as u64 + self.owed.load(Relaxed) as u64;
-        if new_size < end || sys::file_system(file).is_ok_and(|it| it.size > 0 && it.free < needed)
-        {
+        if new_size < end {
+            return Err(Limit::FileSize);
+        } else if sys::file_system(file).is_ok_and(|it| it.size > 0 && it.free < needed) {
             return Err(Limit::Space);
         }
         // The length goes last: after `mlockall`, mapping faults in all that the file has.

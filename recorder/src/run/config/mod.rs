@@ -95,7 +95,8 @@ settings! {
     file(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
     /// `RINGTAPE_DIR`: the trace folder, which must exist. By default a private one in memory.
     dir(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
-    /// `RINGTAPE_KEEP`: how many finished runs are kept, beside the first of a series of crashes. 5 by default.
+    /// `RINGTAPE_KEEP`: how many ordinary runs are kept, and how many crashes beside the first of a
+    /// series. 5 by default.
     keep(usize): usize = 5;
     /// `RINGTAPE_MAX_SIZE`: the bytes of this program's live and kept ring files together.
     max_size(u64) as Some: Option<u64> = None;

@@ -231,7 +231,7 @@ impl Watcher {
         }
         let expired = series.values().flat_map(|runs| match self.cleaning {
             Cleaning::Delete => runs.iter().collect(),
-            Cleaning::Keep(keep) => retention::expired(runs, keep, u64::MAX),
+            Cleaning::Keep(keep) => retention::surplus(runs, keep),
         });
         let is_saved = |run: &&Listing| self.done.get(&run_tag(&run.info.id)) == Some(&true);
         let saved: Vec<&Listing> = expired.filter(is_saved).collect();

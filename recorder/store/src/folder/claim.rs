@@ -1,12 +1,13 @@
 //! Getting a new ring file without harming any that exists.
 
 use super::{
-    EXTENSION, Listing, is_watched, list, lock, open_trusted, planted_link, retention, with_run_id,
+    EXTENSION, Limits, Listing, budget::Budget, is_watched, list, lock, open_trusted, planted_link,
+    room::Room, with_run_id,
 };
 use crate::{Context, Error, Result, sys};
 use ringtape_format::{
     layout::{self, block},
-    run::{RunInfo, fact},
+    run::{CappedBy, RunInfo, fact},
     units::Bytes,
 };
 use std::{
@@ -14,9 +15,6 @@ use std::{
     io::Read,
     path::{Path, PathBuf},
 };
-
-/// The default for all of a program's files, on any machine.
-const LARGEST_DEFAULT: u64 = 12 << 30;
 
 /// Where a ring file should go.
 #[derive(Clone, Debug)]
@@ -27,19 +25,6 @@ pub enum Destination {
     File(PathBuf),
 }
 
-/// How much a series of runs may keep.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Finished runs.
-    pub keep: usize,
-    /// Bytes of all its files.
-    pub max_size: Option<u64>,
-    /// Bytes of the new file.
-    pub max_file_size: Option<u64>,
-    /// The bytes that the new file cannot do without.
-    pub min_file_size: u64,
-}
-
 /// A new, empty ring file.
 pub struct Claim {
     /// Open, and locked to show that the run lives.
@@ -48,8 +33,26 @@ pub struct Claim {
     pub path: PathBuf,
     /// How many bytes it may grow to.
     pub cap: usize,
+    /// What has set `cap`.
+    pub capped_by: CappedBy,
+    /// Whether there is no room for a whole ring, so that it must start with a small one.
+    pub is_cramped: bool,
+    /// Whether finished workers of its family were deleted for it.
+    pub has_lost_workers: bool,
     /// Whether an outside drain is watching its folder.
     pub watched: bool,
+    /// To be held until the file has its header and its length, so that other starting runs count it.
+    pub folder_lock: FolderLock,
+}
+
+/// A folder that is unlocked when this is dropped.
+pub struct FolderLock(File);
+
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        // Closing alone would keep the lock: a child that another thread is forking shares it.
+        let _ = self.0.unlock();
+    }
 }
 
 /// `pattern` with `pid` for every `%p`.
@@ -62,83 +65,95 @@ pub fn with_pid(pattern: &Path, pid: u32) -> PathBuf {
     sys::path_from_bytes(&[&path, rest].concat())
 }
 
-/// Deletes the series' expired runs, moves the last run aside, and creates the file for this one.
-/// It adds the facts about the file to `info`.
-pub fn claim(destination: &Destination, info: &mut RunInfo, limits: Limits) -> Result<Claim> {
-    let (wanted, series, prefix) = names(destination, info);
+/// Deletes expired runs, moves the last run aside, and creates the file for this one, which is of
+/// the program in the file `executable`. It adds the facts about the file to `info`.
+pub fn claim(
+    destination: &Destination,
+    executable: &Path,
+    info: &mut RunInfo,
+    limits: Limits,
+) -> Result<Claim> {
+    let (wanted, series) = match destination {
+        Destination::Folder(folder) => (folder.join(chosen_name(info)), executable.as_os_str()),
+        Destination::File(pattern) => {
+            (with_pid(pattern, info.pid), pattern.file_name().unwrap_or_default())
+        }
+    };
+    info.facts.insert(fact::SERIES.into(), series.as_encoded_bytes().into());
     let wanted = std::path::absolute(&wanted).context("find", &wanted)?;
     let folder = wanted.parent().ok_or_else(|| Error::new(&wanted, "is not a file's path"))?;
-    let handle = open_trusted(folder)?;
-    let is_locked = lock(&handle);
-    let file_system = sys::file_system(&handle).context("examine", folder)?;
-    let (max_size, cap) = budget(limits, file_system, &wanted)?;
+    let folder_lock = FolderLock(open_trusted(folder)?);
+    let is_locked = lock(&folder_lock.0);
+    let file_system = sys::file_system(&folder_lock.0).context("examine", folder)?;
+    let budget = Budget::new(limits, file_system, &wanted)?;
 
     let path = make_way(&wanted, info)?;
     let watched = is_watched(folder);
-    let mut runs = list(folder, &prefix).unwrap_or_default();
-    runs.retain(|run| run.info.facts.get(fact::SERIES) == Some(&series) && has_its_own_name(run));
-    // A watching drain may not have saved the finished runs yet.
-    let keep = if watched { usize::MAX } else { limits.keep };
-    let mut taken = runs.iter().fold(0u64, |sum, run| sum.saturating_add(run.size));
-    for run in retention::expired(&runs, keep, max_size - cap).into_iter().filter(|_| is_locked) {
-        taken = taken.saturating_sub(fs::remove_file(&run.path).map_or(0, |()| run.size));
+    let runs = runs_in_charge(destination, folder, info);
+    let mut room = Room::new(info, &runs, file_system);
+    if is_locked {
+        room.make(budget, watched);
     }
-    let cap = cap.min(max_size.saturating_sub(taken));
-    if cap < limits.min_file_size {
-        let problem =
-            format!("has no room: this program's other traces there take {}", Bytes(taken));
-        return Err(Error::new(folder, problem).advise("raise RINGTAPE_MAX_SIZE"));
-    }
+    let (cap, capped_by) = cap_within(&room, budget, folder)?;
+    let is_cramped = cap.min(room.free) < limits.usual_file_size;
+    let has_lost_workers = room.has_lost_workers;
 
     let file = sys::create_private(&path).and_then(sys::above_stdio).context("create", &path)?;
     file.lock().context("lock", &path)?;
-    // Closing alone would keep the lock: a child that another thread is forking shares the lock.
-    let _ = handle.unlock();
     let storage = if file_system.in_memory { "memory" } else { "disk" };
     info.facts.insert(fact::STORAGE.into(), storage.into());
-    info.facts.insert(fact::SERIES.into(), series);
     info.facts.insert(fact::RING_FILE.into(), path.as_os_str().as_encoded_bytes().into());
     let cap = usize::try_from(cap).unwrap_or(1 << 30) / block::ALIGN * block::ALIGN;
-    Ok(Claim { file, path, cap, watched })
+    Ok(Claim { file, path, cap, capped_by, is_cramped, has_lost_workers, watched, folder_lock })
 }
 
-/// The path that the run should have, its series, and how all names in that series start.
-fn names(destination: &Destination, info: &RunInfo) -> (PathBuf, Vec<u8>, Vec<u8>) {
-    match destination {
-        Destination::Folder(folder) => {
-            let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-            let program = info.fact(fact::PROGRAM).replace(|c| !is_plain(c), "_");
-            let program = ringtape_format::text::prefix(&program, 128);
-            let name = format!("{program}.{}.{}.{EXTENSION}", info.pid, &info.id_text()[..8]);
-            (folder.join(name), program.into(), program.into())
-        }
-        Destination::File(pattern) => {
-            let stem = pattern.file_stem().unwrap_or_default().as_encoded_bytes();
-            let prefix = stem.split(|&byte| byte == b'%').next().unwrap_or_default();
-            let name = pattern.file_name().unwrap_or_default().as_encoded_bytes();
-            (with_pid(pattern, info.pid), name.into(), prefix.into())
-        }
-    }
+/// What a run's file is called if the user has not named it.
+fn chosen_name(info: &RunInfo) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    let program = info.fact(fact::PROGRAM).replace(|c| !is_plain(c), "_");
+    let program = ringtape_format::text::prefix(&program, 128);
+    format!("{program}.{}.{}.{EXTENSION}", info.pid, &info.id_text()[..8])
 }
 
-/// The most bytes for the whole series, and for the new file. A third leaves room for the first
-/// crash and the last run beside it.
-fn budget(limits: Limits, file_system: sys::FileSystem, path: &Path) -> Result<(u64, u64)> {
-    let least = limits.min_file_size;
-    let max_size = limits.max_size.unwrap_or_else(|| {
-        let memory = sys::memory_limit().map_or(u64::MAX, |limit| limit / 4);
-        let space = Some(file_system.size / 2).filter(|&half| half > 0).unwrap_or(u64::MAX);
-        let share = space.min(memory).min(LARGEST_DEFAULT);
-        share.max(limits.max_file_size.unwrap_or(least).saturating_mul(3))
+/// The files that the run `info` counts and may delete: in a trace folder all that ringtape has
+/// named, and at a path of the user's only the earlier runs at that path.
+fn runs_in_charge(destination: &Destination, folder: &Path, info: &RunInfo) -> Vec<Listing> {
+    let pattern = match destination {
+        Destination::File(pattern) => pattern.file_stem(),
+        Destination::Folder(_) => None,
+    };
+    let prefix = pattern.and_then(|it| it.as_encoded_bytes().split(|&byte| byte == b'%').next());
+    let mut runs = list(folder, prefix.unwrap_or_default()).unwrap_or_default();
+    runs.retain(|run| {
+        let is_included = match destination {
+            Destination::File(_) => run.info.fact(fact::SERIES) == info.fact(fact::SERIES),
+            Destination::Folder(_) => run.path.ends_with(chosen_name(&run.info)),
+        };
+        is_included && run.has_its_own_name()
     });
-    let cap = limits.max_file_size.unwrap_or((max_size / 3).max(least)).min(max_size);
-    if cap < least {
-        let setting = if max_size < least { "RINGTAPE_MAX_SIZE" } else { "RINGTAPE_MAX_FILE_SIZE" };
-        let problem =
-            format!("needs {} for one ring, and {setting} is {}", Bytes(least), Bytes(cap));
-        return Err(Error::new(path, problem).advise("raise that, or lower RINGTAPE_RING_SIZE"));
+    runs
+}
+
+/// How long the new file may get beside the others, and what sets that.
+fn cap_within(room: &Room<'_>, budget: Budget, folder: &Path) -> Result<(u64, CappedBy)> {
+    let of_program = budget.program.saturating_sub(room.own);
+    let left = of_program.min(budget.crowded_folder().saturating_sub(room.all));
+    let least = budget.limits.min_file_size;
+    match left {
+        _ if left >= budget.file => Ok((budget.file, budget.capped_by)),
+        _ if left >= budget.file / 2 => Ok((left.max(least), CappedBy::OtherTraces)),
+        // The last of the room goes to small files, so that late workers still get one.
+        _ if left >= least => Ok(((left / 8).max(least), CappedBy::OtherTraces)),
+        _ => {
+            let (whose, taken) =
+                if of_program < least { ("this program's", room.own) } else { ("all", room.all) };
+            let problem =
+                format!("has no room: {whose} live and kept traces take {}", Bytes(taken));
+            let advice =
+                "see `ringtape ls` and `ringtape clean --crashes`, or raise RINGTAPE_MAX_SIZE";
+            Err(Error::no_room(folder, problem).advise(advice))
+        }
     }
-    Ok((max_size, cap))
 }
 
 /// Frees `wanted` of a finished run, or chooses another path if a live one has it.
@@ -167,13 +182,4 @@ fn make_way(wanted: &Path, info: &RunInfo) -> Result<PathBuf> {
         fs::rename(wanted, with_run_id(wanted, &last, EXTENSION)).context("move aside", wanted)?;
     }
     Ok(wanted.to_owned())
-}
-
-/// Whether a file is still called what ringtape called it. A copy that someone saved is theirs.
-fn has_its_own_name(run: &Listing) -> bool {
-    run.info.facts.get(fact::RING_FILE).is_some_and(|made_at| {
-        let made_at = sys::path_from_bytes(made_at);
-        let names = [with_run_id(&made_at, &run.info, EXTENSION), made_at];
-        names.iter().any(|name| name.file_name() == run.path.file_name())
-    })
 }

@@ -1,20 +1,23 @@
 //! The trace folder: where ring files go, what they are called, and which of them stay.
 
+mod budget;
 mod claim;
+mod listing;
 pub mod retention;
+mod room;
 
-pub use claim::{Claim, Destination, Limits, claim, with_pid};
-
-use crate::{Context, Error, Result, ring_reader, sys};
-use ringtape_format::{
-    layout,
-    run::{EndingKind, RunInfo, fact},
-    wire::Reader,
+pub use {
+    budget::Limits,
+    claim::{Claim, Destination, claim, with_pid},
+    listing::{Listing, list},
 };
+
+use crate::{Context, Error, Result, sys};
+use ringtape_format::run::{RunInfo, fact};
 use std::{
     env,
     fs::{self, File},
-    io::{self, Read, Seek},
+    io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -120,55 +123,4 @@ pub fn find_ring_file(info: &RunInfo) -> Option<PathBuf> {
     let made_at = sys::path_from_bytes(info.facts.get(fact::RING_FILE)?);
     let places = [made_at.clone(), with_run_id(&made_at, info, EXTENSION)];
     places.into_iter().find(|path| Listing::read(path).is_ok_and(|found| found.info.id == info.id))
-}
-
-/// What a folder's listing says of one ring file.
-#[derive(Clone, Debug)]
-pub struct Listing {
-    /// Where it is.
-    pub path: PathBuf,
-    /// Its run.
-    pub info: RunInfo,
-    /// Its size in bytes.
-    pub size: u64,
-    /// Whether its program holds it.
-    pub alive: bool,
-    /// How the run said that it ended, and its exit status or signal.
-    pub ending: Option<(EndingKind, i32)>,
-}
-
-impl Listing {
-    /// Reads the header of a ring file, without mapping it.
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut file = sys::open_existing(path, false).context("open", path)?;
-        let (_, info) = ring_reader::read_description(&file, path)?;
-        let alive = sys::is_held(&file);
-        let size = file.metadata().context("examine", path)?.len();
-        let mut words = [0; 16];
-        let ending_at = layout::CONTROL.start + layout::control::ENDING * 8;
-        file.seek(io::SeekFrom::Start(ending_at as u64)).context("read", path)?;
-        file.read_exact(&mut words).context("read", path)?;
-        let mut words = Reader(&words);
-        let kind = words.u64().ok().and_then(EndingKind::from_code);
-        let ending = kind.zip(words.u32().ok().map(|code| code as i32));
-        Ok(Self { path: path.to_owned(), info, size, alive, ending })
-    }
-
-    /// Whether the run is over and did not end well.
-    pub fn crashed(&self) -> bool {
-        !self.alive && self.ending.is_none_or(|(kind, code)| !kind.is_clean() || code > 0)
-    }
-}
-
-/// The ring files in `folder` whose names start with `prefix`, oldest run first.
-pub fn list(folder: &Path, prefix: &[u8]) -> Result<Vec<Listing>> {
-    let is_candidate = |entry: &fs::DirEntry| {
-        entry.file_name().as_encoded_bytes().starts_with(prefix)
-            && entry.file_type().is_ok_and(|kind| kind.is_file())
-    };
-    let entries = fs::read_dir(folder).context("list", folder)?.flatten().filter(is_candidate);
-    let mut found: Vec<Listing> =
-        entries.filter_map(|entry| Listing::read(&entry.path()).ok()).collect();
-    found.sort_by_key(|listing| listing.info.start.wall);
-    Ok(found)
 }

@@ -1,68 +1,147 @@
-//! Which finished runs to delete.
+//! What finished runs are worth, and which are beyond their quotas.
 
 use super::Listing;
+use std::collections::HashMap;
 
-/// The runs of one series, oldest first, that must go so that at most `keep` finished ones stay
-/// and all take at most `max_size` bytes. Live runs never go.
-///
-/// The first crash of the latest series of crashes stays beside the `keep`, as it is the one that
-/// explains the rest. So does the first that recorded its ending, as a plain `SIGTERM` also counts as
-/// a crash. Only size removes those, and last.
-pub fn expired(runs: &[Listing], keep: usize, max_size: u64) -> Vec<&Listing> {
-    let finished: Vec<&Listing> = runs.iter().filter(|run| !run.alive).collect();
-    let end = finished.iter().rposition(|run| run.crashed()).map_or(0, |last| last + 1);
-    let start = finished[..end].iter().rposition(|run| !run.crashed()).map_or(0, |good| good + 1);
-    let first = (start < end).then_some(start);
-    let first_with_word = (start..end).find(|&at| finished[at].ending.is_some());
-    let newest = finished.len().checked_sub(1).filter(|_| keep > 0);
-    let worth =
-        |at: usize| [newest, first_with_word, first].iter().rposition(|&one| one == Some(at));
+/// How many finished workers a family keeps, and how many more that crashed.
+pub const MAX_WORKERS: usize = 256;
 
-    let mut order: Vec<usize> = (0..finished.len()).collect();
-    order.sort_by_key(|&at| worth(at));
-    let mut size = runs.iter().fold(0u64, |sum, run| sum.saturating_add(run.size));
-    order.retain(|&at| {
-        let is_surplus = worth(at).is_none() && finished.len() - at > keep;
-        let goes = is_surplus || size > max_size;
-        size -= if goes { finished[at].size.min(size) } else { 0 };
-        goes
-    });
-    order.into_iter().map(|at| finished[at]).collect()
+/// A process and all that were forked from it, oldest first. It counts as one run.
+pub struct Family<'a>(pub Vec<&'a Listing>);
+
+impl<'a> Family<'a> {
+    /// The families of `runs`, which are oldest first, in the same order.
+    pub fn all(runs: impl IntoIterator<Item = &'a Listing>) -> Vec<Self> {
+        let (mut families, mut places) = (Vec::new(), HashMap::new());
+        for run in runs {
+            let at = *places.entry(run.info.family()).or_insert(families.len());
+            if at == families.len() {
+                families.push(Self(Vec::new()));
+            }
+            families[at].0.push(run);
+        }
+        families
+    }
+
+    /// Whether any of its processes still records.
+    pub fn is_alive(&self) -> bool {
+        self.0.iter().any(|run| run.alive)
+    }
+
+    /// Whether a panic or a fatal signal ended any of them.
+    pub fn crashed(&self) -> bool {
+        self.0.iter().any(|run| run.crashed())
+    }
+
+    /// Whether all of them ended well.
+    pub fn is_clean(&self) -> bool {
+        self.0.iter().all(|run| !run.alive && !run.ended_badly())
+    }
+
+    /// The bytes of its files.
+    pub fn taken(&self) -> u64 {
+        self.0.iter().fold(0, |sum, run| sum.saturating_add(run.taken))
+    }
+
+    /// Each of its forked processes, as a run of its own.
+    pub fn workers(&self) -> Vec<Self> {
+        self.0.iter().filter(|run| run.info.is_forked()).map(|&run| Self(vec![run])).collect()
+    }
+}
+
+/// Why a finished run is kept. When room is short, the least worthy go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Worth {
+    /// It is not: its quota has newer runs.
+    Surplus,
+    /// It exited, or was killed.
+    Ordinary,
+    /// A panic or a fatal signal ended it.
+    Crash,
+    /// It is the newest run, and it failed or was killed.
+    LatestFailure,
+    /// It began the latest series of crashes, and usually explains the rest.
+    FirstCrash,
+    /// It is the newest crash.
+    LatestCrash,
+}
+
+/// The finished ones among one program's `runs`, the least worthy first, and among equals the
+/// oldest. Ordinary runs and crashes each have a quota of `keep`.
+pub fn ranked(mut runs: Vec<Family<'_>>, keep: usize) -> Vec<(Worth, Family<'_>)> {
+    runs.retain(|run| !run.is_alive());
+    let latest_crash = runs.iter().rposition(Family::crashed);
+    let first_crash = latest_crash
+        .map(|last| runs[..last].iter().rposition(|run| !run.crashed()).map_or(0, |at| at + 1));
+    let (count, mut newer, mut ranked) = (runs.len(), [0, 0], Vec::new());
+    for (at, run) in runs.into_iter().enumerate().rev() {
+        let newer = &mut newer[usize::from(run.crashed())];
+        let worth = match () {
+            _ if Some(at) == latest_crash => Worth::LatestCrash,
+            _ if Some(at) == first_crash => Worth::FirstCrash,
+            _ if *newer >= keep => Worth::Surplus,
+            _ if run.crashed() => Worth::Crash,
+            _ if at + 1 == count && !run.is_clean() => Worth::LatestFailure,
+            _ => Worth::Ordinary,
+        };
+        *newer += 1;
+        ranked.push((worth, run));
+    }
+    ranked.reverse();
+    ranked.sort_by_key(|&(worth, _)| worth);
+    ranked
+}
+
+/// The files of one program, oldest first, that are beyond the quotas.
+pub fn surplus(runs: &[Listing], keep: usize) -> Vec<&Listing> {
+    let families = Family::all(runs);
+    let live = families.iter().filter(|family| family.is_alive());
+    let workers = Vec::from_iter(live.flat_map(|family| ranked(family.workers(), MAX_WORKERS)));
+    let all = workers.into_iter().chain(ranked(families, keep));
+    all.filter(|&(worth, _)| worth == Worth::Surplus).flat_map(|(_, family)| family.0).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use ringtape_format::run::EndingKind;
+    use ringtape_format::run::{EndingKind, RunInfo};
 
-    /// One letter a run: exited, killed, signalled or live. Returns the positions of those that stay.
-    fn kept(history: &str, keep: usize, max_size: u64) -> Vec<usize> {
+    /// One letter a run: exited, killed, signalled or live.
+    fn history(letters: &str) -> Vec<Listing> {
         let run = |(at, letter): (usize, char)| Listing {
-            path: at.to_string().into(),
-            info: Default::default(),
+            path: Default::default(),
+            info: RunInfo { id: [at as u8; 16], pid: at as u32, ..RunInfo::default() },
             size: 1,
+            taken: 1,
             alive: letter == 'l',
             ending: [('e', (EndingKind::Exit, 0)), ('s', (EndingKind::Signal, 11))]
                 .into_iter()
                 .find_map(|(spelled, ending)| (spelled == letter).then_some(ending)),
+            is_trimmed: false,
+            drain_state: 0,
         };
-        let runs: Vec<Listing> = history.chars().enumerate().map(run).collect();
-        let gone = expired(&runs, keep, max_size);
-        (0..runs.len()).filter(|&at| gone.iter().all(|run| run.path != runs[at].path)).collect()
+        letters.chars().enumerate().map(run).collect()
+    }
+
+    fn kept(letters: &str, keep: usize) -> Vec<u32> {
+        let runs = history(letters);
+        let gone = Vec::from_iter(surplus(&runs, keep).iter().map(|run| run.info.pid));
+        (0..runs.len() as u32).filter(|pid| !gone.contains(pid)).collect()
     }
 
     #[test]
-    fn the_first_crash_outlives_the_count() {
-        assert_eq!(kept("eeeee", 2, 99), [3, 4]);
-        assert_eq!(kept("kekkkkk", 2, 99), [2, 5, 6]);
-        assert_eq!(kept("kkssssl", 1, 99), [0, 2, 5, 6]);
-        assert_eq!(kept("seeee", 2, 99), [0, 3, 4]);
+    fn crashes_have_a_quota_of_their_own_and_the_first_of_a_series_outlives_it() {
+        assert_eq!(kept("eeeee", 2), [3, 4]);
+        assert_eq!(kept("kekkkkk", 2), [5, 6]);
+        assert_eq!(kept("kskskkkkkk", 2), [1, 3, 8, 9]);
+        assert_eq!(kept("skssssl", 1), [1, 2, 5, 6]);
+        assert_eq!(kept("sssse", 0), [0, 3]);
     }
 
     #[test]
-    fn size_takes_the_least_useful_first_and_never_a_live_run() {
-        assert_eq!(kept("lkkkk", 5, 3), [0, 1, 4]);
-        assert_eq!(kept("lkkkk", 5, 2), [0, 1]);
-        assert_eq!(kept("lkkkl", 5, 0), [0, 4]);
+    fn the_least_useful_run_comes_first_and_a_live_one_never() {
+        let runs = history("lekssssk");
+        let order = ranked(Family::all(&runs), 5).into_iter().map(|(_, run)| run.0[0].info.pid);
+        assert_eq!(Vec::from_iter(order), [1, 2, 4, 5, 7, 3, 6]);
     }
 }

@@ -105,6 +105,8 @@ pub struct MemoryUse {
 pub enum Clock {
     /// Never steps.
     Monotonic,
+    /// As `Monotonic`, but only good to a few milliseconds, and several times quicker to read.
+    Coarse,
     /// Since 1970.
     Wall,
     /// CPU time of the whole process.

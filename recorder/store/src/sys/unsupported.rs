@@ -27,6 +27,8 @@ fn unsupported<T>() -> io::Result<T> {
 absent! {
     pub fn owner(&Metadata) -> u32 = 0;
     pub fn file_id(&Metadata) -> (u64, u64) = (0, 0);
+    pub fn allocated(&Metadata) -> u64 = u64::MAX;
+    pub fn punch_hole(&File, std::ops::Range<usize>) -> io::Result<()> = unsupported();
     pub fn copy_to_high_number(&File) -> io::Result<File> = unsupported();
     pub fn file_size_limit() -> u64 = u64::MAX;
     pub fn reserve(&File, std::ops::Range<usize>) -> io::Result<()> = unsupported();
@@ -42,6 +44,7 @@ absent! {
     pub fn write_back(&[AtomicU64]) -> io::Result<()> = unsupported();
     pub fn user_id() -> u32 = 0;
     pub fn is_privileged() -> bool = false;
+    pub fn executable() -> PathBuf = PathBuf::new();
     pub fn host_name() -> Vec<u8> = Vec::new();
     pub fn random_id() -> io::Result<[u8; 16]> = unsupported();
     pub fn memory_limit() -> Option<u64> = None;
@@ -90,7 +93,7 @@ pub fn write_stderr(bytes: &[u8]) {
 pub fn now(clock: Clock) -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     match clock {
-        Clock::Monotonic => START.elapsed().as_nanos() as u64,
+        Clock::Monotonic | Clock::Coarse => START.elapsed().as_nanos() as u64,
         Clock::Wall => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         Clock::Cpu => 0,
     }

@@ -43,6 +43,28 @@ pub fn file_id(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+/// The bytes that a file takes from its file system.
+pub fn allocated(metadata: &Metadata) -> u64 {
+    metadata.blocks().saturating_mul(512)
+}
+
+/// Frees the space behind `bytes` of `file`, which read as zeros from then on.
+pub fn punch_hole(file: &File, bytes: Range<usize>) -> io::Result<()> {
+    let (fd, start, len) = (file.as_raw_fd(), bytes.start as _, bytes.len() as _);
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    return check(unsafe {
+        libc::fallocate(fd, libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, start, len)
+    });
+    #[cfg(not(target_os = "linux"))]
+    {
+        let hole =
+            libc::fpunchhole_t { fp_flags: 0, reserved: 0, fp_offset: start, fp_length: len };
+        // SAFETY: it only reads `hole`.
+        check(unsafe { libc::fcntl(fd, libc::F_PUNCHHOLE, &hole) })
+    }
+}
+
 /// The path that these bytes spell.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()

@@ -1,13 +1,17 @@
 //! The process, its clocks and its life.
 
 use crate::sys::{Clock, MemoryUse};
-use std::{ffi::CStr, mem::MaybeUninit, sync::OnceLock};
+use std::{ffi::CStr, mem::MaybeUninit, path::PathBuf, sync::OnceLock};
 
 /// Reads a clock, in nanoseconds. Only [`Clock::Cpu`] needs a system call.
 #[inline]
 pub fn now(clock: Clock) -> u64 {
     let id = match clock {
         Clock::Monotonic => libc::CLOCK_MONOTONIC,
+        #[cfg(target_os = "linux")]
+        Clock::Coarse => libc::CLOCK_MONOTONIC_COARSE,
+        #[cfg(not(target_os = "linux"))]
+        Clock::Coarse => libc::CLOCK_MONOTONIC,
         Clock::Wall => libc::CLOCK_REALTIME,
         Clock::Cpu => libc::CLOCK_PROCESS_CPUTIME_ID,
     };
@@ -51,6 +55,13 @@ pub fn is_privileged() -> bool {
     unsafe {
         libc::issetugid() != 0
     }
+}
+
+/// The path that the program's own file had, even if it has been deleted or replaced since.
+pub fn executable() -> PathBuf {
+    let path = std::env::current_exe().unwrap_or_default();
+    let path = path.as_os_str().as_encoded_bytes();
+    super::path_from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path))
 }
 
 /// The host's name.
