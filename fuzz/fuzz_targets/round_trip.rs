@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-#[derive(Arbitrary, Debug, ringtape::Record)]
+#[derive(Arbitrary, ringtape::Record)]
 enum Tree {
     Leaf,
     Text(String, Option<char>),

@@ -9,7 +9,7 @@ use std::{collections::HashMap, error::Error, sync::mpsc::sync_channel, thread};
 /// Each with how many of its latest prices the check looks at.
 const SYMBOLS: [(&str, usize); 4] = [("ACME", 20), ("BOLT", 20), ("CRUX", 5000), ("DYNE", 200)];
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 enum Reason {
     TooLarge,
     OddLot,

@@ -4,7 +4,7 @@
 use ringtape::{Record, context, debug, debug_counter, row};
 use std::process::ExitCode;
 
-#[derive(Clone, Copy, Debug, Record)]
+#[derive(Clone, Copy, Record)]
 enum Step {
     Add(i64),
     Multiply(i64),

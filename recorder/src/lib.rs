@@ -93,19 +93,20 @@ pub use {
     value::{Record, debug, display},
 };
 
-/// Lets a struct or an enum be recorded as bytes, and printed under `{:?}` as `derive(Debug)` would.
+/// Lets a struct or an enum be recorded as bytes, and gives it a `Debug` that prints the same.
 ///
-/// Under `{}` its own `Display` formats it at the call. `{:?}` does not use a `Debug` that was written
-/// by hand: a field that one hides must be skipped here too.
+/// So a skipped field is hidden wherever the value is printed, and the type needs no `derive(Debug)`.
+/// A type with a `Debug` of its own cannot derive this, and is formatted by that at the call. Under
+/// `{}` its `Display` formats it at the call.
 ///
 /// | attribute | on | effect |
 /// |---|---|---|
-/// | `#[record(skip)]` | a field | it is left out |
+/// | `#[record(skip)]` | a field | it is left out, of `Debug` too |
 /// | `#[record(debug)]` | a field | it is formatted at the call, with its `Debug` |
 /// | `#[record(crate = path)]` | the type | names this crate, if it has been renamed |
 ///
 /// ```
-/// #[derive(Debug, ringtape::Record)]
+/// #[derive(ringtape::Record)]
 /// struct Order {
 ///     id: u64,
 ///     #[record(skip)]

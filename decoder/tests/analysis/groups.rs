@@ -4,7 +4,7 @@ use crate::{support::*, *};
 use ringtape::{Record, async_span, histogram, info, span, totals::Histogram, warn};
 use serde_json::json;
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 enum Reason {
     Late,
     Limit(u32),

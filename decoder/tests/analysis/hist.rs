@@ -72,9 +72,9 @@ fn names_are_found_as_people_type_them() {
 
 #[test]
 fn any_numeric_field_has_a_distribution() {
-    #[derive(Debug, Record)]
+    #[derive(Record)]
     struct Price(u32);
-    #[derive(Debug, Record)]
+    #[derive(Record)]
     struct Order {
         price: Price,
         limit: Option<u16>,

@@ -11,7 +11,7 @@ use std::{
 
 const LARGE_RING: (&str, &str) = ("RINGTAPE_RING_SIZE", "4M");
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Order {
     size: u32,
 }

@@ -4,7 +4,7 @@ use crate::{common::*, support::*};
 use ringtape::{Record, async_span, context, count, debug, gauge, histogram, info, span};
 use std::{fs, net::SocketAddr, os::unix::fs::PermissionsExt, thread, time::Duration};
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 enum Shape {
     Point,
     Circle { radius: f32 },

@@ -7,7 +7,7 @@ use ringtape::{
 };
 use std::{env, sync::mpsc, thread, time::Duration};
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 struct Order {
     id: u64,
     symbol: &'static str,

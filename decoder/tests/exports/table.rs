@@ -28,7 +28,7 @@ fn fields(row: &Row) -> Vec<String> {
 
 #[test]
 fn fields_go_in_the_map_of_their_type() {
-    #[derive(Debug, ringtape::Record)]
+    #[derive(ringtape::Record)]
     enum Side {
         Buy,
     }

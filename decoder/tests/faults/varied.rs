@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 enum Shape {
     Dot,
     Line { points: Vec<(i32, f32)> },

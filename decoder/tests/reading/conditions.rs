@@ -4,22 +4,22 @@ use crate::{support::*, *};
 use ringtape::{Bytes, Record, Si, async_span, context, info, row, span};
 use std::{net::SocketAddr, path::Path, thread::sleep, time::Duration};
 
-#[derive(Record, Debug, Clone, Copy)]
+#[derive(Record, Clone, Copy)]
 enum Side {
     Buy,
     Sell,
 }
 
-#[derive(Record, Debug)]
+#[derive(Record)]
 enum Price {
     Market,
     Limit { cents: u32 },
 }
 
-#[derive(Record, Debug)]
+#[derive(Record)]
 struct Id(u64);
 
-#[derive(Record, Debug)]
+#[derive(Record)]
 struct Order {
     notes: Vec<String>,
     id: Id,

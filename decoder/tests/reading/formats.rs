@@ -5,14 +5,14 @@ use ringtape::{context, info, trace_req, warn};
 use serde_json::json;
 use std::{io::Read, process::Stdio, time::Duration};
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 struct Order {
     id: u64,
     side: Side,
     limit: Option<f64>,
 }
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 enum Side {
     Buy,
     Sell { short: bool },

@@ -7,7 +7,7 @@ use ringtape_decoder::{
 };
 use std::{fs, io, time::Duration};
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 struct Fill {
     price: Option<f64>,
 }

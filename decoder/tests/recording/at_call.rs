@@ -12,7 +12,7 @@ use std::{
     task::{Context, Waker},
 };
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Price(u32);
 
 impl Display for Price {

@@ -5,7 +5,7 @@ use ringtape::{Level, info};
 use serde_json::json;
 use std::net::Ipv4Addr;
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 struct Frame {
     len: u16,
 }

@@ -60,7 +60,7 @@ where
     exponential(value, random);
 }
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Order<'a, T, const N: usize> {
     id: u64,
     r#type: &'a str,
@@ -70,7 +70,7 @@ struct Order<'a, T, const N: usize> {
     extra: BTreeMap<u8, T>,
 }
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 enum Shape<I: Iterator<Item: Debug>> {
     Point,
     Pair(i8, I::Item),
@@ -78,7 +78,7 @@ enum Shape<I: Iterator<Item: Debug>> {
     Empty {},
 }
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Nothing;
 
 impl Iterator for Nothing {
@@ -89,7 +89,7 @@ impl Iterator for Nothing {
     }
 }
 
-#[derive(Clone, Copy, Debug, Record)]
+#[derive(Clone, Copy, Record)]
 #[repr(C, packed)]
 struct Packed(u8, u64);
 
@@ -110,7 +110,7 @@ macro_rules! foreign_traits {
 
 foreign_traits!(Debug Display LowerHex UpperHex Octal Binary LowerExp UpperExp Pointer);
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Price(f64);
 
 impl Display for Price {

@@ -22,6 +22,7 @@ mod kill;
 mod labels;
 mod limited;
 mod ordering;
+mod secrets;
 mod settings;
 mod severe;
 mod spans;

@@ -18,7 +18,7 @@ use std::{
 
 use ringtape as renamed;
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Order<'a, T> {
     id: T,
     venue: &'a str,
@@ -26,7 +26,7 @@ struct Order<'a, T> {
     range: std::ops::Range<u8>,
 }
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 #[record(crate = renamed)]
 enum Side {
     Buy,
@@ -34,7 +34,7 @@ enum Side {
     Cross { price: f64 },
 }
 
-#[derive(Debug, Record)]
+#[derive(Record)]
 struct Login {
     user: u32,
     #[record(skip)]

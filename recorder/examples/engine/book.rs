@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 /// Cancelled orders stay in their queues until there are this many.
 const MAX_CANCELLED: usize = 500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Record)]
+#[derive(Clone, Copy, PartialEq, Record)]
 pub enum Side {
     Buy,
     Sell,
 }
 
-#[derive(Clone, Copy, Debug, Record)]
+#[derive(Clone, Copy, Record)]
 pub struct Order {
     pub id: u64,
     pub side: Side,

@@ -1,4 +1,4 @@
-//! `#[derive(Record)]`.
+//! `#[derive(Record)]`. It writes `Debug` too, from the same fields, so that the two cannot differ.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -58,7 +58,10 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
             false => quote!(#pattern => #out.variant(#index, #count, #fields)),
         }
     });
-    let generics = with_bounds(&input.generics, &shapes, &root);
+    let debug = derive_debug(&input, &shapes);
+    let bound =
+        |field: &Field<'_>| if field.is_debug { debug_trait() } else { quote!(#root::Record) };
+    let generics = with_bounds(&input.generics, &shapes, bound);
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let fields = || shapes.iter().flat_map(|shape| &shape.fields);
     let refusals = fields().map(|Field { field_type, is_debug, .. }| match is_debug {
@@ -69,6 +72,8 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
         || quote!(impl #parameters #root::__private::FormatsAtCall for #name #arguments #bounds {}),
     );
     Ok(quote! {
+        #debug
+
         #formats
 
         #[automatically_derived]
@@ -92,6 +97,25 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
             }
         }
     })
+}
+
+fn debug_trait() -> TokenStream {
+    quote!(::core::fmt::Debug)
+}
+
+fn derive_debug(input: &DeriveInput, shapes: &[Shape<'_>]) -> TokenStream {
+    let (name, debug, out) = (&input.ident, debug_trait(), Ident::new("out", Span::mixed_site()));
+    let generics = with_bounds(&input.generics, shapes, |_| debug_trait());
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    let arms = shapes.iter().map(|shape| shape.debug(&out, is_packed(&input.attrs)));
+    quote! {
+        #[automatically_derived]
+        impl #parameters #debug for #name #arguments #bounds {
+            fn fmt(&self, #out: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                match *self { #(#arms,)* }
+            }
+        }
+    }
 }
 
 fn for_each_option(
@@ -149,29 +173,55 @@ impl<'a> Shape<'a> {
         quote!(#name, &[#(#fields),*])
     }
 
-    /// A pattern, and a closure that writes the fields that it binds.
-    fn encode(&self, root: &Path, out: &Ident, is_packed: bool) -> (TokenStream, TokenStream) {
+    /// A pattern that binds its fields, and what makes each variable a reference.
+    fn pattern(&self, is_packed: bool) -> (TokenStream, Option<TokenStream>) {
         let (binding, borrow) =
             if is_packed { (None, Some(quote!(&))) } else { (Some(quote!(ref)), None) };
         let bound = self
             .fields
             .iter()
             .map(|Field { member, variable, .. }| quote!(#member: #binding #variable));
+        let path = &self.path;
+        (quote!(#path { #(#bound,)* .. }), borrow)
+    }
+
+    /// The arm that prints it as a reader prints its record.
+    fn debug(&self, out: &Ident, is_packed: bool) -> TokenStream {
+        let ((pattern, borrow), name) = (self.pattern(is_packed), &self.name);
+        let is_named = self.fields.iter().any(|field| matches!(field.member, Member::Named(_)));
+        let start = if is_named { quote!(debug_struct) } else { quote!(debug_tuple) };
+        // The second `&` lets a last field be unsized.
+        let fields = self.fields.iter().map(|Field { member, variable, .. }| match member {
+            Member::Named(key) => {
+                let key = key.unraw().to_string();
+                quote!(.field(#key, & #borrow #variable))
+            }
+            Member::Unnamed(_) => quote!(.field(& #borrow #variable)),
+        });
+        quote!(#pattern => #out.#start(#name) #(#fields)* .finish())
+    }
+
+    /// A pattern, and a closure that writes the fields that it binds.
+    fn encode(&self, root: &Path, out: &Ident, is_packed: bool) -> (TokenStream, TokenStream) {
+        let (pattern, borrow) = self.pattern(is_packed);
         let writes =
             self.fields.iter().map(|Field { variable, field_type, is_debug, .. }| match is_debug {
                 true => quote!(#root::Record::encode(&#root::debug(#borrow #variable), #out)),
                 false => quote!(<#field_type as #root::Record>::encode(#borrow #variable, #out)),
             });
-        let path = &self.path;
         let parameter = if self.fields.is_empty() { quote!(_) } else { quote!(#out) };
         let body = quote!(|#parameter| { #(#writes?;)* ::core::result::Result::Ok(()) });
-        (quote!(#path { #(#bound,)* .. }), body)
+        (pattern, body)
     }
 }
 
 /// Bounds the parameters, and their associated types, that recorded fields are made of. Bounding
 /// the fields' own types would send the compiler round in circles on a recursive type.
-fn with_bounds(generics: &Generics, shapes: &[Shape<'_>], root: &Path) -> Generics {
+fn with_bounds(
+    generics: &Generics,
+    shapes: &[Shape<'_>],
+    bound: impl Fn(&Field<'_>) -> TokenStream,
+) -> Generics {
     struct Finder<'a> {
         generics: &'a Generics,
         found: Vec<&'a TypePath>,
@@ -193,7 +243,7 @@ fn with_bounds(generics: &Generics, shapes: &[Shape<'_>], root: &Path) -> Generi
     for field in shapes.iter().flat_map(|shape| &shape.fields) {
         let mut finder = Finder { generics, found: Vec::new() };
         finder.visit_type(field.field_type);
-        let bound = if field.is_debug { quote!(::core::fmt::Debug) } else { quote!(#root::Record) };
+        let bound = bound(field);
         let predicates =
             finder.found.iter().map(|path| -> WherePredicate { parse_quote!(#path: #bound) });
         bounded.make_where_clause().predicates.extend(predicates);

@@ -1,6 +1,6 @@
 use std::fmt;
 
-#[derive(Debug, ringtape::Record)]
+#[derive(ringtape::Record)]
 struct Price(u32);
 
 impl fmt::Display for Price {
