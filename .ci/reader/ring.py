@@ -130,8 +130,8 @@ class Metric(NamedTuple):
 
 class Ring:
     def __init__(self, data: bytes) -> None:
-        if data[:8] != b"RINGTAPE" or uint(data, 8, 4) != 1:
-            raise ValueError("not a ring file of version 1")
+        if data[:8] != b"RINGTAPE" or uint(data, 8, 4) not in (1, 2):
+            raise ValueError("not a ring file of version 1 or 2")
         src = Cursor(data[8192 : 8192 + uint(data, 12, 4)])
         self.id, self.pid, anchors = src.take(16), src.packed(), [anchor_at(src.take(24), 0)]
         self.facts = {src.text(): src.blob() for _ in range(src.packed())}

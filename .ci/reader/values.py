@@ -53,11 +53,25 @@ class Cursor:
     def text(self) -> str:
         return self.blob().decode()
 
-    def run(self) -> tuple[bytes, bool]:
+    def head(self) -> tuple[int, tuple[int, int] | None]:
+        """The head of a run or a sequence, and the place and the size of its gap."""
         head = self.uint(2)
+        if head < 0xC000:
+            return head, None
+        gap = head & 0x3FFF, self.packed()
+        return self.uint(2), gap
+
+    def run(self, is_text: bool = False) -> tuple[bytes, bool]:
+        """Text gets the mark of its gap. Any other run ends at that."""
+        head, gap = self.head()
         taken = self.up_to(head & 0x7FFF)
         # With bit 15 set, the head exceeds any length too.
-        return taken, len(taken) < head
+        cut = len(taken) < head
+        if gap is None or gap[0] > len(taken):
+            return taken, cut
+        at, gone = gap
+        mark = f"…[{gone} byte{'s' * (gone != 1)} cut]…".encode()
+        return (taken[:at] + mark + taken[at:], cut) if is_text else (taken[:at], True)
 
 
 def uint(data: bytes, offset: int, size: int = 8) -> int:
@@ -105,13 +119,16 @@ def read_value(src: Cursor, kind: Type) -> Value | None:
     tag = kind.tag
     try:
         if tag == 64:
-            head = src.uint(2)
+            head, gap = src.head()
             items: list[Value | None] = []
             while len(items) < head & 0x7FFF and (src.more() or kind.parts[0].tag == 0):
                 if (item := read_value(src, kind.parts[0])) is None:
                     break
                 items.append(item)
-            return Value(tag, items, len(items) < head)
+            cut = len(items) < head
+            if gap is not None and gap[0] <= len(items):
+                items.insert(gap[0], Value(17, f"…[{gap[1]} cut]…"))
+            return Value(tag, items, cut)
         if tag == 65:
             return Value(tag, ("", [("", read_value(src, part)) for part in kind.parts]))
         if tag in (66, 67):
@@ -146,10 +163,10 @@ def read_leaf(src: Cursor, tag: int) -> Value:
         case 14 | 24:
             return Value(tag, struct.unpack("<d", src.take(8))[0])
         case 15 | 17:
-            raw, cut = src.run()
+            raw, cut = src.run(is_text=True)
             return Value(tag, raw.decode(errors="ignore" if cut else "strict"), cut)
         case 16 | 27 | 28:
-            return Value(tag, *src.run())
+            return Value(tag, *src.run(is_text=tag == 16))
         case 18:
             return Value(tag, src.packed() * 10**9 + src.uint(4))
         case 19 | 20:

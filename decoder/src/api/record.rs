@@ -233,7 +233,7 @@ impl Value {
     fn of(value: &value::Value<'_>) -> Self {
         use value::Value as Read;
         match *value {
-            Read::Missing => Self::Missing,
+            Read::Missing | Read::Gap(_) => Self::Missing,
             Read::Bool(value) => Self::Bool(value),
             Read::Unsigned(value) | Read::Bytes(value) => Self::Unsigned(value.into()),
             Read::U128(value) => Self::Unsigned(value),
@@ -242,9 +242,7 @@ impl Value {
             Read::F32(value) => Self::Float(value.into()),
             Read::F64(value) | Read::Si(value) => Self::Float(value),
             Read::Duration(value) => Self::Duration(value),
-            Read::Sequence(value::MaybeCut { ref part, cut }) => {
-                Self::List(part.iter().map(Self::of).chain(cut.then_some(Self::Missing)).collect())
-            }
+            Read::Sequence(ref kept) => Self::List(kept.marked().map(|it| Self::of(&it)).collect()),
             Read::Tuple(ref all) => Self::List(all.iter().map(Self::of).collect()),
             Read::Struct(shape, ref all) | Read::Enum(shape, ref all) => {
                 let names = shape.fields.iter().map(|(name, _)| name.clone());

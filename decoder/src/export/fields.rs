@@ -71,7 +71,7 @@ impl Flattener {
             Value::Duration(value) => Scalar::Int(value.as_nanos().min(u64::MAX.into()) as i128),
             Value::F32(value) => Scalar::Float((*value).into()),
             Value::F64(value) | Value::Si(value) => Scalar::Float(*value),
-            Value::Str(kept) | Value::Text(kept) if !kept.cut => Scalar::Text(kept.part),
+            Value::Str(kept) | Value::Text(kept) if kept.is_whole() => Scalar::Text(kept.part),
             Value::Enum(shape, parts) | Value::Struct(shape, parts) if parts.is_empty() => {
                 if shape.name == "None" {
                     return;

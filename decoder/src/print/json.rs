@@ -4,11 +4,14 @@ use crate::{source::Run, stream::text_of};
 use ringtape_format::{
     print::MAX_MESSAGE,
     schema::Variant,
-    text::{self, CUT_MARK},
+    text,
     value::{Value, frames},
 };
-use serde::{Serialize, Serializer};
-use std::io::{self, Write};
+use serde::{Serialize, Serializer, ser::SerializeSeq};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
 /// Writes any value on one line, and a newline.
 pub fn line(out: &mut (impl Write + ?Sized), value: &impl Serialize) -> io::Result<()> {
@@ -92,16 +95,19 @@ impl Serialize for Json<'_> {
                 Ok(nanos) => to.serialize_u64(nanos),
                 Err(_) => to.collect_str(&value.as_nanos()),
             },
-            Value::Str(kept) | Value::Text(kept) if !kept.cut => to.serialize_str(kept.part),
+            Value::Str(kept) | Value::Text(kept) if kept.is_whole() => to.serialize_str(kept.part),
             Value::Backtrace(kept) => {
                 to.collect_seq(frames(kept.part).flat_map(|it| run.describe(it)))
             }
             Value::Sequence(kept) => {
-                let mark =
-                    Value::Text(ringtape_format::value::MaybeCut { part: CUT_MARK, cut: false });
-                to.collect_seq(
-                    kept.part.iter().chain(kept.cut.then_some(&mark)).map(|it| Json(it, run)),
-                )
+                let mut list = to.serialize_seq(None)?;
+                for element in kept.marked() {
+                    match element {
+                        Cow::Borrowed(value) => list.serialize_element(&Json(value, run)),
+                        Cow::Owned(mark) => list.serialize_element(&text_of(&mark)),
+                    }?;
+                }
+                list.end()
             }
             Value::Tuple(all) => to.collect_seq(all.iter().map(|it| Json(it, run))),
             Value::Struct(shape, all) => Parts(shape, all, run).serialize(to),

@@ -58,8 +58,7 @@ pub fn print(
         let origin = has_origin.then(|| (stamps.text(record.time), record.thread_label()));
         let mut cells = vec![Value::Missing; columns.len()];
         if let Some((time, thread)) = &origin {
-            [cells[0], cells[2]] =
-                [time, thread].map(|part| Value::Str(MaybeCut { part, cut: false }));
+            [cells[0], cells[2]] = [time, thread].map(|part| Value::Str(MaybeCut::whole(part)));
             cells[1] = Value::Unsigned(record.run.info.pid.into());
         }
         places.iter().zip(record.values()).for_each(|(&at, value)| cells[at] = value);

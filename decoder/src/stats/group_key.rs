@@ -51,9 +51,9 @@ impl<'a> GroupKey<'a> {
             Value::F32(value) => float(value.to_string().parse().unwrap_or(value.into())),
             Value::Duration(time) => Self::Time(time),
             Value::Bytes(size) => Self::Size(size),
-            Value::Str(MaybeCut { part, cut: false }) => Self::Text(part.into()),
+            Value::Str(MaybeCut { part, cut: false, gap: None }) => Self::Text(part.into()),
             // An integer that was formatted at the call belongs with those that were not.
-            Value::Text(MaybeCut { part, cut: false }) => {
+            Value::Text(MaybeCut { part, cut: false, gap: None }) => {
                 let number = part.parse().ok().filter(|it: &i128| it.to_string() == part);
                 number.map_or(Self::Text(part.into()), Self::Integer)
             }

@@ -21,7 +21,7 @@ pub(super) fn label_name(key: &str) -> &str {
 /// Whether a condition holds for the label that it names. `None` if there is no such label.
 pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Option<bool> {
     let (_, part) = labels.iter().find(|label| label.0 == label_name(condition.field()))?;
-    Some(condition.holds_for(&Value::Text(MaybeCut { part, cut: false })) == Some(true))
+    Some(condition.holds_for(&Value::Text(MaybeCut::whole(part))) == Some(true))
 }
 
 /// Narrows a selection to the labels in a name that was typed as `match{venue=XNYS}`.

@@ -57,7 +57,7 @@ impl<'t> Wait<'t> {
         let text = |name| field(site, name, payload).map(|value| text_of(&value));
         let holder = number(site, locks::HOLDER_TID, payload).filter(|&tid| tid != 0).map(|tid| {
             let name = match field(site, locks::HOLDER, payload) {
-                Some(Value::Str(name)) if !name.cut => Some(name.part.to_owned()),
+                Some(Value::Str(name)) if name.is_whole() => Some(name.part.to_owned()),
                 _ => run
                     .thread_by_tid(tid as u32)
                     .map(ThreadLog::label)

@@ -216,19 +216,21 @@ impl Condition {
             _ => {
                 let (text, cut) = (text_of(value), value.is_cut());
                 let part = if cut { text.split('…').next().unwrap_or_default() } else { &text };
-                return self.holds_for_text(MaybeCut { part, cut }, false);
+                return self.holds_for_text(MaybeCut { part, cut, gap: None }, false);
             }
         })
     }
 
     /// Text that `is_formatted` may have been a number or a time before the program printed it.
     fn holds_for_text(&self, text: MaybeCut<&str>, is_formatted: bool) -> Option<bool> {
-        let (MaybeCut { part, cut }, operand) = (text, &self.operand);
+        let (part, end) = text.part.split_at(text.gap_at(text.part.len()));
+        let (cut, operand) = (!text.is_whole(), &self.operand);
         let bare = if is_formatted { operand::bare(part) } else { part };
         match &self.test {
             Test::Matches(pattern) => {
                 let matches = |text: &str| pattern.is_match(text.as_bytes());
                 let is_match = matches(part) || bare.len() < part.len() && matches(bare);
+                let is_match = is_match || !end.is_empty() && matches(end);
                 (is_match || !cut).then_some(is_match != self.is_negated)
             }
             Test::Equal if cut => {

@@ -2,10 +2,11 @@
 
 use ringtape_format::{
     catalog::{SKIPPED, Site},
+    cut::Head,
     print::write_value,
     schema::{Leaf, MAX_NESTING, Part, Type, TypeId, Types, Variant, tag_len},
     spec::Spec,
-    value::{CUT, MAX_VALUES, Value, Values, read_leaf},
+    value::{MAX_VALUES, Value, Values, read_leaf},
     wire::Reader,
 };
 
@@ -205,8 +206,8 @@ impl<'t> FieldReader<'t> {
                     continue;
                 }
                 (&Type::Sequence(element), [name, rest @ ..]) => {
-                    let count = inner.u16().ok()? & !CUT;
-                    let index = name.parse().ok().filter(|&index| index < count)?;
+                    let head = Head::read(&mut inner).ok()?;
+                    let index = name.parse().ok().filter(|&it| it < head.gap_at(head.part))?;
                     reader = (0..index).try_fold(inner, |reader, _| skip(reader, element))?;
                     (id, path) = (element, rest);
                     continue;
@@ -249,7 +250,8 @@ impl<'t> FieldReader<'t> {
                 return Some(reader);
             }
             &Type::Sequence(element) => {
-                return (0..reader.u16().ok()? & !CUT).try_fold(reader, |it, _| skip(it, element));
+                let count = Head::read(&mut reader).ok()?.part;
+                return (0..count).try_fold(reader, |it, _| skip(it, element));
             }
             Type::Tuple(ids) => return ids.iter().copied().try_fold(reader, skip),
             Type::Struct(shape) => shape,
@@ -264,7 +266,7 @@ fn skip_part(part: Part, reader: &mut Reader<'_>) -> Option<()> {
     let len = match part {
         Part::Fixed(len) => len.into(),
         Part::Packed => reader.u8().ok()?.into(),
-        Part::Run => (reader.u16().ok()? & !CUT).into(),
+        Part::Run => Head::read(reader).ok()?.part,
     };
     reader.take(len).ok().map(drop)
 }

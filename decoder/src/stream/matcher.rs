@@ -149,13 +149,14 @@ impl<'t> SiteTests<'t> {
             && self.grep.as_ref().is_none_or(|(it, run)| it.matches_values(run, self.site, payload))
     }
 
-    /// Whether the start of a scope's values shows that it fails. All records of a scope that
-    /// nests have that start, so they get one verdict. The end of an async span has no values.
+    /// Whether a scope's values show that it fails. All records of a scope must get one verdict, so
+    /// values that are shortened when they are restated get none, nor do an async span's, whose
+    /// end has no values.
     #[inline(never)]
     pub fn rule_out(&self, payload: &[u8]) -> bool {
-        let start = &payload[..payload.len().min(KEPT_PAYLOAD)];
         self.site.kind != SiteKind::AsyncSpan
-            && self.fields.iter().any(|(field, it)| holds(field, it, start) == Some(false))
+            && payload.len() < KEPT_PAYLOAD
+            && self.fields.iter().any(|(field, it)| holds(field, it, payload) == Some(false))
     }
 
     /// Whether an event or a whole scope passes. A span that never ended has no duration to compare.

@@ -110,9 +110,9 @@ fn archives_can_be_joined_and_a_newer_one_is_refused() {
     let ((folder, mut bytes), (_, other)) = (sample_archive(&counter), sample_archive(&counter));
     let (numbers, is_damaged) = read(&folder, &[&bytes[..], &other].concat()).unwrap();
     assert_eq!((numbers.len(), is_damaged), (80, false));
-    bytes[frame::MAGIC.len()] = 2;
+    bytes[frame::MAGIC.len()] = 3;
     fs::write(folder.join(OUT), bytes).unwrap();
-    assert!(folder.ringtape(&["cat", OUT]).exited(2).stderr.contains("newer format version 2"));
+    assert!(folder.ringtape(&["cat", OUT]).exited(2).stderr.contains("newer format version 3"));
 }
 
 /// A snapshot of one batch that compresses a thousandfold and more.

@@ -86,7 +86,7 @@ fn only_an_error_of_the_program_inside_an_io_error_is_formatted() {
     let events = folder.json(&["cat"]);
     assert_eq!(events[1]["fields"]["map"], json!([[1, {"start": 2, "end": 3}]]));
     let long = events[300]["message"].as_str().unwrap();
-    assert!(long.starts_with("long={0: 0, 1: 1, ") && long.ends_with(", …[cut]}"), "{long}");
+    assert!(long.starts_with("long={0: 0, 1: 1, ") && long.ends_with(" cut]…}"), "{long}");
     assert_eq!(folder.json(&["cat", "--where", "system~No such file"]).len(), 200);
 }
 
@@ -116,7 +116,7 @@ fn a_value_is_formatted_once_even_if_it_is_cut() {
     for message in messages {
         let kept = ["é", "b", "c"].map(|letter| message.matches(letter).count() * letter.len());
         assert!(kept.iter().all(|len| (1300..1400).contains(len)), "{kept:?}");
-        assert_eq!(message.matches(ringtape_format::text::CUT_MARK).count(), 3);
+        assert_eq!(message.matches(" bytes cut]…").count(), 3);
         assert!(message.contains("7 c"), "{message}");
     }
 }

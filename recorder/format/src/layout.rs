@@ -14,8 +14,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// How a ring file starts.
 pub const MAGIC: [u8; 8] = *b"RINGTAPE";
-/// The version of the format, for ring files and archives alike.
-pub const VERSION: u32 = 1;
+/// The version of the format, for ring files and archives alike. It only adds to earlier versions,
+/// so one reader takes them all.
+pub const VERSION: u32 = 2;
 
 /// Where the [`control`] words lie.
 pub const CONTROL: Range<usize> = 4 << 10..8 << 10;

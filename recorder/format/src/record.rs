@@ -122,7 +122,7 @@ pub struct End {
     pub duration: u64,
 }
 
-/// How the payload of [`Role::Open`] starts. Up to [`KEPT_PAYLOAD`] bytes of the values follow.
+/// How the payload of [`Role::Open`] starts. The values follow, in up to [`KEPT_PAYLOAD`] bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Open {

@@ -125,7 +125,7 @@ pub enum Part {
     Fixed(u8),
     /// A length byte and that many bytes.
     Packed,
-    /// A two-byte length (see [`CUT`](crate::value::CUT)) and that many bytes.
+    /// A [`Head`](crate::cut::Head), and the bytes that it counts.
     Run,
 }
 
@@ -158,7 +158,7 @@ pub type TypeId = usize;
 pub enum Type {
     /// A type without parts.
     Leaf(Leaf),
-    /// A two-byte count (see [`CUT`](crate::value::CUT)), then the elements.
+    /// A [`Head`](crate::cut::Head), and the elements that it counts.
     Sequence(TypeId),
     /// The elements, one after another.
     Tuple(Vec<TypeId>),

@@ -1,30 +1,23 @@
 //! Values, read back from their bytes.
 
+pub use crate::cut::{CUT, MaybeCut};
+
 use crate::{
+    cut::Head,
     schema::{Leaf, MAX_NESTING, Type, TypeId, Types, Variant, tag_len},
     shapes::{Bitmap, BitmapView},
     wire::{Malformed, Reader, unzigzag},
 };
 use std::{
+    borrow::Cow,
     net::{IpAddr, SocketAddr, SocketAddrV6},
     time::Duration,
 };
 
-/// Set in the two-byte length of a run or a sequence that was cut short.
-pub const CUT: u16 = 0x8000;
 /// The most values, at all depths, that a reader takes from one event.
 pub const MAX_VALUES: usize = 1 << 16;
 /// The module id of a frame whose address is in no known module.
 pub const NO_MODULE: u16 = u16::MAX;
-
-/// Something that may be only the start of what the program had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MaybeCut<T> {
-    /// What is there.
-    pub part: T,
-    /// Whether more followed.
-    pub cut: bool,
-}
 
 /// One frame of a backtrace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +42,8 @@ pub fn frames(bytes: &[u8]) -> impl Iterator<Item = StackFrame> {
 pub enum Value<'a> {
     /// The value is not there: it was nested too deeply, redacted, or beyond a kept prefix.
     Missing,
+    /// In a sequence as [`MaybeCut::marked`] gives it: so many elements are not there.
+    Gap(u64),
     Unit,
     Bool(bool),
     Char(char),
@@ -149,9 +144,9 @@ impl<'a> Values<'a> {
     }
 
     fn read_sequence(&mut self, element: TypeId, depth: usize) -> Result<Value<'a>, Malformed> {
-        let count = self.reader.u16()?;
-        let mut kept = MaybeCut { part: Vec::new(), cut: count & CUT != 0 };
-        for _ in 0..count & !CUT {
+        let head = Head::read(&mut self.reader)?;
+        let mut kept = head.with(Vec::new());
+        for _ in 0..head.part {
             let before = self.reader.0.len();
             let value = self.read_nested(element, depth + 1)?;
             if before == 0 && value.is_cut() {
@@ -160,6 +155,7 @@ impl<'a> Values<'a> {
             }
             kept.part.push(value);
         }
+        kept.gap = kept.gap.filter(|gap| usize::from(gap.at) <= kept.part.len());
         Ok(Value::Sequence(kept))
     }
 
@@ -180,16 +176,26 @@ impl Value<'_> {
     /// Whether any part of it is cut short or missing.
     pub fn is_cut(&self) -> bool {
         match self {
-            Value::Missing => true,
-            Value::Str(kept) | Value::Text(kept) => kept.cut,
-            Value::Path(kept) | Value::Hex(kept) | Value::Backtrace(kept) => kept.cut,
+            Value::Missing | Value::Gap(_) => true,
+            Value::Str(kept) | Value::Text(kept) => !kept.is_whole(),
+            Value::Path(kept) | Value::Hex(kept) | Value::Backtrace(kept) => !kept.is_whole(),
             Value::Bitmap(kept) => kept.cut,
-            Value::Sequence(kept) => kept.cut || kept.part.iter().any(Self::is_cut),
+            Value::Sequence(kept) => !kept.is_whole() || kept.part.iter().any(Self::is_cut),
             Value::Tuple(all) | Value::Struct(_, all) | Value::Enum(_, all) => {
                 all.iter().any(Self::is_cut)
             }
             _ => false,
         }
+    }
+}
+
+impl<'a> MaybeCut<Vec<Value<'a>>> {
+    /// The elements, with one that stands for the gap and one for a missing end.
+    pub fn marked(&self) -> impl Iterator<Item = Cow<'_, Value<'a>>> {
+        let (start, end) = self.part.split_at(self.gap_at(self.part.len()));
+        let [start, end] = [start, end].map(|values| values.iter().map(Cow::Borrowed));
+        let gap = self.gap.map(|gap| Cow::Owned(Value::Gap(gap.gone)));
+        start.chain(gap).chain(end).chain(self.cut.then_some(Cow::Owned(Value::Missing)))
     }
 }
 
@@ -216,9 +222,9 @@ pub fn read_leaf<'a>(leaf: Leaf, reader: &mut Reader<'a>) -> Result<Value<'a>, M
         Leaf::F64 => Value::F64(f64::from_bits(reader.u64()?)),
         Leaf::Str => Value::Str(read_text(reader)?),
         Leaf::Text => Value::Text(read_text(reader)?),
-        Leaf::Path => Value::Path(read_run(reader)?),
-        Leaf::Hex => Value::Hex(read_run(reader)?),
-        Leaf::Backtrace => Value::Backtrace(read_run(reader)?),
+        Leaf::Path => Value::Path(MaybeCut::read_run(reader)?),
+        Leaf::Hex => Value::Hex(MaybeCut::read_run(reader)?),
+        Leaf::Backtrace => Value::Backtrace(MaybeCut::read_run(reader)?.start()),
         Leaf::Duration => match (reader.packed()?, reader.u32()?) {
             (seconds, nanos @ ..1_000_000_000) => Value::Duration(Duration::new(seconds, nanos)),
             _ => return Err(Malformed("a duration is invalid")),
@@ -235,8 +241,8 @@ pub fn read_leaf<'a>(leaf: Leaf, reader: &mut Reader<'a>) -> Result<Value<'a>, M
         Leaf::Bytes => Value::Bytes(reader.packed()?),
         Leaf::Bitmap => {
             let (offset, bits) = (reader.number()?, reader.number()?);
-            let MaybeCut { part, cut } = read_run(reader)?;
-            Value::Bitmap(MaybeCut { part: Bitmap(part).offset(offset).bits(bits), cut })
+            let run = MaybeCut::read_run(reader)?.start();
+            Value::Bitmap(run.with(Bitmap(run.part).offset(offset).bits(bits)))
         }
         Leaf::Dynamic => return read_dynamic(reader),
     })
@@ -250,21 +256,14 @@ fn read_dynamic<'a>(reader: &mut Reader<'a>) -> Result<Value<'a>, Malformed> {
     }
 }
 
-#[inline(always)]
-fn read_run<'a>(reader: &mut Reader<'a>) -> Result<MaybeCut<&'a [u8]>, Malformed> {
-    let head = reader.u16()?;
-    let len = usize::from(head & !CUT);
-    let part = reader.take(len.min(reader.0.len()))?;
-    Ok(MaybeCut { part, cut: head & CUT != 0 || part.len() < len })
-}
-
 #[inline]
 fn read_text<'a>(reader: &mut Reader<'a>) -> Result<MaybeCut<&'a str>, Malformed> {
-    let MaybeCut { part, cut } = read_run(reader)?;
-    let part = match std::str::from_utf8(part) {
-        Ok(text) => text,
-        Err(_) if cut => part.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
-        Err(_) => return Err(Malformed("a string is not UTF-8")),
+    let run = MaybeCut::read_run(reader)?;
+    let text = match std::str::from_utf8(run.part) {
+        Ok(text) => Some(text),
+        Err(_) if run.cut => run.part.utf8_chunks().next().map(|chunk| chunk.valid()),
+        Err(_) => None,
     };
-    Ok(MaybeCut { part, cut })
+    let text = text.filter(|text| text.is_char_boundary(run.gap_at(text.len())));
+    text.map(|text| run.with(text)).ok_or(Malformed("a string is not UTF-8"))
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 use ringtape_format::{
     causes::Breakdown,
-    in_flight::OpenSpan,
+    in_flight::{MAX_VALUES, OpenSpan},
     link::{EndDetails, Link, Outcome},
     record::{KEPT_PAYLOAD, Role},
 };
@@ -32,7 +32,7 @@ pub struct AsyncSpan {
     pub(super) parent: Parent,
     /// Absent unless it is in a ring.
     pub(super) beginning: Option<Beginning>,
-    /// It has the start of the values, in case the span turns out to be one of the worst.
+    /// It has the values, in case the span turns out to be one of the worst.
     listing: Listing,
     pub(super) polls: u32,
     /// In ticks: all polls, and the longest.
@@ -95,7 +95,8 @@ impl AsyncSpan {
         with_writer(|writer| {
             let parent = Parent { epoch: begun.0, link: writer.innermost_span() };
             let (beginning, span) = describe(writer, begun, parent);
-            let run = run::current().filter(|run| run.epoch == begun.0);
+            let fits = span.values.0 <= MAX_VALUES;
+            let run = run::current().filter(|run| run.epoch == begun.0 && fits);
             match run.and_then(|run| Listing::at_once(run, writer.in_flight_block.get(), span)) {
                 Some(listing) => Self::new(metric, begun.2.ticks, parent, Some(beginning), listing),
                 None => Self::list_with_calls(metric, begun),
@@ -153,6 +154,9 @@ impl AsyncSpan {
             let (beginning, span) = describe(writer, begun, self.parent);
             (self.start, self.beginning) = (begun.2.ticks, Some(beginning));
             if let Some(run) = run::current().filter(|run| run.epoch == beginning.epoch) {
+                let (OpenSpan { mono, own, parent, .. }, buffer) = (span, &mut [0; MAX_VALUES]);
+                let values = begun.2.values.load(beginning.site, buffer);
+                let span = OpenSpan { mono, own, parent, values };
                 self.listing = Listing::new(run, &writer.in_flight_block, span);
             }
         });
@@ -272,10 +276,10 @@ impl AsyncSpan {
     fn add_slowly(&self, duration: u64, details: EndDetails, is_recorded: bool) {
         stack::with_room_in_debug(|| {
             if !lane::record_span_fast(self.metric, duration) {
-                let buffer = &mut [0; KEPT_PAYLOAD / 8];
+                let buffer = &mut [0; KEPT_PAYLOAD];
                 let beginning = self.beginning.as_ref().filter(|_| is_recorded);
                 let origin = beginning.map_or(SpanOrigin::unrecorded(self.start), |it| {
-                    it.origin(self.start, self.listing.values(buffer))
+                    it.origin(self.start, self.listing.values(it.site, buffer))
                 });
                 add_duration_slowly(
                     self.metric,

@@ -159,11 +159,11 @@ impl Nested {
         }
     }
 
-    /// Where one that has just ended began, with the start of its values in `buffer`.
+    /// Where one that has just ended began, with its values in `buffer`.
     pub fn origin<'a>(&self, buffer: &'a mut [u8; KEPT_PAYLOAD]) -> SpanOrigin<'a> {
         let (beginning, values) = with_writer(|writer| {
             (self.beginning(writer), writer.scopes.closed_values(self.number()))
         });
-        beginning.origin(self.start, values.load(buffer))
+        beginning.origin(self.start, values.load(self.site, buffer))
     }
 }

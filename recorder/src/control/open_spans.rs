@@ -18,11 +18,9 @@ pub fn describe(run: &Run) -> String {
         (scopes, if is_current { writer.current.get().entered } else { Entered::NONE })
     });
     let inner = scopes.iter().take_while(|scope| scope.begin.number >= entered.since).count();
-    let mut open = Vec::from_iter(
-        scopes
-            .iter()
-            .map(|scope| (scope.site(), scope.begin.values.load(&mut [0; KEPT_PAYLOAD]).to_vec())),
-    );
+    let mut open = Vec::from_iter(scopes.iter().map(|scope| {
+        (scope.site(), scope.begin.values.load(scope.site(), &mut [0; KEPT_PAYLOAD]).to_vec())
+    }));
 
     let listed = Vec::from_iter(run.in_flight.spans().take_while(|_| !entered.span.is_none()));
     let find = |link| listed.iter().find(|span| span.own == link);

@@ -1,9 +1,12 @@
 //! The place where a thread's next record goes. This is the hot path.
 
-use crate::value::{Encoder, Fits, Full, OVERSHOOT};
+use crate::{
+    run::value_types,
+    value::{Encoder, Fits, Full, OVERSHOOT},
+};
 use ringtape_format::{
     chunk::{self, Chunk, ONE_RECORD},
-    record::{self, HEAD, KEPT_PAYLOAD, MAX_PAYLOAD, Role},
+    record::{self, HEAD, MAX_PAYLOAD, Role},
 };
 use std::{
     cell::Cell,
@@ -48,10 +51,11 @@ pub struct RingBytes(&'static [AtomicU8]);
 impl RingBytes {
     pub const NONE: Self = Self(&[]);
 
-    /// Copies their start.
-    pub fn load(self, buffer: &mut [u8; KEPT_PAYLOAD]) -> &[u8] {
-        buffer.iter_mut().zip(self.0).for_each(|(to, from)| *to = from.load(Relaxed));
-        &buffer[..self.0.len().min(KEPT_PAYLOAD)]
+    /// Copies the values of a scope of `site`, shortened if they are longer than `buffer`.
+    pub fn load(self, site: u16, buffer: &mut [u8]) -> &[u8] {
+        // SAFETY: they lie in a chunk that only this thread writes, and it does not do so meanwhile.
+        let bytes = unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) };
+        value_types::fit(site, bytes, buffer)
     }
 
     #[inline(always)]

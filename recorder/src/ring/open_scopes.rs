@@ -188,7 +188,7 @@ impl OpenScopes {
             let mono = clock::mono_at(anchor, begin.ticks);
             let restated = cursor.append((site as u16, Role::Open), ticks, |out| {
                 out.raw(Open { begin: begin.number, mono }.as_bytes())?;
-                out.raw(begin.values.load(buffer))
+                out.raw(begin.values.load(site as u16, buffer))
             });
             let values = restated.map_or(RingBytes::NONE, |at| at.values.skip(size_of::<Open>()));
             slot.set(OpenScope { site, begin: Written { values, ..begin } });

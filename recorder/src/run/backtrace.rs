@@ -83,6 +83,6 @@ impl Record for Backtrace {
     }
 
     fn encode(&self, out: &mut Encoder<'_>) -> Fits {
-        out.plain(self.frames[..self.len].as_flattened())
+        out.bytes_from_start(self.frames[..self.len].as_flattened())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Nothing here uses the allocator, or keeps a pointer into a site, which `dlclose` may free.
 
-use super::{Run, severe_room::SevereRoom, space::Space};
+use super::{Run, severe_room::SevereRoom, space::Space, value_types};
 use crate::base::{
     lock::{Lock, Rank},
     memory::{Arena, List},
@@ -120,6 +120,7 @@ impl Catalog {
         let added = u16::try_from(self.sites.len() + 1).ok().and_then(|id| {
             self.sites.reserve(1)?;
             let place = self.add(|buffer| write(id, buffer))?;
+            value_types::note(&mut self.arena, id, &self.entries[place.range()]);
             self.sites.push(place).map(|()| id)
         });
         self.or_note(added, Limit::Sites)

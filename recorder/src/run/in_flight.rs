@@ -1,11 +1,11 @@
 //! The slots that list the open async spans. Any thread may free one, so each block has a word
 //! of flags, and a thread keeps to one block for as long as that has room.
 
-use super::{Run, catalog::CATALOG, space::Words};
+use super::{Run, catalog::CATALOG, space::Words, value_types};
 use crate::base::stack;
 use crossbeam_utils::CachePadded;
 use ringtape_format::{
-    in_flight::{self, OpenSpan, SLOT_WORDS, SLOTS},
+    in_flight::{self, MAX_VALUES, OpenSpan, SLOT_WORDS, SLOTS},
     layout::control::UNLISTED_SPANS,
     record::KEPT_PAYLOAD,
 };
@@ -15,7 +15,6 @@ use std::sync::{
     OnceLock,
     atomic::{AtomicBool, AtomicU64, Ordering::*},
 };
-use zerocopy::IntoBytes;
 
 const BLOCKS: usize = 4096usize.div_ceil(SLOTS);
 
@@ -31,6 +30,8 @@ pub struct InFlightTable {
     blocks: Box<[CachePadded<Block>]>,
     /// Whether the file has had no room for a block.
     is_refused: AtomicBool,
+    /// Whether a search has found no free slot, and none has been freed since.
+    is_full: AtomicBool,
 }
 
 /// Where an open span is listed.
@@ -38,8 +39,8 @@ pub enum Listing {
     None,
     /// With the flags of its block, and its bit in those.
     Slot(Slot, &'static AtomicU64, u8),
-    /// It is only counted, and keeps the start of its values itself.
-    Counted([u64; KEPT_PAYLOAD / 8], u8),
+    /// It is only counted, and keeps its shortened values itself.
+    Counted([u8; KEPT_PAYLOAD], u8),
 }
 
 type Slot = &'static [AtomicU64; SLOT_WORDS];
@@ -47,13 +48,21 @@ type Slot = &'static [AtomicU64; SLOT_WORDS];
 impl InFlightTable {
     pub fn new() -> Self {
         let blocks = (0..BLOCKS).map(|_| CachePadded::default()).collect();
-        Self { blocks, is_refused: AtomicBool::new(false) }
+        Self { blocks, is_refused: AtomicBool::new(false), is_full: AtomicBool::new(false) }
     }
 
     /// All that are listed, in no order.
     pub fn spans(&self) -> impl Iterator<Item = OpenSpan> {
         let blocks = self.blocks.iter().filter_map(|block| block.words.get());
         blocks.flat_map(|words| in_flight::slots(words)).filter_map(in_flight::read)
+    }
+
+    /// Lets the next span search for a slot again. It stores only if it must: all threads read the flag.
+    #[inline(always)]
+    fn note_room(&self) {
+        if self.is_full.load(Relaxed) {
+            self.is_full.store(false, Relaxed);
+        }
     }
 
     #[cold]
@@ -106,34 +115,37 @@ impl Listing {
 
     /// Lists a span, or counts it if no slot is free. The search starts at the block `from`, which
     /// may be any number, and is left at the one that had room.
-    pub fn new(
-        run: &'static Run,
-        from: &Cell<usize>,
-        span: OpenSpan<(usize, impl Iterator<Item = u64>)>,
-    ) -> Self {
-        for at in (0..BLOCKS).map(|step| (from.get() + step) % BLOCKS) {
-            let block = &run.in_flight.blocks[at];
-            if block.words.get().is_none() {
-                run.in_flight.add_block(run, block);
+    pub fn new(run: &'static Run, from: &Cell<usize>, span: OpenSpan<&[u8]>) -> Self {
+        let (OpenSpan { mono, own, parent, values }, table) = (span, &run.in_flight);
+        if !table.is_full.load(Relaxed) {
+            for at in (0..BLOCKS).map(|step| (from.get() + step) % BLOCKS) {
+                let block = &table.blocks[at];
+                if block.words.get().is_none() {
+                    table.add_block(run, block);
+                }
+                if let Some((slot, index)) = block.take_slot() {
+                    from.set(at);
+                    let values = (values.len(), values.chunks(8).map(word_of));
+                    in_flight::fill(slot, OpenSpan { mono, own, parent, values });
+                    return Self::Slot(slot, &block.taken, index);
+                }
             }
-            if let Some((slot, index)) = block.take_slot() {
-                from.set(at);
-                in_flight::fill(slot, span);
-                return Self::Slot(slot, &block.taken, index);
-            }
+            table.is_full.store(true, Relaxed);
         }
         run.control().word(UNLISTED_SPANS).fetch_add(1, Relaxed);
-        let ((len, words), mut kept) = (span.values, [0; _]);
-        kept.iter_mut().zip(words).for_each(|(to, word)| *to = word);
-        Self::Counted(kept, len.min(KEPT_PAYLOAD) as u8)
+        let mut kept = [0; _];
+        let len = value_types::fit(own.site(), values, &mut kept).len();
+        Self::Counted(kept, len as u8)
     }
 
-    /// The start of the span's values.
-    pub fn values<'a>(&'a self, buffer: &'a mut [u64; KEPT_PAYLOAD / 8]) -> &'a [u8] {
+    /// The values of the span, which is of `site`, shortened to fit `buffer`.
+    pub fn values<'a>(&'a self, site: u16, buffer: &'a mut [u8; KEPT_PAYLOAD]) -> &'a [u8] {
         match self {
             Self::None => &[],
-            Self::Slot(slot, ..) => in_flight::values(slot, buffer),
-            Self::Counted(words, len) => &words.as_bytes()[..usize::from(*len)],
+            Self::Slot(slot, ..) => {
+                value_types::fit(site, in_flight::values(slot, &mut [0; MAX_VALUES / 8]), buffer)
+            }
+            Self::Counted(bytes, len) => &bytes[..usize::from(*len)],
         }
     }
 
@@ -147,8 +159,16 @@ impl Listing {
             Self::Slot(slot, taken, index) => {
                 in_flight::clear(slot);
                 taken.fetch_and(!(1 << index), Release);
+                run.in_flight.note_room();
             }
             Self::Counted(..) => _ = run.control().word(UNLISTED_SPANS).fetch_sub(1, Relaxed),
         }
     }
+}
+
+/// Up to eight bytes as a word.
+fn word_of(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_le_bytes(word)
 }

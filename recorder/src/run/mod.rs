@@ -11,6 +11,7 @@ pub mod signal_stack;
 pub mod space;
 pub mod stage;
 pub mod trigger;
+pub mod value_types;
 
 use crate::base::{
     clock,

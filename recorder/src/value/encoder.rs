@@ -1,13 +1,15 @@
 //! The one place where values are stored: straight into a ring, or into a buffer on the stack.
 
-use super::Record;
+use super::{
+    Record,
+    long_text::{LENGTH, TextWriter, head_bytes},
+};
 use crate::base::buffer::Buffer;
 use ringtape_format::{
+    cut::{Head, MAX_HEAD, MaybeCut},
     record::MAX_PAYLOAD,
     schema::tag_len,
     spec::Spec,
-    text,
-    value::{CUT, MaybeCut},
     wire::packed_len,
 };
 use std::{fmt, ptr};
@@ -41,6 +43,8 @@ pub struct Encoder<'a> {
     index: usize,
     /// Whether integers take their fewest bytes, and not always the same number.
     is_tight: bool,
+    /// Whether only the length matters, so that a long text need not be formatted to its end.
+    is_trial: bool,
     /// `None` in a ring, where the program's own formatting code must not run.
     specs: Option<Specs<'a>>,
 }
@@ -58,6 +62,7 @@ impl Encoder<'_> {
             depth: 0,
             index: 0,
             is_tight: false,
+            is_trial: false,
             specs: None,
         }
     }
@@ -121,7 +126,7 @@ impl Encoder<'_> {
     /// Any number of bytes as they are.
     #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) -> Fits {
-        if self.at.addr() + bytes.len() > self.end.addr() {
+        if reaches_past(self.at.addr(), bytes.len(), self.end.addr()) {
             return Err(Full);
         }
         // SAFETY: the room was just checked, and no reference to it exists.
@@ -133,10 +138,10 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    /// The length in front of a run or a sequence.
+    /// The head of a run or a sequence that is whole.
     #[inline(always)]
-    fn length(&mut self, kept: usize, cut: bool) -> Fits {
-        self.fixed((kept as u16 | if cut { CUT } else { 0 }).to_le_bytes())
+    fn length(&mut self, len: usize) -> Fits {
+        self.fixed((len as u16).to_le_bytes())
     }
 
     /// Whether something this long is to be cut. In a ring it is not, and the record is refused.
@@ -145,51 +150,108 @@ impl Encoder<'_> {
         self.specs.is_some() && len > self.cap
     }
 
-    /// A string, cut between characters if it must be.
+    /// Leaves a rare value to the slow path, so that no call site has the code for it.
     #[inline(always)]
-    pub fn str(&mut self, value: &str) -> Fits {
-        let cut = self.exceeds_cap(value.len());
-        let kept = if cut { text::prefix(value, self.cap) } else { value };
-        self.length(kept.len(), cut)?;
-        self.raw(kept.as_bytes())
+    fn refuse_in_ring(&self) -> Fits {
+        if self.specs.is_some() { Ok(()) } else { Err(Full) }
     }
 
-    /// UTF-8 that was formatted earlier, cut further if it must be.
+    /// A string, which loses its middle if it must.
     #[inline(always)]
-    pub(super) fn text(&mut self, MaybeCut { mut part, mut cut }: MaybeCut<&[u8]>) -> Fits {
-        if self.exceeds_cap(part.len()) {
-            let starts_character = |byte: &u8| byte & 0xc0 != 0x80;
-            let kept = part[..=self.cap].iter().rposition(starts_character).unwrap_or(0);
-            (part, cut) = (&part[..kept], true);
+    pub fn str(&mut self, value: &str) -> Fits {
+        if self.exceeds_cap(value.len()) {
+            return self.cut_str(value);
         }
-        self.length(part.len(), cut)?;
-        self.raw(part)
+        self.length(value.len())?;
+        self.raw(value.as_bytes())
+    }
+
+    /// The same for UTF-8 that was formatted earlier.
+    #[inline(always)]
+    pub(super) fn text(&mut self, text: MaybeCut<&[u8]>) -> Fits {
+        if self.exceeds_cap(text.part.len()) || !text.is_whole() {
+            self.refuse_in_ring()?;
+            return self.cut_text(text);
+        }
+        self.length(text.part.len())?;
+        self.raw(text.part)
+    }
+
+    #[cold]
+    fn cut_str(&mut self, value: &str) -> Fits {
+        self.cut_text(MaybeCut::whole(value.as_bytes()))
+    }
+
+    #[cold]
+    fn cut_text(&mut self, text: MaybeCut<&[u8]>) -> Fits {
+        let (head, pieces) = text.capped(self.cap, true);
+        self.in_pieces(head, pieces)
+    }
+
+    #[cold]
+    fn in_pieces(&mut self, head: Head, pieces: [&[u8]; 2]) -> Fits {
+        let buffer = &mut [0; MAX_HEAD];
+        [head_bytes(head, buffer)].into_iter().chain(pieces).try_for_each(|piece| self.raw(piece))
     }
 
     /// A count, then elements whose bytes in memory are their encoding.
     #[inline(always)]
     pub fn plain<T: bytemuck::Pod>(&mut self, items: &[T]) -> Fits {
-        let cut = self.exceeds_cap(items.len());
-        let kept = if cut { &items[..self.cap] } else { items };
-        self.length(kept.len(), cut)?;
-        self.raw(bytemuck::cast_slice(kept))
+        if self.exceeds_cap(items.len()) {
+            return self.cut_plain(bytemuck::cast_slice(items), size_of::<T>());
+        }
+        self.length(items.len())?;
+        self.raw(bytemuck::cast_slice(items))
     }
 
-    /// A count, then any elements.
+    /// The `bytes` of elements that each have `size`.
+    #[cold]
+    fn cut_plain(&mut self, bytes: &[u8], size: usize) -> Fits {
+        let head = Head::whole(bytes.len() / size).capped(self.cap);
+        let start = head.gap_at(head.part) * size;
+        self.in_pieces(head, [&bytes[..start], &bytes[bytes.len() + start - head.part * size..]])
+    }
+
+    /// A run of bytes whose end makes no sense without its middle, and which so loses its end.
+    #[inline(always)]
+    pub fn bytes_from_start(&mut self, bytes: &[u8]) -> Fits {
+        if self.exceeds_cap(bytes.len()) {
+            let head = MaybeCut { part: self.cap, cut: true, gap: None };
+            return self.in_pieces(head, [&bytes[..self.cap], &[]]);
+        }
+        self.plain(bytes)
+    }
+
+    /// A count, then any elements. If `Iterator::nth` is quick for them, as `can_seek` says, those
+    /// that must go are taken from the middle, and otherwise from the end.
     #[inline]
-    pub fn sequence(&mut self, items: impl ExactSizeIterator<Item: Record>) -> Fits {
-        let kept = if self.is_too_deep() { 0 } else { items.len().min(self.cap) };
-        self.length(kept, kept < items.len())?;
+    pub fn sequence(
+        &mut self,
+        mut items: impl ExactSizeIterator<Item: Record>,
+        can_seek: bool,
+    ) -> Fits {
+        let (whole, cap) =
+            (Head::whole(items.len()), if self.is_too_deep() { 0 } else { self.cap });
+        let mut head = whole;
+        if whole.part > cap {
+            head = if can_seek || cap == 0 { whole.capped(cap) } else { whole.keeping(cap, 0) };
+            self.refuse_in_ring()?;
+            self.in_pieces(head, [&[], &[]])?;
+        } else {
+            self.length(whole.part)?;
+        }
         self.check_room()?;
+        let gap_at = head.gap_at(head.part);
         let was_tight = std::mem::replace(&mut self.is_tight, true);
         self.nested(|out| {
-            items.take(kept).try_for_each(|item| {
+            (0..head.part).try_for_each(|index| {
                 let before = out.at;
-                item.encode(out)?;
+                let passed = if index == gap_at { whole.part - head.part } else { 0 };
+                items.nth(passed).ok_or(Full)?.encode(out)?;
                 // Elements without bytes use up room too, which bounds a reader's work. A ring's
                 // room is larger than an event's, so there they are refused.
                 if out.at == before {
-                    out.specs.ok_or(Full)?;
+                    out.refuse_in_ring()?;
                     out.end = out.end.wrapping_sub(1);
                 }
                 out.check_room()
@@ -241,7 +303,7 @@ impl Encoder<'_> {
 
     /// Leaves to the slow path what may allocate.
     pub(super) fn outside_ring(&mut self, body: impl FnOnce(&mut Self) -> Fits) -> Fits {
-        self.specs.ok_or(Full)?;
+        self.refuse_in_ring()?;
         body(self)
     }
 
@@ -250,39 +312,31 @@ impl Encoder<'_> {
         spec: &Spec,
         body: &dyn Fn(&mut fmt::Formatter<'_>) -> fmt::Result,
     ) -> Fits {
-        let length_at = self.at;
-        self.length(0, false)?;
-        let mut text = Text { out: self, len: 0, cut: false, fits: Ok(()) };
-        let failed = match *spec == Spec::default() {
-            true => fmt::write(&mut text, format_args!("{}", fmt::from_fn(body))).is_err(),
-            false => spec.apply(&mut text, body).is_err(),
+        self.check_room()?;
+        let room = (self.end.addr() - self.at.addr()).saturating_sub(LENGTH).min(self.cap);
+        const { assert!(MAX_HEAD <= OVERSHOOT) };
+        // SAFETY: these bytes end within the overshoot. They are initialised, and used by nothing else.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(self.at, room + MAX_HEAD) };
+        let mut text = TextWriter::new(bytes, room == self.cap && !self.is_trial);
+        let result = match *spec == Spec::default() {
+            true => fmt::write(&mut text, format_args!("{}", fmt::from_fn(body))),
+            false => spec.apply(&mut text, body),
         };
-        text.fits?;
-        let length = text.len as u16 | if text.cut || failed { CUT } else { 0 };
-        // SAFETY: these two bytes were written above.
-        unsafe { length_at.cast::<u16>().write_unaligned(length) };
-        Ok(())
-    }
-}
-
-struct Text<'e, 'a> {
-    out: &'e mut Encoder<'a>,
-    len: usize,
-    cut: bool,
-    fits: Fits,
-}
-
-impl fmt::Write for Text<'_, '_> {
-    #[inline]
-    fn write_str(&mut self, piece: &str) -> fmt::Result {
-        if !self.cut && self.fits.is_ok() {
-            let kept = text::prefix(piece, self.out.cap - self.len);
-            self.fits = self.out.raw(kept.as_bytes());
-            self.len += kept.len();
-            self.cut = kept.len() < piece.len();
+        let has_overflowed = text.has_overflowed();
+        if has_overflowed && room < self.cap {
+            return Err(Full);
         }
-        if self.cut || self.fits.is_err() { Err(fmt::Error) } else { Ok(()) }
+        // A trial stops early, so it allows for the longest that the text may come to.
+        let longest = (has_overflowed && self.is_trial && room > 0).then_some(room + MAX_HEAD);
+        self.at = self.at.wrapping_add(longest.unwrap_or(text.finish(result)));
+        self.check_room()
     }
+}
+
+/// Whether `len` bytes from the address `at` on end after `end`. With 32 bits the sum can wrap.
+#[inline(always)]
+fn reaches_past(at: usize, len: usize, end: usize) -> bool {
+    at as u64 + len as u64 > end as u64
 }
 
 /// As `copy_from_slice`, and quicker for a few bytes.
@@ -326,6 +380,8 @@ pub struct Scratch {
     len: usize,
     /// Whether integers are to take their fewest bytes.
     pub is_tight: bool,
+    /// Whether only the length of what is appended matters.
+    pub is_trial: bool,
     /// Without one, nothing fits.
     buffer: Option<Buffer>,
 }
@@ -334,7 +390,7 @@ impl Scratch {
     /// An empty one.
     #[inline(always)]
     pub fn new() -> Self {
-        Self { len: 0, is_tight: false, buffer: Buffer::borrow() }
+        Self { len: 0, is_tight: false, is_trial: false, buffer: Buffer::borrow() }
     }
 
     /// What has been kept.
@@ -369,6 +425,7 @@ impl Scratch {
             depth: 0,
             index,
             is_tight: self.is_tight,
+            is_trial: self.is_trial,
             specs: Some(specs),
         };
         body(&mut out)?;

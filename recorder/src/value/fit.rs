@@ -1,4 +1,4 @@
-//! Making an event fit: the largest values are cut, and by equal shares.
+//! Making an event fit: the largest values lose their middles, by equal shares.
 
 use super::{Encoder, Full, Scratch, Values, encoder::Specs};
 use ringtape_format::{
@@ -63,7 +63,9 @@ impl Cutter<'_> {
 
     fn measure(&mut self, index: usize, room: usize, cap: usize) -> Option<usize> {
         let before = self.out.bytes().len();
+        self.out.is_trial = true;
         let used = self.write(index, room, cap).ok();
+        self.out.is_trial = false;
         self.out.truncate(before);
         used
     }

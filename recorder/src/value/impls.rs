@@ -72,7 +72,10 @@ leaves! { by_reference:
     };
     Hex<'_>: Hex, |value, out| out.plain(value.0);
     Bitmap<'_>: Bitmap, |&value, out| BitmapView::from(value).encode(out);
-    BitmapView<'_>: Bitmap, |&value, out| bitmap_parts(value).encode(out);
+    BitmapView<'_>: Bitmap, |&value, out| {
+        let (offset, bits, bytes) = bitmap_parts(value);
+        (offset, bits).encode(out).and_then(|()| out.bytes_from_start(bytes))
+    };
 }
 
 macro_rules! fixed_numbers {

@@ -6,6 +6,7 @@ mod encoder;
 mod fit;
 mod impls;
 mod io_error;
+mod long_text;
 #[allow(missing_docs)] // Each method does what its type says.
 pub mod placeholder;
 mod std_types;
@@ -38,7 +39,7 @@ use std::fmt;
     message = "`{Self}` cannot be recorded as it is",
     label = "this does not implement `ringtape::Record`",
     note = "`ringtape::display(&x)` and `ringtape::debug(&x)` format it at the call",
-    note = "if the type is yours, you can add `#[derive(ringtape::Record)]`",
+    note = "if the type is yours, `#[derive(ringtape::Record)]` can take the place of `#[derive(Debug)]`",
     note = "for a field of a derived type, add `#[record(debug)]` or `#[record(skip)]`"
 )]
 pub trait Record {
@@ -110,7 +111,7 @@ pub trait Record {
     where
         Self: Sized,
     {
-        out.sequence(items.iter())
+        out.sequence(items.iter(), true)
     }
 }
 

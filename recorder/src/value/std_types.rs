@@ -14,7 +14,7 @@ use std::{
 };
 
 macro_rules! lists {
-    ($($list:ident)*) => {$(
+    ($($list:ident: $can_seek:literal),*) => {$(
         impl<T: Record> Record for $list<T> {
             carry!(by_reference);
             carry!(holding T);
@@ -25,13 +25,13 @@ macro_rules! lists {
 
             #[inline]
             fn encode(&self, out: &mut Encoder<'_>) -> Fits {
-                out.sequence(self.iter())
+                out.sequence(self.iter(), $can_seek)
             }
         }
     )*};
 }
 
-lists!(VecDeque LinkedList BinaryHeap);
+lists!(VecDeque: true, LinkedList: false, BinaryHeap: false);
 
 macro_rules! maps_and_sets {
     ($([$($generics:tt)*] $type:ty: $name:ident of $item:ty;)*) => {$(
@@ -45,7 +45,7 @@ macro_rules! maps_and_sets {
 
             #[inline]
             fn encode(&self, out: &mut Encoder<'_>) -> Fits {
-                out.nested(|out| out.sequence(self.iter()))
+                out.nested(|out| out.sequence(self.iter(), false))
             }
         }
     )*};

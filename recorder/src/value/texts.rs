@@ -1,19 +1,18 @@
 //! Formatting an event's values before it is written. The program's code runs once and outside the
 //! thread's gate, and what is left is a copy that any path can make, and repeat to cut it.
 
-use super::{Encoder, Fits, ValueSpec, Values, encoder::copy_short};
+use super::{Encoder, Fits, ValueSpec, Values, long_text::TextWriter};
 use crate::base::buffer::{self, Buffer};
 use ringtape_format::{
-    record::MAX_PAYLOAD,
+    cut::{MAX_HEAD, MaybeCut},
+    record::{MAX_FIELDS, MAX_PAYLOAD},
     schema::Schema,
     spec::Spec,
-    text,
-    value::{CUT, MaybeCut},
+    wire::Reader,
 };
-use std::fmt::{self, Formatter, Write};
+use std::fmt::{self, Formatter};
 
-/// The bytes of the length in front of each text.
-const LENGTH: usize = 2;
+const _: () = assert!(MAX_PAYLOAD + MAX_FIELDS * MAX_HEAD <= buffer::LEN);
 
 /// Values, and the texts of those that are formatted at the call.
 #[derive(Clone, Copy)]
@@ -32,18 +31,18 @@ pub fn with_texts<V: Values + Copy, T>(
     let mut buffer = Buffer::borrow();
     let mut written = &[][..];
     if let Some(buffer) = &mut buffer {
-        let out = Out { bytes: buffer.bytes_mut(), len: 0, end: 0, is_cut: false };
         let share = MAX_PAYLOAD / values.text_count().max(1);
-        let mut texts = Texts { out, share, specs, values: &values };
+        let mut texts = Texts { bytes: buffer.bytes_mut(), len: 0, share, specs, values: &values };
         values.format(0, &mut texts);
-        written = texts.out.bytes;
+        written = texts.bytes;
     }
     then(WithTexts { values, texts: written })
 }
 
 /// Writes texts one after another, each as it is stored in a record.
 pub struct Texts<'a> {
-    out: Out<'a>,
+    bytes: &'a mut [u8; buffer::LEN],
+    len: usize,
     /// What each is sure to be allowed, however long those before it are.
     share: usize,
     specs: &'a [ValueSpec],
@@ -59,66 +58,25 @@ impl Texts<'_> {
         more: usize,
         body: impl Fn(&mut Formatter<'_>) -> fmt::Result,
     ) {
-        let out = &mut self.out;
-        let start = out.len + LENGTH;
-        let end = (start + MAX_PAYLOAD).min(buffer::LEN - more * (LENGTH + self.share));
-        (out.len, out.end, out.is_cut) = (start, end, false);
+        let end =
+            (self.len + MAX_HEAD + MAX_PAYLOAD).min(buffer::LEN - more * (MAX_HEAD + self.share));
         let spec = self.specs.get(index).map(|spec| spec.resolve(self.values));
+        let mut text = TextWriter::new(&mut self.bytes[self.len..end], true);
         let result = match spec.filter(|spec| *spec != Spec::default()) {
-            None => fmt::write(out, format_args!("{}", fmt::from_fn(body))),
-            Some(spec) => spec.apply(out, &body),
+            None => fmt::write(&mut text, format_args!("{}", fmt::from_fn(body))),
+            Some(spec) => spec.apply(&mut text, &body),
         };
-        let length = (out.len - start) as u16 | if out.is_cut || result.is_err() { CUT } else { 0 };
-        out.bytes[start - LENGTH..start].copy_from_slice(&length.to_le_bytes());
-    }
-}
-
-struct Out<'a> {
-    bytes: &'a mut [u8; buffer::LEN],
-    len: usize,
-    /// Where the text that is being written must end.
-    end: usize,
-    is_cut: bool,
-}
-
-impl Out<'_> {
-    /// The error ends a `Display` that would go on for ever.
-    #[cold]
-    #[inline(never)]
-    fn write_last(&mut self, piece: &str) -> fmt::Result {
-        let kept = text::prefix(piece, self.end - self.len);
-        copy_short(kept.as_bytes(), &mut self.bytes[self.len..]);
-        self.len += kept.len();
-        (self.end, self.is_cut) = (self.len, true);
-        Err(fmt::Error)
-    }
-}
-
-impl Write for Out<'_> {
-    #[inline]
-    fn write_str(&mut self, piece: &str) -> fmt::Result {
-        let (start, end) = (self.len, self.len + piece.len());
-        match self.bytes.get_mut(start..end) {
-            Some(room) if end <= self.end => {
-                self.len = end;
-                copy_short(piece.as_bytes(), room);
-                Ok(())
-            }
-            _ => self.write_last(piece),
-        }
+        self.len += text.finish(result);
     }
 }
 
 /// Takes the first of `texts`. If there was no memory for them, each is cut to nothing.
 #[inline(always)]
 pub fn take<'a>(texts: &mut &'a [u8]) -> MaybeCut<&'a [u8]> {
-    let first = texts.split_first_chunk().and_then(|(&length, rest)| {
-        let length = u16::from_le_bytes(length);
-        let (part, rest) = rest.split_at_checked((length & !CUT).into())?;
-        *texts = rest;
-        Some(MaybeCut { part, cut: length & CUT != 0 })
-    });
-    first.unwrap_or(MaybeCut { part: &[], cut: true })
+    let mut reader = Reader(texts);
+    let first = MaybeCut::read_run(&mut reader);
+    *texts = reader.0;
+    first.unwrap_or(MaybeCut { part: &[], cut: true, gap: None })
 }
 
 impl<V: Values> Values for WithTexts<'_, V> {

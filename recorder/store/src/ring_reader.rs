@@ -66,10 +66,12 @@ pub fn read_description(mut file: &File, path: &Path) -> Result<(Identity, RunIn
 /// Refuses a format version that this release does not know.
 pub fn check_version(version: u32, path: &Path) -> Result<()> {
     match version {
-        layout::VERSION => Ok(()),
+        1..=layout::VERSION => Ok(()),
         0 => Err(Error::new(path, "is damaged: it claims format version 0")),
-        _ => Err(Error::newer_format(path, version)
-            .advise(&format!("this ringtape reads version {}, so upgrade it", layout::VERSION))),
+        _ => Err(Error::newer_format(path, version).advise(&format!(
+            "this ringtape reads up to version {}, so upgrade it",
+            layout::VERSION
+        ))),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Any value under any options. The standard library does the formatting, so the two cannot differ.
 
 use crate::{
+    cut::Gap,
     schema::{Variant, special},
     shapes::Hex,
     spec::{Spec, Style},
@@ -10,6 +11,7 @@ use crate::{
     wire::Malformed,
 };
 use std::{
+    borrow::Cow,
     ffi::CString,
     fmt::{self, Debug, Display, Formatter, Write},
 };
@@ -58,9 +60,9 @@ impl Debug for Styled<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let &Styled(value, style) = self;
         match value {
-            Value::Sequence(MaybeCut { part, cut }) => {
-                let mark = cut.then_some(&Value::Missing);
-                f.debug_list().entries(part.iter().chain(mark).map(|v| Styled(v, style))).finish()
+            Value::Sequence(kept) => {
+                let mut list = f.debug_list();
+                kept.marked().fold(&mut list, |list, it| list.entry(&Styled(&it, style))).finish()
             }
             Value::Tuple(values) => write_unnamed("", values, style, f),
             Value::Struct(shape, values) if special::is(&shape.name) => {
@@ -71,10 +73,34 @@ impl Debug for Styled<'_> {
             }
             leaf => {
                 write_leaf(leaf, style, f)?;
-                f.write_str(if leaf.is_cut() { CUT_MARK } else { "" })
+                f.write_str(if lacks_end(leaf) { CUT_MARK } else { "" })
             }
         }
     }
+}
+
+fn lacks_end(leaf: &Value<'_>) -> bool {
+    match leaf {
+        Value::Str(kept) | Value::Text(kept) => kept.cut,
+        Value::Path(kept) | Value::Hex(kept) => kept.cut,
+        Value::Gap(_) => false,
+        _ => leaf.is_cut(),
+    }
+}
+
+/// What stands for the bytes that are gone from the middle of a run.
+fn gap_mark(gap: Gap) -> String {
+    format!("…[{} {} cut]…", gap.gone, if gap.gone == 1 { "byte" } else { "bytes" })
+}
+
+fn with_gap_mark(kept: MaybeCut<&[u8]>) -> Cow<'_, [u8]> {
+    let (start, end) = kept.part.split_at(kept.gap_at(kept.part.len()));
+    kept.gap.map_or(start.into(), |gap| [start, gap_mark(gap).as_bytes(), end].concat().into())
+}
+
+fn text_with_gap_mark(kept: MaybeCut<&str>) -> Cow<'_, str> {
+    let (start, end) = kept.part.split_at(kept.gap_at(kept.part.len()));
+    kept.gap.map_or(start.into(), |gap| [start, &gap_mark(gap), end].concat().into())
 }
 
 fn write_unnamed(
@@ -118,10 +144,10 @@ fn write_special(
             let is_exhausted = matches!(named("exhausted"), Some((_, Value::Bool(true))));
             f.write_str(if is_exhausted { " (exhausted)" } else { "" })
         }
-        (special::MAP | special::SET, [Value::Sequence(MaybeCut { part, cut })]) => {
+        (special::MAP | special::SET, [Value::Sequence(kept)]) => {
             let mut braces = f.debug_set();
-            for item in part.iter().chain(cut.then_some(&Value::Missing)) {
-                braces.entry(&fmt::from_fn(|f| match item {
+            for item in kept.marked() {
+                braces.entry(&fmt::from_fn(|f| match &*item {
                     Value::Tuple(pair) if shape.name == special::MAP && pair.len() == 2 => {
                         Styled(&pair[0], style).fmt(f)?;
                         f.write_str(": ")?;
@@ -133,7 +159,7 @@ fn write_special(
             braces.finish()
         }
         (special::C_STR, [Value::Path(kept)]) if !kept.part.contains(&0) => {
-            CString::new(kept.part).unwrap_or_default().fmt(f)?;
+            CString::new(with_gap_mark(*kept)).unwrap_or_default().fmt(f)?;
             f.write_str(if kept.cut { CUT_MARK } else { "" })
         }
         (_, [Value::Missing]) => f.write_str(CUT_MARK),
@@ -156,9 +182,10 @@ fn write_leaf(value: &Value<'_>, style: Style, f: &mut Formatter<'_>) -> fmt::Re
         Value::I128(value) => integer!(value, style, f),
         Value::F32(value) => by_style!(value, style, f, LowerExp, UpperExp),
         Value::F64(value) => by_style!(value, style, f, LowerExp, UpperExp),
-        Value::Str(kept) => by_style!(kept.part, style, f),
-        Value::Text(kept) => f.write_str(kept.part),
-        Value::Path(kept) => write_path(kept.part, style, f),
+        Value::Str(kept) => by_style!(text_with_gap_mark(kept), style, f),
+        Value::Text(kept) => f.write_str(&text_with_gap_mark(kept)),
+        Value::Path(kept) => write_path(&with_gap_mark(kept), style, f),
+        Value::Gap(gone) => write!(f, "…[{gone} cut]…"),
         Value::Duration(value) => Debug::fmt(&value, f),
         Value::Ip(value) => by_style!(value, style, f),
         Value::Socket(value) => by_style!(value, style, f),
@@ -168,7 +195,13 @@ fn write_leaf(value: &Value<'_>, style: Style, f: &mut Formatter<'_>) -> fmt::Re
         Value::Si(value) => Display::fmt(&Si(value), f),
         Value::Bytes(value) => Display::fmt(&Bytes(value), f),
         Value::Bitmap(kept) => Display::fmt(&kept.part, f),
-        Value::Hex(kept) => Display::fmt(&Hex(kept.part), f),
+        Value::Hex(kept) => {
+            let (start, end) = kept.part.split_at(kept.gap_at(kept.part.len()));
+            Display::fmt(&Hex(start), f)?;
+            let Some(gap) = kept.gap else { return Ok(()) };
+            f.write_str(&gap_mark(gap))?;
+            Display::fmt(&Hex(end), f)
+        }
         Value::Backtrace(kept) => {
             frames(kept.part).try_for_each(|at| write!(f, " {:#x}", at.address))
         }

@@ -286,8 +286,8 @@ fn write_other<'p>(
         (Value::Unsigned(value), true) => number::unsigned(value, out),
         (Value::Signed(value, _), true) => number::signed(value, out),
         (Value::F64(value), true) => number::shortest(value, out),
-        (Value::Str(MaybeCut { part, cut: false }), true)
-        | (Value::Text(MaybeCut { part, cut: false }), _) => {
+        (Value::Str(MaybeCut { part, cut: false, gap: None }), true)
+        | (Value::Text(MaybeCut { part, cut: false, gap: None }), _) => {
             out.extend_from_slice(part.as_bytes());
         }
         (value, _) => write_value(&value, spec, out).ok()?,

@@ -33,6 +33,11 @@ pub fn is_archive(path: &Path) -> bool {
             || read_head(&start[SIGNATURE.len()..]).is_some())
 }
 
+/// The version in the signature that `bytes` start with, if they do.
+fn version_in(bytes: &[u8]) -> Option<u32> {
+    Reader(bytes.strip_prefix(&MAGIC)?).u32().ok()
+}
+
 /// One stretch of an archive.
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant)] // Nearly all are events.
@@ -91,7 +96,7 @@ impl Scanner {
         };
         scanner.look_further(file)?;
         let start = scanner.bytes(file, 0, SIGNATURE.len())?;
-        if let Some(version) = start.strip_prefix(&MAGIC).and_then(|rest| Reader(rest).u32().ok()) {
+        if let Some(version) = version_in(start) {
             ring_reader::check_version(version, path)?;
         }
         Ok(scanner)
@@ -160,7 +165,7 @@ impl Scanner {
             let starts =
                 |whole: &[u8]| whole.iter().zip(bytes).all(|(ours, theirs)| ours == theirs);
             // Archives that were joined with `cat` have a signature in the middle.
-            if bytes.starts_with(&SIGNATURE) {
+            if version_in(bytes).is_some_and(|it| (1..=layout::VERSION).contains(&it)) {
                 self.at += SIGNATURE.len() as u64;
                 return Ok(Some(Stretch::Other));
             } else if bytes.len() < Head::LEN && (starts(&SYNC) || starts(&SIGNATURE)) {

@@ -1,0 +1,39 @@
+//! The types of each span's and context's values, which any thread can look up without a lock.
+//! They tell the text that may be shortened from the numbers that must stay.
+
+use crate::base::{link::Link, memory::Arena, stack};
+use ringtape_format::{
+    catalog,
+    shorten::{ValueTypes, shorten},
+};
+
+type Row = [Link<ValueTypes<'static>>; 256];
+
+/// By the high byte of a site's id, and then by the low byte.
+static ROWS: [Link<Row>; 256] = [const { Link::new() }; _];
+
+/// Notes the types in the catalog entry of the site `id`, if it is a scope's. The caller holds the
+/// catalog's lock.
+pub fn note(arena: &mut Arena, id: u16, entry: &[u8]) -> Option<()> {
+    let ValueTypes { count, bytes } = catalog::scope_types(entry)?;
+    let [low, high] = id.to_le_bytes().map(usize::from);
+    if ROWS[high].get().is_none() {
+        ROWS[high].set((&*arena.leak_slice(256, |_| Link::new())?).try_into().ok()?);
+    }
+    let bytes = arena.leak_slice(bytes.len(), |at| bytes[at])?;
+    ROWS[high].get()?[low].set(arena.leak(ValueTypes { count, bytes })?);
+    Some(())
+}
+
+/// The `values` of a scope of `site`, shortened into `buffer` if they are longer than that.
+#[inline]
+pub fn fit<'a>(site: u16, values: &[u8], buffer: &'a mut [u8]) -> &'a [u8] {
+    let [low, high] = site.to_le_bytes().map(usize::from);
+    let len = values.len().min(buffer.len());
+    let types = || ROWS[high].get()?[low].get();
+    match (len < values.len()).then(types).flatten() {
+        Some(&types) => stack::with_room(|| shorten(types, values, buffer)),
+        None => buffer[..len].copy_from_slice(&values[..len]),
+    }
+    &buffer[..len]
+}
