@@ -144,6 +144,8 @@ class Ring:
         self.threads: defaultdict[int, Thread] = defaultdict(Thread)
         # By metric and lane.
         self.cells: defaultdict[int, dict[int, Lane]] = defaultdict(dict)
+        self.bands: defaultdict[int, dict[tuple[int, int], Lane]] = defaultdict(dict)
+        self.dropped_updates: Counter[int] = Counter()
         self.slots: dict[Id, Slot] = {}
         self.severe_counts: Counter[int] = Counter()
         chunks, pages = [], []
@@ -204,8 +206,14 @@ class Ring:
 
     def read_cells(self, lane: int, src: Cursor) -> None:
         while src.more():
-            kind, page, words, metric = struct.unpack("<BBHH2x", src.take(8))
-            self.cells[metric].setdefault(lane, {})[kind, page] = src.take(8 * words)
+            kind, page, words, metric, band = struct.unpack("<BBHHh", src.take(8))
+            body = src.take(8 * words)
+            if kind == 11:
+                self.dropped_updates.update(dict(enumerate(struct.unpack("<254Q", body), metric)))
+            elif kind >= 8:
+                self.bands[metric].setdefault((lane, band), {})[kind, page] = body
+            else:
+                self.cells[metric].setdefault(lane, {})[kind, page] = body
 
     def read_slots(self, slots: bytes) -> None:
         for slot in (slots[256 * i :][:256] for i in range(63)):

@@ -2,6 +2,8 @@
 
 import struct
 from collections import Counter
+from fractions import Fraction
+from typing import NamedTuple
 
 from ring import Lane, Ring, Row
 from values import uint
@@ -9,11 +11,39 @@ from values import uint
 KINDS = ("counters", "gauges", "histograms", "debug_counters")
 
 
+class Part(NamedTuple):
+    """One lane's cells of one metric in one band, which multiplies their figures by `factor`."""
+
+    factor: Fraction
+    cells: Lane
+
+
+def parts(ring: Ring, key: int) -> list[Part]:
+    found = [Part(Fraction(1), lane) for lane in ring.cells[key].values()]
+    for (_, band), lane in ring.bands[key].items():
+        found.append(Part(Fraction(2) ** (band & ~1) * (-1 if band & 1 else 1), lane))
+    return found
+
+
+def wide_sum(body: bytes) -> int:
+    return uint(body, 8 + 16 * (uint(body, 0) & 1), 16)
+
+
+def number(value: Fraction) -> int | float | str:
+    if value.denominator > 1 or abs(value) >= 2**127:
+        return float(value)
+    return int(value) if -(2**63) <= value < 2**64 else str(value)
+
+
 def totals(ring: Ring) -> dict[str, list[Row]]:
     result: dict[str, list[Row]] = {kind: [] for kind in KINDS}
     for key, metric in ring.metrics.items():
-        lanes = list(ring.cells[key].values())
+        lanes = parts(ring, key)
+        if not lanes:
+            continue
         row: Row = {"name": metric.name, "labels": metric.labels}
+        if ring.dropped_updates[key]:
+            row["dropped"] = ring.dropped_updates[key]
         match metric.kind:
             case 0:
                 row["total"] = counter(lanes)
@@ -33,7 +63,7 @@ def totals(ring: Ring) -> dict[str, list[Row]]:
 def async_totals(ring: Ring, of: int) -> Row:
     row: Row = {}
     for key, metric in ring.metrics.items():
-        lanes = list(ring.cells[key].values())
+        lanes = parts(ring, key)
         if not lanes or metric._replace(kind=2) != ring.metrics[of]:
             continue
         match metric.kind:
@@ -46,8 +76,11 @@ def async_totals(ring: Ring, of: int) -> Row:
     return row
 
 
-def counter(lanes: list[Lane]) -> int:
-    return sum(uint(lane[2, 0], 0) for lane in lanes) % 2**64
+def counter(lanes: list[Part]) -> int | float | str:
+    total = Fraction()
+    for factor, lane in lanes:
+        total += factor * (uint(lane[2, 0], 0) if (2, 0) in lane else wide_sum(lane[8, 0]))
+    return number(total)
 
 
 def gauge(body: bytes) -> Row:
@@ -60,15 +93,20 @@ def gauge(body: bytes) -> Row:
     }
 
 
-def histogram(lanes: list[Lane]) -> Row:
-    values: Counter[int] = Counter()
-    extremes: list[int] = []
-    count = total = 0
-    for lane in lanes:
-        least, greatest, low, high, unbucketed, latest = struct.unpack_from("<6Q", lane[3, 0])
+def histogram(lanes: list[Part]) -> Row:
+    values: Counter[Fraction] = Counter()
+    extremes: list[Fraction] = []
+    count, total = 0, Fraction()
+    for factor, lane in lanes:
+        if (3, 0) in lane:
+            least, greatest, low, high, unbucketed, latest = struct.unpack_from("<6Q", lane[3, 0])
+            own_sum = low + (high << 64)
+        else:
+            least, greatest, unbucketed = struct.unpack_from("<3Q", lane[9, 0], 40)
+            own_sum, latest = wide_sum(lane[9, 0]), 0
         own: Counter[int] = Counter()
         for (kind, page), body in lane.items():
-            if kind == 4:
+            if kind in (4, 10):
                 own.update(dict(enumerate(struct.unpack_from("<64Q", body), 64 * page)))
         if latest:
             shift = max((latest - 1).bit_length() - 7, 0)
@@ -77,11 +115,12 @@ def histogram(lanes: list[Lane]) -> Row:
             for i, hits in own.items():
                 shift = max(i // 64 - 1, 0)
                 middle = ((i - 64 * shift) << shift) + (1 << shift) // 2
-                values[min(max(middle, least), greatest)] += hits
-            extremes += [least, greatest]
+                values[factor * min(max(middle, least), greatest)] += hits
+            extremes += [factor * least, factor * greatest]
             count += own.total() + unbucketed
-            total += low + (high << 64)
-    row: Row = {"count": count, "sum": total, "min": min(extremes), "max": max(extremes)}
+            total += factor * own_sum
+    row: Row = {"count": count, "sum": number(total)}
+    row |= {"min": number(min(extremes)), "max": number(max(extremes))}
     for name, share in (("p50", 50), ("p90", 90), ("p99", 99)):
         rank = -(-values.total() * share // 100)
         if values.total() == count and rank in (1, count):
@@ -90,6 +129,6 @@ def histogram(lanes: list[Lane]) -> Row:
         for value in sorted(values):
             rank -= values[value]
             if rank <= 0:
-                row[name] = value
+                row[name] = number(value)
                 break
     return row

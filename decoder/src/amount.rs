@@ -2,7 +2,7 @@
 
 use ringtape_format::{
     catalog::Unit,
-    totals::Number,
+    totals::{Number, Sum},
     units::{Bytes, nanoseconds},
 };
 
@@ -49,10 +49,16 @@ pub fn text(value: f64, unit: Unit) -> String {
     match unit {
         _ if !value.is_finite() => value.to_string(),
         Unit::Nanoseconds => nanoseconds(value).to_string(),
+        Unit::Bytes if value != 0.0 && value.abs() < 1.0 => format!("{} B", plain(value, 3)),
         Unit::Bytes if value >= 0.0 => Bytes(value.round() as u64).to_string(),
         Unit::Bytes => format!("-{}", text(-value, unit)),
         _ => plain(value, 6),
     }
+}
+
+/// The total of a counter.
+pub fn sum(sum: &Sum, unit: Unit) -> String {
+    sum.as_integer().map_or_else(|| text(sum.as_f64(), unit), |value| whole(value, unit))
 }
 
 /// A gauge's value.

@@ -51,6 +51,8 @@ pub struct Total {
 pub enum TotalValue {
     /// The sum of a counter.
     Counter(u64),
+    /// The sum of a counter, if it is negative, fractional or too large for a `u64`.
+    RealCounter(f64),
     /// A gauge.
     #[non_exhaustive]
     Gauge {
@@ -67,7 +69,10 @@ pub enum TotalValue {
 
 impl Total {
     pub(super) fn all(Metrics { counters, gauges, histograms, .. }: Metrics) -> Vec<Self> {
-        let counters = counters.into_iter().map(|(key, it)| (key, TotalValue::Counter(it.total)));
+        let counters = counters.into_iter().map(|(key, it)| {
+            let whole = it.total.as_integer().and_then(|total| total.try_into().ok());
+            (key, whole.map_or(TotalValue::RealCounter(it.total.as_f64()), TotalValue::Counter))
+        });
         let gauges = gauges.into_iter().map(|(key, it)| {
             let [last, min, max] = [it.last, it.min, it.max].map(|number| number.as_f64());
             (key, TotalValue::Gauge { last, min, max })
@@ -147,6 +152,6 @@ impl Histogram {
 
     /// Its buckets, to three digits. `None` if it has negative or floating-point values.
     pub fn to_hdr(&self) -> Option<hdrhistogram::Histogram<u64>> {
-        self.values.real_mean.is_none().then(|| to_hdr(self.values.wholes(), 3))
+        self.values.is_whole().then(|| to_hdr(self.values.wholes(), 3))
     }
 }

@@ -55,6 +55,17 @@ pub fn write(
         let comment = format!("[Run {}: build id {build}; tags: {tags}]", run.id);
         builder.add_comment(&text::escape(&comment));
     }
+    let histograms = Metrics::of(trace).histograms.into_iter();
+    let unfit = histograms
+        .filter(|(key, it)| !it.all.is_whole() && only.is_none_or(|only| only.contains(key)));
+    let unfit = BTreeSet::from_iter(unfit.map(|(key, _)| tag(&key.name, &key.labels)));
+    for tag in &unfit {
+        let remark = format!(
+            "left out {tag}: the format holds no value that is negative, fractional or beyond 64 bits"
+        );
+        builder.add_comment(&format!("[{remark}]"));
+        trace.notes.remark(remark);
+    }
     let mut log = builder
         .with_start_time(base_time)
         .with_base_time(base_time)
@@ -75,7 +86,8 @@ pub fn write(
     {
         next.extend(runs[index].next().map(|line| ((line.since, index), line)));
         progress(milliseconds(since).min(total), total);
-        let is_wanted = only.as_ref().is_none_or(|tags| tags.contains(&line.tag));
+        let is_wanted =
+            only.as_ref().is_none_or(|tags| tags.contains(&line.tag)) && !unfit.contains(&line.tag);
         if !is_wanted || line.until < window.since || line.values.is_empty() {
             continue;
         }

@@ -53,7 +53,7 @@ pub fn write_text(comparison: &Comparison<'_>, out: &mut impl Write) -> io::Resu
     }
     for Compared { key, sides } in &comparison.counters {
         let total =
-            sides.map(|side| side.map(|total| (amount::whole(total, key.unit), total as f64)));
+            sides.map(|side| side.map(|total| (amount::sum(total, key.unit), total.as_f64())));
         row(&key.to_string(), "total", total);
     }
     for Compared { key, sides } in &comparison.gauges {
@@ -94,7 +94,7 @@ pub fn as_json(comparison: &Comparison<'_>, traces: &[Trace; 2]) -> Value {
     json!({
         "passed": comparison.failures().next().is_none(),
         "checks": Vec::from_iter(comparison.verdicts.iter().map(check)),
-        "counters": list(&comparison.counters, |total| json!({ "total": total })),
+        "counters": list(&comparison.counters, |total| json!({ "total": figures::sum_json(total) })),
         "gauges": list(&comparison.gauges, |last| json!({ "last": figures::number_json(last) })),
         "histograms": list(&comparison.histograms, summary_json),
         "runs": { "old": old, "new": new },

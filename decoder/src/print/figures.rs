@@ -6,7 +6,10 @@ use crate::{
     source::Trace,
     stats::{Covers, Distribution, Figure, Key, Owner, SevereSite, Statistic, shared_names},
 };
-use ringtape_format::{catalog::Unit, totals::Number};
+use ringtape_format::{
+    catalog::Unit,
+    totals::{Number, Sum},
+};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
@@ -52,6 +55,14 @@ pub fn number_json(number: Number) -> Value {
         // As `cat` has them.
         Number::Float(value) => json!(value.to_string()),
     }
+}
+
+/// An integer beyond 64 bits is a string, as 128-bit values are everywhere.
+pub fn sum_json(sum: &Sum) -> Value {
+    let Some(integer) = sum.as_integer() else { return number_json(Number::Float(sum.as_f64())) };
+    let number =
+        u64::try_from(integer).map(Value::from).or(i64::try_from(integer).map(Value::from));
+    number.unwrap_or_else(|_| integer.to_string().into())
 }
 
 /// Says whether several functions have spans of this name, and which are open, as those are in no
@@ -116,6 +127,7 @@ pub fn covers_text(covers: Covers) -> &'static str {
 pub fn figure_json(figure: Figure) -> Value {
     match figure {
         Figure::Whole(value) => json!(value),
+        Figure::Negative(value) => json!(value),
         Figure::Real(value) => json!(value),
     }
 }
@@ -123,6 +135,7 @@ pub fn figure_json(figure: Figure) -> Value {
 pub fn figure_text(figure: Figure, unit: Unit) -> String {
     match figure {
         Figure::Whole(value) => amount::whole(value, unit),
+        Figure::Negative(value) => amount::whole(value, unit),
         Figure::Real(value) => amount::text(value, unit),
     }
 }

@@ -24,7 +24,7 @@ pub fn write(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::Res
         return Ok(());
     }
     let edges =
-        edges(&Vec::from_iter(buckets.iter().map(|it| it.0)), unit, values.real_mean.is_none());
+        edges(&Vec::from_iter(buckets.iter().map(|it| it.0)), unit, values.is_of_integers());
     let mut counts = vec![0u64; edges.len()];
     for &(value, count) in &buckets {
         let row = &mut counts[edges.partition_point(|&edge| edge <= value).saturating_sub(1)];
@@ -91,7 +91,9 @@ fn even_edges(values: &[f64]) -> Vec<f64> {
     // Rows that are narrower than the buckets would show gaps where there are none.
     let closest = values.windows(2).map(|it| it[1] - it[0]).fold(f64::MAX, f64::min);
     let rows = (MAX_ROWS - 2) as f64;
-    let least = (max / rows - min / rows).max(closest.min(max.abs() / 64.0)).max(f64::MIN_POSITIVE);
+    let least = (max / rows - min / rows)
+        .max(closest.min(max.abs().max(min.abs()) / 64.0))
+        .max(f64::MIN_POSITIVE);
     let power = least.log10().floor() as i32;
     let digit = [1.0, 2.0, 5.0].into_iter().find(|&it| decimal(it, power) >= least).unwrap_or(10.0);
     let first = (min / decimal(digit, power)).floor();

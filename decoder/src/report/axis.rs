@@ -2,7 +2,7 @@
 //!
 //! Places are percentages, so a chart fits any width while its text keeps its size.
 
-use crate::amount;
+use crate::{amount, stats::Distribution};
 use maud::{Markup, html};
 use ringtape_format::catalog::Unit;
 use std::fmt::Write;
@@ -13,7 +13,8 @@ const MAX_TICKS: usize = 5;
 pub struct Axis {
     low: f64,
     high: f64,
-    is_logarithmic: bool,
+    /// If it is logarithmic, the size from which it is: nearer to zero it is even.
+    logarithmic_from: Option<f64>,
     ticks: Vec<(f64, String)>,
 }
 
@@ -25,7 +26,7 @@ fn round_numbers() -> impl Iterator<Item = f64> + Clone {
 /// A round value without the zeros that pad it: `1 µs`.
 fn label(value: f64, unit: Unit) -> String {
     let text = match unit {
-        Unit::Plain if value >= 1000.0 => ringtape_format::units::Si(value).to_string(),
+        Unit::Plain if value.abs() >= 1000.0 => ringtape_format::units::Si(value).to_string(),
         _ => amount::text(value, unit),
     };
     match text.split_once(' ') {
@@ -40,7 +41,7 @@ fn label(value: f64, unit: Unit) -> String {
 impl Axis {
     /// From zero to `high`, with the given ticks.
     pub fn linear(high: f64, ticks: Vec<(f64, String)>) -> Self {
-        Self { low: 0.0, high, is_logarithmic: false, ticks }
+        Self { low: 0.0, high, logarithmic_from: None, ticks }
     }
 
     /// From zero to a duration.
@@ -62,12 +63,43 @@ impl Axis {
         values.retain(|value| (low..=high).contains(value));
         let stride = values.len().div_ceil(MAX_TICKS).max(1);
         let ticks = values.into_iter().step_by(stride).map(|it| (it, label(it, unit))).collect();
-        Self { low, high, is_logarithmic: true, ticks }
+        Self { low, high, logarithmic_from: Some(1.0), ticks }
+    }
+
+    /// A logarithmic one that holds all of a distribution, on either side of zero.
+    pub fn of(values: &Distribution, unit: Unit) -> Self {
+        if values.is_whole() {
+            return Self::logarithmic(values.min.as_u64(), values.max.as_u64(), unit);
+        }
+        let (min, max) = (values.min.as_f64(), values.max.as_f64());
+        let greatest = min.abs().max(max.abs()).clamp(1e-290, f64::MAX);
+        let sizes = values.values.iter().map(|it| it.0.as_f64().abs()).filter(|&it| it > 0.0);
+        // Values that cross zero come as close to it as they like, which would take all the room.
+        let least = sizes
+            .fold(greatest, f64::min)
+            .max(greatest / if min < 0.0 && max > 0.0 { 1e2 } else { 1e12 });
+        let widen = |value: f64, is_outwards| if is_outwards { value * 1.6 } else { value / 1.6 };
+        let (low, high) =
+            (widen(min, min < 0.0).max(f64::MIN), widen(max, max > 0.0).min(f64::MAX));
+        let powers = least.log10().floor() as i32..=greatest.log10().ceil() as i32;
+        let leads = if powers.clone().count() > 3 { &[1.0][..] } else { &[1.0, 2.0, 5.0] };
+        let sizes = powers.flat_map(|power| leads.iter().map(move |lead| lead * 10f64.powi(power)));
+        let sizes = sizes.filter(|&it| it >= least / 1.6);
+        let mut ticks = Vec::from_iter(sizes.flat_map(|it| [it, -it]).chain([0.0]));
+        ticks.retain(|value| (low..=high).contains(value));
+        ticks.sort_by(f64::total_cmp);
+        let stride = ticks.len().div_ceil(MAX_TICKS).max(1);
+        let first = ticks.iter().position(|&it| it == 0.0).unwrap_or(0) % stride;
+        let ticks = ticks.into_iter().skip(first).step_by(stride).map(|it| (it, label(it, unit)));
+        Self { low, high, logarithmic_from: Some(least), ticks: ticks.collect() }
     }
 
     /// Where a value lies, from 0 to 100.
     pub fn place(&self, value: f64) -> f64 {
-        let scaled = |value: f64| if self.is_logarithmic { value.ln_1p() } else { value };
+        let scaled = |value: f64| match self.logarithmic_from {
+            Some(from) => (value.abs() / from).ln_1p().copysign(value),
+            None => value,
+        };
         let share = (scaled(value) - scaled(self.low)) / (scaled(self.high) - scaled(self.low));
         (share * 100.0).clamp(0.0, 100.0)
     }

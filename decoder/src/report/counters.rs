@@ -6,7 +6,6 @@ use crate::{
     stats::{Counter, Covers, DebugCounter, Gauge, Key, Metrics},
 };
 use maud::{Markup, html};
-use std::cmp::Reverse;
 
 const MAX_ROWS: usize = 300;
 const MAX_THREADS: usize = 3;
@@ -58,19 +57,21 @@ fn card(
 }
 
 fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
-    let total = amount::whole(counter.total, key.unit);
-    let mut threads = Vec::from_iter(&counter.threads);
-    threads.sort_by_key(|&(_, part)| Reverse(part));
+    let total = amount::sum(&counter.total, key.unit);
+    let threads = counter.largest_parts();
+    let share = |part| {
+        counter.percent(part).map_or_else(|| amount::sum(part, key.unit), |it| format!("{it:.0} %"))
+    };
     let shares = html! {
         @for (at, (owner, part)) in threads.iter().take(MAX_THREADS).enumerate() {
             @if at > 0 { ", " }
             @if threads.iter().any(|(other, _)| other.run != owner.run) { (owner.pid) ":" }
             (Text::line(&owner.name))
             @if owner.earlier_threads > 0 { " and earlier threads" }
-            span.faint { (format!(" {:.0} %", *part as f64 * 100.0 / counter.total.max(1) as f64)) }
+            span.faint { " " (share(part)) }
         }
     };
-    let rate = counter.rate(counter.total).map(|it| amount::rate(it, key.unit));
+    let rate = counter.rate(&counter.total).map(|it| amount::rate(it, key.unit));
     (key.to_string(), vec![html! { b { (total) } }, html! { (rate.unwrap_or_default()) }, shares])
 }
 

@@ -153,7 +153,7 @@ impl<'t> Survey<'t> {
                 (_, None) => alarms[2].push(record),
                 (Kind::End { duration, .. }, Some(site)) if record.is_span() => {
                     if let Some(series) = spans.get_mut(&*site.name) {
-                        series.add(record.time, duration, 1);
+                        series.add(record.time, duration as f64, 1);
                     }
                 }
                 _ => {}
@@ -197,7 +197,7 @@ fn read_labelled<'t>(trace: &'t Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key,
                 let own =
                     all.iter_mut().find(|(it, _)| it.name == site.name && it.labels == labels);
                 if let Some((_, series)) = own {
-                    series.add(record.began().saturating_add(duration), duration, 1);
+                    series.add(record.began().saturating_add(duration), duration as f64, 1);
                 }
             }
         }
@@ -211,8 +211,8 @@ fn read_samples<'t>(trace: &Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Ser
     for interval in trace.runs.iter().filter(sampled).flat_map(|run| intervals(trace, run)) {
         for (key, series) in &mut all {
             let Some(gained) = interval.metrics.histograms.get(key) else { continue };
-            for (value, count) in gained.all.wholes() {
-                series.add(interval.until, value, count);
+            for &(value, count) in &gained.all.values {
+                series.add(interval.until, value.as_f64(), count);
             }
         }
     }

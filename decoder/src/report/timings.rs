@@ -26,8 +26,12 @@ const STEPS: u32 = 120;
 fn ranked(metrics: &Metrics) -> Vec<(&Key, &Histogram)> {
     let mut all = Vec::from_iter(metrics.histograms.iter().filter(|(_, it)| it.all.count > 0));
     // A single value, such as that of a span around `main`, makes no curve.
-    all.sort_by_key(|(key, it)| {
-        Reverse((it.all.count > 1, key.unit == Unit::Nanoseconds, it.all.sum))
+    all.sort_by_cached_key(|(key, it)| {
+        Reverse((
+            it.all.count > 1,
+            key.unit == Unit::Nanoseconds,
+            it.all.sum.as_f64().abs() as u128,
+        ))
     });
     all
 }
@@ -79,7 +83,7 @@ fn table(listed: &[(&Key, &Histogram)]) -> Markup {
 
 fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
     let values = &histogram.all;
-    let scale = Axis::logarithmic(values.min.as_u64(), values.max.as_u64(), key.unit);
+    let scale = Axis::of(values, key.unit);
     let unbucketed = values.count.saturating_sub(values.bucketed());
     html! {
         article.card.timing {
@@ -110,8 +114,8 @@ fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
 /// Both axes are logarithmic, so that a handful of outliers shows beside millions.
 fn bars(values: &Distribution, scale: &Axis) -> Markup {
     let (mut counts, width) = ([0u64; BARS], 100.0 / BARS as f64);
-    for (value, count) in values.wholes() {
-        let bar = &mut counts[((scale.place(value as f64) / width) as usize).min(BARS - 1)];
+    for &(value, count) in &values.values {
+        let bar = &mut counts[((scale.place(value.as_f64()) / width) as usize).min(BARS - 1)];
         *bar = bar.saturating_add(count);
     }
     let height = Axis::logarithmic(1, counts.into_iter().max().unwrap_or(1), Unit::Plain);
@@ -157,8 +161,8 @@ fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
     let (x, points) = (Axis::elapsed(last - first), series.points());
     let layers = [("max", "bad", 2), ("p99", "amber", 1), ("p50", "", 0)];
     let dots = |layer: usize| {
-        let place = |(time, values): &(u64, [u64; 3])| {
-            (x.place((time - first) as f64), scale.depth(values[layer] as f64))
+        let place = |(time, values): &(u64, [f64; 3])| {
+            (x.place((time - first) as f64), scale.depth(values[layer]))
         };
         axis::path(points.iter().map(place), "h0")
     };

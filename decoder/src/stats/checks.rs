@@ -151,7 +151,7 @@ impl Check {
         let (old, new) = (figure(compared.sides[0], "old")?, figure(compared.sides[1], "new")?);
         let text = |value| amount::text(value, compared.key.unit);
         match self.limit {
-            Limit::Growth(percent) if (new - old) * 100.0 > old * percent => {
+            Limit::Growth(percent) if (new - old) * 100.0 > old.abs() * percent => {
                 let (old, new, change) = (text(old), text(new), amount::change(old, new));
                 Err(format!(
                     "{statistic} went from {old} to {new} ({change}); the limit is {percent:+}%"

@@ -1,8 +1,11 @@
 //! The totals of two traces side by side.
 
-use super::{Check, Distribution, Key, Metrics, Statistic, unknown_name};
+use super::{Check, Distribution, Dropped, Key, Metrics, Statistic, unknown_name};
 use crate::{Result, source::Trace};
-use ringtape_format::{catalog::Unit, totals::Number};
+use ringtape_format::{
+    catalog::Unit,
+    totals::{Number, Sum},
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One name's figure in the old trace and in the new one, if they have it.
@@ -21,7 +24,7 @@ pub struct Verdict {
 }
 
 pub struct Comparison<'m> {
-    pub counters: Vec<Compared<'m, u64>>,
+    pub counters: Vec<Compared<'m, &'m Sum>>,
     /// Their last values.
     pub gauges: Vec<Compared<'m, Number>>,
     pub histograms: Vec<Compared<'m, &'m Distribution>>,
@@ -67,14 +70,14 @@ impl<'m> Comparison<'m> {
         let is_wanted = |key: &Key| names.is_empty() || wanted.contains(key);
         let sides = sides.each_ref();
         Ok(Self {
-            counters: pair_up(sides.map(|it| &it.counters), &is_wanted, |it| it.total),
+            counters: pair_up(sides.map(|it| &it.counters), &is_wanted, |it| &it.total),
             gauges: pair_up(sides.map(|it| &it.gauges), &is_wanted, |it| it.last),
             histograms: pair_up(sides.map(|it| &it.histograms), &is_wanted, |it| &it.all),
             verdicts,
         })
     }
 
-    /// A check that finds nothing to judge fails, and so does a run that dropped updates.
+    /// A check that finds nothing to judge fails, and so does one of a histogram that may lack updates.
     pub fn judge(
         &mut self,
         traces: &[Trace; 2],
@@ -108,11 +111,18 @@ impl<'m> Comparison<'m> {
                 self.verdicts.push(Verdict::failed(check.name.as_deref().unwrap_or("*"), failure));
             }
         }
+        let judged = self.verdicts.iter().filter(|it| it.statistic.is_some());
+        let judged = BTreeSet::from_iter(judged.map(|it| it.key.clone()));
         for (trace, side) in traces.iter().zip(["old", "new"]).filter(|_| !checks.is_empty()) {
-            if trace.runs.iter().any(|run| run.status.dropped_updates > 0) {
-                let failure =
-                    format!("the {side} run dropped updates, so its figures may be wrong");
-                self.verdicts.push(Verdict::failed("*", failure));
+            let all = Vec::from_iter(trace.runs.iter().map(|run| Dropped::of(trace, run)));
+            let failure = format!("the {side} run dropped updates, so its figures may be wrong");
+            if all.iter().any(|it| it.unnamed > 0) {
+                self.verdicts.push(Verdict::failed("*", failure.clone()));
+            }
+            for key in judged.iter().filter(|key| all.iter().any(|it| it.by_key.contains_key(key)))
+            {
+                self.verdicts
+                    .push(Verdict { key: key.clone(), ..Verdict::failed("", failure.clone()) });
             }
         }
         Ok(())

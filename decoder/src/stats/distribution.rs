@@ -1,41 +1,10 @@
 //! Numbers counted in buckets, and their percentiles.
 
 use hdrhistogram::Histogram;
-use ringtape_format::totals::{self, bucket};
+use ringtape_format::totals::{self, Band, Figure, Sum, bucket};
 
 /// The percentiles that every summary has.
 pub const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
-
-/// One value of a distribution. Those of one distribution are all of one kind.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Figure {
-    Whole(u64),
-    /// It may be negative or fractional, and is finite.
-    Real(f64),
-}
-
-impl Default for Figure {
-    fn default() -> Self {
-        Self::Whole(0)
-    }
-}
-
-impl Figure {
-    pub fn as_f64(self) -> f64 {
-        match self {
-            Self::Whole(value) => value as f64,
-            Self::Real(value) => value,
-        }
-    }
-
-    /// For the distributions of totals and spans, which are whole.
-    pub fn as_u64(self) -> u64 {
-        match self {
-            Self::Whole(value) => value,
-            Self::Real(value) => value as u64,
-        }
-    }
-}
 
 /// It is sparse, as a trace may have thousands. [`to_hdr`] makes the dense form.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,9 +14,7 @@ pub struct Distribution {
     /// Zero while there is no value.
     pub min: Figure,
     pub max: Figure,
-    /// Of whole values; real ones have `real_mean` instead.
-    pub sum: u128,
-    pub real_mean: Option<f64>,
+    pub sum: Sum,
     /// Each bucket's value and count, ascending. A value may come twice.
     pub values: Vec<(Figure, u64)>,
 }
@@ -82,13 +49,17 @@ impl Distribution {
         let used = buckets.filter(|&(_, count)| count > 0);
         let values = used.map(|(it, count)| (Figure::Whole(it.min(max).max(min)), count)).collect();
         let (min, max) = (Figure::Whole(min.min(max)), Figure::Whole(max));
-        let all = Self { count: 0, min, max, sum, real_mean: None, values };
+        let all = Self { count: 0, min, max, sum: sum.into(), values };
         Self { count: all.bucketed(), ..all }
     }
 
-    /// What a histogram has gained since it was `before`. An extreme that has not moved is known
-    /// only as well as a percentile.
-    pub(super) fn gained(now: &totals::Histogram, before: Option<&totals::Histogram>) -> Self {
+    /// What one band of a histogram has gained since it was `before`. An extreme that has not moved
+    /// is known only as well as a percentile.
+    pub(super) fn gained(
+        band: Band,
+        now: &totals::Histogram,
+        before: Option<&totals::Histogram>,
+    ) -> Self {
         let none = totals::Histogram::default();
         let before = before.filter(|it| it.count() > 0).unwrap_or(&none);
         let gain = |(index, &count): (&u16, &u64)| {
@@ -105,20 +76,43 @@ impl Distribution {
             all.max = if now.max > before.max { all.max } else { last.0 };
         }
         all.count = all.count.saturating_add(unbucketed);
-        if all.count == 0 { Self::default() } else { all }
+        if all.count == 0 {
+            return Self::default();
+        } else if band == Band::WHOLE {
+            return all;
+        }
+        let figure = |magnitude: Figure| band.figure(magnitude.as_u64());
+        all.values.iter_mut().for_each(|it| it.0 = figure(it.0));
+        (all.min, all.max, all.sum) = (figure(all.min), figure(all.max), Sum::of(band, sum));
+        if band.is_negative() {
+            all.values.reverse();
+            std::mem::swap(&mut all.min, &mut all.max);
+        }
+        all
     }
 
-    /// Adds the values of `other`. Both must be whole.
+    /// Whether all its values are integers from zero up, and were recorded as such.
+    pub fn is_whole(&self) -> bool {
+        let all = self.values.iter().map(|it| &it.0).chain([&self.min, &self.max]);
+        all.into_iter().all(|it| matches!(it, Figure::Whole(_)))
+    }
+
+    /// Whether none of its values was recorded as a float.
+    pub fn is_of_integers(&self) -> bool {
+        !self.values.iter().any(|it| matches!(it.0, Figure::Real(_)))
+    }
+
+    /// Adds the values of `other`.
     pub fn merge(&mut self, other: &Self) {
         if other.count == 0 {
             return;
         }
         self.min = if self.count == 0 || other.min < self.min { other.min } else { self.min };
-        self.max = if other.max > self.max { other.max } else { self.max };
+        self.max = if self.count == 0 || other.max > self.max { other.max } else { self.max };
         self.count = self.count.saturating_add(other.count);
-        self.sum = self.sum.saturating_add(other.sum);
+        self.sum.add(&other.sum);
         self.values.extend(&other.values);
-        self.values.sort_by_key(|&(value, _)| value.as_u64());
+        self.values.sort_by_key(|&(value, _)| value);
         self.values.dedup_by(|later, kept| {
             kept.1 = kept.1.saturating_add(if later.0 == kept.0 { later.1 } else { 0 });
             later.0 == kept.0
@@ -183,7 +177,7 @@ impl Distribution {
 
     /// The least value, the mean, each of [`PERCENTILES`] and the greatest, where they are known.
     pub fn summary(&self) -> [Option<Figure>; 8] {
-        let mean = Figure::Real(self.real_mean.unwrap_or(self.sum as f64 / self.count as f64));
+        let mean = Figure::Real(self.sum.divided_by(self.count));
         let [min, mean, max] = [self.min, mean, self.max].map(|it| (self.count > 0).then_some(it));
         let found = self.percentiles(&PERCENTILES);
         let at = |index: usize| found.as_ref().map(|all| all[index]);

@@ -1,7 +1,7 @@
 //! Totals over time, from the samples in archives.
 
 use super::{
-    Covers, Key, Metrics, Owner,
+    Counter, Covers, Key, Metrics, Owner,
     labels::{Labels, SpanLabels},
     metrics::{Reading, end_of},
     reading::{Reader, read_ends},
@@ -225,11 +225,14 @@ impl Interval {
     /// What each counter has gained a second since `earlier`, another reading of whole runs.
     pub fn rates_since(&self, earlier: &Self) -> BTreeMap<Key, f64> {
         let time = self.until.checked_sub(earlier.until).filter(|&time| time > 0);
-        let rate = |key, total: u64| {
-            let before = earlier.metrics.counters.get(key).map_or(0, |it| it.total);
-            Some((Key::clone(key), total.checked_sub(before)? as f64 * 1e9 / time? as f64))
+        let rate = |(key, counter): (&Key, &Counter)| {
+            let mut gain = counter.total.clone();
+            earlier.metrics.counters.get(key).inspect(|before| gain.subtract(&before.total));
+            // Otherwise a lower total is that of another run.
+            let gain = Some(gain.as_f64()).filter(|&gain| gain >= 0.0 || counter.has_fallen)?;
+            Some((key.clone(), gain * 1e9 / time? as f64))
         };
-        self.metrics.counters.iter().filter_map(|(key, it)| rate(key, it.total)).collect()
+        self.metrics.counters.iter().filter_map(rate).collect()
     }
 
     fn widen(&mut self, since: u64, until: u64) {
@@ -284,7 +287,7 @@ impl Metrics {
         for ((run, thread, name, labels), (tally, polls)) in all {
             let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
             let key = Key { labels, ..Key::of_span(name) };
-            self.add_values(key.clone(), &owner, tally.values(), covers);
+            self.add_values(key.clone(), (&owner, false), tally.values(), covers);
             let known = &mut self.histograms.entry(key).or_default().polls;
             known.cancelled += polls.cancelled;
             known.busy = known.busy.saturating_add(polls.busy);

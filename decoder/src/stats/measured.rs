@@ -126,7 +126,7 @@ impl Measured {
             .chain(self.steps.iter_mut().map(|it| &mut it.1))
             .chain(self.grouped.iter_mut().flat_map(|it| &mut it.groups).map(|it| &mut it.values));
         for values in parts.chain([&mut self.all]) {
-            if values.real_mean.is_some() {
+            if !values.is_whole() {
                 return Err(Error::new(
                     "the correction needs whole numbers, none of them negative",
                 ));

@@ -8,7 +8,7 @@ use crate::{
 use ringtape_format::{
     batch::Thread,
     catalog::{Metric, MetricKind, Unit},
-    totals::{self, Number, Totals},
+    totals::{self, FIRST_EARLY_LANE, Number, Sum, Totals},
 };
 use ringtape_store::sys;
 use std::{collections::BTreeMap, fmt};
@@ -113,18 +113,32 @@ impl Owner {
 #[derive(Clone, Debug, Default)]
 pub struct Counter {
     pub covers: Covers,
-    pub total: u64,
+    pub total: Sum,
+    /// Whether any amount was negative.
+    pub has_fallen: bool,
     /// How long it took to count that: the time in which any of its runs was going.
     pub elapsed: u64,
     /// When that time ends.
     counted_until: u64,
-    pub threads: Vec<(Owner, u64)>,
+    pub threads: Vec<(Owner, Sum)>,
 }
 
 impl Counter {
     /// A part of its total, a second.
-    pub fn rate(&self, part: u64) -> Option<f64> {
-        (self.elapsed > 0).then(|| part as f64 * 1e9 / self.elapsed as f64)
+    pub fn rate(&self, part: &Sum) -> Option<f64> {
+        (self.elapsed > 0).then(|| part.as_f64() * 1e9 / self.elapsed as f64)
+    }
+
+    /// Each thread's part, the largest in size first.
+    pub fn largest_parts(&self) -> Vec<&(Owner, Sum)> {
+        let mut parts = Vec::from_iter(&self.threads);
+        parts.sort_by(|a, b| b.1.as_f64().abs().total_cmp(&a.1.as_f64().abs()));
+        parts
+    }
+
+    /// A part in percent of the total, which has no meaning once amounts cancel out.
+    pub fn percent(&self, part: &Sum) -> Option<f64> {
+        (!self.has_fallen).then(|| part.as_f64() * 100.0 / self.total.as_f64())
     }
 }
 
@@ -201,6 +215,8 @@ pub struct Metrics {
     pub counters: BTreeMap<Key, Counter>,
     pub gauges: BTreeMap<Key, Gauge>,
     pub histograms: BTreeMap<Key, Histogram>,
+    /// How many updates of each were dropped.
+    pub dropped: BTreeMap<Key, u64>,
     /// By run, then by tag. They always count from the start of their run.
     pub debug_counters: Vec<DebugCounter>,
 }
@@ -241,39 +257,60 @@ impl Metrics {
 
     /// Adds what a run gained between two readings.
     pub(super) fn add(&mut self, run: &Run, before: &Reading, now: &Reading, covers: Covers) {
-        let mut counted = BTreeMap::new();
-        for (number, lane) in &now.totals.lanes {
+        let mut counted = BTreeMap::<u16, Counter>::new();
+        for (&number, lane) in &now.totals.lanes {
             let owner = Owner::new(run, &lane.thread, lane.threads.saturating_sub(1));
-            let earlier = before.totals.lanes.get(number);
-            for (id, &total) in &lane.counters {
-                let gain =
-                    total.wrapping_sub(*earlier.and_then(|it| it.counters.get(id)).unwrap_or(&0));
-                match self.polls_of(run, *id) {
-                    Some((_, polls)) => polls.busy = polls.busy.saturating_add(gain),
-                    None => counted.entry(*id).or_insert_with(Vec::new).push((owner.clone(), gain)),
+            // A thread that counted before the run began has a second lane.
+            let may_repeat = number >= FIRST_EARLY_LANE;
+            let earlier = before.totals.lanes.get(&number);
+            let mut gains = BTreeMap::<u16, Sum>::new();
+            for (id, band, gain) in lane.counter_gains(earlier) {
+                match self.polls_of(run, id) {
+                    Some((_, polls)) => polls.busy = polls.busy.saturating_add(gain as u64),
+                    None => {
+                        counted.entry(id).or_default().has_fallen |= band.is_negative();
+                        gains.entry(id).or_default().add(&Sum::of(band, gain));
+                    }
                 }
             }
-            for (id, histogram) in &lane.histograms {
-                let gain =
-                    Distribution::gained(histogram, earlier.and_then(|it| it.histograms.get(id)));
-                match (self.polls_of(run, *id), key_of(run, *id)) {
+            for (id, gain) in gains {
+                let parts = &mut counted.entry(id).or_default().threads;
+                match parts.iter_mut().take_while(|_| may_repeat).find(|it| it.0 == owner) {
+                    Some((_, part)) => part.add(&gain),
+                    None => parts.push((owner.clone(), gain)),
+                }
+            }
+            let mut gains = BTreeMap::<u16, Distribution>::new();
+            for (id, band, now, before) in lane.histogram_pairs(earlier) {
+                gains.entry(id).or_default().merge(&Distribution::gained(band, now, before));
+            }
+            for (id, gain) in gains {
+                match (self.polls_of(run, id), key_of(run, id)) {
                     (Some((MetricKind::Cancelled, it)), _) => {
                         it.cancelled = it.cancelled.saturating_add(gain.count)
                     }
                     (Some((_, polls)), _) => polls.longest.merge(&gain),
-                    (None, Some(key)) => self.add_values(key, &owner, gain, covers),
+                    (None, Some(key)) => self.add_values(key, (&owner, may_repeat), gain, covers),
                     (None, None) => {}
                 }
             }
         }
-        for (id, parts) in counted {
+        for (id, Counter { threads, has_fallen, .. }) in counted {
             let Some(key) = key_of(run, id) else { continue };
             let counter = self.counters.entry(key).or_default();
             counter.covers = counter.covers.max(covers);
-            counter.total = parts.iter().map(|it| it.1).fold(counter.total, u64::wrapping_add);
+            counter.has_fallen |= has_fallen;
+            threads.iter().for_each(|(_, part)| counter.total.add(part));
             counter.elapsed += now.time.saturating_sub(before.time.max(counter.counted_until));
             counter.counted_until = counter.counted_until.max(now.time);
-            counter.threads.extend(parts.into_iter().filter(|&(_, gain)| gain > 0));
+            counter.threads.extend(threads.into_iter().filter(|(_, part)| *part != Sum::default()));
+        }
+        for (id, &count) in &now.totals.dropped {
+            let gain = count.saturating_sub(*before.totals.dropped.get(id).unwrap_or(&0));
+            if let Some(metric) = run.catalog.metrics.get(id).filter(|_| gain > 0) {
+                let dropped = self.dropped.entry(Key::of(metric)).or_default();
+                *dropped = dropped.saturating_add(gain);
+            }
         }
         self.add_gauges(run, &before.totals, &now.totals, covers);
         let first = self.debug_counters.len();
@@ -291,17 +328,21 @@ impl Metrics {
         Some((metric.kind, &mut self.histograms.entry(Key::of(metric)).or_default().polls))
     }
 
+    /// If the owner `may_repeat`, the histogram may have a part of it already.
     pub(super) fn add_values(
         &mut self,
         key: Key,
-        owner: &Owner,
+        (owner, may_repeat): (&Owner, bool),
         values: Distribution,
         covers: Covers,
     ) {
         let histogram = self.histograms.entry(key).or_default();
         histogram.covers = histogram.covers.max(covers);
         histogram.all.merge(&values);
-        histogram.threads.extend((values.count > 0).then(|| (owner.clone(), values)));
+        match histogram.threads.iter_mut().take_while(|_| may_repeat).find(|it| it.0 == *owner) {
+            Some((_, part)) => part.merge(&values),
+            None => histogram.threads.extend((values.count > 0).then(|| (owner.clone(), values))),
+        }
     }
 
     /// An extreme that has not moved since `before` is taken from the two readings.
@@ -327,17 +368,4 @@ pub(super) fn key_of(run: &Run, id: u16) -> Option<Key> {
         run.report_damage("the catalog lacks the name of some totals");
     }
     metric.filter(|it| it.kind <= MetricKind::DebugCounter).map(Key::of)
-}
-
-/// Why figures may be short: the limits that runs reached, and the updates that they dropped.
-/// Whatever shows totals must show these too. Not escaped.
-pub fn shortfalls(trace: &Trace) -> Vec<String> {
-    let of_run = |run: &Run| {
-        let count = run.status.dropped_updates;
-        let updates = if count == 1 { "update of totals was" } else { "updates of totals were" };
-        let dropped = (count > 0).then(|| format!("{count} {updates} dropped"));
-        let all = run.status.limits_reached().map(String::from).chain(dropped);
-        Vec::from_iter(all.map(|it| format!("{} (pid {}): {it}", run.program(), run.info.pid)))
-    };
-    trace.runs.iter().flat_map(of_run).collect()
 }

@@ -24,6 +24,7 @@ mod postmortem;
 mod reading;
 mod request;
 mod severe;
+mod shortfalls;
 mod sites;
 mod slowest;
 mod subject;
@@ -38,7 +39,7 @@ pub use {
     compare::{Compared, Comparison, Verdict},
     conditions::{check_condition, check_spans, has_field_of},
     counts::{Counted, count_by},
-    distribution::{Distribution, Figure, PERCENTILES, rank, to_hdr},
+    distribution::{Distribution, PERCENTILES, rank, to_hdr},
     group_key::{GroupKey, place_of},
     groups::{Group, Grouped},
     in_flight::InFlight,
@@ -47,14 +48,14 @@ pub use {
     labels::{SpanLabels, with_typed_labels},
     locks::{LockTime, Stuck, Wait},
     measured::{Measured, Split},
-    metrics::{
-        Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls, shortfalls,
-    },
+    metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
     off_core::{Stretch, longest_stretches, off_core},
     postmortem::Postmortem,
     request::{Conduct, Request, Row},
+    ringtape_format::totals::Figure,
     severe::{SevereSite, severe_sites},
+    shortfalls::{Dropped, shortfalls},
     sites::{BusySite, busiest_sites, coverage_of_sites},
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, last_spans, measure},

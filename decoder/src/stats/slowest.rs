@@ -3,7 +3,7 @@
 //! Of the calls of a recursion only the outermost counts, as the others are a part of its time.
 
 use super::{
-    LockTime, Owner,
+    Dropped, LockTime, Owner,
     intervals::SampleTimes,
     labels::decide,
     reading::{Reader, read_ends, with_starts},
@@ -367,7 +367,7 @@ fn offer_kept<'t>(
         }
     }
     let has_spans = run.catalog.sites().any(|site| is_span_named(site, name));
-    if has_spans && (!has_any || run.status.dropped_updates > 0) {
+    if has_spans && (!has_any || Dropped::of(trace, run).touches(|key| key.name == name)) {
         floor.duration = u64::MAX;
     }
     floor

@@ -2,6 +2,7 @@
 
 use super::{Distribution, Figure};
 use foldhash::HashMap;
+use ringtape_format::totals::{Band, Sum};
 
 /// Floats that differ only in these last bits share a bucket: they agree to 0.013 %.
 const IGNORED_BITS: u32 = 39;
@@ -59,7 +60,7 @@ impl Tally {
     pub fn add(&mut self, value: Figure) {
         match value {
             Figure::Whole(value) => self.add_whole(value),
-            Figure::Real(value) => self.add_real(value),
+            _ => self.add_real(value.as_f64()),
         }
     }
 
@@ -127,12 +128,18 @@ impl Tally {
         values.extend(wholes.wholes().map(|(value, count)| (value as f64, count)));
         values.sort_by(|a, b| a.0.total_cmp(&b.0));
         let count = values.iter().map(|it| it.1).sum();
-        let real_mean = Some(match (self.real_sum + wholes.sum as f64) / count as f64 {
-            mean if mean.is_finite() => mean,
-            _ => values.iter().map(|it| it.0 * (it.1 as f64 / count as f64)).sum(),
-        });
+        let times = |(value, count): (f64, u64)| {
+            let (band, magnitude) = Band::of_float(value)?;
+            Some(Sum::of(band, u128::from(magnitude) * u128::from(count)))
+        };
+        let mut sum = wholes.sum;
+        match times((self.real_sum, 1)) {
+            Some(reals) => sum.add(&reals),
+            // The float has overflowed, so the buckets must do.
+            None => self.reals.values().copied().filter_map(times).for_each(|it| sum.add(&it)),
+        }
         let values = values.into_iter().map(|(it, count)| (Figure::Real(it), count)).collect();
         let (min, max) = (Figure::Real(min), Figure::Real(max));
-        Distribution { count, min, max, sum: 0, real_mean, values }
+        Distribution { count, min, max, sum, values }
     }
 }

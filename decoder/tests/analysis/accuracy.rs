@@ -154,13 +154,7 @@ fn running_out_is_reported_by_every_command() {
         has(&all, "totals ran out of room");
         has(&all, &format!("{dropped} updates of totals were dropped"));
     }
-    let check = folder.ringtape(&[
-        "diff",
-        &file,
-        &file,
-        "--fail-above",
-        "name-0:max=1%",
-        "--min-samples=1",
-    ]);
+    let check =
+        folder.ringtape(&["diff", &file, &file, "--fail-above", "max=1%", "--min-samples=1"]);
     has(&check.exited(1).stdout, "dropped updates");
 }

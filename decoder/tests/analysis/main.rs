@@ -7,11 +7,15 @@ mod accuracy;
 #[cfg(target_os = "linux")]
 mod causes;
 mod diff;
+mod early_totals;
+mod exact;
 mod filters;
 mod groups;
 mod hist;
 mod in_flight;
 mod locks;
+mod no_room;
+mod numbers;
 mod over_time;
 mod requests;
 mod slowest;

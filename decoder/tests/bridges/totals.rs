@@ -75,8 +75,8 @@ fn times_become_nanoseconds_and_sizes_bytes() {
         histogram!("pages_ms").record(2);
         histogram!("query_seconds").record(2);
         histogram!("parse.US").record(0.25);
-        histogram!("db.latency").record(Duration::from_secs(1));
-        histogram!("fetch").record(Duration::from_nanos(1_234_567));
+        histogram!("db.latency_secs").record(Duration::from_secs(1));
+        histogram!("fetch_seconds").record(Duration::from_nanos(1_234_567));
         histogram!("batch").record_many(40, 3);
         describe_counter!("cpu", Unit::Seconds, "");
         counter!("cpu").increment(3);
@@ -91,8 +91,8 @@ fn times_become_nanoseconds_and_sizes_bytes() {
         ("described", 1_500_000),
         ("query_seconds", 2_000_000_000),
         ("parse.US", 250),
-        ("db.latency", 1_000_000_000),
-        ("fetch", 1_234_567),
+        ("db.latency_secs", 1_000_000_000),
+        ("fetch_seconds", 1_234_567),
     ] {
         assert_eq!(
             (&total(&stats, "histograms", name)["max"], unit_of(name)),
@@ -111,21 +111,56 @@ fn times_become_nanoseconds_and_sizes_bytes() {
 }
 
 #[test]
-fn no_fraction_or_bad_value_goes_without_a_word() {
+fn no_value_decides_a_unit_and_none_is_rounded() {
     let fractions = program(|| {
         install();
         describe_histogram!("load", Unit::Percent, "");
         histogram!("load").record(0.37);
+        histogram!("confidence").record(0.4);
+        [0.5, 20.0].into_iter().for_each(|value| histogram!("payload_kb").record(value));
+        histogram!("queue_time").record(20);
+        histogram!("wait").record(Duration::ZERO);
+        histogram!("wait").record_many(0.2, 100);
         for value in [4.0, 0.2, 6.7, -1.0, f64::NAN, f64::INFINITY, 1e30] {
             histogram!("batch").record(value);
         }
     });
     let folder = recorded(&fractions, &[]);
     let stats = folder.json(&["stats"]);
-    let (load, batch) = (total(&stats, "histograms", "load"), total(&stats, "histograms", "batch"));
-    assert_eq!(json!([load["labels"], load["max"]]), json!([{"scale": "1e-6"}, 370_000]));
-    assert_eq!([&batch["count"], &batch["min"], &batch["max"]], [3, 0, 7]);
-    let [warning] = &folder.messages()[..] else { panic!("{:?}", folder.messages()) };
-    assert!(warning.contains("\"batch\"") && warning.contains("0.2 are rounded"), "{warning}");
-    assert_eq!(folder.json(&["info"])[0]["dropped_updates"], 4);
+    for (name, max) in [
+        ("load", 0.37),
+        ("confidence", 0.4),
+        ("payload_kb", 20.0),
+        ("queue_time", 20.0),
+        ("wait", 0.2),
+    ] {
+        let found = total(&stats, "histograms", name);
+        assert_eq!(json!([found["labels"], found["unit"]]), json!([{}, "plain"]), "{name}");
+        assert_eq!(found["max"].as_f64(), Some(max), "{name}");
+    }
+    assert_eq!(total(&stats, "histograms", "wait")["p50"], 0.2);
+    let batch = total(&stats, "histograms", "batch");
+    assert_eq!(
+        json!(["count", "min", "max", "dropped"].map(|key| &batch[key])),
+        json!([5, -1, 1e30, 2])
+    );
+    assert_eq!(folder.messages(), [""; 0]);
+}
+
+#[test]
+fn both_versions_of_metrics_add_up_from_before_init() {
+    let mixed = program(|| {
+        ringtape::bridge::install_metrics().unwrap();
+        metrics_0_24::counter!("hits", "a" => "1", "b" => "2").increment(2);
+        ringtape::init().unwrap();
+        counter!("hits", "b" => "2", "a" => "1").increment(3);
+        metrics_0_24::gauge!("open").increment(2);
+        gauge!("open").increment(1);
+        metrics_0_24::describe_histogram!("query", metrics_0_24::Unit::Milliseconds, "");
+        metrics_0_24::histogram!("query").record(1.5);
+    });
+    let stats = recorded(&mixed, &[]).json(&["stats"]);
+    assert_eq!(total(&stats, "counters", "hits")["total"], 5);
+    assert_eq!(total(&stats, "gauges", "open")["last"], 3);
+    assert_eq!(total(&stats, "histograms", "query")["max"], 1_500_000);
 }

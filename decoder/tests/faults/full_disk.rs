@@ -1,4 +1,4 @@
-//! Starting while the archive's disk is full. The rings are on another file system.
+//! A disk that is full, and then has room again: that of the archive, or that of the totals.
 
 use crate::{counting::*, support::*, volume::Volume};
 use std::{
@@ -121,4 +121,49 @@ fn record_starts_its_command_too() {
     let words = record.map(|word| word.to_str().unwrap().to_owned()).chain(counter.words());
     free_and_finish(&machine, &mut machine.command(words.collect()));
     assert_eq!(machine.archived(), [(0, 2000)]);
+}
+
+#[test]
+fn totals_go_on_when_there_is_room() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let update = |_| {
+            ringtape::count!("requests");
+            ringtape::histogram!("size", 300);
+            ringtape::gauge!("level", 1);
+        };
+        // A thread that stays takes the room that the file begins with.
+        let (warmed, is_warmed) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            ringtape::warm_thread();
+            (0..100)
+                .for_each(|name| ringtape::totals::Histogram::new(&format!("z{name}")).record(1));
+            warmed.send(()).unwrap();
+            loop {
+                std::thread::park();
+            }
+        });
+        is_warmed.recv().unwrap();
+        say("started");
+        pause();
+        (0..1000).for_each(update);
+        say("refused");
+        pause();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        (0..10).for_each(update);
+    });
+    let Some(disk) = Volume::new("16m") else { return };
+    let mut command = disk.command(&[], recorder.words());
+    let mut running = Running::new(command.env("RINGTAPE_FILE", "/dev/shm/run.rtape"));
+    running.hear();
+    disk.fill();
+    running.go_on();
+    running.hear();
+    disk.free();
+    running.go_on();
+    assert!(running.wait().success());
+    let stats = &Folder::new().json(&["stats", name(&disk.join("run.rtape"))])[0];
+    let [counter, histogram, gauge] = ["counters", "histograms", "gauges"].map(|it| &stats[it][0]);
+    assert_eq!([&counter["total"], &histogram["count"]], [10; 2]);
+    assert_eq!([counter, histogram, gauge].map(|it| &it["dropped"]), [1000; 3]);
 }

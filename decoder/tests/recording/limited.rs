@@ -146,5 +146,6 @@ fn a_limit_outlives_recordings_and_holds_on_stderr() {
         |it: &std::path::PathBuf| total(&folder.json(&["stats", it.to_str().unwrap()])[0], "busy");
     let mut totals = Vec::from_iter(folder.files("rtape").iter().map(of_file));
     totals.sort();
-    assert_eq!(totals, [9, 18]);
+    // The first recording also has the 13 from before it.
+    assert_eq!(totals, [18, 13 + 9]);
 }

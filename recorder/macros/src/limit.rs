@@ -3,7 +3,7 @@
 use crate::extra::Extra;
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use ringtape_format::catalog::{SKIPPED, SKIPPED_AT};
+use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE};
 use syn::{Expr, ExprLit, Ident, Lit, LitInt};
 
 pub struct Limit {
@@ -33,12 +33,18 @@ impl Limit {
         Extra { name: SKIPPED.into(), is_printed: false, value: quote!(#pass.skipped) }
     }
 
-    /// Evaluates `record` unless the call is skipped.
-    pub fn around(&self, private: &TokenStream, record: TokenStream) -> TokenStream {
+    /// Evaluates `record` unless the call is skipped. `format` is the site's format string.
+    pub fn around(
+        &self,
+        private: &TokenStream,
+        format: &TokenStream,
+        record: TokenStream,
+    ) -> TokenStream {
         let (Self { key, amount }, pass) = (self, pass());
         let place = quote!(::core::concat!(::core::file!(), ":", ::core::line!()));
         quote! {
-            static __RINGTAPE_LIMIT: #private::Limit = #private::Limit::new(&[(#SKIPPED_AT, #place)]);
+            static __RINGTAPE_LIMIT: #private::Limit =
+                #private::Limit::new(&[(#SKIPPED_MESSAGE, #format), (#SKIPPED_AT, #place)]);
             if let ::core::option::Option::Some(#pass) = __RINGTAPE_LIMIT.#key(#amount) { #record }
         }
     }

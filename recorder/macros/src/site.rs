@@ -150,7 +150,8 @@ impl Site {
         let extras = self.extras.iter().map(|extra| extra.value.clone());
         let on = |values: Vec<_>| on(quote!(#ticket), values.into_iter().chain(extras).collect());
         let on = message.with_values(private, self.is_strict, on);
-        let on = self.limit.iter().fold(on, |on, limit| limit.around(private, on));
+        let format = message.format.to_constant(private);
+        let on = self.limit.iter().fold(on, |on, limit| limit.around(private, &format, on));
         let (marker, off) = (marker(), off.map(|off| quote!(else { #off })));
         let variant = constant_level(level);
         let level = match &variant {

@@ -4,7 +4,7 @@ use super::{
     current::Parent,
     event::{write_at_once, write_slowly, write_with_calls},
     scope::{Beginning, add_duration_slowly, debug_as_name},
-    totals::{MetricSite, parts},
+    totals::{MetricSite, parts, update},
 };
 use crate::{
     base::{clock, gate::rarely, levels::ENABLED, stack},
@@ -164,7 +164,7 @@ impl AsyncSpan {
 
     #[inline]
     pub(crate) fn start_unrecorded(&mut self) {
-        self.start = clock::start_timing();
+        self.start = update::start_timing(self.metric, clock::precise);
     }
 
     /// One that has not begun. It is a child of the span that this thread is in.
@@ -226,6 +226,10 @@ impl AsyncSpan {
     #[inline(never)]
     pub(crate) fn end_at<const WITH_CALLER: bool>(&mut self, ticks: u64) {
         let duration = clock::elapsed(self.start, ticks);
+        if clock::is_early(self.start) {
+            // Its polls were timed by a clock whose rate is not that of the recording's.
+            (self.polls, self.causes) = (0, None);
+        }
         let details = EndDetails {
             outcome: self.outcome as u32,
             polls: self.polls,

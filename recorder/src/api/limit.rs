@@ -1,16 +1,15 @@
 //! `first:` and `every:`: which calls of a site are recorded. The others are counted.
 
-use super::totals::MetricSite;
+use super::totals::{MetricSite, update};
 use crate::{
     base::{clock, stack},
-    control,
     metric::{
         lane,
         skips::{Quiet, Share, Skips},
     },
     run::Run,
 };
-use ringtape_format::catalog::SKIPPED;
+use ringtape_format::catalog::{MetricKind, SKIPPED, Unit};
 use std::{
     num::NonZero,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -46,9 +45,9 @@ impl Drop for Pass<'_> {
 }
 
 impl Limit {
-    /// `place` is the label of its total.
-    pub const fn new(place: &'static [(&'static str, &'static str)]) -> Self {
-        let total = MetricSite::new(SKIPPED).with_labels(place);
+    /// `labels` are those of its total.
+    pub const fn new(labels: &'static [(&'static str, &'static str)]) -> Self {
+        let total = MetricSite::new(SKIPPED).with_labels(labels);
         Self { skips: Skips::new(), events: AtomicU64::new(0), total }
     }
 
@@ -125,30 +124,31 @@ impl Limit {
     fn skip_unless(&self, passes: impl FnOnce(&Share) -> Option<u64>) -> Option<Pass<'_>> {
         let skipped = stack::with_room(|| {
             let _errno = ringtape_store::sys::KeepErrno::now();
-            let run = control::prepare_run();
+            let totals = update::prepare_totals();
+            let run = totals.flatten();
             // A recording has done the first. Without one, threads must pass their shares on too.
             if run.is_some() || lane::AT_EXIT.install().is_ok() {
                 lane::AT_EXIT.arm();
             }
             let decided = self.skips.with_share(run.map(|run| run.epoch), |share| {
                 passes(share).or_else(|| {
-                    self.skip(share, run);
+                    self.skip(share, totals);
                     None
                 })
             });
-            if let (None, Some(run)) = (decided, run) {
-                run.count_dropped_update();
+            if decided.is_none() {
+                update::drop_update(&self.total, MetricKind::Counter, Unit::Plain);
             }
             decided.flatten()
         });
         skipped.map(|skipped| Pass { skipped, period_start: None })
     }
 
-    fn skip(&self, share: &Share, run: Option<&Run>) {
-        if let Some(run) = run.filter(|_| share.total.get().is_none()) {
+    fn skip(&self, share: &Share, totals: Option<Option<&Run>>) {
+        if let Some(run) = totals.filter(|_| share.total.get().is_none()) {
             share.total.set(lane::counter(run, &self.total));
             if share.total.get().is_none() {
-                run.count_dropped_update();
+                update::drop_update(&self.total, MetricKind::Counter, Unit::Plain);
             }
         }
         share.skip();

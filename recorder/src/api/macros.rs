@@ -283,10 +283,11 @@ macro_rules! timer {
     ($($input:tt)*) => { $crate::__private::labelled!($crate; timer; $($input)*) };
 }
 
-/// Adds an integer, a `Duration` or [`Bytes`](crate::Bytes) to a histogram of the whole run.
+/// Adds an integer, a float, a `Duration` or [`Bytes`](crate::Bytes) to a histogram of the whole run.
 ///
 /// ```
 /// ringtape::histogram!("queue depth", 12);
+/// ringtape::histogram!("jitter", -0.3);
 /// ringtape::histogram!("wait", std::time::Duration::from_micros(80));
 /// ```
 #[macro_export]
@@ -297,10 +298,12 @@ macro_rules! histogram {
     ($($input:tt)*) => { $crate::__private::labelled!($crate; histogram; $($input)*) };
 }
 
-/// Adds one, or an integer, a `Duration` or [`Bytes`](crate::Bytes), to a counter of the whole run.
+/// Adds one, or an integer, a float, a `Duration` or [`Bytes`](crate::Bytes), to a counter of the
+/// whole run.
 ///
 /// ```
 /// ringtape::count!("orders");
+/// ringtape::count!("position", -200);
 /// ringtape::count!("sent", ringtape::Bytes(1500));
 /// ```
 ///

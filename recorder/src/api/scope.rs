@@ -1,6 +1,6 @@
 //! What spans, async spans and contexts share: the record that ends one.
 
-use super::totals::{MetricSite, Unit, update};
+use super::totals::{MetricSite, update};
 use crate::{
     base::stack,
     control,
@@ -91,7 +91,7 @@ pub fn encode_end(end: End, out: &mut Encoder<'_>) -> Fits {
 }
 
 pub fn add_duration_slowly(metric: &MetricSite, duration: u64, origin: SpanOrigin<'_>) {
-    update::record_slowly(metric, Unit::Nanoseconds, duration, Some(origin));
+    update::record_span_slowly(metric, duration, origin);
 }
 
 macro_rules! debug_as_name {

@@ -5,7 +5,7 @@ use super::{
     nested::Nested,
     scope::{add_duration_slowly, debug_as_name},
     slow,
-    totals::MetricSite,
+    totals::{MetricSite, update},
 };
 use crate::{
     base::{clock, gate::rarely, levels::ENABLED},
@@ -81,7 +81,7 @@ impl Span {
 
     #[inline]
     pub fn unrecorded(metric: &'static MetricSite) -> Self {
-        let start = if clock::is_wanted() { slow::begin_unlisted() } else { 0 };
+        let start = update::start_timing(metric, slow::begin_unlisted);
         Self { metric, scope: Nested::off(start), on_one_thread: PhantomData }
     }
 
@@ -113,7 +113,8 @@ impl Span {
     #[inline(never)]
     fn end_at(&self, ticks: u64) {
         let duration = (self.scope.start != 0).then(|| clock::elapsed(self.scope.start, ticks));
-        let causes = duration.and_then(|duration| match self.scope.is_off() {
+        let has_causes = |_: &u64| !clock::is_early(self.scope.start);
+        let causes = duration.filter(has_causes).and_then(|duration| match self.scope.is_off() {
             true => slow::end_unlisted(self.scope.start, ticks, false),
             false => slow::explain((self.scope.start, ticks), duration, self.scope.is_recorded()),
         });

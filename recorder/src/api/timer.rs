@@ -2,7 +2,7 @@
 
 use super::{
     scope::{add_duration_slowly, debug_as_name},
-    totals::MetricSite,
+    totals::{MetricSite, update},
 };
 use crate::{
     base::{clock, levels::ENABLED},
@@ -13,7 +13,7 @@ use crate::{
 #[must_use = "the timer stops when this is dropped; keep it with `let _timer = …`"]
 pub struct Timer {
     metric: &'static MetricSite,
-    /// Zero if nothing was recording.
+    /// Zero if it is not timed.
     start: u64,
 }
 
@@ -21,7 +21,7 @@ pub struct Timer {
 impl Timer {
     #[inline]
     pub fn start(metric: &'static MetricSite) -> Self {
-        Self { metric, start: clock::start_timing() }
+        Self { metric, start: update::start_timing(metric, clock::precise) }
     }
 
     /// Generic for the reason that a span's end is.

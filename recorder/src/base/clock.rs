@@ -14,7 +14,10 @@ use std::{
     io,
     sync::{
         OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Relaxed},
+        },
     },
     time::Duration,
 };
@@ -223,10 +226,30 @@ fn precise_with_call() -> u64 {
     Source::of_timings().read()
 }
 
-/// Now, for something that will be timed. Zero while nothing is recording.
+/// Now, for something that will be timed. Zero if there is no recording, and has been one.
 #[inline(always)]
 pub fn start_timing() -> u64 {
-    if is_wanted() { precise() } else { 0 }
+    if is_wanted() { precise() } else { start_early() }
+}
+
+/// A start before the first recording is in nanoseconds of the monotonic clock, as the counter's
+/// rate is not known yet. Its two highest bits are these.
+const EARLY_START: u64 = 0b10 << 62;
+
+#[cold]
+fn start_early() -> u64 {
+    // In this order, as a recording is wanted before it ends the early time.
+    match ENABLED && HOT.is_early.load(Acquire) {
+        false if is_wanted() => precise(),
+        false => 0,
+        true => EARLY_START | sys::now(sys::Clock::Monotonic),
+    }
+}
+
+/// Whether a [start](start_timing) came before the first recording.
+#[inline(always)]
+pub fn is_early(start: u64) -> bool {
+    start >> 62 == EARLY_START >> 62
 }
 
 /// Whether there is a recording to time anything for.
@@ -356,7 +379,7 @@ pub fn mono_at(anchor: &Anchor, ticks: u64) -> u64 {
 /// Nanoseconds from one [`precise`] reading to a later one. Zero if the counter went back.
 #[inline(always)]
 pub fn elapsed(start: u64, end: u64) -> u64 {
-    short_elapsed(start, end, SHORT).unwrap_or_else(|| long_elapsed(end.wrapping_sub(start)))
+    short_elapsed(start, end, SHORT).unwrap_or_else(|| long_elapsed(start, end))
 }
 
 /// The ticks below which a span is [short](short_elapsed), and too quick to get a cause.
@@ -377,7 +400,11 @@ pub fn short_elapsed(start: u64, end: u64, below: u64) -> Option<u64> {
 /// comes from a counter that jumped, or from an earlier recording's clock, and counts as zero.
 #[cold]
 #[inline(never)]
-fn long_elapsed(ticks: u64) -> u64 {
+fn long_elapsed(start: u64, end: u64) -> u64 {
+    if is_early(start) && !is_early(end) {
+        return sys::now(sys::Clock::Monotonic).saturating_sub(start - EARLY_START);
+    }
+    let ticks = end.wrapping_sub(start);
     let age = anchor().mono.saturating_sub(FIRST_START.load(Relaxed));
     let nanos = to_nanos((ticks as i64).max(0) as u64);
     if nanos / 2 <= age { nanos } else { 0 }

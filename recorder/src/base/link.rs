@@ -20,6 +20,10 @@ impl<T> Link<T> {
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
+    pub fn clear(&self) {
+        self.0.store(ptr::null_mut(), Release);
+    }
+
     /// Those who add to one list take turns, under a lock.
     pub fn set(&self, target: &'static T) {
         self.0.store(ptr::from_ref(target).cast_mut(), Release);

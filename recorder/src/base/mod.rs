@@ -5,6 +5,7 @@ pub mod buffer;
 pub mod clock;
 #[allow(unsafe_code)]
 pub mod counter;
+pub mod dropped_updates;
 pub mod error;
 pub mod gate;
 pub mod hash;
@@ -17,6 +18,7 @@ pub mod lock;
 #[allow(unsafe_code)]
 pub mod memory;
 pub mod quota;
+pub mod refusal;
 pub mod roster;
 pub mod stack;
 pub mod stderr;

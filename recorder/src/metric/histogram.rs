@@ -1,18 +1,20 @@
 //! One lane's part of one histogram.
 
-use super::lane::Lane;
+use super::{blocks::Blocks, named::Named};
 use crate::{
-    base::clock,
+    base::{clock, thread},
     run::{Run, space::Words, trigger},
 };
 use ringtape_format::{
+    batch::Thread,
     causes::Breakdown,
     totals::{
         bucket::{self, PER_PAGE},
-        cell::{Kind, summary, worst},
+        cell::{Head, Kind, summary, worst},
     },
     word::{self, Word},
 };
+use ringtape_store::sys;
 use std::{
     cell::Cell,
     sync::atomic::{AtomicU64, AtomicUsize},
@@ -58,6 +60,9 @@ pub struct Cells {
     /// By a value's highest bit.
     pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; 64],
     worst: Cell<Option<Words>>,
+    /// The longest span that found no room there. Only longer ones are kept after it, as a reader
+    /// takes a full list to lack nothing that is longer than its shortest.
+    longest_missed: Cell<u64>,
     trigger_above: u64,
     id: u16,
     /// The ids of the metrics that go with that of an async span, once they are known.
@@ -67,25 +72,32 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn new(run: &Run, lane: &Lane, (id, name): (u16, &str)) -> Option<Self> {
+    pub fn new(run: Option<&Run>, blocks: &Blocks, id: u16, metric: &dyn Named) -> Option<Self> {
+        let summary = blocks.add_cell(run, Head::new(Kind::Summary, id), summary::format)?;
         Some(Self {
-            summary: lane.add_cell(run, (Kind::Summary, id, 0), summary::format)?.first_chunk()?,
+            summary: summary.first_chunk()?,
             notable_from: Cell::new(0),
             shifts: SHIFTS,
             pages: [const { Cell::new(None) }; 64],
             worst: Cell::new(None),
-            trigger_above: run.triggers.threshold(name),
+            longest_missed: Cell::new(0),
+            trigger_above: run.map_or(u64::MAX, |run| run.triggers.threshold(metric.name())),
             id,
             part_ids: Default::default(),
             polls: Cell::new(None),
         })
     }
 
-    /// Adds a value if its page exists.
+    /// Whether the sum has room for a value. A band takes those that it has none for.
+    pub fn has_room(&self, value: u64) -> bool {
+        summary::has_room(self.summary, value)
+    }
+
+    /// Adds a value if its page exists, and the sum has room.
     #[inline(always)]
     pub fn add_fast(&self, value: u64) -> Option<()> {
         let count = self.bucket(value)?;
-        summary::add(self.summary, value);
+        summary::add_if_room(self.summary, value)?;
         summary::count(count);
         Some(())
     }
@@ -120,34 +132,43 @@ impl Cells {
     }
 
     /// Where `value` is counted: in a page that may be new, or else as one without a bucket.
-    fn make_bucket(&self, run: &Run, lane: &Lane, value: u64) -> &AtomicU64 {
+    fn make_bucket(&self, run: Option<&Run>, blocks: &Blocks, value: u64) -> &AtomicU64 {
         let page = bucket::index(value) / PER_PAGE;
-        if self.bucket(value).is_none() {
-            let cell = lane.add_cell(run, (Kind::Buckets, self.id, page as u8), |_| {});
+        let head = Head { page: page as u8, ..Head::new(Kind::Buckets, self.id) };
+        if self.bucket(value).is_none()
+            && let Some(cell) = blocks.add_cell(run, head, |_| {})
+        {
             for (bit, slot) in self.pages.iter().enumerate() {
                 if bucket::index(1 << bit) / PER_PAGE == page {
-                    slot.set(cell.and_then(<[AtomicU64]>::first_chunk));
+                    slot.set(cell.first_chunk());
                 }
             }
         }
         self.bucket(value).unwrap_or(&self.summary[summary::UNBUCKETED])
     }
 
-    pub fn add(&self, run: &Run, lane: &Lane, value: u64, span: Option<SpanOrigin<'_>>) {
+    pub fn add(
+        &self,
+        run: Option<&Run>,
+        blocks: &Blocks,
+        value: u64,
+        span: Option<SpanOrigin<'_>>,
+    ) {
         let latest = &self.summary[summary::LATEST];
         let is_deferred = span.is_some() && value < u64::MAX;
         let due = if is_deferred { latest.get().checked_sub(1) } else { Some(value) };
-        let count = due.map(|due| self.make_bucket(run, lane, due));
+        let count = due.map(|due| self.make_bucket(run, blocks, due));
         summary::add(self.summary, value);
         count.into_iter().for_each(summary::count);
         if is_deferred {
             summary::defer(self.summary, value);
         }
         if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
-            let floor = self.keep_if_worst(run, lane, value, origin).unwrap_or(u64::MAX);
+            let floor = self.keep_if_worst(run, blocks, value, origin).unwrap_or(0);
+            let floor = floor.max(self.longest_missed.get());
             let greatest = self.summary[summary::MAX].get();
             self.notable_from.set(floor.min(greatest).min(self.trigger_above).saturating_add(1));
-            if value > self.trigger_above {
+            if let Some(run) = run.filter(|_| value > self.trigger_above) {
                 trigger::mark(run, self.id.into());
             }
         }
@@ -156,22 +177,30 @@ impl Cells {
     /// Returns the duration that a span must now exceed to be kept.
     fn keep_if_worst(
         &self,
-        run: &Run,
-        lane: &Lane,
+        run: Option<&Run>,
+        blocks: &Blocks,
         duration: u64,
         origin: SpanOrigin<'_>,
     ) -> Option<u64> {
         if self.worst.get().is_none() {
-            let with_causes = run.causes.map(|_| worst::causes(worst::SLOTS - 1).end);
-            let cell = ((Kind::Worst, self.id, 0), with_causes.unwrap_or(Kind::Worst.words()));
-            self.worst.set(lane.add_long_cell(run, cell, |_| {}));
+            let with_causes =
+                run.and_then(|run| run.causes).map(|_| worst::causes(worst::SLOTS - 1).end);
+            let words = with_causes.unwrap_or(Kind::Worst.words()) as u16;
+            self.worst.set(blocks.add_cell(
+                run,
+                Head { words, ..Head::new(Kind::Worst, self.id) },
+                |_| {},
+            ));
         }
-        let cell = self.worst.get()?;
+        let Some(cell) = self.worst.get().filter(|_| duration >= self.longest_missed.get()) else {
+            self.longest_missed.update(|missed| missed.max(duration));
+            return None;
+        };
         let slots = cell.chunks_exact(worst::WORDS).zip(0..worst::SLOTS);
         let least = || slots.clone().min_by_key(|(slot, _)| slot[worst::DURATION].get());
         if let Some((slot, at)) = least().filter(|(slot, _)| slot[worst::DURATION].get() < duration)
         {
-            let (SpanOrigin { site, payload, .. }, thread) = (origin, run.thread());
+            let (SpanOrigin { site, payload, .. }, thread) = (origin, this_thread(run));
             word::write_guarded(&slot[worst::DURATION], duration, || {
                 // Reading its causes and making this cell came after its end.
                 let late = clock::elapsed(origin.start, clock::precise()).saturating_sub(duration);
@@ -189,4 +218,10 @@ impl Cells {
         }
         Some(least()?.0[worst::DURATION].get())
     }
+}
+
+/// Before the first recording, a thread has no serial.
+pub fn this_thread(run: Option<&Run>) -> Thread {
+    let unnumbered = || Thread { serial: 0, tid: sys::thread_id(), name: thread::name() };
+    run.map_or_else(unnumbered, Run::thread)
 }

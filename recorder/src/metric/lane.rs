@@ -1,7 +1,12 @@
 //! A thread's lane: its own cells of every counter and histogram, so no cache line is contended.
+//!
+//! Where a function takes an `Option<&Run>`, `None` is the [time before the first one](early).
 
 use super::{
-    histogram::{Cells, SpanOrigin},
+    bands::BandCells,
+    blocks::{Blocks, LARGEST_BLOCK},
+    early,
+    histogram::{Cells, SpanOrigin, this_thread},
     named::Named,
     skips,
     table::Table,
@@ -9,43 +14,44 @@ use super::{
 use crate::{
     base::{
         gate::Gate,
+        hot::EARLY_EPOCH,
         lock::{Lock, Rank},
-        memory::{Arena, List},
+        memory::List,
+        refusal::Refusal,
         thread::AtExit,
     },
-    run::{Run, catalog::CATALOG, space::Words},
+    run::{self, Run, catalog::CATALOG, space::Words},
 };
 use ringtape_format::{
     catalog::{MetricKind, Unit},
-    layout::block,
-    totals::cell::{Head, Kind},
+    totals::{
+        Band,
+        cell::{Head, Kind},
+    },
     word::{self, Word},
 };
 use ringtape_store::sys;
 use std::{
     cell::Cell,
-    sync::atomic::{AtomicU64, AtomicUsize, Ordering::*},
+    sync::atomic::{AtomicU64, AtomicUsize},
 };
 
 /// So many ended threads' lanes are left as they are, so that totals can be told apart by thread.
 const LEFT_ALONE: usize = 64;
 /// Room that a histogram's first use makes sure of: its worst spans, and twenty powers of two.
 const HEADROOM: usize = 12 << 10;
-const LARGEST_BLOCK: usize = 64 << 10;
 
 /// One thread has it at a time.
 #[derive(Default)]
 pub struct Lane {
     counters: Table<AtomicU64>,
     histograms: Table<Cells>,
-    arena: Cell<Arena>,
-    /// The epoch that the tables and the fields below are for.
+    /// The newest band of each counter or histogram.
+    bands: Table<BandCells>,
+    blocks: Blocks,
+    /// The epoch that all else is for, or zero.
     epoch: Cell<u64>,
-    number: Cell<u32>,
     owner: Cell<Words>,
-    /// The newest block, and how many of its words are used, the head included.
-    block: Cell<Words>,
-    used: Cell<usize>,
 }
 
 /// The lanes of ended threads, oldest first.
@@ -64,11 +70,18 @@ struct Local {
     counters: Table<AtomicU64>,
     histograms: Table<Cells>,
     lane: Cell<Option<&'static Lane>>,
+    no_lane: Refusal,
 }
 
 thread_local! {
     static LOCAL: Local = const {
-        Local { gate: Gate::new(), counters: Table::new(), histograms: Table::new(), lane: Cell::new(None) }
+        Local {
+            gate: Gate::new(),
+            counters: Table::new(),
+            histograms: Table::new(),
+            lane: Cell::new(None),
+            no_lane: Refusal::new(),
+        }
     };
 }
 
@@ -92,7 +105,33 @@ fn update_fast(update: impl FnOnce(&Local) -> Option<()>) -> bool {
 /// Adds to a counter, if that takes only stores.
 #[inline(always)]
 pub fn count_fast(metric: &impl Named, amount: u64) -> bool {
-    update_fast(|local| local.counters.get(metric.known_id()).map(|total| add(total, amount)))
+    update_fast(|local| add_if_room(local.counters.get(metric.known_id())?, amount))
+}
+
+/// Adds to a word that only this thread changes, unless the sum would not fit.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn add_if_room(total: &AtomicU64, amount: u64) -> Option<()> {
+    // The compiler cannot branch on the carry of an addition to atomic memory, and takes twice the
+    // instructions.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it loads and stores one aligned word, as relaxed atomics do.
+    unsafe {
+        std::arch::asm!(
+            "add qword ptr [{total}], {amount}",
+            "jc {carried}",
+            total = in(reg) total.as_ptr(),
+            amount = in(reg) amount,
+            carried = label {
+                total.set(total.get().wrapping_sub(amount));
+                return None;
+            },
+            options(nostack),
+        );
+        Some(())
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    total.get().checked_add(amount).map(|sum| total.set(sum))
 }
 
 #[inline(always)]
@@ -100,13 +139,32 @@ pub fn add(total: &AtomicU64, amount: u64) {
     total.set(total.get().wrapping_add(amount));
 }
 
-pub fn count(run: &Run, metric: &dyn Named, unit: Unit, amount: u64) {
-    update(run, |lane| lane.counter(run, metric, unit).map(|total| add(total, amount)));
+/// Adds to one band of a counter or a histogram, if that takes only stores.
+#[inline]
+pub fn add_to_band_fast(metric: &dyn Named, (band, magnitude): (Band, u64)) -> bool {
+    update_fast(|local| {
+        local.lane.get()?.bands.get(metric.known_id())?.find(band)?.add_fast(magnitude)
+    })
+}
+
+pub fn count(run: Option<&Run>, metric: &dyn Named, unit: Unit, (band, magnitude): (Band, u64)) {
+    update(run, metric.id(MetricKind::Counter, unit), |lane, id| {
+        let has_band = lane.bands.get(id.into()).is_some_and(|it| it.find(band).is_some());
+        if band != Band::WHOLE || has_band {
+            return lane.add_to_band(run, (Kind::BandCounter, id, band), magnitude);
+        }
+        add_if_room(lane.counter(run, id)?, magnitude).or_else(|| {
+            lane.add_to_band(run, (Kind::BandCounter, id, band), magnitude)?;
+            // Its word is full, so the band takes all further amounts.
+            lane.blocks.with_arena(|arena| lane.counters.entry(id, arena)).map(Cell::take).map(drop)
+        })
+    });
 }
 
 /// This thread's cell of a counter, which is its to add to until the thread or the recording ends.
-pub fn counter(run: &Run, metric: &dyn Named) -> Option<&'static AtomicU64> {
-    with_lane(run, |lane| lane.counter(run, metric, Unit::Plain))
+pub fn counter(run: Option<&Run>, metric: &dyn Named) -> Option<&'static AtomicU64> {
+    let id = metric.id(MetricKind::Counter, Unit::Plain)?;
+    with_lane(run, |lane| lane.counter(run, id))
 }
 
 /// Adds to a histogram, if that takes only stores.
@@ -144,50 +202,96 @@ pub fn part_ids(metric: &impl Named) -> Option<&'static [AtomicUsize; 3]> {
     })
 }
 
-pub fn record(run: &Run, metric: &dyn Named, unit: Unit, value: u64, span: Option<SpanOrigin<'_>>) {
-    update(run, |lane| {
-        let id = metric.id(MetricKind::Histogram, unit)?;
-        let histogram = lane.with_arena(|arena| lane.histograms.entry(id, arena))?;
-        if histogram.get().is_none() {
-            lane.make_room(run, HEADROOM);
-            let cells = Cells::new(run, lane, (id, metric.name()))?;
-            histogram.set(Some(lane.with_arena(|arena| arena.leak(cells))?));
+pub fn record(
+    run: Option<&Run>,
+    metric: &dyn Named,
+    unit: Unit,
+    (band, magnitude): (Band, u64),
+    span: Option<SpanOrigin<'_>>,
+) {
+    update(run, metric.id(MetricKind::Histogram, unit), |lane, id| {
+        if band == Band::WHOLE {
+            let cells = lane.histogram(run, id, metric)?;
+            if span.is_some() || cells.has_room(magnitude) {
+                cells.add(run, &lane.blocks, magnitude, span);
+                return Some(());
+            }
         }
-        histogram.get().map(|cells| cells.add(run, lane, value, span))
+        lane.add_to_band(run, (Kind::BandSummary, id, band), magnitude)
     });
 }
 
-/// Runs `change` with this thread's lane, and counts the update as dropped if it fails.
-fn update(run: &Run, change: impl FnOnce(&Lane) -> Option<()>) {
-    if with_lane(run, change).is_none() {
-        run.count_dropped_update();
+/// Runs `change` with this thread's lane and a metric's id, and counts the update as dropped if it fails.
+fn update(run: Option<&Run>, id: Option<u16>, change: impl FnOnce(&Lane, u16) -> Option<()>) {
+    if id.and_then(|id| with_lane(run, |lane| change(lane, id))).is_none() {
+        count_dropped_update(run, id);
     }
 }
 
-fn with_lane<T>(run: &Run, body: impl FnOnce(&Lane) -> Option<T>) -> Option<T> {
-    let _errno = sys::KeepErrno::now();
+/// Counts it against the metric with this id, or else against no name.
+pub fn count_dropped_update(run: Option<&Run>, id: Option<u16>) {
+    match run {
+        Some(run) => run.count_dropped_updates(id.unwrap_or(0), 1),
+        None => early::count_dropped_update(id.unwrap_or(0)),
+    }
+}
+
+fn epoch_of(run: Option<&Run>) -> u64 {
+    run.map_or(EARLY_EPOCH, |run| run.epoch)
+}
+
+fn with_lane<T>(run: Option<&Run>, body: impl FnOnce(&Lane) -> Option<T>) -> Option<T> {
     with_local(|local| {
         let inside = local.gate.enter()?;
-        let lane = local.lane.get().or_else(|| take_lane(run))?;
-        if local.lane.replace(Some(lane)).is_none() || lane.epoch.get() != run.epoch {
-            AT_EXIT.arm();
-            lane.move_in(run)?;
-        }
-        inside.open_for(run.epoch);
+        let own = local.lane.get().filter(|lane| lane.epoch.get() == epoch_of(run));
+        let lane = own.or_else(|| local.find_lane(run))?;
+        inside.open_for(epoch_of(run));
         let result = body(lane);
         local.counters.share(&lane.counters);
         local.histograms.share(&lane.histograms);
+        // A recording that has started meanwhile may have copied the lane already.
+        if run.is_none() {
+            lane.copy_if_early();
+        }
         result
     })
 }
 
-fn take_lane(run: &Run) -> Option<&'static Lane> {
+impl Local {
+    /// Gives this thread a lane of `run`.
+    fn find_lane(&self, run: Option<&Run>) -> Option<&'static Lane> {
+        if self.no_lane.holds() {
+            return None;
+        }
+        let own = self.lane.get().inspect(|lane| lane.copy_if_early());
+        let mut lane = own.or_else(|| take_lane(run))?;
+        self.lane.set(Some(lane));
+        AT_EXIT.arm();
+        if lane.epoch.get() != epoch_of(run) && lane.restart(run).is_none() {
+            // There is no room for a new lane, but that of an ended thread has some.
+            let (mut idle, _catalog) = (IDLE_LANES.lock()?, CATALOG.lock()?);
+            let Some(other) = idle.0.iter_mut().find(|it| it.epoch.get() == epoch_of(run)) else {
+                self.no_lane.remember();
+                return None;
+            };
+            std::mem::swap(&mut lane, other);
+            self.lane.set(Some(lane));
+        }
+        add(&lane.owner.get()[0], 1);
+        lane.name_owner(run);
+        Some(lane)
+    }
+}
+
+fn take_lane(run: Option<&Run>) -> Option<&'static Lane> {
     let (mut idle, mut catalog) = (IDLE_LANES.lock()?, CATALOG.lock()?);
     let is_tight =
         catalog.space.as_ref().is_none_or(|space| space.totals_room() < 16 * LARGEST_BLOCK);
     let IdleLanes(idle) = &mut *idle;
     match idle.first() {
-        Some(oldest) if idle.len() > LEFT_ALONE || is_tight || oldest.epoch.get() != run.epoch => {
+        Some(oldest)
+            if idle.len() > LEFT_ALONE || is_tight || oldest.epoch.get() != epoch_of(run) =>
+        {
             Some(idle.remove(0))
         }
         _ => catalog.arena.leak(Lane::default()).map(|lane| &*lane),
@@ -196,20 +300,20 @@ fn take_lane(run: &Run) -> Option<&'static Lane> {
 
 /// Gives this thread its lane now, with room for its first counters and histograms.
 pub fn warm_lane(run: &Run) {
-    with_lane(run, |lane| {
-        lane.make_room(run, LARGEST_BLOCK / 2);
-        lane.with_arena(|arena| arena.warm(32 * size_of::<Cells>()));
-        lane.with_arena(|arena| {
+    let _errno = sys::KeepErrno::now();
+    with_lane(Some(run), |lane| {
+        lane.blocks.make_room(Some(run), LARGEST_BLOCK / 2);
+        lane.blocks.with_arena(|arena| {
+            arena.warm(32 * size_of::<Cells>());
             lane.counters.entry(0, arena).and(lane.histograms.entry(0, arena))
-        })?;
-        Some(())
+        })
     });
 }
 
 /// Has this thread's lane, if it has one in `run`, take the thread's new name.
 pub fn rename(run: &Run) {
     let lane = with_local(|local| local.lane.get()).filter(|lane| lane.epoch.get() == run.epoch);
-    lane.inspect(|lane| lane.name_owner(run));
+    lane.inspect(|lane| lane.name_owner(Some(run)));
 }
 
 /// Passes this thread's lane on. Its totals stay.
@@ -218,117 +322,85 @@ fn release_lane() {
     with_local(|local| {
         let _inside = local.gate.enter()?;
         let lane = local.lane.take()?;
+        lane.copy_if_early();
         IDLE_LANES.lock()?.0.push(lane)
     });
 }
 
-impl Lane {
-    fn with_arena<T>(&self, body: impl FnOnce(&mut Arena) -> T) -> T {
-        let mut arena = self.arena.take();
-        let result = body(&mut arena);
-        self.arena.set(arena);
-        result
-    }
+/// In a forked child: has its early lanes start from nothing.
+pub extern "C" fn forget_early_lanes() {
+    let _errno = sys::KeepErrno::now();
+    early::forget();
+    skips::release();
+    with_local(|local| {
+        let (_inside, idle) = (local.gate.enter()?, IDLE_LANES.lock()?);
+        let lanes = idle.0.iter().copied().chain(local.lane.get());
+        lanes.filter(|it| it.epoch.get() == EARLY_EPOCH).for_each(|it| it.epoch.set(0));
+        Some(())
+    });
+}
 
-    /// Makes it this thread's, in this recording.
-    fn move_in(&self, run: &Run) -> Option<()> {
-        if self.epoch.get() != run.epoch {
-            self.counters.clear();
-            self.histograms.clear();
-            self.block.set(&[]);
-            self.used.set(0);
-            self.number.set(run.lane_count.fetch_add(1, Relaxed).wrapping_add(1));
-            self.owner.set(self.add_cell(run, (Kind::Owner, 0, 0), |_| {})?);
-            self.epoch.set(run.epoch);
-        }
-        add(&self.owner.get()[0], 1);
-        self.name_owner(run);
+impl Lane {
+    /// Empties it, and gives it its first block in `run`.
+    fn restart(&self, run: Option<&Run>) -> Option<()> {
+        self.epoch.set(0);
+        self.counters.clear();
+        self.histograms.clear();
+        self.bands.clear();
+        self.blocks.restart(run);
+        self.owner.set(self.blocks.add_cell(run, Head::new(Kind::Owner, 0), |_| {})?);
+        self.epoch.set(epoch_of(run));
         Some(())
     }
 
-    fn name_owner(&self, run: &Run) {
-        let (owner, thread) = (self.owner.get(), run.thread());
+    fn name_owner(&self, run: Option<&Run>) {
+        let (owner, thread) = (self.owner.get(), this_thread(run));
         owner[1].set(thread.ids());
         word::store_bytes(&owner[2..], &thread.name);
     }
 
-    #[inline(always)]
-    fn counter(&self, run: &Run, metric: &dyn Named, unit: Unit) -> Option<&'static AtomicU64> {
-        let id = metric.id(MetricKind::Counter, unit)?;
-        let counter = self.with_arena(|arena| self.counters.entry(id, arena))?;
-        if counter.get().is_none() {
-            counter.set(self.add_cell(run, (Kind::Counter, id, 0), |_| {})?.first());
+    /// Gives the recording all of this thread's lane, if that is from before it.
+    fn copy_if_early(&self) {
+        if let Some(run) = run::current().filter(|_| self.epoch.get() == EARLY_EPOCH) {
+            self.name_owner(Some(run));
+            early::copy_blocks(run, |lane| lane == self.blocks.number.get());
         }
-        counter.get()
     }
 
-    /// Starts a new block unless the newest has `len` bytes free.
-    fn make_room(&self, run: &Run, len: usize) -> Option<Words> {
-        let block = self.block.get();
-        if size_of_val(&block[self.used.get()..]) >= len {
-            return Some(block);
-        }
-        let least = (block::HEAD_WORDS * 8 + len).next_multiple_of(block::ALIGN);
-        let wanted = (size_of_val(block) * 4).min(LARGEST_BLOCK).max(least);
-        let block = {
-            let mut catalog = CATALOG.lock()?;
-            let space = catalog.space_of(run)?;
-            let mut grow = |len| space.grow_totals(self.number.get(), len);
-            let grown = grow(wanted).or_else(|| grow(least));
-            if grown.is_none() {
-                space.note_if_capped(least);
+    fn counter(&self, run: Option<&Run>, id: u16) -> Option<&'static AtomicU64> {
+        self.counters.get(id.into()).or_else(|| {
+            let entry = self.blocks.with_arena(|arena| self.counters.entry(id, arena))?;
+            entry.set(self.blocks.add_cell(run, Head::new(Kind::Counter, id), |_| {})?.first());
+            entry.get()
+        })
+    }
+
+    fn histogram(&self, run: Option<&Run>, id: u16, metric: &dyn Named) -> Option<&'static Cells> {
+        self.histograms.get(id.into()).or_else(|| {
+            let entry = self.blocks.with_arena(|arena| self.histograms.entry(id, arena))?;
+            if self.blocks.is_ample() {
+                self.blocks.make_room(run, HEADROOM);
             }
-            grown?
-        };
-        self.block.set(block);
-        self.used.set(block::HEAD_WORDS);
-        Some(block)
+            let cells = Cells::new(run, &self.blocks, id, metric)?;
+            entry.set(Some(self.blocks.with_arena(|arena| arena.leak(cells))?));
+            entry.get()
+        })
     }
 
-    /// Adds a cell of a kind, a metric and a page. `format` sees its body before readers do.
-    pub(super) fn add_cell(
+    fn add_to_band(
         &self,
-        run: &Run,
-        cell: (Kind, u16, u8),
-        format: impl FnOnce(Words),
-    ) -> Option<Words> {
-        self.add_long_cell(run, (cell, cell.0.words()), format)
+        run: Option<&Run>,
+        cell: (Kind, u16, Band),
+        magnitude: u64,
+    ) -> Option<()> {
+        let (_, id, band) = cell;
+        let newest = self.bands.get(id.into());
+        let cells = newest.and_then(|it| it.find(band)).or_else(|| {
+            let entry = self.blocks.with_arena(|arena| self.bands.entry(id, arena))?;
+            entry.set(Some(BandCells::new(run, &self.blocks, cell, newest)?));
+            entry.get()
+        })?;
+        cells.add(run, &self.blocks, magnitude);
+        Some(())
     }
-
-    /// The same with a body of so many words.
-    pub(super) fn add_long_cell(
-        &self,
-        run: &Run,
-        cell: ((Kind, u16, u8), usize),
-        format: impl FnOnce(Words),
-    ) -> Option<Words> {
-        let block = self.make_room(run, (1 + cell.1) * 8)?;
-        let (body, used) = append_long_cell(block, self.used.get(), cell, format)?;
-        self.used.set(used);
-        Some(body)
-    }
-}
-
-/// Publishes a cell after the first `used` words of `block`. Returns its body, and the new `used`.
-pub fn append_cell(
-    block: Words,
-    used: usize,
-    cell: (Kind, u16, u8),
-    format: impl FnOnce(Words),
-) -> Option<(Words, usize)> {
-    append_long_cell(block, used, (cell, cell.0.words()), format)
-}
-
-fn append_long_cell(
-    block: Words,
-    used: usize,
-    ((kind, metric, page), words): ((Kind, u16, u8), usize),
-    format: impl FnOnce(Words),
-) -> Option<(Words, usize)> {
-    let end = used + 1 + words;
-    let (head, body) = block.get(used..end)?.split_first()?;
-    head.set(Head { kind: kind as u8, page, words: body.len() as u16, metric }.to_word());
-    format(body);
-    block[block::USED].store((end - block::HEAD_WORDS) as u64 * 8, Release);
-    Some((body, end))
 }

@@ -1,6 +1,9 @@
 //! Counters and histograms in each thread's lane, and the gauges and debug counters that all share.
 
+mod bands;
+mod blocks;
 pub mod debug_counters;
+pub mod early;
 pub mod histogram;
 pub mod lane;
 pub mod named;

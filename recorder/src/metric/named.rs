@@ -1,11 +1,16 @@
 //! A metric's name, and its id once it has one.
 
+use crate::{
+    base::refusal::{PERIOD_MARK, period},
+    run::catalog::CATALOG,
+};
 use ringtape_format::catalog::{MetricKind, Unit};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Something that totals are kept under: a site, or a handle.
 pub trait Named {
-    /// Where its id is kept. Zero until it has one; no table has anything at that index.
+    /// Where its id is kept. Until it has one that is zero, or the [`period`] in which it was
+    /// refused one. No table has anything at those indices.
     fn id_cell(&self) -> &AtomicUsize;
     /// Looks its name up in the catalog, or adds it.
     fn register(&self, kind: MetricKind, unit: Unit) -> Option<u16>;
@@ -17,9 +22,19 @@ pub trait Named {
     }
 
     fn id(&self, kind: MetricKind, unit: Unit) -> Option<u16> {
-        if self.known_id() == 0 {
-            self.id_cell().store(self.register(kind, unit)?.into(), Relaxed);
+        let known = self.known_id();
+        if (1..PERIOD_MARK).contains(&known) {
+            return Some(known as u16);
+        } else if known != 0 && known == period() {
+            return None;
         }
-        Some(self.known_id() as u16)
+        let id = self.register(kind, unit);
+        match id {
+            Some(id) => self.id_cell().store(id.into(), Relaxed),
+            // A thread that has interrupted itself inside the catalog was refused nothing.
+            None if CATALOG.lock().is_none() => {}
+            None => _ = self.id_cell().compare_exchange(known, period(), Relaxed, Relaxed),
+        }
+        id
     }
 }

@@ -1,10 +1,15 @@
 //! Cells that all threads share: gauges and debug counters. Each fills a cache line.
 
-use super::{lane::append_cell, named::Named};
+use super::{
+    blocks::append_cell,
+    early::{self, EarlyBlocks},
+    named::Named,
+};
 use crate::{
     base::{
         lock::{Lock, Rank},
         memory::List,
+        refusal::Refusal,
     },
     run::{
         Run,
@@ -17,7 +22,7 @@ use ringtape_format::{
     layout::block,
     totals::{
         Number,
-        cell::{Kind, gauge},
+        cell::{Head, Kind, gauge},
     },
     word::Word,
 };
@@ -40,18 +45,27 @@ pub struct SharedCells {
     highest: u16,
     /// The gauges that were set while nothing was recording, and their cells in private memory.
     early: List<(u16, &'static Body)>,
+    pub(super) early_blocks: EarlyBlocks,
 }
+
+static NO_ROOM: Refusal = Refusal::new();
 
 pub static SHARED_CELLS: Lock<SharedCells> = Lock::new(
     Rank::SharedCells,
-    SharedCells { block: &[], used: 0, highest: 0, early: List::new() },
+    SharedCells {
+        block: &[],
+        used: 0,
+        highest: 0,
+        early: List::new(),
+        early_blocks: EarlyBlocks::new(),
+    },
 );
 
 #[inline(always)]
 #[allow(unsafe_code)]
 fn known_cell(id: usize) -> Option<&'static Body> {
     // SAFETY: it is null or points into a ring file or an arena, and those are never unmapped.
-    unsafe { CELLS[id % METRIC_IDS].load(Acquire).as_ref() }
+    unsafe { CELLS.get(id)?.load(Acquire).as_ref() }
 }
 
 /// Sets a gauge, if it has its cell.
@@ -61,11 +75,10 @@ pub fn set_gauge_fast(metric: &impl Named, value: Number) -> bool {
 }
 
 pub fn set_gauge(run: &Run, metric: &dyn Named, unit: Unit, value: Number) {
-    let _errno = ringtape_store::sys::KeepErrno::now();
     let id = metric.id(MetricKind::Gauge, unit);
     match id.and_then(|id| shared_cell(run, Kind::Gauge, id, gauge::format)) {
         Some(cell) => gauge::set(cell, value),
-        None => run.count_dropped_update(),
+        None => run.count_dropped_updates(id.unwrap_or(0), 1),
     }
 }
 
@@ -89,14 +102,15 @@ pub fn set_gauge_early(metric: &dyn Named, unit: Unit, value: Number) -> bool {
     true
 }
 
-/// Moves the gauges that were set before it into a new recording.
+/// Moves the gauges that were set before it into a new recording, and all other early totals.
 pub fn publish_early_gauges(run: &Run) -> Option<()> {
+    early::carry_over(run);
     let (mut shared, mut catalog) = (SHARED_CELLS.lock()?, CATALOG.lock()?);
     for &(id, early) in std::mem::replace(&mut shared.early, List::new()).iter() {
         let copy = |body: Words| body.iter().zip(early).for_each(|(to, from)| to.set(from.get()));
         if shared.add(run, &mut catalog, (Kind::Gauge, id), copy).is_none() {
             CELLS[usize::from(id)].store(ptr::null_mut(), Relaxed);
-            run.count_dropped_update();
+            run.count_dropped_updates(id, 1);
         }
     }
     Some(())
@@ -111,6 +125,8 @@ pub fn shared_cell(
 ) -> Option<&'static Body> {
     if let Some(cell) = known_cell(id.into()) {
         return Some(cell);
+    } else if NO_ROOM.holds() {
+        return None;
     }
     let mut shared = SHARED_CELLS.lock()?;
     if let Some(cell) = known_cell(id.into()) {
@@ -131,12 +147,13 @@ impl SharedCells {
         if self.used == self.block.len() {
             let Some(block) = space.grow_totals(0, block::ALIGN) else {
                 space.note_if_capped(block::ALIGN);
+                NO_ROOM.remember();
                 return None;
             };
             (self.block, self.used) = (block, block::HEAD_WORDS);
         }
         let body;
-        (body, self.used) = append_cell(self.block, self.used, (kind, id, 0), format)?;
+        (body, self.used) = append_cell(self.block, self.used, Head::new(kind, id), format)?;
         Some(self.publish(id, body.first_chunk()?))
     }
 

@@ -2,15 +2,23 @@
 //!
 //! Nothing here uses the allocator, or keeps a pointer into a site, which `dlclose` may free.
 
-use super::{Run, severe_room::SevereRoom, space::Space, value_types};
+use super::{
+    Run,
+    severe_room::SevereRoom,
+    space::{Purpose, Space},
+    value_types,
+};
 use crate::base::{
+    dropped_updates::DroppedUpdates,
     lock::{Lock, Rank},
     memory::{Arena, List},
 };
 use ringtape_format::{
     catalog::{self, MAX_ENTRY, Metric, MetricKind, Module, Unit},
+    layout::block,
     run::Limit,
     severe::Severity,
+    totals::cell::dropped,
 };
 use ringtape_store::sys::LoadedModule;
 use std::{
@@ -34,6 +42,29 @@ pub static CATALOG: Lock<Catalog> = Lock::new(
         modules: List::new(),
     },
 );
+
+/// Those of the recording in progress.
+static DROPPED_UPDATES: DroppedUpdates = DroppedUpdates::new();
+
+/// Makes sure of room to count the dropped updates of the metric with this id.
+fn cover_dropped_updates(space: &mut Space, id: u16) {
+    let run_tag = space.run.file.run_tag();
+    DROPPED_UPDATES.cover(id, |first| {
+        space.add_block(Purpose::Catalog, dropped::BLOCK_WORDS * 8, |words| {
+            dropped::format(words, first);
+            block::format(words, block::TOTALS, run_tag);
+        })
+    });
+}
+
+impl Run {
+    /// Counts dropped updates against the metric with this id, or with zero against no name.
+    pub fn count_dropped_updates(&self, id: u16, count: u64) {
+        if DROPPED_UPDATES.add(id, count).or_else(|| DROPPED_UPDATES.add(0, count)).is_none() {
+            (0..count).for_each(|_| self.count_dropped_update());
+        }
+    }
+}
 
 /// Where an entry lies in the catalog.
 #[derive(Clone, Copy)]
@@ -70,6 +101,8 @@ impl Catalog {
     /// Copies all entries into a new file, which then gets each further one.
     pub fn attach(&mut self, mut space: Space) -> Option<()> {
         catalog::entries(&self.entries).try_for_each(|entry| space.append_entry(entry))?;
+        DROPPED_UPDATES.forget();
+        (0..=self.metrics.len() as u16).for_each(|id| cover_dropped_updates(&mut space, id));
         (self.space, self.severe_rooms) = (Some(space), Some(Severity::ALL.map(SevereRoom::new)));
         Some(())
     }
@@ -170,6 +203,9 @@ impl Catalog {
         };
         self.metrics.reserve(1).and(self.metrics_by_identity.reserve(1))?;
         let place = self.keep_written(len)?;
+        if let Some(space) = &mut self.space {
+            cover_dropped_updates(space, id);
+        }
         self.metrics.push(place).and(self.metrics_by_identity.insert(index, id)).map(|()| id)
     }
 

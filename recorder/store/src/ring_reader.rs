@@ -15,7 +15,7 @@ use ringtape_format::{
     layout::{self, Identity, block},
     run::{Ending, EndingKind, Limit, RunInfo, Status},
     severe::page::Contents,
-    totals::Totals,
+    totals::{Totals, cell::dropped},
     wire::{Malformed, Reader},
     word::{self, Word},
 };
@@ -387,6 +387,10 @@ impl RingReader {
     /// `ring_first` and count: the caller knows which chunks it has read.
     pub fn status(&self, written: u64) -> Status {
         let mut status = self.control().status(self.alive, written);
+        let blocks =
+            self.blocks.totals.iter().filter_map(|bytes| self.mapping.words(bytes.clone()));
+        status.dropped_updates =
+            blocks.map(dropped::sum).fold(status.dropped_updates, u64::saturating_add);
         if self.was_refused {
             status.limits |= 1 << Limit::Refused as u8;
             status.ending.get_or_insert_with(|| Ending {

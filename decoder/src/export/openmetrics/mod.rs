@@ -8,13 +8,13 @@ mod names;
 use crate::{
     Result,
     source::{Run, Trace},
-    stats::{Distribution, Key, Metrics},
+    stats::{Distribution, Figure, Key, Metrics},
 };
 use foldhash::{HashMap, HashSet};
 use names::{LabelSets, family_name, quote, unit_name};
 use ringtape_format::{
     catalog::{MetricKind, Unit},
-    totals::{Number, bucket},
+    totals::{Band, Number, Sum, bucket},
 };
 use std::{collections::BTreeMap, io::Write};
 
@@ -30,6 +30,8 @@ pub enum Dialect {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Type {
     Counter,
+    /// A counter that has had a negative amount, which the format's counters may not.
+    UpDownCounter,
     Gauge,
     Histogram,
     /// A gauge beside a histogram, of its greatest value.
@@ -41,7 +43,7 @@ impl Type {
     fn describe(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::Counter => ("counter", &["", "_total", "_created"]),
-            Self::Gauge | Self::Maximum => ("gauge", &[""]),
+            Self::UpDownCounter | Self::Gauge | Self::Maximum => ("gauge", &[""]),
             Self::Histogram => ("histogram", &["", "_bucket", "_count", "_sum", "_created"]),
         }
     }
@@ -51,6 +53,7 @@ impl Type {
     fn help(self) -> &'static str {
         match self {
             Self::Counter => "A total since the start of the run.",
+            Self::UpDownCounter => "A total since the start of the run, which may also fall.",
             Self::Gauge => "The last value that was set.",
             Self::Histogram => "All values since the start of the run.",
             Self::Maximum => "The greatest value since the start of the run.",
@@ -86,7 +89,7 @@ pub fn write(trace: &Trace, dialect: Dialect, out: &mut impl Write) -> Result<()
         if runs[&families.of_run] > 1 {
             families.of_run += &format!(",run_id={}", quote(&run.id));
         }
-        families.add_run(trace, run);
+        families.add_run(trace, run, dialect);
     }
 
     let mut taken = HashSet::default();
@@ -123,7 +126,7 @@ impl Families {
         }
     }
 
-    fn add_run(&mut self, trace: &Trace, run: &Run) {
+    fn add_run(&mut self, trace: &Trace, run: &Run, dialect: Dialect) {
         self.spell_labels(run);
         let Metrics { counters, gauges, histograms, .. } = Metrics::of_runs(trace, [run]);
         let own = |name: &str| Key {
@@ -138,15 +141,26 @@ impl Families {
         let build = run.build_id().map(|id| ("build_id".to_owned(), id));
         let identity = labels.add(&Vec::from_iter(build.into_iter().chain(run.info.tags())));
         self.labels.insert((Type::Gauge, info.clone()), identity);
-        let counters = counters.into_iter().map(|(key, counter)| (key, counter.total));
+        let counters = counters.into_iter().map(|(key, it)| (key, (it.total, it.has_fallen)));
         let gauges = gauges.into_iter().map(|(key, gauge)| (key, gauge.last));
         let running = (own("running"), Number::Integer(run.is_alive().into()));
         // A map keeps a series from coming twice, should a program use one of these names.
         let counters = BTreeMap::from_iter(
-            own_counters.map(|(name, it)| (own(name), it)).into_iter().chain(counters),
+            own_counters
+                .map(|(name, it)| (own(name), (Sum::from(u128::from(it)), false)))
+                .into_iter()
+                .chain(counters),
         );
-        for (key, total) in counters {
-            self.add(&key, Type::Counter, ("_total", ""), integer(total.into(), key.unit));
+        for (key, (total, has_fallen)) in counters {
+            if has_fallen {
+                trace.notes.remark(format!(
+                    "{} is exported as a gauge, as a counter may not fall",
+                    key.name
+                ));
+                self.add(&key, Type::UpDownCounter, ("", ""), sum(&total, key.unit));
+            } else {
+                self.add(&key, Type::Counter, ("_total", ""), sum(&total, key.unit));
+            }
         }
         for (key, last) in
             BTreeMap::from_iter([running, (info, Number::Integer(1))].into_iter().chain(gauges))
@@ -157,28 +171,37 @@ impl Families {
             };
             self.add(&key, Type::Gauge, ("", ""), value);
         }
-        histograms.iter().for_each(|(key, histogram)| self.add_histogram(key, &histogram.all));
+        for (key, histogram) in &histograms {
+            let has_sum = dialect == Dialect::Textfile || histogram.all.min >= Figure::Whole(0);
+            if !has_sum {
+                let reason = "OpenMetrics allows neither beside negative values; textfile has both";
+                trace
+                    .notes
+                    .remark(format!("left out the sum and the count of {}: {reason}", key.name));
+            }
+            self.add_histogram(key, &histogram.all, has_sum);
+        }
     }
 
-    /// The bounds are the same for every histogram of a unit, so that processes can be added up.
-    fn add_histogram(&mut self, key: &Key, all: &Distribution) {
-        let exponents = if key.unit == Unit::Nanoseconds { 1..11 } else { 0..12 };
-        let bounds = exponents.flat_map(|exponent| [1, 2, 5].map(|it| it * 10u64.pow(exponent)));
-        let (mut values, mut count) = (all.wholes().peekable(), 0u64);
-        for bound in bounds {
-            // The recorder's bucket that holds the bound counts as below it.
-            while let Some(below) = values.next_if(|it| bucket::index(it.0) <= bucket::index(bound))
-            {
+    fn add_histogram(&mut self, key: &Key, all: &Distribution, has_sum: bool) {
+        let (mut values, mut count) = (all.values.iter().peekable(), 0u64);
+        for bound in bounds(all, key.unit) {
+            while let Some(below) = values.next_if(|it| is_up_to(it.0, bound)) {
                 count = count.saturating_add(below.1);
             }
-            let bound = format!(",le=\"{}\"", float(bound as f64, key.unit));
+            let bound = format!(",le=\"{}\"", float(bound, key.unit));
             self.add(key, Type::Histogram, ("_bucket", &bound), count.to_string());
         }
         self.add(key, Type::Histogram, ("_bucket", ",le=\"+Inf\""), all.count.to_string());
-        self.add(key, Type::Histogram, ("_count", ""), all.count.to_string());
-        let sum = integer(all.sum.try_into().unwrap_or(i128::MAX), key.unit);
-        self.add(key, Type::Histogram, ("_sum", ""), sum);
-        self.add(key, Type::Maximum, ("", ""), integer(all.max.as_u64().into(), key.unit));
+        if has_sum {
+            self.add(key, Type::Histogram, ("_count", ""), all.count.to_string());
+            self.add(key, Type::Histogram, ("_sum", ""), sum(&all.sum, key.unit));
+        }
+        let max = match all.max {
+            Figure::Whole(max) => integer(max.into(), key.unit),
+            max => float(max.as_f64(), key.unit),
+        };
+        self.add(key, Type::Maximum, ("", ""), max);
     }
 
     fn add(
@@ -188,12 +211,40 @@ impl Families {
         (ending, last_label): (&'static str, &str),
         value: String,
     ) {
-        let recorded_as = if kind == Type::Maximum { Type::Histogram } else { kind };
+        let recorded_as = match kind {
+            Type::Maximum => Type::Histogram,
+            Type::UpDownCounter => Type::Counter,
+            _ => kind,
+        };
         let own = self.labels.get(&(recorded_as, key.clone())).map_or("", String::as_str);
         let labels = format!("{}{own}{last_label}", self.of_run);
         let samples = self.samples.entry((key.name.clone(), key.unit, kind)).or_default();
         samples.push(Sample { ending, labels, value });
     }
+}
+
+/// The bounds are the same for every histogram of a unit, so that processes can be added up. One
+/// with fractions has more below 1, and one with negative values has them on both sides of zero.
+fn bounds(all: &Distribution, unit: Unit) -> Vec<f64> {
+    let exponents = match unit {
+        Unit::Nanoseconds => 1..11,
+        _ if all.is_of_integers() => 0..12,
+        _ => -9..12,
+    };
+    let bound = |exponent| [1, 2, 5].map(|digit| format!("{digit}e{exponent}").parse::<f64>());
+    let positive = Vec::from_iter(exponents.flat_map(bound).flatten());
+    let others = positive.iter().rev().map(|it| -it).chain([0.0]);
+    others.filter(|_| all.min < Figure::Whole(0)).chain(positive.iter().copied()).collect()
+}
+
+/// Whether `value` is at most `bound`. The recorder's bucket that holds the bound counts as below it.
+fn is_up_to(value: Figure, bound: f64) -> bool {
+    let bucket = |value: f64| Band::of_float(value).map(|(band, it)| (band, bucket::index(it)));
+    value.as_f64() <= bound || bucket(value.as_f64()) == bucket(bound)
+}
+
+fn sum(sum: &Sum, unit: Unit) -> String {
+    sum.as_integer().map_or_else(|| float(sum.as_f64(), unit), |value| integer(value, unit))
 }
 
 fn integer(value: i128, unit: Unit) -> String {

@@ -51,7 +51,8 @@ pub fn unit_name(unit: Unit) -> Option<&'static str> {
 /// A valid name that ends with the unit, and none of whose samples' names is `taken`.
 pub fn family_name(recorded: &str, unit: Unit, kind: Type, taken: &mut HashSet<String>) -> String {
     let whole = identifier(recorded);
-    let stem = whole.strip_suffix("_total").filter(|it| kind == Type::Counter && !it.is_empty());
+    let is_counter = matches!(kind, Type::Counter | Type::UpDownCounter);
+    let stem = whole.strip_suffix("_total").filter(|it| is_counter && !it.is_empty());
     let mut stem = without_units(stem.unwrap_or(&whole), unit);
     stem += if kind == Type::Maximum { "_max" } else { "" };
     let unit = unit_name(unit).map(|name| format!("_{name}")).unwrap_or_default();

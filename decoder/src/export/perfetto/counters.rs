@@ -7,12 +7,15 @@ use crate::{
     stats::{Key, intervals},
     stream::Selection,
 };
-use ringtape_format::{catalog::Unit, totals::Number};
+use ringtape_format::{
+    catalog::Unit,
+    totals::{Number, Sum},
+};
 use std::{collections::BTreeMap, io::Write};
 
 #[derive(Default)]
 struct CounterTrack {
-    total: u64,
+    total: Sum,
     /// Its track and its last point, once it has one.
     drawn: Option<(u64, Number)>,
 }
@@ -38,14 +41,19 @@ pub fn write(
         }
         tracks.event(time, event, None)
     };
-    let number = |total: u64| total.try_into().map_or(Number::Float(total as f64), Number::Integer);
+    let number = |total: &Sum| {
+        let integer = total.as_integer().and_then(|total| total.try_into().ok());
+        integer.map_or(Number::Float(total.as_f64()), Number::Integer)
+    };
     let [mut counters, mut gauges]: [BTreeMap<Key, CounterTrack>; 2] = Default::default();
     for interval in intervals(trace, run).take_while(|it| it.since <= selection.until) {
         for (key, counter) in &interval.metrics.counters {
             let series = counters.entry(key.clone()).or_default();
-            point(series, key, interval.since, number(series.total))?;
-            series.total = series.total.wrapping_add(counter.total);
-            point(series, key, interval.until, number(series.total))?;
+            let before = number(&series.total);
+            series.total.add(&counter.total);
+            let after = number(&series.total);
+            point(series, key, interval.since, before)?;
+            point(series, key, interval.until, after)?;
         }
         for (key, gauge) in &interval.metrics.gauges {
             point(gauges.entry(key.clone()).or_default(), key, interval.until, gauge.last)?;

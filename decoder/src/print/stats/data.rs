@@ -3,19 +3,20 @@
 use super::View;
 use crate::{
     print::figures::{
-        key_json, number_json, object, owner_json, severe_json, summary_json, times_json,
+        key_json, number_json, object, owner_json, severe_json, sum_json, summary_json, times_json,
     },
     stats::{
         BusySite, Counter, DebugCounter, Distribution, Gauge, Histogram, Key, Owner, shortfalls,
     },
 };
+use ringtape_format::totals::Sum;
 use serde_json::{Value, json};
 
 #[rustfmt::skip]
 pub const COLUMNS: &[&str] = &[
     "kind", "name", "labels", "unit", "covers", "since", "until", "pid", "tid", "thread",
     "total", "rate", "last", "count", "min", "max", "mean", "p50", "p90", "p99", "p999", "p9999",
-    "skip", "limit", "file", "line", "events", "bytes", "level", "cancelled", "busy_ns", "blocking",
+    "skip", "limit", "file", "line", "events", "bytes", "level", "cancelled", "busy_ns", "blocking", "dropped",
 ];
 
 /// The members of the JSON object that become rows, and their kinds in CSV.
@@ -30,7 +31,13 @@ const KINDS: [(&str, &str); 6] = [
 
 pub fn as_json(view: &View<'_>) -> Value {
     let metrics = view.metrics();
-    let histogram = |entry| histogram(entry, view.by_thread);
+    let with_dropped = |key: &Key, figures: Value| {
+        object([figures, json!({ "dropped": metrics.dropped.get(key).unwrap_or(&0) })])
+    };
+    let counter = |entry: (&Key, _)| with_dropped(entry.0, counter(entry));
+    let gauge = |entry: (&Key, _)| with_dropped(entry.0, gauge(entry));
+    let histogram = |entry: (&Key, _)| with_dropped(entry.0, histogram(entry, view.by_thread));
+    let dropped = |(key, count)| object([key_json(key), json!({ "dropped": count })]);
     let runs = view.trace.runs.iter();
     let figures = json!({
         "counters": Vec::from_iter(metrics.counters.iter().map(counter)),
@@ -40,6 +47,7 @@ pub fn as_json(view: &View<'_>) -> Value {
         "sites": Vec::from_iter(view.sites.iter().map(|it| site(it, view))),
         "severe_sites": Vec::from_iter(view.severe.iter().map(severe_json)),
         "dropped_updates": runs.map(|run| run.status.dropped_updates).fold(0, u64::saturating_add),
+        "dropped_by_name": Vec::from_iter(metrics.dropped.iter().map(dropped)),
         "warnings": shortfalls(view.trace),
     });
     object([times_json(view.totals.times()), figures])
@@ -62,11 +70,11 @@ pub fn rows(view: &View<'_>) -> Vec<Value> {
 }
 
 fn counter((key, counter): (&Key, &Counter)) -> Value {
-    let figures = |total: u64| json!({ "total": total, "rate": counter.rate(total) });
-    let thread = |(owner, total): &(Owner, u64)| object([owner_json(owner), figures(*total)]);
+    let figures = |total: &Sum| json!({ "total": sum_json(total), "rate": counter.rate(total) });
+    let thread = |(owner, total): &(Owner, Sum)| object([owner_json(owner), figures(total)]);
     let threads = json!({ "threads": Vec::from_iter(counter.threads.iter().map(thread)) });
     let covers = json!({ "covers": counter.covers.as_str() });
-    object([key_json(key), covers, figures(counter.total), threads])
+    object([key_json(key), covers, figures(&counter.total), threads])
 }
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> Value {
@@ -77,9 +85,7 @@ fn gauge((key, gauge): (&Key, &Gauge)) -> Value {
 
 fn histogram((key, histogram): (&Key, &Histogram), by_thread: bool) -> Value {
     let figures = |values: &Distribution| {
-        // A sum beyond 64 bits is a string, as 128-bit values are everywhere.
-        let sum =
-            u64::try_from(values.sum).map_or_else(|_| json!(values.sum.to_string()), Value::from);
+        let sum = sum_json(&values.sum);
         let more = json!({ "sum": sum, "unbucketed": values.count - values.bucketed() });
         object([summary_json(values), more])
     };

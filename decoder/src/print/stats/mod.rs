@@ -5,11 +5,12 @@ mod names;
 mod text;
 
 use super::{
-    figures::{Format, Sheet},
+    figures::{Format, Sheet, covers_text},
     json,
 };
 use crate::{
     Result,
+    amount::counted,
     source::Trace,
     stats::{
         BusySite, Covers, Interval, Key, Metrics, SevereSite, Steps, busiest_sites,
@@ -17,7 +18,7 @@ use crate::{
     },
     stream::Selection,
 };
-use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, Site, Unit};
+use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE, Site, Unit};
 use std::{collections::BTreeMap, io::Write};
 
 /// All that one screen, or one JSON object, shows.
@@ -55,11 +56,27 @@ impl<'t> View<'t> {
         &self.totals.metrics
     }
 
+    /// What a total covers, and how many of its updates were dropped.
+    fn covers(&self, key: &Key, covers: Covers) -> String {
+        match self.metrics().dropped.get(key) {
+            Some(&count) => {
+                format!("{}, less {}", covers_text(covers), counted(count, "dropped update"))
+            }
+            None => covers_text(covers).to_owned(),
+        }
+    }
+
     /// How many calls a site has skipped, if it is limited.
     fn skipped(&self, site: &Site) -> Option<u64> {
-        let labels = vec![(SKIPPED_AT.to_owned(), place_of(site))];
-        let key = Key { name: SKIPPED.to_owned(), labels, unit: Unit::Plain };
-        site.is_limited().then(|| self.metrics().counters.get(&key).map_or(0, |it| it.total))
+        let labels = [(SKIPPED_MESSAGE, site.format.clone()), (SKIPPED_AT, place_of(site))];
+        let labels = labels.map(|(key, value)| (key.to_owned(), value));
+        let total = |labels: &[_]| {
+            let key = Key { name: SKIPPED.to_owned(), labels: labels.to_vec(), unit: Unit::Plain };
+            self.metrics().counters.get(&key)?.total.as_integer()
+        };
+        // A trace of version 1 has only the place.
+        site.is_limited()
+            .then(|| total(&labels).or_else(|| total(&labels[1..])).unwrap_or(0) as u64)
     }
 }
 

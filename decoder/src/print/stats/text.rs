@@ -17,7 +17,7 @@ use crate::{
     source::Trace,
     stats::{Counter, Covers, Gauge, Interval, Key, Owner, Polls, SevereSite, shortfalls},
 };
-use ringtape_format::{catalog::Unit, text::escape, units::Bytes};
+use ringtape_format::{catalog::Unit, text::escape, totals::Sum, units::Bytes};
 use std::{
     collections::BTreeMap,
     io::{self, Write},
@@ -73,12 +73,8 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     }
     write_counters(view, out)?;
     let gauge = |(key, gauge): (&Key, &Gauge)| {
-        [
-            vec![key.to_string()],
-            gauge_cells(gauge, key.unit),
-            vec![covers_text(gauge.covers).into()],
-        ]
-        .concat()
+        [vec![key.to_string()], gauge_cells(gauge, key.unit), vec![view.covers(key, gauge.covers)]]
+            .concat()
     };
     let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
     write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
@@ -89,9 +85,9 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     write_sites(view, out)
 }
 
-fn counter_cells(counter: &Counter, part: u64, unit: Unit) -> Vec<String> {
+fn counter_cells(counter: &Counter, part: &Sum, unit: Unit) -> Vec<String> {
     let rate = counter.rate(part).map_or("-".to_owned(), |rate| amount::rate(rate, unit));
-    vec![amount::whole(part, unit), rate]
+    vec![amount::sum(part, unit), rate]
 }
 
 fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
@@ -102,15 +98,15 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut rows = Vec::new();
     for (key, counter) in &view.metrics().counters {
         let mut row =
-            [vec![key.to_string()], counter_cells(counter, counter.total, key.unit)].concat();
+            [vec![key.to_string()], counter_cells(counter, &counter.total, key.unit)].concat();
         row.extend(view.rates_now.as_ref().map(|rates| {
             rates.get(key).map_or("-".to_owned(), |&rate| amount::rate(rate, key.unit))
         }));
-        row.extend([covers_text(counter.covers).to_owned(), shares(counter)]);
+        row.extend([view.covers(key, counter.covers), shares(counter, key.unit)]);
         rows.push(row);
         for (owner, part) in counter.threads.iter().filter(|_| view.by_thread) {
             let thread = format!("  {}", owner_text(view.trace, owner));
-            rows.push([vec![thread], counter_cells(counter, *part, key.unit)].concat());
+            rows.push([vec![thread], counter_cells(counter, part, key.unit)].concat());
         }
     }
     let now = if view.rates_now.is_some() { &[">rate now"][..] } else { &[] };
@@ -122,10 +118,11 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// The threads that counted most, such as `feed 75%, main 25%`.
-fn shares(counter: &Counter) -> String {
-    let mut threads = Vec::from_iter(&counter.threads);
-    threads.sort_by_key(|&&(_, part)| std::cmp::Reverse(part));
-    let sum: f64 = threads.iter().map(|it| it.1 as f64).sum();
+fn shares(counter: &Counter, unit: Unit) -> String {
+    let threads = counter.largest_parts();
+    let share = |part| {
+        counter.percent(part).map_or_else(|| amount::sum(part, unit), |it| format!("{it:.0}%"))
+    };
     let name = |owner: &Owner| match threads.iter().filter(|it| it.0.name == owner.name).count() {
         1 => owner.name.clone(),
         _ => format!("{}/{}", owner.name, owner.tid),
@@ -133,14 +130,8 @@ fn shares(counter: &Counter) -> String {
     let named =
         threads.iter().take(NAMED_THREADS).map(|(owner, part)| match owner.earlier_threads {
             0 if threads.len() == 1 => owner.name.clone(),
-            0 => format!("{} {:.0}%", name(owner), *part as f64 * 100.0 / sum),
-            earlier => {
-                format!(
-                    "{} and {earlier} before it {:.0}%",
-                    name(owner),
-                    *part as f64 * 100.0 / sum
-                )
-            }
+            0 => format!("{} {}", name(owner), share(part)),
+            earlier => format!("{} and {earlier} before it {}", name(owner), share(part)),
         });
     let more = threads.len().checked_sub(NAMED_THREADS).filter(|&more| more > 0);
     Vec::from_iter(named.chain(more.map(|more| format!("{more} more")))).join(", ")
@@ -150,10 +141,10 @@ fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for (key, histogram) in &view.metrics().histograms {
         let covers = match histogram.all.count - histogram.all.bucketed() {
-            0 => covers_text(histogram.covers).to_owned(),
+            0 => view.covers(key, histogram.covers),
             lacking => format!(
                 "{}; percentiles lack {}",
-                covers_text(histogram.covers),
+                view.covers(key, histogram.covers),
                 amount::counted(lacking, "value")
             ),
         };
@@ -271,7 +262,7 @@ pub fn write_steps(
         step.metrics
             .counters
             .iter()
-            .for_each(|(key, it)| add(0, key, counter_cells(it, it.total, key.unit)));
+            .for_each(|(key, it)| add(0, key, counter_cells(it, &it.total, key.unit)));
         step.metrics.gauges.iter().for_each(|(key, it)| add(1, key, gauge_cells(it, key.unit)));
         step.metrics
             .histograms

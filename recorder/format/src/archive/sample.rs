@@ -4,7 +4,7 @@ use super::parts::put_all;
 use crate::{
     batch::Thread,
     causes::Breakdown,
-    totals::{DebugCounter, Gauge, Histogram, Lane, Number, Totals, WorstSpan, bucket},
+    totals::{Band, DebugCounter, Gauge, Histogram, Lane, Number, Totals, WorstSpan, bucket},
     wire::{Malformed, Put, Reader, unzigzag, zigzag},
 };
 use std::collections::BTreeMap;
@@ -32,13 +32,23 @@ pub fn write(totals: &Totals, out: &mut Vec<u8>) {
     });
     let histograms = totals.lanes.values().flat_map(|lane| lane.histograms.values());
     let worst = histograms.flat_map(|histogram| &histogram.worst);
-    if worst.clone().any(|span| span.causes.is_some()) {
+    let has_bands =
+        |lane: &Lane| !(lane.counter_bands.is_empty() && lane.histogram_bands.is_empty());
+    let has_more = !totals.dropped.is_empty() || totals.lanes.values().any(has_bands);
+    if has_more || worst.clone().any(|span| span.causes.is_some()) {
         for span in worst {
             let words = span.causes.map(|causes| causes.to_words());
             let words = words.as_ref().map_or(&[][..], |words| words);
             out.put_packed(words.len() as u64);
             put_all(words, out);
         }
+    }
+    if has_more {
+        for lane in totals.lanes.values() {
+            write_bands(&lane.counter_bands, out, |&sum, out| write_sum(sum, out));
+            write_bands(&lane.histogram_bands, out, write_histogram);
+        }
+        write_map(&totals.dropped, out, |&count, out| out.put_packed(count));
     }
 }
 
@@ -56,6 +66,7 @@ pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
                 threads: r.packed()?,
                 counters: read_map(r, Reader::packed)?,
                 histograms: read_map(r, read_histogram)?,
+                ..Lane::default()
             })
         })?,
         gauges: read_map(reader, |r| {
@@ -64,6 +75,7 @@ pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
         debug_counters: read_map(reader, |r| {
             Ok(DebugCounter { count: signed(r)?, skip: signed(r)?, limit: signed(r)? })
         })?,
+        dropped: BTreeMap::new(),
     };
     if !reader.0.is_empty() {
         let histograms = totals.lanes.values_mut().flat_map(|lane| lane.histograms.values_mut());
@@ -72,12 +84,52 @@ pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
             span.causes = words.first_chunk().copied().and_then(Breakdown::from_words);
         }
     }
+    if !reader.0.is_empty() {
+        for lane in totals.lanes.values_mut() {
+            lane.counter_bands = read_bands(reader, read_sum)?;
+            lane.histogram_bands = read_bands(reader, read_histogram)?;
+        }
+        totals.dropped = read_map(reader, Reader::packed)?;
+    }
     Ok(totals)
+}
+
+fn write_sum(sum: u128, out: &mut Vec<u8>) {
+    put_all(&[sum as u64, (sum >> 64) as u64], out);
+}
+
+fn read_sum(reader: &mut Reader<'_>) -> Result<u128, Malformed> {
+    Ok(u128::from(reader.packed()?) | u128::from(reader.packed()?) << 64)
+}
+
+fn write_bands<V>(
+    bands: &BTreeMap<(u16, Band), V>,
+    out: &mut Vec<u8>,
+    write_value: impl Fn(&V, &mut Vec<u8>),
+) {
+    out.put_packed(bands.len() as u64);
+    for (&(id, band), value) in bands {
+        put_all(&[id, band.code()].map(u64::from), out);
+        write_value(value, out);
+    }
+}
+
+fn read_bands<'a, V>(
+    reader: &mut Reader<'a>,
+    read_value: impl Fn(&mut Reader<'a>) -> Result<V, Malformed>,
+) -> Result<BTreeMap<(u16, Band), V>, Malformed> {
+    let entries = reader.list(|reader| {
+        let (id, band) = (reader.number()?, Band::from_code(reader.number()?));
+        Ok(((id, band.ok_or(Malformed("a total has no such band"))?), read_value(reader)?))
+    })?;
+    Ok(entries.into_iter().collect())
 }
 
 fn write_histogram(histogram: &Histogram, out: &mut Vec<u8>) {
     let Histogram { min, max, sum, unbucketed, buckets, worst } = histogram;
-    put_all(&[*min, *max, *sum as u64, (sum >> 64) as u64, *unbucketed], out);
+    put_all(&[*min, *max], out);
+    write_sum(*sum, out);
+    out.put_packed(*unbucketed);
     write_map(buckets, out, |&count, out| out.put_packed(count));
     out.put_packed(worst.len() as u64);
     for span in worst {
@@ -92,7 +144,7 @@ fn read_histogram(reader: &mut Reader<'_>) -> Result<Histogram, Malformed> {
     let histogram = Histogram {
         min: reader.packed()?,
         max: reader.packed()?,
-        sum: u128::from(reader.packed()?) | u128::from(reader.packed()?) << 64,
+        sum: read_sum(reader)?,
         unbucketed: reader.packed()?,
         buckets: read_map(reader, Reader::packed)?,
         worst: reader.list(|r| {

@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 pub const SKIPPED: &str = "ringtape.skipped";
 /// The key of that counter's label, whose value is the site's `file:line`.
 pub const SKIPPED_AT: &str = "site";
+/// The key of its other label, the site's format string, which tells apart the sites of one line.
+pub const SKIPPED_MESSAGE: &str = "message";
 
 /// What a site records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

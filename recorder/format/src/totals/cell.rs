@@ -20,14 +20,23 @@ pub enum Kind {
     Gauge,
     /// Count, skip and limit. All threads share it.
     DebugCounter,
+    /// A counter's amounts in one [`Band`](super::Band): a [`wide_sum`].
+    BandCounter,
+    /// See [`band_summary`].
+    BandSummary,
+    /// One page of the counts that go with a [`Kind::BandSummary`].
+    BandBuckets,
+    /// See [`dropped`]. All threads share it.
+    Dropped,
 }
 
 impl Kind {
     /// The kind that a file stores as `code`.
     pub fn from_code(code: u8) -> Option<Self> {
         use Kind::*;
-        let all = [Owner, Counter, Summary, Buckets, Worst, Gauge, DebugCounter];
-        all.get(usize::from(code).wrapping_sub(1)).copied()
+        let of_version_1 = [Owner, Counter, Summary, Buckets, Worst, Gauge, DebugCounter];
+        let all = of_version_1.into_iter().chain([BandCounter, BandSummary, BandBuckets, Dropped]);
+        all.into_iter().nth(usize::from(code).wrapping_sub(1))
     }
 
     /// The length of its body.
@@ -36,7 +45,10 @@ impl Kind {
             Kind::Owner => 2 + NAME_LEN / 8,
             Kind::Counter => 1,
             Kind::Summary => 6,
-            Kind::Buckets => super::bucket::PER_PAGE,
+            Kind::Buckets | Kind::BandBuckets => super::bucket::PER_PAGE,
+            Kind::BandCounter => wide_sum::WORDS,
+            Kind::BandSummary => band_summary::UNBUCKETED + 1,
+            Kind::Dropped => dropped::IDS,
             Kind::Worst => worst::SLOTS * worst::WORDS,
             // With the head, these fill one cache line.
             Kind::Gauge | Kind::DebugCounter => 7,
@@ -49,25 +61,33 @@ impl Kind {
 pub struct Head {
     /// A [`Kind`].
     pub kind: u8,
-    /// For [`Kind::Buckets`], which page.
+    /// For buckets, which page.
     pub page: u8,
     /// The length of the body.
     pub words: u16,
     /// The metric's id.
     pub metric: u16,
+    /// For the kinds that have one, the code of a [`Band`](super::Band).
+    pub band: u16,
 }
 
 impl Head {
+    /// That of a cell of the usual length, with no page or band.
+    pub const fn new(kind: Kind, metric: u16) -> Self {
+        Self { kind: kind as u8, page: 0, words: kind.words() as u16, metric, band: 0 }
+    }
+
     /// As it is stored.
     pub fn to_word(self) -> u64 {
-        let Self { kind, page, words, metric } = self;
-        u64::from(kind) | u64::from(page) << 8 | u64::from(words) << 16 | u64::from(metric) << 32
+        let Self { kind, page, words, metric, band } = self;
+        let low = u64::from(kind) | u64::from(page) << 8 | u64::from(words) << 16;
+        low | u64::from(metric) << 32 | u64::from(band) << 48
     }
 
     /// Undoes [`to_word`](Self::to_word).
     pub fn from_word(word: u64) -> Self {
         let (words, metric) = ((word >> 16) as u16, (word >> 32) as u16);
-        Self { kind: word as u8, page: (word >> 8) as u8, words, metric }
+        Self { kind: word as u8, page: (word >> 8) as u8, words, metric, band: (word >> 48) as u16 }
     }
 }
 
@@ -126,6 +146,27 @@ pub mod summary {
         add_below_greatest(body, value);
     }
 
+    /// Whether [`add`] would change only one word of the sum, so that no death can tear it.
+    #[inline(always)]
+    pub fn has_room<W: Word>(body: &[W; 6], value: u64) -> bool {
+        body[SUM].get().checked_add(value).is_some()
+    }
+
+    /// As [`add`], if the sum [has room](has_room).
+    #[inline(always)]
+    pub fn add_if_room<W: Word>(body: &[W; 6], value: u64) -> Option<()> {
+        body[SUM].set(body[SUM].get().checked_add(value)?);
+        if value > body[MAX].get() {
+            rarely();
+            body[MAX].set(value);
+        }
+        if value < body[MIN].get() {
+            rarely();
+            body[MIN].set(value);
+        }
+        Some(())
+    }
+
     /// As [`add`], for a value that is known not to be a new greatest.
     #[inline(always)]
     pub fn add_below_greatest<W: Word>(body: &[W; 6], value: u64) {
@@ -156,6 +197,120 @@ pub mod summary {
     #[cold]
     #[inline(always)]
     fn rarely() {}
+}
+
+/// A sum of 128 bits that is whole at every moment: a version, and two copies of the low and the
+/// high word. The version's lowest bit says which copy is current.
+pub mod wide_sum {
+    use crate::word::Word;
+    use std::sync::atomic::Ordering::{Acquire, Release};
+
+    /// Its length.
+    pub const WORDS: usize = 5;
+    /// A reader gives up on a file that another program keeps overwriting.
+    const TRIES: usize = 10_000;
+
+    #[inline(always)]
+    fn copy_of(version: u64) -> usize {
+        1 + (version & 1) as usize * 2
+    }
+
+    #[inline(always)]
+    fn load<W: Word>(body: &[W], version: u64) -> u128 {
+        let at = copy_of(version);
+        u128::from(body[at].get()) | u128::from(body[at + 1].get()) << 64
+    }
+
+    /// Adds to it. There must be one writer.
+    #[inline]
+    pub fn add<W: Word>(body: &[W], amount: u64) {
+        let version = body[0].get();
+        let (sum, next) =
+            (load(body, version).wrapping_add(amount.into()), version.wrapping_add(1));
+        // Whoever sees the old copy change sees that the version has moved on from it.
+        W::fence(Release);
+        body[copy_of(next)].set(sum as u64);
+        body[copy_of(next) + 1].set((sum >> 64) as u64);
+        body[0].store(next, Release);
+    }
+
+    /// A value that it had during the call.
+    pub fn read<W: Word>(body: &[W]) -> Option<u128> {
+        (0..TRIES).find_map(|_| {
+            let version = body[0].acquire();
+            let sum = load(body, version);
+            W::fence(Acquire);
+            (body[0].get() == version).then_some(sum)
+        })
+    }
+}
+
+/// The exact figures of a histogram's magnitudes in one [`Band`](super::Band), after their
+/// [`wide_sum`]. The count is that of its buckets, plus `UNBUCKETED`.
+pub mod band_summary {
+    use super::wide_sum;
+    use crate::word::Word;
+
+    /// The least magnitude; all ones at first.
+    pub const MIN: usize = wide_sum::WORDS;
+    /// The greatest magnitude.
+    pub const MAX: usize = MIN + 1;
+    /// Values whose page found no room.
+    pub const UNBUCKETED: usize = MAX + 1;
+
+    /// Makes zeroed words a summary of no values.
+    pub fn format<W: Word>(body: &[W]) {
+        body[MIN].set(u64::MAX);
+    }
+
+    /// Takes a magnitude into the extremes and the sum. [`count`](super::summary::count) must follow.
+    #[inline]
+    pub fn add<W: Word>(body: &[W], magnitude: u64) {
+        body[MIN].set(body[MIN].get().min(magnitude));
+        body[MAX].set(body[MAX].get().max(magnitude));
+        wide_sum::add(body, magnitude);
+    }
+}
+
+/// How many updates were dropped, for each metric from the head's id on. Id zero is for those whose
+/// name had no room either.
+///
+/// A block has several such cells for the same ids, so that threads seldom share a cache line.
+pub mod dropped {
+    use super::{Head, Kind};
+    use crate::{layout::block, totals::Totals, word::Word};
+    use std::sync::atomic::Ordering::Release;
+
+    /// How many ids a block is for.
+    pub const IDS: usize = 254;
+    /// How many cells it has.
+    pub const CELLS: usize = 8;
+    /// Its length in words.
+    pub const BLOCK_WORDS: usize = block::HEAD_WORDS + CELLS * (1 + IDS);
+
+    /// The word of a block that counts for `id` in one of its cells.
+    pub const fn place(cell: usize, id: usize) -> usize {
+        block::HEAD_WORDS + cell * (1 + IDS) + 1 + id % IDS
+    }
+
+    /// Fills an empty block with the cells for the ids from `first` on.
+    pub fn format<W: Word>(block: &[W], first: u16) {
+        let head = Head::new(Kind::Dropped, first).to_word();
+        (0..CELLS).for_each(|cell| block[place(cell, 0) - 1].set(head));
+        block[block::USED].store((BLOCK_WORDS - block::HEAD_WORDS) as u64 * 8, Release);
+    }
+
+    /// All that a block of totals has counted, if it is such a block.
+    pub fn sum<W: Word>(block: &[W]) -> u64 {
+        let is_ours = |head: Head| head.kind == Kind::Dropped as u8;
+        let mut sum = 0u64;
+        if block.get(block::HEAD_WORDS).is_some_and(|head| is_ours(Head::from_word(head.get()))) {
+            Totals::each_cell(block, |_, body| {
+                sum = body.iter().map(W::get).fold(sum, u64::saturating_add);
+            });
+        }
+        sum
+    }
 }
 
 /// A lane's longest spans of one name, in slots.

@@ -2,11 +2,20 @@
 //!
 //! Each thread updates the [cells](cell) of its own *lane*; a reader adds the lanes up.
 
+mod band;
 pub mod bucket;
 pub mod cell;
 mod index;
+mod sum;
 
-pub use index::CellIndex;
+pub use {
+    band::{Band, Figure},
+    index::CellIndex,
+    sum::Sum,
+};
+
+/// The lanes from this number on hold what was counted before the run began.
+pub const FIRST_EARLY_LANE: u32 = 1 << 31;
 
 use crate::{
     batch::Thread, causes::Breakdown, record::KEPT_PAYLOAD, wire::Malformed, word, word::Word,
@@ -74,7 +83,7 @@ pub struct WorstSpan {
     pub causes: Option<Breakdown>,
 }
 
-/// A distribution.
+/// A distribution of whole values, or of the magnitudes in one [`Band`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Histogram {
     /// The exact least value; meaningless while there is none.
@@ -130,16 +139,27 @@ pub struct Lane {
     pub thread: Thread,
     /// How many threads have used it.
     pub threads: u64,
-    /// Counters.
+    /// The whole amounts of counters.
     pub counters: BTreeMap<u16, u64>,
-    /// Histograms.
+    /// The whole values of histograms.
     pub histograms: BTreeMap<u16, Histogram>,
+    /// The amounts that [`counters`](Self::counters) cannot hold, as sums of magnitudes.
+    pub counter_bands: BTreeMap<(u16, Band), u128>,
+    /// The values that [`histograms`](Self::histograms) cannot hold.
+    pub histogram_bands: BTreeMap<(u16, Band), Histogram>,
 }
 
 impl Default for Lane {
     fn default() -> Self {
-        let (counters, histograms) = Default::default();
-        Self { thread: Thread::NONE, threads: 0, counters, histograms }
+        let (counters, histograms, counter_bands, histogram_bands) = Default::default();
+        Self {
+            thread: Thread::NONE,
+            threads: 0,
+            counters,
+            histograms,
+            counter_bands,
+            histogram_bands,
+        }
     }
 }
 
@@ -152,6 +172,8 @@ pub struct Totals {
     pub gauges: BTreeMap<u16, Gauge>,
     /// By metric id.
     pub debug_counters: BTreeMap<u16, DebugCounter>,
+    /// How many updates were dropped, by metric id.
+    pub dropped: BTreeMap<u16, u64>,
 }
 
 impl Totals {
@@ -166,14 +188,24 @@ impl Totals {
         })
     }
 
+    /// Shows `visit` the head and the body of each cell of a block, without allocating.
+    pub fn each_cell<W: Word>(block: &[W], mut visit: impl FnMut(cell::Head, &[W])) {
+        let _ = walk_block(block, &mut 0, &mut |_, head, body| {
+            visit(head, body);
+            Ok(())
+        });
+    }
+
     fn read_cells<'a, W: Word>(each_cell: &mut EachCell<'_, 'a, W>) -> (Self, Option<Malformed>) {
         let read = |each_cell: &mut EachCell<'_, 'a, W>| {
             let mut totals = Self::default();
             let problem = each_cell(&mut |lane, head, body| totals.read_cell(lane, head, body));
             // Again, so that the extremes cover whatever the buckets have gained meanwhile.
-            each_cell(&mut |lane, head, body| match head.kind == cell::Kind::Summary as u8 {
-                true => totals.read_cell(lane, head, body),
-                false => Ok(()),
+            each_cell(&mut |lane, head, body| match cell::Kind::from_code(head.kind) {
+                Some(cell::Kind::Summary | cell::Kind::BandSummary) => {
+                    totals.read_cell(lane, head, body)
+                }
+                _ => Ok(()),
             });
             (totals, problem)
         };
@@ -201,8 +233,9 @@ impl Totals {
         body: &[W],
     ) -> Result<(), Malformed> {
         let Some(kind) = cell::Kind::from_code(head.kind) else { return Ok(()) };
+        let malformed = Malformed("a cell is malformed");
         if body.len() < kind.words() || usize::from(head.page) >= bucket::PAGES {
-            return Err(Malformed("a cell is malformed"));
+            return Err(malformed);
         }
         let get = |index: usize| body[index].get();
         let id = head.metric;
@@ -213,7 +246,17 @@ impl Totals {
             let [count, skip, limit] = [0, 1, 2].map(|index| get(index) as i64);
             self.debug_counters.insert(id, DebugCounter { count, skip, limit });
             return Ok(());
+        } else if kind == cell::Kind::Dropped {
+            // Id zero stands for no metric.
+            let counts = (id..=u16::MAX).zip(body.iter().map(W::get));
+            for (id, count) in counts.filter(|&(id, count)| id > 0 && count > 0) {
+                let sum = self.dropped.entry(id).or_default();
+                *sum = sum.saturating_add(count);
+            }
+            return Ok(());
         }
+        let in_band = || Band::from_code(head.band).map(|band| (id, band)).ok_or(malformed);
+        let wide_sum = || cell::wide_sum::read(body).ok_or(malformed);
         let lane = self.lanes.entry(lane).or_default();
         match kind {
             cell::Kind::Owner => {
@@ -223,25 +266,73 @@ impl Totals {
             cell::Kind::Counter => {
                 lane.counters.insert(id, get(0));
             }
+            cell::Kind::BandCounter => {
+                lane.counter_bands.insert(in_band()?, wide_sum()?);
+            }
+            cell::Kind::BandSummary => {
+                use cell::band_summary::{MAX, MIN, UNBUCKETED};
+                let histogram = lane.histogram_bands.entry(in_band()?).or_default();
+                // Pairs with `summary::count`: every count so far is covered by what follows.
+                histogram.unbucketed = body[UNBUCKETED].acquire();
+                (histogram.min, histogram.max, histogram.sum) = (get(MIN), get(MAX), wide_sum()?);
+            }
+            cell::Kind::BandBuckets => {
+                let histogram = lane.histogram_bands.entry(in_band()?).or_default();
+                histogram.read_cell(cell::Kind::Buckets, head.page, body);
+            }
             _ => lane.histograms.entry(id).or_default().read_cell(kind, head.page, body),
         }
         Ok(())
     }
 
     /// One counter over all lanes.
-    pub fn counter(&self, id: u16) -> u64 {
-        let parts = self.lanes.values().filter_map(|lane| lane.counters.get(&id));
-        parts.fold(0, |sum, &part| sum.wrapping_add(part))
+    pub fn counter(&self, id: u16) -> Sum {
+        let mut sum = Sum::default();
+        for (_, band, part) in
+            self.lanes.values().flat_map(|it| it.counter_gains(None)).filter(|it| it.0 == id)
+        {
+            sum.add(&Sum::of(band, part));
+        }
+        sum
     }
 
     /// One histogram over all lanes.
-    pub fn histogram(&self, id: u16) -> Histogram {
-        let mut total = Histogram::default();
-        self.lanes
-            .values()
-            .filter_map(|lane| lane.histograms.get(&id))
-            .for_each(|h| total.merge(h));
-        total
+    pub fn histogram(&self, id: u16) -> BTreeMap<Band, Histogram> {
+        let mut bands = BTreeMap::<_, Histogram>::new();
+        for (_, band, part, _) in
+            self.lanes.values().flat_map(|it| it.histogram_pairs(None)).filter(|it| it.0 == id)
+        {
+            bands.entry(band).or_default().merge(part);
+        }
+        bands
+    }
+}
+
+impl Lane {
+    /// What each part of each counter has gained since the lane was `earlier`, or since it began:
+    /// its metric, its band and the sum of its magnitudes.
+    pub fn counter_gains(&self, earlier: Option<&Self>) -> impl Iterator<Item = (u16, Band, u128)> {
+        let wholes = self.counters.iter().map(move |(id, sum)| {
+            let before = earlier.and_then(|it| it.counters.get(id));
+            (*id, Band::WHOLE, sum.wrapping_sub(*before.unwrap_or(&0)).into())
+        });
+        wholes.chain(self.counter_bands.iter().map(move |(key, sum)| {
+            let before = earlier.and_then(|it| it.counter_bands.get(key));
+            (key.0, key.1, sum.saturating_sub(*before.unwrap_or(&0)))
+        }))
+    }
+
+    /// Each part of each histogram: its metric, its band, itself, and what it was `earlier`.
+    pub fn histogram_pairs<'l>(
+        &'l self,
+        earlier: Option<&'l Self>,
+    ) -> impl Iterator<Item = (u16, Band, &'l Histogram, Option<&'l Histogram>)> {
+        let wholes = self.histograms.iter().map(move |(id, part)| {
+            (*id, Band::WHOLE, part, earlier.and_then(|it| it.histograms.get(id)))
+        });
+        wholes.chain(self.histogram_bands.iter().map(move |(key, part)| {
+            (key.0, key.1, part, earlier.and_then(|it| it.histogram_bands.get(key)))
+        }))
     }
 }
 

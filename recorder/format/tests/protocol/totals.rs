@@ -7,8 +7,8 @@ use crate::{
 use ringtape_format::{
     layout::block,
     totals::{
-        CellIndex, Number, Totals,
-        cell::{Head, Kind, gauge, summary},
+        Band, CellIndex, Number, Totals,
+        cell::{Head, Kind, gauge, summary, wide_sum},
     },
     word::Word,
 };
@@ -21,7 +21,7 @@ const PAGE: usize = FIRST + Kind::Summary.words() + 1;
 const WORDS: usize = PAGE + Kind::Buckets.words();
 
 fn add_cell<W: Word>(block: &[W], body: usize, (kind, metric): (Kind, u16)) {
-    let head = Head { kind: kind as u8, page: 0, words: kind.words() as u16, metric };
+    let head = Head::new(kind, metric);
     block[body - 1].set(head.to_word());
     block[block::USED].store((body + kind.words() - block::HEAD_WORDS) as u64 * 8, Release);
 }
@@ -39,7 +39,7 @@ fn first_body<W, const N: usize>(block: &[W]) -> &[W; N] {
 /// The values that are counted, and whether the exact figures cover them. `beyond` stands for
 /// those without a bucket.
 fn describe<W: Word>(block: &[W], beyond: u64) -> String {
-    let histogram = Totals::read(&[block]).0.histogram(ID);
+    let histogram = Totals::read(&[block]).0.histogram(ID).remove(&Band::WHOLE).unwrap();
     let counts = histogram.buckets.iter().map(|(&value, &count)| (value.into(), count));
     let counts = counts.chain([(beyond, histogram.unbucketed)]);
     let values = Vec::from_iter(counts.flat_map(|(value, count)| vec![value; count as usize]));
@@ -108,6 +108,31 @@ fn a_span_that_moves_into_its_bucket_is_never_missed() {
     check::<EndSpan>(&["[5]", "[5, 5]", "[3, 5]"], &[ReleaseStores, AcquireFences]);
 }
 
+/// Two amounts that each carry into the high word of a sum.
+struct AddToWideSum;
+
+impl Scenario for AddToWideSum {
+    const WORDS: usize = wide_sum::WORDS;
+
+    fn prepare<W: Word>(words: &[W]) {
+        wide_sum::add(words, u64::MAX);
+    }
+
+    fn write<W: Word>(words: &[W]) {
+        (0..2).for_each(|_| wide_sum::add(words, u64::MAX));
+    }
+
+    fn read<W: Word>(words: &[W]) -> String {
+        let (sum, amount) = (wide_sum::read(words).unwrap(), u128::from(u64::MAX));
+        if sum % amount == 0 { (sum / amount).to_string() } else { "torn".to_owned() }
+    }
+}
+
+#[test]
+fn a_wide_sum_is_never_torn() {
+    check::<AddToWideSum>(&["1", "2", "3"], &[ReleaseStores, AcquireFences]);
+}
+
 struct SetGauge;
 
 impl Scenario for SetGauge {
@@ -146,7 +171,7 @@ fn loads_to_read(count: u16) -> usize {
         blocks[newest][body].set(id.into());
         for id in [id, id.div_ceil(2)] {
             let totals = index.read(id, |nth| blocks[..=newest].get(nth).copied());
-            assert_eq!(totals.counter(id), id.into());
+            assert_eq!(totals.counter(id).as_integer(), Some(id.into()));
         }
     }
     crate::watched::loads(&memory)

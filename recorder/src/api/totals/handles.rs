@@ -6,11 +6,14 @@ use crate::{
     metric::named::Named,
     run::{self, catalog::CATALOG},
 };
-use ringtape_format::{catalog::MetricKind, totals};
+use ringtape_format::{
+    catalog::MetricKind,
+    totals::{self, Band, Figure, Sum},
+};
 use std::{collections::BTreeMap, fmt, sync::atomic::AtomicUsize};
 
 #[derive(Debug)]
-struct Name {
+pub(crate) struct Name {
     id: AtomicUsize,
     name: Box<str>,
     labels: BTreeMap<String, String>,
@@ -19,7 +22,12 @@ struct Name {
 
 impl Name {
     /// Registers it at once where it can, so that updates need not.
-    fn new(kind: MetricKind, name: &str, labels: &[(&str, &str)], unit: Option<Unit>) -> Self {
+    pub(crate) fn new(
+        kind: MetricKind,
+        name: &str,
+        labels: &[(&str, &str)],
+        unit: Option<Unit>,
+    ) -> Self {
         let labels =
             labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         let name = Self { id: AtomicUsize::new(0), name: name.into(), labels, unit };
@@ -66,6 +74,10 @@ impl Named for Name {
     }
 }
 
+fn nearest_whole(sum: &Sum) -> u128 {
+    sum.as_integer().map_or_else(|| sum.as_f64().round() as u128, |it| it.max(0) as u128)
+}
+
 macro_rules! handles {
     ($($(#[$doc:meta])* $handle:ident)*) => {$(
         $(#[$doc])*
@@ -96,7 +108,7 @@ handles! {
 }
 
 impl Counter {
-    /// Adds an integer, a `Duration` or [`Bytes`](crate::Bytes).
+    /// Adds an integer, a float, a `Duration` or [`Bytes`](crate::Bytes).
     #[inline]
     pub fn add(&self, amount: impl Amount) {
         if ENABLED {
@@ -105,8 +117,14 @@ impl Counter {
     }
 
     /// The sum over all threads, in this recording.
+    pub fn total_f64(&self) -> f64 {
+        self.0.read(MetricKind::Counter, totals::Totals::counter).as_f64()
+    }
+
+    /// The `u64` that is nearest to that sum. It is exact for a counter of whole amounts.
     pub fn total(&self) -> u64 {
-        self.0.read(MetricKind::Counter, totals::Totals::counter)
+        let sum = self.0.read(MetricKind::Counter, totals::Totals::counter);
+        nearest_whole(&sum).try_into().unwrap_or(u64::MAX)
     }
 }
 
@@ -126,7 +144,7 @@ impl Gauge {
 }
 
 impl Histogram {
-    /// Adds an integer, a `Duration` or [`Bytes`](crate::Bytes).
+    /// Adds an integer, a float, a `Duration` or [`Bytes`](crate::Bytes).
     #[inline]
     pub fn record(&self, amount: impl Amount) {
         if ENABLED {
@@ -141,13 +159,19 @@ impl Histogram {
 }
 
 /// A [`Histogram`] at one moment. All figures but the percentiles are exact.
+///
+/// For values that may be negative or fractional, use the methods that end in `_f64`. The others
+/// give the nearest unsigned integer.
 #[derive(Clone)]
-pub struct Distribution(totals::Histogram);
+pub struct Distribution(BTreeMap<Band, totals::Histogram>);
 
 impl fmt::Debug for Distribution {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut figures = f.debug_struct("Distribution");
-        figures.field("count", &self.count()).field("min", &self.min()).field("max", &self.max());
+        figures
+            .field("count", &self.count())
+            .field("min", &self.min_f64())
+            .field("max", &self.max_f64());
         figures.finish_non_exhaustive()
     }
 }
@@ -155,42 +179,83 @@ impl fmt::Debug for Distribution {
 impl Distribution {
     /// How many values it has.
     pub fn count(&self) -> u64 {
-        self.0.count()
+        self.0.values().map(totals::Histogram::count).sum()
     }
 
     /// Their sum.
     pub fn sum(&self) -> u128 {
-        self.0.sum
+        nearest_whole(&self.exact_sum())
+    }
+
+    /// Their sum.
+    pub fn sum_f64(&self) -> f64 {
+        self.exact_sum().as_f64()
     }
 
     /// Their mean, if there is any.
     pub fn mean(&self) -> Option<f64> {
-        (self.count() > 0).then(|| self.sum() as f64 / self.count() as f64)
+        (self.count() > 0).then(|| self.exact_sum().divided_by(self.count()))
     }
 
     /// The least, if there is any.
     pub fn min(&self) -> Option<u64> {
-        (self.count() > 0).then_some(self.0.min)
+        self.extremes().min().map(Figure::as_u64)
+    }
+
+    /// The least, if there is any.
+    pub fn min_f64(&self) -> Option<f64> {
+        self.extremes().min().map(Figure::as_f64)
     }
 
     /// The greatest.
     pub fn max(&self) -> Option<u64> {
-        (self.count() > 0).then_some(self.0.max)
+        self.extremes().max().map(Figure::as_u64)
+    }
+
+    /// The greatest.
+    pub fn max_f64(&self) -> Option<f64> {
+        self.extremes().max().map(Figure::as_f64)
     }
 
     /// The least value that `percent` of all do not exceed, within 1 %.
     pub fn percentile(&self, percent: f64) -> Option<u64> {
-        let bucketed = self.count() - self.0.unbucketed;
+        self.figure_at(percent).map(Figure::as_u64)
+    }
+
+    /// The least value that `percent` of all do not exceed, within 1 %.
+    pub fn percentile_f64(&self, percent: f64) -> Option<f64> {
+        self.figure_at(percent).map(Figure::as_f64)
+    }
+
+    fn exact_sum(&self) -> Sum {
+        let mut sum = Sum::default();
+        self.0.iter().for_each(|(&band, part)| sum.add(&Sum::of(band, part.sum)));
+        sum
+    }
+
+    /// The least and the greatest value of each band.
+    fn extremes(&self) -> impl Iterator<Item = Figure> {
+        let used = self.0.iter().filter(|(_, part)| part.count() > 0);
+        used.flat_map(|(band, part)| [part.min, part.max].map(|it| band.figure(it)))
+    }
+
+    fn figure_at(&self, percent: f64) -> Option<Figure> {
+        let mut values = Vec::new();
+        for (band, part) in &self.0 {
+            values.extend(part.values().map(|(magnitude, count)| (band.figure(magnitude), count)));
+        }
+        values.sort_unstable();
+        let bucketed: u64 = values.iter().map(|it| it.1).sum();
         // The margin keeps a rank such as 99.9 % of 1,000 from being rounded up to the next.
         let rank = (percent / 100.0 * bucketed as f64 * (1.0 - 1e-12)).ceil() as u64;
         if rank >= bucketed {
-            return self.max().filter(|_| bucketed > 0);
+            return self.extremes().max().filter(|_| bucketed > 0);
         }
         let mut seen = 0u64;
-        let reaches_rank = |&(_, count): &(u64, u64)| {
+        let reaches_rank = |&(_, count): &(Figure, u64)| {
             seen = seen.saturating_add(count);
             seen >= rank
         };
-        self.0.values().find(reaches_rank).map(|(value, _)| value)
+        values.into_iter().find(reaches_rank).map(|(value, _)| value)
     }
 }

@@ -3,9 +3,10 @@
 use super::{
     label::{Digest, LabelValue},
     site::{MetricSite, NO_SERIES},
+    update,
 };
 use crate::{
-    base::{hash::hasher, hot::HOT, link::Link, memory::Arena, quota::MAX_ITEM_TEXT, stack},
+    base::{hash::hasher, link::Link, memory::Arena, quota::MAX_ITEM_TEXT, stack},
     control,
     metric::{
         named::Named,
@@ -79,13 +80,12 @@ impl<const N: usize> LabelledSite<N> {
     #[cold]
     #[inline(never)]
     fn series_slowly(&self, values: [LabelValue<'_>; N]) -> &'static MetricSite {
-        // Only a gauge keeps anything while nothing is recording.
-        if !HOT.is_wanted.load(Relaxed) && self.kind != MetricKind::Gauge {
+        // Only a gauge keeps anything once a recording has ended.
+        if !update::is_counting() && self.kind != MetricKind::Gauge {
             return &NO_SERIES;
         }
         let found = stack::with_room(|| {
             let _errno = ringtape_store::sys::KeepErrno::now();
-            control::watch_forks();
             let family = self.family.get().or_else(|| self.join_family())?;
             let own = if family.is_full.load(Relaxed) { None } else { family.add(values) };
             // Another thread may have added it, and then taken the last room.
@@ -95,6 +95,7 @@ impl<const N: usize> LabelledSite<N> {
     }
 
     fn join_family(&self) -> Option<&'static Family> {
+        control::watch_forks();
         let family = Family::of(self.kind, self.plain.name(), &self.keys)?;
         self.family.set(family);
         Some(family)

@@ -18,7 +18,7 @@
 //! ```
 
 mod amount;
-mod handles;
+pub(crate) mod handles;
 #[doc(hidden)]
 pub mod label;
 pub(crate) mod labelled;

@@ -4,30 +4,26 @@ mod scale;
 mod series;
 
 use super::table::Table;
-use crate::{Error, ErrorKind, base::levels::ENABLED, metric::overflow::Room};
-use metrics::{Counter, Gauge, Histogram, Key, KeyName, Label, Metadata, SharedString, Unit};
-use ringtape_format::catalog::{MetricKind, OVERFLOW};
+use crate::{Error, ErrorKind, base::levels::ENABLED};
+use ringtape_format::catalog::MetricKind;
 use series::Series;
 use std::sync::Arc;
 
-/// Makes ringtape the `metrics` crate's recorder. It fails if there is one already.
+/// Makes ringtape the recorder of the `metrics` crate, in its versions 0.24 and 0.25. It fails if
+/// either has one already.
 ///
 /// Counters, gauges and histograms become [totals](crate::totals), labels included. Times become
 /// nanoseconds and sizes bytes. A metric's unit is fixed by its first update, and is the first of
 /// these that applies:
 ///
 /// 1. the one that it was described with;
-/// 2. the last word of its name, before any `total`: `seconds`, `secs`, `sec`, `milliseconds`,
-///    `millis`, `ms`, `microseconds`, `micros`, `us`, `nanoseconds`, `nanos`, `ns`, `bytes`,
-///    `percent` or `ratio`. Any word after `per` makes it a rate;
-/// 3. seconds, for a histogram whose name ends in `duration`, `elapsed`, `latency` or `time`, or
-///    whose first value has a fraction, as that of a `Duration` has;
-/// 4. none.
+/// 2. the last word of its name, before any `total` and not after `per`: `seconds`, `secs`, `sec`,
+///    `milliseconds`, `millis`, `ms`, `microseconds`, `micros`, `us`, `nanoseconds`, `nanos`, `ns`,
+///    `bytes`, `kib`, `mib` or `gib`;
+/// 3. none: its values are kept as they come. `metrics` passes a `Duration` on as seconds.
 ///
-/// Histograms hold whole numbers. Those of percentages and rates hold millionths, and get the
-/// label `scale="1e-6"`. Those of counts and of no unit round to the nearest, and record a warning
-/// the first time that they do. A value that is negative, not finite or too large for 64 bits is
-/// counted as a dropped update. A counter's `absolute` never lowers it.
+/// A histogram's value that is not finite is counted as a dropped update. A counter's `absolute`
+/// never lowers it.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -41,38 +37,18 @@ use std::sync::Arc;
 pub fn install_metrics() -> Result<(), Error> {
     let taken =
         "the `metrics` crate already has a recorder; remove the call that installs the other";
-    metrics::set_global_recorder(Recorder)
-        .map_err(|_| Error::new(ErrorKind::AlreadyInitialized, taken))
+    // Both are installed, whichever fails.
+    match [v0_25::install(), v0_24::install()] {
+        [true, true] => Ok(()),
+        _ => Err(Error::new(ErrorKind::AlreadyInitialized, taken)),
+    }
 }
-
-static SERIES: Table<Arc<Series>> = Table::new();
-
-fn find(kind: MetricKind, key: &Key, room: Room) -> Option<&'static Arc<Series>> {
-    let chain = SERIES.chain(key.get_hash());
-    let is_same = |series: &Arc<Series>| series.kind == kind && series.key == *key;
-    chain.find(is_same).or_else(|| {
-        let labels = key.labels().map(|label| (label.key(), label.value()));
-        let new = || Arc::new(Series::new(kind, key.to_retained(), room == Room::Overflow));
-        room.admits(key.name(), labels).then(|| chain.add(new(), is_same))
-    })
-}
-
-/// The series of `key`; or the one that takes its name's overflow; or one that only counts losses.
-fn series(kind: MetricKind, key: &Key) -> Arc<Series> {
-    static LABELS: [Label; 1] = [Label::from_static_parts(OVERFLOW.0, OVERFLOW.1)];
-    let overflow =
-        || find(kind, &Key::from_static_labels(key.name_shared(), &LABELS), Room::Overflow);
-    let found = find(kind, key, Room::Own).or_else(overflow);
-    found.map_or_else(|| Arc::new(Series::lost(kind)), Arc::clone)
-}
-
-struct Recorder;
 
 macro_rules! kinds {
     ($($kind:ident: $describe:ident, $register:ident;)*) => {$(
         fn $describe(&self, name: KeyName, unit: Option<Unit>, _: SharedString) {
             if ENABLED && let Some(unit) = unit {
-                scale::settle(MetricKind::$kind, name.as_str(), unit);
+                scale::describe(MetricKind::$kind, name.as_str(), unit.as_str());
             }
         }
 
@@ -82,10 +58,79 @@ macro_rules! kinds {
     )*};
 }
 
-impl metrics::Recorder for Recorder {
-    kinds! {
-        Counter: describe_counter, register_counter;
-        Gauge: describe_gauge, register_gauge;
-        Histogram: describe_histogram, register_histogram;
-    }
+/// Each version has traits and a global recorder of its own. All lead to the same series.
+macro_rules! versions {
+    ($($module:ident: $metrics:ident;)*) => {$(
+        mod $module {
+            use super::*;
+            use $metrics::{
+                Counter, CounterFn, Gauge, GaugeFn, Histogram, HistogramFn, Key, KeyName, Metadata,
+                SharedString, Unit,
+            };
+
+            pub fn install() -> bool {
+                $metrics::set_global_recorder(Recorder).is_ok()
+            }
+
+            fn series(kind: MetricKind, key: &Key) -> Arc<Series> {
+                /// The series by their keys, whose hashes `metrics` keeps.
+                static BY_KEY: Table<(Key, &Arc<Series>)> = Table::new();
+                let chain = BY_KEY.chain(key.get_hash());
+                let is_same = |it: &(Key, &Arc<Series>)| it.1.kind == kind && it.0 == *key;
+                if let Some((_, series)) = chain.find(is_same) {
+                    return Arc::clone(series);
+                }
+                let labels = key.labels().map(|label| (label.key(), label.value()));
+                Arc::clone(match Series::own(kind, key.name(), labels) {
+                    Some(series) => chain.add((key.to_retained(), series), is_same).1,
+                    None => Series::overflow(kind, key.name()),
+                })
+            }
+
+            struct Recorder;
+
+            impl $metrics::Recorder for Recorder {
+                kinds! {
+                    Counter: describe_counter, register_counter;
+                    Gauge: describe_gauge, register_gauge;
+                    Histogram: describe_histogram, register_histogram;
+                }
+            }
+
+            impl CounterFn for Series {
+                fn increment(&self, amount: u64) {
+                    self.add_to_counter(amount);
+                }
+
+                fn absolute(&self, value: u64) {
+                    self.raise_counter(value);
+                }
+            }
+
+            impl GaugeFn for Series {
+                fn increment(&self, amount: f64) {
+                    self.change_gauge(|value| value + amount);
+                }
+
+                fn decrement(&self, amount: f64) {
+                    self.change_gauge(|value| value - amount);
+                }
+
+                fn set(&self, value: f64) {
+                    self.change_gauge(|_| value);
+                }
+            }
+
+            impl HistogramFn for Series {
+                fn record(&self, value: f64) {
+                    self.add_to_histogram(value);
+                }
+            }
+        }
+    )*};
+}
+
+versions! {
+    v0_24: metrics_0_24;
+    v0_25: metrics;
 }

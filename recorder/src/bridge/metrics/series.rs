@@ -1,89 +1,142 @@
 //! One name with one set of labels, and how each update of `metrics` reaches its total.
 
 use super::scale::{self, Scale};
-use crate::{control, totals};
-use metrics::{CounterFn, GaugeFn, HistogramFn, Key};
+use crate::{
+    api::totals::{handles::Name, site::NO_SERIES, update},
+    base::{
+        hash::hash,
+        hot::{EARLY_EPOCH, EPOCH_STEP},
+    },
+    bridge::table::Table,
+    metric::overflow::Room,
+    totals::Unit,
+};
 use once_cell::race::OnceBox;
-use ringtape_format::catalog::MetricKind;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*, fence};
+use ringtape_format::catalog::{MetricKind, OVERFLOW};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::*, fence},
+};
+
+static SERIES: Table<Arc<Series>> = Table::new();
 
 pub struct Series {
     pub kind: MetricKind,
-    pub key: Key,
-    /// Whether it stands for many sets of labels.
-    is_overflow: bool,
+    name: Box<str>,
+    labels: Vec<(Box<str>, Box<str>)>,
+    /// What it has room as. Without any, it only counts its updates as dropped.
+    room: Option<Room>,
     /// Made by the first update, so that a description may still come after the registration.
-    total: OnceBox<(Total, Scale)>,
+    total: OnceBox<(Name, Scale)>,
     /// As `metrics` sees it: a counter's sum, or the bits of a gauge's value.
     value: AtomicU64,
     /// Of the recording that a counter's sum is for.
     epoch: AtomicU64,
-    has_rounded: AtomicBool,
 }
 
-enum Total {
-    Counter(totals::Counter),
-    Gauge(totals::Gauge),
-    Histogram(totals::Histogram),
-    /// There was no room for it.
-    Lost,
-}
-
-fn count_lost_update() {
-    control::prepare_run().inspect(|run| run.count_dropped_update());
+/// The epoch of the recording that gets what is counted now, if any does.
+fn counting_epoch() -> Option<u64> {
+    Some(update::prepare_totals()?.map_or(EARLY_EPOCH.wrapping_add(EPOCH_STEP), |run| run.epoch))
 }
 
 impl Series {
-    pub fn new(kind: MetricKind, key: Key, is_overflow: bool) -> Self {
-        let epoch = AtomicU64::new(control::prepare_run().map_or(0, |run| run.epoch));
-        let (total, value, has_rounded) = Default::default();
-        Self { kind, key, is_overflow, total, value, epoch, has_rounded }
+    fn new<'a>(
+        (kind, room): (MetricKind, Option<Room>),
+        name: &str,
+        labels: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Arc<Self> {
+        let labels = labels.map(|(key, value)| (key.into(), value.into())).collect();
+        let (total, value, epoch) =
+            (OnceBox::new(), 0.into(), counting_epoch().unwrap_or(0).into());
+        Arc::new(Self { kind, name: name.into(), labels, room, total, value, epoch })
     }
 
-    /// One that keeps nothing, and counts its updates as dropped.
-    pub fn lost(kind: MetricKind) -> Self {
-        let total = OnceBox::with_value(Box::new((Total::Lost, Scale::WHOLE)));
-        Self { total, ..Self::new(kind, Key::from_static_name(""), true) }
-    }
-
-    #[inline]
-    fn total(&self, first: f64) -> &(Total, Scale) {
-        self.total.get_or_init(|| {
-            let name = self.key.name();
-            let scale = scale::on_first_update(self.kind, name, first);
-            let labels = self.key.labels().map(|label| (label.key(), label.value()));
-            let labels: Vec<_> = labels.chain(scale.label()).collect();
-            let total = match self.kind {
-                MetricKind::Counter => {
-                    Total::Counter(totals::Counter::with_labels(name, &labels, scale.unit))
-                }
-                MetricKind::Gauge => {
-                    Total::Gauge(totals::Gauge::with_labels(name, &labels, scale.unit))
-                }
-                _ => Total::Histogram(totals::Histogram::with_labels(name, &labels, scale.unit)),
-            };
-            Box::new((total, scale))
+    fn find<'a>(
+        (kind, room): (MetricKind, Room),
+        name: &str,
+        labels: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+    ) -> Option<&'static Arc<Self>> {
+        // Labels may come in any order.
+        let chain = SERIES.chain(labels.clone().map(hash).fold(hash(name), u64::wrapping_add));
+        let is_same = |it: &Arc<Self>| {
+            (it.kind, &*it.name, it.labels.len()) == (kind, name, labels.clone().count())
+                && labels.clone().all(|label| it.labels().any(|own| own == label))
+        };
+        chain.find(is_same).or_else(|| {
+            let new = || Self::new((kind, Some(room)), name, labels.clone());
+            room.admits(name, labels.clone()).then(|| chain.add(new(), is_same))
         })
+    }
+
+    /// The series with this name and these labels, if there is room for it.
+    pub fn own<'a>(
+        kind: MetricKind,
+        name: &str,
+        labels: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+    ) -> Option<&'static Arc<Self>> {
+        Self::find((kind, Room::Own), name, labels)
+    }
+
+    /// The series that takes a name's overflow, or else one that only counts losses.
+    pub fn overflow(kind: MetricKind, name: &str) -> &'static Arc<Self> {
+        static LOST: OnceBox<Arc<Series>> = OnceBox::new();
+        Self::find((kind, Room::Overflow), name, [OVERFLOW].into_iter()).unwrap_or_else(|| {
+            LOST.get_or_init(|| Box::new(Self::new((kind, None), "", [].into_iter())))
+        })
+    }
+
+    fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// If it has none, the update that asks for it is counted as dropped.
+    #[inline]
+    fn total(&self) -> Option<&(Name, Scale)> {
+        if self.room.is_none() {
+            update::drop_update(&NO_SERIES, self.kind, Unit::Plain);
+            return None;
+        }
+        Some(self.total.get_or_init(|| {
+            let scale = scale::on_first_update(self.kind, &self.name);
+            let labels = Vec::from_iter(self.labels());
+            Box::new((Name::new(self.kind, &self.name, &labels, Some(scale.unit)), scale))
+        }))
+    }
+
+    pub fn add_to_counter(&self, amount: u64) {
+        self.count(|sum| {
+            sum.fetch_add(amount, Relaxed);
+            amount
+        });
+    }
+
+    pub fn raise_counter(&self, value: u64) {
+        if self.room == Some(Room::Own) {
+            self.count(|sum| value.saturating_sub(sum.fetch_max(value, Relaxed)));
+        } else if let Some((total, scale)) = self.total() {
+            // What the value adds depends on the last one with the same labels, which is not known.
+            update::drop_update(total, self.kind, scale.unit);
+        }
     }
 
     /// Adds what `advance` returns when it has moved the sum. Each recording starts from zero.
     #[inline]
     fn count(&self, advance: impl FnOnce(&AtomicU64) -> u64) {
-        let Some(epoch) = control::prepare_run().map(|run| run.epoch) else { return };
+        let Some(epoch) = counting_epoch() else { return };
+        let Some((total, scale)) = self.total() else { return };
         if self.epoch.load(Relaxed) != epoch && self.epoch.swap(epoch, Relaxed) != epoch {
             self.value.store(0, Relaxed);
         }
-        match self.total(0.0) {
-            (Total::Counter(counter), scale) => {
-                counter.add(advance(&self.value).saturating_mul(scale.factor));
-            }
-            _ => count_lost_update(),
+        let amount = advance(&self.value);
+        match amount.checked_mul(scale.factor) {
+            Some(scaled) => update::count(total, scaled),
+            None => update::count(total, scale.apply(amount as f64)),
         }
     }
 
     #[inline]
-    fn change_gauge(&self, change: impl Fn(f64) -> f64) {
-        let (Total::Gauge(gauge), scale) = self.total(0.0) else { return count_lost_update() };
+    pub fn change_gauge(&self, change: impl Fn(f64) -> f64) {
+        let Some((total, scale)) = self.total() else { return };
         let changed = |bits| change(f64::from_bits(bits)).to_bits();
         let (Ok(old) | Err(old)) =
             self.value.fetch_update(SeqCst, SeqCst, |bits| Some(changed(bits)));
@@ -93,9 +146,9 @@ impl Series {
             let value = f64::from_bits(bits) * scale.factor as f64;
             let is_whole = value.fract() == 0.0 && value.abs() < i64::MAX as f64;
             if is_whole {
-                gauge.set(value as i64)
+                update::set(total, value as i64)
             } else {
-                gauge.set(value)
+                update::set(total, value)
             }
             fence(SeqCst);
             let latest = self.value.load(SeqCst);
@@ -105,65 +158,7 @@ impl Series {
         }
     }
 
-    #[cold]
-    fn warn_of_rounding(&self, value: f64) {
-        if !self.has_rounded.load(Relaxed) && !self.has_rounded.swap(true, Relaxed) {
-            let name = self.key.name();
-            crate::warn!(
-                target: "ringtape::bridge",
-                "the histogram {name:?} holds whole numbers, so values such as {value} are \
-                 rounded; give it a unit with `describe_histogram!` before its first use"
-            );
-        }
-    }
-}
-
-impl CounterFn for Series {
-    fn increment(&self, amount: u64) {
-        self.count(|sum| {
-            sum.fetch_add(amount, Relaxed);
-            amount
-        });
-    }
-
-    fn absolute(&self, value: u64) {
-        // What the value adds depends on the last one with the same labels, which is not known.
-        if self.is_overflow {
-            return count_lost_update();
-        }
-        self.count(|sum| value.saturating_sub(sum.fetch_max(value, Relaxed)));
-    }
-}
-
-impl GaugeFn for Series {
-    fn increment(&self, amount: f64) {
-        self.change_gauge(|value| value + amount);
-    }
-
-    fn decrement(&self, amount: f64) {
-        self.change_gauge(|value| value - amount);
-    }
-
-    fn set(&self, value: f64) {
-        self.change_gauge(|_| value);
-    }
-}
-
-impl HistogramFn for Series {
-    fn record(&self, value: f64) {
-        if !(0.0..f64::INFINITY).contains(&value) {
-            return count_lost_update();
-        }
-        let (Total::Histogram(histogram), scale) = self.total(value) else {
-            return count_lost_update();
-        };
-        let scaled = (value * scale.factor as f64).round();
-        if scaled >= u64::MAX as f64 {
-            return count_lost_update();
-        }
-        histogram.record(scaled as u64);
-        if *scale == Scale::WHOLE && scaled != value {
-            self.warn_of_rounding(value);
-        }
+    pub fn add_to_histogram(&self, value: f64) {
+        self.total().inspect(|(total, scale)| update::record(total, scale.apply(value)));
     }
 }
