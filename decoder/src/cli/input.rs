@@ -99,6 +99,14 @@ impl Input {
             let (path, which) = (paths[0].display(), self.narrow.runs().describe());
             return Err(Error::new(format!("there is no run{which} in {path}")));
         }
+        let modules = trace.runs.iter().flat_map(|run| run.catalog.modules.values());
+        for place in Symbols::new(self.symbols.clone(), false).useless_places(modules) {
+            let wanted = trace.runs[0].build_id().unwrap_or("none".into());
+            terminal::remark(format_args!(
+                "--symbols {} is of no use: it has no names for the program (build id {wanted}) or its libraries",
+                place.display()
+            ));
+        }
         Ok(trace)
     }
 }

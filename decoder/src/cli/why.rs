@@ -97,8 +97,5 @@ fn slowest_command(
 
 /// As a shell takes it for one word.
 fn quoted(word: &str) -> String {
-    match word.chars().all(|it| it.is_alphanumeric() || "_-./:=@+,".contains(it)) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
+    ringtape_format::text::ShellWord(word).to_string()
 }

@@ -14,7 +14,7 @@ use crate::{
     stream::{Counts, LossCounts, OwnedRecord, Tail},
 };
 use ringtape_format::{
-    run::{EndingKind, fact},
+    run::{EndingKind, Limit, fact},
     text::{self, CUT_MARK, escape},
 };
 use serde_json::{Value, json};
@@ -292,6 +292,8 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
         "passed_on_signal": Some(&run.status.stop.passed_on).filter(|name| !name.is_empty()),
         "exit_status": code_of(EndingKind::Exit),
         "signal": ending.filter(|it| it.kind == EndingKind::Signal).map(|it| &it.text),
+        "stack_overflow": ending.is_some_and(|it| it.kind == EndingKind::Signal)
+            && run.status.has_reached(Limit::Stack),
         "backtrace": run.signal_functions(),
         "filter": run.status.filters.last().map(|it| &it.filter),
         "unmatched_targets": names(unmatched_targets(run, last_filter(run))),

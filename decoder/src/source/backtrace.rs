@@ -1,6 +1,7 @@
 //! A run's backtraces in words: every frame for programs, and folded for people.
 
 use super::Run;
+use crate::amount;
 use ringtape_format::{
     archive::entry::file_name,
     backtrace::{StackEnd, Symbol},
@@ -24,6 +25,8 @@ const MAX_CYCLE: usize = 16;
 struct Line<'r> {
     text: String,
     is_runtime: bool,
+    /// Whether it is no function, but says how many frames were left out.
+    is_gap: bool,
     /// Its module, if that did not tell its name.
     unnamed_in: Option<&'r Module>,
 }
@@ -54,7 +57,8 @@ impl Run {
         let stored = self.catalog.names.get(&frame).cloned().unwrap_or_default();
         let has_lines = stored.iter().any(|symbol| !symbol.file.is_empty());
         let module = self.catalog.modules.get(&frame.module).filter(|_| !has_lines);
-        let found = module.map(|module| self.symbols.look_up(module, frame.address));
+        let live_pid = self.is_alive().then_some(self.info.pid);
+        let found = module.map(|module| self.symbols.look_up(module, live_pid, frame.address));
         found.filter(|found| !found.is_empty()).unwrap_or(stored)
     }
 
@@ -78,6 +82,11 @@ impl Run {
 
     /// At least one.
     fn lines_at(&self, frame: StackFrame) -> Vec<Line<'_>> {
+        if let Some(count) = frame.left_out() {
+            let text =
+                format!("… {} of the recursion left out", amount::counted(count.into(), "frame"));
+            return vec![Line { text, is_runtime: false, is_gap: true, unnamed_in: None }];
+        }
         let (module, address) = (self.catalog.modules.get(&frame.module), frame.address);
         let name = module.map(name_of);
         let is_in_c_runtime =
@@ -92,6 +101,7 @@ impl Run {
                     .filter(|it| function.is_empty() && !it.path.starts_with(VDSO.as_bytes())),
                 text: if function.is_empty() { place } else { format!("{function} at {place}") },
                 is_runtime: is_runtime || is_in_c_runtime,
+                is_gap: false,
             }
         };
         symbols.into_iter().map(line).collect()
@@ -150,6 +160,7 @@ fn fold(lines: &[Line<'_>], shows_all: bool) -> String {
         let runtime = lines[at..].iter().take_while(|it| hides_runtime && it.is_runtime).count();
         let repeated = if shows_all { 0 } else { repeated_at(lines, at) };
         let _ = match (repeated, runtime) {
+            (0, 0) if line.is_gap => write!(text, "\n      {}", line.text),
             (0, 0) => {
                 wanted.extend(line.unnamed_in.map(|module| (module.id, module)));
                 write!(text, "\n{at:>4}: {}", line.text)

@@ -7,7 +7,7 @@ use super::{
 use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
-    run::{EndingKind, RunInfo, Status, Stop, fact},
+    run::{EndingKind, Limit, RunInfo, Status, Stop, fact},
     severe::EventCopy,
     shapes::Hex,
 };
@@ -352,7 +352,7 @@ impl Run {
         let colon = if text.is_empty() { "" } else { ": " };
         match ending.kind {
             EndingKind::Exit if ending.code < 0 => "exited".to_owned(),
-            EndingKind::Exit => format!("exited with status {}", ending.code),
+            EndingKind::Exit => format!("exited with status {}{colon}{text}", ending.code),
             EndingKind::Shutdown => "stopped recording".to_owned(),
             EndingKind::Panic => format!("panicked in thread {thread}{colon}{text}"),
             EndingKind::Fatal => format!("aborted by fatal! in thread {thread}{colon}{text}"),
@@ -361,7 +361,10 @@ impl Run {
                     Some(_) => "died of",
                     None => "was killed, unless it ended in its own handler of",
                 };
-                let mut words = format!("{how} {text} in thread {thread}");
+                let mut words = match self.status.has_reached(Limit::Stack) {
+                    true => format!("{how} a stack overflow ({text}) in thread {thread}"),
+                    false => format!("{how} {text} in thread {thread}"),
+                };
                 if matches!(&**text, "SIGSEGV" | "SIGBUS") {
                     words += &format!(", on address {:#x}", ending.address);
                 }

@@ -5,7 +5,7 @@ use object::{Object, ReadCache};
 use ringtape_format::{backtrace::Symbol, catalog::Module, shapes::Hex};
 use ringtape_store::sys;
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
@@ -27,8 +27,15 @@ pub struct Symbols {
     places: Vec<PathBuf>,
     /// Whether backtraces are shown with the runtime's frames.
     pub shows_all: bool,
+    binaries: Mutex<Binaries>,
+}
+
+#[derive(Default)]
+struct Binaries {
     /// By build id.
-    binaries: Mutex<HashMap<Vec<u8>, Option<Binary>>>,
+    found: HashMap<Vec<u8>, Binary>,
+    /// The build ids that were looked for in vain, each with the live process that was tried.
+    missing: HashSet<(Vec<u8>, Option<u32>)>,
 }
 
 impl Symbols {
@@ -37,45 +44,94 @@ impl Symbols {
     }
 
     /// The functions at an address within `module`, inlined ones first; none without its binary.
-    pub fn look_up(&self, module: &Module, address: u64) -> Vec<Symbol> {
-        let path = sys::path_from_bytes(&module.path);
+    /// `live_pid` is the process that has it loaded, if that still runs.
+    pub fn look_up(&self, module: &Module, live_pid: Option<u32>, address: u64) -> Vec<Symbol> {
         let mut binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
-        let binary = binaries.entry(module.build_id.clone());
-        let Some(binary) = binary.or_insert_with(|| self.find(&path, &module.build_id)) else {
-            return Vec::new();
-        };
+        let id = &module.build_id;
+        if !binaries.found.contains_key(id) && binaries.missing.insert((id.clone(), live_pid)) {
+            binaries.found.extend(self.find(module, live_pid).map(|binary| (id.clone(), binary)));
+        }
+        let Some(binary) = binaries.found.get_mut(id) else { return Vec::new() };
         if binary.known.len() > MAX_KNOWN {
             binary.known.clear();
         }
         binary.known.entry(address).or_insert_with(|| look_up(&binary.loader, address)).clone()
     }
 
+    /// The places that the user has named, and that have no names for any of `modules`.
+    pub fn useless_places<'m>(&self, modules: impl Iterator<Item = &'m Module>) -> Vec<&Path> {
+        let ids: HashSet<&[u8]> = modules.map(|module| &*module.build_id).collect();
+        let is_of_use = |place: &Path| {
+            let mut files = with_debug_files(files_at(place, ids.iter().copied()));
+            files.any(|(_, it)| ids.contains(&*it.build_id) && (it.has_lines || it.has_symbols))
+        };
+        self.places.iter().map(|place| &**place).filter(|place| !is_of_use(place)).collect()
+    }
+
     /// The matching binary that tells the most.
-    fn find(&self, recorded: &Path, build_id: &[u8]) -> Option<Binary> {
-        let (first, rest) = build_id.split_at_checked(1)?;
-        let by_id = format!(".build-id/{}/{}.debug", Hex(first), Hex(rest));
-        let mut candidates = Vec::new();
-        for place in &self.places {
-            candidates.extend([place.clone(), place.join(&by_id)]);
-            candidates
-                .extend(fs::read_dir(place).into_iter().flatten().flatten().map(|it| it.path()));
-        }
-        candidates.extend([recorded.to_owned(), Path::new(SYSTEM_DEBUG).join(by_id)]);
-        let matching = candidates.iter().filter_map(|path| Some((path, detail(path, build_id)?)));
-        let (path, _) = matching.min_by_key(|&(_, detail)| std::cmp::Reverse(detail))?;
+    fn find(&self, module: &Module, live_pid: Option<u32>) -> Option<Binary> {
+        let id = Some(&*module.build_id).filter(|id| !id.is_empty())?;
+        let named = self.places.iter().flat_map(|place| files_at(place, [id]));
+        let recorded = sys::path_from_bytes(&module.path);
+        // A live process keeps its executable, even if another has taken the path.
+        let running = live_pid.map(|pid| PathBuf::from(format!("/proc/{pid}/exe")));
+        let usual = [recorded].into_iter().chain(by_id(Path::new(SYSTEM_DEBUG), id)).chain(running);
+        let matching = with_debug_files(named.chain(usual)).filter(|(_, it)| it.build_id == id);
+        let (path, _) = matching.min_by_key(|(_, it)| (!it.has_lines, !it.has_symbols))?;
         Some(Binary { loader: Loader::new(path).ok()?, known: HashMap::new() })
     }
 }
 
-/// Whether a file has lines, and whether it has symbols; `None` unless it has this build id.
-fn detail(path: &Path, build_id: &[u8]) -> Option<(bool, bool)> {
+/// Where a folder of debug information has that for a build id.
+fn by_id(folder: &Path, id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_at_checked(1)?;
+    Some(folder.join(format!(".build-id/{}/{}.debug", Hex(first), Hex(rest))))
+}
+
+/// The files that a place of the user's may mean.
+fn files_at<'i>(place: &Path, ids: impl IntoIterator<Item = &'i [u8]>) -> Vec<PathBuf> {
+    let inside = fs::read_dir(place).into_iter().flatten().flatten().map(|it| it.path());
+    let by_ids = ids.into_iter().filter_map(|id| by_id(place, id));
+    [place.to_owned()].into_iter().chain(by_ids).chain(inside).collect()
+}
+
+/// What a binary has.
+struct Contents {
+    build_id: Vec<u8>,
+    has_lines: bool,
+    has_symbols: bool,
+    /// The name of the file that its debug information was moved to: its `.gnu_debuglink`.
+    debug_link: Option<PathBuf>,
+}
+
+/// The binaries among `paths`, each followed by the files that its debug link may mean.
+fn with_debug_files(
+    paths: impl IntoIterator<Item = PathBuf>,
+) -> impl Iterator<Item = (PathBuf, Contents)> {
+    let read = |path: PathBuf| contents(&path).map(|contents| (path, contents));
+    paths.into_iter().filter_map(read).flat_map(move |(path, contents)| {
+        let real = fs::canonicalize(&path).or_else(|_| fs::read_link(&path)).unwrap_or_default();
+        let folder = real.parent().unwrap_or(&real);
+        let mirrored = Path::new(SYSTEM_DEBUG).join(folder.strip_prefix("/").unwrap_or(folder));
+        let folders = [folder.to_owned(), folder.join(".debug"), mirrored];
+        let linked = contents.debug_link.as_ref().map(|name| folders.map(|it| it.join(name)));
+        [(path, contents)].into_iter().chain(linked.into_iter().flatten().filter_map(read))
+    })
+}
+
+/// `None` unless the file is a binary with a build id.
+fn contents(path: &Path) -> Option<Contents> {
     // The path may come from the trace, and merely opening a device can have effects.
     let file = path.is_file().then(|| sys::open_existing(path, false).ok())??;
     let cache = ReadCache::new(file);
     let binary = object::File::parse(&cache).ok()?;
-    let matches = binary.build_id().ok()? == Some(build_id)
-        || binary.mach_uuid().ok()?.is_some_and(|uuid| uuid == build_id);
-    matches.then(|| (binary.has_debug_symbols(), binary.symbol_table().is_some()))
+    let uuid = binary.mach_uuid().ok()?.map(Vec::from);
+    Some(Contents {
+        build_id: binary.build_id().ok()?.map(Vec::from).or(uuid)?,
+        has_lines: binary.has_debug_symbols(),
+        has_symbols: binary.symbol_table().is_some(),
+        debug_link: binary.gnu_debuglink().ok().flatten().map(|it| sys::path_from_bytes(it.0)),
+    })
 }
 
 fn look_up(loader: &Loader, address: u64) -> Vec<Symbol> {

@@ -4,7 +4,11 @@ use crate::{
     source::{Run, ThreadLog},
     stream::{Kind, OwnedRecord, Record},
 };
-use ringtape_format::{catalog::SiteKind, level::Level, run::EndingKind};
+use ringtape_format::{
+    catalog::{Site, SiteKind},
+    level::Level,
+    run::EndingKind,
+};
 use std::{cmp::Reverse, collections::BTreeMap};
 
 /// So many of the last errors are listed, whatever their sites.
@@ -18,9 +22,14 @@ pub struct Postmortem<'t> {
     pub culprit: Option<&'t ThreadLog>,
     /// The panic or `fatal!` that ended it.
     pub last_words: Option<OwnedRecord<'t>>,
-    /// By site id, oldest first. One more than is listed, as it may be the last words.
-    errors: BTreeMap<u16, Vec<OwnedRecord<'t>>>,
+    /// By [`source`], oldest first. One more than is listed, as it may be the last words.
+    errors: BTreeMap<(u16, u32), Vec<OwnedRecord<'t>>>,
     panics_read: u64,
+}
+
+/// What tells errors apart: their site, and as all panics have one site, a panic's thread.
+fn source(site: &Site, thread: &ThreadLog) -> (u16, u32) {
+    (site.id, if site.kind == SiteKind::Panic { thread.serial } else { 0 })
 }
 
 impl<'t> Postmortem<'t> {
@@ -47,7 +56,7 @@ impl<'t> Postmortem<'t> {
         if may_end && self.culprit.is_some_and(|it| it.serial == record.thread.serial) {
             self.last_words = Some(record.keep());
         }
-        let last = self.errors.entry(site.id).or_default();
+        let last = self.errors.entry(source(site, record.thread)).or_default();
         last.insert(last.partition_point(|it| it.entry.time <= record.time), record.keep());
         last.drain(..last.len().saturating_sub(LATEST + 1));
     }
@@ -69,7 +78,7 @@ impl<'t> Postmortem<'t> {
         let mut all =
             Vec::from_iter(self.errors.values().flatten().filter(|it| !self.ends_with(it)));
         all.sort_by_key(|it| Reverse((it.entry.time, it.entry.number)));
-        let site = |it: &OwnedRecord<'_>| it.entry.site.map(|site| site.id);
+        let site = |it: &OwnedRecord<'_>| it.entry.site.map(|site| source(site, it.entry.thread));
         let mut listed: Vec<&OwnedRecord<'t>> = Vec::new();
         for error in all {
             let is_news = listed.iter().all(|it| site(it) != site(error));
@@ -86,6 +95,7 @@ impl<'t> Postmortem<'t> {
         let counts = self.run.severe_counts.iter().filter(|&(&id, _)| is_panic(id));
         let counted = counts.fold(0, |sum, (_, &count)| count.saturating_add(sum));
         let ending = self.run.status.ending.as_ref().filter(|it| it.kind == EndingKind::Panic);
-        counted.max(self.panics_read).saturating_sub(ending.is_some().into())
+        let uncaught = ending.map_or(0, |it| it.address.saturating_add(1));
+        counted.max(self.panics_read).saturating_sub(uncaught)
     }
 }

@@ -3,6 +3,7 @@
 use super::{RECORD_FOLDER, witness::Witness};
 use crate::{Error, Result, print::terminal};
 use crossbeam_channel::Receiver;
+use ringtape_format::text::ShellWord;
 use ringtape_store::{
     Context,
     drain::{ArchiveSettings, Cleaning, WatchReport, Watcher},
@@ -12,7 +13,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStat
 use signal_hook::{
     consts::*,
     iterator::{Handle, SignalsInfo, exfiltrator::WithOrigin},
-    low_level::siginfo::{Cause, Origin},
+    low_level::siginfo::Origin,
 };
 use std::{
     env,
@@ -96,10 +97,7 @@ impl Supervisor {
 /// Catches signals, except those that were ignored from the start, as under `nohup`: the command
 /// inherits that only while they have no handler.
 fn listen() -> io::Result<(Receiver<Origin>, Handle)> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
-    let wanted = ENDING.into_iter().chain(PASSED).filter(|signal| ignored >> (signal - 1) & 1 == 0);
+    let wanted = ENDING.into_iter().chain(PASSED).filter(|&signal| !sys::is_ignored(signal));
     let mut signals = SignalsInfo::<WithOrigin>::new(wanted.chain([SIGCHLD]))?;
     let ((sender, receiver), catcher) = (crossbeam_channel::unbounded(), signals.handle());
     sys::spawn_helper("signals", move || _ = signals.forever().try_for_each(|it| sender.send(it)))?;
@@ -207,6 +205,14 @@ pub fn run(
             "{} recorded nothing: it must call ringtape::init(), with RINGTAPE not off",
             words[0].display()
         )),
+        Ok(_) if status.exit_status() != Some(0) && !was_asked_to_end => {
+            let archive = folder::with_pid(&settings.path, std::process::id());
+            let archive = archive.to_string_lossy();
+            terminal::remark(format_args!(
+                "to read the archive: ringtape info {}",
+                ShellWord(&archive)
+            ));
+        }
         Ok(_) => {}
     }
     Ok(end_as(status))
@@ -216,7 +222,7 @@ pub fn run(
 fn accompany(supervisor: &mut Supervisor, child: Pid) -> (WaitStatus, bool) {
     let mut was_asked_to_end = false;
     loop {
-        let Some(Origin { signal, cause, .. }) = supervisor.turn() else { continue };
+        let Some(origin @ Origin { signal, .. }) = supervisor.turn() else { continue };
         if signal == SIGCHLD {
             match reap(Some(child)).0 {
                 Some(status) => return (status, was_asked_to_end),
@@ -228,13 +234,23 @@ fn accompany(supervisor: &mut Supervisor, child: Pid) -> (WaitStatus, bool) {
             supervisor.witness.note_passed_on(signal);
         }
         // The terminal signals the whole group, and a second Ctrl-C often means "at once".
-        let has_it = cause == Cause::Kernel
-            && [SIGINT, SIGQUIT, SIGWINCH].contains(&signal)
+        let has_it = [SIGINT, SIGQUIT, SIGWINCH].contains(&signal)
+            && is_from_terminal(&origin)
             && process::getpgid(Some(child)) == process::getpgid(None);
         if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !has_it) {
             let _ = process::kill_process(child, signal);
         }
     }
+}
+
+#[cfg(not(target_os = "macos"))]
+fn is_from_terminal(origin: &Origin) -> bool {
+    origin.cause == signal_hook::low_level::siginfo::Cause::Kernel
+}
+
+#[cfg(target_os = "macos")]
+fn is_from_terminal(origin: &Origin) -> bool {
+    sys::is_from_terminal(origin.process.map_or(1, |sender| sender.pid))
 }
 
 /// Goes on for as long as processes that the command has left behind are recording.

@@ -18,6 +18,7 @@ mod folders;
 mod forged;
 mod full_disk;
 mod hostile;
+mod last_words;
 mod libraries;
 mod limits;
 mod locks;

@@ -150,7 +150,8 @@ fn coarse_triggers_archives_forks_and_crashes_work() {
         ("RINGTAPE_MLOCK", "on"),
     ];
     let ended = folder.run(&busy, &[&LOSSLESS[..], &features].concat());
-    assert_eq!((ended.status.signal(), &*ended.stderr), (Some(libc::SIGABRT), ""));
+    assert_eq!((ended.status.signal(), ended.stderr.lines().count()), (Some(libc::SIGABRT), 1));
+    assert!(ended.stderr.starts_with("ringtape: to read this run: "), "{}", ended.stderr);
     assert_eq!(folder.json(&["cat", ".", "--grep", "^[0-9]+ "]).len(), 6000);
     assert!(folder.join("run.part000002.rtar").exists());
 }

@@ -2,6 +2,8 @@
 
 use crate::{info, is_hosted, os, support::*};
 use libc::{SIGABRT, SIGSEGV, c_int, c_void};
+use ringtape_format::run::Status;
+use ringtape_store::{mapping::Access, ring_reader::RingReader};
 use std::{
     env,
     ffi::CString,
@@ -46,6 +48,16 @@ fn recurse(depth: u64) -> u64 {
     if black_box(true) { recurse(black_box([depth; 8])[3] + 1) + 1 } else { 0 }
 }
 
+fn descend(depth: u32) {
+    if depth == 0 {
+        ringtape::backtrace!(ringtape::Level::Warn);
+        fault();
+    } else {
+        descend(depth - 1);
+    }
+    black_box(());
+}
+
 /// Leaves one thread inside `dlopen`, and one with the lock that older unwinders need.
 fn hold_the_loaders_locks() {
     static IS_HELD: AtomicBool = AtomicBool::new(false);
@@ -78,10 +90,15 @@ fn the_culprit() {
     unsafe {
         match &*env::var("HOW").unwrap() {
             "strlen" => _ = black_box(libc::strlen(black_box(16 as _))),
-            "abort" => std::process::abort(),
-            "fatal" => ringtape::fatal!("no way on"),
+            "abort" | "abort at once" => std::process::abort(),
+            "fatal" | "fatal at once" => ringtape::fatal!("no way on"),
             "null" => mem::transmute::<usize, extern "C" fn()>(black_box(0))(),
             "overflow" => _ = black_box(recurse(0)),
+            "deep" => descend(1000),
+            #[cfg(target_arch = "x86_64")]
+            "trap" => std::arch::asm!("int3"),
+            #[cfg(target_arch = "aarch64")]
+            "trap" => std::arch::asm!("brk #1"),
             "handler" => {
                 os::on_signal(libc::SIGUSR1, handler);
                 os::raise(libc::SIGUSR1);
@@ -111,10 +128,10 @@ fn crash() {
     (0..5000).for_each(|step| ringtape::info!("step {step}"));
     match &*env::var("HOW").unwrap() {
         "foreign" => os::on_foreign_thread(the_culprit),
-        "all at once" => {
-            let start = Barrier::new(8);
+        how if how.ends_with("at once") => {
+            let start = Barrier::new(24);
             thread::scope(|scope| {
-                (0..8).for_each(|_| _ = scope.spawn(|| (start.wait(), the_culprit())))
+                (0..24).for_each(|_| _ = scope.spawn(|| (start.wait(), the_culprit())))
             });
         }
         _ => the_culprit(),
@@ -183,20 +200,77 @@ fn so_does_a_fault_in_another_signals_handler() {
 }
 
 #[test]
-fn a_stack_overflow_shows_its_recursion_in_a_few_lines() {
-    let crashing = program(crash);
-    if !cannot_run() {
-        let (functions, text) = died(&crashing, &[("HOW", "overflow")], SIGABRT);
-        assert!(
-            functions.iter().filter(|it| it.contains("::recurse")).count() > 250,
-            "{functions:#?}"
-        );
-        assert!(
-            text.contains("more frames of this recursion") && text.lines().count() < 12,
-            "{text}"
-        );
-        assert!(text.ends_with("the outer frames were not recorded\n"), "{text}");
+fn so_does_a_trap() {
+    leads_to_the_culprit(&program(crash), &[("trap", libc::SIGTRAP)]);
+}
+
+#[test]
+fn a_trap_that_a_later_handler_takes_is_survived() {
+    static EARLIER: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+    extern "C" fn chaining(signal: c_int, info: *mut c_void, context: *mut c_void) {
+        type Handler = extern "C" fn(c_int, *mut c_void, *mut c_void);
+        // SAFETY: it is ringtape's handler, which takes these.
+        unsafe { mem::transmute::<usize, Handler>(*EARLIER.get().unwrap())(signal, info, context) };
     }
+    let surviving = program(|| {
+        ringtape::init().unwrap();
+        // SAFETY: zeros are a valid action, and the handler has the signature that the kernel calls.
+        unsafe {
+            let (mut action, mut earlier): (libc::sigaction, _) = mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) =
+                (chaining as *const () as usize, libc::SA_SIGINFO);
+            libc::sigaction(libc::SIGTRAP, &action, &raw mut earlier);
+            EARLIER.set(earlier.sa_sigaction).unwrap();
+        }
+        os::raise(libc::SIGTRAP);
+    });
+    assert_eq!(Folder::new().run(&surviving, &[]).succeeded().stderr, "");
+}
+
+#[test]
+fn threads_that_die_at_once_always_leave_a_backtrace() {
+    let crashing = program(crash);
+    let rounds = env::var("TEST_ROUNDS").map_or(10, |count| count.parse().unwrap());
+    for how in ["fault at once", "abort at once", "fatal at once"] {
+        for _ in (0..rounds).take_while(|_| !cannot_run()) {
+            let folder = Folder::new();
+            folder.run(&crashing, &[("HOW", how)]);
+            // Without names, which take long to find.
+            let ring = RingReader::open(&folder.files("rtape")[0], Access::Read).unwrap();
+            let Status { ending, signal_stack, .. } = ring.status(0);
+            assert!(
+                ending.is_some() && signal_stack.is_some_and(|it| it.frames.len() > 5),
+                "{how}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_stack_overflow_is_called_one_and_shows_the_calls_that_entered_its_recursion() {
+    let crashing = program(crash);
+    if cannot_run() {
+        return;
+    }
+    let (functions, text) = died(&crashing, &[("HOW", "overflow")], SIGABRT);
+    assert!(text.contains("died of a stack overflow (SIGSEGV)"), "{text}");
+    assert!(has(&functions, "unwinding::the_culprit at "), "{functions:#?}");
+    assert!(
+        text.contains("frames of the recursion left out") && text.contains("the_culprit"),
+        "{text}"
+    );
+    assert!(text.lines().count() < 30 && !text.contains("not recorded"), "{text}");
+
+    // A deep stack that has not overflowed, in a signal's backtrace and in an event's.
+    let folder = Folder::new();
+    folder.run(&crashing, &[("HOW", "deep")]);
+    let info = info(&folder, folder.path());
+    assert!(
+        info["stack_overflow"] == false && info["backtrace"].to_string().contains("the_culprit")
+    );
+    let event =
+        folder.json(&["cat", "--level", "warn"]).into_iter().find(|it| it["level"] == "warn");
+    assert!(event.unwrap()["message"].as_str().unwrap().contains("the_culprit"));
 }
 
 #[test]
@@ -225,6 +299,11 @@ fn libraries_that_come_late_stall_smash_or_vanish_do_not_change_the_death() {
 
     let (functions, _) = died(&crashing, &[("HOW", "plugin"), library], SIGSEGV);
     assert!(functions[0].starts_with("plugin_fault at ") && has(&functions, "the_culprit"));
+    // The reader is in another folder than the program, which names the library by a relative path.
+    let folder = Folder::new();
+    let relative = [("HOW", "plugin"), ("LIBRARY", "./late.so")];
+    finish(folder.program(&crashing).current_dir(&build).envs(relative));
+    assert!(info(&folder, folder.path())["backtrace"][0].to_string().contains("plugin_fault at "));
     let (functions, _) = died(&crashing, &[("HOW", "dlopen"), ("STALL", "1"), library], SIGSEGV);
     assert!(has(&functions, "the_culprit"), "{functions:#?}");
 

@@ -39,6 +39,14 @@ fn frames_resolve_with_the_matching_binary_and_never_with_another() {
         assert!(bare.contains("engine+0x") && !bare.contains(".rs:"), "{bare}");
         assert!(bare.ends_with(&format!("the engine with build id {}", own_build_id())), "{bare}");
     }
+    let said = folder.ringtape(&["cat", "--symbols", link.to_str().unwrap()]).stderr;
+    assert!(said.contains(&format!("--symbols {} is of no use", link.display())), "{said}");
+    assert!(
+        !folder
+            .ringtape(&["cat", "--symbols", original.to_str().unwrap()])
+            .stderr
+            .contains("no use")
+    );
     fs::hard_link(&original, disk.path().join("saved")).unwrap();
     for place in [&original, disk.path()] {
         assert_eq!(cat(&folder, &["--symbols", place.to_str().unwrap()]).join("\n"), resolved);
@@ -50,6 +58,54 @@ fn frames_resolve_with_the_matching_binary_and_never_with_another() {
             .stderr
             .contains("does not exist")
     );
+}
+
+#[test]
+fn names_are_found_by_a_debug_link_after_the_loader_and_in_a_live_process() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        where_it_went_wrong();
+        say("recorded");
+        pause();
+    });
+    if ["TEST_EMULATOR", "TEST_STATIC"].iter().any(|it| skips(it, "it needs this system's loader"))
+    {
+        return;
+    }
+    let disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (original, engine) = (std::env::current_exe().unwrap(), disk.path().join("engine"));
+    let start = |folder: &Folder, start: &[&std::path::Path]| {
+        let words = program.words().into_iter().flat_map(|word| match *word == *original {
+            true => Vec::from_iter(start.iter().map(|it| it.as_os_str().to_owned())),
+            false => vec![word.into()],
+        });
+        let mut running = Running::new(&mut folder.command(words));
+        running.hear();
+        running
+    };
+    let has_names = |folder: &Folder| cat(folder, &[]).concat().contains("backtraces.rs:9");
+
+    let folder = Folder::new();
+    fs::hard_link(&original, &engine).unwrap();
+    let running = start(&folder, &[&engine]);
+    fs::remove_file(&engine).unwrap();
+    assert!(has_names(&folder), "in a live process");
+    drop(running);
+    assert!(!has_names(&folder));
+
+    fs::create_dir(disk.path().join(".debug")).unwrap();
+    let debug = disk.path().join(".debug/engine.dbg");
+    fs::hard_link(&original, &debug).unwrap();
+    let mut strip = folder.command(["objcopy", "--strip-all", "--add-gnu-debuglink"]);
+    finish(strip.args([&debug, &original, &engine])).succeeded();
+    assert!(has_names(&folder), "by a debug link");
+
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let loader = maps.split_whitespace().find(|word| word.contains("/ld-")).unwrap();
+    let folder = Folder::new();
+    drop(start(&folder, &[loader.as_ref(), &original]));
+    assert!(has_names(&folder), "after a start through the loader");
+    assert_eq!(folder.json(&["ls"])[0]["program"], original.file_name().unwrap().to_str().unwrap());
 }
 
 #[test]

@@ -1,19 +1,70 @@
 //! The stack of the thread that got a fatal signal, and the names that a file holds for frames.
 
 use crate::{
-    value::{StackFrame, frames},
+    value::{NO_MODULE, StackFrame, frames},
     wire::{Malformed, Put, Reader},
     word::{self, Word},
 };
 
 /// The bytes of a frame, as [`frames`] reads them.
 pub const FRAME_LEN: usize = 10;
-/// The most frames that are kept of a signal's stack: the innermost.
+/// The most frames that are kept of a signal's stack: see [`Calls`].
 pub const MAX_SIGNAL_FRAMES: usize = 256;
 /// The words that hold them: a guard, the thread and the count, then the frames.
 pub const SIGNAL_STACK_WORDS: usize = 2 + MAX_SIGNAL_FRAMES * FRAME_LEN / 8;
 
+/// The high half of an address that is no call, but counts in its low half the calls that were left
+/// out. No program has code there.
+const GAP: u64 = 0xffff_fade;
+
+/// The addresses of the calls on a stack, innermost first, in `N` slots. Where those are too few, a
+/// recursion makes way for the calls that entered it: beyond the first quarter, each stretch of
+/// calls that are already there is cut down to its start and a count.
+pub struct Calls<const N: usize> {
+    addresses: [u64; N],
+    len: usize,
+    /// Once calls are being left out: how many in a row were already there.
+    repeats: Option<usize>,
+}
+
+impl<const N: usize> Calls<N> {
+    /// None yet.
+    pub const EMPTY: Self = Self { addresses: [0; N], len: 0, repeats: None };
+    /// A shorter stretch is no recursion, and saves nothing.
+    const KEPT_REPEATS: usize = 2;
+
+    /// Adds the next call outward. Returns whether there was room.
+    pub fn push(&mut self, address: u64) -> bool {
+        if self.len == N && self.repeats.is_none() {
+            (self.len, self.repeats) = (N / 4, Some(0));
+            (N / 4..N).for_each(|at| _ = self.push(self.addresses[at]));
+        }
+        let repeats = match self.repeats {
+            Some(before) if self.addresses().contains(&address) => before + 1,
+            _ => 0,
+        };
+        self.repeats = self.repeats.and(Some(repeats));
+        let (at, address) = match repeats.saturating_sub(Self::KEPT_REPEATS) {
+            0 => (self.len, address),
+            count => (self.len - usize::from(count > 1), GAP << 32 | u64::from(count as u32)),
+        };
+        let Some(slot) = self.addresses.get_mut(at) else { return false };
+        (*slot, self.len) = (address, at + 1);
+        true
+    }
+
+    /// One that lies in no module may be a [count](StackFrame::left_out).
+    pub fn addresses(&self) -> &[u64] {
+        &self.addresses[..self.len]
+    }
+}
+
 impl StackFrame {
+    /// If it is no call: how many calls of a recursion it stands for.
+    pub fn left_out(self) -> Option<u32> {
+        (self.module == NO_MODULE && self.address >> 32 == GAP).then_some(self.address as u32)
+    }
+
     /// As [`frames`] reads it.
     pub fn to_bytes(self) -> [u8; FRAME_LEN] {
         let mut bytes = [0; FRAME_LEN];
@@ -115,4 +166,23 @@ pub(crate) fn read_names(reader: &mut Reader<'_>) -> Result<(StackFrame, Vec<Sym
         Ok(Symbol { function, file, line, is_runtime: reader.u8()? & 1 == 1 })
     })?;
     Ok((frame, symbols))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(stack: impl IntoIterator<Item = u64>) -> (Vec<u64>, bool) {
+        let mut calls = Calls::<16>::EMPTY;
+        let is_whole = stack.into_iter().all(|address| calls.push(address));
+        (calls.addresses().to_vec(), is_whole)
+    }
+
+    #[test]
+    fn a_recursion_makes_way_for_its_callers_only_when_room_is_short() {
+        assert_eq!(kept([7; 16]), (vec![7; 16], true));
+        let recursion = [1].into_iter().chain([2, 3].repeat(500)).chain([8, 9, 8]);
+        assert_eq!(kept(recursion), (vec![1, 2, 3, 2, 3, 2, GAP << 32 | 995, 8, 9, 8], true));
+        assert_eq!(kept(0..99), (Vec::from_iter(0..16), false));
+    }
 }

@@ -173,13 +173,13 @@ pub struct Ending<T = String> {
     pub code: i32,
     /// The thread that ended the run.
     pub tid: u32,
-    /// The address that a signal was about.
+    /// The address that a signal was about. For a panic: how many others were not caught either.
     pub address: u64,
     /// The instruction that a signal interrupted, as an address in memory.
     pub instruction: u64,
     /// When.
     pub at: Anchor,
-    /// The signal's name, or the start of the panic's or `fatal!`'s message.
+    /// The signal's name, the start of the panic's or `fatal!`'s message, or a remark on an exit.
     pub text: T,
 }
 
@@ -221,6 +221,8 @@ pub enum Limit {
     FileSize,
     /// Finished workers of the run's family were deleted to make room for it.
     Workers,
+    /// The signal that is the run's ending, or is open, came of a stack overflow.
+    Stack,
 }
 
 impl Limit {

@@ -35,3 +35,19 @@ pub fn prefix(text: &str, max: usize) -> &str {
 pub fn from_padded(field: &[u8]) -> String {
     String::from_utf8_lossy(field.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
+
+/// Prints as one word for a shell, in quotes if it needs them.
+pub struct ShellWord<'a>(pub &'a str);
+
+impl std::fmt::Display for ShellWord<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.0.chars().all(|c| c.is_alphanumeric() || "_-./:=@+,".contains(c)) {
+            return f.write_str(self.0);
+        }
+        f.write_char('\'')?;
+        for c in self.0.chars() {
+            if c == '\'' { f.write_str(r"'\''")? } else { f.write_char(c)? }
+        }
+        f.write_char('\'')
+    }
+}

@@ -1,48 +1,42 @@
 //! Saying how a run ends: panics, fatal signals, `fatal!` and exits.
 
+use super::{
+    last_words::{self, Heap},
+    panics::{self, Cause, PANICS, Panic},
+};
 use crate::{
-    base::{
-        clock,
-        lock::{Lock, Rank},
-    },
+    base::clock,
     ring::with_writer,
     run::{self, Run, signal_stack, stage::Stage::*},
 };
 use ringtape_format::{
     backtrace::SignalStack,
     layout::control,
-    run::{Ending, EndingKind},
+    run::{Ending, EndingKind, Limit},
     word::Word,
 };
 use ringtape_store::sys::{self, FatalSignal};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The status of a Rust program whose main thread panicked.
 const PANIC_STATUS: i32 = 101;
 /// A handler that ends the process is taken to do so within this many nanoseconds.
 const HANDLER_TIME: u64 = 1_000_000_000;
 
-/// The latest panic, which may or may not have been caught.
-pub struct LastPanic {
-    tid: u32,
-    is_on_main_thread: bool,
-    text: String,
-}
-
-pub static LAST_PANIC: Lock<Option<LastPanic>> = Lock::new(Rank::LastPanic, None);
-
 fn ending(kind: EndingKind, code: i32, text: &str) -> Ending<&str> {
     let (tid, at) = (sys::thread_id(), clock::anchor());
     Ending { kind, code, tid, address: 0, instruction: 0, at, text }
 }
 
-/// Remembers a panic of this thread, in case the process ends of it.
-pub fn note_panic(text: String) {
-    let panic = LastPanic { tid: sys::thread_id(), is_on_main_thread: sys::is_main_thread(), text };
-    let _earlier = LAST_PANIC.lock().and_then(|mut last| last.replace(panic));
+fn ending_by(panic: &Panic, code: i32) -> Ending<&str> {
+    let ending = ending(EndingKind::Panic, code, &panic.text);
+    Ending { tid: panic.tid, address: panic.others_uncaught, ..ending }
 }
 
 pub fn note_fatal(message: &str) {
     let Some(run) = run::current() else { return };
+    // Another thread's abort must not end the process before this one's has stored its stack.
+    run.turns.take();
     run.stage.change(&[Running, SignalOpen, Exited], || {
         // The abort that follows stores its own.
         SignalStack::clear(run.control().signal_stack());
@@ -57,14 +51,47 @@ fn has_called_fatal(run: &Run) -> bool {
         && word(control::ENDING_TID) == u64::from(sys::thread_id())
 }
 
-fn with_ending(signal: &FatalSignal, body: impl FnOnce(&Ending<&str>)) {
-    let last_panic = LAST_PANIC.try_lock();
-    let cause = last_panic.as_ref().and_then(|last| last.as_ref());
-    let ending = match cause.filter(|_| signal.name == "SIGABRT" && std::thread::panicking()) {
-        Some(panic) => ending(EndingKind::Panic, signal.number, &panic.text),
-        None => ending(EndingKind::Signal, signal.number, signal.name),
+/// Has `store` make `signal` the run's ending or its open signal, in place of any other.
+fn replace_ending(run: &Run, signal: &FatalSignal, store: impl FnOnce(&Ending<&str>)) {
+    let panics = (signal.name == "SIGABRT" && std::thread::panicking()).then(|| PANICS.lock());
+    let panics = panics.flatten();
+    let ending = match panics.as_ref().and_then(|all| panics::own(all, run)) {
+        Some(panic) => ending_by(panic, signal.number),
+        None => Ending {
+            address: signal.address,
+            ..ending(EndingKind::Signal, signal.number, signal.name)
+        },
     };
-    body(&Ending { address: signal.address, instruction: signal.instruction, ..ending });
+    SignalStack::clear(run.control().signal_stack());
+    match signal.is_stack_overflow {
+        true => run.control().note_limit(Limit::Stack),
+        false => run.control().clear_limit(Limit::Stack),
+    }
+    store(&Ending { instruction: signal.instruction, ..ending });
+}
+
+/// Runs `settle`, and if that says so stores the signal's stack. Returns what it said.
+///
+/// The process can die at any moment now, by another thread's signal. So a first ending is settled
+/// before the walk, and stands whatever becomes of that; but another thread's open signal keeps its
+/// place, with its stack, until this one's is ready.
+fn settle_and_walk(run: &Run, signal: &FatalSignal, mut settle: impl FnMut() -> bool) -> bool {
+    let mut settled = None;
+    let mut settle_once = || *settled.get_or_insert_with(&mut settle);
+    if has_others_open_signal(run) || settle_once() {
+        signal_stack::record(run, signal, &mut settle_once);
+    }
+    settle_once()
+}
+
+fn has_others_open_signal(run: &Run) -> bool {
+    run.control().word(control::OPEN_SIGNAL).get() != 0 && own_open_signal(run).is_none()
+}
+
+/// Whether the open signal came so long ago that its handler has not ended the process.
+fn is_open_signal_stale(run: &Run) -> bool {
+    let since = run.control().word(control::ENDING_ANCHOR.start + 1).get();
+    clock::monotonic().saturating_sub(since) > HANDLER_TIME
 }
 
 /// The number of the open signal, if it came to this thread.
@@ -93,22 +120,23 @@ fn follows_open_signal(run: &Run, signal: &FatalSignal) -> bool {
 pub fn note_fatal_signal(signal: &FatalSignal) {
     let Some(run) = run::current().filter(|run| run.config.hooks) else { return };
     run.turns.take();
-    let mut is_ending = false;
-    run.stage.change(&[Running, SignalOpen, Exited], || {
-        if follows_open_signal(run, signal) {
-            run.control().end_by_open_signal(true);
-        } else {
-            if !is_open_signal(run, signal) {
-                SignalStack::clear(run.control().signal_stack());
+    let is_the_end = settle_and_walk(run, signal, || {
+        let mut is_ending = false;
+        run.stage.change(&[Running, SignalOpen, Exited], || {
+            if follows_open_signal(run, signal) || is_open_signal(run, signal) {
+                run.control().end_by_open_signal(true);
+            } else {
+                replace_ending(run, signal, |ending| run.control().set_ending(ending));
             }
-            with_ending(signal, |ending| run.control().set_ending(ending));
-        }
-        is_ending = true;
-        Ended
+            is_ending = true;
+            Ended
+        });
+        is_ending || has_called_fatal(run)
     });
-    // Only now, so that the ending stands whatever becomes of the walk.
-    if is_ending || has_called_fatal(run) {
-        signal_stack::record(run, signal);
+    if is_the_end {
+        // `fatal!` has only just used the allocator, and then has called `abort`.
+        let is_orderly = has_called_fatal(run) && signal.name == "SIGABRT";
+        last_words::print(run, if is_orderly { Heap::Usable } else { Heap::Unsafe });
     }
 }
 
@@ -117,21 +145,26 @@ pub fn note_fatal_signal(signal: &FatalSignal) {
 /// until [`review_open_signal`] finds that it lives on.
 pub fn note_open_signal(signal: &FatalSignal, may_die_unseen: bool) {
     let Some(run) = run::current().filter(|run| run.config.hooks) else { return };
-    let (has_turn, mut is_open) = (run.turns.take_if_due(), false);
-    run.stage.change(&[Running, SignalOpen], || {
-        if !follows_open_signal(run, signal) {
-            SignalStack::clear(run.control().signal_stack());
-            with_ending(signal, |ending| run.control().set_open_signal(ending));
-        }
-        run.control().end_by_open_signal(may_die_unseen);
-        is_open = true;
-        SignalOpen
-    });
-    if has_turn {
-        if is_open {
-            signal_stack::record(run, signal);
+    let open = || {
+        let mut is_open = false;
+        run.stage.change(&[Running, SignalOpen], || {
+            if !follows_open_signal(run, signal) {
+                replace_ending(run, signal, |ending| run.control().set_open_signal(ending));
+            }
+            run.control().end_by_open_signal(may_die_unseen);
+            is_open = true;
+            SignalOpen
+        });
+        is_open
+    };
+    if run.turns.take_if_due(signal) {
+        // Rust's handler aborts after an overflow, and that may go unobserved.
+        if settle_and_walk(run, signal, open) && signal.is_stack_overflow && may_die_unseen {
+            last_words::print(run, Heap::Unsafe);
         }
         run.turns.shorten();
+    } else if !has_others_open_signal(run) || is_open_signal_stale(run) {
+        open();
     }
     // This closes the gate, so the thread's next event takes the slow path, which has the review.
     with_writer(|writer| drop(writer.gate.enter()));
@@ -144,6 +177,7 @@ pub fn forget_signal() {
         if own_open_signal(run).is_some() {
             run.control().word(control::OPEN_SIGNAL).set(0);
             run.control().end_by_open_signal(false);
+            run.has_said_last_words.store(false, Relaxed);
         }
         if run.control().word(control::OPEN_SIGNAL).get() == 0 { Running } else { SignalOpen }
     });
@@ -154,10 +188,9 @@ pub fn forget_signal() {
 #[inline(never)]
 pub fn review_open_signal(run: &Run) {
     let _errno = sys::KeepErrno::now();
-    let since = run.control().word(control::ENDING_ANCHOR.start + 1).get();
     if own_open_signal(run).is_some_and(|signal| !sys::may_be_in_handler(signal)) {
         forget_signal();
-    } else if clock::monotonic().saturating_sub(since) > HANDLER_TIME {
+    } else if is_open_signal_stale(run) {
         run.stage.change(&[SignalOpen], || {
             run.control().end_by_open_signal(false);
             Running
@@ -171,19 +204,29 @@ pub fn review_open_signal(run: &Run) {
 /// The process is exiting, with `status` where the system tells it.
 pub fn note_exit(run: &Run, status: Option<i32>) {
     run.turns.wait();
-    let last_panic = LAST_PANIC.lock();
-    let is_cause =
-        |panic: &&LastPanic| status.map_or(panic.is_on_main_thread, |s| s == PANIC_STATUS);
-    let ending = match last_panic.as_ref().and_then(|last| last.as_ref()).filter(is_cause) {
-        Some(panic) => {
-            Ending { tid: panic.tid, ..ending(EndingKind::Panic, PANIC_STATUS, &panic.text) }
-        }
+    let panics = PANICS.lock();
+    let cause = panics.as_ref().and_then(|all| match status {
+        Some(PANIC_STATUS) => panics::cause_of_exit(all, run),
+        None if sys::is_main_thread() => panics::own(all, run).map(Cause::Panic),
+        _ => None,
+    });
+    let unknown = "several threads had panicked, and which of them made it fail is unknown";
+    let ending = match cause {
+        Some(Cause::Panic(panic)) => ending_by(panic, PANIC_STATUS),
+        Some(Cause::Unknown) => ending(EndingKind::Exit, PANIC_STATUS, unknown),
         None => ending(EndingKind::Exit, status.unwrap_or(-1), ""),
     };
     run.stage.change(&[Running, SignalOpen, Exited, Ended], || {
         run.control().set_ending(&ending);
         Exited
     });
+    let code = ending.code;
+    drop(panics);
+    match code {
+        0 => {}
+        -1 => last_words::print_after_recent_error(run),
+        _ => last_words::print(run, Heap::Usable),
+    }
 }
 
 pub fn note_shutdown(run: &Run) {

@@ -3,6 +3,7 @@
 use super::{
     child_paths, ending,
     lifecycle::{self, STATE, detach},
+    panics,
     start::record,
 };
 use crate::{
@@ -36,7 +37,7 @@ fn locks() -> [&'static dyn HeldAcrossFork; LOCK_COUNT] {
         &STATE,
         &debug_counters::CHANGING,
         &settings::CHANGING,
-        &ending::LAST_PANIC,
+        &panics::PANICS,
         &BOARD,
         &settings::SETTINGS,
         &POOL,

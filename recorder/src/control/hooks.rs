@@ -1,6 +1,12 @@
 //! The hooks for panics and fatal signals, and the record that a panic leaves.
 
-use super::{ending, fork::prepare_run, open_spans};
+use super::{
+    ending,
+    fork::prepare_run,
+    last_words::{self, Heap},
+    open_spans,
+    panics::{self, Sequel},
+};
 use crate::{
     live::deliver,
     run::{Run, backtrace::Backtrace},
@@ -28,10 +34,16 @@ pub fn install() {
     });
     let earlier = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        if let Some(run) = prepare_run().filter(|run| run.config.hooks) {
+        let Some(run) = prepare_run().filter(|run| run.config.hooks) else { return earlier(info) };
+        let is_sequel = Sequel::of(info).is_some_and(|sequel| panics::note_sequel(run, sequel));
+        if !is_sequel {
             record_panic(run, info);
         }
         earlier(info);
+        // The abort that follows could print only what is safe in a signal handler.
+        if is_sequel || cfg!(panic = "abort") {
+            last_words::print(run, Heap::Usable);
+        }
     }));
 }
 
@@ -46,7 +58,7 @@ fn record_panic(run: &'static Run, info: &PanicHookInfo<'_>) {
     let (open, backtrace) = (open_spans::describe(run), Backtrace::capture());
     record_unfiltered(run, &SITE, &(message, (&*place, (&*open, (&backtrace, ())))));
 
-    ending::note_panic(format!("{place}: {}", text::prefix(message, 512)));
+    panics::note(run, format!("{place}: {}", text::prefix(message, 512)));
 }
 
 fn record_unfiltered<V: Values>(run: &'static Run, site: &Site, values: &V) {

@@ -13,7 +13,7 @@ use crate::{
     },
     live::settings,
     metric::debug_counters,
-    run::config::Config,
+    run::config::{Config, remarks_on_unknown_variables},
 };
 
 /// Starts recording with the default [`Config`] and the environment's variables.
@@ -54,6 +54,7 @@ fn initialize(config: Config) -> Result<(), Error> {
         return Err(Error::new(ErrorKind::AlreadyInitialized, problem));
     }
     if ENABLED {
+        remarks_on_unknown_variables().for_each(|remark| stderr::remark(&remark));
         let mut config = config.with_variables()?;
         settings::skip_environment();
         settings::remark_on_filters(&config);
@@ -75,6 +76,6 @@ fn initialize(config: Config) -> Result<(), Error> {
             state.drain = start::record(config, None)?;
         }
     }
-    state.is_initialized = true;
+    (state.is_initialized, state.last_words) = (true, None);
     Ok(())
 }

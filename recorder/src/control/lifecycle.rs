@@ -1,6 +1,6 @@
 //! Whether there is a recording, and ending it.
 
-use super::{drain, ending, remarks};
+use super::{drain, ending, last_words, remarks};
 use crate::{
     base::{
         clock,
@@ -26,11 +26,15 @@ pub struct State {
     pub drain: Option<Drain>,
     /// In a forked child that has yet to record: the parent's recording, and its filter then.
     pub inherited: Option<(&'static Run, [u8; filter::MAX_LEN], usize)>,
+    /// After a `shutdown`: the pid, and what that process prints if it goes on to fail.
+    pub last_words: Option<(u32, Vec<u8>)>,
 }
 
 /// Held while a recording starts or ends. It comes before every other lock.
-pub static STATE: Lock<State> =
-    Lock::new(Rank::Lifecycle, State { is_initialized: false, drain: None, inherited: None });
+pub static STATE: Lock<State> = Lock::new(
+    Rank::Lifecycle,
+    State { is_initialized: false, drain: None, inherited: None, last_words: None },
+);
 /// The file that was lost, and what is said of it, until the next `shutdown`.
 pub static LOST_RUN: Lock<Option<(&'static Path, &'static str)>> = Lock::new(Rank::LostRun, None);
 
@@ -42,6 +46,7 @@ pub fn shutdown() {
     let run = run::current();
     if let Some(run) = run {
         ending::note_shutdown(run);
+        state.last_words = Some((std::process::id(), last_words::save(run)));
         remarks::on_unmatched_filter(run);
     }
     stop_if_lost();
@@ -95,6 +100,11 @@ pub fn watch_exit() {
         if let Some(run) = run::current() {
             ending::note_exit(run, status);
             remarks::on_unmatched_filter(run);
+        } else if let Some((pid, saved)) = state.as_ref().and_then(|it| it.last_words.as_ref())
+            && *pid == std::process::id()
+            && status.is_some_and(|status| status != 0)
+        {
+            last_words::print_saved(saved);
         }
         stop_if_lost();
         if let Some(drain) = state.and_then(|mut state| state.drain.take()) {

@@ -1,8 +1,15 @@
 //! Backtraces: addresses and module identities only. The decoder finds the names.
 
 use super::catalog::{CATALOG, Catalog};
-use crate::value::{Encoder, Fits, Record};
+use crate::{
+    base::{
+        buffer::{self, Buffer},
+        lock::Guard,
+    },
+    value::{Encoder, Fits, Record},
+};
 use ringtape_format::{
+    backtrace::Calls,
     schema::{Leaf, Schema},
     shapes::Hex,
     value::{NO_MODULE, StackFrame},
@@ -35,15 +42,24 @@ pub fn build_id() -> String {
     first.unwrap_or_default()
 }
 
-/// The id of a module, which is added to the catalog if it is new.
-pub(super) fn module_id(catalog: &mut Catalog, module: &LoadedModule<'_>) -> Option<u16> {
+/// The id of a module, which is added to the catalog if it is new. `lock` takes the catalog.
+pub(super) fn module_id(
+    module: &LoadedModule<'_>,
+    lock: impl FnOnce() -> Option<Guard<'static, Catalog>>,
+) -> Option<u16> {
     // Before any `init` the program's path is unknown, and an entry without it would stay.
     let own = EXECUTABLE.get()?.as_os_str().as_encoded_bytes();
-    catalog.module(module, if module.path.is_empty() { own } else { module.path })
+    // The loader keeps a path as it was given, which means nothing in another folder.
+    let is_relative = !module.path.starts_with(b"/") && module.path.contains(&b'/');
+    let mut buffer = is_relative.then(Buffer::borrow).flatten();
+    let mapped = buffer
+        .as_mut()
+        .and_then(|it| sys::mapped_path(module.range.start, it.bytes_mut::<{ buffer::LEN }>()));
+    lock()?.module(module, mapped.unwrap_or(if module.path.is_empty() { own } else { module.path }))
 }
 
 fn register(module: &LoadedModule<'_>) -> Option<u16> {
-    EXECUTABLE.get().and_then(|_| module_id(&mut *CATALOG.lock()?, module))
+    module_id(module, || CATALOG.lock())
 }
 
 /// Puts all loaded modules in the catalog, as a signal's handler may find that busy.
@@ -57,9 +73,9 @@ impl Backtrace {
     #[inline(never)]
     pub fn capture() -> Self {
         let _errno = sys::KeepErrno::now();
-        let mut addresses = [0; MAX_FRAMES + 1];
-        let count = sys::call_stack(&mut addresses);
-        let addresses = addresses.get(1..count).unwrap_or_default();
+        let (mut calls, mut is_own) = (Calls::<MAX_FRAMES>::EMPTY, true);
+        sys::call_stack(&mut |address| std::mem::take(&mut is_own) || calls.push(address));
+        let addresses = calls.addresses();
         let frame = |module, address| StackFrame { module, address }.to_bytes();
         let mut frames = [[0; 10]; MAX_FRAMES];
         frames.iter_mut().zip(addresses).for_each(|(to, &at)| *to = frame(NO_MODULE, at));

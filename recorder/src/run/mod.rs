@@ -35,7 +35,7 @@ use std::{
     cell::Cell,
     path::PathBuf,
     ptr,
-    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*},
 };
 
 static CURRENT: AtomicPtr<Run> = AtomicPtr::new(ptr::null_mut());
@@ -65,6 +65,7 @@ pub struct Run {
     pub stalled_at: AtomicU64,
     pub stage: stage::AtomicStage,
     pub turns: signal_stack::Turns,
+    pub has_said_last_words: AtomicBool,
     pub in_flight: in_flight::InFlightTable,
     thread_count: AtomicU32,
     pub lane_count: AtomicU32,
@@ -96,6 +97,7 @@ impl Run {
             stalled_at,
             stage,
             turns: Default::default(),
+            has_said_last_words: AtomicBool::new(false),
             in_flight: in_flight::InFlightTable::new(),
             thread_count,
             lane_count,

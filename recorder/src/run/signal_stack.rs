@@ -4,10 +4,10 @@
 use super::{Run, backtrace::module_id, catalog::CATALOG};
 use crate::base::clock;
 use ringtape_format::{
-    backtrace::{FRAME_LEN, MAX_SIGNAL_FRAMES, SignalStack, StackEnd},
+    backtrace::{Calls, FRAME_LEN, MAX_SIGNAL_FRAMES, SignalStack, StackEnd},
     value::{NO_MODULE, StackFrame},
 };
-use ringtape_store::sys::{self, FatalSignal};
+use ringtape_store::sys::{self, FatalSignal, LoadedModule};
 use std::{
     sync::atomic::{AtomicU64, Ordering::*},
     time::Duration,
@@ -20,6 +20,8 @@ const PAUSE: u32 = 10;
 /// So many signals that go to the program's handler get a backtrace beforehand, and then one a
 /// second: a collector or a sandbox may fault thousands of times a second, and go on.
 const FREE_WALKS: u64 = 16;
+/// The longest that a walk goes on, in nanoseconds. A stack without a limit may have gigabytes.
+const WALK_TIME: u64 = 5_000_000_000;
 
 /// Which thread may take its backtrace.
 #[derive(Default)]
@@ -66,10 +68,11 @@ impl Turns {
     }
 
     /// For a signal that goes to the program's handler. Returns whether it gets a turn.
-    pub fn take_if_due(&self) -> bool {
+    pub fn take_if_due(&self, signal: &FatalSignal) -> bool {
         let second = clock::monotonic() / 1_000_000_000;
         let is_due = (self.last_second.swap(second, Relaxed) != second)
-            | (self.passed_on.fetch_add(1, Relaxed) < FREE_WALKS);
+            | (self.passed_on.fetch_add(1, Relaxed) < FREE_WALKS)
+            | signal.is_stack_overflow;
         self.wait_and(is_due);
         is_due
     }
@@ -81,32 +84,46 @@ impl Turns {
 }
 
 /// Stores the stack that `signal` interrupted, unless that is done, or no memory is left to do it in.
-pub fn record(run: &Run, signal: &FatalSignal) {
+/// It asks `may_store` when all is ready to be stored.
+pub fn record(run: &Run, signal: &FatalSignal, may_store: &mut dyn FnMut() -> bool) {
     if !SignalStack::is_stored(run.control().signal_stack(), sys::thread_id()) {
-        sys::on_spare_stack(&mut || walk_and_store(run, signal));
+        sys::on_spare_stack(&mut || walk_and_store(run, signal, may_store));
     }
 }
 
 #[inline(never)] // Keeps the frames off the handler's stack.
-fn walk_and_store(run: &Run, signal: &FatalSignal) {
-    let (mut frames, mut count) = ([[0; FRAME_LEN]; MAX_SIGNAL_FRAMES], 0);
-    let mut end = StackEnd::Broken;
-    let is_whole = sys::walk_stack(signal, &mut |address, module| {
-        let Some(slot) = frames.get_mut(count) else {
-            end = StackEnd::Cut;
-            return false;
-        };
-        // While the catalog is busy the address stays as it is, and the reader finds its module.
-        let in_module = module.and_then(|loaded| {
-            let module = module_id(&mut *CATALOG.try_lock()?, loaded)?;
-            Some(StackFrame { module, address: address.wrapping_sub(loaded.bias) })
-        });
-        *slot = in_module.unwrap_or(StackFrame { module: NO_MODULE, address }).to_bytes();
+fn walk_and_store(run: &Run, signal: &FatalSignal, may_store: &mut dyn FnMut() -> bool) {
+    let (mut calls, mut count) = (Calls::<MAX_SIGNAL_FRAMES>::EMPTY, 0usize);
+    let (mut end, deadline) = (StackEnd::Broken, clock::monotonic() + WALK_TIME);
+    let is_whole = sys::walk_stack(signal, &mut |address| {
+        if count == MAX_SIGNAL_FRAMES {
+            // The rest may take long, and another thread may end the process meanwhile.
+            store(run, calls.addresses(), StackEnd::Cut, may_store);
+        }
         count += 1;
-        true
+        let is_late = count.is_multiple_of(1024) && clock::monotonic() > deadline;
+        if is_late || !calls.push(address) {
+            end = StackEnd::Cut;
+        }
+        end != StackEnd::Cut
     });
-    if count > 0 {
-        let end = if is_whole { StackEnd::Whole } else { end };
-        SignalStack::store(run.control().signal_stack(), sys::thread_id(), &frames[..count], end);
+    store(run, calls.addresses(), if is_whole { StackEnd::Whole } else { end }, may_store);
+}
+
+fn store(run: &Run, addresses: &[u64], end: StackEnd, may_store: &mut dyn FnMut() -> bool) {
+    let (mut frames, mut module) = ([[0; FRAME_LEN]; MAX_SIGNAL_FRAMES], None);
+    for (slot, &address) in frames.iter_mut().zip(addresses) {
+        module = module.filter(|(_, it): &(u16, LoadedModule<'_>)| it.range.contains(&address));
+        // While the catalog is busy the address stays as it is, and the reader finds its module.
+        module = module.or_else(|| {
+            let loaded = sys::module_around(address)?;
+            Some((module_id(&loaded, || CATALOG.try_lock())?, loaded))
+        });
+        let (module, bias) = module.as_ref().map_or((NO_MODULE, 0), |(id, it)| (*id, it.bias));
+        *slot = StackFrame { module, address: address.wrapping_sub(bias) }.to_bytes();
+    }
+    if !addresses.is_empty() && may_store() {
+        let frames = &frames[..addresses.len()];
+        SignalStack::store(run.control().signal_stack(), sys::thread_id(), frames, end);
     }
 }

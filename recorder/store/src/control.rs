@@ -66,6 +66,11 @@ impl<'a> Control<'a> {
         self.word(LIMITS).fetch_or(1 << limit as u8, Relaxed);
     }
 
+    /// Takes back that something ran out.
+    pub fn clear_limit(self, limit: Limit) {
+        self.word(LIMITS).fetch_and(!(1 << limit as u8), Relaxed);
+    }
+
     /// Notes what has set the file's cap, for the advice that goes with a limit.
     pub fn note_cap(self, capped_by: CappedBy) {
         self.word(LIMITS).fetch_or(capped_by.bits(), Relaxed);

@@ -10,6 +10,7 @@ mod file_io;
 pub mod folder;
 #[allow(unsafe_code)]
 mod guarded_file;
+pub mod last_errors;
 #[allow(unsafe_code)]
 pub mod mapping;
 mod own_file;

@@ -32,6 +32,11 @@ impl OwnFile {
         Some((&self.file, len))
     }
 
+    /// The file, unless its descriptor has gone.
+    pub fn if_open(&self) -> Option<&File> {
+        self.len_if_ours().map(|_| &*self.file)
+    }
+
     fn reopen(&mut self) -> Option<u64> {
         let mut file = sys::reopen(&self.path).ok()?;
         let (_, len) = sys::id_and_len(&file).ok().filter(|(id, _)| *id == self.id)?;

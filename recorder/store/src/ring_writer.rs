@@ -203,6 +203,11 @@ impl RingWriter {
         None
     }
 
+    /// The file, if it is still open, and where its blocks end.
+    pub(crate) fn formatted(&self) -> Option<(&File, usize)> {
+        Some((self.file.if_open()?, self.len))
+    }
+
     /// The most bytes that the file may have.
     pub fn cap(&self) -> usize {
         self.cap

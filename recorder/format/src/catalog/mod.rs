@@ -4,9 +4,10 @@
 //! a body. A reader skips kinds that it does not know, and bytes after the fields that it knows.
 
 mod metric;
+mod outline;
 mod site;
 
-pub use {metric::*, site::*};
+pub use {metric::*, outline::SiteOutline, site::*};
 
 use crate::{
     backtrace::{self, Symbol},

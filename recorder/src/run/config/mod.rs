@@ -1,7 +1,9 @@
 //! Settings: each is a method of [`Config`] and an environment variable.
 
+mod spelling;
 mod variables;
 
+pub use spelling::remarks_on_unknown_variables;
 pub use variables::{debug_counter_variables, live_variables, variable};
 
 use super::ring_size;
@@ -70,6 +72,9 @@ macro_rules! settings {
         }
 
         impl Config {
+            /// The names of the settings.
+            const FIELDS: &[&str] = &[$(stringify!($name)),*];
+
             /// The defaults.
             pub fn new() -> Self {
                 Self { $($name: $default,)* tags: BTreeMap::new() }
@@ -124,6 +129,9 @@ settings! {
     /// `RINGTAPE_HOOKS`: whether panics and fatal signals are recorded, and a ring file that is cut
     /// short is survived. On by default.
     hooks(bool): bool = true;
+    /// `RINGTAPE_LAST_WORDS`: whether a run that ends badly prints its last errors, and how to read
+    /// its trace, to stderr. On by default.
+    last_words(bool): bool = true;
     /// `RINGTAPE_ECHO`: a filter for events that are also printed to stderr at once.
     echo(&str): String = String::new();
     /// `RINGTAPE_ECHO_STYLE`: how those look.

@@ -159,6 +159,7 @@ impl Config {
             _ => typed::keyword(value, &sources),
         })?;
         read("RINGTAPE_CAUSES_ABOVE", &mut self.causes_above, typed::duration)?;
+        read("RINGTAPE_LAST_WORDS", &mut self.last_words, typed::switch)?;
         read("RINGTAPE_HOOKS", &mut self.hooks, typed::switch)
     }
 

@@ -30,7 +30,8 @@ pub const WATCHED_MARK: &str = ".watched";
 /// The trace folder's name inside a service's runtime directory.
 const SERVICE_FOLDER: &str = "ringtape";
 
-/// The folders that are used when none is set, best first. The last is on disk.
+/// The folders that are used when none is set, best first. The last is on disk, and on macOS,
+/// which has no folder in memory, it is the usual one.
 pub fn default_folders() -> Vec<PathBuf> {
     let private = format!("ringtape-{}", sys::user_id());
     let variable =
@@ -40,11 +41,13 @@ pub fn default_folders() -> Vec<PathBuf> {
     let temp = if sys::is_privileged() { "/tmp".into() } else { env::temp_dir() };
     let mut folders: Vec<PathBuf> =
         runtime.map(|folder| folder.join(SERVICE_FOLDER)).into_iter().collect();
-    folders.extend([Path::new("/dev/shm").join(&private), temp.join(&private)]);
+    folders.extend(cfg!(target_os = "linux").then(|| Path::new("/dev/shm").join(&private)));
+    folders.push(temp.join(&private));
     folders
 }
 
-/// Makes the first default folder that can be made. Returns it, and whether it is the last resort.
+/// Makes the first default folder that can be made. Returns it, and whether it is a last resort for
+/// lack of shared memory.
 pub fn make_default_folder() -> Result<(PathBuf, bool)> {
     let mut folders = default_folders().into_iter().peekable();
     loop {
@@ -62,7 +65,7 @@ pub fn make_default_folder() -> Result<(PathBuf, bool)> {
             // A service's own folder is root's, if the program has since become another user.
             _ if folder.ends_with(SERVICE_FOLDER)
                 && sys::open_existing(&folder, false).is_err() => {}
-            _ => return Ok((folder, is_last)),
+            _ => return Ok((folder, is_last && cfg!(target_os = "linux"))),
         }
     }
 }

@@ -18,7 +18,7 @@ pub use unsupported::*;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod unwind;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use unwind::walk_stack;
+pub use unwind::{module_around, walk_stack};
 
 mod schedule;
 pub use schedule::*;
@@ -31,8 +31,14 @@ pub fn walk_stack(_: &FatalSignal, _: VisitFrame<'_>) -> bool {
     false
 }
 
-/// Hears an address inside a call, and the module that it lies in. Returns whether to go on.
-pub type VisitFrame<'a> = &'a mut dyn FnMut(u64, Option<&LoadedModule<'_>>) -> bool;
+/// Finds no module, likewise.
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn module_around(_: u64) -> Option<LoadedModule<'static>> {
+    None
+}
+
+/// Hears an address inside a call. Returns whether to go on.
+pub type VisitFrame<'a> = &'a mut dyn FnMut(u64) -> bool;
 
 /// What holds a file.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +62,8 @@ pub struct FatalSignal {
     pub address: u64,
     /// The instruction that it interrupted, or zero.
     pub instruction: u64,
+    /// Whether it came of the thread's stack being used up.
+    pub is_stack_overflow: bool,
     /// Which fatal signals were blocked there, a bit for each number.
     pub blocked: u64,
     /// The handler's `ucontext_t`, or null.

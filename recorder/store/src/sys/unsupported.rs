@@ -62,7 +62,9 @@ absent! {
     pub fn observe_fatal_signals(SignalObserver) -> () = ();
     pub fn observe_aborts_again() -> () = ();
     pub fn may_be_in_handler(i32) -> bool = false;
-    pub fn call_stack(&mut [u64]) -> usize = 0;
+    pub fn call_stack(super::VisitFrame<'_>) -> () = ();
+    pub fn mapped_path(u64, &mut [u8]) -> Option<&[u8]> = None;
+    pub fn wait_for_stderr(Duration) -> bool = true;
     pub fn for_each_module(&mut dyn FnMut(LoadedModule<'_>)) -> () = ();
 }
 
@@ -167,7 +169,6 @@ impl BlockedSignals {
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct ThreadExitHook;
 
 impl ThreadExitHook {
@@ -175,5 +176,5 @@ impl ThreadExitHook {
         unsupported()
     }
 
-    pub fn arm(self, _: *const std::ffi::c_void) {}
+    pub fn arm(&'static self, _: *const std::ffi::c_void) {}
 }

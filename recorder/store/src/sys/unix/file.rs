@@ -160,6 +160,13 @@ pub fn write_stderr(mut bytes: &[u8]) {
     }
 }
 
+/// Waits up to `timeout` for stderr to have room for a line, and returns whether it has.
+pub fn wait_for_stderr(timeout: std::time::Duration) -> bool {
+    let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+    // SAFETY: it reads and writes one `pollfd`. An error is for the write to find.
+    unsafe { libc::poll(&mut stderr, 1, timeout.as_millis() as _) != 0 }
+}
+
 /// Moves a file off descriptors 0 to 2, where a program that closed them would print into it.
 pub fn above_stdio(file: File) -> io::Result<File> {
     if file.as_raw_fd() > libc::STDERR_FILENO { Ok(file) } else { file.try_clone() }

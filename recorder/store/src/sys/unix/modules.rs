@@ -1,14 +1,12 @@
 //! The call stack, and the modules that its addresses lie in.
 
-use crate::sys::LoadedModule;
+use crate::sys::{LoadedModule, VisitFrame};
 use libc::{c_int, c_void};
-use std::ffi::CStr;
+use std::{ffi::CStr, fs::File, io::Read, path::PathBuf};
 
-/// Fills `addresses` with an address inside each call on the stack, innermost first. Returns how
-/// many there are.
+/// Calls `visit` for each call on the stack, innermost first.
 #[inline(always)]
-pub fn call_stack(addresses: &mut [u64]) -> usize {
-    type Trace<'a> = (&'a mut [u64], usize);
+pub fn call_stack(mut visit: VisitFrame<'_>) {
     unsafe extern "C" {
         fn _Unwind_Backtrace(
             step: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
@@ -18,21 +16,62 @@ pub fn call_stack(addresses: &mut [u64]) -> usize {
     extern "C" fn step(context: *mut c_void, data: *mut c_void) -> c_int {
         const GO_ON: c_int = 0;
         const END_OF_STACK: c_int = 5;
-        // SAFETY: the unwinder passes its own context, and `data` is the `Trace` below.
-        let ((address, is_exact), (addresses, count)) =
-            unsafe { (frame_address(context), &mut *data.cast::<Trace<'_>>()) };
-        let Some(slot) = addresses.get_mut(*count).filter(|_| address != 0) else {
-            return END_OF_STACK;
-        };
+        // SAFETY: the unwinder passes its own context, and `data` is `visit`.
+        let ((address, is_exact), visit) =
+            unsafe { (frame_address(context), &mut *data.cast::<VisitFrame<'_>>()) };
         // A return address belongs to the line after the call.
-        *slot = address as u64 - u64::from(!is_exact);
-        *count += 1;
-        GO_ON
+        let goes_on = address != 0 && visit(address as u64 - u64::from(!is_exact));
+        if goes_on { GO_ON } else { END_OF_STACK }
     }
-    let mut trace: Trace<'_> = (addresses, 0);
-    // SAFETY: `trace` outlives the call, and `std` links the unwinder.
-    unsafe { _Unwind_Backtrace(step, (&raw mut trace).cast()) };
-    trace.1
+    // SAFETY: `visit` outlives the call, and `std` links the unwinder.
+    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+}
+
+/// The absolute path of the file that is mapped at `address`, as the kernel knows it. It needs no
+/// allocator, and `buffer` must hold a whole line of the kernel's list.
+pub fn mapped_path(address: u64, buffer: &mut [u8]) -> Option<&[u8]> {
+    let (mut maps, mut len) = (File::open("/proc/self/maps").ok()?, 0);
+    let covers = |line: &[u8]| {
+        let range = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?;
+        let (start, end) = range.split_once('-')?;
+        let [start, end] = [start, end].map(|bound| u64::from_str_radix(bound, 16).ok());
+        Some((start?..end?).contains(&address))
+    };
+    loop {
+        match buffer[..len].iter().position(|&byte| byte == b'\n') {
+            None => len += maps.read(&mut buffer[len..]).ok().filter(|&read| read > 0)?,
+            Some(end) if covers(&buffer[..end])? => {
+                let path = &buffer[buffer[..end].iter().position(|&byte| byte == b'/')?..end];
+                return Some(without_deleted_mark(path));
+            }
+            Some(end) => {
+                buffer.copy_within(end + 1..len, 0);
+                len -= end + 1;
+            }
+        }
+    }
+}
+
+/// Linux marks the path of a file that has been deleted or replaced.
+fn without_deleted_mark(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
+}
+
+/// The path that the program's own file had when it started.
+pub fn executable() -> PathBuf {
+    // With no interpreter, the program is static, or the file that the kernel ran is the loader.
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    if unsafe { libc::getauxval(libc::AT_BASE) } == 0 {
+        let mut first = None;
+        for_each_module(&mut |module| _ = first.get_or_insert(module.range.start));
+        let buffer = &mut vec![0; 8 << 10];
+        if let Some(path) = first.and_then(|start| mapped_path(start, buffer)) {
+            return super::path_from_bytes(path);
+        }
+    }
+    let path = std::env::current_exe().unwrap_or_default();
+    super::path_from_bytes(without_deleted_mark(path.as_os_str().as_encoded_bytes()))
 }
 
 /// A frame's address, and whether a signal interrupted it there.

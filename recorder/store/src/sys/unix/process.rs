@@ -1,7 +1,7 @@
 //! The process, its clocks and its life.
 
 use crate::sys::{Clock, MemoryUse};
-use std::{ffi::CStr, mem::MaybeUninit, path::PathBuf, sync::OnceLock};
+use std::{ffi::CStr, mem::MaybeUninit, sync::OnceLock};
 
 /// Reads a clock, in nanoseconds. Only [`Clock::Cpu`] needs a system call.
 #[inline]
@@ -57,11 +57,17 @@ pub fn is_privileged() -> bool {
     }
 }
 
-/// The path that the program's own file had, even if it has been deleted or replaced since.
-pub fn executable() -> PathBuf {
-    let path = std::env::current_exe().unwrap_or_default();
-    let path = path.as_os_str().as_encoded_bytes();
-    super::path_from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path))
+/// Whether the terminal has sent a signal that came with no cause, and from the process `sender`.
+/// macOS names as the sender of a Ctrl-C whoever fed the terminal, which is outside its session.
+#[cfg(target_os = "macos")]
+pub fn is_from_terminal(sender: i32) -> bool {
+    use std::os::fd::AsRawFd;
+    let Ok(terminal) = std::fs::File::open("/dev/tty") else { return false };
+    // SAFETY: the calls take no pointer.
+    unsafe {
+        libc::tcgetpgrp(terminal.as_raw_fd()) == libc::getpgrp()
+            && ![-1, libc::getsid(0)].contains(&libc::getsid(sender))
+    }
 }
 
 /// The host's name.

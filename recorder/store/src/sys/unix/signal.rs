@@ -11,12 +11,14 @@ use std::{
     },
 };
 
-const FATAL: [(c_int, &str); 5] = [
+const FATAL: [(c_int, &str); 7] = [
     (libc::SIGBUS, "SIGBUS"),
     (libc::SIGSEGV, "SIGSEGV"),
     (libc::SIGILL, "SIGILL"),
     (libc::SIGFPE, "SIGFPE"),
     (libc::SIGABRT, "SIGABRT"),
+    (libc::SIGTRAP, "SIGTRAP"),
+    (libc::SIGSYS, "SIGSYS"),
 ];
 /// Where `SIGABRT` is among them.
 const ABORT: usize = 4;
@@ -46,13 +48,29 @@ fn action_of(signal: c_int) -> libc::sigaction {
     }
 }
 
+/// Whether the process ignores `signal`, which the programs that it starts then do too.
+pub fn is_ignored(signal: c_int) -> bool {
+    action_of(signal).sa_sigaction == libc::SIG_IGN
+}
+
+fn is_observed(signal: c_int) -> bool {
+    action_of(signal).sa_sigaction == handle as *const () as usize
+}
+
+/// Whether `signal` comes after its instruction, at least on some processors. The program then goes
+/// on when the handler returns, and programs have handlers for just that.
+fn is_trap(signal: c_int) -> bool {
+    matches!(signal, libc::SIGTRAP | libc::SIGSYS)
+}
+
 fn is_handler(action: &libc::sigaction) -> bool {
     !matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
 }
 
 fn install(index: usize) {
     let (signal, earlier) = (FATAL[index].0, action_of(FATAL[index].0));
-    if EARLIER[index].set(earlier).is_err() {
+    // Such a handler stands in for forbidden system calls, which ours might make.
+    if signal == libc::SIGSYS && is_handler(&earlier) || EARLIER[index].set(earlier).is_err() {
         return;
     }
     super::stay_loaded();
@@ -89,20 +107,23 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
     }
     // The kernel spares pid 1 what others send it, unless it has a handler.
     let is_spared = earlier.sa_sigaction == libc::SIG_DFL && !is_own && std::process::id() == 1;
-    if is_spared || earlier.sa_sigaction == libc::SIG_IGN && fault.is_none() {
+    // Some handlers that came later call the one that they found, and the program means to go on.
+    let is_handled_later = is_trap(number) && !is_handler(earlier) && !is_observed(number);
+    if is_spared || is_handled_later || earlier.sa_sigaction == libc::SIG_IGN && fault.is_none() {
         return;
     }
-    let (name, address) = (FATAL[index].1, fault.unwrap_or(0) as u64);
-    let (instruction, blocked) = (instruction(context), blocked(context));
-    let signal = FatalSignal { number, name, address, instruction, blocked, context };
-    let observer = OBSERVER.get();
+    let signal = describe(FATAL[index], fault, context);
+    let (observer, is_repeated) = (OBSERVER.get(), fault.is_some() && !is_trap(number));
 
     if !is_handler(earlier) {
         observer.inspect(|observer| (observer.fatal)(&signal));
-        // SAFETY: both are safe in a handler. A fault comes again by itself, with its own details.
+        // SAFETY: all are safe in a handler. A fault comes again by itself, with its own details.
         unsafe {
             libc::signal(number, libc::SIG_DFL);
-            if fault.is_none() {
+            if is_trap(number) && fault.is_some() && std::process::id() == 1 {
+                // The trap would have ended it, but a signal that it sends itself does not.
+                libc::_exit(128 + number);
+            } else if !is_repeated {
                 libc::raise(number);
             }
         }
@@ -125,19 +146,56 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         observe_aborts_again();
     }
     // `abort` ends the process whatever its handler does, and so does a signal that comes again.
-    let comes_again = fault.is_some() || is_pending(number);
-    if is_abort || comes_again && action_of(number).sa_sigaction == libc::SIG_DFL {
+    let comes_again = is_repeated || is_pending(number);
+    if is_abort {
         (observer.fatal)(&signal);
+    } else if comes_again && action_of(number).sa_sigaction == libc::SIG_DFL {
+        // Meanwhile other threads that fault must come here and wait, and not end the process.
+        take_over(number, *earlier);
+        (observer.fatal)(&signal);
+        // SAFETY: it is safe in a handler.
+        unsafe { libc::signal(number, libc::SIG_DFL) };
     } else {
         (observer.survived)();
     }
 }
 
+fn describe(
+    (number, name): (c_int, &'static str),
+    fault: Option<usize>,
+    context: *mut c_void,
+) -> FatalSignal {
+    let (address, (instruction, stack)) = (fault.unwrap_or(0) as u64, registers(context));
+    // `int3` has run by then, and may have been the last instruction of its line or function.
+    let has_run = cfg!(target_arch = "x86_64") && number == libc::SIGTRAP && fault.is_some();
+    let is_access = matches!(number, libc::SIGSEGV | libc::SIGBUS) && address != instruction;
+    FatalSignal {
+        number,
+        name,
+        address,
+        instruction: instruction.saturating_sub(has_run.into()),
+        is_stack_overflow: is_access && address != 0 && is_beyond_the_stack(address, stack),
+        blocked: blocked(context),
+        context,
+    }
+}
+
+/// Whether a fault at `address` is a thread with this stack pointer running out of stack.
+fn is_beyond_the_stack(address: u64, stack: u64) -> bool {
+    /// A call, a push or a probe reaches no further from the stack pointer.
+    const NEAR: u64 = 4096 + 256;
+    // Code without probes takes a large frame in one step, and then touches any part of it.
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    if address >= stack {
+        return address - stack < 64 << 20 && !crate::sys::unwind::is_readable(stack);
+    }
+    address.abs_diff(stack) < NEAR
+}
+
 /// Takes our `SIGABRT` handler out of the way. Rust's handler aborts after a stack overflow, and
 /// its alternate stack has no room for a second signal.
 fn leave_aborts_alone() {
-    let is_ours = action_of(libc::SIGABRT).sa_sigaction == handle as *const () as usize;
-    if let Some(earlier) = EARLIER[ABORT].get().filter(|_| is_ours) {
+    if let Some(earlier) = EARLIER[ABORT].get().filter(|_| is_observed(libc::SIGABRT)) {
         // SAFETY: the action came from the system.
         unsafe { libc::sigaction(libc::SIGABRT, earlier, ptr::null_mut()) };
         LEAVES_ABORTS_ALONE.store(true, Relaxed);
@@ -223,23 +281,27 @@ fn is_fault(info: &siginfo_t) -> bool {
     info.si_signo != libc::SIGABRT && (1..0x10000).contains(&info.si_code)
 }
 
+/// The instruction that a handler has interrupted, and the stack pointer there; or zeros.
 #[allow(unreachable_code)]
-fn instruction(context: *mut c_void) -> u64 {
+fn registers(context: *mut c_void) -> (u64, u64) {
     // SAFETY: a handler's third argument is a `ucontext_t`.
-    let Some(_context) = (unsafe { context.cast::<libc::ucontext_t>().as_ref() }) else { return 0 };
+    let Some(context) = (unsafe { context.cast::<libc::ucontext_t>().as_ref() }) else {
+        return (0, 0);
+    };
+    let _saved = &context.uc_mcontext;
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    return _context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64;
+    return [libc::REG_RIP, libc::REG_RSP].map(|at| _saved.gregs[at as usize] as u64).into();
     #[cfg(all(target_os = "linux", target_arch = "aarch64"))]
-    return _context.uc_mcontext.pc;
+    return (_saved.pc, _saved.sp);
     #[cfg(all(target_os = "linux", target_arch = "arm"))]
-    return _context.uc_mcontext.arm_pc.into();
+    return (_saved.arm_pc.into(), _saved.arm_sp.into());
     #[cfg(all(target_os = "macos", target_arch = "x86_64"))]
     // SAFETY: the kernel points it at the saved registers.
-    return unsafe { (*_context.uc_mcontext).__ss.__rip };
+    return unsafe { ((**_saved).__ss.__rip, (**_saved).__ss.__rsp) };
     #[cfg(all(target_os = "macos", target_arch = "aarch64"))]
     // SAFETY: the kernel points it at the saved registers.
-    return unsafe { (*_context.uc_mcontext).__ss.__pc };
-    0
+    return unsafe { ((**_saved).__ss.__pc, (**_saved).__ss.__sp) };
+    (0, 0)
 }
 
 /// Blocks signals on this thread until it is dropped.
@@ -268,8 +330,6 @@ impl BlockedSignals {
         // SAFETY: `set` is a valid set.
         let choose = |set| unsafe {
             libc::sigfillset(set);
-            libc::sigdelset(set, libc::SIGTRAP);
-            libc::sigdelset(set, libc::SIGSYS);
             for (signal, _) in &FATAL {
                 libc::sigdelset(set, *signal);
             }

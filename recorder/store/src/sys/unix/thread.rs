@@ -60,17 +60,23 @@ fn has_stds_alternate_stack() -> bool {
     }
 }
 
-/// Calls a function when a thread ends, after Rust's own thread-local destructors.
-#[derive(Clone, Copy)]
-pub struct ThreadExitHook(libc::pthread_key_t);
+type Hook = extern "C" fn(*mut std::ffi::c_void);
+
+/// Calls a function when a thread ends, while its thread-locals without destructors are still there.
+pub struct ThreadExitHook {
+    /// Its value is the argument while the hook is armed.
+    key: libc::pthread_key_t,
+    #[cfg_attr(target_os = "linux", expect(dead_code))]
+    hook: Hook,
+}
 
 impl ThreadExitHook {
     /// The library that holds `hook` must [stay loaded](super::stay_loaded).
-    pub fn new(hook: extern "C" fn(*mut std::ffi::c_void)) -> io::Result<Self> {
+    pub fn new(hook: Hook) -> io::Result<Self> {
         let mut key = 0;
         // SAFETY: it writes one key.
         match unsafe { libc::pthread_key_create(&mut key, Some(hook)) } {
-            0 => Ok(Self(key)),
+            0 => Ok(Self { key, hook }),
             code => Err(io::Error::from_raw_os_error(code)),
         }
     }
@@ -78,9 +84,38 @@ impl ThreadExitHook {
     /// Has it called once for this thread, with `argument`, which is not null. From inside it,
     /// once more, up to four times in all.
     #[allow(clippy::not_unsafe_ptr_arg_deref)]
-    pub fn arm(self, argument: *const std::ffi::c_void) {
+    pub fn arm(&'static self, argument: *const std::ffi::c_void) {
+        #[cfg(target_os = "macos")]
+        self.run_before_thread_locals_go();
         // SAFETY: the key is valid, and the system does not follow the value.
-        unsafe { libc::pthread_setspecific(self.0, argument) };
+        unsafe { libc::pthread_setspecific(self.key, argument) };
+    }
+
+    /// Keys are destroyed in the order in which they were made, and dyld frees a thread's
+    /// thread-locals by a key that is older than ours. Only its key for their destructors is older
+    /// still, so the hook runs as one of those. The main thread has none: `exit` would run it.
+    #[cfg(target_os = "macos")]
+    fn run_before_thread_locals_go(&'static self) {
+        unsafe extern "C" {
+            fn _tlv_atexit(destructor: Hook, argument: *mut std::ffi::c_void);
+        }
+        extern "C" fn fire(this: *mut std::ffi::c_void) {
+            // SAFETY: it was registered with a hook that lives for ever, whose key is valid.
+            unsafe {
+                let this = &*this.cast::<ThreadExitHook>();
+                let argument = libc::pthread_getspecific(this.key);
+                if !argument.is_null() {
+                    libc::pthread_setspecific(this.key, std::ptr::null());
+                    (this.hook)(argument);
+                }
+            }
+        }
+        // SAFETY: the key is valid, and `fire` stays loaded.
+        unsafe {
+            if libc::pthread_getspecific(self.key).is_null() && !is_main_thread() {
+                _tlv_atexit(fire, std::ptr::from_ref(self).cast_mut().cast());
+            }
+        }
     }
 }
 

@@ -26,6 +26,23 @@ pub fn word(address: u64) -> Option<u64> {
         .then(|| unsafe { (address as *const u64).read_volatile() })
 }
 
+/// Reads the words of one stack, and asks the kernel only once for each page.
+#[derive(Default)]
+pub struct StackReader {
+    readable_page: Option<u64>,
+}
+
+impl StackReader {
+    /// As [`word`].
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        if self.readable_page == Some(address / PAGE) && address.is_multiple_of(8) {
+            // SAFETY: it is aligned, and its page was readable just now.
+            return Some(unsafe { (address as *const u64).read_volatile() });
+        }
+        word(address).inspect(|_| self.readable_page = Some(address / PAGE))
+    }
+}
+
 /// The bytes in `range`, if both its ends can be read. A module that is unloaded loses all of a
 /// segment, and one whose file is cut short loses the end.
 ///

@@ -7,15 +7,20 @@
 mod image;
 mod memory;
 
-use super::{FatalSignal, VisitFrame};
+use super::{FatalSignal, LoadedModule, VisitFrame};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
     EvaluationResult, EvaluationStorage, Location, NativeEndian, Piece, Register, RegisterRule,
     UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value,
 };
 use image::Image;
+use memory::StackReader;
+pub(super) use memory::is_readable;
 
 type Bytes = EndianSlice<'static, NativeEndian>;
+
+/// How many addresses' rules are remembered. An overflowed stack has a few, a million times over.
+const REMEMBERED: usize = 24;
 
 /// Room for gimli's state, in place of the heap.
 struct OnStack;
@@ -47,6 +52,22 @@ enum Caller {
     None,
 }
 
+/// How to find the caller of a frame at one address.
+struct Rules {
+    address: u64,
+    row: UnwindTableRow<usize, OnStack>,
+    /// Where the row's expressions lie.
+    table: EhFrame<Bytes>,
+    encoding: Encoding,
+    return_register: Register,
+    is_signal_trampoline: bool,
+}
+
+/// The module that has code at `address`. Safe in a signal handler.
+pub fn module_around(address: u64) -> Option<LoadedModule<'static>> {
+    Image::around(address)?.describe()
+}
+
 /// Calls `visit` for each call that `signal` interrupted, innermost first, and returns whether it
 /// came to the outermost. It needs a [spare stack](super::on_spare_stack).
 pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
@@ -55,20 +76,31 @@ pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
     let Some(context) = context else { return false };
     let registers = arch::registers(&context.uc_mcontext);
     let mut frame = Frame { registers, instruction: signal.instruction, is_interrupted: true };
-    let (mut rules, mut image) = (UnwindContext::new_in(), None::<Image>);
+    let (mut scratch, mut image) = (UnwindContext::new_in(), None::<Image>);
+    let mut known = [const { None::<Rules> }; REMEMBERED];
+    let (mut stack, mut misses) = (StackReader::default(), 0);
     let mut is_first = true;
     loop {
         let address = frame.address();
-        image = image.filter(|it| it.has_code_at(address)).or_else(|| Image::around(address));
+        let is_for_it =
+            |rules: &Option<Rules>| rules.as_ref().is_some_and(|it| it.address == address);
+        let mut slot = known.iter().position(is_for_it);
+        if slot.is_none() {
+            image = image.filter(|it| it.has_code_at(address)).or_else(|| Image::around(address));
+            if let Some(image) = image {
+                misses += 1;
+                known[*slot.insert(misses % REMEMBERED)] =
+                    Rules::find(image, address, &mut scratch);
+            }
+        }
         // In place of a return address, a smashed stack has the program's data, which is not kept.
-        if image.is_none() && !is_first || !visit(address, image.and_then(Image::describe).as_ref())
-        {
+        if slot.is_none() && !is_first || !visit(address) {
             return false;
         }
         let could_not_fetch =
             is_first && signal.number == libc::SIGSEGV && signal.address == address;
-        let caller = match image {
-            Some(image) => frame.unwind(image, &mut rules),
+        let caller = match slot {
+            Some(slot) => known[slot].as_ref().and_then(|rules| frame.unwind(rules, &mut stack)),
             // A call through a bad pointer: no instruction of the callee has run.
             None if could_not_fetch => arch::undo_call(&mut frame).map(|()| Caller::Found),
             None => None,
@@ -77,6 +109,36 @@ pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
             Some(Caller::Found) => is_first = false,
             caller => return caller.is_some(),
         }
+    }
+}
+
+impl Rules {
+    fn find(
+        image: Image,
+        address: u64,
+        scratch: &mut UnwindContext<usize, OnStack>,
+    ) -> Option<Self> {
+        let index_at = image.unwind_index()?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index_at);
+        let index =
+            EhFrameHdr::new(image.table_at(index_at)?, NativeEndian).parse(&bases, 8).ok()?;
+        let table_at = index.eh_frame_ptr().direct().ok()?;
+        let bases = bases.set_eh_frame(table_at);
+        let mut table = EhFrame::new(image.table_at(table_at)?, NativeEndian);
+        table.set_vendor(arch::VENDOR);
+
+        let entry = index
+            .table()?
+            .fde_for_address(&table, &bases, address, EhFrame::cie_from_offset)
+            .ok()?;
+        Some(Self {
+            address,
+            row: entry.unwind_info_for_address(&table, &bases, scratch, address).ok()?.clone(),
+            table,
+            encoding: entry.cie().encoding(),
+            return_register: entry.cie().return_address_register(),
+            is_signal_trampoline: entry.is_signal_trampoline(),
+        })
     }
 }
 
@@ -91,32 +153,15 @@ impl Frame {
     }
 
     /// Becomes the frame of its caller.
-    fn unwind(
-        &mut self,
-        image: Image,
-        rules: &mut UnwindContext<usize, OnStack>,
-    ) -> Option<Caller> {
-        let index_at = image.unwind_index()?;
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index_at);
-        let index =
-            EhFrameHdr::new(image.table_at(index_at)?, NativeEndian).parse(&bases, 8).ok()?;
-        let table_at = index.eh_frame_ptr().direct().ok()?;
-        let bases = bases.set_eh_frame(table_at);
-        let mut table = EhFrame::new(image.table_at(table_at)?, NativeEndian);
-        table.set_vendor(arch::VENDOR);
-
-        let (address, index) = (self.address(), index.table()?);
-        let entry =
-            index.fde_for_address(&table, &bases, address, EhFrame::cie_from_offset).ok()?;
-        let row = entry.unwind_info_for_address(&table, &bases, rules, address).ok()?;
-        let return_register = entry.cie().return_address_register();
+    fn unwind(&mut self, rules: &Rules, stack: &mut StackReader) -> Option<Caller> {
+        let &Rules { ref row, ref table, encoding, return_register, .. } = rules;
         if row.register(return_register) == Some(RegisterRule::Undefined) {
             return Some(Caller::None);
         }
 
         let callee = *self;
         let evaluate = |expression: &UnwindExpression<usize>, start| {
-            callee.evaluate(expression.get(&table).ok()?.0, entry.cie().encoding(), start)
+            callee.evaluate(expression.get(table).ok()?.0, encoding, start)
         };
         let base = match row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
@@ -129,7 +174,7 @@ impl Frame {
             let Some(value) = self.registers.get_mut(usize::from(register.0)) else { continue };
             *value = match rule {
                 RegisterRule::SameValue => callee.get(*register),
-                RegisterRule::Offset(offset) => memory::word(base.wrapping_add_signed(*offset)),
+                RegisterRule::Offset(offset) => stack.word(base.wrapping_add_signed(*offset)),
                 RegisterRule::ValOffset(offset) => Some(base.wrapping_add_signed(*offset)),
                 RegisterRule::Register(other) => callee.get(*other),
                 RegisterRule::Expression(it) => evaluate(it, Some(base)).and_then(memory::word),
@@ -138,7 +183,7 @@ impl Frame {
             };
         }
         self.instruction = arch::plain_address(self.get(return_register)?);
-        self.is_interrupted = entry.is_signal_trampoline();
+        self.is_interrupted = rules.is_signal_trampoline;
         let place = |frame: &Self| (frame.instruction, frame.registers[arch::STACK_POINTER]);
         (place(self) != place(&callee)).then_some(Caller::Found)
     }

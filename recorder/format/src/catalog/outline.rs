@@ -1,0 +1,107 @@
+//! A site's entry, read without the allocator, as a signal handler must.
+
+use crate::{
+    level::{self, Level},
+    schema::Leaf,
+    value::{Value, read_leaf},
+    wire::Reader,
+};
+use std::fmt::{self, Write};
+
+/// The parts of a [`Site`](super::Site) that can be borrowed from its entry.
+pub struct SiteOutline<'a> {
+    /// Its level.
+    pub level: Level,
+    /// Whether it records panics.
+    pub is_panic: bool,
+    /// Its line, or zero.
+    pub line: u32,
+    /// Its subsystem.
+    pub target: &'a str,
+    /// Its source file.
+    pub file: &'a str,
+    format: &'a str,
+    /// The list of its values' names, and then their types.
+    values: &'a [u8],
+}
+
+impl<'a> SiteOutline<'a> {
+    /// From a site's whole entry.
+    pub fn from_entry(entry: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader(entry.get(5..)?);
+        let [_, _, kind, level] = reader.array().ok()?;
+        let line = reader.number().ok()?;
+        let mut text = || str::from_utf8(reader.bytes().ok()?).ok();
+        let (target, file, _function, _name, format) =
+            (text()?, text()?, text()?, text()?, text()?);
+        let (level, is_panic) = (level::from_code(level)?, kind == super::SiteKind::Panic as u8);
+        Some(Self { level, is_panic, line, target, file, format, values: reader.0 })
+    }
+
+    /// Writes an event's message as far as that is simple. A value shows as `{…}` if it has
+    /// options, or if it or an earlier one has parts.
+    pub fn write_message(&self, payload: &[u8], out: &mut impl Write) -> fmt::Result {
+        let (mut rest, mut next) = (self.format, 0);
+        while let Some(at) = rest.find(['{', '}']) {
+            out.write_str(&rest[..at])?;
+            rest = &rest[at..];
+            if rest.starts_with("{{") || rest.starts_with("}}") {
+                out.write_str(&rest[..1])?;
+                rest = &rest[2..];
+                continue;
+            }
+            let Some((inside, after)) = rest[1..].split_once('}') else { break };
+            let (argument, options) = inside.split_once(':').unwrap_or((inside, ""));
+            // Such a precision takes a value of its own.
+            next += usize::from(options.contains(".*"));
+            let position = if argument.is_empty() { Some(next) } else { argument.parse().ok() };
+            next += usize::from(argument.is_empty());
+            let value =
+                self.value(payload, position, argument).filter(|_| matches!(options, "" | "?"));
+            match value.and_then(|value| write_simple(&value, out)) {
+                Some(written) => written?,
+                None => out.write_str("{…}")?,
+            }
+            rest = after;
+        }
+        out.write_str(rest)
+    }
+
+    /// The value at `position`, or without one the first that has `name`.
+    fn value<'p>(
+        &self,
+        payload: &'p [u8],
+        position: Option<usize>,
+        name: &str,
+    ) -> Option<Value<'p>> {
+        let (mut entry, mut position) = (Reader(self.values), position);
+        let count: usize = entry.number().ok()?;
+        for at in 0..count {
+            let is_named = entry.bytes().ok()? == name.as_bytes();
+            position = position.or(is_named.then_some(at));
+        }
+        let mut payload = Reader(payload);
+        let mut next = || read_leaf(Leaf::from_tag(entry.u8().ok()?)?, &mut payload).ok();
+        (0..position.filter(|&at| at < count)?).try_for_each(|_| next().map(drop))?;
+        next()
+    }
+}
+
+/// `None` if the value is not a number, a time, an address or whole text.
+fn write_simple(value: &Value<'_>, out: &mut impl Write) -> Option<fmt::Result> {
+    Some(match value {
+        _ if value.is_cut() => return None,
+        Value::Bool(value) => write!(out, "{value}"),
+        Value::Char(value) => write!(out, "{value}"),
+        Value::Unsigned(value) => write!(out, "{value}"),
+        Value::Signed(value, _) => write!(out, "{value}"),
+        Value::F32(value) => write!(out, "{value}"),
+        Value::F64(value) => write!(out, "{value}"),
+        Value::Duration(value) => write!(out, "{value:?}"),
+        Value::Ip(value) => write!(out, "{value}"),
+        Value::Socket(value) => write!(out, "{value}"),
+        Value::Str(text) | Value::Text(text) => out.write_str(text.part),
+        Value::Path(path) => out.write_str(str::from_utf8(path.part).ok()?),
+        _ => return None,
+    })
+}
