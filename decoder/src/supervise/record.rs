@@ -3,7 +3,6 @@
 use super::{RECORD_FOLDER, witness::Witness};
 use crate::{Error, Result, print::terminal};
 use crossbeam_channel::Receiver;
-use ringtape_format::text::ShellWord;
 use ringtape_store::{
     Context,
     drain::{ArchiveSettings, Cleaning, WatchReport, Watcher},
@@ -173,6 +172,8 @@ pub fn run(
     command.args(&words[1..]).env_remove("RINGTAPE_ARCHIVE");
     command.env("RINGTAPE_DIR", &folder).env("RINGTAPE_FILE", folder.join("%p.rtape"));
     command.envs(variables.iter().copied());
+    let archive = folder::with_pid(&settings.path, std::process::id());
+    command.env(folder::RECORDED_TO, std::path::absolute(&archive).context("find", &archive)?);
     // Trigger files must outlast the folder.
     if let Some(beside) = std::path::absolute(&settings.path).ok().as_deref().and_then(Path::parent)
         && env::var_os("RINGTAPE_TRIGGER").is_some_and(|triggers| !triggers.is_empty())
@@ -205,14 +206,6 @@ pub fn run(
             "{} recorded nothing: it must call ringtape::init(), with RINGTAPE not off",
             words[0].display()
         )),
-        Ok(_) if status.exit_status() != Some(0) && !was_asked_to_end => {
-            let archive = folder::with_pid(&settings.path, std::process::id());
-            let archive = archive.to_string_lossy();
-            terminal::remark(format_args!(
-                "to read the archive: ringtape info {}",
-                ShellWord(&archive)
-            ));
-        }
         Ok(_) => {}
     }
     Ok(end_as(status))

@@ -94,6 +94,15 @@ fn a_good_end_prints_nothing_and_nothing_is_printed_twice() {
 }
 
 #[test]
+fn under_record_the_command_names_the_archive_as_the_ring_file_goes() {
+    let (failing, folder) = (program(fail_as_asked), Folder::new());
+    let mut record = folder.ringtape_command(&["record", "-o", "run.rtar", "--"]);
+    let said = finish(record.args(failing.words()).env("HOW", "fatal")).stderr;
+    let command = format!("ringtape info {}\n", folder.join("run.rtar").display());
+    assert!(said.contains(&command) && !said.contains("not a setting"), "{said}");
+}
+
+#[test]
 fn a_stderr_that_nobody_reads_does_not_hold_up_a_crash() {
     let stuck = program(|| {
         // SAFETY: the calls take no pointer but to the bytes, which they only read.

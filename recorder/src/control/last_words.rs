@@ -90,13 +90,11 @@ fn compose(run: &Run, heap: Heap, emit: &mut dyn FnMut(&[u8]) -> fmt::Result) {
             return;
         }
     }
-    let is_watched = run.expects_drain && run.config.archive.is_none();
-    let until = if is_watched { " until `ringtape record` has archived it" } else { "" };
-    let path = run.path.to_str().map(text::ShellWord);
-    let _ = match path {
-        Some(path) => write!(line, "ringtape: to read this run{until}: ringtape info {path}"),
-        None => write!(line, "ringtape: to read this run{until}: ringtape info"),
-    };
+    let _ = line.write_str("ringtape: to read this run: ringtape info");
+    // Without a file, the command reads the newest run.
+    if let Some(path) = run.recorded_to.as_ref().unwrap_or(&run.path).to_str() {
+        let _ = write!(line, " {}", text::ShellWord(path));
+    }
     let _ = emit(line.finish());
 }
 

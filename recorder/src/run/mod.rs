@@ -30,7 +30,7 @@ use ringtape_format::{
     totals::CellIndex,
     trigger::Triggers,
 };
-use ringtape_store::{control::Control, ring_writer::Shared, sys};
+use ringtape_store::{control::Control, folder, ring_writer::Shared, sys};
 use std::{
     cell::Cell,
     path::PathBuf,
@@ -49,6 +49,8 @@ pub struct Run {
     pub epoch: u64,
     pub file: Shared,
     pub path: PathBuf,
+    /// The archive of `ringtape record`, which deletes the ring file once that is saved.
+    pub recorded_to: Option<PathBuf>,
     pub run_id: String,
     /// See [`RunInfo::family`].
     pub family: String,
@@ -86,6 +88,9 @@ impl Run {
             epoch: next_epoch(),
             file,
             path,
+            recorded_to: config::variable(folder::RECORDED_TO)
+                .filter(|_| expects_drain)
+                .map(PathBuf::from),
             run_id: info.id_text(),
             family: info.family(),
             start: info.start,

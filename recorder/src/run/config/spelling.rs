@@ -6,7 +6,7 @@ use ringtape_store::sys;
 
 const PREFIX: &str = "RINGTAPE_";
 /// The variables that are not named for a field of [`Config`].
-const OTHERS: [&str; 2] = ["TAGS", "DEBUG_COUNTER_MARK"];
+const OTHERS: [&str; 3] = ["TAGS", "DEBUG_COUNTER_MARK", "RECORDED_TO"];
 /// What people expect from other tools, and what it is called here.
 const EXPECTED: [(&str, &str); 5] = [
     ("ENABLED", "RINGTAPE"),

@@ -26,6 +26,8 @@ use std::{
 pub const EXTENSION: &str = "rtape";
 /// A file in the trace folder that an outside drain keeps locked while it watches the folder.
 pub const WATCHED_MARK: &str = ".watched";
+/// The variable by which `ringtape record` tells its command the archive that will replace its ring files.
+pub const RECORDED_TO: &str = "RINGTAPE_RECORDED_TO";
 
 /// The trace folder's name inside a service's runtime directory.
 const SERVICE_FOLDER: &str = "ringtape";
