@@ -5,7 +5,11 @@ use crate::{
     ring::with_writer,
     run::{Run, catalog::CATALOG},
 };
-use ringtape_format::{catalog::MAX_ENTRY, link::Entered, record::KEPT_PAYLOAD};
+use ringtape_format::{
+    catalog::MAX_ENTRY,
+    link::{Entered, Link},
+    record::KEPT_PAYLOAD,
+};
 
 /// Parents beyond these would crowd the backtrace out of the record.
 const MAX_ASYNC: usize = 16;
@@ -23,7 +27,9 @@ pub fn describe(run: &Run) -> String {
     }));
 
     let listed = Vec::from_iter(run.in_flight.spans().take_while(|_| !entered.span.is_none()));
-    let find = |link| listed.iter().find(|span| span.own == link);
+    // The site in a link may change while its span is open.
+    let identity = |link: Link| (link.thread(), link.number);
+    let find = |link| listed.iter().find(|span| identity(span.own) == identity(link));
     let tasks = std::iter::successors(find(entered.span), |span| find(span.parent));
     let mut tasks =
         Vec::from_iter(tasks.take(MAX_ASYNC).map(|it| (it.own.site(), it.values.clone())));
