@@ -140,7 +140,7 @@ fn a_family_that_never_stops_forking_stays_bounded_and_says_what_is_gone() {
     folder.run(&forking, &[("WORKERS", "60"), ("RINGTAPE_MAX_SIZE", "4M")]).succeeded();
     assert!(bytes_in(folder.path()) <= 4 << 20);
     let said = folder.ringtape(&["stats"]).succeeded().stderr;
-    assert!(said.contains("earlier forked workers were deleted"), "{said}");
+    assert_eq!(said.matches("earlier forked workers were deleted").count(), 1, "{said}");
     assert_eq!(folder.messages().last().unwrap(), "worker 59");
 }
 

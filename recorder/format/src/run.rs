@@ -219,7 +219,7 @@ pub enum Limit {
     TotalsInFile = 48,
     /// The file reached the length that the process may give one.
     FileSize,
-    /// Finished workers of the run's family were deleted to make room for it.
+    /// Finished workers of the run's family were deleted to make room.
     Workers,
     /// The signal that is the run's ending, or is open, came of a stack overflow.
     Stack,

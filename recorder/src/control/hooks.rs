@@ -42,6 +42,8 @@ pub fn install() {
         earlier(info);
         // The abort that follows could print only what is safe in a signal handler.
         if is_sequel || cfg!(panic = "abort") {
+            // Other threads that are about to abort wait for this one.
+            run.turns.take();
             last_words::print(run, Heap::Usable);
         }
     }));

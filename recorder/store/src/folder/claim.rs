@@ -4,10 +4,10 @@ use super::{
     EXTENSION, Limits, Listing, budget::Budget, is_watched, list, lock, open_trusted, planted_link,
     room::Room, with_run_id,
 };
-use crate::{Context, Error, Result, sys};
+use crate::{Context, Error, Result, mapping::Access, ring_reader::RingReader, sys};
 use ringtape_format::{
     layout::{self, block},
-    run::{CappedBy, RunInfo, fact},
+    run::{CappedBy, Limit, RunInfo, fact},
     units::Bytes,
 };
 use std::{
@@ -37,7 +37,7 @@ pub struct Claim {
     pub capped_by: CappedBy,
     /// Whether there is no room for a whole ring, so that it must start with a small one.
     pub is_cramped: bool,
-    /// Whether finished workers of its family were deleted for it.
+    /// Whether finished workers of its family were deleted for it, and no other file says so.
     pub has_lost_workers: bool,
     /// Whether an outside drain is watching its folder.
     pub watched: bool,
@@ -96,7 +96,7 @@ pub fn claim(
     }
     let (cap, capped_by) = cap_within(&room, budget, folder)?;
     let is_cramped = cap.min(room.free) < limits.usual_file_size;
-    let has_lost_workers = room.has_lost_workers;
+    let has_lost_workers = room.has_lost_workers && note_lost_workers(&runs, info).is_none();
 
     let file = sys::create_private(&path).and_then(sys::above_stdio).context("create", &path)?;
     file.lock().context("lock", &path)?;
@@ -132,6 +132,14 @@ fn runs_in_charge(destination: &Destination, folder: &Path, info: &RunInfo) -> V
         is_included && run.has_its_own_name()
     });
     runs
+}
+
+/// Says in the first file of `info`'s family, which outlasts the others, that some of those are gone.
+fn note_lost_workers(runs: &[Listing], info: &RunInfo) -> Option<()> {
+    let family = info.family();
+    let first = runs.iter().find(|run| !run.info.is_forked() && run.info.id_text() == family)?;
+    RingReader::open(&first.path, Access::Write).ok()?.control().note_limit(Limit::Workers);
+    Some(())
 }
 
 /// How long the new file may get beside the others, and what sets that.
