@@ -135,7 +135,8 @@ class Ring:
         src = Cursor(data[8192 : 8192 + uint(data, 12, 4)])
         self.id, self.pid, anchors = src.take(16), src.packed(), [anchor_at(src.take(24), 0)]
         self.facts = {src.text(): src.blob() for _ in range(src.packed())}
-        self.dropped, self.ending = uint(data, 4160), uint(data, 4224)
+        self.dropped = sum(uint(data, at) for at in (4160, *range(2048, 4096, 128)))
+        self.ending = uint(data, 4224)
         anchors += [anchor_at(data, 4120)] if uint(data, 4112) else []
         anchors += [anchor_at(data, 4264)] if self.ending else []
         self.sites: dict[int, Site] = {}

@@ -11,7 +11,7 @@ use std::{env, ffi::OsString, path::PathBuf, time::Duration};
 #[command(group = clap::ArgGroup::new("what").args(["dir", "command"]).required(true))]
 #[command(after_help = "\
 Examples:
-  ringtape record -o run.rtar --when-full wait -- ./engine --port 9000
+  ringtape record -o run.rtar -- ./engine --port 9000
   ringtape record -o /var/log/engine.rtar --dir /dev/shm/traces --archive-max-size 10G
 
 With a command, signals are passed on to it, and its exit status is this one's. With --dir it runs

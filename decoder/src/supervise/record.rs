@@ -79,13 +79,6 @@ impl Supervisor {
 
     fn finish(self) -> Result<WatchReport> {
         let report = self.watcher.finish()?;
-        if report.lost > 0 {
-            terminal::remark(format_args!(
-                "{} events were overwritten before they could be saved; \
-                 a program loses none under RINGTAPE_WHEN_FULL=wait",
-                report.lost
-            ));
-        }
         for pid in &report.left {
             terminal::remark(format_args!("pid {pid} goes on recording, into its ring file alone"));
         }

@@ -1,6 +1,7 @@
 //! Archives, outside recording, snapshots and triggers, as their users meet them.
 #![cfg(target_os = "linux")]
 
+mod bursts;
 mod common;
 mod damage;
 mod drain;

@@ -408,3 +408,89 @@ fn a_forked_child_keeps_its_own() {
     assert_eq!(column(&errors, "message"), ["parent", "is child: true", "is child: false"]);
     assert!(errors[0]["pid"] == errors[2]["pid"] && errors[0]["pid"] != errors[1]["pid"]);
 }
+
+#[test]
+fn the_first_and_the_last_event_of_each_site_outlive_a_flood_of_another() {
+    const SITES: u64 = 300;
+    let writer = program(|| {
+        start();
+        let flood = |count| (0..count).for_each(|id: u64| error!("client {id} disconnected"));
+        let rare = |round| {
+            // Each target is a site of its own, and each call has at most 256.
+            for (index, target) in (0..SITES).map(|index| (index, format!("disk{index}"))) {
+                match index % 2 {
+                    0 => error!(target: &target, "bad checksum {round} {}", "x".repeat(100)),
+                    _ => error!(target: &target, "bad checksum {round}"),
+                }
+            }
+        };
+        flood(1000);
+        error!("the only one");
+        for round in 0..4 {
+            rare(round);
+            flood(1000);
+        }
+        // A later thread takes over the pages of one that has ended.
+        on_thread("first", move || (flood(1000), error!("in a thread"), flood(1000)).1);
+        (0..200).for_each(|_| on_thread("later", move || flood(100)));
+        chatter();
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[("RINGTAPE_MAX_FILE_SIZE", "16M")]);
+    folder.ringtape(&["snapshot", "-o", "copy.rtar"]).succeeded();
+    for file in [folder.files("rtape")[0].to_str().unwrap(), "copy.rtar"] {
+        let records = read_exactly(&folder, file, 27_002 + 4 * SITES + CHATTER);
+        let count = |start: &str| {
+            let messages = column(&records, "message").into_iter();
+            messages.filter(|message| message.starts_with(start)).count() as u64
+        };
+        let starts = ["the only one", "in a thread", "bad checksum 0", "bad checksum 3"];
+        assert_eq!(starts.map(count), [1, 1, SITES, SITES]);
+        assert!(count("client") < 20_000);
+    }
+}
+
+#[test]
+fn warnings_from_before_init_keep_their_threads_and_times() {
+    let writer = program(|| {
+        let port = 80;
+        warn!("no config, using port {port}");
+        debug!("not recorded yet");
+        warn!(target: "muted", "left out by the filter");
+        on_thread("loader", || error!("cannot read the cache"));
+        thread::sleep(std::time::Duration::from_millis(300));
+        ringtape::Config::new().ring_size(32 << 10).filter("debug,muted=off").init().unwrap();
+        warn!("started");
+        chatter();
+    });
+    for clock in ["auto", "monotonic", "coarse"] {
+        let folder = Folder::new();
+        let run = folder.run(&writer, &[("RINGTAPE_CLOCK", clock)]).succeeded();
+        assert!(run.stderr.contains("no config"), "{}", run.stderr);
+        let records =
+            read_exactly(&folder, folder.files("rtape")[0].to_str().unwrap(), 3 + CHATTER);
+        let expected = ["no config, using port 80", "cannot read the cache", "started"];
+        assert_eq!(column(&records[..3], "message"), expected);
+        assert_eq!(
+            (&records[0]["tid"], &records[1]["thread"]),
+            (&records[2]["tid"], &"loader".into())
+        );
+        let time = |at: usize| records[at]["time_ns"].as_str().unwrap().parse::<u64>().unwrap();
+        assert!(time(2) - time(1) > 295_000_000, "{records:?}");
+        assert_eq!(counts(&folder.json(&["info"])[0]).into_values().sum::<u64>(), 3);
+    }
+}
+
+#[test]
+fn a_flood_before_init_is_kept_in_part_and_counted_whole() {
+    let writer = program(|| {
+        (0..5000u64).for_each(|id| warn!("retry {id}"));
+        ringtape::init().unwrap();
+    });
+    let folder = Folder::new();
+    folder.run(&writer, &[]).succeeded();
+    let records = read_exactly(&folder, folder.files("rtape")[0].to_str().unwrap(), 5000);
+    let kept = of_level(&records, "warn");
+    assert!((2000..5000).contains(&kept.len()) && kept[0]["message"] == "retry 0");
+}

@@ -138,3 +138,89 @@ fn a_program_reads_many_totals_back_while_threads_add_more() {
     });
     Folder::new().run(&reader, &[]).succeeded();
 }
+
+/// The memory that the one ring file takes.
+fn memory_of(folder: &Folder) -> u64 {
+    std::os::unix::fs::MetadataExt::blocks(&folder.files("rtape")[0].metadata().unwrap()) * 512
+}
+
+/// The bytes of the full rings that the first threads get.
+fn first_rings() -> u64 {
+    u64::from(2 * ringtape_store::sys::core_count()).max(8) * (1408 << 10)
+}
+
+#[test]
+fn a_thread_for_each_request_loses_none_of_2000() {
+    let server = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..2000u64 {
+            on_thread("request".into(), move || {
+                let _span = ringtape::span!("request", "{id}");
+                // One in a hundred fills several rings.
+                (0..if id % 100 == 99 { 9000 } else { 10 }).for_each(|step| info!("step {step}"));
+            });
+        }
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&server, &[]);
+    let info = &folder.json(&["info"])[0];
+    assert_eq!((&info["events"], &info["lost"]), (&(1980 * 12 + 20 * 9002).into(), &0.into()));
+}
+
+#[test]
+fn endless_short_threads_keep_the_latest_in_bounded_memory() {
+    let server = program(|| {
+        ringtape::Config::new().max_file_size(16 << 20).init().unwrap();
+        (0..3000u64).for_each(|id| on_thread("request".into(), move || info!("{id}")));
+    });
+    let folder = Folder::new();
+    folder.run(&server, &[]).succeeded();
+    let (messages, info) = (folder.messages(), &folder.json(&["info"])[0]);
+    assert!(messages.ends_with(&Vec::from_iter((2700..3000).map(|id| id.to_string()))));
+    assert_eq!(info["lost"], 3000 - messages.len());
+    assert!(memory_of(&folder) < 12 << 20, "{}", memory_of(&folder));
+}
+
+#[test]
+fn memory_follows_use_and_a_late_thread_that_is_busy_gets_a_full_ring() {
+    let crowd = program(|| {
+        ringtape::init().unwrap();
+        let all_there = std::sync::Barrier::new(500);
+        thread::scope(|scope| {
+            for id in 0..500 {
+                let all_there = &all_there;
+                scope.spawn(move || (info!("hello {id}"), all_there.wait()));
+            }
+        });
+        on_thread("late".into(), || {
+            assert_eq!(ringtape::buffer_size(), 1408 << 10);
+            let _span = ringtape::span!("serve", "port {}", 80);
+            (0..500_000u64).for_each(|i| info!("{i} {i} {i}"));
+            die();
+        });
+    });
+    let folder = Folder::new();
+    folder.run(&crowd, &[]);
+    assert!(memory_of(&folder) < first_rings() + (24 << 20), "{}", memory_of(&folder));
+    let late = folder.ringtape(&["cat", "--thread", "late", "--format", "message"]).succeeded();
+    let last = Vec::from_iter((460_000..500_000).map(|i| format!("{i} {i} {i}\n")));
+    assert!(late.stdout.starts_with("serve: port 80") && late.stdout.ends_with(&last.concat()));
+}
+
+#[test]
+fn short_threads_do_not_evict_what_a_live_thread_wrote_to_its_smaller_rings() {
+    let server = program(|| {
+        ringtape::Config::new().max_file_size(24 << 20).init().unwrap();
+        let churn = |count| (0..count).for_each(|_| on_thread("short".into(), || info!("hello")));
+        churn(300);
+        on_thread("quiet".into(), move || {
+            (0..3000u64).for_each(|i| info!("{i}"));
+            churn(1500);
+            die();
+        });
+    });
+    let folder = Folder::new();
+    folder.run(&server, &[]);
+    assert_eq!(folder.json(&["cat", "--thread", "quiet", "--level", "info"]).len(), 3000);
+}

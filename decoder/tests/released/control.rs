@@ -55,7 +55,7 @@ fn from_init_to_shutdown() {
 fn every_setting() {
     let program = program(|| {
         let defaults = (Clock::default(), EchoStyle::default(), WhenFull::default());
-        assert_eq!(defaults, (Clock::Auto, EchoStyle::Debug, WhenFull::Overwrite));
+        assert_eq!(defaults, (Clock::Auto, EchoStyle::Debug, WhenFull::Wait));
         fs::create_dir("triggers").unwrap();
         let config = Config::default()
             .enabled(true)
@@ -79,6 +79,7 @@ fn every_setting() {
             .debug_counter("fold-count=0")
             .print_debug_counter(true)
             .archive(String::from("run.rtar"))
+            .when_full(WhenFull::Overwrite)
             .when_full(WhenFull::Wait)
             .wait_limit(Duration::from_secs(60))
             .rotate_size(1u64 << 30)

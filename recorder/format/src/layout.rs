@@ -2,6 +2,7 @@
 //!
 //! ```text
 //!       0  Identity      what the file is; never changes
+//!   2 KiB  dropped       counts of the records that could not be written
 //!   4 KiB  control       words that change: how the run ended, counts, signals to the drain
 //!   8 KiB  description   the `RunInfo`
 //!  32 KiB  filters       the last 16 filters
@@ -18,6 +19,11 @@ pub const MAGIC: [u8; 8] = *b"RINGTAPE";
 /// so one reader takes them all.
 pub const VERSION: u32 = 2;
 
+/// Where threads count the records that they could not write: the first word of every
+/// [`DROPPED_STRIDE`] bytes, so that they need not share a cache line.
+pub const DROPPED: Range<usize> = 2 << 10..4 << 10;
+/// See [`DROPPED`].
+pub const DROPPED_STRIDE: usize = 128;
 /// Where the [`control`] words lie.
 pub const CONTROL: Range<usize> = 4 << 10..8 << 10;
 /// Where the [`RunInfo`](crate::run::RunInfo) lies.
@@ -74,7 +80,7 @@ pub mod control {
     /// An anchor from the end of `init`, so that there are always two.
     pub const ANCHOR: Range<usize> = 3..6;
 
-    /// Records that could not be written, by all threads.
+    /// Records that could not be written, in version 1. See [`DROPPED`](super::DROPPED).
     pub const DROPPED: usize = 8;
     /// Updates of totals that found no room.
     pub const DROPPED_UPDATES: usize = 9;

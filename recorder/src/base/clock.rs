@@ -272,20 +272,31 @@ pub fn monotonic() -> u64 {
 
 /// All three clocks at one moment. Safe in a signal handler.
 pub fn anchor() -> Anchor {
-    let anchor = INJECTED.get().map_or_else(read_clocks, |clock| clock());
+    let anchor = INJECTED.get().map_or_else(|| read_clocks(uses_counter()), |clock| clock());
     if anchor.mono >= NEXT_CALIBRATION.load(Relaxed) {
         calibrate(&anchor);
     }
     anchor
 }
 
-fn read_clocks() -> Anchor {
+/// As [`anchor`], before it is known whether the run will use the counter. See [`anchor_in_run`].
+pub fn anchor_before_run() -> Anchor {
+    INJECTED.get().map_or_else(|| read_clocks(counter::EXISTS), |clock| clock())
+}
+
+/// An [`anchor_before_run`], with the ticks of the run in progress.
+pub fn anchor_in_run(early: Anchor) -> Anchor {
+    let has_ticks = uses_counter() || INJECTED.get().is_some();
+    Anchor { ticks: if has_ticks { early.ticks } else { early.mono }, ..early }
+}
+
+fn read_clocks(uses_counter: bool) -> Anchor {
     let read = || {
         let before = sys::now(sys::Clock::Monotonic);
         let (ticks, wall) = (counter::read(), sys::now(sys::Clock::Wall));
         let spread = sys::now(sys::Clock::Monotonic).saturating_sub(before);
         let mono = before + spread / 2;
-        let ticks = if uses_counter() { ticks } else { mono };
+        let ticks = if uses_counter { ticks } else { mono };
         (spread, Anchor { ticks, mono, wall })
     };
     // A reading that was interrupted, or that missed the cache, is taken again.

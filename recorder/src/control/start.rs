@@ -96,6 +96,10 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
         let _ = std::fs::remove_file(&run.path);
     } else {
         shared::publish_early_gauges(run);
+        ring::write_early_events(
+            run,
+            run.config.filter.as_deref().unwrap_or(&settings::DEFAULT.filter),
+        );
     }
     started
 }

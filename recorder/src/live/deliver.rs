@@ -33,12 +33,18 @@ pub fn with_event<T>(
     result
 }
 
-/// Records the event, once however often it is called. Without a run, prints `warn` and above.
+/// Records the event, once however often it is called. Without a run, prints `warn` and above,
+/// and keeps them for the next.
 pub fn record_once(event: &Event<'_>, run: impl FnOnce() -> Option<&'static Run>) {
     if event.recorded.get().is_none() {
         match run() {
             Some(run) => event.record(run),
-            None if event.level() <= Level::Warn && !event.is_printed => echo::print_plain(event),
+            None if event.level() <= Level::Warn => {
+                event.keep_for_init();
+                if !event.is_printed {
+                    echo::print_plain(event);
+                }
+            }
             None => {}
         }
         event.recorded.set(event.recorded.get().or(Some(Recorded::NOT)));

@@ -2,7 +2,7 @@
 
 use crate::{
     ring::{self, Stamp, Written, with_writer},
-    run::{Run, trigger},
+    run::{Run, catalog::CATALOG, trigger},
     site::Site,
     value::Values,
 };
@@ -107,6 +107,19 @@ impl Event<'_> {
         let within =
             |len: usize| self.site.write_entry(1, self.values, &mut vec![0; len]).map(&body);
         within(1 << 10).or_else(|| within(MAX_ENTRY))
+    }
+
+    /// Keeps a severe event until there is a run.
+    pub(super) fn keep_for_init(&self) {
+        if self.site.severity.is_some() {
+            let site = self.site.id(self.values, self.signature);
+            let Some(mut catalog) = CATALOG.lock() else { return };
+            match catalog.space.as_ref().map(|space| space.run) {
+                // The run has begun meanwhile, and may have taken the others already.
+                Some(run) => ring::count_dropped(run),
+                None => catalog.early_events.add(site, self.payload),
+            }
+        }
     }
 
     pub(super) fn record(&self, run: &'static Run) {

@@ -1,4 +1,4 @@
-//! Under `RINGTAPE_WHEN_FULL=wait`: not overwriting what the drain has yet to save.
+//! Not overwriting what a drain has yet to save, unless `RINGTAPE_WHEN_FULL` is `overwrite`.
 
 use super::pool::Ring;
 use crate::run::{
@@ -24,7 +24,7 @@ fn wait_for_chunk(run: &Run, ring: &Ring) {
     let ahead = || u64::from((ring.generation as u32).wrapping_sub(first.drained()));
     let is_saved = || ahead() <= ring.chunk_count();
     if is_saved() {
-        if ahead() == ring.chunk_count() / 2 {
+        if ahead() == ring.chunk_count() / 2 && !ring.is_step() {
             let _errno = sys::KeepErrno::now();
             sys::wake(run.control().word(DRAIN_WAKE));
         }

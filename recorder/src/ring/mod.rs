@@ -15,4 +15,5 @@ pub use cursor::Written;
 pub use pool::POOL;
 pub use writer::{
     AT_EXIT, Stamp, Writer, count_dropped, held_len, note_new_name, warm, with_writer,
+    write_early_events,
 };

@@ -8,7 +8,7 @@ use crate::{
     run::{
         Run,
         catalog::CATALOG,
-        ring_size::{MIN_LEN, chunk_len, ring_len},
+        ring_size::{MIN_LEN, STEPS, chunk_len, ring_len},
         space::{self, Purpose, Space, Words},
     },
 };
@@ -16,8 +16,10 @@ use ringtape_format::{chunk::Chunk, run::Limit};
 use ringtape_store::{ring_writer::HollowRing, sys};
 use std::sync::atomic::AtomicU64;
 
-/// So many ended threads' rings are left as they are, while the file has room.
+/// So many ended threads' full rings are left as they are, while the file has room.
 const LEFT_ALONE: usize = 3;
+/// And so many bytes of their small rings: 4,096 threads that each filled one chunk.
+const HISTORY: usize = 32 << 20;
 /// While memory is being locked, no other thread can map any.
 const LOCKED_AT_ONCE: usize = 2 << 20;
 
@@ -32,9 +34,36 @@ pub struct Ring {
     pub generation: u64,
     /// How many numbered records it took before the open chunk.
     pub records: u64,
+    /// The generation after which its thread wants a larger ring. `u64::MAX` for its last.
+    pub outgrown_at: u64,
+}
+
+/// The ring that a thread asks for.
+#[derive(Clone, Copy)]
+pub struct Wish {
+    pub len: usize,
+    /// It has no use for one of this length or less.
+    pub above: usize,
+    /// Whether it will move on to a larger one when this is full.
+    pub is_step: bool,
 }
 
 impl Ring {
+    /// Whether the next chunk is to be in a larger ring.
+    #[inline(always)]
+    pub fn is_outgrown(&self) -> bool {
+        self.generation >= self.outgrown_at
+    }
+
+    /// Whether its thread will leave it before it has gone round.
+    pub fn is_step(&self) -> bool {
+        self.outgrown_at != u64::MAX
+    }
+
+    fn has_unused_chunks(&self) -> bool {
+        self.generation < self.chunk_count()
+    }
+
     pub fn len(&self) -> usize {
         size_of_val(self.words)
     }
@@ -73,51 +102,76 @@ enum Chosen {
     New(HollowRing),
 }
 
-/// A ring of `len` bytes if possible, else the best there is. `None` if nothing could be asked.
-pub fn take(run: &Run, len: usize) -> Option<Option<Ring>> {
-    Some(match choose_under_locks(run, len)? {
+/// The ring of the `wish` if possible, else the best there is. `None` if nothing could be asked.
+pub fn take(run: &Run, wish: Wish) -> Option<Option<Ring>> {
+    let ring = match choose_under_locks(run, wish)? {
         Some(Chosen::Idle(ring)) => Some(ring),
         Some(Chosen::New(hollow)) => fill(run, hollow),
         None => None,
-    })
+    };
+    Some(ring.map(|ring| {
+        // A step ends before it overwrites anything, or else before it overwrites its own records.
+        let is_step = wish.is_step && (wish.len..run.config.ring_len()).contains(&ring.len());
+        let lap_start = if ring.has_unused_chunks() { 0 } else { ring.generation };
+        Ring {
+            outgrown_at: if is_step { lap_start + ring.chunk_count() } else { u64::MAX },
+            ..ring
+        }
+    }))
 }
 
-fn choose_under_locks(run: &Run, len: usize) -> Option<Option<Chosen>> {
+fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
     let (mut pool, mut catalog) = (POOL.lock()?, CATALOG.lock()?);
     let space = catalog.space_of(run)?;
     if pool.1 != run.epoch {
         *pool = (List::new(), run.epoch);
     }
-    let chosen = choose(&mut pool.0, space, len);
-    let words = match &chosen {
-        Some(Chosen::Idle(ring)) => ring.words,
-        Some(Chosen::New(hollow)) => hollow.words(),
-        None => &[],
+    let chosen = choose(&mut pool.0, space, wish);
+    let len = match &chosen {
+        Some(Chosen::Idle(ring)) => ring.len(),
+        Some(Chosen::New(hollow)) => size_of_val(hollow.words()),
+        None => wish.above,
     };
     // These two advise a greater cap, which is no cure for a refusal.
-    if size_of_val(words) < len && (!space.was_refused || space.room(Purpose::Ring) < len) {
-        run.note_limit(if words.is_empty() { Limit::NoRing } else { Limit::SmallRing });
+    if len < wish.len && (!space.was_refused || space.room(Purpose::Ring) < wish.len) {
+        run.note_limit(if len == 0 { Limit::NoRing } else { Limit::SmallRing });
     }
     Some(chosen)
 }
 
-fn choose(idle: &mut List<Ring>, space: &mut Space, len: usize) -> Option<Chosen> {
-    let fitting = idle.iter().position(|ring| ring.len() == len);
+fn choose(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Chosen> {
+    let (Wish { len, above, is_step }, full_len) = (wish, space.run.config.ring_len());
+    let has_room = |ring: &Ring| is_step && ring.len() == len && ring.has_unused_chunks();
+    if let Some(unused) = idle.iter().position(has_room) {
+        return Some(Chosen::Idle(idle.remove(unused)));
+    }
+    let steps = idle.iter().map(Ring::len).filter(|len| *len < full_len && STEPS.contains(len));
+    let has_enough_history = match is_step {
+        true => steps.sum::<usize>() >= HISTORY.min(space.cap() / 4),
+        false => idle.len() - steps.count() > LEFT_ALONE,
+    };
     // The last quarter of the room goes to small rings, so that late threads still get one.
-    let is_roomy = space.ring_count == 0 || space.room(Purpose::Ring) >= len + space.cap() / 4;
-    let is_reused = fitting.is_some() && (idle.len() > LEFT_ALONE || !is_roomy);
-    let is_large = len > space.run.config.ring_len();
+    let is_roomy = space.ring_count == 0
+        || is_step && len == MIN_LEN
+        || space.room(Purpose::Ring) >= len + space.cap() / 4;
+    let fitting = idle.iter().position(|ring| ring.len() == len);
+    let is_reused = fitting.is_some() && (has_enough_history || !is_roomy);
     if !is_reused
-        && (is_roomy || is_large)
+        && (is_roomy || len > full_len)
         && let Some(hollow) = space.add_ring(len)
     {
         return Some(Chosen::New(hollow));
     }
-    if !idle.is_empty() {
-        return Some(Chosen::Idle(idle.remove(fitting.unwrap_or(0))));
-    }
     let share = ring_len(space.room(Purpose::Ring) / 32).min(len);
-    space.add_ring(share).or_else(|| space.add_ring(MIN_LEN)).map(Chosen::New)
+    let larger_than = |least: usize| idle.iter().position(|ring| ring.len() > least);
+    if let Some(index) = fitting.or_else(|| larger_than(above.max(share - 1))) {
+        return Some(Chosen::Idle(idle.remove(index)));
+    }
+    let mut lens = [share, MIN_LEN].into_iter().filter(|&len| len > above);
+    match lens.find_map(|len| space.add_ring(len)) {
+        Some(hollow) => Some(Chosen::New(hollow)),
+        None => larger_than(above).map(|index| Chosen::Idle(idle.remove(index))),
+    }
 }
 
 /// Backs a new ring and faults it in, a slice at a time, while other threads go on. If the file
@@ -130,5 +184,6 @@ fn fill(run: &Run, mut hollow: HollowRing) -> Option<Ring> {
         }
     }
     words.chunks(LOCKED_AT_ONCE / 8).for_each(|slice| space::keep_in_memory(run, slice));
-    Some(Ring { words, chunk_words: chunk_len(len) / 8, next: 0, generation: 0, records: 0 })
+    let chunk_words = chunk_len(len) / 8;
+    Some(Ring { words, chunk_words, next: 0, generation: 0, records: 0, outgrown_at: u64::MAX })
 }

@@ -4,6 +4,7 @@ use crate::run::{
     Run,
     catalog::{CATALOG, Catalog},
     severe_room::{self, Area},
+    site_ends::Marks,
     space::{Purpose, Words},
 };
 use ringtape_format::{
@@ -24,8 +25,9 @@ pub struct SevereCopier {
     page: Cell<Page<'static, AtomicU64>>,
     /// The open page while it has yet to be told the thread's new name.
     unnamed: Cell<Option<Page<'static, AtomicU64>>>,
-    /// The area's, which saves a test.
+    /// Copies of `area`'s counts and marks, so that counting need not test for `None`.
     counts: Cell<Words>,
+    marks: Cell<&'static [Marks]>,
     area: Cell<Option<Area>>,
     retry_in: Cell<u32>,
 }
@@ -37,18 +39,19 @@ impl SevereCopier {
             page,
             unnamed: Cell::new(None),
             counts,
+            marks: Cell::new(&[]),
             area: Cell::new(None),
             retry_in: Cell::new(0),
         }
     }
 
-    /// Forgets its area, and returns it.
-    pub fn clear(&self) -> Option<Area> {
+    /// Forgets its area.
+    pub fn forget(&self) {
         self.page.set(Page::NONE);
         self.unnamed.set(None);
         self.counts.set(&[]);
         self.retry_in.set(0);
-        self.area.take()
+        self.area.set(None);
     }
 
     /// Copies the record in these words, if the open page has room.
@@ -61,10 +64,18 @@ impl SevereCopier {
         self.page.get().add(record, context).map(|page| self.page.set(page))
     }
 
-    /// Counts an event, unless there is no room for its site.
+    /// Counts the event that has just been copied, unless it is its site's first.
     #[inline(always)]
     pub fn count(&self, site: u16) -> Option<()> {
-        counts::add(self.counts.get(), site)
+        let (page, index) = (self.page.get(), counts::add(self.counts.get(), site)?);
+        self.marks.get().get(index).inspect(|marks| marks.set_last(page));
+        Some(())
+    }
+
+    /// The same for any event, unless there is no room for its site.
+    pub fn count_any(&self, site: u16) -> Option<()> {
+        let mut area = self.area.get()?;
+        area.sites.add(site, self.page.get()).map(|()| self.area.set(Some(area)))
     }
 
     pub fn has_area(&self) -> bool {
@@ -82,12 +93,23 @@ impl SevereCopier {
         self.unnamed.take()?.name(thread).map(|page| self.page.set(page))
     }
 
-    /// Opens the next page, which takes only stores once it has an area.
-    pub fn turn_page(&self, thread: &Thread) -> Option<()> {
+    /// Opens the next page. That takes only stores, unless the sites' first and last copies have
+    /// outgrown their room.
+    pub fn turn_page(&self, run: &Run, thread: &Thread) -> Option<()> {
         let mut area = self.area.get()?;
-        self.page.set(area.open_page(thread)?);
+        let next = area.next_page();
+        if area.sites.has_any_in(next) {
+            let add_pages = |len| {
+                let _errno = sys::KeepErrno::now();
+                severe_room::add_saved_pages(CATALOG.lock()?.space_of(run)?, len)
+            };
+            if area.sites.save(next, &add_pages).is_none() {
+                run.note_limit(Limit::Severe);
+            }
+        }
+        let page = area.open_page(thread);
         self.area.set(Some(area));
-        Some(())
+        page.map(|page| self.page.set(page))
     }
 
     /// Takes an area, or a larger block of counts if it has one. A refusal is noted in the file.
@@ -112,24 +134,27 @@ impl SevereCopier {
     fn take_room(&self, run: &Run, severity: Severity, purpose: Purpose) -> Option<()> {
         let _errno = sys::KeepErrno::now();
         let mut catalog = CATALOG.lock()?;
-        let (room, space) = catalog.severe_room_of(run, severity)?;
+        let (room, space, arena) = catalog.severe_room_of(run, severity)?;
         let area = match self.area.get() {
             Some(mut area) => {
-                let len = 2 * size_of_val(area.counts);
-                area.counts = severe_room::add_block(space, Contents::Counts, len)?;
+                let len = 2 * size_of_val(area.sites.counts);
+                let counts = severe_room::add_block(space, Contents::Counts, len)?;
+                area.sites.move_counts(counts, arena)?;
                 area
             }
-            None => room.take_area(space, purpose)?,
+            None => room.take_area(space, arena, purpose)?,
         };
-        self.counts.set(area.counts);
+        self.counts.set(area.sites.counts);
+        self.marks.set(area.sites.marks);
         self.area.set(Some(area));
         Some(())
     }
 
     /// For a thread that ends. Its copies stay.
     pub fn release(&self, catalog: &mut Catalog, run: &Run, severity: Severity) {
-        if let Some((area, (room, space))) = self.clear().zip(catalog.severe_room_of(run, severity))
-        {
+        let area = self.area.get();
+        self.forget();
+        if let Some((area, (room, space, _))) = area.zip(catalog.severe_room_of(run, severity)) {
             room.give_back(space, area);
         }
     }

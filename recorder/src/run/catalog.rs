@@ -4,6 +4,7 @@
 
 use super::{
     Run,
+    early_events::EarlyEvents,
     severe_room::SevereRoom,
     space::{Purpose, Space},
     value_types,
@@ -35,6 +36,7 @@ pub static CATALOG: Lock<Catalog> = Lock::new(
         space: None,
         severe_rooms: None,
         arena: Arena::new(),
+        early_events: EarlyEvents::new(),
         entries: List::new(),
         sites: List::new(),
         metrics: List::new(),
@@ -82,6 +84,8 @@ pub struct Catalog {
     /// Its room for severe events.
     severe_rooms: Option<[SevereRoom; Severity::ALL.len()]>,
     pub arena: Arena,
+    /// They wait for a file, as the entries of their sites do.
+    pub early_events: EarlyEvents,
     entries: List<u8>,
     /// By id, less one.
     sites: List<EntryRange>,
@@ -122,9 +126,9 @@ impl Catalog {
         &mut self,
         run: &Run,
         severity: Severity,
-    ) -> Option<(&mut SevereRoom, &mut Space)> {
+    ) -> Option<(&mut SevereRoom, &mut Space, &mut Arena)> {
         let space = self.space.as_mut().filter(|space| space.run.epoch == run.epoch)?;
-        Some((&mut self.severe_rooms.as_mut()?[severity as usize], space))
+        Some((&mut self.severe_rooms.as_mut()?[severity as usize], space, &mut self.arena))
     }
 
     fn add(&mut self, write: impl FnOnce(&mut [u8]) -> Option<&[u8]>) -> Option<EntryRange> {

@@ -4,10 +4,12 @@ pub mod backtrace;
 pub mod catalog;
 pub mod config;
 pub mod drain;
+pub mod early_events;
 pub mod in_flight;
 pub mod ring_size;
 pub mod severe_room;
 pub mod signal_stack;
+pub mod site_ends;
 pub mod space;
 pub mod stage;
 pub mod trigger;
@@ -70,6 +72,8 @@ pub struct Run {
     pub has_said_last_words: AtomicBool,
     pub in_flight: in_flight::InFlightTable,
     thread_count: AtomicU32,
+    /// The threads up to this serial number get full rings at once.
+    pub first_threads: AtomicU32,
     pub lane_count: AtomicU32,
     /// For the program to read its totals by. Nothing that records takes it.
     pub cell_index: Lock<CellIndex<'static, AtomicU64>>,
@@ -105,6 +109,7 @@ impl Run {
             has_said_last_words: AtomicBool::new(false),
             in_flight: in_flight::InFlightTable::new(),
             thread_count,
+            first_threads: ring_size::first_threads().into(),
             lane_count,
             cell_index: Lock::new(Rank::CellIndex, CellIndex::default()),
         })))
@@ -117,10 +122,14 @@ impl Run {
     /// Who the calling thread is in this run.
     pub fn thread(&self) -> Thread {
         if KNOWN.get().0 != self.epoch {
-            let serial = self.thread_count.fetch_add(1, Relaxed).wrapping_add(1);
+            let serial = self.next_serial();
             KNOWN.set((self.epoch, Thread { serial, tid: sys::thread_id(), name: thread::name() }));
         }
         KNOWN.get().1
+    }
+
+    pub fn next_serial(&self) -> u32 {
+        self.thread_count.fetch_add(1, Relaxed).wrapping_add(1)
     }
 
     pub fn note_limit(&self, limit: Limit) {

@@ -1,6 +1,7 @@
 //! The sizes that rings and their chunks can have.
 
 use ringtape_format::chunk;
+use ringtape_store::sys;
 
 /// The smallest ring, in bytes.
 pub const MIN_LEN: usize = 4 * chunk::MIN_LEN;
@@ -21,4 +22,18 @@ pub fn chunk_len(ring_len: usize) -> usize {
 pub fn ring_len(wanted: usize) -> usize {
     let wanted = wanted.clamp(MIN_LEN, MAX_LEN);
     wanted.next_multiple_of(chunk_len(wanted))
+}
+
+/// The rings that a late thread fills in turn, before it gets one of the full size. So a thread that
+/// records little takes little. Each has chunks that are small, and so is shared by several in turn.
+pub const STEPS: [usize; 3] = [MIN_LEN, 128 << 10, 512 << 10];
+
+/// The length of the ring that follows one of `len` bytes, on the way to `full`.
+pub fn next_len(len: usize, full: usize) -> usize {
+    STEPS.into_iter().find(|&step| step > len).map_or(full, |step| step.min(full))
+}
+
+/// How many of a run's first threads get a full ring at once, so that they never wait for a larger.
+pub fn first_threads() -> u32 {
+    (2 * sys::core_count()).max(8)
 }

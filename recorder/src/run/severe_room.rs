@@ -1,17 +1,19 @@
 //! The file's room for severe events: an area for each thread and severity that needs one, and pages
 //! that take over the copies of threads that have ended.
 
-use super::space::{Purpose, Space, Words};
-use crate::base::memory::List;
+use super::{
+    site_ends::SiteEnds,
+    space::{Purpose, Space, Words},
+};
+use crate::base::memory::{Arena, List};
 use ringtape_format::{
     batch::Thread,
     layout::block,
     run::Limit,
     severe::{
         Severity,
-        page::{self, Contents, Page},
+        page::{self, Contents, Page, Refill},
     },
-    word::Word,
 };
 use std::sync::atomic::AtomicU64;
 
@@ -21,12 +23,13 @@ const TURNING_PAGES: u64 = 4;
 const MOVED: (usize, usize) = (8, 64);
 /// The most pages for the ended threads' copies of one severity. The first quarter are filled once.
 const MAX_SHARED_PAGES: usize = 128;
+/// The most bytes for the first and last copies of one area's sites.
+const MAX_SAVED_PAGE: usize = 1 << 20;
 
 /// One thread's pages and counts for one severity. None of this is read back from the file.
 #[derive(Clone, Copy)]
 pub struct Area {
-    /// It goes on counting for the next thread.
-    pub counts: Words,
+    pub sites: SiteEnds,
     pages: Words,
     /// How many pages all of its threads have opened, and how many the latest has.
     generation: u64,
@@ -41,9 +44,14 @@ impl Area {
         &self.pages[index as usize * len..][..len]
     }
 
+    /// The page that is overwritten next.
+    pub fn next_page(&self) -> Words {
+        self.page(self.opened)
+    }
+
     /// Starts the next page, in place of the oldest but the first.
     pub fn open_page(&mut self, thread: &Thread) -> Option<Page<'static, AtomicU64>> {
-        let words = self.page(self.opened);
+        let words = self.next_page();
         (self.generation, self.opened) = (self.generation + 1, self.opened + 1);
         Page::open(words, self.generation).name(thread)
     }
@@ -63,31 +71,40 @@ pub struct SevereRoom {
     borrowed: usize,
     pages: List<Words>,
     /// The page that is being filled, and its index.
-    page: Page<'static, AtomicU64>,
+    page: Refill<'static, AtomicU64>,
     index: usize,
     generation: u64,
 }
 
 impl SevereRoom {
     pub fn new(severity: Severity) -> Self {
-        let (idle, pages) = (List::new(), List::new());
-        Self { severity, idle, borrowed: 0, pages, page: Page::NONE, index: 0, generation: 0 }
+        let (idle, pages, page) = (List::new(), List::new(), Refill::new(Page::NONE));
+        Self { severity, idle, borrowed: 0, pages, page, index: 0, generation: 0 }
     }
 
     /// An area that no thread has.
-    pub fn take_area(&mut self, space: &mut Space, purpose: Purpose) -> Option<Area> {
+    pub fn take_area(
+        &mut self,
+        space: &mut Space,
+        arena: &mut Arena,
+        purpose: Purpose,
+    ) -> Option<Area> {
         if let Some(last) = self.idle.len().checked_sub(1) {
             return Some(Area { opened: 0, ..self.idle.remove(last) });
         }
         // A panic has a backtrace. The usual warning or error has under 300 bytes of values.
         let large = (self.severity == Severity::Panic).then_some(4 * page::MIN_LEN);
-        large.into_iter().chain([page::MIN_LEN]).find_map(|len| self.add_area(space, len, purpose))
+        let mut lens = large.into_iter().chain([page::MIN_LEN]);
+        let words = lens.find_map(|len| self.add_area(space, len, purpose))?;
+        let (counts, pages, saved) = parts_of_area(words);
+        let sites = SiteEnds::new(counts, saved, arena)?;
+        Some(Area { sites, pages, generation: 0, opened: 0 })
     }
 
     /// A thread without a ring loses its errors too, so areas take little of the room that is left
     /// for late threads' small rings, and none of it ahead of need.
-    fn add_area(&mut self, space: &mut Space, page_len: usize, purpose: Purpose) -> Option<Area> {
-        let len = block::ALIGN + (1 + TURNING_PAGES as usize) * page_len;
+    fn add_area(&mut self, space: &mut Space, page_len: usize, purpose: Purpose) -> Option<Words> {
+        let len = block::ALIGN + (1 + TURNING_PAGES as usize) * page_len + 2 * page::MIN_LEN;
         let borrows = space.room(Purpose::Ring) < len + space.cap() / 4;
         let is_first_for_errors = self.severity == Severity::Error && self.borrowed == 0;
         let may_borrow = matches!(purpose, Purpose::Severe)
@@ -95,29 +112,23 @@ impl SevereRoom {
         (!borrows || may_borrow).then_some(())?;
         let run_tag = space.run.file.run_tag();
         let words = space.add_block(purpose, len, |words| {
-            let (counts, pages) = words.split_at(block::ALIGN / 8);
+            let (counts, pages, saved) = parts_of_area(words);
             Contents::Counts.format(counts, run_tag);
             pages.chunks(page_len / 8).for_each(|it| Contents::OwnCopies.format(it, run_tag));
+            format_saved_pages(saved, run_tag);
         })?;
         self.borrowed += if borrows { len } else { 0 };
-        let (counts, pages) = words.split_at(block::ALIGN / 8);
-        Some(Area { counts, pages, generation: 0, opened: 0 })
+        Some(words)
     }
 
     /// Moves the copies of a thread that ends to the shared pages, and keeps its area for another.
     pub fn give_back(&mut self, space: &mut Space, area: Area) {
         let last_from = area.copies().count().saturating_sub(MOVED.1);
         let moved = area.copies().enumerate().filter(|&(at, _)| at < MOVED.0 || at >= last_from);
-        let mut last_thread: Words = &[];
         for (_, (thread, copy)) in moved {
-            let is_named = thread.iter().map(Word::get).eq(last_thread.iter().map(Word::get));
-            last_thread = thread;
-            let named = if is_named { Some(self.page) } else { self.page.add_again(thread) };
-            let added = named.and_then(|page| page.add_again(copy));
-            match added.or_else(|| self.open_page(space)?.add_again(thread)?.add_again(copy)) {
-                Some(page) => self.page = page,
-                None => {
-                    self.page = Page::NONE;
+            if self.page.add(thread, copy).is_none() {
+                self.page = Refill::new(self.open_page(space).unwrap_or(Page::NONE));
+                if self.page.add(thread, copy).is_none() {
                     space.run.note_limit(Limit::Severe);
                     break;
                 }
@@ -145,4 +156,22 @@ impl SevereRoom {
 pub fn add_block(space: &mut Space, contents: Contents, len: usize) -> Option<Words> {
     let run_tag = space.run.file.run_tag();
     space.add_block(Purpose::Severe, len, |words| contents.format(words, run_tag))
+}
+
+/// Two pages of `len` bytes each for the first and last copies of an area's sites.
+pub fn add_saved_pages(space: &mut Space, len: usize) -> Option<Words> {
+    let (run_tag, most) = (space.run.file.run_tag(), (space.cap() / 64).min(MAX_SAVED_PAGE));
+    (len <= most)
+        .then(|| space.add_block(Purpose::Severe, 2 * len, |it| format_saved_pages(it, run_tag)))?
+}
+
+fn format_saved_pages(both: Words, run_tag: u64) {
+    both.chunks(both.len() / 2).for_each(|page| Contents::MovedCopies.format(page, run_tag));
+}
+
+/// An area's counts, its thread's pages, and the two pages for its sites' first and last copies.
+fn parts_of_area(words: Words) -> (Words, Words, Words) {
+    let (counts, pages) = words.split_at(block::ALIGN / 8);
+    let (own, saved) = pages.split_at(pages.len() - 2 * page::MIN_LEN / 8);
+    (counts, own, saved)
 }

@@ -61,6 +61,22 @@ impl<'a> Control<'a> {
         word::read_guarded(self.word(ANCHOR_VERSION), || self.load_anchor(ANCHOR)).map(|(_, at)| at)
     }
 
+    fn dropped_counts(self) -> impl ExactSizeIterator<Item = &'a AtomicU64> {
+        self.region(layout::DROPPED).iter().step_by(layout::DROPPED_STRIDE / 8)
+    }
+
+    /// Counts records that the thread with this serial number could not write.
+    #[inline]
+    pub fn count_dropped(self, serial: u32, count: u64) {
+        let mut counts = self.dropped_counts();
+        counts.nth(serial as usize % counts.len()).map(|word| word.fetch_add(count, Relaxed));
+    }
+
+    /// How many records all threads could not write.
+    pub fn dropped(self) -> u64 {
+        self.dropped_counts().map(Word::get).fold(self.word(DROPPED).get(), u64::saturating_add)
+    }
+
     /// Notes that something ran out.
     pub fn note_limit(self, limit: Limit) {
         self.word(LIMITS).fetch_or(1 << limit as u8, Relaxed);
@@ -190,7 +206,7 @@ impl<'a> Control<'a> {
             ending,
             alive,
             written,
-            dropped: self.word(DROPPED).get(),
+            dropped: self.dropped(),
             dropped_updates: self.word(DROPPED_UPDATES).get(),
             limits: self.word(LIMITS).get(),
             filters: self.filters(),

@@ -23,7 +23,8 @@ const _: () =
 pub enum Contents {
     /// Copies that one thread has made.
     OwnCopies = 1,
-    /// Copies that were moved out of such pages when their threads ended.
+    /// Copies that were moved out of such pages: those of threads that ended, and each site's first
+    /// and last.
     MovedCopies,
     /// [Counts](super::counts).
     Counts,
@@ -102,9 +103,53 @@ impl<'a, W: Word> Page<'a, W> {
         )
     }
 
-    /// Publishes an entry from another page's [`copies`], if it fits.
-    pub fn add_again(self, copy: &[W]) -> Option<Self> {
-        self.append(copy.len(), |room| fill(room, copy.iter().map(W::get)))
+    /// The address after its last entry.
+    #[inline(always)]
+    pub fn end_address(self) -> usize {
+        self.words.as_ptr().wrapping_add(self.end).addr()
+    }
+
+    fn add_again(self, entry: &[W]) -> Option<Self> {
+        self.append(entry.len(), |room| fill(room, entry.iter().map(W::get)))
+    }
+}
+
+/// A page that is being filled from the [`copies`] of others.
+pub struct Refill<'a, W> {
+    page: Page<'a, W>,
+    /// Its last entry that names a thread.
+    thread: &'a [W],
+}
+
+impl<W> Clone for Refill<'_, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Refill<'_, W> {}
+
+impl<'a, W: Word> Refill<'a, W> {
+    /// Goes on in `page`.
+    pub fn new(page: Page<'a, W>) -> Self {
+        Self { page, thread: &[] }
+    }
+
+    /// How many more bytes fit.
+    pub fn room(&self) -> usize {
+        (self.page.words.len() - self.page.end) * 8
+    }
+
+    /// Publishes a copy, after the entry of its `thread` if that is a new one. Returns the page as
+    /// it is then, unless they do not fit.
+    pub fn add(&mut self, thread: &[W], copy: &[W]) -> Option<Page<'a, W>> {
+        if !thread.iter().map(W::get).eq(self.thread.iter().map(W::get)) {
+            let start = self.page.end;
+            self.page = self.page.add_again(thread)?;
+            self.thread = &self.page.words[start..self.page.end];
+        }
+        self.page = self.page.add_again(copy)?;
+        Some(self.page)
     }
 }
 

@@ -199,13 +199,17 @@ fn every_store_leaves_the_state_before_or_after_its_step() {
     step(&[], &[], &|| Contents::Counts.format(writer.block(COUNTS), RUN_TAG));
     step(&[], &[], &|| writer.open_page(OWN_PAGE, 1, 1));
     step(&["copy of t1 #2 \"b\"!"], &[], &|| writer.copy(2, "b"));
-    step(&["1 of site 2"], &[], &|| counts::add(writer.block(COUNTS), 2).unwrap());
+    let count = |site| {
+        let block = writer.block(COUNTS);
+        counts::enter(block, site).and_then(|_| counts::add(block, site)).unwrap();
+    };
+    step(&["1 of site 2"], &[], &|| count(2));
 
     // The ring wraps, and then passes to another thread.
     step(&[], &["t1 #0 got a", "t1 #1 got two words of it"], &|| writer.switch(1));
     step(&["t1 #3 got c"], &[], &|| writer.event(1, "c"));
     step(&["copy of t1 #3 got c"], &[], &|| writer.copy(1, "c"));
-    step(&["1 of site 1"], &[], &|| counts::add(writer.block(COUNTS), 1).unwrap());
+    step(&["1 of site 1"], &[], &|| count(1));
     step(&[], &[], &|| Contents::MovedCopies.format(writer.block(SHARED_PAGE), RUN_TAG));
     step(&[], &[], &|| writer.open_page(SHARED_PAGE, 1, 1));
     step(&[], &[], &|| writer.move_copy(0));
@@ -216,7 +220,7 @@ fn every_store_leaves_the_state_before_or_after_its_step() {
     // So does the page, and only the copy that was moved is left.
     step(&[], &["copy of t1 #3 got c"], &|| writer.open_page(OWN_PAGE, 2, 2));
     step(&["copy of t2 #0 got d"], &[], &|| writer.copy(1, "d"));
-    step(&["2 of site 1"], &["1 of site 1"], &|| counts::add(writer.block(COUNTS), 1).unwrap());
+    step(&["2 of site 1"], &["1 of site 1"], &|| count(1));
 }
 
 #[test]

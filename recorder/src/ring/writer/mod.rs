@@ -1,8 +1,11 @@
 //! A thread's writer: the fast path's conditions, and all that happens when one fails.
 
+mod early;
+mod rings;
 mod severe;
 mod thread;
 
+pub use early::write_early_events;
 pub use thread::{AT_EXIT, held_len, note_new_name, warm};
 
 use super::{
@@ -10,7 +13,7 @@ use super::{
     current_span::{Current, CurrentSpan},
     cursor::{Cursor, Written},
     open_scopes::OpenScopes,
-    pool::{self, Ring},
+    pool::Ring,
     severe::SevereCopier,
 };
 use crate::{
@@ -20,13 +23,12 @@ use crate::{
         stack,
     },
     causes,
-    run::Run,
+    run::{Run, ring_size::STEPS},
     value::{Encoder, Fits},
 };
 use ringtape_format::{
     batch::{BatchHead, Thread},
     chunk::CONTROL_RECORDS,
-    layout,
     link::{Entered, Link},
     record::{Anchor, HEAD, Role, control},
     severe::Severity,
@@ -40,8 +42,6 @@ use zerocopy::IntoBytes;
 
 /// With less room than this, a record that has left the fast path goes in the next chunk.
 const NEARLY_FULL: usize = 256;
-/// A thread without a ring asks again after this many events.
-const RETRY_EVERY: u32 = 1024;
 
 /// Only its thread has it, and changes it only inside the gate.
 #[repr(C, align(64))]
@@ -67,6 +67,8 @@ pub struct Writer {
     /// Changed outside the gate too, by whatever interrupts the thread.
     dropped: AtomicU64,
     ring: Cell<Option<Ring>>,
+    /// The smaller rings that it has filled. They stay its own, so that no other thread evicts them.
+    outgrown: [Cell<Option<Ring>>; STEPS.len()],
     anchor: Cell<Anchor>,
     /// The ticks from which a span needs a new mark for its causes.
     mark_due: Cell<u64>,
@@ -83,8 +85,12 @@ pub struct Writer {
 
 thread_local! {
     // With no destructor it is there for the whole life of the thread, and costs no check.
-    static WRITER: Writer = const {
-        Writer {
+    static WRITER: Writer = const { Writer::new() };
+}
+
+impl Writer {
+    const fn new() -> Self {
+        Self {
             gate: Gate::new(),
             earliest: Cell::new(0),
             width: Cell::new(0),
@@ -96,6 +102,7 @@ thread_local! {
             run: Cell::new(None),
             dropped: AtomicU64::new(0),
             ring: Cell::new(None),
+            outgrown: [const { Cell::new(None) }; _],
             anchor: Cell::new(Anchor { ticks: 0, mono: 0, wall: 0 }),
             mark_due: Cell::new(0),
             thread: Cell::new(Thread::NONE),
@@ -107,7 +114,7 @@ thread_local! {
             current: CurrentSpan::new(),
             in_flight_block: Cell::new(0),
         }
-    };
+    }
 }
 
 #[inline(always)]
@@ -198,7 +205,9 @@ impl Writer {
         let run = self.run.get()?;
         // If another program has written over the file, the slow path ends the recording.
         let is_ours = self.cursor.chunk_head()?.run_tag() == run.file.run_tag();
-        (is_ours && self.is_anchored(ticks)).then_some(())?;
+        if !is_ours || !self.is_anchored(ticks) || self.ring.get()?.is_outgrown() {
+            return None;
+        }
         // Only unoptimised frames are too large for a handler, and asking reads a cold line.
         let open = || self.open_chunk(run, ticks);
         if cfg!(debug_assertions) { stack::with_room(open) } else { open() }
@@ -304,11 +313,13 @@ impl Writer {
         payload: &[u8],
     ) -> Option<Written> {
         self.join(run);
-        if self.ring.get().is_none() {
-            (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
-            self.take_ring(run, run.config.ring_len())?;
-        }
+        self.provide_ring(run, !self.has_room_for(payload))?;
         self.write_in_ring(run, head, stamp, payload)
+    }
+
+    /// Whether the open chunk takes a record, and any control records before it.
+    fn has_room_for(&self, payload: &[u8]) -> bool {
+        self.cursor.room() >= HEAD + payload.len() + CONTROL_RECORDS
     }
 
     /// Apart, so that its frame is not on the stack while a ring is made.
@@ -327,7 +338,7 @@ impl Writer {
         if !is_anchored {
             ticks = self.take_anchor(run, stamp);
         }
-        if self.cursor.room() < HEAD + payload.len() + CONTROL_RECORDS {
+        if !self.has_room_for(payload) {
             self.open_chunk(run, ticks)?;
         } else if !is_anchored {
             self.cursor.chunk_head()?.set_has_anchors();
@@ -383,46 +394,31 @@ impl Writer {
         debug_assert!(written.is_ok(), "room was made for it");
     }
 
-    /// Forgets any earlier recording.
     fn join(&self, run: &'static Run) {
         if !self.is_in(run) {
-            self.clocks.choose();
-            self.cursor.close(0);
-            self.dropped.store(0, Relaxed);
-            self.width.set(0);
-            self.span_width.set(0);
-            self.mark_due.set(if run.causes.is_some() { 0 } else { u64::MAX });
-            self.quick_below.set(clock::quick_ticks());
-            self.ring.set(None);
-            self.retry_in.set(0);
-            self.cpu.set(0);
-            self.copiers.iter().for_each(|copier| _ = copier.clear());
-            self.scopes.clear();
-            self.current.clear();
-            self.thread.set(run.thread());
-            self.in_flight_block.set(self.serial() as usize);
-            self.run.set(Some(run));
+            self.join_as(run, run.thread());
         }
     }
 
-    /// Returns the ring that it had before, if any.
-    #[cold]
-    fn take_ring(&self, run: &Run, len: usize) -> Option<Option<Ring>> {
-        let _errno = sys::KeepErrno::now();
-        let ring = pool::take(run, len)?;
-        self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
-        let ring = ring?;
-        let old = self.leave_ring();
-        self.ring.set(Some(ring));
-        AT_EXIT.arm();
-        Some(old)
-    }
-
-    fn leave_ring(&self) -> Option<Ring> {
-        let mut ring = self.ring.take()?;
-        ring.records += self.cursor.count();
-        self.cursor.close(self.cursor.next_number());
-        Some(ring)
+    /// Forgets any earlier recording.
+    fn join_as(&self, run: &'static Run, thread: Thread) {
+        self.clocks.choose();
+        self.cursor.close(0);
+        self.dropped.store(0, Relaxed);
+        self.width.set(0);
+        self.span_width.set(0);
+        self.mark_due.set(if run.causes.is_some() { 0 } else { u64::MAX });
+        self.quick_below.set(clock::quick_ticks());
+        self.ring.set(None);
+        self.outgrown.iter().for_each(|ring| ring.set(None));
+        self.retry_in.set(0);
+        self.cpu.set(0);
+        self.copiers.iter().for_each(SevereCopier::forget);
+        self.scopes.clear();
+        self.current.clear();
+        self.thread.set(thread);
+        self.in_flight_block.set(self.serial() as usize);
+        self.run.set(Some(run));
     }
 
     /// Returns a time for `stamp` that the new anchor can express.
@@ -474,7 +470,7 @@ impl Writer {
 
     #[cold]
     fn count_dropped(&self, run: &Run) {
-        run.control().word(layout::control::DROPPED).fetch_add(1, Relaxed);
+        run.control().count_dropped(self.serial(), 1);
         if self.is_in(run) {
             let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
             self.cursor.chunk_head().inspect(|chunk| chunk.set_dropped(dropped));

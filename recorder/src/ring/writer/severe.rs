@@ -39,14 +39,18 @@ impl Writer {
     #[inline(never)]
     fn keep_with_calls(&self, severity: Severity, site: u16, uncopied: Option<usize>) {
         let copier = &self.copiers[severity as usize];
-        let grow = || stack::with_room(|| copier.grow(self.run.get()?, severity));
-        if copier.has_area() || grow().is_some() {
+        stack::with_room(|| {
+            let run = self.run.get()?;
+            if !copier.has_area() {
+                copier.grow(run, severity)?;
+            }
             if let Some(values) = uncopied {
                 let (thread, copy) = (self.thread.get(), |()| self.copy_last(copier, values));
-                let turn = || copier.turn_page(&thread).and_then(copy);
+                let turn = || copier.turn_page(run, &thread).and_then(copy);
                 copier.name_page(&thread).and_then(copy).or_else(turn);
             }
-            copier.count(site).or_else(|| grow().and_then(|()| copier.count(site)));
-        }
+            let grown = || copier.grow(run, severity).and_then(|()| copier.count_any(site));
+            copier.count_any(site).or_else(grown)
+        });
     }
 }

@@ -1,6 +1,6 @@
 //! What happens to a writer when its thread warms up, takes a new name, or ends.
 
-use super::{Stamp, is_fast, with_writer};
+use super::{Stamp, Writer, is_fast, rings, with_writer};
 use crate::{
     base::thread::AtExit,
     ring::pool,
@@ -23,9 +23,9 @@ pub fn note_new_name() {
     });
 }
 
-/// The bytes of this thread's ring, if it has one.
+/// The bytes of this thread's ring, if it has the one that it will keep.
 pub fn held_len(run: &Run) -> Option<usize> {
-    with_writer(|writer| writer.ring.get().filter(|_| writer.is_in(run))).map(|ring| ring.len())
+    with_writer(|writer| writer.final_len().filter(|_| writer.is_in(run)))
 }
 
 /// Gives this thread a ring now: of `len` bytes, or else of the usual size unless it has one.
@@ -33,9 +33,10 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
     with_writer(|writer| {
         let inside = writer.gate.enter()?;
         writer.join(run);
-        let held = writer.ring.get().map(|ring| ring.len());
+        let held = writer.final_len();
         let len = len.map(ring_size::ring_len).or(held).unwrap_or(run.config.ring_len());
-        let old = if held == Some(len) { None } else { writer.take_ring(run, len)? };
+        let old =
+            if held == Some(len) { None } else { writer.take_ring(run, rings::whole(len))? };
         if writer.cursor.chunk_head().is_none() {
             writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
         }
@@ -48,22 +49,29 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
     });
 }
 
-/// Passes this thread's ring on, and notes its final counts.
 fn release() {
-    with_writer(|writer| {
-        let _inside = writer.gate.enter()?;
-        let run = run::current().filter(|run| writer.is_in(run))?;
-        writer.scopes.forget_values();
-        writer.leave_ring().and_then(|ring| pool::give_back(run, ring));
+    with_writer(|writer| writer.release(run::current().filter(|run| writer.is_in(run))?));
+}
+
+impl Writer {
+    fn final_len(&self) -> Option<usize> {
+        self.ring.get().filter(|ring| !ring.is_step()).map(|ring| ring.len())
+    }
+
+    /// For a thread that ends: passes its rings on, and notes its final counts.
+    pub(super) fn release(&self, run: &Run) -> Option<()> {
+        let _inside = self.gate.enter()?;
+        self.scopes.forget_values();
+        self.give_rings_back(run);
         let mut catalog = CATALOG.lock_patiently()?;
-        for (copier, severity) in writer.copiers.iter().zip(Severity::ALL) {
+        for (copier, severity) in self.copiers.iter().zip(Severity::ALL) {
             copier.release(&mut catalog, run, severity);
         }
         let space = catalog.space_of(run)?;
         space.ended_threads += 1;
         (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;
-        let (written, dropped) = (writer.cursor.next_number(), writer.dropped.load(Relaxed));
-        let ended = EndedThread { thread: writer.thread.get(), written, dropped };
+        let (written, dropped) = (self.cursor.next_number(), self.dropped.load(Relaxed));
+        let ended = EndedThread { thread: self.thread.get(), written, dropped };
         space.append_entry(ended.write(&mut [0; 128])?)
-    });
+    }
 }

@@ -28,9 +28,9 @@ pub enum EchoStyle {
 #[non_exhaustive]
 pub enum WhenFull {
     /// It goes on, and the loss is counted.
-    #[default]
     Overwrite,
-    /// It waits for the drain, unless that has died or stalled.
+    /// It waits for the drain, unless that has died or stalled. Without an archive nothing waits.
+    #[default]
     Wait,
 }
 
@@ -145,7 +145,7 @@ settings! {
     /// `RINGTAPE_ARCHIVE`: a file that keeps the whole run. It needs the `archive` feature.
     archive(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
     /// `RINGTAPE_WHEN_FULL`: what a thread does when it is about to overwrite what is not archived.
-    when_full(WhenFull): WhenFull = WhenFull::Overwrite;
+    when_full(WhenFull): WhenFull = WhenFull::Wait;
     /// `RINGTAPE_WAIT_LIMIT`: how long a drain may make no progress before nothing waits for it any
     /// more. 2 s by default.
     wait_limit(Duration): Duration = Duration::from_secs(2);

@@ -1,7 +1,7 @@
 //! Keeping all of one run in an archive, and telling the program how that goes.
 
 use super::annotator::{Annotations, Annotator};
-use super::severe::SevereSaver;
+use super::{loss::LossReporter, severe::SevereSaver};
 use crate::{
     Error, Result,
     archive::{Archive, FrameEncoder},
@@ -97,6 +97,7 @@ pub(super) struct RunArchiver {
     is_awaited: bool,
     swept: Instant,
     annotations: Option<Annotations>,
+    loss: LossReporter,
     /// When a write last failed, until one succeeds.
     failed: Option<Instant>,
 }
@@ -131,6 +132,7 @@ impl RunArchiver {
             is_awaited,
             swept: now,
             annotations: None,
+            loss: LossReporter::default(),
             failed: None,
         };
         archiver.set_state(source, DrainState::Draining);
@@ -230,6 +232,9 @@ impl RunArchiver {
         self.severe.read(source)?;
         let load = self.archive_round(source, Reach::All)?;
         self.save_severe(source, self.is_resumed || self.collector.lost() > 0);
+        if source.reader.is_alive() {
+            self.loss.report_first(source, self.collector.lost());
+        }
         Ok(load)
     }
 
@@ -293,9 +298,8 @@ impl RunArchiver {
         lock(&self.archive).commit()
     }
 
-    /// Saves all that is left, and leaves. With `is_last` no other run will follow. Returns how
-    /// many records were overwritten before it came to them.
-    pub fn finish(mut self, source: &mut RingSource, is_over: bool, is_last: bool) -> Result<u64> {
+    /// Saves all that is left, and leaves. With `is_last` no other run will follow.
+    pub fn finish(mut self, source: &mut RingSource, is_over: bool, is_last: bool) -> Result<()> {
         let saved = self
             .commit()
             .and_then(|()| self.last_sweep(source))
@@ -319,6 +323,7 @@ impl RunArchiver {
         let result = saved.and(if is_last { archive.settle() } else { archive.commit() });
         let is_finished = is_whole && result.is_ok();
         self.set_state(source, if is_finished { DrainState::Finished } else { DrainState::Gone });
-        result.map(|()| self.collector.lost())
+        self.loss.report_total(source, self.collector.lost());
+        result
     }
 }

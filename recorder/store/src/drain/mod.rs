@@ -4,6 +4,7 @@
 mod annotator;
 mod archiver;
 mod dead_runs;
+mod loss;
 mod severe;
 mod trigger;
 mod watch;

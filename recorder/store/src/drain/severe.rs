@@ -8,7 +8,7 @@ use crate::{
 };
 use ringtape_format::{
     batch::BatchHead,
-    severe::{Severe, Severity},
+    severe::{EventCopy, Severe, Severity},
 };
 use std::collections::BTreeMap;
 
@@ -30,14 +30,21 @@ impl SevereSaver {
         Ok(())
     }
 
-    /// Reads every copy again, to save as many as fit in about `room` bytes, the worst first. A cap
-    /// deletes the segments that have their records.
+    /// Reads every copy again, to save as many as fit in about `room` bytes: each site's first
+    /// and last, and then the worst. A cap deletes the segments that have their records.
     pub fn read_all(&mut self, source: &mut RingSource, room: u64) -> Result<()> {
         *self = Self::default();
         self.read(source)?;
         source.update()?;
         let severity = |site| source.catalog.site(site).map(|it| Severity::of(it.kind, it.level));
-        self.found.copies.sort_by_key(|(_, copy)| severity(copy.site));
+        let mut ends = BTreeMap::new();
+        for (_, copy) in &self.found.copies {
+            let (first, last) = ends.entry(copy.site).or_insert((copy.ticks, copy.ticks));
+            (*first, *last) = (copy.ticks.min(*first), copy.ticks.max(*last));
+        }
+        let is_between =
+            |it: &EventCopy| ends[&it.site].0 < it.ticks && it.ticks < ends[&it.site].1;
+        self.found.copies.sort_by_key(|(_, copy)| (is_between(copy), severity(copy.site)));
         let (mut encoder, mut frames) = (FrameEncoder::default(), Vec::new());
         while !self.found.copies.is_empty() {
             frames.clear();

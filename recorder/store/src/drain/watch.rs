@@ -48,8 +48,6 @@ pub enum Cleaning {
 pub struct WatchReport {
     /// How many runs it has drained.
     pub runs: u64,
-    /// How many records were overwritten before it came to them.
-    pub lost: u64,
     /// The pids of the programs that were still recording when it left.
     pub left: Vec<u32>,
 }
@@ -143,15 +141,14 @@ impl Watcher {
 
     fn reap(&mut self) -> bool {
         let ended = |(&run, job): (&u64, &Job)| Some((run, job.running.take_result()?));
-        let ended: Vec<(u64, Result<u64>)> = self.jobs.iter().filter_map(ended).collect();
+        let ended: Vec<(u64, Result<()>)> = self.jobs.iter().filter_map(ended).collect();
         let has_any = !ended.is_empty();
         for (run, result) in ended {
             self.jobs.remove(&run);
             let is_whole = self.is_whole(run) && result.is_ok();
             self.done.insert(run, is_whole);
-            match result {
-                Ok(lost) => self.report.lost = self.report.lost.saturating_add(lost),
-                Err(error) => self.fail(error),
+            if let Err(error) = result {
+                self.fail(error);
             }
         }
         has_any

@@ -34,8 +34,8 @@ const LIFE_CHECK: Duration = Duration::from_millis(20);
 
 /// The time to the next round, after one that found `load` filled in `elapsed`.
 ///
-/// The program makes no system call to wake the drain, so the drain keeps pace with the fastest
-/// ring, and slows down only gradually, as another burst is likely.
+/// A program wakes the drain only when half a ring is unsaved, and under `overwrite` never. So the
+/// drain keeps pace with the fastest ring, and slows down only gradually, as another burst is likely.
 fn next_period(period: Duration, elapsed: Duration, load: f64) -> Duration {
     if load > 2.0 * EASY_LOAD {
         return PERIOD.0;
@@ -64,7 +64,7 @@ pub(super) struct Worker {
 #[derive(Default)]
 struct WorkerState {
     stop: AtomicBool,
-    result: Mutex<Option<Result<u64>>>,
+    result: Mutex<Option<Result<()>>>,
 }
 
 /// A worker on its own thread.
@@ -102,7 +102,7 @@ impl Worker {
         Ok(WorkerHandle { link, wake_words })
     }
 
-    fn run(&mut self, stop: &AtomicBool) -> Result<u64> {
+    fn run(&mut self, stop: &AtomicBool) -> Result<()> {
         let (mut period, mut last_round, mut checked) = (PERIOD.0, Instant::now(), Instant::now());
         let mut load_meter = BlockCollector::default();
         loop {
@@ -157,15 +157,15 @@ impl Worker {
     }
 
     /// Saves what is left. The run is whole if it is over.
-    fn finish(&mut self) -> Result<u64> {
+    fn finish(&mut self) -> Result<()> {
         let Self { source, archiver, saver, is_inside, .. } = self;
         let has_ended = *is_inside && source.reader.control().ending().is_some();
         let is_over = has_ended || !source.reader.is_alive();
         saver.iter_mut().for_each(|saver| saver.serve(source, true));
-        let Some(archiver) = archiver.take() else { return Ok(0) };
+        let Some(archiver) = archiver.take() else { return Ok(()) };
         let has_said_why = *is_inside && archiver.is_failing();
-        let lost = archiver.finish(source, is_over, *is_inside);
-        if has_said_why { lost.or(Ok(0)) } else { lost }
+        let result = archiver.finish(source, is_over, *is_inside);
+        if has_said_why { Ok(()) } else { result }
     }
 }
 
@@ -183,8 +183,8 @@ impl WorkerHandle {
         self.wake();
     }
 
-    /// Once it has ended: how many records it came too late for. This needs no thread-local state, which an exit handler may lack.
-    pub fn take_result(&self) -> Option<Result<u64>> {
+    /// How it has ended, once it has. This needs no thread-local state, which an exit handler may lack.
+    pub fn take_result(&self) -> Option<Result<()>> {
         self.link.result.lock().ok()?.take()
     }
 }

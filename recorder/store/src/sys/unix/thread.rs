@@ -137,6 +137,12 @@ pub fn wait(word: &AtomicU64, seen: u64, timeout: Duration) {
     }
 }
 
+/// How many cores the machine has online, whichever of them this thread is pinned to.
+pub fn core_count() -> u32 {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32
+}
+
 /// Adds one to `word` and ends every [`wait`] on it.
 pub fn wake(word: &AtomicU64) {
     word.fetch_add(1, Ordering::Release);
