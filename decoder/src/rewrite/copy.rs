@@ -1,6 +1,9 @@
 //! Choosing what of a run goes into a snapshot.
 
-use super::{rebuild::BatchBuilder, redact};
+use super::{
+    rebuild::BatchBuilder,
+    redact::{self, Redactor},
+};
 use crate::{
     source::{Loss, Run, Trace},
     spans::{Closed, Ending, OpenSpans, Timeline},
@@ -17,7 +20,7 @@ use ringtape_format::{
         sample,
     },
     batch::{Batch, Thread},
-    catalog::{MAX_ENTRY, SiteKind},
+    catalog::{self, MAX_ENTRY, SiteKind},
     in_flight::OpenSpan,
     level::Level,
     link::Link,
@@ -51,9 +54,10 @@ pub struct Copier<'t> {
 struct RunOutput<'a, W> {
     writer: &'a mut SnapshotWriter<W>,
     run: &'a Run,
-    is_redacted: bool,
+    redactor: Option<Redactor<'a>>,
     /// The entries of the sites that nothing has used so far. A format string may be a secret too.
     unused: BTreeMap<u16, &'a [u8]>,
+    unused_literals: HashSet<&'a str>,
     /// Entries that must come before the next batch.
     entries: Vec<u8>,
     /// Those of the backtraces that were copied.
@@ -164,6 +168,7 @@ impl<'t> Copier<'t> {
         let (mut spans, mut open) = (OpenSpans::<bool>::new(self.trace, &selection), 0usize);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
+        status.filters.retain(|_| !self.is_redacted);
         let mut shows_last_words = false;
         while let Some((record, counter)) = merge.next_with_counter() {
             let is_late = record.time > until;
@@ -197,7 +202,7 @@ impl<'t> Copier<'t> {
                 (Kind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
                 (Kind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
-                    let new = || BatchBuilder::new(&record, run.info.start);
+                    let new = || BatchBuilder::new(&record, run.info.start, !self.is_redacted);
                     let hides_values = self.is_redacted && record.kind != Kind::OffCore;
                     let redacted = hides_values.then(|| redact::values(&record));
                     let payload = redacted.as_deref().unwrap_or(record.payload);
@@ -284,14 +289,16 @@ impl<'t> Copier<'t> {
     fn prune(&mut self, totals: &mut Totals, output: &mut RunOutput<'_, impl Write>) {
         let run = output.run;
         for lane in totals.lanes.values_mut() {
-            if !self.has_thread(run, &lane.thread) {
-                lane.thread = Thread::new(lane.thread.ids(), b"");
+            if self.is_redacted || !self.has_thread(run, &lane.thread) {
+                lane.thread = lane.thread.renamed(b"");
             }
             for worst in lane.histograms.values_mut().map(|histogram| &mut histogram.worst) {
                 worst.retain(|span| self.has_span(run, span));
                 for span in worst {
                     output.use_site(span.site);
-                    span.payload.retain(|_| !self.is_redacted);
+                    if self.is_redacted {
+                        (span.thread, span.payload) = (span.thread.renamed(b""), Vec::new());
+                    }
                 }
             }
         }
@@ -335,18 +342,35 @@ impl<'a, W: Write> RunOutput<'a, W> {
                 _ => {}
             }
         }
-        if is_redacted {
-            entries = redact::metrics_and_modules(&run.catalog);
+        let mut redactor = is_redacted.then(|| Redactor::new(&run.catalog));
+        entries.extend(redactor.iter_mut().flat_map(Redactor::metrics_and_modules));
+        let (frames, unused_literals) =
+            (FrameSet::default(), run.catalog.literals.iter().map(|it| &**it).collect());
+        let mut output = Self { writer, run, redactor, unused, unused_literals, entries, frames };
+        if !is_redacted {
+            output.add_literals(run.catalog.metrics.values().flat_map(redact::names_of_metric));
         }
-        Self { writer, run, is_redacted, unused, entries, frames: FrameSet::default() }
+        output
     }
 
     fn use_site(&mut self, id: u16) {
-        match self.unused.remove(&id) {
-            Some(site) if self.is_redacted => {
-                self.entries.extend(entry::site_without_folders(site).unwrap_or_default());
+        let Some((entry, site)) = self.unused.remove(&id).zip(self.run.catalog.site(id)) else {
+            return;
+        };
+        match &mut self.redactor {
+            Some(redactor) => self.entries.extend(redactor.site(site, entry)),
+            None => {
+                self.entries.extend(entry);
+                self.add_literals(redact::names_of_site(site));
             }
-            site => self.entries.extend(site.unwrap_or_default()),
+        }
+    }
+
+    /// Says which of these names are from the source, so that the snapshot can be redacted in turn.
+    fn add_literals(&mut self, names: impl Iterator<Item = &'a str>) {
+        for name in names.filter(|name| self.unused_literals.remove(name)) {
+            let buffer = &mut vec![0; name.len() + 16];
+            self.entries.extend(catalog::write_literal(name, buffer).unwrap_or_default());
         }
     }
 

@@ -20,6 +20,7 @@ const BATCH_LEN: usize = 256 << 10;
 
 pub struct BatchBuilder {
     thread: Thread,
+    keeps_names: bool,
     batch: Option<Batch>,
     scopes: Scopes,
     /// Whether it has open scopes that no batch has shown yet.
@@ -37,11 +38,12 @@ pub struct BatchBuilder {
 
 impl BatchBuilder {
     /// For the thread of `first`.
-    pub fn new(first: &Entry<'_>, start: Anchor) -> Self {
+    pub fn new(first: &Entry<'_>, start: Anchor, keeps_names: bool) -> Self {
         let thread = first.thread;
         let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
         Self {
-            thread: Thread::new(ids, first.thread_name.as_bytes()),
+            thread: Thread::new(ids, if keeps_names { first.thread_name.as_bytes() } else { b"" }),
+            keeps_names,
             batch: None,
             scopes: Scopes::default(),
             has_unshown: false,
@@ -77,7 +79,7 @@ impl BatchBuilder {
                 let ended = self.leave_gap(entry, 0, counter);
                 let copy = entry.thread.copies.get(&entry.number)?;
                 let copy = EventCopy { payload: values.to_vec(), ..copy.clone() };
-                let thread = self.thread.renamed(entry.thread_name.as_bytes());
+                let thread = self.thread_at(entry);
                 self.copies.insert(entry.number, (thread, copy));
                 self.next = self.next.max(entry.number.saturating_add(1));
                 return ended;
@@ -120,8 +122,7 @@ impl BatchBuilder {
         let has_new_anchor = self.batch.is_some() && anchor != self.counter.0;
         self.counter = counter;
         self.skip_to(entry.number);
-        let renamed =
-            entry.thread.is_renamed().then(|| self.thread.renamed(entry.thread_name.as_bytes()));
+        let renamed = entry.thread.is_renamed().then(|| self.thread_at(entry));
         let renamed = renamed.filter(|thread| *thread != self.thread);
         let bytes = self.bytes();
         if has_new_anchor {
@@ -149,6 +150,15 @@ impl BatchBuilder {
         self.next = self.next.saturating_add(role.is_numbered().into());
         self.follow(site, role, payload, entry);
         if is_full && role.is_numbered() { self.end_batch() } else { None }
+    }
+
+    /// The thread, with the name that it had at `entry`.
+    fn thread_at(&self, entry: &Entry<'_>) -> Thread {
+        if self.keeps_names {
+            self.thread.renamed(entry.thread_name.as_bytes())
+        } else {
+            self.thread
+        }
     }
 
     /// Says which span a record lies in, unless the records that were copied tell that already.

@@ -1,13 +1,15 @@
-//! What `--redact` leaves of the things that describe a run.
+//! What `--redact` leaves of the things that describe a run: of text, only the program's source.
 
 use crate::stream::Record;
 use ringtape_format::{
-    archive::entry::file_name,
-    catalog::{Catalog, MAX_ENTRY, Metric, Module, SiteKind},
+    archive::entry::{file_name, site_with_texts},
+    catalog::{Catalog, MAX_ENTRY, Metric, Module, Site, SiteKind},
+    filter, locks,
     run::{RunInfo, fact::*},
+    template::literally,
     value::{CUT, Value},
 };
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// The facts that stay. Any other may be a name or a path, one from a later release too.
 const HARMLESS: [&str; 13] = [
@@ -49,22 +51,98 @@ pub fn values(record: &Record<'_, '_>) -> Vec<u8> {
     payload
 }
 
-/// Their entries. A label's value becomes the id of the first metric that has it, so that the
-/// metrics stay apart, and those of one span stay together.
-pub fn metrics_and_modules(catalog: &Catalog) -> Vec<u8> {
-    let (mut entries, mut buffer) = (Vec::new(), vec![0; MAX_ENTRY]);
-    let mut stand_ins = HashMap::new();
-    for Metric { id, kind, unit, name, labels } in catalog.metrics.values() {
-        for label in labels {
-            stand_ins.entry(label).or_insert_with(|| format!("#{id}"));
+/// Writes catalog entries in which each name that the program made at run time has a number in
+/// its place. Equal names get equal numbers, so a span still finds its histogram.
+pub struct Redactor<'a> {
+    catalog: &'a Catalog,
+    /// The names that macros gave to spans and tables. In version 1 nothing else marks them.
+    macro_names: HashSet<&'a str>,
+    stand_ins: HashMap<&'a str, usize>,
+}
+
+/// The texts of a site that a [`Redactor`] looks for among the literals.
+pub fn names_of_site(site: &Site) -> impl Iterator<Item = &str> {
+    let keys = site.fields.iter().map(|field| &*field.name);
+    keys.chain([&*site.target, &site.file]).chain(forms_of(&site.name))
+}
+
+/// The same for a metric.
+pub fn names_of_metric(metric: &Metric) -> impl Iterator<Item = &str> {
+    metric.labels.iter().map(|(key, _)| &**key).chain(forms_of(&metric.name))
+}
+
+/// A name, and if it is that of a lock's waits, the lock's own.
+fn forms_of(name: &str) -> impl Iterator<Item = &str> {
+    name.strip_prefix(locks::NAME_PREFIX).into_iter().chain([name])
+}
+
+/// Only a macro knows its function. Bridges and locks make their sites at run time.
+fn is_from_macro(site: &Site) -> bool {
+    !site.function.is_empty()
+}
+
+impl<'a> Redactor<'a> {
+    pub fn new(catalog: &'a Catalog) -> Self {
+        let macro_names =
+            catalog.sites().filter(|it| is_from_macro(it)).map(|it| &*it.name).collect();
+        Self { catalog, macro_names, stand_ins: HashMap::new() }
+    }
+
+    fn is_literal(&self, text: &str) -> bool {
+        text.is_empty() || self.catalog.literals.contains(text) || self.macro_names.contains(text)
+    }
+
+    fn stand_in(&mut self, text: &'a str) -> String {
+        let next = self.stand_ins.len() + 1;
+        format!("#{}", self.stand_ins.entry(text).or_insert(next))
+    }
+
+    fn name(&mut self, name: &'a str) -> String {
+        if forms_of(name).any(|form| self.is_literal(form)) {
+            return name.to_owned();
         }
-        let labels = Vec::from_iter(labels.iter().map(|it| (&*it.0, &*stand_ins[it])));
-        let entry = Metric::write((*id, *kind, *unit), name, &labels, &mut buffer);
-        entries.extend(entry.unwrap_or_default());
+        let prefix = if name.starts_with(locks::NAME_PREFIX) { locks::NAME_PREFIX } else { "" };
+        prefix.to_owned() + &self.stand_in(name)
     }
-    for module in catalog.modules.values() {
-        let module = Module { path: file_name(&module.path).to_vec(), ..module.clone() };
-        entries.extend(module.write(&mut buffer).unwrap_or_default());
+
+    /// The entry of `site` in place of its own `entry`.
+    pub fn site(&mut self, site: &'a Site, entry: &[u8]) -> Vec<u8> {
+        let is_ours = site.kind == SiteKind::Panic || site.target == locks::TARGET;
+        let target = match is_ours || filter::is_within(&site.function, &site.target) {
+            true => site.target.clone(),
+            false => self.name(&site.target),
+        };
+        let file = match is_from_macro(site) || self.is_literal(&site.file) {
+            true => String::from_utf8_lossy(file_name(site.file.as_bytes())),
+            false => "".into(),
+        };
+        let (mut format, mut keys) = (site.format.clone(), Vec::new());
+        for (index, field) in site.fields.iter().enumerate() {
+            // A bridge writes each key into the format string like this.
+            let printed = |key: &str| format!("{}={{{index}:?}}", literally(key));
+            let is_bridged = !is_from_macro(site) && format.contains(&printed(&field.name));
+            let key = if is_bridged { self.name(&field.name) } else { field.name.clone() };
+            format = format.replace(&printed(&field.name), &printed(&key));
+            keys.push(key);
+        }
+        let texts = [&*target, &file, &site.function, &self.name(&site.name), &format];
+        site_with_texts(entry, texts, &keys).unwrap_or_default()
     }
-    entries
+
+    /// Their entries. Every label's value gets a number, as it may be a number itself.
+    pub fn metrics_and_modules(&mut self) -> Vec<u8> {
+        let (mut entries, mut buffer) = (Vec::new(), vec![0; MAX_ENTRY]);
+        for Metric { id, kind, unit, name, labels } in self.catalog.metrics.values() {
+            let labels = labels.iter().map(|(key, value)| (self.name(key), self.stand_in(value)));
+            let labels = BTreeSet::from_iter(labels);
+            let labels = Vec::from_iter(labels.iter().map(|(key, value)| (&**key, &**value)));
+            let entry = Metric::write((*id, *kind, *unit), &self.name(name), &labels, &mut buffer);
+            entries.extend(entry.unwrap_or_default());
+        }
+        for module in self.catalog.modules.values() {
+            let module = Module { path: file_name(&module.path).to_vec(), ..module.clone() };
+            entries.extend(module.write(&mut buffer).unwrap_or_default());
+        }
+        entries
+    }
 }

@@ -257,6 +257,14 @@ impl Metrics {
 
     /// Adds what a run gained between two readings.
     pub(super) fn add(&mut self, run: &Run, before: &Reading, now: &Reading, covers: Covers) {
+        if before.totals.is_merged() != now.totals.is_merged() && !before.totals.lanes.is_empty() {
+            let [before, now] = [before, now].map(|Reading { totals, time }| {
+                let mut totals = totals.clone();
+                totals.merge_lanes();
+                Reading { totals, time: *time }
+            });
+            return self.add(run, &before, &now, covers);
+        }
         let mut counted = BTreeMap::<u16, Counter>::new();
         for (&number, lane) in &now.totals.lanes {
             let owner = Owner::new(run, &lane.thread, lane.threads.saturating_sub(1));

@@ -78,7 +78,8 @@ fn a_redacted_ending_names_its_thread_and_no_message() {
     let ending = |file| folder.json(&["info", file]).remove(0)["ending"].take();
     assert_eq!(ending("."), "aborted by fatal! in thread worker: the key is 4711");
     folder.ringtape(&["snapshot", "-o", "redacted.rtar", "--redact"]).succeeded();
-    assert_eq!(ending("redacted.rtar"), "aborted by fatal! in thread worker");
+    let tid = &folder.json(&["cat", "redacted.rtar"])[0]["tid"];
+    assert_eq!(ending("redacted.rtar"), format!("aborted by fatal! in thread {tid}"));
 }
 
 #[test]

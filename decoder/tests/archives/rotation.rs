@@ -99,7 +99,7 @@ fn follow_crosses_rotation_and_ends_with_the_program() {
         follower.stdout.read_to_string(&mut output).unwrap();
         assert!(follower.wait().success());
         assert_eq!(runs_of(&output), [(0, 40_000)], "{file} {end}");
-        assert!(folder.files("rtar").len() > 20);
+        assert!(folder.files("rtar").len() > 10);
     }
 }
 
@@ -165,4 +165,52 @@ fn a_gap_is_elsewhere_only_if_a_segment_is_missing() {
     };
     assert_eq!(join(&all), "overwritten");
     assert_eq!(join(&[&all[..2], &all[5..]].concat()), "elsewhere");
+}
+
+#[test]
+fn large_totals_leave_a_capped_archive_to_the_events() {
+    const SETS: u64 = 2000;
+    let crowd = program(|| {
+        ringtape::init().unwrap();
+        let (all_there, halfway) = (std::sync::Barrier::new(40), std::sync::Once::new());
+        let work = |first: u64| {
+            for number in first..first + 2 * SETS {
+                ringtape::count!("orders", labels: (account = number % SETS));
+                ringtape::histogram!("size", labels: (account = number % SETS), noise(number) % 64);
+                count(number..number + 1);
+                if number == first + SETS {
+                    all_there.wait();
+                    halfway.call_once(|| ringtape::flush().unwrap());
+                }
+            }
+        };
+        thread::scope(|scope| (0..40).for_each(|at| _ = scope.spawn(move || work(at << 20))));
+    });
+    let folder = Folder::new();
+    folder.run(&crowd, &[ARCHIVE, PATIENT, ("RINGTAPE_ARCHIVE_MAX_SIZE", "3M")]).succeeded();
+    remove_ring_files(&folder);
+    let segments = folder.files("rtar");
+    assert!(segments.iter().map(size).sum::<u64>() <= 3 << 20 && segments.len() <= 5);
+    let run = info(&folder, ".");
+    assert_eq!((&run["events"], &run["lost"]), (&(80 * SETS).into(), &0.into()));
+    let counters = folder.json(&["stats", "."]).remove(0)["counters"].take();
+    let totals = counters.as_array().unwrap().iter().map(|it| it["total"].as_u64().unwrap());
+    assert_eq!(Vec::from_iter(totals), [80; SETS as usize]);
+}
+
+#[test]
+fn a_segment_grows_until_the_catalog_that_it_repeats_is_a_small_part() {
+    let counter = program(|| {
+        ringtape::init().unwrap();
+        (0..1500).for_each(|at| ringtape::totals::Counter::new(&format!("{:x}", noise(at))).add(1));
+        ringtape::flush().unwrap();
+        count(0..100_000);
+    });
+    let sizes = |rotation: &[(&str, &str)]| {
+        let folder = Folder::new();
+        folder.run(&counter, &[&LOSSLESS[..], rotation].concat()).succeeded();
+        folder.files("rtar").iter().map(size).sum::<u64>()
+    };
+    let (whole, rotated) = (sizes(&[]), sizes(&[("RINGTAPE_ROTATE_SIZE", "32K")]));
+    assert!(whole < rotated && rotated < whole * 4 / 3, "{rotated} against {whole}");
 }

@@ -182,3 +182,96 @@ fn nothing_excluded_overwritten_or_redacted_is_left_in_the_bytes() {
     let kept = warnings.iter().find(|line| line["kind"] == "event").unwrap();
     assert_eq!(kept["file"], "snapshot.rs");
 }
+
+/// Text that no search of the program's source would find.
+fn marked(what: &str) -> &'static str {
+    format!("{}{}_{what}", "MARK".to_lowercase(), std::hint::black_box(7)).leak()
+}
+
+/// Gives marked text to everything that takes any, and literals to what should keep them.
+fn plant_marks() {
+    use ringtape::{sync, totals::*};
+    use tracing_subscriber::layer::SubscriberExt;
+
+    ringtape::warn!(target: marked("early_target"), "before init {}", marked("early_value"));
+    let config = ringtape::Config::new().tag(marked("tag_key"), marked("tag_value"));
+    let config = config.filter(&format!("debug,{}=trace", marked("filter")));
+    let config = config.debug_counter(&format!("{}-skip=0", marked("counter_tag")));
+    config.trigger(&format!("{}>1s", marked("trigger"))).init().unwrap();
+    ringtape::bridge::install_log().and_then(|()| ringtape::bridge::install_metrics()).unwrap();
+    let layered = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
+    tracing::subscriber::set_global_default(layered).unwrap();
+    ringtape::set_filter(&format!("debug,{}=off", marked("later_filter"))).unwrap();
+    ringtape::debug_counter::should_execute(marked("counter_tag"));
+
+    let labels = [(marked("label_key"), marked("label_value")), ("plain_key", "")];
+    Counter::with_labels(marked("counter"), &labels, Unit::Plain).add(1);
+    Gauge::new(marked("gauge")).set(1);
+    Histogram::new(marked("histogram")).record(1);
+    Counter::new("plain_handle").add(1);
+    ringtape::count!("plain_count", labels: (plain_label = marked("macro_label")));
+    metrics::counter!(marked("metric"), marked("metric_key") => marked("metric_value"))
+        .increment(1);
+    metrics::counter!("plain_metric").increment(1);
+    metrics::describe_histogram!(marked("described"), metrics::Unit::Bytes, marked("description"));
+    metrics::histogram!(marked("described")).record(1.0);
+
+    const TARGET: &str = "plain_constant";
+    info!(target: marked("target"), "plain_format {}", marked("value"));
+    info!(target: TARGET, "from a constant");
+    let key = marked("log_key");
+    log::warn!(target: marked("log_target"), (key) = 1, plain_log_key = 2; "plain_message");
+    let mut record = log::Record::builder();
+    record.file(Some(marked("log_file"))).module_path(Some(marked("log_module"))).target("log");
+    log::logger().log(&record.args(format_args!("{}", marked("log_message"))).build());
+    let bridged = tracing::info_span!("plain_span", plain_field = marked("span_value"));
+    bridged.record("plain_field", marked("late_value"));
+    drop(bridged);
+
+    for lock in [marked("lock"), "plain_lock", ""].map(|name| sync::Mutex::new(()).named(name)) {
+        thread::scope(|scope| {
+            let _held = lock.lock();
+            let waiter = thread::Builder::new().name(marked("thread").into());
+            waiter.spawn_scoped(scope, || drop(lock.lock())).unwrap();
+            thread::sleep(std::time::Duration::from_millis(200));
+        });
+    }
+    ringtape::set_thread_name(marked("renamed"));
+    let _open =
+        (span!("open", "{}", marked("open")), ringtape::async_span!("a", "{}", marked("async")));
+    ringtape::error!("evicted {}", marked("error"));
+    count(0..5000);
+    let _ = std::panic::catch_unwind(|| panic!("{}", marked("panic")));
+    ringtape::fatal!("{}", marked("fatal"));
+}
+
+#[test]
+fn redaction_keeps_only_text_from_the_source() {
+    let planter = program(plant_marks);
+    let folder = Folder::new();
+    let (file, archive) =
+        (format!("{}.rtape", marked("file")), format!("{}.rtar", marked("archive")));
+    folder.run(&planter, &[("RINGTAPE_FILE", &file), ("RINGTAPE_ARCHIVE", &archive), SMALL_RING]);
+    let found = |path: &str, pattern: &str| {
+        let (text, pattern) = (unpacked(&folder.join(path)), regex::Regex::new(pattern).unwrap());
+        std::collections::BTreeSet::from_iter(
+            pattern.find_iter(&text).map(|it| it.as_str().to_owned()),
+        )
+    };
+    folder.ringtape(&["snapshot", &archive, "-o", "whole"]).succeeded();
+    assert!(found("whole", "mark7_[a-z_]+").len() > 30, "{:?}", found("whole", "mark7_[a-z_]+"));
+    for source in [&file, &archive, "whole"] {
+        folder.ringtape(&["snapshot", source, "--redact", "-o", "redacted"]).succeeded();
+        assert_eq!(found("redacted", "mark7_[a-z_]+|tests/archives"), [].into(), "from {source}");
+        for command in ["cat", "info", "stats"] {
+            folder.ringtape(&[command, "redacted"]).succeeded();
+        }
+        if source != file {
+            let kept =
+                "constant count field format handle key label lock log_key message metric span";
+            let text = unpacked(&folder.join("redacted"));
+            kept.split(' ').for_each(|it| assert!(text.contains(&format!("plain_{it}")), "{it}"));
+        }
+        std::fs::remove_file(folder.join("redacted")).unwrap();
+    }
+}

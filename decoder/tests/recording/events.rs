@@ -144,7 +144,7 @@ fn only_warnings_reach_stderr_and_only_while_nothing_records() {
     });
     let folder = Folder::new();
     assert_eq!(folder.run(&writer, &[]).succeeded().stderr, "WARN db: before 1\nERROR db: after\n");
-    assert_eq!(folder.messages(), ["during"]);
+    assert_eq!(folder.messages(), ["before 1", "during"]);
     let off = Folder::new();
     assert!(off.run(&writer, &[("RINGTAPE", "Off")]).succeeded().stderr.contains("during"));
     assert!(off.files("rtape").is_empty());

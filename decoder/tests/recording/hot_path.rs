@@ -120,7 +120,11 @@ fn no_system_call_is_made() {
         Folder::new()
             .run(
                 &writer,
-                &[("RINGTAPE_ARCHIVE", "run.rtar"), ("RINGTAPE_TRIGGER", "error,outer>1ns")],
+                &[
+                    ("RINGTAPE_ARCHIVE", "run.rtar"),
+                    ("RINGTAPE_WHEN_FULL", "overwrite"),
+                    ("RINGTAPE_TRIGGER", "error,outer>1ns"),
+                ],
             )
             .succeeded();
         let calling = Folder::new().run(&writer, &[("RINGTAPE_CPU_TIME", "on")]);

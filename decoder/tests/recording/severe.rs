@@ -366,7 +366,7 @@ fn each_of_many_sites_and_any_level_that_is_chosen_late_is_counted() {
 #[test]
 fn a_file_without_room_for_them_says_so() {
     let writer = program(|| {
-        ringtape::Config::new().ring_size(32 << 10).max_file_size(400 << 10).init().unwrap();
+        ringtape::Config::new().ring_size(32 << 10).max_file_size(440 << 10).init().unwrap();
         for _ in 0..3 {
             thread::spawn(|| {
                 (0..2).for_each(|_| (error!("e"), warn!("w")).0);

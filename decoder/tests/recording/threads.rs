@@ -204,8 +204,8 @@ fn memory_follows_use_and_a_late_thread_that_is_busy_gets_a_full_ring() {
     folder.run(&crowd, &[]);
     assert!(memory_of(&folder) < first_rings() + (24 << 20), "{}", memory_of(&folder));
     let late = folder.ringtape(&["cat", "--thread", "late", "--format", "message"]).succeeded();
-    let last = Vec::from_iter((460_000..500_000).map(|i| format!("{i} {i} {i}\n")));
-    assert!(late.stdout.starts_with("serve: port 80") && late.stdout.ends_with(&last.concat()));
+    let last = Vec::from_iter((462_000..500_000).map(|i| format!("{i} {i} {i}\n")));
+    assert!(late.stdout.starts_with("port 80\n0 0 0\n") && late.stdout.ends_with(&last.concat()));
 }
 
 #[test]

@@ -24,7 +24,8 @@ use crate::{
         event::{Event, Flow, Recorded},
         handlers,
     },
-    ring::{Stamp, Writer, Written, with_writer},
+    ring::{self, Stamp, Writer, Written, with_writer},
+    run,
     site::{SEVERE_KEY, Site, Ticket, switchboard::Switch},
     value::{Record, Values, WithTexts, signature, with_texts},
 };
@@ -207,7 +208,18 @@ fn format_and_dispatch<V: Values + Copy>(site: &Site, values: &V) -> Option<Reco
 
 #[inline(always)]
 fn dispatch_as_is(site: &Site, values: &dyn Values, signature: usize) -> Option<Recorded> {
-    dispatch(site, values, signature, resolve(site)).filter(|recorded| recorded.epoch != 0)
+    let switch = resolve(site);
+    if switch == Switch::RECORD && drop_if_refused(site, signature) {
+        return None;
+    }
+    dispatch(site, values, signature, switch).filter(|recorded| recorded.epoch != 0)
+}
+
+/// Counts a record as dropped, without encoding it, if its thread or its site was just refused room.
+#[inline(never)]
+fn drop_if_refused(site: &Site, signature: usize) -> bool {
+    let refused = run::current().filter(|run| ring::is_refused(run) || site.is_refused(signature));
+    refused.inspect(|run| ring::count_dropped(run)).is_some()
 }
 
 /// Does all that `switch` asks for. The program's own formatting code runs first, and outside any

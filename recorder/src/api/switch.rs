@@ -38,7 +38,7 @@ pub fn is_on_here(switch: Switch) -> bool {
 #[inline]
 pub fn resolve(site: &Site) -> Switch {
     match site.read_switch() {
-        Switch::ASK => ask(site),
+        Switch::ASK => site.spare_switch().unwrap_or_else(|| ask(site)),
         known => known,
     }
 }

@@ -14,6 +14,6 @@ pub use current_span::Current;
 pub use cursor::Written;
 pub use pool::POOL;
 pub use writer::{
-    AT_EXIT, Stamp, Writer, count_dropped, held_len, note_new_name, warm, with_writer,
+    AT_EXIT, Stamp, Writer, count_dropped, held_len, is_refused, note_new_name, warm, with_writer,
     write_early_events,
 };

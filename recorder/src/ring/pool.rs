@@ -60,6 +60,16 @@ impl Ring {
         self.outgrown_at != u64::MAX
     }
 
+    /// A step ends before it overwrites anything, or else before it overwrites its own records.
+    fn handed_out(self, run: &Run, wish: Wish) -> Self {
+        let is_step = wish.is_step && (wish.len..run.config.ring_len()).contains(&self.len());
+        let lap_start = if self.has_unused_chunks() { 0 } else { self.generation };
+        Self {
+            outgrown_at: if is_step { lap_start + self.chunk_count() } else { u64::MAX },
+            ..self
+        }
+    }
+
     fn has_unused_chunks(&self) -> bool {
         self.generation < self.chunk_count()
     }
@@ -109,15 +119,7 @@ pub fn take(run: &Run, wish: Wish) -> Option<Option<Ring>> {
         Some(Chosen::New(hollow)) => fill(run, hollow),
         None => None,
     };
-    Some(ring.map(|ring| {
-        // A step ends before it overwrites anything, or else before it overwrites its own records.
-        let is_step = wish.is_step && (wish.len..run.config.ring_len()).contains(&ring.len());
-        let lap_start = if ring.has_unused_chunks() { 0 } else { ring.generation };
-        Ring {
-            outgrown_at: if is_step { lap_start + ring.chunk_count() } else { u64::MAX },
-            ..ring
-        }
-    }))
+    Some(ring.map(|ring| ring.handed_out(run, wish)))
 }
 
 fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
@@ -140,38 +142,50 @@ fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
 }
 
 fn choose(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Chosen> {
-    let (Wish { len, above, is_step }, full_len) = (wish, space.run.config.ring_len());
-    let has_room = |ring: &Ring| is_step && ring.len() == len && ring.has_unused_chunks();
-    if let Some(unused) = idle.iter().position(has_room) {
-        return Some(Chosen::Idle(idle.remove(unused)));
+    // The last quarter of the room goes to small rings, so that late threads still get one.
+    let is_roomy = space.ring_count == 0
+        || wish.is_step && wish.len == MIN_LEN
+        || space.room(Purpose::Ring) >= wish.len + space.cap() / 4;
+    if let Some(index) = ring_to_reuse(idle, space, wish, is_roomy) {
+        return Some(Chosen::Idle(idle.remove(index)));
     }
+    let may_add = is_roomy || wish.len > space.run.config.ring_len();
+    if may_add && let Some(hollow) = space.add_ring(wish.len) {
+        return Some(Chosen::New(hollow));
+    }
+    next_best(idle, space, wish)
+}
+
+/// The index of an idle ring of the wished length, unless its records should stay.
+fn ring_to_reuse(idle: &[Ring], space: &Space, wish: Wish, is_roomy: bool) -> Option<usize> {
+    let full_len = space.run.config.ring_len();
     let steps = idle.iter().map(Ring::len).filter(|len| *len < full_len && STEPS.contains(len));
-    let has_enough_history = match is_step {
+    let has_enough_history = match wish.is_step {
         true => steps.sum::<usize>() >= HISTORY.min(space.cap() / 4),
         false => idle.len() - steps.count() > LEFT_ALONE,
     };
-    // The last quarter of the room goes to small rings, so that late threads still get one.
-    let is_roomy = space.ring_count == 0
-        || is_step && len == MIN_LEN
-        || space.room(Purpose::Ring) >= len + space.cap() / 4;
-    let fitting = idle.iter().position(|ring| ring.len() == len);
-    let is_reused = fitting.is_some() && (has_enough_history || !is_roomy);
-    if !is_reused
-        && (is_roomy || len > full_len)
-        && let Some(hollow) = space.add_ring(len)
-    {
-        return Some(Chosen::New(hollow));
+    let fits = |ring: &Ring| ring.len() == wish.len;
+    let unused = idle.iter().position(|it| wish.is_step && fits(it) && it.has_unused_chunks());
+    unused.or_else(|| idle.iter().position(fits).filter(|_| has_enough_history || !is_roomy))
+}
+
+/// For when no ring of the wished length can be added.
+fn next_best(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Chosen> {
+    let share = ring_len(space.room(Purpose::Ring) / 32).min(wish.len);
+    let at_least = |least: usize| idle.iter().position(|it| it.len() >= least.max(wish.above + 1));
+    let fitting = idle.iter().position(|ring| ring.len() == wish.len);
+    let mut index = fitting.or(at_least(share));
+    if index.is_none() {
+        for len in [share, MIN_LEN] {
+            if len > wish.above
+                && let Some(hollow) = space.add_ring(len)
+            {
+                return Some(Chosen::New(hollow));
+            }
+        }
+        index = at_least(0);
     }
-    let share = ring_len(space.room(Purpose::Ring) / 32).min(len);
-    let larger_than = |least: usize| idle.iter().position(|ring| ring.len() > least);
-    if let Some(index) = fitting.or_else(|| larger_than(above.max(share - 1))) {
-        return Some(Chosen::Idle(idle.remove(index)));
-    }
-    let mut lens = [share, MIN_LEN].into_iter().filter(|&len| len > above);
-    match lens.find_map(|len| space.add_ring(len)) {
-        Some(hollow) => Some(Chosen::New(hollow)),
-        None => larger_than(above).map(|index| Chosen::Idle(idle.remove(index))),
-    }
+    Some(Chosen::Idle(idle.remove(index?)))
 }
 
 /// Backs a new ring and faults it in, a slice at a time, while other threads go on. If the file

@@ -1,11 +1,14 @@
 //! A thread's copies of its events of one severity, which its ring cannot overwrite.
 
-use crate::run::{
-    Run,
-    catalog::{CATALOG, Catalog},
-    severe_room::{self, Area},
-    site_ends::Marks,
-    space::{Purpose, Words},
+use crate::{
+    base::{memory::Arena, refusal::Refusal},
+    run::{
+        Run,
+        catalog::{CATALOG, Catalog},
+        severe_room::{self, Area},
+        site_ends::Marks,
+        space::{Purpose, Words},
+    },
 };
 use ringtape_format::{
     batch::Thread,
@@ -18,9 +21,6 @@ use ringtape_format::{
 use ringtape_store::sys;
 use std::{cell::Cell, sync::atomic::AtomicU64};
 
-/// A thread that was refused room asks again after this many events.
-const RETRY_EVERY: u32 = 64;
-
 pub struct SevereCopier {
     page: Cell<Page<'static, AtomicU64>>,
     /// The open page while it has yet to be told the thread's new name.
@@ -29,7 +29,7 @@ pub struct SevereCopier {
     counts: Cell<Words>,
     marks: Cell<&'static [Marks]>,
     area: Cell<Option<Area>>,
-    retry_in: Cell<u32>,
+    refusal: Refusal,
 }
 
 impl SevereCopier {
@@ -41,7 +41,7 @@ impl SevereCopier {
             counts,
             marks: Cell::new(&[]),
             area: Cell::new(None),
-            retry_in: Cell::new(0),
+            refusal: Refusal::new(),
         }
     }
 
@@ -50,7 +50,6 @@ impl SevereCopier {
         self.page.set(Page::NONE);
         self.unnamed.set(None);
         self.counts.set(&[]);
-        self.retry_in.set(0);
         self.area.set(None);
     }
 
@@ -115,11 +114,13 @@ impl SevereCopier {
     /// Takes an area, or a larger block of counts if it has one. A refusal is noted in the file.
     #[cold]
     pub fn grow(&self, run: &Run, severity: Severity) -> Option<()> {
-        (self.retry_in.replace(self.retry_in.get().saturating_sub(1)) == 0).then_some(())?;
+        if self.refusal.holds() {
+            return None;
+        }
         let grown = self.take_room(run, severity, Purpose::Severe);
         if grown.is_none() {
             run.note_limit(Limit::Severe);
-            self.retry_in.set(RETRY_EVERY);
+            self.refusal.remember();
         }
         grown
     }
@@ -135,15 +136,25 @@ impl SevereCopier {
         let _errno = sys::KeepErrno::now();
         let mut catalog = CATALOG.lock()?;
         let (room, space, arena) = catalog.severe_room_of(run, severity)?;
-        let area = match self.area.get() {
-            Some(mut area) => {
-                let len = 2 * size_of_val(area.sites.counts);
-                let counts = severe_room::add_block(space, Contents::Counts, len)?;
-                area.sites.move_counts(counts, arena)?;
-                area
-            }
-            None => room.take_area(space, arena, purpose)?,
-        };
+        // Each `Area` is made in a call of its own, whose frame is gone while the file grows.
+        if self.has_area() {
+            let len = 2 * size_of_val(self.counts.get());
+            return self.move_counts(severe_room::add_block(space, Contents::Counts, len)?, arena);
+        }
+        if self.set_area(&mut || room.take_idle_area()).is_some() {
+            return Some(());
+        }
+        let words = room.add_area(space, purpose)?;
+        self.set_area(&mut || Area::new(words, arena))
+    }
+
+    fn move_counts(&self, counts: Words, arena: &mut Arena) -> Option<()> {
+        let mut area = self.area.get()?;
+        self.set_area(&mut || area.sites.move_counts(counts, arena).map(|()| area))
+    }
+
+    fn set_area(&self, area: &mut dyn FnMut() -> Option<Area>) -> Option<()> {
+        let area = area()?;
         self.counts.set(area.sites.counts);
         self.marks.set(area.sites.marks);
         self.area.set(Some(area));

@@ -21,7 +21,7 @@ use ringtape_format::{
     severe::Severity,
     totals::cell::dropped,
 };
-use ringtape_store::sys::LoadedModule;
+use ringtape_store::sys::{self, LoadedModule};
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
@@ -42,6 +42,7 @@ pub static CATALOG: Lock<Catalog> = Lock::new(
         metrics: List::new(),
         metrics_by_identity: List::new(),
         modules: List::new(),
+        literals: List::new(),
     },
 );
 
@@ -65,6 +66,15 @@ impl Run {
         if DROPPED_UPDATES.add(id, count).or_else(|| DROPPED_UPDATES.add(0, count)).is_none() {
             (0..count).for_each(|_| self.count_dropped_update());
         }
+    }
+}
+
+/// As [`Catalog::note_literal`], for whoever is about to copy `text`.
+pub fn note_literal(text: &str) {
+    if sys::is_literal(text)
+        && let Some(mut catalog) = CATALOG.lock()
+    {
+        catalog.note_literal(text);
     }
 }
 
@@ -94,6 +104,8 @@ pub struct Catalog {
     metrics_by_identity: List<u16>,
     /// A hash of each one's identity, by id.
     modules: List<u64>,
+    /// The address and the length of each literal that has an entry, sorted.
+    literals: List<(usize, usize)>,
 }
 
 impl Catalog {
@@ -167,6 +179,19 @@ impl Catalog {
         self.add(|buffer| catalog::write_target(target, buffer)).map(drop)
     }
 
+    /// If `text` stands in the program's source, says so. A redacted snapshot keeps no other name.
+    /// It must be the program's own text, and no copy.
+    pub fn note_literal(&mut self, text: &str) {
+        let place = (text.as_ptr().addr(), text.len());
+        if let Err(index) = self.literals.binary_search(&place)
+            && !text.is_empty()
+            && sys::is_literal(text)
+            && self.add(|buffer| catalog::write_literal(text, buffer)).is_some()
+        {
+            self.literals.insert(index, place);
+        }
+    }
+
     pub fn site_entry(&self, id: u16) -> Option<&[u8]> {
         Some(&self.entries[self.sites.get(usize::from(id).checked_sub(1)?)?.range()])
     }
@@ -178,6 +203,8 @@ impl Catalog {
         name: &str,
         labels: &[(&str, &str)],
     ) -> Option<u16> {
+        self.note_literal(name);
+        labels.iter().for_each(|(key, _)| self.note_literal(key));
         let id =
             self.find_or_add_metric(|id, _, to| Metric::write((id, kind, unit), name, labels, to));
         let entry = id.map(|id| &self.entries[self.metrics[usize::from(id - 1)].range()]);

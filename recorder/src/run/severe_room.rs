@@ -37,6 +37,11 @@ pub struct Area {
 }
 
 impl Area {
+    pub fn new(words: Words, arena: &mut Arena) -> Option<Self> {
+        let (counts, pages, saved) = parts_of_area(words);
+        Some(Self { sites: SiteEnds::new(counts, saved, arena)?, pages, generation: 0, opened: 0 })
+    }
+
     /// The page that its thread opens after `earlier` others.
     fn page(&self, earlier: u64) -> Words {
         let len = self.pages.len() / (1 + TURNING_PAGES as usize);
@@ -82,28 +87,30 @@ impl SevereRoom {
         Self { severity, idle, borrowed: 0, pages, page, index: 0, generation: 0 }
     }
 
-    /// An area that no thread has.
-    pub fn take_area(
-        &mut self,
-        space: &mut Space,
-        arena: &mut Arena,
-        purpose: Purpose,
-    ) -> Option<Area> {
-        if let Some(last) = self.idle.len().checked_sub(1) {
-            return Some(Area { opened: 0, ..self.idle.remove(last) });
-        }
+    /// An area that an ended thread has left.
+    pub fn take_idle_area(&mut self) -> Option<Area> {
+        Some(Area { opened: 0, ..self.idle.remove(self.idle.len().checked_sub(1)?) })
+    }
+
+    /// The words for an [`Area::new`].
+    pub fn add_area(&mut self, space: &mut Space, purpose: Purpose) -> Option<Words> {
         // A panic has a backtrace. The usual warning or error has under 300 bytes of values.
-        let large = (self.severity == Severity::Panic).then_some(4 * page::MIN_LEN);
-        let mut lens = large.into_iter().chain([page::MIN_LEN]);
-        let words = lens.find_map(|len| self.add_area(space, len, purpose))?;
-        let (counts, pages, saved) = parts_of_area(words);
-        let sites = SiteEnds::new(counts, saved, arena)?;
-        Some(Area { sites, pages, generation: 0, opened: 0 })
+        if self.severity == Severity::Panic
+            && let Some(large) = self.add_area_of(space, 4 * page::MIN_LEN, purpose)
+        {
+            return Some(large);
+        }
+        self.add_area_of(space, page::MIN_LEN, purpose)
     }
 
     /// A thread without a ring loses its errors too, so areas take little of the room that is left
     /// for late threads' small rings, and none of it ahead of need.
-    fn add_area(&mut self, space: &mut Space, page_len: usize, purpose: Purpose) -> Option<Words> {
+    fn add_area_of(
+        &mut self,
+        space: &mut Space,
+        page_len: usize,
+        purpose: Purpose,
+    ) -> Option<Words> {
         let len = block::ALIGN + (1 + TURNING_PAGES as usize) * page_len + 2 * page::MIN_LEN;
         let borrows = space.room(Purpose::Ring) < len + space.cap() / 4;
         let is_first_for_errors = self.severity == Severity::Error && self.borrowed == 0;

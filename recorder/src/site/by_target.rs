@@ -57,6 +57,7 @@ impl SitesByTarget {
             if let Some(site) = self.find(level, target) {
                 return Some(site);
             }
+            catalog.note_literal(target);
             let texts = [catalog.arena.leak_str(target)?, file, name, format, fields];
             let site = Site::new(kind, level, line, texts, like.marker, like.specs);
             let node = &*catalog.arena.leak(Node {

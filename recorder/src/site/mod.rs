@@ -15,12 +15,17 @@ use crate::{
         buffer::Buffer,
         gate::rarely,
         levels::{ENABLED, is_compiled_in},
+        refusal::Refusal,
     },
-    run::{self, catalog::CATALOG},
+    run::{
+        self,
+        catalog::{CATALOG, Catalog},
+    },
     value::{ValueSpec, Values},
 };
 use ringtape_format::{
     catalog::{SiteKind, SiteSource},
+    filter,
     level::Level,
     severe::Severity,
 };
@@ -49,6 +54,11 @@ pub struct Site {
     pub(crate) specs: &'static [ValueSpec],
     pub(crate) is_print: bool,
     pub(crate) severity: Option<Severity>,
+    /// When the catalog last had no room for it.
+    id_refusal: Refusal,
+    /// When the switchboard last had none, and what its switch would then have been.
+    switch_refusal: Refusal,
+    spare_switch: AtomicU8,
 }
 
 /// The id that a site has with one list of value types. Generic code adds more.
@@ -91,6 +101,9 @@ impl Site {
             specs,
             is_print: false,
             severity: Severity::of(kind, level),
+            id_refusal: Refusal::new(),
+            switch_refusal: Refusal::new(),
+            spare_switch: AtomicU8::new(Switch::ASK.0),
         }
     }
 
@@ -145,6 +158,19 @@ impl Site {
         Some(self.switch())
     }
 
+    /// For a site that can have no switch of its own: what it was last told, unless that is stale.
+    #[inline]
+    pub(crate) fn spare_switch(&self) -> Option<Switch> {
+        let switch = self.switch_refusal.holds().then(|| Switch(self.spare_switch.load(Relaxed)));
+        switch.filter(|&switch| switch != Switch::ASK)
+    }
+
+    /// Whether it has no id for the values with this signature, and it is too soon to ask again.
+    #[inline]
+    pub(crate) fn is_refused(&self, signature: usize) -> bool {
+        self.id_refusal.holds() && self.known_id(signature).is_none()
+    }
+
     /// Makes the key that of the run in progress. The caller holds the switchboard.
     fn renew_key(&self) {
         let signature = self.forms.signature.load(Acquire) as u64;
@@ -175,12 +201,19 @@ impl Site {
     #[cold]
     #[inline(never)]
     fn register(&self, values: &dyn Values, signature: usize) -> Option<u16> {
+        if self.id_refusal.holds() {
+            return None;
+        }
         let _errno = ringtape_store::sys::KeepErrno::now();
         let mut catalog = CATALOG.lock()?;
         if let Some(id) = self.known_id(signature) {
             return Some(id);
         }
-        let id = catalog.add_site(|id, buffer| self.write_entry(id, values, buffer))?;
+        let Some(id) = catalog.add_site(|id, buffer| self.write_entry(id, values, buffer)) else {
+            self.id_refusal.remember();
+            return None;
+        };
+        self.note_literals(&mut catalog);
         if self.forms.signature.load(Relaxed) == 0 {
             self.forms.id.store(id.into(), Relaxed);
             self.forms.signature.store(signature, Release);
@@ -192,6 +225,18 @@ impl Site {
             self.forms.next.store(form, Release);
         }
         Some(id)
+    }
+
+    /// Readers take a macro's texts to be from the source, but for a target other than its module.
+    fn note_literals(&self, catalog: &mut Catalog) {
+        let SiteSource { target, file, name, .. } = self.source;
+        if self.function().is_empty() {
+            catalog.note_literal(file);
+            catalog.note_literal(name);
+        }
+        if !filter::is_within(self.function(), target) {
+            catalog.note_literal(target);
+        }
     }
 
     pub(crate) fn write_entry<'b>(

@@ -136,6 +136,10 @@ pub fn settle(site: &Site, may_last: bool, decide: impl FnOnce(Option<&Run>) -> 
     // A change from outside may come in between. If they keep coming, the site asks again later.
     let before = filter_number();
     let switch = decide(run);
+    if board.is_some() && own.is_none() && may_last {
+        site.spare_switch.store(switch.0, Relaxed);
+        site.switch_refusal.remember();
+    }
     if let Some(own) = own.filter(|_| may_last) {
         site.renew_key();
         own.store(switch.0, Release);

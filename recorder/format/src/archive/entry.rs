@@ -36,14 +36,25 @@ pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default()
 }
 
-/// A site's entry, with only the name of its source file.
-pub fn site_without_folders(entry: &[u8]) -> Result<Vec<u8>, Malformed> {
+/// A site's entry with other texts. `texts` are the target, the file, the function, the name and
+/// the format string, and `names` are those of its values.
+pub fn site_with_texts(
+    entry: &[u8],
+    texts: [&str; 5],
+    names: &[String],
+) -> Result<Vec<u8>, Malformed> {
     let mut reader = Reader(entry);
-    // The length, the kind, the id, what it records and the level; then the line and the target.
+    // The length, the kind, the id, what it records and the level; then the line.
     reader.take(9)?;
-    reader.packed().and_then(|_| reader.bytes())?;
+    reader.packed()?;
     let mut copy = entry[..entry.len() - reader.0.len()].to_vec();
-    copy.put_bytes(file_name(reader.bytes()?));
+    for text in texts {
+        reader.bytes()?;
+        copy.put_str(text);
+    }
+    reader.list(Reader::bytes)?;
+    copy.put_packed(names.len() as u64);
+    names.iter().for_each(|name| copy.put_str(name));
     copy.put(reader.0);
     let len = copy.len() as u32 - 4;
     copy[..4].copy_from_slice(&len.to_le_bytes());

@@ -27,6 +27,7 @@ pub(crate) const MODULE: u8 = 3;
 pub(crate) const ENDED_THREAD: u8 = 4;
 const TARGET: u8 = 5;
 pub(crate) const NAMES: u8 = 9;
+const LITERAL: u8 = 12;
 
 /// The longest entry, in bytes.
 pub const MAX_ENTRY: usize = 60 << 10;
@@ -119,8 +120,17 @@ impl EndedThread {
 
 /// Writes the entry that says that a site with this target was reached.
 pub fn write_target<'b>(target: &str, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
-    write_entry(buffer, TARGET, |out| {
-        out.put_str(target);
+    write_text(TARGET, target, buffer)
+}
+
+/// Writes the entry which says that `text` stands in the program's source.
+pub fn write_literal<'b>(text: &str, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    write_text(LITERAL, text, buffer)
+}
+
+fn write_text<'b>(kind: u8, text: &str, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    write_entry(buffer, kind, |out| {
+        out.put_str(text);
         true
     })
 }
@@ -139,6 +149,8 @@ pub struct Catalog {
     pub ended_threads: BTreeMap<u32, EndedThread>,
     /// Of all sites that were reached, on or off. Empty if the file does not list them.
     pub targets: BTreeSet<String>,
+    /// Names, keys and targets that are known to stand in the program's source.
+    pub literals: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -206,6 +218,7 @@ impl Catalog {
                 self.ended_threads.insert(ended.thread.serial, ended);
             }
             TARGET => parts = self.targets.insert(reader.string()?).into(),
+            LITERAL => parts = self.literals.insert(reader.string()?).into(),
             _ => {}
         }
         Ok(parts * 160)

@@ -109,7 +109,8 @@ impl<'a, W: Word> Page<'a, W> {
         self.words.as_ptr().wrapping_add(self.end).addr()
     }
 
-    fn add_again(self, entry: &[W]) -> Option<Self> {
+    /// Publishes an entry from another page's [`copies`], if it fits.
+    pub fn add_again(self, entry: &[W]) -> Option<Self> {
         self.append(entry.len(), |room| fill(room, entry.iter().map(W::get)))
     }
 }

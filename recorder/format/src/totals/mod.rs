@@ -6,6 +6,7 @@ mod band;
 pub mod bucket;
 pub mod cell;
 mod index;
+mod merge;
 mod sum;
 
 pub use {

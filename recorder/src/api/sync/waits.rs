@@ -102,7 +102,9 @@ fn waits_for(name: &Name) -> Option<&'static Waits> {
         let own =
             if name.given.is_empty() { place_text(Some(name.made_at), place) } else { name.given };
         let whole = written(whole, |out| write!(out, "{NAME_PREFIX}{own}"));
-        let arena = &mut CATALOG.lock()?.arena;
+        let mut catalog = CATALOG.lock()?;
+        [name.given, name.made_at.file()].into_iter().for_each(|it| catalog.note_literal(it));
+        let arena = &mut catalog.arena;
         find().or_else(|| {
             let place = (arena.leak_str(name.made_at.file())?, name.made_at.line());
             let waits = Waits::new(arena.leak_str(whole)?, place, key, chain.get());

@@ -28,6 +28,8 @@ impl Name {
         labels: &[(&str, &str)],
         unit: Option<Unit>,
     ) -> Self {
+        let texts = labels.iter().map(|&(key, _)| key).chain([name]);
+        texts.filter(|_| ENABLED).for_each(crate::run::catalog::note_literal);
         let labels =
             labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         let name = Self { id: AtomicUsize::new(0), name: name.into(), labels, unit };

@@ -104,7 +104,9 @@ impl<const N: usize> LabelledSite<N> {
 
 impl Family {
     fn of(kind: MetricKind, name: &str, keys: &[&str]) -> Option<&'static Self> {
-        let arena = &mut CATALOG.lock()?.arena;
+        let mut catalog = CATALOG.lock()?;
+        keys.iter().chain([&name]).for_each(|text| catalog.note_literal(text));
+        let arena = &mut catalog.arena;
         let is_same = |it: &&Self| (it.kind, it.name, it.keys) == (kind, name, keys);
         successors(NEWEST_FAMILY.get(), |it| it.older).find(is_same).or_else(|| {
             let (name, copies) = (arena.leak_str(name)?, arena.leak_slice(keys.len(), |_| "")?);

@@ -9,6 +9,7 @@ use crate::{
     },
     bridge::table::Table,
     metric::overflow::Room,
+    run::catalog::note_literal,
     totals::Unit,
 };
 use once_cell::race::OnceBox;
@@ -63,7 +64,10 @@ impl Series {
                 && labels.clone().all(|label| it.labels().any(|own| own == label))
         };
         chain.find(is_same).or_else(|| {
-            let new = || Self::new((kind, Some(room)), name, labels.clone());
+            let new = || {
+                labels.clone().map(|(key, _)| key).chain([name]).for_each(note_literal);
+                Self::new((kind, Some(room)), name, labels.clone())
+            };
             room.admits(name, labels.clone()).then(|| chain.add(new(), is_same))
         })
     }

@@ -4,6 +4,7 @@ use super::fields::{Fields, Key};
 use crate::{
     base::{hash::hasher, quota::Quota},
     bridge::table::{Chain, Table},
+    run::catalog::note_literal,
     site::Site,
 };
 use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
@@ -102,7 +103,11 @@ impl<'a> Origin<'a> {
         }
         IS_ADDING.set(true);
         let mut keys = Vec::new();
-        fields.each(|key, _| keys.push(key.map(|&name| name.into())));
+        [self.target, self.file].into_iter().chain(self.span).for_each(note_literal);
+        fields.each(|key, _| {
+            key.map(|&name| note_literal(name));
+            keys.push(key.map(|&name| name.into()));
+        });
         let known = chain.add(self.with_keys(keys), |known| known.is_for(self, fields));
         IS_ADDING.set(false);
         Some(known)

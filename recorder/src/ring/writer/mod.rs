@@ -6,6 +6,7 @@ mod severe;
 mod thread;
 
 pub use early::write_early_events;
+pub use rings::is_refused;
 pub use thread::{AT_EXIT, held_len, note_new_name, warm};
 
 use super::{
@@ -20,6 +21,7 @@ use crate::{
     base::{
         clock::{self, QuickClocks},
         gate::{Gate, Inside},
+        refusal::Refusal,
         stack,
     },
     causes,
@@ -75,7 +77,7 @@ pub struct Writer {
     thread: Cell<Thread>,
     /// Whether the thread may have another name by now, which its next record is to have.
     is_renamed: Cell<bool>,
-    retry_in: Cell<u32>,
+    ring_refusal: Refusal,
     /// The CPU time of the last record, or zero.
     cpu: Cell<u64>,
     copiers: [SevereCopier; Severity::ALL.len()],
@@ -107,7 +109,7 @@ impl Writer {
             mark_due: Cell::new(0),
             thread: Cell::new(Thread::NONE),
             is_renamed: Cell::new(false),
-            retry_in: Cell::new(0),
+            ring_refusal: Refusal::new(),
             cpu: Cell::new(0),
             copiers: [const { SevereCopier::new() }; _],
             scopes: OpenScopes::new(),
@@ -411,7 +413,6 @@ impl Writer {
         self.quick_below.set(clock::quick_ticks());
         self.ring.set(None);
         self.outgrown.iter().for_each(|ring| ring.set(None));
-        self.retry_in.set(0);
         self.cpu.set(0);
         self.copiers.iter().for_each(SevereCopier::forget);
         self.scopes.clear();

@@ -1,6 +1,6 @@
 //! Which ring a writer has. A late thread starts with a small one, and moves up as it fills them.
 
-use super::{AT_EXIT, Writer};
+use super::{AT_EXIT, Writer, with_writer};
 use crate::{
     ring::pool::{self, Ring, Wish},
     run::{Run, ring_size::next_len},
@@ -8,8 +8,6 @@ use crate::{
 use ringtape_store::sys;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A thread without a ring asks again after this many events.
-const RETRY_EVERY: u32 = 1024;
 /// A thread that was refused a larger ring asks again after so many laps of its own.
 const RETRY_LAPS: u64 = 16;
 
@@ -28,7 +26,7 @@ impl Writer {
     }
 
     fn take_first_ring(&self, run: &Run) -> Option<()> {
-        if self.retry_in.replace(self.retry_in.get().saturating_sub(1)) > 0 {
+        if self.ring_refusal.holds() {
             return None;
         }
         let is_late = self.serial() > run.first_threads.load(Relaxed);
@@ -53,9 +51,10 @@ impl Writer {
     #[cold]
     pub(super) fn take_ring(&self, run: &Run, wish: Wish) -> Option<Option<Ring>> {
         let _errno = sys::KeepErrno::now();
-        let ring = pool::take(run, wish)?;
-        self.retry_in.set(if ring.is_some() { 0 } else { RETRY_EVERY });
-        let ring = ring?;
+        let Some(ring) = pool::take(run, wish)? else {
+            self.ring_refusal.remember();
+            return None;
+        };
         let old = self.leave_ring();
         self.ring.set(Some(ring));
         AT_EXIT.arm();
@@ -75,6 +74,12 @@ impl Writer {
             pool::give_back(run, ring);
         }
     }
+}
+
+/// Whether this thread has no ring, and it is too soon to ask for one again.
+#[inline]
+pub fn is_refused(run: &Run) -> bool {
+    with_writer(|it| it.ring.get().is_none() && it.is_in(run) && it.ring_refusal.holds())
 }
 
 /// A ring of `len` bytes that its thread keeps.

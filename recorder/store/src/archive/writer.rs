@@ -26,6 +26,9 @@ use std::{
 /// How often a rotation that was refused is tried again.
 const ROTATION_RETRY: Duration = Duration::from_secs(1);
 
+/// A segment should be so many times as long as the catalogs that it repeats, or a sample of totals.
+const REPEATED_SHARE: u64 = 8;
+
 /// When an archive moves on to a new segment, and how much of it is kept.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rotation {
@@ -40,6 +43,13 @@ pub struct Rotation {
 impl Rotation {
     fn segment_size(&self) -> u64 {
         self.size.into_iter().chain(self.max_size.map(|max| max / 4)).min().unwrap_or(u64::MAX)
+    }
+
+    /// The size of a segment that must repeat so many bytes. It grows to keep those a small part,
+    /// as far as the cap allows, and at least to twice their size.
+    fn segment_size_after(&self, repeated: u64) -> u64 {
+        let roomy = (REPEATED_SHARE * repeated).min(self.max_size.map_or(u64::MAX, |max| max / 2));
+        self.segment_size().max(roomy).max(2 * repeated)
     }
 }
 
@@ -59,6 +69,8 @@ struct ActiveRun {
     status: Status,
     /// The frame of the last sample of totals.
     sample: Vec<u8>,
+    /// The bytes of events since that frame was last written.
+    since_sample: u64,
     /// The frame of the last counts of severe events.
     severe_counts: Vec<u8>,
 }
@@ -78,6 +90,8 @@ pub struct Archive {
     repeats: Vec<u8>,
     runs: BTreeMap<u64, ActiveRun>,
     past: BTreeMap<u64, PastRun>,
+    /// The bytes of runs and catalogs that the segment began with, their second copies included.
+    repeated: u64,
     /// Whether the segment has anything that the next would not repeat.
     has_new_frames: bool,
     name_checked: Instant,
@@ -123,6 +137,7 @@ impl Archive {
             repeats: Vec::new(),
             runs: BTreeMap::new(),
             past: BTreeMap::new(),
+            repeated: 0,
             has_new_frames: false,
             name_checked: Instant::now(),
             last_segment: 0,
@@ -221,9 +236,14 @@ impl Archive {
             self.encoder.catalog(run, &active.entries, &mut self.queue);
             self.repeats.extend(&self.queue[start..]);
             self.encoder.status(run, &active.status, Closing::Open, &mut self.queue);
-            self.queue.extend(&active.sample);
+            let room = self.rotation.segment_size().max(active.since_sample) / REPEATED_SHARE;
+            if active.sample.len() as u64 <= room {
+                self.queue.extend(&active.sample);
+                active.since_sample = 0;
+            }
             self.queue.extend(&active.severe_counts);
         }
+        self.repeated = 2 * self.repeats.len() as u64;
     }
 
     /// Its absolute path.
@@ -241,8 +261,9 @@ impl Archive {
         opening.earlier = self.past.remove(&run).unwrap_or_default().positions;
         self.queue_twice(|encoder, out| encoder.opening(run, &opening, out));
         let positions = opening.earlier.clone();
-        let (entries, status, sample, severe_counts) = Default::default();
-        self.runs.insert(run, ActiveRun { opening, entries, status, sample, severe_counts });
+        let (entries, status, sample, since_sample, severe_counts) = Default::default();
+        let active = ActiveRun { opening, entries, status, sample, since_sample, severe_counts };
+        self.runs.insert(run, active);
         positions
     }
 
@@ -264,6 +285,7 @@ impl Archive {
     pub(crate) fn add_events(&mut self, run: u64, frame: &[u8], origin: Origin) {
         let Some(active) = self.runs.get_mut(&run) else { return };
         origin.advance(&mut active.opening.earlier);
+        active.since_sample += frame.len() as u64;
         self.queue.extend(frame);
         self.has_new_frames = true;
     }
@@ -272,6 +294,7 @@ impl Archive {
     pub(crate) fn add_sample(&mut self, run: u64, moment: Moment, sample: &[u8]) {
         let Some(active) = self.runs.get_mut(&run) else { return };
         active.sample.clear();
+        active.since_sample = 0;
         self.encoder.totals(run, moment, sample, &mut active.sample);
         self.queue.extend(&active.sample);
         self.has_new_frames = true;
@@ -324,7 +347,7 @@ impl Archive {
     pub(crate) fn commit(&mut self) -> Result<()> {
         self.write_queue()?;
         let is_due = self.file.as_ref().is_some_and(|file| {
-            file.len() >= self.rotation.segment_size()
+            file.len() >= self.rotation.segment_size_after(self.repeated)
                 || self.rotation.age.is_some_and(|age| file.born.elapsed() >= age)
         });
         let is_due = is_due && self.has_new_frames && !self.runs.is_empty();
@@ -347,7 +370,7 @@ impl Archive {
                         error.advise(&text::escape(&advice)).report();
                     }
                 }
-                result => return result.map(|()| self.rotation_refused = None),
+                result => return result,
             }
         }
         let size = self.finished_size.saturating_add(self.file.as_ref().map_or(0, Appender::len));
@@ -377,7 +400,16 @@ impl Archive {
         }
         let written =
             self.file.as_mut().map_or(Ok(()), |file| file.append(&self.path, &mut self.queue));
+        self.keep_to_cap(self.file.as_ref().map_or(0, Appender::len));
         written.context("write to", &self.path)
+    }
+
+    /// Deletes the oldest segments if they leave less than `needed` bytes for the newest.
+    fn keep_to_cap(&mut self, needed: u64) {
+        let room = self.rotation.max_size.map_or(u64::MAX, |max| max.saturating_sub(needed));
+        if self.finished_size > room && self.rotation_refused.is_none() {
+            self.finished_size = segments::trim(&self.path, room);
+        }
     }
 
     fn reopen(&mut self) -> Result<()> {
@@ -397,6 +429,7 @@ impl Archive {
         self.queue.append(&mut self.repeats);
         self.write_queue()?;
         let Some(mut old) = self.file.take_if(|file| !file.has_left(&self.path)) else {
+            self.rotation_refused = None;
             return self.reopen();
         };
         let last = segments::list(&self.path).last().map_or(0, |&(last, _)| last);
@@ -420,10 +453,9 @@ impl Archive {
         }
         // Without them the segment is still sound: a reader only looks for a ring file in vain.
         let _ = old.append(&segment, &mut closings);
-        if let Some(max_size) = self.rotation.max_size {
-            self.finished_size =
-                segments::trim(&self.path, max_size - self.rotation.segment_size());
-        }
+        self.finished_size = self.finished_size.saturating_add(old.len());
+        self.rotation_refused = None;
+        self.keep_to_cap(self.rotation.segment_size());
         Ok(())
     }
 

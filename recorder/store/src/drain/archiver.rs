@@ -43,6 +43,10 @@ struct Sampler {
     interval: Option<Duration>,
     at: Instant,
     allowance: f64,
+    /// The most bytes of a sample that tells threads apart, and the most that are saved up.
+    room: f64,
+    /// Whether the totals have outgrown that, so that samples have one lane for all threads.
+    is_merged: bool,
     /// The last sample; empty while there are no totals.
     last: Vec<u8>,
     /// When the totals were last found unchanged, if that was after the last sample.
@@ -51,7 +55,8 @@ struct Sampler {
 
 impl Sampler {
     fn allowance(&self) -> f64 {
-        (self.allowance + self.at.elapsed().as_secs_f64() * ALLOWANCE.0).min(ALLOWANCE.1)
+        (self.allowance + self.at.elapsed().as_secs_f64() * ALLOWANCE.0)
+            .min(self.room.min(ALLOWANCE.1))
     }
 
     fn is_due(&self, is_asked: bool) -> bool {
@@ -61,8 +66,24 @@ impl Sampler {
                 && self.allowance() > 0.0
     }
 
+    /// Empty if there are no totals.
+    fn encode(&mut self, mut totals: Totals) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        if !self.is_merged && totals != Totals::default() {
+            sample::write(&totals, &mut bytes);
+            self.is_merged = bytes.len() as f64 > self.room && totals.lanes.len() > 1;
+        }
+        if self.is_merged {
+            totals.merge_lanes();
+            bytes.clear();
+            sample::write(&totals, &mut bytes);
+        }
+        bytes
+    }
+
     fn sample(&mut self, source: &mut RingSource, archive: &SharedArchive) -> Result<()> {
-        let (moment, sample) = (source.moment(), source.sample().unwrap_or_default());
+        let (moment, totals) = (source.moment(), source.reader.totals().0);
+        let sample = self.encode(totals);
         (self.allowance, self.at) = (self.allowance() - sample.len() as f64, Instant::now());
         if sample == self.last {
             self.unchanged_at = Some(moment);
@@ -111,11 +132,13 @@ impl RunArchiver {
         is_awaited: bool,
     ) -> Self {
         let positions = lock(&archive).join(source.run(), source.opening());
-        let now = Instant::now();
+        let (now, segment_size) = (Instant::now(), lock(&archive).capped_segment_size());
         let sampler = Sampler {
             interval: totals_interval,
             at: now,
             allowance: ALLOWANCE.1,
+            room: segment_size.map_or(f64::MAX, |size| size as f64 / 2.0),
+            is_merged: false,
             last: Vec::new(),
             unchanged_at: None,
         };

@@ -38,6 +38,7 @@ absent! {
     pub fn hand_lock_on(&std::sync::atomic::AtomicU32) -> () = ();
     pub fn file_system(&File) -> io::Result<FileSystem> = unsupported();
     pub fn page_size() -> usize = 4096;
+    pub fn is_literal(&str) -> bool = false;
     pub fn core_count() -> u32 = 1;
     pub(crate) [unsafe] fn replace_with_file(*mut u8, usize, &File, usize) -> io::Result<()> = unsupported();
     pub fn populate(&[AtomicU64]) -> bool = false;

@@ -1,6 +1,7 @@
 mod file;
 mod futex_lock;
 mod guard;
+mod literal;
 mod memory;
 mod modules;
 mod process;
@@ -10,7 +11,8 @@ mod thread;
 
 pub(crate) use guard::Guard;
 pub use {
-    file::*, futex_lock::*, memory::*, modules::*, process::*, signal::*, stack::*, thread::*,
+    file::*, futex_lock::*, literal::*, memory::*, modules::*, process::*, signal::*, stack::*,
+    thread::*,
 };
 
 use std::io;
