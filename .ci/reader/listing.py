@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ring import ASYNC_BEGIN, ASYNC_END, BEGIN, CONTROL, END, EVENT, OPEN, Id, Ring, Row, link_at
 from values import padded, uint
 
-OUTCOMES = {0: "ok", 2: "cancelled", 3: "panicked"}
+OUTCOMES = {0: "ok", 2: "cancelled", 3: "panicked", 4: "unknown"}
 
 
 def spelled(span: Id | None) -> str | None:

@@ -17,7 +17,7 @@ Lane = dict[tuple[int, int], bytes]
 
 LEVELS = ["fatal", "error", "warn", "info", "debug", "trace"]
 LEVELS += [f"trace_{name}" for name in ("req", "data", "async", "func", "poll")]
-EVENT, BEGIN, END, ASYNC_BEGIN, ASYNC_END, RESERVED, OPEN, CONTROL = range(8)
+EVENT, BEGIN, END, ASYNC_BEGIN, ASYNC_END, LATE, OPEN, CONTROL = range(8)
 
 
 def link_at(data: bytes, offset: int) -> Id | None:
@@ -36,11 +36,34 @@ class Site:
         self.types = [read_type(src, named) for _ in self.names]
         notes = [(src.uint(1), src.text()) for _ in self.names] if src.more() else []
         self.optional = {i for i, (flags, _source) in enumerate(notes) if flags & 1}
+        # How many values came late; and each site of late fields, with its number of values.
+        self.late = 0
+        self.parts: list[tuple[int, int]] = []
+        if src.more():
+            self.late, _base = src.packed(), src.uint(2)
+            self.parts += struct.iter_unpack("<HB", src.blob())
+
+    def shown(self) -> tuple[str, list[int]]:
+        """The format string with the late names, and the index of the value at each position."""
+        late, own = self.names[: self.late], self.names[self.late :]
+        order = [late.index(name) if name in late else self.late + i for i, name in enumerate(own)]
+        text, end = self.format, self.late
+        for _site, count in reversed(self.parts):
+            end -= count
+            for name in late[end : end + count]:
+                if late.index(name) not in order:
+                    label = name.replace("{", "{{").replace("}", "}}")
+                    text += f"{' ' if text else ''}{label}={{{len(order)}:?}}"
+                    order.append(late.index(name))
+        return text, order
 
     def row(self, payload: bytes, modules: dict[int, str]) -> Row:
         src = Cursor(payload)
         values = [read_value(src, kind) for kind in self.types]
-        text = message(self.format, self.names, values, self.optional, modules)
+        template, order = self.shown()
+        optional = {place for place, i in enumerate(order) if i in self.optional}
+        names, shown = [self.names[i] for i in order], [values[i] for i in order]
+        text = message(template, names, shown, optional, modules)
         row: Row = {key: getattr(self, key) for key in ("level", "target", "file", "line")}
         if self.kind == 1:
             text = f"{self.function.rpartition('::')[2]}({text})"
@@ -86,7 +109,7 @@ class Chunk:
                 self.anchors.append(anchor_at(payload, 0))
             else:
                 self.records.append(Record(site, role, widen(low, anchor), anchor, payload))
-        if sum(record.role <= RESERVED for record in self.records) != self.count:
+        if sum(record.role <= LATE for record in self.records) != self.count:
             raise ValueError("a chunk's count is not that of its records")
 
 
@@ -174,6 +197,7 @@ class Ring:
             thread.dropped = max(thread.dropped, chunk.dropped)
             thread.chunks.append(chunk)
             anchors += chunk.anchors
+        self.add_late_fields(chunks)
         for page in pages:
             anchors += self.read_copies(Cursor(page))
         chunks.sort(key=lambda chunk: chunk.generation)
@@ -184,6 +208,36 @@ class Ring:
         self.stack: list[tuple[int, int]] = []
         if self.ending == 4 and uint(data, 5120) and uint(data, 5128, 4) == self.ending_tid:
             self.stack += struct.iter_unpack("<HQ", data[5136:][: 10 * uint(data, 5132, 4)])
+
+    def add_late_fields(self, chunks: list[Chunk]) -> None:
+        """Rewrites the records of each span that gained fields."""
+        late: defaultdict[Id | None, list[Record]] = defaultdict(list)
+        for record in (record for chunk in chunks for record in chunk.records):
+            if record.role == LATE:
+                late[link_at(record.payload, 0)].append(record)
+        for chunk in chunks:
+            number = chunk.first
+            for i, record in enumerate(chunk.records):
+                role, payload = record.role, record.payload
+                if role in (BEGIN, ASYNC_BEGIN, OPEN):
+                    span = chunk.serial, uint(payload, 0) if role == OPEN else number
+                    lead = 16 if role == OPEN else 0
+                elif role in (END, ASYNC_END):
+                    span, lead = (uint(payload, 0, 4), uint(payload, 4)), len(payload)
+                else:
+                    span, lead = (0, 0), 0
+                number += role <= LATE
+                if found := sorted(late.get(span, []), key=lambda it: uint(it.payload, 16)):
+                    site, values = uint(found[-1].payload, 12, 4), b""
+                    latest = {it.site: it.payload[24:] for it in found}
+                    for part, _count in self.sites[site].parts:
+                        if part not in latest:
+                            break
+                        values += latest[part]
+                    else:
+                        values += payload[lead:]
+                    payload = payload if role in (END, ASYNC_END) else payload[:lead] + values
+                    chunk.records[i] = record._replace(site=site, payload=payload)
 
     def read_catalog(self, entries: Cursor) -> None:
         while entries.more():

@@ -24,8 +24,8 @@
 //! |---|---|
 //! | setting up | [`init`], [`Config`], [`warm_thread`], [`set_thread_name`], [`set_filter`] |
 //! | events | [`info!`] and the other levels, [`tap!`], [`row!`], [`context!`], [`backtrace!`]; [`strict`] for hot paths |
-//! | values | [`Record`](trait@Record), [`display`], [`debug()`], [`Si`], [`Bytes`], [`Bitmap`], [`Hex`] |
-//! | timing | [`span!`], [`async_span!`], [`InSpan`], [`timed`], [`timer!`] |
+//! | values | [`Record`](trait@Record), [`display`], [`field::debug`], [`Si`], [`Bytes`], [`Bitmap`], [`Hex`] |
+//! | timing | [`span!`], [`async_span!`], [`InSpan`], [`annotate!`], [`timed`], [`timer!`] |
 //! | locks that record their waits | [`sync`](mod@sync) |
 //! | totals | [`count!`], [`gauge!`], [`histogram!`], [`totals`] |
 //! | live output | [`enable_debug_logging`], [`debug_print!`], [`push_handler`], [`test::capture`] |
@@ -90,7 +90,7 @@ pub use {
     },
     run::config::{Causes, Config, EchoStyle, WhenFull},
     site::switchboard::known_targets,
-    value::{Record, debug, display},
+    value::{Record, display},
 };
 
 /// Lets a struct or an enum be recorded as bytes, and gives it a `Debug` that prints the same.
@@ -122,7 +122,8 @@ pub use ringtape_macros::Record;
 /// Puts a [`span!`] around a function, or an [`async_span!`] around the future that it makes.
 ///
 /// That is an `async fn`, a method of `#[async_trait]`, or a function that returns `impl Future` or
-/// a boxed future. The span is a child of the one that the function is called in.
+/// a `Pin<Box<dyn Future>>` under any name. Any other type of future is a compile error, as it has
+/// no room for the span. The span is a child of the one that the function is called in.
 ///
 /// It takes what `span!` takes; the name is the function's full path by default. Before a message:
 ///
@@ -131,6 +132,9 @@ pub use ringtape_macros::Record;
 /// | `err`, `err(Debug)` | an `Err` is recorded at `error`, and gives the span that outcome |
 /// | `ret`, `ret(Display)` | the returned value is recorded; with `err`, the one inside `Ok` |
 /// | `crate = path` | names this crate, if it has been renamed |
+///
+/// In a `#[track_caller]` function, `err` and `ret` cannot see a `return` inside a macro, such as
+/// `bail!`. The outcome of that call is `unknown`.
 ///
 /// ```
 /// #[ringtape::timed]
@@ -173,9 +177,11 @@ pub mod __private {
                 context::Context,
                 current::Parent,
                 event::{emit, emit_2, emit_3, emit_4, fatal, severe},
-                future::{once, timed, timed_maker},
+                future::{begin_timed, timed},
+                late::{Annotated, annotate},
                 level::level_of,
                 limit::Limit,
+                parent, returns,
                 span::Span,
                 totals::{MetricSite, label, labelled::LabelledSite, site::NO_SERIES},
             },
@@ -195,7 +201,6 @@ pub mod __private {
             spec::{Spec, Style},
         },
         ringtape_macros::{labelled, site},
-        std::boxed::Box,
     };
 
     pub mod wrappers {

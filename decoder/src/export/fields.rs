@@ -37,8 +37,11 @@ impl Flattener {
         let Some(site) = record.site else { return };
         self.name.clear();
         self.seen.clear();
-        let names = site.fields.iter().map(|field| &*field.name);
-        self.parts(names, &record.values(), record.run, &mut visit);
+        let (names, values) = (site.fields.iter().map(|field| &*field.name), record.values());
+        // Positions count from after the late fields.
+        let (late, own) = values.split_at(site.late_count());
+        self.parts(names.clone(), late, record.run, &mut visit);
+        self.parts(names.skip(late.len()), own, record.run, &mut visit);
     }
 
     fn parts<'n>(

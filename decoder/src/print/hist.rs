@@ -112,15 +112,25 @@ fn write_head(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Res
         )
     });
     let loss = has_loss.then(|| SURVIVORS.to_owned());
-    let cancelled = Some(subject.measured.cancelled).filter(|&count| count > 0).map(|count| {
-        let count = amount::counted(count, "cancelled span");
-        match trace.omits_cancelled {
-            true => format!("left out {count}"),
-            false => format!("with {count}, which --without-cancelled leaves out"),
-        }
-    });
-    let mut notes =
-        subject.origin.iter().chain(&cancelled).chain(&loss).chain(&correction).chain(omissions);
+    let cancelled =
+        Some(subject.measured.cancelled.count).filter(|&count| count > 0).map(|count| {
+            let count = amount::counted(count, "cancelled span");
+            match trace.omits_cancelled {
+                true => format!("left out {count}"),
+                false => format!("with {count}, which --without-cancelled leaves out"),
+            }
+        });
+    let doubt = "some spans' outcome is unknown, so they may have been cancelled";
+    let matters = trace.omits_cancelled || cancelled.is_some();
+    let doubt = (subject.measured.cancelled.may_be_more && matters).then(|| doubt.to_owned());
+    let mut notes = subject
+        .origin
+        .iter()
+        .chain(&cancelled)
+        .chain(&doubt)
+        .chain(&loss)
+        .chain(&correction)
+        .chain(omissions);
     notes.try_for_each(|note| writeln!(out, "{}", escape(note)))
 }
 
@@ -196,7 +206,7 @@ fn write_json(
         key_json(&subject.key),
         json!({ "source": subject.source, "covers": measured.covers.as_str() }),
         times_json(measured.times),
-        json!({ "expected_interval": subject.expected_interval, "cancelled": measured.cancelled }),
+        json!({ "expected_interval": subject.expected_interval, "cancelled": measured.cancelled.exactly() }),
         summary_json(&measured.all),
         json!({ "warnings": ([&shortfalls(trace), omissions].concat()) }),
     ]);

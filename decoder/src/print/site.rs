@@ -6,12 +6,15 @@ use ringtape_format::catalog::Site;
 /// and the name of any other value that has one.
 pub fn with_plain_fields(site: &Site, text: &str) -> String {
     let mut text = text.to_owned();
-    for (index, field) in site.fields.iter().enumerate().filter(|(_, it)| !it.name.is_empty()) {
+    for (index, field) in site.own_fields().filter(|(_, it)| !it.name.is_empty()) {
         let name = &field.name;
         for style in ["", ":?"] {
             text = text.replace(&format!("{name}={{{index}{style}}}"), &format!("{name}=…"));
         }
         text = text.replace(&format!("{{{index}}}"), &format!("{{{name}}}"));
+    }
+    for field in &site.fields[..site.late_count()] {
+        text = text.replace(&format!("{}={{:?}}", field.name), &format!("{}=…", field.name));
     }
     text
 }

@@ -8,6 +8,7 @@ mod backtrace;
 mod cancelled;
 pub mod clock;
 mod file;
+mod late;
 mod notes;
 mod reopen;
 mod ring;
@@ -18,7 +19,7 @@ mod thread;
 mod trace;
 
 pub use {
-    file::{EXTENSIONS, Loaded, SharedSource, load},
+    file::{EXTENSIONS, Loaded, SharedSource},
     run::{Ended, Loss, Run},
     symbols::Symbols,
     thread::{FilePlace, ListedBatch, ThreadLog},

@@ -3,6 +3,7 @@
 use super::{
     Ended, FilePlace, Loaded, Run, SharedSource,
     file::{self, Scan},
+    late::LateFields,
     notes::Notes,
     reopen::FileId,
     run::Sample,
@@ -44,6 +45,8 @@ pub struct Trace {
     pub progress: Progress,
     /// Whether distributions leave out the spans that were cancelled.
     pub omits_cancelled: bool,
+    /// By run index.
+    late: Vec<Option<Arc<LateFields>>>,
     files: Vec<OpenFile>,
     file_ids: HashSet<FileId>,
     /// The folders that were named, in which more files may appear.
@@ -90,6 +93,7 @@ impl Trace {
             sources,
             progress,
             omits_cancelled: false,
+            late: Vec::new(),
             files: Vec::new(),
             file_ids: HashSet::new(),
             folders,
@@ -117,6 +121,7 @@ impl Trace {
             run.sort_threads();
             run.settle();
         }
+        trace.find_late_fields();
         Ok(trace)
     }
 
@@ -133,6 +138,13 @@ impl Trace {
             run.sort_threads();
             run.settle();
         }
+        self.find_late_fields();
+    }
+
+    fn find_late_fields(&mut self) {
+        let of =
+            |run: &Run| LateFields::of(run, self.late.get(run.index).and_then(Option::as_deref));
+        self.late = self.runs.iter().map(|run| of(run).map(Arc::new)).collect();
     }
 
     fn add_file(&mut self, path: &Path) -> Result<()> {
@@ -263,6 +275,7 @@ impl Trace {
         self.scan_all(false);
         self.add_ring_files();
         self.runs.iter_mut().for_each(Run::settle);
+        self.find_late_fields();
     }
 
     /// Drops each thread's batches before the record that `next` gives for its run's index and its
@@ -305,8 +318,16 @@ impl Trace {
         &self.files[place.file].path
     }
 
-    pub fn load(&self, place: FilePlace) -> Loaded {
-        file::load(&self.sources, place, &[])
+    /// A batch of a run, in which each span has its last values.
+    pub fn load(&self, run: &Run, place: FilePlace) -> Loaded {
+        load(&self.sources, &self.late[run.index], place, &[])
+    }
+
+    /// The same for other threads, by the run's index. The records of the sites that are `unwanted`
+    /// in each run may come back as skipped.
+    pub fn loader(&self, unwanted: Vec<Vec<bool>>) -> impl Fn(usize, FilePlace) -> Loaded + use<> {
+        let (sources, late) = (self.sources.clone(), self.late.clone());
+        move |run, place| load(&sources, &late[run], place, &unwanted[run])
     }
 
     /// A run's latest totals: from its ring file as they are now, or else its last sample.
@@ -331,6 +352,18 @@ impl Trace {
     /// When its first run began.
     pub fn start(&self) -> u64 {
         self.runs.iter().map(Run::start).min().unwrap_or(0)
+    }
+}
+
+fn load(
+    sources: &[SharedSource],
+    late: &Option<Arc<LateFields>>,
+    place: FilePlace,
+    unwanted: &[bool],
+) -> Loaded {
+    match late {
+        Some(late) => late.load(sources, place, unwanted),
+        None => file::load(sources, place, unwanted),
     }
 }
 

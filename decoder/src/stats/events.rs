@@ -1,7 +1,7 @@
 //! Distributions that are taken from events after the fact.
 
 use super::{
-    Covers, Distribution, Figure, GroupKey, Interval, Measured, Owner, Sites, Split,
+    Cancelled, Covers, Distribution, Figure, GroupKey, Interval, Measured, Owner, Sites, Split,
     groups::{Groups, Pending},
     names::SiteTable,
     reading::{Reader, read_ends, read_starts},
@@ -38,7 +38,7 @@ pub(super) struct Collector<'a> {
     trace: &'a Trace,
     plan: Plan<'a>,
     skipped: u64,
-    cancelled: u64,
+    cancelled: Cancelled,
     all: Tally,
     times: (u64, u64),
     /// By the indices of run and thread.
@@ -58,7 +58,7 @@ impl<'a> Collector<'a> {
     /// Joins those of several cores.
     fn join(mut self, other: Self) -> Self {
         self.all.merge(other.all);
-        self.cancelled += other.cancelled;
+        self.cancelled.add(other.cancelled);
         self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
         for (thread, tally) in other.threads {
             self.threads.entry(thread).or_default().merge(tally);
@@ -139,7 +139,9 @@ impl Reader<'_> for Collector<'_> {
     #[inline]
     fn add(&mut self, record: &Record<'_, '_>) {
         let is_cancelled = record.finish.outcome == crate::Outcome::Cancelled;
-        self.cancelled += u64::from(is_cancelled && self.skipped == self.plan.skip);
+        if self.skipped == self.plan.skip {
+            self.cancelled.add(Cancelled::of(record.finish.outcome));
+        }
         if !(is_cancelled && self.trace.omits_cancelled) {
             self.add_record(record, Figure::Whole(record.duration().unwrap_or(0)));
         }

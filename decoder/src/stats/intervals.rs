@@ -1,7 +1,7 @@
 //! Totals over time, from the samples in archives.
 
 use super::{
-    Counter, Covers, Key, Metrics, Owner,
+    Cancelled, Counter, Covers, Key, Metrics, Owner,
     labels::{Labels, SpanLabels},
     metrics::{Reading, end_of},
     reading::{Reader, read_ends},
@@ -289,7 +289,7 @@ impl Metrics {
             let key = Key { labels, ..Key::of_span(name) };
             self.add_values(key.clone(), (&owner, false), tally.values(), covers);
             let known = &mut self.histograms.entry(key).or_default().polls;
-            known.cancelled += polls.cancelled;
+            known.cancelled.add(polls.cancelled);
             known.busy = known.busy.saturating_add(polls.busy);
             polls.longest.into_iter().for_each(|longest| known.longest.merge(&longest.values()));
         }
@@ -306,15 +306,15 @@ struct Durations<'t, 'l> {
 
 #[derive(Default)]
 struct PollTally {
-    cancelled: u64,
+    cancelled: Cancelled,
     busy: u64,
     longest: Option<Tally>,
 }
 
 impl PollTally {
     fn merge(&mut self, other: Self) {
-        (self.cancelled, self.busy) =
-            (self.cancelled + other.cancelled, self.busy.saturating_add(other.busy));
+        self.cancelled.add(other.cancelled);
+        self.busy = self.busy.saturating_add(other.busy);
         match (&mut self.longest, other.longest) {
             (Some(own), Some(other)) => own.merge(other),
             (own @ None, other) => *own = other,
@@ -332,7 +332,7 @@ impl<'t> Reader<'t> for Durations<'t, '_> {
             let (tally, polls) =
                 self.tallies.entry(key).or_insert_with(|| (new(), PollTally::default()));
             let is_cancelled = end.finish.outcome == Outcome::Cancelled;
-            polls.cancelled += u64::from(is_cancelled);
+            polls.cancelled.add(Cancelled::of(end.finish.outcome));
             if end.finish.polls > 0 {
                 polls.busy = polls.busy.saturating_add(end.finish.busy);
                 polls.longest.get_or_insert_with(new).add_whole(end.finish.longest_poll);

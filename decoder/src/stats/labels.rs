@@ -63,7 +63,7 @@ impl<'t> SpanLabels<'t> {
         let keys = |it: &&'t Metric| Vec::from_iter(it.labels.iter().map(|label| &*label.0));
         // A site's labels are its last values.
         let are_last = |keys: &Vec<&str>| {
-            let last = site.fields.iter().rev().take(keys.len()).map(|field| &*field.name);
+            let last = site.own_fields().rev().take(keys.len()).map(|(_, it)| &*it.name);
             BTreeSet::from_iter(last).iter().eq(keys)
         };
         let own =
@@ -75,7 +75,7 @@ impl<'t> SpanLabels<'t> {
         self.recorded.extend(metrics.iter().filter(is_fed).map(|metric| metric.id));
         if !own.is_empty() {
             let reader = |&key| {
-                let last = site.fields.iter().rposition(|field| field.name == key)?;
+                let last = site.own_fields().rfind(|(_, field)| field.name == key)?.0;
                 Some((key, FieldReader::new(site, &last.to_string())?))
             };
             self.readers.insert(site.id, own.iter().filter_map(reader).collect());

@@ -1,8 +1,8 @@
 //! One distribution with its parts, wherever it came from.
 
 use super::{
-    Covers, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics, Owner,
-    Steps, group_key::THREAD, labels::label_name,
+    Cancelled, Covers, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics,
+    Owner, Steps, group_key::THREAD, labels::label_name,
 };
 use crate::{Error, Result, amount::counted, source::Trace, stream::Selection};
 use ringtape_format::catalog::Unit;
@@ -29,7 +29,7 @@ pub struct Measured {
     pub steps: Vec<((u64, u64), Distribution)>,
     pub grouped: Option<Grouped>,
     /// How many spans were cancelled, whether or not they are in it.
-    pub cancelled: u64,
+    pub cancelled: Cancelled,
     /// What was left out of it, in words.
     pub omissions: Vec<String>,
 }
@@ -113,7 +113,8 @@ impl Measured {
             let lacking = counted(all.count - all.bucketed(), "value");
             measured.omissions.push(format!("the percentiles lack {lacking} that found no room"));
         }
-        let cancelled = found().map(|it| it.polls.cancelled).fold(0, u64::saturating_add);
+        let mut cancelled = Cancelled::default();
+        found().for_each(|it| cancelled.add(it.polls.cancelled));
         Some(Self { all, cancelled, ..measured })
     }
 

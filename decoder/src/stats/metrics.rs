@@ -8,6 +8,7 @@ use crate::{
 use ringtape_format::{
     batch::Thread,
     catalog::{Metric, MetricKind, Unit},
+    link::Outcome,
     totals::{self, FIRST_EARLY_LANE, Number, Sum, Totals},
 };
 use ringtape_store::sys;
@@ -176,11 +177,38 @@ pub struct Histogram {
     pub polls: Polls,
 }
 
+/// How many spans were cancelled.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cancelled {
+    pub count: u64,
+    /// Whether more may have been, as the outcome of some is unknown.
+    pub may_be_more: bool,
+}
+
+impl Cancelled {
+    pub fn of(outcome: Outcome) -> Self {
+        Self {
+            count: (outcome == Outcome::Cancelled).into(),
+            may_be_more: outcome == Outcome::Unknown,
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.may_be_more |= other.may_be_more;
+    }
+
+    /// `None` unless that is all.
+    pub fn exactly(self) -> Option<u64> {
+        (!self.may_be_more).then_some(self.count)
+    }
+}
+
 /// What is known of the futures behind a histogram of async spans.
 #[derive(Clone, Debug, Default)]
 pub struct Polls {
     /// How many were dropped unfinished.
-    pub cancelled: u64,
+    pub cancelled: Cancelled,
     /// The time inside all polls.
     pub busy: u64,
     /// The longest poll of each span that had any.
@@ -295,7 +323,7 @@ impl Metrics {
             for (id, gain) in gains {
                 match (self.polls_of(run, id), key_of(run, id)) {
                     (Some((MetricKind::Cancelled, it)), _) => {
-                        it.cancelled = it.cancelled.saturating_add(gain.count)
+                        it.cancelled.add(Cancelled { count: gain.count, may_be_more: false })
                     }
                     (Some((_, polls)), _) => polls.longest.merge(&gain),
                     (None, Some(key)) => self.add_values(key, (&owner, may_repeat), gain, covers),
@@ -318,6 +346,13 @@ impl Metrics {
             if let Some(metric) = run.catalog.metrics.get(id).filter(|_| gain > 0) {
                 let dropped = self.dropped.entry(Key::of(metric)).or_default();
                 *dropped = dropped.saturating_add(gain);
+            }
+        }
+        for metric in
+            run.catalog.metrics.values().filter(|it| it.kind == MetricKind::UnknownOutcomes)
+        {
+            if let Some(histogram) = self.histograms.get_mut(&Key::of(metric)) {
+                histogram.polls.cancelled.may_be_more = true;
             }
         }
         self.add_gauges(run, &before.totals, &now.totals, covers);

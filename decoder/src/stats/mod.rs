@@ -48,7 +48,9 @@ pub use {
     labels::{SpanLabels, with_typed_labels},
     locks::{LockTime, Stuck, Wait},
     measured::{Measured, Split},
-    metrics::{Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls},
+    metrics::{
+        Cancelled, Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls,
+    },
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
     off_core::{Stretch, longest_stretches, off_core},
     postmortem::Postmortem,

@@ -130,7 +130,7 @@ pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
 /// bridge or a macro adds for each field.
 fn is_called(site: &Site, typed: &str) -> bool {
     let starts_fields = |rest: &str| {
-        let mut fields = site.fields.iter().enumerate();
+        let mut fields = site.own_fields();
         fields.any(|(index, it)| rest.starts_with(&format!(" {}={{{index}", it.name)))
     };
     let rest = site.format.strip_prefix(&literally(typed));
@@ -209,7 +209,7 @@ impl<'t> Sites<'t> {
     pub fn with_field(self, field: &str) -> Result<Self> {
         let has = |(_, site): &(usize, &Site)| FieldReader::new(site, field).is_some();
         Self(self.0.iter().copied().filter(has).collect()).some().ok_or_else(|| {
-            let fields = self.iter().flat_map(|site| site.fields.iter().enumerate());
+            let fields = self.iter().flat_map(Site::own_fields);
             let positions = fields.filter(|(_, it)| it.name.is_empty()).map(|it| it.0.to_string());
             let names = self.iter().flat_map(field_names).chain(positions);
             unknown_name("field", field, names).within(format_args!("in {self}, "))

@@ -150,7 +150,11 @@ impl<'t> SlowSpan<'t> {
             let mut merge = Merge::new(trace, &thread.clone().between(since, until));
             while let Some(record) = merge.next() {
                 if matches!(record.kind, Kind::Begin { .. }) && record.number == id.number {
-                    (self.start, self.payload) = (record.time, record.payload.to_vec());
+                    self.start = record.time;
+                    // Otherwise its latest fields are gone from the ring, and only the totals have them.
+                    if record.site.map(|it| it.id) == self.site.map(|it| it.id) {
+                        self.payload = record.payload.to_vec();
+                    }
                     return;
                 } else if record.site.is_some() && record.number > id.number {
                     break;

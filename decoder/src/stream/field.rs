@@ -68,7 +68,8 @@ impl<'t> FieldReader<'t> {
     pub fn new(site: &'t Site, name: &str) -> Option<Self> {
         let find = |name: &str| {
             let named = site.fields.iter().position(|field| field.name == name && !name.is_empty());
-            named.or(name.parse().ok().filter(|&position| position < site.fields.len()))
+            let positional = || name.parse::<usize>().ok()?.checked_add(site.late_count());
+            named.or_else(positional).filter(|&index| index < site.fields.len())
         };
         // A name may have dots of its own, so the longest comes first.
         let splits = name.rmatch_indices('.').map(|(at, _)| (&name[..at], Some(&name[at + 1..])));

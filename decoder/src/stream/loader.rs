@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     parallel,
-    source::{FilePlace, Loaded, SharedSource, Trace, load},
+    source::{FilePlace, Loaded, Trace},
 };
 use crossbeam_channel::{Receiver, bounded};
 use std::{sync::Arc, thread, vec};
@@ -43,8 +43,8 @@ impl Loader {
         let is_unwanted = |site: &Wanted<'_>| matches!(site, Wanted::No);
         let unwanted =
             Vec::from_iter(sites.iter().map(|it| Vec::from_iter(it.iter().map(is_unwanted))));
-        let sources: Vec<SharedSource> = trace.sources.clone();
-        let load = Arc::new(move |it: &Order| load(&sources, it.place, &unwanted[it.run]));
+        let load = trace.loader(unwanted);
+        let load = Arc::new(move |it: &Order| load(it.run, it.place));
         let (orders, start_at, ahead, group) = Default::default();
         let sieve = Arc::new(Sieve::new(trace, selection, sites));
         Self { load, sieve, orders, start_at, ahead, group }

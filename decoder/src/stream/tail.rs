@@ -33,7 +33,7 @@ impl Trace {
             let position = Position { next: listed.numbers.start, ..Position::default() };
             let mut cursor =
                 ThreadCursor::new((self, run, thread), sites.clone(), (0, u64::MAX), position);
-            cursor.start(index, self.load(listed.place));
+            cursor.start(index, self.load(run, listed.place));
             (cursor.tail(), cursor.position.mono)
         };
         let (mut tail, mono) = latest.next().map(read).unwrap_or_default();

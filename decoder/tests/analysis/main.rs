@@ -13,6 +13,7 @@ mod filters;
 mod groups;
 mod hist;
 mod in_flight;
+mod late_fields;
 mod locks;
 mod no_room;
 mod numbers;
@@ -21,6 +22,7 @@ mod requests;
 mod slowest;
 mod stats;
 mod table;
+mod timed_functions;
 mod timed_futures;
 mod why;
 

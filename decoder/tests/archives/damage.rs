@@ -118,7 +118,7 @@ fn archives_can_be_joined_and_a_newer_one_is_refused() {
 /// A snapshot of one batch that compresses a thousandfold and more.
 fn monotonous_snapshot() -> Vec<u8> {
     let (mut file, mut bytes) = (Vec::new(), Vec::new());
-    (0..100_000).for_each(|_| record::push(&mut bytes, 1, Role::Reserved, 0, &[]));
+    (0..100_000).for_each(|_| record::push(&mut bytes, 1, Role::Late, 0, &[]));
     let (thread, anchor) = (Thread::new(1, b"main"), Default::default());
     let head = BatchHead {
         thread,

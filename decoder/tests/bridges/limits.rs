@@ -11,13 +11,20 @@ fn a_large_value_is_cut_and_its_neighbours_stay() {
         log::info!(first = 1, text = &*text, last = 2; "{text}");
         tracing::info!(first = 1, text, last = 2, "{text}");
         tracing::info_span!("span", first = 1, text = %text, last = 2);
+        tracing::info!(first = 1, text, last = 2, "constant");
+        tracing::info_span!("late", first = 1, text = "", last = 2).record("text", &text);
     });
     let records = recorded(&large, &[]).json(&["cat"]);
-    assert_eq!(records.len(), 3);
+    assert_eq!(records.len(), 5);
     for record in records {
         let (fields, text) = (&record["fields"], record["fields"]["text"].as_str().unwrap());
         assert_eq!([&fields["first"], &fields["last"]], [1, 2]);
-        assert!(text.starts_with(&"é".repeat(1000)) && !text.ends_with('é'), "{text}");
+        assert!(
+            text.split('…').count() > 1
+                && text.starts_with(&"é".repeat(400))
+                && text.ends_with('é'),
+            "{text}"
+        );
     }
 }
 
@@ -62,8 +69,7 @@ fn endless_lines_leave_room_for_the_programs_own_sites() {
     });
     let folder = recorded(&endless, &[]);
     let target = module_path!();
-    let degraded =
-        ["job: id=7 span.id=1", "step n=1 span.id=1"].map(|it| format!("{target}: {it}"));
+    let degraded = ["job: id=7", "step n=1"].map(|it| format!("{target}: {it}"));
     assert_eq!(folder.messages(), ["native", &degraded[0], &degraded[1]]);
     assert_eq!(total(&folder.json(&["stats"]), "histograms", "job")["count"], 1);
 }

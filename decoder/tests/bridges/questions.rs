@@ -61,8 +61,7 @@ fn a_constant_message_names_its_event_and_no_other_survives_redaction() {
         assert_eq!((found["count"].as_u64(), found["max"].as_f64()), (Some(1), Some(px)));
     }
     let events = folder.json(&["cat"]);
-    assert_eq!(events[0]["args"], serde_json::json!(["quote"]));
-    assert_eq!(events[2]["args"], serde_json::json!(["trade {1}"]));
+    assert!(events[0].get("args").is_none() && events[2].get("args").is_none());
     let messages = folder.messages();
     assert_eq!(
         messages[..4],

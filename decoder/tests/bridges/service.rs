@@ -33,9 +33,9 @@ fn spans_stay_right_across_awaits_on_many_threads() {
     let folder = recorded(&service, &[("RINGTAPE_RING_SIZE", "8M")]);
     let records = folder.json(&["cat"]);
     assert!(records.iter().all(|record| record["kind"] != "lost"));
-    let id = |record: &Value, key: &str| record["fields"][key].as_u64().unwrap();
-    let spans = |name: &str| -> BTreeMap<u64, &Value> {
-        records.iter().filter(|it| it["name"] == name).map(|it| (id(it, "span.id"), it)).collect()
+    let id = |record: &Value, key: &str| record[key].to_string();
+    let spans = |name: &str| -> BTreeMap<String, &Value> {
+        records.iter().filter(|it| it["name"] == name).map(|it| (id(it, "span_id"), it)).collect()
     };
     let (connections, requests) = (spans("connection"), spans("request"));
     assert_eq!((connections.len() as u64, requests.len() as u64), (CLIENTS, REQUESTS));
@@ -43,23 +43,22 @@ fn spans_stay_right_across_awaits_on_many_threads() {
     // A key starts with its client's number, so a request under a wrong parent would show.
     let mut clients = BTreeSet::new();
     for request in requests.values() {
-        let (parent, key) =
-            (id(request, "span.parent"), request["fields"]["key"].as_str().unwrap());
+        let (parent, key) = (id(request, "parent_id"), request["fields"]["key"].as_str().unwrap());
         assert!(is_within(request, connections[&parent]));
         clients.insert((parent, key.split_once('/').unwrap().0));
     }
     assert_eq!(clients.len() as u64, CLIENTS);
 
-    let events = |start: &str| -> BTreeMap<u64, &Value> {
+    let events = |start: &str| -> BTreeMap<String, &Value> {
         let wanted = |it: &&Value| it["message"].as_str().unwrap().starts_with(start);
-        records.iter().filter(wanted).map(|it| (id(it, "span.id"), it)).collect()
+        records.iter().filter(wanted).map(|it| (id(it, "span_id"), it)).collect()
     };
-    let (before_await, after_await) = (events("request: count="), events("answered"));
+    let answers = events("answered");
     for (id, request) in &requests {
-        let (before, after) = (before_await[id], after_await[id]);
+        let after = answers[id];
         assert_eq!(after["fields"]["key"], request["fields"]["key"]);
-        assert_eq!(after["fields"]["count"], before["fields"]["count"]);
-        assert!(is_within(before, request) && is_within(after, request), "{request} {after}");
+        assert_eq!(after["fields"]["count"], request["fields"]["count"]);
+        assert!(is_within(after, request), "{request} {after}");
     }
 
     let cause = |key: &str| {

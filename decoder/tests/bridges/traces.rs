@@ -65,16 +65,15 @@ fn a_field_without_a_value_is_left_out_and_shifts_no_other() {
 fn values_out_of_order_keep_their_names() {
     let events = program(|| {
         install();
-        let span = tracing::info_span!("s", a = tracing::field::Empty, b = tracing::field::Empty);
-        let fields = span.metadata().unwrap().fields();
-        let [a, b] = ["a", "b"].map(|name| fields.field(name).unwrap());
-        for [first, second] in [[&a, &b], [&b, &a], [&a, &b]] {
+        for order in [["a", "b"], ["b", "a"], ["a", "b"]] {
+            let span =
+                tracing::info_span!("s", a = tracing::field::Empty, b = tracing::field::Empty);
+            let fields = span.metadata().unwrap().fields();
+            let [first, second] = &order.map(|name| fields.field(name).unwrap());
             span.record_all(&fields.value_set(&[(first, Some(&1 as _)), (second, Some(&2 as _))]));
         }
     });
-    let mut messages = recorded(&events, &[]).messages();
-    messages.retain(|message| message.contains('='));
-    assert_eq!(messages, ["s: a=1 b=2", "s: b=1 a=2", "s: a=1 b=2"]);
+    assert_eq!(recorded(&events, &[]).messages(), ["a=1 b=2", "b=1 a=2", "a=1 b=2"]);
 }
 
 fn printer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {

@@ -2,7 +2,7 @@
 
 use crate::{column, support::*};
 use fastrand::Rng;
-use ringtape::{Record, debug, display};
+use ringtape::{Record, display, field::debug};
 use std::{
     borrow::Cow,
     cell::RefCell,

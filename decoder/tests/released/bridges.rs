@@ -39,5 +39,5 @@ fn log_tracing_and_metrics() {
     {
         assert_eq!(record["fields"][key], value);
     }
-    assert!(folder.json(&["cat"])[2]["fields"]["span.id"].is_u64());
+    assert!(folder.json(&["cat"])[2]["span_id"].is_string());
 }

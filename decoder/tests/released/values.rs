@@ -76,8 +76,8 @@ fn every_type_prints_as_it_does_under_format() {
         check!(Si(1500.0), Bytes(1536), Hex(b"\x01"), Bitmap(&[3]), Bitmap(&[3]).offset(8));
         check!(Order { id: 7u64, venue: "XNYS", range: 1..3 });
         check!(Side::Buy, Side::Sell(2), Side::Cross { price: 0.5 });
-        check!(ringtape::display(std::fmt::Error), ringtape::debug(1..2));
-        ringtape::info!("{:?} {}", Login { user: 1, _password: "x" }, ringtape::debug(3..4));
+        check!(ringtape::display(std::fmt::Error), ringtape::field::debug(1..2));
+        ringtape::info!("{:?} {}", Login { user: 1, _password: "x" }, ringtape::field::debug(3..4));
         say("Login { user: 1 } 3..4");
         ringtape::info!("{0:b} {0:o} {0:X} {1:e} {1:E} {2:p}", 10, 1500.0, pointer);
         say(format_args!("1010 12 A 1.5e3 1.5E3 {pointer:p}"));

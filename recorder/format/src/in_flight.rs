@@ -58,6 +58,17 @@ pub fn fill<W: Word>(slot: &[W; SLOT_WORDS], span: OpenSpan<(usize, impl Iterato
     });
 }
 
+/// Gives the span in a slot another site, and values that go with that.
+pub fn amend<W: Word>(slot: &[W; SLOT_WORDS], own: Link, values: &[u8]) {
+    let own: [u64; 2] = zerocopy::transmute!(own);
+    // Another time, so that a reader which has begun before this notices it.
+    word::write_guarded(&slot[MONO], slot[MONO].get() + 1, || {
+        slot[LINKS..].iter().zip(own).for_each(|(word, value)| word.set(value));
+        slot[LEN].set(values.len().min(MAX_VALUES) as u64);
+        word::store_bytes(&slot[VALUES..], values);
+    });
+}
+
 /// Frees a slot.
 #[inline(always)]
 pub fn clear<W: Word>(slot: &[W; SLOT_WORDS]) {

@@ -81,6 +81,16 @@ impl Entered {
     }
 }
 
+/// What comes before the values that a span gains after its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Late {
+    /// The span, with the site that has all its fields so far.
+    pub span: Link,
+    /// How many such records the span has had, with this one.
+    pub sequence: u64,
+}
+
 /// How a span ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -94,18 +104,20 @@ pub enum Outcome {
     Cancelled,
     /// A panic unwound through it.
     Panicked,
+    /// Nothing told how it ended: it may have succeeded, failed or been cancelled.
+    Unknown,
 }
 
 impl Outcome {
     /// The word that JSON and `--where` have for it, such as `cancelled`.
     pub const fn as_str(self) -> &'static str {
-        ["ok", "error", "cancelled", "panicked"][self as usize]
+        ["ok", "error", "cancelled", "panicked", "unknown"][self as usize]
     }
 }
 
 /// Each outcome, by its code.
-pub const OUTCOMES: [Outcome; 4] =
-    [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Panicked];
+pub const OUTCOMES: [Outcome; 5] =
+    [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Panicked, Outcome::Unknown];
 
 /// What follows an [`End`]. A record may stop anywhere in it, and the rest is then zero.
 #[derive(

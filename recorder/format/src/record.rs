@@ -59,8 +59,8 @@ pub enum Role {
     AsyncBegin,
     /// An [`End`]; an async span closes.
     AsyncEnd,
-    /// Not in use. It is numbered, and a reader skips it.
-    Reserved,
+    /// A [`Late`](crate::link::Late), then the site's values: a span gains these fields.
+    Late,
     /// An [`Open`]: a scope that began before this chunk. Not numbered.
     Open,
     /// See [`control`]. Not numbered.
@@ -154,7 +154,7 @@ impl<'a> Record<'a> {
         let len = (head >> 16 & 0x1fff) as usize;
         let payload =
             reader.take(len.checked_sub(HEAD).ok_or(Malformed("a record is too short"))?)?;
-        let roles = [Event, Begin, End, AsyncBegin, AsyncEnd, Reserved, Open, Control];
+        let roles = [Event, Begin, End, AsyncBegin, AsyncEnd, Late, Open, Control];
         let role = roles[(head >> 29 & 7) as usize];
         Ok(Self { site: head as u16, role, low_ticks: (head >> 32) as u32, payload })
     }

@@ -25,12 +25,15 @@ pub struct ValueTypes<'a> {
 
 /// Fills all of `out` from a longer `payload`. Zeros follow the last value, so that a reader knows
 /// by the length alone that something may be cut. Values that cannot be walked keep their start.
-pub fn shorten(types: ValueTypes<'_>, payload: &[u8], out: &mut [u8]) {
+/// Returns where the last value ends, if all are there.
+pub fn shorten(types: ValueTypes<'_>, payload: &[u8], out: &mut [u8]) -> Option<usize> {
     out.fill(0);
     let cap = greatest_cap(types, payload, out.len());
-    if cap.and_then(|cap| Walk::run(types, payload, cap, out)).is_none() {
+    let size = cap.and_then(|cap| Walk::run(types, payload, cap, out));
+    if size.is_none() {
         out.iter_mut().zip(payload).for_each(|(to, from)| *to = *from);
     }
+    size.map(|size| size.len).filter(|&len| len <= out.len())
 }
 
 /// Each round shares the room that is left among the values that are still cut.

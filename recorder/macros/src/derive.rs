@@ -33,7 +33,7 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
         true => option.value()?.parse().map(|path| root = path),
         false => Err(option.error("on a type, the only option is `crate = path`")),
     })?;
-    let (name, out) = (&input.ident, Ident::new("out", Span::mixed_site()));
+    let (name, out) = (&input.ident, Ident::new("__ringtape_out", Span::mixed_site()));
     let shapes = match &input.data {
         Data::Struct(data) => vec![Shape::new(name, quote!(Self), &data.fields)?],
         Data::Enum(data) => Result::from_iter(data.variants.iter().map(|variant| {
@@ -104,7 +104,8 @@ fn debug_trait() -> TokenStream {
 }
 
 fn derive_debug(input: &DeriveInput, shapes: &[Shape<'_>]) -> TokenStream {
-    let (name, debug, out) = (&input.ident, debug_trait(), Ident::new("out", Span::mixed_site()));
+    let (name, debug, out) =
+        (&input.ident, debug_trait(), Ident::new("__ringtape_out", Span::mixed_site()));
     let generics = with_bounds(&input.generics, shapes, |_| debug_trait());
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let arms = shapes.iter().map(|shape| shape.debug(&out, is_packed(&input.attrs)));
@@ -146,7 +147,7 @@ impl<'a> Shape<'a> {
                 }
                 Ok(())
             })?;
-            let variable = format_ident!("field_{index}", span = Span::mixed_site());
+            let variable = format_ident!("__ringtape_field_{index}", span = Span::mixed_site());
             fields.extend((!is_skipped).then_some(Field {
                 member,
                 variable,
@@ -206,7 +207,9 @@ impl<'a> Shape<'a> {
         let (pattern, borrow) = self.pattern(is_packed);
         let writes =
             self.fields.iter().map(|Field { variable, field_type, is_debug, .. }| match is_debug {
-                true => quote!(#root::Record::encode(&#root::debug(#borrow #variable), #out)),
+                true => {
+                    quote!(#root::Record::encode(&#root::field::debug(#borrow #variable), #out))
+                }
                 false => quote!(<#field_type as #root::Record>::encode(#borrow #variable, #out)),
             });
         let parameter = if self.fields.is_empty() { quote!(_) } else { quote!(#out) };

@@ -16,12 +16,14 @@ use syn::{
     parse::ParseStream, token,
 };
 
+#[derive(Clone)]
 pub enum Name {
     Text(String),
     /// A `&str` that only the compiler knows.
     Constant(Box<Expr>),
 }
 
+#[derive(Clone)]
 pub struct Field {
     pub name: Name,
     /// `None` if the value's type decides.

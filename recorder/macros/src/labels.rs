@@ -1,6 +1,7 @@
 //! `labels: (venue = v, …)` on totals and spans.
 
 use crate::extra::Extra;
+use crate::options::local;
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
@@ -91,7 +92,7 @@ pub fn to_front(arguments: TokenStream) -> TokenStream {
 }
 
 fn variable(index: usize) -> Ident {
-    format_ident!("label_{index}", span = Span::mixed_site())
+    local(format_args!("label_{index}"), Span::call_site())
 }
 
 impl Labels {
@@ -138,5 +139,5 @@ impl Labels {
 
 /// The variable that holds the series, in the body of [`Labels::around`].
 pub fn series() -> Ident {
-    Ident::new("series", Span::mixed_site())
+    local("series", Span::call_site())
 }

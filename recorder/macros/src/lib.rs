@@ -3,6 +3,7 @@
 //! This crate is internal: it changes without notice. Use `ringtape`.
 
 mod derive;
+mod exits;
 mod extra;
 mod fields;
 mod labels;

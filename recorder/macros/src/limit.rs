@@ -1,6 +1,7 @@
 //! `first:` and `every:`: a second test, after the switch and before the arguments.
 
 use crate::extra::Extra;
+use crate::options::local;
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE};
@@ -13,7 +14,7 @@ pub struct Limit {
 }
 
 fn pass() -> Ident {
-    Ident::new("pass", Span::mixed_site())
+    local("pass", Span::call_site())
 }
 
 impl Limit {

@@ -19,12 +19,14 @@ use syn::{
     spanned::Spanned,
 };
 
+#[derive(Clone)]
 struct Argument {
     /// Empty if it has none.
     name: String,
     value: Expr,
 }
 
+#[derive(Clone)]
 pub struct Message {
     pub format: String,
     /// Captured names are looked up where this is.
@@ -52,6 +54,16 @@ impl Message {
             return Err(input.error("expected a format string, or a field such as `id = 7`"));
         }
         Self::parse_optional(input)
+    }
+
+    /// At least one field, and nothing else.
+    pub fn parse_fields(input: ParseStream<'_>) -> Result<Self> {
+        match fields::parse(input)? {
+            fields if input.is_empty() && !fields.is_empty() => {
+                Ok(Self { fields, ..Self::of(String::new()) })
+            }
+            _ => Err(input.error("expected a field, such as `status = 503`")),
+        }
     }
 
     /// As [`parse`](Self::parse), but there may be nothing at all.

@@ -1,4 +1,4 @@
-//! The options that may lead a site's arguments: `target:`, `level:`, `first:`, `every:` and `labels:`.
+//! The options that may lead a site's arguments: `target:`, `level:`, `parent:`, `first:`, `every:` and `labels:`.
 
 use crate::{fields::is_captured, labels::Labels, limit::Limit};
 use ringtape_format::level::Level;
@@ -11,10 +11,17 @@ use syn::{
 pub struct Options {
     pub target: Option<Expr>,
     pub level: Option<Expr>,
-    /// `name:` and `parent:` of `tracing`, and `logger:` of `log`, which have no effect.
+    pub parent: Option<Expr>,
+    /// `name:` of `tracing`, and `logger:` of `log`, which have no effect.
     pub ignored: Vec<Expr>,
     pub limit: Option<Limit>,
     pub labels: Option<Labels>,
+}
+
+/// A variable of the code that a macro emits. Hygiene keeps it apart from the caller's variables, and
+/// the prefix from constants, which a pattern would take it for.
+pub fn local(name: impl std::fmt::Display, place: proc_macro2::Span) -> Ident {
+    Ident::new(&format!("__ringtape_{name}"), proc_macro2::Span::mixed_site().located_at(place))
 }
 
 /// Parses one argument, and the comma after it unless it is the last.
@@ -45,7 +52,8 @@ impl Options {
         let was_set = match key.to_string().as_str() {
             "target" => self.target.replace(argument(input)?).is_some(),
             "level" => self.level.replace(argument(input)?).is_some(),
-            "name" | "parent" | "logger" => {
+            "parent" => self.parent.replace(argument(input)?).is_some(),
+            "name" | "logger" => {
                 self.ignored.push(argument(input)?);
                 false
             }

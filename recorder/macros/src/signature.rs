@@ -1,51 +1,52 @@
-//! What `#[timed]` must know of a function: whether it makes a future, what that yields, and who
+//! What `#[timed]` must know of a function: what its signature shows of its value, and who
 //! owns its arguments.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
-use std::collections::HashSet;
+use crate::options::local;
+use proc_macro2::Span;
+use quote::ToTokens;
 use syn::{
-    Expr, FnArg, GenericArgument, ItemFn, Pat, PathArguments, PathSegment, ReturnType, Stmt, Type,
+    FnArg, GenericArgument, ItemFn, Pat, PathArguments, PathSegment, ReturnType, Stmt, Type,
     TypeParamBound, parse_quote, punctuated::Punctuated, visit_mut::VisitMut,
 };
 
 /// The bounds that a future still meets inside a `SpanFuture`.
 const KEPT_BOUNDS: [&str; 5] = ["Future", "IntoFuture", "Send", "Sync", "Unpin"];
 
+/// What its signature shows of the value that it returns.
 pub enum Shape {
-    Plain,
     Async,
-    /// It returns `impl Future`, with this output if that is spelled out.
+    /// It is `()` or `!`.
+    Nothing,
+    /// `impl Future`, with this output if that is spelled out.
     Opaque(Option<Type>),
-    /// Likewise for a future in a pinned box, as the methods of `#[async_trait]` do.
-    Boxed(Option<Type>),
+    /// Likewise in a pinned box.
+    BoxedOpaque(Option<Type>),
+    /// Any other type with `impl Trait` in it, which only the body tells.
+    Hidden,
+    /// A type that the compiler can be asked about.
+    Named,
 }
 
 impl Shape {
     pub fn of(function: &ItemFn) -> Self {
-        if function.sig.asyncness.is_some() {
-            return Self::Async;
-        }
-        let returned = returned(function, |_| ());
-        if let Type::ImplTrait(opaque) = bare(&returned) {
-            return future_output(&opaque.bounds).map_or(Self::Plain, Self::Opaque);
-        }
-        let named = last_segment(&returned);
-        if let Some(alias) = named.filter(|it| it.ident.to_string().ends_with("BoxFuture")) {
-            // Only those of `futures` are known to end with their output, and have a lifetime first.
-            let has_lifetime =
-                matches!(arguments(alias).next(), Some(GenericArgument::Lifetime(_)));
-            if has_lifetime || ends_with_boxed_block(function) {
-                return Self::Boxed(None);
+        let declared = returned(function, |_| ());
+        let boxed =
+            inside(last_segment(&declared), "Pin").and_then(|it| inside(last_segment(it), "Box"));
+        let is_named = returned(function, infer_opaque).to_token_stream().to_string()
+            == declared.to_token_stream().to_string();
+        match (bare(&declared), boxed.map(bare)) {
+            _ if function.sig.asyncness.is_some() => Self::Async,
+            (Type::Never(_), _) => Self::Nothing,
+            (Type::Tuple(tuple), _) if tuple.elems.is_empty() => Self::Nothing,
+            (Type::ImplTrait(it), _) => {
+                future_output(&it.bounds).map_or(Self::Hidden, Self::Opaque)
             }
+            (_, Some(Type::ImplTrait(it))) => {
+                future_output(&it.bounds).map_or(Self::Hidden, Self::BoxedOpaque)
+            }
+            _ if is_named => Self::Named,
+            _ => Self::Hidden,
         }
-        let boxed = inside(named, "Pin").and_then(|it| inside(last_segment(it), "Box")).map(bare);
-        let output = match boxed {
-            Some(Type::TraitObject(object)) => future_output(&object.bounds),
-            Some(Type::ImplTrait(opaque)) => future_output(&opaque.bounds),
-            _ => None,
-        };
-        output.or(ends_with_boxed_block(function).then_some(None)).map_or(Self::Plain, Self::Boxed)
     }
 }
 
@@ -121,36 +122,15 @@ fn future_output<P>(bounds: &Punctuated<TypeParamBound, P>) -> Option<Option<Typ
     (output.is_some() || arguments(future).next().is_none()).then_some(output)
 }
 
-/// Whether its value is `Box::pin(async …)` or `async { … }.boxed()`, whatever its type is called.
-fn ends_with_boxed_block(function: &ItemFn) -> bool {
-    let is_block = |expr: Option<&Expr>| matches!(expr, Some(Expr::Async(_)));
-    match function.block.stmts.last() {
-        Some(Stmt::Expr(Expr::Call(call), None)) => {
-            let Expr::Path(called) = &*call.func else { return false };
-            let names = called.path.segments.iter().rev().map(|it| it.ident.to_string());
-            names.take(2).eq(["pin", "Box"]) && is_block(call.args.first())
-        }
-        Some(Stmt::Expr(Expr::MethodCall(call), None)) => {
-            (call.method == "boxed" || call.method == "boxed_local")
-                && is_block(Some(&call.receiver))
-        }
-        _ => false,
-    }
-}
-
-/// Has the future own all arguments and drop them last to first, as an `async fn` does. Returns the
-/// statements for before the `span`, and for before the body. Unless it `may_rename` them, the
-/// function keeps those that it takes apart.
-pub fn move_inputs(
-    function: &mut ItemFn,
-    may_rename: bool,
-    span: &TokenStream,
-) -> (Vec<Stmt>, Vec<Stmt>) {
-    let (mut outer, mut inner) = (Vec::new(), Vec::new());
+/// Has a future or a closure own all arguments and drop them last to first, as a function does.
+/// Returns the statements that it starts with. Unless it `may_rename` them, the function keeps those
+/// that it takes apart.
+pub fn move_inputs(function: &mut ItemFn, may_rename: bool) -> Vec<Stmt> {
+    let mut moves = Vec::new();
     for (index, input) in function.sig.inputs.iter_mut().enumerate() {
         let pattern = match input {
             FnArg::Receiver(syn::Receiver { self_token, .. }) => {
-                inner.push(parse_quote!(let _ = &#self_token;));
+                moves.push(parse_quote!(let _ = &#self_token;));
                 continue;
             }
             FnArg::Typed(typed) if !typed.attrs.is_empty() => continue,
@@ -159,31 +139,17 @@ pub fn move_inputs(
         match pattern.clone() {
             Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
                 let name = &plain.ident;
-                let used = words(span)
-                    .contains(&name.to_string())
-                    .then(|| quote!(#[allow(unused_variables)]));
-                inner.push(
-                    parse_quote!(#used #[allow(clippy::redundant_locals)] let #plain = #name;),
-                );
+                moves.push(parse_quote!(#[allow(clippy::redundant_locals)] let #plain = #name;));
                 *pattern = parse_quote!(#name);
             }
             other if may_rename => {
-                let name = format_ident!("argument_{index}", span = Span::mixed_site());
-                let is_in_span = !words(&other).is_disjoint(&words(span));
-                let before = if is_in_span { &mut outer } else { &mut inner };
-                before.push(parse_quote!(#[allow(unused_mut)] let mut #name = #name;));
-                before.push(parse_quote!(let #other = #name;));
+                let name = local(format_args!("argument_{index}"), Span::call_site());
+                moves.push(parse_quote!(#[allow(unused_mut)] let mut #name = #name;));
+                moves.push(parse_quote!(let #other = #name;));
                 *pattern = parse_quote!(#name);
             }
             _ => {}
         }
     }
-    (outer, inner)
-}
-
-/// Those of some code that may name a variable, also inside its strings.
-fn words(code: &impl ToTokens) -> HashSet<String> {
-    let text = code.to_token_stream().to_string();
-    let words = text.split(|it: char| !it.is_alphanumeric() && it != '_');
-    words.filter(|it| !["", "_", "mut", "ref"].contains(it)).map(String::from).collect()
+    moves
 }

@@ -6,7 +6,7 @@ use crate::{
     limit::Limit,
     literal::is_constant,
     message::Message,
-    options::{Options, argument, constant_level},
+    options::{Options, argument, constant_level, local},
     values::{Checked, list},
 };
 use proc_macro2::{Span, TokenStream};
@@ -25,6 +25,7 @@ pub struct Site {
     private: TokenStream,
     level: Expr,
     target: Option<Expr>,
+    parent: Option<Expr>,
     /// Statements that use what would otherwise be reported as unused.
     mentions: TokenStream,
     /// Whether a value that is formatted at the call is an error.
@@ -53,6 +54,9 @@ fn site(
     input: ParseStream<'_>,
 ) -> Result<TokenStream> {
     let mut options = Options::default();
+    if kind == "annotate" {
+        return Site::new(root, options, level.as_ref()).annotate(input);
+    }
     options.parse(input)?;
     match (&level, &options.level) {
         (None, None) if input.is_empty() || input.peek(LitStr) && !input.peek2(Token![.]) => {
@@ -91,6 +95,11 @@ fn site(
     }
 }
 
+/// A bare `None` has no type, so it cannot be evaluated.
+fn is_none(value: &Expr) -> bool {
+    matches!(value.to_token_stream().to_string().rsplit([' ', ':']).next(), Some("None"))
+}
+
 fn starts_with_level(input: ParseStream<'_>) -> bool {
     input.fork().parse().is_ok_and(|level| constant_level(&level).is_some())
 }
@@ -98,9 +107,7 @@ fn starts_with_level(input: ParseStream<'_>) -> bool {
 impl Site {
     pub fn new(root: &Path, options: Options, default_level: Option<&Ident>) -> Self {
         let level = options.level.iter().filter(|level| constant_level(level).is_some());
-        // A bare `None` would have no type.
-        let is_typed = |it: &&Expr| !it.to_token_stream().to_string().ends_with("None");
-        let unused = options.ignored.iter().filter(is_typed).chain(level);
+        let unused = options.ignored.iter().filter(|it| !is_none(it)).chain(level);
         let (private, Options { limit, labels, .. }) = (quote!(#root::__private), &options);
         let of_labels = labels.iter().flat_map(|labels| labels.extras(&private));
         Self {
@@ -111,6 +118,7 @@ impl Site {
             labels: options.labels,
             level: options.level.unwrap_or_else(|| parse_quote!(#root::Level::#default_level)),
             target: options.target,
+            parent: options.parent,
             is_strict: false,
         }
     }
@@ -146,9 +154,11 @@ impl Site {
     ) -> Result<TokenStream> {
         let (Self { private, level, mentions, .. }, mut message) = (self, message.check()?);
         extra::append(&self.extras, &mut message);
-        let ticket = Ident::new("ticket", Span::mixed_site());
+        let ticket = local("ticket", Span::call_site());
         let extras = self.extras.iter().map(|extra| extra.value.clone());
-        let on = |values: Vec<_>| on(quote!(#ticket), values.into_iter().chain(extras).collect());
+        let on = |values: Vec<_>| {
+            self.in_parent(on(quote!(#ticket), values.into_iter().chain(extras).collect()))
+        };
         let on = message.with_values(private, self.is_strict, on);
         let format = message.format.to_constant(private);
         let on = self.limit.iter().fold(on, |on, limit| limit.around(private, &format, on));
@@ -192,6 +202,38 @@ impl Site {
         })
     }
 
+    /// Has what `record` writes lie in the span that `parent:` names, if it names any.
+    fn in_parent(&self, record: TokenStream) -> TokenStream {
+        let private = &self.private;
+        match &self.parent {
+            None => record,
+            Some(none) if is_none(none) => quote!(#private::Parent::NONE.around(|| #record)),
+            Some(parent) => quote!({
+                #[allow(unused_imports)]
+                use #private::parent::{Foreign as _, OfTracing as _, Ours as _};
+                (&&&#private::parent::Named(&(#parent))).ringtape_parent().around(|| #record)
+            }),
+        }
+    }
+
+    /// No filter decides on it: a span that is recorded has all its fields.
+    fn annotate(&self, input: ParseStream<'_>) -> Result<TokenStream> {
+        let (private, span, guard): (_, Expr, _) =
+            (&self.private, argument(input)?, local("span", Span::call_site()));
+        let message = Message::parse_fields(input)?.check()?;
+        let (marker, value) =
+            (marker(), self.value("LateFields", (&self.level, None), &"", &message));
+        let record = message.with_values(private, false, |values| {
+            call(quote!(#private::annotate), quote!(#guard, &__RINGTAPE_SITE), values)
+        });
+        Ok(quote!({
+            #marker
+            static __RINGTAPE_SITE: #private::Site = #value;
+            let #guard = &(#span);
+            if #private::ENABLED && #private::Annotated::is_recorded(#guard) { #record }
+        }))
+    }
+
     fn event(&self, kind: &str, name: &str, message: Message) -> Result<TokenStream> {
         let private = &self.event_functions();
         let emit = |site, values: Vec<TokenStream>| match values.len() {
@@ -233,10 +275,12 @@ impl Site {
             Some(_) => labels::series().into_token_stream(),
             None => quote!(&__RINGTAPE_METRIC),
         };
+        let unrecorded = quote!(#private::#guard::unrecorded(#series));
         let mut body = self.branch(
             (kind, &name.map_or(quote!(""), Expr::into_token_stream), message),
             |site, values| call(quote!(#private::#guard::begin), quote!(#series, #site), values),
-            Some(quote!(#private::#guard::unrecorded(#series))),
+            // The records inside an async span that is filtered out lie in its parent.
+            Some(if kind == "AsyncSpan" { self.in_parent(unrecorded) } else { unrecorded }),
         )?;
         if let Some(labels) = &self.labels {
             let on = labels.around(private, "Histogram", body);
@@ -273,7 +317,7 @@ impl Site {
         let (marker, value) =
             (marker(), self.value("Event", (&self.level, self.target.as_ref()), &"", &message));
         let body = body(message.with_values(private, self.is_strict, |values| {
-            call(quote!(#private::#function), first, values)
+            self.in_parent(call(quote!(#private::#function), first, values))
         }));
         let mentions = &self.mentions;
         Ok(quote!({
@@ -290,7 +334,7 @@ impl Site {
 
     fn print(&self, message: Message) -> Result<TokenStream> {
         let private = &self.private;
-        let ticket = Ident::new("ticket", Span::mixed_site());
+        let ticket = local("ticket", Span::call_site());
         let body = |call| {
             quote!(if #private::ENABLED {
                 if let ::core::option::Option::Some(#ticket) = __RINGTAPE_SITE.ticket() { #call }
@@ -303,8 +347,7 @@ impl Site {
         let ahead = input.fork();
         let has_message = argument::<LitStr>(&ahead).is_ok() && !ahead.is_empty();
         let message = has_message.then(|| Message::from_literal(input)).transpose()?;
-        let (tapped, value): (Expr, _) =
-            (argument(input)?, Ident::new("value", Span::mixed_site()));
+        let (tapped, value): (Expr, _) = (argument(input)?, local("value", Span::call_site()));
         let source = || tapped.to_token_stream().to_string();
         let mut message = message.unwrap_or_else(|| Message::of(literally(&source())));
         let names_value = |arg: &Arg| *arg == Arg::Index(0) || *arg == Arg::Name("value".into());

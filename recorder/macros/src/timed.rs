@@ -1,21 +1,23 @@
 //! `#[timed]`: a span around a function's body, or around the future that it makes.
 
 use crate::{
+    exits,
     fields::is_captured,
     labels,
     message::Message,
-    options::{Options, argument},
+    options::{self, Options, argument},
     signature::{Shape, bare, infer_opaque, move_inputs, returned},
     site::Site,
 };
 use proc_macro2::{Delimiter, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Attribute, Error, Expr, FnArg, Ident, ItemFn, LitStr, Pat, Path, Result, Token, Type,
+    Attribute, Block, Error, Expr, FnArg, Ident, ItemFn, LitStr, Pat, Path, Result, Token, Type,
     ext::IdentExt,
     parenthesized,
     parse::{ParseStream, Parser},
     parse_quote,
+    spanned::Spanned,
     token::Paren,
 };
 
@@ -36,64 +38,39 @@ const INERT: [&str; 11] = [
 
 /// What the attribute was given.
 struct Timing {
-    root: Path,
-    /// Begins the span.
+    /// The path of `ringtape::__private`.
+    private: TokenStream,
+    /// These begin a span, and an async one.
     span: TokenStream,
+    async_span: TokenStream,
     /// The body of a closure that records an `output`, and tells whether it is an error.
     inspect: Option<TokenStream>,
 }
 
 fn local(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
+    options::local(name, Span::call_site())
 }
 
 pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStream> {
     if let Some(constness) = function.sig.constness {
         return Err(Error::new_spanned(constness, "a `const fn` cannot be timed"));
     }
-    let shape = Shape::of(&function);
-    let kind = if matches!(shape, Shape::Plain) { "Span" } else { "AsyncSpan" };
-    let timing = (|input: ParseStream<'_>| Timing::parse(kind, &function, input))
+    let timing = (|input: ParseStream<'_>| Timing::parse(&function, input))
         .parse2(labels::to_front(arguments))?;
-    let (Timing { root, span, .. }, guard, body) = (&timing, local("_timed"), &function.block);
-    let result = returned(&function, infer_opaque);
-    let make = |mut output: Option<Type>, made: &Type| {
-        output.iter_mut().for_each(infer_opaque);
-        let (inspect, output) = (timing.closure(), output.unwrap_or(parse_quote!(_)));
-        quote!(#root::__private::timed_maker::<#output, #made>(#span, || #body, #inspect))
-    };
-    function.block = match shape {
-        Shape::Plain if timing.inspect.is_none() => {
+    match Shape::of(&function) {
+        Shape::Async => *function.block = timing.async_body(&mut function),
+        Shape::Nothing if timing.inspect.is_none() => {
+            let (guard, span) = (local("timed"), &timing.span);
             function.block.stmts.insert(0, parse_quote!(let #guard = #span;));
-            function.block
         }
-        Shape::Plain => {
-            let (output, inspect) = (local("output"), &timing.inspect);
-            parse_quote!({
-                let mut #guard = #span;
-                let #output = #root::__private::once(|| -> #result #body);
-                if { let #output = &#output; #inspect } {
-                    #guard.fail();
-                }
-                #output
-            })
-        }
-        Shape::Async => Box::new(timing.async_body(&mut function)),
-        Shape::Opaque(output) => {
-            let future = make(output, &result);
-            parse_quote!({ #future })
-        }
-        Shape::Boxed(output) => {
-            let future = make(output, &result);
-            parse_quote!({ #root::__private::Box::pin(#future) })
-        }
-    };
+        shape => *function.block = timing.body(&mut function, shape),
+    }
     Ok(function.into_token_stream())
 }
 
 impl Timing {
     /// Takes what `span!` takes, with the name optional and `=` allowed for `:`.
-    fn parse(kind: &str, function: &ItemFn, input: ParseStream<'_>) -> Result<Self> {
+    fn parse(function: &ItemFn, input: ParseStream<'_>) -> Result<Self> {
         let (mut root, mut name): (Path, Option<Expr>) = (parse_quote!(::ringtape), None);
         let (mut options, mut formats) = (Options::default(), [None, None]);
         let rest = take_flags(function, input, &mut formats)?;
@@ -119,8 +96,10 @@ impl Timing {
         options.check("span")?;
         let inspect = inspection(&root, &options, formats);
         let level = Ident::new("Info", Span::call_site());
-        let span = Site::new(&root, options, Some(&level)).span(kind, name, message)?;
-        Ok(Self { root, span, inspect })
+        let site = Site::new(&root, options, Some(&level));
+        let span = site.span("Span", name.clone(), message.clone())?;
+        let async_span = site.span("AsyncSpan", name, message)?;
+        Ok(Self { private: quote!(#root::__private), span, async_span, inspect })
     }
 
     fn closure(&self) -> TokenStream {
@@ -128,55 +107,131 @@ impl Timing {
         self.inspect.as_ref().map_or(quote!(|_| false), |inspect| quote!(|#output| { #inspect }))
     }
 
+    /// That of a function that is not `async`. The type of its value decides which span it gets.
+    fn body(&self, function: &mut ItemFn, shape: Shape) -> Block {
+        let Self { private, span, async_span, .. } = self;
+        let (kind, guard, output) = (local("kind"), local("timed"), local("output"));
+        let (returns, result) = (quote!(#private::returns), returned(function, infer_opaque));
+        let (place, inspect) = (function.sig.output.span(), self.closure());
+        let is_inspected = self.inspect.is_some();
+        let opaque = |future_output: &Option<Type>| {
+            let mut future_output = future_output.clone().unwrap_or(parse_quote!(_));
+            infer_opaque(&mut future_output);
+            quote!(#kind.end::<#future_output, _>(#guard, #output, #inspect))
+        };
+        let end = quote!(#kind.end(#guard, #output, #inspect));
+        let (chosen, end) = match &shape {
+            Shape::Opaque(it) => (quote!(#returns::Opaque), opaque(it)),
+            Shape::BoxedOpaque(it) => {
+                let future = opaque(it);
+                (quote!(#returns::Opaque), quote!(#returns::pin(#future)))
+            }
+            Shape::Named => {
+                let probe = quote!((&&&#returns::Returns::<#result>::NEW));
+                (quote_spanned!(place=> #probe.ringtape_kind()), end)
+            }
+            _ => {
+                let probe = quote!((&&#returns::Returns::of(&#output)));
+                (quote!(#returns::Plain), quote_spanned!(place=> #probe.ringtape_check(); #end))
+            }
+        };
+        let guards = match shape {
+            Shape::Named => quote!(match #kind.is_future() {
+                true => (::core::option::Option::None, ::core::option::Option::Some(#async_span)),
+                false => (::core::option::Option::Some(#span), ::core::option::Option::None),
+            }),
+            Shape::Opaque(_) | Shape::BoxedOpaque(_) => {
+                quote!((::core::option::Option::None, ::core::option::Option::Some(#async_span)))
+            }
+            _ => quote!((::core::option::Option::Some(#span), ::core::option::Option::None)),
+        };
+        // Only a closure sees a value that a macro returns, such as the error of `bail!`.
+        let tracks_caller = function.attrs.iter().any(|it| it.path().is_ident("track_caller"));
+        let is_opaque = matches!(shape, Shape::Opaque(_) | Shape::BoxedOpaque(_));
+        let is_closure = (is_inspected || is_opaque) && !tracks_caller;
+        let begin = quote!(#kind.begin(#guards, #is_inspected));
+        let (moves, block) =
+            (if is_closure { move_inputs(function, true) } else { Vec::new() }, &function.block);
+        let run = if is_closure {
+            // The span's arguments are those that the closure has taken.
+            let (slot, statements) = (local("slot"), &block.stmts);
+            quote! {
+                let mut #slot = ::core::option::Option::None;
+                let #output = #returns::once(|| -> #result {
+                    #(#moves)*
+                    #slot = ::core::option::Option::Some(#begin);
+                    #(#statements)*
+                });
+                #[allow(unreachable_code)]
+                let #guard = #returns::begun(#slot);
+            }
+        } else {
+            let branch = is_inspected.then(|| quote!(#returns::Try::<#result>::branch));
+            let body = exits::as_block((**block).clone(), branch);
+            quote! {
+                let #guard = #begin;
+                #[allow(unused_labels, clippy::diverging_sub_expression)]
+                let #output: #result = #body;
+            }
+        };
+        parse_quote!({
+            #[allow(unused_imports)]
+            use #returns::{IsFuture as _, IsValue as _, ReturnsBox as _, ReturnsFuture as _, ReturnsValue as _};
+            let #kind = #chosen;
+            #run
+            #[allow(unreachable_code, clippy::needless_return)]
+            return { #end };
+        })
+    }
+
     /// The span begins with the first poll. Where it can, this makes a function that returns
     /// `impl Future`, as only that can see which span it is called in.
-    fn async_body(&self, function: &mut ItemFn) -> syn::Block {
-        let Self { root, span, .. } = self;
-        let (guard, parent, output) = (local("timed"), local("parent"), local("output"));
+    fn async_body(&self, function: &mut ItemFn) -> Block {
+        let Self { private, async_span, .. } = self;
+        let (parent, output) = (local("parent"), local("output"));
         let (declared, result) = (returned(function, |_| ()), returned(function, infer_opaque));
         let is_inert = |it: &Attribute| INERT.iter().any(|name| it.path().is_ident(name));
         let has_attributes = |input: &FnArg| match input {
             FnArg::Receiver(receiver) => !receiver.attrs.is_empty(),
             FnArg::Typed(typed) => !typed.attrs.is_empty(),
         };
+        let never_returns = matches!(bare(&declared), Type::Never(_));
         let is_rewritten = function.attrs.iter().all(is_inert)
             && !function.sig.inputs.iter().any(has_attributes)
-            && !matches!(bare(&declared), Type::Never(_));
-        let (outer, inner) = move_inputs(function, is_rewritten, span);
+            && !never_returns;
+        let moves = move_inputs(function, is_rewritten);
         let (body, inspect) = (&function.block, self.closure());
-        let future = quote!(#root::__private::timed(&mut #guard, async move {
-            // This gives the block its type, so that `?` and coercions work as in a function.
-            if let ::core::option::Option::Some(#output) = ::core::option::Option::None::<#result> {
-                #[allow(unreachable_code)]
-                return #output;
-            }
-            #(#inner)*
-            #[allow(unused_braces, clippy::let_unit_value, clippy::diverging_sub_expression)]
-            let #output: #result = #body;
-            #[allow(unreachable_code, clippy::needless_return)]
-            return #output;
-        }, #inspect));
-        if matches!(bare(&declared), Type::Never(_)) {
-            let never = quote!(#root::__private::timed(&mut #guard, async move #body, |_| false));
+        let adopt = is_rewritten.then(|| quote!(let #parent = #parent.adopt();));
+        let begin = quote!(#(#moves)* #private::begin_timed({ #adopt #async_span }););
+        if never_returns {
+            let never = quote!(#private::timed(async move { #begin #body }, |_| false));
             return parse_quote!({
-                let mut #guard = #span;
                 #[allow(unreachable_code)]
                 let #output: ::core::convert::Infallible = #never.await;
                 #[allow(unreachable_code)]
                 match #output {}
             });
-        } else if !is_rewritten {
-            return parse_quote!({ let mut #guard = #span; #future.await });
+        }
+        let future = quote!(#private::timed(async move {
+            // This gives the block its type, so that `?` and coercions work as in a function.
+            if let ::core::option::Option::Some(#output) = ::core::option::Option::None::<#result> {
+                #[allow(unreachable_code)]
+                return #output;
+            }
+            #begin
+            #[allow(unused_braces, clippy::let_unit_value, clippy::diverging_sub_expression)]
+            let #output: #result = #body;
+            #[allow(unreachable_code, clippy::needless_return)]
+            return #output;
+        }, #inspect));
+        if !is_rewritten {
+            return parse_quote!({ #future.await });
         }
         function.sig.asyncness = None;
         function.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #declared>);
         parse_quote!({
-            let #parent = #root::__private::Parent::here();
-            async move {
-                #(#outer)*
-                let mut #guard = { let #parent = #parent.adopt(); #span };
-                #future.await
-            }
+            let #parent = #private::Parent::here();
+            #future
         })
     }
 }
@@ -265,7 +320,9 @@ fn starts_values(function: &ItemFn, has_name: bool, input: ParseStream<'_>) -> b
         return has_name || is_quoted_key || input.peek(Token![%]) || input.peek(Token![?]);
     };
     if input.peek2(Token![=]) {
-        return !["crate", "name", "target", "level", "labels"].iter().any(|option| word == option);
+        return !["crate", "name", "target", "level", "labels", "parent"]
+            .iter()
+            .any(|option| word == option);
     } else if input.peek2(Token![:]) && !input.peek2(Token![::]) {
         return is_captured(input);
     }

@@ -87,7 +87,7 @@ impl Checked {
 
     fn variable(&self, argument: usize) -> Ident {
         let place = Span::mixed_site().located_at(self.arguments[argument].span());
-        format_ident!("value_{argument}", span = place)
+        format_ident!("__ringtape_value_{argument}", span = place)
     }
 
     /// Method lookup chooses between deferring and formatting: see `ringtape`'s `placeholder`.

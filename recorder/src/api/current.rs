@@ -9,7 +9,7 @@ use ringtape_format::{
     link::{Entered, Link},
     record::control::{ENTER, INSIDE, LEAVE},
 };
-use std::{marker::PhantomData, sync::atomic::Ordering::Relaxed};
+use std::{marker::PhantomData, mem::ManuallyDrop, sync::atomic::Ordering::Relaxed};
 
 /// A span of some recording, or none.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub struct Parent {
 }
 
 impl Parent {
-    pub(crate) const NONE: Self = Self { epoch: 0, link: Link::NONE };
+    /// No span.
+    pub const NONE: Self = Self { epoch: 0, link: Link::NONE };
 
     /// The innermost span that this thread is in.
     #[inline]
@@ -52,6 +53,24 @@ impl Parent {
         (span != Self::here().link_in(epoch)).then_some(())?;
         let visit = Visit::begin((epoch, span, Link::NONE), INSIDE, clock::precise())?;
         Some(Guest(visit))
+    }
+}
+
+impl Parent {
+    /// Has what `record` writes lie in it. Later records still lie in a scope that this begins.
+    #[inline]
+    pub fn around<T>(self, record: impl FnOnce() -> T) -> T {
+        struct Return(Option<Guest>);
+        impl Drop for Return {
+            fn drop(&mut self) {
+                if let Some(guest) = self.0.take() {
+                    let Visit { epoch, before, .. } = ManuallyDrop::new(guest).0;
+                    switch(epoch, (INSIDE, clock::precise()), |_| before);
+                }
+            }
+        }
+        let _return = Return(self.host());
+        record()
     }
 }
 

@@ -1,9 +1,12 @@
 //! A future in its span: `in_span`, and what `#[timed]` makes.
 
 use super::{async_span::AsyncSpan, poll};
+use crate::base::levels::ENABLED;
+use ringtape_format::link::Outcome;
 use std::{
-    borrow::BorrowMut,
+    cell::Cell,
     fmt,
+    mem::ManuallyDrop,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -25,80 +28,110 @@ pub trait InSpan: Future + Sized {
 impl<F: Future> InSpan for F {
     #[inline]
     fn in_span(self, span: AsyncSpan) -> SpanFuture<Self> {
-        in_span(span, self, |_| false)
+        SpanFuture::new(span, self, |_| false)
     }
 }
 
 /// What [`in_span`](InSpan::in_span) returns.
 #[must_use = "a future does nothing unless it is awaited"]
-pub struct SpanFuture<F: Future>(Polled<F, AsyncSpan>);
-
-struct Polled<F: Future, S: BorrowMut<AsyncSpan>> {
+pub struct SpanFuture<F: Future> {
     /// Pinned. It is taken away only by dropping it in place.
     future: Option<F>,
-    span: S,
+    span: AsyncSpan,
     /// Sees the output inside the span, and tells whether it is an error.
     inspect: fn(&F::Output) -> bool,
-    has_just_begun: bool,
+    /// Whether the future is yet to [begin](begin_timed) the span itself.
+    awaits_span: bool,
 }
 
-/// `in_span`, with a look at the output.
+impl<F: Future> SpanFuture<F> {
+    #[inline(always)]
+    pub(super) fn new(span: AsyncSpan, future: F, inspect: fn(&F::Output) -> bool) -> Self {
+        Self { future: Some(future), span, inspect, awaits_span: false }
+    }
+}
+
+/// For a future that calls [`begin_timed`] before all else. Only it has the span's arguments by
+/// then, and a second `async` block around it would double the depth of its type.
 #[inline(always)]
-fn in_span<F: Future>(
+pub fn timed<F: Future>(future: F, inspect: fn(&F::Output) -> bool) -> SpanFuture<F> {
+    SpanFuture { future: Some(future), span: AsyncSpan::NONE, inspect, awaits_span: ENABLED }
+}
+
+thread_local! {
+    /// What a future has handed to the [`timed`] that is polling it. That always takes it out again.
+    static BEGUN: Cell<Option<ManuallyDrop<Work>>> = const { Cell::new(None) };
+}
+
+/// Enters `span`, and hands it to the [`timed`] around the calling future.
+#[inline(always)]
+pub fn begin_timed(span: AsyncSpan) {
+    if ENABLED {
+        BEGUN.set(Some(ManuallyDrop::new(Work::begin(span, true))));
+    }
+}
+
+/// Puts back what an outer future has handed over, also if a poll panics.
+struct Outer(Option<ManuallyDrop<Work>>);
+
+impl Outer {
+    /// Returns what the future that was just polled has handed over.
+    #[inline(always)]
+    fn restore(&mut self) -> Option<Work> {
+        BEGUN.replace(self.0.take()).map(ManuallyDrop::into_inner)
+    }
+}
+
+impl Drop for Outer {
+    #[cold]
+    fn drop(&mut self) {
+        if let Some(mut work) = self.restore() {
+            work.span.count_poll();
+        }
+    }
+}
+
+/// A span that this thread is working for. If this is dropped, as by a panic, the span ends.
+pub struct Work {
     span: AsyncSpan,
-    future: F,
-    inspect: fn(&F::Output) -> bool,
-) -> SpanFuture<F> {
-    SpanFuture(Polled { future: Some(future), span, inspect, has_just_begun: false })
+    poll: poll::Poll,
 }
 
-/// The same for a span that has just begun, and a future that is awaited at once. The span is not moved.
-#[inline(always)]
-pub fn timed<F: Future>(
-    span: &mut AsyncSpan,
-    future: F,
-    inspect: fn(&F::Output) -> bool,
-) -> impl Future<Output = F::Output> {
-    Polled { future: Some(future), span, inspect, has_just_begun: true }
-}
+impl Work {
+    #[inline(always)]
+    pub(super) fn begin(span: AsyncSpan, has_just_begun: bool) -> Self {
+        let mut work = Self { span, poll: poll::Poll::NONE };
+        if let Some(state) = &work.span.0 {
+            state.enter_quickly::<true>(&mut work.poll, has_just_begun);
+        }
+        work
+    }
 
-/// For a function that returns a future: its body, which `make` runs, is in the span too.
-#[inline(always)]
-pub fn timed_maker<T, F: Future<Output = T>>(
-    mut span: AsyncSpan,
-    make: impl FnOnce() -> F,
-    inspect: fn(&T) -> bool,
-) -> SpanFuture<F> {
-    let future = if span.is_timing() { work(&mut span, true, make).0 } else { make() };
-    in_span(span, future, inspect)
-}
+    /// Returns the span, and when the work was done.
+    #[inline(always)]
+    pub(super) fn end(mut self) -> (AsyncSpan, u64) {
+        let mut span = std::mem::replace(&mut self.span, AsyncSpan::NONE);
+        let ticks = span.0.as_mut().map_or(0, |state| state.leave::<true>(&self.poll));
+        (span, ticks)
+    }
 
-/// Calls a closure that may return what it has borrowed.
-#[inline(always)]
-pub fn once<T>(body: impl FnOnce() -> T) -> T {
-    body()
-}
-
-/// Runs `body` for a span. Returns its result, and when it was done.
-#[inline(always)]
-fn work<T>(span: &mut AsyncSpan, has_just_begun: bool, body: impl FnOnce() -> T) -> (T, u64) {
-    let mut poll = poll::Poll::NONE;
-    span.enter_quickly::<true>(&mut poll, has_just_begun);
-    let on_panic = EndOnPanic(span, &poll);
-    let result = body();
-    std::mem::forget(on_panic);
-    (result, span.leave::<true>(&poll))
-}
-
-struct EndOnPanic<'a>(&'a mut AsyncSpan, &'a poll::Poll);
-
-impl Drop for EndOnPanic<'_> {
     #[cold]
     #[inline(never)]
+    fn end_abruptly(&mut self) {
+        if let Some(state) = &mut self.span.0 {
+            let ticks = state.leave::<false>(&self.poll);
+            state.note_unwinding();
+            self.span.end_at::<false>(ticks);
+        }
+    }
+}
+
+impl Drop for Work {
+    #[inline(always)]
     fn drop(&mut self) {
-        let ticks = self.0.leave::<false>(self.1);
-        self.0.note_unwinding();
-        self.0.end_at::<false>(ticks);
+        if self.span.0.is_some() {
+            self.end_abruptly();
+        }
     }
 }
 
@@ -108,60 +141,50 @@ impl<F: Future> Future for SpanFuture<F> {
     #[inline]
     #[allow(unsafe_code)]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        // SAFETY: nothing moves its only field.
-        unsafe { self.map_unchecked_mut(|it| &mut it.0) }.poll(context)
-    }
-}
-
-impl<F: Future, S: BorrowMut<AsyncSpan>> Future for Polled<F, S> {
-    type Output = F::Output;
-
-    #[inline]
-    #[allow(unsafe_code)]
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: nothing moves the future: `drop` drops it in place, and this type is `Unpin`
         // only if the future is.
-        let (future, span, inspect, has_just_begun) = unsafe {
-            let Self { future, span, inspect, has_just_begun } = self.get_unchecked_mut();
-            (Pin::new_unchecked(future), span.borrow_mut(), *inspect, has_just_begun)
+        let (future, span, inspect, awaits_span) = unsafe {
+            let Self { future, span, inspect, awaits_span } = self.get_unchecked_mut();
+            (Pin::new_unchecked(future), span, *inspect, awaits_span)
         };
         let Some(future) = future.as_pin_mut() else { return Poll::Pending };
-        let poll = || {
-            let result = future.poll(context);
-            (matches!(&result, Poll::Ready(output) if inspect(output)), result)
-        };
-        if !span.is_timing() {
-            return poll().1;
-        }
+        let mut outer = awaits_span.then(|| Outer(BEGUN.take()));
         // First, as a poll that panics ends the span.
         span.count_poll();
-        let ((is_error, result), ticks) = work(span, std::mem::take(has_just_begun), poll);
-        if is_error {
-            span.fail();
+        let mut work = Work::begin(std::mem::replace(span, AsyncSpan::NONE), false);
+        let result = future.poll(context);
+        let is_error = matches!(&result, Poll::Ready(output) if inspect(output));
+        if let Some(begun) = outer.take().and_then(|outer| ManuallyDrop::new(outer).restore()) {
+            (work, *awaits_span) = (begun, false);
+            work.span.count_poll();
         }
+        let ticks;
+        (*span, ticks) = work.end();
         if result.is_ready() {
+            span.conclude(if is_error { Outcome::Error } else { Outcome::Ok });
             span.end_at::<true>(ticks);
         }
         result
     }
 }
 
-impl<F: Future, S: BorrowMut<AsyncSpan>> Drop for Polled<F, S> {
+impl<F: Future> Drop for SpanFuture<F> {
     #[inline]
     fn drop(&mut self) {
-        if self.span.borrow().is_timing() {
+        if self.span.0.is_some() {
             self.cancel();
         }
     }
 }
 
-impl<F: Future, S: BorrowMut<AsyncSpan>> Polled<F, S> {
+impl<F: Future> SpanFuture<F> {
     /// What the future's destructors record belongs to the span.
     #[cold]
     fn cancel(&mut self) {
-        let span = self.span.borrow_mut();
-        let ((), ticks) = work(span, false, || self.future = None);
-        span.cancel();
+        let work = Work::begin(std::mem::replace(&mut self.span, AsyncSpan::NONE), false);
+        self.future = None;
+        let (mut span, ticks) = work.end();
+        span.conclude(Outcome::Cancelled);
         span.end_at::<true>(ticks);
     }
 }

@@ -223,15 +223,29 @@ macro_rules! span {
 /// As [`span!`], but it may cross `.await` and end on another thread. It does not indent.
 ///
 /// It is a child of the span that is current where it is made. Other records belong to it only
-/// inside a future that has been given it with [`in_span`](crate::InSpan::in_span).
+/// inside a future that has been given it with [`in_span`](crate::InSpan::in_span), or if
+/// they name it with `parent:`.
 ///
 /// ```
 /// let span = ringtape::async_span!("request", "from {}", "10.0.0.7");
-/// std::thread::spawn(move || drop(span)).join().unwrap();
+/// std::thread::spawn(move || span.finish()).join().unwrap();
 /// ```
 #[macro_export]
 macro_rules! async_span {
     ($($input:tt)*) => { $crate::__private::site!($crate; async_span; Info; $($input)*) };
+}
+
+/// Gives a span of either kind more fields, or new values for those that it has. They are written
+/// as in an event, and every command sees them as the span's own. Nothing is evaluated for a span
+/// that is not recorded.
+///
+/// ```
+/// let (span, rows) = (ringtape::span!("query", status = 200), 12);
+/// ringtape::annotate!(span, status = 503, rows);
+/// ```
+#[macro_export]
+macro_rules! annotate {
+    ($($input:tt)*) => { $crate::__private::site!($crate; annotate; Info; $($input)*) };
 }
 
 /// Records one row of a table at `debug`, for `ringtape table NAME`.

@@ -17,7 +17,10 @@ use ringtape_format::{
     link::{EndDetails, Outcome},
     record::{End, KEPT_PAYLOAD, Role},
 };
-use std::thread::panicking;
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread::panicking,
+};
 
 // These stand in place of an epoch. No gate is ever in either state.
 /// The scope's site is off.
@@ -29,13 +32,17 @@ const UNRECORDED: u64 = 3;
 const FAILED: u64 = 1 << 63;
 /// A span that a destructor begins is no victim of the panic that runs it.
 const BEGAN_UNWINDING: u64 = 1 << 62;
+/// It has gained fields.
+const ANNOTATED: u64 = 1 << 61;
+/// Its outcome is not known yet.
+const IN_DOUBT: u64 = 1 << 60;
 
 pub struct Nested {
     /// When it began. Zero if nothing was recording.
     pub start: u64,
     epoch: u64,
-    /// Of the record that began it.
-    number: u64,
+    /// Of the record that began it, and flags. Atomic only so that a shared reference can set one.
+    number: AtomicU64,
     site: u16,
 }
 
@@ -43,7 +50,7 @@ impl Nested {
     /// One whose site is off.
     #[inline(always)]
     pub fn off(start: u64) -> Self {
-        Self { start, epoch: OFF, number: 0, site: 0 }
+        Self { start, epoch: OFF, number: AtomicU64::new(0), site: 0 }
     }
 
     #[inline(always)]
@@ -60,7 +67,7 @@ impl Nested {
     #[inline(always)]
     pub fn open(Fresh { writer, inside, site, written }: Fresh<'_>) -> Self {
         writer.scopes.open(site, written);
-        Self { start: written.ticks, epoch: inside.epoch(), number: written.number, site }
+        Self { start: written.ticks, epoch: inside.epoch(), number: written.number.into(), site }
     }
 
     /// Writes a beginning, whatever it takes.
@@ -76,21 +83,47 @@ impl Nested {
             return Self { epoch: UNRECORDED, ..Self::off(clock::start_timing()) };
         };
         let number = written.number | if panicking() { BEGAN_UNWINDING } else { 0 };
-        Self { start: written.ticks, epoch, number, site }
+        Self { start: written.ticks, epoch, number: number.into(), site }
     }
 
     fn number(&self) -> u64 {
-        self.number & !(FAILED | BEGAN_UNWINDING)
+        self.number.load(Relaxed) & !(FAILED | BEGAN_UNWINDING | ANNOTATED | IN_DOUBT)
     }
 
     pub fn fail(&mut self) {
-        self.number |= FAILED;
+        *self.number.get_mut() |= FAILED;
+    }
+
+    pub fn set_in_doubt(&mut self, is_in_doubt: bool) {
+        let number = self.number.get_mut();
+        *number = if is_in_doubt { *number | IN_DOUBT } else { *number & !IN_DOUBT };
+    }
+
+    pub fn is_annotated(&self) -> bool {
+        self.number.load(Relaxed) & ANNOTATED != 0
+    }
+
+    pub fn mark_as_annotated(&self) {
+        self.number.store(self.number.load(Relaxed) | ANNOTATED, Relaxed);
+    }
+
+    /// The record that began it, if a ring has that.
+    pub fn recorded_beginning(&self) -> Option<Beginning> {
+        self.is_recorded().then(|| with_writer(|writer| self.beginning(writer)))
+    }
+
+    /// Copies the values of one that is open, and returns their length.
+    pub fn copy_values(&self, buffer: &mut [u8; KEPT_PAYLOAD]) -> usize {
+        let scope =
+            with_writer(|it| it.scopes.listed().rfind(|it| it.begin.number == self.number()));
+        scope.map_or(0, |scope| scope.begin.values.load(self.site, buffer).len())
     }
 
     pub fn outcome(&self) -> Outcome {
-        match self.number {
+        match self.number.load(Relaxed) {
             number if panicking() && number & BEGAN_UNWINDING == 0 => Outcome::Panicked,
             number if number & FAILED != 0 => Outcome::Error,
+            number if number & IN_DOUBT != 0 => Outcome::Unknown,
             _ => Outcome::Ok,
         }
     }
@@ -105,9 +138,10 @@ impl Nested {
     pub fn end_at_once(&self, writer: &Writer, ticks: u64, duration: u64) -> Option<()> {
         let state = writer.gate.state();
         let inside = (state == self.epoch).then(|| writer.gate.enter_open(state))?;
-        writer.scopes.close_innermost(&inside, self.number, || {
+        let number = self.number.load(Relaxed);
+        writer.scopes.close_innermost(&inside, number, || {
             writer.append_fast(&inside, (self.site, Role::End), ticks, |out| {
-                encode_end(End { thread: writer.serial(), begin: self.number, duration }, out)
+                encode_end(End { thread: writer.serial(), begin: number, duration }, out)
             })
         })
     }

@@ -1,7 +1,7 @@
 //! The time that a thread spends on an async span: one poll, or one entry of a `tracing` span.
 
 use super::{
-    async_span::AsyncSpan,
+    async_state::State,
     current::{Parent, Visit},
     slow,
 };
@@ -44,7 +44,7 @@ pub fn add_causes(all: &mut Option<Breakdown>, poll: Option<Breakdown>) {
     }
 }
 
-impl AsyncSpan {
+impl State {
     /// Has this thread work for it, until [`Poll::leave`].
     #[inline(never)]
     pub(crate) fn enter(&self) -> Poll {

@@ -1,9 +1,12 @@
 //! The guard of `span!`. Its fast paths call nothing that returns to them, so they save few registers.
 
 use super::{
+    current::Parent,
     event::write_at_once,
+    late::{Annotated, Late, LateFields},
     nested::Nested,
-    scope::{add_duration_slowly, debug_as_name},
+    parent::AsParent,
+    scope::{Beginning, add_duration_slowly, debug_as_name},
     slow,
     totals::{MetricSite, update},
 };
@@ -18,17 +21,50 @@ use ringtape_format::{
     causes::Breakdown,
     record::{KEPT_PAYLOAD, Role},
 };
-use std::{marker::PhantomData, mem::MaybeUninit, thread::panicking};
+use std::{cell::Cell, marker::PhantomData, mem::MaybeUninit, thread::panicking};
 
 /// Ends a [`span!`](crate::span) when it is dropped. It stays on its thread.
 #[must_use = "the span ends when this is dropped; keep it with `let _span = …`"]
 pub struct Span {
     metric: &'static MetricSite,
     scope: Nested,
+    /// Written only once the scope is marked as annotated, so that other spans do nothing for it.
+    late: Cell<MaybeUninit<Late>>,
     on_one_thread: PhantomData<*const ()>,
 }
 
+// A panic leaves no late fields half changed: they are taken out of the cell meanwhile.
+impl std::panic::RefUnwindSafe for Span {}
+
+#[inline(always)]
+fn no_late() -> Cell<MaybeUninit<Late>> {
+    Cell::new(MaybeUninit::uninit())
+}
+
 impl Span {
+    /// Its late fields, which it then has none of.
+    #[allow(unsafe_code)]
+    fn take_late(&self) -> Late {
+        let late = self.late.replace(MaybeUninit::new(Late::default()));
+        // SAFETY: a scope is marked only after the cell has been written.
+        if self.scope.is_annotated() { unsafe { late.assume_init() } } else { Late::default() }
+    }
+
+    /// Has its outcome be `unknown`, unless it comes to [`end_as`](Self::end_as).
+    #[inline(always)]
+    pub(super) fn in_doubt(mut self) -> Self {
+        self.scope.set_in_doubt(true);
+        self
+    }
+
+    #[inline(always)]
+    pub(super) fn end_as(mut self, is_error: bool) {
+        self.scope.set_in_doubt(false);
+        if is_error {
+            self.fail();
+        }
+    }
+
     /// Gives it the outcome `error`.
     ///
     /// ```
@@ -55,7 +91,8 @@ impl Span {
         let mut scope = MaybeUninit::uninit();
         Self::begin_in(&mut scope, ticket, values);
         // SAFETY: both ways through that function write it.
-        Self { scope: unsafe { scope.assume_init() }, metric, on_one_thread: PhantomData }
+        let scope = unsafe { scope.assume_init() };
+        Self { scope, metric, late: no_late(), on_one_thread: PhantomData }
     }
 
     #[inline(never)]
@@ -82,7 +119,7 @@ impl Span {
     #[inline]
     pub fn unrecorded(metric: &'static MetricSite) -> Self {
         let start = update::start_timing(metric, slow::begin_unlisted);
-        Self { metric, scope: Nested::off(start), on_one_thread: PhantomData }
+        Self { metric, scope: Nested::off(start), late: no_late(), on_one_thread: PhantomData }
     }
 
     /// Generic so that it is compiled with its caller: a program reaches thread-locals directly,
@@ -96,7 +133,7 @@ impl Span {
             match duration
                 .filter(|&duration| self.scope.end_at_once(writer, ticks, duration).is_some())
             {
-                Some(duration) => self.add(duration, true, None),
+                Some(duration) => self.add(duration, true, None, None),
                 None => {
                     rarely();
                     self.end_at(ticks);
@@ -124,27 +161,65 @@ impl Span {
                 duration.unwrap_or(0),
                 (self.scope.outcome(), causes.as_ref()),
             );
+        let late = self.scope.is_annotated().then(|| self.take_late());
         if let Some(duration) = duration {
-            self.add(duration, is_recorded, causes.as_ref());
+            self.add(duration, is_recorded, causes.as_ref(), late.as_ref());
         }
     }
 
     #[inline(always)]
-    fn add(&self, duration: u64, is_recorded: bool, causes: Option<&Breakdown>) {
+    fn add(
+        &self,
+        duration: u64,
+        is_recorded: bool,
+        causes: Option<&Breakdown>,
+        late: Option<&Late>,
+    ) {
         if !lane::record_span_fast(self.metric, duration) {
-            self.add_slowly(duration, is_recorded, causes);
+            self.add_slowly(duration, is_recorded, causes, late);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn add_slowly(&self, duration: u64, is_recorded: bool, causes: Option<&Breakdown>) {
+    fn add_slowly(
+        &self,
+        duration: u64,
+        is_recorded: bool,
+        causes: Option<&Breakdown>,
+        late: Option<&Late>,
+    ) {
         let buffer = &mut [0; KEPT_PAYLOAD];
         let origin = match is_recorded {
             true => self.scope.origin(buffer),
             false => SpanOrigin::unrecorded(self.scope.start),
         };
-        add_duration_slowly(self.metric, duration, SpanOrigin { causes, ..origin });
+        let with_late = &mut [0; KEPT_PAYLOAD];
+        let with_late = late.filter(|_| is_recorded).and_then(|late| late.values(with_late));
+        let (site, payload) = with_late.unwrap_or((origin.site, origin.payload));
+        add_duration_slowly(self.metric, duration, SpanOrigin { causes, site, payload, ..origin });
+    }
+}
+
+impl Annotated for Span {
+    #[inline]
+    fn is_recorded(&self) -> bool {
+        self.scope.is_recorded()
+    }
+
+    fn add_fields(&self, fields: &LateFields<'_>) {
+        let Some(beginning) = self.scope.recorded_beginning() else { return };
+        let mut late = self.take_late();
+        late.add(beginning, |buffer| self.scope.copy_values(buffer), fields);
+        self.late.set(MaybeUninit::new(late));
+        self.scope.mark_as_annotated();
+    }
+}
+
+impl AsParent for Span {
+    fn as_parent(&self) -> Parent {
+        let parent = |it: Beginning| Parent { epoch: it.epoch, link: it.link() };
+        self.scope.recorded_beginning().map_or(Parent::NONE, parent)
     }
 }
 

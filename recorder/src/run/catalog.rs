@@ -166,9 +166,26 @@ impl Catalog {
 
     /// Gives a site its id. `write` makes the entry.
     pub fn add_site(&mut self, write: impl FnOnce(u16, &mut [u8]) -> Option<&[u8]>) -> Option<u16> {
+        self.add_site_from(|id, _, to| write(id, to))
+    }
+
+    /// Adds the site that a span of the site `inner` has once it gains the fields of the site `late`.
+    pub fn add_site_with_late(&mut self, inner: u16, late: u16) -> Option<u16> {
+        let place = |id: u16| Some(self.sites.get(usize::from(id).checked_sub(1)?)?.range());
+        let (inner, late) = (place(inner)?, place(late)?);
+        self.add_site_from(|id, all, to| catalog::write_with_late(id, &all[inner], &all[late], to))
+    }
+
+    /// `write` makes the entry for an id, and may read the others.
+    fn add_site_from(
+        &mut self,
+        write: impl for<'b> FnOnce(u16, &[u8], &'b mut [u8]) -> Option<&'b [u8]>,
+    ) -> Option<u16> {
         let added = u16::try_from(self.sites.len() + 1).ok().and_then(|id| {
             self.sites.reserve(1)?;
-            let place = self.add(|buffer| write(id, buffer))?;
+            let (all, spare) = self.entries.spare(MAX_ENTRY)?;
+            let len = write(id, all, spare)?.len();
+            let place = self.keep_written(len)?;
             value_types::note(&mut self.arena, id, &self.entries[place.range()]);
             self.sites.push(place).map(|()| id)
         });

@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use ringtape_format::{
     in_flight::{self, MAX_VALUES, OpenSpan, SLOT_WORDS, SLOTS},
     layout::control::UNLISTED_SPANS,
+    link::Link,
     record::KEPT_PAYLOAD,
 };
 use ringtape_store::sys;
@@ -146,6 +147,15 @@ impl Listing {
                 value_types::fit(site, in_flight::values(slot, &mut [0; MAX_VALUES / 8]), buffer)
             }
             Self::Counted(bytes, len) => &bytes[..usize::from(*len)],
+        }
+    }
+
+    /// The span, which began in this epoch, has gained fields: `own` has its new site.
+    pub fn amend(&self, epoch: u64, own: Link, values: &[u8]) {
+        if let (Self::Slot(slot, ..), true) =
+            (self, super::current().is_some_and(|run| run.epoch == epoch))
+        {
+            in_flight::amend(slot, own, values);
         }
     }
 

@@ -28,12 +28,25 @@ pub fn note(arena: &mut Arena, id: u16, entry: &[u8]) -> Option<()> {
 /// The `values` of a scope of `site`, shortened into `buffer` if they are longer than that.
 #[inline]
 pub fn fit<'a>(site: u16, values: &[u8], buffer: &'a mut [u8]) -> &'a [u8] {
-    let [low, high] = site.to_le_bytes().map(usize::from);
     let len = values.len().min(buffer.len());
-    let types = || ROWS[high].get()?[low].get();
-    match (len < values.len()).then(types).flatten() {
-        Some(&types) => stack::with_room(|| shorten(types, values, buffer)),
+    match (len < values.len()).then(|| types_of(site)).flatten() {
+        Some(types) => _ = stack::with_room(|| shorten(types, values, buffer)),
         None => buffer[..len].copy_from_slice(&values[..len]),
     }
     &buffer[..len]
+}
+
+/// As [`fit`], for values that others are to follow. Returns where they end, if all are there.
+pub fn fit_exactly(site: u16, values: &[u8], buffer: &mut [u8]) -> Option<usize> {
+    match buffer.get_mut(..values.len()) {
+        Some(room) => room.copy_from_slice(values),
+        None => return shorten(types_of(site)?, values, buffer),
+    }
+    Some(values.len())
+}
+
+#[inline]
+fn types_of(site: u16) -> Option<ValueTypes<'static>> {
+    let [low, high] = site.to_le_bytes().map(usize::from);
+    ROWS[high].get()?[low].get().copied()
 }

@@ -18,7 +18,7 @@ pub fn display<T: Display>(value: T) -> impl Record + Display + Debug + FormatsA
 ///
 /// ```
 /// let lock = std::sync::Mutex::new(1);
-/// ringtape::info!("{:?}", (7, ringtape::debug(&lock))); // the 7 is still stored as a number
+/// ringtape::info!("{:?}", (7, ringtape::field::debug(&lock))); // the 7 is still stored as a number
 /// ```
 pub fn debug<T: Debug>(value: T) -> impl Record + Display + Debug + FormatsAtCall {
     Eager(value, <T as Debug>::fmt)

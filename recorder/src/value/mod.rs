@@ -38,7 +38,7 @@ use std::fmt;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be recorded as it is",
     label = "this does not implement `ringtape::Record`",
-    note = "`ringtape::display(&x)` and `ringtape::debug(&x)` format it at the call",
+    note = "`ringtape::display(&x)` and `ringtape::field::debug(&x)` format it at the call",
     note = "if the type is yours, `#[derive(ringtape::Record)]` can take the place of `#[derive(Debug)]`",
     note = "for a field of a derived type, add `#[record(debug)]` or `#[record(skip)]`"
 )]

@@ -177,7 +177,7 @@ fn write_head(entry: &Entry<'_>, out: &mut Vec<u8>) {
         SiteKind::Row => member(out, "table", &site.name),
         SiteKind::Context => member(out, "context", &true),
         SiteKind::Panic => member(out, "panic", &true),
-        SiteKind::Event | SiteKind::Call => {}
+        SiteKind::Event | SiteKind::Call | SiteKind::LateFields => {}
     }
 }
 

@@ -263,7 +263,7 @@ pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
 
 #[inline(never)]
 fn write_finish(finish: Finish, out: &mut Vec<u8>) {
-    let has_outcome = finish.outcome != Outcome::Ok;
+    let has_outcome = !matches!(finish.outcome, Outcome::Ok | Outcome::Unknown);
     if has_outcome {
         let _ = write!(out, " {}", finish.outcome.as_str());
     }

@@ -61,7 +61,9 @@ pub fn title(node: &Node<'_>) -> String {
     let whole = entry.site.filter(|_| !has_values).map_or(&*whole, |site| &site.name);
     let mut title = text::prefix(whole.lines().next().unwrap_or(""), MAX_TITLE).to_owned();
     title.push_str(if title.len() < whole.len() { text::CUT_MARK } else { "" });
-    let outcome = Some(entry.finish.outcome).filter(|&it| it != Outcome::Ok).map(Outcome::as_str);
+    let outcome = Some(entry.finish.outcome)
+        .filter(|it| !matches!(it, Outcome::Ok | Outcome::Unknown))
+        .map(Outcome::as_str);
     let unended =
         (entry.is_span() && entry.duration().is_none()).then_some("still open at the end");
     let level =

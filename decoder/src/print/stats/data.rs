@@ -93,7 +93,7 @@ fn histogram((key, histogram): (&Key, &Histogram), by_thread: bool) -> Value {
         |(owner, values): &(Owner, Distribution)| object([owner_json(owner), figures(values)]);
     let threads = || json!({ "threads": Vec::from_iter(histogram.threads.iter().map(thread)) });
     let (polls, mut covers) = (&histogram.polls, json!({ "covers": histogram.covers.as_str() }));
-    covers["cancelled"] = polls.cancelled.into();
+    covers["cancelled"] = polls.cancelled.exactly().into();
     if polls.longest.count > 0 {
         (covers["busy_ns"], covers["longest_poll"]) =
             (polls.busy.into(), summary_json(&polls.longest));

@@ -168,11 +168,15 @@ fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     let all = view.metrics().histograms.iter();
     for (key, histogram) in
-        all.filter(|(_, it)| it.polls.cancelled > 0 || it.polls.longest.count > 0)
+        all.filter(|(_, it)| it.polls.cancelled.count > 0 || it.polls.longest.count > 0)
     {
         let (polls @ Polls { cancelled, busy, longest }, mut row) =
             (&histogram.polls, vec![names.of_key(key)]);
-        row.push(amount::count(*cancelled));
+        row.push(match (cancelled.exactly(), cancelled.count) {
+            (Some(count), _) => amount::count(count),
+            (None, 0) => "unknown".to_owned(),
+            (None, count) => format!("at least {}", amount::count(count)),
+        });
         if let Some(mean) = busy.checked_div(longest.count) {
             row.extend([mean, longest.max.as_u64()].map(amount::duration));
         }

@@ -103,7 +103,7 @@ fn fields<'s>(
         Place::Around if site.name.is_empty() => Holder::Around(site.format.clone()),
         Place::Around => Holder::Around(site.name.clone()),
     };
-    let unnamed = site.fields.iter().enumerate().filter(|(_, it)| it.name.is_empty());
+    let unnamed = site.own_fields().filter(|(_, it)| it.name.is_empty());
     let names = field_names(site).into_iter().chain(unnamed.map(|(at, _)| at.to_string()));
     let has_named_parts = |it: &Type| matches!(it, Type::Struct(shape) if shape.fields.iter().any(|part| !part.0.is_empty()));
     names.filter(|name| !HIDDEN.contains(&&**name)).filter_map(move |name| {

@@ -246,7 +246,7 @@ impl<'t> ThreadCursor<'t> {
         while self.cursor.number < self.end {
             let mut cursor = self.cursor;
             let step = cursor.next(bytes)?.ok_or(Malformed("some records are missing"))?;
-            if step.record.role as u8 >= Role::Reserved as u8 {
+            if step.record.role as u8 >= Role::Late as u8 {
                 if self.control(&step, cursor)? {
                     return Ok(true);
                 }

@@ -306,7 +306,10 @@ impl<'t> Merge<'t> {
             if !has_record {
                 if let Some((batch, loaded)) = queue.waiting.pop_front() {
                     let place = queue.thread.batches[batch].place;
-                    cursor.start(batch, loaded.unwrap_or_else(|| self.trace.load(place)));
+                    cursor.start(
+                        batch,
+                        loaded.unwrap_or_else(|| self.trace.load(cursor.entry.run, place)),
+                    );
                 } else if queue.turns == 0 && !std::mem::replace(&mut queue.is_finished, true) {
                     if queue.has_end {
                         cursor.finish(queue.end, self.bookmark.is_some());

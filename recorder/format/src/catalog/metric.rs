@@ -38,6 +38,8 @@ pub enum MetricKind {
     LongestPolls,
     /// A counter of the time inside the polls of the spans of this name.
     Busy,
+    /// It has no cells, and says that some span of this name had the outcome `unknown`.
+    UnknownOutcomes,
 }
 
 /// A name that totals are kept under.
@@ -101,7 +103,16 @@ impl Metric {
         let id = reader.u16()?;
         let units = [Unit::Plain, Unit::Nanoseconds, Unit::Bytes];
         let unit = units.get(usize::from(reader.u8()?)).copied().unwrap_or_default();
-        let kinds = [Counter, Gauge, Histogram, DebugCounter, Cancelled, LongestPolls, Busy];
+        let kinds = [
+            Counter,
+            Gauge,
+            Histogram,
+            DebugCounter,
+            Cancelled,
+            LongestPolls,
+            Busy,
+            UnknownOutcomes,
+        ];
         let kind = kinds.get(usize::from(reader.u8()?)).copied();
         let name = reader.string()?;
         let labels = reader.list(|reader| Ok((reader.string()?, reader.string()?)))?;

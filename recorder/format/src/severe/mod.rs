@@ -38,7 +38,10 @@ impl Severity {
     /// That of a site's events. Spans and contexts have none.
     pub const fn of(kind: SiteKind, level: Level) -> Option<Self> {
         match (kind, level) {
-            (SiteKind::Span | SiteKind::AsyncSpan | SiteKind::Context, _) => None,
+            (
+                SiteKind::Span | SiteKind::AsyncSpan | SiteKind::Context | SiteKind::LateFields,
+                _,
+            ) => None,
             (SiteKind::Panic, _) | (_, Level::Fatal) => Some(Self::Panic),
             (_, Level::Error) => Some(Self::Error),
             (_, Level::Warn) => Some(Self::Warning),

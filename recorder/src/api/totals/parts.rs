@@ -2,6 +2,7 @@
 
 use super::{MetricSite, Unit, update};
 use crate::{
+    base::{refusal::PERIOD_MARK, stack},
     metric::{lane, named::Named},
     run::catalog::CATALOG,
 };
@@ -33,6 +34,19 @@ impl Named for Part<'_> {
 
     fn name(&self) -> &str {
         ""
+    }
+}
+
+/// Tells readers that the count of cancelled spans beside the histogram of `metric` may be short.
+#[inline]
+pub fn note_unknown_outcome(metric: &MetricSite) {
+    let (id, kind) = (&metric.unknown_outcomes, MetricKind::UnknownOutcomes);
+    if !(1..PERIOD_MARK).contains(&id.load(Relaxed))
+        && (1..PERIOD_MARK).contains(&metric.known_id())
+    {
+        let part = Part { histogram: metric.known_id() as u16, kind, id };
+        let _errno = ringtape_store::sys::KeepErrno::now();
+        stack::with_room(|| part.id(kind, Unit::Nanoseconds));
     }
 }
 

@@ -15,28 +15,28 @@ pub struct MetricSite {
     marker: Option<fn() -> &'static str>,
     /// Sorted by key.
     pub(super) labels: &'static [(&'static str, &'static str)],
+    /// The id of the metric which says that one of its spans had the outcome `unknown`.
+    pub(super) unknown_outcomes: AtomicUsize,
 }
 
 /// Stands for a series that has no room. It never gets an id, so its updates count as dropped.
-pub static NO_SERIES: MetricSite =
-    MetricSite { id: AtomicUsize::new(0), name: "", marker: None, labels: &[] };
+pub static NO_SERIES: MetricSite = MetricSite::nameless();
 
 impl MetricSite {
+    const fn nameless() -> Self {
+        let (id, unknown_outcomes) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        Self { id, name: "", marker: None, labels: &[], unknown_outcomes }
+    }
+
     /// With a name of its own.
     pub const fn new(name: &'static str) -> Self {
         assert!(!name.is_empty(), "a name cannot be empty");
-        let name = if ENABLED { name } else { "" };
-        Self { id: AtomicUsize::new(0), name, marker: None, labels: &[] }
+        Self { name: if ENABLED { name } else { "" }, ..Self::nameless() }
     }
 
     /// Named after the function that it is in.
     pub const fn of_function(marker: fn() -> &'static str) -> Self {
-        Self {
-            id: AtomicUsize::new(0),
-            name: "",
-            marker: if ENABLED { Some(marker) } else { None },
-            labels: &[],
-        }
+        Self { marker: if ENABLED { Some(marker) } else { None }, ..Self::nameless() }
     }
 
     /// The same name with labels, which are sorted by key.

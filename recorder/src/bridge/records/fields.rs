@@ -14,9 +14,6 @@ pub enum Key<S> {
     Message,
     /// It is printed as `name=value`.
     Field(S),
-    /// A field that the message leaves out.
-    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
-    Unprinted(&'static str),
 }
 
 impl<S> Key<S> {
@@ -25,7 +22,6 @@ impl<S> Key<S> {
         match self {
             Key::Message => Key::Message,
             Key::Field(name) => Key::Field(convert(name)),
-            Key::Unprinted(name) => Key::Unprinted(name),
         }
     }
 }
@@ -77,7 +73,7 @@ impl Value<'_> {
             Value::F64(value) => tagged(Leaf::F64, &value, out),
             Value::Str(value) => tagged(Leaf::Str, value, out),
             Value::Bytes(value) => tagged(Leaf::Hex, &Hex(value), out),
-            Value::Text(value) => tagged(Leaf::Text, &crate::debug(value), out),
+            Value::Text(value) => tagged(Leaf::Text, &crate::value::debug(value), out),
         }
     }
 }
@@ -102,6 +98,10 @@ impl Debug for Value<'_> {
 
 /// Is shown each field of a record.
 pub trait Sink {
+    /// Whether it formats what it is shown, into a record's bytes.
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    const ENCODES: bool = false;
+
     fn put(&mut self, key: Key<&str>, value: Value<'_>);
 }
 
@@ -116,6 +116,12 @@ impl<F: FnMut(Key<&str>, Value<'_>)> Sink for F {
 pub trait Fields {
     fn visit(&self, sink: &mut impl Sink);
 
+    /// How many of the bytes that the last visit has encoded, from the first on, are of no value.
+    #[inline(always)]
+    fn lead(&self) -> usize {
+        0
+    }
+
     #[inline(always)]
     fn each(&self, mut body: impl FnMut(Key<&str>, Value<'_>)) {
         self.visit(&mut body);
@@ -128,13 +134,20 @@ pub trait Fields {
     }
 }
 
+impl Fields for () {
+    fn visit(&self, _: &mut impl Sink) {}
+}
+
 /// Encodes `fields` into a buffer, cut to fit. The program's formatting code runs here, outside the
 /// thread's gate, and what is left for the ring is a copy on the fast path.
 #[inline(always)]
 pub fn encode<T>(fields: &impl Fields, then: impl FnOnce(&Encoded<'_>) -> T) -> T {
     let (mut scratch, values) = (Scratch::new(), Dynamic(fields));
     encode_to_fit(&values, || fields.count(), &[], &mut scratch);
-    then(&Encoded { values: &values, bytes: scratch.bytes() })
+    then(&Encoded {
+        values: &values,
+        bytes: scratch.bytes().get(fields.lead()..).unwrap_or_default(),
+    })
 }
 
 struct Dynamic<'a, F>(&'a F);
@@ -145,6 +158,8 @@ struct Writing<'e, 'a> {
 }
 
 impl Sink for Writing<'_, '_> {
+    const ENCODES: bool = true;
+
     #[inline(always)]
     fn put(&mut self, _: Key<&str>, value: Value<'_>) {
         if self.fits.is_ok() {

@@ -1,12 +1,13 @@
 //! The logger for the `log` crate.
 
 use super::{
-    fields::{Fields, Key, Sink, Value, pass_on},
-    sites::{Origin, constant},
+    fields::{self, Fields, Key, Sink, Value, pass_on},
+    sites::{MAX_CONSTANT, Origin},
     spill,
 };
 use crate::{
     Error, ErrorKind, Level,
+    api::event::emit,
     base::{levels::is_compiled_in, stack},
 };
 use log::{LevelFilter, Metadata, Record, kv};
@@ -50,16 +51,18 @@ impl crate::api::level::ForeignLevel for log::Level {
     }
 }
 
+/// The text of a message that has nothing to format, unless it is empty or too long for a site.
+#[inline(always)]
+fn constant(message: &std::fmt::Arguments<'_>) -> Option<&'static str> {
+    message.as_str().filter(|text| (1..=MAX_CONSTANT).contains(&text.len()))
+}
+
 struct Logger;
 
 impl log::Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let origin = Origin::of_event(level_of(metadata.level()), metadata.target(), None, None);
-        let is_on = || match origin.site(&()) {
-            Some(site) => site.ticket().is_some(),
-            None => spill::switch(&origin).is_some(),
-        };
-        is_compiled_in(origin.level) && stack::with_room(is_on)
+        is_compiled_in(origin.level) && stack::with_room(|| super::is_on(&origin))
     }
 
     fn log(&self, record: &Record<'_>) {
@@ -71,8 +74,8 @@ impl log::Log for Logger {
             let origin = Origin::of_event(level, record.target(), record.file(), record.line());
             let origin = Origin { message: constant(record.args()), ..origin };
             match record.key_values().count() {
-                0 => super::record(&origin, &Message(record)),
-                _ => super::record(&origin, record),
+                0 => self::record(&origin, &Message(record)),
+                _ => self::record(&origin, record),
             }
         });
     }
@@ -83,8 +86,17 @@ impl log::Log for Logger {
     }
 }
 
-impl Fields for () {
-    fn visit(&self, _: &mut impl Sink) {}
+/// Records an event, if the filter wants it.
+#[inline(always)]
+fn record(origin: &Origin<'_>, fields: &impl Fields) {
+    match origin.site(fields) {
+        Some(site) => {
+            if let Some(ticket) = site.ticket() {
+                fields::encode(fields, |values| emit(ticket, values));
+            }
+        }
+        None => spill::record(origin, fields),
+    }
 }
 
 /// A record without its key-values.
@@ -94,7 +106,9 @@ impl Fields for Message<'_> {
     #[inline(always)]
     fn visit(&self, sink: &mut impl Sink) {
         let message = self.0.args();
-        sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
+        if constant(message).is_none() {
+            sink.put(Key::Message, message.as_str().map_or(Value::Text(message), Value::Str));
+        }
     }
 }
 

@@ -9,19 +9,13 @@ mod spill;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
-use crate::api::event::emit;
-use fields::Fields;
 use sites::Origin;
 
-/// Records an event, if the filter wants it.
-#[inline(always)]
-fn record(origin: &Origin<'_>, fields: &impl Fields) {
-    match origin.site(fields) {
-        Some(site) => {
-            if let Some(ticket) = site.ticket() {
-                fields::encode(fields, |values| emit(ticket, values));
-            }
-        }
-        None => spill::record(origin, fields),
+/// Whether the filter wants the records from `origin`.
+#[inline]
+fn is_on(origin: &Origin<'_>) -> bool {
+    match origin.site(&()) {
+        Some(site) => site.ticket().is_some(),
+        None => spill::switch(origin).is_some(),
     }
 }

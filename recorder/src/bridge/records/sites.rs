@@ -10,7 +10,7 @@ use crate::{
 use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
 use std::{
     cell::Cell,
-    fmt::{self, Write},
+    fmt::Write,
     hash::{Hash, Hasher},
 };
 
@@ -18,8 +18,8 @@ static SITES: Table<Known> = Table::new();
 /// Half of the ids and switches stay for the program's own sites.
 static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
 
-/// In bytes.
-const MAX_CONSTANT: usize = 1024;
+/// The most bytes of a message that goes into a site.
+pub const MAX_CONSTANT: usize = 1024;
 
 thread_local!(static IS_ADDING: Cell<bool> = const { Cell::new(false) });
 
@@ -31,17 +31,10 @@ pub struct Origin<'a> {
     pub kind: SiteKind,
     pub target: &'a str,
     pub file: &'a str,
-    /// Of the span that it begins, or that it adds values to.
+    /// Of the span that it begins.
     pub span: Option<&'a str>,
-    /// Its message, if [`constant`] gives one. That goes into the format string. It stays a value
-    /// too, as programs may count on the positions of the values.
+    /// Its message, if that is a constant. It then goes into the format string, and is no value.
     pub message: Option<&'static str>,
-}
-
-/// The text of a message that has nothing to format, unless it is empty or too long for a site.
-#[inline(always)]
-pub fn constant(message: &fmt::Arguments<'_>) -> Option<&'static str> {
-    message.as_str().filter(|text| (1..=MAX_CONSTANT).contains(&text.len()))
 }
 
 struct Known {
@@ -124,25 +117,16 @@ impl<'a> Origin<'a> {
         Known { origin, keys, site }
     }
 
-    /// The span whose name the message must give: a span's own record gets it from the reader.
-    pub fn heading(&self) -> Option<&'a str> {
-        self.span.filter(|_| self.kind == SiteKind::Event)
-    }
-
     /// `message a=1 b="two"`, as the formatter of `tracing` has it.
     fn format(&self, keys: &[Key<Box<str>>]) -> String {
-        let heading = self.heading().map(|name| literally(name) + ":");
-        let start = heading.into_iter().chain(self.message.map(literally));
-        let mut format = Vec::from_iter(start).join(" ");
+        let mut format = self.message.map(literally).unwrap_or_default();
         let mut keys: Vec<_> = keys.iter().enumerate().collect();
         keys.sort_by_key(|(_, key)| **key != Key::Message);
         for (index, key) in keys {
             let gap = if format.is_empty() { "" } else { " " };
             let _ = match key {
-                Key::Message if index == 0 && self.message.is_some() => Ok(()),
                 Key::Message => write!(format, "{gap}{{{index}}}"),
                 Key::Field(_) => write!(format, "{gap}{}={{{index}:?}}", literally(name_of(key))),
-                Key::Unprinted(_) => Ok(()),
             };
         }
         format
@@ -151,7 +135,7 @@ impl<'a> Origin<'a> {
 
 impl Origin<'static> {
     pub fn new_site(&self, format: &'static str, names: &'static str) -> Site {
-        let name = self.span.filter(|_| self.heading().is_none()).unwrap_or_default();
+        let name = self.span.unwrap_or_default();
         let texts = [self.target, self.file, name, format, names];
         // Neither crate tells which function a call is in.
         Site::new(self.kind, self.level, self.line, texts, || "", &[])
@@ -162,6 +146,5 @@ fn name_of(key: &Key<Box<str>>) -> &str {
     match key {
         Key::Message => "",
         Key::Field(name) => name.strip_prefix("r#").unwrap_or(name),
-        Key::Unprinted(name) => name,
     }
 }

@@ -44,12 +44,13 @@ fn write_text(
     f: &mut fmt::Formatter<'_>,
 ) -> fmt::Result {
     let mut result = origin.span.map_or(Ok(()), |name| write!(f, "{name}: "));
-    let mut gap = "";
+    result = result.and_then(|()| f.write_str(origin.message.unwrap_or_default()));
+    let mut gap = if origin.message.is_some() { " " } else { "" };
     fields.each(|key, value| {
         result = result.and_then(|()| match (key, value) {
             (Key::Message, Value::Str(text)) => write!(f, "{gap}{text}"),
             (Key::Message, _) => write!(f, "{gap}{value:?}"),
-            (Key::Field(name) | Key::Unprinted(name), _) => write!(f, "{gap}{name}={value:?}"),
+            (Key::Field(name), _) => write!(f, "{gap}{name}={value:?}"),
         });
         gap = " ";
     });

@@ -1,6 +1,6 @@
 //! What is kept for each call site of `tracing`, found by the address of its metadata.
 
-use super::values::{Linked, ValueSet};
+use super::values::{ValueSet, Visited};
 use crate::{
     Level,
     api::level::ForeignLevel,
@@ -13,7 +13,7 @@ use crate::{
     site::Site,
     totals::MetricSite,
 };
-use ringtape_format::catalog::SiteKind;
+use ringtape_format::{catalog::SiteKind, link::Outcome};
 use std::ptr;
 use tracing_core::Metadata;
 
@@ -25,7 +25,7 @@ static CALLSITES: Table<Callsite> = Table::new();
 type Form = (SiteKind, u64, Option<(usize, usize)>);
 
 #[inline(always)]
-fn form_of(kind: SiteKind, fields: &Linked<'_, impl ValueSet>) -> Option<Form> {
+fn form_of(kind: SiteKind, fields: &Visited<'_, impl ValueSet>) -> Option<Form> {
     Some((kind, fields.shape()?, fields.message().map(|text| (text.as_ptr().addr(), text.len()))))
 }
 
@@ -35,6 +35,8 @@ pub struct Callsite {
     switch: Site,
     sites: Chain<(Form, &'static Site)>,
     pub relays_log: bool,
+    /// What it says of a span, if it has just the one field that `#[instrument]` gives its events.
+    pub tells: Option<Outcome>,
     pub origin: Origin<'static>,
     pub histogram: MetricSite,
 }
@@ -63,10 +65,22 @@ impl Callsite {
             switch: origin.new_site("", ""),
             sites: Chain::new(),
             relays_log: super::relayed::is_relay(metadata),
+            tells: match metadata.fields().iter().next().filter(|_| metadata.fields().len() == 1) {
+                Some(field) if field.name() == "error" => Some(Outcome::Error),
+                Some(field) if field.name() == "return" => Some(Outcome::Ok),
+                _ => None,
+            },
             origin,
             histogram: MetricSite::new(name),
         };
         chain.add(new, |known| ptr::eq(known.metadata, metadata))
+    }
+
+    /// How a span has ended, if this is an event that its own `#[instrument]` has added for `err` or
+    /// `ret`. Such an event has the line of the attribute, as the span has.
+    pub fn outcome_of(&self, span: &Metadata<'_>) -> Option<Outcome> {
+        self.tells
+            .filter(|_| (span.file(), span.line()) == (self.metadata.file(), self.metadata.line()))
     }
 
     #[inline]
@@ -75,7 +89,7 @@ impl Callsite {
     }
 
     /// Where `fields` come from, once they have been visited.
-    pub fn origin_of(&self, fields: &Linked<'_, impl ValueSet>) -> Origin<'static> {
+    pub fn origin_of(&self, fields: &Visited<'_, impl ValueSet>) -> Origin<'static> {
         Origin { message: fields.message(), ..self.origin }
     }
 
@@ -84,7 +98,7 @@ impl Callsite {
     pub fn site(
         &self,
         kind: SiteKind,
-        fields: &Linked<'_, impl ValueSet>,
+        fields: &Visited<'_, impl ValueSet>,
     ) -> Option<&'static Site> {
         let key = form_of(kind, fields);
         let known = self.sites.find(|(known, _)| Some(*known) == key);
@@ -96,7 +110,7 @@ impl Callsite {
     fn find_site(
         &self,
         kind: SiteKind,
-        fields: &Linked<'_, impl ValueSet>,
+        fields: &Visited<'_, impl ValueSet>,
     ) -> Option<&'static Site> {
         let site = Origin { kind, ..self.origin_of(fields) }.site(fields)?;
         if let Some(form) = form_of(kind, fields) {

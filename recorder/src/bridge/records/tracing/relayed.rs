@@ -1,16 +1,17 @@
 //! Records of `log` that `tracing-log` passes on, which the `init` of `tracing-subscriber` sets up.
 //! They share one call site for each level, and carry their real origin in fields.
 
-use super::values::Linked;
+use super::values::Visited;
 use crate::{
     Level,
+    api::event::emit,
     bridge::records::{
         self,
-        fields::{Fields, Key, Sink, Value},
+        fields::{self, Fields, Key, Sink, Value},
         sites::Origin,
+        spill,
     },
 };
-use std::num::NonZeroU64;
 use tracing_core::{Event, Metadata};
 
 const TARGET: &str = "log.target";
@@ -22,8 +23,8 @@ pub fn is_relay(metadata: &Metadata<'_>) -> bool {
 }
 
 #[inline(never)]
-pub fn record(level: Level, event: &Event<'_>, span: Option<NonZeroU64>) {
-    let fields = Linked::new(event, span, None);
+pub fn record(level: Level, event: &Event<'_>) {
+    let fields = Visited::new(event);
     let mut line = None;
     fields.each(|key, value| {
         if let (Key::Field("log.line"), Value::U64(number)) = (key, value) {
@@ -33,8 +34,17 @@ pub fn record(level: Level, event: &Event<'_>, span: Option<NonZeroU64>) {
     with_text(&fields, TARGET, |target| {
         with_text(&fields, "log.file", |file| {
             let origin = Origin::of_event(level, target.unwrap_or("log"), file, line);
-            let origin = Origin { message: fields.message(), ..origin };
-            records::record(&origin, &WithoutOrigin(&fields));
+            if !records::is_on(&origin) {
+                return;
+            }
+            let own = WithoutOrigin(&fields);
+            fields::encode(&own, |values| {
+                let origin = Origin { message: fields.message(), ..origin };
+                match origin.site(&own) {
+                    Some(site) => site.ticket().into_iter().for_each(|ticket| emit(ticket, values)),
+                    None => spill::record(&origin, &own),
+                }
+            });
         });
     });
 }
@@ -58,10 +68,23 @@ struct WithoutOrigin<'a, F>(&'a F);
 
 impl<F: Fields> Fields for WithoutOrigin<'_, F> {
     fn visit(&self, sink: &mut impl Sink) {
-        self.0.each(|key, value| {
-            if !matches!(key, Key::Field(name) if name.starts_with("log.")) {
-                sink.put(key, value);
-            }
-        });
+        self.0.visit(&mut Others(sink));
+    }
+
+    fn lead(&self) -> usize {
+        self.0.lead()
+    }
+}
+
+/// Passes on the fields that are not about the origin.
+struct Others<'a, S>(&'a mut S);
+
+impl<S: Sink> Sink for Others<'_, S> {
+    const ENCODES: bool = S::ENCODES;
+
+    fn put(&mut self, key: Key<&str>, value: Value<'_>) {
+        if !matches!(key, Key::Field(name) if name.starts_with("log.")) {
+            self.0.put(key, value);
+        }
     }
 }

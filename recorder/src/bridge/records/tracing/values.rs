@@ -1,29 +1,35 @@
-//! The values of an event or a span, and the ids that link it to the span around it.
+//! The values of an event or a span.
 
-use super::message::constant_message;
+use super::message::Watched;
 use crate::{
     bridge::records::fields::{Fields, Key, Sink, Value, pass_on},
     value::placeholder::write_with_sources,
 };
-use std::{cell::Cell, error::Error, fmt, num::NonZeroU64};
+use std::{cell::Cell, error::Error, fmt};
 use tracing_core::{
     Event, Field,
     field::Visit,
     span::{Attributes, Record},
 };
 
-const LINKS: [&str; 2] = ["span.id", "span.parent"];
+/// A tag, and the head of a run.
+const EMPTY_TEXT_LEN: usize = 3;
 /// The shape of values that are out of order, or more than a shape has bits for.
 const IRREGULAR: u64 = u64::MAX;
 
 /// The three things of `tracing` that have values.
 pub trait ValueSet {
+    /// Whether they are those of `Span::record`, among which `message` is a field as any other.
+    const IS_LATE: bool;
+
     fn show(&self, visitor: &mut dyn Visit);
 }
 
 macro_rules! value_sets {
-    ($($type:ident)*) => {$(
+    ($($type:ident: $is_late:literal),*) => {$(
         impl ValueSet for $type<'_> {
+            const IS_LATE: bool = $is_late;
+
             #[inline(always)]
             fn show(&self, visitor: &mut dyn Visit) {
                 self.record(visitor);
@@ -32,65 +38,70 @@ macro_rules! value_sets {
     )*};
 }
 
-value_sets!(Event Attributes Record);
+value_sets!(Event: false, Attributes: false, Record: true);
 
-pub struct Linked<'a, V> {
+pub struct Visited<'a, V> {
     values: &'a V,
-    links: [Option<NonZeroU64>; LINKS.len()],
     shape: Cell<u64>,
     message: Cell<Option<&'static str>>,
+    /// Whether the last visit has found that constant, and so has encoded an empty text for it.
+    has_found_message: Cell<bool>,
 }
 
-impl<'a, V> Linked<'a, V> {
+impl<'a, V> Visited<'a, V> {
     #[inline(always)]
-    pub fn new(values: &'a V, span: Option<NonZeroU64>, parent: Option<NonZeroU64>) -> Self {
-        let (shape, message) = (Cell::new(IRREGULAR), Cell::new(None));
-        Self { values, links: [span, parent], shape, message }
+    pub fn new(values: &'a V) -> Self {
+        let (shape, message, has_found_message) =
+            (Cell::new(IRREGULAR), Cell::new(None), Cell::new(false));
+        Self { values, shape, message, has_found_message }
     }
 
-    /// The constant message that the last visit found.
+    /// The constant message that encoding has found. Later visits leave it out.
     #[inline(always)]
     pub fn message(&self) -> Option<&'static str> {
         self.message.get()
     }
 
-    /// A bit for each link and field that the last visit found, if that tells its keys exactly.
+    /// A bit for each field that the last visit found, if that tells its keys exactly.
     #[inline(always)]
     pub fn shape(&self) -> Option<u64> {
         Some(self.shape.get()).filter(|&shape| shape != IRREGULAR)
     }
 }
 
-impl<V: ValueSet> Fields for Linked<'_, V> {
+impl<V: ValueSet> Fields for Visited<'_, V> {
     #[inline(always)]
     fn visit(&self, sink: &mut impl Sink) {
-        let mut visitor = Visitor { sink, shape: 0, message: None };
+        let was_known = self.message().is_some();
+        let mut visitor = Visitor { sink, shape: 0, message: &self.message, is_late: V::IS_LATE };
         self.values.show(&mut visitor);
-        for (index, (name, link)) in LINKS.into_iter().zip(self.links).enumerate() {
-            if let Some(number) = link {
-                visitor.sink.put(Key::Unprinted(name), Value::U64(number.get()));
-                visitor.shape |= 1 << index;
-            }
-        }
         self.shape.set(visitor.shape);
-        self.message.set(visitor.message);
+        self.has_found_message.set(!was_known && self.message().is_some());
+    }
+
+    #[inline(always)]
+    fn lead(&self) -> usize {
+        if self.has_found_message.get() { EMPTY_TEXT_LEN } else { 0 }
     }
 }
 
 struct Visitor<'a, S> {
     sink: &'a mut S,
     shape: u64,
-    message: Option<&'static str>,
+    message: &'a Cell<Option<&'static str>>,
+    is_late: bool,
 }
 
 impl<S: Sink> Visitor<'_, S> {
     #[inline(always)]
     fn put(&mut self, field: &Field, value: Value<'_>) {
-        let place = field.index().saturating_add(LINKS.len());
-        let bit = if place < 63 { 1 << place } else { 0 };
+        let bit = if field.index() < 63 { 1 << field.index() } else { 0 };
         self.shape = if bit > self.shape { self.shape | bit } else { IRREGULAR };
         let name = field.name();
-        self.sink.put(if name == "message" { Key::Message } else { Key::Field(name) }, value);
+        self.sink.put(
+            if name == "message" && !self.is_late { Key::Message } else { Key::Field(name) },
+            value,
+        );
     }
 }
 
@@ -102,9 +113,16 @@ impl<S: Sink> Visit for Visitor<'_, S> {
 
     #[inline]
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        let constant = constant_message(field, value);
-        self.message = self.message.or(constant);
-        self.put(field, constant.map_or(Value::Text(value), Value::Str));
+        if field.index() == 0 && self.message.get().is_some() {
+            self.shape |= 1;
+        } else if S::ENCODES
+            && !self.is_late
+            && let Some(message) = Watched::new(field, value, self.message)
+        {
+            self.put(field, Value::Text(&message));
+        } else {
+            self.put(field, Value::Text(value));
+        }
     }
 
     pass_on! {

@@ -1,5 +1,9 @@
 //! A call site: as the recorder writes it, and as it is read back.
 
+mod late;
+
+pub use late::{LateParts, write_with_late};
+
 use super::{SITE, write_entry};
 use crate::{
     level::{self, Level},
@@ -38,6 +42,8 @@ pub enum SiteKind {
     Row,
     /// A panic, with its backtrace.
     Panic,
+    /// Fields that a span gains after its start.
+    LateFields,
 }
 
 /// A call site as the program knows it. It can be written without allocating.
@@ -119,12 +125,12 @@ impl SiteSource<'_> {
     }
 }
 
-/// The types in a site's entry, if it is that of a span or a context with any values.
+/// The types in a site's entry, if it is that of a span, a context or late fields, with any values.
 pub fn scope_types(entry: &[u8]) -> Option<ValueTypes<'_>> {
     // The length, the kind of entry and the id come first.
     let mut reader = Reader(entry.get(7..)?);
     let [kind, _level] = reader.array().ok()?;
-    let scopes = [SiteKind::Span, SiteKind::AsyncSpan, SiteKind::Context];
+    let scopes = [SiteKind::Span, SiteKind::AsyncSpan, SiteKind::Context, SiteKind::LateFields];
     let _line = reader.packed().ok().filter(|_| scopes.iter().any(|&it| it as u8 == kind))?;
     let skip_texts = |reader: &mut Reader<'_>, count| (0..count).all(|_| reader.bytes().is_ok());
     let count = skip_texts(&mut reader, 5).then(|| reader.number().ok())??;
@@ -171,6 +177,8 @@ pub struct Site {
     pub types: Types,
     /// The format string, with indices into `fields`.
     pub template: Template<usize>,
+    /// What it is made of, if it is that of a span that has gained fields.
+    pub late: Option<LateParts>,
     pub(crate) plan: Option<Plan>,
 }
 
@@ -183,13 +191,13 @@ impl Site {
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         use SiteKind::*;
         let id = reader.u16()?;
-        let kinds = [Event, Call, Span, AsyncSpan, Context, Row, Panic];
+        let kinds = [Event, Call, Span, AsyncSpan, Context, Row, Panic, LateFields];
         let kind = kinds.get(usize::from(reader.u8()?)).copied().unwrap_or(Event);
         let level =
             level::from_code(reader.u8()?).ok_or(Malformed("a site has an unknown level"))?;
         let line = reader.number()?;
         let (target, file, function) = (reader.string()?, reader.string()?, reader.string()?);
-        let (name, format) = (reader.string()?, reader.string()?);
+        let (name, mut format) = (reader.string()?, reader.string()?);
         let mut types = Types::default();
         let mut fields = Vec::new();
         for name in reader.list(Reader::string)? {
@@ -202,7 +210,11 @@ impl Site {
                 field.source = reader.string()?;
             }
         }
-        let mut template = resolve(&format, &fields)?;
+        let late = LateParts::read(reader, fields.len())?;
+        let mut template = resolve(&format, &fields[late.as_ref().map_or(0, |it| it.count)..])?;
+        if let Some(late) = &late {
+            template = late.extend(template, &mut format, &fields)?;
+        }
         if kind == Call {
             let first = template.pieces.first_mut().map_or(&mut template.tail, |(text, _)| text);
             first.insert_str(0, &format!("{}(", function.rsplit("::").next().unwrap_or_default()));
@@ -224,6 +236,7 @@ impl Site {
             fields,
             types,
             template,
+            late,
             plan,
         })
     }
