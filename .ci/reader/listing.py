@@ -41,7 +41,8 @@ def breakdown(data: bytes, duration: int) -> Row:
     if not total:
         return {}
     running, runnable, blocked, _unaccounted = times
-    shares = {"page_faults": faulting, "blocked": blocked, "preempted": runnable}
+    shares = {"lock": total * (flags >> 1) // 127, "page_faults": faulting}
+    shares |= {"blocked": blocked, "preempted": runnable}
     shares["running"] = 0 if flags & 1 else running - faulting
     keys = ["running_ns", "runnable_ns", "blocked_ns", "unaccounted_ns"]
     keys += ["page_faults", "major_faults", "switches", "core_changes"]

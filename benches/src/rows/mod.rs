@@ -66,6 +66,7 @@ pub const JOBS: &[Job] = &[
     ("spans", spans::spans),
     ("futures", futures::futures),
     ("sync", sync::free_locks),
+    ("contended", sync::contended),
     ("causes", causes::spans_and_switches),
     ("totals", totals::totals),
     ("labels", labels::labels),

@@ -169,6 +169,7 @@ impl<'t> Copier<'t> {
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
         status.filters.retain(|_| !self.is_redacted);
+        status.in_flight.holds.retain(|_| !self.is_redacted);
         let mut shows_last_words = false;
         while let Some((record, counter)) = merge.next_with_counter() {
             let is_late = record.time > until;

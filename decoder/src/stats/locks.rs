@@ -6,7 +6,7 @@ use crate::{
     spans::{Closed, OpenSpans, Span, Tree},
     stream::{FieldReader, Kind, Merge, OwnedRecord, Selection, SpanId, text_of},
 };
-use ringtape_format::{catalog::Site, locks, value::Value};
+use ringtape_format::{catalog::Site, hold::Hold, locks, value::Value};
 use std::collections::BTreeMap;
 
 /// The recorder's times and the reader's differ by less.
@@ -35,6 +35,13 @@ pub struct Holder {
     pub held_at: String,
     /// Whether it held the lock for reading, so that others may have too.
     is_shared: bool,
+}
+
+impl Holder {
+    fn of(run: &Run, &Hold { tid, file, line, .. }: &Hold<'_>) -> Self {
+        let name = run.thread_by_tid(tid).map_or_else(|| tid.to_string(), ThreadLog::label);
+        Self { tid, name, held_at: format!("{file}:{line}"), is_shared: false }
+    }
 }
 
 fn field<'p>(site: &'p Site, name: &str, payload: &'p [u8]) -> Option<Value<'p>> {
@@ -250,11 +257,18 @@ impl<'t> Stuck<'t> {
             }
         }
         all.waiters.sort_by_key(|it| it.wait.start);
+        let takers = run.status.in_flight.holds.iter().filter_map(Hold::read);
+        let takers = BTreeMap::from_iter(takers.map(|hold| (hold.lock, hold)));
         // A reader that is waiting would have said if it still held the lock.
         let waiting = Vec::from_iter(all.waiters.iter().map(|it| it.thread.tid));
         for Waiter { wait, blockers, .. } in &mut all.waiters {
             let first =
                 wait.holder.take().filter(|it| !(it.is_shared && waiting.contains(&it.tid)));
+            let first = match wait.id.and_then(|id| takers.get(&id)) {
+                Some(Hold { tid: 0, .. }) => first.filter(|it| it.is_shared),
+                Some(hold) => Some(Holder::of(run, hold)),
+                None => first,
+            };
             let known = wait
                 .id
                 .and_then(|id| holds.get(&id))

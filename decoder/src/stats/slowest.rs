@@ -60,7 +60,11 @@ impl<'t> SlowSpan<'t> {
     pub fn cause(&self) -> Option<Cause> {
         let lock =
             self.lock.as_ref().filter(|it| it.total > self.duration / 2).map(|_| Cause::Lock);
-        lock.or(self.causes.map(|causes| causes.verdict(self.duration)))
+        match self.causes.map(|causes| causes.verdict(self.duration)) {
+            // In version 1 a span's figures do not know of locks.
+            verdict @ (None | Some(Cause::Blocked)) => lock.or(verdict),
+            verdict => verdict,
+        }
     }
 
     /// Whether it is known to have a place in its thread's stack, as an async span has not.

@@ -59,11 +59,6 @@ impl SpanFigure {
         };
         let names = |word: &&str| condition.holds_for_word(word) != condition.is_negated();
         match self {
-            // A span's own record has only the scheduler's view.
-            Self::Cause if words.iter().copied().filter(names).eq([Cause::Lock.as_str()]) => Err(
-                "is `blocked` in a wait for a lock; `--filter ringtape::sync` finds those waits"
-                    .into(),
-            ),
             Self::Outcome | Self::Cause if words.iter().any(names) => Ok(()),
             Self::Outcome | Self::Cause => Err(format!("is one of {}", words.join(", "))),
             Self::Polls => condition.suits_leaf(Leaf::U32),

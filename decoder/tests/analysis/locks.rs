@@ -3,7 +3,7 @@
 use crate::{SMALL_RING, has, named, object, support::*, text};
 use ringtape::{
     info, span,
-    sync::{Arc, Barrier, Condvar, Mutex, RwLock, RwLockWriteGuard, TryLockError},
+    sync::{Arc, Barrier, Condvar, LazyLock, Mutex, RwLock, RwLockWriteGuard, TryLockError},
 };
 use serde_json::{Value, json};
 use std::{
@@ -64,6 +64,163 @@ fn a_slow_span_names_the_lock_its_holder_and_what_that_was_doing() {
         assert_eq!(named(&object(&folder, &["stats"])["histograms"], "lock book")["count"], 1);
         assert_eq!(object(&folder, &["info"])["lock_waits"], json!([]));
     }
+}
+
+#[test]
+fn a_span_has_one_verdict_in_every_command() {
+    let engine = program(|| {
+        ringtape::init().unwrap();
+        let nap = || sleep(Duration::from_millis(2));
+        spawn("flusher", move || {
+            loop {
+                TURN.wait();
+                let _book = BOOK.lock();
+                TURN.wait();
+                sleep(Duration::from_millis(20));
+            }
+        });
+        let contend = || drop((TURN.wait(), TURN.wait(), BOOK.lock()));
+        let once = span!("once");
+        (0..5).for_each(|_| contend());
+        drop(once);
+        // More waits than the thread remembers one by one.
+        let often = span!("often");
+        (0..60).for_each(|_| contend());
+        drop(often);
+        let _asleep = span!("asleep");
+        contend();
+        (0..100).for_each(|_| nap());
+    });
+    let folder = Folder::new();
+    folder.run(&engine, &[("RINGTAPE_CAUSES", "on")]).succeeded();
+    let all = folder.json(&["cat"]);
+    for (name, verdict) in [("once", "lock"), ("often", "lock"), ("asleep", "blocked")] {
+        let in_cat = all.iter().find(|it| it["name"] == name).unwrap();
+        let in_slowest = object(&folder, &["slowest", name, "-n", "1"]);
+        assert_eq!([&in_cat["cause"], &in_slowest["cause"]], [verdict; 2], "{in_cat}");
+        let chosen = folder.json(&["cat", "--where", &format!("cause={verdict}")]);
+        assert!(chosen.iter().any(|it| it["name"] == name));
+    }
+}
+
+#[test]
+fn under_contention_the_records_follow_the_waits() {
+    let crowd = program(|| {
+        ringtape::Config::new().ring_size(16 << 20).init().unwrap();
+        let hammer = || (0..300_000).for_each(|_| *BOOK.lock().unwrap() += 1);
+        let book = BOOK.lock();
+        let all = Vec::from_iter((0..4).map(|_| spawn("hammer", hammer)));
+        until_waits(4);
+        drop(book);
+        all.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+    let folder = Folder::new();
+    folder.run(&crowd, &[]).succeeded();
+    let waits = named(&object(&folder, &["stats"])["histograms"], "lock book")["count"].as_u64();
+    let info = object(&folder, &["info"]);
+    let records = info["events"].as_u64().unwrap() + info["lost"].as_u64().unwrap();
+    assert!(records <= 2 * waits.unwrap(), "{records} records of {waits:?} waits");
+}
+
+#[test]
+fn a_hang_names_the_thread_that_has_the_lock_now() {
+    let stuck = program(|| {
+        ringtape::init().unwrap();
+        let book = BOOK.lock();
+        for name in ["a", "b"] {
+            spawn(name, move || {
+                let (_book, line) = (BOOK.lock(), line!());
+                say(format_args!("{name} decoder/tests/analysis/locks.rs:{line}"));
+                (0..5000).for_each(|count| info!("chatter {count}"));
+                die();
+            });
+        }
+        until_waits(2);
+        drop(book);
+        sleep(Duration::from_secs(100));
+    });
+    let folder = Folder::new();
+    let run = folder.run(&stuck, &[SMALL_RING]);
+    folder.ringtape(&["snapshot", "-o", "copy.rtar"]).succeeded();
+    for file in [folder.files("rtape")[0].to_str().unwrap(), "copy.rtar"] {
+        let info = object(&folder, &["info", file]);
+        let [holder, at] = ["holder", "held_at"].map(|it| &info["lock_waits"][0]["lock"][it]);
+        assert_eq!([holder, at].map(|it| it.as_str().unwrap()).join(" "), run.said()[0]);
+        assert_eq!(info["open_async"], json!([]));
+    }
+}
+
+#[test]
+fn a_deadlock_through_a_condvar_is_named() {
+    static CHANGED: Condvar = Condvar::new();
+    let stuck = program(|| {
+        ringtape::init().unwrap();
+        spawn("sleeper", || {
+            let (_routes, book) = (ROUTES.write(), BOOK.lock().unwrap());
+            TURN.wait();
+            drop(CHANGED.wait_while(book, |book| *book == 0));
+        });
+        spawn("waker", || {
+            TURN.wait();
+            let mut book = BOOK.lock().unwrap();
+            *book = 1;
+            CHANGED.notify_one();
+            drop(ROUTES.write());
+        });
+        say("started");
+        pause();
+    });
+    let folder = Folder::new();
+    let mut running = folder.start(&stuck, &[]);
+    running.hear();
+    eventually(|| object(&folder, &["info"])["deadlocks"] != json!([]));
+    running.kill();
+    assert_eq!(circle(&object(&folder, &["info"])), [["sleeper", "waker"], ["waker", "sleeper"]]);
+}
+
+#[test]
+fn unrelated_locks_have_different_names() {
+    #[derive(Default)]
+    struct Account {
+        credit: Mutex<u64>,
+        debit: Mutex<u64>,
+    }
+
+    /// Takes a lock, and has another thread wait for it.
+    macro_rules! contend {
+        ($waits:literal, $lock:expr) => {
+            thread::scope(|scope| {
+                let _held = $lock.lock();
+                scope.spawn(|| drop($lock.lock()));
+                until_waits($waits);
+            })
+        };
+    }
+
+    let program = program(|| {
+        ringtape::init().unwrap();
+        static LAZY: LazyLock<Mutex<Vec<String>>> = LazyLock::new(Mutex::default);
+        let (account, shared) = (Account::default(), Arc::<Mutex<u64>>::default());
+        let (mapped, pointed) =
+            (Some(7u64).map(Mutex::new), (Mutex::new as fn(u8) -> Mutex<u8>)(7));
+        let pair = (Mutex::new(1u8), Mutex::new(2u8), say(line!()));
+        contend!(1, pair.0);
+        contend!(2, pair.1);
+        contend!(3, account.credit);
+        contend!(4, account.debit);
+        contend!(5, shared);
+        contend!(6, mapped.as_ref().unwrap());
+        contend!(7, pointed);
+        contend!(8, LAZY);
+    });
+    let folder = Folder::new();
+    let first: u32 = folder.run(&program, &[]).succeeded().said()[0].parse().unwrap();
+    let names = folder.json(&["cat"]).into_iter().map(|it| it["name"].as_str().unwrap().to_owned());
+    let name = |guarded, offset| format!("lock {guarded} at {}:{}", file!(), first + offset);
+    let mut expected = vec![name("u8", 0), name("u8", 0) + " (2)"];
+    expected.extend((3..7).map(|offset| name("u64", offset)));
+    expected.extend([name("u8", 7), name("Vec<String>", 8)]);
+    assert_eq!(Vec::from_iter(names), expected);
 }
 
 #[test]
@@ -141,7 +298,7 @@ fn a_deadlock_is_named_though_the_lock_has_changed_hands() {
     assert_eq!(circle(&object(&folder, &["info"])), [["a", "b"], ["b", "a"]]);
     let printed = text(&folder, &["info"]);
     has(&printed, "waiting for locks DEADLOCK: ");
-    has(&printed, "for lock decoder/tests/analysis/locks.rs:");
+    has(&printed, "for lock u64 at decoder/tests/analysis/locks.rs:");
     folder.ringtape(&["snapshot", "-o", "copy.rtar"]).succeeded();
     assert_eq!(circle(&object(&folder, &["info", "copy.rtar"])), [["a", "b"], ["b", "a"]]);
 }
@@ -214,6 +371,8 @@ fn they_behave_as_those_of_std() {
             });
         }
         let done = changed.wait_while(count.lock().unwrap(), |count| *count < 4000).unwrap();
-        assert!(changed.wait_timeout_while(done, Duration::ZERO, |_| true).unwrap().1.timed_out());
+        let (done, waited) = changed.wait_timeout_while(done, Duration::ZERO, |_| true).unwrap();
+        assert!(waited.timed_out());
+        assert!(!changed.wait_timeout_while(done, Duration::MAX, |_| false).unwrap().1.timed_out());
     });
 }

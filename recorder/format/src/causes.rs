@@ -78,7 +78,12 @@ pub struct Breakdown {
     pub source: Source,
     /// Whether faults that may lie just outside the span would make up most of `running`.
     pub may_be_faulting: bool,
+    /// How much of `measured` was waits for locks, in 127ths, rounded up. The other parts overlap it.
+    pub lock_share: u8,
 }
+
+/// The `lock_share` of a span that did nothing but wait for locks.
+const ALL_LOCKS: u128 = 127;
 
 impl Breakdown {
     /// The length of one, as it is stored.
@@ -90,11 +95,22 @@ impl Breakdown {
         parts.into_iter().fold(self.measured, u64::saturating_sub)
     }
 
+    /// The same, with so many nanoseconds of it in waits for locks.
+    pub fn with_lock_time(self, time: u64) -> Self {
+        let share = (u128::from(time) * ALL_LOCKS).div_ceil(self.measured.max(1).into());
+        Self { lock_share: share.min(ALL_LOCKS) as u8, ..self }
+    }
+
+    fn lock_time(&self) -> u64 {
+        (u128::from(self.measured) * u128::from(self.lock_share) / ALL_LOCKS) as u64
+    }
+
     /// What took more than half of `duration`.
     pub fn verdict(&self, duration: u64) -> Cause {
         let is_most = |part: u64| part > duration / 2;
         let computing = self.running.saturating_sub(self.faulting);
         match () {
+            _ if is_most(self.lock_time()) => Cause::Lock,
             _ if is_most(self.faulting) => Cause::PageFaults,
             _ if is_most(self.blocked) => Cause::Blocked,
             _ if is_most(self.runnable) => Cause::Preempted,
@@ -119,7 +135,9 @@ impl Breakdown {
             core_changes: self.core_changes.saturating_add(other.core_changes),
             source: if self.source == other.source { self.source } else { Source::Usage },
             may_be_faulting: longer.may_be_faulting,
+            lock_share: 0,
         }
+        .with_lock_time(self.lock_time().saturating_add(other.lock_time()))
     }
 
     /// As it is stored.
@@ -128,7 +146,8 @@ impl Breakdown {
         let rest = u64::from(self.switches)
             | u64::from(self.core_changes) << 32
             | (self.source as u64) << 48
-            | u64::from(self.may_be_faulting) << 56;
+            | u64::from(self.may_be_faulting) << 56
+            | u64::from(self.lock_share) << 57;
         let Self { measured, running, runnable, blocked, unaccounted, faulting, .. } = *self;
         [measured, running, runnable, blocked, unaccounted, faulting, faults, rest]
     }
@@ -149,6 +168,7 @@ impl Breakdown {
             core_changes: (rest >> 32) as u16,
             source: if (rest >> 48) as u8 == 2 { Source::Kernel } else { Source::Usage },
             may_be_faulting: rest >> 56 & 1 == 1,
+            lock_share: (rest >> 57) as u8,
         })
     }
 }

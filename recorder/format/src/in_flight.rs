@@ -23,7 +23,7 @@ const MONO: usize = 0;
 /// Its own link, and then its parent's.
 const LINKS: usize = 1;
 const LEN: usize = 5;
-const VALUES: usize = 6;
+pub(crate) const VALUES: usize = 6;
 
 const _: () = assert!((block::HEAD_WORDS + SLOTS * SLOT_WORDS) * 8 <= BLOCK_LEN);
 
@@ -69,6 +69,12 @@ pub fn amend<W: Word>(slot: &[W; SLOT_WORDS], own: Link, values: &[u8]) {
     });
 }
 
+/// Whether a slot has been filled since it was last freed.
+#[inline(always)]
+pub(crate) fn is_filled<W: Word>(slot: &[W; SLOT_WORDS]) -> bool {
+    slot[MONO].get() != 0
+}
+
 /// Frees a slot.
 #[inline(always)]
 pub fn clear<W: Word>(slot: &[W; SLOT_WORDS]) {
@@ -99,6 +105,8 @@ pub struct InFlight {
     pub spans: Vec<OpenSpan>,
     /// How many more were open, and found no slot.
     pub unlisted: u64,
+    /// The slots that name no span. Each has a [`Hold`](crate::hold::Hold).
+    pub holds: Vec<OpenSpan>,
 }
 
 impl InFlight {
@@ -106,14 +114,19 @@ impl InFlight {
     pub fn of<'a, W: Word + 'a>(blocks: impl Iterator<Item = &'a [W]>, unlisted: u64) -> Self {
         let mut spans = Vec::from_iter(blocks.flat_map(slots).filter_map(read));
         spans.sort_by_key(|span| (span.mono, span.own.thread(), span.own.number));
-        Self { spans, unlisted }
+        Self::from_slots(spans, unlisted)
+    }
+
+    fn from_slots(slots: Vec<OpenSpan>, unlisted: u64) -> Self {
+        let (holds, spans) = slots.into_iter().partition(|slot| slot.own.is_none());
+        Self { spans, unlisted, holds }
     }
 
     /// Appends it.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.put_packed(self.unlisted);
-        out.put_packed(self.spans.len() as u64);
-        for span in &self.spans {
+        out.put_packed((self.spans.len() + self.holds.len()) as u64);
+        for span in self.spans.iter().chain(&self.holds) {
             out.put_packed(span.mono);
             out.put([span.own, span.parent].as_bytes());
             out.put_bytes(&span.values);
@@ -133,6 +146,6 @@ impl InFlight {
             let (mono, own, parent) = (r.packed()?, link(r)?, link(r)?);
             Ok(OpenSpan { mono, own, parent, values: r.bytes()?.to_vec() })
         })?;
-        Ok(Self { spans, unlisted })
+        Ok(Self::from_slots(spans, unlisted))
     }
 }

@@ -15,6 +15,7 @@ pub mod chunk;
 pub mod cut;
 pub mod debug_counter;
 pub mod filter;
+pub mod hold;
 pub mod in_flight;
 pub mod layout;
 pub mod level;

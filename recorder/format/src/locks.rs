@@ -1,4 +1,5 @@
-//! The records of `ringtape::sync`: a span for each wait, and a context for a hold that matters.
+//! The records of `ringtape::sync`: a span for each wait, and a context for each lock that a waiting
+//! thread reads. See also [`hold`](crate::hold).
 
 use crate::catalog::{Site, SiteKind};
 

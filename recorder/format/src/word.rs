@@ -54,6 +54,14 @@ impl Word for AtomicU64 {
     }
 }
 
+/// Up to eight bytes as a word, with zeros after them.
+#[inline]
+pub fn padded(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_le_bytes(word)
+}
+
 /// Fills `words` with `bytes`, then with zeros. Bytes that do not fit are left out.
 pub fn store_bytes<W: Word>(words: &[W], bytes: &[u8]) {
     let mut pieces = bytes.chunks(8);

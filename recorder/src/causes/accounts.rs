@@ -142,6 +142,7 @@ pub fn split(before: &Accounts, after: &Accounts, duration: u64) -> Breakdown {
         core_changes: (has_left_core && has_moved).into(),
         source: Source::Usage,
         may_be_faulting: false,
+        lock_share: 0,
     };
     add_faulting(&mut parts, faults_beyond(faults, outside), (before, after));
     parts

@@ -2,6 +2,7 @@
 //! millisecond, and when a slow span ends, looks at what has happened since the one before its start.
 
 mod accounts;
+mod lock_waits;
 mod marks;
 mod timeline;
 
@@ -10,6 +11,7 @@ use crate::{
     run::{Run, config::Causes},
 };
 use accounts::Accounts;
+use lock_waits::LockWaits;
 use marks::{Mark, Marks};
 use ringtape_format::{
     causes::{Breakdown, Source},
@@ -32,6 +34,7 @@ struct Watch {
     interval: u64,
     records: Option<KernelRecords>,
     marks: Marks,
+    lock_waits: LockWaits,
     /// The ring has the stretches off the core that it needs, up to this monotonic time.
     written_until: u64,
 }
@@ -40,7 +43,7 @@ thread_local! {
     // With a destructor, its first use would allocate.
     static WATCH: (Gate, ManuallyDrop<RefCell<Watch>>) = const {
         let (records, marks) = (None, Marks::new());
-        let watch = Watch { epoch: 0, interval: 0, records, marks, written_until: 0 };
+        let watch = Watch { epoch: 0, interval: 0, records, marks, lock_waits: LockWaits::new(), written_until: 0 };
         (Gate::new(), ManuallyDrop::new(RefCell::new(watch)))
     };
 }
@@ -133,8 +136,11 @@ pub fn explain(
         let earliest = [open(0), watch.marks.oldest_held()].into_iter().flatten().min();
         watch.marks.push(now, open);
         let (before, after) = (before?, now.accounts);
+        let lock_time = clock::to_nanos(watch.lock_waits.since(slow.start));
         let Some(records) = &watch.records else {
-            return Some(accounts::split(&before.accounts, &after, slow.duration));
+            return Some(
+                accounts::split(&before.accounts, &after, slow.duration).with_lock_time(lock_time),
+            );
         };
         let end = after.mono_at(slow.end);
         if let Some(write) = write {
@@ -143,8 +149,18 @@ pub fn explain(
             timeline::write_stretches(records, from.max(watch.written_until)..end, write);
             watch.written_until = end;
         }
-        Some(timeline::split(records, (&before, &after), end.saturating_sub(slow.duration)..end))
+        let parts =
+            timeline::split(records, (&before, &after), end.saturating_sub(slow.duration)..end);
+        Some(parts.with_lock_time(lock_time))
     })
+}
+
+/// This thread has waited for a lock from `start` until now.
+pub fn note_lock_wait(start: u64, open: OpenSince<'_>) {
+    with_watch(|watch| {
+        watch.lock_waits.push(start, clock::precise(), open);
+        Some(())
+    });
 }
 
 impl Watch {

@@ -1,4 +1,5 @@
-//! The slots that list the open async spans. Any thread may free one, so each block has a word
+//! The slots that list the open async spans, and the holders of locks that are waited for.
+//! Any thread may free one, so each block has a word
 //! of flags, and a thread keeps to one block for as long as that has room.
 
 use super::{Run, catalog::CATALOG, space::Words, value_types};
@@ -9,6 +10,7 @@ use ringtape_format::{
     layout::control::UNLISTED_SPANS,
     link::Link,
     record::KEPT_PAYLOAD,
+    word,
 };
 use ringtape_store::sys;
 use std::cell::Cell;
@@ -18,6 +20,8 @@ use std::sync::{
 };
 
 const BLOCKS: usize = 4096usize.div_ceil(SLOTS);
+/// A slot's number is its block's times this, plus its bit in that block's flags.
+const BITS: usize = 64;
 
 #[derive(Default)]
 struct Block {
@@ -44,7 +48,7 @@ pub enum Listing {
     Counted([u8; KEPT_PAYLOAD], u8),
 }
 
-type Slot = &'static [AtomicU64; SLOT_WORDS];
+pub type Slot = &'static [AtomicU64; SLOT_WORDS];
 
 impl InFlightTable {
     pub fn new() -> Self {
@@ -56,6 +60,44 @@ impl InFlightTable {
     pub fn spans(&self) -> impl Iterator<Item = OpenSpan> {
         let blocks = self.blocks.iter().filter_map(|block| block.words.get());
         blocks.flat_map(|words| in_flight::slots(words)).filter_map(in_flight::read)
+    }
+
+    /// A free slot and its number. The search starts at the block `from`, which may be any number,
+    /// and is left at the one that had room.
+    pub fn take_slot(&'static self, run: &Run, from: &Cell<usize>) -> Option<(usize, Slot)> {
+        if self.is_full.load(Relaxed) {
+            return None;
+        }
+        for at in (0..BLOCKS).map(|step| (from.get() + step) % BLOCKS) {
+            let block = &self.blocks[at];
+            if block.words.get().is_none() {
+                self.add_block(run, block);
+            }
+            if let Some((slot, index)) = block.take_slot() {
+                from.set(at);
+                return Some((at * BITS + usize::from(index), slot));
+            }
+        }
+        self.is_full.store(true, Relaxed);
+        None
+    }
+
+    #[inline]
+    pub fn slot(&self, number: usize) -> Option<Slot> {
+        in_flight::slots(self.blocks.get(number / BITS)?.words.get()?).get(number % BITS)
+    }
+
+    pub fn free_slot(&self, number: usize) {
+        if let Some(slot) = self.slot(number) {
+            self.free(slot, &self.blocks[number / BITS].taken, (number % BITS) as u8);
+        }
+    }
+
+    #[inline(always)]
+    fn free(&self, slot: Slot, taken: &AtomicU64, index: u8) {
+        in_flight::clear(slot);
+        taken.fetch_and(!(1 << index), Release);
+        self.note_room();
     }
 
     /// Lets the next span search for a slot again. It stores only if it must: all threads read the flag.
@@ -114,24 +156,14 @@ impl Listing {
         Some(Self::Slot(slot, &block.taken, index))
     }
 
-    /// Lists a span, or counts it if no slot is free. The search starts at the block `from`, which
-    /// may be any number, and is left at the one that had room.
+    /// Lists a span, or counts it if no slot is free. `from` is as for [`InFlightTable::take_slot`].
     pub fn new(run: &'static Run, from: &Cell<usize>, span: OpenSpan<&[u8]>) -> Self {
-        let (OpenSpan { mono, own, parent, values }, table) = (span, &run.in_flight);
-        if !table.is_full.load(Relaxed) {
-            for at in (0..BLOCKS).map(|step| (from.get() + step) % BLOCKS) {
-                let block = &table.blocks[at];
-                if block.words.get().is_none() {
-                    table.add_block(run, block);
-                }
-                if let Some((slot, index)) = block.take_slot() {
-                    from.set(at);
-                    let values = (values.len(), values.chunks(8).map(word_of));
-                    in_flight::fill(slot, OpenSpan { mono, own, parent, values });
-                    return Self::Slot(slot, &block.taken, index);
-                }
-            }
-            table.is_full.store(true, Relaxed);
+        let OpenSpan { mono, own, parent, values } = span;
+        if let Some((number, slot)) = run.in_flight.take_slot(run, from) {
+            let values = (values.len(), values.chunks(8).map(word::padded));
+            in_flight::fill(slot, OpenSpan { mono, own, parent, values });
+            let taken = &run.in_flight.blocks[number / BITS].taken;
+            return Self::Slot(slot, taken, (number % BITS) as u8);
         }
         run.control().word(UNLISTED_SPANS).fetch_add(1, Relaxed);
         let mut kept = [0; _];
@@ -166,19 +198,8 @@ impl Listing {
         let Some(run) = super::current().filter(|run| run.epoch == epoch) else { return };
         match *self {
             Self::None => {}
-            Self::Slot(slot, taken, index) => {
-                in_flight::clear(slot);
-                taken.fetch_and(!(1 << index), Release);
-                run.in_flight.note_room();
-            }
+            Self::Slot(slot, taken, index) => run.in_flight.free(slot, taken, index),
             Self::Counted(..) => _ = run.control().word(UNLISTED_SPANS).fetch_sub(1, Relaxed),
         }
     }
-}
-
-/// Up to eight bytes as a word.
-fn word_of(bytes: &[u8]) -> u64 {
-    let mut word = [0; 8];
-    word[..bytes.len()].copy_from_slice(bytes);
-    u64::from_le_bytes(word)
 }

@@ -1,19 +1,29 @@
 //! Who holds a lock. Taking a free one costs two stores, which only a waiter reads.
 //!
-//! The records must show a deadlock, though no waiter wakes to update its own. So a thread that takes
-//! a lock while others wait records that, and one that starts to wait records its read locks.
+//! The trace must show a deadlock, though no waiter wakes to update its own record. So a thread that
+//! takes a lock while others wait notes that in the file, and one that starts to wait records its
+//! read locks.
 
 use super::{
-    LockResult, taken,
-    waits::{self, Name, Seen},
+    LockResult,
+    name::{Name, Origin, Place, path_end},
+    taken,
+    waiters::Waiters,
+    waits::{self, Seen},
 };
 use crate::{
     api::nested::Nested,
     base::{clock, gate::rarely, hot::HOT, levels::ENABLED, roster},
-    control,
+    causes, control,
+    ring::with_writer,
 };
-use ringtape_format::link::Outcome;
+use crossbeam_utils::Backoff;
+use ringtape_format::{
+    hold::{self, Hold},
+    link::Outcome,
+};
 use std::{
+    any::type_name,
     cell::Cell,
     panic::Location,
     ptr,
@@ -23,8 +33,9 @@ use std::{
     },
 };
 
-pub type Place = &'static Location<'static>;
-
+/// How often a thread backs off and tries again before it records a wait, which costs more than most
+/// holds take.
+const SPINS: usize = 6;
 /// Added to the id of a thread that holds it for reading.
 const SHARED: u32 = 1 << 31;
 /// How often a waiter looks for a holder that has taken the lock and is about to say so.
@@ -33,11 +44,13 @@ const LOOKS: usize = 50;
 const MAX_READS: usize = 8;
 
 pub struct Holder {
-    pub name: Name,
+    pub origin: Origin,
+    /// Where it was first taken, and where last. Null until then.
+    first_place: AtomicPtr<Location<'static>>,
     place: AtomicPtr<Location<'static>>,
     /// Zero while none is known. Of several readers it is the first.
     thread: AtomicU32,
-    waiters: AtomicU32,
+    waiters: Waiters,
 }
 
 /// A thread's read locks.
@@ -85,12 +98,12 @@ impl Taker {
 
 impl Holder {
     pub const fn new(made_at: Place) -> Self {
-        let (thread, waiters) = (AtomicU32::new(0), AtomicU32::new(0));
         Self {
-            name: Name { given: "", made_at },
+            origin: Origin { given: "", made_at, is_default: false },
+            first_place: AtomicPtr::new(ptr::null_mut()),
             place: AtomicPtr::new(ptr::null_mut()),
-            thread,
-            waiters,
+            thread: AtomicU32::new(0),
+            waiters: Waiters::new(),
         }
     }
 
@@ -98,44 +111,59 @@ impl Holder {
         ptr::from_ref(self).addr()
     }
 
-    /// The guard from an `attempt`, or else from `block`, whose time is then recorded.
+    /// The guard from an `attempt`, or else from `block`, whose time is then recorded. The lock
+    /// guards a `T`.
     #[inline(always)]
-    pub fn take<G>(
+    pub fn take<T: ?Sized, G>(
         &self,
-        attempt: TryLockResult<G>,
+        taker: Taker,
+        attempt: impl Fn() -> TryLockResult<G>,
         block: impl FnOnce() -> LockResult<G>,
     ) -> LockResult<G> {
-        taken(attempt).unwrap_or_else(|| self.wait(block))
+        taken(attempt()).unwrap_or_else(|| self.wait(type_name::<T>(), taker.place, attempt, block))
     }
 
     #[cold]
     #[inline(never)]
-    fn wait<G>(&self, block: impl FnOnce() -> G) -> G {
+    fn wait<G>(
+        &self,
+        guarded_type: &'static str,
+        here: Place,
+        attempt: impl Fn() -> TryLockResult<G>,
+        block: impl FnOnce() -> LockResult<G>,
+    ) -> LockResult<G> {
         if !(ENABLED && HOT.is_wanted.load(Relaxed)) {
             return block();
         }
-        self.waiters.fetch_add(1, SeqCst);
-        let mut reads = [const { Scope::NONE }; MAX_READS];
-        READS.with(|Reads { in_use, slots }| {
-            for at in (0..MAX_READS).filter(|at| in_use.get() & 1 << at != 0) {
-                let (lock, place) = slots[at].get();
-                reads[MAX_READS - 1 - at] = Scope(waits::hold(lock, place));
+        let backoff = Backoff::new();
+        for _ in 0..SPINS {
+            backoff.spin();
+            // Only a load, until the lock looks free: an attempt takes the line from its holder.
+            if self.thread.load(Relaxed) == 0
+                && let Some(guard) = taken(attempt())
+            {
+                return guard;
             }
-        });
-        let span = waits::wait(&self.name, self.id(), self.look());
+        }
+        self.waiters.enter();
+        let _reads = record_reads();
+        let seen = self.look();
+        let name = Name::of(self.origin, guarded_type, load(&self.first_place).unwrap_or(here));
+        let span = waits::wait(&name, self.id(), seen);
+        let start = (HOT.slow_above.load(Relaxed) != u64::MAX).then(clock::precise);
         let guard = block();
-        self.waiters.fetch_sub(1, Relaxed);
+        self.waiters.leave();
+        if let Some(start) = start {
+            with_writer(|it| causes::note_lock_wait(start, &|ticks| it.scopes.start_since(ticks)));
+        }
         drop(span);
         guard
     }
 
-    #[allow(unsafe_code)]
     fn look(&self) -> Seen {
         for _ in 0..LOOKS {
-            let (thread, place) = (self.thread.load(Acquire), self.place.load(Acquire));
+            let (thread, place) = (self.thread.load(Acquire), load(&self.place));
             if thread != 0 && thread == self.thread.load(Relaxed) {
-                // SAFETY: it was made from a `Place` before `thread` was set.
-                let place = unsafe { place.as_ref() };
                 return Seen { thread: thread & !SHARED, place, is_shared: thread & SHARED != 0 };
             }
             std::hint::spin_loop();
@@ -145,21 +173,40 @@ impl Holder {
 
     #[inline(always)]
     fn note(&self, thread: u32, place: Place) {
-        self.place.store(ptr::from_ref(place).cast_mut(), Relaxed);
+        let place = ptr::from_ref(place).cast_mut();
+        if self.first_place.load(Relaxed).is_null() {
+            rarely();
+            self.first_place.store(place, Relaxed);
+        }
+        self.place.store(place, Relaxed);
         self.thread.store(thread, Release);
     }
 
     /// Says who has just taken it for itself alone.
     #[inline(always)]
-    pub fn hold(&self, Taker { thread, place }: Taker) -> (Held<'_>, Scope) {
+    pub fn hold<const HAS_READERS: bool>(&self, taker: Taker) -> Held<'_, HAS_READERS> {
         if ENABLED {
-            self.note(thread, place);
-            if self.waiters.load(Relaxed) != 0 {
+            self.note(taker.thread, taker.place);
+            if self.waiters.are_any() {
                 rarely();
-                return (Held(self), Scope(waits::hold(self.id(), Some(place))));
+                self.note_in_file(taker);
             }
         }
-        (Held(self), Scope::NONE)
+        Held(self)
+    }
+
+    /// Under contention this runs at each acquisition, so it writes the place only if that is new.
+    #[inline(never)]
+    fn note_in_file(&self, Taker { thread: tid, place }: Taker) {
+        let (Some(slot), key) = (self.waiters.slot(), ptr::from_ref(place).addr() as u64) else {
+            return;
+        };
+        if hold::is_at(slot, key) {
+            return hold::set_thread(slot, tid);
+        }
+        rarely();
+        Hold { lock: self.id() as u64, tid, file: path_end(place), line: place.line() }
+            .write(slot, key);
     }
 
     /// Says who has just taken it for reading.
@@ -181,14 +228,41 @@ impl Holder {
     }
 }
 
-/// Must be dropped before the lock is released.
-pub struct Held<'a>(pub &'a Holder);
+#[allow(unsafe_code)]
+fn load(place: &AtomicPtr<Location<'static>>) -> Option<Place> {
+    // SAFETY: it is null, or was made from a `Place`.
+    unsafe { place.load(Acquire).as_ref() }
+}
 
-impl Drop for Held<'_> {
+/// Begins a context for each of this thread's read locks. They end innermost first.
+fn record_reads() -> [Scope; MAX_READS] {
+    let mut reads = [const { Scope(None) }; MAX_READS];
+    READS.with(|Reads { in_use, slots }| {
+        for at in (0..MAX_READS).filter(|at| in_use.get() & 1 << at != 0) {
+            let (lock, place) = slots[at].get();
+            reads[MAX_READS - 1 - at] = Scope(waits::hold(lock, place));
+        }
+    });
+    reads
+}
+
+/// Must be dropped before the lock is released.
+pub struct Held<'a, const HAS_READERS: bool>(pub &'a Holder);
+
+impl<const HAS_READERS: bool> Drop for Held<'_, HAS_READERS> {
     #[inline(always)]
     fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn leave_to_readers(waiters: &Waiters) {
+            waiters.slot().inspect(|slot| hold::set_thread(slot, 0));
+        }
         if ENABLED {
             self.0.thread.store(0, Relaxed);
+            // Readers do not write to the slot, so the writer must not stay in it.
+            if HAS_READERS && self.0.waiters.are_any() {
+                leave_to_readers(&self.0.waiters);
+            }
         }
     }
 }
@@ -212,23 +286,13 @@ impl Drop for Shared<'_> {
     }
 }
 
-/// The recorded context of a hold, if it has one.
-pub struct Scope(Option<Nested>);
-
-impl Scope {
-    const NONE: Self = Self(None);
-}
+/// The recorded context of a read lock, if it has one.
+struct Scope(Option<Nested>);
 
 impl Drop for Scope {
-    #[inline(always)]
     fn drop(&mut self) {
-        #[cold]
-        #[inline(never)]
-        fn end(scope: Nested) {
-            scope.end(clock::for_event(), 0, (Outcome::Ok, None));
-        }
         if let Some(scope) = self.0.take() {
-            end(scope);
+            scope.end(clock::for_event(), 0, (Outcome::Ok, None));
         }
     }
 }

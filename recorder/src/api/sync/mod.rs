@@ -1,8 +1,10 @@
 //! `std::sync`, with locks that record their waits: changing the import is enough.
 //!
 //! A wait is a span called `lock NAME`, at `info` with the target `ringtape::sync`. It names the thread
-//! that held the lock and the line where that took it. `NAME` is where the lock was made, or what it
-//! was [`named`](Mutex::named). A lock that is free records nothing.
+//! that held the lock and the line where that took it. `NAME` is what the lock was
+//! [`named`](Mutex::named), or else the guarded type and a line: `Vec<u8> at src/book.rs:12`. That is
+//! the line that called `new`; if `Default` or the standard library made the lock, it is the line that
+//! first took it. A lock that is free, or is freed within a spin of about a microsecond, records nothing.
 //!
 //! ```
 //! use ringtape::sync::{Arc, Mutex};
@@ -14,7 +16,9 @@
 mod condvar;
 mod holder;
 mod mutex;
+mod name;
 mod rw_lock;
+mod waiters;
 mod waits;
 
 #[doc(no_inline)]
@@ -50,7 +54,7 @@ fn taken<G>(attempt: TryLockResult<G>) -> Option<LockResult<G>> {
 macro_rules! as_in_std {
     ($lock:ident: $($guard:ident),*) => {
         impl<T> $lock<T> {
-            /// As in `std`. Its name is the caller's file and line.
+            /// As in `std`. It is named after its type and the caller's line.
             #[track_caller]
             #[inline]
             pub const fn new(value: T) -> Self {
@@ -60,7 +64,7 @@ macro_rules! as_in_std {
             /// Gives it a name. Locks of one name share a histogram.
             #[must_use]
             pub const fn named(mut self, name: &'static str) -> Self {
-                self.holder.name.given = name;
+                self.holder.origin.given = name;
                 self
             }
 
@@ -90,7 +94,9 @@ macro_rules! as_in_std {
         impl<T: Default> Default for $lock<T> {
             #[track_caller]
             fn default() -> Self {
-                Self::new(T::default())
+                let mut lock = Self::new(T::default());
+                lock.holder.origin.is_default = true;
+                lock
             }
         }
 

@@ -2,7 +2,7 @@
 
 use super::{
     LockResult, TryLockError, TryLockResult, as_in_std,
-    holder::{Held, Holder, Scope, Taker},
+    holder::{Held, Holder, Taker},
     map, taken,
 };
 use std::{fmt, ops::DerefMut, panic::Location};
@@ -24,9 +24,10 @@ pub struct Mutex<T: ?Sized> {
 #[clippy::has_significant_drop]
 pub struct MutexGuard<'a, T: ?Sized> {
     // They are dropped in this order.
-    held: Held<'a>,
+    _held: Held<'a, false>,
     inner: std::sync::MutexGuard<'a, T>,
-    _scope: Scope,
+    /// For a `Condvar` to take it again.
+    pub(super) mutex: &'a Mutex<T>,
 }
 
 as_in_std!(Mutex: MutexGuard);
@@ -36,9 +37,9 @@ impl<T: ?Sized> Mutex<T> {
     #[track_caller]
     #[inline(always)]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
-        let (taker, guard) =
-            (Taker::here(), self.holder.take(self.inner.try_lock(), || self.inner.lock()));
-        map(guard, |inner| MutexGuard::new(&self.holder, inner, taker))
+        let taker = Taker::here();
+        let guard = self.holder.take::<T, _>(taker, || self.inner.try_lock(), || self.inner.lock());
+        map(guard, |inner| self.guard(inner, taker))
     }
 
     /// As in `std`.
@@ -47,24 +48,12 @@ impl<T: ?Sized> Mutex<T> {
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
         let (taker, guard) =
             (Taker::here(), taken(self.inner.try_lock()).ok_or(TryLockError::WouldBlock)?);
-        Ok(map(guard, |inner| MutexGuard::new(&self.holder, inner, taker))?)
+        Ok(map(guard, |inner| self.guard(inner, taker))?)
     }
-}
 
-impl<'a, T: ?Sized> MutexGuard<'a, T> {
     #[inline(always)]
-    pub(super) fn new(
-        holder: &'a Holder,
-        inner: std::sync::MutexGuard<'a, T>,
-        taker: Taker,
-    ) -> Self {
-        let (held, _scope) = holder.hold(taker);
-        Self { held, inner, _scope }
-    }
-
-    /// The guard of `std`, with no holder noted.
-    pub(super) fn into_parts(self) -> (&'a Holder, std::sync::MutexGuard<'a, T>) {
-        (self.held.0, self.inner)
+    fn guard<'a>(&'a self, inner: std::sync::MutexGuard<'a, T>, taker: Taker) -> MutexGuard<'a, T> {
+        MutexGuard { _held: self.holder.hold(taker), inner, mutex: self }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     LockResult, TryLockError, TryLockResult, as_in_std,
-    holder::{Held, Holder, Scope, Shared, Taker},
+    holder::{Held, Holder, Shared, Taker},
     map, taken,
 };
 use std::{fmt, ops::DerefMut, panic::Location};
@@ -32,9 +32,8 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[clippy::has_significant_drop]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
     // They are dropped in this order.
-    held: Held<'a>,
+    held: Held<'a, true>,
     inner: std::sync::RwLockWriteGuard<'a, T>,
-    _scope: Scope,
 }
 
 as_in_std!(RwLock: RwLockReadGuard, RwLockWriteGuard);
@@ -44,7 +43,8 @@ impl<T: ?Sized> RwLock<T> {
     #[track_caller]
     #[inline(always)]
     pub fn read(&self) -> LockResult<RwLockReadGuard<'_, T>> {
-        self.reading(Taker::here(), self.holder.take(self.inner.try_read(), || self.inner.read()))
+        let (taker, inner) = (Taker::here(), &self.inner);
+        self.reading(taker, self.holder.take::<T, _>(taker, || inner.try_read(), || inner.read()))
     }
 
     /// As in `std`.
@@ -61,7 +61,8 @@ impl<T: ?Sized> RwLock<T> {
     #[track_caller]
     #[inline(always)]
     pub fn write(&self) -> LockResult<RwLockWriteGuard<'_, T>> {
-        self.writing(Taker::here(), self.holder.take(self.inner.try_write(), || self.inner.write()))
+        let (taker, inner) = (Taker::here(), &self.inner);
+        self.writing(taker, self.holder.take::<T, _>(taker, || inner.try_write(), || inner.write()))
     }
 
     /// As in `std`.
@@ -89,10 +90,7 @@ impl<T: ?Sized> RwLock<T> {
         taker: Taker,
         guard: LockResult<std::sync::RwLockWriteGuard<'a, T>>,
     ) -> LockResult<RwLockWriteGuard<'a, T>> {
-        map(guard, |inner| {
-            let (held, _scope) = self.holder.hold(taker);
-            RwLockWriteGuard { held, inner, _scope }
-        })
+        map(guard, |inner| RwLockWriteGuard { held: self.holder.hold(taker), inner })
     }
 }
 
@@ -100,7 +98,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     /// As in `std`.
     #[track_caller]
     pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
-        let Self { held, inner, .. } = guard;
+        let Self { held, inner } = guard;
         let holder = held.0;
         drop(held);
         RwLockReadGuard {

@@ -1,6 +1,6 @@
 //! The records of locks. Each name of a lock gets a call site and a histogram when it is first waited for.
 
-use super::holder::Place;
+use super::name::{Name, Place, path_end};
 use crate::{
     api::{nested::Nested, span::Span, totals::MetricSite},
     base::{hash::hash, link::Link, roster, stack},
@@ -24,18 +24,9 @@ use std::{
 const MAX_NAMES: usize = 1024;
 /// In bytes.
 const MAX_NAME: usize = 200;
-/// The end of a path, short enough that a wait's values stay whole among the worst spans.
-const MAX_PATH: usize = 36;
 
 const WAIT_FORMAT: &str = "held by {4} at {3}";
 const WAIT_FIELDS: &str = "lock_id\nholder_tid\nshared\nheld_at\nholder\n";
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Name {
-    /// Empty if it has none.
-    pub given: &'static str,
-    pub made_at: Place,
-}
 
 /// The holder that a waiter has found.
 pub struct Seen {
@@ -87,9 +78,21 @@ fn written(buffer: &mut [u8], write: impl FnOnce(&mut &mut [u8]) -> std::io::Res
 /// `file:line`, with as many of the last folders as fit.
 fn place_text(place: Option<Place>, buffer: &mut [u8; MAX_NAME]) -> &str {
     let Some(place) = place else { return "" };
-    let ends = successors(Some(place.file()), |path| Some(path.split_once(['/', '\\'])?.1));
-    let path = ends.reduce(|longer, end| if longer.len() <= MAX_PATH { longer } else { end });
-    written(buffer, |out| write!(out, "{}:{}", path.unwrap_or_default(), place.line()))
+    written(buffer, |out| write!(out, "{}:{}", path_end(place), place.line()))
+}
+
+/// The name of a lock's waits. Unrelated locks may come to one text, as on one line, and then all
+/// but the first are numbered. Locks that were given one name share it.
+fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> &'a str {
+    let write = |out: &mut &mut [u8]| write!(out, "{NAME_PREFIX}").and_then(|()| name.write(out));
+    let text = written(buffer, write);
+    let all = CHAINS.iter().flat_map(|chain| successors(chain.get(), |it| it.older));
+    let suffixes = all.filter_map(|it| it.site.source.name.strip_prefix(text));
+    let twins = suffixes.filter(|suffix| suffix.is_empty() || suffix.starts_with(" (")).count();
+    written(buffer, |out| match twins {
+        1.. if name.given.is_empty() => write(out).and_then(|()| write!(out, " ({})", twins + 1)),
+        _ => write(out),
+    })
 }
 
 fn waits_for(name: &Name) -> Option<&'static Waits> {
@@ -98,16 +101,13 @@ fn waits_for(name: &Name) -> Option<&'static Waits> {
     let find = || successors(chain.get(), |it| it.older).find(|it| it.key == key);
     find().or_else(|| {
         (COUNT.load(Relaxed) < MAX_NAMES).then_some(())?;
-        let (place, whole) = (&mut [0; MAX_NAME], &mut [0; MAX_NAME]);
-        let own =
-            if name.given.is_empty() { place_text(Some(name.made_at), place) } else { name.given };
-        let whole = written(whole, |out| write!(out, "{NAME_PREFIX}{own}"));
         let mut catalog = CATALOG.lock()?;
-        [name.given, name.made_at.file()].into_iter().for_each(|it| catalog.note_literal(it));
-        let arena = &mut catalog.arena;
+        [name.given, name.place.file()].into_iter().for_each(|it| catalog.note_literal(it));
+        let (arena, buffer) = (&mut catalog.arena, &mut [0; MAX_NAME]);
         find().or_else(|| {
-            let place = (arena.leak_str(name.made_at.file())?, name.made_at.line());
-            let waits = Waits::new(arena.leak_str(whole)?, place, key, chain.get());
+            let place = (arena.leak_str(name.place.file())?, name.place.line());
+            let waits =
+                Waits::new(arena.leak_str(unique_text(name, buffer))?, place, key, chain.get());
             let waits = &*arena.leak(waits)?;
             chain.set(waits);
             COUNT.fetch_add(1, Relaxed);
@@ -141,7 +141,7 @@ pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
     }))
 }
 
-/// Begins the context that says that this thread holds the lock with this id.
+/// Begins the context that says that this thread, which is about to wait, reads the lock with this id.
 #[cold]
 #[inline(never)]
 pub fn hold(lock: usize, place: Option<Place>) -> Option<Nested> {

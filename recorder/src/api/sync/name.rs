@@ -1,0 +1,87 @@
+//! What a lock is called: the name that it was given, or else its type and a line of its user's.
+
+use std::{io, iter::successors, panic::Location};
+
+pub type Place = &'static Location<'static>;
+
+/// The end of a path, short enough that a wait's values stay whole among the worst spans.
+const MAX_PATH: usize = 36;
+/// In bytes. It leaves room for the line.
+const MAX_TYPE: usize = 100;
+
+/// What a lock knows of itself from the start.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    /// Empty if it has no name.
+    pub given: &'static str,
+    pub made_at: Place,
+    /// Whether `Default` has made it. A derived one gives all its fields one place.
+    pub is_default: bool,
+}
+
+/// All that tells one name from another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name {
+    pub given: &'static str,
+    guarded_type: &'static str,
+    made_at: Place,
+    /// The line that it is called after.
+    pub place: Place,
+}
+
+impl Name {
+    /// Where the place of its making says nothing, that of its first use stands in.
+    pub fn of(origin: Origin, guarded_type: &'static str, first_taken: Place) -> Self {
+        let Origin { given, made_at, is_default } = origin;
+        let is_anonymous = given.is_empty() && (is_default || is_in_a_library(made_at));
+        let place = if is_anonymous { first_taken } else { made_at };
+        Self {
+            given,
+            guarded_type: if given.is_empty() { guarded_type } else { "" },
+            made_at,
+            place,
+        }
+    }
+
+    /// Such as `Vec<Order> at src/book.rs:12`.
+    pub fn write(&self, out: &mut impl io::Write) -> io::Result<()> {
+        if !self.given.is_empty() {
+            return out.write_all(self.given.as_bytes());
+        }
+        let mut room = MAX_TYPE;
+        for piece in self.guarded_type.split_inclusive(|c: char| "<>()[],;& ".contains(c)) {
+            let last_segment = piece.rsplit("::").next().unwrap_or_default();
+            let Some(left) = room.checked_sub(last_segment.len()) else {
+                out.write_all("…".as_bytes())?;
+                break;
+            };
+            room = left;
+            out.write_all(last_segment.as_bytes())?;
+        }
+        write!(out, " at {}:{}", path_end(self.place), self.place.line())
+    }
+}
+
+/// Whether the standard library called `new`, as in `.map(Mutex::new)`. Through a function
+/// pointer, the caller is `new` itself.
+fn is_in_a_library(place: Place) -> bool {
+    let folders = || place.file().rsplit(['/', '\\']).skip(1);
+    let is_std = |(name, parent)| parent == "library" && ["core", "alloc", "std"].contains(&name);
+    let own_folder = file!().trim_end_matches("name.rs");
+    folders().zip(folders().skip(1)).any(is_std) || place.file().starts_with(own_folder)
+}
+
+/// The place's file, with as many of the last folders as fit.
+pub fn path_end(place: Place) -> &'static str {
+    let path = place.file();
+    if path.len() <= MAX_PATH {
+        return path;
+    }
+    let after = |at: usize| &path[at + 1..];
+    let slashes = successors(Some(path.len()), |&end| {
+        path.as_bytes()[..end].iter().rposition(|byte| b"/\\".contains(byte))
+    });
+    let mut ends = slashes.skip(1).map(after);
+    let name = ends.next().unwrap_or(path);
+    ends.take_while(|end| end.len() <= MAX_PATH).last().unwrap_or(name)
+}
