@@ -201,15 +201,14 @@ fn unrelated_locks_have_different_names() {
         ringtape::init().unwrap();
         static LAZY: LazyLock<Mutex<Vec<String>>> = LazyLock::new(Mutex::default);
         let (account, shared) = (Account::default(), Arc::<Mutex<u64>>::default());
-        let (mapped, pointed) =
-            (Some(7u64).map(Mutex::new), (Mutex::new as fn(u8) -> Mutex<u8>)(7));
+        let (mapped, pointed) = ([7u64].map(Mutex::new), (Mutex::new as fn(u8) -> Mutex<u8>)(7));
         let pair = (Mutex::new(1u8), Mutex::new(2u8), say(line!()));
         contend!(1, pair.0);
         contend!(2, pair.1);
         contend!(3, account.credit);
         contend!(4, account.debit);
         contend!(5, shared);
-        contend!(6, mapped.as_ref().unwrap());
+        contend!(6, mapped[0]);
         contend!(7, pointed);
         contend!(8, LAZY);
     });

@@ -1,10 +1,10 @@
 //! Holds the product to `commands.txt`, `variables.txt` and `json.txt`, by running each of their
-//! lines. Never edit this; only add to it.
+//! lines.
 
 use crate::support::*;
 use ringtape::{debug_counter::should_execute, totals};
 use serde_json::Value;
-use std::{collections::BTreeSet, env, fs, path::Path, thread};
+use std::{collections::BTreeSet, env, fs, path::Path, thread, time::Duration};
 
 /// The program that the lists are about. `THEN` says how it ends.
 fn shop() {
@@ -24,6 +24,10 @@ fn shop() {
         ringtape::warn!(target: "book", "filled {id} qty {qty} at {}", 1.5, qty = 100 + id);
         ringtape::count!("orders");
         ringtape::gauge!("depth", id);
+        ringtape::debug!(every: 20, "polled");
+    }
+    if then == "overflow" {
+        serve_a_request();
     }
     totals::Counter::with_labels("fills", &[("venue", "x")], totals::Unit::Plain).add(1);
     ringtape::row!("trades", side = "buy", size = 3);
@@ -47,6 +51,24 @@ fn shop() {
         }
         _ => {}
     }
+}
+
+/// One async span, whose child waits for a lock.
+fn serve_a_request() {
+    use ringtape::{InSpan, async_span};
+    let (lock, is_held) = (ringtape::sync::Mutex::new(()), std::sync::Barrier::new(2));
+    let child = async { drop(lock.lock()) };
+    let request = async { child.in_span(async_span!("lookup")).await };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let _held = lock.lock();
+            is_held.wait();
+            thread::sleep(Duration::from_millis(300));
+        });
+        is_held.wait();
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(request.in_span(async_span!("request", "key {key}", key = 7)));
+    });
 }
 
 /// A list's lines, without comments and empty ones.
@@ -74,10 +96,15 @@ fn file_names(folder: &Path) -> String {
 fn traces(shop: &Program) -> (Folder, String) {
     let folder = Folder::new();
     let both = [("RINGTAPE_DEBUG_COUNTER", "fold-skip=0"), ("RINGTAPE_CPU_TIME", "1")];
-    let crash = [("RINGTAPE_FILE", "crash.rtape"), ("THEN", "overflow")];
-    folder.run(shop, &[both, crash].concat());
-    let run = [("RINGTAPE_FILE", "run.rtape"), ("RINGTAPE_ARCHIVE", "run.rtar")];
-    folder.run(shop, &[both, run].concat()).succeeded();
+    let crash =
+        [("RINGTAPE_FILE", "crash.rtape"), ("THEN", "overflow"), ("RINGTAPE_CAUSES", "usage")];
+    folder.run(shop, &[&both[..], &crash].concat());
+    let run = [
+        ("RINGTAPE_FILE", "run.rtape"),
+        ("RINGTAPE_ARCHIVE", "run.rtar"),
+        ("RINGTAPE_TAGS", "region=eu"),
+    ];
+    folder.run(shop, &[&both[..], &run].concat()).succeeded();
     let pid = folder.json(&["info", "run.rtar"])[0]["pid"].to_string();
     (folder, pid)
 }

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     base::{
         error::{Error, ErrorKind},
+        hot::HOT,
         levels::ENABLED,
         stderr, thread,
     },
@@ -15,6 +16,7 @@ use crate::{
     metric::debug_counters,
     run::config::{Config, remarks_on_unknown_variables},
 };
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Starts recording with the default [`Config`] and the environment's variables.
 ///
@@ -75,6 +77,8 @@ fn initialize(config: Config) -> Result<(), Error> {
             }
             state.drain = start::record(config, None)?;
         }
+        // If no recording has begun, none is coming: nothing more is counted or timed for one.
+        HOT.is_early.store(false, SeqCst);
     }
     (state.is_initialized, state.last_words) = (true, None);
     Ok(())

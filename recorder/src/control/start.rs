@@ -95,7 +95,7 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
         detach(run::current());
         let _ = std::fs::remove_file(&run.path);
     } else {
-        shared::publish_early_gauges(run);
+        shared::publish_early_totals(run);
         ring::write_early_events(
             run,
             run.config.filter.as_deref().unwrap_or(&settings::DEFAULT.filter),

@@ -103,7 +103,7 @@ pub fn set_gauge_early(metric: &dyn Named, unit: Unit, value: Number) -> bool {
 }
 
 /// Moves the gauges that were set before it into a new recording, and all other early totals.
-pub fn publish_early_gauges(run: &Run) -> Option<()> {
+pub fn publish_early_totals(run: &Run) -> Option<()> {
     early::carry_over(run);
     let (mut shared, mut catalog) = (SHARED_CELLS.lock()?, CATALOG.lock()?);
     for &(id, early) in std::mem::replace(&mut shared.early, List::new()).iter() {

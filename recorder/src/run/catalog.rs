@@ -16,7 +16,7 @@ use crate::base::{
 };
 use ringtape_format::{
     catalog::{self, MAX_ENTRY, Metric, MetricKind, Module, Unit},
-    layout::block,
+    layout::{block, control},
     run::Limit,
     severe::Severity,
     totals::cell::dropped,
@@ -25,6 +25,7 @@ use ringtape_store::sys::{self, LoadedModule};
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
+    sync::atomic::Ordering::Relaxed,
 };
 
 /// How many metrics there can be, and one for the id zero.
@@ -64,7 +65,7 @@ impl Run {
     /// Counts dropped updates against the metric with this id, or with zero against no name.
     pub fn count_dropped_updates(&self, id: u16, count: u64) {
         if DROPPED_UPDATES.add(id, count).or_else(|| DROPPED_UPDATES.add(0, count)).is_none() {
-            (0..count).for_each(|_| self.count_dropped_update());
+            self.control().word(control::DROPPED_UPDATES).fetch_add(count, Relaxed);
         }
     }
 }

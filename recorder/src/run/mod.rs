@@ -26,7 +26,6 @@ use config::Config;
 use ringtape_format::{
     batch::Thread,
     causes::Source,
-    layout::control,
     record::Anchor,
     run::{Limit, RunInfo},
     totals::CellIndex,
@@ -134,10 +133,6 @@ impl Run {
 
     pub fn note_limit(&self, limit: Limit) {
         self.control().note_limit(limit);
-    }
-
-    pub fn count_dropped_update(&self) {
-        self.control().word(control::DROPPED_UPDATES).fetch_add(1, Relaxed);
     }
 }
 

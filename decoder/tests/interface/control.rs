@@ -1,4 +1,4 @@
-//! The released functions that set up, steer and watch a recording. Never edit this; only add to it.
+//! The functions that set up, steer and watch a recording.
 
 use crate::{recorded, records, support::*};
 use ringtape::{Clock, Config, EchoStyle, Error, ErrorKind, Event, Flow, Level, WhenFull, test};
@@ -118,7 +118,7 @@ fn handlers() {
             let place: (&str, u32, &str) = (event.file(), event.line(), event.function());
             if event.level() == Level::Warn {
                 say(format_args!("{} {}", event.target(), event.message()));
-                say(place == (file!(), line, "released::control::handlers"));
+                say(place == (file!(), line, "interface::control::handlers"));
                 return Flow::Stop;
             }
             match event.message() {
@@ -160,7 +160,10 @@ fn capture() {
         let [event]: [test::Captured; 1] = events.try_into().unwrap();
         assert_eq!((event.level, event.line), (Level::Trace, line));
         let texts: [String; 4] = [event.target, event.file, event.function, event.message];
-        assert_eq!(texts, ["released::control", file!(), "released::control::capture", "retry 2"]);
+        assert_eq!(
+            texts,
+            ["interface::control", file!(), "interface::control::capture", "retry 2"]
+        );
     });
     assert!(recorded(&program, &[]).files("rtape").is_empty());
 }

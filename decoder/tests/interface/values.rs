@@ -1,4 +1,4 @@
-//! The released types of values. Never edit this; only add to it.
+//! The types of values.
 
 use crate::{recorded, support::*};
 use ringtape::{Bitmap, BitmapView, Bytes, Hex, Level, ParseLevelError, Record, Si};

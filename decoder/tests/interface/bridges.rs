@@ -1,4 +1,4 @@
-//! The released bridges. Never edit this; only add to it.
+//! The bridges.
 
 use crate::{recorded, records, support::*};
 use ringtape::{

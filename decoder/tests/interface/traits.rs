@@ -1,4 +1,4 @@
-//! The traits that released types have; the compiler checks them. Never edit this; only add to it.
+//! The traits that public types have; the compiler checks them.
 
 use ringtape::{bridge::TracingLayer, test::Captured, totals::*, *};
 use ringtape_decoder as decoder;

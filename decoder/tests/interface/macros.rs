@@ -1,4 +1,4 @@
-//! The released macros, in each of their forms. Never edit this; only add to it.
+//! The macros, in each of their forms.
 
 use crate::{recorded, records, support::*};
 use ringtape::{AsyncSpan, Context, Level, Span};
@@ -53,7 +53,7 @@ fn arguments_targets_and_filters() {
     });
     assert_eq!(
         records(&recorded(&program, &[]), &["target", "message"]),
-        ["released::macros|7 255 0xff buy   1.50 {}", "net::tcp|sent", "gc|done"]
+        ["interface::macros|7 255 0xff buy   1.50 {}", "net::tcp|sent", "gc|done"]
     );
 }
 
@@ -124,7 +124,7 @@ fn spans() {
             "insert|debug|false|1|",
             "request|info|true|0|from gateway",
             "retry|warn|true|0|",
-            "released::macros::settle|info|false|0|",
+            "interface::macros::settle|info|false|0|",
             "fetch|info|true|0|key 9",
             "cancel|debug|false|0|",
         ]

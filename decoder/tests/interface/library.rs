@@ -1,4 +1,4 @@
-//! The released API of `ringtape-decoder`. Never edit this; only add to it.
+//! The public API of `ringtape-decoder`.
 
 use crate::{recorded, support::*};
 use ringtape_decoder::{CallSite, Ended, Kind, Level, Loss, OpenError, Record, Run, Trace, Value};
@@ -49,7 +49,7 @@ fn runs_records_and_values() {
         (site.level, site.target, site.file, site.line),
         (Level::Warn, "book", file!(), line)
     );
-    assert_eq!(site.function, "released::library::runs_records_and_values");
+    assert_eq!(site.function, "interface::library::runs_records_and_values");
     assert_eq!((site.name, span.site().unwrap().name), ("", "match"));
 
     assert_eq!(event.field("0"), Some(Value::Unsigned(1u128)));

@@ -1,4 +1,4 @@
-//! The released counters, gauges, histograms and debug counters. Never edit this; only add to it.
+//! The counters, gauges, histograms and debug counters.
 
 use crate::{recorded, support::*};
 use ringtape::{
