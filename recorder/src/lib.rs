@@ -177,7 +177,7 @@ pub mod __private {
                 context::Context,
                 current::Parent,
                 event::{emit, emit_2, emit_3, emit_4, fatal, severe},
-                future::{begin_timed, timed},
+                future::{Work, begin_timed, timed},
                 late::{Annotated, annotate},
                 level::level_of,
                 limit::Limit,

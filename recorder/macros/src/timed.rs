@@ -113,13 +113,13 @@ impl Timing {
         let (kind, guard, output) = (local("kind"), local("timed"), local("output"));
         let (returns, result) = (quote!(#private::returns), returned(function, infer_opaque));
         let (place, inspect) = (function.sig.output.span(), self.closure());
-        let is_inspected = self.inspect.is_some();
+        let (is_inspected, work) = (self.inspect.is_some(), local("work"));
         let opaque = |future_output: &Option<Type>| {
             let mut future_output = future_output.clone().unwrap_or(parse_quote!(_));
             infer_opaque(&mut future_output);
-            quote!(#kind.end::<#future_output, _>(#guard, #output, #inspect))
+            quote!(#kind.end::<#future_output, _>(#work, #output, #inspect))
         };
-        let end = quote!(#kind.end(#guard, #output, #inspect));
+        let end = quote!(#kind.end(&mut #guard, #work, #output, #inspect));
         let (chosen, end) = match &shape {
             Shape::Opaque(it) => (quote!(#returns::Opaque), opaque(it)),
             Shape::BoxedOpaque(it) => {
@@ -135,41 +135,40 @@ impl Timing {
                 (quote!(#returns::Plain), quote_spanned!(place=> #probe.ringtape_check(); #end))
             }
         };
-        let guards = match shape {
-            Shape::Named => quote!(match #kind.is_future() {
-                true => (::core::option::Option::None, ::core::option::Option::Some(#async_span)),
-                false => (::core::option::Option::Some(#span), ::core::option::Option::None),
-            }),
-            Shape::Opaque(_) | Shape::BoxedOpaque(_) => {
-                quote!((::core::option::Option::None, ::core::option::Option::Some(#async_span)))
-            }
-            _ => quote!((::core::option::Option::Some(#span), ::core::option::Option::None)),
+        let (no_span, no_work) =
+            (quote!(::core::option::Option::None::<#private::Span>), quote!(#private::Work::NONE));
+        let doubt = is_inspected.then(|| quote!(#returns::doubt(&mut #guard);));
+        let begin_plain =
+            quote!({ #guard = ::core::option::Option::Some(#span); #work = #no_work; #doubt });
+        let begin_async =
+            quote!({ #guard = #no_span; #work = #private::Work::begin(#async_span, true); });
+        let begin = match shape {
+            Shape::Named => quote!(if #kind.is_future() #begin_async else #begin_plain),
+            Shape::Opaque(_) | Shape::BoxedOpaque(_) => begin_async,
+            _ => begin_plain,
         };
         // Only a closure sees a value that a macro returns, such as the error of `bail!`.
         let tracks_caller = function.attrs.iter().any(|it| it.path().is_ident("track_caller"));
         let is_opaque = matches!(shape, Shape::Opaque(_) | Shape::BoxedOpaque(_));
         let is_closure = (is_inspected || is_opaque) && !tracks_caller;
-        let begin = quote!(#kind.begin(#guards, #is_inspected));
         let (moves, block) =
             (if is_closure { move_inputs(function, true) } else { Vec::new() }, &function.block);
         let run = if is_closure {
             // The span's arguments are those that the closure has taken.
-            let (slot, statements) = (local("slot"), &block.stmts);
+            let statements = &block.stmts;
             quote! {
-                let mut #slot = ::core::option::Option::None;
+                (#guard, #work) = (#no_span, #no_work);
                 let #output = #returns::once(|| -> #result {
                     #(#moves)*
-                    #slot = ::core::option::Option::Some(#begin);
+                    #begin;
                     #(#statements)*
                 });
-                #[allow(unreachable_code)]
-                let #guard = #returns::begun(#slot);
             }
         } else {
             let branch = is_inspected.then(|| quote!(#returns::Try::<#result>::branch));
             let body = exits::as_block((**block).clone(), branch);
             quote! {
-                let #guard = #begin;
+                #begin;
                 #[allow(unused_labels, clippy::diverging_sub_expression)]
                 let #output: #result = #body;
             }
@@ -178,6 +177,8 @@ impl Timing {
             #[allow(unused_imports)]
             use #returns::{IsFuture as _, IsValue as _, ReturnsBox as _, ReturnsFuture as _, ReturnsValue as _};
             let #kind = #chosen;
+            #[allow(unused_mut, clippy::needless_late_init)]
+            let (mut #guard, mut #work);
             #run
             #[allow(unreachable_code, clippy::needless_return)]
             return { #end };

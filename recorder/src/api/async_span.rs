@@ -17,6 +17,7 @@ use crate::{
     value::Values,
 };
 use ringtape_format::{catalog::MetricKind, in_flight::MAX_VALUES, link::Outcome, record::Role};
+use std::mem::ManuallyDrop;
 
 /// Ends an [`async_span!`](crate::async_span) when it is dropped, on any thread.
 ///
@@ -24,8 +25,8 @@ use ringtape_format::{catalog::MetricKind, in_flight::MAX_VALUES, link::Outcome,
 /// [finished](Self::finish), [failed](Self::fail) or [given to a future](crate::InSpan::in_span).
 #[must_use = "the span ends when this is dropped; keep it with `let _span = …`"]
 pub struct AsyncSpan(
-    /// Absent unless it is being timed.
-    pub(crate) Option<Pooled<State>>,
+    /// Absent unless it is being timed. Ending it takes it out, so no other drop is compiled in.
+    pub(crate) ManuallyDrop<Option<Pooled<State>>>,
 );
 
 impl AsyncSpan {
@@ -83,7 +84,7 @@ impl AsyncSpan {
 
 impl AsyncSpan {
     /// One that times nothing.
-    pub(crate) const NONE: Self = Self(None);
+    pub(crate) const NONE: Self = Self(ManuallyDrop::new(None));
 
     /// Writes a beginning, whatever it takes.
     #[inline(never)]
@@ -106,22 +107,27 @@ impl AsyncSpan {
     /// The span whose beginning has just been written.
     #[inline(always)]
     fn of_beginning(metric: &'static MetricSite, begun: Begun) -> Self {
-        with_writer(|writer| {
-            let parent = Parent { epoch: begun.0, link: writer.innermost_span() };
-            let (beginning, span) = describe(writer, begun, parent);
-            let mut this =
-                Self::new(metric, || State::new(metric, begun.2.ticks, parent, Some(beginning)));
-            if let Some(state) = &mut this.0 {
-                let fits = span.values.0 <= MAX_VALUES;
-                let run = run::current().filter(|run| run.epoch == begun.0 && fits);
-                match run.and_then(|run| Listing::at_once(run, writer.in_flight_block.get(), span))
-                {
-                    Some(listing) => state.listing = listing,
-                    None => state.list(begun),
+        with_writer(
+            #[inline(always)]
+            |writer| {
+                let parent = Parent { epoch: begun.0, link: writer.innermost_span() };
+                let (beginning, span) = describe(writer, begun, parent);
+                let mut this = Self::new(metric, || {
+                    State::new(metric, begun.2.ticks, parent, Some(beginning))
+                });
+                if let Some(state) = &mut *this.0 {
+                    let fits = span.values.0 <= MAX_VALUES;
+                    let run = run::current().filter(|run| run.epoch == begun.0 && fits);
+                    match run
+                        .and_then(|run| Listing::at_once(run, writer.in_flight_block.get(), span))
+                    {
+                        Some(listing) => state.listing = listing,
+                        None => state.list(begun),
+                    }
                 }
-            }
-            this
-        })
+                this
+            },
+        )
     }
 
     #[inline(always)]
@@ -130,19 +136,19 @@ impl AsyncSpan {
         if state.is_none() {
             update::drop_update(metric, MetricKind::Histogram, Unit::Nanoseconds);
         }
-        Self(state)
+        Self(ManuallyDrop::new(state))
     }
 
     #[inline]
     pub(crate) fn conclude(&mut self, outcome: Outcome) {
-        if let Some(state) = &mut self.0 {
+        if let Some(state) = &mut *self.0 {
             state.conclude(outcome);
         }
     }
 
     #[inline(always)]
     pub(super) fn count_poll(&mut self) {
-        if let Some(state) = &mut self.0 {
+        if let Some(state) = &mut *self.0 {
             state.count_poll();
         }
     }

@@ -3,6 +3,7 @@
 use super::{
     current::Parent,
     late::{Late, LateFields},
+    poll::OwnPoll,
     scope::{Beginning, add_duration_slowly},
     totals::{MetricSite, parts},
 };
@@ -42,6 +43,7 @@ pub struct State {
     pub(super) longest_poll: u64,
     /// Those of its long polls.
     pub(crate) causes: Option<Breakdown>,
+    pub(super) poll: OwnPoll,
     late: Mutex<Late>,
     /// How it has ended, if it ends now.
     outcome: Outcome,
@@ -83,7 +85,8 @@ impl State {
             busy: 0,
             longest_poll: 0,
             causes: None,
-            late: Mutex::default(),
+            poll: OwnPoll::NONE,
+            late: Mutex::new(Late::NONE),
             outcome: Outcome::Unknown,
             began_unwinding: panicking(),
         }
@@ -221,7 +224,7 @@ impl State {
         });
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn end(&mut self) {
         let ticks = clock::precise();
         self.note_unwinding();

@@ -1,11 +1,12 @@
 //! A future in its span: `in_span`, and what `#[timed]` makes.
 
-use super::{async_span::AsyncSpan, poll};
+use super::async_span::AsyncSpan;
 use crate::base::levels::ENABLED;
 use ringtape_format::link::Outcome;
 use std::{
     cell::Cell,
     fmt,
+    marker::PhantomData,
     mem::ManuallyDrop,
     pin::Pin,
     task::{Context, Poll},
@@ -94,32 +95,35 @@ impl Drop for Outer {
 /// A span that this thread is working for. If this is dropped, as by a panic, the span ends.
 pub struct Work {
     span: AsyncSpan,
-    poll: poll::Poll,
+    on_one_thread: PhantomData<*const ()>,
 }
 
 impl Work {
+    /// For no span.
+    pub const NONE: Self = Self { span: AsyncSpan::NONE, on_one_thread: PhantomData };
+
+    /// One that `has_just_begun` needs no second look at the clock.
     #[inline(always)]
-    pub(super) fn begin(span: AsyncSpan, has_just_begun: bool) -> Self {
-        let mut work = Self { span, poll: poll::Poll::NONE };
-        if let Some(state) = &work.span.0 {
-            state.enter_quickly::<true>(&mut work.poll, has_just_begun);
+    pub fn begin(mut span: AsyncSpan, has_just_begun: bool) -> Self {
+        if let Some(state) = &mut *span.0 {
+            state.enter_quickly::<true>(has_just_begun);
         }
-        work
+        Self { span, on_one_thread: PhantomData }
     }
 
     /// Returns the span, and when the work was done.
     #[inline(always)]
-    pub(super) fn end(mut self) -> (AsyncSpan, u64) {
-        let mut span = std::mem::replace(&mut self.span, AsyncSpan::NONE);
-        let ticks = span.0.as_mut().map_or(0, |state| state.leave::<true>(&self.poll));
+    pub(super) fn end(self) -> (AsyncSpan, u64) {
+        let mut span = std::mem::replace(&mut ManuallyDrop::new(self).span, AsyncSpan::NONE);
+        let ticks = span.0.as_mut().map_or(0, |state| state.leave::<true>());
         (span, ticks)
     }
 
     #[cold]
     #[inline(never)]
     fn end_abruptly(&mut self) {
-        if let Some(state) = &mut self.span.0 {
-            let ticks = state.leave::<false>(&self.poll);
+        if let Some(state) = &mut *self.span.0 {
+            let ticks = state.leave::<false>();
             state.note_unwinding();
             self.span.end_at::<false>(ticks);
         }

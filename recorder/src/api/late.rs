@@ -109,7 +109,6 @@ impl Part {
 }
 
 /// The late fields of one span.
-#[derive(Default)]
 pub struct Late {
     /// The latest first. The span's own values are the last.
     parts: Option<Pooled<Part>>,
@@ -119,6 +118,8 @@ pub struct Late {
 }
 
 impl Late {
+    pub const NONE: Self = Self { parts: None, sequence: 0, site: 0 };
+
     fn parts(&self) -> impl Iterator<Item = &Part> {
         successors(self.parts.as_deref(), |part| part.older.as_deref())
     }

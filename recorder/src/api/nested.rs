@@ -94,6 +94,7 @@ impl Nested {
         *self.number.get_mut() |= FAILED;
     }
 
+    #[inline(always)]
     pub fn set_in_doubt(&mut self, is_in_doubt: bool) {
         let number = self.number.get_mut();
         *number = if is_in_doubt { *number | IN_DOUBT } else { *number & !IN_DOUBT };

@@ -14,13 +14,25 @@ use ringtape_format::{causes::Breakdown, link::Link, record::control};
 /// A poll that is going on.
 #[derive(Clone, Copy)]
 pub struct Poll {
-    start: u64,
+    pub(crate) start: u64,
     pub(crate) visit: Option<Visit>,
 }
 
-impl Poll {
-    pub(super) const NONE: Self = Self { start: 0, visit: None };
+/// The poll of a span's own future.
+pub struct OwnPoll(Poll);
 
+#[allow(unsafe_code)]
+// SAFETY: only a `Work` uses it, which stays on its thread and has the span to itself.
+unsafe impl Send for OwnPoll {}
+#[allow(unsafe_code)]
+// SAFETY: as above.
+unsafe impl Sync for OwnPoll {}
+
+impl OwnPoll {
+    pub(super) const NONE: Self = Self(Poll { start: 0, visit: None });
+}
+
+impl Poll {
     /// Returns when it ended. If it was long, `causes` gets where its time went.
     #[inline(always)]
     pub(crate) fn leave(&self, causes: &mut Option<Breakdown>) -> u64 {
@@ -67,11 +79,7 @@ impl State {
     /// As [`enter`](Self::enter), but most often with only stores. One that `has_just_begun` needs no
     /// second look at the clock. Generic for the reason that `Span::end` is.
     #[inline(never)]
-    pub(super) fn enter_quickly<const WITH_CALLER: bool>(
-        &self,
-        poll: &mut Poll,
-        has_just_begun: bool,
-    ) {
+    pub(super) fn enter_quickly<const WITH_CALLER: bool>(&mut self, has_just_begun: bool) {
         let entered = with_writer(|writer| {
             let start = match has_just_begun {
                 true => clock::is_unwatched().then_some(self.start)?,
@@ -83,39 +91,39 @@ impl State {
                 (own.epoch, own.link(), self.parent.link),
                 start,
             )?;
-            *poll = Poll { start, visit: Some(visit) };
+            self.poll.0 = Poll { start, visit: Some(visit) };
             Some(())
         });
         if entered.is_none() {
             rarely();
-            *poll = self.enter();
+            self.poll.0 = self.enter();
         }
     }
 
     /// Ends a poll, and counts its time as busy. Returns when that was.
     #[inline(never)]
-    pub(super) fn leave<const WITH_CALLER: bool>(&mut self, poll: &Poll) -> u64 {
+    pub(super) fn leave<const WITH_CALLER: bool>(&mut self) -> u64 {
         let left = with_writer(|writer| {
             let ticks = clock::precise_unless_watched()?;
-            poll.visit.as_ref()?.end_poll_at_once(writer, ticks).map(|()| ticks)
+            self.poll.0.visit.as_ref()?.end_poll_at_once(writer, ticks).map(|()| ticks)
         });
-        let Some(ticks) = left else { return self.leave_with_calls(poll) };
-        self.add_work(poll, ticks);
+        let Some(ticks) = left else { return self.leave_with_calls() };
+        self.add_work(self.poll.0.start, ticks);
         ticks
     }
 
     #[cold]
     #[inline(never)]
-    fn leave_with_calls(&mut self, poll: &Poll) -> u64 {
-        let ticks = poll.leave(&mut self.causes);
-        self.add_work(poll, ticks);
+    fn leave_with_calls(&mut self) -> u64 {
+        let ticks = self.poll.0.leave(&mut self.causes);
+        self.add_work(self.poll.0.start, ticks);
         ticks
     }
 
     /// Counts the time from a poll's start to `end` as busy.
     #[inline(always)]
-    pub(crate) fn add_work(&mut self, poll: &Poll, end: u64) {
-        let ticks = end.saturating_sub(poll.start);
+    pub(crate) fn add_work(&mut self, start: u64, end: u64) {
+        let ticks = end.saturating_sub(start);
         self.busy = self.busy.wrapping_add(ticks);
         self.longest_poll = self.longest_poll.max(ticks);
     }

@@ -17,7 +17,7 @@ use std::{
 };
 
 /// The bytes of a place in each class.
-const SIZES: [usize; 2] = [128, 384];
+const SIZES: [usize; 2] = [128, 448];
 /// How many places go to or come from the other threads at once.
 const BATCH: usize = 32;
 
@@ -80,7 +80,7 @@ impl<T> Pooled<T> {
 }
 
 impl<T> Drop for Pooled<T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: it owns the value, which nothing uses after this.
         unsafe { self.0.drop_in_place() };

@@ -3,7 +3,6 @@
 //! references first.
 
 use super::{
-    async_span::AsyncSpan,
     future::{SpanFuture, Work},
     span::Span,
 };
@@ -22,9 +21,6 @@ impl<T: ?Sized> Returns<T> {
         Self::NEW
     }
 }
-
-/// The span of a call. Exactly one of the two is there.
-pub type Guards = (Option<Span>, Option<AsyncSpan>);
 
 /// The function returns no future, and its span ends with the call.
 #[derive(Clone, Copy)]
@@ -45,43 +41,23 @@ impl Plain {
         false
     }
 
-    /// Holds the span while the body runs. If it `is_inspected`, only [`end`](Self::end) tells its outcome.
-    #[inline(always)]
-    pub fn begin(self, (span, _): Guards, is_inspected: bool) -> Option<Span> {
-        span.map(|span| if is_inspected { span.in_doubt() } else { span })
-    }
-
     /// `inspect` tells whether `output` is an error.
     #[inline(always)]
-    pub fn end<T>(self, span: Option<Span>, output: T, inspect: impl FnOnce(&T) -> bool) -> T {
+    pub fn end<T>(
+        self,
+        span: &mut Option<Span>,
+        _: Work,
+        output: T,
+        inspect: impl FnOnce(&T) -> bool,
+    ) -> T {
         let is_error = inspect(&output);
-        span.into_iter().for_each(|span| span.end_as(is_error));
+        span.iter_mut().for_each(|span| span.conclude(is_error));
         output
     }
 }
 
-macro_rules! future_kinds {
-    ($($kind:ident)*) => {$(
-        impl $kind {
-            /// See [`Plain::is_future`].
-            #[inline(always)]
-            pub fn is_future(self) -> bool {
-                true
-            }
-
-            /// The body that makes the future is in the span too.
-            #[inline(always)]
-            pub fn begin(self, (_, span): Guards, _: bool) -> Work {
-                Work::begin(span.unwrap_or(AsyncSpan::NONE), true)
-            }
-        }
-    )*};
-}
-
-future_kinds!(Boxed Opaque);
-
 impl Opaque {
-    /// Gives the span to the future, and `inspect` its output.
+    /// Gives the span to the future, and `inspect` its output. The body that made it was in the span too.
     #[inline(always)]
     pub fn end<T, F: Future<Output = T>>(
         self,
@@ -94,16 +70,29 @@ impl Opaque {
 }
 
 impl Boxed {
+    /// See [`Plain::is_future`].
+    #[inline(always)]
+    pub fn is_future(self) -> bool {
+        true
+    }
+
     /// As [`Opaque::end`].
     #[inline(always)]
     pub fn end<F: Future>(
         self,
+        _: &mut Option<Span>,
         work: Work,
         future: F,
         inspect: fn(&F::Output) -> bool,
     ) -> Pin<Box<SpanFuture<F>>> {
         Box::pin(Opaque.end(work, future, inspect))
     }
+}
+
+/// Has a span's outcome be `unknown`, unless [`Plain::end`] gets to see the function's value.
+#[inline(always)]
+pub fn doubt(span: &mut Option<Span>) {
+    span.iter_mut().for_each(Span::doubt);
 }
 
 /// See [`Returns`].
@@ -214,12 +203,6 @@ impl<T, U> Try<Option<U>> for Option<T> {
     fn branch(self) -> Result<T, Option<U>> {
         self.ok_or(None)
     }
-}
-
-/// The span that the closure of [`once`] has begun before all else.
-#[inline(always)]
-pub fn begun<T>(span: Option<T>) -> T {
-    span.expect("the body has run")
 }
 
 /// For a function that returns `Pin<Box<impl Future>>`.

@@ -45,20 +45,19 @@ impl Span {
     /// Its late fields, which it then has none of.
     #[allow(unsafe_code)]
     fn take_late(&self) -> Late {
-        let late = self.late.replace(MaybeUninit::new(Late::default()));
+        let late = self.late.replace(MaybeUninit::new(Late::NONE));
         // SAFETY: a scope is marked only after the cell has been written.
-        if self.scope.is_annotated() { unsafe { late.assume_init() } } else { Late::default() }
+        if self.scope.is_annotated() { unsafe { late.assume_init() } } else { Late::NONE }
     }
 
-    /// Has its outcome be `unknown`, unless it comes to [`end_as`](Self::end_as).
+    /// Has its outcome be `unknown`, unless it comes to [`conclude`](Self::conclude).
     #[inline(always)]
-    pub(super) fn in_doubt(mut self) -> Self {
+    pub(super) fn doubt(&mut self) {
         self.scope.set_in_doubt(true);
-        self
     }
 
     #[inline(always)]
-    pub(super) fn end_as(mut self, is_error: bool) {
+    pub(super) fn conclude(&mut self, is_error: bool) {
         self.scope.set_in_doubt(false);
         if is_error {
             self.fail();

@@ -14,6 +14,7 @@ const BLOCKS: usize = (u16::MAX as usize).div_ceil(IDS);
 pub struct DroppedUpdates([Link<[AtomicU64; BLOCK_WORDS]>; BLOCKS]);
 
 /// Which cell of a block this thread counts in. Threads take them in turn.
+#[inline]
 fn own_cell() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static OWN: Cell<usize> = const { Cell::new(CELLS) });
@@ -48,6 +49,7 @@ impl DroppedUpdates {
     }
 
     /// `None` if `id` has no block.
+    #[inline]
     pub fn add(&self, id: u16, count: u64) -> Option<()> {
         let block = self.0[usize::from(id) / IDS].get()?;
         block[dropped::place(own_cell(), id.into())].fetch_add(count, SeqCst);

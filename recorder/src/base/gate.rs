@@ -54,6 +54,7 @@ impl Gate {
     }
 
     /// `None` if the thread is inside already. The gate is closed afterwards, unless it is opened.
+    #[inline]
     pub fn enter(&self) -> Option<Inside<'_>> {
         (self.0.load(Relaxed) != BUSY).then(|| self.pass(CLOSED))
     }

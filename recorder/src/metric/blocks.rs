@@ -47,6 +47,11 @@ impl Blocks {
         taken
     }
 
+    /// Whether it has just been refused a block.
+    pub fn is_refused(&self) -> bool {
+        self.no_block.holds()
+    }
+
     /// Whether it takes room before it needs that.
     pub fn is_ample(&self) -> bool {
         self.number.get() <= AMPLE_LANES

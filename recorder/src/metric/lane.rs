@@ -17,7 +17,7 @@ use crate::{
         hot::EARLY_EPOCH,
         lock::{Lock, Rank},
         memory::List,
-        refusal::Refusal,
+        refusal::{PERIOD_MARK, Refusal, period},
         thread::AtExit,
     },
     run::{self, Run, catalog::CATALOG, space::Words},
@@ -71,6 +71,8 @@ struct Local {
     histograms: Table<Cells>,
     lane: Cell<Option<&'static Lane>>,
     no_lane: Refusal,
+    /// Updates that have found no room: each with the metric's id cell, its band and the period.
+    refused: [Cell<(usize, Band, usize)>; 16],
 }
 
 thread_local! {
@@ -81,6 +83,7 @@ thread_local! {
             histograms: Table::new(),
             lane: Cell::new(None),
             no_lane: Refusal::new(),
+            refused: [const { Cell::new((0, Band::WHOLE, 0)) }; _],
         }
     };
 }
@@ -141,14 +144,14 @@ pub fn add(total: &AtomicU64, amount: u64) {
 
 /// Adds to one band of a counter or a histogram, if that takes only stores.
 #[inline]
-pub fn add_to_band_fast(metric: &dyn Named, (band, magnitude): (Band, u64)) -> bool {
+pub fn add_to_band_fast(metric: &impl Named, (band, magnitude): (Band, u64)) -> bool {
     update_fast(|local| {
         local.lane.get()?.bands.get(metric.known_id())?.find(band)?.add_fast(magnitude)
     })
 }
 
 pub fn count(run: Option<&Run>, metric: &dyn Named, unit: Unit, (band, magnitude): (Band, u64)) {
-    update(run, metric.id(MetricKind::Counter, unit), |lane, id| {
+    update(run, metric, (MetricKind::Counter, unit, band), |lane, id| {
         let has_band = lane.bands.get(id.into()).is_some_and(|it| it.find(band).is_some());
         if band != Band::WHOLE || has_band {
             return lane.add_to_band(run, (Kind::BandCounter, id, band), magnitude);
@@ -209,7 +212,7 @@ pub fn record(
     (band, magnitude): (Band, u64),
     span: Option<SpanOrigin<'_>>,
 ) {
-    update(run, metric.id(MetricKind::Histogram, unit), |lane, id| {
+    update(run, metric, (MetricKind::Histogram, unit, band), |lane, id| {
         if band == Band::WHOLE {
             let cells = lane.histogram(run, id, metric)?;
             if span.is_some() || cells.has_room(magnitude) {
@@ -222,13 +225,45 @@ pub fn record(
 }
 
 /// Runs `change` with this thread's lane and a metric's id, and counts the update as dropped if it fails.
-fn update(run: Option<&Run>, id: Option<u16>, change: impl FnOnce(&Lane, u16) -> Option<()>) {
-    if id.and_then(|id| with_lane(run, |lane| change(lane, id))).is_none() {
-        count_dropped_update(run, id);
+fn update(
+    run: Option<&Run>,
+    metric: &dyn Named,
+    (kind, unit, band): (MetricKind, Unit, Band),
+    change: impl FnOnce(&Lane, u16) -> Option<()>,
+) {
+    let id = metric.id(kind, unit);
+    if id.and_then(|id| with_lane(run, |lane| change(lane, id))).is_some() {
+        return;
     }
+    count_dropped_update(run, id);
+    with_local(|local| {
+        let (known, now) = (metric.known_id(), period());
+        let has_no_block = || local.lane.get().is_some_and(|lane| lane.blocks.is_refused());
+        // Otherwise the thread has only interrupted itself.
+        if known != 0
+            && !local.gate.is_busy()
+            && (known == now || local.no_lane.holds() || has_no_block())
+        {
+            local.refused[known % local.refused.len()].set((known, band, now));
+        }
+    });
+}
+
+/// Counts an update as dropped, if one like it has just found no room.
+#[inline(always)]
+pub fn drop_if_refused(metric: &impl Named, band: Band) -> bool {
+    let known = metric.known_id();
+    let (refused, refused_band, when) =
+        with_local(|local| local.refused[known % local.refused.len()].get());
+    let is_refused = (refused, refused_band) == (known, band) && when != 0 && when == period();
+    if is_refused {
+        count_dropped_update(run::current(), Some(known as u16).filter(|_| known < PERIOD_MARK));
+    }
+    is_refused
 }
 
 /// Counts it against the metric with this id, or else against no name.
+#[inline]
 pub fn count_dropped_update(run: Option<&Run>, id: Option<u16>) {
     match run {
         Some(run) => run.count_dropped_updates(id.unwrap_or(0), 1),

@@ -32,8 +32,8 @@ pub fn count<A: Amount>(metric: &impl Named, amount: A) {
 
 #[cold]
 #[inline(never)]
-fn count_slowly(metric: &dyn Named, unit: Unit, amount: (Band, u64)) {
-    if !lane::add_to_band_fast(metric, amount) {
+fn count_slowly(metric: &impl Named, unit: Unit, amount: (Band, u64)) {
+    if !(lane::drop_if_refused(metric, amount.0) || lane::add_to_band_fast(metric, amount)) {
         with_run(metric, |run| lane::count(run, metric, unit, amount));
     }
 }
@@ -50,15 +50,18 @@ pub fn record<A: Amount>(metric: &impl Named, amount: A) {
 
 #[cold]
 #[inline(never)]
-fn record_slowly(metric: &dyn Named, unit: Unit, value: (Band, u64)) {
-    if !lane::add_to_band_fast(metric, value) {
+fn record_slowly(metric: &impl Named, unit: Unit, value: (Band, u64)) {
+    if !(lane::drop_if_refused(metric, value.0) || lane::add_to_band_fast(metric, value)) {
         with_run(metric, |run| lane::record(run, metric, unit, value, None));
     }
 }
 
 #[cold]
 #[inline(never)]
-pub fn record_span_slowly(metric: &dyn Named, duration: u64, span: SpanOrigin<'_>) {
+pub fn record_span_slowly(metric: &impl Named, duration: u64, span: SpanOrigin<'_>) {
+    if lane::drop_if_refused(metric, Band::WHOLE) {
+        return;
+    }
     let duration = (Band::WHOLE, duration);
     with_run(metric, |run| lane::record(run, metric, Unit::Nanoseconds, duration, Some(span)));
 }
@@ -115,6 +118,7 @@ pub fn drop_update(metric: &dyn Named, kind: MetricKind, unit: Unit) {
 }
 
 /// Runs `update` with the recording, or with `None` before the first.
+#[inline(never)]
 fn with_run(metric: &dyn Named, update: impl FnOnce(Option<&Run>)) {
     if is_counting() {
         if metric.known_id() == 0 {

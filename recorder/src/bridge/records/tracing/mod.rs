@@ -160,9 +160,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let mut causes = None;
             if let Some((poll, end)) = entered::leave((self.serial, id.clone()), &mut causes)
                 && let Some(span) = context.span(id)
-                && let Some(Open(AsyncSpan(Some(span)))) = span.extensions_mut().get_mut()
+                && let Some(Open(span)) = span.extensions_mut().get_mut()
+                && let Some(span) = &mut *span.0
             {
-                span.add_work(&poll, end);
+                span.add_work(poll.start, end);
                 add_causes(&mut span.causes, causes);
                 span.count_poll();
                 span.note_unwinding();
