@@ -7,6 +7,8 @@ use std::{
     fs,
     hint::black_box,
     process::{Command, ExitCode},
+    sync::Barrier,
+    thread,
 };
 
 const CALLS: u64 = 200_000;
@@ -30,10 +32,14 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         "bare event", 42.0: ringtape::info!("tick");
         "bare span", 165.0: drop(ringtape::span!("tick"));
         "labelled span", 320.0: drop(ringtape::span!("fill", labels: (at = black_box("XNYS")), "{i}"));
+        "ringless event", 215.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
+        "refused count", 130.0: ringtape::count!("orders", i);
+        "unlisted span", 690.0: drop(ringtape::async_span!("request", "{i}"));
     };
     if let [index, calls] = &env::args().skip(1).collect::<Vec<_>>()[..] {
-        ringtape::init()?;
-        paths[index.parse::<usize>()?].2(calls.parse()?);
+        let (name, _, path) = paths[index.parse::<usize>()?];
+        start_for(name)?;
+        path(calls.parse()?);
         return Ok(ExitCode::SUCCESS);
     }
     let mut status = ExitCode::SUCCESS;
@@ -67,4 +73,26 @@ fn count(index: usize, calls: u64) -> Result<f64, Box<dyn Error>> {
     let counts = counts?;
     let total = counts.lines().find_map(|line| line.strip_prefix("summary: "));
     Ok(total.ok_or("callgrind wrote no summary")?.trim().parse()?)
+}
+
+/// Starts recording. For a path that finds no room, it uses that room up.
+fn start_for(path: &str) -> Result<(), ringtape::Error> {
+    let config = ringtape::Config::new();
+    match path {
+        "ringless event" => {
+            config.ring_size(32 << 10).max_file_size(512 << 10).init()?;
+            let warmed = &*Box::leak(Box::new(Barrier::new(2)));
+            for _ in 0..16 {
+                thread::spawn(|| (ringtape::warm_thread(), warmed.wait(), thread::park()));
+                warmed.wait();
+            }
+        }
+        "refused count" => config.totals_size(0).init()?,
+        "unlisted span" => {
+            config.init()?;
+            (0..5000).for_each(|_| std::mem::forget(ringtape::async_span!("open")));
+        }
+        _ => config.init()?,
+    }
+    Ok(())
 }

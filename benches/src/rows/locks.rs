@@ -25,7 +25,7 @@ pub fn plan(plan: &mut Plan) {
     for (threads, count) in [(200, 8), (1000, 4)] {
         let run = move || job::run(&format!("start-at-once {threads}"));
         plan.add(count, run, move |runs| {
-            let work = format!("{threads} threads that start to record at once");
+            let work = format!("{threads} threads that warm full rings at once");
             runs.nanos(work, "ours").against("making their bare rings").at_most(2.0);
         });
     }
@@ -45,7 +45,7 @@ fn assert_rings_were_made(bytes: usize) {
 }
 
 /// Takes a number of threads. Times them from the first one's start to the end of the last one's
-/// first event, and as many bare rings, made one after another.
+/// warming and first event, and as many bare rings, made one after another.
 pub fn start_at_once(threads: &str) -> Figures {
     ringtape::init().unwrap();
     let (threads, size) = (threads.parse().unwrap(), ringtape::buffer_size());
@@ -62,6 +62,7 @@ pub fn start_at_once(threads: &str) -> Figures {
     let first_event = || {
         barrier.wait();
         let start = Instant::now();
+        ringtape::warm_thread();
         workload::standard(FIRST);
         let end = Instant::now();
         // All stay, so that none gets the ring of an ended one.

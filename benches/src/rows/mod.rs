@@ -13,6 +13,7 @@ mod large;
 mod limited;
 mod locks;
 mod peers;
+mod refused;
 mod ring;
 mod scaling;
 mod single_calls;
@@ -34,6 +35,7 @@ pub const GROUPS: &[Group] = &[
     ("spans", spans::plan),
     ("futures", futures::plan),
     ("sync", sync::plan),
+    ("refused", refused::plan),
     ("causes", causes::plan),
     ("totals", totals::plan),
     ("labels", labels::plan),
@@ -66,6 +68,7 @@ pub const JOBS: &[Job] = &[
     ("spans", spans::spans),
     ("futures", futures::futures),
     ("sync", sync::free_locks),
+    ("refused", refused::without_room),
     ("contended", sync::contended),
     ("causes", causes::spans_and_switches),
     ("totals", totals::totals),

@@ -5,7 +5,7 @@ use crate::{
     job,
     measure::{Figures, figures, median, time},
     plan::Plan,
-    workload,
+    system, workload,
 };
 use std::hint::black_box;
 
@@ -18,6 +18,9 @@ pub fn plan(plan: &mut Plan) {
             runs.nanos("a thread's first event", "thread")
                 .against("making a bare ring")
                 .at_most(1.2);
+            runs.nanos("a late thread's first event", "late")
+                .against("making a bare ring")
+                .at_most(0.1);
             runs.nanos("a site's first event", "site").within(5e3, "5 µs");
         },
     );
@@ -32,10 +35,13 @@ pub fn first_calls(_: &str) -> Figures {
     let init = time(|| ringtape::init().unwrap());
     workload::standard(0);
     let (mut threads, mut bare_rings, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+    // At least the first 8 get full rings, this one included. Those after twice the cores do not.
+    let count = 2 * system::cores().len().max(4) + 10;
     // The threads stay, so that none gets the ring of an ended one.
-    let (finished, (sender, results)) = (std::sync::Barrier::new(12), std::sync::mpsc::channel());
+    let (finished, (sender, results)) =
+        (std::sync::Barrier::new(count + 1), std::sync::mpsc::channel());
     std::thread::scope(|scope| {
-        for _ in 0..11 {
+        for _ in 0..count {
             scope.spawn(|| {
                 let (file, size, mut ring) = (BareRing::file(), ringtape::buffer_size(), None);
                 let bare = time(|| ring = Some(BareRing::make(&file, size)));
@@ -53,7 +59,8 @@ pub fn first_calls(_: &str) -> Figures {
     four!(four!(four!(sites.push(time(|| ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64))););););
     figures([
         ("init", init),
-        ("thread", median(threads)),
+        ("thread", median(threads[..7].iter().copied())),
+        ("late", median(threads[count - 9..].iter().copied())),
         ("making a bare ring", median(bare_rings)),
         ("site", median(sites)),
     ])

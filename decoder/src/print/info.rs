@@ -15,7 +15,7 @@ use crate::{
 };
 use ringtape_format::{
     run::{EndingKind, Limit, fact},
-    text::{self, CUT_MARK, escape},
+    text::{self, escape},
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -198,9 +198,7 @@ fn summary(counts: &Counts) -> String {
 }
 
 fn first_line(text: &str) -> String {
-    let line = text.lines().next().unwrap_or("");
-    let start = text::prefix(line, MAX_HEADLINE);
-    [start, if start.len() < line.len() { CUT_MARK } else { "" }].concat()
+    text::abridged(text.lines().next().unwrap_or(""), MAX_HEADLINE).into_owned()
 }
 
 fn headline(record: &OwnedRecord<'_>) -> String {

@@ -13,7 +13,7 @@ pub struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    /// A name, or a message where only its start matters.
+    /// A name, or a message where only its ends matter.
     pub fn line(text: &'a str) -> Self {
         Self { text, room: 120, has_lines: false }
     }
@@ -31,8 +31,9 @@ impl<'a> Text<'a> {
 
 impl Render for Text<'_> {
     fn render_to(&self, page: &mut String) {
-        let end = page.len() + self.room;
-        for c in self.text.chars() {
+        // Escapes make text longer, so the room is checked again.
+        let end = page.len() + self.room + self.room / 4 + 16;
+        for c in text::abridged(self.text, self.room).chars() {
             match c {
                 _ if page.len() >= end => return page.push_str(CUT_MARK),
                 '\n' if self.has_lines => page.push(c),

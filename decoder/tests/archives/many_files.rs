@@ -10,7 +10,7 @@ use std::{
 };
 
 const FILES: u64 = 150;
-const ONE_EACH: [(&str, &str); 3] = [ARCHIVE, PATIENT, ("RINGTAPE_ROTATE_SIZE", "1")];
+const ONE_EACH: [(&str, &str); 3] = [ARCHIVE, PATIENT, ("RINGTAPE_ROTATE_AGE", "1us")];
 
 /// The command, under a hard limit of 64 open files.
 fn limited(folder: &Folder, arguments: &[&str]) -> Command {

@@ -248,3 +248,20 @@ fn a_misspelt_variable_gets_a_remark_with_the_near_name() {
     let ended = finish(folder.program(&starting).envs(all_set).env("RINGTAPE_DIR", folder.path()));
     assert_eq!(ended.succeeded().stderr, "");
 }
+
+#[test]
+fn a_long_error_keeps_its_end() {
+    let failing = program(|| {
+        ringtape::init().unwrap();
+        ringtape::error!("{}", format!("cannot run {}: disk full", "SELECT é, ".repeat(900)));
+        match std::env::var_os("ABORT") {
+            Some(_) => std::process::abort(),
+            None => std::process::exit(1),
+        }
+    });
+    for ending in ["EXIT", "ABORT"] {
+        let stderr = Folder::new().run(&failing, &[(ending, "1")]).stderr;
+        let line = stderr.lines().find(|line| line.contains("cannot run SELECT")).unwrap();
+        assert!(line.contains("cut]…") && line.contains("é, : disk full ("), "{line}");
+    }
+}

@@ -77,7 +77,7 @@ fn every_way_to_record_long_text_keeps_its_end_in_every_kind_of_file() {
         info!("{}", std::path::Path::new(&sql).display());
         log::info!("{by_letters}");
         tracing::info!("{sql}");
-        info!(error = &failed as &dyn Error);
+        ringtape::error!(error = &failed as &dyn Error);
         info!(id = 7, ids = ?Vec::from_iter(0..5000u64), after = 8);
     });
     let folder = Folder::new();
@@ -95,6 +95,8 @@ fn every_way_to_record_long_text_keeps_its_end_in_every_kind_of_file() {
         assert_eq!(ids.len() - 1 + gone, 5000);
         assert_eq!(folder.json(&["cat", &file, "--where", "after=8"]).len(), 1);
         assert_eq!(folder.json(&["cat", &file, "--grep", "WHERE id = 7"]).len(), 6);
+        let summary = folder.ringtape(&["info", &file]).succeeded().stdout;
+        assert!(summary.contains("WHERE id = 7: disk full\n"), "{summary}");
     }
 }
 

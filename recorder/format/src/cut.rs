@@ -6,6 +6,7 @@
 //! ```
 
 use crate::wire::{Malformed, Put, Reader};
+use std::fmt;
 
 /// Set in the two-byte length of a run or a sequence whose end is missing.
 pub const CUT: u16 = 0x8000;
@@ -21,6 +22,13 @@ pub struct Gap {
     pub at: u16,
     /// How many were left out.
     pub gone: u64,
+}
+
+/// What stands for the bytes that are gone from the middle of a run.
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "…[{} {} cut]…", self.gone, if self.gone == 1 { "byte" } else { "bytes" })
+    }
 }
 
 /// Something that may be only a part of what the program had.

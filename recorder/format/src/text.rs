@@ -51,3 +51,13 @@ impl std::fmt::Display for ShellWord<'_> {
         f.write_char('\'')
     }
 }
+
+/// `text` in about `max` bytes, for showing it. A longer one loses its middle, as its end often has
+/// the cause of an error.
+pub fn abridged(text: &str, max: usize) -> Cow<'_, str> {
+    if text.len() <= max {
+        return Cow::Borrowed(text);
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - max / 3)..];
+    Cow::Owned(format!("{}{CUT_MARK}…{end}", prefix(text, max - end.len())))
+}

@@ -2,7 +2,7 @@
 //!
 //! A closure would do the same, but it has no caller to track, and shows in backtraces.
 
-use crate::options::local;
+use crate::hygiene::local;
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::{

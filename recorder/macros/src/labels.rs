@@ -1,7 +1,7 @@
 //! `labels: (venue = v, …)` on totals and spans.
 
 use crate::extra::Extra;
-use crate::options::local;
+use crate::hygiene::local;
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{

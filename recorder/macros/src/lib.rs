@@ -6,6 +6,7 @@ mod derive;
 mod exits;
 mod extra;
 mod fields;
+mod hygiene;
 mod labels;
 mod limit;
 mod literal;

@@ -1,7 +1,7 @@
 //! `first:` and `every:`: a second test, after the switch and before the arguments.
 
 use crate::extra::Extra;
-use crate::options::local;
+use crate::hygiene::local;
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE};

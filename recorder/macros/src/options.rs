@@ -18,12 +18,6 @@ pub struct Options {
     pub labels: Option<Labels>,
 }
 
-/// A variable of the code that a macro emits. Hygiene keeps it apart from the caller's variables, and
-/// the prefix from constants, which a pattern would take it for.
-pub fn local(name: impl std::fmt::Display, place: proc_macro2::Span) -> Ident {
-    Ident::new(&format!("__ringtape_{name}"), proc_macro2::Span::mixed_site().located_at(place))
-}
-
 /// Parses one argument, and the comma after it unless it is the last.
 pub fn argument<T: Parse>(input: ParseStream<'_>) -> Result<T> {
     let argument = input.parse()?;

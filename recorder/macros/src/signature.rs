@@ -1,7 +1,7 @@
 //! What `#[timed]` must know of a function: what its signature shows of its value, and who
 //! owns its arguments.
 
-use crate::options::local;
+use crate::hygiene::local;
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::{

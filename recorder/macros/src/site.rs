@@ -2,11 +2,12 @@
 
 use crate::{
     extra::{self, Extra},
+    hygiene::local,
     labels::{self, Labels},
     limit::Limit,
     literal::is_constant,
     message::Message,
-    options::{Options, argument, constant_level, local},
+    options::{Options, argument, constant_level},
     values::{Checked, list},
 };
 use proc_macro2::{Span, TokenStream};

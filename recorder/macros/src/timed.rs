@@ -3,9 +3,9 @@
 use crate::{
     exits,
     fields::is_captured,
-    labels,
+    hygiene, labels,
     message::Message,
-    options::{self, Options, argument},
+    options::{Options, argument},
     signature::{Shape, bare, infer_opaque, move_inputs, returned},
     site::Site,
 };
@@ -48,7 +48,7 @@ struct Timing {
 }
 
 fn local(name: &str) -> Ident {
-    options::local(name, Span::call_site())
+    hygiene::local(name, Span::call_site())
 }
 
 pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStream> {

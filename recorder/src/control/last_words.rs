@@ -10,7 +10,7 @@ use crate::{
     },
 };
 use ringtape_format::{
-    catalog::{MAX_ENTRY, SiteOutline},
+    catalog::{MAX_ENTRY, SiteKind, SiteOutline},
     filter,
     level::Level,
     text::{self, CUT_MARK},
@@ -112,7 +112,7 @@ fn last_errors(run: &Run) -> Option<LastErrors> {
     LastErrors::read(&catalog.space.as_ref()?.writer, |site| {
         catalog.site_entry(site).and_then(SiteOutline::from_entry).is_some_and(|site| {
             let is_echoed = filter::allows(&run.config.echo, site.target, site.level);
-            site.level == Level::Error && !site.is_panic && !is_echoed
+            site.level == Level::Error && !site.is(SiteKind::Panic) && !is_echoed
         })
     })
 }
@@ -132,7 +132,7 @@ fn describe(site: u16, payload: &[u8], heap: Heap, line: &mut Line) -> Option<()
     let site = SiteOutline::from_entry(catalog.site_entry(site)?)?;
     write!(line, "ERROR {}: ", site.target).ok()?;
     match &message {
-        Some(message) => line.write_str(message).ok()?,
+        Some(message) => line.write_str(&text::abridged(message, Line::MAX * 3 / 4)).ok()?,
         None => site.write_message(payload, line).ok()?,
     }
     if site.line != 0 {

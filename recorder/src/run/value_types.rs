@@ -3,7 +3,7 @@
 
 use crate::base::{link::Link, memory::Arena, stack};
 use ringtape_format::{
-    catalog,
+    catalog::{SiteKind, SiteOutline},
     shorten::{ValueTypes, shorten},
 };
 
@@ -15,7 +15,10 @@ static ROWS: [Link<Row>; 256] = [const { Link::new() }; _];
 /// Notes the types in the catalog entry of the site `id`, if it is a scope's. The caller holds the
 /// catalog's lock.
 pub fn note(arena: &mut Arena, id: u16, entry: &[u8]) -> Option<()> {
-    let ValueTypes { count, bytes } = catalog::scope_types(entry)?;
+    let kinds = [SiteKind::Span, SiteKind::AsyncSpan, SiteKind::Context, SiteKind::LateFields];
+    let scope =
+        SiteOutline::from_entry(entry).filter(|it| kinds.iter().any(|&kind| it.is(kind)))?;
+    let ValueTypes { count, bytes } = scope.types().filter(|types| types.count > 0)?;
     let [low, high] = id.to_le_bytes().map(usize::from);
     if ROWS[high].get().is_none() {
         ROWS[high].set((&*arena.leak_slice(256, |_| Link::new())?).try_into().ok()?);

@@ -24,10 +24,12 @@ pub struct Control<'a>(&'a [AtomicU64]);
 
 impl<'a> Control<'a> {
     /// The start of a mapping that has at least [`layout::BLOCKS`] usable bytes.
+    #[inline]
     pub(crate) fn new(mapping: &'a crate::mapping::Mapping) -> Self {
         Self(mapping.words(0..layout::BLOCKS).expect("the length was checked when it was mapped"))
     }
 
+    #[inline]
     fn region(self, bytes: Range<usize>) -> &'a [AtomicU64] {
         &self.0[bytes.start / 8..bytes.end / 8]
     }
@@ -61,20 +63,17 @@ impl<'a> Control<'a> {
         word::read_guarded(self.word(ANCHOR_VERSION), || self.load_anchor(ANCHOR)).map(|(_, at)| at)
     }
 
-    fn dropped_counts(self) -> impl ExactSizeIterator<Item = &'a AtomicU64> {
-        self.region(layout::DROPPED).iter().step_by(layout::DROPPED_STRIDE / 8)
-    }
-
     /// Counts records that the thread with this serial number could not write.
     #[inline]
     pub fn count_dropped(self, serial: u32, count: u64) {
-        let mut counts = self.dropped_counts();
-        counts.nth(serial as usize % counts.len()).map(|word| word.fetch_add(count, Relaxed));
+        let offset = (serial as usize).wrapping_mul(layout::DROPPED_STRIDE) % layout::DROPPED.len();
+        self.region(layout::DROPPED)[offset / 8].fetch_add(count, Relaxed);
     }
 
     /// How many records all threads could not write.
     pub fn dropped(self) -> u64 {
-        self.dropped_counts().map(Word::get).fold(self.word(DROPPED).get(), u64::saturating_add)
+        let counts = self.region(layout::DROPPED).iter().step_by(layout::DROPPED_STRIDE / 8);
+        counts.map(Word::get).fold(self.word(DROPPED).get(), u64::saturating_add)
     }
 
     /// Notes that something ran out.

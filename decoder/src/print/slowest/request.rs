@@ -59,8 +59,9 @@ pub fn title(node: &Node<'_>) -> String {
     let (entry, whole) = (node.entry(), node.record.record().title());
     let has_values = !(node.is_start_gone && node.record.payload.is_empty());
     let whole = entry.site.filter(|_| !has_values).map_or(&*whole, |site| &site.name);
-    let mut title = text::prefix(whole.lines().next().unwrap_or(""), MAX_TITLE).to_owned();
-    title.push_str(if title.len() < whole.len() { text::CUT_MARK } else { "" });
+    let line = whole.lines().next().unwrap_or("");
+    let mut title = text::abridged(line, MAX_TITLE).into_owned();
+    title.push_str(if line.len() < whole.len() { text::CUT_MARK } else { "" });
     let outcome = Some(entry.finish.outcome)
         .filter(|it| !matches!(it, Outcome::Ok | Outcome::Unknown))
         .map(Outcome::as_str);

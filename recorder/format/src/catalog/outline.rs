@@ -1,19 +1,25 @@
 //! A site's entry, read without the allocator, as a signal handler must.
 
+use super::SiteKind;
 use crate::{
     level::{self, Level},
     schema::Leaf,
-    value::{Value, read_leaf},
+    shorten::ValueTypes,
+    text::CUT_MARK,
+    value::{MaybeCut, Value, read_leaf},
     wire::Reader,
 };
 use std::fmt::{self, Write};
+
+/// The most bytes of one text that are written, so that its end fits a line on stderr.
+const MAX_TEXT: usize = 1500;
 
 /// The parts of a [`Site`](super::Site) that can be borrowed from its entry.
 pub struct SiteOutline<'a> {
     /// Its level.
     pub level: Level,
-    /// Whether it records panics.
-    pub is_panic: bool,
+    /// The code of its [`SiteKind`].
+    kind: u8,
     /// Its line, or zero.
     pub line: u32,
     /// Its subsystem.
@@ -34,8 +40,21 @@ impl<'a> SiteOutline<'a> {
         let mut text = || str::from_utf8(reader.bytes().ok()?).ok();
         let (target, file, _function, _name, format) =
             (text()?, text()?, text()?, text()?, text()?);
-        let (level, is_panic) = (level::from_code(level)?, kind == super::SiteKind::Panic as u8);
-        Some(Self { level, is_panic, line, target, file, format, values: reader.0 })
+        let level = level::from_code(level)?;
+        Some(Self { level, kind, line, target, file, format, values: reader.0 })
+    }
+
+    /// Whether it is a site of this kind.
+    pub fn is(&self, kind: SiteKind) -> bool {
+        self.kind == kind as u8
+    }
+
+    /// The types of its values.
+    pub fn types(&self) -> Option<ValueTypes<'a>> {
+        let mut reader = Reader(self.values);
+        let count = reader.number().ok()?;
+        (0..count).try_for_each(|_| reader.bytes().ok().map(drop))?;
+        Some(ValueTypes { count, bytes: reader.0 })
     }
 
     /// Writes an event's message as far as that is simple. A value shows as `{…}` if it has
@@ -87,10 +106,9 @@ impl<'a> SiteOutline<'a> {
     }
 }
 
-/// `None` if the value is not a number, a time, an address or whole text.
+/// `None` if the value is not a number, a time, an address or text.
 fn write_simple(value: &Value<'_>, out: &mut impl Write) -> Option<fmt::Result> {
     Some(match value {
-        _ if value.is_cut() => return None,
         Value::Bool(value) => write!(out, "{value}"),
         Value::Char(value) => write!(out, "{value}"),
         Value::Unsigned(value) => write!(out, "{value}"),
@@ -100,8 +118,18 @@ fn write_simple(value: &Value<'_>, out: &mut impl Write) -> Option<fmt::Result> 
         Value::Duration(value) => write!(out, "{value:?}"),
         Value::Ip(value) => write!(out, "{value}"),
         Value::Socket(value) => write!(out, "{value}"),
-        Value::Str(text) | Value::Text(text) => out.write_str(text.part),
-        Value::Path(path) => out.write_str(str::from_utf8(path.part).ok()?),
+        Value::Str(text) | Value::Text(text) => write_text(*text, out),
+        Value::Path(path) => write_text(path.with(str::from_utf8(path.part).ok()?), out),
         _ => return None,
     })
+}
+
+fn write_text(text: MaybeCut<&str>, out: &mut impl Write) -> fmt::Result {
+    let (head, pieces) = text.with(text.part.as_bytes()).capped(MAX_TEXT, true);
+    let at = head.gap_at(head.part).min(pieces[0].len());
+    let [start, middle, end] = [&pieces[0][..at], &pieces[0][at..], pieces[1]]
+        .map(|piece| str::from_utf8(piece).unwrap_or_default());
+    out.write_str(start)?;
+    head.gap.iter().try_for_each(|gap| write!(out, "{gap}"))?;
+    write!(out, "{middle}{end}{}", if head.cut { CUT_MARK } else { "" })
 }

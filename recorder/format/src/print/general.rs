@@ -1,7 +1,6 @@
 //! Any value under any options. The standard library does the formatting, so the two cannot differ.
 
 use crate::{
-    cut::Gap,
     schema::{Variant, special},
     shapes::Hex,
     spec::{Spec, Style},
@@ -88,19 +87,14 @@ fn lacks_end(leaf: &Value<'_>) -> bool {
     }
 }
 
-/// What stands for the bytes that are gone from the middle of a run.
-fn gap_mark(gap: Gap) -> String {
-    format!("…[{} {} cut]…", gap.gone, if gap.gone == 1 { "byte" } else { "bytes" })
-}
-
 fn with_gap_mark(kept: MaybeCut<&[u8]>) -> Cow<'_, [u8]> {
     let (start, end) = kept.part.split_at(kept.gap_at(kept.part.len()));
-    kept.gap.map_or(start.into(), |gap| [start, gap_mark(gap).as_bytes(), end].concat().into())
+    kept.gap.map_or(start.into(), |gap| [start, gap.to_string().as_bytes(), end].concat().into())
 }
 
 fn text_with_gap_mark(kept: MaybeCut<&str>) -> Cow<'_, str> {
     let (start, end) = kept.part.split_at(kept.gap_at(kept.part.len()));
-    kept.gap.map_or(start.into(), |gap| [start, &gap_mark(gap), end].concat().into())
+    kept.gap.map_or(start.into(), |gap| format!("{start}{gap}{end}").into())
 }
 
 fn write_unnamed(
@@ -199,7 +193,7 @@ fn write_leaf(value: &Value<'_>, style: Style, f: &mut Formatter<'_>) -> fmt::Re
             let (start, end) = kept.part.split_at(kept.gap_at(kept.part.len()));
             Display::fmt(&Hex(start), f)?;
             let Some(gap) = kept.gap else { return Ok(()) };
-            f.write_str(&gap_mark(gap))?;
+            write!(f, "{gap}")?;
             Display::fmt(&Hex(end), f)
         }
         Value::Backtrace(kept) => {

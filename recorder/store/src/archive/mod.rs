@@ -3,14 +3,16 @@
 mod appender;
 mod encoder;
 mod frames;
+mod rotation;
 mod scan;
 pub mod segments;
 mod writer;
 
 pub use encoder::{EventBlock, FrameEncoder};
 pub use frames::{Frame, Unpacker};
+pub use rotation::Rotation;
 pub use scan::{Found, Scanner, is_archive};
-pub use writer::{Archive, Rotation};
+pub use writer::Archive;
 pub(crate) use writer::{PastRun, is_settled};
 
 /// How archives' names end.

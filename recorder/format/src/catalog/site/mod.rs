@@ -9,7 +9,6 @@ use crate::{
     level::{self, Level},
     print::Plan,
     schema::{MAX_NAMED, Schema, TypeId, Types},
-    shorten::ValueTypes,
     template::{Arg, Template},
     value::{Value, Values},
     wire::{Malformed, Put, Reader},
@@ -123,18 +122,6 @@ impl SiteSource<'_> {
             }
         }
     }
-}
-
-/// The types in a site's entry, if it is that of a span, a context or late fields, with any values.
-pub fn scope_types(entry: &[u8]) -> Option<ValueTypes<'_>> {
-    // The length, the kind of entry and the id come first.
-    let mut reader = Reader(entry.get(7..)?);
-    let [kind, _level] = reader.array().ok()?;
-    let scopes = [SiteKind::Span, SiteKind::AsyncSpan, SiteKind::Context, SiteKind::LateFields];
-    let _line = reader.packed().ok().filter(|_| scopes.iter().any(|&it| it as u8 == kind))?;
-    let skip_texts = |reader: &mut Reader<'_>, count| (0..count).all(|_| reader.bytes().is_ok());
-    let count = skip_texts(&mut reader, 5).then(|| reader.number().ok())??;
-    (count > 0 && skip_texts(&mut reader, count)).then_some(ValueTypes { count, bytes: reader.0 })
 }
 
 /// One value of a site.
