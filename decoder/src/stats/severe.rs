@@ -41,7 +41,9 @@ impl SevereSite<'_> {
 pub fn severe_sites<'t>(runs: impl IntoIterator<Item = &'t Run>) -> Vec<SevereSite<'t>> {
     let (mut places, mut covers) = (BTreeMap::new(), Covers::Run);
     for run in runs {
-        if run.status.limits >> Limit::Severe as u8 & 1 == 1 {
+        // An event that finds no ring, or whose site gets no id, is counted against no site.
+        let limits = [Limit::Severe, Limit::NoRing, Limit::Sites];
+        if limits.into_iter().any(|limit| run.status.limits >> limit as u8 & 1 == 1) {
             covers = Covers::Window;
         }
         for (&id, &count) in &run.severe_counts {

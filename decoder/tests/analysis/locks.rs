@@ -188,7 +188,7 @@ fn unrelated_locks_have_different_names() {
 
     /// Takes a lock, and has another thread wait for it.
     macro_rules! contend {
-        ($waits:literal, $lock:expr) => {
+        ($waits:expr, $lock:expr) => {
             thread::scope(|scope| {
                 let _held = $lock.lock();
                 scope.spawn(|| drop($lock.lock()));
@@ -211,6 +211,9 @@ fn unrelated_locks_have_different_names() {
         contend!(6, mapped[0]);
         contend!(7, pointed);
         contend!(8, LAZY);
+        for (index, lock) in (0..).zip(&<[Mutex<i8>; 10]>::default()) {
+            contend!(9 + index, lock);
+        }
     });
     let folder = Folder::new();
     let first: u32 = folder.run(&program, &[]).succeeded().said()[0].parse().unwrap();
@@ -219,6 +222,9 @@ fn unrelated_locks_have_different_names() {
     let mut expected = vec![name("u8", 0), name("u8", 0) + " (2)"];
     expected.extend((3..7).map(|offset| name("u64", offset)));
     expected.extend([name("u8", 7), name("Vec<String>", 8)]);
+    let twins =
+        ["", " (2)", " (3)", " (4)", " (5)", " (6)", " (7)", " (8)", " (others)", " (others)"];
+    expected.extend(twins.map(|suffix| name("i8", 10) + suffix));
     assert_eq!(Vec::from_iter(names), expected);
 }
 

@@ -8,6 +8,7 @@ mod contexts;
 mod crashes;
 mod cutting;
 mod debug_counters;
+mod early_warnings;
 mod echo;
 mod events;
 mod fields;

@@ -6,18 +6,18 @@ use serde_json::Value;
 use std::{collections::BTreeMap, fs, io::BufRead, thread};
 
 /// Enough to go round a small ring several times.
-const CHATTER: u64 = 5000;
+pub const CHATTER: u64 = 5000;
 const WARNINGS: u64 = 3000;
 
 fn start() {
     ringtape::Config::new().ring_size(32 << 10).init().unwrap();
 }
 
-fn chatter() {
+pub fn chatter() {
     (0..CHATTER).for_each(|step| debug!("chatter {step}"));
 }
 
-fn on_thread(name: &str, body: impl FnOnce() + Send + 'static) {
+pub fn on_thread(name: &str, body: impl FnOnce() + Send + 'static) {
     let _ = thread::Builder::new().name(name.into()).spawn(body).unwrap().join();
 }
 
@@ -35,12 +35,12 @@ fn incident() {
 
 const INCIDENT: u64 = 4 + 2 * WARNINGS + CHATTER;
 
-fn of_level<'a>(records: &'a [Value], level: &str) -> Vec<&'a Value> {
+pub fn of_level<'a>(records: &'a [Value], level: &str) -> Vec<&'a Value> {
     records.iter().filter(|it| it["level"] == level).collect()
 }
 
 /// The counts in a command's JSON, by level and format string.
-fn counts(object: &Value) -> BTreeMap<String, u64> {
+pub fn counts(object: &Value) -> BTreeMap<String, u64> {
     let count = |it: &Value| {
         assert_eq!(it["covers"], "run");
         let text = |key: &str| it[key].as_str().unwrap().to_owned();
@@ -51,7 +51,7 @@ fn counts(object: &Value) -> BTreeMap<String, u64> {
 
 /// The records of a file, which must be in order, and with its loss add up to `written`.
 #[track_caller]
-fn read_exactly(folder: &Folder, file: &str, written: u64) -> Vec<Value> {
+pub fn read_exactly(folder: &Folder, file: &str, written: u64) -> Vec<Value> {
     let (records, info) = (folder.json(&["cat", file]), &folder.json(&["info", file])[0]);
     assert!(column(&records, "time").is_sorted());
     let marked: u64 = records.iter().filter_map(|it| it["count"].as_u64()).sum();
@@ -449,48 +449,4 @@ fn the_first_and_the_last_event_of_each_site_outlive_a_flood_of_another() {
         assert_eq!(starts.map(count), [1, 1, SITES, SITES]);
         assert!(count("client") < 20_000);
     }
-}
-
-#[test]
-fn warnings_from_before_init_keep_their_threads_and_times() {
-    let writer = program(|| {
-        let port = 80;
-        warn!("no config, using port {port}");
-        debug!("not recorded yet");
-        warn!(target: "muted", "left out by the filter");
-        on_thread("loader", || error!("cannot read the cache"));
-        thread::sleep(std::time::Duration::from_millis(300));
-        ringtape::Config::new().ring_size(32 << 10).filter("debug,muted=off").init().unwrap();
-        warn!("started");
-        chatter();
-    });
-    for clock in ["auto", "monotonic", "coarse"] {
-        let folder = Folder::new();
-        let run = folder.run(&writer, &[("RINGTAPE_CLOCK", clock)]).succeeded();
-        assert!(run.stderr.contains("no config"), "{}", run.stderr);
-        let records =
-            read_exactly(&folder, folder.files("rtape")[0].to_str().unwrap(), 3 + CHATTER);
-        let expected = ["no config, using port 80", "cannot read the cache", "started"];
-        assert_eq!(column(&records[..3], "message"), expected);
-        assert_eq!(
-            (&records[0]["tid"], &records[1]["thread"]),
-            (&records[2]["tid"], &"loader".into())
-        );
-        let time = |at: usize| records[at]["time_ns"].as_str().unwrap().parse::<u64>().unwrap();
-        assert!(time(2) - time(1) > 295_000_000, "{records:?}");
-        assert_eq!(counts(&folder.json(&["info"])[0]).into_values().sum::<u64>(), 3);
-    }
-}
-
-#[test]
-fn a_flood_before_init_is_kept_in_part_and_counted_whole() {
-    let writer = program(|| {
-        (0..5000u64).for_each(|id| warn!("retry {id}"));
-        ringtape::init().unwrap();
-    });
-    let folder = Folder::new();
-    folder.run(&writer, &[]).succeeded();
-    let records = read_exactly(&folder, folder.files("rtape")[0].to_str().unwrap(), 5000);
-    let kept = of_level(&records, "warn");
-    assert!((2000..5000).contains(&kept.len()) && kept[0]["message"] == "retry 0");
 }

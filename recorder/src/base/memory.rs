@@ -4,7 +4,7 @@ use memmap2::MmapMut;
 use ringtape_store::mapping::reserve_private;
 use std::{
     marker::PhantomData,
-    ops::{Deref, DerefMut},
+    ops::{Deref, DerefMut, Range},
     slice,
 };
 
@@ -50,9 +50,13 @@ impl<T: Copy> List<T> {
 
     pub fn remove(&mut self, index: usize) -> T {
         let item = self[index];
-        self.copy_within(index + 1.., index);
-        self.len -= 1;
+        self.remove_range(index..index + 1);
         item
+    }
+
+    pub fn remove_range(&mut self, range: Range<usize>) {
+        self.copy_within(range.end.., range.start);
+        self.len -= range.len();
     }
 }
 

@@ -148,7 +148,8 @@ impl Holder {
         self.waiters.enter();
         let _reads = record_reads();
         let seen = self.look();
-        let name = Name::of(self.origin, guarded_type, load(&self.first_place).unwrap_or(here));
+        let name =
+            Name::of(self.origin, guarded_type, load(&self.first_place).unwrap_or(here), self.id());
         let span = waits::wait(&name, self.id(), seen);
         let start = (HOT.slow_above.load(Relaxed) != u64::MAX).then(clock::precise);
         let guard = block();

@@ -27,20 +27,29 @@ pub struct Name {
     made_at: Place,
     /// The line that it is called after.
     pub place: Place,
+    /// The lock's address, if nothing else shows which locks belong together.
+    instance: Option<usize>,
 }
 
 impl Name {
-    /// Where the place of its making says nothing, that of its first use stands in.
-    pub fn of(origin: Origin, guarded_type: &'static str, first_taken: Place) -> Self {
+    /// Where the place of its making says nothing, that of its first use stands in. That may be in a
+    /// function that takes all kinds of locks, so the lock's `address` then counts too.
+    pub fn of(
+        origin: Origin,
+        guarded_type: &'static str,
+        first_taken: Place,
+        address: usize,
+    ) -> Self {
         let Origin { given, made_at, is_default } = origin;
         let is_anonymous = given.is_empty() && (is_default || is_in_a_library(made_at));
+        let guarded_type = if given.is_empty() { guarded_type } else { "" };
         let place = if is_anonymous { first_taken } else { made_at };
-        Self {
-            given,
-            guarded_type: if given.is_empty() { guarded_type } else { "" },
-            made_at,
-            place,
-        }
+        Self { given, guarded_type, made_at, place, instance: is_anonymous.then_some(address) }
+    }
+
+    /// The name of all locks that differ from this one only in their address.
+    pub fn without_address(self) -> Self {
+        Self { instance: None, ..self }
     }
 
     /// Such as `Vec<Order> at src/book.rs:12`.

@@ -22,6 +22,8 @@ use std::{
 
 /// Further names share one site.
 const MAX_NAMES: usize = 1024;
+/// So many locks that differ only in their address get a name each. Further ones share one.
+const MAX_TWINS: usize = 8;
 /// In bytes.
 const MAX_NAME: usize = 200;
 
@@ -81,38 +83,50 @@ fn place_text(place: Option<Place>, buffer: &mut [u8; MAX_NAME]) -> &str {
     written(buffer, |out| write!(out, "{}:{}", path_end(place), place.line()))
 }
 
-/// The name of a lock's waits. Unrelated locks may come to one text, as on one line, and then all
-/// but the first are numbered. Locks that were given one name share it.
-fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> &'a str {
+/// The name of a lock's waits, and how many others have come to the same text before it. Those are
+/// numbered, unless they were given their name.
+fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usize) {
     let write = |out: &mut &mut [u8]| write!(out, "{NAME_PREFIX}").and_then(|()| name.write(out));
     let text = written(buffer, write);
     let all = CHAINS.iter().flat_map(|chain| successors(chain.get(), |it| it.older));
     let suffixes = all.filter_map(|it| it.site.source.name.strip_prefix(text));
-    let twins = suffixes.filter(|suffix| suffix.is_empty() || suffix.starts_with(" (")).count();
-    written(buffer, |out| match twins {
-        1.. if name.given.is_empty() => write(out).and_then(|()| write!(out, " ({})", twins + 1)),
-        _ => write(out),
-    })
+    let is_twin =
+        |suffix: &&str| name.given.is_empty() && (suffix.is_empty() || suffix.starts_with(" ("));
+    let twins = suffixes.filter(is_twin).count();
+    let text = written(buffer, |out| match twins {
+        0 => write(out),
+        MAX_TWINS.. => write(out).and_then(|()| write!(out, " (others)")),
+        _ => write(out).and_then(|()| write!(out, " ({})", twins + 1)),
+    });
+    (text, twins)
 }
 
-fn waits_for(name: &Name) -> Option<&'static Waits> {
-    let key = hash(name);
-    let chain = &CHAINS[key as usize % CHAINS.len()];
-    let find = || successors(chain.get(), |it| it.older).find(|it| it.key == key);
-    find().or_else(|| {
-        (COUNT.load(Relaxed) < MAX_NAMES).then_some(())?;
-        let mut catalog = CATALOG.lock()?;
-        [name.given, name.place.file()].into_iter().for_each(|it| catalog.note_literal(it));
-        let (arena, buffer) = (&mut catalog.arena, &mut [0; MAX_NAME]);
-        find().or_else(|| {
-            let place = (arena.leak_str(name.place.file())?, name.place.line());
-            let waits =
-                Waits::new(arena.leak_str(unique_text(name, buffer))?, place, key, chain.get());
-            let waits = &*arena.leak(waits)?;
-            chain.set(waits);
-            COUNT.fetch_add(1, Relaxed);
-            Some(waits)
-        })
+fn chain_of(key: u64) -> &'static Link<Waits> {
+    &CHAINS[key as usize % CHAINS.len()]
+}
+
+fn known(name: &Name) -> Option<&'static Waits> {
+    let find = |key| successors(chain_of(key).get(), |it| it.older).find(|it| it.key == key);
+    find(hash(name)).or_else(|| find(hash(name.without_address())))
+}
+
+#[cold]
+fn add(name: &Name) -> Option<&'static Waits> {
+    if COUNT.load(Relaxed) >= MAX_NAMES {
+        return None;
+    }
+    let mut catalog = CATALOG.lock()?;
+    [name.given, name.place.file()].into_iter().for_each(|it| catalog.note_literal(it));
+    let (arena, buffer) = (&mut catalog.arena, &mut [0; MAX_NAME]);
+    known(name).or_else(|| {
+        let (text, twins) = unique_text(name, buffer);
+        let key = hash(if twins < MAX_TWINS { *name } else { name.without_address() });
+        let place = (arena.leak_str(name.place.file())?, name.place.line());
+        let waits = Waits::new(arena.leak_str(text)?, place, key, chain_of(key).get());
+        let waits = &*arena.leak(waits)?;
+        chain_of(key).set(waits);
+        COUNT.fetch_add(1, Relaxed);
+        Some(waits)
     })
 }
 
@@ -122,7 +136,7 @@ pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
     // If this crate could drop a span, its slower copy of `Span::end` would serve every program.
     ManuallyDrop::into_inner(stack::with_room(|| {
         let _errno = ringtape_store::sys::KeepErrno::now();
-        let Waits { site, metric, .. } = waits_for(name).unwrap_or(&OTHERS);
+        let Waits { site, metric, .. } = known(name).or_else(|| add(name)).unwrap_or(&OTHERS);
         let Some(ticket) = site.ticket() else {
             return ManuallyDrop::new(Span::unrecorded(metric));
         };

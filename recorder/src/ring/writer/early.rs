@@ -11,6 +11,7 @@ use ringtape_format::{
     catalog::Site,
     filter,
     record::{Role, control},
+    run::Limit,
     severe::Severity,
 };
 use ringtape_store::sys;
@@ -22,8 +23,11 @@ pub fn write_early_events(run: &'static Run, filter: &str) {
     let take = |events: &mut EarlyEvents| std::mem::replace(events, EarlyEvents::new());
     let Some(events) = CATALOG.lock().map(|mut it| take(&mut it.early_events)) else { return };
     run.control().count_dropped(0, events.dropped);
+    if events.dropped > 0 {
+        run.note_limit(Limit::Severe);
+    }
     let mut by_thread = BTreeMap::<u32, Vec<_>>::new();
-    for event in events.iter() {
+    for event in events.take() {
         let site = site_with(event.site).filter(|it| filter::allows(filter, &it.target, it.level));
         let severity = site.and_then(|site| Severity::of(site.kind, site.level));
         by_thread.entry(event.thread.tid).or_default().extend(severity.map(|it| (event, it)));
@@ -53,7 +57,7 @@ fn site_with(id: u16) -> Option<Site> {
 impl Writer {
     fn write_past(&self, run: &'static Run, events: &[(EarlyEvent<'_>, Severity)]) {
         let _inside = self.gate.enter();
-        for (EarlyEvent { at, site, values, .. }, severity) in events {
+        for (EarlyEvent { at, site, values, replaced, .. }, severity) in events {
             self.join(run);
             self.anchor.set(*at);
             self.earliest.set(at.ticks);
@@ -67,6 +71,10 @@ impl Writer {
             match self.write(run, (*site, Role::Event), Stamp::At(at.ticks), values) {
                 Some(_) => self.keep(*severity, *site, values.len()),
                 None => self.count_dropped(run),
+            }
+            for _ in 0..*replaced {
+                self.count_dropped(run);
+                self.copiers[*severity as usize].count(*site);
             }
         }
         self.width.set(0);

@@ -39,6 +39,7 @@ absent! {
     pub fn file_system(&File) -> io::Result<FileSystem> = unsupported();
     pub fn page_size() -> usize = 4096;
     pub fn is_literal(&str) -> bool = false;
+    pub fn shared_word() -> Option<&'static AtomicU64> = None;
     pub fn core_count() -> u32 = 1;
     pub(crate) [unsafe] fn replace_with_file(*mut u8, usize, &File, usize) -> io::Result<()> = unsupported();
     pub fn populate(&[AtomicU64]) -> bool = false;

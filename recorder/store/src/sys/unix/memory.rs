@@ -9,6 +9,16 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// A word of zero that this process shares with the children that it forks. It is never freed.
+pub fn shared_word() -> Option<&'static AtomicU64> {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANON);
+    // SAFETY: a new mapping changes no memory that is in use. It is aligned, zeroed and never unmapped.
+    unsafe {
+        let at = libc::mmap(std::ptr::null_mut(), size_of::<AtomicU64>(), access, flags, -1, 0);
+        (at != libc::MAP_FAILED).then(|| &*at.cast::<AtomicU64>())
+    }
+}
+
 /// # Safety
 /// As for the callers below.
 unsafe fn map_fixed(
