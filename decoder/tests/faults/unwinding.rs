@@ -79,6 +79,7 @@ fn hold_the_loaders_locks() {
 
 #[inline(never)]
 fn the_culprit() {
+    static ABORTS: AtomicBool = AtomicBool::new(false);
     extern "C" fn handler(_: c_int) {
         fault();
     }
@@ -91,6 +92,7 @@ fn the_culprit() {
         match &*env::var("HOW").unwrap() {
             "strlen" => _ = black_box(libc::strlen(black_box(16 as _))),
             "abort" | "abort at once" => std::process::abort(),
+            "either at once" if ABORTS.fetch_not(SeqCst) => std::process::abort(),
             "fatal" | "fatal at once" => ringtape::fatal!("no way on"),
             "null" => mem::transmute::<usize, extern "C" fn()>(black_box(0))(),
             "overflow" => _ = black_box(recurse(0)),
@@ -231,7 +233,7 @@ fn a_trap_that_a_later_handler_takes_is_survived() {
 fn threads_that_die_at_once_always_leave_a_backtrace() {
     let crashing = program(crash);
     let rounds = env::var("TEST_ROUNDS").map_or(10, |count| count.parse().unwrap());
-    for how in ["fault at once", "abort at once", "fatal at once"] {
+    for how in ["fault at once", "abort at once", "fatal at once", "either at once"] {
         for _ in (0..rounds).take_while(|_| !cannot_run()) {
             let folder = Folder::new();
             folder.run(&crashing, &[("HOW", how)]);

@@ -133,12 +133,13 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
     // A second signal needs a frame of the kernel's and ours, after whatever the handler has taken.
     let is_cramped = alternate_stack().is_some_and(|(used, free)| free < used + (16 << 10));
     if let Some(observer) = observer {
-        if is_cramped && number != libc::SIGABRT {
-            leave_aborts_alone();
-        }
         // While the signal is blocked, one that the handler raises waits until it has returned here.
         let is_unblocked = earlier.sa_flags & libc::SA_NODEFER != 0;
         (observer.passed_on)(&signal, is_abort || is_cramped || is_unblocked);
+        // Any sooner, another thread's `abort` would end the process before the backtrace is taken.
+        if is_cramped && number != libc::SIGABRT {
+            leave_aborts_alone();
+        }
     }
     call(earlier, number, info, context);
     let Some(observer) = observer else { return };
