@@ -6,7 +6,8 @@ use crate::{
     print::terminal,
     source::{Symbols, Trace},
 };
-use ringtape_format::tags;
+use ringtape_format::{run::RunInfo, tags};
+use ringtape_store::archive::segments;
 use std::path::{Path, PathBuf};
 
 /// Where `--help` lists these options.
@@ -99,6 +100,9 @@ impl Input {
             let (path, which) = (paths[0].display(), self.narrow.runs().describe());
             return Err(Error::new(format!("there is no run{which} in {path}")));
         }
+        if let [path] = &self.files[..] {
+            unread_workers(path, &trace).inspect(|hint| terminal::remark(hint));
+        }
         let modules = trace.runs.iter().flat_map(|run| run.catalog.modules.values());
         for place in Symbols::new(self.symbols.clone(), false).useless_places(modules) {
             let wanted = trace.runs[0].build_id().unwrap_or("none".into());
@@ -109,4 +113,22 @@ impl Input {
         }
         Ok(trace)
     }
+}
+
+/// Points to the files beside `path` in which forked workers of the trace's runs have their own.
+fn unread_workers(path: &Path, trace: &Trace) -> Option<String> {
+    let has_pid = |pid: u64| trace.runs.iter().any(|run| u64::from(run.info.pid) == pid);
+    let is_worker = |info: &RunInfo| {
+        info.is_forked() && trace.runs.iter().any(|run| run.info.id_text() == info.family())
+    };
+    let is_workers = |other: &PathBuf| {
+        let opened = Trace::open(std::slice::from_ref(other));
+        opened.is_ok_and(|it| it.runs.iter().any(|run| is_worker(&run.info)))
+    };
+    let (_, other) =
+        segments::with_pids(path).into_iter().find(|(pid, it)| !has_pid(*pid) && is_workers(it))?;
+    Some(format!(
+        "this leaves out forked workers, which have files of their own, such as {}; name the folder to read all",
+        other.display()
+    ))
 }

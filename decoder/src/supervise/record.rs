@@ -196,7 +196,7 @@ pub fn run(
         Err(error) if status.exit_status() == Some(0) => return Err(error),
         Err(error) => terminal::remark(error),
         Ok(WatchReport { runs: 0, .. }) => terminal::remark(format_args!(
-            "{} recorded nothing: it must call ringtape::init(), with RINGTAPE not off",
+            "{} recorded nothing: it did not call ringtape::init(), that failed, or RINGTAPE is off",
             words[0].display()
         )),
         Ok(_) => {}

@@ -186,6 +186,9 @@ fn a_forked_child_has_its_own_archive_and_none_of_its_parents_descriptors() {
     remove_ring_files(&folder);
     assert_eq!(counted(&folder, &[OUT]), [(0, 20)]);
     assert_eq!(counted(&folder, &["."]), [(0, 10), (100, 110), (10, 20)]);
+    let remarks = |path| folder.ringtape(&["stats", path]).succeeded().stderr;
+    assert!(remarks(OUT).contains("leaves out forked workers"), "{}", remarks(OUT));
+    assert!(!remarks(".").contains("leaves out"));
 }
 
 #[test]

@@ -52,6 +52,11 @@ pub fn list(path: &Path) -> Vec<(u64, PathBuf)> {
     matching(&with_infix(path, &format!("{MARK}#")), "#")
 }
 
+/// The files that are called as other processes call their archives when `path` is taken.
+pub fn with_pids(path: &Path) -> Vec<(u64, PathBuf)> {
+    matching(&with_infix(path, ".#"), "#")
+}
+
 /// Deletes the oldest segments until the rest take at most `max_size` bytes. Returns what they take.
 pub(super) fn trim(path: &Path, max_size: u64) -> u64 {
     // After `setuid` the earlier ones cannot be read.
