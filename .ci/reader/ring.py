@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from clock import Anchor, Clock, anchor_at, widen
-from values import Cursor, Type, message, padded, read_type, read_value, uint
+from values import Cursor, Type, is_option, message, padded, read_type, read_value, uint
 
 Row = dict[str, Any]
 # A thread's serial and the number of a record of it. A beginning's identifies its scope.
@@ -35,7 +35,8 @@ class Site:
         named: list[Type] = []
         self.types = [read_type(src, named) for _ in self.names]
         notes = [(src.uint(1), src.text()) for _ in self.names] if src.more() else []
-        self.optional = {i for i, (flags, _source) in enumerate(notes) if flags & 1}
+        bare = (i for i, (flags, _source) in enumerate(notes) if flags & 1)
+        self.optional = {i for i in bare if is_option(self.types[i])}
         # How many values came late; and each site of late fields, with its number of values.
         self.late = 0
         self.parts: list[tuple[int, int]] = []

@@ -115,6 +115,10 @@ def read_type(src: Cursor, named: list[Type]) -> Type:
     return kind
 
 
+def is_option(kind: Type) -> bool:
+    return [(name, len(fields)) for name, fields in kind.variants] == [("None", 0), ("Some", 1)]
+
+
 def read_value(src: Cursor, kind: Type) -> Value | None:
     tag = kind.tag
     try:

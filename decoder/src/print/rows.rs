@@ -145,7 +145,7 @@ impl<'c, W: Write> Rows<'c, W> {
 }
 
 /// What a cell holds: `Some(x)` is `x`, and `None` is nothing.
-fn present<'v, 'p>(value: &'v Value<'p>) -> Option<&'v Value<'p>> {
+pub(crate) fn present<'v, 'p>(value: &'v Value<'p>) -> Option<&'v Value<'p>> {
     match value {
         Value::Missing => None,
         Value::Enum(shape, parts) => match (&*shape.name, &parts[..]) {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     amount,
-    print::{lines, time::Stamps},
+    print::{lines, rows::present, time::Stamps},
     source::{Run, Trace},
     spans::Timeline,
     stats::Covers,
@@ -214,7 +214,7 @@ fn fields(record: &Record<'_, '_>, title: &str) -> Option<String> {
     let site = record.site.filter(|site| site.kind != SiteKind::Panic)?;
     let values = record.values();
     let pair = |(name, value)| {
-        let text = text_of(value);
+        let text = text_of(present(value)?);
         let pair = format!("{name}={text}");
         (!title.contains(if text.len() > SHORT_VALUE { &text } else { &pair })).then_some(pair)
     };

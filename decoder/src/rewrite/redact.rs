@@ -116,10 +116,13 @@ impl<'a> Redactor<'a> {
             true => String::from_utf8_lossy(file_name(site.file.as_bytes())),
             false => "".into(),
         };
-        let (mut format, mut keys) = (site.format.clone(), Vec::new());
-        for (index, field) in site.fields.iter().enumerate() {
+        let (mut format, mut keys) = (site.own_format().to_owned(), Vec::new());
+        for late in &site.fields[..site.late_count()] {
+            keys.push(if is_from_macro(site) { late.name.clone() } else { self.name(&late.name) });
+        }
+        for (position, field) in site.own_fields() {
             // A bridge writes each key into the format string like this.
-            let printed = |key: &str| format!("{}={{{index}:?}}", literally(key));
+            let printed = |key: &str| format!("{}={{{position}:?}}", literally(key));
             let is_bridged = !is_from_macro(site) && format.contains(&printed(&field.name));
             let key = if is_bridged { self.name(&field.name) } else { field.name.clone() };
             format = format.replace(&printed(&field.name), &printed(&key));

@@ -114,6 +114,27 @@ fn the_worst_and_the_open_spans_keep_them_when_the_ring_has_wrapped() {
 }
 
 #[test]
+fn redaction_keeps_their_names_alone() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let (plain, open) = (span!("plain", id = 7, "of {}", 8), async_span!("open"));
+        annotate!(plain, id = 9, user = String::from("hunter2"));
+        annotate!(open, user = String::from("hunter2"));
+        drop(plain);
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]);
+    folder.ringtape(&["snapshot", "--redact", "-o", "redacted.rtar"]).succeeded();
+    let records = Value::from(folder.json(&["cat", "redacted.rtar"]));
+    assert_eq!(named(&records, "plain")["message"], "of …[cut] id=…[cut] user=…[cut]");
+    assert_eq!(named(&records, "open")["message"], "user=…[cut]");
+    for command in ["info", "slowest"] {
+        assert!(!text(&folder, &[command, "redacted.rtar"]).contains("hunter2"));
+    }
+}
+
+#[test]
 fn a_record_lies_in_the_parent_that_it_names() {
     let recorder = program(|| {
         ringtape::init().unwrap();

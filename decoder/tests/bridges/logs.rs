@@ -143,7 +143,7 @@ fn warnings_reach_stderr_before_init_and_the_same_sites_record_after_it() {
     let folder = Folder::new();
     let stderr = folder.run(&early, &[]).succeeded().stderr;
     assert!(stderr.contains("warn 0") && !stderr.contains("info") && !stderr.contains("warn 1"));
-    assert_eq!(folder.messages(), ["warn 1", "info 1"]);
+    assert_eq!(folder.messages(), ["warn 0", "warn 1", "info 1"]);
 }
 
 #[test]

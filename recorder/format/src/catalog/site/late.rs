@@ -24,6 +24,8 @@ pub struct LateParts {
     pub base: u16,
     /// The sites of the late fields in the order of their values, and how many each has.
     pub sites: Vec<(u16, u8)>,
+    /// The length of the format string without them.
+    own_format_len: usize,
 }
 
 /// A site's entry in pieces.
@@ -159,18 +161,19 @@ impl LateParts {
             _ if count > fields || count != listed => {
                 Err(Malformed("a site's late values do not add up"))
             }
-            _ => Ok(Some(Self { count, base, sites })),
+            _ => Ok(Some(Self { count, base, sites, own_format_len: 0 })),
         }
     }
 
     /// Makes the `template` of the span's own values one for all `fields`. A field that was set
     /// again shows its last value in its place, and new ones follow in the order in which they came.
     pub(super) fn extend(
-        &self,
+        &mut self,
         template: Template<usize>,
         format: &mut String,
         fields: &[Field],
     ) -> Result<Template<usize>, Malformed> {
+        self.own_format_len = format.len();
         let latest = |index: usize| {
             let is_same = |it: &Field| it.name == fields[index].name && !it.name.is_empty();
             fields[..self.count].iter().position(is_same).unwrap_or(index)
@@ -202,6 +205,11 @@ impl Site {
     #[inline]
     pub fn late_count(&self) -> usize {
         self.late.as_ref().map_or(0, |parts| parts.count)
+    }
+
+    /// The format string in its entry, which does not mention those values.
+    pub fn own_format(&self) -> &str {
+        self.late.as_ref().map_or(&self.format, |parts| &self.format[..parts.own_format_len])
     }
 
     /// Its other fields, each with its position.

@@ -197,9 +197,9 @@ impl Site {
                 field.source = reader.string()?;
             }
         }
-        let late = LateParts::read(reader, fields.len())?;
+        let mut late = LateParts::read(reader, fields.len())?;
         let mut template = resolve(&format, &fields[late.as_ref().map_or(0, |it| it.count)..])?;
-        if let Some(late) = &late {
+        if let Some(late) = &mut late {
             template = late.extend(template, &mut format, &fields)?;
         }
         if kind == Call {
