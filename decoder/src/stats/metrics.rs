@@ -121,13 +121,19 @@ pub struct Counter {
     pub elapsed: u64,
     /// When that time ends.
     counted_until: u64,
+    /// The part of the total from before that time, as programs may count before `init`.
+    early: Sum,
     pub threads: Vec<(Owner, Sum)>,
 }
 
 impl Counter {
-    /// A part of its total, a second.
+    /// A part of its total, a second. What came before `init` has no time, and is left out. Which
+    /// lesser parts have any of that is not known.
     pub fn rate(&self, part: &Sum) -> Option<f64> {
-        (self.elapsed > 0).then(|| part.as_f64() * 1e9 / self.elapsed as f64)
+        let is_known = self.elapsed > 0 && (*part == self.total || self.early == Sum::default());
+        let mut timed = part.clone();
+        timed.subtract(&self.early);
+        is_known.then(|| timed.as_f64() * 1e9 / self.elapsed as f64)
     }
 
     /// Each thread's part, the largest in size first.
@@ -297,7 +303,7 @@ impl Metrics {
         for (&number, lane) in &now.totals.lanes {
             let owner = Owner::new(run, &lane.thread, lane.threads.saturating_sub(1));
             // A thread that counted before the run began has a second lane.
-            let may_repeat = number >= FIRST_EARLY_LANE;
+            let is_early = number >= FIRST_EARLY_LANE;
             let earlier = before.totals.lanes.get(&number);
             let mut gains = BTreeMap::<u16, Sum>::new();
             for (id, band, gain) in lane.counter_gains(earlier) {
@@ -310,8 +316,11 @@ impl Metrics {
                 }
             }
             for (id, gain) in gains {
-                let parts = &mut counted.entry(id).or_default().threads;
-                match parts.iter_mut().take_while(|_| may_repeat).find(|it| it.0 == owner) {
+                let Counter { threads: parts, early, .. } = counted.entry(id).or_default();
+                if is_early {
+                    early.add(&gain);
+                }
+                match parts.iter_mut().take_while(|_| is_early).find(|it| it.0 == owner) {
                     Some((_, part)) => part.add(&gain),
                     None => parts.push((owner.clone(), gain)),
                 }
@@ -326,16 +335,17 @@ impl Metrics {
                         it.cancelled.add(Cancelled { count: gain.count, may_be_more: false })
                     }
                     (Some((_, polls)), _) => polls.longest.merge(&gain),
-                    (None, Some(key)) => self.add_values(key, (&owner, may_repeat), gain, covers),
+                    (None, Some(key)) => self.add_values(key, (&owner, is_early), gain, covers),
                     (None, None) => {}
                 }
             }
         }
-        for (id, Counter { threads, has_fallen, .. }) in counted {
+        for (id, Counter { threads, has_fallen, early, .. }) in counted {
             let Some(key) = key_of(run, id) else { continue };
             let counter = self.counters.entry(key).or_default();
             counter.covers = counter.covers.max(covers);
             counter.has_fallen |= has_fallen;
+            counter.early.add(&early);
             threads.iter().for_each(|(_, part)| counter.total.add(part));
             counter.elapsed += now.time.saturating_sub(before.time.max(counter.counted_until));
             counter.counted_until = counter.counted_until.max(now.time);
@@ -371,18 +381,18 @@ impl Metrics {
         Some((metric.kind, &mut self.histograms.entry(Key::of(metric)).or_default().polls))
     }
 
-    /// If the owner `may_repeat`, the histogram may have a part of it already.
+    /// If the owner `is_early`, the histogram may have a part of it already.
     pub(super) fn add_values(
         &mut self,
         key: Key,
-        (owner, may_repeat): (&Owner, bool),
+        (owner, is_early): (&Owner, bool),
         values: Distribution,
         covers: Covers,
     ) {
         let histogram = self.histograms.entry(key).or_default();
         histogram.covers = histogram.covers.max(covers);
         histogram.all.merge(&values);
-        match histogram.threads.iter_mut().take_while(|_| may_repeat).find(|it| it.0 == *owner) {
+        match histogram.threads.iter_mut().take_while(|_| is_early).find(|it| it.0 == *owner) {
             Some((_, part)) => part.merge(&values),
             None => histogram.threads.extend((values.count > 0).then(|| (owner.clone(), values))),
         }

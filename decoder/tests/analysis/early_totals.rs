@@ -97,8 +97,22 @@ fn what_passes_the_bound_is_counted() {
 }
 
 #[test]
+fn they_add_nothing_to_a_rate() {
+    let recorder = program(|| {
+        count!("loaded", 1000);
+        ringtape::init().unwrap();
+        thread::sleep(Duration::from_millis(2));
+        ringtape::info!("up");
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let loaded = &object(&folder, &["stats"])["counters"][0];
+    assert_eq!([&loaded["total"], &loaded["rate"]], [&json!(1000), &json!(0.0)]);
+}
+
+#[test]
 #[allow(unsafe_code)]
-fn only_the_first_recording_of_the_process_that_counted_has_them() {
+fn only_the_first_recording_of_a_family_of_processes_has_them() {
     let recorder = program(|| {
         let record = || {
             count!("orders");
@@ -107,6 +121,7 @@ fn only_the_first_recording_of_the_process_that_counted_has_them() {
             ringtape::shutdown();
         };
         count!("orders", 10);
+        std::thread::spawn(|| count!("orders", 100)).join().unwrap();
         // SAFETY: the only other thread waits for this one, and holds no lock.
         match unsafe { libc::fork() } {
             0 => record(),
@@ -118,5 +133,5 @@ fn only_the_first_recording_of_the_process_that_counted_has_them() {
             }
         }
     });
-    assert_eq!(Folder::new().run(&recorder, &[]).succeeded().said(), ["1", "11", "0"]);
+    assert_eq!(Folder::new().run(&recorder, &[]).succeeded().said(), ["111", "1", "0"]);
 }

@@ -3,6 +3,9 @@
 //! Their lanes are like any other, but in private memory. The recording gets a copy of each block.
 //! A thread may be in the middle of an update just then, so it copies its own blocks again when it
 //! gives up its lane.
+//!
+//! What was counted before a fork goes to the first process that starts a recording, which may be a
+//! daemon whose parent never does.
 
 use super::shared::SHARED_CELLS;
 use crate::{
@@ -21,7 +24,11 @@ use ringtape_format::{
     },
     word::Word,
 };
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+use ringtape_store::sys;
+use std::{
+    ptr,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::*},
+};
 
 /// The most bytes in all early blocks. A program may never start a recording.
 const MAX_LEN: usize = 4 << 20;
@@ -37,11 +44,24 @@ struct EarlyBlock {
     words: Words,
     /// Its place in the file once that was asked for, which is empty if there was no room.
     copy: Option<Words>,
+    /// If other processes have it too: a word that they share, which is set by the one that takes it.
+    claim: Option<&'static AtomicU64>,
 }
 
 impl EarlyBlocks {
     pub const fn new() -> Self {
         Self(List::new())
+    }
+
+    /// Takes the blocks that no other process has taken, and gives up the rest.
+    fn claim(&mut self) {
+        while let Some(word) = self.0.iter().find_map(|it| it.claim) {
+            let is_taken = word.swap(1, Relaxed) != 0;
+            for block in self.0.iter_mut().filter(|it| it.claim.is_some_and(|it| ptr::eq(it, word)))
+            {
+                (block.claim, block.copy) = (None, is_taken.then_some(&[][..]));
+            }
+        }
     }
 }
 
@@ -61,7 +81,11 @@ pub fn add_block(lane: u32, len: usize) -> Option<Option<Words>> {
     let EarlyBlocks(blocks) = &mut SHARED_CELLS.lock()?.early_blocks;
     let used: usize = blocks.iter().map(|it| size_of_val(it.words)).sum();
     let words = (used + len <= MAX_LEN).then(|| private_block(len)).flatten();
-    Some(words.filter(|words| blocks.push(EarlyBlock { lane, words, copy: None }).is_some()))
+    Some(
+        words.filter(|words| {
+            blocks.push(EarlyBlock { lane, words, copy: None, claim: None }).is_some()
+        }),
+    )
 }
 
 pub fn count_dropped_update(id: u16) {
@@ -93,6 +117,7 @@ pub fn carry_over(run: &Run) {
 pub fn copy_blocks(run: &Run, is_wanted: impl Fn(u32) -> bool) -> Option<()> {
     let (mut shared, mut catalog) = (SHARED_CELLS.lock()?, CATALOG.lock()?);
     let space = catalog.space_of(run)?;
+    shared.early_blocks.claim();
     for block in shared.early_blocks.0.iter_mut().filter(|it| is_wanted(it.lane)) {
         let copy = block.copy.unwrap_or_else(|| block.find_place(space));
         block.copy = Some(copy);
@@ -130,10 +155,25 @@ impl EarlyBlock {
     }
 }
 
-/// In a forked child: what the parent has counted is the parent's.
+/// Before a fork: offers the child the blocks of these lanes, which nothing writes any more.
+pub fn share(lanes: impl Iterator<Item = u32>) -> Option<()> {
+    let (EarlyBlocks(blocks), mut word) = (&mut SHARED_CELLS.lock()?.early_blocks, None);
+    for lane in lanes {
+        for block in blocks.iter_mut().filter(|it| it.lane == lane && it.copy.is_none()) {
+            word = word.or_else(sys::shared_word);
+            block.claim = word;
+        }
+    }
+    Some(())
+}
+
+/// In a forked child: what was not offered to it is the parent's.
 pub fn forget() {
     if let Some(mut shared) = SHARED_CELLS.lock() {
-        shared.early_blocks = EarlyBlocks::new();
+        let EarlyBlocks(blocks) = &mut shared.early_blocks;
+        while let Some(index) = blocks.iter().rposition(|it| it.claim.is_none()) {
+            blocks.remove(index);
+        }
     }
     DROPPED.drain(|_, _| {});
 }

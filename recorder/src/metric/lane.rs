@@ -14,7 +14,7 @@ use super::{
 use crate::{
     base::{
         gate::Gate,
-        hot::EARLY_EPOCH,
+        hot::{EARLY_EPOCH, HOT},
         lock::{Lock, Rank},
         memory::List,
         refusal::{PERIOD_MARK, Refusal, period},
@@ -362,15 +362,30 @@ fn release_lane() {
     });
 }
 
+/// Before a fork: parent and child both go on in new lanes, so either can record the old ones. Other
+/// threads' lanes are in use, and stay the parent's.
+pub extern "C" fn share_early_lanes() {
+    if HOT.is_early.load(std::sync::atomic::Ordering::SeqCst) {
+        close_early_lanes(|numbers| _ = early::share(numbers));
+    }
+}
+
 /// In a forked child: has its early lanes start from nothing.
 pub extern "C" fn forget_early_lanes() {
-    let _errno = sys::KeepErrno::now();
     early::forget();
+    close_early_lanes(|_| {});
+}
+
+/// Ends this thread's early lane and those of ended threads. `first` sees their numbers.
+fn close_early_lanes(first: impl FnOnce(&mut dyn Iterator<Item = u32>)) {
+    let _errno = sys::KeepErrno::now();
     skips::release();
     with_local(|local| {
         let (_inside, idle) = (local.gate.enter()?, IDLE_LANES.lock()?);
         let lanes = idle.0.iter().copied().chain(local.lane.get());
-        lanes.filter(|it| it.epoch.get() == EARLY_EPOCH).for_each(|it| it.epoch.set(0));
+        let lanes = lanes.filter(|it| it.epoch.get() == EARLY_EPOCH);
+        first(&mut lanes.clone().map(|it| it.blocks.number.get()));
+        lanes.for_each(|it| it.epoch.set(0));
         Some(())
     });
 }

@@ -158,7 +158,7 @@ fn prepare_early_lanes() {
         let _ = lane::AT_EXIT.install();
         control::watch_forks();
         if !WATCHES_FORKS.swap(true, Relaxed) {
-            sys::on_fork(nothing, nothing, lane::forget_early_lanes);
+            sys::on_fork(lane::share_early_lanes, nothing, lane::forget_early_lanes);
         }
     }
 }
