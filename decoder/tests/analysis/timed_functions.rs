@@ -26,8 +26,13 @@ impl Service for Duration {
 
 #[timed("branches")]
 fn branches(way: u8) -> Work<'static> {
+    macro_rules! leave {
+        () => {
+            return Box::pin(sleep(WAIT))
+        };
+    }
     if way == 0 {
-        return Box::pin(sleep(WAIT));
+        leave!();
     }
     match way {
         1 => Box::pin(async { sleep(WAIT).await }),

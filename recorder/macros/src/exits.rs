@@ -25,6 +25,19 @@ pub fn as_block(mut body: Block, branch: Option<TokenStream>) -> TokenStream {
     quote!(#label: #body)
 }
 
+/// Whether `body` calls any macro, which may have a `return` of its own.
+pub fn has_macro(body: &Block) -> bool {
+    struct Found(bool);
+    impl VisitMut for Found {
+        fn visit_macro_mut(&mut self, _: &mut syn::Macro) {
+            self.0 = true;
+        }
+    }
+    let mut found = Found(false);
+    found.visit_block_mut(&mut body.clone());
+    found.0
+}
+
 impl VisitMut for Exits {
     fn visit_item_mut(&mut self, _: &mut Item) {}
 

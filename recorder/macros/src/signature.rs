@@ -86,6 +86,15 @@ pub fn bare(kind: &Type) -> &Type {
     }
 }
 
+/// Whether it can be a name for a boxed future.
+pub fn may_be_box(kind: &Type) -> bool {
+    let is_alias = |name: String| {
+        name.starts_with(char::is_uppercase) && !["Result", "Option"].contains(&&*name)
+    };
+    matches!(bare(kind), Type::Macro(_))
+        || last_segment(kind).is_some_and(|it| is_alias(it.ident.to_string()))
+}
+
 fn last_segment(kind: &Type) -> Option<&PathSegment> {
     if let Type::Path(path) = bare(kind) { path.path.segments.last() } else { None }
 }

@@ -6,7 +6,7 @@ use crate::{
     hygiene, labels,
     message::Message,
     options::{Options, argument},
-    signature::{Shape, bare, infer_opaque, move_inputs, returned},
+    signature::{Shape, bare, infer_opaque, may_be_box, move_inputs, returned},
     site::Site,
 };
 use proc_macro2::{Delimiter, Span, TokenStream};
@@ -150,7 +150,10 @@ impl Timing {
         // Only a closure sees a value that a macro returns, such as the error of `bail!`.
         let tracks_caller = function.attrs.iter().any(|it| it.path().is_ident("track_caller"));
         let is_opaque = matches!(shape, Shape::Opaque(_) | Shape::BoxedOpaque(_));
-        let is_closure = (is_inspected || is_opaque) && !tracks_caller;
+        let may_hide_future = matches!(shape, Shape::Named)
+            && may_be_box(&result)
+            && exits::has_macro(&function.block);
+        let is_closure = (is_inspected || is_opaque || may_hide_future) && !tracks_caller;
         let (moves, block) =
             (if is_closure { move_inputs(function, true) } else { Vec::new() }, &function.block);
         let run = if is_closure {
