@@ -76,6 +76,24 @@ fn a_constant_message_names_its_event_and_no_other_survives_redaction() {
 }
 
 #[test]
+fn two_errors_on_one_line_are_kept_apart() {
+    let events = program(|| {
+        install();
+        macro_rules! check {
+            ($id:expr) => {
+                match $id {
+                    500 => tracing::error!("bad crc in {}", $id),
+                    _ => tracing::error!("late {}", $id),
+                }
+            };
+        }
+        (0..5000).for_each(|id| check!(id));
+    });
+    let messages = recorded(&events, &[("RINGTAPE_RING_SIZE", "64K")]).messages();
+    assert!(messages.len() < 5000 && messages.iter().any(|it| it == "bad crc in 500"));
+}
+
+#[test]
 fn slowest_lists_a_recursion_once() {
     fn descend(depth: u64, pause: Duration) {
         let _call = tracing::info_span!("descend", depth).entered();

@@ -27,6 +27,8 @@ thread_local!(static IS_ADDING: Cell<bool> = const { Cell::new(false) });
 #[derive(Clone, Copy, PartialEq)]
 pub struct Origin<'a> {
     pub line: u32,
+    /// What tells apart the calls of one line: the address of a call site of `tracing`, or zero.
+    pub call: usize,
     pub level: Level,
     pub kind: SiteKind,
     pub target: &'a str,
@@ -64,7 +66,16 @@ impl<'a> Origin<'a> {
         line: Option<u32>,
     ) -> Self {
         let (file, line) = (file.unwrap_or_default(), line.unwrap_or_default());
-        Self { line, level, kind: SiteKind::Event, target, file, span: None, message: None }
+        Self {
+            line,
+            call: 0,
+            level,
+            kind: SiteKind::Event,
+            target,
+            file,
+            span: None,
+            message: None,
+        }
     }
 
     /// The site for a record from here with these fields. `None` if no more can be made.
@@ -109,8 +120,8 @@ impl<'a> Origin<'a> {
     fn with_keys(&self, keys: Vec<Key<Box<str>>>) -> Known {
         let leak = |text: &str| &*Box::<str>::leak(text.into());
         let (target, file, span) = (leak(self.target), leak(self.file), self.span.map(leak));
-        let Self { line, level, kind, message, .. } = *self;
-        let origin = Origin { line, level, kind, target, file, span, message };
+        let Self { line, call, level, kind, message, .. } = *self;
+        let origin = Origin { line, call, level, kind, target, file, span, message };
         let names: String =
             keys.iter().map(|key| name_of(key).replace(['\n', '\0'], " ") + "\n").collect();
         let site = origin.new_site(leak(&self.format(&keys)), leak(&names));

@@ -59,7 +59,9 @@ impl Callsite {
         let name = Some(metadata.name()).filter(|name| !name.is_empty()).unwrap_or("span");
         let (target, file, line) = (metadata.target(), metadata.file(), metadata.line());
         let span = metadata.is_span().then_some(name);
-        let origin = Origin { span, ..Origin::of_event(level_of(metadata), target, file, line) };
+        let call = ptr::from_ref(metadata).addr();
+        let origin =
+            Origin { span, call, ..Origin::of_event(level_of(metadata), target, file, line) };
         let new = Self {
             metadata,
             switch: origin.new_site("", ""),
