@@ -281,6 +281,7 @@ impl Trace {
     /// Drops each thread's batches before the record that `next` gives for its run's index and its
     /// serial number, or all if none, so that refreshing a live trace takes no more memory.
     pub fn forget(&mut self, next: impl Fn(usize, u32) -> Option<u64>) {
+        self.late.iter().flatten().for_each(|late| late.end_round());
         for run in &mut self.runs {
             for thread in &mut run.threads {
                 let next = next(run.index, thread.serial).unwrap_or(u64::MAX);
@@ -302,6 +303,18 @@ impl Trace {
                 }
             }
         }
+    }
+
+    /// Has it keep the values of async spans until a few calls of [`forget`](Self::forget) after their ends.
+    pub fn keep_async_values(&self) {
+        for (run, late) in self.runs.iter().zip(self.late.iter()) {
+            late.iter().for_each(|late| late.catch_up(&self.sources, run));
+        }
+    }
+
+    /// The last site and values of the async span that this thread's record with this number began.
+    pub fn async_values(&self, run: &Run, serial: u32, number: u64) -> Option<(u16, Vec<u8>)> {
+        self.late[run.index].as_ref()?.kept_values((serial, number))
     }
 
     /// Tells `listener` how many of how many batches each merge has begun.

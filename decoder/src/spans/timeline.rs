@@ -100,6 +100,7 @@ impl<'t> Timeline<'t> {
 
     /// For a live trace: goes on from `bookmark`, and yields each span at its `End`, and no `Open`.
     pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
+        trace.keep_async_values();
         let merge = Merge::resume(trace, selection, bookmark);
         Self { is_following: true, ..Self::over(trace, selection, merge) }
     }
@@ -161,7 +162,9 @@ impl<'t> Timeline<'t> {
             };
             let place = (self.sent + self.queue.len(), parcel.entries.len());
             if is_shown {
-                parcel.push(&record);
+                let kept = self.is_following.then(|| async_values(self.trace, &record)).flatten();
+                parcel
+                    .push(&Record { payload: kept.as_deref().unwrap_or(record.payload), ..record });
             }
             if self.is_following || record.site.is_some() && !record.is_span() {
                 continue;
@@ -200,6 +203,15 @@ impl<'t> Timeline<'t> {
             }
         }
     }
+}
+
+/// The values of the async span that `record` ends, which has none itself.
+fn async_values(trace: &Trace, record: &Record<'_, '_>) -> Option<Vec<u8>> {
+    let id = record
+        .span_id()
+        .filter(|_| record.is_async() && matches!(record.kind, Kind::End { .. }))?;
+    let (site, values) = trace.async_values(record.run, id.thread, id.number)?;
+    (site == record.site?.id).then_some(values)
 }
 
 fn is_start_gone(record: &Record<'_, '_>) -> bool {

@@ -114,6 +114,49 @@ fn the_worst_and_the_open_spans_keep_them_when_the_ring_has_wrapped() {
 }
 
 #[test]
+fn a_plain_span_that_outlives_its_records_has_its_last_values() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let wrap = || (0..20_000).for_each(|step| info!("{step}"));
+        let spans = [span!("open", status = 200, id = 1), span!("twice", status = 200, id = 2)];
+        let ended = span!("ended", status = 200, id = 3);
+        spans.iter().chain([&ended]).for_each(|it| annotate!(it, status = 500, by = "db"));
+        wrap();
+        annotate!(spans[1], rows = 7);
+        drop(ended);
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[SMALL_RING]);
+    folder.ringtape(&["snapshot", "-o", "copy.rtar"]).succeeded();
+    for file in [&[][..], &["copy.rtar"]] {
+        let info = text(&folder, &[&["info"], file].concat());
+        has(&info, "open: status=500 id=1 by=\"db\"");
+        has(&info, "twice: status=500 id=2 by=\"db\" rows=7");
+        has(&text(&folder, &[&["cat"], file].concat()), "ended: status=500 id=3 by=\"db\"");
+    }
+}
+
+#[test]
+fn long_ones_leave_room_for_every_number() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let (span, long) = (span!("job", id = 4711), format!("S{}E", "x".repeat(5000)));
+        annotate!(span, status = 500);
+        annotate!(span, body = long);
+        annotate!(span, query = long);
+        annotate!(span, reply = long);
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[]).succeeded();
+    let job = object(&folder, &["cat", "--where", "id=4711", "--where", "status=500"]);
+    for name in ["body", "query", "reply"] {
+        let text = job["fields"][name].as_str().unwrap();
+        assert!(text.starts_with("Sx") && text.ends_with("xE"), "{name}");
+    }
+}
+
+#[test]
 fn redaction_keeps_their_names_alone() {
     let recorder = program(|| {
         ringtape::init().unwrap();
@@ -129,8 +172,8 @@ fn redaction_keeps_their_names_alone() {
     let records = Value::from(folder.json(&["cat", "redacted.rtar"]));
     assert_eq!(named(&records, "plain")["message"], "of …[cut] id=…[cut] user=…[cut]");
     assert_eq!(named(&records, "open")["message"], "user=…[cut]");
-    for command in ["info", "slowest"] {
-        assert!(!text(&folder, &[command, "redacted.rtar"]).contains("hunter2"));
+    for command in [&["info"][..], &["slowest", "plain"]] {
+        assert!(!text(&folder, &[command, &["redacted.rtar"]].concat()).contains("hunter2"));
     }
 }
 

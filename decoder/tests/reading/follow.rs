@@ -41,6 +41,36 @@ fn it_prints_events_as_they_come_and_ends_with_the_program() {
 }
 
 #[test]
+fn spans_have_their_last_values_when_their_records_are_gone() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let tasks = [1, 2].map(|id| ringtape::async_span!("task", id, status = 200));
+        let plain = span!("plain", id = 3, status = 200);
+        ringtape::annotate!(tasks[0], status = 500);
+        ringtape::annotate!(plain, status = 500);
+        info!(status = 500, "seen");
+        say("ready");
+        pause();
+        (0..20_000).for_each(|number| info!("{number}"));
+        ringtape::annotate!(tasks[0], rows = 7);
+        drop((tasks, plain));
+        drop(ringtape::async_span!("task", id = 4, status = 500));
+    });
+    let folder = Folder::new();
+    let mut running = folder.start(&program, &[SMALL_RING]);
+    running.hear();
+    let mut cat = follow(&folder, &["--format", "json", "--where", "status=500"]);
+    next_line(&mut cat).unwrap();
+    running.go_on();
+    let lines = std::iter::from_fn(|| next_line(&mut cat));
+    let records = lines.map(|line| serde_json::from_str::<Value>(&line).unwrap());
+    assert_eq!(
+        Vec::from_iter(records.filter(|it| it["kind"] == "span").map(|it| it["message"].clone())),
+        ["id=1 status=500 rows=7", "id=3 status=500", "id=4 status=500"]
+    );
+}
+
+#[test]
 fn nothing_is_repeated_and_all_loss_is_marked_while_rings_wrap() {
     const EACH: u64 = 40_000;
     let program = program(|| {

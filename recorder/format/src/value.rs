@@ -98,6 +98,11 @@ impl<'a> Values<'a> {
         self.read_nested(id, 0)
     }
 
+    /// The bytes after the values that were read.
+    pub fn rest(&self) -> &'a [u8] {
+        self.reader.0
+    }
+
     fn read_nested(&mut self, id: TypeId, depth: usize) -> Result<Value<'a>, Malformed> {
         if depth > MAX_NESTING || self.budget == 0 {
             return Err(Malformed("a value is too large or nested too deeply"));

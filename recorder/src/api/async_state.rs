@@ -136,7 +136,7 @@ impl State {
             buffer[..own.len()].copy_from_slice(own);
             own.len()
         };
-        if late.add(beginning, own, fields)
+        if late.add(beginning, own, fields, |_, _| {})
             && let Some((site, values)) = late.values(&mut [0; MAX_VALUES])
         {
             self.listing.amend(beginning.epoch, Beginning { site, ..beginning }.link(), values);

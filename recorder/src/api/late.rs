@@ -13,7 +13,7 @@ use crate::{
         stack,
     },
     control,
-    ring::{self, Stamp, with_writer},
+    ring::{self, Stamp, Writer, with_writer},
     run::{Run, catalog::CATALOG, value_types},
     site::Site,
     value::{Scratch, Values, encode_to_fit, signature, with_texts},
@@ -125,13 +125,13 @@ impl Late {
     }
 
     /// Records `fields` for the span. `own` copies the values that it began with, and gives their
-    /// length. Returns whether
-    /// the span has changed.
+    /// length. `then` runs with the thread's gate still shut. Returns whether the span has changed.
     pub(super) fn add(
         &mut self,
         beginning: Beginning,
         own: impl FnOnce(&mut [u8; KEPT_PAYLOAD]) -> usize,
         fields: &LateFields<'_>,
+        then: impl FnOnce(&Self, &Writer),
     ) -> bool {
         if beginning.epoch != fields.run.epoch {
             return false;
@@ -153,7 +153,9 @@ impl Late {
             value_types::fit_exactly(fields.site, fields.payload, &mut values[..MAX_VALUES]);
         let len = size_of_val(&late) + values.unwrap_or(MAX_VALUES);
         let record = (Stamp::Event, &buffer.bytes_mut::<{ buffer::LEN }>()[..len]);
-        with_writer(|writer| writer.append(fields.run, (fields.site, Role::Late), record, drop));
+        with_writer(|writer| {
+            writer.append(fields.run, (fields.site, Role::Late), record, |_| then(self, writer))
+        });
         true
     }
 

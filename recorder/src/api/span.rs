@@ -209,7 +209,12 @@ impl Annotated for Span {
     fn add_fields(&self, fields: &LateFields<'_>) {
         let Some(beginning) = self.scope.recorded_beginning() else { return };
         let mut late = self.take_late();
-        late.add(beginning, |buffer| self.scope.copy_values(buffer), fields);
+        let amend = |late: &Late, writer: &Writer| {
+            if let Some((site, values)) = late.values(&mut [0; KEPT_PAYLOAD]) {
+                writer.scopes.amend(beginning.number, site, values);
+            }
+        };
+        late.add(beginning, |buffer| self.scope.copy_values(buffer), fields, amend);
         self.late.set(MaybeUninit::new(late));
         self.scope.mark_as_annotated();
     }

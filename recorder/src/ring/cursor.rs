@@ -51,6 +51,17 @@ pub struct RingBytes(&'static [AtomicU8]);
 impl RingBytes {
     pub const NONE: Self = Self(&[]);
 
+    /// # Safety
+    /// `bytes` outlive the result, only this thread writes them, and [`words`](Self::words) is not used.
+    pub unsafe fn beside_ring(bytes: &[AtomicU8]) -> Self {
+        // SAFETY: the caller vouches for their lifetime.
+        Self(unsafe { &*ptr::from_ref(bytes) })
+    }
+
+    pub fn starts_at(self, bytes: &[AtomicU8]) -> bool {
+        self.0.as_ptr() == bytes.as_ptr()
+    }
+
     /// Copies the values of a scope of `site`, shortened if they are longer than `buffer`.
     pub fn load(self, site: u16, buffer: &mut [u8]) -> &[u8] {
         // SAFETY: they lie in a chunk that only this thread writes, and it does not do so meanwhile.

@@ -9,7 +9,11 @@ use ringtape_format::record::{Anchor, KEPT_PAYLOAD, MAX_OPEN, Open, Role};
 use std::{
     cell::Cell,
     ptr,
-    sync::atomic::{Ordering::SeqCst, compiler_fence},
+    sync::atomic::{
+        AtomicU8,
+        Ordering::{Relaxed, SeqCst},
+        compiler_fence,
+    },
 };
 use zerocopy::IntoBytes;
 
@@ -43,13 +47,17 @@ pub struct OpenScopes {
     unlisted: Cell<u64>,
     /// The first is never used, so that `top` always has one to point to.
     slots: [Cell<OpenScope>; 1 + MAX_OPEN],
+    /// The values of those that have gained fields since they were last restated.
+    amended: [[AtomicU8; KEPT_PAYLOAD]; MAX_OPEN],
 }
 
 impl OpenScopes {
     pub const fn new() -> Self {
         let (top, last_slot) = (Cell::new(ptr::null()), Cell::new(ptr::null()));
         const UNUSED: OpenScope = OpenScope { site: 0, begin: Written::NOTHING };
-        Self { top, last_slot, unlisted: Cell::new(0), slots: [const { Cell::new(UNUSED) }; _] }
+        let slots = [const { Cell::new(UNUSED) }; _];
+        let amended = [const { [const { AtomicU8::new(0) }; _] }; _];
+        Self { top, last_slot, unlisted: Cell::new(0), slots, amended }
     }
 
     pub fn clear(&self) {
@@ -106,6 +114,20 @@ impl OpenScopes {
         if let Some(top) = self.in_use().last().filter(|top| top.get().begin.number == number) {
             top.update(|scope| OpenScope { site: scope.site | CONTEXT, ..scope });
         }
+    }
+
+    /// Gives the span that record `number` began another site and other values. The gate is shut.
+    pub fn amend(&self, number: u64, site: u16, values: &[u8]) -> Option<()> {
+        let slot = self.in_use().iter().rfind(|slot| slot.get().begin.number == number)?;
+        let is_used = |room: &[AtomicU8]| {
+            self.listed().any(|it| it.begin.number != number && it.begin.values.starts_at(room))
+        };
+        let room = self.amended.iter().find(|room| !is_used(*room))?.get(..values.len())?;
+        room.iter().zip(values).for_each(|(to, &from)| to.store(from, Relaxed));
+        // SAFETY: only the slot gets it, which is in the same unmoving memory of this thread.
+        let values = unsafe { RingBytes::beside_ring(room) };
+        slot.set(OpenScope { site: site.into(), begin: Written { values, ..slot.get().begin } });
+        Some(())
     }
 
     /// The number of its beginning, and its site.

@@ -5,15 +5,20 @@
 //! batches of a run that has them are searched once. What that finds is kept only up to a bound, and
 //! beyond it is read again.
 
+mod unended;
+mod whole;
+
 use super::{FilePlace, Loaded, Run, SharedSource, file};
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{
+    archive::entry::{self, EntryKind},
     batch::{Batch, Cursor, Step},
-    catalog::{LateParts, SiteKind},
+    catalog::SiteKind,
     link::Late,
     record::{self, End, HEAD, KEPT_PAYLOAD, Open, Role},
 };
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use {unended::Unended, whole::Whole};
 
 /// About the most bytes of late fields that are kept in memory.
 const MAX_CACHED: usize = 64 << 20;
@@ -28,6 +33,7 @@ type SpanKey = (u32, u64);
 type PlaceKey = (usize, u64);
 
 /// One record of late fields.
+#[derive(Clone)]
 struct Fields {
     span: SpanKey,
     sequence: u64,
@@ -37,11 +43,25 @@ struct Fields {
     values: Box<[u8]>,
 }
 
+impl Fields {
+    fn of(record: &record::Record<'_>) -> Option<Self> {
+        let (Late { span, sequence }, values) =
+            (record.role == Role::Late).then(|| record.parse())?.ok()?;
+        let (whole_site, span) = (span.site(), (span.thread(), span.number));
+        Some(Self { span, sequence, whole_site, site: record.site, values: values.into() })
+    }
+
+    /// About how much memory it takes.
+    fn size(&self) -> usize {
+        size_of_val(self) + self.values.len()
+    }
+}
+
 /// The late fields of one run.
 #[derive(Default)]
 pub struct LateFields {
-    /// By the id of each site that is made of others.
-    parts: HashMap<u16, LateParts>,
+    /// By id.
+    wholes: HashMap<u16, Whole>,
     /// The sites whose spans may have gained fields.
     bases: HashSet<u16>,
     /// By site id: whether a batch with only such sites has no late fields.
@@ -59,21 +79,29 @@ struct Index {
     /// Those of each batch, by span and sequence.
     cached: HashMap<PlaceKey, Arc<[Fields]>>,
     cached_len: usize,
+    unended: Unended,
 }
 
 impl LateFields {
-    /// Those of `run` as it is now, if it has any. What was found `earlier` is not searched again.
+    /// Those of `run` as it is now, if it has any or any async spans. What was found `earlier` is not searched again.
     pub fn of(run: &Run, earlier: Option<&Self>) -> Option<Self> {
-        let parts = run.catalog.sites().filter_map(|site| Some((site.id, site.late.clone()?)));
-        let parts = HashMap::from_iter(parts);
-        let bases = HashSet::from_iter(parts.values().map(|it| it.base));
+        let bases =
+            HashSet::from_iter(run.catalog.sites().filter_map(|it| Some(it.late.as_ref()?.base)));
+        if bases.is_empty() && run.catalog.sites().all(|it| it.kind != SiteKind::AsyncSpan) {
+            return None;
+        }
+        let wholes = HashMap::from_iter(run.entries.iter().filter_map(|entry| {
+            let EntryKind::Site(id) = entry::kind(entry) else { return None };
+            let site = run.catalog.site(id).filter(|it| it.late.is_some())?;
+            Some((id, Whole { site: site.clone(), entry: entry.clone() }))
+        }));
         let mut others = Vec::new();
-        for site in run.catalog.sites().filter(|_| !parts.is_empty()) {
+        for site in run.catalog.sites() {
             others.resize(site.id.into(), false);
             others.push(site.kind != SiteKind::LateFields);
         }
         let index = earlier.map(|it| it.index.clone()).unwrap_or_default();
-        let late = (!parts.is_empty()).then_some(Self { parts, bases, others, index })?;
+        let late = Self { wholes, bases, others, index };
         let places =
             Vec::from_iter(run.threads.iter().flat_map(|it| &it.batches).map(|it| it.place));
         let mut index = late.index();
@@ -92,18 +120,45 @@ impl LateFields {
 
     /// As [`file::load`], with each span's last values.
     pub fn load(&self, sources: &[SharedSource], place: FilePlace, unwanted: &[bool]) -> Loaded {
+        if self.bases.is_empty() {
+            return file::load(sources, place, unwanted);
+        }
         // A span's own site may be unwanted, and the one that it ends with not.
-        let is_unwanted = |(id, &it): (u16, &bool)| it && !self.bases.contains(&id);
+        let is_unwanted = |(id, &it): (u16, &bool)| it && !self.may_change(id);
         let unwanted = Vec::from_iter((0..=u16::MAX).zip(unwanted).map(is_unwanted));
         let mut batch = file::load(sources, place, &unwanted)?;
         batch.iter_mut().for_each(|batch| self.rewrite(sources, batch));
         Ok(batch)
     }
 
+    /// For a trace that is followed: keeps the values of the async spans that `run` has gained.
+    pub fn catch_up(&self, sources: &[SharedSource], run: &Run) {
+        self.index().unended.catch_up(sources, run);
+    }
+
+    pub fn end_round(&self) {
+        self.index().unended.end_round();
+    }
+
+    /// The last site and values of one of those.
+    pub fn kept_values(&self, span: SpanKey) -> Option<(u16, Vec<u8>)> {
+        let kept = self.index().unended.spans.get(&span)?.clone();
+        let own = kept.iter().find(|it| it.sequence == 0)?;
+        let last = self.last_values(std::slice::from_ref(&kept), span, own.site, &own.values);
+        Some(
+            last.map_or((own.site, own.values.to_vec()), |(whole, values)| (whole.site.id, values)),
+        )
+    }
+
+    fn may_change(&self, site: u16) -> bool {
+        self.bases.contains(&site) || self.wholes.contains_key(&site)
+    }
+
     fn rewrite(&self, sources: &[SharedSource], batch: &mut Batch) {
         let (mut cursor, mut bytes) =
             (Cursor::new(&batch.head), Vec::with_capacity(batch.bytes.len()));
-        let (mut groups, mut copied) = (HashMap::default(), 0);
+        let (mut groups, mut restated, mut copied) = (HashMap::default(), Vec::new(), 0);
+        let is_followed = !self.index().unended.spans.is_empty();
         loop {
             let start = cursor.offset;
             // Damage stays as it is, for the reader of the records to report.
@@ -114,17 +169,30 @@ impl LateFields {
             let group = (span.0, span.1 >> GROUP_BITS);
             let holders = groups.entry(group).or_insert_with(|| self.holders(sources, group));
             let (head, own) = step.record.payload.split_at(lead);
-            let Some((site, mut values)) = self.last_values(holders, span, step.record.site, own)
+            let (role, site) = (step.record.role, step.record.site);
+            let kept = (is_followed && role == Role::AsyncEnd)
+                .then(|| self.index().unended.spans.get(&span).cloned());
+            let holders =
+                kept.as_ref().and_then(Option::as_ref).map_or(&holders[..], std::slice::from_ref);
+            if role == Role::Open {
+                restated.extend(self.wholes.get(&site).map(|whole| (span, whole)));
+            }
+            // An end has the site of its restatement, even if no record of late fields is left.
+            let as_restated = || {
+                Some((restated.iter().find(|it| it.0 == span && role == Role::End)?.1, Vec::new()))
+            };
+            let Some((whole, mut values)) =
+                self.last_values(holders, span, site, own).or_else(as_restated)
             else {
                 continue;
             };
-            values.truncate(match step.record.role {
-                Role::Begin | Role::AsyncBegin => MAX_VALUES,
-                Role::Open => KEPT_PAYLOAD,
-                _ => 0,
-            });
+            match role {
+                Role::Begin | Role::AsyncBegin => whole.fit(&mut values, MAX_VALUES),
+                Role::Open => whole.fit(&mut values, KEPT_PAYLOAD),
+                _ => values.clear(),
+            }
             bytes.extend_from_slice(&batch.bytes[copied..start]);
-            record::push(&mut bytes, site, step.record.role, step.ticks, &[head, &values]);
+            record::push(&mut bytes, whole.site.id, role, step.ticks, &[head, &values]);
             copied = cursor.offset;
         }
         if copied > 0 {
@@ -138,9 +206,12 @@ impl LateFields {
         let record = &step.record;
         match record.role {
             Role::Event | Role::Late | Role::Control => None,
+            Role::Open if self.may_change(record.site) => {
+                Some(((serial, record.parse::<Open>().ok()?.0.begin), size_of::<Open>()))
+            }
+            Role::Open => None,
             _ if !self.bases.contains(&record.site) => None,
             Role::Begin | Role::AsyncBegin => Some(((serial, step.number), 0)),
-            Role::Open => Some(((serial, record.parse::<Open>().ok()?.0.begin), size_of::<Open>())),
             Role::End | Role::AsyncEnd => {
                 let End { thread, begin, .. } = record.parse().ok()?.0;
                 Some(((thread, begin), record.payload.len()))
@@ -148,31 +219,30 @@ impl LateFields {
         }
     }
 
-    /// The last site and values of a span that began with the site `base` and the values `own`. They
-    /// stop where a record of late fields is gone.
+    /// The last site and values of a span that a record has with `site` and `payload`. They stop where
+    /// neither that nor a record of late fields has them.
     fn last_values(
         &self,
         holders: &[Arc<[Fields]>],
         span: SpanKey,
-        base: u16,
-        own: &[u8],
-    ) -> Option<(u16, Vec<u8>)> {
+        site: u16,
+        payload: &[u8],
+    ) -> Option<(&Whole, Vec<u8>)> {
         let of_span = |all: &'_ Arc<[Fields]>| {
             all.partition_point(|it| it.span < span)..all.partition_point(|it| it.span <= span)
         };
         let mut found = Vec::from_iter(holders.iter().flat_map(|all| &all[of_span(all)]));
         found.sort_by_key(|it| std::cmp::Reverse(it.sequence));
-        let last = found.first()?;
-        let parts = self.parts.get(&last.whole_site).filter(|it| it.base == base)?;
-        let mut values = Vec::new();
-        for &(site, _) in &parts.sites {
-            match found.iter().find(|it| it.site == site) {
-                Some(fields) => values.extend_from_slice(&fields.values),
-                None => return Some((last.whole_site, values)),
-            }
-        }
-        values.extend_from_slice(own);
-        Some((last.whole_site, values))
+        let whole = self.wholes.get(&found.first()?.whole_site)?;
+        let (base, earlier) = match self.wholes.get(&site) {
+            Some(earlier) => (earlier.site.late.as_ref()?.base, earlier.split(payload)?),
+            None => (site, vec![(site, payload)]),
+        };
+        let parts = whole.site.late.as_ref().filter(|it| it.base == base)?;
+        let pieces = found.iter().map(|it| (it.site, &*it.values)).chain(earlier);
+        let piece = |site| Some(pieces.clone().find(|it| it.0 == site)?.1);
+        let sites = parts.sites.iter().map(|it| it.0).chain([base]);
+        Some((whole, Vec::from_iter(sites.map_while(piece)).concat()))
     }
 
     /// The late fields of each batch that has any for this group of spans.
@@ -206,8 +276,7 @@ impl LateFields {
             (index.cached, index.cached_len) = Default::default();
         }
         if !all.is_empty() {
-            index.cached_len +=
-                all.iter().map(|it| size_of_val(it) + it.values.len()).sum::<usize>();
+            index.cached_len += all.iter().map(Fields::size).sum::<usize>();
             index.cached.insert((place.file, place.within), all.clone());
         }
         all
@@ -218,16 +287,7 @@ impl LateFields {
 fn fields_in(batch: &Batch) -> Vec<Fields> {
     let (mut cursor, mut all) = (Cursor::new(&batch.head), Vec::new());
     while let Ok(Some(Step { record, .. })) = cursor.next(&batch.bytes) {
-        if let (Role::Late, Ok((Late { span, sequence }, values))) = (record.role, record.parse()) {
-            let (whole_site, span) = (span.site(), (span.thread(), span.number));
-            all.push(Fields {
-                span,
-                sequence,
-                whole_site,
-                site: record.site,
-                values: values.into(),
-            });
-        }
+        all.extend(Fields::of(&record));
     }
     all.sort_by_key(|it| (it.span, it.site, std::cmp::Reverse(it.sequence)));
     all.dedup_by_key(|it| (it.span, it.site));
