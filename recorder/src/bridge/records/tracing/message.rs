@@ -3,13 +3,15 @@
 //!
 //! So the message is watched while it is formatted, which it has to be anyway. `std` passes a literal
 //! straight on, and all else through further calls. Whatever is in doubt counts as no constant, and
-//! is recorded as a value.
+//! is recorded as a value. That test is only a filter: the text must also lie among the program's
+//! constants, so nothing that was made at run time gets into a site, however `std` is built.
 
 use crate::{
     base::{hash::hash, quota::Quota},
     bridge::{records::sites::MAX_CONSTANT, table::Table},
 };
 use once_cell::race::OnceBox;
+use ringtape_store::sys;
 use std::{
     cell::Cell,
     fmt::{self, Debug, Write},
@@ -100,11 +102,15 @@ fn depth_of_literal() -> Option<usize> {
     })
 }
 
-/// A copy of a literal that lasts, unless it is empty, too long for a site, or one too many.
+/// A copy that lasts, unless the text is no literal, empty, too long for a site, or one too many.
 fn keep(text: &str) -> Option<&'static str> {
     static KNOWN: Table<String> = Table::new();
     static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
     let (chain, is_same) = (KNOWN.chain(hash(text.as_ptr().addr())), |it: &String| it == text);
-    let fits = || (1..=MAX_CONSTANT).contains(&text.len()) && QUOTA.admits(text, text.len());
+    let fits = || {
+        sys::is_literal(text)
+            && (1..=MAX_CONSTANT).contains(&text.len())
+            && QUOTA.admits(text, text.len())
+    };
     Some(chain.find(is_same).or_else(|| fits().then(|| chain.add(text.into(), is_same)))?)
 }
