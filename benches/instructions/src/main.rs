@@ -6,8 +6,10 @@ use std::{
     error::Error,
     fs,
     hint::black_box,
+    pin::pin,
     process::{Command, ExitCode},
     sync::Barrier,
+    task::{Context, Waker},
     thread,
 };
 
@@ -18,6 +20,16 @@ macro_rules! paths {
     ($i:ident; $($name:literal, $budget:literal: $work:expr;)*) => {
         [$(($name, $budget, (|calls| (1_000_000..1_000_000 + calls).for_each(|#[allow(unused_variables)] $i: u64| $work)) as fn(u64))),*]
     };
+}
+
+#[ringtape::timed("match", "order {id}")]
+fn timed_function(id: u64) -> u64 {
+    black_box(id)
+}
+
+#[ringtape::timed("request", "{id}")]
+async fn timed_future(id: u64) -> u64 {
+    black_box(id)
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
@@ -32,6 +44,9 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         "bare event", 42.0: ringtape::info!("tick");
         "bare span", 165.0: drop(ringtape::span!("tick"));
         "labelled span", 320.0: drop(ringtape::span!("fill", labels: (at = black_box("XNYS")), "{i}"));
+        "timed function", 185.0: _ = black_box(timed_function(i));
+        "async span", 470.0: ringtape::async_span!("request", "{i}").finish();
+        "timed future", 715.0: _ = black_box(pin!(timed_future(i)).poll(&mut Context::from_waker(Waker::noop())));
         "ringless event", 215.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
         "refused count", 130.0: ringtape::count!("orders", i);
         "unlisted span", 690.0: drop(ringtape::async_span!("request", "{i}"));

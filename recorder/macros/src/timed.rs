@@ -137,7 +137,8 @@ impl Timing {
         };
         let (no_span, no_work) =
             (quote!(::core::option::Option::None::<#private::Span>), quote!(#private::Work::NONE));
-        let doubt = is_inspected.then(|| quote!(#returns::doubt(&mut #guard);));
+        let [doubt, trust] = [true, false]
+            .map(|it| is_inspected.then(|| quote!(#returns::set_in_doubt(&mut #guard, #it);)));
         let begin_plain =
             quote!({ #guard = ::core::option::Option::Some(#span); #work = #no_work; #doubt });
         let begin_async =
@@ -184,7 +185,7 @@ impl Timing {
             let (mut #guard, mut #work);
             #run
             #[allow(unreachable_code, clippy::needless_return)]
-            return { #end };
+            return { #trust #end };
         })
     }
 

@@ -43,7 +43,8 @@ pub struct Nested {
     epoch: u64,
     /// Of the record that began it, and flags. Atomic only so that a shared reference can set one.
     number: AtomicU64,
-    site: u16,
+    /// A whole word: a move would copy the padding after a `u16` in pieces.
+    site: u64,
 }
 
 impl Nested {
@@ -67,7 +68,12 @@ impl Nested {
     #[inline(always)]
     pub fn open(Fresh { writer, inside, site, written }: Fresh<'_>) -> Self {
         writer.scopes.open(site, written);
-        Self { start: written.ticks, epoch: inside.epoch(), number: written.number.into(), site }
+        Self {
+            start: written.ticks,
+            epoch: inside.epoch(),
+            number: written.number.into(),
+            site: site.into(),
+        }
     }
 
     /// Writes a beginning, whatever it takes.
@@ -83,7 +89,7 @@ impl Nested {
             return Self { epoch: UNRECORDED, ..Self::off(clock::start_timing()) };
         };
         let number = written.number | if panicking() { BEGAN_UNWINDING } else { 0 };
-        Self { start: written.ticks, epoch, number: number.into(), site }
+        Self { start: written.ticks, epoch, number: number.into(), site: site.into() }
     }
 
     fn number(&self) -> u64 {
@@ -117,7 +123,7 @@ impl Nested {
     pub fn copy_values(&self, buffer: &mut [u8; KEPT_PAYLOAD]) -> usize {
         let scope =
             with_writer(|it| it.scopes.listed().rfind(|it| it.begin.number == self.number()));
-        scope.map_or(0, |scope| scope.begin.values.load(self.site, buffer).len())
+        scope.map_or(0, |scope| scope.begin.values.load(self.site as u16, buffer).len())
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -141,7 +147,7 @@ impl Nested {
         let inside = (state == self.epoch).then(|| writer.gate.enter_open(state))?;
         let number = self.number.load(Relaxed);
         writer.scopes.close_innermost(&inside, number, || {
-            writer.append_fast(&inside, (self.site, Role::End), ticks, |out| {
+            writer.append_fast(&inside, (self.site as u16, Role::End), ticks, |out| {
                 encode_end(End { thread: writer.serial(), begin: number, duration }, out)
             })
         })
@@ -190,7 +196,7 @@ impl Nested {
             epoch: self.epoch,
             number: self.number(),
             thread: writer.serial(),
-            site: self.site,
+            site: self.site as u16,
         }
     }
 
@@ -199,6 +205,6 @@ impl Nested {
         let (beginning, values) = with_writer(|writer| {
             (self.beginning(writer), writer.scopes.closed_values(self.number()))
         });
-        beginning.origin(self.start, values.load(self.site, buffer))
+        beginning.origin(self.start, values.load(self.site as u16, buffer))
     }
 }

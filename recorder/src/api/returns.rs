@@ -50,8 +50,9 @@ impl Plain {
         output: T,
         inspect: impl FnOnce(&T) -> bool,
     ) -> T {
-        let is_error = inspect(&output);
-        span.iter_mut().for_each(|span| span.conclude(is_error));
+        if inspect(&output) {
+            span.iter_mut().for_each(Span::fail);
+        }
         output
     }
 }
@@ -89,10 +90,10 @@ impl Boxed {
     }
 }
 
-/// Has a span's outcome be `unknown`, unless [`Plain::end`] gets to see the function's value.
+/// Set while a body runs that may return past [`Plain::end`], which leaves the outcome `unknown`.
 #[inline(always)]
-pub fn doubt(span: &mut Option<Span>) {
-    span.iter_mut().for_each(Span::doubt);
+pub fn set_in_doubt(span: &mut Option<Span>, is_in_doubt: bool) {
+    span.iter_mut().for_each(|span| span.set_in_doubt(is_in_doubt));
 }
 
 /// See [`Returns`].

@@ -50,18 +50,10 @@ impl Span {
         if self.scope.is_annotated() { unsafe { late.assume_init() } } else { Late::NONE }
     }
 
-    /// Has its outcome be `unknown`, unless it comes to [`conclude`](Self::conclude).
+    /// While it is in doubt, its outcome is `unknown`.
     #[inline(always)]
-    pub(super) fn doubt(&mut self) {
-        self.scope.set_in_doubt(true);
-    }
-
-    #[inline(always)]
-    pub(super) fn conclude(&mut self, is_error: bool) {
-        self.scope.set_in_doubt(false);
-        if is_error {
-            self.fail();
-        }
+    pub(super) fn set_in_doubt(&mut self, is_in_doubt: bool) {
+        self.scope.set_in_doubt(is_in_doubt);
     }
 
     /// Gives it the outcome `error`.
