@@ -138,6 +138,11 @@ fn earlier_crashes(runs: &[Listing]) -> Option<String> {
     let (failed, killed): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.ending.is_some());
     let crash = failed.iter().find(|run| run.crashed());
     let first = describe(crash.or(failed.first()).or(killed.first())?);
+    let ended = match crash {
+        None => "failed",
+        Some(_) if failed.iter().all(|run| run.crashed()) => "crashed",
+        Some(_) => "crashed or failed",
+    };
     Some(match (failed.len(), killed.len()) {
         (0, 1) => {
             format!("an earlier run was stopped or crashed, as by SIGTERM or SIGKILL: {first}")
@@ -145,8 +150,8 @@ fn earlier_crashes(runs: &[Listing]) -> Option<String> {
         (0, count) => format!(
             "{count} earlier runs were stopped or crashed, as by SIGTERM or SIGKILL, first {first}"
         ),
-        (1, _) => format!("an earlier run crashed: {first}"),
-        (count, _) => format!("{count} earlier runs crashed; start with {first}"),
+        (1, _) => format!("an earlier run {ended}: {first}"),
+        (count, _) => format!("{count} earlier runs {ended}; start with {first}"),
     })
 }
 

@@ -108,7 +108,8 @@ fn the_latency_guide_finds_the_slow_path() {
 fn the_debugging_guide_reads_a_crash_and_bisects_the_optimizer() {
     let words = [
         "the first failing execution of rewrite is 36",
-        "rewrite                         : {71,35,1}\nwrong",
+        "rewrite                         : {71,35,1}\nringtape: to read this run: ringtape info",
+        "\nwrong\n",
         "43,Divide(2),ShiftRight(1)",
         "cannot save the counts",
         "open async spans, oldest first",
