@@ -35,7 +35,7 @@ use std::{
 
 /// How often a thread backs off and tries again before it records a wait, which costs more than most
 /// holds take.
-const SPINS: usize = 6;
+const SPINS: usize = 7;
 /// Added to the id of a thread that holds it for reading.
 const SHARED: u32 = 1 << 31;
 /// How often a waiter looks for a holder that has taken the lock and is about to say so.

@@ -4,7 +4,7 @@
 //! that held the lock and the line where that took it. `NAME` is what the lock was
 //! [`named`](Mutex::named), or else the guarded type and a line: `Vec<u8> at src/book.rs:12`. That is
 //! the line that called `new`; if `Default` or the standard library made the lock, it is the line that
-//! first took it. A lock that is free, or is freed within a spin of about a microsecond, records nothing.
+//! first took it. A lock that is free, or is freed within a spin of a few microseconds, records nothing.
 //!
 //! ```
 //! use ringtape::sync::{Arc, Mutex};
