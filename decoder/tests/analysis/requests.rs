@@ -33,6 +33,10 @@ async fn mixed(request: u64) {
     let task = async move {
         yield_now().await;
         tracing::info!(request, "theirs in ours");
+        // Some are sure to be cancelled, however the threads are scheduled.
+        if request.is_multiple_of(7) && !request.is_multiple_of(11) {
+            std::future::pending().await
+        }
     };
     let task = tokio::spawn(task.in_span(async_span!("task", "{request}")));
     let bridged = async {
