@@ -17,6 +17,9 @@ fn outer_pid(unshare: &Running) -> u32 {
 #[test]
 fn a_crash_loop_never_fills_the_memory_and_keeps_its_first_and_last_run() {
     const THREADS: usize = 24;
+    if skips("TEST_EMULATOR", "as pid 1, qemu waits forever for the signal that is to end it") {
+        return;
+    }
     let crashing = program(|| {
         assert_eq!(process::id(), 1);
         ringtape::init().unwrap();

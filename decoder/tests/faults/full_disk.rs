@@ -125,6 +125,9 @@ fn record_starts_its_command_too() {
 
 #[test]
 fn totals_go_on_when_there_is_room() {
+    if skips("TEST_EMULATOR", "`madvise` succeeds without finding space") {
+        return;
+    }
     let recorder = program(|| {
         ringtape::init().unwrap();
         let update = |_| {
