@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = ReadError> = std::result::Result<T, E>;
 
 /// What an error is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,14 +22,15 @@ pub enum ErrorKind {
     Invalid,
 }
 
-/// Its text names the file and the cause.
-#[derive(Debug)]
-pub struct Error {
+/// Why a trace cannot be read at all, or a question about it not be answered. Its text names the
+/// cause, and the file or the names that may have been meant.
+#[derive(Clone)]
+pub struct ReadError {
     message: String,
-    pub kind: ErrorKind,
+    kind: ErrorKind,
 }
 
-impl Error {
+impl ReadError {
     pub fn new(message: impl fmt::Display) -> Self {
         Self::of(ErrorKind::Invalid, message)
     }
@@ -38,19 +39,33 @@ impl Error {
         Self { message: message.to_string(), kind }
     }
 
+    /// What it is about.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
     /// Says what it is about, before its text.
     pub fn within(self, subject: impl fmt::Display) -> Self {
         Self::of(self.kind, format_args!("{subject}{self}"))
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl From<ringtape_store::Error> for Error {
+/// This is what a `main` that returns the error prints, so it is the same sentence.
+impl fmt::Debug for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ReadError {}
+
+impl From<ringtape_store::Error> for ReadError {
     fn from(error: ringtape_store::Error) -> Self {
         let content =
             if error.is_newer_format() { ErrorKind::NewerFormat } else { ErrorKind::NoTrace };
@@ -59,7 +74,7 @@ impl From<ringtape_store::Error> for Error {
 }
 
 /// For output only: an error from reading needs `Context` to name its file.
-impl From<io::Error> for Error {
+impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         Self::of(ErrorKind::Io(error.kind()), format_args!("cannot write the output: {error}"))
     }

@@ -10,7 +10,7 @@
 //!         _ => println!("{} {:?}", record.message(), record.field("price")),
 //!     }
 //! }
-//! # Ok::<(), ringtape_decoder::OpenError>(())
+//! # Ok::<(), ringtape_decoder::ReadError>(())
 //! ```
 //!
 //! The default feature `cli` is the `ringtape` command. A library needs none of it:
@@ -29,41 +29,32 @@
 //! - It changes no resource limit, and prints nothing.
 //! - Text is as the traced program gave it: escape it before it reaches a terminal or a page.
 
-// The layers below the command also hold what only the command asks of them.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![allow(missing_docs)]
 
-mod amount;
+pub mod amount;
 mod api;
-#[cfg(feature = "cli")]
-mod cli;
 mod error;
-#[cfg(feature = "cli")]
-mod export;
-#[cfg(feature = "cli")]
-mod manage;
-mod parallel;
-#[cfg(feature = "cli")]
-mod print;
-#[cfg(feature = "cli")]
-mod report;
-#[cfg(feature = "cli")]
-mod rewrite;
-mod source;
-mod spans;
-mod stats;
-mod stream;
-#[cfg(feature = "cli")]
-mod supervise;
+pub mod parallel;
+pub mod rewrite;
+pub mod source;
+pub mod spans;
+pub mod stats;
+pub mod stream;
 
-pub use api::*;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use cli::main as command_line;
-pub use error::ErrorKind;
-use error::{Error, Result};
-pub use hdrhistogram;
-pub use ringtape_format::{causes::Cause, level::Level, link::Outcome};
-pub use source::{Ended, Loss};
+pub use {
+    api::*,
+    error::{ErrorKind, ReadError, Result},
+    hdrhistogram,
+    ringtape_format::{
+        catalog::{Site, Unit},
+        causes::{Breakdown, Cause},
+        level::Level,
+        link::Outcome,
+    },
+    source::{Ended, Loss, Run, Trace},
+    spans::Follower,
+    stream::{Filter, Kind, Record, Value},
+};
 
 /// Runs the code in the docs. This is the package whose tests have every feature.
 #[cfg(doctest)]

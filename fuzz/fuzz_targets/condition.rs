@@ -53,6 +53,6 @@ libfuzzer_sys::fuzz_target!(init: seed(), |input: &[u8]| {
     let options = Vec::from_iter(conditions.iter().map(|it| format!("--where={it}")));
     let command = COMMANDS[usize::from(choice) % COMMANDS.len()].iter().copied();
     let words = command.chain(options.iter().map(|it| &**it)).chain([&*path]);
-    ringtape_decoder::command_line(["ringtape"].into_iter().chain(words));
+    ringtape_fuzz::command_line(["ringtape"].into_iter().chain(words));
     fs::remove_file(path).unwrap();
 });

@@ -3,6 +3,22 @@
 #[path = "../../decoder/tests/faults/varied.rs"]
 mod varied;
 
+// The command is a binary, so its modules are built again here, to be run in this process.
+#[path = "../../decoder/command/cli/mod.rs"]
+mod cli;
+#[path = "../../decoder/command/export/mod.rs"]
+mod export;
+#[path = "../../decoder/command/manage/mod.rs"]
+mod manage;
+#[path = "../../decoder/command/print/mod.rs"]
+mod print;
+#[path = "../../decoder/command/report/mod.rs"]
+mod report;
+#[path = "../../decoder/command/supervise/mod.rs"]
+mod supervise;
+
+pub use cli::main as command_line;
+use ringtape_decoder::{ReadError as Error, Result};
 use std::{env, fs, path::Path};
 
 const COMMANDS: &str = include_str!("../../decoder/tests/faults/commands.txt");
@@ -23,7 +39,7 @@ pub fn read(choice: u8, bytes: &[u8]) {
         "out" => &out,
         word => word,
     });
-    ringtape_decoder::command_line(["ringtape"].into_iter().chain(words));
+    command_line(["ringtape"].into_iter().chain(words));
     let _ = (fs::remove_file(&suspect), fs::remove_file(&out));
 }
 

@@ -1,15 +1,10 @@
 //! Spans with their children, and the slowest ones.
 
-use super::{
-    breakdown::Breakdown,
-    record::{Record, Value},
-    run::{Run, system_time},
-};
 use crate::{
-    source,
+    Breakdown, Run, source,
     spans::{Closed, OpenSpans, with_async_ends},
     stats,
-    stream::{Entry, Matcher, Merge, OwnedRecord, Selection, is_span},
+    stream::{Entry, Filter, Matcher, Merge, Record, Value, is_span},
 };
 use std::{
     collections::VecDeque,
@@ -42,7 +37,7 @@ impl<'t> Span<'t> {
 
     /// `None` if it never ended, or its end is gone or after the filter's range.
     pub fn duration(&self) -> Option<Duration> {
-        self.record.0.entry.duration().map(Duration::from_nanos)
+        self.record.entry.duration().map(Duration::from_nanos)
     }
 
     /// Those directly inside it that the trace still holds, in the order of their ends.
@@ -82,7 +77,7 @@ pub(super) struct Trees<'t> {
 type Parts<'t> = (Vec<u8>, Vec<Span<'t>>);
 
 impl<'t> Trees<'t> {
-    pub fn new(trace: &'t source::Trace, name: String, selection: &Selection) -> Self {
+    pub fn new(trace: &'t source::Trace, name: String, selection: &Filter) -> Self {
         let all = selection.of_any_site().sites(|_, site| is_span(site));
         let (merge, open) = (with_async_ends(trace, &all), Some(OpenSpans::new(trace, &all)));
         Self {
@@ -104,7 +99,7 @@ impl<'t> Iterator for Trees<'t> {
         loop {
             // One that fails the filter may hold others that pass.
             while let Some(mut span) = self.found.pop_front() {
-                if is_named(&span.record.0.entry) && self.matcher.matches(&span.record.0.record()) {
+                if is_named(&span.record.entry) && self.matcher.matches(&span.record.record()) {
                     return Some(span);
                 }
                 span.children.drain(..).rev().for_each(|child| self.found.push_front(child));
@@ -114,7 +109,7 @@ impl<'t> Iterator for Trees<'t> {
                 let Some((payload, children)) = closed.span.data else { return };
                 entry.time = entry.began();
                 entry.complete(timing);
-                let span = Span { record: Record(OwnedRecord { entry, payload }), children };
+                let span = Span { record: Record { entry, payload }, children };
                 match closed.around.last_mut().and_then(|parent| parent.data.as_mut()) {
                     Some((_, siblings)) => siblings.push(span),
                     None => self.found.push_back(span),
@@ -153,7 +148,7 @@ pub struct SlowSpan<'t>(pub(super) stats::SlowSpan<'t>);
 impl<'t> SlowSpan<'t> {
     /// When it began.
     pub fn started(&self) -> SystemTime {
-        system_time(self.0.start)
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.0.start)
     }
 
     /// How long it took.
@@ -162,8 +157,8 @@ impl<'t> SlowSpan<'t> {
     }
 
     /// The run that recorded it.
-    pub fn run(&self) -> Run<'t> {
-        Run(self.0.run)
+    pub fn run(&self) -> &'t Run {
+        self.0.run
     }
 
     /// The system's id for the thread that it ended on.
@@ -188,7 +183,7 @@ impl<'t> SlowSpan<'t> {
 
     /// Why it was slow, if that was recorded.
     pub fn breakdown(&self) -> Option<Breakdown> {
-        Some(Breakdown::new(self.0.causes?, self.0.duration))
+        self.0.causes
     }
 
     /// Whether every longer one is known too. If not, some that are gone may rank above it.

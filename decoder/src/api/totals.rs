@@ -1,35 +1,13 @@
 //! Counters, gauges and distributions.
 
 use crate::stats::{Covers, Distribution, Key, Metrics, to_hdr};
-use ringtape_format::catalog;
-
-/// What the numbers of a total or a histogram measure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Unit {
-    /// Nothing that the trace knows of.
-    Plain,
-    /// Durations.
-    Nanoseconds,
-    /// Sizes.
-    Bytes,
-}
-
-impl Unit {
-    fn of(unit: catalog::Unit) -> Self {
-        match unit {
-            catalog::Unit::Nanoseconds => Self::Nanoseconds,
-            catalog::Unit::Bytes => Self::Bytes,
-            _ => Self::Plain,
-        }
-    }
-}
+use ringtape_format::catalog::Unit;
 
 /// What whole runs have added up under one name and set of labels, over all their threads.
 ///
 /// ```
 /// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
-/// assert!(trace.totals().iter().any(|total| total.name == "match"));
+/// assert!(trace.all_totals().iter().any(|total| total.name == "match"));
 /// # Ok::<(), ringtape_decoder::ReadError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -81,12 +59,7 @@ impl Total {
             let value = TotalValue::Histogram(Histogram::new(it.all, key.unit, it.covers));
             (key, value)
         });
-        let total = |(Key { name, labels, unit }, value)| Self {
-            name,
-            labels,
-            unit: Unit::of(unit),
-            value,
-        };
+        let total = |(Key { name, labels, unit }, value)| Self { name, labels, unit, value };
         counters.chain(gauges).chain(histograms).map(total).collect()
     }
 }
@@ -109,8 +82,8 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    pub(super) fn new(values: Distribution, unit: catalog::Unit, covers: Covers) -> Self {
-        Self { values, unit: Unit::of(unit), covers }
+    pub(super) fn new(values: Distribution, unit: Unit, covers: Covers) -> Self {
+        Self { values, unit, covers }
     }
 
     /// How many values it has.

@@ -8,7 +8,7 @@ use crate::{
     source::{Loss, Run, Trace},
     spans::{Closed, Ending, OpenSpans, Timeline},
     stream::{
-        Entry, Finish, Grep, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId, Timing,
+        Entry, Filter, Finish, Grep, Matcher, Merge, RawKind, Record, RecordRef, SpanId, Timing,
         is_span,
     },
 };
@@ -41,7 +41,7 @@ const ANCHOR_MARGIN: u64 = 10_000_000_000;
 /// Which records pass.
 pub struct Copier<'t> {
     trace: &'t Trace,
-    selection: Selection,
+    filter: Filter,
     matcher: Option<Matcher<'t>>,
     /// If a condition asks for them: those of the spans that pass.
     durations: HashMap<SpanId, Timing>,
@@ -69,19 +69,19 @@ fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
 }
 
 impl<'t> Copier<'t> {
-    pub fn new(trace: &'t Trace, selection: Selection, grep: Option<Grep>, redact: bool) -> Self {
+    pub fn new(trace: &'t Trace, filter: Filter, grep: Option<Grep>, redact: bool) -> Self {
         let (mut durations, surplus) = (HashMap::default(), HashSet::default());
-        if selection.tests_durations() {
-            for parcel in Timeline::new(trace, &selection.clone().sites(|_, site| is_span(site))) {
+        if filter.tests_durations() {
+            for parcel in Timeline::new(trace, &filter.clone().sites(|_, site| is_span(site))) {
                 durations.extend(parcel.iter().filter_map(|it| it.span_id().zip(it.timing())));
             }
         }
-        let selection = selection.with_grep(grep);
-        let matcher = Matcher::for_scopes(trace, &selection);
-        Self { trace, selection, matcher, durations, is_redacted: redact, surplus }
+        let filter = filter.with_grep(grep);
+        let matcher = Matcher::for_scopes(trace, &filter);
+        Self { trace, filter, matcher, durations, is_redacted: redact, surplus }
     }
 
-    fn matches(&self, record: &Record<'_, '_>) -> bool {
+    fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
         let scope = self.matcher.as_ref().zip(record.site).zip(record.span_id());
         scope.is_none_or(|((matcher, site), id)| {
             let timing = record.timing().or(self.durations.get(&id).copied());
@@ -92,36 +92,36 @@ impl<'t> Copier<'t> {
     /// Narrows the window to its last `count` events.
     pub fn keep_last(&mut self, count: u64) {
         let (part, surplus) =
-            self.trace.seek_last(&self.selection, count, |it| self.events(it).count() as u64);
-        let (mut since, mut at_start) = (self.selection.since, HashSet::default());
+            self.trace.seek_last(&self.filter, count, |it| self.events(it).count() as u64);
+        let (mut since, mut at_start) = (self.filter.since, HashSet::default());
         for entry in self.events(&part).take(surplus as usize) {
             if std::mem::replace(&mut since, entry.time) != entry.time {
                 at_start.clear();
             }
             at_start.insert(identity(&entry));
         }
-        (self.selection.since, self.surplus) = (since, at_start);
+        (self.filter.since, self.surplus) = (since, at_start);
     }
 
-    fn events(&self, selection: &Selection) -> impl Iterator<Item = Entry<'t>> {
-        let mut merge = Merge::new(self.trace, selection);
-        let is_event = |it: &Record<'_, '_>| {
-            matches!(it.kind, Kind::Event | Kind::Begin { .. }) && self.matches(it)
+    fn events(&self, filter: &Filter) -> impl Iterator<Item = Entry<'t>> {
+        let mut merge = Merge::new(self.trace, filter);
+        let is_event = |it: &RecordRef<'_, '_>| {
+            matches!(it.kind, RawKind::Event | RawKind::Begin { .. }) && self.matches(it)
         };
         std::iter::from_fn(move || merge.next().map(|it| is_event(&it).then_some(*it.entry)))
             .flatten()
     }
 
     fn takes_all_of(&self, run: &Run) -> bool {
-        let selection = &self.selection;
-        (selection.since, selection.until) == (0, u64::MAX)
+        let filter = &self.filter;
+        (filter.since, filter.until) == (0, u64::MAX)
             && self.matcher.is_none()
             && !run.is_filtered
-            && run.catalog.sites().all(|site| selection.has_site(run, site))
+            && run.catalog.sites().all(|site| filter.has_site(run, site))
             && run
                 .threads
                 .iter()
-                .all(|it| selection.has_thread(run, it) && selection.name_tests(it).is_empty())
+                .all(|it| filter.has_thread(run, it) && filter.name_tests(it).is_empty())
     }
 
     pub fn copy(
@@ -129,7 +129,7 @@ impl<'t> Copier<'t> {
         run: &'t Run,
         writer: &mut SnapshotWriter<impl Write>,
     ) -> io::Result<()> {
-        let (since, until) = (self.selection.since, self.selection.until);
+        let (since, until) = (self.filter.since, self.filter.until);
         let near = since.saturating_sub(ANCHOR_MARGIN)..=until.saturating_add(ANCHOR_MARGIN);
         let anchors = run.clock.knots.iter().filter(|anchor| near.contains(&run.time(anchor.mono)));
         let mut info = if self.is_redacted { redact::info(&run.info) } else { run.info.clone() };
@@ -153,19 +153,19 @@ impl<'t> Copier<'t> {
     }
 
     fn copy_records(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<Status> {
-        let (run, until, index) = (output.run, self.selection.until, output.run.index);
+        let (run, until, index) = (output.run, self.filter.until, output.run.index);
         // It reads on after the window, for the ends of the spans that are open then.
-        let mut selection = self
-            .selection
+        let mut filter = self
+            .filter
             .clone()
-            .threads(move |run, _| run.index == index)
+            .threads_that(move |run, _| run.index == index)
             .with_polls()
             .with_off_core();
-        selection.until = u64::MAX;
-        let mut merge = Merge::new(self.trace, &selection);
+        filter.until = u64::MAX;
+        let mut merge = Merge::new(self.trace, &filter);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
         // Each with whether it passes, and how many of them do.
-        let (mut spans, mut open) = (OpenSpans::<bool>::new(self.trace, &selection), 0usize);
+        let (mut spans, mut open) = (OpenSpans::<bool>::new(self.trace, &filter), 0usize);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
         status.filters.retain(|_| !self.is_redacted);
@@ -179,14 +179,14 @@ impl<'t> Copier<'t> {
             let is_in_passing_span =
                 || spans.of_thread(&record).is_some_and(|all| all.iter().any(|it| it.data));
             let alone = match record.kind {
-                Kind::OffCore if is_in_passing_span() => true,
+                RawKind::OffCore if is_in_passing_span() => true,
                 _ if is_late => false,
-                Kind::End { .. } => self.matcher.is_none(),
-                Kind::Filter { .. } | Kind::Signal => false,
-                Kind::Enter | Kind::Leave | Kind::OffCore => {
+                RawKind::End { .. } => self.matcher.is_none(),
+                RawKind::Filter { .. } | RawKind::Signal => false,
+                RawKind::Enter | RawKind::Leave | RawKind::OffCore => {
                     self.matcher.is_none() && {
                         let site = run.catalog.site(record.around.site());
-                        site.is_some_and(|site| selection.has_site(run, site))
+                        site.is_some_and(|site| filter.has_site(run, site))
                     }
                 }
                 _ => self.matches(&record),
@@ -200,11 +200,11 @@ impl<'t> Copier<'t> {
             spans.follow(&record, || alone, close);
             match (record.kind, record.thread.serial) {
                 _ if !passes => continue,
-                (Kind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
-                (Kind::Lost { count, .. }, 0) => status.written = count,
+                (RawKind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
+                (RawKind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
                     let new = || BatchBuilder::new(&record, run.info.start, !self.is_redacted);
-                    let hides_values = self.is_redacted && record.kind != Kind::OffCore;
+                    let hides_values = self.is_redacted && record.kind != RawKind::OffCore;
                     let redacted = hides_values.then(|| redact::values(&record));
                     let payload = redacted.as_deref().unwrap_or(record.payload);
                     record.site.inspect(|site| output.frames.add_event(site, payload));
@@ -244,14 +244,14 @@ impl<'t> Copier<'t> {
 
     /// The open async spans that pass the filters, and began before the window ends.
     fn open_async(&self, output: &mut RunOutput<'_, impl Write>) -> Vec<OpenSpan> {
-        let (run, selection) = (output.run, &self.selection);
-        let passes = |it: &OwnedRecord<'_>| {
-            it.entry.time <= selection.until
-                && selection.has_thread(run, it.entry.thread)
-                && it.entry.site.is_some_and(|site| selection.has_site(run, site))
+        let (run, filter) = (output.run, &self.filter);
+        let passes = |it: &Record<'_>| {
+            it.entry.time <= filter.until
+                && filter.has_thread(run, it.entry.thread)
+                && it.entry.site.is_some_and(|site| filter.has_site(run, site))
                 && self.matches(&it.record())
         };
-        let keep = |OwnedRecord { entry, mut payload }| {
+        let keep = |Record { entry, mut payload }| {
             let site = entry.site?.id;
             output.use_site(site);
             payload.retain(|_| !self.is_redacted);
@@ -264,7 +264,7 @@ impl<'t> Copier<'t> {
     /// The samples in the window, the one that it starts from, and the latest totals.
     fn copy_totals(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<()> {
         let (trace, run) = (self.trace, output.run);
-        let [first, end] = [self.selection.since, self.selection.until]
+        let [first, end] = [self.filter.since, self.filter.until]
             .map(|time| run.samples.partition_point(|sample| run.time(sample.mono) <= time));
         let length = trace.end_of(run).saturating_sub(run.start());
         let last = run.samples.last().map_or(0, |sample| sample.mono);
@@ -307,13 +307,13 @@ impl<'t> Copier<'t> {
 
     fn has_thread(&self, run: &Run, thread: &Thread) -> bool {
         let log = run.thread(thread.serial).unwrap_or(&run.nobody);
-        self.selection.has_thread_as(run, log, &thread.name())
+        self.filter.has_thread_as(run, log, &thread.name())
     }
 
     fn has_span(&mut self, run: &Run, span: &WorstSpan) -> bool {
         let (end, site) = (run.time(span.end_mono), run.catalog.site(span.site));
         let (kind, thread) =
-            (Kind::Begin { duration: Some(span.duration) }, run.thread(span.begin.0));
+            (RawKind::Begin { duration: Some(span.duration) }, run.thread(span.begin.0));
         let mono = span.end_mono.saturating_sub(span.duration);
         let entry = Entry {
             time: end.saturating_sub(span.duration),
@@ -323,11 +323,11 @@ impl<'t> Copier<'t> {
             finish: Finish { causes: span.causes, ..Finish::default() },
             ..Entry::note(kind, run, thread.unwrap_or(&run.nobody), mono)
         };
-        let record = Record { entry: &entry, payload: &span.payload };
+        let record = RecordRef { entry: &entry, payload: &span.payload };
         self.has_thread(run, &span.thread)
-            && (self.selection.since..=self.selection.until).contains(&entry.time)
+            && (self.filter.since..=self.filter.until).contains(&entry.time)
             && match site {
-                Some(site) => self.selection.has_site(run, site) && self.matches(&record),
+                Some(site) => self.filter.has_site(run, site) && self.matches(&record),
                 None => self.matcher.is_none(),
             }
     }

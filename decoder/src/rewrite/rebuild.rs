@@ -3,7 +3,7 @@
 
 use crate::{
     source::Loss,
-    stream::{Entry, Finish, Kind, is_span},
+    stream::{Entry, Finish, RawKind, is_span},
 };
 use ringtape_format::{
     batch::{Batch, BatchHead, Scopes, Step, Thread},
@@ -65,17 +65,17 @@ impl BatchBuilder {
         let (mut site, is_async) = (entry.site.map_or(0, |it| it.id), entry.is_async());
         let end;
         let (role, payload) = match entry.kind {
-            Kind::Lost { count, cause: Loss::Dropped } => {
+            RawKind::Lost { count, cause: Loss::Dropped } => {
                 self.dropped = self.dropped.saturating_add(count);
                 return self.end_batch();
             }
-            Kind::Lost { count, .. } => {
+            RawKind::Lost { count, .. } => {
                 let ended = self.leave_gap(entry, count, counter);
                 // Those that began before the gap may have ended in it.
                 self.scopes = Scopes::default();
                 return ended;
             }
-            Kind::Event if entry.is_copy => {
+            RawKind::Event if entry.is_copy => {
                 let ended = self.leave_gap(entry, 0, counter);
                 let copy = entry.thread.copies.get(&entry.number)?;
                 let copy = EventCopy { payload: values.to_vec(), ..copy.clone() };
@@ -85,8 +85,8 @@ impl BatchBuilder {
                 return ended;
             }
             // The run's status has it.
-            Kind::Open { .. } if is_async => return None,
-            Kind::Open { .. } => {
+            RawKind::Open { .. } if is_async => return None,
+            RawKind::Open { .. } => {
                 let began = entry.mono.saturating_add(entry.began()).saturating_sub(entry.time);
                 let (ended, open) = (self.end_batch(), Open { begin: entry.number, mono: began });
                 if self.scopes.listed.iter().all(|scope| scope.open.begin != open.begin) {
@@ -96,20 +96,22 @@ impl BatchBuilder {
                 self.start_next_at(counter);
                 return ended;
             }
-            Kind::Begin { .. } => (if is_async { Role::AsyncBegin } else { Role::Begin }, values),
-            Kind::End { thread, number, duration } => {
+            RawKind::Begin { .. } => {
+                (if is_async { Role::AsyncBegin } else { Role::Begin }, values)
+            }
+            RawKind::End { thread, number, duration } => {
                 end = end_payload(End { thread, begin: number, duration }, entry);
                 (if is_async { Role::AsyncEnd } else { Role::End }, &end[..])
             }
-            Kind::Enter => {
+            RawKind::Enter => {
                 site = control::ENTER;
                 (Role::Control, entry.around.as_bytes())
             }
-            Kind::Leave => {
+            RawKind::Leave => {
                 site = control::LEAVE;
                 (Role::Control, &[][..])
             }
-            Kind::OffCore => {
+            RawKind::OffCore => {
                 site = control::OFF_CORE;
                 (Role::Control, values)
             }
@@ -165,11 +167,11 @@ impl BatchBuilder {
     fn enter_span_of(&mut self, entry: &Entry<'_>, ticks: u64) {
         let is_span = |site| entry.run.catalog.site(site).is_some_and(|site| is_span(site));
         let (since, implied) = match entry.kind {
-            Kind::Enter | Kind::OffCore => return,
-            Kind::Leave => (entry.number, self.scopes.entered.span),
+            RawKind::Enter | RawKind::OffCore => return,
+            RawKind::Leave => (entry.number, self.scopes.entered.span),
             kind => {
                 let number =
-                    if let Kind::End { number, .. } = kind { number } else { entry.number };
+                    if let RawKind::End { number, .. } = kind { number } else { entry.number };
                 (number, self.scopes.span_around(self.thread.serial, number, is_span))
             }
         };

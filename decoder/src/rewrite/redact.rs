@@ -1,6 +1,6 @@
 //! What `--redact` leaves of the things that describe a run: of text, only the program's source.
 
-use crate::stream::Record;
+use crate::stream::RecordRef;
 use ringtape_format::{
     archive::entry::{file_name, site_with_texts},
     catalog::{Catalog, MAX_ENTRY, Metric, Module, Site, SiteKind},
@@ -35,7 +35,7 @@ pub fn info(info: &RunInfo) -> RunInfo {
 }
 
 /// Nothing, but for a panic's backtrace. The texts before that are cut to nothing.
-pub fn values(record: &Record<'_, '_>) -> Vec<u8> {
+pub fn values(record: &RecordRef<'_, '_>) -> Vec<u8> {
     let panic = record.site.filter(|site| site.kind == SiteKind::Panic);
     let mut payload = Vec::new();
     for value in panic.and_then(|site| site.values(record.payload).ok()).unwrap_or_default() {

@@ -42,7 +42,7 @@ impl Ended {
         ["running", "exit", "panic", "signal", "killed", "unknown"][self as usize]
     }
 
-    pub(crate) fn of(ending: Option<EndingKind>, alive: bool) -> Self {
+    pub fn of(ending: Option<EndingKind>, alive: bool) -> Self {
         match ending {
             Some(EndingKind::Exit | EndingKind::Shutdown) if !alive => Self::Exit,
             Some(EndingKind::Panic) if !alive => Self::Panic,

@@ -9,7 +9,7 @@ use super::{
     run::Sample,
     symbols::Symbols,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, ReadError, Result};
 use ringtape_format::{archive::frame::MAX_EXPANSION, run::RunInfo, totals::Totals};
 use ringtape_store::{Context, folder, sys};
 use std::{
@@ -36,6 +36,13 @@ impl Progress {
     }
 }
 
+/// Ring files and archives, read as one. A live one is read as it was when it was opened.
+///
+/// ```
+/// let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// assert!(trace.records().count() > 0 && !trace.is_damaged());
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
 pub struct Trace {
     /// By start, except for those found while following.
     pub runs: Vec<Run>,
@@ -67,9 +74,18 @@ struct OpenFile {
 }
 
 impl Trace {
-    /// Opens ring files, archives and folders of them. It fails only if none can be read.
-    pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        Self::open_with(paths, Symbols::default(), |_| true)
+    /// Opens a ring file, an archive, or a folder of them.
+    ///
+    /// This installs a `SIGBUS` handler, so that a file which shrinks while it is read cannot end
+    /// the process. Any other `SIGBUS` goes on to the handler that was there before.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_all([path])
+    }
+
+    /// Opens several. A file that is no trace counts as [damage](Self::is_damaged), unless all are.
+    pub fn open_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
+        let paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        Self::open_with(&paths, Symbols::default(), |_| true)
     }
 
     /// Takes only the `wanted` runs, and names their frames by `symbols`.
@@ -101,11 +117,12 @@ impl Trace {
             by_id,
             wanted,
         };
-        let mut errors: Vec<Error> =
+        let mut errors: Vec<ReadError> =
             files.iter().filter_map(|it| trace.add_file(it).err()).collect();
         if trace.files.iter().all(|file| file.is_broken) {
             let folder = paths.first().map_or("the list".into(), |it| it.to_string_lossy());
-            errors.push(Error::of(ErrorKind::NoTrace, format!("there is no trace in {folder}")));
+            errors
+                .push(ReadError::of(ErrorKind::NoTrace, format!("there is no trace in {folder}")));
             return Err(errors.swap_remove(0));
         }
         errors.iter().for_each(|error| trace.notes.unreadable(error.to_string()));
@@ -362,9 +379,31 @@ impl Trace {
         totals
     }
 
+    /// Its runs, oldest first.
+    pub fn runs(&self) -> std::slice::Iter<'_, Run> {
+        self.runs.iter()
+    }
+
+    /// Whether anything that was read so far is damaged. The rest is read all the same.
+    pub fn is_damaged(&self) -> bool {
+        self.notes.has_damage()
+    }
+
+    /// What reading has found since the last call, in words: damage, files that are missing, and
+    /// what a figure has left out.
+    pub fn take_remarks(&self) -> Vec<String> {
+        self.notes.take()
+    }
+
     /// When its first run began.
     pub fn start(&self) -> u64 {
         self.runs.iter().map(Run::start).min().unwrap_or(0)
+    }
+}
+
+impl std::fmt::Debug for Trace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.files.iter().map(|file| &file.path)).finish()
     }
 }
 

@@ -3,7 +3,7 @@
 use super::timeline::{QUEUE_WEIGHT, weight};
 use crate::{
     source::Trace,
-    stream::{Kind, Merge, Selection, SpanId, Timing},
+    stream::{Filter, Merge, RawKind, SpanId, Timing},
 };
 use foldhash::{HashMap, HashSet};
 
@@ -13,7 +13,7 @@ const MAX_ENDS: usize = 1 << 18;
 pub struct SpanLookahead<'t> {
     merge: Merge<'t>,
     /// What the timeline sees.
-    selection: Selection,
+    filter: Filter,
     /// The ends of spans that begin after this are not remembered.
     horizon: u64,
     /// For each span that the timeline will ask about: its earliest possible start, and its end.
@@ -28,14 +28,14 @@ impl<'t> SpanLookahead<'t> {
     pub fn at<'s>(
         slot: &'s mut Option<Self>,
         trace: &'t Trace,
-        selection: &Selection,
+        filter: &Filter,
         time: u64,
     ) -> &'s mut Self {
         slot.take_if(|lookahead| lookahead.horizon < time);
         slot.get_or_insert_with(|| Self {
-            merge: Merge::quiet(trace, &selection.same_sites(time)),
-            selection: selection.clone(),
-            horizon: selection.until,
+            merge: Merge::quiet(trace, &filter.same_sites(time)),
+            filter: filter.clone(),
+            horizon: filter.until,
             ends: HashMap::default(),
             recent: Default::default(),
             stretch: 0,
@@ -55,8 +55,8 @@ impl<'t> SpanLookahead<'t> {
                 self.stretch = 0;
             }
             let Some(id) = record.span_id().filter(|_| record.is_span()) else { continue };
-            let Kind::End { duration, .. } = record.kind else {
-                self.recent[0].extend(matches!(record.kind, Kind::Begin { .. }).then_some(id));
+            let RawKind::End { duration, .. } = record.kind else {
+                self.recent[0].extend(matches!(record.kind, RawKind::Begin { .. }).then_some(id));
                 continue;
             };
             let timing = Timing { duration, finish: Some(record.finish) };
@@ -64,8 +64,8 @@ impl<'t> SpanLookahead<'t> {
                 return Some(timing);
             }
             let is_paired = self.recent.iter_mut().any(|spans| spans.remove(&id))
-                && record.time <= self.selection.until
-                && self.selection.has_thread(record.run, record.thread);
+                && record.time <= self.filter.until
+                && self.filter.has_thread(record.run, record.thread);
             // The recorder's idea of the counter's rate is rougher than ours.
             let slack = duration / 64 + 1_000_000;
             let start = record.time.saturating_sub(duration).saturating_sub(slack);

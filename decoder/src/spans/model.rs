@@ -6,7 +6,7 @@
 
 use crate::{
     source::{Loss, Run, ThreadLog, Trace},
-    stream::{Entry, Finish, Kind, Selection, SpanId, Timing},
+    stream::{Entry, Filter, Finish, RawKind, SpanId, Timing},
 };
 use foldhash::{HashMap, HashSet};
 
@@ -129,14 +129,14 @@ struct Stack<'t, T> {
 }
 
 impl<'t, T> OpenSpans<'t, T> {
-    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
+    pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         let stack = |run, thread| {
-            let (is_selected, now) = (selection.has_thread(run, thread), selection.since);
+            let (is_selected, now) = (filter.has_thread(run, thread), filter.since);
             Stack { is_selected, open: Vec::new(), now, floor: 0, gap: None, next_async: 0 }
         };
         let of_run = |run: &'t Run| run.threads.iter().map(|it| stack(run, it)).collect();
         let (window, stacks) =
-            ((selection.since, selection.until), trace.runs.iter().map(of_run).collect());
+            ((filter.since, filter.until), trace.runs.iter().map(of_run).collect());
         let (begun, early, numbered, joined) = Default::default();
         Self { trace, window, stacks, begun, early, numbered, joined }
     }
@@ -211,7 +211,7 @@ impl<'t, T> OpenSpans<'t, T> {
     ) {
         let (Some(id), since) = (entry.span_id(), self.window.0) else { return };
         let stacks = &mut self.stacks[entry.run.index];
-        let Kind::End { duration, .. } = entry.kind else {
+        let RawKind::End { duration, .. } = entry.kind else {
             stacks[entry.thread.index].next_async = id.number.saturating_add(1);
             match self.early.remove(&id) {
                 Some((_, end)) => close(apart(span(entry.time), end, since)),
@@ -297,18 +297,18 @@ impl<'t, T> Stack<'t, T> {
         close: &mut impl FnMut(Closed<'t, '_, T>),
     ) {
         let ended = match entry.kind {
-            Kind::Lost { cause, .. } if cause != Loss::Dropped => {
+            RawKind::Lost { cause, .. } if cause != Loss::Dropped => {
                 self.gap.get_or_insert(self.now);
                 self.now = self.now.max(entry.time);
                 return;
             }
             _ if entry.site.is_none() => return,
             // It does not tell which scopes have outlasted the gap around it.
-            Kind::Event if entry.is_copy && self.gap.is_some() => {
+            RawKind::Event if entry.is_copy && self.gap.is_some() => {
                 self.now = self.now.max(entry.time);
                 return;
             }
-            Kind::End { number, .. } => {
+            RawKind::End { number, .. } => {
                 self.open.binary_search_by_key(&number, |it| it.entry.number).ok()
             }
             _ => None,
@@ -319,16 +319,16 @@ impl<'t, T> Stack<'t, T> {
             self.close_from(survivors, (last_seen, Ending::Lost), close);
         }
         match entry.kind {
-            Kind::Open { began } => self.now = self.now.max(began.min(entry.time)),
+            RawKind::Open { began } => self.now = self.now.max(began.min(entry.time)),
             _ => self.advance(entry.time),
         }
         match entry.kind {
-            Kind::Begin { .. } | Kind::Open { .. } => {
+            RawKind::Begin { .. } | RawKind::Open { .. } => {
                 let start = entry.began().min(entry.time).max(self.floor);
                 self.floor = start.saturating_add(1);
                 self.open.push(span(start));
             }
-            Kind::End { number, duration, .. } => {
+            RawKind::End { number, duration, .. } => {
                 let end = (
                     entry.time,
                     Ending::On { thread: entry.thread, duration, finish: entry.finish },

@@ -3,7 +3,7 @@
 use super::model::{Closed, OpenSpans};
 use crate::{
     source::Trace,
-    stream::{Merge, Selection, SpanId, is_span},
+    stream::{Filter, Merge, SpanId, is_span},
 };
 use foldhash::HashSet;
 use ringtape_format::catalog::SiteKind;
@@ -18,7 +18,7 @@ struct Call {
 
 /// The spans called `name` that lie inside another of that name, which ended in `window`. None if
 /// the window chooses spans in other ways, as it may then leave out the outer one.
-pub fn inner_calls(trace: &Trace, name: &str, window: &Selection) -> HashSet<SpanId> {
+pub fn inner_calls(trace: &Trace, name: &str, window: &Filter) -> HashSet<SpanId> {
     let mut inner = HashSet::default();
     let mut sites = trace.runs.iter().flat_map(|run| run.catalog.sites());
     let may_recur = sites.any(|site| site.name == name && site.kind == SiteKind::AsyncSpan);
@@ -26,7 +26,7 @@ pub fn inner_calls(trace: &Trace, name: &str, window: &Selection) -> HashSet<Spa
     {
         return inner;
     }
-    let spans = Selection::all().sites(|_, site| is_span(site));
+    let spans = Filter::all().sites(|_, site| is_span(site));
     let (mut merge, mut open) = (Merge::new(trace, &spans), OpenSpans::<Call>::new(trace, &spans));
     let mut ended = Vec::new();
     while let Some(record) = merge.next() {

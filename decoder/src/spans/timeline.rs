@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     source::Trace,
-    stream::{Bookmark, Entry, Kind, Matcher, Merge, OwnedRecord, Record, Selection, SpanId},
+    stream::{Bookmark, Entry, Filter, Matcher, Merge, RawKind, Record, RecordRef, SpanId},
 };
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
@@ -23,7 +23,7 @@ pub(super) const QUEUE_WEIGHT: usize = (DELAY - 1) * PARCEL_WEIGHT;
 
 /// About how many small records' room a record takes.
 #[inline]
-pub(super) fn weight(record: &Record<'_, '_>) -> usize {
+pub(super) fn weight(record: &RecordRef<'_, '_>) -> usize {
     1 + record.payload.len() / 128
 }
 
@@ -41,24 +41,24 @@ pub struct Parcel<'t> {
 
 impl<'t> Parcel<'t> {
     #[inline]
-    fn push(&mut self, record: &Record<'t, '_>) {
+    fn push(&mut self, record: &RecordRef<'t, '_>) {
         self.payloads.extend_from_slice(record.payload);
         self.entries.push((*record.entry, self.payloads.len()));
     }
 
     #[inline]
-    fn get(&self, index: usize) -> Option<Record<'t, '_>> {
+    fn get(&self, index: usize) -> Option<RecordRef<'t, '_>> {
         let (entry, end) = self.entries.get(index)?;
         let start = index.checked_sub(1).map_or(0, |before| self.entries[before].1);
-        Some(Record { entry, payload: &self.payloads[start..*end] })
+        Some(RecordRef { entry, payload: &self.payloads[start..*end] })
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'t, '_>> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = RecordRef<'t, '_>> {
         (self.skipped..self.entries.len()).filter_map(|index| self.get(index))
     }
 
     /// Keeps only the records that pass `test`.
-    pub fn retain(&mut self, mut test: impl FnMut(&Record<'t, '_>) -> bool) {
+    pub fn retain(&mut self, mut test: impl FnMut(&RecordRef<'t, '_>) -> bool) {
         if !self.iter().all(|record| test(&record)) {
             let mut kept = Self::default();
             self.iter().filter(test).for_each(|record| kept.push(&record));
@@ -67,7 +67,7 @@ impl<'t> Parcel<'t> {
     }
 
     /// Leaves out records at the front, for as long as they pass `test`.
-    pub fn skip_while(&mut self, test: impl FnMut(&Record<'t, '_>) -> bool) {
+    pub fn skip_while(&mut self, test: impl FnMut(&RecordRef<'t, '_>) -> bool) {
         self.skipped += self.iter().take_while(test).count();
     }
 }
@@ -79,7 +79,7 @@ impl<'t> Parcel<'t> {
 pub struct Timeline<'t> {
     trace: &'t Trace,
     merge: Merge<'t>,
-    selection: Selection,
+    filter: Filter,
     matcher: Option<Matcher<'t>>,
     queue: VecDeque<Parcel<'t>>,
     /// How many parcels have left the queue.
@@ -94,26 +94,26 @@ pub struct Timeline<'t> {
 }
 
 impl<'t> Timeline<'t> {
-    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
-        Self::over(trace, selection, Merge::new(trace, selection))
+    pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
+        Self::over(trace, filter, Merge::new(trace, filter))
     }
 
     /// For a live trace: goes on from `bookmark`, and yields each span at its `End`, and no `Open`.
-    pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
+    pub fn resume(trace: &'t Trace, filter: &Filter, bookmark: Bookmark) -> Self {
         trace.keep_async_values();
-        let merge = Merge::resume(trace, selection, bookmark);
-        Self { is_following: true, ..Self::over(trace, selection, merge) }
+        let merge = Merge::resume(trace, filter, bookmark);
+        Self { is_following: true, ..Self::over(trace, filter, merge) }
     }
 
-    fn over(trace: &'t Trace, selection: &Selection, merge: Merge<'t>) -> Self {
+    fn over(trace: &'t Trace, filter: &Filter, merge: Merge<'t>) -> Self {
         Self {
             trace,
             merge,
-            selection: selection.clone(),
-            matcher: Matcher::for_scopes(trace, selection),
+            filter: filter.clone(),
+            matcher: Matcher::for_scopes(trace, filter),
             queue: VecDeque::new(),
             sent: 0,
-            spans: OpenSpans::new(trace, selection),
+            spans: OpenSpans::new(trace, filter),
             lookahead: None,
             never_ended: HashMap::default(),
             is_following: false,
@@ -121,7 +121,7 @@ impl<'t> Timeline<'t> {
     }
 
     /// One by one, which is slower than in parcels.
-    pub fn records(self) -> impl Iterator<Item = OwnedRecord<'t>> {
+    pub fn records(self) -> impl Iterator<Item = Record<'t>> {
         self.flat_map(|parcel| Vec::from_iter(parcel.iter().map(|it| it.keep())))
     }
 
@@ -143,14 +143,14 @@ impl<'t> Timeline<'t> {
             }
             total += weight(&record);
             let is_shown = match (record.kind, record.span_id()) {
-                (Kind::Event, _) => {
+                (RawKind::Event, _) => {
                     parcel.push(&record);
                     continue;
                 }
-                (Kind::Begin { .. }, _) => !(self.is_following && record.is_span()),
+                (RawKind::Begin { .. }, _) => !(self.is_following && record.is_span()),
                 (_, None) => true,
                 _ if !record.is_span() => false,
-                (Kind::End { .. }, _) => self.is_following,
+                (RawKind::End { .. }, _) => self.is_following,
                 _ if record.is_async() => true,
                 // It stands where the thread's history resumes, and so not in every window.
                 (_, Some(id)) => {
@@ -163,18 +163,20 @@ impl<'t> Timeline<'t> {
             let place = (self.sent + self.queue.len(), parcel.entries.len());
             if is_shown {
                 let kept = self.is_following.then(|| async_values(self.trace, &record)).flatten();
-                parcel
-                    .push(&Record { payload: kept.as_deref().unwrap_or(record.payload), ..record });
+                parcel.push(&RecordRef {
+                    payload: kept.as_deref().unwrap_or(record.payload),
+                    ..record
+                });
             }
             if self.is_following || record.site.is_some() && !record.is_span() {
                 continue;
             }
-            parcel.unpaired += usize::from(matches!(record.kind, Kind::Begin { .. }));
+            parcel.unpaired += usize::from(matches!(record.kind, RawKind::Begin { .. }));
             let mut is_paired = false;
             let close = |closed: Closed<'t, '_, (usize, usize)>| {
                 let (timing, (number, index)) = (closed.timing(), closed.span.data);
                 is_paired =
-                    timing.is_some() && matches!(closed.span.entry.kind, Kind::Begin { .. });
+                    timing.is_some() && matches!(closed.span.entry.kind, RawKind::Begin { .. });
                 if is_paired && let Some(queued) = number.checked_sub(self.sent) {
                     let holder = self.queue.get_mut(queued).unwrap_or(&mut parcel);
                     holder.entries[index].0.complete(timing);
@@ -182,7 +184,7 @@ impl<'t> Timeline<'t> {
                 }
             };
             self.spans.follow(&record, || place, close);
-            if !is_paired && matches!(record.kind, Kind::End { .. }) && is_start_gone(&record) {
+            if !is_paired && matches!(record.kind, RawKind::End { .. }) && is_start_gone(&record) {
                 parcel.push(&record);
             }
         }
@@ -193,28 +195,35 @@ impl<'t> Timeline<'t> {
     /// Asks the lookahead about the spans that have not met their ends.
     fn complete(&mut self, parcel: &mut Parcel<'t>) {
         for (entry, _) in &mut parcel.entries {
-            let is_open = entry.kind == Kind::Begin { duration: None } && entry.is_span();
+            let is_open = entry.kind == RawKind::Begin { duration: None } && entry.is_span();
             let Some(id) = entry.span_id().filter(|_| is_open) else { continue };
             self.spans.forget(id);
             if !never_ends(self.trace, &mut self.never_ended, id) {
                 let lookahead =
-                    SpanLookahead::at(&mut self.lookahead, self.trace, &self.selection, entry.time);
+                    SpanLookahead::at(&mut self.lookahead, self.trace, &self.filter, entry.time);
                 entry.complete(lookahead.timing(id));
             }
         }
     }
 }
 
+impl Trace {
+    /// Its records in time order, as `ringtape cat` shows them. Memory does not grow with their number.
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        Timeline::new(self, &Filter::all()).records()
+    }
+}
+
 /// The values of the async span that `record` ends, which has none itself.
-fn async_values(trace: &Trace, record: &Record<'_, '_>) -> Option<Vec<u8>> {
+fn async_values(trace: &Trace, record: &RecordRef<'_, '_>) -> Option<Vec<u8>> {
     let id = record
         .span_id()
-        .filter(|_| record.is_async() && matches!(record.kind, Kind::End { .. }))?;
+        .filter(|_| record.is_async() && matches!(record.kind, RawKind::End { .. }))?;
     let (site, values) = trace.async_values(record.run, id.thread, id.number)?;
     (site == record.site?.id).then_some(values)
 }
 
-fn is_start_gone(record: &Record<'_, '_>) -> bool {
+fn is_start_gone(record: &RecordRef<'_, '_>) -> bool {
     !record.span_id().is_some_and(|id| id.has_start_in(record.run))
 }
 

@@ -3,7 +3,7 @@
 use super::model::{Closed, Ending, OpenSpans};
 use crate::{
     source::{Run, Trace},
-    stream::{Entry, Kind, Merge, OwnedRecord, Record, Selection, SpanId},
+    stream::{Entry, Filter, Merge, RawKind, Record, RecordRef, SpanId},
 };
 use foldhash::HashMap;
 use ringtape_format::catalog::SiteKind;
@@ -16,7 +16,7 @@ const MANY_NODES: usize = 2_000;
 /// A span, a context or an event.
 pub struct Node<'t> {
     /// An event, or a `Begin` with the duration of a span that ended. It stands at its start.
-    pub record: OwnedRecord<'t>,
+    pub record: Record<'t>,
     /// For a span: whether the record that began it is gone, and with that some or all of its values.
     pub is_start_gone: bool,
     /// When it ended. For a span without a duration, when it was last known to be open.
@@ -44,7 +44,7 @@ impl<'t> Node<'t> {
         &self.record.entry
     }
 
-    fn new(record: &Record<'t, '_>, parent: usize) -> Self {
+    fn new(record: &RecordRef<'t, '_>, parent: usize) -> Self {
         let mut kept = record.keep();
         if let Some(id) = record.span_id() {
             (kept.entry.time, kept.entry.number) = (record.began(), id.number);
@@ -54,7 +54,7 @@ impl<'t> Node<'t> {
             }
             kept.entry.complete(record.timing());
         }
-        let is_start_gone = matches!(record.kind, Kind::Open { .. } | Kind::End { .. });
+        let is_start_gone = matches!(record.kind, RawKind::Open { .. } | RawKind::End { .. });
         Self {
             record: kept,
             is_start_gone,
@@ -70,7 +70,7 @@ impl<'t> Tree<'t> {
     /// The tree of the span with this [`Entry::own_id`], unless no record tells of it.
     pub fn of(trace: &'t Trace, id: SpanId) -> Option<Self> {
         let since = batch_start(&trace.runs[id.run as usize], id).unwrap_or(0);
-        Self::within(trace, id, Selection::all().between(since, u64::MAX), 0, |_, _| {})
+        Self::within(trace, id, Filter::all().between(since, u64::MAX), 0, |_, _| {})
     }
 
     /// The same from the records in `window`, each of which `see` gets with whether it belongs. A
@@ -78,20 +78,19 @@ impl<'t> Tree<'t> {
     pub fn within(
         trace: &'t Trace,
         id: SpanId,
-        window: Selection,
+        window: Filter,
         brief: u64,
-        mut see: impl FnMut(&Record<'t, '_>, bool),
+        mut see: impl FnMut(&RecordRef<'t, '_>, bool),
     ) -> Option<Self> {
-        let selection = window.threads(move |run, _| run.index == id.run as usize);
+        let filter = window.threads_that(move |run, _| run.index == id.run as usize);
         let tree = Self { nodes: Vec::new(), has_root: false };
-        let orphans = orphans(trace, &trace.runs[id.run as usize], &selection);
+        let orphans = orphans(trace, &trace.runs[id.run as usize], &filter);
         let (members, unused) = Default::default();
         let mut builder = Builder { tree, root: id, brief, orphans, members, unused };
-        let (mut merge, mut open) =
-            (Merge::quiet(trace, &selection), OpenSpans::new(trace, &selection));
+        let (mut merge, mut open) = (Merge::quiet(trace, &filter), OpenSpans::new(trace, &filter));
         while let Some(record) = merge.next() {
             // The end of a span whose beginning has come needs no node of its own.
-            let is_paired = matches!(record.kind, Kind::End { .. })
+            let is_paired = matches!(record.kind, RawKind::End { .. })
                 && record.span_id().is_some_and(|id| !record.is_span() || open.get(id).is_some());
             let parent = builder.find(record.parent_id());
             let node = if is_paired { None } else { builder.add(&record, parent) };
@@ -127,7 +126,7 @@ struct Builder<'t> {
     tree: Tree<'t>,
     root: SpanId,
     brief: u64,
-    orphans: HashMap<SpanId, OwnedRecord<'t>>,
+    orphans: HashMap<SpanId, Record<'t>>,
     /// The nodes of its spans, under both of their ids.
     members: HashMap<SpanId, usize>,
     /// Nodes that were left out again.
@@ -155,7 +154,7 @@ impl<'t> Builder<'t> {
     }
 
     /// Makes a node for a record, if it belongs to the tree and there is room.
-    fn add(&mut self, record: &Record<'t, '_>, mut parent: Option<usize>) -> Option<usize> {
+    fn add(&mut self, record: &RecordRef<'t, '_>, mut parent: Option<usize>) -> Option<usize> {
         let (site, id) = (record.site?, record.span_id());
         if let Some(&known) = id.and_then(|id| self.members.get(&id)) {
             return Some(known);
@@ -183,17 +182,17 @@ impl<'t> Builder<'t> {
         Some(at)
     }
 
-    fn register(&mut self, record: &Record<'t, '_>, node: usize) {
+    fn register(&mut self, record: &RecordRef<'t, '_>, node: usize) {
         let ids = [record.span_id(), record.own_id()].into_iter().flatten();
         self.members.extend(ids.filter(|_| record.is_span()).map(|id| (id, node)));
     }
 
     /// The root as far as a child tells of it.
-    fn stand_in_for_root(&mut self, child: &Record<'t, '_>) -> usize {
+    fn stand_in_for_root(&mut self, child: &RecordRef<'t, '_>) -> usize {
         if self.tree.nodes.is_empty() {
-            let entry = Entry::note(Kind::Event, child.run, child.thread, child.mono);
+            let entry = Entry::note(RawKind::Event, child.run, child.thread, child.mono);
             let entry = &Entry { around: child.around, ..entry };
-            self.tree.nodes.push(Node::new(&Record { entry, payload: &[] }, 0));
+            self.tree.nodes.push(Node::new(&RecordRef { entry, payload: &[] }, 0));
         }
         0
     }
@@ -226,17 +225,13 @@ impl<'t> Builder<'t> {
 
 /// The ends of the async spans whose starts are gone. Only those tell their parents, and they come
 /// after all that was inside.
-fn orphans<'t>(
-    trace: &'t Trace,
-    run: &Run,
-    window: &Selection,
-) -> HashMap<SpanId, OwnedRecord<'t>> {
+fn orphans<'t>(trace: &'t Trace, run: &Run, window: &Filter) -> HashMap<SpanId, Record<'t>> {
     let mut found = HashMap::default();
     if run.lost() > 0 {
         let spans = window.clone().sites(|_, site| site.kind == SiteKind::AsyncSpan);
         let mut merge = Merge::quiet(trace, &spans);
         while let Some(record) = merge.next() {
-            let is_end = matches!(record.kind, Kind::End { .. }) && record.is_span();
+            let is_end = matches!(record.kind, RawKind::End { .. }) && record.is_span();
             let id = record.span_id().filter(|id| is_end && !id.has_start_in(run));
             found.extend(id.map(|id| (id, record.keep())));
         }
@@ -251,16 +246,16 @@ fn batch_start(run: &Run, id: SpanId) -> Option<u64> {
 }
 
 /// The record that began a span, if the files or the run's list of open spans hold it.
-pub fn beginning_of(trace: &Trace, id: SpanId) -> Option<OwnedRecord<'_>> {
+pub fn beginning_of(trace: &Trace, id: SpanId) -> Option<Record<'_>> {
     let run = &trace.runs[id.run as usize];
     let Some(since) = batch_start(run, id) else {
         return run.open_async().find(|it| it.entry.span_id() == Some(id));
     };
-    let thread = Selection::all()
-        .threads(move |run, it| run.index == id.run as usize && it.serial == id.thread);
+    let thread = Filter::all()
+        .threads_that(move |run, it| run.index == id.run as usize && it.serial == id.thread);
     let mut merge = Merge::quiet(trace, &thread.between(since, u64::MAX));
     while let Some(record) = merge.next().filter(|it| it.site.is_none() || it.number <= id.number) {
-        if matches!(record.kind, Kind::Begin { .. }) && record.number == id.number {
+        if matches!(record.kind, RawKind::Begin { .. }) && record.number == id.number {
             return Some(record.keep());
         }
     }

@@ -3,14 +3,31 @@
 use super::labels::decide;
 use super::{Sites, unknown_name};
 use crate::{
-    Error, Result,
+    ReadError, Record, Result,
     source::Trace,
-    stream::{Compared, Condition, Merge, SPAN_FIGURES, Selection, field_names},
+    spans::Timeline,
+    stream::{Compared, Condition, Filter, Merge, SPAN_FIGURES, field_names},
 };
 use std::sync::Arc;
 
+impl Trace {
+    /// The records that pass a filter, as `ringtape cat` shows them. It fails if a condition can hold
+    /// for no record of the trace.
+    pub fn select<'t>(
+        &'t self,
+        filter: &Filter,
+    ) -> Result<impl Iterator<Item = Record<'t>> + use<'t>> {
+        let sites = Sites::that(self, |_| true);
+        for condition in filter.conditions() {
+            check_condition(self, &sites, condition)
+                .map_err(|problem| problem.within(format_args!("{condition}: ")))?;
+        }
+        Ok(Timeline::new(self, filter).records())
+    }
+}
+
 /// The error for a field that none of `sites` has. `others` are the names that are no fields.
-pub fn unknown_field(sites: &Sites<'_>, name: &str, others: &[&str]) -> Error {
+pub fn unknown_field(sites: &Sites<'_>, name: &str, others: &[&str]) -> ReadError {
     let names = sites.iter().flat_map(field_names).chain(others.iter().map(|&it| it.to_owned()));
     unknown_name("field", name, names)
 }
@@ -41,7 +58,7 @@ pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
         }
     }
     let problem = if needs_values { problem_with_values(trace, sites, condition) } else { problem };
-    problem.map_or(Ok(()), |problem| Err(Error::new(format!("`{name}` {problem}"))))
+    problem.map_or(Ok(()), |problem| Err(ReadError::new(format!("`{name}` {problem}"))))
 }
 
 /// As [`check_condition`], for a question about some sites. The error names the condition and them.
@@ -50,22 +67,22 @@ pub fn check_condition_at(trace: &Trace, sites: &Sites<'_>, condition: &Conditio
         .map_err(|problem| problem.within(format_args!("{condition}: in {sites}, ")))
 }
 
-/// Fails if the selection asks for something that the spans or timers of this name cannot tell.
-pub fn check_spans(trace: &Trace, name: &str, selection: &Selection) -> Result<()> {
+/// Fails if the filter asks for something that the spans or timers of this name cannot tell.
+pub fn check_spans(trace: &Trace, name: &str, filter: &Filter) -> Result<()> {
     let sites = Sites::of_span(trace, name);
     let metrics = trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
     let is_label = |condition: &Arc<Condition>| {
         metrics.clone().any(|it| it.name == name && decide(&it.labels, condition).is_some())
     };
-    if !selection.tests_sites_or_text() && selection.conditions().iter().all(is_label) {
+    if !filter.tests_sites_or_text() && filter.conditions().iter().all(is_label) {
         return Ok(());
     } else if sites.iter().next().is_none()
-        && (selection.tests_values() || selection.tests_sites_or_text())
+        && (filter.tests_values() || filter.tests_sites_or_text())
     {
         let problem = "has no span among the events, so it can be filtered only by thread and time, or a label";
-        return Err(Error::new(format!("`{name}` {problem}")));
+        return Err(ReadError::new(format!("`{name}` {problem}")));
     }
-    selection.conditions().iter().try_for_each(|it| check_condition_at(trace, &sites, it))
+    filter.conditions().iter().try_for_each(|it| check_condition_at(trace, &sites, it))
 }
 
 /// Reads until one value suits the condition, which is usually the first.
@@ -78,7 +95,7 @@ fn problem_with_values(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
     };
     let sites = sites.clone().filter(|site| reader(site).is_some());
     let (readers, mut problem) = (sites.table(reader), None);
-    let mut merge = Merge::unordered(trace, &sites.select(&Selection::all()));
+    let mut merge = Merge::unordered(trace, &sites.select(&Filter::all()));
     while let Some(record) = merge.next() {
         let Some(field) = readers.get(&record) else { continue };
         let Some(((leaf, _), value)) =

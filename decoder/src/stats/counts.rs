@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Result,
     source::Trace,
-    stream::{Entry, Merge, Record, Selection},
+    stream::{Entry, Filter, Merge, RecordRef},
 };
 
 /// A span or context counts once, at its start.
@@ -33,7 +33,7 @@ struct Counter<'g> {
 
 impl<'t> Reader<'t> for Counter<'_> {
     #[inline]
-    fn add(&mut self, record: &Record<'t, '_>) {
+    fn add(&mut self, record: &RecordRef<'t, '_>) {
         if self.skip > 0 {
             return self.skip -= 1;
         }
@@ -56,32 +56,27 @@ impl<'t> Reader<'t> for Counter<'_> {
 }
 
 /// Counts the selected events that have `key`, or the `last` so many of them.
-pub fn count_by(
-    trace: &Trace,
-    selection: &Selection,
-    key: &str,
-    last: Option<u64>,
-) -> Result<Counted> {
+pub fn count_by(trace: &Trace, filter: &Filter, key: &str, last: Option<u64>) -> Result<Counted> {
     let groups = Groups::new(trace, &Sites::that(trace, |_| true), key, MAX_KEYS)?;
-    let read = |selection: &Selection, groups: Option<&Groups<'_>>, skip: u64| {
+    let read = |filter: &Filter, groups: Option<&Groups<'_>>, skip: u64| {
         let pending = || groups.map(Groups::pending);
         let new = || Counter { pending: pending(), skip, count: 0, times: (u64::MAX, 0) };
         let add = |(count, (since, until)): (u64, (u64, u64)), it: &Counter<'_>| {
             (count + it.count, (since.min(it.times.0), until.max(it.times.1)))
         };
-        read_starts(trace, selection, (skip > 0, key == OUTCOME), new)
+        read_starts(trace, filter, (skip > 0, key == OUTCOME), new)
             .iter()
             .fold((0, (u64::MAX, 0)), add)
     };
-    let (mut selection, mut skip) = (groups.keys.sites.select(selection), 0);
+    let (mut filter, mut skip) = (groups.keys.sites.select(filter), 0);
     if let Some(last) = last {
-        (selection, skip) = trace.seek_last(&selection, last, |part| read(part, None, 0).0);
+        (filter, skip) = trace.seek_last(&filter, last, |part| read(part, None, 0).0);
     }
-    let (times, grouped) = groups.gather(|| Ok(read(&selection, Some(&groups), skip).1))?;
+    let (times, grouped) = groups.gather(|| Ok(read(&filter, Some(&groups), skip).1))?;
     Ok(Counted {
         grouped,
-        covers: if skip > 0 { Covers::Window } else { coverage(trace, &selection) },
-        has_loss: has_loss(trace, &selection),
-        times: if times.0 <= times.1 { times } else { Interval::empty(trace, &selection).times() },
+        covers: if skip > 0 { Covers::Window } else { coverage(trace, &filter) },
+        has_loss: has_loss(trace, &filter),
+        times: if times.0 <= times.1 { times } else { Interval::empty(trace, &filter).times() },
     })
 }

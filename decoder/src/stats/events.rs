@@ -9,10 +9,10 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    Error, Result,
+    ReadError, Result,
     amount::counted,
     source::Trace,
-    stream::{Entry, FieldReader, Merge, Record, Selection},
+    stream::{Entry, FieldReader, Filter, Merge, RecordRef},
 };
 use ringtape_format::{catalog::Unit, schema::Leaf, value::Value, wire::unzigzag};
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 /// Which records to take values from, and what parts to keep.
 #[derive(Clone, Copy)]
 pub(super) struct Plan<'a> {
-    pub selection: &'a Selection,
+    pub filter: &'a Filter,
     pub split: Split,
     pub groups: Option<&'a Groups<'a>>,
     /// How many of the earliest values to pass over.
@@ -68,7 +68,7 @@ impl<'a> Collector<'a> {
     }
 
     #[inline(always)]
-    fn add_record(&mut self, record: &Record<'_, '_>, value: Figure) {
+    fn add_record(&mut self, record: &RecordRef<'_, '_>, value: Figure) {
         let keys = self.plan.groups.zip(record.site);
         let key = keys.and_then(|(it, site)| it.keys.read(record, site.id, record.payload));
         self.add(record, key, value);
@@ -106,7 +106,7 @@ impl<'a> Collector<'a> {
 
     /// `left_out` is how many of what were not counted, and why.
     pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Measured {
-        let (trace, window) = (self.trace, self.plan.selection);
+        let (trace, window) = (self.trace, self.plan.filter);
         self.steps.extend(self.step.map(|(times, tally)| (times, tally.values())));
         let thread = |((run, thread), tally): ((usize, usize), Tally)| {
             let run = &trace.runs[run];
@@ -137,7 +137,7 @@ impl<'a> Collector<'a> {
 /// Of the ends of spans.
 impl Reader<'_> for Collector<'_> {
     #[inline]
-    fn add(&mut self, record: &Record<'_, '_>) {
+    fn add(&mut self, record: &RecordRef<'_, '_>) {
         let is_cancelled = record.finish.outcome == crate::Outcome::Cancelled;
         if self.skipped == self.plan.skip {
             self.cancelled.add(Cancelled::of(record.finish.outcome));
@@ -151,7 +151,7 @@ impl Reader<'_> for Collector<'_> {
 /// The durations of the spans that ended in a window.
 pub(super) fn span_durations(trace: &Trace, plan: Plan<'_>, sites: &Sites<'_>) -> Measured {
     let (new, needs) = (|| Collector::new(trace, plan), (plan.is_ordered(), plan.groups.is_some()));
-    let parts = read_ends(trace, &sites.select(plan.selection), needs, new);
+    let parts = read_ends(trace, &sites.select(plan.filter), needs, new);
     parts.into_iter().fold(new(), Collector::join).finish(Unit::Nanoseconds, &[])
 }
 
@@ -166,7 +166,7 @@ struct FieldCollector<'a> {
 
 impl<'t> Reader<'t> for FieldCollector<'_> {
     #[inline]
-    fn add(&mut self, record: &Record<'t, '_>) {
+    fn add(&mut self, record: &RecordRef<'t, '_>) {
         let value = self.readers.get(record).and_then(|reader| reader.read(record.payload));
         let Some((value, unit)) = value.as_ref().and_then(number) else { return self.others += 1 };
         self.units |= 1 << unit as u8;
@@ -213,7 +213,7 @@ pub(super) fn field_values(
     let new =
         || FieldCollector { values: Collector::new(trace, plan), readers, units: 0, others: 0 };
     let FieldCollector { mut values, mut units, mut others, .. } = new();
-    for part in read_starts(trace, &sites.select(plan.selection), (plan.is_ordered(), false), new) {
+    for part in read_starts(trace, &sites.select(plan.filter), (plan.is_ordered(), false), new) {
         (values, units, others) =
             (values.join(part.values), units | part.units, others + part.others);
     }
@@ -223,11 +223,11 @@ pub(super) fn field_values(
     let unit = match (units.next(), units.next()) {
         (None, _) if others > 0 => {
             let events = counted(others, "event");
-            return Err(Error::new(format!("{field} is not a number in any of {events}")));
+            return Err(ReadError::new(format!("{field} is not a number in any of {events}")));
         }
         (_, Some(_)) => {
             let problem = format!("{field} has different units in these events");
-            return Err(Error::new(format!("{problem}; name one of them: {sites}")));
+            return Err(ReadError::new(format!("{problem}; name one of them: {sites}")));
         }
         (unit, None) => unit.unwrap_or_default(),
     };

@@ -4,7 +4,7 @@ use super::metrics::end_of;
 use crate::{
     amount,
     source::{Run, Trace},
-    stream::OwnedRecord,
+    stream::Record,
 };
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ const MAX_NAMES: usize = 5;
 
 pub struct InFlight<'t> {
     /// Oldest first, each with its age.
-    pub oldest: Vec<(OwnedRecord<'t>, u64)>,
+    pub oldest: Vec<(Record<'t>, u64)>,
     /// How many others there are, and of which names, in words. Not escaped.
     pub rest: Option<String>,
 }

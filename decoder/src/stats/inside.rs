@@ -2,7 +2,7 @@
 
 use crate::{
     spans::Closed,
-    stream::{Kind, OwnedRecord, Record},
+    stream::{RawKind, Record, RecordRef},
 };
 use std::cmp::Reverse;
 
@@ -16,14 +16,14 @@ pub struct Children<'t> {
     pub count: u64,
     pub total: u64,
     /// A `Begin` with its duration.
-    pub longest: OwnedRecord<'t>,
+    pub longest: Record<'t>,
     pub inner: Vec<Self>,
 }
 
 /// A stretch in which the span's thread recorded nothing.
 pub struct Silence<'t> {
     /// The record that it follows.
-    pub after: OwnedRecord<'t>,
+    pub after: Record<'t>,
     pub duration: u64,
 }
 
@@ -33,15 +33,15 @@ pub struct Inside<'t> {
     /// At each level by total time, greatest first.
     pub children: Vec<Children<'t>>,
     /// The longest single spans directly inside it, longest first.
-    pub longest: Vec<OwnedRecord<'t>>,
+    pub longest: Vec<Record<'t>>,
     pub silence: Option<Silence<'t>>,
-    previous: Option<OwnedRecord<'t>>,
+    previous: Option<Record<'t>>,
 }
 
 impl<'t> Inside<'t> {
     /// Takes in the thread's next record, from the span's start to its end.
-    pub(super) fn follow(&mut self, record: &Record<'t, '_>) {
-        if matches!(record.kind, Kind::Lost { .. } | Kind::Open { .. }) {
+    pub(super) fn follow(&mut self, record: &RecordRef<'t, '_>) {
+        if matches!(record.kind, RawKind::Lost { .. } | RawKind::Open { .. }) {
             self.previous = None;
             return;
         }
@@ -72,7 +72,7 @@ impl<'t> Inside<'t> {
             let mut entry = closed.span.entry;
             entry.time = entry.began();
             entry.complete(closed.timing());
-            OwnedRecord { entry, payload: payload.to_vec() }
+            Record { entry, payload: payload.to_vec() }
         };
         let rank = self.longest.partition_point(|it| it.entry.duration() >= Some(duration));
         if depth == 0 && rank < LONGEST {
@@ -101,7 +101,7 @@ impl<'t> Children<'t> {
     fn find<'c>(
         all: &'c mut Vec<Self>,
         name: &'t str,
-        stand_in: impl Fn() -> OwnedRecord<'t>,
+        stand_in: impl Fn() -> Record<'t>,
     ) -> &'c mut Self {
         let at = all.iter().position(|it| it.name == name).unwrap_or_else(|| {
             all.push(Self { name, count: 0, total: 0, longest: stand_in(), inner: Vec::new() });

@@ -9,9 +9,9 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    Error, Outcome, Result,
+    Outcome, ReadError, Result,
     source::{Run, Trace},
-    stream::{Record, Selection, is_span},
+    stream::{Filter, RecordRef, is_span},
 };
 use ringtape_format::catalog::{Metric, MetricKind};
 use std::{collections::BTreeMap, time::Duration};
@@ -96,12 +96,14 @@ pub struct Steps {
 }
 
 impl Steps {
-    pub fn new(trace: &Trace, window: &Selection, length: Duration) -> Result<Self> {
+    pub fn new(trace: &Trace, window: &Filter, length: Duration) -> Result<Self> {
         let length = length.as_nanos() as u64;
         let Interval { since, until, .. } = Interval::empty(trace, window);
         if (until - since) / length > MAX_STEPS {
             let advice = "take longer ones, or a shorter stretch of time";
-            return Err(Error::new(format!("that makes more than {MAX_STEPS} steps; {advice}")));
+            return Err(ReadError::new(format!(
+                "that makes more than {MAX_STEPS} steps; {advice}"
+            )));
         }
         Ok(Self { since, until, length })
     }
@@ -162,7 +164,7 @@ impl SampleTimes<'_> {
 
 impl Interval {
     /// The part of `window` in which the trace was going.
-    pub fn empty(trace: &Trace, window: &Selection) -> Self {
+    pub fn empty(trace: &Trace, window: &Filter) -> Self {
         let end = trace.runs.iter().map(|run| end_of(trace, run)).max().unwrap_or(0);
         let since = window.since.max(trace.start()).min(window.until);
         Self { since, until: window.until.min(end).max(since), metrics: Metrics::default() }
@@ -171,8 +173,8 @@ impl Interval {
     /// What the totals gained in a window, from the last sample before its start to the last
     /// before its end, so that adjoining windows add up. Without such samples, spans are taken
     /// from the events, and the other totals cover their whole run. Totals have no fields, so a
-    /// selection that asks about those gets only spans.
-    pub fn of(trace: &Trace, window: &Selection) -> Self {
+    /// filter that asks about those gets only spans.
+    pub fn of(trace: &Trace, window: &Filter) -> Self {
         if window.tests_values() {
             let mut interval = Self::empty(trace, window);
             interval.metrics.add_selected(trace, window, coverage(trace, window));
@@ -256,18 +258,18 @@ impl Metrics {
     /// Adds the spans whose ends are among a run's records of that time.
     fn add_spans(&mut self, trace: &Trace, run: &Run, (since, until): (u64, u64)) {
         let index = run.index;
-        let selection =
-            Selection::all().between(since, until).threads(move |it, _| it.index == index);
+        let filter =
+            Filter::all().between(since, until).threads_that(move |it, _| it.index == index);
         let labels = SpanLabels::new(run);
         let recorded = labels.recorded.iter().map(|id| Key::of(&run.catalog.metrics[id]));
         for key in recorded.filter(|key| !key.labels.is_empty()).chain(labels.plain_keys(run)) {
             self.histograms.entry(key).or_default().covers = Covers::Window;
         }
-        self.add_selected(trace, &selection, Covers::Window);
+        self.add_selected(trace, &filter, Covers::Window);
     }
 
-    fn add_selected(&mut self, trace: &Trace, selection: &Selection, covers: Covers) {
-        let spans = selection.clone().sites(|_, site| is_span(site));
+    fn add_selected(&mut self, trace: &Trace, filter: &Filter, covers: Covers) {
+        let spans = filter.clone().sites(|_, site| is_span(site));
         let labels = Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
         let new = || Durations {
             labels: &labels,
@@ -324,7 +326,7 @@ impl PollTally {
 }
 
 impl<'t> Reader<'t> for Durations<'t, '_> {
-    fn add(&mut self, end: &Record<'t, '_>) {
+    fn add(&mut self, end: &RecordRef<'t, '_>) {
         if let Some((site, duration)) = end.site.zip(end.duration()) {
             let labels = self.labels[end.run.index].of(site, end.payload);
             let new = if labels.is_empty() { Tally::default } else { Tally::sparse };

@@ -3,7 +3,7 @@
 use super::Key;
 use crate::{
     source::Run,
-    stream::{Condition, FieldReader, Selection, is_span, text_of},
+    stream::{Condition, FieldReader, Filter, is_span, text_of},
 };
 use ringtape_format::{
     catalog::{Metric, MetricKind, OVERFLOW, Site},
@@ -24,12 +24,12 @@ pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Opti
     Some(condition.holds_for(&Value::Text(MaybeCut::whole(part))) == Some(true))
 }
 
-/// Narrows a selection to the labels in a name that was typed as `match{venue=XNYS}`.
-pub fn with_typed_labels(selection: &Selection, name: &str, typed: &str) -> Selection {
+/// Narrows a filter to the labels in a name that was typed as `match{venue=XNYS}`.
+pub fn with_typed_labels(filter: &Filter, name: &str, typed: &str) -> Filter {
     let rest = typed.trim().strip_prefix(name).unwrap_or_default().trim_start();
     let labels = rest.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
     let conditions = ringtape_format::typed::items(labels).filter_map(|it| it.parse().ok());
-    conditions.fold(selection.clone(), Selection::matching)
+    conditions.fold(filter.clone(), Filter::with_condition)
 }
 
 fn is_overflow(labels: &[(String, String)]) -> bool {

@@ -4,7 +4,7 @@ use super::metrics::end_of;
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans, Span, Tree},
-    stream::{FieldReader, Kind, Merge, OwnedRecord, Selection, SpanId, text_of},
+    stream::{FieldReader, Filter, Merge, RawKind, Record, SpanId, text_of},
 };
 use ringtape_format::{catalog::Site, hold::Hold, locks, value::Value};
 use std::collections::BTreeMap;
@@ -81,11 +81,11 @@ impl<'t> Wait<'t> {
     }
 
     /// The spans in which the holder spent most of the wait, outermost first.
-    pub fn holders_spans(&self, trace: &'t Trace, run: &Run) -> Vec<OwnedRecord<'t>> {
+    pub fn holders_spans(&self, trace: &'t Trace, run: &Run) -> Vec<Record<'t>> {
         let (index, tid) = (run.index, self.holder.as_ref().map(|it| it.tid));
         let (end, mut found) = (self.start.saturating_add(self.duration), Vec::new());
         let thread =
-            Selection::all().threads(move |run, it| run.index == index && Some(it.tid) == tid);
+            Filter::all().threads_that(move |run, it| run.index == index && Some(it.tid) == tid);
         // Only a later record tells what a silent thread was in.
         let (mut merge, mut open) = (
             Merge::quiet(trace, &thread.clone().between(self.start, u64::MAX)),
@@ -97,14 +97,14 @@ impl<'t> Wait<'t> {
                 && !entry.is_async()
                 && closed.end.min(end).saturating_sub(start.max(self.start)) > self.duration / 2
             {
-                found.push(OwnedRecord { entry, payload });
+                found.push(Record { entry, payload });
             }
         };
         let mut is_silent = true;
         while let Some(record) = merge.next() {
             is_silent &= record.site.is_none();
             open.follow(&record, || record.payload.to_vec(), &mut close);
-            if record.time > end && !matches!(record.kind, Kind::Open { .. }) {
+            if record.time > end && !matches!(record.kind, RawKind::Open { .. }) {
                 break;
             }
         }
@@ -129,9 +129,9 @@ pub struct LockTime<'t> {
 }
 
 /// A span's start and duration, and a little more on both sides.
-fn window((start, duration): (u64, u64)) -> Selection {
+fn window((start, duration): (u64, u64)) -> Filter {
     let end = start.saturating_add(duration).saturating_add(CLOCK_SLACK);
-    Selection::all().between(start.saturating_sub(CLOCK_SLACK), end)
+    Filter::all().between(start.saturating_sub(CLOCK_SLACK), end)
 }
 
 fn has_waits(run: &Run) -> bool {
@@ -144,7 +144,7 @@ impl<'t> LockTime<'t> {
         let run = Some(&trace.runs[id.run as usize]).filter(|run| has_waits(run))?;
         let tree = Tree::within(trace, id, window(times), 0, |_, _| {})?;
         let waits = tree.rows().filter_map(|(at, _)| {
-            let OwnedRecord { entry, payload } = &tree.nodes[at].record;
+            let Record { entry, payload } = &tree.nodes[at].record;
             Wait::read(run, entry.site?, payload, (entry.time, entry.duration()?))
         });
         Self::sum(waits, times.1)
@@ -184,10 +184,9 @@ impl<'t> LockTime<'t> {
         }
         let index = run.index;
         let thread =
-            window(times).threads(move |run, it| (run.index, it.serial) == (index, serial));
-        let selection = thread.sites(|_, site| locks::is_wait(site));
-        let (mut merge, mut open) =
-            (Merge::quiet(trace, &selection), OpenSpans::new(trace, &selection));
+            window(times).threads_that(move |run, it| (run.index, it.serial) == (index, serial));
+        let filter = thread.sites(|_, site| locks::is_wait(site));
+        let (mut merge, mut open) = (Merge::quiet(trace, &filter), OpenSpans::new(trace, &filter));
         while let Some(record) = merge.next() {
             open.follow(
                 &record,
@@ -240,7 +239,7 @@ impl<'t> Stuck<'t> {
         }
         let (end, mut holds) = (end_of(trace, run), BTreeMap::<u64, Vec<Holder>>::new());
         for (thread, tail) in run.threads.iter().zip(trace.tails(run)) {
-            for OwnedRecord { entry, payload } in &tail.open {
+            for Record { entry, payload } in &tail.open {
                 let (Some(site), start) = (entry.site, entry.began()) else { continue };
                 let wait = Wait::read(run, site, payload, (start, end.saturating_sub(start)));
                 all.waiters.extend(wait.map(|wait| Waiter { thread, wait, blockers: Vec::new() }));

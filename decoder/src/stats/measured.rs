@@ -4,7 +4,7 @@ use super::{
     Cancelled, Covers, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics,
     Owner, Steps, group_key::THREAD, labels::label_name,
 };
-use crate::{Error, Result, amount::counted, source::Trace, stream::Selection};
+use crate::{ReadError, Result, amount::counted, source::Trace, stream::Filter};
 use ringtape_format::catalog::Unit;
 use std::collections::BTreeMap;
 
@@ -35,7 +35,7 @@ pub struct Measured {
 }
 
 impl Measured {
-    pub fn empty(trace: &Trace, window: &Selection, unit: Unit) -> Self {
+    pub fn empty(trace: &Trace, window: &Filter, unit: Unit) -> Self {
         let is_all = (window.since, window.until) == (0, u64::MAX);
         let covers = if is_all { Covers::Run } else { Covers::Window };
         let (times, all) = (Interval::empty(trace, window).times(), Distribution::default());
@@ -44,10 +44,10 @@ impl Measured {
     }
 
     /// The sum of some histograms of one unit, unless the totals have none of them. Of the
-    /// selection, only the window and the threads count. `by` is a label, or the key for threads.
+    /// filter, only the window and the threads count. `by` is a label, or the key for threads.
     pub fn of_totals(
         trace: &Trace,
-        window: &Selection,
+        window: &Filter,
         keys: &[Key],
         (split, by): (Split, Option<&str>),
     ) -> Option<Self> {
@@ -128,7 +128,7 @@ impl Measured {
             .chain(self.grouped.iter_mut().flat_map(|it| &mut it.groups).map(|it| &mut it.values));
         for values in parts.chain([&mut self.all]) {
             if !values.is_whole() {
-                return Err(Error::new(
+                return Err(ReadError::new(
                     "the correction needs whole numbers, none of them negative",
                 ));
             }
@@ -141,8 +141,8 @@ impl Measured {
 /// The parts of a histogram that are from selected threads.
 fn selected<'h>(
     trace: &Trace,
-    selection: &Selection,
+    filter: &Filter,
     histogram: &'h Histogram,
 ) -> impl Iterator<Item = &'h (Owner, Distribution)> {
-    histogram.threads.iter().filter(|(owner, _)| owner.is_in(trace, selection))
+    histogram.threads.iter().filter(|(owner, _)| owner.is_in(trace, filter))
 }

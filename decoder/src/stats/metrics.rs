@@ -3,7 +3,7 @@
 use super::Distribution;
 use crate::{
     source::{Run, ThreadLog, Trace},
-    stream::{Entry, Selection},
+    stream::{Entry, Filter},
 };
 use ringtape_format::{
     batch::Thread,
@@ -95,10 +95,10 @@ impl Owner {
     }
 
     /// Whether it is among the selected threads. It may have totals and no records.
-    pub(super) fn is_in(&self, trace: &Trace, selection: &Selection) -> bool {
+    pub(super) fn is_in(&self, trace: &Trace, filter: &Filter) -> bool {
         let (serial, tid, name) = (self.serial, self.tid, self.name.clone());
         let thread = ThreadLog { serial, tid, name, ..ThreadLog::default() };
-        selection.has_thread(&trace.runs[self.run], &thread)
+        filter.has_thread(&trace.runs[self.run], &thread)
     }
 
     /// The thread of a record, under the name that it had then.

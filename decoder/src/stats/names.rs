@@ -2,10 +2,10 @@
 
 use super::{Key, labels::SpanLabels, slowest::is_span_named};
 use crate::{
-    Error, ErrorKind, Result,
+    ErrorKind, ReadError, Result,
     amount::listed,
     source::Trace,
-    stream::{Entry, FieldReader, Kind, Selection, field_names, is_span},
+    stream::{Entry, FieldReader, Filter, RawKind, field_names, is_span},
 };
 use ringtape_format::{
     catalog::{MetricKind, Site},
@@ -22,7 +22,11 @@ use std::{
 const LISTED: usize = 8;
 
 /// The error for a name that is not among the `known` ones. It lists the nearest.
-pub fn unknown_name(noun: &str, typed: &str, known: impl IntoIterator<Item: AsRef<str>>) -> Error {
+pub fn unknown_name(
+    noun: &str,
+    typed: &str,
+    known: impl IntoIterator<Item: AsRef<str>>,
+) -> ReadError {
     let known: BTreeSet<String> = known.into_iter().map(|it| it.as_ref().to_owned()).collect();
     let wanted = typed.to_lowercase();
     let likeness = |name: &str| {
@@ -41,18 +45,18 @@ pub fn unknown_name(noun: &str, typed: &str, known: impl IntoIterator<Item: AsRe
         (0, all) => format!("there are: {}", list(all)),
         _ => format!("did you mean {}?", list(near)),
     };
-    Error::of(ErrorKind::UnknownName, format!("there is no {noun} `{typed}`; {hint}"))
+    ReadError::of(ErrorKind::UnknownName, format!("there is no {noun} `{typed}`; {hint}"))
 }
 
 /// The error for a name that no histogram or span has.
-pub fn unknown_histogram(trace: &Trace, noun: &str, typed: &str) -> Error {
+pub fn unknown_histogram(trace: &Trace, noun: &str, typed: &str) -> ReadError {
     let metrics = || trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
     if metrics().any(|it| {
         it.name == typed
             && matches!(it.kind, MetricKind::Counter | MetricKind::Gauge | MetricKind::DebugCounter)
     }) {
         let advice = "`ringtape stats` shows it";
-        return Error::of(
+        return ReadError::of(
             ErrorKind::UnknownName,
             format!("`{typed}` is a counter or a gauge, not a {noun}; {advice}"),
         );
@@ -97,7 +101,7 @@ impl Key {
         }
         let found = Vec::from_iter(keys.filter(|key| is_named(&key.name, typed.trim())).cloned());
         match Vec::from_iter(BTreeSet::from_iter(found.iter().map(|key| &*key.name))) {
-            names if names.len() > 1 => Err(Error::of(
+            names if names.len() > 1 => Err(ReadError::of(
                 ErrorKind::AmbiguousName,
                 format!("`{typed}` may be any of {}", names.join(", ")),
             )),
@@ -111,7 +115,7 @@ pub fn histograms_named(trace: &Trace, typed: &str) -> Result<Vec<Key>> {
     let found = Key::find(histogram_keys(trace).iter(), typed)?;
     if found.iter().any(|key| key.unit != found[0].unit) {
         let advice = "choose with labels, as in `name{label=value}`, or read one program";
-        return Err(Error::of(
+        return Err(ReadError::of(
             ErrorKind::AmbiguousName,
             format!("`{typed}` has values in different units; {advice}"),
         ));
@@ -235,10 +239,10 @@ impl<'t> Sites<'t> {
         Self([&self.0[..], &others.0].concat())
     }
 
-    /// Narrows a selection to them.
-    pub fn select(&self, selection: &Selection) -> Selection {
+    /// Narrows a filter to them.
+    pub fn select(&self, filter: &Filter) -> Filter {
         let ids: HashSet<_> = self.0.iter().map(|&(run, site)| (run, site.id)).collect();
-        selection.clone().sites(move |run, site| ids.contains(&(run.index, site.id)))
+        filter.clone().sites(move |run, site| ids.contains(&(run.index, site.id)))
     }
 
     /// Works something out once for each.
@@ -269,7 +273,8 @@ impl<T> SiteTable<T> {
     /// What it has for the site of an event, or of the start of a span or context.
     #[inline(always)]
     pub fn get(&self, entry: &Entry<'_>) -> Option<&T> {
-        let site = entry.site.filter(|_| matches!(entry.kind, Kind::Event | Kind::Begin { .. }))?;
+        let site =
+            entry.site.filter(|_| matches!(entry.kind, RawKind::Event | RawKind::Begin { .. }))?;
         self.of_run(entry.run.index).get(usize::from(site.id))?.as_ref()
     }
 

@@ -3,7 +3,7 @@
 use super::{SlowSpan, surroundings::CLOCK_SLACK};
 use crate::{
     source::{ThreadLog, Trace},
-    stream::{Kind, Merge, Selection},
+    stream::{Filter, Merge, RawKind},
 };
 use ringtape_format::causes::{Cause, OffCore};
 use std::{cmp::Reverse, ops::Range};
@@ -21,23 +21,23 @@ pub fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch<'t>> {
     let has_switches = span.causes.is_some_and(|it| it.switches > 0);
     let Some(id) = span.id.filter(|_| has_switches) else { return Vec::new() };
     let (run, is_plain) = (span.run, span.is_plain());
-    let selection = Selection::all()
-        .threads(move |run, it| {
+    let filter = Filter::all()
+        .threads_that(move |run, it| {
             run.index == id.run as usize && (!is_plain || it.serial == id.thread)
         })
         .between(span.start, span.end().saturating_add(CLOCK_SLACK));
-    let mut merge = Merge::quiet(trace, &selection.with_polls().with_off_core());
+    let mut merge = Merge::quiet(trace, &filter.with_polls().with_off_core());
     // By the thread's index: when it worked for the span.
     let mut work = vec![Vec::<Range<u64>>::new(); run.threads.len()];
     let mut all = Vec::new();
     while let Some(record) = merge.next() {
         let Some(work) = work.get_mut(record.thread.index) else { continue };
         match record.kind {
-            Kind::Enter if record.parent_id() == Some(id) => work.push(record.time..span.end()),
-            Kind::Leave if record.parent_id() == Some(id) => {
+            RawKind::Enter if record.parent_id() == Some(id) => work.push(record.time..span.end()),
+            RawKind::Leave if record.parent_id() == Some(id) => {
                 work.last_mut().into_iter().for_each(|poll| poll.end = record.time);
             }
-            Kind::OffCore => all.extend(OffCore::all_in(record.payload).map(|it| Stretch {
+            RawKind::OffCore => all.extend(OffCore::all_in(record.payload).map(|it| Stretch {
                 thread: record.thread,
                 time: run.time(it.start),
                 duration: it.length,

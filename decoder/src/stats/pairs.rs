@@ -7,7 +7,8 @@ use super::{
 use crate::{
     source::Trace,
     stream::{
-        Condition, DURATION, Entry, FieldReader, Kind, Matcher, Merge, Record, Selection, text_of,
+        Condition, DURATION, Entry, FieldReader, Filter, Matcher, Merge, RawKind, RecordRef,
+        text_of,
     },
 };
 use foldhash::HashMap;
@@ -55,30 +56,30 @@ struct Side {
     key: Option<Box<GroupKey<'static>>>,
 }
 
-/// A selection in parts, each of which must hold for the start or the end: the two seldom have the
+/// A filter in parts, each of which must hold for the start or the end: the two seldom have the
 /// same fields.
 struct Tests<'t> {
-    parts: Vec<(Selection, Matcher<'t>)>,
+    parts: Vec<(Filter, Matcher<'t>)>,
     /// The conditions on the time between the two.
     durations: Vec<Condition>,
 }
 
 impl<'t> Tests<'t> {
-    fn new(trace: &'t Trace, selection: &Selection, sites: &Sites<'_>) -> Self {
+    fn new(trace: &'t Trace, filter: &Filter, sites: &Sites<'_>) -> Self {
         let is_field = sites.iter().any(|site| FieldReader::new(site, DURATION).is_some());
-        let all = selection.conditions().iter().map(|it| Condition::clone(it));
+        let all = filter.conditions().iter().map(|it| Condition::clone(it));
         let (durations, others): (_, Vec<_>) =
             all.partition(|it| it.field() == DURATION && !is_field);
         // There are only so many bits.
         let chunks = others.chunks(others.len() / 62 + 1);
-        let parts = chunks.map(|it| it.iter().cloned().fold(Selection::all(), Selection::matching));
-        let rest = (selection.tests_threads() || selection.tests_sites_or_text())
-            .then(|| selection.without_conditions());
+        let parts = chunks.map(|it| it.iter().cloned().fold(Filter::all(), Filter::with_condition));
+        let rest = (filter.tests_threads() || filter.tests_sites_or_text())
+            .then(|| filter.without_conditions());
         let parts = parts.chain(rest).map(|part| (part.clone(), Matcher::new(trace, &part)));
         Self { parts: parts.collect(), durations }
     }
 
-    fn passed(&self, record: &Record<'_, '_>) -> u64 {
+    fn passed(&self, record: &RecordRef<'_, '_>) -> u64 {
         self.parts.iter().fold(0, |bits, (part, matcher)| {
             let passes = part.has_thread_as(record.run, record.thread, record.thread_name)
                 && matcher.matches(record);
@@ -123,8 +124,8 @@ pub(super) fn times_between(
     &Pairing { starts, ends, keys }: &Pairing<'_, '_>,
 ) -> Measured {
     let both = starts.and(ends);
-    let tests = Tests::new(trace, plan.selection, &both);
-    let side = |record: &Record<'_, '_>| {
+    let tests = Tests::new(trace, plan.filter, &both);
+    let side = |record: &RecordRef<'_, '_>| {
         let keys = plan.groups.zip(record.site);
         let key = keys.and_then(|(it, site)| it.keys.read(record, site.id, record.payload));
         let key = key.map(|key| Box::new(key.into_owned()));
@@ -132,8 +133,8 @@ pub(super) fn times_between(
     };
     let start_keys = starts.table(|site| Some(keys.and_then(|it| FieldReader::new(site, it.0))));
     let end_keys = ends.table(|site| Some(keys.and_then(|it| FieldReader::new(site, it.1))));
-    let of_thread = |record: &Record<'_, '_>| Id::Unsigned(record.thread.serial.into());
-    let id_of = |record: &Record<'_, '_>, key: &Option<FieldReader<'_>>| match key {
+    let of_thread = |record: &RecordRef<'_, '_>| Id::Unsigned(record.thread.serial.into());
+    let id_of = |record: &RecordRef<'_, '_>, key: &Option<FieldReader<'_>>| match key {
         Some(key) => Some((record.run.index, Id::of(&key.read(record.payload)?)?)),
         None => Some((record.run.index, of_thread(record))),
     };
@@ -148,10 +149,10 @@ pub(super) fn times_between(
         }
     };
 
-    let window = Selection::all().between(plan.selection.since, plan.selection.until);
+    let window = Filter::all().between(plan.filter.since, plan.filter.until);
     let mut merge = Merge::new(trace, &both.select(&window));
     while let Some(record) = merge.next() {
-        if keys.is_none() && matches!(record.kind, Kind::Lost { .. }) {
+        if keys.is_none() && matches!(record.kind, RawKind::Lost { .. }) {
             waiting.take(&(record.run.index, of_thread(&record)));
         }
         if std::mem::replace(&mut now, record.time) != record.time {

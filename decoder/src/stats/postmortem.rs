@@ -2,7 +2,7 @@
 
 use crate::{
     source::{Run, ThreadLog},
-    stream::{Kind, OwnedRecord, Record},
+    stream::{RawKind, Record, RecordRef},
 };
 use ringtape_format::{
     catalog::{Site, SiteKind},
@@ -21,9 +21,9 @@ pub struct Postmortem<'t> {
     /// The thread that ended the run, if that ended badly and the thread had recorded.
     pub culprit: Option<&'t ThreadLog>,
     /// The panic or `fatal!` that ended it.
-    pub last_words: Option<OwnedRecord<'t>>,
+    pub last_words: Option<Record<'t>>,
     /// By [`source`], oldest first. One more than is listed, as it may be the last words.
-    errors: BTreeMap<(u16, u32), Vec<OwnedRecord<'t>>>,
+    errors: BTreeMap<(u16, u32), Vec<Record<'t>>>,
     panics_read: u64,
 }
 
@@ -42,9 +42,9 @@ impl<'t> Postmortem<'t> {
 
     /// Takes in one of the run's records. They need be in order only within each thread.
     #[inline]
-    pub fn see(&mut self, record: &Record<'t, '_>) {
+    pub fn see(&mut self, record: &RecordRef<'t, '_>) {
         let Some(site) = record.site.filter(|site| site.level <= Level::Error) else { return };
-        if record.kind != Kind::Event {
+        if record.kind != RawKind::Event {
             return;
         }
         self.panics_read += u64::from(site.kind == SiteKind::Panic);
@@ -68,18 +68,18 @@ impl<'t> Postmortem<'t> {
     }
 
     /// Whether a record is its last words.
-    pub fn ends_with(&self, record: &OwnedRecord<'_>) -> bool {
-        let identity = |it: &OwnedRecord<'_>| (it.entry.thread.serial, it.entry.number);
+    pub fn ends_with(&self, record: &Record<'_>) -> bool {
+        let identity = |it: &Record<'_>| (it.entry.thread.serial, it.entry.number);
         self.last_words.as_ref().is_some_and(|words| identity(words) == identity(record))
     }
 
     /// The last errors and the panics that it survived, oldest first.
-    pub fn last_errors(&self) -> Vec<&OwnedRecord<'t>> {
+    pub fn last_errors(&self) -> Vec<&Record<'t>> {
         let mut all =
             Vec::from_iter(self.errors.values().flatten().filter(|it| !self.ends_with(it)));
         all.sort_by_key(|it| Reverse((it.entry.time, it.entry.number)));
-        let site = |it: &OwnedRecord<'_>| it.entry.site.map(|site| source(site, it.entry.thread));
-        let mut listed: Vec<&OwnedRecord<'t>> = Vec::new();
+        let site = |it: &Record<'_>| it.entry.site.map(|site| source(site, it.entry.thread));
+        let mut listed: Vec<&Record<'t>> = Vec::new();
         for error in all {
             let is_news = listed.iter().all(|it| site(it) != site(error));
             if listed.len() < LATEST || is_news && listed.len() < MAX_ERRORS {

@@ -3,13 +3,13 @@
 use crate::{
     source::Trace,
     spans::{Ending, Piece, Timeline, walk},
-    stream::{Entry, Kind, Matcher, Merge, Record, Selection},
+    stream::{Entry, Filter, Matcher, Merge, RawKind, RecordRef},
 };
 use ringtape_format::catalog::SiteKind;
 
 /// Takes in records. Each core has one.
 pub(super) trait Reader<'t>: Send {
-    fn add(&mut self, record: &Record<'t, '_>);
+    fn add(&mut self, record: &RecordRef<'t, '_>);
 
     /// May take the events after `entry` by [`Merge::skim`].
     fn skim(&mut self, _entry: &Entry<'t>, _merge: &mut Merge<'t>) {}
@@ -19,19 +19,20 @@ pub(super) trait Reader<'t>: Send {
 /// a span has how it ended.
 pub(super) fn read_starts<'t, R: Reader<'t>>(
     trace: &'t Trace,
-    selection: &Selection,
+    filter: &Filter,
     (is_ordered, need_ends): (bool, bool),
     new: impl Fn() -> R + Sync,
 ) -> Vec<R> {
-    let is_start = |it: &Record<'_, '_>| matches!(it.kind, Kind::Event | Kind::Begin { .. });
-    if need_ends || selection.tests_durations() {
+    let is_start =
+        |it: &RecordRef<'_, '_>| matches!(it.kind, RawKind::Event | RawKind::Begin { .. });
+    if need_ends || filter.tests_durations() {
         let mut reader = new();
-        for parcel in Timeline::new(trace, selection) {
+        for parcel in Timeline::new(trace, filter) {
             parcel.iter().filter(is_start).for_each(|record| reader.add(&record));
         }
         return vec![reader];
     }
-    let matcher = Matcher::for_scopes(trace, selection);
+    let matcher = Matcher::for_scopes(trace, filter);
     let read = |reader: &mut R, mut merge: Merge<'t>| {
         while let Some(record) = merge.next() {
             if is_start(&record) && matcher.as_ref().is_none_or(|it| it.matches_scope(&record)) {
@@ -41,42 +42,42 @@ pub(super) fn read_starts<'t, R: Reader<'t>>(
             }
         }
     };
-    read_all(trace, selection, is_ordered, new, read)
+    read_all(trace, filter, is_ordered, new, read)
 }
 
 /// Shows readers the end of each selected span that ended in the window. If they `need_values`,
 /// it has those of the span's start.
 pub(super) fn read_ends<'t, R: Reader<'t>>(
     trace: &'t Trace,
-    selection: &Selection,
+    filter: &Filter,
     (is_ordered, need_values): (bool, bool),
     new: impl Fn() -> R + Sync,
 ) -> Vec<R> {
     let has_async = trace.runs.iter().any(|run| {
-        run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan && selection.has_site(run, it))
+        run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan && filter.has_site(run, it))
     });
-    if !(need_values || selection.tests_values() || has_async && selection.tests_threads()) {
-        return read_all(trace, selection, is_ordered, new, |reader, mut merge| {
+    if !(need_values || filter.tests_values() || has_async && filter.tests_threads()) {
+        return read_all(trace, filter, is_ordered, new, |reader, mut merge| {
             while let Some(record) = merge.next() {
-                if matches!(record.kind, Kind::End { .. }) {
+                if matches!(record.kind, RawKind::End { .. }) {
                     reader.add(&record);
                 }
             }
         });
     }
     let mut reader = new();
-    let _ = walk(trace, &with_starts(trace, selection), |piece| {
+    let _ = walk(trace, &with_starts(trace, filter), |piece| {
         if let Piece::Closed(start, closed) = piece
             && let (Ending::On { thread, duration, finish }, Some(id)) =
                 (closed.ending, start.span_id())
-            && closed.end >= selection.since
+            && closed.end >= filter.since
         {
-            let kind = Kind::End { thread: id.thread, number: id.number, duration };
+            let kind = RawKind::End { thread: id.thread, number: id.number, duration };
             let has_moved = thread.serial != start.thread.serial;
             let thread_name = if has_moved { &thread.name } else { start.thread_name };
             let entry =
                 &Entry { kind, thread, thread_name, time: closed.end, finish, ..*start.entry };
-            reader.add(&Record { entry, ..start });
+            reader.add(&RecordRef { entry, ..start });
         }
         Ok(())
     });
@@ -84,8 +85,8 @@ pub(super) fn read_ends<'t, R: Reader<'t>>(
 }
 
 /// Widens the window to the starts of the spans that end in it, as only a start has all values.
-pub(super) fn with_starts(trace: &Trace, selection: &Selection) -> Selection {
-    let mut wider = selection.clone();
+pub(super) fn with_starts(trace: &Trace, filter: &Filter) -> Filter {
+    let mut wider = filter.clone();
     let find_earliest = |earliest: &mut u64, mut merge: Merge<'_>| {
         while let Some(record) = merge.next() {
             // The recorder's idea of the counter's rate is rougher than ours.
@@ -93,24 +94,24 @@ pub(super) fn with_starts(trace: &Trace, selection: &Selection) -> Selection {
             *earliest = record.began().saturating_sub(slack).min(*earliest);
         }
     };
-    if selection.since > trace.start() {
-        let found = trace.read_in_shares(&selection.on_any_thread(), || u64::MAX, find_earliest);
-        wider.since = found.into_iter().fold(selection.since, u64::min);
+    if filter.since > trace.start() {
+        let found = trace.read_in_shares(&filter.on_any_thread(), || u64::MAX, find_earliest);
+        wider.since = found.into_iter().fold(filter.since, u64::min);
     }
     wider
 }
 
 fn read_all<'t, R: Send>(
     trace: &'t Trace,
-    selection: &Selection,
+    filter: &Filter,
     is_ordered: bool,
     new: impl Fn() -> R + Sync,
     read: impl Fn(&mut R, Merge<'t>) + Sync,
 ) -> Vec<R> {
     if !is_ordered {
-        return trace.read_in_shares(selection, new, read);
+        return trace.read_in_shares(filter, new, read);
     }
     let mut reader = new();
-    read(&mut reader, Merge::new(trace, selection));
+    read(&mut reader, Merge::new(trace, filter));
     vec![reader]
 }

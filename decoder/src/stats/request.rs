@@ -4,7 +4,7 @@ use super::{SlowSpan, surroundings::CLOCK_SLACK};
 use crate::{
     source::{ThreadLog, Trace},
     spans::{Node, Tree, beginning_of},
-    stream::{Kind, Record, Selection, SpanId},
+    stream::{Filter, RawKind, RecordRef, SpanId},
 };
 use foldhash::HashMap;
 use std::cmp::Reverse;
@@ -72,10 +72,10 @@ impl<'t> Request<'t> {
     pub fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
         let (id, run) = (span.id.filter(|_| !span.is_plain())?, span.run);
         let slack = CLOCK_SLACK + span.duration / 64;
-        let window = Selection::all()
+        let window = Filter::all()
             .between(span.start.saturating_sub(slack), span.end().saturating_add(slack));
         let mut watch = HoldWatch { times: (span.start, span.end()), ..HoldWatch::default() };
-        let see = |record: &Record<'t, '_>, belongs| watch.see(record, belongs);
+        let see = |record: &RecordRef<'t, '_>, belongs| watch.see(record, belongs);
         let tree = Tree::within(trace, id, window.with_polls(), span.duration / 1000, see)?;
         let root = &tree.nodes[0];
         (tree.has_root && (root.entry().finish.polls > 0 || !root.children.is_empty()))
@@ -238,8 +238,8 @@ struct Watched<'t> {
 }
 
 impl<'t> HoldWatch<'t> {
-    fn see(&mut self, record: &Record<'t, '_>, belongs: bool) {
-        if record.kind == Kind::Enter && belongs {
+    fn see(&mut self, record: &RecordRef<'t, '_>, belongs: bool) {
+        if record.kind == RawKind::Enter && belongs {
             self.threads.entry(record.thread.index).or_default().has_request = true;
             let is_recent =
                 |it: &Hold<'_>| record.time.saturating_sub(it.end) <= (it.end - it.start) / 2;
@@ -249,9 +249,9 @@ impl<'t> HoldWatch<'t> {
         let Watched { polls, latest, own_until, .. } =
             self.threads.entry(record.thread.index).or_default();
         let (start, span, name) = match record.kind {
-            Kind::Enter => return polls.push(record.time),
-            Kind::Leave => (polls.pop().unwrap_or(0), record.parent_id(), record.parent_name()),
-            Kind::End { .. } if record.is_span() && !record.is_async() => {
+            RawKind::Enter => return polls.push(record.time),
+            RawKind::Leave => (polls.pop().unwrap_or(0), record.parent_id(), record.parent_name()),
+            RawKind::End { .. } if record.is_span() && !record.is_async() => {
                 (record.began(), record.span_id(), record.site.map(|it| &*it.name))
             }
             _ => return,

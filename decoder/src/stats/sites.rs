@@ -4,7 +4,7 @@ use super::Covers;
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::Timeline,
-    stream::{Kind, Merge, Record, Selection},
+    stream::{Filter, Merge, RawKind, RecordRef},
 };
 use ringtape_format::{
     catalog::Site,
@@ -70,19 +70,19 @@ fn has_text(value: &Value<'_>) -> bool {
 }
 
 /// Every site that has selected records, the one with the most bytes first.
-pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySite<'t>> {
+pub fn busiest_sites<'t>(trace: &'t Trace, filter: &Filter) -> Vec<BusySite<'t>> {
     let empty = |run: &Run| {
         vec![(0, 0, 0); run.catalog.sites().map(|site| usize::from(site.id) + 1).max().unwrap_or(0)]
     };
     let mut counts: Vec<Vec<(u64, u64, u128)>> = trace.runs.iter().map(empty).collect();
-    let mut add = |record: Record<'_, '_>| {
+    let mut add = |record: RecordRef<'_, '_>| {
         let Some(site) = record.site else { return };
         let (events, len) = match record.kind {
-            Kind::Begin { duration: Some(_) } => {
+            RawKind::Begin { duration: Some(_) } => {
                 (1, record.payload.len() + HEAD + size_of::<End>())
             }
-            Kind::Event | Kind::Begin { .. } => (1, record.payload.len()),
-            Kind::End { .. } => (0, size_of::<End>()),
+            RawKind::Event | RawKind::Begin { .. } => (1, record.payload.len()),
+            RawKind::End { .. } => (0, size_of::<End>()),
             _ => return,
         };
         let count = &mut counts[record.run.index][usize::from(site.id)];
@@ -91,10 +91,10 @@ pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySit
         }
         (count.0, count.1) = (count.0 + events, count.1 + (HEAD + len) as u64);
     };
-    if selection.tests_values() {
-        Timeline::new(trace, selection).for_each(|parcel| parcel.iter().for_each(&mut add));
+    if filter.tests_values() {
+        Timeline::new(trace, filter).for_each(|parcel| parcel.iter().for_each(&mut add));
     } else {
-        let mut merge = Merge::unordered(trace, selection);
+        let mut merge = Merge::unordered(trace, filter);
         while let Some(record) = merge.next() {
             add(record);
         }
@@ -120,25 +120,24 @@ pub fn busiest_sites<'t>(trace: &'t Trace, selection: &Selection) -> Vec<BusySit
 }
 
 /// Whether the files hold all that a run recorded in a window.
-pub(super) fn is_whole(run: &Run, window: &Selection) -> bool {
+pub(super) fn is_whole(run: &Run, window: &Filter) -> bool {
     let is_whole = |it: &ThreadLog| it.dropped == 0 && !run.has_gap(it, window.since, window.until);
     run.unattributed() == (0, 0) && run.threads.iter().all(is_whole)
 }
 
 /// What [`busiest_sites`] covers. Released output does not count a snapshot's filter as loss here.
-pub fn coverage_of_sites(trace: &Trace, window: &Selection) -> Covers {
+pub fn coverage_of_sites(trace: &Trace, window: &Filter) -> Covers {
     let is_all = window.since <= trace.start() && window.until >= trace.end();
     let is_whole = is_all && trace.runs.iter().all(|run| is_whole(run, window));
-    if is_whole && !trace.notes.has_damage() { Covers::Run } else { Covers::Window }
+    if is_whole && !trace.is_damaged() { Covers::Run } else { Covers::Window }
 }
 
 /// What any other figure covers that is taken from the records in a window.
-pub(super) fn coverage(trace: &Trace, window: &Selection) -> Covers {
+pub(super) fn coverage(trace: &Trace, window: &Filter) -> Covers {
     if has_loss(trace, window) { Covers::Window } else { coverage_of_sites(trace, window) }
 }
 
 /// Whether the files may lack records of a window.
-pub(super) fn has_loss(trace: &Trace, window: &Selection) -> bool {
-    trace.notes.has_damage()
-        || trace.runs.iter().any(|run| run.is_filtered || !is_whole(run, window))
+pub(super) fn has_loss(trace: &Trace, window: &Filter) -> bool {
+    trace.is_damaged() || trace.runs.iter().any(|run| run.is_filtered || !is_whole(run, window))
 }

@@ -13,7 +13,7 @@ use crate::{
     source::{Run, Trace},
     spans::{Closed, OpenSpans, inner_calls},
     stream::{
-        Finish, Kind, Matcher, Merge, Record, SPAN_FIGURES, Selection, SpanId, Timing, is_span,
+        Filter, Finish, Matcher, Merge, RawKind, RecordRef, SPAN_FIGURES, SpanId, Timing, is_span,
     },
 };
 use ringtape_format::{
@@ -82,13 +82,13 @@ impl<'t> SlowSpan<'t> {
     }
 
     /// Whether the thread that began it is selected.
-    fn is_on(&self, trace: &Trace, selection: &Selection) -> bool {
+    fn is_on(&self, trace: &Trace, filter: &Filter) -> bool {
         match self.id.and_then(|id| self.run.thread(id.thread)) {
             Some(thread) if thread.serial == self.thread.serial => {
-                selection.has_thread_as(self.run, thread, &self.thread.name)
+                filter.has_thread_as(self.run, thread, &self.thread.name)
             }
-            Some(thread) => selection.has_thread(self.run, thread),
-            None => self.thread.is_in(trace, selection),
+            Some(thread) => filter.has_thread(self.run, thread),
+            None => self.thread.is_in(trace, filter),
         }
     }
 
@@ -118,7 +118,7 @@ impl<'t> SlowSpan<'t> {
         }
     }
 
-    fn ended(record: &Record<'t, '_>, duration: u64) -> Self {
+    fn ended(record: &RecordRef<'t, '_>, duration: u64) -> Self {
         Self {
             run: record.run,
             thread: Owner::of_entry(record),
@@ -147,13 +147,13 @@ impl<'t> SlowSpan<'t> {
     /// Takes the exact start and all values from the record that began it, if that is there.
     fn find_begin(&mut self, trace: &'t Trace) {
         let Some(id) = self.id.filter(|id| id.has_start_in(self.run)) else { return };
-        let thread = Selection::all()
-            .threads(move |run, it| run.index == id.run as usize && it.serial == id.thread);
+        let thread = Filter::all()
+            .threads_that(move |run, it| run.index == id.run as usize && it.serial == id.thread);
         for since in [self.start.saturating_sub(NOTING_DELAY), 0] {
             let until = self.end().saturating_add(NOTING_DELAY);
             let mut merge = Merge::new(trace, &thread.clone().between(since, until));
             while let Some(record) = merge.next() {
-                if matches!(record.kind, Kind::Begin { .. }) && record.number == id.number {
+                if matches!(record.kind, RawKind::Begin { .. }) && record.number == id.number {
                     self.start = record.time;
                     // Otherwise its latest fields are gone from the ring, and only the totals have them.
                     if record.site.map(|it| it.id) == self.site.map(|it| it.id) {
@@ -173,7 +173,7 @@ pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
     is_span(site) && site.name == name
 }
 
-/// An open span's values, if the selection asks about them, and the longest calls inside it.
+/// An open span's values, if the filter asks about them, and the longest calls inside it.
 type Call<'t> = (Vec<u8>, Vec<SlowSpan<'t>>);
 
 /// The longest spans so far, each once.
@@ -187,7 +187,7 @@ struct Longest<'t> {
 }
 
 impl<'t> Longest<'t> {
-    fn new(trace: &Trace, name: &str, count: usize, window: &Selection) -> Self {
+    fn new(trace: &Trace, name: &str, count: usize, window: &Filter) -> Self {
         Self { spans: Vec::new(), count, floor: 0, inner: inner_calls(trace, name, window).into() }
     }
 
@@ -198,7 +198,7 @@ impl<'t> Longest<'t> {
         }
     }
 
-    fn push_recorded(&mut self, trace: &'t Trace, name: &str, window: &Selection) {
+    fn push_recorded(&mut self, trace: &'t Trace, name: &str, window: &Filter) {
         let name = name.to_owned();
         let spans = window.clone().sites(move |_, site| is_span_named(site, &name));
         let of_kind = |kind| spans.clone().sites(move |_, site| site.kind == kind);
@@ -217,7 +217,7 @@ impl<'t> Longest<'t> {
                 &record,
                 || (values.to_vec(), Vec::new()),
                 |closed| {
-                    let whole = Record { payload: &closed.span.data.0, ..record };
+                    let whole = RecordRef { payload: &closed.span.data.0, ..record };
                     let passes = record.time >= window.since
                         && matcher.as_ref().is_none_or(|it| it.matches(&whole));
                     self.close(closed, passes.then_some(&record));
@@ -230,7 +230,7 @@ impl<'t> Longest<'t> {
 
     /// An open span holds the longest calls inside it, which count only if it does not.
     #[inline]
-    fn close(&mut self, closed: Closed<'t, '_, Call<'t>>, end: Option<&Record<'t, '_>>) {
+    fn close(&mut self, closed: Closed<'t, '_, Call<'t>>, end: Option<&RecordRef<'t, '_>>) {
         let found = match closed.duration().zip(end) {
             Some((duration, _)) if duration < self.floor => return,
             Some((duration, end)) => vec![SlowSpan::ended(end, duration)],
@@ -262,7 +262,7 @@ impl<'t> Longest<'t> {
 
 /// Of the ends of spans that do not nest.
 impl<'t> Reader<'t> for Longest<'t> {
-    fn add(&mut self, record: &Record<'t, '_>) {
+    fn add(&mut self, record: &RecordRef<'t, '_>) {
         if let Some(duration) = record.duration().filter(|&duration| duration >= self.floor) {
             self.push(SlowSpan::ended(record, duration));
         }
@@ -274,7 +274,7 @@ pub fn slowest<'t>(
     trace: &'t Trace,
     name: &str,
     count: usize,
-    window: &Selection,
+    window: &Filter,
 ) -> Vec<SlowSpan<'t>> {
     let mut longest = Longest::new(trace, name, count, window);
     let mut kept = Vec::new();
@@ -329,7 +329,7 @@ pub fn slowest_recorded<'t>(
     trace: &'t Trace,
     name: &str,
     count: usize,
-    window: &Selection,
+    window: &Filter,
 ) -> Vec<SlowSpan<'t>> {
     let mut longest = Longest::new(trace, name, count, window);
     longest.push_recorded(trace, name, window);
@@ -350,7 +350,7 @@ fn offer_kept<'t>(
     trace: &'t Trace,
     run: &'t Run,
     name: &str,
-    window: &Selection,
+    window: &Filter,
     offer: &mut impl FnMut(SlowSpan<'t>),
 ) -> Floor {
     let moments = SampleTimes::new(trace, run);

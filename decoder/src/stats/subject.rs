@@ -12,9 +12,9 @@ use super::{
     unknown_histogram, unknown_name,
 };
 use crate::{
-    Error, Result, amount,
+    ReadError, Result, amount,
     source::Trace,
-    stream::{DURATION, Selection},
+    stream::{DURATION, Filter},
 };
 use ringtape_format::catalog::SiteKind;
 
@@ -59,12 +59,12 @@ impl Subject {
 
 pub fn measure(
     trace: &Trace,
-    selection: &Selection,
+    filter: &Filter,
     split: Split,
     question: Question<'_>,
 ) -> Result<Subject> {
     let question = Question { by: question.by.map(str::trim), ..question };
-    let mut subject = Asked { trace, selection, split, question }.measure()?;
+    let mut subject = Asked { trace, filter, split, question }.measure()?;
     let Measured { grouped, omissions, .. } = &mut subject.measured;
     if let Some((grouped, by)) = grouped.as_ref().zip(question.by) {
         omissions.extend(grouped.omissions("value", by));
@@ -73,19 +73,15 @@ pub fn measure(
 }
 
 /// Narrows a window to the time in which the `last` so many selected spans of a name ended.
-pub fn last_spans(trace: &Trace, selection: Selection, name: &str, last: u64) -> Result<Selection> {
+pub fn last_spans(trace: &Trace, filter: Filter, name: &str, last: u64) -> Result<Filter> {
     let question = Question { name, last: Some(last), ..Question::default() };
-    let Measured { all, times, .. } = measure(trace, &selection, Split::None, question)?.measured;
-    Ok(if all.count > 0 {
-        selection.between(times.0, u64::MAX)
-    } else {
-        selection.sites(|_, _| false)
-    })
+    let Measured { all, times, .. } = measure(trace, &filter, Split::None, question)?.measured;
+    Ok(if all.count > 0 { filter.between(times.0, u64::MAX) } else { filter.sites(|_, _| false) })
 }
 
 struct Asked<'a> {
     trace: &'a Trace,
-    selection: &'a Selection,
+    filter: &'a Filter,
     split: Split,
     question: Question<'a>,
 }
@@ -117,14 +113,13 @@ impl<'a> Asked<'a> {
             (None, Some(sites)) => {
                 let read = |plan: Plan<'_>| Ok(span_durations(trace, plan, &sites));
                 let origin = Some(format!("the spans at {sites}"));
-                let selection = &with_typed_labels(self.selection, &first.name, name);
-                let measured = Asked { selection, ..*self }.of_events(&sites, read)?;
+                let filter = &with_typed_labels(self.filter, &first.name, name);
+                let measured = Asked { filter, ..*self }.of_events(&sites, read)?;
                 Ok(Subject::new(first.name.clone(), "spans", origin, measured))
             }
             (None, None) => {
                 let grouped = self.question.by.map(|_| Default::default());
-                let empty =
-                    Measured { grouped, ..Measured::empty(trace, self.selection, first.unit) };
+                let empty = Measured { grouped, ..Measured::empty(trace, self.filter, first.unit) };
                 Ok(Subject::new(first.name.clone(), "totals", None, empty))
             }
         }
@@ -158,26 +153,26 @@ impl<'a> Asked<'a> {
         read: impl Fn(Plan<'_>) -> Result<Measured>,
     ) -> Result<Measured> {
         let (trace, is_pairs) = (self.trace, self.question.to.is_some());
-        for condition in self.selection.conditions() {
+        for condition in self.filter.conditions() {
             if !(is_pairs && condition.field() == DURATION && condition.suits_durations()) {
                 check_condition_at(trace, sites, condition)?;
             }
         }
         let groups = self.question.by.map(|by| Groups::new(trace, sites, by, MAX_GROUPS));
         let groups = groups.transpose().map_err(|it| it.within(format_args!("in {sites}, ")))?;
-        let count = |selection: &Selection| {
-            let plan = Plan { selection, split: Split::None, groups: None, skip: 0 };
+        let count = |filter: &Filter| {
+            let plan = Plan { filter, split: Split::None, groups: None, skip: 0 };
             read(plan).map_or(0, |measured| measured.all.count)
         };
-        let (selection, skip) = match self.question.last {
-            None => (self.selection.clone(), 0),
+        let (filter, skip) = match self.question.last {
+            None => (self.filter.clone(), 0),
             // A late pair may have started at any time.
             Some(last) if is_pairs => {
-                (self.selection.clone(), count(self.selection).saturating_sub(last))
+                (self.filter.clone(), count(self.filter).saturating_sub(last))
             }
-            Some(last) => trace.seek_last(self.selection, last, count),
+            Some(last) => trace.seek_last(self.filter, last, count),
         };
-        let plan = Plan { selection: &selection, split: self.split, groups: groups.as_ref(), skip };
+        let plan = Plan { filter: &filter, split: self.split, groups: groups.as_ref(), skip };
         let Some(groups) = plan.groups else { return read(plan) };
         let (measured, grouped) = groups.gather(|| read(plan))?;
         Ok(Measured { grouped: Some(grouped), ..measured })
@@ -188,16 +183,16 @@ impl<'a> Asked<'a> {
         let Question { name, from_events, by, last, .. } = self.question;
         let no_span = format!("`{name}` has no span among the events");
         if from_events {
-            return Err(Error::new(no_span + ", only totals"));
-        } else if last.is_some() || self.selection.tests_sites_or_text() {
+            return Err(ReadError::new(no_span + ", only totals"));
+        } else if last.is_some() || self.filter.tests_sites_or_text() {
             let lacking = "levels, targets, messages or order";
-            return Err(Error::new(format!("{no_span}, and its totals have no {lacking}")));
+            return Err(ReadError::new(format!("{no_span}, and its totals have no {lacking}")));
         }
         let labels = || keys.iter().flat_map(|key| &key.labels).map(|label| &*label.0);
-        let named = self.selection.conditions().iter().map(|it| it.field());
+        let named = self.filter.conditions().iter().map(|it| it.field());
         let mut named = named.chain(by.filter(|&by| by != THREAD)).map(label_name);
         match named.find(|&name| labels().all(|label| label != name)) {
-            Some(unknown) if labels().next().is_none() => Err(Error::new(format!(
+            Some(unknown) if labels().next().is_none() => Err(ReadError::new(format!(
                 "{no_span}, and its totals have no label such as `{unknown}`"
             ))),
             Some(unknown) => Err(unknown_name("label", unknown, labels())),
@@ -207,24 +202,24 @@ impl<'a> Asked<'a> {
 
     /// `None` if the totals have none of them, or if `spans` give the better answer.
     fn of_totals(&self, keys: &[Key], spans: Option<&Sites<'_>>) -> Option<Subject> {
-        let (trace, selection, by) = (self.trace, self.selection, self.question.by);
+        let (trace, filter, by) = (self.trace, self.filter, self.question.by);
         let mut keys = keys.to_vec();
         keys.retain(|key| {
-            selection.conditions().iter().all(|it| decide(&key.labels, it) == Some(true))
+            filter.conditions().iter().all(|it| decide(&key.labels, it) == Some(true))
         });
-        let mixes_threads = (selection.tests_threads() || by == Some(THREAD)) && {
+        let mixes_threads = (filter.tests_threads() || by == Some(THREAD)) && {
             let metrics = Metrics::of(trace);
             let found = keys.iter().filter_map(|key| metrics.histograms.get(key));
             let is_renamed =
                 |it: &Owner| trace.runs[it.run].thread(it.serial).is_some_and(|it| it.is_renamed());
             found.flat_map(|it| &it.threads).any(|(it, _)| it.earlier_threads > 0 || is_renamed(it))
         };
-        // The totals count an async span for the thread that ended it, and a selection does not.
+        // The totals count an async span for the thread that ended it, and a filter does not.
         let has_async = |sites: &Sites<'_>| sites.iter().any(|it| it.kind == SiteKind::AsyncSpan);
-        if spans.is_some_and(|it| mixes_threads || selection.tests_threads() && has_async(it)) {
+        if spans.is_some_and(|it| mixes_threads || filter.tests_threads() && has_async(it)) {
             return None;
         }
-        let mut measured = Measured::of_totals(trace, selection, &keys, (self.split, by))?;
+        let mut measured = Measured::of_totals(trace, filter, &keys, (self.split, by))?;
         let mixed = "some threads share their totals with earlier ones, whose names are gone, or with their own earlier names";
         measured.omissions.extend(mixes_threads.then(|| mixed.to_owned()));
         let origin = (keys.len() > 1)

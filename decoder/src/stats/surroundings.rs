@@ -4,7 +4,7 @@ use super::{Inside, SlowSpan, Stretch, metrics::end_of, off_core};
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans},
-    stream::{Kind, Merge, OwnedRecord, Record, Selection, Timing},
+    stream::{Filter, Merge, RawKind, Record, RecordRef, Timing},
 };
 use ringtape_format::locks;
 use std::collections::VecDeque;
@@ -41,12 +41,12 @@ pub struct Activity<'t> {
     pub history: History,
     /// The spans and contexts that it was in already, outermost first, each at about its start.
     /// That of a span whose end was found is a `Begin` with a duration.
-    pub inside: Vec<OwnedRecord<'t>>,
+    pub inside: Vec<Record<'t>>,
     /// Its first events and `Begin`s, those with durations where known. The span is left out.
-    pub first: Vec<OwnedRecord<'t>>,
+    pub first: Vec<Record<'t>>,
     /// How many came between `first` and `last`.
     pub omitted: u64,
-    pub last: VecDeque<OwnedRecord<'t>>,
+    pub last: VecDeque<Record<'t>>,
     /// How many of the spans that it lists have not been seen to end.
     unended: usize,
 }
@@ -65,8 +65,8 @@ impl<'t> Surroundings<'t> {
     /// Keeps the first and the last records of each thread, `limit` in all.
     pub fn of(trace: &'t Trace, span: &SlowSpan<'t>, limit: usize) -> Self {
         // It reads on past the span, as only a later record tells what a silent thread was in.
-        let window = Selection::all().between(span.start, u64::MAX);
-        let mut merge = Merge::quiet(trace, &window.clone().threads(|_, _| false));
+        let window = Filter::all().between(span.start, u64::MAX);
+        let mut merge = Merge::quiet(trace, &window.clone().threads_that(|_, _| false));
         let (mut all, mut spans) = (Self::default(), OpenSpans::new(trace, &window));
         let was_going = |run: &&Run| {
             run.index == span.run.index
@@ -123,22 +123,23 @@ impl<'t> Surroundings<'t> {
             let (activity, is_itself) =
                 (&mut self.threads[index], span.id.is_some() && record.span_id() == span.id);
             has_any |= record.site.is_some();
-            is_over |= record.time > end && !is_itself && !matches!(record.kind, Kind::Open { .. });
+            is_over |=
+                record.time > end && !is_itself && !matches!(record.kind, RawKind::Open { .. });
             // Nothing tells when records were dropped, so any silence may be a false one.
             if own.is_some_and(|own| record.number >= own) && !is_over && thread.dropped == 0 {
                 self.inside.follow(&record);
             }
             match record.kind {
-                Kind::End { .. } => is_over |= is_itself && own.is_some(),
+                RawKind::End { .. } => is_over |= is_itself && own.is_some(),
                 _ if is_over || is_itself => {}
-                Kind::Lost { .. } => has_lost |= record.number > 0,
-                Kind::Open { began } if began <= span.end() => {
+                RawKind::Lost { .. } => has_lost |= record.number > 0,
+                RawKind::Open { began } if began <= span.end() => {
                     let mut open = record.keep();
                     open.entry.time = began;
                     activity.unended += usize::from(record.is_span());
                     activity.inside.push(open);
                 }
-                Kind::Open { .. } => {}
+                RawKind::Open { .. } => {}
                 _ if own.is_some_and(|own| record.number < own) => {}
                 // A contended lock leaves one at each turn, and they would crowd out all else.
                 _ if record.site.is_some_and(locks::is_hold) => {}
@@ -179,14 +180,14 @@ impl<'t> Activity<'t> {
         Self { run, thread, is_own, history: History::Whole, inside, first, omitted, last, unended }
     }
 
-    fn push(&mut self, record: &Record<'t, '_>, limit: usize) {
+    fn push(&mut self, record: &RecordRef<'t, '_>, limit: usize) {
         self.unended += usize::from(record.is_span());
         if self.first.len() < limit.div_ceil(2) {
             return self.first.push(record.keep());
         }
         self.last.push_back(record.keep());
         if self.last.len() > limit / 2
-            && let Some(OwnedRecord { entry, .. }) = self.last.pop_front()
+            && let Some(Record { entry, .. }) = self.last.pop_front()
         {
             self.omitted += 1;
             self.unended -= usize::from(entry.is_span() && entry.duration().is_none());
@@ -223,7 +224,7 @@ impl<'t> Activity<'t> {
     }
 
     /// All records that were kept, in order.
-    pub fn records(&self) -> impl Iterator<Item = Record<'t, '_>> {
-        self.first.iter().chain(&self.last).map(OwnedRecord::record)
+    pub fn records(&self) -> impl Iterator<Item = RecordRef<'t, '_>> {
+        self.first.iter().chain(&self.last).map(Record::record)
     }
 }

@@ -1,7 +1,7 @@
 //! Choosing records by their text.
 
-use super::{Kind, Record};
-use crate::{Error, Result, source::Run};
+use super::{RawKind, RecordRef};
+use crate::{ReadError, Result, source::Run};
 use regex::bytes::{Regex, RegexBuilder};
 use ringtape_format::catalog::Site;
 use std::cell::RefCell;
@@ -20,15 +20,15 @@ impl Grep {
         // What is pasted from a message, such as `read(fd=3)`, finds that message.
         let literal = regex::escape(pattern);
         let either = build(pattern).and_then(|_| build(&format!("{literal}|(?:{pattern})")));
-        let pattern = either.or_else(|_| build(&literal)).map_err(Error::new)?;
+        let pattern = either.or_else(|_| build(&literal)).map_err(ReadError::new)?;
         Ok(Self { pattern })
     }
 
     /// Whether the message matches, with a span's name before it. Marks of loss always do.
-    pub fn matches(&self, record: &Record<'_, '_>) -> bool {
+    pub fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
         match (record.site, record.kind) {
             (Some(site), _) => self.matches_values(record.run, site, record.payload),
-            (None, Kind::Lost { .. }) => true,
+            (None, RawKind::Lost { .. }) => true,
             (None, _) => self.matches_text(|title| record.write_title(title)),
         }
     }

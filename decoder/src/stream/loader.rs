@@ -1,7 +1,7 @@
 //! Loads batches ahead of their use, on other cores.
 
 use super::{
-    Selection,
+    Filter,
     wanted::{Sieve, Wanted, sift},
 };
 use crate::{
@@ -39,14 +39,14 @@ pub struct Loader {
 
 impl Loader {
     /// `sites` are by run index and site id.
-    pub fn new(trace: &Trace, selection: &Selection, sites: &[Arc<[Wanted<'_>]>]) -> Self {
+    pub fn new(trace: &Trace, filter: &Filter, sites: &[Arc<[Wanted<'_>]>]) -> Self {
         let is_unwanted = |site: &Wanted<'_>| matches!(site, Wanted::No);
         let unwanted =
             Vec::from_iter(sites.iter().map(|it| Vec::from_iter(it.iter().map(is_unwanted))));
         let load = trace.loader(unwanted);
         let load = Arc::new(move |it: &Order| load(it.run, it.place));
         let (orders, start_at, ahead, group) = Default::default();
-        let sieve = Arc::new(Sieve::new(trace, selection, sites));
+        let sieve = Arc::new(Sieve::new(trace, filter, sites));
         Self { load, sieve, orders, start_at, ahead, group }
     }
 

@@ -1,6 +1,6 @@
 //! Exact counts of the records that can be read, and of those that cannot.
 
-use super::{Kind, Merge, Record, Selection};
+use super::{Filter, Merge, RawKind, RecordRef};
 use crate::source::{Loss, Run, ThreadLog, Trace};
 
 const CAUSES: [Loss; 4] = [Loss::Overwritten, Loss::Dropped, Loss::Damaged, Loss::Elsewhere];
@@ -47,11 +47,11 @@ impl LossCounts {
     }
 
     /// Also shows each record to `look`, in order only within its thread.
-    pub fn take_with<'t>(trace: &'t Trace, mut look: impl FnMut(&Record<'t, '_>)) -> Vec<Self> {
+    pub fn take_with<'t>(trace: &'t Trace, mut look: impl FnMut(&RecordRef<'t, '_>)) -> Vec<Self> {
         let none = Counts::default();
         let empty = |run: &Run| Self { threads: vec![none; run.threads.len()], unknown: none };
         let mut all: Vec<Self> = trace.runs.iter().map(empty).collect();
-        let mut merge = Merge::unordered(trace, &Selection::all());
+        let mut merge = Merge::unordered(trace, &Filter::all());
         while let Some(record) = merge.next() {
             look(&record);
             let loss = &mut all[record.run.index];
@@ -60,8 +60,8 @@ impl LossCounts {
                 false => &mut loss.threads[record.thread.index],
             };
             match record.kind {
-                Kind::Event | Kind::Begin { .. } | Kind::End { .. } => counts.kept += 1,
-                Kind::Lost { count, cause } => counts.lose(cause, count),
+                RawKind::Event | RawKind::Begin { .. } | RawKind::End { .. } => counts.kept += 1,
+                RawKind::Lost { count, cause } => counts.lose(cause, count),
                 _ => {}
             }
         }

@@ -1,7 +1,7 @@
-//! A selection's conditions and pattern, prepared for the layout of each site.
+//! A filter's conditions and pattern, prepared for the layout of each site.
 
 use super::{
-    Condition, Grep, Kind, Record, Selection, Timing,
+    Condition, Filter, Grep, RawKind, RecordRef, Timing,
     condition::DURATION,
     field::{FieldReader, Found},
     is_span,
@@ -119,9 +119,9 @@ pub struct SiteTests<'t> {
 
 impl<'t> SiteTests<'t> {
     /// `None` if no record of the site can pass them.
-    pub fn new(selection: &Selection, run: &'t Run, site: &'t Site) -> Option<Self> {
-        let grep = selection.grep().map(|grep| (grep.clone(), run));
-        Some(Self { grep, ..Self::of_conditions(selection.conditions(), site)? })
+    pub fn new(filter: &Filter, run: &'t Run, site: &'t Site) -> Option<Self> {
+        let grep = filter.pattern().map(|grep| (grep.clone(), run));
+        Some(Self { grep, ..Self::of_conditions(filter.conditions(), site)? })
     }
 
     pub fn of_conditions(conditions: &[Arc<Condition>], site: &'t Site) -> Option<Self> {
@@ -183,7 +183,7 @@ fn holds(field: &FieldReader<'_>, condition: &Condition, payload: &[u8]) -> Opti
     by_value(field, condition, found, reader)
 }
 
-/// Tests records against a selection's sites, conditions and pattern.
+/// Tests records against a filter's sites, conditions and pattern.
 ///
 /// A [`Merge`](super::Merge) leaves out the events that fail. A span has its values in one record
 /// and its duration in another, so whoever pairs those must ask here.
@@ -193,12 +193,12 @@ pub struct Matcher<'t> {
 }
 
 impl<'t> Matcher<'t> {
-    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
+    pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         let of_run = |run: &'t Run| {
             let mut table = Vec::new();
-            for site in run.catalog.sites().filter(|site| selection.has_site(run, site)) {
+            for site in run.catalog.sites().filter(|site| filter.has_site(run, site)) {
                 table.resize_with(site.id.into(), || None);
-                table.push(SiteTests::new(selection, run, site));
+                table.push(SiteTests::new(filter, run, site));
             }
             table
         };
@@ -206,21 +206,21 @@ impl<'t> Matcher<'t> {
     }
 
     /// One for the scopes of a merge, unless all of those pass.
-    pub fn for_scopes(trace: &'t Trace, selection: &Selection) -> Option<Self> {
-        selection.tests_values().then(|| Self::new(trace, selection))
+    pub fn for_scopes(trace: &'t Trace, filter: &Filter) -> Option<Self> {
+        filter.tests_values().then(|| Self::new(trace, filter))
     }
 
     /// Whether a record passes, as far as it tells of its span. Notes always do.
     #[inline]
-    pub fn matches(&self, record: &Record<'_, '_>) -> bool {
+    pub fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
         let Some(site) = record.site else { return true };
         self.matches_values(record.run, site, record.payload, record.timing())
     }
 
     /// As [`Self::matches`], for a record that a merge has let through.
     #[inline]
-    pub fn matches_scope(&self, record: &Record<'_, '_>) -> bool {
-        record.kind == Kind::Event || self.matches(record)
+    pub fn matches_scope(&self, record: &RecordRef<'_, '_>) -> bool {
+        record.kind == RawKind::Event || self.matches(record)
     }
 
     pub fn matches_values(

@@ -5,17 +5,20 @@ mod causes;
 mod condition;
 mod cursor;
 mod field;
+mod filter;
 mod grep;
 mod in_flight;
+mod json;
 mod loader;
 mod loss;
 mod matcher;
 mod merge;
 mod operand;
+mod owned;
 mod record;
-mod selection;
 mod span_id;
 mod tail;
+mod time;
 mod wanted;
 
 pub use {
@@ -23,11 +26,14 @@ pub use {
     condition::{Condition, DURATION},
     cursor::Tail,
     field::{FieldReader, field_names, named_values, text_of},
+    filter::Filter,
     grep::Grep,
+    json::Json,
     loss::{Counts, LossCounts},
     matcher::{Compared, Matcher, SPAN_FIGURES},
     merge::{Bookmark, Merge},
-    record::{Entry, Finish, Kind, OwnedRecord, Record, Timing, is_span},
-    selection::Selection,
+    owned::{Kind, Record, Value},
+    record::{Entry, Finish, RawKind, RecordRef, Timing, is_span},
     span_id::SpanId,
+    time::{Rfc3339, timestamp},
 };

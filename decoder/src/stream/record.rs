@@ -1,6 +1,6 @@
 //! Records as commands see them.
 
-use super::SpanId;
+use super::{Record, SpanId};
 use crate::source::{Loss, Run, ThreadLog};
 use ringtape_format::{
     catalog::{Site, SiteKind},
@@ -45,7 +45,7 @@ impl Timing {
 
 /// What a record is. Whether a scope is a span, an async span or a context is in [`Site::kind`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum RawKind {
     Event,
     /// A scope begins. Only [`spans`](crate::spans) fills in the duration, of a span that ends.
     Begin {
@@ -62,12 +62,12 @@ pub enum Kind {
         number: u64,
         duration: u64,
     },
-    /// A poll of the span that it lies in begins. Only a selection `with_polls` has these.
+    /// A poll of the span that it lies in begins. Only a filter `with_polls` has these.
     Enter,
     /// Such a poll ends.
     Leave,
     /// Its payload has [stretches](ringtape_format::causes::OffCore) in which the thread was on no
-    /// core. It comes no later than the end of the slow span that they lie in. Only a selection
+    /// core. It comes no later than the end of the slow span that they lie in. Only a filter
     /// `with_off_core` has these.
     OffCore,
     /// Records of the thread are missing here.
@@ -86,7 +86,7 @@ pub enum Kind {
 /// A record without its values.
 #[derive(Clone, Copy)]
 pub struct Entry<'t> {
-    pub kind: Kind,
+    pub kind: RawKind,
     pub time: u64,
     /// The same moment on the run's monotonic clock, which is the one to subtract.
     pub mono: u64,
@@ -114,7 +114,7 @@ pub struct Entry<'t> {
 
 impl<'t> Entry<'t> {
     /// One that no site recorded.
-    pub fn note(kind: Kind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
+    pub fn note(kind: RawKind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
         let time = run.time(mono);
         let (site, number, depth, cpu, around, finish, tracing_number) = Default::default();
         Self {
@@ -170,7 +170,7 @@ impl<'t> Entry<'t> {
     /// Makes it the `Begin` of a span that has ended so.
     #[inline]
     pub fn complete(&mut self, timing: Option<Timing>) {
-        self.kind = Kind::Begin { duration: timing.map(|it| it.duration) };
+        self.kind = RawKind::Begin { duration: timing.map(|it| it.duration) };
         self.finish = timing.and_then(|it| it.finish).unwrap_or_default();
     }
 
@@ -183,8 +183,8 @@ impl<'t> Entry<'t> {
     #[inline]
     pub fn span_id(&self) -> Option<SpanId> {
         let (thread, number) = match self.kind {
-            Kind::Begin { .. } | Kind::Open { .. } => (self.thread.serial, self.number),
-            Kind::End { thread, number, .. } => (thread, number),
+            RawKind::Begin { .. } | RawKind::Open { .. } => (self.thread.serial, self.number),
+            RawKind::End { thread, number, .. } => (thread, number),
             _ => return None,
         };
         Some(SpanId { run: self.run.index as u32, thread, number })
@@ -198,7 +198,7 @@ impl<'t> Entry<'t> {
 
     /// Whether it begins or restates a scope.
     pub fn opens(&self) -> bool {
-        matches!(self.kind, Kind::Begin { .. } | Kind::Open { .. })
+        matches!(self.kind, RawKind::Begin { .. } | RawKind::Open { .. })
     }
 
     #[inline]
@@ -209,8 +209,8 @@ impl<'t> Entry<'t> {
     /// When its span began, even if it stands elsewhere; for other records, their time.
     pub fn began(&self) -> u64 {
         match self.kind {
-            Kind::Open { began } => began,
-            Kind::End { duration, .. } => self.time.saturating_sub(duration),
+            RawKind::Open { began } => began,
+            RawKind::End { duration, .. } => self.time.saturating_sub(duration),
             _ => self.time,
         }
     }
@@ -218,10 +218,10 @@ impl<'t> Entry<'t> {
     /// The word that JSON has for its kind, such as `span`.
     pub fn kind_name(&self) -> &'static str {
         match self.kind {
-            Kind::Lost { .. } => "lost",
-            Kind::Filter { .. } => "filter",
-            Kind::Signal => "signal",
-            Kind::OffCore => "off_core",
+            RawKind::Lost { .. } => "lost",
+            RawKind::Filter { .. } => "filter",
+            RawKind::Signal => "signal",
+            RawKind::OffCore => "off_core",
             _ if self.is_span() => "span",
             _ => "event",
         }
@@ -229,29 +229,29 @@ impl<'t> Entry<'t> {
 
     /// How many records are missing here, if it is a mark of loss.
     pub fn lost(&self) -> Option<u64> {
-        if let Kind::Lost { count, .. } = self.kind { Some(count) } else { None }
+        if let RawKind::Lost { count, .. } = self.kind { Some(count) } else { None }
     }
 
     /// The word that stands for its level in text, such as `WARN` or `LOST`.
     pub fn level_word(&self) -> &'static str {
         match (self.site, self.kind) {
             (Some(site), _) => level::capitals(site.level),
-            (None, Kind::Lost { .. }) => "LOST",
-            (None, Kind::Signal) => "DEATH",
+            (None, RawKind::Lost { .. }) => "LOST",
+            (None, RawKind::Signal) => "DEATH",
             (None, _) => "NOTE",
         }
     }
 
     /// Whether its title may have a backtrace.
     pub fn has_backtrace(&self) -> bool {
-        self.site.map_or(self.kind == Kind::Signal, Site::has_backtrace)
+        self.site.map_or(self.kind == RawKind::Signal, Site::has_backtrace)
     }
 
     /// A span's duration, where it is known.
     pub fn duration(&self) -> Option<u64> {
         match self.kind {
-            Kind::Begin { duration } => duration,
-            Kind::End { duration, .. } => Some(duration),
+            RawKind::Begin { duration } => duration,
+            RawKind::End { duration, .. } => Some(duration),
             _ => None,
         }
     }
@@ -264,12 +264,12 @@ pub fn is_span(site: &Site) -> bool {
 
 /// A record whose values are borrowed for `'p`. It has the fields of its [`Entry`].
 #[derive(Clone, Copy)]
-pub struct Record<'t, 'p> {
+pub struct RecordRef<'t, 'p> {
     pub entry: &'p Entry<'t>,
     pub payload: &'p [u8],
 }
 
-impl<'t> Deref for Record<'t, '_> {
+impl<'t> Deref for RecordRef<'t, '_> {
     type Target = Entry<'t>;
 
     #[inline(always)]
@@ -278,10 +278,10 @@ impl<'t> Deref for Record<'t, '_> {
     }
 }
 
-impl<'t, 'p> Record<'t, 'p> {
+impl<'t, 'p> RecordRef<'t, 'p> {
     /// A copy that outlives the next record.
-    pub fn keep(&self) -> OwnedRecord<'t> {
-        OwnedRecord { entry: *self.entry, payload: self.payload.to_vec() }
+    pub fn keep(&self) -> Record<'t> {
+        Record { entry: *self.entry, payload: self.payload.to_vec() }
     }
 
     /// One value for each of the site's fields. Damage is reported, and leaves them missing.
@@ -321,7 +321,7 @@ impl<'t, 'p> Record<'t, 'p> {
     pub fn write_title(&self, out: &mut Vec<u8>) {
         match self.site {
             Some(site) => self.run.write_title(site, self.payload, out),
-            None if self.kind == Kind::Signal => {
+            None if self.kind == RawKind::Signal => {
                 self.write_note(out);
                 out.extend(self.run.signal_backtrace().bytes());
             }
@@ -339,7 +339,7 @@ impl<'t, 'p> Record<'t, 'p> {
     #[cold]
     fn write_note(&self, out: &mut Vec<u8>) {
         let _ = match self.kind {
-            Kind::Lost { count, cause } => {
+            RawKind::Lost { count, cause } => {
                 let (events, were) = if count == 1 { ("event", "was") } else { ("events", "were") };
                 let whose = if self.thread.serial == 0 { " of unknown threads" } else { "" };
                 let fate = match cause {
@@ -354,8 +354,8 @@ impl<'t, 'p> Record<'t, 'p> {
                     false => write!(out, "{count} {events}{whose} {were} {fate}"),
                 }
             }
-            Kind::OffCore => write!(out, "off its core"),
-            Kind::Filter { index } => {
+            RawKind::OffCore => write!(out, "off its core"),
+            RawKind::Filter { index } => {
                 write!(out, "the filter is now {}", self.run.status.filters[index].filter)
             }
             _ => write!(out, "the program {}", self.run.ending_text()),
@@ -410,24 +410,5 @@ fn write_span_name(site: &Site, out: &mut Vec<u8>) {
     if is_span(site) {
         out.extend_from_slice(site.name.as_bytes());
         out.extend_from_slice(if site.format.is_empty() { b"" } else { b": " });
-    }
-}
-
-/// A record that owns its values.
-#[derive(Clone)]
-pub struct OwnedRecord<'t> {
-    pub entry: Entry<'t>,
-    pub payload: Vec<u8>,
-}
-
-impl<'t> OwnedRecord<'t> {
-    pub fn record(&self) -> Record<'t, '_> {
-        Record { entry: &self.entry, payload: &self.payload }
-    }
-}
-
-impl<'t> From<Entry<'t>> for OwnedRecord<'t> {
-    fn from(entry: Entry<'t>) -> Self {
-        Self { entry, payload: Vec::new() }
     }
 }

@@ -1,7 +1,7 @@
 //! How threads and runs end, which takes reading their last batches.
 
 use super::{
-    Selection, Tail,
+    Filter, Tail,
     cursor::{Position, ThreadCursor},
     wanted::{Wanted, wanted_sites},
 };
@@ -16,7 +16,7 @@ impl Trace {
 
     /// Tells how the history of any of a run's threads ends.
     pub fn tail_reader<'t>(&'t self, run: &'t Run) -> impl Fn(&'t ThreadLog) -> Tail<'t> {
-        let sites = wanted_sites(run, &Selection::all());
+        let sites = wanted_sites(run, &Filter::all());
         move |thread| self.read_tail(run, thread, &sites).0
     }
 
@@ -64,7 +64,7 @@ impl Trace {
             let copied = thread.copies.last_key_value().map_or(0, |(number, _)| number + 1);
             let reach = thread.reach_before(thread.batches.len()).max(copied);
             if known.0 != reach {
-                let sites = sites.get_or_init(|| wanted_sites(run, &Selection::all()));
+                let sites = sites.get_or_init(|| wanted_sites(run, &Filter::all()));
                 *known = (reach, self.read_tail(run, &run.threads[thread.index], sites).1);
             }
             known.1
@@ -76,18 +76,18 @@ impl Trace {
         run.time(latest).max(run.start()).max(filter)
     }
 
-    /// Narrows a selection to little more than its `wanted` last items, of which `count` tells how
-    /// many a selection has. Also returns how many at its start are too many.
+    /// Narrows a filter to little more than its `wanted` last items, of which `count` tells how
+    /// many a filter has. Also returns how many at its start are too many.
     pub fn seek_last(
         &self,
-        selection: &Selection,
+        filter: &Filter,
         wanted: u64,
-        count: impl Fn(&Selection) -> u64,
-    ) -> (Selection, u64) {
+        count: impl Fn(&Filter) -> u64,
+    ) -> (Filter, u64) {
         let mut records = wanted.saturating_add(1);
         loop {
-            let since = self.time_of_last(selection, records);
-            let part = selection.clone().between(since.unwrap_or(0), u64::MAX);
+            let since = self.time_of_last(filter, records);
+            let part = filter.clone().between(since.unwrap_or(0), u64::MAX);
             let found = count(&part);
             if found > wanted || since.is_none() {
                 return (part, found.saturating_sub(wanted));
@@ -98,14 +98,14 @@ impl Trace {
 
     /// A time from which the selected threads have at least `count` records in the window, of
     /// any sites; `None` if they may not have that many.
-    fn time_of_last(&self, selection: &Selection, count: u64) -> Option<u64> {
+    fn time_of_last(&self, filter: &Filter, count: u64) -> Option<u64> {
         let mut starts = Vec::new();
         for run in &self.runs {
-            let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
+            let threads = run.threads.iter().filter(|thread| filter.has_thread(run, thread));
             let start = |it: &ListedBatch| (run.time(it.start), it.numbers.end - it.numbers.start);
             starts.extend(threads.flat_map(|thread| &thread.batches).map(start));
         }
-        starts.retain(|&(time, _)| time > selection.since && time <= selection.until);
+        starts.retain(|&(time, _)| time > filter.since && time <= filter.until);
         starts.sort_unstable();
         let mut left = count;
         let enough = |&&(_, records): &&(u64, u64)| {

@@ -1,6 +1,6 @@
-//! A selection as a cursor uses it: one entry for each site id.
+//! A filter as a cursor uses it: one entry for each site id.
 
-use super::{Condition, Selection, matcher::SiteTests};
+use super::{Condition, Filter, matcher::SiteTests};
 use crate::source::{Run, Trace};
 use ringtape_format::{
     batch::Batch,
@@ -32,13 +32,13 @@ impl Wanted<'_> {
 }
 
 /// What to do with the records of each site id.
-pub(super) fn wanted_sites<'t>(run: &'t Run, selection: &Selection) -> Arc<[Wanted<'t>]> {
+pub(super) fn wanted_sites<'t>(run: &'t Run, filter: &Filter) -> Arc<[Wanted<'t>]> {
     let mut table = Vec::new();
     for site in run.catalog.sites() {
         table.resize_with(site.id.into(), || Wanted::Unknown);
-        let tested = || SiteTests::new(selection, run, site).map(Box::new);
-        table.push(match selection.has_site(run, site) {
-            true if selection.tests_values() => tested().map_or(Wanted::No, Wanted::If),
+        let tested = || SiteTests::new(filter, run, site).map(Box::new);
+        table.push(match filter.has_site(run, site) {
+            true if filter.tests_values() => tested().map_or(Wanted::No, Wanted::If),
             true => Wanted::Yes(site),
             false => Wanted::No,
         });
@@ -46,7 +46,7 @@ pub(super) fn wanted_sites<'t>(run: &'t Run, selection: &Selection) -> Arc<[Want
     table.into()
 }
 
-/// What it takes to apply a selection's conditions on a thread that cannot borrow the trace.
+/// What it takes to apply a filter's conditions on a thread that cannot borrow the trace.
 #[derive(Default)]
 pub struct Sieve {
     conditions: Vec<Arc<Condition>>,
@@ -56,12 +56,12 @@ pub struct Sieve {
 
 impl Sieve {
     /// `wanted` is what [`wanted_sites`] gives for each run.
-    pub fn new(trace: &Trace, selection: &Selection, wanted: &[Arc<[Wanted<'_>]>]) -> Self {
+    pub fn new(trace: &Trace, filter: &Filter, wanted: &[Arc<[Wanted<'_>]>]) -> Self {
         let of_run = |(run, wanted): (&Run, &Arc<[Wanted<'_>]>)| {
             let is_selected = |site: &Site| !matches!(wanted[usize::from(site.id)], Wanted::No);
             run.catalog.sites().map(|site| (site.clone(), is_selected(site))).collect()
         };
-        match selection.conditions() {
+        match filter.conditions() {
             [] => Self::default(),
             all => Self {
                 conditions: all.to_vec(),

@@ -52,7 +52,7 @@ fn commands_show_signs_and_fractions() {
     [">-50<", ">0.1<", "<b>-1</b>"].iter().for_each(|it| has(&page, it));
 
     let trace = Trace::open(folder.join("run.rtar")).unwrap();
-    let position = trace.totals().into_iter().find(|it| it.name == "position").unwrap();
+    let position = trace.all_totals().into_iter().find(|it| it.name == "position").unwrap();
     assert_eq!(position.value, TotalValue::RealCounter(-1.0));
     let jitter = trace.histogram("jitter", &Filter::all()).unwrap();
     assert_eq!((jitter.min(), jitter.to_hdr().is_some()), (Some(-100.0), false));

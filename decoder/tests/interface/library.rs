@@ -1,7 +1,9 @@
 //! The public API of `ringtape-decoder`.
 
 use crate::{recorded, support::*};
-use ringtape_decoder::{CallSite, Ended, Kind, Level, Loss, OpenError, Record, Run, Trace, Value};
+use ringtape_decoder::{
+    Ended, Filter, Kind, Level, Loss, ReadError, Record, Run, Site, Trace, Value,
+};
 use std::time::{Duration, SystemTime};
 
 #[derive(ringtape::Record)]
@@ -28,29 +30,28 @@ fn runs_records_and_values() {
     let trace: Trace = Trace::open(&folder.files("rtape")[0]).unwrap();
 
     assert_eq!(trace.runs().len(), 1);
-    let run: Run<'_> = trace.runs().next().unwrap();
+    let run: &Run = trace.runs().next().unwrap();
     let info = &folder.json(&["info"])[0];
-    assert_eq!((run.pid(), run.ended()), (pid, Ended::Killed));
-    let texts: [String; 3] = [run.id().to_owned(), run.program(), run.host()];
-    assert_eq!(texts, ["run_id", "program", "host"].map(|key| info[key].as_str().unwrap()));
-    assert!((before..SystemTime::now()).contains(&run.started()));
+    assert_eq!((run.info.pid, run.ended()), (pid, Ended::Killed));
+    let texts: [String; 2] = [run.id.clone(), run.program()];
+    assert_eq!(texts, ["run_id", "program"].map(|key| info[key].as_str().unwrap()));
 
     let all: Vec<Record<'_>> = trace.records().collect();
     let [span, event, values, note, open] = &all[..] else { panic!("{all:?}") };
     assert!(matches!(span.kind(), Kind::Span { duration: Some(it), .. } if it > Duration::ZERO));
     assert!(matches!(open.kind(), Kind::Span { duration: None, .. }));
-    assert_eq!((event.kind(), note.kind(), note.site()), (Kind::Event, Kind::Note, None));
-    assert_eq!((event.run().id(), event.depth()), (run.id(), 1u32));
+    assert_eq!((event.kind(), note.kind(), note.site().is_none()), (Kind::Event, Kind::Note, true));
+    assert_eq!((&event.run().id, event.depth()), (&run.id, 1u32));
     let thread = &info["threads"][0];
     assert!(thread["tid"] == event.tid() && thread["name"] == event.thread());
     assert_eq!(event.message(), "1 Order { price: 1.5 }");
-    let site: CallSite<'_> = event.site().unwrap();
+    let site: &Site = event.site().unwrap();
     assert_eq!(
-        (site.level, site.target, site.file, site.line),
+        (site.level, &*site.target, &*site.file, site.line),
         (Level::Warn, "book", file!(), line)
     );
     assert_eq!(site.function, "interface::library::runs_records_and_values");
-    assert_eq!((site.name, span.site().unwrap().name), ("", "match"));
+    assert_eq!((&*site.name, &*span.site().unwrap().name), ("", "match"));
 
     assert_eq!(event.field("0"), Some(Value::Unsigned(1u128)));
     assert_eq!(
@@ -68,7 +69,9 @@ fn runs_records_and_values() {
     assert_eq!(values.field("0"), Some(Value::List(parts)));
 
     let time: SystemTime = values.time();
-    let found = Vec::from_iter(trace.records_in(time..=time).map(|it| it.message()));
+    assert!((before..SystemTime::now()).contains(&time));
+    let found = trace.select(&Filter::all().during(time..=time)).unwrap();
+    let found = Vec::from_iter(found.map(|it| it.message()));
     assert!(found.contains(&values.message()) && !found.contains(&event.message()), "{found:?}");
     assert_eq!((trace.is_damaged(), trace.take_remarks()), (false, Vec::<String>::new()));
 
@@ -87,7 +90,7 @@ fn loss_and_damage() {
     let folder = recorded(&program, &[]);
     let junk = folder.join("junk.txt");
     std::fs::write(&junk, "no trace").unwrap();
-    let error: OpenError = Trace::open(&junk).unwrap_err();
+    let error: ReadError = Trace::open(&junk).unwrap_err();
     assert!(error.to_string().contains("junk.txt"), "{error}");
 
     let trace = Trace::open_all([folder.path(), &junk]).unwrap();

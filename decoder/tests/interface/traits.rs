@@ -25,11 +25,11 @@ macro_rules! have {
 have! {
     [Config]: [Plain + Clone + Default];
     [Clock, EchoStyle, WhenFull]: [Plain + Copy + Default + Eq];
-    [Error, decoder::OpenError]: [Plain + Clone + std::error::Error];
+    [Error, decoder::ReadError]: [Plain + Clone + std::error::Error];
     [ParseLevelError]: [Plain + Clone + Eq + std::error::Error];
     [ErrorKind, decoder::Ended, decoder::Loss]: [Plain + Copy + Eq + Hash];
     [Level]: [Plain + Copy + Ord + Hash + Display + FromStr];
-    [Flow, decoder::Kind, decoder::CallSite<'_>]: [Plain + Copy + Eq];
+    [Flow, decoder::Kind]: [Plain + Copy + Eq];
     [Captured]: [Plain + Clone + Eq];
     [Event<'_>]: [Debug];
     [Span, Context]: [Debug + Unpin];
@@ -45,7 +45,7 @@ have! {
     [f32, f64, &f64]: [Reading];
     [TracingLayer]: [tracing_subscriber::Layer<tracing_subscriber::Registry>];
     [decoder::Trace]: [Debug + Send + Sync];
-    [decoder::Run<'_>]: [Debug + Send + Sync + Copy];
+    [decoder::Run]: [Send + Sync];
     [decoder::Record<'_>]: [Debug + Send + Sync + Clone];
     [decoder::Value]: [Plain + Clone + PartialEq];
 }

@@ -4,6 +4,7 @@ use crate::{SMALL_RING, on_thread, support::*, traced};
 use ringtape::{async_span, context, count, gauge, histogram, info, span, warn};
 use ringtape_decoder::{
     Ended, ErrorKind, Filter, Kind, Level, Loss, Span, TotalValue, Trace, Unit, Value,
+    stream::LossCounts,
 };
 use std::{fs, io, time::Duration};
 
@@ -37,7 +38,7 @@ fn it_yields_runs_records_and_typed_fields() {
         matches!(span.kind(), Kind::Span { duration: Some(time), .. } if time.as_micros() > 990)
     );
     assert_eq!(
-        (span.site().unwrap().name, event.site().unwrap().target, event.depth()),
+        (&*span.site().unwrap().name, &*event.site().unwrap().target, event.depth()),
         ("match", "book", 1)
     );
 
@@ -50,8 +51,11 @@ fn it_yields_runs_records_and_typed_fields() {
         fields,
         [Some(Value::Signed(-2)), Some(Value::Unsigned(9)), Some(Value::Float(1.5)), None]
     );
-    assert_eq!(trace.records_in(event.time()..).count(), 1);
-    assert_eq!(trace.records_in(..event.time()).count(), records.len() - 1);
+    assert_eq!(trace.select(&Filter::all().during(event.time()..)).unwrap().count(), 1);
+    assert_eq!(
+        trace.select(&Filter::all().during(..event.time())).unwrap().count(),
+        records.len() - 1
+    );
     assert!(!trace.is_damaged() && trace.take_remarks().is_empty());
     assert!(Trace::open(folder.join("absent")).unwrap_err().to_string().contains("absent"));
 }
@@ -86,10 +90,10 @@ fn filters_choose_what_cat_does_and_threads_count_their_loss() {
             folder.ringtape(&[&["cat", "--format", "message"], options].concat()).succeeded();
         assert_eq!((found.join("\n") + "\n", found.len()), (shown.stdout, count), "{options:?}");
     }
-    let [feed, book] = trace.threads()[..] else { panic!("{:?}", trace.threads()) };
-    assert_eq!((feed.name(), feed.kept() + feed.lost_to(Loss::Overwritten)), ("feed-1", 10_000));
-    assert!(feed.lost() > 0 && feed.lost_to(Loss::Dropped) == 0);
-    assert_eq!((book.name(), book.kept(), book.lost()), ("book", 20, 0));
+    let [feed, book] = LossCounts::take(&trace)[0].threads[..] else { panic!() };
+    assert_eq!(feed.by_cause().next(), Some((Loss::Overwritten, 10_000 - feed.kept)));
+    assert!(feed.lost() > 0 && feed.kept + feed.lost() == 10_000);
+    assert_eq!((book.kept, book.lost()), (20, 0));
 }
 
 /// `name(children)`
@@ -153,7 +157,7 @@ fn totals_histograms_and_the_slowest_spans() {
     });
     let folder = traced(&program, &[SMALL_RING]);
     let (trace, all) = (Trace::open(folder.path()).unwrap(), Filter::all());
-    let totals = trace.totals();
+    let totals = trace.all_totals();
     let total = |name| &totals.iter().find(|it| it.name == name).unwrap().value;
     assert_eq!(total("steps"), &TotalValue::Counter(10_000));
     assert!(matches!(total("level"), TotalValue::Gauge { last: 0.0, min: 0.0, max: 99.0, .. }));
@@ -193,8 +197,8 @@ fn a_live_trace_is_followed_to_its_end() {
     let folder = Folder::new();
     let mut running = folder.start(&program, &[]);
     running.hear();
-    let (mut follower, mut seen) =
-        (Trace::open(folder.path()).unwrap().follow(&matching("id>0")), Vec::new());
+    let mut trace = Trace::open(folder.path()).unwrap();
+    let (mut follower, mut seen) = (trace.follow(&matching("id>0")), Vec::new());
     eventually(|| follower.poll(|record| seen.push(record.message())) && !seen.is_empty());
     assert_eq!(seen, ["early 1"]);
     running.go_on();

@@ -10,7 +10,7 @@ use crate::{
     source::{Loss, Trace},
     spans::{Closed, Ending, OpenSpans},
     stats::{Sites, names::SiteTable, reading::with_starts},
-    stream::{Kind, Matcher, Merge, Record, SPAN_FIGURES, Selection, SpanId, is_span},
+    stream::{Filter, Matcher, Merge, RawKind, RecordRef, SPAN_FIGURES, SpanId, is_span},
 };
 use foldhash::HashMap;
 use ringtape_format::{
@@ -65,19 +65,19 @@ pub struct Gathered<'t> {
     pub inner_calls: u64,
 }
 
-/// Reads the spans called `name` that pass the selection and end in its window.
-pub fn gather<'t>(trace: &'t Trace, name: &str, selection: &Selection) -> Gathered<'t> {
-    let first = Reading::new(trace, name, selection, vec![0; trace.runs.len()]).read();
+/// Reads the spans called `name` that pass the filter and end in its window.
+pub fn gather<'t>(trace: &'t Trace, name: &str, filter: &Filter) -> Gathered<'t> {
+    let first = Reading::new(trace, name, filter, vec![0; trace.runs.len()]).read();
     // Rings wrap at different times. A child that is gone would pass for its parent's own time.
     match first.earliest.iter().zip(&first.needed).any(|(start, needed)| start < needed) {
-        true => Reading::new(trace, name, selection, first.needed).read().gathered,
+        true => Reading::new(trace, name, filter, first.needed).read().gathered,
         false => first.gathered,
     }
 }
 
 struct Reading<'t, 'a> {
     trace: &'t Trace,
-    selection: Selection,
+    filter: Filter,
     /// The sites of the name.
     named: SiteTable<()>,
     /// What can be asked at a span's start, and all that is asked.
@@ -102,23 +102,22 @@ struct Reading<'t, 'a> {
 }
 
 impl<'t, 'a> Reading<'t, 'a> {
-    fn new(trace: &'t Trace, name: &'a str, selection: &Selection, whole_since: Vec<u64>) -> Self {
+    fn new(trace: &'t Trace, name: &'a str, filter: &Filter, whole_since: Vec<u64>) -> Self {
         let sites = Sites::of_span(trace, name);
-        let asks = selection.tests_values() || selection.tests_sites_or_text();
-        let selection = sites.select(selection);
-        let of_values =
-            selection.conditions().iter().filter(|it| !SPAN_FIGURES.contains(&it.field()));
-        let at_start =
-            of_values.fold(selection.without_conditions(), |all, it| all.matching((**it).clone()));
+        let asks = filter.tests_values() || filter.tests_sites_or_text();
+        let filter = sites.select(filter);
+        let of_values = filter.conditions().iter().filter(|it| !SPAN_FIGURES.contains(&it.field()));
+        let at_start = of_values
+            .fold(filter.without_conditions(), |all, it| all.with_condition((**it).clone()));
         let (nodes, free, serial, by_id, parts, whole, inner_calls) = Default::default();
         Self {
             trace,
             named: sites.table(|_| Some(())),
             matchers: [
                 asks.then(|| Matcher::new(trace, &at_start)),
-                Matcher::for_scopes(trace, &selection),
+                Matcher::for_scopes(trace, &filter),
             ],
-            selection,
+            filter,
             name,
             nodes,
             free,
@@ -136,8 +135,8 @@ impl<'t, 'a> Reading<'t, 'a> {
 
     fn read(mut self) -> Self {
         let trace = self.trace;
-        let scopes = Selection::all()
-            .between(with_starts(trace, &self.selection).since, self.selection.until)
+        let scopes = Filter::all()
+            .between(with_starts(trace, &self.filter).since, self.filter.until)
             .sites(|_, site| is_span(site) || site.kind == SiteKind::Context);
         let mut merge = match self.has_async {
             true => Merge::new(trace, &scopes),
@@ -147,8 +146,8 @@ impl<'t, 'a> Reading<'t, 'a> {
         while let Some(record) = merge.next() {
             let mut handle = Handle::default();
             match record.kind {
-                Kind::Begin { .. } | Kind::Open { .. } => handle = self.begin(&record, &open),
-                Kind::Lost { cause, .. } if cause != Loss::Dropped => self.note_gap(&record),
+                RawKind::Begin { .. } | RawKind::Open { .. } => handle = self.begin(&record, &open),
+                RawKind::Lost { cause, .. } if cause != Loss::Dropped => self.note_gap(&record),
                 _ => {}
             }
             open.follow(&record, || handle, |closed| self.close(&closed));
@@ -156,7 +155,7 @@ impl<'t, 'a> Reading<'t, 'a> {
         self
     }
 
-    fn note_gap(&mut self, record: &Record<'t, '_>) {
+    fn note_gap(&mut self, record: &RecordRef<'t, '_>) {
         let gaps = self.gaps[record.run.index].get_mut(record.thread.index);
         if let Some((first, latest)) = gaps.filter(|_| record.thread.serial != 0) {
             *first = if record.number == 0 { record.time } else { *first };
@@ -169,15 +168,15 @@ impl<'t, 'a> Reading<'t, 'a> {
         (handle.serial != 0 && node.serial == handle.serial).then_some(node)
     }
 
-    fn is_selected(&self, record: &Record<'t, '_>) -> bool {
-        let Self { selection, matchers: [at_start, _], .. } = self;
+    fn is_selected(&self, record: &RecordRef<'t, '_>) -> bool {
+        let Self { filter, matchers: [at_start, _], .. } = self;
         record.time >= self.whole_since[record.run.index]
             && at_start.as_ref().is_none_or(|it| it.matches(record))
-            && (!selection.tests_threads()
-                || selection.has_thread_as(record.run, record.thread, record.thread_name))
+            && (!filter.tests_threads()
+                || filter.has_thread_as(record.run, record.thread, record.thread_name))
     }
 
-    fn begin(&mut self, record: &Record<'t, '_>, open: &OpenSpans<'t, Handle>) -> Handle {
+    fn begin(&mut self, record: &RecordRef<'t, '_>, open: &OpenSpans<'t, Handle>) -> Handle {
         let Some(site) = record.site else { return Handle::default() };
         let parent_id = record.parent_id().filter(|_| is_span(site));
         let find = |id| match self.has_async {
@@ -295,7 +294,7 @@ impl<'t, 'a> Reading<'t, 'a> {
             matcher.matches_values(entry.run, site, &node.bytes[..node.own_len], closed.timing())
         };
         if !node.is_selected
-            || closed.end < self.selection.since
+            || closed.end < self.filter.since
             || !self.matchers[1].as_ref().is_none_or(passes)
         {
             return;

@@ -25,7 +25,7 @@ use super::{
     Covers, Metrics, Statistic,
     sites::{coverage, has_loss},
 };
-use crate::{source::Trace, stream::Selection};
+use crate::{source::Trace, stream::Filter};
 use ringtape_format::{catalog::Unit, causes::Cause, typed};
 use sample::{Divided, Row};
 use std::str::FromStr;
@@ -119,20 +119,20 @@ impl Answer {
 }
 
 /// Compares the selected spans called `name` that ended in the window.
-pub fn explain(trace: &Trace, name: &str, selection: &Selection, above: Above) -> Answer {
-    let mut gathered = gather::gather(trace, name, selection);
+pub fn explain(trace: &Trace, name: &str, filter: &Filter, above: Above) -> Answer {
+    let mut gathered = gather::gather(trace, name, filter);
     let spans = gathered.sample.count;
     let divided = gathered.sample.divide(above);
     let histograms = Metrics::of(trace).histograms.into_iter();
     let named = histograms.filter(|(key, _)| key.name == name && key.unit == Unit::Nanoseconds);
     let run_spans = named.map(|it| it.1.all.count).fold(0, u64::saturating_add);
-    let has_loss = has_loss(trace, selection);
-    let is_all = (selection.since, selection.until) == (0, u64::MAX);
+    let has_loss = has_loss(trace, filter);
+    let is_all = (filter.since, filter.until) == (0, u64::MAX);
     let starts = divided.all.iter().map(|it| it.span.start);
     let ends = divided.all.iter().map(|it| it.span.end);
     let mut answer = Answer {
         above,
-        covers: coverage(trace, selection),
+        covers: coverage(trace, filter),
         times: starts.min().zip(ends.max()).unwrap_or((trace.start(), trace.end())),
         spans,
         inner_calls: gathered.inner_calls,

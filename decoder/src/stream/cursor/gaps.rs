@@ -3,7 +3,7 @@
 use super::ThreadCursor;
 use crate::{
     source::Loss,
-    stream::{Entry, Kind, OwnedRecord, wanted::Wanted},
+    stream::{Entry, RawKind, Record, wanted::Wanted},
 };
 use ringtape_format::{
     batch::{Cursor, Step},
@@ -113,34 +113,35 @@ impl<'t> ThreadCursor<'t> {
 
     fn mark_lost(&mut self, lost: Option<(u64, u64)>, cause: Loss) {
         if let Some((first, count)) = lost {
-            self.mark(Kind::Lost { count, cause }, first);
+            self.mark(RawKind::Lost { count, cause }, first);
         }
     }
 
     /// The event in a copy, at the cursor's time, if it is wanted.
-    pub fn record_of(&self, copy: &EventCopy) -> Option<OwnedRecord<'t>> {
+    pub fn record_of(&self, copy: &EventCopy) -> Option<Record<'t>> {
         let site = match self.sites.get(usize::from(copy.site))? {
             Wanted::Yes(site) => site,
             Wanted::If(tests) if tests.pass(&copy.payload) => tests.site,
             _ => return None,
         };
-        let note = Entry::note(Kind::Event, self.entry.run, self.entry.thread, self.position.mono);
+        let note =
+            Entry::note(RawKind::Event, self.entry.run, self.entry.thread, self.position.mono);
         let (number, depth, cpu) = (copy.context.number, copy.context.depth, copy.context.cpu);
         let around = Link::new(copy.context.span_thread, copy.context.span_number, 0);
         let (site, thread_name) = (Some(site), self.name_at_copy(number)?);
         let entry = Entry { site, number, depth, cpu, around, thread_name, is_copy: true, ..note };
-        Some(OwnedRecord { entry, payload: copy.payload.clone() })
+        Some(Record { entry, payload: copy.payload.clone() })
     }
 
     pub(super) fn note_dropped(&mut self, total: u64) {
         if total > self.position.dropped {
             let count = total - self.position.dropped;
-            self.mark(Kind::Lost { count, cause: Loss::Dropped }, self.position.next);
+            self.mark(RawKind::Lost { count, cause: Loss::Dropped }, self.position.next);
             self.position.dropped = total;
         }
     }
 
-    fn mark(&mut self, kind: Kind, number: u64) {
+    fn mark(&mut self, kind: RawKind, number: u64) {
         let mut entry = Entry::note(kind, self.entry.run, self.entry.thread, self.position.mono);
         (entry.number, entry.time) = (number, entry.time.min(self.window.1));
         entry.thread_name = self.name;

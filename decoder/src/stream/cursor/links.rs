@@ -3,7 +3,7 @@
 use super::ThreadCursor;
 use crate::{
     source::Run,
-    stream::{Entry, FieldReader, Kind, is_span, span_id::NUMBERED_BY_TRACING},
+    stream::{Entry, FieldReader, RawKind, is_span, span_id::NUMBERED_BY_TRACING},
 };
 use ringtape_format::{
     batch::{Cursor, Step},
@@ -37,7 +37,7 @@ impl<'t> LinkFields<'t> {
     #[inline(never)]
     pub fn apply(&mut self, entry: &mut Entry<'t>, payload: &[u8]) {
         entry.tracing_number = 0;
-        let Some(site) = entry.site.filter(|_| !matches!(entry.kind, Kind::End { .. })) else {
+        let Some(site) = entry.site.filter(|_| !matches!(entry.kind, RawKind::End { .. })) else {
             return;
         };
         let index = usize::from(site.id);
@@ -48,7 +48,7 @@ impl<'t> LinkFields<'t> {
             Value::Unsigned(number) => Some(number),
             _ => None,
         });
-        let is_begin = matches!(entry.kind, Kind::Begin { .. }) && entry.is_async();
+        let is_begin = matches!(entry.kind, RawKind::Begin { .. }) && entry.is_async();
         entry.tracing_number = own.filter(|_| is_begin).unwrap_or(0);
         if let Some(number) = if is_begin { parent } else { own } {
             entry.around = Link::new(NUMBERED_BY_TRACING, number, 0);
@@ -72,8 +72,8 @@ impl ThreadCursor<'_> {
         self.scopes.follow(step, 0)?;
         self.around = None;
         let (kind, span) = match step.record.site {
-            control::ENTER => (Kind::Enter, self.scopes.entered.span),
-            control::LEAVE => (Kind::Leave, left),
+            control::ENTER => (RawKind::Enter, self.scopes.entered.span),
+            control::LEAVE => (RawKind::Leave, left),
             _ => return Ok(false),
         };
         self.advance_ticks(step.ticks);

@@ -9,7 +9,7 @@ mod skim;
 
 pub use scopes::Tail;
 
-use super::{Entry, Finish, Kind, OwnedRecord, Record, wanted::Wanted};
+use super::{Entry, Finish, RawKind, Record, RecordRef, wanted::Wanted};
 use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
 use links::LinkFields;
 use ringtape_format::{
@@ -50,7 +50,7 @@ pub struct ThreadCursor<'t> {
     /// The room that `aside` had last, so that the end of a span allocates nothing.
     spare: Vec<u8>,
     /// Records that were made up, to come before the next that is read.
-    queue: VecDeque<OwnedRecord<'t>>,
+    queue: VecDeque<Record<'t>>,
 
     /// The index of the batch being read.
     batch: Option<usize>,
@@ -93,7 +93,7 @@ impl<'t> ThreadCursor<'t> {
             sites,
             window,
             position,
-            entry: Entry::note(Kind::Event, run, thread, 0),
+            entry: Entry::note(RawKind::Event, run, thread, 0),
             payload: 0..0,
             aside: None,
             spare: Vec::new(),
@@ -120,9 +120,9 @@ impl<'t> ThreadCursor<'t> {
     }
 
     #[inline(always)]
-    pub fn record(&self) -> Record<'t, '_> {
+    pub fn record(&self) -> RecordRef<'t, '_> {
         let payload = self.aside.as_deref().unwrap_or_else(|| &self.bytes[self.payload.clone()]);
-        Record { entry: &self.entry, payload }
+        RecordRef { entry: &self.entry, payload }
     }
 
     /// The anchor in force at its record, and the counter then.
@@ -168,7 +168,7 @@ impl<'t> ThreadCursor<'t> {
     }
 
     /// Adds a record to come before any that is read.
-    pub fn enqueue(&mut self, record: OwnedRecord<'t>) {
+    pub fn enqueue(&mut self, record: Record<'t>) {
         self.queue.push_back(record);
     }
 
@@ -289,7 +289,7 @@ impl<'t> ThreadCursor<'t> {
             let around = self.around.unwrap_or_else(|| self.span_around(u64::MAX));
             let entry = &mut self.entry;
             (self.around, entry.around) = (Some(around), around);
-            (entry.kind, entry.depth) = (Kind::Event, self.scopes.depth() as u32);
+            (entry.kind, entry.depth) = (RawKind::Event, self.scopes.depth() as u32);
             (entry.site, entry.time, entry.mono) = (site, time, mono);
             (entry.number, entry.cpu, entry.thread_name) = (step.number, self.cpu, self.name);
             self.payload = cursor.offset - step.record.payload.len()..cursor.offset;

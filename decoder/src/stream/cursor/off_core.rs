@@ -1,7 +1,7 @@
 //! The stretches in which a cursor's thread was on no core.
 
 use super::ThreadCursor;
-use crate::stream::{Entry, Kind};
+use crate::stream::{Entry, RawKind};
 use ringtape_format::{batch::Step, causes::OffCore};
 
 impl ThreadCursor<'_> {
@@ -18,7 +18,7 @@ impl ThreadCursor<'_> {
         let is_shown =
             is_new && (self.window.0..=self.window.1).contains(&self.entry.run.time(mono));
         if is_shown {
-            let note = Entry::note(Kind::OffCore, self.entry.run, self.entry.thread, mono);
+            let note = Entry::note(RawKind::OffCore, self.entry.run, self.entry.thread, mono);
             let around = self.span_around(u64::MAX);
             self.entry = Entry { number: step.number, around, thread_name: self.name, ..note };
             (self.position.mono, self.payload) = (mono, end - payload.len()..end);

@@ -1,7 +1,7 @@
 //! The spans and contexts of a cursor's thread: their beginnings and ends, and those that are open.
 
 use super::ThreadCursor;
-use crate::stream::{Entry, Finish, Kind, OwnedRecord, wanted::Wanted};
+use crate::stream::{Entry, Finish, RawKind, Record, wanted::Wanted};
 use ringtape_format::{
     batch::{Scope, Step},
     link::EndDetails,
@@ -13,9 +13,9 @@ use ringtape_format::{
 #[derive(Default)]
 pub struct Tail<'t> {
     /// Its last event, or the start of its last span or context.
-    pub last: Option<OwnedRecord<'t>>,
+    pub last: Option<Record<'t>>,
     /// The spans and contexts that it never ended, outermost first, each at about its start.
-    pub open: Vec<OwnedRecord<'t>>,
+    pub open: Vec<Record<'t>>,
     /// How many more were open, beyond the depth that the recorder lists.
     pub unlisted: u64,
 }
@@ -42,7 +42,7 @@ impl<'t> ThreadCursor<'t> {
         let closed = self.scopes.follow(step, mono)?;
         self.around = None;
         if matches!(step.record.role, Role::Begin | Role::AsyncBegin) {
-            self.entry.kind = Kind::Begin { duration: None };
+            self.entry.kind = RawKind::Begin { duration: None };
             self.clear_aside();
             return Ok(());
         }
@@ -50,7 +50,7 @@ impl<'t> ThreadCursor<'t> {
         if self.name_filter.is_some() && thread == self.entry.thread.serial {
             self.forget_scope(begin);
         }
-        self.entry.kind = Kind::End { thread, number: begin, duration };
+        self.entry.kind = RawKind::End { thread, number: begin, duration };
         self.entry.depth = self.scopes.depth() as u32;
         let details @ EndDetails { polls, busy, longest_poll, parent, .. } =
             EndDetails::of(&step.record);
@@ -81,7 +81,7 @@ impl<'t> ThreadCursor<'t> {
         }
     }
 
-    fn open_scopes(&self) -> impl Iterator<Item = OwnedRecord<'t>> {
+    fn open_scopes(&self) -> impl Iterator<Item = Record<'t>> {
         self.scopes.listed.iter().zip(0..).filter_map(|(scope, depth)| {
             let site = match self.sites.get(usize::from(scope.site))? {
                 Wanted::Yes(site) => site,
@@ -90,19 +90,19 @@ impl<'t> ThreadCursor<'t> {
             };
             let (run, mono) = (self.entry.run, scope.open.mono);
             let note =
-                Entry::note(Kind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
+                Entry::note(RawKind::Open { began: run.time(mono) }, run, self.entry.thread, mono);
             let (number, around) = (scope.open.begin, self.span_around(scope.open.begin));
             let entry =
                 Entry { site: Some(site), number, depth, around, thread_name: self.name, ..note };
-            Some(OwnedRecord { entry, payload: scope.payload().to_vec() })
+            Some(Record { entry, payload: scope.payload().to_vec() })
         })
     }
 
     /// Reads the rest of the batch, and tells how it ends.
     pub fn tail(&mut self) -> Tail<'t> {
-        let mut last = None::<OwnedRecord<'t>>;
+        let mut last = None::<Record<'t>>;
         while self.advance() {
-            if matches!(self.entry.kind, Kind::Event | Kind::Begin { .. }) {
+            if matches!(self.entry.kind, RawKind::Event | RawKind::Begin { .. }) {
                 let last = last.get_or_insert_with(|| self.entry.into());
                 last.entry = self.entry;
                 self.record().payload.clone_into(&mut last.payload);

@@ -1,7 +1,7 @@
 //! Passing over records without timing each: those that are not wanted, or are only to be counted.
 
 use super::ThreadCursor;
-use crate::stream::{Kind, matcher::SiteTests, wanted::Wanted};
+use crate::stream::{RawKind, matcher::SiteTests, wanted::Wanted};
 use ringtape_format::{
     record::{self, End, Role},
     wire::Reader,
@@ -40,7 +40,7 @@ impl<'t> ThreadCursor<'t> {
         let (run, mut last) = (self.entry.run, None);
         let is_within = self.window.1 == u64::MAX || run.time(self.ceiling) <= self.window.1;
         let is_read =
-            self.entry.kind == Kind::Event && self.batch.is_some() && self.queue.is_empty();
+            self.entry.kind == RawKind::Event && self.batch.is_some() && self.queue.is_empty();
         (is_within && is_read).then_some(())?;
         let bytes = std::mem::take(&mut self.bytes);
         // Apart, so that the loop without tests stays small.

@@ -6,7 +6,7 @@
 mod notes;
 
 use super::{
-    Record, Selection,
+    Filter, RecordRef,
     cursor::{Position, ThreadCursor},
     loader::{Loader, Order},
     wanted::{Wanted, wanted_sites},
@@ -74,7 +74,7 @@ impl Trace {
     /// with meaningless marks of loss. Each core works on a state of its own, and those are returned.
     pub fn read_in_shares<'t, S: Send>(
         &'t self,
-        selection: &Selection,
+        filter: &Filter,
         new: impl Fn() -> S + Sync,
         read: impl Fn(&mut S, Merge<'t>) + Sync,
     ) -> Vec<S> {
@@ -83,7 +83,7 @@ impl Trace {
         let most = SHARES_A_CORE * parallel::cores();
         let of = (batches / MIN_BATCHES.max(threads().count())).clamp(1, most);
         let states = parallel::run(0..of, of, new, |state, index| {
-            let merge = Merge::plan(self, selection, None, Share { index, of });
+            let merge = Merge::plan(self, filter, None, Share { index, of });
             self.progress.report(index, of);
             read(state, Merge { is_ordered: false, is_quiet: of > 1, ..merge });
             true
@@ -140,7 +140,7 @@ impl<'t> ThreadQueue<'t> {
 /// Yields begins and ends apart, with `Open` records for scopes that began out of sight.
 pub struct Merge<'t> {
     trace: &'t Trace,
-    selection: Selection,
+    filter: Filter,
     window: (u64, u64),
     /// By run index.
     sites: Vec<Arc<[Wanted<'t>]>>,
@@ -160,37 +160,32 @@ pub struct Merge<'t> {
 }
 
 impl<'t> Merge<'t> {
-    pub fn new(trace: &'t Trace, selection: &Selection) -> Self {
-        Self::plan(trace, selection, None, Share::WHOLE)
+    pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
+        Self::plan(trace, filter, None, Share::WHOLE)
     }
 
     /// Faster, for whoever needs order only within each thread.
-    pub fn unordered(trace: &'t Trace, selection: &Selection) -> Self {
-        Self { is_ordered: false, ..Self::new(trace, selection) }
+    pub fn unordered(trace: &'t Trace, filter: &Filter) -> Self {
+        Self { is_ordered: false, ..Self::new(trace, filter) }
     }
 
     /// One that reports no progress, as it runs beside another.
-    pub fn quiet(trace: &'t Trace, selection: &Selection) -> Self {
-        Self { is_quiet: true, ..Self::new(trace, selection) }
+    pub fn quiet(trace: &'t Trace, filter: &Filter) -> Self {
+        Self { is_quiet: true, ..Self::new(trace, filter) }
     }
 
     /// Goes on from where [`Self::into_bookmark`] left off.
-    pub fn resume(trace: &'t Trace, selection: &Selection, bookmark: Bookmark) -> Self {
-        Self::plan(trace, selection, Some(bookmark), Share::WHOLE)
+    pub fn resume(trace: &'t Trace, filter: &Filter, bookmark: Bookmark) -> Self {
+        Self::plan(trace, filter, Some(bookmark), Share::WHOLE)
     }
 
-    fn plan(
-        trace: &'t Trace,
-        selection: &Selection,
-        bookmark: Option<Bookmark>,
-        share: Share,
-    ) -> Self {
-        let sites = Vec::from_iter(trace.runs.iter().map(|run| wanted_sites(run, selection)));
+    fn plan(trace: &'t Trace, filter: &Filter, bookmark: Option<Bookmark>, share: Share) -> Self {
+        let sites = Vec::from_iter(trace.runs.iter().map(|run| wanted_sites(run, filter)));
         let mut merge = Self {
             trace,
-            selection: selection.clone(),
-            window: (selection.since, selection.until),
-            loader: Loader::new(trace, selection, &sites),
+            filter: filter.clone(),
+            window: (filter.since, filter.until),
+            loader: Loader::new(trace, filter, &sites),
             sites,
             queues: Vec::new(),
             turns: Vec::new(),
@@ -204,13 +199,13 @@ impl<'t> Merge<'t> {
             bookmark,
         };
         for run in &trace.runs {
-            let threads = run.threads.iter().filter(|thread| selection.has_thread(run, thread));
+            let threads = run.threads.iter().filter(|thread| filter.has_thread(run, thread));
             threads.for_each(|thread| merge.plan_thread(run, thread, share));
-            if share.index == 0 && selection.has_thread(run, &run.nobody) {
+            if share.index == 0 && filter.has_thread(run, &run.nobody) {
                 merge.plan_notes(run);
             }
             if share.index == 0 && merge.bookmark.is_none() {
-                merge.plan_in_flight(run, selection);
+                merge.plan_in_flight(run, filter);
             }
         }
         merge.order_batches(share.of == 1);
@@ -291,9 +286,9 @@ impl<'t> Merge<'t> {
             let sites = self.sites[run.index].clone();
             let mut cursor =
                 ThreadCursor::new((self.trace, run, thread), sites, self.window, *position);
-            cursor.wants_polls = self.selection.has_polls;
-            cursor.off_core_from = self.selection.has_off_core.then_some(0);
-            Box::new(cursor.only_named(self.selection.name_tests(thread)))
+            cursor.wants_polls = self.filter.has_polls;
+            cursor.off_core_from = self.filter.has_off_core.then_some(0);
+            Box::new(cursor.only_named(self.filter.name_tests(thread)))
         })
     }
 
@@ -330,7 +325,7 @@ impl<'t> Merge<'t> {
     /// The next record. It borrows from the merge, so this is not an `Iterator`.
     #[inline(always)]
     #[allow(clippy::should_implement_trait)]
-    pub fn next(&mut self) -> Option<Record<'t, '_>> {
+    pub fn next(&mut self) -> Option<RecordRef<'t, '_>> {
         let mut has_record = false;
         if let Some((_, cursor)) = &mut self.current {
             has_record = cursor.advance();
@@ -349,7 +344,7 @@ impl<'t> Merge<'t> {
     }
 
     /// As [`Self::next`], with the anchor in force at the record and the counter then.
-    pub(crate) fn next_with_counter(&mut self) -> Option<(Record<'t, '_>, (Anchor, u64))> {
+    pub(crate) fn next_with_counter(&mut self) -> Option<(RecordRef<'t, '_>, (Anchor, u64))> {
         self.next()?;
         self.current.as_ref().map(|(_, cursor)| (cursor.record(), cursor.counter()))
     }

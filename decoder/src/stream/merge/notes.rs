@@ -3,7 +3,7 @@
 use super::{Merge, ThreadQueue};
 use crate::{
     source::{Loss, Run},
-    stream::{Entry, Kind, OwnedRecord, Selection, cursor::Position},
+    stream::{Entry, Filter, RawKind, Record, cursor::Position},
 };
 use ringtape_format::run::EndingKind;
 
@@ -27,7 +27,7 @@ impl<'t> Merge<'t> {
         ];
         for (total, marked, cause) in losses.into_iter().filter(|(total, marked, _)| total > marked)
         {
-            notes.push(note(Kind::Lost { count: total - *marked, cause }, run.info.start.mono));
+            notes.push(note(RawKind::Lost { count: total - *marked, cause }, run.info.start.mono));
             *marked = total;
         }
         for (index, change) in run.status.filters.iter().enumerate() {
@@ -36,7 +36,7 @@ impl<'t> Merge<'t> {
                     run.info.start.mono.saturating_add(change.wall.saturating_sub(run.start()));
                 notes.push(Entry {
                     time: change.wall.min(i64::MAX as u64),
-                    ..note(Kind::Filter { index }, mono)
+                    ..note(RawKind::Filter { index }, mono)
                 });
                 shown.0 = change.number;
             }
@@ -44,7 +44,7 @@ impl<'t> Merge<'t> {
         if let Some(ending) = run.status.ending.as_ref().filter(|it| it.kind == EndingKind::Signal)
         {
             let thread = run.thread_by_tid(ending.tid).unwrap_or(&run.nobody);
-            let signal = Entry::note(Kind::Signal, run, thread, ending.at.mono);
+            let signal = Entry::note(RawKind::Signal, run, thread, ending.at.mono);
             if !shown.1 && signal.time <= until {
                 notes.push(signal);
                 shown.1 = true;
@@ -53,16 +53,16 @@ impl<'t> Merge<'t> {
         notes.retain(|note| (since..=until).contains(&note.time));
         notes.sort_by_key(|note| note.time);
 
-        self.add_queue(run, position, notes.into_iter().map(OwnedRecord::from));
+        self.add_queue(run, position, notes.into_iter().map(Record::from));
     }
 
     /// Adds a queue for the open async spans whose beginnings are gone.
-    pub(super) fn plan_in_flight(&mut self, run: &'t Run, selection: &Selection) {
-        let is_shown = |OwnedRecord { entry, .. }: &OwnedRecord<'_>| {
+    pub(super) fn plan_in_flight(&mut self, run: &'t Run, filter: &Filter) {
+        let is_shown = |Record { entry, .. }: &Record<'_>| {
             (self.window.0..=self.window.1).contains(&entry.time)
                 && !entry.thread.has(entry.number)
-                && selection.has_thread(run, entry.thread)
-                && entry.site.is_some_and(|site| selection.has_site(run, site))
+                && filter.has_thread(run, entry.thread)
+                && entry.site.is_some_and(|site| filter.has_site(run, site))
         };
         let spans = Vec::from_iter(run.open_async().filter(is_shown));
         if !spans.is_empty() {
@@ -74,7 +74,7 @@ impl<'t> Merge<'t> {
         &mut self,
         run: &'t Run,
         position: Position,
-        records: impl Iterator<Item = OwnedRecord<'t>>,
+        records: impl Iterator<Item = Record<'t>>,
     ) {
         let queue = self.queues.len();
         self.queues.push(ThreadQueue::new(run, &run.nobody, position));

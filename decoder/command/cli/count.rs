@@ -1,0 +1,50 @@
+//! `ringtape count`
+
+use super::{
+    Outcome,
+    filters::{self, Filters},
+    input::Input,
+};
+use crate::{
+    Result,
+    print::{figures::Format, groups, terminal},
+};
+use ringtape_decoder::stats::count_by;
+use ringtape_format::typed;
+use std::io::Write;
+
+/// Count the events that have each value of a field, most first
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ringtape count --by reason
+  ringtape count --by site --level warn
+  ringtape count --by order.symbol --where 'order.quantity>=1000' --since 5min")]
+pub struct Arguments {
+    /// A field, a path such as order.side, or thread, target, function, level or site
+    #[arg(long, value_name = "KEY")]
+    by: String,
+    /// The form of the output
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// List only the N most frequent values [default: 100 in text, else all]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Only the last N of the events that have the key and pass the other filters
+    #[arg(long, short = 'n', value_name = "N", value_parser = typed::count, help_heading = filters::HEADING)]
+    last: Option<u64>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: Arguments) -> Result<Outcome> {
+    let Arguments { by, format, top, last, filters, input } = arguments;
+    let (by, trace) = (by.trim(), input.open()?);
+    let filter = filters.selection(&trace)?.with_grep(filters.grep()?);
+    let counts = count_by(&trace, &filter, by, last)?;
+    let mut out = terminal::stdout();
+    groups::write_counts(&trace, (by, &counts), (top, format), &mut out)?;
+    out.flush()?;
+    Ok(Outcome::of(&trace))
+}

@@ -1,0 +1,148 @@
+//! `ringtape export`
+
+use super::{Outcome, filters::Filters, input::Input};
+use crate::{
+    Error, Result,
+    export::{
+        folded, hlog,
+        openmetrics::{self, Dialect},
+        parquet, perfetto,
+    },
+    print::{file::OutputFile, terminal},
+};
+use clap::ValueEnum;
+use ringtape_decoder::stats::{histograms_named, shortfalls, unknown_histogram};
+use std::path::{Path, PathBuf};
+
+/// Convert traces for Perfetto, SQL engines, HdrHistogram tools, flame graphs or Prometheus
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ringtape export --format perfetto -o last.pftrace --since 2s    the end of the newest trace
+  ringtape export --format parquet -o fleet/host1.parquet traces/  all traces in a folder
+
+hlog takes only --since and --until of the filters, and openmetrics and textfile take none.")]
+pub struct Arguments {
+    /// What to write [default: by the extension of OUT]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// The file to write, which appears only once it is whole; `-` is stdout
+    #[arg(long, short, value_name = "OUT")]
+    output: PathBuf,
+    /// Begin each folded stack with its program and thread
+    #[arg(long)]
+    by_thread: bool,
+    /// Write only this histogram to an hlog, without tags
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// A timeline for ui.perfetto.dev (.pftrace)
+    Perfetto,
+    /// A table of all events and spans (.parquet)
+    Parquet,
+    /// An HdrHistogram interval log of every histogram (.hlog)
+    Hlog,
+    /// Stacks of spans by self time, for flame graphs (.folded)
+    Folded,
+    /// The totals, for Prometheus (.prom)
+    #[value(alias = "prometheus")]
+    Openmetrics,
+    /// The same in Prometheus's older text format, for the node exporter and promtool
+    Textfile,
+}
+
+impl Format {
+    fn holds_totals(self) -> bool {
+        matches!(self, Self::Hlog | Self::Openmetrics | Self::Textfile)
+    }
+
+    fn of_path(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match &*extension {
+            "pftrace" | "perfetto-trace" => Ok(Self::Perfetto),
+            "prom" => Ok(Self::Openmetrics),
+            other => Self::from_str(other, true).map_err(|_| {
+                let formats = "perfetto, parquet, hlog, folded, openmetrics or textfile";
+                Error::new(format!(
+                    "{} does not tell a format; add --format {formats}",
+                    path.display()
+                ))
+            }),
+        }
+    }
+}
+
+impl Arguments {
+    /// Refuses an option that the format could only ignore.
+    fn check(&self, format: Format) -> Result<()> {
+        let is_binary = matches!(format, Format::Perfetto | Format::Parquet);
+        let problem = match (format, self.filters.event_option()) {
+            _ if self.by_thread && format != Format::Folded => {
+                "--by-thread is only for --format folded".to_owned()
+            }
+            _ if self.name.is_some() && format != Format::Hlog => {
+                "--name is only for --format hlog".to_owned()
+            }
+            (_, Some(option)) if format.holds_totals() => {
+                format!("--{option} chooses events, and this format holds totals")
+            }
+            (Format::Openmetrics | Format::Textfile, _) if self.filters.window.is_set() => {
+                "this format holds the totals of whole runs, and takes no --since or --until"
+                    .to_owned()
+            }
+            _ if is_binary && self.output == Path::new("-") && terminal::is_terminal() => {
+                "this format is binary, and stdout is a terminal; name a file with -o".to_owned()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(problem))
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<Outcome> {
+    let format = arguments.format.map_or_else(|| Format::of_path(&arguments.output), Ok)?;
+    arguments.check(format)?;
+    let trace = &arguments.input.open()?;
+    let filter = &arguments.filters.selection(trace)?.with_grep(arguments.filters.grep()?);
+    let named = |typed: &str| match histograms_named(trace, typed)? {
+        keys if keys.is_empty() => Err(unknown_histogram(trace, "histogram", typed)),
+        keys => Ok(keys),
+    };
+    let only = arguments.name.as_deref().map(named).transpose()?;
+    let mut out =
+        OutputFile::create(&arguments.output, trace.runs.iter().flat_map(|run| &run.files))?;
+    match format {
+        Format::Perfetto => perfetto::write(trace, filter, &mut out)?,
+        Format::Parquet => parquet::write(trace, filter, &mut out)?,
+        Format::Hlog => {
+            hlog::write(trace, filter, only.as_deref(), terminal::progress(), &mut out)?
+        }
+        Format::Folded => folded::write(trace, filter, arguments.by_thread, &mut out)?,
+        Format::Openmetrics | Format::Textfile => {
+            // Collectors run as another user.
+            out.share()?;
+            let dialect =
+                if format == Format::Textfile { Dialect::Textfile } else { Dialect::OpenMetrics };
+            openmetrics::write(trace, dialect, &mut out)?;
+        }
+    }
+    out.finish()?;
+    // The other formats mark loss themselves, or do not depend on the rings.
+    for run in trace.runs.iter().filter(|run| format == Format::Folded && run.lost() > 0) {
+        let (program, pid, lost) = (run.program(), run.info.pid, run.lost());
+        terminal::remark(format_args!(
+            "{program} (pid {pid}): the stacks lack {lost} records that are gone"
+        ));
+    }
+    if format.holds_totals() {
+        shortfalls(trace).into_iter().for_each(terminal::remark);
+    }
+    Ok(Outcome::of(trace))
+}

@@ -1,0 +1,105 @@
+//! `ringtape stats`
+
+use super::{
+    Outcome,
+    filters::{Conditions, Window},
+    input::Input,
+};
+use crate::{
+    Result,
+    print::{
+        figures::Format,
+        stats::{Printer, View},
+        terminal,
+    },
+};
+use ringtape_decoder::{
+    stats::{Interval, Steps, shared_names},
+    stream::Filter,
+};
+use std::{io::Write, thread, time::Duration};
+
+/// Moves to the top left of a terminal, and clears it.
+const CLEAR: &[u8] = b"\x1b[H\x1b[J";
+
+/// Show counters, gauges, histograms and the busiest call sites
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ringtape stats --watch
+  ringtape stats run.rtar --since 09:30 --until 09:35 --every 10s")]
+pub struct Arguments {
+    /// The form of the output
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Show each thread's part of every counter and histogram
+    #[arg(long)]
+    by_thread: bool,
+    /// Show change over time, in steps of this length
+    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by_thread", "conditions"])]
+    every: Option<Duration>,
+    /// Leave out the spans of futures that were dropped unfinished
+    #[arg(long)]
+    without_cancelled: bool,
+    /// How many call sites to list; with 0, no event is read
+    #[arg(long, value_name = "N", default_value = "10")]
+    sites: usize,
+    /// Refresh until the program ends
+    #[arg(long)]
+    watch: bool,
+    /// How often --watch refreshes
+    #[arg(long, value_name = "TIME", value_parser = super::length, default_value = "1s", requires = "watch")]
+    interval: Duration,
+    #[command(flatten)]
+    window: Window,
+    #[command(flatten)]
+    conditions: Conditions,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(mut arguments: Arguments) -> Result<Outcome> {
+    // Watching stays with one run, even if a newer one starts.
+    arguments.input.files = arguments.input.paths()?;
+    let mut trace = arguments.input.open()?;
+    trace.omits_cancelled = arguments.without_cancelled;
+    shared_names(&trace).into_values().for_each(terminal::remark);
+    arguments.conditions.check(&trace)?;
+    if arguments.conditions.is_set() {
+        terminal::remark(
+            "with --where, there are only spans and call sites, taken from the events",
+        );
+    }
+    let mut printer = Printer::new(arguments.format, terminal::stdout())?;
+    if let Some(length) = arguments.every {
+        printer.print_steps(
+            &trace,
+            Steps::new(&trace, &arguments.window.selection(&trace)?, length)?,
+        )?;
+        return Ok(Outcome::of_totals(&trace));
+    }
+    let mut earlier = None;
+    loop {
+        let window = arguments.conditions.narrow(arguments.window.selection(&trace)?);
+        let mut view = View::new(&trace, &window, arguments.sites, arguments.by_thread);
+        // Of whole runs, as a window such as `--since 1m` moves.
+        let now = arguments.watch.then(|| Interval::of(&trace, &Filter::all()));
+        view.rates_now = now.as_ref().zip(earlier.as_ref()).map(|(now, it)| now.rates_since(it));
+        if let Printer::Text(out) = &mut printer {
+            match arguments.watch && terminal::is_terminal() {
+                true => out.write_all(CLEAR)?,
+                false => out.write_all(if earlier.is_some() { b"\n" } else { b"" })?,
+            }
+        }
+        printer.print(&view)?;
+        earlier = now;
+        // Text has the shortfalls in it.
+        let is_last = !(arguments.watch && trace.is_alive());
+        match arguments.format {
+            Format::Json | Format::Csv if is_last => return Ok(Outcome::of_totals(&trace)),
+            _ if is_last => return Ok(Outcome::of(&trace)),
+            _ => thread::sleep(arguments.interval),
+        }
+        trace = arguments.input.open_quietly()?;
+        trace.omits_cancelled = arguments.without_cancelled;
+    }
+}

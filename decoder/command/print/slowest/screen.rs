@@ -1,0 +1,59 @@
+//! How much `slowest` shows when it is not told: what fits one screen.
+
+use ringtape_decoder::stats::{Activity, SlowSpan};
+use ringtape_format::level::Level;
+use std::cmp::Reverse;
+
+pub const LINES: usize = 38;
+/// The defaults of `-n` and `--events`.
+pub const SPANS: usize = 5;
+pub const EVENTS: usize = 20;
+
+/// How much of a span's surroundings is shown.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub own_events: usize,
+    /// How many other threads have their events shown. The rest are only named.
+    pub threads: usize,
+    /// Of each of those.
+    pub events: usize,
+}
+
+impl Room {
+    /// Each is tried in turn, until the text fits.
+    pub const SHRINKING: [Self; 5] = [
+        Self::all(EVENTS),
+        Self { own_events: EVENTS, threads: 4, events: 4 },
+        Self { own_events: 10, threads: 2, events: 4 },
+        Self { own_events: 6, threads: 1, events: 4 },
+        Self { own_events: 4, threads: 1, events: 2 },
+    ];
+
+    pub const fn all(events: usize) -> Self {
+        Self { own_events: events, threads: usize::MAX, events }
+    }
+
+    /// Takes out the other threads for which there is no room, and returns them. Room goes to the
+    /// holder of the lock that the span waited for, then to those that warned, then to the busiest.
+    pub fn leave_out<'a, 't>(
+        &self,
+        span: &SlowSpan<'t>,
+        threads: &mut Vec<&'a Activity<'t>>,
+    ) -> Vec<&'a Activity<'t>> {
+        let room = self.threads.saturating_add(threads.iter().filter(|it| it.is_own).count());
+        if threads.len() <= room {
+            return Vec::new();
+        }
+        let holder = span.lock.as_ref().and_then(|it| it.longest.holder.as_ref());
+        threads.sort_by_cached_key(|it| {
+            let holds = holder.is_some_and(|holder| holder.tid == it.thread.tid);
+            let warns = it.records().filter_map(|it| it.site).any(|it| it.level <= Level::Warn);
+            Reverse((it.is_own, holds, warns, it.count()))
+        });
+        threads.split_off(room)
+    }
+}
+
+pub fn lines(text: &[u8]) -> usize {
+    text.iter().filter(|&&byte| byte == b'\n').count()
+}

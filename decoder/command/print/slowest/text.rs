@@ -1,0 +1,284 @@
+//! `slowest` for people.
+
+use super::{
+    causes,
+    screen::{EVENTS, Room},
+};
+use crate::print::{figures::owner_text, table::Table, terminal, time};
+use ringtape_decoder::{
+    amount::{self, duration},
+    source::Trace,
+    stats::{
+        Activity, Children, Distribution, Figure, History, Metrics, Owner, SlowSpan, Stretch,
+        Surroundings, longest_stretches, off_core,
+    },
+    stream::{RawKind, RecordRef},
+};
+use ringtape_format::{catalog::Unit, text::escape};
+use std::io::{self, Write};
+
+/// How many threads a line names: of the silent ones, and of those that `--events` would show.
+const NAMED_THREADS: usize = 12;
+const NAMED_LEFT_OUT: usize = 3;
+/// How many names the child table has inside each of its rows.
+const INNER_NAMES: usize = 5;
+/// How many stretches off the core a span shows.
+const STRETCHES: usize = 5;
+/// Deeper records are not indented further.
+const MAX_DEPTH: u32 = 16;
+
+pub fn write_list(
+    trace: &Trace,
+    name: &str,
+    spans: &[SlowSpan<'_>],
+    is_narrowed: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut all = Distribution::default();
+    for (key, histogram) in Metrics::of(trace).histograms {
+        if key.name == name && key.unit == Unit::Nanoseconds {
+            all.merge(&histogram.all);
+        }
+    }
+    let among = if is_narrowed { " of those chosen" } else { "" };
+    let many = if spans.len() == 1 { String::new() } else { format!(" {}", spans.len()) };
+    write!(out, "{}: the{many} slowest{among}", escape(name))?;
+    if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
+        let (count, [median, p99]) =
+            (amount::count(all.count), [median, p99].map(Figure::as_u64).map(duration));
+        write!(out, "; the whole run has {count}, with p50 {median} and p99 {p99}")?;
+    }
+    writeln!(out, "\n")?;
+    let has_causes = spans.iter().any(|span| span.cause().is_some());
+    let mut table = match has_causes {
+        true => Table::new([">#", ">duration", "cause", "started", "thread", "arguments"]),
+        false => Table::new([">#", ">duration", "started", "thread", "arguments"]),
+    };
+    for (span, rank) in spans.iter().zip(1..) {
+        let rank = if span.is_rank_certain { rank.to_string() } else { format!("?{rank}") };
+        let (started, thread) = (&time::local(span.start)[..26], owner_text(trace, &span.thread));
+        let cause = has_causes.then(|| span.cause().map_or("", causes::name));
+        let (length, message) = (duration(span.duration), span.message());
+        table.row([&*rank, &length].into_iter().chain(cause).chain([started, &thread, &message]));
+    }
+    table.write(out)?;
+    if spans.iter().any(|span| !span.is_rank_certain) {
+        writeln!(out, "? spans that are gone may have been slower than these")?;
+    }
+    Ok(())
+}
+
+pub fn write_title(
+    name: &str,
+    rank: usize,
+    span: &SlowSpan<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let message = span.message();
+    let title = if message.is_empty() { name.to_owned() } else { format!("{name}: {message}") };
+    writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))?;
+    causes::words(span).map_or(Ok(()), |words| writeln!(out, "  {words}"))
+}
+
+/// The longest stretches off the core in the polls of an async span.
+pub fn write_stretches(trace: &Trace, span: &SlowSpan<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut table = Table::new([">", "", ""]).indented(4);
+    for it in longest_stretches(&off_core(trace, span), STRETCHES) {
+        let thread = owner_text(trace, &Owner::of_log(span.run, it.thread));
+        table.row([offset(span, it.time), thread, causes::stretch_words(&it)]);
+    }
+    table.write(out)
+}
+
+pub fn write_surroundings<'t>(
+    trace: &Trace,
+    span: &SlowSpan<'t>,
+    (around, room): (&Surroundings<'t>, Room),
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write_children(span, around, out)?;
+    let label = |it: &Activity<'_>| owner_text(trace, &Owner::of_log(it.run, it.thread));
+    let stretches =
+        |it: &Activity<'_>| if it.is_own && span.is_plain() { &around.off_core[..] } else { &[] };
+    let (silent, mut active): (Vec<_>, Vec<_>) = around
+        .threads
+        .iter()
+        .partition(|it| it.count() == 0 && it.inside.is_empty() && stretches(it).is_empty());
+    let left_out = room.leave_out(span, &mut active);
+    for activity in active {
+        write_thread(&label(activity), span, (activity, stretches(activity)), out)?;
+    }
+    if !left_out.is_empty() {
+        let threads = amount::counted(left_out.len() as u64, "more thread");
+        let events = amount::counted(left_out.iter().map(|it| it.count()).sum(), "event");
+        let names = amount::listed(left_out.iter().map(|it| label(it)), NAMED_LEFT_OUT);
+        writeln!(
+            out,
+            "  {threads} with {events}, which `--events {EVENTS}` shows: {}",
+            escape(&names)
+        )?;
+    }
+    for (history, words) in
+        [(History::Whole, "recorded nothing meanwhile"), (History::Gone, "history gone")]
+    {
+        let threads = Vec::from_iter(silent.iter().filter(|it| it.history == history));
+        if !threads.is_empty() {
+            let names = amount::listed(threads.iter().map(|it| label(it)), NAMED_THREADS);
+            writeln!(out, "  {words}: {}", escape(&names))?;
+        }
+    }
+    if around.has_unknown_threads {
+        writeln!(out, "  history gone: threads that are no longer known")?;
+    }
+    Ok(())
+}
+
+/// Where the span's time went.
+fn write_children(
+    span: &SlowSpan<'_>,
+    around: &Surroundings<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let inside = &around.inside;
+    if !inside.children.is_empty() {
+        let headings = ["child span", ">count", ">total", ">share", ">longest", ">at", ""];
+        let mut table = Table::new(headings).indented(2);
+        add_children(&mut table, span, &inside.children, 0);
+        let rest =
+            inside.children.iter().map(|it| it.total).fold(span.duration, u64::saturating_sub);
+        let what = if around.is_own_history_whole() {
+            "(outside them)"
+        } else {
+            "(outside them, or gone)"
+        };
+        table.row([what, "", &duration(rest), &share(span, rest)]);
+        table.write(out)?;
+    }
+    // Otherwise they are all among the thread's events.
+    if inside.children.iter().any(|it| it.count > 1) && around.threads[0].omitted > 0 {
+        let mut table = Table::new(["longest children", ">duration", ">at"]).indented(2);
+        for child in inside.longest.iter().map(|it| it.record()) {
+            table.row([
+                child.title(),
+                duration(child.duration().unwrap_or(0)),
+                offset(span, child.time),
+            ]);
+        }
+        table.write(out)?;
+    }
+    silence(span, around)
+        .map_or(Ok(()), |words| writeln!(out, "  longest silence: {}", escape(&words)))
+}
+
+fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], level: usize) {
+    let (indent, room) = ("  ".repeat(level), if level == 0 { all.len() } else { INNER_NAMES });
+    for it in all.iter().take(room) {
+        table.row([
+            format!("{indent}{}", it.name),
+            amount::count(it.count),
+            duration(it.total),
+            share(span, it.total),
+            duration(it.max()),
+            offset(span, it.longest.entry.time),
+            it.longest.record().message(),
+        ]);
+        add_children(table, span, &it.inner, level + 1);
+    }
+    if all.len() > room {
+        table.row([format!("{indent}… {} more", all.len() - room)]);
+    }
+}
+
+fn share(span: &SlowSpan<'_>, time: u64) -> String {
+    format!("{:.1}%", (time as f64 * 100.0 / span.duration.max(1) as f64).min(100.0))
+}
+
+/// A time from the span's start.
+fn offset(span: &SlowSpan<'_>, time: u64) -> String {
+    format!("{}{}", if time < span.start { '-' } else { '+' }, duration(time.abs_diff(span.start)))
+}
+
+/// The longest silence in words, unless the span holds no record to break it. Not escaped.
+pub fn silence(span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Option<String> {
+    let silence = around.inside.silence.as_ref().filter(|_| around.threads[0].count() > 0)?;
+    let after = silence.after.record();
+    let what = match after.kind {
+        _ if after.span_id() == span.id => "its start".to_owned(),
+        RawKind::End { .. } if after.is_async() => format!("the end of {}", after.site?.name),
+        RawKind::End { .. } => format!("the end of {}", after.title()),
+        RawKind::Begin { .. } => format!("the start of {}", after.title()),
+        _ => after.title(),
+    };
+    let (length, share) = (duration(silence.duration), share(span, silence.duration));
+    Some(format!("{length} ({share}) from {}, after {what}", offset(span, after.time)))
+}
+
+fn write_thread(
+    label: &str,
+    span: &SlowSpan<'_>,
+    (activity, stretches): (&Activity<'_>, &[Stretch<'_>]),
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let own = if activity.is_own { ", its own thread" } else { "" };
+    let state = match activity.history {
+        History::Whole if activity.count() == 0 => "recorded nothing meanwhile".to_owned(),
+        History::Whole => amount::counted(activity.count(), "event"),
+        History::Partial => {
+            format!("{}, and others may be gone", amount::counted(activity.count(), "event"))
+        }
+        History::Gone => "history gone".to_owned(),
+    };
+    writeln!(out, "  {}{own}: {state}", escape(label))?;
+
+    let inside = activity.inside.iter().map(|it| it.record());
+    let outermost = inside.clone().chain(activity.records()).map(|it| it.depth).min().unwrap_or(0);
+    let cells = |record: RecordRef<'_, '_>, prefix: &str| {
+        let indent = "  ".repeat((record.depth - outermost).min(MAX_DEPTH) as usize);
+        let length = match record.kind {
+            RawKind::Begin { duration: Some(nanos) } => format!("  [{}]", duration(nanos)),
+            _ if record.is_span() => "  [no end seen]".to_owned(),
+            _ => String::new(),
+        };
+        [
+            offset(span, record.time),
+            record.site.map_or(String::new(), |site| site.level.to_string()),
+            format!("{indent}{prefix}{}{length}", record.title()),
+        ]
+    };
+    let mut table = Table::new([">", "", ""]).indented(4);
+    inside.for_each(|record| table.row(cells(record, "in ")));
+    let shown = longest_stretches(stretches, STRETCHES);
+    let mut waiting = shown.iter().peekable();
+    let mut add_stretches = |table: &mut Table, until: u64| {
+        while let Some(it) = waiting.next_if(|it| it.time < until) {
+            table.row([&*offset(span, it.time), "", &causes::stretch_words(it)]);
+        }
+    };
+    for record in &activity.first {
+        add_stretches(&mut table, record.entry.time);
+        table.row(cells(record.record(), ""));
+    }
+    if activity.omitted > 0 && !activity.first.is_empty() {
+        table.row(["", "", &format!("… {} more", amount::count(activity.omitted))]);
+    }
+    for record in &activity.last {
+        add_stretches(&mut table, record.entry.time);
+        table.row(cells(record.record(), ""));
+    }
+    add_stretches(&mut table, u64::MAX);
+    if let more @ 1.. = (stretches.len() - shown.len()) as u64 {
+        table.row(["", "", &format!("and {} off its core", amount::counted(more, "shorter time"))]);
+    }
+    table.write(out)
+}
+
+/// Says how to get at surroundings that are gone.
+pub fn advise(name: &str, spans: &[SlowSpan<'_>]) {
+    let least = spans.last().map_or(0, |span| span.duration).max(1);
+    let threshold = duration(10u64.pow(least.ilog10())).replace(".00", "").replace(".0", "");
+    let threshold = threshold.replace(' ', "").replace('µ', "u");
+    terminal::remark(format_args!(
+        "some surroundings are gone: --from-events shows the slowest that are left, and a run with \
+         RINGTAPE_TRIGGER='{name}>{threshold}' saves them as they happen"
+    ));
+}

@@ -1,0 +1,289 @@
+//! `stats` for people.
+
+use super::{
+    View,
+    names::{self, ShortNames},
+};
+use crate::print::{
+    figures::{
+        STEP_HEADINGS, covers_text, owner_text, step_cells, summary_cells, summary_headings,
+        times_text,
+    },
+    site::with_plain_fields,
+    table::Table,
+};
+use ringtape_decoder::{
+    amount,
+    source::Trace,
+    stats::{Counter, Covers, Gauge, Interval, Key, Owner, Polls, SevereSite, shortfalls},
+};
+use ringtape_format::{catalog::Unit, text::escape, totals::Sum, units::Bytes};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+use unicode_width::UnicodeWidthStr;
+
+/// A counter with up to so many threads names them unasked.
+const NAMED_THREADS: usize = 3;
+/// A table with no more than these has more room for names.
+const FEW_COLUMNS: usize = 6;
+const COUNTER_HEADINGS: [&str; 2] = [">total", ">rate"];
+const GAUGE_HEADINGS: [&str; 3] = [">last", ">min", ">max"];
+
+/// A table after an empty line, or nothing if it has no rows.
+fn write_section(
+    headings: impl IntoIterator<Item: AsRef<str>>,
+    rows: Vec<Vec<String>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let headings = Vec::from_iter(headings);
+    let room = if headings.len() > FEW_COLUMNS { names::WIDTH } else { 2 * names::WIDTH };
+    let mut table = Table::new(headings);
+    // A name that is still too long gets a line of its own, and the figures go below it.
+    for mut row in rows {
+        if row[0].width() > room {
+            table.row([std::mem::take(&mut row[0])]);
+        }
+        table.row(row);
+    }
+    writeln!(out)?;
+    table.write(out)
+}
+
+fn write_head(trace: &Trace, times: (u64, u64), out: &mut impl Write) -> io::Result<()> {
+    let runs = match &trace.runs[..] {
+        [run] => format!("{}, pid {}, {}", run.program(), run.info.pid, run.ended().as_str()),
+        runs => format!("{} runs", runs.len()),
+    };
+    writeln!(out, "{}: {}", escape(&runs), times_text(times))
+}
+
+pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    write_head(view.trace, view.totals.times(), out)?;
+    for shortfall in shortfalls(view.trace) {
+        writeln!(out, "warning: {}", escape(&shortfall))?;
+    }
+    let metrics = view.metrics();
+    if metrics.counters.is_empty() && metrics.gauges.is_empty() && metrics.histograms.is_empty() {
+        writeln!(out, "\nno counter, gauge or histogram was updated")?;
+    }
+    write_counters(view, out)?;
+    let gauge = |(key, gauge): (&Key, &Gauge)| {
+        [vec![key.to_string()], gauge_cells(gauge, key.unit), vec![view.covers(key, gauge.covers)]]
+            .concat()
+    };
+    let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
+    write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
+    write_histograms(view, out)?;
+    write_polls(view, out)?;
+    write_debug_counters(view, out)?;
+    write_severe_sites(view, out)?;
+    write_sites(view, out)
+}
+
+fn counter_cells(counter: &Counter, part: &Sum, unit: Unit) -> Vec<String> {
+    let rate = counter.rate(part).map_or("-".to_owned(), |rate| amount::rate(rate, unit));
+    vec![amount::sum(part, unit), rate]
+}
+
+fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
+    [gauge.last, gauge.min, gauge.max].map(|it| amount::number(it, unit)).into()
+}
+
+fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for (key, counter) in &view.metrics().counters {
+        let mut row =
+            [vec![key.to_string()], counter_cells(counter, &counter.total, key.unit)].concat();
+        row.extend(view.rates_now.as_ref().map(|rates| {
+            rates.get(key).map_or("-".to_owned(), |&rate| amount::rate(rate, key.unit))
+        }));
+        row.extend([view.covers(key, counter.covers), shares(counter, key.unit)]);
+        rows.push(row);
+        for (owner, part) in counter.threads.iter().filter(|_| view.by_thread) {
+            let thread = format!("  {}", owner_text(view.trace, owner));
+            rows.push([vec![thread], counter_cells(counter, part, key.unit)].concat());
+        }
+    }
+    let now = if view.rates_now.is_some() { &[">rate now"][..] } else { &[] };
+    write_section(
+        [&["counter"][..], &COUNTER_HEADINGS, now, &["covers", "by thread"]].concat(),
+        rows,
+        out,
+    )
+}
+
+/// The threads that counted most, such as `feed 75%, main 25%`.
+fn shares(counter: &Counter, unit: Unit) -> String {
+    let threads = counter.largest_parts();
+    let share = |part| {
+        counter.percent(part).map_or_else(|| amount::sum(part, unit), |it| format!("{it:.0}%"))
+    };
+    let name = |owner: &Owner| match threads.iter().filter(|it| it.0.name == owner.name).count() {
+        1 => owner.name.clone(),
+        _ => format!("{}/{}", owner.name, owner.tid),
+    };
+    let named =
+        threads.iter().take(NAMED_THREADS).map(|(owner, part)| match owner.earlier_threads {
+            0 if threads.len() == 1 => owner.name.clone(),
+            0 => format!("{} {}", name(owner), share(part)),
+            earlier => format!("{} and {earlier} before it {}", name(owner), share(part)),
+        });
+    let more = threads.len().checked_sub(NAMED_THREADS).filter(|&more| more > 0);
+    Vec::from_iter(named.chain(more.map(|more| format!("{more} more")))).join(", ")
+}
+
+fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
+    for (key, histogram) in &view.metrics().histograms {
+        let covers = match histogram.all.count - histogram.all.bucketed() {
+            0 => view.covers(key, histogram.covers),
+            lacking => format!(
+                "{}; percentiles lack {}",
+                view.covers(key, histogram.covers),
+                amount::counted(lacking, "value")
+            ),
+        };
+        rows.push(
+            [vec![names.of_key(key)], summary_cells(&histogram.all, key.unit), vec![covers]]
+                .concat(),
+        );
+        for (owner, values) in histogram.threads.iter().filter(|_| view.by_thread) {
+            let thread = format!("  {}", owner_text(view.trace, owner));
+            rows.push([vec![thread], summary_cells(values, key.unit)].concat());
+        }
+    }
+    write_section(
+        [vec!["histogram".into()], summary_headings(), vec!["covers".into()]].concat(),
+        rows,
+        out,
+    )
+}
+
+fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
+    let all = view.metrics().histograms.iter();
+    for (key, histogram) in
+        all.filter(|(_, it)| it.polls.cancelled.count > 0 || it.polls.longest.count > 0)
+    {
+        let (polls @ Polls { cancelled, busy, longest }, mut row) =
+            (&histogram.polls, vec![names.of_key(key)]);
+        row.push(match (cancelled.exactly(), cancelled.count) {
+            (Some(count), _) => amount::count(count),
+            (None, 0) => "unknown".to_owned(),
+            (None, count) => format!("at least {}", amount::count(count)),
+        });
+        if let Some(mean) = busy.checked_div(longest.count) {
+            row.extend([mean, longest.max.as_u64()].map(amount::duration));
+        }
+        if let count @ 1.. = polls.blocking() {
+            let limit = amount::duration(Polls::BLOCKING);
+            row.push(format!("{} held a thread for over {limit}", amount::count(count)));
+        }
+        rows.push(row);
+    }
+    let cancelled = if view.trace.omits_cancelled { ">cancelled, left out" } else { ">cancelled" };
+    write_section(["async span", cancelled, ">mean busy", ">longest poll", ""], rows, out)
+}
+
+fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for counter in &view.metrics().debug_counters {
+        let name = match view.trace.runs.len() {
+            1 => counter.tag.clone(),
+            _ => format!("{} of pid {}", counter.tag, counter.pid),
+        };
+        // Without separators, as they go into RINGTAPE_DEBUG_COUNTER.
+        let [count, skip, limit] =
+            [counter.state.count, counter.state.skip, counter.state.limit].map(|it| it.to_string());
+        rows.push(vec![name, count, skip, limit, covers_text(Covers::Run).to_owned()]);
+    }
+    write_section(["debug counter", ">count", ">skip", ">limit", "covers"], rows, out)
+}
+
+fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let row = |it: &SevereSite<'_>| {
+        let (place, events) = (it.place(), amount::count(it.events));
+        let title = with_plain_fields(it.site, it.title());
+        let cells =
+            [names::end_of_path(&place), it.level(), &events, covers_text(it.covers), &title];
+        cells.map(String::from).into()
+    };
+    let headings = ["warning or error", "level", ">events", "covers", "message"];
+    write_section(headings, view.severe.iter().map(row).collect(), out)
+}
+
+fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
+    for busy in &view.sites {
+        let title = with_plain_fields(busy.site, &busy.title());
+        let mut message = title.replacen(&busy.site.name, &names.of(&busy.site.name), 1);
+        if let Some(skipped) = view.skipped(busy.site) {
+            message += &format!(" ({} skipped)", amount::count(skipped));
+        }
+        let formatted = busy.formatted();
+        if !formatted.is_empty() {
+            message += &format!("  [formatted at the call: {}]", formatted.join(", "));
+        }
+        rows.push(vec![
+            match busy.site.line {
+                0 => busy.site.target.clone(),
+                line => names::end_of_path(&format!("{}:{line}", busy.site.file)).to_owned(),
+            },
+            amount::count(busy.events),
+            Bytes(busy.bytes).to_string(),
+            format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),
+            covers_text(view.sites_cover).to_owned(),
+            message,
+        ]);
+    }
+    write_section(["call site", ">events", ">size", ">share", "covers", "message"], rows, out)
+}
+
+/// Each name's steps, one below the other.
+pub fn write_steps(
+    trace: &Trace,
+    steps: impl Iterator<Item = Interval>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut kinds: [BTreeMap<Key, Vec<Vec<String>>>; 3] = Default::default();
+    let (mut times, names) = (None, ShortNames::new(trace));
+    for step in steps {
+        times.get_or_insert(step.times()).1 = step.until;
+        let mut add = |kind: usize, key: &Key, cells: Vec<String>| {
+            let rows = kinds[kind].entry(key.clone()).or_default();
+            let name = match kind {
+                _ if !rows.is_empty() => String::new(),
+                2 => names.of_key(key),
+                _ => key.to_string(),
+            };
+            rows.push([vec![name], step_cells(step.times()).into(), cells].concat());
+        };
+        step.metrics
+            .counters
+            .iter()
+            .for_each(|(key, it)| add(0, key, counter_cells(it, &it.total, key.unit)));
+        step.metrics.gauges.iter().for_each(|(key, it)| add(1, key, gauge_cells(it, key.unit)));
+        step.metrics
+            .histograms
+            .iter()
+            .for_each(|(key, it)| add(2, key, summary_cells(&it.all, key.unit)));
+    }
+    let Some(times) = times else { return writeln!(out, "no totals were sampled in that time") };
+    write_head(trace, times, out)?;
+    let headings = [
+        ("counter", COUNTER_HEADINGS.map(String::from).into()),
+        ("gauge", GAUGE_HEADINGS.map(String::from).into()),
+        ("histogram", summary_headings()),
+    ];
+    for ((kind, figures), rows) in headings.into_iter().zip(kinds) {
+        let headings =
+            [kind].into_iter().chain(STEP_HEADINGS).chain(figures.iter().map(String::as_str));
+        write_section(headings, rows.into_values().flatten().collect(), out)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! One span and all that belongs to it, as the lines of `cat`.
+
+use super::{
+    lines::{Format, Layout, LineWriter},
+    terminal,
+};
+use crate::Result;
+use ringtape_decoder::{
+    amount,
+    source::Trace,
+    spans::Tree,
+    stream::{Filter, Matcher, RawKind, RecordRef, SpanId},
+};
+use std::io::Write;
+
+/// Prints those of its records that are selected. Text is indented by depth in the tree.
+pub fn print(
+    trace: &Trace,
+    (id, tree): (SpanId, &Tree<'_>),
+    filter: &Filter,
+    (format, layout): (Format, &Layout),
+) -> Result<()> {
+    let (matcher, mut writer) = (Matcher::new(trace, filter), LineWriter::new(format, layout));
+    let (mut out, mut line, root) = (terminal::stdout(), Vec::new(), tree.nodes[0].entry());
+    for (at, depth) in tree.rows().skip(usize::from(!tree.has_root)) {
+        let node = &tree.nodes[at];
+        let mut entry = *node.entry();
+        if format == Format::Text {
+            entry.depth = depth as u32;
+        }
+        if let Some(duration) = entry.duration().filter(|_| node.is_start_gone) {
+            let (thread, number) = (entry.thread.serial, entry.number);
+            (entry.kind, entry.time) = (RawKind::End { thread, number, duration }, node.end);
+        }
+        let record = RecordRef { entry: &entry, payload: &node.record.payload };
+        if (filter.since..=filter.until).contains(&entry.time)
+            && filter.has_thread_as(entry.run, entry.thread, entry.thread_name)
+            && matcher.matches(&record)
+        {
+            line.clear();
+            writer.write(&record, &mut line);
+            out.write_all(&line)?;
+        }
+    }
+    out.flush()?;
+
+    let name = root.parent_name().unwrap_or("the span");
+    if !tree.has_root {
+        terminal::remark(format_args!(
+            "{name} [{id}] was overwritten; these records were inside it"
+        ));
+    } else if let Some(parent) = root.parent_id().filter(|_| root.is_parent_gone()) {
+        terminal::remark(format_args!(
+            "it ran inside {name} [{parent}], whose start was overwritten"
+        ));
+    }
+    let (run, start) = (root.run, if tree.has_root { root.time } else { 0 });
+    let end = tree.rows().map(|(at, _)| tree.nodes[at].end).max().unwrap_or(0);
+    let gaps = run.threads.iter().filter(|it| it.dropped > 0 || run.has_gap(it, start, end));
+    if let threads @ 1.. = gaps.count() as u64 {
+        let threads = amount::counted(threads, "thread");
+        terminal::remark(format_args!(
+            "records of that time are gone on {threads}, so some may be missing here"
+        ));
+    }
+    if let omitted @ 1.. = tree.rows().map(|(at, _)| tree.nodes[at].omitted).sum::<u64>() {
+        let omitted = amount::counted(omitted, "later record");
+        terminal::remark(format_args!(
+            "the tree is too large: it lacks {omitted}, and what was inside those"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! A trace as one HTML page that needs no network.
+//!
+//! Each list on the page has a cap, and each text from the trace goes through [`words::Text`],
+//! which cuts it: so the page's size is bounded. Charts are drawn here, and need no script.
+
+mod axis;
+mod counters;
+mod events;
+mod frame;
+mod lanes;
+mod runs;
+mod series;
+mod slowest;
+mod survey;
+mod timings;
+mod waterfall;
+mod words;
+
+use crate::print::{
+    lines::{Layout, Times},
+    time,
+};
+use frame::Section;
+use maud::{Markup, html};
+use ringtape_decoder::{
+    amount::counted,
+    source::Trace,
+    stats::{Metrics, shared_names, shortfalls},
+    stream::Filter,
+};
+use std::collections::BTreeSet;
+use survey::Survey;
+use words::{Text, left_out};
+
+const MAX_PROGRAMS_IN_TITLE: usize = 4;
+const MAX_NOTICES: usize = 30;
+
+/// What the sections draw on.
+struct Report<'t> {
+    trace: &'t Trace,
+    metrics: &'t Metrics,
+    survey: Survey<'t>,
+    /// Names the threads as `cat` does.
+    layout: Layout,
+}
+
+/// Reads the trace, and returns the page. Its table of events has only those that are `listed`.
+pub fn page(trace: &Trace, listed: &Filter) -> String {
+    let metrics = Metrics::of(trace);
+    let survey = Survey::take(trace, runs::chosen(trace), &timings::charted(&metrics));
+    let layout = Layout::new(trace, &Filter::all(), Times::Wall, false);
+    let report = Report { trace, metrics: &metrics, survey, layout };
+    let latest = events::latest(&report, &Filter::all());
+    let chosen = listed.tests_values().then(|| events::latest(&report, listed));
+    let events = events::section(&report, chosen.as_ref().unwrap_or(&latest), listed);
+    let runs = if trace.runs.len() == 1 { "Run" } else { "Runs" };
+    let sections = [
+        Section { id: "runs", title: runs, body: Some(runs::section(&report, &latest)) },
+        Section { id: "timings", title: "Timings", body: timings::section(&report) },
+        Section { id: "slowest", title: "Slowest spans", body: slowest::section(&report) },
+        Section { id: "counters", title: "Counters", body: counters::section(&metrics) },
+        Section { id: "events", title: "Events", body: Some(events) },
+    ];
+    // Last, as reading turns up damage.
+    frame::document(&title(trace), &summary(trace), &sections).into_string()
+}
+
+fn title(trace: &Trace) -> String {
+    let programs: BTreeSet<_> = trace.runs.iter().map(runs::program).collect();
+    let more = if programs.len() > MAX_PROGRAMS_IN_TITLE { ", …" } else { "" };
+    Vec::from_iter(programs.into_iter().take(MAX_PROGRAMS_IN_TITLE)).join(", ") + more
+}
+
+fn summary(trace: &Trace) -> Markup {
+    let start = ringtape_decoder::stream::timestamp(trace.start())
+        .to_zoned_datetime(jiff::tz::TimeZone::system());
+    let warnings = [shortfalls(trace), shared_names(trace).into_values().collect()].concat();
+    let crashed = trace.runs.iter().filter(|run| runs::has_failed(run)).count();
+    html! {
+        p.faint {
+            (time::local_seconds(trace.start())) " (times are UTC" (start.strftime("%:z").to_string()) ")"
+            @if trace.runs.len() > 1 {
+                " · " (counted(trace.runs.len() as u64, "run"))
+                @if crashed > 0 { ", of which " (crashed) " ended badly" }
+                " · timings and counters add up over the runs"
+            }
+        }
+        @if trace.is_damaged() {
+            p.notice.bad { b { "The trace is damaged." } " This page shows what could be read." }
+        }
+        @for note in trace.notes.all().iter().chain(warnings.iter().take(MAX_NOTICES)) {
+            p.notice.warn { (Text::paragraph(note)) }
+        }
+        (left_out(warnings.len(), MAX_NOTICES, "warning", "info"))
+    }
+}

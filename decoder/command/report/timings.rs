@@ -1,0 +1,179 @@
+//! Histograms: their figures, and three charts of each.
+
+use super::{
+    Report,
+    axis::{self, Axis},
+    series::Series,
+    words::{Text, covers, figure, left_out, time_of_day},
+};
+use crate::print::figures::summary_cells;
+use maud::{Markup, html};
+use ringtape_decoder::{
+    amount::counted,
+    stats::{Covers, Distribution, Histogram, Key, Metrics, Statistic},
+};
+use ringtape_format::catalog::Unit;
+use std::cmp::Reverse;
+
+const MAX_CHARTED: usize = 24;
+/// How many more get a row of figures.
+const MAX_LISTED: usize = 300;
+const BARS: usize = 60;
+/// The segments of a percentile curve.
+const STEPS: u32 = 120;
+
+/// Those that have values: times before other units, and the greatest sum first.
+fn ranked(metrics: &Metrics) -> Vec<(&Key, &Histogram)> {
+    let mut all = Vec::from_iter(metrics.histograms.iter().filter(|(_, it)| it.all.count > 0));
+    // A single value, such as that of a span around `main`, makes no curve.
+    all.sort_by_cached_key(|(key, it)| {
+        Reverse((
+            it.all.count > 1,
+            key.unit == Unit::Nanoseconds,
+            it.all.sum.as_f64().abs() as u128,
+        ))
+    });
+    all
+}
+
+/// The histograms that get charts, in the page's order.
+pub fn charted(metrics: &Metrics) -> Vec<&Key> {
+    ranked(metrics).into_iter().take(MAX_CHARTED).map(|(key, _)| key).collect()
+}
+
+pub fn section(report: &Report<'_>) -> Option<Markup> {
+    let all = ranked(report.metrics);
+    let (charted, listed) = all.split_at(all.len().min(MAX_CHARTED));
+    (!all.is_empty()).then(|| {
+        html! {
+            @for (key, histogram) in charted { (card(key, histogram, report.survey.series(key))) }
+            @if !listed.is_empty() { (table(listed)) }
+        }
+    })
+}
+
+/// The name and the value of each usual figure.
+fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
+    let names = ["count".to_owned()].into_iter().chain(Statistic::usual().map(|it| it.to_string()));
+    names.zip(summary_cells(values, unit)).collect()
+}
+
+fn table(listed: &[(&Key, &Histogram)]) -> Markup {
+    html! {
+        div.card {
+            h3 { "Other histograms " (covers(Covers::Run)) }
+            div.scroll { table {
+                thead { tr {
+                    th { "Name" }
+                    @for (name, _) in figures(&listed[0].1.all, Unit::Plain) { th.number { (name) } }
+                } }
+                tbody {
+                    @for (key, histogram) in listed.iter().take(MAX_LISTED) {
+                        tr {
+                            td.mono.name { (Text::line(&key.to_string())) }
+                            @for (_, value) in figures(&histogram.all, key.unit) { td.number { (value) } }
+                        }
+                    }
+                }
+            } }
+            (left_out(listed.len(), MAX_LISTED, "histogram", "stats"))
+        }
+    }
+}
+
+fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
+    let values = &histogram.all;
+    let scale = Axis::of(values, key.unit);
+    let unbucketed = values.count.saturating_sub(values.bucketed());
+    html! {
+        article.card.timing {
+            h3 { code { (Text::line(&key.to_string())) } " " (covers(histogram.covers)) }
+            dl.figures { @for (name, value) in figures(values, key.unit) { (figure(&name, value)) } }
+            @if unbucketed > 0 {
+                p.notice.warn {
+                    "The totals ran out of room: percentiles and charts lack " (counted(unbucketed, "value")) "."
+                }
+            }
+            @if values.bucketed() > 1 {
+                div.charts {
+                    figure {
+                        figcaption { "Histogram " (covers(histogram.covers)) }
+                        (bars(values, &scale))
+                    }
+                    figure {
+                        figcaption { "Percentiles " (covers(histogram.covers)) }
+                        (curve(values, &scale))
+                    }
+                    figure { (over_time(series, values.bucketed(), &scale)) }
+                }
+            }
+        }
+    }
+}
+
+/// Both axes are logarithmic, so that a handful of outliers shows beside millions.
+fn bars(values: &Distribution, scale: &Axis) -> Markup {
+    let (mut counts, width) = ([0u64; BARS], 100.0 / BARS as f64);
+    for &(value, count) in &values.values {
+        let bar = &mut counts[((scale.place(value.as_f64()) / width) as usize).min(BARS - 1)];
+        *bar = bar.saturating_add(count);
+    }
+    let height = Axis::logarithmic(1, counts.into_iter().max().unwrap_or(1), Unit::Plain);
+    let filled = counts.iter().enumerate().filter(|&(_, &count)| count > 0);
+    let path =
+        filled.map(|(at, &it)| axis::bar(at as f64 * width, width * 0.85, height.depth(it as f64)));
+    let drawing = html! { path.area d=(String::from_iter(path)) {} };
+    axis::plot("How many values are of each size", scale, &height, &drawing)
+}
+
+/// Each nine of a percentile gets the same width.
+fn curve(values: &Distribution, scale: &Axis) -> Markup {
+    let nines = (values.bucketed() as f64).log10().ceil().max(1.0);
+    let name = |nines: usize| match nines {
+        0 => "min".to_owned(),
+        1 | 2 => format!("p{}", [90, 99][nines - 1]),
+        _ => format!("p99.{}", "9".repeat(nines - 2)),
+    };
+    let ticks = (0..nines as usize).step_by((nines as usize).div_ceil(5));
+    let ticks = ticks.map(|it| (it as f64, name(it))).chain([(nines, "max".to_owned())]);
+    let x = Axis::linear(nines, ticks.collect());
+    let steps = || (0..=STEPS).map(|step| nines * f64::from(step) / f64::from(STEPS));
+    let mut percents = Vec::from_iter(steps().map(|it| 100.0 - 100.0 / 10f64.powf(it)));
+    percents[STEPS as usize] = 100.0;
+    let found = values.percentiles(&percents).unwrap_or_default();
+    let points =
+        steps().zip(found).map(|(step, value)| (x.place(step), scale.depth(value.as_f64())));
+    let drawing = html! { path.line d=(axis::path(points, "")) {} };
+    axis::plot("The value at each percentile", &x, scale, &drawing)
+}
+
+/// Dots, as a line would run across the times that have no value.
+fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
+    let Some((series, (first, last))) = series.and_then(|it| Some((it, it.times?))) else {
+        return html! {
+            figcaption { "Over time" }
+            p.aside {
+                "Only the totals are in this trace. This chart needs spans that are not yet "
+                "overwritten, or an archive, which samples every histogram as the run goes."
+            }
+        };
+    };
+    let (x, points) = (Axis::elapsed(last - first), series.points());
+    let layers = [("max", "bad", 2), ("p99", "amber", 1), ("p50", "", 0)];
+    let dots = |layer: usize| {
+        let place = |(time, values): &(u64, [f64; 3])| {
+            (x.place((time - first) as f64), scale.depth(values[layer]))
+        };
+        axis::path(points.iter().map(place), "h0")
+    };
+    let drawing = html! { @for (_, tone, layer) in layers { path.dots.(tone) d=(dots(layer)) {} } };
+    let is_whole = series.count >= count;
+    html! {
+        figcaption { "Over time " (covers(if is_whole { Covers::Run } else { Covers::Window })) }
+        (axis::plot("The median, p99 and maximum over time", &x, scale, &drawing))
+        p.aside.legend {
+            @for (name, tone, _) in layers { span.key.(tone) { (name) } }
+            span title=(counted(series.count, "value")) { "from " (time_of_day(first)) }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Which records to read.
+
+use super::{Condition, Grep, SPAN_FIGURES, matcher::SiteTests};
+use crate::{
+    ReadError, Result,
+    source::{Run, ThreadLog},
+};
+use regex::Regex;
+use ringtape_format::{catalog::Site, filter, level::Level};
+use std::{
+    ops::{Bound, RangeBounds},
+    sync::Arc,
+    time::SystemTime,
+};
+
+type SiteTest = Arc<dyn Fn(&Run, &Site) -> bool + Send + Sync>;
+type ThreadTest = Arc<dyn Fn(&Run, &ThreadLog) -> bool + Send + Sync>;
+
+/// Chooses records as the options of `ringtape cat` do. Each call narrows it. Marks of loss and the
+/// recorder's notes pass all but its times and threads.
+///
+/// Its tests are asked once for each site and thread. Batches outside its times, or of other threads,
+/// are never read.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// use ringtape_decoder::Filter;
+///
+/// let filter = Filter::all().matching("id=2")?.grep("^match")?;
+/// let messages = Vec::from_iter(trace.select(&filter)?.map(|record| record.message()));
+/// assert_eq!(messages, ["the filter is now trace_poll", "order 2"]);
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
+#[derive(Clone)]
+pub struct Filter {
+    /// The earliest time.
+    pub since: u64,
+    /// The latest time, included.
+    pub until: u64,
+    sites: Vec<SiteTest>,
+    threads: Vec<ThreadTest>,
+    /// For the records of threads that had several names.
+    names: Vec<Regex>,
+    conditions: Vec<Arc<Condition>>,
+    grep: Option<Arc<Grep>>,
+    /// Whether the start and the end of each poll are records too.
+    pub has_polls: bool,
+    /// Whether it has the stretches in which threads were on no core.
+    pub has_off_core: bool,
+}
+
+impl Filter {
+    /// Everything.
+    pub fn all() -> Self {
+        let (sites, threads, names, conditions, grep) = Default::default();
+        Self {
+            since: 0,
+            until: u64::MAX,
+            sites,
+            threads,
+            names,
+            conditions,
+            grep,
+            has_polls: false,
+            has_off_core: false,
+        }
+    }
+
+    pub fn with_polls(self) -> Self {
+        Self { has_polls: true, ..self }
+    }
+
+    pub fn with_off_core(self) -> Self {
+        Self { has_off_core: true, ..self }
+    }
+
+    /// Narrows it to the times from `since` to `until`.
+    pub fn between(self, since: u64, until: u64) -> Self {
+        Self { since: self.since.max(since), until: self.until.min(until), ..self }
+    }
+
+    /// Narrows it to a range of time. Reading seeks to the range, and does not scan.
+    pub fn during(self, times: impl RangeBounds<SystemTime>) -> Self {
+        let nanos = |bound: Bound<&SystemTime>, unbounded: u64, inward: i64| {
+            let (Bound::Included(time) | Bound::Excluded(time)) = bound else { return unbounded };
+            let nanos = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+            let step = if matches!(bound, Bound::Excluded(_)) { inward } else { 0 };
+            u64::try_from(nanos).unwrap_or(u64::MAX).saturating_add_signed(step)
+        };
+        self.between(nanos(times.start_bound(), 0, 1), nanos(times.end_bound(), u64::MAX, -1))
+    }
+
+    /// Narrows it to the sites that pass `test`.
+    pub fn sites(mut self, test: impl Fn(&Run, &Site) -> bool + Send + Sync + 'static) -> Self {
+        self.sites.push(Arc::new(test));
+        self
+    }
+
+    /// Narrows it to the threads that pass `test`, which is also asked about [`Run::nobody`].
+    pub fn threads_that(
+        mut self,
+        test: impl Fn(&Run, &ThreadLog) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.threads.push(Arc::new(test));
+        self
+    }
+
+    /// Narrows it to this level and those more severe.
+    pub fn level(self, level: Level) -> Self {
+        self.sites(move |_, site| site.level <= level)
+    }
+
+    /// Narrows it to what a recorder's filter, such as `info,net=trace`, would let through.
+    pub fn targets(self, text: &str) -> Result<Self> {
+        filter::check(text).map_err(ReadError::new)?;
+        let text = text.to_owned();
+        Ok(self.sites(move |_, site| filter::allows(&text, &site.target, site.level)))
+    }
+
+    /// Narrows it to some threads, by name or id. A `*` in a name matches anything.
+    pub fn threads(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let names = names.into_iter().map(|it| regex::escape(it.as_ref()).replace(r"\*", ".*"));
+        let names = Regex::new(&format!("^(?s:{})$", Vec::from_iter(names).join("|")))
+            .map_err(ReadError::new)?;
+        self.names.push(names.clone());
+        Ok(self.threads_that(move |_, thread| thread.serial != 0 && may_match(&names, thread)))
+    }
+
+    /// What the name on each record of a thread must match, if that is selected only for some of its names.
+    pub fn name_tests(&self, thread: &ThreadLog) -> Vec<Regex> {
+        let is_selected = thread.is_renamed() && self.names.iter().all(|it| may_match(it, thread));
+        let by_name = |names: &&Regex| is_selected && !names.is_match(&thread.tid.to_string());
+        self.names.iter().filter(by_name).cloned().collect()
+    }
+
+    /// Whether it has the records that a thread made under one of its names.
+    pub fn has_thread_as(&self, run: &Run, thread: &ThreadLog, name: &str) -> bool {
+        self.has_thread(run, thread) && self.name_tests(thread).iter().all(|it| it.is_match(name))
+    }
+
+    /// The same window and threads, with all their records.
+    pub fn of_any_site(&self) -> Self {
+        let (threads, names) = (self.threads.clone(), self.names.clone());
+        Self { threads, names, ..Self::all().between(self.since, self.until) }
+    }
+
+    /// Narrows it to the records for which a condition holds, written as for `--where`: `id=4711`,
+    /// `order.price>=100`, `duration>2ms`, `path~^/api`.
+    pub fn matching(self, condition: &str) -> Result<Self> {
+        Ok(self.with_condition(condition.parse().map_err(ReadError::new)?))
+    }
+
+    /// Narrows it to the messages that match a regular expression, or contain it as text. This
+    /// replaces any earlier pattern.
+    pub fn grep(self, pattern: &str) -> Result<Self> {
+        Ok(self.with_grep(Some(Grep::new(pattern, false)?)))
+    }
+
+    /// Narrows it to the records for which `condition` holds. See [`Matcher`](super::Matcher).
+    pub fn with_condition(mut self, condition: Condition) -> Self {
+        self.conditions.push(Arc::new(condition));
+        self
+    }
+
+    /// Narrows it to the records whose text matches, if there is a pattern.
+    pub fn with_grep(self, grep: Option<Grep>) -> Self {
+        Self { grep: grep.map(Arc::new), ..self }
+    }
+
+    /// The same sites and values, on any thread, from `since` on.
+    pub fn same_sites(&self, since: u64) -> Self {
+        Self { since, until: u64::MAX, ..self.on_any_thread() }
+    }
+
+    /// The same window and sites, on any thread. Its [`name_tests`](Self::name_tests) stay.
+    pub fn on_any_thread(&self) -> Self {
+        Self { threads: Vec::new(), ..self.clone() }
+    }
+
+    pub fn has_site(&self, run: &Run, site: &Site) -> bool {
+        self.sites.iter().all(|test| test(run, site))
+            && (self.conditions.is_empty() || SiteTests::new(self, run, site).is_some())
+    }
+
+    /// Whether it may leave out some records of a site and keep others.
+    pub fn tests_values(&self) -> bool {
+        !self.conditions.is_empty() || self.grep.is_some()
+    }
+
+    /// Whether a condition may ask for something that only the end of a span tells.
+    pub fn tests_durations(&self) -> bool {
+        self.conditions.iter().any(|condition| SPAN_FIGURES.contains(&condition.field()))
+    }
+
+    pub fn tests_threads(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
+    /// Whether it asks about sites or messages, which totals do not have.
+    pub fn tests_sites_or_text(&self) -> bool {
+        !self.sites.is_empty() || self.grep.is_some()
+    }
+
+    pub fn without_conditions(&self) -> Self {
+        Self { conditions: Vec::new(), ..self.clone() }
+    }
+
+    pub fn conditions(&self) -> &[Arc<Condition>] {
+        &self.conditions
+    }
+
+    pub(super) fn pattern(&self) -> Option<&Arc<Grep>> {
+        self.grep.as_ref()
+    }
+
+    pub fn has_thread(&self, run: &Run, thread: &ThreadLog) -> bool {
+        self.threads.iter().all(|test| test(run, thread))
+    }
+}
+
+fn may_match(names: &Regex, thread: &ThreadLog) -> bool {
+    thread.may_be_named(|name| names.is_match(name)) || names.is_match(&thread.tid.to_string())
+}
