@@ -74,7 +74,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
 
 /// The options with which `slowest` finds the example.
 fn finding(trace: &Trace, answer: &Answer, example: &Example, is_narrowed: bool) -> String {
-    if example.is_slowest && !is_narrowed && !answer.has_loss {
+    if example.is_slowest && !is_narrowed && !answer.coverage.has_loss() {
         return "-n 1".to_owned();
     }
     // In microseconds. The times of a running program move a little as its clock gets known.

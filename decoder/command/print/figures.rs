@@ -4,7 +4,7 @@ use super::{csv::Csv, terminal, time};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
-    stats::{Covers, Distribution, Figure, Key, Owner, SevereSite, Statistic, shared_names},
+    stats::{Coverage, Distribution, Figure, Key, Owner, SevereSite, Statistic, shared_names},
 };
 use ringtape_format::{
     catalog::Unit,
@@ -100,11 +100,11 @@ pub fn times_text((since, until): (u64, u64)) -> String {
 }
 
 /// `the whole run`, or the window that a figure covers.
-pub fn extent_text(trace: &Trace, covers: Covers, times: (u64, u64)) -> String {
-    match covers {
-        Covers::Run if trace.runs.len() > 1 => format!("{} whole runs", trace.runs.len()),
-        Covers::Run => "the whole run".to_owned(),
-        Covers::Window => format!("the window {}", times_text(times)),
+pub fn coverage_text(trace: &Trace, coverage: &Coverage) -> String {
+    match trace.runs.len() {
+        _ if !coverage.is_whole_run() => format!("the window {}", times_text(coverage.times())),
+        1 => "the whole run".to_owned(),
+        runs => format!("{runs} whole runs"),
     }
 }
 
@@ -117,11 +117,9 @@ pub fn step_cells((since, until): (u64, u64)) -> [String; 2] {
 
 pub const STEP_HEADINGS: [&str; 2] = ["from", ">for"];
 
-pub fn covers_text(covers: Covers) -> &'static str {
-    match covers {
-        Covers::Run => "whole run",
-        Covers::Window => "window",
-    }
+/// [`coverage_text`] for a table's cell.
+pub fn covers_text(coverage: &Coverage) -> &'static str {
+    if coverage.is_whole_run() { "whole run" } else { "window" }
 }
 
 pub fn figure_json(figure: Figure) -> Value {
@@ -190,13 +188,13 @@ impl<'c, W: Write> Sheet<'c, W> {
 }
 
 pub fn severe_json(counted: &SevereSite<'_>) -> Value {
-    json!({
+    let site = json!({
         "name": counted.title(),
         "level": counted.level(),
-        "covers": counted.covers.as_str(),
         "target": counted.site.target,
         "file": counted.site.file,
         "line": counted.site.line,
         "events": counted.events,
-    })
+    });
+    object([site, json!(counted.coverage)])
 }

@@ -1,7 +1,7 @@
 //! Groups by key: the rows of `count`, and what `hist --by` shares with them.
 
 use super::{
-    figures::{Format, Sheet, extent_text},
+    figures::{Format, Sheet, coverage_text, object},
     json,
     site::with_plain_fields,
     table::Table,
@@ -68,9 +68,11 @@ pub fn write_counts(
 ) -> io::Result<()> {
     let (groups, unlisted) = listed(&counts.grouped.groups, (top, format), "event");
     let notes = unlisted.into_iter().chain(counts.grouped.omissions("event", by));
-    let mut notes = notes.chain(counts.has_loss.then(|| SURVIVORS.to_owned()));
-    let covers = counts.covers.as_str();
-    let row = |it: &Group| json!({ "key": key_json(&it.key), "count": it.count, "covers": covers });
+    let mut notes = notes.chain(counts.coverage.has_loss().then(|| SURVIVORS.to_owned()));
+    let covers = json!(counts.coverage);
+    let row = |it: &Group| {
+        object([json!({ "key": key_json(&it.key), "count": it.count }), covers.clone()])
+    };
     match format {
         Format::Text => {
             write_table(trace, (by, counts), groups, out)?;
@@ -94,9 +96,9 @@ fn write_table(
     groups: &[Group],
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let Counted { grouped, covers, times, .. } = counts;
+    let Counted { grouped, coverage } = counts;
     let total = grouped.groups.iter().map(|it| it.count).sum::<u64>() + grouped.others;
-    let (events, extent) = (counted(total, "event"), extent_text(trace, *covers, *times));
+    let (events, extent) = (counted(total, "event"), coverage_text(trace, coverage));
     writeln!(out, "by {}: {events} in {extent}", escape(by))?;
     if groups.is_empty() {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use super::{
     figures::{
-        Format, STEP_HEADINGS, SUMMARY_KEYS, Sheet, extent_text, figure_json, figure_text,
+        Format, STEP_HEADINGS, SUMMARY_KEYS, Sheet, coverage_text, figure_json, figure_text,
         key_json, object, owner_json, owner_text, step_cells, summary_cells, summary_headings,
         summary_json, times_json,
     },
@@ -57,7 +57,7 @@ pub fn write(
     out.flush()?;
     omissions.iter().for_each(terminal::remark);
     // JSON has `covers`.
-    if measured.has_loss && format == Format::Csv {
+    if measured.coverage.has_loss() && format == Format::Csv {
         terminal::remark(SURVIVORS);
     }
     Ok(())
@@ -101,8 +101,8 @@ fn write_text(
 }
 
 fn write_head(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Result<()> {
-    let Measured { unit, covers, has_loss, times, all, omissions, .. } = &subject.measured;
-    let extent = extent_text(trace, *covers, *times);
+    let Measured { unit, coverage, all, omissions, .. } = &subject.measured;
+    let extent = coverage_text(trace, coverage);
     let count = amount::counted(all.count, "value");
     writeln!(out, "{}: {count} in {extent}", escape(&subject.key.to_string()))?;
     let correction = subject.expected_interval.map(|interval| {
@@ -111,7 +111,7 @@ fn write_head(trace: &Trace, subject: &Subject, out: &mut impl Write) -> io::Res
             amount::whole(interval, *unit)
         )
     });
-    let loss = has_loss.then(|| SURVIVORS.to_owned());
+    let loss = coverage.has_loss().then(|| SURVIVORS.to_owned());
     let cancelled =
         Some(subject.measured.cancelled.count).filter(|&count| count > 0).map(|count| {
             let count = amount::counted(count, "cancelled span");
@@ -204,8 +204,8 @@ fn write_json(
     let measured = &subject.measured;
     let mut all = object([
         key_json(&subject.key),
-        json!({ "source": subject.source, "covers": measured.covers.as_str() }),
-        times_json(measured.times),
+        json!({ "source": subject.source }),
+        json!(measured.coverage),
         json!({ "expected_interval": subject.expected_interval, "cancelled": measured.cancelled.exactly() }),
         summary_json(&measured.all),
         json!({ "warnings": ([&shortfalls(trace), omissions].concat()) }),

@@ -8,8 +8,8 @@ use ringtape_decoder::{
     amount::{self, duration},
     source::{Run, ThreadLog, Trace},
     stats::{
-        Alike, Covers, InFlight, Postmortem, Stuck, Unmatched, alike_threads, each_thread,
-        severe_sites, unmatched_targets, unmatched_triggers,
+        Alike, InFlight, Postmortem, Stuck, Unmatched, alike_threads, each_thread, severe_sites,
+        unmatched_targets, unmatched_triggers,
     },
     stream::{Counts, LossCounts, Record, Tail},
 };
@@ -46,7 +46,7 @@ pub fn write_text(
     out.write_all(if waits.is_empty() { b"" } else { b"\nwaiting for locks\n" })?;
     waits.iter().try_for_each(|line| writeln!(out, "  {}", escape(line)))?;
     write_errors(postmortem, out)?;
-    write_severe_sites(run, out)?;
+    write_severe_sites(trace, run, out)?;
     write_in_flight(InFlight::of(trace, run), out)?;
     let list = if all_threads { each_thread } else { alike_threads };
     write_threads(found, &list(trace, run, postmortem.culprit), out)?;
@@ -98,10 +98,12 @@ fn write_errors(postmortem: &Postmortem<'_>, out: &mut impl Write) -> io::Result
     table.write(out)
 }
 
-fn write_severe_sites(run: &Run, out: &mut impl Write) -> io::Result<()> {
-    let (sites, mut table) = (severe_sites([run]), Table::new([">", "", "", ""]).indented(2));
+fn write_severe_sites(trace: &Trace, run: &Run, out: &mut impl Write) -> io::Result<()> {
+    let (sites, mut table) =
+        (severe_sites(trace, [run]), Table::new([">", "", "", ""]).indented(2));
     let Some(first) = sites.first() else { return Ok(()) };
-    let covers = if first.covers == Covers::Run { "in the whole run" } else { "that were counted" };
+    let covers =
+        if first.coverage.is_whole_run() { "in the whole run" } else { "that were counted" };
     writeln!(out, "\nwarnings and errors {covers}")?;
     for site in sites.iter().take(MAX_SITES) {
         table.row([
@@ -300,7 +302,7 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
         "ending_tid": postmortem.culprit.map(|thread| thread.tid),
         "panics": postmortem.caught_panics(),
         "last_errors": Vec::from_iter(postmortem.last_errors().iter().map(|it| lines.value(&it.record()))),
-        "severe_sites": Vec::from_iter(severe_sites([run]).iter().map(severe_json)),
+        "severe_sites": Vec::from_iter(severe_sites(trace, [run]).iter().map(severe_json)),
         "dropped_updates": run.status.dropped_updates,
         "limits_reached": Vec::from_iter(run.status.limits_reached()),
     });

@@ -1,7 +1,7 @@
 //! `why` as text, JSON and CSV.
 
 use super::{
-    figures::{Format, Sheet, extent_text, object, times_json},
+    figures::{Format, Sheet, coverage_text, object},
     groups::{SURVIVORS, key_json, key_text},
     json, slowest, terminal,
 };
@@ -106,15 +106,13 @@ fn as_json(answer: &Answer, asked: Asked<'_>, warnings: Vec<String>) -> Value {
         "example": asked.example,
         "warnings": warnings,
     });
-    let head = json!({ "name": asked.name, "covers": answer.covers.as_str() });
-    object([head, times_json(answer.times), figures])
+    object([json!({ "name": asked.name }), json!(answer.coverage), figures])
 }
 
 /// Not escaped.
 fn lines(trace: &Trace, answer: &Answer, asked: Asked<'_>) -> Vec<String> {
     let chosen = if asked.is_narrowed { " chosen" } else { "" };
-    let (spans, extent) =
-        (counted(answer.spans, "span"), extent_text(trace, answer.covers, answer.times));
+    let (spans, extent) = (counted(answer.spans, "span"), coverage_text(trace, &answer.coverage));
     let mut lines = vec![format!("{}: {spans}{chosen} in {extent}", asked.name)];
     lines.extend(omissions(answer));
     lines.push(String::new());
@@ -259,7 +257,7 @@ fn omissions(answer: &Answer) -> Vec<String> {
             let (gone, all) = (count(gone), count(answer.run_spans));
             Some(format!("{gone} of the whole run's {all} are gone, or lack some of their records"))
         }
-        _ => answer.has_loss.then(|| SURVIVORS.to_owned()),
+        _ => answer.coverage.has_loss().then(|| SURVIVORS.to_owned()),
     };
     let inner = (answer.inner_calls > 0).then(|| {
         format!("each holds its recursion: {} in all", counted(answer.inner_calls, "inner call"))

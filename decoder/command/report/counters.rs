@@ -4,7 +4,7 @@ use super::words::{Text, covers, left_out};
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount,
-    stats::{Counter, Covers, DebugCounter, Gauge, Key, Metrics},
+    stats::{Counter, DebugCounter, Gauge, Key, Metrics},
 };
 
 const MAX_ROWS: usize = 300;
@@ -38,7 +38,7 @@ fn card(
             div.card {
                 div.scroll { table.totals {
                     thead { tr {
-                        th { (noun) " " (covers(Covers::Run)) }
+                        th { (noun) " " (covers(true)) }
                         @for column in columns { th.number { (column) } }
                     } }
                     tbody {

@@ -10,7 +10,6 @@ use ringtape_decoder::{
     amount,
     source::{Run, Trace},
     spans::Timeline,
-    stats::Covers,
     stream::{Filter, Matcher, RawKind, Record, RecordRef, named_values, text_of},
 };
 use ringtape_format::{catalog::SiteKind, level::Level};
@@ -105,8 +104,8 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>], chosen: &Filter) -> M
                 p { @if conditions.is_empty() { "No events were recorded." } @else { "There are none." } }
             } @else {
                 p {
-                    @if has_loss { (covers(Covers::Window)) " " }
-                    @else if !is_partial { (covers(Covers::Run)) " " }
+                    @if has_loss { (covers(false)) " " }
+                    @else if !is_partial { (covers(true)) " " }
                     @if is_partial {
                         "Only the last " (amount::count(listed().count() as u64)) " events are here, with earlier "
                         "warnings, errors and marks of loss. " code { "ringtape cat" } " prints the rest."

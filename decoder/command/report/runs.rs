@@ -88,7 +88,7 @@ fn card(report: &Report<'_>, shown: &Shown<'_>, latest: &Latest<'_>) -> Markup {
                     (events::table(report, errors.into_iter().map(Into::into)))
                 }
             }
-            (severe(run))
+            (severe(report.trace, run))
             (in_flight(InFlight::of(report.trace, run), is_open))
             @if !last.is_empty() {
                 details.more open[is_open] {
@@ -119,12 +119,12 @@ fn culprit(report: &Report<'_>, shown: &Shown<'_>) -> Markup {
     }
 }
 
-fn severe(run: &Run) -> Markup {
-    let sites = severe_sites([run]);
+fn severe(trace: &ringtape_decoder::Trace, run: &Run) -> Markup {
+    let sites = severe_sites(trace, [run]);
     html! {
         @if let Some(first) = sites.first() {
             details.more {
-                summary { "Warnings and errors by call site " (covers(first.covers)) }
+                summary { "Warnings and errors by call site " (covers(first.coverage.is_whole_run())) }
                 div.scroll { table {
                     thead { tr { th.number { "Events" } th { "Level" } th { "Site" } th { "Message" } } }
                     tbody {

@@ -16,7 +16,7 @@ use crate::print::{
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{counted, duration},
-    stats::{Covers, Request, SlowSpan, Surroundings, slowest},
+    stats::{Request, SlowSpan, Surroundings, slowest},
     stream::Filter,
 };
 use std::{collections::HashSet, iter::successors};
@@ -64,11 +64,11 @@ fn card<'t>(report: &Report<'t>, name: &str, spans: &[SlowSpan<'t>]) -> Markup {
         article.card.slowest {
             h3 {
                 code { (Text::line(name)) } " "
-                (covers(if is_certain { Covers::Run } else { Covers::Window }))
+                (covers(is_certain))
             }
             (of_run)
             @if let Some(of_window) = of_window {
-                h4 { "The slowest that are still in the trace " (covers(Covers::Window)) }
+                h4 { "The slowest that are still in the trace " (covers(false)) }
                 (of_window)
             }
         }

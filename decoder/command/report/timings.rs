@@ -10,7 +10,7 @@ use crate::print::figures::summary_cells;
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::counted,
-    stats::{Covers, Distribution, Histogram, Key, Metrics, Statistic},
+    stats::{Distribution, Histogram, Key, Metrics, Statistic},
 };
 use ringtape_format::catalog::Unit;
 use std::cmp::Reverse;
@@ -61,7 +61,7 @@ fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
 fn table(listed: &[(&Key, &Histogram)]) -> Markup {
     html! {
         div.card {
-            h3 { "Other histograms " (covers(Covers::Run)) }
+            h3 { "Other histograms " (covers(true)) }
             div.scroll { table {
                 thead { tr {
                     th { "Name" }
@@ -87,7 +87,7 @@ fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
     let unbucketed = values.count.saturating_sub(values.bucketed());
     html! {
         article.card.timing {
-            h3 { code { (Text::line(&key.to_string())) } " " (covers(histogram.covers)) }
+            h3 { code { (Text::line(&key.to_string())) } " " (covers(histogram.coverage.is_whole_run())) }
             dl.figures { @for (name, value) in figures(values, key.unit) { (figure(&name, value)) } }
             @if unbucketed > 0 {
                 p.notice.warn {
@@ -97,11 +97,11 @@ fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
             @if values.bucketed() > 1 {
                 div.charts {
                     figure {
-                        figcaption { "Histogram " (covers(histogram.covers)) }
+                        figcaption { "Histogram " (covers(histogram.coverage.is_whole_run())) }
                         (bars(values, &scale))
                     }
                     figure {
-                        figcaption { "Percentiles " (covers(histogram.covers)) }
+                        figcaption { "Percentiles " (covers(histogram.coverage.is_whole_run())) }
                         (curve(values, &scale))
                     }
                     figure { (over_time(series, values.bucketed(), &scale)) }
@@ -169,7 +169,7 @@ fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
     let drawing = html! { @for (_, tone, layer) in layers { path.dots.(tone) d=(dots(layer)) {} } };
     let is_whole = series.count >= count;
     html! {
-        figcaption { "Over time " (covers(if is_whole { Covers::Run } else { Covers::Window })) }
+        figcaption { "Over time " (covers(is_whole)) }
         (axis::plot("The median, p99 and maximum over time", &x, scale, &drawing))
         p.aside.legend {
             @for (name, tone, _) in layers { span.key.(tone) { (name) } }

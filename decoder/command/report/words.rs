@@ -2,7 +2,7 @@
 
 use crate::print::time;
 use maud::{Markup, Render, html};
-use ringtape_decoder::{amount::counted, stats::Covers};
+use ringtape_decoder::amount::counted;
 use ringtape_format::text::{self, CUT_MARK};
 
 /// Text from a trace: markup and control characters are escaped, and what is too long is cut.
@@ -50,10 +50,10 @@ pub fn time_of_day(time: u64) -> String {
 }
 
 /// Says how much of the run the figures beside it are about.
-pub fn covers(covers: Covers) -> Markup {
-    match covers {
-        Covers::Run => html! { span.covers.good { "whole run" } },
-        Covers::Window => html! {
+pub fn covers(is_whole_run: bool) -> Markup {
+    match is_whole_run {
+        true => html! { span.covers.good { "whole run" } },
+        false => html! {
             span.covers.warn title="Only what the trace still holds" { "surviving window" }
         },
     }

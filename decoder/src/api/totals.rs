@@ -1,6 +1,6 @@
 //! Counters, gauges and distributions.
 
-use crate::stats::{Covers, Distribution, Key, Metrics, to_hdr};
+use crate::stats::{Distribution, Key, Metrics, to_hdr};
 use ringtape_format::catalog::Unit;
 
 /// What whole runs have added up under one name and set of labels, over all their threads.
@@ -56,7 +56,8 @@ impl Total {
             (key, TotalValue::Gauge { last, min, max })
         });
         let histograms = histograms.into_iter().map(|(key, it)| {
-            let value = TotalValue::Histogram(Histogram::new(it.all, key.unit, it.covers));
+            let value =
+                TotalValue::Histogram(Histogram::new(it.all, key.unit, it.coverage.is_whole_run()));
             (key, value)
         });
         let total = |(Key { name, labels, unit }, value)| Self { name, labels, unit, value };
@@ -78,12 +79,12 @@ impl Total {
 pub struct Histogram {
     values: Distribution,
     unit: Unit,
-    covers: Covers,
+    is_whole_run: bool,
 }
 
 impl Histogram {
-    pub(super) fn new(values: Distribution, unit: Unit, covers: Covers) -> Self {
-        Self { values, unit, covers }
+    pub(super) fn new(values: Distribution, unit: Unit, is_whole_run: bool) -> Self {
+        Self { values, unit, is_whole_run }
     }
 
     /// How many values it has.
@@ -98,7 +99,7 @@ impl Histogram {
 
     /// Whether it is of whole runs, and not of a range of time or of the events that survive.
     pub fn covers_whole_run(&self) -> bool {
-        self.covers == Covers::Run
+        self.is_whole_run
     }
 
     /// The least value, if there is one.

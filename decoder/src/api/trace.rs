@@ -72,7 +72,7 @@ impl Trace {
             (subject.measured, stats::shared_names(self).remove(&*subject.key.name));
         self.remark_on_totals();
         measured.omissions.into_iter().chain(shared).for_each(|it| self.notes.remark(it));
-        Ok(Histogram::new(measured.all, measured.unit, measured.covers))
+        Ok(Histogram::new(measured.all, measured.unit, measured.coverage.is_whole_run()))
     }
 
     fn remark_on_totals(&self) {

@@ -1,11 +1,10 @@
 //! How many events have each value of a key.
 
 use super::{
-    Covers, Grouped, Interval, Sites,
+    Coverage, Grouped, Sites,
     group_key::OUTCOME,
     groups::{Groups, MAX_KEYS, Pending},
     reading::{Reader, read_starts},
-    sites::{coverage, has_loss},
 };
 use crate::{
     Result,
@@ -16,11 +15,7 @@ use crate::{
 /// A span or context counts once, at its start.
 pub struct Counted {
     pub grouped: Grouped,
-    pub covers: Covers,
-    /// Whether events of the window are gone.
-    pub has_loss: bool,
-    /// The times of the first and the last event, or else of the window.
-    pub times: (u64, u64),
+    pub coverage: Coverage,
 }
 
 struct Counter<'g> {
@@ -73,10 +68,6 @@ pub fn count_by(trace: &Trace, filter: &Filter, key: &str, last: Option<u64>) ->
         (filter, skip) = trace.seek_last(&filter, last, |part| read(part, None, 0).0);
     }
     let (times, grouped) = groups.gather(|| Ok(read(&filter, Some(&groups), skip).1))?;
-    Ok(Counted {
-        grouped,
-        covers: if skip > 0 { Covers::Window } else { coverage(trace, &filter) },
-        has_loss: has_loss(trace, &filter),
-        times: if times.0 <= times.1 { times } else { Interval::empty(trace, &filter).times() },
-    })
+    let coverage = Coverage::of_records(trace, &filter).partial_if(skip > 0);
+    Ok(Counted { grouped, coverage: coverage.found_between(times) })
 }

@@ -1,11 +1,10 @@
 //! Distributions that are taken from events after the fact.
 
 use super::{
-    Cancelled, Covers, Distribution, Figure, GroupKey, Interval, Measured, Owner, Sites, Split,
+    Cancelled, Coverage, Distribution, Figure, GroupKey, Measured, Owner, Sites, Split,
     groups::{Groups, Pending},
     names::SiteTable,
     reading::{Reader, read_ends, read_starts},
-    sites::{coverage, has_loss},
     tally::Tally,
 };
 use crate::{
@@ -112,18 +111,13 @@ impl<'a> Collector<'a> {
             let run = &trace.runs[run];
             (Owner::of_log(run, &run.threads[thread]), tally.values())
         };
-        let times = match self.times {
-            (since, until) if since <= until => (since, until),
-            _ => Interval::empty(trace, window).times(),
-        };
+        let coverage = Coverage::of_records(trace, window).partial_if(self.plan.skip > 0);
         let omission = |&(count, noun, why): &(u64, &str, &str)| {
             (count > 0).then(|| format!("left out {} {why}", counted(count, noun)))
         };
         Measured {
             unit,
-            covers: if self.plan.skip > 0 { Covers::Window } else { coverage(trace, window) },
-            has_loss: has_loss(trace, window),
-            times,
+            coverage: coverage.found_between(self.times),
             all: self.all.values(),
             threads: self.threads.into_iter().map(thread).collect(),
             steps: self.steps,

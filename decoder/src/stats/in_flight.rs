@@ -1,6 +1,6 @@
 //! The few open async spans that stand for all of a run's.
 
-use super::metrics::end_of;
+use super::coverage::end_of;
 use crate::{
     amount,
     source::{Run, Trace},

@@ -1,11 +1,11 @@
 //! Totals over time, from the samples in archives.
 
 use super::{
-    Cancelled, Counter, Covers, Key, Metrics, Owner,
+    Cancelled, Counter, Coverage, Key, Metrics, Owner,
+    coverage::{end_of, window_of},
     labels::{Labels, SpanLabels},
-    metrics::{Reading, end_of},
+    metrics::Reading,
     reading::{Reader, read_ends},
-    sites::coverage,
     tally::Tally,
 };
 use crate::{
@@ -77,11 +77,11 @@ impl<'t> SampleTimes<'t> {
 /// A run from each sample to the next, oldest first. One without samples has one interval.
 pub fn intervals<'t>(trace: &'t Trace, run: &'t Run) -> impl Iterator<Item = Interval> + 't {
     let moments = SampleTimes::new(trace, run);
-    let covers = if moments.times.len() == 2 { Covers::Run } else { Covers::Window };
+    let whole = Coverage::of_totals(trace, run).partial_if(moments.times.len() > 2);
     let mut before = moments.read(0);
     (1..moments.times.len()).map(move |index| {
         let (now, mut metrics) = (moments.read(index), Metrics::default());
-        metrics.add(run, &before, &now, covers);
+        metrics.add(run, &before, &now, &whole.clone().found_between((before.time, now.time)));
         let since = std::mem::replace(&mut before, now).time;
         Interval { since, until: before.time, metrics }
     })
@@ -98,7 +98,7 @@ pub struct Steps {
 impl Steps {
     pub fn new(trace: &Trace, window: &Filter, length: Duration) -> Result<Self> {
         let length = length.as_nanos() as u64;
-        let Interval { since, until, .. } = Interval::empty(trace, window);
+        let (since, until) = window_of(trace, window);
         if (until - since) / length > MAX_STEPS {
             let advice = "take longer ones, or a shorter stretch of time";
             return Err(ReadError::new(format!(
@@ -165,9 +165,8 @@ impl SampleTimes<'_> {
 impl Interval {
     /// The part of `window` in which the trace was going.
     pub fn empty(trace: &Trace, window: &Filter) -> Self {
-        let end = trace.runs.iter().map(|run| end_of(trace, run)).max().unwrap_or(0);
-        let since = window.since.max(trace.start()).min(window.until);
-        Self { since, until: window.until.min(end).max(since), metrics: Metrics::default() }
+        let (since, until) = window_of(trace, window);
+        Self { since, until, metrics: Metrics::default() }
     }
 
     /// What the totals gained in a window, from the last sample before its start to the last
@@ -177,7 +176,7 @@ impl Interval {
     pub fn of(trace: &Trace, window: &Filter) -> Self {
         if window.tests_values() {
             let mut interval = Self::empty(trace, window);
-            interval.metrics.add_selected(trace, window, coverage(trace, window));
+            interval.metrics.add_selected(trace, window, &Coverage::of_records(trace, window));
             return interval;
         }
         let (since, until) = (window.since, window.until);
@@ -187,7 +186,12 @@ impl Interval {
             let (run, start, end) = (moments.run, moments.times[0], moments.end());
             if since <= start && until >= end {
                 let now = moments.read(moments.times.len() - 1);
-                interval.metrics.add(run, &Reading::at_start(run), &now, Covers::Run);
+                interval.metrics.add(
+                    run,
+                    &Reading::at_start(run),
+                    &now,
+                    &Coverage::of_totals(trace, run),
+                );
                 interval.widen(start, end);
             } else if let Some(ends) = moments.ends(since, until)
                 && (ends[0].time, ends[1].time) != (start, end)
@@ -208,7 +212,12 @@ impl Interval {
                     lane.histograms.retain(|id, _| !is_of_spans(id));
                     lane.counters.retain(|id, _| !is_of_spans(id));
                 }
-                interval.metrics.add(run, &Reading::at_start(run), &now, Covers::Run);
+                interval.metrics.add(
+                    run,
+                    &Reading::at_start(run),
+                    &now,
+                    &Coverage::of_totals(trace, run),
+                );
                 interval.metrics.add_spans(trace, run, (since, until));
                 interval.widen(since.max(start), until.min(end));
             }
@@ -242,14 +251,15 @@ impl Interval {
     }
 
     fn add_samples(&mut self, moments: &SampleTimes<'_>, [before, now]: [Reading; 2]) {
+        let coverage = &Coverage::of_window((before.time, now.time));
         // Gauges keep their extremes only since the start, so the samples between tell more.
         if !now.totals.gauges.is_empty() {
             for index in moments.index_at(before.time) + 1..moments.index_at(now.time) {
                 let between = moments.read(index).totals;
-                self.metrics.add_gauges(moments.run, &before.totals, &between, Covers::Window);
+                self.metrics.add_gauges(moments.run, &before.totals, &between, coverage);
             }
         }
-        self.metrics.add(moments.run, &before, &now, Covers::Window);
+        self.metrics.add(moments.run, &before, &now, coverage);
         self.widen(before.time, now.time);
     }
 }
@@ -261,14 +271,15 @@ impl Metrics {
         let filter =
             Filter::all().between(since, until).threads_that(move |it, _| it.index == index);
         let labels = SpanLabels::new(run);
+        let coverage = &Coverage::of_records(trace, &filter).partial_if(true);
         let recorded = labels.recorded.iter().map(|id| Key::of(&run.catalog.metrics[id]));
         for key in recorded.filter(|key| !key.labels.is_empty()).chain(labels.plain_keys(run)) {
-            self.histograms.entry(key).or_default().covers = Covers::Window;
+            self.histograms.entry(key).or_default().coverage.join(coverage);
         }
-        self.add_selected(trace, &filter, Covers::Window);
+        self.add_selected(trace, &filter, coverage);
     }
 
-    fn add_selected(&mut self, trace: &Trace, filter: &Filter, covers: Covers) {
+    fn add_selected(&mut self, trace: &Trace, filter: &Filter, coverage: &Coverage) {
         let spans = filter.clone().sites(|_, site| is_span(site));
         let labels = Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
         let new = || Durations {
@@ -289,7 +300,7 @@ impl Metrics {
         for ((run, thread, name, labels), (tally, polls)) in all {
             let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
             let key = Key { labels, ..Key::of_span(name) };
-            self.add_values(key.clone(), (&owner, false), tally.values(), covers);
+            self.add_values(key.clone(), (&owner, false), tally.values(), coverage);
             let known = &mut self.histograms.entry(key).or_default().polls;
             known.cancelled.add(polls.cancelled);
             known.busy = known.busy.saturating_add(polls.busy);

@@ -1,6 +1,6 @@
 //! Waits for locks: those inside a slow span, and those that a run is stuck in.
 
-use super::metrics::end_of;
+use super::coverage::end_of;
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans, Span, Tree},

@@ -1,8 +1,8 @@
 //! One distribution with its parts, wherever it came from.
 
 use super::{
-    Cancelled, Covers, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics,
-    Owner, Steps, group_key::THREAD, labels::label_name,
+    Cancelled, Coverage, Distribution, Group, GroupKey, Grouped, Histogram, Interval, Key, Metrics,
+    Owner, Steps, coverage::window_of, group_key::THREAD, labels::label_name,
 };
 use crate::{ReadError, Result, amount::counted, source::Trace, stream::Filter};
 use ringtape_format::catalog::Unit;
@@ -18,11 +18,7 @@ pub enum Split {
 
 pub struct Measured {
     pub unit: Unit,
-    pub covers: Covers,
-    /// Whether it is taken from events, and some of those are gone.
-    pub has_loss: bool,
-    /// The times that its values are from.
-    pub times: (u64, u64),
+    pub coverage: Coverage,
     pub all: Distribution,
     pub threads: Vec<(Owner, Distribution)>,
     /// Each with its start and end.
@@ -37,10 +33,10 @@ pub struct Measured {
 impl Measured {
     pub fn empty(trace: &Trace, window: &Filter, unit: Unit) -> Self {
         let is_all = (window.since, window.until) == (0, u64::MAX);
-        let covers = if is_all { Covers::Run } else { Covers::Window };
-        let (times, all) = (Interval::empty(trace, window).times(), Distribution::default());
-        let (has_loss, threads, steps, grouped, cancelled, omissions) = Default::default();
-        Self { unit, covers, has_loss, times, all, threads, steps, grouped, cancelled, omissions }
+        let coverage =
+            Coverage::default().partial_if(!is_all).found_between(window_of(trace, window));
+        let (all, threads, steps, grouped, cancelled, omissions) = Default::default();
+        Self { unit, coverage, all, threads, steps, grouped, cancelled, omissions }
     }
 
     /// The sum of some histograms of one unit, unless the totals have none of them. Of the
@@ -63,9 +59,9 @@ impl Measured {
         };
         let interval = Interval::of(trace, &window.without_conditions());
         let found = || keys.iter().filter_map(|key| interval.metrics.histograms.get(key));
-        let covers = found().map(|it| it.covers).max()?;
-        let mut measured =
-            Self { covers, times: interval.times(), ..Self::empty(trace, window, keys[0].unit) };
+        let mut coverage = found().next()?.coverage.clone();
+        found().for_each(|it| coverage.join(&it.coverage));
+        let mut measured = Self { coverage, ..Self::empty(trace, window, keys[0].unit) };
         match split {
             Split::None => {}
             Split::ByThread => {

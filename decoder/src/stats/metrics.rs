@@ -1,6 +1,6 @@
 //! The totals of a trace, gathered by name and labels over its runs and lanes.
 
-use super::Distribution;
+use super::{Coverage, Distribution};
 use crate::{
     source::{Run, ThreadLog, Trace},
     stream::{Entry, Filter},
@@ -11,7 +11,6 @@ use ringtape_format::{
     link::Outcome,
     totals::{self, FIRST_EARLY_LANE, Number, Sum, Totals},
 };
-use ringtape_store::sys;
 use std::{collections::BTreeMap, fmt};
 
 /// What totals add up under. It prints as `name` or `name{label=value,…}`, not escaped.
@@ -41,21 +40,6 @@ impl fmt::Display for Key {
             true => f.write_str(&self.name),
             false => write!(f, "{}{{{}}}", self.name, labels.join(",")),
         }
-    }
-}
-
-/// How much of its runs a figure is about.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Covers {
-    #[default]
-    Run,
-    /// A stretch of time that was asked for, or what has survived in the rings.
-    Window,
-}
-
-impl Covers {
-    pub const fn as_str(self) -> &'static str {
-        ["run", "window"][self as usize]
     }
 }
 
@@ -113,7 +97,7 @@ impl Owner {
 
 #[derive(Clone, Debug, Default)]
 pub struct Counter {
-    pub covers: Covers,
+    pub coverage: Coverage,
     pub total: Sum,
     /// Whether any amount was negative.
     pub has_fallen: bool,
@@ -149,9 +133,9 @@ impl Counter {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Gauge {
-    pub covers: Covers,
+    pub coverage: Coverage,
     /// In the run that began last.
     pub last: Number,
     pub min: Number,
@@ -160,7 +144,7 @@ pub struct Gauge {
 
 impl Gauge {
     /// Takes in a later reading.
-    pub(super) fn follow(&mut self, later: Gauge) {
+    pub(super) fn follow(&mut self, later: &Gauge) {
         let is_less = |a: Number, b: Number| match (a, b) {
             (Number::Integer(a), Number::Integer(b)) => a < b,
             _ => a.as_f64() < b.as_f64(),
@@ -171,13 +155,14 @@ impl Gauge {
         if is_less(self.max, later.max) || self.max.as_f64().is_nan() {
             self.max = later.max;
         }
-        (self.last, self.covers) = (later.last, self.covers.max(later.covers));
+        self.last = later.last;
+        self.coverage.join(&later.coverage);
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
-    pub covers: Covers,
+    pub coverage: Coverage,
     pub all: Distribution,
     pub threads: Vec<(Owner, Distribution)>,
     pub polls: Polls,
@@ -268,11 +253,6 @@ impl Reading {
     }
 }
 
-/// When a run's latest totals are from.
-pub(super) fn end_of(trace: &Trace, run: &Run) -> u64 {
-    trace.end_of(run).max(if run.is_alive() { sys::now(sys::Clock::Wall) } else { 0 })
-}
-
 impl Metrics {
     /// Those of all runs, from start to end.
     pub fn of(trace: &Trace) -> Self {
@@ -283,21 +263,22 @@ impl Metrics {
     pub fn of_runs<'t>(trace: &Trace, runs: impl IntoIterator<Item = &'t Run>) -> Self {
         let mut metrics = Self::default();
         for run in runs {
-            let latest = Reading { totals: trace.totals(run), time: end_of(trace, run) };
-            metrics.add(run, &Reading::at_start(run), &latest, Covers::Run);
+            let (totals, coverage) = (trace.totals(run), Coverage::of_totals(trace, run));
+            let latest = Reading { totals, time: coverage.times().1 };
+            metrics.add(run, &Reading::at_start(run), &latest, &coverage);
         }
         metrics
     }
 
     /// Adds what a run gained between two readings.
-    pub(super) fn add(&mut self, run: &Run, before: &Reading, now: &Reading, covers: Covers) {
+    pub(super) fn add(&mut self, run: &Run, before: &Reading, now: &Reading, coverage: &Coverage) {
         if before.totals.is_merged() != now.totals.is_merged() && !before.totals.lanes.is_empty() {
             let [before, now] = [before, now].map(|Reading { totals, time }| {
                 let mut totals = totals.clone();
                 totals.merge_lanes();
                 Reading { totals, time: *time }
             });
-            return self.add(run, &before, &now, covers);
+            return self.add(run, &before, &now, coverage);
         }
         let mut counted = BTreeMap::<u16, Counter>::new();
         for (&number, lane) in &now.totals.lanes {
@@ -335,7 +316,7 @@ impl Metrics {
                         it.cancelled.add(Cancelled { count: gain.count, may_be_more: false })
                     }
                     (Some((_, polls)), _) => polls.longest.merge(&gain),
-                    (None, Some(key)) => self.add_values(key, (&owner, is_early), gain, covers),
+                    (None, Some(key)) => self.add_values(key, (&owner, is_early), gain, coverage),
                     (None, None) => {}
                 }
             }
@@ -343,7 +324,7 @@ impl Metrics {
         for (id, Counter { threads, has_fallen, early, .. }) in counted {
             let Some(key) = key_of(run, id) else { continue };
             let counter = self.counters.entry(key).or_default();
-            counter.covers = counter.covers.max(covers);
+            counter.coverage.join(coverage);
             counter.has_fallen |= has_fallen;
             counter.early.add(&early);
             threads.iter().for_each(|(_, part)| counter.total.add(part));
@@ -365,7 +346,7 @@ impl Metrics {
                 histogram.polls.cancelled.may_be_more = true;
             }
         }
-        self.add_gauges(run, &before.totals, &now.totals, covers);
+        self.add_gauges(run, &before.totals, &now.totals, coverage);
         let first = self.debug_counters.len();
         for (&id, &state) in &now.totals.debug_counters {
             let counter = |key: Key| DebugCounter { tag: key.name, pid: run.info.pid, state };
@@ -387,10 +368,10 @@ impl Metrics {
         key: Key,
         (owner, is_early): (&Owner, bool),
         values: Distribution,
-        covers: Covers,
+        coverage: &Coverage,
     ) {
         let histogram = self.histograms.entry(key).or_default();
-        histogram.covers = histogram.covers.max(covers);
+        histogram.coverage.join(coverage);
         histogram.all.merge(&values);
         match histogram.threads.iter_mut().take_while(|_| is_early).find(|it| it.0 == *owner) {
             Some((_, part)) => part.merge(&values),
@@ -399,17 +380,23 @@ impl Metrics {
     }
 
     /// An extreme that has not moved since `before` is taken from the two readings.
-    pub(super) fn add_gauges(&mut self, run: &Run, before: &Totals, now: &Totals, covers: Covers) {
+    pub(super) fn add_gauges(
+        &mut self,
+        run: &Run,
+        before: &Totals,
+        now: &Totals,
+        coverage: &Coverage,
+    ) {
         for (&id, &totals::Gauge { last, min, max }) in &now.gauges {
             let Some(key) = key_of(run, id) else { continue };
-            let mut gauge = Gauge { covers, last, min, max };
+            let mut gauge = Gauge { coverage: coverage.clone(), last, min, max };
             if let Some(earlier) = before.gauges.get(&id) {
                 let min = if min == earlier.min { last } else { min };
                 let max = if max == earlier.max { last } else { max };
                 (gauge.min, gauge.max) = (earlier.last, earlier.last);
-                gauge.follow(Gauge { covers, last, min, max });
+                gauge.follow(&Gauge { coverage: coverage.clone(), last, min, max });
             }
-            self.gauges.entry(key).and_modify(|it| it.follow(gauge)).or_insert(gauge);
+            self.gauges.entry(key).and_modify(|it| it.follow(&gauge)).or_insert(gauge);
         }
     }
 }

@@ -6,6 +6,7 @@ mod checks;
 mod compare;
 mod conditions;
 mod counts;
+mod coverage;
 mod distribution;
 mod events;
 mod group_key;
@@ -39,6 +40,7 @@ pub use {
     compare::{Compared, Comparison, Verdict},
     conditions::{check_condition, check_spans, has_field_of},
     counts::{Counted, count_by},
+    coverage::Coverage,
     distribution::{Distribution, PERCENTILES, rank, to_hdr},
     group_key::{GroupKey, place_of},
     groups::{Group, Grouped},
@@ -48,9 +50,7 @@ pub use {
     labels::{SpanLabels, with_typed_labels},
     locks::{LockTime, Stuck, Wait},
     measured::{Measured, Split},
-    metrics::{
-        Cancelled, Counter, Covers, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls,
-    },
+    metrics::{Cancelled, Counter, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
     off_core::{Stretch, longest_stretches, off_core},
     postmortem::Postmortem,
@@ -58,7 +58,7 @@ pub use {
     ringtape_format::totals::Figure,
     severe::{SevereSite, severe_sites},
     shortfalls::{Dropped, shortfalls},
-    sites::{BusySite, busiest_sites, coverage_of_sites},
+    sites::{BusySite, busiest_sites},
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, last_spans, measure},
     surroundings::{Activity, History, Surroundings},

@@ -1,7 +1,7 @@
 //! How often each site of warnings, errors and panics was reached, however few of its events are left.
 
-use super::Covers;
-use crate::source::Run;
+use super::Coverage;
+use crate::source::{Run, Trace};
 use ringtape_format::{
     catalog::{Site, SiteKind},
     run::Limit,
@@ -14,7 +14,7 @@ pub struct SevereSite<'t> {
     pub site: &'t Site,
     pub events: u64,
     /// Less than the run if the recorder ran out of room to count in.
-    pub covers: Covers,
+    pub coverage: Coverage,
 }
 
 impl SevereSite<'_> {
@@ -38,14 +38,16 @@ impl SevereSite<'_> {
 }
 
 /// The sites that the recorder has counted in these runs: the worst first, and then the busiest.
-pub fn severe_sites<'t>(runs: impl IntoIterator<Item = &'t Run>) -> Vec<SevereSite<'t>> {
-    let (mut places, mut covers) = (BTreeMap::new(), Covers::Run);
+pub fn severe_sites<'t>(
+    trace: &Trace,
+    runs: impl IntoIterator<Item = &'t Run>,
+) -> Vec<SevereSite<'t>> {
+    let (mut places, mut coverage) = (BTreeMap::new(), Coverage::default());
     for run in runs {
         // An event that finds no ring, or whose site gets no id, is counted against no site.
         let limits = [Limit::Severe, Limit::NoRing, Limit::Sites];
-        if limits.into_iter().any(|limit| run.status.limits >> limit as u8 & 1 == 1) {
-            covers = Covers::Window;
-        }
+        let is_short = limits.into_iter().any(|limit| run.status.limits >> limit as u8 & 1 == 1);
+        coverage.join(&Coverage::of_totals(trace, run).partial_if(is_short));
         for (&id, &count) in &run.severe_counts {
             let Some(site) = run.catalog.site(id) else { continue };
             let place = (site.level, &site.target, &site.file, site.line, &site.format);
@@ -53,7 +55,7 @@ pub fn severe_sites<'t>(runs: impl IntoIterator<Item = &'t Run>) -> Vec<SevereSi
             *events = events.saturating_add(count);
         }
     }
-    let site = |(site, events)| SevereSite { site, events, covers };
+    let site = |(site, events)| SevereSite { site, events, coverage: coverage.clone() };
     let mut sites = Vec::from_iter(places.into_values().map(site));
     sites.sort_by_key(|it| (Severity::of(it.site.kind, it.site.level), Reverse(it.events)));
     sites

@@ -1,8 +1,7 @@
-//! The call sites that fill the rings most, and how much of a run the rings still hold.
+//! The call sites that fill the rings most.
 
-use super::Covers;
 use crate::{
-    source::{Run, ThreadLog, Trace},
+    source::{Run, Trace},
     spans::Timeline,
     stream::{Filter, Merge, RawKind, RecordRef},
 };
@@ -117,27 +116,4 @@ pub fn busiest_sites<'t>(trace: &'t Trace, filter: &Filter) -> Vec<BusySite<'t>>
     let mut sites = Vec::from_iter(places.into_values().filter(|it| it.bytes > 0));
     sites.sort_by_key(|it| std::cmp::Reverse(it.bytes));
     sites
-}
-
-/// Whether the files hold all that a run recorded in a window.
-pub(super) fn is_whole(run: &Run, window: &Filter) -> bool {
-    let is_whole = |it: &ThreadLog| it.dropped == 0 && !run.has_gap(it, window.since, window.until);
-    run.unattributed() == (0, 0) && run.threads.iter().all(is_whole)
-}
-
-/// What [`busiest_sites`] covers. Released output does not count a snapshot's filter as loss here.
-pub fn coverage_of_sites(trace: &Trace, window: &Filter) -> Covers {
-    let is_all = window.since <= trace.start() && window.until >= trace.end();
-    let is_whole = is_all && trace.runs.iter().all(|run| is_whole(run, window));
-    if is_whole && !trace.is_damaged() { Covers::Run } else { Covers::Window }
-}
-
-/// What any other figure covers that is taken from the records in a window.
-pub(super) fn coverage(trace: &Trace, window: &Filter) -> Covers {
-    if has_loss(trace, window) { Covers::Window } else { coverage_of_sites(trace, window) }
-}
-
-/// Whether the files may lack records of a window.
-pub(super) fn has_loss(trace: &Trace, window: &Filter) -> bool {
-    trace.is_damaged() || trace.runs.iter().any(|run| run.is_filtered || !is_whole(run, window))
 }

@@ -4,10 +4,10 @@
 
 use super::{
     Dropped, LockTime, Owner,
+    coverage::is_whole,
     intervals::SampleTimes,
     labels::decide,
     reading::{Reader, read_ends, with_starts},
-    sites::is_whole,
 };
 use crate::{
     source::{Run, Trace},

@@ -75,8 +75,12 @@ pub fn measure(
 /// Narrows a window to the time in which the `last` so many selected spans of a name ended.
 pub fn last_spans(trace: &Trace, filter: Filter, name: &str, last: u64) -> Result<Filter> {
     let question = Question { name, last: Some(last), ..Question::default() };
-    let Measured { all, times, .. } = measure(trace, &filter, Split::None, question)?.measured;
-    Ok(if all.count > 0 { filter.between(times.0, u64::MAX) } else { filter.sites(|_, _| false) })
+    let Measured { all, coverage, .. } = measure(trace, &filter, Split::None, question)?.measured;
+    Ok(if all.count > 0 {
+        filter.between(coverage.times().0, u64::MAX)
+    } else {
+        filter.sites(|_, _| false)
+    })
 }
 
 struct Asked<'a> {

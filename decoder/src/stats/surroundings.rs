@@ -1,6 +1,6 @@
 //! What every thread recorded while a span lasted.
 
-use super::{Inside, SlowSpan, Stretch, metrics::end_of, off_core};
+use super::{Inside, SlowSpan, Stretch, coverage::end_of, off_core};
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans},

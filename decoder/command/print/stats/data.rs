@@ -71,14 +71,14 @@ fn counter((key, counter): (&Key, &Counter)) -> Value {
     let figures = |total: &Sum| json!({ "total": sum_json(total), "rate": counter.rate(total) });
     let thread = |(owner, total): &(Owner, Sum)| object([owner_json(owner), figures(total)]);
     let threads = json!({ "threads": Vec::from_iter(counter.threads.iter().map(thread)) });
-    let covers = json!({ "covers": counter.covers.as_str() });
+    let covers = json!(counter.coverage);
     object([key_json(key), covers, figures(&counter.total), threads])
 }
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> Value {
     let [last, min, max] = [gauge.last, gauge.min, gauge.max].map(number_json);
-    let figures = json!({ "covers": gauge.covers.as_str(), "last": last, "min": min, "max": max });
-    object([key_json(key), figures])
+    let figures = json!({ "last": last, "min": min, "max": max });
+    object([key_json(key), json!(gauge.coverage), figures])
 }
 
 fn histogram((key, histogram): (&Key, &Histogram), by_thread: bool) -> Value {
@@ -90,7 +90,7 @@ fn histogram((key, histogram): (&Key, &Histogram), by_thread: bool) -> Value {
     let thread =
         |(owner, values): &(Owner, Distribution)| object([owner_json(owner), figures(values)]);
     let threads = || json!({ "threads": Vec::from_iter(histogram.threads.iter().map(thread)) });
-    let (polls, mut covers) = (&histogram.polls, json!({ "covers": histogram.covers.as_str() }));
+    let (polls, mut covers) = (&histogram.polls, json!(histogram.coverage));
     covers["cancelled"] = polls.cancelled.exactly().into();
     if polls.longest.count > 0 {
         (covers["busy_ns"], covers["longest_poll"]) =
@@ -110,7 +110,6 @@ fn debug_counter(DebugCounter { tag, pid, state }: &DebugCounter) -> Value {
 fn site(busy: &BusySite<'_>, view: &View<'_>) -> Value {
     let figures = json!({
         "name": busy.title(),
-        "covers": view.sites_cover.as_str(),
         "target": busy.site.target,
         "file": busy.site.file,
         "line": busy.site.line,
@@ -118,5 +117,9 @@ fn site(busy: &BusySite<'_>, view: &View<'_>) -> Value {
         "bytes": busy.bytes,
         "formatted_at_call": busy.formatted(),
     });
-    object([figures].into_iter().chain(view.skipped(busy.site).map(|it| json!({ "skipped": it }))))
+    object(
+        [figures, json!(view.sites_cover)]
+            .into_iter()
+            .chain(view.skipped(busy.site).map(|it| json!({ "skipped": it }))),
+    )
 }

@@ -13,8 +13,8 @@ use ringtape_decoder::{
     amount::counted,
     source::Trace,
     stats::{
-        BusySite, Covers, Interval, Key, Metrics, SevereSite, Steps, busiest_sites,
-        coverage_of_sites, place_of, severe_sites,
+        BusySite, Coverage, Interval, Key, Metrics, SevereSite, Steps, busiest_sites, place_of,
+        severe_sites,
     },
     stream::Filter,
 };
@@ -31,7 +31,7 @@ pub struct View<'t> {
     sites: Vec<BusySite<'t>>,
     /// Of all sites, listed or not.
     site_bytes: u64,
-    sites_cover: Covers,
+    sites_cover: Coverage,
     severe: Vec<SevereSite<'t>>,
 }
 
@@ -46,9 +46,9 @@ impl<'t> View<'t> {
         let mut sites = if listed > 0 { busiest_sites(trace, window) } else { Vec::new() };
         let site_bytes = sites.iter().map(|it| it.bytes).sum();
         sites.truncate(listed);
-        let (rates_now, sites_cover) = (None, coverage_of_sites(trace, window));
+        let (rates_now, sites_cover) = (None, Coverage::of_records(trace, window));
         // A count knows nothing of the values that a condition asks about.
-        let severe = severe_sites(trace.runs.iter().filter(|_| !window.tests_values()));
+        let severe = severe_sites(trace, trace.runs.iter().filter(|_| !window.tests_values()));
         Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover, severe }
     }
 
@@ -57,7 +57,7 @@ impl<'t> View<'t> {
     }
 
     /// What a total covers, and how many of its updates were dropped.
-    fn covers(&self, key: &Key, covers: Covers) -> String {
+    fn covers(&self, key: &Key, covers: &Coverage) -> String {
         match self.metrics().dropped.get(key) {
             Some(&count) => {
                 format!("{}, less {}", covers_text(covers), counted(count, "dropped update"))

@@ -15,7 +15,7 @@ use crate::print::{
 use ringtape_decoder::{
     amount,
     source::Trace,
-    stats::{Counter, Covers, Gauge, Interval, Key, Owner, Polls, SevereSite, shortfalls},
+    stats::{Counter, Gauge, Interval, Key, Owner, Polls, SevereSite, shortfalls},
 };
 use ringtape_format::{catalog::Unit, text::escape, totals::Sum, units::Bytes};
 use std::{
@@ -73,8 +73,12 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     }
     write_counters(view, out)?;
     let gauge = |(key, gauge): (&Key, &Gauge)| {
-        [vec![key.to_string()], gauge_cells(gauge, key.unit), vec![view.covers(key, gauge.covers)]]
-            .concat()
+        [
+            vec![key.to_string()],
+            gauge_cells(gauge, key.unit),
+            vec![view.covers(key, &gauge.coverage)],
+        ]
+        .concat()
     };
     let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
     write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
@@ -102,7 +106,7 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         row.extend(view.rates_now.as_ref().map(|rates| {
             rates.get(key).map_or("-".to_owned(), |&rate| amount::rate(rate, key.unit))
         }));
-        row.extend([view.covers(key, counter.covers), shares(counter, key.unit)]);
+        row.extend([view.covers(key, &counter.coverage), shares(counter, key.unit)]);
         rows.push(row);
         for (owner, part) in counter.threads.iter().filter(|_| view.by_thread) {
             let thread = format!("  {}", owner_text(view.trace, owner));
@@ -141,10 +145,10 @@ fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for (key, histogram) in &view.metrics().histograms {
         let covers = match histogram.all.count - histogram.all.bucketed() {
-            0 => view.covers(key, histogram.covers),
+            0 => view.covers(key, &histogram.coverage),
             lacking => format!(
                 "{}; percentiles lack {}",
-                view.covers(key, histogram.covers),
+                view.covers(key, &histogram.coverage),
                 amount::counted(lacking, "value")
             ),
         };
@@ -200,7 +204,7 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
         // Without separators, as they go into RINGTAPE_DEBUG_COUNTER.
         let [count, skip, limit] =
             [counter.state.count, counter.state.skip, counter.state.limit].map(|it| it.to_string());
-        rows.push(vec![name, count, skip, limit, covers_text(Covers::Run).to_owned()]);
+        rows.push(vec![name, count, skip, limit, "whole run".to_owned()]);
     }
     write_section(["debug counter", ">count", ">skip", ">limit", "covers"], rows, out)
 }
@@ -210,7 +214,7 @@ fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         let (place, events) = (it.place(), amount::count(it.events));
         let title = with_plain_fields(it.site, it.title());
         let cells =
-            [names::end_of_path(&place), it.level(), &events, covers_text(it.covers), &title];
+            [names::end_of_path(&place), it.level(), &events, covers_text(&it.coverage), &title];
         cells.map(String::from).into()
     };
     let headings = ["warning or error", "level", ">events", "covers", "message"];
@@ -237,7 +241,7 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),
-            covers_text(view.sites_cover).to_owned(),
+            covers_text(&view.sites_cover).to_owned(),
             message,
         ]);
     }

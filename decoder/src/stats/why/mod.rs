@@ -21,10 +21,7 @@ pub use {
     values::{Holder, MAX_COLUMNS},
 };
 
-use super::{
-    Covers, Metrics, Statistic,
-    sites::{coverage, has_loss},
-};
+use super::{Coverage, Metrics, Statistic};
 use crate::{source::Trace, stream::Filter};
 use ringtape_format::{catalog::Unit, causes::Cause, typed};
 use sample::{Divided, Row};
@@ -82,14 +79,12 @@ pub struct Findings {
 
 pub struct Answer {
     pub above: Above,
-    pub covers: Covers,
-    pub times: (u64, u64),
+    pub coverage: Coverage,
     pub spans: u64,
     /// How many calls of a recursion count as a part of their outermost.
     pub inner_calls: u64,
     /// How many spans of the name the totals count.
     pub run_spans: u64,
-    pub has_loss: bool,
     /// How many of those are not whole among the records. Unknown if only a window was read.
     pub gone: Option<u64>,
     pub threshold: u64,
@@ -126,18 +121,18 @@ pub fn explain(trace: &Trace, name: &str, filter: &Filter, above: Above) -> Answ
     let histograms = Metrics::of(trace).histograms.into_iter();
     let named = histograms.filter(|(key, _)| key.name == name && key.unit == Unit::Nanoseconds);
     let run_spans = named.map(|it| it.1.all.count).fold(0, u64::saturating_add);
-    let has_loss = has_loss(trace, filter);
+    let coverage = Coverage::of_records(trace, filter);
+    let has_loss = coverage.has_loss();
     let is_all = (filter.since, filter.until) == (0, u64::MAX);
     let starts = divided.all.iter().map(|it| it.span.start);
     let ends = divided.all.iter().map(|it| it.span.end);
     let mut answer = Answer {
         above,
-        covers: coverage(trace, filter),
-        times: starts.min().zip(ends.max()).unwrap_or((trace.start(), trace.end())),
+        coverage: coverage
+            .found_between((starts.min().unwrap_or(u64::MAX), ends.max().unwrap_or(0))),
         spans,
         inner_calls: gathered.inner_calls,
         run_spans,
-        has_loss,
         gone: is_all.then(|| if has_loss { run_spans.saturating_sub(gathered.whole) } else { 0 }),
         threshold: divided.threshold,
         slow: divided.slow,
