@@ -1,8 +1,8 @@
 //! `info` as text and JSON.
 
 use super::{
-    figures::severe_json, lines::JsonLines, locks, site::with_plain_fields,
-    stack::without_dependencies, table::Table, time,
+    figures::severe_json, locks, site::with_plain_fields, stack::without_dependencies,
+    table::Table, time,
 };
 use ringtape_decoder::{
     amount::{self, duration},
@@ -267,7 +267,6 @@ fn with_counts(mut object: Value, counts: &Counts) -> Value {
 }
 
 pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) -> Value {
-    let mut lines = JsonLines::new();
     let fact = |key| run.info.facts.contains_key(key).then(|| run.info.fact(key));
     let ending = run.status.ending.as_ref();
     let code_of = |kind| ending.filter(|it| it.kind == kind && it.code >= 0).map(|it| it.code);
@@ -301,7 +300,7 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
         "unmatched_triggers": names(unmatched_triggers(trace, run)),
         "ending_tid": postmortem.culprit.map(|thread| thread.tid),
         "panics": postmortem.caught_panics(),
-        "last_errors": Vec::from_iter(postmortem.last_errors().iter().map(|it| lines.value(&it.record()))),
+        "last_errors": Vec::from_iter(postmortem.last_errors().iter().map(|it| json!(it))),
         "severe_sites": Vec::from_iter(severe_sites(trace, [run]).iter().map(severe_json)),
         "dropped_updates": run.status.dropped_updates,
         "limits_reached": Vec::from_iter(run.status.limits_reached()),
@@ -311,16 +310,19 @@ pub fn as_json(&Findings { trace, run, loss, postmortem }: &Findings<'_, '_>) ->
     object["causes_above_ns"] =
         fact(fact::CAUSES_ABOVE).and_then(|it| it.parse::<u64>().ok()).into();
     object["causes_note"] = fact(fact::CAUSES_NOTE).into();
-    object["open_async"] = run.open_async().map(|it| lines.value(&it.record())).collect();
-    [object["lock_waits"], object["deadlocks"]] = locks::stuck_json(&Stuck::of(trace, run));
+    object["open_async"] = run.open_async().map(|it| json!(it)).collect();
+    [object["lock_waits"], object["deadlocks"]] = {
+        let it = Stuck::of(trace, run);
+        [json!(it.lock_waits), json!(it.deadlocks)]
+    };
     object["open_async_unlisted"] = run.status.in_flight.unlisted.into();
     let thread = |((thread, counts), tail): ((&ThreadLog, &Counts), Tail<'_>)| {
         let object = json!({
             "tid": thread.tid,
             "name": thread.name,
             "kept_from": run.history_start(thread).map(time::rfc_3339),
-            "last_event": tail.last.map(|it| lines.value(&it.record())),
-            "open": Vec::from_iter(tail.open.iter().map(|it| lines.value(&it.record()))),
+            "last_event": tail.last.map(|it| json!(it)),
+            "open": Vec::from_iter(tail.open.iter().map(|it| json!(it))),
             "open_unlisted": tail.unlisted,
         });
         with_counts(object, counts)

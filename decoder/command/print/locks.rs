@@ -1,11 +1,10 @@
-//! Waits for locks, in words and as JSON.
+//! Waits for locks, in words.
 
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
-    stats::{SlowSpan, Stuck, Wait},
+    stats::{SlowSpan, Stuck, Wait, Waiter},
 };
-use serde_json::{Value, json};
 
 /// How many waiters are listed.
 const MAX_WAITERS: usize = 8;
@@ -15,17 +14,6 @@ const MAX_SPANS: usize = 4;
 fn wait_text(wait: &Wait<'_>) -> String {
     let holder = wait.holder.as_ref().map(|it| format!(", held by {} at {}", it.name, it.held_at));
     format!("lock {}{}", wait.lock, holder.unwrap_or_default())
-}
-
-pub fn wait_json(wait: &Wait<'_>) -> Value {
-    let holder = wait.holder.as_ref();
-    json!({
-        "name": wait.lock,
-        "holder": holder.map(|it| &it.name),
-        "holder_tid": holder.map(|it| it.tid),
-        "held_at": holder.map(|it| &it.held_at),
-        "wait_ns": wait.duration,
-    })
 }
 
 /// What a slow span waited for, and what the holder did meanwhile. Not escaped.
@@ -52,30 +40,18 @@ pub fn lock_time_text<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<String> 
 }
 
 /// A line for each deadlock, and for each of the longest waiters. Not escaped.
-pub fn stuck_text(Stuck { waiters, deadlocks }: &Stuck<'_>) -> Vec<String> {
+pub fn stuck_text(Stuck { lock_waits, deadlocks }: &Stuck<'_>) -> Vec<String> {
     let mut lines = Vec::from_iter(deadlocks.iter().map(|circle| {
-        let names =
-            Vec::from_iter(circle.iter().chain(&circle[..1]).map(|&at| waiters[at].thread.label()));
+        let names = Vec::from_iter(circle.iter().chain(&circle[..1]).map(|it| &*it.thread));
         format!("DEADLOCK: {}", names.join(" waits for "))
     }));
-    let mut order = Vec::from_iter(0..waiters.len());
-    order.sort_by_key(|at| !deadlocks.iter().flatten().any(|it| it == at));
-    for waiter in order.iter().take(MAX_WAITERS).map(|&at| &waiters[at]) {
-        let (thread, length) = (waiter.thread.label(), duration(waiter.wait.duration));
-        lines
-            .push(format!("{thread} has waited at least {length} for {}", wait_text(&waiter.wait)));
+    let mut waiters = Vec::from_iter(lock_waits);
+    waiters.sort_by_key(|waiter| !deadlocks.iter().flatten().any(|it| it.tid == waiter.tid));
+    for Waiter { thread, wait, .. } in waiters.iter().take(MAX_WAITERS) {
+        let length = duration(wait.duration);
+        lines.push(format!("{thread} has waited at least {length} for {}", wait_text(wait)));
     }
     let more = waiters.len().saturating_sub(MAX_WAITERS) as u64;
     lines.extend((more > 0).then(|| format!("and {}", amount::counted(more, "more thread"))));
     lines
-}
-
-pub fn stuck_json(Stuck { waiters, deadlocks }: &Stuck<'_>) -> [Value; 2] {
-    let waiter = |at: usize| {
-        let (thread, wait) = (waiters[at].thread, &waiters[at].wait);
-        json!({ "thread": thread.label(), "tid": thread.tid, "lock": wait_json(wait) })
-    };
-    let circles =
-        deadlocks.iter().map(|circle| Value::from_iter(circle.iter().copied().map(waiter)));
-    [(0..waiters.len()).map(waiter).collect(), circles.collect()]
 }

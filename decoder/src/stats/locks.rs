@@ -1,60 +1,64 @@
-//! Waits for locks: those inside a slow span, and those that a run is stuck in.
+//! Waits for locks: what their records say, and those inside a slow span.
 
-use super::coverage::end_of;
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::{Closed, OpenSpans, Span, Tree},
     stream::{FieldReader, Filter, Merge, RawKind, Record, SpanId, text_of},
 };
-use ringtape_format::{catalog::Site, hold::Hold, locks, value::Value};
+use ringtape_format::{catalog::Site, locks, value::Value};
+use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// The recorder's times and the reader's differ by less.
 const CLOCK_SLACK: u64 = 100_000;
-/// A live program's threads are read one after the other, so a younger circle may never have been one.
-const SETTLED: u64 = 100_000_000;
 
 /// One thread's wait for a lock.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Wait<'t> {
     /// The lock's name. Not escaped, nor are the others.
+    #[serde(rename = "name")]
     pub lock: &'t str,
+    /// Who had the lock. Absent if the wait's values are.
+    #[serde(flatten)]
+    pub holder: Option<Holder>,
+    /// When the wait began.
+    #[serde(skip)]
     pub start: u64,
     /// For one that has not ended, up to the last that is known of the run.
+    #[serde(rename = "wait_ns")]
     pub duration: u64,
-    /// Its address. This and all below are absent if the values are.
-    id: Option<u64>,
-    pub holder: Option<Holder>,
+    /// The lock's address. Absent if the wait's values are.
+    #[serde(skip)]
+    pub(super) id: Option<u64>,
 }
 
-#[derive(Clone)]
+/// The thread that had a lock.
+#[derive(Clone, Serialize)]
 pub struct Holder {
-    pub tid: u32,
+    /// The thread's name, or its id if it has none.
+    #[serde(rename = "holder")]
     pub name: String,
-    /// `file:line`
+    /// The system's id for the thread.
+    #[serde(rename = "holder_tid")]
+    pub tid: u32,
+    /// Where it took the lock, as `file:line`.
     pub held_at: String,
     /// Whether it held the lock for reading, so that others may have too.
-    is_shared: bool,
+    #[serde(skip)]
+    pub(super) is_shared: bool,
 }
 
-impl Holder {
-    fn of(run: &Run, &Hold { tid, file, line, .. }: &Hold<'_>) -> Self {
-        let name = run.thread_by_tid(tid).map_or_else(|| tid.to_string(), ThreadLog::label);
-        Self { tid, name, held_at: format!("{file}:{line}"), is_shared: false }
-    }
-}
-
-fn field<'p>(site: &'p Site, name: &str, payload: &'p [u8]) -> Option<Value<'p>> {
+pub(super) fn field<'p>(site: &'p Site, name: &str, payload: &'p [u8]) -> Option<Value<'p>> {
     FieldReader::new(site, name)?.read(payload)
 }
 
-fn number(site: &Site, name: &str, payload: &[u8]) -> Option<u64> {
+pub(super) fn number(site: &Site, name: &str, payload: &[u8]) -> Option<u64> {
     if let Value::Unsigned(number) = field(site, name, payload)? { Some(number) } else { None }
 }
 
 impl<'t> Wait<'t> {
     /// `None` unless the site is that of waits.
-    fn read(
+    pub(super) fn read(
         run: &Run,
         site: &'t Site,
         payload: &[u8],
@@ -134,7 +138,7 @@ fn window((start, duration): (u64, u64)) -> Filter {
     Filter::all().between(start.saturating_sub(CLOCK_SLACK), end)
 }
 
-fn has_waits(run: &Run) -> bool {
+pub(super) fn has_waits(run: &Run) -> bool {
     run.catalog.sites().any(|site| locks::is_wait(site))
 }
 
@@ -211,92 +215,5 @@ impl<'t> LockTime<'t> {
             longest: if next.total > sum.longest.duration { next.longest } else { sum.longest },
         })?;
         Some(Self { total: sum.total.min(duration), ..sum })
-    }
-}
-
-/// A thread that waits for a lock at the end of what is known of its run.
-pub struct Waiter<'t> {
-    pub thread: &'t ThreadLog,
-    /// Its holder is the one that has the lock now, as far as that is known.
-    pub wait: Wait<'t>,
-    /// The ids of all threads that are known to hold it.
-    blockers: Vec<u32>,
-}
-
-#[derive(Default)]
-pub struct Stuck<'t> {
-    /// The longest wait first.
-    pub waiters: Vec<Waiter<'t>>,
-    /// Circles of those, each of whom waits for the next.
-    pub deadlocks: Vec<Vec<usize>>,
-}
-
-impl<'t> Stuck<'t> {
-    pub fn of(trace: &'t Trace, run: &'t Run) -> Self {
-        let mut all = Self::default();
-        if !has_waits(run) {
-            return all;
-        }
-        let (end, mut holds) = (end_of(trace, run), BTreeMap::<u64, Vec<Holder>>::new());
-        for (thread, tail) in run.threads.iter().zip(trace.tails(run)) {
-            for Record { entry, payload } in &tail.open {
-                let (Some(site), start) = (entry.site, entry.began()) else { continue };
-                let wait = Wait::read(run, site, payload, (start, end.saturating_sub(start)));
-                all.waiters.extend(wait.map(|wait| Waiter { thread, wait, blockers: Vec::new() }));
-                if let Some(lock) =
-                    number(site, locks::LOCK_ID, payload).filter(|_| locks::is_hold(site))
-                {
-                    let held_at = field(site, locks::HELD_AT, payload)
-                        .map(|it| text_of(&it))
-                        .unwrap_or_default();
-                    let holder =
-                        Holder { tid: thread.tid, name: thread.label(), held_at, is_shared: false };
-                    holds.entry(lock).or_default().push(holder);
-                }
-            }
-        }
-        all.waiters.sort_by_key(|it| it.wait.start);
-        let takers = run.status.in_flight.holds.iter().filter_map(Hold::read);
-        let takers = BTreeMap::from_iter(takers.map(|hold| (hold.lock, hold)));
-        // A reader that is waiting would have said if it still held the lock.
-        let waiting = Vec::from_iter(all.waiters.iter().map(|it| it.thread.tid));
-        for Waiter { wait, blockers, .. } in &mut all.waiters {
-            let first =
-                wait.holder.take().filter(|it| !(it.is_shared && waiting.contains(&it.tid)));
-            let first = match wait.id.and_then(|id| takers.get(&id)) {
-                Some(Hold { tid: 0, .. }) => first.filter(|it| it.is_shared),
-                Some(hold) => Some(Holder::of(run, hold)),
-                None => first,
-            };
-            let known = wait
-                .id
-                .and_then(|id| holds.get(&id))
-                .cloned()
-                .unwrap_or_else(|| Vec::from_iter(first));
-            *blockers = known.iter().map(|it| it.tid).collect();
-            wait.holder = known.into_iter().next();
-        }
-        all.find_deadlocks(if run.is_alive() { SETTLED } else { 0 });
-        all
-    }
-
-    /// Follows who waits for whom, and strikes out each circle and each dead end that it comes to.
-    fn find_deadlocks(&mut self, least: u64) {
-        let settled = self.waiters.iter().enumerate().filter(|(_, it)| it.wait.duration >= least);
-        let mut left = BTreeMap::from_iter(settled.map(|(at, it)| (it.thread.tid, at)));
-        let next = |left: &BTreeMap<u32, usize>, at: usize| {
-            self.waiters[at].blockers.iter().find_map(|tid| left.get(tid).copied())
-        };
-        while let Some(&start) = left.values().next() {
-            let mut path = vec![start];
-            while let Some(at) = next(&left, path[path.len() - 1]).filter(|at| !path.contains(at)) {
-                path.push(at);
-            }
-            let closing = next(&left, path[path.len() - 1])
-                .and_then(|at| path.iter().position(|&it| it == at));
-            let done = path.split_off(closing.unwrap_or(path.len() - 1));
-            done.iter().for_each(|&at| _ = left.remove(&self.waiters[at].thread.tid));
-            self.deadlocks.extend(closing.map(|_| done));
-        }
     }
 }

@@ -12,6 +12,7 @@ mod events;
 mod group_key;
 mod groups;
 mod in_flight;
+mod info;
 mod inside;
 mod intervals;
 mod labels;
@@ -45,10 +46,11 @@ pub use {
     group_key::{GroupKey, place_of},
     groups::{Group, Grouped},
     in_flight::InFlight,
+    info::{Stuck, Waiter},
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
     labels::{SpanLabels, with_typed_labels},
-    locks::{LockTime, Stuck, Wait},
+    locks::{Holder, LockTime, Wait},
     measured::{Measured, Split},
     metrics::{Cancelled, Counter, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},

@@ -13,6 +13,7 @@ mod loader;
 mod loss;
 mod matcher;
 mod merge;
+mod object;
 mod operand;
 mod owned;
 mod record;
@@ -32,6 +33,7 @@ pub use {
     loss::{Counts, LossCounts},
     matcher::{Compared, Matcher, SPAN_FIGURES},
     merge::{Bookmark, Merge},
+    object::{Fields, Members},
     owned::{Kind, Record, Value},
     record::{Entry, Finish, RawKind, RecordRef, Timing, is_span},
     span_id::SpanId,

@@ -2,6 +2,7 @@
 
 use crate::source::Run;
 use ringtape_format::link::Link;
+use serde::{Serialize, Serializer};
 use std::{fmt, str::FromStr};
 
 /// In a link, the thread of a span that is known by the number that `tracing` gave it.
@@ -43,6 +44,15 @@ impl SpanId {
 impl fmt::Display for SpanId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.thread, self.number)
+    }
+}
+
+impl Serialize for SpanId {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        // `cat` writes two of these a span, and `fmt` would take longer than the rest of the member.
+        let mut text = Vec::with_capacity(32);
+        self.write(&mut text);
+        to.serialize_str(&String::from_utf8_lossy(&text))
     }
 }
 

@@ -7,9 +7,7 @@ pub mod text;
 
 use super::{
     figures::{Format, Sheet, object},
-    json,
-    lines::JsonLines,
-    locks, terminal, time,
+    json, locks, terminal, time,
 };
 use ringtape_decoder::stream::Json;
 use ringtape_decoder::{
@@ -54,7 +52,7 @@ pub fn print(
         let request = Request::of(trace, span);
         let own = json!({
             "span_id": span.id.map(|id| id.to_string()),
-            "lock": span.lock.as_ref().map(|it| locks::wait_json(&it.longest)),
+            "lock": span.lock.as_ref().map(|it| &it.longest),
             "lock_wait_ns": span.lock.as_ref().map(|it| it.total),
         });
         let plain = as_json(name, rank, span, &around(span));
@@ -148,10 +146,8 @@ impl Details {
 }
 
 fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Value {
-    let mut lines = JsonLines::new();
-    let mut records = |all: &mut dyn Iterator<Item = &Record<'_>>| {
-        Value::from_iter(all.map(|it| lines.value(&it.record())))
-    };
+    let records =
+        |all: &mut dyn Iterator<Item = &Record<'_>>| Value::from_iter(all.map(|it| json!(it)));
     let thread = |it: &Activity<'_>| {
         json!({
             "pid": it.run.info.pid,
@@ -190,7 +186,7 @@ fn as_json(name: &str, rank: usize, span: &SlowSpan<'_>, around: &Surroundings<'
 }
 
 fn record(record: &Record<'_>) -> Value {
-    JsonLines::new().value(&record.record())
+    json!(record)
 }
 
 fn children(all: &[Children<'_>]) -> Value {

@@ -1,6 +1,6 @@
 //! A slow async span as its tree.
 
-use crate::print::{figures::owner_text, lines::JsonLines, table::Table};
+use crate::print::{figures::owner_text, table::Table};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
@@ -130,9 +130,9 @@ pub fn findings(trace: &Trace, request: &Request<'_>) -> Vec<String> {
 }
 
 pub fn as_json(request: &Request<'_>) -> Value {
-    let (mut lines, nodes) = (JsonLines::new(), &request.tree.nodes);
+    let nodes = &request.tree.nodes;
     let node = |(at, depth): (usize, usize)| {
-        let mut object = lines.value(&nodes[at].record.record());
+        let mut object = json!(nodes[at].record);
         object["tree_depth"] = depth.into();
         object["decides"] = (request.chain.get(depth) == Some(&at)).into();
         object["start_overwritten"] = nodes[at].is_start_gone.into();

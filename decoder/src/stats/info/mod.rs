@@ -1,0 +1,5 @@
+//! What happened to a run.
+
+mod stuck;
+
+pub use stuck::{Stuck, Waiter};
