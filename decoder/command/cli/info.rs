@@ -3,12 +3,8 @@
 use super::{Outcome, input::Input};
 use crate::{
     Result,
-    print::{
-        info::{Findings, as_json, write_text},
-        json, terminal,
-    },
+    print::{info::write_text, json, terminal},
 };
-use ringtape_decoder::{stats::Postmortem, stream::LossCounts};
 use std::io::Write;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -33,16 +29,13 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = arguments.input.open()?;
-    let mut postmortems = Vec::from_iter(trace.runs.iter().map(Postmortem::new));
-    let losses = LossCounts::take_with(&trace, |record| postmortems[record.run.index].see(record));
-    let mut out = terminal::stdout();
-    for ((run, loss), postmortem) in trace.runs.iter().zip(&losses).zip(&postmortems) {
-        let found = Findings { trace: &trace, run, loss, postmortem };
+    let (runs, mut out) = (trace.info(), terminal::stdout());
+    for info in &runs {
         match arguments.format {
-            Format::Json => json::line(&mut out, &as_json(&found))?,
+            Format::Json => json::line(&mut out, info)?,
             Format::Text => {
-                out.write_all(if run.index > 0 { b"\n" } else { b"" })?;
-                write_text(&found, arguments.all_threads, &mut out)?;
+                out.write_all(if info.run.index > 0 { b"\n" } else { b"" })?;
+                write_text(info, arguments.all_threads, &mut out)?;
             }
         }
     }

@@ -4,7 +4,7 @@ use super::{csv::Csv, terminal, time};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
-    stats::{Coverage, Distribution, Figure, Key, Owner, SevereSite, Statistic, shared_names},
+    stats::{Coverage, Distribution, Figure, Key, Owner, Statistic, shared_names},
 };
 use ringtape_format::{
     catalog::Unit,
@@ -185,16 +185,4 @@ impl<'c, W: Write> Sheet<'c, W> {
     pub fn flush(&mut self) -> io::Result<()> {
         self.csv.flush()
     }
-}
-
-pub fn severe_json(counted: &SevereSite<'_>) -> Value {
-    let site = json!({
-        "name": counted.title(),
-        "level": counted.level(),
-        "target": counted.site.target,
-        "file": counted.site.file,
-        "line": counted.site.line,
-        "events": counted.events,
-    });
-    object([site, json!(counted.coverage)])
 }

@@ -15,7 +15,6 @@ mod plot;
 pub mod rows;
 pub mod site;
 pub mod slowest;
-pub mod stack;
 pub mod stats;
 pub mod table;
 pub mod terminal;

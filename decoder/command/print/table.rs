@@ -9,7 +9,9 @@ const MAX_WIDTH: usize = 100;
 
 /// Rows of text, escaped as they are added.
 pub struct Table {
+    /// The headings first, if it `has_headings`.
     rows: Vec<Vec<String>>,
+    has_headings: bool,
     on_right: Vec<bool>,
     indent: usize,
 }
@@ -25,7 +27,7 @@ impl Table {
         let (headings, on_right): (Vec<String>, _) =
             headings.into_iter().map(|heading| split(heading.as_ref())).unzip();
         let rows = Vec::from_iter(headings.iter().any(|it| !it.is_empty()).then_some(headings));
-        Self { rows, on_right, indent: 0 }
+        Self { has_headings: !rows.is_empty(), rows, on_right, indent: 0 }
     }
 
     /// Starts each line with this many spaces.
@@ -36,6 +38,20 @@ impl Table {
     pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
         self.rows
             .push(cells.into_iter().map(|it| text::escape(it.as_ref()).into_owned()).collect());
+    }
+
+    pub fn headings(&self) -> Option<&Vec<String>> {
+        self.rows.first().filter(|_| self.has_headings)
+    }
+
+    /// The rows below the headings. One with a single cell runs across the columns.
+    pub fn rows(&self) -> &[Vec<String>] {
+        &self.rows[usize::from(self.has_headings)..]
+    }
+
+    /// For each column, whether it is aligned on the right.
+    pub fn on_right(&self) -> &[bool] {
+        &self.on_right
     }
 
     pub fn write(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {

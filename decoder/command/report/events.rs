@@ -1,7 +1,7 @@
 //! Tables of events, and the choice of those for the searchable one.
 
 use super::{
-    Report,
+    Report, runs,
     words::{Text, covers},
 };
 use crate::print::{lines, rows::present, time::Stamps};
@@ -50,7 +50,7 @@ impl<'a, 't> From<&'a Record<'t>> for Row<'a, 't> {
 
 /// One for each run that is shown, so that a chatty one pushes no other off the page.
 pub fn latest<'t>(report: &Report<'t>, listed: &Filter) -> Vec<Latest<'t>> {
-    let shown = &report.survey.shown;
+    let shown = runs::chosen(report);
     shown
         .iter()
         .map(|it| latest_of(report.trace, it.run, listed, MAX_LATEST / shown.len()))
@@ -96,7 +96,7 @@ pub fn section(report: &Report<'_>, latest: &[Latest<'_>], chosen: &Filter) -> M
     }
     rows.sort_by_key(|&(time, _)| time);
     let is_partial = latest.iter().any(|it| it.is_cut) || latest.len() < report.trace.runs.len();
-    let has_loss = report.survey.losses.iter().any(|loss| loss.total().lost() > 0);
+    let has_loss = report.survey.runs.iter().any(|it| it.counts.lost() > 0);
     html! {
         div.card {
             @if !conditions.is_empty() { p { "Only events with " code { (Text::paragraph(&conditions)) } " are listed." } }

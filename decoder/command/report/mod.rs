@@ -11,7 +11,9 @@ mod lanes;
 mod runs;
 mod series;
 mod slowest;
+mod strips;
 mod survey;
+mod tables;
 mod timings;
 mod waterfall;
 mod words;
@@ -47,7 +49,7 @@ struct Report<'t> {
 /// Reads the trace, and returns the page. Its table of events has only those that are `listed`.
 pub fn page(trace: &Trace, listed: &Filter) -> String {
     let metrics = Metrics::of(trace);
-    let survey = Survey::take(trace, runs::chosen(trace), &timings::charted(&metrics));
+    let survey = Survey::take(trace, &timings::charted(&metrics));
     let layout = Layout::new(trace, &Filter::all(), Times::Wall, false);
     let report = Report { trace, metrics: &metrics, survey, layout };
     let latest = events::latest(&report, &Filter::all());
@@ -75,7 +77,7 @@ fn summary(trace: &Trace) -> Markup {
     let start = ringtape_decoder::stream::timestamp(trace.start())
         .to_zoned_datetime(jiff::tz::TimeZone::system());
     let warnings = [shortfalls(trace), shared_names(trace).into_values().collect()].concat();
-    let crashed = trace.runs.iter().filter(|run| runs::has_failed(run)).count();
+    let crashed = trace.runs.iter().filter(|run| run.has_failed()).count();
     html! {
         p.faint {
             (time::local_seconds(trace.start())) " (times are UTC" (start.strftime("%:z").to_string()) ")"

@@ -1,101 +1,19 @@
 //! The one pass over all records, which keeps a bounded summary of them.
 
-use super::series::Series;
+use super::{series::Series, strips::Strips};
 use ringtape_decoder::{
-    source::{Loss, Run, Trace},
+    source::{Run, Trace},
     spans::Timeline,
-    stats::{Alike, Key, Postmortem, Sites, SpanLabels, alike_threads, intervals},
-    stream::{Entry, Filter, LossCounts, RawKind, Record, RecordRef, is_span},
+    stats::{Info, Key, Sites, SpanLabels, intervals},
+    stream::{Filter, RawKind, Record, RecordRef, is_span},
 };
 use ringtape_format::{catalog::Unit, level::Level};
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-/// How many stretches of time a thread's strip has.
-pub const BINS: usize = 100;
-const MAX_THREADS: usize = 32;
 /// How many of the earliest, and of the latest, errors are kept; and as many warnings and losses.
 const ALARMS_AT_EACH_END: usize = 100;
 /// Fewer samples of the totals show no change over time.
 const MIN_SAMPLES: usize = 3;
-
-/// When a thread recorded, over its run.
-pub struct Strip {
-    pub records: [u64; BINS],
-    /// Where records are missing.
-    pub is_gone: [bool; BINS],
-    /// The bin of its latest record.
-    latest: usize,
-    /// Whether records are missing after that one.
-    is_in_gap: bool,
-}
-
-impl Strip {
-    fn close_gap(&mut self, bin: usize) {
-        if std::mem::take(&mut self.is_in_gap) {
-            self.is_gone[self.latest..=bin.max(self.latest)].fill(true);
-        }
-    }
-
-    fn add(&mut self, kind: RawKind, bin: usize) {
-        match kind {
-            RawKind::Event | RawKind::Begin { .. } | RawKind::End { .. } => {
-                self.close_gap(bin);
-                self.records[bin] += 1;
-                self.latest = bin;
-            }
-            // The mark follows the batch in which they were dropped, if there is one.
-            RawKind::Lost { cause: Loss::Dropped, .. } if self.records[self.latest] > 0 => {
-                self.is_gone[bin] = true;
-            }
-            RawKind::Lost { .. } => self.is_in_gap = true,
-            _ => {}
-        }
-    }
-}
-
-/// A run that the page describes.
-pub struct Shown<'t> {
-    pub run: &'t Run,
-    pub end: u64,
-    pub postmortem: Postmortem<'t>,
-    /// The rows of its table of threads, the culprit's first.
-    pub threads: Vec<Alike<'t>>,
-    /// By thread index, for those that have a row to themselves.
-    pub strips: BTreeMap<usize, Strip>,
-}
-
-impl<'t> Shown<'t> {
-    fn new(trace: &'t Trace, run: &'t Run) -> Self {
-        let postmortem = Postmortem::new(run);
-        let mut threads = alike_threads(trace, run, postmortem.culprit);
-        if threads.len() >= MAX_THREADS {
-            threads.sort_by_key(|it| {
-                Reverse((it.tail.open.len().min(1), it.threads.len(), it.threads[0].written))
-            });
-        }
-        if let Some(culprit) = postmortem.culprit {
-            threads
-                .insert(0, Alike { threads: vec![culprit], tail: trace.tail_reader(run)(culprit) });
-        }
-        threads.truncate(MAX_THREADS);
-        let strip =
-            || Strip { records: [0; BINS], is_gone: [false; BINS], latest: 0, is_in_gap: false };
-        let alone = threads.iter().filter(|it| it.threads.len() == 1);
-        let strips = alone.map(|it| (it.threads[0].index, strip())).collect();
-        Self { run, end: trace.end_of(run), postmortem, threads, strips }
-    }
-
-    fn add(&mut self, entry: &Entry<'_>) {
-        if let Some(strip) = self.strips.get_mut(&entry.thread.index)
-            && !std::ptr::eq(entry.thread, &self.run.nobody)
-        {
-            let start = self.run.start();
-            let width = self.end.saturating_sub(start) / BINS as u64 + 1;
-            let bin = (entry.time.saturating_sub(start) / width).min(BINS as u64 - 1);
-            strip.add(entry.kind, bin as usize);
-        }
-    }
-}
 
 /// The first and the last of some records, which may come in any order.
 #[derive(Default)]
@@ -122,9 +40,9 @@ impl<'t> Ends<'t> {
 }
 
 pub struct Survey<'t> {
-    pub shown: Vec<Shown<'t>>,
-    /// By run index.
-    pub losses: Vec<LossCounts>,
+    /// By run index, as are the strips.
+    pub runs: Vec<Info<'t>>,
+    pub strips: Vec<Strips>,
     /// Errors, warnings, and marks of loss or change: apart, so a flood of one hides no other.
     pub alarms: [Ends<'t>; 3],
     /// The durations of the spans that are in the files, by name.
@@ -136,16 +54,13 @@ pub struct Survey<'t> {
 }
 
 impl<'t> Survey<'t> {
-    pub fn take(trace: &'t Trace, runs: Vec<&'t Run>, timings: &[&'t Key]) -> Self {
-        let mut shown = Vec::from_iter(runs.into_iter().map(|run| Shown::new(trace, run)));
+    pub fn take(trace: &'t Trace, timings: &[&'t Key]) -> Self {
+        let mut strips = Vec::from_iter(trace.runs.iter().map(|run| Strips::new(trace, run)));
         let mut alarms: [Ends<'t>; 3] = Default::default();
         let names = timings.iter().filter(|key| may_be_span(key));
         let mut spans = BTreeMap::from_iter(names.map(|key| (&*key.name, Series::default())));
-        let losses = LossCounts::take_with(trace, |record| {
-            if let Some(run) = shown.iter_mut().find(|it| it.run.index == record.run.index) {
-                run.add(record);
-                run.postmortem.see(record);
-            }
+        let runs = trace.info_with(|record| {
+            strips[record.run.index].add(record);
             match (record.kind, record.site) {
                 (RawKind::Event, Some(site)) if site.level <= Level::Error => {
                     alarms[0].push(record)
@@ -162,10 +77,8 @@ impl<'t> Survey<'t> {
             }
         });
         alarms.iter_mut().for_each(Ends::prune);
-        let strips = shown.iter_mut().flat_map(|run| run.strips.values_mut());
-        strips.for_each(|strip| strip.close_gap(BINS - 1));
         let (labelled, samples) = (read_labelled(trace, timings), read_samples(trace, timings));
-        Self { shown, losses, alarms, spans, labelled, samples }
+        Self { runs, strips, alarms, spans, labelled, samples }
     }
 
     /// The fuller of what the records and the samples tell about a timing.

@@ -19,6 +19,11 @@ impl<'a> Text<'a> {
         Self { text, room: 120, has_lines: false }
     }
 
+    /// A cell of a table that a command prints too.
+    pub fn cell(text: &'a str) -> Self {
+        Self { text, room: 240, has_lines: false }
+    }
+
     /// A sentence or two.
     pub fn paragraph(text: &'a str) -> Self {
         Self { text, room: 600, has_lines: false }

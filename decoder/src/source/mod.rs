@@ -7,7 +7,9 @@ mod archive;
 mod backtrace;
 mod cancelled;
 pub mod clock;
+mod ending;
 mod file;
+mod frames;
 mod late;
 mod notes;
 mod reopen;
@@ -19,8 +21,10 @@ mod thread;
 mod trace;
 
 pub use {
+    backtrace::{Backtrace, Frame, Origin},
+    ending::Ended,
     file::{EXTENSIONS, Loaded, SharedSource},
-    run::{Ended, Loss, Run},
+    run::{Loss, Run},
     symbols::Symbols,
     thread::{FilePlace, ListedBatch, ThreadLog},
     trace::{Trace, traces_in},

@@ -7,7 +7,7 @@ use super::{
 use ringtape_format::{
     archive::parts::FILTERED_FACT,
     catalog::Catalog,
-    run::{EndingKind, Limit, RunInfo, Status, Stop, fact},
+    run::{RunInfo, Status, Stop, fact},
     severe::EventCopy,
     shapes::Hex,
 };
@@ -17,41 +17,6 @@ use std::{
     path::PathBuf,
     sync::Arc,
 };
-
-/// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Ended {
-    /// It has not.
-    Running,
-    /// It exited, with any status, or called `shutdown`.
-    Exit,
-    /// A panic ended it.
-    Panic,
-    /// A fatal signal ended it, or `fatal!` aborted it.
-    Signal,
-    /// It is gone without a word, as by `SIGKILL` or `SIGTERM`.
-    Killed,
-    /// The files were saved before it ended.
-    Unknown,
-}
-
-impl Ended {
-    /// The word that JSON has for it, such as `killed`.
-    pub const fn as_str(self) -> &'static str {
-        ["running", "exit", "panic", "signal", "killed", "unknown"][self as usize]
-    }
-
-    pub fn of(ending: Option<EndingKind>, alive: bool) -> Self {
-        match ending {
-            Some(EndingKind::Exit | EndingKind::Shutdown) if !alive => Self::Exit,
-            Some(EndingKind::Panic) if !alive => Self::Panic,
-            Some(EndingKind::Signal | EndingKind::Fatal) => Self::Signal,
-            _ if alive => Self::Running,
-            _ => Self::Killed,
-        }
-    }
-}
 
 /// Why records are missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,7 +79,7 @@ pub struct Run {
     names: elsa::sync::FrozenMap<String, String>,
     /// Whether one of its files is a snapshot that has left events out.
     pub is_filtered: bool,
-    has_status: bool,
+    pub(super) has_status: bool,
     /// The indexes of [`Self::files`] among the trace's.
     file_indexes: BTreeSet<usize>,
     stretches: Stretches,
@@ -292,92 +257,6 @@ impl Run {
     /// Whether its program was recording at the last look.
     pub fn is_alive(&self) -> bool {
         self.ring.is_some() && self.status.alive
-    }
-
-    pub fn ended(&self) -> Ended {
-        let ending = self.status.ending.as_ref().map(|ending| ending.kind);
-        match self.ring {
-            None if ending.is_none() && (self.status.alive || !self.has_status) => Ended::Unknown,
-            _ => Ended::of(ending, self.is_alive()),
-        }
-    }
-
-    /// How it ended, in words that follow its name. Not escaped.
-    pub fn ending_text(&self) -> String {
-        let Stop { passed_on, ended_by } = &self.status.stop;
-        let how = if self.status.stop.is_routine() { "stopped" } else { "killed" };
-        let words = match self.ended() {
-            Ended::Killed if !ended_by.is_empty() && self.status.open_signal.is_none() => {
-                format!("was {how} by {ended_by}")
-            }
-            Ended::Killed if self.status.open_signal.is_none() => {
-                "was killed, as by SIGTERM or SIGKILL: it is gone without a word".to_owned()
-            }
-            _ => self.own_ending_text(),
-        };
-        match passed_on {
-            _ if passed_on.is_empty() => words,
-            _ if passed_on == ended_by => words + ", which `ringtape record` passed on",
-            _ => format!("{words}, after `ringtape record` had passed on {passed_on}"),
-        }
-    }
-
-    /// The signal from outside that ended it, or else that it was asked to end by.
-    pub fn stop_signal(&self) -> Option<&str> {
-        let Stop { passed_on, ended_by } = &self.status.stop;
-        [ended_by, passed_on].into_iter().map(String::as_str).find(|name| !name.is_empty())
-    }
-
-    /// How it ended by what the program recorded itself, in the words that JSON has.
-    pub fn own_ending_text(&self) -> String {
-        let ending = match (self.ended(), &self.status.ending) {
-            (Ended::Running, _) => return "is running".to_owned(),
-            (Ended::Unknown, _) => return "was still running when this was saved".to_owned(),
-            (_, Some(ending)) => ending,
-            (_, None) => match &self.status.open_signal {
-                Some(signal) => signal,
-                None => return "was killed: it is gone without a word".to_owned(),
-            },
-        };
-        let is_unique = |thread: &ThreadLog| {
-            self.threads.iter().filter(|it| it.name == thread.name).count() == 1
-        };
-        let thread = match self.thread_by_tid(ending.tid) {
-            Some(thread) if is_unique(thread) || thread.name.is_empty() => thread.label(),
-            Some(thread) => format!("{}/{}", thread.name, thread.tid),
-            None => ending.tid.to_string(),
-        };
-        let text = &ending.text;
-        // A redacted snapshot has no message.
-        let colon = if text.is_empty() { "" } else { ": " };
-        match ending.kind {
-            EndingKind::Exit if ending.code < 0 => "exited".to_owned(),
-            EndingKind::Exit => format!("exited with status {}{colon}{text}", ending.code),
-            EndingKind::Shutdown => "stopped recording".to_owned(),
-            EndingKind::Panic => format!("panicked in thread {thread}{colon}{text}"),
-            EndingKind::Fatal => format!("aborted by fatal! in thread {thread}{colon}{text}"),
-            EndingKind::Signal => {
-                let how = match self.status.ending {
-                    Some(_) => "died of",
-                    None => "was killed, unless it ended in its own handler of",
-                };
-                let mut words = match self.status.has_reached(Limit::Stack) {
-                    true => format!("{how} a stack overflow ({text}) in thread {thread}"),
-                    false => format!("{how} {text} in thread {thread}"),
-                };
-                if matches!(&**text, "SIGSEGV" | "SIGBUS") {
-                    words += &format!(", on address {:#x}", ending.address);
-                }
-                if ending.instruction != 0 {
-                    let functions = self.describe(self.frame_at(ending.instruction));
-                    words += &format!(", in {}", functions[0]);
-                    if let [_, .., outermost] = &functions[..] {
-                        words += &format!(", inlined into {outermost}");
-                    }
-                }
-                words
-            }
-        }
     }
 
     /// The latest thread that had this id.

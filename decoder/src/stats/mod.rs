@@ -1,7 +1,6 @@
 //! Figures from a trace: its totals, their change over time, its worst spans, and distributions
 //! that are taken from its events after the fact.
 
-mod alike;
 mod checks;
 mod compare;
 mod conditions;
@@ -11,7 +10,6 @@ mod distribution;
 mod events;
 mod group_key;
 mod groups;
-mod in_flight;
 mod info;
 mod inside;
 mod intervals;
@@ -22,7 +20,6 @@ mod metrics;
 mod names;
 mod off_core;
 mod pairs;
-mod postmortem;
 mod reading;
 mod request;
 mod severe;
@@ -32,11 +29,9 @@ mod slowest;
 mod subject;
 mod surroundings;
 mod tally;
-mod unmatched;
 pub mod why;
 
 pub use {
-    alike::{Alike, alike_threads, each_thread},
     checks::{Check, Statistic},
     compare::{Compared, Comparison, Verdict},
     conditions::{check_condition, check_spans, has_field_of},
@@ -45,8 +40,10 @@ pub use {
     distribution::{Distribution, PERCENTILES, rank, to_hdr},
     group_key::{GroupKey, place_of},
     groups::{Group, Grouped},
-    in_flight::InFlight,
-    info::{Stuck, Waiter},
+    info::{
+        Alike, Counts, InFlight, Info, Postmortem, Setup, Stuck, ThreadInfo, Unmatched, Waiter,
+        unmatched_targets,
+    },
     inside::{Children, Inside, Silence},
     intervals::{Interval, Steps, intervals},
     labels::{SpanLabels, with_typed_labels},
@@ -55,7 +52,6 @@ pub use {
     metrics::{Cancelled, Counter, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls},
     names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
     off_core::{Stretch, longest_stretches, off_core},
-    postmortem::Postmortem,
     request::{Conduct, Request, Row},
     ringtape_format::totals::Figure,
     severe::{SevereSite, severe_sites},
@@ -64,5 +60,4 @@ pub use {
     slowest::{SlowSpan, slowest, slowest_recorded},
     subject::{Question, Subject, last_spans, measure},
     surroundings::{Activity, History, Surroundings},
-    unmatched::{Unmatched, unmatched_targets, unmatched_triggers},
 };

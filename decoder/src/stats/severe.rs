@@ -7,27 +7,33 @@ use ringtape_format::{
     run::Limit,
     severe::Severity,
 };
+use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 /// One place in the source, over all the types that it was used with.
+#[derive(Serialize)]
 pub struct SevereSite<'t> {
+    /// One of the sites at that place.
+    #[serde(skip)]
     pub site: &'t Site,
+    /// Its format string; empty for panics, whose would say nothing. Not escaped.
+    pub name: &'t str,
+    /// `panic`, or its level.
+    pub level: &'static str,
+    /// Its module, unless it names another target.
+    pub target: &'t str,
+    /// Its source file.
+    pub file: &'t str,
+    /// Its line in that, or zero.
+    pub line: u32,
+    /// How often it was reached.
     pub events: u64,
     /// Less than the run if the recorder ran out of room to count in.
+    #[serde(flatten)]
     pub coverage: Coverage,
 }
 
 impl SevereSite<'_> {
-    /// `panic`, or its level.
-    pub fn level(&self) -> &'static str {
-        if self.site.kind == SiteKind::Panic { "panic" } else { self.site.level.as_str() }
-    }
-
-    /// Its format string; a panic's would say nothing. Not escaped.
-    pub fn title(&self) -> &str {
-        if self.site.kind == SiteKind::Panic { "" } else { &self.site.format }
-    }
-
     /// Its file and line, or its target if it has none. Not escaped.
     pub fn place(&self) -> String {
         match self.site.line {
@@ -46,7 +52,7 @@ pub fn severe_sites<'t>(
     for run in runs {
         // An event that finds no ring, or whose site gets no id, is counted against no site.
         let limits = [Limit::Severe, Limit::NoRing, Limit::Sites];
-        let is_short = limits.into_iter().any(|limit| run.status.limits >> limit as u8 & 1 == 1);
+        let is_short = limits.into_iter().any(|limit| run.status.has_reached(limit));
         coverage.join(&Coverage::of_totals(trace, run).partial_if(is_short));
         for (&id, &count) in &run.severe_counts {
             let Some(site) = run.catalog.site(id) else { continue };
@@ -55,7 +61,23 @@ pub fn severe_sites<'t>(
             *events = events.saturating_add(count);
         }
     }
-    let site = |(site, events)| SevereSite { site, events, coverage: coverage.clone() };
+    let site = |(site, events): (&'t Site, u64)| {
+        let (name, level) = match site.kind {
+            SiteKind::Panic => ("", "panic"),
+            _ => (&*site.format, site.level.as_str()),
+        };
+        let Site { target, file, line, .. } = site;
+        SevereSite {
+            site,
+            name,
+            level,
+            target,
+            file,
+            line: *line,
+            events,
+            coverage: coverage.clone(),
+        }
+    };
     let mut sites = Vec::from_iter(places.into_values().map(site));
     sites.sort_by_key(|it| (Severity::of(it.site.kind, it.site.level), Reverse(it.events)));
     sites

@@ -32,9 +32,7 @@ impl Serialize for Json<'_> {
                 Err(_) => to.collect_str(&value.as_nanos()),
             },
             Value::Str(kept) | Value::Text(kept) if kept.is_whole() => to.serialize_str(kept.part),
-            Value::Backtrace(kept) => {
-                to.collect_seq(frames(kept.part).flat_map(|it| run.describe(it)))
-            }
+            Value::Backtrace(kept) => run.backtrace(frames(kept.part)).serialize(to),
             Value::Sequence(kept) => {
                 let mut list = to.serialize_seq(None)?;
                 for element in kept.marked() {

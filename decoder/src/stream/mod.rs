@@ -10,7 +10,6 @@ mod grep;
 mod in_flight;
 mod json;
 mod loader;
-mod loss;
 mod matcher;
 mod merge;
 mod object;
@@ -30,7 +29,6 @@ pub use {
     filter::Filter,
     grep::Grep,
     json::Json,
-    loss::{Counts, LossCounts},
     matcher::{Compared, Matcher, SPAN_FIGURES},
     merge::{Bookmark, Merge},
     object::{Fields, Members},

@@ -104,7 +104,7 @@ impl RecordRef<'_, '_> {
             (RawKind::Filter { index }, _) => to.add("filter", &status.filters[index].filter),
             (RawKind::Signal, Some(ending)) => {
                 to.add("signal", &ending.text)?;
-                to.add("backtrace", &self.run.signal_functions())
+                to.add("backtrace", &self.run.signal_backtrace())
             }
             _ if self.is_span() => self.add_span(to),
             _ if !self.around.is_none() => to.add("span_id", &self.parent_id()),

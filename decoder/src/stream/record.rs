@@ -323,7 +323,7 @@ impl<'t, 'p> RecordRef<'t, 'p> {
             Some(site) => self.run.write_title(site, self.payload, out),
             None if self.kind == RawKind::Signal => {
                 self.write_note(out);
-                out.extend(self.run.signal_backtrace().bytes());
+                out.extend(self.run.signal_backtrace().to_string().bytes());
             }
             None => self.write_note(out),
         }
@@ -369,7 +369,7 @@ impl Run {
     #[inline]
     pub fn write_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
         write_span_name(site, out);
-        self.render(site, payload, |run, bytes| run.folded_backtrace(frames(bytes)), out);
+        self.render(site, payload, |run, bytes| run.backtrace(frames(bytes)).to_string(), out);
         site.skipped(payload).inspect(|&count| render::skipped(count, out));
     }
 
@@ -383,7 +383,7 @@ impl Run {
     /// Appends the message of one of its sites as UTF-8. Damage is reported, and shows in the text.
     #[inline]
     pub fn write_message(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
-        self.render(site, payload, |run, bytes| run.plain_backtrace(frames(bytes)), out);
+        self.render(site, payload, |run, bytes| run.backtrace(frames(bytes)).unfolded(), out);
     }
 
     #[inline]

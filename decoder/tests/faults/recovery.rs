@@ -94,7 +94,7 @@ fn after_a_handler_has_jumped_back_the_true_ending_is_reported() {
         check(flags, "nothing", "fatal", ("signal", "aborted by fatal!"));
         check(flags, "nothing", "SIGILL", ("signal", "died of SIGILL"));
         check(flags, "records", "abort", ("signal", "died of SIGABRT"));
-        check(flags, "records", "SIGKILL", ("killed", "was killed: it is gone"));
+        check(flags, "records", "SIGKILL", ("killed", "was killed: no exit"));
     }
     check(0, "nothing", "abort", ("signal", "died of SIGABRT"));
     check(0, "nothing", "SIGKILL", unsure);

@@ -4,7 +4,6 @@ use crate::{SMALL_RING, on_thread, support::*, traced};
 use ringtape::{async_span, context, count, gauge, histogram, info, span, warn};
 use ringtape_decoder::{
     Ended, ErrorKind, Filter, Kind, Level, Loss, Span, TotalValue, Trace, Unit, Value,
-    stream::LossCounts,
 };
 use std::{fs, io, time::Duration};
 
@@ -90,7 +89,7 @@ fn filters_choose_what_cat_does_and_threads_count_their_loss() {
             folder.ringtape(&[&["cat", "--format", "message"], options].concat()).succeeded();
         assert_eq!((found.join("\n") + "\n", found.len()), (shown.stdout, count), "{options:?}");
     }
-    let [feed, book] = LossCounts::take(&trace)[0].threads[..] else { panic!() };
+    let [feed, book] = [0, 1].map(|at| trace.info()[0].threads[at].counts);
     assert_eq!(feed.by_cause().next(), Some((Loss::Overwritten, 10_000 - feed.kept)));
     assert!(feed.lost() > 0 && feed.kept + feed.lost() == 10_000);
     assert_eq!((book.kept, book.lost()), (20, 0));

@@ -93,7 +93,7 @@ fn info_tells_how_a_run_ended() {
     });
     for (end, ended, says) in [
         ("exit", "exit", "exited with status 7"),
-        ("killed", "killed", "gone without a word"),
+        ("killed", "killed", "no exit or crash was recorded"),
         ("fault", "signal", "died of SIGSEGV"),
         ("fatal", "signal", "no way on"),
         ("caught", "exit", "exited with status 0"),

@@ -19,7 +19,7 @@ fn a_killed_run_shows_its_last_event_and_open_span() {
     let page = report(&folder);
     let run = page.section("runs");
     run.says("was killed").says("Events kept 2 Events lost none");
-    run.says("commit: batch 7 (never ended)").says("about to sync open since");
+    run.says("commit: batch 7 (never ended)").says("commit: batch 7 last event");
     page.section("events").says("whole run Every event");
 }
 

@@ -2,7 +2,7 @@
 
 use super::View;
 use crate::print::figures::{
-    key_json, number_json, object, owner_json, severe_json, sum_json, summary_json, times_json,
+    key_json, number_json, object, owner_json, sum_json, summary_json, times_json,
 };
 use ringtape_decoder::stats::{
     BusySite, Counter, DebugCounter, Distribution, Gauge, Histogram, Key, Owner, shortfalls,
@@ -43,7 +43,7 @@ pub fn as_json(view: &View<'_>) -> Value {
         "histograms": Vec::from_iter(metrics.histograms.iter().map(histogram)),
         "debug_counters": Vec::from_iter(metrics.debug_counters.iter().map(debug_counter)),
         "sites": Vec::from_iter(view.sites.iter().map(|it| site(it, view))),
-        "severe_sites": Vec::from_iter(view.severe.iter().map(severe_json)),
+        "severe_sites": view.severe,
         "dropped_updates": runs.map(|run| run.status.dropped_updates).fold(0, u64::saturating_add),
         "dropped_by_name": Vec::from_iter(metrics.dropped.iter().map(dropped)),
         "warnings": shortfalls(view.trace),

@@ -212,9 +212,9 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
 fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let row = |it: &SevereSite<'_>| {
         let (place, events) = (it.place(), amount::count(it.events));
-        let title = with_plain_fields(it.site, it.title());
+        let title = with_plain_fields(it.site, it.name);
         let cells =
-            [names::end_of_path(&place), it.level(), &events, covers_text(&it.coverage), &title];
+            [names::end_of_path(&place), it.level, &events, covers_text(&it.coverage), &title];
         cells.map(String::from).into()
     };
     let headings = ["warning or error", "level", ">events", "covers", "message"];

@@ -1,5 +1,6 @@
 //! The waits for locks that a run is stuck in, and the deadlocks among them.
 
+use super::ThreadInfo;
 use crate::{
     source::{Run, ThreadLog, Trace},
     stats::{
@@ -45,13 +46,13 @@ fn holder_of(run: &Run, &Hold { tid, file, line, .. }: &Hold<'_>) -> Holder {
 }
 
 impl<'t> Stuck<'t> {
-    pub fn of(trace: &'t Trace, run: &'t Run) -> Self {
+    pub(super) fn of(trace: &Trace, run: &Run, threads: &[ThreadInfo<'t>]) -> Self {
         let mut all = Self::default();
         if !has_waits(run) {
             return all;
         }
         let (end, mut holds) = (end_of(trace, run), BTreeMap::<u64, Vec<Holder>>::new());
-        for (thread, tail) in run.threads.iter().zip(trace.tails(run)) {
+        for ThreadInfo { log: thread, tail, .. } in threads {
             for Record { entry, payload } in &tail.open {
                 let (Some(site), start) = (entry.site, entry.began()) else { continue };
                 let wait = Wait::read(run, site, payload, (start, end.saturating_sub(start)));

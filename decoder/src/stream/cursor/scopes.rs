@@ -10,13 +10,15 @@ use ringtape_format::{
 };
 
 /// How a thread's history ends.
-#[derive(Default)]
+#[derive(Default, serde::Serialize)]
 pub struct Tail<'t> {
     /// Its last event, or the start of its last span or context.
+    #[serde(rename = "last_event")]
     pub last: Option<Record<'t>>,
     /// The spans and contexts that it never ended, outermost first, each at about its start.
     pub open: Vec<Record<'t>>,
     /// How many more were open, beyond the depth that the recorder lists.
+    #[serde(rename = "open_unlisted")]
     pub unlisted: u64,
 }
 

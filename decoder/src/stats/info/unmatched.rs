@@ -1,8 +1,8 @@
 //! The names in a run's settings that matched nothing that the program reached.
 
-use super::unknown_name;
 use crate::{
     source::{Run, Trace},
+    stats::unknown_name,
     stream::is_span,
 };
 use ringtape_format::{
@@ -10,13 +10,17 @@ use ringtape_format::{
     run::fact,
     trigger::{Triggers, is_named},
 };
+use serde::Serialize;
 use std::collections::BTreeSet;
 
-/// One such name.
+/// A name in a setting that matched nothing. It serialises as the name.
+#[derive(Serialize)]
+#[serde(transparent)]
 pub struct Unmatched {
     /// As it was typed.
     pub name: String,
     /// A sentence with the nearest names that there are. Not escaped.
+    #[serde(skip)]
     pub hint: String,
 }
 
@@ -31,7 +35,7 @@ pub fn unmatched_targets(run: &Run, text: &str) -> Vec<Unmatched> {
 }
 
 /// The names of its triggers.
-pub fn unmatched_triggers(trace: &Trace, run: &Run) -> Vec<Unmatched> {
+pub(super) fn unmatched_triggers(trace: &Trace, run: &Run) -> Vec<Unmatched> {
     let triggers = Triggers::parse(&run.info.fact(fact::TRIGGER)).unwrap_or_default();
     if triggers.spans.is_empty() {
         return Vec::new();

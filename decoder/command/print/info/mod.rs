@@ -1,0 +1,96 @@
+//! `info` as text.
+
+pub mod parts;
+
+use super::{locks::stuck_text, table::Table, time};
+use parts::{headline, summary};
+use ringtape_decoder::{
+    amount::{self, duration},
+    stats::{Alike, Info, ThreadInfo},
+    stream::Record,
+};
+use ringtape_format::text::escape;
+use std::io::{self, Write};
+
+/// How many sites of warnings and errors are listed. `stats` has all.
+const MAX_SITES: usize = 5;
+
+/// What happened, then where each thread was, then what the run is.
+pub fn write_text(info: &Info<'_>, all_threads: bool, out: &mut impl Write) -> io::Result<()> {
+    state(info).write(out)?;
+    write_ending(info, out)?;
+    let mut waits = Table::new([""]);
+    stuck_text(&info.stuck).iter().for_each(|line| waits.row([line]));
+    let mut errors = Table::new(["", "", ""]);
+    for error in &info.postmortem.last_errors {
+        errors.row([time::local(error.entry.time), error.entry.thread_label(), headline(error)]);
+    }
+    let (severe, in_flight) = (parts::severe_sites(info, MAX_SITES), parts::in_flight(info));
+    let sections = [("waiting for locks", waits), ("last errors", errors), severe, in_flight];
+    for (title, table) in sections.into_iter().filter(|(_, table)| !table.rows().is_empty()) {
+        writeln!(out, "\n{title}")?;
+        table.indented(2).write(out)?;
+    }
+    let each_alone = || info.other_threads().map(|thread| Alike(vec![thread])).collect();
+    let threads = if all_threads { each_alone() } else { info.alike_threads() };
+    let unknown = info.of_unknown_threads;
+    out.write_all(if threads.is_empty() && unknown.lost() == 0 { b"" } else { b"\n" })?;
+    threads.iter().try_for_each(|alike| write_alike(alike, out))?;
+    if unknown.lost() > 0 {
+        writeln!(out, "threads that left no trace: {}", summary(&unknown))?;
+    }
+    writeln!(out)?;
+    parts::facts(info).write(out)
+}
+
+fn state(Info { setup, postmortem, last_seen, counts, .. }: &Info<'_>) -> Table {
+    let mut table = Table::new(["", ""]);
+    let length = duration(last_seen.0 - setup.started.0);
+    table.row(["program", &format!("{}, pid {}", setup.program, setup.pid)]);
+    table.row(["state", &format!("it {}", postmortem.ending)]);
+    table.row(["last seen", &format!("{}, after {length}", time::local(last_seen.0))]);
+    if postmortem.panics > 0 {
+        table.row(["panics", &format!("{} caught", amount::count(postmortem.panics))]);
+    }
+    table.row(["events", &summary(counts)]);
+    table
+}
+
+/// The thread that ended the run, with its stack.
+fn write_ending(info: &Info<'_>, out: &mut impl Write) -> io::Result<()> {
+    let stack = parts::stack(info);
+    if info.culprit().is_some() || !stack.is_empty() {
+        writeln!(out)?;
+    }
+    if let Some(thread) = info.culprit() {
+        let last = thread.tail.last.as_ref().filter(|last| !info.postmortem.ends_with(last));
+        write_thread(thread, last, out)?;
+    }
+    let mut lines = stack.lines().filter(|line| !line.is_empty());
+    lines.try_for_each(|line| writeln!(out, "  {}", escape(line)))
+}
+
+fn write_alike(alike: &Alike<'_, '_>, out: &mut impl Write) -> io::Result<()> {
+    if let [thread] = alike.0[..] {
+        return write_thread(thread, alike.last_event(), out);
+    }
+    let (count, names, counts) = (alike.0.len(), alike.names(), summary(&alike.counts()));
+    let last = alike.last_event().map(|it| format!("; last event: {}", headline(it)));
+    let line = format!("{count} threads {names}: {counts}{}", last.unwrap_or_default());
+    writeln!(out, "{}", escape(&line))?;
+    parts::whereabouts(alike, None, usize::MAX, time::local).indented(2).write(out)
+}
+
+fn write_thread(
+    thread: &ThreadInfo<'_>,
+    last: Option<&Record<'_>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let ThreadInfo { name, tid, counts, kept_from, .. } = thread;
+    write!(out, "thread {} (tid {tid}): {}", escape(name), summary(counts))?;
+    match kept_from.filter(|_| counts.lost() > 0) {
+        Some(start) => writeln!(out, "; kept from {}", time::local(start.0))?,
+        None => writeln!(out)?,
+    }
+    parts::whereabouts(&Alike(vec![thread]), last, usize::MAX, time::local).indented(2).write(out)
+}

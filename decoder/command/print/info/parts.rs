@@ -1,0 +1,160 @@
+//! The parts of a run's description that `info` prints and the report shows alike.
+
+use crate::print::{site::with_plain_fields, table::Table, time};
+use ringtape_decoder::{
+    amount::{self, counted, duration},
+    stats::{Alike, Counts, Info, Unmatched},
+    stream::Record,
+};
+use ringtape_format::text;
+use std::collections::BTreeMap;
+
+/// How many bytes of a message stand for it in a list.
+const MAX_HEADLINE: usize = 160;
+/// How many open async spans are listed.
+const MAX_IN_FLIGHT: usize = 12;
+/// With more than can be listed, long-lived connections must not hide the one request that hangs.
+const OF_ONE_NAME: usize = 3;
+const MAX_NAMES: usize = 5;
+
+/// `5 overwritten, 2 dropped`
+pub fn losses(counts: &Counts, number: impl Fn(u64) -> String) -> String {
+    let causes = counts.by_cause().filter(|&(_, count)| count > 0);
+    Vec::from_iter(causes.map(|it| format!("{} {}", number(it.1), it.0.as_str()))).join(", ")
+}
+
+pub fn summary(counts: &Counts) -> String {
+    match counts.lost() {
+        0 => format!("{} kept, none lost", counts.kept),
+        lost => {
+            format!("{} kept, {lost} lost ({})", counts.kept, losses(counts, |it| it.to_string()))
+        }
+    }
+}
+
+fn first_line(text: &str) -> String {
+    text::abridged(text.lines().next().unwrap_or(""), MAX_HEADLINE).into_owned()
+}
+
+pub fn headline(record: &Record<'_>) -> String {
+    first_line(&record.record().title())
+}
+
+/// The run's last words, and the backtrace of a signal that ended it. Not escaped.
+pub fn stack(info: &Info<'_>) -> String {
+    let last_words = info.postmortem.last_words.as_ref().map(|it| it.record().title());
+    let stack = format!("{}{}", last_words.unwrap_or_default(), info.postmortem.backtrace);
+    stack.trim_start_matches('\n').to_owned()
+}
+
+/// The innermost `room` of the scopes that threads were in, and a `last` event. `stamp` words a time.
+pub fn whereabouts(
+    threads: &Alike<'_, '_>,
+    last: Option<&Record<'_>>,
+    room: usize,
+    stamp: fn(u64) -> String,
+) -> Table {
+    let (tail, mut table) = (threads.longest_open(), Table::new(["", "", ""]));
+    let label = if threads.0.len() > 1 { "open in all, longest since" } else { "open since" };
+    let outer = tail.open.len().saturating_sub(room);
+    if outer > 0 {
+        table.row([format!("in {}", counted(outer as u64, "outer scope"))]);
+    }
+    for (depth, open) in tail.open[outer..].iter().enumerate() {
+        let title = format!("{}{}", "  ".repeat(depth), open.record().title());
+        table.row([label, &stamp(open.entry.time), &title]);
+    }
+    if tail.unlisted > 0 {
+        table.row(["", "", &format!("and {} more inside these", tail.unlisted)]);
+    }
+    last.inspect(|last| table.row(["last event", &stamp(last.entry.time), &headline(last)]));
+    table
+}
+
+/// A title, and the first `room` sites of warnings and errors.
+pub fn severe_sites(info: &Info<'_>, room: usize) -> (&'static str, Table) {
+    let (sites, mut table) = (&info.severe_sites, Table::new([">", "", "", ""]));
+    for site in sites.iter().take(room) {
+        let format = first_line(&with_plain_fields(site.site, site.name));
+        table.row([&amount::count(site.events), site.level, &site.place(), &format]);
+    }
+    if sites.len() > room {
+        table.row([format!(
+            "and {}: see `stats`",
+            counted((sites.len() - room) as u64, "more site")
+        )]);
+    }
+    match sites.iter().all(|site| site.coverage.is_whole_run()) {
+        true => ("warnings and errors in the whole run", table),
+        false => ("warnings and errors that were counted", table),
+    }
+}
+
+/// A title, and the few open async spans that stand for all.
+pub fn in_flight(Info { in_flight, .. }: &Info<'_>) -> (&'static str, Table) {
+    let mut table = Table::new([">open for", "id for `cat --span`", ""]);
+    let room = if in_flight.spans.len() > MAX_IN_FLIGHT { OF_ONE_NAME } else { MAX_IN_FLIGHT };
+    let mut names = BTreeMap::<&str, (usize, u64)>::new();
+    for span in &in_flight.spans {
+        let (listed, others) = names.entry(span.site().map_or("", |it| &it.name)).or_default();
+        if *listed < room && table.rows().len() < MAX_IN_FLIGHT {
+            let id = span.span_id().unwrap_or_default();
+            table.row([duration(in_flight.age_of(span)), id, headline(span)]);
+            *listed += 1;
+        } else {
+            *others += 1;
+        }
+    }
+    names.retain(|_, (_, others)| *others > 0);
+    let named = names.iter().map(|(name, it)| format!("{} {name}", amount::count(it.1)));
+    let unlisted = format!("{} that there was no room to keep", amount::count(in_flight.unlisted));
+    let named = (!names.is_empty()).then(|| amount::listed(named, MAX_NAMES));
+    let rest =
+        Vec::from_iter(named.into_iter().chain((in_flight.unlisted > 0).then_some(unlisted)));
+    if !rest.is_empty() {
+        table.row([format!("and more: {}", rest.join(", "))]);
+    }
+    ("open async spans, oldest first", table)
+}
+
+/// What the run is, and how it was told to record.
+pub fn facts(Info { run, setup, dropped_updates, .. }: &Info<'_>) -> Table {
+    let mut table = Table::new(["", ""]);
+    let mut row = |name: &str, value: Option<&str>| {
+        value.filter(|it| !it.is_empty()).inspect(|value| table.row([name, value]));
+    };
+    let remark = |it: &Unmatched| format!("among the sites reached, {}", it.hint);
+    let [host, platform, clock] =
+        [&setup.host, &setup.platform, &setup.clock].map(|it| it.as_deref().unwrap_or_default());
+    row("host", Some(format!("{host} ({platform})").trim()));
+    row("run", Some(setup.run_id));
+    row("build id", setup.build_id.as_deref());
+    row("tags", Some(&run.info.tags_text()));
+    row("forked from", setup.parent_run_id.as_deref());
+    row("started", Some(&time::local(setup.started.0)));
+    let stepped = "; the wall clock was set back, and earlier times are moved back with it";
+    row("clock", Some(&[clock, if run.clock.stepped_back { stepped } else { "" }].concat()));
+    row("filter", setup.filter);
+    setup.unmatched_targets.iter().for_each(|it| row("", Some(&remark(it))));
+    let note = setup.causes_note.as_deref().filter(|note| !note.is_empty());
+    if let Some(above) = setup.causes_above_ns.filter(|_| setup.causes != "off") {
+        row("causes", Some(&format!("{}, of spans above {}", setup.causes, duration(above))));
+        row("", note.map(|note| format!("not kernel: {note}")).as_deref());
+    } else {
+        row("causes", note.map(|note| format!("off: {note}")).as_deref());
+    }
+    row("trigger", setup.trigger.as_deref());
+    setup.unmatched_triggers.iter().for_each(|it| row("", Some(&remark(it))));
+    for path in &setup.files {
+        let storage = match setup.storage.as_deref() {
+            _ if setup.ring_file.as_ref() != Some(path) => "",
+            Some("memory") => " (recorded in memory, which outlives the process but not a reboot)",
+            Some("disk") => " (recorded on disk, where writeback can stall a thread)",
+            _ => "",
+        };
+        row("file", Some(&format!("{path}{storage}")));
+    }
+    row("archive", setup.archive.as_deref());
+    row("totals", (*dropped_updates > 0).then_some(&format!("{dropped_updates} updates dropped")));
+    table
+}
