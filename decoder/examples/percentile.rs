@@ -17,13 +17,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let trace = Trace::open(path)?;
     let histogram = trace.histogram(name, &filter)?;
     let value = histogram.percentile(percent).ok_or("there is no such value")?;
-    let shown = match histogram.unit() {
+    let shown = match histogram.key.unit {
         Unit::Nanoseconds => format!("{:?}", Duration::from_nanos(value as u64)),
         _ => value.to_string(),
     };
     let among =
-        if histogram.covers_whole_run() { "the whole run" } else { "the events that survive" };
-    println!("p{percent} of {name} is {shown}, among {} values of {among}", histogram.count());
-    trace.take_remarks().iter().for_each(|remark| eprintln!("{remark}"));
+        if histogram.coverage.is_whole_run() { "the whole run" } else { "the events that survive" };
+    println!("p{percent} of {name} is {shown}, among {} values of {among}", histogram.all.count);
+    histogram.warnings.iter().chain(&trace.take_remarks()).for_each(|remark| eprintln!("{remark}"));
     Ok(())
 }

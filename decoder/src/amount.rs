@@ -2,9 +2,69 @@
 
 use ringtape_format::{
     catalog::Unit,
-    totals::{Number, Sum},
+    totals::{Figure, Number, Sum},
     units::{Bytes, nanoseconds},
 };
+use serde::{Serialize, Serializer};
+
+/// A counter's total, a gauge's value or a figure of a distribution. What JSON's numbers cannot
+/// hold is serialised as a string, as `cat` has it: integers beyond 64 bits, NaN and infinities.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    /// It keeps every digit.
+    Integer(i128),
+    /// Any other number.
+    Real(f64),
+}
+
+impl Amount {
+    /// The nearest float.
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Real(value) => value,
+        }
+    }
+}
+
+impl From<Figure> for Amount {
+    fn from(figure: Figure) -> Self {
+        match figure {
+            Figure::Whole(value) => Self::Integer(value.into()),
+            Figure::Negative(value) => Self::Integer(value.into()),
+            Figure::Real(value) => Self::Real(value),
+        }
+    }
+}
+
+impl From<Number> for Amount {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Integer(value) => Self::Integer(value.into()),
+            Number::Float(value) => Self::Real(value),
+        }
+    }
+}
+
+impl From<&Sum> for Amount {
+    fn from(sum: &Sum) -> Self {
+        sum.as_integer().map_or_else(|| Self::Real(sum.as_f64()), Self::Integer)
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Integer(value) => match (u64::try_from(value), i64::try_from(value)) {
+                (Ok(value), _) => to.serialize_u64(value),
+                (_, Ok(value)) => to.serialize_i64(value),
+                _ => to.collect_str(&value),
+            },
+            Self::Real(value) if value.is_finite() => to.serialize_f64(value),
+            Self::Real(value) => to.collect_str(&value),
+        }
+    }
+}
 
 /// The word that JSON and CSV have for a unit.
 pub fn unit_name(unit: Unit) -> &'static str {
@@ -56,16 +116,11 @@ pub fn text(value: f64, unit: Unit) -> String {
     }
 }
 
-/// The total of a counter.
-pub fn sum(sum: &Sum, unit: Unit) -> String {
-    sum.as_integer().map_or_else(|| text(sum.as_f64(), unit), |value| whole(value, unit))
-}
-
-/// A gauge's value.
-pub fn number(number: Number, unit: Unit) -> String {
-    match number {
-        Number::Integer(value) => whole(value, unit),
-        Number::Float(value) => text(value, unit),
+/// An amount in its unit.
+pub fn of(amount: impl Into<Amount>, unit: Unit) -> String {
+    match amount.into() {
+        Amount::Integer(value) => whole(value, unit),
+        Amount::Real(value) => text(value, unit),
     }
 }
 

@@ -53,6 +53,7 @@ pub use {
     },
     source::{Ended, Loss, Run, Trace},
     spans::Follower,
+    stats::{Coverage, Histogram},
     stream::{Filter, Kind, Record, Value},
 };
 

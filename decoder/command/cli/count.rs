@@ -9,9 +9,7 @@ use crate::{
     Result,
     print::{figures::Format, groups, terminal},
 };
-use ringtape_decoder::stats::count_by;
 use ringtape_format::typed;
-use std::io::Write;
 
 /// Count the events that have each value of a field, most first
 #[derive(clap::Args)]
@@ -20,7 +18,7 @@ use std::io::Write;
   ringtape count --by site --level warn
   ringtape count --by order.symbol --where 'order.quantity>=1000' --since 5min")]
 pub struct Arguments {
-    /// A field, a path such as order.side, or thread, target, function, level or site
+    /// A field, a path such as order.side, or thread, tid, target, function, level or site
     #[arg(long, value_name = "KEY")]
     by: String,
     /// The form of the output
@@ -42,9 +40,9 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let Arguments { by, format, top, last, filters, input } = arguments;
     let (by, trace) = (by.trim(), input.open()?);
     let filter = filters.selection(&trace)?.with_grep(filters.grep()?);
-    let counts = count_by(&trace, &filter, by, last)?;
-    let mut out = terminal::stdout();
-    groups::write_counts(&trace, (by, &counts), (top, format), &mut out)?;
-    out.flush()?;
+    let mut counts = trace.count(by, &filter, last)?;
+    let unlisted = groups::keep_top(&mut counts.groups, top, format, "event", |it| it.count);
+    counts.warnings.splice(..0, unlisted);
+    groups::write_counts(&trace, by, &counts, format, &mut terminal::stdout())?;
     Ok(Outcome::of(&trace))
 }

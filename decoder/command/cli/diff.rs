@@ -7,12 +7,12 @@ use super::{
 use crate::{
     Result,
     print::{
-        diff::{as_json, write_csv, write_runs, write_text},
+        diff::{write_csv, write_text},
         figures::Format,
         json, terminal,
     },
 };
-use ringtape_decoder::stats::{Check, Comparison, Metrics, shared_names};
+use ringtape_decoder::stats::{Check, Criteria};
 use ringtape_format::typed;
 use std::{io::Write, path::PathBuf};
 
@@ -31,7 +31,7 @@ pub struct Arguments {
     format: Format,
     /// Exit with status 1 if a figure grew by more than this (p99=10%) or is longer than this
     /// (max=2ms), or if a histogram is missing or has too few samples. NAME: in front narrows it
-    #[arg(long, value_name = "[NAME:]FIGURE=LIMIT", value_parser = checks)]
+    #[arg(long, value_name = "[NAME:]FIGURE=LIMIT", value_parser = Check::parse_list)]
     fail_above: Vec<Checks>,
     /// How many samples a check needs [default: 30, or 100 for p99, 1000 for p99.9 and so on]
     #[arg(long, value_name = "N", value_parser = typed::count, requires = "fail_above")]
@@ -43,46 +43,24 @@ pub struct Arguments {
     narrow: RunFilter,
 }
 
-#[derive(Clone)]
-struct Checks(Vec<Check>);
-
-fn checks(list: &str) -> Result<Checks, String> {
-    // The commas between labels are no separators.
-    let mut is_in_labels = false;
-    let items = list.split(|c| {
-        is_in_labels = c == '{' || is_in_labels && c != '}';
-        c == ',' && !is_in_labels
-    });
-    let all: Vec<Check> =
-        items.filter(|it| !it.trim().is_empty()).map(str::parse).collect::<Result<_, _>>()?;
-    if all.is_empty() {
-        Err("expected a check, such as p99=10%".to_owned())
-    } else {
-        Ok(Checks(all))
-    }
-}
+/// Those of one `--fail-above`. Under a name of its own, so that clap takes it for one value.
+type Checks = Vec<Check>;
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let open = |path| Input::of(path, &arguments.narrow).open();
     let traces = [open(&arguments.old)?, open(&arguments.new)?];
-    shared_names(&traces[1]).into_values().for_each(terminal::remark);
-    let metrics = traces.each_ref().map(Metrics::of);
-    let checks = Vec::from_iter(arguments.fail_above.iter().flat_map(|it| it.0.clone()));
-    let mut comparison = Comparison::new(&metrics, &arguments.name, !checks.is_empty())?;
-    comparison.judge(&traces, &checks, arguments.min_samples)?;
-
+    let (names, checks) = (&arguments.name, &arguments.fail_above.concat());
+    let criteria = Criteria { names, checks, min_samples: arguments.min_samples };
+    let comparison = traces[0].diff(&traces[1], criteria)?;
     let mut out = terminal::stdout();
     match arguments.format {
-        Format::Text => {
-            write_runs(&traces, &mut out)?;
-            write_text(&comparison, &mut out)?;
-        }
-        Format::Json => json::line(&mut out, &as_json(&comparison, &traces))?,
-        Format::Csv => write_csv(&as_json(&comparison, &traces), &mut out)?,
+        Format::Text => write_text(&comparison, &mut out)?,
+        Format::Json => json::line(&mut out, &comparison)?,
+        Format::Csv => write_csv(&comparison, &mut out)?,
     }
     out.flush()?;
     Ok(match traces.each_ref().map(Outcome::of_totals) {
-        _ if comparison.failures().next().is_some() => Outcome::CheckFailed,
+        _ if !comparison.passed => Outcome::CheckFailed,
         [Outcome::Fine, outcome] | [outcome, _] => outcome,
     })
 }

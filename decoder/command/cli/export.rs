@@ -30,8 +30,11 @@ pub struct Arguments {
     #[arg(long, short, value_name = "OUT")]
     output: PathBuf,
     /// Begin each folded stack with its program and thread
-    #[arg(long)]
-    by_thread: bool,
+    #[arg(long, value_name = "thread", ignore_case = true, value_parser = ["thread"], hide_possible_values = true)]
+    by: Option<String>,
+    #[arg(long, hide = true, num_args = 0, default_missing_value = "")]
+    #[arg(value_parser = clap::builder::UnknownArgumentValueParser::suggest_arg("--by thread"))]
+    by_thread: Option<String>,
     /// Write only this histogram to an hlog, without tags
     #[arg(long)]
     name: Option<String>,
@@ -84,8 +87,8 @@ impl Arguments {
     fn check(&self, format: Format) -> Result<()> {
         let is_binary = matches!(format, Format::Perfetto | Format::Parquet);
         let problem = match (format, self.filters.event_option()) {
-            _ if self.by_thread && format != Format::Folded => {
-                "--by-thread is only for --format folded".to_owned()
+            _ if self.by.is_some() && format != Format::Folded => {
+                "--by thread is only for --format folded".to_owned()
             }
             _ if self.name.is_some() && format != Format::Hlog => {
                 "--name is only for --format hlog".to_owned()
@@ -124,7 +127,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         Format::Hlog => {
             hlog::write(trace, filter, only.as_deref(), terminal::progress(), &mut out)?
         }
-        Format::Folded => folded::write(trace, filter, arguments.by_thread, &mut out)?,
+        Format::Folded => folded::write(trace, filter, arguments.by.is_some(), &mut out)?,
         Format::Openmetrics | Format::Textfile => {
             // Collectors run as another user.
             out.share()?;

@@ -6,15 +6,13 @@ use super::{
     input::Input,
 };
 use crate::{
-    Error, Result,
-    print::{
-        figures::{self, Format},
-        hist, terminal,
-    },
+    Result,
+    print::{figures::Format, groups, hist, terminal},
 };
-use ringtape_decoder::stats::{Question, Split, Steps, measure};
-use ringtape_format::{catalog::Unit, typed};
-use std::{io::Write, time::Duration};
+use clap::builder::UnknownArgumentValueParser as Unknown;
+use ringtape_decoder::stats::Question;
+use ringtape_format::typed;
+use std::time::Duration;
 
 /// Show one distribution: its percentiles, and a plot
 #[derive(clap::Args)]
@@ -30,17 +28,17 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// Show one for each value of a field or label, or of thread, target, function, level, site or outcome
-    #[arg(long, value_name = "KEY", conflicts_with_all = ["by_thread", "every"])]
+    /// Show one for each value of a field or label, or of thread (its name), tid, target, function, level, site or outcome
+    #[arg(long, value_name = "KEY", conflicts_with = "every")]
     by: Option<String>,
     /// List only the N values with the most samples [default: 100 in text, else all]
     #[arg(long, value_name = "N", requires = "by")]
     top: Option<usize>,
-    /// Also show each thread's part
-    #[arg(long)]
-    by_thread: bool,
+    #[arg(long, hide = true, num_args = 0, default_missing_value = "")]
+    #[arg(value_parser = Unknown::suggest_arg("--by thread").and_suggest("`--by tid` keeps apart the threads of one name"))]
+    by_thread: Option<String>,
     /// Also show change over time, in steps of this length
-    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with = "by_thread")]
+    #[arg(long, value_name = "TIME", value_parser = super::length)]
     every: Option<Duration>,
     /// Leave out the spans of futures that were dropped unfinished
     #[arg(long)]
@@ -74,11 +72,6 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let mut trace = arguments.input.open()?;
     trace.omits_cancelled = arguments.without_cancelled;
     let window = arguments.filters.unchecked(&trace)?;
-    let split = match arguments.every {
-        Some(length) => Split::ByTime(Steps::new(&trace, &window, length)?),
-        None if arguments.by_thread => Split::ByThread,
-        None => Split::None,
-    };
     let question = Question {
         name: &arguments.name,
         field: arguments.field.as_deref(),
@@ -86,30 +79,15 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         key: arguments.key.as_deref(),
         from_events: arguments.from_events,
         by: arguments.by.as_deref(),
+        every: arguments.every,
         last: arguments.last,
+        expected_interval: arguments.expected_interval.as_deref(),
     };
-    let mut subject = measure(&trace, &window, split, question)?;
-    if let Some(text) = &arguments.expected_interval {
-        let interval = expected_interval(text, subject.key.unit)
-            .map_err(|problem| Error::new(format!("--expected-interval {text}: {problem}")))?;
-        subject.measured.correct(interval)?;
-        subject.expected_interval = Some(interval);
+    let (mut histogram, format) = (trace.measure(question, &window)?, arguments.format);
+    if let Some(all) = &mut histogram.groups {
+        let unlisted = groups::keep_top(all, arguments.top, format, "value", |it| it.values.count);
+        histogram.warnings.extend(unlisted);
     }
-    let mut out = terminal::stdout();
-    let parts = hist::Parts { split, by: question.by, top: arguments.top };
-    hist::write(&trace, &subject, (arguments.format, parts), &mut out)?;
-    out.flush()?;
-    figures::remark_on_spans(&trace, &subject.key.name);
-    Ok(Outcome::of_totals(&trace))
-}
-
-/// In the unit of the values.
-fn expected_interval(text: &str, unit: Unit) -> Result<u64, String> {
-    match unit {
-        Unit::Nanoseconds => Ok(super::length(text)?.as_nanos() as u64),
-        Unit::Bytes => typed::size(text),
-        _ => typed::count(text).ok().filter(|&count| count > 0).ok_or_else(|| {
-            "the values have no unit, so expected a whole number above zero".to_owned()
-        }),
-    }
+    hist::write(&trace, &histogram, question.by, format, &mut terminal::stdout())?;
+    Ok(Outcome::of(&trace))
 }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Error, Result,
     print::{
-        figures::{self, Format},
+        figures::Format,
         slowest::{Asked, print, screen, text::advise},
         terminal,
     },
@@ -71,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         let when = if arguments.filters.window.is_set() { " in that time" } else { "" };
         terminal::remark(format_args!("no span `{name}`{which} is known to have ended{when}"));
     }
-    figures::remark_on_spans(&trace, &name);
+    ringtape_decoder::stats::remark_on_spans(&trace, &name);
     let asked = Asked { each_span: arguments.count.is_some(), events: arguments.events };
     let has_gaps = print(&trace, (&name, is_narrowed), &spans, asked, arguments.format)?;
     if has_gaps && !arguments.from_events {

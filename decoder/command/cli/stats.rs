@@ -13,10 +13,7 @@ use crate::{
         terminal,
     },
 };
-use ringtape_decoder::{
-    stats::{Interval, Steps, shared_names},
-    stream::Filter,
-};
+use ringtape_decoder::stats::Metrics;
 use std::{io::Write, thread, time::Duration};
 
 /// Moves to the top left of a terminal, and clears it.
@@ -32,10 +29,13 @@ pub struct Arguments {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     /// Show each thread's part of every counter and histogram
-    #[arg(long)]
-    by_thread: bool,
+    #[arg(long, value_name = "thread", ignore_case = true, value_parser = ["thread"], hide_possible_values = true)]
+    by: Option<String>,
+    #[arg(long, hide = true, num_args = 0, default_missing_value = "")]
+    #[arg(value_parser = clap::builder::UnknownArgumentValueParser::suggest_arg("--by thread"))]
+    by_thread: Option<String>,
     /// Show change over time, in steps of this length
-    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by_thread", "conditions"])]
+    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by", "conditions"])]
     every: Option<Duration>,
     /// Leave out the spans of futures that were dropped unfinished
     #[arg(long)]
@@ -62,7 +62,6 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     arguments.input.files = arguments.input.paths()?;
     let mut trace = arguments.input.open()?;
     trace.omits_cancelled = arguments.without_cancelled;
-    shared_names(&trace).into_values().for_each(terminal::remark);
     arguments.conditions.check(&trace)?;
     if arguments.conditions.is_set() {
         terminal::remark(
@@ -73,16 +72,17 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     if let Some(length) = arguments.every {
         printer.print_steps(
             &trace,
-            Steps::new(&trace, &arguments.window.selection(&trace)?, length)?,
+            trace.stats_every(length, &arguments.window.selection(&trace)?)?,
         )?;
         return Ok(Outcome::of_totals(&trace));
     }
     let mut earlier = None;
     loop {
         let window = arguments.conditions.narrow(arguments.window.selection(&trace)?);
-        let mut view = View::new(&trace, &window, arguments.sites, arguments.by_thread);
+        let mut view =
+            View::new(&trace, trace.stats(&window, arguments.sites), arguments.by.is_some());
         // Of whole runs, as a window such as `--since 1m` moves.
-        let now = arguments.watch.then(|| Interval::of(&trace, &Filter::all()));
+        let now = arguments.watch.then(|| Metrics::of(&trace));
         view.rates_now = now.as_ref().zip(earlier.as_ref()).map(|(now, it)| now.rates_since(it));
         if let Printer::Text(out) = &mut printer {
             match arguments.watch && terminal::is_terminal() {

@@ -7,10 +7,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    print::{
-        figures::{self, Format},
-        terminal, why,
-    },
+    print::{figures::Format, terminal, why},
 };
 use ringtape_decoder::{
     source::Trace,
@@ -68,7 +65,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let asked = why::Asked { name: &name, is_narrowed, example: example.as_deref() };
     why::write(&trace, &answer, (arguments.format, asked), &mut out)?;
     out.flush()?;
-    figures::remark_on_spans(&trace, &name);
+    ringtape_decoder::stats::remark_on_spans(&trace, &name);
     Ok(Outcome::of_totals(&trace))
 }
 

@@ -7,7 +7,7 @@ use hdrhistogram::serialization::{
 };
 use ringtape_decoder::{
     source::{Run, Trace},
-    stats::{Key, Metrics, intervals, to_hdr},
+    stats::{Distribution, Key, Metrics, intervals},
     stream::{Filter, Merge, RawKind, is_span},
 };
 use ringtape_format::{text, totals::bucket};
@@ -32,8 +32,7 @@ struct LogLine {
     since: u64,
     until: u64,
     tag: String,
-    /// Values and their counts, ascending.
-    values: Vec<(u64, u64)>,
+    values: Distribution,
 }
 
 /// Writes the intervals that touch the window, whole: of all histograms with tags, or of `only`
@@ -88,12 +87,8 @@ pub fn write(
         progress(milliseconds(since).min(total), total);
         let is_wanted =
             only.as_ref().is_none_or(|tags| tags.contains(&line.tag)) && !unfit.contains(&line.tag);
-        if !is_wanted || line.until < window.since || line.values.is_empty() {
-            continue;
-        }
-        let values =
-            line.values.iter().map(|&(value, count)| (value.min(MAX_VALUE), count.min(MAX_VALUE)));
-        let hdr = to_hdr(values, 3);
+        let is_due = is_wanted && line.until >= window.since && line.values.bucketed() > 0;
+        let Some(hdr) = is_due.then(|| line.values.to_hdr(MAX_VALUE)).flatten() else { continue };
         let [start, length] = [since.saturating_sub(base), line.until.saturating_sub(since)]
             .map(Duration::from_nanos);
         let tag = Tag::new(&line.tag).filter(|_| only.is_none());
@@ -111,13 +106,13 @@ fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = LogLine>
         return Box::new(lines_from_spans(trace, run).into_iter());
     }
     Box::new(intervals(trace, run).flat_map(|interval| {
-        let (since, until) = (interval.since, interval.until);
-        let all = interval.metrics.histograms.into_iter();
+        let (since, until) = interval.coverage.times();
+        let all = interval.histograms.into_iter();
         all.map(move |(key, it)| LogLine {
             since,
             until,
             tag: tag(&key.name, &key.labels),
-            values: it.all.wholes().collect(),
+            values: it.all,
         })
     }))
 }
@@ -139,10 +134,9 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<LogLine> {
             whole @ 1.. if placed.is_some() => whole.min(end),
             _ => end,
         };
-        let (mut placed, mut values) =
-            (placed.unwrap_or_default(), Vec::from_iter(histogram.all.wholes()));
-        values.retain_mut(|(value, count)| {
-            let placed = placed.entry(bucket::index(*value) as u16).or_default();
+        let (mut placed, mut values) = (placed.unwrap_or_default(), histogram.all);
+        values.values.retain_mut(|(value, count)| {
+            let placed = placed.entry(bucket::index(value.as_u64()) as u16).or_default();
             (*count, *placed) = (count.saturating_sub(*placed), placed.saturating_sub(*count));
             *count > 0
         });
@@ -152,7 +146,11 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<LogLine> {
         since: (index * step).max(start),
         until: (index * step).saturating_add(step),
         tag: tag(name, &[]),
-        values: buckets.into_iter().map(|(at, count)| (bucket::middle(at), count)).collect(),
+        values: Distribution::new(
+            buckets.into_iter().map(|(at, it)| (bucket::middle(at), it)),
+            (0, u64::MAX),
+            0,
+        ),
     }));
     lines
 }

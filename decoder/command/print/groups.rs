@@ -1,7 +1,7 @@
 //! Groups by key: the rows of `count`, and what `hist --by` shares with them.
 
 use super::{
-    figures::{Format, Sheet, coverage_text, object},
+    figures::{Format, Sheet, coverage_text, object, owner_text},
     json,
     site::with_plain_fields,
     table::Table,
@@ -10,10 +10,10 @@ use super::{
 use ringtape_decoder::{
     amount::{self, counted},
     source::Trace,
-    stats::{Counted, Group, GroupKey, Sites, place_of},
+    stats::{Count, Counted, GroupKey, GroupLabel, Sites, place_of},
 };
 use ringtape_format::text::escape;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::{
     collections::HashMap,
     io::{self, Write},
@@ -25,64 +25,57 @@ const LISTED_AS_TEXT: usize = 100;
 pub const SURVIVORS: &str =
     "it covers only the surviving events: others were overwritten or not kept";
 
-/// As `cat` has the value, but an integer is a number whenever 64 bits hold it.
-pub fn key_json(key: &GroupKey<'_>) -> Value {
-    let integer = |value: i128| match (u64::try_from(value), i64::try_from(value)) {
-        (Ok(value), _) => json!(value),
-        (_, Ok(value)) => json!(value),
-        _ => json!(value.to_string()),
-    };
-    match *key {
-        GroupKey::None => Value::Null,
-        GroupKey::Bool(value) => json!(value),
-        GroupKey::Integer(value) => integer(value),
-        GroupKey::Float(bits) if f64::from_bits(bits).is_finite() => json!(f64::from_bits(bits)),
-        GroupKey::Time(time) => integer(time.as_nanos() as i128),
-        GroupKey::Size(size) => json!(size),
-        _ => json!(key.to_string()),
-    }
-}
-
 pub fn key_text(key: &GroupKey<'_>) -> String {
     Some(key.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "\"\"".to_owned())
 }
 
-/// The `top` first groups, and words about the rest. `noun` is what they hold.
-pub fn listed<'g>(
-    groups: &'g [Group],
-    (top, format): (Option<usize>, Format),
+pub fn label_text(trace: &Trace, label: &GroupLabel) -> String {
+    label.thread.as_ref().map_or_else(|| key_text(&label.key), |owner| owner_text(trace, owner))
+}
+
+/// The columns of CSV that tell groups apart.
+pub fn label_columns(first: Option<&GroupLabel>) -> &'static [&'static str] {
+    if first.is_some_and(|it| it.thread.is_some()) {
+        &["key", "pid", "tid", "thread"]
+    } else {
+        &["key"]
+    }
+}
+
+/// Keeps the `top` first groups, and returns words about the rest. `size` counts the `noun`s in one.
+pub fn keep_top<G>(
+    groups: &mut Vec<G>,
+    top: Option<usize>,
+    format: Format,
     noun: &str,
-) -> (&'g [Group], Option<String>) {
+    size: impl Fn(G) -> u64,
+) -> Option<String> {
     let top = top.unwrap_or(if format == Format::Text { LISTED_AS_TEXT } else { usize::MAX });
-    let (shown, rest) = groups.split_at(top.min(groups.len()));
-    let held = counted(rest.iter().map(|group| group.count).sum(), noun);
-    let more = counted(rest.len() as u64, "more group");
-    (shown, (!rest.is_empty()).then(|| format!("not listed: {more} with {held}; --top N lists N")))
+    let more = counted(groups.len().checked_sub(top).filter(|&it| it > 0)? as u64, "more group");
+    let held = counted(groups.drain(top..).map(size).sum(), noun);
+    Some(format!("not listed: {more} with {held}; --top N lists N"))
 }
 
 pub fn write_counts(
     trace: &Trace,
-    (by, counts): (&str, &Counted),
-    (top, format): (Option<usize>, Format),
+    by: &str,
+    counts: &Counted,
+    format: Format,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let (groups, unlisted) = listed(&counts.grouped.groups, (top, format), "event");
-    let notes = unlisted.into_iter().chain(counts.grouped.omissions("event", by));
-    let mut notes = notes.chain(counts.coverage.has_loss().then(|| SURVIVORS.to_owned()));
-    let covers = json!(counts.coverage);
-    let row = |it: &Group| {
-        object([json!({ "key": key_json(&it.key), "count": it.count }), covers.clone()])
-    };
+    let loss = counts.coverage.has_loss().then_some(SURVIVORS);
+    let mut notes = counts.warnings.iter().map(String::as_str).chain(loss);
+    let coverage = json!(counts.coverage);
+    let mut rows = counts.groups.iter().map(|it| object([json!(it), coverage.clone()]));
     match format {
         Format::Text => {
-            write_table(trace, (by, counts), groups, out)?;
-            return notes.try_for_each(|note| writeln!(out, "{}", escape(&note)));
+            write_table(trace, by, counts, out)?;
+            notes.try_for_each(|note| writeln!(out, "{}", escape(note)))?;
         }
-        Format::Json => groups.iter().try_for_each(|group| json::line(out, &row(group)))?,
+        Format::Json => rows.try_for_each(|row| json::line(out, &row))?,
         Format::Csv => {
-            let mut sheet = Sheet::new(&mut *out, &["key", "count", "covers"])?;
-            groups.iter().try_for_each(|group| sheet.row(&row(group)))?;
-            sheet.flush()?;
+            let labels = label_columns(counts.groups.first().map(|it| &it.label));
+            Sheet::write(&mut *out, &[labels, &["count", "covers"]].concat(), rows)?;
         }
     }
     out.flush()?;
@@ -90,16 +83,10 @@ pub fn write_counts(
     Ok(())
 }
 
-fn write_table(
-    trace: &Trace,
-    (by, counts): (&str, &Counted),
-    groups: &[Group],
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let Counted { grouped, coverage } = counts;
-    let total = grouped.groups.iter().map(|it| it.count).sum::<u64>() + grouped.others;
-    let (events, extent) = (counted(total, "event"), coverage_text(trace, coverage));
-    writeln!(out, "by {}: {events} in {extent}", escape(by))?;
+fn write_table(trace: &Trace, by: &str, counts: &Counted, out: &mut impl Write) -> io::Result<()> {
+    let Counted { coverage, events, groups, .. } = counts;
+    let (all, extent) = (counted(*events, "event"), coverage_text(trace, coverage));
+    writeln!(out, "by {}: {all} in {extent}", escape(by))?;
     if groups.is_empty() {
         return Ok(());
     }
@@ -109,8 +96,9 @@ fn write_table(
         .map(|it| (place_of(it), [it.name.clone(), with_plain_fields(it, &it.format)]))
         .collect();
     let mut table = Table::new([">count", ">share", by, ""]);
-    for Group { key, count, .. } in groups {
-        let (key, share) = (key_text(key), format!("{:.1}%", *count as f64 * 100.0 / total as f64));
+    for Count { label, count } in groups {
+        let (key, share) =
+            (label_text(trace, label), format!("{:.1}%", *count as f64 * 100.0 / *events as f64));
         let title = titles.get(&key).into_iter().flatten().filter(|it| !it.is_empty());
         let title = Vec::from_iter(title.map(|it| it.as_str())).join(": ");
         table.row([amount::count(*count), share, key, title]);

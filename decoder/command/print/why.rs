@@ -2,7 +2,7 @@
 
 use super::{
     figures::{Format, Sheet, coverage_text, object},
-    groups::{SURVIVORS, key_json, key_text},
+    groups::{SURVIVORS, key_text},
     json, slowest, terminal,
 };
 use ringtape_decoder::{
@@ -80,8 +80,8 @@ fn as_json(answer: &Answer, asked: Asked<'_>, warnings: Vec<String>) -> Value {
     };
     let field = |it: &Pattern| {
         let value = match it.relation {
-            Relation::Equal => key_json(&it.value),
-            relation => json!(format!("{}{}", relation.as_str(), key_json(&it.value))),
+            Relation::Equal => json!(it.value),
+            relation => json!(format!("{}{}", relation.as_str(), json!(it.value))),
         };
         let holder = match &it.field.holder {
             Holder::Own => json!({}),

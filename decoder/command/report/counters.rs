@@ -57,10 +57,10 @@ fn card(
 }
 
 fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
-    let total = amount::sum(&counter.total, key.unit);
+    let total = amount::of(&counter.total, key.unit);
     let threads = counter.largest_parts();
     let share = |part| {
-        counter.percent(part).map_or_else(|| amount::sum(part, key.unit), |it| format!("{it:.0} %"))
+        counter.percent(part).map_or_else(|| amount::of(part, key.unit), |it| format!("{it:.0} %"))
     };
     let shares = html! {
         @for (at, (owner, part)) in threads.iter().take(MAX_THREADS).enumerate() {
@@ -76,12 +76,11 @@ fn counter((key, counter): (&Key, &Counter)) -> (String, Vec<Markup>) {
 }
 
 fn gauge((key, gauge): (&Key, &Gauge)) -> (String, Vec<Markup>) {
-    let cell = |number| html! { (amount::number(number, key.unit)) };
+    let cell = |number| html! { (amount::of(number, key.unit)) };
     (key.to_string(), vec![html! { b { (cell(gauge.last)) } }, cell(gauge.min), cell(gauge.max)])
 }
 
 fn debug(counter: &DebugCounter) -> (String, Vec<Markup>) {
-    let state = counter.state;
-    let numbers = [counter.pid.into(), state.count, state.skip, state.limit];
-    (counter.tag.clone(), numbers.map(|it| html! { (it) }).into())
+    let numbers = [counter.pid.into(), counter.count, counter.skip, counter.limit];
+    (counter.name.clone(), numbers.map(|it| html! { (it) }).into())
 }

@@ -125,9 +125,9 @@ fn read_samples<'t>(trace: &Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Ser
     let sampled = |run: &&Run| run.samples.len() >= MIN_SAMPLES && !timings.is_empty();
     for interval in trace.runs.iter().filter(sampled).flat_map(|run| intervals(trace, run)) {
         for (key, series) in &mut all {
-            let Some(gained) = interval.metrics.histograms.get(key) else { continue };
+            let Some(gained) = interval.histograms.get(key) else { continue };
             for &(value, count) in &gained.all.values {
-                series.add(interval.until, value.as_f64(), count);
+                series.add(interval.coverage.times().1, value.as_f64(), count);
             }
         }
     }

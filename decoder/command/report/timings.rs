@@ -10,7 +10,7 @@ use crate::print::figures::summary_cells;
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::counted,
-    stats::{Distribution, Histogram, Key, Metrics, Statistic},
+    stats::{Distribution, HistogramTotal, Key, Metrics, Statistic},
 };
 use ringtape_format::catalog::Unit;
 use std::cmp::Reverse;
@@ -23,7 +23,7 @@ const BARS: usize = 60;
 const STEPS: u32 = 120;
 
 /// Those that have values: times before other units, and the greatest sum first.
-fn ranked(metrics: &Metrics) -> Vec<(&Key, &Histogram)> {
+fn ranked(metrics: &Metrics) -> Vec<(&Key, &HistogramTotal)> {
     let mut all = Vec::from_iter(metrics.histograms.iter().filter(|(_, it)| it.all.count > 0));
     // A single value, such as that of a span around `main`, makes no curve.
     all.sort_by_cached_key(|(key, it)| {
@@ -58,7 +58,7 @@ fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
     names.zip(summary_cells(values, unit)).collect()
 }
 
-fn table(listed: &[(&Key, &Histogram)]) -> Markup {
+fn table(listed: &[(&Key, &HistogramTotal)]) -> Markup {
     html! {
         div.card {
             h3 { "Other histograms " (covers(true)) }
@@ -81,10 +81,10 @@ fn table(listed: &[(&Key, &Histogram)]) -> Markup {
     }
 }
 
-fn card(key: &Key, histogram: &Histogram, series: Option<&Series>) -> Markup {
+fn card(key: &Key, histogram: &HistogramTotal, series: Option<&Series>) -> Markup {
     let values = &histogram.all;
     let scale = Axis::of(values, key.unit);
-    let unbucketed = values.count.saturating_sub(values.bucketed());
+    let unbucketed = values.unbucketed();
     html! {
         article.card.timing {
             h3 { code { (Text::line(&key.to_string())) } " " (covers(histogram.coverage.is_whole_run())) }

@@ -1,10 +1,6 @@
 //! Questions about spans and totals.
 
 mod spans;
-mod totals;
 mod trace;
 
-pub use {
-    spans::{SlowSpan, Span},
-    totals::{Histogram, Total, TotalValue},
-};
+pub use spans::{SlowSpan, Span};

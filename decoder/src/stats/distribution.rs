@@ -1,35 +1,26 @@
 //! Numbers counted in buckets, and their percentiles.
 
+use super::Statistic;
+use crate::amount::Amount;
 use hdrhistogram::Histogram;
 use ringtape_format::totals::{self, Band, Figure, Sum, bucket};
+use serde::{Serialize, Serializer, ser::SerializeMap};
 
-/// The percentiles that every summary has.
-pub const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
-
-/// It is sparse, as a trace may have thousands. [`to_hdr`] makes the dense form.
+/// Values in buckets. Its count, sum and extremes are exact, and its percentiles within 1 %.
+///
+/// It is sparse, as a trace may have thousands. [`Self::to_hdr`] makes the dense form.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Distribution {
     /// Exact, with the values that are not in `values`.
     pub count: u64,
-    /// Zero while there is no value.
+    /// The least value, or zero while there is none.
     pub min: Figure,
+    /// The greatest value, or zero while there is none.
     pub max: Figure,
+    /// Of all values.
     pub sum: Sum,
     /// Each bucket's value and count, ascending. A value may come twice.
     pub values: Vec<(Figure, u64)>,
-}
-
-/// Values and their counts, to so many digits. Three are finer than the recorder's buckets.
-pub fn to_hdr(values: impl DoubleEndedIterator<Item = (u64, u64)>, digits: u8) -> Histogram<u64> {
-    let mut hdr = Histogram::new(digits).expect("the number of digits is valid");
-    // A damaged file's counts may add up to more than the library can sum.
-    let mut room = u64::MAX;
-    // The greatest goes first, so that it grows once.
-    for (value, count) in values.rev() {
-        hdr.record_n(value, count.min(room)).expect("it grows to take any value");
-        room -= count.min(room);
-    }
-    hdr
 }
 
 /// Which of `count` sorted values is the least that `percent` of them do not exceed, from 1.
@@ -152,36 +143,71 @@ impl Distribution {
         self.values.iter().map(|&(value, count)| (value.as_u64(), count))
     }
 
-    /// How many values are in buckets. It is less than the count if the totals ran out of room.
+    /// How many values are in buckets.
     pub fn bucketed(&self) -> u64 {
         self.values.iter().map(|it| it.1).fold(0, u64::saturating_add)
     }
 
-    /// For each of `percents`, the least value that so many do not exceed, within 1 %. `None` if
-    /// no value is in a bucket.
-    pub fn percentiles(&self, percents: &[f64]) -> Option<Vec<Figure>> {
-        // The library is given the buckets' places: it takes no reals, and would round values again.
-        let digits = self.values.len().checked_ilog10()? + 1;
-        let places = self.values.iter().enumerate().map(|(at, it)| (at as u64, it.1));
-        let hdr = to_hdr(places, digits.min(5) as u8);
-        let value = |&percent: &f64| match rank(percent, hdr.len()) {
-            rank if rank == self.count => self.max,
-            1 if hdr.len() == self.count => self.min,
-            rank => {
-                let place = hdr.value_at_quantile((rank as f64 - 0.5) / hdr.len() as f64);
-                self.values[hdr.lowest_equivalent(place) as usize].0
-            }
-        };
-        Some(percents.iter().map(value).collect())
+    /// How many values the percentiles lack, as the totals had no room for their buckets.
+    pub fn unbucketed(&self) -> u64 {
+        self.count.saturating_sub(self.bucketed())
     }
 
-    /// The least value, the mean, each of [`PERCENTILES`] and the greatest, where they are known.
-    pub fn summary(&self) -> [Option<Figure>; 8] {
-        let mean = Figure::Real(self.sum.divided_by(self.count));
-        let [min, mean, max] = [self.min, mean, self.max].map(|it| (self.count > 0).then_some(it));
-        let found = self.percentiles(&PERCENTILES);
-        let at = |index: usize| found.as_ref().map(|all| all[index]);
-        [min, mean, at(0), at(1), at(2), at(3), at(4), max]
+    /// One of its figures. `None` if it has no value, or for a percentile none in a bucket.
+    pub fn figure(&self, statistic: Statistic) -> Option<Figure> {
+        match statistic {
+            Statistic::Percentile(percent) => self.percentile(percent),
+            _ if self.count == 0 => None,
+            Statistic::Min => Some(self.min),
+            Statistic::Mean => Some(Figure::Real(self.sum.divided_by(self.count))),
+            Statistic::Max => Some(self.max),
+        }
+    }
+
+    fn percentile(&self, percent: f64) -> Option<Figure> {
+        let (bucketed, mut seen) = (self.bucketed(), 0u64);
+        let rank = rank(percent, bucketed);
+        let (value, _) = self.values.iter().find(|(_, count)| {
+            seen = seen.saturating_add(*count);
+            seen >= rank
+        })?;
+        // The extremes are known better than their buckets.
+        Some(match rank {
+            _ if rank == self.count => self.max,
+            1 if bucketed == self.count => self.min,
+            _ => *value,
+        })
+    }
+
+    /// The percentile for each of `percents`, unless no value is in a bucket.
+    pub fn percentiles(&self, percents: &[f64]) -> Option<Vec<Figure>> {
+        percents.iter().map(|&percent| self.percentile(percent)).collect()
+    }
+
+    /// Its buckets, to three digits, with neither a value nor a count above `limit`. `None` if it has
+    /// negative or floating-point values.
+    pub fn to_hdr(&self, limit: u64) -> Option<Histogram<u64>> {
+        let mut hdr = Histogram::new(3).ok().filter(|_| self.is_whole())?;
+        // The greatest goes first, so that it grows once.
+        for (value, count) in self.wholes().rev() {
+            // A damaged file's counts may add up to more than the library can sum.
+            hdr.record_n(value.min(limit), count.min(limit - hdr.len())).ok()?;
+        }
+        Some(hdr)
+    }
+}
+
+/// Its count and [`Statistic::KEYS`], its sum, and how many values are in no bucket.
+impl Serialize for Distribution {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("count", &self.count)?;
+        for (key, statistic) in Statistic::KEYS {
+            map.serialize_entry(key, &self.figure(statistic).map(Amount::from))?;
+        }
+        map.serialize_entry("sum", &Amount::from(&self.sum))?;
+        map.serialize_entry("unbucketed", &self.unbucketed())?;
+        map.end()
     }
 }
 
@@ -202,10 +228,10 @@ mod tests {
             values.iter().for_each(|it| library.record_n_correct(it.0, it.1, interval).unwrap());
             let ours = of(&values).corrected(interval);
             assert_eq!(ours.count, library.len());
-            let [_, mean, percentiles @ .., _] = ours.summary().map(|it| it.unwrap().as_f64());
-            assert!((mean / library.mean() - 1.0).abs() < 0.001);
-            for (percent, value) in PERCENTILES.iter().zip(percentiles) {
-                let ratio = value / library.value_at_percentile(*percent) as f64;
+            assert!((ours.sum.divided_by(ours.count) / library.mean() - 1.0).abs() < 0.001);
+            for percent in [50.0, 90.0, 99.0, 99.9, 99.99] {
+                let value = ours.percentile(percent).unwrap().as_f64();
+                let ratio = value / library.value_at_percentile(percent) as f64;
                 assert!((ratio - 1.0).abs() < 0.01, "p{percent} at {interval}: {ratio}");
             }
         }

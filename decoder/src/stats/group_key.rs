@@ -1,8 +1,9 @@
 //! What records are grouped by: the value of a field, or something about their site or thread.
 
-use super::{Sites, conditions::unknown_field, names::SiteTable};
+use super::{Owner, Sites, conditions::unknown_field, names::SiteTable};
 use crate::{
     Result,
+    amount::Amount,
     source::Trace,
     stream::{Entry, FieldReader, is_span, text_of},
 };
@@ -10,26 +11,34 @@ use ringtape_format::{
     catalog::Site,
     value::{MaybeCut, Value},
 };
+use serde::{Serialize, Serializer};
 use std::{borrow::Cow, fmt, time::Duration};
 
 /// The key for the thread's name.
-pub const THREAD: &str = "thread";
+pub(super) const THREAD: &str = "thread";
+/// The key that keeps apart the threads of one name.
+pub(super) const TID: &str = "tid";
 /// The key for how a span ended.
 pub(super) const OUTCOME: &str = "outcome";
 /// The keys that every record has. A field with one of these names is `fields.NAME`.
-const BUILT_IN: [&str; 5] = [THREAD, "target", "function", "level", "site"];
+const BUILT_IN: [&str; 6] = [THREAD, TID, "target", "function", "level", "site"];
 
 /// The value that the records of a group share. Integers of all types are one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum GroupKey<'a> {
+    /// `None` or `()`.
     None,
+    /// `true` or `false`.
     Bool(bool),
+    /// Of any type.
     Integer(i128),
     /// Above `i128::MAX`.
     Large(u128),
     /// The bits of an `f64`.
     Float(u64),
+    /// A `Duration`.
     Time(Duration),
+    /// In bytes.
     Size(u64),
     /// Also the name of an enum's variant. Not escaped.
     Text(Cow<'a, str>),
@@ -99,6 +108,37 @@ impl fmt::Display for GroupKey<'_> {
     }
 }
 
+/// As `cat` has the value, but an integer is a number whenever 64 bits hold it.
+impl Serialize for GroupKey<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::None => to.serialize_none(),
+            Self::Bool(value) => to.serialize_bool(value),
+            Self::Integer(value) => Amount::Integer(value).serialize(to),
+            Self::Float(bits) => Amount::Real(f64::from_bits(bits)).serialize(to),
+            Self::Time(time) => Amount::Integer(time.as_nanos() as i128).serialize(to),
+            Self::Size(size) => to.serialize_u64(size),
+            Self::Large(_) | Self::Text(_) => to.collect_str(self),
+        }
+    }
+}
+
+/// What tells a group from the others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct GroupLabel {
+    /// The value that its records share.
+    pub key: GroupKey<'static>,
+    /// Their thread, if the key is `tid`.
+    #[serde(flatten)]
+    pub thread: Option<Box<Owner>>,
+}
+
+impl GroupLabel {
+    pub(super) fn of_thread(owner: Owner) -> Self {
+        Self { key: GroupKey::Integer(owner.tid.into()), thread: Some(Box::new(owner)) }
+    }
+}
+
 /// The key `site` of a site's records.
 pub fn place_of(site: &Site) -> String {
     format!("{}:{}", site.file, site.line)
@@ -108,11 +148,15 @@ enum Source<'t> {
     Field(FieldReader<'t>),
     Constant(String),
     Thread,
+    /// The indices of the run and the thread, until [`KeyReader::label`] looks them up.
+    Tid,
     Outcome,
 }
 
 /// Finds one key in the records of some sites.
 pub(super) struct KeyReader<'t> {
+    trace: &'t Trace,
+    is_by_tid: bool,
     sources: SiteTable<Source<'t>>,
     /// Those that have the key.
     pub sites: Sites<'t>,
@@ -120,10 +164,11 @@ pub(super) struct KeyReader<'t> {
 
 impl<'t> KeyReader<'t> {
     /// It fails if none of `sites` has the key.
-    pub fn new(trace: &Trace, sites: &Sites<'t>, name: &str) -> Result<Self> {
+    pub fn new(trace: &'t Trace, sites: &Sites<'t>, name: &str) -> Result<Self> {
         let source = |site: &'t Site| {
             Some(match name {
                 THREAD => Source::Thread,
+                TID => Source::Tid,
                 "target" => Source::Constant(site.target.clone()),
                 "function" => Source::Constant(site.function.clone()),
                 "level" => Source::Constant(site.level.as_str().to_owned()),
@@ -141,7 +186,18 @@ impl<'t> KeyReader<'t> {
             let remark = format!("`{name}` is built in; the field of that name is `fields.{name}`");
             trace.notes.remark(remark);
         }
-        Ok(Self { sources: having.table(source), sites: having })
+        Ok(Self { trace, is_by_tid: name == TID, sources: having.table(source), sites: having })
+    }
+
+    /// What tells a group of the records with this key from the others.
+    pub fn label(&self, key: GroupKey<'static>) -> GroupLabel {
+        match key {
+            GroupKey::Integer(indices) if self.is_by_tid => {
+                let run = &self.trace.runs[(indices >> 64) as usize];
+                GroupLabel::of_thread(Owner::of_log(run, &run.threads[indices as u64 as usize]))
+            }
+            key => GroupLabel { key, thread: None },
+        }
     }
 
     /// The key of a record of this site, on the run and thread of `entry`.
@@ -156,6 +212,9 @@ impl<'t> KeyReader<'t> {
             Source::Field(field) => GroupKey::of(field.read(payload)?),
             Source::Constant(text) => GroupKey::Text(text.into()),
             Source::Outcome => GroupKey::Text(entry.timing()?.finish?.outcome.as_str().into()),
+            Source::Tid => {
+                GroupKey::Integer((entry.run.index as i128) << 64 | entry.thread.index as i128)
+            }
             Source::Thread if entry.thread_name.is_empty() => {
                 GroupKey::Text(entry.thread_label().into())
             }

@@ -6,7 +6,7 @@
 
 use super::{
     Distribution, Figure, Sites,
-    group_key::{GroupKey, KeyReader},
+    group_key::{GroupKey, GroupLabel, KeyReader},
     tally::Tally,
 };
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     source::Trace,
 };
 use foldhash::HashMap;
+use serde::Serialize;
 use std::{
     cmp::Reverse,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -27,15 +28,19 @@ const MAX_TEXT: usize = 32 << 20;
 /// The weight at which a core hands over what it has gathered. A value weighs one.
 const MAX_PENDING: usize = 1 << 16;
 
+/// The records that have one value of a key.
+#[derive(Clone, Debug, Serialize)]
 pub struct Group {
-    pub key: GroupKey<'static>,
-    pub count: u64,
-    /// Empty if records were only counted.
+    /// That value.
+    #[serde(flatten)]
+    pub label: GroupLabel,
+    /// The numbers that were taken from the records. If those were only counted, it has only a count.
+    #[serde(flatten)]
     pub values: Distribution,
 }
 
 #[derive(Default)]
-pub struct Grouped {
+pub(super) struct Grouped {
     /// The largest first.
     pub groups: Vec<Group>,
     /// How many records have keys that are not among `groups`.
@@ -48,7 +53,9 @@ pub struct Grouped {
 
 impl Grouped {
     pub(super) fn new(mut groups: Vec<Group>) -> Self {
-        groups.sort_unstable_by(|a, b| b.count.cmp(&a.count).then_with(|| a.key.cmp(&b.key)));
+        groups.sort_unstable_by(|a, b| {
+            b.values.count.cmp(&a.values.count).then_with(|| a.label.cmp(&b.label))
+        });
         Self { groups, ..Self::default() }
     }
 
@@ -138,7 +145,7 @@ pub(super) struct Groups<'t> {
 
 impl<'t> Groups<'t> {
     /// Of the records of `sites` by the key `name`. It keeps the `most` largest.
-    pub fn new(trace: &Trace, sites: &Sites<'t>, name: &str, most: usize) -> Result<Self> {
+    pub fn new(trace: &'t Trace, sites: &Sites<'t>, name: &str, most: usize) -> Result<Self> {
         Ok(Self { keys: KeyReader::new(trace, sites, name)?, most, table: Mutex::default() })
     }
 
@@ -161,7 +168,10 @@ impl<'t> Groups<'t> {
         let group = |(key, (count, tally)): (_, (u64, Option<Box<Tally>>))| {
             // A live ring may have lost a key between the two readings.
             let values = tally.map(|tally| tally.values()).unwrap_or_default();
-            (count > 0).then_some(Group { key, count, values })
+            (count > 0).then_some(Group {
+                label: self.keys.label(key),
+                values: Distribution { count, ..values },
+            })
         };
         let all = Grouped::new(groups.into_iter().filter_map(group).collect());
         Ok((result, Grouped { others, others_at_most: slack.min(others), keyless, ..all }))

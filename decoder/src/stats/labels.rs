@@ -6,7 +6,7 @@ use crate::{
     stream::{Condition, FieldReader, Filter, is_span, text_of},
 };
 use ringtape_format::{
-    catalog::{Metric, MetricKind, OVERFLOW, Site},
+    catalog::{Metric, MetricKind, OVERFLOW, Site, Unit},
     value::{MaybeCut, Value},
 };
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -108,6 +108,6 @@ impl<'t> SpanLabels<'t> {
     /// The keys of the spans that have no labels.
     pub fn plain_keys(&self, run: &Run) -> Vec<Key> {
         let plain = run.catalog.sites().filter(|site| is_span(site) && !self.has(site));
-        plain.map(|site| Key::of_span(&site.name)).collect()
+        plain.map(|site| Key::new(&site.name, Unit::Nanoseconds)).collect()
     }
 }

@@ -1,63 +1,65 @@
 //! Figures from a trace: its totals, their change over time, its worst spans, and distributions
 //! that are taken from its events after the fact.
 
-mod checks;
-mod compare;
 mod conditions;
-mod counts;
+mod count;
 mod coverage;
+mod diff;
 mod distribution;
-mod events;
 mod group_key;
 mod groups;
+mod hist;
 mod info;
 mod inside;
-mod intervals;
+mod key;
 mod labels;
 mod locks;
-mod measured;
-mod metrics;
 mod names;
 mod off_core;
-mod pairs;
+mod owner;
 mod reading;
 mod request;
 mod severe;
 mod shortfalls;
-mod sites;
 mod slowest;
-mod subject;
+mod statistic;
 mod surroundings;
 mod tally;
+mod totals;
 pub mod why;
 
 pub use {
-    checks::{Check, Statistic},
-    compare::{Compared, Comparison, Verdict},
     conditions::{check_condition, check_spans, has_field_of},
-    counts::{Counted, count_by},
+    count::{Count, Counted},
     coverage::Coverage,
-    distribution::{Distribution, PERCENTILES, rank, to_hdr},
-    group_key::{GroupKey, place_of},
-    groups::{Group, Grouped},
+    diff::{Change, Check, ComparedRun, Comparison, Criteria, Verdict},
+    distribution::{Distribution, rank},
+    group_key::{GroupKey, GroupLabel, place_of},
+    groups::Group,
+    hist::{Bucket, Histogram, Question, Source, Step, last_spans},
     info::{
         Alike, Counts, InFlight, Info, Postmortem, Setup, Stuck, ThreadInfo, Unmatched, Waiter,
         unmatched_targets,
     },
     inside::{Children, Inside, Silence},
-    intervals::{Interval, Steps, intervals},
+    key::Key,
     labels::{SpanLabels, with_typed_labels},
     locks::{Holder, LockTime, Wait},
-    measured::{Measured, Split},
-    metrics::{Cancelled, Counter, DebugCounter, Gauge, Histogram, Key, Metrics, Owner, Polls},
-    names::{Sites, histograms_named, shared_names, span_name, unknown_histogram, unknown_name},
+    names::{
+        Sites, histograms_named, remark_on_spans, shared_names, span_name, unknown_histogram,
+        unknown_name,
+    },
     off_core::{Stretch, longest_stretches, off_core},
+    owner::Owner,
     request::{Conduct, Request, Row},
     ringtape_format::totals::Figure,
     severe::{SevereSite, severe_sites},
     shortfalls::{Dropped, shortfalls},
-    sites::{BusySite, busiest_sites},
     slowest::{SlowSpan, slowest, slowest_recorded},
-    subject::{Question, Subject, last_spans, measure},
+    statistic::Statistic,
     surroundings::{Activity, History, Surroundings},
+    totals::{
+        BusySite, Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Metrics, Polls, Stats,
+        intervals,
+    },
 };

@@ -3,7 +3,7 @@
 use super::{Key, labels::SpanLabels, slowest::is_span_named};
 use crate::{
     ErrorKind, ReadError, Result,
-    amount::listed,
+    amount::{counted, duration, listed},
     source::Trace,
     stream::{Entry, FieldReader, Filter, RawKind, field_names, is_span},
 };
@@ -161,6 +161,24 @@ pub fn shared_names(trace: &Trace) -> BTreeMap<&str, String> {
         }
     }
     shared
+}
+
+/// Remarks on whether several functions have spans of this name, and which are open, as those are in no
+/// histogram.
+pub fn remark_on_spans(trace: &Trace, name: &str) {
+    shared_names(trace).remove(name).into_iter().for_each(|it| trace.notes.remark(it));
+    for run in trace.runs.iter().filter(|run| run.catalog.sites().any(|site| site.name == name)) {
+        let open = trace.tails(run).flat_map(|tail| tail.open).chain(run.open_async());
+        let open = open
+            .filter(|it| it.entry.is_span() && it.entry.site.is_some_and(|site| site.name == name));
+        let open = Vec::from_iter(open);
+        let Some(oldest) = open.iter().min_by_key(|it| it.entry.began()) else { continue };
+        let age = duration(trace.end_of(run).saturating_sub(oldest.entry.began()));
+        let (count, title) = (counted(open.len() as u64, "span"), oldest.record().title());
+        trace
+            .notes
+            .remark(format!("not counted: {count} without an end, open for up to {age}: {title}"));
+    }
 }
 
 /// Some call sites, each with the index of its run.

@@ -5,9 +5,9 @@
 use super::{
     Dropped, LockTime, Owner,
     coverage::is_whole,
-    intervals::SampleTimes,
     labels::decide,
     reading::{Reader, read_ends, with_starts},
+    totals::SampleTimes,
 };
 use crate::{
     source::{Run, Trace},

@@ -123,7 +123,7 @@ fn two_hundred_names_on_sixty_four_threads() {
         let exact = (0..64).flat_map(|thread| spread(name, thread)).collect();
         assert_summarises(named(&stats["histograms"], &format!("name-{name}")), exact);
     }
-    let threads = &object(&folder, &["hist", "name-7", "--by-thread"])["threads"];
+    let threads = &object(&folder, &["hist", "name-7", "--by=tid"])["groups"];
     assert_eq!(threads.as_array().unwrap().len(), 64);
 }
 

@@ -15,7 +15,7 @@ fn an_outlier_shows_in_every_format() {
     });
     let folder = Folder::new();
     folder.run(&recorder, &[]).succeeded();
-    let shown = text(&folder, &["hist", "wait", "--by-thread"]);
+    let shown = text(&folder, &["hist", "wait"]) + &text(&folder, &["hist", "wait", "--by=tid"]);
     for words in [
         "wait: 10,000 values in the whole run",
         "p99.99 100 ns 1",
@@ -30,8 +30,12 @@ fn an_outlier_shows_in_every_format() {
         [&buckets[0]["value"], &buckets[0]["count"], &buckets[0]["percentile"]],
         ["100", "9999", "99.99"]
     );
-    let threads = rows(&folder, &["hist", "wait", "--by-thread"]);
+    let threads = rows(&folder, &["hist", "wait", "--by=tid"]);
     assert_eq!([&threads[1]["thread"], &threads[1]["max"]], ["slow", "1000000"]);
+    assert!(threads[1]["tid"] == threads[1]["key"] && threads[1]["tid"] != threads[1]["pid"]);
+    for command in ["hist", "stats", "export"] {
+        has(&refusal(&folder, &[command, "wait", "--by-thread"]), "'--by thread'");
+    }
 
     // The stall held up 999 more, of 1 to 999 µs.
     let corrected = object(&folder, &["hist", "wait", "--expected-interval", "1 us"]);
@@ -151,10 +155,8 @@ fn events_are_paired_across_threads() {
             );
         }
     };
-    let pairs = object(
-        &folder,
-        &["hist", "received", "--to", "filled", "--key", "id=order", "--by-thread"],
-    );
+    let pairs =
+        object(&folder, &["hist", "received", "--to", "filled", "--key", "id=order", "--by=tid"]);
     let waits =
         (10..300).map(|id| times(&format!("filled {id}"))[0] - times(&format!("received {id}"))[0]);
     assert_near(&pairs, waits.collect());
@@ -162,7 +164,7 @@ fn events_are_paired_across_threads() {
         pairs["warnings"],
         json!(["left out 10 starts without an end", "left out 5 ends without a start"])
     );
-    assert_eq!(pairs["threads"][0]["thread"], "matcher");
+    assert_eq!(pairs["groups"][0]["thread"], "matcher");
 
     let (locks, releases) = (times("lock"), times("release"));
     let held = locks.iter().zip(releases).map(|(lock, release)| release - lock);

@@ -6,7 +6,7 @@ use ringtape::{
     totals::{Counter, Histogram},
     warn,
 };
-use ringtape_decoder::{Filter, TotalValue, Trace};
+use ringtape_decoder::{Filter, Trace, Unit, stats::Key};
 use serde_json::json;
 use std::time::Duration;
 
@@ -52,10 +52,10 @@ fn commands_show_signs_and_fractions() {
     [">-50<", ">0.1<", "<b>-1</b>"].iter().for_each(|it| has(&page, it));
 
     let trace = Trace::open(folder.join("run.rtar")).unwrap();
-    let position = trace.all_totals().into_iter().find(|it| it.name == "position").unwrap();
-    assert_eq!(position.value, TotalValue::RealCounter(-1.0));
+    let counters = trace.stats(&Filter::all(), 0).totals.counters;
+    assert_eq!(counters[&Key::new("position", Unit::Plain)].total.as_integer(), Some(-1));
     let jitter = trace.histogram("jitter", &Filter::all()).unwrap();
-    assert_eq!((jitter.min(), jitter.to_hdr().is_some()), (Some(-100.0), false));
+    assert_eq!((jitter.all.min.as_f64(), jitter.all.to_hdr(u64::MAX)), (-100.0, None));
 }
 
 #[test]

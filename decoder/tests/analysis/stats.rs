@@ -76,14 +76,14 @@ fn text_and_csv_have_the_same_figures_and_harmless_names() {
     ] {
         has(&shown, words);
     }
-    has(&text(&folder, &["stats", "--by-thread"]), ") 3,000");
+    has(&text(&folder, &["stats", "--by=thread"]), ") 3,000");
 
     let all = rows(&folder, &["stats"]);
     let kinds = Vec::from_iter(all.iter().map(|row| &row["kind"][..1])).concat();
     assert_eq!(kinds, "cccgghdss");
     assert_eq!([&all[0]["name"], &all[0]["labels"]], [r"'=fills\u{1b}[2J", r#"{"venue":"XNYS"}"#]);
     assert_eq!([&all[3]["min"], &all[5]["p50"]], ["-2", "80000"]);
-    let parts = rows(&folder, &["stats", "--by-thread"]);
+    let parts = rows(&folder, &["stats", "--by=thread"]);
     assert!(parts.iter().any(|row| row["thread"] == "admin" && row["total"] == "1000"));
 }
 

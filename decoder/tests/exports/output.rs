@@ -36,7 +36,7 @@ fn an_option_that_cannot_apply_is_refused() {
         ["out.hlog", "--grep=a"],
         ["out.prom", "--thread=main"],
         ["out.prom", "--since=1s"],
-        ["out.parquet", "--by-thread"],
+        ["out.parquet", "--by=thread"],
     ] {
         let said = folder.ringtape(&["export", "-o", words[0], words[1]]).exited(2).stderr;
         assert!(said.contains(words[1].split('=').next().unwrap()), "{words:?}: {said}");

@@ -48,7 +48,7 @@ fn self_times_add_up_to_the_outer_span() {
     assert!(total.abs_diff(whole) < whole / 50, "{found:?} {whole}");
     assert_eq!(stacks(&folder, &["--filter", "info,deep=off"]), [("outer".into(), total)].into());
     assert_eq!(names(&folder, &["--grep", "a;b"]), [inner]);
-    assert!(names(&folder, &["--by-thread"])[0].ends_with(";worker;outer"));
+    assert!(names(&folder, &["--by=thread"])[0].ends_with(";worker;outer"));
 }
 
 #[test]

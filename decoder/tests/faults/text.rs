@@ -48,7 +48,7 @@ fn no_command_lets_a_string_act_on_the_terminal_or_forge_a_line() {
         "stats",
         "stats --format json",
         "hist work",
-        "hist work --by-thread",
+        "hist work --by tid",
         "hist unknown",
         "slowest work",
         "slowest work --format json",

@@ -3,13 +3,19 @@
 use crate::{SMALL_RING, on_thread, support::*, traced};
 use ringtape::{async_span, context, count, gauge, histogram, info, span, warn};
 use ringtape_decoder::{
-    Ended, ErrorKind, Filter, Kind, Level, Loss, Span, TotalValue, Trace, Unit, Value,
+    Ended, ErrorKind, Filter, Kind, Level, Loss, Span, Trace, Unit, Value,
+    amount::Amount,
+    stats::{Key, Question, Statistic},
 };
 use std::{fs, io, time::Duration};
 
 #[derive(ringtape::Record)]
 struct Fill {
     price: Option<f64>,
+}
+
+fn field_of<'a>(name: &'a str, field: &'a str) -> Question<'a> {
+    Question { name, field: Some(field), ..Question::default() }
 }
 
 #[test]
@@ -156,32 +162,37 @@ fn totals_histograms_and_the_slowest_spans() {
     });
     let folder = traced(&program, &[SMALL_RING]);
     let (trace, all) = (Trace::open(folder.path()).unwrap(), Filter::all());
-    let totals = trace.all_totals();
-    let total = |name| &totals.iter().find(|it| it.name == name).unwrap().value;
-    assert_eq!(total("steps"), &TotalValue::Counter(10_000));
-    assert!(matches!(total("level"), TotalValue::Gauge { last: 0.0, min: 0.0, max: 99.0, .. }));
+    let (totals, key) = (trace.stats(&all, 0).totals, |name| Key::new(name, Unit::Plain));
+    assert_eq!(totals.counters[&key("steps")].total.as_integer(), Some(10_000));
+    let level = &totals.gauges[&key("level")];
+    assert_eq!([level.last, level.min, level.max], [0, 0, 99].map(Amount::Integer));
 
     let size = trace.histogram("size", &all).unwrap();
-    assert_eq!(total("size"), &TotalValue::Histogram(size.clone()));
-    assert_eq!([size.min(), size.mean(), size.max()], [1.0, 5000.5, 10_000.0].map(Some));
-    assert!((size.percentile(99.0).unwrap() - 9900.0).abs() < 99.0 && size.covers_whole_run());
+    assert_eq!(totals.histograms[&key("size")].all, size.all);
+    let figures = [Statistic::Min, Statistic::Mean, Statistic::Max].map(|it| size.all.figure(it));
+    assert_eq!(figures.map(|it| it.unwrap().as_f64()), [1.0, 5000.5, 10_000.0]);
+    assert!((size.percentile(99.0).unwrap() - 9900.0).abs() < 99.0 && size.coverage.is_whole_run());
     assert_eq!([size.percentile(101.0), size.percentile(f64::NAN)], [None; 2]);
-    let hdr = size.to_hdr().unwrap();
+    let hdr = size.all.to_hdr(u64::MAX).unwrap();
     assert!(hdr.len() == 10_000 && hdr.value_at_quantile(0.5).abs_diff(5000) < 50);
 
-    let price = trace.field_histogram("price", "px", &matching("px>-2")).unwrap();
-    assert_eq!((price.count(), price.percentile(50.0), price.to_hdr()), (3, Some(-0.5), None));
-    assert!(!price.covers_whole_run());
+    let price = trace.measure(field_of("price", "px"), &matching("px>-2")).unwrap();
+    assert_eq!((price.all.count, price.percentile(50.0)), (3, Some(-0.5)));
+    assert!(!price.coverage.is_whole_run());
+    let counts = trace.count("px", &matching("px>-2"), None).unwrap();
+    assert_eq!((counts.events, counts.groups.len()), (3, 3));
+    let comparison = trace.diff(&trace, Default::default()).unwrap();
+    assert!(comparison.passed && comparison.histograms[0].new.as_ref() == Some(&size.all));
 
     let step = trace.histogram("step", &all).unwrap();
-    assert_eq!((step.unit(), step.count()), (Unit::Nanoseconds, 10_000));
+    assert_eq!((step.key.unit, step.all.count), (Unit::Nanoseconds, 10_000));
     let slowest = trace.slowest("step", 2, &all).unwrap();
-    assert_eq!(Some(slowest[0].duration().as_nanos() as f64), step.max());
+    assert_eq!(Some(slowest[0].duration().as_nanos() as f64), step.percentile(100.0));
     assert!(slowest.iter().any(|it| it.field("size") == Some(Value::Unsigned(7))), "{slowest:?}");
     assert!(slowest.len() == 2 && trace.slowest("step", 0, &all).unwrap().is_empty());
     let late = trace.slowest("step", 5, &matching("size>9998")).unwrap();
     assert!(late.len() == 2 && !late[1].is_rank_certain(), "{late:?}");
-    assert_eq!(trace.histogram("step", &matching("size>9998")).unwrap().count(), 2);
+    assert_eq!(trace.histogram("step", &matching("size>9998")).unwrap().all.count, 2);
 }
 
 #[test]
@@ -231,7 +242,7 @@ fn errors_can_be_told_apart() {
     for (error, kind, words) in [
         (trace.histogram("a::rum", &all).err(), ErrorKind::UnknownName, "did you mean `a::run`"),
         (trace.spans("run", &all).err(), ErrorKind::AmbiguousName, "a::run, b::run"),
-        (trace.field_histogram("sold", "qt", &all).err(), ErrorKind::UnknownName, "`qty`"),
+        (trace.measure(field_of("sold", "qt"), &all).err(), ErrorKind::UnknownName, "`qty`"),
         (trace.histogram("qty", &matching("qt=1")).err(), ErrorKind::UnknownName, "`qty`"),
         (trace.select(&matching("qt=1")).err(), ErrorKind::UnknownName, "`qty`"),
         (trace.select(&matching("qty>soon")).err(), ErrorKind::Invalid, "`qty`"),

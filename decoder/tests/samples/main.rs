@@ -58,7 +58,12 @@ fn check_commands(version: &str, name: &str, commands: &[&[&str]]) {
         let command = words[0];
         let text = fs::read_to_string(sample.with_extension(format!("{command}.json"))).unwrap();
         let expected = serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap);
-        let expected = Value::Array(expected.collect());
+        let mut expected = Value::Array(expected.collect());
+        // The release took the call sites of a filtered snapshot for those of the whole run.
+        if (name, command) == ("filtered.rtar", "stats") {
+            let sites = expected[0]["sites"].as_array_mut().unwrap();
+            sites.iter_mut().for_each(|site| site["covers"] = "window".into());
+        }
         assert!(expected[0].is_object());
         assert_holds(&folder.json(&[words, &[name]].concat()).into(), &expected, command);
     }

@@ -9,12 +9,13 @@ use crate::Result;
 use foldhash::{HashMap, HashSet};
 use names::{LabelSets, family_name, quote, unit_name};
 use ringtape_decoder::{
+    amount::Amount,
     source::{Run, Trace},
     stats::{Distribution, Figure, Key, Metrics},
 };
 use ringtape_format::{
     catalog::{MetricKind, Unit},
-    totals::{Band, Number, Sum, bucket},
+    totals::{Band, bucket},
 };
 use std::{collections::BTreeMap, io::Write};
 
@@ -129,11 +130,7 @@ impl Families {
     fn add_run(&mut self, trace: &Trace, run: &Run, dialect: Dialect) {
         self.spell_labels(run);
         let Metrics { counters, gauges, histograms, .. } = Metrics::of_runs(trace, [run]);
-        let own = |name: &str| Key {
-            name: format!("ringtape_{name}"),
-            labels: Vec::new(),
-            unit: Unit::Plain,
-        };
+        let own = |name: &str| Key::new(format!("ringtape_{name}"), Unit::Plain);
         let own_counters =
             [("dropped_updates", run.status.dropped_updates), ("lost_records", run.lost())];
         // On a series of their own, so that a new build does not break all the others off.
@@ -141,13 +138,14 @@ impl Families {
         let build = run.build_id().map(|id| ("build_id".to_owned(), id));
         let identity = labels.add(&Vec::from_iter(build.into_iter().chain(run.info.tags())));
         self.labels.insert((Type::Gauge, info.clone()), identity);
-        let counters = counters.into_iter().map(|(key, it)| (key, (it.total, it.has_fallen)));
+        let counters =
+            counters.into_iter().map(|(key, it)| (key, (Amount::from(&it.total), it.has_fallen)));
         let gauges = gauges.into_iter().map(|(key, gauge)| (key, gauge.last));
-        let running = (own("running"), Number::Integer(run.is_alive().into()));
+        let running = (own("running"), Amount::Integer(run.is_alive().into()));
         // A map keeps a series from coming twice, should a program use one of these names.
         let counters = BTreeMap::from_iter(
             own_counters
-                .map(|(name, it)| (own(name), (Sum::from(u128::from(it)), false)))
+                .map(|(name, it)| (own(name), (Amount::Integer(it.into()), false)))
                 .into_iter()
                 .chain(counters),
         );
@@ -157,19 +155,15 @@ impl Families {
                     "{} is exported as a gauge, as a counter may not fall",
                     key.name
                 ));
-                self.add(&key, Type::UpDownCounter, ("", ""), sum(&total, key.unit));
+                self.add(&key, Type::UpDownCounter, ("", ""), number(total, key.unit));
             } else {
-                self.add(&key, Type::Counter, ("_total", ""), sum(&total, key.unit));
+                self.add(&key, Type::Counter, ("_total", ""), number(total, key.unit));
             }
         }
         for (key, last) in
-            BTreeMap::from_iter([running, (info, Number::Integer(1))].into_iter().chain(gauges))
+            BTreeMap::from_iter([running, (info, Amount::Integer(1))].into_iter().chain(gauges))
         {
-            let value = match last {
-                Number::Integer(value) => integer(value.into(), key.unit),
-                Number::Float(value) => float(value, key.unit),
-            };
-            self.add(&key, Type::Gauge, ("", ""), value);
+            self.add(&key, Type::Gauge, ("", ""), number(last, key.unit));
         }
         for (key, histogram) in &histograms {
             let has_sum = dialect == Dialect::Textfile || histogram.all.min >= Figure::Whole(0);
@@ -195,13 +189,9 @@ impl Families {
         self.add(key, Type::Histogram, ("_bucket", ",le=\"+Inf\""), all.count.to_string());
         if has_sum {
             self.add(key, Type::Histogram, ("_count", ""), all.count.to_string());
-            self.add(key, Type::Histogram, ("_sum", ""), sum(&all.sum, key.unit));
+            self.add(key, Type::Histogram, ("_sum", ""), number(&all.sum, key.unit));
         }
-        let max = match all.max {
-            Figure::Whole(max) => integer(max.into(), key.unit),
-            max => float(max.as_f64(), key.unit),
-        };
-        self.add(key, Type::Maximum, ("", ""), max);
+        self.add(key, Type::Maximum, ("", ""), number(all.max, key.unit));
     }
 
     fn add(
@@ -243,12 +233,11 @@ fn is_up_to(value: Figure, bound: f64) -> bool {
     value.as_f64() <= bound || bucket(value.as_f64()) == bucket(bound)
 }
 
-fn sum(sum: &Sum, unit: Unit) -> String {
-    sum.as_integer().map_or_else(|| float(sum.as_f64(), unit), |value| integer(value, unit))
-}
-
-fn integer(value: i128, unit: Unit) -> String {
-    if unit == Unit::Nanoseconds { float(value as f64, unit) } else { value.to_string() }
+fn number(amount: impl Into<Amount>, unit: Unit) -> String {
+    match amount.into() {
+        Amount::Integer(value) if unit != Unit::Nanoseconds => value.to_string(),
+        other => float(other.as_f64(), unit),
+    }
 }
 
 /// In the canonical form, which is Go's `%g` with `.0` after a whole number.

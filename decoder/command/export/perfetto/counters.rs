@@ -3,21 +3,19 @@
 use super::{proto::*, tracks::Tracks};
 use crate::Result;
 use ringtape_decoder::{
+    amount::Amount,
     source::{Run, Trace},
     stats::{Key, intervals},
     stream::Filter,
 };
-use ringtape_format::{
-    catalog::Unit,
-    totals::{Number, Sum},
-};
+use ringtape_format::{catalog::Unit, totals::Sum};
 use std::{collections::BTreeMap, io::Write};
 
 #[derive(Default)]
 struct CounterTrack {
     total: Sum,
     /// Its track and its last point, once it has one.
-    drawn: Option<(u64, Number)>,
+    drawn: Option<(u64, Amount)>,
 }
 
 pub fn write(
@@ -26,7 +24,7 @@ pub fn write(
     filter: &Filter,
     tracks: &mut Tracks<'_, impl Write>,
 ) -> Result<()> {
-    let mut point = |series: &mut CounterTrack, key: &Key, time: u64, value: Number| {
+    let mut point = |series: &mut CounterTrack, key: &Key, time: u64, value: Amount| {
         let track_uuid = match series.drawn {
             _ if !(filter.since..=filter.until).contains(&time) => return Ok(()),
             Some((_, last)) if last == value => return Ok(()),
@@ -36,27 +34,26 @@ pub fn write(
         series.drawn = Some((track_uuid, value));
         let mut event = TrackEvent { r#type: TYPE_COUNTER, track_uuid, ..Default::default() };
         match value {
-            Number::Integer(value) => event.counter_value = Some(value),
-            Number::Float(value) => event.double_counter_value = Some(value),
+            Amount::Integer(value) if i64::try_from(value).is_ok() => {
+                event.counter_value = Some(value as i64)
+            }
+            _ => event.double_counter_value = Some(value.as_f64()),
         }
         tracks.event(time, event, None)
     };
-    let number = |total: &Sum| {
-        let integer = total.as_integer().and_then(|total| total.try_into().ok());
-        integer.map_or(Number::Float(total.as_f64()), Number::Integer)
-    };
     let [mut counters, mut gauges]: [BTreeMap<Key, CounterTrack>; 2] = Default::default();
-    for interval in intervals(trace, run).take_while(|it| it.since <= filter.until) {
-        for (key, counter) in &interval.metrics.counters {
+    for interval in intervals(trace, run).take_while(|it| it.coverage.times().0 <= filter.until) {
+        let (since, until) = interval.coverage.times();
+        for (key, counter) in &interval.counters {
             let series = counters.entry(key.clone()).or_default();
-            let before = number(&series.total);
+            let before = Amount::from(&series.total);
             series.total.add(&counter.total);
-            let after = number(&series.total);
-            point(series, key, interval.since, before)?;
-            point(series, key, interval.until, after)?;
+            let after = Amount::from(&series.total);
+            point(series, key, since, before)?;
+            point(series, key, until, after)?;
         }
-        for (key, gauge) in &interval.metrics.gauges {
-            point(gauges.entry(key.clone()).or_default(), key, interval.until, gauge.last)?;
+        for (key, gauge) in &interval.gauges {
+            point(gauges.entry(key.clone()).or_default(), key, until, gauge.last)?;
         }
     }
     Ok(())

@@ -1,82 +1,60 @@
 //! `stats` in each format.
 
-mod data;
 mod names;
 mod text;
 
 use super::{
-    figures::{Format, Sheet, covers_text},
+    figures::{Format, Sheet, object},
     json,
 };
 use crate::Result;
 use ringtape_decoder::{
-    amount::counted,
     source::Trace,
-    stats::{
-        BusySite, Coverage, Interval, Key, Metrics, SevereSite, Steps, busiest_sites, place_of,
-        severe_sites,
-    },
-    stream::Filter,
+    stats::{Key, Stats},
 };
-use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE, Site, Unit};
+use serde_json::{Value, json};
 use std::{collections::BTreeMap, io::Write};
+
+#[rustfmt::skip]
+const COLUMNS: &[&str] = &[
+    "kind", "name", "labels", "unit", "covers", "since", "until", "pid", "tid", "thread",
+    "total", "rate", "last", "count", "min", "max", "mean", "p50", "p90", "p99", "p999", "p9999",
+    "skip", "limit", "file", "line", "events", "bytes", "level", "cancelled", "busy_ns", "blocking", "dropped",
+];
+
+/// The kinds of CSV's rows. Each is the name of a list in [`Stats`], without its `s`.
+const KINDS: [&str; 6] = ["counter", "gauge", "histogram", "debug_counter", "site", "severe_site"];
 
 /// All that one screen, or one JSON object, shows.
 pub struct View<'t> {
-    trace: &'t Trace,
-    totals: Interval,
+    pub trace: &'t Trace,
+    pub stats: Stats<'t>,
     /// What each counter has gained a second since `--watch` last refreshed.
     pub rates_now: Option<BTreeMap<Key, f64>>,
-    by_thread: bool,
-    sites: Vec<BusySite<'t>>,
-    /// Of all sites, listed or not.
-    site_bytes: u64,
-    sites_cover: Coverage,
-    severe: Vec<SevereSite<'t>>,
+    pub by_thread: bool,
 }
 
 impl<'t> View<'t> {
-    pub fn of_totals(trace: &'t Trace, totals: Interval) -> Self {
-        let (rates_now, by_thread, sites, site_bytes, sites_cover, severe) = Default::default();
-        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover, severe }
-    }
-
-    pub fn new(trace: &'t Trace, window: &Filter, listed: usize, by_thread: bool) -> Self {
-        let totals = Interval::of(trace, window);
-        let mut sites = if listed > 0 { busiest_sites(trace, window) } else { Vec::new() };
-        let site_bytes = sites.iter().map(|it| it.bytes).sum();
-        sites.truncate(listed);
-        let (rates_now, sites_cover) = (None, Coverage::of_records(trace, window));
-        // A count knows nothing of the values that a condition asks about.
-        let severe = severe_sites(trace, trace.runs.iter().filter(|_| !window.tests_values()));
-        Self { trace, totals, rates_now, by_thread, sites, site_bytes, sites_cover, severe }
-    }
-
-    pub fn metrics(&self) -> &Metrics {
-        &self.totals.metrics
-    }
-
-    /// What a total covers, and how many of its updates were dropped.
-    fn covers(&self, key: &Key, covers: &Coverage) -> String {
-        match self.metrics().dropped.get(key) {
-            Some(&count) => {
-                format!("{}, less {}", covers_text(covers), counted(count, "dropped update"))
-            }
-            None => covers_text(covers).to_owned(),
+    pub fn new(trace: &'t Trace, mut stats: Stats<'t>, by_thread: bool) -> Self {
+        if !by_thread {
+            stats.totals.histograms.values_mut().for_each(|it| it.threads.clear());
         }
+        Self { trace, stats, rates_now: None, by_thread }
     }
 
-    /// How many calls a site has skipped, if it is limited.
-    fn skipped(&self, site: &Site) -> Option<u64> {
-        let labels = [(SKIPPED_MESSAGE, site.format.clone()), (SKIPPED_AT, place_of(site))];
-        let labels = labels.map(|(key, value)| (key.to_owned(), value));
-        let total = |labels: &[_]| {
-            let key = Key { name: SKIPPED.to_owned(), labels: labels.to_vec(), unit: Unit::Plain };
-            self.metrics().counters.get(&key)?.total.as_integer()
-        };
-        // A trace of version 1 has only the place.
-        site.is_limited()
-            .then(|| total(&labels).or_else(|| total(&labels[1..])).unwrap_or(0) as u64)
+    /// One for each figure, and with `--by thread` one more for each thread's part of it.
+    fn rows(&self) -> Vec<Value> {
+        let (all, mut rows) = (json!(self.stats), Vec::new());
+        for kind in KINDS {
+            for item in all[format!("{kind}s")].as_array().into_iter().flatten() {
+                let mut row = object([json!({ "kind": kind }), item.clone()]);
+                let threads = row["threads"].take();
+                let parts = threads.as_array().into_iter().flatten().filter(|_| self.by_thread);
+                rows.push(row.clone());
+                rows.extend(parts.map(|part| object([row.clone(), part.clone()])));
+            }
+        }
+        rows
     }
 }
 
@@ -91,28 +69,32 @@ impl<W: Write> Printer<W> {
         Ok(match format {
             Format::Text => Self::Text(out),
             Format::Json => Self::Json(out),
-            Format::Csv => Self::Csv(Box::new(Sheet::new(out, data::COLUMNS)?)),
+            Format::Csv => Self::Csv(Box::new(Sheet::new(out, COLUMNS)?)),
         })
     }
 
     pub fn print(&mut self, view: &View<'_>) -> Result<()> {
         match self {
             Self::Text(out) => text::write(view, out)?,
-            Self::Json(out) => json::line(out, &data::as_json(view))?,
-            Self::Csv(sheet) => data::rows(view).iter().try_for_each(|row| sheet.row(row))?,
+            Self::Json(out) => json::line(out, &view.stats)?,
+            Self::Csv(sheet) => view.rows().iter().try_for_each(|row| sheet.row(row))?,
         }
         self.flush()
     }
 
-    pub fn print_steps(&mut self, trace: &Trace, steps: Steps) -> Result<()> {
+    pub fn print_steps<'t>(
+        &mut self,
+        trace: &'t Trace,
+        mut steps: impl Iterator<Item = Stats<'t>>,
+    ) -> Result<()> {
         match self {
-            Self::Text(out) => text::write_steps(trace, steps.totals(trace), out)?,
-            _ => steps.totals(trace).try_for_each(|it| self.print(&View::of_totals(trace, it)))?,
+            Self::Text(out) => text::write_steps(trace, steps.map(|it| it.totals), out)?,
+            _ => steps.try_for_each(|it| self.print(&View::new(trace, it, false)))?,
         }
         self.flush()
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         Ok(match self {
             Self::Text(out) | Self::Json(out) => out.flush(),
             Self::Csv(sheet) => sheet.flush(),

@@ -15,7 +15,7 @@ use crate::print::{
 use ringtape_decoder::{
     amount,
     source::Trace,
-    stats::{Counter, Gauge, Interval, Key, Owner, Polls, SevereSite, shortfalls},
+    stats::{Counter, Coverage, Gauge, Key, Metrics, Owner, Polls, SevereSite},
 };
 use ringtape_format::{catalog::Unit, text::escape, totals::Sum, units::Bytes};
 use std::{
@@ -63,11 +63,11 @@ fn write_head(trace: &Trace, times: (u64, u64), out: &mut impl Write) -> io::Res
 }
 
 pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
-    write_head(view.trace, view.totals.times(), out)?;
-    for shortfall in shortfalls(view.trace) {
-        writeln!(out, "warning: {}", escape(&shortfall))?;
+    write_head(view.trace, view.stats.totals.coverage.times(), out)?;
+    for shortfall in &view.stats.warnings {
+        writeln!(out, "warning: {}", escape(shortfall))?;
     }
-    let metrics = view.metrics();
+    let metrics = &view.stats.totals;
     if metrics.counters.is_empty() && metrics.gauges.is_empty() && metrics.histograms.is_empty() {
         writeln!(out, "\nno counter, gauge or histogram was updated")?;
     }
@@ -76,7 +76,7 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         [
             vec![key.to_string()],
             gauge_cells(gauge, key.unit),
-            vec![view.covers(key, &gauge.coverage)],
+            vec![covers(&gauge.coverage, gauge.dropped)],
         ]
         .concat()
     };
@@ -89,24 +89,36 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     write_sites(view, out)
 }
 
+/// What a total covers, and how many of its updates were dropped.
+fn covers(coverage: &Coverage, dropped: u64) -> String {
+    match dropped {
+        0 => covers_text(coverage).to_owned(),
+        _ => format!(
+            "{}, less {}",
+            covers_text(coverage),
+            amount::counted(dropped, "dropped update")
+        ),
+    }
+}
+
 fn counter_cells(counter: &Counter, part: &Sum, unit: Unit) -> Vec<String> {
     let rate = counter.rate(part).map_or("-".to_owned(), |rate| amount::rate(rate, unit));
-    vec![amount::sum(part, unit), rate]
+    vec![amount::of(part, unit), rate]
 }
 
 fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
-    [gauge.last, gauge.min, gauge.max].map(|it| amount::number(it, unit)).into()
+    [gauge.last, gauge.min, gauge.max].map(|it| amount::of(it, unit)).into()
 }
 
 fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut rows = Vec::new();
-    for (key, counter) in &view.metrics().counters {
+    for (key, counter) in &view.stats.totals.counters {
         let mut row =
             [vec![key.to_string()], counter_cells(counter, &counter.total, key.unit)].concat();
         row.extend(view.rates_now.as_ref().map(|rates| {
             rates.get(key).map_or("-".to_owned(), |&rate| amount::rate(rate, key.unit))
         }));
-        row.extend([view.covers(key, &counter.coverage), shares(counter, key.unit)]);
+        row.extend([covers(&counter.coverage, counter.dropped), shares(counter, key.unit)]);
         rows.push(row);
         for (owner, part) in counter.threads.iter().filter(|_| view.by_thread) {
             let thread = format!("  {}", owner_text(view.trace, owner));
@@ -125,7 +137,7 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 fn shares(counter: &Counter, unit: Unit) -> String {
     let threads = counter.largest_parts();
     let share = |part| {
-        counter.percent(part).map_or_else(|| amount::sum(part, unit), |it| format!("{it:.0}%"))
+        counter.percent(part).map_or_else(|| amount::of(part, unit), |it| format!("{it:.0}%"))
     };
     let name = |owner: &Owner| match threads.iter().filter(|it| it.0.name == owner.name).count() {
         1 => owner.name.clone(),
@@ -143,20 +155,16 @@ fn shares(counter: &Counter, unit: Unit) -> String {
 
 fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
-    for (key, histogram) in &view.metrics().histograms {
-        let covers = match histogram.all.count - histogram.all.bucketed() {
-            0 => view.covers(key, &histogram.coverage),
-            lacking => format!(
-                "{}; percentiles lack {}",
-                view.covers(key, &histogram.coverage),
-                amount::counted(lacking, "value")
-            ),
-        };
+    for (key, histogram) in &view.stats.totals.histograms {
+        let mut covers = covers(&histogram.coverage, histogram.dropped);
+        if let lacking @ 1.. = histogram.all.unbucketed() {
+            covers += &format!("; percentiles lack {}", amount::counted(lacking, "value"));
+        }
         rows.push(
             [vec![names.of_key(key)], summary_cells(&histogram.all, key.unit), vec![covers]]
                 .concat(),
         );
-        for (owner, values) in histogram.threads.iter().filter(|_| view.by_thread) {
+        for (owner, values) in &histogram.threads {
             let thread = format!("  {}", owner_text(view.trace, owner));
             rows.push([vec![thread], summary_cells(values, key.unit)].concat());
         }
@@ -170,7 +178,7 @@ fn write_histograms(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 
 fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
-    let all = view.metrics().histograms.iter();
+    let all = view.stats.totals.histograms.iter();
     for (key, histogram) in
         all.filter(|(_, it)| it.polls.cancelled.count > 0 || it.polls.longest.count > 0)
     {
@@ -196,15 +204,15 @@ fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 
 fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let mut rows = Vec::new();
-    for counter in &view.metrics().debug_counters {
+    for counter in &view.stats.totals.debug_counters {
         let name = match view.trace.runs.len() {
-            1 => counter.tag.clone(),
-            _ => format!("{} of pid {}", counter.tag, counter.pid),
+            1 => counter.name.clone(),
+            _ => format!("{} of pid {}", counter.name, counter.pid),
         };
         // Without separators, as they go into RINGTAPE_DEBUG_COUNTER.
         let [count, skip, limit] =
-            [counter.state.count, counter.state.skip, counter.state.limit].map(|it| it.to_string());
-        rows.push(vec![name, count, skip, limit, "whole run".to_owned()]);
+            [counter.count, counter.skip, counter.limit].map(|it| it.to_string());
+        rows.push(vec![name, count, skip, limit, covers_text(&counter.coverage).to_owned()]);
     }
     write_section(["debug counter", ">count", ">skip", ">limit", "covers"], rows, out)
 }
@@ -218,18 +226,18 @@ fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         cells.map(String::from).into()
     };
     let headings = ["warning or error", "level", ">events", "covers", "message"];
-    write_section(headings, view.severe.iter().map(row).collect(), out)
+    write_section(headings, view.stats.severe_sites.iter().map(row).collect(), out)
 }
 
 fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
-    for busy in &view.sites {
-        let title = with_plain_fields(busy.site, &busy.title());
+    for busy in &view.stats.sites {
+        let title = with_plain_fields(busy.site, &busy.name);
         let mut message = title.replacen(&busy.site.name, &names.of(&busy.site.name), 1);
-        if let Some(skipped) = view.skipped(busy.site) {
+        if let Some(skipped) = busy.skipped {
             message += &format!(" ({} skipped)", amount::count(skipped));
         }
-        let formatted = busy.formatted();
+        let formatted = &busy.formatted_at_call;
         if !formatted.is_empty() {
             message += &format!("  [formatted at the call: {}]", formatted.join(", "));
         }
@@ -240,8 +248,8 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             },
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
-            format!("{:.1}%", busy.bytes as f64 * 100.0 / view.site_bytes as f64),
-            covers_text(&view.sites_cover).to_owned(),
+            format!("{:.1}%", busy.share * 100.0),
+            covers_text(&busy.coverage).to_owned(),
             message,
         ]);
     }
@@ -251,13 +259,14 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 /// Each name's steps, one below the other.
 pub fn write_steps(
     trace: &Trace,
-    steps: impl Iterator<Item = Interval>,
+    steps: impl Iterator<Item = Metrics>,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut kinds: [BTreeMap<Key, Vec<Vec<String>>>; 3] = Default::default();
     let (mut times, names) = (None, ShortNames::new(trace));
     for step in steps {
-        times.get_or_insert(step.times()).1 = step.until;
+        let during = step.coverage.times();
+        times.get_or_insert(during).1 = during.1;
         let mut add = |kind: usize, key: &Key, cells: Vec<String>| {
             let rows = kinds[kind].entry(key.clone()).or_default();
             let name = match kind {
@@ -265,17 +274,13 @@ pub fn write_steps(
                 2 => names.of_key(key),
                 _ => key.to_string(),
             };
-            rows.push([vec![name], step_cells(step.times()).into(), cells].concat());
+            rows.push([vec![name], step_cells(during).into(), cells].concat());
         };
-        step.metrics
-            .counters
+        step.counters
             .iter()
             .for_each(|(key, it)| add(0, key, counter_cells(it, &it.total, key.unit)));
-        step.metrics.gauges.iter().for_each(|(key, it)| add(1, key, gauge_cells(it, key.unit)));
-        step.metrics
-            .histograms
-            .iter()
-            .for_each(|(key, it)| add(2, key, summary_cells(&it.all, key.unit)));
+        step.gauges.iter().for_each(|(key, it)| add(1, key, gauge_cells(it, key.unit)));
+        step.histograms.iter().for_each(|(key, it)| add(2, key, summary_cells(&it.all, key.unit)));
     }
     let Some(times) = times else { return writeln!(out, "no totals were sampled in that time") };
     write_head(trace, times, out)?;

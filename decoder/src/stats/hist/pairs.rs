@@ -1,11 +1,12 @@
 //! The time from one event to another that belongs with it.
 
 use super::{
-    Figure, GroupKey, Measured, Sites,
+    Histogram,
     events::{Collector, Plan},
 };
 use crate::{
     source::Trace,
+    stats::{Figure, GroupKey, Sites},
     stream::{
         Condition, DURATION, Entry, FieldReader, Filter, Matcher, Merge, RawKind, RecordRef,
         text_of,
@@ -122,7 +123,7 @@ pub(super) fn times_between(
     trace: &Trace,
     plan: Plan<'_>,
     &Pairing { starts, ends, keys }: &Pairing<'_, '_>,
-) -> Measured {
+) -> Histogram {
     let both = starts.and(ends);
     let tests = Tests::new(trace, plan.filter, &both);
     let side = |record: &RecordRef<'_, '_>| {

@@ -1,87 +1,15 @@
 //! The checks that a regression fails.
 
-use super::{Compared, Distribution, Key, PERCENTILES};
-use crate::amount;
+use super::Change;
+use crate::{
+    amount,
+    stats::{Distribution, Figure, Key, Statistic},
+};
 use ringtape_format::{catalog::Unit, typed};
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 /// With fewer values, even a median is mostly chance.
 const FEWEST_VALUES: u64 = 30;
-
-/// One figure of a distribution.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Statistic {
-    Min,
-    Mean,
-    Percentile(f64),
-    Max,
-}
-
-impl Statistic {
-    /// Those that a summary has, in the order that it shows them.
-    pub fn usual() -> impl Iterator<Item = Self> {
-        let percentiles = PERCENTILES.map(Self::Percentile);
-        [Self::Min, Self::Mean].into_iter().chain(percentiles).chain([Self::Max])
-    }
-
-    pub fn of(self, values: &Distribution) -> Option<f64> {
-        let figure = match self {
-            Self::Percentile(percent) => values.percentiles(&[percent])?[0],
-            _ => Self::usual().zip(values.summary()).find(|it| it.0 == self)?.1?,
-        };
-        Some(figure.as_f64())
-    }
-
-    /// Enough values that one lies above a percentile.
-    fn values_needed(self) -> u64 {
-        match self {
-            Self::Percentile(percent) => {
-                FEWEST_VALUES.max((100.0 / (100.0 - percent)).round() as u64)
-            }
-            _ => FEWEST_VALUES,
-        }
-    }
-}
-
-impl fmt::Display for Statistic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Min => f.write_str("min"),
-            Self::Mean => f.write_str("mean"),
-            Self::Percentile(percent) => write!(f, "p{percent}"),
-            Self::Max => f.write_str("max"),
-        }
-    }
-}
-
-impl FromStr for Statistic {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let words = [
-            ("min", Self::Min),
-            ("mean", Self::Mean),
-            ("avg", Self::Mean),
-            ("median", Self::Percentile(50.0)),
-            ("max", Self::Max),
-            ("p100", Self::Max),
-        ];
-        let percentile = || {
-            let digits = text.trim().strip_prefix(['p', 'P'])?;
-            // `p999` is how JSON spells 99.9.
-            let percent: f64 = match digits.strip_prefix("99") {
-                Some(decimals) if !decimals.contains('.') => {
-                    format!("99.{decimals}").parse().ok()?
-                }
-                _ => digits.parse().ok()?,
-            };
-            (percent > 0.0 && percent < 100.0).then_some(Self::Percentile(percent))
-        };
-        typed::keyword(text, &words).ok().or_else(percentile).ok_or_else(|| {
-            format!("`{}` is not min, mean, max or a percentile such as p99 or p99.9", text.trim())
-        })
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Limit {
@@ -91,12 +19,12 @@ enum Limit {
     Ceiling(f64),
 }
 
-/// `[NAME:]FIGURE=LIMIT`
+/// A limit to one figure of some histograms. It is parsed from `[NAME:]FIGURE=LIMIT`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     /// Without one, it is for every histogram.
-    pub name: Option<String>,
-    pub statistic: Statistic,
+    pub(super) name: Option<String>,
+    pub(super) statistic: Statistic,
     limit: Limit,
 }
 
@@ -125,30 +53,48 @@ impl FromStr for Check {
 }
 
 impl Check {
+    /// Parses several, with commas between them. The commas between labels are no separators.
+    pub fn parse_list(list: &str) -> Result<Vec<Self>, String> {
+        let mut is_in_labels = false;
+        let items = list.split(|c| {
+            is_in_labels = c == '{' || is_in_labels && c != '}';
+            c == ',' && !is_in_labels
+        });
+        let all: Vec<_> =
+            items.filter(|it| !it.trim().is_empty()).map(str::parse).collect::<Result<_, _>>()?;
+        if all.is_empty() { Err("expected a check, such as p99=10%".to_owned()) } else { Ok(all) }
+    }
+
     /// A time is no limit for a histogram of something else.
-    pub fn suits(&self, key: &Key) -> bool {
+    pub(super) fn suits(&self, key: &Key) -> bool {
         matches!(self.limit, Limit::Growth(_)) || key.unit == Unit::Nanoseconds
     }
 
     /// Why a histogram fails it, if it does.
-    pub fn judge(
+    pub(super) fn judge(
         &self,
-        compared: &Compared<'_, &Distribution>,
+        compared: &Change<Distribution>,
         min_samples: Option<u64>,
     ) -> Result<(), String> {
         let statistic = self.statistic;
-        let needed = min_samples.unwrap_or(statistic.values_needed()).max(1);
+        let enough = match statistic {
+            // So many that one lies above the percentile.
+            Statistic::Percentile(percent) => (100.0 / (100.0 - percent)).round() as u64,
+            _ => 0,
+        };
+        let needed = min_samples.unwrap_or(enough.max(FEWEST_VALUES)).max(1);
         let figure = |values: Option<&Distribution>, side: &str| {
             let values = values.ok_or_else(|| format!("it is missing from the {side} run"))?;
-            if values.bucketed() < values.count {
+            if values.unbucketed() > 0 {
                 return Err(format!("the {side} run had no room for some of its values"));
             }
-            statistic.of(values).filter(|_| values.count >= needed).ok_or_else(|| {
+            values.figure(statistic).map(Figure::as_f64).filter(|_| values.count >= needed).ok_or_else(|| {
                 let (has, needed) = (amount::count(values.count), amount::count(needed));
                 format!("too few samples for {statistic}: the {side} run has {has}, and it takes {needed}")
             })
         };
-        let (old, new) = (figure(compared.sides[0], "old")?, figure(compared.sides[1], "new")?);
+        let (old, new) =
+            (figure(compared.old.as_ref(), "old")?, figure(compared.new.as_ref(), "new")?);
         let text = |value| amount::text(value, compared.key.unit);
         match self.limit {
             Limit::Growth(percent) if (new - old) * 100.0 > old.abs() * percent => {

@@ -1,26 +1,27 @@
 //! Distributions that are taken from events after the fact.
 
-use super::{
-    Cancelled, Coverage, Distribution, Figure, GroupKey, Measured, Owner, Sites, Split,
-    groups::{Groups, Pending},
-    names::SiteTable,
-    reading::{Reader, read_ends, read_starts},
-    tally::Tally,
-};
+use super::{Histogram, Step};
 use crate::{
     ReadError, Result,
     amount::counted,
     source::Trace,
+    stats::{
+        Cancelled, Coverage, Figure, GroupKey, Key, Sites,
+        groups::{Groups, Pending},
+        names::SiteTable,
+        reading::{Reader, read_ends, read_starts},
+        tally::Tally,
+        totals::Steps,
+    },
     stream::{Entry, FieldReader, Filter, Merge, RecordRef},
 };
 use ringtape_format::{catalog::Unit, schema::Leaf, value::Value, wire::unzigzag};
-use std::collections::BTreeMap;
 
 /// Which records to take values from, and what parts to keep.
 #[derive(Clone, Copy)]
 pub(super) struct Plan<'a> {
     pub filter: &'a Filter,
-    pub split: Split,
+    pub steps: Option<Steps>,
     pub groups: Option<&'a Groups<'a>>,
     /// How many of the earliest values to pass over.
     pub skip: u64,
@@ -28,7 +29,7 @@ pub(super) struct Plan<'a> {
 
 impl Plan<'_> {
     fn is_ordered(&self) -> bool {
-        self.skip > 0 || matches!(self.split, Split::ByTime(_))
+        self.skip > 0 || self.steps.is_some()
     }
 }
 
@@ -40,18 +41,16 @@ pub(super) struct Collector<'a> {
     cancelled: Cancelled,
     all: Tally,
     times: (u64, u64),
-    /// By the indices of run and thread.
-    threads: BTreeMap<(usize, usize), Tally>,
     step: Option<((u64, u64), Tally)>,
-    steps: Vec<((u64, u64), Distribution)>,
+    steps: Vec<Step>,
     pending: Option<Pending<'a>>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(trace: &'a Trace, plan: Plan<'a>) -> Self {
-        let (skipped, cancelled, all, threads, step, steps) = Default::default();
+        let (skipped, cancelled, all, step, steps) = Default::default();
         let (times, pending) = ((u64::MAX, 0), plan.groups.map(Groups::pending));
-        Self { trace, plan, skipped, cancelled, all, times, threads, step, steps, pending }
+        Self { trace, plan, skipped, cancelled, all, times, step, steps, pending }
     }
 
     /// Joins those of several cores.
@@ -59,9 +58,6 @@ impl<'a> Collector<'a> {
         self.all.merge(other.all);
         self.cancelled.add(other.cancelled);
         self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
-        for (thread, tally) in other.threads {
-            self.threads.entry(thread).or_default().merge(tally);
-        }
         self.steps.extend(other.steps);
         Self { step: other.step, ..self }
     }
@@ -83,49 +79,40 @@ impl<'a> Collector<'a> {
         if let Some(pending) = &mut self.pending {
             pending.add(key, Some(value));
         }
-        if !matches!(self.plan.split, Split::None) {
-            self.add_to_part(entry, value);
+        if let Some(steps) = &self.plan.steps {
+            self.add_to_step(steps.around(entry.time), value);
         }
     }
 
     #[inline(never)]
-    fn add_to_part(&mut self, entry: &Entry<'_>, value: Figure) {
-        let Split::ByTime(steps) = self.plan.split else {
-            return self
-                .threads
-                .entry((entry.run.index, entry.thread.index))
-                .or_default()
-                .add(value);
-        };
-        let times = steps.around(entry.time);
+    fn add_to_step(&mut self, times: (u64, u64), value: Figure) {
         let finished = self.step.take_if(|(current, _)| current.0 < times.0);
-        self.steps.extend(finished.map(|(times, tally)| (times, tally.values())));
+        self.steps.extend(finished.map(finish_step));
         self.step.get_or_insert_with(|| (times, Tally::default())).1.add(value);
     }
 
     /// `left_out` is how many of what were not counted, and why.
-    pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Measured {
+    pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Histogram {
         let (trace, window) = (self.trace, self.plan.filter);
-        self.steps.extend(self.step.map(|(times, tally)| (times, tally.values())));
-        let thread = |((run, thread), tally): ((usize, usize), Tally)| {
-            let run = &trace.runs[run];
-            (Owner::of_log(run, &run.threads[thread]), tally.values())
-        };
+        self.steps.extend(self.step.map(finish_step));
         let coverage = Coverage::of_records(trace, window).partial_if(self.plan.skip > 0);
         let omission = |&(count, noun, why): &(u64, &str, &str)| {
             (count > 0).then(|| format!("left out {} {why}", counted(count, noun)))
         };
-        Measured {
-            unit,
+        Histogram {
+            key: Key::new("", unit),
             coverage: coverage.found_between(self.times),
             all: self.all.values(),
-            threads: self.threads.into_iter().map(thread).collect(),
-            steps: self.steps,
-            grouped: None,
+            steps: self.plan.steps.map(|_| self.steps),
             cancelled: self.cancelled,
-            omissions: left_out.iter().filter_map(omission).collect(),
+            warnings: left_out.iter().filter_map(omission).collect(),
+            ..Histogram::default()
         }
     }
+}
+
+fn finish_step((times, tally): ((u64, u64), Tally)) -> Step {
+    Step { coverage: Coverage::of_window(times), values: tally.values() }
 }
 
 /// Of the ends of spans.
@@ -143,7 +130,7 @@ impl Reader<'_> for Collector<'_> {
 }
 
 /// The durations of the spans that ended in a window.
-pub(super) fn span_durations(trace: &Trace, plan: Plan<'_>, sites: &Sites<'_>) -> Measured {
+pub(super) fn span_durations(trace: &Trace, plan: Plan<'_>, sites: &Sites<'_>) -> Histogram {
     let (new, needs) = (|| Collector::new(trace, plan), (plan.is_ordered(), plan.groups.is_some()));
     let parts = read_ends(trace, &sites.select(plan.filter), needs, new);
     parts.into_iter().fold(new(), Collector::join).finish(Unit::Nanoseconds, &[])
@@ -169,7 +156,7 @@ impl<'t> Reader<'t> for FieldCollector<'_> {
 
     #[inline]
     fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
-        let Collector { plan: Plan { split: Split::None, .. }, all, pending, times, .. } =
+        let Collector { plan: Plan { steps: None, .. }, all, pending, times, .. } =
             &mut self.values
         else {
             return;
@@ -202,7 +189,7 @@ pub(super) fn field_values(
     trace: &Trace,
     plan: Plan<'_>,
     (sites, field): (&Sites<'_>, &str),
-) -> Result<Measured> {
+) -> Result<Histogram> {
     let readers = &sites.table(|site| FieldReader::new(site, field));
     let new =
         || FieldCollector { values: Collector::new(trace, plan), readers, units: 0, others: 0 };

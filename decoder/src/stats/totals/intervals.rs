@@ -1,0 +1,147 @@
+//! Totals over time, from the samples in archives.
+
+use super::{
+    Metrics,
+    samples::{Reading, SampleTimes},
+};
+use crate::{
+    ReadError, Result,
+    source::{Run, Trace},
+    stats::{Coverage, SpanLabels, coverage::window_of},
+    stream::Filter,
+};
+use ringtape_format::catalog::{Metric, MetricKind};
+use std::time::Duration;
+
+/// More rows than anyone reads, which a mistyped unit would ask for.
+const MAX_STEPS: u64 = 100_000;
+
+/// A run from each sample to the next, oldest first. One without samples has one interval.
+pub fn intervals<'t>(trace: &'t Trace, run: &'t Run) -> impl Iterator<Item = Metrics> + 't {
+    let moments = SampleTimes::new(trace, run);
+    let mut before = moments.read(0);
+    (1..moments.times.len()).map(move |index| {
+        let (now, mut metrics) = (moments.read(index), Metrics::default());
+        metrics.add(run, &before, &now);
+        before = now;
+        metrics
+    })
+}
+
+/// A window cut into equal lengths of time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Steps {
+    since: u64,
+    until: u64,
+    length: u64,
+}
+
+impl Steps {
+    pub fn new(trace: &Trace, window: &Filter, length: Duration) -> Result<Self> {
+        let length = (length.as_nanos() as u64).max(1);
+        let (since, until) = window_of(trace, window);
+        if (until - since) / length > MAX_STEPS {
+            let advice = "take longer ones, or a shorter stretch of time";
+            return Err(ReadError::new(format!(
+                "that makes more than {MAX_STEPS} steps; {advice}"
+            )));
+        }
+        Ok(Self { since, until, length })
+    }
+
+    /// The start of the step that `time` is in, and its end.
+    pub fn around(&self, time: u64) -> (u64, u64) {
+        let since = self.since + time.saturating_sub(self.since) / self.length * self.length;
+        (since, since.saturating_add(self.length).min(self.until).max(since))
+    }
+
+    /// What the totals gained in each step. Steps in which no sample was taken are left out.
+    pub fn totals<'t>(self, trace: &'t Trace) -> impl Iterator<Item = Metrics> + 't {
+        let all = Vec::from_iter(trace.runs.iter().map(|run| SampleTimes::new(trace, run)));
+        for moments in all.iter().filter(|it| !it.is_sampled()) {
+            moments.remark("steps have only the spans that are still among its events");
+        }
+        let starts = (self.since..self.until.max(self.since + 1)).step_by(self.length as usize);
+        starts.filter_map(move |start| {
+            let ((since, until), mut metrics) = (self.around(start), Metrics::default());
+            for moments in all.iter().filter(|it| it.overlaps(since, until)) {
+                if !moments.is_sampled() {
+                    let last = until - u64::from(until < self.until);
+                    metrics.add_spans(trace, moments.run, (since, last));
+                    metrics.coverage.join(&Coverage::of_window((since, until)));
+                } else if let Some(ends) = moments.ends(since, until) {
+                    metrics.add_samples(moments, ends);
+                }
+            }
+            (metrics.coverage != Coverage::default()).then_some(metrics)
+        })
+    }
+}
+
+impl Metrics {
+    /// What the totals gained in a window, from the last sample before its start to the last
+    /// before its end, so that adjoining windows add up. Without such samples, spans are taken
+    /// from the events, and the other totals cover their whole run. Totals have no fields, so a
+    /// filter that asks about those gets only spans.
+    pub(crate) fn during(trace: &Trace, window: &Filter) -> Self {
+        let mut metrics = Self::default();
+        if window.tests_values() {
+            metrics.coverage = Coverage::of_records(trace, window);
+            metrics.add_selected(trace, window, &metrics.coverage.clone());
+            return metrics;
+        }
+        let (since, until) = (window.since, window.until);
+        let all = trace.runs.iter().map(|run| SampleTimes::new(trace, run));
+        for moments in all.filter(|it| it.overlaps(since, until)) {
+            let (run, (start, end)) = (moments.run, moments.edges());
+            if since <= start && until >= end {
+                metrics.add(run, &moments.read(0), &moments.read_last());
+            } else if let Some(ends) = moments.ends(since, until)
+                && (ends[0].time, ends[1].time) != (start, end)
+            {
+                metrics.add_samples(&moments, ends);
+            } else {
+                moments.remark("spans are taken from its events, and other totals cover the run");
+                let mut asked = Coverage::of_window((since.max(start), until.min(end)));
+                asked.join(&metrics.coverage);
+                metrics.add(run, &moments.read(0), &without_spans(run, moments.read_last()));
+                metrics.add_spans(trace, run, (since, until));
+                metrics.coverage = asked;
+            }
+        }
+        if metrics.coverage == Coverage::default() {
+            trace.notes.remark("no run was going in that time".to_owned());
+            metrics.coverage = Coverage::of_window(window_of(trace, window));
+        }
+        metrics
+    }
+
+    fn add_samples(&mut self, moments: &SampleTimes<'_>, [before, now]: [Reading; 2]) {
+        // Gauges keep their extremes only since the start, so the samples between tell more.
+        if !now.totals.gauges.is_empty() {
+            for index in moments.index_at(before.time) + 1..moments.index_at(now.time) {
+                let between = moments.read(index).totals;
+                self.add_gauges(
+                    moments.run,
+                    &before.totals,
+                    &between,
+                    &before.coverage_until(&now),
+                );
+            }
+        }
+        self.add(moments.run, &before, &now);
+    }
+}
+
+/// A reading without the totals that the spans among a run's records feed.
+fn without_spans(run: &Run, mut reading: Reading) -> Reading {
+    let (spans, metric) = (SpanLabels::new(run).recorded, |id: &u16| run.catalog.metrics.get(id));
+    let names = Vec::from_iter(spans.iter().filter_map(metric).map(|it| &it.name));
+    let is_part = |it: &Metric| it.kind > MetricKind::DebugCounter && names.contains(&&it.name);
+    let is_of_spans = |id: &u16| spans.contains(id) || metric(id).is_some_and(is_part);
+    for lane in reading.totals.lanes.values_mut() {
+        lane.histograms.retain(|id, _| !is_of_spans(id));
+        lane.counters.retain(|id, _| !is_of_spans(id));
+    }
+    reading
+}

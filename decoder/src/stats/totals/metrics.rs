@@ -1,0 +1,186 @@
+//! The totals of a trace, gathered by name and labels over its runs and lanes.
+
+use super::{
+    Cancelled, Counter, DebugCounter, Gauge, HistogramTotal,
+    kinds::entries,
+    samples::{Reading, SampleTimes},
+};
+use crate::{
+    source::{Run, Trace},
+    stats::{Coverage, Distribution, Key, Owner},
+};
+use ringtape_format::{
+    catalog::{Metric, MetricKind},
+    totals::{self, FIRST_EARLY_LANE, Lane, Sum, Totals},
+};
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+
+/// What the totals of some runs gained, from start to end or in a stretch of time.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Metrics {
+    /// The time that was asked about. A total that is not known for just that has its own.
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    /// Those of `count!`.
+    #[serde(serialize_with = "entries")]
+    pub counters: BTreeMap<Key, Counter>,
+    /// Those of `gauge!`.
+    #[serde(serialize_with = "entries")]
+    pub gauges: BTreeMap<Key, Gauge>,
+    /// Those of `histogram!`, spans and timers.
+    #[serde(serialize_with = "entries")]
+    pub histograms: BTreeMap<Key, HistogramTotal>,
+    /// By run, then by tag.
+    pub debug_counters: Vec<DebugCounter>,
+    /// How many updates of each were dropped, also of those that have no value for that reason.
+    #[serde(rename = "dropped_by_name", serialize_with = "dropped_entries")]
+    pub dropped: BTreeMap<Key, u64>,
+}
+
+fn dropped_entries<S: Serializer>(all: &BTreeMap<Key, u64>, to: S) -> Result<S::Ok, S::Error> {
+    entries(all.iter().map(|(key, count)| (key, BTreeMap::from([("dropped", count)]))), to)
+}
+
+impl Metrics {
+    /// Those of all runs, from start to end.
+    pub fn of(trace: &Trace) -> Self {
+        Self::of_runs(trace, &trace.runs)
+    }
+
+    /// Those of some of a trace's runs, which must be in the trace's order.
+    pub fn of_runs<'t>(trace: &Trace, runs: impl IntoIterator<Item = &'t Run>) -> Self {
+        let mut metrics = Self::default();
+        for run in runs {
+            let moments = SampleTimes::new(trace, run);
+            metrics.add(run, &moments.read(0), &moments.read_last());
+        }
+        metrics
+    }
+
+    /// What each counter has gained a second since `earlier`, another reading of whole runs.
+    pub fn rates_since(&self, earlier: &Self) -> BTreeMap<Key, f64> {
+        let time = self.coverage.times().1.checked_sub(earlier.coverage.times().1);
+        let rate = |(key, counter): (&Key, &Counter)| {
+            let mut gain = counter.total.clone();
+            earlier.counters.get(key).inspect(|before| gain.subtract(&before.total));
+            // Otherwise a lower total is that of another run.
+            let gain = Some(gain.as_f64()).filter(|&gain| gain >= 0.0 || counter.has_fallen)?;
+            Some((key.clone(), gain * 1e9 / time.filter(|&time| time > 0)? as f64))
+        };
+        self.counters.iter().filter_map(rate).collect()
+    }
+
+    /// Adds what a run gained between two readings.
+    pub(super) fn add(&mut self, run: &Run, before: &Reading, now: &Reading) {
+        if before.totals.is_merged() != now.totals.is_merged() && !before.totals.lanes.is_empty() {
+            let mut both = [before.clone(), now.clone()];
+            both.iter_mut().for_each(|it| it.totals.merge_lanes());
+            return self.add(run, &both[0], &both[1]);
+        }
+        let coverage = &before.coverage_until(now);
+        self.coverage.join(coverage);
+        for (&number, lane) in &now.totals.lanes {
+            // A thread that counted before the run began has a second lane.
+            let (earlier, is_early) =
+                (before.totals.lanes.get(&number), number >= FIRST_EARLY_LANE);
+            self.add_lane(run, lane, earlier, is_early, coverage);
+        }
+        let unknown = |it: &&Metric| it.kind == MetricKind::UnknownOutcomes;
+        for key in run.catalog.metrics.values().filter(unknown).map(Key::of) {
+            self.histograms.entry(key).and_modify(|it| it.polls.cancelled.may_be_more = true);
+        }
+        self.add_gauges(run, &before.totals, &now.totals, coverage);
+        for (id, &count) in &now.totals.dropped {
+            let gain = count.saturating_sub(*before.totals.dropped.get(id).unwrap_or(&0));
+            if let Some(metric) = run.catalog.metrics.get(id).filter(|_| gain > 0) {
+                let dropped = self.dropped.entry(Key::of(metric)).or_default();
+                *dropped = dropped.saturating_add(gain);
+            }
+        }
+        for (key, &count) in &self.dropped {
+            self.counters.entry(key.clone()).and_modify(|it| it.dropped = count);
+            self.gauges.entry(key.clone()).and_modify(|it| it.dropped = count);
+            self.histograms.entry(key.clone()).and_modify(|it| it.dropped = count);
+        }
+        let (first, pid) = (self.debug_counters.len(), run.info.pid);
+        for (&id, &totals::DebugCounter { count, skip, limit }) in &now.totals.debug_counters {
+            let Some(name) = metric(run, id).map(|it| it.name.clone()) else { continue };
+            let coverage = Coverage::default().found_between((run.start(), now.time));
+            self.debug_counters.push(DebugCounter { name, coverage, pid, count, skip, limit });
+        }
+        self.debug_counters[first..].sort_by(|a, b| a.name.cmp(&b.name));
+    }
+
+    /// Adds what one thread's counters and histograms have gained since they were as `earlier`.
+    fn add_lane(
+        &mut self,
+        run: &Run,
+        lane: &Lane,
+        earlier: Option<&Lane>,
+        is_early: bool,
+        coverage: &Coverage,
+    ) {
+        let owner = Owner::new(run, &lane.thread, lane.threads.saturating_sub(1));
+        for (id, band, gain) in lane.counter_gains(earlier) {
+            match metric(run, id).map(|it| (it.kind, Key::of(it))) {
+                Some((MetricKind::Busy, key)) => {
+                    let polls = &mut self.histograms.entry(key).or_default().polls;
+                    polls.busy = polls.busy.saturating_add(gain as u64);
+                }
+                Some((_, key)) => {
+                    let counter = self.counters.entry(key).or_default();
+                    counter.has_fallen |= band.is_negative();
+                    counter.add(&owner, &Sum::of(band, gain), is_early, coverage);
+                }
+                None => {}
+            }
+        }
+        for (id, band, now, before) in lane.histogram_pairs(earlier) {
+            let Some(metric) = metric(run, id) else { continue };
+            let total = self.histograms.entry(Key::of(metric)).or_default();
+            let gain = Distribution::gained(band, now, before);
+            match metric.kind {
+                MetricKind::Cancelled => {
+                    total.polls.cancelled.add(Cancelled { count: gain.count, may_be_more: false })
+                }
+                MetricKind::LongestPolls => total.polls.longest.merge(&gain),
+                _ => total.add(&owner, &gain, coverage),
+            }
+        }
+    }
+
+    /// An extreme that has not moved since `before` is taken from the two readings.
+    pub(super) fn add_gauges(
+        &mut self,
+        run: &Run,
+        before: &Totals,
+        now: &Totals,
+        covered: &Coverage,
+    ) {
+        let gauge = |figures: [_; 3]| {
+            let [last, min, max] = figures.map(totals::Number::into);
+            Gauge { coverage: covered.clone(), last, min, max, dropped: 0 }
+        };
+        for (&id, &totals::Gauge { last, min, max }) in &now.gauges {
+            let Some(key) = metric(run, id).map(Key::of) else { continue };
+            let mut gained = gauge([last, min, max]);
+            if let Some(earlier) = before.gauges.get(&id) {
+                let min = if min == earlier.min { last } else { min };
+                let max = if max == earlier.max { last } else { max };
+                gained = gauge([earlier.last; 3]);
+                gained.follow(&gauge([last, min, max]));
+            }
+            self.gauges.entry(key).and_modify(|it| it.follow(&gained)).or_insert(gained);
+        }
+    }
+}
+
+fn metric(run: &Run, id: u16) -> Option<&Metric> {
+    let metric = run.catalog.metrics.get(&id);
+    // A live program may have named it since its catalog was read.
+    if metric.is_none() && !run.is_alive() {
+        run.report_damage("the catalog lacks the name of some totals");
+    }
+    metric
+}
