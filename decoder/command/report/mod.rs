@@ -20,16 +20,12 @@ mod words;
 
 use crate::print::{
     lines::{Layout, Times},
+    stats::View,
     time,
 };
 use frame::Section;
 use maud::{Markup, html};
-use ringtape_decoder::{
-    amount::counted,
-    source::Trace,
-    stats::{Metrics, shared_names, shortfalls},
-    stream::Filter,
-};
+use ringtape_decoder::{amount::counted, source::Trace, stats::Metrics, stream::Filter};
 use std::collections::BTreeSet;
 use survey::Survey;
 use words::{Text, left_out};
@@ -48,10 +44,11 @@ struct Report<'t> {
 
 /// Reads the trace, and returns the page. Its table of events has only those that are `listed`.
 pub fn page(trace: &Trace, listed: &Filter) -> String {
-    let metrics = Metrics::of(trace);
-    let survey = Survey::take(trace, &timings::charted(&metrics));
+    let totals = View::new(trace, trace.stats(&Filter::all(), 0), false);
+    let metrics = &totals.stats.totals;
+    let survey = Survey::take(trace, &timings::charted(metrics));
     let layout = Layout::new(trace, &Filter::all(), Times::Wall, false);
-    let report = Report { trace, metrics: &metrics, survey, layout };
+    let report = Report { trace, metrics, survey, layout };
     let latest = events::latest(&report, &Filter::all());
     let chosen = listed.tests_values().then(|| events::latest(&report, listed));
     let events = events::section(&report, chosen.as_ref().unwrap_or(&latest), listed);
@@ -60,11 +57,11 @@ pub fn page(trace: &Trace, listed: &Filter) -> String {
         Section { id: "runs", title: runs, body: Some(runs::section(&report, &latest)) },
         Section { id: "timings", title: "Timings", body: timings::section(&report) },
         Section { id: "slowest", title: "Slowest spans", body: slowest::section(&report) },
-        Section { id: "counters", title: "Counters", body: counters::section(&metrics) },
+        Section { id: "counters", title: "Counters", body: counters::section(&totals) },
         Section { id: "events", title: "Events", body: Some(events) },
     ];
     // Last, as reading turns up damage.
-    frame::document(&title(trace), &summary(trace), &sections).into_string()
+    frame::document(&title(trace), &summary(trace, &totals.stats.warnings), &sections).into_string()
 }
 
 fn title(trace: &Trace) -> String {
@@ -73,10 +70,9 @@ fn title(trace: &Trace) -> String {
     Vec::from_iter(programs.into_iter().take(MAX_PROGRAMS_IN_TITLE)).join(", ") + more
 }
 
-fn summary(trace: &Trace) -> Markup {
+fn summary(trace: &Trace, warnings: &[String]) -> Markup {
     let start = ringtape_decoder::stream::timestamp(trace.start())
         .to_zoned_datetime(jiff::tz::TimeZone::system());
-    let warnings = [shortfalls(trace), shared_names(trace).into_values().collect()].concat();
     let crashed = trace.runs.iter().filter(|run| run.has_failed()).count();
     html! {
         p.faint {

@@ -1,7 +1,7 @@
 //! `stats` in each format.
 
 mod names;
-mod text;
+pub mod text;
 
 use super::{
     figures::{Format, Sheet, object},

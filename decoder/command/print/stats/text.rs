@@ -31,6 +31,9 @@ const FEW_COLUMNS: usize = 6;
 const COUNTER_HEADINGS: [&str; 2] = [">total", ">rate"];
 const GAUGE_HEADINGS: [&str; 3] = [">last", ">min", ">max"];
 
+/// The headings and the rows of a table that the report shows too.
+pub type Section = (Vec<&'static str>, Vec<Vec<String>>);
+
 /// A table after an empty line, or nothing if it has no rows.
 fn write_section(
     headings: impl IntoIterator<Item: AsRef<str>>,
@@ -71,20 +74,13 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     if metrics.counters.is_empty() && metrics.gauges.is_empty() && metrics.histograms.is_empty() {
         writeln!(out, "\nno counter, gauge or histogram was updated")?;
     }
-    write_counters(view, out)?;
-    let gauge = |(key, gauge): (&Key, &Gauge)| {
-        [
-            vec![key.to_string()],
-            gauge_cells(gauge, key.unit),
-            vec![covers(&gauge.coverage, gauge.dropped)],
-        ]
-        .concat()
-    };
-    let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
-    write_section(headings, metrics.gauges.iter().map(gauge).collect(), out)?;
+    for (headings, rows) in [counters(view), gauges(view)] {
+        write_section(headings, rows, out)?;
+    }
     write_histograms(view, out)?;
     write_polls(view, out)?;
-    write_debug_counters(view, out)?;
+    let (headings, rows) = debug_counters(view);
+    write_section(headings, rows, out)?;
     write_severe_sites(view, out)?;
     write_sites(view, out)
 }
@@ -110,7 +106,16 @@ fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
     [gauge.last, gauge.min, gauge.max].map(|it| amount::of(it, unit)).into()
 }
 
-fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+pub fn gauges(view: &View<'_>) -> Section {
+    let row = |(key, gauge): (&Key, &Gauge)| {
+        let covers = covers(&gauge.coverage, gauge.dropped);
+        [vec![key.to_string()], gauge_cells(gauge, key.unit), vec![covers]].concat()
+    };
+    let headings = [&["gauge"][..], &GAUGE_HEADINGS, &["covers"]].concat();
+    (headings, view.stats.totals.gauges.iter().map(row).collect())
+}
+
+pub fn counters(view: &View<'_>) -> Section {
     let mut rows = Vec::new();
     for (key, counter) in &view.stats.totals.counters {
         let mut row =
@@ -126,11 +131,7 @@ fn write_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         }
     }
     let now = if view.rates_now.is_some() { &[">rate now"][..] } else { &[] };
-    write_section(
-        [&["counter"][..], &COUNTER_HEADINGS, now, &["covers", "by thread"]].concat(),
-        rows,
-        out,
-    )
+    ([&["counter"][..], &COUNTER_HEADINGS, now, &["covers", "by thread"]].concat(), rows)
 }
 
 /// The threads that counted most, such as `feed 75%, main 25%`.
@@ -202,7 +203,7 @@ fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     write_section(["async span", cancelled, ">mean busy", ">longest poll", ""], rows, out)
 }
 
-fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
+pub fn debug_counters(view: &View<'_>) -> Section {
     let mut rows = Vec::new();
     for counter in &view.stats.totals.debug_counters {
         let name = match view.trace.runs.len() {
@@ -214,7 +215,7 @@ fn write_debug_counters(view: &View<'_>, out: &mut impl Write) -> io::Result<()>
             [counter.count, counter.skip, counter.limit].map(|it| it.to_string());
         rows.push(vec![name, count, skip, limit, covers_text(&counter.coverage).to_owned()]);
     }
-    write_section(["debug counter", ">count", ">skip", ">limit", "covers"], rows, out)
+    (vec!["debug counter", ">count", ">skip", ">limit", "covers"], rows)
 }
 
 fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
