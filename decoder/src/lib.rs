@@ -32,7 +32,6 @@
 #![allow(missing_docs)]
 
 pub mod amount;
-mod api;
 mod error;
 pub mod parallel;
 pub mod rewrite;
@@ -42,7 +41,6 @@ pub mod stats;
 pub mod stream;
 
 pub use {
-    api::*,
     error::{ErrorKind, ReadError, Result},
     hdrhistogram,
     ringtape_format::{
@@ -53,7 +51,7 @@ pub use {
     },
     source::{Ended, Loss, Run, Trace},
     spans::Follower,
-    stats::{Coverage, Histogram},
+    stats::{Coverage, Histogram, slowest::Slowest, why::Why},
     stream::{Filter, Kind, Record, Value},
 };
 

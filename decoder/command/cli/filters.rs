@@ -7,10 +7,7 @@ use crate::{
 };
 use ringtape_decoder::{
     source::Trace,
-    stats::{
-        Sites, check_condition, check_spans, has_field_of, last_spans, unknown_name,
-        with_typed_labels,
-    },
+    stats::{Sites, check_condition, has_field_of, unknown_name},
     stream::{Condition, Filter, Grep},
 };
 use ringtape_format::{filter, level::Level, typed};
@@ -174,22 +171,6 @@ impl Filters {
     pub fn unchecked(&self, trace: &Trace) -> Result<Filter> {
         let selection = self.by_level(trace, self.by_time_and_thread(trace)?)?;
         Ok(self.conditions.narrow(selection).with_grep(self.grep()?))
-    }
-
-    /// What they let through of the spans called `name`, or the `last` of those. The name as it was
-    /// `typed` may add labels.
-    pub fn spans(
-        &self,
-        trace: &Trace,
-        (name, typed): (&str, &str),
-        last: Option<u64>,
-    ) -> Result<Filter> {
-        let window = with_typed_labels(&self.unchecked(trace)?, name, typed);
-        check_spans(trace, name, &window)?;
-        match last {
-            Some(last) => last_spans(trace, window, name, last),
-            None => Ok(window),
-        }
     }
 
     /// Whether `--grep` or `--where` was given.

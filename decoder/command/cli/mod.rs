@@ -19,6 +19,7 @@ mod report;
 mod set;
 mod slowest;
 mod snapshot;
+mod spans;
 mod stats;
 mod table;
 mod why;

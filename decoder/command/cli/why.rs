@@ -1,23 +1,18 @@
 //! `ringtape why`
 
-use super::{
-    Outcome,
-    filters::{self, Filters},
-    input::Input,
-};
+use super::{Outcome, spans::SpanOptions};
 use crate::{
-    Error, Result,
-    print::{figures::Format, terminal, why},
+    Result,
+    print::{figures::Format, why},
 };
 use ringtape_decoder::{
-    source::Trace,
+    Trace,
     stats::{
-        Sites, span_name,
-        why::{Above, Answer, Example, explain},
+        remark_on_spans,
+        why::{Above, Why},
     },
 };
-use ringtape_format::typed;
-use std::io::Write;
+use ringtape_format::text::ShellWord;
 
 /// Say what sets the slowest spans of a name apart from the rest: children, causes and values
 #[derive(clap::Args)]
@@ -33,68 +28,33 @@ pub struct Arguments {
     /// Which spans are the slow ones: those above a percentile, or above a time such as 2ms
     #[arg(long, value_name = "LIMIT", default_value = "p99")]
     above: Above,
-    /// Only the last N of the spans that pass the other filters
-    #[arg(long, value_name = "N", value_parser = typed::count, help_heading = filters::HEADING)]
-    last: Option<u64>,
     #[command(flatten)]
-    filters: Filters,
-    #[command(flatten)]
-    input: Input,
+    spans: SpanOptions,
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
-    let trace = arguments.input.open()?;
-    let name = span_name(&trace, &arguments.name)?;
-    if Sites::of_span(&trace, &name).some().is_none() {
-        let advice = "`ringtape hist` shows its values";
-        return Err(Error::new(format!(
-            "`{name}` has no span among the events, only totals; {advice}"
-        )));
-    }
-    let window = arguments.filters.spans(&trace, (&name, &arguments.name), arguments.last)?;
-    let answer = explain(&trace, &name, &window, arguments.above);
-    let is_narrowed = arguments.filters.event_option().is_some()
-        || arguments.filters.window.is_set()
-        || arguments.last.is_some()
-        || window.tests_values();
-    let example = answer.findings.example.as_ref().map(|example| {
-        let options = finding(&trace, &answer, example, is_narrowed);
-        slowest_command(&arguments, &trace, example, &options)
-    });
-    let mut out = terminal::stdout();
-    let asked = why::Asked { name: &name, is_narrowed, example: example.as_deref() };
-    why::write(&trace, &answer, (arguments.format, asked), &mut out)?;
-    out.flush()?;
-    ringtape_decoder::stats::remark_on_spans(&trace, &name);
+    let Arguments { name, format, above, spans } = &arguments;
+    let trace = spans.input.open()?;
+    let answer = trace.why(name, *above, &spans.filter(&trace, name)?)?;
+    let example = example_command(&arguments, &trace, &answer);
+    why::print(&trace, &answer, *above, example.as_deref(), *format)?;
+    remark_on_spans(&trace, &answer.name);
     Ok(Outcome::of_totals(&trace))
 }
 
-/// The options with which `slowest` finds the example.
-fn finding(trace: &Trace, answer: &Answer, example: &Example, is_narrowed: bool) -> String {
-    if example.is_slowest && !is_narrowed && !answer.coverage.has_loss() {
-        return "-n 1".to_owned();
+/// The command that shows the answer's example.
+fn example_command(arguments: &Arguments, trace: &Trace, answer: &Why) -> Option<String> {
+    let (example, input) = (answer.findings.example.as_ref()?, &arguments.spans.input);
+    let mut command = format!("ringtape slowest {} -n 1", ShellWord(arguments.name.trim()));
+    if !example.is_slowest || answer.is_narrowed || answer.coverage.has_loss() {
+        // In microseconds. The times of a running program move a little as its clock gets known.
+        let (end, margin) = (example.end / 1000, if trace.is_alive() { 1000 } else { 1 });
+        command += &format!(" --since {} --until {}", end.saturating_sub(margin), end + margin);
     }
-    // In microseconds. The times of a running program move a little as its clock gets known.
-    let (end, margin) = (example.end / 1000, if trace.is_alive() { 1000 } else { 1 });
-    format!("-n 1 --since {} --until {}", end.saturating_sub(margin), end + margin)
-}
-
-fn slowest_command(
-    arguments: &Arguments,
-    trace: &Trace,
-    example: &Example,
-    options: &str,
-) -> String {
-    let mut command = format!("ringtape slowest {} {options}", quoted(arguments.name.trim()));
-    let runs = arguments.input.narrow.runs();
+    let runs = input.narrow.runs();
     if runs.program.is_some() || runs.pid.is_some() || !runs.tags.is_empty() {
         command += &format!(" --pid {}", trace.runs[example.run].info.pid);
     }
-    let files = arguments.input.files.iter().map(|it| quoted(&it.to_string_lossy()));
-    files.fold(command, |command, file| command + " " + &file)
-}
-
-/// As a shell takes it for one word.
-fn quoted(word: &str) -> String {
-    ringtape_format::text::ShellWord(word).to_string()
+    let files = input.files.iter().map(|it| format!(" {}", ShellWord(&it.to_string_lossy())));
+    Some(command + &String::from_iter(files))
 }

@@ -2,8 +2,7 @@
 
 use ringtape_decoder::{
     amount::{self, duration},
-    source::Trace,
-    stats::{SlowSpan, Stuck, Wait, Waiter},
+    stats::{Stuck, Wait, Waiter, slowest::Story},
 };
 
 /// How many waiters are listed.
@@ -17,8 +16,8 @@ fn wait_text(wait: &Wait<'_>) -> String {
 }
 
 /// What a slow span waited for, and what the holder did meanwhile. Not escaped.
-pub fn lock_time_text<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<String> {
-    let Some(time) = &span.lock else { return Vec::new() };
+pub fn lock_time_text(story: &Story<'_, '_>) -> Vec<String> {
+    let Some(time) = &story.span.lock else { return Vec::new() };
     let (wait, length) = (&time.longest, duration(time.longest.duration));
     let mut lines = vec![match time.count {
         1 => format!("waited {length} for {}", wait_text(wait)),
@@ -29,7 +28,7 @@ pub fn lock_time_text<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<String> 
         ),
     }];
     let Some(holder) = &wait.holder else { return lines };
-    let spans = wait.holders_spans(trace, span.run);
+    let spans = &story.holder_spans;
     let titles =
         spans[spans.len().saturating_sub(MAX_SPANS)..].iter().map(|it| it.record().title());
     let titles = Vec::from_iter(titles);

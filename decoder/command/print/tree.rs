@@ -8,8 +8,8 @@ use crate::Result;
 use ringtape_decoder::{
     amount,
     source::Trace,
-    spans::Tree,
-    stream::{Filter, Matcher, RawKind, RecordRef, SpanId},
+    spans::{SpanTest, Tree},
+    stream::{Filter, RawKind, RecordRef, SpanId},
 };
 use std::io::Write;
 
@@ -20,13 +20,12 @@ pub fn print(
     filter: &Filter,
     (format, layout): (Format, &Layout),
 ) -> Result<()> {
-    let (matcher, mut writer) = (Matcher::new(trace, filter), LineWriter::new(format, layout));
-    let (mut out, mut line, root) = (terminal::stdout(), Vec::new(), tree.nodes[0].entry());
-    for (at, depth) in tree.rows().skip(usize::from(!tree.has_root)) {
-        let node = &tree.nodes[at];
+    let (test, mut writer) = (SpanTest::new(trace, filter), LineWriter::new(format, layout));
+    let (mut out, mut line, root) = (terminal::stdout(), Vec::new(), tree.root().entry());
+    for node in &tree.nodes[usize::from(!tree.has_root)..] {
         let mut entry = *node.entry();
         if format == Format::Text {
-            entry.depth = depth as u32;
+            entry.depth = node.depth as u32;
         }
         if let Some(duration) = entry.duration().filter(|_| node.is_start_gone) {
             let (thread, number) = (entry.thread.serial, entry.number);
@@ -34,8 +33,7 @@ pub fn print(
         }
         let record = RecordRef { entry: &entry, payload: &node.record.payload };
         if (filter.since..=filter.until).contains(&entry.time)
-            && filter.has_thread_as(entry.run, entry.thread, entry.thread_name)
-            && matcher.matches(&record)
+            && test.passes(&record, record.timing())
         {
             line.clear();
             writer.write(&record, &mut line);
@@ -55,7 +53,7 @@ pub fn print(
         ));
     }
     let (run, start) = (root.run, if tree.has_root { root.time } else { 0 });
-    let end = tree.rows().map(|(at, _)| tree.nodes[at].end).max().unwrap_or(0);
+    let end = tree.nodes.iter().map(|it| it.end).max().unwrap_or(0);
     let gaps = run.threads.iter().filter(|it| it.dropped > 0 || run.has_gap(it, start, end));
     if let threads @ 1.. = gaps.count() as u64 {
         let threads = amount::counted(threads, "thread");
@@ -63,7 +61,7 @@ pub fn print(
             "records of that time are gone on {threads}, so some may be missing here"
         ));
     }
-    if let omitted @ 1.. = tree.rows().map(|(at, _)| tree.nodes[at].omitted).sum::<u64>() {
+    if let omitted @ 1.. = tree.nodes.iter().map(|it| it.omitted).sum::<u64>() {
         let omitted = amount::counted(omitted, "later record");
         terminal::remark(format_args!(
             "the tree is too large: it lacks {omitted}, and what was inside those"

@@ -9,7 +9,7 @@ use super::{
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{counted, duration},
-    stats::{Activity, History, SlowSpan, Stretch, Surroundings, longest_stretches},
+    stats::slowest::{Activity, History, Story, Stretch, longest_stretches},
     stream::{Record, RecordRef},
 };
 use ringtape_format::causes::Cause;
@@ -46,18 +46,24 @@ pub struct Bar {
     pub is_slow: bool,
 }
 
-pub fn timeline(
-    report: &Report<'_>,
-    name: &str,
-    span: &SlowSpan<'_>,
-    around: &Surroundings<'_>,
-) -> Markup {
+impl Bar {
+    /// That of a span. Without a duration it runs to the edge.
+    pub fn of(span: &Record<'_>, scale: &Scale) -> Self {
+        let (start, duration) = (span.entry.time, span.entry.duration());
+        let [left, right] =
+            [0, duration.unwrap_or(u64::MAX)].map(|it| scale.place(start.saturating_add(it)));
+        Self { left, right, title: span.record().title(), duration, is_slow: false }
+    }
+}
+
+pub fn timeline(report: &Report<'_>, story: &Story<'_, '_>) -> Markup {
+    let Story { name, span, around, off_core, .. } = story;
     let scale = Scale { start: span.start, axis: Axis::elapsed(span.duration) };
-    let is_silent = |it: &Activity<'_>| it.first.is_empty() && it.inside.is_empty();
+    let is_silent = |it: &Activity<'_>| it.events.is_empty() && it.inside.is_empty();
     let mut threads = Vec::from_iter(&around.threads);
     threads.sort_by_key(|it| (!it.is_own, is_silent(it), it.history == History::Whole));
     let slow = || {
-        let (title, duration) = (name.to_owned(), Some(span.duration));
+        let (title, duration) = ((*name).to_owned(), Some(span.duration));
         Bar { left: 0.0, right: 100.0, title, duration, is_slow: true }
     };
     html! {
@@ -65,14 +71,14 @@ pub fn timeline(
             @for it in threads.iter().take(MAX_LANES) {
                 span.mono.own[it.is_own] { (Text::line(&report.layout.thread(it.run, it.thread))) }
                 (lane(it, it.is_own.then(slow), &scale))
-                @if it.is_own { (off_core_lane(&around.off_core, &scale)) }
+                @if it.is_own { (off_core_lane(off_core, &scale)) }
             }
             span {}
             svg height="16" aria-hidden="true" { (scale.axis.labels("0", 12)) }
         }
         p.aside {
             span.key.bad { "this span" } span.key { "other spans" } span.key.tick { "event" }
-            (off_core_keys(&around.off_core))
+            (off_core_keys(off_core))
             span.key.gone { "history gone" }
             @if around.has_unknown_threads { "Other threads left no trace, and may have been busy." }
         }
@@ -112,18 +118,6 @@ pub fn off_core_keys(all: &[Stretch<'_>]) -> Markup {
     }
 }
 
-fn bar(record: RecordRef<'_, '_>, scale: &Scale) -> Bar {
-    let duration = record.duration();
-    let end = duration.map_or(u64::MAX, |it| record.time.saturating_add(it));
-    Bar {
-        left: scale.place(record.time),
-        right: scale.place(end),
-        title: record.title(),
-        duration,
-        is_slow: false,
-    }
-}
-
 /// Puts each bar in the first row that is free by then. Returns the rows.
 fn stack(bars: &[Bar]) -> Vec<usize> {
     let mut ends = [f64::MIN; MAX_ROWS];
@@ -137,16 +131,17 @@ fn stack(bars: &[Bar]) -> Vec<usize> {
 
 fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
     let inside = &activity.inside[activity.inside.len().saturating_sub(2)..];
-    let outer = inside.iter().map(Record::record).filter(|it| it.is_span());
-    let (spans, events): (Vec<_>, Vec<_>) = activity.records().partition(|it| it.is_span());
-    let mut bars = Vec::from_iter(outer.map(|it| bar(it, scale)));
-    bars.extend(slow.into_iter().chain(spans.into_iter().map(|it| bar(it, scale))));
+    let (spans, events): (Vec<_>, Vec<_>) =
+        activity.events.iter().partition(|it| it.entry.is_span());
+    let mut bars =
+        Vec::from_iter(inside.iter().filter(|it| it.entry.is_span()).map(|it| Bar::of(it, scale)));
+    bars.extend(slow.into_iter().chain(spans.into_iter().map(|it| Bar::of(it, scale))));
     let rows = stack(&bars);
     let words = match activity.history {
         History::Gone => Some("history gone: it may have been busy"),
         History::Partial => Some("history partly gone"),
         History::Whole => {
-            (activity.first.is_empty() && !activity.is_own).then_some("recorded nothing")
+            (activity.events.is_empty() && !activity.is_own).then_some("recorded nothing")
         }
     };
     // Events, the words and what is left out have the row below the bars.
@@ -159,7 +154,7 @@ fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
             @if !is_whole { rect.gone width="100%" height="100%" {} }
             (omitted(activity, scale, floor))
             @for (bar, row) in bars.iter().zip(rows) { (draw(bar, row)) }
-            @for event in &events { (tick(event, scale, (floor, height))) }
+            @for event in &events { (tick(&event.record(), scale, (floor, height))) }
             @if let Some(words) = words { text.warn[!is_whole] x="6" y=(floor + 13) { (words) } }
         }
     }
@@ -167,9 +162,7 @@ fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
 
 /// Fills the stretch whose records are too many to draw, so that it does not look idle.
 fn omitted(activity: &Activity<'_>, scale: &Scale, floor: usize) -> Markup {
-    let (Some(before), Some(after), 1..) =
-        (activity.first.last(), activity.last.front(), activity.omitted)
-    else {
+    let (([.., before], [after, ..]), 1..) = (activity.halves(), activity.omitted) else {
         return html! {};
     };
     let (left, right) = (scale.place(before.entry.time), scale.place(after.entry.time));

@@ -16,7 +16,7 @@ use crate::print::{
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{counted, duration},
-    stats::{Request, SlowSpan, Surroundings, slowest},
+    stats::slowest::{Slowest, Story, Surroundings},
     stream::Filter,
 };
 use std::{collections::HashSet, iter::successors};
@@ -35,11 +35,8 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
     let mut names = HashSet::new();
     let keys = timings::charted(report.metrics).into_iter();
     let keys = keys.filter(|&key| may_be_span(key) && names.insert(&key.name));
-    let found = keys.filter_map(|key| {
-        let spans = slowest(report.trace, &key.name, OF_RUN, &Filter::all());
-        (!spans.is_empty()).then_some((&*key.name, spans))
-    });
-    let cards = found.take(MAX_NAMES).map(|(name, spans)| card(report, name, &spans));
+    let found = keys.filter_map(|key| report.trace.slowest(&key.name, OF_RUN, &Filter::all()).ok());
+    let cards = found.filter(|it| !it.spans.is_empty()).take(MAX_NAMES).map(|it| card(report, &it));
     let cards = Vec::from_iter(cards);
     (!cards.is_empty()).then(|| {
         html! {
@@ -51,20 +48,19 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
     })
 }
 
-fn card<'t>(report: &Report<'t>, name: &str, spans: &[SlowSpan<'t>]) -> Markup {
-    let mut has_timeline = false;
-    let of_run = list(report, name, spans, &mut has_timeline);
+fn card(report: &Report<'_>, slowest: &Slowest<'_>) -> Markup {
+    let (name, mut has_timeline) = (&*slowest.name, false);
+    let of_run = list(report, slowest, &mut has_timeline);
     let surviving = report.survey.spans.get(name).and_then(|series| series.times);
-    let of_window = surviving.filter(|_| !has_timeline).map(|(first, _)| {
-        let window = Filter::all().between(first, u64::MAX);
-        list(report, name, &slowest(report.trace, name, OF_WINDOW, &window), &mut has_timeline)
+    let of_window = surviving.filter(|_| !has_timeline).and_then(|(first, _)| {
+        let found = report.trace.slowest(name, OF_WINDOW, &Filter::all().between(first, u64::MAX));
+        Some(list(report, &found.ok()?, &mut has_timeline))
     });
-    let is_certain = spans.iter().all(|span| span.is_rank_certain);
     html! {
         article.card.slowest {
             h3 {
                 code { (Text::line(name)) } " "
-                (covers(is_certain))
+                (covers(slowest.coverage.is_whole_run()))
             }
             (of_run)
             @if let Some(of_window) = of_window {
@@ -76,17 +72,10 @@ fn card<'t>(report: &Report<'t>, name: &str, spans: &[SlowSpan<'t>]) -> Markup {
 }
 
 /// It unfolds the first span whose own thread's history is whole, and says so in `has_timeline`.
-fn list<'t>(
-    report: &Report<'t>,
-    name: &str,
-    spans: &[SlowSpan<'t>],
-    has_timeline: &mut bool,
-) -> Markup {
+fn list(report: &Report<'_>, slowest: &Slowest<'_>, has_timeline: &mut bool) -> Markup {
     html! {
-        @for span in spans {
-            @let around = Surroundings::of(report.trace, span, MAX_RECORDS);
-            @let request = Request::of(report.trace, span);
-            @let is_whole = request.as_ref().map_or(around.is_own_history_whole(), |it| !it.has_gaps);
+        @for story in (0..slowest.spans.len()).map(|index| slowest.story(index, MAX_RECORDS)) {
+            @let (span, is_whole) = (story.span, story.is_whole());
             details.span open[is_whole && !std::mem::replace(has_timeline, true)] {
                 summary {
                     b { (duration(span.duration)) }
@@ -100,41 +89,42 @@ fn list<'t>(
                     @if !is_whole { span.aside.warn { "its thread's history is missing" } }
                 }
                 @if let Some(words) = causes::words(span) { p { "Cause: " (words) } }
-                @for line in lock_time_text(report.trace, span) { p { (Text::paragraph(&line)) } }
-                @if let Some(request) = &request {
-                    (waterfall(report, request, &around.off_core))
+                @for line in lock_time_text(&story) { p { (Text::paragraph(&line)) } }
+                @if let Some(request) = &story.request {
+                    (waterfall(report, request, &story.off_core))
                 } @else {
-                    (lanes::timeline(report, name, span, &around))
-                    (children(span, &around))
-                    (meanwhile(report, &around))
+                    (lanes::timeline(report, &story))
+                    (children(&story))
+                    (meanwhile(report, &story.around))
                 }
             }
         }
     }
 }
 
-fn children(span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Markup {
-    let children = &around.inside.children;
+fn children(story: &Story<'_, '_>) -> Markup {
+    let children = &story.around.inside.children;
     html! {
         @for it in children.iter().take(MAX_CHILDREN) {
             p {
-                "Inside it: " code { (Text::line(it.name)) } " took " b { (duration(it.total)) }
-                @if it.count > 1 { " in " (counted(it.count, "span")) ", the longest " (duration(it.max())) }
-                @for inner in successors(it.inner.first(), |it| it.inner.first()) {
-                    ", of which " code { (Text::line(inner.name)) } " " (duration(inner.total))
+                "Inside it: " code { (Text::line(it.name)) } " took " b { (duration(it.total_ns)) }
+                @if it.count > 1 { " in " (counted(it.count, "span")) ", the longest " (duration(it.max_ns)) }
+                @for inner in successors(it.children.first(), |it| it.children.first()) {
+                    ", of which " code { (Text::line(inner.name)) } " " (duration(inner.total_ns))
                 }
             }
         }
         (left_out(children.len(), MAX_CHILDREN, "inner name", "slowest"))
-        @if let Some(words) = silence(span, around) { p { "Its longest silence: " (Text::paragraph(&words)) } }
+        @if let Some(words) = silence(story) { p { "Its longest silence: " (Text::paragraph(&words)) } }
     }
 }
 
 /// Alarms come first for room, then the events of the span's own thread.
 fn meanwhile(report: &Report<'_>, around: &Surroundings<'_>) -> Markup {
     let threads = around.threads.iter();
-    let mut records =
-        Vec::from_iter(threads.flat_map(|it| it.records().map(|record| (it.is_own, record))));
+    let mut records = Vec::from_iter(
+        threads.flat_map(|it| it.events.iter().map(|event| (it.is_own, event.record()))),
+    );
     let omitted: u64 = around.threads.iter().map(|it| it.omitted).sum();
     let count = records.len() as u64 + omitted;
     records.sort_by_key(|(is_own, it)| (events::tone(it).is_none(), !is_own, it.time));

@@ -6,17 +6,17 @@ use super::{
     lanes::{Bar, ROW_HEIGHT, Scale, draw, off_core_keys, off_core_lane, tick},
     words::Text,
 };
-use crate::print::slowest::request::{MAX_DEPTH, findings, more, title};
+use crate::print::slowest::request::{MAX_DEPTH, findings, more, title, verdict};
 use maud::{Markup, html};
 use ringtape_decoder::{
     spans::Node,
-    stats::{Request, Row, Stretch},
+    stats::slowest::{Request, Row, Stretch},
 };
 
 const ROWS: usize = 24;
 
 pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch<'_>]) -> Markup {
-    let root = &request.tree.nodes[0];
+    let root = request.tree.root();
     let scale =
         Scale { start: root.start(), axis: Axis::elapsed(root.end.saturating_sub(root.start())) };
     let indent = |depth: usize| "\u{a0}\u{a0}".repeat(depth.min(MAX_DEPTH));
@@ -24,9 +24,9 @@ pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch
         div.lanes.waterfall {
             @for row in request.rows(ROWS) {
                 @match row {
-                    Row::Node { node, depth, decides } => {
-                        span.mono.own[decides] { (indent(depth)) (Text::line(&title(node))) }
-                        svg.lane height=(ROW_HEIGHT) { (mark(node, decides, &scale)) }
+                    Row::Node(node) => {
+                        span.mono.own[node.decides] { (indent(node.depth)) (Text::line(&title(node))) }
+                        svg.lane height=(ROW_HEIGHT) { (mark(node, &scale)) }
                     }
                     Row::More { count, longest, depth } => {
                         span.mono.faint { (indent(depth)) (more(count, longest)) }
@@ -39,23 +39,15 @@ pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch
             svg height="16" aria-hidden="true" { (scale.axis.labels("0", 12)) }
         }
         p.aside { span.key.bad { "decided the total" } span.key { "other spans" } span.key.tick { "event" } (off_core_keys(off_core)) }
-        @for line in findings(report.trace, request) { p { (Text::paragraph(line.trim_start_matches("* "))) } }
+        p { (Text::paragraph(&verdict(request))) }
+        @for line in findings(report.trace, request) { p { (Text::paragraph(&line)) } }
     }
 }
 
-fn mark(node: &Node<'_>, decides: bool, scale: &Scale) -> Markup {
+fn mark(node: &Node<'_>, scale: &Scale) -> Markup {
     if !node.entry().is_span() {
         return tick(&node.record.record(), scale, (0, ROW_HEIGHT));
     }
-    let (left, right) = (scale.place(node.start()), scale.place(node.end));
-    draw(
-        &Bar {
-            left,
-            right,
-            title: title(node),
-            duration: node.entry().duration(),
-            is_slow: decides,
-        },
-        0,
-    )
+    let (right, title) = (scale.place(node.end), title(node));
+    draw(&Bar { right, title, is_slow: node.decides, ..Bar::of(&node.record, scale) }, 0)
 }

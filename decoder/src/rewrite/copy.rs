@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     source::{Loss, Run, Trace},
-    spans::{Closed, Ending, OpenSpans, Timeline},
+    spans::{ChosenSpans, Timeline},
     stream::{
         Entry, Filter, Finish, Grep, Matcher, Merge, RawKind, Record, RecordRef, SpanId, Timing,
         is_span,
@@ -164,8 +164,7 @@ impl<'t> Copier<'t> {
         filter.until = u64::MAX;
         let mut merge = Merge::new(self.trace, &filter);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
-        // Each with whether it passes, and how many of them do.
-        let (mut spans, mut open) = (OpenSpans::<bool>::new(self.trace, &filter), 0usize);
+        let mut spans = ChosenSpans::new(self.trace, &filter);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
         status.filters.retain(|_| !self.is_redacted);
@@ -173,13 +172,11 @@ impl<'t> Copier<'t> {
         let mut shows_last_words = false;
         while let Some((record, counter)) = merge.next_with_counter() {
             let is_late = record.time > until;
-            if is_late && open == 0 {
+            if is_late && spans.open == 0 {
                 break;
             }
-            let is_in_passing_span =
-                || spans.of_thread(&record).is_some_and(|all| all.iter().any(|it| it.data));
             let alone = match record.kind {
-                RawKind::OffCore if is_in_passing_span() => true,
+                RawKind::OffCore if spans.surround(&record) => true,
                 _ if is_late => false,
                 RawKind::End { .. } => self.matcher.is_none(),
                 RawKind::Filter { .. } | RawKind::Signal => false,
@@ -191,13 +188,7 @@ impl<'t> Copier<'t> {
                 }
                 _ => self.matches(&record),
             };
-            let mut passes = alone;
-            open += usize::from(passes && record.opens());
-            let close = |Closed { span, ending, .. }: Closed<'_, '_, bool>| {
-                open -= usize::from(span.data && span.entry.opens());
-                passes = if matches!(ending, Ending::Lost) { passes } else { span.data };
-            };
-            spans.follow(&record, || alone, close);
+            let passes = spans.follow(&record, alone);
             match (record.kind, record.thread.serial) {
                 _ if !passes => continue,
                 (RawKind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,

@@ -1,21 +1,33 @@
 //! The one place that pairs the beginnings of spans with their ends, and knows parents and gaps.
 //!
-//! [`OpenSpans`] is the model. A [`Timeline`] uses it to tell of each span at its start, and
-//! [`walk`] at its end. A [`Tree`] is all that belongs to one span.
+//! A [`Timeline`] tells of each span at its start, and [`walk`] at its end. A [`Tree`] is all that
+//! belongs to one span. All three rest on the model of open spans, which only this layer drives.
 
+mod bounds;
+mod chosen;
+pub(crate) mod deciding;
 mod follow;
+mod forest;
 mod lookahead;
 mod model;
-mod recursion;
+pub(crate) mod paths;
 mod timeline;
 mod tree;
 mod walk;
 
+pub(crate) use {
+    bounds::{beginning_of, slack, time_around, with_starts},
+    chosen::ChosenSpans,
+    forest::trees,
+    lookahead::find_ends,
+    model::{Around, Visitor},
+    walk::{Walk, walk_threads},
+};
 pub use {
+    chosen::SpanTest,
     follow::Follower,
-    model::{Closed, Ending, OpenSpans, Span},
-    recursion::inner_calls,
+    model::{Closed, Ending, Span},
     timeline::{Parcel, Timeline},
-    tree::{Node, Tree, beginning_of},
-    walk::{Piece, walk, with_async_ends},
+    tree::{Node, Tree},
+    walk::{Piece, walk},
 };

@@ -173,17 +173,16 @@ impl<'t> Timeline<'t> {
             }
             parcel.unpaired += usize::from(matches!(record.kind, RawKind::Begin { .. }));
             let mut is_paired = false;
-            let close = |closed: Closed<'t, '_, (usize, usize)>| {
+            let close = |closed: &Closed<'t, (usize, usize)>| {
                 let (timing, (number, index)) = (closed.timing(), closed.span.data);
-                is_paired =
-                    timing.is_some() && matches!(closed.span.entry.kind, RawKind::Begin { .. });
+                is_paired = timing.is_some() && matches!(closed.entry.kind, RawKind::Begin { .. });
                 if is_paired && let Some(queued) = number.checked_sub(self.sent) {
                     let holder = self.queue.get_mut(queued).unwrap_or(&mut parcel);
                     holder.entries[index].0.complete(timing);
                     holder.unpaired -= 1;
                 }
             };
-            self.spans.follow(&record, || place, close);
+            self.spans.pair(&record, place, close);
             if !is_paired && matches!(record.kind, RawKind::End { .. }) && is_start_gone(&record) {
                 parcel.push(&record);
             }
@@ -227,7 +226,11 @@ fn is_start_gone(record: &RecordRef<'_, '_>) -> bool {
     !record.span_id().is_some_and(|id| id.has_start_in(record.run))
 }
 
-fn never_ends(trace: &Trace, known: &mut HashMap<usize, HashSet<SpanId>>, id: SpanId) -> bool {
+pub(super) fn never_ends(
+    trace: &Trace,
+    known: &mut HashMap<usize, HashSet<SpanId>>,
+    id: SpanId,
+) -> bool {
     let run = &trace.runs[id.run as usize];
     let open = || trace.tails(run).flat_map(|tail| tail.open).chain(run.open_async());
     let open = || open().filter_map(|it| it.entry.span_id());

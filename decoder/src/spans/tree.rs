@@ -1,69 +1,82 @@
 //! One span and all that belongs to it, on any thread.
 
-use super::model::{Closed, Ending, OpenSpans};
+use super::{
+    Walk,
+    bounds::batch_start,
+    deciding::{Child, share_out},
+    model::{Around, Closed, Visitor},
+};
 use crate::{
+    Level, Outcome,
     source::{Run, Trace},
     stream::{Entry, Filter, Merge, RawKind, Record, RecordRef, SpanId},
 };
 use foldhash::HashMap;
 use ringtape_format::catalog::SiteKind;
+use serde::Serialize;
 
 /// More records are only counted.
 const MAX_NODES: usize = 200_000;
 /// From so many on, a tree with a `brief` keeps only what stands out.
 const MANY_NODES: usize = 2_000;
 
-/// A span, a context or an event.
+/// A span, a context or an event in a [`Tree`].
+#[derive(Clone, Debug, Serialize)]
 pub struct Node<'t> {
-    /// An event, or a `Begin` with the duration of a span that ended. It stands at its start.
+    /// An event, or a span with its duration if it ended. It stands at its start.
+    #[serde(flatten)]
     pub record: Record<'t>,
+    /// How far below the root it is.
+    #[serde(rename = "tree_depth")]
+    pub depth: usize,
+    /// Whether it is on the way to the span whose own time did most to make the root's duration.
+    pub decides: bool,
     /// For a span: whether the record that began it is gone, and with that some or all of its values.
+    #[serde(rename = "start_overwritten")]
     pub is_start_gone: bool,
-    /// When it ended. For a span without a duration, when it was last known to be open.
-    pub end: u64,
-    pub parent: usize,
-    /// By start.
-    pub children: Vec<usize>,
-    /// How many records directly inside it are not among those.
+    /// How many records directly inside it the tree has no room for.
     pub omitted: u64,
-}
-
-pub struct Tree<'t> {
-    /// The root is the first. Only those that are reached from it count.
-    pub nodes: Vec<Node<'t>>,
-    /// Whether any record of the root itself is left, so that its start is known.
-    pub has_root: bool,
+    /// When it ended. For a span without a duration, when it was last known to be open.
+    #[serde(skip)]
+    pub end: u64,
+    #[serde(skip)]
+    pub(crate) parent: usize,
+    /// By start.
+    #[serde(skip)]
+    pub(crate) children: Vec<usize>,
 }
 
 impl<'t> Node<'t> {
+    /// When it began.
     pub fn start(&self) -> u64 {
         self.record.entry.time
     }
 
+    /// Its record without the values.
     pub fn entry(&self) -> &Entry<'t> {
         &self.record.entry
     }
 
     fn new(record: &RecordRef<'t, '_>, parent: usize) -> Self {
-        let mut kept = record.keep();
-        if let Some(id) = record.span_id() {
-            (kept.entry.time, kept.entry.number) = (record.began(), id.number);
-            kept.entry.thread = record.run.thread(id.thread).unwrap_or(record.thread);
-            if kept.entry.thread.serial != record.thread.serial {
-                kept.entry.thread_name = &kept.entry.thread.name;
-            }
-            kept.entry.complete(record.timing());
-        }
         let is_start_gone = matches!(record.kind, RawKind::Open { .. } | RawKind::End { .. });
-        Self {
-            record: kept,
-            is_start_gone,
-            end: record.time,
-            parent,
-            children: Vec::new(),
-            omitted: 0,
-        }
+        let (depth, decides, omitted, children) = Default::default();
+        let (end, record) = (record.time, record.whole_span(record.timing()));
+        Self { record, depth, decides, is_start_gone, omitted, end, parent, children }
     }
+}
+
+/// A span with the spans and events inside it, on any thread.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct Tree<'t> {
+    /// The root first, and after each node all that is inside it.
+    pub nodes: Vec<Node<'t>>,
+    /// Whether any record of the root itself is left, so that its start is known.
+    #[serde(skip)]
+    pub has_root: bool,
+    /// How much of the root's duration is the own time of the last node that [decides](Node::decides).
+    #[serde(skip)]
+    pub(crate) deciding_time: u64,
 }
 
 impl<'t> Tree<'t> {
@@ -75,56 +88,71 @@ impl<'t> Tree<'t> {
 
     /// The same from the records in `window`, each of which `see` gets with whether it belongs. A
     /// large tree leaves out events below warnings, and childless spans shorter than `brief`.
-    pub fn within(
+    pub(crate) fn within(
         trace: &'t Trace,
         id: SpanId,
         window: Filter,
         brief: u64,
-        mut see: impl FnMut(&RecordRef<'t, '_>, bool),
+        see: impl FnMut(&RecordRef<'t, '_>, bool),
     ) -> Option<Self> {
-        let filter = window.threads_that(move |run, _| run.index == id.run as usize);
-        let tree = Self { nodes: Vec::new(), has_root: false };
+        let filter = window.in_run_of(id);
         let orphans = orphans(trace, &trace.runs[id.run as usize], &filter);
-        let (members, unused) = Default::default();
-        let mut builder = Builder { tree, root: id, brief, orphans, members, unused };
-        let (mut merge, mut open) = (Merge::quiet(trace, &filter), OpenSpans::new(trace, &filter));
-        while let Some(record) = merge.next() {
-            // The end of a span whose beginning has come needs no node of its own.
-            let is_paired = matches!(record.kind, RawKind::End { .. })
-                && record.span_id().is_some_and(|id| !record.is_span() || open.get(id).is_some());
-            let parent = builder.find(record.parent_id());
-            let node = if is_paired { None } else { builder.add(&record, parent) };
-            see(
-                &record,
-                parent.is_some()
-                    || record.span_id().is_some_and(|id| builder.members.contains_key(&id)),
-            );
-            open.follow(&record, || node, |closed| builder.close(&closed));
-        }
-        open.finish(trace, |closed| builder.close(&closed));
-        let mut tree = builder.tree;
-        for at in 0..tree.nodes.len() {
-            let mut children = std::mem::take(&mut tree.nodes[at].children);
-            children.sort_by_key(|&child| tree.nodes[child].start());
-            tree.nodes[at].children = children;
-        }
-        (!tree.nodes.is_empty()).then_some(tree)
+        let builder = Builder { brief, orphans, ..Builder::new(id) };
+        let mut reader = OneTree { builder, see, latest: None };
+        Walk::quiet(trace, &filter).run(&mut reader);
+        (!reader.builder.nodes.is_empty()).then(|| reader.builder.take_tree(0))
     }
 
-    /// Each node's index and depth, with parents before their children.
-    pub fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
-        let mut pending = vec![(0, 0)];
-        std::iter::from_fn(move || {
-            let (at, depth) = pending.pop()?;
-            pending.extend(self.nodes[at].children.iter().rev().map(|&child| (child, depth + 1)));
-            Some((at, depth))
-        })
+    /// The span itself.
+    pub fn root(&self) -> &Node<'t> {
+        &self.nodes[0]
+    }
+
+    /// What lies directly inside one of its nodes, by start.
+    pub fn children<'a>(
+        &'a self,
+        node: &'a Node<'t>,
+    ) -> impl Iterator<Item = &'a Node<'t>> + Clone {
+        node.children.iter().map(|&at| &self.nodes[at])
+    }
+
+    /// Marks the way to the span that has most of the root's duration as its own time.
+    fn decide(&mut self) {
+        let (nodes, mut own) = (&self.nodes, vec![0u64; self.nodes.len()]);
+        let mut pending = vec![(0, nodes[0].start()..nodes[0].end)];
+        while let Some((at, times)) = pending.pop() {
+            // A child that outlasted its parent was not waited for.
+            let child = |&data: &usize| {
+                let (node, outcome) = (&nodes[data], nodes[data].record.outcome()?);
+                let is_cancelled = outcome == Outcome::Cancelled;
+                (node.end <= nodes[at].end).then(|| Child {
+                    times: node.start()..node.end,
+                    is_cancelled,
+                    data,
+                })
+            };
+            let mut children = Vec::from_iter(nodes[at].children.iter().filter_map(child));
+            own[at] += times.end.saturating_sub(times.start);
+            share_out(&mut children, times, |child, taken| {
+                own[at] = own[at].saturating_sub(taken.end - taken.start);
+                pending.push((child.data, taken));
+            });
+        }
+        let mut at =
+            (0..own.len()).max_by_key(|&at| own[at]).filter(|&at| own[at] > 0).unwrap_or(0);
+        self.deciding_time = own[at];
+        while !std::mem::replace(&mut self.nodes[at].decides, true) {
+            at = self.nodes[at].parent;
+        }
     }
 }
 
-struct Builder<'t> {
-    tree: Tree<'t>,
+/// Puts together the tree of one span.
+pub(super) struct Builder<'t> {
+    /// The root is the first. Only those that are reached from it count.
+    pub nodes: Vec<Node<'t>>,
     root: SpanId,
+    has_root: bool,
     brief: u64,
     orphans: HashMap<SpanId, Record<'t>>,
     /// The nodes of its spans, under both of their ids.
@@ -134,6 +162,11 @@ struct Builder<'t> {
 }
 
 impl<'t> Builder<'t> {
+    pub fn new(root: SpanId) -> Self {
+        let (nodes, has_root, brief, orphans, members, unused) = Default::default();
+        Self { nodes, root, has_root, brief, orphans, members, unused }
+    }
+
     /// The node of a span that a record names. One whose start is gone gets it now.
     fn find(&mut self, id: Option<SpanId>) -> Option<usize> {
         let (mut id, mut unknown) = (id?, Vec::new());
@@ -154,71 +187,118 @@ impl<'t> Builder<'t> {
     }
 
     /// Makes a node for a record, if it belongs to the tree and there is room.
-    fn add(&mut self, record: &RecordRef<'t, '_>, mut parent: Option<usize>) -> Option<usize> {
+    pub fn add(&mut self, record: &RecordRef<'t, '_>, mut parent: Option<usize>) -> Option<usize> {
         let (site, id) = (record.site?, record.span_id());
         if let Some(&known) = id.and_then(|id| self.members.get(&id)) {
             return Some(known);
         } else if record.is_span() && [id, record.own_id()].contains(&Some(self.root)) {
-            let children =
-                self.tree.nodes.first().map(|it| it.children.clone()).unwrap_or_default();
-            let root = Node { children, ..Node::new(record, 0) };
-            self.tree.nodes.splice(..self.tree.nodes.len().min(1), [root]);
-            self.tree.has_root = true;
-            self.register(record, 0);
-            return Some(0);
+            let children = self.nodes.first().map(|it| it.children.clone()).unwrap_or_default();
+            self.has_root = true;
+            return Some(self.put(0, Node { children, ..Node::new(record, 0) }, record));
         } else if parent.is_none() && record.parent_id() == Some(self.root) {
             parent = Some(self.stand_in_for_root(record));
         }
-        let (parent, nodes) = (parent?, &mut self.tree.nodes);
-        let is_minor = self.brief > 0 && !record.is_span() && site.level > crate::Level::Warn;
-        if nodes.len() - self.unused.len() >= if is_minor { MANY_NODES } else { MAX_NODES } {
-            nodes[parent].omitted += 1;
+        let (parent, is_minor) =
+            (parent?, self.brief > 0 && !record.is_span() && site.level > Level::Warn);
+        if self.count() >= if is_minor { MANY_NODES } else { MAX_NODES } {
+            self.nodes[parent].omitted += 1;
             return None;
         }
-        let at = self.unused.pop().unwrap_or(nodes.len());
-        nodes.splice(at..nodes.len().min(at + 1), [Node::new(record, parent)]);
-        nodes[parent].children.push(at);
-        self.register(record, at);
-        Some(at)
+        let at = self.unused.pop().unwrap_or(self.nodes.len());
+        self.nodes[parent].children.push(at);
+        Some(self.put(at, Node::new(record, parent), record))
     }
 
-    fn register(&mut self, record: &RecordRef<'t, '_>, node: usize) {
+    fn count(&self) -> usize {
+        self.nodes.len() - self.unused.len()
+    }
+
+    /// Puts the node of `record` in place of an old one, or after the last.
+    fn put(&mut self, at: usize, node: Node<'t>, record: &RecordRef<'t, '_>) -> usize {
+        self.nodes.splice(at..self.nodes.len().min(at + 1), [node]);
         let ids = [record.span_id(), record.own_id()].into_iter().flatten();
-        self.members.extend(ids.filter(|_| record.is_span()).map(|id| (id, node)));
+        self.members.extend(ids.filter(|_| record.is_span()).map(|id| (id, at)));
+        at
     }
 
     /// The root as far as a child tells of it.
     fn stand_in_for_root(&mut self, child: &RecordRef<'t, '_>) -> usize {
-        if self.tree.nodes.is_empty() {
+        if self.nodes.is_empty() {
             let entry = Entry::note(RawKind::Event, child.run, child.thread, child.mono);
             let entry = &Entry { around: child.around, ..entry };
-            self.tree.nodes.push(Node::new(&RecordRef { entry, payload: &[] }, 0));
+            self.nodes.push(Node::new(&RecordRef { entry, payload: &[] }, 0));
         }
         0
     }
 
-    fn close(&mut self, closed: &Closed<'t, '_, Option<usize>>) {
-        let Some(at) = closed.span.data.filter(|_| closed.span.entry.is_span()) else { return };
-        let is_large = self.tree.nodes.len() - self.unused.len() > MANY_NODES;
-        let node = &mut self.tree.nodes[at];
-        if let Ending::On { .. } = closed.ending {
-            node.record.entry.complete(closed.timing());
-        }
+    /// Gives the node `at` the end of its span.
+    pub fn close<T>(&mut self, at: usize, closed: &Closed<'t, T>) {
+        let (is_large, node) = (self.count() > MANY_NODES, &mut self.nodes[at]);
         node.end = node.end.max(closed.end);
-        let is_brief = closed.duration().is_some_and(|it| it < self.brief);
-        if is_large && is_brief && at != 0 && node.children.is_empty() {
+        let Some(timing) = closed.timing() else { return };
+        node.record.entry.complete(Some(timing));
+        if is_large && timing.duration < self.brief && at != 0 && node.children.is_empty() {
             for id in [node.entry().span_id(), node.entry().own_id()].into_iter().flatten() {
                 self.members.remove(&id);
             }
             let (omitted, parent) = (node.omitted, node.parent);
-            let parent = &mut self.tree.nodes[parent];
-            parent
-                .children
-                .iter()
-                .rposition(|&it| it == at)
-                .map(|place| parent.children.remove(place));
-            parent.omitted += 1 + omitted;
+            let Node { children, omitted: all, .. } = &mut self.nodes[parent];
+            children.iter().rposition(|&it| it == at).map(|place| children.remove(place));
+            *all += 1 + omitted;
             self.unused.push(at);
+        }
+    }
+
+    /// Takes out the node `root` and all below it.
+    pub fn take_tree(&mut self, root: usize) -> Tree<'t> {
+        let (mut nodes, mut pending) = (Vec::<Node<'t>>::new(), vec![(root, 0)]);
+        while let Some((old, parent)) = pending.pop() {
+            let (at, mut children) = (nodes.len(), std::mem::take(&mut self.nodes[old].children));
+            children.sort_by_key(|&child| self.nodes[child].start());
+            pending.extend(children.into_iter().rev().map(|child| (child, at)));
+            let depth = nodes.get_mut(parent).map_or(0, |parent| {
+                parent.children.push(at);
+                parent.depth + 1
+            });
+            nodes.push(Node { parent, depth, ..self.nodes[old].clone() });
+        }
+        let mut tree = Tree { nodes, has_root: self.has_root, deciding_time: 0 };
+        tree.decide();
+        tree
+    }
+}
+
+/// Reads the tree of one span.
+struct OneTree<'t, F> {
+    builder: Builder<'t>,
+    see: F,
+    /// The node of the latest record.
+    latest: Option<usize>,
+}
+
+impl<'t, F: FnMut(&RecordRef<'t, '_>, bool)> Visitor<'t> for OneTree<'t, F> {
+    type Data = Option<usize>;
+
+    fn see(&mut self, record: &RecordRef<'t, '_>, around: &mut Around<'t, Self::Data>) -> bool {
+        let (builder, id) = (&mut self.builder, record.span_id());
+        // The end of a span whose beginning has come needs no node of its own.
+        let is_paired = matches!(record.kind, RawKind::End { .. })
+            && id.is_some_and(|id| !record.is_span() || around.get(id).is_some());
+        let parent = builder.find(around.parent_id(record));
+        self.latest = if is_paired { None } else { builder.add(record, parent) };
+        let belongs = parent.is_some() || id.is_some_and(|id| builder.members.contains_key(&id));
+        (self.see)(record, belongs);
+        // Other requests' spans would only take room.
+        belongs || is_paired || !record.is_async()
+    }
+
+    fn begin(&mut self, _: &RecordRef<'t, '_>, _: &mut Around<'t, Self::Data>) -> Self::Data {
+        self.latest
+    }
+
+    fn end(&mut self, closed: &mut Closed<'t, Self::Data>, _: &mut Around<'t, Self::Data>) {
+        if let Some(at) = closed.span.data.filter(|_| closed.entry.is_span()) {
+            self.builder.close(at, closed);
         }
     }
 }
@@ -237,27 +317,4 @@ fn orphans<'t>(trace: &'t Trace, run: &Run, window: &Filter) -> HashMap<SpanId, 
         }
     }
     found
-}
-
-/// When the batch began that holds a span's first record.
-fn batch_start(run: &Run, id: SpanId) -> Option<u64> {
-    let batches = &run.thread(id.thread)?.batches;
-    batches.iter().find(|it| it.numbers.contains(&id.number)).map(|it| run.time(it.start))
-}
-
-/// The record that began a span, if the files or the run's list of open spans hold it.
-pub fn beginning_of(trace: &Trace, id: SpanId) -> Option<Record<'_>> {
-    let run = &trace.runs[id.run as usize];
-    let Some(since) = batch_start(run, id) else {
-        return run.open_async().find(|it| it.entry.span_id() == Some(id));
-    };
-    let thread = Filter::all()
-        .threads_that(move |run, it| run.index == id.run as usize && it.serial == id.thread);
-    let mut merge = Merge::quiet(trace, &thread.between(since, u64::MAX));
-    while let Some(record) = merge.next().filter(|it| it.site.is_none() || it.number <= id.number) {
-        if matches!(record.kind, RawKind::Begin { .. }) && record.number == id.number {
-            return Some(record.keep());
-        }
-    }
-    None
 }

@@ -1,61 +1,145 @@
-//! Events, and spans with their values, in the order of their ends.
+//! Reading records so that each span comes once, when it closes.
 
-use super::model::{Closed, OpenSpans};
+use super::{
+    SpanTest,
+    model::{Around, Closed, OnEnd, OpenSpans, Visitor},
+};
 use crate::{
     Result,
-    source::{Run, Trace},
-    stream::{Filter, Matcher, Merge, RecordRef},
+    source::{Run, ThreadLog, Trace},
+    stream::{Filter, Merge, RecordRef},
 };
 use ringtape_format::catalog::SiteKind;
 
+/// Shows a [`Visitor`] the records of a filter. It leaves the conditions on spans to a [`SpanTest`].
+pub(crate) struct Walk<'t, T> {
+    merge: Merge<'t>,
+    spans: OpenSpans<'t, T>,
+}
+
+impl<'t, T> Walk<'t, T> {
+    /// One in time order. If the filter has async spans, it reads every thread, for their ends.
+    pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
+        let wider = if has_async(trace, filter) { &filter.on_any_thread() } else { filter };
+        Self { merge: Merge::new(trace, wider), spans: OpenSpans::new(trace, filter) }
+    }
+
+    /// A faster one, in order only within each thread unless there are async spans.
+    pub fn unordered(trace: &'t Trace, filter: &Filter) -> Self {
+        if has_async(trace, filter) {
+            return Self::new(trace, filter);
+        }
+        Self { merge: Merge::unordered(trace, filter), spans: OpenSpans::new(trace, filter) }
+    }
+
+    /// One of just the filter's threads, which reports no progress.
+    pub fn quiet(trace: &'t Trace, filter: &Filter) -> Self {
+        Self { merge: Merge::quiet(trace, filter), spans: OpenSpans::new(trace, filter) }
+    }
+
+    /// Goes on until the visitor is done, and returns true, or else closes what is left open.
+    pub fn run(&mut self, visitor: &mut impl Visitor<'t, Data = T>) -> bool {
+        while !visitor.is_done() {
+            let Some(record) = self.merge.next() else {
+                self.spans.finish(visitor);
+                return false;
+            };
+            self.spans.follow(&record, visitor);
+        }
+        true
+    }
+}
+
+impl<'t> Walk<'t, ()> {
+    /// Hands each span and context to `visit`.
+    pub fn for_each(mut self, visit: impl FnMut(&Closed<'t>)) {
+        self.run(&mut OnEnd((), visit));
+    }
+}
+
+fn has_async(trace: &Trace, filter: &Filter) -> bool {
+    trace.runs.iter().any(|run| {
+        run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan && filter.has_site(run, it))
+    })
+}
+
+/// Reads the filter's threads one after the other, each for a `new` visitor until that is done.
+/// Each begins with the scopes that were open at the start of the window, even if it is silent.
+pub(crate) fn walk_threads<'t, V: Visitor<'t>>(
+    trace: &'t Trace,
+    filter: &Filter,
+    mut new: impl FnMut(&'t Run, &'t ThreadLog) -> V,
+) -> Vec<V> {
+    let mut merge = Merge::quiet(trace, &filter.clone().threads_that(|_, _| false));
+    let (mut spans, mut visitors) = (OpenSpans::new(trace, filter), Vec::new());
+    for run in &trace.runs {
+        let tail_reader = std::cell::LazyCell::new(|| trace.tail_reader(run));
+        for thread in run.threads.iter().filter(|it| filter.has_thread(run, it)) {
+            let (mut visitor, mut is_silent) = (new(run, thread), true);
+            merge.turn_to(run, thread);
+            while let Some(record) = merge.next().filter(|_| !visitor.is_done()) {
+                is_silent &= record.site.is_none();
+                spans.follow(&record, &mut visitor);
+            }
+            if is_silent {
+                tail_reader(thread)
+                    .open
+                    .iter()
+                    .for_each(|it| spans.follow(&it.record(), &mut visitor));
+            }
+            visitors.push(visitor);
+        }
+    }
+    visitors
+}
+
+/// What [`walk`] yields.
 pub enum Piece<'t, 'a> {
     /// An event, or a note such as a mark of loss.
     Instant(RecordRef<'t, 'a>),
     /// A span or context, and the record that it has.
-    Closed(RecordRef<'t, 'a>, &'a Closed<'t, 'a, Vec<u8>>),
+    Closed(RecordRef<'t, 'a>, &'a Closed<'t>),
 }
 
-type Visit<'t, 'v> = dyn FnMut(Piece<'t, '_>) -> Result<()> + 'v;
-
-/// Tells `visit` of all that is selected, until it fails.
+/// Tells `visit` of all that is selected, each span at its end, until it fails.
 pub fn walk<'t>(
     trace: &'t Trace,
     filter: &Filter,
-    mut visit: impl FnMut(Piece<'t, '_>) -> Result<()>,
+    visit: impl FnMut(Piece<'t, '_>) -> Result<()>,
 ) -> Result<()> {
-    let mut merge = with_async_ends(trace, filter);
-    let matcher = Matcher::for_scopes(trace, filter);
-    let close = |closed: Closed<'t, '_, Vec<u8>>, visit: &mut Visit<'t, '_>| {
-        let record = RecordRef { entry: &closed.span.entry, payload: &closed.span.data };
-        let fails = |(matcher, site): (&Matcher<'_>, _)| {
-            !matcher.matches_values(record.run, site, record.payload, closed.timing())
-        };
-        match matcher.as_ref().zip(record.site).is_some_and(fails) {
-            true => None,
-            false => visit(Piece::Closed(record, &closed)).err(),
-        }
-    };
-    let (mut spans, mut error) = (OpenSpans::new(trace, filter), None);
-    while error.is_none()
-        && let Some(record) = merge.next()
-    {
-        let values = || record.payload.to_vec();
-        spans.follow(&record, values, |it| error = error.take().or_else(|| close(it, &mut visit)));
-        let is_selected = spans.of_thread(&record).is_some()
-            || record.site.is_none() && filter.has_thread(record.run, record.thread);
-        if record.span_id().is_none() && is_selected {
-            visit(Piece::Instant(record))?;
-        }
-    }
-    spans.finish(trace, |it| error = error.take().or_else(|| close(it, &mut visit)));
-    error.map_or(Ok(()), Err)
+    let test = SpanTest::new(trace, &filter.on_any_thread());
+    let mut pieces = Pieces { filter, test, visit, result: Ok(()) };
+    Walk::new(trace, filter).run(&mut pieces);
+    pieces.result
 }
 
-/// A merge of the filter and of the threads on which its async spans may end, which is any.
-pub fn with_async_ends<'t>(trace: &'t Trace, filter: &Filter) -> Merge<'t> {
-    let has_async = |run: &Run| run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan);
-    match trace.runs.iter().any(has_async) {
-        true => Merge::new(trace, &filter.on_any_thread()),
-        false => Merge::new(trace, filter),
+struct Pieces<'t, 'f, F> {
+    filter: &'f Filter,
+    test: SpanTest<'t>,
+    visit: F,
+    result: Result<()>,
+}
+
+impl<'t, F: FnMut(Piece<'t, '_>) -> Result<()>> Visitor<'t> for Pieces<'t, '_, F> {
+    type Data = ();
+
+    fn see(&mut self, record: &RecordRef<'t, '_>, around: &mut Around<'t, ()>) -> bool {
+        let is_note = || record.site.is_none() && self.filter.has_thread(record.run, record.thread);
+        if record.span_id().is_none() && (around.has_thread(record) || is_note()) {
+            self.result = (self.visit)(Piece::Instant(*record));
+        }
+        true
+    }
+
+    fn begin(&mut self, _: &RecordRef<'t, '_>, _: &mut Around<'t, ()>) {}
+
+    fn end(&mut self, closed: &mut Closed<'t>, _: &mut Around<'t, ()>) {
+        if self.result.is_ok() && self.test.passes(&closed.record(), closed.timing()) {
+            self.result = (self.visit)(Piece::Closed(closed.record(), closed));
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.result.is_err()
     }
 }

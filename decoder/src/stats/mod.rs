@@ -10,20 +10,18 @@ mod group_key;
 mod groups;
 mod hist;
 mod info;
-mod inside;
 mod key;
 mod labels;
 mod locks;
 mod names;
-mod off_core;
 mod owner;
 mod reading;
-mod request;
 mod severe;
 mod shortfalls;
-mod slowest;
+pub mod slowest;
+mod spans;
+mod stacks;
 mod statistic;
-mod surroundings;
 mod tally;
 mod totals;
 pub mod why;
@@ -41,23 +39,18 @@ pub use {
         Alike, Counts, InFlight, Info, Postmortem, Setup, Stuck, ThreadInfo, Unmatched, Waiter,
         unmatched_targets,
     },
-    inside::{Children, Inside, Silence},
     key::Key,
     labels::{SpanLabels, with_typed_labels},
-    locks::{Holder, LockTime, Wait},
+    locks::{Holder, Wait},
     names::{
         Sites, histograms_named, remark_on_spans, shared_names, span_name, unknown_histogram,
         unknown_name,
     },
-    off_core::{Stretch, longest_stretches, off_core},
     owner::Owner,
-    request::{Conduct, Request, Row},
     ringtape_format::totals::Figure,
     severe::{SevereSite, severe_sites},
     shortfalls::{Dropped, shortfalls},
-    slowest::{SlowSpan, slowest, slowest_recorded},
     statistic::Statistic,
-    surroundings::{Activity, History, Surroundings},
     totals::{
         BusySite, Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Metrics, Polls, Stats,
         intervals,

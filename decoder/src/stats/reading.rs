@@ -2,7 +2,7 @@
 
 use crate::{
     source::Trace,
-    spans::{Ending, Piece, Timeline, walk},
+    spans::{Piece, Timeline, walk, with_starts},
     stream::{Entry, Filter, Matcher, Merge, RawKind, RecordRef},
 };
 use ringtape_format::catalog::SiteKind;
@@ -68,37 +68,13 @@ pub(super) fn read_ends<'t, R: Reader<'t>>(
     let mut reader = new();
     let _ = walk(trace, &with_starts(trace, filter), |piece| {
         if let Piece::Closed(start, closed) = piece
-            && let (Ending::On { thread, duration, finish }, Some(id)) =
-                (closed.ending, start.span_id())
-            && closed.end >= filter.since
+            && let Some(entry) = &closed.last_entry().filter(|it| it.time >= filter.since)
         {
-            let kind = RawKind::End { thread: id.thread, number: id.number, duration };
-            let has_moved = thread.serial != start.thread.serial;
-            let thread_name = if has_moved { &thread.name } else { start.thread_name };
-            let entry =
-                &Entry { kind, thread, thread_name, time: closed.end, finish, ..*start.entry };
             reader.add(&RecordRef { entry, ..start });
         }
         Ok(())
     });
     vec![reader]
-}
-
-/// Widens the window to the starts of the spans that end in it, as only a start has all values.
-pub(super) fn with_starts(trace: &Trace, filter: &Filter) -> Filter {
-    let mut wider = filter.clone();
-    let find_earliest = |earliest: &mut u64, mut merge: Merge<'_>| {
-        while let Some(record) = merge.next() {
-            // The recorder's idea of the counter's rate is rougher than ours.
-            let slack = record.duration().map_or(0, |duration| duration / 64 + 1_000_000);
-            *earliest = record.began().saturating_sub(slack).min(*earliest);
-        }
-    };
-    if filter.since > trace.start() {
-        let found = trace.read_in_shares(&filter.on_any_thread(), || u64::MAX, find_earliest);
-        wider.since = found.into_iter().fold(filter.since, u64::min);
-    }
-    wider
 }
 
 fn read_all<'t, R: Send>(

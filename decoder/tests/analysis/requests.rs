@@ -185,7 +185,7 @@ fn the_tree_of_a_slow_request_shows_the_chain_that_decided_it() {
     folder.ringtape(&["report", "-o", "page.html"]).succeeded();
     let page = std::fs::read_to_string(folder.join("page.html")).unwrap();
     assert!(page.contains("lanes waterfall") && page.contains("handle &gt; task &gt; query"));
-    assert!(page.contains("Open async spans"));
+    assert!(page.contains("open async spans"));
 }
 
 #[timed("blocker", "{millis}")]

@@ -3,8 +3,9 @@
 use crate::{SMALL_RING, on_thread, support::*, traced};
 use ringtape::{async_span, context, count, gauge, histogram, info, span, warn};
 use ringtape_decoder::{
-    Ended, ErrorKind, Filter, Kind, Level, Loss, Span, Trace, Unit, Value,
+    Ended, ErrorKind, Filter, Kind, Level, Loss, Trace, Unit, Value,
     amount::Amount,
+    spans::{Node, Tree},
     stats::{Key, Question, Statistic},
 };
 use std::{fs, io, time::Duration};
@@ -102,9 +103,10 @@ fn filters_choose_what_cat_does_and_threads_count_their_loss() {
 }
 
 /// `name(children)`
-fn outline(span: &Span<'_>) -> String {
-    let children = Vec::from_iter(span.children().iter().map(outline)).join(" ");
-    format!("{}{}({children})", span.record().site().unwrap().name, span.record().message())
+fn outline(tree: &Tree<'_>, node: &Node<'_>) -> String {
+    let spans = tree.children(node).filter(|it| it.entry().is_span());
+    let children = Vec::from_iter(spans.map(|it| outline(tree, it))).join(" ");
+    format!("{}{}({children})", node.record.site().unwrap().name, node.record.message())
 }
 
 #[test]
@@ -129,7 +131,8 @@ fn spans_come_with_their_children() {
     let folder = traced(&program, &[("RINGTAPE_RING_SIZE", "16M")]);
     let trace = Trace::open(folder.path()).unwrap();
     let spans = |name, filter| Vec::from_iter(trace.spans(name, &filter).unwrap());
-    let outlines = |name, filter| Vec::from_iter(spans(name, filter).iter().map(outline));
+    let outlines =
+        |name, filter| Vec::from_iter(spans(name, filter).iter().map(|it| outline(it, it.root())));
     let expected = [
         "request0(parse() route(request10()))",
         "request1(parse() route(request11()))",
@@ -139,12 +142,12 @@ fn spans_come_with_their_children() {
     assert_eq!(outlines("request", matching("id=1")), [expected[1]]);
     assert_eq!(outlines("request", matching("id>=10")), ["request10()", "request11()"]);
     let requests = spans("request", Filter::all());
-    let inside: Duration = requests[0].children().iter().map(|it| it.duration().unwrap()).sum();
-    assert!(requests[0].duration() > Some(inside) && requests[2].duration().is_none());
-    let starter = Filter::all().threads([requests[0].record().tid().to_string()]).unwrap();
-    assert!(spans("task", starter)[0].duration().is_some());
-    let deep = spans("deep", Filter::all());
-    assert_eq!(std::iter::successors(deep.first(), |it| it.children().first()).count(), DEPTH);
+    let [first, _, last] = [0, 1, 2].map(|at| requests[at].root());
+    let inside = requests[0].children(first).filter_map(|it| it.entry().duration()).sum();
+    assert!(first.entry().duration() > Some(inside) && last.entry().duration().is_none());
+    let starter = Filter::all().threads([first.record.tid().to_string()]).unwrap();
+    assert!(spans("task", starter)[0].root().entry().duration().is_some());
+    assert_eq!(spans("deep", Filter::all())[0].nodes.last().unwrap().depth + 1, DEPTH);
 }
 
 #[test]
@@ -186,12 +189,12 @@ fn totals_histograms_and_the_slowest_spans() {
 
     let step = trace.histogram("step", &all).unwrap();
     assert_eq!((step.key.unit, step.all.count), (Unit::Nanoseconds, 10_000));
-    let slowest = trace.slowest("step", 2, &all).unwrap();
-    assert_eq!(Some(slowest[0].duration().as_nanos() as f64), step.percentile(100.0));
+    let slowest = trace.slowest("step", 2, &all).unwrap().spans;
+    assert_eq!(Some(slowest[0].duration as f64), step.percentile(100.0));
     assert!(slowest.iter().any(|it| it.field("size") == Some(Value::Unsigned(7))), "{slowest:?}");
-    assert!(slowest.len() == 2 && trace.slowest("step", 0, &all).unwrap().is_empty());
-    let late = trace.slowest("step", 5, &matching("size>9998")).unwrap();
-    assert!(late.len() == 2 && !late[1].is_rank_certain(), "{late:?}");
+    assert!(slowest.len() == 2 && trace.slowest("step", 0, &all).unwrap().spans.is_empty());
+    let late = trace.slowest("step", 5, &matching("size>9998")).unwrap().spans;
+    assert!(late.len() == 2 && !late[1].is_rank_certain, "{late:?}");
     assert_eq!(trace.histogram("step", &matching("size>9998")).unwrap().all.count, 2);
 }
 

@@ -73,11 +73,7 @@ impl<'t, W: Write> Writer<'t, W> {
         Ok(())
     }
 
-    fn slice(
-        &mut self,
-        record: &RecordRef<'t, '_>,
-        closed: &Closed<'t, '_, Vec<u8>>,
-    ) -> Result<()> {
+    fn slice(&mut self, record: &RecordRef<'t, '_>, closed: &Closed<'t>) -> Result<()> {
         let (&Closed { ref span, end, ending, nests, .. }, run) = (closed, record.run);
         let never_ends = matches!(ending, Ending::Never);
         let times = (span.start, if never_ends { u64::MAX } else { end });

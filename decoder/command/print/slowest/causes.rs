@@ -1,16 +1,10 @@
-//! Why a slow span was slow, in words and as JSON.
+//! Why a slow span was slow, in words.
 
-use crate::print::{figures::object, terminal};
 use ringtape_decoder::{
+    Cause,
     amount::{self, duration},
-    stats::{Children, SlowSpan, Stretch},
-    stream::{CAUSE_FIGURES, cause_figures},
+    stats::slowest::{SlowSpan, Stretch},
 };
-use ringtape_format::{causes::Cause, run::fact};
-use serde_json::{Value, json};
-
-/// What `RINGTAPE_CAUSES_ABOVE` is by default.
-pub const USUAL_THRESHOLD: u64 = 50_000;
 
 pub fn name(cause: Cause) -> &'static str {
     if cause == Cause::PageFaults { "page faults" } else { cause.as_str() }
@@ -62,42 +56,16 @@ pub fn stretch_words(stretch: &Stretch<'_>) -> String {
     format!("off its core: {}  [{}]", name(stretch.cause), duration(stretch.duration))
 }
 
-pub fn as_json(span: &SlowSpan<'_>, stretches: &[Stretch<'_>]) -> Value {
-    let figures = match &span.causes {
-        Some(parts) => Value::from_iter(cause_figures(parts)),
-        None => Value::from_iter(CAUSE_FIGURES.map(|key| (key, Value::Null))),
-    };
-    let stretch = |it: &Stretch<'_>| {
-        json!({
-            "cause": it.cause.as_str(),
-            "time_ns": it.time.to_string(),
-            "duration_ns": it.duration,
-            "tid": it.thread.tid,
-        })
-    };
-    let rest = json!({
-        "cause_source": span.causes.map(|it| it.source.as_str()),
-        "off_core": Vec::from_iter(stretches.iter().map(stretch)),
-    });
-    object([json!({ "cause": span.cause().map(Cause::as_str) }), figures, rest])
+/// Says what a run with these `settings` would tell about some `spans`.
+pub fn advice(settings: &str, spans: &str) -> String {
+    format!(
+        "a run with {settings} tells whether {spans} were running, preempted, blocked or faulting"
+    )
 }
 
-/// Whether causes were off, and would have told what its `children` do not.
-pub fn is_unexplained(span: &SlowSpan<'_>, children: &[Children<'_>]) -> bool {
-    let rest = children.iter().map(|it| it.total).fold(span.duration, u64::saturating_sub);
-    span.is_plain() && would_explain(span, rest)
-}
-
-/// Whether causes were off, and would have told about `time`, which is most of the span's.
-pub fn would_explain(span: &SlowSpan<'_>, time: u64) -> bool {
-    let (facts, keys) = (&span.run.info.facts, [fact::CAUSES, fact::CAUSES_NOTE]);
-    time > USUAL_THRESHOLD.max(span.duration / 2)
-        && span.cause().is_none()
-        && keys.iter().all(|&key| !facts.contains_key(key))
-}
-
-pub fn advise() {
-    terminal::remark(format_args!(
-        "a run with RINGTAPE_CAUSES=on tells whether such spans were running, preempted, blocked or faulting"
-    ));
+/// A time to one digit, rounded down, as a setting takes it.
+pub fn as_typed(nanos: u64) -> String {
+    let unit = 10u64.pow(nanos.max(1).ilog10());
+    let text = duration(nanos / unit * unit).replace(".00", "").replace(".0", "");
+    text.replace(' ', "").replace('µ', "u")
 }

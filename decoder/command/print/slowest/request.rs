@@ -5,13 +5,15 @@ use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
     spans::Node,
-    stats::{Conduct, Owner, Request, Row},
+    stats::{
+        Owner,
+        slowest::{Conduct, Request, Row},
+    },
 };
 use ringtape_format::{
     link::Outcome,
     text::{self, escape},
 };
-use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// With its heading and its verdict, a tree fits one screen.
@@ -23,22 +25,20 @@ pub const MAX_DEPTH: usize = 12;
 const MAX_TITLE: usize = 100;
 
 pub fn write(trace: &Trace, request: &Request<'_>, out: &mut impl Write) -> io::Result<()> {
-    let (root, mut table) = (
-        &request.tree.nodes[0],
-        Table::new(["", ">start", ">duration", ">busy", ">polls", ""]).indented(2),
-    );
+    let mut table = Table::new(["", ">start", ">duration", ">busy", ">polls", ""]).indented(2);
+    let root = request.tree.root();
     let indent = |depth: usize| "  ".repeat(depth.min(MAX_DEPTH));
     for row in request.rows(ROWS) {
         match row {
-            Row::Node { node, depth, decides } => {
+            Row::Node(node) => {
                 let finish = Some(node.entry().finish).filter(|it| it.polls > 0);
                 table.row([
-                    if decides { "*" } else { "" }.to_owned(),
+                    if node.decides { "*" } else { "" }.to_owned(),
                     format!("+{}", duration(node.start().saturating_sub(root.start()))),
                     node.entry().duration().map(duration).unwrap_or_default(),
                     finish.map(|it| duration(it.busy)).unwrap_or_default(),
                     finish.map(|it| amount::count(it.polls)).unwrap_or_default(),
-                    indent(depth) + &title(node),
+                    indent(node.depth) + &title(node),
                 ]);
             }
             Row::More { count, longest, depth } => {
@@ -47,6 +47,7 @@ pub fn write(trace: &Trace, request: &Request<'_>, out: &mut impl Write) -> io::
         }
     }
     table.write(out)?;
+    writeln!(out, "  * {}", escape(&verdict(request)))?;
     findings(trace, request).iter().try_for_each(|line| writeln!(out, "  {}", escape(line)))?;
     match root.entry().own_id() {
         Some(id) => writeln!(out, "  all of it: ringtape cat --span {id}"),
@@ -82,36 +83,37 @@ pub fn more(count: u64, longest: Option<u64>) -> String {
     format!("… {} more{}", amount::count(count), longest.unwrap_or_default())
 }
 
-/// What decided its time, in sentences. Not escaped.
-pub fn findings(trace: &Trace, request: &Request<'_>) -> Vec<String> {
-    let (nodes, culprit) = (&request.tree.nodes, request.culprit().entry());
-    let root = &nodes[0];
-    let mut names =
-        Vec::from_iter(request.chain.iter().filter_map(|&at| Some(&*nodes[at].entry().site?.name)));
+/// What decided its time, as a sentence. Not escaped.
+pub fn verdict(Request { tree, decided_by, .. }: &Request<'_>) -> String {
+    let (root, mut names) = (tree.root(), decided_by.path.clone());
     if names.len() > MAX_DEPTH {
         names.splice(MAX_DEPTH / 2..names.len() - MAX_DEPTH / 2, ["…"]);
     }
-    let conduct = match request.conduct() {
+    let polls = tree.nodes.iter().rfind(|it| it.decides).map_or(0, |it| it.entry().finish.polls);
+    let conduct = match decided_by.conduct {
         Some(Conduct::Blocking) => ", in one poll: it blocked its thread".to_owned(),
-        Some(Conduct::Busy) => {
-            format!(", busy in {}", amount::counted(culprit.finish.polls.into(), "poll"))
-        }
+        Some(Conduct::Busy) => format!(", busy in {}", amount::counted(polls.into(), "poll")),
         Some(Conduct::Waiting) => ", waiting".to_owned(),
         None => String::new(),
     };
     let share =
-        request.own_time as f64 * 100.0 / root.end.saturating_sub(root.start()).max(1) as f64;
-    let own = duration(request.own_time);
-    let mut lines =
-        vec![format!("* {}: {own} of its own ({share:.0}%){conduct}", names.join(" > "))];
-    for hold in request.holds.iter().take(MAX_HOLDS) {
-        let thread = owner_text(trace, &Owner::of_log(culprit.run, hold.thread));
-        let (length, from) =
-            (duration(hold.end - hold.start), duration(hold.start.saturating_sub(root.start())));
-        let title = text::prefix(&hold.title, MAX_TITLE);
+        decided_by.own_ns as f64 * 100.0 / root.end.saturating_sub(root.start()).max(1) as f64;
+    format!(
+        "{}: {} of its own ({share:.0}%){conduct}",
+        names.join(" > "),
+        duration(decided_by.own_ns)
+    )
+}
+
+/// What else there is to say of it, in sentences. Not escaped.
+pub fn findings(trace: &Trace, request: &Request<'_>) -> Vec<String> {
+    let (root, mut lines) = (request.tree.root(), Vec::new());
+    for hold in request.held_by.iter().take(MAX_HOLDS) {
+        let thread = owner_text(trace, &Owner::of_log(root.entry().run, hold.thread));
+        let [length, from] = [hold.duration, hold.start.saturating_sub(root.start())].map(duration);
+        let (title, id) = (text::prefix(&hold.title, MAX_TITLE), hold.span_id);
         lines.push(format!(
-            "its thread {thread} was held for {length} from +{from} by {title}  [{}]",
-            hold.span
+            "its thread {thread} was held for {length} from +{from} by {title}  [{id}]"
         ));
     }
     if let Some(id) = root.entry().parent_id() {
@@ -121,48 +123,8 @@ pub fn findings(trace: &Trace, request: &Request<'_>) -> Vec<String> {
             root.entry().parent_name().unwrap_or("the span")
         ));
     }
-    lines.extend(
-        request
-            .has_gaps
-            .then(|| "records of that time are gone, so spans may be missing".to_owned()),
-    );
+    if request.has_gaps {
+        lines.push("records of that time are gone, so spans may be missing".to_owned());
+    }
     lines
-}
-
-pub fn as_json(request: &Request<'_>) -> Value {
-    let nodes = &request.tree.nodes;
-    let node = |(at, depth): (usize, usize)| {
-        let mut object = json!(nodes[at].record);
-        object["tree_depth"] = depth.into();
-        object["decides"] = (request.chain.get(depth) == Some(&at)).into();
-        object["start_overwritten"] = nodes[at].is_start_gone.into();
-        object["omitted"] = nodes[at].omitted.into();
-        object
-    };
-    let holds = request.holds.iter().map(|it| {
-        json!({
-            "span_id": it.span.to_string(),
-            "title": it.title,
-            "tid": it.thread.tid,
-            "time_ns": it.start.to_string(),
-            "duration_ns": it.end - it.start,
-        })
-    });
-    let chain = request.chain.iter().filter_map(|&at| Some(&nodes[at].entry().site?.name));
-    let root = nodes[0].entry();
-    let polled = Some(root.finish).filter(|it| it.polls > 0);
-    json!({
-        "span_id": root.own_id().map(|id| id.to_string()),
-        "parent_id": root.parent_id().map(|id| id.to_string()),
-        "outcome": root.duration().map(|_| root.finish.outcome.as_str()),
-        "busy_ns": polled.map(|it| it.busy),
-        "polls": polled.map(|it| it.polls),
-        "tree": Vec::from_iter(request.tree.rows().map(node)),
-        "decided_by": {
-            "path": Vec::from_iter(chain),
-            "own_ns": request.own_time,
-            "conduct": request.conduct().map(Conduct::as_str),
-        },
-        "held_by": Vec::from_iter(holds),
-    })
 }

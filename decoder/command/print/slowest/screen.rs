@@ -1,6 +1,6 @@
 //! How much `slowest` shows when it is not told: what fits one screen.
 
-use ringtape_decoder::stats::{Activity, SlowSpan};
+use ringtape_decoder::stats::slowest::{Activity, SlowSpan};
 use ringtape_format::level::Level;
 use std::cmp::Reverse;
 
@@ -47,7 +47,8 @@ impl Room {
         let holder = span.lock.as_ref().and_then(|it| it.longest.holder.as_ref());
         threads.sort_by_cached_key(|it| {
             let holds = holder.is_some_and(|holder| holder.tid == it.thread.tid);
-            let warns = it.records().filter_map(|it| it.site).any(|it| it.level <= Level::Warn);
+            let warns =
+                it.events.iter().filter_map(|it| it.site()).any(|it| it.level <= Level::Warn);
             Reverse((it.is_own, holds, warns, it.count()))
         });
         threads.split_off(room)

@@ -9,12 +9,14 @@ use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
     stats::{
-        Activity, Children, Distribution, Figure, History, Metrics, Owner, SlowSpan, Stretch,
-        Surroundings, longest_stretches, off_core,
+        Figure, Owner,
+        slowest::{
+            Activity, Children, History, SlowSpan, Slowest, Story, Stretch, longest_stretches,
+        },
     },
-    stream::{RawKind, RecordRef},
+    stream::{RawKind, Record},
 };
-use ringtape_format::{catalog::Unit, text::escape};
+use ringtape_format::text::escape;
 use std::io::{self, Write};
 
 /// How many threads a line names: of the silent ones, and of those that `--events` would show.
@@ -27,20 +29,9 @@ const STRETCHES: usize = 5;
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
 
-pub fn write_list(
-    trace: &Trace,
-    name: &str,
-    spans: &[SlowSpan<'_>],
-    is_narrowed: bool,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let mut all = Distribution::default();
-    for (key, histogram) in Metrics::of(trace).histograms {
-        if key.name == name && key.unit == Unit::Nanoseconds {
-            all.merge(&histogram.all);
-        }
-    }
-    let among = if is_narrowed { " of those chosen" } else { "" };
+pub fn write_list(trace: &Trace, slowest: &Slowest<'_>, out: &mut impl Write) -> io::Result<()> {
+    let Slowest { name, spans, all, is_narrowed, .. } = slowest;
+    let among = if *is_narrowed { " of those chosen" } else { "" };
     let many = if spans.len() == 1 { String::new() } else { format!(" {}", spans.len()) };
     write!(out, "{}: the{many} slowest{among}", escape(name))?;
     if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
@@ -68,12 +59,8 @@ pub fn write_list(
     Ok(())
 }
 
-pub fn write_title(
-    name: &str,
-    rank: usize,
-    span: &SlowSpan<'_>,
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub fn write_title(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()> {
+    let Story { rank, name, span, .. } = *story;
     let message = span.message();
     let title = if message.is_empty() { name.to_owned() } else { format!("{name}: {message}") };
     writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))?;
@@ -81,25 +68,30 @@ pub fn write_title(
 }
 
 /// The longest stretches off the core in the polls of an async span.
-pub fn write_stretches(trace: &Trace, span: &SlowSpan<'_>, out: &mut impl Write) -> io::Result<()> {
+pub fn write_stretches(
+    trace: &Trace,
+    Story { span, off_core, .. }: &Story<'_, '_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut table = Table::new([">", "", ""]).indented(4);
-    for it in longest_stretches(&off_core(trace, span), STRETCHES) {
+    for it in longest_stretches(off_core, STRETCHES) {
         let thread = owner_text(trace, &Owner::of_log(span.run, it.thread));
         table.row([offset(span, it.time), thread, causes::stretch_words(&it)]);
     }
     table.write(out)
 }
 
-pub fn write_surroundings<'t>(
+pub fn write_surroundings(
     trace: &Trace,
-    span: &SlowSpan<'t>,
-    (around, room): (&Surroundings<'t>, Room),
+    story: &Story<'_, '_>,
+    room: Room,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    write_children(span, around, out)?;
-    let label = |it: &Activity<'_>| owner_text(trace, &Owner::of_log(it.run, it.thread));
+    let Story { span, around, off_core, .. } = story;
+    write_children(story, out)?;
+    let label = |it: &Activity<'_>| owner_text(trace, &it.owner);
     let stretches =
-        |it: &Activity<'_>| if it.is_own && span.is_plain() { &around.off_core[..] } else { &[] };
+        |it: &Activity<'_>| if it.is_own && span.is_plain() { &off_core[..] } else { &[] };
     let (silent, mut active): (Vec<_>, Vec<_>) = around
         .threads
         .iter()
@@ -134,40 +126,28 @@ pub fn write_surroundings<'t>(
 }
 
 /// Where the span's time went.
-fn write_children(
-    span: &SlowSpan<'_>,
-    around: &Surroundings<'_>,
-    out: &mut impl Write,
-) -> io::Result<()> {
+fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()> {
+    let Story { span, around, .. } = story;
     let inside = &around.inside;
     if !inside.children.is_empty() {
         let headings = ["child span", ">count", ">total", ">share", ">longest", ">at", ""];
         let mut table = Table::new(headings).indented(2);
         add_children(&mut table, span, &inside.children, 0);
-        let rest =
-            inside.children.iter().map(|it| it.total).fold(span.duration, u64::saturating_sub);
-        let what = if around.is_own_history_whole() {
-            "(outside them)"
-        } else {
-            "(outside them, or gone)"
-        };
+        let rest = inside.outside_children(span);
+        let what = if story.is_whole() { "(outside them)" } else { "(outside them, or gone)" };
         table.row([what, "", &duration(rest), &share(span, rest)]);
         table.write(out)?;
     }
     // Otherwise they are all among the thread's events.
     if inside.children.iter().any(|it| it.count > 1) && around.threads[0].omitted > 0 {
         let mut table = Table::new(["longest children", ">duration", ">at"]).indented(2);
-        for child in inside.longest.iter().map(|it| it.record()) {
-            table.row([
-                child.title(),
-                duration(child.duration().unwrap_or(0)),
-                offset(span, child.time),
-            ]);
+        for child in inside.longest_children.iter().map(Record::record) {
+            let length = duration(child.duration().unwrap_or(0));
+            table.row([child.title(), length, offset(span, child.time)]);
         }
         table.write(out)?;
     }
-    silence(span, around)
-        .map_or(Ok(()), |words| writeln!(out, "  longest silence: {}", escape(&words)))
+    silence(story).map_or(Ok(()), |words| writeln!(out, "  longest silence: {}", escape(&words)))
 }
 
 fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], level: usize) {
@@ -176,13 +156,13 @@ fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], le
         table.row([
             format!("{indent}{}", it.name),
             amount::count(it.count),
-            duration(it.total),
-            share(span, it.total),
-            duration(it.max()),
+            duration(it.total_ns),
+            share(span, it.total_ns),
+            duration(it.max_ns),
             offset(span, it.longest.entry.time),
             it.longest.record().message(),
         ]);
-        add_children(table, span, &it.inner, level + 1);
+        add_children(table, span, &it.children, level + 1);
     }
     if all.len() > room {
         table.row([format!("{indent}… {} more", all.len() - room)]);
@@ -199,17 +179,18 @@ fn offset(span: &SlowSpan<'_>, time: u64) -> String {
 }
 
 /// The longest silence in words, unless the span holds no record to break it. Not escaped.
-pub fn silence(span: &SlowSpan<'_>, around: &Surroundings<'_>) -> Option<String> {
-    let silence = around.inside.silence.as_ref().filter(|_| around.threads[0].count() > 0)?;
+pub fn silence(Story { span, around, .. }: &Story<'_, '_>) -> Option<String> {
+    let silence =
+        around.inside.longest_silence.as_ref().filter(|_| around.threads[0].count() > 0)?;
     let after = silence.after.record();
     let what = match after.kind {
-        _ if after.span_id() == span.id => "its start".to_owned(),
+        _ if after.own_id() == span.id => "its start".to_owned(),
         RawKind::End { .. } if after.is_async() => format!("the end of {}", after.site?.name),
         RawKind::End { .. } => format!("the end of {}", after.title()),
         RawKind::Begin { .. } => format!("the start of {}", after.title()),
         _ => after.title(),
     };
-    let (length, share) = (duration(silence.duration), share(span, silence.duration));
+    let (length, share) = (duration(silence.duration_ns), share(span, silence.duration_ns));
     Some(format!("{length} ({share}) from {}, after {what}", offset(span, after.time)))
 }
 
@@ -230,9 +211,10 @@ fn write_thread(
     };
     writeln!(out, "  {}{own}: {state}", escape(label))?;
 
-    let inside = activity.inside.iter().map(|it| it.record());
-    let outermost = inside.clone().chain(activity.records()).map(|it| it.depth).min().unwrap_or(0);
-    let cells = |record: RecordRef<'_, '_>, prefix: &str| {
+    let all = activity.inside.iter().chain(&activity.events);
+    let outermost = all.map(Record::depth).min().unwrap_or(0);
+    let cells = |record: &Record<'_>, prefix: &str| {
+        let record = record.record();
         let indent = "  ".repeat((record.depth - outermost).min(MAX_DEPTH) as usize);
         let length = match record.kind {
             RawKind::Begin { duration: Some(nanos) } => format!("  [{}]", duration(nanos)),
@@ -246,7 +228,7 @@ fn write_thread(
         ]
     };
     let mut table = Table::new([">", "", ""]).indented(4);
-    inside.for_each(|record| table.row(cells(record, "in ")));
+    activity.inside.iter().for_each(|record| table.row(cells(record, "in ")));
     let shown = longest_stretches(stretches, STRETCHES);
     let mut waiting = shown.iter().peekable();
     let mut add_stretches = |table: &mut Table, until: u64| {
@@ -254,16 +236,12 @@ fn write_thread(
             table.row([&*offset(span, it.time), "", &causes::stretch_words(it)]);
         }
     };
-    for record in &activity.first {
+    for (record, count) in activity.events.iter().zip(1..) {
         add_stretches(&mut table, record.entry.time);
-        table.row(cells(record.record(), ""));
-    }
-    if activity.omitted > 0 && !activity.first.is_empty() {
-        table.row(["", "", &format!("… {} more", amount::count(activity.omitted))]);
-    }
-    for record in &activity.last {
-        add_stretches(&mut table, record.entry.time);
-        table.row(cells(record.record(), ""));
+        table.row(cells(record, ""));
+        if activity.omitted > 0 && count == activity.halves().0.len() {
+            table.row(["", "", &format!("… {} more", amount::count(activity.omitted))]);
+        }
     }
     add_stretches(&mut table, u64::MAX);
     if let more @ 1.. = (stretches.len() - shown.len()) as u64 {
@@ -273,10 +251,9 @@ fn write_thread(
 }
 
 /// Says how to get at surroundings that are gone.
-pub fn advise(name: &str, spans: &[SlowSpan<'_>]) {
+pub fn advise(Slowest { name, spans, .. }: &Slowest<'_>) {
     let least = spans.last().map_or(0, |span| span.duration).max(1);
-    let threshold = duration(10u64.pow(least.ilog10())).replace(".00", "").replace(".0", "");
-    let threshold = threshold.replace(' ', "").replace('µ', "u");
+    let threshold = causes::as_typed(10u64.pow(least.ilog10()));
     terminal::remark(format_args!(
         "some surroundings are gone: --from-events shows the slowest that are left, and a run with \
          RINGTAPE_TRIGGER='{name}>{threshold}' saves them as they happen"

@@ -1,6 +1,7 @@
 //! How the slow spans' time divides among the causes.
 
 use ringtape_format::causes::{Breakdown, CAUSES, Cause};
+use serde::Serialize;
 
 /// A smaller share is not listed.
 const MIN_SHARE: f64 = 0.01;
@@ -50,9 +51,19 @@ impl TimeByCause {
     }
 }
 
+/// The part of the slow spans' time that is of one cause.
+#[derive(Debug, Serialize)]
+pub struct CauseShare {
+    /// The cause.
+    #[serde(serialize_with = "crate::stats::slowest::cause_name")]
+    pub cause: Cause,
+    /// From 0 to 1.
+    pub share: f64,
+}
+
 /// The shares of the time of some spans, the largest first. None if no span has causes. Each comes
 /// with its duration, and how many it stands for.
-pub fn shares(spans: impl Iterator<Item = (TimeByCause, u64, f64)>) -> Vec<(Cause, f64)> {
+pub fn shares(spans: impl Iterator<Item = (TimeByCause, u64, f64)>) -> Vec<CauseShare> {
     let (mut times, mut all) = ([0.0; CAUSES.len()], 0.0);
     for (causes, duration, weight) in spans {
         times.iter_mut().zip(causes.0).for_each(|(sum, time)| *sum += weight * time as f64);
@@ -62,17 +73,20 @@ pub fn shares(spans: impl Iterator<Item = (TimeByCause, u64, f64)>) -> Vec<(Caus
     if known == 0.0 {
         return Vec::new();
     }
-    let share =
-        |(cause, time)| (cause, if cause == Cause::Unknown { all - known } else { time } / all);
+    let share = |(cause, time)| CauseShare {
+        cause,
+        share: if cause == Cause::Unknown { all - known } else { time } / all,
+    };
     let shares = CAUSES.into_iter().zip(times).map(share);
-    let mut shares = Vec::from_iter(shares.filter(|it| it.1 >= MIN_SHARE));
-    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let mut shares = Vec::from_iter(shares.filter(|it| it.share >= MIN_SHARE));
+    shares.sort_by(|a, b| b.share.total_cmp(&a.share));
     shares
 }
 
 /// Whether most of the time is of causes that, unlike the loss of a core, a span brings on itself.
-pub fn are_own_doing(shares: &[(Cause, f64)]) -> bool {
-    let own =
-        shares.iter().filter(|it| matches!(it.0, Cause::Blocked | Cause::PageFaults | Cause::Lock));
-    own.map(|it| it.1).sum::<f64>() > 0.5
+pub fn are_own_doing(shares: &[CauseShare]) -> bool {
+    let own = shares
+        .iter()
+        .filter(|it| matches!(it.cause, Cause::Blocked | Cause::PageFaults | Cause::Lock));
+    own.map(|it| it.share).sum::<f64>() > 0.5
 }

@@ -1,10 +1,10 @@
-//! Which of a span's children decided how long it took.
-//!
-//! Children may run at the same time, and each moment counts for only one: the child that ended
-//! last, before its start the one that ended last then, and so on. A moment between those goes to a
-//! child that was running then, if there is one.
+//! How the time of a span divides among the paths below it, as its children end one by one.
 
-use super::{causes::TimeByCause, paths::Path};
+use super::causes::TimeByCause;
+use crate::spans::{
+    deciding::{Child, share_out},
+    paths::Path,
+};
 use std::ops::Range;
 
 /// The time in a path, without that in the paths below it.
@@ -13,17 +13,11 @@ pub type Part = (Path, u64);
 /// With more parts than this, the children so far become one.
 const MAX_PARTS: usize = 4096;
 
-struct Child {
-    times: Range<u64>,
-    is_cancelled: bool,
-    parts: Range<usize>,
-    causes: TimeByCause,
-}
-
 /// The children of one span that have ended.
 #[derive(Default)]
 pub struct Chain {
-    children: Vec<Child>,
+    /// Each with where its parts are, and with its causes.
+    children: Vec<Child<(Range<usize>, TimeByCause)>>,
     parts: Vec<Part>,
 }
 
@@ -46,26 +40,30 @@ impl Chain {
             let end = self.children.iter().map(|it| it.times.end).max().unwrap_or(0);
             let mut all = Vec::new();
             let causes = self.follow(start..end, &mut all);
-            self.children =
-                vec![Child { times: start..end, is_cancelled: false, parts: 0..all.len(), causes }];
+            self.children = vec![Child {
+                times: start..end,
+                is_cancelled: false,
+                data: (0..all.len(), causes),
+            }];
             self.parts = all;
         }
         let first = self.parts.len();
         self.parts.extend_from_slice(parts);
-        self.children.push(Child { times, is_cancelled, parts: first..self.parts.len(), causes });
+        self.children.push(Child { times, is_cancelled, data: (first..self.parts.len(), causes) });
     }
 
-    /// Replaces `parts` with those of the whole span, which is at `path`: each path once.
-    /// Returns the causes of the time in its children.
+    /// Replaces `parts` with those of a whole span, which is at `path`: each path once.
+    /// Returns the causes of the time in its children, if it has any.
     #[inline]
-    pub fn divide(&mut self, path: Path, times: Range<u64>, parts: &mut Vec<Part>) -> TimeByCause {
+    pub fn divide(
+        children: Option<&mut Self>,
+        path: Path,
+        times: Range<u64>,
+        parts: &mut Vec<Part>,
+    ) -> TimeByCause {
         let length = times.end.saturating_sub(times.start);
         parts.clear();
-        let causes = if self.children.is_empty() {
-            TimeByCause::default()
-        } else {
-            self.follow(times, parts)
-        };
+        let causes = children.map(|it| it.follow(times, parts)).unwrap_or_default();
         let own = parts.iter().map(|it| it.1).fold(length, u64::saturating_sub);
         match parts.iter_mut().find(|it| it.0 == path) {
             Some(part) => part.1 += own,
@@ -75,38 +73,16 @@ impl Chain {
     }
 
     fn follow(&mut self, times: Range<u64>, parts: &mut Vec<Part>) -> TimeByCause {
-        self.children.sort_by_key(|it| it.times.end);
-        // From here on, only one that lost a race to a sibling counts as cancelled.
-        let mut last_finish = 0;
-        for child in &mut self.children {
-            last_finish = if child.is_cancelled { last_finish } else { child.times.end };
-            child.is_cancelled &= last_finish > child.times.start;
-        }
         let mut causes = TimeByCause::default();
-        let mut take = |child: Option<&Child>, from: u64, to: u64| {
-            let Some(child @ Child { times: own, .. }) = child else { return };
-            let taken = own.end.min(to).saturating_sub(own.start.max(from).max(times.start));
-            let length = own.end.saturating_sub(own.start);
+        share_out(&mut self.children, times, |Child { times, data, .. }, taken| {
+            let (taken, length) = (taken.end - taken.start, times.end.saturating_sub(times.start));
             let part = |time: u64| match taken == length {
                 true => time,
                 false => (u128::from(time) * u128::from(taken) / u128::from(length)) as u64,
             };
-            if taken > 0 || length == 0 {
-                parts.extend(self.parts[child.parts.clone()].iter().map(|it| (it.0, part(it.1))));
-                causes.add(&child.causes, part);
-            }
-        };
-        let (mut now, mut passed_over) = (times.end, None::<&Child>);
-        for child in self.children.iter().rev() {
-            if child.times.end <= now && !child.is_cancelled {
-                take(passed_over, child.times.end, now);
-                take(Some(child), 0, now);
-                now = now.min(child.times.start);
-            } else if passed_over.is_none_or(|it| child.times.start < it.times.start) {
-                passed_over = Some(child);
-            }
-        }
-        take(passed_over, 0, now);
+            parts.extend(self.parts[data.0.clone()].iter().map(|it| (it.0, part(it.1))));
+            causes.add(&data.1, part);
+        });
         parts.sort_unstable_by_key(|it| it.0);
         parts.dedup_by(|later, kept| {
             kept.1 += if later.0 == kept.0 { later.1 } else { 0 };
@@ -126,7 +102,7 @@ mod tests {
         for (&(start, end, is_cancelled), path) in children.iter().zip(1..) {
             chain.add(start..end, is_cancelled, &[(path, end - start)], TimeByCause::default());
         }
-        chain.divide(0, 0..100, &mut parts);
+        Chain::divide(Some(&mut chain), 0, 0..100, &mut parts);
         parts
     }
 
@@ -150,7 +126,7 @@ mod tests {
             chain.add(at * 10..at * 10 + 7, false, &[(1, 7)], TimeByCause::default())
         });
         assert!(chain.parts.len() <= MAX_PARTS + 1);
-        chain.divide(0, 0..1_000_000, &mut parts);
+        Chain::divide(Some(&mut chain), 0, 0..1_000_000, &mut parts);
         assert_eq!(parts, [(1, 700_000), (0, 300_000)]);
     }
 }

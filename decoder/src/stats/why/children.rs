@@ -5,9 +5,10 @@
 
 use super::{
     chance::{Burst, FALSE_ALARMS, at_least},
-    paths::{Path, Paths, ROOT},
     sample::{Divided, Span},
 };
+use crate::spans::paths::{Path, Paths, ROOT};
+use serde::Serialize;
 
 /// A smaller share of the extra time is not listed, unless most slow spans have theirs there.
 const MIN_SHARE: f64 = 0.1;
@@ -22,22 +23,29 @@ const SLIGHT: f64 = 200_000.0;
 const FAR_SLOWER: u64 = 3;
 
 /// Where some of the extra time is. No two of a list have the same time.
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub struct Child {
-    /// Empty for the span itself.
+    /// The names from the span down to it. Empty for the span itself.
     pub path: Vec<String>,
     /// Whether it has children, and this is the time outside them.
+    #[serde(rename = "own")]
     pub is_own_time: bool,
+    /// How much more time a slow span spends in it, on average.
+    pub extra_ns: u64,
     /// Of the extra time.
     pub share: f64,
     /// Of the time that the rest take.
+    #[serde(rename = "rest_share")]
     pub usual_share: f64,
     /// Whether each path is a part of it.
+    #[serde(skip)]
     members: Vec<bool>,
 }
 
 pub struct Times<'a> {
     paths: &'a Paths<'a>,
+    /// How much longer the slow spans take on average.
+    extra_ns: f64,
     /// By path: its mean time in the rest, and how much more the slow spans have.
     usual: Vec<f64>,
     extra: Vec<f64>,
@@ -75,7 +83,7 @@ impl<'a> Times<'a> {
             is_later
         });
         let witnesses = [slow.map(|it| it.1.span).collect(), apart];
-        Self { paths, usual, extra, presence, witnesses }
+        Self { paths, extra_ns: divided.extra(), usual, extra, presence, witnesses }
     }
 
     /// The deepest children that stand out, the largest first. If the slow spans are known to be no
@@ -117,8 +125,9 @@ impl<'a> Times<'a> {
         let mut is_member = vec![false; self.paths.count()];
         members.iter().for_each(|&it| is_member[it] = true);
         Child {
-            path: self.paths.names(path).into_iter().map(String::from).collect(),
+            path: self.paths.names(path),
             is_own_time: members.len() == 1 && (has_children || path == ROOT),
+            extra_ns: (share(&self.extra) * self.extra_ns) as u64,
             share: share(&self.extra),
             usual_share: share(&self.usual),
             members: is_member,

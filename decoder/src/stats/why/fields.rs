@@ -8,10 +8,11 @@
 use super::{
     chance::{Burst, FALSE_ALARMS, at_least, is_far_above},
     sample::{Divided, Row},
-    values::{Column, Field, Holder},
+    values::{Column, Field},
 };
 use crate::stats::GroupKey;
 use foldhash::HashMap;
+use serde::{Serialize, Serializer};
 use std::time::Duration;
 
 /// How many values of one field are listed.
@@ -19,28 +20,51 @@ const MAX_VALUES: usize = 3;
 /// A number with more values than this is also tried as a range.
 const FEW_VALUES: usize = 4;
 
+/// How a field's values compare with that of a [`Pattern`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
+    /// `=`
     Equal,
+    /// `>=`
     AtLeast,
+    /// `<=`
     AtMost,
 }
 
 impl Relation {
+    /// As a condition has it.
     pub fn as_str(self) -> &'static str {
         ["=", ">=", "<="][self as usize]
     }
 }
 
-#[derive(Debug)]
+/// A value, or a range of values, that the slow spans have more often than the rest.
+#[derive(Debug, Serialize)]
 pub struct Pattern {
+    /// Where the value is.
+    #[serde(flatten)]
     pub field: Field,
-    pub relation: Relation,
-    pub value: GroupKey<'static>,
+    /// The value, or the bound of the range.
+    #[serde(serialize_with = "value_or_range")]
+    pub value: (Relation, GroupKey<'static>),
+    /// How many of the slow spans have it, from 0 to 1.
     pub tail_share: f64,
+    /// How many of the rest do.
     pub rest_share: f64,
     /// Whether each row has it.
+    #[serde(skip)]
     pub(super) rows: Vec<bool>,
+}
+
+/// A range is a string, such as `>=4096`.
+fn value_or_range<S: Serializer>(
+    (relation, value): &(Relation, GroupKey<'_>),
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    match number(value).filter(|_| *relation != Relation::Equal) {
+        Some(bound) => to.collect_str(&format_args!("{}{bound}", relation.as_str())),
+        None => value.serialize(to),
+    }
 }
 
 impl Pattern {
@@ -65,7 +89,7 @@ pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>])
         for new in (Trial { rows, bursts: &bursts, column, limit }).patterns() {
             // A child is often handed its parent's values.
             let repeats = |it: &Pattern| it.value == new.value && it.rows == new.rows;
-            if new.field.holder == Holder::Own || !all.iter().any(repeats) {
+            if new.field.holder.is_none() || !all.iter().any(repeats) {
                 all.push(new);
             }
         }
@@ -159,8 +183,7 @@ impl Trial<'_> {
         };
         (!self.is_lasting(&known) || (0..5).all(holds_without)).then(|| Pattern {
             field: self.column.field.clone(),
-            relation,
-            value: value.clone().into_owned(),
+            value: (relation, value.clone().into_owned()),
             tail_share,
             rest_share,
             rows: known.iter().map(|&it| it == Some(true)).collect(),

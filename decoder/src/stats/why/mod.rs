@@ -1,7 +1,7 @@
 //! What sets the slowest spans of a name apart from the rest.
 //!
-//! [`gather`] reads the records once into a [`sample`] of bounded size. [`children`] and [`fields`]
-//! look for patterns in that, and keep those that [`chance`] would not give.
+//! `gather` reads the records once into a `sample` of bounded size. `children` and `fields`
+//! look for patterns in that, and keep those that `chance` would not give.
 
 mod causes;
 mod chain;
@@ -9,22 +9,23 @@ mod chance;
 mod children;
 mod fields;
 mod gather;
-mod paths;
 mod sample;
 #[cfg(test)]
 mod tests;
 mod values;
 
 pub use {
+    causes::CauseShare,
     children::Child,
     fields::{Pattern, Relation},
-    values::{Holder, MAX_COLUMNS},
+    values::{Field, Holder, MAX_COLUMNS},
 };
 
-use super::{Coverage, Metrics, Statistic};
-use crate::{source::Trace, stream::Filter};
-use ringtape_format::{catalog::Unit, causes::Cause, typed};
+use super::{Coverage, Sites, Statistic, span_name, spans::Chosen};
+use crate::{Filter, ReadError, Result, Trace, spans::paths::Paths};
+use ringtape_format::typed;
 use sample::{Divided, Row};
+use serde::Serialize;
 use std::str::FromStr;
 
 /// With fewer slow spans, or fewer others, nothing is compared.
@@ -35,8 +36,9 @@ pub const ENOUGH: u64 = 10;
 /// Which spans are the slow ones.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Above {
+    /// Those above this percentile, which is below 100.
     Percentile(f64),
-    /// In nanoseconds.
+    /// Those that take longer than so many nanoseconds.
     Duration(u64),
 }
 
@@ -57,104 +59,141 @@ impl FromStr for Above {
 /// A slow span that shows what was found.
 #[derive(Debug)]
 pub struct Example {
+    /// The index of its run in the trace.
     pub run: usize,
+    /// When it ended.
     pub end: u64,
+    /// How long it took.
     pub duration: u64,
+    /// Whether none of the compared spans took longer.
     pub is_slowest: bool,
 }
 
-#[derive(Debug, Default)]
+/// What the slow spans have in common. Each list has the most telling first.
+#[derive(Debug, Default, Serialize)]
 pub struct Findings {
-    /// Each most telling first.
-    pub causes: Vec<(Cause, f64)>,
+    /// How their time divides, if the run recorded causes or they waited for locks.
+    pub causes: Vec<CauseShare>,
+    /// The children that hold their extra time.
     pub children: Vec<Child>,
+    /// The values that they have more often than the rest.
     pub fields: Vec<Pattern>,
     /// If no child stands out: where most of the extra time is all the same.
-    pub largest: Option<Child>,
-    /// In how many bursts the slow spans come, if those are far fewer than they.
+    pub largest_part: Option<Child>,
+    /// In how many bursts they come, if those are far fewer than they.
+    #[serde(skip)]
     pub bursts: Option<u64>,
+    /// Whether they have more than [`MAX_COLUMNS`] fields, so that some were not compared.
+    #[serde(skip)]
     pub has_more_fields: bool,
+    /// One of them to look at.
+    #[serde(skip)]
     pub example: Option<Example>,
 }
 
-pub struct Answer {
-    pub above: Above,
+/// What sets the slowest spans of a name apart from the rest.
+#[derive(Debug, Serialize)]
+pub struct Why {
+    /// Their name in full.
+    pub name: String,
+    /// From when the compared spans are.
+    #[serde(flatten)]
     pub coverage: Coverage,
+    /// How many spans were compared.
     pub spans: u64,
-    /// How many calls of a recursion count as a part of their outermost.
-    pub inner_calls: u64,
     /// How many spans of the name the totals count.
     pub run_spans: u64,
     /// How many of those are not whole among the records. Unknown if only a window was read.
     pub gone: Option<u64>,
-    pub threshold: u64,
-    pub slow: u64,
-    /// Whether `slow` is a count, and no estimate.
+    /// The slow ones take longer than this.
+    pub above_ns: u64,
+    /// How many are slow.
+    pub tail: u64,
+    /// How much longer they take than the rest, on average.
+    pub extra_ns: u64,
+    /// Whether there are too few spans for finding nothing to mean much.
+    pub too_few: bool,
+    /// Empty unless they [were compared](Self::is_compared).
+    #[serde(flatten)]
+    pub findings: Findings,
+    /// Why spans may be missing or mixed up, in words.
+    pub warnings: Vec<String>,
+    /// Whether only some spans of the name were asked about.
+    #[serde(skip)]
+    pub is_narrowed: bool,
+    /// How many calls of a recursion count as a part of their outermost.
+    #[serde(skip)]
+    pub inner_calls: u64,
+    /// Whether `tail` is a count, and no estimate.
+    #[serde(skip)]
     pub is_exact: bool,
     /// The mean durations of the slow spans and of the rest.
-    pub means: (f64, f64),
+    #[serde(skip)]
+    pub means: [u64; 2],
     /// How few of the slow spans have nearly all of the extra time, and a duration just below theirs.
+    #[serde(skip)]
     pub far_out: Option<(u64, u64)>,
-    pub findings: Findings,
 }
 
-impl Answer {
-    pub fn extra(&self) -> f64 {
-        if self.slow == 0 || self.slow == self.spans { 0.0 } else { self.means.0 - self.means.1 }
-    }
-
+impl Why {
+    /// Whether there were enough slow spans, and enough others, to compare them at all.
     pub fn is_compared(&self) -> bool {
-        self.slow >= FEWEST.0 && self.spans - self.slow >= FEWEST.1
-    }
-
-    pub fn has_too_few(&self) -> bool {
-        let Findings { children, fields, .. } = &self.findings;
-        !self.is_compared() || self.slow < ENOUGH && children.is_empty() && fields.is_empty()
+        self.tail >= FEWEST.0 && self.spans - self.tail >= FEWEST.1
     }
 }
 
-/// Compares the selected spans called `name` that ended in the window.
-pub fn explain(trace: &Trace, name: &str, filter: &Filter, above: Above) -> Answer {
-    let mut gathered = gather::gather(trace, name, filter);
-    let spans = gathered.sample.count;
-    let divided = gathered.sample.divide(above);
-    let histograms = Metrics::of(trace).histograms.into_iter();
-    let named = histograms.filter(|(key, _)| key.name == name && key.unit == Unit::Nanoseconds);
-    let run_spans = named.map(|it| it.1.all.count).fold(0, u64::saturating_add);
-    let coverage = Coverage::of_records(trace, filter);
-    let has_loss = coverage.has_loss();
-    let is_all = (filter.since, filter.until) == (0, u64::MAX);
-    let starts = divided.all.iter().map(|it| it.span.start);
-    let ends = divided.all.iter().map(|it| it.span.end);
-    let mut answer = Answer {
-        above,
-        coverage: coverage
-            .found_between((starts.min().unwrap_or(u64::MAX), ends.max().unwrap_or(0))),
-        spans,
-        inner_calls: gathered.inner_calls,
-        run_spans,
-        gone: is_all.then(|| if has_loss { run_spans.saturating_sub(gathered.whole) } else { 0 }),
-        threshold: divided.threshold,
-        slow: divided.slow,
-        is_exact: divided.has_all_slow,
-        means: [true, false].map(|is_slow| divided.mean(is_slow, |it| it.duration)).into(),
-        far_out: far_out(&divided),
-        findings: Findings::default(),
-    };
-    if answer.is_compared() {
-        let (columns, has_more_fields) = values::columns(&divided.even, &gathered.paths);
-        answer.findings = Findings { has_more_fields, ..find(&divided, &gathered.paths, &columns) };
-    } else {
-        answer.findings.example = divided.all.first().map(|it| example(&divided, it));
+impl Trace {
+    /// Compares the slow spans of a name with the rest of those that pass a filter and ended in its
+    /// window. `examples/why.rs` prints the answer.
+    pub fn why(&self, name: &str, above: Above, filter: &Filter) -> Result<Why> {
+        let full_name = span_name(self, name)?;
+        if Sites::of_span(self, &full_name).some().is_none() {
+            let advice = "`ringtape hist` shows its values";
+            return Err(ReadError::new(format!(
+                "`{full_name}` has no span among the events, only totals; {advice}"
+            )));
+        }
+        let chosen = Chosen::new(self, name, filter)?;
+        let mut gathered = gather::gather(self, &chosen);
+        let (spans, divided) = (gathered.sample.count, gathered.sample.divide(above));
+        let (run_spans, coverage) =
+            (chosen.all_durations(self).count, Coverage::of_records(self, &chosen.filter));
+        let gone = if coverage.has_loss() { run_spans.saturating_sub(gathered.whole) } else { 0 };
+        let since = divided.all.iter().map(|it| it.span.start).fold(u64::MAX, u64::min);
+        let until = divided.all.iter().map(|it| it.span.end).fold(0, u64::max);
+        let mut why = Why {
+            coverage: coverage.found_between((since, until)),
+            spans,
+            run_spans,
+            gone: (!chosen.has_window()).then_some(gone),
+            above_ns: divided.threshold,
+            tail: divided.slow,
+            extra_ns: divided.extra() as u64,
+            too_few: true,
+            findings: Findings::default(),
+            warnings: chosen.warnings(self),
+            is_narrowed: chosen.is_narrowed(),
+            inner_calls: gathered.inner_calls,
+            is_exact: divided.has_all_slow,
+            means: [true, false].map(|is_slow| divided.mean(is_slow) as u64),
+            far_out: far_out(&divided),
+            name: chosen.name,
+        };
+        if why.is_compared() {
+            let (columns, has_more_fields) = values::columns(&divided.even, &gathered.paths);
+            why.findings =
+                Findings { has_more_fields, ..find(&divided, &gathered.paths, &columns) };
+            why.too_few = why.tail < ENOUGH
+                && why.findings.children.is_empty()
+                && why.findings.fields.is_empty();
+        } else {
+            why.findings.example = divided.all.first().map(|it| example(&divided, it));
+        }
+        Ok(why)
     }
-    answer
 }
 
-fn find(
-    divided: &Divided<'_>,
-    paths: &paths::Paths<'_>,
-    columns: &[values::Column<'_>],
-) -> Findings {
+fn find(divided: &Divided<'_>, paths: &Paths<'_>, columns: &[values::Column<'_>]) -> Findings {
     let bursts = chance::bursts(&divided.even);
     let fields = fields::patterns(divided, &bursts, columns);
     let times = children::Times::new(divided, &bursts, paths);
@@ -173,7 +212,7 @@ fn find(
     let best = if has_pattern { best.map(|it| it.1) } else { divided.all.first() };
     let is_bursty = divided.has_all_slow && bursts.len() * 4 <= slow.count();
     Findings {
-        largest: times.largest().filter(|_| children.is_empty()),
+        largest_part: times.largest().filter(|_| children.is_empty()),
         bursts: is_bursty.then_some(bursts.len() as u64),
         example: best.map(|row| example(divided, row)),
         causes,

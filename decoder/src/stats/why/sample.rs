@@ -4,8 +4,8 @@
 //! [`ROOM`] slowest that reach it are kept. So the very slowest are all there, and above any
 //! duration some level has an even sample.
 
-use super::{Above, causes::TimeByCause, chain::Part, paths::Path};
-use crate::stats::rank;
+use super::{Above, causes::TimeByCause, chain::Part};
+use crate::{spans::paths::Path, stats::rank};
 use ringtape_format::{catalog::Site, link::Outcome};
 use std::cmp::Reverse;
 
@@ -156,11 +156,17 @@ impl<'t> Sample<'t> {
 }
 
 impl Divided<'_> {
-    /// The mean of a figure among the slow spans, or among the rest.
-    pub fn mean(&self, is_slow: bool, figure: impl Fn(&Span<'_>) -> u64) -> f64 {
+    /// The mean duration among the slow spans, or among the rest.
+    pub fn mean(&self, is_slow: bool) -> f64 {
         let rows = self.all.iter().filter(|it| it.is_slow == is_slow);
-        let sum: f64 = rows.map(|it| it.weight * figure(it.span) as f64).sum();
+        let sum: f64 = rows.map(|it| it.weight * it.span.duration as f64).sum();
         sum / self.weight(is_slow).max(1.0)
+    }
+
+    /// How much longer the slow spans take than the rest, on average. Zero if either are none.
+    pub fn extra(&self) -> f64 {
+        let [slow, rest] = [true, false].map(|is_slow| self.mean(is_slow));
+        if self.weight(false) == 0.0 { 0.0 } else { (slow - rest).max(0.0) }
     }
 
     pub fn weight(&self, is_slow: bool) -> f64 {
@@ -202,7 +208,7 @@ mod tests {
         assert!(
             is_near(divided.slow as f64, 200_000.0) && is_near(divided.usual as f64, 400_000.0)
         );
-        assert!(is_near(divided.mean(true, |it| it.duration), 900_000.0));
-        assert!(is_near(divided.mean(false, |it| it.duration), 400_000.0));
+        assert!(is_near(divided.mean(true), 900_000.0));
+        assert!(is_near(divided.mean(false), 400_000.0));
     }
 }

@@ -1,12 +1,11 @@
 //! The statistics on made-up runs, each from a seed.
 
 use super::{
-    paths::{Paths, ROOT},
     sample::{Sample, Span},
     values::{Column, Field},
     *,
 };
-use crate::stats::GroupKey;
+use crate::{spans::paths::ROOT, stats::GroupKey};
 use fastrand::Rng;
 
 const CHILDREN: [&str; 3] = ["parse", "route", "send"];
@@ -63,7 +62,7 @@ fn found(
     let columns = Vec::from_iter(FIELDS.into_iter().enumerate().map(column));
     let Findings { children, fields, .. } = find(&divided, &paths, &columns);
     assert!(children.iter().map(|it| it.share).sum::<f64>() < 1.000_001);
-    let field = |it: &Pattern| format!("{}{}{}", it.field.name, it.relation.as_str(), it.value);
+    let field = |it: &Pattern| format!("{}{}{}", it.field.name, it.value.0.as_str(), it.value.1);
     (children.iter().map(|it| it.path.join(">")).collect(), fields.iter().map(field).collect())
 }
 

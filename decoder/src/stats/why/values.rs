@@ -1,10 +1,8 @@
 //! The values of the sampled spans, a column for each field.
 
-use super::{
-    paths::Paths,
-    sample::{Place, Row, Scope},
-};
+use super::sample::{Place, Row, Scope};
 use crate::{
+    spans::paths::Paths,
     stats::{
         GroupKey,
         group_key::{OUTCOME, THREAD},
@@ -13,36 +11,43 @@ use crate::{
 };
 use foldhash::HashMap;
 use ringtape_format::{catalog::SKIPPED, schema::Type};
+use serde::Serialize;
 
 /// How many fields are compared.
 pub const MAX_COLUMNS: usize = 100;
 /// Fields that the recorder adds for its own ends.
 const HIDDEN: [&str; 3] = [SKIPPED, "span.id", "span.parent"];
 
-/// Whose field it is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Whose field it is, if not the span's own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Holder {
-    Own,
-    /// By its path.
+    /// A child, by its path.
+    #[serde(rename = "path")]
     Child(Vec<String>),
-    /// A span by its name, or a context by its format string.
+    /// A span around it by its name, or a context by its format string.
+    #[serde(rename = "around")]
     Around(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A field of the spans, or of a scope in or around them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Field {
     /// As `--where` or `--by` takes it.
+    #[serde(rename = "field")]
     pub name: String,
-    pub holder: Holder,
+    /// Absent for the span's own.
+    #[serde(flatten)]
+    pub holder: Option<Holder>,
 }
 
 impl Field {
-    pub fn own(name: &str) -> Self {
-        Self { name: name.to_owned(), holder: Holder::Own }
+    pub(super) fn own(name: &str) -> Self {
+        Self { name: name.to_owned(), holder: None }
     }
 
+    /// Whether it stands for the thread that began the span.
     pub fn is_thread(&self) -> bool {
-        self.holder == Holder::Own && self.name == THREAD
+        self.holder.is_none() && self.name == THREAD
     }
 }
 
@@ -96,12 +101,10 @@ fn fields<'s>(
     paths: &Paths<'_>,
 ) -> impl Iterator<Item = (Field, FieldReader<'s>)> + use<'s> {
     let holder = match place {
-        Place::Own => Holder::Own,
-        Place::Child(path) => {
-            Holder::Child(paths.names(path).into_iter().map(String::from).collect())
-        }
-        Place::Around if site.name.is_empty() => Holder::Around(site.format.clone()),
-        Place::Around => Holder::Around(site.name.clone()),
+        Place::Own => None,
+        Place::Child(path) => Some(Holder::Child(paths.names(path))),
+        Place::Around if site.name.is_empty() => Some(Holder::Around(site.format.clone())),
+        Place::Around => Some(Holder::Around(site.name.clone())),
     };
     let unnamed = site.own_fields().filter(|(_, it)| it.name.is_empty());
     let names = field_names(site).into_iter().chain(unnamed.map(|(at, _)| at.to_string()));
@@ -109,7 +112,7 @@ fn fields<'s>(
     names.filter(|name| !HIDDEN.contains(&&**name)).filter_map(move |name| {
         let reader = FieldReader::new(site, &name)?;
         let is_whole = name.parse::<usize>().is_ok() || !reader.types().any(has_named_parts);
-        let is_built_in = holder == Holder::Own && [THREAD, OUTCOME].contains(&&*name);
+        let is_built_in = holder.is_none() && [THREAD, OUTCOME].contains(&&*name);
         let name = if is_built_in { format!("fields.{name}") } else { name };
         is_whole.then(|| (Field { name, holder: holder.clone() }, reader))
     })

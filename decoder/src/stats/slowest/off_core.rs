@@ -1,31 +1,39 @@
 //! The stretches in which a slow span's thread was on no core.
 
-use super::{SlowSpan, surroundings::CLOCK_SLACK};
+use super::{SlowSpan, as_text, cause_name, tid};
 use crate::{
     source::{ThreadLog, Trace},
-    stream::{Filter, Merge, RawKind},
+    spans::time_around,
+    stream::{Merge, RawKind},
 };
 use ringtape_format::causes::{Cause, OffCore};
+use serde::Serialize;
 use std::{cmp::Reverse, ops::Range};
 
-#[derive(Clone, Copy)]
+/// A stretch of time in which a thread was on no core.
+#[derive(Clone, Copy, Serialize)]
 pub struct Stretch<'t> {
-    pub thread: &'t ThreadLog,
-    pub time: u64,
-    pub duration: u64,
+    /// Whether it was blocked or preempted.
+    #[serde(serialize_with = "cause_name")]
     pub cause: Cause,
+    /// When it began.
+    #[serde(rename = "time_ns", serialize_with = "as_text")]
+    pub time: u64,
+    /// How long it lasted.
+    #[serde(rename = "duration_ns")]
+    pub duration: u64,
+    /// The thread.
+    #[serde(rename = "tid", serialize_with = "tid")]
+    pub thread: &'t ThreadLog,
 }
 
 /// Those in a span, or in the polls of an async one, as far as the rings still have them. In order.
-pub fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch<'t>> {
+pub(super) fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch<'t>> {
     let has_switches = span.causes.is_some_and(|it| it.switches > 0);
-    let Some(id) = span.id.filter(|_| has_switches) else { return Vec::new() };
+    let Some(id) = span.begin.filter(|_| has_switches) else { return Vec::new() };
     let (run, is_plain) = (span.run, span.is_plain());
-    let filter = Filter::all()
-        .threads_that(move |run, it| {
-            run.index == id.run as usize && (!is_plain || it.serial == id.thread)
-        })
-        .between(span.start, span.end().saturating_add(CLOCK_SLACK));
+    let window = time_around(span.start, span.duration).between(span.start, u64::MAX);
+    let filter = if is_plain { window.on_thread_of(id) } else { window.in_run_of(id) };
     let mut merge = Merge::quiet(trace, &filter.with_polls().with_off_core());
     // By the thread's index: when it worked for the span.
     let mut work = vec![Vec::<Range<u64>>::new(); run.threads.len()];

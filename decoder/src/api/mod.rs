@@ -1,6 +1,0 @@
-//! Questions about spans and totals.
-
-mod spans;
-mod trace;
-
-pub use spans::{SlowSpan, Span};

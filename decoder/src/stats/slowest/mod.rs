@@ -1,0 +1,132 @@
+//! The longest spans of a name, and the story of each: where its time went, and what went on meanwhile.
+
+mod inside;
+mod kept;
+mod longest;
+mod off_core;
+mod request;
+mod span;
+mod story;
+mod surroundings;
+mod waits;
+
+pub use {
+    inside::{Children, Inside, Silence},
+    off_core::{Stretch, longest_stretches},
+    request::{Conduct, Decision, Hold, Request, Row},
+    span::SlowSpan,
+    story::{Story, USUAL_CAUSES_ABOVE},
+    surroundings::{Activity, History, Surroundings},
+    waits::LockTime,
+};
+
+use super::{Coverage, Distribution, Sites, spans::Chosen};
+use crate::{Cause, Filter, ReadError, Result, Site, Trace, source::ThreadLog, stream::is_span};
+use kept::Kept;
+use ringtape_store::drain::trigger_files;
+use serde::{Serialize, Serializer};
+use std::fmt::Display;
+
+/// The longest spans or timers of a name. Of a recursion only the outermost call counts, as the
+/// others are a part of its time.
+///
+/// ```
+/// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+/// let slowest = trace.slowest("match", 2, &ringtape_decoder::Filter::all())?;
+/// assert!(slowest.spans[0].duration >= slowest.spans[1].duration);
+/// println!("{} spans inside", slowest.story(0, 20).around.inside.children.len());
+/// # Ok::<(), ringtape_decoder::ReadError>(())
+/// ```
+#[derive(Serialize)]
+pub struct Slowest<'t> {
+    /// Their name in full.
+    pub name: String,
+    /// Among which spans they are the longest.
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    /// Longest first.
+    pub spans: Vec<SlowSpan<'t>>,
+    /// Why some may be missing or mixed up, in words.
+    pub warnings: Vec<String>,
+    /// Whether only some spans of the name were asked about.
+    #[serde(skip)]
+    pub is_narrowed: bool,
+    /// The durations of all spans of the name in the whole run.
+    #[serde(skip)]
+    pub all: Distribution,
+    #[serde(skip)]
+    trace: &'t Trace,
+}
+
+impl Trace {
+    /// Up to `count` of the longest spans or timers of a name that pass a filter and ended in its
+    /// window. The very longest are known even if their records are gone.
+    pub fn slowest(&self, name: &str, count: usize, filter: &Filter) -> Result<Slowest<'_>> {
+        let chosen = Chosen::new(self, name, filter)?;
+        let slowest = Slowest::new(self, count, Some(Kept::of(self, &chosen)), chosen);
+        let name = &slowest.name;
+        if slowest.spans.is_empty()
+            && !slowest.is_narrowed
+            && Sites::of_span(self, name).some().is_none()
+        {
+            let advice = "`ringtape hist` shows its values";
+            return Err(ReadError::new(format!(
+                "no span or timer has ended under `{name}`; {advice}"
+            )));
+        }
+        Ok(slowest)
+    }
+
+    /// Like [`Self::slowest`], but only among the spans whose ends are still among the records.
+    pub fn slowest_recorded(
+        &self,
+        name: &str,
+        count: usize,
+        filter: &Filter,
+    ) -> Result<Slowest<'_>> {
+        Ok(Slowest::new(self, count, None, Chosen::new(self, name, filter)?))
+    }
+
+    /// Also reads the files that its runs' triggers saved, which hold what went on around slow spans.
+    pub fn add_trigger_files(&mut self) {
+        let saved = Vec::from_iter(self.runs.iter().flat_map(|run| trigger_files(&run.info)));
+        self.add_files(&saved);
+    }
+}
+
+impl<'t> Slowest<'t> {
+    fn new(trace: &'t Trace, count: usize, kept: Option<Kept<'t>>, chosen: Chosen) -> Self {
+        let mut spans = longest::find(trace, &chosen, count, kept.as_ref());
+        for span in &mut spans {
+            span.is_rank_certain = kept.as_ref().is_none_or(|it| span.duration >= it.certain_from);
+            span.complete(trace);
+        }
+        let mut coverage = Coverage::default();
+        if kept.is_some() && !chosen.has_window() && spans.iter().all(|it| it.is_rank_certain) {
+            trace.runs.iter().for_each(|run| coverage.join(&Coverage::of_totals(trace, run)));
+        } else {
+            coverage = Coverage::of_records(trace, &chosen.filter);
+        }
+        let (warnings, all) = (chosen.warnings(trace), chosen.all_durations(trace));
+        let is_narrowed = kept.is_none() || chosen.is_narrowed();
+        Self { name: chosen.name, coverage, spans, warnings, is_narrowed, all, trace }
+    }
+}
+
+/// Whether a site is a span with this name.
+pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
+    is_span(site) && site.name == name
+}
+
+/// Serialises a time as a string, as JSON's readers keep only 53 bits of a number.
+fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(value)
+}
+
+pub(super) fn cause_name<S: Serializer>(cause: &Cause, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(cause.as_str())
+}
+
+fn tid<S: Serializer>(thread: &ThreadLog, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_u32(thread.tid)
+}

@@ -1,0 +1,280 @@
+//! Where the time of a slow async span went: the chain of spans that decided it, and who held its threads.
+
+use super::{SlowSpan, as_text};
+use crate::{
+    Level,
+    source::{ThreadLog, Trace},
+    spans::{Node, Tree, beginning_of, time_around},
+    stream::{RawKind, RecordRef, SpanId},
+};
+use foldhash::HashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+
+/// A shorter poll is no reason to speak of blocking.
+const LONG_POLL: u64 = 1_000_000;
+
+/// What a span did in its own time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Conduct {
+    /// Most of it was one poll, or a plain span inside one.
+    Blocking,
+    /// Most of it was inside polls.
+    Busy,
+    /// Most of it was between polls.
+    Waiting,
+}
+
+/// A poll or a plain span of other work, on one of the request's threads, soon after which the
+/// request went on.
+#[derive(Serialize)]
+pub struct Hold<'t> {
+    /// The span of the other work.
+    pub span_id: SpanId,
+    /// That span's name and message. Not escaped.
+    pub title: String,
+    /// The thread that it held.
+    #[serde(rename = "tid", serialize_with = "super::tid")]
+    pub thread: &'t ThreadLog,
+    /// From when, within the request's time.
+    #[serde(rename = "time_ns", serialize_with = "as_text")]
+    pub start: u64,
+    /// For how long, within the request's time.
+    #[serde(rename = "duration_ns")]
+    pub duration: u64,
+}
+
+impl Hold<'_> {
+    fn end(&self) -> u64 {
+        self.start + self.duration
+    }
+}
+
+/// The span whose own time did most to make a request's duration.
+#[derive(Serialize)]
+pub struct Decision<'t> {
+    /// The names from the request down to it.
+    pub path: Vec<&'t str>,
+    /// That time.
+    pub own_ns: u64,
+    /// What it did then, if its polls tell.
+    pub conduct: Option<Conduct>,
+}
+
+/// A slow async span with all that belongs to it.
+#[derive(Serialize)]
+pub struct Request<'t> {
+    parent_id: Option<SpanId>,
+    outcome: Option<&'static str>,
+    busy_ns: Option<u64>,
+    polls: Option<u32>,
+    /// Of a large one, only what stands out.
+    pub tree: Tree<'t>,
+    /// What decided its duration.
+    pub decided_by: Decision<'t>,
+    /// Other work that held its threads, longest first.
+    pub held_by: Vec<Hold<'t>>,
+    /// Whether records of its time may be gone.
+    #[serde(skip)]
+    pub has_gaps: bool,
+}
+
+/// A line of a tree that is cut to a few.
+pub enum Row<'a, 't> {
+    /// A span or an event.
+    Node(&'a Node<'t>),
+    /// Records directly inside the span above that are not shown.
+    More {
+        /// How many.
+        count: u64,
+        /// The duration of the longest.
+        longest: Option<u64>,
+        /// How far below the root they are.
+        depth: usize,
+    },
+}
+
+impl<'t> Request<'t> {
+    /// `None` for a plain span, a guard that has no children, and a span of which no record is left.
+    pub(super) fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
+        let (id, run) = (span.id.filter(|_| !span.is_plain())?, span.run);
+        let window = time_around(span.start, span.duration).with_polls();
+        let mut watch = HoldWatch { times: (span.start, span.end()), ..HoldWatch::default() };
+        let tree = Tree::within(trace, id, window, span.duration / 1000, |it, belongs| {
+            watch.see(it, belongs)
+        })?;
+        let root = tree.root();
+        let polled = Some(root.entry().finish).filter(|it| it.polls > 0);
+        if !tree.has_root || polled.is_none() && root.children.is_empty() {
+            return None;
+        }
+        let chain = Vec::from_iter(tree.nodes.iter().filter(|it| it.decides));
+        let (own_ns, conduct) = (tree.deciding_time, conduct(&tree, &chain));
+        let mut held_by = watch.found;
+        held_by.sort_by_key(|it| Reverse(it.duration));
+        // While it blocked a thread itself, it was not waiting for another.
+        if let (Some(Conduct::Blocking), [.., culprit]) = (conduct, &chain[..]) {
+            let longest_poll =
+                chain.iter().map(|it| it.entry().finish.longest_poll).fold(0, u64::max);
+            let rest = culprit
+                .end
+                .saturating_sub(culprit.start())
+                .saturating_sub(own_ns.min(longest_poll));
+            let shared = |it: &Hold<'_>| {
+                it.end().min(culprit.end).saturating_sub(it.start.max(culprit.start()))
+            };
+            held_by.retain(|it| shared(it).saturating_sub(rest) <= it.duration / 2);
+        }
+        for hold in &mut held_by {
+            beginning_of(trace, hold.span_id).inspect(|it| hold.title = it.record().title());
+        }
+        let path = chain.iter().filter_map(|it| Some(&*it.entry().site?.name)).collect();
+        Some(Self {
+            parent_id: root.entry().parent_id(),
+            outcome: root.record.outcome().map(|it| it.as_str()),
+            busy_ns: polled.map(|it| it.busy),
+            polls: polled.map(|it| it.polls),
+            decided_by: Decision { path, own_ns, conduct },
+            held_by,
+            has_gaps: run
+                .threads
+                .iter()
+                .any(|it| it.dropped > 0 || run.has_gap(it, span.start, span.end())),
+            tree,
+        })
+    }
+
+    /// About `room` lines: the deciding spans, then warnings and errors, the longest spans, and other events.
+    pub fn rows(&self, room: usize) -> Vec<Row<'_, 't>> {
+        let (nodes, mut is_shown) = (&self.tree.nodes, vec![false; self.tree.nodes.len()]);
+        let chain = (0..nodes.len()).filter(|&at| nodes[at].decides);
+        chain
+            .clone()
+            .take(room / 4)
+            .chain(chain.rev().take(room / 2))
+            .for_each(|at| is_shown[at] = true);
+        let worth = |node: &Node<'_>| {
+            let is_alarm = node.entry().site.is_some_and(|it| it.level <= Level::Warn);
+            (
+                is_alarm,
+                node.entry().is_span(),
+                node.end.saturating_sub(node.start()),
+                Reverse(node.start()),
+            )
+        };
+        // Each span that is shown may need a line for what is not.
+        let lines = |at: usize| 1 + usize::from(!nodes[at].children.is_empty());
+        let mut used: usize = (0..nodes.len()).filter(|&at| is_shown[at]).map(lines).sum();
+        let mut others = Vec::from_iter(0..nodes.len());
+        others.sort_by_key(|&at| Reverse(worth(&nodes[at])));
+        for at in others {
+            let hidden = std::iter::successors(Some(at), |&at| Some(nodes[at].parent));
+            let hidden = Vec::from_iter(hidden.take_while(|&at| !is_shown[at]).take(room + 1));
+            let needed: usize = hidden.iter().map(|&at| lines(at)).sum();
+            if nodes.len() <= room || used + needed <= room {
+                hidden.into_iter().for_each(|at| is_shown[at] = true);
+                used += needed;
+            }
+        }
+        let (mut rows, mut pending) = (Vec::new(), Vec::new());
+        for (node, _) in nodes.iter().zip(&is_shown).filter(|it| *it.1) {
+            let is_over = |more: &mut Row<'_, '_>| matches!(*more, Row::More { depth, .. } if depth > node.depth);
+            rows.extend(std::iter::from_fn(|| pending.pop_if(is_over)));
+            rows.push(Row::Node(node));
+            let hidden = node.children.iter().filter(|&&child| !is_shown[child]);
+            let longest = hidden.clone().filter_map(|&child| nodes[child].entry().duration()).max();
+            let count = hidden.count() as u64 + node.omitted;
+            pending.extend((count > 0).then_some(Row::More {
+                count,
+                longest,
+                depth: node.depth + 1,
+            }));
+        }
+        rows.extend(pending.into_iter().rev());
+        rows
+    }
+}
+
+/// What the last span of the deciding `chain` did, if its polls tell.
+fn conduct<'t>(tree: &Tree<'t>, chain: &[&Node<'t>]) -> Option<Conduct> {
+    let (node, half) = (chain.last()?, tree.deciding_time / 2);
+    if !node.entry().is_async() {
+        let parent = chain.iter().map(|it| it.entry()).rfind(|it| it.is_async())?;
+        let is_in_poll = parent.finish.longest_poll >= tree.deciding_time.max(LONG_POLL);
+        return is_in_poll.then_some(Conduct::Blocking);
+    }
+    let finish = Some(node.entry().finish).filter(|it| it.polls > 0)?;
+    // A child that is awaited runs inside its parent's polls.
+    let (mut busy, mut longest) = (finish.busy, finish.longest_poll);
+    for child in tree.children(node).map(Node::entry) {
+        let plain = child.duration().filter(|_| !child.is_async());
+        let (its_busy, its_longest) =
+            plain.map_or((child.finish.busy, child.finish.longest_poll), |it| (it, it));
+        if its_longest <= finish.longest_poll {
+            busy = busy.saturating_sub(its_busy);
+            longest = longest.min(finish.longest_poll - its_longest);
+        }
+    }
+    Some(match (longest >= half.max(LONG_POLL), busy >= half) {
+        (true, _) => Conduct::Blocking,
+        (_, true) => Conduct::Busy,
+        _ => Conduct::Waiting,
+    })
+}
+
+/// Finds the [`Hold`]s that took a tenth of a request's time.
+#[derive(Default)]
+struct HoldWatch<'t> {
+    times: (u64, u64),
+    /// By thread index.
+    threads: HashMap<usize, Watched<'t>>,
+    found: Vec<Hold<'t>>,
+}
+
+#[derive(Default)]
+struct Watched<'t> {
+    /// When the polls began that are going on.
+    polls: Vec<u64>,
+    /// The latest long one of other work.
+    latest: Option<Hold<'t>>,
+    /// When the request's own latest long one ended.
+    own_until: u64,
+    has_request: bool,
+}
+
+impl<'t> HoldWatch<'t> {
+    fn see(&mut self, record: &RecordRef<'t, '_>, belongs: bool) {
+        if record.kind == RawKind::Enter && belongs {
+            self.threads.entry(record.thread.index).or_default().has_request = true;
+            let is_recent = |it: &Hold<'_>| record.time.saturating_sub(it.end()) <= it.duration / 2;
+            let threads = self.threads.values_mut().filter(|it| it.has_request);
+            self.found.extend(threads.filter_map(|it| it.latest.take()).filter(is_recent));
+        }
+        let Watched { polls, latest, own_until, .. } =
+            self.threads.entry(record.thread.index).or_default();
+        let (start, span, name) = match record.kind {
+            RawKind::Enter => return polls.push(record.time),
+            RawKind::Leave => (polls.pop().unwrap_or(0), record.parent_id(), record.parent_name()),
+            RawKind::End { .. } if record.is_span() && !record.is_async() => {
+                (record.began(), record.span_id(), record.site.map(|it| &*it.name))
+            }
+            _ => return,
+        };
+        let start = start.max(self.times.0);
+        let duration = record.time.min(self.times.1).saturating_sub(start);
+        let is_long = duration >= ((self.times.1 - self.times.0) / 10).max(LONG_POLL / 10);
+        // The innermost that is about as long tells most, and the request's own are no holds.
+        let has_inner =
+            latest.as_ref().is_some_and(|it| it.start >= start && it.duration >= duration / 2);
+        if belongs && is_long {
+            (*latest, *own_until) = (None, record.time);
+        } else if start >= *own_until
+            && let Some(span_id) =
+                span.filter(|_| is_long && !has_inner && record.time < self.times.1)
+        {
+            let title = name.unwrap_or_default().to_owned();
+            *latest = Some(Hold { span_id, title, thread: record.thread, start, duration });
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! One slow span, which is known from the totals or from its records.
+
+use super::{LockTime, as_text};
+use crate::{
+    Breakdown, Cause, Run, Site, Trace, Value,
+    spans::beginning_of,
+    stats::{Owner, Wait},
+    stream::{CAUSE_FIGURES, Entry, Fields, Finish, Rfc3339, SpanId, cause_figures},
+};
+use ringtape_format::{
+    catalog::{Metric, SiteKind},
+    totals::WorstSpan,
+};
+use serde::{Serialize, Serializer};
+use std::fmt;
+
+/// One of the longest spans or timers of a name.
+#[derive(Clone)]
+pub struct SlowSpan<'t> {
+    /// The run that recorded it.
+    pub run: &'t Run,
+    /// The thread that it ended on.
+    pub thread: Owner,
+    /// When it began, in nanoseconds since 1970.
+    pub start: u64,
+    /// In nanoseconds.
+    pub duration: u64,
+    /// Absent for a timer, and for a span that the filter kept out of the ring.
+    pub site: Option<&'t Site>,
+    /// As [`Entry::own_id`]. Absent if the site is.
+    pub id: Option<SpanId>,
+    /// Where its time went.
+    pub causes: Option<Breakdown>,
+    /// Its waits for locks, if any are known.
+    pub lock: Option<LockTime<'t>>,
+    /// Whether every longer span is known too. If not, some that are gone may rank above it.
+    pub is_rank_certain: bool,
+    /// The thread and the number of the record that began it. Absent if the site is.
+    pub(super) begin: Option<SpanId>,
+    /// Its values; only their start if that record is gone.
+    pub(super) payload: Vec<u8>,
+    /// Those of its totals. They are known for the spans that were kept beside those.
+    pub(super) labels: &'t [(String, String)],
+}
+
+impl<'t> SlowSpan<'t> {
+    /// When it ended.
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+
+    /// The verdict, if it has [figures](Self::causes) or mostly waited for locks.
+    pub fn cause(&self) -> Option<Cause> {
+        let lock =
+            self.lock.as_ref().filter(|it| it.total > self.duration / 2).map(|_| Cause::Lock);
+        match self.causes.map(|causes| causes.verdict(self.duration)) {
+            // In version 1 a span's figures do not know of locks.
+            verdict @ (None | Some(Cause::Blocked)) => lock.or(verdict),
+            verdict => verdict,
+        }
+    }
+
+    /// Whether it is known to have a place in its thread's stack, as an async span has not.
+    pub fn is_plain(&self) -> bool {
+        self.site.is_some_and(|site| site.kind == SiteKind::Span)
+    }
+
+    /// Its arguments and labels as text, without its name. Not escaped.
+    pub fn message(&self) -> String {
+        let mut text = Vec::new();
+        self.site.inspect(|site| self.run.write_message(site, &self.payload, &mut text));
+        let labels = self.labels.iter().filter(|_| self.site.is_none());
+        let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}")));
+        String::from_utf8_lossy(&text).into_owned() + &labels.join(" ")
+    }
+
+    /// As [`Record::field`](crate::Record::field).
+    pub fn field(&self, name: &str) -> Option<Value> {
+        Value::in_payload(self.site?, name, &self.payload)
+    }
+
+    /// One from a list of worst spans.
+    pub(super) fn kept(run: &'t Run, metric: &'t Metric, span: &WorstSpan) -> Self {
+        let (site, (thread, number)) =
+            (run.catalog.site(span.site).map(|site| &**site), span.begin);
+        let begin = site.map(|_| SpanId { run: run.index as u32, thread, number });
+        Self {
+            run,
+            thread: Owner::new(run, &span.thread, 0),
+            start: run.time(span.end_mono).saturating_sub(span.duration),
+            duration: span.duration,
+            site,
+            id: begin,
+            causes: span.causes,
+            lock: None,
+            is_rank_certain: true,
+            begin,
+            payload: span.payload.clone(),
+            labels: &metric.labels,
+        }
+    }
+
+    /// One from the record that ended it.
+    pub(super) fn ended(end: &Entry<'t>, payload: &[u8]) -> Self {
+        let Entry { run, site, finish: Finish { causes, .. }, .. } = *end;
+        Self {
+            run,
+            thread: Owner::of_entry(end),
+            start: end.began(),
+            duration: end.duration().unwrap_or(0),
+            site,
+            id: end.own_id(),
+            causes,
+            lock: None,
+            is_rank_certain: true,
+            begin: end.span_id(),
+            payload: payload.to_vec(),
+            labels: &[],
+        }
+    }
+
+    /// Adds its waits, and its exact start and all values if the record that began it is there.
+    pub(super) fn complete(&mut self, trace: &'t Trace) {
+        if let Some(first) = self.begin.and_then(|id| beginning_of(trace, id)) {
+            (self.start, self.id) = (first.entry.time, first.entry.own_id());
+            // Otherwise its latest fields are gone from the ring, and only the totals have them.
+            if first.entry.site.map(|it| it.id) == self.site.map(|it| it.id) {
+                self.payload = first.payload;
+            }
+        }
+        self.lock = LockTime::of(trace, self);
+    }
+}
+
+impl fmt::Debug for SlowSpan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} for {} ns", self.message(), self.duration)
+    }
+}
+
+/// A [`SlowSpan`] under the keys that it serialises with.
+#[derive(Serialize)]
+struct Object<'a> {
+    rank_certain: bool,
+    duration_ns: u64,
+    time: Rfc3339,
+    #[serde(serialize_with = "as_text")]
+    time_ns: u64,
+    run_id: &'a str,
+    pid: u32,
+    tid: u32,
+    thread: &'a str,
+    span_id: Option<SpanId>,
+    message: String,
+    #[serde(serialize_with = "fields")]
+    fields: &'a SlowSpan<'a>,
+    cause: Option<&'a str>,
+    #[serde(flatten, serialize_with = "figures")]
+    causes: Option<Breakdown>,
+    cause_source: Option<&'a str>,
+    lock: Option<&'a Wait<'a>>,
+    lock_wait_ns: Option<u64>,
+}
+
+fn fields<S: Serializer>(span: &SlowSpan<'_>, to: S) -> Result<S::Ok, S::Error> {
+    match span.site.and_then(|site| Some((site, site.values(&span.payload).ok()?))) {
+        Some((site, values)) => Fields(site, &values, span.run).serialize(to),
+        None => to.collect_map(span.labels.iter().map(|(key, value)| (key, value))),
+    }
+}
+
+fn figures<S: Serializer>(causes: &Option<Breakdown>, to: S) -> Result<S::Ok, S::Error> {
+    match causes {
+        Some(parts) => to.collect_map(cause_figures(parts)),
+        None => to.collect_map(CAUSE_FIGURES.map(|key| (key, ()))),
+    }
+}
+
+impl Serialize for SlowSpan<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let object = Object {
+            rank_certain: self.is_rank_certain,
+            duration_ns: self.duration,
+            time: Rfc3339(self.start),
+            time_ns: self.start,
+            run_id: &self.run.id,
+            pid: self.thread.pid,
+            tid: self.thread.tid,
+            thread: &self.thread.name,
+            span_id: self.id,
+            message: self.message(),
+            fields: self,
+            cause: self.cause().map(Cause::as_str),
+            causes: self.causes,
+            cause_source: self.causes.map(|it| it.source.as_str()),
+            lock: self.lock.as_ref().map(|it| &it.longest),
+            lock_wait_ns: self.lock.as_ref().map(|it| it.total),
+        };
+        object.serialize(to)
+    }
+}

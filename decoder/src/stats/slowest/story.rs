@@ -1,0 +1,92 @@
+//! All that is known of one slow span.
+
+use super::{Request, SlowSpan, Slowest, Stretch, Surroundings, off_core::off_core};
+use crate::{Record, Trace, stats::Coverage};
+use ringtape_format::run::fact;
+use serde::Serialize;
+
+/// What `RINGTAPE_CAUSES_ABOVE` is by default, in nanoseconds.
+pub const USUAL_CAUSES_ABOVE: u64 = 50_000;
+
+/// Where the time of one slow span went, and what went on meanwhile.
+#[derive(Serialize)]
+pub struct Story<'s, 't> {
+    /// Its place among the slowest, from 1.
+    pub rank: usize,
+    /// The span's name.
+    pub name: &'s str,
+    /// The span itself.
+    #[serde(flatten)]
+    pub span: &'s SlowSpan<'t>,
+    /// The stretches in which its thread was on no core, in order.
+    pub off_core: Vec<Stretch<'t>>,
+    /// The spans in which the holder of the lock spent most of its longest wait, outermost first.
+    pub holder_spans: Vec<Record<'t>>,
+    /// What each thread did. Beside a `request`, only after [`Self::add_surroundings`].
+    #[serde(flatten)]
+    pub around: Surroundings<'t>,
+    /// The tree of an async span.
+    #[serde(flatten)]
+    pub request: Option<Request<'t>>,
+    #[serde(flatten)]
+    coverage: &'s Coverage,
+    #[serde(skip)]
+    trace: &'t Trace,
+}
+
+impl<'t> Slowest<'t> {
+    /// Reads the story of the span at `index`, with up to so many `events` of each thread.
+    pub fn story(&self, index: usize, events: usize) -> Story<'_, 't> {
+        let (trace, span) = (self.trace, &self.spans[index]);
+        let request = Request::of(trace, span);
+        Story {
+            rank: index + 1,
+            name: &self.name,
+            span,
+            off_core: off_core(trace, span),
+            holder_spans: span
+                .lock
+                .iter()
+                .flat_map(|it| it.holders_spans(trace, span.run))
+                .collect(),
+            around: if request.is_some() {
+                Surroundings::default()
+            } else {
+                Surroundings::of(trace, span, events)
+            },
+            request,
+            coverage: &self.coverage,
+            trace,
+        }
+    }
+}
+
+impl Story<'_, '_> {
+    /// Also reads what each thread did during a request. That takes another pass over its time.
+    pub fn add_surroundings(&mut self, events: usize) {
+        if self.request.is_some() {
+            self.around = Surroundings::of(self.trace, self.span, events);
+        }
+    }
+
+    /// Whether the files hold all the records of the span's own thread, or of its request.
+    pub fn is_whole(&self) -> bool {
+        self.request.as_ref().map_or(self.around.is_own_history_whole(), |it| !it.has_gaps)
+    }
+
+    /// Whether causes were off, and would have told about most of the span's time.
+    pub fn needs_causes(&self) -> bool {
+        let span = self.span;
+        let unexplained = match &self.request {
+            Some(request) => {
+                request.tree.nodes.iter().map(|it| it.entry().finish.longest_poll).max()
+            }
+            None => span.is_plain().then(|| self.around.inside.outside_children(span)),
+        };
+        unexplained > Some(USUAL_CAUSES_ABOVE.max(span.duration / 2))
+            && span.cause().is_none()
+            && [fact::CAUSES, fact::CAUSES_NOTE]
+                .iter()
+                .all(|&key| !span.run.info.facts.contains_key(key))
+    }
+}

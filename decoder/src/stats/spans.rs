@@ -1,0 +1,86 @@
+//! What all questions about the spans of one name share, and the simplest of them.
+
+use super::{
+    Distribution, Metrics, check_spans, last_spans, shared_names, shortfalls, span_name,
+    with_typed_labels,
+};
+use crate::{
+    Filter, Result, Trace, Unit,
+    spans::{Tree, trees},
+};
+
+/// The spans that a question is about.
+pub(super) struct Chosen {
+    /// Their name in full.
+    pub name: String,
+    /// With the labels that were typed after the name.
+    pub filter: Filter,
+}
+
+impl Chosen {
+    /// It fails if no span has the `typed` name, or a condition can hold for none that has.
+    pub fn new(trace: &Trace, typed: &str, filter: &Filter) -> Result<Self> {
+        let name = span_name(trace, typed)?;
+        let filter = with_typed_labels(filter, &name, typed);
+        check_spans(trace, &name, &filter)?;
+        Ok(Self { name, filter })
+    }
+
+    pub fn has_window(&self) -> bool {
+        (self.filter.since, self.filter.until) != (0, u64::MAX)
+    }
+
+    /// Whether the filter may leave out some spans of the name.
+    pub fn is_narrowed(&self) -> bool {
+        let filter = &self.filter;
+        self.has_window()
+            || filter.tests_values()
+            || filter.tests_threads()
+            || filter.tests_sites_or_text()
+    }
+
+    /// The durations of all spans of the name, chosen or not, from the totals.
+    pub fn all_durations(&self, trace: &Trace) -> Distribution {
+        let mut all = Distribution::default();
+        for (key, histogram) in Metrics::of(trace).histograms {
+            if key.name == self.name && key.unit == Unit::Nanoseconds {
+                all.merge(&histogram.all);
+            }
+        }
+        all
+    }
+
+    /// Why the totals may be short, and whether several functions have the name.
+    pub fn warnings(&self, trace: &Trace) -> Vec<String> {
+        shortfalls(trace).into_iter().chain(shared_names(trace).remove(&*self.name)).collect()
+    }
+}
+
+impl Trace {
+    /// The spans of a name that pass a filter, each with all that is inside it, in the order of
+    /// their ends. One inside another that is yielded comes only as a part of that.
+    ///
+    /// Memory grows with the trees that are open at once, and not with the trace.
+    ///
+    /// ```
+    /// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
+    /// for tree in trace.spans("match", &ringtape_decoder::Filter::all())? {
+    ///     println!("{}: {} inside", tree.root().record.message(), tree.children(tree.root()).count());
+    /// }
+    /// # Ok::<(), ringtape_decoder::ReadError>(())
+    /// ```
+    pub fn spans<'t>(
+        &'t self,
+        name: &str,
+        filter: &Filter,
+    ) -> Result<impl Iterator<Item = Tree<'t>> + use<'t>> {
+        let Chosen { name, filter } = Chosen::new(self, name, filter)?;
+        Ok(trees(self, name, &filter))
+    }
+
+    /// Narrows a filter to the time in which the last `count` spans of a name that pass it ended.
+    pub fn last_spans(&self, name: &str, count: u64, filter: &Filter) -> Result<Filter> {
+        let Chosen { name, filter } = Chosen::new(self, name, filter)?;
+        last_spans(self, filter, &name, count)
+    }
+}
