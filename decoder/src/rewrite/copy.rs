@@ -64,6 +64,16 @@ struct RunOutput<'a, W> {
     frames: FrameSet,
 }
 
+/// Takes the message of a panic or of `fatal!` out of the ending, unless it `is_shown`.
+fn with_last_words(mut status: Status, is_shown: bool) -> Status {
+    if let Some(ending) =
+        status.ending.as_mut().filter(|it| it.kind != EndingKind::Signal && !is_shown)
+    {
+        ending.text.clear();
+    }
+    status
+}
+
 fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
     (entry.run.index, entry.thread.serial, entry.number)
 }
@@ -169,6 +179,11 @@ impl<'t> Copier<'t> {
         status.in_flight.spans = self.open_async(output);
         status.filters.retain(|_| !self.is_redacted);
         status.in_flight.holds.retain(|_| !self.is_redacted);
+        // Whether the last words pass a filter shows only once the records have been read.
+        let may_show_last_words = self.takes_all_of(run) && !self.is_redacted;
+        output.entries.extend(run.name_entries(FrameSet::default(), self.is_redacted));
+        output.write_entries()?;
+        output.writer.foretell(&with_last_words(status.clone(), may_show_last_words))?;
         let mut shows_last_words = false;
         while let Some((record, counter)) = merge.next_with_counter() {
             let is_late = record.time > until;
@@ -225,12 +240,7 @@ impl<'t> Copier<'t> {
         severe.counts.retain(|site, _| !output.unused.contains_key(site));
         output.write_entries()?;
         output.writer.severe(&severe)?;
-        if let Some(ending) = status.ending.as_mut().filter(|it| it.kind != EndingKind::Signal)
-            && (self.is_redacted || !shows_last_words)
-        {
-            ending.text.clear();
-        }
-        Ok(status)
+        Ok(with_last_words(status, shows_last_words && !self.is_redacted))
     }
 
     /// The open async spans that pass the filters, and began before the window ends.

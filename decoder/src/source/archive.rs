@@ -224,9 +224,13 @@ impl ArchiveSource {
                 known.opening.as_ref().filter(|it| it.is_snapshot).map(|it| it.is_excerpt);
             run.is_damaged = self.is_damaged;
             run.unfinished = known.goes_on_in_ring();
+            run.is_cut_off = (known.closing == Closing::Whole).then_some(false);
             scan.runs.push(run);
         }
-        scan.damage.extend(self.cut_off().filter(|_| !is_written));
+        if let Some(problem) = self.cut_off().filter(|_| !is_written) {
+            scan.damage.push(problem);
+            scan.runs.iter_mut().for_each(|run| _ = run.is_cut_off.get_or_insert(true));
+        }
         Ok(scan)
     }
 

@@ -17,7 +17,7 @@ const NAMED_CRATES: usize = 4;
 pub enum Origin {
     /// The program's own, as far as can be told.
     Program,
-    /// That of the crate with this name, which Cargo fetched.
+    /// That of a crate that Cargo fetched, or of a shared library without sources, by its name.
     Dependency(String),
     /// That of `std`, the C library, Tokio or ringtape.
     Runtime,
@@ -64,6 +64,18 @@ impl Serialize for Backtrace<'_> {
 }
 
 impl Backtrace<'_> {
+    /// The index of the innermost frame in the program's own code; without one, in a dependency;
+    /// and without that, the innermost of all.
+    pub fn own_frame(&self) -> Option<usize> {
+        let distance = |at: &usize| match self.frames[*at].origin {
+            Origin::Program => 0,
+            Origin::Dependency(_) => 1,
+            Origin::Runtime => 2,
+            Origin::LeftOut => 3,
+        };
+        (0..self.frames.len()).min_by_key(distance)
+    }
+
     /// As a message has it: from the panic's handler to the start of the thread, both of which
     /// `std` marks. Each line follows a newline.
     pub(crate) fn unfolded(&self) -> String {

@@ -1,6 +1,6 @@
 //! How a run ended, as a kind and in words.
 
-use super::{Run, ThreadLog};
+use super::{Origin, Run, ThreadLog};
 use ringtape_format::run::{Ending, EndingKind, Limit, Stop};
 use serde::Serialize;
 
@@ -71,6 +71,9 @@ impl Run {
         let (status, Stop { passed_on, ended_by }) = (&self.status, &self.status.stop);
         let words = match (self.ended(), status.ending.as_ref().or(status.open_signal.as_ref())) {
             (Ended::Running, _) => "is running".to_owned(),
+            (Ended::Unknown, _) if self.is_cut_off() => {
+                "may have ended, but the file is cut off before it says how".to_owned()
+            }
             (Ended::Unknown, _) => "was still running when this was saved".to_owned(),
             (_, Some(ending)) => self.recorded_ending_text(ending),
             _ if ended_by.is_empty() => {
@@ -121,11 +124,15 @@ impl Run {
         if matches!(&**name, "SIGSEGV" | "SIGBUS") {
             words += &format!(", on address {:#x}", signal.address);
         }
-        if signal.instruction != 0 {
-            let frames = self.backtrace([self.frame_at(signal.instruction)]).frames;
-            words += &format!(", in {}", frames[0]);
-            if let [_, .., outermost] = &frames[..] {
-                words += &format!(", inlined into {outermost}");
+        let mut stack = self.signal_backtrace();
+        if stack.frames.is_empty() && signal.instruction != 0 {
+            stack = self.backtrace([self.frame_at(signal.instruction)]);
+        }
+        if let Some(own) = stack.own_frame() {
+            words += &format!(", in {}", stack.frames[own]);
+            let called = own.checked_sub(1).map(|at| &stack.frames[at]);
+            if let Some(called) = called.filter(|it| it.origin != Origin::Runtime) {
+                words += &format!(", which called {called}");
             }
         }
         words

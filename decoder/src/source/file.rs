@@ -79,6 +79,8 @@ pub struct RunScan {
     pub samples: Vec<(u64, u64)>,
     /// Whether the run went on in its ring file when this file was last written.
     pub unfinished: bool,
+    /// Whether the file has lost its end. `None` unless it has, or has all up to the run's last status.
+    pub is_cut_off: Option<bool>,
     /// The parts of the run that a drain has saved in this file.
     pub stretches: Vec<Stretch>,
     /// If the file is a snapshot: whether it was made from only a part of the run.

@@ -98,6 +98,10 @@ impl Run {
             origin: match crate_of(&file) {
                 _ if is_runtime || is_in_c_runtime => Origin::Runtime,
                 Some(name) => Origin::Dependency(name.to_owned()),
+                // A shared library without sources, such as the system's zlib.
+                None if file.is_empty() && module.is_some_and(|it| it.id != 0) => {
+                    Origin::Dependency(module.map(name_of).unwrap_or_default())
+                }
                 None => Origin::Program,
             },
             unnamed_in: module
@@ -119,9 +123,12 @@ impl Run {
     /// The stack of the fatal signal that ended it; empty if there is none.
     pub(crate) fn signal_backtrace(&self) -> Backtrace<'_> {
         let backtrace = self.backtrace(self.signal_frames());
-        // Where it happened, and what the program had called: `strlen`, or `abort`.
+        // What the program had called, `strlen` or `abort`, stays in view, and so does the place of a
+        // fault. That of an abort says nothing: it is always the C library's way to raise a signal.
         let caller = backtrace.frames.iter().position(|it| it.origin != Origin::Runtime);
-        let pinned = vec![0, caller.unwrap_or(0).saturating_sub(1)];
+        let is_abort = self.status.ending.as_ref().is_some_and(|it| it.text == "SIGABRT");
+        let mut pinned = vec![caller.unwrap_or(0).saturating_sub(1)];
+        pinned.extend((!is_abort).then_some(0));
         let shortfall = match self.status.signal_stack.as_ref().map(|stack| stack.end) {
             Some(StackEnd::Cut) => Some("the outer frames were not recorded"),
             Some(StackEnd::Broken) => {

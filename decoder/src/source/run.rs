@@ -80,6 +80,8 @@ pub struct Run {
     /// Whether one of its files is a snapshot that has left events out.
     pub is_filtered: bool,
     pub(super) has_status: bool,
+    /// The least of what its files have said: one that is whole makes up for those that are cut off.
+    is_cut_off: Option<bool>,
     /// The indexes of [`Self::files`] among the trace's.
     file_indexes: BTreeSet<usize>,
     stretches: Stretches,
@@ -109,6 +111,7 @@ impl Run {
             names: Default::default(),
             is_filtered: false,
             has_status: false,
+            is_cut_off: None,
             file_indexes: BTreeSet::new(),
             stretches: Stretches::default(),
             is_partial: false,
@@ -173,6 +176,7 @@ impl Run {
             self.status.stop = stop;
         }
         self.ring = self.ring.or(is_ring.then_some(file));
+        self.is_cut_off = self.is_cut_off.into_iter().chain(scan.is_cut_off).min();
         self.unfinished |= scan.unfinished;
         self.stretches.add(file, &scan.stretches, scan.is_damaged);
         if let Some(is_excerpt) = scan.snapshot_is_excerpt {
@@ -257,6 +261,11 @@ impl Run {
     /// Whether its program was recording at the last look.
     pub fn is_alive(&self) -> bool {
         self.ring.is_some() && self.status.alive
+    }
+
+    /// Whether its files have lost their end, so that nobody knows how many records are missing.
+    pub fn is_cut_off(&self) -> bool {
+        self.ring.is_none() && self.is_cut_off == Some(true)
     }
 
     /// The latest thread that had this id.

@@ -105,7 +105,7 @@ fn info_tells_how_a_run_ended() {
         assert!(folder.ringtape(&["info"]).stdout.contains(says), "{end}");
         if end == "fault" {
             let last = cat(&folder, &[]).into_iter().rfind(|it| it.contains("DEATH")).unwrap();
-            assert!(last.contains("on address 0x10") && last.contains("write_volatile"), "{last}");
+            assert!(last.contains("on address 0x10, in reading::loss::"), "{last}");
         }
     }
 }

@@ -55,13 +55,15 @@ pub(crate) fn write(
         let mut writer = SnapshotWriter::new(&mut file)?;
         writer.begin_run(source.opening())?;
         writer.catalog(&source.entries)?;
+        let status = source.reader.full_status(written);
+        writer.foretell(&status)?;
         for block in blocks {
             let tick = source.tick(&block.batch.head.anchor);
             writer.events(block, &source.catalog, tick)?;
         }
         writer.severe(severe)?;
         sample.map_or(Ok(()), |sample| writer.totals(moment, &sample))?;
-        writer.end_run(&source.reader.full_status(written))
+        writer.end_run(&status)
     };
     write().context("write", out)?;
     file.publish()
@@ -116,6 +118,13 @@ impl<W: Write> SnapshotWriter<W> {
     /// Adds catalog entries.
     pub fn catalog(&mut self, entries: &[u8]) -> io::Result<()> {
         self.emit_twice(|encoder, run, out| encoder.catalog(run, entries, out))
+    }
+
+    /// Says before the events how the run ended, for a copy of the file that is cut off among them.
+    /// The counts of records are left out: such a copy could not account for them.
+    pub fn foretell(&mut self, status: &Status) -> io::Result<()> {
+        let status = Status { written: 0, dropped: 0, ..status.clone() };
+        self.emit(|encoder, run, out| encoder.status(run, &status, Closing::Open, out))
     }
 
     /// Adds a batch. `tick` is about how many nanoseconds a tick of the run's counter takes.
