@@ -85,15 +85,19 @@ class Tab:
             sys.exit(f"{method} failed: {reply}")
         return reply["result"]
 
-    def open(self, page: Path) -> None:
-        self.call("Page.navigate", url=page.as_uri())
+    def load(self, method: str, **params: object) -> None:
+        """Makes a call that loads a page, and waits for that."""
         self.is_loaded = False
+        self.call(method, **params)
         while not self.is_loaded:
             self.receive()
 
+    def open(self, url: str) -> None:
+        self.load("Page.navigate", url=url)
+
     def evaluate(self, script: str) -> Any:
-        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True)
-        return reply["result"].get("value")
+        options = {"returnByValue": True, "awaitPromise": True}
+        return self.call("Runtime.evaluate", expression=script, **options)["result"].get("value")
 
     def texts(self, selector: str) -> list[str]:
         """The text of the matching elements that are on show."""
@@ -152,11 +156,21 @@ def expect(what: str, found: object, wanted: object) -> None:
 
 
 def check_search(tab: Tab) -> None:
+    tab.evaluate("document.activeElement.blur()")
     everything = tab.texts("#table .message")
     tab.press("/")
     expect("/ goes to the search", tab.evaluate("document.activeElement.id"), "query")
     expect("a field is found", tab.search("id=17"), ["order 17 filled id=17"])
     expect("the count follows", tab.texts("#count"), [f"1 of {len(everything)} rows"])
+    expect("a field matches exactly", tab.search("id=1"), ["order 1 filled id=1"])
+    expect("a field's name too", [it[:4] for it in tab.search("order_id=17")], ["paid"])
+    expect("a value is compared whole", tab.search("user=Al"), [])
+    expect("and may be quoted", len(tab.search('user="Al Smith"')), 1)
+    expect("a number is not found in a longer one", len(tab.search("order 7")), 1)
+    tab.search("")
+    time = tab.texts("#table .time")[0]
+    expect("nor in a time", tab.search(time.split(".")[1]), [])
+    expect("a time is found", tab.search(time)[:1], everything[:1])
     expect("words match in any case and order", len(tab.search("FILLED  Order")), 50)
     expect("a phrase keeps its order", tab.search('"filled order"'), [])
     expect("a phrase is found", len(tab.search('"order 4 filled"')), 1)
@@ -167,6 +181,30 @@ def check_search(tab: Tab) -> None:
     expect("a level narrows", set(tab.texts("#table .level")), {"WARN", "FATAL"})
     tab.type_into("#thread", "t")
     expect("a thread narrows", tab.texts("#table .level"), ["WARN"])
+
+
+def check_span_ids(tab: Tab) -> None:
+    tab.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
+    tab.evaluate("document.querySelector('.in-flight td a').click()")
+    found = tab.texts("#table .message")
+    expect("an open span's id leads to its row", found, ["hung (never ended)"])
+    card = "[...slowest.querySelectorAll('article')].find(it => /^parent/.test(it.textContent))"
+    parent = tab.evaluate(f"{card}.querySelector('summary .id').textContent")
+    found = [it.split()[0].strip(":") for it in tab.search(parent)]
+    expect("a slow span's id finds it and its children", found, ["parent"] + ["child"] * 3)
+
+
+def check_back(tab: Tab, page: Path) -> None:
+    """A page that is loaded anew gets its controls back from the browser."""
+    wanted = tab.search("id=17")
+    tab.evaluate("addEventListener('unload', () => {})")
+    tab.open("about:blank")
+    tab.load("Runtime.evaluate", expression="history.back()")
+    tab.evaluate("new Promise(done => setTimeout(done, 200))")
+    shown = (tab.evaluate("location.href.split('#')[0]"), tab.evaluate("query.value"))
+    expect("Back fills in the search", shown, (page.as_uri(), "id=17"))
+    expect("and applies it", tab.texts("#table .message"), wanted)
+    tab.search("")
 
 
 def check_markup(tab: Tab) -> None:
@@ -191,6 +229,18 @@ def check_looks(tab: Tab) -> None:
     expect("light and dark differ", len(backgrounds), 2)
 
 
+def check_bars(tab: Tab) -> None:
+    """On a narrow screen. The span `child` takes a tiny part of the time of `parent`."""
+    tab.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
+    box = "it.getBoundingClientRect()"
+    stroke = "it => getComputedStyle(it.querySelector('line')).strokeWidth"
+    strokes = f"[...document.querySelectorAll('.bar')].map({stroke})"
+    expect("every bar has two pixels", set(tab.evaluate(strokes)), {"2px"})
+    durations = "[...document.querySelectorAll('.label b')].filter(it => it.checkVisibility())"
+    fits = f"{box}.right <= it.closest('foreignObject').getBoundingClientRect().right"
+    expect("no duration is cut", set(tab.evaluate(f"{durations}.map(it => {fits})")), {True})
+
+
 def check_policy(tab: Tab) -> None:
     """It also shows that complaints are heard."""
     tab.evaluate("document.body.setAttribute('style', 'display: none')")
@@ -203,12 +253,15 @@ def check_policy(tab: Tab) -> None:
 def main() -> None:
     page = Path(sys.argv[1]).resolve(strict=True)
     with browser() as tab:
-        tab.open(page)
+        tab.open(page.as_uri())
         check_markup(tab)
         check_looks(tab)
+        check_bars(tab)
+        check_span_ids(tab)
+        check_back(tab, page)
         check_search(tab)
         expect("the console is empty", tab.complaints, [])
-        expect("nothing else is requested", tab.requests, [page.as_uri()])
+        expect("nothing else is requested", set(tab.requests), {page.as_uri()})
         check_policy(tab)
 
 

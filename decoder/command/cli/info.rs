@@ -3,7 +3,10 @@
 use super::{Outcome, input::Input};
 use crate::{
     Result,
-    print::{info::write_text, json, terminal},
+    print::{
+        info::{Unfolded, write_text},
+        json, terminal,
+    },
 };
 use std::io::Write;
 
@@ -20,9 +23,8 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// List every thread, and fold none that are alike
-    #[arg(long)]
-    all_threads: bool,
+    #[command(flatten)]
+    unfolded: Unfolded,
     #[command(flatten)]
     input: Input,
 }
@@ -35,7 +37,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             Format::Json => json::line(&mut out, info)?,
             Format::Text => {
                 out.write_all(if info.run.index > 0 { b"\n" } else { b"" })?;
-                write_text(info, arguments.all_threads, &mut out)?;
+                write_text(info, arguments.unfolded, &mut out)?;
             }
         }
     }

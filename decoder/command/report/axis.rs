@@ -10,11 +10,20 @@ use std::fmt::Write;
 /// More labels than this would touch in a narrow chart.
 const MAX_TICKS: usize = 5;
 
+/// In percent of a logarithmic axis: labels that are closer would touch.
+const MIN_APART: f64 = 17.0;
+/// How far a logarithmic axis reaches beyond its values, as a factor.
+const MARGIN: f64 = 1.6;
+
+/// A scale. It has at least two labels.
 pub struct Axis {
+    /// Its ends, [scaled](Self::scaled).
     low: f64,
     high: f64,
-    /// If it is logarithmic, the size from which it is: nearer to zero it is even.
+    /// If it takes the logarithm of values, the size from which it does: nearer to zero it is even.
     logarithmic_from: Option<f64>,
+    /// Whether its labels grow by factors, which a chart must say.
+    is_logarithmic: bool,
     ticks: Vec<(f64, String)>,
 }
 
@@ -40,8 +49,8 @@ fn label(value: f64, unit: Unit) -> String {
 
 impl Axis {
     /// From zero to `high`, with the given ticks.
-    pub fn linear(high: f64, ticks: Vec<(f64, String)>) -> Self {
-        Self { low: 0.0, high, logarithmic_from: None, ticks }
+    fn linear(high: f64, ticks: Vec<(f64, String)>) -> Self {
+        Self { low: 0.0, high, logarithmic_from: None, is_logarithmic: false, ticks }
     }
 
     /// From zero to a duration.
@@ -52,56 +61,83 @@ impl Axis {
         Self::linear(high, values.map(|it| (it, label(it, Unit::Nanoseconds))).collect())
     }
 
-    /// One that holds `least` and `most` with room to spare. Zero has a place on it.
-    pub fn logarithmic(least: u64, most: u64, unit: Unit) -> Self {
-        let (low, high) = ((least as f64 + 1.0) / 1.6 - 1.0, (most.max(least) as f64 + 1.0) * 1.6);
-        let mut values: Vec<f64> = match unit {
-            Unit::Bytes => (0..=64).map(|power| 2f64.powi(power)).collect(),
-            _ if high / (low + 1.0) > 60.0 => round_numbers().step_by(3).collect(),
-            _ => round_numbers().collect(),
+    /// For percentiles, by their number of nines: p99 is at 2, and the maximum at `nines`.
+    pub fn nines(nines: usize) -> Self {
+        let name = |nines: usize| match nines {
+            0 => "min".to_owned(),
+            1 | 2 => format!("p{}", [90, 99][nines - 1]),
+            _ => format!("p99.{}", "9".repeat(nines - 2)),
         };
-        values.retain(|value| (low..=high).contains(value));
-        let stride = values.len().div_ceil(MAX_TICKS).max(1);
-        let ticks = values.into_iter().step_by(stride).map(|it| (it, label(it, unit))).collect();
-        Self { low, high, logarithmic_from: Some(1.0), ticks }
+        let step = nines.div_ceil(MAX_TICKS - 1);
+        let ticks = (0..=nines - step).step_by(step).map(|it| (it as f64, name(it)));
+        let ticks = ticks.chain([(nines as f64, "max".to_owned())]).collect();
+        Self { is_logarithmic: true, ..Self::linear(nines as f64, ticks) }
+    }
+
+    /// A logarithmic one from one to `most`.
+    pub fn counts(most: u64) -> Self {
+        Self::logarithmic((1.0, most as f64), 1.0, Unit::Plain)
     }
 
     /// A logarithmic one that holds all of a distribution, on either side of zero.
     pub fn of(values: &Distribution, unit: Unit) -> Self {
-        if values.is_whole() {
-            return Self::logarithmic(values.min.as_u64(), values.max.as_u64(), unit);
-        }
         let (min, max) = (values.min.as_f64(), values.max.as_f64());
-        let greatest = min.abs().max(max.abs()).clamp(1e-290, f64::MAX);
+        let greatest = min.abs().max(max.abs());
+        if values.is_whole() || greatest == 0.0 {
+            return Self::logarithmic((min, max.max(1.0)), 1.0, unit);
+        }
         let sizes = values.values.iter().map(|it| it.0.as_f64().abs()).filter(|&it| it > 0.0);
         // Values that cross zero come as close to it as they like, which would take all the room.
-        let least = sizes
-            .fold(greatest, f64::min)
-            .max(greatest / if min < 0.0 && max > 0.0 { 1e2 } else { 1e12 });
-        let widen = |value: f64, is_outwards| if is_outwards { value * 1.6 } else { value / 1.6 };
-        let (low, high) =
-            (widen(min, min < 0.0).max(f64::MIN), widen(max, max > 0.0).min(f64::MAX));
-        let powers = least.log10().floor() as i32..=greatest.log10().ceil() as i32;
-        let leads = if powers.clone().count() > 3 { &[1.0][..] } else { &[1.0, 2.0, 5.0] };
-        let sizes = powers.flat_map(|power| leads.iter().map(move |lead| lead * 10f64.powi(power)));
-        let sizes = sizes.filter(|&it| it >= least / 1.6);
-        let mut ticks = Vec::from_iter(sizes.flat_map(|it| [it, -it]).chain([0.0]));
-        ticks.retain(|value| (low..=high).contains(value));
-        ticks.sort_by(f64::total_cmp);
-        let stride = ticks.len().div_ceil(MAX_TICKS).max(1);
-        let first = ticks.iter().position(|&it| it == 0.0).unwrap_or(0) % stride;
-        let ticks = ticks.into_iter().skip(first).step_by(stride).map(|it| (it, label(it, unit)));
-        Self { low, high, logarithmic_from: Some(least), ticks: ticks.collect() }
+        let least = greatest / if min < 0.0 && max > 0.0 { 1e2 } else { 1e12 };
+        Self::logarithmic((min, max), sizes.fold(greatest, f64::min).max(least).max(1e-290), unit)
+    }
+
+    /// It holds `min` and `max` with room to spare, and labels no size far below `from` but zero.
+    fn logarithmic((min, max): (f64, f64), from: f64, unit: Unit) -> Self {
+        let mut axis = Self {
+            logarithmic_from: Some(from),
+            is_logarithmic: true,
+            ..Self::linear(0.0, Vec::new())
+        };
+        (axis.low, axis.high) = (axis.scaled(min) - MARGIN.ln(), axis.scaled(max) + MARGIN.ln());
+        // The roundest numbers that give three labels, or else all that fit.
+        let (base, leads): (f64, &[&[f64]]) = match unit {
+            Unit::Bytes => (2.0, &[&[1.0], &[1.0, 1.5]]),
+            _ => (10.0, &[&[1.0], &[1.0, 2.0, 5.0], &[1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0]]),
+        };
+        let smallest = if from == 1.0 { 1.0 } else { from / MARGIN };
+        let powers =
+            smallest.log(base).floor() as i32..=min.abs().max(max).log(base).ceil() as i32 + 1;
+        for leads in leads {
+            let sizes = powers
+                .clone()
+                .flat_map(|power| leads.iter().map(move |lead| lead * base.powi(power)));
+            let sizes =
+                sizes.filter(|&size| size >= smallest && (from != 1.0 || size.fract() == 0.0));
+            axis.ticks.clear();
+            for value in [0.0].into_iter().chain(sizes.flat_map(|size| [size, -size])) {
+                let is_apart =
+                    |other: &(f64, _)| (axis.place(other.0) - axis.place(value)).abs() >= MIN_APART;
+                if (axis.low..=axis.high).contains(&axis.scaled(value))
+                    && axis.ticks.iter().all(is_apart)
+                {
+                    axis.ticks.push((value, label(value, unit)));
+                }
+            }
+            if axis.ticks.len() >= 3 {
+                break;
+            }
+        }
+        axis
+    }
+
+    fn scaled(&self, value: f64) -> f64 {
+        self.logarithmic_from.map_or(value, |from| (value.abs() / from).ln_1p().copysign(value))
     }
 
     /// Where a value lies, from 0 to 100.
     pub fn place(&self, value: f64) -> f64 {
-        let scaled = |value: f64| match self.logarithmic_from {
-            Some(from) => (value.abs() / from).ln_1p().copysign(value),
-            None => value,
-        };
-        let share = (scaled(value) - scaled(self.low)) / (scaled(self.high) - scaled(self.low));
-        (share * 100.0).clamp(0.0, 100.0)
+        ((self.scaled(value) - self.low) / (self.high - self.low) * 100.0).clamp(0.0, 100.0)
     }
 
     /// Where a value lies on an upright axis, from the top.
@@ -162,5 +198,41 @@ pub fn plot(description: &str, x: &Axis, y: &Axis, drawing: &Markup) -> Markup {
                 (stretched(drawing))
             }
         }
+        @if y.is_logarithmic {
+            p.aside.legend { @if x.is_logarithmic { "both scales are" } @else { "the vertical scale is" } " logarithmic" }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_scale_has_two_labels_that_differ() {
+        let sizes = || (0..=440).map(|step| 1.1f64.powi(step).floor());
+        let check = |axis: Axis, what: String| {
+            let labels = std::collections::BTreeSet::from_iter(axis.ticks.iter().map(|it| &it.1));
+            assert!(
+                labels.len() >= 2 && labels.len() == axis.ticks.len(),
+                "{what}: {:?}",
+                axis.ticks
+            );
+        };
+        for (size, unit) in sizes()
+            .flat_map(|it| [Unit::Plain, Unit::Bytes, Unit::Nanoseconds].map(|unit| (it, unit)))
+        {
+            for range in
+                [(size, size), (size, size * 1.3), (0.0, size), (-size, size), (-size, -size)]
+            {
+                check(Axis::logarithmic(range, 1.0, unit), format!("{range:?}"));
+            }
+        }
+        for size in sizes() {
+            let small = size / 1e9;
+            check(Axis::logarithmic((small, small), small, Unit::Plain), format!("{small}"));
+            check(Axis::elapsed(size as u64 - 1), format!("{size} ns"));
+        }
+        (1..=20).for_each(|nines| check(Axis::nines(nines), format!("{nines} nines")));
     }
 }

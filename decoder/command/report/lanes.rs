@@ -20,7 +20,7 @@ const MAX_ROWS: usize = 5;
 const MAX_STRETCHES: usize = 40;
 /// In pixels.
 pub const ROW_HEIGHT: usize = 18;
-/// In percent of the lane: a narrower bar would vanish.
+/// In percent of the lane: no bar is narrower, and no tick is closer to the edge than half of it.
 const MIN_WIDTH: f64 = 0.3;
 /// In percent of the lane: a narrower bar has no room for words.
 const LABELLED_WIDTH: f64 = 7.0;
@@ -186,17 +186,21 @@ pub fn tick(event: &RecordRef<'_, '_>, scale: &Scale, (top, bottom): (usize, usi
     }
 }
 
+/// A bar with its duration and title, as far as those fit. How wide it is shows only in the browser.
 pub fn draw(bar: &Bar, row: usize) -> Markup {
     let width = (bar.right - bar.left).max(MIN_WIDTH);
-    let took = bar.duration.map_or("no end seen".to_owned(), duration);
-    let words = html! { (Text::line(&bar.title)) " (" (took) ")" };
+    let (took, title) =
+        (bar.duration.map_or("no end".to_owned(), duration), Text::line(&bar.title));
     html! {
-        // An inner picture clips its text.
         svg.bar.bad[bar.is_slow] x=(percent(bar.left.min(100.0 - width))) y=(row * ROW_HEIGHT)
             width=(percent(width)) height=(ROW_HEIGHT) {
-            title { (words) }
+            title { (title) " (" (took) ")" }
             rect width="100%" height="100%" {}
-            @if width > LABELLED_WIDTH { text x="5" y="13" { (words) } }
+            // A stroke keeps its pixels on a screen where the rectangle has less than one.
+            line x1="50%" x2="50%" y1="0.5" y2=(ROW_HEIGHT as f64 - 0.5) {}
+            @if width > LABELLED_WIDTH {
+                foreignObject width="100%" height="100%" { div.label { b { (took) } span { (title) } } }
+            }
         }
     }
 }

@@ -3,11 +3,14 @@
 //! Each list on the page has a cap, and each text from the trace goes through [`words::Text`],
 //! which cuts it: so the page's size is bounded. Charts are drawn here, and need no script.
 
+mod alarms;
 mod axis;
 mod counters;
 mod events;
 mod frame;
+mod in_flight;
 mod lanes;
+mod listing;
 mod runs;
 mod series;
 mod slowest;
@@ -19,6 +22,7 @@ mod waterfall;
 mod words;
 
 use crate::print::{
+    info::parts::time_zone,
     lines::{Layout, Times},
     stats::View,
     time,
@@ -46,17 +50,24 @@ struct Report<'t> {
 pub fn page(trace: &Trace, listed: &Filter) -> String {
     let totals = View::new(trace, trace.stats(&Filter::all(), 0), false);
     let metrics = &totals.stats.totals;
-    let survey = Survey::take(trace, &timings::charted(metrics));
+    let latest = listing::latest(trace, &Filter::all());
+    let chosen = listed.tests_values().then(|| listing::latest(trace, listed));
+    let chosen = chosen.as_ref().unwrap_or(&latest);
+    let survey = Survey::take(trace, &timings::charted(metrics), listed, chosen);
     let layout = Layout::new(trace, &Filter::all(), Times::Wall, false);
     let report = Report { trace, metrics, survey, layout };
-    let latest = events::latest(&report, &Filter::all());
-    let chosen = listed.tests_values().then(|| events::latest(&report, listed));
-    let events = events::section(&report, chosen.as_ref().unwrap_or(&latest), listed);
+    let mut slow_spans = Vec::new();
+    let slowest = slowest::section(&report, &mut slow_spans);
+    let in_flight = || latest.iter().map(|it| &report.survey.runs[it.run.index].in_flight);
+    let crashed = in_flight().flat_map(|it| it.spans_ended_in());
+    let named =
+        Vec::from_iter(crashed.chain(&slow_spans).chain(in_flight().flat_map(|it| &it.spans)));
+    let events = listing::section(&report, chosen, &named, listed);
     let runs = if trace.runs.len() == 1 { "Run" } else { "Runs" };
     let sections = [
         Section { id: "runs", title: runs, body: Some(runs::section(&report, &latest)) },
         Section { id: "timings", title: "Timings", body: timings::section(&report) },
-        Section { id: "slowest", title: "Slowest spans", body: slowest::section(&report) },
+        Section { id: "slowest", title: "Slowest spans", body: slowest },
         Section { id: "counters", title: "Counters", body: counters::section(&totals) },
         Section { id: "events", title: "Events", body: Some(events) },
     ];
@@ -71,12 +82,10 @@ fn title(trace: &Trace) -> String {
 }
 
 fn summary(trace: &Trace, warnings: &[String]) -> Markup {
-    let start = ringtape_decoder::stream::timestamp(trace.start())
-        .to_zoned_datetime(jiff::tz::TimeZone::system());
     let crashed = trace.runs.iter().filter(|run| run.has_failed()).count();
     html! {
         p.faint {
-            (time::local_seconds(trace.start())) " (times are UTC" (start.strftime("%:z").to_string()) ")"
+            (time::local_seconds(trace.start())) " · times are in " (time_zone(trace.start()))
             @if trace.runs.len() > 1 {
                 " · " (counted(trace.runs.len() as u64, "run"))
                 @if crashed > 0 { ", of which " (crashed) " ended badly" }

@@ -1,15 +1,15 @@
 //! How each run ended: the thread that ended it, its last errors and events, its threads and facts.
 
 use super::{
-    Report,
-    events::{self, Latest},
+    Report, events, in_flight,
+    listing::Latest,
     words::{Text, figure, left_out, time_of_day},
 };
-use crate::print::{info::parts, locks::stuck_text, table::Table};
+use crate::print::{info::parts, locks::stuck_text};
 use maud::{Markup, Render, html};
 use ringtape_decoder::{
     amount::{self, duration},
-    source::{Ended, Run},
+    source::{Ended, Run, Trace},
     stats::{Alike, Counts, Info},
 };
 use std::cmp::Reverse;
@@ -24,9 +24,9 @@ const MAX_SITES: usize = 10;
 const ENDING_ROOM: usize = 12_000;
 
 /// The runs that the page has room for: those that ended badly first, then the newest.
-pub fn chosen<'r, 't>(report: &'r Report<'t>) -> Vec<&'r Info<'t>> {
-    let mut runs = Vec::from_iter(&report.survey.runs);
-    runs.sort_by_key(|it| Reverse((it.run.has_failed(), it.run.index)));
+pub fn chosen(trace: &Trace) -> Vec<&Run> {
+    let mut runs = Vec::from_iter(&trace.runs);
+    runs.sort_by_key(|run| Reverse((run.has_failed(), run.index)));
     runs.truncate(MAX_RUNS);
     runs
 }
@@ -38,7 +38,7 @@ pub fn program(run: &Run) -> String {
 
 pub fn section(report: &Report<'_>, latest: &[Latest<'_>]) -> Markup {
     html! {
-        @for (info, latest) in chosen(report).into_iter().zip(latest) { (card(report, info, latest)) }
+        @for it in latest { (card(report, &report.survey.runs[it.run.index], it)) }
         (left_out(report.trace.runs.len(), MAX_RUNS, "run", "info"))
     }
 }
@@ -56,9 +56,7 @@ fn card(report: &Report<'_>, info: &Info<'_>, latest: &Latest<'_>) -> Markup {
         let table = || events::table(report, records.iter().map(Into::into));
         html! { @if !records.is_empty() { (fold(title, is_open, table())) } }
     };
-    let part = |(title, table): (&str, Table), is_open| {
-        html! { @if !table.rows().is_empty() { (fold(title, is_open, table)) } }
-    };
+    let (severe_title, severe) = parts::severe_sites(info, MAX_SITES);
     html! {
         article.card.verdict.(tone) {
             h3 { (Text::line(&program(run))) " " (Text::paragraph(&postmortem.ending)) }
@@ -71,11 +69,15 @@ fn card(report: &Report<'_>, info: &Info<'_>, latest: &Latest<'_>) -> Markup {
                 (figure("Events lost", losses(counts)))
                 @if postmortem.panics > 0 { (figure("Panics caught", amount::count(postmortem.panics))) }
             }
+            @if info.cut_off { p.notice.warn.sentence { (parts::CUT_OFF) "." } }
+            (in_flight::headline(info))
             (culprit(report, info))
             @for line in stuck_text(&info.stuck) { div.mono { (Text::paragraph(&line)) } }
             (events("last errors", &postmortem.last_errors))
-            (part(parts::severe_sites(info, MAX_SITES), false))
-            (part(parts::in_flight(info), is_open))
+            @if !severe.rows().is_empty() { (fold(severe_title, false, severe)) }
+            @if !info.in_flight.spans.is_empty() {
+                (fold("open async spans", is_open, in_flight::lists(info, report.trace.runs.len().min(MAX_RUNS))))
+            }
             (events("last events", last))
             @if !info.threads.is_empty() { (fold("threads", is_open, threads(report, info))) }
             (fold("about the run", false, parts::facts(info)))
@@ -101,7 +103,14 @@ fn culprit(report: &Report<'_>, info: &Info<'_>) -> Markup {
 }
 
 fn losses(counts: &Counts) -> Markup {
-    html! { @if counts.lost() == 0 { "none" } @else { span.warn { (parts::losses(counts, amount::count)) } } }
+    let causes = parts::losses(counts, amount::count);
+    html! {
+        @match (counts.lost(), counts.may_lack_more) {
+            (0, false) => "none",
+            (0, true) => span.warn { "unknown" },
+            (_, is_least) => span.warn { @if is_least { "at least " } (causes) },
+        }
+    }
 }
 
 fn threads(report: &Report<'_>, info: &Info<'_>) -> Markup {
@@ -145,7 +154,7 @@ fn thread_row(report: &Report<'_>, run: &Run, alike: &Alike<'_, '_>) -> Markup {
             td.lines {
                 (parts::whereabouts(alike, last, MAX_OPEN, time_of_day))
                 @if last.is_none() {
-                    @if counts.lost() > 0 { span.warn { "history gone" } } @else { span.faint { "recorded nothing" } }
+                    @if counts.lost() > 0 || counts.may_lack_more { span.warn { "history gone" } } @else { span.faint { "recorded nothing" } }
                 }
             }
         }

@@ -17,7 +17,7 @@ use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{counted, duration},
     stats::slowest::{Slowest, Story, Surroundings},
-    stream::Filter,
+    stream::{Filter, Record},
 };
 use std::{collections::HashSet, iter::successors};
 
@@ -30,13 +30,15 @@ const MAX_RECORDS: usize = 40;
 const MAX_ROWS: usize = 24;
 const MAX_CHILDREN: usize = 5;
 
-pub fn section(report: &Report<'_>) -> Option<Markup> {
+/// It adds the record of each span that it lists to `named`.
+pub fn section<'t>(report: &Report<'t>, named: &mut Vec<Record<'t>>) -> Option<Markup> {
     // The label sets of a name share a card.
     let mut names = HashSet::new();
     let keys = timings::charted(report.metrics).into_iter();
     let keys = keys.filter(|&key| may_be_span(key) && names.insert(&key.name));
     let found = keys.filter_map(|key| report.trace.slowest(&key.name, OF_RUN, &Filter::all()).ok());
-    let cards = found.filter(|it| !it.spans.is_empty()).take(MAX_NAMES).map(|it| card(report, &it));
+    let cards =
+        found.filter(|it| !it.spans.is_empty()).take(MAX_NAMES).map(|it| card(report, &it, named));
     let cards = Vec::from_iter(cards);
     (!cards.is_empty()).then(|| {
         html! {
@@ -48,13 +50,13 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
     })
 }
 
-fn card(report: &Report<'_>, slowest: &Slowest<'_>) -> Markup {
+fn card<'t>(report: &Report<'t>, slowest: &Slowest<'t>, named: &mut Vec<Record<'t>>) -> Markup {
     let (name, mut has_timeline) = (&*slowest.name, false);
-    let of_run = list(report, slowest, &mut has_timeline);
+    let of_run = list(report, slowest, &mut has_timeline, named);
     let surviving = report.survey.spans.get(name).and_then(|series| series.times);
     let of_window = surviving.filter(|_| !has_timeline).and_then(|(first, _)| {
         let found = report.trace.slowest(name, OF_WINDOW, &Filter::all().between(first, u64::MAX));
-        Some(list(report, &found.ok()?, &mut has_timeline))
+        Some(list(report, &found.ok()?, &mut has_timeline, named))
     });
     html! {
         article.card.slowest {
@@ -72,7 +74,13 @@ fn card(report: &Report<'_>, slowest: &Slowest<'_>) -> Markup {
 }
 
 /// It unfolds the first span whose own thread's history is whole, and says so in `has_timeline`.
-fn list(report: &Report<'_>, slowest: &Slowest<'_>, has_timeline: &mut bool) -> Markup {
+fn list<'t>(
+    report: &Report<'t>,
+    slowest: &Slowest<'t>,
+    has_timeline: &mut bool,
+    named: &mut Vec<Record<'t>>,
+) -> Markup {
+    named.extend(slowest.spans.iter().filter_map(|span| span.record()));
     html! {
         @for story in (0..slowest.spans.len()).map(|index| slowest.story(index, MAX_RECORDS)) {
             @let (span, is_whole) = (story.span, story.is_whole());
@@ -81,6 +89,7 @@ fn list(report: &Report<'_>, slowest: &Slowest<'_>, has_timeline: &mut bool) -> 
                     b { (duration(span.duration)) }
                     @if let Some(cause) = span.cause() { span.covers.warn { (causes::name(cause)) } }
                     code { (Text::line(&span.message())) }
+                    @if let Some(id) = span.id { code.id { (id) } }
                     span.aside {
                         "on " (Text::line(&span.thread.name))
                         @if report.trace.runs.len() > 1 { " of process " (span.run.info.pid) }

@@ -1,50 +1,28 @@
 //! The one pass over all records, which keeps a bounded summary of them.
 
-use super::{series::Series, strips::Strips};
+use super::{
+    alarms::Alarms,
+    listing::{Latest, identity},
+    series::Series,
+    strips::Strips,
+};
 use ringtape_decoder::{
     source::{Run, Trace},
     spans::Timeline,
     stats::{Info, Key, Sites, SpanLabels, intervals},
-    stream::{Filter, RawKind, Record, RecordRef, is_span},
+    stream::{Filter, Matcher, RawKind, is_span},
 };
-use ringtape_format::{catalog::Unit, level::Level};
-use std::collections::BTreeMap;
+use ringtape_format::catalog::Unit;
+use std::collections::{BTreeMap, HashSet};
 
-/// How many of the earliest, and of the latest, errors are kept; and as many warnings and losses.
-const ALARMS_AT_EACH_END: usize = 100;
 /// Fewer samples of the totals show no change over time.
 const MIN_SAMPLES: usize = 3;
-
-/// The first and the last of some records, which may come in any order.
-#[derive(Default)]
-pub struct Ends<'t> {
-    pub kept: Vec<Record<'t>>,
-    pub count: u64,
-}
-
-impl<'t> Ends<'t> {
-    fn push(&mut self, record: &RecordRef<'t, '_>) {
-        self.count += 1;
-        self.kept.push(record.keep());
-        if self.kept.len() >= 4 * ALARMS_AT_EACH_END {
-            self.prune();
-        }
-    }
-
-    fn prune(&mut self) {
-        self.kept.sort_by_key(|it| it.entry.time);
-        if self.kept.len() > 2 * ALARMS_AT_EACH_END {
-            self.kept.drain(ALARMS_AT_EACH_END..self.kept.len() - ALARMS_AT_EACH_END);
-        }
-    }
-}
 
 pub struct Survey<'t> {
     /// By run index, as are the strips.
     pub runs: Vec<Info<'t>>,
     pub strips: Vec<Strips>,
-    /// Errors, warnings, and marks of loss or change: apart, so a flood of one hides no other.
-    pub alarms: [Ends<'t>; 3],
+    pub alarms: Alarms<'t>,
     /// The durations of the spans that are in the files, by name.
     pub spans: BTreeMap<&'t str, Series>,
     /// The same for each set of labels.
@@ -54,29 +32,29 @@ pub struct Survey<'t> {
 }
 
 impl<'t> Survey<'t> {
-    pub fn take(trace: &'t Trace, timings: &[&'t Key]) -> Self {
+    /// It keeps the alarms that are `chosen`, and not among the `latest` events anyway.
+    pub fn take(
+        trace: &'t Trace,
+        timings: &[&'t Key],
+        chosen: &Filter,
+        latest: &[Latest<'_>],
+    ) -> Self {
         let mut strips = Vec::from_iter(trace.runs.iter().map(|run| Strips::new(trace, run)));
-        let mut alarms: [Ends<'t>; 3] = Default::default();
+        let (mut alarms, matcher) = (Alarms::default(), Matcher::new(trace, chosen));
+        let listed: HashSet<_> =
+            latest.iter().flat_map(|it| &it.records).map(|it| identity(&it.entry)).collect();
         let names = timings.iter().filter(|key| may_be_span(key));
         let mut spans = BTreeMap::from_iter(names.map(|key| (&*key.name, Series::default())));
         let runs = trace.info_with(|record| {
             strips[record.run.index].add(record);
-            match (record.kind, record.site) {
-                (RawKind::Event, Some(site)) if site.level <= Level::Error => {
-                    alarms[0].push(record)
-                }
-                (RawKind::Event, Some(site)) if site.level == Level::Warn => alarms[1].push(record),
-                (RawKind::Signal, _) => alarms[0].push(record),
-                (_, None) => alarms[2].push(record),
-                (RawKind::End { duration, .. }, Some(site)) if record.is_span() => {
-                    if let Some(series) = spans.get_mut(&*site.name) {
-                        series.add(record.time, duration as f64, 1);
-                    }
-                }
-                _ => {}
+            alarms.see(record, || !listed.contains(&identity(record)) && matcher.matches(record));
+            if let (RawKind::End { duration, .. }, Some(site)) = (record.kind, record.site)
+                && let Some(series) = spans.get_mut(&*site.name).filter(|_| is_span(site))
+            {
+                series.add(record.time, duration as f64, 1);
             }
         });
-        alarms.iter_mut().for_each(Ends::prune);
+        alarms.finish();
         let (labelled, samples) = (read_labelled(trace, timings), read_samples(trace, timings));
         Self { runs, strips, alarms, spans, labelled, samples }
     }

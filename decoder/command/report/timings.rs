@@ -4,16 +4,18 @@ use super::{
     Report,
     axis::{self, Axis},
     series::Series,
+    survey::may_be_span,
     words::{Text, covers, figure, left_out, time_of_day},
 };
-use crate::print::figures::summary_cells;
+use crate::print::{figures::summary_cells, table::Table};
 use maud::{Markup, html};
 use ringtape_decoder::{
-    amount::counted,
-    stats::{Distribution, HistogramTotal, Key, Metrics, Statistic},
+    amount::{counted, duration},
+    stats::{Distribution, HistogramTotal, Key, Metrics, SpanLabels, Statistic},
+    stream::is_span,
 };
 use ringtape_format::catalog::Unit;
-use std::cmp::Reverse;
+use std::{cell::LazyCell, cmp::Reverse};
 
 const MAX_CHARTED: usize = 24;
 /// How many more get a row of figures.
@@ -46,8 +48,8 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
     let (charted, listed) = all.split_at(all.len().min(MAX_CHARTED));
     (!all.is_empty()).then(|| {
         html! {
-            @for (key, histogram) in charted { (card(key, histogram, report.survey.series(key))) }
-            @if !listed.is_empty() { (table(listed)) }
+            @for (key, histogram) in charted { (card(report, key, histogram)) }
+            @if !listed.is_empty() { (table(report, listed)) }
         }
     })
 }
@@ -58,30 +60,50 @@ fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
     names.zip(summary_cells(values, unit)).collect()
 }
 
-fn table(listed: &[(&Key, &HistogramTotal)]) -> Markup {
+fn table(report: &Report<'_>, listed: &[(&Key, &HistogramTotal)]) -> Markup {
+    let names =
+        figures(&listed[0].1.all, Unit::Plain).into_iter().map(|(name, _)| format!(">{name}"));
+    let mut table = Table::new(["name".to_owned()].into_iter().chain(names));
+    for (key, histogram) in listed.iter().take(MAX_LISTED) {
+        table.row([key.to_string()].into_iter().chain(summary_cells(&histogram.all, key.unit)));
+        outlasting(report, key, histogram).inspect(|words| table.row([words]));
+    }
+    let is_whole = listed.iter().all(|(_, it)| it.coverage.is_whole_run());
     html! {
         div.card {
-            h3 { "Other histograms " (covers(true)) }
-            div.scroll { table {
-                thead { tr {
-                    th { "Name" }
-                    @for (name, _) in figures(&listed[0].1.all, Unit::Plain) { th.number { (name) } }
-                } }
-                tbody {
-                    @for (key, histogram) in listed.iter().take(MAX_LISTED) {
-                        tr {
-                            td.mono.name { (Text::line(&key.to_string())) }
-                            @for (_, value) in figures(&histogram.all, key.unit) { td.number { (value) } }
-                        }
-                    }
-                }
-            } }
+            h3 { "Other histograms " (covers(is_whole)) }
+            (table)
             (left_out(listed.len(), MAX_LISTED, "histogram", "stats"))
         }
     }
 }
 
-fn card(key: &Key, histogram: &HistogramTotal, series: Option<&Series>) -> Markup {
+/// Says so if spans of a histogram have been open for longer than any that it counts took.
+fn outlasting(report: &Report<'_>, key: &Key, histogram: &HistogramTotal) -> Option<String> {
+    let mut longer = Vec::new();
+    for info in report.survey.runs.iter().filter(|_| may_be_span(key)) {
+        // In a file that is cut off, a plain span without an end may well have had one.
+        let plain = info.threads.iter().filter(|_| !info.cut_off).flat_map(|it| &it.tail.open);
+        let labels = LazyCell::new(|| SpanLabels::new(info.run));
+        for span in info.in_flight.spans.iter().chain(plain) {
+            let age = info.in_flight.age_of(span);
+            if let Some(site) = span.site().filter(|site| is_span(site) && site.name == key.name)
+                && age > histogram.all.max.as_u64()
+                && labels.of(site, &span.payload) == key.labels
+            {
+                longer.push((age, span));
+            }
+        }
+    }
+    let (age, oldest) = longer.iter().max_by_key(|(age, _)| *age)?;
+    let (count, id) = (counted(longer.len() as u64, "span"), oldest.span_id().unwrap_or_default());
+    Some(format!(
+        "Not counted: {count} still open, and longer than this maximum. The oldest, {id}, has lasted {}.",
+        duration(*age)
+    ))
+}
+
+fn card(report: &Report<'_>, key: &Key, histogram: &HistogramTotal) -> Markup {
     let values = &histogram.all;
     let scale = Axis::of(values, key.unit);
     let unbucketed = values.unbucketed();
@@ -89,6 +111,7 @@ fn card(key: &Key, histogram: &HistogramTotal, series: Option<&Series>) -> Marku
         article.card.timing {
             h3 { code { (Text::line(&key.to_string())) } " " (covers(histogram.coverage.is_whole_run())) }
             dl.figures { @for (name, value) in figures(values, key.unit) { (figure(&name, value)) } }
+            @if let Some(words) = outlasting(report, key, histogram) { p.notice.warn { (words) } }
             @if unbucketed > 0 {
                 p.notice.warn {
                     "The totals ran out of room: percentiles and charts lack " (counted(unbucketed, "value")) "."
@@ -104,7 +127,7 @@ fn card(key: &Key, histogram: &HistogramTotal, series: Option<&Series>) -> Marku
                         figcaption { "Percentiles " (covers(histogram.coverage.is_whole_run())) }
                         (curve(values, &scale))
                     }
-                    figure { (over_time(series, values.bucketed(), &scale)) }
+                    figure { (over_time(report.survey.series(key), values.bucketed(), &scale)) }
                 }
             }
         }
@@ -118,7 +141,7 @@ fn bars(values: &Distribution, scale: &Axis) -> Markup {
         let bar = &mut counts[((scale.place(value.as_f64()) / width) as usize).min(BARS - 1)];
         *bar = bar.saturating_add(count);
     }
-    let height = Axis::logarithmic(1, counts.into_iter().max().unwrap_or(1), Unit::Plain);
+    let height = Axis::counts(counts.into_iter().fold(1, u64::max));
     let filled = counts.iter().enumerate().filter(|&(_, &count)| count > 0);
     let path =
         filled.map(|(at, &it)| axis::bar(at as f64 * width, width * 0.85, height.depth(it as f64)));
@@ -129,14 +152,7 @@ fn bars(values: &Distribution, scale: &Axis) -> Markup {
 /// Each nine of a percentile gets the same width.
 fn curve(values: &Distribution, scale: &Axis) -> Markup {
     let nines = (values.bucketed() as f64).log10().ceil().max(1.0);
-    let name = |nines: usize| match nines {
-        0 => "min".to_owned(),
-        1 | 2 => format!("p{}", [90, 99][nines - 1]),
-        _ => format!("p99.{}", "9".repeat(nines - 2)),
-    };
-    let ticks = (0..nines as usize).step_by((nines as usize).div_ceil(5));
-    let ticks = ticks.map(|it| (it as f64, name(it))).chain([(nines, "max".to_owned())]);
-    let x = Axis::linear(nines, ticks.collect());
+    let x = Axis::nines(nines as usize);
     let steps = || (0..=STEPS).map(|step| nines * f64::from(step) / f64::from(STEPS));
     let mut percents = Vec::from_iter(steps().map(|it| 100.0 - 100.0 / 10f64.powf(it)));
     percents[STEPS as usize] = 100.0;

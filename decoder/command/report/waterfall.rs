@@ -9,6 +9,7 @@ use super::{
 use crate::print::slowest::request::{MAX_DEPTH, findings, more, title, verdict};
 use maud::{Markup, html};
 use ringtape_decoder::{
+    amount::duration,
     spans::Node,
     stats::slowest::{Request, Row, Stretch},
 };
@@ -25,7 +26,10 @@ pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch
             @for row in request.rows(ROWS) {
                 @match row {
                     Row::Node(node) => {
-                        span.mono.own[node.decides] { (indent(node.depth)) (Text::line(&title(node))) }
+                        span.mono.step.own[node.decides] {
+                            span { (indent(node.depth)) (Text::line(&title(node))) }
+                            @if let Some(took) = node.entry().duration() { span { (duration(took)) } }
+                        }
                         svg.lane height=(ROW_HEIGHT) { (mark(node, &scale)) }
                     }
                     Row::More { count, longest, depth } => {

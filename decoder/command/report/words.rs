@@ -1,8 +1,8 @@
 //! Text and numbers as the page writes them.
 
-use crate::print::time;
+use crate::print::{figures::coverage_text, time};
 use maud::{Markup, Render, html};
-use ringtape_decoder::amount::counted;
+use ringtape_decoder::{amount::counted, source::Trace, stats::Coverage};
 use ringtape_format::text::{self, CUT_MARK};
 
 /// Text from a trace: markup and control characters are escaped, and what is too long is cut.
@@ -59,9 +59,14 @@ pub fn covers(is_whole_run: bool) -> Markup {
     match is_whole_run {
         true => html! { span.covers.good { "whole run" } },
         false => html! {
-            span.covers.warn title="Only what the trace still holds" { "surviving window" }
+            span.covers.warn title="Only what the trace still holds" { "part of the run" }
         },
     }
+}
+
+/// Says which stretches of time a coverage has, unless those are the whole runs.
+pub fn coverage_note(trace: &Trace, coverage: &Coverage) -> Markup {
+    html! { @if !coverage.is_whole_run() { p.aside { "The trace has " (coverage_text(trace, coverage)) "." } } }
 }
 
 /// A figure under its name, for a list of class `figures`.

@@ -28,7 +28,7 @@ pub struct SevereSite<'t> {
     pub line: u32,
     /// How often it was reached.
     pub events: u64,
-    /// Less than the run if the recorder ran out of room to count in.
+    /// Less than the run if the recorder ran out of room to count in, or a snapshot has left sites out.
     #[serde(flatten)]
     pub coverage: Coverage,
 }
@@ -53,7 +53,8 @@ pub fn severe_sites<'t>(
         // An event that finds no ring, or whose site gets no id, is counted against no site.
         let limits = [Limit::Severe, Limit::NoRing, Limit::Sites];
         let is_short = limits.into_iter().any(|limit| run.status.has_reached(limit));
-        coverage.join(&Coverage::of_totals(trace, run).partial_if(is_short));
+        // A filtered snapshot has the counts only of the sites that it has events of.
+        coverage.join(&Coverage::of_totals(trace, run).partial_if(is_short || run.is_filtered));
         for (&id, &count) in &run.severe_counts {
             let Some(site) = run.catalog.site(id) else { continue };
             let place = (site.level, &site.target, &site.file, site.line, &site.format);

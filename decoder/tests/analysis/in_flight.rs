@@ -32,7 +32,8 @@ fn a_hung_request_outlives_the_ring_and_its_thread() {
         assert_eq!((open_ids(&info), info["open_async"].as_array().unwrap().len()), (vec![7], 31));
         assert_eq!(info["open_async"][0]["message"], "0");
         let printed = text(&folder, &[&["info"], files].concat());
-        has(&printed, "request: id=7 /slow and more: 27 connection");
+        has(&printed, "31 async spans: 30 connection, 1 request");
+        has(&printed, "request: id=7 /slow and 27 more");
         has(&text(&folder, &[&["cat", "--where", "id=7"], files].concat()), "request: id=7 /slow");
         let id = info["open_async"][30]["span_id"].as_str().unwrap();
         has(&text(&folder, &[&["cat", "--span", id], files].concat()), "request: id=7 /slow");

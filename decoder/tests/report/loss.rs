@@ -26,8 +26,8 @@ fn each_chart_says_what_it_covers() {
 
     let page = report(&wrapped);
     let timings = page.section("timings");
-    timings.says("step whole run count 10,000").says("Over time surviving window");
-    page.section("events").says("surviving window").says("history begins");
+    timings.says("step whole run count 10,000").says("Over time part of the run");
+    page.section("events").says("part of the run").says("history begins");
     let info = &wrapped.json(&["info"])[0];
     let (kept, lost) = (&info["events"], &info["lost"]);
     let run = Html(page.section("runs").0.replace(',', ""));
@@ -83,6 +83,11 @@ fn when_the_worst_spans_are_overwritten_the_worst_that_survive_are_added() {
     let section = report(&folder).section("slowest");
     section.all("details class=\"span\"")[0].says("early").says("history is missing");
     section.all("details class=\"span\" open")[0].says("late");
+    // The search finds a slow span by its id, though its own records are gone.
+    let id = folder.json(&["slowest", "step"])[0]["span_id"].as_str().unwrap().to_owned();
+    section.all("code class=\"id\"")[0].says(&id);
+    let rows = report(&folder).section("events").all("tr data-level");
+    assert!(rows.iter().any(|row| row.text().contains("step: early") && row.text().ends_with(&id)));
 }
 
 #[test]
@@ -100,12 +105,53 @@ fn early_alarms_outlast_the_cap_on_events() {
     let folder = Folder::new();
     folder.run(&noisy, &[]).succeeded();
     let events = report(&folder).section("events");
-    events
-        .says("Only the last 1,500 events")
-        .says("Of 1,000 warnings")
-        .says("Earlier events are left out");
+    events.says("Only the last 1,500 events").says("The last 1,500 events begin here");
+    events.says("retry 99. 800 warnings left out, from here to").never_says("retry 100.");
     events.says("retry 0.").says("retry 999.").never_says("retry 500.").says("the real cause");
     events.says("filler 19999").says("filler 18500").never_says("filler 18499");
+}
+
+#[test]
+fn each_gap_among_kept_warnings_has_its_count() {
+    let noisy = program(|| {
+        ringtape::init().unwrap();
+        for number in 0..309 {
+            warn!("retry {number}.");
+            (0..10).for_each(|_| info!("filler"));
+        }
+        flood();
+    });
+    let folder = Folder::new();
+    folder.run(&noisy, &SMALL_RING).succeeded();
+    let events = report(&folder).section("events");
+    let warnings = events.all("tr class=\"warn\" data-level=\"3\"").len();
+    events.says("109 warnings left out").says("109 marks, for 1,090 lost events, left out");
+    assert_eq!(warnings, 200);
+    // A condition chooses among all warnings, and not among those that the page had room for.
+    let chosen = folder.ringtape(&["report", "-o", "-", "--where", "number=150"]).succeeded();
+    Html(chosen.stdout).section("events").says("retry 150.").never_says("warnings left out");
+}
+
+#[test]
+fn a_filtered_snapshot_is_not_called_whole() {
+    let mixed = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..20 {
+            let _span = span!("step", "{id}");
+            warn!("slow {id}");
+        }
+        error!("failed");
+    });
+    let folder = Folder::new();
+    folder.run(&mixed, &[]).succeeded();
+    folder.ringtape(&["snapshot", "--where", "id=7", "-o", "part.rtar"]).succeeded();
+    let page = Html(folder.ringtape(&["report", "-o", "-", "part.rtar"]).succeeded().stdout);
+    for section in ["runs", "events"] {
+        page.section(section).never_says("whole run");
+    }
+    page.section("timings").says("step whole run count 20").says("Over time part of the run");
+    let text = folder.ringtape(&["info", "part.rtar"]).succeeded().stdout;
+    assert!(text.contains("a filtered snapshot") && !text.contains("whole run"), "{text}");
 }
 
 #[test]

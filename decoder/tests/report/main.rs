@@ -1,5 +1,6 @@
 //! `ringtape report`, read as text. `.ci/report` opens one of these pages in a browser.
 
+mod crashes;
 mod endings;
 mod limits;
 mod loss;

@@ -19,6 +19,15 @@ fn markup_is_escaped_everywhere() {
     let marked = program(|| {
         ringtape::init().unwrap();
         (0..50).for_each(|id| info!("order {id} filled"));
+        info!(id = 170, order_id = 17, user = "Al Smith", "paid");
+        let _hung = ringtape::async_span!("hung");
+        let parent = span!("parent");
+        drop(span!("child"));
+        for (index, millis) in [12, 88].into_iter().enumerate() {
+            let _part = span!("child", "{index}");
+            std::thread::sleep(std::time::Duration::from_millis(millis));
+        }
+        drop(parent);
         for _ in 0..2 {
             let _span = span!("span<img src=x onerror=hit=1>", "\" onclick=\"hit=1");
             info!("</title></svg></script><script>hit=1</script><!--");

@@ -23,7 +23,7 @@ fn figures_are_those_that_were_recorded() {
     let timings = page.section("timings");
     timings.says("wait whole run count 100 min 1 ns");
     timings.says("p50 50 ns p90 90 ns p99 99 ns p99.9 100 ns p99.99 100 ns max 100 ns");
-    timings.says("Only the totals are in this trace");
+    timings.says("Only the totals are in this trace").says("both scales are logarithmic");
     assert_eq!(timings.all("div class=\"plot\"").len(), 2);
     page.section("counters").says("whole run").says("orders 100,000").says("depth 2 -3,000 5");
 }
@@ -107,4 +107,29 @@ fn an_archive_shows_a_histogram_over_time() {
     let depth = |dot: &str| dot.split([' ', 'h']).nth(1).unwrap().parse::<f64>().unwrap();
     let depths = Vec::from_iter(maxima.split('M').skip(1).map(depth));
     assert!(depths.len() > 2 && depths.is_sorted_by(|a, b| a > b), "{maxima}");
+}
+
+#[test]
+fn a_span_that_is_still_open_is_set_beside_the_maximum() {
+    let hung = program(|| {
+        ringtape::init().unwrap();
+        let request = |route| ringtape::async_span!("request", labels: (route = route));
+        let (_hung, _plain) = (request("orders"), span!("commit"));
+        // Whatever the machine's load, these end within the time of those.
+        ["users", "orders"].into_iter().for_each(|route| drop(request(route)));
+        drop(span!("commit"));
+        thread::sleep(Duration::from_millis(2));
+        info!("still here");
+        crate::support::die();
+    });
+    let folder = Folder::new();
+    folder.run(&hung, &[]);
+    let cards = report(&folder).section("timings").all("article");
+    assert_eq!(cards.len(), 3);
+    for card in cards {
+        match card.text().contains("users") {
+            true => card.never_says("still open"),
+            false => card.says("1 span still open, and longer than this maximum. The oldest, 1-"),
+        };
+    }
 }

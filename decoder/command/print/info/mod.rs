@@ -1,5 +1,6 @@
 //! `info` as text.
 
+pub mod in_flight;
 pub mod parts;
 
 use super::{locks::stuck_text, table::Table, time};
@@ -15,8 +16,19 @@ use std::io::{self, Write};
 /// How many sites of warnings and errors are listed. `stats` has all.
 const MAX_SITES: usize = 5;
 
+/// What `info` lists in full, where it would otherwise fold or count.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Unfolded {
+    /// List every thread, and fold none that are alike
+    #[arg(long)]
+    all_threads: bool,
+    /// List every open async span
+    #[arg(long)]
+    all_spans: bool,
+}
+
 /// What happened, then where each thread was, then what the run is.
-pub fn write_text(info: &Info<'_>, all_threads: bool, out: &mut impl Write) -> io::Result<()> {
+pub fn write_text(info: &Info<'_>, unfolded: Unfolded, out: &mut impl Write) -> io::Result<()> {
     state(info).write(out)?;
     write_ending(info, out)?;
     let mut waits = Table::new([""]);
@@ -25,14 +37,22 @@ pub fn write_text(info: &Info<'_>, all_threads: bool, out: &mut impl Write) -> i
     for error in &info.postmortem.last_errors {
         errors.row([time::local(error.entry.time), error.entry.thread_label(), headline(error)]);
     }
-    let (severe, in_flight) = (parts::severe_sites(info, MAX_SITES), parts::in_flight(info));
-    let sections = [("waiting for locks", waits), ("last errors", errors), severe, in_flight];
+    let spans = match unfolded.all_spans {
+        true => in_flight::table(info, &info.in_flight.spans),
+        false => in_flight::few(info),
+    };
+    let sections = [
+        ("waiting for locks", waits),
+        ("last errors", errors),
+        parts::severe_sites(info, MAX_SITES),
+        ("open async spans, oldest first", spans),
+    ];
     for (title, table) in sections.into_iter().filter(|(_, table)| !table.rows().is_empty()) {
         writeln!(out, "\n{title}")?;
         table.indented(2).write(out)?;
     }
     let each_alone = || info.other_threads().map(|thread| Alike(vec![thread])).collect();
-    let threads = if all_threads { each_alone() } else { info.alike_threads() };
+    let threads = if unfolded.all_threads { each_alone() } else { info.alike_threads() };
     let unknown = info.of_unknown_threads;
     out.write_all(if threads.is_empty() && unknown.lost() == 0 { b"" } else { b"\n" })?;
     threads.iter().try_for_each(|alike| write_alike(alike, out))?;
@@ -43,7 +63,8 @@ pub fn write_text(info: &Info<'_>, all_threads: bool, out: &mut impl Write) -> i
     parts::facts(info).write(out)
 }
 
-fn state(Info { setup, postmortem, last_seen, counts, .. }: &Info<'_>) -> Table {
+fn state(info: &Info<'_>) -> Table {
+    let Info { setup, postmortem, last_seen, counts, .. } = info;
     let mut table = Table::new(["", ""]);
     let length = duration(last_seen.0 - setup.started.0);
     table.row(["program", &format!("{}, pid {}", setup.program, setup.pid)]);
@@ -53,6 +74,17 @@ fn state(Info { setup, postmortem, last_seen, counts, .. }: &Info<'_>) -> Table 
         table.row(["panics", &format!("{} caught", amount::count(postmortem.panics))]);
     }
     table.row(["events", &summary(counts)]);
+    if info.cut_off {
+        table.row(["", parts::CUT_OFF]);
+    } else if info.run.is_filtered {
+        table.row(["", "the file is a filtered snapshot, and what it left out is not counted"]);
+    }
+    in_flight::summary(info).inspect(|words| table.row(["in flight", words]));
+    for (depth, span) in info.in_flight.spans_ended_in().enumerate() {
+        let (indent, id) = ("  ".repeat(depth), span.span_id().unwrap_or_default());
+        let label = if depth == 0 { in_flight::mark(info) } else { "" };
+        table.row([label, &format!("{indent}{}  [{id}]", headline(span))]);
+    }
     table
 }
 

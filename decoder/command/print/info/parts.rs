@@ -4,18 +4,12 @@ use crate::print::{site::with_plain_fields, table::Table, time};
 use ringtape_decoder::{
     amount::{self, counted, duration},
     stats::{Alike, Counts, Info, Unmatched},
-    stream::Record,
+    stream::{Record, timestamp},
 };
 use ringtape_format::text;
-use std::collections::BTreeMap;
 
 /// How many bytes of a message stand for it in a list.
 const MAX_HEADLINE: usize = 160;
-/// How many open async spans are listed.
-const MAX_IN_FLIGHT: usize = 12;
-/// With more than can be listed, long-lived connections must not hide the one request that hangs.
-const OF_ONE_NAME: usize = 3;
-const MAX_NAMES: usize = 5;
 
 /// `5 overwritten, 2 dropped`
 pub fn losses(counts: &Counts, number: impl Fn(u64) -> String) -> String {
@@ -24,11 +18,27 @@ pub fn losses(counts: &Counts, number: impl Fn(u64) -> String) -> String {
 }
 
 pub fn summary(counts: &Counts) -> String {
-    match counts.lost() {
-        0 => format!("{} kept, none lost", counts.kept),
-        lost => {
-            format!("{} kept, {lost} lost ({})", counts.kept, losses(counts, |it| it.to_string()))
-        }
+    let causes = losses(counts, |it| it.to_string());
+    match (counts.lost(), counts.may_lack_more) {
+        (0, false) => format!("{} kept, none lost", counts.kept),
+        (0, true) => format!("{} kept, an unknown number lost", counts.kept),
+        (lost, false) => format!("{} kept, {lost} lost ({causes})", counts.kept),
+        (lost, true) => format!("{} kept, at least {lost} lost ({causes})", counts.kept),
+    }
+}
+
+/// What it means for the rest of the description that the files are cut off.
+pub const CUT_OFF: &str =
+    "the file is cut off, so threads may have gone on from where they were last seen";
+
+/// The zone that times are shown in, as at `time`: `Europe/Berlin (UTC+01:00)`.
+pub fn time_zone(time: u64) -> String {
+    let local = timestamp(time).to_zoned_datetime(jiff::tz::TimeZone::system());
+    let offset = local.strftime("UTC%:z").to_string();
+    match local.time_zone().iana_name() {
+        Some("UTC" | "Etc/UTC") => "UTC".to_owned(),
+        Some(name) => format!("{name} ({offset})"),
+        None => offset,
     }
 }
 
@@ -90,33 +100,6 @@ pub fn severe_sites(info: &Info<'_>, room: usize) -> (&'static str, Table) {
     }
 }
 
-/// A title, and the few open async spans that stand for all.
-pub fn in_flight(Info { in_flight, .. }: &Info<'_>) -> (&'static str, Table) {
-    let mut table = Table::new([">open for", "id for `cat --span`", ""]);
-    let room = if in_flight.spans.len() > MAX_IN_FLIGHT { OF_ONE_NAME } else { MAX_IN_FLIGHT };
-    let mut names = BTreeMap::<&str, (usize, u64)>::new();
-    for span in &in_flight.spans {
-        let (listed, others) = names.entry(span.site().map_or("", |it| &it.name)).or_default();
-        if *listed < room && table.rows().len() < MAX_IN_FLIGHT {
-            let id = span.span_id().unwrap_or_default();
-            table.row([duration(in_flight.age_of(span)), id, headline(span)]);
-            *listed += 1;
-        } else {
-            *others += 1;
-        }
-    }
-    names.retain(|_, (_, others)| *others > 0);
-    let named = names.iter().map(|(name, it)| format!("{} {name}", amount::count(it.1)));
-    let unlisted = format!("{} that there was no room to keep", amount::count(in_flight.unlisted));
-    let named = (!names.is_empty()).then(|| amount::listed(named, MAX_NAMES));
-    let rest =
-        Vec::from_iter(named.into_iter().chain((in_flight.unlisted > 0).then_some(unlisted)));
-    if !rest.is_empty() {
-        table.row([format!("and more: {}", rest.join(", "))]);
-    }
-    ("open async spans, oldest first", table)
-}
-
 /// What the run is, and how it was told to record.
 pub fn facts(Info { run, setup, dropped_updates, .. }: &Info<'_>) -> Table {
     let mut table = Table::new(["", ""]);
@@ -132,6 +115,7 @@ pub fn facts(Info { run, setup, dropped_updates, .. }: &Info<'_>) -> Table {
     row("tags", Some(&run.info.tags_text()));
     row("forked from", setup.parent_run_id.as_deref());
     row("started", Some(&time::local(setup.started.0)));
+    row("time zone", Some(&time_zone(setup.started.0)));
     let stepped = "; the wall clock was set back, and earlier times are moved back with it";
     row("clock", Some(&[clock, if run.clock.stepped_back { stepped } else { "" }].concat()));
     row("filter", setup.filter);

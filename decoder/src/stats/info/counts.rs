@@ -1,7 +1,7 @@
 //! Exact counts of the records that can be read, and of those that cannot.
 
 use crate::{
-    source::Loss,
+    source::{Loss, Run},
     stream::{Entry, RawKind},
 };
 use serde::{Serialize, Serializer};
@@ -13,10 +13,17 @@ const CAUSES: [Loss; 4] = [Loss::Overwritten, Loss::Dropped, Loss::Damaged, Loss
 pub struct Counts {
     /// How many can be read.
     pub kept: u64,
+    /// Whether more may be lost than is counted, as the files are cut off.
+    pub may_lack_more: bool,
     lost: [u64; CAUSES.len()],
 }
 
 impl Counts {
+    /// Those of a thread of `run`, before any record is read.
+    pub(super) fn none_of(run: &Run) -> Self {
+        Self { may_lack_more: run.is_cut_off(), ..Self::default() }
+    }
+
     /// How many cannot be read, for any reason.
     pub fn lost(&self) -> u64 {
         self.lost.into_iter().fold(0, u64::saturating_add)
@@ -54,6 +61,7 @@ impl<'a> std::iter::Sum<&'a Self> for Counts {
         let mut total = Self::default();
         for counts in all {
             total.kept += counts.kept;
+            total.may_lack_more |= counts.may_lack_more;
             counts.by_cause().for_each(|(cause, count)| total.lose(cause, count));
         }
         total

@@ -10,7 +10,7 @@ mod unmatched;
 
 pub use {
     counts::Counts,
-    in_flight::InFlight,
+    in_flight::{InFlight, NameCount},
     postmortem::Postmortem,
     setup::Setup,
     stuck::{Stuck, Waiter},
@@ -47,6 +47,9 @@ pub struct Info<'t> {
     /// How many records are kept and lost, over all threads.
     #[serde(flatten)]
     pub counts: Counts,
+    /// Whether the files have lost their end. Then more records may be lost than `counts` says, and
+    /// threads may have gone on from where they were last seen.
+    pub cut_off: bool,
     /// The part of `counts` from threads that left no trace of who they were.
     #[serde(skip)]
     pub of_unknown_threads: Counts,
@@ -75,7 +78,7 @@ impl Trace {
     /// As [`Self::info`], and shows each record to `look`, in order only within its thread.
     pub fn info_with<'t>(&'t self, mut look: impl FnMut(&RecordRef<'t, '_>)) -> Vec<Info<'t>> {
         // By thread index. The last stands for the threads that left no trace.
-        let no_counts = |run: &Run| vec![Counts::default(); run.threads.len() + 1];
+        let no_counts = |run: &Run| vec![Counts::none_of(run); run.threads.len() + 1];
         let mut seen =
             Vec::from_iter(self.runs.iter().map(|it| (no_counts(it), ErrorLog::new(it))));
         let mut merge = Merge::unordered(self, &Filter::all());
@@ -88,19 +91,21 @@ impl Trace {
         }
         let describe = |(run, (counts, errors)): (&'t Run, (Vec<Counts>, ErrorLog<'t>))| {
             let threads = ThreadInfo::all(self, run, &counts);
-            let is_partial = run.is_filtered || counts.iter().any(|it| it.lost() > 0);
+            let is_partial =
+                run.is_filtered || run.is_cut_off() || counts.iter().any(|it| it.lost() > 0);
             Info {
                 run,
                 setup: Setup::of(self, run),
                 last_seen: Rfc3339(self.end_of(run)),
+                in_flight: InFlight::of(self, run, errors.culprit),
                 postmortem: errors.finish(),
                 coverage: Coverage::of_totals(self, run).partial_if(is_partial),
+                cut_off: run.is_cut_off(),
                 of_unknown_threads: counts[run.threads.len()],
                 counts: counts.iter().sum(),
                 severe_sites: severe_sites(self, [run]),
                 dropped_updates: run.status.dropped_updates,
                 limits_reached: run.status.limits_reached().collect(),
-                in_flight: InFlight::of(self, run),
                 stuck: Stuck::of(self, run, &threads),
                 threads,
             }

@@ -60,7 +60,7 @@ fn is_same(a: &Record<'_>, b: &Record<'_>) -> bool {
 /// Keeps what a [`Postmortem`] needs of a run's records.
 pub(super) struct ErrorLog<'t> {
     run: &'t Run,
-    culprit: Option<&'t ThreadLog>,
+    pub culprit: Option<&'t ThreadLog>,
     last_words: Option<Record<'t>>,
     /// By [`source`], oldest first. One more than is listed, as it may be the last words.
     errors: BTreeMap<(u16, u32), Vec<Record<'t>>>,

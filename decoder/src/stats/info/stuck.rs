@@ -48,7 +48,8 @@ fn holder_of(run: &Run, &Hold { tid, file, line, .. }: &Hold<'_>) -> Holder {
 impl<'t> Stuck<'t> {
     pub(super) fn of(trace: &Trace, run: &Run, threads: &[ThreadInfo<'t>]) -> Self {
         let mut all = Self::default();
-        if !has_waits(run) {
+        // In a file that is cut off, a wait without an end may well have had one.
+        if !has_waits(run) || run.is_cut_off() {
             return all;
         }
         let (end, mut holds) = (end_of(trace, run), BTreeMap::<u64, Vec<Holder>>::new());

@@ -2,10 +2,10 @@
 
 use super::{LockTime, as_text};
 use crate::{
-    Breakdown, Cause, Run, Site, Trace, Value,
+    Breakdown, Cause, Outcome, Record, Run, Site, Trace, Value,
     spans::beginning_of,
     stats::{Owner, Wait},
-    stream::{CAUSE_FIGURES, Entry, Fields, Finish, Rfc3339, SpanId, cause_figures},
+    stream::{CAUSE_FIGURES, Entry, Fields, Finish, RawKind, Rfc3339, SpanId, cause_figures},
 };
 use ringtape_format::{
     catalog::{Metric, SiteKind},
@@ -77,6 +77,22 @@ impl<'t> SlowSpan<'t> {
     /// As [`Record::field`](crate::Record::field).
     pub fn field(&self, name: &str) -> Option<Value> {
         Value::in_payload(self.site?, name, &self.payload)
+    }
+
+    /// The span as a record that stands at its start, unless it has no [site](Self::site). That
+    /// record knows the duration and the causes, but neither the outcome nor the parent.
+    pub fn record(&self) -> Option<Record<'t>> {
+        let (begin, kind) = (self.begin?, RawKind::Begin { duration: Some(self.duration) });
+        let thread = self.run.thread(begin.thread).unwrap_or(&self.run.nobody);
+        let entry = Entry {
+            time: self.start,
+            site: self.site,
+            number: begin.number,
+            tracing_number: self.id.filter(|&id| id != begin).map_or(0, |id| id.number),
+            finish: Finish { outcome: Outcome::Unknown, causes: self.causes, ..Finish::default() },
+            ..Entry::note(kind, self.run, thread, 0)
+        };
+        (thread.serial == begin.thread).then(|| Record { entry, payload: self.payload.clone() })
     }
 
     /// One from a list of worst spans.

@@ -48,7 +48,7 @@ impl<'t> LinkFields<'t> {
             Value::Unsigned(number) => Some(number),
             _ => None,
         });
-        let is_begin = matches!(entry.kind, RawKind::Begin { .. }) && entry.is_async();
+        let is_begin = entry.opens() && entry.is_async();
         entry.tracing_number = own.filter(|_| is_begin).unwrap_or(0);
         if let Some(number) = if is_begin { parent } else { own } {
             entry.around = Link::new(NUMBERED_BY_TRACING, number, 0);

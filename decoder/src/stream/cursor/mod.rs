@@ -11,7 +11,7 @@ pub use scopes::Tail;
 
 use super::{Entry, Finish, RawKind, Record, RecordRef, wanted::Wanted};
 use crate::source::{Loaded, Run, ThreadLog, Trace, clock::Line};
-use links::LinkFields;
+pub(super) use links::LinkFields;
 use ringtape_format::{
     batch::{Cursor, Scopes, Step, Thread},
     link::Link,
