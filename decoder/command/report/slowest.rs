@@ -16,7 +16,7 @@ use crate::print::{
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{counted, duration},
-    stats::slowest::{Slowest, Story, Surroundings},
+    stats::slowest::{SlowSpan, Slowest, Story, Surroundings},
     stream::{Filter, Record},
 };
 use std::{collections::HashSet, iter::successors};
@@ -29,6 +29,10 @@ const OF_WINDOW: usize = 2;
 const MAX_RECORDS: usize = 40;
 const MAX_ROWS: usize = 24;
 const MAX_CHILDREN: usize = 5;
+/// A span's story takes a read of all records of its time. So few are read in a moment.
+const FEW_RECORDS: u64 = 1_000_000;
+/// Beyond those, only the slowest span of a name may take more than one in so many of the run's records.
+const COSTLY_PART: u64 = 20;
 
 /// It adds the record of each span that it lists to `named`.
 pub fn section<'t>(report: &Report<'t>, named: &mut Vec<Record<'t>>) -> Option<Markup> {
@@ -82,9 +86,10 @@ fn list<'t>(
 ) -> Markup {
     named.extend(slowest.spans.iter().filter_map(|span| span.record()));
     html! {
-        @for story in (0..slowest.spans.len()).map(|index| slowest.story(index, MAX_RECORDS)) {
-            @let (span, is_whole) = (story.span, story.is_whole());
-            details.span open[is_whole && !std::mem::replace(has_timeline, true)] {
+        @for (index, span) in slowest.spans.iter().enumerate() {
+            @let story = (index == 0 || !is_costly(span)).then(|| slowest.story(index, MAX_RECORDS));
+            @let is_whole = story.as_ref().map(Story::is_whole);
+            details.span open[is_whole == Some(true) && !std::mem::replace(has_timeline, true)] {
                 summary {
                     b { (duration(span.duration)) }
                     @if let Some(cause) = span.cause() { span.covers.warn { (causes::name(cause)) } }
@@ -95,18 +100,39 @@ fn list<'t>(
                         @if report.trace.runs.len() > 1 { " of process " (span.run.info.pid) }
                         " from " (time_of_day(span.start))
                     }
-                    @if !is_whole { span.aside.warn { "its thread's history is missing" } }
+                    @if is_whole == Some(false) { span.aside.warn { "its thread's history is missing" } }
                 }
                 @if let Some(words) = causes::words(span) { p { "Cause: " (words) } }
-                @for line in lock_time_text(&story) { p { (Text::paragraph(&line)) } }
-                @if let Some(request) = &story.request {
-                    (waterfall(report, request, &story.off_core))
-                } @else {
-                    (lanes::timeline(report, &story))
-                    (children(&story))
-                    (meanwhile(report, &story.around))
+                @if let Some(story) = &story { (tell(report, story)) } @else {
+                    p.aside { "Much of the trace lies in its time. For its story, see " code { "ringtape slowest" } "." }
                 }
             }
+        }
+    }
+}
+
+/// Whether reading all records of a span's time would be a large part of making the page.
+fn is_costly(span: &SlowSpan<'_>) -> bool {
+    let (mut all, mut meanwhile) = (0u64, 0u64);
+    for batch in span.run.threads.iter().flat_map(|thread| &thread.batches) {
+        let count = batch.numbers.end - batch.numbers.start;
+        all = all.saturating_add(count);
+        if (span.start..span.end()).contains(&span.run.time(batch.start)) {
+            meanwhile = meanwhile.saturating_add(count);
+        }
+    }
+    meanwhile > FEW_RECORDS.max(all / COSTLY_PART)
+}
+
+fn tell(report: &Report<'_>, story: &Story<'_, '_>) -> Markup {
+    html! {
+        @for line in lock_time_text(story) { p { (Text::paragraph(&line)) } }
+        @if let Some(request) = &story.request {
+            (waterfall(report, request, &story.off_core))
+        } @else {
+            (lanes::timeline(report, story))
+            (children(story))
+            (meanwhile(report, &story.around))
         }
     }
 }
