@@ -233,9 +233,9 @@ def check_bars(tab: Tab) -> None:
     """On a narrow screen. The span `child` takes a tiny part of the time of `parent`."""
     tab.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
     box = "it.getBoundingClientRect()"
-    stroke = "it => getComputedStyle(it.querySelector('line')).strokeWidth"
-    strokes = f"[...document.querySelectorAll('.bar')].map({stroke})"
-    expect("every bar has two pixels", set(tab.evaluate(strokes)), {"2px"})
+    narrow = f"[...document.querySelectorAll('.bar rect')].filter(it => {box}.width < 2)"
+    strokes = f"{narrow}.map(it => getComputedStyle(it.nextSibling).strokeWidth)"
+    expect("a short bar has two pixels", set(tab.evaluate(strokes)), {"2px"})
     durations = "[...document.querySelectorAll('.label b')].filter(it => it.checkVisibility())"
     fits = f"{box}.right <= it.closest('foreignObject').getBoundingClientRect().right"
     expect("no duration is cut", set(tab.evaluate(f"{durations}.map(it => {fits})")), {True})

@@ -149,7 +149,8 @@ impl Axis {
     pub fn labels(&self, y: &str, dy: u32) -> Markup {
         html! {
             @for (value, text) in &self.ticks {
-                text x=(percent(self.place(*value))) y=(y) dy=(dy) text-anchor="middle" { (text) }
+                @let place = self.place(*value);
+                text x=(percent(place)) y=(y) dy=(dy) text-anchor=(if place > 95.0 { "end" } else { "middle" }) { (text) }
             }
         }
     }

@@ -196,10 +196,11 @@ pub fn draw(bar: &Bar, row: usize) -> Markup {
             width=(percent(width)) height=(ROW_HEIGHT) {
             title { (title) " (" (took) ")" }
             rect width="100%" height="100%" {}
-            // A stroke keeps its pixels on a screen where the rectangle has less than one.
-            line x1="50%" x2="50%" y1="0.5" y2=(ROW_HEIGHT as f64 - 0.5) {}
             @if width > LABELLED_WIDTH {
                 foreignObject width="100%" height="100%" { div.label { b { (took) } span { (title) } } }
+            } @else {
+                // A stroke keeps its pixels on a screen where the rectangle has less than one.
+                line x1="50%" x2="50%" y1="0.5" y2=(ROW_HEIGHT as f64 - 0.5) {}
             }
         }
     }
