@@ -103,8 +103,7 @@ impl Input {
         if let [path] = &self.files[..] {
             unread_workers(path, &trace).inspect(|hint| terminal::remark(hint));
         }
-        let modules = trace.runs.iter().flat_map(|run| run.catalog.modules.values());
-        for place in Symbols::new(self.symbols.clone(), false).useless_places(modules) {
+        for place in trace.useless_symbols() {
             let wanted = trace.runs[0].build_id().unwrap_or("none".into());
             terminal::remark(format_args!(
                 "--symbols {} is of no use: it has no names for the program (build id {wanted}) or its libraries",

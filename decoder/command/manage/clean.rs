@@ -1,8 +1,9 @@
 //! Deleting the ring files of finished runs.
 
+use super::find::program_of;
 use crate::{Error, Result, print::terminal};
 use ringtape_decoder::amount;
-use ringtape_format::{run::fact, text::escape, units::Bytes};
+use ringtape_format::{text::escape, units::Bytes};
 use ringtape_store::{
     Context,
     folder::{self, Listing, retention::Family},
@@ -65,7 +66,7 @@ fn choose<'a>(runs: &'a [Listing], choice: &Choice) -> (Vec<&'a Listing>, u64) {
     };
     let (mut newer, mut chosen, mut crashes) = (HashMap::new(), Vec::new(), 0);
     for family in Family::all(runs).into_iter().rev().filter(|it| !it.is_alive()) {
-        let program = [fact::PROGRAM, fact::SERIES].map(|key| family.0[0].info.fact(key));
+        let program = program_of(&family.0[0].info);
         let rank = *newer.entry(program).and_modify(|it| *it += 1).or_insert(1);
         if rank <= choice.keep || family.0.iter().any(is_young) {
             continue;

@@ -128,11 +128,15 @@ impl Runs {
             count => format!(", and {}", amount::counted(count, "forked worker")),
         };
         terminal::remark(format_args!("reading {}{workers}", describe(&kin[0])));
-        let program = |info: &RunInfo| [fact::PROGRAM, fact::SERIES].map(|key| info.fact(key));
-        earlier.retain(|run| run.ended_badly() && program(&run.info) == program(&newest));
+        earlier.retain(|run| run.ended_badly() && program_of(&run.info) == program_of(&newest));
         earlier_crashes(&earlier).inspect(|hint| terminal::remark(hint));
         Ok(kin.into_iter().map(|run| run.path).collect())
     }
+}
+
+/// What all runs of one program have in common, and no other's.
+pub fn program_of(info: &RunInfo) -> [String; 2] {
+    [fact::PROGRAM, fact::SERIES].map(|key| info.fact(key))
 }
 
 /// Points to the first panic or fatal signal among runs that ended badly; without one to the first

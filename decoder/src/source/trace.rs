@@ -379,6 +379,11 @@ impl Trace {
         totals
     }
 
+    /// The places that were named for symbols, and have none for any of its runs.
+    pub fn useless_symbols(&self) -> Vec<&Path> {
+        self.symbols.useless_places(self.runs.iter().flat_map(|run| run.catalog.modules.values()))
+    }
+
     /// Its runs, oldest first.
     pub fn runs(&self) -> std::slice::Iter<'_, Run> {
         self.runs.iter()

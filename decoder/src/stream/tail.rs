@@ -2,7 +2,7 @@
 
 use super::{
     Filter, Tail,
-    cursor::{Position, ThreadCursor},
+    cursor::{ThreadCursor, ThreadPosition},
     wanted::{Wanted, wanted_sites},
 };
 use crate::source::{ListedBatch, Run, ThreadLog, Trace};
@@ -30,7 +30,8 @@ impl Trace {
         let all = thread.batches.iter().enumerate().rev();
         let mut latest = all.filter(|(_, it)| it.numbers.end == it.reach && !it.numbers.is_empty());
         let read = |(index, listed): (usize, &ListedBatch)| {
-            let position = Position { next: listed.numbers.start, ..Position::default() };
+            let position =
+                ThreadPosition { next: listed.numbers.start, ..ThreadPosition::default() };
             let mut cursor =
                 ThreadCursor::new((self, run, thread), sites.clone(), (0, u64::MAX), position);
             cursor.start(index, self.load(run, listed.place));
@@ -42,7 +43,8 @@ impl Trace {
         // Its ring may have passed to another thread.
         let reach = thread.reach_before(thread.batches.len());
         let Some(copy) = thread.copies_in(reach..u64::MAX).next_back() else { return (tail, mono) };
-        let position = Position { mono: run.mono_of(copy).max(mono), ..Position::default() };
+        let position =
+            ThreadPosition { mono: run.mono_of(copy).max(mono), ..ThreadPosition::default() };
         if copy.context.number + 1 == thread.written {
             let all = (0, u64::MAX);
             let cursor = ThreadCursor::new((self, run, thread), sites.clone(), all, position);

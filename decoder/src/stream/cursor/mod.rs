@@ -25,7 +25,7 @@ const MAX_OVERRUN: u64 = 100_000_000;
 
 /// How far a thread has been read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Position {
+pub struct ThreadPosition {
     /// The number of the first record that was neither passed nor marked as lost.
     pub next: u64,
     /// How many dropped records have been marked.
@@ -41,7 +41,7 @@ pub struct ThreadCursor<'t> {
     /// Whether any site is wanted only for some values.
     tests_values: bool,
     window: (u64, u64),
-    pub position: Position,
+    pub position: ThreadPosition,
     /// The record that it stands at. Its run and thread never change.
     pub entry: Entry<'t>,
     /// Where its values lie in `bytes`, unless they are in `aside`.
@@ -85,7 +85,7 @@ impl<'t> ThreadCursor<'t> {
         (trace, run, thread): (&'t Trace, &'t Run, &'t ThreadLog),
         sites: Arc<[Wanted<'t>]>,
         window: (u64, u64),
-        position: Position,
+        position: ThreadPosition,
     ) -> Self {
         Self {
             trace,

@@ -7,7 +7,7 @@ mod notes;
 
 use super::{
     Filter, RecordRef,
-    cursor::{Position, ThreadCursor},
+    cursor::{ThreadCursor, ThreadPosition},
     loader::{Loader, Order},
     wanted::{Wanted, wanted_sites},
 };
@@ -35,7 +35,7 @@ const SHARES_A_CORE: usize = 16;
 #[derive(Default)]
 pub struct Bookmark {
     /// By run index and serial number. For [`Run::nobody`] it counts the loss that was marked.
-    threads: HashMap<(usize, u32), Position>,
+    threads: HashMap<(usize, u32), ThreadPosition>,
     /// By run index: the number of the last filter that was shown, and whether the signal was.
     notes: HashMap<usize, (u64, bool)>,
 }
@@ -104,7 +104,7 @@ struct Turn {
 struct ThreadQueue<'t> {
     run: &'t Run,
     thread: &'t ThreadLog,
-    position: Position,
+    position: ThreadPosition,
     /// The index after that of its last selected batch.
     end: usize,
     /// Whether what is missing after that is for this merge to tell.
@@ -120,7 +120,7 @@ struct ThreadQueue<'t> {
 }
 
 impl<'t> ThreadQueue<'t> {
-    fn new(run: &'t Run, thread: &'t ThreadLog, position: Position) -> Self {
+    fn new(run: &'t Run, thread: &'t ThreadLog, position: ThreadPosition) -> Self {
         let (end, turns, cursor, waiting, is_busy, is_finished) = Default::default();
         Self {
             run,
@@ -246,7 +246,7 @@ impl<'t> Merge<'t> {
         let Range { start: first, end } = share.part(first..end, thread.index);
         let first_copy = |numbers| thread.copies_in(numbers).next().map(|it| run.mono_of(it));
         let starts = first_copy(0..u64::MAX).into_iter().chain(batches.first().map(|it| it.start));
-        let position = self.bookmarked(run, thread).unwrap_or(Position {
+        let position = self.bookmarked(run, thread).unwrap_or(ThreadPosition {
             next: thread.reach_before(first),
             dropped: first.checked_sub(1).map_or(0, |before| batches[before].dropped),
             mono: starts.min().unwrap_or(run.info.start.mono),
@@ -276,7 +276,7 @@ impl<'t> Merge<'t> {
         });
     }
 
-    fn bookmarked(&self, run: &Run, thread: &ThreadLog) -> Option<Position> {
+    fn bookmarked(&self, run: &Run, thread: &ThreadLog) -> Option<ThreadPosition> {
         self.bookmark.as_ref()?.threads.get(&(run.index, thread.serial)).copied()
     }
 

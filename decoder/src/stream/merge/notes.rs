@@ -3,7 +3,7 @@
 use super::{Merge, ThreadQueue};
 use crate::{
     source::{Loss, Run},
-    stream::{Entry, Filter, RawKind, Record, cursor::Position},
+    stream::{Entry, Filter, RawKind, Record, cursor::ThreadPosition},
 };
 use ringtape_format::run::EndingKind;
 
@@ -66,14 +66,14 @@ impl<'t> Merge<'t> {
         };
         let spans = Vec::from_iter(run.open_async().filter(is_shown));
         if !spans.is_empty() {
-            self.add_queue(run, Position::default(), spans.into_iter());
+            self.add_queue(run, ThreadPosition::default(), spans.into_iter());
         }
     }
 
     fn add_queue(
         &mut self,
         run: &'t Run,
-        position: Position,
+        position: ThreadPosition,
         records: impl Iterator<Item = Record<'t>>,
     ) {
         let queue = self.queues.len();
