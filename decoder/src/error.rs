@@ -20,6 +20,8 @@ pub enum ErrorKind {
     AmbiguousName,
     /// A filter cannot be understood, or a question has no answer for such values.
     Invalid,
+    /// A [`Cancel`](crate::Cancel) has ended the read.
+    Cancelled,
 }
 
 /// Why a trace cannot be read at all, or a question about it not be answered. Its text names the

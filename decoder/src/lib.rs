@@ -32,6 +32,7 @@
 #![allow(missing_docs)]
 
 pub mod amount;
+mod cancel;
 mod error;
 pub mod parallel;
 pub mod rewrite;
@@ -41,6 +42,7 @@ pub mod stats;
 pub mod stream;
 
 pub use {
+    cancel::Cancel,
     error::{ErrorKind, ReadError, Result},
     hdrhistogram,
     ringtape_format::{
@@ -50,9 +52,9 @@ pub use {
         link::Outcome,
     },
     source::{Ended, Loss, Run, Trace},
-    spans::Follower,
+    spans::{Direction, Follower, Start},
     stats::{Coverage, Histogram, slowest::Slowest, why::Why},
-    stream::{Filter, Kind, Record, Value},
+    stream::{Filter, HeldRecord, Kind, Position, Record, Value},
 };
 
 /// Runs the code in the docs. This is the package whose tests have every feature.

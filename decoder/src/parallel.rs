@@ -1,6 +1,7 @@
 //! The one way to work on several cores: each thread takes the next job itself, and so works on
 //! what is still in its cache.
 
+use crate::cancel;
 use std::{
     collections::BTreeMap,
     sync::{Condvar, Mutex, PoisonError},
@@ -32,9 +33,11 @@ pub fn run<J: Send, S: Send>(
         while take().is_some_and(|job| work(&mut state, job)) {}
         state
     };
+    let cancel = cancel::in_force();
+    let help = || cancel::under(cancel.clone(), work);
     thread::scope(|scope| {
         // Without more threads it is only slower.
-        let start = |_| thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work).ok();
+        let start = |_| thread::Builder::new().stack_size(STACK).spawn_scoped(scope, help).ok();
         let others = Vec::from_iter((1..threads).filter_map(start));
         let finish = |other: thread::ScopedJoinHandle<'_, _>| {
             other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -2,13 +2,12 @@
 
 use crate::print::json;
 use foldhash::HashSet;
-use ringtape_decoder::stream::Json;
 use ringtape_decoder::{
     source::Run,
-    stream::{RecordRef, text_of},
+    stream::{Json, RecordRef, field_keys, text_of},
 };
 use ringtape_format::value::Value;
-use std::hash::BuildHasher;
+use std::{borrow::Cow, hash::BuildHasher};
 
 /// Past this many fields, or names this long, a struct stays in one piece.
 const MAX_FLAT: usize = 256;
@@ -38,16 +37,18 @@ impl Flattener {
         let Some(site) = record.site else { return };
         self.name.clear();
         self.seen.clear();
-        let (names, values) = (site.fields.iter().map(|field| &*field.name), record.values());
+        let (values, late) = (record.values(), site.late_count());
+        // A value without a key is left out, as its name has been seen.
+        let keys = field_keys(site, &values).zip(&site.fields);
+        let mut names = keys.map(|(key, field)| key.unwrap_or(Cow::Borrowed(&field.name)));
         // Positions count from after the late fields.
-        let (late, own) = values.split_at(site.late_count());
-        self.parts(names.clone(), late, record.run, &mut visit);
-        self.parts(names.skip(late.len()), own, record.run, &mut visit);
+        self.parts(names.by_ref().take(late), &values[..late], record.run, &mut visit);
+        self.parts(names, &values[late..], record.run, &mut visit);
     }
 
-    fn parts<'n>(
+    fn parts(
         &mut self,
-        names: impl Iterator<Item = &'n str>,
+        names: impl Iterator<Item: AsRef<str>>,
         values: &[Value<'_>],
         run: &Run,
         visit: &mut dyn FnMut(&str, Scalar<'_>),
@@ -55,7 +56,7 @@ impl Flattener {
         let outer = self.name.len();
         for (position, (name, value)) in names.zip(values).enumerate() {
             self.name.push_str(if outer == 0 { "" } else { "." });
-            match name {
+            match name.as_ref() {
                 "" => self.name.push_str(itoa::Buffer::new().format(position)),
                 name => self.name.push_str(name),
             }

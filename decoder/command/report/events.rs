@@ -5,6 +5,7 @@ use crate::print::{lines, rows::present, time::Stamps};
 use maud::{Markup, html};
 use ringtape_decoder::stream::{RawKind, Record, RecordRef, named_values, text_of};
 use ringtape_format::{catalog::SiteKind, level::Level, text::escape};
+use std::borrow::Cow;
 
 /// The bytes of the page that a message may take, and its fields.
 const ROOM: (usize, usize) = (400, 200);
@@ -106,7 +107,7 @@ fn event(
 }
 
 /// A record's named values as text.
-fn fields<'t>(record: &RecordRef<'t, '_>) -> Vec<(&'t str, String)> {
+fn fields<'t>(record: &RecordRef<'t, '_>) -> Vec<(Cow<'t, str>, String)> {
     // A panic's message has them all, and its addresses resolved.
     let Some(site) = record.site.filter(|site| site.kind != SiteKind::Panic) else {
         return Vec::new();
@@ -116,14 +117,14 @@ fn fields<'t>(record: &RecordRef<'t, '_>) -> Vec<(&'t str, String)> {
 }
 
 /// A line of `name=value` for each short field, which the search compares as a whole.
-fn searchable(fields: &[(&str, String)]) -> String {
+fn searchable(fields: &[(Cow<'_, str>, String)]) -> String {
     let short = fields.iter().filter(|(_, text)| text.len() <= MAX_EXACT);
     Vec::from_iter(short.map(|(name, text)| format!("{name}={}", escape(text)))).join("\n")
 }
 
 /// `name=value` for each field that `title` does not have. A long value counts without its name.
-fn unsaid(fields: &[(&str, String)], title: &str) -> String {
-    let pair = |(name, text): &(&str, String)| {
+fn unsaid(fields: &[(Cow<'_, str>, String)], title: &str) -> String {
+    let pair = |(name, text): &(Cow<'_, str>, String)| {
         let pair = format!("{name}={text}");
         (!title.contains(if text.len() > SHORT_VALUE { text } else { &pair })).then_some(pair)
     };

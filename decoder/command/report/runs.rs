@@ -10,7 +10,8 @@ use maud::{Markup, Render, html};
 use ringtape_decoder::{
     amount::{self, duration},
     source::{Ended, Run, Trace},
-    stats::{Alike, Counts, Info},
+    stats::{Alike, Info},
+    stream::Counts,
 };
 use std::cmp::Reverse;
 

@@ -92,10 +92,10 @@ impl<'t> Copier<'t> {
     }
 
     fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
-        let scope = self.matcher.as_ref().zip(record.site).zip(record.span_id());
-        scope.is_none_or(|((matcher, site), id)| {
+        let scope = self.matcher.as_ref().zip(record.span_id());
+        scope.is_none_or(|(matcher, id)| {
             let timing = record.timing().or(self.durations.get(&id).copied());
-            matcher.matches_values(record.run, site, record.payload, timing)
+            matcher.matches_ended(record, timing)
         }) && (self.surplus.is_empty() || !self.surplus.contains(&identity(record)))
     }
 

@@ -23,11 +23,8 @@ impl<'t> SpanTest<'t> {
     /// Whether an event passes, or a span that began with `record` and ended with `timing`.
     #[inline]
     pub fn passes(&self, record: &RecordRef<'_, '_>, timing: Option<Timing>) -> bool {
-        let Entry { run, thread, thread_name, site, .. } = *record.entry;
-        let matches = |(matcher, site): (&Matcher<'_>, _)| {
-            matcher.matches_values(run, site, record.payload, timing)
-        };
-        self.matcher.as_ref().zip(site).is_none_or(matches)
+        let Entry { run, thread, thread_name, .. } = *record.entry;
+        self.matcher.as_ref().is_none_or(|it| it.matches_ended(record, timing))
             && self.threads.as_ref().is_none_or(|it| it.has_thread_as(run, thread, thread_name))
     }
 }

@@ -13,7 +13,7 @@ use std::{thread, time::Duration};
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(50));
 
 /// How far new anchors may move an event's time, in nanoseconds. It is less than a pause.
-const DRIFT: u64 = 1_000_000;
+pub(super) const DRIFT: u64 = 1_000_000;
 
 /// Reads a trace as it grows. Memory does not grow with it.
 ///
@@ -30,6 +30,8 @@ pub struct Follower<'t> {
     /// What it reads.
     pub filter: Filter,
     horizon: u64,
+    /// The horizon of the round before, up to which the spans of `Filter::within` are all known.
+    searched: u64,
     bookmark: Bookmark,
     pause: Duration,
 }
@@ -39,7 +41,8 @@ impl Trace {
     /// A condition may name a field that no event has had so far.
     pub fn follow(&mut self, filter: &Filter) -> Follower<'_> {
         let (filter, horizon) = (filter.clone(), self.end());
-        Follower { trace: self, filter, horizon, bookmark: Bookmark::default(), pause: PAUSES.0 }
+        let (bookmark, pause) = (Bookmark::default(), PAUSES.0);
+        Follower { trace: self, filter, horizon, searched: horizon, bookmark, pause }
     }
 }
 
@@ -69,6 +72,8 @@ impl Follower<'_> {
         let is_too_late = sys::now(sys::Clock::Wall) > self.filter.until;
         thread::sleep(self.pause);
         self.trace.refresh();
+        let searched = std::mem::replace(&mut self.searched, self.horizon);
+        self.filter.find_new_members(self.trace, searched.saturating_sub(DRIFT));
         let goes_on = !is_too_late && self.trace.is_alive();
         let round = if goes_on { self.so_far() } else { self.filter.clone() };
         let mut timeline = Timeline::resume(self.trace, &round, std::mem::take(&mut self.bookmark));

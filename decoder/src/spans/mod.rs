@@ -6,14 +6,17 @@
 mod bounds;
 mod chosen;
 pub(crate) mod deciding;
+mod fold;
 mod follow;
 mod forest;
 mod lookahead;
 mod model;
 pub(crate) mod paths;
+mod seek;
 mod timeline;
 mod tree;
 mod walk;
+mod within;
 
 pub(crate) use {
     bounds::{beginning_of, slack, time_around, with_starts},
@@ -25,8 +28,10 @@ pub(crate) use {
 };
 pub use {
     chosen::SpanTest,
+    fold::fold_loss,
     follow::Follower,
     model::{Closed, Ending, Span},
+    seek::{Direction, Start},
     timeline::{Parcel, Timeline},
     tree::{Node, Tree},
     walk::{Piece, walk},

@@ -41,7 +41,7 @@ pub struct Parcel<'t> {
 
 impl<'t> Parcel<'t> {
     #[inline]
-    fn push(&mut self, record: &RecordRef<'t, '_>) {
+    pub(super) fn push(&mut self, record: &RecordRef<'t, '_>) {
         self.payloads.extend_from_slice(record.payload);
         self.entries.push((*record.entry, self.payloads.len()));
     }
@@ -203,13 +203,6 @@ impl<'t> Timeline<'t> {
                 entry.complete(lookahead.timing(id));
             }
         }
-    }
-}
-
-impl Trace {
-    /// Its records in time order, as `ringtape cat` shows them. Memory does not grow with their number.
-    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        Timeline::new(self, &Filter::all()).records()
     }
 }
 

@@ -6,9 +6,13 @@ use crate::{
     ReadError, Record, Result,
     source::Trace,
     spans::Timeline,
-    stream::{Compared, Condition, Filter, Merge, SPAN_FIGURES, field_names},
+    stream::{
+        Compared, Condition, FieldReader, Filter, Merge, OWN_NAMES, SPAN_FIGURES, field_names,
+    },
 };
-use std::sync::Arc;
+use regex::{Captures, Regex};
+use ringtape_format::catalog::Site;
+use std::sync::{Arc, LazyLock};
 
 impl Trace {
     /// The records that pass a filter, as `ringtape cat` shows them. It fails if a condition can hold
@@ -40,7 +44,22 @@ pub fn has_field_of(sites: &Sites<'_>, condition: &Condition) -> bool {
 /// Fails if none of `sites` has its field, or if it cannot hold for any type that the field has.
 pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
     let name = condition.field();
-    if !has_field_of(sites, condition) {
+    let hides_field = |site: &Site| {
+        FieldReader::new(site, name).is_some()
+            && !matches!(Compared::at(site, name), Some(Compared::Field(_)))
+    };
+    let is_clash = sites.iter().any(hides_field);
+    let clash =
+        || format!("`{name}` is ringtape's own; your field of that name is `fields.{name}`");
+    second_condition(sites, condition).into_iter().for_each(|hint| trace.notes.remark(hint));
+    if is_clash && !condition.suits_any_record() && !has_field_of(sites, condition) {
+        return Err(ReadError::new(format!("only spans have one: {}", clash())));
+    } else if is_clash {
+        trace.notes.remark(clash());
+    }
+    if condition.suits_any_record() {
+        return Ok(());
+    } else if !has_field_of(sites, condition) {
         let is_known = |name: &&str| sites.iter().any(|site| Compared::at(site, name).is_some());
         let figures = Vec::from_iter(SPAN_FIGURES.into_iter().filter(is_known));
         return Err(unknown_field(sites, name, &figures));
@@ -58,7 +77,26 @@ pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
         }
     }
     let problem = if needs_values { problem_with_values(trace, sites, condition) } else { problem };
-    problem.map_or(Ok(()), |problem| Err(ReadError::new(format!("`{name}` {problem}"))))
+    let hint = if is_clash { format!("; your field is `fields.{name}`") } else { String::new() };
+    problem.map_or(Ok(()), |problem| Err(ReadError::new(format!("`{name}` {problem}{hint}"))))
+}
+
+/// A hint, if the value of a condition reads as if another followed it: `user=Alice and n=500`.
+fn second_condition(sites: &Sites<'_>, condition: &Condition) -> Option<String> {
+    static SECOND: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?i)(?:(\sand\s|&&)|(\sor\s|\|\|)|[\s,;&])\s*([\w.]+)\s*(?:!?[=~]|[<>])";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let value = condition.unquoted_value()?;
+    let is_known = |name: &str| {
+        OWN_NAMES.contains(&name) || sites.iter().any(|site| Compared::at(site, name).is_some())
+    };
+    let is_joined = |it: &Captures<'_>| it.get(1).or(it.get(2)).is_some() || is_known(&it[3]);
+    let advice = match SECOND.captures_iter(value).find(is_joined)?.get(2) {
+        Some(_) => "for either of two values use ~, as in user~^(Alice|Bob)$",
+        None => "give each condition on its own, and all must hold",
+    };
+    Some(format!("`{}` is compared with all of `{value}`; {advice}", condition.field()))
 }
 
 /// As [`check_condition`], for a question about some sites. The error names the condition and them.

@@ -36,8 +36,8 @@ pub use {
     groups::Group,
     hist::{Bucket, Histogram, Question, Source, Step, last_spans},
     info::{
-        Alike, Counts, InFlight, Info, NameCount, Postmortem, Setup, Stuck, ThreadInfo, Unmatched,
-        Waiter, unmatched_targets,
+        Alike, InFlight, Info, NameCount, Postmortem, Setup, Stuck, ThreadInfo, Unmatched, Waiter,
+        unmatched_targets,
     },
     key::Key,
     labels::{SpanLabels, with_typed_labels},

@@ -3,9 +3,11 @@
 use super::{
     field::text_of,
     operand::{self, Exact, Operand},
+    thread_test::NameTest,
 };
 use regex::bytes::Regex;
 use ringtape_format::{
+    level::Level,
     schema::{Leaf, Type, Variant},
     value::{CUT, MaybeCut, Value},
     wire::{Reader, unzigzag},
@@ -16,8 +18,12 @@ use std::{
     str::FromStr,
 };
 
-/// What stands for the length of a span, unless the span has a field of that name.
+/// What stands for the length of a span.
 pub const DURATION: &str = "duration";
+pub(super) const LEVEL: &str = "level";
+const THREAD: &str = "thread";
+/// The names that never stand for a user's field. That is `fields.NAME`.
+pub const OWN_NAMES: [&str; 5] = [DURATION, "outcome", "cause", LEVEL, THREAD];
 
 #[derive(Clone, Debug)]
 enum Test {
@@ -38,6 +44,8 @@ pub struct Condition {
     test: Test,
     is_negated: bool,
     operand: Operand,
+    /// All of the above, if the field is `thread`.
+    threads: Option<NameTest>,
 }
 
 /// Why some text is no [`Condition`].
@@ -83,13 +91,23 @@ impl FromStr for Condition {
             ),
             _ => Test::Equal,
         };
-        Ok(Self {
-            typed: text.trim().to_owned(),
-            field: operand::unquoted(field).to_owned(),
-            test,
-            is_negated: matches!(operator, "!=" | "<>" | "!~"),
-            operand: Operand::new(value),
-        })
+        let (operand, is_negated) = (Operand::new(value), matches!(operator, "!=" | "<>" | "!~"));
+        let field = operand::unquoted(field).to_owned();
+        let refuse = |problem: &dyn fmt::Display| {
+            ParseConditionError(format!("{problem} (a field of that name is `fields.{field}`)"))
+        };
+        let threads = match (&*field, &test) {
+            (THREAD, Test::Equal) => Some(NameTest::any_of([&operand.bare])),
+            (THREAD, Test::Matches(pattern)) => Some(NameTest::matching(pattern.as_str())),
+            (THREAD, _) => return Err(refuse(&"`thread` takes =, != or ~, and a name or an id")),
+            (LEVEL, Test::Equal | Test::Beyond(..)) => {
+                operand.bare.parse::<Level>().map(|_| None).map_err(|it| refuse(&it))?
+            }
+            _ => None,
+        };
+        let threads =
+            threads.transpose().map_err(|it| refuse(&it))?.map(|it| it.negated_if(is_negated));
+        Ok(Self { typed: text.trim().to_owned(), field, test, is_negated, operand, threads })
     }
 }
 
@@ -104,6 +122,30 @@ impl Condition {
     /// The name or path before the operator.
     pub fn field(&self) -> &str {
         &self.field
+    }
+
+    /// Whether it is about something that every record has: its level or its thread.
+    pub(crate) fn suits_any_record(&self) -> bool {
+        self.field == LEVEL || self.threads.is_some()
+    }
+
+    pub(super) fn on_threads(&self) -> Option<&NameTest> {
+        self.threads.as_ref()
+    }
+
+    /// The more severe level is the greater, so `level>=warn` is what `--level warn` is.
+    pub(super) fn holds_for_level(&self, level: Level) -> bool {
+        match self.test {
+            Test::Matches(_) => self.holds_for_word(level.as_str()),
+            _ => self.accepts(self.operand.bare.parse::<Level>().ok().map(|it| it.cmp(&level))),
+        }
+    }
+
+    /// The value as it was typed, unless quotes show that all of it is meant as one.
+    pub(crate) fn unquoted_value(&self) -> Option<&str> {
+        let text = &*self.operand.text;
+        let inside = operand::unquoted(text);
+        (inside == text || inside.contains(['"', '\''])).then_some(text)
     }
 
     /// Whether it also holds for values that cannot be compared, as `!=` does.

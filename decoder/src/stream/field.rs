@@ -9,22 +9,40 @@ use ringtape_format::{
     value::{MAX_VALUES, Value, Values, read_leaf},
     wire::Reader,
 };
+use std::borrow::Cow;
 
-/// The named ones among a site's `values`, each name once, in order.
-pub fn named_values<'s, 'v, T>(
+/// The named ones among a site's `values`, in order, each under its [key](field_keys).
+pub fn named_values<'s, 'v, 'p>(
     site: &'s Site,
-    values: &'v [T],
-) -> impl Iterator<Item = (&'s str, &'v T)> {
-    let mut seen = foldhash::HashSet::default();
-    let is_first = move |&(at, name): &(usize, &'s str)| match site.fields.len() {
-        ..16 => site.fields[..at].iter().all(|earlier| earlier.name != name),
-        _ => seen.insert(name),
-    };
-    let names = site.fields.iter().map(|field| &*field.name).enumerate();
-    names
-        .filter(|&(_, name)| !name.is_empty() && name != SKIPPED)
-        .filter(is_first)
-        .map(|(at, name)| (name, &values[at]))
+    values: &'v [Value<'p>],
+) -> impl Iterator<Item = (Cow<'s, str>, &'v Value<'p>)> {
+    let all = field_keys(site, values).zip(values).filter_map(|(key, value)| Some((key?, value)));
+    all.filter(|(key, _)| !key.is_empty() && key != SKIPPED)
+}
+
+/// The key of each of a site's `values`: its name, which may be empty. A name that comes again is
+/// `id#2`, unless its value is the same again, or one that the span gained later has replaced it.
+pub fn field_keys<'s>(
+    site: &'s Site,
+    values: &[Value<'_>],
+) -> impl Iterator<Item = Option<Cow<'s, str>>> {
+    let mut seen = foldhash::HashMap::default();
+    site.fields.iter().enumerate().map(move |(at, field)| {
+        let name = &*field.name;
+        let (first, count) = if name.is_empty() {
+            (at, 1)
+        } else if site.fields.len() < 16 {
+            let same = (0..=at).rev().filter(|&other| site.fields[other].name == name);
+            same.fold((at, 0), |(_, count), other| (other, count + 1))
+        } else {
+            *seen.entry(name).and_modify(|(_, count)| *count += 1).or_insert((at, 1))
+        };
+        match count {
+            1 => Some(name.into()),
+            _ if first < site.late_count() || values.get(first) == values.get(at) => None,
+            _ => Some(format!("{name}#{count}").into()),
+        }
+    })
 }
 
 /// How deep the parts of structs are listed by name.
@@ -63,13 +81,18 @@ pub struct FieldReader<'t> {
 }
 
 impl<'t> FieldReader<'t> {
-    /// `name` is a field's name or an argument's position from 0, then any `.part` of a struct,
+    /// `name` is a field's [key](field_keys) or an argument's position from 0, then any `.part` of a struct,
     /// tuple, variant or sequence. `None` if the site has no such field.
     pub fn new(site: &'t Site, name: &str) -> Option<Self> {
         let find = |name: &str| {
             let named = site.fields.iter().position(|field| field.name == name && !name.is_empty());
             let positional = || name.parse::<usize>().ok()?.checked_add(site.late_count());
-            named.or_else(positional).filter(|&index| index < site.fields.len())
+            let repeated = || {
+                let (name, count) = name.rsplit_once('#')?;
+                let mut same = (0..site.fields.len()).filter(|&at| site.fields[at].name == name);
+                same.nth(count.parse::<usize>().ok()?.checked_sub(1)?)
+            };
+            named.or_else(positional).or_else(repeated).filter(|&index| index < site.fields.len())
         };
         // A name may have dots of its own, so the longest comes first.
         let splits = name.rmatch_indices('.').map(|(at, _)| (&name[..at], Some(&name[at + 1..])));

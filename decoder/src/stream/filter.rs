@@ -1,11 +1,13 @@
 //! Which records to read.
 
-use super::{Condition, Grep, SPAN_FIGURES, matcher::SiteTests};
+use super::{
+    Condition, Grep, SPAN_FIGURES, SpanId, SpanSet, condition::LEVEL, matcher::SiteTests,
+    thread_test::NameTest,
+};
 use crate::{
     ReadError, Result,
     source::{Run, ThreadLog},
 };
-use regex::Regex;
 use ringtape_format::{catalog::Site, filter, level::Level};
 use std::{
     ops::{Bound, RangeBounds},
@@ -40,9 +42,11 @@ pub struct Filter {
     sites: Vec<SiteTest>,
     threads: Vec<ThreadTest>,
     /// For the records of threads that had several names.
-    names: Vec<Regex>,
+    names: Vec<NameTest>,
     conditions: Vec<Arc<Condition>>,
     grep: Option<Arc<Grep>>,
+    /// A record must lie in a span of each.
+    pub(crate) within: Vec<Arc<SpanSet>>,
     /// Whether the start and the end of each poll are records too.
     pub has_polls: bool,
     /// Whether it has the stretches in which threads were on no core.
@@ -52,7 +56,7 @@ pub struct Filter {
 impl Filter {
     /// Everything.
     pub fn all() -> Self {
-        let (sites, threads, names, conditions, grep) = Default::default();
+        let (sites, threads, names, conditions, grep, within) = Default::default();
         Self {
             since: 0,
             until: u64::MAX,
@@ -61,6 +65,7 @@ impl Filter {
             names,
             conditions,
             grep,
+            within,
             has_polls: false,
             has_off_core: false,
         }
@@ -118,24 +123,25 @@ impl Filter {
     }
 
     /// Narrows it to some threads, by name or id. A `*` in a name matches anything.
-    pub fn threads(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        let names = names.into_iter().map(|it| regex::escape(it.as_ref()).replace(r"\*", ".*"));
-        let names = Regex::new(&format!("^(?s:{})$", Vec::from_iter(names).join("|")))
-            .map_err(ReadError::new)?;
-        self.names.push(names.clone());
-        Ok(self.threads_that(move |_, thread| thread.serial != 0 && may_match(&names, thread)))
+    pub fn threads(self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        Ok(self.named(NameTest::any_of(names)?))
+    }
+
+    fn named(mut self, test: NameTest) -> Self {
+        self.names.push(test.clone());
+        self.threads_that(move |_, thread| thread.serial != 0 && test.may_pass(thread))
     }
 
     /// What the name on each record of a thread must match, if that is selected only for some of its names.
-    pub fn name_tests(&self, thread: &ThreadLog) -> Vec<Regex> {
-        let is_selected = thread.is_renamed() && self.names.iter().all(|it| may_match(it, thread));
-        let by_name = |names: &&Regex| is_selected && !names.is_match(&thread.tid.to_string());
+    pub(crate) fn name_tests(&self, thread: &ThreadLog) -> Vec<NameTest> {
+        let is_selected = thread.is_renamed() && self.names.iter().all(|it| it.may_pass(thread));
+        let by_name = |test: &&NameTest| is_selected && !test.has_id_of(thread);
         self.names.iter().filter(by_name).cloned().collect()
     }
 
     /// Whether it has the records that a thread made under one of its names.
     pub fn has_thread_as(&self, run: &Run, thread: &ThreadLog, name: &str) -> bool {
-        self.has_thread(run, thread) && self.name_tests(thread).iter().all(|it| it.is_match(name))
+        self.has_thread(run, thread) && self.name_tests(thread).iter().all(|it| it.passes(name))
     }
 
     /// The same window and threads, with all their records.
@@ -158,6 +164,12 @@ impl Filter {
 
     /// Narrows it to the records for which `condition` holds. See [`Matcher`](super::Matcher).
     pub fn with_condition(mut self, condition: Condition) -> Self {
+        // Those two are asked once for each thread or site, and totals can answer the first.
+        if let Some(test) = condition.on_threads() {
+            return self.named(test.clone());
+        } else if condition.field() == LEVEL {
+            return self.sites(move |_, site| condition.holds_for_level(site.level));
+        }
         self.conditions.push(Arc::new(condition));
         self
     }
@@ -177,6 +189,11 @@ impl Filter {
         Self { threads: Vec::new(), ..self.clone() }
     }
 
+    /// Whether a span is among those that [`within`](Self::within) has left.
+    pub(crate) fn is_within(&self, span: SpanId) -> bool {
+        self.within.iter().all(|members| members.has_span(span))
+    }
+
     pub fn has_site(&self, run: &Run, site: &Site) -> bool {
         self.sites.iter().all(|test| test(run, site))
             && (self.conditions.is_empty() || SiteTests::new(self, run, site).is_some())
@@ -184,7 +201,7 @@ impl Filter {
 
     /// Whether it may leave out some records of a site and keep others.
     pub fn tests_values(&self) -> bool {
-        !self.conditions.is_empty() || self.grep.is_some()
+        !self.conditions.is_empty() || self.grep.is_some() || !self.within.is_empty()
     }
 
     /// Whether a condition may ask for something that only the end of a span tells.
@@ -198,7 +215,7 @@ impl Filter {
 
     /// Whether it asks about sites or messages, which totals do not have.
     pub fn tests_sites_or_text(&self) -> bool {
-        !self.sites.is_empty() || self.grep.is_some()
+        !self.sites.is_empty() || self.grep.is_some() || !self.within.is_empty()
     }
 
     pub fn without_conditions(&self) -> Self {
@@ -216,8 +233,4 @@ impl Filter {
     pub fn has_thread(&self, run: &Run, thread: &ThreadLog) -> bool {
         self.threads.iter().all(|test| test(run, thread))
     }
-}
-
-fn may_match(names: &Regex, thread: &ThreadLog) -> bool {
-    thread.may_be_named(|name| names.is_match(name)) || names.is_match(&thread.tid.to_string())
 }

@@ -1,8 +1,8 @@
 //! A filter's conditions and pattern, prepared for the layout of each site.
 
 use super::{
-    Condition, Filter, Grep, RawKind, RecordRef, Timing,
-    condition::DURATION,
+    Condition, Filter, Grep, RawKind, RecordRef, SpanSet, Timing,
+    condition::{DURATION, OWN_NAMES},
     field::{FieldReader, Found},
     is_span,
 };
@@ -24,7 +24,7 @@ pub enum Compared<'t> {
     Figure(SpanFigure),
 }
 
-/// The names of the [`SpanFigure`]s, in their order. A field of such a name comes first.
+/// The names of the [`SpanFigure`]s, in their order.
 pub const SPAN_FIGURES: [&str; 6] = [DURATION, "cause", "outcome", "busy", "longest_poll", "polls"];
 
 /// Something that the end of a span tells.
@@ -91,8 +91,8 @@ impl SpanFigure {
 impl<'t> Compared<'t> {
     /// `None` if the site has nothing of that name.
     pub fn at(site: &'t Site, name: &str) -> Option<Self> {
-        let figure = || SpanFigure::at(site, name).map(Self::Figure);
-        FieldReader::new(site, name).map(Self::Field).or_else(figure)
+        let field = || FieldReader::new(site, name).filter(|_| !OWN_NAMES.contains(&name));
+        SpanFigure::at(site, name).map(Self::Figure).or_else(|| field().map(Self::Field))
     }
 
     /// Whether `condition` can hold for it, or else why not.
@@ -113,6 +113,8 @@ impl<'t> Compared<'t> {
 pub struct SiteTests<'t> {
     pub site: &'t Site,
     fields: Vec<(FieldReader<'t>, Arc<Condition>)>,
+    /// For a key that is given several times. `=` holds for any of its values, and `!=` for all.
+    repeated: Vec<(Vec<FieldReader<'t>>, Arc<Condition>)>,
     figures: Vec<(SpanFigure, Arc<Condition>)>,
     grep: Option<(Arc<Grep>, &'t Run)>,
 }
@@ -125,23 +127,43 @@ impl<'t> SiteTests<'t> {
     }
 
     pub fn of_conditions(conditions: &[Arc<Condition>], site: &'t Site) -> Option<Self> {
-        let (mut fields, mut figures) = (Vec::new(), Vec::new());
+        let (mut fields, mut repeated, mut figures) = (Vec::new(), Vec::new(), Vec::new());
         for condition in conditions {
-            let compared = Compared::at(site, condition.field())?;
-            (condition.is_negated() || compared.suits(condition).is_ok()).then_some(())?;
+            let (name, compared) = (condition.field(), Compared::at(site, condition.field())?);
+            if !condition.is_negated() && compared.suits(condition).is_err() {
+                return None;
+            }
+            let again = (2..).map_while(|count| FieldReader::new(site, &format!("{name}#{count}")));
+            // A field that a span gains replaces the one that it had.
+            let again = Vec::from_iter(again.take_while(|_| site.late_count() == 0));
             match compared {
-                Compared::Field(field) => fields.push((field, condition.clone())),
+                Compared::Field(field) if again.is_empty() => {
+                    fields.push((field, condition.clone()))
+                }
+                Compared::Field(field) => {
+                    repeated.push(([vec![field], again].concat(), condition.clone()))
+                }
                 Compared::Figure(figure) => figures.push((figure, condition.clone())),
             }
         }
-        Some(Self { site, fields, figures, grep: None })
+        Some(Self { site, fields, repeated, figures, grep: None })
     }
 
     /// Whether these values pass. One that is missing passes nothing.
     #[inline(always)]
     pub fn pass(&self, payload: &[u8]) -> bool {
         self.fields.iter().all(|(field, condition)| holds(field, condition, payload) == Some(true))
+            && (self.repeated.is_empty() || self.pass_repeated(payload))
             && self.grep.as_ref().is_none_or(|(it, run)| it.matches_values(run, self.site, payload))
+    }
+
+    #[cold]
+    fn pass_repeated(&self, payload: &[u8]) -> bool {
+        self.repeated.iter().all(|(fields, condition)| {
+            let mut each =
+                fields.iter().map(|field| holds(field, condition, payload) == Some(true));
+            if condition.is_negated() { each.all(|it| it) } else { each.any(|it| it) }
+        })
     }
 
     /// Whether a scope's values show that it fails. All records of a scope must get one verdict, so
@@ -190,6 +212,7 @@ fn holds(field: &FieldReader<'_>, condition: &Condition, payload: &[u8]) -> Opti
 pub struct Matcher<'t> {
     /// By run index and site id.
     sites: Vec<Vec<Option<SiteTests<'t>>>>,
+    within: Vec<Arc<SpanSet>>,
 }
 
 impl<'t> Matcher<'t> {
@@ -202,7 +225,7 @@ impl<'t> Matcher<'t> {
             }
             table
         };
-        Self { sites: trace.runs.iter().map(of_run).collect() }
+        Self { sites: trace.runs.iter().map(of_run).collect(), within: filter.within.clone() }
     }
 
     /// One for the scopes of a merge, unless all of those pass.
@@ -213,8 +236,15 @@ impl<'t> Matcher<'t> {
     /// Whether a record passes, as far as it tells of its span. Notes always do.
     #[inline]
     pub fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
+        self.matches_ended(record, record.timing())
+    }
+
+    /// As [`Self::matches`], for a record whose span has ended so.
+    #[inline]
+    pub fn matches_ended(&self, record: &RecordRef<'_, '_>, timing: Option<Timing>) -> bool {
         let Some(site) = record.site else { return true };
-        self.matches_values(record.run, site, record.payload, record.timing())
+        self.matches_values(record.run, site, record.payload, timing)
+            && self.within.iter().all(|spans| spans.has(record))
     }
 
     /// As [`Self::matches`], for a record that a merge has let through.
@@ -223,7 +253,8 @@ impl<'t> Matcher<'t> {
         record.kind == RawKind::Event || self.matches(record)
     }
 
-    pub fn matches_values(
+    /// Whether the values of a site pass. Which span they lie in is for the caller to ask.
+    pub(crate) fn matches_values(
         &self,
         run: &Run,
         site: &Site,

@@ -3,6 +3,7 @@
 
 mod causes;
 mod condition;
+mod counts;
 mod cursor;
 mod field;
 mod filter;
@@ -15,17 +16,22 @@ mod merge;
 mod object;
 mod operand;
 mod owned;
+mod position;
 mod record;
 mod span_id;
+mod span_set;
 mod tail;
+mod thread_test;
 mod time;
 mod wanted;
 
+pub(crate) use span_set::SpanSet;
 pub use {
     causes::{CAUSE_FIGURES, cause_figures},
-    condition::{Condition, DURATION},
+    condition::{Condition, DURATION, OWN_NAMES},
+    counts::Counts,
     cursor::Tail,
-    field::{FieldReader, field_names, named_values, text_of},
+    field::{FieldReader, field_keys, field_names, named_values, text_of},
     filter::Filter,
     grep::Grep,
     json::Json,
@@ -33,6 +39,7 @@ pub use {
     merge::{Bookmark, Merge},
     object::{Fields, Members},
     owned::{Kind, Record, Value},
+    position::{HeldRecord, Position},
     record::{Entry, Finish, RawKind, RecordRef, Timing, is_span},
     span_id::SpanId,
     time::{Rfc3339, timestamp},

@@ -4,6 +4,7 @@ use super::{Entry, FieldReader, RawKind, RecordRef, Timing, named_values, text_o
 use crate::source::{Loss, Run};
 use ringtape_format::{catalog::Site, link::Outcome, value};
 use std::{
+    borrow::Cow,
     fmt,
     time::{Duration, SystemTime},
 };
@@ -138,7 +139,7 @@ impl<'t> Record<'t> {
     }
 
     /// Its named and captured arguments.
-    pub fn fields(&self) -> Vec<(&'t str, Value)> {
+    pub fn fields(&self) -> Vec<(Cow<'t, str>, Value)> {
         let values = self.record().values();
         let named = self.entry.site.into_iter().flat_map(|site| named_values(site, &values));
         named.map(|(name, value)| (name, Value::of(value))).collect()

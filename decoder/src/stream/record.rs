@@ -70,7 +70,7 @@ pub enum RawKind {
     /// core. It comes no later than the end of the slow span that they lie in. Only a filter
     /// `with_off_core` has these.
     OffCore,
-    /// Records of the thread are missing here.
+    /// Records of the thread are missing here. A mark that stands for several has its words as its payload.
     Lost {
         count: u64,
         cause: Loss,
@@ -339,15 +339,11 @@ impl<'t, 'p> RecordRef<'t, 'p> {
     #[cold]
     fn write_note(&self, out: &mut Vec<u8>) {
         let _ = match self.kind {
+            RawKind::Lost { .. } if !self.payload.is_empty() => out.write_all(self.payload),
             RawKind::Lost { count, cause } => {
                 let (events, were) = if count == 1 { ("event", "was") } else { ("events", "were") };
                 let whose = if self.thread.serial == 0 { " of unknown threads" } else { "" };
-                let fate = match cause {
-                    Loss::Overwritten => "overwritten",
-                    Loss::Dropped => "dropped",
-                    Loss::Damaged => "lost to damage",
-                    Loss::Elsewhere => "not saved in these files",
-                };
+                let fate = cause.fate();
                 let starts = self.thread.serial != 0 && self.number == 0 && cause != Loss::Dropped;
                 match starts && self.thread.has(count) {
                     true => write!(out, "history begins: {count} earlier {events} {were} {fate}"),

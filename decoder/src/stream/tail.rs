@@ -86,9 +86,10 @@ impl Trace {
         wanted: u64,
         count: impl Fn(&Filter) -> u64,
     ) -> (Filter, u64) {
-        let mut records = wanted.saturating_add(1);
+        let (mut records, mut starts) =
+            (wanted.saturating_add(1), self.batch_starts(filter, u64::MAX));
         loop {
-            let since = self.time_of_last(filter, records);
+            let since = starts.take_last(records);
             let part = filter.clone().between(since.unwrap_or(0), u64::MAX);
             let found = count(&part);
             if found > wanted || since.is_none() {
@@ -98,22 +99,33 @@ impl Trace {
         }
     }
 
-    /// A time from which the selected threads have at least `count` records in the window, of
-    /// any sites; `None` if they may not have that many.
-    fn time_of_last(&self, filter: &Filter, count: u64) -> Option<u64> {
+    /// When the batches of a filter's threads start, in its window and up to `until`.
+    pub(crate) fn batch_starts(&self, filter: &Filter, until: u64) -> BatchStarts {
         let mut starts = Vec::new();
         for run in &self.runs {
             let threads = run.threads.iter().filter(|thread| filter.has_thread(run, thread));
             let start = |it: &ListedBatch| (run.time(it.start), it.numbers.end - it.numbers.start);
             starts.extend(threads.flat_map(|thread| &thread.batches).map(start));
         }
-        starts.retain(|&(time, _)| time > filter.since && time <= filter.until);
+        starts.retain(|&(time, _)| time > filter.since && time <= filter.until.min(until));
         starts.sort_unstable();
-        let mut left = count;
-        let enough = |&&(_, records): &&(u64, u64)| {
-            left = left.saturating_sub(records);
-            left == 0
-        };
-        starts.iter().rev().find(enough).map(|&(time, _)| time)
+        BatchStarts(starts)
+    }
+}
+
+/// Times in order, each with how many records a batch that starts then has, of any sites.
+pub(crate) struct BatchStarts(Vec<(u64, u64)>);
+
+impl BatchStarts {
+    /// Removes the last batches with at least `count` records, and returns when the first of them
+    /// starts; `None` if there are not that many.
+    pub fn take_last(&mut self, mut count: u64) -> Option<u64> {
+        loop {
+            let (time, records) = self.0.pop()?;
+            count = count.saturating_sub(records);
+            if count == 0 && self.0.last().is_none_or(|before| before.0 < time) {
+                return Some(time);
+            }
+        }
     }
 }

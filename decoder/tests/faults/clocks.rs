@@ -190,3 +190,52 @@ fn a_thread_that_moves_between_such_cores_keeps_its_order() {
         assert_true_to(&times, tolerance);
     }
 }
+
+#[test]
+fn a_record_never_comes_before_the_span_that_another_core_began_for_it() {
+    use crate::forged::{first_head, rings, site_of};
+    use ringtape_format::{
+        catalog::SiteKind,
+        chunk::ONE_RECORD,
+        link::{Entered, Link},
+        record::{End, Role, control, push},
+    };
+    use zerocopy::IntoBytes;
+    // The second thread's counter is behind. The span may be the first record of its own thread.
+    for has_earlier_record in [true, false] {
+        let (mut first, mut second, begin) =
+            (Vec::new(), Vec::new(), u64::from(has_earlier_record));
+        if has_earlier_record {
+            push(&mut first, 2, Role::Event, 100, &[&[1]]);
+        }
+        push(&mut first, 1, Role::AsyncBegin, 1000, &[&[2]]);
+        push(&mut first, 2, Role::Event, 2000, &[&[5]]);
+        push(&mut second, control::ENTER, Role::Control, 900, &[Link::new(1, begin, 1).as_bytes()]);
+        push(&mut second, 2, Role::Event, 950, &[&[3]]);
+        push(&mut second, control::LEAVE, Role::Control, 960, &[Entered::default().as_bytes()]);
+        push(
+            &mut second,
+            1,
+            Role::AsyncEnd,
+            970,
+            &[End { thread: 1, begin, duration: 40 }.as_bytes()],
+        );
+        push(&mut second, 2, Role::Event, 980, &[&[4]]);
+        let chunks = [
+            (
+                first_head(1, 1000 - 900 * begin),
+                (begin + 2) * ONE_RECORD + first.len() as u64,
+                first,
+            ),
+            (first_head(2, 900), 3 * ONE_RECORD + second.len() as u64, second),
+        ];
+        let folder = Folder::new();
+        let bytes = rings(&site_of(SiteKind::AsyncSpan, 1, "task {}", &[3]), &chunks);
+        std::fs::write(folder.join("skewed.rtape"), bytes).unwrap();
+        let records = folder.json(&["cat", "skewed.rtape"]);
+        let messages = Vec::from_iter(records.iter().map(|it| it["message"].as_str().unwrap()));
+        assert_eq!(messages[begin as usize..], ["task 2", "sound 3", "sound 4", "sound 5"]);
+        assert!(records.iter().map(|it| it["time_ns"].as_str().unwrap()).is_sorted());
+        assert_eq!(records[begin as usize]["duration_ns"], 40);
+    }
+}

@@ -28,7 +28,12 @@ fn run_info(id: u32) -> RunInfo {
 
 /// The catalog entry of a site with one value, whose type is whatever `schema` says.
 pub fn site(id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
-    let (kind, level, fields) = (SiteKind::Event, Level::Info, "value\n");
+    site_of(SiteKind::Event, id, format, schema)
+}
+
+/// The same of any kind.
+pub fn site_of(kind: SiteKind, id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
+    let (level, fields) = (Level::Info, "value\n");
     let site =
         SiteSource { kind, level, line: 1, target: "t", file: "f", name: "", format, fields };
     let mut buffer = vec![0; format.len() + 64];
@@ -43,6 +48,22 @@ pub fn ring(
     payload: &[u8],
     change: impl FnOnce(&mut BatchHead, &mut u64),
 ) -> Vec<u8> {
+    let mut records = Vec::new();
+    record::push(&mut records, 1, Role::Event, 2, &[payload]);
+    record::push(&mut records, 2, Role::Event, 3, &[&[7]]);
+    let (mut head, mut commit) = (first_head(1, 1), 2 * ONE_RECORD + records.len() as u64);
+    change(&mut head, &mut commit);
+    rings(site_1, &[(head, commit, records)])
+}
+
+/// The head of the first chunk of the thread with this serial number.
+pub fn first_head(serial: u32, start_ticks: u64) -> BatchHead {
+    let (thread, anchor) = (Thread::new(serial.into(), b"main"), START);
+    BatchHead { thread, first: 0, count: 0, dropped: 0, unlisted: 0, anchor, start_ticks }
+}
+
+/// A ring file with those two sites, and a ring for each head, commit word and records.
+pub fn rings(site_1: &[u8], chunks: &[(BatchHead, u64, Vec<u8>)]) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer =
         RingWriter::create(file.reopen().unwrap(), file.path(), &run_info(1), (0, 1 << 20))
@@ -50,20 +71,13 @@ pub fn ring(
     let run_tag = writer.shared().run_tag();
     let catalog = writer.add_block(64 << 10, |words| block::format(words, block::CATALOG, run_tag));
     block::append(catalog.unwrap(), 0, &[&site(2, "sound {}", &[3]), site_1].concat());
-
-    let chunk = Chunk::new(writer.add_block(chunk::MIN_LEN, |_| {}).unwrap()).unwrap();
-    chunk.format(run_tag, Place { ring: 0, chunks: 1, index: 0 });
-    let mut records = Vec::new();
-    record::push(&mut records, 1, Role::Event, 2, &[payload]);
-    record::push(&mut records, 2, Role::Event, 3, &[&[7]]);
-    let (thread, anchor) = (Thread::new(1, b"main"), START);
-    let mut head =
-        BatchHead { thread, first: 0, count: 0, dropped: 0, unlisted: 0, anchor, start_ticks: 1 };
-    let mut commit = 2 * ONE_RECORD + records.len() as u64;
-    change(&mut head, &mut commit);
-    chunk.open(1, head.first, &head, || 0);
-    word::store_bytes(chunk.body(), &records);
-    chunk::commit(chunk.commit_word(), commit);
+    for (ring, (head, commit, records)) in (0..).zip(chunks) {
+        let chunk = Chunk::new(writer.add_block(chunk::MIN_LEN, |_| {}).unwrap()).unwrap();
+        chunk.format(run_tag, Place { ring, chunks: 1, index: 0 });
+        chunk.open(1, head.first, head, || 0);
+        word::store_bytes(chunk.body(), records);
+        chunk::commit(chunk.commit_word(), *commit);
+    }
     fs::read(file.path()).unwrap()
 }
 

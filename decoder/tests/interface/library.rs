@@ -58,7 +58,8 @@ fn runs_records_and_values() {
         (event.field("order.price"), event.field("absent")),
         (Some(Value::Float(1.5)), None)
     );
-    let [("order", Value::Struct { name, fields, .. })] = &event.fields()[..] else { panic!() };
+    let [(key, Value::Struct { name, fields, .. })] = &event.fields()[..] else { panic!() };
+    assert_eq!(key, "order");
     assert_eq!((&**name, fields), ("Order", &vec![(String::from("price"), Value::Float(1.5))]));
     let parts = vec![
         Value::Bool(true),

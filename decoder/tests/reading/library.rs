@@ -50,7 +50,8 @@ fn it_yields_runs_records_and_typed_fields() {
 
     assert_eq!(event.message(), "-2 ann 9 Fill { price: Some(1.5) }");
     assert!(
-        event.fields().contains(&("name", Value::Text("ann".into()))) && event.fields().len() == 3
+        event.fields().contains(&("name".into(), Value::Text("ann".into())))
+            && event.fields().len() == 3
     );
     let fields = ["0", "size", "fill.price", "fill.size"].map(|name| event.field(name));
     assert_eq!(

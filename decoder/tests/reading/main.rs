@@ -15,6 +15,7 @@ mod inputs;
 mod library;
 mod loss;
 mod postmortem;
+mod seeking;
 mod spans;
 #[path = "../support/mod.rs"]
 mod support;

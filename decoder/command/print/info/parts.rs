@@ -3,8 +3,8 @@
 use crate::print::{site::with_plain_fields, table::Table, time};
 use ringtape_decoder::{
     amount::{self, counted, duration},
-    stats::{Alike, Counts, Info, Unmatched},
-    stream::{Record, timestamp},
+    stats::{Alike, Info, Unmatched},
+    stream::{Counts, Record, timestamp},
 };
 use ringtape_format::text;
 

@@ -1,6 +1,5 @@
 //! What happened to a run: how it ended, where its threads and requests were, and what is lost.
 
-mod counts;
 mod in_flight;
 mod postmortem;
 mod setup;
@@ -9,7 +8,6 @@ mod threads;
 mod unmatched;
 
 pub use {
-    counts::Counts,
     in_flight::{InFlight, NameCount},
     postmortem::Postmortem,
     setup::Setup,
@@ -21,7 +19,7 @@ pub use {
 use super::{Coverage, SevereSite, severe_sites};
 use crate::{
     source::{Run, Trace},
-    stream::{Filter, Merge, RecordRef, Rfc3339},
+    stream::{Counts, Filter, Merge, RecordRef, Rfc3339},
 };
 use postmortem::ErrorLog;
 use serde::Serialize;

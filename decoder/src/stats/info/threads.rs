@@ -1,10 +1,10 @@
 //! Where each thread of a run was at the end, and which tell the same story, as a pool's idle workers do.
 
-use super::{Counts, Info};
+use super::Info;
 use crate::{
     amount,
     source::{Run, ThreadLog, Trace},
-    stream::{Record, Rfc3339, Tail},
+    stream::{Counts, Record, Rfc3339, Tail},
 };
 use serde::Serialize;
 use std::collections::BTreeMap;

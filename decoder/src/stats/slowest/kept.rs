@@ -98,6 +98,9 @@ impl SlowSpan<'_> {
         };
         if !(has_thread && (filter.since..=filter.until).contains(&self.end())) {
             return Some(false);
+        } else if !filter.within.is_empty() && !self.begin.is_some_and(|id| filter.is_within(id)) {
+            // What a span lay in is known only while its records are there.
+            return self.begin.filter(|id| id.has_start_in(self.run)).map(|_| false);
         }
         // The lists have the causes, but nothing else of how a span ended.
         let asks_for_ends =

@@ -27,10 +27,7 @@ impl<'t> ThreadCursor<'t> {
                 let last = thread.copies_in(gap).take_while(is_due).last();
                 self.lose_up_to(last.map_or(0, |it| it.context.number + 1), run.cause_of_gaps());
             }
-            Some(next) => {
-                let resumes = if index == 0 { next.start } else { 0 };
-                self.cross_gap(next.numbers.start, run.cause_of_gaps(), resumes);
-            }
+            Some(next) => self.cross_gap(next.numbers.start, run.cause_of_gaps(), next.start),
             None => {
                 self.lose_up_to(thread.written, run.cause_of_gaps());
                 if !self.is_past {
@@ -69,7 +66,7 @@ impl<'t> ThreadCursor<'t> {
     }
 
     /// Moves on to the record `end`, and to the monotonic time at which records `resume`. A mark has
-    /// the time of what follows it. Copies that are not wanted do not divide it, and are no loss.
+    /// the time of what follows it, even after the window. Copies that are not wanted do not divide it, and are no loss.
     pub(super) fn cross_gap(&mut self, end: u64, cause: Loss, resume: u64) {
         let (run, thread) = (self.entry.run, self.entry.thread);
         // The number of the first record that is lost and not yet marked, and how many are.
@@ -86,13 +83,12 @@ impl<'t> ThreadCursor<'t> {
             let ceiling = thread.batches.get(later).map_or(u64::MAX, |it| it.start);
             self.position.mono = run.mono_of(copy).min(ceiling).max(self.position.mono);
             self.pass_lost(number, &mut lost);
-            let time = run.time(self.position.mono);
-            self.is_past = time > self.window.1;
-            let record = self.record_of(copy).filter(|_| !self.is_past && time >= self.window.0);
-            if record.is_some() || self.is_past || time < self.window.0 {
+            if let Some(record) = self.record_of(copy) {
                 self.mark_lost(lost.take(), cause);
+                self.is_past = record.entry.time > self.window.1;
+                let is_shown = !self.is_past && record.entry.time >= self.window.0;
+                self.queue.extend(is_shown.then_some(record));
             }
-            self.queue.extend(record);
             self.position.next += u64::from(!self.is_past);
         }
         if !self.is_past {
@@ -143,8 +139,7 @@ impl<'t> ThreadCursor<'t> {
 
     fn mark(&mut self, kind: RawKind, number: u64) {
         let mut entry = Entry::note(kind, self.entry.run, self.entry.thread, self.position.mono);
-        (entry.number, entry.time) = (number, entry.time.min(self.window.1));
-        entry.thread_name = self.name;
+        (entry.number, entry.thread_name) = (number, self.name);
         if entry.time >= self.window.0 {
             self.enqueue(entry.into());
         }

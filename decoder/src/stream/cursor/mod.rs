@@ -16,12 +16,20 @@ use ringtape_format::{
     batch::{Cursor, Scopes, Step, Thread},
     link::Link,
     record::{Anchor, Role, control},
+    run::fact,
     wire::Malformed,
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 /// How far past the next batch's start a record may be timed. The coarse clock lags by less.
 const MAX_OVERRUN: u64 = 100_000_000;
+
+/// How far past the next batch's start a record of a sound run may be timed. With a counter that is
+/// only as far as an event's read may run ahead of earlier instructions.
+pub fn overrun(run: &Run) -> u64 {
+    let is_coarse = run.info.facts.get(fact::CLOCK).is_some_and(|it| it.starts_with(b"coarse"));
+    if is_coarse { MAX_OVERRUN } else { 10_000 }
+}
 
 /// How far a thread has been read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -165,6 +173,12 @@ impl<'t> ThreadCursor<'t> {
             self.restate(&batch.bytes, time);
         }
         (self.batch, self.bytes) = (Some(index), batch.bytes);
+    }
+
+    /// Moves its record, and so any before that time that follow, to just after `time`.
+    pub fn postpone(&mut self, time: u64) {
+        self.entry.mono = self.entry.mono.saturating_add(time + 1 - self.entry.time);
+        (self.entry.time, self.position.mono) = (time + 1, self.position.mono.max(self.entry.mono));
     }
 
     /// Adds a record to come before any that is read.

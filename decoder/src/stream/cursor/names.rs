@@ -1,8 +1,8 @@
 //! The name that a thread had at each record, and selecting records by it.
 
 use super::ThreadCursor;
+use crate::stream::thread_test::NameTest;
 use foldhash::HashMap;
-use regex::Regex;
 use ringtape_format::{
     batch::{Step, Thread},
     record::{End, Role},
@@ -11,7 +11,7 @@ use ringtape_format::{
 /// Selects the records that a thread made under some of its names. A scope counts for the name
 /// that it began under.
 pub struct NameFilter {
-    tests: Vec<Regex>,
+    tests: Vec<NameTest>,
     /// Whether the name in force passes.
     passes: bool,
     /// Whether each open scope does, by the number of its beginning.
@@ -27,7 +27,7 @@ impl NameFilter {
 
 impl<'t> ThreadCursor<'t> {
     /// Has it leave out the records whose thread's name fails any of `tests`.
-    pub fn only_named(mut self, tests: Vec<Regex>) -> Self {
+    pub fn only_named(mut self, tests: Vec<NameTest>) -> Self {
         let filter = NameFilter { tests, passes: true, scopes: HashMap::default() };
         self.name_filter = (!filter.tests.is_empty()).then(|| Box::new(filter));
         self
@@ -39,7 +39,7 @@ impl<'t> ThreadCursor<'t> {
             self.name = self.entry.run.keep_name(self.entry.thread, thread.name());
         }
         if let Some(filter) = &mut self.name_filter {
-            filter.passes = filter.tests.iter().all(|test| test.is_match(self.name));
+            filter.passes = filter.tests.iter().all(|test| test.passes(self.name));
         }
     }
 
@@ -49,7 +49,7 @@ impl<'t> ThreadCursor<'t> {
         let name = thread.copy_names.get(&number).filter(|_| thread.is_renamed());
         let name = name.map_or(&*thread.name, |name| run.keep_name(thread, name.clone()));
         let mut tests = self.name_filter.iter().flat_map(|filter| &filter.tests);
-        tests.all(|test| test.is_match(name)).then_some(name)
+        tests.all(|test| test.passes(name)).then_some(name)
     }
 
     /// Whether a numbered record passes the filter.

@@ -3,19 +3,20 @@
 //! A batch is loaded when its start comes up, so memory grows with the threads that are active at
 //! one moment, and not with the trace.
 
+mod causal;
 mod notes;
 
 use super::{
     Filter, RecordRef,
-    cursor::{ThreadCursor, ThreadPosition},
+    cursor::{ThreadCursor, ThreadPosition, overrun},
     loader::{Loader, Order},
     wanted::{Wanted, wanted_sites},
 };
 use crate::{
-    parallel,
+    cancel, parallel,
     source::{Loaded, Run, ThreadLog, Trace},
 };
-use ringtape_format::record::Anchor;
+use ringtape_format::{catalog::SiteKind, record::Anchor};
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap, VecDeque},
@@ -25,6 +26,8 @@ use std::{
 
 /// The most bytes of batches to hold. Beyond it, order is given up.
 const MAX_HELD: usize = 512 << 20;
+/// How many records in a row may wait for others. In a damaged file they could wait for each other.
+const MAX_WAITS: usize = 64;
 
 /// A share has at least so many batches, or planning it would take longer than reading it.
 const MIN_BATCHES: usize = 32;
@@ -145,6 +148,8 @@ pub struct Merge<'t> {
     /// By run index.
     sites: Vec<Arc<[Wanted<'t>]>>,
     queues: Vec<ThreadQueue<'t>>,
+    /// The queue of each run index and serial number.
+    by_thread: foldhash::HashMap<(usize, u32), usize>,
     turns: Vec<Turn>,
     next_turn: usize,
     loader: Loader,
@@ -156,6 +161,8 @@ pub struct Merge<'t> {
     held: usize,
     is_ordered: bool,
     is_quiet: bool,
+    /// Whether a record may lie outside the spans of the filter, or have its cause on another thread.
+    checks_records: bool,
     bookmark: Option<Bookmark>,
 }
 
@@ -181,6 +188,7 @@ impl<'t> Merge<'t> {
 
     fn plan(trace: &'t Trace, filter: &Filter, bookmark: Option<Bookmark>, share: Share) -> Self {
         let sites = Vec::from_iter(trace.runs.iter().map(|run| wanted_sites(run, filter)));
+        let has_async = |run: &Run| run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan);
         let mut merge = Self {
             trace,
             filter: filter.clone(),
@@ -188,6 +196,7 @@ impl<'t> Merge<'t> {
             loader: Loader::new(trace, filter, &sites),
             sites,
             queues: Vec::new(),
+            by_thread: Default::default(),
             turns: Vec::new(),
             next_turn: 0,
             heap: BinaryHeap::new(),
@@ -196,6 +205,7 @@ impl<'t> Merge<'t> {
             held: 0,
             is_ordered: true,
             is_quiet: false,
+            checks_records: !filter.within.is_empty() || trace.runs.iter().any(has_async),
             bookmark,
         };
         for run in &trace.runs {
@@ -215,7 +225,7 @@ impl<'t> Merge<'t> {
     /// Drops what it has left, and goes on with one thread. Unlike a new merge, this takes no
     /// longer in a trace of many threads.
     pub fn turn_to(&mut self, run: &'t Run, thread: &'t ThreadLog) {
-        (self.queues, self.turns, self.heap, self.current) = Default::default();
+        (self.queues, self.by_thread, self.turns, self.heap, self.current) = Default::default();
         (self.next_turn, self.held) = (0, 0);
         self.plan_thread(run, thread, Share::WHOLE);
         self.order_batches(true);
@@ -238,7 +248,8 @@ impl<'t> Merge<'t> {
     fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog, share: Share) {
         let (batches, (since, until)) = (&thread.batches, self.window);
         // The batch in which the window starts, and those that overlap it.
-        let before = batches.partition_point(|batch| run.time(batch.start) < since);
+        let earliest = since.saturating_sub(overrun(run));
+        let before = batches.partition_point(|batch| run.time(batch.start) < earliest);
         let from = before.checked_sub(1).map_or(0, |at| batches[at].numbers.start);
         let first =
             batches.partition_point(|batch| batch.reach <= from).min(before.saturating_sub(1));
@@ -252,6 +263,7 @@ impl<'t> Merge<'t> {
             mono: starts.min().unwrap_or(run.info.start.mono),
         });
         let (queue, earlier) = (self.queues.len(), self.turns.len());
+        self.by_thread.insert((run.index, thread.serial), queue);
         let unread = (first..end).filter(|&at| batches[at].numbers.end > position.next);
         // The severe events in the gap before a batch come with it.
         let turn = |at: usize| {
@@ -326,21 +338,52 @@ impl<'t> Merge<'t> {
     #[inline(always)]
     #[allow(clippy::should_implement_trait)]
     pub fn next(&mut self) -> Option<RecordRef<'t, '_>> {
+        self.step();
+        if self.checks_records {
+            self.step_until_due();
+        }
+        self.current.as_ref().map(|(_, cursor)| cursor.record())
+    }
+
+    #[inline(always)]
+    fn step(&mut self) {
         let mut has_record = false;
         if let Some((_, cursor)) = &mut self.current {
             has_record = cursor.advance();
             if has_record && cursor.entry.time < self.limit {
-                return self.current.as_ref().map(|(_, cursor)| cursor.record());
+                return;
             }
         }
         self.switch(has_record);
-        self.current.as_ref().map(|(_, cursor)| cursor.record())
+    }
+
+    /// Goes on to a record that lies in the spans of the filter, and whose cause has come.
+    #[inline(never)]
+    fn step_until_due(&mut self) {
+        let mut waits = 0;
+        while let Some((_, cursor)) = &self.current {
+            if !self.filter.within.iter().all(|members| members.has(&cursor.entry)) {
+                self.step();
+            } else if let Some(time) =
+                self.time_to_wait_for(&cursor.entry).filter(|_| waits < MAX_WAITS)
+            {
+                self.current.iter_mut().for_each(|(_, cursor)| cursor.postpone(time));
+                self.switch(true);
+                waits += 1;
+            } else {
+                return;
+            }
+        }
     }
 
     /// In a merge without order: see [`ThreadCursor::skim`].
     #[inline(always)]
     pub fn skim(&mut self, visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
-        self.current.as_mut().filter(|_| !self.is_ordered)?.1.skim(visit)
+        self.current
+            .as_mut()
+            .filter(|_| !self.is_ordered && self.filter.within.is_empty())?
+            .1
+            .skim(visit)
     }
 
     /// As [`Self::next`], with the anchor in force at the record and the counter then.
@@ -362,6 +405,7 @@ impl<'t> Merge<'t> {
         while let Some(turn) = self.turns.get(self.next_turn) {
             match self.heap.peek() {
                 Some(&Reverse((time, _))) if time < turn.time || !self.is_ordered => break,
+                _ if cancel::is_requested() => (self.turns, self.heap) = Default::default(),
                 Some(_) if self.held > MAX_HELD => {
                     let remark = "too many threads were busy at once to put all events in order";
                     self.trace.notes.remark(remark.to_owned());

@@ -1,9 +1,7 @@
 //! Exact counts of the records that can be read, and of those that cannot.
 
-use crate::{
-    source::{Loss, Run},
-    stream::{Entry, RawKind},
-};
+use super::{Entry, RawKind};
+use crate::source::{Loss, Run};
 use serde::{Serialize, Serializer};
 
 const CAUSES: [Loss; 4] = [Loss::Overwritten, Loss::Dropped, Loss::Damaged, Loss::Elsewhere];
@@ -20,7 +18,7 @@ pub struct Counts {
 
 impl Counts {
     /// Those of a thread of `run`, before any record is read.
-    pub(super) fn none_of(run: &Run) -> Self {
+    pub(crate) fn none_of(run: &Run) -> Self {
         Self { may_lack_more: run.is_cut_off(), ..Self::default() }
     }
 
@@ -35,7 +33,7 @@ impl Counts {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, entry: &Entry<'_>) {
+    pub(crate) fn add(&mut self, entry: &Entry<'_>) {
         match entry.kind {
             RawKind::Event | RawKind::Begin { .. } | RawKind::End { .. } => self.kept += 1,
             RawKind::Lost { count, cause } => self.lose(cause, count),
@@ -65,5 +63,12 @@ impl<'a> std::iter::Sum<&'a Self> for Counts {
             counts.by_cause().for_each(|(cause, count)| total.lose(cause, count));
         }
         total
+    }
+}
+
+impl Loss {
+    /// What became of the records, to follow "were".
+    pub(crate) fn fate(self) -> &'static str {
+        ["overwritten", "dropped", "lost to damage", "not saved in these files"][self as usize]
     }
 }

@@ -1,0 +1,36 @@
+//! Keeping a record behind the one that caused it on another thread.
+//!
+//! Two cores' counters may differ a little, and an event reads its own without waiting for earlier
+//! instructions. So a record can be stamped before the beginning of the span that it ends or lies in.
+//! It then gets the first time after that beginning.
+
+use super::Merge;
+use crate::stream::{Entry, RawKind};
+
+/// How far ahead of a record its cause is looked for, in nanoseconds.
+const MAX_SKEW: u64 = 1_000_000;
+
+impl Merge<'_> {
+    /// If the cause of the current record is yet to come: the time of a record that leads up to it.
+    pub(super) fn time_to_wait_for(&self, entry: &Entry<'_>) -> Option<u64> {
+        let (serial, number) = match entry.kind {
+            RawKind::End { thread, number, .. } => (thread, number),
+            _ => (entry.around.thread(), entry.around.number),
+        };
+        let latest = entry.time.saturating_add(MAX_SKEW).min(self.window.1);
+        if serial == 0 || serial == entry.thread.serial || self.limit > latest {
+            return None;
+        }
+        let queue = &self.queues[*self.by_thread.get(&(entry.run.index, serial))?];
+        let time = match queue.cursor.as_ref().filter(|_| queue.is_busy) {
+            Some(cursor) if cursor.entry.number <= number => cursor.entry.time,
+            None if queue.turns > 0 && queue.position.next <= number => {
+                let batches = &queue.thread.batches;
+                let holder = batches.get(batches.partition_point(|it| it.reach <= number))?;
+                queue.run.time(holder.start)
+            }
+            _ => return None,
+        };
+        ((entry.time..latest).contains(&time) && queue.thread.has(number)).then_some(time)
+    }
+}
