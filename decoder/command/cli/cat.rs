@@ -29,6 +29,7 @@ const AROUND: &str = "Around each match";
 Examples:
   ringtape cat --last 20
   ringtape cat --where id=4711
+  ringtape cat --within id=4711
   ringtape cat --span 3-1042
   ringtape cat --where 'duration>2ms' -B 5
   ringtape cat --follow --level warn --program engine
@@ -85,6 +86,11 @@ impl Arguments {
         if self.around().is_none() && !is_following {
             return filters.selection(trace).map(|it| (it.clone(), it));
         }
+        if is_following && filters.conditions.waits_for_ends() {
+            return Err(Error::new(
+                "--follow shows the records in a span before it ends, so --within cannot ask how it ended",
+            ));
+        }
         match filters.conditions.check(trace) {
             // The program may yet reach a site that has the field.
             Err(problem) if is_following => terminal::remark(format_args!("so far, {problem}")),
@@ -92,7 +98,7 @@ impl Arguments {
         }
         let any_level = filters.by_time_and_thread(trace)?;
         let by_level = filters.by_level(trace, any_level.clone())?;
-        let matches = filters.conditions.narrow(by_level.clone());
+        let matches = filters.conditions.narrow(trace, by_level.clone());
         let shown = match self.around() {
             None => matches.clone(),
             Some(_) if filters.tests_values() => by_level,
@@ -104,9 +110,7 @@ impl Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let grep = arguments.filters.grep()?;
-    let is_watched = terminal::is_terminal() || arguments.follow;
-    let mut trace =
-        if is_watched { arguments.input.open_quietly() } else { arguments.input.open() }?;
+    let mut trace = arguments.input.open()?;
     if arguments.time == Times::Cpu
         && !trace.runs.iter().any(|run| run.info.facts.contains_key(fact::CPU_TIME))
     {

@@ -125,7 +125,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         Format::Perfetto => perfetto::write(trace, filter, &mut out)?,
         Format::Parquet => parquet::write(trace, filter, &mut out)?,
         Format::Hlog => {
-            hlog::write(trace, filter, only.as_deref(), terminal::progress(), &mut out)?
+            hlog::write(trace, filter, only.as_deref(), crate::print::progress::report, &mut out)?
         }
         Format::Folded => folded::write(trace, filter, arguments.by.is_some(), &mut out)?,
         Format::Openmetrics | Format::Textfile => {

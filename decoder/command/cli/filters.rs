@@ -6,9 +6,9 @@ use crate::{
     print::{terminal, time},
 };
 use ringtape_decoder::{
-    source::Trace,
+    source::{Run, Trace},
     stats::{Sites, check_condition, has_field_of, unknown_name},
-    stream::{Condition, Filter, Grep},
+    stream::{Condition, Filter, Grep, is_span},
 };
 use ringtape_format::{filter, level::Level, typed};
 use ringtape_store::sys;
@@ -23,7 +23,7 @@ pub struct Window {
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = HEADING)]
     #[arg(long_help = super::help::SINCE.trim_end())]
     since: Option<Moment>,
-    /// Up to this time, written as for --since
+    /// Up to the end of this day, minute or second, written as for --since
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = HEADING)]
     until: Option<Moment>,
 }
@@ -38,27 +38,39 @@ impl Window {
     pub fn selection(&self, trace: &Trace) -> Result<Filter> {
         let zone = jiff::tz::TimeZone::system();
         let end = || trace.end().max(if trace.is_alive() { sys::now(sys::Clock::Wall) } else { 0 });
+        let now = sys::now(sys::Clock::Wall);
         let resolve = |option: &str, moment: Option<Moment>| {
-            let time = moment.map(|it| it.resolve(&zone, trace.start(), end)).transpose();
-            time.map_err(|problem| Error::new(format!("{option}: {problem}")))
+            let times = moment.map(|it| it.resolve(&zone, trace.start(), end, now)).transpose();
+            times.map_err(|problem| Error::new(format!("{option}: {problem}")))
         };
-        let since = resolve("--since", self.since)?.unwrap_or(0);
-        let until = resolve("--until", self.until)?.unwrap_or(u64::MAX);
+        let since = resolve("--since", self.since)?.map_or(0, |it| *it.start());
+        let until = resolve("--until", self.until)?.map_or(u64::MAX, |it| *it.end());
         if since > until {
-            let hint = match (self.since, self.until) {
-                (Some(Moment::BeforeEnd(_)), _) | (_, Some(Moment::BeforeEnd(_))) => {
-                    "; 5s counts back from the end, and +5s on from the start"
-                }
-                _ => "",
+            let hint = match self.since.iter().chain(&self.until).any(Moment::counts_from_end) {
+                true => "; 5s counts back from the end, and +5s on from the start",
+                false => "",
             };
             let (since, until) = (time::local(since), time::local(until));
             return Err(Error::new(format!("--since ({since}) is after --until ({until}){hint}")));
+        }
+        let overlaps =
+            |run: &Run| run.start() <= until && (run.is_alive() || trace.end_of(run) >= since);
+        if self.is_set() && !trace.runs().any(overlaps) {
+            let typed = self.since.map_or(("--until", until), |_| ("--since", since));
+            let typed = if until < trace.start() { ("--until", until) } else { typed };
+            let [at, first, last] = [typed.1, trace.start(), trace.end()].map(time::local);
+            let zone = zone.iana_name().unwrap_or("the local zone");
+            trace.notes.remark(format!(
+                "no run lies in that window: {} is {at}, and the trace is from {first} to {last}, in {zone}",
+                typed.0
+            ));
+            trace.take_remarks().into_iter().for_each(terminal::remark);
         }
         Ok(Filter::all().between(since, until))
     }
 }
 
-/// `--where`.
+/// `--where` and `--within`.
 #[derive(Clone, Default, clap::Args)]
 pub struct Conditions {
     /// Only events with such a field: id=4711, 'order.price>=100', 'duration>2ms', 'path~^/api'.
@@ -66,15 +78,31 @@ pub struct Conditions {
     #[arg(id = "conditions", long = "where", value_name = "CONDITION", help_heading = HEADING)]
     #[arg(long_help = super::help::WHERE.trim_end())]
     all: Vec<Condition>,
+    /// Only the spans that meet this condition, and all that lies in them at any depth: id=49.
+    /// Repeat it, and one span must meet all
+    #[arg(long, value_name = "CONDITION", help_heading = HEADING)]
+    within: Vec<Condition>,
 }
 
 impl Conditions {
     pub fn is_set(&self) -> bool {
-        !self.all.is_empty()
+        !self.all.is_empty() || !self.within.is_empty()
     }
 
-    pub fn narrow(&self, selection: Filter) -> Filter {
-        self.all.iter().cloned().fold(selection, Filter::with_condition)
+    /// What the spans of `--within` pass.
+    fn spans(&self) -> Filter {
+        self.within.iter().cloned().fold(Filter::all(), Filter::with_condition)
+    }
+
+    /// Whether `--within` asks for something that only the end of a span tells.
+    pub fn waits_for_ends(&self) -> bool {
+        self.spans().tests_durations()
+    }
+
+    /// With `--within` this reads the trace's spans.
+    pub fn narrow(&self, trace: &Trace, filter: Filter) -> Filter {
+        let filter = self.all.iter().cloned().fold(filter, Filter::with_condition);
+        if self.within.is_empty() { filter } else { filter.within(trace, &self.spans()) }
     }
 
     /// Refuses one that can hold for no event of the trace.
@@ -84,9 +112,8 @@ impl Conditions {
             check_condition(trace, &sites, condition).map_err(|problem| {
                 let instead = match condition.field() {
                     _ if has_field_of(&sites, condition) => None,
-                    "level" => Some("--level"),
                     "target" => Some("--filter"),
-                    "thread" | "tid" => Some("--thread"),
+                    "tid" => Some("--thread"),
                     "message" | "name" => Some("--grep"),
                     "time" => Some("--since and --until"),
                     "pid" => Some("--pid"),
@@ -96,6 +123,17 @@ impl Conditions {
                 Error::new(format!("--where {condition}: {problem}{}", instead.unwrap_or_default()))
             })?;
         }
+        self.check_within(trace)
+    }
+
+    fn check_within(&self, trace: &Trace) -> Result<()> {
+        let spans = Sites::that(trace, is_span);
+        for condition in &self.within {
+            check_condition(trace, &spans, condition)
+                .map_err(|it| it.within(format_args!("--within {condition}: among the spans, ")))?;
+        }
+        // Hints come before any long read.
+        trace.take_remarks().into_iter().for_each(terminal::remark);
         Ok(())
     }
 }
@@ -148,7 +186,8 @@ impl Filters {
             ("filter", self.filter.is_some()),
             ("thread", !self.thread.is_empty()),
             ("grep", self.grep.is_some()),
-            ("where", self.conditions.is_set()),
+            ("where", !self.conditions.all.is_empty()),
+            ("within", !self.conditions.within.is_empty()),
         ];
         given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
@@ -157,7 +196,7 @@ impl Filters {
     pub fn selection(&self, trace: &Trace) -> Result<Filter> {
         self.conditions.check(trace)?;
         let selection = self.by_level(trace, self.by_time_and_thread(trace)?)?;
-        let narrowed = self.conditions.narrow(selection.clone());
+        let narrowed = self.conditions.narrow(trace, selection.clone());
         let has_any = |selection: &Filter| {
             trace.runs.iter().any(|run| run.catalog.sites().any(|it| selection.has_site(run, it)))
         };
@@ -170,10 +209,11 @@ impl Filters {
     /// What all of them let through. The caller checks the conditions, against the sites that it reads.
     pub fn unchecked(&self, trace: &Trace) -> Result<Filter> {
         let selection = self.by_level(trace, self.by_time_and_thread(trace)?)?;
-        Ok(self.conditions.narrow(selection).with_grep(self.grep()?))
+        self.conditions.check_within(trace)?;
+        Ok(self.conditions.narrow(trace, selection).with_grep(self.grep()?))
     }
 
-    /// Whether `--grep` or `--where` was given.
+    /// Whether `--grep`, `--where` or `--within` was given.
     pub fn tests_values(&self) -> bool {
         self.grep.is_some() || self.conditions.is_set()
     }

@@ -3,7 +3,7 @@
 use crate::{
     Error, Result,
     manage::find::{Runs, allow_many_files},
-    print::terminal,
+    print::{progress, terminal},
 };
 use ringtape_decoder::source::{Symbols, Trace};
 use ringtape_format::{run::RunInfo, tags};
@@ -76,20 +76,14 @@ impl Input {
 
     /// Opens the traces. Long reads of them show their progress.
     pub fn open(&self) -> Result<Trace> {
-        let mut trace = self.open_quietly()?;
-        trace.on_progress(terminal::progress());
-        Ok(trace)
-    }
-
-    /// Opens the traces, for a command that prints to a terminal as it reads.
-    pub fn open_quietly(&self) -> Result<Trace> {
         if let Some(missing) = self.symbols.iter().find(|path| !path.exists()) {
             return Err(Error::new(format!("--symbols {} does not exist", missing.display())));
         }
         allow_many_files();
         let (paths, narrow) = (self.paths()?, self.narrow.runs());
         let symbols = Symbols::new(self.symbols.clone(), self.full_backtraces);
-        let trace = Trace::open_with(&paths, symbols, move |run| narrow.matches(run))?;
+        let mut trace = Trace::open_with(&paths, symbols, move |run| narrow.matches(run))?;
+        trace.on_progress(progress::report);
         trace.take_remarks().into_iter().for_each(terminal::remark);
         for run in &trace.runs {
             let (program, pid) = (run.program(), run.info.pid);

@@ -24,8 +24,11 @@ mod stats;
 mod table;
 mod why;
 
-use crate::{Result, print::terminal};
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use crate::{
+    Result,
+    print::{progress, terminal},
+};
+use clap::{ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand};
 use ringtape_decoder::{ErrorKind, source::Trace, stats::shortfalls};
 use ringtape_format::typed;
 use std::{ffi::OsString, io, process::ExitCode, time::Duration};
@@ -36,6 +39,10 @@ use std::{ffi::OsString, io, process::ExitCode, time::Duration};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Whether text has colour; auto means on a terminal, unless NO_COLOR is set
+    #[arg(long, global = true, value_name = "WHEN", ignore_case = true, default_value = "auto")]
+    #[arg(alias = "colour", display_order = 1000)]
+    color: ColorChoice,
 }
 
 const AFTER_HELP: &str = "\
@@ -124,9 +131,19 @@ fn length(text: &str) -> Result<Duration, String> {
 /// Runs the `ringtape` command with these words, of which the first is its name.
 pub fn main(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> ExitCode {
     let matches = help::with_details(Arguments::command()).get_matches_from(words);
-    let outcome =
-        Arguments::from_arg_matches(&matches).unwrap_or_else(|it| it.exit()).command.run();
-    terminal::clear_progress();
+    let Arguments { command, color } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
+    anstream::ColorChoice::write_global(match color {
+        ColorChoice::Auto => anstream::ColorChoice::Auto,
+        ColorChoice::Always => anstream::ColorChoice::Always,
+        ColorChoice::Never => anstream::ColorChoice::Never,
+    });
+    // The terminal of those two is their programs'.
+    if !matches!(command, Command::Record(_) | Command::Bisect(_)) {
+        progress::start();
+    }
+    let outcome = command.run();
+    progress::stop();
     ExitCode::from(match outcome {
         Ok(Outcome::Fine) => 0,
         Ok(Outcome::CheckFailed) => 1,

@@ -36,7 +36,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     if !output.exists() || output.is_file() || output.is_dir() {
         OutputFile::create(output, inputs())?;
     }
-    let page = report::page(&trace, &arguments.conditions.narrow(Filter::all()));
+    let page = report::page(&trace, &arguments.conditions.narrow(&trace, Filter::all()));
     let mut out = OutputFile::create(output, inputs())?;
     out.write_all(page.as_bytes())?;
     out.finish()?;

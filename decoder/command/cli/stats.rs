@@ -78,7 +78,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     }
     let mut earlier = None;
     loop {
-        let window = arguments.conditions.narrow(arguments.window.selection(&trace)?);
+        let window = arguments.conditions.narrow(&trace, arguments.window.selection(&trace)?);
         let mut view =
             View::new(&trace, trace.stats(&window, arguments.sites), arguments.by.is_some());
         // Of whole runs, as a window such as `--since 1m` moves.
@@ -91,6 +91,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
             }
         }
         printer.print(&view)?;
+        crate::print::progress::stop();
         earlier = now;
         // Text has the shortfalls in it.
         let is_last = !(arguments.watch && trace.is_alive());
@@ -99,7 +100,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
             _ if is_last => return Ok(Outcome::of(&trace)),
             _ => thread::sleep(arguments.interval),
         }
-        trace = arguments.input.open_quietly()?;
+        trace = arguments.input.open()?;
         trace.omits_cancelled = arguments.without_cancelled;
     }
 }

@@ -3,15 +3,15 @@
 use super::{
     csv::Csv,
     lines::{self, Context, Format, Layout, LineWriter, Role, Sink, Times},
-    terminal, tree,
+    progress, terminal, tree,
 };
 use crate::Result;
 use ringtape_decoder::{
     source::{Ended, Run, Trace},
-    spans::{Parcel, Timeline, Tree},
+    spans::{Parcel, Timeline, Tree, fold_loss},
     stream::{Bookmark, Filter, Grep, Matcher, RecordRef, SpanId},
 };
-use std::io::{self, Write};
+use std::io::Write;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -44,11 +44,24 @@ fn passes(grep: &Option<Grep>, record: &RecordRef<'_, '_>) -> bool {
     grep.as_ref().is_none_or(|grep| grep.matches(record))
 }
 
+/// People get the marks of loss folded. Programs get each, with its thread and time.
+fn for_format<'t: 'p, 'p>(
+    parcels: impl Iterator<Item = Parcel<'t>> + Send + 'p,
+    format: Format,
+    is_filtered: bool,
+) -> Box<dyn Iterator<Item = Parcel<'t>> + Send + 'p> {
+    if format == Format::Text {
+        Box::new(fold_loss(parcels, is_filtered))
+    } else {
+        Box::new(parcels)
+    }
+}
+
 impl Cat {
     /// Prints the header, if the format has one.
     pub fn new(options: Options, matches: Filter, grep: Option<Grep>) -> Result<Self> {
         if options.format == Format::Csv {
-            let mut csv = Csv::new(io::stdout());
+            let mut csv = Csv::new(terminal::Stdout);
             csv.row(lines::COLUMNS).and_then(|()| csv.flush())?;
         }
         let separator: &[u8] = if options.format == Format::Text { b"--\n" } else { b"" };
@@ -114,6 +127,7 @@ impl Cat {
         loop {
             let (printed, goes_on) = follower.round(|trace, part, it| self.print(trace, part, it));
             printed?;
+            progress::stop();
             if !goes_on {
                 break;
             }
@@ -141,11 +155,17 @@ impl Cat {
         Ok(())
     }
 
+    /// Whether `cat` was told to look for something, beyond a time and threads.
+    fn is_filtered(&self) -> bool {
+        self.grep.is_some() || self.matches.tests_values() || self.matches.tests_sites_or_text()
+    }
+
     /// Returns how many events are missing, if the format does not show that.
     fn print_matches(&mut self, timeline: &mut Timeline<'_>, layout: &Layout) -> Result<u64> {
         let Options { format, time, .. } = self.options;
         let (grep, mut lost) = (self.grep.clone(), 0u64);
         // What depends on earlier records is worked out in order, and the rest on all cores.
+        let is_filtered = self.is_filtered();
         let parcels = timeline.map(|mut parcel| {
             parcel.skip_while(|record| {
                 let is_skipped = self.skip > 0;
@@ -153,6 +173,9 @@ impl Cat {
                     u64::from(is_skipped && record.site.is_some() && passes(&self.grep, record));
                 is_skipped
             });
+            parcel
+        });
+        let parcels = for_format(parcels, format, is_filtered).map(|parcel| {
             let previous = self.previous;
             if time == Times::Delta {
                 let last = parcel.iter().rfind(|record| passes(&self.grep, record));
@@ -193,8 +216,8 @@ impl Cat {
     ) -> Result<u64> {
         let matcher = Matcher::new(trace, &self.matches);
         let mut writer = LineWriter::new(self.options.format, layout);
-        let (mut out, mut buffer, mut lost) = (io::stdout().lock(), Vec::new(), 0u64);
-        for parcel in timeline {
+        let (mut out, mut buffer, mut lost) = (terminal::Stdout, Vec::new(), 0u64);
+        for parcel in for_format(timeline, self.options.format, self.is_filtered()) {
             let role = |record: &RecordRef<'_, '_>| {
                 let is_late = record.time >= self.matches.since;
                 match is_late && matcher.matches(record) && passes(&self.grep, record) {

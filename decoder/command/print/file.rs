@@ -109,7 +109,7 @@ impl OutputFile {
     pub fn create<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
         let buffered = |sink: Box<dyn Write + Send>| BufWriter::with_capacity(1 << 16, sink);
         if path == Path::new("-") {
-            return Ok(Self { writer: buffered(Box::new(io::stdout())), rename: None });
+            return Ok(Self { writer: buffered(Box::new(super::terminal::Stdout)), rename: None });
         }
         // A device or a pipe is written to, never replaced.
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {

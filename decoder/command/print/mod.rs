@@ -12,6 +12,7 @@ pub mod json;
 pub mod lines;
 pub mod locks;
 mod plot;
+pub mod progress;
 pub mod rows;
 pub mod site;
 pub mod slowest;

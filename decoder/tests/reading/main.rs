@@ -1,5 +1,6 @@
 //! Reading traces: the library, `cat`, `info`, and the housekeeping commands.
 
+mod answers;
 mod backtraces;
 mod bisect;
 mod conditions;
@@ -19,6 +20,7 @@ mod seeking;
 mod spans;
 #[path = "../support/mod.rs"]
 mod support;
+mod within;
 
 use serde_json::Value;
 use support::{Folder, Program};

@@ -1,5 +1,6 @@
 //! Renders parcels on all cores, and writes them in order.
 
+use crate::print::terminal::Stdout;
 use ringtape_decoder::{parallel, spans::Parcel};
 use std::io::{self, Write};
 
@@ -51,7 +52,7 @@ pub fn print<'t, T: Send, R: FnMut(&Parcel<'t>, T, &mut Sink<'_>) + Send>(
         |render, (parcel, extra), buffer, write_out| {
             render.get_or_insert_with(&renderer)(&parcel, extra, &mut Sink { buffer, write_out })
         },
-        |buffer| io::stdout().write_all(buffer).map(|()| buffer.clear()),
+        |buffer| Stdout.write_all(buffer).map(|()| buffer.clear()),
     )?;
-    io::stdout().flush()
+    Stdout.flush()
 }
