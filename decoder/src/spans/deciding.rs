@@ -3,6 +3,9 @@
 //! Children may run at the same time, and each moment counts for only one: the child that ended
 //! last, before its start the one that ended last then, and so on. A moment between those goes to a
 //! child that was running then, if there is one.
+//!
+//! A child that was cancelled because another finished, as in `select!`, was not waited for. One that
+//! was cancelled with no such reason ran into a timeout, and counts like any other.
 
 use std::ops::Range;
 
@@ -10,7 +13,56 @@ use std::ops::Range;
 pub(crate) struct Child<T> {
     pub times: Range<u64>,
     pub is_cancelled: bool,
+    /// The same for children that have the same name.
+    pub name: usize,
     pub data: T,
+}
+
+impl<T> Child<T> {
+    /// Whether it ended so near to `time` that one thing may have brought about both.
+    fn ended_at(&self, time: u64) -> bool {
+        self.times.end.abs_diff(time) <= self.times.end.saturating_sub(self.times.start) / 20
+    }
+}
+
+/// How much a child's end says about what its parent waited for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// It finished, or timed out.
+    Waited,
+    /// It was cancelled some time after a sibling finished. Only moments that no other has are its.
+    Idle,
+    /// It lost a race, or was cancelled with another, so that nothing tells which was waited for.
+    None,
+}
+
+/// `children` are in the order of their ends.
+fn claims<T>(children: &[Child<T>]) -> Vec<Claim> {
+    let mut last_finish = 0;
+    let mut claims = Vec::from_iter(children.iter().map(|child| {
+        last_finish = if child.is_cancelled { last_finish } else { child.times.end };
+        match child.is_cancelled && last_finish > child.times.start {
+            false => Claim::Waited,
+            true if child.ended_at(last_finish) => Claim::None,
+            true => Claim::Idle,
+        }
+    }));
+    let mut first = 0;
+    for together in
+        children.chunk_by(|a, b| a.is_cancelled && b.is_cancelled && a.ended_at(b.times.end))
+    {
+        let claims = &mut claims[first..first + together.len()];
+        first += together.len();
+        let best = if claims.contains(&Claim::Waited) { Claim::Waited } else { Claim::Idle };
+        let mut names =
+            together.iter().zip(&*claims).filter(|it| *it.1 == best).map(|it| it.0.name);
+        if names.next().is_some_and(|first| names.any(|name| name != first)) {
+            claims.fill(Claim::None);
+        } else if best == Claim::Waited {
+            claims.iter_mut().filter(|it| **it == Claim::Idle).for_each(|it| *it = Claim::None);
+        }
+    }
+    claims
 }
 
 /// Tells `credit` each stretch of a span's `times` that counts for one of its children.
@@ -20,12 +72,8 @@ pub(crate) fn share_out<T>(
     mut credit: impl FnMut(&Child<T>, Range<u64>),
 ) {
     children.sort_by_key(|it| it.times.end);
-    // From here on, only one that lost a race to a sibling counts as cancelled.
-    let mut last_finish = 0;
-    for child in &mut *children {
-        last_finish = if child.is_cancelled { last_finish } else { child.times.end };
-        child.is_cancelled &= last_finish > child.times.start;
-    }
+    let claims =
+        if children.iter().any(|it| it.is_cancelled) { claims(children) } else { Vec::new() };
     let mut take = |child: Option<&Child<T>>, from: u64, to: u64| {
         let Some(child) = child else { return };
         let taken = child.times.start.max(from).max(times.start)..child.times.end.min(to);
@@ -34,14 +82,57 @@ pub(crate) fn share_out<T>(
         }
     };
     let (mut now, mut passed_over) = (times.end, None::<&Child<T>>);
-    for child in children.iter().rev() {
-        if child.times.end <= now && !child.is_cancelled {
-            take(passed_over, child.times.end, now);
-            take(Some(child), 0, now);
-            now = now.min(child.times.start);
-        } else if passed_over.is_none_or(|it| child.times.start < it.times.start) {
-            passed_over = Some(child);
+    for (at, child) in children.iter().enumerate().rev() {
+        match claims.get(at).unwrap_or(&Claim::Waited) {
+            Claim::Waited if child.times.end <= now => {
+                take(passed_over, child.times.end, now);
+                take(Some(child), 0, now);
+                now = now.min(child.times.start);
+            }
+            Claim::None => {}
+            _ if passed_over.is_some_and(|it| it.times.start <= child.times.start) => {}
+            _ => passed_over = Some(child),
         }
     }
     take(passed_over, 0, now);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How much of a span from 0 to 100 counts for each child. A capital letter is a cancelled one.
+    fn shares(children: &[(char, u64, u64)]) -> Vec<u64> {
+        let child = |(data, &(name, start, end)): (usize, &(char, u64, u64))| Child {
+            times: start..end,
+            is_cancelled: name.is_uppercase(),
+            name: name as usize,
+            data,
+        };
+        let mut shares = vec![0; children.len()];
+        let mut children = Vec::from_iter(children.iter().enumerate().map(child));
+        share_out(&mut children, 0..100, |child, taken| {
+            shares[child.data] += taken.end - taken.start
+        });
+        shares
+    }
+
+    #[test]
+    fn the_loser_of_a_race_did_not_decide() {
+        assert_eq!(shares(&[('w', 0, 98), ('S', 0, 99)]), [98, 0]);
+        assert_eq!(shares(&[('w', 90, 98), ('S', 0, 99)]), [8, 0]);
+    }
+
+    #[test]
+    fn a_child_that_timed_out_did() {
+        assert_eq!(shares(&[('A', 0, 50), ('B', 50, 100)]), [50, 50]);
+        assert_eq!(shares(&[('q', 0, 10), ('W', 0, 99)]), [10, 89]);
+        assert_eq!(shares(&[('p', 5, 10), ('W', 10, 98), ('S', 0, 99)]), [5, 88, 0]);
+        assert_eq!(shares(&[('W', 0, 98), ('W', 0, 99)]), [0, 99]);
+    }
+
+    #[test]
+    fn of_different_children_that_were_cancelled_together_none_is_blamed() {
+        assert_eq!(shares(&[('W', 0, 98), ('S', 0, 99)]), [0, 0]);
+    }
 }

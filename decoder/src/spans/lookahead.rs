@@ -9,9 +9,12 @@ use crate::{
     stream::{Entry, Filter, Merge, RawKind, SpanId, Timing},
 };
 use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
 /// How many ends are remembered. With more, the later half is left to another lookahead.
 const MAX_ENDS: usize = 1 << 18;
+/// The end of a span is sought through so many batches of its thread, before bisecting them.
+const FEW_BATCHES: usize = 8;
 
 pub struct SpanLookahead<'t> {
     merge: Merge<'t>,
@@ -38,23 +41,54 @@ pub(crate) fn find_ends<'t: 'e, 'e>(
     let mut never_ended = HashMap::default();
     let open = entries.filter(|it| it.is_span() && it.duration().is_none());
     let open = open.filter_map(|it| Some((it.span_id()?, it)));
-    let open = Vec::from_iter(open.filter(|&(id, _)| !never_ends(trace, &mut never_ended, id)));
-    let since = |it: &Entry<'_>| if it.is_async() { it.time } else { it.time.max(open_until) };
-    let Some(since) = open.iter().map(|(_, it)| since(it)).min() else { return };
+    // By the time from which their ends are looked for, if reading can skip to that.
+    let mut groups = BTreeMap::<Option<u64>, Vec<_>>::new();
+    for (id, entry) in open.filter(|&(id, _)| !never_ends(trace, &mut never_ended, id)) {
+        let since = if entry.is_async() { entry.time } else { entry.time.max(open_until) };
+        let later = if entry.is_async() { None } else { last_restated(trace, id, since) };
+        groups.entry(later).or_default().push((id, later.unwrap_or(since), entry));
+    }
+    groups.into_values().for_each(|open| read_ends(trace, open));
+}
+
+/// If a plain span that is open at `since` lasts for many batches: the start of the last that restates it.
+fn last_restated(trace: &Trace, id: SpanId, since: u64) -> Option<u64> {
+    let run = &trace.runs[id.run as usize];
+    let batches = &run.thread(id.thread)?.batches;
+    let starts =
+        Vec::from_iter(batches.iter().map(|it| run.time(it.start)).filter(|&it| it > since));
+    let is_open_in = |&[start, next]: &[u64; 2]| {
+        let mut merge = Merge::quiet(trace, &Filter::all().between(start, next).on_thread_of(id));
+        while let Some(record) = merge.next().filter(|it| it.site.is_none() || it.opens()) {
+            if record.span_id() == Some(id) {
+                return true;
+            }
+        }
+        false
+    };
+    let far = Vec::from_iter(starts.windows(2).skip(FEW_BATCHES).map(|it| [it[0], it[1]]));
+    far.first().filter(|first| is_open_in(first))?;
+    Some(far[far.partition_point(is_open_in).saturating_sub(1)][0])
+}
+
+/// Each span comes with a time at which it was open.
+fn read_ends<'t>(trace: &'t Trace, open: Vec<(SpanId, u64, &mut Entry<'t>)>) {
+    let since = open.iter().map(|it| it.1).fold(u64::MAX, u64::min);
     // An async span may end on any thread of its run. Late fields give an end a site of its own.
-    let threads = open.iter().map(|(id, it)| (it.run.index, (!it.is_async()).then_some(id.thread)));
+    let threads =
+        open.iter().map(|(id, _, it)| (it.run.index, (!it.is_async()).then_some(id.thread)));
     let threads = HashSet::from_iter(threads);
-    let names = HashSet::from_iter(open.iter().filter_map(|(_, it)| Some(it.site?.name.clone())));
+    let names = HashSet::from_iter(open.iter().filter_map(|(.., it)| Some(it.site?.name.clone())));
     let filter = Filter::all()
         .between(since, u64::MAX)
         .sites(move |_, site| names.contains(&site.name))
         .threads_that(move |run, it| {
             [None, Some(it.serial)].iter().any(|&it| threads.contains(&(run.index, it)))
         });
-    let wanted = Some(open.iter().map(|&(id, _)| id).collect());
+    let wanted = Some(open.iter().map(|it| it.0).collect());
     let mut lookahead =
         SpanLookahead { wanted, ..SpanLookahead::new(Merge::quiet(trace, &filter), &filter) };
-    for (id, entry) in open {
+    for (id, _, entry) in open {
         lookahead.timing(id).inspect(|&timing| entry.complete(Some(timing)));
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Timeline`] tells of each span at its start, and [`walk`] at its end. A [`Tree`] is all that
 //! belongs to one span. All three rest on the model of open spans, which only this layer drives.
 
+mod async_start;
 mod bounds;
 mod chosen;
 pub(crate) mod deciding;

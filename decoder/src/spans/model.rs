@@ -4,6 +4,7 @@
 //! ends come from the records' times, as a start plus a recorded duration can pass its parent's end
 //! by the recorder's error in the clock's rate. Memory grows only with the spans that are open at once.
 
+use super::async_start::AsyncStart;
 use crate::{
     source::{Loss, Run, ThreadLog, Trace},
     stream::{Entry, Filter, Finish, RawKind, Record, RecordRef, SpanId, Timing},
@@ -209,7 +210,7 @@ pub(crate) struct Around<'t, T> {
     /// By the indices of run and thread.
     stacks: Vec<Vec<Stack<'t, T>>>,
     /// Async spans, which are paired by id.
-    begun: HashMap<SpanId, Box<Open<'t, T>>>,
+    begun: HashMap<SpanId, Box<(AsyncStart<'t>, Span<T>)>>,
     /// From the ids that `tracing` numbered to those of their records.
     numbered: HashMap<SpanId, SpanId>,
 }
@@ -251,7 +252,7 @@ impl<'t, T> Around<'t, T> {
         let stack = self.stacks[id.run as usize].get_mut(thread.index)?;
         match stack.place_of(id.number) {
             Some(at) => Some(&mut stack.open[at].span),
-            None => self.begun.get_mut(&id).map(|it| &mut it.span),
+            None => self.begun.get_mut(&id).map(|it| &mut it.1),
         }
     }
 
@@ -313,7 +314,8 @@ impl<'t, T> Around<'t, T> {
     }
 
     fn take(&mut self, id: SpanId) -> Option<Open<'t, T>> {
-        let open = *self.begun.remove(&id)?;
+        let (start, span) = *self.begun.remove(&id)?;
+        let open = Open { entry: start.entry(&self.trace.runs[id.run as usize], id), span };
         if open.entry.tracing_number != 0 {
             open.entry.own_id().and_then(|own| self.numbered.remove(&own));
         }
@@ -419,7 +421,7 @@ impl<'t, T> OpenSpans<'t, T> {
             self.around
                 .numbered
                 .extend(record.own_id().filter(|&own| own != id).map(|own| (own, id)));
-            self.around.begun.insert(id, Box::new(open));
+            self.around.begun.insert(id, Box::new((AsyncStart::of(&open.entry), open.span)));
             return;
         };
         let end =

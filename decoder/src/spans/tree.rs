@@ -4,6 +4,7 @@ use super::{
     Walk,
     bounds::batch_start,
     deciding::{Child, share_out},
+    find_ends,
     model::{Around, Closed, Visitor},
 };
 use crate::{
@@ -39,6 +40,9 @@ pub struct Node<'t> {
     /// When it ended. For a span without a duration, when it was last known to be open.
     #[serde(skip)]
     pub end: u64,
+    /// Whether it is a span that had not ended within the time that the tree was read from.
+    #[serde(skip)]
+    pub is_open: bool,
     #[serde(skip)]
     pub(crate) parent: usize,
     /// By start.
@@ -60,8 +64,9 @@ impl<'t> Node<'t> {
     fn new(record: &RecordRef<'t, '_>, parent: usize) -> Self {
         let is_start_gone = matches!(record.kind, RawKind::Open { .. } | RawKind::End { .. });
         let (depth, decides, omitted, children) = Default::default();
+        let is_open = record.is_span() && record.duration().is_none();
         let (end, record) = (record.time, record.whole_span(record.timing()));
-        Self { record, depth, decides, is_start_gone, omitted, end, parent, children }
+        Self { record, depth, decides, is_start_gone, omitted, end, is_open, parent, children }
     }
 }
 
@@ -116,6 +121,15 @@ impl<'t> Tree<'t> {
         node.children.iter().map(|&at| &self.nodes[at])
     }
 
+    /// Reads on for the ends of the spans that were open at the end of its window.
+    pub(crate) fn find_ends(&mut self, trace: &'t Trace) {
+        find_ends(trace, self.nodes.iter_mut().map(|it| &mut it.record.entry), 0);
+        for node in self.nodes.iter_mut().filter(|it| it.is_open) {
+            node.end =
+                node.entry().duration().map_or(node.end, |it| node.start().saturating_add(it));
+        }
+    }
+
     /// Marks the way to the span that has most of the root's duration as its own time.
     fn decide(&mut self) {
         let (nodes, mut own) = (&self.nodes, vec![0u64; self.nodes.len()]);
@@ -124,12 +138,10 @@ impl<'t> Tree<'t> {
             // A child that outlasted its parent was not waited for.
             let child = |&data: &usize| {
                 let (node, outcome) = (&nodes[data], nodes[data].record.outcome()?);
-                let is_cancelled = outcome == Outcome::Cancelled;
-                (node.end <= nodes[at].end).then(|| Child {
-                    times: node.start()..node.end,
-                    is_cancelled,
-                    data,
-                })
+                let (is_cancelled, name) =
+                    (outcome == Outcome::Cancelled, node.entry().site?.id.into());
+                let times = node.start()..node.end;
+                (node.end <= nodes[at].end).then_some(Child { times, is_cancelled, name, data })
             };
             let mut children = Vec::from_iter(nodes[at].children.iter().filter_map(child));
             own[at] += times.end.saturating_sub(times.start);
@@ -237,6 +249,7 @@ impl<'t> Builder<'t> {
         node.end = node.end.max(closed.end);
         let Some(timing) = closed.timing() else { return };
         node.record.entry.complete(Some(timing));
+        node.is_open = false;
         if is_large && timing.duration < self.brief && at != 0 && node.children.is_empty() {
             for id in [node.entry().span_id(), node.entry().own_id()].into_iter().flatten() {
                 self.members.remove(&id);

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Result,
     source::{Run, ThreadLog, Trace},
-    stream::{Filter, Merge, RecordRef},
+    stream::{Filter, Merge, RawKind, Record, RecordRef},
 };
 use ringtape_format::catalog::SiteKind;
 
@@ -65,17 +65,20 @@ fn has_async(trace: &Trace, filter: &Filter) -> bool {
 
 /// Reads the filter's threads one after the other, each for a `new` visitor until that is done.
 /// Each begins with the scopes that were open at the start of the window, even if it is silent.
+/// `new` also gets the thread's last record before the window, if that is known.
 pub(crate) fn walk_threads<'t, V: Visitor<'t>>(
     trace: &'t Trace,
     filter: &Filter,
-    mut new: impl FnMut(&'t Run, &'t ThreadLog) -> V,
+    mut new: impl FnMut(&'t Run, &'t ThreadLog, Option<Record<'t>>) -> V,
 ) -> Vec<V> {
     let mut merge = Merge::quiet(trace, &filter.clone().threads_that(|_, _| false));
     let (mut spans, mut visitors) = (OpenSpans::new(trace, filter), Vec::new());
     for run in &trace.runs {
         let tail_reader = std::cell::LazyCell::new(|| trace.tail_reader(run));
         for thread in run.threads.iter().filter(|it| filter.has_thread(run, it)) {
-            let (mut visitor, mut is_silent) = (new(run, thread), true);
+            let before = last_before(&mut merge, run, thread, filter.since);
+            let (mut visitor, mut is_silent) = (new(run, thread, before), true);
+            merge.set_window(filter.since, filter.until);
             merge.turn_to(run, thread);
             while let Some(record) = merge.next().filter(|_| !visitor.is_done()) {
                 is_silent &= record.site.is_none();
@@ -91,6 +94,33 @@ pub(crate) fn walk_threads<'t, V: Visitor<'t>>(
         }
     }
     visitors
+}
+
+/// The last record that a thread made before `time`, unless a later one may be gone.
+fn last_before<'t>(
+    merge: &mut Merge<'t>,
+    run: &'t Run,
+    thread: &'t ThreadLog,
+    time: u64,
+) -> Option<Record<'t>> {
+    let earlier = thread.batches.partition_point(|it| run.time(it.start) < time);
+    let mut last = None::<Record<'t>>;
+    // The batch in which `time` lies may have begun without a record.
+    for batch in thread.batches[..earlier].iter().rev().take(2) {
+        merge.set_window(run.time(batch.start), time - 1);
+        merge.turn_to(run, thread);
+        while let Some(record) = merge.next() {
+            if record.site.is_some() && !matches!(record.kind, RawKind::Open { .. }) {
+                let last = last.get_or_insert_with(|| record.keep());
+                last.entry = *record.entry;
+                record.payload.clone_into(&mut last.payload);
+            }
+        }
+        if let Some(next) = last.as_ref().map(|it| it.entry.number.saturating_add(1)) {
+            return last.filter(|_| next == thread.written || thread.has(next));
+        }
+    }
+    None
 }
 
 /// What [`walk`] yields.

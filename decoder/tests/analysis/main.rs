@@ -6,6 +6,7 @@ mod support;
 mod accuracy;
 #[cfg(target_os = "linux")]
 mod causes;
+mod deciding;
 mod diff;
 mod early_totals;
 mod exact;
@@ -20,6 +21,7 @@ mod numbers;
 mod over_time;
 mod requests;
 mod slowest;
+mod span_ends;
 mod stats;
 mod table;
 mod timed_functions;

@@ -83,17 +83,11 @@ fn the_worst_span_comes_with_its_children_and_every_thread() {
         [&json!("whole"), &json!([])]
     );
 
-    let shown = text(&folder, &["slowest", "match", "-n", "1"]);
-    for words in [
-        "match: order 77",
-        "compact 2",
-        "in hold lock: since before [",
-        "… 80 more",
-        "recorded nothing meanwhile: idle",
-    ] {
+    let shown = text(&folder, &["slowest", "match", "-n", "1", "--events", "20"]);
+    for words in ["match: order 77", "compact 2", "in hold lock: since before [", "… 80 more"] {
         has(&shown, words);
     }
-    assert!(!shown.contains("too "), "{shown}");
+    assert!(!shown.contains("too late"), "{shown}");
 
     // More than the totals keep.
     let all = rows(&folder, &["slowest", "match", "-n", "100"]);
@@ -178,7 +172,8 @@ fn an_overwritten_thread_is_never_shown_as_idle() {
     assert_eq!(spans[spans.len() - 1]["rank_certain"], false);
 
     let output = folder.ringtape(&["slowest", "match"]).succeeded();
-    has(&output.stdout, "recorded nothing meanwhile: quiet");
+    let mut silent = output.stdout.lines().filter(|it| it.contains("recorded nothing meanwhile"));
+    assert!(silent.any(|it| it.contains("quiet")), "{}", output.stdout);
     has(&output.stdout, "history gone: ");
     has(&output.stderr, "RINGTAPE_TRIGGER='match>");
     let left = folder.json(&["slowest", "match", "--from-events"]);

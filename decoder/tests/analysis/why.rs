@@ -6,8 +6,14 @@ use serde_json::json;
 use std::{
     hint::black_box,
     sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
+    task::{Context, Waker},
+    time::{Duration, Instant},
 };
+use tokio::task::yield_now;
+
+#[allow(dead_code)]
+#[path = "../../examples/why.rs"]
+mod example;
 
 const LARGE_RING: (&str, &str) = ("RINGTAPE_RING_SIZE", "4M");
 
@@ -81,6 +87,12 @@ fn a_child_at_depth_and_values_are_found_among_thousands() {
     assert!(shown.lines().count() < 12, "{shown}");
     let row = &rows(&folder, &["why", "match", "--above", "15 ms"])[0];
     assert_eq!([&row["kind"], &row["path"]], ["child", "route > risk > reload"]);
+
+    let answer =
+        example::answer(&[folder.path().to_str().unwrap().into(), "match".into()]).unwrap();
+    has(&answer, "30 spans above");
+    has(&answer, "of that is in match > route > risk > reload");
+    has(&answer, "have venue=C, against 2");
 
     // Among these the venue tells nothing, and the example is one of them.
     let chosen = object(&folder, &["why", "match{venue=C}", "--where", "id<2000", "--above=15ms"]);
@@ -294,4 +306,29 @@ fn nothing_planted_gives_no_pattern_with_or_without_load() {
         assert_eq!([&found["children"], &found["fields"]], [&json!([]); 2], "{found}");
         has(&text(&folder, &["why", "match"]), "no child stands out");
     }
+}
+
+#[test]
+fn children_are_found_when_too_many_spans_are_open_to_keep_those_of_all() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let request = |id: u32| async move {
+            drop(span!("auth"));
+            yield_now().await;
+            if id.is_multiple_of(1000) {
+                yield_now().in_span(async_span!("reload")).await;
+            }
+        };
+        let begin = |id| Box::pin(request(id).in_span(async_span!("request")));
+        let (began, mut open) = (Instant::now(), Vec::from_iter((0..17_000).map(begin)));
+        let context = &mut Context::from_waker(Waker::noop());
+        (0..2).for_each(|_| open.retain_mut(|it| it.as_mut().poll(context).is_pending()));
+        thread::sleep(began.elapsed() * 4);
+        open.iter_mut().for_each(|it| assert!(it.as_mut().poll(context).is_ready()));
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[("RINGTAPE_RING_SIZE", "16M")]).succeeded();
+    let found = object(&folder, &["why", "request", "--above", "p99.9"]);
+    assert_eq!([&found["spans"], &found["tail"]], [17_000, 17]);
+    assert_first_child(&found, &["reload"]);
 }

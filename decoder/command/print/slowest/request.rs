@@ -66,8 +66,7 @@ pub fn title(node: &Node<'_>) -> String {
     let outcome = Some(entry.finish.outcome)
         .filter(|it| !matches!(it, Outcome::Ok | Outcome::Unknown))
         .map(Outcome::as_str);
-    let unended =
-        (entry.is_span() && entry.duration().is_none()).then_some("still open at the end");
+    let unended = node.is_open.then_some("still open at the end");
     let level = entry
         .site
         .map(|it| it.level)

@@ -1,6 +1,9 @@
 //! How much `slowest` shows when it is not told: what fits one screen.
 
-use ringtape_decoder::stats::slowest::{Activity, SlowSpan};
+use ringtape_decoder::{
+    Record,
+    stats::slowest::{Activity, SlowSpan},
+};
 use ringtape_format::level::Level;
 use std::cmp::Reverse;
 
@@ -8,6 +11,8 @@ pub const LINES: usize = 38;
 /// The defaults of `-n` and `--events`.
 pub const SPANS: usize = 5;
 pub const EVENTS: usize = 20;
+/// A record so many nanoseconds from a span is near it, however short the span.
+const NEAR: u64 = 100_000_000;
 
 /// How much of a span's surroundings is shown.
 #[derive(Clone, Copy)]
@@ -34,7 +39,8 @@ impl Room {
     }
 
     /// Takes out the other threads for which there is no room, and returns them. Room goes to the
-    /// holder of the lock that the span waited for, then to those that warned, then to the busiest.
+    /// holder of the lock that the span waited for, then to those that warned, then to the
+    /// busiest, and then to those that recorded something just before or after.
     pub fn leave_out<'a, 't>(
         &self,
         span: &SlowSpan<'t>,
@@ -49,10 +55,22 @@ impl Room {
             let holds = holder.is_some_and(|holder| holder.tid == it.thread.tid);
             let warns =
                 it.events.iter().filter_map(|it| it.site()).any(|it| it.level <= Level::Warn);
-            Reverse((it.is_own, holds, warns, it.count()))
+            Reverse((it.is_own, holds, warns, it.count(), nearest(span, it).map(Reverse)))
         });
         threads.split_off(room)
     }
+}
+
+/// How long before or after a span a record was, if that is near enough to be worth a line.
+pub fn distance(span: &SlowSpan<'_>, record: &Record<'_>) -> Option<u64> {
+    let time = record.entry.time;
+    let distance = time.abs_diff(time.clamp(span.start, span.end()));
+    (distance <= span.duration.saturating_mul(10).max(NEAR)).then_some(distance)
+}
+
+/// The [`distance`] of a thread's nearest record outside a span.
+pub fn nearest(span: &SlowSpan<'_>, thread: &Activity<'_>) -> Option<u64> {
+    thread.before.iter().chain(&thread.after).filter_map(|it| distance(span, it)).min()
 }
 
 pub fn lines(text: &[u8]) -> usize {

@@ -2,7 +2,7 @@
 
 use super::{
     causes,
-    screen::{EVENTS, Room},
+    screen::{self, EVENTS, Room},
 };
 use crate::print::{figures::owner_text, table::Table, terminal, time};
 use ringtape_decoder::{
@@ -14,7 +14,7 @@ use ringtape_decoder::{
             Activity, Children, History, SlowSpan, Slowest, Story, Stretch, longest_stretches,
         },
     },
-    stream::{RawKind, Record},
+    stream::{RawKind, Record, RecordRef},
 };
 use ringtape_format::text::escape;
 use std::io::{self, Write};
@@ -31,7 +31,13 @@ const MAX_DEPTH: u32 = 16;
 
 pub fn write_list(trace: &Trace, slowest: &Slowest<'_>, out: &mut impl Write) -> io::Result<()> {
     let Slowest { name, spans, all, is_narrowed, .. } = slowest;
-    let among = if *is_narrowed { " of those chosen" } else { "" };
+    let among = match is_narrowed {
+        true => " of those chosen",
+        false if trace.runs.iter().any(|run| run.is_filtered) => {
+            " that the snapshot's filter let through"
+        }
+        false => "",
+    };
     let many = if spans.len() == 1 { String::new() } else { format!(" {}", spans.len()) };
     write!(out, "{}: the{many} slowest{among}", escape(name))?;
     if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
@@ -92,11 +98,13 @@ pub fn write_surroundings(
     let label = |it: &Activity<'_>| owner_text(trace, &it.owner);
     let stretches =
         |it: &Activity<'_>| if it.is_own && span.is_plain() { &off_core[..] } else { &[] };
-    let (silent, mut active): (Vec<_>, Vec<_>) = around
-        .threads
-        .iter()
-        .partition(|it| it.count() == 0 && it.inside.is_empty() && stretches(it).is_empty());
-    let left_out = room.leave_out(span, &mut active);
+    let is_silent =
+        |it: &&Activity<'_>| it.count() == 0 && it.inside.is_empty() && stretches(it).is_empty();
+    let has_neighbour = |it: &Activity<'_>| screen::nearest(span, it).is_some();
+    let (mut silent, mut active): (Vec<_>, Vec<_>) =
+        around.threads.iter().partition(|it| is_silent(it) && !has_neighbour(it));
+    let mut left_out = room.leave_out(span, &mut active);
+    silent.extend(left_out.extract_if(.., |it| is_silent(&&**it)));
     for activity in active {
         write_thread(&label(activity), span, (activity, stretches(activity)), out)?;
     }
@@ -183,15 +191,21 @@ pub fn silence(Story { span, around, .. }: &Story<'_, '_>) -> Option<String> {
     let silence =
         around.inside.longest_silence.as_ref().filter(|_| around.threads[0].count() > 0)?;
     let after = silence.after.record();
-    let what = match after.kind {
-        _ if after.own_id() == span.id => "its start".to_owned(),
-        RawKind::End { .. } if after.is_async() => format!("the end of {}", after.site?.name),
-        RawKind::End { .. } => format!("the end of {}", after.title()),
-        RawKind::Begin { .. } => format!("the start of {}", after.title()),
-        _ => after.title(),
-    };
+    let what = if after.own_id() == span.id { "its start".to_owned() } else { moment(&after) };
     let (length, share) = (duration(silence.duration_ns), share(span, silence.duration_ns));
     Some(format!("{length} ({share}) from {}, after {what}", offset(span, after.time)))
+}
+
+/// What happened at a record's time, in words. Not escaped.
+fn moment(record: &RecordRef<'_, '_>) -> String {
+    match (record.kind, record.site) {
+        (RawKind::End { .. }, Some(site)) if record.is_async() => {
+            format!("the end of {}", site.name)
+        }
+        (RawKind::End { .. }, _) => format!("the end of {}", record.title()),
+        (RawKind::Begin { .. }, _) => format!("the start of {}", record.title()),
+        _ => record.title(),
+    }
 }
 
 fn write_thread(
@@ -215,7 +229,7 @@ fn write_thread(
     let outermost = all.map(Record::depth).min().unwrap_or(0);
     let cells = |record: &Record<'_>, prefix: &str| {
         let record = record.record();
-        let indent = "  ".repeat((record.depth - outermost).min(MAX_DEPTH) as usize);
+        let indent = "  ".repeat(record.depth.saturating_sub(outermost).min(MAX_DEPTH) as usize);
         let length = match record.kind {
             RawKind::Begin { duration: Some(nanos) } => format!("  [{}]", duration(nanos)),
             _ if record.is_span() => "  [no end seen]".to_owned(),
@@ -229,6 +243,20 @@ fn write_thread(
     };
     let mut table = Table::new([">", "", ""]).indented(4);
     activity.inside.iter().for_each(|record| table.row(cells(record, "in ")));
+    let neighbour = |table: &mut Table, record: &Option<Record<'_>>, when: &str| {
+        let is_listed = |it: &Record<'_>| {
+            let mut listed =
+                activity.inside.iter().chain(&activity.events).filter_map(|it| it.entry.span_id());
+            listed.any(|id| it.entry.span_id() == Some(id))
+        };
+        if let Some(it) =
+            record.as_ref().filter(|it| screen::distance(span, it).is_some() && !is_listed(it))
+        {
+            let [offset, level, _] = cells(it, "");
+            table.row([offset, level, format!("{when}: {}", moment(&it.record()))]);
+        }
+    };
+    neighbour(&mut table, &activity.before, "before");
     let shown = longest_stretches(stretches, STRETCHES);
     let mut waiting = shown.iter().peekable();
     let mut add_stretches = |table: &mut Table, until: u64| {
@@ -247,6 +275,7 @@ fn write_thread(
     if let more @ 1.. = (stretches.len() - shown.len()) as u64 {
         table.row(["", "", &format!("and {} off its core", amount::counted(more, "shorter time"))]);
     }
+    neighbour(&mut table, &activity.after, "after");
     table.write(out)
 }
 

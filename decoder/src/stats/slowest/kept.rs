@@ -74,7 +74,7 @@ impl<'t> Kept<'t> {
             floor = u64::MAX;
         }
         self.floor = self.floor.max(floor);
-        if !(is_recorded && is_whole(run, filter)) {
+        if run.is_filtered || !is_recorded || !is_whole(run, filter) {
             self.certain_from = self.certain_from.max(floor);
         }
     }

@@ -102,7 +102,9 @@ impl<'t> Slowest<'t> {
             span.complete(trace);
         }
         let mut coverage = Coverage::default();
-        if kept.is_some() && !chosen.has_window() && spans.iter().all(|it| it.is_rank_certain) {
+        let has_all =
+            kept.is_some() && !chosen.has_window() && !trace.runs.iter().any(|run| run.is_filtered);
+        if has_all && spans.iter().all(|it| it.is_rank_certain) {
             trace.runs.iter().for_each(|run| coverage.join(&Coverage::of_totals(trace, run)));
         } else {
             coverage = Coverage::of_records(trace, &chosen.filter);

@@ -101,9 +101,10 @@ impl<'t> Request<'t> {
         let (id, run) = (span.id.filter(|_| !span.is_plain())?, span.run);
         let window = time_around(span.start, span.duration).with_polls();
         let mut watch = HoldWatch { times: (span.start, span.end()), ..HoldWatch::default() };
-        let tree = Tree::within(trace, id, window, span.duration / 1000, |it, belongs| {
+        let mut tree = Tree::within(trace, id, window, span.duration / 1000, |it, belongs| {
             watch.see(it, belongs)
         })?;
+        tree.find_ends(trace);
         let root = tree.root();
         let polled = Some(root.entry().finish).filter(|it| it.polls > 0);
         if !tree.has_root || polled.is_none() && root.children.is_empty() {
@@ -207,7 +208,7 @@ fn conduct<'t>(tree: &Tree<'t>, chain: &[&Node<'t>]) -> Option<Conduct> {
     let finish = Some(node.entry().finish).filter(|it| it.polls > 0)?;
     // A child that is awaited runs inside its parent's polls.
     let (mut busy, mut longest) = (finish.busy, finish.longest_poll);
-    for child in tree.children(node).map(Node::entry) {
+    for child in tree.children(node).filter(|it| !it.is_open).map(Node::entry) {
         let plain = child.duration().filter(|_| !child.is_async());
         let (its_busy, its_longest) =
             plain.map_or((child.finish.busy, child.finish.longest_poll), |it| (it, it));

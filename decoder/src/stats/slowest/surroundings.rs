@@ -58,6 +58,11 @@ pub struct Activity<'t> {
     pub events: Vec<Record<'t>>,
     /// How many came between the two [halves](Self::halves) of those.
     pub omitted: u64,
+    /// Its last record before the slow span began, which may end a span. Absent on that span's own
+    /// thread, and if a nearer one may be gone.
+    pub before: Option<Record<'t>>,
+    /// Likewise, its first record after the slow span ended.
+    pub after: Option<Record<'t>>,
 }
 
 impl<'t> Activity<'t> {
@@ -123,9 +128,9 @@ impl<'t> Surroundings<'t> {
         // It reads on past the end, as only a later record tells what a silent thread was in.
         let window = threads.clone().between(times.0, u64::MAX);
         let mut all = Self::default();
-        for reader in
-            walk_threads(trace, &window, |run, it| ThreadReader::new(run, it, times, span, limit))
-        {
+        for reader in walk_threads(trace, &window, |run, it, before| {
+            ThreadReader::new(run, it, before, times, span, limit)
+        }) {
             let ThreadReader { mut activity, last, own, has_lost, .. } = reader;
             activity.events.extend(last);
             activity.history = match has_lost || activity.run.notes.has_damage() {
@@ -183,6 +188,7 @@ impl<'t> ThreadReader<'t> {
     fn new(
         run: &'t Run,
         thread: &'t ThreadLog,
+        before: Option<Record<'t>>,
         (start, end): (u64, u64),
         span: Option<&SlowSpan<'t>>,
         limit: usize,
@@ -193,10 +199,22 @@ impl<'t> ThreadReader<'t> {
             (starter == Some((run.index, thread.serial)), span.and_then(|it| it.begin));
         let own =
             slow.filter(|_| is_own && span.is_some_and(SlowSpan::is_plain)).map(|id| id.number);
-        let (history, inside, events, omitted) = Default::default();
+        let (history, inside, events, omitted, after) = Default::default();
+        let before = before.filter(|_| !is_own);
         let owner = Owner::of_log(run, thread);
         Self {
-            activity: Activity { owner, run, thread, is_own, history, inside, events, omitted },
+            activity: Activity {
+                owner,
+                run,
+                thread,
+                is_own,
+                history,
+                inside,
+                events,
+                omitted,
+                before,
+                after,
+            },
             last: VecDeque::new(),
             limit,
             // On its own thread, a span's records bound it better than its times do.
@@ -229,6 +247,15 @@ impl<'t> Visitor<'t> for ThreadReader<'t> {
         let is_itself = self.slow.is_some() && record.span_id() == self.slow;
         self.is_over |=
             record.time > self.end && !is_itself && !matches!(record.kind, RawKind::Open { .. });
+        let is_next = || record.number == 0 || record.thread.has(record.number - 1);
+        if self.is_over
+            && !self.activity.is_own
+            && record.site.is_some()
+            && record.time > self.end
+            && is_next()
+        {
+            self.activity.after.get_or_insert_with(|| record.keep());
+        }
         let own = self.own.as_ref().map(|it| it.0);
         // Nothing tells when records were dropped, so any silence may be a false one.
         if let Some((own, tally)) = &mut self.own

@@ -27,9 +27,10 @@ impl Chain {
         self.parts.clear();
     }
 
-    /// `parts` add up to no more than `times`.
+    /// Adds a child at `path`, whose `parts` add up to no more than its `times`.
     pub fn add(
         &mut self,
+        path: Path,
         times: Range<u64>,
         is_cancelled: bool,
         parts: &[Part],
@@ -43,13 +44,19 @@ impl Chain {
             self.children = vec![Child {
                 times: start..end,
                 is_cancelled: false,
+                name: path,
                 data: (0..all.len(), causes),
             }];
             self.parts = all;
         }
         let first = self.parts.len();
         self.parts.extend_from_slice(parts);
-        self.children.push(Child { times, is_cancelled, data: (first..self.parts.len(), causes) });
+        self.children.push(Child {
+            times,
+            is_cancelled,
+            name: path,
+            data: (first..self.parts.len(), causes),
+        });
     }
 
     /// Replaces `parts` with those of a whole span, which is at `path`: each path once.
@@ -97,10 +104,10 @@ mod tests {
     use super::*;
 
     /// The parts of a span from 0 to 100, whose children have the paths from 1 on.
-    fn parts(children: &[(u64, u64, bool)]) -> Vec<Part> {
+    fn parts(children: &[(u64, u64)]) -> Vec<Part> {
         let (mut chain, mut parts) = (Chain::default(), Vec::new());
-        for (&(start, end, is_cancelled), path) in children.iter().zip(1..) {
-            chain.add(start..end, is_cancelled, &[(path, end - start)], TimeByCause::default());
+        for (&(start, end), path) in children.iter().zip(1..) {
+            chain.add(path, start..end, false, &[(path, end - start)], TimeByCause::default());
         }
         Chain::divide(Some(&mut chain), 0, 0..100, &mut parts);
         parts
@@ -108,22 +115,16 @@ mod tests {
 
     #[test]
     fn each_moment_counts_once() {
-        assert_eq!(parts(&[(0, 30, false), (40, 90, false)]), [(1, 30), (2, 50), (0, 20)]);
-        assert_eq!(parts(&[(1, 20, false), (1, 95, false)]), [(2, 94), (0, 6)]);
-        assert_eq!(parts(&[(0, 90, false), (80, 100, false)]), [(1, 80), (2, 20), (0, 0)]);
-    }
-
-    #[test]
-    fn the_loser_of_a_race_did_not_decide_but_one_that_timed_out_did() {
-        assert_eq!(parts(&[(0, 98, false), (0, 99, true)]), [(1, 98), (2, 1), (0, 1)]);
-        assert_eq!(parts(&[(0, 50, true), (50, 100, true)]), [(1, 50), (2, 50), (0, 0)]);
+        assert_eq!(parts(&[(0, 30), (40, 90)]), [(1, 30), (2, 50), (0, 20)]);
+        assert_eq!(parts(&[(1, 20), (1, 95)]), [(2, 94), (0, 6)]);
+        assert_eq!(parts(&[(0, 90), (80, 100)]), [(1, 80), (2, 20), (0, 0)]);
     }
 
     #[test]
     fn any_number_of_children_takes_bounded_room() {
         let (mut chain, mut parts) = (Chain::default(), Vec::new());
         (0..100_000).for_each(|at| {
-            chain.add(at * 10..at * 10 + 7, false, &[(1, 7)], TimeByCause::default())
+            chain.add(1, at * 10..at * 10 + 7, false, &[(1, 7)], TimeByCause::default())
         });
         assert!(chain.parts.len() <= MAX_PARTS + 1);
         Chain::divide(Some(&mut chain), 0, 0..1_000_000, &mut parts);

@@ -15,6 +15,7 @@ use crate::{
     stats::{Sites, names::SiteTable, spans::Chosen},
     stream::{Filter, Finish, RawKind, RecordRef, SPAN_FIGURES, SpanId, is_span},
 };
+use foldhash::HashSet;
 use ringtape_format::{
     catalog::{Site, SiteKind},
     link::Outcome,
@@ -31,6 +32,9 @@ const MAX_VALUES: usize = 256;
 /// How many bytes of its own.
 const MAX_OWN_VALUES: usize = 1024;
 
+/// With more open spans that have children, only those of the sample get theirs, in another reading.
+const MAX_PARENTS: usize = 1 << 14;
+
 /// What is kept about an open span or context.
 #[derive(Default)]
 struct Node<'t> {
@@ -38,6 +42,8 @@ struct Node<'t> {
     /// Set for a selected span and for those inside one.
     path: Option<Path>,
     is_selected: bool,
+    /// Whether what is inside it is wanted.
+    has_details: bool,
     /// The spans around it, innermost first. A child may outlive its parent.
     above: [Option<SpanId>; 3],
     /// The innermost selected span around it.
@@ -67,12 +73,19 @@ pub struct Gathered<'t> {
 
 /// Reads the chosen spans that end in the window.
 pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen) -> Gathered<'t> {
-    let first = Reading::of(trace, chosen, vec![0; trace.runs.len()]);
+    let read = |whole_since, only| Reading::of(trace, chosen, whole_since, only);
+    let mut reading = read(vec![0; trace.runs.len()], None);
     // Rings wrap at different times. A child that is gone would pass for its parent's own time.
-    match first.earliest.iter().zip(&first.needed).any(|(start, needed)| start < needed) {
-        true => Reading::of(trace, chosen, first.needed).gathered,
-        false => first.gathered,
+    if reading.earliest.iter().zip(&reading.needed).any(|(start, needed)| start < needed) {
+        reading = read(reading.needed, None);
     }
+    // The same records give the same sample.
+    if reading.lacks_details() {
+        let only = reading.gathered.sample.spans().map(|it| it.id).collect();
+        drop(reading.gathered);
+        reading = read(reading.whole_since, Some(only));
+    }
+    reading.gathered
 }
 
 struct Reading<'t> {
@@ -90,6 +103,10 @@ struct Reading<'t> {
     /// for other threads' spans have their records.
     earliest: Vec<u64>,
     needed: Vec<u64>,
+    /// If not all: the spans whose children are wanted.
+    only: Option<HashSet<Option<SpanId>>>,
+    /// How many [`Children`] there are, in use or spare.
+    parents: usize,
     /// Buffers to use again.
     parts: Vec<Part>,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
@@ -98,7 +115,12 @@ struct Reading<'t> {
 }
 
 impl<'t> Reading<'t> {
-    fn of(trace: &'t Trace, Chosen { name, filter }: &Chosen, whole_since: Vec<u64>) -> Self {
+    fn of(
+        trace: &'t Trace,
+        Chosen { name, filter }: &Chosen,
+        whole_since: Vec<u64>,
+        only: Option<HashSet<Option<SpanId>>>,
+    ) -> Self {
         let sites = Sites::of_span(trace, name);
         let of_values = filter.conditions().iter().filter(|it| !SPAN_FIGURES.contains(&it.field()));
         let at_start = of_values
@@ -111,6 +133,8 @@ impl<'t> Reading<'t> {
             whole_since,
             earliest: vec![u64::MAX; trace.runs.len()],
             needed: vec![0; trace.runs.len()],
+            only,
+            parents: 0,
             parts: Vec::new(),
             spare: Vec::new(),
             gathered: Gathered {
@@ -124,11 +148,21 @@ impl<'t> Reading<'t> {
             .between(with_starts(trace, &sites.select(filter)).since, filter.until)
             .sites(|_, site| is_span(site) || site.kind == SiteKind::Context);
         Walk::unordered(trace, &scopes).run(&mut reading);
-        reading
+        reading.gathered.sample.prune();
+        Self { spare: Vec::new(), ..reading }
     }
 
-    fn children_of<'n>(&mut self, node: &'n mut Node<'t>) -> &'n mut Children<'t> {
-        node.children.get_or_insert_with(|| self.spare.pop().unwrap_or_default())
+    fn lacks_details(&self) -> bool {
+        self.only.is_none() && self.parents > MAX_PARENTS
+    }
+
+    /// `None` unless they are wanted, and there is room.
+    fn children_of<'n>(&mut self, node: &'n mut Node<'t>) -> Option<&'n mut Children<'t>> {
+        if node.children.is_none() && node.has_details && !self.lacks_details() {
+            self.parents += usize::from(self.spare.is_empty());
+            node.children = Some(self.spare.pop().unwrap_or_default());
+        }
+        node.children.as_deref_mut()
     }
 
     /// Puts in `parts` how a span at `path` divides, and returns the causes of its time.
@@ -155,11 +189,12 @@ impl<'t> Reading<'t> {
         let Node { path, above, root, is_selected, .. } = closed.span.data;
         let (path, root) = (path?, root.filter(|&it| around.get(it).is_some())?);
         let parent = above.into_iter().flatten().find(|&it| it == root || around.get(it).is_some());
-        let (causes, parts) = (self.divide(closed, path), std::mem::take(&mut self.parts));
-        let Children { chain, .. } =
-            self.children_of(&mut around.get(parent.unwrap_or(root))?.data);
-        chain.add(closed.span.start..closed.end, outcome == Outcome::Cancelled, &parts, causes);
-        self.parts = parts;
+        let causes = self.divide(closed, path);
+        if let Some(it) = self.children_of(&mut around.get(parent.unwrap_or(root))?.data) {
+            let (times, is_cancelled) =
+                (closed.span.start..closed.end, outcome == Outcome::Cancelled);
+            it.chain.add(path, times, is_cancelled, &self.parts, causes);
+        }
         self.gathered.inner_calls += u64::from(is_selected);
         Some(())
     }
@@ -181,6 +216,7 @@ impl<'t> Reading<'t> {
         self.earliest[run] = closed.entry.time.min(self.earliest[run]);
         let Some(ticket) = self.gathered.sample.admit(duration) else { return };
         let span = Span {
+            id: closed.entry.span_id(),
             start: closed.span.start,
             end: closed.end,
             duration,
@@ -218,6 +254,7 @@ impl<'t> Visitor<'t> for Reading<'t> {
             node.above = [Some(id), parent.above[0], parent.above[1]];
             node.root = if parent.is_selected { Some(id) } else { parent.root };
             (node.path, node.outermost) = (parent.path, parent.outermost);
+            node.has_details = parent.has_details;
             if node.path.is_some() && id.thread != record.thread.serial {
                 let begins = self.gaps[run].get(record.thread.index).map_or(0, |it| it.0);
                 self.needed[run] = begins.max(self.needed[run]);
@@ -227,6 +264,7 @@ impl<'t> Visitor<'t> for Reading<'t> {
             node.is_selected =
                 record.time >= self.whole_since[run] && self.tests[0].passes(record, None);
             node.path = (node.is_selected || node.path.is_some()).then_some(ROOT);
+            node.has_details |= self.only.as_ref().is_none_or(|it| it.contains(&record.span_id()));
             let outer = node.outermost.filter(|&it| around.get(it).is_some());
             node.outermost = outer.or(record.own_id().filter(|_| node.is_selected));
             return node;
@@ -235,7 +273,7 @@ impl<'t> Visitor<'t> for Reading<'t> {
             node.path.map(|path| self.gathered.paths.below_bounded(path, &site.name, MAX_PATHS));
         if let Some(path) = node.path.filter(|&it| it != ROOT && !record.payload.is_empty())
             && let Some(outermost) = node.outermost.and_then(|it| around.get(it))
-            && let Children { first, bytes, .. } = self.children_of(&mut outermost.data)
+            && let Some(Children { first, bytes, .. }) = self.children_of(&mut outermost.data)
             && first.len() < MAX_SCOPES
             && first.iter().all(|it| it.0 != path)
         {

@@ -42,6 +42,12 @@ pub enum Above {
     Duration(u64),
 }
 
+impl Default for Above {
+    fn default() -> Self {
+        Self::Percentile(99.0)
+    }
+}
+
 impl FromStr for Above {
     type Err = &'static str;
 
@@ -154,7 +160,7 @@ impl Trace {
             )));
         }
         let chosen = Chosen::new(self, name, filter)?;
-        let mut gathered = gather::gather(self, &chosen);
+        let gathered = gather::gather(self, &chosen);
         let (spans, divided) = (gathered.sample.count, gathered.sample.divide(above));
         let (run_spans, coverage) =
             (chosen.all_durations(self).count, Coverage::of_records(self, &chosen.filter));

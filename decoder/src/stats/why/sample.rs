@@ -5,7 +5,7 @@
 //! duration some level has an even sample.
 
 use super::{Above, causes::TimeByCause, chain::Part};
-use crate::{spans::paths::Path, stats::rank};
+use crate::{spans::paths::Path, stats::rank, stream::SpanId};
 use ringtape_format::{catalog::Site, link::Outcome};
 use std::cmp::Reverse;
 
@@ -28,6 +28,7 @@ pub struct Scope<'t> {
 
 #[derive(Default)]
 pub struct Span<'t> {
+    pub id: Option<SpanId>,
     pub start: u64,
     pub end: u64,
     pub duration: u64,
@@ -101,7 +102,8 @@ impl<'t> Sample<'t> {
         }
     }
 
-    fn prune(&mut self) {
+    /// Lets go of the spans that later ones have pushed out.
+    pub fn prune(&mut self) {
         self.kept.sort_by_key(|it| Reverse(it.0));
         let (mut counts, mut lowest) = ([0; LEVELS], 0);
         self.kept.retain_mut(|(ticket, kept_at, _)| {
@@ -117,8 +119,12 @@ impl<'t> Sample<'t> {
         self.prune_at = self.kept.len() + self.kept.len().max(2 * ROOM) / 2;
     }
 
-    pub fn divide(&mut self, above: Above) -> Divided<'_> {
-        self.prune();
+    pub fn spans(&self) -> impl Iterator<Item = &Span<'t>> {
+        self.kept.iter().map(|it| &it.2)
+    }
+
+    /// It must have been [pruned](Self::prune) since it took its last span.
+    pub fn divide(&self, above: Above) -> Divided<'_> {
         let kept = &self.kept[..];
         let threshold = match above {
             Above::Duration(nanos) => nanos,
@@ -201,6 +207,7 @@ mod tests {
             }
             assert!(sample.kept.len() < 8 * ROOM);
         }
+        sample.prune();
         let divided = sample.divide(Above::Percentile(99.9));
         assert_eq!((divided.threshold, divided.slow, divided.has_all_slow), (998_999, 1000, true));
         let divided = sample.divide(Above::Duration(800_000));

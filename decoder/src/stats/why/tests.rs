@@ -54,6 +54,7 @@ fn found(
                 .keep(ticket, Span { start, end: now, duration, parts, thread, ..Span::default() });
         }
     }
+    sample.prune();
     let divided = sample.divide(above.parse().unwrap());
     let column = |(at, name): (usize, &str)| {
         let value = |it: &Row<'_>| Some(GroupKey::Integer(values[&it.span.start][at].into()));

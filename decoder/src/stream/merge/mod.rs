@@ -467,6 +467,11 @@ impl<'t> Merge<'t> {
         }
     }
 
+    /// Changes the times that the next [`Self::turn_to`] reads.
+    pub(crate) fn set_window(&mut self, since: u64, until: u64) {
+        self.window = (since, until);
+    }
+
     /// Where it stands, once it has yielded its last record.
     pub fn into_bookmark(self) -> Bookmark {
         let mut bookmark = self.bookmark.unwrap_or_default();

@@ -1,0 +1,81 @@
+//! Which child decided a request's total, when some were cancelled.
+
+use crate::{has, object, support::*, text};
+use ringtape::{InSpan, async_span, timed};
+use serde_json::json;
+use std::{future::pending, time::Duration};
+use tokio::{
+    runtime::Builder,
+    select,
+    time::{sleep, timeout},
+};
+
+/// Far longer than a thread loses when it is preempted.
+const SLOW: Duration = Duration::from_millis(400);
+
+#[timed("work")]
+async fn work(time: Duration) {
+    sleep(time).await;
+}
+
+#[timed("shutdown")]
+async fn shutdown() {
+    pending().await
+}
+
+#[timed("deadline")]
+async fn deadline(time: Duration) {
+    sleep(time).await;
+}
+
+/// Each kind of request takes `time`.
+async fn requests(time: Duration) {
+    let race = async {
+        select! { () = work(time) => {}, () = shutdown() => {} }
+    };
+    let fired = async {
+        select! { () = work(SLOW * 100) => {}, () = deadline(time) => {} }
+    };
+    let timed_out = async { timeout(time, work(SLOW * 100)).await.is_ok() };
+    let late = async {
+        let mostly_unnamed = async {
+            sleep(time).await;
+            work(Duration::ZERO).await;
+        };
+        select! { () = mostly_unnamed => {}, () = shutdown() => {} }
+    };
+    tokio::join!(
+        race.in_span(async_span!("race")),
+        fired.in_span(async_span!("fired")),
+        timed_out.in_span(async_span!("timed out")),
+        late.in_span(async_span!("late")),
+    );
+}
+
+#[test]
+fn the_loser_of_a_select_did_not_decide_and_a_timeout_that_fired_did() {
+    let service = program(|| {
+        ringtape::init().unwrap();
+        Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+            for _ in 0..30 {
+                requests(Duration::from_millis(1)).await;
+            }
+            tokio::join!(requests(SLOW), requests(SLOW), requests(SLOW));
+        });
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[]).succeeded();
+    let expected: [&[&str]; 4] =
+        [&["race", "work"], &["fired", "deadline"], &["timed out", "work"], &["late"]];
+    for path in expected {
+        for span in folder.json(&["slowest", path[0], "-n", "3"]) {
+            assert_eq!(span["decided_by"]["path"], json!(path), "{span}");
+        }
+        let why = object(&folder, &["why", path[0], "--above", "300ms"]);
+        let place = why["children"].get(0).unwrap_or(&why["largest_part"]);
+        assert_eq!(place["path"], json!(path[1..]), "{why}");
+    }
+    has(&text(&folder, &["slowest", "race"]), "* race > work: ");
+    let page = text(&folder, &["report", "-o", "-"]);
+    assert!(page.contains("race &gt; work: ") && !page.contains("&gt; shutdown"), "{page}");
+}
