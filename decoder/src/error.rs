@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+/// The result of reading.
 pub type Result<T, E = ReadError> = std::result::Result<T, E>;
 
 /// What an error is about.
@@ -33,10 +34,12 @@ pub struct ReadError {
 }
 
 impl ReadError {
+    /// One of the kind [`ErrorKind::Invalid`].
     pub fn new(message: impl fmt::Display) -> Self {
         Self::of(ErrorKind::Invalid, message)
     }
 
+    /// One of any kind.
     pub fn of(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), kind }
     }

@@ -13,8 +13,27 @@
 //! # Ok::<(), ringtape_decoder::ReadError>(())
 //! ```
 //!
-//! The default feature `cli` is the `ringtape` command. A library needs none of it:
-//! `default-features = false`.
+//! The default feature `cli` is the `ringtape` command, which uses only what this library makes
+//! public. A library needs none of it: `default-features = false`.
+//!
+//! # Questions
+//!
+//! Each is a method of [`Trace`], and most take a [`Filter`]. Each answer is one type, which `serde`
+//! serialises with the keys of the command's JSON, and has a [`Coverage`].
+//!
+//! | command | method |
+//! |---|---|
+//! | `cat` | [`select`](Trace::select), [`read`](Trace::read) from any place in either direction, [`follow`](Trace::follow), [`spans`](Trace::spans) as trees |
+//! | `info` | [`info`](Trace::info) |
+//! | `stats` | [`stats`](Trace::stats) |
+//! | `hist` | [`histogram`](Trace::histogram), [`measure`](Trace::measure) |
+//! | `slowest` | [`slowest`](Trace::slowest) |
+//! | `why` | [`why`](Trace::why) |
+//! | `count` | [`count`](Trace::count) |
+//! | `diff` | [`diff`](Trace::diff) |
+//!
+//! A [`Cancel`] ends any of them from another thread. The modules are the layers below those
+//! methods. They show the file format, and change with it.
 //!
 //! # Damage
 //!
@@ -28,8 +47,6 @@
 //! - Long reads use threads of their own, which end with the read.
 //! - It changes no resource limit, and prints nothing.
 //! - Text is as the traced program gave it: escape it before it reaches a terminal or a page.
-
-#![allow(missing_docs)]
 
 pub mod amount;
 mod cancel;

@@ -11,6 +11,7 @@ use std::{
 /// Values may nest 640 deep.
 const STACK: usize = 16 << 20;
 
+/// How many threads can run at once.
 pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }

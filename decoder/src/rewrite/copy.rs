@@ -79,6 +79,7 @@ fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
 }
 
 impl<'t> Copier<'t> {
+    /// One for the records that pass `filter` and `grep`. With `redact`, it keeps no values.
     pub fn new(trace: &'t Trace, filter: Filter, grep: Option<Grep>, redact: bool) -> Self {
         let (mut durations, surplus) = (HashMap::default(), HashSet::default());
         if filter.tests_durations() {
@@ -134,6 +135,7 @@ impl<'t> Copier<'t> {
                 .all(|it| filter.has_thread(run, it) && filter.name_tests(it).is_empty())
     }
 
+    /// Writes one run's records, totals and ending.
     pub fn copy(
         &mut self,
         run: &'t Run,

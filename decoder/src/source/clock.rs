@@ -32,7 +32,7 @@ impl Line {
     }
 
     #[inline(always)]
-    pub fn covers(&self, ticks: u64) -> bool {
+    pub(crate) fn covers(&self, ticks: u64) -> bool {
         ticks.wrapping_sub(self.ticks) < self.len
     }
 

@@ -43,7 +43,7 @@ pub trait Source: Send + Sync {
     fn forget(&mut self, _place: u64) {}
 }
 
-pub type SharedSource = Arc<RwLock<dyn Source>>;
+pub(crate) type SharedSource = Arc<RwLock<dyn Source>>;
 
 /// What is new in a file.
 #[derive(Default)]
@@ -97,7 +97,7 @@ pub fn open(path: &Path) -> Result<SharedSource> {
     Ok(Arc::new(RwLock::new(RingSource::open(path)?)))
 }
 
-pub type Loaded = Result<Option<Batch>, String>;
+pub(crate) type Loaded = Result<Option<Batch>, String>;
 
 pub fn load(sources: &[SharedSource], place: FilePlace, unwanted: &[bool]) -> Loaded {
     sources[place.file].read().unwrap_or_else(PoisonError::into_inner).load(place.within, unwanted)

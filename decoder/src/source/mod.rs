@@ -6,7 +6,7 @@
 mod archive;
 mod backtrace;
 mod cancelled;
-pub mod clock;
+pub(crate) mod clock;
 mod ending;
 mod file;
 mod frames;
@@ -20,10 +20,11 @@ mod symbols;
 mod thread;
 mod trace;
 
+pub(crate) use file::{Loaded, SharedSource};
 pub use {
     backtrace::{Backtrace, Frame, Origin},
     ending::Ended,
-    file::{EXTENSIONS, Loaded, SharedSource},
+    file::EXTENSIONS,
     run::{Loss, Run},
     symbols::Symbols,
     thread::{FilePlace, ListedBatch, ThreadLog},

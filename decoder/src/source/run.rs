@@ -47,15 +47,19 @@ pub struct Sample {
     pub place: FilePlace,
 }
 
+/// One execution of a program, from `init` on.
 pub struct Run {
     /// Its position in [`Trace::runs`](super::Trace::runs).
     pub index: usize,
+    /// What it said of itself at its start: its pid, tags and settings.
     pub info: RunInfo,
     /// [`RunInfo::id_text`]
     pub id: String,
+    /// Its call sites, totals and modules.
     pub catalog: Catalog,
     /// The catalog's entries as the files have them, to copy them by.
     pub entries: BTreeSet<Box<[u8]>>,
+    /// Its latest state: how it ended, its filters, and its open async spans.
     pub status: Status,
     /// By serial number, except for those found while following.
     pub threads: Vec<ThreadLog>,
@@ -67,11 +71,13 @@ pub struct Run {
     pub samples: Vec<Sample>,
     /// By site id: how many severe events there were in the whole run, as the recorder counted.
     pub severe_counts: BTreeMap<u16, u64>,
+    /// From its counter to the time of day.
     pub clock: Clock,
     /// The index of its ring file among the trace's files, if that is one of them.
     pub ring: Option<usize>,
     /// Whether a file has said that the run went on in its ring file.
     pub unfinished: bool,
+    /// Those of its trace.
     pub notes: Arc<Notes>,
     pub(super) symbols: Arc<Symbols>,
     by_serial: HashMap<u32, usize>,
@@ -89,6 +95,7 @@ pub struct Run {
 }
 
 impl Run {
+    /// One without threads or records, until a trace adds its files.
     pub fn new(info: RunInfo, notes: Arc<Notes>, symbols: Arc<Symbols>) -> Self {
         Self {
             index: 0,
@@ -210,7 +217,7 @@ impl Run {
         self.threads.iter_mut().for_each(|thread| thread.settle(&self.clock));
     }
 
-    pub fn sort_threads(&mut self) {
+    pub(crate) fn sort_threads(&mut self) {
         self.threads.sort_by_key(|thread| thread.serial);
         for (index, thread) in self.threads.iter_mut().enumerate() {
             thread.index = index;

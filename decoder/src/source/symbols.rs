@@ -21,6 +21,7 @@ struct Binary {
     known: HashMap<u64, Vec<Symbol>>,
 }
 
+/// Finds the names of the functions in backtraces.
 #[derive(Default)]
 pub struct Symbols {
     /// Files and folders that the user has named.
@@ -39,6 +40,7 @@ struct Binaries {
 }
 
 impl Symbols {
+    /// One that also looks in `places`. If it `shows_all`, no frame is folded.
     pub fn new(places: Vec<PathBuf>, shows_all: bool) -> Self {
         Self { places, shows_all, binaries: Mutex::default() }
     }

@@ -16,15 +16,17 @@ use std::{
 pub struct FilePlace {
     /// An index into the trace's files.
     pub file: usize,
-    pub within: u64,
+    pub(crate) within: u64,
 }
 
 /// A batch that has not been read.
 #[derive(Clone, Debug)]
 pub struct ListedBatch {
+    /// Those of its records in their thread.
     pub numbers: Range<u64>,
+    /// How many records the thread had dropped by its end.
     pub dropped: u64,
-    pub place: FilePlace,
+    pub(crate) place: FilePlace,
     /// The monotonic time before which it has no record. Later batches never start earlier.
     pub start: u64,
     /// The number after the last record of this and all earlier batches.
@@ -114,7 +116,7 @@ impl ThreadLog {
         });
     }
 
-    pub fn add_copy(&mut self, thread: &Thread, copy: EventCopy) {
+    pub(crate) fn add_copy(&mut self, thread: &Thread, copy: EventCopy) {
         let number = copy.context.number;
         let Some(written) = number.checked_add(1) else { return };
         self.saw(thread, written, 0);

@@ -48,7 +48,8 @@ pub struct Trace {
     pub runs: Vec<Run>,
     /// Remarks and damage, which grow as records are read.
     pub notes: Arc<Notes>,
-    pub sources: Vec<SharedSource>,
+    pub(crate) sources: Vec<SharedSource>,
+    /// Whoever [listens](Self::on_progress) to how far a read has come.
     pub progress: Progress,
     /// Whether distributions leave out the spans that were cancelled.
     pub omits_cancelled: bool,
@@ -344,18 +345,21 @@ impl Trace {
         run.ring.map(|file| &*self.files[file].path)
     }
 
-    pub fn path(&self, place: FilePlace) -> &Path {
+    pub(crate) fn path(&self, place: FilePlace) -> &Path {
         &self.files[place.file].path
     }
 
     /// A batch of a run, in which each span has its last values.
-    pub fn load(&self, run: &Run, place: FilePlace) -> Loaded {
+    pub(crate) fn load(&self, run: &Run, place: FilePlace) -> Loaded {
         load(&self.sources, &self.late[run.index], place, &[])
     }
 
     /// The same for other threads, by the run's index. The records of the sites that are `unwanted`
     /// in each run may come back as skipped.
-    pub fn loader(&self, unwanted: Vec<Vec<bool>>) -> impl Fn(usize, FilePlace) -> Loaded + use<> {
+    pub(crate) fn loader(
+        &self,
+        unwanted: Vec<Vec<bool>>,
+    ) -> impl Fn(usize, FilePlace) -> Loaded + use<> {
         let (sources, late) = (self.sources.clone(), self.late.clone());
         move |run, place| load(&sources, &late[run], place, &unwanted[run])
     }

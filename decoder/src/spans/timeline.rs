@@ -53,6 +53,7 @@ impl<'t> Parcel<'t> {
         Some(RecordRef { entry, payload: &self.payloads[start..*end] })
     }
 
+    /// Its records, in time order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = RecordRef<'t, '_>> {
         (self.skipped..self.entries.len()).filter_map(|index| self.get(index))
     }
@@ -94,6 +95,7 @@ pub struct Timeline<'t> {
 }
 
 impl<'t> Timeline<'t> {
+    /// One for the records that pass a filter.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         Self::over(trace, filter, Merge::new(trace, filter))
     }

@@ -46,6 +46,7 @@ pub struct SpanLabels<'t> {
 }
 
 impl<'t> SpanLabels<'t> {
+    /// Finds the labels of all spans of a run.
     pub fn new(run: &'t Run) -> Self {
         let mut by_name = HashMap::<&str, Vec<&Metric>>::new();
         for metric in run.catalog.metrics.values().filter(|it| it.kind == MetricKind::Histogram) {
@@ -83,6 +84,7 @@ impl<'t> SpanLabels<'t> {
         }
     }
 
+    /// Whether no span has any.
     pub fn is_empty(&self) -> bool {
         self.readers.is_empty()
     }

@@ -195,7 +195,7 @@ impl<'t> Sites<'t> {
         Self(all)
     }
 
-    pub fn of_span(trace: &'t Trace, name: &str) -> Self {
+    pub(crate) fn of_span(trace: &'t Trace, name: &str) -> Self {
         Self::that(trace, |site| is_span_named(site, name))
     }
 
@@ -249,6 +249,7 @@ impl<'t> Sites<'t> {
         (!self.0.is_empty()).then_some(self)
     }
 
+    /// Each of them, of any run.
     pub fn iter(&self) -> impl Iterator<Item = &'t Site> {
         self.0.iter().map(|&(_, site)| site)
     }

@@ -13,12 +13,14 @@ const NAMED: usize = 5;
 /// The updates that a run dropped.
 #[derive(Default)]
 pub struct Dropped {
+    /// For each total that lacks any.
     pub by_key: BTreeMap<Key, u64>,
     /// Those that may have been for any total.
     pub unnamed: u64,
 }
 
 impl Dropped {
+    /// Those of a whole run.
     pub fn of(trace: &Trace, run: &Run) -> Self {
         let mut dropped = Self { unnamed: run.status.dropped_updates, ..Self::default() };
         if dropped.unnamed == 0 {

@@ -2,6 +2,7 @@
 
 use ringtape_format::causes::Breakdown;
 
+/// The keys of a slow span's figures in JSON and Parquet.
 pub const CAUSE_FIGURES: [&str; 9] = [
     "running_ns",
     "runnable_ns",

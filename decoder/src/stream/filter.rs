@@ -71,10 +71,11 @@ impl Filter {
         }
     }
 
-    pub fn with_polls(self) -> Self {
+    pub(crate) fn with_polls(self) -> Self {
         Self { has_polls: true, ..self }
     }
 
+    /// Adds the stretches in which threads were on no core.
     pub fn with_off_core(self) -> Self {
         Self { has_off_core: true, ..self }
     }
@@ -194,6 +195,7 @@ impl Filter {
         self.within.iter().all(|members| members.has_span(span))
     }
 
+    /// Whether any record of a site may pass.
     pub fn has_site(&self, run: &Run, site: &Site) -> bool {
         self.sites.iter().all(|test| test(run, site))
             && (self.conditions.is_empty() || SiteTests::new(self, run, site).is_some())
@@ -209,7 +211,7 @@ impl Filter {
         self.conditions.iter().any(|condition| SPAN_FIGURES.contains(&condition.field()))
     }
 
-    pub fn tests_threads(&self) -> bool {
+    pub(crate) fn tests_threads(&self) -> bool {
         !self.threads.is_empty()
     }
 
@@ -218,10 +220,11 @@ impl Filter {
         !self.sites.is_empty() || self.grep.is_some() || !self.within.is_empty()
     }
 
-    pub fn without_conditions(&self) -> Self {
+    pub(crate) fn without_conditions(&self) -> Self {
         Self { conditions: Vec::new(), ..self.clone() }
     }
 
+    /// Those on values, and on how spans ended.
     pub fn conditions(&self) -> &[Arc<Condition>] {
         &self.conditions
     }
@@ -230,6 +233,7 @@ impl Filter {
         self.grep.as_ref()
     }
 
+    /// Whether any record of a thread may pass.
     pub fn has_thread(&self, run: &Run, thread: &ThreadLog) -> bool {
         self.threads.iter().all(|test| test(run, thread))
     }

@@ -15,6 +15,7 @@ pub struct Grep {
 }
 
 impl Grep {
+    /// One for a regular expression, which is also looked for as plain text.
     pub fn new(pattern: &str, ignore_case: bool) -> Result<Self> {
         let build = |text: &str| RegexBuilder::new(text).case_insensitive(ignore_case).build();
         // What is pasted from a message, such as `read(fd=3)`, finds that message.

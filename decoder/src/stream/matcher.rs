@@ -20,7 +20,9 @@ use std::sync::Arc;
 
 /// What a condition compares at one site.
 pub enum Compared<'t> {
+    /// A value of the user's.
     Field(FieldReader<'t>),
+    /// Something that the recorder measured.
     Figure(SpanFigure),
 }
 
@@ -216,6 +218,7 @@ pub struct Matcher<'t> {
 }
 
 impl<'t> Matcher<'t> {
+    /// Prepares a filter's tests for each site of a trace.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         let of_run = |run: &'t Run| {
             let mut table = Vec::new();

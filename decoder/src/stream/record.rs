@@ -15,11 +15,13 @@ use std::{io::Write, ops::Deref};
 /// How a span ended, beside its duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Finish {
+    /// Whether it succeeded, as far as that is known.
     pub outcome: Outcome,
     /// Zero unless it is the span of a future, or one of `tracing` that was entered.
     pub polls: u32,
-    /// The time inside all of those, and inside the longest.
+    /// The time inside all of those.
     pub busy: u64,
+    /// The time inside the longest of them.
     pub longest_poll: u64,
     /// Where its time went, if it was slow and causes were on. For an async span, its long polls'.
     pub causes: Option<Breakdown>,
@@ -28,11 +30,14 @@ pub struct Finish {
 /// All that the end of a span tells. The lists of worst spans keep only the duration.
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
+    /// In nanoseconds.
     pub duration: u64,
+    /// Absent if the record that ended it is gone.
     pub finish: Option<Finish>,
 }
 
 impl Timing {
+    /// Where its time went, if that was recorded.
     pub fn causes(&self) -> Option<Breakdown> {
         self.finish?.causes
     }
@@ -46,20 +51,26 @@ impl Timing {
 /// What a record is. Whether a scope is a span, an async span or a context is in [`Site::kind`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RawKind {
+    /// An event or a row.
     Event,
     /// A scope begins. Only [`spans`](crate::spans) fills in the duration, of a span that ends.
     Begin {
+        /// In nanoseconds.
         duration: Option<u64>,
     },
     /// A scope is open where a thread's records start or resume, and its `Begin` is not among
-    /// them. `began` is about when that was. It has only the start of its values.
+    /// them. It has only the start of its values.
     Open {
+        /// About when the scope began.
         began: u64,
     },
     /// A scope ends. It has the start of the values, except for an async span, which has none.
     End {
+        /// The serial number of the thread that began it.
         thread: u32,
+        /// The number of the record that began it.
         number: u64,
+        /// In nanoseconds.
         duration: u64,
     },
     /// A poll of the span that it lies in begins. Only a filter `with_polls` has these.
@@ -72,11 +83,14 @@ pub enum RawKind {
     OffCore,
     /// Records of the thread are missing here. A mark that stands for several has its words as its payload.
     Lost {
+        /// How many.
         count: u64,
+        /// Why.
         cause: Loss,
     },
-    /// The filter changed, to this one of the run's `status.filters`.
+    /// The filter changed.
     Filter {
+        /// Its place in the run's `status.filters`.
         index: usize,
     },
     /// A fatal signal came: see the run's `status.ending`.
@@ -86,11 +100,15 @@ pub enum RawKind {
 /// A record without its values.
 #[derive(Clone, Copy)]
 pub struct Entry<'t> {
+    /// What it is.
     pub kind: RawKind,
+    /// In nanoseconds since 1970.
     pub time: u64,
     /// The same moment on the run's monotonic clock, which is the one to subtract.
     pub mono: u64,
+    /// The run that recorded it.
     pub run: &'t Run,
+    /// The thread that recorded it.
     pub thread: &'t ThreadLog,
     /// The name that the thread had then, which may be empty. Not escaped.
     pub thread_name: &'t str,
@@ -201,6 +219,7 @@ impl<'t> Entry<'t> {
         matches!(self.kind, RawKind::Begin { .. } | RawKind::Open { .. })
     }
 
+    /// Whether it belongs to an async span.
     #[inline]
     pub fn is_async(&self) -> bool {
         self.site.is_some_and(|site| site.kind == SiteKind::AsyncSpan)
@@ -257,6 +276,7 @@ impl<'t> Entry<'t> {
     }
 }
 
+/// Whether a site's records are those of a timed span, async or not.
 #[inline]
 pub fn is_span(site: &Site) -> bool {
     matches!(site.kind, SiteKind::Span | SiteKind::AsyncSpan)
@@ -265,7 +285,9 @@ pub fn is_span(site: &Site) -> bool {
 /// A record whose values are borrowed for `'p`. It has the fields of its [`Entry`].
 #[derive(Clone, Copy)]
 pub struct RecordRef<'t, 'p> {
+    /// All of it but its values.
     pub entry: &'p Entry<'t>,
+    /// Its values as they were recorded.
     pub payload: &'p [u8],
 }
 

@@ -22,7 +22,7 @@ pub struct SpanId {
 
 impl SpanId {
     #[inline]
-    pub fn of_link(run: &Run, link: Link) -> Option<Self> {
+    pub(crate) fn of_link(run: &Run, link: Link) -> Option<Self> {
         let thread = if link.thread() == NUMBERED_BY_TRACING { 0 } else { link.thread() };
         (!link.is_none()).then_some(Self { run: run.index as u32, thread, number: link.number })
     }

@@ -167,6 +167,7 @@ pub struct Merge<'t> {
 }
 
 impl<'t> Merge<'t> {
+    /// One for the records that pass a filter.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         Self::plan(trace, filter, None, Share::WHOLE)
     }
