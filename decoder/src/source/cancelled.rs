@@ -4,6 +4,7 @@ use ringtape_format::{
     catalog::{Catalog, Metric, MetricKind},
     totals::{Histogram, Totals, bucket},
 };
+use std::collections::BTreeMap;
 
 /// Takes each lane's cancelled spans out of the histograms that they are in too.
 pub fn leave_out(totals: &mut Totals, catalog: &Catalog) {
@@ -16,26 +17,31 @@ pub fn leave_out(totals: &mut Totals, catalog: &Catalog) {
         for lane in totals.lanes.values_mut() {
             let cancelled = lane.histograms.get(&part.id).cloned();
             if let Some((all, cancelled)) = lane.histograms.get_mut(&whole.id).zip(cancelled) {
-                subtract(all, &cancelled);
+                *all =
+                    Histogram { worst: std::mem::take(&mut all.worst), ..without(all, &cancelled) };
             }
         }
     }
 }
 
-/// An extreme that was cancelled gives way to one that is known as well as a percentile.
-fn subtract(all: &mut Histogram, part: &Histogram) {
-    all.buckets.retain(|index, count| {
-        *count = count.saturating_sub(part.buckets.get(index).copied().unwrap_or(0));
-        *count > 0
-    });
-    all.sum = all.sum.saturating_sub(part.sum);
-    all.unbucketed = all.unbucketed.saturating_sub(part.unbucketed);
-    let (mut values, (min, max)) =
-        (all.buckets.keys().map(|&it| bucket::middle(it)), (all.min, all.max));
-    if part.count() > 0 && part.min <= min {
-        all.min = values.clone().next().map_or(min, |it| it.max(min).min(max));
-    }
-    if part.count() > 0 && part.max >= max {
-        all.max = values.next_back().map_or(max, |it| it.max(all.min).min(max));
-    }
+/// The values of `all` that are not in `part`, without the worst spans. An extreme that is in `part`
+/// gives way to one that is known as well as a percentile.
+pub(crate) fn without(all: &Histogram, part: &Histogram) -> Histogram {
+    let rest = |(&index, &count): (&u16, &u64)| {
+        Some((
+            index,
+            count.checked_sub(*part.buckets.get(&index).unwrap_or(&0)).filter(|&it| it > 0)?,
+        ))
+    };
+    let buckets = BTreeMap::from_iter(all.buckets.iter().filter_map(rest));
+    let unbucketed = all.unbucketed.saturating_sub(part.unbucketed);
+    let is_known = part.count() == 0 || unbucketed > 0;
+    let extreme = |exact: u64, has_moved: bool, index: Option<&u16>| match index {
+        Some(&index) if !(is_known || has_moved) => bucket::middle(index).min(all.max).max(all.min),
+        _ => exact,
+    };
+    let min = extreme(all.min, all.min < part.min, buckets.keys().next());
+    let max = extreme(all.max, all.max > part.max, buckets.keys().next_back());
+    let sum = all.sum.saturating_sub(part.sum);
+    Histogram { min, max, sum, buckets, unbucketed, ..Histogram::default() }
 }

@@ -5,7 +5,7 @@
 
 mod archive;
 mod backtrace;
-mod cancelled;
+pub(crate) mod cancelled;
 pub(crate) mod clock;
 mod ending;
 mod file;

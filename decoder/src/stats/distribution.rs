@@ -1,7 +1,7 @@
 //! Numbers counted in buckets, and their percentiles.
 
 use super::Statistic;
-use crate::amount::Amount;
+use crate::{amount::Amount, source::cancelled::without};
 use hdrhistogram::Histogram;
 use ringtape_format::totals::{self, Band, Figure, Sum, bucket};
 use serde::{Serialize, Serializer, ser::SerializeMap};
@@ -21,13 +21,6 @@ pub struct Distribution {
     pub sum: Sum,
     /// Each bucket's value and count, ascending. A value may come twice.
     pub values: Vec<(Figure, u64)>,
-}
-
-/// Which of `count` sorted values is the least that `percent` of them do not exceed, from 1.
-pub fn rank(percent: f64, count: u64) -> u64 {
-    // The margin keeps 99.9 % of 1,000 from being rounded up to 1,000.
-    let rank = (percent / 100.0 * count as f64 * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64;
-    rank.max(1).min(count)
 }
 
 impl Distribution {
@@ -51,22 +44,9 @@ impl Distribution {
         now: &totals::Histogram,
         before: Option<&totals::Histogram>,
     ) -> Self {
-        let none = totals::Histogram::default();
-        let before = before.filter(|it| it.count() > 0).unwrap_or(&none);
-        let gain = |(index, &count): (&u16, &u64)| {
-            (bucket::middle(*index), count.saturating_sub(*before.buckets.get(index).unwrap_or(&0)))
-        };
-        let sum = now.sum.saturating_sub(before.sum);
-        let mut all = Self::new(now.buckets.iter().map(gain), (now.min, now.max), sum);
-        let unbucketed = now.unbucketed.saturating_sub(before.unbucketed);
-        if let (Some(first), Some(last)) = (all.values.first(), all.values.last())
-            && before.count() > 0
-            && unbucketed == 0
-        {
-            all.min = if now.min < before.min { all.min } else { first.0 };
-            all.max = if now.max > before.max { all.max } else { last.0 };
-        }
-        all.count = all.count.saturating_add(unbucketed);
+        let gain = without(now, before.unwrap_or(&totals::Histogram::default()));
+        let (sum, count) = (gain.sum, gain.count());
+        let mut all = Self { count, ..Self::new(gain.values(), (gain.min, gain.max), sum) };
         if all.count == 0 {
             return Self::default();
         } else if band == Band::WHOLE {
@@ -166,7 +146,7 @@ impl Distribution {
 
     fn percentile(&self, percent: f64) -> Option<Figure> {
         let (bucketed, mut seen) = (self.bucketed(), 0u64);
-        let rank = rank(percent, bucketed);
+        let rank = bucket::rank(percent, bucketed);
         let (value, _) = self.values.iter().find(|(_, count)| {
             seen = seen.saturating_add(*count);
             seen >= rank
@@ -241,14 +221,5 @@ mod tests {
     fn the_longest_stall_is_corrected_at_once() {
         let Distribution { count, min, max, .. } = of(&[(u64::MAX, 1)]).corrected(1);
         assert_eq!((count, min.as_u64(), max.as_u64()), (u64::MAX, 1, u64::MAX));
-    }
-
-    #[test]
-    fn ranks_are_exact() {
-        for count in (1..30_000).chain([1_000_000, 1_000_000_000_000]) {
-            for (percent, parts) in [(50.0, 5000), (99.0, 9900), (99.9, 9990), (99.99, 9999)] {
-                assert_eq!(rank(percent, count), (count * parts).div_ceil(10_000));
-            }
-        }
     }
 }

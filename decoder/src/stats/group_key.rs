@@ -154,7 +154,7 @@ enum Source<'t> {
 }
 
 /// Finds one key in the records of some sites.
-pub(super) struct KeyReader<'t> {
+pub(crate) struct KeyReader<'t> {
     trace: &'t Trace,
     is_by_tid: bool,
     sources: SiteTable<Source<'t>>,

@@ -40,7 +40,7 @@ pub struct Group {
 }
 
 #[derive(Default)]
-pub(super) struct Grouped {
+pub(crate) struct Grouped {
     /// The largest first.
     pub groups: Vec<Group>,
     /// How many records have keys that are not among `groups`.
@@ -137,7 +137,7 @@ impl Table {
 }
 
 /// The groups that all cores add to.
-pub(super) struct Groups<'t> {
+pub(crate) struct Groups<'t> {
     pub keys: KeyReader<'t>,
     most: usize,
     table: Mutex<Table>,
@@ -184,7 +184,7 @@ impl<'t> Groups<'t> {
 }
 
 /// What one core has yet to add to the groups. It does so when it is full or dropped.
-pub(super) struct Pending<'g> {
+pub(crate) struct Pending<'g> {
     pub groups: &'g Groups<'g>,
     /// Indices into `slots`: a borrowed key can be looked up only for reading.
     places: HashMap<GroupKey<'static>, usize>,

@@ -22,7 +22,7 @@ fn middle(bucket: usize) -> u64 {
 }
 
 /// Counts numbers in memory that does not grow with how many there are.
-pub(super) struct Tally {
+pub(crate) struct Tally {
     /// By [`bucket`]. They are the buckets of `hdrhistogram`, whose `record` is half of a whole read.
     wholes: Vec<u64>,
     /// Instead of `wholes`, where there are thousands of tallies.

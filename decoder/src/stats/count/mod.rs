@@ -3,11 +3,12 @@
 use super::{
     Coverage, Group, GroupLabel, Sites,
     group_key::OUTCOME,
-    groups::{Groups, MAX_KEYS, Pending},
+    groups::{Groups, MAX_KEYS},
+    hist::{Collector, Plan},
     reading::{Reader, read_starts},
 };
 use crate::{
-    Result,
+    Result, Unit,
     source::Trace,
     stream::{Entry, Filter, Merge, RecordRef},
 };
@@ -37,35 +38,22 @@ pub struct Count {
     pub count: u64,
 }
 
-struct Counter<'g> {
-    pending: Option<Pending<'g>>,
-    /// How many more to pass over.
-    skip: u64,
-    count: u64,
-    times: (u64, u64),
-}
+struct Counter<'a>(Collector<'a>);
 
 impl<'t> Reader<'t> for Counter<'_> {
     #[inline]
     fn add(&mut self, record: &RecordRef<'t, '_>) {
-        if self.skip > 0 {
-            return self.skip -= 1;
-        }
-        self.count += 1;
-        self.times = (self.times.0.min(record.time), self.times.1.max(record.time));
-        if let Some((pending, site)) = self.pending.as_mut().zip(record.site) {
-            pending.add(pending.groups.keys.read(record, site.id, record.payload), None);
-        }
+        self.0.add(record, self.0.key_of(record), None);
     }
 
     #[inline]
     fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
-        let Some(pending) = &mut self.pending else { return };
+        let Collector { pending: Some(pending), times, .. } = &mut self.0 else { return };
         let last = merge.skim(|site, payload| {
             pending.add(pending.groups.keys.read(entry, site, payload), None);
             true
         });
-        self.times.1 = self.times.1.max(last.unwrap_or(0));
+        times.1 = times.1.max(last.unwrap_or(0));
     }
 }
 
@@ -75,31 +63,19 @@ impl Trace {
     pub fn count(&self, key: &str, filter: &Filter, last: Option<u64>) -> Result<Counted> {
         let (trace, key) = (self, key.trim());
         let groups = Groups::new(trace, &Sites::that(trace, |_| true), key, MAX_KEYS)?;
-        let read = |filter: &Filter, groups: Option<&Groups<'_>>, skip: u64| {
-            let pending = || groups.map(Groups::pending);
-            let new = || Counter { pending: pending(), skip, count: 0, times: (u64::MAX, 0) };
-            let add = |(count, (since, until)): (u64, (u64, u64)), it: &Counter<'_>| {
-                (count + it.count, (since.min(it.times.0), until.max(it.times.1)))
-            };
-            read_starts(trace, filter, (skip > 0, key == OUTCOME), new)
-                .iter()
-                .fold((0, (u64::MAX, 0)), add)
+        let read = |plan: Plan<'_>| {
+            let needs = (plan.is_ordered(), key == OUTCOME);
+            let parts = read_starts(trace, plan.filter, needs, || Counter(Collector::new(plan)));
+            let all = parts.into_iter().fold(Collector::new(plan), |all, it| all.join(it.0));
+            Ok(all.finish(plan, Unit::Plain, &[]))
         };
-        let (mut filter, mut skip) = (groups.keys.sites.select(filter), 0);
-        if let Some(last) = last {
-            (filter, skip) = trace.seek_last(&filter, last, |part| read(part, None, 0).0);
-        }
-        let (times, grouped) = groups.gather(|| Ok(read(&filter, Some(&groups), skip).1))?;
-        let coverage = Coverage::of_records(trace, &filter).partial_if(skip > 0);
-        Ok(Counted {
-            coverage: coverage.found_between(times),
-            events: grouped.groups.iter().map(|it| it.values.count).sum::<u64>() + grouped.others,
-            warnings: grouped.omissions("event", key),
-            groups: grouped
-                .groups
-                .into_iter()
-                .map(|Group { label, values }| Count { label, count: values.count })
-                .collect(),
-        })
+        let filter = &groups.keys.sites.select(filter);
+        let plan = Plan { trace, filter, steps: None, groups: Some(&groups), skip: 0 };
+        let (mut whole, grouped) = plan.run(last, true, read)?;
+        whole.warnings.extend(grouped.omissions("event", key));
+        let count = |Group { label, values }| Count { label, count: values.count };
+        let groups = Vec::from_iter(grouped.groups.into_iter().map(count));
+        let events = groups.iter().map(|it| it.count).sum::<u64>() + grouped.others;
+        Ok(Counted { coverage: whole.coverage, events, groups, warnings: whole.warnings })
     }
 }

@@ -1,9 +1,12 @@
 //! `hist`: one distribution, from whichever source its name stands for.
 
+mod collector;
 mod events;
 mod pairs;
 mod sources;
 mod totals;
+
+pub(super) use collector::{Collector, Plan};
 
 use super::{
     Cancelled, Coverage, Distribution, Group, Key, Statistic, groups::Grouped, remark_on_spans,

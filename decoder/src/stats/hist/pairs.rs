@@ -1,9 +1,6 @@
 //! The time from one event to another that belongs with it.
 
-use super::{
-    Histogram,
-    events::{Collector, Plan},
-};
+use super::{Collector, Histogram, Plan};
 use crate::{
     source::Trace,
     stats::{Figure, GroupKey, Sites},
@@ -120,11 +117,10 @@ impl Waiting {
 
 /// Each pair counts for the thread and the time of its end, and for its key if the end has one. Both events are of one run.
 pub(super) fn times_between(
-    trace: &Trace,
     plan: Plan<'_>,
     &Pairing { starts, ends, keys }: &Pairing<'_, '_>,
 ) -> Histogram {
-    let both = starts.and(ends);
+    let (trace, both) = (plan.trace, starts.and(ends));
     let tests = Tests::new(trace, plan.filter, &both);
     let side = |record: &RecordRef<'_, '_>| {
         let keys = plan.groups.zip(record.site);
@@ -139,14 +135,14 @@ pub(super) fn times_between(
         Some(key) => Some((record.run.index, Id::of(&key.read(record.payload)?)?)),
         None => Some((record.run.index, of_thread(record))),
     };
-    let (mut collector, mut waiting) = (Collector::new(trace, plan), Waiting::default());
+    let (mut collector, mut waiting) = (Collector::new(plan), Waiting::default());
     let (mut start_count, mut end_count, mut pairs) = (0, 0, 0);
     // Within one tick of the clock, an end on one thread may come before its start on another.
     let (mut early_ends, mut now) = (HashMap::<_, (Entry<'_>, Side)>::default(), 0);
     let mut add = |entry: &Entry<'_>, start: Side, end: Side, nanos: u64| {
         pairs += 1;
         if tests.pass(start.passed | end.passed, nanos) {
-            collector.add(entry, end.key.or(start.key).map(|key| *key), Figure::Whole(nanos));
+            collector.add(entry, end.key.or(start.key).map(|key| *key), Some(Figure::Whole(nanos)));
         }
     };
 
@@ -185,5 +181,5 @@ pub(super) fn times_between(
         (waiting.given_up, "start", "that a million later ones overtook"),
         (end_count - pairs, "end", "without a start"),
     ];
-    collector.finish(Unit::Nanoseconds, &left_out)
+    collector.finish(plan, Unit::Nanoseconds, &left_out)
 }

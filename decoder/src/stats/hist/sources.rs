@@ -1,8 +1,8 @@
 //! Which source a question's name stands for: totals, spans, a field, or pairs of events.
 
 use super::{
-    Histogram, Question, Source,
-    events::{Plan, field_values, span_durations},
+    Histogram, Plan, Question, Source,
+    events::{field_values, span_durations},
     pairs::{Pairing, times_between},
     totals::Summed,
 };
@@ -71,7 +71,7 @@ impl<'a> Asked<'a> {
         match (of_totals, spans) {
             (Some(histogram), _) => Ok(histogram),
             (None, Some(sites)) => {
-                let read = |plan: Plan<'_>| Ok(span_durations(trace, plan, &sites));
+                let read = |plan: Plan<'_>| Ok(span_durations(plan, &sites));
                 let filter = &with_typed_labels(self.filter, &first.name, name);
                 let measured = Asked { filter, ..*self }.of_events(&sites, read)?;
                 Ok(measured.titled(&first.name, Source::Spans, format!("the spans at {sites}")))
@@ -89,8 +89,7 @@ impl<'a> Asked<'a> {
     }
 
     fn of_field(&self, sites: &Sites<'a>, field: &str, title: &str) -> Result<Histogram> {
-        let measured =
-            self.of_events(sites, |plan| field_values(self.trace, plan, (sites, field)))?;
+        let measured = self.of_events(sites, |plan| field_values(plan, (sites, field)))?;
         Ok(measured.titled(title, Source::Field, format!("the field at {sites}")))
     }
 
@@ -103,7 +102,7 @@ impl<'a> Asked<'a> {
             (starts, ends) = (starts.with_field(start_key)?, ends.with_field(end_key)?);
         }
         let pairing = Pairing { starts: &starts, ends: &ends, keys };
-        let read = |plan: Plan<'_>| Ok(times_between(trace, plan, &pairing));
+        let read = |plan: Plan<'_>| Ok(times_between(plan, &pairing));
         let measured = self.of_events(&starts.and(&ends), read)?;
         let origin = format!("the time from {starts} to {ends}");
         Ok(measured.titled(&format!("{name} to {end}"), Source::Pairs, origin))
@@ -123,22 +122,15 @@ impl<'a> Asked<'a> {
         }
         let groups = self.question.by.map(|by| Groups::new(trace, sites, by, MAX_GROUPS));
         let groups = groups.transpose().map_err(|it| it.within(format_args!("in {sites}, ")))?;
-        let count = |filter: &Filter| {
-            let plan = Plan { filter, steps: None, groups: None, skip: 0 };
-            read(plan).map_or(0, |measured| measured.all.count)
+        let plan = Plan {
+            trace,
+            filter: self.filter,
+            steps: self.steps,
+            groups: groups.as_ref(),
+            skip: 0,
         };
-        let (filter, skip) = match self.question.last {
-            None => (self.filter.clone(), 0),
-            // A late pair may have started at any time.
-            Some(last) if is_pairs => {
-                (self.filter.clone(), count(self.filter).saturating_sub(last))
-            }
-            Some(last) => trace.seek_last(self.filter, last, count),
-        };
-        let plan = Plan { filter: &filter, steps: self.steps, groups: groups.as_ref(), skip };
-        let Some((groups, by)) = plan.groups.zip(self.question.by) else { return read(plan) };
-        let (mut measured, grouped) = groups.gather(|| read(plan))?;
-        measured.set_groups(grouped, by);
+        let (mut measured, grouped) = plan.run(self.question.last, !is_pairs, read)?;
+        self.question.by.inspect(|by| measured.set_groups(grouped, by));
         Ok(measured)
     }
 

@@ -28,6 +28,13 @@ pub fn middle(index: u16) -> u64 {
     low + (high - low).div_ceil(2)
 }
 
+/// Which of `count` sorted values is the least that `percent` of them do not exceed, from 1.
+pub fn rank(percent: f64, count: u64) -> u64 {
+    // The margin keeps 99.9 % of 1,000 from being rounded up to 1,000.
+    let rank = (percent / 100.0 * count as f64 * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64;
+    rank.max(1).min(count)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -42,5 +49,14 @@ mod tests {
             next = high.checked_add(1);
         }
         assert_eq!(next, None);
+    }
+
+    #[test]
+    fn ranks_are_exact() {
+        for count in (1..30_000).chain([1_000_000, 1_000_000_000_000]) {
+            for (percent, parts) in [(50.0, 5000), (99.0, 9900), (99.9, 9990), (99.99, 9999)] {
+                assert_eq!(rank(percent, count), (count * parts).div_ceil(10_000));
+            }
+        }
     }
 }

@@ -248,8 +248,7 @@ impl Distribution {
         }
         values.sort_unstable();
         let bucketed: u64 = values.iter().map(|it| it.1).sum();
-        // The margin keeps a rank such as 99.9 % of 1,000 from being rounded up to the next.
-        let rank = (percent / 100.0 * bucketed as f64 * (1.0 - 1e-12)).ceil() as u64;
+        let rank = ringtape_format::totals::bucket::rank(percent, bucketed);
         if rank >= bucketed {
             return self.extremes().max().filter(|_| bucketed > 0);
         }
