@@ -2,23 +2,23 @@
 
 use crate::values::Checked;
 use proc_macro2::TokenStream;
-use ringtape_format::template::literally;
+use ringtape_format::{catalog::note, template::literally};
 
 pub struct Extra {
     pub name: String,
-    /// Whether `name=value` follows the message.
-    pub is_printed: bool,
+    /// A label follows the message as `name=value`. Any other value is not printed.
+    pub is_label: bool,
     /// As it is carried.
     pub value: TokenStream,
 }
 
 /// Adds them to a site's format string and the names of its values.
 pub fn append(extras: &[Extra], Checked { format, names, values, .. }: &mut Checked) {
-    for (Extra { name, is_printed, .. }, index) in extras.iter().zip(values.len()..) {
-        if *is_printed {
+    for (Extra { name, is_label, .. }, index) in extras.iter().zip(values.len()..) {
+        if *is_label {
             let space = if format.is_empty() { "" } else { " " };
             format.tail += &format!("{space}{}={{{index}}}", literally(name));
         }
-        names.tail += &format!("{name}\n");
+        names.tail += &format!("{name}{}\n", if *is_label { note::LABEL } else { "" });
     }
 }

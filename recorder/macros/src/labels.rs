@@ -101,7 +101,7 @@ impl Labels {
         self.all.iter().enumerate().map(move |(index, label)| {
             let variable = variable(index);
             let value = quote!(#private::label::Label::recorded(#variable));
-            Extra { name: label.key.clone(), is_printed: true, value }
+            Extra { name: label.key.clone(), is_label: true, value }
         })
     }
 

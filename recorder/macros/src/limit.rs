@@ -31,7 +31,7 @@ impl Limit {
     /// The value by which an event says how many calls were skipped before it.
     pub fn extra(&self) -> Extra {
         let pass = pass();
-        Extra { name: SKIPPED.into(), is_printed: false, value: quote!(#pass.skipped) }
+        Extra { name: SKIPPED.into(), is_label: false, value: quote!(#pass.skipped) }
     }
 
     /// Evaluates `record` unless the call is skipped. `format` is the site's format string.

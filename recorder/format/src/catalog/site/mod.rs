@@ -72,7 +72,15 @@ pub mod note {
     pub const SOURCE: &str = "\0s";
     /// A field without `%` or `?`.
     pub const BARE: &str = "\0b";
+    /// A label of a span.
+    pub const LABEL: &str = "\0l";
 }
+
+/// The flags of a value's note in an entry.
+const IS_BARE: u8 = 1;
+const IS_LABEL: u8 = 2;
+/// A span's other values have this, as format version 1 has no flag for labels.
+const IS_NO_LABEL: u8 = 4;
 
 /// The name in a line of [`SiteSource::fields`], and its note.
 fn split_note(line: &str) -> (&str, &str) {
@@ -110,12 +118,18 @@ impl SiteSource<'_> {
         self.fields.split_terminator('\n').for_each(|line| out.put_str(split_note(line).0));
     }
 
-    /// Sources only serve to name what was formatted at the call, so most sites need no notes.
+    /// Sources only serve to name what was formatted at the call, so most events need no notes.
     fn write_notes(&self, has_text: bool, out: &mut dyn Put) {
         let notes = || self.fields.split_terminator('\n').map(|line| split_note(line).1);
-        if notes().any(|note| note == note::BARE || has_text && !note.is_empty()) {
+        let is_span = matches!(self.kind, SiteKind::Span | SiteKind::AsyncSpan);
+        if is_span || notes().any(|note| note == note::BARE || has_text && !note.is_empty()) {
             for note in notes() {
-                out.put_u8((note == note::BARE).into());
+                let plain = if is_span { IS_NO_LABEL } else { 0 };
+                out.put_u8(match note {
+                    note::LABEL => IS_LABEL,
+                    note::BARE => IS_BARE | plain,
+                    _ => plain,
+                });
                 out.put_str(
                     note.strip_prefix(note::SOURCE).filter(|_| has_text).unwrap_or_default(),
                 );
@@ -135,6 +149,8 @@ pub struct Field {
     pub source: String,
     /// Whether it is an `Option` that prints as what it holds, and with `None` not at all.
     pub is_optional: bool,
+    /// Whether it is a label of a span, if the file says.
+    pub is_label: Option<bool>,
 }
 
 /// A call site with the types of its values. A site in generic code has one for each set of types.
@@ -189,11 +205,20 @@ impl Site {
         let mut fields = Vec::new();
         for name in reader.list(Reader::string)? {
             let type_id = types.read(reader)?;
-            fields.push(Field { name, type_id, source: String::new(), is_optional: false });
+            fields.push(Field {
+                name,
+                type_id,
+                source: String::new(),
+                is_optional: false,
+                is_label: None,
+            });
         }
         if !reader.0.is_empty() {
             for field in &mut fields {
-                field.is_optional = reader.u8()? & 1 != 0 && types.is_option(field.type_id);
+                let flags = reader.u8()?;
+                field.is_label =
+                    (flags & (IS_LABEL | IS_NO_LABEL) != 0).then_some(flags & IS_LABEL != 0);
+                field.is_optional = flags & IS_BARE != 0 && types.is_option(field.type_id);
                 field.source = reader.string()?;
             }
         }
