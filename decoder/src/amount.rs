@@ -90,6 +90,20 @@ pub fn duration(nanos: u64) -> String {
     nanoseconds(nanos as f64).to_string()
 }
 
+/// A time that is known only to a `resolution`, which is a power of ten: `1.2 µs`, or `<100 ns`.
+pub fn rough_duration(nanos: f64, resolution: u64) -> String {
+    let steps = (nanos / resolution as f64).round();
+    if steps == 0.0 {
+        return format!("<{}", rough_duration(resolution as f64, resolution));
+    }
+    // Of its three digits, these say more than is known.
+    let excess = usize::from(steps < 10.0) + usize::from(steps < 100.0);
+    let text = nanoseconds(if excess > 0 { steps * resolution as f64 } else { nanos }).to_string();
+    let (number, unit) = text.split_once(' ').unwrap_or((&text, ""));
+    let decimals = number.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    format!("{} {unit}", number[..number.len() - excess.min(decimals)].trim_end_matches('.'))
+}
+
 /// `a, b, and 3 more`: the first `room` of some names.
 pub fn listed(names: impl ExactSizeIterator<Item = String>, room: usize) -> String {
     let more = (names.len() > room).then(|| format!("and {} more", names.len() - room));
@@ -165,6 +179,15 @@ fn grouped(number: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rough_time_has_no_digit_below_its_resolution() {
+        let fine = [0.0, 49.0, 149.0, 960.0, 1234.0, 12_345.0, 123_456.0]
+            .map(|it| rough_duration(it, 100));
+        assert_eq!(fine.join("|"), "<100 ns|<100 ns|100 ns|1.0 µs|1.2 µs|12.3 µs|123 µs");
+        let coarse = [3e5, 2.2e6, 1.26e7, 2.5e9].map(|it| rough_duration(it, 1_000_000));
+        assert_eq!(coarse.join("|"), "<1 ms|2 ms|13 ms|2.50 s");
+    }
 
     #[test]
     fn numbers_are_grouped_and_rounded() {

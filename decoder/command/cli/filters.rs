@@ -7,7 +7,7 @@ use crate::{
 };
 use ringtape_decoder::{
     source::{Run, Trace},
-    stats::{Sites, check_condition, has_field_of, unknown_name},
+    stats::{Sites, check_condition, has_field_of, is_about_label, unknown_name},
     stream::{Condition, Filter, Grep, is_span},
 };
 use ringtape_format::{filter, level::Level, typed};
@@ -103,6 +103,12 @@ impl Conditions {
     pub fn narrow(&self, trace: &Trace, filter: Filter) -> Filter {
         let filter = self.all.iter().cloned().fold(filter, Filter::with_condition);
         if self.within.is_empty() { filter } else { filter.within(trace, &self.spans()) }
+    }
+
+    /// The same without those about a label of totals, which need not be a field of any event.
+    pub fn without_labels(&self, trace: &Trace) -> Self {
+        let all = self.all.iter().filter(|it| !is_about_label(trace, it)).cloned().collect();
+        Self { all, ..self.clone() }
     }
 
     /// Refuses one that can hold for no event of the trace.

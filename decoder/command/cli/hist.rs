@@ -28,7 +28,7 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// Show one for each value of a field or label, or of thread (its name), tid, target, function, level, site or outcome
+    /// Show one for each value of a field or label, or of thread (its name), tid, target, function, level, site, outcome, cause or duration
     #[arg(long, value_name = "KEY", conflicts_with = "every")]
     by: Option<String>,
     /// List only the N values with the most samples [default: 100 in text, else all]

@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(value_parser = clap::builder::UnknownArgumentValueParser::suggest_arg("--by thread"))]
     by_thread: Option<String>,
     /// Show change over time, in steps of this length
-    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by", "conditions"])]
+    #[arg(long, value_name = "TIME", value_parser = super::length, conflicts_with_all = ["watch", "by", "conditions", "within"])]
     every: Option<Duration>,
     /// Leave out the spans of futures that were dropped unfinished
     #[arg(long)]
@@ -62,10 +62,10 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     arguments.input.files = arguments.input.paths()?;
     let mut trace = arguments.input.open()?;
     trace.omits_cancelled = arguments.without_cancelled;
-    arguments.conditions.check(&trace)?;
+    arguments.conditions.without_labels(&trace).check(&trace)?;
     if arguments.conditions.is_set() {
         terminal::remark(
-            "with --where, there are only spans and call sites, taken from the events",
+            "with a condition, there are only spans, call sites, and totals with such labels",
         );
     }
     let mut printer = Printer::new(arguments.format, terminal::stdout())?;

@@ -1,7 +1,7 @@
 //! Groups by key: the rows of `count`, and what `hist --by` shares with them.
 
 use super::{
-    figures::{Format, Sheet, coverage_text, object, owner_text},
+    figures::{Format, Sheet, coverage_notes, coverage_text, object, owner_text},
     json,
     site::with_plain_fields,
     table::Table,
@@ -21,9 +21,6 @@ use std::{
 
 /// How many groups text lists, unless it is told.
 const LISTED_AS_TEXT: usize = 100;
-/// What a figure from events says if some are gone.
-pub const SURVIVORS: &str =
-    "it covers only the surviving events: others were overwritten or not kept";
 
 pub fn key_text(key: &GroupKey<'_>) -> String {
     Some(key.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "\"\"".to_owned())
@@ -63,14 +60,13 @@ pub fn write_counts(
     format: Format,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let loss = counts.coverage.has_loss().then_some(SURVIVORS);
-    let mut notes = counts.warnings.iter().map(String::as_str).chain(loss);
+    let mut notes = coverage_notes(&counts.coverage).into_iter().chain(counts.warnings.clone());
     let coverage = json!(counts.coverage);
     let mut rows = counts.groups.iter().map(|it| object([json!(it), coverage.clone()]));
     match format {
         Format::Text => {
             write_table(trace, by, counts, out)?;
-            notes.try_for_each(|note| writeln!(out, "{}", escape(note)))?;
+            notes.try_for_each(|note| writeln!(out, "{}", escape(&note)))?;
         }
         Format::Json => rows.try_for_each(|row| json::line(out, &row))?,
         Format::Csv => {
@@ -86,7 +82,7 @@ pub fn write_counts(
 fn write_table(trace: &Trace, by: &str, counts: &Counted, out: &mut impl Write) -> io::Result<()> {
     let Counted { coverage, events, groups, .. } = counts;
     let (all, extent) = (counted(*events, "event"), coverage_text(trace, coverage));
-    writeln!(out, "by {}: {all} in {extent}", escape(by))?;
+    writeln!(out, "by {}: {all} in {}", escape(by), escape(&extent))?;
     if groups.is_empty() {
         return Ok(());
     }

@@ -2,19 +2,19 @@
 
 use super::{
     figures::{
-        Format, STEP_HEADINGS, Sheet, coverage_text, step_cells, summary_cells, summary_headings,
+        Format, STEP_HEADINGS, Scale, Sheet, coverage_notes, coverage_text, owner_text, step_cells,
+        summary_cells, summary_headings,
     },
-    groups::{self, SURVIVORS},
-    json, plot,
+    groups, json, plot,
     table::Table,
-    terminal,
+    terminal, time,
 };
 use ringtape_decoder::{
     amount,
     source::Trace,
     stats::{Distribution, Histogram, Statistic, rank},
 };
-use ringtape_format::{catalog::Unit, text::escape};
+use ringtape_format::text::escape;
 use std::io::{self, Write};
 
 /// Those from p99.999 on are shown if a value lies above them.
@@ -36,9 +36,9 @@ pub fn write(
     }
     out.flush()?;
     histogram.warnings.iter().for_each(terminal::remark);
-    // JSON has `covers`.
-    if histogram.coverage.has_loss() && format == Format::Csv {
-        terminal::remark(SURVIVORS);
+    // JSON has its coverage.
+    if format == Format::Csv {
+        coverage_notes(&histogram.coverage).into_iter().for_each(terminal::remark);
     }
     Ok(())
 }
@@ -62,19 +62,21 @@ fn write_text(
     by: Option<&str>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let (Histogram { all, groups, steps, .. }, unit) = (histogram, histogram.key.unit);
+    let Histogram { all, groups, steps, .. } = histogram;
+    let scale = Scale { unit: histogram.key.unit, resolution: histogram.resolution };
     write_head(trace, histogram, out)?;
     if all.count == 0 {
         return Ok(());
     } else if groups.is_none() {
         writeln!(out)?;
-        write_ladder(all, unit, out)?;
-        plot::write(all, unit, out)?;
+        write_ladder(all, scale, out)?;
+        write_worst(trace, histogram, scale, out)?;
+        plot::write(all, scale, out)?;
     }
     let mut write_parts = |first: &[&str], parts: Vec<(Vec<String>, &Distribution)>| {
         let mut table = Table::new(first.iter().map(|&it| it.to_owned()).chain(summary_headings()));
         for (cells, values) in &parts {
-            table.row(cells.iter().chain(&summary_cells(values, unit)));
+            table.row(cells.iter().chain(&summary_cells(values, scale)));
         }
         if parts.is_empty() { Ok(()) } else { writeln!(out).and_then(|()| table.write(out)) }
     };
@@ -82,8 +84,7 @@ fn write_text(
         let rows = groups.iter().map(|it| (vec![groups::label_text(trace, &it.label)], &it.values));
         write_parts(&[by.trim()], rows.chain([(vec!["(all)".to_owned()], all)]).collect())?;
     }
-    let rows =
-        steps.iter().flatten().map(|it| (step_cells(it.coverage.times()).into(), &it.values));
+    let rows = steps.iter().flatten().map(|it| (step_cells(&it.coverage).into(), &it.values));
     write_parts(&STEP_HEADINGS, rows.collect())
 }
 
@@ -91,7 +92,7 @@ fn write_head(trace: &Trace, histogram: &Histogram, out: &mut impl Write) -> io:
     let Histogram { key, coverage, cancelled, .. } = histogram;
     let (count, extent) =
         (amount::counted(histogram.all.count, "value"), coverage_text(trace, coverage));
-    writeln!(out, "{}: {count} in {extent}", escape(&key.to_string()))?;
+    writeln!(out, "{}: {count} in {}", escape(&key.to_string()), escape(&extent))?;
     let mut notes = Vec::from_iter(histogram.origin.clone());
     let spans = amount::counted(cancelled.count, "cancelled span");
     match cancelled.count {
@@ -102,7 +103,10 @@ fn write_head(trace: &Trace, histogram: &Histogram, out: &mut impl Write) -> io:
     if cancelled.may_be_more && (trace.omits_cancelled || cancelled.count > 0) {
         notes.push("some spans' outcome is unknown, so they may have been cancelled".to_owned());
     }
-    notes.extend(coverage.has_loss().then(|| SURVIVORS.to_owned()));
+    notes.extend(coverage_notes(coverage));
+    if let Some(resolution) = histogram.resolution.map(|it| amount::rough_duration(it as f64, it)) {
+        notes.push(format!("resolution {resolution}: the times of events are no finer"));
+    }
     if let Some(interval) = histogram.expected_interval.map(|it| amount::whole(it, key.unit)) {
         notes.push(format!("corrected for coordinated omission, with one due every {interval}"));
     }
@@ -110,7 +114,7 @@ fn write_head(trace: &Trace, histogram: &Histogram, out: &mut impl Write) -> io:
 }
 
 /// The percentiles side by side, each over the number of values that rank above it.
-fn write_ladder(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::Result<()> {
+fn write_ladder(values: &Distribution, scale: Scale, out: &mut impl Write) -> io::Result<()> {
     let (count, mut table) = (values.bucketed(), Table::new(["", ">value", ">ranked above"]));
     let percentiles = LADDER.into_iter().enumerate().filter_map(|(index, percent)| {
         let above = count - rank(percent, count);
@@ -120,7 +124,24 @@ fn write_ladder(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::
     for (statistic, above) in rungs.chain([(Statistic::Max, None)]) {
         let Some(value) = values.figure(statistic) else { continue };
         let above = above.map(amount::count).unwrap_or_default();
-        table.row([statistic.to_string(), amount::of(value, unit), above]);
+        table.row([statistic.to_string(), scale.text(value), above]);
     }
     table.write(out)
+}
+
+fn write_worst(
+    trace: &Trace,
+    histogram: &Histogram,
+    scale: Scale,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut table = Table::new([">worst", "came at", "thread"]);
+    for it in &histogram.worst {
+        table.row([
+            &scale.text(it.value),
+            &time::local(it.time.0)[..26],
+            &owner_text(trace, &it.thread),
+        ]);
+    }
+    if histogram.worst.is_empty() { Ok(()) } else { writeln!(out).and_then(|()| table.write(out)) }
 }

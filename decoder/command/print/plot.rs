@@ -1,7 +1,10 @@
 //! A distribution as bars. Counts are on a log scale, so that one outlier in millions shows.
 
-use super::table::Table;
-use ringtape_decoder::{amount, stats::Distribution};
+use super::{figures::Scale, table::Table};
+use ringtape_decoder::{
+    amount::{self, Amount},
+    stats::Distribution,
+};
 use ringtape_format::catalog::Unit;
 use std::io::{self, Write};
 
@@ -18,13 +21,23 @@ const CUTS: [&[f64]; 4] = [
 /// Values that lie closer together than this factor get an even scale.
 const NARROW: f64 = 4.0;
 
-pub fn write(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::Result<()> {
-    let buckets = Vec::from_iter(values.values.iter().map(|it| (it.0.as_f64(), it.1)));
+pub fn write(values: &Distribution, scale: Scale, out: &mut impl Write) -> io::Result<()> {
+    let step = scale.resolution.map(|it| it as f64);
+    let rounded = |value: f64| step.map_or(value, |step| (value / step).round() * step);
+    let buckets = Vec::from_iter(values.values.iter().map(|it| (rounded(it.0.as_f64()), it.1)));
     if buckets.is_empty() {
         return Ok(());
     }
-    let edges =
-        edges(&Vec::from_iter(buckets.iter().map(|it| it.0)), unit, values.is_of_integers());
+    let mut all = Vec::from_iter(buckets.iter().map(|it| it.0));
+    all.dedup();
+    let mut edges = edges(&all, scale.unit, values.is_of_integers());
+    if let Some(step) = step {
+        edges.iter_mut().for_each(|edge| *edge = (*edge / step).ceil() * step);
+        edges.dedup();
+    }
+    let text = |edge: f64| {
+        if edge == 0.0 { amount::text(0.0, scale.unit) } else { scale.text(Amount::Real(edge)) }
+    };
     let mut counts = vec![0u64; edges.len()];
     for &(value, count) in &buckets {
         let row = &mut counts[edges.partition_point(|&edge| edge <= value).saturating_sub(1)];
@@ -36,13 +49,10 @@ pub fn write(values: &Distribution, unit: Unit, out: &mut impl Write) -> io::Res
     for (&edge, &count) in edges.iter().zip(&counts) {
         seen += count as f64;
         match count {
-            0 => table.row([amount::text(edge, unit)]),
-            _ => table.row([
-                amount::text(edge, unit),
-                amount::count(count),
-                share(seen, total),
-                bar(count, most),
-            ]),
+            0 => table.row([text(edge)]),
+            _ => {
+                table.row([text(edge), amount::count(count), share(seen, total), bar(count, most)])
+            }
         }
     }
     writeln!(out)?;

@@ -1,8 +1,8 @@
 //! `why` as text, JSON and CSV.
 
 use super::{
-    figures::{Format, Sheet, coverage_text},
-    groups::{SURVIVORS, key_text},
+    figures::{Format, Sheet, coverage_notes, coverage_text},
+    groups::key_text,
     json,
     slowest::causes::{self, as_typed},
     terminal,
@@ -205,7 +205,7 @@ fn omissions(answer: &Why) -> Vec<String> {
             let (gone, all) = (count(gone), count(answer.run_spans));
             Some(format!("{gone} of the whole run's {all} are gone, or lack some of their records"))
         }
-        _ => answer.coverage.has_loss().then(|| SURVIVORS.to_owned()),
+        _ => coverage_notes(&answer.coverage).into_iter().next(),
     };
     let inner = (answer.inner_calls > 0).then(|| {
         format!("each holds its recursion: {} in all", counted(answer.inner_calls, "inner call"))

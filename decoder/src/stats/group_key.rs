@@ -2,10 +2,10 @@
 
 use super::{Owner, Sites, conditions::unknown_field, names::SiteTable};
 use crate::{
-    Result,
+    ReadError, Result,
     amount::Amount,
     source::Trace,
-    stream::{Entry, FieldReader, is_span, text_of},
+    stream::{DURATION, Entry, FieldReader, is_span, text_of},
 };
 use ringtape_format::{
     catalog::Site,
@@ -22,6 +22,8 @@ pub(super) const TID: &str = "tid";
 pub(super) const OUTCOME: &str = "outcome";
 /// The keys that every record has. A field with one of these names is `fields.NAME`.
 const BUILT_IN: [&str; 6] = [THREAD, TID, "target", "function", "level", "site"];
+/// The same for those that every span has, at its end.
+const OF_SPANS: [&str; 3] = [OUTCOME, "cause", DURATION];
 
 /// The value that the records of a group share. Integers of all types are one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -151,12 +153,16 @@ enum Source<'t> {
     /// The indices of the run and the thread, until [`KeyReader::label`] looks them up.
     Tid,
     Outcome,
+    Cause,
+    Duration,
 }
 
 /// Finds one key in the records of some sites.
 pub(crate) struct KeyReader<'t> {
     trace: &'t Trace,
     is_by_tid: bool,
+    /// Whether only the end of a span tells the key.
+    pub needs_ends: bool,
     sources: SiteTable<Source<'t>>,
     /// Those that have the key.
     pub sites: Sites<'t>,
@@ -165,6 +171,7 @@ pub(crate) struct KeyReader<'t> {
 impl<'t> KeyReader<'t> {
     /// It fails if none of `sites` has the key.
     pub fn new(trace: &'t Trace, sites: &Sites<'t>, name: &str) -> Result<Self> {
+        let needs_ends = OF_SPANS.contains(&name);
         let source = |site: &'t Site| {
             Some(match name {
                 THREAD => Source::Thread,
@@ -173,20 +180,38 @@ impl<'t> KeyReader<'t> {
                 "function" => Source::Constant(site.function.clone()),
                 "level" => Source::Constant(site.level.as_str().to_owned()),
                 "site" => Source::Constant(place_of(site)),
-                _ => match FieldReader::new(site, name) {
-                    None if name == OUTCOME && is_span(site) => Source::Outcome,
-                    field => Source::Field(field?),
-                },
+                _ if needs_ends && !is_span(site) => return None,
+                OUTCOME => Source::Outcome,
+                "cause" => Source::Cause,
+                DURATION => Source::Duration,
+                _ => Source::Field(FieldReader::new(site, name)?),
             })
         };
         let having = sites.clone().filter(|site| source(site).is_some());
-        if !BUILT_IN.contains(&name) {
-            having.iter().next().ok_or_else(|| unknown_field(sites, name, &BUILT_IN))?;
-        } else if sites.iter().any(|site| FieldReader::new(site, name).is_some()) {
-            let remark = format!("`{name}` is built in; the field of that name is `fields.{name}`");
-            trace.notes.remark(remark);
+        let is_own = needs_ends || BUILT_IN.contains(&name);
+        let clash = (is_own && sites.iter().any(|site| FieldReader::new(site, name).is_some()))
+            .then(|| {
+                format!("`{name}` is ringtape's own; your field of that name is `fields.{name}`")
+            });
+        match (having.iter().next(), clash) {
+            (None, Some(clash)) => {
+                return Err(ReadError::new(format!("only spans have one: {clash}")));
+            }
+            (None, _) if needs_ends => {
+                return Err(ReadError::new(format!("only spans have a `{name}`")));
+            }
+            (None, _) if !is_own => {
+                return Err(unknown_field(sites, name, &[&BUILT_IN[..], &OF_SPANS].concat()));
+            }
+            (_, clash) => clash.into_iter().for_each(|it| trace.notes.remark(it)),
         }
-        Ok(Self { trace, is_by_tid: name == TID, sources: having.table(source), sites: having })
+        Ok(Self {
+            trace,
+            needs_ends,
+            is_by_tid: name == TID,
+            sources: having.table(source),
+            sites: having,
+        })
     }
 
     /// What tells a group of the records with this key from the others.
@@ -212,6 +237,8 @@ impl<'t> KeyReader<'t> {
             Source::Field(field) => GroupKey::of(field.read(payload)?),
             Source::Constant(text) => GroupKey::Text(text.into()),
             Source::Outcome => GroupKey::Text(entry.timing()?.finish?.outcome.as_str().into()),
+            Source::Cause => GroupKey::Text(entry.timing()?.cause()?.as_str().into()),
+            Source::Duration => GroupKey::Time(Duration::from_nanos(entry.timing()?.duration)),
             Source::Tid => {
                 GroupKey::Integer((entry.run.index as i128) << 64 | entry.thread.index as i128)
             }

@@ -1,9 +1,9 @@
 //! The labels of spans, which their totals have as text, and their records as fields.
 
-use super::Key;
+use super::{Key, group_key::TID};
 use crate::{
-    source::Run,
-    stream::{Condition, FieldReader, Filter, is_span, text_of},
+    source::{Run, Trace},
+    stream::{Condition, FieldReader, Filter, OWN_NAMES, is_span, text_of},
 };
 use ringtape_format::{
     catalog::{Metric, MetricKind, OVERFLOW, Site, Unit},
@@ -13,14 +13,22 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub type Labels = Vec<(String, String)>;
 
-/// The label that a key names. As in JSON, `labels.` may come first.
-pub(super) fn label_name(key: &str) -> &str {
-    key.strip_prefix("labels.").unwrap_or(key)
+/// The label that a key names, unless the key is one of ringtape's own. As in JSON, `labels.` or
+/// `fields.` may come first.
+pub(super) fn label_name(key: &str) -> Option<&str> {
+    let bare = (!OWN_NAMES.contains(&key) && key != TID).then_some(key);
+    key.strip_prefix("labels.").or(key.strip_prefix("fields.")).or(bare)
+}
+
+/// Whether any total of a trace has the label that a condition names.
+pub fn is_about_label(trace: &Trace, condition: &Condition) -> bool {
+    let mut all = trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
+    all.any(|metric| decide(&metric.labels, condition).is_some())
 }
 
 /// Whether a condition holds for the label that it names. `None` if there is no such label.
 pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Option<bool> {
-    let (_, part) = labels.iter().find(|label| label.0 == label_name(condition.field()))?;
+    let (_, part) = labels.iter().find(|label| Some(&*label.0) == label_name(condition.field()))?;
     Some(condition.holds_for(&Value::Text(MaybeCut::whole(part))) == Some(true))
 }
 
@@ -28,12 +36,28 @@ pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Opti
 pub fn with_typed_labels(filter: &Filter, name: &str, typed: &str) -> Filter {
     let rest = typed.trim().strip_prefix(name).unwrap_or_default().trim_start();
     let labels = rest.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
-    let conditions = ringtape_format::typed::items(labels).filter_map(|it| it.parse().ok());
+    let conditions =
+        ringtape_format::typed::items(labels).filter_map(|it| format!("labels.{it}").parse().ok());
     conditions.fold(filter.clone(), Filter::with_condition)
 }
 
 fn is_overflow(labels: &[(String, String)]) -> bool {
     matches!(labels, [(key, value)] if (&**key, &**value) == OVERFLOW)
+}
+
+/// The sorted keys of a span's labels. `metrics` are the histograms of its name.
+fn label_keys<'t>(site: &'t Site, metrics: &[&'t Metric]) -> Vec<&'t str> {
+    let fields = || site.own_fields().map(|(_, field)| field);
+    if fields().all(|field| field.is_label.is_some()) {
+        let marked = fields().filter(|it| it.is_label == Some(true)).map(|it| &*it.name);
+        return Vec::from_iter(BTreeSet::from_iter(marked));
+    }
+    // Format version 1 does not mark them, and has them as a site's last values.
+    let keys = |it: &&'t Metric| Vec::from_iter(it.labels.iter().map(|label| &*label.0));
+    let are_last = |keys: &Vec<&str>| {
+        BTreeSet::from_iter(fields().rev().take(keys.len()).map(|it| &*it.name)).iter().eq(keys)
+    };
+    metrics.iter().map(keys).filter(are_last).max_by_key(Vec::len).unwrap_or_default()
 }
 
 /// Tells which totals each recorded span of a run went to.
@@ -61,14 +85,7 @@ impl<'t> SpanLabels<'t> {
     }
 
     fn add(&mut self, site: &'t Site, metrics: &[&'t Metric]) {
-        let keys = |it: &&'t Metric| Vec::from_iter(it.labels.iter().map(|label| &*label.0));
-        // A site's labels are its last values.
-        let are_last = |keys: &Vec<&str>| {
-            let last = site.own_fields().rev().take(keys.len()).map(|(_, it)| &*it.name);
-            BTreeSet::from_iter(last).iter().eq(keys)
-        };
-        let own =
-            metrics.iter().map(keys).filter(are_last).max_by_key(Vec::len).unwrap_or_default();
+        let own = label_keys(site, metrics);
         let is_fed = |it: &&&Metric| {
             it.labels.iter().map(|label| &label.0).eq(&own)
                 || !own.is_empty() && is_overflow(&it.labels)

@@ -29,18 +29,18 @@ pub mod why;
 pub use {
     conditions::{check_condition, check_spans, has_field_of},
     count::{Count, Counted},
-    coverage::Coverage,
+    coverage::{Coverage, CoveredStretch, Hole},
     diff::{Change, Check, ComparedRun, Comparison, Criteria, Verdict},
     distribution::Distribution,
     group_key::{GroupKey, GroupLabel, place_of},
     groups::Group,
-    hist::{Bucket, Histogram, Question, Source, Step, last_spans},
+    hist::{Bucket, Histogram, Question, Source, Step, Worst, last_spans},
     info::{
         Alike, InFlight, Info, NameCount, Postmortem, Setup, Stuck, ThreadInfo, Unmatched, Waiter,
         unmatched_targets,
     },
     key::Key,
-    labels::{SpanLabels, with_typed_labels},
+    labels::{SpanLabels, is_about_label, with_typed_labels},
     locks::{Holder, Wait},
     names::{
         Sites, histograms_named, remark_on_spans, shared_names, span_name, unknown_histogram,

@@ -195,6 +195,14 @@ impl<'t> Sites<'t> {
         Self(all)
     }
 
+    /// Those that pass a filter.
+    pub(super) fn selected(trace: &'t Trace, filter: &Filter) -> Self {
+        let mut all = Self::that(trace, |_| true);
+        all.0.retain(|&(run, site)| filter.has_site(&trace.runs[run], site));
+        all
+    }
+
+    /// Those of the spans with this full name.
     pub(crate) fn of_span(trace: &'t Trace, name: &str) -> Self {
         Self::that(trace, |site| is_span_named(site, name))
     }

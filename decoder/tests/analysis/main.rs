@@ -6,6 +6,7 @@ mod support;
 mod accuracy;
 #[cfg(target_os = "linux")]
 mod causes;
+mod coverage;
 mod deciding;
 mod diff;
 mod early_totals;
@@ -14,6 +15,7 @@ mod filters;
 mod groups;
 mod hist;
 mod in_flight;
+mod keys;
 mod late_fields;
 mod locks;
 mod no_room;

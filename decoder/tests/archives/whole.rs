@@ -67,8 +67,16 @@ fn an_archive_reads_exactly_as_its_ring_file_does() {
     assert!(from_ring[0].lines().count() > 15_000);
     assert!(read(OUT) == from_ring);
     let archived = folder.json(&["stats", OUT]);
-    assert_eq!(archived[0]["histograms"], stats[0]["histograms"]);
-    assert_eq!(archived[0]["gauges"], stats[0]["gauges"]);
+    for kind in ["histograms", "gauges"] {
+        let [mut archived, mut in_ring] = [&archived, &stats].map(|it| it[0][kind].clone());
+        // The archive's last sample is taken after the run's last record.
+        for total in
+            [&mut archived, &mut in_ring].into_iter().flat_map(|it| it.as_array_mut().unwrap())
+        {
+            total["until"].take();
+        }
+        assert_eq!(archived, in_ring);
+    }
     assert_eq!(archived[0]["counters"][0]["total"], 3000);
 }
 

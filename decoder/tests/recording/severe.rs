@@ -186,7 +186,7 @@ fn snapshots_have_them_unless_told_otherwise() {
         assert_eq!(events(copied), events(original), "{options:?}");
     }
     snapshot(&["--where", "id=2990"]);
-    assert_eq!(counts(&folder.json(&["info", "copy"])[0]).len(), 1);
+    assert_eq!(folder.json(&["info", "copy"])[0]["severe_sites"].as_array().unwrap().len(), 1);
     snapshot(&["--redact"]);
     let redacted = read_exactly(&folder, "copy", INCIDENT);
     assert_eq!(of_level(&redacted, "error")[0]["message"], "the one error, code …[cut] …[cut]");

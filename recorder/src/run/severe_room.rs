@@ -11,16 +11,12 @@ use ringtape_format::{
     layout::block,
     run::Limit,
     severe::{
-        Severity,
+        MOVED, Severity, TURNING_PAGES,
         page::{self, Contents, Page, Refill},
     },
 };
 use std::sync::atomic::AtomicU64;
 
-/// An area's first page is filled once, and so many more are filled in turn.
-const TURNING_PAGES: u64 = 4;
-/// How many of an ended thread's first copies are moved, and how many of its last.
-const MOVED: (usize, usize) = (8, 64);
 /// The most pages for the ended threads' copies of one severity. The first quarter are filled once.
 const MAX_SHARED_PAGES: usize = 128;
 /// The most bytes for the first and last copies of one area's sites.

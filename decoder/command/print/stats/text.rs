@@ -6,8 +6,8 @@ use super::{
 };
 use crate::print::{
     figures::{
-        STEP_HEADINGS, covers_text, owner_text, step_cells, summary_cells, summary_headings,
-        times_text,
+        NAMED_PROGRAMS, STEP_HEADINGS, covers_text, owner_text, programs_text, step_cells,
+        summary_cells, summary_headings, times_text,
     },
     site::with_plain_fields,
     table::Table,
@@ -19,7 +19,7 @@ use ringtape_decoder::{
 };
 use ringtape_format::{catalog::Unit, text::escape, totals::Sum, units::Bytes};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Write},
 };
 use unicode_width::UnicodeWidthStr;
@@ -60,7 +60,14 @@ fn write_section(
 fn write_head(trace: &Trace, times: (u64, u64), out: &mut impl Write) -> io::Result<()> {
     let runs = match &trace.runs[..] {
         [run] => format!("{}, pid {}, {}", run.program(), run.info.pid, run.ended().as_str()),
-        runs => format!("{} runs", runs.len()),
+        runs => {
+            let programs = BTreeSet::from_iter(runs.iter().map(|run| run.program()));
+            format!(
+                "{} runs of {}",
+                runs.len(),
+                amount::listed(programs.into_iter(), NAMED_PROGRAMS)
+            )
+        }
     };
     writeln!(out, "{}: {}", escape(&runs), times_text(times))
 }
@@ -88,7 +95,7 @@ pub fn write(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
 /// What a total covers, and how many of its updates were dropped.
 fn covers(coverage: &Coverage, dropped: u64) -> String {
     match dropped {
-        0 => covers_text(coverage).to_owned(),
+        0 => covers_text(coverage),
         _ => format!(
             "{}, less {}",
             covers_text(coverage),
@@ -213,7 +220,7 @@ pub fn debug_counters(view: &View<'_>) -> Section {
         // Without separators, as they go into RINGTAPE_DEBUG_COUNTER.
         let [count, skip, limit] =
             [counter.count, counter.skip, counter.limit].map(|it| it.to_string());
-        rows.push(vec![name, count, skip, limit, covers_text(&counter.coverage).to_owned()]);
+        rows.push(vec![name, count, skip, limit, covers_text(&counter.coverage)]);
     }
     (vec!["debug counter", ">count", ">skip", ">limit", "covers"], rows)
 }
@@ -223,7 +230,7 @@ fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
         let (place, events) = (it.place(), amount::count(it.events));
         let title = with_plain_fields(it.site, it.name);
         let cells =
-            [names::end_of_path(&place), it.level, &events, covers_text(&it.coverage), &title];
+            [names::end_of_path(&place), it.level, &events, &covers_text(&it.coverage), &title];
         cells.map(String::from).into()
     };
     let headings = ["warning or error", "level", ">events", "covers", "message"];
@@ -250,7 +257,7 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.share * 100.0),
-            covers_text(&busy.coverage).to_owned(),
+            covers_text(&busy.coverage),
             message,
         ]);
     }
@@ -268,20 +275,25 @@ pub fn write_steps(
     for step in steps {
         let during = step.coverage.times();
         times.get_or_insert(during).1 = during.1;
-        let mut add = |kind: usize, key: &Key, cells: Vec<String>| {
+        let mut add = |kind: usize, key: &Key, coverage: &Coverage, mut cells: Vec<String>| {
+            cells.push(programs_text(coverage).trim_start_matches(", ").to_owned());
             let rows = kinds[kind].entry(key.clone()).or_default();
             let name = match kind {
                 _ if !rows.is_empty() => String::new(),
                 2 => names.of_key(key),
                 _ => key.to_string(),
             };
-            rows.push([vec![name], step_cells(during).into(), cells].concat());
+            rows.push([vec![name], step_cells(coverage).into(), cells].concat());
         };
-        step.counters
+        step.counters.iter().for_each(|(key, it)| {
+            add(0, key, &it.coverage, counter_cells(it, &it.total, key.unit))
+        });
+        step.gauges
             .iter()
-            .for_each(|(key, it)| add(0, key, counter_cells(it, &it.total, key.unit)));
-        step.gauges.iter().for_each(|(key, it)| add(1, key, gauge_cells(it, key.unit)));
-        step.histograms.iter().for_each(|(key, it)| add(2, key, summary_cells(&it.all, key.unit)));
+            .for_each(|(key, it)| add(1, key, &it.coverage, gauge_cells(it, key.unit)));
+        step.histograms
+            .iter()
+            .for_each(|(key, it)| add(2, key, &it.coverage, summary_cells(&it.all, key.unit)));
     }
     let Some(times) = times else { return writeln!(out, "no totals were sampled in that time") };
     write_head(trace, times, out)?;
@@ -291,8 +303,11 @@ pub fn write_steps(
         ("histogram", summary_headings()),
     ];
     for ((kind, figures), rows) in headings.into_iter().zip(kinds) {
-        let headings =
-            [kind].into_iter().chain(STEP_HEADINGS).chain(figures.iter().map(String::as_str));
+        let headings = [kind]
+            .into_iter()
+            .chain(STEP_HEADINGS)
+            .chain(figures.iter().map(String::as_str))
+            .chain([""]);
         write_section(headings, rows.into_values().flatten().collect(), out)?;
     }
     Ok(())

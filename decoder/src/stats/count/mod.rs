@@ -2,9 +2,8 @@
 
 use super::{
     Coverage, Group, GroupLabel, Sites,
-    group_key::OUTCOME,
     groups::{Groups, MAX_KEYS},
-    hist::{Collector, Plan},
+    hist::{Collector, Plan, Request},
     reading::{Reader, read_starts},
 };
 use crate::{
@@ -43,12 +42,17 @@ struct Counter<'a>(Collector<'a>);
 impl<'t> Reader<'t> for Counter<'_> {
     #[inline]
     fn add(&mut self, record: &RecordRef<'t, '_>) {
-        self.0.add(record, self.0.key_of(record), None);
+        if self.0.admits(record) {
+            self.0.add(record, self.0.key_of(record), None);
+        }
     }
 
     #[inline]
     fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
-        let Collector { pending: Some(pending), times, .. } = &mut self.0 else { return };
+        let Collector { plan, pending: Some(pending), times, .. } = &mut self.0 else { return };
+        if !plan.coverage.includes_rest_of_batch(entry) {
+            return;
+        }
         let last = merge.skim(|site, payload| {
             pending.add(pending.groups.keys.read(entry, site, payload), None);
             true
@@ -59,19 +63,28 @@ impl<'t> Reader<'t> for Counter<'_> {
 
 impl Trace {
     /// Counts the events that pass a filter, or the `last` so many of them, by a field or by `thread`,
-    /// `tid`, `target`, `function`, `level`, `site` or `outcome`. It fails if no event has that key.
+    /// `tid`, `target`, `function`, `level`, `site`, or a span's `outcome`, `cause` or `duration`. It fails if no
+    /// event has that key.
     pub fn count(&self, key: &str, filter: &Filter, last: Option<u64>) -> Result<Counted> {
         let (trace, key) = (self, key.trim());
         let groups = Groups::new(trace, &Sites::that(trace, |_| true), key, MAX_KEYS)?;
         let read = |plan: Plan<'_>| {
-            let needs = (plan.is_ordered(), key == OUTCOME);
+            let needs = (plan.is_ordered(), groups.keys.needs_ends);
             let parts = read_starts(trace, plan.filter, needs, || Counter(Collector::new(plan)));
             let all = parts.into_iter().fold(Collector::new(plan), |all, it| all.join(it.0));
-            Ok(all.finish(plan, Unit::Plain, &[]))
+            Ok(all.finish(Unit::Plain, &[]))
         };
-        let filter = &groups.keys.sites.select(filter);
-        let plan = Plan { trace, filter, steps: None, groups: Some(&groups), skip: 0 };
-        let (mut whole, grouped) = plan.run(last, true, read)?;
+        let (sites, filter) = (&groups.keys.sites, &groups.keys.sites.select(filter));
+        let request = Request {
+            trace,
+            filter,
+            sites,
+            steps: None,
+            groups: Some(&groups),
+            last,
+            is_of_pairs: false,
+        };
+        let (mut whole, grouped) = request.run(read)?;
         whole.warnings.extend(grouped.omissions("event", key));
         let count = |Group { label, values }| Count { label, count: values.count };
         let groups = Vec::from_iter(grouped.groups.into_iter().map(count));

@@ -1,12 +1,12 @@
 //! What every figure from events goes through: the last so many, groups, steps and coverage.
 
-use super::{Histogram, Step};
+use super::{Histogram, Step, Worst, worst::LISTED};
 use crate::{
     Result, Unit,
     amount::counted,
     source::Trace,
     stats::{
-        Cancelled, Coverage, Figure, GroupKey, Key,
+        Cancelled, Coverage, Figure, GroupKey, Key, Owner, Sites,
         groups::{Grouped, Groups, Pending},
         tally::Tally,
         totals::Steps,
@@ -19,6 +19,8 @@ use crate::{
 pub(crate) struct Plan<'a> {
     pub trace: &'a Trace,
     pub filter: &'a Filter,
+    /// Records that it does not include are left out.
+    pub coverage: &'a Coverage,
     pub steps: Option<Steps>,
     pub groups: Option<&'a Groups<'a>>,
     /// How many of the earliest values to pass over.
@@ -29,24 +31,46 @@ impl Plan<'_> {
     pub fn is_ordered(&self) -> bool {
         self.skip > 0 || self.steps.is_some()
     }
+}
 
-    /// Has `read` take all values, or the `last` so many, as often as that and the groups need.
-    /// Unless it `may_seek`, a late value needs records from any time before it.
-    pub fn run(
-        self,
-        last: Option<u64>,
-        may_seek: bool,
-        read: impl Fn(Plan<'_>) -> Result<Histogram>,
-    ) -> Result<(Histogram, Grouped)> {
+/// What is asked of the events of some sites.
+pub(crate) struct Request<'a> {
+    pub trace: &'a Trace,
+    pub filter: &'a Filter,
+    pub sites: &'a Sites<'a>,
+    pub steps: Option<Steps>,
+    pub groups: Option<&'a Groups<'a>>,
+    /// How many of the latest values to take.
+    pub last: Option<u64>,
+    /// Whether a value takes two events, of which only one need pass the filter.
+    pub is_of_pairs: bool,
+}
+
+impl Request<'_> {
+    /// Has `read` take the values, as often as the last so many and the groups need.
+    pub fn run(self, read: impl Fn(Plan<'_>) -> Result<Histogram>) -> Result<(Histogram, Grouped)> {
+        let Self { trace, filter, sites, steps, groups, is_of_pairs, .. } = self;
+        let cover = |filter: &Filter| {
+            let window = Filter::all().between(filter.since, filter.until);
+            let records = sites.select(if is_of_pairs { &window } else { filter });
+            Coverage::of_records(trace, &records)
+                .with_skipped(trace, &Sites::selected(trace, &records))
+        };
+        let coverage = &cover(filter);
         let count = |filter: &Filter| {
-            read(Plan { filter, steps: None, groups: None, ..self }).map_or(0, |it| it.all.count)
+            let plan = Plan { trace, filter, coverage, steps: None, groups: None, skip: 0 };
+            read(plan).map_or(0, |it| it.all.count)
         };
-        let (filter, skip) = match last {
-            Some(last) if may_seek => self.trace.seek_last(self.filter, last, count),
-            _ => (self.filter.clone(), last.map_or(0, |it| count(self.filter).saturating_sub(it))),
+        let (part, skip) = match self.last {
+            None => (filter.clone(), 0),
+            // A late pair may have started at any time.
+            Some(last) if is_of_pairs => (filter.clone(), count(filter).saturating_sub(last)),
+            Some(last) => trace.seek_last(filter, last, count),
         };
-        let plan = Plan { filter: &filter, skip, ..self };
-        match self.groups {
+        let coverage = if part.since > filter.since { cover(&part) } else { coverage.clone() };
+        let coverage = &coverage.partial_if(skip > 0);
+        let plan = Plan { trace, filter: &part, coverage, steps, groups, skip };
+        match groups {
             Some(groups) => groups.gather(|| read(plan)),
             None => Ok((read(plan)?, Grouped::default())),
         }
@@ -59,7 +83,13 @@ pub(crate) struct Collector<'a> {
     pub cancelled: Cancelled,
     pub all: Tally,
     /// How many records were only counted.
-    pub valueless: u64,
+    valueless: u64,
+    /// How many records the coverage does not include.
+    outside: u64,
+    /// The greatest values, the greatest first.
+    worst: Vec<Worst>,
+    /// What a value must exceed to be among those.
+    worst_above: f64,
     /// Those of the first value and of the last.
     pub times: (u64, u64),
     step: Option<((u64, u64), Tally)>,
@@ -69,19 +99,42 @@ pub(crate) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(plan: Plan<'a>) -> Self {
-        let (cancelled, all, valueless, step, steps) = Default::default();
+        let (cancelled, all, valueless, outside, worst, step, steps) = Default::default();
         let (times, pending) = ((u64::MAX, 0), plan.groups.map(Groups::pending));
-        Self { plan, cancelled, all, valueless, times, step, steps, pending }
+        let worst_above = f64::NEG_INFINITY;
+        Self {
+            plan,
+            cancelled,
+            all,
+            valueless,
+            outside,
+            worst,
+            worst_above,
+            times,
+            step,
+            steps,
+            pending,
+        }
     }
 
     /// Joins those of several cores.
     pub fn join(mut self, other: Self) -> Self {
         self.all.merge(other.all);
         self.cancelled.add(other.cancelled);
-        self.valueless += other.valueless;
+        (self.valueless, self.outside) =
+            (self.valueless + other.valueless, self.outside + other.outside);
+        self.worst.extend(other.worst);
         self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
         self.steps.extend(other.steps);
         Self { step: other.step, ..self }
+    }
+
+    /// Whether the coverage includes a record. One that it does not is counted as left out.
+    #[inline(always)]
+    pub fn admits(&mut self, entry: &Entry<'_>) -> bool {
+        let is_included = self.plan.coverage.includes(entry);
+        self.outside += u64::from(!is_included);
+        is_included
     }
 
     /// The key that a record is grouped under.
@@ -93,7 +146,7 @@ impl<'a> Collector<'a> {
         self.plan.groups?.keys.read(record, record.site?.id, record.payload)
     }
 
-    /// Adds a record, and its value unless it is only counted.
+    /// Adds a record that it [admits](Self::admits), and its value unless it is only counted.
     #[inline(always)]
     pub fn add(&mut self, entry: &Entry<'_>, key: Option<GroupKey<'_>>, value: Option<Figure>) {
         if self.plan.skip > 0 {
@@ -105,27 +158,42 @@ impl<'a> Collector<'a> {
         }
         let Some(value) = value else { return self.valueless += 1 };
         self.all.add(value);
+        if value.as_f64() > self.worst_above {
+            self.add_worst(entry, value);
+        }
         if let Some(steps) = &self.plan.steps {
             self.add_to_step(steps.around(entry.time), value);
         }
     }
 
+    #[cold]
+    fn add_worst(&mut self, entry: &Entry<'_>, value: Figure) {
+        self.worst.push(Worst::new(value, entry.time, Owner::of_entry(entry)));
+        Worst::keep_listed(&mut self.worst);
+        self.worst_above =
+            self.worst.get(LISTED - 1).map_or(self.worst_above, |it| it.value.as_f64());
+    }
+
     #[inline(never)]
     fn add_to_step(&mut self, times: (u64, u64), value: Figure) {
-        let finished = self.step.take_if(|(current, _)| current.0 < times.0);
-        self.steps.extend(finished.map(finish_step));
+        if self.step.as_ref().is_some_and(|(current, _)| current.0 < times.0) {
+            self.finish_step();
+        }
         self.step.get_or_insert_with(|| (times, Tally::default())).1.add(value);
     }
 
-    /// The result of a `plan`. `left_out` is how many of what were not counted, and why.
-    pub fn finish(
-        mut self,
-        plan: Plan<'_>,
-        unit: Unit,
-        left_out: &[(u64, &str, &str)],
-    ) -> Histogram {
-        self.steps.extend(self.step.map(finish_step));
-        let coverage = Coverage::of_records(plan.trace, plan.filter).partial_if(plan.skip > 0);
+    fn finish_step(&mut self) {
+        if let Some((times, tally)) = self.step.take() {
+            self.steps
+                .push(Step { coverage: self.plan.coverage.within(times), values: tally.values() });
+        }
+    }
+
+    /// `left_out` is how many of what were not counted, and why.
+    pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Histogram {
+        self.finish_step();
+        Worst::keep_listed(&mut self.worst);
+        let outside = (self.outside, "event", "from times for which others are gone");
         let omission = |&(count, noun, why): &(u64, &str, &str)| {
             (count > 0).then(|| format!("left out {} {why}", counted(count, noun)))
         };
@@ -133,16 +201,13 @@ impl<'a> Collector<'a> {
         all.count += self.valueless;
         Histogram {
             key: Key::new("", unit),
-            coverage: coverage.found_between(self.times),
+            coverage: self.plan.coverage.clone().found_between(self.times),
             all,
-            steps: plan.steps.map(|_| self.steps),
+            worst: self.worst,
+            steps: self.plan.steps.map(|_| self.steps),
             cancelled: self.cancelled,
-            warnings: left_out.iter().filter_map(omission).collect(),
+            warnings: left_out.iter().chain([&outside]).filter_map(omission).collect(),
             ..Histogram::default()
         }
     }
-}
-
-fn finish_step((times, tally): ((u64, u64), Tally)) -> Step {
-    Step { coverage: Coverage::of_window(times), values: tally.values() }
 }

@@ -17,6 +17,9 @@ use ringtape_format::{catalog::Unit, schema::Leaf, value::Value, wire::unzigzag}
 impl Reader<'_> for Collector<'_> {
     #[inline]
     fn add(&mut self, record: &RecordRef<'_, '_>) {
+        if !self.admits(record) {
+            return;
+        }
         let is_cancelled = record.finish.outcome == crate::Outcome::Cancelled;
         if self.plan.skip == 0 {
             self.cancelled.add(Cancelled::of(record.finish.outcome));
@@ -31,7 +34,7 @@ impl Reader<'_> for Collector<'_> {
 pub(super) fn span_durations(plan: Plan<'_>, sites: &Sites<'_>) -> Histogram {
     let (new, needs) = (|| Collector::new(plan), (plan.is_ordered(), plan.groups.is_some()));
     let parts = read_ends(plan.trace, &sites.select(plan.filter), needs, new);
-    parts.into_iter().fold(new(), Collector::join).finish(plan, Unit::Nanoseconds, &[])
+    parts.into_iter().fold(new(), Collector::join).finish(Unit::Nanoseconds, &[])
 }
 
 struct FieldCollector<'a> {
@@ -46,6 +49,9 @@ struct FieldCollector<'a> {
 impl<'t> Reader<'t> for FieldCollector<'_> {
     #[inline]
     fn add(&mut self, record: &RecordRef<'t, '_>) {
+        if !self.values.admits(record) {
+            return;
+        }
         let value = self.readers.get(record).and_then(|reader| reader.read(record.payload));
         let Some((value, unit)) = value.as_ref().and_then(number) else { return self.others += 1 };
         self.units |= 1 << unit as u8;
@@ -54,11 +60,14 @@ impl<'t> Reader<'t> for FieldCollector<'_> {
 
     #[inline]
     fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
-        let Collector { plan: Plan { steps: None, .. }, all, pending, times, .. } =
+        let Collector { plan: Plan { steps: None, coverage, .. }, all, pending, times, .. } =
             &mut self.values
         else {
             return;
         };
+        if !coverage.includes_rest_of_batch(entry) {
+            return;
+        }
         let readers = self.readers.of_run(entry.run.index);
         let last = match pending {
             None => merge.skim(
@@ -90,8 +99,12 @@ pub(super) fn field_values(
     let readers = &sites.table(|site| FieldReader::new(site, field));
     let new = || FieldCollector { values: Collector::new(plan), readers, units: 0, others: 0 };
     let FieldCollector { mut values, mut units, mut others, .. } = new();
-    for part in read_starts(plan.trace, &sites.select(plan.filter), (plan.is_ordered(), false), new)
-    {
+    for part in read_starts(
+        plan.trace,
+        &sites.select(plan.filter),
+        (plan.is_ordered(), plan.groups.is_some_and(|it| it.keys.needs_ends)),
+        new,
+    ) {
         (values, units, others) =
             (values.join(part.values), units | part.units, others + part.others);
     }
@@ -110,7 +123,10 @@ pub(super) fn field_values(
         (unit, None) => unit.unwrap_or_default(),
     };
     let why = format!("in which {field} is not a finite number");
-    Ok(values.finish(plan, unit, &[(others, "event", &why)]))
+    let mut all = values.finish(unit, &[(others, "event", &why)]);
+    // Plain numbers are read without their times.
+    all.worst.retain(|_| unit != Unit::Plain);
+    Ok(all)
 }
 
 /// What [`number`] gives for the commonest types, without making a [`Value`].

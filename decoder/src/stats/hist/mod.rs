@@ -5,8 +5,10 @@ mod events;
 mod pairs;
 mod sources;
 mod totals;
+mod worst;
 
-pub(super) use collector::{Collector, Plan};
+pub(super) use collector::{Collector, Plan, Request};
+pub use worst::Worst;
 
 use super::{
     Cancelled, Coverage, Distribution, Group, Key, Statistic, groups::Grouped, remark_on_spans,
@@ -77,6 +79,11 @@ pub struct Histogram {
     /// All of its values.
     #[serde(flatten)]
     pub all: Distribution,
+    /// For times between events: the power of ten, in nanoseconds, below which their digits mean nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<u64>,
+    /// Its greatest values, as far as it is known when they came. The greatest first.
+    pub worst: Vec<Worst>,
     /// What it lacks, or may lack. Not escaped.
     pub warnings: Vec<String>,
     /// With [`Question::by`]: the largest first.

@@ -1,9 +1,9 @@
 //! Which source a question's name stands for: totals, spans, a field, or pairs of events.
 
 use super::{
-    Histogram, Plan, Question, Source,
+    Histogram, Plan, Question, Request, Source,
     events::{field_values, span_durations},
-    pairs::{Pairing, times_between},
+    pairs::{Pairing, resolution, times_between},
     totals::Summed,
 };
 use crate::{
@@ -101,9 +101,14 @@ impl<'a> Asked<'a> {
         if let Some((start_key, end_key)) = keys {
             (starts, ends) = (starts.with_field(start_key)?, ends.with_field(end_key)?);
         }
-        let pairing = Pairing { starts: &starts, ends: &ends, keys };
-        let read = |plan: Plan<'_>| Ok(times_between(plan, &pairing));
-        let measured = self.of_events(&starts.and(&ends), read)?;
+        let pairing = Pairing { starts: &starts, ends: &ends, keys, orphans: Default::default() };
+        let measure =
+            || self.of_events(&starts.and(&ends), |plan| Ok(times_between(plan, &pairing)));
+        let mut measured = measure()?;
+        if !pairing.orphans.borrow().is_empty() {
+            measured = measure()?;
+        }
+        measured.resolution = Some(resolution(trace));
         let origin = format!("the time from {starts} to {ends}");
         Ok(measured.titled(&format!("{name} to {end}"), Source::Pairs, origin))
     }
@@ -114,22 +119,18 @@ impl<'a> Asked<'a> {
         sites: &Sites<'a>,
         read: impl Fn(Plan<'_>) -> Result<Histogram>,
     ) -> Result<Histogram> {
-        let (trace, is_pairs) = (self.trace, self.question.to.is_some());
+        let (trace, is_of_pairs) = (self.trace, self.question.to.is_some());
         for condition in self.filter.conditions() {
-            if !(is_pairs && condition.field() == DURATION && condition.suits_durations()) {
+            if !(is_of_pairs && condition.field() == DURATION && condition.suits_durations()) {
                 check_condition_at(trace, sites, condition)?;
             }
         }
         let groups = self.question.by.map(|by| Groups::new(trace, sites, by, MAX_GROUPS));
         let groups = groups.transpose().map_err(|it| it.within(format_args!("in {sites}, ")))?;
-        let plan = Plan {
-            trace,
-            filter: self.filter,
-            steps: self.steps,
-            groups: groups.as_ref(),
-            skip: 0,
-        };
-        let (mut measured, grouped) = plan.run(self.question.last, !is_pairs, read)?;
+        let Self { filter, steps, question: Question { last, .. }, .. } = *self;
+        let request =
+            Request { trace, filter, sites, steps, groups: groups.as_ref(), last, is_of_pairs };
+        let (mut measured, grouped) = request.run(read)?;
         self.question.by.inspect(|by| measured.set_groups(grouped, by));
         Ok(measured)
     }
@@ -146,8 +147,19 @@ impl<'a> Asked<'a> {
         }
         let labels = || keys.iter().flat_map(|key| &key.labels).map(|label| &*label.0);
         let named = self.filter.conditions().iter().map(|it| it.field());
-        let mut named = named.chain(by.filter(|&by| by != THREAD && by != TID)).map(label_name);
-        match named.find(|&name| labels().all(|label| label != name)) {
+        let named = Vec::from_iter(named.chain(by));
+        let has_label = |name: &str| labels().any(|label| label == name);
+        if let Some(own) = named.iter().find(|name| label_name(name).is_none() && has_label(name)) {
+            let remark =
+                format!("`{own}` is ringtape's own; your label of that name is `fields.{own}`");
+            self.trace.notes.remark(remark.clone());
+            if ![THREAD, TID].contains(own) {
+                return Err(ReadError::new(format!("{no_span}; {remark}")));
+            }
+        }
+        let mut named =
+            named.into_iter().filter(|&it| Some(it) != by.filter(|&by| by == THREAD || by == TID));
+        match named.find(|&name| !label_name(name).is_some_and(has_label)) {
             Some(unknown) if labels().next().is_none() => Err(ReadError::new(format!(
                 "{no_span}, and its totals have no label such as `{unknown}`"
             ))),

@@ -1,6 +1,6 @@
 //! A distribution from the totals that the recorder keeps.
 
-use super::{Histogram, Step};
+use super::{Histogram, Step, Worst};
 use crate::{
     amount::counted,
     source::Trace,
@@ -25,13 +25,21 @@ pub(super) struct Summed<'a> {
 impl Summed<'_> {
     /// Their sum, unless the totals have none of them. `by` is a label, or a key for threads.
     pub fn measure(&self, steps: Option<Steps>, by: Option<&str>) -> Option<Histogram> {
-        let metrics = Metrics::during(self.trace, &self.filter.without_conditions());
+        let metrics = Metrics::during(
+            self.trace,
+            &Filter::all().between(self.filter.since, self.filter.until),
+        );
         let mut sum = self.sum(&metrics)?;
         if let lacking @ 1.. = sum.all.unbucketed() {
             let lacking = counted(lacking, "value");
             sum.warnings.push(format!("the percentiles lack {lacking} that found no room"));
         }
-        let step = |it: Metrics| Some(Step { values: self.sum(&it)?.all, coverage: it.coverage });
+        // The recorder's worst spans may be cancelled ones.
+        if !(self.trace.omits_cancelled && sum.cancelled.count > 0) {
+            sum.worst = Worst::of_totals(self.trace, self.filter, self.keys, sum.coverage.times());
+        }
+        let step =
+            |it: Metrics| self.sum(&it).map(|it| Step { values: it.all, coverage: it.coverage });
         sum.steps = steps.map(|it| it.totals(self.trace).filter_map(step).collect());
         by.inspect(|by| sum.set_groups(self.grouped(&metrics, by), by));
         Some(sum)
@@ -60,7 +68,11 @@ impl Summed<'_> {
                 let label = match by {
                     THREAD => Some(text(&owner.name)),
                     TID => Some(GroupLabel::of_thread(owner.clone())),
-                    _ => key.labels.iter().find(|it| it.0 == label_name(by)).map(|it| text(&it.1)),
+                    _ => key
+                        .labels
+                        .iter()
+                        .find(|it| Some(&*it.0) == label_name(by))
+                        .map(|it| text(&it.1)),
                 };
                 groups.entry(label).or_default().merge(values);
             }

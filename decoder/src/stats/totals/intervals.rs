@@ -3,15 +3,16 @@
 use super::{
     Metrics,
     samples::{Reading, SampleTimes},
+    spans::SpanRecords,
 };
 use crate::{
     ReadError, Result,
     source::{Run, Trace},
-    stats::{Coverage, SpanLabels, coverage::window_of},
+    stats::{Coverage, Key, SpanLabels, coverage::window_of, labels::decide},
     stream::Filter,
 };
 use ringtape_format::catalog::{Metric, MetricKind};
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 /// More rows than anyone reads, which a mistyped unit would ask for.
 const MAX_STEPS: u64 = 100_000;
@@ -58,16 +59,17 @@ impl Steps {
     /// What the totals gained in each step. Steps in which no sample was taken are left out.
     pub fn totals<'t>(self, trace: &'t Trace) -> impl Iterator<Item = Metrics> + 't {
         let all = Vec::from_iter(trace.runs.iter().map(|run| SampleTimes::new(trace, run)));
-        for moments in all.iter().filter(|it| !it.is_sampled()) {
+        let records = |moments: &SampleTimes<'t>| {
             moments.remark("steps have only the spans that are still among its events");
-        }
+            SpanRecords::of_run(trace, moments.run, (self.since, self.until))
+        };
+        let spans = Vec::from_iter(all.iter().map(|it| (!it.is_sampled()).then(|| records(it))));
         let starts = (self.since..self.until.max(self.since + 1)).step_by(self.length as usize);
         starts.filter_map(move |start| {
             let ((since, until), mut metrics) = (self.around(start), Metrics::default());
             for moments in all.iter().filter(|it| it.overlaps(since, until)) {
-                if !moments.is_sampled() {
-                    let last = until - u64::from(until < self.until);
-                    metrics.add_spans(trace, moments.run, (since, last));
+                if let Some(spans) = &spans[moments.run.index] {
+                    metrics.add_spans(spans, moments.run, Some((since, until)));
                     metrics.coverage.join(&Coverage::of_window((since, until)));
                 } else if let Some(ends) = moments.ends(since, until) {
                     metrics.add_samples(moments, ends);
@@ -81,15 +83,9 @@ impl Steps {
 impl Metrics {
     /// What the totals gained in a window, from the last sample before its start to the last
     /// before its end, so that adjoining windows add up. Without such samples, spans are taken
-    /// from the events, and the other totals cover their whole run. Totals have no fields, so a
-    /// filter that asks about those gets only spans.
+    /// from the events, and the other totals cover their whole run.
     pub(crate) fn during(trace: &Trace, window: &Filter) -> Self {
         let mut metrics = Self::default();
-        if window.tests_values() {
-            metrics.coverage = Coverage::of_records(trace, window);
-            metrics.add_selected(trace, window, &metrics.coverage.clone());
-            return metrics;
-        }
         let (since, until) = (window.since, window.until);
         let all = trace.runs.iter().map(|run| SampleTimes::new(trace, run));
         for moments in all.filter(|it| it.overlaps(since, until)) {
@@ -105,7 +101,7 @@ impl Metrics {
                 let mut asked = Coverage::of_window((since.max(start), until.min(end)));
                 asked.join(&metrics.coverage);
                 metrics.add(run, &moments.read(0), &without_spans(run, moments.read_last()));
-                metrics.add_spans(trace, run, (since, until));
+                metrics.add_spans(&SpanRecords::of_run(trace, run, (since, until)), run, None);
                 metrics.coverage = asked;
             }
         }
@@ -113,6 +109,35 @@ impl Metrics {
             trace.notes.remark("no run was going in that time".to_owned());
             metrics.coverage = Coverage::of_window(window_of(trace, window));
         }
+        metrics
+    }
+
+    /// The totals whose labels pass a filter's conditions. Totals have no other fields, so the
+    /// other spans are taken from the events.
+    pub(super) fn matching(trace: &Trace, filter: &Filter) -> Self {
+        let verdict = |labels: &[_]| {
+            let all = filter.conditions().iter().map(|it| decide(labels, it));
+            let is_only_about_values = !filter.tests_sites_or_text() && !filter.tests_threads();
+            all.collect::<Option<Vec<bool>>>()
+                .filter(|_| is_only_about_values)
+                .map(|it| !it.contains(&false))
+        };
+        let all = trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
+        let labelled = Vec::from_iter(all.filter(|it| verdict(&it.labels).is_some()));
+        let mut metrics = match labelled.is_empty() {
+            true => Self { coverage: Coverage::of_records(trace, filter), ..Self::default() },
+            false => Self::during(trace, filter),
+        };
+        let passes = |key: &Key| verdict(&key.labels) == Some(true);
+        metrics.counters.retain(|key, _| passes(key));
+        metrics.gauges.retain(|key, _| passes(key));
+        metrics.histograms.retain(|key, _| passes(key));
+        metrics.dropped.retain(|key, _| passes(key));
+        metrics.debug_counters.clear();
+        let answered = labelled.iter().filter(|it| it.kind == MetricKind::Histogram);
+        let answered = BTreeSet::from_iter(answered.map(|it| it.name.clone()));
+        let others = filter.clone().sites(move |_, site| !answered.contains(&site.name));
+        metrics.add_selected(&SpanRecords::new(trace, &others), None);
         metrics
     }
 

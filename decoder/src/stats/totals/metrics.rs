@@ -78,7 +78,7 @@ impl Metrics {
             both.iter_mut().for_each(|it| it.totals.merge_lanes());
             return self.add(run, &both[0], &both[1]);
         }
-        let coverage = &before.coverage_until(now);
+        let coverage = &before.coverage_until(now).of_program(run);
         self.coverage.join(coverage);
         for (&number, lane) in &now.totals.lanes {
             // A thread that counted before the run began has a second lane.

@@ -7,7 +7,7 @@ mod samples;
 mod sites;
 mod spans;
 
-pub(super) use {intervals::Steps, samples::SampleTimes};
+pub(super) use {intervals::Steps, samples::SampleTimes, sites::skipped_calls};
 pub use {
     intervals::intervals,
     kinds::{Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Polls},
@@ -37,7 +37,8 @@ pub struct Stats<'t> {
 }
 
 impl Trace {
-    /// The totals of a filter's window, and so many of its busiest call `sites`. With none of
+    /// The totals of a filter's window whose labels pass its conditions, the other spans that do,
+    /// and so many of its busiest call `sites`. With none of
     /// those, no event is read unless the totals cannot answer.
     ///
     /// ```
@@ -48,13 +49,19 @@ impl Trace {
     /// ```
     pub fn stats(&self, filter: &Filter, sites: usize) -> Stats<'_> {
         shared_names(self).into_values().for_each(|it| self.notes.remark(it));
-        let mut stats = self.stats_of(Metrics::during(self, filter));
+        let is_plain =
+            !(filter.tests_values() || filter.tests_threads() || filter.tests_sites_or_text());
+        let read = if is_plain { Metrics::during } else { Metrics::matching };
+        let mut stats = self.stats_of(read(self, filter));
         if sites > 0 {
-            stats.sites = sites::busiest_sites(self, filter, &stats.totals);
+            // The counters of skipped calls pass no condition.
+            let whole = (!is_plain).then(|| Metrics::of(self));
+            stats.sites =
+                sites::busiest_sites(self, filter, whole.as_ref().unwrap_or(&stats.totals));
             stats.sites.truncate(sites);
         }
         // A count knows nothing of the values that a condition asks about.
-        if !filter.tests_values() {
+        if is_plain {
             stats.severe_sites = severe_sites(self, &self.runs);
         }
         stats

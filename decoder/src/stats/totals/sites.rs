@@ -13,7 +13,7 @@ use ringtape_format::{
     value::Value,
 };
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Each site's first events are searched for text, as many as this, and then one in so many.
 const SAMPLED: u64 = 64;
@@ -62,16 +62,19 @@ fn names_of(site: &Site, formatted: u128) -> Vec<String> {
     names
 }
 
-/// How many calls a site has skipped, by its counter.
-fn skipped(site: &Site, metrics: &Metrics) -> u64 {
-    let labels = [(SKIPPED_MESSAGE, site.format.clone()), (SKIPPED_AT, place_of(site))];
-    let labels = labels.map(|(key, value)| (key.to_owned(), value));
-    let total = |labels: &[_]| {
-        let key = Key { labels: labels.to_vec(), ..Key::new(SKIPPED, Unit::Plain) };
-        metrics.counters.get(&key)?.total.as_integer()
+/// How many calls some limited sites have skipped, by their counters.
+pub(crate) fn skipped_calls<'t>(sites: impl Iterator<Item = &'t Site>, metrics: &Metrics) -> u64 {
+    let counter = |site: &Site| {
+        let labels = [(SKIPPED_MESSAGE, site.format.clone()), (SKIPPED_AT, place_of(site))];
+        let labels = labels.map(|(key, value)| (key.to_owned(), value));
+        let key = |labels: &[_]| Key { labels: labels.to_vec(), ..Key::new(SKIPPED, Unit::Plain) };
+        // A trace of version 1 has only the place.
+        [key(&labels), key(&labels[1..])].into_iter().find(|it| metrics.counters.contains_key(it))
     };
-    // A trace of version 1 has only the place.
-    total(&labels).or_else(|| total(&labels[1..])).unwrap_or(0) as u64
+    // The sites of generic code, and of several runs, share one.
+    let counters = BTreeSet::from_iter(sites.filter_map(counter));
+    let totals = counters.iter().filter_map(|key| metrics.counters[key].total.as_integer());
+    totals.fold(0, |sum: u64, total| sum.saturating_add(total as u64))
 }
 
 /// A bit for each value of an event that was formatted at the call, wholly or in part.
@@ -152,7 +155,7 @@ pub(super) fn busiest_sites<'t>(
         bytes,
         share: bytes as f64 / all_bytes as f64,
         formatted_at_call: names_of(site, formatted),
-        skipped: site.is_limited().then(|| skipped(site, metrics)),
+        skipped: site.is_limited().then(|| skipped_calls([site].into_iter(), metrics)),
     };
     let mut sites = Vec::from_iter(places.into_values().filter(|it| it.2 > 0).map(busy));
     sites.sort_by_key(|it| std::cmp::Reverse(it.bytes));

@@ -5,40 +5,81 @@ use crate::{
     Outcome, Unit,
     source::{Run, Trace},
     stats::{
-        Coverage, Key, Owner, SpanLabels,
+        Coverage, Key, Owner, Sites, SpanLabels,
+        coverage::Losses,
         labels::Labels,
         reading::{Reader, read_ends},
         tally::Tally,
     },
     stream::{Filter, RecordRef, is_span},
 };
+use foldhash::HashMap;
 use std::collections::BTreeMap;
 
-impl Metrics {
-    /// Adds the spans whose ends are among a run's records of that time.
-    pub(super) fn add_spans(&mut self, trace: &Trace, run: &Run, (since, until): (u64, u64)) {
-        let (index, labels) = (run.index, SpanLabels::new(run));
-        let filter =
-            Filter::all().between(since, until).threads_that(move |it, _| it.index == index);
-        let coverage = &Coverage::of_records(trace, &filter).partial_if(true);
-        let recorded = labels.recorded.iter().map(|id| Key::of(&run.catalog.metrics[id]));
-        for key in recorded.filter(|key| !key.labels.is_empty()).chain(labels.plain_keys(run)) {
-            self.histograms.entry(key).or_default().coverage.join(coverage);
+/// The spans that pass a filter, and what each name's figures cover.
+pub(super) struct SpanRecords<'t> {
+    trace: &'t Trace,
+    filter: Filter,
+    /// By run index.
+    labels: Vec<SpanLabels<'t>>,
+    /// Each name has its own, so that a busy thread does not cut short the spans of a quiet one.
+    coverages: HashMap<&'t str, Coverage>,
+}
+
+impl<'t> SpanRecords<'t> {
+    pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
+        let filter = filter.clone().sites(|_, site| is_span(site));
+        let (losses, mut coverages) = (Losses::new(trace, &filter, true), HashMap::default());
+        for name in Sites::selected(trace, &filter).iter().map(|site| &*site.name) {
+            coverages.entry(name).or_insert_with(|| losses.coverage(|site| site.name == name));
         }
-        self.add_selected(trace, &filter, coverage);
+        Self { trace, filter, labels: trace.runs.iter().map(SpanLabels::new).collect(), coverages }
     }
 
-    /// Adds the spans that pass a filter.
-    pub(super) fn add_selected(&mut self, trace: &Trace, filter: &Filter, coverage: &Coverage) {
-        let spans = filter.clone().sites(|_, site| is_span(site));
-        let labels = &Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
-        let new = || Durations { trace, labels, tallies: BTreeMap::new() };
-        let parts = read_ends(trace, &spans, (false, labels.iter().any(|it| !it.is_empty())), new);
+    /// Those of one run in a window.
+    pub fn of_run(trace: &'t Trace, run: &Run, (since, until): (u64, u64)) -> Self {
+        let (index, window) = (run.index, Filter::all().between(since, until));
+        Self::new(trace, &window.threads_that(move |it, _| it.index == index))
+    }
+}
+
+impl Metrics {
+    /// Adds the spans of a run that ended in a `step` of their window, or in all of it. Names that
+    /// have none get empty totals.
+    pub(super) fn add_spans(
+        &mut self,
+        spans: &SpanRecords<'_>,
+        run: &Run,
+        step: Option<(u64, u64)>,
+    ) {
+        let labels = &spans.labels[run.index];
+        let recorded = labels.recorded.iter().map(|id| Key::of(&run.catalog.metrics[id]));
+        for key in recorded.filter(|key| !key.labels.is_empty()).chain(labels.plain_keys(run)) {
+            let Some(all) = spans.coverages.get(&*key.name) else { continue };
+            let coverage = step.map_or_else(|| all.clone(), |step| all.within(step));
+            // A step of which nothing is left did not have zero spans.
+            if step.is_none() || !coverage.stretches().is_empty() {
+                self.histograms.entry(key).or_default().coverage.join(&coverage.partial_if(true));
+            }
+        }
+        self.add_selected(spans, step);
+    }
+
+    /// Adds the spans that ended in a `step` of their window, or in all of it. A step's end is
+    /// left to the next, unless it is the last.
+    pub(super) fn add_selected(&mut self, spans: &SpanRecords<'_>, step: Option<(u64, u64)>) {
+        let (trace, (since, until)) = (spans.trace, step.unwrap_or((0, u64::MAX)));
+        let filter =
+            spans.filter.clone().between(since, until - u64::from(until < spans.filter.until));
+        let new = || Durations { spans, tallies: BTreeMap::new() };
+        let parts =
+            read_ends(trace, &filter, (false, spans.labels.iter().any(|it| !it.is_empty())), new);
         for ((run, thread, name, labels), tally) in parts.into_iter().flat_map(|it| it.tallies) {
             let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
             let key = Key { labels, ..Key::new(name, Unit::Nanoseconds) };
-            let total = self.histograms.entry(key).or_default();
-            total.add(&owner, &tally.durations.values(), coverage);
+            let (total, all) = (self.histograms.entry(key).or_default(), &spans.coverages[name]);
+            let coverage = step.map_or_else(|| all.clone(), |step| all.within(step));
+            total.add(&owner, &tally.durations.values(), &coverage);
             let Polls { cancelled, busy, longest } = &mut total.polls;
             cancelled.add(tally.cancelled);
             *busy = busy.saturating_add(tally.busy);
@@ -48,9 +89,7 @@ impl Metrics {
 }
 
 struct Durations<'t, 'l> {
-    trace: &'t Trace,
-    /// By run index.
-    labels: &'l [SpanLabels<'t>],
+    spans: &'l SpanRecords<'t>,
     /// By the indices of run and thread, by name and by labels.
     tallies: BTreeMap<(usize, usize, &'t str, Labels), SpanTally>,
 }
@@ -66,7 +105,10 @@ struct SpanTally {
 impl<'t> Reader<'t> for Durations<'t, '_> {
     fn add(&mut self, end: &RecordRef<'t, '_>) {
         let Some((site, duration)) = end.site.zip(end.duration()) else { return };
-        let labels = self.labels[end.run.index].of(site, end.payload);
+        if !self.spans.coverages.get(&*site.name).is_some_and(|it| it.includes(end)) {
+            return;
+        }
+        let labels = self.spans.labels[end.run.index].of(site, end.payload);
         // Label sets may be thousands.
         let new = if labels.is_empty() { Tally::default } else { Tally::sparse };
         let key = (end.run.index, end.thread.index, &*site.name, labels);
@@ -77,7 +119,7 @@ impl<'t> Reader<'t> for Durations<'t, '_> {
             tally.busy = tally.busy.saturating_add(finish.busy);
             tally.longest_polls.add_whole(finish.longest_poll);
         }
-        if !(finish.outcome == Outcome::Cancelled && self.trace.omits_cancelled) {
+        if !(finish.outcome == Outcome::Cancelled && self.spans.trace.omits_cancelled) {
             tally.durations.add_whole(duration);
         }
     }

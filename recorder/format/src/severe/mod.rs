@@ -20,6 +20,11 @@ use crate::{
 use std::collections::BTreeMap;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+/// A thread's first page of copies is filled once, and so many more are filled in turn.
+pub const TURNING_PAGES: u64 = 4;
+/// How many of an ended thread's first copies are moved, and how many of its last.
+pub const MOVED: (usize, usize) = (8, 64);
+
 /// Each is kept apart, so that a flood of one evicts no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {

@@ -1,0 +1,292 @@
+//! How much of its runs a result is about.
+
+mod gaps;
+mod losses;
+
+pub(crate) use losses::Losses;
+
+use super::{Metrics, Sites, totals::skipped_calls};
+use crate::{
+    source::{Run, ThreadLog, Trace},
+    stream::{Entry, Filter, Rfc3339},
+};
+use foldhash::HashMap;
+use ringtape_store::sys;
+use serde::Serialize;
+use std::{collections::BTreeSet, sync::Arc};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Extent {
+    Run,
+    /// A stretch of time that was asked for, or what has survived in the rings.
+    Window,
+}
+
+/// A stretch of time for which a result lacks no record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct CoveredStretch {
+    /// Its first moment.
+    pub since: Rfc3339,
+    /// Its last moment.
+    pub until: Rfc3339,
+}
+
+/// A stretch of time in which records are gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Hole {
+    /// Its first moment.
+    pub since: Rfc3339,
+    /// The moment at which records resume.
+    pub until: Rfc3339,
+    /// How many records are gone that might have counted.
+    pub count: u64,
+}
+
+impl Hole {
+    /// Whether one of some holes, which are in order and apart, has this time.
+    #[inline]
+    fn any_has(holes: &[Self], time: u64) -> bool {
+        holes
+            .get(holes.partition_point(|it| it.until.0 <= time))
+            .is_some_and(|it| it.since.0 <= time)
+    }
+
+    /// Puts them in order, and makes one of those that touch.
+    fn merge(holes: &mut Vec<Self>) {
+        holes.sort_unstable();
+        holes.dedup_by(|later, kept| {
+            let touches = later.since <= kept.until;
+            if touches {
+                kept.until = kept.until.max(later.until);
+                kept.count = kept.count.saturating_add(later.count);
+            }
+            touches
+        });
+    }
+}
+
+/// What a result covers: whole runs, or which stretches of them. Every result has one.
+///
+/// Rings wrap at different times, and warnings and the worst spans outlive the records around
+/// them. So figures are fair only for the [stretches](Self::stretches) in which no thread that has
+/// such records lacks any.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Coverage {
+    covers: Extent,
+    since: Rfc3339,
+    until: Rfc3339,
+    /// Absent if there are no holes, so that thousands of totals need not repeat their times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stretches: Option<Vec<CoveredStretch>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    holes: Vec<Hole>,
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped: u64,
+    #[serde(skip_serializing_if = "is_at_most_one")]
+    programs: BTreeSet<String>,
+    #[serde(skip)]
+    has_loss: bool,
+    /// Also of the threads whose holes cut no stretch short.
+    #[serde(skip)]
+    own_holes: Option<Arc<HolesByThread>>,
+}
+
+/// By the indices of run and thread.
+type HolesByThread = HashMap<(usize, usize), Vec<Hole>>;
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+fn is_at_most_one(programs: &BTreeSet<String>) -> bool {
+    programs.len() <= 1
+}
+
+/// No time at all, for others to [`join`](Coverage::join).
+impl Default for Coverage {
+    fn default() -> Self {
+        Self { covers: Extent::Run, ..Self::of_window((u64::MAX, 0)) }
+    }
+}
+
+impl Coverage {
+    /// That of a figure which is taken from the records that pass a filter.
+    pub fn of_records(trace: &Trace, filter: &Filter) -> Self {
+        Losses::new(trace, filter, false).coverage(|_| true)
+    }
+
+    /// That of a figure which is taken from all records of one run.
+    pub fn of_run(trace: &Trace, run: &Run) -> Self {
+        let index = run.index;
+        let records =
+            Self::of_records(trace, &Filter::all().threads_that(move |it, _| it.index == index));
+        records.found_between((run.start(), end_of(trace, run)))
+    }
+
+    /// That of a run's totals, from its start to its end.
+    pub fn of_totals(trace: &Trace, run: &Run) -> Self {
+        Self::default().found_between((run.start(), end_of(trace, run))).of_program(run)
+    }
+
+    /// That of a figure which is complete for the time from `since` to `until`.
+    pub fn of_window((since, until): (u64, u64)) -> Self {
+        let (since, until, covers) = (Rfc3339(since), Rfc3339(until), Extent::Window);
+        let (stretches, holes, skipped, programs, has_loss, own_holes) = Default::default();
+        Self { covers, since, until, stretches, holes, skipped, programs, has_loss, own_holes }
+    }
+
+    /// Whether the result is of whole runs, and lacks nothing.
+    pub fn is_whole_run(&self) -> bool {
+        self.covers == Extent::Run
+    }
+
+    /// Whether the result is taken from records, and some that might have counted are gone.
+    pub fn has_loss(&self) -> bool {
+        self.has_loss
+    }
+
+    /// Its first and its last moment, in nanoseconds since 1970.
+    pub fn times(&self) -> (u64, u64) {
+        (self.since.0, self.until.0)
+    }
+
+    /// Its [times](Self::times) without its holes, the oldest first.
+    pub fn stretches(&self) -> Vec<CoveredStretch> {
+        let whole = || vec![CoveredStretch { since: self.since, until: self.until }];
+        self.stretches.clone().unwrap_or_else(whole)
+    }
+
+    /// How long its stretches are in all, in nanoseconds.
+    pub fn duration(&self) -> u64 {
+        self.stretches().iter().map(|it| it.until.0.saturating_sub(it.since.0)).sum()
+    }
+
+    /// Where records are gone in the time that was asked about, the oldest first. Loss whose time
+    /// is not known makes no hole: only [`Self::has_loss`] tells of it.
+    pub fn holes(&self) -> &[Hole] {
+        &self.holes
+    }
+
+    /// How many calls the result's sites skipped by `first:` or `every:`, since their runs began.
+    pub fn skipped(&self) -> u64 {
+        self.skipped
+    }
+
+    /// The names of the programs that the result adds up. Not escaped.
+    pub fn programs(&self) -> &BTreeSet<String> {
+        &self.programs
+    }
+
+    /// Whether a record belongs in a figure with this coverage: it lies in no hole, and has not
+    /// outlived the records around it.
+    #[inline]
+    pub fn includes(&self, entry: &Entry<'_>) -> bool {
+        self.own_holes.as_ref().is_none_or(|all| {
+            let own = all.get(&(entry.run.index, entry.thread.index)).map_or(&[][..], |it| it);
+            !Hole::any_has(&self.holes, entry.time) && !Hole::any_has(own, entry.time)
+        })
+    }
+
+    /// Whether it [includes](Self::includes) a record, and all that follow in the same batch.
+    #[inline]
+    pub(crate) fn includes_rest_of_batch(&self, entry: &Entry<'_>) -> bool {
+        let ends_before = |hole: &Hole| {
+            let batches = &entry.thread.batches;
+            let next = batches.get(batches.partition_point(|it| it.numbers.start <= entry.number));
+            next.is_some_and(|it| entry.run.time(it.start) < hole.since.0)
+        };
+        let next_hole = self.holes.partition_point(|it| it.until.0 <= entry.time);
+        self.includes(entry) && self.holes.get(next_hole).is_none_or(ends_before)
+    }
+
+    /// The same from the first to the last value that was found. Without any, `since` is after
+    /// `until`, and the times stay.
+    pub fn found_between(mut self, (since, until): (u64, u64)) -> Self {
+        if since <= until {
+            (self.since, self.until) = (Rfc3339(since), Rfc3339(until));
+            self.find_stretches();
+        }
+        self
+    }
+
+    /// The part of it in one step of time.
+    pub(crate) fn within(&self, (since, until): (u64, u64)) -> Self {
+        let later = &self.holes[self.holes.partition_point(|it| it.until.0 <= since)..];
+        let holes = later[..later.partition_point(|it| it.since.0 < until)].to_vec();
+        let (programs, own_holes) = (self.programs.clone(), self.own_holes.clone());
+        let has_loss = self.has_loss;
+        Self { holes, programs, own_holes, has_loss, ..Self::of_window((since, until)) }
+            .found_between((since, until))
+    }
+
+    /// The same, but not of whole runs if the result `lacks_some` of what they had.
+    pub fn partial_if(self, lacks_some: bool) -> Self {
+        Self { covers: if lacks_some { Extent::Window } else { self.covers }, ..self }
+    }
+
+    /// The same for a result that has something of a run's program.
+    pub(crate) fn of_program(mut self, run: &Run) -> Self {
+        self.programs.insert(run.program());
+        self
+    }
+
+    /// The same for a figure that is taken from the events of some sites, which may have skipped calls.
+    pub(crate) fn with_skipped(self, trace: &Trace, sites: &Sites<'_>) -> Self {
+        let limited = sites.clone().filter(|site| site.is_limited()).some();
+        let skipped = limited.map_or(0, |it| skipped_calls(it.iter(), &Metrics::of(trace)));
+        Self { skipped, ..self }.partial_if(skipped > 0)
+    }
+
+    /// Widens it by what `other` covers, for a sum of two results.
+    pub fn join(&mut self, other: &Self) {
+        (self.since, self.until) = (self.since.min(other.since), self.until.max(other.until));
+        self.covers = self.covers.max(other.covers);
+        self.has_loss |= other.has_loss;
+        self.skipped = self.skipped.max(other.skipped);
+        if !other.programs.is_subset(&self.programs) {
+            self.programs.extend(other.programs.iter().cloned());
+        }
+        // The parts of a sum often have the same holes, whose records must count once.
+        let is_known = |new: &&Hole| {
+            let at = self.holes.partition_point(|it| it.until < new.until);
+            self.holes.get(at).is_some_and(|it| it.since <= new.since)
+        };
+        let new = Vec::from_iter(other.holes.iter().filter(|it| !is_known(it)).copied());
+        self.holes.extend(new);
+        self.find_stretches();
+    }
+
+    fn find_stretches(&mut self) {
+        if self.holes.is_empty() {
+            return;
+        }
+        Hole::merge(&mut self.holes);
+        let starts = [self.since].into_iter().chain(self.holes.iter().map(|it| it.until));
+        let ends = self.holes.iter().map(|it| Rfc3339(it.since.0.saturating_sub(1)));
+        let stretch = |(since, until): (Rfc3339, Rfc3339)| CoveredStretch {
+            since: since.max(self.since),
+            until: until.min(self.until),
+        };
+        let all = starts.zip(ends.chain([self.until])).map(stretch);
+        self.stretches = Some(all.filter(|it| it.since <= it.until).collect());
+    }
+}
+
+/// Whether the files hold all that a run recorded in a window.
+pub(super) fn is_whole(run: &Run, window: &Filter) -> bool {
+    let is_whole = |it: &ThreadLog| it.dropped == 0 && !run.has_gap(it, window.since, window.until);
+    run.unattributed() == (0, 0) && run.threads.iter().all(is_whole)
+}
+
+/// When a run's latest totals are from.
+pub(super) fn end_of(trace: &Trace, run: &Run) -> u64 {
+    trace.end_of(run).max(if run.is_alive() { sys::now(sys::Clock::Wall) } else { 0 })
+}
+
+/// The part of a filter's window in which the trace was going.
+pub(super) fn window_of(trace: &Trace, filter: &Filter) -> (u64, u64) {
+    let end = trace.runs.iter().map(|run| end_of(trace, run)).max().unwrap_or(0);
+    let since = filter.since.max(trace.start()).min(filter.until);
+    (since, filter.until.min(end).max(since))
+}
