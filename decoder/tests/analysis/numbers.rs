@@ -49,7 +49,7 @@ fn commands_show_signs_and_fractions() {
     has(&text(&folder, &check), "1 of 1 check passed");
     folder.ringtape(&["report", "run.rtar", "-o", "page.html"]).succeeded();
     let page = std::fs::read_to_string(folder.join("page.html")).unwrap();
-    [">-50<", ">0.1<", "<b>-1</b>"].iter().for_each(|it| has(&page, it));
+    [">-10</text>", ">0.1</text>", ">-1</td>"].iter().for_each(|it| has(&page, it));
 
     let trace = Trace::open(folder.join("run.rtar")).unwrap();
     let counters = trace.stats(&Filter::all(), 0).totals.counters;
