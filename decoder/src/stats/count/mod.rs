@@ -40,19 +40,19 @@ pub struct Count {
 struct Counter<'a>(Collector<'a>);
 
 impl<'t> Reader<'t> for Counter<'_> {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, record: &RecordRef<'t, '_>) {
         if self.0.admits(record) {
             self.0.add(record, self.0.key_of(record), None);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
-        let Collector { plan, pending: Some(pending), times, .. } = &mut self.0 else { return };
-        if !plan.coverage.includes_rest_of_batch(entry) {
+        if !self.0.admits_rest_of_batch(entry) {
             return;
         }
+        let Collector { pending: Some(pending), times, .. } = &mut self.0 else { return };
         let last = merge.skim(|site, payload| {
             pending.add(pending.groups.keys.read(entry, site, payload), None);
             true

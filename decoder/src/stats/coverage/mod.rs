@@ -44,12 +44,11 @@ pub struct Hole {
 }
 
 impl Hole {
-    /// Whether one of some holes, which are in order and apart, has this time.
+    /// When the next of some holes begins, unless `time` is in one. They are in order and apart.
     #[inline]
-    fn any_has(holes: &[Self], time: u64) -> bool {
-        holes
-            .get(holes.partition_point(|it| it.until.0 <= time))
-            .is_some_and(|it| it.since.0 <= time)
+    fn next_after(holes: &[Self], time: u64) -> Option<u64> {
+        let next = holes.get(holes.partition_point(|it| it.until.0 <= time));
+        Some(next.map_or(u64::MAX, |it| it.since.0)).filter(|&since| since > time)
     }
 
     /// Puts them in order, and makes one of those that touch.
@@ -182,22 +181,15 @@ impl Coverage {
     /// outlived the records around it.
     #[inline]
     pub fn includes(&self, entry: &Entry<'_>) -> bool {
-        self.own_holes.as_ref().is_none_or(|all| {
-            let own = all.get(&(entry.run.index, entry.thread.index)).map_or(&[][..], |it| it);
-            !Hole::any_has(&self.holes, entry.time) && !Hole::any_has(own, entry.time)
-        })
+        self.includes_until(entry).is_some()
     }
 
-    /// Whether it [includes](Self::includes) a record, and all that follow in the same batch.
+    /// If it [includes](Self::includes) a record: up to when it includes those of the same thread.
     #[inline]
-    pub(crate) fn includes_rest_of_batch(&self, entry: &Entry<'_>) -> bool {
-        let ends_before = |hole: &Hole| {
-            let batches = &entry.thread.batches;
-            let next = batches.get(batches.partition_point(|it| it.numbers.start <= entry.number));
-            next.is_some_and(|it| entry.run.time(it.start) < hole.since.0)
-        };
-        let next_hole = self.holes.partition_point(|it| it.until.0 <= entry.time);
-        self.includes(entry) && self.holes.get(next_hole).is_none_or(ends_before)
+    pub(crate) fn includes_until(&self, entry: &Entry<'_>) -> Option<u64> {
+        let Some(all) = &self.own_holes else { return Some(u64::MAX) };
+        let own = all.get(&(entry.run.index, entry.thread.index)).map_or(&[][..], |it| it);
+        Some(Hole::next_after(&self.holes, entry.time)?.min(Hole::next_after(own, entry.time)?))
     }
 
     /// The same from the first to the last value that was found. Without any, `since` is after

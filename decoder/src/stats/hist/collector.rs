@@ -4,7 +4,7 @@ use super::{Histogram, Step, Worst, worst::LISTED};
 use crate::{
     Result, Unit,
     amount::counted,
-    source::Trace,
+    source::{ThreadLog, Trace},
     stats::{
         Cancelled, Coverage, Figure, GroupKey, Key, Owner, Sites,
         groups::{Grouped, Groups, Pending},
@@ -13,6 +13,7 @@ use crate::{
     },
     stream::{Entry, Filter, RecordRef},
 };
+use std::ops::Range;
 
 /// Which records to take values from, and what parts to keep.
 #[derive(Clone, Copy)]
@@ -86,6 +87,8 @@ pub(crate) struct Collector<'a> {
     valueless: u64,
     /// How many records the coverage does not include.
     outside: u64,
+    /// The thread of the last record, and the times for which the answer about that holds.
+    admitted: (Option<&'a ThreadLog>, Range<u64>),
     /// The greatest values, the greatest first.
     worst: Vec<Worst>,
     /// What a value must exceed to be among those.
@@ -99,7 +102,7 @@ pub(crate) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(plan: Plan<'a>) -> Self {
-        let (cancelled, all, valueless, outside, worst, step, steps) = Default::default();
+        let (cancelled, all, valueless, outside, admitted, worst, step, steps) = Default::default();
         let (times, pending) = ((u64::MAX, 0), plan.groups.map(Groups::pending));
         let worst_above = f64::NEG_INFINITY;
         Self {
@@ -108,6 +111,7 @@ impl<'a> Collector<'a> {
             all,
             valueless,
             outside,
+            admitted,
             worst,
             worst_above,
             times,
@@ -132,9 +136,26 @@ impl<'a> Collector<'a> {
     /// Whether the coverage includes a record. One that it does not is counted as left out.
     #[inline(always)]
     pub fn admits(&mut self, entry: &Entry<'_>) -> bool {
-        let is_included = self.plan.coverage.includes(entry);
-        self.outside += u64::from(!is_included);
-        is_included
+        let (thread, times) = &self.admitted;
+        thread.is_some_and(|it| std::ptr::eq(it, entry.thread)) && times.contains(&entry.time)
+            || self.ask_coverage(entry)
+    }
+
+    #[inline(never)]
+    fn ask_coverage(&mut self, entry: &Entry<'_>) -> bool {
+        let until = self.plan.coverage.includes_until(entry);
+        let thread = self.plan.trace.runs[entry.run.index].threads.get(entry.thread.index);
+        self.admitted = (thread, entry.time..until.unwrap_or(0));
+        self.outside += u64::from(until.is_none());
+        until.is_some()
+    }
+
+    /// Whether it would admit the rest of the batch of the record that it was last asked about.
+    #[inline(always)]
+    pub fn admits_rest_of_batch(&self, entry: &Entry<'_>) -> bool {
+        let (batches, until) = (&entry.thread.batches, self.admitted.1.end);
+        let next = || batches.get(batches.partition_point(|it| it.numbers.start <= entry.number));
+        until == u64::MAX || until > 0 && next().is_some_and(|it| entry.run.time(it.start) < until)
     }
 
     /// The key that a record is grouped under.

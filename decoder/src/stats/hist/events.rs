@@ -60,14 +60,14 @@ impl<'t> Reader<'t> for FieldCollector<'_> {
 
     #[inline]
     fn skim(&mut self, entry: &Entry<'t>, merge: &mut Merge<'t>) {
-        let Collector { plan: Plan { steps: None, coverage, .. }, all, pending, times, .. } =
+        if !self.values.admits_rest_of_batch(entry) {
+            return;
+        }
+        let Collector { plan: Plan { steps: None, .. }, all, pending, times, .. } =
             &mut self.values
         else {
             return;
         };
-        if !coverage.includes_rest_of_batch(entry) {
-            return;
-        }
         let readers = self.readers.of_run(entry.run.index);
         let last = match pending {
             None => merge.skim(

@@ -187,7 +187,7 @@ pub(super) fn times_between(
         let is_near = |end: &Entry<'_>| record.time.saturating_sub(end.time) <= MAX_LEAD;
         if let Some(id) = end_key.and_then(|key| id_of(&record, key)) {
             if let Some(start) = waiting.take(&id) {
-                orphans.borrow_mut().extend(start.early_end.as_deref());
+                start.early_end.as_deref().inspect(|&&end| _ = orphans.borrow_mut().insert(end));
                 add(&mut collector, &record, start, side(&record));
             } else if start_key.is_none() && !orphans.borrow().contains(&identity(&record)) {
                 if early_ends.len() >= purge_at {
@@ -201,7 +201,8 @@ pub(super) fn times_between(
             let mut start = side(&record);
             let is_early =
                 |end: &Entry<'_>| is_near(end) && end.thread.serial != record.thread.serial;
-            if let Some((entry, end)) = early_ends.remove(&id).filter(|it| is_early(&it.0)) {
+            let early = if early_ends.is_empty() { None } else { early_ends.remove(&id) };
+            if let Some((entry, end)) = early.filter(|it| is_early(&it.0)) {
                 add(&mut collector, &entry, start.clone(), end);
                 start.early_end = Some(Box::new(identity(&entry)));
             }
