@@ -37,7 +37,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             Format::Json => json::line(&mut out, info)?,
             Format::Text => {
                 out.write_all(if info.run.index > 0 { b"\n" } else { b"" })?;
-                write_text(info, arguments.unfolded, &mut out)?;
+                write_text(&trace, info, arguments.unfolded, &mut out)?;
             }
         }
     }

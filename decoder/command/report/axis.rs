@@ -180,8 +180,15 @@ pub fn stretched(drawing: &Markup) -> Markup {
     html! { svg viewBox="0 0 100 100" preserveAspectRatio="none" { (drawing) } }
 }
 
-/// A drawing of 100 by 100, with a grid and labels.
-pub fn plot(description: &str, x: &Axis, y: &Axis, drawing: &Markup) -> Markup {
+/// A drawing of 100 by 100, with a grid and labels. Each of `holes` is hatched from one place
+/// on `x` to another.
+pub fn plot(
+    description: &str,
+    x: &Axis,
+    y: &Axis,
+    drawing: &Markup,
+    holes: &[(f64, f64)],
+) -> Markup {
     html! {
         div.plot {
             svg height="130" role="img" aria-label=(description) {
@@ -195,6 +202,9 @@ pub fn plot(description: &str, x: &Axis, y: &Axis, drawing: &Markup) -> Markup {
                     line.grid x1=(place) x2=(place) y2="100%" {}
                 }
                 line.grid x2="100%" y1="100%" y2="100%" {}
+                @for (left, right) in holes {
+                    rect.gone x=(percent(*left)) width=(percent(right - left)) height="100%" {}
+                }
                 (x.labels("100%", 16))
                 (stretched(drawing))
             }

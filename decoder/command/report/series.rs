@@ -1,6 +1,10 @@
 //! A timing over time, in a bounded number of columns whose width grows to fit.
 
-use ringtape_decoder::stats::{Distribution, Figure};
+use ringtape_decoder::{
+    source::Trace,
+    stats::{Coverage, Distribution, Figure},
+    stream::{Entry, Filter, is_span},
+};
 use std::collections::BTreeMap;
 
 const MAX_COLUMNS: u64 = 160;
@@ -23,9 +27,26 @@ pub struct Series {
     /// The times of the earliest and the latest value.
     pub times: Option<(u64, u64)>,
     pub count: u64,
+    /// That of the spans' records, if the values are from those.
+    pub coverage: Coverage,
 }
 
 impl Series {
+    /// One for the spans of a name.
+    pub fn of_spans(trace: &Trace, name: &str) -> Self {
+        let name = name.to_owned();
+        let spans = Filter::all().sites(move |_, site| is_span(site) && site.name == name);
+        Self { coverage: Coverage::of_records(trace, &spans), ..Self::default() }
+    }
+
+    /// Adds a span at its end. One that has outlived the records around it would mislead.
+    #[inline]
+    pub fn add_span(&mut self, span: &Entry<'_>) {
+        if let Some(duration) = span.duration().filter(|_| self.coverage.includes(span)) {
+            self.add(span.began().saturating_add(duration), duration as f64, 1);
+        }
+    }
+
     /// Adds a value `count` times.
     pub fn add(&mut self, time: u64, value: f64, count: u64) {
         let (first, last) = self.times.map_or((time, time), |it| (it.0.min(time), it.1.max(time)));

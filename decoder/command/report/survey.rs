@@ -44,14 +44,15 @@ impl<'t> Survey<'t> {
         let listed: HashSet<_> =
             latest.iter().flat_map(|it| &it.records).map(|it| identity(&it.entry)).collect();
         let names = timings.iter().filter(|key| may_be_span(key));
-        let mut spans = BTreeMap::from_iter(names.map(|key| (&*key.name, Series::default())));
+        let mut spans =
+            BTreeMap::from_iter(names.map(|key| (&*key.name, Series::of_spans(trace, &key.name))));
         let runs = trace.info_with(|record| {
             strips[record.run.index].add(record);
             alarms.see(record, || !listed.contains(&identity(record)) && matcher.matches(record));
-            if let (RawKind::End { duration, .. }, Some(site)) = (record.kind, record.site)
+            if let (RawKind::End { .. }, Some(site)) = (record.kind, record.site)
                 && let Some(series) = spans.get_mut(&*site.name).filter(|_| is_span(site))
             {
-                series.add(record.time, duration as f64, 1);
+                series.add_span(record);
             }
         });
         alarms.finish();
@@ -78,19 +79,19 @@ pub fn may_be_span(key: &Key) -> bool {
 /// A span's labels are at its start and its duration at its end, so these take a pass of their own.
 fn read_labelled<'t>(trace: &'t Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Series> {
     let keys = timings.iter().filter(|key| may_be_span(key) && !key.labels.is_empty());
-    let mut all = Vec::from_iter(keys.map(|&key| (key, Series::default())));
+    let mut all = Vec::from_iter(keys.map(|&key| (key, Series::of_spans(trace, &key.name))));
     let names = Vec::from_iter(all.iter().map(|(key, _)| key.name.clone()));
     let sites = Sites::that(trace, |site| is_span(site) && names.contains(&site.name));
     if let Some(sites) = sites.some() {
         let readers = Vec::from_iter(trace.runs.iter().map(SpanLabels::new));
         for parcel in Timeline::new(trace, &sites.select(&Filter::all())) {
             for record in parcel.iter() {
-                let Some((site, duration)) = record.site.zip(record.duration()) else { continue };
+                let Some(site) = record.site else { continue };
                 let labels = readers[record.run.index].of(site, record.payload);
                 let own =
                     all.iter_mut().find(|(it, _)| it.name == site.name && it.labels == labels);
                 if let Some((_, series)) = own {
-                    series.add(record.began().saturating_add(duration), duration as f64, 1);
+                    series.add_span(&record);
                 }
             }
         }

@@ -20,6 +20,7 @@ use std::{cell::LazyCell, cmp::Reverse};
 const MAX_CHARTED: usize = 24;
 /// How many more get a row of figures.
 const MAX_LISTED: usize = 300;
+const MAX_HOLES: usize = 100;
 const BARS: usize = 60;
 /// The segments of a percentile curve.
 const STEPS: u32 = 120;
@@ -146,7 +147,7 @@ fn bars(values: &Distribution, scale: &Axis) -> Markup {
     let path =
         filled.map(|(at, &it)| axis::bar(at as f64 * width, width * 0.85, height.depth(it as f64)));
     let drawing = html! { path.area d=(String::from_iter(path)) {} };
-    axis::plot("How many values are of each size", scale, &height, &drawing)
+    axis::plot("How many values are of each size", scale, &height, &drawing, &[])
 }
 
 /// Each nine of a percentile gets the same width.
@@ -160,7 +161,7 @@ fn curve(values: &Distribution, scale: &Axis) -> Markup {
     let points =
         steps().zip(found).map(|(step, value)| (x.place(step), scale.depth(value.as_f64())));
     let drawing = html! { path.line d=(axis::path(points, "")) {} };
-    axis::plot("The value at each percentile", &x, scale, &drawing)
+    axis::plot("The value at each percentile", &x, scale, &drawing, &[])
 }
 
 /// Dots, as a line would run across the times that have no value.
@@ -183,12 +184,17 @@ fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
         axis::path(points.iter().map(place), "h0")
     };
     let drawing = html! { @for (_, tone, layer) in layers { path.dots.(tone) d=(dots(layer)) {} } };
+    let holes = series.coverage.holes().iter().filter(|it| it.until.0 > first && it.since.0 < last);
+    let place = |time: u64| x.place(time.saturating_sub(first) as f64);
+    let holes =
+        Vec::from_iter(holes.take(MAX_HOLES).map(|it| (place(it.since.0), place(it.until.0))));
     let is_whole = series.count >= count;
     html! {
         figcaption { "Over time " (covers(is_whole)) }
-        (axis::plot("The median, p99 and maximum over time", &x, scale, &drawing))
+        (axis::plot("The median, p99 and maximum over time", &x, scale, &drawing, &holes))
         p.aside.legend {
             @for (name, tone, _) in layers { span.key.(tone) { (name) } }
+            @if !holes.is_empty() { span.key.gone { "gone" } }
             span title=(counted(series.count, "value")) { "from " (time_of_day(first)) }
         }
     }

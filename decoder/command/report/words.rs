@@ -5,6 +5,9 @@ use maud::{Markup, Render, html};
 use ringtape_decoder::{amount::counted, source::Trace, stats::Coverage};
 use ringtape_format::text::{self, CUT_MARK};
 
+/// How many holes of a coverage are told one by one.
+const MAX_HOLES: usize = 3;
+
 /// Text from a trace: markup and control characters are escaped, and what is too long is cut.
 pub struct Text<'a> {
     text: &'a str,
@@ -66,7 +69,19 @@ pub fn covers(is_whole_run: bool) -> Markup {
 
 /// Says which stretches of time a coverage has, unless those are the whole runs.
 pub fn coverage_note(trace: &Trace, coverage: &Coverage) -> Markup {
-    html! { @if !coverage.is_whole_run() { p.aside { "The trace has " (coverage_text(trace, coverage)) "." } } }
+    let holes = coverage.holes();
+    html! {
+        @if !coverage.is_whole_run() {
+            p.aside {
+                "The events cover " (Text::paragraph(&coverage_text(trace, coverage))) "."
+                @for hole in holes.iter().take(MAX_HOLES) {
+                    " From " (time_of_day(hole.since.0)) " to " (time_of_day(hole.until.0)) ", "
+                    (counted(hole.count, "record")) " went missing."
+                }
+                @if holes.len() > MAX_HOLES { " And so in " (counted((holes.len() - MAX_HOLES) as u64, "more hole")) "." }
+            }
+        }
+    }
 }
 
 /// A figure under its name, for a list of class `figures`.

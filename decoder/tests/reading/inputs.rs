@@ -163,7 +163,7 @@ fn the_hint_points_to_a_crash_before_a_kill_or_a_failure() {
     let run = |end| folder.run(&program, &[("END", end)]).said()[0].to_owned();
     let hint = || folder.ringtape(&["cat"]).stderr.lines().nth(1).unwrap().to_owned();
     let (killed, _) = (run("kill"), run("3"));
-    assert!(hint().contains("SIGKILL or SIGTERM") && hint().contains(&format!("pid {killed},")));
+    assert!(hint().contains("SIGTERM or SIGKILL") && hint().contains(&format!("pid {killed},")));
     assert!(folder.ringtape(&["info", "--pid", &killed]).stdout.contains("SIGKILL or SIGTERM"));
     let (aborted, _) = (run("abort"), run("0"));
     assert!(hint().contains(&format!("pid {aborted},")), "{}", hint());

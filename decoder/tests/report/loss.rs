@@ -155,6 +155,27 @@ fn a_filtered_snapshot_is_not_called_whole() {
 }
 
 #[test]
+fn a_hole_between_two_snapshots_is_shown() {
+    let steady = program(|| {
+        ringtape::init().unwrap();
+        let steps = |count| (0..count).for_each(|_| drop(span!("step")));
+        steps(100);
+        ringtape::snapshot("early.rtar").unwrap();
+        steps(10_000);
+    });
+    let folder = Folder::new();
+    folder.run(&steady, &SMALL_RING).succeeded();
+    let page = report(&folder);
+    let lost = folder.json(&["info", "."])[0]["lost"].to_string();
+    Html(page.section("events").0.replace(',', ""))
+        .says("cover 2 stretches")
+        .says(&format!("{lost} records went missing"));
+    let timings = page.section("timings");
+    assert_eq!(timings.says("Over time part of the run").all("rect class=\"gone\"").len(), 1);
+    Html(folder.ringtape(&["info", "."]).succeeded().stdout).says("covers 2 stretches of");
+}
+
+#[test]
 fn damage_is_on_the_page_and_in_the_status() {
     let plain = program(|| {
         ringtape::init().unwrap();

@@ -3,10 +3,11 @@
 pub mod in_flight;
 pub mod parts;
 
-use super::{locks::stuck_text, table::Table, time};
+use super::{figures::coverage_text, locks::stuck_text, table::Table, time};
 use parts::{headline, summary};
 use ringtape_decoder::{
     amount::{self, duration},
+    source::Trace,
     stats::{Alike, Info, ThreadInfo},
     stream::Record,
 };
@@ -28,8 +29,13 @@ pub struct Unfolded {
 }
 
 /// What happened, then where each thread was, then what the run is.
-pub fn write_text(info: &Info<'_>, unfolded: Unfolded, out: &mut impl Write) -> io::Result<()> {
-    state(info).write(out)?;
+pub fn write_text(
+    trace: &Trace,
+    info: &Info<'_>,
+    unfolded: Unfolded,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    state(trace, info).write(out)?;
     write_ending(info, out)?;
     let mut waits = Table::new([""]);
     stuck_text(&info.stuck).iter().for_each(|line| waits.row([line]));
@@ -63,7 +69,7 @@ pub fn write_text(info: &Info<'_>, unfolded: Unfolded, out: &mut impl Write) -> 
     parts::facts(info).write(out)
 }
 
-fn state(info: &Info<'_>) -> Table {
+fn state(trace: &Trace, info: &Info<'_>) -> Table {
     let Info { setup, postmortem, last_seen, counts, .. } = info;
     let mut table = Table::new(["", ""]);
     let length = duration(last_seen.0 - setup.started.0);
@@ -74,6 +80,9 @@ fn state(info: &Info<'_>) -> Table {
         table.row(["panics", &format!("{} caught", amount::count(postmortem.panics))]);
     }
     table.row(["events", &summary(counts)]);
+    if !info.coverage.holes().is_empty() {
+        table.row(["covers", &coverage_text(trace, &info.coverage)]);
+    }
     if info.cut_off {
         table.row(["", parts::CUT_OFF]);
     } else if info.run.is_filtered {

@@ -89,15 +89,13 @@ impl Trace {
         }
         let describe = |(run, (counts, errors)): (&'t Run, (Vec<Counts>, ErrorLog<'t>))| {
             let threads = ThreadInfo::all(self, run, &counts);
-            let is_partial =
-                run.is_filtered || run.is_cut_off() || counts.iter().any(|it| it.lost() > 0);
             Info {
                 run,
                 setup: Setup::of(self, run),
                 last_seen: Rfc3339(self.end_of(run)),
                 in_flight: InFlight::of(self, run, errors.culprit),
                 postmortem: errors.finish(),
-                coverage: Coverage::of_totals(self, run).partial_if(is_partial),
+                coverage: Coverage::of_run(self, run),
                 cut_off: run.is_cut_off(),
                 of_unknown_threads: counts[run.threads.len()],
                 counts: counts.iter().sum(),
