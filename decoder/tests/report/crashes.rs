@@ -165,3 +165,25 @@ fn the_time_zone_is_named() {
         run(&["report", "-o", "-"]).says(&format!("times are in {name} "));
     }
 }
+
+#[test]
+fn an_open_span_of_tracing_has_one_id_everywhere() {
+    use tracing_subscriber::layer::SubscriberExt;
+    let hung = program(|| {
+        ringtape::init().unwrap();
+        let subscriber = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
+        tracing::subscriber::set_global_default(subscriber).unwrap();
+        let _request = tracing::info_span!("request").entered();
+        tracing::info!("waiting");
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&hung, &[]);
+    let id = folder.json(&["cat"]).pop().unwrap()["span_id"].take();
+    assert_eq!(folder.json(&["info"])[0]["open_async"][0]["span_id"], id);
+    let page = page(&folder, ".");
+    let id = id.as_str().unwrap();
+    page.section("runs").all("details class=\"in-flight\"")[0].says(&format!("{id} request"));
+    let cells = page.section("events").all("td class=\"id");
+    assert_eq!(Vec::from_iter(cells.iter().map(Html::text)), [id, id]);
+}

@@ -146,7 +146,7 @@ fn a_filtered_snapshot_is_not_called_whole() {
     folder.run(&mixed, &[]).succeeded();
     folder.ringtape(&["snapshot", "--where", "id=7", "-o", "part.rtar"]).succeeded();
     let page = Html(folder.ringtape(&["report", "-o", "-", "part.rtar"]).succeeded().stdout);
-    for section in ["runs", "events"] {
+    for section in ["runs", "slowest", "events"] {
         page.section(section).never_says("whole run");
     }
     page.section("timings").says("step whole run count 20").says("Over time part of the run");
