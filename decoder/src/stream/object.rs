@@ -1,7 +1,7 @@
 //! A record as an object for `serde`, with the keys of `cat --format json`.
 
 use super::{
-    Entry, Json, RawKind, Record, RecordRef, Rfc3339, cause_figures, named_values, text_of,
+    Entry, Json, RawKind, Record, RecordRef, Rfc3339, SpanId, cause_figures, named_values, text_of,
 };
 use crate::source::Run;
 use ringtape_format::{
@@ -19,6 +19,11 @@ pub trait Members {
 
     /// Adds a member. No key needs escaping.
     fn add(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<(), Self::Error>;
+
+    /// Adds the id of a span. Most records have one, and its text needs no escaping either.
+    fn add_id(&mut self, key: &str, id: Option<SpanId>) -> Result<(), Self::Error> {
+        self.add(key, &id)
+    }
 }
 
 impl<M: SerializeMap> Members for M {
@@ -107,7 +112,7 @@ impl RecordRef<'_, '_> {
                 to.add("backtrace", &self.run.signal_backtrace())
             }
             _ if self.is_span() => self.add_span(to),
-            _ if !self.around.is_none() => to.add("span_id", &self.parent_id()),
+            _ if !self.around.is_none() => to.add_id("span_id", self.parent_id()),
             _ => Ok(()),
         }
     }
@@ -141,8 +146,8 @@ impl Entry<'_> {
     fn add_span<M: Members>(&self, to: &mut M) -> Result<(), M::Error> {
         to.add("duration_ns", &self.duration())?;
         to.add("start_ns", itoa::Buffer::new().format(self.began()))?;
-        to.add("span_id", &self.own_id())?;
-        to.add("parent_id", &self.parent_id())?;
+        to.add_id("span_id", self.own_id())?;
+        to.add_id("parent_id", self.parent_id())?;
         if self.is_async() && self.is_parent_gone() {
             to.add("parent_overwritten", &true)?;
         }

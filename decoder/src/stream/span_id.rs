@@ -49,10 +49,7 @@ impl fmt::Display for SpanId {
 
 impl Serialize for SpanId {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        // `cat` writes two of these a span, and `fmt` would take longer than the rest of the member.
-        let mut text = Vec::with_capacity(32);
-        self.write(&mut text);
-        to.serialize_str(&String::from_utf8_lossy(&text))
+        to.collect_str(self)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Heads;
 use crate::print::{csv::Csv, json::append, time::Stamps};
-use ringtape_decoder::stream::{Fields, Members, RecordRef};
+use ringtape_decoder::stream::{Fields, Members, RecordRef, SpanId};
 use ringtape_format::catalog::Site;
 use serde::Serialize;
 use std::{
@@ -40,6 +40,15 @@ impl Members for Appender<'_> {
     fn add(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<(), Infallible> {
         [",\"", key, "\":"].iter().for_each(|part| self.0.extend_from_slice(part.as_bytes()));
         append(self.0, value);
+        Ok(())
+    }
+
+    #[inline]
+    fn add_id(&mut self, key: &str, id: Option<SpanId>) -> Result<(), Infallible> {
+        let Some(id) = id else { return self.add(key, &()) };
+        [",\"", key, "\":\""].iter().for_each(|part| self.0.extend_from_slice(part.as_bytes()));
+        id.write(self.0);
+        self.0.push(b'"');
         Ok(())
     }
 }
