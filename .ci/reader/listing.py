@@ -95,7 +95,11 @@ class Listing:
         self.now = 0
         clock, sites = self.ring.clock, self.ring.sites
         restated: dict[int, tuple[bytes, Id | None]] = {}
+        # Excerpts may overlap. The records before this number have been listed.
+        reach = 0
         for chunk in self.thread.chunks:
+            if chunk.count and chunk.first + chunk.count <= reach:
+                continue
             self.now = max(self.now, clock.mono(chunk.ticks, chunk.anchors[0]))
             self.name, self.entered, self.since, self.spans = chunk.name, None, 0, set()
             opens = sorted((uint(r.payload, 0), r) for r in chunk.records if r.role == OPEN)
@@ -116,7 +120,9 @@ class Listing:
                     continue
                 self.now = max(self.now, clock.mono(ticks, anchor))
                 if role in (EVENT, BEGIN, ASYNC_BEGIN):
-                    yield self.row(site, payload, (self.serial, number), self.innermost(), self.now)
+                    if number >= reach:
+                        scope = self.serial, number
+                        yield self.row(site, payload, scope, self.innermost(), self.now)
                     self.depth += role == BEGIN
                     if role == BEGIN and sites[site].kind == 2:
                         self.spans.add(number)
@@ -125,10 +131,11 @@ class Listing:
                     if role == END:
                         self.depth -= 1
                         self.spans.discard(began)
-                    if not self.ring.threads[owner].has_in_chunk(began):
+                    if number >= reach and not self.ring.threads[owner].has_in_chunk(began):
                         values, inside = restated[began] if role == END else (b"", None)
                         yield self.row(site, values, (owner, began), inside, self.now - duration)
                 number += 1
+            reach = max(reach, number)
 
     def control(self, kind: int, payload: bytes, next_number: int) -> None:
         if kind == 4:

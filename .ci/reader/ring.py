@@ -114,6 +114,18 @@ class Chunk:
             raise ValueError("a chunk's count is not that of its records")
 
 
+def excerpts(page: bytes) -> Iterator[Chunk]:
+    """Each as the chunk that would hold the same."""
+    src = Cursor(page[64 : 64 + uint(page, 16)] if uint(page, 32) else b"")
+    while src.more():
+        length, name_length, count = src.uint(2), src.uint(2), src.uint(4)
+        ids, first, dropped, rest = src.take(8), src.take(8), src.take(8), src.take(40)
+        name, records = src.take(name_length), src.take(length)
+        src.take(-src.at % 8)
+        head = bytes(40) + struct.pack("<II", length, count) + dropped + bytes(8)
+        yield Chunk(head + ids + first + bytes(8) + rest + name.ljust(64, b"\0") + records)
+
+
 class Copy(NamedTuple):
     event: Record
     thread: str
@@ -140,7 +152,8 @@ class Thread:
 
     @property
     def kept(self) -> int:
-        return sum(chunk.count for chunk in self.chunks) + len(self.copies)
+        numbers = {n for chunk in self.chunks for n in range(chunk.first, chunk.first + chunk.count)}
+        return len(numbers) + len(self.copies)
 
     def has_in_chunk(self, number: int) -> bool:
         return any(0 <= number - chunk.first < chunk.count for chunk in self.chunks)
@@ -186,11 +199,14 @@ class Ring:
                 case b"KEPT" if uint(block, 24) == 3:
                     for (word,) in struct.iter_unpack("<Q", block[64:]):
                         self.severe_counts += Counter({word & 0xFFFF: word >> 16})
-                case b"KEPT" if uint(block, 32):
+                case b"KEPT" if uint(block, 24) == 4:
+                    for at in range(0, len(block), 5120):
+                        chunks += excerpts(block[at : at + 5120])
+                case b"KEPT" if uint(block, 24) in (1, 2) and uint(block, 32):
                     pages.append(contents)
                 case b"OPEN":
                     self.read_slots(block[64:])
-        for chunk in sorted(chunks, key=lambda chunk: chunk.first):
+        for chunk in sorted(chunks, key=lambda chunk: (chunk.first, -chunk.count)):
             thread = self.threads[chunk.serial]
             names = (padded(r.payload) for r in chunk.records if (r.role, r.site) == (CONTROL, 4))
             thread.tid, thread.name = chunk.tid, [chunk.name, *names][-1]
@@ -202,7 +218,7 @@ class Ring:
         for page in pages:
             anchors += self.read_copies(Cursor(page))
         chunks.sort(key=lambda chunk: chunk.generation)
-        self.written = sum({c.ring: c.ring_first + c.count for c in chunks}.values())
+        self.written = sum({c.ring: c.ring_first + c.count for c in chunks if c.generation}.values())
         self.clock = Clock(anchors)
         self.ending_tid, self.ending_text = uint(data, 4240), padded(data[4608:5120])
         self.open_unlisted = uint(data, 4216)
@@ -266,7 +282,7 @@ class Ring:
             body = src.take(8 * words)
             if kind == 11:
                 self.dropped_updates.update(dict(enumerate(struct.unpack("<254Q", body), metric)))
-            elif kind >= 8:
+            elif kind in (8, 9, 10):
                 self.bands[metric].setdefault((lane, band), {})[kind, page] = body
             else:
                 self.cells[metric].setdefault(lane, {})[kind, page] = body

@@ -107,7 +107,21 @@ fn start_for(path: &str) -> Result<(), ringtape::Error> {
             config.init()?;
             (0..5000).for_each(|_| std::mem::forget(ringtape::async_span!("open")));
         }
-        _ => config.init()?,
+        _ => {
+            config.init()?;
+            if path.contains("span") || path.contains("timed") {
+                plant_outliers();
+            }
+        }
     }
     Ok(())
+}
+
+/// Gives each name its worst spans, so that those which are counted are quick ones. Otherwise a few
+/// of them, as chance has it, would be among the worst and have their stories saved.
+fn plant_outliers() {
+    use ringtape::span;
+    let one_of_each = |_| (span!("match"), span!("tick"), span!("fill"), span!("request"));
+    let _open = Vec::from_iter((0..18).map(one_of_each));
+    thread::sleep(std::time::Duration::from_millis(100));
 }

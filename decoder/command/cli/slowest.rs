@@ -39,8 +39,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let Arguments { name, format, count, events, from_events, spans } = arguments;
-    let mut trace = spans.input.open()?;
-    trace.add_trigger_files();
+    let trace = spans.input.open()?;
     let find = if from_events { Trace::slowest_recorded } else { Trace::slowest };
     let filter = spans.filter(&trace, &name)?;
     let slowest = find(&trace, &name, count.map_or(screen::SPANS, NonZeroUsize::get), &filter)?;

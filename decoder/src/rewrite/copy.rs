@@ -173,12 +173,16 @@ impl<'t> Copier<'t> {
             .threads_that(move |run, _| run.index == index)
             .with_polls()
             .with_off_core();
-        filter.until = u64::MAX;
+        // Each batch of the snapshot must tell which scopes have outlasted the gap before it.
+        (filter.until, filter.restates_all) = (u64::MAX, true);
         let mut merge = Merge::new(self.trace, &filter);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
         let mut spans = ChosenSpans::new(self.trace, &filter);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
+        if !self.takes_all_of(run) {
+            status.stories.clear();
+        }
         status.filters.retain(|_| !self.is_redacted);
         status.in_flight.holds.retain(|_| !self.is_redacted);
         // Whether the last words pass a filter shows only once the records have been read.
@@ -342,6 +346,7 @@ impl<'a, W: Write> RunOutput<'a, W> {
         for entry in &run.entries {
             match entry::kind(entry) {
                 EntryKind::Site(id) => _ = unused.insert(id, &**entry),
+                EntryKind::Lifetime => entries.extend(&**entry),
                 EntryKind::Metric | EntryKind::Module if !is_redacted => entries.extend(&**entry),
                 _ => {}
             }
@@ -384,7 +389,11 @@ impl<'a, W: Write> RunOutput<'a, W> {
 
     fn write_batch(&mut self, batch: Batch) -> io::Result<()> {
         self.write_entries()?;
-        let block = EventBlock { batch, origin: Origin::default() };
+        let (head, thread) = (&batch.head, self.run.thread(batch.head.thread.serial));
+        let ends = [head.first, head.end().saturating_sub(1)];
+        let is_excerpt = thread.is_some_and(|it| ends.iter().all(|&end| it.is_in_excerpt(end)));
+        let origin = if is_excerpt { Origin::EXCERPT } else { Origin::default() };
+        let block = EventBlock { batch, origin };
         self.writer.events(block, &self.run.catalog, self.run.clock.rate)
     }
 }

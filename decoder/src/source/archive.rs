@@ -184,6 +184,9 @@ impl ArchiveSource {
                 if !summary.extent.names.is_empty() {
                     news.scan.names.insert(frame.offset, summary.extent.names);
                 }
+                if summary.origin == Origin::EXCERPT {
+                    news.scan.excerpt_ends.insert(frame.offset, summary.extent.end_ticks);
+                }
                 news.scan.batches.push((summary.head, frame.offset));
                 self.listed += 1;
             }

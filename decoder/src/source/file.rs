@@ -73,6 +73,8 @@ pub struct RunScan {
     pub batches: Vec<(BatchHead, u64)>,
     /// By a batch's place: the names that its records give their thread, if any.
     pub names: HashMap<u64, Box<[String]>>,
+    /// By a batch's place, if it is an excerpt: the counter at its last record.
+    pub excerpt_ends: HashMap<u64, u64>,
     pub severe: Severe,
     pub status: Option<Status>,
     /// Each sample of the totals: its monotonic time, and the place to load it from.

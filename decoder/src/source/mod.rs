@@ -15,6 +15,7 @@ mod notes;
 mod reopen;
 mod ring;
 mod run;
+mod stories;
 mod stretches;
 mod symbols;
 mod thread;

@@ -10,6 +10,7 @@ use ringtape_format::{
     chunk::ChunkState,
     record::{Role, control},
     run::Status,
+    story::KeptSpan,
     totals::Totals,
 };
 use ringtape_store::{
@@ -17,6 +18,7 @@ use ringtape_store::{
     mapping::Access,
     ring_reader::{RingReader, read_final_chunk},
     severe_reader::SevereReader,
+    story_reader::StoryReader,
     sys,
 };
 use std::{
@@ -35,7 +37,7 @@ const ATTEMPTS: usize = 4;
 
 const CHANGED: &str = "the file changed while it was being read";
 
-/// One state of one chunk.
+/// One state of one chunk, or an excerpt, which always has a `copy`.
 struct ListedChunk {
     bytes: Range<usize>,
     generation: u64,
@@ -117,6 +119,7 @@ impl Source for RingSource {
 struct OpenRing {
     reader: RingReader,
     severe: SevereReader,
+    stories: StoryReader,
     /// By place.
     listed: HashMap<u64, ListedChunk>,
     next_place: u64,
@@ -130,8 +133,8 @@ impl OpenRing {
     fn open(path: &Path) -> Result<Self> {
         sys::guard_mappings();
         let reader = RingReader::open(path, Access::Read)?;
-        let (severe, listed, seen, touched) = Default::default();
-        Ok(Self { reader, severe, listed, next_place: 0, copied: 0, seen, touched })
+        let (severe, stories, listed, seen, touched) = Default::default();
+        Ok(Self { reader, severe, stories, listed, next_place: 0, copied: 0, seen, touched })
     }
 
     /// Keeps the resident set small: pages that were read count as ours until they are released.
@@ -207,6 +210,21 @@ impl OpenRing {
         Some(())
     }
 
+    /// Lists the excerpts that are new, and returns all stories.
+    fn list_excerpts(&mut self, run: &mut RunScan) -> Result<Vec<KeptSpan>> {
+        let (excerpts, stories) = self.stories.read(&mut self.reader)?;
+        for batch in excerpts {
+            let end_ticks = add_controls(&batch, self.next_place, run);
+            run.excerpt_ends.insert(self.next_place, end_ticks);
+            run.batches.push((batch.head, self.next_place));
+            self.copied += batch.bytes.len();
+            let listed = ListedChunk { bytes: 0..0, generation: 0, copy: Some(batch) };
+            self.listed.insert(self.next_place, listed);
+            self.next_place += 1;
+        }
+        Ok(stories)
+    }
+
     /// How many records all rings had taken. A ring whose chunks disagree is damaged.
     fn count_written(&self, damage: &mut Vec<String>) -> u64 {
         let mut written = 0u64;
@@ -237,6 +255,7 @@ impl OpenRing {
         // A thread that has ended by now has all its chunks among these blocks.
         self.reader.find_new_blocks()?;
         self.list_chunks(&mut run);
+        let stories = self.list_excerpts(&mut run)?;
         self.reader.find_new_blocks()?;
         // Before the catalog, which then has their sites.
         let in_flight = self.reader.in_flight();
@@ -244,14 +263,15 @@ impl OpenRing {
         run.late_catalog = self.reader.take_catalog();
         run.anchors.extend(self.reader.control().second_anchor());
         let mut damage = self.reader.take_damage();
+        let severe = self.severe.damage.drain(..).map(|it| ("the severe events", it));
+        let of_stories = self.stories.damage.drain(..).map(|it| ("the worst spans' records", it));
         damage.extend(
-            self.severe
-                .damage
-                .drain(..)
-                .map(|(at, problem)| format!("among the severe events at byte {at}, {problem}")),
+            severe
+                .chain(of_stories)
+                .map(|(what, (at, problem))| format!("among {what} at byte {at}, {problem}")),
         );
-        run.status =
-            Some(Status { in_flight, ..self.reader.status(self.count_written(&mut damage)) });
+        let status = self.reader.status(self.count_written(&mut damage));
+        run.status = Some(Status { in_flight, stories, ..status });
         self.reader.check()?;
         Ok(Scan { runs: vec![run], damage, ..Scan::default() })
     }
@@ -284,11 +304,15 @@ impl OpenRing {
     }
 }
 
-/// Takes the anchors and the thread's names from among a batch's records.
-fn add_controls(batch: &Batch, place: u64, run: &mut RunScan) {
+/// Takes the anchors and the thread's names from among a batch's records. Returns the counter at
+/// its last numbered record.
+fn add_controls(batch: &Batch, place: u64, run: &mut RunScan) -> u64 {
     let (mut cursor, mut names) = (Cursor::new(&batch.head), Vec::new());
+    let mut end_ticks = batch.head.start_ticks;
     while let Ok(Some(step)) = cursor.next(&batch.bytes) {
-        if (step.record.role, step.record.site) == (Role::Control, control::ANCHOR) {
+        if step.record.role.is_numbered() {
+            end_ticks = step.ticks;
+        } else if (step.record.role, step.record.site) == (Role::Control, control::ANCHOR) {
             run.anchors.push(cursor.anchor);
         } else if step.record.is_thread_name() {
             names.push(step.record);
@@ -297,4 +321,5 @@ fn add_controls(batch: &Batch, place: u64, run: &mut RunScan) {
     if !names.is_empty() {
         run.names.insert(place, names_among(names.into_iter()).into());
     }
+    end_ticks
 }

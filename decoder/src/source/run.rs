@@ -6,7 +6,7 @@ use super::{
 };
 use ringtape_format::{
     archive::parts::FILTERED_FACT,
-    catalog::Catalog,
+    catalog::{Catalog, Lifetime},
     run::{RunInfo, Status, Stop, fact},
     severe::EventCopy,
     shapes::Hex,
@@ -155,7 +155,8 @@ impl Run {
         for (head, within) in &scan.batches {
             let names = scan.names.get(within).map_or(&[][..], |names| names);
             let place = FilePlace { file, within: *within };
-            self.thread_mut(head.thread.serial).add(head, names, place);
+            let excerpt_end = scan.excerpt_ends.get(within).copied();
+            self.thread_mut(head.thread.serial).add(head, names, excerpt_end, place);
         }
         for (thread, copy) in scan.severe.copies {
             scan.anchors.push(copy.context.anchor);
@@ -280,6 +281,11 @@ impl Run {
         self.threads.iter().rfind(|thread| thread.tid == tid)
     }
 
+    /// Whether neither its ring file nor an archive is among the files.
+    pub(super) fn is_only_in_snapshots(&self) -> bool {
+        self.ring.is_none() && self.stretches.is_empty()
+    }
+
     /// Why records that were written are not in the files.
     pub fn cause_of_gaps(&self) -> Loss {
         if self.is_partial { Loss::Elsewhere } else { Loss::Overwritten }
@@ -300,9 +306,9 @@ impl Run {
         of_threads.chain([gone, dropped]).fold(0, u64::saturating_add)
     }
 
-    /// When the first record in a thread's batches was, at the earliest.
+    /// When the first record in a thread's batches was, at the earliest. Excerpts do not count.
     pub fn history_start(&self, thread: &ThreadLog) -> Option<u64> {
-        thread.batches.first().map(|batch| self.time(batch.start))
+        thread.batches.iter().find(|it| !it.is_excerpt).map(|batch| self.time(batch.start))
     }
 
     /// The time from which the files hold all of a thread's records: zero if none is gone, and
@@ -317,13 +323,23 @@ impl Run {
         self.threads.iter().map(|it| self.whole_since(it).unwrap_or(u64::MAX)).max().unwrap_or(0)
     }
 
+    /// Whether a thread had begun to record by `until`, and had not ended by `since`, for all that is known.
+    pub fn may_have_recorded(&self, thread: &ThreadLog, since: u64, until: u64) -> bool {
+        let Lifetime { began, ended } =
+            self.catalog.lifetimes.get(&thread.serial).copied().unwrap_or_default();
+        (began == 0 || self.time(began) <= until) && (ended == 0 || self.time(ended) >= since)
+    }
+
     /// Whether records that a thread wrote between two times may be gone.
     pub fn has_gap(&self, thread: &ThreadLog, since: u64, until: u64) -> bool {
+        if !self.may_have_recorded(thread, since, until) {
+            return false;
+        }
         let (batches, start) = (&thread.batches, |at: usize| self.time(thread.batches[at].start));
         (0..=batches.len()).any(|at| {
             let next = batches.get(at).map_or(thread.written, |batch| batch.numbers.start);
             next > thread.reach_before(at)
-                && (at == 0 || start(at - 1) <= until)
+                && (at == 0 || self.time(batches[at - 1].known_until) <= until)
                 && (at == batches.len() || start(at) > since)
         })
     }

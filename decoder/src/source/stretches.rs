@@ -35,6 +35,11 @@ impl Stretches {
         self.has_excerpt |= is_excerpt;
     }
 
+    /// Whether no archive has any of the run.
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     /// Whether records that the files lack may be in others.
     pub fn are_partial(&self, has_ring: bool) -> bool {
         let mut ends = HashSet::from([0]);

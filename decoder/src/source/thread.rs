@@ -31,8 +31,15 @@ pub struct ListedBatch {
     pub start: u64,
     /// The number after the last record of this and all earlier batches.
     pub reach: u64,
-    anchor: Anchor,
-    start_ticks: u64,
+    /// Whether it was saved from its ring for the story of one of the worst spans. Such records are
+    /// no fair sample of the run.
+    pub is_excerpt: bool,
+    /// The monotonic time up to which this and all earlier batches are known to have records.
+    pub(super) known_until: u64,
+    pub(super) anchor: Anchor,
+    pub(super) start_ticks: u64,
+    /// The counter at an excerpt's last record; for any other batch, at its start.
+    end_ticks: u64,
 }
 
 /// A thread, and the index of its records.
@@ -54,6 +61,8 @@ pub struct ThreadLog {
     pub index: usize,
     /// By first number. They overlap where several files hold the same records.
     pub batches: Vec<ListedBatch>,
+    /// The excerpts that were left out of `batches`, as other batches have all their records.
+    pub(crate) needless: Vec<FilePlace>,
     /// Its severe events, by number. One is read from here only where the batches lack it.
     pub copies: BTreeMap<u64, EventCopy>,
     /// The name that it had at each of those.
@@ -96,8 +105,14 @@ impl ThreadLog {
         test(&self.name) || self.names.len() >= MAX_NAMES || self.names.iter().any(|it| test(it))
     }
 
-    /// `names` are those that the batch's records give it.
-    pub fn add(&mut self, head: &BatchHead, names: &[String], place: FilePlace) {
+    /// `names` are those that the batch's records give it. Only an excerpt has an `excerpt_end`.
+    pub fn add(
+        &mut self,
+        head: &BatchHead,
+        names: &[String],
+        excerpt_end: Option<u64>,
+        place: FilePlace,
+    ) {
         let last = names.last().map(|name| head.thread.renamed(name.as_bytes()));
         if last.is_some() {
             self.add_names(names.iter().cloned().chain([head.thread.name()]));
@@ -111,8 +126,11 @@ impl ThreadLog {
             place,
             start: 0,
             reach: 0,
+            is_excerpt: excerpt_end.is_some(),
+            known_until: 0,
             anchor,
             start_ticks,
+            end_ticks: excerpt_end.unwrap_or(start_ticks),
         });
     }
 
@@ -135,17 +153,46 @@ impl ThreadLog {
 
     /// Puts the batches in order, and times them.
     pub fn settle(&mut self, clock: &Clock) {
+        self.batches.sort_by_key(|it| (it.numbers.start, std::cmp::Reverse(it.numbers.end)));
+        self.leave_out_needless_excerpts();
         let batches = &mut self.batches;
-        batches.sort_by_key(|batch| (batch.numbers.start, std::cmp::Reverse(batch.numbers.end)));
         batches.iter_mut().for_each(|it| it.start = clock.mono(&it.anchor, it.start_ticks));
-        let (mut start, mut reach) = (0, self.forgotten);
+        let (mut start, mut reach, mut known_until) = (0, self.forgotten, 0);
         for at in 0..batches.len() {
             // A start after both of the next two is damaged, and must not drag them along.
             let later = batches[at + 1..].iter().take(2).map(|it| it.start).max();
             start = start.max(batches[at].start.min(later.unwrap_or(u64::MAX)));
             reach = reach.max(batches[at].numbers.end);
-            (batches[at].start, batches[at].reach) = (start, reach);
+            let batch = &mut batches[at];
+            let end = batch.is_excerpt.then(|| clock.mono(&batch.anchor, batch.end_ticks));
+            known_until = known_until.max(start).max(end.unwrap_or(0));
+            (batch.start, batch.reach, batch.known_until) = (start, reach, known_until);
         }
+    }
+
+    /// An excerpt lacks the polls of other spans, so it must not be read in place of a whole batch.
+    fn leave_out_needless_excerpts(&mut self) {
+        let mut whole = vec![Range { start: 0, end: self.forgotten }];
+        for ListedBatch { numbers, .. } in self.batches.iter().filter(|it| !it.is_excerpt) {
+            match whole.last_mut().filter(|last| numbers.start <= last.end) {
+                Some(last) => last.end = last.end.max(numbers.end),
+                None => whole.push(numbers.clone()),
+            }
+        }
+        let is_needless = |it: &mut ListedBatch| {
+            let around = &whole[whole.partition_point(|range| range.start <= it.numbers.start) - 1];
+            it.is_excerpt && it.numbers.end <= around.end
+        };
+        self.needless.extend(self.batches.extract_if(.., is_needless).map(|it| it.place));
+    }
+
+    /// Whether the record with this number is known only from an excerpt.
+    pub fn is_in_excerpt(&self, number: u64) -> bool {
+        let earlier =
+            &self.batches[..self.batches.partition_point(|it| it.numbers.start <= number)];
+        let reaching = earlier.iter().rev().take_while(|it| it.reach > number);
+        let mut holders = reaching.filter(|it| it.numbers.contains(&number)).peekable();
+        holders.peek().is_some() && holders.all(|it| it.is_excerpt)
     }
 
     /// Its name, or its id if it has none. Not escaped.

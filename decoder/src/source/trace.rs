@@ -11,7 +11,11 @@ use super::{
 };
 use crate::{ErrorKind, ReadError, Result};
 use ringtape_format::{archive::frame::MAX_EXPANSION, run::RunInfo, totals::Totals};
-use ringtape_store::{Context, folder, sys};
+use ringtape_store::{
+    Context,
+    drain::{TriggerFile, trigger_files},
+    folder, sys,
+};
 use std::{
     collections::{HashMap, HashSet},
     fs, io,
@@ -68,6 +72,8 @@ struct OpenFile {
     path: PathBuf,
     id: FileId,
     is_ring: bool,
+    /// Whether it was not asked for, but saved around an outlier: its batches count as excerpts.
+    is_excerpt: bool,
     /// Whether it has failed, so that another scan is pointless.
     is_broken: bool,
     /// How many more bytes of memory its catalogs may take.
@@ -132,6 +138,7 @@ impl Trace {
         if trace.is_alive() {
             trace.scan_all(false);
         }
+        trace.add_trigger_files();
         trace.runs.sort_by_key(|run| (run.info.start.wall, run.info.id));
         for (index, run) in trace.runs.iter_mut().enumerate() {
             run.index = index;
@@ -143,20 +150,30 @@ impl Trace {
         Ok(trace)
     }
 
-    /// Takes in more files of the runs that it has. One that has gone meanwhile is passed over.
-    pub fn add_files(&mut self, paths: &[PathBuf]) {
-        for path in paths {
-            if let Err(error) = self.add_file(path)
-                && path.exists()
-            {
-                self.notes.unreadable(error.to_string());
+    /// Takes in the files that the triggers of its runs have saved. A snapshot stands alone: it may
+    /// leave records out on purpose.
+    fn add_trigger_files(&mut self) {
+        for index in 0..self.runs.len() {
+            let run = &self.runs[index];
+            let files =
+                if run.is_only_in_snapshots() { Vec::new() } else { trigger_files(&run.info) };
+            let saved = files.iter().map(|it| it.number).max().unwrap_or(0);
+            if saved > files.len() as u64 {
+                self.notes.remark(format!(
+                    "at least {} trigger files of pid {} were deleted, mildest first, to keep to RINGTAPE_TRIGGER_FILES",
+                    saved - files.len() as u64,
+                    run.info.pid,
+                ));
+            }
+            for TriggerFile { path, .. } in files {
+                // One that has gone meanwhile is passed over.
+                if let Err(error) = self.add_alone(&path, true)
+                    && path.exists()
+                {
+                    self.notes.unreadable(error.to_string());
+                }
             }
         }
-        for run in &mut self.runs {
-            run.sort_threads();
-            run.settle();
-        }
-        self.find_late_fields();
     }
 
     fn find_late_fields(&mut self) {
@@ -166,7 +183,7 @@ impl Trace {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<()> {
-        self.add_alone(path).map(|related| self.add_related(related))
+        self.add_alone(path, false).map(|related| self.add_related(related))
     }
 
     /// Takes in files that others have pointed to, and all that those point to.
@@ -174,7 +191,7 @@ impl Trace {
         // The oldest first: the cap deletes those first.
         pending.reverse();
         while let Some(path) = pending.pop() {
-            match self.add_alone(&path) {
+            match self.add_alone(&path, false) {
                 Ok(related) => pending.extend(related),
                 Err(error) => self.notes.unreadable(error.to_string()),
             }
@@ -182,7 +199,7 @@ impl Trace {
     }
 
     /// Takes in one file unless it has it already, and returns the files that it points to.
-    fn add_alone(&mut self, path: &Path) -> Result<Vec<PathBuf>> {
+    fn add_alone(&mut self, path: &Path, is_excerpt: bool) -> Result<Vec<PathBuf>> {
         let metadata = fs::metadata(path).context("open", path)?;
         let (id, len) = (FileId::new(path, &metadata), metadata.len() as usize);
         if self.file_ids.contains(&id) {
@@ -194,7 +211,7 @@ impl Trace {
         self.sources.push(source);
         self.file_ids.insert(id);
         let path = path.to_owned();
-        self.files.push(OpenFile { path, id, is_ring, is_broken: false, catalog_room });
+        self.files.push(OpenFile { path, id, is_ring, is_excerpt, is_broken: false, catalog_room });
         self.scan(self.files.len() - 1)
     }
 
@@ -212,7 +229,9 @@ impl Trace {
         }
         let is_wanted = runs.is_empty() || runs.iter().any(|run| (self.wanted)(&run.info));
         damage.iter().filter(|_| is_wanted).for_each(|it| self.notes.damage(&file.path, it));
-        for found in runs.into_iter().filter(|run| (self.wanted)(&run.info)) {
+        for mut found in runs.into_iter().filter(|run| (self.wanted)(&run.info)) {
+            let batches = found.batches.iter().filter(|_| file.is_excerpt);
+            found.excerpt_ends.extend(batches.map(|(head, place)| (*place, head.start_ticks)));
             let at = *self.by_id.entry(found.info.id).or_insert(self.runs.len());
             if at == self.runs.len() {
                 self.runs.push(Run::new(
@@ -313,7 +332,9 @@ impl Trace {
                 let mut gone: Vec<_> = thread.batches.drain(..read).collect();
                 // A chunk that has grown is listed again, and its older listings are covered.
                 gone.extend(thread.batches.extract_if(.., |it| it.numbers.end < it.reach));
-                for FilePlace { file, within } in gone.iter().map(|batch| batch.place) {
+                for FilePlace { file, within } in
+                    gone.iter().map(|batch| batch.place).chain(thread.needless.drain(..))
+                {
                     self.sources[file]
                         .write()
                         .unwrap_or_else(PoisonError::into_inner)

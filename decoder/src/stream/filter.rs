@@ -51,6 +51,8 @@ pub struct Filter {
     pub has_polls: bool,
     /// Whether it has the stretches in which threads were on no core.
     pub has_off_core: bool,
+    /// Whether all open scopes are restated after a gap, and not only those that began in it.
+    pub(crate) restates_all: bool,
 }
 
 impl Filter {
@@ -68,6 +70,7 @@ impl Filter {
             within,
             has_polls: false,
             has_off_core: false,
+            restates_all: false,
         }
     }
 

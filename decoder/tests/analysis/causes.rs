@@ -124,7 +124,8 @@ fn four_causes_outlive_a_wrap_and_a_kill(source: &str, victim: &Program) {
         return;
     }
     let folder = open_folder();
-    let settings = [("RINGTAPE_CAUSES", source), ("RINGTAPE_FILE", "a.rtape"), SMALL_RING];
+    let settings =
+        [("RINGTAPE_CAUSES", source), ("RINGTAPE_FILE", "a.rtape"), SMALL_RING, NO_STORIES];
     let ended = folder.run(victim, &settings);
     assert_eq!(object(&folder, &["info"])["ended"], "killed", "{ended:?}");
     if !has_source(&folder, source) {

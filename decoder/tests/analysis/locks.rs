@@ -47,8 +47,10 @@ fn a_slow_span_names_the_lock_its_holder_and_what_that_was_doing() {
     });
     for (ring, is_wrapped) in [(("RINGTAPE_RING_SIZE", "1M"), false), (SMALL_RING, true)] {
         let folder = Folder::new();
-        let held_at =
-            format!("decoder/tests/analysis/locks.rs:{}", folder.run(&engine, &[ring]).said()[0]);
+        let held_at = format!(
+            "decoder/tests/analysis/locks.rs:{}",
+            folder.run(&engine, &[ring, NO_STORIES]).said()[0]
+        );
         let slowest = object(&folder, &["slowest", "order", "-n", "1"]);
         assert_eq!(
             (&slowest["cause"], slowest["history"] != "whole"),

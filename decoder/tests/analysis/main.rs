@@ -25,6 +25,7 @@ mod requests;
 mod slowest;
 mod span_ends;
 mod stats;
+mod stories;
 mod table;
 mod timed_functions;
 mod timed_futures;

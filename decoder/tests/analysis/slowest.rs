@@ -150,7 +150,7 @@ fn a_span_whose_records_are_gone_keeps_its_start() {
         die();
     });
     let folder = Folder::new();
-    let output = folder.run(&recorder, &[SMALL_RING]);
+    let output = folder.run(&recorder, &[SMALL_RING, NO_STORIES]);
     let [before, inside] = [0, 1].map(|at| output.said()[at].parse::<u64>().unwrap());
     let span = &folder.json(&["slowest", "match"])[0];
     assert_eq!(span["history"], "gone");
@@ -162,7 +162,7 @@ fn a_span_whose_records_are_gone_keeps_its_start() {
 fn an_overwritten_thread_is_never_shown_as_idle() {
     let recorder = program(|| record_and_overwrite(|| {}));
     let folder = Folder::new();
-    folder.run(&recorder, &[SMALL_RING]);
+    folder.run(&recorder, &[SMALL_RING, NO_STORIES]);
     let spans = folder.json(&["slowest", "match", "-n", "50"]);
     let worst = spans.iter().find(|it| it["message"] == "order 77").unwrap();
     assert_eq!(worst["history"], "gone");
@@ -192,6 +192,7 @@ fn trigger_files_bring_the_surroundings_back() {
     let saved = folder.join("saved");
     let settings = [
         SMALL_RING,
+        NO_STORIES,
         ("RINGTAPE_TRIGGER", "match>250ms"),
         ("RINGTAPE_TRIGGER_DIR", saved.to_str().unwrap()),
     ];
@@ -200,7 +201,7 @@ fn trigger_files_bring_the_surroundings_back() {
     eventually(|| folder.ringtape(&["cat", "saved"]).stdout.contains("the cause"));
     running.go_on();
     running.wait();
-    assert!(!folder.messages().contains(&"the cause".to_owned()));
+    assert!(folder.messages().contains(&"the cause".to_owned()));
     let spans = folder.json(&["slowest", "match"]);
     let worst = spans.iter().find(|it| it["message"] == "order 77").unwrap();
     assert_eq!(messages(&worst["threads"][0]["events"]), ["the cause"]);

@@ -234,7 +234,7 @@ fn children_that_another_ring_has_lost_do_not_pass_for_own_time() {
         }
     });
     let folder = Folder::new();
-    folder.run(&program, &[SMALL_RING]).succeeded();
+    folder.run(&program, &[SMALL_RING, NO_STORIES]).succeeded();
     let found = object(&folder, &["why", "request"]);
     let [spans, gone] = ["spans", "gone"].map(|key| found[key].as_u64().unwrap());
     assert!((1..50).contains(&spans) && spans + gone == 100, "{found}");

@@ -12,7 +12,7 @@ fn saved(folder: impl AsRef<std::path::Path>) -> Vec<PathBuf> {
 }
 
 #[test]
-fn a_slow_span_is_saved_with_its_surroundings_and_slowest_finds_them() {
+fn a_slow_span_is_saved_with_its_surroundings_and_every_command_finds_them() {
     let sometimes_slow = program(|| {
         ringtape::init().unwrap();
         count(0..10_000);
@@ -26,12 +26,15 @@ fn a_slow_span_is_saved_with_its_surroundings_and_slowest_finds_them() {
         count(10_100..30_000);
     });
     let folder = Folder::new();
-    folder.run(&sometimes_slow, &[SMALL_RING, ("RINGTAPE_TRIGGER", "match>10ms")]).succeeded();
+    folder
+        .run(&sometimes_slow, &[SMALL_RING, NO_STORIES, ("RINGTAPE_TRIGGER", "match>10ms")])
+        .succeeded();
     let [file] = &saved(folder.path())[..] else { panic!() };
     assert!(name(file).ends_with("-match.rtar"));
     let window = counted(&folder, &[name(file), "--grep", "^[0-9]"]);
     assert!(matches!(window[..], [(..9000, 10_001..)]), "{window:?}");
-    assert!(counted(&folder, &[name(&folder.files("rtape")[0])])[0].0 > 20_000);
+    let with_ring = counted(&folder, &[name(&folder.files("rtape")[0]), "--grep", "^[0-9]"]);
+    assert!(with_ring[0] == window[0] && with_ring[1].0 > 20_000, "{with_ring:?}");
     let slowest = folder.ringtape(&["slowest", "match"]).succeeded().stdout;
     assert!(slowest.contains("the slow one") && slowest.contains("10000 "), "{slowest}");
 }
@@ -55,6 +58,27 @@ fn a_storm_of_errors_is_rate_limited_and_the_oldest_files_go() {
     assert!(
         files.iter().all(|it| name(it).ends_with("-error.rtar") && !name(it).contains("-0001"))
     );
+}
+
+#[test]
+fn the_mildest_file_goes_first_and_that_is_said() {
+    let slower = program(|| {
+        ringtape::init().unwrap();
+        for (number, millis) in [(1, 2), (2, 400), (3, 2)] {
+            let slow = span!("match", "{millis} ms");
+            thread::sleep(Duration::from_millis(millis));
+            drop(slow);
+            let is_saved = |file: &PathBuf| name(file).contains(&format!("trigger-000{number}"));
+            eventually(|| number == 3 || saved(".").iter().any(is_saved));
+        }
+    });
+    let folder = Folder::new();
+    let settings = [("RINGTAPE_TRIGGER", "match>1ms"), ("RINGTAPE_TRIGGER_FILES", "1")];
+    let said = folder.run(&slower, &settings).succeeded().stderr;
+    let [file] = &saved(folder.path())[..] else { panic!() };
+    assert!(name(file).contains("trigger-0002-"), "{file:?}");
+    assert!(said.contains("trigger-0001-") && said.contains("saved 3 trigger files and deleted 2"));
+    assert!(folder.ringtape(&["info"]).stderr.contains("trigger files of pid"));
 }
 
 #[test]

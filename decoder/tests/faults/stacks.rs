@@ -14,6 +14,8 @@ use tracing_subscriber::layer::SubscriberExt;
 /// Rust's alternate stack, less the kernel's frame on a processor with AVX-512.
 pub const HANDLER_BUDGET: usize = 8192 - 3584;
 const THREAD_BUDGET: usize = if cfg!(debug_assertions) { 12 << 10 } else { 5 << 10 };
+/// The same for a way that saves a story.
+const STORY_BUDGET: usize = if cfg!(debug_assertions) { 40 << 10 } else { 8 << 10 };
 
 #[derive(Record)]
 struct Order {
@@ -41,6 +43,12 @@ const WAYS: &[(&str, fn())] = &[
     ("warming", ringtape::warm_thread),
     ("many", || {
         (0..5000).for_each(|i| drop((span!("outer", "{i}"), context!("{i}"), info!("{i}"))))
+    }),
+    ("story", || {
+        let request = async_span!("request");
+        (0..400).for_each(|i| drop((span!("outer", "{LONG:?}"), span!("inner", "{i}"))));
+        request.finish();
+        (0..400).for_each(|_| info!("{LONG:?}"));
     }),
     ("log", || log::info!(port = 80; "listening")),
     ("tracing", || tracing::info!(port = 80, name = "x")),
@@ -120,7 +128,9 @@ fn every_way_to_record_keeps_to_its_budget() {
             }
         }
         println!("{depths:?}");
-        assert!(depths.iter().all(|&(_, depth)| depth <= budget), "{depths:?}");
+        let budget =
+            |name| if name == "story" && budget == THREAD_BUDGET { STORY_BUDGET } else { budget };
+        assert!(depths.iter().all(|&(&name, depth)| depth <= budget(name)), "{depths:?}");
     }
 }
 
@@ -129,7 +139,10 @@ fn handlers_on_rusts_alternate_stack_and_the_smallest_threads_record() {
     let recording = program(|| {
         start();
         let is_in_handler = std::env::var_os("IN_HANDLER").is_some();
-        for (index, (_, way)) in WAYS.iter().enumerate() {
+        for (index, (name, way)) in WAYS.iter().enumerate() {
+            if *name == "story" && STORY_BUDGET > 12 << 10 && !is_in_handler {
+                continue;
+            }
             let body = move || if is_in_handler { in_a_handler(index) } else { way() };
             thread::Builder::new().stack_size(16 << 10).spawn(body).unwrap().join().unwrap();
         }
@@ -140,7 +153,9 @@ fn handlers_on_rusts_alternate_stack_and_the_smallest_threads_record() {
     for variables in [&[("IN_HANDLER", "1")][..], &[]] {
         let folder = Folder::new();
         folder.run(&recording, variables).succeeded();
-        assert_eq!(kept_and_lost(&folder, folder.path()), (25_014, 0));
+        let (kept, lost) = kept_and_lost(&folder, folder.path());
+        // Only the way that saves a story goes round its ring.
+        assert!((kept, lost) == (25_014, 0) || kept > 25_014 && kept + lost == 25_014 + 2002);
     }
 }
 

@@ -95,7 +95,7 @@ fn scopes_outlive_their_overwritten_starts() {
         info!("last words");
         die();
     });
-    let folder = traced(&program, &[SMALL_RING]);
+    let folder = traced(&program, &[SMALL_RING, NO_STORIES]);
     let lines = outline(&folder, &[]);
     assert_eq!(lines[0], "session: user ann (never ended; began T earlier)");
     assert!(lines[1].starts_with("      row "));

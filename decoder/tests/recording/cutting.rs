@@ -138,7 +138,7 @@ fn the_copies_of_a_span_that_outlive_its_ring_keep_its_numbers_and_both_ends_of_
         die();
     });
     let folder = Folder::new();
-    folder.run(&writer, &[]);
+    folder.run(&writer, &[NO_STORIES]);
     let all = folder.json(&["cat", "--where", "id=4711"]);
     let open = ["open", "in flight"].map(|name| all.iter().find(|it| it["name"] == name).unwrap());
     let worst = |name| folder.json(&["slowest", name, "--where", "id=4711"]).remove(0);

@@ -27,6 +27,7 @@ mod secrets;
 mod settings;
 mod severe;
 mod spans;
+mod stories;
 mod syntax;
 mod thread_names;
 mod threads;

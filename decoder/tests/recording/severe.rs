@@ -355,7 +355,7 @@ fn each_of_many_sites_and_any_level_that_is_chosen_late_is_counted() {
         chatter();
         die();
     });
-    let folder = killed(&writer, &[]);
+    let folder = killed(&writer, &[NO_STORIES]);
     let errors = column(&folder.json(&["cat", "--level", "error"]), "message");
     let errors = Vec::from_iter(errors.iter().filter(|it| !it.contains("overwritten")));
     assert_eq!(errors, ["chosen", "from log", "from tracing"].repeat(3));

@@ -2,12 +2,12 @@
 
 use crate::{
     page::{Html, on_thread, report},
-    support::{Folder, program},
+    support::{Folder, NO_STORIES, program},
 };
 use ringtape::{error, info, span, warn};
 use std::{fs, sync::mpsc, thread, time::Duration};
 
-const SMALL_RING: [(&str, &str); 1] = [("RINGTAPE_RING_SIZE", "64K")];
+const SMALL_RING: [(&str, &str); 2] = [("RINGTAPE_RING_SIZE", "64K"), NO_STORIES];
 
 fn flood() {
     (0..20_000).for_each(|it| info!("filler {}", it));

@@ -18,6 +18,9 @@ const CHILD: &str = "TEST_PROGRAM";
 /// Sets a program's own lines of stdout apart from the test harness's.
 const SAID: &str = "said: ";
 
+/// For tests of what is known of a span whose records are gone.
+pub const NO_STORIES: (&str, &str) = ("RINGTAPE_OUTLIERS_SIZE", "0");
+
 /// Whether the C library tells an exit handler the status.
 pub const KNOWS_EXIT_STATUS: bool = cfg!(target_env = "gnu");
 

@@ -182,6 +182,26 @@ impl<'a, W: Word> Chunk<'a, W> {
         self.0[GENERATION].acquire()
     }
 
+    /// The serial of the thread that wrote it. No guard vouches for this and the next two, so only
+    /// the ring's own thread may rely on them.
+    #[inline]
+    pub fn serial(self) -> u32 {
+        self.0[THREAD].get() as u32
+    }
+
+    /// The counter at its start.
+    #[inline]
+    pub fn start_ticks(self) -> u64 {
+        self.0[START_TICKS].get()
+    }
+
+    /// The numbers of its records.
+    #[inline]
+    pub fn numbers(self) -> std::ops::Range<u64> {
+        let first = self.0[FIRST].get();
+        first..first.saturating_add(self.0[COMMIT].get() >> 32)
+    }
+
     /// What it holds, unless it is unused or being opened.
     pub fn state(self) -> Option<ChunkState> {
         self.read_with(|_| ()).map(|(state, ())| state)

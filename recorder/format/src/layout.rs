@@ -128,6 +128,8 @@ pub mod control {
     pub const TRIGGER_AT: usize = 40;
     /// What caused it: a metric's id, [`BY_ERROR`] or [`BY_CALL`].
     pub const TRIGGER_CAUSE: usize = 41;
+    /// The duration of the span or timer that caused it, or zero.
+    pub const TRIGGER_DURATION: usize = 42;
 
     /// Not zero once the pages that a finished run never used have been given back.
     pub const TRIMMED: usize = 63;
@@ -151,7 +153,7 @@ pub mod block {
     pub const CATALOG: u32 = u32::from_le_bytes(*b"CTLG");
     /// [Cells](crate::totals::cell).
     pub const TOTALS: u32 = u32::from_le_bytes(*b"TOTL");
-    /// Copies or counts of [severe events](crate::severe).
+    /// What outlives the rings: [severe events](crate::severe) and [stories](crate::story).
     pub const KEPT: u32 = u32::from_le_bytes(*b"KEPT");
     /// [Open async spans](crate::in_flight).
     pub const IN_FLIGHT: u32 = u32::from_le_bytes(*b"OPEN");

@@ -40,6 +40,12 @@ impl Link {
         (self.origin >> 32) as u16
     }
 
+    /// Whether both name one span. Their sites may differ, as late fields change a span's.
+    #[inline(always)]
+    pub const fn is_same_span(self, other: Self) -> bool {
+        self.number == other.number && self.thread() == other.thread()
+    }
+
     /// Whether it names none.
     #[inline(always)]
     pub const fn is_none(self) -> bool {
@@ -112,6 +118,12 @@ impl Outcome {
     /// The word that JSON and `--where` have for it, such as `cancelled`.
     pub const fn as_str(self) -> &'static str {
         ["ok", "error", "cancelled", "panicked", "unknown"][self as usize]
+    }
+
+    /// Whether it is [`Error`](Self::Error) or [`Panicked`](Self::Panicked).
+    #[inline(always)]
+    pub const fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Panicked)
     }
 }
 

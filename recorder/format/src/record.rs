@@ -68,6 +68,13 @@ pub enum Role {
 }
 
 impl Role {
+    /// That of the record with this head.
+    #[inline(always)]
+    pub const fn of_head(head: u64) -> Self {
+        use Role::*;
+        [Event, Begin, End, AsyncBegin, AsyncEnd, Late, Open, Control][(head >> 29 & 7) as usize]
+    }
+
     /// Whether it takes the thread's next number.
     #[inline(always)]
     pub const fn is_numbered(self) -> bool {
@@ -149,13 +156,11 @@ impl<'a> Record<'a> {
     /// Reads the record at the front of `reader`.
     #[inline(always)]
     pub fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
-        use Role::*;
         let head = reader.u64()?;
         let len = (head >> 16 & 0x1fff) as usize;
         let payload =
             reader.take(len.checked_sub(HEAD).ok_or(Malformed("a record is too short"))?)?;
-        let roles = [Event, Begin, End, AsyncBegin, AsyncEnd, Late, Open, Control];
-        let role = roles[(head >> 29 & 7) as usize];
+        let role = Role::of_head(head);
         Ok(Self { site: head as u16, role, low_ticks: (head >> 32) as u32, payload })
     }
 

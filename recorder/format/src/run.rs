@@ -213,6 +213,8 @@ pub enum Limit {
     Refused,
     /// Severe events found no room for their copies or counts.
     Severe = 21,
+    /// The stories of the worst spans had less room than they needed.
+    Stories,
     /// A thread could not open the kernel's records of it.
     KernelRecords = 24,
     /// Totals found no room in the file.
@@ -265,6 +267,10 @@ impl Limit {
         (
             Limit::Severe,
             "some warnings and errors found no room outside the rings, so they can be overwritten and are not all counted",
+        ),
+        (
+            Limit::Stories,
+            "some of the worst spans found no room for their records; raise RINGTAPE_OUTLIERS_SIZE",
         ),
         (
             Limit::KernelRecords,
@@ -373,6 +379,8 @@ pub struct Status {
     pub filters: Vec<FilterChange>,
     /// The open async spans. A drain saves them only with a run's last status.
     pub in_flight: InFlight,
+    /// The spans whose stories are kept. Only a file that has their excerpts lists them.
+    pub stories: Vec<crate::story::KeptSpan>,
 }
 
 impl Status {

@@ -11,8 +11,8 @@ pub trait Word {
     fn get(&self) -> u64;
     /// An atomic store.
     fn store(&self, value: u64, order: Ordering);
-    /// Stores `value` if `test` accepts what it replaces, in one relaxed step.
-    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool);
+    /// Stores what `change` makes of the value, in one relaxed step. Returns whether it made any.
+    fn try_change(&self, change: impl Fn(u64) -> Option<u64>) -> bool;
     /// A memory fence.
     fn fence(order: Ordering);
 
@@ -22,6 +22,12 @@ pub trait Word {
         let value = self.get();
         Self::fence(Ordering::Acquire);
         value
+    }
+
+    /// Stores `value` if `test` accepts what it replaces, in one relaxed step.
+    #[inline(always)]
+    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
+        self.try_change(|old| test(old).then_some(value));
     }
 
     /// A relaxed store.
@@ -43,9 +49,8 @@ impl Word for AtomicU64 {
     }
 
     #[inline(always)]
-    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
-        let replace = |old| test(old).then_some(value);
-        let _ = self.fetch_update(Ordering::Relaxed, Ordering::Relaxed, replace);
+    fn try_change(&self, change: impl Fn(u64) -> Option<u64>) -> bool {
+        self.fetch_update(Ordering::Relaxed, Ordering::Relaxed, change).is_ok()
     }
 
     #[inline(always)]

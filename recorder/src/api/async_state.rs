@@ -165,7 +165,7 @@ impl State {
                 || self.write_end(beginning, (ticks, duration), details)
         });
         let is_added = match (self.outcome, self.polls) {
-            (Outcome::Cancelled, _) => false,
+            (Outcome::Error | Outcome::Cancelled | Outcome::Panicked, _) => false,
             (_, 0) => lane::record_span_fast(self.metric, duration),
             _ => lane::record_polled_fast(
                 self.metric,
@@ -202,7 +202,8 @@ impl State {
     #[inline(never)]
     fn add_slowly(&mut self, duration: u64, details: EndDetails, is_recorded: bool) {
         stack::with_room_in_debug(|| {
-            if !lane::record_span_fast(self.metric, duration) {
+            // A failed span's story is wanted however quick it was.
+            if self.outcome.is_failure() || !lane::record_span_fast(self.metric, duration) {
                 let buffer = &mut [0; KEPT_PAYLOAD];
                 let beginning = self.beginning.as_ref().filter(|_| is_recorded);
                 let late = self.late.get_mut().unwrap_or_else(PoisonError::into_inner);
@@ -212,12 +213,13 @@ impl State {
                         Some(all) => all,
                         None => (it.site, self.listing.values(it.site, buffer)),
                     };
-                    Beginning { site, ..*it }.origin(self.start, values)
+                    let origin = it.origin(self.start, values, self.outcome, Some(details.parent));
+                    SpanOrigin { site, ..origin }
                 });
                 add_duration_slowly(
                     self.metric,
                     duration,
-                    SpanOrigin { causes: self.causes.as_ref(), ..origin },
+                    &SpanOrigin { causes: self.causes.as_ref(), ..origin },
                 );
             }
             parts::add(self.metric, duration, &details);

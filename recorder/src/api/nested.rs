@@ -205,6 +205,6 @@ impl Nested {
         let (beginning, values) = with_writer(|writer| {
             (self.beginning(writer), writer.scopes.closed_values(self.number()))
         });
-        beginning.origin(self.start, values.load(self.site as u16, buffer))
+        beginning.origin(self.start, values.load(self.site as u16, buffer), self.outcome(), None)
     }
 }

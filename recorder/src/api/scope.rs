@@ -5,11 +5,12 @@ use crate::{
     base::stack,
     control,
     metric::histogram::SpanOrigin,
-    ring::{Stamp, Writer},
+    ring::{Stamp, Writer, with_writer},
+    run::stories::Ended,
     value::{Encoder, Fits},
 };
 use ringtape_format::{
-    link::{EndDetails, Link},
+    link::{EndDetails, Link, Outcome},
     record::{End, Role},
 };
 use zerocopy::IntoBytes;
@@ -79,9 +80,19 @@ impl Beginning {
         Link::new(self.thread, self.number, self.site)
     }
 
-    pub fn origin<'a>(&self, start: u64, payload: &'a [u8]) -> SpanOrigin<'a> {
-        let Self { site, thread, number, .. } = *self;
-        SpanOrigin { start, site, thread, number, payload, causes: None }
+    /// Of a span that has just ended. `parent` is that of an async one.
+    pub fn origin<'a>(
+        &self,
+        start: u64,
+        payload: &'a [u8],
+        outcome: Outcome,
+        parent: Option<Link>,
+    ) -> SpanOrigin<'a> {
+        let Self { site, thread, number, epoch } = *self;
+        let (span, has_failed) = (self.link(), outcome.is_failure());
+        let after = with_writer(Writer::next_number);
+        let ended = Some(Ended { epoch, span, start, after, parent, has_failed });
+        SpanOrigin { start, site, thread, number, payload, causes: None, ended }
     }
 }
 
@@ -90,7 +101,7 @@ pub fn encode_end(end: End, out: &mut Encoder<'_>) -> Fits {
     out.fixed::<{ size_of::<End>() }>(zerocopy::transmute!(end))
 }
 
-pub fn add_duration_slowly(metric: &MetricSite, duration: u64, origin: SpanOrigin<'_>) {
+pub fn add_duration_slowly(metric: &MetricSite, duration: u64, origin: &SpanOrigin<'_>) {
     update::record_span_slowly(metric, duration, origin);
 }
 

@@ -153,8 +153,13 @@ impl Span {
                 (self.scope.outcome(), causes.as_ref()),
             );
         let late = self.scope.is_annotated().then(|| self.take_late());
-        if let Some(duration) = duration {
-            self.add(duration, is_recorded, causes.as_ref(), late.as_ref());
+        match duration {
+            // A failed span's story is wanted however quick it was.
+            Some(duration) if is_recorded && self.scope.outcome().is_failure() => {
+                self.add_slowly(duration, true, causes.as_ref(), late.as_ref());
+            }
+            Some(duration) => self.add(duration, is_recorded, causes.as_ref(), late.as_ref()),
+            None => {}
         }
     }
 
@@ -188,7 +193,7 @@ impl Span {
         let with_late = &mut [0; KEPT_PAYLOAD];
         let with_late = late.filter(|_| is_recorded).and_then(|late| late.values(with_late));
         let (site, payload) = with_late.unwrap_or((origin.site, origin.payload));
-        add_duration_slowly(self.metric, duration, SpanOrigin { causes, site, payload, ..origin });
+        add_duration_slowly(self.metric, duration, &SpanOrigin { causes, site, payload, ..origin });
     }
 }
 

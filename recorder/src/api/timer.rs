@@ -29,7 +29,7 @@ impl Timer {
     fn stop<const WITH_CALLER: bool>(metric: &MetricSite, start: u64) {
         let duration = clock::elapsed(start, clock::precise());
         if !lane::record_span_fast(metric, duration) {
-            add_duration_slowly(metric, duration, SpanOrigin::unrecorded(start));
+            add_duration_slowly(metric, duration, &SpanOrigin::unrecorded(start));
         }
     }
 }

@@ -5,7 +5,7 @@ use ringtape_store::sys;
 use std::cell::Cell;
 
 /// With less of an alternate stack left, a slow path moves to another.
-const ENOUGH: usize = 24 << 10;
+const ENOUGH: usize = if cfg!(debug_assertions) { 64 << 10 } else { 24 << 10 };
 const UNKNOWN: (usize, usize) = (0, usize::MAX);
 
 thread_local! {

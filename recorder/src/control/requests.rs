@@ -89,7 +89,7 @@ pub fn set_filter(filter: &str) -> Result<(), Error> {
 /// trigger. It only sets a mark: the drain does the saving.
 pub fn trigger() {
     if let Some(run) = prepare_run().filter(|run| !run.config.trigger.is_empty()) {
-        trigger::mark(run, BY_CALL);
+        trigger::mark(run, BY_CALL, 0);
     }
 }
 

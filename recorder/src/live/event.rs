@@ -143,7 +143,7 @@ impl Event<'_> {
             })
         }));
         if self.level() <= Level::Error && run.triggers.on_error {
-            trigger::mark(run, BY_ERROR);
+            trigger::mark(run, BY_ERROR, 0);
         }
     }
 }

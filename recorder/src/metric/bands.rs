@@ -7,6 +7,7 @@ use ringtape_format::totals::{
     bucket::{self, PAGES, PER_PAGE},
     cell::{Head, Kind, band_summary, summary, wide_sum},
 };
+use ringtape_format::word::Word;
 use std::{cell::Cell, iter::successors, sync::atomic::AtomicU64};
 
 type Pages = [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; PAGES];
@@ -47,9 +48,18 @@ impl BandCells {
         successors(Some(self), |it| it.older).find(|it| it.band == band)
     }
 
-    /// Adds a magnitude, unless that takes a new page.
+    /// Adds a magnitude, unless that takes a new page or is a histogram's greatest value in the band.
     #[inline]
     pub fn add_fast(&self, magnitude: u64) -> Option<()> {
+        let is_greatest = || match self.band.is_negative() {
+            true => magnitude < self.body[band_summary::MIN].get(),
+            false => magnitude > self.body[band_summary::MAX].get(),
+        };
+        (self.pages.is_none() || !is_greatest()).then(|| self.add_to_page(magnitude))?
+    }
+
+    #[inline]
+    fn add_to_page(&self, magnitude: u64) -> Option<()> {
         match self.pages {
             Some(pages) => {
                 let index = bucket::index(magnitude);
@@ -67,7 +77,7 @@ impl BandCells {
             let head = Head { page: page as u8, band, ..Head::new(Kind::BandBuckets, metric) };
             slot.set(blocks.add_cell(run, head, |_| {}).and_then(<[AtomicU64]>::first_chunk));
         }
-        if self.add_fast(magnitude).is_none() {
+        if self.add_to_page(magnitude).is_none() {
             self.count(&self.body[band_summary::UNBUCKETED], magnitude);
         }
     }

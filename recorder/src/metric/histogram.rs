@@ -3,7 +3,12 @@
 use super::{blocks::Blocks, named::Named};
 use crate::{
     base::{clock, thread},
-    run::{Run, space::Words, trigger},
+    run::{
+        Run,
+        space::Words,
+        stories::{Ended, Shelf},
+        trigger,
+    },
 };
 use ringtape_format::{
     batch::Thread,
@@ -40,12 +45,14 @@ pub struct SpanOrigin<'a> {
     pub number: u64,
     pub payload: &'a [u8],
     pub causes: Option<&'a Breakdown>,
+    /// What its story would need. Absent unless it is in a ring.
+    pub ended: Option<Ended>,
 }
 
 impl SpanOrigin<'_> {
     /// Of a timer, or of a span that is not in the ring.
     pub fn unrecorded(start: u64) -> Self {
-        Self { start, site: 0, thread: 0, number: 0, payload: &[], causes: None }
+        Self { start, site: 0, thread: 0, number: 0, payload: &[], causes: None, ended: None }
     }
 }
 
@@ -63,6 +70,10 @@ pub struct Cells {
     /// The longest span that found no room there. Only longer ones are kept after it, as a reader
     /// takes a full list to lack nothing that is longer than its shortest.
     longest_missed: Cell<u64>,
+    /// That of its name, once it has been asked for: `Some(None)` if there was no room for one.
+    shelf: Cell<Option<Option<&'static Shelf>>>,
+    /// No shorter span gets a story.
+    story_floor: Cell<u64>,
     trigger_above: u64,
     id: u16,
     /// The ids of the metrics that go with that of an async span, once they are known.
@@ -81,6 +92,8 @@ impl Cells {
             pages: [const { Cell::new(None) }; 64],
             worst: Cell::new(None),
             longest_missed: Cell::new(0),
+            shelf: Cell::new(None),
+            story_floor: Cell::new(u64::MAX),
             trigger_above: run.map_or(u64::MAX, |run| run.triggers.threshold(metric.name())),
             id,
             part_ids: Default::default(),
@@ -93,11 +106,11 @@ impl Cells {
         summary::has_room(self.summary, value)
     }
 
-    /// Adds a value if its page exists, and the sum has room.
+    /// Adds a value if its page exists, the sum has room, and it is no new greatest.
     #[inline(always)]
     pub fn add_fast(&self, value: u64) -> Option<()> {
         let count = self.bucket(value)?;
-        summary::add_if_room(self.summary, value)?;
+        summary::add_if_ordinary(self.summary, value)?;
         summary::count(count);
         Some(())
     }
@@ -152,7 +165,7 @@ impl Cells {
         run: Option<&Run>,
         blocks: &Blocks,
         value: u64,
-        span: Option<SpanOrigin<'_>>,
+        span: Option<&SpanOrigin<'_>>,
     ) {
         let latest = &self.summary[summary::LATEST];
         let is_deferred = span.is_some() && value < u64::MAX;
@@ -165,12 +178,27 @@ impl Cells {
         }
         if let Some(origin) = span.filter(|_| value >= self.notable_from.get()) {
             let floor = self.keep_if_worst(run, blocks, value, origin).unwrap_or(0);
-            let floor = floor.max(self.longest_missed.get());
+            let floor = floor.max(self.longest_missed.get()).min(self.story_floor.get());
             let greatest = self.summary[summary::MAX].get();
             self.notable_from.set(floor.min(greatest).min(self.trigger_above).saturating_add(1));
             if let Some(run) = run.filter(|_| value > self.trigger_above) {
-                trigger::mark(run, self.id.into());
+                trigger::mark(run, self.id.into(), value);
             }
+        }
+    }
+
+    /// Has the story of a span kept, if it is among the worst of `metric`'s name or has failed.
+    pub fn offer_story(&self, run: &Run, metric: &dyn Named, duration: u64, ended: &Ended) {
+        if self.shelf.get().is_none() {
+            self.shelf.set(run.stories.shelf_for(run, metric.name()));
+            let has_none = matches!(self.shelf.get(), Some(None));
+            self.story_floor.set(if has_none { u64::MAX } else { 0 });
+            self.notable_from.set(0);
+        }
+        if let Some(Some(shelf)) = self.shelf.get()
+            && (duration > self.story_floor.get() || ended.has_failed)
+        {
+            self.story_floor.set(run.stories.offer(shelf, ended, duration));
         }
     }
 
@@ -180,7 +208,7 @@ impl Cells {
         run: Option<&Run>,
         blocks: &Blocks,
         duration: u64,
-        origin: SpanOrigin<'_>,
+        origin: &SpanOrigin<'_>,
     ) -> Option<u64> {
         if self.worst.get().is_none() {
             let with_causes =
@@ -200,7 +228,7 @@ impl Cells {
         let least = || slots.clone().min_by_key(|(slot, _)| slot[worst::DURATION].get());
         if let Some((slot, at)) = least().filter(|(slot, _)| slot[worst::DURATION].get() < duration)
         {
-            let (SpanOrigin { site, payload, .. }, thread) = (origin, this_thread(run));
+            let (&SpanOrigin { site, payload, .. }, thread) = (origin, this_thread(run));
             word::write_guarded(&slot[worst::DURATION], duration, || {
                 // Reading its causes and making this cell came after its end.
                 let late = clock::elapsed(origin.start, clock::precise()).saturating_sub(duration);

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     base::{
+        clock,
         gate::Gate,
         hot::{EARLY_EPOCH, HOT},
         lock::{Lock, Rank},
@@ -23,9 +24,10 @@ use crate::{
     run::{self, Run, catalog::CATALOG, space::Words},
 };
 use ringtape_format::{
+    batch::Thread,
     catalog::{MetricKind, Unit},
     totals::{
-        Band,
+        Band, Peak,
         cell::{Head, Kind},
     },
     word::{self, Word},
@@ -48,6 +50,7 @@ pub struct Lane {
     histograms: Table<Cells>,
     /// The newest band of each counter or histogram.
     bands: Table<BandCells>,
+    peaks: Table<[AtomicU64; Peak::WORDS]>,
     blocks: Blocks,
     /// The epoch that all else is for, or zero.
     epoch: Cell<u64>,
@@ -210,17 +213,24 @@ pub fn record(
     metric: &dyn Named,
     unit: Unit,
     (band, magnitude): (Band, u64),
-    span: Option<SpanOrigin<'_>>,
+    span: Option<&SpanOrigin<'_>>,
 ) {
     update(run, metric, (MetricKind::Histogram, unit, band), |lane, id| {
-        if band == Band::WHOLE {
-            let cells = lane.histogram(run, id, metric)?;
-            if span.is_some() || cells.has_room(magnitude) {
+        let cells = if band == Band::WHOLE { Some(lane.histogram(run, id, metric)?) } else { None };
+        match cells.filter(|cells| span.is_some() || cells.has_room(magnitude)) {
+            Some(cells) => {
+                let ended = run.zip(span.and_then(|span| span.ended.as_ref()));
+                if let Some((run, ended)) = ended.filter(|(run, it)| it.epoch == run.epoch) {
+                    cells.offer_story(run, metric, magnitude, ended);
+                }
                 cells.add(run, &lane.blocks, magnitude, span);
-                return Some(());
             }
+            None => lane.add_to_band(run, (Kind::BandSummary, id, band), magnitude)?,
         }
-        lane.add_to_band(run, (Kind::BandSummary, id, band), magnitude)
+        if span.is_none() {
+            lane.note_if_peak(run, id, band, magnitude);
+        }
+        Some(())
     });
 }
 
@@ -397,6 +407,7 @@ impl Lane {
         self.counters.clear();
         self.histograms.clear();
         self.bands.clear();
+        self.peaks.clear();
         self.blocks.restart(run);
         self.owner.set(self.blocks.add_cell(run, Head::new(Kind::Owner, 0), |_| {})?);
         self.epoch.set(epoch_of(run));
@@ -435,6 +446,20 @@ impl Lane {
             entry.set(Some(self.blocks.with_arena(|arena| arena.leak(cells))?));
             entry.get()
         })
+    }
+
+    /// Notes when a value came and from whom, if it is a histogram's greatest so far.
+    fn note_if_peak(&self, run: Option<&Run>, id: u16, band: Band, magnitude: u64) -> Option<()> {
+        let cell = self.peaks.get(id.into()).or_else(|| {
+            let entry = self.blocks.with_arena(|arena| self.peaks.entry(id, arena))?;
+            entry.set(self.blocks.add_cell(run, Head::new(Kind::Peak, id), |_| {})?.first_chunk());
+            entry.get()
+        })?;
+        if Peak::read(cell).is_none_or(|peak| band.figure(magnitude) > peak.figure()) {
+            let (Thread { serial, tid, .. }, mono) = (this_thread(run), clock::monotonic());
+            Peak { mono, band, magnitude, serial, tid }.write(cell);
+        }
+        Some(())
     }
 
     fn add_to_band(

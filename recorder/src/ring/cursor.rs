@@ -10,6 +10,7 @@ use ringtape_format::{
 };
 use std::{
     cell::Cell,
+    ops::Range,
     ptr,
     sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::Relaxed},
 };
@@ -86,6 +87,14 @@ impl RingBytes {
     pub fn skip(self, len: usize) -> Self {
         Self(self.0.get(len..).unwrap_or_default())
     }
+}
+
+/// Shortens the values of a scope of `site` into `buffer`. They are these `bytes` of the `body` of a
+/// chunk in this thread's ring.
+pub fn shorten_in_ring(site: u16, body: &[AtomicU64], bytes: Range<usize>, buffer: &mut [u8]) {
+    // SAFETY: they are the same bytes, in a ring that is never unmapped.
+    let body = unsafe { std::slice::from_raw_parts(body.as_ptr().cast(), size_of_val(body)) };
+    RingBytes(body.get(bytes).unwrap_or_default()).load(site, buffer);
 }
 
 // A record is read back in whole words.

@@ -4,9 +4,11 @@ mod backpressure;
 mod current_span;
 #[allow(unsafe_code)]
 mod cursor;
+mod keeper;
 #[allow(unsafe_code)]
 mod open_scopes;
 mod pool;
+mod scout;
 mod severe;
 mod writer;
 

@@ -31,6 +31,10 @@ impl OpenScope {
     pub fn site(&self) -> u16 {
         self.site as u16
     }
+
+    pub fn is_span(&self) -> bool {
+        self.site < CONTEXT
+    }
 }
 
 /// Its record has a number that no real one has.
@@ -137,7 +141,7 @@ impl OpenScopes {
         while slot > self.slots.as_ptr() {
             // SAFETY: it is not null, so it is `top` or a slot below that.
             let scope = unsafe { &*slot }.get();
-            if scope.site < CONTEXT {
+            if scope.is_span() {
                 return Some((scope.begin.number, scope.site()));
             }
             slot = slot.wrapping_sub(1);

@@ -1,5 +1,6 @@
 //! Making rings, and passing those of ended threads on.
 
+use super::keeper::Watch;
 use crate::{
     base::{
         lock::{Lock, Rank},
@@ -36,6 +37,8 @@ pub struct Ring {
     pub records: u64,
     /// The generation after which its thread wants a larger ring. `u64::MAX` for its last.
     pub outgrown_at: u64,
+    /// What its thread knows of the stories that want its records.
+    pub watch: Watch,
 }
 
 /// The ring that a thread asks for.
@@ -84,6 +87,15 @@ impl Ring {
 
     pub fn first_chunk(&self) -> Option<Chunk<'static, AtomicU64>> {
         Chunk::new(self.words.get(..self.chunk_words)?)
+    }
+
+    /// After [`advance`](Self::advance): the chunk that is overwritten `later` turns after the one
+    /// that it returned.
+    #[inline]
+    pub fn upcoming(&self, later: usize) -> Option<Chunk<'static, AtomicU64>> {
+        let len = self.words.len();
+        let start = (self.next + len + later * self.chunk_words - self.chunk_words) % len;
+        Chunk::new(self.words.get(start..start + self.chunk_words)?)
     }
 
     /// Moves on from a chunk with `count` numbered records, and returns the next.
@@ -199,5 +211,7 @@ fn fill(run: &Run, mut hollow: HollowRing) -> Option<Ring> {
     }
     words.chunks(LOCKED_AT_ONCE / 8).for_each(|slice| space::keep_in_memory(run, slice));
     let chunk_words = chunk_len(len) / 8;
-    Some(Ring { words, chunk_words, next: 0, generation: 0, records: 0, outgrown_at: u64::MAX })
+    let watch = Watch::new(run.stories.add_ring(run, words, chunk_words));
+    let outgrown_at = u64::MAX;
+    Some(Ring { words, chunk_words, next: 0, generation: 0, records: 0, outgrown_at, watch })
 }

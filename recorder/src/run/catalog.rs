@@ -134,6 +134,12 @@ impl Catalog {
         self.space.as_mut().filter(|space| space.run.epoch == run.epoch)
     }
 
+    /// The same, with memory that is never freed.
+    pub fn space_and_arena_of(&mut self, run: &Run) -> Option<(&mut Space, &mut Arena)> {
+        let space = self.space.as_mut().filter(|space| space.run.epoch == run.epoch)?;
+        Some((space, &mut self.arena))
+    }
+
     /// The same, with its room for one severity.
     pub fn severe_room_of(
         &mut self,

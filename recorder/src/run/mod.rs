@@ -12,6 +12,7 @@ pub mod signal_stack;
 pub mod site_ends;
 pub mod space;
 pub mod stage;
+pub mod stories;
 pub mod trigger;
 pub mod value_types;
 
@@ -70,6 +71,7 @@ pub struct Run {
     pub turns: signal_stack::Turns,
     pub has_said_last_words: AtomicBool,
     pub in_flight: in_flight::InFlightTable,
+    pub stories: stories::Stories,
     thread_count: AtomicU32,
     /// The threads up to this serial number get full rings at once.
     pub first_threads: AtomicU32,
@@ -107,6 +109,7 @@ impl Run {
             turns: Default::default(),
             has_said_last_words: AtomicBool::new(false),
             in_flight: in_flight::InFlightTable::new(),
+            stories: stories::Stories::new(),
             thread_count,
             first_threads: ring_size::first_threads().into(),
             lane_count,

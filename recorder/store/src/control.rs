@@ -210,6 +210,7 @@ impl<'a> Control<'a> {
             limits: self.word(LIMITS).get(),
             filters: self.filters(),
             in_flight: Default::default(),
+            stories: Vec::new(),
         }
     }
 }

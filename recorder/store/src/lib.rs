@@ -19,6 +19,7 @@ pub mod ring_writer;
 pub mod severe_reader;
 pub mod snapshot;
 mod source;
+pub mod story_reader;
 #[allow(unsafe_code)]
 pub mod sys;
 

@@ -374,7 +374,7 @@ impl RingReader {
         self.blocks.totals(&self.mapping)
     }
 
-    /// The first byte and the words of each block of severe events that has these contents.
+    /// The first byte and the words of each `KEPT` block that has these contents.
     pub(crate) fn kept_blocks(
         &self,
         contents: Contents,

@@ -8,7 +8,7 @@ use crate::{
     mapping::Access,
     severe_reader::SevereReader,
     source::{BlockCollector, Reach, RingSource},
-    sys,
+    story_reader, sys,
 };
 use ringtape_format::{
     archive::{
@@ -19,6 +19,7 @@ use ringtape_format::{
     layout::run_tag,
     run::Status,
     severe::Severe,
+    story::KeptSpan,
 };
 use std::{
     fs,
@@ -37,17 +38,25 @@ pub fn save(run: u64, (path, other): (&Path, Option<&Path>), out: &Path) -> Resu
         open(path).or_else(|error| other.and_then(|path| open(path).ok()).ok_or(error))?;
     let mut collector = BlockCollector::default();
     let severe = SevereReader::default().read(&mut source.reader)?;
-    let blocks = collector.collect(&source, Reach::All);
-    write(&mut source, (blocks, &severe), collector.written(), out)
+    let mut blocks = collector.collect(&source, Reach::All);
+    let (excerpts, stories) = story_reader::read_for_archive(&mut source.reader)?;
+    blocks.splice(..0, excerpts);
+    write(&mut source, Contents { blocks, severe, stories, written: collector.written() }, out)
 }
 
-/// Writes `blocks` and the state of their run now as a snapshot at `out`.
-pub(crate) fn write(
-    source: &mut RingSource,
-    (blocks, severe): (Vec<EventBlock>, &Severe),
-    written: u64,
-    out: &Path,
-) -> Result<()> {
+/// What has been copied out of a ring file.
+pub(crate) struct Contents {
+    pub blocks: Vec<EventBlock>,
+    pub severe: Severe,
+    /// Those whose excerpts are among the blocks.
+    pub stories: Vec<KeptSpan>,
+    /// How many records all threads had written.
+    pub written: u64,
+}
+
+/// Writes `contents` and the state of their run now as a snapshot at `out`.
+pub(crate) fn write(source: &mut RingSource, contents: Contents, out: &Path) -> Result<()> {
+    let Contents { blocks, severe, stories, written } = contents;
     let (moment, sample) = (source.moment(), source.sample());
     source.update()?;
     let mut file = UnpublishedFile::create(out)?;
@@ -61,9 +70,9 @@ pub(crate) fn write(
             let tick = source.tick(&block.batch.head.anchor);
             writer.events(block, &source.catalog, tick)?;
         }
-        writer.severe(severe)?;
+        writer.severe(&severe)?;
         sample.map_or(Ok(()), |sample| writer.totals(moment, &sample))?;
-        writer.end_run(&status)
+        writer.end_run(&Status { stories, ..status })
     };
     write().context("write", out)?;
     file.publish()

@@ -8,7 +8,7 @@
 mod unended;
 mod whole;
 
-use super::{FilePlace, Loaded, Run, SharedSource, file};
+use super::{FilePlace, ListedBatch, Loaded, Run, SharedSource, file};
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{
     archive::entry::{self, EntryKind},
@@ -32,11 +32,14 @@ type SpanKey = (u32, u64);
 /// A batch's file, and its place in that.
 type PlaceKey = (usize, u64);
 
-/// One record of late fields.
+/// One record of late fields, or the same values from a restatement of their span.
 #[derive(Clone)]
 struct Fields {
     span: SpanKey,
+    /// Zero for a restatement.
     sequence: u64,
+    /// The number of its record. A restatement has that of the record after it.
+    number: u64,
     /// The site that the span has from here on.
     whole_site: u16,
     site: u16,
@@ -44,11 +47,11 @@ struct Fields {
 }
 
 impl Fields {
-    fn of(record: &record::Record<'_>) -> Option<Self> {
+    fn of(&Step { record, number, .. }: &Step<'_>) -> Option<Self> {
         let (Late { span, sequence }, values) =
             (record.role == Role::Late).then(|| record.parse())?.ok()?;
         let (whole_site, span) = (span.site(), (span.thread(), span.number));
-        Some(Self { span, sequence, whole_site, site: record.site, values: values.into() })
+        Some(Self { span, sequence, number, whole_site, site: record.site, values: values.into() })
     }
 
     /// About how much memory it takes.
@@ -72,6 +75,9 @@ pub struct LateFields {
 #[derive(Default)]
 struct Index {
     listed: HashSet<PlaceKey>,
+    /// The batches that follow an excerpt and a gap. The late fields in the excerpt may have been
+    /// replaced in that gap, so what these restate counts too.
+    after_gaps: HashSet<PlaceKey>,
     /// The batches that are yet to be searched.
     pending: Vec<FilePlace>,
     /// By a thread's serial and a group of its numbers: the batches with late fields of those spans.
@@ -110,6 +116,10 @@ impl LateFields {
             places.iter().map(|it| (it.file, it.within)).collect(),
         );
         index.pending.extend(places.iter().filter(|it| !listed.contains(&(it.file, it.within))));
+        let follows_excerpt =
+            |pair: &&[ListedBatch]| pair[0].is_excerpt && pair[0].reach < pair[1].numbers.start;
+        let pairs = run.threads.iter().flat_map(|it| it.batches.windows(2)).filter(follows_excerpt);
+        index.after_gaps = pairs.map(|it| (it[1].place.file, it[1].place.within)).collect();
         drop(index);
         Some(late)
     }
@@ -232,7 +242,11 @@ impl LateFields {
             all.partition_point(|it| it.span < span)..all.partition_point(|it| it.span <= span)
         };
         let mut found = Vec::from_iter(holders.iter().flat_map(|all| &all[of_span(all)]));
-        found.sort_by_key(|it| std::cmp::Reverse(it.sequence));
+        // Only a span on one thread is restated, so then the numbers tell the order.
+        let by_number = found.iter().any(|it| it.sequence == 0 && it.site != it.whole_site);
+        found.sort_by_key(|it| {
+            std::cmp::Reverse((if by_number { it.number } else { 0 }, it.sequence))
+        });
         let whole = self.wholes.get(&found.first()?.whole_site)?;
         let (base, earlier) = match self.wholes.get(&site) {
             Some(earlier) => (earlier.site.late.as_ref()?.base, earlier.split(payload)?),
@@ -270,8 +284,10 @@ impl LateFields {
         if let Some(known) = index.cached.get(&(place.file, place.within)) {
             return known.clone();
         }
-        let batch = file::load(sources, place, &self.others).ok().flatten();
-        let all: Arc<[Fields]> = batch.as_ref().map(fields_in).unwrap_or_default().into();
+        let is_after_gap = index.after_gaps.contains(&(place.file, place.within));
+        let batch = file::load(sources, place, if is_after_gap { &[] } else { &self.others });
+        let fields = batch.ok().flatten().map(|batch| self.fields_in(&batch, is_after_gap));
+        let all: Arc<[Fields]> = fields.unwrap_or_default().into();
         if index.cached_len > MAX_CACHED {
             (index.cached, index.cached_len) = Default::default();
         }
@@ -281,15 +297,36 @@ impl LateFields {
         }
         all
     }
-}
 
-/// By span. Of one site's for one span, only the last is kept.
-fn fields_in(batch: &Batch) -> Vec<Fields> {
-    let (mut cursor, mut all) = (Cursor::new(&batch.head), Vec::new());
-    while let Ok(Some(Step { record, .. })) = cursor.next(&batch.bytes) {
-        all.extend(Fields::of(&record));
+    /// By span. Of one site's for one span, only the last is kept.
+    fn fields_in(&self, batch: &Batch, with_restated: bool) -> Vec<Fields> {
+        let (mut cursor, mut all) = (Cursor::new(&batch.head), Vec::new());
+        while let Ok(Some(step)) = cursor.next(&batch.bytes) {
+            all.extend(Fields::of(&step));
+            if with_restated && step.record.role == Role::Open {
+                all.extend(self.restated(&step, batch.head.thread.serial).into_iter().flatten());
+            }
+        }
+        all.sort_by_key(|it| (it.span, it.site, std::cmp::Reverse(it.sequence)));
+        all.dedup_by_key(|it| (it.span, it.site));
+        all
     }
-    all.sort_by_key(|it| (it.span, it.site, std::cmp::Reverse(it.sequence)));
-    all.dedup_by_key(|it| (it.span, it.site));
-    all
+
+    /// The late fields in the restatement of a span.
+    fn restated(&self, step: &Step<'_>, serial: u32) -> Option<Vec<Fields>> {
+        let ((Open { begin, .. }, values), whole_site) =
+            (step.record.parse().ok()?, step.record.site);
+        let (span, number) = ((serial, begin), step.number);
+        let pieces = self.wholes.get(&whole_site)?.split(values)?.into_iter();
+        let late = pieces.filter(|(site, _)| !self.bases.contains(site));
+        let fields = |(site, values): (u16, &[u8])| Fields {
+            span,
+            sequence: 0,
+            number,
+            whole_site,
+            site,
+            values: values.into(),
+        };
+        Some(late.map(fields).collect())
+    }
 }

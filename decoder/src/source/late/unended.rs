@@ -51,11 +51,18 @@ impl Unended {
                 Role::AsyncBegin => {
                     let (span, values) =
                         ((batch.head.thread.serial, step.number), record.payload.into());
-                    self.add(Fields { span, sequence: 0, whole_site: site, site, values });
+                    self.add(Fields {
+                        span,
+                        sequence: 0,
+                        number: step.number,
+                        whole_site: site,
+                        site,
+                        values,
+                    });
                 }
                 Role::AsyncEnd => self.ended[0]
                     .extend(record.parse().map(|(End { thread, begin, .. }, _)| (thread, begin))),
-                _ => Fields::of(record)
+                _ => Fields::of(&step)
                     .filter(|it| is_async(it.whole_site))
                     .into_iter()
                     .for_each(|it| self.add(it)),

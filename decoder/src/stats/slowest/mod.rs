@@ -23,7 +23,6 @@ pub use {
 use super::{Coverage, Distribution, Sites, spans::Chosen};
 use crate::{Cause, Filter, ReadError, Result, Site, Trace, source::ThreadLog, stream::is_span};
 use kept::Kept;
-use ringtape_store::drain::trigger_files;
 use serde::{Serialize, Serializer};
 use std::fmt::Display;
 
@@ -85,12 +84,6 @@ impl Trace {
         filter: &Filter,
     ) -> Result<Slowest<'_>> {
         Ok(Slowest::new(self, count, None, Chosen::new(self, name, filter)?))
-    }
-
-    /// Also reads the files that its runs' triggers saved, which hold what went on around slow spans.
-    pub fn add_trigger_files(&mut self) {
-        let saved = Vec::from_iter(self.runs.iter().flat_map(|run| trigger_files(&run.info)));
-        self.add_files(&saved);
     }
 }
 

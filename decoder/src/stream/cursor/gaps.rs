@@ -102,7 +102,7 @@ impl<'t> ThreadCursor<'t> {
         let next = self.position.next;
         if end > next {
             lost.get_or_insert((next, 0)).1 += end - next;
-            self.unseen_from.get_or_insert(next);
+            self.unseen_from.get_or_insert(if self.restates_all { 0 } else { next });
             self.position.next = end;
         }
     }

@@ -76,6 +76,8 @@ pub struct ThreadCursor<'t> {
     pub off_core_from: Option<u64>,
     /// The scopes that began from this number on, and are open, have yet to be restated.
     unseen_from: Option<u64>,
+    /// Whether those that began before a gap are restated after it too.
+    pub restates_all: bool,
     cpu: u64,
     /// The thread's name in force.
     name: &'t str,
@@ -117,6 +119,7 @@ impl<'t> ThreadCursor<'t> {
             last_poll: 0,
             off_core_from: None,
             unseen_from: Some(0),
+            restates_all: false,
             cpu: 0,
             name: &thread.name,
             name_filter: None,

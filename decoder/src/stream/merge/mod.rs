@@ -300,6 +300,7 @@ impl<'t> Merge<'t> {
             let mut cursor =
                 ThreadCursor::new((self.trace, run, thread), sites, self.window, *position);
             cursor.wants_polls = self.filter.has_polls;
+            cursor.restates_all = self.filter.restates_all;
             cursor.off_core_from = self.filter.has_off_core.then_some(0);
             Box::new(cursor.only_named(self.filter.name_tests(thread)))
         })

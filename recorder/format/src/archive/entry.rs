@@ -16,6 +16,8 @@ pub enum EntryKind {
     Module,
     /// A thread's final counts.
     EndedThread,
+    /// When a thread began or ended.
+    Lifetime,
     /// A target, or something that this release does not know.
     Other,
 }
@@ -27,6 +29,7 @@ pub fn kind(entry: &[u8]) -> EntryKind {
         [catalog::METRIC, ..] => EntryKind::Metric,
         [catalog::MODULE, ..] => EntryKind::Module,
         [catalog::ENDED_THREAD, ..] => EntryKind::EndedThread,
+        [catalog::LIFETIME, ..] => EntryKind::Lifetime,
         _ => EntryKind::Other,
     }
 }

@@ -6,6 +6,7 @@ use crate::{
     in_flight::InFlight,
     record::Anchor,
     run::{Ending, EndingKind, FilterChange, RunInfo, Status, Stop, read_anchor, write_anchor},
+    story,
     wire::{Malformed, Put, Reader},
 };
 use std::collections::BTreeMap;
@@ -60,10 +61,15 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// That of an [excerpt](crate::story), which comes from no ring.
+    pub const EXCERPT: Self = Self { ring: u32::MAX, records: 0 };
+
     /// Moves its ring's position up to it.
     pub fn advance(self, positions: &mut Positions) {
-        let position = positions.entry(self.ring).or_default();
-        *position = self.records.max(*position);
+        if self != Self::EXCERPT {
+            let position = positions.entry(self.ring).or_default();
+            *position = self.records.max(*position);
+        }
     }
 }
 
@@ -198,6 +204,7 @@ pub fn write_status(status: &Status, out: &mut Vec<u8>) {
     out.put_str(&status.stop.passed_on);
     out.put_str(&status.stop.ended_by);
     status.in_flight.write(out);
+    story::write_list(&status.stories, out);
 }
 
 fn write_ending(ending: Option<&Ending>, out: &mut Vec<u8>) {
@@ -229,6 +236,7 @@ pub fn read_status(reader: &mut Reader<'_>) -> Result<Status, Malformed> {
             false => Stop { passed_on: reader.string()?, ended_by: reader.string()? },
         },
         in_flight: InFlight::read(reader)?,
+        stories: story::read_list(reader)?,
     })
 }
 

@@ -4,7 +4,7 @@ use super::parts::put_all;
 use crate::{
     batch::Thread,
     causes::Breakdown,
-    totals::{Band, DebugCounter, Gauge, Histogram, Lane, Number, Totals, WorstSpan, bucket},
+    totals::{Band, DebugCounter, Gauge, Histogram, Lane, Number, Peak, Totals, WorstSpan, bucket},
     wire::{Malformed, Put, Reader, unzigzag, zigzag},
 };
 use std::collections::BTreeMap;
@@ -34,7 +34,8 @@ pub fn write(totals: &Totals, out: &mut Vec<u8>) {
     let worst = histograms.flat_map(|histogram| &histogram.worst);
     let has_bands =
         |lane: &Lane| !(lane.counter_bands.is_empty() && lane.histogram_bands.is_empty());
-    let has_more = !totals.dropped.is_empty() || totals.lanes.values().any(has_bands);
+    let has_peaks = totals.lanes.values().any(|lane| !lane.peaks.is_empty());
+    let has_more = has_peaks || !totals.dropped.is_empty() || totals.lanes.values().any(has_bands);
     if has_more || worst.clone().any(|span| span.causes.is_some()) {
         for span in worst {
             let words = span.causes.map(|causes| causes.to_words());
@@ -49,6 +50,9 @@ pub fn write(totals: &Totals, out: &mut Vec<u8>) {
             write_bands(&lane.histogram_bands, out, write_histogram);
         }
         write_map(&totals.dropped, out, |&count, out| out.put_packed(count));
+    }
+    for lane in totals.lanes.values().filter(|_| has_peaks) {
+        write_map(&lane.peaks, out, |peak, out| put_all(&peak.to_words(), out));
     }
 }
 
@@ -90,6 +94,14 @@ pub fn read(reader: &mut Reader<'_>) -> Result<Totals, Malformed> {
             lane.histogram_bands = read_bands(reader, read_histogram)?;
         }
         totals.dropped = read_map(reader, Reader::packed)?;
+    }
+    if !reader.0.is_empty() {
+        for lane in totals.lanes.values_mut() {
+            lane.peaks = read_map(reader, |r| {
+                let words = [r.packed()?, r.packed()?, r.packed()?, r.packed()?];
+                Peak::from_words(words).ok_or(Malformed("a total has no such band"))
+            })?;
+        }
     }
     Ok(totals)
 }

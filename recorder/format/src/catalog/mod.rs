@@ -28,6 +28,7 @@ pub(crate) const ENDED_THREAD: u8 = 4;
 const TARGET: u8 = 5;
 pub(crate) const NAMES: u8 = 9;
 const LITERAL: u8 = 12;
+pub(crate) const LIFETIME: u8 = 13;
 
 /// The longest entry, in bytes.
 pub const MAX_ENTRY: usize = 60 << 10;
@@ -118,6 +119,26 @@ impl EndedThread {
     }
 }
 
+/// When a thread recorded, on the monotonic clock. It tells a reader in which time the thread's lost
+/// records cannot lie. A thread has one entry for each end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lifetime {
+    /// When it wrote its first record, or zero if that is not known.
+    pub began: u64,
+    /// When it ended, or zero.
+    pub ended: u64,
+}
+
+impl Lifetime {
+    /// Writes the entry of the thread with this serial number.
+    pub fn write<'b>(&self, serial: u32, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+        write_entry(buffer, LIFETIME, |out| {
+            [serial.into(), self.began, self.ended].iter().for_each(|&it| out.put_packed(it));
+            true
+        })
+    }
+}
+
 /// Writes the entry that says that a site with this target was reached.
 pub fn write_target<'b>(target: &str, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
     write_text(TARGET, target, buffer)
@@ -147,6 +168,8 @@ pub struct Catalog {
     pub names: BTreeMap<StackFrame, Vec<Symbol>>,
     /// By serial number. Only the first few thousand threads that end are listed.
     pub ended_threads: BTreeMap<u32, EndedThread>,
+    /// By serial number, for the first few thousand threads.
+    pub lifetimes: BTreeMap<u32, Lifetime>,
     /// Of all sites that were reached, on or off. Empty if the file does not list them.
     pub targets: BTreeSet<String>,
     /// Names, keys and targets that are known to stand in the program's source.
@@ -216,6 +239,11 @@ impl Catalog {
             ENDED_THREAD => {
                 let ended = EndedThread::read(reader)?;
                 self.ended_threads.insert(ended.thread.serial, ended);
+            }
+            LIFETIME => {
+                let (serial, began, ended) = (reader.number()?, reader.packed()?, reader.packed()?);
+                let known = self.lifetimes.entry(serial).or_default();
+                *known = Lifetime { began: began.max(known.began), ended: ended.max(known.ended) };
             }
             TARGET => parts = self.targets.insert(reader.string()?).into(),
             LITERAL => parts = self.literals.insert(reader.string()?).into(),

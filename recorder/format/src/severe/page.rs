@@ -28,6 +28,10 @@ pub enum Contents {
     MovedCopies,
     /// [Counts](super::counts).
     Counts,
+    /// Pages of [excerpts](crate::story::excerpt). The first has the block's head.
+    Excerpts,
+    /// A [shelf](crate::story::shelf).
+    Shelf,
 }
 
 impl Contents {
@@ -40,7 +44,8 @@ impl Contents {
     /// That of the block with this head, unless it is from a later release.
     pub fn of<W: Word>(head: &[W]) -> Option<Self> {
         let code = head.get(CONTENTS)?.get();
-        [Self::OwnCopies, Self::MovedCopies, Self::Counts].into_iter().find(|&it| it as u64 == code)
+        let all = [Self::OwnCopies, Self::MovedCopies, Self::Counts, Self::Excerpts, Self::Shelf];
+        all.into_iter().find(|&it| it as u64 == code)
     }
 }
 

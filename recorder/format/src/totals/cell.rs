@@ -28,6 +28,8 @@ pub enum Kind {
     BandBuckets,
     /// See [`dropped`]. All threads share it.
     Dropped,
+    /// See [`Peak`](super::Peak).
+    Peak,
 }
 
 impl Kind {
@@ -35,7 +37,8 @@ impl Kind {
     pub fn from_code(code: u8) -> Option<Self> {
         use Kind::*;
         let of_version_1 = [Owner, Counter, Summary, Buckets, Worst, Gauge, DebugCounter];
-        let all = of_version_1.into_iter().chain([BandCounter, BandSummary, BandBuckets, Dropped]);
+        let all =
+            of_version_1.into_iter().chain([BandCounter, BandSummary, BandBuckets, Dropped, Peak]);
         all.into_iter().nth(usize::from(code).wrapping_sub(1))
     }
 
@@ -44,6 +47,7 @@ impl Kind {
         match self {
             Kind::Owner => 2 + NAME_LEN / 8,
             Kind::Counter => 1,
+            Kind::Peak => super::Peak::WORDS,
             Kind::Summary => 6,
             Kind::Buckets | Kind::BandBuckets => super::bucket::PER_PAGE,
             Kind::BandCounter => wide_sum::WORDS,
@@ -152,14 +156,14 @@ pub mod summary {
         body[SUM].get().checked_add(value).is_some()
     }
 
-    /// As [`add`], if the sum [has room](has_room).
+    /// As [`add`], if the sum [has room](has_room) and `value` is no new greatest.
     #[inline(always)]
-    pub fn add_if_room<W: Word>(body: &[W; 6], value: u64) -> Option<()> {
-        body[SUM].set(body[SUM].get().checked_add(value)?);
+    pub fn add_if_ordinary<W: Word>(body: &[W; 6], value: u64) -> Option<()> {
         if value > body[MAX].get() {
             rarely();
-            body[MAX].set(value);
+            return None;
         }
+        body[SUM].set(body[SUM].get().checked_add(value)?);
         if value < body[MIN].get() {
             rarely();
             body[MIN].set(value);

@@ -1,6 +1,6 @@
 //! One lane for all threads, for an archive whose cap has no room to tell them apart.
 
-use super::{Lane, Totals, cell::worst::SLOTS};
+use super::{Lane, Peak, Totals, cell::worst::SLOTS};
 use crate::batch::Thread;
 
 /// The number of that lane. In a ring file it has only gauges, so no thread's lane has it.
@@ -29,6 +29,10 @@ impl Totals {
                 let total = all.histograms.entry(id).or_default();
                 total.merge(&histogram);
                 total.worst.truncate(SLOTS);
+            }
+            for (id, peak) in lane.peaks {
+                let greatest = all.peaks.entry(id).or_insert(peak);
+                *greatest = std::cmp::max_by_key(peak, *greatest, Peak::figure);
             }
             for (key, histogram) in lane.histogram_bands {
                 all.histogram_bands.entry(key).or_default().merge(&histogram);

@@ -7,11 +7,13 @@ pub mod bucket;
 pub mod cell;
 mod index;
 mod merge;
+mod peak;
 mod sum;
 
 pub use {
     band::{Band, Figure},
     index::CellIndex,
+    peak::Peak,
     sum::Sum,
 };
 
@@ -148,11 +150,13 @@ pub struct Lane {
     pub counter_bands: BTreeMap<(u16, Band), u128>,
     /// The values that [`histograms`](Self::histograms) cannot hold.
     pub histogram_bands: BTreeMap<(u16, Band), Histogram>,
+    /// By metric id: the greatest value that no span or timer gave.
+    pub peaks: BTreeMap<u16, Peak>,
 }
 
 impl Default for Lane {
     fn default() -> Self {
-        let (counters, histograms, counter_bands, histogram_bands) = Default::default();
+        let (counters, histograms, counter_bands, histogram_bands, peaks) = Default::default();
         Self {
             thread: Thread::NONE,
             threads: 0,
@@ -160,6 +164,7 @@ impl Default for Lane {
             histograms,
             counter_bands,
             histogram_bands,
+            peaks,
         }
     }
 }
@@ -267,6 +272,7 @@ impl Totals {
             cell::Kind::Counter => {
                 lane.counters.insert(id, get(0));
             }
+            cell::Kind::Peak => lane.peaks.extend(Peak::read(body).map(|peak| (id, peak))),
             cell::Kind::BandCounter => {
                 lane.counter_bands.insert(in_band()?, wide_sum()?);
             }

@@ -3,6 +3,7 @@
 mod death;
 mod model;
 mod orderings;
+mod stories;
 mod totals;
 mod watched;
 

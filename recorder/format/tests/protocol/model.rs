@@ -70,12 +70,12 @@ impl Word for Modelled {
         }
     }
 
-    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
+    fn try_change(&self, change: impl Fn(u64) -> Option<u64>) -> bool {
         match self {
-            Self::Changing(word) => {
-                let _ = word.fetch_update(Relaxed, Relaxed, |old| test(old).then_some(value));
+            Self::Changing(word) => word.fetch_update(Relaxed, Relaxed, change).is_ok(),
+            Self::Constant(constant) => {
+                change(*constant).map(|value| assert_eq!(value, *constant)).is_some()
             }
-            Self::Constant(constant) => assert!(!test(*constant)),
         }
     }
 

@@ -28,10 +28,8 @@ impl Word for Watched {
         self.log.borrow_mut().push((self.index, value));
     }
 
-    fn set_if(&self, value: u64, test: impl Fn(u64) -> bool) {
-        if test(self.get()) {
-            self.set(value);
-        }
+    fn try_change(&self, change: impl Fn(u64) -> Option<u64>) -> bool {
+        change(self.get()).map(|value| self.set(value)).is_some()
     }
 
     fn fence(_: Ordering) {}

@@ -58,7 +58,7 @@ fn record_slowly(metric: &impl Named, unit: Unit, value: (Band, u64)) {
 
 #[cold]
 #[inline(never)]
-pub fn record_span_slowly(metric: &impl Named, duration: u64, span: SpanOrigin<'_>) {
+pub fn record_span_slowly(metric: &impl Named, duration: u64, span: &SpanOrigin<'_>) {
     if lane::drop_if_refused(metric, Band::WHOLE) {
         return;
     }

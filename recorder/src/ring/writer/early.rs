@@ -57,8 +57,11 @@ fn site_with(id: u16) -> Option<Site> {
 impl Writer {
     fn write_past(&self, run: &'static Run, events: &[(EarlyEvent<'_>, Severity)]) {
         let _inside = self.gate.enter();
+        // Not by `join`, which would say that the thread has no record from before now.
+        if !self.is_in(run) {
+            self.join_as(run, run.thread());
+        }
         for (EarlyEvent { at, site, values, replaced, .. }, severity) in events {
-            self.join(run);
             self.anchor.set(*at);
             self.earliest.set(at.ticks);
             self.width.set(1);

@@ -13,6 +13,7 @@ use super::{
     backpressure,
     current_span::{Current, CurrentSpan},
     cursor::{Cursor, Written},
+    keeper::{ThreadState, save_stories},
     open_scopes::OpenScopes,
     pool::Ring,
     severe::SevereCopier,
@@ -316,6 +317,9 @@ impl Writer {
     ) -> Option<Written> {
         self.join(run);
         self.provide_ring(run, !self.has_room_for(payload))?;
+        if matches!(stamp, Stamp::Precise) {
+            run.stories.prepare(run);
+        }
         self.write_in_ring(run, head, stamp, payload)
     }
 
@@ -399,6 +403,7 @@ impl Writer {
     fn join(&self, run: &'static Run) {
         if !self.is_in(run) {
             self.join_as(run, run.thread());
+            self.note_beginning(run);
         }
     }
 
@@ -440,6 +445,8 @@ impl Writer {
         let mut ring = self.ring.get()?;
         let chunk = ring.advance(self.cursor.count())?;
         backpressure::make_way(run, &ring);
+        let (scopes, has_polled) = (&self.scopes, self.current.needs_restating());
+        save_stories(run, &mut ring, ThreadState { serial: self.serial(), scopes, has_polled });
         let head = BatchHead {
             thread: self.thread.get(),
             first: self.cursor.next_number(),

@@ -56,6 +56,7 @@ impl Writer {
             return None;
         };
         let old = self.leave_ring();
+        ring.watch.set_owner(self.serial());
         self.ring.set(Some(ring));
         AT_EXIT.arm();
         Some(old)

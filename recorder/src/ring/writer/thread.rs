@@ -2,14 +2,18 @@
 
 use super::{Stamp, Writer, is_fast, rings, with_writer};
 use crate::{
-    base::thread::AtExit,
+    base::{clock, thread::AtExit},
     ring::pool,
     run::{self, Run, catalog::CATALOG, ring_size},
 };
-use ringtape_format::{catalog::EndedThread, severe::Severity};
+use ringtape_format::{
+    catalog::{EndedThread, Lifetime},
+    severe::Severity,
+};
+use ringtape_store::sys;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The catalog lists this many ended threads.
+/// The catalog lists this many ended threads, and the beginnings of as many.
 const MAX_ENDED_THREADS: usize = 4096;
 
 pub static AT_EXIT: AtExit = AtExit::new(release);
@@ -58,6 +62,15 @@ impl Writer {
         self.ring.get().filter(|ring| !ring.is_step()).map(|ring| ring.len())
     }
 
+    /// For a thread that is about to write its first record.
+    #[cold]
+    pub(super) fn note_beginning(&self, run: &Run) -> Option<()> {
+        (self.serial() as usize <= MAX_ENDED_THREADS).then_some(())?;
+        let (_errno, lifetime) =
+            (sys::KeepErrno::now(), Lifetime { began: clock::monotonic(), ended: 0 });
+        CATALOG.lock()?.space_of(run)?.append_entry(lifetime.write(self.serial(), &mut [0; 32])?)
+    }
+
     /// For a thread that ends: passes its rings on, and notes its final counts.
     pub(super) fn release(&self, run: &Run) -> Option<()> {
         let _inside = self.gate.enter()?;
@@ -72,6 +85,8 @@ impl Writer {
         (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;
         let (written, dropped) = (self.cursor.next_number(), self.dropped.load(Relaxed));
         let ended = EndedThread { thread: self.thread.get(), written, dropped };
-        space.append_entry(ended.write(&mut [0; 128])?)
+        space.append_entry(ended.write(&mut [0; 128])?)?;
+        let lifetime = Lifetime { began: 0, ended: clock::monotonic() };
+        space.append_entry(lifetime.write(self.serial(), &mut [0; 32])?)
     }
 }

@@ -109,6 +109,9 @@ settings! {
     max_file_size(u64) as Some: Option<u64> = None;
     /// `RINGTAPE_TOTALS_SIZE`: the bytes of all counters and histograms. By default half a file's.
     totals_size(u64) as Some: Option<u64> = None;
+    /// `RINGTAPE_OUTLIERS_SIZE`: the bytes for the records of the worst spans; 0 keeps none. By
+    /// default as many as their names need, up to a sixteenth of a file's cap and 16 MiB.
+    outliers_size(u64) as Some: Option<u64> = None;
     /// `RINGTAPE_RING_SIZE`: the bytes of each thread's ring. 1.375 MiB by default, 32 KiB at least.
     ring_size(usize): usize = ring_size::DEFAULT_LEN;
     /// `RINGTAPE_MLOCK`: whether to lock the rings in memory.

@@ -127,6 +127,10 @@ impl Config {
         read("RINGTAPE_MAX_SIZE", &mut self.max_size, typed::size)?;
         read("RINGTAPE_MAX_FILE_SIZE", &mut self.max_file_size, typed::size)?;
         read("RINGTAPE_TOTALS_SIZE", &mut self.totals_size, typed::size)?;
+        read("RINGTAPE_OUTLIERS_SIZE", &mut self.outliers_size, |value| match value.trim() {
+            "0" => Ok(0),
+            _ => typed::size(value),
+        })?;
         read("RINGTAPE_RING_SIZE", &mut self.ring_size, |value| check_ring(typed::size(value)?))?;
         check("ring_size", &self.ring_size.to_string(), check_ring(self.ring_size as u64))?;
         read("RINGTAPE_MLOCK", &mut self.mlock, typed::switch)?;

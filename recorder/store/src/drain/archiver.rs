@@ -6,7 +6,7 @@ use crate::{
     Error, Result,
     archive::{Archive, FrameEncoder},
     source::{BlockCollector, Reach, RingSource},
-    sys,
+    story_reader, sys,
 };
 use ringtape_format::{
     archive::{
@@ -15,6 +15,7 @@ use ringtape_format::{
     },
     layout::control::*,
     run::{DrainState, Limit},
+    story::KeptSpan,
     totals::Totals,
     word::Word,
 };
@@ -112,6 +113,8 @@ pub(super) struct RunArchiver {
     frame: Vec<u8>,
     sampler: Sampler,
     severe: SevereSaver,
+    /// Those whose excerpts it has saved.
+    stories: Vec<KeptSpan>,
     /// Whether an earlier drain has saved a part of the run, and may have missed records.
     is_resumed: bool,
     /// Whether the program waits for this drain and reads its state. Only one drain may be that.
@@ -151,6 +154,7 @@ impl RunArchiver {
             frame,
             sampler,
             severe: SevereSaver::default(),
+            stories: Vec::new(),
             is_resumed: !positions.is_empty(),
             is_awaited,
             swept: now,
@@ -271,11 +275,28 @@ impl RunArchiver {
     fn last_sweep(&mut self, source: &mut RingSource) -> Result<()> {
         self.sweep(source)?;
         let segment = lock(&self.archive).capped_segment_size();
+        if segment.is_some() || self.is_resumed || self.collector.lost() > 0 {
+            self.save_stories(source)?;
+        }
         if let Some(segment) = segment {
             self.severe.read_all(source, segment)?;
             self.save_severe(source, true);
         }
         Ok(())
+    }
+
+    /// Saves the excerpts of the worst spans, for an archive that may lack their records.
+    fn save_stories(&mut self, source: &mut RingSource) -> Result<()> {
+        let excerpts;
+        (excerpts, self.stories) = story_reader::read_for_archive(&mut source.reader)?;
+        let mut archive = lock(&self.archive);
+        for mut block in excerpts {
+            let (run, tick) = (source.run(), source.tick(&block.batch.head.anchor));
+            self.frame.clear();
+            self.encoder.events(run, &mut block, (&source.catalog, tick), &mut self.frame);
+            archive.add_events(run, &self.frame, block.origin);
+        }
+        archive.commit()
     }
 
     /// Carries records from the rings to the file.
@@ -330,6 +351,7 @@ impl RunArchiver {
         let is_whole = is_over && saved.is_ok();
         let mut status = source.reader.full_status(self.collector.written());
         status.alive &= !is_over;
+        status.stories = std::mem::take(&mut self.stories);
         if let Some(annotations) = self.annotations.take().filter(|_| saved.is_ok()) {
             source.entries.extend(annotations.finish(
                 source.reader.info(),

@@ -7,11 +7,13 @@ mod dead_runs;
 mod loss;
 mod severe;
 mod trigger;
+mod trigger_files;
 mod watch;
 mod worker;
 
 pub use annotator::Annotator;
-pub use trigger::{TriggerSettings, trigger_files};
+pub use trigger::TriggerSettings;
+pub use trigger_files::{TriggerFile, trigger_files};
 pub use watch::{Cleaning, WatchReport, Watcher};
 pub use worker::is_own_thread;
 

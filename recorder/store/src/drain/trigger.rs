@@ -4,22 +4,17 @@
 //!  mark seen: copy all the rings ──► keep copying for a while ──► write one file ──► the gap
 //! ```
 
+use super::trigger_files::{self, FOLDER_FACT, TriggerFile};
 use crate::{
     Context, Result,
-    archive::{EXTENSION, EventBlock},
+    archive::EventBlock,
     error::unless_full,
     severe_reader::SevereReader,
     snapshot,
     source::{BlockCollector, Reach, RingSource},
     sys::{self, Clock},
 };
-use ringtape_format::{
-    layout::control::*,
-    run::{RunInfo, fact},
-    severe::Severe,
-    text,
-    word::Word,
-};
+use ringtape_format::{layout::control::*, run::RunInfo, severe::Severe, word::Word};
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -27,10 +22,6 @@ use std::{
     time::Duration,
 };
 
-/// The key among a run's facts of the absolute path of the folder for its trigger files.
-const FOLDER_FACT: &str = "trigger_folder";
-/// What sets a trigger file's name apart.
-const NAME_MARK: &str = ".trigger-";
 /// How long after a mark its window goes on, in nanoseconds, unless the rings fill again sooner.
 const AFTER_MARK: u64 = 100_000_000;
 
@@ -39,9 +30,9 @@ const AFTER_MARK: u64 = 100_000_000;
 pub struct TriggerSettings {
     /// Their folder, which is made if it is missing.
     pub folder: PathBuf,
-    /// The most files that one program keeps there. The oldest go.
+    /// The most files that one program keeps there. The mildest go.
     pub max_files: usize,
-    /// The least time from one file to the next.
+    /// The least time from one file to the next, unless that is of a much longer span.
     pub gap: Duration,
 }
 
@@ -52,42 +43,20 @@ impl TriggerSettings {
     }
 }
 
-/// The files that a run's triggers have left, oldest first.
-pub fn trigger_files(info: &RunInfo) -> Vec<PathBuf> {
-    let folder = info.facts.get(FOLDER_FACT).map(|folder| sys::path_from_bytes(folder));
-    let prefix = format!("{}.{}{NAME_MARK}", program(info), &info.id_text()[..8]);
-    folder.map_or_else(Vec::new, |folder| list(&folder, &prefix))
-}
-
-/// The trigger files in `folder` whose names start with `prefix`, oldest first.
-fn list(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let is_ours = |name: &str| {
-        name.starts_with(prefix) && name.contains(NAME_MARK) && name.ends_with(EXTENSION)
-    };
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut found: Vec<_> = entries
-        .filter(|entry| entry.file_name().to_str().is_some_and(is_ours))
-        .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
-        .collect();
-    found.sort();
-    found.into_iter().map(|(_, path)| path).collect()
-}
-
-fn program(info: &RunInfo) -> String {
-    let name = plain(&info.fact(fact::PROGRAM));
-    if name.is_empty() { "trace".to_owned() } else { name }
-}
-
-/// `name` as a part of a file's name.
-fn plain(name: &str) -> String {
-    text::prefix(name, 64).replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
-}
-
 #[derive(Clone, Copy)]
 struct Mark {
     /// On the monotonic clock.
     at: u64,
     cause: u64,
+    /// That of the span or timer that is the cause, or zero.
+    duration: u64,
+}
+
+impl Mark {
+    /// The one of the longer span, or else the `later`.
+    fn or_worse(self, later: Option<Self>) -> Self {
+        later.filter(|later| later.duration >= self.duration).unwrap_or(self)
+    }
 }
 
 /// A window that is being copied.
@@ -102,12 +71,15 @@ struct TriggerWindow {
 
 pub(super) struct TriggerSaver {
     settings: TriggerSettings,
-    /// The latest mark that came during the gap.
+    /// The worst mark that came during the gap.
     deferred: Option<Mark>,
     capture: Option<TriggerWindow>,
     /// When the gap ends, on the monotonic clock.
     gap_end: u64,
+    /// The duration that the last file was saved for.
+    last_duration: u64,
     saved: u64,
+    deleted: u64,
     has_failed: bool,
 }
 
@@ -126,18 +98,40 @@ impl TriggerSaver {
             deferred: None,
             capture: None,
             gap_end: 0,
+            last_duration: 0,
             saved: 0,
+            deleted: 0,
             has_failed: false,
         })
     }
 
     /// One round. The last one saves at once what is marked.
     pub fn serve(&mut self, source: &mut RingSource, is_last: bool) {
+        self.capture_and_save(source, is_last);
+        if is_last && self.deleted > 1 {
+            let (deleted, saved) = (std::mem::take(&mut self.deleted), self.saved);
+            self.say(format_args!("saved {saved} trigger files and deleted {deleted}"));
+        }
+    }
+
+    fn say(&self, what: std::fmt::Arguments<'_>) {
+        let most = self.settings.max_files;
+        let line =
+            format!("ringtape: {what}, mildest first, as RINGTAPE_TRIGGER_FILES is {most}\n");
+        sys::write_stderr(line.as_bytes());
+    }
+
+    fn capture_and_save(&mut self, source: &mut RingSource, is_last: bool) {
         let (now, mark) = (sys::now(Clock::Monotonic), take_mark(source));
-        if self.capture.is_none() {
-            self.deferred = mark.or(self.deferred);
-            let due = self.deferred.take_if(|_| is_last || now >= self.gap_end);
-            let due = due.filter(|mark| mark.at >= self.gap_end || is_still_there(source, mark.at));
+        if let Some(capture) = &mut self.capture {
+            let longer = mark.filter(|mark| mark.duration > capture.mark.duration);
+            capture.mark = longer.map_or(capture.mark, |it| Mark { at: capture.mark.at, ..it });
+        } else {
+            let waiting = self.deferred.filter(|it| is_still_there(source, it.at));
+            self.deferred = waiting.map(|it| it.or_worse(mark)).or(mark);
+            // The rings would not hold a far longer span until the gap is over.
+            let is_urgent = |mark: &Mark| mark.duration / 2 > self.last_duration;
+            let due = self.deferred.take_if(|it| is_last || now >= self.gap_end || is_urgent(it));
             self.capture = due.map(|mark| {
                 let mut collector = BlockCollector::default();
                 let blocks = collector.collect(source, Reach::All);
@@ -175,28 +169,28 @@ impl TriggerSaver {
 
     fn save(&mut self, source: &mut RingSource, capture: TriggerWindow) -> Result<()> {
         source.update()?;
-        let metric =
-            u16::try_from(capture.mark.cause).ok().and_then(|id| source.catalog.metrics.get(&id));
-        let cause = match metric {
-            Some(metric) => plain(&metric.name),
-            None => if capture.mark.cause == BY_ERROR { "error" } else { "call" }.to_owned(),
+        let Mark { cause, duration, .. } = capture.mark;
+        let cause = match u16::try_from(cause).ok().and_then(|id| source.catalog.metrics.get(&id)) {
+            Some(metric) => &metric.name,
+            None if cause == BY_ERROR => "error",
+            None => "call",
         };
-        self.saved += 1;
-        let (program, run) = (program(source.reader.info()), source.reader.info().id_text());
-        let name =
-            format!("{program}.{}{NAME_MARK}{:04}-{cause}.{EXTENSION}", &run[..8], self.saved);
+        (self.saved, self.last_duration) = (self.saved + 1, duration);
+        let name = TriggerFile::name(source.reader.info(), self.saved, cause, duration);
         let path = self.settings.folder.join(name);
         // There may have been no room for it at `init`.
         make_folder(&self.settings.folder)?;
-        snapshot::write(
-            source,
-            (capture.blocks, &capture.severe),
-            capture.collector.written(),
-            &path,
-        )?;
-        let files = list(&self.settings.folder, &format!("{program}."));
-        for surplus in files.iter().rev().skip(self.settings.max_files) {
-            let _ = fs::remove_file(surplus);
+        let TriggerWindow { blocks, severe, collector, .. } = capture;
+        let (stories, written) = (Vec::new(), collector.written());
+        snapshot::write(source, snapshot::Contents { blocks, severe, stories, written }, &path)?;
+        let TriggerSettings { folder, max_files, .. } = &self.settings;
+        for surplus in trigger_files::surplus(folder, source.reader.info(), *max_files) {
+            if fs::remove_file(&surplus).is_ok() {
+                self.deleted += 1;
+                if self.deleted == 1 {
+                    self.say(format_args!("deleted {}; more may follow", surplus.display()));
+                }
+            }
         }
         Ok(())
     }
@@ -212,9 +206,9 @@ fn make_folder(folder: &Path) -> Result<()> {
 fn take_mark(source: &RingSource) -> Option<Mark> {
     let control = source.reader.control();
     let at = Some(control.word(TRIGGER_AT).acquire()).filter(|&at| at != 0)?;
-    let cause = control.word(TRIGGER_CAUSE).load(Relaxed);
+    let [cause, duration] = [TRIGGER_CAUSE, TRIGGER_DURATION].map(|at| control.word(at).get());
     control.word(TRIGGER_AT).store(0, Release);
-    Some(Mark { at, cause })
+    Some(Mark { at, cause, duration })
 }
 
 /// Whether no ring has overwritten the moment `mono`.

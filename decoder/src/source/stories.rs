@@ -1,0 +1,36 @@
+//! What the files hold of the stories of a run's worst spans.
+
+use super::{Run, ThreadLog};
+use ringtape_format::{catalog::SiteKind, link::Link, story::KeptSpan};
+
+impl Run {
+    /// The story of the span that a thread's record with this number began, if the recorder kept one.
+    pub fn story(&self, thread: u32, number: u64) -> Option<&KeptSpan> {
+        let span = Link::new(thread, number, 0);
+        // A span that has failed may have two, of which the one for its length has more room.
+        let all = self.status.stories.iter().filter(|it| it.span.is_same_span(span));
+        all.min_by_key(|it| it.is_thinned)
+    }
+
+    /// Whether its story has all that lay in that span, though other records of the time are gone.
+    pub fn has_whole_story(&self, thread: u32, number: u64) -> bool {
+        let Some((story, own)) = self.story(thread, number).zip(self.thread(thread)) else {
+            return false;
+        };
+        let Some(first) = own.batches.iter().rfind(|it| it.numbers.contains(&number)) else {
+            return false;
+        };
+        let [since, until] = [first.start, self.clock.mono(&first.anchor, story.until)];
+        // A thread learns of a story as it opens a chunk, and says then if it has lost a part.
+        let has_no_untold_loss = |it: &ThreadLog| {
+            let newest = it.batches.iter().rfind(|batch| !batch.is_excerpt);
+            newest.is_some_and(|batch| batch.start_ticks > story.until)
+                || !self.has_gap(it, self.time(since), self.time(until))
+        };
+        let site = self.catalog.site(story.span.site());
+        let is_plain = site.is_some_and(|site| site.kind == SiteKind::Span);
+        let mut threads = self.threads.iter().filter(|it| !is_plain || it.serial == thread);
+        !story.is_thinned
+            && threads.all(|it| it.dropped == 0 && (is_plain || has_no_untold_loss(it)))
+    }
+}

@@ -1,0 +1,195 @@
+//! A shelf lists the spans of one name whose stories are wanted. Any thread may change it, and none
+//! waits for another: a thread takes a slot by swapping the slot's stamp for [`BUSY`].
+
+use super::KeptSpan;
+use crate::{
+    layout::block::{self, HEAD_WORDS},
+    link::Link,
+    word::{self, Word},
+};
+use std::{
+    ops::Range,
+    sync::atomic::Ordering::{Acquire, Release},
+};
+
+/// The slots of the longest spans. Sixteen are promised: the two more make up for slots that other
+/// threads are changing, and which an offer therefore passes over.
+pub const LONGEST: Range<usize> = 0..18;
+/// The slot of the first span that failed.
+pub const FIRST_FAILED: usize = LONGEST.end;
+/// The slot of the latest after that.
+pub const LAST_FAILED: usize = FIRST_FAILED + 1;
+/// The slots of a shelf.
+pub const SLOTS: usize = LAST_FAILED + 1;
+/// The stamp of a slot that is being changed.
+pub const BUSY: u64 = u64::MAX;
+
+/// Guards the other words. Zero in a free slot, and never the same twice in a run.
+const STAMP: usize = 0;
+const FIELDS: Range<usize> = 1..8;
+const IS_THINNED: usize = 8;
+/// A Bloom filter of the spans in an async span's tree.
+const MEMBERS: Range<usize> = 9..25;
+const SLOT_WORDS: usize = MEMBERS.end;
+
+const _: () = assert!((HEAD_WORDS + SLOTS * SLOT_WORDS) * 8 <= block::ALIGN);
+
+/// What a slot says of its span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Wanted {
+    /// Which span it is.
+    pub span: Link,
+    /// In nanoseconds. Zero while it is open.
+    pub duration: u64,
+    /// The counter at its start.
+    pub from: u64,
+    /// The counter just after its end.
+    pub until: u64,
+    /// For a plain span, the number of its thread's first record after it.
+    pub after: u64,
+    /// Whether its records may be on any thread.
+    pub is_async: bool,
+}
+
+/// One slot's words.
+pub struct Slot<'a, W>(&'a [W; SLOT_WORDS]);
+
+impl<W> Clone for Slot<'_, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Slot<'_, W> {}
+
+/// The slots of the shelf in `block`.
+pub fn slots<W>(block: &[W]) -> impl Iterator<Item = Slot<'_, W>> + Clone {
+    block.get(HEAD_WORDS..).unwrap_or_default().as_chunks().0.iter().take(SLOTS).map(Slot)
+}
+
+/// The slot at `index` of the shelf in `block`.
+#[inline]
+pub fn slot<W>(block: &[W], index: usize) -> Option<Slot<'_, W>> {
+    block.get(HEAD_WORDS + index * SLOT_WORDS..)?.first_chunk().map(Slot)
+}
+
+/// Puts a span in place of the mildest of the [`LONGEST`], unless it is no longer than that. Returns
+/// its slot's index and stamp.
+pub fn offer<W: Word>(
+    block: &[W],
+    wanted: &Wanted,
+    next_stamp: impl Fn() -> u64,
+) -> Option<(usize, u64)> {
+    // Each further round means that another thread's offer has succeeded.
+    loop {
+        let stamped = slots(block).zip(LONGEST).map(|(slot, index)| (slot, index, slot.stamp()));
+        let free = stamped.filter(|&(_, _, stamp)| stamp != BUSY);
+        let (slot, index, stamp) = free.min_by_key(|(slot, ..)| slot.duration())?;
+        if slot.duration() >= wanted.duration {
+            // The duration may be that of a span which has just replaced the mildest.
+            W::fence(Acquire);
+            (slot.stamp() != stamp).then_some(())?;
+        } else if let Some(stamp) = slot.replace(stamp, wanted, &next_stamp) {
+            return Some((index, stamp));
+        }
+    }
+}
+
+/// The duration that a span must exceed to be among the [`LONGEST`]. It never falls.
+pub fn floor<W: Word>(block: &[W]) -> u64 {
+    slots(block).take(LONGEST.end).map(Slot::duration).min().unwrap_or(u64::MAX)
+}
+
+/// How many of the [`LONGEST`] come before the span at `index`. `None` for any other slot.
+pub fn rank<W: Word>(block: &[W], index: usize) -> Option<usize> {
+    let own = (slot(block, index).filter(|_| LONGEST.contains(&index))?.duration(), index);
+    Some(slots(block).zip(LONGEST).filter(|(slot, at)| (slot.duration(), *at) > own).count())
+}
+
+/// The stories of the spans on a shelf that have ended.
+pub fn stories<W: Word>(block: &[W]) -> impl Iterator<Item = KeptSpan> {
+    slots(block).filter_map(|slot| {
+        let (_, Wanted { span, duration, until, .. }) = slot.read()?;
+        let is_thinned = slot.0[IS_THINNED].get() != 0;
+        (duration > 0).then_some(KeptSpan { span, duration, until, is_thinned })
+    })
+}
+
+impl<W: Word> Slot<'_, W> {
+    /// Zero, [`BUSY`], or what tells its span from the slot's earlier ones.
+    #[inline]
+    pub fn stamp(self) -> u64 {
+        self.0[STAMP].acquire()
+    }
+
+    /// That of its span, or zero.
+    #[inline]
+    pub fn duration(self) -> u64 {
+        self.0[FIELDS.start + 2].get()
+    }
+
+    /// Its stamp and its span, unless it is free or being changed.
+    pub fn read(self) -> Option<(u64, Wanted)> {
+        let load = || std::array::from_fn(|at| self.0[FIELDS.start + at].get());
+        let (stamp, [number, origin, duration, from, until, after, is_async]) =
+            word::read_guarded(&self.0[STAMP], load).filter(|&(stamp, _)| stamp != BUSY)?;
+        let (span, is_async) = (zerocopy::transmute!([number, origin]), is_async != 0);
+        Some((stamp, Wanted { span, duration, from, until, after, is_async }))
+    }
+
+    /// Gives it another span, if it still has `stamp`. Returns the new stamp.
+    pub fn replace(
+        self,
+        stamp: u64,
+        wanted: &Wanted,
+        next_stamp: impl FnOnce() -> u64,
+    ) -> Option<u64> {
+        let take = |found| (found == stamp && stamp != BUSY).then_some(BUSY);
+        self.0[STAMP].try_change(take).then_some(())?;
+        // These stores come after the last owner's, and whoever sees one sees that the slot is busy.
+        W::fence(Acquire);
+        W::fence(Release);
+        let Wanted { span, duration, from, until, after, is_async } = *wanted;
+        let [number, origin]: [u64; 2] = zerocopy::transmute!(span);
+        let fields = [number, origin, duration, from, until, after, is_async.into()];
+        self.0[FIELDS].iter().zip(fields).for_each(|(word, value)| word.set(value));
+        self.0[IS_THINNED].set(0);
+        if is_async {
+            self.0[MEMBERS].iter().for_each(|word| word.set(0));
+        }
+        let stamp = next_stamp();
+        self.0[STAMP].store(stamp, Release);
+        Some(stamp)
+    }
+
+    /// Notes that the story lacks records. If the slot has another span by now, that one is marked
+    /// needlessly, which errs on the safe side.
+    pub fn mark_thinned(self) {
+        self.0[IS_THINNED].set(1);
+    }
+
+    /// Notes that `span` lies in the tree.
+    pub(super) fn add_member(self, span: Link) {
+        for (at, bit) in bits_of(span) {
+            self.0[at].try_change(|bits| (bits & bit == 0).then_some(bits | bit));
+        }
+    }
+
+    /// True of all members that were added, and rarely of another span.
+    #[inline]
+    pub(super) fn has_member(self, span: Link) -> bool {
+        bits_of(span).iter().all(|&(at, bit)| self.0[at].get() & bit != 0)
+    }
+}
+
+/// The words and bits of the filter that stand for a span. Its site may change, and does not count.
+#[inline]
+fn bits_of(span: Link) -> [(usize, u64); 3] {
+    const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed = (span.number ^ u64::from(span.thread()) << 40).wrapping_mul(GOLDEN);
+    let mixed = (mixed ^ mixed >> 32).wrapping_mul(GOLDEN);
+    [54, 44, 34].map(|shift| {
+        let index = (mixed >> shift) as usize % (MEMBERS.len() * 64);
+        (MEMBERS.start + index / 64, 1 << (index % 64))
+    })
+}
