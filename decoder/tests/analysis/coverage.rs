@@ -1,7 +1,7 @@
 //! Which stretches a figure from events covers, and that nothing from outside them is in it.
 
 use crate::{support::*, *};
-use ringtape::{count, info, span, warn};
+use ringtape::{count, histogram, info, span, warn};
 use serde_json::json;
 use std::{fs, time::Duration};
 
@@ -122,7 +122,9 @@ fn threads_are_compared_over_the_time_that_all_of_them_still_have() {
     let length = (nanos(&stats["until"]) - nanos(&stats["since"])) / 20;
     for step in folder.json(&["stats", "--every", &format!("{length}ns")]) {
         let has_work = step["histograms"].as_array().unwrap().iter().any(|it| it["name"] == "work");
-        assert_eq!(has_work, nanos(&step["until"]) >= nanos(&work["holes"][0]["until"]), "{step}");
+        let [step_times, hole] =
+            [&step, &work["holes"][0]].map(|it| ["since", "until"].map(|key| nanos(&it[key])));
+        assert_eq!(has_work, step_times[0] < hole[0] || step_times[1] >= hole[1], "{step}");
     }
 }
 
@@ -191,7 +193,9 @@ fn the_worst_values_have_their_times_and_threads() {
         on_thread("stalled", || {
             let _span = span!("step");
             thread::sleep(Duration::from_millis(5));
+            [-3, 70, 9].into_iter().for_each(|depth| histogram!("depth", depth));
         });
+        histogram!("depth", 20);
     });
     let folder = Folder::new();
     folder.run(&recorder, &[]).succeeded();
@@ -206,4 +210,54 @@ fn the_worst_values_have_their_times_and_threads() {
         assert!(worst.len() == 3 && (nanos(&worst[0]["time"]) - end).abs() < 1_000_000, "{found}");
         has(&text(&folder, source), "worst came at thread");
     }
+    let worst = object(&folder, &["hist", "depth"])["worst"].take();
+    assert_eq!(
+        [&worst[0]["value"], &worst[0]["thread"], &worst[1]],
+        [&json!(70), &json!("stalled"), &Value::Null]
+    );
+}
+
+#[test]
+fn the_kept_records_of_the_worst_spans_are_in_no_figure_and_make_one_hole() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..30_000u32 {
+            let is_slow = id % 1000 == 500 && id < 20_000;
+            let _span = span!("work");
+            info!("took {kind}", kind = if is_slow { "slow" } else { "quick" });
+            if is_slow {
+                info!("stalled");
+                thread::sleep(Duration::from_millis(5));
+            }
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[SMALL_RING]).succeeded();
+    let kept = folder.json(&["cat", "--where", "kind=slow"]);
+    assert!(kept.iter().any(|it| it["kind"] == "event"));
+
+    let counted = object(&folder, &["count", "--by", "kind"]);
+    assert_eq!(counted["key"], "quick");
+    let lengths = ["holes", "stretches"].map(|key| counted[key].as_array().unwrap().len());
+    assert_eq!(lengths, [1, 1], "{counted}");
+    let lost = object(&folder, &["info"])["lost"].take();
+    assert_eq!(counted["holes"][0]["count"], lost);
+    let spans = object(&folder, &["hist", "work", "--from-events"]);
+    assert!(spans["count"].as_u64().unwrap().abs_diff(counted["count"].as_u64().unwrap()) <= 1);
+    let stats = object(&folder, &["stats"]);
+    assert!(stats["sites"].as_array().unwrap().iter().all(|it| it["name"] != "stalled"), "{stats}");
+}
+
+#[test]
+fn threads_that_ran_one_after_the_other_each_have_a_stretch() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let work = |venue: &str| (0..5000).for_each(|_| info!("filled {venue}"));
+        work("first");
+        on_thread("later", || work("second"));
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[SMALL_RING]).succeeded();
+    let rows = folder.json(&["count", "--by", "venue"]);
+    assert_eq!((rows.len(), rows[0]["stretches"].as_array().unwrap().len()), (2, 2), "{rows:?}");
 }

@@ -20,7 +20,8 @@ const PAGE_ROOM: usize = page::MIN_LEN - 256;
 #[derive(Clone)]
 pub(super) struct Gap {
     pub numbers: Range<u64>,
-    /// From just after the record before them up to the one after them, or for ever.
+    /// From just after the record before them up to the one after them. Without such
+    /// records, the thread's own beginning and end bound it, as far as those are known.
     pub times: Range<u64>,
 }
 
@@ -42,7 +43,7 @@ impl<'t> Gaps<'t> {
     /// The numbers of each gap, and the batches before and after it.
     fn all(self) -> impl Iterator<Item = (Range<u64>, [Option<&'t ListedBatch>; 2])> {
         let (mut reach, mut previous) = (self.thread.forgotten, None);
-        let ordinary = self.thread.batches.iter();
+        let ordinary = self.thread.batches.iter().filter(|it| !it.is_excerpt);
         ordinary.map(Some).chain([None]).filter_map(move |next| {
             let numbers = reach..next.map_or(self.thread.written, |it| it.numbers.start);
             let gap = (!numbers.is_empty()).then_some((numbers, [previous, next]));
@@ -61,14 +62,21 @@ impl<'t> Gaps<'t> {
     /// Those that touch a window. It reads the batch before each.
     pub fn within(self, window: &Filter) -> Vec<Gap> {
         let run = self.run;
+        let lifetime = run.catalog.lifetimes.get(&self.thread.serial).copied().unwrap_or_default();
+        let known = |mono: u64| (mono > 0).then(|| run.time(mono));
+        // The first record was stamped a moment before the thread's beginning was noted.
+        let first_kept = self.thread.copies.values().take(1).map(|it| run.mono_of(it));
+        let first_kept = first_kept.chain(self.thread.batches.first().map(|it| it.start));
+        let began = known(first_kept.fold(lifetime.began, u64::min)).unwrap_or(run.start());
+        let ended = known(lifetime.ended).map_or(u64::MAX, |it| it.saturating_add(1));
         let gap = |(numbers, [previous, next]): (Range<u64>, [Option<&ListedBatch>; 2])| {
-            let mut until = next.map_or(u64::MAX, |it| run.time(it.start));
+            let mut until = next.map_or(ended, |it| run.time(it.start));
             // Earlier files are missing. A quiet thread's first record may be long after their end,
             // which is no later than the first sample of the totals.
             if previous.is_none() && next.is_some() && run.cause_of_gaps() == Loss::Elsewhere {
                 until = run.samples.first().map_or(until, |it| until.min(run.time(it.mono)));
             }
-            let earliest = previous.map_or(run.start(), |it| run.time(it.start));
+            let earliest = previous.map_or(began, |it| run.time(it.start));
             if until <= window.since || earliest > window.until {
                 return None;
             }

@@ -69,7 +69,7 @@ impl<'t> Losses<'t> {
                 let mut holes = Vec::from_iter(gaps.iter().map(|gap| thread.hole(gap)));
                 Hole::merge(&mut holes);
                 own.insert((run.index, thread.thread.index), holes.clone());
-                // A thread whose last records are gone may have ended at any time.
+                // A thread whose last records are gone, and whose end is not known, may have ended at any time.
                 holes.retain(|it| it.until.0 < u64::MAX);
                 let sites = match has_copies {
                     _ if holes.is_empty() => continue,

@@ -6,7 +6,7 @@ use crate::{
     stats::{Figure, Key, Owner},
     stream::{Filter, Rfc3339},
 };
-use ringtape_format::catalog::MetricKind;
+use ringtape_format::{batch::Thread, catalog::MetricKind};
 use serde::Serialize;
 
 /// How many of them a histogram names.
@@ -50,6 +50,14 @@ impl Worst {
             let ids =
                 Vec::from_iter(metrics.filter(|it| keys.contains(&Key::of(it))).map(|it| it.id));
             for lane in trace.totals(run).lanes.values() {
+                for peak in ids.iter().filter_map(|id| lane.peaks.get(id)) {
+                    let other = Thread { serial: peak.serial, tid: peak.tid, ..Thread::NONE };
+                    let thread =
+                        if peak.serial == lane.thread.serial { &lane.thread } else { &other };
+                    let owner =
+                        Some(Owner::new(run, thread, 0)).filter(|it| it.is_in(trace, filter));
+                    all.extend(owner.map(|it| Self::new(peak.figure(), run.time(peak.mono), it)));
+                }
                 let pairs = lane.histogram_pairs(None).filter(|it| ids.contains(&it.0));
                 for (_, band, histogram, _) in pairs.filter(|it| it.2.count() > 0) {
                     let worst = &histogram.worst;

@@ -2,7 +2,7 @@
 
 use super::Metrics;
 use crate::{
-    source::{Run, Trace},
+    source::{Run, ThreadLog, Trace},
     spans::Timeline,
     stats::{Coverage, Key, place_of},
     stream::{Filter, Merge, RawKind, RecordRef},
@@ -106,8 +106,20 @@ pub(super) fn busiest_sites<'t>(
         vec![(0, 0, 0); run.catalog.sites().map(|site| usize::from(site.id) + 1).max().unwrap_or(0)]
     };
     let mut counts: Vec<Vec<(u64, u64, u128)>> = trace.runs.iter().map(empty).collect();
+    let end_of_excerpts = |thread: &ThreadLog| {
+        thread.batches.iter().filter(|it| it.is_excerpt).map(|it| it.numbers.end).max().unwrap_or(0)
+    };
+    let excerpts_end = Vec::from_iter(
+        trace.runs.iter().map(|run| Vec::from_iter(run.threads.iter().map(end_of_excerpts))),
+    );
     let mut add = |record: RecordRef<'_, '_>| {
-        let Some(site) = record.site else { return };
+        // The records that were kept of the worst spans are not what fills a ring.
+        let is_ordinary = |_: &&Site| {
+            record.number
+                >= excerpts_end[record.run.index].get(record.thread.index).copied().unwrap_or(0)
+                || !record.thread.is_in_excerpt(record.number)
+        };
+        let Some(site) = record.site.filter(is_ordinary) else { return };
         let (events, len) = match record.kind {
             RawKind::Begin { duration: Some(_) } => {
                 (1, record.payload.len() + HEAD + size_of::<End>())
