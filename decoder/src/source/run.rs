@@ -13,7 +13,7 @@ use ringtape_format::{
 };
 use ringtape_store::archive::segments::is_segment;
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     path::PathBuf,
     sync::Arc,
 };
@@ -80,7 +80,7 @@ pub struct Run {
     /// Those of its trace.
     pub notes: Arc<Notes>,
     pub(super) symbols: Arc<Symbols>,
-    by_serial: HashMap<u32, usize>,
+    by_serial: foldhash::HashMap<u32, usize>,
     /// The earlier names of threads that were read so far, for records to borrow.
     names: elsa::sync::FrozenMap<String, String>,
     /// Whether one of its files is a snapshot that has left events out.
@@ -114,7 +114,7 @@ impl Run {
             unfinished: false,
             notes,
             symbols,
-            by_serial: HashMap::new(),
+            by_serial: Default::default(),
             names: Default::default(),
             is_filtered: false,
             has_status: false,

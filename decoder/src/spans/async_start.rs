@@ -6,9 +6,8 @@ use crate::{
 };
 use ringtape_format::link::Link;
 
-/// What an [`Entry`] that begins or restates an async span has beside the span's id.
+/// What an [`Entry`] that begins or restates an async span has beside the span's id and start.
 pub(super) struct AsyncStart<'t> {
-    time: u64,
     mono: u64,
     thread_name: &'t str,
     cpu: u64,
@@ -21,14 +20,14 @@ pub(super) struct AsyncStart<'t> {
 
 impl<'t> AsyncStart<'t> {
     pub fn of(entry: &Entry<'t>) -> Self {
-        let Entry { time, mono, thread_name, cpu, around, tracing_number, depth, .. } = *entry;
+        let Entry { mono, thread_name, cpu, around, tracing_number, depth, .. } = *entry;
         let site = entry.site.map_or(0, |site| site.id);
         let is_restated = matches!(entry.kind, RawKind::Open { .. });
-        Self { time, mono, thread_name, cpu, around, tracing_number, depth, site, is_restated }
+        Self { mono, thread_name, cpu, around, tracing_number, depth, site, is_restated }
     }
 
-    pub fn entry(self, run: &'t Run, id: SpanId) -> Entry<'t> {
-        let Self { time, mono, thread_name, cpu, around, tracing_number, depth, .. } = self;
+    pub fn entry(self, run: &'t Run, id: SpanId, time: u64) -> Entry<'t> {
+        let Self { mono, thread_name, cpu, around, tracing_number, depth, .. } = self;
         Entry {
             kind: if self.is_restated {
                 RawKind::Open { began: time }

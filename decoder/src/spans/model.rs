@@ -182,6 +182,11 @@ pub(crate) trait Visitor<'t> {
     /// Takes in a span or context that is no longer among those `around`.
     fn end(&mut self, closed: &mut Closed<'t, Self::Data>, around: &mut Around<'t, Self::Data>);
 
+    /// Whether it needs the values of spans at their ends.
+    fn wants_values(&self) -> bool {
+        true
+    }
+
     /// Whether it wants no more records.
     fn is_done(&self) -> bool {
         false
@@ -213,6 +218,8 @@ pub(crate) struct Around<'t, T> {
     begun: HashMap<SpanId, Box<(AsyncStart<'t>, Span<T>)>>,
     /// From the ids that `tracing` numbered to those of their records.
     numbered: HashMap<SpanId, SpanId>,
+    /// The run and serial number of the thread that was last looked up, and its index.
+    latest: ((u32, u32), usize),
 }
 
 /// The open scopes of one thread.
@@ -238,8 +245,12 @@ impl<T> Stack<'_, T> {
         self.now = self.now.max(time);
     }
 
+    #[inline]
     fn place_of(&self, number: u64) -> Option<usize> {
-        self.open.binary_search_by_key(&number, |it| it.entry.number).ok()
+        // Most are the innermost or the outermost.
+        let last = self.open.len().checked_sub(1)?;
+        let near = [last, 0].into_iter().find(|&at| self.open[at].entry.number == number);
+        near.or_else(|| self.open.binary_search_by_key(&number, |it| it.entry.number).ok())
     }
 }
 
@@ -248,8 +259,11 @@ impl<'t, T> Around<'t, T> {
     #[inline]
     pub fn get(&mut self, id: SpanId) -> Option<&mut Span<T>> {
         let id = if id.thread == 0 { *self.numbered.get(&id)? } else { id };
-        let thread = self.trace.runs[id.run as usize].thread(id.thread)?;
-        let stack = self.stacks[id.run as usize].get_mut(thread.index)?;
+        if (id.run, id.thread) != self.latest.0 {
+            let thread = self.trace.runs[id.run as usize].thread(id.thread)?;
+            self.latest = ((id.run, id.thread), thread.index);
+        }
+        let stack = self.stacks[id.run as usize].get_mut(self.latest.1)?;
         match stack.place_of(id.number) {
             Some(at) => Some(&mut stack.open[at].span),
             None => self.begun.get_mut(&id).map(|it| &mut it.1),
@@ -315,7 +329,8 @@ impl<'t, T> Around<'t, T> {
 
     fn take(&mut self, id: SpanId) -> Option<Open<'t, T>> {
         let (start, span) = *self.begun.remove(&id)?;
-        let open = Open { entry: start.entry(&self.trace.runs[id.run as usize], id), span };
+        let open =
+            Open { entry: start.entry(&self.trace.runs[id.run as usize], id, span.start), span };
         if open.entry.tracing_number != 0 {
             open.entry.own_id().and_then(|own| self.numbered.remove(&own));
         }
@@ -340,9 +355,14 @@ impl<'t, T> OpenSpans<'t, T> {
             Stack { is_selected, open: Vec::new(), now, floor: 0, gap: None, next_async: 0 }
         };
         let of_run = |run: &'t Run| run.threads.iter().map(|it| stack(run, it)).collect();
-        let (begun, numbered, early, spare) = Default::default();
-        let around =
-            Around { trace, stacks: trace.runs.iter().map(of_run).collect(), begun, numbered };
+        let (begun, numbered, latest, early, spare) = Default::default();
+        let around = Around {
+            trace,
+            stacks: trace.runs.iter().map(of_run).collect(),
+            begun,
+            numbered,
+            latest,
+        };
         Self { around, window: (filter.since, filter.until), early, spare }
     }
 
@@ -382,8 +402,9 @@ impl<'t, T> OpenSpans<'t, T> {
     ) -> Open<'t, T> {
         let data = visitor.begin(record, &mut self.around);
         let branch = self.around.branch_off(record).unwrap_or(0);
-        let mut values = self.spare.pop_if(|_| !record.payload.is_empty()).unwrap_or_default();
-        record.payload.clone_into(&mut values);
+        let payload = if visitor.wants_values() { record.payload } else { &[] };
+        let mut values = self.spare.pop_if(|_| !payload.is_empty()).unwrap_or_default();
+        payload.clone_into(&mut values);
         let span =
             Span { start, self_time: 0, branches: Branches::default(), branch, values, data };
         Open { entry: *record.entry, span }

@@ -68,6 +68,10 @@ impl<'t: 'a, 'a> Visitor<'t> for Stacks<'a> {
         (self.paths.below(above, record.site.map_or("", |it| &it.name)), depth + 1)
     }
 
+    fn wants_values(&self) -> bool {
+        self.filter.tests_values()
+    }
+
     fn end(&mut self, closed: &mut Closed<'t, Self::Data>, _: &mut Around<'t, Self::Data>) {
         if self.test.passes(&closed.record(), closed.timing()) {
             self.times.resize(self.paths.count(), 0);
