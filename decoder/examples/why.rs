@@ -18,20 +18,21 @@ pub(crate) fn answer(arguments: &[String]) -> Result<String, Box<dyn Error>> {
     let trace = Trace::open(path)?;
     let why = trace.why(name, Above::default(), &filter)?;
 
-    let [above, extra] = [why.above_ns, why.extra_ns].map(Duration::from_nanos);
+    let tail = &why.tail;
+    let [above, extra] = [tail.above_ns, tail.extra_ns].map(Duration::from_nanos);
     let mut text =
-        format!("{} spans above {above:?} take {extra:?} more than the rest\n", why.tail);
-    for child in &why.findings.children {
+        format!("{} spans above {above:?} take {extra:?} more than the rest\n", tail.count);
+    for child in &tail.findings.children {
         let path = [std::slice::from_ref(&why.name), &child.path].concat().join(" > ");
         text += &format!("{:.0}% of that is in {}\n", child.share * 100.0, path.escape_debug());
     }
-    for pattern in &why.findings.fields {
+    for pattern in &tail.findings.fields {
         let (relation, value) = &pattern.value;
         let condition = format!("{}{}{value}", pattern.field.name, relation.as_str());
-        let [tail, rest] = [pattern.tail_share, pattern.rest_share].map(|share| share * 100.0);
-        text += &format!("{tail:.0}% have {}, against {rest:.0}%\n", condition.escape_debug());
+        let [slow, rest] = [pattern.tail_share, pattern.rest_share].map(|share| share * 100.0);
+        text += &format!("{slow:.0}% have {}, against {rest:.0}%\n", condition.escape_debug());
     }
-    if why.too_few {
+    if tail.too_few {
         text += "there are too few spans to tell\n";
     }
     why.warnings.iter().chain(&trace.take_remarks()).for_each(|remark| eprintln!("{remark}"));

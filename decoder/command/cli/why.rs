@@ -9,7 +9,7 @@ use ringtape_decoder::{
     Trace,
     stats::{
         remark_on_spans,
-        why::{Above, Why},
+        why::{Above, Example, Why},
     },
 };
 use ringtape_format::text::ShellWord;
@@ -17,7 +17,7 @@ use ringtape_format::text::ShellWord;
 /// Say what sets the slowest spans of a name apart from the rest: children, causes and values
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  ringtape why match                                  the slowest 1% against the rest
+  ringtape why match                                  the worst, and the slowest 1%, against the rest
   ringtape why match --above 2ms --where venue=C")]
 pub struct Arguments {
     /// A span
@@ -25,8 +25,9 @@ pub struct Arguments {
     /// The form of the output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
-    /// Which spans are the slow ones: those above a percentile, or above a time such as 2ms
-    #[arg(long, value_name = "LIMIT", default_value = "p99")]
+    /// Which spans are the slow ones: those above a percentile, or above a time such as 2ms; `worst`
+    /// is p99, after the whole run's worst if the rings have lost those
+    #[arg(long, value_name = "LIMIT", default_value = "worst")]
     above: Above,
     #[command(flatten)]
     spans: SpanOptions,
@@ -36,15 +37,20 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let Arguments { name, format, above, spans } = &arguments;
     let trace = spans.input.open()?;
     let answer = trace.why(name, *above, &spans.filter(&trace, name)?)?;
-    let example = example_command(&arguments, &trace, &answer);
-    why::print(&trace, &answer, *above, example.as_deref(), *format)?;
+    let command = |example: &Example| example_command(&arguments, &trace, &answer, example);
+    why::print(&trace, &answer, *above, &command, *format)?;
     remark_on_spans(&trace, &answer.name);
     Ok(Outcome::of_totals(&trace))
 }
 
-/// The command that shows the answer's example.
-fn example_command(arguments: &Arguments, trace: &Trace, answer: &Why) -> Option<String> {
-    let (example, input) = (answer.findings.example.as_ref()?, &arguments.spans.input);
+/// The command that shows an example of the answer's.
+fn example_command(
+    arguments: &Arguments,
+    trace: &Trace,
+    answer: &Why,
+    example: &Example,
+) -> String {
+    let input = &arguments.spans.input;
     let mut command = format!("ringtape slowest {} -n 1", ShellWord(arguments.name.trim()));
     if !example.is_slowest || answer.is_narrowed || answer.coverage.has_loss() {
         // In microseconds. The times of a running program move a little as its clock gets known.
@@ -56,5 +62,5 @@ fn example_command(arguments: &Arguments, trace: &Trace, answer: &Why) -> Option
         command += &format!(" --pid {}", trace.runs[example.run].info.pid);
     }
     let files = input.files.iter().map(|it| format!(" {}", ShellWord(&it.to_string_lossy())));
-    Some(command + &String::from_iter(files))
+    command + &String::from_iter(files)
 }

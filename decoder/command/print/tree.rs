@@ -52,10 +52,7 @@ pub fn print(
             "it ran inside {name} [{parent}], whose start was overwritten"
         ));
     }
-    let (run, start) = (root.run, if tree.has_root { root.time } else { 0 });
-    let end = tree.nodes.iter().map(|it| it.end).max().unwrap_or(0);
-    let gaps = run.threads.iter().filter(|it| it.dropped > 0 || run.has_gap(it, start, end));
-    if let threads @ 1.. = gaps.count() as u64 {
+    if let threads @ 1.. = tree.threads_with_gaps() as u64 {
         let threads = amount::counted(threads, "thread");
         terminal::remark(format_args!(
             "records of that time are gone on {threads}, so some may be missing here"

@@ -11,7 +11,10 @@ use super::{
 };
 use crate::print::{
     locks::lock_time_text,
-    slowest::{causes, text::silence},
+    slowest::{
+        causes,
+        text::{THINNED, silence},
+    },
 };
 use maud::{Markup, html};
 use ringtape_decoder::{
@@ -103,6 +106,7 @@ fn list<'t>(
                     @if is_whole == Some(false) { span.aside.warn { "its thread's history is missing" } }
                 }
                 @if let Some(words) = causes::words(span) { p { "Cause: " (words) } }
+                @if story.as_ref().is_some_and(|it| it.is_thinned) { p.aside { "It was " (THINNED) "." } }
                 @if let Some(story) = &story { (tell(report, story)) } @else {
                     p.aside { "Much of the trace lies in its time. For its story, see " code { "ringtape slowest" } "." }
                 }

@@ -121,6 +121,18 @@ impl<'t> Tree<'t> {
         node.children.iter().map(|&at| &self.nodes[at])
     }
 
+    /// On how many threads records of its time are gone that may have belonged to it.
+    pub fn threads_with_gaps(&self) -> usize {
+        let Entry { run, thread, number, time, .. } = *self.root().entry();
+        if self.has_root && run.has_whole_story(thread.serial, number) {
+            return 0;
+        }
+        let (start, end) =
+            (if self.has_root { time } else { 0 }, self.nodes.iter().map(|it| it.end));
+        let end = end.fold(0, u64::max);
+        run.threads.iter().filter(|it| it.dropped > 0 || run.has_gap(it, start, end)).count()
+    }
+
     /// Reads on for the ends of the spans that were open at the end of its window.
     pub(crate) fn find_ends(&mut self, trace: &'t Trace) {
         find_ends(trace, self.nodes.iter_mut().map(|it| &mut it.record.entry), 0);

@@ -30,6 +30,7 @@ mod table;
 mod timed_functions;
 mod timed_futures;
 mod why;
+mod why_worst;
 
 use serde_json::Value;
 use std::{collections::BTreeMap, thread};

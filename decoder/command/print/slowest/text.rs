@@ -16,7 +16,7 @@ use ringtape_decoder::{
     },
     stream::{RawKind, Record, RecordRef},
 };
-use ringtape_format::text::escape;
+use ringtape_format::{run::fact, text::escape};
 use std::io::{self, Write};
 
 /// How many threads a line names: of the silent ones, and of those that `--events` would show.
@@ -26,6 +26,8 @@ const NAMED_LEFT_OUT: usize = 3;
 const INNER_NAMES: usize = 5;
 /// How many stretches off the core a span shows.
 const STRETCHES: usize = 5;
+pub const THINNED: &str =
+    "too large to keep whole: it is thinned to its first and last records and longest children";
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
 
@@ -70,7 +72,8 @@ pub fn write_title(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()
     let message = span.message();
     let title = if message.is_empty() { name.to_owned() } else { format!("{name}: {message}") };
     writeln!(out, "\n#{rank}  {}  {}", duration(span.duration), escape(&title))?;
-    causes::words(span).map_or(Ok(()), |words| writeln!(out, "  {words}"))
+    let thinned = story.is_thinned.then(|| THINNED.to_owned());
+    causes::words(span).into_iter().chain(thinned).try_for_each(|words| writeln!(out, "  {words}"))
 }
 
 /// The longest stretches off the core in the polls of an async span.
@@ -283,8 +286,12 @@ fn write_thread(
 pub fn advise(Slowest { name, spans, .. }: &Slowest<'_>) {
     let least = spans.last().map_or(0, |span| span.duration).max(1);
     let threshold = causes::as_typed(10u64.pow(least.ilog10()));
+    let has_trigger = spans.iter().all(|span| span.run.info.facts.contains_key(fact::TRIGGER));
+    let (setting, keeps) = match has_trigger {
+        true => ("RINGTAPE_ARCHIVE".to_owned(), "keeps everything"),
+        false => (format!("RINGTAPE_TRIGGER='{name}>{threshold}'"), "saves them as they happen"),
+    };
     terminal::remark(format_args!(
-        "some surroundings are gone: --from-events shows the slowest that are left, and a run with \
-         RINGTAPE_TRIGGER='{name}>{threshold}' saves them as they happen"
+        "some surroundings are gone: --from-events shows the slowest that are left, and a run with {setting} {keeps}"
     ));
 }

@@ -98,12 +98,13 @@ pub enum Row<'a, 't> {
 impl<'t> Request<'t> {
     /// `None` for a plain span, a guard that has no children, and a span of which no record is left.
     pub(super) fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
-        let (id, run) = (span.id.filter(|_| !span.is_plain())?, span.run);
+        let id = span.id.filter(|_| !span.is_plain())?;
         let window = time_around(span.start, span.duration).with_polls();
         let mut watch = HoldWatch { times: (span.start, span.end()), ..HoldWatch::default() };
         let mut tree = Tree::within(trace, id, window, span.duration / 1000, |it, belongs| {
             watch.see(it, belongs)
         })?;
+        let has_gaps = tree.threads_with_gaps() > 0;
         tree.find_ends(trace);
         let root = tree.root();
         let polled = Some(root.entry().finish).filter(|it| it.polls > 0);
@@ -138,10 +139,7 @@ impl<'t> Request<'t> {
             polls: polled.map(|it| it.polls),
             decided_by: Decision { path, own_ns, conduct },
             held_by,
-            has_gaps: run
-                .threads
-                .iter()
-                .any(|it| it.dropped > 0 || run.has_gap(it, span.start, span.end())),
+            has_gaps,
             tree,
         })
     }

@@ -95,6 +95,11 @@ impl<'t> SlowSpan<'t> {
         (thread.serial == begin.thread).then(|| Record { entry, payload: self.payload.clone() })
     }
 
+    /// The index of its run, and the serial number of the thread that began it.
+    pub(super) fn starter(&self) -> (usize, u32) {
+        (self.run.index, self.begin.map_or(self.thread.serial, |id| id.thread))
+    }
+
     /// One from a list of worst spans.
     pub(super) fn kept(run: &'t Run, metric: &'t Metric, span: &WorstSpan) -> Self {
         let (site, (thread, number)) =

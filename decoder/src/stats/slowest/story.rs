@@ -28,6 +28,9 @@ pub struct Story<'s, 't> {
     /// The tree of an async span.
     #[serde(flatten)]
     pub request: Option<Request<'t>>,
+    /// Whether records are gone because it was too large for the recorder to keep whole.
+    #[serde(rename = "thinned")]
+    pub is_thinned: bool,
     #[serde(flatten)]
     coverage: &'s Coverage,
     #[serde(skip)]
@@ -39,7 +42,7 @@ impl<'t> Slowest<'t> {
     pub fn story(&self, index: usize, events: usize) -> Story<'_, 't> {
         let (trace, span) = (self.trace, &self.spans[index]);
         let request = Request::of(trace, span);
-        Story {
+        let mut story = Story {
             rank: index + 1,
             name: &self.name,
             span,
@@ -55,9 +58,13 @@ impl<'t> Slowest<'t> {
                 Surroundings::of(trace, span, events)
             },
             request,
+            is_thinned: false,
             coverage: &self.coverage,
             trace,
-        }
+        };
+        let kept = span.begin.and_then(|id| span.run.story(id.thread, id.number));
+        story.is_thinned = kept.is_some_and(|it| it.is_thinned) && !story.is_whole();
+        story
     }
 }
 

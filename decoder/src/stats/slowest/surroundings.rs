@@ -15,6 +15,9 @@ use ringtape_format::locks;
 use serde::Serialize;
 use std::collections::VecDeque;
 
+/// A thread that ended so many nanoseconds before a span, or the span's own duration, is still listed.
+const LATELY: u64 = 10_000_000;
+
 /// How much of a thread's records of that time the files hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -93,7 +96,7 @@ pub struct Surroundings<'t> {
     /// Where the span's own time went.
     #[serde(flatten)]
     pub inside: Inside<'t>,
-    /// The span's own thread first.
+    /// The span's own thread first. Those that had long ended, or not yet begun, are left out.
     pub threads: Vec<Activity<'t>>,
     /// Whether threads are gone without a trace, so that the list may lack some.
     #[serde(rename = "unknown_threads")]
@@ -110,7 +113,12 @@ impl<'t> Surroundings<'t> {
         let going = Vec::from_iter(trace.runs.iter().map(was_going));
         let has_unknown_threads =
             trace.runs.iter().any(|run| going[run.index] && run.unattributed() != (0, 0));
-        let threads = Filter::all().threads_that(move |run, _| going[run.index]);
+        let (own, end) = (span.starter(), span.end());
+        let lately = span.start.saturating_sub(span.duration.max(LATELY));
+        let threads = Filter::all().threads_that(move |run, it| {
+            going[run.index]
+                && (run.may_have_recorded(it, lately, end) || (run.index, it.serial) == own)
+        });
         let mut all = Self::during(trace, &threads, (span.start, span.end()), Some(span), limit);
         all.threads.sort_by_key(|it| !it.is_own);
         let history =
@@ -193,8 +201,7 @@ impl<'t> ThreadReader<'t> {
         span: Option<&SlowSpan<'t>>,
         limit: usize,
     ) -> Self {
-        let starter =
-            span.map(|it| (it.run.index, it.begin.map_or(it.thread.serial, |id| id.thread)));
+        let starter = span.map(SlowSpan::starter);
         let (is_own, slow) =
             (starter == Some((run.index, thread.serial)), span.and_then(|it| it.begin));
         let own =

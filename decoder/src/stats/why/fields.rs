@@ -7,6 +7,7 @@
 
 use super::{
     chance::{Burst, FALSE_ALARMS, at_least, is_far_above},
+    outliers,
     sample::{Divided, Row},
     values::{Column, Field},
 };
@@ -82,11 +83,22 @@ pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>])
         let mut values = it.values.iter().flatten();
         values.next().is_some_and(|first| values.any(|value| value != first))
     };
-    let columns = Vec::from_iter(columns.iter().filter(varies));
+    let has_outliers = divided.neighbours.is_some();
+    // The neighbours have few of their children, so only the span's own field can be tried on them.
+    let is_handed_down = |it: &Column<'_>| {
+        let is_same = |own: &Column<'_>| {
+            (0..rows.len()).all(|at| !rows[at].is_slow || own.values[at] == it.values[at])
+        };
+        it.field.holder.is_some()
+            && columns.iter().any(|own| own.field.holder.is_none() && is_same(own))
+    };
+    let is_fair =
+        |it: &&Column<'_>| !has_outliers || outliers::is_steady(it, rows) && !is_handed_down(it);
+    let columns = Vec::from_iter(columns.iter().filter(varies).filter(is_fair));
     let limit = FALSE_ALARMS / columns.len() as f64;
     let mut all = Vec::<Pattern>::new();
     for column in columns {
-        for new in (Trial { rows, bursts: &bursts, column, limit }).patterns() {
+        for new in (Trial { rows, bursts: &bursts, column, limit, has_outliers }).patterns() {
             // A child is often handed its parent's values.
             let repeats = |it: &Pattern| it.value == new.value && it.rows == new.rows;
             if new.field.holder.is_none() || !all.iter().any(repeats) {
@@ -106,6 +118,8 @@ struct Trial<'a> {
     column: &'a Column<'a>,
     /// Its part of the false alarms. Half is for its values, and half for its ranges.
     limit: f64,
+    /// Whether some slow spans are from before the rest. `column` then also has their neighbours.
+    has_outliers: bool,
 }
 
 impl Trial<'_> {
@@ -131,6 +145,14 @@ impl Trial<'_> {
                 self.test(Relation::Equal, value, tried, |it| it == value)
             }));
         let covered: f64 = equal.iter().map(Pattern::gain).sum();
+        // A number that stands still among the rest may yet have climbed all through the run.
+        let has_neighbours = self.column.values[self.rows.len()..].iter().flatten().count() > 2;
+        if self.has_outliers
+            && !has_neighbours
+            && counts.values().filter(|it| it[0] > 0.0).count() <= FEW_VALUES
+        {
+            return equal;
+        }
         let ranges = [Relation::AtLeast, Relation::AtMost].into_iter();
         let ranges = Vec::from_iter(ranges.filter_map(|it| self.range(it, &values)));
         if ranges.iter().map(Pattern::gain).sum::<f64>() > 1.1 * covered { ranges } else { equal }
@@ -181,7 +203,12 @@ impl Trial<'_> {
             let left_out = half * third / 2..half * third / 2 + third;
             self.chance(&known, |row| !left_out.contains(&row)) <= 0.01
         };
-        (!self.is_lasting(&known) || (0..5).all(holds_without)).then(|| Pattern {
+        let holds = match self.has_outliers {
+            // Nothing is known of the quick spans of a thread that has none among the rest.
+            true => rest_share > 0.0 || !self.column.field.is_thread(),
+            false => !self.is_lasting(&known) || (0..5).all(holds_without),
+        };
+        holds.then(|| Pattern {
             field: self.column.field.clone(),
             value: (relation, value.clone().into_owned()),
             tail_share,
@@ -194,11 +221,12 @@ impl Trial<'_> {
     /// the field are passed over.
     fn chance(&self, known: &[Option<bool>], counts: impl Fn(usize) -> bool) -> f64 {
         let (mut hits, mut trials) = (0, Vec::new());
+        let of_outlier = self.has_outliers.then(|| outliers::chance_of(known, self.rows));
         for burst in self.bursts.iter().filter(|it| counts(it.slowest)) {
             let Some(has) = known[burst.slowest] else { continue };
             let others = burst.neighbours.iter().flat_map(|it| &known[it.clone()]).flatten();
             let having = others.clone().filter(|&&it| it).count() + usize::from(has);
-            trials.push(having as f64 / (others.count() + 1) as f64);
+            trials.push(of_outlier.unwrap_or(having as f64 / (others.count() + 1) as f64));
             hits += usize::from(has);
         }
         at_least(hits, trials)
@@ -215,7 +243,7 @@ impl Trial<'_> {
     }
 }
 
-fn number(value: &GroupKey<'_>) -> Option<f64> {
+pub(super) fn number(value: &GroupKey<'_>) -> Option<f64> {
     match *value {
         GroupKey::Integer(value) => Some(value as f64),
         GroupKey::Float(bits) => Some(f64::from_bits(bits)).filter(|it| it.is_finite()),

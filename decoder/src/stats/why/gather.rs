@@ -3,17 +3,18 @@
 use super::{
     causes::TimeByCause,
     chain::{Chain, Part},
+    outliers::Outliers,
     sample::{Place, Sample, Scope, Span},
 };
 use crate::{
-    source::{Loss, Trace},
+    source::{Loss, Run, ThreadLog, Trace},
     spans::{
         Around, Closed, Ending, SpanTest, Visitor, Walk,
         paths::{Path, Paths, ROOT},
         with_starts,
     },
-    stats::{Sites, names::SiteTable, spans::Chosen},
-    stream::{Filter, Finish, RawKind, RecordRef, SPAN_FIGURES, SpanId, is_span},
+    stats::{Coverage, Sites, names::SiteTable, spans::Chosen},
+    stream::{Entry, Filter, Finish, RawKind, RecordRef, SPAN_FIGURES, SpanId, Timing, is_span},
 };
 use foldhash::HashSet;
 use ringtape_format::{
@@ -32,11 +33,15 @@ const MAX_VALUES: usize = 256;
 /// How many bytes of its own.
 const MAX_OWN_VALUES: usize = 1024;
 
+/// Stands for the time of an outlier that lies in no child that was kept, if some were not.
+const NOT_KEPT: &str = "[records not kept]";
 /// With more open spans that have children, only those of the sample get theirs, in another reading.
 const MAX_PARENTS: usize = 1 << 14;
 
+/// The id of no span. It takes less room than an `Option`, of which a [`Node`] would have five.
+const NO_SPAN: SpanId = SpanId { run: 0, thread: u32::MAX, number: 0 };
+
 /// What is kept about an open span or context.
-#[derive(Default)]
 struct Node<'t> {
     site: Option<&'t Site>,
     /// Set for a selected span and for those inside one.
@@ -45,12 +50,20 @@ struct Node<'t> {
     /// Whether what is inside it is wanted.
     has_details: bool,
     /// The spans around it, innermost first. A child may outlive its parent.
-    above: [Option<SpanId>; 3],
+    above: [SpanId; 3],
     /// The innermost selected span around it.
-    root: Option<SpanId>,
+    root: SpanId,
     /// The outermost, which has the values of the children. It may be itself.
-    outermost: Option<SpanId>,
+    outermost: SpanId,
     children: Option<Box<Children<'t>>>,
+}
+
+impl<'t> Node<'t> {
+    fn new(site: Option<&'t Site>) -> Self {
+        let (path, is_selected, has_details, children) = Default::default();
+        let (above, root, outermost) = ([NO_SPAN; 3], NO_SPAN, NO_SPAN);
+        Self { site, path, is_selected, has_details, above, root, outermost, children }
+    }
 }
 
 /// What is known of the spans inside one.
@@ -64,6 +77,7 @@ struct Children<'t> {
 
 pub struct Gathered<'t> {
     pub sample: Sample<'t>,
+    pub outliers: Outliers<'t>,
     pub paths: Paths<'t>,
     /// How many spans of the name were read whole, selected or not.
     pub whole: u64,
@@ -72,8 +86,8 @@ pub struct Gathered<'t> {
 }
 
 /// Reads the chosen spans that end in the window.
-pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen) -> Gathered<'t> {
-    let read = |whole_since, only| Reading::of(trace, chosen, whole_since, only);
+pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen, coverage: &Coverage) -> Gathered<'t> {
+    let read = |whole_since, only| Reading::of(trace, chosen, coverage.clone(), whole_since, only);
     let mut reading = read(vec![0; trace.runs.len()], None);
     // Rings wrap at different times. A child that is gone would pass for its parent's own time.
     if reading.earliest.iter().zip(&reading.needed).any(|(start, needed)| start < needed) {
@@ -81,7 +95,8 @@ pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen) -> Gathered<'t> {
     }
     // The same records give the same sample.
     if reading.lacks_details() {
-        let only = reading.gathered.sample.spans().map(|it| it.id).collect();
+        let only = reading.gathered.sample.spans().chain(&reading.gathered.outliers.spans);
+        let only = only.map(|it| it.id).collect();
         drop(reading.gathered);
         reading = read(reading.whole_since, Some(only));
     }
@@ -91,11 +106,14 @@ pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen) -> Gathered<'t> {
 struct Reading<'t> {
     /// The start of the window.
     since: u64,
+    /// Ordinary spans are those that end in its stretches.
+    coverage: Coverage,
     /// The sites of the name.
     named: SiteTable<()>,
     /// What can be asked at a span's start, and all that is asked.
     tests: [SpanTest<'t>; 2],
-    /// By run and thread: where its history begins, and where its latest gap ends.
+    /// By run and thread: where its history begins if its start is gone, excerpts aside, and where
+    /// its latest gap ends.
     gaps: Vec<Vec<(u64, u64)>>,
     /// By run: spans that start earlier are left out.
     whole_since: Vec<u64>,
@@ -118,6 +136,7 @@ impl<'t> Reading<'t> {
     fn of(
         trace: &'t Trace,
         Chosen { name, filter }: &Chosen,
+        coverage: Coverage,
         whole_since: Vec<u64>,
         only: Option<HashSet<Option<SpanId>>>,
     ) -> Self {
@@ -127,9 +146,14 @@ impl<'t> Reading<'t> {
             .fold(filter.without_conditions(), |all, it| all.with_condition((**it).clone()));
         let mut reading = Self {
             since: filter.since,
+            coverage,
             named: sites.table(|_| Some(())),
             tests: [&at_start, filter].map(|it| SpanTest::new(trace, it)),
-            gaps: trace.runs.iter().map(|run| vec![(0, 0); run.threads.len()]).collect(),
+            gaps: trace
+                .runs
+                .iter()
+                .map(|run| run.threads.iter().map(|it| (history_start(run, it), 0)).collect())
+                .collect(),
             whole_since,
             earliest: vec![u64::MAX; trace.runs.len()],
             needed: vec![0; trace.runs.len()],
@@ -139,6 +163,7 @@ impl<'t> Reading<'t> {
             spare: Vec::new(),
             gathered: Gathered {
                 sample: Sample::new(),
+                outliers: Outliers::new(trace, name),
                 paths: Paths::new(),
                 whole: 0,
                 inner_calls: 0,
@@ -187,8 +212,8 @@ impl<'t> Reading<'t> {
         around: &mut Around<'t, Node<'t>>,
     ) -> Option<()> {
         let Node { path, above, root, is_selected, .. } = closed.span.data;
-        let (path, root) = (path?, root.filter(|&it| around.get(it).is_some())?);
-        let parent = above.into_iter().flatten().find(|&it| it == root || around.get(it).is_some());
+        let (path, root) = (path?, around.get(root).and(Some(root))?);
+        let parent = above.into_iter().find(|&it| it == root || around.get(it).is_some());
         let causes = self.divide(closed, path);
         if let Some(it) = self.children_of(&mut around.get(parent.unwrap_or(root))?.data) {
             let (times, is_cancelled) =
@@ -199,35 +224,73 @@ impl<'t> Reading<'t> {
         Some(())
     }
 
+    /// Takes in a selected span that is inside no other. It `is_ordinary` if it was read whole, and
+    /// not just for being slow or next to a slow one.
     fn offer(
         &mut self,
         closed: &mut Closed<'t, Node<'t>>,
-        duration: u64,
-        outcome: Outcome,
+        is_ordinary: bool,
         around: &mut Around<'t, Node<'t>>,
     ) {
-        let (run, is_selected) = (closed.entry.run.index, closed.span.data.is_selected);
-        if !(is_selected
-            && closed.end >= self.since
-            && self.tests[1].passes(&closed.record(), closed.timing()))
-        {
+        let (Entry { run, thread, time, number, .. }, timing) = (closed.entry, closed.timing());
+        let Some(Timing { duration, .. }) = timing.filter(|_| closed.end >= self.since) else {
+            return;
+        };
+        if !self.tests[1].passes(&closed.record(), timing) {
             return;
         }
-        self.earliest[run] = closed.entry.time.min(self.earliest[run]);
-        let Some(ticket) = self.gathered.sample.admit(duration) else { return };
-        let span = Span {
+        if is_ordinary {
+            self.earliest[run.index] = time.min(self.earliest[run.index]);
+            if let Some(ticket) = self.gathered.sample.admit(duration) {
+                let span = self.describe(closed, duration, around);
+                self.gathered.sample.keep(ticket, span);
+            }
+        } else if duration > self.gathered.outliers.floor || self.is_in_excerpt(&closed.entry) {
+            let mut span = self.describe(closed, duration, around);
+            if duration > self.gathered.outliers.floor
+                && !run.has_whole_story(thread.serial, number)
+            {
+                let unknown = self.gathered.paths.below(ROOT, NOT_KEPT);
+                span.parts.iter_mut().filter(|it| it.0 == ROOT).for_each(|it| it.0 = unknown);
+            }
+            self.gathered.outliers.add(span);
+        }
+    }
+
+    /// Whether the first record of a span was saved from its ring only for a story.
+    fn is_in_excerpt(&self, entry: &Entry<'t>) -> bool {
+        let begins = self.gaps[entry.run.index].get(entry.thread.index).map_or(0, |it| it.0);
+        !entry.run.status.stories.is_empty()
+            && (entry.time < begins || entry.thread.is_in_excerpt(entry.number))
+    }
+
+    fn describe(
+        &mut self,
+        closed: &mut Closed<'t, Node<'t>>,
+        duration: u64,
+        around: &mut Around<'t, Node<'t>>,
+    ) -> Span<'t> {
+        Span {
             id: closed.entry.span_id(),
             start: closed.span.start,
             end: closed.end,
             duration,
-            thread: (run, closed.entry.thread.index),
+            thread: (closed.entry.run.index, closed.entry.thread.index),
             thread_name: closed.entry.thread_label(),
-            outcome,
+            outcome: closed.timing().and_then(|it| it.finish).unwrap_or_default().outcome,
             causes: self.divide(closed, ROOT),
             parts: self.parts.clone(),
             scopes: scopes(closed, around),
-        };
-        self.gathered.sample.keep(ticket, span);
+        }
+    }
+}
+
+/// From when a thread's ring has its records, or zero if that is from its first on.
+fn history_start(run: &Run, thread: &ThreadLog) -> u64 {
+    match thread.batches.iter().find(|it| !it.is_excerpt) {
+        Some(first) if first.numbers.start > 0 => run.time(first.start),
+        Some(_) => 0,
+        None => u64::MAX,
     }
 }
 
@@ -237,42 +300,45 @@ impl<'t> Visitor<'t> for Reading<'t> {
     fn see(&mut self, record: &RecordRef<'t, '_>, _: &mut Around<'t, Node<'t>>) -> bool {
         if matches!(record.kind, RawKind::Lost { cause, .. } if cause != Loss::Dropped)
             && record.thread.serial != 0
-            && let Some((first, latest)) = self.gaps[record.run.index].get_mut(record.thread.index)
+            && let Some((_, latest)) = self.gaps[record.run.index].get_mut(record.thread.index)
         {
-            *first = if record.number == 0 { record.time } else { *first };
             *latest = record.time;
         }
         true
     }
 
     fn begin(&mut self, record: &RecordRef<'t, '_>, around: &mut Around<'t, Node<'t>>) -> Node<'t> {
-        let Some(site) = record.site.filter(|_| record.opens()) else { return Node::default() };
-        let (run, mut node) = (record.run.index, Node { site: Some(site), ..Node::default() });
+        let Some(site) = record.site.filter(|_| record.opens()) else { return Node::new(None) };
+        let (run, mut node) = (record.run.index, Node::new(Some(site)));
         if let Some(id) = around.parent_id(record).filter(|_| is_span(site))
             && let Some(parent) = around.get(id).map(|it| &it.data)
         {
-            node.above = [Some(id), parent.above[0], parent.above[1]];
-            node.root = if parent.is_selected { Some(id) } else { parent.root };
+            node.above = [id, parent.above[0], parent.above[1]];
+            node.root = if parent.is_selected { id } else { parent.root };
             (node.path, node.outermost) = (parent.path, parent.outermost);
             node.has_details = parent.has_details;
             if node.path.is_some() && id.thread != record.thread.serial {
                 let begins = self.gaps[run].get(record.thread.index).map_or(0, |it| it.0);
-                self.needed[run] = begins.max(self.needed[run]);
+                // A record from before that is in an excerpt, and of no ordinary span.
+                self.needed[run] =
+                    self.needed[run].max(if record.time < begins { 0 } else { begins });
             }
         }
         if self.named.get(record).is_some() {
-            node.is_selected =
-                record.time >= self.whole_since[run] && self.tests[0].passes(record, None);
+            node.is_selected = self.tests[0].passes(record, None);
             node.path = (node.is_selected || node.path.is_some()).then_some(ROOT);
             node.has_details |= self.only.as_ref().is_none_or(|it| it.contains(&record.span_id()));
-            let outer = node.outermost.filter(|&it| around.get(it).is_some());
-            node.outermost = outer.or(record.own_id().filter(|_| node.is_selected));
+            if node.is_selected
+                && (node.outermost == NO_SPAN || around.get(node.outermost).is_none())
+            {
+                node.outermost = record.own_id().unwrap_or(NO_SPAN);
+            }
             return node;
         }
         node.path =
             node.path.map(|path| self.gathered.paths.below_bounded(path, &site.name, MAX_PATHS));
         if let Some(path) = node.path.filter(|&it| it != ROOT && !record.payload.is_empty())
-            && let Some(outermost) = node.outermost.and_then(|it| around.get(it))
+            && let Some(outermost) = around.get(node.outermost)
             && let Some(Children { first, bytes, .. }) = self.children_of(&mut outermost.data)
             && first.len() < MAX_SCOPES
             && first.iter().all(|it| it.0 != path)
@@ -285,7 +351,7 @@ impl<'t> Visitor<'t> for Reading<'t> {
     }
 
     fn end(&mut self, closed: &mut Closed<'t, Node<'t>>, around: &mut Around<'t, Node<'t>>) {
-        if let Ending::On { thread, duration, finish: Finish { outcome, .. } } = closed.ending
+        if let Ending::On { thread, finish: Finish { outcome, .. }, .. } = closed.ending
             && closed.span.data.site.is_some()
         {
             let (entry, gaps) = (&closed.entry, &self.gaps[closed.entry.run.index]);
@@ -294,10 +360,13 @@ impl<'t> Visitor<'t> for Reading<'t> {
                 .all(|it| gaps.get(it.index).is_none_or(|it| it.1 <= closed.span.start));
             let is_counted = is_whole
                 && self.named.get(entry).is_some()
-                && entry.time >= self.whole_since[entry.run.index];
+                && entry.time >= self.whole_since[entry.run.index]
+                && self.coverage.includes(&Entry { thread, time: closed.end, ..*entry })
+                && !self.is_in_excerpt(entry);
             self.gathered.whole += u64::from(is_counted);
-            if self.add_to_parent(closed, outcome, around).is_none() && is_counted {
-                self.offer(closed, duration, outcome, around);
+            if self.add_to_parent(closed, outcome, around).is_none() && closed.span.data.is_selected
+            {
+                self.offer(closed, is_counted, around);
             }
         }
         if let Some(mut children) = closed.span.data.children.take() {
@@ -321,7 +390,7 @@ fn scopes<'t>(closed: &Closed<'t, Node<'t>>, around: &mut Around<'t, Node<'t>>) 
         let site = span.data.site.filter(|it| it.name != own.name && !span.values.is_empty())?;
         Some(scope(Place::Around, site, cut(&span.values, MAX_VALUES)))
     };
-    all.extend(node.above.into_iter().filter_map(|id| outer(around.get(id?)?)));
+    all.extend(node.above.into_iter().filter_map(|id| outer(around.get(id)?)));
     let contexts =
         around.on_thread(&closed.entry).take(MAX_SCOPES).filter(|it| !it.entry.is_span());
     all.extend(contexts.filter_map(|it| outer(&it.span)));

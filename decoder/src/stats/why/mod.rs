@@ -1,7 +1,8 @@
 //! What sets the slowest spans of a name apart from the rest.
 //!
 //! `gather` reads the records once into a `sample` of bounded size. `children` and `fields`
-//! look for patterns in that, and keep those that `chance` would not give.
+//! look for patterns in that, and keep those that `chance` would not give. The `outliers` are
+//! the worst spans from the time whose other records are gone.
 
 mod causes;
 mod chain;
@@ -9,6 +10,7 @@ mod chance;
 mod children;
 mod fields;
 mod gather;
+mod outliers;
 mod sample;
 #[cfg(test)]
 mod tests;
@@ -23,6 +25,7 @@ pub use {
 
 use super::{Coverage, Sites, Statistic, span_name, spans::Chosen};
 use crate::{Filter, ReadError, Result, Trace, spans::paths::Paths};
+use gather::Gathered;
 use ringtape_format::typed;
 use sample::{Divided, Row};
 use serde::Serialize;
@@ -34,18 +37,15 @@ const FEWEST: (u64, u64) = (3, 10);
 pub const ENOUGH: u64 = 10;
 
 /// Which spans are the slow ones.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Above {
+    /// The whole run's worst, if only their stories are left of them, and those above p99.
+    #[default]
+    Worst,
     /// Those above this percentile, which is below 100.
     Percentile(f64),
     /// Those that take longer than so many nanoseconds.
     Duration(u64),
-}
-
-impl Default for Above {
-    fn default() -> Self {
-        Self::Percentile(99.0)
-    }
 }
 
 impl FromStr for Above {
@@ -55,6 +55,7 @@ impl FromStr for Above {
         let text = text.trim();
         let as_percent = text.strip_suffix('%').map(|number| format!("p{}", number.trim()));
         match (as_percent.as_deref().unwrap_or(text).parse(), typed::duration(text)) {
+            _ if text.eq_ignore_ascii_case("worst") => Ok(Self::Worst),
             (Ok(Statistic::Percentile(percent)), _) => Ok(Self::Percentile(percent)),
             (_, Ok(time)) => Ok(Self::Duration(time.as_nanos().try_into().unwrap_or(u64::MAX))),
             _ => Err("expected a percentile below 100, such as p99.9, or a time, such as 2ms"),
@@ -97,40 +98,38 @@ pub struct Findings {
     pub example: Option<Example>,
 }
 
-/// What sets the slowest spans of a name apart from the rest.
+/// Among which spans those of a [`Tail`] are the slowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Among {
+    /// All of the whole run.
+    Run,
+    /// Those of the time that the answer covers.
+    Window,
+}
+
+/// Some slow spans, against the rest.
 #[derive(Debug, Serialize)]
-pub struct Why {
-    /// Their name in full.
-    pub name: String,
-    /// From when the compared spans are.
-    #[serde(flatten)]
-    pub coverage: Coverage,
-    /// How many spans were compared.
-    pub spans: u64,
-    /// How many spans of the name the totals count.
-    pub run_spans: u64,
-    /// How many of those are not whole among the records. Unknown if only a window was read.
-    pub gone: Option<u64>,
+pub struct Tail {
+    /// Whose tail it is.
+    #[serde(rename = "tail_of")]
+    pub among: Among,
     /// The slow ones take longer than this.
     pub above_ns: u64,
     /// How many are slow.
-    pub tail: u64,
+    #[serde(rename = "tail")]
+    pub count: u64,
     /// How much longer they take than the rest, on average.
     pub extra_ns: u64,
     /// Whether there are too few spans for finding nothing to mean much.
     pub too_few: bool,
-    /// Empty unless they [were compared](Self::is_compared).
+    /// Empty unless they were compared.
     #[serde(flatten)]
     pub findings: Findings,
-    /// Why spans may be missing or mixed up, in words.
-    pub warnings: Vec<String>,
-    /// Whether only some spans of the name were asked about.
+    /// Whether there were enough slow spans, and enough others, to compare them at all.
     #[serde(skip)]
-    pub is_narrowed: bool,
-    /// How many calls of a recursion count as a part of their outermost.
-    #[serde(skip)]
-    pub inner_calls: u64,
-    /// Whether `tail` is a count, and no estimate.
+    pub is_compared: bool,
+    /// Whether `count` is a count, and no estimate.
     #[serde(skip)]
     pub is_exact: bool,
     /// The mean durations of the slow spans and of the rest.
@@ -141,11 +140,35 @@ pub struct Why {
     pub far_out: Option<(u64, u64)>,
 }
 
-impl Why {
-    /// Whether there were enough slow spans, and enough others, to compare them at all.
-    pub fn is_compared(&self) -> bool {
-        self.tail >= FEWEST.0 && self.spans - self.tail >= FEWEST.1
-    }
+/// What sets the slowest spans of a name apart from the rest.
+#[derive(Debug, Serialize)]
+pub struct Why {
+    /// Their name in full.
+    pub name: String,
+    /// From when the ordinary spans are.
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    /// How many spans that time has.
+    pub spans: u64,
+    /// How many spans of the name the totals count.
+    pub run_spans: u64,
+    /// How many of those are not whole among the records. Unknown if only a window was read.
+    pub gone: Option<u64>,
+    /// The run's worst spans, if some are from before the time that is covered; else the slowest of that.
+    #[serde(flatten)]
+    pub tail: Tail,
+    /// If `tail` is of such earlier spans: the slowest of the time that is covered.
+    pub window: Option<Tail>,
+    /// The duration of the run's longest span, if too little is left of it to be among the slow ones.
+    pub missed_max_ns: Option<u64>,
+    /// Why spans may be missing or mixed up, in words.
+    pub warnings: Vec<String>,
+    /// Whether only some spans of the name were asked about.
+    #[serde(skip)]
+    pub is_narrowed: bool,
+    /// How many calls of a recursion count as a part of their outermost.
+    #[serde(skip)]
+    pub inner_calls: u64,
 }
 
 impl Trace {
@@ -160,47 +183,76 @@ impl Trace {
             )));
         }
         let chosen = Chosen::new(self, name, filter)?;
-        let gathered = gather::gather(self, &chosen);
-        let (spans, divided) = (gathered.sample.count, gathered.sample.divide(above));
-        let (run_spans, coverage) =
-            (chosen.all_durations(self).count, Coverage::of_records(self, &chosen.filter));
-        let gone = if coverage.has_loss() { run_spans.saturating_sub(gathered.whole) } else { 0 };
-        let since = divided.all.iter().map(|it| it.span.start).fold(u64::MAX, u64::min);
-        let until = divided.all.iter().map(|it| it.span.end).fold(0, u64::max);
-        let mut why = Why {
+        let coverage =
+            Coverage::of_records(self, &Sites::of_span(self, &chosen.name).select(&chosen.filter));
+        let Gathered { sample, outliers, paths, whole, inner_calls } =
+            gather::gather(self, &chosen, &coverage);
+        let all = chosen.all_durations(self);
+        let gone = if coverage.has_loss() { all.count.saturating_sub(whole) } else { 0 };
+        let since = sample.spans().map(|it| it.start).fold(u64::MAX, u64::min);
+        let until = sample.spans().map(|it| it.end).fold(0, u64::max);
+
+        let among = |is_run| if is_run { Among::Run } else { Among::Window };
+        let (of_window, of_run) = (sample.divide(above), outliers.divide(&sample, above));
+        let longest =
+            of_run.as_ref().unwrap_or(&of_window).all.first().map_or(0, |it| it.span.duration);
+        let missed_max = Some(all.max.as_u64()).filter(|&max| max > longest && gone > 0);
+        let tail = Tail::of(&of_window, &paths, among(coverage.is_whole_run()));
+        let (tail, window) = match of_run {
+            Some(worst) => (Tail::of(&worst, &paths, among(!chosen.has_window())), Some(tail)),
+            None => (tail, None),
+        };
+        Ok(Why {
             coverage: coverage.found_between((since, until)),
-            spans,
-            run_spans,
+            spans: sample.count,
+            run_spans: all.count,
             gone: (!chosen.has_window()).then_some(gone),
-            above_ns: divided.threshold,
-            tail: divided.slow,
-            extra_ns: divided.extra() as u64,
-            too_few: true,
-            findings: Findings::default(),
+            tail,
+            window,
+            missed_max_ns: missed_max.filter(|_| !chosen.is_narrowed()),
             warnings: chosen.warnings(self),
             is_narrowed: chosen.is_narrowed(),
-            inner_calls: gathered.inner_calls,
+            inner_calls,
+            name: chosen.name,
+        })
+    }
+}
+
+impl Tail {
+    fn of(divided: &Divided<'_>, paths: &Paths<'_>, among: Among) -> Self {
+        let is_compared = divided.slow >= FEWEST.0 && divided.rest >= FEWEST.1;
+        let findings = if is_compared {
+            let rows =
+                [&divided.even[..], divided.neighbours.as_deref().unwrap_or_default()].concat();
+            let (columns, has_more_fields) = values::columns(&rows, paths);
+            Findings { has_more_fields, ..find(divided, paths, &columns) }
+        } else {
+            Findings {
+                example: divided.all.first().map(|it| example(divided, it)),
+                ..Findings::default()
+            }
+        };
+        let has_pattern = !findings.children.is_empty() || !findings.fields.is_empty();
+        Self {
+            among,
+            above_ns: divided.threshold,
+            count: divided.slow,
+            extra_ns: divided.extra() as u64,
+            too_few: !is_compared || divided.slow < ENOUGH && !has_pattern,
+            findings,
+            is_compared,
             is_exact: divided.has_all_slow,
             means: [true, false].map(|is_slow| divided.mean(is_slow) as u64),
-            far_out: far_out(&divided),
-            name: chosen.name,
-        };
-        if why.is_compared() {
-            let (columns, has_more_fields) = values::columns(&divided.even, &gathered.paths);
-            why.findings =
-                Findings { has_more_fields, ..find(&divided, &gathered.paths, &columns) };
-            why.too_few = why.tail < ENOUGH
-                && why.findings.children.is_empty()
-                && why.findings.fields.is_empty();
-        } else {
-            why.findings.example = divided.all.first().map(|it| example(&divided, it));
+            far_out: far_out(divided),
         }
-        Ok(why)
     }
 }
 
 fn find(divided: &Divided<'_>, paths: &Paths<'_>, columns: &[values::Column<'_>]) -> Findings {
-    let bursts = chance::bursts(&divided.even);
+    let bursts = match divided.neighbours {
+        Some(_) => outliers::bursts(divided),
+        None => chance::bursts(&divided.even),
+    };
     let fields = fields::patterns(divided, &bursts, columns);
     let times = children::Times::new(divided, &bursts, paths);
     // A thread may lose its core more often than another, and still at random moments.

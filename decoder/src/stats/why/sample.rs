@@ -73,6 +73,7 @@ pub struct Divided<'s> {
     pub threshold: u64,
     /// How many are slow. It is an estimate unless the sample has them all.
     pub slow: u64,
+    pub rest: u64,
     pub has_all_slow: bool,
     /// For sums: slowest first.
     pub all: Vec<Row<'s>>,
@@ -80,6 +81,8 @@ pub struct Divided<'s> {
     pub even: Vec<Row<'s>>,
     /// The median of the rest.
     pub usual: u64,
+    /// Set if some of the slow ones are outliers from before the rest: quick spans from their times.
+    pub neighbours: Option<Vec<Row<'s>>>,
 }
 
 impl<'t> Sample<'t> {
@@ -126,16 +129,18 @@ impl<'t> Sample<'t> {
     /// It must have been [pruned](Self::prune) since it took its last span.
     pub fn divide(&self, above: Above) -> Divided<'_> {
         let kept = &self.kept[..];
+        let at_percentile = |percent| {
+            let (slow, mut seen) = (self.count - rank(percent, self.count), 0);
+            let first_of_rest = kept.iter().find(|it| {
+                seen += 1 << it.1;
+                seen > slow
+            });
+            first_of_rest.or(kept.last()).map_or(0, |it| it.2.duration)
+        };
         let threshold = match above {
             Above::Duration(nanos) => nanos,
-            Above::Percentile(percent) => {
-                let (slow, mut seen) = (self.count - rank(percent, self.count), 0);
-                let first_of_rest = kept.iter().find(|it| {
-                    seen += 1 << it.1;
-                    seen > slow
-                });
-                first_of_rest.or(kept.last()).map_or(0, |it| it.2.duration)
-            }
+            Above::Percentile(percent) => at_percentile(percent),
+            Above::Worst => at_percentile(99.0),
         };
         let (slow, rest) = kept.split_at(kept.partition_point(|it| it.2.duration > threshold));
         let row = |at: usize| {
@@ -150,13 +155,16 @@ impl<'t> Sample<'t> {
         let usual = quick.get(quick.len() / 2).map_or(0, |it| it.span.duration);
         even.sort_by_key(|it| (it.span.thread.0, it.span.start));
         let estimate = slow.iter().map(|it| 1 << it.1).sum::<u64>().min(self.count);
+        let count = if rest.is_empty() { self.count } else { estimate };
         Divided {
             threshold,
-            slow: if rest.is_empty() { self.count } else { estimate },
+            slow: count,
+            rest: self.count - count,
             has_all_slow: of_slow == 0,
             all: (0..kept.len()).map(row).collect(),
             even,
             usual,
+            neighbours: None,
         }
     }
 }

@@ -1,0 +1,134 @@
+//! The worst spans of a run whose other records are gone, and what they can fairly be compared with.
+//!
+//! They are from any time of the run, and the ordinary spans only from its end. So a value may differ
+//! between the two just because time has passed. Two things guard against that: a field that drifts
+//! among the ordinary spans is not tried, and a value counts as being as common as it is among the
+//! quick spans that were kept beside the outliers.
+
+use super::{
+    Above, FEWEST,
+    chance::Burst,
+    fields::number,
+    sample::{Divided, Row, Sample, Span},
+    values::Column,
+};
+use crate::{Run, Trace, stats::slowest::is_span_named};
+use ringtape_format::story::shelf::LONGEST;
+use std::cmp::Reverse;
+
+/// How many quick spans from the outliers' times are kept.
+const MAX_NEIGHBOURS: usize = 1000;
+/// Outliers that take this many times as long as the next are explained without the milder ones.
+const GAP: u64 = 4;
+
+/// The spans of the name that are no part of the fair sample.
+pub struct Outliers<'t> {
+    /// The recorder has kept the story of each span that is longer.
+    pub floor: u64,
+    pub spans: Vec<Span<'t>>,
+    /// Spans that were kept only for being next to an outlier.
+    neighbours: Vec<Span<'t>>,
+}
+
+impl<'t> Outliers<'t> {
+    pub fn new(trace: &Trace, name: &str) -> Self {
+        let of_run = |run: &Run| {
+            let is_named = |site| run.catalog.site(site).is_some_and(|it| is_span_named(it, name));
+            let stories = run.status.stories.iter().filter(|it| is_named(it.span.site()));
+            Vec::from_iter(stories.map(|it| (Reverse(it.duration), it.until)))
+        };
+        let mut all = Vec::from_iter(trace.runs.iter().flat_map(of_run));
+        all.sort_unstable();
+        // The others were kept for having failed.
+        all.truncate(LONGEST.len());
+        let floor = all.last().map_or(u64::MAX, |it| it.0.0.saturating_sub(1));
+        Self { floor, spans: Vec::new(), neighbours: Vec::new() }
+    }
+
+    pub fn add(&mut self, span: Span<'t>) {
+        if span.duration > self.floor {
+            self.spans.push(span);
+        } else if self.neighbours.len() < MAX_NEIGHBOURS {
+            self.neighbours.push(span);
+        }
+    }
+
+    /// Sets the run's worst spans against the ordinary ones. `None` unless that adds some to those
+    /// in the sample, and gives enough to compare.
+    pub fn divide<'s>(&'s self, sample: &'s Sample<'t>, above: Above) -> Option<Divided<'s>> {
+        let threshold = match above {
+            Above::Worst => self.below_widest_gap(sample),
+            Above::Duration(least) => least.max(self.floor),
+            Above::Percentile(_) => return None,
+        };
+        let row = |span, is_slow| Row { span, is_slow, weight: 1.0 };
+        let kept = self.spans.iter().filter(|it| it.duration > threshold).map(|it| row(it, true));
+        let mut divided = sample.divide(Above::Duration(threshold));
+        let count = kept.clone().count() as u64;
+        if count == 0 || count + divided.slow < FEWEST.0 || divided.rest < FEWEST.1 {
+            return None;
+        }
+        divided.slow += count;
+        divided.all.extend(kept.clone());
+        divided.all.sort_by_key(|it| Reverse(it.span.duration));
+        divided.even.extend(kept);
+        divided.even.sort_by_key(|it| (it.span.thread.0, it.span.start));
+        // One that just missed being an outlier has the same reason to be slow.
+        let quick = self
+            .neighbours
+            .iter()
+            .filter(|it| it.duration < threshold / 2 || !divided.stands_out(it));
+        divided.neighbours = Some(quick.map(|it| row(it, false)).collect());
+        Some(divided)
+    }
+
+    /// A duration just below the worst spans, or below those that are far worse than the others.
+    fn below_widest_gap(&self, sample: &Sample<'t>) -> u64 {
+        let floor = self.floor.max(sample.divide(Above::Worst).threshold);
+        let all = sample.spans().chain(&self.spans).map(|it| it.duration);
+        let mut worst = Vec::from_iter(all.filter(|&it| it > floor));
+        worst.sort_unstable_by_key(|&it| Reverse(it));
+        let gaps =
+            worst.windows(2).skip(FEWEST.0 as usize - 1).map(|it| (it[0] / it[1], it[0] - 1));
+        gaps.max().filter(|gap| gap.0 >= GAP).map_or(floor, |gap| gap.1)
+    }
+}
+
+/// Outliers that overlap, or follow each other at once, count as one observation.
+pub fn bursts(divided: &Divided<'_>) -> Vec<Burst> {
+    let (mut bursts, mut until) = (Vec::<Burst>::new(), (0, 0));
+    for (at, Row { span, .. }) in divided.even.iter().enumerate().filter(|it| it.1.is_slow) {
+        match bursts.last_mut().filter(|_| (span.thread.0, span.start) <= until) {
+            Some(burst) if divided.even[burst.slowest].span.duration >= span.duration => {}
+            Some(burst) => burst.slowest = at,
+            None => bursts.push(Burst { slowest: at, neighbours: Default::default() }),
+        }
+        until = until.max((span.thread.0, span.end.saturating_add(divided.usual)));
+    }
+    bursts
+}
+
+/// Whether a field's values among the ordinary spans would be much the same at any other time:
+/// they neither climb, nor stay for long before they change.
+pub fn is_steady(column: &Column<'_>, rows: &[Row<'_>]) -> bool {
+    let values = rows.iter().zip(&column.values).filter(|it| !it.0.is_slow);
+    let values = Vec::from_iter(values.filter_map(|it| it.1.as_ref()));
+    let far = values.iter().zip(&values[values.len() / 2..]);
+    let changes = values.windows(2).filter(|it| it[0] != it[1]).count();
+    let climb = far.clone().filter_map(|(a, b)| number(b)?.partial_cmp(&number(a)?));
+    let climb = climb.map(|order| order as i64).sum::<i64>().unsigned_abs() as usize;
+    // There are half as many far pairs as near ones.
+    changes >= far.filter(|(a, b)| a != b).count() && climb * 4 <= values.len()
+}
+
+/// How likely an outlier is to have a value by chance. `known` tells which of `rows` have it, and
+/// then which of the neighbours.
+pub fn chance_of(known: &[Option<bool>], rows: &[Row<'_>]) -> f64 {
+    let ordinary = rows.iter().zip(known).filter(|it| !it.0.is_slow).filter_map(|it| *it.1);
+    // One more that has it stands for what so few spans may have missed.
+    share(ordinary.chain([true])).max(share(known[rows.len()..].iter().flatten().copied()))
+}
+
+fn share(having: impl Iterator<Item = bool> + Clone) -> f64 {
+    having.clone().filter(|&it| it).count() as f64 / having.count().max(1) as f64
+}
