@@ -167,6 +167,10 @@ fn count_spans<'t>(trace: &'t Trace, run: &Run) -> (u64, BTreeMap<(u64, &'t str)
         let (RawKind::End { duration, .. }, Some(site)) = (record.kind, record.site) else {
             continue;
         };
+        // Alone in an interval, the kept spans would pass for all of that time.
+        if record.thread.is_in_excerpt(record.number) {
+            continue;
+        }
         (first, last) = (first.min(record.time), last.max(record.time));
         while (last - first) / step >= MAX_STEPS {
             step *= 10;

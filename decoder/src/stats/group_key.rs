@@ -1,6 +1,6 @@
 //! What records are grouped by: the value of a field, or something about their site or thread.
 
-use super::{Owner, Sites, conditions::unknown_field, names::SiteTable};
+use super::{Owner, Sites, conditions::unknown_field, names::SiteTable, owner::TID};
 use crate::{
     ReadError, Result,
     amount::Amount,
@@ -16,8 +16,6 @@ use std::{borrow::Cow, fmt, time::Duration};
 
 /// The key for the thread's name.
 pub(super) const THREAD: &str = "thread";
-/// The key that keeps apart the threads of one name.
-pub(super) const TID: &str = "tid";
 /// The key for how a span ended.
 pub(super) const OUTCOME: &str = "outcome";
 /// The keys that every record has. A field with one of these names is `fields.NAME`.

@@ -1,6 +1,6 @@
 //! The labels of spans, which their totals have as text, and their records as fields.
 
-use super::{Key, group_key::TID};
+use super::{Key, owner::TID};
 use crate::{
     source::{Run, Trace},
     stream::{Condition, FieldReader, Filter, OWN_NAMES, is_span, text_of},

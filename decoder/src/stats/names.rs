@@ -1,6 +1,6 @@
 //! What a user's words name in a trace, and what they may have meant.
 
-use super::{Key, labels::SpanLabels, slowest::is_span_named};
+use super::{Key, labels::SpanLabels};
 use crate::{
     ErrorKind, ReadError, Result,
     amount::{counted, duration, listed},
@@ -179,6 +179,11 @@ pub fn remark_on_spans(trace: &Trace, name: &str) {
             .notes
             .remark(format!("not counted: {count} without an end, open for up to {age}: {title}"));
     }
+}
+
+/// Whether a site is a span with this name.
+pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
+    is_span(site) && site.name == name
 }
 
 /// Some call sites, each with the index of its run.

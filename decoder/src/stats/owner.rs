@@ -7,6 +7,9 @@ use crate::{
 use ringtape_format::batch::Thread;
 use serde::Serialize;
 
+/// The key that keeps apart the threads of one name.
+pub(super) const TID: &str = "tid";
+
 /// How many bytes of a thread's name a worst span keeps, less those of a character that is split.
 const KEPT_NAME: usize = 21;
 

@@ -244,6 +244,10 @@ fn the_kept_records_of_the_worst_spans_are_in_no_figure_and_make_one_hole() {
     assert_eq!(counted["holes"][0]["count"], lost);
     let spans = object(&folder, &["hist", "work", "--from-events"]);
     assert!(spans["count"].as_u64().unwrap().abs_diff(counted["count"].as_u64().unwrap()) <= 1);
+    let log = text(&folder, &["export", "--format", "hlog", "--name", "work", "-o", "-"]);
+    let longest = log.lines().filter_map(|line| line.split(',').nth(2)?.parse::<f64>().ok());
+    let is_slow = |nanos: &f64| *nanos > spans["max"].as_f64().unwrap() * 1.02;
+    assert!(longest.filter(is_slow).count() <= 1, "{log}");
     let stats = object(&folder, &["stats"]);
     assert!(stats["sites"].as_array().unwrap().iter().all(|it| it["name"] != "stalled"), "{stats}");
 }

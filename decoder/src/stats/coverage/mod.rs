@@ -5,7 +5,6 @@ mod losses;
 
 pub(crate) use losses::Losses;
 
-use super::{Metrics, Sites, totals::skipped_calls};
 use crate::{
     source::{Run, ThreadLog, Trace},
     stream::{Entry, Filter, Rfc3339},
@@ -223,10 +222,8 @@ impl Coverage {
         self
     }
 
-    /// The same for a figure that is taken from the events of some sites, which may have skipped calls.
-    pub(crate) fn with_skipped(self, trace: &Trace, sites: &Sites<'_>) -> Self {
-        let limited = sites.clone().filter(|site| site.is_limited()).some();
-        let skipped = limited.map_or(0, |it| skipped_calls(it.iter(), &Metrics::of(trace)));
+    /// The same for a figure from sites that have skipped so many calls.
+    pub(crate) fn with_skipped(self, skipped: u64) -> Self {
         Self { skipped, ..self }.partial_if(skipped > 0)
     }
 

@@ -6,10 +6,10 @@ use crate::{
     amount::counted,
     source::{ThreadLog, Trace},
     stats::{
-        Cancelled, Coverage, Figure, GroupKey, Key, Owner, Sites,
+        Cancelled, Coverage, Figure, GroupKey, Key, Metrics, Owner, Sites,
         groups::{Grouped, Groups, Pending},
         tally::Tally,
-        totals::Steps,
+        totals::{Steps, skipped_calls},
     },
     stream::{Entry, Filter, RecordRef},
 };
@@ -54,8 +54,9 @@ impl Request<'_> {
         let cover = |filter: &Filter| {
             let window = Filter::all().between(filter.since, filter.until);
             let records = sites.select(if is_of_pairs { &window } else { filter });
-            Coverage::of_records(trace, &records)
-                .with_skipped(trace, &Sites::selected(trace, &records))
+            let limited = Sites::selected(trace, &records).filter(|site| site.is_limited()).some();
+            let skipped = limited.map_or(0, |it| skipped_calls(it.iter(), &Metrics::of(trace)));
+            Coverage::of_records(trace, &records).with_skipped(skipped)
         };
         let coverage = &cover(filter);
         let count = |filter: &Filter| {

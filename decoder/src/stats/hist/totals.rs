@@ -5,11 +5,8 @@ use crate::{
     amount::counted,
     source::Trace,
     stats::{
-        Distribution, Group, GroupKey, GroupLabel, Key, Metrics, Owner,
-        group_key::{THREAD, TID},
-        groups::Grouped,
-        labels::label_name,
-        totals::Steps,
+        Distribution, Group, GroupKey, GroupLabel, Key, Metrics, Owner, group_key::THREAD,
+        groups::Grouped, labels::label_name, owner::TID, totals::Steps,
     },
     stream::Filter,
 };

@@ -20,8 +20,8 @@ pub use {
     waits::LockTime,
 };
 
-use super::{Coverage, Distribution, Sites, spans::Chosen};
-use crate::{Cause, Filter, ReadError, Result, Site, Trace, source::ThreadLog, stream::is_span};
+use super::{Coverage, Distribution, Sites, names::is_span_named, spans::Chosen};
+use crate::{Cause, Filter, ReadError, Result, Trace, source::ThreadLog};
 use kept::Kept;
 use serde::{Serialize, Serializer};
 use std::fmt::Display;
@@ -106,11 +106,6 @@ impl<'t> Slowest<'t> {
         let is_narrowed = kept.is_none() || chosen.is_narrowed();
         Self { name: chosen.name, coverage, spans, warnings, is_narrowed, all, trace }
     }
-}
-
-/// Whether a site is a span with this name.
-pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
-    is_span(site) && site.name == name
 }
 
 /// Serialises a time as a string, as JSON's readers keep only 53 bits of a number.

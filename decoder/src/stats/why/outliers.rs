@@ -12,7 +12,7 @@ use super::{
     sample::{Divided, Row, Sample, Span},
     values::Column,
 };
-use crate::{Run, Trace, stats::slowest::is_span_named};
+use crate::{Run, Trace, stats::names::is_span_named};
 use ringtape_format::story::shelf::LONGEST;
 use std::cmp::Reverse;
 
