@@ -14,6 +14,7 @@ mod limited;
 mod locks;
 mod peers;
 mod refused;
+mod requests;
 mod ring;
 mod scaling;
 mod single_calls;
@@ -52,6 +53,7 @@ pub const GROUPS: &[Group] = &[
     ("locks", locks::plan),
     ("archive", archive::plan),
     ("decode", decode::plan),
+    ("requests", requests::plan),
     ("sites", sites::plan),
     ("scaling", scaling::plan),
     (BY_NAME_ONLY, large::plan),
@@ -85,6 +87,7 @@ pub const JOBS: &[Job] = &[
     ("neighbour", locks::beside_a_neighbour),
     ("archive", archive::flood),
     ("record", decode::record),
+    ("requests", requests::serve),
     ("steady", large::steady),
     ("many", scaling::many),
 ];
