@@ -10,15 +10,23 @@ use crate::stream::{Entry, RawKind};
 /// How far ahead of a record its cause is looked for, in nanoseconds.
 const MAX_SKEW: u64 = 1_000_000;
 
+/// The serial number of the thread and the number of the record that began the span which `entry`
+/// ends or lies in, if that is another thread.
+#[inline(always)]
+pub(super) fn cause_elsewhere(entry: &Entry<'_>) -> Option<(u32, u64)> {
+    let (serial, number) = match entry.kind {
+        RawKind::End { thread, number, .. } => (thread, number),
+        _ => (entry.around.thread(), entry.around.number),
+    };
+    (serial != entry.thread.serial && serial != 0).then_some((serial, number))
+}
+
 impl Merge<'_> {
     /// If the cause of the current record is yet to come: the time of a record that leads up to it.
     pub(super) fn time_to_wait_for(&self, entry: &Entry<'_>) -> Option<u64> {
-        let (serial, number) = match entry.kind {
-            RawKind::End { thread, number, .. } => (thread, number),
-            _ => (entry.around.thread(), entry.around.number),
-        };
+        let (serial, number) = cause_elsewhere(entry)?;
         let latest = entry.time.saturating_add(MAX_SKEW).min(self.window.1);
-        if serial == 0 || serial == entry.thread.serial || self.limit > latest {
+        if self.limit > latest {
             return None;
         }
         let queue = &self.queues[*self.by_thread.get(&(entry.run.index, serial))?];

@@ -341,7 +341,10 @@ impl<'t> Merge<'t> {
     #[allow(clippy::should_implement_trait)]
     pub fn next(&mut self) -> Option<RecordRef<'t, '_>> {
         self.step();
-        if self.checks_records {
+        if self.checks_records
+            && let Some((_, cursor)) = &self.current
+            && (!self.filter.within.is_empty() || causal::cause_elsewhere(&cursor.entry).is_some())
+        {
             self.step_until_due();
         }
         self.current.as_ref().map(|(_, cursor)| cursor.record())
