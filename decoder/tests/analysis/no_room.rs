@@ -70,3 +70,27 @@ fn refused_updates_do_not_queue_for_a_lock() {
     let counter = named(&stats["counters"], "named");
     assert_eq!([&counter["total"], &counter["dropped"]], [2100, 8 * CALLS]);
 }
+
+#[test]
+fn a_dropped_span_counts_as_much_as_a_kept_one() {
+    const THREADS: u64 = 200;
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        let all_there = Barrier::new(THREADS as usize);
+        let work = || {
+            for id in 0..10 {
+                let _scopes = (ringtape::span!("job", "{id}"), ringtape::context!("step"));
+                ringtape::async_span!("task").finish();
+                ringtape::info!("done");
+            }
+            all_there.wait();
+        };
+        thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(work))));
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[("RINGTAPE_MAX_SIZE", "4M")]).succeeded();
+    let info = object(&folder, &["info"]);
+    let [kept, lost, dropped] = ["events", "lost", "dropped"].map(|it| info[it].as_u64().unwrap());
+    assert!(kept > 0 && dropped > 0, "{kept} {dropped}");
+    assert_eq!(kept + lost, THREADS * 10 * 7);
+}

@@ -219,7 +219,7 @@ fn dispatch_as_is(site: &Site, values: &dyn Values, signature: usize) -> Option<
 #[inline(never)]
 fn drop_if_refused(site: &Site, signature: usize) -> bool {
     let refused = run::current().filter(|run| ring::is_refused(run) || site.is_refused(signature));
-    refused.inspect(|run| ring::count_dropped(run)).is_some()
+    refused.inspect(|run| ring::count_dropped(run, site.source.kind)).is_some()
 }
 
 /// Does all that `switch` asks for. The program's own formatting code runs first, and outside any

@@ -19,6 +19,7 @@ use crate::{
     value::{Scratch, Values, encode_to_fit, signature, with_texts},
 };
 use ringtape_format::{
+    catalog::SiteKind,
     link,
     record::{KEPT_PAYLOAD, MAX_PAYLOAD, Role},
 };
@@ -78,7 +79,9 @@ pub fn annotate<V: Values + Copy>(span: &dyn Annotated, site: &Site, values: V) 
 
 pub(crate) fn add(span: &dyn Annotated, site: &Site, values: &dyn Values, signature: usize) {
     let Some(run) = control::prepare_run() else { return };
-    let Some(id) = site.id(values, signature) else { return ring::count_dropped(run) };
+    let Some(id) = site.id(values, signature) else {
+        return ring::count_dropped(run, SiteKind::LateFields);
+    };
     let (mut scratch, count) = (Scratch::new(), || site.source.fields.lines().count());
     encode_to_fit(values, count, site.specs, &mut scratch);
     span.add_fields(&LateFields { run, site: id, payload: scratch.bytes() });
@@ -87,7 +90,7 @@ pub(crate) fn add(span: &dyn Annotated, site: &Site, values: &dyn Values, signat
 impl LateFields<'_> {
     /// For when the span cannot take them.
     pub(super) fn count_as_dropped(&self) {
-        ring::count_dropped(self.run);
+        ring::count_dropped(self.run, SiteKind::LateFields);
     }
 }
 

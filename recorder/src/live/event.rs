@@ -116,7 +116,7 @@ impl Event<'_> {
             let Some(mut catalog) = CATALOG.lock() else { return };
             match catalog.space.as_ref().map(|space| space.run) {
                 // The run has begun meanwhile, and may have taken the others already.
-                Some(run) => ring::count_dropped(run),
+                Some(run) => ring::count_dropped(run, self.site.source.kind),
                 None => catalog.early_events.add(site, self.payload),
             }
         }
@@ -124,7 +124,7 @@ impl Event<'_> {
 
     pub(super) fn record(&self, run: &'static Run) {
         let Some(site) = self.site.id(self.values, self.signature) else {
-            return ring::count_dropped(run);
+            return ring::count_dropped(run, self.site.source.kind);
         };
         let (role, stamp) = match self.site.source.kind {
             SiteKind::Span => (Role::Begin, Stamp::Precise),

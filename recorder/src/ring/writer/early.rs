@@ -73,10 +73,10 @@ impl Writer {
             }
             match self.write(run, (*site, Role::Event), Stamp::At(at.ticks), values) {
                 Some(_) => self.keep(*severity, *site, values.len()),
-                None => self.count_dropped(run),
+                None => self.count_dropped(run, false),
             }
             for _ in 0..*replaced {
-                self.count_dropped(run);
+                self.count_dropped(run, false);
                 self.copiers[*severity as usize].count(*site);
             }
         }

@@ -31,6 +31,7 @@ use crate::{
 };
 use ringtape_format::{
     batch::{BatchHead, Thread},
+    catalog::SiteKind,
     chunk::CONTROL_RECORDS,
     link::{Entered, Link},
     record::{Anchor, HEAD, Role, control},
@@ -303,7 +304,7 @@ impl Writer {
         match (written, &inside) {
             (Some(_), Some(inside)) if is_fast(run) => inside.open_for(run.epoch),
             (Some(_), _) => {}
-            (None, _) => self.count_dropped(run),
+            (None, _) => self.count_dropped(run, matches!(head.1, Role::Begin | Role::AsyncBegin)),
         }
         written.map(then)
     }
@@ -476,11 +477,13 @@ impl Writer {
         self.epoch() == run.epoch
     }
 
+    /// A record that `begins_scope` takes its end with it, so it counts as the two that a kept scope has.
     #[cold]
-    fn count_dropped(&self, run: &Run) {
-        run.control().count_dropped(self.serial(), 1);
+    fn count_dropped(&self, run: &Run, begins_scope: bool) {
+        let count = 1 + u64::from(begins_scope);
+        run.control().count_dropped(self.serial(), count);
         if self.is_in(run) {
-            let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
+            let dropped = self.dropped.fetch_add(count, Relaxed) + count;
             self.cursor.chunk_head().inspect(|chunk| chunk.set_dropped(dropped));
         }
     }
@@ -492,7 +495,8 @@ fn is_fast(run: &Run) -> bool {
     !run.config.cpu_time && !std::thread::panicking()
 }
 
-/// Counts a record of this thread that cannot be written.
-pub fn count_dropped(run: &Run) {
-    with_writer(|writer| writer.count_dropped(run));
+/// Counts a record of this thread that cannot be written, from a site of this kind.
+pub fn count_dropped(run: &Run, kind: SiteKind) {
+    let begins_scope = matches!(kind, SiteKind::Span | SiteKind::AsyncSpan | SiteKind::Context);
+    with_writer(|writer| writer.count_dropped(run, begins_scope));
 }

@@ -139,7 +139,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
                     Some((Open(span), site)) => {
                         late::add(span, site, values, signature::<&fields::Encoded<'_>>())
                     }
-                    None => control::prepare_run().into_iter().for_each(ring::count_dropped),
+                    None => {
+                        _ = control::prepare_run()
+                            .inspect(|run| ring::count_dropped(run, SiteKind::LateFields))
+                    }
                 }
             });
         });
