@@ -55,6 +55,12 @@ pub(crate) fn beginning_of(trace: &Trace, id: SpanId) -> Option<Record<'_>> {
 }
 
 impl Filter {
+    /// Narrows it to one run of the trace that it is used on.
+    pub fn in_run(self, run: &Run) -> Self {
+        let index = run.index;
+        self.threads_that(move |run, _| run.index == index)
+    }
+
     /// Narrows it to the run of a span.
     pub(crate) fn in_run_of(self, id: SpanId) -> Self {
         self.threads_that(move |run, _| run.index == id.run as usize)

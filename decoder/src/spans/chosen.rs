@@ -1,6 +1,6 @@
 //! Choosing whole spans, whose thread, values and duration lie in two records.
 
-use super::model::{Closed, Ending, OpenSpans};
+use super::{Closed, Ending, pairing::OpenSpans};
 use crate::{
     source::Trace,
     stream::{Entry, Filter, Matcher, RecordRef, Timing},

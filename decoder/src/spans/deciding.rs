@@ -10,7 +10,7 @@
 use std::ops::Range;
 
 /// A child that has ended.
-pub(crate) struct Child<T> {
+pub(crate) struct EndedChild<T> {
     pub times: Range<u64>,
     pub is_cancelled: bool,
     /// The same for children that have the same name.
@@ -18,7 +18,7 @@ pub(crate) struct Child<T> {
     pub data: T,
 }
 
-impl<T> Child<T> {
+impl<T> EndedChild<T> {
     /// Whether it ended so near to `time` that one thing may have brought about both.
     fn ended_at(&self, time: u64) -> bool {
         self.times.end.abs_diff(time) <= self.times.end.saturating_sub(self.times.start) / 20
@@ -37,7 +37,7 @@ enum Claim {
 }
 
 /// `children` are in the order of their ends.
-fn claims<T>(children: &[Child<T>]) -> Vec<Claim> {
+fn claims<T>(children: &[EndedChild<T>]) -> Vec<Claim> {
     let mut last_finish = 0;
     let mut claims = Vec::from_iter(children.iter().map(|child| {
         last_finish = if child.is_cancelled { last_finish } else { child.times.end };
@@ -67,21 +67,21 @@ fn claims<T>(children: &[Child<T>]) -> Vec<Claim> {
 
 /// Tells `credit` each stretch of a span's `times` that counts for one of its children.
 pub(crate) fn share_out<T>(
-    children: &mut [Child<T>],
+    children: &mut [EndedChild<T>],
     times: Range<u64>,
-    mut credit: impl FnMut(&Child<T>, Range<u64>),
+    mut credit: impl FnMut(&EndedChild<T>, Range<u64>),
 ) {
     children.sort_by_key(|it| it.times.end);
     let claims =
         if children.iter().any(|it| it.is_cancelled) { claims(children) } else { Vec::new() };
-    let mut take = |child: Option<&Child<T>>, from: u64, to: u64| {
+    let mut take = |child: Option<&EndedChild<T>>, from: u64, to: u64| {
         let Some(child) = child else { return };
         let taken = child.times.start.max(from).max(times.start)..child.times.end.min(to);
         if !taken.is_empty() || child.times.is_empty() {
             credit(child, taken.start..taken.end.max(taken.start));
         }
     };
-    let (mut now, mut passed_over) = (times.end, None::<&Child<T>>);
+    let (mut now, mut passed_over) = (times.end, None::<&EndedChild<T>>);
     for (at, child) in children.iter().enumerate().rev() {
         match claims.get(at).unwrap_or(&Claim::Waited) {
             Claim::Waited if child.times.end <= now => {
@@ -103,7 +103,7 @@ mod tests {
 
     /// How much of a span from 0 to 100 counts for each child. A capital letter is a cancelled one.
     fn shares(children: &[(char, u64, u64)]) -> Vec<u64> {
-        let child = |(data, &(name, start, end)): (usize, &(char, u64, u64))| Child {
+        let child = |(data, &(name, start, end)): (usize, &(char, u64, u64))| EndedChild {
             times: start..end,
             is_cancelled: name.is_uppercase(),
             name: name as usize,

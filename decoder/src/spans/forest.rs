@@ -1,10 +1,6 @@
 //! The trees of all spans of a name, from one reading.
 
-use super::{
-    SpanTest, Tree, Walk,
-    model::{Around, Closed, Visitor},
-    tree::Builder,
-};
+use super::{Around, Closed, SpanTest, Tree, Visitor, Walk, tree::Builder};
 use crate::{
     source::Trace,
     stream::{Filter, RawKind, RecordRef, SpanId},

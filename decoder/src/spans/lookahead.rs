@@ -48,7 +48,7 @@ pub(crate) fn find_ends<'t: 'e, 'e>(
         let later = if entry.is_async() { None } else { last_restated(trace, id, since) };
         groups.entry(later).or_default().push((id, later.unwrap_or(since), entry));
     }
-    groups.into_values().for_each(|open| read_ends(trace, open));
+    groups.into_values().for_each(|open| complete_spans(trace, open));
 }
 
 /// If a plain span that is open at `since` lasts for many batches: the start of the last that restates it.
@@ -71,8 +71,8 @@ fn last_restated(trace: &Trace, id: SpanId, since: u64) -> Option<u64> {
     Some(far[far.partition_point(is_open_in).saturating_sub(1)][0])
 }
 
-/// Each span comes with a time at which it was open.
-fn read_ends<'t>(trace: &'t Trace, open: Vec<(SpanId, u64, &mut Entry<'t>)>) {
+/// Gives the `open` spans their durations, in one reading. Each comes with a time at which it was open.
+fn complete_spans<'t>(trace: &'t Trace, open: Vec<(SpanId, u64, &mut Entry<'t>)>) {
     let since = open.iter().map(|it| it.1).fold(u64::MAX, u64::min);
     // An async span may end on any thread of its run. Late fields give an end a site of its own.
     let threads =

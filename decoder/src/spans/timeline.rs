@@ -3,10 +3,7 @@
 //! Records wait in a short queue, where most spans meet their ends. For one that is still open
 //! when it leaves the queue, a [`SpanLookahead`] reads ahead.
 
-use super::{
-    lookahead::SpanLookahead,
-    model::{Closed, OpenSpans},
-};
+use super::{Closed, lookahead::SpanLookahead, pairing::OpenSpans};
 use crate::{
     source::Trace,
     stream::{Bookmark, Entry, Filter, Matcher, Merge, RawKind, Record, RecordRef, SpanId},
@@ -59,7 +56,7 @@ impl<'t> Parcel<'t> {
     }
 
     /// Keeps only the records that pass `test`.
-    pub fn retain(&mut self, mut test: impl FnMut(&RecordRef<'t, '_>) -> bool) {
+    fn retain(&mut self, mut test: impl FnMut(&RecordRef<'t, '_>) -> bool) {
         if !self.iter().all(|record| test(&record)) {
             let mut kept = Self::default();
             self.iter().filter(test).for_each(|record| kept.push(&record));
@@ -128,7 +125,7 @@ impl<'t> Timeline<'t> {
     }
 
     /// Where it stands, once it has yielded its last parcel.
-    pub fn into_bookmark(self) -> Bookmark {
+    pub(super) fn into_bookmark(self) -> Bookmark {
         self.merge.into_bookmark()
     }
 

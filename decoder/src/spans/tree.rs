@@ -1,11 +1,10 @@
 //! One span and all that belongs to it, on any thread.
 
 use super::{
-    Walk,
+    Around, Closed, Visitor, Walk,
     bounds::batch_start,
-    deciding::{Child, share_out},
+    deciding::{EndedChild, share_out},
     find_ends,
-    model::{Around, Closed, Visitor},
 };
 use crate::{
     Level, Outcome,
@@ -18,7 +17,7 @@ use serde::Serialize;
 
 /// More records are only counted.
 const MAX_NODES: usize = 200_000;
-/// From so many on, a tree with a `brief` keeps only what stands out.
+/// From so many nodes on, a tree keeps only what stands out, if it was told which spans are `brief`.
 const MANY_NODES: usize = 2_000;
 
 /// A span, a context or an event in a [`Tree`].
@@ -153,7 +152,12 @@ impl<'t> Tree<'t> {
                 let (is_cancelled, name) =
                     (outcome == Outcome::Cancelled, node.entry().site?.id.into());
                 let times = node.start()..node.end;
-                (node.end <= nodes[at].end).then_some(Child { times, is_cancelled, name, data })
+                (node.end <= nodes[at].end).then_some(EndedChild {
+                    times,
+                    is_cancelled,
+                    name,
+                    data,
+                })
             };
             let mut children = Vec::from_iter(nodes[at].children.iter().filter_map(child));
             own[at] += times.end.saturating_sub(times.start);

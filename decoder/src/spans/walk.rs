@@ -1,9 +1,6 @@
 //! Reading records so that each span comes once, when it closes.
 
-use super::{
-    SpanTest,
-    model::{Around, Closed, OnEnd, OpenSpans, Visitor},
-};
+use super::{Around, Closed, SpanTest, Visitor, pairing::OpenSpans, visitor::OnEnd};
 use crate::{
     Result,
     source::{Run, ThreadLog, Trace},
@@ -57,7 +54,8 @@ impl<'t> Walk<'t, ()> {
     }
 }
 
-fn has_async(trace: &Trace, filter: &Filter) -> bool {
+/// Whether any async span passes a filter's tests of sites.
+pub(crate) fn has_async(trace: &Trace, filter: &Filter) -> bool {
     trace.runs.iter().any(|run| {
         run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan && filter.has_site(run, it))
     })

@@ -2,7 +2,7 @@
 
 use super::causes::TimeByCause;
 use crate::spans::{
-    deciding::{Child, share_out},
+    deciding::{EndedChild, share_out},
     paths::Path,
 };
 use std::ops::Range;
@@ -17,7 +17,7 @@ const MAX_PARTS: usize = 4096;
 #[derive(Default)]
 pub struct Chain {
     /// Each with where its parts are, and with its causes.
-    children: Vec<Child<(Range<usize>, TimeByCause)>>,
+    children: Vec<EndedChild<(Range<usize>, TimeByCause)>>,
     parts: Vec<Part>,
 }
 
@@ -41,7 +41,7 @@ impl Chain {
             let end = self.children.iter().map(|it| it.times.end).max().unwrap_or(0);
             let mut all = Vec::new();
             let causes = self.follow(start..end, &mut all);
-            self.children = vec![Child {
+            self.children = vec![EndedChild {
                 times: start..end,
                 is_cancelled: false,
                 name: path,
@@ -51,7 +51,7 @@ impl Chain {
         }
         let first = self.parts.len();
         self.parts.extend_from_slice(parts);
-        self.children.push(Child {
+        self.children.push(EndedChild {
             times,
             is_cancelled,
             name: path,
@@ -81,7 +81,7 @@ impl Chain {
 
     fn follow(&mut self, times: Range<u64>, parts: &mut Vec<Part>) -> TimeByCause {
         let mut causes = TimeByCause::default();
-        share_out(&mut self.children, times, |Child { times, data, .. }, taken| {
+        share_out(&mut self.children, times, |EndedChild { times, data, .. }, taken| {
             let (taken, length) = (taken.end - taken.start, times.end.saturating_sub(times.start));
             let part = |time: u64| match taken == length {
                 true => time,
