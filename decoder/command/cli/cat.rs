@@ -80,11 +80,11 @@ impl Arguments {
     }
 
     /// The records that match but for `--grep`, and those that may be shown around them.
-    fn selections(&self, trace: &Trace) -> Result<(Filter, Filter)> {
+    fn matches_and_shown(&self, trace: &Trace) -> Result<(Filter, Filter)> {
         let filters = &self.filters;
         let is_following = self.follow && trace.is_alive();
         if self.around().is_none() && !is_following {
-            return filters.selection(trace).map(|it| (it.clone(), it));
+            return filters.without_grep(trace).map(|it| (it.clone(), it));
         }
         if is_following && filters.conditions.waits_for_ends() {
             return Err(Error::new(
@@ -118,7 +118,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             "no CPU time was recorded; run the program with RINGTAPE_CPU_TIME=1",
         ));
     }
-    let (matches, selection) = arguments.selections(&trace)?;
+    let (matches, shown) = arguments.matches_and_shown(&trace)?;
     let Arguments { format, time, source, ids, last, .. } = arguments;
     let options = Options { format, time, source, ids, last, around: arguments.around() };
     let mut cat = Cat::new(options, matches, grep)?;
@@ -131,9 +131,9 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
             )));
         }
     } else if arguments.follow && trace.is_alive() {
-        cat.follow(&mut trace, selection)?;
+        cat.follow(&mut trace, shown)?;
     } else {
-        cat.print_all(&trace, selection)?;
+        cat.print_all(&trace, shown)?;
         for run in trace.runs.iter().filter(|run| run.status.written == 0) {
             let filter = run.status.filters.last().map_or("", |it| &it.filter);
             if filter::turns_others_off(filter) {

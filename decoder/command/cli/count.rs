@@ -39,7 +39,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let Arguments { by, format, top, last, filters, input } = arguments;
     let (by, trace) = (by.trim(), input.open()?);
-    let filter = filters.selection(&trace)?.with_grep(filters.grep()?);
+    let filter = filters.checked(&trace)?;
     let mut counts = trace.count(by, &filter, last)?;
     let unlisted = groups::keep_top(&mut counts.groups, top, format, "event", |it| it.count);
     counts.warnings.splice(..0, unlisted);

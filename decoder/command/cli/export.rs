@@ -113,7 +113,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let format = arguments.format.map_or_else(|| Format::of_path(&arguments.output), Ok)?;
     arguments.check(format)?;
     let trace = &arguments.input.open()?;
-    let filter = &arguments.filters.selection(trace)?.with_grep(arguments.filters.grep()?);
+    let filter = &arguments.filters.checked(trace)?;
     let named = |typed: &str| match histograms_named(trace, typed)? {
         keys if keys.is_empty() => Err(unknown_histogram(trace, "histogram", typed)),
         keys => Ok(keys),

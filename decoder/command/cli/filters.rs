@@ -35,7 +35,7 @@ impl Window {
     }
 
     /// Everything in the window.
-    pub fn selection(&self, trace: &Trace) -> Result<Filter> {
+    pub fn filter(&self, trace: &Trace) -> Result<Filter> {
         let zone = jiff::tz::TimeZone::system();
         let end = || trace.end().max(if trace.is_alive() { sys::now(sys::Clock::Wall) } else { 0 });
         let now = sys::now(sys::Clock::Wall);
@@ -198,15 +198,20 @@ impl Filters {
         given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
 
-    /// What all but `--grep` let through.
-    pub fn selection(&self, trace: &Trace) -> Result<Filter> {
+    /// What all of them let through. It fails if a condition can hold for no event of the trace.
+    pub fn checked(&self, trace: &Trace) -> Result<Filter> {
+        Ok(self.without_grep(trace)?.with_grep(self.grep()?))
+    }
+
+    /// As [`Self::checked`], for a command that applies `--grep` itself.
+    pub fn without_grep(&self, trace: &Trace) -> Result<Filter> {
         self.conditions.check(trace)?;
-        let selection = self.by_level(trace, self.by_time_and_thread(trace)?)?;
-        let narrowed = self.conditions.narrow(trace, selection.clone());
-        let has_any = |selection: &Filter| {
-            trace.runs.iter().any(|run| run.catalog.sites().any(|it| selection.has_site(run, it)))
+        let filter = self.by_level(trace, self.by_time_and_thread(trace)?)?;
+        let narrowed = self.conditions.narrow(trace, filter.clone());
+        let has_any = |filter: &Filter| {
+            trace.runs.iter().any(|run| run.catalog.sites().any(|it| filter.has_site(run, it)))
         };
-        if self.conditions.all.len() > 1 && has_any(&selection) && !has_any(&narrowed) {
+        if self.conditions.all.len() > 1 && has_any(&filter) && !has_any(&narrowed) {
             terminal::remark("no event has all the fields that --where names");
         }
         Ok(narrowed)
@@ -214,9 +219,9 @@ impl Filters {
 
     /// What all of them let through. The caller checks the conditions, against the sites that it reads.
     pub fn unchecked(&self, trace: &Trace) -> Result<Filter> {
-        let selection = self.by_level(trace, self.by_time_and_thread(trace)?)?;
+        let filter = self.by_level(trace, self.by_time_and_thread(trace)?)?;
         self.conditions.check_within(trace)?;
-        Ok(self.conditions.narrow(trace, selection).with_grep(self.grep()?))
+        Ok(self.conditions.narrow(trace, filter).with_grep(self.grep()?))
     }
 
     /// Whether `--grep`, `--where` or `--within` was given.
@@ -224,32 +229,32 @@ impl Filters {
         self.grep.is_some() || self.conditions.is_set()
     }
 
-    /// Narrows a selection by `--level` and `--filter`.
-    pub fn by_level(&self, trace: &Trace, selection: Filter) -> Result<Filter> {
+    /// Narrows a filter by `--level` and `--filter`.
+    pub fn by_level(&self, trace: &Trace, filter: Filter) -> Result<Filter> {
         self.filter.iter().for_each(|text| remark_on_unknown_targets(text, trace));
-        let selection = self.level.into_iter().fold(selection, Filter::level);
-        self.filter.iter().try_fold(selection, |selection, text| selection.targets(text))
+        let filter = self.level.into_iter().fold(filter, Filter::level);
+        self.filter.iter().try_fold(filter, |filter, text| filter.targets(text))
     }
 
     /// What `--since`, `--until` and `--thread` let through.
     pub fn by_time_and_thread(&self, trace: &Trace) -> Result<Filter> {
-        let selection = self.window.selection(trace)?;
+        let filter = self.window.filter(trace)?;
         if self.thread.is_empty() {
-            return Ok(selection);
+            return Ok(filter);
         }
         // A name may have a comma of its own.
         let names = self.thread.iter().flat_map(|list| typed::items(list).chain([&**list]));
-        let selection = selection.threads(names)?;
+        let filter = filter.threads(names)?;
         let threads =
             || trace.runs.iter().flat_map(|run| run.threads.iter().map(move |it| (run, it)));
-        if !threads().any(|(run, thread)| selection.has_thread(run, thread)) {
+        if !threads().any(|(run, thread)| filter.has_thread(run, thread)) {
             let known: std::collections::BTreeSet<_> = threads()
                 .flat_map(|(_, it)| it.names.iter().cloned().chain([it.label()]))
                 .collect();
             let known = Vec::from_iter(known.into_iter().take(20)).join(", ");
             terminal::remark(format_args!("no thread matches --thread; the trace has: {known}"));
         }
-        Ok(selection)
+        Ok(filter)
     }
 
     /// `--grep`, if it was given.

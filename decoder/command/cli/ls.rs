@@ -6,6 +6,7 @@ use crate::{
     manage::find::Found,
     print::{json, table::Table, terminal, time},
 };
+use ringtape_decoder::stream::Rfc3339;
 use ringtape_format::{run::fact, text, units::Bytes};
 use std::{io::Write, path::PathBuf};
 
@@ -57,7 +58,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
                     "program": program,
                     "build_id": build_id,
                     "tags": info.tags(),
-                    "started": time::rfc_3339(info.start.wall),
+                    "started": Rfc3339(info.start.wall),
                     "ended": ended.as_str(),
                     "size": size,
                     "path": path,

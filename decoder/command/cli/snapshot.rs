@@ -46,7 +46,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
         return Err(error.advise("choose another output").into());
     }
     let (grep, trace) = (filters.grep()?, input.open()?);
-    let mut copier = Copier::new(&trace, filters.selection(&trace)?, grep, redact);
+    let mut copier = Copier::new(&trace, filters.without_grep(&trace)?, grep, redact);
     last.inspect(|&last| copier.keep_last(last));
     let mut file = OutputFile::create(&output, trace.runs.iter().flat_map(|run| &run.files))?;
     let mut writer = SnapshotWriter::new(&mut file)?;

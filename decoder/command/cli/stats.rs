@@ -70,15 +70,13 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
     }
     let mut printer = Printer::new(arguments.format, terminal::stdout())?;
     if let Some(length) = arguments.every {
-        printer.print_steps(
-            &trace,
-            trace.stats_every(length, &arguments.window.selection(&trace)?)?,
-        )?;
+        printer
+            .print_steps(&trace, trace.stats_every(length, &arguments.window.filter(&trace)?)?)?;
         return Ok(Outcome::of_totals(&trace));
     }
     let mut earlier = None;
     loop {
-        let window = arguments.conditions.narrow(&trace, arguments.window.selection(&trace)?);
+        let window = arguments.conditions.narrow(&trace, arguments.window.filter(&trace)?);
         let mut view =
             View::new(&trace, trace.stats(&window, arguments.sites), arguments.by.is_some());
         // Of whole runs, as a window such as `--since 1m` moves.

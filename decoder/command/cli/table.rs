@@ -28,7 +28,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = arguments.input.open()?;
     let Arguments { name, format, origin, filters, .. } = arguments;
     let format = format.unwrap_or(if terminal::is_terminal() { Format::Text } else { Format::Csv });
-    let filter = filters.selection(&trace)?.with_grep(filters.grep()?);
+    let filter = filters.checked(&trace)?;
     rows::print(&trace, &filter, &name, origin, format)?;
     Ok(Outcome::of_totals(&trace))
 }

@@ -157,9 +157,7 @@ fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<LogLine> {
 
 /// A length of time that suits the run's spans, and their durations by step since 1970 and name.
 fn count_spans<'t>(trace: &'t Trace, run: &Run) -> (u64, BTreeMap<(u64, &'t str), Buckets>) {
-    let index = run.index;
-    let filter =
-        Filter::all().threads_that(move |run, _| run.index == index).sites(|_, site| is_span(site));
+    let filter = Filter::all().in_run(run).sites(|_, site| is_span(site));
     let (mut step, mut steps) = (MILLISECOND, BTreeMap::<_, Buckets>::new());
     let (mut first, mut last) = (u64::MAX, 0);
     let mut merge = Merge::unordered(trace, &filter);

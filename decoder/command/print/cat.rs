@@ -83,7 +83,7 @@ impl Cat {
         let filter = self.matches.clone().with_grep(self.grep.clone());
         for id in trace.runs.iter().map(|run| SpanId { run: run.index as u32, ..id }) {
             if let Some(found) = Tree::of(trace, id) {
-                tree::print(trace, (id, &found), &filter, (self.options.format, &layout))?;
+                tree::print(trace, id, &found, &filter, self.options.format, &layout)?;
                 has_any = true;
             }
         }

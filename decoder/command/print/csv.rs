@@ -1,11 +1,16 @@
 //! CSV that a spreadsheet takes as data, never as formulas.
 
 use ringtape_format::text;
-use std::{borrow::Cow, io};
+use serde::Serialize;
+use serde_json::Value;
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
-pub struct Csv<W: io::Write>(csv::Writer<W>);
+pub struct Csv<W: Write>(csv::Writer<W>);
 
-impl<W: io::Write> Csv<W> {
+impl<W: Write> Csv<W> {
     pub fn new(out: W) -> Self {
         Self(csv::WriterBuilder::new().flexible(true).from_writer(out))
     }
@@ -24,6 +29,46 @@ impl<W: io::Write> Csv<W> {
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
+    }
+}
+
+/// CSV whose rows are members of JSON objects, so that the two formats cannot disagree.
+pub struct Sheet<'c, W: Write> {
+    csv: Csv<W>,
+    columns: &'c [&'c str],
+}
+
+impl<'c, W: Write> Sheet<'c, W> {
+    /// Writes the header.
+    pub fn new(out: W, columns: &'c [&'c str]) -> io::Result<Self> {
+        let mut csv = Csv::new(out);
+        csv.row(columns)?;
+        Ok(Self { csv, columns })
+    }
+
+    /// Writes a whole sheet.
+    pub fn write(
+        out: W,
+        columns: &'c [&'c str],
+        rows: impl IntoIterator<Item: Serialize>,
+    ) -> io::Result<()> {
+        let mut sheet = Self::new(out, columns)?;
+        rows.into_iter().try_for_each(|row| sheet.row(&row))?;
+        sheet.flush()
+    }
+
+    pub fn row(&mut self, row: &impl Serialize) -> io::Result<()> {
+        let row = serde_json::to_value(row)?;
+        self.csv.row(self.columns.iter().map(|&column| match &row[column] {
+            Value::Null => String::new(),
+            Value::Object(members) if members.is_empty() => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }))
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.csv.flush()
     }
 }
 

@@ -1,9 +1,6 @@
 //! `diff` as text and CSV.
 
-use super::{
-    figures::{Sheet, object},
-    table::Table,
-};
+use super::{csv::Sheet, figures::object, table::Table};
 use ringtape_decoder::{
     amount::{self, Amount},
     stats::{Change, ComparedRun, Comparison, Distribution, Key, Statistic},
@@ -19,13 +16,13 @@ const COLUMNS: &[&str] =
     &["kind", "name", "labels", "unit", "figure", "old", "new", "change_percent", "failure"];
 
 /// The kind and the key of a total, the name of one of its figures, and that on both sides.
-type Row<'c> = (&'static str, &'c Key, &'c str, [Option<Amount>; 2]);
+type FigureRow<'c> = (&'static str, &'c Key, &'c str, [Option<Amount>; 2]);
 
 /// Each histogram has a row for its count, and for each of the named `figures`.
 fn rows<'c>(
     comparison: &'c Comparison,
     figures: &'c [(impl AsRef<str>, Statistic)],
-) -> Vec<Row<'c>> {
+) -> Vec<FigureRow<'c>> {
     fn sides<T>(it: &Change<T>, figure: impl Fn(&T) -> Option<Amount>) -> [Option<Amount>; 2] {
         [&it.old, &it.new].map(|side| side.as_ref().and_then(&figure))
     }

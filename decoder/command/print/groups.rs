@@ -1,7 +1,9 @@
 //! Groups by key: the rows of `count`, and what `hist --by` shares with them.
 
 use super::{
-    figures::{Format, Sheet, coverage_notes, coverage_text, object, owner_text},
+    coverage::{coverage_notes, coverage_text},
+    csv::Sheet,
+    figures::{Format, object, owner_text},
     json,
     site::with_plain_fields,
     table::Table,

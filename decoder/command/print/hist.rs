@@ -1,10 +1,9 @@
 //! A distribution as text, JSON and CSV.
 
 use super::{
-    figures::{
-        Format, STEP_HEADINGS, Scale, Sheet, coverage_notes, coverage_text, owner_text, step_cells,
-        summary_cells, summary_headings,
-    },
+    coverage::{STEP_HEADINGS, coverage_notes, coverage_text, step_cells},
+    csv::Sheet,
+    figures::{Format, Scale, owner_text, summary_cells, summary_headings},
     groups, json, plot,
     table::Table,
     terminal, time,

@@ -1,6 +1,7 @@
 //! Results as text, JSON and CSV, all of which keep the text in a trace harmless.
 
 pub mod cat;
+pub mod coverage;
 pub mod csv;
 pub mod diff;
 pub mod figures;

@@ -2,12 +2,11 @@
 
 use super::{csv::Csv, figures::Format, json, table::Table, terminal, time::Stamps};
 use crate::Result;
-use ringtape_decoder::stream::Json;
 use ringtape_decoder::{
     amount,
     source::{Run, Trace},
     stats::{Sites, unknown_name},
-    stream::{Filter, Merge, text_of},
+    stream::{Filter, Json, Merge, text_of},
 };
 use ringtape_format::{
     catalog::SiteKind,
@@ -18,7 +17,7 @@ use std::io::{self, Write};
 /// Rows are aligned this many at a time, so that memory does not grow with them.
 const PAGE: usize = 10_000;
 
-/// Where a row came from. A row's own are identifiers, so they cannot clash.
+/// Where a row came from. A table's own columns are identifiers, so these cannot clash with them.
 const ORIGIN: [&str; 3] = ["row.time", "row.pid", "row.thread"];
 
 /// Prints the selected rows of the table `name`, each after its [`ORIGIN`] if `has_origin`.

@@ -66,11 +66,6 @@ pub fn local_seconds(time: u64) -> String {
     local(time)[..19].to_owned()
 }
 
-/// One time in RFC 3339.
-pub fn rfc_3339(time: u64) -> String {
-    Stamps::rfc_3339().text(time)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -78,7 +73,7 @@ mod tests {
     #[test]
     fn digits_are_padded() {
         for nanos in (0..SECOND).step_by(79_193).chain([999_999_999]) {
-            assert_eq!(rfc_3339(nanos), format!("1970-01-01T00:00:00.{nanos:09}Z"));
+            assert_eq!(Stamps::rfc_3339().text(nanos), format!("1970-01-01T00:00:00.{nanos:09}Z"));
         }
     }
 }

@@ -13,12 +13,14 @@ use ringtape_decoder::{
 };
 use std::io::Write;
 
-/// Prints those of its records that are selected. Text is indented by depth in the tree.
+/// Prints the records of the tree of span `id` that pass a filter. Text is indented by depth in the tree.
 pub fn print(
     trace: &Trace,
-    (id, tree): (SpanId, &Tree<'_>),
+    id: SpanId,
+    tree: &Tree<'_>,
     filter: &Filter,
-    (format, layout): (Format, &Layout),
+    format: Format,
+    layout: &Layout,
 ) -> Result<()> {
     let (test, mut writer) = (SpanTest::new(trace, filter), LineWriter::new(format, layout));
     let (mut out, mut line, root) = (terminal::stdout(), Vec::new(), tree.root().entry());

@@ -1,7 +1,9 @@
 //! `why` as text, JSON and CSV.
 
 use super::{
-    figures::{Format, Sheet, coverage_notes, coverage_text},
+    coverage::{coverage_notes, coverage_text},
+    csv::Sheet,
+    figures::Format,
     groups::key_text,
     json,
     slowest::causes::{self, as_typed},
@@ -13,8 +15,8 @@ use ringtape_decoder::{
     stats::{
         slowest::USUAL_CAUSES_ABOVE,
         why::{
-            Above, Among, CauseShare, Child, ENOUGH, Example, Holder, MAX_COLUMNS, Pattern, Tail,
-            Why,
+            Above, Among, CauseShare, Child, ENOUGH, Example, FieldHolder, MAX_COLUMNS, Pattern,
+            Tail, Why,
         },
     },
 };
@@ -197,8 +199,8 @@ fn fields(tail: &Tail) -> Vec<String> {
         let what = match &it.field.holder {
             _ if it.field.is_thread() => format!("began on thread {value}"),
             None => format!("have {has}"),
-            Some(Holder::Child(path)) => format!("have {has} in {}", path.join(" > ")),
-            Some(Holder::Around(scope)) => format!("are inside `{scope}` with {has}"),
+            Some(FieldHolder::Child(path)) => format!("have {has} in {}", path.join(" > ")),
+            Some(FieldHolder::Around(scope)) => format!("are inside `{scope}` with {has}"),
         };
         let tail = if it.tail_share == 1.0 { "all".to_owned() } else { percent(it.tail_share) };
         let rest = if it.rest_share == 0.0 { "0%".to_owned() } else { percent(it.rest_share) };

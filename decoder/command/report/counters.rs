@@ -10,7 +10,7 @@ use maud::{Markup, html};
 const MAX_ROWS: usize = 300;
 
 pub fn section(view: &View<'_>) -> Option<Markup> {
-    let card = |(headings, rows): text::Section| {
+    let card = |(headings, rows): text::TableCells| {
         let mut table = Table::new(&headings);
         rows.iter().take(MAX_ROWS).for_each(|row| table.row(row));
         html! { div.card.totals { (table) (left_out(rows.len(), MAX_ROWS, headings[0], "stats")) } }

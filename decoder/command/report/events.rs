@@ -21,19 +21,22 @@ const MAX_EXACT: usize = 80;
 const MAX_LINES: usize = 6;
 const MAX_INDENT: u32 = 12;
 
-pub enum Row<'a, 't> {
+pub enum EventRow<'a, 't> {
     Event(RecordRef<'t, 'a>),
     /// Words across the table.
     Cut(String),
 }
 
-impl<'a, 't> From<&'a Record<'t>> for Row<'a, 't> {
+impl<'a, 't> From<&'a Record<'t>> for EventRow<'a, 't> {
     fn from(record: &'a Record<'t>) -> Self {
         Self::Event(record.record())
     }
 }
 
-pub fn table<'a, 't: 'a>(report: &Report<'_>, rows: impl Iterator<Item = Row<'a, 't>>) -> Markup {
+pub fn table<'a, 't: 'a>(
+    report: &Report<'_>,
+    rows: impl Iterator<Item = EventRow<'a, 't>>,
+) -> Markup {
     let rows = Vec::from_iter(rows);
     let (mut stamps, mut spare) = (Stamps::local(), LONG_ROOM + SPARE_A_ROW * rows.len());
     let mut day = |time| stamps.text(time)[..10].to_owned();
@@ -46,8 +49,8 @@ pub fn table<'a, 't: 'a>(report: &Report<'_>, rows: impl Iterator<Item = Row<'a,
             tbody {
                 @for row in &rows {
                     @match row {
-                        Row::Cut(words) => tr.cut { td colspan="6" { (words) } },
-                        Row::Event(record) => {
+                        EventRow::Cut(words) => tr.cut { td colspan="6" { (words) } },
+                        EventRow::Event(record) => {
                             @let stamp = stamps.text(record.time);
                             (event(report, record, &stamp[if has_dates { 0 } else { 11 }..], &mut spare))
                         }

@@ -13,7 +13,7 @@ const MAX_NAMES: usize = 24;
 /// How many spans the lists of all runs and names have together.
 const MAX_SPANS: usize = 1200;
 
-/// The counts, and the spans that the run ended in.
+/// How many spans of each name were open, and the spans that the run ended in.
 pub fn headline(info: &Info<'_>) -> Markup {
     html! {
         @if let Some(words) = summary(info) { p { "In flight: " (Text::paragraph(&words)) } }

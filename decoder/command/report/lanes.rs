@@ -26,12 +26,12 @@ const MIN_WIDTH: f64 = 0.3;
 const LABELLED_WIDTH: f64 = 7.0;
 
 /// Places times across the slow span.
-pub struct Scale {
+pub struct TimeScale {
     pub start: u64,
     pub axis: Axis,
 }
 
-impl Scale {
+impl TimeScale {
     pub fn place(&self, time: u64) -> f64 {
         self.axis.place(time.saturating_sub(self.start) as f64)
     }
@@ -48,7 +48,7 @@ pub struct Bar {
 
 impl Bar {
     /// That of a span. Without a duration it runs to the edge.
-    pub fn of(span: &Record<'_>, scale: &Scale) -> Self {
+    pub fn of(span: &Record<'_>, scale: &TimeScale) -> Self {
         let (start, duration) = (span.entry.time, span.entry.duration());
         let [left, right] =
             [0, duration.unwrap_or(u64::MAX)].map(|it| scale.place(start.saturating_add(it)));
@@ -58,7 +58,7 @@ impl Bar {
 
 pub fn timeline(report: &Report<'_>, story: &Story<'_, '_>) -> Markup {
     let Story { name, span, around, off_core, .. } = story;
-    let scale = Scale { start: span.start, axis: Axis::elapsed(span.duration) };
+    let scale = TimeScale { start: span.start, axis: Axis::elapsed(span.duration) };
     let is_silent = |it: &Activity<'_>| it.events.is_empty() && it.inside.is_empty();
     let mut threads = Vec::from_iter(&around.threads);
     threads.sort_by_key(|it| (!it.is_own, is_silent(it), it.history == History::Whole));
@@ -87,7 +87,7 @@ pub fn timeline(report: &Report<'_>, story: &Story<'_, '_>) -> Markup {
 }
 
 /// The longest stretches in which the slow span's thread was on no core.
-pub fn off_core_lane(all: &[Stretch<'_>], scale: &Scale) -> Markup {
+pub fn off_core_lane(all: &[Stretch<'_>], scale: &TimeScale) -> Markup {
     let bar = |it: &Stretch<'_>| Bar {
         left: scale.place(it.time),
         right: scale.place(it.time.saturating_add(it.duration)),
@@ -129,7 +129,7 @@ fn stack(bars: &[Bar]) -> Vec<usize> {
     bars.iter().map(row).collect()
 }
 
-fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
+fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &TimeScale) -> Markup {
     let inside = &activity.inside[activity.inside.len().saturating_sub(2)..];
     let (spans, events): (Vec<_>, Vec<_>) =
         activity.events.iter().partition(|it| it.entry.is_span());
@@ -154,14 +154,14 @@ fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &Scale) -> Markup {
             @if !is_whole { rect.gone width="100%" height="100%" {} }
             (omitted(activity, scale, floor))
             @for (bar, row) in bars.iter().zip(rows) { (draw(bar, row)) }
-            @for event in &events { (tick(&event.record(), scale, (floor, height))) }
+            @for event in &events { (tick(&event.record(), scale, floor, height)) }
             @if let Some(words) = words { text.warn[!is_whole] x="6" y=(floor + 13) { (words) } }
         }
     }
 }
 
 /// Fills the stretch whose records are too many to draw, so that it does not look idle.
-fn omitted(activity: &Activity<'_>, scale: &Scale, floor: usize) -> Markup {
+fn omitted(activity: &Activity<'_>, scale: &TimeScale, floor: usize) -> Markup {
     let (([.., before], [after, ..]), 1..) = (activity.halves(), activity.omitted) else {
         return html! {};
     };
@@ -177,7 +177,7 @@ fn omitted(activity: &Activity<'_>, scale: &Scale, floor: usize) -> Markup {
     }
 }
 
-pub fn tick(event: &RecordRef<'_, '_>, scale: &Scale, (top, bottom): (usize, usize)) -> Markup {
+pub fn tick(event: &RecordRef<'_, '_>, scale: &TimeScale, top: usize, bottom: usize) -> Markup {
     let x = percent(scale.place(event.time).clamp(MIN_WIDTH / 2.0, 100.0 - MIN_WIDTH / 2.0));
     html! {
         line.tick.(events::tone(event).unwrap_or("")) x1=(x) x2=(x) y1=(top + 3) y2=(bottom - 3) {

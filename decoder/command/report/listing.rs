@@ -2,7 +2,7 @@
 
 use super::{
     Report,
-    events::{self, Row},
+    events::{self, EventRow},
     runs,
     words::{Text, coverage_note, covers, time_of_day},
 };
@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{self, counted},
     source::{Run, Trace},
-    spans::Timeline,
+    spans::{Direction, Start},
     stats::Coverage,
     stream::{Entry, Filter, Matcher, Record},
 };
@@ -30,16 +30,16 @@ pub struct Latest<'t> {
     is_cut: bool,
 }
 
-/// One for each run that is shown, so that a chatty one pushes no other off the page.
+/// The last events of each run that is shown. Each has its own room, so that a chatty run pushes no
+/// other off the page.
 pub fn latest<'t>(trace: &'t Trace, listed: &Filter) -> Vec<Latest<'t>> {
     let shown = runs::chosen(trace);
-    let count = (MAX_LATEST / shown.len().max(1)) as u64;
+    let count = MAX_LATEST / shown.len().max(1);
     let of_run = |run: &'t Run| {
-        let index = run.index;
-        let all = listed.clone().threads_that(move |run, _| run.index == index);
-        let read = |part: &Filter| Timeline::new(trace, part).records();
-        let (part, surplus) = trace.seek_last(&all, count, |part| read(part).count() as u64);
-        Latest { run, records: read(&part).skip(surplus as usize).collect(), is_cut: surplus > 0 }
+        let mut all = trace.read(&listed.clone().in_run(run), Start::Edge, Direction::Backwards);
+        let mut records = Vec::from_iter(all.by_ref().take(count));
+        records.reverse();
+        Latest { run, records, is_cut: all.next().is_some() }
     };
     shown.into_iter().map(of_run).collect()
 }
@@ -93,7 +93,7 @@ fn rows<'a, 't>(
     latest: &'a [Latest<'t>],
     named: &[&'a Record<'t>],
     chosen: &Filter,
-) -> Vec<Row<'a, 't>> {
+) -> Vec<EventRow<'a, 't>> {
     let (alarms, matcher) = (&report.survey.alarms, Matcher::new(report.trace, chosen));
     let last = latest.iter().flat_map(|it| &it.records);
     let mut listed: HashSet<_> = last.clone().filter_map(|it| it.entry.span_id()).collect();
@@ -102,10 +102,10 @@ fn rows<'a, 't>(
     };
     let spans = named.iter().copied().filter(is_new).take(MAX_NAMED);
     // Among equal times the order stays: an alarm, the gap after it, the cut, the last events.
-    let row = |record: &'a Record<'t>| (record.entry.time, Row::from(record));
+    let row = |record: &'a Record<'t>| (record.entry.time, EventRow::from(record));
     let mut rows = Vec::from_iter(alarms.kept().chain(spans).map(row));
     rows.extend(alarms.gaps().map(|((since, until), what)| {
-        (since, Row::Cut(format!("{what} left out, from here to {}.", time_of_day(until))))
+        (since, EventRow::Cut(format!("{what} left out, from here to {}.", time_of_day(until))))
     }));
     for Latest { run, records, .. } in latest.iter().filter(|it| it.is_cut) {
         let whose = match report.trace.runs.len() {
@@ -114,14 +114,14 @@ fn rows<'a, 't>(
         };
         let words =
             format!("The last {}{whose} begin here.", counted(records.len() as u64, "event"));
-        rows.extend(records.first().map(|first| (first.entry.time, Row::Cut(words))));
+        rows.extend(records.first().map(|first| (first.entry.time, EventRow::Cut(words))));
     }
     rows.extend(last.map(row));
     rows.sort_by_key(|&(time, _)| time);
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
-/// The script shows it, as it is useless without.
+/// The search box. It is hidden until the page's script runs, as it needs that.
 fn search() -> Markup {
     let levels = [Level::Error, Level::Warn, Level::Info, Level::Debug];
     html! {

@@ -27,12 +27,12 @@ pub struct Series {
     /// The times of the earliest and the latest value.
     pub times: Option<(u64, u64)>,
     pub count: u64,
-    /// That of the spans' records, if the values are from those.
+    /// What the spans' records cover, if the values are from those and not from samples.
     pub coverage: Coverage,
 }
 
 impl Series {
-    /// One for the spans of a name.
+    /// An empty series for the spans of a name.
     pub fn of_spans(trace: &Trace, name: &str) -> Self {
         let name = name.to_owned();
         let spans = Filter::all().sites(move |_, site| is_span(site) && site.name == name);

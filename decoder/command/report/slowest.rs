@@ -2,7 +2,7 @@
 
 use super::{
     Report,
-    events::{self, Row},
+    events::{self, EventRow},
     lanes,
     survey::may_be_span,
     timings,
@@ -32,12 +32,12 @@ const OF_WINDOW: usize = 2;
 const MAX_RECORDS: usize = 40;
 const MAX_ROWS: usize = 24;
 const MAX_CHILDREN: usize = 5;
-/// A span's story takes a read of all records of its time. So few are read in a moment.
+/// A span's story takes a read of all records of its time. This many records are read in a moment.
 const FEW_RECORDS: u64 = 1_000_000;
 /// Beyond those, only the slowest span of a name may take more than one in so many of the run's records.
 const COSTLY_PART: u64 = 20;
 
-/// It adds the record of each span that it lists to `named`.
+/// A card for each name. It adds the record of each span that it lists to `named`.
 pub fn section<'t>(report: &Report<'t>, named: &mut Vec<Record<'t>>) -> Option<Markup> {
     // The label sets of a name share a card.
     let mut names = HashSet::new();
@@ -176,7 +176,7 @@ fn meanwhile(report: &Report<'_>, around: &Surroundings<'_>) -> Markup {
                     @if count > records.len() as u64 { (records.len()) " of " }
                     (counted(count, "event")) " meanwhile"
                 }
-                (events::table(report, records.into_iter().map(|(_, it)| Row::Event(it))))
+                (events::table(report, records.into_iter().map(|(_, it)| EventRow::Event(it))))
             }
         }
     }

@@ -28,11 +28,11 @@ pub struct Survey<'t> {
     /// The same for each set of labels.
     labelled: BTreeMap<&'t Key, Series>,
     /// The histograms from each sample of the totals to the next.
-    pub samples: BTreeMap<&'t Key, Series>,
+    samples: BTreeMap<&'t Key, Series>,
 }
 
 impl<'t> Survey<'t> {
-    /// It keeps the alarms that are `chosen`, and not among the `latest` events anyway.
+    /// Reads the trace. It keeps the alarms that are `chosen`, and not among the `latest` events anyway.
     pub fn take(
         trace: &'t Trace,
         timings: &[&'t Key],

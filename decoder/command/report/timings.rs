@@ -7,7 +7,10 @@ use super::{
     survey::may_be_span,
     words::{Text, covers, figure, left_out, time_of_day},
 };
-use crate::print::{figures::summary_cells, table::Table};
+use crate::print::{
+    figures::{summary_cells, summary_headings},
+    table::Table,
+};
 use maud::{Markup, html};
 use ringtape_decoder::{
     amount::{counted, duration},
@@ -25,7 +28,7 @@ const BARS: usize = 60;
 /// The segments of a percentile curve.
 const STEPS: u32 = 120;
 
-/// Those that have values: times before other units, and the greatest sum first.
+/// The histograms that have values: times before other units, and the greatest sum first.
 fn ranked(metrics: &Metrics) -> Vec<(&Key, &HistogramTotal)> {
     let mut all = Vec::from_iter(metrics.histograms.iter().filter(|(_, it)| it.all.count > 0));
     // A single value, such as that of a span around `main`, makes no curve.
@@ -55,16 +58,8 @@ pub fn section(report: &Report<'_>) -> Option<Markup> {
     })
 }
 
-/// The name and the value of each usual figure.
-fn figures(values: &Distribution, unit: Unit) -> Vec<(String, String)> {
-    let names = ["count".to_owned()].into_iter().chain(Statistic::usual().map(|it| it.to_string()));
-    names.zip(summary_cells(values, unit)).collect()
-}
-
 fn table(report: &Report<'_>, listed: &[(&Key, &HistogramTotal)]) -> Markup {
-    let names =
-        figures(&listed[0].1.all, Unit::Plain).into_iter().map(|(name, _)| format!(">{name}"));
-    let mut table = Table::new(["name".to_owned()].into_iter().chain(names));
+    let mut table = Table::new(["name".to_owned()].into_iter().chain(summary_headings()));
     for (key, histogram) in listed.iter().take(MAX_LISTED) {
         table.row([key.to_string()].into_iter().chain(summary_cells(&histogram.all, key.unit)));
         outlasting(report, key, histogram).inspect(|words| table.row([words]));
@@ -108,10 +103,12 @@ fn card(report: &Report<'_>, key: &Key, histogram: &HistogramTotal) -> Markup {
     let values = &histogram.all;
     let scale = Axis::of(values, key.unit);
     let unbucketed = values.unbucketed();
+    let names = ["count".to_owned()].into_iter().chain(Statistic::usual().map(|it| it.to_string()));
+    let figures = names.zip(summary_cells(values, key.unit));
     html! {
         article.card.timing {
             h3 { code { (Text::line(&key.to_string())) } " " (covers(histogram.coverage.is_whole_run())) }
-            dl.figures { @for (name, value) in figures(values, key.unit) { (figure(&name, value)) } }
+            dl.figures { @for (name, value) in figures { (figure(&name, value)) } }
             @if let Some(words) = outlasting(report, key, histogram) { p.notice.warn { (words) } }
             @if unbucketed > 0 {
                 p.notice.warn {

@@ -3,7 +3,7 @@
 use super::{
     Report,
     axis::Axis,
-    lanes::{Bar, ROW_HEIGHT, Scale, draw, off_core_keys, off_core_lane, tick},
+    lanes::{Bar, ROW_HEIGHT, TimeScale, draw, off_core_keys, off_core_lane, tick},
     words::Text,
 };
 use crate::print::slowest::request::{MAX_DEPTH, findings, more, title, verdict};
@@ -18,8 +18,10 @@ const ROWS: usize = 24;
 
 pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch<'_>]) -> Markup {
     let root = request.tree.root();
-    let scale =
-        Scale { start: root.start(), axis: Axis::elapsed(root.end.saturating_sub(root.start())) };
+    let scale = TimeScale {
+        start: root.start(),
+        axis: Axis::elapsed(root.end.saturating_sub(root.start())),
+    };
     let indent = |depth: usize| "\u{a0}\u{a0}".repeat(depth.min(MAX_DEPTH));
     html! {
         div.lanes.waterfall {
@@ -48,9 +50,9 @@ pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch
     }
 }
 
-fn mark(node: &Node<'_>, scale: &Scale) -> Markup {
+fn mark(node: &Node<'_>, scale: &TimeScale) -> Markup {
     if !node.entry().is_span() {
-        return tick(&node.record.record(), scale, (0, ROW_HEIGHT));
+        return tick(&node.record.record(), scale, 0, ROW_HEIGHT);
     }
     let (right, title) = (scale.place(node.end), title(node));
     draw(&Bar { right, title, is_slow: node.decides, ..Bar::of(&node.record, scale) }, 0)

@@ -1,6 +1,6 @@
 //! Text and numbers as the page writes them.
 
-use crate::print::{figures::coverage_text, time};
+use crate::print::{coverage::coverage_text, time};
 use maud::{Markup, Render, html};
 use ringtape_decoder::{amount::counted, source::Trace, stats::Coverage};
 use ringtape_format::text::{self, CUT_MARK};

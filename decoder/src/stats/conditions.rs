@@ -1,7 +1,6 @@
 //! Whether a condition can hold in a trace, so that a slip gets a reason and not an empty answer.
 
-use super::labels::decide;
-use super::{Sites, unknown_name};
+use super::{Sites, labels::decide, unknown_name};
 use crate::{
     ReadError, Record, Result,
     source::Trace,
@@ -31,9 +30,14 @@ impl Trace {
 }
 
 /// The error for a field that none of `sites` has. `others` are the names that are no fields.
-pub fn unknown_field(sites: &Sites<'_>, name: &str, others: &[&str]) -> ReadError {
+pub(crate) fn unknown_field(sites: &Sites<'_>, name: &str, others: &[&str]) -> ReadError {
     let names = sites.iter().flat_map(field_names).chain(others.iter().map(|&it| it.to_owned()));
     unknown_name("field", name, names)
+}
+
+/// Says how to reach a user's field whose name ringtape has taken.
+pub(super) fn name_clash(name: &str) -> String {
+    format!("`{name}` is ringtape's own; your field of that name is `fields.{name}`")
 }
 
 /// Whether any of `sites` has the field of `condition`, or the duration that it names.
@@ -49,13 +53,12 @@ pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
             && !matches!(Compared::at(site, name), Some(Compared::Field(_)))
     };
     let is_clash = sites.iter().any(hides_field);
-    let clash =
-        || format!("`{name}` is ringtape's own; your field of that name is `fields.{name}`");
+
     second_condition(sites, condition).into_iter().for_each(|hint| trace.notes.remark(hint));
     if is_clash && !condition.suits_any_record() && !has_field_of(sites, condition) {
-        return Err(ReadError::new(format!("only spans have one: {}", clash())));
+        return Err(ReadError::new(format!("only spans have one: {}", name_clash(name))));
     } else if is_clash {
-        trace.notes.remark(clash());
+        trace.notes.remark(name_clash(name));
     }
     if condition.suits_any_record() {
         return Ok(());
@@ -100,13 +103,17 @@ fn second_condition(sites: &Sites<'_>, condition: &Condition) -> Option<String> 
 }
 
 /// As [`check_condition`], for a question about some sites. The error names the condition and them.
-pub fn check_condition_at(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
+pub(crate) fn check_condition_at(
+    trace: &Trace,
+    sites: &Sites<'_>,
+    condition: &Condition,
+) -> Result<()> {
     check_condition(trace, sites, condition)
         .map_err(|problem| problem.within(format_args!("{condition}: in {sites}, ")))
 }
 
 /// Fails if the filter asks for something that the spans or timers of this name cannot tell.
-pub fn check_spans(trace: &Trace, name: &str, filter: &Filter) -> Result<()> {
+pub(crate) fn check_spans(trace: &Trace, name: &str, filter: &Filter) -> Result<()> {
     let sites = Sites::of_span(trace, name);
     let metrics = trace.runs.iter().flat_map(|run| run.catalog.metrics.values());
     let is_label = |condition: &Arc<Condition>| {

@@ -119,7 +119,7 @@ impl Distribution {
     }
 
     /// Each bucket's value and count, if the values are whole.
-    pub fn wholes(&self) -> impl DoubleEndedIterator<Item = (u64, u64)> {
+    pub(crate) fn wholes(&self) -> impl DoubleEndedIterator<Item = (u64, u64)> {
         self.values.iter().map(|&(value, count)| (value.as_u64(), count))
     }
 

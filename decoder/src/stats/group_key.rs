@@ -1,6 +1,11 @@
 //! What records are grouped by: the value of a field, or something about their site or thread.
 
-use super::{Owner, Sites, conditions::unknown_field, names::SiteTable, owner::TID};
+use super::{
+    Owner, Sites,
+    conditions::{name_clash, unknown_field},
+    owner::TID,
+    sites::SiteTable,
+};
 use crate::{
     ReadError, Result,
     amount::Amount,
@@ -144,7 +149,7 @@ pub fn place_of(site: &Site) -> String {
     format!("{}:{}", site.file, site.line)
 }
 
-enum Source<'t> {
+enum KeySource<'t> {
     Field(FieldReader<'t>),
     Constant(String),
     Thread,
@@ -161,7 +166,7 @@ pub(crate) struct KeyReader<'t> {
     is_by_tid: bool,
     /// Whether only the end of a span tells the key.
     pub needs_ends: bool,
-    sources: SiteTable<Source<'t>>,
+    sources: SiteTable<KeySource<'t>>,
     /// Those that have the key.
     pub sites: Sites<'t>,
 }
@@ -172,25 +177,23 @@ impl<'t> KeyReader<'t> {
         let needs_ends = OF_SPANS.contains(&name);
         let source = |site: &'t Site| {
             Some(match name {
-                THREAD => Source::Thread,
-                TID => Source::Tid,
-                "target" => Source::Constant(site.target.clone()),
-                "function" => Source::Constant(site.function.clone()),
-                "level" => Source::Constant(site.level.as_str().to_owned()),
-                "site" => Source::Constant(place_of(site)),
+                THREAD => KeySource::Thread,
+                TID => KeySource::Tid,
+                "target" => KeySource::Constant(site.target.clone()),
+                "function" => KeySource::Constant(site.function.clone()),
+                "level" => KeySource::Constant(site.level.as_str().to_owned()),
+                "site" => KeySource::Constant(place_of(site)),
                 _ if needs_ends && !is_span(site) => return None,
-                OUTCOME => Source::Outcome,
-                "cause" => Source::Cause,
-                DURATION => Source::Duration,
-                _ => Source::Field(FieldReader::new(site, name)?),
+                OUTCOME => KeySource::Outcome,
+                "cause" => KeySource::Cause,
+                DURATION => KeySource::Duration,
+                _ => KeySource::Field(FieldReader::new(site, name)?),
             })
         };
         let having = sites.clone().filter(|site| source(site).is_some());
         let is_own = needs_ends || BUILT_IN.contains(&name);
         let clash = (is_own && sites.iter().any(|site| FieldReader::new(site, name).is_some()))
-            .then(|| {
-                format!("`{name}` is ringtape's own; your field of that name is `fields.{name}`")
-            });
+            .then(|| name_clash(name));
         match (having.iter().next(), clash) {
             (None, Some(clash)) => {
                 return Err(ReadError::new(format!("only spans have one: {clash}")));
@@ -232,18 +235,18 @@ impl<'t> KeyReader<'t> {
         payload: &'p [u8],
     ) -> Option<GroupKey<'p>> {
         Some(match self.sources.of_run(entry.run.index).get(usize::from(site))?.as_ref()? {
-            Source::Field(field) => GroupKey::of(field.read(payload)?),
-            Source::Constant(text) => GroupKey::Text(text.into()),
-            Source::Outcome => GroupKey::Text(entry.timing()?.finish?.outcome.as_str().into()),
-            Source::Cause => GroupKey::Text(entry.timing()?.cause()?.as_str().into()),
-            Source::Duration => GroupKey::Time(Duration::from_nanos(entry.timing()?.duration)),
-            Source::Tid => {
+            KeySource::Field(field) => GroupKey::of(field.read(payload)?),
+            KeySource::Constant(text) => GroupKey::Text(text.into()),
+            KeySource::Outcome => GroupKey::Text(entry.timing()?.finish?.outcome.as_str().into()),
+            KeySource::Cause => GroupKey::Text(entry.timing()?.cause()?.as_str().into()),
+            KeySource::Duration => GroupKey::Time(Duration::from_nanos(entry.timing()?.duration)),
+            KeySource::Tid => {
                 GroupKey::Integer((entry.run.index as i128) << 64 | entry.thread.index as i128)
             }
-            Source::Thread if entry.thread_name.is_empty() => {
+            KeySource::Thread if entry.thread_name.is_empty() => {
                 GroupKey::Text(entry.thread_label().into())
             }
-            Source::Thread => GroupKey::Text(entry.thread_name.into()),
+            KeySource::Thread => GroupKey::Text(entry.thread_name.into()),
         })
     }
 }

@@ -85,7 +85,7 @@ enum Stage {
 }
 
 #[derive(Default)]
-struct Table {
+struct KeyCounts {
     stage: Stage,
     groups: HashMap<GroupKey<'static>, (u64, Option<Box<Tally>>)>,
     text: usize,
@@ -95,8 +95,8 @@ struct Table {
     keyless: u64,
 }
 
-impl Table {
-    fn add(&mut self, key: GroupKey<'static>, (count, values): &(u64, Vec<Figure>), most: usize) {
+impl KeyCounts {
+    fn add(&mut self, key: GroupKey<'static>, count: u64, values: &[Figure], most: usize) {
         let (group, len) = (self.groups.get_mut(&key), key.text_len());
         let (total, tally) = match group {
             Some(group) => group,
@@ -140,7 +140,7 @@ impl Table {
 pub(crate) struct Groups<'t> {
     pub keys: KeyReader<'t>,
     most: usize,
-    table: Mutex<Table>,
+    table: Mutex<KeyCounts>,
 }
 
 impl<'t> Groups<'t> {
@@ -149,7 +149,7 @@ impl<'t> Groups<'t> {
         Ok(Self { keys: KeyReader::new(trace, sites, name)?, most, table: Mutex::default() })
     }
 
-    fn table(&self) -> MutexGuard<'_, Table> {
+    fn table(&self) -> MutexGuard<'_, KeyCounts> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -164,7 +164,7 @@ impl<'t> Groups<'t> {
             drop(table);
             result = read()?;
         }
-        let Table { groups, slack, others, keyless, .. } = std::mem::take(&mut *self.table());
+        let KeyCounts { groups, slack, others, keyless, .. } = std::mem::take(&mut *self.table());
         let group = |(key, (count, tally)): (_, (u64, Option<Box<Tally>>))| {
             // A live ring may have lost a key between the two readings.
             let values = tally.map(|tally| tally.values()).unwrap_or_default();
@@ -223,7 +223,8 @@ impl Pending<'_> {
     fn hand_over(&mut self) {
         let mut table = self.groups.table();
         for (key, place) in self.places.drain() {
-            table.add(key, &self.slots[place], self.groups.most);
+            let (count, values) = &self.slots[place];
+            table.add(key, *count, values, self.groups.most);
         }
         table.keyless += std::mem::take(&mut self.keyless);
         self.slots.clear();

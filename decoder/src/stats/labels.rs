@@ -33,7 +33,7 @@ pub(super) fn decide(labels: &[(String, String)], condition: &Condition) -> Opti
 }
 
 /// Narrows a filter to the labels in a name that was typed as `match{venue=XNYS}`.
-pub fn with_typed_labels(filter: &Filter, name: &str, typed: &str) -> Filter {
+pub(crate) fn with_typed_labels(filter: &Filter, name: &str, typed: &str) -> Filter {
     let rest = typed.trim().strip_prefix(name).unwrap_or_default().trim_start();
     let labels = rest.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
     let conditions =
@@ -66,7 +66,7 @@ pub struct SpanLabels<'t> {
     readers: HashMap<u16, Vec<(&'t str, FieldReader<'t>)>>,
     series: HashSet<(&'t str, &'t Labels)>,
     /// The histograms whose spans went into the ring.
-    pub recorded: HashSet<u16>,
+    pub(crate) recorded: HashSet<u16>,
 }
 
 impl<'t> SpanLabels<'t> {
@@ -102,12 +102,12 @@ impl<'t> SpanLabels<'t> {
     }
 
     /// Whether no span has any.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.readers.is_empty()
     }
 
     /// Whether a site's spans have labels.
-    pub fn has(&self, site: &Site) -> bool {
+    pub(crate) fn has(&self, site: &Site) -> bool {
         self.readers.contains_key(&site.id)
     }
 
@@ -125,7 +125,7 @@ impl<'t> SpanLabels<'t> {
     }
 
     /// The keys of the spans that have no labels.
-    pub fn plain_keys(&self, run: &Run) -> Vec<Key> {
+    pub(crate) fn plain_keys(&self, run: &Run) -> Vec<Key> {
         let plain = run.catalog.sites().filter(|site| is_span(site) && !self.has(site));
         plain.map(|site| Key::new(&site.name, Unit::Nanoseconds)).collect()
     }

@@ -57,7 +57,8 @@ impl<'t> Wait<'t> {
         run: &Run,
         site: &'t Site,
         payload: &[u8],
-        (start, duration): (u64, u64),
+        start: u64,
+        duration: u64,
     ) -> Option<Self> {
         let lock = site.name.strip_prefix(locks::NAME_PREFIX).filter(|_| locks::is_wait(site))?;
         let text = |name| field(site, name, payload).map(|value| text_of(&value));

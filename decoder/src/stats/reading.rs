@@ -2,10 +2,9 @@
 
 use crate::{
     source::Trace,
-    spans::{Piece, Timeline, walk, with_starts},
+    spans::{Piece, Timeline, has_async, walk, with_starts},
     stream::{Entry, Filter, Matcher, Merge, RawKind, RecordRef},
 };
-use ringtape_format::catalog::SiteKind;
 
 /// Takes in records. Each core has one.
 pub(super) trait Reader<'t>: Send {
@@ -20,7 +19,8 @@ pub(super) trait Reader<'t>: Send {
 pub(super) fn read_starts<'t, R: Reader<'t>>(
     trace: &'t Trace,
     filter: &Filter,
-    (is_ordered, need_ends): (bool, bool),
+    is_ordered: bool,
+    need_ends: bool,
     new: impl Fn() -> R + Sync,
 ) -> Vec<R> {
     let is_start =
@@ -50,13 +50,12 @@ pub(super) fn read_starts<'t, R: Reader<'t>>(
 pub(super) fn read_ends<'t, R: Reader<'t>>(
     trace: &'t Trace,
     filter: &Filter,
-    (is_ordered, need_values): (bool, bool),
+    is_ordered: bool,
+    need_values: bool,
     new: impl Fn() -> R + Sync,
 ) -> Vec<R> {
-    let has_async = trace.runs.iter().any(|run| {
-        run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan && filter.has_site(run, it))
-    });
-    if !(need_values || filter.tests_values() || has_async && filter.tests_threads()) {
+    if !(need_values || filter.tests_values() || has_async(trace, filter) && filter.tests_threads())
+    {
         return read_all(trace, filter, is_ordered, new, |reader, mut merge| {
             while let Some(record) = merge.next() {
                 if matches!(record.kind, RawKind::End { .. }) {

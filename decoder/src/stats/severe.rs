@@ -44,7 +44,7 @@ impl SevereSite<'_> {
 }
 
 /// The sites that the recorder has counted in these runs: the worst first, and then the busiest.
-pub fn severe_sites<'t>(
+pub(crate) fn severe_sites<'t>(
     trace: &Trace,
     runs: impl IntoIterator<Item = &'t Run>,
 ) -> Vec<SevereSite<'t>> {

@@ -12,7 +12,7 @@ const NAMED: usize = 5;
 
 /// The updates that a run dropped.
 #[derive(Default)]
-pub struct Dropped {
+pub(crate) struct Dropped {
     /// For each total that lacks any.
     pub by_key: BTreeMap<Key, u64>,
     /// Those that may have been for any total.

@@ -155,15 +155,15 @@ impl Families {
                     "{} is exported as a gauge, as a counter may not fall",
                     key.name
                 ));
-                self.add(&key, Type::UpDownCounter, ("", ""), number(total, key.unit));
+                self.add(&key, Type::UpDownCounter, "", "", number(total, key.unit));
             } else {
-                self.add(&key, Type::Counter, ("_total", ""), number(total, key.unit));
+                self.add(&key, Type::Counter, "_total", "", number(total, key.unit));
             }
         }
         for (key, last) in
             BTreeMap::from_iter([running, (info, Amount::Integer(1))].into_iter().chain(gauges))
         {
-            self.add(&key, Type::Gauge, ("", ""), number(last, key.unit));
+            self.add(&key, Type::Gauge, "", "", number(last, key.unit));
         }
         for (key, histogram) in &histograms {
             let has_sum = dialect == Dialect::Textfile || histogram.all.min >= Figure::Whole(0);
@@ -184,21 +184,22 @@ impl Families {
                 count = count.saturating_add(below.1);
             }
             let bound = format!(",le=\"{}\"", float(bound, key.unit));
-            self.add(key, Type::Histogram, ("_bucket", &bound), count.to_string());
+            self.add(key, Type::Histogram, "_bucket", &bound, count.to_string());
         }
-        self.add(key, Type::Histogram, ("_bucket", ",le=\"+Inf\""), all.count.to_string());
+        self.add(key, Type::Histogram, "_bucket", ",le=\"+Inf\"", all.count.to_string());
         if has_sum {
-            self.add(key, Type::Histogram, ("_count", ""), all.count.to_string());
-            self.add(key, Type::Histogram, ("_sum", ""), number(&all.sum, key.unit));
+            self.add(key, Type::Histogram, "_count", "", all.count.to_string());
+            self.add(key, Type::Histogram, "_sum", "", number(&all.sum, key.unit));
         }
-        self.add(key, Type::Maximum, ("", ""), number(all.max, key.unit));
+        self.add(key, Type::Maximum, "", "", number(all.max, key.unit));
     }
 
     fn add(
         &mut self,
         key: &Key,
         kind: Type,
-        (ending, last_label): (&'static str, &str),
+        ending: &'static str,
+        last_label: &str,
         value: String,
     ) {
         let recorded_as = match kind {

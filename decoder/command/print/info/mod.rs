@@ -3,7 +3,7 @@
 pub mod in_flight;
 pub mod parts;
 
-use super::{figures::coverage_text, locks::stuck_text, table::Table, time};
+use super::{coverage::coverage_text, locks::stuck_text, table::Table, time};
 use parts::{headline, summary};
 use ringtape_decoder::{
     amount::{self, duration},

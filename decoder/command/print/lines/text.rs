@@ -6,7 +6,7 @@ use anstream::adapter::strip_str;
 use clap::builder::styling::{AnsiColor, Style};
 use ringtape_decoder::{
     amount,
-    source::{ThreadLog, Trace},
+    source::{Run, ThreadLog, Trace},
     stream::{Entry, Filter, Finish, RawKind, RecordRef},
 };
 use ringtape_format::{
@@ -91,17 +91,12 @@ impl Layout {
     }
 
     /// A thread's name, escaped, with what tells it from others of that name.
-    pub fn thread(&self, run: &ringtape_decoder::source::Run, thread: &ThreadLog) -> String {
+    pub fn thread(&self, run: &Run, thread: &ThreadLog) -> String {
         self.thread_as(run, thread, &thread.name)
     }
 
     /// The same, at a time when it had this name.
-    pub fn thread_as(
-        &self,
-        run: &ringtape_decoder::source::Run,
-        thread: &ThreadLog,
-        name: &str,
-    ) -> String {
+    pub fn thread_as(&self, run: &Run, thread: &ThreadLog, name: &str) -> String {
         let is_shared = self.shared_names[run.index].contains(name) && !name.is_empty();
         let label = match thread.serial {
             0 => "-".to_owned(),
@@ -140,7 +135,7 @@ impl Layout {
     }
 }
 
-/// Each once.
+/// The names that a thread has had, each once.
 fn names_of(thread: &ThreadLog) -> impl Iterator<Item = &String> {
     thread.names.iter().filter(|&name| *name != thread.name).chain([&thread.name])
 }
@@ -197,7 +192,7 @@ impl<'l> TextLines<'l> {
         out.push(b'\n');
     }
 
-    /// Returns its width.
+    /// Appends what stands for a record's time, and returns how many columns that takes.
     #[inline]
     fn write_time(&mut self, entry: &Entry<'_>, out: &mut Vec<u8>) -> usize {
         let start = out.len();

@@ -14,7 +14,9 @@ pub fn name(cause: Cause) -> &'static str {
 pub fn words(span: &SlowSpan<'_>) -> Option<String> {
     let (parts, verdict) = (span.causes?, name(span.cause()?));
     // A few long polls say nothing of a span that mostly waits.
-    (parts.measured >= span.duration / 10).then_some(())?;
+    if parts.measured < span.duration / 10 {
+        return None;
+    }
     let mut times = [
         ("running", parts.running),
         ("waiting for a core", parts.runnable),

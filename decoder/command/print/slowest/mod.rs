@@ -5,10 +5,7 @@ pub mod request;
 pub mod screen;
 pub mod text;
 
-use super::{
-    figures::{Format, Sheet},
-    json, locks, terminal,
-};
+use super::{csv::Sheet, figures::Format, json, locks, terminal};
 use ringtape_decoder::{
     Trace,
     stats::slowest::{Slowest, Story},

@@ -109,7 +109,7 @@ pub fn write_surroundings(
     let mut left_out = room.leave_out(span, &mut active);
     silent.extend(left_out.extract_if(.., |it| is_silent(&&**it)));
     for activity in active {
-        write_thread(&label(activity), span, (activity, stretches(activity)), out)?;
+        write_thread(&label(activity), span, activity, stretches(activity), out)?;
     }
     if !left_out.is_empty() {
         let threads = amount::counted(left_out.len() as u64, "more thread");
@@ -214,7 +214,8 @@ fn moment(record: &RecordRef<'_, '_>) -> String {
 fn write_thread(
     label: &str,
     span: &SlowSpan<'_>,
-    (activity, stretches): (&Activity<'_>, &[Stretch<'_>]),
+    activity: &Activity<'_>,
+    stretches: &[Stretch<'_>],
     out: &mut impl Write,
 ) -> io::Result<()> {
     let own = if activity.is_own { ", its own thread" } else { "" };

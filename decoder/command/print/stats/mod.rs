@@ -4,7 +4,8 @@ mod names;
 pub mod text;
 
 use super::{
-    figures::{Format, Sheet, object},
+    csv::Sheet,
+    figures::{Format, object},
     json,
 };
 use crate::Result;

@@ -5,10 +5,8 @@ use super::{
     names::{self, ShortNames},
 };
 use crate::print::{
-    figures::{
-        NAMED_PROGRAMS, STEP_HEADINGS, covers_text, owner_text, programs_text, step_cells,
-        summary_cells, summary_headings, times_text,
-    },
+    coverage::{NAMED_PROGRAMS, STEP_HEADINGS, covers_text, programs_text, step_cells, times_text},
+    figures::{owner_text, summary_cells, summary_headings},
     site::with_plain_fields,
     table::Table,
 };
@@ -32,7 +30,7 @@ const COUNTER_HEADINGS: [&str; 2] = [">total", ">rate"];
 const GAUGE_HEADINGS: [&str; 3] = [">last", ">min", ">max"];
 
 /// The headings and the rows of a table that the report shows too.
-pub type Section = (Vec<&'static str>, Vec<Vec<String>>);
+pub type TableCells = (Vec<&'static str>, Vec<Vec<String>>);
 
 /// A table after an empty line, or nothing if it has no rows.
 fn write_section(
@@ -113,7 +111,7 @@ fn gauge_cells(gauge: &Gauge, unit: Unit) -> Vec<String> {
     [gauge.last, gauge.min, gauge.max].map(|it| amount::of(it, unit)).into()
 }
 
-pub fn gauges(view: &View<'_>) -> Section {
+pub fn gauges(view: &View<'_>) -> TableCells {
     let row = |(key, gauge): (&Key, &Gauge)| {
         let covers = covers(&gauge.coverage, gauge.dropped);
         [vec![key.to_string()], gauge_cells(gauge, key.unit), vec![covers]].concat()
@@ -122,7 +120,7 @@ pub fn gauges(view: &View<'_>) -> Section {
     (headings, view.stats.totals.gauges.iter().map(row).collect())
 }
 
-pub fn counters(view: &View<'_>) -> Section {
+pub fn counters(view: &View<'_>) -> TableCells {
     let mut rows = Vec::new();
     for (key, counter) in &view.stats.totals.counters {
         let mut row =
@@ -210,7 +208,7 @@ fn write_polls(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     write_section(["async span", cancelled, ">mean busy", ">longest poll", ""], rows, out)
 }
 
-pub fn debug_counters(view: &View<'_>) -> Section {
+pub fn debug_counters(view: &View<'_>) -> TableCells {
     let mut rows = Vec::new();
     for counter in &view.stats.totals.debug_counters {
         let name = match view.trace.runs.len() {
@@ -276,7 +274,7 @@ pub fn write_steps(
         let during = step.coverage.times();
         times.get_or_insert(during).1 = during.1;
         let mut add = |kind: usize, key: &Key, coverage: &Coverage, mut cells: Vec<String>| {
-            cells.push(programs_text(coverage).trim_start_matches(", ").to_owned());
+            cells.push(programs_text(coverage).unwrap_or_default());
             let rows = kinds[kind].entry(key.clone()).or_default();
             let name = match kind {
                 _ if !rows.is_empty() => String::new(),

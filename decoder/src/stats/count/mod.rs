@@ -37,9 +37,9 @@ pub struct Count {
     pub count: u64,
 }
 
-struct Counter<'a>(Collector<'a>);
+struct EventCounter<'a>(Collector<'a>);
 
-impl<'t> Reader<'t> for Counter<'_> {
+impl<'t> Reader<'t> for EventCounter<'_> {
     #[inline(always)]
     fn add(&mut self, record: &RecordRef<'t, '_>) {
         if self.0.admits(record) {
@@ -69,8 +69,9 @@ impl Trace {
         let (trace, key) = (self, key.trim());
         let groups = Groups::new(trace, &Sites::that(trace, |_| true), key, MAX_KEYS)?;
         let read = |plan: Plan<'_>| {
-            let needs = (plan.is_ordered(), groups.keys.needs_ends);
-            let parts = read_starts(trace, plan.filter, needs, || Counter(Collector::new(plan)));
+            let new = || EventCounter(Collector::new(plan));
+            let parts =
+                read_starts(trace, plan.filter, plan.is_ordered(), groups.keys.needs_ends, new);
             let all = parts.into_iter().fold(Collector::new(plan), |all, it| all.join(it.0));
             Ok(all.finish(Unit::Plain, &[]))
         };

@@ -12,7 +12,7 @@ use std::str::FromStr;
 const FEWEST_VALUES: u64 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Limit {
+enum Tolerance {
     /// In percent of the old figure.
     Growth(f64),
     /// In nanoseconds.
@@ -25,7 +25,7 @@ pub struct Check {
     /// Without one, it is for every histogram.
     pub(super) name: Option<String>,
     pub(super) statistic: Statistic,
-    limit: Limit,
+    limit: Tolerance,
 }
 
 impl FromStr for Check {
@@ -41,9 +41,11 @@ impl FromStr for Check {
         };
         let parsed = match limit.trim().strip_suffix('%') {
             Some(percent) => {
-                percent.trim().parse().ok().filter(|it: &f64| it.is_finite()).map(Limit::Growth)
+                percent.trim().parse().ok().filter(|it: &f64| it.is_finite()).map(Tolerance::Growth)
             }
-            None => typed::duration(limit).ok().map(|time| Limit::Ceiling(time.as_nanos() as f64)),
+            None => {
+                typed::duration(limit).ok().map(|time| Tolerance::Ceiling(time.as_nanos() as f64))
+            }
         };
         let limit = parsed.ok_or_else(|| {
             format!("`{}` is neither a growth, such as 10%, nor a time, such as 2ms", limit.trim())
@@ -67,7 +69,7 @@ impl Check {
 
     /// A time is no limit for a histogram of something else.
     pub(super) fn suits(&self, key: &Key) -> bool {
-        matches!(self.limit, Limit::Growth(_)) || key.unit == Unit::Nanoseconds
+        matches!(self.limit, Tolerance::Growth(_)) || key.unit == Unit::Nanoseconds
     }
 
     /// Why a histogram fails it, if it does.
@@ -97,13 +99,13 @@ impl Check {
             (figure(compared.old.as_ref(), "old")?, figure(compared.new.as_ref(), "new")?);
         let text = |value| amount::text(value, compared.key.unit);
         match self.limit {
-            Limit::Growth(percent) if (new - old) * 100.0 > old.abs() * percent => {
+            Tolerance::Growth(percent) if (new - old) * 100.0 > old.abs() * percent => {
                 let (old, new, change) = (text(old), text(new), amount::change(old, new));
                 Err(format!(
                     "{statistic} went from {old} to {new} ({change}); the limit is {percent:+}%"
                 ))
             }
-            Limit::Ceiling(limit) if new > limit => {
+            Tolerance::Ceiling(limit) if new > limit => {
                 Err(format!("{statistic} is {}; the limit is {}", text(new), text(limit)))
             }
             _ => Ok(()),
@@ -125,10 +127,10 @@ mod tests {
             })
         };
         for text in ["p99.9=10%", " P999 = +10 % ", "p99.90=10.0%"] {
-            assert_eq!(text.parse(), check(None, 99.9, Limit::Growth(10.0)), "{text}");
+            assert_eq!(text.parse(), check(None, 99.9, Tolerance::Growth(10.0)), "{text}");
         }
-        assert_eq!("a::b:p99=2 ms".parse(), check(Some("a::b"), 99.0, Limit::Ceiling(2e6)));
-        assert_eq!("f{k=v}:median=5%".parse(), check(Some("f{k=v}"), 50.0, Limit::Growth(5.0)));
+        assert_eq!("a::b:p99=2 ms".parse(), check(Some("a::b"), 99.0, Tolerance::Ceiling(2e6)));
+        assert_eq!("f{k=v}:median=5%".parse(), check(Some("f{k=v}"), 50.0, Tolerance::Growth(5.0)));
         for text in ["p99", "p99=10", "p99=", "p0=1%", "p101=1%", "q=1%", "p99=nan%", "p99=+2ms"] {
             assert!(text.parse::<Check>().is_err(), "{text}");
         }

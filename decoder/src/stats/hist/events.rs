@@ -6,8 +6,8 @@ use crate::{
     amount::counted,
     stats::{
         Cancelled, Figure, Sites,
-        names::SiteTable,
         reading::{Reader, read_ends, read_starts},
+        sites::SiteTable,
     },
     stream::{Entry, FieldReader, Merge, RecordRef},
 };
@@ -32,8 +32,8 @@ impl Reader<'_> for Collector<'_> {
 
 /// The durations of the spans that ended in a window.
 pub(super) fn span_durations(plan: Plan<'_>, sites: &Sites<'_>) -> Histogram {
-    let (new, needs) = (|| Collector::new(plan), (plan.is_ordered(), plan.groups.is_some()));
-    let parts = read_ends(plan.trace, &sites.select(plan.filter), needs, new);
+    let (new, filter) = (|| Collector::new(plan), sites.select(plan.filter));
+    let parts = read_ends(plan.trace, &filter, plan.is_ordered(), plan.groups.is_some(), new);
     parts.into_iter().fold(new(), Collector::join).finish(Unit::Nanoseconds, &[])
 }
 
@@ -99,12 +99,10 @@ pub(super) fn field_values(
     let readers = &sites.table(|site| FieldReader::new(site, field));
     let new = || FieldCollector { values: Collector::new(plan), readers, units: 0, others: 0 };
     let FieldCollector { mut values, mut units, mut others, .. } = new();
-    for part in read_starts(
-        plan.trace,
-        &sites.select(plan.filter),
-        (plan.is_ordered(), plan.groups.is_some_and(|it| it.keys.needs_ends)),
-        new,
-    ) {
+    let need_ends = plan.groups.is_some_and(|it| it.keys.needs_ends);
+    for part in
+        read_starts(plan.trace, &sites.select(plan.filter), plan.is_ordered(), need_ends, new)
+    {
         (values, units, others) =
             (values.join(part.values), units | part.units, others + part.others);
     }

@@ -56,7 +56,7 @@ impl<'t> Stuck<'t> {
         for ThreadInfo { log: thread, tail, .. } in threads {
             for Record { entry, payload } in &tail.open {
                 let (Some(site), start) = (entry.site, entry.began()) else { continue };
-                let wait = Wait::read(run, site, payload, (start, end.saturating_sub(start)));
+                let wait = Wait::read(run, site, payload, start, end.saturating_sub(start));
                 all.lock_waits.extend(wait.map(|wait| Waiter {
                     thread: thread.label(),
                     tid: thread.tid,

@@ -24,17 +24,17 @@ pub struct Unmatched {
     pub hint: String,
 }
 
-/// The targets of `text`, a filter. There are none if the trace does not list the run's targets.
+/// The targets in the filter `text` that the run never reached. There are none if the trace does not list the run's targets.
 pub fn unmatched_targets(run: &Run, text: &str) -> Vec<Unmatched> {
     if run.catalog.targets.is_empty() {
         return Vec::new();
     }
     let known = run.catalog.targets.iter().chain(run.catalog.sites().map(|site| &site.target));
     let known = known.map(String::as_str).collect();
-    unmatched(filter::targets(text), ("target", &known), filter::is_within)
+    unmatched(filter::targets(text), "target", &known, filter::is_within)
 }
 
-/// The names of its triggers.
+/// The names in a run's triggers that none of its spans or timers has.
 pub(super) fn unmatched_triggers(trace: &Trace, run: &Run) -> Vec<Unmatched> {
     let triggers = Triggers::parse(&run.info.fact(fact::TRIGGER)).unwrap_or_default();
     if triggers.spans.is_empty() {
@@ -47,12 +47,13 @@ pub(super) fn unmatched_triggers(trace: &Trace, run: &Run) -> Vec<Unmatched> {
     let timed = timed.filter_map(|(id, _)| Some(&*run.catalog.metrics.get(id)?.name));
     let spans = run.catalog.sites().filter(|site| is_span(site)).map(|site| &*site.name);
     let names = triggers.spans.iter().map(|(name, _)| &**name);
-    unmatched(names, ("span or timer", &timed.chain(spans).collect()), is_named)
+    unmatched(names, "span or timer", &timed.chain(spans).collect(), is_named)
 }
 
 fn unmatched<'a>(
     typed: impl Iterator<Item = &'a str>,
-    (noun, known): (&str, &BTreeSet<&str>),
+    noun: &str,
+    known: &BTreeSet<&str>,
     matches: fn(&str, &str) -> bool,
 ) -> Vec<Unmatched> {
     let missing = typed.filter(|name| !known.iter().any(|it| matches(it, name)));

@@ -32,7 +32,7 @@ pub(super) fn find<'t>(
     if floor > longest.floor {
         let of_kind = |kind| named.select(filter).sites(move |_, site| site.kind == kind);
         let new = || Longest::new(count, longest.floor);
-        let parts = read_ends(trace, &of_kind(SiteKind::AsyncSpan), (false, false), new);
+        let parts = read_ends(trace, &of_kind(SiteKind::AsyncSpan), false, false, new);
         longest.extend(parts.into_iter().flat_map(|part| part.spans));
         let plain = of_kind(SiteKind::Span);
         let plain = if filter.tests_values() { with_starts(trace, &plain) } else { plain };
@@ -102,7 +102,7 @@ impl<'t> Longest<'t> {
     }
 }
 
-/// Of the ends of spans that do not nest.
+/// For async spans, whose ends alone tell enough.
 impl<'t> Reader<'t> for Longest<'t> {
     fn add(&mut self, record: &RecordRef<'t, '_>) {
         if record.duration().is_some_and(|duration| duration >= self.floor) {

@@ -10,17 +10,15 @@ mod story;
 mod surroundings;
 mod waits;
 
-pub use {
-    inside::{Children, Inside, Silence},
-    off_core::{Stretch, longest_stretches},
-    request::{Conduct, Decision, Hold, Request, Row},
-    span::SlowSpan,
-    story::{Story, USUAL_CAUSES_ABOVE},
-    surroundings::{Activity, History, Surroundings},
-    waits::LockTime,
-};
+pub use inside::{Children, Inside, Silence};
+pub use off_core::{Stretch, longest_stretches};
+pub use request::{Conduct, Decision, Request, Row, ThreadHold};
+pub use span::SlowSpan;
+pub use story::{Story, USUAL_CAUSES_ABOVE};
+pub use surroundings::{Activity, History, Surroundings};
+pub use waits::LockTime;
 
-use super::{Coverage, Distribution, Sites, names::is_span_named, spans::Chosen};
+use super::{Coverage, Distribution, Sites, sites::is_span_named, spans::Chosen};
 use crate::{Cause, Filter, ReadError, Result, Trace, source::ThreadLog};
 use kept::Kept;
 use serde::{Serialize, Serializer};

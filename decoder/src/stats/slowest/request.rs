@@ -29,7 +29,7 @@ pub enum Conduct {
 /// A poll or a plain span of other work, on one of the request's threads, soon after which the
 /// request went on.
 #[derive(Serialize)]
-pub struct Hold<'t> {
+pub struct ThreadHold<'t> {
     /// The span of the other work.
     pub span_id: SpanId,
     /// That span's name and message. Not escaped.
@@ -45,7 +45,7 @@ pub struct Hold<'t> {
     pub duration: u64,
 }
 
-impl Hold<'_> {
+impl ThreadHold<'_> {
     fn end(&self) -> u64 {
         self.start + self.duration
     }
@@ -74,7 +74,7 @@ pub struct Request<'t> {
     /// What decided its duration.
     pub decided_by: Decision<'t>,
     /// Other work that held its threads, longest first.
-    pub held_by: Vec<Hold<'t>>,
+    pub held_by: Vec<ThreadHold<'t>>,
     /// Whether records of its time may be gone.
     #[serde(skip)]
     pub has_gaps: bool,
@@ -123,7 +123,7 @@ impl<'t> Request<'t> {
                 .end
                 .saturating_sub(culprit.start())
                 .saturating_sub(own_ns.min(longest_poll));
-            let shared = |it: &Hold<'_>| {
+            let shared = |it: &ThreadHold<'_>| {
                 it.end().min(culprit.end).saturating_sub(it.start.max(culprit.start()))
             };
             held_by.retain(|it| shared(it).saturating_sub(rest) <= it.duration / 2);
@@ -222,13 +222,13 @@ fn conduct<'t>(tree: &Tree<'t>, chain: &[&Node<'t>]) -> Option<Conduct> {
     })
 }
 
-/// Finds the [`Hold`]s that took a tenth of a request's time.
+/// Finds the [`ThreadHold`]s that took a tenth of a request's time.
 #[derive(Default)]
 struct HoldWatch<'t> {
     times: (u64, u64),
     /// By thread index.
     threads: HashMap<usize, Watched<'t>>,
-    found: Vec<Hold<'t>>,
+    found: Vec<ThreadHold<'t>>,
 }
 
 #[derive(Default)]
@@ -236,7 +236,7 @@ struct Watched<'t> {
     /// When the polls began that are going on.
     polls: Vec<u64>,
     /// The latest long one of other work.
-    latest: Option<Hold<'t>>,
+    latest: Option<ThreadHold<'t>>,
     /// When the request's own latest long one ended.
     own_until: u64,
     has_request: bool,
@@ -246,7 +246,8 @@ impl<'t> HoldWatch<'t> {
     fn see(&mut self, record: &RecordRef<'t, '_>, belongs: bool) {
         if record.kind == RawKind::Enter && belongs {
             self.threads.entry(record.thread.index).or_default().has_request = true;
-            let is_recent = |it: &Hold<'_>| record.time.saturating_sub(it.end()) <= it.duration / 2;
+            let is_recent =
+                |it: &ThreadHold<'_>| record.time.saturating_sub(it.end()) <= it.duration / 2;
             let threads = self.threads.values_mut().filter(|it| it.has_request);
             self.found.extend(threads.filter_map(|it| it.latest.take()).filter(is_recent));
         }
@@ -273,7 +274,7 @@ impl<'t> HoldWatch<'t> {
                 span.filter(|_| is_long && !has_inner && record.time < self.times.1)
         {
             let title = name.unwrap_or_default().to_owned();
-            *latest = Some(Hold { span_id, title, thread: record.thread, start, duration });
+            *latest = Some(ThreadHold { span_id, title, thread: record.thread, start, duration });
         }
     }
 }

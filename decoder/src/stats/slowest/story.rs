@@ -1,6 +1,6 @@
 //! All that is known of one slow span.
 
-use super::{Request, SlowSpan, Slowest, Stretch, Surroundings, off_core::off_core};
+use super::{History, Request, SlowSpan, Slowest, Stretch, Surroundings, off_core::off_core};
 use crate::{Record, Trace, stats::Coverage};
 use ringtape_format::run::fact;
 use serde::Serialize;
@@ -78,7 +78,7 @@ impl Story<'_, '_> {
 
     /// Whether the files hold all the records of the span's own thread, or of its request.
     pub fn is_whole(&self) -> bool {
-        self.request.as_ref().map_or(self.around.is_own_history_whole(), |it| !it.has_gaps)
+        self.request.as_ref().map_or(self.around.history == History::Whole, |it| !it.has_gaps)
     }
 
     /// Whether causes were off, and would have told about most of the span's time.

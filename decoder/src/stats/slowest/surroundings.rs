@@ -158,11 +158,6 @@ impl<'t> Surroundings<'t> {
         );
         all
     }
-
-    /// Whether the files hold all that the span's own thread recorded meanwhile.
-    pub fn is_own_history_whole(&self) -> bool {
-        self.history == History::Whole
-    }
 }
 
 /// The spans and contexts that some threads were in at one moment.

@@ -2,7 +2,7 @@
 
 use super::{SlowSpan, surroundings::open_at};
 use crate::{
-    Filter, Record, Run, Site, Trace,
+    Filter, Record, Run, Trace,
     spans::{Tree, Walk, beginning_of, time_around},
     stats::{Wait, locks::has_waits},
 };
@@ -44,9 +44,8 @@ impl<'t> LockTime<'t> {
     /// The spans in which the holder spent most of the longest wait, outermost first.
     pub(super) fn holders_spans(&self, trace: &'t Trace, run: &Run) -> Vec<Record<'t>> {
         let Wait { start, duration, ref holder, .. } = self.longest;
-        let (index, tid) = (run.index, holder.as_ref().map(|it| it.tid));
-        let thread =
-            Filter::all().threads_that(move |run, it| run.index == index && Some(it.tid) == tid);
+        let tid = holder.as_ref().map(|it| it.tid);
+        let thread = Filter::all().in_run(run).threads_that(move |_, it| Some(it.tid) == tid);
         let lasts = |Record { entry, .. }: &Record<'_>| {
             let end = entry.time.saturating_add(entry.duration().unwrap_or(u64::MAX));
             end.min(start.saturating_add(duration)).saturating_sub(entry.time.max(start))
@@ -63,24 +62,23 @@ impl<'t> LockTime<'t> {
 }
 
 fn read_wait<'t>(Record { entry, payload }: &Record<'t>) -> Option<Wait<'t>> {
-    Wait::read(entry.run, entry.site?, payload, (entry.time, entry.duration()?))
+    Wait::read(entry.run, entry.site?, payload, entry.time, entry.duration()?)
 }
 
 /// The waits of a plain span or a timer: from its thread's records, and from the worst waits of the
 /// whole run, which outlive those.
 fn on_thread<'t>(trace: &'t Trace, span: &SlowSpan<'t>, window: Filter) -> Vec<Wait<'t>> {
-    let (run, index, serial) = (span.run, span.run.index, span.thread.serial);
+    let (run, serial) = (span.run, span.thread.serial);
     let (totals, mut by_number) = (trace.totals(run), BTreeMap::new());
     let worst =
         totals.lanes.values().flat_map(|lane| lane.histograms.values()).flat_map(|it| &it.worst);
     for kept in worst.filter(|it| it.begin.0 == serial) {
-        let times = (run.time(kept.end_mono).saturating_sub(kept.duration), kept.duration);
-        let read = |site: &'t Site| Wait::read(run, site, &kept.payload, times);
-        by_number.extend(
-            run.catalog.site(kept.site).and_then(|it| read(it)).map(|it| (kept.begin.1, it)),
-        );
+        let Some(site) = run.catalog.site(kept.site) else { continue };
+        let start = run.time(kept.end_mono).saturating_sub(kept.duration);
+        let wait = Wait::read(run, site, &kept.payload, start, kept.duration);
+        by_number.extend(wait.map(|it| (kept.begin.1, it)));
     }
-    let thread = window.threads_that(move |run, it| (run.index, it.serial) == (index, serial));
+    let thread = window.in_run(run).threads_that(move |_, it| it.serial == serial);
     Walk::quiet(trace, &thread.sites(|_, site| locks::is_wait(site))).for_each(|closed| {
         let whole = closed.whole();
         by_number.extend(read_wait(&whole).map(|it| (whole.entry.number, it)));

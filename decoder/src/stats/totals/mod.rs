@@ -7,13 +7,13 @@ mod samples;
 mod sites;
 mod spans;
 
-pub(super) use {intervals::Steps, samples::SampleTimes, sites::skipped_calls};
-pub use {
-    intervals::intervals,
-    kinds::{Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Polls},
-    metrics::Metrics,
-    sites::BusySite,
-};
+pub(super) use intervals::Steps;
+pub use intervals::intervals;
+pub use kinds::{Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Polls};
+pub use metrics::Metrics;
+pub(super) use samples::SampleTimes;
+pub use sites::BusySite;
+pub(super) use sites::skipped_calls;
 
 use super::{SevereSite, severe_sites, shared_names, shortfalls};
 use crate::{Filter, Result, Trace};
@@ -37,9 +37,9 @@ pub struct Stats<'t> {
 }
 
 impl Trace {
-    /// The totals of a filter's window whose labels pass its conditions, the other spans that do,
-    /// and so many of its busiest call `sites`. With none of
-    /// those, no event is read unless the totals cannot answer.
+    /// The totals of a filter's window, and its busiest call sites, up to `sites` of them. A
+    /// condition chooses totals by their labels, and other spans by their records. If `sites` is
+    /// zero, no event is read unless the totals cannot answer.
     ///
     /// ```
     /// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;

@@ -38,8 +38,7 @@ impl<'t> SpanRecords<'t> {
 
     /// Those of one run in a window.
     pub fn of_run(trace: &'t Trace, run: &Run, (since, until): (u64, u64)) -> Self {
-        let (index, window) = (run.index, Filter::all().between(since, until));
-        Self::new(trace, &window.threads_that(move |it, _| it.index == index))
+        Self::new(trace, &Filter::all().between(since, until).in_run(run))
     }
 }
 
@@ -72,8 +71,8 @@ impl Metrics {
         let filter =
             spans.filter.clone().between(since, until - u64::from(until < spans.filter.until));
         let new = || Durations { spans, tallies: BTreeMap::new() };
-        let parts =
-            read_ends(trace, &filter, (false, spans.labels.iter().any(|it| !it.is_empty())), new);
+        let has_labels = spans.labels.iter().any(|it| !it.is_empty());
+        let parts = read_ends(trace, &filter, false, has_labels, new);
         for ((run, thread, name, labels), tally) in parts.into_iter().flat_map(|it| it.tallies) {
             let owner = Owner::of_log(&trace.runs[run], &trace.runs[run].threads[thread]);
             let key = Key { labels, ..Key::new(name, Unit::Nanoseconds) };

@@ -1,6 +1,6 @@
 //! How likely chance is to give a pattern, and which slow spans count as one observation.
 
-use super::sample::Row;
+use super::sample::SampleRow;
 use std::ops::Range;
 
 /// How often chance alone may give a pattern: once among the children, and once among the fields.
@@ -39,7 +39,7 @@ pub struct Burst {
 }
 
 /// `rows` are in the order of their starts.
-pub fn bursts(rows: &[Row<'_>]) -> Vec<Burst> {
+pub fn bursts(rows: &[SampleRow<'_>]) -> Vec<Burst> {
     let (mut stretches, mut start) = (Vec::new(), 0);
     for alike in rows.chunk_by(|a, b| a.is_slow == b.is_slow) {
         stretches.extend(alike[0].is_slow.then_some(start..start + alike.len()));

@@ -5,7 +5,7 @@
 
 use super::{
     chance::{Burst, FALSE_ALARMS, at_least},
-    sample::{Divided, Span},
+    sample::{Divided, SampledSpan},
 };
 use crate::spans::paths::{Path, Paths, ROOT};
 use serde::Serialize;
@@ -52,7 +52,7 @@ pub struct Times<'a> {
     /// By path: the share of the rest that have it.
     presence: Vec<f64>,
     /// The slow spans that count for a child that is rare, and for one that most spans have.
-    witnesses: [Vec<&'a Span<'a>>; 2],
+    witnesses: [Vec<&'a SampledSpan<'a>>; 2],
 }
 
 impl<'a> Times<'a> {
@@ -135,7 +135,7 @@ impl<'a> Times<'a> {
     }
 
     /// Whether a span has much more of its extra time in a child than an even slowing would give.
-    pub fn shows(&self, span: &Span<'_>, child: &Child) -> bool {
+    pub fn shows(&self, span: &SampledSpan<'_>, child: &Child) -> bool {
         let (mut inside, mut all) = (0.0, 0.0);
         for &(path, time) in &span.parts {
             let extra = (time as f64 - self.usual[path]).max(0.0);
@@ -160,7 +160,7 @@ impl<'a> Times<'a> {
     }
 
     /// Whether more of some spans show a child than chance would give, and more than `fewest`.
-    fn is_borne_out(&self, child: &Child, spans: &[&Span<'_>], fewest: usize) -> bool {
+    fn is_borne_out(&self, child: &Child, spans: &[&SampledSpan<'_>], fewest: usize) -> bool {
         let (usual, length) = (child.usual_share, self.usual.iter().sum::<f64>());
         let spans =
             spans.iter().filter(|it| !child.is_own_time || it.duration as f64 - length >= SLIGHT);

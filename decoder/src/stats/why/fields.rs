@@ -8,7 +8,7 @@
 use super::{
     chance::{Burst, FALSE_ALARMS, at_least, is_far_above},
     outliers,
-    sample::{Divided, Row},
+    sample::{Divided, SampleRow},
     values::{Column, Field},
 };
 use crate::stats::GroupKey;
@@ -113,7 +113,7 @@ pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>])
 
 /// The tests of one field.
 struct Trial<'a> {
-    rows: &'a [Row<'a>],
+    rows: &'a [SampleRow<'a>],
     bursts: &'a [&'a Burst],
     column: &'a Column<'a>,
     /// Its part of the false alarms. Half is for its values, and half for its ranges.
@@ -163,7 +163,9 @@ impl Trial<'_> {
         let sign = if relation == Relation::AtLeast { 1.0 } else { -1.0 };
         let numbers = values.iter().filter_map(|&(it, gain)| Some((number(it)? * sign, gain, it)));
         let mut numbers = Vec::from_iter(numbers);
-        (numbers.len() > FEW_VALUES).then_some(())?;
+        if numbers.len() <= FEW_VALUES {
+            return None;
+        }
         numbers.sort_by(|a, b| b.0.total_cmp(&a.0));
         let gains = Vec::from_iter(numbers.iter().scan(0.0, |sum, it| {
             *sum += it.1;
@@ -194,8 +196,10 @@ impl Trial<'_> {
             let having = side.clone().filter(|it| *it.1 == Some(true)).count();
             having as f64 / side.count().max(1) as f64
         });
-        (is_far_above(tail_share, rest_share)).then_some(())?;
-        (self.chance(&known, |_| true) * tried as f64 <= self.limit / 2.0).then_some(())?;
+        let is_beyond_chance = || self.chance(&known, |_| true) * tried as f64 <= self.limit / 2.0;
+        if !is_far_above(tail_share, rest_share) || !is_beyond_chance() {
+            return None;
+        }
         // One thread's bad stretch lies between other threads' quick spans, and so passes for many
         // bursts. What a thread keeps for long must therefore hold without any third of the run.
         let third = self.rows.len().div_ceil(3);

@@ -4,7 +4,7 @@ use super::{
     causes::TimeByCause,
     chain::{Chain, Part},
     outliers::Outliers,
-    sample::{Place, Sample, Scope, Span},
+    sample::{Place, Sample, SampledSpan, Scope},
 };
 use crate::{
     source::{Loss, Run, ThreadLog, Trace},
@@ -13,7 +13,7 @@ use crate::{
         paths::{Path, Paths, ROOT},
         with_starts,
     },
-    stats::{Coverage, Sites, names::SiteTable, spans::Chosen},
+    stats::{Coverage, Sites, sites::SiteTable, spans::Chosen},
     stream::{Entry, Filter, Finish, RawKind, RecordRef, SPAN_FIGURES, SpanId, Timing, is_span},
 };
 use foldhash::HashSet;
@@ -38,11 +38,11 @@ const NOT_KEPT: &str = "[records not kept]";
 /// With more open spans that have children, only those of the sample get theirs, in another reading.
 const MAX_PARENTS: usize = 1 << 14;
 
-/// The id of no span. It takes less room than an `Option`, of which a [`Node`] would have five.
+/// The id of no span. It takes less room than an `Option`, of which an [`OpenScope`] would have five.
 const NO_SPAN: SpanId = SpanId { run: 0, thread: u32::MAX, number: 0 };
 
 /// What is kept about an open span or context.
-struct Node<'t> {
+struct OpenScope<'t> {
     site: Option<&'t Site>,
     /// Set for a selected span and for those inside one.
     path: Option<Path>,
@@ -55,10 +55,10 @@ struct Node<'t> {
     root: SpanId,
     /// The outermost, which has the values of the children. It may be itself.
     outermost: SpanId,
-    children: Option<Box<Children<'t>>>,
+    children: Option<Box<InnerSpans<'t>>>,
 }
 
-impl<'t> Node<'t> {
+impl<'t> OpenScope<'t> {
     fn new(site: Option<&'t Site>) -> Self {
         let (path, is_selected, has_details, children) = Default::default();
         let (above, root, outermost) = ([NO_SPAN; 3], NO_SPAN, NO_SPAN);
@@ -68,7 +68,7 @@ impl<'t> Node<'t> {
 
 /// What is known of the spans inside one.
 #[derive(Default)]
-struct Children<'t> {
+struct InnerSpans<'t> {
     chain: Chain,
     /// The first child of each path that has values, with where those are in `bytes`.
     first: Vec<(Path, &'t Site, Range<usize>)>,
@@ -87,7 +87,7 @@ pub struct Gathered<'t> {
 
 /// Reads the chosen spans that end in the window.
 pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen, coverage: &Coverage) -> Gathered<'t> {
-    let read = |whole_since, only| Reading::of(trace, chosen, coverage.clone(), whole_since, only);
+    let read = |whole_since, only| Gatherer::of(trace, chosen, coverage.clone(), whole_since, only);
     let mut reading = read(vec![0; trace.runs.len()], None);
     // Rings wrap at different times. A child that is gone would pass for its parent's own time.
     if reading.earliest.iter().zip(&reading.needed).any(|(start, needed)| start < needed) {
@@ -103,7 +103,7 @@ pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen, coverage: &Coverage) -> Gat
     reading.gathered
 }
 
-struct Reading<'t> {
+struct Gatherer<'t> {
     /// The start of the window.
     since: u64,
     /// Ordinary spans are those that end in its stretches.
@@ -123,16 +123,16 @@ struct Reading<'t> {
     needed: Vec<u64>,
     /// If not all: the spans whose children are wanted.
     only: Option<HashSet<Option<SpanId>>>,
-    /// How many [`Children`] there are, in use or spare.
+    /// How many [`InnerSpans`] there are, in use or spare.
     parents: usize,
     /// Buffers to use again.
     parts: Vec<Part>,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
-    spare: Vec<Box<Children<'t>>>,
+    spare: Vec<Box<InnerSpans<'t>>>,
     gathered: Gathered<'t>,
 }
 
-impl<'t> Reading<'t> {
+impl<'t> Gatherer<'t> {
     fn of(
         trace: &'t Trace,
         Chosen { name, filter }: &Chosen,
@@ -182,7 +182,7 @@ impl<'t> Reading<'t> {
     }
 
     /// `None` unless they are wanted, and there is room.
-    fn children_of<'n>(&mut self, node: &'n mut Node<'t>) -> Option<&'n mut Children<'t>> {
+    fn children_of<'n>(&mut self, node: &'n mut OpenScope<'t>) -> Option<&'n mut InnerSpans<'t>> {
         if node.children.is_none() && node.has_details && !self.lacks_details() {
             self.parents += usize::from(self.spare.is_empty());
             node.children = Some(self.spare.pop().unwrap_or_default());
@@ -191,7 +191,7 @@ impl<'t> Reading<'t> {
     }
 
     /// Puts in `parts` how a span at `path` divides, and returns the causes of its time.
-    fn divide(&mut self, closed: &mut Closed<'t, Node<'t>>, path: Path) -> TimeByCause {
+    fn divide(&mut self, closed: &mut Closed<'t, OpenScope<'t>>, path: Path) -> TimeByCause {
         let chain = closed.span.data.children.as_mut().map(|it| &mut it.chain);
         let inside = Chain::divide(chain, path, closed.span.start..closed.end, &mut self.parts);
         let Ending::On { finish, duration, .. } = &closed.ending else { return inside };
@@ -207,11 +207,11 @@ impl<'t> Reading<'t> {
     /// Fails if it is inside no selected span that is still open.
     fn add_to_parent(
         &mut self,
-        closed: &mut Closed<'t, Node<'t>>,
+        closed: &mut Closed<'t, OpenScope<'t>>,
         outcome: Outcome,
-        around: &mut Around<'t, Node<'t>>,
+        around: &mut Around<'t, OpenScope<'t>>,
     ) -> Option<()> {
-        let Node { path, above, root, is_selected, .. } = closed.span.data;
+        let OpenScope { path, above, root, is_selected, .. } = closed.span.data;
         let (path, root) = (path?, around.get(root).and(Some(root))?);
         let parent = above.into_iter().find(|&it| it == root || around.get(it).is_some());
         let causes = self.divide(closed, path);
@@ -228,9 +228,9 @@ impl<'t> Reading<'t> {
     /// not just for being slow or next to a slow one.
     fn offer(
         &mut self,
-        closed: &mut Closed<'t, Node<'t>>,
+        closed: &mut Closed<'t, OpenScope<'t>>,
         is_ordinary: bool,
-        around: &mut Around<'t, Node<'t>>,
+        around: &mut Around<'t, OpenScope<'t>>,
     ) {
         let (Entry { run, thread, time, number, .. }, timing) = (closed.entry, closed.timing());
         let Some(Timing { duration, .. }) = timing.filter(|_| closed.end >= self.since) else {
@@ -266,11 +266,11 @@ impl<'t> Reading<'t> {
 
     fn describe(
         &mut self,
-        closed: &mut Closed<'t, Node<'t>>,
+        closed: &mut Closed<'t, OpenScope<'t>>,
         duration: u64,
-        around: &mut Around<'t, Node<'t>>,
-    ) -> Span<'t> {
-        Span {
+        around: &mut Around<'t, OpenScope<'t>>,
+    ) -> SampledSpan<'t> {
+        SampledSpan {
             id: closed.entry.span_id(),
             start: closed.span.start,
             end: closed.end,
@@ -294,10 +294,10 @@ fn history_start(run: &Run, thread: &ThreadLog) -> u64 {
     }
 }
 
-impl<'t> Visitor<'t> for Reading<'t> {
-    type Data = Node<'t>;
+impl<'t> Visitor<'t> for Gatherer<'t> {
+    type Data = OpenScope<'t>;
 
-    fn see(&mut self, record: &RecordRef<'t, '_>, _: &mut Around<'t, Node<'t>>) -> bool {
+    fn see(&mut self, record: &RecordRef<'t, '_>, _: &mut Around<'t, OpenScope<'t>>) -> bool {
         if matches!(record.kind, RawKind::Lost { cause, .. } if cause != Loss::Dropped)
             && record.thread.serial != 0
             && let Some((_, latest)) = self.gaps[record.run.index].get_mut(record.thread.index)
@@ -307,9 +307,15 @@ impl<'t> Visitor<'t> for Reading<'t> {
         true
     }
 
-    fn begin(&mut self, record: &RecordRef<'t, '_>, around: &mut Around<'t, Node<'t>>) -> Node<'t> {
-        let Some(site) = record.site.filter(|_| record.opens()) else { return Node::new(None) };
-        let (run, mut node) = (record.run.index, Node::new(Some(site)));
+    fn begin(
+        &mut self,
+        record: &RecordRef<'t, '_>,
+        around: &mut Around<'t, OpenScope<'t>>,
+    ) -> OpenScope<'t> {
+        let Some(site) = record.site.filter(|_| record.opens()) else {
+            return OpenScope::new(None);
+        };
+        let (run, mut node) = (record.run.index, OpenScope::new(Some(site)));
         if let Some(id) = around.parent_id(record).filter(|_| is_span(site))
             && let Some(parent) = around.get(id).map(|it| &it.data)
         {
@@ -339,7 +345,7 @@ impl<'t> Visitor<'t> for Reading<'t> {
             node.path.map(|path| self.gathered.paths.below_bounded(path, &site.name, MAX_PATHS));
         if let Some(path) = node.path.filter(|&it| it != ROOT && !record.payload.is_empty())
             && let Some(outermost) = around.get(node.outermost)
-            && let Some(Children { first, bytes, .. }) = self.children_of(&mut outermost.data)
+            && let Some(InnerSpans { first, bytes, .. }) = self.children_of(&mut outermost.data)
             && first.len() < MAX_SCOPES
             && first.iter().all(|it| it.0 != path)
         {
@@ -350,7 +356,11 @@ impl<'t> Visitor<'t> for Reading<'t> {
         node
     }
 
-    fn end(&mut self, closed: &mut Closed<'t, Node<'t>>, around: &mut Around<'t, Node<'t>>) {
+    fn end(
+        &mut self,
+        closed: &mut Closed<'t, OpenScope<'t>>,
+        around: &mut Around<'t, OpenScope<'t>>,
+    ) {
         if let Ending::On { thread, finish: Finish { outcome, .. }, .. } = closed.ending
             && closed.span.data.site.is_some()
         {
@@ -379,14 +389,17 @@ impl<'t> Visitor<'t> for Reading<'t> {
 }
 
 /// A span's own values, and those of its children and of the scopes around it.
-fn scopes<'t>(closed: &Closed<'t, Node<'t>>, around: &mut Around<'t, Node<'t>>) -> Vec<Scope<'t>> {
+fn scopes<'t>(
+    closed: &Closed<'t, OpenScope<'t>>,
+    around: &mut Around<'t, OpenScope<'t>>,
+) -> Vec<Scope<'t>> {
     let (node, Some(own)) = (&closed.span.data, closed.entry.site) else { return Vec::new() };
     let scope = |place, site, values: &[u8]| Scope { place, site, values: values.into() };
     let mut all = vec![scope(Place::Own, own, cut(&closed.span.values, MAX_OWN_VALUES))];
-    if let Some(Children { first, bytes, .. }) = node.children.as_deref() {
+    if let Some(InnerSpans { first, bytes, .. }) = node.children.as_deref() {
         all.extend(first.iter().map(|it| scope(Place::Child(it.0), it.1, &bytes[it.2.clone()])));
     }
-    let outer = |span: &crate::spans::Span<Node<'t>>| {
+    let outer = |span: &crate::spans::Span<OpenScope<'t>>| {
         let site = span.data.site.filter(|it| it.name != own.name && !span.values.is_empty())?;
         Some(scope(Place::Around, site, cut(&span.values, MAX_VALUES)))
     };

@@ -16,18 +16,16 @@ mod sample;
 mod tests;
 mod values;
 
-pub use {
-    causes::CauseShare,
-    children::Child,
-    fields::{Pattern, Relation},
-    values::{Field, Holder, MAX_COLUMNS},
-};
+pub use causes::CauseShare;
+pub use children::Child;
+pub use fields::{Pattern, Relation};
+pub use values::{Field, FieldHolder, MAX_COLUMNS};
 
 use super::{Coverage, Sites, Statistic, span_name, spans::Chosen};
 use crate::{Filter, ReadError, Result, Trace, spans::paths::Paths};
 use gather::Gathered;
 use ringtape_format::typed;
-use sample::{Divided, Row};
+use sample::{Divided, SampleRow};
 use serde::Serialize;
 use std::str::FromStr;
 
@@ -280,14 +278,15 @@ fn find(divided: &Divided<'_>, paths: &Paths<'_>, columns: &[values::Column<'_>]
     }
 }
 
-fn example(divided: &Divided<'_>, Row { span, .. }: &Row<'_>) -> Example {
+fn example(divided: &Divided<'_>, SampleRow { span, .. }: &SampleRow<'_>) -> Example {
     let is_slowest = divided.all.first().is_some_and(|it| it.span.duration == span.duration);
     Example { run: span.thread.0, end: span.end, duration: span.duration, is_slowest }
 }
 
 /// If a fifth of the slow spans have nine tenths of the extra time, the others dilute their values.
 fn far_out(divided: &Divided<'_>) -> Option<(u64, u64)> {
-    let extra = |it: &Row<'_>| it.weight * it.span.duration.saturating_sub(divided.usual) as f64;
+    let extra =
+        |it: &SampleRow<'_>| it.weight * it.span.duration.saturating_sub(divided.usual) as f64;
     let slow = &divided.all[..divided.all.partition_point(|it| it.is_slow)];
     let (all, mut sum, mut count) = (slow.iter().map(extra).sum::<f64>(), 0.0, 0);
     let last = slow.iter().find(|it| {

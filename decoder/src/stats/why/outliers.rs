@@ -9,10 +9,10 @@ use super::{
     Above, FEWEST,
     chance::Burst,
     fields::number,
-    sample::{Divided, Row, Sample, Span},
+    sample::{Divided, Sample, SampleRow, SampledSpan},
     values::Column,
 };
-use crate::{Run, Trace, stats::names::is_span_named};
+use crate::{Run, Trace, stats::sites::is_span_named};
 use ringtape_format::story::shelf::LONGEST;
 use std::cmp::Reverse;
 
@@ -25,9 +25,9 @@ const GAP: u64 = 4;
 pub struct Outliers<'t> {
     /// The recorder has kept the story of each span that is longer.
     pub floor: u64,
-    pub spans: Vec<Span<'t>>,
+    pub spans: Vec<SampledSpan<'t>>,
     /// Spans that were kept only for being next to an outlier.
-    neighbours: Vec<Span<'t>>,
+    neighbours: Vec<SampledSpan<'t>>,
 }
 
 impl<'t> Outliers<'t> {
@@ -45,7 +45,7 @@ impl<'t> Outliers<'t> {
         Self { floor, spans: Vec::new(), neighbours: Vec::new() }
     }
 
-    pub fn add(&mut self, span: Span<'t>) {
+    pub fn add(&mut self, span: SampledSpan<'t>) {
         if span.duration > self.floor {
             self.spans.push(span);
         } else if self.neighbours.len() < MAX_NEIGHBOURS {
@@ -61,7 +61,7 @@ impl<'t> Outliers<'t> {
             Above::Duration(least) => least.max(self.floor),
             Above::Percentile(_) => return None,
         };
-        let row = |span, is_slow| Row { span, is_slow, weight: 1.0 };
+        let row = |span, is_slow| SampleRow { span, is_slow, weight: 1.0 };
         let kept = self.spans.iter().filter(|it| it.duration > threshold).map(|it| row(it, true));
         let mut divided = sample.divide(Above::Duration(threshold));
         let count = kept.clone().count() as u64;
@@ -97,7 +97,7 @@ impl<'t> Outliers<'t> {
 /// Outliers that overlap, or follow each other at once, count as one observation.
 pub fn bursts(divided: &Divided<'_>) -> Vec<Burst> {
     let (mut bursts, mut until) = (Vec::<Burst>::new(), (0, 0));
-    for (at, Row { span, .. }) in divided.even.iter().enumerate().filter(|it| it.1.is_slow) {
+    for (at, SampleRow { span, .. }) in divided.even.iter().enumerate().filter(|it| it.1.is_slow) {
         match bursts.last_mut().filter(|_| (span.thread.0, span.start) <= until) {
             Some(burst) if divided.even[burst.slowest].span.duration >= span.duration => {}
             Some(burst) => burst.slowest = at,
@@ -110,7 +110,7 @@ pub fn bursts(divided: &Divided<'_>) -> Vec<Burst> {
 
 /// Whether a field's values among the ordinary spans would be much the same at any other time:
 /// they neither climb, nor stay for long before they change.
-pub fn is_steady(column: &Column<'_>, rows: &[Row<'_>]) -> bool {
+pub fn is_steady(column: &Column<'_>, rows: &[SampleRow<'_>]) -> bool {
     let values = rows.iter().zip(&column.values).filter(|it| !it.0.is_slow);
     let values = Vec::from_iter(values.filter_map(|it| it.1.as_ref()));
     let far = values.iter().zip(&values[values.len() / 2..]);
@@ -123,7 +123,7 @@ pub fn is_steady(column: &Column<'_>, rows: &[Row<'_>]) -> bool {
 
 /// How likely an outlier is to have a value by chance. `known` tells which of `rows` have it, and
 /// then which of the neighbours.
-pub fn chance_of(known: &[Option<bool>], rows: &[Row<'_>]) -> f64 {
+pub fn chance_of(known: &[Option<bool>], rows: &[SampleRow<'_>]) -> f64 {
     let ordinary = rows.iter().zip(known).filter(|it| !it.0.is_slow).filter_map(|it| *it.1);
     // One more that has it stands for what so few spans may have missed.
     share(ordinary.chain([true])).max(share(known[rows.len()..].iter().flatten().copied()))

@@ -27,7 +27,7 @@ pub struct Scope<'t> {
 }
 
 #[derive(Default)]
-pub struct Span<'t> {
+pub struct SampledSpan<'t> {
     pub id: Option<SpanId>,
     pub start: u64,
     pub end: u64,
@@ -53,7 +53,7 @@ pub struct Sample<'t> {
     /// How many it was offered.
     pub count: u64,
     /// Each with the lowest level that had room for it.
-    kept: Vec<(Ticket, usize, Span<'t>)>,
+    kept: Vec<(Ticket, usize, SampledSpan<'t>)>,
     /// What it takes to be kept at each level.
     floors: [Ticket; LEVELS],
     prune_at: usize,
@@ -61,8 +61,8 @@ pub struct Sample<'t> {
 
 /// A span of the sample.
 #[derive(Clone, Copy)]
-pub struct Row<'s> {
-    pub span: &'s Span<'s>,
+pub struct SampleRow<'s> {
+    pub span: &'s SampledSpan<'s>,
     pub is_slow: bool,
     /// How many spans it stands for in [`Divided::all`].
     pub weight: f64,
@@ -76,13 +76,13 @@ pub struct Divided<'s> {
     pub rest: u64,
     pub has_all_slow: bool,
     /// For sums: slowest first.
-    pub all: Vec<Row<'s>>,
+    pub all: Vec<SampleRow<'s>>,
     /// For counts: an even sample of the slow ones and one of the rest, by run and start.
-    pub even: Vec<Row<'s>>,
+    pub even: Vec<SampleRow<'s>>,
     /// The median of the rest.
     pub usual: u64,
     /// Set if some of the slow ones are outliers from before the rest: quick spans from their times.
-    pub neighbours: Option<Vec<Row<'s>>>,
+    pub neighbours: Option<Vec<SampleRow<'s>>>,
 }
 
 impl<'t> Sample<'t> {
@@ -98,7 +98,7 @@ impl<'t> Sample<'t> {
         (ticket >= self.floors[level_of(ticket)]).then_some(ticket)
     }
 
-    pub fn keep(&mut self, ticket: Ticket, span: Span<'t>) {
+    pub fn keep(&mut self, ticket: Ticket, span: SampledSpan<'t>) {
         self.kept.push((ticket, 0, span));
         if self.kept.len() >= self.prune_at {
             self.prune();
@@ -122,7 +122,7 @@ impl<'t> Sample<'t> {
         self.prune_at = self.kept.len() + self.kept.len().max(2 * ROOM) / 2;
     }
 
-    pub fn spans(&self) -> impl Iterator<Item = &Span<'t>> {
+    pub fn spans(&self) -> impl Iterator<Item = &SampledSpan<'t>> {
         self.kept.iter().map(|it| &it.2)
     }
 
@@ -145,7 +145,7 @@ impl<'t> Sample<'t> {
         let (slow, rest) = kept.split_at(kept.partition_point(|it| it.2.duration > threshold));
         let row = |at: usize| {
             let (_, level, span) = &kept[at];
-            Row { span, is_slow: at < slow.len(), weight: (1u64 << level) as f64 }
+            SampleRow { span, is_slow: at < slow.len(), weight: (1u64 << level) as f64 }
         };
         let [of_slow, of_rest] = [slow, rest].map(|all| all.last().map_or(0, |it| it.1));
         let is_even =
@@ -188,7 +188,7 @@ impl Divided<'_> {
     }
 
     /// Whether a span is so much slower than usual that it tells of more than jitter.
-    pub fn stands_out(&self, span: &Span<'_>) -> bool {
+    pub fn stands_out(&self, span: &SampledSpan<'_>) -> bool {
         span.duration.saturating_sub(self.usual) > (self.usual / 8).max(250)
     }
 }
@@ -211,7 +211,7 @@ mod tests {
         for at in 0..1_000_000 {
             let duration = at * 7919 % 1_000_000;
             if let Some(ticket) = sample.admit(duration) {
-                sample.keep(ticket, Span { duration, ..Span::default() });
+                sample.keep(ticket, SampledSpan { duration, ..SampledSpan::default() });
             }
             assert!(sample.kept.len() < 8 * ROOM);
         }

@@ -1,7 +1,7 @@
 //! The statistics on made-up runs, each from a seed.
 
 use super::{
-    sample::{Sample, Span},
+    sample::{Sample, SampledSpan},
     values::{Column, Field},
     *,
 };
@@ -50,14 +50,16 @@ fn found(
         now += duration;
         if let Some(ticket) = sample.admit(duration) {
             let (parts, thread) = ((0..).zip(made.times).collect(), (0, made.thread as usize));
-            sample
-                .keep(ticket, Span { start, end: now, duration, parts, thread, ..Span::default() });
+            sample.keep(
+                ticket,
+                SampledSpan { start, end: now, duration, parts, thread, ..SampledSpan::default() },
+            );
         }
     }
     sample.prune();
     let divided = sample.divide(above.parse().unwrap());
     let column = |(at, name): (usize, &str)| {
-        let value = |it: &Row<'_>| Some(GroupKey::Integer(values[&it.span.start][at].into()));
+        let value = |it: &SampleRow<'_>| Some(GroupKey::Integer(values[&it.span.start][at].into()));
         Column { field: Field::own(name), values: divided.even.iter().map(value).collect() }
     };
     let columns = Vec::from_iter(FIELDS.into_iter().enumerate().map(column));

@@ -1,6 +1,6 @@
 //! The values of the sampled spans, a column for each field.
 
-use super::sample::{Place, Row, Scope};
+use super::sample::{Place, SampleRow, Scope};
 use crate::{
     spans::paths::Paths,
     stats::{
@@ -20,7 +20,7 @@ const HIDDEN: [&str; 3] = [SKIPPED, "span.id", "span.parent"];
 
 /// Whose field it is, if not the span's own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub enum Holder {
+pub enum FieldHolder {
     /// A child, by its path.
     #[serde(rename = "path")]
     Child(Vec<String>),
@@ -32,12 +32,12 @@ pub enum Holder {
 /// A field of the spans, or of a scope in or around them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Field {
-    /// As `--where` or `--by` takes it.
+    /// As a condition takes it.
     #[serde(rename = "field")]
     pub name: String,
     /// Absent for the span's own.
     #[serde(flatten)]
-    pub holder: Option<Holder>,
+    pub holder: Option<FieldHolder>,
 }
 
 impl Field {
@@ -58,8 +58,8 @@ pub struct Column<'s> {
 }
 
 /// Also returns whether there were more fields than columns. The spans' own come first.
-pub fn columns<'s>(rows: &[Row<'s>], paths: &Paths<'_>) -> (Vec<Column<'s>>, bool) {
-    let built_in = |name, value: fn(&Row<'s>) -> &'s str| Column {
+pub fn columns<'s>(rows: &[SampleRow<'s>], paths: &Paths<'_>) -> (Vec<Column<'s>>, bool) {
+    let built_in = |name, value: fn(&SampleRow<'s>) -> &'s str| Column {
         field: Field::own(name),
         values: rows.iter().map(|it| Some(GroupKey::Text(value(it).into()))).collect(),
     };
@@ -102,9 +102,9 @@ fn fields<'s>(
 ) -> impl Iterator<Item = (Field, FieldReader<'s>)> + use<'s> {
     let holder = match place {
         Place::Own => None,
-        Place::Child(path) => Some(Holder::Child(paths.names(path))),
-        Place::Around if site.name.is_empty() => Some(Holder::Around(site.format.clone())),
-        Place::Around => Some(Holder::Around(site.name.clone())),
+        Place::Child(path) => Some(FieldHolder::Child(paths.names(path))),
+        Place::Around if site.name.is_empty() => Some(FieldHolder::Around(site.format.clone())),
+        Place::Around => Some(FieldHolder::Around(site.name.clone())),
     };
     let unnamed = site.own_fields().filter(|(_, it)| it.name.is_empty());
     let names = field_names(site).into_iter().chain(unnamed.map(|(at, _)| at.to_string()));
