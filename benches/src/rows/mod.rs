@@ -21,6 +21,7 @@ mod single_calls;
 mod sites;
 mod spans;
 mod startup;
+mod stories;
 mod sync;
 mod threads;
 mod totals;
@@ -45,6 +46,7 @@ pub const GROUPS: &[Group] = &[
     ("criterion", criterion::plan),
     ("ring", ring::plan),
     ("tail", single_calls::plan_tail),
+    ("stories", stories::plan),
     ("cold", single_calls::plan_cold),
     ("loaded", single_calls::plan_loaded),
     ("peers", peers::plan),
@@ -79,6 +81,8 @@ pub const JOBS: &[Job] = &[
     ("threads", threads::two_threads),
     ("fill", ring::fill),
     ("tail", single_calls::tail),
+    ("stories", stories::tail),
+    ("ever-slower", stories::ever_slower),
     ("cold", single_calls::cold),
     ("disk-load", single_calls::disk_load),
     ("bridge", bridges::calls),
