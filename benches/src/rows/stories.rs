@@ -52,7 +52,7 @@ fn in_turns(mut measure: impl FnMut(bool)) {
         if keeps_stories { config } else { config.outliers_size(0u64) }.init().unwrap();
         ringtape::warm_thread();
         measure(keeps_stories);
-        ringtape::shutdown().unwrap();
+        ringtape::shutdown();
     }
 }
 

@@ -77,17 +77,21 @@ impl<'a, W: Word> Records<'a, W> {
     /// The eight bytes from `offset` on.
     #[inline(always)]
     pub fn word_at(&self, offset: usize) -> u64 {
-        let word = |at: usize| u128::from(self.words.get(at).map_or(0, W::get));
-        ((word(offset / 8) | word(offset / 8 + 1) << 64) >> (offset % 8 * 8)) as u64
+        // No record reaches the last word of its chunk, which is spare.
+        let Some([low, high]) = self.words.get(offset / 8..offset / 8 + 2) else { return 0 };
+        ((u128::from(low.get()) | u128::from(high.get()) << 64) >> (offset % 8 * 8)) as u64
     }
 
     /// The start of a record's payload, with zeros for what it lacks.
     #[inline]
     pub fn parse<T: FromBytes + IntoBytes>(&self, step: &Step) -> T {
-        let (mut value, payload) = (T::new_zeroed(), step.payload());
-        let len = payload.len().min(size_of::<T>());
-        for (bytes, at) in value.as_mut_bytes()[..len].chunks_mut(8).zip(payload.step_by(8)) {
-            bytes.copy_from_slice(&self.word_at(at).to_le_bytes()[..bytes.len()]);
+        let (mut value, start) = (T::new_zeroed(), step.offset + HEAD);
+        // The loop has a fixed length, so it is unrolled, and unused fields are not loaded.
+        for (index, bytes) in value.as_mut_bytes().chunks_mut(8).enumerate() {
+            let left = (step.len - HEAD).saturating_sub(index * 8);
+            let mask = if left < 8 { (1 << (left * 8)) - 1 } else { u64::MAX };
+            let word = self.word_at(start + index * 8) & mask;
+            bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
         }
         value
     }

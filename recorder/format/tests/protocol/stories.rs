@@ -322,7 +322,7 @@ fn two_threads_that_offer_at_once_never_lose_the_longest_span() {
 struct Reuse;
 
 impl Reuse {
-    const CHUNK: usize = chunk::HEAD_WORDS + 1;
+    const CHUNK: usize = chunk::HEAD_WORDS + 2;
 
     fn copy<W: Word>(words: &[W], chunk: usize) {
         let page = &words[2 * Self::CHUNK..];
