@@ -15,7 +15,7 @@ use tracing_subscriber::layer::SubscriberExt;
 pub const HANDLER_BUDGET: usize = 8192 - 3584;
 const THREAD_BUDGET: usize = if cfg!(debug_assertions) { 12 << 10 } else { 5 << 10 };
 /// The same for a way that saves a story.
-const STORY_BUDGET: usize = if cfg!(debug_assertions) { 40 << 10 } else { 8 << 10 };
+const STORY_BUDGET: usize = if cfg!(debug_assertions) { 40 << 10 } else { 10 << 10 };
 
 #[derive(Record)]
 struct Order {

@@ -34,18 +34,21 @@ const LOOK_UPS: usize = 64;
 pub struct Watch {
     /// It has seen the slots with stamps up to this.
     seen: u64,
-    /// The earliest start of a story that wants records which the ring still has, or `u64::MAX`.
+    /// The generation at which a story may want the chunk that is overwritten, or `u64::MAX`.
     due: u64,
+    /// The thread's next number at the start of the ring's last lap, and at that of this one.
+    laps: [u64; 2],
     listed: Option<&'static ListedRing>,
 }
 
 impl Watch {
     pub fn new(listed: Option<&'static ListedRing>) -> Self {
-        Self { seen: 0, due: u64::MAX, listed }
+        Self { seen: 0, due: u64::MAX, laps: [0; 2], listed }
     }
 
-    /// Tells other threads whose records the ring takes from now on.
-    pub fn set_owner(&self, serial: u32) {
+    /// Notes whose records the ring takes from now on.
+    pub fn set_owner(&mut self, serial: u32) {
+        self.laps = [0; 2];
         self.listed.inspect(|listed| listed.owner.store(serial, Relaxed));
     }
 }
@@ -54,30 +57,40 @@ impl Watch {
 #[derive(Clone, Copy)]
 pub struct ThreadState<'w> {
     pub serial: u32,
+    /// The number of the first record in the chunk that it leaves, and its next number.
+    pub recent: (u64, u64),
     pub scopes: &'w OpenScopes,
     /// Whether it has ever worked for an async span.
     pub has_polled: bool,
 }
 
-/// Saves what stories want of the chunk that `ring` has just advanced to.
+/// Saves what stories want of the chunk that `ring` has just advanced to. Most often that is nothing,
+/// and then it reads no chunk, as the oldest has long left the caches.
 #[inline(always)]
 pub fn save_stories(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) {
-    let is_quiet = ring.watch.seen == run.stories.latest_stamp() && ring.watch.due == u64::MAX;
-    if (!is_quiet || thread.scopes.is_any_listed()) && ring.generation > ring.chunk_count() {
-        save_if_due(run, ring, thread);
+    if ring.is_at_lap_start() {
+        ring.watch.laps = [ring.watch.laps[1], thread.recent.1];
+    }
+    let Watch { seen, due, laps: [last_lap, this_lap], .. } = ring.watch;
+    let is_due = seen != run.stories.latest_stamp() || due <= ring.generation;
+    let old = last_lap..this_lap.min(thread.recent.0);
+    let may_have_open = thread.scopes.is_any_listed() && thread.scopes.has_span_among(old);
+    if (is_due || may_have_open) && ring.generation > ring.chunk_count() {
+        save_with_calls(run, ring, thread, is_due);
     }
 }
 
+#[cold]
 #[inline(never)]
-fn save_if_due(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) -> Option<()> {
-    let ThreadState { serial, scopes, has_polled } = thread;
+fn save_with_calls(
+    run: &Run,
+    ring: &mut Ring,
+    thread: ThreadState<'_>,
+    is_due: bool,
+) -> Option<()> {
+    let ThreadState { serial, scopes, has_polled, .. } = thread;
     let (room, chunk) = (run.stories.room()?, ring.upcoming(0)?);
-    let numbers = chunk.numbers();
-    let has_open = chunk.serial() == serial
-        && scopes.listed().any(|it| it.is_span() && numbers.contains(&it.begin.number));
-    // The records before a span's beginning may lie in the chunk before that.
-    let is_due = ring.watch.seen != run.stories.latest_stamp()
-        || ring.watch.due != u64::MAX && ring.watch.due <= ring.upcoming(2)?.start_ticks();
+    let has_open = chunk.serial() == serial && scopes.has_span_among(chunk.numbers());
     if !is_due && !has_open {
         return None;
     }
@@ -89,9 +102,25 @@ fn save_if_due(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) -> Option<()
         if has_open {
             keeper.save_open_spans(scopes);
         }
-        ring.watch = keeper.save_ended_spans(ring.watch);
+        let earliest;
+        (ring.watch.seen, earliest) = keeper.save_ended_spans(ring.watch.seen);
+        ring.watch.due = earliest.map_or(u64::MAX, |from| generation_that_loses(ring, from));
         Some(())
     })
+}
+
+/// A later generation, no later than that at which `ring` overwrites the chunk before the one that
+/// has the counter value `from`: the records before a span's beginning may lie there.
+fn generation_that_loses(ring: &Ring, from: u64) -> u64 {
+    let (mut early, mut late) = (1, ring.chunk_count() as usize - 2);
+    while early < late {
+        let middle = early.midpoint(late);
+        match ring.upcoming(middle + 2).is_none_or(|chunk| from <= chunk.start_ticks()) {
+            true => late = middle,
+            false => early = middle + 1,
+        }
+    }
+    ring.generation + early as u64
 }
 
 /// One of a ring's oldest chunks.
@@ -103,6 +132,7 @@ struct Victim {
 }
 
 impl Victim {
+    #[inline(never)]
     fn new(ring: &Ring, later: usize) -> Option<Self> {
         let (chunk, end) = (ring.upcoming(later)?, ring.upcoming(later + 1)?.start_ticks());
         Some(Self { chunk, state: chunk.state()?, end })
@@ -143,6 +173,7 @@ struct Keeper<'r> {
 impl Keeper<'_> {
     /// Nothing tells yet whether a span that outlasts its ring will be among the worst, so each
     /// keeps its beginning.
+    #[inline(never)]
     fn save_open_spans(&self, scopes: &OpenScopes) {
         let (head, serial) = (&self.oldest.state.head, self.oldest.serial());
         let has_ended = |span: Link| {
@@ -162,16 +193,18 @@ impl Keeper<'_> {
         }
     }
 
-    /// Returns what the thread knows after that.
-    fn save_ended_spans(&self, watch: Watch) -> Watch {
-        let mut next = Watch { seen: self.run.stories.latest_stamp(), due: u64::MAX, ..watch };
+    /// Takes the latest stamp that the thread had `seen`. Returns that which it has seen now, and the
+    /// earliest start of a story that wants later chunks.
+    #[inline(never)]
+    fn save_ended_spans(&self, seen: u64) -> (u64, Option<u64>) {
+        let (mut seen_now, mut earliest) = (self.run.stories.latest_stamp(), None::<u64>);
         let (since, now) = (self.oldest.state.head.start_ticks, clock::precise());
         for shelf in self.room.shelves_wanting(since) {
             for (index, slot) in shelf::slots(shelf.words).enumerate() {
                 let found = slot.read();
                 // A slot that is being changed must be looked at again.
                 if found.is_none() && slot.stamp() != 0 {
-                    next.seen = watch.seen;
+                    seen_now = seen;
                 }
                 // An end that is yet to come is from before the counter jumped back.
                 let is_pending =
@@ -179,16 +212,16 @@ impl Keeper<'_> {
                 let Some((stamp, wanted)) = found.filter(|(_, it)| is_pending(it)) else {
                     continue;
                 };
-                if stamp > watch.seen && wanted.from < since && self.may_have_lost(&wanted) {
+                if stamp > seen && wanted.from < since && self.may_have_lost(&wanted) {
                     slot.mark_thinned();
                 }
                 self.save(shelf, index, stamp, wanted);
                 if wanted.until >= self.oldest.end {
-                    next.due = next.due.min(wanted.from);
+                    earliest = Some(earliest.map_or(wanted.from, |it| it.min(wanted.from)));
                 }
             }
         }
-        next
+        (seen_now, earliest)
     }
 
     /// Whether records that the ring has overwritten may have been a span's own, or in its tree.
@@ -222,6 +255,7 @@ impl Keeper<'_> {
     }
 
     /// Returns whether it left nothing out.
+    #[inline(never)]
     fn copy_tree(
         &self,
         slot: Slot<'static, AtomicU64>,
@@ -256,6 +290,7 @@ impl Keeper<'_> {
         is_whole
     }
 
+    #[inline(never)]
     fn copy(
         &self,
         victim: &Victim,

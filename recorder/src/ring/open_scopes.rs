@@ -149,6 +149,12 @@ impl OpenScopes {
         None
     }
 
+    /// Whether a span is open whose beginning has one of these numbers.
+    #[inline(never)]
+    pub fn has_span_among(&self, numbers: std::ops::Range<u64>) -> bool {
+        self.listed().any(|scope| scope.is_span() && numbers.contains(&scope.begin.number))
+    }
+
     /// The earliest start from `ticks` on.
     pub fn start_since(&self, ticks: u64) -> Option<u64> {
         self.listed().map(|scope| scope.begin.ticks).find(|&start| start >= ticks)

@@ -89,6 +89,12 @@ impl Ring {
         Chunk::new(self.words.get(..self.chunk_words)?)
     }
 
+    /// After [`advance`](Self::advance): whether it returned the ring's first chunk.
+    #[inline(always)]
+    pub fn is_at_lap_start(&self) -> bool {
+        self.next == self.chunk_words
+    }
+
     /// After [`advance`](Self::advance): the chunk that is overwritten `later` turns after the one
     /// that it returned.
     #[inline]

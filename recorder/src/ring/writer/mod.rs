@@ -447,7 +447,9 @@ impl Writer {
         let chunk = ring.advance(self.cursor.count())?;
         backpressure::make_way(run, &ring);
         let (scopes, has_polled) = (&self.scopes, self.current.needs_restating());
-        save_stories(run, &mut ring, ThreadState { serial: self.serial(), scopes, has_polled });
+        let (serial, next) = (self.serial(), self.cursor.next_number());
+        let recent = (next - self.cursor.count(), next);
+        save_stories(run, &mut ring, ThreadState { serial, recent, scopes, has_polled });
         let head = BatchHead {
             thread: self.thread.get(),
             first: self.cursor.next_number(),

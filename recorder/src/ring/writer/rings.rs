@@ -51,7 +51,7 @@ impl Writer {
     #[cold]
     pub(super) fn take_ring(&self, run: &Run, wish: Wish) -> Option<Option<Ring>> {
         let _errno = sys::KeepErrno::now();
-        let Some(ring) = pool::take(run, wish)? else {
+        let Some(mut ring) = pool::take(run, wish)? else {
             self.ring_refusal.remember();
             return None;
         };

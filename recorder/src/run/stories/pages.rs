@@ -90,6 +90,7 @@ impl Room {
     }
 
     /// The page that is missed least when there is no free one, unless `needy` would miss one less.
+    #[inline(never)]
     fn choose_victim(&self, needy: Holder) -> Option<(usize, Holder)> {
         let mut held = [0u16; MAX_SHELVES];
         for (_, holder) in self.holders() {
