@@ -65,7 +65,7 @@ fn film(body: impl FnOnce()) {
 /// of the events that they hold, without repeats.
 fn deaths(filming: &Program) -> Vec<std::ops::Range<u64>> {
     let folder = Folder::new();
-    folder.run(filming, &SMALL_RING).succeeded();
+    folder.run(filming, &[SMALL_RING[0], NO_STORIES]).succeeded();
     let (film, state) = (fs::read(folder.join("film")).unwrap(), folder.join("state"));
     let (mut film, mut seen) = (&film[..], Vec::new());
     while let Some((len, rest)) = film.split_first_chunk() {

@@ -4,7 +4,7 @@ use crate::support::*;
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
-    os::unix::process::ExitStatusExt,
+    os::unix::{fs::MetadataExt, process::ExitStatusExt},
     sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
 
@@ -130,6 +130,21 @@ fn no_system_call_is_made() {
         let calling = Folder::new().run(&writer, &[("RINGTAPE_CPU_TIME", "on")]);
         assert_eq!(calling.status.signal(), Some(libc::SIGSYS));
     }
+}
+
+#[test]
+fn a_warmed_thread_has_room_for_the_stories_of_its_first_spans() {
+    let writer = program(|| {
+        ringtape::init().unwrap();
+        ringtape::warm_thread();
+        let blocks = || ringtape::path().unwrap().metadata().unwrap().blocks();
+        let before = blocks();
+        drop((ringtape::span!("first"), ringtape::span!("second"), ringtape::async_span!("third")));
+        say(blocks() - before);
+    });
+    let [with, without] =
+        [&[][..], &[NO_STORIES]].map(|it| Folder::new().run(&writer, it).succeeded());
+    assert_eq!(with.said(), without.said());
 }
 
 #[test]

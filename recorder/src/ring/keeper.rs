@@ -36,19 +36,16 @@ pub struct Watch {
     seen: u64,
     /// The generation at which a story may want the chunk that is overwritten, or `u64::MAX`.
     due: u64,
-    /// The thread's next number at the start of the ring's last lap, and at that of this one.
-    laps: [u64; 2],
     listed: Option<&'static ListedRing>,
 }
 
 impl Watch {
     pub fn new(listed: Option<&'static ListedRing>) -> Self {
-        Self { seen: 0, due: u64::MAX, laps: [0; 2], listed }
+        Self { seen: 0, due: u64::MAX, listed }
     }
 
     /// Notes whose records the ring takes from now on.
-    pub fn set_owner(&mut self, serial: u32) {
-        self.laps = [0; 2];
+    pub fn set_owner(&self, serial: u32) {
         self.listed.inspect(|listed| listed.owner.store(serial, Relaxed));
     }
 }
@@ -59,6 +56,8 @@ pub struct ThreadState<'w> {
     pub serial: u32,
     /// The number of the first record in the chunk that it leaves, and its next number.
     pub recent: (u64, u64),
+    /// Its next number at the start of the ring's last lap, and at that of this one.
+    pub laps: &'w Cell<[u64; 2]>,
     pub scopes: &'w OpenScopes,
     /// Whether it has ever worked for an async span.
     pub has_polled: bool,
@@ -69,9 +68,9 @@ pub struct ThreadState<'w> {
 #[inline(always)]
 pub fn save_stories(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) {
     if ring.is_at_lap_start() {
-        ring.watch.laps = [ring.watch.laps[1], thread.recent.1];
+        thread.laps.update(|[_, this_lap]| [this_lap, thread.recent.1]);
     }
-    let Watch { seen, due, laps: [last_lap, this_lap], .. } = ring.watch;
+    let (Watch { seen, due, .. }, [last_lap, this_lap]) = (ring.watch, thread.laps.get());
     let is_due = seen != run.stories.latest_stamp() || due <= ring.generation;
     let old = last_lap..this_lap.min(thread.recent.0);
     let may_have_open = thread.scopes.is_any_listed() && thread.scopes.has_span_among(old);

@@ -12,9 +12,11 @@ use std::{
     sync::atomic::Ordering::{Acquire, Release},
 };
 
-/// The slots of the longest spans. Sixteen are promised: the two more make up for slots that other
-/// threads are changing, and which an offer therefore passes over.
-pub const LONGEST: Range<usize> = 0..18;
+/// How many of a name's longest spans a shelf is sure to have.
+pub const PROMISED: usize = 16;
+/// The slots of the longest spans. The two more make up for slots that other threads are changing,
+/// and which an offer therefore passes over.
+pub const LONGEST: Range<usize> = 0..PROMISED + 2;
 /// The slot of the first span that failed.
 pub const FIRST_FAILED: usize = LONGEST.end;
 /// The slot of the latest after that.

@@ -71,6 +71,8 @@ pub struct Writer {
     /// Changed outside the gate too, by whatever interrupts the thread.
     dropped: AtomicU64,
     ring: Cell<Option<Ring>>,
+    /// See [`ThreadState::laps`].
+    laps: Cell<[u64; 2]>,
     /// The smaller rings that it has filled. They stay its own, so that no other thread evicts them.
     outgrown: [Cell<Option<Ring>>; STEPS.len()],
     anchor: Cell<Anchor>,
@@ -106,6 +108,7 @@ impl Writer {
             run: Cell::new(None),
             dropped: AtomicU64::new(0),
             ring: Cell::new(None),
+            laps: Cell::new([0; 2]),
             outgrown: [const { Cell::new(None) }; _],
             anchor: Cell::new(Anchor { ticks: 0, mono: 0, wall: 0 }),
             mark_due: Cell::new(0),
@@ -448,8 +451,8 @@ impl Writer {
         backpressure::make_way(run, &ring);
         let (scopes, has_polled) = (&self.scopes, self.current.needs_restating());
         let (serial, next) = (self.serial(), self.cursor.next_number());
-        let recent = (next - self.cursor.count(), next);
-        save_stories(run, &mut ring, ThreadState { serial, recent, scopes, has_polled });
+        let (recent, laps) = ((next - self.cursor.count(), next), &self.laps);
+        save_stories(run, &mut ring, ThreadState { serial, recent, laps, scopes, has_polled });
         let head = BatchHead {
             thread: self.thread.get(),
             first: self.cursor.next_number(),

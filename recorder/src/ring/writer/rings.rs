@@ -51,12 +51,13 @@ impl Writer {
     #[cold]
     pub(super) fn take_ring(&self, run: &Run, wish: Wish) -> Option<Option<Ring>> {
         let _errno = sys::KeepErrno::now();
-        let Some(mut ring) = pool::take(run, wish)? else {
+        let Some(ring) = pool::take(run, wish)? else {
             self.ring_refusal.remember();
             return None;
         };
         let old = self.leave_ring();
         ring.watch.set_owner(self.serial());
+        self.laps.take();
         self.ring.set(Some(ring));
         AT_EXIT.arm();
         Some(old)

@@ -44,6 +44,7 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         if writer.cursor.chunk_head().is_none() {
             writer.open_chunk(run, writer.take_anchor(run, Stamp::Event))?;
         }
+        run.stories.prepare(run);
         for severity in [Severity::Error, Severity::Warning] {
             writer.copiers[severity as usize].warm(run, severity);
         }

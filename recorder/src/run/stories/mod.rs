@@ -102,7 +102,8 @@ impl Stories {
         std::iter::successors(self.newest_ring.get(), |ring| ring.earlier)
     }
 
-    /// Makes the room, before the run's first span reads the clock, so that no span is billed for it.
+    /// Makes the room, when a thread is warmed or else before the run's first span reads the clock. So
+    /// no span is billed for it.
     #[inline]
     pub fn prepare(&self, run: &Run) {
         if !self.is_prepared.load(Relaxed) {

@@ -51,6 +51,8 @@ pub struct Room {
     /// By shelf: the counter at the latest offer. Side by side, as threads look at all.
     wanted_until: &'static [AtomicU64],
     shelf_count: AtomicUsize,
+    /// The blocks of the first shelves, which are added ahead of need.
+    first_shelves: [Option<Words>; 1 + FIRST_NAMES],
     blocks: &'static [OnceLock<Words>],
     /// By page: its [`Holder`](super::Holder), or zero.
     pub(super) holders: &'static [AtomicU64],
@@ -73,6 +75,9 @@ impl Room {
             shelves: arena.leak_slice(shelves, |_| OnceLock::new())?,
             wanted_until: arena.leak_slice(shelves, |_| AtomicU64::new(0))?,
             shelf_count: AtomicUsize::new(0),
+            first_shelves: std::array::from_fn(|at| {
+                (at < shelves).then(|| add_block(space, Contents::Shelf, SHELF_LEN))?
+            }),
             blocks: arena.leak_slice(blocks, |_| OnceLock::new())?,
             holders: arena.leak_slice(blocks * BLOCK_PAGES, |_| AtomicU64::new(0))?,
             page_count: AtomicUsize::new(0),
@@ -92,8 +97,9 @@ impl Room {
         rings: usize,
     ) -> Option<&'static Shelf> {
         let index = self.shelf_count.load(Relaxed);
-        let words =
-            self.shelves.get(index).and_then(|_| add_block(space, Contents::Shelf, SHELF_LEN));
+        let ready = self.first_shelves.get(index).copied().flatten();
+        let add = || add_block(space, Contents::Shelf, SHELF_LEN);
+        let words = self.shelves.get(index).and_then(|_| ready.or_else(add));
         let Some(words) = words else {
             // A file without room for any story says nothing: it was made small on purpose.
             (index > 0).then(|| space.run.note_limit(Limit::Stories));
