@@ -1,7 +1,13 @@
 //! What the files hold of the stories of a run's worst spans.
 
 use super::{Run, ThreadLog};
-use ringtape_format::{catalog::SiteKind, link::Link, story::KeptSpan};
+use ringtape_format::{
+    catalog::SiteKind,
+    link::Link,
+    run::Limit,
+    story::{KeptSpan, shelf},
+};
+use std::cmp::Reverse;
 
 impl Run {
     /// The story of the span that a thread's record with this number began, if the recorder kept one.
@@ -10,6 +16,22 @@ impl Run {
         // A span that has failed may have two, of which the one for its length has more room.
         let all = self.status.stories.iter().filter(|it| it.span.is_same_span(span));
         all.min_by_key(|it| it.is_thinned)
+    }
+
+    /// No span of this name whose story the files lack is longer. `None` if that is not known.
+    pub(crate) fn floor_of_stories(&self, name: &str) -> Option<u64> {
+        let is_named = |it: &&KeptSpan| {
+            self.catalog.site(it.span.site()).is_some_and(|site| site.name == name)
+        };
+        let mut named = Vec::from_iter(self.status.stories.iter().filter(is_named));
+        named.sort_by_key(|it| (Reverse(it.duration), it.span.thread(), it.span.number));
+        named.dedup_by_key(|it| it.span);
+        let is_there = |it: &&KeptSpan| {
+            self.thread(it.span.thread()).is_some_and(|own| own.has(it.span.number))
+        };
+        let longest = named.get(..shelf::PROMISED).filter(|all| all.iter().all(is_there))?;
+        let has_lost = self.status.has_reached(Limit::Stories) || self.status.dropped > 0;
+        longest.last().map(|it| it.duration).filter(|_| !has_lost)
     }
 
     /// Whether its story has all that lay in that span, though other records of the time are gone.

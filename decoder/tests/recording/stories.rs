@@ -91,6 +91,9 @@ fn the_16_worst_are_in_every_kind_of_file_and_loss_stays_exact() {
         let left = left(&folder, &[file]);
         assert_has(&left, worst.iter().flat_map(story_of));
         assert!(left.iter().filter(|it| it.starts_with("job")).count() < 40);
+        let listed = folder.json(&["slowest", "job", file, "-n", "16"]);
+        assert!(listed.iter().all(|it| it["rank_certain"] == true && it["history"] == "whole"));
+        assert_eq!(Vec::from_iter(listed.iter().map(|it| &it["message"])), Vec::from_iter(&worst));
         let [kept, lost] = kept_and_lost(&folder, &[file]);
         assert_eq!(kept + lost, written);
         let marks = folder.json(&["cat", file]).into_iter().filter(|it| it["kind"] == "lost");
@@ -362,4 +365,24 @@ fn a_kept_beginning_has_the_fields_that_came_in_the_lost_middle() {
     };
     assert_eq!([&job["fields"]["id"], &job["fields"]["status"]], [7, 500]);
     assert!(job["fields"]["sql"].as_str().unwrap().len() > 4000 && job["duration_ns"].is_u64());
+}
+
+#[test]
+fn a_story_is_saved_by_the_thread_that_inherits_its_ring() {
+    let workers = program(|| {
+        ringtape::init().unwrap();
+        let work = |is_first: bool| {
+            ringtape::warm_thread();
+            flood();
+            if is_first {
+                let _span = span!("job", "last of its thread");
+                info!("inside");
+            }
+        };
+        (0..6).for_each(|turn| thread::spawn(move || work(turn == 0)).join().unwrap());
+    });
+    let folder = Folder::new();
+    folder.run(&workers, &[]).succeeded();
+    assert_has(&left(&folder, &[]), ["job: last of its thread", "inside"]);
+    assert!(folder.json(&["info"])[0]["threads"][0]["events"].as_u64() < Some(10));
 }

@@ -75,7 +75,8 @@ impl<'t> Kept<'t> {
         }
         self.floor = self.floor.max(floor);
         if run.is_filtered || !is_recorded || !is_whole(run, filter) {
-            self.certain_from = self.certain_from.max(floor);
+            let of_stories = run.floor_of_stories(name).filter(|_| is_recorded && floor < u64::MAX);
+            self.certain_from = self.certain_from.max(floor.min(of_stories.unwrap_or(u64::MAX)));
         }
     }
 }
