@@ -16,4 +16,4 @@ wait "$engine" 2>/dev/null || true
 echo
 "$built/ringtape" info --pid "$engine" | sed -n 1,4p
 echo
-"$built/ringtape" slowest match --pid "$engine" -n 1 --from-events --events 2
+"$built/ringtape" slowest match --pid "$engine" -n 1 --events 2
