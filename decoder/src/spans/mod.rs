@@ -22,18 +22,22 @@ mod visitor;
 mod walk;
 mod within;
 
-pub(crate) use around::Around;
-pub(crate) use bounds::{beginning_of, slack, time_around, with_starts};
-pub(crate) use chosen::ChosenSpans;
-pub use chosen::SpanTest;
-pub use fold::fold_loss;
-pub use follow::Follower;
-pub(crate) use forest::trees;
-pub(crate) use lookahead::find_ends;
-pub use model::{Closed, Ending, Span};
-pub use seek::{Direction, Start};
-pub use timeline::{Parcel, Timeline};
-pub use tree::{Node, Tree};
-pub(crate) use visitor::Visitor;
-pub use walk::{Piece, walk};
-pub(crate) use walk::{Walk, has_async, walk_threads};
+pub(crate) use {
+    around::Around,
+    bounds::{beginning_of, slack, time_around, with_starts},
+    chosen::ChosenSpans,
+    forest::trees,
+    lookahead::find_ends,
+    visitor::Visitor,
+    walk::{Walk, has_async, walk_threads},
+};
+pub use {
+    chosen::SpanTest,
+    fold::fold_loss,
+    follow::Follower,
+    model::{Closed, Ending, Span},
+    seek::{Direction, Start},
+    timeline::{Parcel, Timeline},
+    tree::{Node, Tree},
+    walk::{Piece, walk},
+};

@@ -265,3 +265,19 @@ fn threads_that_ran_one_after_the_other_each_have_a_stretch() {
     let rows = folder.json(&["count", "--by", "venue"]);
     assert_eq!((rows.len(), rows[0]["stretches"].as_array().unwrap().len()), (2, 2), "{rows:?}");
 }
+
+#[test]
+fn a_busy_thread_makes_no_hole_in_the_slowest_spans_of_a_quiet_one() {
+    let recorder = program(|| {
+        ringtape::init().unwrap();
+        info!("started");
+        on_thread("quiet", || (0..5).for_each(|_| drop(span!("reload"))));
+        (0..20_000u32).for_each(|id| info!("filled {id}"));
+    });
+    let folder = Folder::new();
+    folder.run(&recorder, &[SMALL_RING]).succeeded();
+    assert!(object(&folder, &["hist", "id"])["holes"].is_array());
+    for command in [&["slowest", "reload", "--from-events", "-n", "1"][..], &["why", "reload"]] {
+        assert_eq!(object(&folder, command)["holes"], Value::Null, "{command:?}");
+    }
+}

@@ -5,10 +5,12 @@ mod data;
 mod parallel;
 mod text;
 
-pub use context::{Context, Role};
-pub use data::{COLUMNS, JsonLines};
-pub use parallel::{Sink, print};
-pub use text::{Layout, TextLines, Times, write_message, write_span_note};
+pub use {
+    context::{Context, Role},
+    data::{COLUMNS, JsonLines},
+    parallel::{Sink, print},
+    text::{Layout, TextLines, Times, write_message, write_span_note},
+};
 
 use super::{csv::Csv, terminal};
 use ringtape_decoder::stream::{Entry, RecordRef};

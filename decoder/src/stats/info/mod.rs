@@ -7,12 +7,14 @@ mod stuck;
 mod threads;
 mod unmatched;
 
-pub use in_flight::{InFlight, NameCount};
-pub use postmortem::Postmortem;
-pub use setup::Setup;
-pub use stuck::{Stuck, Waiter};
-pub use threads::{Alike, ThreadInfo};
-pub use unmatched::{Unmatched, unmatched_targets};
+pub use {
+    in_flight::{InFlight, NameCount},
+    postmortem::Postmortem,
+    setup::Setup,
+    stuck::{Stuck, Waiter},
+    threads::{Alike, ThreadInfo},
+    unmatched::{Unmatched, unmatched_targets},
+};
 
 use super::{Coverage, SevereSite, severe_sites};
 use crate::{

@@ -10,13 +10,14 @@ mod story;
 mod surroundings;
 mod waits;
 
-pub use inside::{Children, Inside, Silence};
-pub use off_core::{Stretch, longest_stretches};
-pub use request::{Conduct, Decision, Request, Row, ThreadHold};
-pub use span::SlowSpan;
-pub use story::{Story, USUAL_CAUSES_ABOVE};
-pub use surroundings::{Activity, History, Surroundings};
-pub use waits::LockTime;
+pub use {
+    inside::{Children, Inside, Silence},
+    off_core::{Stretch, longest_stretches},
+    request::{Conduct, Decision, Request, Row, ThreadHold},
+    span::{LockTime, SlowSpan},
+    story::{Story, USUAL_CAUSES_ABOVE},
+    surroundings::{Activity, History, Surroundings},
+};
 
 use super::{Coverage, Distribution, Sites, sites::is_span_named, spans::Chosen};
 use crate::{Cause, Filter, ReadError, Result, Trace, source::ThreadLog};
@@ -91,6 +92,7 @@ impl<'t> Slowest<'t> {
         for span in &mut spans {
             span.is_rank_certain = kept.as_ref().is_none_or(|it| span.duration >= it.certain_from);
             span.complete(trace);
+            span.lock = LockTime::of(trace, span);
         }
         let mut coverage = Coverage::default();
         let has_all =
@@ -98,7 +100,10 @@ impl<'t> Slowest<'t> {
         if has_all && spans.iter().all(|it| it.is_rank_certain) {
             trace.runs.iter().for_each(|run| coverage.join(&Coverage::of_totals(trace, run)));
         } else {
-            coverage = Coverage::of_records(trace, &chosen.filter);
+            // A timer has no site, so any thread's hole may hide one.
+            let sites = Sites::of_span(trace, &chosen.name).some();
+            let own = sites.map(|sites| sites.select(&chosen.filter));
+            coverage = Coverage::of_records(trace, own.as_ref().unwrap_or(&chosen.filter));
         }
         let (warnings, all) = (chosen.warnings(trace), chosen.all_durations(trace));
         let is_narrowed = kept.is_none() || chosen.is_narrowed();

@@ -1,6 +1,6 @@
 //! One slow span, which is known from the totals or from its records.
 
-use super::{LockTime, as_text};
+use super::as_text;
 use crate::{
     Breakdown, Cause, Outcome, Record, Run, Site, Trace, Value,
     spans::beginning_of,
@@ -13,6 +13,17 @@ use ringtape_format::{
 };
 use serde::{Serialize, Serializer};
 use std::fmt;
+
+/// The time that a slow span spent waiting for locks.
+#[derive(Clone)]
+pub struct LockTime<'t> {
+    /// In nanoseconds, and at most the span's duration.
+    pub total: u64,
+    /// How many waits it had.
+    pub count: u64,
+    /// The longest of those.
+    pub longest: Wait<'t>,
+}
 
 /// One of the longest spans or timers of a name.
 #[derive(Clone)]
@@ -140,7 +151,7 @@ impl<'t> SlowSpan<'t> {
         }
     }
 
-    /// Adds its waits, and its exact start and all values if the record that began it is there.
+    /// Adds its exact start and all its values, if the record that began it is there.
     pub(super) fn complete(&mut self, trace: &'t Trace) {
         if let Some(first) = self.begin.and_then(|id| beginning_of(trace, id)) {
             (self.start, self.id) = (first.entry.time, first.entry.own_id());
@@ -149,7 +160,6 @@ impl<'t> SlowSpan<'t> {
                 self.payload = first.payload;
             }
         }
-        self.lock = LockTime::of(trace, self);
     }
 }
 

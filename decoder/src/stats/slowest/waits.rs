@@ -1,6 +1,6 @@
 //! The waits for locks inside a slow span.
 
-use super::{SlowSpan, surroundings::open_at};
+use super::{LockTime, SlowSpan, surroundings::open_at};
 use crate::{
     Filter, Record, Run, Trace,
     spans::{Tree, Walk, beginning_of, time_around},
@@ -8,17 +8,6 @@ use crate::{
 };
 use ringtape_format::locks;
 use std::collections::BTreeMap;
-
-/// The time that a slow span spent waiting for locks.
-#[derive(Clone)]
-pub struct LockTime<'t> {
-    /// In nanoseconds, and at most the span's duration.
-    pub total: u64,
-    /// How many waits it had.
-    pub count: u64,
-    /// The longest of those.
-    pub longest: Wait<'t>,
-}
 
 impl<'t> LockTime<'t> {
     /// That of an async span has the waits of all that belongs to it.

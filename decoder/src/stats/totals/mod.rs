@@ -7,13 +7,13 @@ mod samples;
 mod sites;
 mod spans;
 
-pub(super) use intervals::Steps;
-pub use intervals::intervals;
-pub use kinds::{Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Polls};
-pub use metrics::Metrics;
-pub(super) use samples::SampleTimes;
-pub use sites::BusySite;
-pub(super) use sites::skipped_calls;
+pub(super) use {intervals::Steps, samples::SampleTimes, sites::skipped_calls};
+pub use {
+    intervals::intervals,
+    kinds::{Cancelled, Counter, DebugCounter, Gauge, HistogramTotal, Polls},
+    metrics::Metrics,
+    sites::BusySite,
+};
 
 use super::{SevereSite, severe_sites, shared_names, shortfalls};
 use crate::{Filter, Result, Trace};

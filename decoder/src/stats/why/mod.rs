@@ -16,10 +16,12 @@ mod sample;
 mod tests;
 mod values;
 
-pub use causes::CauseShare;
-pub use children::Child;
-pub use fields::{Pattern, Relation};
-pub use values::{Field, FieldHolder, MAX_COLUMNS};
+pub use {
+    causes::CauseShare,
+    children::Child,
+    fields::{Pattern, Relation},
+    values::{Field, FieldHolder, MAX_COLUMNS},
+};
 
 use super::{Coverage, Sites, Statistic, span_name, spans::Chosen};
 use crate::{Filter, ReadError, Result, Trace, spans::paths::Paths};
