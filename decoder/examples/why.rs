@@ -19,21 +19,27 @@ pub(crate) fn answer(arguments: &[String]) -> Result<String, Box<dyn Error>> {
     let why = trace.why(name, Above::default(), &filter)?;
 
     let tail = &why.tail;
-    let [above, extra] = [tail.above_ns, tail.extra_ns].map(Duration::from_nanos);
-    let mut text =
-        format!("{} spans above {above:?} take {extra:?} more than the rest\n", tail.count);
-    for child in &tail.findings.children {
+    let [above, mean] = [tail.above_ns, tail.means[0]].map(Duration::from_nanos);
+    let mut text = format!("{} spans above {above:?} take {mean:?} on average\n", tail.count);
+    for child in &tail.findings.parts {
         let path = [std::slice::from_ref(&why.name), &child.path].concat().join(" > ");
-        text += &format!("{:.0}% of that is in {}\n", child.share * 100.0, path.escape_debug());
+        text += &format!(
+            "{:.0}% of the extra time is in {}\n",
+            child.share * 100.0,
+            path.escape_debug()
+        );
     }
-    for pattern in &tail.findings.fields {
+    let proven = tail.findings.fields.iter().map(|it| (it, ""));
+    let shared = tail.findings.shared.iter().map(|it| (it, ", perhaps by chance"));
+    for (pattern, doubt) in proven.chain(shared) {
         let (relation, value) = &pattern.value;
         let condition = format!("{}{}{value}", pattern.field.name, relation.as_str());
         let [slow, rest] = [pattern.tail_share, pattern.rest_share].map(|share| share * 100.0);
-        text += &format!("{slow:.0}% have {}, against {rest:.0}%\n", condition.escape_debug());
+        text +=
+            &format!("{slow:.0}% have {}, against {rest:.0}%{doubt}\n", condition.escape_debug());
     }
     if tail.too_few {
-        text += "there are too few spans to tell\n";
+        text += "there are too few spans to tell which values matter\n";
     }
     why.warnings.iter().chain(&trace.take_remarks()).for_each(|remark| eprintln!("{remark}"));
     Ok(text)

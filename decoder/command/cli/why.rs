@@ -17,7 +17,7 @@ use ringtape_format::text::ShellWord;
 /// Say what sets the slowest spans of a name apart from the rest: children, causes and values
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  ringtape why match                                  the worst, and the slowest 1%, against the rest
+  ringtape why match                                  the run's worst against the rest
   ringtape why match --above 2ms --where venue=C")]
 pub struct Arguments {
     /// A span
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     /// Which spans are the slow ones: those above a percentile, or above a time such as 2ms; `worst`
-    /// is p99, after the whole run's worst if the rings have lost those
+    /// is the whole run's few worst, and then p99
     #[arg(long, value_name = "LIMIT", default_value = "worst")]
     above: Above,
     #[command(flatten)]
@@ -52,7 +52,7 @@ fn example_command(
 ) -> String {
     let input = &arguments.spans.input;
     let mut command = format!("ringtape slowest {} -n 1", ShellWord(arguments.name.trim()));
-    if !example.is_slowest || answer.is_narrowed || answer.coverage.has_loss() {
+    if !example.is_slowest || answer.is_narrowed {
         // In microseconds. The times of a running program move a little as its clock gets known.
         let (end, margin) = (example.end / 1000, if trace.is_alive() { 1000 } else { 1 });
         command += &format!(" --since {} --until {}", end.saturating_sub(margin), end + margin);

@@ -13,10 +13,11 @@ use ringtape_decoder::{
     amount::{count, counted, duration},
     source::Trace,
     stats::{
+        GroupKey,
         slowest::USUAL_CAUSES_ABOVE,
         why::{
-            Above, Among, CauseShare, Child, ENOUGH, Example, FieldHolder, MAX_COLUMNS, Pattern,
-            Tail, Why,
+            Above, Among, Argument, CauseShare, Child, ENOUGH, Example, FieldHolder, MAX_COLUMNS,
+            Pattern, Tail, Why,
         },
     },
 };
@@ -28,6 +29,10 @@ use std::io::{self, Write};
 const LISTED: usize = 5;
 /// How many characters of a value it shows.
 const MAX_VALUE: usize = 60;
+/// How many values of the slowest span it shows.
+const MAX_ARGUMENTS: usize = 8;
+/// The window's tail gets a single line if the worst spans take this many times as long.
+const FAR_MILDER: u64 = 10;
 
 #[rustfmt::skip]
 const COLUMNS: &[&str] = &[
@@ -67,11 +72,14 @@ pub fn print(
     } else {
         let mut sheet = Sheet::new(&mut out, COLUMNS)?;
         for tail in [&all, &all["window"]] {
-            for (kind, list) in [("cause", "causes"), ("child", "children"), ("field", "fields")] {
+            for (kind, list) in
+                [("cause", "causes"), ("child", "parts"), ("field", "fields"), ("shared", "shared")]
+            {
                 for mut row in tail[list].as_array().into_iter().flatten().cloned() {
                     let names =
                         row["path"].as_array().into_iter().flatten().filter_map(Value::as_str);
                     row["path"] = Vec::from_iter(names).join(" > ").into();
+                    let kind = if row["stands_out"] == false { "part" } else { kind };
                     (row["kind"], row["tail_of"]) = (kind.into(), tail["tail_of"].clone());
                     sheet.row(&row)?;
                 }
@@ -88,49 +96,91 @@ pub fn print(
 fn lines(trace: &Trace, answer: &Why, above: Above, command: Command<'_>) -> Vec<String> {
     let chosen = if answer.is_narrowed { " chosen" } else { "" };
     let (spans, extent) = (counted(answer.spans, "span"), coverage_text(trace, &answer.coverage));
-    let mut lines = vec![format!("{}: {spans}{chosen} in {extent}", answer.name)];
+    let Why { name, tail, window, .. } = answer;
+    let Some(window) = window else {
+        let heading = vec![format!("{name}: {spans}{chosen} in {extent}")];
+        return [heading, omissions(answer), tail_lines(trace, answer, tail, above, command)]
+            .concat();
+    };
+    let mut lines = vec![format!("{name}: {}", worst_headline(answer))];
+    let findings = findings(answer, tail).into_iter().chain(arguments(tail));
+    lines.extend(findings.map(|line| format!("  {line}")));
+    lines.extend(advice_on_causes(trace, tail));
+    lines.extend(example(tail, command));
+    lines.push(String::new());
+    lines.push(match tail.rest {
+        0 => "no ordinary span is left to compare with".to_owned(),
+        _ => format!("compared with {spans}{chosen} in {extent}"),
+    });
     lines.extend(omissions(answer));
-    let Why { tail, window, .. } = answer;
-    for tail in [tail].into_iter().chain(window.iter().filter(|it| it.is_compared)) {
-        lines.push(String::new());
-        if tail.is_compared {
-            lines.push(headline(answer, tail));
-            let findings = [children(tail), Vec::from_iter(causes(tail)), fields(tail)].concat();
-            lines.extend(findings.iter().map(|line| format!("  {line}")));
-            lines.extend(window.is_none().then(String::new));
-        }
-        lines.extend(too_few(answer, tail, above));
-        lines.extend(advice_on_causes(trace, tail));
-        if let Some((few, above)) = tail.far_out.filter(|_| tail.findings.fields.is_empty()) {
-            let (few, above) = (count(few), as_typed(above));
-            lines.push(format!("{few} of them have most of the extra time: try --above {above}"));
-        }
-        if let Some(example) = &tail.findings.example {
-            lines.push(format!(
-                "one that took {}: {}",
-                duration(example.duration),
-                command(example)
-            ));
-        }
+    // A tail that holds the worst span too would only tell of it again, diluted.
+    let is_milder = window.means[0] < tail.means[0] / FAR_MILDER || window.max_ns == tail.max_ns;
+    if window.is_compared && is_milder && above == Above::Worst {
+        let (spans, above) = (counted(window.count, "span"), duration(window.above_ns));
+        lines.push(format!("--above p99 explains the slowest {spans} there, above {above}"));
+    } else if window.is_compared {
+        lines.extend(tail_lines(trace, answer, window, above, command));
     }
     lines
 }
 
-/// Whether a tail has spans from before the window, of which only the stories are left.
-fn is_kept(answer: &Why, tail: &Tail) -> bool {
+/// The paragraph on the slowest spans of the time that is covered.
+fn tail_lines(
+    trace: &Trace,
+    answer: &Why,
+    tail: &Tail,
+    above: Above,
+    command: Command<'_>,
+) -> Vec<String> {
+    let mut lines = vec![String::new()];
+    if tail.count > 0 && tail.rest > 0 {
+        lines.push(headline(answer, tail));
+        lines.extend(findings(answer, tail).iter().map(|line| format!("  {line}")));
+        lines.extend(answer.window.is_none().then(String::new));
+    }
+    lines.extend(too_few(answer, tail, above));
+    lines.extend(advice_on_causes(trace, tail).filter(|_| tail.is_compared));
+    if let Some((few, above)) = tail.far_out.filter(|_| tail.findings.fields.is_empty()) {
+        let (few, above) = (count(few), as_typed(above));
+        lines.push(format!("{few} of them have most of the extra time: try --above {above}"));
+    }
+    lines.extend(example(tail, command));
+    lines
+}
+
+fn findings(answer: &Why, tail: &Tail) -> Vec<String> {
+    [parts(answer, tail), Vec::from_iter(causes(tail)), fields(tail)].concat()
+}
+
+fn example(tail: &Tail, command: Command<'_>) -> Option<String> {
+    let example = tail.findings.example.as_ref()?;
+    let which = if example.is_slowest { "the worst" } else { "one that" };
+    Some(format!("{which} took {}: {}", duration(example.duration), command(example)))
+}
+
+/// Whether a tail is that of the few worst spans.
+fn is_worst(answer: &Why, tail: &Tail) -> bool {
     answer.window.is_some() && std::ptr::eq(tail, &answer.tail)
+}
+
+fn worst_headline(answer: &Why) -> String {
+    let Why { tail, .. } = answer;
+    let whose = if tail.among == Among::Run { "the whole run's" } else { "the window's" };
+    let chosen = if answer.is_narrowed { " of those chosen" } else { "" };
+    let [slow, rest] = tail.means.map(duration);
+    let worst = match tail.count {
+        1 => format!("worst{chosen} takes {slow}"),
+        many => format!("{} worst{chosen} take {slow} on average", count(many)),
+    };
+    match tail.rest {
+        0 => format!("{whose} {worst} (the median of all: {})", duration(answer.run_p50_ns)),
+        _ => format!("{whose} {worst} (the rest: {rest})"),
+    }
 }
 
 fn headline(answer: &Why, tail: &Tail) -> String {
     let [above, extra] = [tail.above_ns, tail.extra_ns].map(duration);
     let [slow, rest] = tail.means.map(duration);
-    if is_kept(answer, tail) {
-        let whose = if tail.among == Among::Run { "the whole run's" } else { "the" };
-        let count = count(tail.count);
-        return format!(
-            "{whose} {count} worst (above {above}) take {extra} more: {slow} on average, against {rest} in the window"
-        );
-    }
     let whose = if answer.coverage.has_loss() { "in the window, the" } else { "the" };
     let (about, spans) = (if tail.is_exact { "" } else { "about " }, counted(tail.count, "span"));
     let share = percent(tail.count as f64 / answer.spans as f64);
@@ -139,26 +189,64 @@ fn headline(answer: &Why, tail: &Tail) -> String {
     )
 }
 
-fn children(tail: &Tail) -> Vec<String> {
-    let place = |it: &Child| match it.path.join(" > ") {
-        _ if it.path.is_empty() => "its own time, outside any child".to_owned(),
-        path if it.is_own_time => format!("{path}, outside its children"),
-        path => path,
-    };
+fn parts(answer: &Why, tail: &Tail) -> Vec<String> {
+    // The headline of the worst has their whole time, which is nearly all extra unless the rest are slow too.
+    let differs = is_worst(answer, tail) && tail.means[1] > tail.means[0] / 100;
+    let whole = if differs { "the extra time" } else { "that" };
     let line = |it: &Child| {
-        format!("{} of that is in {} ({})", percent(it.share), place(it), duration(it.extra_ns))
-    };
-    match (&tail.findings.children[..], &tail.findings.largest_part) {
-        ([], None) => vec!["it has no child spans to tell where".to_owned()],
-        ([], Some(it)) => {
-            let (share, usual) = (percent(it.share), percent(it.usual_share));
-            let place = place(it);
-            vec![format!(
-                "no child stands out; {share} of that, and {usual} of the usual time, is in {place}"
-            )]
+        let place = match it.path.join(" > ") {
+            _ if it.path.is_empty() => "its own time, outside any child".to_owned(),
+            path if it.is_own_time => format!("{path}, outside its children"),
+            path => path,
+        };
+        let (share, time) = (percent(it.share), duration(it.extra_ns));
+        let line = format!("{share} of {whole} is in {place} ({time})");
+        // A delay at a random moment falls where the span usually is.
+        match !it.stands_out && it.usual_share > it.share / 2.0 {
+            true => format!("{line}; so is {} of the usual time", percent(it.usual_share)),
+            false => line,
         }
-        (all, _) => listed(all, line),
+    };
+    match &tail.findings.parts[..] {
+        [] => vec!["it has no child spans to tell where".to_owned()],
+        all => listed(all, line),
     }
+}
+
+/// The values of the slowest span.
+fn arguments(tail: &Tail) -> Option<String> {
+    let of_holder = |all: &[Argument]| {
+        let shown =
+            all.iter().take(MAX_ARGUMENTS).map(|it| condition(&it.field.name, "=", &it.value));
+        let more = (all.len() > MAX_ARGUMENTS).then(|| "…".to_owned());
+        let values = Vec::from_iter(shown.chain(more)).join(", ");
+        match &all[0].field.holder {
+            Some(FieldHolder::Child(path)) => {
+                format!("is slow in {} with {values}", path.join(" > "))
+            }
+            _ => format!("has {values}"),
+        }
+    };
+    let all = tail.slowest.chunk_by(|a, b| a.field.holder == b.field.holder).map(of_holder);
+    let all = Vec::from_iter(all).join(", and ");
+    let which = match tail.count {
+        1 => "it".to_owned(),
+        _ => format!("the worst, of {},", duration(tail.max_ns)),
+    };
+    (!all.is_empty()).then(|| format!("{which} {all}"))
+}
+
+fn condition(name: &str, relation: &str, value: &GroupKey<'_>) -> String {
+    let argument = if name.parse::<usize>().is_ok() { "argument " } else { "" };
+    format!("{argument}{name}{relation}{}", value_text(value))
+}
+
+fn value_text(value: &GroupKey<'_>) -> String {
+    let mut text = key_text(value);
+    if let Some((at, _)) = text.char_indices().nth(MAX_VALUE) {
+        text.replace_range(at.., "…");
+    }
+    text
 }
 
 fn causes(tail: &Tail) -> Option<String> {
@@ -169,9 +257,9 @@ fn causes(tail: &Tail) -> Option<String> {
 
 /// If there are no causes, and no child has most of the extra time.
 fn advice_on_causes(trace: &Trace, tail: &Tail) -> Option<String> {
-    let in_children = tail.findings.children.iter().filter(|it| !it.is_own_time);
+    let in_children = tail.findings.parts.iter().filter(|it| !it.is_own_time);
     let is_explained = in_children.map(|it| it.share).sum::<f64>() > 0.5;
-    if !tail.is_compared || !tail.findings.causes.is_empty() || is_explained {
+    if !tail.findings.causes.is_empty() || is_explained {
         return None;
     }
     let fact = |key| trace.runs.iter().find_map(|run| run.info.facts.get(key));
@@ -184,31 +272,38 @@ fn advice_on_causes(trace: &Trace, tail: &Tail) -> Option<String> {
         (Some(_), true) => lower,
         (Some(_), false) => return None,
     };
-    Some(causes::advice(&settings, "they"))
+    Some(causes::advice(&settings, if tail.count == 1 { "such spans" } else { "they" }))
 }
 
 fn fields(tail: &Tail) -> Vec<String> {
-    let line = |it: &Pattern| {
-        let mut value = key_text(&it.value.1);
-        if let Some((at, _)) = value.char_indices().nth(MAX_VALUE) {
-            value.replace_range(at.., "…");
-        }
-        let (name, relation) = (&it.field.name, it.value.0.as_str());
-        let argument = if name.parse::<usize>().is_ok() { "argument " } else { "" };
-        let has = format!("{argument}{name}{relation}{value}");
+    let against = |it: &Pattern| {
+        let has = condition(&it.field.name, it.value.0.as_str(), &it.value.1);
         let what = match &it.field.holder {
-            _ if it.field.is_thread() => format!("began on thread {value}"),
+            _ if it.field.is_thread() => format!("began on thread {}", value_text(&it.value.1)),
             None => format!("have {has}"),
             Some(FieldHolder::Child(path)) => format!("have {has} in {}", path.join(" > ")),
             Some(FieldHolder::Around(scope)) => format!("are inside `{scope}` with {has}"),
         };
-        let tail = if it.tail_share == 1.0 { "all".to_owned() } else { percent(it.tail_share) };
-        let rest = if it.rest_share == 0.0 { "0%".to_owned() } else { percent(it.rest_share) };
-        format!("{tail} {what}, against {rest} of the rest")
+        let rest = if tail.rest < ENOUGH { "the others that are kept" } else { "the rest" };
+        format!("{what}, against {} of {rest}", percent(it.rest_share))
     };
-    let mut lines = listed(&tail.findings.fields, line);
-    if lines.is_empty() {
-        lines.push("no value or thread stands out".to_owned());
+    let proven = |it: &Pattern| {
+        let share = if it.tail_share == 1.0 { "all".to_owned() } else { percent(it.tail_share) };
+        format!("{share} {}", against(it))
+    };
+    let shared = |it: &Pattern| {
+        let which = match (it.tail_share * tail.count as f64).round() as u64 {
+            all if all == tail.count => format!("all {}", count(all)),
+            most => format!("{} of the {}", count(most), count(tail.count)),
+        };
+        let doubt = if tail.count < ENOUGH { "too few to be sure" } else { "that may be chance" };
+        format!("{which} {}; {doubt}", against(it))
+    };
+    let mut lines = listed(&tail.findings.fields, proven);
+    lines.extend(listed(&tail.findings.shared, shared));
+    if lines.is_empty() && tail.is_compared {
+        let among = if tail.count < ENOUGH { " among so few" } else { "" };
+        lines.push(format!("no value or thread stands out{among}"));
     }
     lines.extend(tail.findings.bursts.map(|bursts| {
         format!("they come in {}, and a burst counts once for a value", counted(bursts, "burst"))
@@ -236,7 +331,9 @@ fn percent(share: f64) -> String {
 /// What the spans that were compared lack.
 fn omissions(answer: &Why) -> Vec<String> {
     let loss = match answer.gone {
+        Some(gone @ 1..) if gone == answer.kept => None,
         Some(gone @ 1..) => {
+            let gone = gone - answer.kept;
             let (gone, all) = (count(gone), count(answer.run_spans));
             Some(format!("{gone} of the whole run's {all} are gone, or lack some of their records"))
         }
@@ -258,13 +355,21 @@ fn omissions(answer: &Why) -> Vec<String> {
 
 fn too_few(answer: &Why, tail: &Tail, asked: Above) -> Option<String> {
     let (spans, slow, above) = (answer.spans, tail.count, duration(tail.above_ns));
-    if is_kept(answer, tail) {
-        return tail
-            .too_few
-            .then(|| format!("{slow} spans are too few for finding nothing to mean much"));
+    if is_worst(answer, tail) {
+        return None;
     }
     let advice = match asked {
-        _ if spans == 0 => return Some("too few spans to tell: none has ended".to_owned()),
+        _ if spans == 0 => {
+            let reason = match answer.run_spans {
+                0 => "none has ended",
+                _ if answer.is_narrowed => "none that is left is chosen",
+                _ if answer.kept > 0 => {
+                    "only the run's worst are left, which --above worst explains"
+                }
+                _ => "none is left",
+            };
+            return Some(format!("too few spans to tell: {reason}"));
+        }
         _ if spans < 2 * ENOUGH => "record more of them",
         _ if slow > spans / 2 => "try a higher --above",
         Above::Percentile(90.1..) | Above::Worst if spans >= 10 * ENOUGH => "try --above p90",

@@ -72,8 +72,7 @@ fn the_loser_of_a_select_did_not_decide_and_a_timeout_that_fired_did() {
             assert_eq!(span["decided_by"]["path"], json!(path), "{span}");
         }
         let why = object(&folder, &["why", path[0], "--above", "300ms"]);
-        let place = why["children"].get(0).unwrap_or(&why["largest_part"]);
-        assert_eq!(place["path"], json!(path[1..]), "{why}");
+        assert_eq!(why["parts"][0]["path"], json!(path[1..]), "{why}");
     }
     has(&text(&folder, &["slowest", "race"]), "* race > work: ");
     let page = text(&folder, &["report", "-o", "-"]);

@@ -91,7 +91,7 @@ fn a_child_at_depth_and_values_are_found_among_thousands() {
     let answer =
         example::answer(&[folder.path().to_str().unwrap().into(), "match".into()]).unwrap();
     has(&answer, "30 spans above");
-    has(&answer, "of that is in match > route > risk > reload");
+    has(&answer, "of the extra time is in match > route > risk > reload");
     has(&answer, "have venue=C, against 2");
 
     // Among these the venue tells nothing, and the example is one of them.
@@ -104,7 +104,8 @@ fn a_child_at_depth_and_values_are_found_among_thousands() {
 
     assert_eq!(object(&folder, &["why", "match", "--last", "500"])["spans"], 500);
     assert_eq!(object(&folder, &["why", "match", "--thread", "nobody"])["spans"], 0);
-    has(&text(&folder, &["why", "match", "--last", "150"]), "of 150 took over");
+    has(&text(&folder, &["why", "match", "--last", "150", "--above=p99"]), "of 150 took over");
+    has(&text(&folder, &["why", "match", "--last", "150"]), "is in route > risk > reload");
     has(&refusal(&folder, &["why", "mtach"]), "did you mean `match`");
     has(&refusal(&folder, &["why", "match", "--where", "vneue=C"]), "did you mean `venue`");
     has(&refusal(&folder, &["why", "match", "--above", "99"]), "such as p99.9, or a time");
@@ -270,7 +271,7 @@ fn released_traces_are_read_and_three_spans_are_too_few() {
         let found = object(&folder, &["why", "match", name, "--above", "p50"]);
         assert_eq!([&found["spans"], &found["tail"]], [3, 1]);
         assert_eq!([&found["causes"], &found["children"], &found["fields"]], [&json!([]); 3]);
-        has(&text(&folder, &["why", "match", name]), "too few spans to tell");
+        has(&text(&folder, &["why", "match", name, "--above", "p50"]), "too few spans to tell");
     }
 }
 
@@ -304,7 +305,7 @@ fn nothing_planted_gives_no_pattern_with_or_without_load() {
         folder.run(&program, &[LARGE_RING, ("RIVALS", rivals)]).succeeded();
         let found = object(&folder, &["why", "match"]);
         assert_eq!([&found["children"], &found["fields"]], [&json!([]); 2], "{found}");
-        has(&text(&folder, &["why", "match"]), "no child stands out");
+        assert!(!text(&folder, &["why", "match"]).contains("no child spans"));
     }
 }
 

@@ -5,7 +5,7 @@ use ringtape::{InSpan, async_span, info, span};
 use serde_json::{Value, json};
 use std::{
     pin::pin,
-    task::{Context, Waker},
+    task::{Context, Poll, Waker},
     thread,
     time::Duration,
 };
@@ -70,7 +70,7 @@ fn the_worst_of_the_whole_run_are_set_against_the_ordinary_spans_that_are_left()
         assert_eq!(of_window["spans"], found["spans"]);
     }
     let shown = text(&folder, &["why", "match"]);
-    has(&shown, "the whole run's 18 worst (above ");
+    has(&shown, "match: the whole run's 18 worst take ");
     has(&shown, "have symbol=CRUX, against ");
 }
 
@@ -83,6 +83,83 @@ fn outliers_that_are_only_early_have_no_value_in_common() {
         let found = object(&folder, &["why", name]);
         assert_eq!((&found["tail_of"], values(&found)), (&json!("run"), vec![]), "{found}");
     }
+}
+
+/// Early on, `stalls` spans take 400 ms in a child and a dozen take 5 ms. Only if `goes_on` are
+/// ordinary spans left at the end.
+fn puts(stalls: u32, goes_on: bool) {
+    ringtape::init().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for id in 0..6000 {
+        let is_slow = id % 50 == 7 && id / 50 < stalls;
+        let table = if is_slow { 3 } else { random.u8(..8) };
+        let _put = span!("put", "{id} {table}");
+        for disk in 0..2 {
+            let _write = span!("write", "{disk}");
+            (is_slow && disk == 1).then(|| thread::sleep(Duration::from_millis(400)));
+        }
+        (id % 50 == 30 && id < 600).then(|| thread::sleep(Duration::from_millis(5)));
+    }
+    (0..10_000).filter(|_| !goes_on).for_each(|at| info!("other work {at}"));
+    die();
+}
+
+fn why_put(program: &Program) -> String {
+    let folder = Folder::new();
+    folder.run(program, &[SMALL_RING]);
+    text(&folder, &["why", "put"])
+}
+
+#[test]
+fn a_single_outlier_is_explained_alone() {
+    let shown = why_put(&program(|| puts(1, true)));
+    assert!(shown.starts_with("put: the whole run's worst takes "), "{shown}");
+    has(&shown, "% of that is in write (");
+    has(&shown, "it has id=7, table=3, and is slow in write with disk=1");
+    has(&shown, ": ringtape slowest put -n 1");
+    assert!(!shown.contains("--since") && !shown.contains("RINGTAPE_CAUSES"), "{shown}");
+    assert!(shown.lines().count() < 10, "{shown}");
+}
+
+#[test]
+fn what_a_few_outliers_share_is_said_as_unsure() {
+    let shown = why_put(&program(|| puts(3, true)));
+    has(&shown, "the whole run's 3 worst take ");
+    has(&shown, "all 3 have table=3, against ");
+    has(&shown, "of the rest; too few to be sure");
+}
+
+#[test]
+fn outliers_are_explained_when_no_ordinary_span_is_left() {
+    let shown = why_put(&program(|| puts(3, false)));
+    has(&shown, "the whole run's 3 worst take ");
+    has(&shown, "% of that is in write (");
+    has(&shown, "table=3");
+    has(&shown, "no ordinary span is left");
+    assert!(!shown.contains("6,000 of the") && !shown.contains("none has ended"), "{shown}");
+}
+
+#[test]
+fn a_few_timeouts_are_not_diluted_by_the_slowest_percent_and_their_child_was_cancelled() {
+    let service = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..2000 {
+            let (_call, is_slow) = (span!("call"), id % 500 == 70);
+            let upstream = std::future::poll_fn(|_| match is_slow {
+                true => Poll::Pending,
+                false => Poll::Ready(()),
+            });
+            let mut upstream = pin!(upstream.in_span(async_span!("upstream")));
+            if upstream.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+                thread::sleep(Duration::from_millis(400));
+            }
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[]).succeeded();
+    let shown = text(&folder, &["why", "call"]);
+    has(&shown, "call: the whole run's 4 worst take ");
+    has(&shown, "have outcome=cancelled in upstream, against 0% of the rest");
 }
 
 #[test]
@@ -130,6 +207,5 @@ fn a_story_that_was_thinned_says_so_and_its_missing_time_is_no_ones() {
     has(&output.stdout, "too large to keep whole");
     has(&output.stderr, "a run with RINGTAPE_ARCHIVE keeps everything");
     let found = object(&folder, &["why", "batch"]);
-    let place = found["children"].get(0).unwrap_or(&found["largest_part"]);
-    assert_eq!(place["path"], json!(["[records not kept]"]), "{found}");
+    assert_eq!(found["parts"][0]["path"], json!(["[records not kept]"]), "{found}");
 }

@@ -23,7 +23,7 @@ const SLIGHT: f64 = 200_000.0;
 const FAR_SLOWER: u64 = 3;
 
 /// Where some of the extra time is. No two of a list have the same time.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Child {
     /// The names from the span down to it. Empty for the span itself.
     pub path: Vec<String>,
@@ -37,6 +37,8 @@ pub struct Child {
     /// Of the time that the rest take.
     #[serde(rename = "rest_share")]
     pub usual_share: f64,
+    /// Whether the extra time is there more often than chance would give.
+    pub stands_out: bool,
     /// Whether each path is a part of it.
     #[serde(skip)]
     members: Vec<bool>,
@@ -83,7 +85,8 @@ impl<'a> Times<'a> {
             is_later
         });
         let witnesses = [slow.map(|it| it.1.span).collect(), apart];
-        Self { paths, extra_ns: divided.extra(), usual, extra, presence, witnesses }
+        let extra_ns = if divided.rest == 0 { divided.mean(true) } else { divided.extra() };
+        Self { paths, extra_ns, usual, extra, presence, witnesses }
     }
 
     /// The deepest children that stand out, the largest first. If the slow spans are known to be no
@@ -109,11 +112,20 @@ impl<'a> Times<'a> {
         found
     }
 
-    /// Where most of the extra time is, be it by chance. `None` if the span has no children.
-    pub fn largest(&self) -> Option<Child> {
-        let all = 0..self.paths.count();
-        let path = all.max_by(|&a, &b| self.extra[a].total_cmp(&self.extra[b]))?;
-        (self.paths.count() > 1 && self.extra[path] > 0.0).then(|| self.child(path, &[path]))
+    /// Where the extra time is, be it by chance: in the `children` that stand out, and in each other
+    /// path that has a large share or the largest. Empty if no span has children, and none stands out.
+    pub fn parts(&self, children: &[Child]) -> Vec<Child> {
+        let all: f64 = self.extra.iter().sum();
+        let least = self.extra.iter().copied().fold(0.0, f64::max).min(all * MIN_SHARE);
+        let has_children = (1..self.paths.count()).any(|it| self.extra[it] + self.usual[it] > 0.0);
+        let is_large = |&path: &Path| has_children && least > 0.0 && self.extra[path] >= least;
+        let others = (0..self.paths.count())
+            .filter(is_large)
+            .filter(|&path| children.iter().all(|it| !it.members[path]))
+            .map(|path| Child { stands_out: false, ..self.child(path, &[path]) });
+        let mut parts = Vec::from_iter(children.iter().cloned().chain(others));
+        parts.sort_by(|a, b| b.share.total_cmp(&a.share));
+        parts
     }
 
     fn child(&self, path: Path, members: &[Path]) -> Child {
@@ -130,6 +142,7 @@ impl<'a> Times<'a> {
             extra_ns: (share(&self.extra) * self.extra_ns) as u64,
             share: share(&self.extra),
             usual_share: share(&self.usual),
+            stands_out: true,
             members: is_member,
         }
     }

@@ -73,6 +73,49 @@ struct InnerSpans<'t> {
     /// The first child of each path that has values, with where those are in `bytes`.
     first: Vec<(Path, &'t Site, Range<usize>)>,
     bytes: Vec<u8>,
+    outcomes: Vec<(Path, Outcome)>,
+    /// The child with the most time of its own, that time, and its values.
+    longest: Option<(Path, &'t Site, u64)>,
+    longest_values: Vec<u8>,
+}
+
+impl<'t> InnerSpans<'t> {
+    /// Notes the end of a span at any depth inside, which had `own_time` outside its children.
+    fn note(
+        &mut self,
+        closed: &Closed<'t, OpenScope<'t>>,
+        path: Path,
+        outcome: Outcome,
+        own_time: u64,
+    ) {
+        let has_room = self.outcomes.len() < MAX_SCOPES || outcome != Outcome::default();
+        match self.outcomes.iter_mut().find(|it| it.0 == path) {
+            Some(known) if known.1 == Outcome::default() => known.1 = outcome,
+            None if has_room => self.outcomes.push((path, outcome)),
+            _ => {}
+        }
+        if self.longest.is_none_or(|it| it.2 < own_time) {
+            self.longest = closed.span.data.site.map(|site| (path, site, own_time));
+            self.longest_values.clear();
+            self.longest_values.extend_from_slice(cut(&closed.span.values, MAX_VALUES));
+        }
+    }
+
+    /// The longest child, if it took most of a span that has this `duration` and these `parts`.
+    fn main_child(&self, duration: u64, parts: &[Part]) -> Option<Scope<'t>> {
+        let (path, site, own_time) = self.longest?;
+        let is_main = parts.iter().any(|it| it.0 == path && it.1.min(own_time) > duration / 2);
+        let values = || self.longest_values[..].into();
+        is_main.then(|| Scope { place: Place::Child(path), site, values: values() })
+    }
+
+    fn clear(&mut self) {
+        self.chain.clear();
+        self.first.clear();
+        self.bytes.clear();
+        self.outcomes.clear();
+        self.longest = None;
+    }
 }
 
 pub struct Gathered<'t> {
@@ -220,6 +263,12 @@ impl<'t> Gatherer<'t> {
                 (closed.span.start..closed.end, outcome == Outcome::Cancelled);
             it.chain.add(path, times, is_cancelled, &self.parts, causes);
         }
+        if path != ROOT
+            && let Some(it) = self.children_of(&mut around.get(root)?.data)
+        {
+            let own_time = self.parts.iter().find(|it| it.0 == path).map_or(0, |it| it.1);
+            it.note(closed, path, outcome, own_time);
+        }
         self.gathered.inner_calls += u64::from(is_selected);
         Some(())
     }
@@ -270,6 +319,8 @@ impl<'t> Gatherer<'t> {
         duration: u64,
         around: &mut Around<'t, OpenScope<'t>>,
     ) -> SampledSpan<'t> {
+        let causes = self.divide(closed, ROOT);
+        let children = closed.span.data.children.as_deref();
         SampledSpan {
             id: closed.entry.span_id(),
             start: closed.span.start,
@@ -278,7 +329,9 @@ impl<'t> Gatherer<'t> {
             thread: (closed.entry.run.index, closed.entry.thread.index),
             thread_name: closed.entry.thread_label(),
             outcome: closed.timing().and_then(|it| it.finish).unwrap_or_default().outcome,
-            causes: self.divide(closed, ROOT),
+            causes,
+            child_outcomes: children.map(|it| it.outcomes.clone()).unwrap_or_default(),
+            main_child: children.and_then(|it| it.main_child(duration, &self.parts)),
             parts: self.parts.clone(),
             scopes: scopes(closed, around),
         }
@@ -380,9 +433,7 @@ impl<'t> Visitor<'t> for Gatherer<'t> {
             }
         }
         if let Some(mut children) = closed.span.data.children.take() {
-            children.chain.clear();
-            children.first.clear();
-            children.bytes.clear();
+            children.clear();
             self.spare.push(children);
         }
     }

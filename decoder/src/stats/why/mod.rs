@@ -2,7 +2,8 @@
 //!
 //! `gather` reads the records once into a `sample` of bounded size. `children` and `fields`
 //! look for patterns in that, and keep those that `chance` would not give. The `outliers` are
-//! the worst spans from the time whose other records are gone.
+//! the worst spans from the time whose other records are gone, and `shared` is what a few of them
+//! have in common.
 
 mod causes;
 mod chain;
@@ -12,6 +13,7 @@ mod fields;
 mod gather;
 mod outliers;
 mod sample;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -20,7 +22,7 @@ pub use {
     causes::CauseShare,
     children::Child,
     fields::{Pattern, Relation},
-    values::{Field, FieldHolder, MAX_COLUMNS},
+    values::{Argument, Field, FieldHolder, MAX_COLUMNS},
 };
 
 use super::{Coverage, Sites, Statistic, span_name, spans::Chosen};
@@ -39,7 +41,7 @@ pub const ENOUGH: u64 = 10;
 /// Which spans are the slow ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Above {
-    /// The whole run's worst, if only their stories are left of them, and those above p99.
+    /// The whole run's worst, down to the largest gap in their durations, and those above p99.
     #[default]
     Worst,
     /// Those above this percentile, which is below 100.
@@ -72,7 +74,7 @@ pub struct Example {
     pub end: u64,
     /// How long it took.
     pub duration: u64,
-    /// Whether none of the compared spans took longer.
+    /// Whether no span of the whole run that was asked about took longer.
     pub is_slowest: bool,
 }
 
@@ -81,12 +83,15 @@ pub struct Example {
 pub struct Findings {
     /// How their time divides, if the run recorded causes or they waited for locks.
     pub causes: Vec<CauseShare>,
-    /// The children that hold their extra time.
+    /// The children that hold their extra time more often than chance would give.
     pub children: Vec<Child>,
     /// The values that they have more often than the rest.
     pub fields: Vec<Pattern>,
-    /// If no child stands out: where most of the extra time is all the same.
-    pub largest_part: Option<Child>,
+    /// Where their extra time is, as measured: in `children`, and wherever else much of it is.
+    /// With no ordinary span to compare with, all of their time counts.
+    pub parts: Vec<Child>,
+    /// The values that nearly all of the worst have, though that may be chance.
+    pub shared: Vec<Pattern>,
     /// In how many bursts they come, if those are far fewer than they.
     #[serde(skip)]
     pub bursts: Option<u64>,
@@ -123,9 +128,16 @@ pub struct Tail {
     pub extra_ns: u64,
     /// Whether there are too few spans for finding nothing to mean much.
     pub too_few: bool,
-    /// Empty unless they were compared.
+    /// It has no `children` and no `fields` unless they were compared.
     #[serde(flatten)]
     pub findings: Findings,
+    /// How long the slowest span took.
+    pub max_ns: u64,
+    /// The values of the slowest span, and of a child that took most of its time.
+    pub slowest: Vec<Argument>,
+    /// How many ordinary spans they are set against.
+    #[serde(skip)]
+    pub rest: u64,
     /// Whether there were enough slow spans, and enough others, to compare them at all.
     #[serde(skip)]
     pub is_compared: bool,
@@ -154,10 +166,15 @@ pub struct Why {
     pub run_spans: u64,
     /// How many of those are not whole among the records. Unknown if only a window was read.
     pub gone: Option<u64>,
-    /// The run's worst spans, if some are from before the time that is covered; else the slowest of that.
+    /// How many of those that are `gone` were read all the same, from the stories of the worst.
+    pub kept: u64,
+    /// The median duration of all spans of the name, from the totals.
+    pub run_p50_ns: u64,
+    /// The run's worst spans, if some are from before the time that is covered or a few are far beyond
+    /// the rest; else the slowest of that time.
     #[serde(flatten)]
     pub tail: Tail,
-    /// If `tail` is of such earlier spans: the slowest of the time that is covered.
+    /// If `tail` is of the worst: the slowest of the time that is covered.
     pub window: Option<Tail>,
     /// The duration of the run's longest span, if too little is left of it to be among the slow ones.
     pub missed_max_ns: Option<u64>,
@@ -193,20 +210,30 @@ impl Trace {
         let until = sample.spans().map(|it| it.end).fold(0, u64::max);
 
         let among = |is_run| if is_run { Among::Run } else { Among::Window };
-        let (of_window, of_run) = (sample.divide(above), outliers.divide(&sample, above));
+        let of_window = sample.divide(above);
+        let of_run = outliers.divide(&sample, &of_window, above);
         let longest =
             of_run.as_ref().unwrap_or(&of_window).all.first().map_or(0, |it| it.span.duration);
         let missed_max = Some(all.max.as_u64()).filter(|&max| max > longest && gone > 0);
-        let tail = Tail::of(&of_window, &paths, among(coverage.is_whole_run()));
-        let (tail, window) = match of_run {
-            Some(worst) => (Tail::of(&worst, &paths, among(!chosen.has_window())), Some(tail)),
+        let tail = Tail::of(&of_window, &paths, among(coverage.is_whole_run()), false);
+        let (mut tail, window) = match of_run {
+            Some(worst) => {
+                let are_kept = worst.threshold >= outliers.floor && !chosen.has_window();
+                let among = among(are_kept || coverage.is_whole_run());
+                (Tail::of(&worst, &paths, among, true), Some(tail))
+            }
             None => (tail, None),
         };
+        if let Some(example) = &mut tail.findings.example {
+            example.is_slowest &= missed_max.is_none();
+        }
         Ok(Why {
             coverage: coverage.found_between((since, until)),
             spans: sample.count,
             run_spans: all.count,
             gone: (!chosen.has_window()).then_some(gone),
+            kept: outliers.count().min(gone),
+            run_p50_ns: all.figure(Statistic::Percentile(50.0)).map_or(0, |it| it.as_u64()),
             tail,
             window,
             missed_max_ns: missed_max.filter(|_| !chosen.is_narrowed()),
@@ -219,19 +246,18 @@ impl Trace {
 }
 
 impl Tail {
-    fn of(divided: &Divided<'_>, paths: &Paths<'_>, among: Among) -> Self {
-        let is_compared = divided.slow >= FEWEST.0 && divided.rest >= FEWEST.1;
-        let findings = if is_compared {
-            let rows =
-                [&divided.even[..], divided.neighbours.as_deref().unwrap_or_default()].concat();
-            let (columns, has_more_fields) = values::columns(&rows, paths);
-            Findings { has_more_fields, ..find(divided, paths, &columns) }
-        } else {
-            Findings {
-                example: divided.all.first().map(|it| example(divided, it)),
-                ..Findings::default()
-            }
-        };
+    fn of(divided: &Divided<'_>, paths: &Paths<'_>, among: Among, is_worst: bool) -> Self {
+        let is_compared = divided.can_compare();
+        let rows = [&divided.even[..], divided.neighbours.as_deref().unwrap_or_default()].concat();
+        let (columns, has_more_fields) = values::columns(&rows, paths);
+        let mut findings = Findings { has_more_fields, ..find(divided, paths, &columns) };
+        if is_worst {
+            findings.shared = shared::shared(divided, &columns, &findings.fields);
+        }
+        if let Some(example) = &mut findings.example {
+            example.is_slowest &= among == Among::Run;
+        }
+        let slowest = divided.all.first().map(|it| it.span);
         let has_pattern = !findings.children.is_empty() || !findings.fields.is_empty();
         Self {
             among,
@@ -240,6 +266,9 @@ impl Tail {
             extra_ns: divided.extra() as u64,
             too_few: !is_compared || divided.slow < ENOUGH && !has_pattern,
             findings,
+            max_ns: slowest.map_or(0, |it| it.duration),
+            slowest: slowest.map(|it| values::arguments(it, paths)).unwrap_or_default(),
+            rest: divided.rest,
             is_compared,
             is_exact: divided.has_all_slow,
             means: [true, false].map(|is_slow| divided.mean(is_slow) as u64),
@@ -253,13 +282,15 @@ fn find(divided: &Divided<'_>, paths: &Paths<'_>, columns: &[values::Column<'_>]
         Some(_) => outliers::bursts(divided),
         None => chance::bursts(&divided.even),
     };
-    let fields = fields::patterns(divided, &bursts, columns);
+    let can_compare = divided.can_compare();
+    let fields = if can_compare { fields::patterns(divided, &bursts, columns) } else { Vec::new() };
     let times = children::Times::new(divided, &bursts, paths);
     // A thread may lose its core more often than another, and still at random moments.
     let has_value = fields.iter().any(|it| !it.field.is_thread());
     let tail = divided.all.iter().filter(|it| it.is_slow);
     let causes = causes::shares(tail.map(|it| (it.span.causes, it.span.duration, it.weight)));
-    let children = times.children(!has_value && !causes::are_own_doing(&causes));
+    let may_be_random = !has_value && !causes::are_own_doing(&causes);
+    let children = if can_compare { times.children(may_be_random) } else { Vec::new() };
     let slow = divided.even.iter().enumerate().filter(|(_, it)| it.is_slow);
     let best = slow.clone().max_by_key(|&(at, row)| {
         let has_child = children.first().is_some_and(|it| times.shows(row.span, it));
@@ -270,7 +301,8 @@ fn find(divided: &Divided<'_>, paths: &Paths<'_>, columns: &[values::Column<'_>]
     let best = if has_pattern { best.map(|it| it.1) } else { divided.all.first() };
     let is_bursty = divided.has_all_slow && bursts.len() * 4 <= slow.count();
     Findings {
-        largest_part: times.largest().filter(|_| children.is_empty()),
+        parts: times.parts(&children),
+        shared: Vec::new(),
         bursts: is_bursty.then_some(bursts.len() as u64),
         example: best.map(|row| example(divided, row)),
         causes,

@@ -18,8 +18,13 @@ use std::cmp::Reverse;
 
 /// How many quick spans from the outliers' times are kept.
 const MAX_NEIGHBOURS: usize = 1000;
-/// Outliers that take this many times as long as the next are explained without the milder ones.
-const GAP: u64 = 4;
+/// A gap lies between two spans of which one takes this many times as long as the next.
+const GAP: u64 = 2;
+/// Chance often sets one or two spans apart by that much, so a gap after so few must be this wide.
+const WIDE_GAP: u64 = 4;
+/// Of spans that all are in the sample, a few are explained alone if they have this share of the
+/// tail's extra time.
+const NEARLY_ALL: f64 = 0.9;
 
 /// The spans of the name that are no part of the fair sample.
 pub struct Outliers<'t> {
@@ -53,11 +58,24 @@ impl<'t> Outliers<'t> {
         }
     }
 
-    /// Sets the run's worst spans against the ordinary ones. `None` unless that adds some to those
-    /// in the sample, and gives enough to compare.
-    pub fn divide<'s>(&'s self, sample: &'s Sample<'t>, above: Above) -> Option<Divided<'s>> {
+    /// How many spans there are beside the sample.
+    pub fn count(&self) -> u64 {
+        (self.spans.len() + self.neighbours.len()) as u64
+    }
+
+    /// Sets the worst spans against the ordinary ones. `None` if `tail`, the sample's own slowest,
+    /// tells of them as well.
+    pub fn divide<'s>(
+        &'s self,
+        sample: &'s Sample<'t>,
+        tail: &Divided<'_>,
+        above: Above,
+    ) -> Option<Divided<'s>> {
+        let all = sample.spans().chain(&self.spans).map(|it| it.duration);
+        let gap = below_largest_gap(all.collect()).filter(|_| above == Above::Worst);
         let threshold = match above {
-            Above::Worst => self.below_widest_gap(sample),
+            Above::Worst if tail.can_compare() => gap.unwrap_or(self.floor.max(tail.threshold)),
+            Above::Worst => gap.unwrap_or(self.floor),
             Above::Duration(least) => least.max(self.floor),
             Above::Percentile(_) => return None,
         };
@@ -65,8 +83,11 @@ impl<'t> Outliers<'t> {
         let kept = self.spans.iter().filter(|it| it.duration > threshold).map(|it| row(it, true));
         let mut divided = sample.divide(Above::Duration(threshold));
         let count = kept.clone().count() as u64;
-        if count == 0 || count + divided.slow < FEWEST.0 || divided.rest < FEWEST.1 {
-            return None;
+        if count == 0 {
+            let excess = |it: &Divided<'_>| it.extra() * it.slow as f64;
+            let is_diluted =
+                divided.slow < tail.slow && excess(&divided) >= NEARLY_ALL * excess(tail);
+            return (gap.is_some() && (is_diluted || !tail.can_compare())).then_some(divided);
         }
         divided.slow += count;
         divided.all.extend(kept.clone());
@@ -74,24 +95,27 @@ impl<'t> Outliers<'t> {
         divided.even.extend(kept);
         divided.even.sort_by_key(|it| (it.span.thread.0, it.span.start));
         // One that just missed being an outlier has the same reason to be slow.
-        let quick = self
-            .neighbours
-            .iter()
-            .filter(|it| it.duration < threshold / 2 || !divided.stands_out(it));
+        let is_quick =
+            |it: &&SampledSpan<'_>| it.duration < threshold / 2 || !divided.stands_out(it);
+        // Without ordinary spans, the milder outliers are most of what there is to compare with.
+        let milder = self.spans.iter().filter(|it| !divided.has_rest() && it.duration <= threshold);
+        let quick = self.neighbours.iter().chain(milder).filter(is_quick);
         divided.neighbours = Some(quick.map(|it| row(it, false)).collect());
         Some(divided)
     }
+}
 
-    /// A duration just below the worst spans, or below those that are far worse than the others.
-    fn below_widest_gap(&self, sample: &Sample<'t>) -> u64 {
-        let floor = self.floor.max(sample.divide(Above::Worst).threshold);
-        let all = sample.spans().chain(&self.spans).map(|it| it.duration);
-        let mut worst = Vec::from_iter(all.filter(|&it| it > floor));
-        worst.sort_unstable_by_key(|&it| Reverse(it));
-        let gaps =
-            worst.windows(2).skip(FEWEST.0 as usize - 1).map(|it| (it[0] / it[1], it[0] - 1));
-        gaps.max().filter(|gap| gap.0 >= GAP).map_or(floor, |gap| gap.1)
-    }
+/// A duration just below the largest gap among the longest of `durations`, if those have a gap.
+pub fn below_largest_gap(mut durations: Vec<u64>) -> Option<u64> {
+    durations.sort_unstable_by_key(|&it| Reverse(it));
+    durations.truncate(LONGEST.len());
+    let largest = |after_few: u64| {
+        let gaps = durations.windows(2).zip(1..).filter(|&(pair, above)| {
+            pair[0] / pair[1].max(1) >= if above < FEWEST.0 { after_few } else { GAP }
+        });
+        gaps.map(|(pair, _)| (pair[0] - pair[1], pair[0] - 1)).max()
+    };
+    largest(WIDE_GAP).or_else(|| largest(GAP)).map(|gap| gap.1)
 }
 
 /// Outliers that overlap, or follow each other at once, count as one observation.

@@ -4,7 +4,7 @@
 //! [`ROOM`] slowest that reach it are kept. So the very slowest are all there, and above any
 //! duration some level has an even sample.
 
-use super::{Above, causes::TimeByCause, chain::Part};
+use super::{Above, FEWEST, causes::TimeByCause, chain::Part};
 use crate::{spans::paths::Path, stats::rank, stream::SpanId};
 use ringtape_format::{catalog::Site, link::Outcome};
 use std::cmp::Reverse;
@@ -40,6 +40,11 @@ pub struct SampledSpan<'t> {
     pub causes: TimeByCause,
     /// Its own values, and those of scopes in and around it.
     pub scopes: Vec<Scope<'t>>,
+    /// How its children ended, by path. Of several on one path, the first that failed counts.
+    pub child_outcomes: Vec<(Path, Outcome)>,
+    /// The values of the one child that took most of its time. They are shown, and never compared:
+    /// which child is the longest of a quick span is no matter of chance.
+    pub main_child: Option<Scope<'t>>,
 }
 
 /// A duration, and a random number that orders equal ones and gives the level.
@@ -170,6 +175,16 @@ impl<'t> Sample<'t> {
 }
 
 impl Divided<'_> {
+    /// Whether there are enough ordinary spans to tell what is usual.
+    pub fn has_rest(&self) -> bool {
+        self.rest >= FEWEST.1
+    }
+
+    /// Whether there are enough spans on both sides for a test of chance.
+    pub fn can_compare(&self) -> bool {
+        self.slow >= FEWEST.0 && self.has_rest()
+    }
+
     /// The mean duration among the slow spans, or among the rest.
     pub fn mean(&self, is_slow: bool) -> f64 {
         let rows = self.all.iter().filter(|it| it.is_slow == is_slow);

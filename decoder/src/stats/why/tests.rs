@@ -151,6 +151,22 @@ fn one_burst_in_one_child_names_the_child_alone() {
 }
 
 #[test]
+fn the_worst_end_at_the_largest_gap() {
+    let cases: [(&[u64], usize); 6] = [
+        (&[520, 80, 78, 45, 40, 18, 1], 1),
+        (&[199, 90, 83, 79, 76, 73, 63, 23, 22, 19], 7),
+        (&[7100, 6800, 6400, 1200, 1200, 1200, 46, 40], 3),
+        (&[90, 40, 39, 38], 1),
+        (&[25, 22, 21, 19, 18], 0),
+        (&[0, 0], 0),
+    ];
+    for (durations, worst) in cases {
+        let gap = outliers::below_largest_gap(durations.to_vec()).unwrap_or(u64::MAX);
+        assert_eq!(durations.iter().filter(|&&it| it > gap).count(), worst, "{durations:?}");
+    }
+}
+
+#[test]
 fn limits_are_read_as_people_type_them() {
     for text in ["p99.9", " P999 ", "99.9%", "99.9 %"] {
         assert_eq!(text.parse(), Ok(Above::Percentile(99.9)));

@@ -1,6 +1,6 @@
 //! The values of the sampled spans, a column for each field.
 
-use super::sample::{Place, SampleRow, Scope};
+use super::sample::{Place, SampleRow, SampledSpan, Scope};
 use crate::{
     spans::paths::Paths,
     stats::{
@@ -10,8 +10,9 @@ use crate::{
     stream::{FieldReader, field_names},
 };
 use foldhash::HashMap;
-use ringtape_format::{catalog::SKIPPED, schema::Type};
+use ringtape_format::{catalog::SKIPPED, link::Outcome, schema::Type};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// How many fields are compared.
 pub const MAX_COLUMNS: usize = 100;
@@ -92,7 +93,46 @@ pub fn columns<'s>(rows: &[SampleRow<'s>], paths: &Paths<'_>) -> (Vec<Column<'s>
             *value = value.take().or_else(|| reader.read(&scope.values).map(GroupKey::of));
         }
     }
+    let failed = rows.iter().flat_map(|it| &it.span.child_outcomes);
+    let failed = failed.filter(|it| it.1 != Outcome::default()).map(|it| it.0);
+    for path in BTreeSet::from_iter(failed) {
+        let field =
+            Field { name: OUTCOME.into(), holder: Some(FieldHolder::Child(paths.names(path))) };
+        let outcome = |row: &SampleRow<'s>| {
+            let (_, outcome) = row.span.child_outcomes.iter().find(|it| it.0 == path)?;
+            Some(GroupKey::Text(outcome.as_str().into()))
+        };
+        has_more |= columns.len() == MAX_COLUMNS;
+        if columns.len() < MAX_COLUMNS {
+            columns.push(Column { field, values: rows.iter().map(outcome).collect() });
+        }
+    }
     (columns, has_more)
+}
+
+/// A value of one span.
+#[derive(Debug, Serialize)]
+pub struct Argument {
+    /// Where the value is.
+    #[serde(flatten)]
+    pub field: Field,
+    /// The value.
+    pub value: GroupKey<'static>,
+}
+
+/// A span's own values, its outcome if it failed, and the values of the child that took most of it.
+pub fn arguments(span: &SampledSpan<'_>, paths: &Paths<'_>) -> Vec<Argument> {
+    let read = |scope: &Scope<'_>| {
+        Vec::from_iter(fields(scope, paths).filter_map(|(field, reader)| {
+            Some(Argument { field, value: GroupKey::of(reader.read(&scope.values)?).into_owned() })
+        }))
+    };
+    let outcome = (span.outcome != Outcome::default()).then(|| Argument {
+        field: Field::own(OUTCOME),
+        value: GroupKey::Text(span.outcome.as_str().into()),
+    });
+    let own = span.scopes.iter().filter(|it| it.place == Place::Own).flat_map(read);
+    own.chain(outcome).chain(span.main_child.iter().flat_map(read)).collect()
 }
 
 /// A struct counts by its parts, and an argument without a name by its position.
@@ -112,7 +152,11 @@ fn fields<'s>(
     names.filter(|name| !HIDDEN.contains(&&**name)).filter_map(move |name| {
         let reader = FieldReader::new(site, &name)?;
         let is_whole = name.parse::<usize>().is_ok() || !reader.types().any(has_named_parts);
-        let is_built_in = holder.is_none() && [THREAD, OUTCOME].contains(&&*name);
+        let is_built_in = match holder {
+            None => [THREAD, OUTCOME].contains(&&*name),
+            Some(FieldHolder::Child(_)) => name == OUTCOME,
+            Some(FieldHolder::Around(_)) => false,
+        };
         let name = if is_built_in { format!("fields.{name}") } else { name };
         is_whole.then(|| (Field { name, holder: holder.clone() }, reader))
     })
