@@ -7,7 +7,7 @@
 //!      32..64  the low half of the counter; the anchor in force gives the rest
 //! ```
 
-use crate::wire::{Malformed, Reader};
+use crate::wire::{Malformed, Put, Reader};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The bytes before a payload.
@@ -115,6 +115,16 @@ impl Anchor {
     pub const fn widen(&self, low: u32) -> u64 {
         self.ticks.wrapping_add(low.wrapping_sub(self.ticks as u32) as i32 as u64)
     }
+}
+
+/// Appends an anchor's three words.
+pub fn write_anchor(anchor: &Anchor, out: &mut Vec<u8>) {
+    out.put(anchor.as_bytes());
+}
+
+/// Reads what [`write_anchor`] wrote.
+pub fn read_anchor(reader: &mut Reader<'_>) -> Result<Anchor, Malformed> {
+    Ok(Anchor { ticks: reader.u64()?, mono: reader.u64()?, wall: reader.u64()? })
 }
 
 /// The payload of [`Role::End`] and [`Role::AsyncEnd`]. The head names the site that began it.

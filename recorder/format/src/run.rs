@@ -3,7 +3,7 @@
 use crate::{
     backtrace::SignalStack,
     in_flight::InFlight,
-    record::Anchor,
+    record::{Anchor, read_anchor, write_anchor},
     wire::{Malformed, Put, Reader},
 };
 use std::{borrow::Cow, collections::BTreeMap};
@@ -123,16 +123,6 @@ impl RunInfo {
         let facts = reader.list(|reader| Ok((reader.string()?, reader.bytes()?.to_vec())))?;
         Ok(Self { id, pid, start, facts: facts.into_iter().collect() })
     }
-}
-
-/// Appends an anchor's three words.
-pub fn write_anchor(anchor: &Anchor, out: &mut Vec<u8>) {
-    out.put(zerocopy::IntoBytes::as_bytes(anchor));
-}
-
-/// Reads what [`write_anchor`] wrote.
-pub fn read_anchor(reader: &mut Reader<'_>) -> Result<Anchor, Malformed> {
-    Ok(Anchor { ticks: reader.u64()?, mono: reader.u64()?, wall: reader.u64()? })
 }
 
 /// How a run said that it was ending.

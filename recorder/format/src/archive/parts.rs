@@ -4,8 +4,8 @@ use crate::{
     backtrace::SignalStack,
     batch::{BatchHead, Thread},
     in_flight::InFlight,
-    record::Anchor,
-    run::{Ending, EndingKind, FilterChange, RunInfo, Status, Stop, read_anchor, write_anchor},
+    record::{Anchor, read_anchor, write_anchor},
+    run::{Ending, EndingKind, FilterChange, RunInfo, Status, Stop},
     story,
     wire::{Malformed, Put, Reader},
 };

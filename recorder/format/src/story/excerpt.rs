@@ -7,8 +7,9 @@ use crate::{
     batch::{Batch, BatchHead, NAME_LEN, Thread},
     layout::block::{HEAD_WORDS, USED},
     link::Entered,
-    record::{self, Anchor, HEAD, KEPT_PAYLOAD, MAX_OPEN, MAX_PAYLOAD, Open, Role, control},
-    run::read_anchor,
+    record::{
+        self, Anchor, HEAD, KEPT_PAYLOAD, MAX_OPEN, MAX_PAYLOAD, Open, Role, control, read_anchor,
+    },
     severe::page::{self, Page},
     wire::{Malformed, Reader},
     word::{self, Word},
