@@ -44,6 +44,7 @@ impl<'t> AsyncStart<'t> {
             depth,
             cpu,
             is_copy: false,
+            is_end_lost: false,
             around,
             finish: Finish::default(),
             tracing_number,

@@ -2,7 +2,7 @@
 
 use super::{
     slack,
-    timeline::{QUEUE_WEIGHT, never_ends, weight},
+    timeline::{QUEUE_WEIGHT, may_have_lost_end, never_ends, weight},
 };
 use crate::{
     source::Trace,
@@ -90,6 +90,7 @@ fn complete_spans<'t>(trace: &'t Trace, open: Vec<(SpanId, u64, &mut Entry<'t>)>
         SpanLookahead { wanted, ..SpanLookahead::new(Merge::quiet(trace, &filter), &filter) };
     for (id, _, entry) in open {
         lookahead.timing(id).inspect(|&timing| entry.complete(Some(timing)));
+        entry.is_end_lost = may_have_lost_end(entry);
     }
 }
 

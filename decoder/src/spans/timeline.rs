@@ -5,7 +5,7 @@
 
 use super::{Closed, lookahead::SpanLookahead, pairing::OpenSpans};
 use crate::{
-    source::Trace,
+    source::{ThreadLog, Trace},
     stream::{Bookmark, Entry, Filter, Matcher, Merge, RawKind, Record, RecordRef, SpanId},
 };
 use foldhash::{HashMap, HashSet};
@@ -200,6 +200,7 @@ impl<'t> Timeline<'t> {
                 let lookahead =
                     SpanLookahead::at(&mut self.lookahead, self.trace, &self.filter, entry.time);
                 entry.complete(lookahead.timing(id));
+                entry.is_end_lost = may_have_lost_end(entry);
             }
         }
     }
@@ -216,6 +217,17 @@ fn async_values(trace: &Trace, record: &RecordRef<'_, '_>) -> Option<Vec<u8>> {
 
 fn is_start_gone(record: &RecordRef<'_, '_>) -> bool {
     !record.span_id().is_some_and(|id| id.has_start_in(record.run))
+}
+
+/// Whether a span has no duration, and records are gone that may have ended it. The caller knows that
+/// the run does not list it as open.
+pub(super) fn may_have_lost_end(span: &Entry<'_>) -> bool {
+    let lacks_later = |it: &ThreadLog| it.dropped > 0 || span.run.has_gap(it, span.time, u64::MAX);
+    span.duration().is_none()
+        && match span.is_async() {
+            true => span.run.threads.iter().any(lacks_later),
+            false => lacks_later(span.thread),
+        }
 }
 
 pub(super) fn never_ends(

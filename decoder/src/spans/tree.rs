@@ -1,7 +1,7 @@
 //! One span and all that belongs to it, on any thread.
 
 use super::{
-    Around, Closed, Visitor, Walk,
+    Around, Closed, Ending, Visitor, Walk,
     bounds::batch_start,
     deciding::{EndedChild, share_out},
     find_ends,
@@ -263,6 +263,7 @@ impl<'t> Builder<'t> {
     pub fn close<T>(&mut self, at: usize, closed: &Closed<'t, T>) {
         let (is_large, node) = (self.count() > MANY_NODES, &mut self.nodes[at]);
         node.end = node.end.max(closed.end);
+        node.record.entry.is_end_lost = matches!(closed.ending, Ending::Lost);
         let Some(timing) = closed.timing() else { return };
         node.record.entry.complete(Some(timing));
         node.is_open = false;

@@ -23,6 +23,9 @@ impl Filter {
     pub fn within(mut self, trace: &Trace, spans: &Self) -> Self {
         let mut members = SpanSet::new(spans.clone().sites(|_, site| is_span(site)));
         find(trace, &mut members, 0);
+        if members.is_empty() {
+            trace.notes.remark("no span that the trace holds meets that condition".to_owned());
+        }
         self.within.push(Arc::new(members));
         self
     }

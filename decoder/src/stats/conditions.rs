@@ -90,7 +90,7 @@ fn second_condition(sites: &Sites<'_>, condition: &Condition) -> Option<String> 
         let pattern = r"(?i)(?:(\sand\s|&&)|(\sor\s|\|\|)|[\s,;&])\s*([\w.]+)\s*(?:!?[=~]|[<>])";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    let value = condition.unquoted_value()?;
+    let value = condition.unquoted_value().filter(|it| it.contains(['=', '~', '<', '>']))?;
     let is_known = |name: &str| {
         OWN_NAMES.contains(&name) || sites.iter().any(|site| Compared::at(site, name).is_some())
     };

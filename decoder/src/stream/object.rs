@@ -151,6 +151,9 @@ impl Entry<'_> {
         if self.is_async() && self.is_parent_gone() {
             to.add("parent_overwritten", &true)?;
         }
+        if self.is_end_lost {
+            to.add("end_lost", &true)?;
+        }
         let finish = self.duration().map(|_| self.finish);
         to.add("outcome", &finish.map(|it| it.outcome.as_str()))?;
         if let Some(finish) = finish.filter(|it| it.polls > 0) {

@@ -66,6 +66,7 @@ pub struct HeldRecord {
     depth: u32,
     cpu: u64,
     is_copy: bool,
+    is_end_lost: bool,
     around: Link,
     finish: Finish,
     tracing_number: u64,
@@ -100,6 +101,7 @@ impl Record<'_> {
             is_copy,
             around,
             finish,
+            is_end_lost: self.entry.is_end_lost,
             tracing_number: self.entry.tracing_number,
             payload: self.payload,
         }
@@ -139,6 +141,7 @@ impl HeldRecord {
             is_copy,
             around,
             finish,
+            is_end_lost: self.is_end_lost,
             tracing_number: self.tracing_number,
             ..Entry::note(kind, run, thread, mono)
         };

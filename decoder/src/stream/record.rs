@@ -122,6 +122,9 @@ pub struct Entry<'t> {
     pub cpu: u64,
     /// For an event: whether it was read from its copy, as the records around it are gone.
     pub is_copy: bool,
+    /// For a span without a duration: whether its end may be among the records that are gone. If not,
+    /// it never ended.
+    pub is_end_lost: bool,
     /// The innermost span around it, not counting its own.
     pub around: Link,
     /// Meaningful where it has a duration.
@@ -143,6 +146,7 @@ impl<'t> Entry<'t> {
             thread,
             thread_name: &thread.name,
             is_copy: false,
+            is_end_lost: false,
             site,
             number,
             depth,

@@ -42,6 +42,10 @@ impl Trace {
         tail.last = tail.last.or_else(|| latest.take(3).find_map(|batch| read(batch).0.last));
         // Its ring may have passed to another thread.
         let reach = thread.reach_before(thread.batches.len());
+        if reach.checked_sub(1).is_some_and(|last| thread.is_in_excerpt(last)) {
+            // A story tells nothing of how its thread went on.
+            tail = Tail { last: tail.last.filter(|_| reach == thread.written), ..Tail::default() };
+        }
         let Some(copy) = thread.copies_in(reach..u64::MAX).next_back() else { return (tail, mono) };
         let position =
             ThreadPosition { mono: run.mono_of(copy).max(mono), ..ThreadPosition::default() };

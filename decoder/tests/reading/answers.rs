@@ -226,3 +226,37 @@ fn a_key_that_is_given_twice_keeps_both_values() {
     assert_eq!(messages(&folder, &["--where", "peer=b"]), [r#"bridged peer="a" peer="b""#]);
     assert_eq!(messages(&folder, &["--where", "id!=2"]), ["7 7"]);
 }
+
+#[test]
+fn a_span_whose_end_is_gone_is_no_hang() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let work = |is_first: bool| {
+            for id in 0..1500 {
+                let _job = span!("job", "{id}");
+                if is_first && id == 5 {
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+            }
+        };
+        // The later threads take the ring of the first.
+        (0..40).for_each(|turn| {
+            on_thread(if turn == 0 { "first" } else { "later" }, || work(turn == 0))
+        });
+        let _stuck = span!("stuck");
+        die();
+    });
+    let folder = traced(&program, &[SMALL_RING]);
+    let lines = cat(&folder, &[]);
+    let unended = Vec::from_iter(lines.iter().filter(|line| line.contains("never ended")));
+    assert!(unended.len() == 1 && unended[0].contains("stuck"), "{unended:#?}");
+    assert!(lines.iter().any(|line| line.ends_with("job: 6 (end lost)")), "{:#?}", &lines[..20]);
+    assert!(folder.json(&["cat", "--where", "id=6"]).iter().any(|it| it["end_lost"] == true));
+
+    let threads = folder.json(&["info"]).remove(0)["threads"].take();
+    let first = threads.as_array().unwrap().iter().find(|it| it["name"] == "first").unwrap();
+    assert!(first["open"].as_array().unwrap().is_empty(), "{first}");
+    let last = &first["last_event"];
+    assert!(last.is_null() || last["message"] == "1499", "{first}");
+    assert!(!folder.ringtape(&["hist", "job"]).stderr.contains("without an end"));
+}

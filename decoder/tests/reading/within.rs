@@ -46,7 +46,8 @@ fn it_takes_a_span_and_all_in_it_on_any_thread() {
         with(&["duration>290ms", "--within", "id=50", "--grep", "audited"]),
         ["audited 250"]
     );
-    assert!(with(&["id=7"]).is_empty());
+    let none = folder.ringtape(&["cat", "--within", "id=7"]).succeeded();
+    assert!(none.stdout.is_empty() && none.stderr.contains("no span that the trace holds"));
 
     let refused = folder.ringtape(&["cat", "--within", "rows=249"]).exited(2).stderr;
     assert!(refused.contains("--within rows=249: among the spans"), "{refused}");

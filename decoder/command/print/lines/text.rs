@@ -238,7 +238,11 @@ impl<'l> TextLines<'l> {
 #[inline]
 pub fn write_span_note(entry: &Entry<'_>, out: &mut Vec<u8>) {
     if entry.is_span() {
-        let open = if entry.run.is_alive() { "still open" } else { "never ended" };
+        let open = match entry.run.is_alive() {
+            _ if entry.is_end_lost => "end lost",
+            true => "still open",
+            false => "never ended",
+        };
         let (words, duration) = match entry.kind {
             RawKind::End { duration, .. } => ("ended after ", Some(duration)),
             RawKind::Open { began } if !entry.is_async() => {
