@@ -3,7 +3,7 @@
 use super::moment::Moment;
 use crate::{
     Error, Result,
-    print::{terminal, time},
+    print::{info::parts::time_zone, terminal, time},
 };
 use ringtape_decoder::{
     source::{Run, Trace},
@@ -59,7 +59,7 @@ impl Window {
             let typed = self.since.map_or(("--until", until), |_| ("--since", since));
             let typed = if until < trace.start() { ("--until", until) } else { typed };
             let [at, first, last] = [typed.1, trace.start(), trace.end()].map(time::local);
-            let zone = zone.iana_name().unwrap_or("the local zone");
+            let zone = time_zone(trace.start());
             trace.notes.remark(format!(
                 "no run lies in that window: {} is {at}, and the trace is from {first} to {last}, in {zone}",
                 typed.0

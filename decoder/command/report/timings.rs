@@ -167,7 +167,7 @@ fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
         return html! {
             figcaption { "Over time" }
             p.aside {
-                "Only the totals are in this trace. This chart needs spans that are not yet "
+                "This chart needs ordinary spans that are not yet "
                 "overwritten, or an archive, which samples every histogram as the run goes."
             }
         };

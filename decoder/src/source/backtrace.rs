@@ -65,7 +65,7 @@ impl Serialize for Backtrace<'_> {
 
 impl Backtrace<'_> {
     /// The index of the innermost frame in the program's own code; without one, in a dependency;
-    /// and without that, the innermost of all.
+    /// and without that, the one that asked to abort, or else the innermost of all.
     pub fn own_frame(&self) -> Option<usize> {
         let distance = |at: &usize| match self.frames[*at].origin {
             Origin::Program => 0,
@@ -73,7 +73,14 @@ impl Backtrace<'_> {
             Origin::Runtime => 2,
             Origin::LeftOut => 3,
         };
-        (0..self.frames.len()).min_by_key(distance)
+        let nearest = (0..self.frames.len()).min_by_key(distance)?;
+        Some(self.aborter().filter(|_| distance(&nearest) >= 2).unwrap_or(nearest))
+    }
+
+    /// The index of the frame that called `abort`. Code of the program's own may be inlined into it.
+    pub(super) fn aborter(&self) -> Option<usize> {
+        let abort = self.frames.iter().rposition(|it| it.function.ends_with("abort"))?;
+        Some(abort + 1).filter(|&caller| caller < self.frames.len())
     }
 
     /// As a message has it: from the panic's handler to the start of the thread, both of which
@@ -92,9 +99,10 @@ impl Backtrace<'_> {
         let has_own = self.frames.iter().any(|it| it.origin == Origin::Program);
         // The innermost frame in a dependency stays, as that may be where it happened.
         let first = self.frames.iter().position(|it| matches!(it.origin, Origin::Dependency(_)));
+        let aborter = self.aborter();
         let is_foreign = |(at, frame): (usize, &Frame<'_>)| match frame.origin {
             _ if self.shows_all || self.pinned.contains(&at) => false,
-            Origin::Runtime => outside > 0,
+            Origin::Runtime => outside > 0 || aborter.is_some_and(|it| it != at),
             Origin::Dependency(_) => has_own && outside > FEW_FRAMES && first != Some(at),
             Origin::Program | Origin::LeftOut => false,
         };
@@ -169,7 +177,7 @@ mod tests {
             let frame = |(at, &name): (usize, &&str)| {
                 let origin = match name {
                     "own" => Origin::Program,
-                    "std" => Origin::Runtime,
+                    "std" | "abort" => Origin::Runtime,
                     _ => Origin::Dependency(name.into()),
                 };
                 Frame { function: name.into(), place: at.to_string(), origin, unnamed_in: None }
@@ -178,6 +186,10 @@ mod tests {
             let stack = Backtrace { frames, pinned: Vec::new(), shortfall: None, shows_all: false };
             Vec::from_iter(stack.to_string().lines().skip(1).map(str::trim)).join("|")
         };
+        assert_eq!(
+            folded(&["std", "abort", "std", "std"]),
+            "… 2 frames of std, the runtime or ringtape|2: std at 2|… 1 frame of std, the runtime or ringtape"
+        );
         assert_eq!(folded(&["own", "axum", "axum"]), "0: own at 0|1: axum at 1|2: axum at 2");
         assert_eq!(
             folded(&[&["own", "axum", "axum", "std"][..], &["tower"; 20], &["own"]].concat()),

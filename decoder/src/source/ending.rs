@@ -130,6 +130,9 @@ impl Run {
         }
         if let Some(own) = stack.own_frame() {
             words += &format!(", in {}", stack.frames[own]);
+            if stack.frames[own].origin == Origin::Runtime && stack.aborter() == Some(own) {
+                words += ", or code that was inlined into that";
+            }
             let called = own.checked_sub(1).map(|at| &stack.frames[at]);
             if let Some(called) = called.filter(|it| it.origin != Origin::Runtime) {
                 words += &format!(", which called {called}");

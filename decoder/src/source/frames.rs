@@ -127,7 +127,7 @@ impl Run {
         // fault. That of an abort says nothing: it is always the C library's way to raise a signal.
         let caller = backtrace.frames.iter().position(|it| it.origin != Origin::Runtime);
         let is_abort = self.status.ending.as_ref().is_some_and(|it| it.text == "SIGABRT");
-        let mut pinned = vec![caller.unwrap_or(0).saturating_sub(1)];
+        let mut pinned = vec![caller.or(backtrace.aborter()).unwrap_or(0).saturating_sub(1)];
         pinned.extend((!is_abort).then_some(0));
         let shortfall = match self.status.signal_stack.as_ref().map(|stack| stack.end) {
             Some(StackEnd::Cut) => Some("the outer frames were not recorded"),

@@ -96,7 +96,7 @@ impl<'t> Marks<'t> {
             each => format!("are missing: {}", each.join(", ")),
         };
         let time = self.last_time.max(self.passed.unwrap_or(0));
-        let mut words = format!("{count} earlier {events}{whose} {fate}");
+        let mut words = format!("up to here, {count} {events}{whose} {fate}");
         if time > self.last_time {
             words += &format!(
                 "; the last gap ended {} before this line",

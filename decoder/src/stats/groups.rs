@@ -68,7 +68,7 @@ impl Grouped {
             )
         });
         let keyless = (self.keyless > 0)
-            .then(|| format!("no group has the {} without {key}", counted(self.keyless, noun)));
+            .then(|| format!("left out {} without `{key}`", counted(self.keyless, noun)));
         others.into_iter().chain(keyless).collect()
     }
 }

@@ -37,9 +37,15 @@ impl Trace {
             cursor.start(index, self.load(run, listed.place));
             (cursor.tail(), cursor.position.mono)
         };
-        let (mut tail, mono) = latest.next().map(read).unwrap_or_default();
-        // The last batch may hold nothing but the ends of spans.
-        tail.last = tail.last.or_else(|| latest.take(3).find_map(|batch| read(batch).0.last));
+        let last = latest.next();
+        let (mut tail, mono) = last.map(read).unwrap_or_default();
+        // The last batch may hold nothing but the ends of spans. What lies before a gap is not last.
+        let mut first = last.map_or(0, |(_, it)| it.numbers.start);
+        let adjoins = |(_, it): &(usize, &ListedBatch)| {
+            it.numbers.end >= std::mem::replace(&mut first, it.numbers.start)
+        };
+        tail.last =
+            tail.last.or_else(|| latest.take_while(adjoins).take(3).find_map(|it| read(it).0.last));
         // Its ring may have passed to another thread.
         let reach = thread.reach_before(thread.batches.len());
         if reach.checked_sub(1).is_some_and(|last| thread.is_in_excerpt(last)) {

@@ -57,7 +57,7 @@ fn events_are_counted_by_any_key_most_first() {
     let shown = text(&folder, &["count", "--by", "reason.0", "--top", "1"]);
     has(&shown, "by reason.0: 8 events in the whole run count share reason.0 1 12.5% 1");
     has(&shown, "not listed: 7 more groups with 7 events");
-    has(&shown, "the 2 events without reason.0");
+    has(&shown, "left out 2 events without `reason.0`");
     has(&text(&folder, &["count", "--by", "site"]), "rejected {id}");
     let row = &rows(&folder, &["count", "--by", "text"])[0];
     assert_eq!([&row["key"], &row["count"], &row["covers"]], [r"'=1+1\u{1b}", "1", "run"]);

@@ -260,3 +260,31 @@ fn a_span_whose_end_is_gone_is_no_hang() {
     assert!(last.is_null() || last["message"] == "1499", "{first}");
     assert!(!folder.ringtape(&["hist", "job"]).stderr.contains("without an end"));
 }
+
+#[test]
+fn figures_use_the_kept_stories_only_if_nothing_else_is_left() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..4000 {
+            let _put = span!("put", "{table}", table = "users");
+            if id < 3 {
+                let _stall = span!("stall", "{key}", key = "hot");
+                std::thread::sleep(Duration::from_millis(60));
+            }
+        }
+    });
+    let folder = traced(&program, &[SMALL_RING]);
+    let rare = &folder.json(&["hist", "stall", "--where", "duration>1ms"])[0];
+    assert!(rare["count"] == 3 && rare["covers"] == "window", "{rare}");
+    assert!(rare["warnings"].to_string().contains("kept as warnings or with the worst spans"));
+    assert_eq!(folder.json(&["count", "--by", "key"])[0]["count"], 3);
+    let common = &folder.json(&["hist", "put", "--by", "table"])[0];
+    assert!(common["warnings"].to_string().contains("the longest took"), "{common}");
+
+    // The time between two runs is covered by neither.
+    let seen = |hist: &Value| Vec::from_iter(hist["stretches"].as_array().unwrap().iter().cloned());
+    folder.run(&program, &[SMALL_RING]);
+    let both = seen(&folder.json(&["hist", "put", "--by", "table", "."])[0]);
+    let first_end = folder.json(&["info", "."])[0]["last_seen"].clone();
+    assert!(both[0]["until"].as_str() <= first_end.as_str(), "{both:?} {first_end}");
+}

@@ -23,7 +23,7 @@ fn figures_are_those_that_were_recorded() {
     let timings = page.section("timings");
     timings.says("wait whole run count 100 min 1 ns");
     timings.says("p50 50 ns p90 90 ns p99 99 ns p99.9 100 ns p99.99 100 ns max 100 ns");
-    timings.says("Only the totals are in this trace").says("both scales are logarithmic");
+    timings.says("This chart needs ordinary spans").says("both scales are logarithmic");
     assert_eq!(timings.all("div class=\"plot\"").len(), 2);
     page.section("counters").says("whole run").says("orders 100,000").says("depth 2 -3,000 5");
 }

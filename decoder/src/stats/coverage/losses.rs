@@ -89,7 +89,9 @@ impl<'t> Losses<'t> {
         let is_all = filter.since <= trace.start() && filter.until >= trace.end();
         let base = Coverage::default().found_between(window_of(trace, filter));
         let own_holes = (!own.is_empty()).then(|| Arc::new(own));
-        let base = Coverage { has_loss, own_holes, ..base }.partial_if(has_loss || !is_all);
+        let base =
+            Coverage { has_loss, own_holes, between_runs: super::between_runs(trace), ..base }
+                .partial_if(has_loss || !is_all);
         Self { base, runs, threads }
     }
 

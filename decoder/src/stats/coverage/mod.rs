@@ -85,6 +85,9 @@ pub struct Coverage {
     programs: BTreeSet<String>,
     #[serde(skip)]
     has_loss: bool,
+    /// The times between its runs, in which nothing was recorded or lost.
+    #[serde(skip)]
+    between_runs: Vec<Hole>,
     /// Also of the threads whose holes cut no stretch short.
     #[serde(skip)]
     own_holes: Option<Arc<HolesByThread>>,
@@ -130,8 +133,20 @@ impl Coverage {
     /// That of a figure which is complete for the time from `since` to `until`.
     pub fn of_window((since, until): (u64, u64)) -> Self {
         let (since, until, covers) = (Rfc3339(since), Rfc3339(until), Extent::Window);
-        let (stretches, holes, skipped, programs, has_loss, own_holes) = Default::default();
-        Self { covers, since, until, stretches, holes, skipped, programs, has_loss, own_holes }
+        let (stretches, holes, skipped, programs, has_loss, between_runs, own_holes) =
+            Default::default();
+        Self {
+            covers,
+            since,
+            until,
+            stretches,
+            holes,
+            skipped,
+            programs,
+            has_loss,
+            between_runs,
+            own_holes,
+        }
     }
 
     /// Whether the result is of whole runs, and lacks nothing.
@@ -189,6 +204,11 @@ impl Coverage {
         let Some(all) = &self.own_holes else { return Some(u64::MAX) };
         let own = all.get(&(entry.run.index, entry.thread.index)).map_or(&[][..], |it| it);
         Some(Hole::next_after(&self.holes, entry.time)?.min(Hole::next_after(own, entry.time)?))
+    }
+
+    /// The same for a figure from all records that are left, whether or not they are a fair sample.
+    pub(crate) fn including_all(self) -> Self {
+        Self { own_holes: None, ..self }
     }
 
     /// The same from the first to the last value that was found. Without any, `since` is after
@@ -251,8 +271,10 @@ impl Coverage {
             return;
         }
         Hole::merge(&mut self.holes);
-        let starts = [self.since].into_iter().chain(self.holes.iter().map(|it| it.until));
-        let ends = self.holes.iter().map(|it| Rfc3339(it.since.0.saturating_sub(1)));
+        let mut breaks = [&self.holes[..], &self.between_runs].concat();
+        Hole::merge(&mut breaks);
+        let starts = [self.since].into_iter().chain(breaks.iter().map(|it| it.until));
+        let ends = breaks.iter().map(|it| Rfc3339(it.since.0.saturating_sub(1)));
         let stretch = |(since, until): (Rfc3339, Rfc3339)| CoveredStretch {
             since: since.max(self.since),
             until: until.min(self.until),
@@ -266,6 +288,20 @@ impl Coverage {
 pub(super) fn is_whole(run: &Run, window: &Filter) -> bool {
     let is_whole = |it: &ThreadLog| it.dropped == 0 && !run.has_gap(it, window.since, window.until);
     run.unattributed() == (0, 0) && run.threads.iter().all(is_whole)
+}
+
+/// The times in which none of a trace's runs was going.
+fn between_runs(trace: &Trace) -> Vec<Hole> {
+    let lasts = |run: &Run| Hole {
+        since: Rfc3339(run.start()),
+        until: Rfc3339(end_of(trace, run) + 1),
+        count: 0,
+    };
+    let mut runs = Vec::from_iter(trace.runs.iter().map(lasts));
+    Hole::merge(&mut runs);
+    runs.windows(2)
+        .map(|pair| Hole { since: pair[0].until, until: pair[1].since, count: 0 })
+        .collect()
 }
 
 /// When a run's latest totals are from.

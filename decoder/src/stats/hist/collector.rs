@@ -3,7 +3,7 @@
 use super::{Histogram, Step, Worst, worst::LISTED};
 use crate::{
     Result, Unit,
-    amount::counted,
+    amount::{counted, duration},
     source::{ThreadLog, Trace},
     stats::{
         Cancelled, Coverage, Figure, GroupKey, Key, Metrics, Owner, Sites,
@@ -71,11 +71,24 @@ impl Request<'_> {
         };
         let coverage = if part.since > filter.since { cover(&part) } else { coverage.clone() };
         let coverage = &coverage.partial_if(skip > 0);
-        let plan = Plan { trace, filter: &part, coverage, steps, groups, skip };
-        match groups {
-            Some(groups) => groups.gather(|| read(plan)),
-            None => Ok((read(plan)?, Grouped::default())),
+        let take = |coverage: &Coverage| {
+            let plan = Plan { trace, filter: &part, coverage, steps, groups, skip };
+            match groups {
+                Some(groups) => groups.gather(|| read(plan)),
+                None => Ok((read(plan)?, Grouped::default())),
+            }
+        };
+        let fair = take(coverage)?;
+        if fair.0.all.count > 0 || !fair.0.has_left_out {
+            return Ok(fair);
         }
+        // A rare span or warning may be left only among the records that outlived their rings.
+        let (mut kept, grouped) = take(&coverage.clone().including_all())?;
+        kept.warnings.push(
+            "these were kept as warnings or with the worst spans: any others are gone, and may have differed"
+                .to_owned(),
+        );
+        Ok((kept, grouped))
     }
 }
 
@@ -88,6 +101,8 @@ pub(crate) struct Collector<'a> {
     valueless: u64,
     /// How many records the coverage does not include.
     outside: u64,
+    /// The greatest duration among those, if they are the ends of spans.
+    pub longest_outside: Option<u64>,
     /// The thread of the last record, and the times for which the answer about that holds.
     admitted: (Option<&'a ThreadLog>, Range<u64>),
     /// The greatest values, the greatest first.
@@ -112,6 +127,7 @@ impl<'a> Collector<'a> {
             all,
             valueless,
             outside,
+            longest_outside: None,
             admitted,
             worst,
             worst_above,
@@ -128,6 +144,7 @@ impl<'a> Collector<'a> {
         self.cancelled.add(other.cancelled);
         (self.valueless, self.outside) =
             (self.valueless + other.valueless, self.outside + other.outside);
+        self.longest_outside = self.longest_outside.max(other.longest_outside);
         self.worst.extend(other.worst);
         self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
         self.steps.extend(other.steps);
@@ -215,7 +232,10 @@ impl<'a> Collector<'a> {
     pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Histogram {
         self.finish_step();
         Worst::keep_listed(&mut self.worst);
-        let outside = (self.outside, "event", "from times for which others are gone");
+        let longest = self.longest_outside.map(|it| format!("; the longest took {}", duration(it)));
+        let why = "that outlived the records of their time and would distort the figures";
+        let why = why.to_owned() + &longest.unwrap_or_default();
+        let outside = (self.outside, "event", &*why);
         let omission = |&(count, noun, why): &(u64, &str, &str)| {
             (count > 0).then(|| format!("left out {} {why}", counted(count, noun)))
         };
@@ -228,6 +248,7 @@ impl<'a> Collector<'a> {
             worst: self.worst,
             steps: self.plan.steps.map(|_| self.steps),
             cancelled: self.cancelled,
+            has_left_out: self.outside > 0,
             warnings: left_out.iter().chain([&outside]).filter_map(omission).collect(),
             ..Histogram::default()
         }

@@ -18,7 +18,7 @@ impl Reader<'_> for Collector<'_> {
     #[inline]
     fn add(&mut self, record: &RecordRef<'_, '_>) {
         if !self.admits(record) {
-            return;
+            return self.longest_outside = self.longest_outside.max(record.duration());
         }
         let is_cancelled = record.finish.outcome == crate::Outcome::Cancelled;
         if self.plan.skip == 0 {

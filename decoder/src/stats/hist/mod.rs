@@ -84,6 +84,9 @@ pub struct Histogram {
     pub resolution: Option<u64>,
     /// Its greatest values, as far as it is known when they came. The greatest first.
     pub worst: Vec<Worst>,
+    /// Whether the trace has values that its coverage does not include.
+    #[serde(skip)]
+    pub(crate) has_left_out: bool,
     /// What it lacks, or may lack. Not escaped.
     pub warnings: Vec<String>,
     /// With [`Question::by`]: the largest first.

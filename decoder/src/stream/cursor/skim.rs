@@ -41,7 +41,9 @@ impl<'t> ThreadCursor<'t> {
         let is_within = self.window.1 == u64::MAX || run.time(self.ceiling) <= self.window.1;
         let is_read =
             self.entry.kind == RawKind::Event && self.batch.is_some() && self.queue.is_empty();
-        (is_within && is_read).then_some(())?;
+        if !(is_within && is_read) {
+            return None;
+        }
         let bytes = std::mem::take(&mut self.bytes);
         // Apart, so that the loop without tests stays small.
         if self.tests_values {
