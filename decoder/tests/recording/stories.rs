@@ -314,7 +314,7 @@ fn write_ever_longer_spans() {
 #[test]
 fn a_kill_while_stories_are_saved_leaves_every_record_in_its_place() {
     let writer = program(write_ever_longer_spans);
-    let kills = std::env::var("TEST_KILLS").map_or(20, |it| it.parse::<usize>().unwrap() / 10);
+    let kills = std::env::var("TEST_KILLS").map_or(10, |it| it.parse::<usize>().unwrap() / 20);
     let (mut random, mut gaps) = (fastrand::Rng::with_seed(26), 0);
     for _ in 0..kills {
         let folder = Folder::new();

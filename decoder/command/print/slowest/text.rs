@@ -27,7 +27,7 @@ const INNER_NAMES: usize = 5;
 /// How many stretches off the core a span shows.
 const STRETCHES: usize = 5;
 pub const THINNED: &str =
-    "too large to keep whole: it is thinned to its first and last records and longest children";
+    "too long or too large to keep whole: it is thinned, and records in it may be missing";
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
 
