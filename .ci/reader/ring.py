@@ -152,7 +152,7 @@ class Thread:
 
     @property
     def kept(self) -> int:
-        numbers = {n for chunk in self.chunks for n in range(chunk.first, chunk.first + chunk.count)}
+        numbers = {n for it in self.chunks for n in range(it.first, it.first + it.count)}
         return len(numbers) + len(self.copies)
 
     def has_in_chunk(self, number: int) -> bool:
@@ -218,7 +218,8 @@ class Ring:
         for page in pages:
             anchors += self.read_copies(Cursor(page))
         chunks.sort(key=lambda chunk: chunk.generation)
-        self.written = sum({c.ring: c.ring_first + c.count for c in chunks if c.generation}.values())
+        in_rings = (chunk for chunk in chunks if chunk.generation)
+        self.written = sum({c.ring: c.ring_first + c.count for c in in_rings}.values())
         self.clock = Clock(anchors)
         self.ending_tid, self.ending_text = uint(data, 4240), padded(data[4608:5120])
         self.open_unlisted = uint(data, 4216)
