@@ -44,7 +44,7 @@ pub fn programs_text(coverage: &Coverage) -> Option<String> {
         .then(|| format!("adding up {}", amount::listed(all.iter().cloned(), NAMED_PROGRAMS)))
 }
 
-fn with_programs(extent: String, coverage: &Coverage) -> String {
+pub fn with_programs(extent: String, coverage: &Coverage) -> String {
     match programs_text(coverage) {
         Some(programs) => format!("{extent}, {programs}"),
         None => extent,
@@ -83,7 +83,7 @@ pub fn covers_text(coverage: &Coverage) -> String {
     let extent = match coverage.holes() {
         _ if coverage.is_whole_run() => "whole run".to_owned(),
         [] => "window".to_owned(),
-        _ => format!("window, {} of it whole", duration(coverage.duration())),
+        _ => format!("{} without loss", duration(coverage.duration())),
     };
     with_programs(extent, coverage)
 }

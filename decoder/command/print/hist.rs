@@ -134,7 +134,8 @@ fn write_worst(
     scale: Scale,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut table = Table::new([">worst", "came at", "thread"]);
+    let when = if histogram.worst.iter().all(|it| it.is_end) { "ended at" } else { "came at" };
+    let mut table = Table::new([">worst", when, "thread"]);
     for it in &histogram.worst {
         table.row([
             &scale.text(it.value),

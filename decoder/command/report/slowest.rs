@@ -147,7 +147,7 @@ fn children(story: &Story<'_, '_>) -> Markup {
         @for it in children.iter().take(MAX_CHILDREN) {
             p {
                 "Inside it: " code { (Text::line(it.name)) } " took " b { (duration(it.total_ns)) }
-                @if it.count > 1 { " in " (counted(it.count, "span")) ", the longest " (duration(it.max_ns)) }
+                @if it.count > 1 { " in " (counted(it.count, if story.is_whole() { "span" } else { "kept span" })) ", the longest " (duration(it.max_ns)) }
                 @for inner in successors(it.children.first(), |it| it.children.first()) {
                     ", of which " code { (Text::line(inner.name)) } " " (duration(inner.total_ns))
                 }

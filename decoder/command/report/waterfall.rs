@@ -25,7 +25,7 @@ pub fn waterfall(report: &Report<'_>, request: &Request<'_>, off_core: &[Stretch
     let indent = |depth: usize| "\u{a0}\u{a0}".repeat(depth.min(MAX_DEPTH));
     html! {
         div.lanes.waterfall {
-            @for row in request.rows(ROWS) {
+            @for row in request.rows(ROWS, usize::MAX) {
                 @match row {
                     Row::Node(node) => {
                         span.mono.step.own[node.decides] {

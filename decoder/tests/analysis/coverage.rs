@@ -208,8 +208,9 @@ fn the_worst_values_have_their_times_and_threads() {
         let worst = found["worst"].as_array().unwrap();
         assert_eq!([&worst[0]["value"], &worst[0]["thread"]], [&found["max"], &span["thread"]]);
         assert!(worst.len() == 3 && (nanos(&worst[0]["time"]) - end).abs() < 1_000_000, "{found}");
-        has(&text(&folder, source), "worst came at thread");
+        has(&text(&folder, source), "worst ended at thread");
     }
+    has(&text(&folder, &["hist", "depth"]), "worst came at thread");
     let worst = object(&folder, &["hist", "depth"])["worst"].take();
     assert_eq!(
         [&worst[0]["value"], &worst[0]["thread"], &worst[1]],

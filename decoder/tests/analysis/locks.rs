@@ -63,6 +63,7 @@ fn a_slow_span_names_the_lock_its_holder_and_what_that_was_doing() {
             &printed,
             &format!("for lock book, held by flusher at {held_at} flusher was in flush: 9"),
         );
+        assert_eq!(printed.matches("held by").count(), 1, "{printed}");
         assert_eq!(named(&object(&folder, &["stats"])["histograms"], "lock book")["count"], 1);
         assert_eq!(object(&folder, &["info"])["lock_waits"], json!([]));
     }

@@ -26,6 +26,7 @@ mod slowest;
 mod span_ends;
 mod stats;
 mod stories;
+mod story_text;
 mod table;
 mod timed_functions;
 mod timed_futures;

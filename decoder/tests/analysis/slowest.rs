@@ -172,8 +172,8 @@ fn an_overwritten_thread_is_never_shown_as_idle() {
     assert_eq!(spans[spans.len() - 1]["rank_certain"], false);
 
     let output = folder.ringtape(&["slowest", "match"]).succeeded();
-    let mut silent = output.stdout.lines().filter(|it| it.contains("recorded nothing meanwhile"));
-    assert!(silent.any(|it| it.contains("quiet")), "{}", output.stdout);
+    let mut ended = output.stdout.lines().filter(|it| it.contains("ended shortly before"));
+    assert!(ended.any(|it| it.contains("quiet")), "{}", output.stdout);
     has(&output.stdout, "history gone: ");
     has(&output.stderr, "RINGTAPE_TRIGGER='match>");
     let left = folder.json(&["slowest", "match", "--from-events"]);

@@ -3,12 +3,17 @@
 pub mod in_flight;
 pub mod parts;
 
-use super::{coverage::coverage_text, locks::stuck_text, table::Table, time};
+use super::{
+    coverage::{coverage_text, times_text},
+    locks::stuck_text,
+    table::Table,
+    time,
+};
 use parts::{headline, summary};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
-    stats::{Alike, Info, ThreadInfo},
+    stats::{Alike, Coverage, Info, ThreadInfo},
     stream::Record,
 };
 use ringtape_format::text::escape;
@@ -16,6 +21,9 @@ use std::io::{self, Write};
 
 /// How many sites of warnings and errors are listed. `stats` has all.
 const MAX_SITES: usize = 5;
+/// How many covered stretches are listed, and how many names of spans with stories.
+const MAX_STRETCHES: usize = 3;
+const MAX_STORY_NAMES: usize = 5;
 
 /// What `info` lists in full, where it would otherwise fold or count.
 #[derive(Clone, Copy, clap::Args)]
@@ -81,7 +89,12 @@ fn state(trace: &Trace, info: &Info<'_>) -> Table {
     }
     table.row(["events", &summary(counts)]);
     if !info.coverage.holes().is_empty() {
-        table.row(["covers", &coverage_text(trace, &info.coverage)]);
+        add_coverage(trace, &info.coverage, &mut table);
+    }
+    if counts.lost() > 0 && !info.stories.is_empty() {
+        let names = info.stories.iter().map(|it| format!("{} of {}", it.count, it.name));
+        let names = amount::listed(names, MAX_STORY_NAMES);
+        table.row(["worst spans", &format!("kept for `slowest`: {names}")]);
     }
     if info.cut_off {
         table.row(["", parts::CUT_OFF]);
@@ -95,6 +108,20 @@ fn state(trace: &Trace, info: &Info<'_>) -> Table {
         table.row([label, &format!("{indent}{}  [{id}]", headline(span))]);
     }
     table
+}
+
+/// The stretches in which no thread lacks a record: the latest, if they are many.
+fn add_coverage(trace: &Trace, coverage: &Coverage, table: &mut Table) {
+    let all = coverage.stretches();
+    let meaning = if all.is_empty() { "" } else { ", in which no thread lacks a record" };
+    table.row(["covers", &(coverage_text(trace, coverage) + meaning)]);
+    let earlier = all.len().saturating_sub(MAX_STRETCHES);
+    if earlier > 0 {
+        table.row(["", &format!("  … {earlier} earlier")]);
+    }
+    for it in all[earlier..].iter().filter(|_| all.len() > 1) {
+        table.row(["", &format!("  {}", times_text((it.since.0, it.until.0)))]);
+    }
 }
 
 /// The thread that ended the run, with its stack.
@@ -130,7 +157,10 @@ fn write_thread(
     let ThreadInfo { name, tid, counts, kept_from, .. } = thread;
     write!(out, "thread {} (tid {tid}): {}", escape(name), summary(counts))?;
     match kept_from.filter(|_| counts.lost() > 0) {
-        Some(start) => writeln!(out, "; kept from {}", time::local(start.0))?,
+        Some(start) => {
+            let earlier = if thread.has_earlier_records() { ", and some from before" } else { "" };
+            writeln!(out, "; kept from {}{earlier}", time::local(start.0))?;
+        }
         None => writeln!(out)?,
     }
     parts::whereabouts(&Alike(vec![thread]), last, usize::MAX, time::local).indented(2).write(out)

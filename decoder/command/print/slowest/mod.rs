@@ -65,7 +65,7 @@ pub fn print(
                     break;
                 }
                 left = left.saturating_sub(screen::lines(&text));
-                has_gaps |= story.span.site.is_some() && !story.is_whole();
+                has_gaps |= story.has_lost_records();
                 needs_causes |= story.needs_causes();
                 out.write_all(&text)?;
             }
@@ -92,7 +92,8 @@ fn story_text(
     }
     if let Some(request) = &story.request {
         text::write_stretches(trace, story, &mut out)?;
-        return request::write(trace, request, &mut out).map(|()| out);
+        return request::write(trace, request, events.unwrap_or(usize::MAX), &mut out)
+            .map(|()| out);
     }
     let head = out.len();
     for room in events.map_or(Room::SHRINKING.into(), |events| vec![Room::all(events)]) {

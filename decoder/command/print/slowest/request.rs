@@ -24,11 +24,17 @@ pub const MAX_DEPTH: usize = 12;
 /// How many bytes of a title a row has.
 const MAX_TITLE: usize = 100;
 
-pub fn write(trace: &Trace, request: &Request<'_>, out: &mut impl Write) -> io::Result<()> {
+/// It shows at most so many `events`.
+pub fn write(
+    trace: &Trace,
+    request: &Request<'_>,
+    events: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut table = Table::new(["", ">start", ">duration", ">busy", ">polls", ""]).indented(2);
     let root = request.tree.root();
     let indent = |depth: usize| "  ".repeat(depth.min(MAX_DEPTH));
-    for row in request.rows(ROWS) {
+    for row in request.rows(ROWS, events) {
         match row {
             Row::Node(node) => {
                 let finish = Some(node.entry().finish).filter(|it| it.polls > 0);
@@ -61,8 +67,9 @@ pub fn title(node: &Node<'_>) -> String {
     let has_values = !(node.is_start_gone && node.record.payload.is_empty());
     let whole = entry.site.filter(|_| !has_values).map_or(&*whole, |site| &site.name);
     let line = whole.lines().next().unwrap_or("");
-    let mut title = text::abridged(line, MAX_TITLE).into_owned();
-    title.push_str(if line.len() < whole.len() { text::CUT_MARK } else { "" });
+    let title = text::abridged(line, MAX_TITLE).into_owned();
+    let later = whole.lines().skip(1).count() as u64;
+    let later = (later > 0).then(|| amount::counted(later, "more line"));
     let outcome = Some(entry.finish.outcome)
         .filter(|it| !matches!(it, Outcome::Ok | Outcome::Unknown))
         .map(Outcome::as_str);
@@ -72,8 +79,11 @@ pub fn title(node: &Node<'_>) -> String {
         .map(|it| it.level)
         .filter(|&it| !entry.is_span() && it <= ringtape_decoder::Level::Warn);
     let gone = node.is_start_gone.then_some("its start was overwritten");
-    let remarks =
-        Vec::from_iter([level.map(|it| it.as_str()), outcome, unended, gone].into_iter().flatten());
+    let remarks = Vec::from_iter(
+        [level.map(|it| it.as_str()), outcome, unended, gone, later.as_deref()]
+            .into_iter()
+            .flatten(),
+    );
     if remarks.is_empty() { title } else { format!("{title}  [{}]", remarks.join(", ")) }
 }
 
@@ -122,7 +132,9 @@ pub fn findings(trace: &Trace, request: &Request<'_>) -> Vec<String> {
             root.entry().parent_name().unwrap_or("the span")
         ));
     }
-    if request.has_gaps {
+    if root.entry().run.is_filtered {
+        lines.push("the snapshot's filter may have left out spans".to_owned());
+    } else if request.has_gaps && !request.is_thinned {
         lines.push("records of that time are gone, so spans may be missing".to_owned());
     }
     lines

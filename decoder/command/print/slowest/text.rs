@@ -16,7 +16,7 @@ use ringtape_decoder::{
     },
     stream::{RawKind, Record, RecordRef},
 };
-use ringtape_format::{run::fact, text::escape};
+use ringtape_format::{locks, run::fact, text::escape};
 use std::io::{self, Write};
 
 /// How many threads a line names: of the silent ones, and of those that `--events` would show.
@@ -27,7 +27,7 @@ const INNER_NAMES: usize = 5;
 /// How many stretches off the core a span shows.
 const STRETCHES: usize = 5;
 pub const THINNED: &str =
-    "too long or too large to keep whole: it is thinned, and records in it may be missing";
+    "too long or too large to keep whole: it is thinned, and records in it are missing";
 /// Deeper records are not indented further.
 const MAX_DEPTH: u32 = 16;
 
@@ -45,7 +45,10 @@ pub fn write_list(trace: &Trace, slowest: &Slowest<'_>, out: &mut impl Write) ->
     if let Some(&[median, p99]) = all.percentiles(&[50.0, 99.0]).as_deref() {
         let (count, [median, p99]) =
             (amount::count(all.count), [median, p99].map(Figure::as_u64).map(duration));
-        write!(out, "; the whole run has {count}, with p50 {median} and p99 {p99}")?;
+        write!(out, "; the whole run has {count}")?;
+        if all.count > spans.len() as u64 {
+            write!(out, ", with p50 {median} and p99 {p99}")?;
+        }
     }
     writeln!(out, "\n")?;
     let has_causes = spans.iter().any(|span| span.cause().is_some());
@@ -104,8 +107,10 @@ pub fn write_surroundings(
     let is_silent =
         |it: &&Activity<'_>| it.count() == 0 && it.inside.is_empty() && stretches(it).is_empty();
     let has_neighbour = |it: &Activity<'_>| screen::nearest(span, it).is_some();
+    let (ended, going): (Vec<_>, Vec<_>) =
+        around.threads.iter().partition(|it| it.has_ended && it.count() == 0);
     let (mut silent, mut active): (Vec<_>, Vec<_>) =
-        around.threads.iter().partition(|it| is_silent(it) && !has_neighbour(it));
+        going.into_iter().partition(|it| is_silent(it) && !has_neighbour(it));
     let mut left_out = room.leave_out(span, &mut active);
     silent.extend(left_out.extract_if(.., |it| is_silent(&&**it)));
     for activity in active {
@@ -121,14 +126,19 @@ pub fn write_surroundings(
             escape(&names)
         )?;
     }
-    for (history, words) in
-        [(History::Whole, "recorded nothing meanwhile"), (History::Gone, "history gone")]
-    {
-        let threads = Vec::from_iter(silent.iter().filter(|it| it.history == history));
-        if !threads.is_empty() {
-            let names = amount::listed(threads.iter().map(|it| label(it)), NAMED_THREADS);
-            writeln!(out, "  {words}: {}", escape(&names))?;
+    for history in [History::Whole, History::Gone] {
+        let of_history = |it: &&&Activity<'_>| it.history == history;
+        for threads in silent.chunk_by(|a, b| a.run.is_filtered == b.run.is_filtered) {
+            let threads = Vec::from_iter(threads.iter().filter(of_history));
+            if let Some(first) = threads.first() {
+                let names = amount::listed(threads.iter().map(|it| label(it)), NAMED_THREADS);
+                writeln!(out, "  {}: {}", state(first), escape(&names))?;
+            }
         }
+    }
+    if !ended.is_empty() {
+        let names = amount::listed(ended.iter().rev().map(|it| label(it)), NAMED_LEFT_OUT);
+        writeln!(out, "  ended shortly before: {}", escape(&names))?;
     }
     if around.has_unknown_threads {
         writeln!(out, "  history gone: threads that are no longer known")?;
@@ -141,11 +151,16 @@ fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()>
     let Story { span, around, .. } = story;
     let inside = &around.inside;
     if !inside.children.is_empty() {
-        let headings = ["child span", ">count", ">total", ">share", ">longest", ">at", ""];
+        let count = if story.is_whole() { ">count" } else { ">kept" };
+        let headings = ["child span", count, ">total", ">share", ">longest", ">at", ""];
         let mut table = Table::new(headings).indented(2);
         add_children(&mut table, span, &inside.children, 0);
         let rest = inside.outside_children(span);
-        let what = if story.is_whole() { "(outside them)" } else { "(outside them, or gone)" };
+        let what = match story.is_whole() {
+            true => "(outside them)",
+            false if span.run.is_filtered => "(outside them, or filtered out)",
+            false => "(outside them, or gone)",
+        };
         table.row([what, "", &duration(rest), &share(span, rest)]);
         table.write(out)?;
     }
@@ -154,7 +169,7 @@ fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()>
         let mut table = Table::new(["longest children", ">duration", ">at"]).indented(2);
         for child in inside.longest_children.iter().map(Record::record) {
             let length = duration(child.duration().unwrap_or(0));
-            table.row([child.title(), length, offset(span, child.time)]);
+            table.row([title(span, &child), length, offset(span, child.time)]);
         }
         table.write(out)?;
     }
@@ -164,6 +179,7 @@ fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()>
 fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], level: usize) {
     let (indent, room) = ("  ".repeat(level), if level == 0 { all.len() } else { INNER_NAMES });
     for it in all.iter().take(room) {
+        let longest = it.longest.record();
         table.row([
             format!("{indent}{}", it.name),
             amount::count(it.count),
@@ -171,7 +187,7 @@ fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], le
             share(span, it.total_ns),
             duration(it.max_ns),
             offset(span, it.longest.entry.time),
-            it.longest.record().message(),
+            if is_longest_wait(span, &longest) { String::new() } else { longest.message() },
         ]);
         add_children(table, span, &it.children, level + 1);
     }
@@ -194,21 +210,48 @@ pub fn silence(Story { span, around, .. }: &Story<'_, '_>) -> Option<String> {
     let silence =
         around.inside.longest_silence.as_ref().filter(|_| around.threads[0].count() > 0)?;
     let after = silence.after.record();
-    let what = if after.own_id() == span.id { "its start".to_owned() } else { moment(&after) };
+    let what =
+        if after.own_id() == span.id { "its start".to_owned() } else { moment(span, &after) };
     let (length, share) = (duration(silence.duration_ns), share(span, silence.duration_ns));
     Some(format!("{length} ({share}) from {}, after {what}", offset(span, after.time)))
 }
 
 /// What happened at a record's time, in words. Not escaped.
-fn moment(record: &RecordRef<'_, '_>) -> String {
+fn moment(span: &SlowSpan<'_>, record: &RecordRef<'_, '_>) -> String {
     match (record.kind, record.site) {
         (RawKind::End { .. }, Some(site)) if record.is_async() => {
             format!("the end of {}", site.name)
         }
         (RawKind::End { .. }, _) => format!("the end of {}", record.title()),
-        (RawKind::Begin { .. }, _) => format!("the start of {}", record.title()),
+        (RawKind::Begin { .. }, _) => format!("the start of {}", title(span, record)),
         _ => record.title(),
     }
+}
+
+/// How much a thread recorded meanwhile, as far as that is known.
+fn state(activity: &Activity<'_>) -> String {
+    let events = amount::counted(activity.count(), "event");
+    match (activity.history, activity.run.is_filtered) {
+        (History::Whole, _) if activity.count() == 0 => "recorded nothing meanwhile".to_owned(),
+        (History::Whole, _) => events,
+        (History::Partial, true) => format!("{events} in this snapshot"),
+        (History::Partial, false) => format!("{events}, and others may be gone"),
+        (History::Gone, true) => "nothing in this snapshot".to_owned(),
+        (History::Gone, false) => "history gone".to_owned(),
+    }
+}
+
+/// Whether a record is of a span's longest wait for a lock, whose holder has a line of its own.
+fn is_longest_wait(span: &SlowSpan<'_>, record: &RecordRef<'_, '_>) -> bool {
+    record.site.is_some_and(locks::is_wait)
+        && record.thread.serial == span.thread.serial
+        && span.lock.as_ref().is_some_and(|it| it.longest.start == record.time)
+}
+
+/// That of a record near a span. Not escaped.
+fn title(span: &SlowSpan<'_>, record: &RecordRef<'_, '_>) -> String {
+    let wait = record.site.filter(|_| is_longest_wait(span, record));
+    wait.map_or_else(|| record.title(), |site| site.name.clone())
 }
 
 fn write_thread(
@@ -219,15 +262,7 @@ fn write_thread(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let own = if activity.is_own { ", its own thread" } else { "" };
-    let state = match activity.history {
-        History::Whole if activity.count() == 0 => "recorded nothing meanwhile".to_owned(),
-        History::Whole => amount::counted(activity.count(), "event"),
-        History::Partial => {
-            format!("{}, and others may be gone", amount::counted(activity.count(), "event"))
-        }
-        History::Gone => "history gone".to_owned(),
-    };
-    writeln!(out, "  {}{own}: {state}", escape(label))?;
+    writeln!(out, "  {}{own}: {}", escape(label), state(activity))?;
 
     let all = activity.inside.iter().chain(&activity.events);
     let outermost = all.map(Record::depth).min().unwrap_or(0);
@@ -242,7 +277,7 @@ fn write_thread(
         [
             offset(span, record.time),
             record.site.map_or(String::new(), |site| site.level.to_string()),
-            format!("{indent}{prefix}{}{length}", record.title()),
+            format!("{indent}{prefix}{}{length}", title(span, &record)),
         ]
     };
     let mut table = Table::new([">", "", ""]).indented(4);
@@ -257,7 +292,7 @@ fn write_thread(
             record.as_ref().filter(|it| screen::distance(span, it).is_some() && !is_listed(it))
         {
             let [offset, level, _] = cells(it, "");
-            table.row([offset, level, format!("{when}: {}", moment(&it.record()))]);
+            table.row([offset, level, format!("{when}: {}", moment(span, &it.record()))]);
         }
     };
     neighbour(&mut table, &activity.before, "before");

@@ -5,7 +5,10 @@ use super::{
     names::{self, ShortNames},
 };
 use crate::print::{
-    coverage::{NAMED_PROGRAMS, STEP_HEADINGS, covers_text, programs_text, step_cells, times_text},
+    coverage::{
+        NAMED_PROGRAMS, STEP_HEADINGS, covers_text, programs_text, step_cells, times_text,
+        with_programs,
+    },
     figures::{owner_text, summary_cells, summary_headings},
     site::with_plain_fields,
     table::Table,
@@ -255,7 +258,11 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.share * 100.0),
-            covers_text(&busy.coverage),
+            // A site has all that its threads still hold, also from before the others' histories begin.
+            match busy.coverage.holes() {
+                [] => covers_text(&busy.coverage),
+                _ => with_programs("surviving events".to_owned(), &busy.coverage),
+            },
             message,
         ]);
     }

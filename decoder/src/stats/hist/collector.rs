@@ -11,7 +11,7 @@ use crate::{
         tally::Tally,
         totals::{Steps, skipped_calls},
     },
-    stream::{Entry, Filter, RecordRef},
+    stream::{Entry, Filter, RawKind, RecordRef},
 };
 use std::ops::Range;
 
@@ -207,7 +207,8 @@ impl<'a> Collector<'a> {
 
     #[cold]
     fn add_worst(&mut self, entry: &Entry<'_>, value: Figure) {
-        self.worst.push(Worst::new(value, entry.time, Owner::of_entry(entry)));
+        let is_end = matches!(entry.kind, RawKind::End { .. });
+        self.worst.push(Worst { is_end, ..Worst::new(value, entry.time, Owner::of_entry(entry)) });
         Worst::keep_listed(&mut self.worst);
         self.worst_above =
             self.worst.get(LISTED - 1).map_or(self.worst_above, |it| it.value.as_f64());

@@ -19,6 +19,9 @@ pub struct Worst {
     pub value: Amount,
     /// When it was recorded. For a duration, that is its end.
     pub time: Rfc3339,
+    /// Whether the value is the duration of a span or timer, so that `time` is known to be its end.
+    #[serde(skip)]
+    pub is_end: bool,
     /// Who recorded it.
     #[serde(flatten)]
     pub thread: Owner,
@@ -26,7 +29,7 @@ pub struct Worst {
 
 impl Worst {
     pub(super) fn new(value: Figure, time: u64, thread: Owner) -> Self {
-        Self { value: value.into(), time: Rfc3339(time), thread }
+        Self { value: value.into(), time: Rfc3339(time), is_end: false, thread }
     }
 
     pub(super) fn keep_listed(all: &mut Vec<Self>) {
@@ -70,7 +73,10 @@ impl Worst {
                     }
                     all.extend(worst.iter().filter(|it| is_selected(&it.thread)).map(|it| {
                         let owner = Owner::new(run, &it.thread, 0);
-                        Self::new(band.figure(it.duration), run.time(it.end_mono), owner)
+                        Self {
+                            is_end: true,
+                            ..Self::new(band.figure(it.duration), run.time(it.end_mono), owner)
+                        }
                     }));
                 }
             }

@@ -27,7 +27,7 @@ pub struct InFlight<'t> {
     now: u64,
 }
 
-/// How many open spans have one name.
+/// How many spans have one name.
 #[derive(Serialize)]
 pub struct NameCount<'t> {
     /// Not escaped.

@@ -3,6 +3,7 @@
 mod in_flight;
 mod postmortem;
 mod setup;
+mod stories;
 mod stuck;
 mod threads;
 mod unmatched;
@@ -51,6 +52,8 @@ pub struct Info<'t> {
     /// The part of `counts` from threads that left no trace of who they were.
     #[serde(skip)]
     pub of_unknown_threads: Counts,
+    /// How many spans of each name keep their stories, the name with the longest span first.
+    pub stories: Vec<NameCount<'t>>,
     /// The sites of warnings and errors: the worst first, and then the busiest.
     pub severe_sites: Vec<SevereSite<'t>>,
     /// How many updates of totals found no room.
@@ -99,6 +102,7 @@ impl Trace {
                 cut_off: run.is_cut_off(),
                 of_unknown_threads: counts[run.threads.len()],
                 counts: counts.iter().sum(),
+                stories: stories::count_by_name(run),
                 severe_sites: severe_sites(self, [run]),
                 dropped_updates: run.status.dropped_updates,
                 limits_reached: run.status.limits_reached().collect(),

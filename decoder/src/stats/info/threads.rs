@@ -24,7 +24,7 @@ pub struct ThreadInfo<'t> {
     pub tid: u32,
     /// Its latest name, which may be empty.
     pub name: &'t str,
-    /// When its history in the files begins, not counting kept warnings and errors.
+    /// When its history in the files begins, not counting stories and kept warnings and errors.
     pub kept_from: Option<Rfc3339>,
     /// Its last event and its open spans.
     #[serde(flatten)]
@@ -42,6 +42,14 @@ impl<'t> ThreadInfo<'t> {
             Self { log, tid: log.tid, name: &log.name, kept_from, tail, counts: counts[log.index] }
         };
         run.threads.iter().zip(trace.tails(run)).map(describe).collect()
+    }
+
+    /// Whether stories or kept warnings hold some of its records from before [`Self::kept_from`].
+    pub fn has_earlier_records(&self) -> bool {
+        let Some(first) = self.log.batches.iter().find(|it| !it.is_excerpt) else { return false };
+        let earlier = 0..first.numbers.start;
+        self.log.batches.iter().any(|it| earlier.contains(&it.numbers.start))
+            || self.log.copies_in(earlier).next().is_some()
     }
 
     fn open_sites(&self) -> Vec<Option<u16>> {

@@ -3,6 +3,7 @@
 mod inside;
 mod kept;
 mod longest;
+mod missing;
 mod off_core;
 mod request;
 mod span;
@@ -67,10 +68,11 @@ impl Trace {
             && !slowest.is_narrowed
             && Sites::of_span(self, name).some().is_none()
         {
-            let advice = "`ringtape hist` shows its values";
-            return Err(ReadError::new(format!(
-                "no span or timer has ended under `{name}`; {advice}"
-            )));
+            let problem = match self.runs.iter().any(|run| run.is_filtered) {
+                true => format!("the snapshot's filter let no span or timer `{name}` through"),
+                false => format!("no span or timer has ended under `{name}`"),
+            };
+            return Err(ReadError::new(format!("{problem}; `ringtape hist` shows its values")));
         }
         Ok(slowest)
     }

@@ -1,6 +1,6 @@
 //! Where the time of a slow async span went: the chain of spans that decided it, and who held its threads.
 
-use super::{SlowSpan, as_text};
+use super::{SlowSpan, as_text, missing::LossWatch};
 use crate::{
     Level,
     source::{ThreadLog, Trace},
@@ -26,8 +26,8 @@ pub enum Conduct {
     Waiting,
 }
 
-/// A poll or a plain span of other work, on one of the request's threads, soon after which the
-/// request went on.
+/// A poll or a plain span on one of the request's threads, soon after which the request went on. It
+/// is other work, or a part of the request that the deciding span did not await.
 #[derive(Serialize)]
 pub struct ThreadHold<'t> {
     /// The span of the other work.
@@ -78,6 +78,9 @@ pub struct Request<'t> {
     /// Whether records of its time may be gone.
     #[serde(skip)]
     pub has_gaps: bool,
+    /// Whether the recorder kept its story, and the trace shows that this lacks records.
+    #[serde(skip)]
+    pub is_thinned: bool,
 }
 
 /// A line of a tree that is cut to a few.
@@ -101,8 +104,10 @@ impl<'t> Request<'t> {
         let id = span.id.filter(|_| !span.is_plain())?;
         let window = time_around(span.start, span.duration).with_polls();
         let mut watch = HoldWatch { times: (span.start, span.end()), ..HoldWatch::default() };
+        let mut losses = LossWatch::new(id);
         let mut tree = Tree::within(trace, id, window, span.duration / 1000, |it, belongs| {
-            watch.see(it, belongs)
+            watch.see(it, belongs);
+            losses.see(it, belongs);
         })?;
         let has_gaps = tree.threads_with_gaps() > 0;
         tree.find_ends(trace);
@@ -114,6 +119,17 @@ impl<'t> Request<'t> {
         let chain = Vec::from_iter(tree.nodes.iter().filter(|it| it.decides));
         let (own_ns, conduct) = (tree.deciding_time, conduct(&tree, &chain));
         let mut held_by = watch.found;
+        if let (Some(Conduct::Waiting), [_, .., culprit]) = (conduct, &chain[..]) {
+            // A task that was ready may have waited only for its sibling's poll to end.
+            let is_sibling = |id| chain.iter().all(|it| it.entry().own_id() != Some(id));
+            held_by.extend(watch.own.into_iter().find(|it| {
+                is_sibling(it.span_id)
+                    && it.thread.index == culprit.entry().thread.index
+                    && it.duration > own_ns / 2
+                    && (it.start..=it.end() + it.duration / 2).contains(&culprit.end)
+                    && it.end() <= culprit.end
+            }));
+        }
         held_by.sort_by_key(|it| Reverse(it.duration));
         // While it blocked a thread itself, it was not waiting for another.
         if let (Some(Conduct::Blocking), [.., culprit]) = (conduct, &chain[..]) {
@@ -140,12 +156,17 @@ impl<'t> Request<'t> {
             decided_by: Decision { path, own_ns, conduct },
             held_by,
             has_gaps,
+            // One that lacks its start had lost that before it ended, and its rows say so.
+            is_thinned: span.has_marked_story()
+                && !root.is_start_gone
+                && losses.has_loss(polled.map_or(0, |it| it.polls)),
             tree,
         })
     }
 
     /// About `room` lines: the deciding spans, then warnings and errors, the longest spans, and other events.
-    pub fn rows(&self, room: usize) -> Vec<Row<'_, 't>> {
+    /// At most so many are `events`.
+    pub fn rows(&self, room: usize, mut events: usize) -> Vec<Row<'_, 't>> {
         let (nodes, mut is_shown) = (&self.tree.nodes, vec![false; self.tree.nodes.len()]);
         let chain = (0..nodes.len()).filter(|&at| nodes[at].decides);
         chain
@@ -168,12 +189,16 @@ impl<'t> Request<'t> {
         let mut others = Vec::from_iter(0..nodes.len());
         others.sort_by_key(|&at| Reverse(worth(&nodes[at])));
         for at in others {
+            let is_event = !nodes[at].entry().opens();
+            if is_event && events == 0 {
+                continue;
+            }
             let hidden = std::iter::successors(Some(at), |&at| Some(nodes[at].parent));
             let hidden = Vec::from_iter(hidden.take_while(|&at| !is_shown[at]).take(room + 1));
             let needed: usize = hidden.iter().map(|&at| lines(at)).sum();
             if nodes.len() <= room || used + needed <= room {
                 hidden.into_iter().for_each(|at| is_shown[at] = true);
-                used += needed;
+                (used, events) = (used + needed, events - usize::from(is_event));
             }
         }
         let (mut rows, mut pending) = (Vec::new(), Vec::new());
@@ -229,6 +254,8 @@ struct HoldWatch<'t> {
     /// By thread index.
     threads: HashMap<usize, Watched<'t>>,
     found: Vec<ThreadHold<'t>>,
+    /// The request's own long polls, in the order of their ends.
+    own: Vec<ThreadHold<'t>>,
 }
 
 #[derive(Default)]
@@ -267,14 +294,17 @@ impl<'t> HoldWatch<'t> {
         // The innermost that is about as long tells most, and the request's own are no holds.
         let has_inner =
             latest.as_ref().is_some_and(|it| it.start >= start && it.duration >= duration / 2);
+        let hold = |span_id| {
+            let title = name.unwrap_or_default().to_owned();
+            ThreadHold { span_id, title, thread: record.thread, start, duration }
+        };
         if belongs && is_long {
             (*latest, *own_until) = (None, record.time);
+            self.own.extend(span.filter(|_| record.kind == RawKind::Leave).map(hold));
         } else if start >= *own_until
-            && let Some(span_id) =
-                span.filter(|_| is_long && !has_inner && record.time < self.times.1)
+            && let Some(id) = span.filter(|_| is_long && !has_inner && record.time < self.times.1)
         {
-            let title = name.unwrap_or_default().to_owned();
-            *latest = Some(ThreadHold { span_id, title, thread: record.thread, start, duration });
+            *latest = Some(hold(id));
         }
     }
 }

@@ -106,6 +106,17 @@ impl<'t> SlowSpan<'t> {
         (thread.serial == begin.thread).then(|| Record { entry, payload: self.payload.clone() })
     }
 
+    /// Whether the recorder has kept its story, whole or not.
+    pub fn has_story(&self) -> bool {
+        self.begin.is_some_and(|id| self.run.story(id.thread, id.number).is_some())
+    }
+
+    /// Whether the recorder has kept its story, and could not rule out that this lacks records.
+    pub(super) fn has_marked_story(&self) -> bool {
+        let story = self.begin.and_then(|id| self.run.story(id.thread, id.number));
+        story.is_some_and(|it| it.is_thinned)
+    }
+
     /// The index of its run, and the serial number of the thread that began it.
     pub(super) fn starter(&self) -> (usize, u32) {
         (self.run.index, self.begin.map_or(self.thread.serial, |id| id.thread))

@@ -28,7 +28,7 @@ pub struct Story<'s, 't> {
     /// The tree of an async span.
     #[serde(flatten)]
     pub request: Option<Request<'t>>,
-    /// Whether records are gone because it was too large for the recorder to keep whole.
+    /// Whether the recorder kept its story, and the trace shows that this lacks records.
     #[serde(rename = "thinned")]
     pub is_thinned: bool,
     #[serde(flatten)]
@@ -62,8 +62,10 @@ impl<'t> Slowest<'t> {
             coverage: &self.coverage,
             trace,
         };
-        let kept = span.begin.and_then(|id| span.run.story(id.thread, id.number));
-        story.is_thinned = kept.is_some_and(|it| it.is_thinned) && !story.is_whole();
+        story.is_thinned = match &story.request {
+            Some(request) => request.is_thinned,
+            None => span.is_plain() && span.has_marked_story() && !story.is_whole(),
+        };
         story
     }
 }
@@ -79,6 +81,20 @@ impl Story<'_, '_> {
     /// Whether the files hold all the records of the span's own thread, or of its request.
     pub fn is_whole(&self) -> bool {
         self.request.as_ref().map_or(self.around.history == History::Whole, |it| !it.has_gaps)
+    }
+
+    /// Whether records of it are gone that another way of recording would have kept. Of a request
+    /// with a story, that must show: a gap in its time may have held only other work.
+    pub fn has_lost_records(&self) -> bool {
+        let is_only_in_doubt = |it: &Request<'_>| {
+            self.span.has_story()
+                && !it.is_thinned
+                && !it.tree.nodes.iter().any(|it| it.is_start_gone)
+        };
+        self.span.site.is_some()
+            && !self.span.run.is_filtered
+            && !self.is_whole()
+            && !self.request.as_ref().is_some_and(is_only_in_doubt)
     }
 
     /// Whether causes were off, and would have told about most of the span's time.

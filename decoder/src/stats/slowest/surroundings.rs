@@ -53,7 +53,10 @@ pub struct Activity<'t> {
     /// Whether the slow span began on it.
     #[serde(rename = "own")]
     pub is_own: bool,
-    /// Whether records of that time are gone.
+    /// Whether it had ended before the slow span began.
+    #[serde(rename = "ended_before")]
+    pub has_ended: bool,
+    /// Whether records of that time are gone, or a snapshot's filter may have left some out.
     pub history: History,
     /// The spans and contexts that it was in already, outermost first, each at about its start.
     pub inside: Vec<Record<'t>>,
@@ -178,6 +181,7 @@ struct ThreadReader<'t> {
     /// The events after the first half of `limit`.
     last: VecDeque<Record<'t>>,
     limit: usize,
+    start: u64,
     end: u64,
     /// The record that began the slow span.
     slow: Option<SpanId>,
@@ -210,6 +214,7 @@ impl<'t> ThreadReader<'t> {
                 run,
                 thread,
                 is_own,
+                has_ended: !is_own && !run.may_have_recorded(thread, start, u64::MAX),
                 history,
                 inside,
                 events,
@@ -219,12 +224,13 @@ impl<'t> ThreadReader<'t> {
             },
             last: VecDeque::new(),
             limit,
+            start,
             // On its own thread, a span's records bound it better than its times do.
             end: end
                 .saturating_add(own.filter(|&it| thread.has(it)).map_or(0, |_| slack(end - start))),
             slow,
             own: own.map(|number| (number, InsideTally::new())),
-            has_lost: thread.dropped > 0 || run.has_gap(thread, start, end),
+            has_lost: thread.dropped > 0 || run.is_filtered || run.has_gap(thread, start, end),
             is_over: false,
         }
     }
@@ -259,19 +265,25 @@ impl<'t> Visitor<'t> for ThreadReader<'t> {
             self.activity.after.get_or_insert_with(|| record.keep());
         }
         let own = self.own.as_ref().map(|it| it.0);
-        // Nothing tells when records were dropped, so any silence may be a false one.
+        // Nothing tells when records were dropped or filtered out, so any silence may be a false one.
         if let Some((own, tally)) = &mut self.own
             && record.number >= *own
             && !self.is_over
             && record.thread.dropped == 0
+            && !record.run.is_filtered
         {
             tally.see(record);
         }
         match record.kind {
             RawKind::End { .. } => self.is_over |= is_itself && own.is_some(),
             RawKind::Open { began } if began <= self.end && !is_itself => {
-                let entry = Entry { time: began, ..*record.entry };
-                self.activity.inside.push(Record { entry, ..record.keep() });
+                let entry = &Entry { time: began, ..*record.entry };
+                let scope = RecordRef { entry, ..*record };
+                // One that began meanwhile is restated because its beginning lies in a gap.
+                match own.map_or(began <= self.start, |own| record.number < own) {
+                    true => self.activity.inside.push(scope.keep()),
+                    false => self.push(&scope),
+                }
             }
             _ if self.is_over || is_itself => {}
             RawKind::Lost { .. } => self.has_lost |= record.number > 0,
