@@ -22,7 +22,7 @@ fn yield_once() -> impl Future<Output = ()> {
 }
 
 fn wrap_ring() {
-    (0..10_000).for_each(|count| info!("filler {count}"));
+    (0..30_000).for_each(|count| info!("filler {count}"));
 }
 
 #[test]
@@ -48,12 +48,12 @@ fn a_request_is_called_thinned_only_if_its_own_records_are_gone() {
             poll(small);
             turn.wait();
         });
-        let large = async { (0..400).for_each(|id| drop(span!("item", "{id}"))) };
+        let large = async { (0..1200).for_each(|id| drop(span!("item", "{id}"))) };
         poll(pin!(large.in_span(async_span!("large"))));
         wrap_ring();
     });
     let folder = Folder::new();
-    folder.run(&service, &[SMALL_RING]).succeeded();
+    folder.run(&service, &[("RINGTAPE_RING_SIZE", "128K")]).succeeded();
     let small = folder.ringtape(&["slowest", "small"]).succeeded();
     has(&small.stdout, "spans may be missing");
     assert!(!small.stdout.contains("it is thinned"), "{}", small.stdout);
@@ -84,6 +84,7 @@ fn a_thinned_span_counts_its_kept_children_and_lies_in_none_of_them() {
     let shown = text(&folder, &["slowest", "batch", "--events", "9999"]);
     has(&shown, "the whole run has 1 # duration");
     has(&shown, "child span kept total");
+    assert!(!shown.contains("no end seen"), "{shown}");
 
     assert_eq!(named(&object(&folder, &["info"])["stories"], "item")["count"], 18);
     let info = text(&folder, &["info"]);
@@ -150,7 +151,53 @@ fn what_a_snapshot_s_filter_left_out_is_neither_silence_nor_loss() {
     let shown = folder.ringtape(&["slowest", "put", "id.rtar"]).succeeded();
     has(&shown.stdout, "1 event in this snapshot");
     let all = shown.stdout + &shown.stderr;
-    assert!(["longest silence", "history gone", "TRIGGER"].iter().all(|it| !all.contains(it)), "{all}");
+    assert!(
+        ["longest silence", "history gone", "TRIGGER"].iter().all(|it| !all.contains(it)),
+        "{all}"
+    );
     text(&folder, &["snapshot", "run.rtape", "--thread", "compactor", "-o", "thread.rtar"]);
     has(&refusal(&folder, &["slowest", "put", "thread.rtar"]), "filter let no span or timer");
+}
+
+#[test]
+fn a_gap_in_a_busy_thread_s_records_is_no_poll_that_held_it() {
+    let service = program(|| {
+        ringtape::init().unwrap();
+        let request = yield_once().in_span(async_span!("db"));
+        let mut request = pin!(request.in_span(async_span!("request")));
+        poll(request.as_mut());
+        for _ in 0..2000 {
+            let other = async {
+                (0..7).for_each(|step| info!("step {step}"));
+                sleep(Duration::from_micros(20));
+            };
+            poll(pin!(other.in_span(async_span!("other"))));
+        }
+        poll(request);
+        wrap_ring();
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[SMALL_RING]).succeeded();
+    let longest = object(&folder, &["hist", "other"])["max"].as_u64().unwrap();
+    let request = object(&folder, &["slowest", "request"]);
+    let holds = request["held_by"].as_array().unwrap();
+    assert!(holds.iter().all(|it| it["duration_ns"].as_u64() <= Some(longest * 2)), "{holds:?}");
+}
+
+#[test]
+fn info_leads_to_the_failures_that_are_kept() {
+    #[ringtape::timed("txn", "{id}", err)]
+    fn txn(id: u32) -> Result<(), &'static str> {
+        if id < 100 { Err("conflict") } else { Ok(()) }
+    }
+    let engine = program(|| {
+        ringtape::init().unwrap();
+        (0..5000).for_each(|id| _ = txn(id));
+    });
+    let folder = Folder::new();
+    folder.run(&engine, &[SMALL_RING]).succeeded();
+    assert!(named(&object(&folder, &["info"])["failed_spans"], "txn")["count"].as_u64() >= Some(2));
+    has(&text(&folder, &["info"]), "of txn: see `slowest NAME --where outcome=error`");
+    let shown = text(&folder, &["slowest", "txn", "--where", "outcome=error", "-n", "99"]);
+    has(&shown, "only the first and the last are kept");
 }

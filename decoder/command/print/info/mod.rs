@@ -13,7 +13,7 @@ use parts::{headline, summary};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
-    stats::{Alike, Coverage, Info, ThreadInfo},
+    stats::{Alike, Coverage, Info, NameCount, ThreadInfo},
     stream::Record,
 };
 use ringtape_format::text::escape;
@@ -21,9 +21,9 @@ use std::io::{self, Write};
 
 /// How many sites of warnings and errors are listed. `stats` has all.
 const MAX_SITES: usize = 5;
-/// How many covered stretches are listed, and how many names of spans with stories.
+/// How many covered stretches are listed, and how many names of spans in one line.
 const MAX_STRETCHES: usize = 3;
-const MAX_STORY_NAMES: usize = 5;
+const MAX_SPAN_NAMES: usize = 5;
 
 /// What `info` lists in full, where it would otherwise fold or count.
 #[derive(Clone, Copy, clap::Args)]
@@ -92,9 +92,12 @@ fn state(trace: &Trace, info: &Info<'_>) -> Table {
         add_coverage(trace, &info.coverage, &mut table);
     }
     if counts.lost() > 0 && !info.stories.is_empty() {
-        let names = info.stories.iter().map(|it| format!("{} of {}", it.count, it.name));
-        let names = amount::listed(names, MAX_STORY_NAMES);
-        table.row(["worst spans", &format!("kept for `slowest`: {names}")]);
+        table.row(["worst spans", &format!("kept for `slowest`: {}", by_name(&info.stories))]);
+    }
+    if !info.failed_spans.is_empty() {
+        let least = if info.coverage.is_whole_run() { "" } else { "at least " };
+        let (names, command) = (by_name(&info.failed_spans), "slowest NAME --where outcome=error");
+        table.row(["failed spans", &format!("{least}{names}: see `{command}`")]);
     }
     if info.cut_off {
         table.row(["", parts::CUT_OFF]);
@@ -108,6 +111,12 @@ fn state(trace: &Trace, info: &Info<'_>) -> Table {
         table.row([label, &format!("{indent}{}  [{id}]", headline(span))]);
     }
     table
+}
+
+/// `18 of put, 5 of stall`
+fn by_name(spans: &[NameCount<'_>]) -> String {
+    let each = spans.iter().map(|it| format!("{} of {}", amount::count(it.count), it.name));
+    amount::listed(each, MAX_SPAN_NAMES)
 }
 
 /// The stretches in which no thread lacks a record: the latest, if they are many.

@@ -73,7 +73,11 @@ pub fn title(node: &Node<'_>) -> String {
     let outcome = Some(entry.finish.outcome)
         .filter(|it| !matches!(it, Outcome::Ok | Outcome::Unknown))
         .map(Outcome::as_str);
-    let unended = node.is_open.then_some("still open at the end");
+    let unended = node.is_open.then_some(if entry.is_end_lost {
+        "end lost"
+    } else {
+        "still open at the end"
+    });
     let level = entry
         .site
         .map(|it| it.level)

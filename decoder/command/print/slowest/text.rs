@@ -65,7 +65,11 @@ pub fn write_list(trace: &Trace, slowest: &Slowest<'_>, out: &mut impl Write) ->
     }
     table.write(out)?;
     if spans.iter().any(|span| !span.is_rank_certain) {
-        writeln!(out, "? spans that are gone may have been slower than these")?;
+        let kept = match slowest.is_by_outcome && spans.iter().any(SlowSpan::has_story) {
+            true => "; of the failures among those, only the first and the last are kept",
+            false => "",
+        };
+        writeln!(out, "? spans that are gone may have been slower than these{kept}")?;
     }
     Ok(())
 }
@@ -271,6 +275,7 @@ fn write_thread(
         let indent = "  ".repeat(record.depth.saturating_sub(outermost).min(MAX_DEPTH) as usize);
         let length = match record.kind {
             RawKind::Begin { duration: Some(nanos) } => format!("  [{}]", duration(nanos)),
+            _ if record.is_end_lost => "  [end lost]".to_owned(),
             _ if record.is_span() => "  [no end seen]".to_owned(),
             _ => String::new(),
         };

@@ -1,5 +1,6 @@
 //! What happened to a run: how it ended, where its threads and requests were, and what is lost.
 
+mod failures;
 mod in_flight;
 mod postmortem;
 mod setup;
@@ -22,6 +23,7 @@ use crate::{
     source::{Run, Trace},
     stream::{Counts, Filter, Merge, RecordRef, Rfc3339},
 };
+use failures::Failures;
 use postmortem::ErrorLog;
 use serde::Serialize;
 use std::borrow::Cow;
@@ -54,6 +56,8 @@ pub struct Info<'t> {
     pub of_unknown_threads: Counts,
     /// How many spans of each name keep their stories, the name with the longest span first.
     pub stories: Vec<NameCount<'t>>,
+    /// How many of the spans in the files ended with an error, by name, the commonest first.
+    pub failed_spans: Vec<NameCount<'t>>,
     /// The sites of warnings and errors: the worst first, and then the busiest.
     pub severe_sites: Vec<SevereSite<'t>>,
     /// How many updates of totals found no room.
@@ -80,17 +84,22 @@ impl Trace {
     pub fn info_with<'t>(&'t self, mut look: impl FnMut(&RecordRef<'t, '_>)) -> Vec<Info<'t>> {
         // By thread index. The last stands for the threads that left no trace.
         let no_counts = |run: &Run| vec![Counts::none_of(run); run.threads.len() + 1];
-        let mut seen =
-            Vec::from_iter(self.runs.iter().map(|it| (no_counts(it), ErrorLog::new(it))));
+        let mut seen = Vec::from_iter(
+            self.runs.iter().map(|it| (no_counts(it), ErrorLog::new(it), Failures::default())),
+        );
         let mut merge = Merge::unordered(self, &Filter::all());
         while let Some(record) = merge.next() {
-            let (run, (counts, errors)) = (record.run, &mut seen[record.run.index]);
+            let (run, (counts, errors, failures)) = (record.run, &mut seen[record.run.index]);
             let is_unknown = std::ptr::eq(record.thread, &run.nobody);
             counts[if is_unknown { run.threads.len() } else { record.thread.index }].add(&record);
             errors.see(&record);
+            failures.see(&record);
             look(&record);
         }
-        let describe = |(run, (counts, errors)): (&'t Run, (Vec<Counts>, ErrorLog<'t>))| {
+        let describe = |(run, (counts, errors, failures)): (
+            &'t Run,
+            (Vec<Counts>, ErrorLog<'t>, Failures<'t>),
+        )| {
             let threads = ThreadInfo::all(self, run, &counts);
             Info {
                 run,
@@ -103,6 +112,7 @@ impl Trace {
                 of_unknown_threads: counts[run.threads.len()],
                 counts: counts.iter().sum(),
                 stories: stories::count_by_name(run),
+                failed_spans: failures.finish(),
                 severe_sites: severe_sites(self, [run]),
                 dropped_updates: run.status.dropped_updates,
                 limits_reached: run.status.limits_reached().collect(),

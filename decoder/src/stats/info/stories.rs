@@ -21,6 +21,6 @@ pub(super) fn count_by_name(run: &Run) -> Vec<NameCount<'_>> {
     names.sort_by_key(|(_, (longest, _))| Reverse(*longest));
     names
         .into_iter()
-        .map(|(name, (_, spans))| NameCount { name, count: spans.len() as _ })
+        .map(|(name, (_, spans))| NameCount { name, count: spans.len() as u64 })
         .collect()
 }

@@ -20,7 +20,9 @@ pub use {
     surroundings::{Activity, History, Surroundings},
 };
 
-use super::{Coverage, Distribution, Sites, sites::is_span_named, spans::Chosen};
+use super::{
+    Coverage, Distribution, Sites, group_key::OUTCOME, sites::is_span_named, spans::Chosen,
+};
 use crate::{Cause, Filter, ReadError, Result, Trace, source::ThreadLog};
 use kept::Kept;
 use serde::{Serialize, Serializer};
@@ -50,6 +52,9 @@ pub struct Slowest<'t> {
     /// Whether only some spans of the name were asked about.
     #[serde(skip)]
     pub is_narrowed: bool,
+    /// Whether they were chosen by their outcomes.
+    #[serde(skip)]
+    pub is_by_outcome: bool,
     /// The durations of all spans of the name in the whole run.
     #[serde(skip)]
     pub all: Distribution,
@@ -109,7 +114,17 @@ impl<'t> Slowest<'t> {
         }
         let (warnings, all) = (chosen.warnings(trace), chosen.all_durations(trace));
         let is_narrowed = kept.is_none() || chosen.is_narrowed();
-        Self { name: chosen.name, coverage, spans, warnings, is_narrowed, all, trace }
+        let is_by_outcome = chosen.filter.conditions().iter().any(|it| it.field() == OUTCOME);
+        Self {
+            name: chosen.name,
+            coverage,
+            spans,
+            warnings,
+            is_narrowed,
+            is_by_outcome,
+            all,
+            trace,
+        }
     }
 }
 

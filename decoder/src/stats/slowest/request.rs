@@ -4,7 +4,7 @@ use super::{SlowSpan, as_text, missing::LossWatch};
 use crate::{
     Level,
     source::{ThreadLog, Trace},
-    spans::{Node, Tree, beginning_of, time_around},
+    spans::{Node, Tree, beginning_of, find_ends, time_around},
     stream::{RawKind, RecordRef, SpanId},
 };
 use foldhash::HashMap;
@@ -48,6 +48,17 @@ pub struct ThreadHold<'t> {
 impl ThreadHold<'_> {
     fn end(&self) -> u64 {
         self.start + self.duration
+    }
+
+    /// Adds the span's values to its title. Returns false if the span's end shows that no poll of it was so long.
+    fn confirm(&mut self, trace: &Trace) -> bool {
+        let Some(mut span) = beginning_of(trace, self.span_id) else { return true };
+        self.title = span.record().title();
+        if span.entry.is_async() && self.thread.batches.iter().any(|it| it.is_excerpt) {
+            find_ends(trace, [&mut span.entry].into_iter(), 0);
+        }
+        let finish = span.entry.finish;
+        finish.polls == 0 || self.duration / 2 <= finish.longest_poll
     }
 }
 
@@ -144,9 +155,7 @@ impl<'t> Request<'t> {
             };
             held_by.retain(|it| shared(it).saturating_sub(rest) <= it.duration / 2);
         }
-        for hold in &mut held_by {
-            beginning_of(trace, hold.span_id).inspect(|it| hold.title = it.record().title());
-        }
+        held_by.retain_mut(|hold| hold.confirm(trace));
         let path = chain.iter().filter_map(|it| Some(&*it.entry().site?.name)).collect();
         Some(Self {
             parent_id: root.entry().parent_id(),
@@ -260,8 +269,10 @@ struct HoldWatch<'t> {
 
 #[derive(Default)]
 struct Watched<'t> {
-    /// When the polls began that are going on.
-    polls: Vec<u64>,
+    /// The spans whose polls are going on, and when those began.
+    polls: Vec<(Option<SpanId>, u64)>,
+    /// Whether some of its polls have been missed, so that one without a start may have begun at any time.
+    has_gap: bool,
     /// The latest long one of other work.
     latest: Option<ThreadHold<'t>>,
     /// When the request's own latest long one ended.
@@ -278,11 +289,25 @@ impl<'t> HoldWatch<'t> {
             let threads = self.threads.values_mut().filter(|it| it.has_request);
             self.found.extend(threads.filter_map(|it| it.latest.take()).filter(is_recent));
         }
-        let Watched { polls, latest, own_until, .. } =
+        let Watched { polls, has_gap, latest, own_until, .. } =
             self.threads.entry(record.thread.index).or_default();
         let (start, span, name) = match record.kind {
-            RawKind::Enter => return polls.push(record.time),
-            RawKind::Leave => (polls.pop().unwrap_or(0), record.parent_id(), record.parent_name()),
+            RawKind::Enter => return polls.push((record.parent_id(), record.time)),
+            RawKind::Lost { .. } => {
+                polls.clear();
+                return *has_gap = true;
+            }
+            RawKind::Leave => match polls.pop() {
+                Some((span, start)) if span == record.parent_id() => {
+                    (start, span, record.parent_name())
+                }
+                None if !*has_gap => (0, record.parent_id(), record.parent_name()),
+                // A story may lack polls without a mark of loss, as those have no numbers.
+                _ => {
+                    polls.clear();
+                    return *has_gap = true;
+                }
+            },
             RawKind::End { .. } if record.is_span() && !record.is_async() => {
                 (record.began(), record.span_id(), record.site.map(|it| &*it.name))
             }

@@ -1,0 +1,31 @@
+//! The spans that ended with an error, which need not have recorded an event about it.
+
+use super::NameCount;
+use crate::{
+    Outcome,
+    stream::{RawKind, RecordRef},
+};
+use std::{cmp::Reverse, collections::BTreeMap};
+
+/// Counts them by name.
+#[derive(Default)]
+pub(super) struct Failures<'t>(BTreeMap<&'t str, u64>);
+
+impl<'t> Failures<'t> {
+    #[inline]
+    pub fn see(&mut self, record: &RecordRef<'t, '_>) {
+        if let (RawKind::End { .. }, Outcome::Error, Some(site)) =
+            (record.kind, record.finish.outcome, record.site)
+        {
+            *self.0.entry(&site.name).or_default() += 1;
+        }
+    }
+
+    /// The commonest first.
+    pub fn finish(self) -> Vec<NameCount<'t>> {
+        let mut all =
+            Vec::from_iter(self.0.into_iter().map(|(name, count)| NameCount { name, count }));
+        all.sort_by_key(|it| Reverse(it.count));
+        all
+    }
+}
