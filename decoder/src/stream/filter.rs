@@ -188,7 +188,7 @@ impl Filter {
         Self { since, until: u64::MAX, ..self.on_any_thread() }
     }
 
-    /// The same window and sites, on any thread. Its [`name_tests`](Self::name_tests) stay.
+    /// The same window and sites, on any thread. Its tests of a renamed thread's names stay.
     pub fn on_any_thread(&self) -> Self {
         Self { threads: Vec::new(), ..self.clone() }
     }

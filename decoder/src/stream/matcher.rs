@@ -26,7 +26,7 @@ pub enum Compared<'t> {
     Figure(SpanFigure),
 }
 
-/// The names of the [`SpanFigure`]s, in their order.
+/// The names of the figures that the end of a span tells.
 pub const SPAN_FIGURES: [&str; 6] = [DURATION, "cause", "outcome", "busy", "longest_poll", "polls"];
 
 /// Something that the end of a span tells.

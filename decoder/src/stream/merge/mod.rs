@@ -381,7 +381,8 @@ impl<'t> Merge<'t> {
         }
     }
 
-    /// In a merge without order: see [`ThreadCursor::skim`].
+    /// In a merge without order: hands `visit` the site's id and the values of the events that follow
+    /// the last record, without timing each, until it refuses one. Returns the time of the last.
     #[inline(always)]
     pub fn skim(&mut self, visit: impl FnMut(u16, &[u8]) -> bool) -> Option<u64> {
         self.current
