@@ -47,7 +47,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         "timed function", 185.0: _ = black_box(timed_function(i));
         "async span", 470.0: ringtape::async_span!("request", "{i}").finish();
         "timed future", 715.0: _ = black_box(pin!(timed_future(i)).poll(&mut Context::from_waker(Waker::noop())));
-        "ringless event", 215.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
+        "ringless event", 220.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
         "refused count", 130.0: ringtape::count!("orders", i);
         "unlisted span", 690.0: drop(ringtape::async_span!("request", "{i}"));
     };

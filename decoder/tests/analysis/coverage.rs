@@ -45,7 +45,10 @@ fn kept_warnings_neither_stretch_the_window_nor_get_a_share() {
     assert_eq!(rows[0]["holes"].as_array().unwrap().len(), 1);
     assert_eq!(rows[0]["holes"][0]["count"], lost);
     let kept = before.iter().filter(|it| it["level"] == "warn").count();
-    has(&text(&folder, &["count", "--by", "venue"]), &format!("left out {kept} events that outlived"));
+    has(
+        &text(&folder, &["count", "--by", "venue"]),
+        &format!("left out {kept} events that outlived"),
+    );
     assert_eq!(object(&folder, &["hist", "qty"])["max"], 1);
 
     // No warning is gone, and the busy thread has none of the quiet one's events.

@@ -193,9 +193,8 @@ fn a_thread_that_moves_between_such_cores_keeps_its_order() {
 
 #[test]
 fn a_record_never_comes_before_the_span_that_another_core_began_for_it() {
-    use crate::forged::{first_head, rings, site_of};
+    use crate::forged::{async_site, first_head, rings};
     use ringtape_format::{
-        catalog::SiteKind,
         chunk::ONE_RECORD,
         link::{Entered, Link},
         record::{End, Role, control, push},
@@ -230,7 +229,7 @@ fn a_record_never_comes_before_the_span_that_another_core_began_for_it() {
             (first_head(2, 900), 3 * ONE_RECORD + second.len() as u64, second),
         ];
         let folder = Folder::new();
-        let bytes = rings(&site_of(SiteKind::AsyncSpan, 1, "task {}", &[3]), &chunks);
+        let bytes = rings(&async_site(1, "task {}", &[3]), &chunks);
         std::fs::write(folder.join("skewed.rtape"), bytes).unwrap();
         let records = folder.json(&["cat", "skewed.rtape"]);
         let messages = Vec::from_iter(records.iter().map(|it| it["message"].as_str().unwrap()));

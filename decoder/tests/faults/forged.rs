@@ -31,8 +31,16 @@ pub fn site(id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
     site_of(SiteKind::Event, id, format, schema)
 }
 
-/// The same of any kind.
-pub fn site_of(kind: SiteKind, id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
+/// The same of an async span, as version 1 has it: without notes after the types.
+pub fn async_site(id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
+    let (mut entry, other) =
+        (site(id, format, schema), site_of(SiteKind::Context, id, format, schema));
+    let kind = entry.iter().zip(other).position(|(&ours, theirs)| ours != theirs).unwrap();
+    entry[kind] = SiteKind::AsyncSpan as u8;
+    entry
+}
+
+fn site_of(kind: SiteKind, id: u16, format: &str, schema: &[u8]) -> Vec<u8> {
     let (level, fields) = (Level::Info, "value\n");
     let site =
         SiteSource { kind, level, line: 1, target: "t", file: "f", name: "", format, fields };
