@@ -103,21 +103,26 @@ fn lines(trace: &Trace, answer: &Why, above: Above, command: Command<'_>) -> Vec
             .concat();
     };
     let mut lines = vec![format!("{name}: {}", worst_headline(answer))];
-    let findings = findings(answer, tail).into_iter().chain(arguments(tail));
+    let findings = findings(answer, tail).into_iter().chain(slowest(tail));
     lines.extend(findings.map(|line| format!("  {line}")));
     lines.extend(advice_on_causes(trace, tail));
-    lines.extend(example(tail, command));
+    lines.extend(match &tail.findings.example {
+        Some(it) if it.duration == tail.max_ns => Some(format!("to see it: {}", command(it))),
+        _ => example(tail, command),
+    });
     lines.push(String::new());
     lines.push(match tail.rest {
         0 => "no ordinary span is left to compare with".to_owned(),
         _ => format!("compared with {spans}{chosen} in {extent}"),
     });
     lines.extend(omissions(answer));
+    let next = answer.next_above_ns.map(as_typed);
+    lines.extend(next.map(|above| format!("--above {above} takes in the next worst too")));
     // A tail that holds the worst span too would only tell of it again, diluted.
     let is_milder = window.means[0] < tail.means[0] / FAR_MILDER || window.max_ns == tail.max_ns;
     if window.is_compared && is_milder && above == Above::Worst {
         let (spans, above) = (counted(window.count, "span"), duration(window.above_ns));
-        lines.push(format!("--above p99 explains the slowest {spans} there, above {above}"));
+        lines.push(format!("--above p99 explains the slowest {spans} of that time, above {above}"));
     } else if window.is_compared {
         lines.extend(tail_lines(trace, answer, window, above, command));
     }
@@ -154,8 +159,7 @@ fn findings(answer: &Why, tail: &Tail) -> Vec<String> {
 
 fn example(tail: &Tail, command: Command<'_>) -> Option<String> {
     let example = tail.findings.example.as_ref()?;
-    let which = if example.is_slowest { "the worst" } else { "one that" };
-    Some(format!("{which} took {}: {}", duration(example.duration), command(example)))
+    Some(format!("one that took {}: {}", duration(example.duration), command(example)))
 }
 
 /// Whether a tail is that of the few worst spans.
@@ -213,8 +217,8 @@ fn parts(answer: &Why, tail: &Tail) -> Vec<String> {
     }
 }
 
-/// The values of the slowest span.
-fn arguments(tail: &Tail) -> Option<String> {
+/// The values of the slowest span, and where its time is unless the shares tell that.
+fn slowest(tail: &Tail) -> Option<String> {
     let of_holder = |all: &[Argument]| {
         let shown =
             all.iter().take(MAX_ARGUMENTS).map(|it| condition(&it.field.name, "=", &it.value));
@@ -228,12 +232,19 @@ fn arguments(tail: &Tail) -> Option<String> {
         }
     };
     let all = tail.slowest.chunk_by(|a, b| a.field.holder == b.field.holder).map(of_holder);
-    let all = Vec::from_iter(all).join(", and ");
-    let which = match tail.count {
-        1 => "it".to_owned(),
-        _ => format!("the worst, of {},", duration(tail.max_ns)),
-    };
-    (!all.is_empty()).then(|| format!("{which} {all}"))
+    let (parts, has_child) =
+        (&tail.findings.parts, tail.slowest.iter().any(|it| it.field.holder.is_some()));
+    let is_open = tail.count > 1 && parts.len() > 1 && !has_child;
+    let place = tail.slowest_in.as_ref().filter(|_| is_open).map(|path| match path.is_empty() {
+        true => "is slow in its own time".to_owned(),
+        false => format!("is slow in {}", path.join(" > ")),
+    });
+    let all = Vec::from_iter(all.chain(place)).join(", and ");
+    match (tail.count, duration(tail.max_ns)) {
+        (1, _) => (!all.is_empty()).then(|| format!("it {all}")),
+        (_, max) if all.is_empty() => Some(format!("the worst takes {max}")),
+        (_, max) => Some(format!("the worst, of {max}, {all}")),
+    }
 }
 
 fn condition(name: &str, relation: &str, value: &GroupKey<'_>) -> String {

@@ -9,6 +9,7 @@ use std::{
     thread,
     time::Duration,
 };
+use tokio::task::yield_now;
 
 const ORDERS: u32 = 12_000;
 
@@ -115,6 +116,7 @@ fn a_single_outlier_is_explained_alone() {
     let shown = why_put(&program(|| puts(1, true)));
     assert!(shown.starts_with("put: the whole run's worst takes "), "{shown}");
     has(&shown, "% of that is in write (");
+    has(&shown, "takes in the next worst too");
     has(&shown, "it has id=7, table=3, and is slow in write with disk=1");
     has(&shown, ": ringtape slowest put -n 1");
     assert!(!shown.contains("--since") && !shown.contains("RINGTAPE_CAUSES"), "{shown}");
@@ -160,6 +162,36 @@ fn a_few_timeouts_are_not_diluted_by_the_slowest_percent_and_their_child_was_can
     let shown = text(&folder, &["why", "call"]);
     has(&shown, "call: the whole run's 4 worst take ");
     has(&shown, "have outcome=cancelled in upstream, against 0% of the rest");
+}
+
+#[test]
+fn a_request_that_outlasts_the_ring_has_its_time_in_children_whose_starts_are_gone() {
+    let service = program(|| {
+        ringtape::init().unwrap();
+        let context = &mut Context::from_waker(Waker::noop());
+        let request = || {
+            let db = async { yield_now().in_span(async_span!("query")).await };
+            async { db.in_span(async_span!("db")).await }.in_span(async_span!("request"))
+        };
+        let quick = |context: &mut Context<'_>| {
+            for _ in 0..1000 {
+                let mut request = pin!(request());
+                while request.as_mut().poll(context).is_pending() {}
+            }
+        };
+        let mut slow = pin!(request());
+        assert!(slow.as_mut().poll(context).is_pending());
+        quick(context);
+        thread::sleep(Duration::from_millis(400));
+        assert!(slow.as_mut().poll(context).is_ready());
+        quick(context);
+        die();
+    });
+    let folder = Folder::new();
+    folder.run(&service, &[SMALL_RING]);
+    let found = object(&folder, &["why", "request"]);
+    assert_eq!([&found["tail"], &found["missed_max_ns"]], [&json!(1), &Value::Null], "{found}");
+    assert_eq!(found["parts"][0]["path"], json!(["db", "query"]), "{found}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::{
     causes::TimeByCause,
     chain::{Chain, Part},
     outliers::Outliers,
+    partial::{self, MAX_PATHS},
     sample::{Place, Sample, SampledSpan, Scope},
 };
 use crate::{
@@ -24,8 +25,6 @@ use ringtape_format::{
 };
 use std::ops::Range;
 
-/// With more, a new path counts as a part of the one above it.
-const MAX_PATHS: usize = 1000;
 /// Of how many children, and of how many contexts around it, a span has the values.
 const MAX_SCOPES: usize = 6;
 /// How many bytes of each one's values it has.
@@ -33,8 +32,6 @@ const MAX_VALUES: usize = 256;
 /// How many bytes of its own.
 const MAX_OWN_VALUES: usize = 1024;
 
-/// Stands for the time of an outlier that lies in no child that was kept, if some were not.
-const NOT_KEPT: &str = "[records not kept]";
 /// With more open spans that have children, only those of the sample get theirs, in another reading.
 const MAX_PARENTS: usize = 1 << 14;
 
@@ -104,7 +101,9 @@ impl<'t> InnerSpans<'t> {
     /// The longest child, if it took most of a span that has this `duration` and these `parts`.
     fn main_child(&self, duration: u64, parts: &[Part]) -> Option<Scope<'t>> {
         let (path, site, own_time) = self.longest?;
-        let is_main = parts.iter().any(|it| it.0 == path && it.1.min(own_time) > duration / 2);
+        // The values of a wait for a lock are the recorder's own, which `slowest` puts in words.
+        let is_main = !locks::is_wait(site)
+            && parts.iter().any(|it| it.0 == path && it.1.min(own_time) > duration / 2);
         let values = || self.longest_values[..].into();
         is_main.then(|| Scope { place: Place::Child(path), site, values: values() })
     }
@@ -143,6 +142,13 @@ pub fn gather<'t>(trace: &'t Trace, chosen: &Chosen, coverage: &Coverage) -> Gat
         drop(reading.gathered);
         reading = read(reading.whole_since, Some(only));
     }
+    let Gathered { outliers, paths, .. } = &mut reading.gathered;
+    for &(at, async_id) in &reading.partial {
+        if let Some(id) = async_id {
+            partial::divide_by_tree(trace, id, &mut outliers.spans[at], paths);
+        }
+        partial::doubt_own_time(&mut outliers.spans[at], paths);
+    }
     reading.gathered
 }
 
@@ -168,6 +174,8 @@ struct Gatherer<'t> {
     only: Option<HashSet<Option<SpanId>>>,
     /// How many [`InnerSpans`] there are, in use or spare.
     parents: usize,
+    /// The outliers that lack some of their records, by their places; an async one with its id.
+    partial: Vec<(usize, Option<SpanId>)>,
     /// Buffers to use again.
     parts: Vec<Part>,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
@@ -202,6 +210,7 @@ impl<'t> Gatherer<'t> {
             needed: vec![0; trace.runs.len()],
             only,
             parents: 0,
+            partial: Vec::new(),
             parts: Vec::new(),
             spare: Vec::new(),
             gathered: Gathered {
@@ -295,15 +304,24 @@ impl<'t> Gatherer<'t> {
                 self.gathered.sample.keep(ticket, span);
             }
         } else if duration > self.gathered.outliers.floor || self.is_in_excerpt(&closed.entry) {
-            let mut span = self.describe(closed, duration, around);
+            let span = self.describe(closed, duration, around);
             if duration > self.gathered.outliers.floor
                 && !run.has_whole_story(thread.serial, number)
             {
-                let unknown = self.gathered.paths.below(ROOT, NOT_KEPT);
-                span.parts.iter_mut().filter(|it| it.0 == ROOT).for_each(|it| it.0 = unknown);
+                let async_id = closed.entry.own_id().filter(|_| closed.entry.is_async());
+                self.partial.push((self.gathered.outliers.spans.len(), async_id));
             }
             self.gathered.outliers.add(span);
         }
+    }
+
+    /// Whether a record ends one of the worst spans of the name.
+    fn is_end_of_outlier(&self, entry: &Entry<'t>) -> bool {
+        let (RawKind::End { duration, .. }, Some(site)) = (entry.kind, entry.site) else {
+            return false;
+        };
+        let named = self.named.of_run(entry.run.index).get(usize::from(site.id));
+        duration > self.gathered.outliers.floor && named.is_some_and(Option::is_some)
     }
 
     /// Whether the first record of a span was saved from its ring only for a story.
@@ -365,7 +383,8 @@ impl<'t> Visitor<'t> for Gatherer<'t> {
         record: &RecordRef<'t, '_>,
         around: &mut Around<'t, OpenScope<'t>>,
     ) -> OpenScope<'t> {
-        let Some(site) = record.site.filter(|_| record.opens()) else {
+        let is_start_gone = self.is_end_of_outlier(record);
+        let Some(site) = record.site.filter(|_| record.opens() || is_start_gone) else {
             return OpenScope::new(None);
         };
         let (run, mut node) = (record.run.index, OpenScope::new(Some(site)));
@@ -383,7 +402,7 @@ impl<'t> Visitor<'t> for Gatherer<'t> {
                     self.needed[run].max(if record.time < begins { 0 } else { begins });
             }
         }
-        if self.named.get(record).is_some() {
+        if is_start_gone || self.named.get(record).is_some() {
             node.is_selected = self.tests[0].passes(record, None);
             node.path = (node.is_selected || node.path.is_some()).then_some(ROOT);
             node.has_details |= self.only.as_ref().is_none_or(|it| it.contains(&record.span_id()));

@@ -12,6 +12,7 @@ mod children;
 mod fields;
 mod gather;
 mod outliers;
+mod partial;
 mod sample;
 mod shared;
 #[cfg(test)]
@@ -135,6 +136,8 @@ pub struct Tail {
     pub max_ns: u64,
     /// The values of the slowest span, and of a child that took most of its time.
     pub slowest: Vec<Argument>,
+    /// The path of the child, or the empty one of its own time, that has most of the slowest span.
+    pub slowest_in: Option<Vec<String>>,
     /// How many ordinary spans they are set against.
     #[serde(skip)]
     pub rest: u64,
@@ -168,6 +171,8 @@ pub struct Why {
     pub gone: Option<u64>,
     /// How many of those that are `gone` were read all the same, from the stories of the worst.
     pub kept: u64,
+    /// If the worst end at a gap, and the next ones are kept too: all of those take longer than this.
+    pub next_above_ns: Option<u64>,
     /// The median duration of all spans of the name, from the totals.
     pub run_p50_ns: u64,
     /// The run's worst spans, if some are from before the time that is covered or a few are far beyond
@@ -233,6 +238,11 @@ impl Trace {
             run_spans: all.count,
             gone: (!chosen.has_window()).then_some(gone),
             kept: outliers.count().min(gone),
+            next_above_ns: (window.is_some()
+                && above == Above::Worst
+                && outliers.floor < tail.above_ns)
+                .then_some(outliers.floor)
+                .filter(|&floor| floor > of_window.threshold),
             run_p50_ns: all.figure(Statistic::Percentile(50.0)).map_or(0, |it| it.as_u64()),
             tail,
             window,
@@ -268,6 +278,10 @@ impl Tail {
             findings,
             max_ns: slowest.map_or(0, |it| it.duration),
             slowest: slowest.map(|it| values::arguments(it, paths)).unwrap_or_default(),
+            slowest_in: slowest.and_then(|span| {
+                let main = span.parts.iter().find(|it| it.1 > span.duration / 2)?;
+                Some(paths.names(main.0))
+            }),
             rest: divided.rest,
             is_compared,
             is_exact: divided.has_all_slow,

@@ -24,7 +24,7 @@ const GAP: u64 = 2;
 const WIDE_GAP: u64 = 4;
 /// Of spans that all are in the sample, a few are explained alone if they have this share of the
 /// tail's extra time.
-const NEARLY_ALL: f64 = 0.9;
+const MOST: f64 = 0.5;
 
 /// The spans of the name that are no part of the fair sample.
 pub struct Outliers<'t> {
@@ -85,8 +85,7 @@ impl<'t> Outliers<'t> {
         let count = kept.clone().count() as u64;
         if count == 0 {
             let excess = |it: &Divided<'_>| it.extra() * it.slow as f64;
-            let is_diluted =
-                divided.slow < tail.slow && excess(&divided) >= NEARLY_ALL * excess(tail);
+            let is_diluted = divided.slow < tail.slow && excess(&divided) >= MOST * excess(tail);
             return (gap.is_some() && (is_diluted || !tail.can_compare())).then_some(divided);
         }
         divided.slow += count;

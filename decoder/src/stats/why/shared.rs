@@ -49,10 +49,13 @@ fn in_column(divided: &Divided<'_>, column: &Column<'_>) -> Option<Pattern> {
     // One more that has it stands for what so few spans may have missed.
     let chance = (having + 1.0) / (others.len() + 1) as f64;
     // The first span that has the value only picks it.
-    let is_rare = at_least(hits, slow.iter().map(|_| chance)) / chance <= COMMONPLACE;
+    let is_rare = at_least(hits, sorted.iter().map(|_| chance)) / chance <= COMMONPLACE;
     // Nothing is known of the quick spans of a thread that has none among the others.
     let is_known = having > 0.0 || !column.field.is_thread();
-    let is_shared = tail_share >= NEARLY_ALL && is_far_above(tail_share, rest_share);
+    // A span lacks its own values only if its first record is gone.
+    let known = if column.field.holder.is_none() { sorted.len() } else { slow.len() };
+    let is_shared =
+        hits as f64 >= NEARLY_ALL * known as f64 && is_far_above(tail_share, rest_share);
     (is_shared && is_rare && is_known).then(|| Pattern {
         field: column.field.clone(),
         value: (Relation::Equal, value.clone().into_owned()),
