@@ -92,12 +92,15 @@ fn state(trace: &Trace, info: &Info<'_>) -> Table {
         add_coverage(trace, &info.coverage, &mut table);
     }
     if counts.lost() > 0 && !info.stories.is_empty() {
-        table.row(["worst spans", &format!("kept for `slowest`: {}", by_name(&info.stories))]);
+        table.row([
+            "stories",
+            &format!("worst spans kept for `slowest`: {}", by_name(&info.stories)),
+        ]);
     }
     if !info.failed_spans.is_empty() {
         let least = if info.coverage.is_whole_run() { "" } else { "at least " };
         let (names, command) = (by_name(&info.failed_spans), "slowest NAME --where outcome=error");
-        table.row(["failed spans", &format!("{least}{names}: see `{command}`")]);
+        table.row(["failed", &format!("{least}{names}: see `{command}`")]);
     }
     if info.cut_off {
         table.row(["", parts::CUT_OFF]);
