@@ -145,7 +145,7 @@ def check_spans(shard: Shard, process: Process) -> None:
     (first,), (second,), (session,) = map(process.named, ["first", "second", "session"])
     assert first.end and second.end and first.start < second.start <= first.end <= second.end
     assert session.arguments["shard"] == shard.number
-    assert ("start" in session.arguments) != shard.is_whole
+    assert ("start" in session.arguments) != (shard.is_whole or shard.has_stories)
     unended = [it.name for it in process.slices if it.end is None and not it.is_instant]
     assert unended == ([] if shard.is_whole else ["shutdown"])
 
@@ -174,9 +174,12 @@ def check_folded(fleet: Fleet, shard: Shard, process: Process) -> None:
 
 
 def perfetto(fleet: Fleet) -> None:
-    processes = load(fleet.export("perfetto", "all.pftrace", fleet.shards).read_bytes())
-    assert processes.keys() == {shard.info["run_id"] for shard in fleet.shards}
-    for shard in fleet.shards:
+    # Without stories, the beginning of the longest span is overwritten too.
+    bare = {"RING_SIZE": "64K", "OUTLIERS_SIZE": "0"}
+    shards = [*fleet.shards, fleet.record(4, 1500, "4.rtape", bare, [], "abort")]
+    processes = load(fleet.export("perfetto", "all.pftrace", shards).read_bytes())
+    assert processes.keys() == {shard.info["run_id"] for shard in shards}
+    for shard in shards:
         process = processes[shard.info["run_id"]]
         check_events(shard, process)
         check_spans(shard, process)

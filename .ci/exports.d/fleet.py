@@ -27,14 +27,22 @@ class Shard:
     def is_whole(self) -> bool:
         return bool(self.info["lost"] == 0)
 
+    @property
+    def has_stories(self) -> bool:
+        return bool(self.info.get("stories"))
+
     def spans(self, name: str) -> list[Json]:
         return [line for line in self.lines if line.get("name") == name]
 
-    def kept_ids(self) -> range:
-        """The orders whose events are still there."""
-        kept = sum(line["message"].startswith("shard ") for line in self.events())
-        assert kept == self.orders if self.is_whole else 0 < kept < self.orders
-        return range(self.orders - kept, self.orders)
+    def kept_ids(self) -> list[int]:
+        """The orders whose events are still there: the last ones, and those of the worst spans."""
+        fills = [line for line in self.events() if line["message"].startswith("shard ")]
+        kept: list[int] = [line["fields"]["order"]["id"] for line in fills]
+        assert kept == sorted(set(kept)) and kept[-1] == self.orders - 1
+        assert (len(kept) == self.orders) == self.is_whole
+        is_unbroken = kept == list(range(kept[0], self.orders))
+        assert is_unbroken == (self.is_whole or not self.has_stories)
+        return kept
 
     def events(self) -> list[Json]:
         return [line for line in self.lines if line["kind"] == "event"]
