@@ -17,6 +17,8 @@ const WITHOUT: &str = "`RINGTAPE_OUTLIERS_SIZE=0`";
 const TURNS: [bool; 4] = [true, false, false, true];
 /// How many calls one figure is taken from. They go round a ring some 40 times.
 const CALLS: usize = 1_000_000;
+/// A call that takes more nanoseconds has met an interrupt, or has saved a story.
+const SLOW: f64 = 2000.0;
 
 pub fn plan(plan: &mut Plan) {
     for (kind, calls) in [("events", "single events inside spans"), ("spans", "single spans")] {
@@ -24,13 +26,19 @@ pub fn plan(plan: &mut Plan) {
             6,
             move || job::run(&format!("stories {kind}")),
             move |runs| {
-                let row = |work: String, name, without| {
-                    runs.nanos(work, name).against_as(without, WITHOUT)
-                };
-                row(format!("p99.99 of {calls}, the run's third million"), "late", "late without")
-                    .at_most(1.5);
-                row(format!("p99.99 of {calls}, its first million"), "early", "early without")
-                    .print();
+                for (million, name) in [("its first", "early"), ("its third", "late")] {
+                    let [without, slow, slow_without] =
+                        [" without", " slow", " slow without"].map(|it| format!("{name}{it}"));
+                    let work = format!("p99.99 of {calls} in a run, {million} million");
+                    runs.nanos(work, name).against_as(&without, WITHOUT).at_most(1.5);
+                    // With about a hundred, the percentile falls on either side of a cliff.
+                    for (work, name) in [
+                        ("so many of them take over 2 µs", &slow),
+                        ("and without stories", &slow_without),
+                    ] {
+                        runs.amount(work, name, "calls").print();
+                    }
+                }
             },
         );
     }
@@ -87,8 +95,11 @@ pub fn tail(kind: &str) -> Figures {
     });
     let mut figures = Figures::new();
     for ([early, _, late], suffix) in times.iter_mut().zip([" without", ""]) {
-        figures.insert(format!("early{suffix}"), quantile(early, 0.9999));
-        figures.insert(format!("late{suffix}"), quantile(late, 0.9999));
+        for (name, times) in [("early", early), ("late", late)] {
+            let slow = times.iter().filter(|&&time| time > SLOW).count() * CALLS / times.len();
+            figures.insert(format!("{name} slow{suffix}"), slow as f64);
+            figures.insert(format!("{name}{suffix}"), quantile(times, 0.9999));
+        }
     }
     figures
 }
