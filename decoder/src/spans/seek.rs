@@ -1,4 +1,7 @@
 //! Reading from any place in a trace, in either direction.
+//!
+//! A chunk reads only from its start, so a backward read goes forwards through one stretch of time
+//! after another. For that, no record and no mark of loss may depend on the window that it is read in.
 
 use super::{Timeline, follow::DRIFT};
 use crate::{

@@ -17,6 +17,19 @@ macro_rules! fatal {
 /// let path = "/etc/app.toml";
 /// ringtape::error!("cannot read {path}");
 /// ```
+///
+/// Warnings, errors and panics are also copied out of the ring. Each of the three has its own room:
+///
+/// | room | keeps | takes |
+/// |---|---|---|
+/// | of a running thread | the first 8 KiB and at least the last 24 KiB; for panics and `fatal!`, four times that | 60 KiB, or 180 KiB for panics, from its first such event or [`warm_thread`](crate::warm_thread). It passes to a later thread |
+/// | of each site, in each such room | its first and its last event | a part of that, which grows with the sites to 1 MiB, or a 64th of the file's cap |
+/// | of all ended threads | each one's first 8 and last 64 events. When it is full its first quarter stays, and the rest is overwritten in turn | at most 1 MiB, and a 64th of the file's cap |
+///
+/// A copy takes no lock and no system call, unless the thread's room has to double: beyond 248 sites,
+/// or about 4 KiB of their first and last events. In a nearly full file each of the three takes at
+/// most a 16th of the cap, or one thread's room for errors. With no room the events are in the ring
+/// alone, and `ringtape info` says so.
 #[macro_export]
 macro_rules! error {
     ($($input:tt)*) => { $crate::__private::site!($crate; event; Error; $($input)*) };
@@ -344,7 +357,8 @@ macro_rules! histogram {
 ///
 /// With `labels:`, each set of values has a total of its own. Histograms, gauges, timers and spans
 /// take them too. A value is a string or an integer, or else is formatted with its `Display`, or
-/// failing that its `Debug`. Past 2,000 sets of one name, further ones add up under `overflow=true`.
+/// failing that its `Debug`, in up to 256 bytes. Longer values, and sets past 2,000 for one name or
+/// 8,192 in all, add up under `overflow=true`.
 ///
 /// ```
 /// let (venue, shard) = ("XNYS", 3);

@@ -23,6 +23,16 @@ use std::sync::atomic::Ordering::SeqCst;
 /// There is no guard to hold, and by default no thread is started. A second call without a [`shutdown`](crate::shutdown) in
 /// between fails with [`ErrorKind::AlreadyInitialized`]. If there is no room for a ring file, it says
 /// so on stderr, and succeeds without recording.
+///
+/// # What came before
+///
+/// While nothing is recording, `warn` and above go to stderr. `init` carries those events into the
+/// trace, with their own threads and times: the first 256 KiB, and then each site's next and last.
+/// The first `init` also carries over up to 4 MiB of totals, and 65,536 spans and timers of each
+/// thread; rates leave those out. The rest is counted as dropped.
+///
+/// After a `fork` both go to the process that calls `init` first. Of the totals, it gets what the
+/// forking thread and ended threads had counted.
 pub fn init() -> Result<(), Error> {
     Config::new().init()
 }

@@ -208,7 +208,8 @@ fn next_best(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Cho
 }
 
 /// Backs a new ring and faults it in, a slice at a time, while other threads go on. If the file
-/// system fills meanwhile, the ring stays unused.
+/// system fills meanwhile, the ring stays unused. No lock of ours is held, and the kernel's own
+/// are free between slices.
 fn fill(run: &Run, mut hollow: HollowRing) -> Option<Ring> {
     let (words, len) = (hollow.words(), size_of_val(hollow.words()));
     while let Some(slice) = hollow.next_slice() {

@@ -1,4 +1,6 @@
 //! What an async span keeps while it is open, and how it ends.
+//!
+//! It lies in a [pool](super::pool), so the guard is one pointer and a timed future grows by a few words.
 
 use super::{
     beginning::Beginning,

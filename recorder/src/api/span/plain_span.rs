@@ -1,4 +1,7 @@
 //! The guard of `span!`. Its fast paths call nothing that returns to them, so they save few registers.
+//!
+//! They see no thread-local either: in a library each look at one is compiled as a call, and a binary
+//! shares the library's generic code. So the call site passes the writer, and the guard keeps it.
 
 use super::{
     beginning::debug_as_name,

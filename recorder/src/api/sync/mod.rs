@@ -6,6 +6,9 @@
 //! the line that called `new`; if `Default` or the standard library made the lock, it is the line that
 //! first took it. A lock that is free, or is freed within a spin of a few microseconds, records nothing.
 //!
+//! Locks that still come to one name are numbered, as `(2)`; after eight, the rest share `(others)`.
+//! Taking a mutex back after a [`Condvar`] is a wait like any other.
+//!
 //! ```
 //! use ringtape::sync::{Arc, Mutex};
 //!

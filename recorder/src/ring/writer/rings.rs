@@ -1,4 +1,8 @@
 //! Which ring a writer has. A late thread starts with a small one, and moves up as it fills them.
+//!
+//! Most of a program's many threads record little, so memory follows use. A thread keeps the rings
+//! that it has outgrown, and short-lived threads take the unused chunks of a small ring in turn. So
+//! readers see only rings and chunks.
 
 use super::{AT_EXIT, Writer, with_writer};
 use crate::{

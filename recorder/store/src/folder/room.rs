@@ -1,4 +1,7 @@
 //! Making room in a folder for a new ring file.
+//!
+//! Deleting a worker's file would falsify its family's totals, and deleting another program's crash
+//! would lose evidence. Such files are *trimmed* instead: they give up only their pages of zeros.
 
 use super::{
     Listing,

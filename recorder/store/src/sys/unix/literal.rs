@@ -1,4 +1,6 @@
 //! Telling text that stands in the program's source from text that it made at run time.
+//!
+//! `--redact` may keep only the former. A `&'static str` may have been leaked, so only its address tells.
 
 use std::ops::Range;
 

@@ -1,5 +1,7 @@
 //! Walking a stack by the modules' unwind tables: one that a signal interrupted, or another thread's.
 //!
+//! It is done in the process: stack bytes for a reader to unwind would hold secrets, and need the binaries.
+//!
 //! The system's unwinder will not do in a process that is dying. libgcc's takes the loader's lock
 //! before glibc 2.35, takes a mutex and allocates once anything has registered frames, and follows
 //! whatever a smashed stack holds. This one takes no lock, and has the kernel check each address.
