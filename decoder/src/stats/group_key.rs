@@ -23,10 +23,12 @@ use std::{borrow::Cow, fmt, time::Duration};
 pub(super) const THREAD: &str = "thread";
 /// The key for how a span ended.
 pub(super) const OUTCOME: &str = "outcome";
+/// The key for where most of a slow span's time went.
+const CAUSE: &str = "cause";
 /// The keys that every record has. A field with one of these names is `fields.NAME`.
 const BUILT_IN: [&str; 6] = [THREAD, TID, "target", "function", "level", "site"];
 /// The same for those that every span has, at its end.
-const OF_SPANS: [&str; 3] = [OUTCOME, "cause", DURATION];
+const OF_SPANS: [&str; 3] = [OUTCOME, CAUSE, DURATION];
 
 /// The value that the records of a group share. Integers of all types are one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -169,6 +171,8 @@ pub(crate) struct KeyReader<'t> {
     pub is_by_thread_name: bool,
     /// Whether only the end of a span tells the key.
     pub needs_ends: bool,
+    /// Whether the key is the cause of a slow span.
+    pub is_by_cause: bool,
     sources: SiteTable<KeySource<'t>>,
     /// Those that have the key.
     pub sites: Sites<'t>,
@@ -191,7 +195,7 @@ impl<'t> KeyReader<'t> {
                 MISSED if is_missed && site.deadline_at().is_none() => return None,
                 MISSED if is_missed => KeySource::Missed,
                 OUTCOME => KeySource::Outcome,
-                "cause" => KeySource::Cause,
+                CAUSE => KeySource::Cause,
                 DURATION => KeySource::Duration,
                 _ => KeySource::Field(FieldReader::new(site, name)?),
             })
@@ -216,6 +220,7 @@ impl<'t> KeyReader<'t> {
             trace,
             needs_ends,
             is_by_tid: name == TID,
+            is_by_cause: name == CAUSE,
             is_by_thread_name: name == THREAD,
             sources: having.table(source),
             sites: having,

@@ -63,7 +63,8 @@ pub struct Loader<'t> {
 impl<'t> Loader<'t> {
     /// `sites` are by run index and site id.
     pub fn new(trace: &'t Trace, filter: &Filter, sites: Vec<Arc<[Wanted<'t>]>>) -> Self {
-        let runs = sites.iter().map(|it| Sieve::new(it, filter)).collect();
+        let runs =
+            trace.runs.iter().zip(&sites).map(|(run, it)| Sieve::new(run, it, filter)).collect();
         let sieves = Arc::new(Sieves { runs, leftovers: filter.leftovers.clone() });
         let (room, orders, start_at, ahead, group) = Default::default();
         Self { trace, filter: filter.clone(), sites, sieves, room, orders, start_at, ahead, group }

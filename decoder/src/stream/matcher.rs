@@ -166,6 +166,11 @@ impl<'t> SiteTests<'t> {
         &self.fields
     }
 
+    /// Whether any of its conditions is about one field.
+    pub(crate) fn tests_fields(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
     /// Whether it has tests of values beside those of [`Self::fields`].
     pub(super) fn needs_payloads(&self) -> bool {
         !self.repeated.is_empty() || self.grep.is_some()

@@ -1,6 +1,7 @@
 //! From batches to records: a `ThreadCursor` reads one thread, and a [`Merge`] puts all in time order.
 //! The beginning and the end of a span are a record each here.
 
+mod async_starts;
 mod causes;
 mod condition;
 mod counts;

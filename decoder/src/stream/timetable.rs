@@ -35,17 +35,26 @@ impl Timetable {
         before_at: Option<usize>,
         deadline_at: Option<usize>,
     ) -> Self {
-        let (mut values, mut timetable) = (Values::new(&site.types, payload), Self::default());
+        let (mut values, mut before, mut deadline) =
+            (Values::new(&site.types, payload), None, None);
         let all = site.fields.iter().map_while(|field| values.read(field.type_id).ok());
         for (at, value) in all.enumerate() {
             let Value::Unsigned(nanos) = value else { continue };
             if Some(at) == before_at {
-                timetable.before = Some(NonZeroU64::MIN.saturating_add(nanos));
+                before = Some(nanos);
             } else if Some(at) == deadline_at {
-                timetable.deadline = Some(NonZeroU64::MIN.saturating_add(nanos));
+                deadline = Some(nanos);
             }
         }
-        timetable
+        Self::of_values(before, deadline)
+    }
+
+    /// From the two values, as a record has them.
+    #[inline]
+    pub(crate) fn of_values(before: Option<u64>, deadline: Option<u64>) -> Self {
+        let [before, deadline] =
+            [before, deadline].map(|it| it.map(|nanos| NonZeroU64::MIN.saturating_add(nanos)));
+        Self { before, deadline }
     }
 
     /// Whether its `start:` lay in the future or too long ago, so that it was timed from its call.

@@ -1,8 +1,8 @@
 //! What every figure from events goes through: the last so many, groups, steps and coverage.
 
-use super::{Histogram, Step, Worst, worst::LISTED};
+use super::{Histogram, Worst, steps::StepTallies, worst::LISTED};
 use crate::{
-    Outcome, Result, Unit,
+    Result, Unit,
     amount::{counted, duration},
     source::{ThreadLog, Trace},
     stats::{
@@ -30,7 +30,7 @@ pub(crate) struct Plan<'a> {
 
 impl Plan<'_> {
     pub fn is_ordered(&self) -> bool {
-        self.skip > 0 || self.steps.is_some()
+        self.skip > 0
     }
 }
 
@@ -117,14 +117,13 @@ pub(crate) struct Collector<'a> {
     worst_above: f64,
     /// Those of the first value and of the last.
     times: (u64, u64),
-    step: Option<((u64, u64), Tally, SpanEnds)>,
-    steps: Vec<Step>,
+    steps: StepTallies,
     pub pending: Option<Pending<'a>>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(plan: Plan<'a>) -> Self {
-        let (cancelled, all, valueless, outside, admitted, worst, step, steps) = Default::default();
+        let (cancelled, all, valueless, outside, admitted, worst, steps) = Default::default();
         let (times, pending) = ((u64::MAX, 0), plan.groups.map(Groups::pending));
         let worst_above = f64::NEG_INFINITY;
         Self {
@@ -141,7 +140,6 @@ impl<'a> Collector<'a> {
             worst,
             worst_above,
             times,
-            step,
             steps,
             pending,
         }
@@ -160,8 +158,8 @@ impl<'a> Collector<'a> {
         self.longest_outside = self.longest_outside.max(other.longest_outside);
         self.worst.extend(other.worst);
         self.times = (self.times.0.min(other.times.0), self.times.1.max(other.times.1));
-        self.steps.extend(other.steps);
-        Self { step: other.step, ..self }
+        self.steps.merge(other.steps);
+        self
     }
 
     fn finish_groups(&mut self) {
@@ -231,8 +229,15 @@ impl<'a> Collector<'a> {
         if value.as_f64() > self.worst_above {
             self.add_worst(entry, value);
         }
+        if self.plan.steps.is_some() {
+            self.add_to_step(entry.time, value, ends);
+        }
+    }
+
+    /// Has the values whose times do not matter go to the step that `time` lies in, if there are steps.
+    pub fn go_to_step(&mut self, time: u64) {
         if let Some(steps) = &self.plan.steps {
-            self.add_to_step(steps.around(entry.time), value, ends);
+            self.steps.go_to(steps, time);
         }
     }
 
@@ -251,18 +256,27 @@ impl<'a> Collector<'a> {
             Some(pending) => pending.add_all(places, values),
             None => self.all.add_all(values),
         }
+        if let Some((tally, _)) = self.steps.current() {
+            tally.add_all(values);
+        }
     }
 
-    /// Adds how `count` spans without deadlines ended. `outcomes` may be empty if none failed.
-    pub fn add_outcomes(&mut self, count: usize, outcomes: &[Outcome], places: &[u32]) {
-        let ends = |spans, failed| SpanEnds { spans, failed: Some(failed), ..SpanEnds::default() };
-        let failures = outcomes.iter().enumerate().filter(|it| it.1.is_failure()).map(|it| it.0);
-        if count > 0 {
-            self.ends.add(ends(count as u64, failures.clone().count() as u64));
+    /// Adds how `count` spans ended. `each` is empty if all were ok, and had no timetable.
+    pub fn add_span_ends(&mut self, count: usize, each: &[SpanEnds], places: &[u32]) {
+        let plain = if each.is_empty() { count as u64 } else { 0 };
+        let mut all =
+            SpanEnds { spans: plain, failed: (plain > 0).then_some(0), ..SpanEnds::default() };
+        each.iter().for_each(|&ends| all.add(ends));
+        self.ends.add(all);
+        if let Some((_, ends)) = self.steps.current() {
+            ends.add(all);
         }
-        if let Some(pending) = &mut self.pending {
-            pending.count_spans(places);
-            failures.for_each(|at| pending.add_ends(places[at], ends(0, 1)));
+        match &mut self.pending {
+            Some(pending) if each.is_empty() => pending.count_spans(places),
+            Some(pending) => {
+                places.iter().zip(each).for_each(|(&place, &ends)| pending.add_ends(place, ends));
+            }
+            None => {}
         }
     }
 
@@ -276,28 +290,16 @@ impl<'a> Collector<'a> {
     }
 
     #[inline(never)]
-    fn add_to_step(&mut self, times: (u64, u64), value: Figure, ends: Option<SpanEnds>) {
-        if self.step.as_ref().is_some_and(|(current, ..)| current.0 < times.0) {
-            self.finish_step();
-        }
-        let step = self.step.get_or_insert_with(|| (times, Tally::default(), SpanEnds::default()));
-        step.1.add(value);
-        step.2.add(ends.unwrap_or_default());
-    }
-
-    fn finish_step(&mut self) {
-        if let Some((times, tally, ends)) = self.step.take() {
-            self.steps.push(Step {
-                coverage: self.plan.coverage.within(times),
-                values: tally.values(),
-                ends,
-            });
+    fn add_to_step(&mut self, time: u64, value: Figure, ends: Option<SpanEnds>) {
+        self.go_to_step(time);
+        if let Some(step) = self.steps.current() {
+            step.0.add(value);
+            step.1.add(ends.unwrap_or_default());
         }
     }
 
     /// `left_out` is how many of what were not counted, and why.
     pub fn finish(mut self, unit: Unit, left_out: &[(u64, &str, &str)]) -> Histogram {
-        self.finish_step();
         self.finish_groups();
         Worst::keep_listed(&mut self.worst);
         let longest = self.longest_outside.map(|it| format!("; the longest took {}", duration(it)));
@@ -314,7 +316,7 @@ impl<'a> Collector<'a> {
             coverage: self.plan.coverage.clone().found_between(self.times),
             all,
             worst: self.worst,
-            steps: self.plan.steps.map(|_| self.steps),
+            steps: self.plan.steps.map(|_| self.steps.finish(self.plan.coverage)),
             cancelled: self.cancelled,
             ends: self.ends,
             has_left_out: self.outside > 0,

@@ -5,6 +5,7 @@ mod collector;
 mod events;
 mod pairs;
 mod sources;
+mod steps;
 mod totals;
 mod worst;
 

@@ -9,6 +9,7 @@ mod select;
 pub(crate) use ringtape_format::archive::columns::Group;
 
 use super::{FieldReader, number_test::value_of};
+use crate::source::{Batches, FilePlace};
 use records::Records;
 use ringtape_format::{
     archive::columns::{self, Coded, Field, FrameColumns, Keep, Place},
@@ -32,6 +33,27 @@ pub(crate) struct TableRoom {
     coded: Coded,
     places: Vec<Place>,
     passing: Vec<u32>,
+}
+
+impl TableRoom {
+    /// What `read` makes of a batch of the run with this index: of its stored columns, or else of its
+    /// gathered records, up to the number `end` if that is given. `read` must load no other batch.
+    pub fn read<T>(
+        &mut self,
+        batches: &Batches<'_>,
+        run: usize,
+        place: FilePlace,
+        end: Option<u64>,
+        mut read: impl FnMut(&mut Table<'_, '_>) -> Option<T>,
+    ) -> Option<T> {
+        let stored = batches.read_columns(run, place, |frame| {
+            Table::of_columns(frame, self).map(|mut table| read(&mut table))
+        });
+        stored.unwrap_or_else(|| {
+            let batch = batches.load(run, place, &[]).ok()??;
+            read(&mut Table::of_records(&batch, end.unwrap_or(batch.head.end()), self)?)
+        })
+    }
 }
 
 enum Store<'a, 'f> {
@@ -171,22 +193,22 @@ impl<'a, 'f> Table<'a, 'f> {
         Some(())
     }
 
-    /// Replaces `ends` with what each row of a group of ends tells, and `details` likewise. Those
-    /// stay empty if no row has any.
-    pub fn ends(
-        &mut self,
-        group: Group,
-        ends: &mut Vec<End>,
-        details: &mut Vec<EndDetails>,
-    ) -> Option<()> {
-        ends.clear();
-        details.clear();
+    /// Replaces `out` with the span and the duration that each row of a group of ends tells.
+    pub fn ends(&mut self, group: Group, out: &mut Vec<End>) -> Option<()> {
+        out.clear();
         match &mut self.store {
-            Store::Columns(frame) => {
-                frame.ends(group, ends).ok().filter(|&is_stored| is_stored)?;
-                frame.end_details(group, details).ok()
-            }
-            Store::Records(batch) => self.room.records.ends(group, &batch.bytes, ends, details),
+            Store::Columns(frame) => frame.ends(group, out).ok()?.then_some(()),
+            Store::Records(batch) => self.room.records.ends(group, &batch.bytes, out),
+        }
+    }
+
+    /// Replaces `out` with the details of each row of a group that has [`ends`](Self::ends). It stays
+    /// empty if no row has any.
+    pub fn end_details(&mut self, group: Group, out: &mut Vec<EndDetails>) -> Option<()> {
+        out.clear();
+        match &mut self.store {
+            Store::Columns(frame) => frame.end_details(group, out).ok(),
+            Store::Records(batch) => self.room.records.end_details(group, &batch.bytes, out),
         }
     }
 

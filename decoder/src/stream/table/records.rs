@@ -82,19 +82,19 @@ impl Records {
     }
 
     /// As [`Table::ends`](super::Table::ends).
-    pub fn ends(
-        &self,
-        group: Group,
-        bytes: &[u8],
-        ends: &mut Vec<End>,
-        details: &mut Vec<EndDetails>,
-    ) -> Option<()> {
-        let has_details =
-            self.rows(group).iter().any(|it| it.payload(bytes).len() > size_of::<End>());
+    pub fn ends(&self, group: Group, bytes: &[u8], out: &mut Vec<End>) -> Option<()> {
         for row in self.rows(group) {
-            let record = Record::read(&mut Reader(row.whole(bytes))).ok()?;
-            ends.push(record.parse().ok()?.0);
-            details.extend(has_details.then(|| EndDetails::of(&record)));
+            out.push(Record::read(&mut Reader(row.whole(bytes))).ok()?.parse().ok()?.0);
+        }
+        Some(())
+    }
+
+    /// As [`Table::end_details`](super::Table::end_details).
+    pub fn end_details(&self, group: Group, bytes: &[u8], out: &mut Vec<EndDetails>) -> Option<()> {
+        if self.rows(group).iter().any(|it| it.payload(bytes).len() > size_of::<End>()) {
+            for row in self.rows(group) {
+                out.push(EndDetails::of(&Record::read(&mut Reader(row.whole(bytes))).ok()?));
+            }
         }
         Some(())
     }

@@ -9,8 +9,15 @@ use orders::{BASKET, Order, PRICES, SYMBOLS, orders};
 use ringtape_decoder::{
     Filter, Kind, Record, Trace,
     stats::{Distribution, Histogram, Question},
+    stream::Merge,
 };
-use std::{cmp::Ordering, collections::BTreeMap, fs, path::Path};
+use std::{
+    cmp::Ordering,
+    collections::BTreeMap,
+    fs,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 /// A field's value, as far as conditions and keys can tell.
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
@@ -136,7 +143,7 @@ impl Read {
     fn new(path: &Path) -> Self {
         let trace = Trace::open(path).unwrap();
         let (mut times, mut spans) = (Vec::new(), [Vec::new(), Vec::new()]);
-        let mut merge = ringtape_decoder::stream::Merge::new(&trace, &Filter::all());
+        let mut merge = Merge::new(&trace, &Filter::all());
         while let Some(record) = merge.next() {
             match (record.site, record.duration()) {
                 (Some(site), Some(duration)) => {
@@ -334,4 +341,91 @@ fn damage_to_a_column_that_a_question_needs_is_reported_and_costs_one_frame() {
     let trace = Trace::open(&path).unwrap();
     assert_eq!(trace.histogram("id", &Filter::all()).unwrap().all.count, 3 * FRAME - lost);
     assert!(trace.take_remarks().concat().contains("is damaged"));
+}
+
+/// Async spans that one thread begins and another ends, around plain ones with a start and a deadline.
+fn record_pipeline() {
+    ringtape::init().unwrap();
+    let (send, receive) = std::sync::mpsc::sync_channel::<ringtape::AsyncSpan>(100);
+    let worker = std::thread::spawn(move || {
+        for (at, mut span) in receive.into_iter().enumerate() {
+            // The start lies a minute before the deadline, or a minute after it.
+            let (shard, late) = (at % 3, Duration::from_secs(if at % 10 == 0 { 61 } else { 0 }));
+            let (start, deadline) = (SystemTime::now() - late, Duration::from_secs(60));
+            drop(ringtape::span!("work", start: start, deadline: deadline, "{shard}"));
+            if at % 4 == 0 {
+                span.fail();
+            }
+        }
+    });
+    for id in 0..9000 {
+        send.send(ringtape::async_span!("order", id)).unwrap();
+        if id % 1000 == 0 {
+            let _ = ringtape::flush();
+        }
+    }
+    drop(send);
+    worker.join().unwrap();
+}
+
+#[test]
+fn spans_that_change_threads_or_have_deadlines_answer_as_their_records_do() {
+    let (folder, recorder) = (Folder::new(), program(record_pipeline));
+    for file in folder.run_into_each_kind_of_file(&recorder) {
+        let trace = Trace::open(folder.join(&file)).unwrap();
+        let orders = |filter: Filter| {
+            let all = trace.select(&filter.sites(|_, site| site.name == "order")).unwrap();
+            Vec::from_iter(all.map(|it| (it.entry.number, it.entry.duration(), it.entry.finish)))
+        };
+        let all = orders(Filter::all());
+        assert!(all.len() == 9000 && all.iter().all(|it| it.1.is_some()), "{file}");
+        for (condition, ids) in
+            [("id=4711", 4711..4712), ("id<1200", 0..1200), ("id>8990", 8991..9000)]
+        {
+            let filter = Filter::all().matching(condition).unwrap();
+            let sum = all[ids.clone()].iter().map(|it| i128::from(it.1.unwrap())).sum();
+            let found = trace.histogram("order", &filter).unwrap();
+            let failed = ids.clone().filter(|id| id % 4 == 0).count() as u64;
+            assert_eq!(
+                (found.all.count, found.all.sum.as_integer(), found.ends.failed),
+                (ids.len() as u64, Some(sum), Some(failed)),
+                "{file} {condition}"
+            );
+            assert_eq!(orders(filter), all[ids], "{file} {condition}");
+        }
+
+        let ask = |by, every| {
+            let question =
+                Question { name: "work", from_events: true, by, every, ..Question::default() };
+            trace.measure(question, &Filter::all()).unwrap()
+        };
+        let groups = |by| {
+            let all = ask(Some(by), None).groups.unwrap().into_iter();
+            Vec::from_iter(all.map(|it| (it.values.count, it.ends.missed, it.ends.deadline)))
+        };
+        let minute = Some((60_000_000_000, 60_000_000_000));
+        assert_eq!(groups("shard"), [(3000, Some(300), minute); 3], "{file}");
+        assert_eq!(groups("missed"), [(8100, Some(0), minute), (900, Some(900), minute)], "{file}");
+
+        let mut merge = Merge::new(&trace, &Filter::all().sites(|_, site| site.name == "work"));
+        let mut ends = Vec::new();
+        while let Some(record) = merge.next() {
+            ends.extend(record.duration().map(|it| (record.time, i128::from(it))));
+        }
+        let length = Duration::from_nanos(ends[ends.len() - 1].0 - ends[0].0) / 3;
+        let steps = ask(None, Some(length)).steps.unwrap();
+        let mut rest = &ends[..];
+        for step in &steps {
+            let own = rest.split_off(..step.values.count as usize).unwrap();
+            let (since, until) = step.coverage.times();
+            assert!(own.iter().all(|it| (since..=until).contains(&it.0)), "{file}");
+            let missed = own.iter().filter(|it| it.1 > 60_000_000_000).count() as u64;
+            assert_eq!(
+                (step.values.sum.as_integer(), step.ends.missed),
+                (Some(own.iter().map(|it| it.1).sum()), Some(missed)),
+                "{file}"
+            );
+        }
+        assert!(steps.len() > 1 && rest.is_empty(), "{file}");
+    }
 }

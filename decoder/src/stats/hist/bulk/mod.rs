@@ -1,6 +1,6 @@
 //! Taking the values of whole batches as columns, on all cores.
 //!
-//! Columns tell no times. So this takes only batches that lie wholly in the window and the coverage,
+//! Columns tell no times. So this takes only batches that lie wholly in the window, the coverage and one step,
 //! and of those it leaves the records whose times a result names: the first, the last and the
 //! greatest. A reading of records follows, and finds just what was left.
 
@@ -18,7 +18,6 @@ use crate::{
         wanted_sites,
     },
 };
-use ringtape_format::batch::Batch;
 use rows::RowTaker;
 use std::{
     ops::Range,
@@ -61,9 +60,12 @@ pub(crate) fn take_in_bulk<'a>(
     measured: Measured<'a>,
 ) -> (Collector<'a>, Filter) {
     let (trace, mut all, mut rest) = (plan.trace, Collector::new(plan), filter.clone());
-    let needs_timeline = !matches!(measured, Measured::Duration { .. }) && filter.tests_durations();
-    let needs_ends = plan.groups.is_some_and(|it| it.keys.needs_ends);
-    if plan.is_ordered() || needs_timeline || needs_ends || !filter.within.is_empty() {
+    let keys = plan.groups.map(|it| &it.keys);
+    let needs_records = match measured {
+        Measured::Duration { .. } => keys.is_some_and(|it| it.is_by_cause),
+        _ => filter.tests_durations() || keys.is_some_and(|it| it.needs_ends),
+    };
+    if plan.is_ordered() || needs_records || !filter.within.is_empty() {
         return (all, rest);
     }
     let (jobs, done, room) =
@@ -139,22 +141,18 @@ impl<'a> Worker<'a, '_> {
         let next = thread.batches.get(later.max(index + 1));
         let end = next.map_or(u64::MAX, |it| run.time(it.start).saturating_add(overrun(run)));
         let is_whole = end <= filter.until.min(plan.coverage.includes_until(&start)?)
-            && thread.reach_before(index) <= listed.numbers.start;
+            && thread.reach_before(index) <= listed.numbers.start
+            && plan.steps.is_none_or(|steps| steps.around(start.time) == steps.around(end));
         if !is_whole || listed.numbers.is_empty() || cancel::is_requested() {
             return None;
         }
-        let (taker, room, batches) = (&mut self.taker, &mut self.room, plan.trace.batches());
-        let mut take = |mut table: Table<'_, '_>| -> Option<(Batch, bool)> {
+        let (taker, batches) = (&mut self.taker, plan.trace.batches());
+        let take = |table: &mut Table<'_, '_>| {
             let is_as_listed = (table.head.first..table.head.end()) == listed.numbers;
-            is_as_listed.then(|| taker.take(&mut table, &start, sites, is_edge))?
+            is_as_listed.then(|| taker.take(table, &start, sites, is_edge))?
         };
-        let stored = batches.read_columns(run.index, listed.place, |frame| {
-            Table::of_columns(frame, room).map(&mut take)
-        });
-        let (left, has_values) = stored.unwrap_or_else(|| {
-            let batch = batches.load(run.index, listed.place, &[]).ok()??;
-            take(Table::of_records(&batch, listed.numbers.end, room)?)
-        })?;
+        let (left, has_values) =
+            self.room.read(&batches, run.index, listed.place, Some(listed.numbers.end), take)?;
         self.leftovers.insert(listed.place, left);
         Some(has_values)
     }

@@ -2,9 +2,9 @@
 
 use super::{Measured, SMALL_LEFTOVER, spans::SpanRows};
 use crate::{
-    Outcome, Unit,
+    Unit,
     stats::{
-        Cancelled, Figure, GroupKey,
+        Cancelled, Figure, GroupKey, SpanEnds,
         hist::{Collector, Plan, events::number, worst::LISTED},
     },
     stream::{
@@ -26,8 +26,10 @@ pub(super) struct Rows {
     pub values: Vec<Option<Figure>>,
     /// Those of their keys among the pending groups.
     pub places: Vec<u32>,
-    /// How the spans ended. It is empty if all were ok.
-    pub outcomes: Vec<Outcome>,
+    /// How the spans ended. It is empty if all were ok, and had neither `start:` nor `deadline:`.
+    pub span_ends: Vec<SpanEnds>,
+    /// Whether some of the spans may have been cancelled. Those that were are no rows.
+    pub cancelled: Cancelled,
     /// As [`Collector::units`].
     pub units: u8,
 }
@@ -44,7 +46,7 @@ impl Rows {
         }
         remove(&mut self.values, at);
         remove(&mut self.places, at);
-        remove(&mut self.outcomes, at);
+        remove(&mut self.span_ends, at);
         (remove(&mut self.starts, at), remove(&mut self.ends, at))
     }
 }
@@ -112,6 +114,7 @@ impl<'a, 'r> RowTaker<'a, 'r> {
         batch.bytes.shrink_to_fit();
         let len = batch.bytes.len().saturating_sub(SMALL_LEFTOVER);
         self.leftover_room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(len)).ok()?;
+        self.collector.go_to_step(start.time);
         all[..used].iter().for_each(|rows| self.add(rows));
         self.collector.pending.iter_mut().for_each(|pending| pending.relieve());
         self.rows = all;
@@ -128,9 +131,11 @@ impl<'a, 'r> RowTaker<'a, 'r> {
         rows: &mut Rows,
         left: &mut Left,
     ) -> Option<Option<(Option<Group>, Option<Group>)>> {
-        let Rows { starts, ends, values, places, outcomes, units } = rows;
+        let Rows { starts, ends, values, places, span_ends, cancelled, units } = rows;
         [starts, ends, places].into_iter().for_each(Vec::clear);
-        (_, _, *units) = (values.clear(), outcomes.clear(), 0);
+        values.clear();
+        span_ends.clear();
+        (*cancelled, *units) = Default::default();
         let groups = match (self.measured, group.role) {
             (Measured::Duration { needs_start }, _) => {
                 self.spans.read(table, (group, site, tests), needs_start, rows, left)?
@@ -161,6 +166,10 @@ impl<'a, 'r> RowTaker<'a, 'r> {
             )?;
             rows.units = units;
         }
+        if groups.1.is_some() && self.spans.have_details(site) {
+            let add = |end: &Entry<'_>| rows.span_ends.push(SpanEnds::of(end));
+            self.spans.visit_ends(&rows.ends, start, site, add);
+        }
         if let Some(pending) = &mut self.collector.pending {
             let keys = &pending.groups.keys;
             match keys.field(start.run.index, site.id) {
@@ -170,6 +179,9 @@ impl<'a, 'r> RowTaker<'a, 'r> {
                     table.places(selection?, field, &mut known, place, &mut rows.places)?;
                     pending.keep_entries(start.run.index, site.id, known);
                 }
+                None if keys.needs_ends => self.spans.visit_ends(&rows.ends, start, site, |end| {
+                    rows.places.push(pending.place(keys.read(end, site.id, &[])));
+                }),
                 None => {
                     rows.places.resize(rows.len(), pending.place(keys.read(start, site.id, &[])))
                 }
@@ -215,8 +227,8 @@ impl<'a, 'r> RowTaker<'a, 'r> {
             Measured::Field(_) => collector.add_all(&rows.values, &rows.places),
             Measured::Duration { .. } => {
                 collector.add_all(&rows.values, &rows.places);
-                collector.add_outcomes(rows.len(), &rows.outcomes, &rows.places);
-                rows.outcomes.iter().for_each(|&it| collector.cancelled.add(Cancelled::of(it)));
+                collector.add_span_ends(rows.len(), &rows.span_ends, &rows.places);
+                collector.cancelled.add(rows.cancelled);
             }
         }
     }

@@ -3,16 +3,17 @@
 use super::rows::{Left, Rows};
 use crate::{
     Outcome, Unit,
-    stats::Figure,
+    stats::{Cancelled, Figure},
     stream::{
-        Finish, SiteTests, Timing,
-        table::{Group, Table},
+        Entry, FieldReader, Finish, RawKind, SiteTests, Timetable, Timing,
+        table::{Group, Selection, Table},
     },
 };
 use ringtape_format::{
-    catalog::Site,
+    catalog::{BEFORE, DEADLINE, Site, SiteKind},
     link::EndDetails,
     record::{End, Role},
+    value::Value,
 };
 
 /// The most numbers that a batch's beginnings may lie apart. Only skips make them more.
@@ -31,6 +32,13 @@ pub(super) struct SpanRows {
     passing: Vec<u32>,
     /// By the row of a beginning: whether its values pass.
     passes: Vec<bool>,
+    /// For each selected span: its values for `start:`, and for `deadline:`. A list that does not apply is empty.
+    timetables: [Vec<Option<u64>>; 2],
+}
+
+/// Whether a site's spans have `start:` or `deadline:`.
+fn has_timetable(site: &Site) -> bool {
+    site.deadline_at().or(site.before_at()).is_some()
 }
 
 impl SpanRows {
@@ -44,12 +52,14 @@ impl SpanRows {
         rows: &mut Rows,
         left: &mut Left,
     ) -> Option<(Option<Group>, Option<Group>)> {
-        // A deadline is among the values, and is needed for each span.
-        if site.deadline_at().or(site.before_at()).is_some()
-            || tests.is_some_and(|it| it.tests_causes())
-        {
+        if tests.is_some_and(|it| it.tests_causes()) {
             return None;
         }
+        // As in a cursor, the end of a plain span always has the timetable of its beginning.
+        let need_start = need_start || has_timetable(site) && site.kind != SiteKind::AsyncSpan;
+        // The sieve leaves out both records of an async span that fails, and could not if one were left here.
+        let may_leave =
+            site.kind != SiteKind::AsyncSpan || tests.is_none_or(|it| !it.tests_fields());
         let other_role = match group.role {
             Role::Begin => Role::End,
             Role::End => Role::Begin,
@@ -61,16 +71,18 @@ impl SpanRows {
         let (other, all) = (table.groups.iter().copied().find(is_other), 0..group.rows as u32);
         if need_start && other.is_none() {
             left.add(Some(group), all);
-            return Some((None, None));
+            return may_leave.then_some((None, None));
         } else if matches!(group.role, Role::Begin | Role::AsyncBegin) {
             return Some((None, None));
         }
-        table.ends(group, &mut self.ends, &mut self.details)?;
+        table.ends(group, &mut self.ends)?;
+        table.end_details(group, &mut self.details)?;
         let first = match other {
             Some(starts) => self.index_starts(table, starts, tests)?,
             None => 0,
         };
         let (tests, serial) = (tests.filter(|it| it.tests_ends()), table.head.thread.serial);
+        let mut is_any_left = false;
         for (row, &End { thread, begin, duration }) in all.zip(&self.ends) {
             let details = self.details.get(row as usize);
             let outcome = details.map_or(Outcome::Ok, EndDetails::outcome);
@@ -78,6 +90,7 @@ impl SpanRows {
             let start = open.filter(|start| need_start && thread == serial && **start != NONE);
             if outcome == Outcome::Cancelled || need_start && start.is_none() {
                 left.add(Some(group), [row]);
+                is_any_left = true;
                 continue;
             }
             let start = start.map(|start| std::mem::replace(start, NONE));
@@ -89,12 +102,65 @@ impl SpanRows {
                 rows.starts.extend(start);
                 rows.ends.push(row);
                 rows.values.push(Some(Figure::Whole(duration)));
-                rows.outcomes.extend(details.map(|_| outcome));
+                rows.cancelled.add(Cancelled::of(outcome));
             }
         }
-        left.add(other, self.open.iter().copied().filter(|&start| start != NONE));
+        let unended = self.open.iter().copied().filter(|&start| start != NONE);
+        if !may_leave && (is_any_left || unended.clone().next().is_some()) {
+            return None;
+        }
+        left.add(other, unended);
         rows.units = 1 << Unit::Nanoseconds as u8;
+        self.read_timetables(
+            table,
+            other.map(|group| Selection { group, site, rows: &rows.starts }),
+        )?;
         Some((other, Some(group)))
+    }
+
+    /// Fills `timetables` from the beginnings of the selected spans, if those are at hand.
+    fn read_timetables(
+        &mut self,
+        table: &mut Table<'_, '_>,
+        starts: Option<Selection<'_>>,
+    ) -> Option<()> {
+        for (name, values) in [BEFORE, DEADLINE].into_iter().zip(&mut self.timetables) {
+            values.clear();
+            let Some(starts) = starts.filter(|it| has_timetable(it.site)) else { continue };
+            let Some(field) = FieldReader::new(starts.site, name) else { continue };
+            let nanos = |value: Option<&Value<'_>>| match value {
+                Some(&Value::Unsigned(nanos)) => Some(nanos),
+                _ => None,
+            };
+            table.map(starts, &field, nanos, values)?;
+        }
+        Some(())
+    }
+
+    /// Whether the spans that were read last may differ in more than their durations.
+    pub fn have_details(&self, site: &Site) -> bool {
+        !self.details.is_empty() || has_timetable(site)
+    }
+
+    /// Shows `visit` the rows `ends` of the group that was read last, as a cursor would but without their
+    /// times. `start` stands at the batch's start.
+    pub fn visit_ends<'t>(
+        &self,
+        ends: &[u32],
+        start: &Entry<'t>,
+        site: &'t Site,
+        mut visit: impl FnMut(&Entry<'t>),
+    ) {
+        let mut entry = Entry { site: Some(site), ..*start };
+        for (at, &row) in ends.iter().enumerate() {
+            let End { thread, begin, duration } = self.ends[row as usize];
+            let [before, deadline] = self.timetables.each_ref().map(|it| *it.get(at)?);
+            entry.kind = RawKind::End { thread, number: begin, duration };
+            entry.timetable = Timetable::of_values(before, deadline);
+            let details = self.details.get(row as usize).copied().unwrap_or_default();
+            entry.finish = Finish::of(&details, None);
+            visit(&entry);
+        }
     }
 
     /// Fills `open` and `passes` from a group of beginnings, and returns the number of the first.
