@@ -3,6 +3,7 @@
 #[allow(unsafe_code)]
 pub mod buffer;
 pub mod cache;
+pub mod chain;
 pub mod clock;
 #[allow(unsafe_code)]
 pub mod counter;

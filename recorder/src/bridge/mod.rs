@@ -20,7 +20,6 @@
 mod metrics;
 #[cfg(any(feature = "log", feature = "tracing"))]
 mod records;
-mod table;
 
 #[cfg(feature = "metrics")]
 pub use metrics::install_metrics;

@@ -1,6 +1,6 @@
 //! The room of one lane: its blocks of cells, and private memory for what points to them.
 
-use super::{early, table::Table};
+use super::{early, id_table::IdTable};
 use crate::{
     base::{memory::Arena, refusal::Refusal},
     run::{Run, catalog::CATALOG, space::Words},
@@ -27,7 +27,7 @@ pub struct Blocks {
     newest: Cell<Words>,
     used: Cell<usize>,
     /// The blocks that have any [`Place`], numbered from 1, and the last number that was given.
-    numbered: Table<Words>,
+    numbered: IdTable<Words>,
     last_number: Cell<u16>,
     no_block: Refusal,
     arena: Cell<Arena>,

@@ -3,6 +3,7 @@
 use super::shared::shared_cell;
 use crate::{
     base::{
+        chain::Chain,
         levels::ENABLED,
         lock::{Lock, Rank},
         stderr,
@@ -29,38 +30,31 @@ use std::{
     },
 };
 
-/// They form a list that only grows, so asking takes no lock.
 pub struct Counter {
     tag: String,
     count: AtomicI64,
     skip: AtomicI64,
     limit: AtomicI64,
     metric: AtomicU16,
-    next: OnceLock<&'static Counter>,
 }
 
-static FIRST: OnceLock<&'static Counter> = OnceLock::new();
+static COUNTERS: Chain<Counter> = Chain::new();
 pub static CHANGING: Lock<()> = Lock::new(Rank::DebugCounters, ());
 static HAS_READ_ENVIRONMENT: AtomicBool = AtomicBool::new(false);
 static PRINTS_AT_EXIT: AtomicBool = AtomicBool::new(false);
 /// A file that `ringtape bisect` learns the counts from.
 static MARKS: OnceLock<PathBuf> = OnceLock::new();
 
-fn counters() -> impl Iterator<Item = &'static Counter> {
-    std::iter::successors(FIRST.get().copied(), |counter| counter.next.get().copied())
-}
-
 pub fn find(tag: &str) -> Option<&'static Counter> {
-    counters().find(|counter| counter.tag == tag)
+    COUNTERS.find(|counter| counter.tag == tag)
 }
 
 /// The caller holds [`CHANGING`].
 pub fn apply(tag: &str, settings: &[Setting]) {
     let counter = find(tag).unwrap_or_else(|| {
-        let (count, skip, metric, next) = Default::default();
-        let counter = Counter { tag: tag.into(), count, skip, limit: (-1).into(), metric, next };
-        let link = counters().last().map_or(&FIRST, |last| &last.next);
-        link.get_or_init(|| Box::leak(Box::new(counter)))
+        let (count, skip, metric) = Default::default();
+        let counter = Counter { tag: tag.into(), count, skip, limit: (-1).into(), metric };
+        COUNTERS.add_boxed(counter, |known| known.tag == tag)
     });
     for setting in settings {
         match *setting {
@@ -110,7 +104,7 @@ pub fn set_up(config: &Config) {
 
 /// Copies all counters into a new recording.
 pub fn publish_all(run: &Run) {
-    counters().for_each(|counter| _ = counter.publish(run));
+    COUNTERS.iter().for_each(|counter| _ = counter.publish(run));
 }
 
 impl Counter {
@@ -147,11 +141,11 @@ impl Counter {
 }
 
 pub fn is_active() -> bool {
-    FIRST.get().is_some() || PRINTS_AT_EXIT.load(Relaxed)
+    COUNTERS.iter().next().is_some() || PRINTS_AT_EXIT.load(Relaxed)
 }
 
 pub fn report() -> String {
-    let mut sorted: Vec<_> = counters().collect();
+    let mut sorted: Vec<_> = COUNTERS.iter().collect();
     sorted.sort_by_key(|counter| &counter.tag);
     let mut report = "DebugCounter counters:\n".to_owned();
     for Counter { tag, count, skip, limit, .. } in sorted {
@@ -167,7 +161,7 @@ pub fn has_work_at_exit() -> bool {
 }
 
 pub fn at_exit() {
-    counters().for_each(|counter| counter.mark(counter.count.load(Relaxed)));
+    COUNTERS.iter().for_each(|counter| counter.mark(counter.count.load(Relaxed)));
     if PRINTS_AT_EXIT.load(Relaxed) {
         stderr::write(report().as_bytes());
     }

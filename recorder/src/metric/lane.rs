@@ -6,12 +6,12 @@ use super::{
     blocks::LARGEST_BLOCK,
     early,
     histogram::Cells,
+    id_table::IdTable,
     lane_cells::{Lane, epoch_of},
     named::Named,
     outliers::SpanOrigin,
     skips,
     span_parts::SpanParts,
-    table::Table,
     usual::Limits,
 };
 use crate::{
@@ -51,8 +51,8 @@ pub static AT_EXIT: AtExit = AtExit::new(release_lane);
 struct Local {
     gate: Gate,
     /// Copies of the lane's, which save a load.
-    counters: Table<AtomicU64>,
-    histograms: Table<Cells>,
+    counters: IdTable<AtomicU64>,
+    histograms: IdTable<Cells>,
     lane: Cell<Option<&'static Lane>>,
     no_lane: Refusal,
     /// Updates that have found no room: each with the metric's id cell, its band and the period.
@@ -63,8 +63,8 @@ thread_local! {
     static LOCAL: Local = const {
         Local {
             gate: Gate::new(),
-            counters: Table::new(),
-            histograms: Table::new(),
+            counters: IdTable::new(),
+            histograms: IdTable::new(),
             lane: Cell::new(None),
             no_lane: Refusal::new(),
             refused: [const { Cell::new((0, Band::WHOLE, 0)) }; _],

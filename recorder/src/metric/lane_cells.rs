@@ -6,9 +6,9 @@ use super::{
     compact::{CompactCells, NameInLane},
     early,
     histogram::Cells,
+    id_table::IdTable,
     named::Named,
     outliers::{SpanOrigin, this_thread},
-    table::Table,
     usual::Limits,
 };
 use crate::{
@@ -37,17 +37,17 @@ const OWN_FULL_SERIES: u8 = 8;
 /// One thread has it at a time.
 #[derive(Default)]
 pub struct Lane {
-    pub counters: Table<AtomicU64>,
+    pub counters: IdTable<AtomicU64>,
     /// A histogram is in one of these two.
-    pub histograms: Table<Cells>,
-    pub compact: Table<CompactCells>,
+    pub histograms: IdTable<Cells>,
+    pub compact: IdTable<CompactCells>,
     /// The newest of the names that have compact cells.
     compact_names: Cell<Option<&'static NameInLane>>,
     /// How many label sets have full cells of its own allowance.
     full_series: Cell<u8>,
     /// The newest band of each counter or histogram.
-    pub bands: Table<BandCells>,
-    peaks: Table<[AtomicU64; Peak::WORDS]>,
+    pub bands: IdTable<BandCells>,
+    peaks: IdTable<[AtomicU64; Peak::WORDS]>,
     pub blocks: Blocks,
     /// The epoch that all else is for, or zero.
     pub epoch: Cell<u64>,

@@ -3,9 +3,9 @@
 //! A new thread takes over the counts of one that has ended. So a site that lets one call in a
 //! thousand through does that in a program whose threads make one call each, too.
 
-use super::table::Table;
+use super::id_table::IdTable;
 use crate::{
-    base::{gate::Gate, link::Link},
+    base::{chain::Chain, gate::Gate, link::Link},
     run::catalog::CATALOG,
 };
 use ringtape_format::word::Word;
@@ -51,8 +51,7 @@ pub struct Share {
 /// One thread has it at a time.
 struct Shares {
     is_taken: AtomicBool,
-    older: Option<&'static Shares>,
-    by_site: Table<Share>,
+    by_site: IdTable<Share>,
     /// Of the recording that their totals and clock readings are from, or zero.
     epoch: Cell<u64>,
 }
@@ -61,20 +60,20 @@ struct Shares {
 // SAFETY: its cells are used only by the thread that has set `is_taken`.
 unsafe impl Sync for Shares {}
 
-static NEWEST: Link<Shares> = Link::new();
+static ALL_SHARES: Chain<Shares> = Chain::new();
 /// It changes under the catalog's lock.
 static LAST_ID: AtomicU16 = AtomicU16::new(0);
 
 struct Local {
     gate: Gate,
     /// A copy of the one in `shares`, which saves a load.
-    by_site: Table<Share>,
+    by_site: IdTable<Share>,
     shares: Cell<Option<&'static Shares>>,
 }
 
 thread_local! {
     static LOCAL: Local =
-        const { Local { gate: Gate::new(), by_site: Table::new(), shares: Cell::new(None) } };
+        const { Local { gate: Gate::new(), by_site: IdTable::new(), shares: Cell::new(None) } };
 }
 
 #[inline(always)]
@@ -166,14 +165,10 @@ impl Skips {
 
 #[cold]
 fn take_shares() -> Option<&'static Shares> {
-    let take = |it: &&Shares| !it.is_taken.load(Relaxed) && !it.is_taken.swap(true, Acquire);
-    successors(NEWEST.get(), |shares| shares.older).find(take).or_else(|| {
-        let mut catalog = CATALOG.lock()?;
-        let (is_taken, older) = (AtomicBool::new(true), NEWEST.get());
-        let new = Shares { is_taken, older, by_site: Table::new(), epoch: Cell::new(0) };
-        let new = &*catalog.arena.leak(new)?;
-        NEWEST.set(new);
-        Some(new)
+    let take = |it: &Shares| !it.is_taken.load(Relaxed) && !it.is_taken.swap(true, Acquire);
+    ALL_SHARES.find(take).or_else(|| {
+        let new = Shares { is_taken: true.into(), by_site: IdTable::new(), epoch: Cell::new(0) };
+        ALL_SHARES.add_in(&mut CATALOG.lock()?.arena, new)
     })
 }
 

@@ -2,11 +2,11 @@
 
 use super::Site;
 use crate::{
-    base::{link::Link, stack},
+    base::{chain::Chain, stack},
     run::catalog::CATALOG,
 };
 use ringtape_format::{catalog::SiteSource, level::Level};
-use std::iter;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The most sites of one call. They are never freed, and are searched one by one.
 const MAX_SITES: usize = 256;
@@ -15,22 +15,17 @@ const MAX_TARGET: usize = 1024;
 
 /// The sites of one call.
 pub struct SitesByTarget {
-    newest: Link<Node>,
+    sites: Chain<Site>,
+    /// The length of `sites`.
+    count: AtomicUsize,
     /// With the module's path, for a target that can have no site.
     spare: [Site; 11],
-}
-
-struct Node {
-    site: Site,
-    older: Option<&'static Node>,
-    /// Of this one and the older ones.
-    count: usize,
 }
 
 impl SitesByTarget {
     /// Each will be like `site`, but for its level and target.
     pub const fn new(site: Site) -> Self {
-        Self { newest: Link::new(), spare: site.at_each_level() }
+        Self { sites: Chain::new(), count: AtomicUsize::new(0), spare: site.at_each_level() }
     }
 
     /// The one for this level and target, if the level is compiled in.
@@ -41,15 +36,14 @@ impl SitesByTarget {
     }
 
     fn find(&self, level: Level, target: &str) -> Option<&'static Site> {
-        let mut sites =
-            iter::successors(self.newest.get(), |node| node.older).map(|node| &node.site);
-        sites.find(|site| site.source.level == level && site.source.target == target)
+        self.sites.find(|site| site.source.level == level && site.source.target == target)
     }
 
     #[cold]
     fn add(&self, like: &Site, target: &str) -> Option<&'static Site> {
-        let count = || self.newest.get().map_or(0, |node| node.count);
-        (count() < MAX_SITES && target.len() <= MAX_TARGET).then_some(())?;
+        if self.count.load(Relaxed) >= MAX_SITES || target.len() > MAX_TARGET {
+            return None;
+        }
         stack::with_room(|| {
             let _errno = ringtape_store::sys::KeepErrno::now();
             let mut catalog = CATALOG.lock()?;
@@ -60,13 +54,9 @@ impl SitesByTarget {
             catalog.note_literal(target);
             let texts = [catalog.arena.leak_str(target)?, file, name, format, fields];
             let site = Site::new(kind, level, line, texts, like.marker, like.specs);
-            let node = &*catalog.arena.leak(Node {
-                site,
-                older: self.newest.get(),
-                count: count() + 1,
-            })?;
-            self.newest.set(node);
-            Some(&node.site)
+            let site = self.sites.add_in(&mut catalog.arena, site)?;
+            self.count.fetch_add(1, Relaxed);
+            Some(site)
         })
     }
 }

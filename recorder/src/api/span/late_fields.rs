@@ -8,8 +8,8 @@ use super::{beginning::Beginning, pool::Pooled};
 use crate::{
     base::{
         buffer::{self, Buffer},
+        chain::ChainTable,
         hash::hash,
-        link::Link,
         stack,
     },
     control,
@@ -211,22 +211,20 @@ struct Joined {
     inner: u16,
     late: u16,
     site: u16,
-    older: Option<&'static Joined>,
 }
 
 /// The site that a span of the site `inner` has once it gains the fields of the site `late`.
 fn site_with(inner: u16, late: u16) -> Option<u16> {
-    /// By their hash. They grow under the catalog's lock.
-    static KNOWN: [Link<Joined>; 1 << 10] = [const { Link::new() }; _];
-    let chain = &KNOWN[hash((inner, late)) as usize % KNOWN.len()];
-    let is_same = |it: &&Joined| (it.inner, it.late) == (inner, late);
-    let find = || successors(chain.get(), |it| it.older).find(is_same).map(|it| it.site);
+    /// The results so far. They are added under the catalog's lock.
+    static KNOWN: ChainTable<Joined, 1024> = ChainTable::new();
+    let chain = KNOWN.chain(hash((inner, late)));
+    let find = || chain.find(|it| (it.inner, it.late) == (inner, late)).map(|it| it.site);
     find().or_else(|| {
         let _errno = ringtape_store::sys::KeepErrno::now();
         let mut catalog = CATALOG.lock()?;
         find().or_else(|| {
             let site = catalog.add_site_with_late(inner, late)?;
-            chain.set(catalog.arena.leak(Joined { inner, late, site, older: chain.get() })?);
+            chain.add_in(&mut catalog.arena, Joined { inner, late, site })?;
             Some(site)
         })
     })

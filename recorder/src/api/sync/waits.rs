@@ -6,7 +6,7 @@ use crate::{
         span::{plain_span::Span, thread_scope::ThreadScope},
         totals::MetricSite,
     },
-    base::{hash::hash, link::Link, roster, stack},
+    base::{chain::ChainTable, hash::hash, roster, stack},
     ring::Stamp,
     run::catalog::CATALOG,
     site::Site,
@@ -18,7 +18,6 @@ use ringtape_format::{
 };
 use std::{
     io::Write,
-    iter::successors,
     mem::ManuallyDrop,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
@@ -46,26 +45,20 @@ struct Waits {
     metric: MetricSite,
     /// The hash of its name and place, which `dlclose` may free.
     key: u64,
-    older: Option<&'static Waits>,
 }
 
 impl Waits {
-    const fn new(
-        name: &'static str,
-        (file, line): (&'static str, u32),
-        key: u64,
-        older: Option<&'static Self>,
-    ) -> Self {
+    const fn new(name: &'static str, file: &'static str, line: u32, key: u64) -> Self {
         let texts = [TARGET, file, name, WAIT_FORMAT, WAIT_FIELDS];
         let site = Site::new(SiteKind::Span, Level::Info, line, texts, || "", &[]);
-        Self { site, metric: MetricSite::new(name), key, older }
+        Self { site, metric: MetricSite::new(name), key }
     }
 }
 
-/// By key, the newest first. They grow under the catalog's lock.
-static CHAINS: [Link<Waits>; 256] = [const { Link::new() }; _];
+/// The waits of all names, by key. They are added under the catalog's lock.
+static WAITS: ChainTable<Waits, 256> = ChainTable::new();
 static COUNT: AtomicUsize = AtomicUsize::new(0);
-static OTHERS: Waits = Waits::new("lock (others)", ("", 0), 0, None);
+static OTHERS: Waits = Waits::new("lock (others)", "", 0, 0);
 
 static HOLD: Site = {
     let texts = [TARGET, "", "", "holding the lock taken at {1}", "lock_id\nheld_at\n"];
@@ -91,8 +84,7 @@ fn place_text(place: Option<Place>, buffer: &mut [u8; MAX_NAME]) -> &str {
 fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usize) {
     let write = |out: &mut &mut [u8]| write!(out, "{NAME_PREFIX}").and_then(|()| name.write(out));
     let text = written(buffer, write);
-    let all = CHAINS.iter().flat_map(|chain| successors(chain.get(), |it| it.older));
-    let suffixes = all.filter_map(|it| it.site.source.name.strip_prefix(text));
+    let suffixes = WAITS.iter().filter_map(|it| it.site.source.name.strip_prefix(text));
     let is_twin =
         |suffix: &&str| name.given.is_empty() && (suffix.is_empty() || suffix.starts_with(" ("));
     let twins = suffixes.filter(is_twin).count();
@@ -104,12 +96,8 @@ fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usi
     (text, twins)
 }
 
-fn chain_of(key: u64) -> &'static Link<Waits> {
-    &CHAINS[key as usize % CHAINS.len()]
-}
-
 fn known(name: &Name) -> Option<&'static Waits> {
-    let find = |key| successors(chain_of(key).get(), |it| it.older).find(|it| it.key == key);
+    let find = |key| WAITS.chain(key).find(|it| it.key == key);
     find(hash(name)).or_else(|| find(hash(name.without_address())))
 }
 
@@ -124,10 +112,9 @@ fn add(name: &Name) -> Option<&'static Waits> {
     known(name).or_else(|| {
         let (text, twins) = unique_text(name, buffer);
         let key = hash(if twins < MAX_TWINS { *name } else { name.without_address() });
-        let place = (arena.leak_str(name.place.file())?, name.place.line());
-        let waits = Waits::new(arena.leak_str(text)?, place, key, chain_of(key).get());
-        let waits = &*arena.leak(waits)?;
-        chain_of(key).set(waits);
+        let file = arena.leak_str(name.place.file())?;
+        let waits = Waits::new(arena.leak_str(text)?, file, name.place.line(), key);
+        let waits = WAITS.chain(key).add_in(arena, waits)?;
         COUNT.fetch_add(1, Relaxed);
         Some(waits)
     })

@@ -6,7 +6,14 @@ use super::{
     update,
 };
 use crate::{
-    base::{hash::hasher, link::Link, memory::Arena, quota::MAX_ITEM_TEXT, stack},
+    base::{
+        chain::{Chain, ChainTable},
+        hash::hasher,
+        link::Link,
+        memory::Arena,
+        quota::MAX_ITEM_TEXT,
+        stack,
+    },
     control,
     metric::{
         named::Named,
@@ -17,7 +24,6 @@ use crate::{
 use ringtape_format::catalog::{MetricKind, OVERFLOW};
 use std::{
     hash::Hasher,
-    iter::successors,
     ptr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -25,9 +31,9 @@ use std::{
 /// Twice as many as there can be series.
 const CHAINS: usize = 1 << 14;
 
-/// All series by their hash, the newest first. It and the next grow under the catalog's lock.
-static SERIES: [Link<Series>; CHAINS] = [const { Link::new() }; CHAINS];
-static NEWEST_FAMILY: Link<Family> = Link::new();
+/// All series by their hash. They and the families are added under the catalog's lock.
+static SERIES: ChainTable<Series, CHAINS> = ChainTable::new();
+static FAMILIES: Chain<Family> = Chain::new();
 
 /// One use of `labels:`.
 pub struct LabelledSite<const N: usize> {
@@ -48,7 +54,6 @@ struct Family {
     /// Whether it has been refused room for a series.
     is_full: AtomicBool,
     overflow: Link<MetricSite>,
-    older: Option<&'static Family>,
 }
 
 /// With one label, all that an update reads of it is in its first cache line.
@@ -58,7 +63,6 @@ struct Series {
     /// That of the first key's value, and those of the others.
     first: Digest,
     others: &'static [Digest],
-    older: Option<&'static Series>,
     metric: MetricSite,
 }
 
@@ -114,17 +118,14 @@ impl Family {
         let mut catalog = CATALOG.lock()?;
         keys.iter().chain([&name]).for_each(|text| catalog.note_literal(text));
         let arena = &mut catalog.arena;
-        let is_same = |it: &&Self| (it.kind, it.name, it.keys) == (kind, name, keys);
-        successors(NEWEST_FAMILY.get(), |it| it.older).find(is_same).or_else(|| {
+        let is_same = |it: &Self| (it.kind, it.name, it.keys) == (kind, name, keys);
+        FAMILIES.find(is_same).or_else(|| {
             let (name, copies) = (arena.leak_str(name)?, arena.leak_slice(keys.len(), |_| "")?);
             for (copy, key) in copies.iter_mut().zip(keys) {
                 *copy = arena.leak_str(key)?;
             }
-            let (is_full, overflow, older) = (false.into(), Link::new(), NEWEST_FAMILY.get());
-            let family =
-                &*arena.leak(Self { kind, name, keys: copies, is_full, overflow, older })?;
-            NEWEST_FAMILY.set(family);
-            Some(family)
+            let (is_full, overflow) = (false.into(), Link::new());
+            FAMILIES.add_in(arena, Self { kind, name, keys: copies, is_full, overflow })
         })
     }
 
@@ -133,22 +134,22 @@ impl Family {
     fn find<const N: usize>(
         &self,
         values: [LabelValue<'_>; N],
-    ) -> Result<&'static MetricSite, &'static Link<Series>> {
+    ) -> Result<&'static MetricSite, &'static Chain<Series>> {
         let (mut digests, mut hasher) = ([[0; 3]; N], hasher());
         for (digest, value) in digests.iter_mut().zip(values) {
             *digest = value.digest();
             hasher.write_u64(digest[1].wrapping_add(digest[0]));
             hasher.write_u64(digest[2] ^ ptr::from_ref(self).addr() as u64);
         }
-        let chain = &SERIES[hasher.finish() as usize % CHAINS];
-        let mut next = chain.get();
-        while let Some(series) = next {
-            if ptr::eq(series.family, self) && series.has(&digests, values) {
-                return Ok(&series.metric);
-            }
-            next = series.older;
+        let chain = SERIES.chain(hasher.finish());
+        let known = chain.find(
+            #[inline(always)]
+            |series| ptr::eq(series.family, self) && series.has(&digests, values),
+        );
+        match known {
+            Some(series) => Ok(&series.metric),
+            None => Err(chain),
         }
-        Err(chain)
     }
 
     /// Adds the series with these values, if there is room.
@@ -173,10 +174,7 @@ impl Family {
         let metric = self.metric(&labels, arena)?;
         let first = values.first().map_or([0; 3], |value| value.digest());
         let others = arena.leak_slice(N.saturating_sub(1), |at| values[at + 1].digest())?;
-        let series =
-            &*arena.leak(Series { family: self, first, others, older: chain.get(), metric })?;
-        chain.set(series);
-        Some(&series.metric)
+        Some(&chain.add_in(arena, Series { family: self, first, others, metric })?.metric)
     }
 
     fn metric(&self, labels: &[(&str, &str)], arena: &mut Arena) -> Option<MetricSite> {

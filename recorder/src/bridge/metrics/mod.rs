@@ -3,7 +3,7 @@
 mod scale;
 mod series;
 
-use super::table::Table;
+use crate::base::chain::ChainTable;
 use crate::{Error, ErrorKind, base::levels::ENABLED};
 use ringtape_format::catalog::MetricKind;
 use series::Series;
@@ -74,7 +74,7 @@ macro_rules! versions {
 
             fn series(kind: MetricKind, key: &Key) -> Arc<Series> {
                 /// The series by their keys, whose hashes `metrics` keeps.
-                static BY_KEY: Table<(Key, &Arc<Series>)> = Table::new();
+                static BY_KEY: ChainTable<(Key, &Arc<Series>)> = ChainTable::new();
                 let chain = BY_KEY.chain(key.get_hash());
                 let is_same = |it: &(Key, &Arc<Series>)| it.1.kind == kind && it.0 == *key;
                 if let Some((_, series)) = chain.find(is_same) {
@@ -82,7 +82,7 @@ macro_rules! versions {
                 }
                 let labels = key.labels().map(|label| (label.key(), label.value()));
                 Arc::clone(match Series::own(kind, key.name(), labels) {
-                    Some(series) => chain.add((key.to_retained(), series), is_same).1,
+                    Some(series) => chain.add_boxed((key.to_retained(), series), is_same).1,
                     None => Series::overflow(kind, key.name()),
                 })
             }

@@ -1,14 +1,13 @@
 //! What a metric's numbers measure, and what they are multiplied by to be kept.
 
 use crate::{
-    base::{hash::hash, quota::Quota},
-    bridge::table::Table,
+    base::{chain::ChainTable, hash::hash, quota::Quota},
     totals,
 };
 use ringtape_format::catalog::MetricKind;
 
 /// The first word on a name holds, so that all its series have one unit.
-static SCALES: Table<(MetricKind, Box<str>, Scale)> = Table::new();
+static SCALES: ChainTable<(MetricKind, Box<str>, Scale)> = ChainTable::new();
 static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +58,8 @@ pub fn on_first_update(kind: MetricKind, name: &str) -> Scale {
 pub fn describe(kind: MetricKind, name: &str, unit: &str) -> Scale {
     let (chain, scale) = (SCALES.chain(hash(name)), Scale::of(unit));
     let is_same = |known: &(MetricKind, Box<str>, Scale)| known.0 == kind && *known.1 == *name;
-    let add =
-        || QUOTA.admits(name, name.len()).then(|| chain.add((kind, name.into(), scale), is_same));
+    let add = || {
+        QUOTA.admits(name, name.len()).then(|| chain.add_boxed((kind, name.into(), scale), is_same))
+    };
     chain.find(is_same).or_else(add).map_or(scale, |known| known.2)
 }

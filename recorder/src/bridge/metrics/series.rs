@@ -4,10 +4,10 @@ use super::scale::{self, Scale};
 use crate::{
     api::totals::{handles::Name, site::NO_SERIES, update},
     base::{
+        chain::ChainTable,
         hash::hash,
         hot::{EARLY_EPOCH, EPOCH_STEP},
     },
-    bridge::table::Table,
     metric::overflow::Room,
     run::catalog::note_literal,
     totals::Unit,
@@ -19,7 +19,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::*, fence},
 };
 
-static SERIES: Table<Arc<Series>> = Table::new();
+static SERIES: ChainTable<Arc<Series>> = ChainTable::new();
 
 pub struct Series {
     pub kind: MetricKind,
@@ -68,7 +68,7 @@ impl Series {
                 labels.clone().map(|(key, _)| key).chain([name]).for_each(note_literal);
                 Self::new((kind, Some(room)), name, labels.clone())
             };
-            room.admits(name, labels.clone()).then(|| chain.add(new(), is_same))
+            room.admits(name, labels.clone()).then(|| chain.add_boxed(new(), is_same))
         })
     }
 

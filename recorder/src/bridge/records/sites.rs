@@ -2,8 +2,12 @@
 
 use super::fields::{Fields, Key};
 use crate::{
-    base::{gate::rarely, hash::hasher, quota::Quota},
-    bridge::table::{Chain, Table},
+    base::{
+        chain::{Chain, ChainTable},
+        gate::rarely,
+        hash::hasher,
+        quota::Quota,
+    },
     run::catalog::note_literal,
     site::Site,
 };
@@ -11,7 +15,7 @@ use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
 use ringtape_store::sys;
 use std::{cell::Cell, fmt::Write, hash::Hasher, ptr};
 
-static SITES: Table<Known> = Table::new();
+static SITES: ChainTable<Known> = ChainTable::new();
 /// Half of the ids and switches stay for the program's own sites.
 static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
 
@@ -137,7 +141,7 @@ impl<'a> Origin<'a> {
 
     #[cold]
     #[inline(never)]
-    fn add<'c>(&self, chain: &'c Chain<Known>, fields: &impl Fields) -> Option<&'c Known> {
+    fn add(&self, chain: &Chain<Known>, fields: &impl Fields) -> Option<&'static Known> {
         let mut text = self.target.len() + self.file.len() + self.span.map_or(0, str::len);
         text += self.message.map_or(0, str::len);
         fields.each(|key, _| text += if let Key::Field(name) = key { name.len() + 1 } else { 0 });
@@ -152,7 +156,7 @@ impl<'a> Origin<'a> {
             key.map(|&name| note_literal(name));
             keys.push(key.map(|&name| keep(name)));
         });
-        let known = chain.add(self.with_keys(keys), |known| known.is_for(self, fields));
+        let known = chain.add_boxed(self.with_keys(keys), |known| known.is_for(self, fields));
         IS_ADDING.set(false);
         Some(known)
     }

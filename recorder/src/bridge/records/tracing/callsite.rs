@@ -7,13 +7,15 @@ use super::{
 use crate::{
     Level,
     api::{event::write_as_first_form, level::ForeignLevel},
-    base::{hash::hash, levels::is_compiled_in, stack},
-    bridge::{
-        records::{
-            fields::{Fields, Value},
-            sites::Origin,
-        },
-        table::{Chain, Table},
+    base::{
+        chain::{Chain, ChainTable},
+        hash::hash,
+        levels::is_compiled_in,
+        stack,
+    },
+    bridge::records::{
+        fields::{Fields, Value},
+        sites::Origin,
     },
     site::Site,
     totals::MetricSite,
@@ -25,7 +27,7 @@ use std::ptr;
 use tracing_core::{Event, Metadata};
 
 /// It needs no quota: the program keeps the metadata of each for ever too.
-static CALLSITES: Table<Callsite> = Table::new();
+static CALLSITES: ChainTable<Callsite> = ChainTable::new();
 
 /// What gives a record a site of its own: its kind, the fields that had values, and the address and
 /// length of its constant message.
@@ -67,7 +69,7 @@ impl Callsite {
     #[cold]
     fn add(chain: &'static Chain<Self>, metadata: &'static Metadata<'static>) -> &'static Self {
         stack::with_room(|| {
-            chain.add(Self::new(metadata), |known| ptr::eq(known.metadata, metadata))
+            chain.add_boxed(Self::new(metadata), |known| ptr::eq(known.metadata, metadata))
         })
     }
 
@@ -161,7 +163,7 @@ impl Callsite {
     ) -> Option<&'static Site> {
         let site = Origin { kind, ..self.origin_of(fields) }.site(fields)?;
         if let Some(form) = form_of(kind, fields) {
-            self.sites.add((form, site), |(known, _)| *known == form);
+            self.sites.add_boxed((form, site), |(known, _)| *known == form);
             let mut has_text = false;
             fields.each(|_, value| has_text |= matches!(value, Value::Text(_) | Value::Message(_)));
             // An event that tells an outcome has more to do than to be recorded.

@@ -6,11 +6,11 @@ use std::cell::Cell;
 type Entry<T> = Cell<Option<&'static T>>;
 
 /// It grows with the highest id that its thread has used.
-pub struct Table<T: 'static>(Cell<&'static [Entry<T>]>);
+pub struct IdTable<T: 'static>(Cell<&'static [Entry<T>]>);
 
 const FIRST_LEN: usize = 256;
 
-impl<T> Table<T> {
+impl<T> IdTable<T> {
     pub const fn new() -> Self {
         Self(Cell::new(&[]))
     }
@@ -50,7 +50,7 @@ impl<T> Table<T> {
     }
 }
 
-impl<T> Default for Table<T> {
+impl<T> Default for IdTable<T> {
     fn default() -> Self {
         Self::new()
     }
