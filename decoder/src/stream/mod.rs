@@ -6,6 +6,7 @@ mod causes;
 mod condition;
 mod counts;
 mod cursor;
+mod entry;
 mod field;
 mod filter;
 mod grep;
@@ -29,6 +30,8 @@ mod tail;
 mod thread_test;
 mod time;
 mod timetable;
+mod timing;
+mod title;
 mod wanted;
 
 pub use {
@@ -36,6 +39,7 @@ pub use {
     condition::{Condition, DURATION, MISSED, OWN_NAMES},
     counts::Counts,
     cursor::Tail,
+    entry::{Entry, RawKind, is_span},
     field::{FieldReader, field_keys, field_names, named_values, text_of},
     filter::Filter,
     grep::Grep,
@@ -45,10 +49,11 @@ pub use {
     object::{Fields, Members},
     owned::{Kind, Record, Value},
     position::{HeldRecord, Position},
-    record::{Entry, Finish, RawKind, RecordRef, Timing, is_span},
+    record::RecordRef,
     span_id::SpanId,
     time::{Rfc3339, timestamp},
     timetable::Timetable,
+    timing::{Finish, Timing},
 };
 pub(crate) use {
     cursor::overrun,

@@ -13,7 +13,7 @@ mod guarded_file;
 pub mod last_errors;
 #[allow(unsafe_code)]
 pub mod mapping;
-mod own_file;
+mod marked_file;
 pub mod ring_reader;
 pub mod ring_writer;
 pub mod severe_reader;

@@ -5,7 +5,7 @@ use crate::{
     control::Control,
     file_io::read_at,
     mapping::{Access, Mapping, Window},
-    own_file::OwnFile,
+    marked_file::MarkedFile,
     sys,
 };
 use ringtape_format::{
@@ -121,7 +121,7 @@ impl Shared {
 
 /// The right to grow a ring file. Nothing here allocates once it is made.
 pub struct RingWriter {
-    file: OwnFile,
+    file: MarkedFile,
     shared: Shared,
     cap: usize,
     /// How much is handed out.
@@ -174,7 +174,7 @@ impl RingWriter {
             "raise `ulimit -v`, or after mlockall `ulimit -l`; or lower RINGTAPE_RING_SIZE";
         let mapping = &*Box::leak(Box::new(mapping.map_err(|error| error.advise(advice))?));
         let writer = Self {
-            file: OwnFile::new(file, path).context("examine", path)?,
+            file: MarkedFile::new(file, path).context("examine", path)?,
             shared: Shared { mapping, run_tag: identity.run_tag() },
             cap,
             len: layout::BLOCKS,
@@ -317,7 +317,7 @@ impl RingWriter {
 pub type Grown<T> = std::result::Result<T, Limit>;
 
 /// The file, unless it is shorter than `size`: growing it would hide that behind a hole.
-fn intact_file(file: &mut OwnFile, shared: Shared, size: usize) -> Grown<&File> {
+fn intact_file(file: &mut MarkedFile, shared: Shared, size: usize) -> Grown<&File> {
     let (file, len) = file.get().ok_or(Limit::Descriptor)?;
     if len < size as u64 {
         shared.mapping.lose();

@@ -1,8 +1,11 @@
-//! A thread's writer: the fast path's conditions, and all that happens when one fails.
+//! A thread's writer: its state, and how it joins a run. `fast` and `slow` write its records.
 
+mod chunks;
 mod early;
+mod fast;
 mod rings;
 mod severe;
+mod slow;
 mod thread;
 
 pub use early::write_early_events;
@@ -10,48 +13,31 @@ pub use rings::is_refused;
 pub use thread::{AT_EXIT, held_len, note_new_name, warm};
 
 use super::{
-    backpressure,
-    current_span::{Current, CurrentSpan, Move},
-    cursor::{Cursor, Written},
-    keeper::{ThreadState, save_stories},
-    open_scopes::OpenScopes,
-    pool::Ring,
+    current_span::CurrentSpan, cursor::Cursor, open_scopes::OpenScopes, pool::Ring,
     severe::SevereCopier,
-    watched,
 };
 use crate::{
     base::{
         clock::{self, QuickClocks},
-        gate::{Gate, Inside, rarely},
+        gate::{Gate, Inside},
         refusal::Refusal,
-        stack,
     },
-    causes,
     metric::{lane::LaneHandle, prefetch::CellAddresses},
     run::{Run, ring_size::STEPS},
-    value::{Encoder, Fits},
 };
 use ringtape_format::{
-    batch::{BatchHead, Thread},
+    batch::Thread,
     catalog::SiteKind,
-    chunk::CONTROL_RECORDS,
-    link::{Entered, Link},
-    record::{Anchor, HEAD, Role, control},
+    link::Link,
+    record::{Anchor, Role},
     severe::Severity,
 };
-use ringtape_store::sys;
 use std::{
     cell::Cell,
     mem::MaybeUninit,
     ptr::NonNull,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
-use zerocopy::IntoBytes;
-
-/// With less room than this, a record that has left the fast path goes in the next chunk.
-const NEARLY_FULL: usize = 256;
-/// For so many ticks, nearly a millisecond, what a span has used counts as still in the caches.
-const STAYS_WARM: u64 = 1 << 21;
 
 /// Only its thread has it, and changes it only inside the gate.
 #[repr(C, align(64))]
@@ -202,103 +188,12 @@ impl Writer {
         WriterHandle(NonNull::from(self).cast())
     }
 
-    /// Writes a record if that takes nothing but stores.
-    #[inline(always)]
-    pub fn append_fast(
-        &self,
-        _: &Inside<'_>,
-        head: (u16, Role),
-        ticks: u64,
-        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
-    ) -> Option<Written> {
-        let width = if head.1 == Role::Begin { &self.span_width } else { &self.width };
-        self.append_within(width, head, ticks, payload)
-    }
-
-    /// The same for `ticks` that the anchor is known to serve: a [`span_start`](Self::span_start), or
-    /// the end of a span that began less than [`clock::SHORT`] ago. The anchor of its beginning reaches
-    /// that far, and so does any later one if the end was read inside the gate.
-    #[inline(always)]
-    pub fn append_anchored(
-        &self,
-        _: &Inside<'_>,
-        head: (u16, Role),
-        ticks: u64,
-        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
-    ) -> Option<Written> {
-        self.cursor.append(head, ticks, payload).ok()
-    }
-
-    #[inline(always)]
-    fn append_within(
-        &self,
-        width: &Cell<u64>,
-        head: (u16, Role),
-        ticks: u64,
-        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
-    ) -> Option<Written> {
-        let is_in_time = ticks.wrapping_sub(self.earliest.get()) < width.get();
-        is_in_time.then(|| self.cursor.append(head, ticks, payload).ok())?
-    }
-
-    /// The same with any clock, and in the next chunk if this one is nearly full.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn append_with_calls(
-        &self,
-        _: &Inside<'_>,
-        head: (u16, Role),
-        stamp: Stamp,
-        payload: impl FnOnce(&mut Encoder<'_>) -> Fits,
-    ) -> Option<Written> {
-        let mut ticks = stamp.read();
-        if self.cursor.room() < NEARLY_FULL {
-            self.switch_chunk(ticks)?;
-            // A span is not billed for that.
-            if matches!(stamp, Stamp::Precise) {
-                ticks = stamp.read();
-            }
-        }
-        let width = if begins_span(head.1, stamp) { &self.span_width } else { &self.width };
-        self.append_within(width, head, ticks, payload)
-    }
-
-    /// Now, for the beginning of a span of `site`, if that takes no call. After a pause it first has
-    /// the caches fetch what the span's end will need.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn span_start(&self, inside: &Inside<'_>, site: u16) -> Option<u64> {
-        let since = |ticks: u64| ticks.wrapping_sub(self.earliest.get());
-        let ticks = self.clocks.precise()?;
-        if since(ticks) < self.warm_width.get() {
-            return Some(ticks);
-        }
-        rarely();
-        self.cell_addresses.prefetch(site, self.lane(inside));
-        self.scopes.prefetch();
-        let ticks = self.clocks.precise().filter(|&ticks| since(ticks) < self.span_width.get())?;
-        self.warm_width.set(self.span_width.get().min(since(ticks) + STAYS_WARM));
-        Some(ticks)
-    }
-
     /// The thread's lane, for one who has found the gate open.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(unsafe_code)]
     pub fn lane(&self, _: &Inside<'_>) -> LaneHandle {
         // SAFETY: the gate opens only after the thread has joined a run.
         unsafe { self.lane.get().assume_init() }
-    }
-
-    /// The short way to the next chunk. It waits for no cold memory: it only stores there.
-    #[inline(never)]
-    fn switch_chunk(&self, ticks: u64) -> Option<()> {
-        let run = self.run.get()?;
-        // If another program has written over the file, the slow path ends the recording.
-        let is_ours = self.cursor.chunk_head()?.run_tag() == run.file.run_tag();
-        if !is_ours || !self.is_anchored(ticks) || self.ring.get()?.is_outgrown() {
-            return None;
-        }
-        // Only unoptimised frames are too large for a handler, and asking reads a cold line.
-        let open = || self.open_chunk(run, ticks);
-        if cfg!(debug_assertions) { stack::with_room(open) } else { open() }
     }
 
     #[inline(always)]
@@ -342,179 +237,6 @@ impl Writer {
         self.current.get().entered.innermost(plain)
     }
 
-    /// Marks a change of the current span with a control record, if that takes nothing
-    /// but stores.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn switch_span_fast(
-        &self,
-        inside: &Inside<'_>,
-        how: Move,
-        ticks: u64,
-        to: &Current,
-    ) -> Option<()> {
-        // Each of the two has a constant length.
-        match how == Move::Leave && to.entered == Entered::NONE {
-            true => self.append_fast(inside, how.head(), ticks, |_| Ok(()))?,
-            false => self.append_fast(inside, how.head(), ticks, |out| to.encode(how, out))?,
-        };
-        self.current.set(to);
-        Some(())
-    }
-
-    /// The same, whatever it takes. A thread without a ring says it when it gets one. Returns the
-    /// span before.
-    pub fn switch_span(
-        &self,
-        run: &'static Run,
-        how: Move,
-        ticks: u64,
-        change: &dyn Fn(&Self) -> Current,
-    ) -> Option<Current> {
-        let inside = self.gate.enter()?;
-        self.join(run);
-        let to = change(self);
-        let len = if how == Move::Poll { size_of::<Link>() } else { size_of::<Entered>() };
-        let payload = &to.entered.as_bytes()[..len];
-        let written = self.write(run, how.head(), Stamp::At(ticks), payload);
-        if written.is_some() && is_fast(run) {
-            inside.open_for(run.epoch);
-        }
-        let before = self.current.get();
-        self.current.set(&to);
-        Some(before)
-    }
-
-    /// Writes a record whatever it takes, and calls `then` before anything can interrupt. A record
-    /// that cannot be written is counted.
-    pub fn append<T>(
-        &self,
-        run: &'static Run,
-        head: (u16, Role),
-        (stamp, payload): (Stamp, &[u8]),
-        then: impl FnOnce(Written) -> T,
-    ) -> Option<T> {
-        let inside = self.gate.enter();
-        let written = inside.as_ref().and_then(|_| self.write(run, head, stamp, payload));
-        match (written, &inside) {
-            (Some(_), Some(inside)) if is_fast(run) => inside.open_for(run.epoch),
-            (Some(_), _) => {}
-            (None, _) => self.count_dropped(run, matches!(head.1, Role::Begin | Role::AsyncBegin)),
-        }
-        written.map(then)
-    }
-
-    fn write(
-        &self,
-        run: &'static Run,
-        head: (u16, Role),
-        stamp: Stamp,
-        payload: &[u8],
-    ) -> Option<Written> {
-        self.join(run);
-        self.provide_ring(run, !self.has_room_for(payload))?;
-        if matches!(stamp, Stamp::Precise) {
-            run.stories.prepare(run);
-        }
-        self.write_in_ring(run, head, stamp, payload)
-    }
-
-    /// Whether the open chunk takes a record, and any control records before it.
-    fn has_room_for(&self, payload: &[u8]) -> bool {
-        self.cursor.room() >= HEAD + payload.len() + CONTROL_RECORDS
-    }
-
-    /// Apart, so that its frame is not on the stack while a ring is made.
-    fn write_in_ring(
-        &self,
-        run: &Run,
-        head: (u16, Role),
-        stamp: Stamp,
-        payload: &[u8],
-    ) -> Option<Written> {
-        if begins_span(head.1, stamp) {
-            self.prepare_causes(run);
-        }
-        let mut ticks = stamp.read();
-        let is_anchored = self.is_anchored(ticks);
-        if !is_anchored {
-            ticks = self.take_anchor(run, stamp);
-        }
-        if !self.has_room_for(payload) {
-            self.open_chunk(run, ticks)?;
-        } else if !is_anchored {
-            self.cursor.chunk_head()?.set_has_anchors();
-            self.append_control(control::ANCHOR, ticks, self.anchor.get().as_bytes());
-        }
-        if self.is_renamed.get() {
-            self.append_name(run, ticks);
-        }
-        if run.config.cpu_time {
-            self.cpu.set(sys::now(sys::Clock::Cpu));
-            self.append_control(control::CPU_TIME, ticks, &self.cpu.get().to_le_bytes());
-        }
-        self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
-    }
-
-    /// Now, for a span that is about to begin, unless that needs [`prepare_span`](Self::prepare_span).
-    #[inline(always)]
-    pub fn span_ticks_at_once(&self) -> Option<u64> {
-        let ticks = self.clocks.precise()?;
-        let is_in_time = ticks.wrapping_sub(self.earliest.get()) < self.span_width.get();
-        (is_in_time && self.gate.is_open()).then_some(ticks)
-    }
-
-    /// Does what comes before a span's time, for one whose caller reads the clock itself.
-    pub fn prepare_span(&self, run: &'static Run) {
-        let Some(_inside) = self.gate.enter_fast().or_else(|| self.gate.enter()) else { return };
-        self.join(run);
-        if self.provide_ring(run, false).is_some() {
-            run.stories.prepare(run);
-            self.prepare_causes(run);
-        }
-    }
-
-    fn prepare_causes(&self, run: &Run) {
-        if run.causes.is_some() {
-            watched::note_work(run);
-            let due = causes::prepare(run, &|ticks| self.scopes.start_since(ticks));
-            self.mark_due.set(due.unwrap_or(0));
-            self.fit_span_width();
-        }
-    }
-
-    fn fit_span_width(&self) {
-        // Under the coarse clock `earliest` may lie before zero.
-        let until_due = match self.mark_due.get() {
-            u64::MAX => u64::MAX,
-            due => (due.wrapping_sub(self.earliest.get()) as i64).max(0) as u64,
-        };
-        self.span_width.set(until_due.min(self.width.get()));
-        self.warm_width.update(|width| width.min(self.span_width.get()));
-    }
-
-    /// Whether [`append`](Self::append) has a ring to write to, and interrupts nothing.
-    pub fn can_append(&self, run: &Run) -> bool {
-        self.is_in(run) && self.ring.get().is_some() && !self.gate.is_busy()
-    }
-
-    /// Even a new chunk starts with the old name, so chunks whose heads agree can be joined.
-    #[cold]
-    #[inline(never)]
-    fn append_name(&self, run: &Run, ticks: u64) {
-        self.is_renamed.set(false);
-        let thread = run.thread();
-        if self.thread.replace(thread) != thread {
-            self.copiers.iter().for_each(SevereCopier::note_new_name);
-            self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
-            self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
-        }
-    }
-
-    fn append_control(&self, kind: u16, ticks: u64, payload: &[u8]) {
-        let written = self.cursor.append((kind, Role::Control), ticks, |out| out.raw(payload));
-        debug_assert!(written.is_ok(), "room was made for it");
-    }
-
     fn join(&self, run: &'static Run) {
         if !self.is_in(run) {
             self.join_as(run, run.thread());
@@ -543,54 +265,6 @@ impl Writer {
         self.serial.set(thread.serial);
         self.in_flight_block.set(self.serial() as usize);
         self.run.set(Some(run));
-    }
-
-    /// Returns a time for `stamp` that the new anchor can express.
-    fn take_anchor(&self, run: &Run, stamp: Stamp) -> u64 {
-        let anchor = clock::anchor();
-        // The coarse clock lags, so its anchors serve earlier readings too.
-        let lag = if clock::is_coarse() { clock::REACH } else { 0 };
-        self.anchor.set(anchor);
-        self.earliest.set(anchor.ticks.wrapping_sub(lag));
-        self.width.set(lag + clock::validity(anchor.mono.saturating_sub(run.start.mono)));
-        self.warm_width.set(0);
-        self.fit_span_width();
-        let ticks = stamp.read();
-        let distance = (ticks.wrapping_sub(anchor.ticks) as i64).unsigned_abs();
-        if distance <= clock::REACH { ticks } else { anchor.ticks }
-    }
-
-    fn open_chunk(&self, run: &Run, ticks: u64) -> Option<()> {
-        let mut ring = self.ring.get()?;
-        let chunk = ring.advance(self.cursor.count())?;
-        backpressure::make_way(run, &mut ring);
-        let (scopes, has_polled) = (&self.scopes, self.current.needs_restating());
-        let (serial, next) = (self.serial(), self.cursor.next_number());
-        let (recent, laps) = ((next - self.cursor.count(), next), &self.laps);
-        save_stories(run, &mut ring, ThreadState { serial, recent, laps, scopes, has_polled });
-        let head = BatchHead {
-            thread: self.thread.get(),
-            first: self.cursor.next_number(),
-            count: 0,
-            dropped: self.dropped.load(Relaxed),
-            unlisted: self.scopes.unlisted(),
-            anchor: self.anchor.get(),
-            start_ticks: ticks,
-        };
-        chunk.open(ring.generation, ring.records, &head, || {
-            self.cursor.open(chunk, head.first);
-            if self.scopes.is_any_listed() {
-                self.scopes.restate(&self.cursor, &self.anchor.get(), ticks);
-            }
-            if self.current.needs_restating() {
-                self.current.restate(&self.cursor, ticks);
-            }
-            self.cursor.len()
-        });
-        self.ring.set(Some(ring));
-        // A signal handler may have dropped one since the head was made.
-        chunk.set_dropped(self.dropped.load(Relaxed));
-        Some(())
     }
 
     fn is_in(&self, run: &Run) -> bool {

@@ -1,4 +1,7 @@
-//! A file inside a program that may close its descriptor, and open another file on that number.
+//! The recorder's descriptor of its ring file, which the program may close, and then reuse the number.
+//!
+//! A drain guards its descriptors otherwise, in `guarded_file`: that allocates, sleeps and takes
+//! locks, and this runs in signal handlers and inside the allocator.
 
 use crate::sys;
 use std::{
@@ -9,17 +12,17 @@ use std::{
     path::Path,
 };
 
-/// Where its cursor rests. That tells our descriptor from any other for the same file.
+/// Where the file's cursor rests. This mark tells our descriptor from any other for the same file.
 const RESTING_PLACE: u64 = 0x7a9e;
 
-/// Nothing here allocates once it is made.
-pub struct OwnFile {
+/// A descriptor that is used and closed only while it has our mark. Only `new` allocates.
+pub struct MarkedFile {
     file: ManuallyDrop<File>,
     id: (u64, u64),
     path: CString,
 }
 
-impl OwnFile {
+impl MarkedFile {
     pub fn new(mut file: File, path: &Path) -> io::Result<Self> {
         file.seek(SeekFrom::Start(RESTING_PLACE))?;
         let (id, path) = (sys::id_and_len(&file)?.0, path.as_os_str().as_encoded_bytes());
@@ -51,7 +54,7 @@ impl OwnFile {
     }
 }
 
-impl Drop for OwnFile {
+impl Drop for MarkedFile {
     #[allow(unsafe_code)]
     fn drop(&mut self) {
         if self.len_if_ours().is_some() {

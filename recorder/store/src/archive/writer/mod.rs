@@ -1,11 +1,11 @@
-//! The archive that drains append to: who is in it, and when it moves on to a new segment.
+//! The archive that drains append to: opening its file, and writing what is queued.
+
+mod queue;
+mod rotate;
 
 use super::{
-    Found, FrameEncoder, Scanner, Unpacker,
-    appender::Appender,
-    frames::read_head,
-    rotation::{REPEATED_SHARE, Rotation},
-    segments,
+    Found, FrameEncoder, Scanner, Unpacker, appender::Appender, frames::read_head,
+    rotation::Rotation, segments,
 };
 use crate::{
     Context, Error, Result, error::unless_full, file_io::read_at, guarded_file::GuardedFile, sys,
@@ -13,11 +13,9 @@ use crate::{
 use ringtape_format::{
     archive::{
         frame::{Head, SIGNATURE, kind},
-        parts::{Closing, Moment, Opening, Origin, Positions},
+        parts::{Closing, Opening, Positions},
     },
     run::{RunInfo, Status},
-    stacks::Stacks,
-    text,
     wire::Reader,
 };
 use std::{
@@ -27,9 +25,6 @@ use std::{
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
-
-/// How often a rotation that was refused is tried again.
-const ROTATION_RETRY: Duration = Duration::from_secs(1);
 
 /// What the file said of a run when it was opened.
 #[derive(Default)]
@@ -210,24 +205,6 @@ impl Archive {
         Ok(())
     }
 
-    fn introduce_all(&mut self) {
-        for (&run, active) in &mut self.runs {
-            let start = self.queue.len();
-            active.opening.is_excerpt = true;
-            self.encoder.opening(run, &active.opening, &mut self.queue);
-            self.encoder.catalog(run, &active.entries, &mut self.queue);
-            self.repeats.extend(&self.queue[start..]);
-            self.encoder.status(run, &active.status, Closing::Open, &mut self.queue);
-            let room = self.rotation.segment_size().max(active.since_sample) / REPEATED_SHARE;
-            if active.sample.len() as u64 <= room {
-                self.queue.extend(&active.sample);
-                active.since_sample = 0;
-            }
-            self.queue.extend(&active.severe_counts);
-        }
-        self.repeated = 2 * self.repeats.len() as u64;
-    }
-
     /// Its absolute path.
     pub fn path(&self) -> &Path {
         &self.path
@@ -236,104 +213,6 @@ impl Archive {
     /// What the file said of its runs when it was opened, less those that have joined since.
     pub(crate) fn past(&self) -> &BTreeMap<u64, PastRun> {
         &self.past
-    }
-
-    /// Starts or resumes a run. Returns how far its rings are archived already.
-    pub(crate) fn join(&mut self, run: u64, mut opening: Opening) -> Positions {
-        opening.earlier = self.past.remove(&run).unwrap_or_default().positions;
-        self.queue_twice(|encoder, out| encoder.opening(run, &opening, out));
-        let positions = opening.earlier.clone();
-        let (entries, status, sample, since_sample, severe_counts) = Default::default();
-        let active = ActiveRun { opening, entries, status, sample, since_sample, severe_counts };
-        self.runs.insert(run, active);
-        positions
-    }
-
-    fn queue_twice(&mut self, frames: impl FnOnce(&mut FrameEncoder, &mut Vec<u8>)) {
-        let start = self.queue.len();
-        frames(&mut self.encoder, &mut self.queue);
-        self.repeats.extend(&self.queue[start..]);
-    }
-
-    /// Adds those of a run's catalog `entries` that are new.
-    pub(crate) fn add_catalog(&mut self, run: u64, entries: &[u8]) {
-        let Some(active) = self.runs.get_mut(&run) else { return };
-        let new = &entries[active.entries.len()..];
-        active.entries.extend(new);
-        self.queue_twice(|encoder, out| encoder.catalog(run, new, out));
-    }
-
-    /// Adds the frame of a batch, and may take its buffer for that.
-    pub(crate) fn add_events(&mut self, run: u64, frame: &mut Vec<u8>, origin: Origin) {
-        let Some(active) = self.runs.get_mut(&run) else { return };
-        origin.advance(&mut active.opening.earlier);
-        active.since_sample += frame.len() as u64;
-        match self.queue.is_empty() {
-            true => std::mem::swap(&mut self.queue, frame),
-            false => self.queue.append(frame),
-        }
-        self.has_new_frames = true;
-    }
-
-    /// Adds a sample of totals.
-    pub(crate) fn add_sample(&mut self, run: u64, moment: Moment, sample: &[u8]) {
-        let Some(active) = self.runs.get_mut(&run) else { return };
-        active.sample.clear();
-        active.since_sample = 0;
-        self.encoder.totals(run, moment, sample, &mut active.sample);
-        self.queue.extend(&active.sample);
-        self.has_new_frames = true;
-    }
-
-    /// Adds the frames of copies of severe events, and that of their counts if it has changed.
-    pub(crate) fn add_severe(&mut self, run: u64, copies: &[u8], counts: Vec<u8>) {
-        let Some(active) = self.runs.get_mut(&run) else { return };
-        let before = self.queue.len();
-        self.queue.extend(copies);
-        if counts != active.severe_counts {
-            self.queue.extend(&counts);
-            active.severe_counts = counts;
-        }
-        self.has_new_frames |= self.queue.len() > before;
-    }
-
-    /// Adds stacks of overdue spans.
-    pub(crate) fn add_stacks(&mut self, run: u64, stacks: &Stacks) {
-        if self.runs.contains_key(&run) {
-            self.encoder.stacks(run, stacks, &mut self.queue);
-            self.has_new_frames = true;
-        }
-    }
-
-    /// The size of a segment, if old segments are deleted.
-    pub(crate) fn capped_segment_size(&self) -> Option<u64> {
-        self.rotation.max_size.map(|_| self.rotation.segment_size())
-    }
-
-    /// Notes a run's status, and adds it if it says more than the batches do.
-    pub(crate) fn set_status(&mut self, run: u64, status: Status) {
-        let Some(active) = self.runs.get_mut(&run) else { return };
-        active.status.written = status.written;
-        self.queue.append(&mut self.repeats);
-        if status != active.status {
-            self.encoder.status(run, &status, Closing::Open, &mut self.queue);
-            active.status = status;
-        }
-    }
-
-    /// Ends a run's part: `Whole` if nothing is left in its ring file.
-    pub(crate) fn leave(&mut self, run: u64, closing: Closing) {
-        let Some(ActiveRun { opening, status, .. }) = self.runs.remove(&run) else { return };
-        self.queue.append(&mut self.repeats);
-        self.encoder.status(run, &status, closing, &mut self.queue);
-        self.has_new_frames = true;
-        self.past
-            .insert(run, PastRun { info: Some(opening.info), positions: opening.earlier, closing });
-    }
-
-    /// Drops what it knows of a run that will not join again.
-    pub(crate) fn forget(&mut self, run: u64) {
-        self.past.remove(&run);
     }
 
     /// Writes what is queued, and rotates if that is due. After a failure a later call goes on.
@@ -345,32 +224,6 @@ impl Archive {
         });
         let is_due = is_due && self.has_new_frames && !self.runs.is_empty();
         if is_due { self.rotate_or_grow() } else { Ok(()) }
-    }
-
-    /// A program that has given up its rights can still write to the file that it has.
-    fn rotate_or_grow(&mut self) -> Result<()> {
-        if self.rotation_refused.is_none_or(|at| at.elapsed() >= ROTATION_RETRY) {
-            match self.rotate() {
-                Err(error)
-                    if error.io_kind() == Some(io::ErrorKind::PermissionDenied)
-                        && self.file.is_some() =>
-                {
-                    if self.rotation_refused.replace(Instant::now()).is_none() {
-                        let (path, user) = (self.path.display(), sys::user_id());
-                        let advice = format!(
-                            "{path} grows without rotating until user {user} may write to its folder"
-                        );
-                        error.advise(&text::escape(&advice)).report();
-                    }
-                }
-                result => return result,
-            }
-        }
-        let size = self.finished_size.saturating_add(self.file.as_ref().map_or(0, Appender::len));
-        match self.rotation.max_size.is_some_and(|max_size| size >= max_size) {
-            true => Err(Error::new(&self.path, "has reached its cap, and cannot rotate")),
-            false => Ok(()),
-        }
     }
 
     fn write_queue(&mut self) -> Result<()> {
@@ -397,14 +250,6 @@ impl Archive {
         written.context("write to", &self.path)
     }
 
-    /// Deletes the oldest segments if they leave less than `needed` bytes for the newest.
-    fn keep_to_cap(&mut self, needed: u64) {
-        let room = self.rotation.max_size.map_or(u64::MAX, |max| max.saturating_sub(needed));
-        if self.finished_size > room && self.rotation_refused.is_none() {
-            self.finished_size = segments::trim(&self.path, room);
-        }
-    }
-
     fn reopen(&mut self) -> Result<()> {
         self.file = None;
         let file = Appender::open(&self.path)?.ok_or_else(|| Self::taken(&self.path))?;
@@ -415,67 +260,6 @@ impl Archive {
             self.queue.append(&mut queued);
         }
         result
-    }
-
-    /// At every moment the archive's path names a file from which a reader finds the ring files.
-    fn rotate(&mut self) -> Result<()> {
-        self.queue.append(&mut self.repeats);
-        self.write_queue()?;
-        let Some(mut old) = self.file.take_if(|file| !file.has_left(&self.path)) else {
-            self.rotation_refused = None;
-            return self.reopen();
-        };
-        let last = segments::list(&self.path).last().map_or(0, |&(last, _)| last);
-        let number = last.max(self.last_segment).saturating_add(1);
-        let segment = segments::numbered(&self.path, number);
-        match self.replace_with_next(&segment) {
-            Ok(new) => {
-                (self.file, self.has_new_frames, self.is_name_synced) = (Some(new), false, false)
-            }
-            Err(error) => {
-                self.queue.clear();
-                self.file = Some(old);
-                return Err(error);
-            }
-        }
-        self.last_segment = number;
-        self.unsynced.get_or_insert(number);
-        let mut closings = Vec::new();
-        for (&run, active) in &self.runs {
-            self.encoder.status(run, &active.status, Closing::Continued, &mut closings);
-        }
-        // Without them the segment is still sound: a reader only looks for a ring file in vain.
-        let _ = old.append(&segment, &mut closings);
-        self.finished_size = self.finished_size.saturating_add(old.len());
-        self.rotation_refused = None;
-        self.keep_to_cap(self.rotation.segment_size());
-        Ok(())
-    }
-
-    fn replace_with_next(&mut self, segment: &Path) -> Result<Appender> {
-        let mut name = std::ffi::OsString::from(".");
-        name.push(self.path.file_name().unwrap_or_default());
-        name.push(".next");
-        let next = self.path.with_file_name(name);
-        let _ = fs::remove_file(&next);
-        let mut file = Appender::open(&next)?.ok_or_else(|| Self::taken(&next))?;
-        self.queue.extend(SIGNATURE);
-        self.introduce_all();
-        let result = file
-            .append(&next, &mut self.queue)
-            .and_then(|()| {
-                fs::hard_link(&self.path, segment).or_else(|error| match error.kind() {
-                    io::ErrorKind::AlreadyExists => Err(error),
-                    // Some file systems have no links.
-                    _ => fs::rename(&self.path, segment),
-                })
-            })
-            .and_then(|()| fs::rename(&next, &self.path));
-        if result.is_err() {
-            self.repeats.clear();
-            let _ = fs::remove_file(&next);
-        }
-        result.context("rotate", &self.path).map(|()| file)
     }
 
     /// Commits, and waits until all of the archive is on its disk.
