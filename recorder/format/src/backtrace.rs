@@ -10,7 +10,7 @@ use crate::{
 pub const FRAME_LEN: usize = 10;
 /// The most frames that are kept of a signal's stack: see [`Calls`].
 pub const MAX_SIGNAL_FRAMES: usize = 256;
-/// The words that hold them: a guard, the thread and the count, then the frames.
+/// The words that hold a signal's stack: a guard, the thread and the count, then the frames.
 pub const SIGNAL_STACK_WORDS: usize = 2 + MAX_SIGNAL_FRAMES * FRAME_LEN / 8;
 
 /// The high half of an address that is no call, but counts in its low half the calls that were left
@@ -23,14 +23,14 @@ const GAP: u64 = 0xffff_fade;
 pub struct Calls<const N: usize> {
     addresses: [u64; N],
     len: usize,
-    /// Once calls are being left out: how many in a row were already there.
+    /// Once calls are being left out: how many calls in a row were already there.
     repeats: Option<usize>,
 }
 
 impl<const N: usize> Calls<N> {
-    /// None yet.
+    /// No calls.
     pub const EMPTY: Self = Self { addresses: [0; N], len: 0, repeats: None };
-    /// A shorter stretch is no recursion, and saves nothing.
+    /// How many calls of a recursion are kept. A shorter stretch is no recursion, and saves nothing.
     const KEPT_REPEATS: usize = 2;
 
     /// Adds the next call outward. Returns whether there was room.
@@ -53,19 +53,19 @@ impl<const N: usize> Calls<N> {
         true
     }
 
-    /// One that lies in no module may be a [count](StackFrame::left_out).
+    /// The addresses. An address that lies in no module may be a [count](StackFrame::left_out).
     pub fn addresses(&self) -> &[u64] {
         &self.addresses[..self.len]
     }
 }
 
 impl StackFrame {
-    /// If it is no call: how many calls of a recursion it stands for.
+    /// If the frame is no call: how many calls of a recursion it stands for.
     pub fn left_out(self) -> Option<u32> {
         (self.module == NO_MODULE && self.address >> 32 == GAP).then_some(self.address as u32)
     }
 
-    /// As [`frames`] reads it.
+    /// The frame's bytes, as [`frames`] reads them.
     pub fn to_bytes(self) -> [u8; FRAME_LEN] {
         let mut bytes = [0; FRAME_LEN];
         bytes[..2].copy_from_slice(&self.module.to_le_bytes());
@@ -95,9 +95,9 @@ impl StackEnd {
 /// The calls that a fatal signal interrupted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SignalStack {
-    /// From the interrupted instruction outward.
+    /// The frames from the interrupted instruction outward.
     pub frames: Vec<StackFrame>,
-    /// Why there are no more.
+    /// Why there are no more frames.
     pub end: StackEnd,
 }
 
@@ -110,17 +110,17 @@ impl SignalStack {
         });
     }
 
-    /// Says that the words hold none.
+    /// Says that the words hold no stack.
     pub fn clear<W: Word>(words: &[W]) {
         words[0].set(0);
     }
 
-    /// Whether the words hold one of thread `tid`.
+    /// Whether the words hold a stack of thread `tid`.
     pub fn is_stored<W: Word>(words: &[W], tid: u32) -> bool {
         words[0].acquire() != 0 && words[1].get() as u32 == tid
     }
 
-    /// What the words hold, if it is of thread `tid`.
+    /// The stack that the words hold, if it is of thread `tid`.
     pub fn load<W: Word>(words: &[W], tid: u32) -> Option<Self> {
         let (end, (owner, bytes)) = word::read_guarded(&words[0], || {
             let head = words[1].get();
@@ -131,7 +131,7 @@ impl SignalStack {
         Some(Self { frames: frames(&bytes).collect(), end })
     }
 
-    /// Appends one, or that there is none, to a status.
+    /// Appends a stack, or that there is none, to a status.
     pub(crate) fn write(stack: Option<&Self>, out: &mut Vec<u8>) {
         out.put_u8(stack.map_or(0, |stack| stack.end as u8));
         let frames = stack.iter().flat_map(|stack| &stack.frames);
@@ -148,13 +148,13 @@ impl SignalStack {
 /// One of the functions at a frame's address. There are several where calls were inlined.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Symbol {
-    /// Its name; empty if that is not known.
+    /// The function's name; empty if that is not known.
     pub function: String,
-    /// Its source file; empty if that is not known.
+    /// The function's source file; empty if that is not known.
     pub file: String,
-    /// The line in that.
+    /// The line in that file.
     pub line: u32,
-    /// Whether it belongs to `std`, a runtime or ringtape, and not to the program.
+    /// Whether the function belongs to `std`, a runtime or ringtape, and not to the program.
     pub is_runtime: bool,
 }
 

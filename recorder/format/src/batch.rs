@@ -30,14 +30,14 @@ pub fn names_among<'a>(records: impl DoubleEndedIterator<Item = Record<'a>>) -> 
     names
 }
 
-/// Who wrote something.
+/// The identity of a thread that has written records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Thread {
     /// Unique within a run, from 1. The system reuses `tid`s.
     pub serial: u32,
-    /// The system's id for it.
+    /// The system's id for the thread.
     pub tid: u32,
-    /// UTF-8, padded with zeros.
+    /// The thread's name in UTF-8, padded with zeros.
     pub name: [u8; NAME_LEN],
 }
 
@@ -45,7 +45,7 @@ impl Thread {
     /// No thread.
     pub const NONE: Self = Self { serial: 0, tid: 0, name: [0; NAME_LEN] };
 
-    /// Its name.
+    /// The thread's name.
     pub fn name(&self) -> String {
         text::from_padded(&self.name)
     }
@@ -63,7 +63,7 @@ impl Thread {
         thread
     }
 
-    /// Its name without the padding.
+    /// The thread's name without the padding.
     pub fn name_bytes(&self) -> &[u8] {
         self.name.split(|&byte| byte == 0).next().unwrap_or_default()
     }
@@ -73,7 +73,7 @@ impl Thread {
         Self::new(self.ids(), name)
     }
 
-    /// Appends it.
+    /// Appends the thread to `out`.
     pub fn write(&self, out: &mut (impl Put + ?Sized)) {
         out.put(&self.ids().to_le_bytes());
         out.put_bytes(self.name_bytes());
@@ -88,24 +88,24 @@ impl Thread {
 /// What is known of a batch without its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BatchHead {
-    /// Who wrote it.
+    /// The thread that wrote the batch.
     pub thread: Thread,
-    /// The number of its first numbered record.
+    /// The number of the batch's first numbered record.
     pub first: u64,
-    /// How many numbered records it has.
+    /// How many numbered records the batch has.
     pub count: u64,
     /// How many records the thread had failed to write, in all, by the batch's end.
     pub dropped: u64,
-    /// How many scopes are open at its start beyond those that [`Role::Open`] records restate.
+    /// How many scopes are open at the batch's start beyond those that [`Role::Open`] records restate.
     pub unlisted: u64,
-    /// The anchor in force at its start.
+    /// The anchor in force at the batch's start.
     pub anchor: Anchor,
-    /// The counter at its start. No record in it counts as earlier.
+    /// The counter at the batch's start. No record in it counts as earlier.
     pub start_ticks: u64,
 }
 
 impl BatchHead {
-    /// The number after its last record.
+    /// The number after the batch's last record.
     pub fn end(&self) -> u64 {
         self.first.saturating_add(self.count)
     }
@@ -114,7 +114,7 @@ impl BatchHead {
 /// Consecutive records of one thread. Any [`Role::Open`] records come first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
-    /// Who, which and when.
+    /// The batch's thread, record numbers and start.
     pub head: BatchHead,
     /// The records.
     pub bytes: Vec<u8>,
@@ -125,9 +125,9 @@ pub struct Batch {
 pub struct Step<'a> {
     /// The record.
     pub record: Record<'a>,
-    /// Its number; if it has none, the next one's.
+    /// The record's number. If it has none, the number of the next record.
     pub number: u64,
-    /// Its whole counter value.
+    /// The record's whole counter value.
     pub ticks: u64,
 }
 
@@ -143,7 +143,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// At the start of a batch.
+    /// A position at the start of a batch.
     pub fn new(head: &BatchHead) -> Self {
         Self { offset: 0, number: head.first, anchor: head.anchor }
     }
@@ -173,16 +173,16 @@ impl Cursor {
 /// A span or context that has begun and not ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope {
-    /// The site that began it.
+    /// The site that began the scope.
     pub site: u16,
-    /// Which record that was, and about when.
+    /// Which record began the scope, and about when.
     pub open: Open,
     payload: [u8; KEPT_PAYLOAD],
     payload_len: u8,
 }
 
 impl Scope {
-    /// The start of its values.
+    /// The start of the scope's values.
     pub fn payload(&self) -> &[u8] {
         &self.payload[..self.payload_len.into()]
     }
@@ -191,16 +191,16 @@ impl Scope {
 /// A thread's open scopes, followed through its records as the recorder follows them.
 #[derive(Clone, Debug, Default)]
 pub struct Scopes {
-    /// Outermost first.
+    /// The open scopes, outermost first.
     pub listed: Vec<Scope>,
-    /// How many more are open.
+    /// How many more scopes are open than are listed.
     pub unlisted: u64,
     /// The span that the thread has entered.
     pub entered: Entered,
 }
 
 impl Scopes {
-    /// Forgets all, as a batch restates them.
+    /// Forgets all scopes, as a batch restates them.
     pub fn start_batch(&mut self, head: &BatchHead) {
         self.listed.clear();
         (self.unlisted, self.entered) = (head.unlisted, Entered::NONE);
@@ -226,7 +226,7 @@ impl Scopes {
         }
     }
 
-    /// How many are open.
+    /// How many scopes are open.
     #[inline]
     pub fn depth(&self) -> u64 {
         self.unlisted.saturating_add(self.listed.len() as u64)

@@ -6,22 +6,22 @@ use crate::wire::Reader;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Cause {
-    /// It was on a core.
+    /// The span was on a core.
     Running,
-    /// It was ready to run, and waited for a core.
+    /// The span was ready to run, and waited for a core.
     Preempted,
-    /// It slept, or waited in the kernel.
+    /// The span slept, or waited in the kernel.
     Blocked,
-    /// It waited for pages of memory.
+    /// The span waited for pages of memory.
     PageFaults,
-    /// It waited for a lock of `ringtape::sync`.
+    /// The span waited for a lock of `ringtape::sync`.
     Lock,
-    /// Nothing is known to have taken half of its time.
+    /// Nothing is known to have taken half of the span's time.
     Unknown,
 }
 
 impl Cause {
-    /// The word that JSON and `--where` have for it, such as `page_faults`.
+    /// The word that JSON and `--where` have for the cause, such as `page_faults`.
     pub const fn as_str(self) -> &'static str {
         ["running", "preempted", "blocked", "page_faults", "lock", "unknown"][self as usize]
     }
@@ -44,7 +44,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// Its word in `RINGTAPE_CAUSES`.
+    /// The source's word in `RINGTAPE_CAUSES`.
     pub const fn as_str(self) -> &'static str {
         if matches!(self, Self::Kernel) { "kernel" } else { "usage" }
     }
@@ -56,25 +56,25 @@ impl Source {
 pub struct Breakdown {
     /// What was split: the span's duration, or an async span's long polls and its time before the call.
     pub measured: u64,
-    /// On a core.
+    /// The time on a core.
     pub running: u64,
-    /// Waiting for a core.
+    /// The time spent waiting for a core.
     pub runnable: u64,
-    /// Asleep.
+    /// The time asleep.
     pub blocked: u64,
-    /// On a core, but not counted as the thread's: taken by a hypervisor or by interrupts.
+    /// The time on a core, but not counted as the thread's: taken by a hypervisor or by interrupts.
     pub unaccounted: u64,
     /// An estimate of how much of `running` and `blocked` was page faults.
     pub faulting: u64,
-    /// Minor and major ones.
+    /// How many page faults there were, minor and major.
     pub page_faults: u32,
-    /// Those that needed I/O.
+    /// How many of the faults needed I/O.
     pub major_faults: u32,
     /// How often the thread left its core.
     pub switches: u32,
-    /// How often it came back on another.
+    /// How often the thread came back on another core.
     pub core_changes: u16,
-    /// Where these come from.
+    /// Where these figures come from.
     pub source: Source,
     /// Whether faults that may lie just outside the span would make up most of `running`.
     pub may_be_faulting: bool,
@@ -91,18 +91,18 @@ pub struct Breakdown {
 /// nanoseconds. Each part has only what is sure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BeforeCall {
-    /// All of that time. Zero for a span without `start:`.
+    /// All the time from the span's `start:` to its call. Zero for a span without `start:`.
     pub length: u64,
-    /// On a core, with other work.
+    /// The time on a core, with other work.
     pub running: u64,
-    /// Waiting for a core, as after a wake-up.
+    /// The time spent waiting for a core, as after a wake-up.
     pub runnable: u64,
-    /// Asleep.
+    /// The time asleep.
     pub blocked: u64,
 }
 
 impl BeforeCall {
-    /// What took more than half of it.
+    /// What took more than half of the time before the call.
     pub fn verdict(&self) -> Cause {
         Breakdown::default().with_before(*self).verdict(self.length)
     }
@@ -112,10 +112,10 @@ impl BeforeCall {
 const ALL_LOCKS: u128 = 127;
 
 impl Breakdown {
-    /// The length of one, as it is stored.
+    /// The words of a stored breakdown.
     pub const WORDS: usize = 12;
 
-    /// The same, with the time before the span's call added.
+    /// This breakdown, with the time before the span's call added.
     pub fn with_before(self, before: BeforeCall) -> Self {
         let BeforeCall { length, running, runnable, blocked } = before;
         let (source, excludes_interrupts) = (self.source, self.excludes_interrupts);
@@ -123,7 +123,7 @@ impl Breakdown {
         self.plus(Self { source, excludes_interrupts, before, ..parts })
     }
 
-    /// The same without the time before the span's call.
+    /// This breakdown without the time before the span's call.
     pub fn after_call(&self) -> Self {
         Self {
             measured: self.measured.saturating_sub(self.before.length),
@@ -136,13 +136,13 @@ impl Breakdown {
         .with_lock_time(self.lock_time())
     }
 
-    /// What no part has.
+    /// The time that no part has.
     pub fn uncertain(&self) -> u64 {
         let parts = [self.running, self.runnable, self.blocked, self.unaccounted];
         parts.into_iter().fold(self.measured, u64::saturating_sub)
     }
 
-    /// The same, with so many nanoseconds of it in waits for locks.
+    /// This breakdown, with so many nanoseconds of it in waits for locks.
     pub fn with_lock_time(self, time: u64) -> Self {
         let share = (u128::from(time) * ALL_LOCKS).div_ceil(self.measured.max(1).into());
         Self { lock_share: share.min(ALL_LOCKS) as u8, ..self }
@@ -166,7 +166,7 @@ impl Breakdown {
         }
     }
 
-    /// With another poll of the same span.
+    /// The sum with the breakdown of another poll of the same span.
     pub fn plus(self, other: Self) -> Self {
         let longer = if self.running >= other.running { &self } else { &other };
         Self {
@@ -189,7 +189,7 @@ impl Breakdown {
         .with_lock_time(self.lock_time().saturating_add(other.lock_time()))
     }
 
-    /// As it is stored.
+    /// The breakdown as it is stored.
     pub fn to_words(&self) -> [u64; Self::WORDS] {
         let faults = u64::from(self.page_faults) | u64::from(self.major_faults) << 32;
         let rest = u64::from(self.switches)
@@ -239,9 +239,9 @@ impl Breakdown {
 /// A stretch of time in which a thread was on no core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffCore {
-    /// On the monotonic clock.
+    /// When the stretch began, on the monotonic clock.
     pub start: u64,
-    /// In nanoseconds.
+    /// The stretch's length in nanoseconds.
     pub length: u64,
     /// `Blocked`; `Preempted` for any wait for a core; or `Unknown` for a sleep and then such a
     /// wait, where nothing tells when the one became the other.
@@ -249,18 +249,19 @@ pub struct OffCore {
 }
 
 impl OffCore {
-    /// On the monotonic clock.
+    /// When the stretch ended, on the monotonic clock.
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.length)
     }
 
-    /// As it is stored.
+    /// The stretch as it is stored.
     pub fn to_words(&self) -> [u64; 2] {
         let is = |cause| u64::from(self.cause == cause);
         [self.start, is(Cause::Unknown) << 63 | self.length << 1 | is(Cause::Preempted)]
     }
 
-    /// Those in a record of the kind [`OFF_CORE`](crate::record::control::OFF_CORE), oldest first.
+    /// The stretches in a record of the kind [`OFF_CORE`](crate::record::control::OFF_CORE), oldest
+    /// first.
     pub fn all_in(payload: &[u8]) -> impl Iterator<Item = Self> {
         let mut reader = Reader(payload);
         std::iter::from_fn(move || {

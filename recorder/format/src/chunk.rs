@@ -40,9 +40,9 @@ const NAME: usize = 16;
 pub const HEAD_WORDS: usize = NAME + NAME_LEN / 8;
 /// The smallest chunk, in bytes.
 pub const MIN_LEN: usize = 8 << 10;
-/// The largest.
+/// The largest chunk, in bytes.
 pub const MAX_LEN: usize = 1 << 20;
-/// Room at the end in which no record starts, so that a small one needs no check of its length.
+/// Room at the end in which no record starts, so that a small record needs no check of its length.
 pub const SPARE: usize = 96;
 /// The bytes of an anchor, a CPU time and a thread's name, which may come before a record.
 pub const CONTROL_RECORDS: usize = 3 * HEAD + size_of::<Anchor>() + 8 + NAME_LEN;
@@ -63,7 +63,8 @@ pub struct Place {
     pub ring: u32,
     /// How many chunks the ring has.
     pub chunks: u32,
-    /// Which of them this is. It holds the generations `index + 1`, `index + 1 + chunks`, ….
+    /// Which of the ring's chunks this is. It holds the generations `index + 1`, `index + 1 + chunks`,
+    /// ….
     pub index: u32,
 }
 
@@ -72,13 +73,13 @@ pub struct Place {
 pub struct ChunkState {
     /// How many chunks the ring had opened, this one included.
     pub generation: u64,
-    /// How many numbered records the ring had taken before it, from all its threads.
+    /// How many numbered records the ring had taken before this chunk, from all its threads.
     pub ring_first: u64,
-    /// How many bytes of records it has. Untrusted: it may exceed the chunk.
+    /// How many bytes of records the chunk has. Untrusted: it may exceed the chunk.
     pub len: usize,
-    /// Whether any of them is an anchor or a name.
+    /// Whether any of the records is an anchor or a name.
     pub has_anchors: bool,
-    /// Who, which and when.
+    /// The thread, numbers and start of the chunk's records.
     pub head: BatchHead,
 }
 
@@ -106,13 +107,13 @@ impl<'a, W: Word> Chunk<'a, W> {
         block::format(self.0, block::CHUNK, run_tag);
     }
 
-    /// The run's tag, as its head has it now.
+    /// The run's tag, as the chunk's head has it now.
     #[inline(always)]
     pub fn run_tag(self) -> u64 {
         self.0[RUN_TAG].get()
     }
 
-    /// Where it lies.
+    /// Where the chunk lies.
     pub fn place(self) -> Place {
         let ring = self.0[RING].get();
         Place { ring: ring as u32, chunks: (ring >> 32) as u32, index: self.0[INDEX].get() as u32 }
@@ -162,7 +163,7 @@ impl<'a, W: Word> Chunk<'a, W> {
         &self.0[COMMIT]
     }
 
-    /// All of it, head and body.
+    /// All words of the chunk, head and body.
     pub fn words(self) -> &'a [W] {
         self.0
     }
@@ -172,42 +173,43 @@ impl<'a, W: Word> Chunk<'a, W> {
         self.0[DROPPED].set(dropped);
     }
 
-    /// Notes, before committing one, that there is an anchor or a name among the records.
+    /// Notes, before committing such a record, that there is an anchor or a name among the records.
     pub fn set_has_anchors(self) {
         self.0[HAS_ANCHORS].set(1);
     }
 
-    /// The generation it holds, or zero.
+    /// The generation the chunk holds, or zero.
     pub fn generation(self) -> u64 {
         self.0[GENERATION].acquire()
     }
 
-    /// The serial of the thread that wrote it. No guard vouches for this and the next two, so only
-    /// the ring's own thread may rely on them.
+    /// The serial of the thread that wrote the chunk. No guard vouches for this, `start_ticks` and
+    /// `numbers`, so only the ring's own thread may rely on them.
     #[inline]
     pub fn serial(self) -> u32 {
         self.0[THREAD].get() as u32
     }
 
-    /// The counter at its start.
+    /// The counter at the chunk's start.
     #[inline]
     pub fn start_ticks(self) -> u64 {
         self.0[START_TICKS].get()
     }
 
-    /// The numbers of its records.
+    /// The numbers of the chunk's records.
     #[inline]
     pub fn numbers(self) -> std::ops::Range<u64> {
         let first = self.0[FIRST].get();
         first..first.saturating_add(self.0[COMMIT].get() >> 32)
     }
 
-    /// What it holds, unless it is unused or being opened.
+    /// What the chunk holds, unless it is unused or being opened.
     pub fn state(self) -> Option<ChunkState> {
         self.read_with(|_| ()).map(|(state, ())| state)
     }
 
-    /// What it holds and a copy of its records, unless it is unused or was overwritten meanwhile.
+    /// What the chunk holds and a copy of its records, unless it is unused or was overwritten
+    /// meanwhile.
     pub fn read(self) -> Option<(ChunkState, Batch)> {
         let mut bytes = Vec::new();
         let state = self.append_to(&mut bytes)?;

@@ -18,9 +18,9 @@ pub const MAX_HEAD: usize = 2 + 9 + 2;
 /// Bytes of a run, or elements of a sequence, that were left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
-    /// How many of those that were kept come before it.
+    /// How many of the bytes or elements that were kept come before the gap.
     pub at: u16,
-    /// How many were left out.
+    /// How many bytes or elements were left out.
     pub gone: u64,
 }
 
@@ -71,7 +71,7 @@ impl<T> MaybeCut<T> {
 }
 
 impl Head {
-    /// Reads one.
+    /// Reads a head.
     #[inline(always)]
     pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let (mut length, mut gap) = (reader.u16()?, None);
@@ -82,7 +82,7 @@ impl Head {
         Ok(Self { part: usize::from(length & !CUT), cut: length & CUT != 0, gap })
     }
 
-    /// Writes it, in at most [`MAX_HEAD`] bytes.
+    /// Writes the head, in at most [`MAX_HEAD`] bytes.
     pub fn write(&self, out: &mut impl Put) {
         if let Some(Gap { at, gone }) = self.gap {
             out.put(&(at | CUT | GAP).to_le_bytes());
@@ -115,7 +115,7 @@ impl Head {
 }
 
 impl<'a> MaybeCut<&'a [u8]> {
-    /// Reads a run. One that the bytes stop in is cut there.
+    /// Reads a run. A run that the bytes stop in is cut there.
     #[inline(always)]
     pub fn read_run(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let head = Head::read(reader)?;
@@ -157,7 +157,7 @@ pub fn character_start(text: &[u8], at: usize) -> usize {
     (0..=at).rfind(|&at| !text.get(at).is_some_and(continues_character)).unwrap_or(0)
 }
 
-/// The first such place from `at` on.
+/// The first place from `at` on that lies between two characters of UTF-8.
 pub fn character_end(text: &[u8], at: usize) -> usize {
     at + text[at..].iter().take_while(|byte| continues_character(byte)).count()
 }

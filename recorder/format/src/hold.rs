@@ -21,14 +21,14 @@ pub struct Hold<'a> {
     pub lock: u64,
     /// The system's id for the thread; zero once it has left the lock to readers.
     pub tid: u32,
-    /// The end of the path of the source file in which it was taken.
+    /// The end of the path of the source file in which the lock was taken.
     pub file: &'a str,
-    /// The line there.
+    /// The line in that file.
     pub line: u32,
 }
 
 impl<'a> Hold<'a> {
-    /// Writes it. `place` is any number but zero that stands for its file and line.
+    /// Writes the hold. `place` is any number but zero that stands for its file and line.
     pub fn write<W: Word>(&self, slot: &[W; SLOT_WORDS], place: u64) {
         let start: [u64; WORDS] = [self.lock, self.tid.into(), place, self.line.into()];
         let words = start.into_iter().chain(self.file.as_bytes().chunks(8).map(word::padded));
@@ -36,7 +36,7 @@ impl<'a> Hold<'a> {
         in_flight::fill(slot, OpenSpan { mono: 1, own: Link::NONE, parent: Link::NONE, values });
     }
 
-    /// The one in a slot that names no span.
+    /// The hold in a slot that names no span.
     pub fn read(slot: &'a OpenSpan) -> Option<Self> {
         let mut reader = Reader(&slot.values);
         let [lock, tid, _place, line] = [(); WORDS].map(|()| reader.u64().ok());

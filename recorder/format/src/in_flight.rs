@@ -18,9 +18,9 @@ pub const SLOT_WORDS: usize = 32;
 /// How many bytes of a span's values a slot keeps.
 pub const MAX_VALUES: usize = (SLOT_WORDS - VALUES) * 8;
 
-/// When it began. It guards the others, and is zero in a free slot.
+/// When the span began. This word guards the others, and is zero in a free slot.
 const MONO: usize = 0;
-/// Its own link, and then its parent's.
+/// The span's own link, and then its parent's.
 const LINKS: usize = 1;
 const LEN: usize = 5;
 pub(crate) const VALUES: usize = 6;
@@ -30,13 +30,13 @@ const _: () = assert!((block::HEAD_WORDS + SLOTS * SLOT_WORDS) * 8 <= BLOCK_LEN)
 /// An async span that has not ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OpenSpan<V = Vec<u8>> {
-    /// About when it began, on the monotonic clock.
+    /// About when the span began, on the monotonic clock.
     pub mono: u64,
-    /// Which it is.
+    /// The span's own link.
     pub own: Link,
-    /// The span that it began in.
+    /// The span that this span began in.
     pub parent: Link,
-    /// The start of its values.
+    /// The start of the span's values.
     pub values: V,
 }
 
@@ -58,10 +58,10 @@ pub fn fill<W: Word>(slot: &[W; SLOT_WORDS], span: OpenSpan<(usize, impl Iterato
     });
 }
 
-/// Gives the span in a slot another site, and values that go with that.
+/// Gives the span in a slot another site, and values that go with that site.
 pub fn amend<W: Word>(slot: &[W; SLOT_WORDS], own: Link, values: &[u8]) {
     let own: [u64; 2] = zerocopy::transmute!(own);
-    // Another time, so that a reader which has begun before this notices it.
+    // The time changes too, so that a reader which has begun before this write notices it.
     word::write_guarded(&slot[MONO], slot[MONO].get() + 1, || {
         slot[LINKS..].iter().zip(own).for_each(|(word, value)| word.set(value));
         slot[LEN].set(values.len().min(MAX_VALUES) as u64);
@@ -101,16 +101,16 @@ pub fn read<W: Word>(slot: &[W; SLOT_WORDS]) -> Option<OpenSpan> {
 /// A run's open async spans at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InFlight {
-    /// Oldest first.
+    /// The open spans, oldest first.
     pub spans: Vec<OpenSpan>,
-    /// How many more were open, and found no slot.
+    /// How many more spans were open, and found no slot.
     pub unlisted: u64,
     /// The slots that name no span. Each has a [`Hold`](crate::hold::Hold).
     pub holds: Vec<OpenSpan>,
 }
 
 impl InFlight {
-    /// Those in the slots of `blocks`.
+    /// The open spans in the slots of `blocks`.
     pub fn of<'a, W: Word + 'a>(blocks: impl Iterator<Item = &'a [W]>, unlisted: u64) -> Self {
         let mut spans = Vec::from_iter(blocks.flat_map(slots).filter_map(read));
         spans.sort_by_key(|span| (span.mono, span.own.thread(), span.own.number));
@@ -122,7 +122,7 @@ impl InFlight {
         Self { spans, unlisted, holds }
     }
 
-    /// Appends it.
+    /// Appends the open spans to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.put_packed(self.unlisted);
         out.put_packed((self.spans.len() + self.holds.len()) as u64);

@@ -102,7 +102,7 @@ pub mod control {
     pub const ENDING_ADDRESS: usize = 19;
     /// The instruction that a signal interrupted.
     pub const ENDING_INSTRUCTION: usize = 20;
-    /// When it ended.
+    /// When the run ended.
     pub const ENDING_ANCHOR: Range<usize> = 21..24;
     /// The signal's name, or the panic's or `fatal!`'s message.
     pub const ENDING_TEXT: Range<usize> = 64..128;
@@ -128,9 +128,9 @@ pub mod control {
 
     /// The monotonic time of a trigger that the drain has yet to take. It stores zero when it has.
     pub const TRIGGER_AT: usize = 40;
-    /// What caused it: a metric's id, [`BY_ERROR`] or [`BY_CALL`].
+    /// What caused the trigger: a metric's id, [`BY_ERROR`] or [`BY_CALL`].
     pub const TRIGGER_CAUSE: usize = 41;
-    /// The duration of the span or timer that caused it, or zero.
+    /// The duration of the span or timer that caused the trigger, or zero.
     pub const TRIGGER_DURATION: usize = 42;
 
     /// The [`Obstacle`](crate::stacks::Obstacle)s to taking stacks, a bit each.

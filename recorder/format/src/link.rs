@@ -1,4 +1,4 @@
-//! What ties records to async spans: which one a thread is in, and how each one ended.
+//! What ties records to async spans: which span a thread is in, and how each span ended.
 
 use crate::{
     causes::Breakdown,
@@ -13,9 +13,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 )]
 #[repr(C)]
 pub struct Link {
-    /// That record's number.
+    /// The number of the record that began the span.
     pub number: u64,
-    /// Its thread's serial in the low half, and then its site.
+    /// The serial of that record's thread in the low half, and then the record's site.
     origin: u64,
 }
 
@@ -29,24 +29,25 @@ impl Link {
         Self { number, origin: thread as u64 | (site as u64) << 32 }
     }
 
-    /// The serial number of the thread that began it.
+    /// The serial number of the thread that began the span.
     #[inline(always)]
     pub const fn thread(self) -> u32 {
         self.origin as u32
     }
 
-    /// The site that began it, or zero if that is not known.
+    /// The site that began the span, or zero if that is not known.
     pub const fn site(self) -> u16 {
         (self.origin >> 32) as u16
     }
 
-    /// Whether both name one span. Their sites may differ, as late fields change a span's.
+    /// Whether both links name the same span. Their sites may differ, as late fields change a span's
+    /// site.
     #[inline(always)]
     pub const fn is_same_span(self, other: Self) -> bool {
         self.number == other.number && self.thread() == other.thread()
     }
 
-    /// Whether it names none.
+    /// Whether the link names no span.
     #[inline(always)]
     pub const fn is_none(self) -> bool {
         self.origin == 0
@@ -59,9 +60,9 @@ impl Link {
 )]
 #[repr(C)]
 pub struct Entered {
-    /// That span, or none.
+    /// The entered span, or none.
     pub span: Link,
-    /// Only the thread's scopes that began from this number on lie inside it.
+    /// Only the thread's scopes that began from this number on lie inside the entered span.
     pub since: u64,
 }
 
@@ -69,7 +70,8 @@ impl Entered {
     /// How every thread starts.
     pub const NONE: Self = Self { span: Link::NONE, since: 0 };
 
-    /// What a control record changes it to, if anything. `next` is the thread's next number.
+    /// What a control record changes the entered span to, if anything. `next` is the thread's next
+    /// number.
     #[inline]
     pub fn after(record: &Record<'_>, next: u64) -> Result<Option<Self>, Malformed> {
         Ok(Some(match record.site {
@@ -101,26 +103,26 @@ pub struct Late {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// In none of the other ways.
+    /// The span ended in none of the other ways.
     #[default]
     Ok,
-    /// It was told of an error, or its function returned one under `#[timed(err)]`.
+    /// The span was told of an error, or its function returned one under `#[timed(err)]`.
     Error,
-    /// Its future was dropped unfinished.
+    /// The span's future was dropped unfinished.
     Cancelled,
-    /// A panic unwound through it.
+    /// A panic unwound through the span.
     Panicked,
-    /// Nothing told how it ended: it may have succeeded, failed or been cancelled.
+    /// Nothing told how the span ended: it may have succeeded, failed or been cancelled.
     Unknown,
 }
 
 impl Outcome {
-    /// The word that JSON and `--where` have for it, such as `cancelled`.
+    /// The word that JSON and `--where` have for the outcome, such as `cancelled`.
     pub const fn as_str(self) -> &'static str {
         ["ok", "error", "cancelled", "panicked", "unknown"][self as usize]
     }
 
-    /// Whether it is [`Error`](Self::Error) or [`Panicked`](Self::Panicked).
+    /// Whether the outcome is [`Error`](Self::Error) or [`Panicked`](Self::Panicked).
     #[inline(always)]
     pub const fn is_failure(self) -> bool {
         matches!(self, Self::Error | Self::Panicked)
@@ -131,7 +133,7 @@ impl Outcome {
 pub const OUTCOMES: [Outcome; 5] =
     [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Panicked, Outcome::Unknown];
 
-/// What follows an [`End`]. A record may stop anywhere in it, and the rest is then zero.
+/// What follows an [`End`]. A record may stop anywhere in these details, and the rest is then zero.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -139,11 +141,11 @@ pub const OUTCOMES: [Outcome; 5] =
 pub struct EndDetails {
     /// An index into [`OUTCOMES`] in the low half, plus [`MISSED`](Self::MISSED).
     pub outcome: u32,
-    /// How often its future was polled.
+    /// How often the span's future was polled.
     pub polls: u32,
     /// The nanoseconds inside those polls.
     pub busy: u64,
-    /// The nanoseconds of the longest.
+    /// The nanoseconds of the longest poll.
     pub longest_poll: u64,
     /// The span that an async span began in.
     pub parent: Link,
@@ -155,13 +157,13 @@ impl EndDetails {
     /// The length of [`with_causes`](Self::with_causes).
     pub const LEN_WITH_CAUSES: usize = size_of::<Self>() + Breakdown::WORDS * 8;
 
-    /// Those of a record that ends a span.
+    /// The details of a record that ends a span.
     #[inline]
     pub fn of(record: &Record<'_>) -> Self {
         Self::read(record.payload.get(size_of::<End>()..).unwrap_or_default())
     }
 
-    /// Those that `bytes` start with. What they do not reach is zero.
+    /// The details that `bytes` start with. What they do not reach is zero.
     #[inline]
     pub fn read(bytes: &[u8]) -> Self {
         let mut details = Self::default();
@@ -172,14 +174,14 @@ impl EndDetails {
         details
     }
 
-    /// What follows them in the record that ends a slow span.
+    /// The causes that follow the details in the record that ends a slow span.
     #[inline]
     pub fn causes_in(record: &Record<'_>) -> Option<Breakdown> {
         let bytes = record.payload.get(size_of::<End>() + size_of::<Self>()..)?;
         Breakdown::from_words(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes))
     }
 
-    /// These and `causes`, as a record has them.
+    /// These details and `causes`, as a record has them.
     pub fn with_causes(self, causes: &Breakdown) -> [u8; Self::LEN_WITH_CAUSES] {
         let mut bytes = [0; _];
         let (details, rest) = bytes.split_at_mut(size_of::<Self>());
@@ -188,7 +190,7 @@ impl EndDetails {
         bytes
     }
 
-    /// One from a later release counts as an error.
+    /// How the span ended. An outcome from a later release counts as an error.
     #[inline]
     pub fn outcome(&self) -> Outcome {
         OUTCOMES.get(usize::from(self.outcome as u16)).copied().unwrap_or(Outcome::Error)

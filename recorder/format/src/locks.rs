@@ -3,20 +3,20 @@
 
 use crate::catalog::{Site, SiteKind};
 
-/// The target of both.
+/// The target of waits and of holds.
 pub const TARGET: &str = "ringtape::sync";
-/// The name of a wait is this, and then that of its lock.
+/// The name of a wait is this prefix, and then the name of its lock.
 pub const NAME_PREFIX: &str = "lock ";
 
 /// The lock's address.
 pub const LOCK_ID: &str = "lock_id";
-/// `file:line` where the holder took it; `?` if that is not known.
+/// `file:line` where the holder took the lock; `?` if that is not known.
 pub const HELD_AT: &str = "held_at";
-/// Of a wait: the system's id for the holder when the wait began, or zero.
+/// A field of a wait: the system's id for the holder when the wait began, or zero.
 pub const HOLDER_TID: &str = "holder_tid";
-/// Of a wait: whether the lock was held for reading, perhaps by other threads too.
+/// A field of a wait: whether the lock was held for reading, perhaps by other threads too.
 pub const SHARED: &str = "shared";
-/// Of a wait: the holder's name.
+/// A field of a wait: the holder's name.
 pub const HOLDER: &str = "holder";
 
 /// Whether a site is that of the waits for a lock.
@@ -24,7 +24,7 @@ pub fn is_wait(site: &Site) -> bool {
     site.kind == SiteKind::Span && site.target == TARGET
 }
 
-/// Whether it is that of the holds.
+/// Whether a site is that of the holds of locks.
 pub fn is_hold(site: &Site) -> bool {
     site.kind == SiteKind::Context && site.target == TARGET
 }

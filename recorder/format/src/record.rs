@@ -33,11 +33,11 @@ pub mod control {
     pub const THREAD_NAME: u16 = 4;
     /// Only among [copies](crate::severe): the serial number, id and name of their thread.
     pub const THREAD: u16 = 6;
-    /// A [`Link`](crate::link::Link): a poll of that async span begins. If more bytes follow, it is
-    /// a stage: the program has entered the span itself, which may be a plain one of another thread.
+    /// A [`Link`](crate::link::Link): a poll of that async span begins. If more bytes follow, it is a
+    /// stage: the program has entered the span itself, which may be a plain span of another thread.
     pub const ENTER: u16 = 8;
-    /// The innermost poll ends. An [`Entered`](crate::link::Entered) says where the thread is
-    /// then; with none it is as it started.
+    /// The innermost poll ends. An [`Entered`](crate::link::Entered) says where the thread is then;
+    /// without one, the thread is in no entered span.
     pub const LEAVE: u16 = 9;
     /// An [`Entered`](crate::link::Entered), where no poll begins or ends.
     pub const INSIDE: u16 = 10;
@@ -71,14 +71,14 @@ pub enum Role {
 }
 
 impl Role {
-    /// That of the record with this head.
+    /// The role of the record with this head.
     #[inline(always)]
     pub const fn of_head(head: u64) -> Self {
         use Role::*;
         [Event, Begin, End, AsyncBegin, AsyncEnd, Late, Open, Control][(head >> 29 & 7) as usize]
     }
 
-    /// Whether it takes the thread's next number.
+    /// Whether a record of this role takes the thread's next number.
     #[inline(always)]
     pub const fn is_numbered(self) -> bool {
         (self as u8) < Role::Open as u8
@@ -130,15 +130,15 @@ pub fn read_anchor(reader: &mut Reader<'_>) -> Result<Anchor, Malformed> {
     Ok(Anchor { ticks: reader.u64()?, mono: reader.u64()?, wall: reader.u64()? })
 }
 
-/// The payload of [`Role::End`] and [`Role::AsyncEnd`]. The head names the site that began it.
+/// The payload of [`Role::End`] and [`Role::AsyncEnd`]. The head names the site that began the scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C, packed)]
 pub struct End {
-    /// The serial number of the thread that began it.
+    /// The serial number of the thread that began the scope.
     pub thread: u32,
-    /// The number of the record that began it.
+    /// The number of the record that began the scope.
     pub begin: u64,
-    /// In nanoseconds; zero for a context.
+    /// The span's duration in nanoseconds; zero for a context.
     pub duration: u64,
 }
 
@@ -146,9 +146,9 @@ pub struct End {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Open {
-    /// The number of the record that began it.
+    /// The number of the record that began the scope.
     pub begin: u64,
-    /// About when that was, on the monotonic clock.
+    /// About when the scope began, on the monotonic clock.
     pub mono: u64,
 }
 
@@ -157,7 +157,7 @@ pub struct Open {
 pub struct Record<'a> {
     /// The site's id, or a [`control`] kind.
     pub site: u16,
-    /// What it is.
+    /// What the record is.
     pub role: Role,
     /// The low half of the counter.
     pub low_ticks: u32,
@@ -177,7 +177,7 @@ impl<'a> Record<'a> {
         Ok(Self { site: head as u16, role, low_ticks: (head >> 32) as u32, payload })
     }
 
-    /// Whether it is of the kind [`control::THREAD_NAME`].
+    /// Whether the record is of the kind [`control::THREAD_NAME`].
     pub fn is_thread_name(&self) -> bool {
         (self.role, self.site) == (Role::Control, control::THREAD_NAME)
     }

@@ -48,7 +48,7 @@ pub mod fact {
     pub const FAILURES: &str = "failures";
     /// The [source](crate::causes::Source) of the causes of slow spans, if they are recorded.
     pub const CAUSES: &str = "causes";
-    /// Spans of more nanoseconds than this have them.
+    /// Spans of more nanoseconds than this have causes.
     pub const CAUSES_ABOVE: &str = "causes_above";
     /// Why the source is not the one that was wanted.
     pub const CAUSES_NOTE: &str = "causes_note";
@@ -85,7 +85,7 @@ impl RunInfo {
         Some(self.fact(fact::BUILD_ID)).filter(|id| !id.is_empty())
     }
 
-    /// Whether another run forked it.
+    /// Whether another run forked this run.
     pub fn is_forked(&self) -> bool {
         self.facts.contains_key(fact::PARENT_RUN)
     }
@@ -103,13 +103,13 @@ impl RunInfo {
         self.facts.keys().filter_map(tag).collect()
     }
 
-    /// The same as one would type them.
+    /// The user's tags as one would type them.
     pub fn tags_text(&self) -> String {
         Vec::from_iter(self.tags().iter().map(|(key, value)| crate::tags::spell(key, value)))
             .join(", ")
     }
 
-    /// Appends it.
+    /// Appends the run's description to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.put(&self.id);
         out.put_packed(self.pid.into());
@@ -146,7 +146,7 @@ pub enum EndingKind {
 }
 
 impl EndingKind {
-    /// The kind that a file stores as `code`. Zero: it has not ended.
+    /// The kind that a file stores as `code`. Zero stands for a run that has not ended.
     pub fn from_code(code: u64) -> Option<Self> {
         let all = [Self::Exit, Self::Shutdown, Self::Panic, Self::Signal, Self::Fatal];
         all.into_iter().find(|&kind| kind as u64 == code)
@@ -161,17 +161,17 @@ impl EndingKind {
 /// How a run said that it ended. A run that is gone without one was killed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ending<T = String> {
-    /// How.
+    /// How the run ended.
     pub kind: EndingKind,
     /// The signal's number, or the exit status.
     pub code: i32,
     /// The thread that ended the run.
     pub tid: u32,
-    /// The address that a signal was about. For a panic: how many others were not caught either.
+    /// The address that a signal was about. For a panic: how many other panics were not caught either.
     pub address: u64,
     /// The instruction that a signal interrupted, as an address in memory.
     pub instruction: u64,
-    /// When.
+    /// When the run ended.
     pub at: Anchor,
     /// The signal's name, the start of the panic's or `fatal!`'s message, or a remark on an exit.
     pub text: T,
@@ -222,7 +222,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    /// The limits that come of the file's cap. Their remedy depends on what has set that.
+    /// The limits that come of the file's cap. Their remedy depends on what has set the cap.
     const OF_THE_CAP: [Limit; 4] =
         [Self::SmallRing, Self::NoRing, Self::Severe, Self::TotalsInFile];
 
@@ -291,7 +291,7 @@ pub enum CappedBy {
 
 impl CappedBy {
     const SHIFT: u32 = 56;
-    /// By discriminant.
+    /// What to advise for each, by discriminant.
     const REMEDIES: [&str; 5] = [
         "raise RINGTAPE_MAX_SIZE",
         "raise RINGTAPE_MAX_FILE_SIZE",
@@ -300,7 +300,7 @@ impl CappedBy {
         "other traces had left little room: see `ringtape ls`, or raise RINGTAPE_MAX_SIZE",
     ];
 
-    /// Its bits in [`Status::limits`].
+    /// This value's bits in [`Status::limits`].
     pub fn bits(self) -> u64 {
         (self as u64) << Self::SHIFT
     }
@@ -310,22 +310,22 @@ impl CappedBy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum DrainState {
-    /// None has come.
+    /// No drain has come.
     Absent,
-    /// One is saving every record.
+    /// A drain is saving every record.
     Draining,
-    /// One has failed or left: waiting for it is useless.
+    /// A drain has failed or left: waiting for it is useless.
     Gone,
-    /// One has saved all of a run that is over.
+    /// A drain has saved all of a run that is over.
     Finished,
 }
 
 /// One setting of the filter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FilterChange {
-    /// From 1, which is the filter that the run began with.
+    /// The setting's number. Number 1 is the filter that the run began with.
     pub number: u64,
-    /// When, on the wall clock.
+    /// When the filter was set, on the wall clock.
     pub wall: u64,
     /// The filter.
     pub filter: String,
@@ -334,14 +334,14 @@ pub struct FilterChange {
 /// Signals from outside, which a program does not record itself. Each is a name, or empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stop {
-    /// The last with which `ringtape record`'s command was asked to end, before the run ended.
+    /// The last signal with which `ringtape record`'s command was asked to end, before the run ended.
     pub passed_on: String,
-    /// The one that ended the process, if that was the command and recorded no ending.
+    /// The signal that ended the process, if that was the command and recorded no ending.
     pub ended_by: String,
 }
 
 impl Stop {
-    /// Whether a signal ended it that asks for just that.
+    /// Whether the process was ended by a signal that asks it to end.
     pub fn is_routine(&self) -> bool {
         ["SIGTERM", "SIGINT", "SIGHUP"].contains(&&*self.ended_by)
     }
@@ -350,20 +350,20 @@ impl Stop {
 /// What changes during a run, at one moment; records and totals aside.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
-    /// How it ended, if it has and said so.
+    /// How the run ended, if it has and said so.
     pub ending: Option<Ending>,
     /// Without an ending: a fatal signal whose handler never returned. That may have ended the
     /// process, or have jumped back into the program.
     pub open_signal: Option<Ending>,
-    /// The stack at the signal that is its ending, or is open.
+    /// The stack at the signal that is the run's ending, or is open.
     pub signal_stack: Option<SignalStack>,
     /// What `ringtape record` saw of signals from outside.
     pub stop: Stop,
-    /// Whether its process still held the ring file.
+    /// Whether the run's process still held the ring file.
     pub alive: bool,
     /// How many numbered records all threads had written.
     pub written: u64,
-    /// How many they could not write.
+    /// How many records the threads could not write.
     pub dropped: u64,
     /// How many updates of totals found no room, were negative, or interrupted another.
     pub dropped_updates: u64,

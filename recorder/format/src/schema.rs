@@ -30,7 +30,7 @@ pub mod special {
     /// A path's bytes.
     pub const C_STR: &str = "std::CStr";
 
-    /// Whether it is one of these.
+    /// Whether `name` is one of these special names.
     pub fn is(name: &str) -> bool {
         name.starts_with("std::")
     }
@@ -130,7 +130,7 @@ pub enum Part {
 }
 
 impl Leaf {
-    /// What its bytes consist of. For [`Leaf::Dynamic`] that is the tag alone.
+    /// What the leaf's bytes consist of. For [`Leaf::Dynamic`] that is the tag alone.
     pub const fn parts(self) -> &'static [Part] {
         use {Leaf::*, Part::*};
         match self {
@@ -176,7 +176,7 @@ pub const fn tag_len(variants: usize) -> usize {
 /// A struct, or one variant of an enum.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Variant {
-    /// Its name, as `Debug` prints it.
+    /// The variant's name, as `Debug` prints it.
     pub name: String,
     /// Each field's name (empty in a tuple struct) and type.
     pub fields: Vec<(String, TypeId)>,
@@ -185,7 +185,7 @@ pub struct Variant {
 /// All types that one site's values are made of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Types {
-    /// Every [`TypeId`] inside is an index into this.
+    /// The types. Every [`TypeId`] in them is an index into this list.
     pub nodes: Vec<Type>,
     named: Vec<TypeId>,
 }
@@ -298,7 +298,7 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// The same for one without fields, whose variants `Debug` names.
+    /// As [`enumeration`](Self::enumeration), for an enum without fields, whose variants `Debug` names.
     pub fn plain_enumeration(&mut self, this: Describe, variants: &[impl Debug]) {
         if self.begin_named(this, ENUM) {
             self.out.put_packed(variants.len() as u64);

@@ -19,7 +19,7 @@ const FUEL: usize = 1 << 15;
 pub struct ValueTypes<'a> {
     /// How many values there are.
     pub count: usize,
-    /// Their types, one after another. More bytes may follow.
+    /// The values' types, one after another. More bytes may follow.
     pub bytes: &'a [u8],
 }
 

@@ -39,14 +39,14 @@ const FRAMES: usize = 28;
 /// What a thread was doing when its stack was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ThreadState {
-    /// It was on a core.
+    /// The thread was on a core.
     Running = 1,
-    /// It slept, or waited in the kernel.
+    /// The thread slept, or waited in the kernel.
     Blocked = 2,
 }
 
 impl ThreadState {
-    /// The word that JSON has for it.
+    /// The word that JSON has for the state.
     pub const fn as_str(self) -> &'static str {
         if matches!(self, Self::Running) { "running" } else { "blocked" }
     }
@@ -98,7 +98,7 @@ impl Obstacle {
         ]
     };
 
-    /// Its bit in [`STACK_OBSTACLES`](crate::layout::control::STACK_OBSTACLES).
+    /// The obstacle's bit in [`STACK_OBSTACLES`](crate::layout::control::STACK_OBSTACLES).
     pub const fn bit(self) -> u64 {
         1 << self as u32
     }
@@ -159,7 +159,7 @@ pub struct SampledStack {
     pub state: ThreadState,
     /// When the first sample was taken, on the monotonic clock.
     pub first: u64,
-    /// When the last one was.
+    /// When the last sample was taken.
     pub last: u64,
     /// How many samples there were.
     pub samples: u64,
@@ -169,7 +169,7 @@ pub struct SampledStack {
     pub call: String,
     /// The file or socket of that call's descriptor, or nothing.
     pub file: String,
-    /// Innermost first. There may be none.
+    /// The frames, innermost first. There may be none.
     pub frames: Vec<StackFrame>,
     /// Why there are no more frames.
     pub end: StackEnd,
@@ -235,21 +235,21 @@ pub fn read<W: Word>(slot: &[W; SLOT_WORDS]) -> Option<SampledStack> {
 /// A run's stacks at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stacks {
-    /// Oldest first.
+    /// The stacks, oldest first.
     pub sampled: Vec<SampledStack>,
-    /// Why others were not taken.
+    /// Why other stacks were not taken.
     pub obstacles: Vec<Obstacle>,
 }
 
 impl Stacks {
-    /// Those in a run's `KEPT` blocks. `obstacles` is the control word of that name.
+    /// The stacks in a run's `KEPT` blocks. `obstacles` is the control word of that name.
     pub fn of<'a, W: Word + 'a>(blocks: impl Iterator<Item = &'a [W]>, obstacles: u64) -> Self {
         let mut sampled = Vec::from_iter(blocks.flat_map(slots).filter_map(read));
         sampled.sort_by_key(|stack| stack.stamp);
         Self { sampled, obstacles: Obstacle::all_in(obstacles) }
     }
 
-    /// Appends it.
+    /// Appends the stacks to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.put_packed(self.obstacles.iter().fold(0, |bits, it| bits | it.bit()));
         out.put_packed(self.sampled.len() as u64);

@@ -5,18 +5,18 @@ use crate::typed;
 /// What marks a moment, as `RINGTAPE_TRIGGER` lists it.
 #[derive(Clone, Debug, Default)]
 pub struct Triggers {
-    /// Whether an `error!` does.
+    /// Whether an `error!` marks a moment.
     pub on_error: bool,
     /// A span's name as it was typed, and the nanoseconds that it may take.
     pub spans: Vec<(String, u64)>,
-    /// Whether any span does that misses its deadline.
+    /// Whether any span that misses its deadline marks a moment.
     pub on_any_miss: bool,
-    /// The names, as they were typed, of the spans whose misses do.
+    /// The names, as they were typed, of the spans whose misses mark a moment.
     pub misses: Vec<String>,
 }
 
 impl Triggers {
-    /// The error quotes the first bad item.
+    /// Parses the setting. The error quotes the first bad item.
     pub fn parse(mut list: &str) -> Result<Self, String> {
         let mut triggers = Self::default();
         while !list.is_empty() {
@@ -71,7 +71,7 @@ impl Triggers {
         self.on_any_miss || self.misses.iter().any(|typed| is_named(name, typed))
     }
 
-    /// The names of spans that it has, as they were typed.
+    /// The names of spans that the setting has, as they were typed.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.spans.iter().map(|(name, _)| name).chain(&self.misses).map(String::as_str)
     }
@@ -92,7 +92,7 @@ pub fn is_named(path: &str, typed: &str) -> bool {
     let (mut wanted, mut depth) = (typed.bytes(), 0);
     for (at, byte) in path.bytes().enumerate().rev() {
         match byte {
-            // That of `fn() -> T` closes nothing.
+            // The `>` of `fn() -> T` closes nothing.
             b'>' if !path[..at].ends_with('-') => depth += 1,
             b'<' => depth -= 1,
             _ if depth != 0 => {}

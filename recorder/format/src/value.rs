@@ -178,7 +178,7 @@ impl<'a> Values<'a> {
 }
 
 impl Value<'_> {
-    /// Whether any part of it is cut short or missing.
+    /// Whether any part of the value is cut short or missing.
     pub fn is_cut(&self) -> bool {
         match self {
             Value::Missing | Value::Gap(_) => true,

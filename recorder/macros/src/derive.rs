@@ -16,7 +16,7 @@ struct Field<'a> {
     member: Member,
     variable: Ident,
     field_type: &'a Type,
-    /// Formatted at the call.
+    /// Whether the field is formatted at the call.
     is_debug: bool,
 }
 
@@ -158,7 +158,7 @@ impl<'a> Shape<'a> {
         Ok(Self { name: name.unraw().to_string(), path, fields })
     }
 
-    /// Its name, then its fields' names and types.
+    /// The shape's name, then its fields' names and types.
     fn describe(&self, root: &Path) -> TokenStream {
         let fields = self.fields.iter().map(|Field { member, field_type, is_debug, .. }| {
             let name = match member {
@@ -174,7 +174,7 @@ impl<'a> Shape<'a> {
         quote!(#name, &[#(#fields),*])
     }
 
-    /// A pattern that binds its fields, and what makes each variable a reference.
+    /// A pattern that binds the shape's fields, and what makes each variable a reference.
     fn pattern(&self, is_packed: bool) -> (TokenStream, Option<TokenStream>) {
         let (binding, borrow) =
             if is_packed { (None, Some(quote!(&))) } else { (Some(quote!(ref)), None) };
@@ -186,7 +186,7 @@ impl<'a> Shape<'a> {
         (quote!(#path { #(#bound,)* .. }), borrow)
     }
 
-    /// The arm that prints it as a reader prints its record.
+    /// The arm that prints the shape as a reader prints its record.
     fn debug(&self, out: &Ident, is_packed: bool) -> TokenStream {
         let ((pattern, borrow), name) = (self.pattern(is_packed), &self.name);
         let is_named = self.fields.iter().any(|field| matches!(field.member, Member::Named(_)));

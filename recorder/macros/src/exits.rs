@@ -1,4 +1,4 @@
-//! Has a function's body yield its value as a block, so that `#[timed]` can see that.
+//! Has a function's body yield its value as a block, so that `#[timed]` can see the value.
 //!
 //! A closure would do the same, but it has no caller to track, and shows in backtraces.
 

@@ -8,11 +8,11 @@ pub struct Extra {
     pub name: String,
     /// A label follows the message as `name=value`. Any other value is not printed.
     pub is_label: bool,
-    /// As it is carried.
+    /// The expression, as it is carried.
     pub value: TokenStream,
 }
 
-/// Adds them to a site's format string and the names of its values.
+/// Adds `extras` to a site's format string and the names of its values.
 pub fn append(extras: &[Extra], Checked { format, names, values, .. }: &mut Checked) {
     for (Extra { name, is_label, .. }, index) in extras.iter().zip(values.len()..) {
         if *is_label {

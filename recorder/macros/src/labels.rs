@@ -14,7 +14,7 @@ use syn::{
 
 pub struct Labels {
     pub span: Span,
-    /// As they were written.
+    /// The labels, as they were written.
     all: Vec<Label>,
 }
 
@@ -84,7 +84,7 @@ pub fn to_front(arguments: TokenStream) -> TokenStream {
             && matches!(&tokens[at + 2], TokenTree::Group(it) if it.delimiter() != Delimiter::None)
     });
     if let Some(start) = start {
-        // The comma before it comes to stand after it.
+        // The comma before `labels: (…)` comes to stand after it.
         tokens[start - 1..start + 3].rotate_left(1);
         tokens[..start + 3].rotate_right(4);
     }
@@ -96,7 +96,7 @@ fn variable(index: usize) -> Ident {
 }
 
 impl Labels {
-    /// What a span's records hold of them.
+    /// What a span's records hold of the labels.
     pub fn extras(&self, private: &TokenStream) -> impl Iterator<Item = Extra> {
         self.all.iter().enumerate().map(move |(index, label)| {
             let variable = variable(index);
@@ -105,8 +105,8 @@ impl Labels {
         })
     }
 
-    /// Evaluates them once, then `body` with their series in [`series`]. It needs the static
-    /// `__RINGTAPE_METRIC` for the name.
+    /// Evaluates the labels once, then `body` with their series in [`series`]. The code needs the
+    /// static `__RINGTAPE_METRIC` for the name.
     pub fn around(&self, private: &TokenStream, kind: &str, body: TokenStream) -> TokenStream {
         let room = quote!(&mut #private::label::Formatted::new());
         let prepared = self.all.iter().map(|Label { method, value, .. }| {

@@ -21,7 +21,7 @@ use syn::{
 
 #[derive(Clone)]
 struct Argument {
-    /// Empty if it has none.
+    /// The argument's name. Empty if it has none.
     name: String,
     value: Expr,
 }
@@ -29,7 +29,7 @@ struct Argument {
 #[derive(Clone)]
 pub struct Message {
     pub format: String,
-    /// Captured names are looked up where this is.
+    /// Captured names are looked up at this place in the source.
     span: Span,
     arguments: Vec<Argument>,
     fields: Vec<Field>,

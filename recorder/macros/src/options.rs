@@ -71,7 +71,7 @@ impl Options {
         }
     }
 
-    /// Fails if it has one that this kind of site does not take.
+    /// Fails if any option was given that this kind of site does not take.
     pub fn check(&self, kind: &str) -> Result<()> {
         let is_event = matches!(kind, "event" | "call" | "tap" | "row" | "backtrace");
         if let Some(Limit { key, .. }) = self.limit.as_ref().filter(|_| !is_event) {

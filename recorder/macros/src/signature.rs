@@ -12,14 +12,14 @@ use syn::{
 /// The bounds that a future still meets inside a `SpanFuture`.
 const KEPT_BOUNDS: [&str; 5] = ["Future", "IntoFuture", "Send", "Sync", "Unpin"];
 
-/// What its signature shows of the value that it returns.
+/// What a function's signature shows of the value that it returns.
 pub enum Shape {
     Async,
-    /// It is `()` or `!`.
+    /// The function returns `()` or `!`.
     Nothing,
     /// `impl Future`, with this output if that is spelled out.
     Opaque(Option<Type>),
-    /// Likewise in a pinned box.
+    /// As `Opaque`, in a pinned box.
     BoxedOpaque(Option<Type>),
     /// Any other type with `impl Trait` in it, which only the body tells.
     Hidden,
@@ -50,7 +50,7 @@ impl Shape {
     }
 }
 
-/// The type that it returns, after `adjust`.
+/// The type that the function returns, after `adjust`.
 pub fn returned(function: &ItemFn, adjust: impl FnOnce(&mut Type)) -> Type {
     let mut returned = match &function.sig.output {
         ReturnType::Default => parse_quote!(()),
@@ -60,7 +60,7 @@ pub fn returned(function: &ItemFn, adjust: impl FnOnce(&mut Type)) -> Type {
     returned
 }
 
-/// Makes it a type that a variable can have, by leaving each `impl Trait` and `!` to be inferred.
+/// Makes `kind` a type that a variable can have, by leaving each `impl Trait` and `!` to be inferred.
 pub fn infer_opaque(kind: &mut Type) {
     struct Inferring;
     impl VisitMut for Inferring {
@@ -77,7 +77,7 @@ pub fn infer_opaque(kind: &mut Type) {
     }
 }
 
-/// Without the brackets that a macro or its author has put around it.
+/// The type without the brackets that a macro or its author has put around it.
 pub fn bare(kind: &Type) -> &Type {
     match kind {
         Type::Group(group) => bare(&group.elem),
@@ -86,7 +86,7 @@ pub fn bare(kind: &Type) -> &Type {
     }
 }
 
-/// Whether it can be a name for a boxed future.
+/// Whether the type can be a name for a boxed future.
 pub fn may_be_box(kind: &Type) -> bool {
     let is_alias = |name: String| {
         name.starts_with(char::is_uppercase) && !["Result", "Option"].contains(&&*name)
@@ -127,12 +127,12 @@ fn future_output<P>(bounds: &Punctuated<TypeParamBound, P>) -> Option<Option<Typ
         GenericArgument::AssocType(it) if it.ident == "Output" => Some(it.ty.clone()),
         _ => None,
     });
-    // That of `futures` 0.1 has an `Item`.
+    // The `Future` of `futures` 0.1 has an `Item`.
     (output.is_some() || arguments(future).next().is_none()).then_some(output)
 }
 
-/// Has a future or a closure own all arguments and drop them last to first, as a function does.
-/// Returns the statements that it starts with. Unless it `may_rename` them, the function keeps those
+/// Has a future or a closure own all arguments and drop them last to first, as a function does. Returns
+/// the statements that its body starts with. Without `may_rename`, the function keeps the arguments
 /// that it takes apart.
 pub fn move_inputs(function: &mut ItemFn, may_rename: bool) -> Vec<Stmt> {
     let mut moves = Vec::new();

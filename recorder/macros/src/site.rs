@@ -226,7 +226,7 @@ impl Site {
         }
     }
 
-    /// No filter decides on it: a span that is recorded has all its fields.
+    /// Expands `annotate!`. No filter decides on it: a span that is recorded has all its fields.
     fn annotate(&self, input: ParseStream<'_>) -> Result<TokenStream> {
         let (private, span, guard): (_, Expr, _) =
             (&self.private, argument(input)?, local("span", Span::call_site()));
@@ -257,7 +257,7 @@ impl Site {
         Ok(quote!({ #body }))
     }
 
-    /// The module with the quickest `emit` for its level. Each is right for any level.
+    /// The module with the quickest `emit` for the site's level. Each module is right for any level.
     fn event_functions(&self) -> TokenStream {
         let private = &self.private;
         match constant_level(&self.level) {
@@ -273,7 +273,7 @@ impl Site {
         Ok(quote!({ #body }))
     }
 
-    /// With no name, it is named after its function.
+    /// Expands a span. With no name, the span is named after its function.
     pub fn span(&self, kind: &str, name: Option<Expr>, message: Message) -> Result<TokenStream> {
         let (private, guard) = (&self.private, format_ident!("{kind}"));
         let metric = match &name {

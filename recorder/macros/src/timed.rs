@@ -42,7 +42,7 @@ const INERT: [&str; 11] = [
 struct Timing {
     /// The path of `ringtape::__private`.
     private: TokenStream,
-    /// These begin a span, and an async one.
+    /// The code that begins a plain span. The next field begins an async span.
     span: TokenStream,
     async_span: TokenStream,
     /// The body of a closure that records an `output`, and tells whether it is an error.
@@ -109,7 +109,8 @@ impl Timing {
         self.inspect.as_ref().map_or(quote!(|_| false), |inspect| quote!(|#output| { #inspect }))
     }
 
-    /// That of a function that is not `async`. The type of its value decides which span it gets.
+    /// The timed body of a function that is not `async`. The type of its value decides which span it
+    /// gets.
     fn body(&self, function: &mut ItemFn, shape: Shape) -> Block {
         let Self { private, span, async_span, .. } = self;
         let (kind, guard, output) = (local("kind"), local("timed"), local("output"));
@@ -192,7 +193,7 @@ impl Timing {
     }
 
     /// The span begins with the first poll. Where it can, this makes a function that returns
-    /// `impl Future`, as only that can see which span it is called in.
+    /// `impl Future`, as only such a function can see which span it is called in.
     fn async_body(&self, function: &mut ItemFn) -> Block {
         let Self { private, async_span, .. } = self;
         let (parent, output) = (local("parent"), local("output"));

@@ -17,7 +17,8 @@ pub struct Timetable {
     pub deadline: Option<(Ident, Expr)>,
 }
 
-/// Moves both options to the front of a macro's arguments, as they may stand anywhere among them.
+/// Moves `start:` and `deadline:` to the front of a macro's arguments, as they may stand anywhere among
+/// them.
 pub fn to_front(arguments: TokenStream) -> Result<TokenStream> {
     let sort = |input: ParseStream<'_>| {
         let (mut front, mut rest) = (TokenStream::new(), TokenStream::new());
@@ -55,7 +56,7 @@ impl Timetable {
         self.start.as_ref().or(self.deadline.as_ref()).map(|(key, _)| key)
     }
 
-    /// What a span's records hold of them.
+    /// What a span's records hold of the two options.
     pub fn extras(&self) -> impl Iterator<Item = Extra> {
         let call = variable("call");
         let extra = |name: &str, value| Extra { name: name.into(), is_label: false, value };
@@ -65,7 +66,7 @@ impl Timetable {
         before.into_iter().chain(deadline)
     }
 
-    /// Evaluates both once, and then `body`, which may use the next two.
+    /// Evaluates both options once, and then `body`, which may use `options` and `begin`.
     pub fn around(&self, private: &TokenStream, body: TokenStream) -> TokenStream {
         // With the value's own span, a wrong type is reported there.
         let convert = |function: TokenStream, (_, value): &(Ident, Expr)| quote_spanned!(Span::mixed_site().located_at(value.span())=> #function(#value));

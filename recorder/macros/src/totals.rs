@@ -1,4 +1,5 @@
-//! `count!`, `histogram!`, `gauge!` and `timer!` with labels. Without, they need no procedural macro.
+//! `count!`, `histogram!`, `gauge!` and `timer!` with labels. Without labels, they need no procedural
+//! macro.
 
 use crate::{
     argument::argument,

@@ -9,8 +9,8 @@ use ringtape_format::{
 };
 use syn::{Expr, Ident, spanned::Spanned};
 
-/// One recorded value. An argument that is printed in two ways is recorded twice, because one
-/// that is formatted at the call can serve only one.
+/// One recorded value. An argument that is printed in two ways is recorded twice, because a value that
+/// is formatted at the call can serve only one way.
 pub struct Value {
     pub argument: usize,
     pub printed: Option<Placeholder<usize>>,

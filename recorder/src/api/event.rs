@@ -6,8 +6,8 @@
 //! | [`write_with_calls`] | a full chunk, the other clocks, and a generic site's further types |
 //! | [`dispatch`] | a first event, a new anchor, long values, echo and handlers |
 //!
-//! A severe event is also copied out of the ring. Its site has another key, so the first path is
-//! closed to it unless the macro knew its level, and called [`severe`]. The other two look at the site.
+//! A severe event is also copied out of the ring. Its site has another key, so the first path is closed
+//! to it unless the macro knew its level, and called [`severe`]. The other two paths look at the site.
 
 use super::switch::resolve;
 use crate::{
@@ -38,7 +38,8 @@ macro_rules! emit_functions {
             $is_severe;
             /// Records an event. Sites with the same types share its code.
             emit(values: V: Values) = values;
-            /// As [`emit`]. Apart, values travel in registers, where a list would be stored and loaded.
+            /// As [`emit`]. Passed one by one, values travel in registers, where a list would be stored
+            /// and loaded.
             emit_2(a: A: Record, b: B: Record) = (a, (b, ()));
             /// As [`emit_2`].
             emit_3(a: A: Record, b: B: Record, c: C: Record) = (a, (b, (c, ())));
@@ -208,8 +209,8 @@ fn write_signed<V: Values, T>(
     })
 }
 
-/// It takes the [`signature`] where the faster paths do, so that they find the form that it adds.
-/// The site's kind tells which clock to read, so only a [`Stamp::At`] counts.
+/// This function takes the [`signature`] where the faster paths do, so that they find the form that it
+/// adds. The site's kind tells which clock to read, so of all stamps only a [`Stamp::At`] counts.
 #[inline(always)]
 pub fn write_slowly<V: Values + Copy>(
     ticket: Ticket<'_>,

@@ -23,14 +23,15 @@ const LONGEST_QUIET: u64 = 1_000_000_000;
 #[repr(align(64))]
 pub struct Limit {
     skips: Skips,
-    /// Under `first:`, how many events there were. Under a period, the monotonic time of the last.
+    /// Under `first:`, how many events there were. Under a period, the monotonic time of the last
+    /// event.
     events: AtomicU64,
     total: MetricSite,
 }
 
-/// Leave to record one event.
+/// Permission to record one event.
 pub struct Pass<'a> {
-    /// How many calls the event is to tell of.
+    /// How many skipped calls the event is to report.
     pub skipped: u64,
     /// Where the start of a period is kept.
     period_start: Option<&'a AtomicU64>,
@@ -45,13 +46,13 @@ impl Drop for Pass<'_> {
 }
 
 impl Limit {
-    /// `labels` are those of its total.
+    /// `labels` are those of the total that counts the site's skipped calls.
     pub const fn new(labels: &'static [(&'static str, &'static str)]) -> Self {
         let total = MetricSite::new(SKIPPED).with_labels(labels);
         Self { skips: Skips::new(), events: AtomicU64::new(0), total }
     }
 
-    /// `first:`
+    /// Decides on one call under `first:`.
     #[inline(always)]
     pub fn first(&self, count: impl Calls) -> Option<Pass<'_>> {
         let count = count.calls();
@@ -63,7 +64,8 @@ impl Limit {
     #[inline(never)]
     fn first_slowly(&self, count: u64) -> Option<Pass<'_>> {
         if self.events.load(Relaxed) < count {
-            // Before the event is taken, so that it tells of no call that came after it.
+            // The sum is read before the event is taken, so that the event reports no call that came
+            // after it.
             let sum = self.skips.sum();
             let take = |events| (events < count).then(|| events + 1);
             if self.events.fetch_update(Relaxed, Relaxed, take).is_ok() {
@@ -73,7 +75,7 @@ impl Limit {
         self.skip_unless(|_| None)
     }
 
-    /// `every:`
+    /// Decides on one call under `every:`.
     #[inline(always)]
     pub fn every(&self, interval: impl Interval) -> Option<Pass<'_>> {
         interval.admit(self)
@@ -102,7 +104,8 @@ impl Limit {
         if is_skipped { None } else { self.one_per_slowly(period) }
     }
 
-    /// The system's clock decides. The events' clock, whose rate is only measured, spares most looks at it.
+    /// Decides on one call under a period, by the system's clock. The events' clock, whose rate is only
+    /// measured, spares most readings of the system's.
     #[cold]
     #[inline(never)]
     fn one_per_slowly(&self, period: u64) -> Option<Pass<'_>> {
@@ -120,13 +123,15 @@ impl Limit {
         })
     }
 
-    /// Counts the call as skipped, unless `passes` gives the number that its event is to tell of.
+    /// Counts the call as skipped, unless `passes` gives the number of skipped calls that its event is
+    /// to report.
     fn skip_unless(&self, passes: impl FnOnce(&Share) -> Option<u64>) -> Option<Pass<'_>> {
         let skipped = stack::with_room(|| {
             let _errno = ringtape_store::sys::KeepErrno::now();
             let totals = update::prepare_totals();
             let run = totals.flatten();
-            // A recording has done the first. Without one, threads must pass their shares on too.
+            // A thread must pass its shares on when it ends. A recording has installed the hook for
+            // that; without a recording it is installed here.
             if run.is_some() || lane::AT_EXIT.install().is_ok() {
                 lane::AT_EXIT.arm();
             }
@@ -165,7 +170,7 @@ fn skipped_if_due(share: &Share, count: u64) -> Option<u64> {
 /// A number of calls.
 #[diagnostic::on_unimplemented(message = "`first:` takes an integer, not `{Self}`")]
 pub trait Calls {
-    /// Zero if it is negative.
+    /// Zero if the number is negative.
     fn calls(self) -> u64;
 }
 

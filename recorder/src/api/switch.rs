@@ -12,7 +12,7 @@ use crate::{
 use ringtape_store::sys;
 
 impl Site {
-    /// `None` unless the arguments are needed.
+    /// Permission to record at this site. `None` unless the arguments are needed.
     #[inline(always)]
     pub fn ticket(&self) -> Option<Ticket<'_>> {
         match self.read_switch() {

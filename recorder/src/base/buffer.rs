@@ -14,18 +14,18 @@ pub const LEN: usize = 8000;
 
 pub static AT_EXIT: AtExit = AtExit::new(free_all);
 
-/// It lies in the memory that it owns.
+/// A buffer's bookkeeping, which lies in the memory that it owns.
 #[repr(C)]
 struct Node {
     memory: MmapMut,
     next: *mut Node,
-    /// Whether it will be freed when its thread ends. If not, it is freed after one use.
+    /// Whether the buffer will be freed when its thread ends. If not, it is freed after one use.
     is_kept: bool,
     words: [usize; LEN / size_of::<usize>()],
 }
 
 thread_local! {
-    /// A list of those that are not in use. A signal handler leaves it as it found it, or longer.
+    /// A list of the buffers that are not in use. A signal handler leaves it as it found it, or longer.
     static UNUSED: Cell<*mut Node> = const { Cell::new(ptr::null_mut()) };
 }
 
@@ -35,7 +35,7 @@ fn set_unused(first: *mut Node) {
     UNUSED.with(|unused| unused.set(first));
 }
 
-/// Borrowed until it is dropped. It holds whatever it was last used for.
+/// A buffer that is borrowed until it is dropped. It holds whatever it was last used for.
 pub struct Buffer(NonNull<Node>);
 
 impl Buffer {
@@ -68,7 +68,7 @@ impl Buffer {
         unsafe { &*(&raw const (*self.0.as_ptr()).words).cast() }
     }
 
-    /// Its first `N` bytes.
+    /// The buffer's first `N` bytes.
     #[inline(always)]
     pub fn bytes_mut<const N: usize>(&mut self) -> &mut [u8; N] {
         const { assert!(N <= LEN) };
@@ -101,7 +101,7 @@ impl Drop for Buffer {
 }
 
 /// # Safety
-/// Nothing uses the node again.
+/// The caller must not use the node again.
 #[cold]
 unsafe fn free(node: *mut Node) {
     // SAFETY: passed on from the caller.

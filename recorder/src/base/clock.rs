@@ -46,12 +46,13 @@ pub enum Clock {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ordered {
-    /// Those of spans and timers, so that a cache miss is billed to the scope that has it.
+    /// The readings of spans and timers, so that a cache miss is billed to the scope that has it.
     #[default]
     Spans,
-    /// Those of events too, so that an effect on one thread is never stamped before its cause on another.
+    /// The readings of events too, so that an effect on one thread is never stamped before its cause on
+    /// another.
     All,
-    /// None. This is the cheapest, and right for spans of several microseconds and more.
+    /// No reading waits. This is the cheapest, and right for spans of several microseconds and more.
     Off,
 }
 
@@ -132,7 +133,7 @@ pub struct QuickClocks {
 }
 
 impl QuickClocks {
-    /// None, until [`choose`](Self::choose).
+    /// No clock is quick until [`choose`](Self::choose) is called.
     pub const fn new() -> Self {
         Self {
             events_read_counter: Cell::new(false),
@@ -143,7 +144,7 @@ impl QuickClocks {
         }
     }
 
-    /// Takes those of the run in progress.
+    /// Takes the clocks of the run in progress.
     pub fn choose(&self) {
         self.events_read_counter.set(Source::of_events() == Source::COUNTER);
         self.events_are_coarse.set(Source::of_events() == Source::COARSE);
@@ -197,7 +198,7 @@ pub fn precise() -> u64 {
     counter::read()
 }
 
-/// As [`precise`], if that takes no call and causes are off. So asking about those costs nothing.
+/// As [`precise`], if that takes no call and causes are off. So asking about causes costs nothing.
 #[inline(always)]
 pub fn precise_unless_watched() -> Option<u64> {
     match Source(HOT.unwatched_source.load(Relaxed)) {
@@ -232,13 +233,13 @@ pub fn start_timing() -> u64 {
     if is_wanted() { precise() } else { start_early() }
 }
 
-/// A start before the first recording is in nanoseconds of the monotonic clock, as the counter's
-/// rate is not known yet. Its two highest bits are these.
+/// A start before the first recording is in nanoseconds of the monotonic clock, as the counter's rate
+/// is not known yet. Its two highest bits are `EARLY_START`.
 const EARLY_START: u64 = 0b10 << 62;
 
 #[cold]
 fn start_early() -> u64 {
-    // In this order, as a recording is wanted before it ends the early time.
+    // The flags are read in this order, as a recording is wanted before it ends the early time.
     match ENABLED && HOT.is_early.load(Acquire) {
         false if is_wanted() => precise(),
         false => 0,

@@ -24,7 +24,7 @@ impl Gate {
         Self(AtomicU64::new(CLOSED))
     }
 
-    /// Enters if it is open for the recording in progress.
+    /// Enters if the gate is open for the recording in progress.
     #[inline(always)]
     pub fn enter_fast(&self) -> Option<Inside<'_>> {
         let state = self.state();
@@ -36,7 +36,7 @@ impl Gate {
         self.0.load(Relaxed)
     }
 
-    /// Whether it is open for the recording in progress.
+    /// Whether the gate is open for the recording in progress.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
         self.state() == HOT.epoch.load(Relaxed)
@@ -46,20 +46,21 @@ impl Gate {
         self.state() == BUSY
     }
 
-    /// Enters, if it is open for the run of this `epoch`.
+    /// Enters, if the gate is open for the run of this `epoch`.
     #[inline(always)]
     pub fn enter_for(&self, epoch: u64) -> Option<Inside<'_>> {
         let state = self.state();
         (state == epoch).then(|| self.enter_open(state))
     }
 
-    /// Enters, when its [`state`](Self::state) has just been found to be the current `epoch`.
+    /// Enters, when the gate's [`state`](Self::state) has just been found to be the current `epoch`.
     #[inline(always)]
     pub fn enter_open(&self, epoch: u64) -> Inside<'_> {
         self.pass(epoch)
     }
 
-    /// `None` if the thread is inside already. The gate is closed afterwards, unless it is opened.
+    /// `None` if the thread is inside already. The gate is closed afterwards, unless the gate is
+    /// opened.
     #[inline]
     pub fn enter(&self) -> Option<Inside<'_>> {
         (self.0.load(Relaxed) != BUSY).then(|| self.pass(CLOSED))

@@ -22,7 +22,8 @@ pub struct Hot {
     /// Which clock events read, and which spans and timers.
     pub event_source: AtomicU8,
     pub timing_source: AtomicU8,
-    /// The same while causes are off. While they are on, one that takes a call.
+    /// The source of spans and timers while causes are off. While they are on, a source that takes a
+    /// call.
     pub unwatched_source: AtomicU8,
     /// Whether there is a recording, or will be one as soon as a forked child needs it.
     pub is_wanted: AtomicBool,

@@ -23,7 +23,7 @@ static ARE_FORKS_WATCHED: AtomicBool = AtomicBool::new(false);
 /// The order in which locks are taken. An event may need any from the switchboard on.
 #[derive(Clone, Copy)]
 pub enum Rank {
-    /// Each run has its own, so a forked child never needs it.
+    /// Each run has its own lock of this rank, so a forked child never needs it.
     CellIndex,
     Lifecycle,
     DebugCounters,
@@ -79,7 +79,7 @@ fn this_thread() -> u32 {
     if THREAD_ID.get() != 0 {
         return THREAD_ID.get();
     }
-    // Only a fork handler can correct it in a child.
+    // Only a fork handler can correct the kept id in a child.
     let (may_keep, id) = (ARE_FORKS_WATCHED.load(Acquire), sys::thread_id().max(1));
     THREAD_ID.set(if may_keep { id } else { 0 });
     id
@@ -184,7 +184,7 @@ impl<T> Lock<T> {
         self.take(if serves_events { Wait::UnlessForkIsStuck } else { Wait::Always })
     }
 
-    /// As [`lock`](Self::lock), for what no signal handler does: it waits for any `fork`.
+    /// As [`lock`](Self::lock), for work that no signal handler does: it waits for any `fork`.
     pub fn lock_patiently(&self) -> Option<Guard<'_, T>> {
         self.take(Wait::Always)
     }
@@ -196,17 +196,17 @@ impl<T> Lock<T> {
 
 /// A lock that `fork` holds, so that the child finds its value whole.
 pub trait HeldAcrossFork: Sync {
-    /// Takes it. `Some(false)` if this thread has it already, and `None` if another has.
+    /// Takes the lock. `Some(false)` if this thread has it already, and `None` if another has.
     fn try_hold(&self) -> Option<bool>;
 
-    /// Returns once it has been free.
+    /// Returns once the lock has been free.
     fn wait(&self);
 
     /// # Safety
-    /// This thread's last call was a `try_hold` that took it.
+    /// This thread's last call was a `try_hold` that took the lock.
     unsafe fn release(&self);
 
-    /// In a forked child: gives it to this thread if the parent's had it, and else frees it.
+    /// In a forked child: gives the lock to this thread if the parent's had it, and else frees it.
     fn inherit(&self);
 }
 

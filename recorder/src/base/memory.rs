@@ -1,4 +1,5 @@
-//! Memory straight from the kernel. Recording never uses the allocator: it may be the caller.
+//! Memory straight from the kernel. Recording never uses the allocator: the allocator may be the
+//! caller.
 
 use memmap2::MmapMut;
 use ringtape_store::mapping::reserve_private;
@@ -28,7 +29,8 @@ impl<T: Copy> List<T> {
         if needed > old.len() {
             let mut larger = MmapMut::map_anon((needed * 2).next_multiple_of(16 << 10)).ok()?;
             let used = self.len * size_of::<T>();
-            // SAFETY: both have `used` bytes. They are copied untyped, as items may have padding.
+            // SAFETY: both mappings have `used` bytes. They are copied untyped, as items may have
+            // padding.
             unsafe { old.as_ptr().copy_to_nonoverlapping(larger.as_mut_ptr(), used) };
             self.memory = Some(larger);
         }
@@ -61,7 +63,8 @@ impl<T: Copy> List<T> {
 }
 
 impl List<u8> {
-    /// `len` bytes after the end, to write in before [`keep`](Self::keep). Also what is kept.
+    /// Returns the bytes that are kept, and `len` bytes after them to write in before
+    /// [`keep`](Self::keep).
     pub fn spare(&mut self, len: usize) -> Option<(&[u8], &mut [u8])> {
         self.reserve(len)?;
         let (kept, spare) = self.memory.as_mut()?.split_at_mut(self.len);
@@ -145,7 +148,7 @@ impl Arena {
             // SAFETY: as in `leak`.
             unsafe { start.add(index).write(item(index)) };
         }
-        // SAFETY: all of them were just written.
+        // SAFETY: all items were just written.
         Some(unsafe { slice::from_raw_parts_mut(start, len) })
     }
 

@@ -9,7 +9,7 @@ const PERIOD_BITS: u32 = 24;
 /// Set in every period's number, which so is neither zero nor any id.
 pub const PERIOD_MARK: usize = 1 << (usize::BITS - 1);
 
-/// The number of the present period of this recording. A refusal holds until it changes.
+/// The number of the present period of this recording. A refusal holds until the number changes.
 #[inline]
 pub fn period() -> usize {
     (sys::now(sys::Clock::Coarse) >> PERIOD_BITS ^ HOT.epoch.load(Relaxed)) as usize | PERIOD_MARK

@@ -12,7 +12,8 @@ const ENOUGH: usize = if cfg!(debug_assertions) { 64 << 10 } else { 24 << 10 };
 const UNKNOWN: (usize, usize) = (0, usize::MAX);
 
 thread_local! {
-    /// The start and length of the addresses at which the stack is short. Asking takes a system call.
+    /// The start and length of the addresses at which the stack is short. They are cached, as asking
+    /// for them takes a system call.
     static SHORT: Cell<(usize, usize)> = const { Cell::new(UNKNOWN) };
 }
 
@@ -38,7 +39,7 @@ pub fn with_room<T>(body: impl FnOnce() -> T) -> T {
     result.expect("the body has run")
 }
 
-/// The same for a path that is too deep only with the large frames of a debug build.
+/// As [`with_room`], for a path that is too deep only with the large frames of a debug build.
 #[inline(always)]
 pub fn with_room_in_debug<T>(body: impl FnOnce() -> T) -> T {
     if cfg!(debug_assertions) { with_room(body) } else { body() }

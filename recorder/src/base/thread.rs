@@ -34,7 +34,7 @@ impl AtExit {
         Self { hook: OnceLock::new(), release }
     }
 
-    /// Until this has been called, [`arm`](Self::arm) does nothing.
+    /// Creates the hook. Until this has been called, [`arm`](Self::arm) does nothing.
     pub fn install(&self) -> io::Result<()> {
         if self.hook.get().is_none() {
             sys::stay_loaded();
@@ -72,8 +72,8 @@ extern "C" fn on_exit(armed_with: *mut c_void) {
     }
 }
 
-/// Hashes of the system's names for threads that are known to own theirs. A later one may take an
-/// earlier one's place.
+/// Hashes of the system's names for threads that are known to own theirs. A later hash may take an
+/// earlier hash's place.
 static OWNED_NAMES: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
 fn padded(name: &str) -> [u8; NAME_LEN] {
@@ -81,13 +81,13 @@ fn padded(name: &str) -> [u8; NAME_LEN] {
     Thread::new(0, text::prefix(name, NAME_LEN).as_bytes()).name
 }
 
-/// Has [`name`] return this from now on.
+/// Has [`name`] return `name` on this thread from now on.
 pub fn set_name(name: &str) {
     GIVEN_NAME.set(Some(padded(name)));
 }
 
-/// This thread's name, padded with zeros. On Linux a new thread has its spawner's name until it
-/// sets one, and that counts as none.
+/// This thread's name, padded with zeros. On Linux a new thread has its spawner's name until it sets
+/// one, and an inherited name counts as none.
 pub fn name() -> [u8; NAME_LEN] {
     if let Some(given) = GIVEN_NAME.get() {
         return given;

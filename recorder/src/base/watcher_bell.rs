@@ -1,5 +1,5 @@
-//! How the watcher thread sleeps, and how others wake it. It keeps its own time while spans are being
-//! begun, so only the first span after a pause pays for a system call.
+//! How the watcher thread sleeps, and how others wake it. The watcher keeps its own time while spans
+//! are being begun, so only the first span after a pause pays for a system call.
 
 use ringtape_store::sys;
 use std::{
@@ -40,12 +40,12 @@ pub fn is_idle() -> bool {
     STATE.load(SeqCst) == IDLE
 }
 
-/// How often it has rung.
+/// How often the bell has rung.
 pub fn count() -> u64 {
     RINGS.load(SeqCst)
 }
 
-/// Sleeps for `timeout`, or until it has rung more often than `count`.
+/// Sleeps for `timeout`, or until the bell has rung more often than `count`.
 pub fn wait(count: u64, timeout: Duration) {
     sys::wait(&RINGS, count, timeout);
 }

@@ -1,7 +1,7 @@
 //! A span's time from two readings of its thread's accounts.
 //!
-//! The readings lie a little outside the span, and whatever they count may have happened there. So
-//! each part gets only what is too long for that.
+//! The readings lie a little outside the span, and whatever they count may have happened there. So each
+//! part gets only what is too long to have happened outside.
 
 use super::{
     core_waits::{CoreWaits, Reading},
@@ -11,8 +11,8 @@ use crate::base::clock;
 use ringtape_format::causes::{Breakdown, Source};
 use ringtape_store::sys::{self, ThreadUsage};
 
-// A minor fault takes about 1 µs, several where a hypervisor has to find the page too, and many
-// where a huge page is cleared. These are in nanoseconds.
+// A minor fault takes about 1 µs, several where a hypervisor has to find the page too, and many where a
+// huge page is cleared. These constants are in nanoseconds.
 const QUICK_FAULT: u64 = 1000;
 const USUAL_FAULT: u64 = 5000;
 const SLOW_FAULT: u64 = 50_000;
@@ -24,7 +24,7 @@ pub struct Accounts {
     ticks: u64,
     pub mono: u64,
     pub cpu: u64,
-    /// For a core.
+    /// The time that the thread has waited for a core.
     waited: Option<Reading>,
     core: Option<u32>,
     pub usage: ThreadUsage,
@@ -48,7 +48,8 @@ impl Accounts {
         Self { ticks: 0, mono: 0, cpu: 0, waited: None, core: None, usage }
     };
 
-    /// All of them at one moment. What only a switch changes is read only after one.
+    /// Reads all accounts at one moment. Those that only a context switch changes are read only after a
+    /// switch.
     pub fn read(last: Option<&Self>, waits: Option<&CoreWaits>) -> Option<Self> {
         let mut now = *last.unwrap_or(&Self::NONE);
         let mut is_known =
@@ -114,8 +115,8 @@ pub fn faults_beyond(faults: u64, outside: u64) -> u64 {
     faults.saturating_sub(outside / QUICK_FAULT)
 }
 
-/// Estimates how much of the time that a span was running went to page faults. At least `sure` of
-/// those that it has lie inside it.
+/// Estimates how much of the time that a span was running went to page faults. At least `sure` of its
+/// faults lie inside the span.
 pub fn add_faulting(parts: &mut Breakdown, sure: u64, (before, after): (&Accounts, &Accounts)) {
     let (running, system) = (parts.running, after.count_since(before, |it| it.system));
     let outside = after.cpu.saturating_sub(before.cpu).saturating_sub(running);
@@ -218,7 +219,7 @@ pub(super) mod tests {
 
     pub const EXACT: Precision = Precision { cpu_error: 0, excludes_interrupts: true };
 
-    /// Two that are `all` apart. Times are in microseconds.
+    /// Two readings that are `all` apart. Times are in microseconds.
     pub fn readings(
         [all, cpu]: [u64; 2],
         waited: Option<u64>,
@@ -230,7 +231,7 @@ pub(super) mod tests {
         (before, Accounts { mono, cpu, waited, usage, ..before })
     }
 
-    /// For a span of `duration` that ends with the second of those.
+    /// The verdict for a span of `duration` that ends with the second of two readings.
     fn verdict([duration, all, cpu, waited]: [u64; 4], usage: ThreadUsage) -> (Cause, Breakdown) {
         let (before, after) = readings([all, cpu], Some(waited), usage);
         let parts = split((&before, &after), EXACT, duration * 1000);

@@ -12,7 +12,8 @@ use ringtape_format::causes::{BeforeCall, Cause};
 use ringtape_store::sys::KernelRecords;
 use std::ops::Range;
 
-/// For `time` on the monotonic clock. The `window` lies around the thread's last sleep in it.
+/// Splits `time`, which is on the monotonic clock, by the kernel's records. The `window` lies around
+/// the thread's last sleep in it.
 pub fn from_records(
     records: &KernelRecords,
     window: Option<&Window>,
@@ -41,7 +42,8 @@ pub fn from_records(
     }
 }
 
-/// For `time` on the monotonic clock, as far as it lies between two readings.
+/// Splits `time`, which is on the monotonic clock, by the accounts, as far as it lies between two
+/// readings.
 pub fn from_accounts(
     (before, after): (&Accounts, &Accounts),
     precision: Precision,
@@ -53,9 +55,10 @@ pub fn from_accounts(
     let blocked = if after.waited_since(before).is_some() { sums.blocked } else { 0 };
     let [running, mut runnable, mut blocked] =
         [sums.running, sums.runnable, blocked].map(|part| (part, part.saturating_sub(outside)));
-    // The call was on a core, so a stretch that is too long to lie after it ended before it.
+    // The call was on a core, so a stretch that is too long to lie after the call ended before the
+    // call.
     if sums.is_single && after.mono.saturating_sub(time.end) < sums.runnable + sums.blocked {
-        // The thread slept, waited and ran in this order, and `time` has the end of that.
+        // The thread slept, waited and ran in this order, and `time` has the end of that sequence.
         let off = inside.saturating_sub(sums.all - sums.runnable - sums.blocked);
         runnable.1 = runnable.0.min(off);
         blocked.1 = blocked.0.min(off - runnable.1);

@@ -15,10 +15,10 @@ use std::sync::{
 const DESCRIPTOR_SHARE: u64 = 16;
 
 struct Slot {
-    /// The id of the thread that has it, or zero.
+    /// The id of the thread that has the slot, or zero.
     tid: AtomicU32,
     is_wanted: AtomicBool,
-    /// Only its thread's exit ever waits for this lock.
+    /// Only the exit of the slot's thread ever waits for this lock.
     file: Mutex<Option<(CoreWaitFile, Reading)>>,
 }
 
@@ -31,7 +31,7 @@ static IS_ANY_WANTED: AtomicBool = AtomicBool::new(false);
 #[derive(Clone, Copy)]
 pub struct Reading {
     pub waited: u64,
-    /// What it showed when the file was opened, and when that was on the monotonic clock.
+    /// What the account showed when the file was opened, and when that was on the monotonic clock.
     pub at_first: u64,
     pub first_mono: u64,
 }

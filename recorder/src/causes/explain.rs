@@ -21,18 +21,18 @@ const LONG: u64 = 1_000_000;
 /// Something unusual that has just ended on this thread.
 #[derive(Clone, Copy)]
 pub struct Slow {
-    /// The ticks of its call and of its end.
+    /// The ticks of the span's call and of its end.
     pub start: u64,
     pub end: u64,
-    /// The nanoseconds between those.
+    /// The nanoseconds between `start` and `end`.
     pub duration: u64,
-    /// The nanoseconds from its `start:` to its call.
+    /// The nanoseconds from the span's `start:` to its call.
     pub before: u64,
-    /// Whether it will be kept: it is among the worst of its name, or has missed its deadline.
+    /// Whether the span will be kept: it is among the worst of its name, or has missed its deadline.
     pub is_kept: bool,
 }
 
-/// Where its time went. `write` gets the payloads of records of the stretches off the core, each
+/// Where the span's time went. `write` gets the payloads of records of the stretches off the core, each
 /// stretch once.
 pub fn explain(
     run: &Run,
@@ -99,7 +99,8 @@ impl Watch {
         (!has_left_core).then(split)
     }
 
-    /// Leaves a mark for now, and puts that for `start` in `mark`. Returns the earliest start of what is open.
+    /// Leaves a mark for now, and puts the mark for `start` in `mark`. Returns the earliest start of
+    /// what is open.
     fn mark_end(
         &mut self,
         start: u64,
@@ -113,7 +114,7 @@ impl Watch {
         Some(earliest.unwrap_or(u64::MAX))
     }
 
-    /// Splits the time from `mark` to the newest one.
+    /// Splits the time from `mark` to the newest mark.
     fn split(
         &mut self,
         slow: Slow,
@@ -146,7 +147,7 @@ impl Watch {
             .then(|| Window::between(records, around_before.0, around_before.1))
             .flatten();
         if let Some(write) = write {
-            // Whatever is open around it is slow too.
+            // Whatever is open around this span is slow too.
             let from = after.mono_at(earliest).min(before.start);
             let windows = [window.as_ref(), window_before.as_ref()];
             timeline::write_stretches(records, from.max(self.written_until)..end, windows, write);

@@ -4,7 +4,7 @@ use super::OpenSince;
 
 const LEN: usize = 48;
 
-/// When each began, and how long it took, in ticks. Oldest first.
+/// When each wait began, and how long it took, in ticks. Oldest first.
 pub struct LockWaits {
     waits: [(u64, u64); LEN],
     len: usize,
@@ -15,8 +15,8 @@ impl LockWaits {
         Self { waits: [(0, 0); LEN], len: 0 }
     }
 
-    /// When it is full, two old waits become one. No open span began between them, so each span
-    /// still has both or neither.
+    /// Adds a wait. When the list is full, two old waits become one. No open span began between them,
+    /// so each span still has both or neither.
     pub fn push(&mut self, start: u64, end: u64, open: OpenSince<'_>) {
         if self.len == LEN {
             let is_in_one_span =
@@ -30,7 +30,7 @@ impl LockWaits {
         self.len += 1;
     }
 
-    /// The ticks in those that began from `start` on.
+    /// The ticks in the waits that began from `start` on.
     pub fn since(&self, start: u64) -> u64 {
         self.waits[..self.len].iter().filter(|wait| wait.0 >= start).map(|wait| wait.1).sum()
     }

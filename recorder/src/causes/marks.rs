@@ -2,7 +2,7 @@
 
 use super::accounts::Accounts;
 
-/// With more needed at once, some spans make do with an earlier one.
+/// The most marks of a thread. If more are needed at once, some spans make do with an earlier mark.
 const MAX_MARKS: usize = 12;
 
 /// Gives the earliest start among a thread's open scopes, from some ticks on.
@@ -13,17 +13,17 @@ pub struct Mark {
     pub ticks: u64,
     /// How many faults the kernel had recorded.
     pub faults: u64,
-    /// And how many stretches off the core.
+    /// How many stretches off the core the kernel had recorded.
     pub stretches: u64,
-    /// With the kernel's records, they may be from as long ago as the last unusual span.
+    /// With the kernel's records, the accounts may be from as long ago as the last unusual span.
     pub accounts: Accounts,
     /// The reading before `accounts`. A span's `start:` may lie between the two.
     pub earlier: Option<Accounts>,
-    /// How many open polls and unlisted spans need it.
+    /// How many open polls and unlisted spans need this mark.
     pub holds: usize,
 }
 
-/// Oldest first.
+/// A thread's marks, oldest first.
 pub struct Marks {
     all: [Mark; MAX_MARKS],
     len: usize,
@@ -45,7 +45,7 @@ impl Marks {
         self.all.get_mut(self.len.wrapping_sub(1))
     }
 
-    /// The last one up to `ticks`.
+    /// The last mark up to `ticks`.
     #[inline(always)]
     pub fn at(&mut self, ticks: u64) -> Option<&mut Mark> {
         self.all.get_mut(..self.len)?.iter_mut().rfind(|mark| mark.ticks <= ticks)
@@ -55,7 +55,7 @@ impl Marks {
         self.all[..self.len].iter().find(|mark| mark.holds > 0).map(|mark| mark.ticks)
     }
 
-    /// Adds one, in place of those that nothing needs.
+    /// Adds a mark, in place of the marks that nothing needs.
     pub fn push(&mut self, mark: Mark, open: OpenSince<'_>) {
         let mut next = mark.ticks;
         for at in (0..self.len).rev() {

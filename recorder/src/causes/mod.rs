@@ -1,5 +1,6 @@
 //! Why a span was slow. A usual span does nothing here: a thread leaves a [mark](marks) at most once a
-//! millisecond, and when an unusual span ends, looks at what has happened since the one before its start.
+//! millisecond, and when an unusual span ends, looks at what has happened since the last mark before
+//! that span's start.
 
 mod accounts;
 mod before_call;
@@ -43,7 +44,7 @@ pub static AT_EXIT: AtExit = AtExit::new(release);
 struct Watch {
     /// The run that the marks are for.
     epoch: u64,
-    /// In ticks.
+    /// [`MARK_INTERVAL`] in ticks.
     interval: u64,
     records: Option<KernelRecords>,
     core_waits: Option<CoreWaits>,
@@ -58,7 +59,7 @@ struct Watch {
 }
 
 thread_local! {
-    // With a destructor, its first use would allocate.
+    // With a destructor, the first use of the thread-local would allocate.
     static WATCH: (Gate, ManuallyDrop<RefCell<Watch>>) = const {
         let watch = Watch {
             epoch: 0,
@@ -75,7 +76,7 @@ thread_local! {
     };
 }
 
-/// `None` in a signal handler that has interrupted it.
+/// Runs `body` with this thread's `Watch`. `None` in a signal handler that has interrupted its use.
 #[inline(always)]
 fn with_watch<T>(body: impl FnOnce(&mut Watch) -> Option<T>) -> Option<T> {
     WATCH.with(|(gate, watch)| {
@@ -100,7 +101,8 @@ pub fn choose(wanted: Causes) -> (Option<Source>, String) {
     if wanted == Causes::Usage {
         return (Some(Source::Usage), String::new());
     }
-    // The first of a process takes milliseconds to open, so this thread keeps its records.
+    // The first kernel records of a process take milliseconds to open, so this thread keeps those that
+    // it opens here.
     let problem = match with_watch(|watch| Some(watch.open_records(wanted))) {
         Some(Err(problem)) => problem,
         _ => return (Some(Source::Kernel), String::new()),
@@ -124,7 +126,7 @@ pub fn choose(wanted: Causes) -> (Option<Source>, String) {
     (Some(Source::Usage), reason)
 }
 
-/// Before a span begins: leaves a mark if one is due. Returns the ticks at which the next is.
+/// Before a span begins: leaves a mark if one is due. Returns the ticks at which the next mark is due.
 pub fn prepare(run: &Run, open: OpenSince<'_>) -> Option<u64> {
     with_watch(|watch| watch.mark_if_due(run, clock::precise(), open).map(|(_, due)| due))
 }
@@ -145,8 +147,8 @@ pub fn let_go(start: u64) {
     with_watch(|watch| watch.marks.at(start).map(|mark| mark.holds = mark.holds.saturating_sub(1)));
 }
 
-/// Takes note of a slow poll of `site`. Returns whether one that `may_pay` gets its causes, and a guess
-/// at the nanoseconds above which that site's polls are unusual.
+/// Takes note of a slow poll of `site`. Returns whether a poll that `may_pay` gets its causes, and a
+/// guess at the nanoseconds above which that site's polls are unusual.
 pub fn weigh_poll(site: u16, poll: Slow, may_pay: bool) -> Option<(bool, u64)> {
     with_watch(|watch| {
         let limit = watch.polls.note(site, poll.duration);
@@ -166,7 +168,7 @@ pub fn note_lock_wait(start: u64, open: OpenSince<'_>) {
 }
 
 impl Watch {
-    /// Returns the time afterwards, and when the next is due.
+    /// Leaves a mark if one is due. Returns the time afterwards, and when the next mark is due.
     #[inline(always)]
     fn mark_if_due(&mut self, run: &Run, now: u64, open: OpenSince<'_>) -> Option<(u64, u64)> {
         let newest = self.marks.newest_mut().map(|mark| mark.ticks);
@@ -220,7 +222,8 @@ impl Watch {
         self.find_core_waits(false);
     }
 
-    /// The error is `None` if it did not dare to try. Each thread may have a filter of its own.
+    /// Opens the kernel's records of this thread. The error is `None` if a system call filter made
+    /// trying too risky. Each thread may have a filter of its own.
     fn open_records(&mut self, wanted: Causes) -> Result<(), Option<io::Error>> {
         if self.records.is_none() {
             if wanted != Causes::Kernel && sys::is_filtered() {
@@ -232,7 +235,7 @@ impl Watch {
         Ok(())
     }
 
-    /// A mark for now. Unless it `reads_accounts`, it has the last ones, and takes no system call.
+    /// A mark for now. Unless it `reads_accounts`, it has the last accounts, and takes no system call.
     fn read(&mut self, reads_accounts: bool) -> Option<Mark> {
         let last = self.marks.newest_mut().map(|mark| (mark.accounts, mark.earlier));
         let (accounts, earlier) = match last {

@@ -2,7 +2,7 @@
 
 /// A thread may pay for so many slow polls at once, and then for one in each interval.
 const BURST: u64 = 32;
-/// In nanoseconds.
+/// The interval between paid polls after a burst, in nanoseconds.
 const INTERVAL: u64 = 10_000_000;
 /// Where a site's limit starts from, in nanoseconds.
 const FIRST_LIMIT: u64 = 50_000;
@@ -19,7 +19,7 @@ impl PollThrottle {
         Self { limits: [(0, FIRST_LIMIT); _], used_until: 0 }
     }
 
-    /// Takes in a slow poll, and returns its site's limit until now. That rises a hundred times as
+    /// Takes in a slow poll, and returns its site's limit until now. The limit rises a hundred times as
     /// fast as it falls, so it settles where about one slow poll in a hundred is above it.
     pub fn note(&mut self, site: u16, duration: u64) -> u64 {
         let entry = &mut self.limits[usize::from(site) % 16];

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 /// A CPU clock that is not exact moves at the timer's ticks: gVisor's, and that of a kernel without
 /// a fine clock. The slowest of those timers ticks once in so many nanoseconds.
 const LONGEST_TICK: u64 = 10_000_000;
-/// An exact clock moves in each of so many nanoseconds.
+/// An exact clock moves at least once in so many nanoseconds.
 const PROBE: u64 = 5000;
 const PROBES: usize = 8;
 
@@ -16,7 +16,7 @@ static OF_SYSTEM: OnceLock<Precision> = OnceLock::new();
 pub struct Precision {
     /// How far off the CPU time between two readings may be, in nanoseconds.
     pub cpu_error: u64,
-    /// Whether interrupts are left out of it. Otherwise the thread that they hit is charged.
+    /// Whether interrupts are left out of the CPU time. Otherwise the thread that they hit is charged.
     pub excludes_interrupts: bool,
 }
 
@@ -24,7 +24,7 @@ impl Precision {
     /// All that can be said before [`measure`](Self::measure).
     pub const WORST: Self = Self { cpu_error: LONGEST_TICK, excludes_interrupts: false };
 
-    /// For `init`, as it reads a file.
+    /// Measures the system's precision. `init` calls this, as it reads a file.
     pub fn measure() {
         OF_SYSTEM.get_or_init(|| {
             let is_exact = (0..PROBES).filter(|_| does_cpu_clock_move()).count() > PROBES / 4 * 3;

@@ -60,8 +60,8 @@ fn first_fault(records: &KernelRecords, among: Range<u64>, time: u64) -> Result<
     if low == among.start || records.fault_time(low - 1).is_some() { Ok(low) } else { Err(low) }
 }
 
-/// `span` is on the monotonic clock, after the mark and before the accounts. The `window` is that
-/// between the mark's accounts and those.
+/// Splits `span`, which is on the monotonic clock, after the mark and before the accounts. The `window`
+/// lies between the mark's accounts and those accounts.
 pub fn split(
     records: &KernelRecords,
     (mark, after): (&Mark, &Accounts),
@@ -113,7 +113,7 @@ pub fn split(
             (all, accounts::faults_beyond(all, early).max(end.saturating_sub(oldest)))
         }
     };
-    // Only the accounts have those inside system calls.
+    // Only the accounts count the faults inside system calls.
     let outside = between.end.saturating_sub(between.start).saturating_sub(measured);
     let with_calls = accounts::faults_beyond(after.count_since(before, |it| it.faults), outside);
     parts.page_faults = narrow(counted.max(with_calls));

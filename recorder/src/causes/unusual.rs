@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const LIMIT_BITS: u32 = 47;
 const MAX_LIMIT: u64 = (1 << LIMIT_BITS) - 1;
 
-/// Each has a key above a limit in nanoseconds. Keys that share one displace each other.
+/// Each word has a key above a limit in nanoseconds. Keys that share a word displace each other.
 static LIMITS: [AtomicU64; 2048] = [const { AtomicU64::new(0) }; _];
 
 fn entry(site: u16, is_poll: bool) -> (u64, &'static AtomicU64) {
@@ -24,15 +24,15 @@ pub fn publish_limit(site: u16, is_poll: bool, limit: u64) {
     }
 }
 
-/// Whether a span or a poll that has taken `elapsed` nanoseconds is unusual for its name. Any is,
-/// until a slow one of its site has ended.
+/// Whether a span or a poll that has taken `elapsed` nanoseconds is unusual for its name. Every one is
+/// unusual until a slow one of its site has ended.
 pub fn is_unusual(site: u16, is_poll: bool, elapsed: u64) -> bool {
     let (key, entry) = entry(site, is_poll);
     let word = entry.load(Relaxed);
     word >> LIMIT_BITS != key || elapsed > word & MAX_LIMIT
 }
 
-/// For a new run, whose histograms start empty.
+/// Forgets all limits for a new run, whose histograms start empty.
 pub fn forget_limits() {
     LIMITS.iter().for_each(|entry| entry.store(0, Relaxed));
 }

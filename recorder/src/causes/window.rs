@@ -20,8 +20,8 @@ pub fn stretch(records: &KernelRecords, number: u64) -> Option<(OffCore, bool)> 
         .then_some((OffCore { start, length, cause }, out.core != back.core))
 }
 
-/// Shows `visit` the stretches that ended after `time`, newest first. Returns the time from which
-/// none is overwritten, which is `time` if it has seen all.
+/// Shows `visit` the stretches that ended after `time`, newest first. Returns the time from which none
+/// is overwritten, which is `time` if `visit` has seen all.
 pub fn visit_stretches(
     records: &KernelRecords,
     time: u64,
@@ -45,10 +45,10 @@ pub fn overlap(stretch: &OffCore, time: &Range<u64>) -> u64 {
     stretch.end().min(time.end).saturating_sub(stretch.start.max(time.start))
 }
 
-/// Times are in nanoseconds, on the monotonic clock.
+/// The time between two readings of the accounts. Times are in nanoseconds, on the monotonic clock.
 pub struct Window {
     time: Range<u64>,
-    /// In the stretches that began by blocking.
+    /// The time in the stretches that began by blocking.
     pub blocked: u64,
     pub preempted: u64,
     /// How much of `blocked` was waiting for a core after a wake-up, if the accounts tell.
@@ -56,7 +56,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// `None` if some of its stretches are overwritten.
+    /// `None` if some of the window's stretches are overwritten.
     pub fn between(records: &KernelRecords, before: &Accounts, after: &Accounts) -> Option<Self> {
         let (time, mut blocked, mut preempted) = (before.mono..after.mono, 0, 0);
         let seen_from = visit_stretches(records, time.start, |stretch, _| {
@@ -80,8 +80,8 @@ impl Window {
         woken.saturating_sub(self.blocked.saturating_sub(part)).min(part)
     }
 
-    /// One of its stretches, and apart from that its wait for a core after the wake-up. Where such
-    /// waits took most of the time but cannot be placed, the cause is unknown.
+    /// One of the window's stretches, and separately that stretch's wait for a core after the wake-up.
+    /// Where such waits took most of the time but cannot be placed, the cause is unknown.
     pub fn divide(&self, stretch: OffCore) -> [Option<OffCore>; 2] {
         if stretch.cause != Cause::Blocked {
             return [Some(stretch), None];

@@ -35,10 +35,10 @@ fn ending_by(panic: &Panic, code: i32) -> Ending<&str> {
 
 pub fn note_fatal(message: &str) {
     let Some(run) = run::current() else { return };
-    // Another thread's abort must not end the process before this one's has stored its stack.
+    // Another thread's abort must not end the process before this thread's abort has stored its stack.
     run.turns.take();
     run.stage.change(&[Running, SignalOpen, Exited], || {
-        // The abort that follows stores its own.
+        // The abort that follows stores its own stack.
         SignalStack::clear(run.control().signal_stack());
         run.control().set_ending(&ending(EndingKind::Fatal, 0, message));
         Ended
@@ -70,11 +70,12 @@ fn replace_ending(run: &Run, signal: &FatalSignal, store: impl FnOnce(&Ending<&s
     store(&Ending { instruction: signal.instruction, ..ending });
 }
 
-/// Runs `settle`, and if that says so stores the signal's stack. Returns what it said.
+/// Runs `settle`, and stores the signal's stack if `settle` returns true. Returns what `settle`
+/// returned.
 ///
 /// The process can die at any moment now, by another thread's signal. So a first ending is settled
-/// before the walk, and stands whatever becomes of that; but another thread's open signal keeps its
-/// place, with its stack, until this one's is ready.
+/// before the walk, and stands whatever becomes of the walk; but another thread's open signal keeps its
+/// place, with its stack, until this signal's stack is ready.
 fn settle_and_walk(run: &Run, signal: &FatalSignal, mut settle: impl FnMut() -> bool) -> bool {
     let mut settled = None;
     let mut settle_once = || *settled.get_or_insert_with(&mut settle);
@@ -102,13 +103,13 @@ fn own_open_signal(run: &Run) -> Option<i32> {
     is_own.then(|| word(control::ENDING_CODE) as i32)
 }
 
-/// Whether `signal` is the open one, back from the program's handler.
+/// Whether `signal` is the open signal, back from the program's handler.
 fn is_open_signal(run: &Run, signal: &FatalSignal) -> bool {
     own_open_signal(run) == Some(signal.number)
         && run.control().word(control::ENDING_INSTRUCTION).get() == signal.instruction
 }
 
-/// Whether `signal` has come inside the handler of the open one, which is then the real cause.
+/// Whether `signal` has come inside the handler of the open signal, which is then the real cause.
 fn follows_open_signal(run: &Run, signal: &FatalSignal) -> bool {
     let is_presumed = run.control().word(control::ENDING).get() != 0;
     own_open_signal(run).is_some_and(|open| {
@@ -140,9 +141,9 @@ pub fn note_fatal_signal(signal: &FatalSignal) {
     }
 }
 
-/// Notes a signal that goes to the program's own handler. Nothing tells when that leaves by
+/// Notes a signal that goes to the program's own handler. Nothing tells when the handler leaves by
 /// `siglongjmp`, so the signal counts as the ending only if the process `may_die_unseen`, and only
-/// until [`review_open_signal`] finds that it lives on.
+/// until [`review_open_signal`] finds that the process lives on.
 pub fn note_open_signal(signal: &FatalSignal, may_die_unseen: bool) {
     let Some(run) = run::current().filter(|run| run.config.hooks) else { return };
     let open = || {
@@ -183,7 +184,8 @@ pub fn forget_signal() {
     });
 }
 
-/// For any thread that records while a signal is open.
+/// Reviews whether the open signal still counts as the ending. Any thread that records while a signal
+/// is open calls this.
 #[cold]
 #[inline(never)]
 pub fn review_open_signal(run: &Run) {

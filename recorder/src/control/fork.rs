@@ -61,7 +61,8 @@ pub fn watch_forks() {
     }
 }
 
-/// It never waits with a lock in hand: another's holder may be in a signal handler that wants that one.
+/// Takes all locks before a fork. It never waits with a lock in hand: the holder of another lock may be
+/// in a signal handler that wants the lock in hand.
 extern "C" fn hold_locks() {
     loop {
         let mut held = [false; LOCK_COUNT];
@@ -83,7 +84,7 @@ extern "C" fn end_fork() {
 #[allow(unsafe_code)]
 fn release_locks() {
     for (lock, _) in locks().into_iter().zip(HELD.take()).filter(|&(_, is_held)| is_held) {
-        // SAFETY: `hold_locks` took it on this thread.
+        // SAFETY: `hold_locks` took the lock on this thread.
         unsafe { lock.release() };
     }
 }
@@ -115,8 +116,8 @@ fn leave_parent() {
     }
 }
 
-/// The recording, for a slow path. A forked child starts its own here, so one that only calls `exec`
-/// leaves no file. One whose file has been lost is ended.
+/// The recording, for a slow path. A forked child starts its own here, so a child that only calls
+/// `exec` leaves no file. A recording whose file has been lost is ended.
 #[inline]
 pub fn prepare_run() -> Option<&'static Run> {
     match run::current() {

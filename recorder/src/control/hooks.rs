@@ -42,7 +42,7 @@ pub fn install() {
         earlier(info);
         // The abort that follows could print only what is safe in a signal handler.
         if is_sequel || cfg!(panic = "abort") {
-            // Other threads that are about to abort wait for this one.
+            // Other threads that are about to abort wait for this thread.
             run.turns.take();
             last_words::print(run, Heap::Usable);
         }

@@ -80,7 +80,7 @@ fn initialize(config: Config) -> Result<(), Error> {
         }
         if config.enabled {
             fork::watch_forks();
-            // It remembers the name, which threads that are started from here inherit.
+            // This call remembers the name, which threads that are started from here inherit.
             thread::name();
             if config.hooks {
                 hooks::install();

@@ -36,7 +36,7 @@ pub enum Heap {
     Unsafe,
 }
 
-/// Prints them, once for a run.
+/// Prints the last words, once for a run.
 pub fn print(run: &Run, heap: Heap) {
     let print = &mut || {
         if !run.has_said_last_words.swap(true, Relaxed) {
@@ -49,7 +49,8 @@ pub fn print(run: &Run, heap: Heap) {
     }
 }
 
-/// For an exit whose status the system does not tell: prints them if an error came just before it.
+/// For an exit whose status the system does not tell: prints the last words if an error came just
+/// before it.
 pub fn print_after_recent_error(run: &Run) {
     let is_recent = |mono| clock::monotonic().saturating_sub(mono) < RECENT;
     if last_errors(run).is_some_and(|all| all.iter().any(|(_, at, _)| is_recent(at.mono))) {
@@ -57,7 +58,7 @@ pub fn print_after_recent_error(run: &Run) {
     }
 }
 
-/// Those of a run that is shut down, in case the process fails later.
+/// The last words of a run that is shut down, in case the process fails later.
 pub fn save(run: &Run) -> Vec<u8> {
     let mut saved = Vec::new();
     compose(run, Heap::Usable, &mut |line| {
@@ -104,7 +105,7 @@ fn catalog() -> Option<Guard<'static, Catalog>> {
     (0..50).find_map(|_| CATALOG.try_lock().or_else(|| (pause(), None).1))
 }
 
-/// Without panics, `fatal!` and what was echoed, which are on stderr already.
+/// The run's last errors, without panics, `fatal!` and what was echoed, which are on stderr already.
 fn last_errors(run: &Run) -> Option<LastErrors> {
     let mut catalog = catalog()?;
     // This opens the file again if the program has closed it.

@@ -18,7 +18,7 @@ use std::path::Path;
 
 /// What is said of a ring file that someone else has changed.
 const CHANGED: &str = "was cut short or overwritten by another program, so recording has stopped";
-/// And of one in which a store has faulted without that.
+/// What is said of a ring file in which a store has faulted, though nobody has changed the file.
 const REFUSED: &str = "could not be written, so recording has stopped: its file system has failed, \
     or is full and copies on write; set RINGTAPE_DIR to a folder in memory";
 
@@ -60,9 +60,9 @@ pub fn shutdown() {
     LOST_RUN.lock().map(|mut lost| lost.take());
 }
 
-/// Parts all threads from the file of `run`, unless another has taken its place. Threads that
-/// are in the middle of an event when the result is dropped finish it in private memory.
-/// Safe in a signal handler.
+/// Parts all threads from the file of `run`, unless another run has taken its place. Threads that are
+/// in the middle of an event when the result is dropped finish it in private memory. Safe in a signal
+/// handler.
 pub fn detach(run: Option<&Run>) -> Option<Space> {
     let (board, mut shared, mut catalog) = (BOARD.lock()?, SHARED_CELLS.lock()?, CATALOG.lock()?);
     let epoch = |run: Option<&Run>| run.map(|run| run.epoch);
@@ -86,7 +86,8 @@ pub fn stop_after_loss(run: &'static Run) {
     }
 }
 
-/// For after the ending was stored: that may have been the first store to fault.
+/// Ends the recording if its file is lost. Call it after the ending was stored, as that store may have
+/// been the first to fault.
 fn stop_if_lost() {
     run::current().filter(|run| !run.file.is_intact()).inspect(|run| stop_after_loss(run));
 }

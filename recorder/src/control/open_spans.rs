@@ -11,10 +11,11 @@ use ringtape_format::{
     record::KEPT_PAYLOAD,
 };
 
-/// Parents beyond these would crowd the backtrace out of the record.
+/// The most async spans listed. More parents would crowd the backtrace out of the record.
 const MAX_ASYNC: usize = 16;
 
-/// A line for each that this thread is in, innermost first. An async span brings its parents.
+/// A line for each span and context that this thread is in, innermost first. An async span brings its
+/// parents.
 pub fn describe(run: &Run) -> String {
     let (scopes, entered) = with_writer(|writer| {
         let is_current = writer.epoch() == run.epoch;

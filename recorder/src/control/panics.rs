@@ -10,7 +10,7 @@ use std::panic::PanicHookInfo;
 
 /// How many threads' panics are remembered.
 const MAX_THREADS: usize = 64;
-/// The bytes of a panic's text in an ending that has two.
+/// The bytes of a panic's text in an ending that tells of two panics.
 const HALF_TEXT: usize = 240;
 
 /// One thread's latest panic.
@@ -18,15 +18,15 @@ pub struct Panic {
     epoch: u64,
     pub tid: u32,
     is_on_named_thread: bool,
-    /// Its place and its message.
+    /// The panic's place and its message.
     pub text: String,
-    /// The text of the thread's panic before it.
+    /// The text of the thread's previous panic.
     earlier: Option<String>,
     /// How many of the run's other panics are known not to have been caught.
     pub others_uncaught: u64,
 }
 
-/// Oldest first.
+/// The latest panic of each thread, oldest first.
 pub static PANICS: Lock<Vec<Panic>> = Lock::new(Rank::LastPanic, Vec::new());
 
 /// Why the runtime panics on top of the program's panic, before it aborts.
@@ -34,7 +34,7 @@ pub static PANICS: Lock<Vec<Panic>> = Lock::new(Rank::LastPanic, Vec::new());
 pub enum Sequel {
     /// The panic has reached a function that cannot unwind, such as an `extern "C"` one.
     CannotUnwind,
-    /// It came from a destructor that an earlier panic was running.
+    /// The panic came from a destructor that an earlier panic was running.
     InCleanup,
 }
 
@@ -83,7 +83,7 @@ pub fn note_sequel(run: &Run, sequel: Sequel) -> bool {
     true
 }
 
-/// This thread's latest among `panics`.
+/// This thread's latest panic among `panics`.
 pub fn own<'a>(panics: &'a [Panic], run: &Run) -> Option<&'a Panic> {
     panics.iter().find(|panic| panic.epoch == run.epoch && panic.tid == sys::thread_id())
 }
@@ -91,7 +91,7 @@ pub fn own<'a>(panics: &'a [Panic], run: &Run) -> Option<&'a Panic> {
 /// What made a process exit with the status of a panic.
 pub enum Cause<'a> {
     Panic(&'a Panic),
-    /// It was one of several threads' panics.
+    /// One of several threads' panics, and nothing tells which.
     Unknown,
 }
 

@@ -101,7 +101,7 @@ pub fn flush() -> Result<(), Error> {
     intact_run()?.map_or(Ok(()), |run| drain::wait_until(run, drain::Goal::Flushed))
 }
 
-/// As [`flush`], and waits until it is on disk too. A ring file in shared memory has no disk.
+/// As [`flush`], and waits until the data is on disk too. A ring file in shared memory has no disk.
 pub fn sync() -> Result<(), Error> {
     let Some(run) = intact_run()? else { return Ok(()) };
     drain::wait_until(run, drain::Goal::Synced)?;

@@ -86,7 +86,7 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
 
     let is_drained = watched || config.archive.is_some();
     let run = Run::new(writer.shared(), path, (&info, is_drained, source), config)?;
-    // Before any thread records, as until then the coarse clock has no reading.
+    // The ticker starts before any thread records, as until then the coarse clock has no reading.
     let ticking = match run.config.clock {
         Clock::Coarse => clock::start_ticker(),
         _ => Ok(()),
@@ -150,7 +150,7 @@ fn describe_run(
     Ok(RunInfo { id, pid: std::process::id(), start, facts })
 }
 
-/// Also returns its path, and whether an outside drain is watching its folder.
+/// Creates the ring file. Also returns its path, and whether an outside drain is watching its folder.
 fn create_file(
     config: &Config,
     destination: &Destination,
@@ -202,7 +202,7 @@ fn attach(run: &'static Run, mut writer: RingWriter) -> Result<(), Error> {
     run.control().set_filter(filter, run.start.wall);
     run.control().set_second_anchor(&clock::second_anchor());
 
-    // Nothing may allocate while these are held, so errors are made after them.
+    // Nothing may allocate while these locks are held, so errors are made after them.
     let attached = BOARD.lock().zip(CATALOG.lock()).map(|(mut board, mut catalog)| {
         let result = board.attach(&mut writer).map(|()| catalog.attach(Space::new(run, writer)));
         if matches!(result, Ok(Some(()))) {

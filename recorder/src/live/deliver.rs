@@ -33,8 +33,8 @@ pub fn with_event<T>(
     result
 }
 
-/// Records the event, once however often it is called. Without a run, prints `warn` and above,
-/// and keeps them for the next.
+/// Records the event, once however often it is called. Without a run, prints `warn` and above, and
+/// keeps them for the next run.
 pub fn record_once(event: &Event<'_>, run: impl FnOnce() -> Option<&'static Run>) {
     if event.recorded.get().is_none() {
         match run() {

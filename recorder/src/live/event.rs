@@ -30,7 +30,7 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// In no recording.
+    /// A record that is in no recording.
     pub const NOT: Self = Self { epoch: 0, site: 0, written: Written::NOTHING };
 }
 
@@ -39,9 +39,9 @@ pub type Handler = Arc<dyn Fn(&Event<'_>) -> Flow + Send + Sync>;
 /// What a handler wants done with an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
-    /// Nothing more: it is not recorded.
+    /// Nothing more: the event is not recorded.
     Stop,
-    /// Pass it to the next handler, and at last to [`default_handler`](crate::default_handler).
+    /// Pass the event to the next handler, and at last to [`default_handler`](crate::default_handler).
     Continue,
 }
 
@@ -59,38 +59,39 @@ pub struct Event<'a> {
 }
 
 impl Event<'_> {
-    /// How severe it is.
+    /// How severe the event is.
     pub fn level(&self) -> Level {
         self.site.source.level
     }
 
-    /// Its subsystem: the module's path, unless the site names another.
+    /// The event's subsystem: the module's path, unless the site names another.
     pub fn target(&self) -> &str {
         self.site.source.target
     }
 
-    /// The source file of its site.
+    /// The source file of the event's site.
     pub fn file(&self) -> &str {
         self.site.source.file
     }
 
-    /// The line of its site.
+    /// The line of the event's site.
     pub fn line(&self) -> u32 {
         self.site.source.line
     }
 
-    /// The full path of the function around its site.
+    /// The full path of the function around the event's site.
     pub fn function(&self) -> &str {
         self.site.function()
     }
 
-    /// Its message, which is formatted by the first call. A span's starts with its name.
+    /// The event's message, which is formatted by the first call. A span's message starts with the
+    /// span's name.
     pub fn message(&self) -> &str {
         let render = || self.with_entry(|entry| message_of(entry, self.payload));
         self.message.get_or_init(|| render().unwrap_or_default())
     }
 
-    /// Its message as stderr has it: after skipped calls, it says how many.
+    /// The event's message as stderr has it: after skipped calls, it says how many.
     pub(super) fn line_of_text(&self) -> Cow<'_, str> {
         let skipped = |entry: &[u8]| catalog::Site::from_entry(entry).ok()?.skipped(self.payload);
         let is_limited = self.site.source.fields.lines().next_back() == Some(catalog::SKIPPED);
@@ -104,7 +105,7 @@ impl Event<'_> {
         }
     }
 
-    /// Shows `body` its site's catalog entry.
+    /// Shows `body` the catalog entry of the event's site.
     fn with_entry<T>(&self, body: impl Fn(&[u8]) -> T) -> Option<T> {
         let within =
             |len: usize| self.site.write_entry(1, self.values, &mut vec![0; len]).map(&body);
@@ -117,7 +118,7 @@ impl Event<'_> {
             let site = self.site.id(self.values, self.signature);
             let Some(mut catalog) = CATALOG.lock() else { return };
             match catalog.space.as_ref().map(|space| space.run) {
-                // The run has begun meanwhile, and may have taken the others already.
+                // The run has begun meanwhile, and may have taken the other early events already.
                 Some(run) => ring::count_dropped(run, self.site.source.kind),
                 None => catalog.early_events.add(site, self.payload),
             }

@@ -21,12 +21,13 @@ pub struct BandCells {
     older: Option<&'static BandCells>,
     /// A counter's sum, or a histogram's summary.
     body: Words,
-    /// Only a histogram has these, with the head that they start from.
+    /// A histogram's pages, with the head that they start from. A counter has none.
     pages: Option<(PageList, Head)>,
 }
 
 impl BandCells {
-    /// Adds the cell of a counter. With the bits that its counts start with, that of a histogram.
+    /// Adds the cell of a counter, or that of a histogram if the bits that its counts start with are
+    /// given.
     pub fn new(
         run: Option<&Run>,
         blocks: &Blocks,
@@ -45,7 +46,7 @@ impl BandCells {
         Some(blocks.with_arena(|arena| arena.leak(Self { band, older, body, pages }))?)
     }
 
-    /// Those of `band`, among this and the older ones.
+    /// The cells of `band`, among these cells and the older ones.
     #[inline]
     pub fn find(&'static self, band: Band) -> Option<&'static Self> {
         successors(Some(self), |it| it.older).find(|it| it.band == band)

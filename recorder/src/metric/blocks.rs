@@ -59,18 +59,18 @@ impl Blocks {
         taken
     }
 
-    /// Whether it has just been refused a block.
+    /// Whether the lane has just been refused a block.
     pub fn is_refused(&self) -> bool {
         self.no_block.holds()
     }
 
-    /// Whether it takes room before it needs that.
+    /// Whether the lane takes room ahead of its need.
     pub fn is_ample(&self) -> bool {
         self.number.get() <= AMPLE_LANES
     }
 
-    /// Starts a new block unless the newest has `len` bytes free. The new one may be smaller than
-    /// that, but holds any one cell.
+    /// Starts a new block unless the newest has `len` bytes free. The new block may be smaller than
+    /// `len`, but holds any one cell.
     pub fn make_room(&self, run: Option<&Run>, len: usize) -> Option<Words> {
         let newest = self.newest.get();
         if size_of_val(&newest[self.used.get()..]) >= len {
@@ -103,7 +103,7 @@ impl Blocks {
         Some(added)
     }
 
-    /// Adds a cell, and returns its body. `format` sees that before readers do.
+    /// Adds a cell, and returns its body. `format` sees the body before readers do.
     pub fn add_cell(
         &self,
         run: Option<&Run>,

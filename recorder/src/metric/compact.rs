@@ -33,7 +33,7 @@ pub struct NameInLane {
 }
 
 impl NameInLane {
-    /// That of `name` in the list that starts at `newest`, which it may be added to.
+    /// The entry for `name` in the list that starts at `newest`. A missing entry is added.
     pub fn of(
         run: &Run,
         blocks: &Blocks,
@@ -51,14 +51,14 @@ impl NameInLane {
     }
 }
 
-/// Where its cells are in the file.
+/// Where one compact histogram's cells are in the file.
 #[repr(C)]
 pub struct CompactCells {
     summary: &'static [AtomicU64; SUMMARY_WORDS],
-    /// A span is looked at more closely if it took this long. The first always is, and so is one of
-    /// over four seconds.
+    /// A span is looked at more closely if it took this long. The first span always is, and so is a
+    /// span of over four seconds.
     pub notable_from: Cell<u32>,
-    /// Absent unless it has values that are no spans.
+    /// Where the peak is kept. Absent unless the histogram has values that are no spans.
     peak: Cell<Option<Place>>,
     pages: PageList,
     slots: [Cell<Option<Place>>; worst::SLOTS],
@@ -84,13 +84,14 @@ impl CompactCells {
         Some(blocks.with_arena(|arena| arena.leak(cells))?)
     }
 
-    /// The part of its summary that full cells have too.
+    /// The part of the histogram's summary that full cells have too.
     #[inline(always)]
     pub fn figures(&self) -> &[AtomicU64; Kind::Summary.words()] {
         self.summary.first_chunk().expect("a compact summary is the longer")
     }
 
-    /// Its cell for a [`Peak`](ringtape_format::totals::Peak), which is made at the first call.
+    /// The histogram's cell for a [`Peak`](ringtape_format::totals::Peak), which is made at the first
+    /// call.
     pub fn peak(&self, run: Option<&Run>, blocks: &Blocks, id: u16) -> Option<Words> {
         self.peak
             .update(|place| place.or_else(|| blocks.place_cell(run, Head::new(Kind::Peak, id))));
@@ -101,15 +102,15 @@ impl CompactCells {
         self.usual.get(self.summary[summary::SUM].get(), self.pages.buckets(blocks))
     }
 
-    /// Tells readers that the worst spans lack one of this length. It comes before the span is counted,
-    /// or leaves its slot.
+    /// Tells readers that the worst spans lack a span of this length. Call it before the span is
+    /// counted, or leaves its slot.
     #[inline(always)]
     fn note_unlisted(&self, duration: u64) {
         let bound = &self.summary[summary::UNLISTED];
         bound.set(bound.get().max(duration));
     }
 
-    /// Adds a value if its count and the sum have room, and it is no new greatest.
+    /// Adds a value if its count and the sum have room, and the value is no new greatest.
     #[inline]
     pub fn add_fast(&self, blocks: &Blocks, value: u64) -> Option<()> {
         let count = self.pages.count(blocks, value)?;

@@ -49,7 +49,7 @@ pub fn find(tag: &str) -> Option<&'static Counter> {
     COUNTERS.find(|counter| counter.tag == tag)
 }
 
-/// The caller holds [`CHANGING`].
+/// Applies `settings` to the counter `tag`, which is made if it is new. The caller holds [`CHANGING`].
 pub fn apply(tag: &str, settings: &[Setting]) {
     let counter = find(tag).unwrap_or_else(|| {
         let (count, skip, metric) = Default::default();
@@ -95,7 +95,7 @@ pub fn read_environment() -> bool {
     false
 }
 
-/// For `init`, which has read the variables itself.
+/// Applies the settings from `init`, which has read the variables itself.
 pub fn set_up(config: &Config) {
     let _changing = CHANGING.lock();
     apply_all(&config.debug_counter, config.print_debug_counter);
@@ -118,7 +118,7 @@ impl Counter {
         executes(count, self.skip.load(Relaxed), self.limit.load(Relaxed))
     }
 
-    /// Keeps its figures in the file, where they survive a crash.
+    /// Keeps the counter's figures in the file, where they survive a crash.
     fn publish(&self, run: &Run) -> Option<()> {
         if self.metric.load(Relaxed) == 0 {
             let kind = (MetricKind::DebugCounter, Unit::Plain);

@@ -42,9 +42,11 @@ pub struct EarlyBlocks(List<EarlyBlock>);
 struct EarlyBlock {
     lane: u32,
     words: Words,
-    /// Its place in the file once that was asked for, which is empty if there was no room.
+    /// The block's place in the file, once a place was asked for. The place is empty if there was no
+    /// room.
     copy: Option<Words>,
-    /// If other processes have it too: a word that they share, which is set by the one that takes it.
+    /// If other processes have the block too: a word that they share, which is set by the process that
+    /// takes the block.
     claim: Option<&'static AtomicU64>,
 }
 
@@ -132,8 +134,8 @@ pub fn copy_blocks(run: &Run, is_wanted: impl Fn(u32) -> bool) -> Option<()> {
 }
 
 impl EarlyBlock {
-    /// Room for a copy. Without any, its updates count as dropped: a counter's as one, as their
-    /// number is not known.
+    /// Finds room for a copy of the block. Without any, the block's updates count as dropped: a
+    /// counter's as one, as their number is not known.
     fn find_place(&self, space: &mut Space) -> Words {
         let len = size_of_val(self.words);
         space.grow_totals(self.lane, len).unwrap_or_else(|| {

@@ -27,19 +27,20 @@ const SHIFTS: [u8; 64] = {
     shifts
 };
 
-/// Where its cells are in the file.
+/// Where one histogram's cells are in the file.
 #[repr(C)]
 pub struct Cells {
     summary: &'static [AtomicU64; Kind::Summary.words()],
-    /// A span is looked at more closely if it took this long. The first always is, and a new greatest.
+    /// A span is looked at more closely if it took this long. The first span always is, and so is a new
+    /// greatest.
     pub notable_from: Cell<u64>,
     /// A copy of [`SHIFTS`], which spares an address.
     shifts: [u8; 64],
-    /// By a value's highest bit.
+    /// The pages of buckets, by a value's highest bit.
     pages: [Cell<Option<&'static [AtomicU64; PER_PAGE]>>; 64],
     worst: Cell<Option<Words>>,
-    /// The longest span that found no room there. Only longer ones are kept after it, as a reader
-    /// takes a full list to lack nothing that is longer than its shortest.
+    /// The longest span that found no room among the worst. Only longer ones are kept after it, as a
+    /// reader takes a full list to lack nothing that is longer than its shortest.
     longest_missed: Cell<u64>,
     thresholds: Thresholds,
     usual: UsualLimit,
@@ -50,10 +51,11 @@ pub struct Cells {
 }
 
 impl Cells {
-    /// A span of up to some milliseconds uses only so many of its first bytes.
+    /// A span of up to some milliseconds uses only so many bytes at the start of `Cells`.
     pub const USUAL_LEN: usize = std::mem::offset_of!(Self, pages) + 24 * size_of::<usize>();
 
-    /// They are made in place, as an unoptimised build would keep a copy in each frame that they pass.
+    /// The cells are made in place, as an unoptimised build would keep a copy in each frame that they
+    /// pass.
     pub fn new(
         run: Option<&Run>,
         blocks: &Blocks,
@@ -96,7 +98,7 @@ impl Cells {
         self.summary
     }
 
-    /// Adds a value if its page exists, the sum has room, and it is no new greatest.
+    /// Adds a value if its page exists, the sum has room, and the value is no new greatest.
     #[inline(always)]
     pub fn add_fast(&self, value: u64) -> Option<()> {
         let count = self.bucket(value)?;
@@ -105,7 +107,7 @@ impl Cells {
         Some(())
     }
 
-    /// Adds a duration that is not notable, if the page of the one before it exists.
+    /// Adds a duration that is not notable, if the page of the previous duration exists.
     #[inline(always)]
     pub fn add_span_fast(&self, duration: u64) -> Option<()> {
         (duration < self.notable_from.get()).then_some(())?;
@@ -117,13 +119,14 @@ impl Cells {
         Some(())
     }
 
-    /// The addresses of its summary, and of the bucket that the next span will add to.
+    /// The addresses of the histogram's summary, and of the bucket that the next span will add to.
     pub fn span_addresses(&self) -> (usize, usize) {
         let bucket = self.bucket(self.summary[summary::LATEST].get().wrapping_sub(1));
         (self.summary.as_ptr().addr(), bucket.map_or(0, |it| it.as_ptr().addr()))
     }
 
-    /// The same for a span with polls: all of it, or nothing.
+    /// As [`add_span_fast`](Self::add_span_fast), for a span with polls. It adds all three figures, or
+    /// none.
     #[inline(always)]
     pub fn add_polled_fast(&self, duration: u64, (longest, busy): (u64, u64)) -> Option<()> {
         let (polls, total) = self.polls.get()?;

@@ -1,11 +1,11 @@
-//! A lane's cells by metric id.
+//! A table by id, in which a thread finds its own cells of a metric or a site.
 
 use crate::base::memory::Arena;
 use std::cell::Cell;
 
 type Entry<T> = Cell<Option<&'static T>>;
 
-/// It grows with the highest id that its thread has used.
+/// The table grows with the highest id that its thread has used.
 pub struct IdTable<T: 'static>(Cell<&'static [Entry<T>]>);
 
 const FIRST_LEN: usize = 256;
@@ -36,7 +36,7 @@ impl<T> IdTable<T> {
         self.0.get().get(id)
     }
 
-    /// Has it use the entries of `other`, until that grows.
+    /// Has this table use the entries of `other`, until `other` grows.
     pub fn share(&self, other: &Self) {
         self.0.set(other.0.get());
     }

@@ -46,11 +46,11 @@ unsafe impl Send for IdleLanes {}
 pub static IDLE_LANES: Lock<IdleLanes> = Lock::new(Rank::IdleLanes, IdleLanes(List::new()));
 pub static AT_EXIT: AtExit = AtExit::new(release_lane);
 
-/// Its first cache line is all that a fast path needs.
+/// A thread's way to its lane. The first cache line is all that a fast path needs.
 #[repr(C, align(64))]
 struct Local {
     gate: Gate,
-    /// Copies of the lane's, which save a load.
+    /// Copies of the lane's tables, which save a load.
     counters: IdTable<AtomicU64>,
     histograms: IdTable<Cells>,
     lane: Cell<Option<&'static Lane>>,
@@ -75,7 +75,7 @@ thread_local! {
 #[inline(always)]
 #[allow(unsafe_code)]
 fn with_local<T>(body: impl FnOnce(&Local) -> T) -> T {
-    // SAFETY: it lives as long as this thread, and the borrow ends with the call.
+    // SAFETY: the thread-local lives as long as this thread, and the borrow ends with the call.
     body(unsafe { &*LOCAL.with(std::ptr::from_ref) })
 }
 
@@ -92,11 +92,11 @@ impl LaneHandle {
     #[inline(always)]
     #[allow(unsafe_code)]
     fn local(&self) -> &Local {
-        // SAFETY: it lives as long as its thread, which a pointer cannot leave.
+        // SAFETY: the thread-local lives as long as its thread, which a pointer cannot leave.
         unsafe { &*self.0 }
     }
 
-    /// Of what [`record_span_fast`](Self::record_span_fast) reads first.
+    /// The address of what [`record_span_fast`](Self::record_span_fast) reads first.
     #[inline(always)]
     pub fn address(self) -> usize {
         self.0.addr()
@@ -143,7 +143,7 @@ fn add_if_room(total: &AtomicU64, amount: u64) -> Option<()> {
     // The compiler cannot branch on the carry of an addition to atomic memory, and takes twice the
     // instructions.
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: it loads and stores one aligned word, as relaxed atomics do.
+    // SAFETY: the assembly loads and stores one aligned word, as relaxed atomics do.
     unsafe {
         std::arch::asm!(
             "add qword ptr [{total}], {amount}",
@@ -184,7 +184,7 @@ pub fn count(run: Option<&Run>, metric: &dyn Named, unit: Unit, (band, magnitude
         }
         add_if_room(lane.counter(run, id)?, magnitude).or_else(|| {
             lane.add_to_band(run, (id, band), magnitude, || None)?;
-            // Its word is full, so the band takes all further amounts.
+            // The counter's word is full, so the band takes all further amounts.
             lane.blocks.with_arena(|arena| lane.counters.entry(id, arena)).map(Cell::take).map(drop)
         })
     });
@@ -226,8 +226,8 @@ pub fn record_compact_span_fast(metric: &impl Named, duration: u64) -> bool {
     })
 }
 
-/// As [`record_span_fast`], for a span that has kept its deadline, if it has one.
-/// A new deadline takes more.
+/// As [`record_span_fast`], for a span that has kept its deadline, if it has one. A new deadline takes
+/// the slow path.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn record_punctual_fast(metric: &impl Named, duration: u64, deadline: Option<u64>) -> bool {
     update_fast(|local| {
@@ -237,7 +237,8 @@ pub fn record_punctual_fast(metric: &impl Named, duration: u64, deadline: Option
     })
 }
 
-/// The same for a span with polls: the longest of those, and the time in all.
+/// As [`record_span_fast`], for a span with polls. It also adds the longest poll, and the time in all
+/// polls.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn record_polled_fast(metric: &impl Named, duration: u64, polls: (u64, u64)) -> bool {
     update_fast(
@@ -263,7 +264,7 @@ pub fn limits(metric: &impl Named) -> Limits {
     known.unwrap_or_default()
 }
 
-/// What this thread knows of the totals that go with a histogram, once it has added to that.
+/// What this thread knows of the totals that go with a histogram, once it has added to that histogram.
 #[inline]
 pub fn span_parts(metric: &impl Named) -> Option<&'static SpanParts> {
     histogram_cells(metric).map(|cells| &cells.parts).or_else(|| {
@@ -279,7 +280,7 @@ pub fn span_parts(metric: &impl Named) -> Option<&'static SpanParts> {
     })
 }
 
-/// This thread's cells of a histogram, once it has added to that, unless they are compact.
+/// This thread's cells of a histogram, once it has added to that histogram, unless they are compact.
 #[inline(always)]
 pub fn histogram_cells(metric: &impl Named) -> Option<&'static Cells> {
     with_local(|local| {
@@ -338,7 +339,7 @@ pub fn drop_if_refused(metric: &impl Named, band: Band) -> bool {
     is_refused
 }
 
-/// Counts it against the metric with this id, or else against no name.
+/// Counts a dropped update against the metric with this id, or else against no name.
 #[inline]
 pub fn count_dropped_update(run: Option<&Run>, id: Option<u16>) {
     match run {

@@ -34,22 +34,22 @@ const HEADROOM: usize = 12 << 10;
 /// So many label sets get full cells in a lane, however many others in the run have those.
 const OWN_FULL_SERIES: u8 = 8;
 
-/// One thread has it at a time.
+/// A lane's cells. Only one thread has a lane at a time.
 #[derive(Default)]
 pub struct Lane {
     pub counters: IdTable<AtomicU64>,
-    /// A histogram is in one of these two.
+    /// A histogram is either in this table or in `compact`.
     pub histograms: IdTable<Cells>,
     pub compact: IdTable<CompactCells>,
     /// The newest of the names that have compact cells.
     compact_names: Cell<Option<&'static NameInLane>>,
-    /// How many label sets have full cells of its own allowance.
+    /// How many label sets have full cells of the lane's own allowance.
     full_series: Cell<u8>,
     /// The newest band of each counter or histogram.
     pub bands: IdTable<BandCells>,
     peaks: IdTable<[AtomicU64; Peak::WORDS]>,
     pub blocks: Blocks,
-    /// The epoch that all else is for, or zero.
+    /// The epoch that all other fields are for, or zero.
     pub epoch: Cell<u64>,
     pub owner: Cell<Words>,
 }
@@ -59,7 +59,7 @@ pub fn epoch_of(run: Option<&Run>) -> u64 {
 }
 
 impl Lane {
-    /// Empties it, and gives it its first block in `run`.
+    /// Empties the lane, and gives it its first block in `run`.
     pub fn restart(&self, run: Option<&Run>) -> Option<()> {
         self.epoch.set(0);
         self.counters.clear();
@@ -81,7 +81,7 @@ impl Lane {
         word::store_bytes(&owner[2..], &thread.name);
     }
 
-    /// Gives the recording all of this thread's lane, if that is from before it.
+    /// Gives the recording all of this thread's lane, if the lane is from before the recording.
     pub fn copy_if_early(&self) {
         if let Some(run) = run::current().filter(|_| self.epoch.get() == EARLY_EPOCH) {
             self.name_owner(Some(run));

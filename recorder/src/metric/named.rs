@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Something that totals are kept under: a site, or a handle.
 pub trait Named {
-    /// Where its id is kept. Until it has one that is zero, or the [`period`] in which it was
-    /// refused one. No table has anything at those indices.
+    /// Where the metric's id is kept. Until there is an id, the cell holds zero, or the [`period`] in
+    /// which an id was refused. No table has anything at those indices.
     fn id_cell(&self) -> &AtomicUsize;
-    /// Looks its name up in the catalog, or adds it.
+    /// Looks the metric's name up in the catalog, or adds it.
     fn register(&self, kind: MetricKind, unit: Unit) -> Option<u16>;
     fn name(&self) -> &str;
     fn has_labels(&self) -> bool;

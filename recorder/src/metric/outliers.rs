@@ -21,9 +21,9 @@ use std::cell::Cell;
 /// Where a span began, the start of its values, and where its time went.
 #[derive(Clone, Copy)]
 pub struct SpanOrigin<'a> {
-    /// A [`clock::precise`] reading, at its call.
+    /// A [`clock::precise`] reading, at the span's call.
     pub start: u64,
-    /// The nanoseconds from its `start:` to there.
+    /// The nanoseconds from the span's `start:` to its call.
     pub before: u64,
     pub has_missed: bool,
     pub site: u16,
@@ -31,18 +31,18 @@ pub struct SpanOrigin<'a> {
     pub number: u64,
     pub payload: &'a [u8],
     pub causes: Option<&'a Breakdown>,
-    /// What its story would need. Absent unless it is in a ring.
+    /// What the span's story would need. Absent unless the span is in a ring.
     pub ended: Option<Ended>,
 }
 
 impl SpanOrigin<'_> {
-    /// Whether it has failed or missed its deadline, and so matters however quick it was.
+    /// Whether the span has failed or missed its deadline, and so matters however quick it was.
     #[inline]
     pub fn has_ended_badly(&self) -> bool {
         self.has_missed || self.ended.is_some_and(|it| it.has_failed)
     }
 
-    /// Of a timer, or of a span that is not in the ring.
+    /// The origin of a timer, or of a span that is not in the ring.
     pub fn unrecorded(start: u64) -> Self {
         Self {
             start,
@@ -60,7 +60,7 @@ impl SpanOrigin<'_> {
 
 /// Which spans of one name get a story or fire a trigger, as far as one lane knows.
 pub struct Thresholds {
-    /// That of the name, once it has been asked for: `Some(None)` if there was no room for one.
+    /// The shelf of the name, once it has been asked for: `Some(None)` if there was no room for one.
     shelf: Cell<Option<Option<&'static Shelf>>>,
     /// No shorter span gets a story.
     story_floor: Cell<u64>,
@@ -121,7 +121,8 @@ impl Thresholds {
     }
 }
 
-/// Puts a span in a slot of the worst. `causes` are the words for that slot's, if it has any.
+/// Puts a span in a slot of the worst. `causes` are the words for that slot's causes, if the slot has
+/// any.
 pub fn write_slot(
     run: Option<&Run>,
     slot: Words,
@@ -131,7 +132,7 @@ pub fn write_slot(
 ) {
     let (&SpanOrigin { site, payload, .. }, thread) = (origin, this_thread(run));
     word::write_guarded(&slot[worst::DURATION], duration, || {
-        // Reading its causes and making this cell came after its end.
+        // Reading the span's causes and making this cell came after its end.
         let since_call = duration.saturating_sub(origin.before);
         let late = clock::elapsed(origin.start, clock::precise()).saturating_sub(since_call);
         slot[worst::END_MONO].set(clock::monotonic().saturating_sub(late));

@@ -17,7 +17,7 @@ const EACH_BYTE: u64 = u64::MAX / 0xff;
 const PAGE_BITS: u32 = 6;
 const PAGE_MASK: u64 = (1 << PAGE_BITS) - 1;
 
-/// Cells in the order in which they were added. Only the last of each page still counts.
+/// Cells in the order in which they were added. Only the last cell of each page still counts.
 #[derive(Default)]
 pub struct PageList {
     /// A byte for each of `places`, the first lowest; zero for those that are not used.
@@ -32,7 +32,7 @@ impl PageList {
         successors(Some(self), |list| list.later.get())
     }
 
-    /// The highest bit of each tag that is of `page`. No branch depends on which those are.
+    /// The highest bit of each tag that is of `page`. No branch depends on which tags those are.
     #[inline(always)]
     fn matches(&self, page: usize) -> u64 {
         let differences =
@@ -53,7 +53,7 @@ impl PageList {
         found.last().and_then(|(list, bit)| list.cell(blocks, bit as usize / 8))
     }
 
-    /// Where `value` is counted, if that exists and has room.
+    /// Where `value` is counted, if that count exists and has room.
     #[inline(always)]
     pub fn count(&self, blocks: &Blocks, value: u64) -> Option<Count<'static, AtomicU64>> {
         let index = bucket::index(value);
@@ -61,7 +61,8 @@ impl PageList {
         (!count.is_full()).then_some(count)
     }
 
-    /// The same, in a new cell if need be. `head` is that of a page's first cell, but for its page.
+    /// As [`count`](Self::count), but in a new cell if need be. `head` is that of a page's first cell,
+    /// but for its page.
     pub fn make_count(
         &self,
         run: Option<&Run>,
@@ -87,7 +88,7 @@ impl PageList {
         })
     }
 
-    /// What all cells of its page have counted in the bucket with this index.
+    /// What the bucket with this index has counted, in all cells of its page.
     fn total(&self, blocks: &Blocks, bucket: usize) -> u64 {
         let mut total = 0u64;
         for list in self.lists() {

@@ -22,7 +22,8 @@ struct Addresses([AtomicUsize; 4]);
 #[repr(C, align(64))]
 pub struct CellAddresses {
     sites: [Addresses; SITES],
-    /// That of [`HOT`]. Code in another crate would have to load it from a table that is cold too.
+    /// The address of [`HOT`]. Code in another crate would have to load the address from a table that
+    /// is cold too.
     hot: AtomicUsize,
 }
 
@@ -51,7 +52,8 @@ impl CellAddresses {
         prefetch(lane.address());
         prefetch(self.hot.load(Relaxed));
         let Addresses(notes) = &self.sites[usize::from(site) % SITES];
-        // How many bytes from each address on. A summary may cross into a second line.
+        // The lengths say how many bytes to fetch from each address on. A summary may cross into a
+        // second line.
         for (note, len) in notes.iter().zip([1, Cells::USUAL_LEN, LINE + 1, 1]) {
             let address = note.load(Relaxed);
             (0..len).step_by(LINE).for_each(|offset| prefetch(address.wrapping_add(offset)));

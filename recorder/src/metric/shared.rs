@@ -33,7 +33,8 @@ use std::{
 
 type Body = [AtomicU64; 7];
 
-/// By metric id. While there is no recording, only gauges that wait for one have a cell.
+/// The shared cells, by metric id. While there is no recording, only gauges that wait for one have a
+/// cell.
 static CELLS: [AtomicPtr<Body>; METRIC_IDS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; METRIC_IDS];
 
@@ -64,7 +65,7 @@ pub static SHARED_CELLS: Lock<SharedCells> = Lock::new(
 #[inline(always)]
 #[allow(unsafe_code)]
 fn known_cell(id: usize) -> Option<&'static Body> {
-    // SAFETY: it is null or points into a ring file or an arena, and those are never unmapped.
+    // SAFETY: the pointer is null or points into a ring file or an arena, and those are never unmapped.
     unsafe { CELLS.get(id)?.load(Acquire).as_ref() }
 }
 
@@ -102,7 +103,7 @@ pub fn set_gauge_early(metric: &dyn Named, unit: Unit, value: Number) -> bool {
     true
 }
 
-/// Moves the gauges that were set before it into a new recording, and all other early totals.
+/// Moves the gauges that were set before a new recording into it, and all other early totals.
 pub fn publish_early_totals(run: &Run) -> Option<()> {
     early::carry_over(run);
     let (mut shared, mut catalog) = (SHARED_CELLS.lock()?, CATALOG.lock()?);
@@ -163,7 +164,7 @@ impl SharedCells {
         cell
     }
 
-    /// For when a recording ends, or has failed to start.
+    /// Forgets all cells, when a recording ends or has failed to start.
     pub fn forget(&mut self) {
         CELLS[..=self.highest.into()].iter().for_each(|cell| cell.store(ptr::null_mut(), Relaxed));
         (self.block, self.used, self.highest) = (&[], 0, 0);

@@ -17,10 +17,10 @@ use std::{
 
 /// The calls that all threads have skipped at one site.
 pub struct Skips {
-    /// Its place in each thread's table; zero until it has one.
+    /// The site's place in each thread's table; zero until it has one.
     id: AtomicUsize,
     newest: Link<Count>,
-    /// How many of them events have told of.
+    /// How many of the skipped calls events have reported.
     reported: AtomicU64,
 }
 
@@ -41,18 +41,18 @@ pub struct Quiet {
 /// One thread's part of one site's [`Skips`].
 pub struct Share {
     count: Count,
-    /// The same calls in the thread's lane, which is in the file.
+    /// The count of the same skipped calls in the thread's lane, which is in the file.
     pub total: Cell<Option<&'static AtomicU64>>,
     /// What [`skipped`](Self::skipped) was at the thread's last event.
     pub at_event: Cell<Option<u64>>,
     pub quiet: Cell<Quiet>,
 }
 
-/// One thread has it at a time.
+/// A thread's shares of all sites. Only one thread has them at a time.
 struct Shares {
     is_taken: AtomicBool,
     by_site: IdTable<Share>,
-    /// Of the recording that their totals and clock readings are from, or zero.
+    /// The epoch of the recording that the shares' totals and clock readings are from, or zero.
     epoch: Cell<u64>,
 }
 
@@ -61,12 +61,12 @@ struct Shares {
 unsafe impl Sync for Shares {}
 
 static ALL_SHARES: Chain<Shares> = Chain::new();
-/// It changes under the catalog's lock.
+/// The last id that a site was given. It changes under the catalog's lock.
 static LAST_ID: AtomicU16 = AtomicU16::new(0);
 
 struct Local {
     gate: Gate,
-    /// A copy of the one in `shares`, which saves a load.
+    /// A copy of the table in `shares`, which saves a load.
     by_site: IdTable<Share>,
     shares: Cell<Option<&'static Shares>>,
 }
@@ -79,7 +79,7 @@ thread_local! {
 #[inline(always)]
 #[allow(unsafe_code)]
 fn with_local<T>(body: impl FnOnce(&Local) -> T) -> T {
-    // SAFETY: it lives as long as this thread, and the borrow ends with the call.
+    // SAFETY: the thread-local lives as long as this thread, and the borrow ends with the call.
     body(unsafe { &*LOCAL.with(std::ptr::from_ref) })
 }
 
@@ -89,7 +89,7 @@ impl Share {
         self.count.skipped.get()
     }
 
-    /// Counts a skipped call, in the file too if it has its `total`.
+    /// Counts a skipped call, in the file too if the share has its `total`.
     #[inline(always)]
     pub fn skip(&self) {
         let total = self.total.get();
@@ -157,7 +157,8 @@ impl Skips {
         successors(self.newest.get(), |count| count.older).map(|count| count.skipped.get()).sum()
     }
 
-    /// How many of a [`sum`](Self::sum) no event has told of yet. The caller's is to.
+    /// How many calls of a [`sum`](Self::sum) no event has reported yet. The caller's event is to
+    /// report them.
     pub fn report(&self, sum: u64) -> u64 {
         if sum == 0 { 0 } else { sum.saturating_sub(self.reported.fetch_max(sum, Relaxed)) }
     }
@@ -172,7 +173,8 @@ fn take_shares() -> Option<&'static Shares> {
     })
 }
 
-/// Passes this thread's shares on. It comes before its lane goes, which they point into.
+/// Passes this thread's shares on. Call it before the thread gives up its lane, which the shares point
+/// into.
 pub fn release() {
     with_local(|local| {
         let _inside = local.gate.enter()?;

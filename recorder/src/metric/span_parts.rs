@@ -22,7 +22,7 @@ impl SpanParts {
         &self.ids[kind as usize - FIRST_PART]
     }
 
-    /// Whether the totals' range of its deadlines has this one.
+    /// Whether the totals' range of deadlines includes `deadline`.
     #[inline(always)]
     pub fn has_seen_deadline(&self, deadline: u64) -> bool {
         let (least, greatest) = self.deadlines.get();

@@ -12,7 +12,7 @@ const MAX_AGE: u64 = 100_000_000;
 pub struct Limits {
     /// Longer spans are unusual.
     pub usual: u64,
-    /// From this on they are kept among the worst.
+    /// From this duration on, spans are kept among the worst.
     pub worst_from: u64,
     /// For an async span: longer polls are unusual.
     pub usual_poll: u64,

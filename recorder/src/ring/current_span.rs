@@ -1,4 +1,4 @@
-//! The span that a thread has entered. Each chunk restates it, so that it reads alone.
+//! The span that a thread has entered. Each chunk restates that span, so that the chunk reads alone.
 
 use super::cursor::Cursor;
 use crate::value::{Encoder, Fits};
@@ -11,14 +11,14 @@ use std::cell::Cell;
 #[derive(Clone, Copy)]
 pub struct Current {
     pub entered: Entered,
-    /// The parent of that span, where it is known.
+    /// The parent of the entered span, where it is known.
     pub parent: Link,
 }
 
 impl Current {
     const NONE: Self = Self { entered: Entered::NONE, parent: Link::NONE };
 
-    /// The payload of the control record that changes to it.
+    /// The payload of the control record that changes to this span.
     #[inline(always)]
     pub(super) fn encode(&self, how: Move, out: &mut Encoder<'_>) -> Fits {
         match how {
@@ -44,7 +44,7 @@ pub enum Move {
 }
 
 impl Move {
-    /// The head of the record that marks it.
+    /// The head of the record that marks the move.
     #[inline(always)]
     pub(super) fn head(self) -> (u16, Role) {
         let kind = match self {
@@ -58,8 +58,8 @@ impl Move {
 
 pub struct CurrentSpan {
     current: Cell<Current>,
-    /// From then on a chunk says so even if it starts in no span: it may be joined to another
-    /// than the one before it.
+    /// Whether the current span has ever changed. From then on each chunk restates it, even if the
+    /// chunk starts in no span: a reader may join the chunk to another than the one before it.
     has_changed: Cell<bool>,
 }
 
@@ -84,7 +84,7 @@ impl CurrentSpan {
         self.has_changed.set(false);
     }
 
-    /// Writes it near the start of a chunk, where there is always room.
+    /// Writes the current span near the start of a chunk, where there is always room.
     #[inline(never)]
     pub(super) fn restate(&self, cursor: &Cursor, ticks: u64) {
         let _ =

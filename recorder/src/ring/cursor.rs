@@ -25,7 +25,7 @@ pub struct Cursor {
     commit: AtomicPtr<AtomicU64>,
     /// Records start before this offset. [`chunk::SPARE`] more bytes belong to the chunk.
     limit: Cell<usize>,
-    /// The number of the chunk's first record. An event does not need it.
+    /// The number of the chunk's first record. An event does not need this field.
     first: Cell<u64>,
 }
 
@@ -65,7 +65,8 @@ impl RingBytes {
 
     /// Copies the values of a scope of `site`, shortened if they are longer than `buffer`.
     pub fn load(self, site: u16, buffer: &mut [u8]) -> &[u8] {
-        // SAFETY: they lie in a chunk that only this thread writes, and it does not do so meanwhile.
+        // SAFETY: the bytes lie in a chunk that only this thread writes, and it does not do so
+        // meanwhile.
         let bytes = unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) };
         value_types::fit(site, bytes, buffer)
     }
@@ -75,10 +76,10 @@ impl RingBytes {
         self.0.len()
     }
 
-    /// Eight at a time. The last word may go on with any bytes.
+    /// The bytes, eight at a time. The last word may go on with any bytes.
     #[inline(always)]
     pub fn words(self) -> impl Iterator<Item = u64> {
-        // SAFETY: they lie in a chunk that only this thread writes, and that has `SPARE` bytes
+        // SAFETY: the bytes lie in a chunk that only this thread writes, and that has `SPARE` bytes
         // after any record's values.
         let word = move |at| unsafe { self.0.as_ptr().cast::<u64>().add(at).read_unaligned() };
         (0..self.0.len().div_ceil(8)).map(word)
@@ -101,7 +102,7 @@ pub fn shorten_in_ring(site: u16, body: &[AtomicU64], bytes: Range<usize>, buffe
 const _: () = assert!(HEAD + OVERSHOOT + 8 <= chunk::SPARE);
 
 impl Cursor {
-    /// One without room.
+    /// A cursor without room.
     pub const fn new() -> Self {
         Self {
             state: Cell::new(0),
@@ -115,7 +116,7 @@ impl Cursor {
     /// Moves to the start of a chunk that only this thread writes. `first` numbers its first record.
     #[inline(always)]
     pub fn open(&self, chunk: Chunk<'static, AtomicU64>, first: u64) {
-        // Both are derived from the whole chunk, as they lead to the rest of it.
+        // Both pointers are derived from the whole chunk, as they lead to the rest of it.
         let start = chunk.words().as_ptr().cast_mut();
         self.body.set(start.wrapping_add(chunk::HEAD_WORDS).cast());
         self.commit.store(start.wrapping_add(chunk::COMMIT), Relaxed);
@@ -208,11 +209,11 @@ impl Cursor {
             head.cast::<u32>().write_unaligned(record::head(site, role, len, 0) as u32);
             RingBytes(std::slice::from_raw_parts(start.cast(), len))
         };
-        // The state is loaded again for the same reason.
+        // The state is loaded again, so that it does not wait in a register either.
         let (state, number) = (self.state.get(), self.next_number());
         let state = state + (HEAD + len) as u64 + if role.is_numbered() { ONE_RECORD } else { 0 };
         self.state.set(state);
-        // SAFETY: there is a chunk, so it points to its commit word.
+        // SAFETY: there is a chunk, so `commit` points to its commit word.
         chunk::commit(unsafe { &*self.commit.load(Relaxed) }, state);
         Ok(Written { number, ticks, values })
     }

@@ -32,7 +32,7 @@ const LOOK_UPS: usize = 64;
 /// What a ring's thread knows of the stories that want its records.
 #[derive(Clone, Copy)]
 pub struct Watch {
-    /// It has seen the slots with stamps up to this.
+    /// The thread has seen the slots with stamps up to this.
     seen: u64,
     /// The generation at which a story may want the chunk that is overwritten, or `u64::MAX`.
     due: u64,
@@ -56,15 +56,15 @@ pub struct ThreadState<'w> {
     pub serial: u32,
     /// The number of the first record in the chunk that it leaves, and its next number.
     pub recent: (u64, u64),
-    /// Its next number at the start of the ring's last lap, and at that of this one.
+    /// The thread's next number at the start of the ring's last lap, and at the start of this lap.
     pub laps: &'w Cell<[u64; 2]>,
     pub scopes: &'w OpenScopes,
-    /// Whether it has ever worked for an async span.
+    /// Whether the thread has ever worked for an async span.
     pub has_polled: bool,
 }
 
 /// Saves what stories want of the chunk that `ring` has just advanced to. Most often that is nothing,
-/// and then it reads no chunk, as the oldest has long left the caches.
+/// and then this function reads no chunk, as the oldest chunk has long left the caches.
 #[inline(always)]
 pub fn save_stories(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) {
     if ring.is_at_lap_start() {
@@ -108,8 +108,9 @@ fn save_with_calls(
     })
 }
 
-/// A later generation, no later than that at which `ring` overwrites the chunk before the one that
-/// has the counter value `from`: the records before a span's beginning may lie there.
+/// The generation at which to look again for a story that starts at the counter value `from`. It is no
+/// later than when `ring` overwrites the chunk before the one that has `from`, as the records before a
+/// span's beginning may lie there.
 fn generation_that_loses(ring: &Ring, from: u64) -> u64 {
     let (mut early, mut late) = (1, ring.chunk_count() as usize - 2);
     while early < late {
@@ -126,7 +127,7 @@ fn generation_that_loses(ring: &Ring, from: u64) -> u64 {
 struct Victim {
     chunk: Chunk<'static, AtomicU64>,
     state: ChunkState,
-    /// The counter at the start of the chunk after it.
+    /// The counter at the start of the next chunk.
     end: u64,
 }
 
@@ -149,7 +150,8 @@ impl Victim {
         self.state.head.start_ticks <= wanted.until && wanted.from <= self.end
     }
 
-    /// Whether it has any record of the span's own thread from just before its beginning to `last`.
+    /// Whether the chunk has any record of the span's own thread from just before its beginning to
+    /// `last`.
     fn has_own(&self, span: Link, last: u64) -> bool {
         let head = &self.state.head;
         self.serial() == span.thread()
@@ -169,13 +171,13 @@ struct Keeper<'r> {
     is_first_loss: bool,
     /// See [`ThreadState::has_polled`].
     has_polled: bool,
-    /// How many more chunks of other rings it may look through.
+    /// How many more chunks of other rings this chunk switch may look through.
     look_ups: Cell<usize>,
 }
 
 impl Keeper<'_> {
-    /// Nothing tells yet whether a span that outlasts its ring will be among the worst, so each
-    /// keeps its beginning.
+    /// Nothing tells yet whether a span that outlasts its ring will be among the worst, so each such
+    /// span keeps its beginning.
     #[inline(never)]
     fn save_open_spans(&self, scopes: &OpenScopes) {
         let (head, serial) = (&self.oldest.state.head, self.oldest.serial());
@@ -196,8 +198,8 @@ impl Keeper<'_> {
         }
     }
 
-    /// Takes the latest stamp that the thread had `seen`. Returns that which it has seen now, and the
-    /// earliest start of a story that wants later chunks.
+    /// Takes the latest stamp that the thread had `seen`. Returns the latest stamp that it has seen
+    /// now, and the earliest start of a story that wants later chunks.
     #[inline(never)]
     fn save_ended_spans(&self, seen: u64) -> (u64, Option<u64>) {
         let (mut seen_now, mut earliest) = (self.run.stories.latest_stamp(), None::<u64>);
@@ -257,7 +259,7 @@ impl Keeper<'_> {
         if !is_whole {
             slot.mark_thinned();
         }
-        // What its own thread did before the call lies outside a span too.
+        // What the span's own thread did before the call lies outside the span too.
         let is_other = !is_own_plain || wanted.before > 0;
         if is_among_worst && overlaps && is_other {
             let quota = self.room.meanwhile_quota();
@@ -266,7 +268,7 @@ impl Keeper<'_> {
         Some(())
     }
 
-    /// Returns whether it left nothing out.
+    /// Copies the records of an async span's tree. Returns whether nothing was left out.
     #[inline(never)]
     fn copy_tree(
         &self,
@@ -286,8 +288,8 @@ impl Keeper<'_> {
         self.copy(&self.oldest, holder, wanted, tree, quota).is_whole && !scout.has_given_up()
     }
 
-    /// Returns whether it left nothing out. The story has no later turn if it ends between two
-    /// chunks, so then the first record after it is saved now.
+    /// Copies one part of a story, and returns whether nothing was left out. The story has no later
+    /// turn if it ends between two chunks, so then the first record after it is saved now.
     fn copy_to_first_after(
         &self,
         holder: Holder,

@@ -23,9 +23,9 @@ use zerocopy::IntoBytes;
 
 #[derive(Clone, Copy)]
 pub struct OpenScope {
-    /// Its site's id, plus [`CONTEXT`] for a context.
+    /// The scope's site's id, plus [`CONTEXT`] for a context.
     site: u32,
-    /// The record that began it. The values are those of its latest restatement.
+    /// The record that began the scope. The values are those of the scope's latest restatement.
     pub begin: Written,
 }
 
@@ -41,7 +41,7 @@ impl OpenScope {
     }
 }
 
-/// Its record has a number that no real one has.
+/// Stands for no scope: its record has a number that no real record has.
 const NO_SCOPE: OpenScope =
     OpenScope { site: 0, begin: Written { number: u64::MAX, ..Written::NOTHING } };
 
@@ -59,10 +59,11 @@ impl Slot {
         Self { number, ticks, values: Cell::new(RingBytes::NONE), site: AtomicU32::new(0) }
     }
 
-    /// For its own thread. Unlike atomic loads, the compiler may fold or leave out these.
+    /// Reads the slot on its own thread. The compiler may fold or leave out these loads, unlike atomic
+    /// ones.
     #[inline(always)]
     fn get(&self) -> OpenScope {
-        // SAFETY: no other thread writes them.
+        // SAFETY: no other thread writes these fields.
         let (site, number, ticks) =
             unsafe { (*self.site.as_ptr(), *self.number.as_ptr(), *self.ticks.as_ptr()) };
         OpenScope { site, begin: Written { number, ticks, values: self.values.get() } }
@@ -77,17 +78,18 @@ impl Slot {
     }
 }
 
-/// A stack, as scopes nearly always end innermost first. It must not move once it has been cleared.
+/// A thread's open scopes. They form a stack, as scopes nearly always end innermost first. The stack
+/// must not move once it has been cleared.
 #[repr(C)]
 pub struct OpenScopes {
     /// The innermost scope's slot, or the first slot if none is open. Null until the first `clear`.
     top: AtomicPtr<Slot>,
     last_slot: Cell<*const Slot>,
-    /// How many more are open than there are slots.
+    /// How many more scopes are open than there are slots.
     unlisted: Cell<u64>,
-    /// The first is never used, so that `top` always has one to point to.
+    /// The first slot is never used, so that `top` always has a slot to point to.
     slots: [Slot; 1 + MAX_OPEN],
-    /// The values of those that have gained fields since they were last restated.
+    /// The values of the scopes that have gained fields since they were last restated.
     amended: [[AtomicU8; KEPT_PAYLOAD]; MAX_OPEN],
 }
 
@@ -113,10 +115,10 @@ impl OpenScopes {
         self.unlisted.set(0);
     }
 
-    /// For its own thread, as [`Slot::get`].
+    /// Reads `top` on its own thread, as [`Slot::get`] does.
     #[inline(always)]
     fn top(&self) -> *const Slot {
-        // SAFETY: no other thread writes it.
+        // SAFETY: no other thread writes `top`.
         unsafe { *self.top.as_ptr() }
     }
 
@@ -141,12 +143,12 @@ impl OpenScopes {
         self.top().addr().saturating_sub(self.slots.as_ptr().addr()) / size_of::<Slot>()
     }
 
-    /// Outermost first.
+    /// The slots of the open scopes, outermost first.
     fn in_use(&self) -> &[Slot] {
         &self.slots[1..1 + self.listed_count()]
     }
 
-    /// Outermost first.
+    /// The open scopes that have slots, outermost first.
     pub fn listed(&self) -> impl DoubleEndedIterator<Item = OpenScope> {
         self.in_use().iter().map(Slot::get)
     }
@@ -170,7 +172,8 @@ impl OpenScopes {
     pub fn open(&self, site: u16, begin: Written) {
         let top = self.top();
         if top < self.last_slot.get() {
-            // SAFETY: before the first `clear` both are null, so both are slots, and this is one too.
+            // SAFETY: before the first `clear`, `top` and the last slot are both null. So here both
+            // point to slots, and `top + 1` is a slot too.
             unsafe { (*top.add(1)).set(OpenScope { site: site.into(), begin }) };
             self.set_top(top.wrapping_add(1));
         } else {
@@ -194,18 +197,19 @@ impl OpenScopes {
         };
         let room = self.amended.iter().find(|room| !is_used(*room))?.get(..values.len())?;
         room.iter().zip(values).for_each(|(to, &from)| to.store(from, Relaxed));
-        // SAFETY: only the slot gets it, which is in the same unmoving memory of this thread.
+        // SAFETY: only the slot gets these bytes, and both lie in the same unmoving memory of this
+        // thread.
         let values = unsafe { RingBytes::beside_ring(room) };
         slot.set(OpenScope { site: site.into(), begin: Written { values, ..slot.get().begin } });
         Some(())
     }
 
-    /// The number of its beginning, and its site.
+    /// The number of the innermost span's beginning, and the span's site.
     #[inline(always)]
     pub fn innermost_span(&self) -> Option<(u64, u16)> {
         let mut slot = self.top();
         while slot > self.slots.as_ptr() {
-            // SAFETY: it is not null, so it is `top` or a slot below that.
+            // SAFETY: `slot` is not null, so it is `top` or a slot below `top`.
             let scope = unsafe { &*slot }.get();
             if scope.is_span() {
                 return Some((scope.begin.number, scope.site()));
@@ -221,16 +225,16 @@ impl OpenScopes {
         self.listed().any(|scope| scope.is_span() && numbers.contains(&scope.begin.number))
     }
 
-    /// The earliest start from `ticks` on.
+    /// The earliest start of an open scope from `ticks` on.
     pub fn start_since(&self, ticks: u64) -> Option<u64> {
         self.in_use().iter().map(|slot| slot.get().begin.ticks).find(|&start| start >= ticks)
     }
 
-    /// Whether one that began from record `number` on is open.
+    /// Whether a scope that began from record `number` on is open.
     #[inline(always)]
     pub fn has_any_since(&self, number: u64) -> bool {
         let top = self.top();
-        // SAFETY: while any is listed, it points to a slot.
+        // SAFETY: while any scope is listed, `top` points to a slot.
         top > self.slots.as_ptr() && unsafe { &*top }.get().begin.number >= number
     }
 
@@ -243,7 +247,7 @@ impl OpenScopes {
         number: u64,
         write: impl FnOnce() -> Option<Written>,
     ) -> Option<()> {
-        // SAFETY: joining a run clears the scopes, and from then on it points to a slot.
+        // SAFETY: joining a run clears the scopes, and from then on `top` points to a slot.
         (unsafe { &*self.top() }.get().begin.number == number).then(write)??;
         // With an atomic load, x86 needs one instruction for this.
         self.top.store(self.top.load(Relaxed).wrapping_sub(1), Relaxed);
@@ -255,7 +259,7 @@ impl OpenScopes {
         let slots = self.in_use();
         match slots.iter().rposition(|slot| slot.get().begin.number == number) {
             Some(index) => {
-                // It goes to the top, where `closed_values` looks for it.
+                // The scope goes to the top, where `closed_values` looks for it.
                 for pair in slots[index..].windows(2) {
                     let (closed, next) = (pair[0].get(), pair[1].get());
                     pair[0].set(next);
@@ -276,12 +280,12 @@ impl OpenScopes {
         if slot.get().begin.number == number { values } else { RingBytes::NONE }
     }
 
-    /// For when the ring that has their values goes to another thread.
+    /// Forgets the scopes' values, when the ring that has them goes to another thread.
     pub fn forget_values(&self) {
         self.slots.iter().for_each(|slot| slot.values.set(RingBytes::NONE));
     }
 
-    /// Writes them at the start of a chunk, where there is always room.
+    /// Writes the open scopes at the start of a chunk, where there is always room.
     #[inline(never)]
     pub fn restate(&self, cursor: &Cursor, anchor: &Anchor, ticks: u64) {
         for slot in self.in_use() {

@@ -19,9 +19,10 @@ use std::sync::atomic::AtomicU64;
 
 /// So many ended threads' full rings are left as they are, while the file has room.
 const LEFT_ALONE: usize = 3;
-/// And so many bytes of their small rings: 4,096 threads that each filled one chunk.
+/// So many bytes of ended threads' small rings are left as they are too: 4,096 threads that each filled
+/// one chunk.
 const HISTORY: usize = 32 << 20;
-/// While memory is being locked, no other thread can map any.
+/// The most bytes that one call locks. While memory is being locked, no other thread can map any.
 const LOCKED_AT_ONCE: usize = 2 << 20;
 
 /// A ring, and how far it has been written. None of this is read back from the file.
@@ -31,13 +32,14 @@ pub struct Ring {
     chunk_words: usize,
     /// The first word of the chunk that is opened next.
     next: usize,
-    /// How many chunks it has opened.
+    /// How many chunks the ring has opened.
     pub generation: u64,
-    /// How many numbered records it took before the open chunk.
+    /// How many numbered records the ring took before the open chunk.
     pub records: u64,
-    /// The generation after which its thread wants a larger ring. `u64::MAX` for its last.
+    /// The generation after which the ring's thread wants a larger ring. `u64::MAX` for the thread's
+    /// last ring.
     pub outgrown_at: u64,
-    /// What its thread knows of the stories that want its records.
+    /// What the ring's thread knows of the stories that want the ring's records.
     pub watch: Watch,
     pub unheard: Unheard,
 }
@@ -46,9 +48,9 @@ pub struct Ring {
 #[derive(Clone, Copy)]
 pub struct Wish {
     pub len: usize,
-    /// It has no use for one of this length or less.
+    /// The thread has no use for a ring of this length or less.
     pub above: usize,
-    /// Whether it will move on to a larger one when this is full.
+    /// Whether the thread will move on to a larger ring when this ring is full.
     pub is_step: bool,
 }
 
@@ -59,12 +61,13 @@ impl Ring {
         self.generation >= self.outgrown_at
     }
 
-    /// Whether its thread will leave it before it has gone round.
+    /// Whether the ring's thread will leave the ring before it has gone round.
     pub fn is_step(&self) -> bool {
         self.outgrown_at != u64::MAX
     }
 
-    /// A step ends before it overwrites anything, or else before it overwrites its own records.
+    /// Readies the ring for the thread that wished for it. A step ends before it overwrites anything,
+    /// or else before it overwrites its own records.
     fn handed_out(self, run: &Run, wish: Wish) -> Self {
         let is_step = wish.is_step && (wish.len..run.config.ring_len()).contains(&self.len());
         let lap_start = if self.has_unused_chunks() { 0 } else { self.generation };
@@ -90,14 +93,14 @@ impl Ring {
         Chunk::new(self.words.get(..self.chunk_words)?)
     }
 
-    /// After [`advance`](Self::advance): whether it returned the ring's first chunk.
+    /// After [`advance`](Self::advance): whether that call returned the ring's first chunk.
     #[inline(always)]
     pub fn is_at_lap_start(&self) -> bool {
         self.next == self.chunk_words
     }
 
-    /// After [`advance`](Self::advance): the chunk that is overwritten `later` turns after the one
-    /// that it returned.
+    /// After [`advance`](Self::advance): the chunk that is overwritten `later` turns after the chunk
+    /// that `advance` returned.
     #[inline]
     pub fn upcoming(&self, later: usize) -> Option<Chunk<'static, AtomicU64>> {
         let len = self.words.len();
@@ -153,7 +156,7 @@ fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
         Some(Chosen::New(hollow)) => size_of_val(hollow.words()),
         None => wish.above,
     };
-    // These two advise a greater cap, which is no cure for a refusal.
+    // These two limits advise a greater cap, which is no cure for a refusal.
     if len < wish.len && (!space.was_refused || space.room(Purpose::Ring) < wish.len) {
         run.note_limit(if len == 0 { Limit::NoRing } else { Limit::SmallRing });
     }
@@ -188,7 +191,7 @@ fn ring_to_reuse(idle: &[Ring], space: &Space, wish: Wish, is_roomy: bool) -> Op
     unused.or_else(|| idle.iter().position(fits).filter(|_| has_enough_history || !is_roomy))
 }
 
-/// For when no ring of the wished length can be added.
+/// The best ring there is, when no ring of the wished length can be added.
 fn next_best(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Chosen> {
     let share = ring_len(space.room(Purpose::Ring) / 32).min(wish.len);
     let at_least = |least: usize| idle.iter().position(|it| it.len() >= least.max(wish.above + 1));

@@ -1,7 +1,8 @@
 //! Finding out whether a task that began on another thread lies in an async span's tree.
 //!
-//! A poll names its span but not that span's parent. Only the chunk that has its beginning tells,
-//! and the thread which wrote that may never go round its ring. So it is read from here.
+//! A poll names its span but not that span's parent. Only the chunk that has the span's beginning
+//! tells, and the thread which wrote that chunk may never go round its ring. So this thread reads the
+//! chunk.
 
 use crate::run::{Run, stories::Room};
 use ringtape_format::{
@@ -17,7 +18,7 @@ use std::{cell::Cell, sync::atomic::AtomicU64, sync::atomic::Ordering::Relaxed};
 
 /// How many stretches of other threads' records one story looks through at one chunk switch.
 const STRETCHES: usize = 32;
-/// How long a chain of tasks it follows, each spawned by the one before it on another thread.
+/// How long a chain of tasks a scout follows, each spawned by the one before it on another thread.
 const MAX_DEPTH: usize = 3;
 
 /// A thread's serial, and the numbers of the first record and of that after the last.
@@ -49,7 +50,7 @@ impl<'a> Scout<'a> {
         Self { run, room, slot, wanted, walks_left, known, depth, has_given_up }
     }
 
-    /// Whether the tree may have members that it has not found.
+    /// Whether the tree may have members that the scout has not found.
     pub fn has_given_up(&self) -> bool {
         self.has_given_up.get()
     }
@@ -67,7 +68,8 @@ impl<'a> Scout<'a> {
         let Some(entry) = self.known.get(used().count()).filter(|_| has_time) else {
             return self.has_given_up.set(true);
         };
-        // A chunk that has been overwritten has told its members, and one from before the span has none.
+        // A chunk that has been overwritten has added its members to the slot already, and one from
+        // before the span has none.
         let earlier =
             self.chunks_of(span.thread()).filter(|it| it.start_ticks() < self.wanted.from);
         let told_below = earlier.map(|it| it.numbers().start).max();

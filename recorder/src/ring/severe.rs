@@ -23,7 +23,7 @@ use std::{cell::Cell, sync::atomic::AtomicU64};
 
 pub struct SevereCopier {
     page: Cell<Page<'static, AtomicU64>>,
-    /// The open page while it has yet to be told the thread's new name.
+    /// The open page, while it has yet to be told the thread's new name.
     unnamed: Cell<Option<Page<'static, AtomicU64>>>,
     /// Copies of `area`'s counts and marks, so that counting need not test for `None`.
     counts: Cell<Words>,
@@ -45,7 +45,7 @@ impl SevereCopier {
         }
     }
 
-    /// Forgets its area.
+    /// Forgets the copier's area.
     pub fn forget(&self) {
         self.page.set(Page::NONE);
         self.unnamed.set(None);
@@ -71,7 +71,7 @@ impl SevereCopier {
         Some(())
     }
 
-    /// The same for any event, unless there is no room for its site.
+    /// As [`count`](Self::count), for any event, unless there is no room for its site.
     pub fn count_any(&self, site: u16) -> Option<()> {
         let mut area = self.area.get()?;
         area.sites.add(site, self.page.get()).map(|()| self.area.set(Some(area)))
@@ -81,7 +81,8 @@ impl SevereCopier {
         !self.counts.get().is_empty()
     }
 
-    /// The name waits for the next copy, so that renaming alone evicts nothing.
+    /// Notes that the thread has a new name. The name waits for the next copy, so that renaming alone
+    /// evicts nothing.
     pub fn note_new_name(&self) {
         let page = self.page.replace(Page::NONE);
         self.unnamed.set(self.unnamed.get().or(Some(page)));
@@ -111,7 +112,8 @@ impl SevereCopier {
         page.map(|page| self.page.set(page))
     }
 
-    /// Takes an area, or a larger block of counts if it has one. A refusal is noted in the file.
+    /// Takes an area, or a larger block of counts if the copier has an area. A refusal is noted in the
+    /// file.
     #[cold]
     pub fn grow(&self, run: &Run, severity: Severity) -> Option<()> {
         if self.refusal.holds() {
@@ -161,7 +163,7 @@ impl SevereCopier {
         Some(())
     }
 
-    /// For a thread that ends. Its copies stay.
+    /// Gives the area back, for a thread that ends. The thread's copies stay.
     pub fn release(&self, catalog: &mut Catalog, run: &Run, severity: Severity) {
         let area = self.area.get();
         self.forget();

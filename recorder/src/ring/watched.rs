@@ -24,12 +24,13 @@ const MAX_POLLS: usize = 8;
 const _: () = assert!(MAX_OPEN + MAX_POLLS <= size_of::<Witness>() / 8);
 
 pub static AT_EXIT: AtExit = AtExit::new(leave_list);
-/// A thread takes itself off the list before its thread-locals go.
+/// The threads that the watcher looks at. A thread takes itself off the list before its thread-locals
+/// go.
 pub static THREADS: Lock<List<Listed>> = Lock::new(Rank::WatchedThreads, List::new());
 
 /// A thread's open polls, in no order. Only that thread writes them.
 struct Polls {
-    /// The ticks at which each began, or zero in a free slot.
+    /// The ticks at which each poll began, or zero in a free slot.
     starts: [AtomicU64; MAX_POLLS],
     spans: [[AtomicU64; 2]; MAX_POLLS],
 }
@@ -64,13 +65,13 @@ pub struct ThreadId {
 #[derive(Clone, Copy)]
 pub struct Work {
     pub span: Link,
-    /// In ticks.
+    /// When the work began, in ticks.
     pub start: u64,
     pub is_poll: bool,
 }
 
 impl Work {
-    /// Late fields may change its site meanwhile.
+    /// Compares all but the site, which late fields may change meanwhile.
     pub fn is_same(&self, other: &Self) -> bool {
         self.start == other.start && self.span.is_same_span(other.span)
     }
@@ -78,9 +79,9 @@ impl Work {
 
 impl Listed {
     /// # Safety
-    /// Its thread is the caller, or the caller holds the list's lock.
+    /// The listed thread must be the caller, or the caller must hold the list's lock.
     unsafe fn work(&self) -> impl Iterator<Item = Work> {
-        // SAFETY: so its thread has not ended.
+        // SAFETY: by this function's contract, the listed thread has not ended.
         let (scopes, polls) = unsafe { (&*self.scopes, &*self.polls) };
         let spans = scopes.spans_from_outside().map(|(number, site, start)| Work {
             span: Link::new(self.id.serial, number, site),
@@ -103,7 +104,8 @@ impl Listed {
     }
 }
 
-/// Before a span or a poll, at least every few milliseconds. This thread's writer has joined `run`.
+/// Lists this thread and keeps the watcher awake. Call it before a span or a poll, at least every few
+/// milliseconds. This thread's writer has joined `run`.
 #[inline]
 pub(super) fn note_work(run: &Run) {
     if LISTED_IN.get() != run.epoch {
@@ -140,7 +142,7 @@ fn leave_list() {
     }
 }
 
-/// In a forked child, where the other threads are gone.
+/// Empties the list in a forked child, where the other threads are gone.
 pub fn forget_parent() {
     if let Some(mut threads) = THREADS.lock() {
         let all = 0..threads.len();
@@ -196,7 +198,7 @@ pub fn collect(
 /// The starts of all that this thread is inside. Safe in a signal handler.
 pub fn witness() -> Witness {
     let (here, mut starts) = (Listed::here(0, ThreadId { serial: 0, tid: 0 }), [0; _]);
-    // SAFETY: it is this thread's own.
+    // SAFETY: `here` is this thread's own entry.
     starts.iter_mut().zip(unsafe { here.work() }).for_each(|(to, work)| *to = work.start);
     starts
 }

@@ -23,7 +23,7 @@ static EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
 
 /// The calls that are on this thread's stack, innermost first.
 pub struct Backtrace {
-    /// Each a module's id and an address within it.
+    /// Each frame is a module's id and an address within it.
     frames: [[u8; 10]; MAX_FRAMES],
     len: usize,
 }
@@ -62,14 +62,14 @@ fn register(module: &LoadedModule<'_>) -> Option<u16> {
     module_id(module, || CATALOG.lock())
 }
 
-/// Puts all loaded modules in the catalog, as a signal's handler may find that busy.
+/// Puts all loaded modules in the catalog, as a signal's handler may find the catalog busy.
 pub fn register_modules() {
     executable();
     sys::for_each_module(&mut |module| _ = register(&module));
 }
 
 impl Backtrace {
-    /// From the caller outward.
+    /// Captures the stack from the caller outward.
     #[inline(never)]
     pub fn capture() -> Self {
         let _errno = sys::KeepErrno::now();

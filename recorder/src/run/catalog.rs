@@ -47,7 +47,7 @@ pub static CATALOG: Lock<Catalog> = Lock::new(
     },
 );
 
-/// Those of the recording in progress.
+/// The counts of dropped updates in the recording in progress.
 static DROPPED_UPDATES: DroppedUpdates = DroppedUpdates::new();
 
 /// Makes sure of room to count the dropped updates of the metric with this id.
@@ -92,18 +92,18 @@ impl EntryRange {
 pub struct Catalog {
     /// The file of the recording in progress.
     pub space: Option<Space>,
-    /// Its room for severe events.
+    /// That file's room for severe events.
     severe_rooms: Option<[SevereRoom; Severity::ALL.len()]>,
     pub arena: Arena,
-    /// They wait for a file, as the entries of their sites do.
+    /// The events from before `init`. They wait for a file, as the entries of their sites do.
     pub early_events: EarlyEvents,
     entries: List<u8>,
-    /// By id, less one.
+    /// Where each site's entry lies, by its id less one.
     sites: List<EntryRange>,
-    /// By id, less one.
+    /// Where each metric's entry lies, by its id less one.
     metrics: List<EntryRange>,
     metrics_by_identity: List<u16>,
-    /// A hash of each one's identity, by id.
+    /// A hash of each module's identity, by id.
     modules: List<u64>,
     /// The address and the length of each literal that has an entry, sorted.
     literals: List<(usize, usize)>,
@@ -115,7 +115,7 @@ impl Catalog {
         self.entries.len()
     }
 
-    /// Copies all entries into a new file, which then gets each further one.
+    /// Copies all entries into a new file, which then gets each further entry.
     pub fn attach(&mut self, mut space: Space) -> Option<()> {
         catalog::entries(&self.entries).try_for_each(|entry| space.append_entry(entry))?;
         DROPPED_UPDATES.forget();
@@ -129,18 +129,18 @@ impl Catalog {
         self.space.take()
     }
 
-    /// The file of `run`, unless that has ended.
+    /// The file of `run`, unless the run has ended.
     pub fn space_of(&mut self, run: &Run) -> Option<&mut Space> {
         self.space.as_mut().filter(|space| space.run.epoch == run.epoch)
     }
 
-    /// The same, with memory that is never freed.
+    /// As [`space_of`](Self::space_of), with memory that is never freed.
     pub fn space_and_arena_of(&mut self, run: &Run) -> Option<(&mut Space, &mut Arena)> {
         let space = self.space.as_mut().filter(|space| space.run.epoch == run.epoch)?;
         Some((space, &mut self.arena))
     }
 
-    /// The same, with its room for one severity.
+    /// As [`space_of`](Self::space_of), with the file's room for one severity.
     pub fn severe_room_of(
         &mut self,
         run: &Run,
@@ -183,7 +183,7 @@ impl Catalog {
         self.add_site_from(|id, all, to| catalog::write_with_late(id, &all[inner], &all[late], to))
     }
 
-    /// `write` makes the entry for an id, and may read the others.
+    /// Adds a site. `write` makes the entry for an id, and may read the other entries.
     fn add_site_from(
         &mut self,
         write: impl for<'b> FnOnce(u16, &[u8], &'b mut [u8]) -> Option<&'b [u8]>,
@@ -203,8 +203,8 @@ impl Catalog {
         self.add(|buffer| catalog::write_target(target, buffer)).map(drop)
     }
 
-    /// If `text` stands in the program's source, says so. A redacted snapshot keeps no other name.
-    /// It must be the program's own text, and no copy.
+    /// Notes in the catalog if `text` stands in the program's source. A redacted snapshot keeps no
+    /// other name. `text` must be the program's own string, and no copy.
     pub fn note_literal(&mut self, text: &str) {
         let place = (text.as_ptr().addr(), text.len());
         if let Err(index) = self.literals.binary_search(&place)
@@ -245,7 +245,8 @@ impl Catalog {
         self.or_note(id, Limit::Names)
     }
 
-    /// `write` makes the entry for an id, and may read the others.
+    /// The id of a metric, which is added if it is new. `write` makes the entry for an id, and may read
+    /// the other entries.
     fn find_or_add_metric(
         &mut self,
         write: impl for<'b> FnOnce(u16, &[u8], &'b mut [u8]) -> Option<&'b [u8]>,

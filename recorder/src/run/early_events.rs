@@ -1,7 +1,7 @@
 //! Warnings and errors from before `init`, which wait here until there is a file.
 //!
-//! A `fork` copies them, and either process may be the one that goes on to record: a daemon's child,
-//! or each worker. So an event goes to the first that does.
+//! A `fork` copies them, and either process may be the one that goes on to record: a daemon's child, or
+//! each worker. So an event goes to the first process that records.
 
 use crate::base::{clock, memory::List, thread};
 use ringtape_format::{
@@ -15,7 +15,8 @@ use std::{
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// So many bytes keep every event: some 2,000 short ones. As many again keep each site's next and last.
+/// The bytes in which every event is kept: some 2,000 short ones. As many bytes again keep each site's
+/// next event and its last.
 const MAX_LEN: usize = 256 << 10;
 
 /// What stands before an event's values.
@@ -34,11 +35,11 @@ struct Head {
 
 pub struct EarlyEvent<'a> {
     pub at: Anchor,
-    /// It has no serial number yet.
+    /// The event's thread, which has no serial number yet.
     pub thread: Thread,
     pub site: u16,
     pub values: &'a [u8],
-    /// How many earlier events of its site have made way for it.
+    /// How many earlier events of the same site have made way for this event.
     pub replaced: u64,
 }
 
@@ -46,9 +47,10 @@ pub struct EarlyEvent<'a> {
 #[derive(Clone, Copy)]
 struct Origin {
     pid: u32,
-    /// The number of its last event that this process knows of.
+    /// The number of that process's last event, as far as this process knows.
     last: u64,
-    /// Shared with its forked children: the number up to which a recording has taken them.
+    /// Shared with that process's forked children: the number up to which a recording has taken the
+    /// events.
     taken: &'static AtomicU64,
 }
 
@@ -58,7 +60,7 @@ pub struct EarlyEvents {
     overflow: Option<usize>,
     /// This process's forebears, and perhaps itself. Oldest first.
     origins: List<Origin>,
-    /// How many found no room, and are counted against no site.
+    /// How many events found no room, and are counted against no site.
     pub dropped: u64,
 }
 
@@ -117,7 +119,8 @@ impl EarlyEvents {
         })
     }
 
-    /// Those that no other process has taken: oldest first, by the clock of the run in progress.
+    /// Takes the events that no other process has taken: oldest first, by the clock of the run in
+    /// progress.
     pub fn take(&self) -> impl Iterator<Item = EarlyEvent<'_>> {
         let claim = |it: &Origin| (it.last, it.taken.fetch_max(it.last, Relaxed));
         let claims = Vec::from_iter(self.origins.iter().map(claim));

@@ -1,6 +1,6 @@
-//! The slots that list the open async spans, and the holders of locks that are waited for.
-//! Any thread may free one, so each block has a word
-//! of flags, and a thread keeps to one block for as long as that has room.
+//! The slots that list the open async spans, and the holders of locks that are waited for. Any thread
+//! may free a slot, so each block has a word of flags, and a thread keeps to one block for as long as
+//! the block has room.
 
 use super::{Run, catalog::CATALOG, value_types};
 use crate::base::stack;
@@ -20,7 +20,7 @@ use std::sync::{
 };
 
 const BLOCKS: usize = 4096usize.div_ceil(SLOTS);
-/// A slot's number is its block's times this, plus its bit in that block's flags.
+/// A slot's number is its block's number times `BITS`, plus its bit in that block's flags.
 const BITS: usize = 64;
 
 #[derive(Default)]
@@ -42,9 +42,9 @@ pub struct InFlightTable {
 /// Where an open span is listed.
 pub enum Listing {
     None,
-    /// With the flags of its block, and its bit in those.
+    /// In a slot, with the flags of the slot's block, and its bit in those flags.
     Slot(Slot, &'static AtomicU64, u8),
-    /// It is only counted, and keeps its shortened values itself.
+    /// The span is only counted, and keeps its shortened values itself.
     Counted([u8; KEPT_PAYLOAD], u8),
 }
 
@@ -56,14 +56,14 @@ impl InFlightTable {
         Self { blocks, is_refused: AtomicBool::new(false), is_full: AtomicBool::new(false) }
     }
 
-    /// All that are listed, in no order.
+    /// All spans that are listed, in no order.
     pub fn spans(&self) -> impl Iterator<Item = OpenSpan> {
         let blocks = self.blocks.iter().filter_map(|block| block.slots.get());
         blocks.flat_map(|slots| slots.iter()).filter_map(in_flight::read)
     }
 
-    /// A free slot and its number. The search starts at the block `from`, which may be any number,
-    /// and is left at the one that had room.
+    /// A free slot and its number. The search starts at the block `from`, which may be any number, and
+    /// is left at the block that had room.
     pub fn take_slot(&'static self, run: &Run, from: &Cell<usize>) -> Option<(usize, Slot)> {
         if self.is_full.load(Relaxed) {
             return None;
@@ -127,7 +127,7 @@ impl InFlightTable {
 }
 
 impl Block {
-    /// Takes a free slot, unless it has none or no room in the file yet.
+    /// Takes a free slot, unless the block has none or no room in the file yet.
     #[inline(always)]
     fn take_slot(&'static self) -> Option<(Slot, u8)> {
         let (slots, mut taken) = (self.slots.get()?, self.taken.load(Relaxed));

@@ -48,7 +48,7 @@ thread_local!(static KNOWN: Cell<(u64, Thread)> = const { Cell::new((0, Thread::
 
 /// One run. It is never freed, as a thread may be using it while it ends.
 pub struct Run {
-    /// The epoch while it lasts.
+    /// The epoch while the run lasts.
     pub epoch: u64,
     pub file: Shared,
     pub path: PathBuf,
@@ -58,7 +58,7 @@ pub struct Run {
     /// See [`RunInfo::family`].
     pub family: String,
     pub start: Anchor,
-    /// Whose rights the process had then.
+    /// Whose rights the process had when the run began.
     pub user: u32,
     pub config: Config,
     pub triggers: Triggers,
@@ -78,7 +78,7 @@ pub struct Run {
     pub first_threads: AtomicU32,
     pub lane_count: AtomicU32,
     pub series: series::SharedSeries,
-    /// For the program to read its totals by. Nothing that records takes it.
+    /// The index by which the program reads its totals. Nothing that records takes this lock.
     pub cell_index: Lock<CellIndex<'static, AtomicU64>>,
 }
 
@@ -153,7 +153,7 @@ pub fn rename_thread(name: &str) {
 #[inline]
 #[allow(unsafe_code)]
 pub fn current() -> Option<&'static Run> {
-    // SAFETY: only `publish` stores to it, and only what lives for ever.
+    // SAFETY: only `publish` stores to `CURRENT`, and only a run that lives for ever.
     unsafe { CURRENT.load(Acquire).as_ref() }
 }
 

@@ -5,14 +5,14 @@ use ringtape_store::sys;
 
 /// The smallest ring, in bytes.
 pub const MIN_LEN: usize = 4 * chunk::MIN_LEN;
-/// The largest.
+/// The largest ring, in bytes.
 pub const MAX_LEN: usize = 1 << (if usize::BITS == 64 { 36 } else { 30 });
-/// The usual one, which holds some 40,000 events of three 64-bit numbers.
+/// The usual ring, which holds some 40,000 events of three 64-bit numbers.
 pub const DEFAULT_LEN: usize = 22 * (64 << 10);
 
 /// Opening a chunk gives up its old records at once, so a chunk is at most a sixteenth of all but the
 /// smallest rings. At 64 KiB few events have to open one. Each thread starts a chunk of its own, so
-/// they grow beyond that only in rings that have 128.
+/// chunks grow beyond 64 KiB only in rings that have 128 of them.
 pub fn chunk_len(ring_len: usize) -> usize {
     let wanted = (ring_len / 16).min(64 << 10).max(ring_len / 128);
     1 << wanted.clamp(chunk::MIN_LEN, chunk::MAX_LEN).ilog2()
@@ -25,7 +25,8 @@ pub fn ring_len(wanted: usize) -> usize {
 }
 
 /// The rings that a late thread fills in turn, before it gets one of the full size. So a thread that
-/// records little takes little. Each has chunks that are small, and so is shared by several in turn.
+/// records little takes little. Each has chunks that are small, and so is shared by several threads in
+/// turn.
 pub const STEPS: [usize; 3] = [MIN_LEN, 128 << 10, 512 << 10];
 
 /// The length of the ring that follows one of `len` bytes, on the way to `full`.

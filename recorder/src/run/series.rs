@@ -5,7 +5,7 @@ use super::catalog::{CATALOG, METRIC_IDS};
 use crate::base::link::Link;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-/// So many times a lane gets full cells for a label set, in all. Later ones are compact.
+/// How many pairs of a lane and a label set get full cells. Later pairs get compact cells.
 const FULL_CELLS: u32 = 4096;
 /// So many of a label set's longest spans are kept, whichever lanes they are in.
 const KEPT_OF_SERIES: usize = 16;
@@ -22,12 +22,12 @@ impl<const N: usize> Longest<N> {
         self.0.iter().map(|word| (word, word.load(Relaxed))).min_by_key(|&(_, duration)| duration)
     }
 
-    /// What a duration must exceed to be among them. It never falls.
+    /// What a duration must exceed to be among the longest. The floor never falls.
     pub fn floor(&self) -> u64 {
         self.shortest().map_or(0, |(_, duration)| duration)
     }
 
-    /// Takes a duration in, and returns whether it is among them.
+    /// Takes a duration in, and returns whether it is among the longest.
     pub fn offer(&self, duration: u64) -> bool {
         while let Some((word, shortest)) = self.shortest().filter(|it| it.1 < duration) {
             if word.compare_exchange(shortest, duration, Relaxed, Relaxed).is_ok() {
@@ -40,7 +40,7 @@ impl<const N: usize> Longest<N> {
 
 pub struct SharedSeries {
     full_cells: AtomicU32,
-    /// By metric id. Absent until a span has compact cells.
+    /// The longest spans of each label set, by metric id. Absent until a span has compact cells.
     longest: Link<&'static [Link<Longest<KEPT_OF_SERIES>>]>,
 }
 

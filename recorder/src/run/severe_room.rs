@@ -27,7 +27,7 @@ const MAX_SAVED_PAGE: usize = 1 << 20;
 pub struct Area {
     pub sites: SiteEnds,
     pages: Words,
-    /// How many pages all of its threads have opened, and how many the latest has.
+    /// How many pages all of the area's threads have opened, and how many the latest thread has.
     generation: u64,
     opened: u64,
 }
@@ -38,7 +38,7 @@ impl Area {
         Some(Self { sites: SiteEnds::new(counts, saved, arena)?, pages, generation: 0, opened: 0 })
     }
 
-    /// The page that its thread opens after `earlier` others.
+    /// The page that the area's thread opens after `earlier` others.
     fn page(&self, earlier: u64) -> Words {
         let len = self.pages.len() / (1 + TURNING_PAGES as usize);
         let index = earlier.checked_sub(1).map_or(0, |turn| 1 + turn % TURNING_PAGES);
@@ -57,7 +57,8 @@ impl Area {
         Page::open(words, self.generation).name(thread)
     }
 
-    /// Its thread's copies, oldest first, each after the entry with the name that it then had.
+    /// The copies of the area's thread, oldest first, each after the entry with the name that the
+    /// thread then had.
     fn copies(self) -> impl Iterator<Item = (Words, Words)> + Clone {
         let turning = self.opened.saturating_sub(TURNING_PAGES).max(1)..self.opened;
         (0..self.opened.min(1)).chain(turning).flat_map(move |at| page::copies(self.page(at)))

@@ -15,7 +15,7 @@ use std::{
 
 /// The longest that others wait for a thread to take its backtrace and die, in milliseconds.
 const TURN: u32 = 1000;
-/// How long they wait after that for the program's own handler, and between looks.
+/// How long other threads wait after that for the program's own handler, and between looks.
 const PAUSE: u32 = 10;
 /// So many signals that go to the program's handler get a backtrace beforehand, and then one a
 /// second: a collector or a sandbox may fault thousands of times a second, and go on.
@@ -26,7 +26,7 @@ const WALK_TIME: u64 = 5_000_000_000;
 /// Which thread may take its backtrace.
 #[derive(Default)]
 pub struct Turns {
-    /// The thread's id, and above it the millisecond at which its turn is over.
+    /// The id of the thread that has the turn, and above it the millisecond at which its turn is over.
     current: AtomicU64,
     passed_on: AtomicU64,
     /// The second in which a signal last went to the program's handler.
@@ -42,7 +42,7 @@ fn own_turn(length: u32) -> u64 {
 }
 
 impl Turns {
-    /// Waits for another thread's turn to be over. With `takes`, this thread has the next.
+    /// Waits for another thread's turn to be over. With `takes`, this thread has the next turn.
     fn wait_and(&self, takes: bool) {
         for _ in 0..TURN / PAUSE {
             let turn = self.current.load(Acquire);
@@ -57,17 +57,18 @@ impl Turns {
         }
     }
 
-    /// Before the process ends in another way.
+    /// Waits for any other thread's turn, before the process ends in another way than by a signal.
     pub fn wait(&self) {
         self.wait_and(false);
     }
 
-    /// For a signal that ends the process.
+    /// Waits for the turn and takes it, for a signal that ends the process.
     pub fn take(&self) {
         self.wait_and(true);
     }
 
-    /// For a signal that goes to the program's handler. Returns whether it gets a turn.
+    /// Takes the turn for a signal that goes to the program's handler, if a backtrace is due. Returns
+    /// whether it did.
     pub fn take_if_due(&self, signal: &FatalSignal) -> bool {
         let second = clock::monotonic() / 1_000_000_000;
         let is_due = (self.last_second.swap(second, Relaxed) != second)

@@ -37,9 +37,9 @@ impl Marks {
 /// One area's sites. None of this is read back from the file but the ids and the copies' lengths.
 #[derive(Clone, Copy)]
 pub struct SiteEnds {
-    /// It goes on counting for the area's next thread.
+    /// The counts by site. They go on counting for the area's next thread.
     pub counts: Words,
-    /// One for each word of `counts`.
+    /// The marks, one for each word of `counts`.
     pub marks: &'static [Marks],
     /// The marks before the first index, and from the second on, are unused.
     used: (usize, usize),
@@ -50,7 +50,7 @@ pub struct SiteEnds {
 }
 
 impl SiteEnds {
-    /// `pages` are two of one length.
+    /// `pages` are two pages of one length.
     pub fn new(counts: Words, pages: Words, arena: &mut Arena) -> Option<Self> {
         let marks = arena.leak_slice(counts.len(), |_| Marks::default())?;
         let (used, filling) = ((counts.len(), 0), Refill::new(Page::NONE));
@@ -75,7 +75,7 @@ impl SiteEnds {
         self.marks.get(index)
     }
 
-    /// Goes on in a larger block of counts. Readers add the old one to it.
+    /// Goes on in a larger block of counts. Readers add the old block's counts to the new block's.
     pub fn move_counts(&mut self, counts: Words, arena: &mut Arena) -> Option<()> {
         let old = *self;
         let marks = arena.leak_slice(counts.len(), |_| Marks::default())?;
@@ -97,13 +97,14 @@ impl SiteEnds {
         used.iter().any(|marks| is_inside(&marks.last) || is_inside(&marks.first))
     }
 
-    /// Saves those copies. `add_pages` gives two more pages, of so many bytes each. Without them
-    /// it saves what fits, and fails.
+    /// Saves the first and last copies that `page` has. `add_pages` gives two more pages, of so many
+    /// bytes each. Without them it saves what fits, and fails.
     #[cold]
     pub fn save(&mut self, page: Words, add_pages: &dyn Fn(usize) -> Option<Words>) -> Option<()> {
         while self.move_from(page).is_none() {
             self.swap_pages();
-            // Half a page and the longest copy must be free, or each turn would swap them again.
+            // Half a page and the longest copy must be free, or each turn would swap the two pages
+            // again.
             let len = size_of_val(self.pages[0]);
             if self.filling.room() < len / 2 + 512 {
                 let Some(larger) = add_pages(2 * len) else { return self.move_from(page) };

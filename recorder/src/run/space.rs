@@ -22,7 +22,7 @@ const RETRY_AFTER: u64 = 100_000_000;
 
 pub type Words = &'static [AtomicU64];
 
-/// What room is wanted for. The less vital leave some for the more vital.
+/// What room is wanted for. The less vital purposes leave some room for the more vital.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Ring,
@@ -161,7 +161,7 @@ impl Space {
         self.add_block(Purpose::Totals, ringtape_format::in_flight::BLOCK_LEN, format)
     }
 
-    /// Adds a block of slots for stacks. Like stories, they leave room for late threads' rings.
+    /// Adds a block of slots for stacks. Like stories, stacks leave room for late threads' rings.
     pub fn add_stacks_block(&mut self) -> Option<Words> {
         let (run_tag, len) = (self.run.file.run_tag(), ringtape_format::stacks::BLOCK_LEN);
         (self.room(Purpose::Ring) >= len + self.cap() / 8).then_some(())?;

@@ -5,8 +5,8 @@ use crate::base::clock;
 use ringtape_format::{layout::control, word::Word};
 use std::sync::atomic::Ordering::*;
 
-/// `duration` is that of the span or timer that is the cause, or zero. While the drain has yet to
-/// take a mark, later ones fall inside its window, which is named after the longest.
+/// Sets the mark. `duration` is that of the span or timer that is the cause, or zero. While the drain
+/// has yet to take a mark, later marks fall inside its window, which is named after the longest.
 pub fn mark(run: &Run, cause: u64, duration: u64) {
     let [at, longest] =
         [control::TRIGGER_AT, control::TRIGGER_DURATION].map(|it| run.control().word(it));

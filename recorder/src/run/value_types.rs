@@ -9,7 +9,7 @@ use ringtape_format::{
 
 type Row = [Link<ValueTypes<'static>>; 256];
 
-/// By the high byte of a site's id, and then by the low byte.
+/// The types by the high byte of a site's id, and then by the low byte.
 static ROWS: [Link<Row>; 256] = [const { Link::new() }; _];
 
 /// Notes the types in the catalog entry of the site `id`, if it is a scope's. The caller holds the

@@ -1,4 +1,5 @@
-//! A call whose target is known only at run time, as `log` allows: a site for each that it meets.
+//! A call whose target is known only at run time, as `log` allows: a site for each target that it
+//! meets.
 
 use super::Site;
 use crate::{
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The most sites of one call. They are never freed, and are searched one by one.
 const MAX_SITES: usize = 256;
-/// In bytes.
+/// The most bytes of a target that gets a site.
 const MAX_TARGET: usize = 1024;
 
 /// The sites of one call.
@@ -18,17 +19,17 @@ pub struct SitesByTarget {
     sites: Chain<Site>,
     /// The length of `sites`.
     count: AtomicUsize,
-    /// With the module's path, for a target that can have no site.
+    /// A site for each level with the module's path, for a target that can have no site.
     spare: [Site; 11],
 }
 
 impl SitesByTarget {
-    /// Each will be like `site`, but for its level and target.
+    /// Each site will be like `site`, but for its level and target.
     pub const fn new(site: Site) -> Self {
         Self { sites: Chain::new(), count: AtomicUsize::new(0), spare: site.at_each_level() }
     }
 
-    /// The one for this level and target, if the level is compiled in.
+    /// The site for this level and target, if the level is compiled in.
     #[inline]
     pub fn at(&self, level: Level, target: &str) -> Option<&Site> {
         let spare = Site::at(&self.spare, level)?;

@@ -45,7 +45,7 @@ pub struct Site {
     key: AtomicU64,
     /// What a [`Ticket`] for the slow path finds in the key's place.
     no_key: AtomicU64,
-    /// Never null, and valid for ever.
+    /// The site's switch. Never null, and valid for ever.
     switch: AtomicPtr<AtomicU8>,
     forms: Form,
     pub(crate) source: SiteSource<'static>,
@@ -54,9 +54,9 @@ pub struct Site {
     pub(crate) specs: &'static [ValueSpec],
     pub(crate) is_print: bool,
     pub(crate) severity: Option<Severity>,
-    /// When the catalog last had no room for it.
+    /// When the catalog last had no room for the site.
     id_refusal: Refusal,
-    /// When the switchboard last had none, and what its switch would then have been.
+    /// When the switchboard last had no room for the site, and what its switch would then have been.
     switch_refusal: Refusal,
     spare_switch: AtomicU8,
 }
@@ -127,7 +127,7 @@ impl Site {
         sites
     }
 
-    /// The one of [`at_each_level`](Self::at_each_level) for `level`, if that is compiled in.
+    /// The site among [`at_each_level`](Self::at_each_level) for `level`, if that is compiled in.
     #[inline(always)]
     pub fn at(sites: &[Self; 11], level: Level) -> Option<&Self> {
         is_compiled_in(level).then(|| &sites[level as usize - 1])
@@ -136,18 +136,18 @@ impl Site {
     #[inline(always)]
     #[allow(unsafe_code)]
     fn switch(&self) -> &'static AtomicU8 {
-        // SAFETY: it points to `UNASKED` or into the switchboard, which is never unmapped.
+        // SAFETY: `switch` points to `UNASKED` or into the switchboard, which is never unmapped.
         unsafe { &*self.switch.load(Acquire) }
     }
 
-    /// What its switch says now.
+    /// What the site's switch says now.
     #[inline(always)]
     pub(crate) fn read_switch(&self) -> Switch {
-        // It orders the key, which is set before the switch.
+        // This load orders the key, which is set before the switch.
         Switch(self.switch().load(Acquire))
     }
 
-    /// Its own switch, which `make` provides the first time. The caller holds the switchboard.
+    /// The site's own switch, which `make` provides the first time. The caller holds the switchboard.
     pub(crate) fn own_switch(
         &self,
         make: impl FnOnce() -> Option<&'static AtomicU8>,
@@ -165,7 +165,7 @@ impl Site {
         switch.filter(|&switch| switch != Switch::ASK)
     }
 
-    /// Whether it has no id for the values with this signature, and it is too soon to ask again.
+    /// Whether the site has no id for the values with this signature, and it is too soon to ask again.
     #[inline]
     pub(crate) fn is_refused(&self, signature: usize) -> bool {
         self.id_refusal.holds() && self.known_id(signature).is_none()
@@ -179,14 +179,14 @@ impl Site {
         self.key.store(run.map_or(0, |run| run.epoch.wrapping_add(own)), Release);
     }
 
-    /// That of its first form, once it has one.
+    /// The signature of the site's first form, once it has one.
     #[cfg(any(feature = "log", feature = "tracing"))]
     #[inline(always)]
     pub(crate) fn first_signature(&self) -> Option<usize> {
         Some(self.forms.signature.load(Acquire)).filter(|&signature| signature != 0)
     }
 
-    /// Its id for the values with this signature, if it has one.
+    /// The site's id for the values with this signature, if it has one.
     #[inline(always)]
     #[allow(unsafe_code)]
     pub(crate) fn known_id(&self, signature: usize) -> Option<u16> {
@@ -199,7 +199,7 @@ impl Site {
         Some(form.id.load(Relaxed) as u16)
     }
 
-    /// Its id for these values. The first call puts the site in the catalog.
+    /// The site's id for these values. The first call puts the site in the catalog.
     #[inline]
     pub(crate) fn id(&self, values: &dyn Values, signature: usize) -> Option<u16> {
         self.known_id(signature).or_else(|| self.register(values, signature))
@@ -260,7 +260,7 @@ impl Site {
         source.write(id, self.function(), &|schema| values.describe(schema), named, buffer)
     }
 
-    /// The full path of the function that it is in.
+    /// The full path of the function that the site is in.
     pub(crate) fn function(&self) -> &'static str {
         function_of((self.marker)())
     }

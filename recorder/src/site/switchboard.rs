@@ -1,7 +1,7 @@
 //! Each site's switch: one byte that says what to do with its events.
 //!
-//! A change of any setting stores zero in all of them, and each site then asks again. While there
-//! is a recording the bytes lie in its file, so `ringtape set` can do the same from outside.
+//! A change of any setting stores zero in all switches, and each site then asks again. While there is a
+//! recording the bytes lie in its file, so `ringtape set` can do the same from outside.
 
 use super::Site;
 use crate::{
@@ -18,7 +18,7 @@ use std::{
     sync::atomic::{AtomicU8, Ordering::*, fence},
 };
 
-/// A switch's value. Another process can store any, so all are harmless.
+/// A switch's value. Another process can store any, so all values are harmless.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Switch(pub u8);
 
@@ -35,7 +35,7 @@ impl Switch {
     /// Set beside the last three bits, so that one signed comparison tells off, plain and the rest apart.
     const NOT_PLAIN: u8 = 128;
 
-    /// One with these bits, or else off.
+    /// A switch with these bits, or else off.
     pub fn of(bits: &[(Self, bool)]) -> Self {
         let mut all = 0;
         for &(bit, is_set) in bits {
@@ -48,7 +48,7 @@ impl Switch {
         }
     }
 
-    /// Whether recording is all there is to do, for one that is not off.
+    /// Whether recording is all there is to do, for a switch that is not off.
     #[inline(always)]
     pub const fn is_plain(self) -> bool {
         self.0 as i8 > Self::OFF.0 as i8
@@ -58,7 +58,7 @@ impl Switch {
         Self(self.0 | other.0)
     }
 
-    /// Whether it has any bit of `other`.
+    /// Whether the switch has any bit of `other`.
     pub const fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
@@ -67,9 +67,9 @@ impl Switch {
 pub struct Board {
     switches: Option<Window>,
     used: usize,
-    /// Of all sites that were reached, back to back.
+    /// The targets of all sites that were reached, back to back.
     targets: List<u8>,
-    /// Where each lies in `targets`, sorted by text.
+    /// Where each target lies in `targets`, sorted by text.
     target_index: List<(usize, usize)>,
 }
 
@@ -98,13 +98,13 @@ impl Board {
         Ok(())
     }
 
-    /// Moves them back into private memory, and makes every site ask again.
+    /// Moves the switches back into private memory, and makes every site ask again.
     pub fn detach(&self) {
         self.switches.iter().for_each(Window::detach);
         self.reset();
     }
 
-    /// Of all sites that were reached, sorted.
+    /// The targets of all sites that were reached, sorted.
     pub fn targets(&self) -> impl Iterator<Item = &str> {
         let text = |&(start, end): &(usize, usize)| str::from_utf8(&self.targets[start..end]).ok();
         self.target_index.iter().filter_map(text)
@@ -133,7 +133,7 @@ pub fn settle(site: &Site, may_last: bool, decide: impl FnOnce(Option<&Run>) -> 
         board.as_mut().and_then(|board| site.own_switch(|| board.add_site(site.source.target)));
     let run = run::current();
     let filter_number = || run.map(|run| run.control().filter_number());
-    // A change from outside may come in between. If they keep coming, the site asks again later.
+    // A change from outside may come in between. If changes keep coming, the site asks again later.
     let before = filter_number();
     let switch = decide(run);
     if board.is_some() && own.is_none() && may_last {

@@ -31,9 +31,9 @@ pub type Specs<'a> = &'a dyn Fn(usize) -> Spec;
 
 /// Writes values, and checks each against the end of its room.
 pub struct Encoder<'a> {
-    /// All bytes from the start up to here are written. It may be past `end`.
+    /// Where the next byte goes: all before it are written. It may be past `end`.
     at: *mut u8,
-    /// [`OVERSHOOT`] more bytes are writable after it.
+    /// The end of the room. [`OVERSHOOT`] more bytes are writable after it.
     end: *mut u8,
     /// So many bytes from `at` on are known to be writable. Inlining makes it a constant.
     slack: usize,
@@ -144,7 +144,7 @@ impl Encoder<'_> {
         self.fixed((len as u16).to_le_bytes())
     }
 
-    /// Whether something this long is to be cut. In a ring it is not, and the record is refused.
+    /// Whether something this long is to be cut. In a ring nothing is cut, and the record is refused.
     #[inline(always)]
     fn exceeds_cap(&self, len: usize) -> bool {
         self.specs.is_some() && len > self.cap
@@ -166,7 +166,7 @@ impl Encoder<'_> {
         self.raw(value.as_bytes())
     }
 
-    /// The same for UTF-8 that was formatted earlier.
+    /// As [`str`](Self::str), for UTF-8 that was formatted earlier.
     #[inline(always)]
     pub(super) fn text(&mut self, text: MaybeCut<&[u8]>) -> Fits {
         if self.exceeds_cap(text.part.len()) || !text.is_whole() {
@@ -350,7 +350,7 @@ impl Encoder<'_> {
 /// settings in every call. Here they are constants: values are whole, and formatted unless `IN_RING`.
 #[cfg(any(feature = "log", feature = "tracing"))]
 pub struct Piecewise<const IN_RING: bool> {
-    /// Past `end` once the room is used up, or a value has failed.
+    /// Where the next byte goes. It is past `end` once the room is used up, or a value has failed.
     at: *mut u8,
     end: *mut u8,
 }
@@ -390,7 +390,7 @@ fn reaches_past(at: usize, len: usize, end: usize) -> bool {
 /// As `copy_from_slice`, and quicker for a few bytes.
 #[inline(always)]
 pub(super) fn copy_short(bytes: &[u8], to: &mut [u8]) {
-    // SAFETY: the slice has their length, and is borrowed alone.
+    // SAFETY: the slice has the length of `bytes`, and is borrowed alone.
     unsafe { copy(bytes, to[..bytes.len()].as_mut_ptr()) }
 }
 
@@ -430,12 +430,12 @@ pub struct Scratch {
     pub is_tight: bool,
     /// Whether only the length of what is appended matters.
     pub is_trial: bool,
-    /// Without one, nothing fits.
+    /// Without a buffer, nothing fits.
     buffer: Option<Buffer>,
 }
 
 impl Scratch {
-    /// An empty one.
+    /// Room without any values.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new() -> Self {
         Self { len: 0, is_tight: false, is_trial: false, buffer: Buffer::borrow() }

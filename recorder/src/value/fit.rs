@@ -10,7 +10,7 @@ use ringtape_format::{
 /// The options of one value's placeholder, for values that are formatted at the call.
 #[derive(Clone, Copy)]
 pub struct ValueSpec {
-    /// Those that are written out.
+    /// The options that the format string gives as literals.
     pub spec: Spec,
     /// Which value gives the width.
     pub width: Option<u8>,

@@ -15,7 +15,8 @@ const MAX_OVERFLOW: usize = 256 << 10;
 
 /// Writes one text as a record has it: a head, and then the bytes.
 pub struct TextWriter<'a> {
-    /// It reaches [`MAX_HEAD`] bytes beyond the longest text. The text starts after [`LENGTH`].
+    /// The room, which reaches [`MAX_HEAD`] bytes beyond the longest text. The text starts after
+    /// [`LENGTH`].
     bytes: &'a mut [u8],
     /// Where the text ends so far, and where it must end.
     end: usize,
@@ -29,13 +30,13 @@ pub struct TextWriter<'a> {
 enum Overflow {
     None,
     Gap(Gap),
-    /// It has stopped the formatting, perhaps after a gap.
+    /// The writer has stopped the formatting, perhaps after a gap.
     Stopped(Option<Gap>),
 }
 
 impl<'a> TextWriter<'a> {
-    /// For a text of up to [`MAX_HEAD`] bytes less than `bytes`. Unless it `keeps_end`, it stops
-    /// the formatting when the room is full.
+    /// A writer for a text of up to [`MAX_HEAD`] bytes less than `bytes`. Unless it `keeps_end`, it
+    /// stops the formatting when the room is full.
     #[inline(always)]
     pub fn new(bytes: &'a mut [u8], keeps_end: bool) -> Self {
         let (limit, patience) =
@@ -130,7 +131,7 @@ impl<'a> TextWriter<'a> {
 }
 
 impl fmt::Write for TextWriter<'_> {
-    /// Most pieces are short, and for those it calls nothing and so saves no registers.
+    /// Most pieces are short, and for those this function calls nothing and so saves no registers.
     #[inline]
     fn write_str(&mut self, piece: &str) -> fmt::Result {
         let end = self.end + piece.len();

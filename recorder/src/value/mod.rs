@@ -45,7 +45,7 @@ use std::fmt;
     note = "for a field of a derived type, add `#[record(debug)]` or `#[record(skip)]`"
 )]
 pub trait Record {
-    /// Whether it is a carried value that may need the text of [`format`](Self::format).
+    /// Whether the type is a carried value that may need the text of [`format`](Self::format).
     #[doc(hidden)]
     const FORMATS: bool = false;
 
@@ -78,7 +78,7 @@ pub trait Record {
         self
     }
 
-    /// Whether this one does need that text.
+    /// Whether this value does need the text of [`format`](Self::format).
     #[doc(hidden)]
     #[inline(always)]
     fn has_text(&self) -> bool {
@@ -183,16 +183,16 @@ macro_rules! __carry {
 
 /// All values of one event. The macros build a list: `(a.carry(), (b.carry(), ()))`.
 pub trait Values {
-    /// Writes each one's type.
+    /// Writes each value's type.
     fn describe(&self, schema: &mut Schema<'_>);
-    /// Writes each one, and calls [`Encoder::next_value`] after it.
+    /// Writes each value, and calls [`Encoder::next_value`] after it.
     fn encode(&self, out: &mut Encoder<'_>) -> Fits;
-    /// How many need text that is formatted at the call.
+    /// How many values need text that is formatted at the call.
     #[inline(always)]
     fn text_count(&self) -> usize {
         0
     }
-    /// Calls `then` if there are any. If there are none, no code is made for it.
+    /// Calls `then` if any values need text. If none do, no code is made for `then`.
     #[inline(always)]
     fn if_any_text<T>(&self, _then: impl FnOnce() -> T) -> Option<T>
     where
@@ -200,7 +200,7 @@ pub trait Values {
     {
         None
     }
-    /// Formats those. The first value has this index in its event.
+    /// Formats the values that need text. The first value has this index in its event.
     #[inline(always)]
     fn format(&self, _index: usize, _: &mut Texts<'_>) {}
     /// Writes all values or `only` one, and takes those that are text from `texts`.
@@ -211,7 +211,7 @@ pub trait Values {
             None => self.encode(out),
         }
     }
-    /// Writes one alone.
+    /// Writes only the value with this index.
     fn encode_one(&self, index: usize, out: &mut Encoder<'_>) -> Fits;
 }
 

@@ -43,14 +43,14 @@ pub fn with_texts<V: Values + Copy, T>(
 pub struct Texts<'a> {
     bytes: &'a mut [u8; buffer::LEN],
     len: usize,
-    /// What each is sure to be allowed, however long those before it are.
+    /// The bytes that each text is sure to be allowed, however long the texts before it are.
     share: usize,
     specs: &'a [ValueSpec],
     values: &'a dyn Values,
 }
 
 impl Texts<'_> {
-    /// Adds that of the value with this index. So many `more` will follow.
+    /// Adds the text of the value with this index. So many `more` will follow.
     #[inline(always)]
     pub fn add(
         &mut self,

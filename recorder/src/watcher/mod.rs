@@ -23,8 +23,8 @@ use std::{sync::atomic::Ordering::Relaxed, thread::JoinHandle, time::Duration};
 
 const DEFAULT_ABOVE: Duration = Duration::from_millis(3);
 
-/// The watcher's thread. That holds the lock while it has a file of `/proc` open, or the loader's
-/// lock, so that a forked child inherits neither.
+/// The watcher's thread. The watcher holds the lock while it has a file of `/proc` open, or the
+/// loader's lock, so that a forked child inherits neither.
 pub static WATCHER: Lock<Option<JoinHandle<()>>> = Lock::new(Rank::Watcher, None);
 
 /// What the watcher of a run is to do.
@@ -37,7 +37,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// For a run that has causes.
+    /// The plan for a run that has causes.
     pub fn new(config: &Config) -> Self {
         let sandbox = Sandbox::of_this_thread();
         let may_start = config.stacks_above.flatten().is_some() || sandbox.allows_threads();
@@ -84,7 +84,7 @@ pub fn join() {
     }
 }
 
-/// In a forked child, which has no watcher until it records.
+/// Forgets the parent's watcher in a forked child, which has none until it records.
 pub fn forget_parent() {
     std::mem::forget(WATCHER.lock().and_then(|mut watcher| watcher.take()));
     watched::forget_parent();

@@ -17,7 +17,8 @@ use ringtape_store::sys::{self, CpuTimer, CpuTimers, PerfSampler, Sandbox};
 pub const MIN_INTERVAL: u64 = 1_000_000;
 const MAX_INTERVAL: u64 = 1_000_000_000;
 const AGE_SHARE: u64 = 32;
-/// Up to this interval the kernel samples all the time. Beyond it, it is asked for one sample.
+/// Up to this interval the kernel samples all the time. At longer intervals, the kernel is asked for
+/// one sample.
 const CONTINUOUS: u64 = 3 * MIN_INTERVAL;
 /// A thread that has run for so long without a record is in the kernel, where only a timer finds it.
 const IN_KERNEL: u64 = 3 * MIN_INTERVAL;
@@ -51,7 +52,7 @@ pub struct Pursuit {
     unsampled: u64,
     /// Where the last look found the thread blocked.
     blocked: Option<Sample>,
-    /// With the CPU time from which it has had no sample.
+    /// The kernel's sampler, with the CPU time from which it has had no sample.
     perf: Option<(PerfSampler, u64)>,
     timer: Option<CpuTimer>,
 }
@@ -119,7 +120,7 @@ impl Pursuit {
         }
     }
 
-    /// Those of the overdue that have not ended, and so were open all the time since they were found.
+    /// The overdue work that has not ended, and so was open all the time since it was found.
     fn still_open(&self, run: &Run) -> Vec<Work> {
         let mut open = Vec::with_capacity(self.overdue.len());
         watched::collect(run, &mut open, |thread, work| {

@@ -21,9 +21,9 @@ const IDLE_SLEEP: u64 = 1_000_000_000;
 /// While nothing is overdue, the watcher takes at most one part in so many of a core. It looks less
 /// often where waking up is dear, or threads are many.
 const QUIET_SHARE: u64 = 125;
-/// The same for taking stacks, however many threads are overdue.
+/// Taking stacks uses at most one part in so many of a core, however many threads are overdue.
 const CORE_SHARE: u64 = 10;
-/// What a round costs is the mean of so many.
+/// What a round costs is the mean of so many rounds.
 const MEASURED_ROUNDS: u64 = 32;
 
 /// Returns when `run` is over.
@@ -57,7 +57,7 @@ pub struct Overdue {
     rests_until: u64,
     /// The CPU time of a round without its stacks, waking up included.
     round_cost: u64,
-    /// How many rounds are being measured for that, and the CPU time that is not theirs.
+    /// How many rounds are being measured for `round_cost`, and the CPU time that is not theirs.
     measured: (u64, u64),
 }
 
@@ -68,7 +68,7 @@ impl Overdue {
         Self { above, means, found, pursuits, rests_until, round_cost, measured }
     }
 
-    /// Returns how long to sleep.
+    /// Looks at all threads once. Returns how long to sleep.
     fn round(&mut self, run: &Run, now: u64) -> u64 {
         // Work that begins after this round is not overdue before the next.
         let (above, ticks) = (self.above, clock::precise());

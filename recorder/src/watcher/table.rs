@@ -126,8 +126,8 @@ impl Table {
         if let Some(at) = known.or(lightest.filter(|_| entries.len() >= PER_SPAN)) {
             let entry = &mut entries[at];
             (entry.samples, entry.time, entry.seen) = (entry.samples + 1, entry.time + time, seen);
-            // Of the two, one gets the time of both, by a chance that keeps its expected time
-            // ("unbiased space saving"). A blocked thread's always does: it may hang there.
+            // Of the two stacks, one gets the time of both, by a chance that keeps its expected time
+            // ("unbiased space saving"). A blocked thread's stack always does: it may hang there.
             let chance = seen.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 8;
             let wins = sample.state == ThreadState::Blocked || chance % entry.time.max(1) < time;
             if known.is_none() && wins {
@@ -212,13 +212,14 @@ impl Table {
     }
 }
 
-/// The least is freed first.
+/// How much an entry would be missed. The least is freed first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Worth {
-    /// The oldest first.
+    /// An entry that no story wants. The oldest is freed first.
     Past(u64),
-    /// It was taken during a story, whose tree may have its span. The lightest first.
+    /// The entry was taken during a story, whose tree may have its span. The lightest is freed first.
     DuringStory(u64),
-    /// Its span is open or has a story. The lesser stacks of each name's milder spans first.
+    /// The entry's span is open or has a story. The lesser stacks of each name's milder spans are freed
+    /// first.
     Wanted(Reverse<usize>),
 }

@@ -215,8 +215,7 @@ impl<'a> Control<'a> {
     }
 }
 
-/// Copies a slot's filter, and returns its number and length.
-/// Returns its number, then when it was set and its length.
+/// Copies a slot's filter. Returns its number, then when it was set and its length.
 fn read_filter(
     slot: &[AtomicU64],
     buffer: &mut [u8; filter::MAX_LEN],

@@ -21,12 +21,12 @@ impl Error {
         Self { message: format!("{} {problem}", shown(path)), kind: None, is_newer_format: false }
     }
 
-    /// For a folder whose traces have used up their budget.
+    /// The error for a folder whose traces have used up their budget.
     pub(crate) fn no_room(folder: &Path, problem: impl fmt::Display) -> Self {
         Self { kind: Some(io::ErrorKind::QuotaExceeded), ..Self::new(folder, problem) }
     }
 
-    /// For a file of a later release.
+    /// The error for a file of a later release.
     pub(crate) fn newer_format(path: &Path, version: u32) -> Self {
         let error = Self::new(path, format_args!("has the newer format version {version}"));
         Self { is_newer_format: true, ..error }
@@ -48,12 +48,12 @@ impl Error {
         matches!(self.kind, Some(StorageFull | QuotaExceeded | FileTooLarge))
     }
 
-    /// Says it on stderr, for a thread that has no caller.
+    /// Prints the error on stderr, for a thread that has no caller.
     pub(crate) fn report(&self) {
         sys::write_stderr(format!("ringtape: {self}\n").as_bytes());
     }
 
-    /// Adds what to do about it.
+    /// Adds what to do about the error.
     pub fn advise(mut self, advice: &str) -> Self {
         self.message = format!("{}; {advice}", self.message);
         self

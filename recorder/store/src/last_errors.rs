@@ -26,15 +26,15 @@ const MAX_PAGE: usize = 64 << 10;
 /// One of the errors.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Found {
-    /// Its counter value, and then its number in its thread.
+    /// The error's counter value, and then its number in its thread.
     order: (u64, u64),
     site: u16,
     anchor: Anchor,
     payload_len: usize,
 }
 
-/// The newest errors. One of a site that has a newer one gives way first, so that a flood hides
-/// no other site.
+/// The newest errors. An error whose site has a newer error gives way first, so that a flood hides no
+/// other site.
 pub struct LastErrors {
     /// A [`SLOT`] for each of `found`, and one for the copy that is being looked at.
     slots: MmapMut,
@@ -88,7 +88,7 @@ impl LastErrors {
         Some(())
     }
 
-    /// Oldest first: each one's site, the anchor in force, and its values.
+    /// The errors, oldest first: each error's site, the anchor in force, and its values.
     pub fn iter(&self) -> impl Iterator<Item = (u16, Anchor, &[u8])> {
         let mut slots: [usize; MAX_ERRORS + 1] = std::array::from_fn(|slot| slot);
         slots.sort_unstable_by_key(|&slot| self.found[slot].map(|it| it.order));

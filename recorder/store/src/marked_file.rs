@@ -1,7 +1,7 @@
 //! The recorder's descriptor of its ring file, which the program may close, and then reuse the number.
 //!
-//! A drain guards its descriptors otherwise, in `guarded_file`: that allocates, sleeps and takes
-//! locks, and this runs in signal handlers and inside the allocator.
+//! A drain guards its descriptors otherwise, in `guarded_file`: that code allocates, sleeps and takes
+//! locks, while this code runs in signal handlers and inside the allocator.
 
 use crate::sys;
 use std::{

@@ -79,7 +79,7 @@ pub fn check_version(version: u32, path: &Path) -> Result<()> {
 /// Where one ring's chunks lie.
 #[derive(Clone, Debug, Default)]
 pub struct Ring {
-    /// How many chunks it should have.
+    /// How many chunks the ring should have.
     pub chunk_count: u32,
     /// The bytes of each chunk that was found, by its index.
     pub chunks: BTreeMap<u32, Range<usize>>,
@@ -205,7 +205,7 @@ impl FoundBlocks {
         Totals::read(&blocks.collect::<Vec<_>>())
     }
 
-    /// The same a lane at a time, in the order of their numbers.
+    /// As [`totals`](Self::totals), a lane at a time, in the order of their numbers.
     fn totals_by_lane(
         &self,
         mapping: &Mapping,
@@ -238,7 +238,8 @@ impl FoundBlocks {
     }
 }
 
-/// For a file that no longer changes, this is several times quicker than mapping its pages.
+/// Reads words with a system call. For a file that no longer changes, that is several times quicker
+/// than mapping its pages.
 fn copy_words(file: &File, bytes: &Range<usize>) -> Option<Vec<AtomicU64>> {
     let mut words = vec![0u64; bytes.len() / 8];
     let buffer = bytemuck::cast_slice_mut(&mut words);
@@ -341,7 +342,7 @@ impl RingReader {
         }
     }
 
-    /// The path that it was opened by.
+    /// The path that the file was opened by.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -351,7 +352,7 @@ impl RingReader {
         &self.file
     }
 
-    /// For a thread that keeps it open inside the program: see [`GuardedFile::set_aside`].
+    /// For a thread that keeps the file open inside the program: see [`GuardedFile::set_aside`].
     pub(crate) fn set_aside(&mut self) {
         self.file.set_aside();
     }
@@ -361,7 +362,7 @@ impl RingReader {
         &self.info
     }
 
-    /// Whether its program held it at the last [`refresh`](Self::refresh).
+    /// Whether the program held the file at the last [`refresh`](Self::refresh).
     pub fn is_alive(&self) -> bool {
         self.alive
     }
@@ -371,12 +372,12 @@ impl RingReader {
         Control::new(&self.mapping)
     }
 
-    /// The memory behind it.
+    /// The file's mapping.
     pub fn mapping(&self) -> &Mapping {
         &self.mapping
     }
 
-    /// Its rings, by number.
+    /// The file's rings, by number.
     pub fn rings(&self) -> &BTreeMap<u32, Ring> {
         &self.blocks.rings
     }
@@ -410,7 +411,8 @@ impl RingReader {
         self.blocks.totals(&self.mapping)
     }
 
-    /// The same in parts, which takes little memory: first what all threads share, then each lane.
+    /// As [`totals`](Self::totals), in parts, which takes little memory: first what all threads share,
+    /// then each lane.
     pub fn totals_by_lane(&self, visit: &mut dyn FnMut(Totals)) -> Option<Malformed> {
         self.blocks.totals_by_lane(&self.mapping, visit)
     }

@@ -50,13 +50,13 @@ impl Extent {
 pub struct HollowRing {
     extent: Extent,
     chunk_len: usize,
-    /// How many of its bytes have been handed out as slices, or need not be.
+    /// How many of the ring's bytes have been handed out as slices, or need not be.
     done: usize,
     owed: &'static AtomicUsize,
 }
 
 impl HollowRing {
-    /// All of it.
+    /// All words of the ring.
     pub fn words(&self) -> Words {
         self.extent.words
     }
@@ -124,7 +124,7 @@ pub struct RingWriter {
     file: MarkedFile,
     shared: Shared,
     cap: usize,
-    /// How much is handed out.
+    /// How many bytes of the file are handed out.
     len: usize,
     /// The newest mapping. It reaches from `len` or before to the end of the file.
     newest: Extent,
@@ -190,12 +190,12 @@ impl RingWriter {
         self.shared
     }
 
-    /// Backs `switches` with the file's, so that other processes can reset them.
+    /// Backs `switches` with the file's switches, so that other processes can reset them.
     pub fn share_switches(&mut self, switches: &mut Window) -> io::Result<()> {
         switches.attach(self.file.get().ok_or(io::ErrorKind::NotFound)?.0, layout::SWITCHES.start)
     }
 
-    /// Its file's descriptor.
+    /// The file's descriptor.
     pub fn descriptor(&mut self) -> Option<i32> {
         #[cfg(unix)]
         return Some(std::os::fd::AsRawFd::as_raw_fd(self.file.get()?.0));
@@ -231,8 +231,8 @@ impl RingWriter {
         Ok(extent.words)
     }
 
-    /// Likewise for a ring. It does the least that lets later blocks follow: `format` may store
-    /// only in the first page of each chunk.
+    /// As [`add_block`](Self::add_block), for a ring. It does the least that lets later blocks follow:
+    /// `format` may store only in the first page of each chunk.
     pub fn add_ring(
         &mut self,
         (len, chunk_len): (usize, usize),

@@ -49,7 +49,7 @@ pub fn save(run: u64, (path, other): (&Path, Option<&Path>), out: &Path) -> Resu
 pub(crate) struct Contents {
     pub blocks: Vec<EventBlock>,
     pub severe: Severe,
-    /// Those whose excerpts are among the blocks.
+    /// The spans whose excerpts are among the blocks.
     pub stories: Vec<KeptSpan>,
     /// How many records all threads had written.
     pub written: u64,
@@ -195,7 +195,7 @@ impl UnpublishedFile {
         Ok(Self { file, len: 0, temporary, path: path.to_owned() })
     }
 
-    /// Gives it its name.
+    /// Gives the file its name.
     pub fn publish(self) -> Result<()> {
         fs::rename(&self.temporary, &self.path).context("create", &self.path)
     }

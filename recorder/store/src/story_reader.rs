@@ -40,7 +40,8 @@ impl StoryReader {
                 self.damage.extend(added.err().map(|problem| (place, problem)));
             }
         }
-        // Last, so that a story which has lost a page meanwhile is known to be thinned.
+        // The shelves are read last, so that a story which has lost a page meanwhile is known to be
+        // thinned.
         let shelves = ring.kept_blocks(Contents::Shelf);
         let stories = shelves.flat_map(|(_, block)| shelf::stories(block)).collect();
         ring.check().map(|()| (batches, stories))

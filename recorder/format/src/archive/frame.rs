@@ -35,9 +35,9 @@ pub mod kind {
     /// Summary: a [`Moment`](crate::archive::parts::Moment). Body: a
     /// [sample](crate::archive::sample) of the totals.
     pub const TOTALS: u8 = 5;
-    /// What comes just before it was being written when a writer died, and counts for nothing.
+    /// What comes just before this frame was being written when a writer died, and counts for nothing.
     pub const SEAM: u8 = 6;
-    /// No run before it has anything left in a ring file.
+    /// No run before this frame has anything left in a ring file.
     pub const END: u8 = 7;
     /// Body: counts and copies of [severe events](crate::severe::Severe).
     pub const SEVERE: u8 = 9;
@@ -63,7 +63,7 @@ pub struct Head {
     pub kind: u8,
     /// A [`packing`].
     pub packing: u8,
-    /// The [`run_tag`](crate::layout::run_tag) of the run that it belongs to, or zero.
+    /// The [`run_tag`](crate::layout::run_tag) of the run that the frame belongs to, or zero.
     pub run: u64,
     /// The length of the summary.
     pub summary_len: u32,
@@ -71,16 +71,16 @@ pub struct Head {
     pub stored_len: u32,
     /// The length of the body when unpacked, less any pieces.
     pub body_len: u32,
-    /// Of the summary.
+    /// The checksum of the summary.
     pub summary_checksum: u32,
-    /// Of the body as it is stored, less any [pieces](crate::archive::columns::Piece).
+    /// The checksum of the body as it is stored, less any [pieces](crate::archive::columns::Piece).
     pub body_checksum: u32,
-    /// Of the bytes before it.
+    /// The checksum of the head's earlier bytes.
     pub checksum: u32,
 }
 
 impl Head {
-    /// Its length in bytes.
+    /// The head's length in bytes.
     pub const LEN: usize = size_of::<Self>();
 
     /// The bytes that [`checksum`](Self::checksum) covers.
@@ -98,7 +98,7 @@ impl Head {
         len.div_ceil(MAX_EXPANSION) as u64 <= self.frame_len()
     }
 
-    /// Whether its lengths are within the format's limits.
+    /// Whether the head's lengths are within the format's limits.
     pub fn is_in_bounds(&self) -> bool {
         self.summary_len as usize <= MAX_SUMMARY
             && self.stored_len.max(self.body_len) as usize <= MAX_BODY

@@ -27,7 +27,7 @@ pub struct Opening {
     pub info: RunInfo,
     /// Whether the file is a snapshot, which nothing is added to, from a ring file or otherwise.
     pub is_snapshot: bool,
-    /// Whether other files may hold records of the run that this one lacks.
+    /// Whether other files may hold records of the run that this file lacks.
     pub is_excerpt: bool,
     /// The anchors that no batch carries.
     pub anchors: Vec<Anchor>,
@@ -36,7 +36,7 @@ pub struct Opening {
 }
 
 impl Opening {
-    /// Appends it.
+    /// Appends the opening to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         self.info.write(out);
         out.put_u8(u8::from(self.is_snapshot) | u8::from(self.is_excerpt) << 1);
@@ -64,10 +64,10 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// That of an [excerpt](crate::story), which comes from no ring.
+    /// The origin of an [excerpt](crate::story), which comes from no ring.
     pub const EXCERPT: Self = Self { ring: u32::MAX, records: 0 };
 
-    /// Moves its ring's position up to it.
+    /// Moves the position of the origin's ring up to this origin.
     pub fn advance(self, positions: &mut Positions) {
         if self != Self::EXCERPT {
             let position = positions.entry(self.ring).or_default();
@@ -81,31 +81,31 @@ impl Origin {
 pub struct Extent {
     /// The length of the records in bytes.
     pub len: usize,
-    /// The counter at its last record.
+    /// The counter at the batch's last record.
     pub end_ticks: u64,
-    /// The anchors among its records.
+    /// The anchors among the batch's records.
     pub anchors: Vec<Anchor>,
-    /// The sites that its records name, ascending; or none, if they are not listed.
+    /// The sites that the batch's records name, ascending; or none, if they are not listed.
     pub sites: Vec<u16>,
-    /// The [names](crate::batch::names_among) that its records give the thread.
+    /// The [names](crate::batch::names_among) that the batch's records give the thread.
     pub names: Box<[String]>,
-    /// How many bytes at the end of its body are [pieces](super::columns::Piece).
+    /// How many bytes at the end of the batch's body are [pieces](super::columns::Piece).
     pub pieces_len: usize,
 }
 
 /// The index entry of a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
-    /// Who, which and from when.
+    /// The batch's thread, record numbers and start.
     pub head: BatchHead,
-    /// From where.
+    /// Where in its ring the batch ends.
     pub origin: Origin,
-    /// How much, and until when.
+    /// How much the batch holds, and until when.
     pub extent: Extent,
 }
 
 impl Summary {
-    /// Appends it.
+    /// Appends the summary to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         let Self { head, origin, extent } = self;
         head.thread.write(out);
@@ -173,7 +173,7 @@ pub enum Closing {
 }
 
 impl Closing {
-    /// Reads its byte.
+    /// Reads the byte that stands for a closing.
     pub fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let all = [Self::Open, Self::Whole, Self::Continued];
         Ok(all.get(usize::from(reader.u8()?)).copied().unwrap_or_default())
@@ -190,7 +190,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// Appends it.
+    /// Appends the moment to `out`.
     pub fn write(&self, out: &mut Vec<u8>) {
         put_all(&[self.mono, self.wall], out);
     }

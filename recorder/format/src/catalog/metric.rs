@@ -32,15 +32,15 @@ pub enum MetricKind {
     Histogram,
     /// A debug counter's count, skip and limit.
     DebugCounter,
-    /// Those of the durations in the histogram of this name whose futures were cancelled.
+    /// The durations in the histogram of this name whose futures were cancelled.
     Cancelled,
     /// A histogram of the longest poll of each span of this name.
     LongestPolls,
     /// A counter of the time inside the polls of the spans of this name.
     Busy,
-    /// It has no cells, and says that some span of this name had the outcome `unknown`.
+    /// A metric without cells, which says that some span of this name had the outcome `unknown`.
     UnknownOutcomes,
-    /// Those of the durations in the histogram of this name that passed their deadlines.
+    /// The durations in the histogram of this name that passed their deadlines.
     Missed,
     /// A gauge whose extremes are the least and the greatest deadline of the spans of this name.
     Deadlines,
@@ -53,15 +53,15 @@ pub enum MetricKind {
 /// A name that totals are kept under.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metric {
-    /// What cells call it. Never zero.
+    /// The id by which cells name the metric. Never zero.
     pub id: u16,
-    /// How its values are kept.
+    /// How the metric's values are kept.
     pub kind: MetricKind,
-    /// What they measure.
+    /// What the values measure.
     pub unit: Unit,
-    /// Its name.
+    /// The metric's name.
     pub name: String,
-    /// Its labels and their values, sorted.
+    /// The metric's labels and their values, sorted.
     pub labels: Vec<(String, String)>,
 }
 

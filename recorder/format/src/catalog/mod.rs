@@ -58,20 +58,20 @@ pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// An executable or shared library that was loaded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Module<B = Vec<u8>> {
-    /// What frames call it.
+    /// The id by which frames name the module.
     pub id: u16,
-    /// What was added to the addresses in its file to load it.
+    /// What was added to the addresses in the module's file to load it.
     pub bias: u64,
-    /// The addresses that it took in memory.
+    /// The addresses that the module took in memory.
     pub range: std::ops::Range<u64>,
-    /// Its build id, or nothing.
+    /// The module's build id, or nothing.
     pub build_id: B,
-    /// Where its file was.
+    /// Where the module's file was.
     pub path: B,
 }
 
 impl<B: AsRef<[u8]>> Module<B> {
-    /// Writes its entry.
+    /// Writes the module's entry.
     pub fn write<'b>(&self, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
         write_entry(buffer, MODULE, |out| {
             out.put(&self.id.to_le_bytes());
@@ -94,16 +94,16 @@ impl Module {
 /// A thread's final counts, which outlive its events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EndedThread {
-    /// Who it was.
+    /// The thread.
     pub thread: Thread,
-    /// How many records it wrote.
+    /// How many records the thread wrote.
     pub written: u64,
-    /// How many it could not write.
+    /// How many records the thread could not write.
     pub dropped: u64,
 }
 
 impl EndedThread {
-    /// Writes its entry.
+    /// Writes the thread's entry.
     pub fn write<'b>(&self, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
         write_entry(buffer, ENDED_THREAD, |out| {
             self.thread.write(out);
@@ -123,9 +123,9 @@ impl EndedThread {
 /// records cannot lie. A thread has one entry for each end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lifetime {
-    /// When it wrote its first record, or zero if that is not known.
+    /// When the thread wrote its first record, or zero if that is not known.
     pub began: u64,
-    /// When it ended, or zero.
+    /// When the thread ended, or zero.
     pub ended: u64,
 }
 
@@ -160,17 +160,18 @@ fn write_text<'b>(kind: u8, text: &str, buffer: &'b mut [u8]) -> Option<&'b [u8]
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     sites: Vec<Option<Arc<Site>>>,
-    /// By id.
+    /// The metrics, by id.
     pub metrics: BTreeMap<u16, Metric>,
-    /// By id.
+    /// The modules, by id.
     pub modules: BTreeMap<u16, Module>,
-    /// The functions at the frames of its backtraces, if the file was given them.
+    /// The functions at the frames of the run's backtraces, if the file was given them.
     pub names: BTreeMap<StackFrame, Vec<Symbol>>,
-    /// By serial number. Only the first few thousand threads that end are listed.
+    /// The final counts of ended threads, by serial number. Only the first few thousand threads that
+    /// end are listed.
     pub ended_threads: BTreeMap<u32, EndedThread>,
-    /// By serial number, for the first few thousand threads.
+    /// When each thread recorded, by serial number, for the first few thousand threads.
     pub lifetimes: BTreeMap<u32, Lifetime>,
-    /// Of all sites that were reached, on or off. Empty if the file does not list them.
+    /// The targets of all sites that were reached, on or off. Empty if the file does not list them.
     pub targets: BTreeSet<String>,
     /// Names, keys and targets that are known to stand in the program's source.
     pub literals: BTreeSet<String>,
@@ -196,7 +197,7 @@ impl Catalog {
         result.and(if left == 0 { Ok(()) } else { Err(Malformed::SHORT) })
     }
 
-    /// Returns about how many bytes of memory that took.
+    /// Adds one entry. Returns about how many bytes of memory that took.
     fn add(&mut self, entry: &[u8]) -> Result<usize, Malformed> {
         if entry.len() > MAX_ENTRY {
             return Err(Malformed("a catalog entry is longer than 60 KiB"));

@@ -16,23 +16,23 @@ const MAX_TEXT: usize = 1500;
 
 /// The parts of a [`Site`](super::Site) that can be borrowed from its entry.
 pub struct SiteOutline<'a> {
-    /// Its level.
+    /// The site's level.
     pub level: Level,
-    /// The code of its [`SiteKind`].
+    /// The code of the site's [`SiteKind`].
     kind: u8,
-    /// Its line, or zero.
+    /// The site's line, or zero.
     pub line: u32,
-    /// Its subsystem.
+    /// The site's subsystem.
     pub target: &'a str,
-    /// Its source file.
+    /// The site's source file.
     pub file: &'a str,
     format: &'a str,
-    /// The list of its values' names, and then their types.
+    /// The list of the site's values' names, and then their types.
     values: &'a [u8],
 }
 
 impl<'a> SiteOutline<'a> {
-    /// From a site's whole entry.
+    /// Reads the outline from a site's whole entry.
     pub fn from_entry(entry: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(entry.get(5..)?);
         let [_, _, kind, level] = reader.array().ok()?;
@@ -44,12 +44,12 @@ impl<'a> SiteOutline<'a> {
         Some(Self { level, kind, line, target, file, format, values: reader.0 })
     }
 
-    /// Whether it is a site of this kind.
+    /// Whether the site is of this kind.
     pub fn is(&self, kind: SiteKind) -> bool {
         self.kind == kind as u8
     }
 
-    /// The types of its values.
+    /// The types of the site's values.
     pub fn types(&self) -> Option<ValueTypes<'a>> {
         let mut reader = Reader(self.values);
         let count = reader.number().ok()?;

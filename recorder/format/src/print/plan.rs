@@ -10,7 +10,7 @@ use crate::{
     wire::{Reader, unzigzag},
 };
 
-/// The most types that a plan takes apart, and how deep. That also ends it on a recursive one.
+/// The most types that a plan takes apart, and how deep. That also ends planning on a recursive type.
 const MAX_TYPES: usize = 160;
 const MAX_DEPTH: usize = 6;
 /// The most values of a message that prints them in another order than they are stored in.
@@ -34,7 +34,7 @@ pub(crate) struct PrintSteps {
     tail: Literal,
 }
 
-/// Text with padding, so that a short one is copied without a call.
+/// Text with padding, so that a short text is copied without a call.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Literal {
     padded: Vec<u8>,
@@ -109,7 +109,7 @@ impl Planner<'_> {
         Some(())
     }
 
-    /// As derived `Debug` prints it on one line.
+    /// Plans a variant as derived `Debug` prints it on one line.
     fn variant(&mut self, shape: &Variant, depth: usize, plan: &mut PrintSteps) -> Option<()> {
         // Names count too: references could repeat a long one many times over.
         let names =
@@ -190,7 +190,7 @@ impl Plan {
         Some(Plan::Shuffled { values, pieces, tail: Literal::of(tail) })
     }
 
-    /// About how many steps it has, which is what it takes in memory.
+    /// About how many steps the plan has, which is what it takes in memory.
     pub(crate) fn size(&self) -> usize {
         match self {
             Plan::InOrder(steps) => steps.size(),

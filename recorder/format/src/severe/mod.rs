@@ -25,7 +25,7 @@ pub const TURNING_PAGES: u64 = 4;
 /// How many of an ended thread's first copies are moved, and how many of its last.
 pub const MOVED: (usize, usize) = (8, 64);
 
-/// Each is kept apart, so that a flood of one evicts no other.
+/// The kinds of severe event. Each kind is kept apart, so that a flood of one evicts no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// A panic, or an event of the level `fatal`.
@@ -37,10 +37,10 @@ pub enum Severity {
 }
 
 impl Severity {
-    /// The worst first.
+    /// All severities, the worst first.
     pub const ALL: [Self; 3] = [Self::Panic, Self::Error, Self::Warning];
 
-    /// That of a site's events. Spans and contexts have none.
+    /// The severity of a site's events. Spans and contexts have none.
     pub const fn of(kind: SiteKind, level: Level) -> Option<Self> {
         match (kind, level) {
             (
@@ -59,17 +59,17 @@ impl Severity {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Context {
-    /// Its number in its thread.
+    /// The record's number in its thread.
     pub number: u64,
     /// The anchor in force.
     pub anchor: Anchor,
     /// The process's CPU time in nanoseconds, or zero.
     pub cpu: u64,
-    /// The number of the record that began the span in which it happened.
+    /// The number of the record that began the span in which the event happened.
     pub span_number: u64,
     /// The serial number of the thread that began that span; zero for none.
     pub span_thread: u32,
-    /// How many spans and contexts were open around it.
+    /// How many spans and contexts were open around the event.
     pub depth: u32,
 }
 
@@ -80,18 +80,18 @@ impl Context {
 /// One severe event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EventCopy {
-    /// Its site's id, or zero if a snapshot's filter has left it out.
+    /// The id of the event's site, or zero if a snapshot's filter has left the event out.
     pub site: u16,
-    /// Its whole counter value.
+    /// The event's whole counter value.
     pub ticks: u64,
-    /// Which, when and where.
+    /// The event's number, anchor and span.
     pub context: Context,
-    /// Its values.
+    /// The event's values.
     pub payload: Vec<u8>,
 }
 
 impl EventCopy {
-    /// The same number and time with nothing else, so that leaving it out is no loss.
+    /// A copy with the same number and time with nothing else, so that leaving it out is no loss.
     pub fn blank(&self) -> Self {
         let Context { number, anchor, .. } = self.context;
         let context = Context { number, anchor, ..Context::default() };
@@ -102,9 +102,9 @@ impl EventCopy {
 /// What is known of a run's severe events beside its rings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Severe {
-    /// By site id: how many there have been since the run began.
+    /// By site id: how many severe events there have been since the run began.
     pub counts: BTreeMap<u16, u64>,
-    /// In no order. One event may come more than once.
+    /// The copies, in no order. One event may come more than once.
     pub copies: Vec<(Thread, EventCopy)>,
 }
 

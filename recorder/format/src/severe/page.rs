@@ -37,13 +37,13 @@ pub enum Contents {
 }
 
 impl Contents {
-    /// Makes zeroed words an empty block for it.
+    /// Makes zeroed words an empty block for these contents.
     pub fn format<W: Word>(self, words: &[W], run_tag: u64) {
         words[CONTENTS].set(self as u64);
         block::format(words, block::KEPT, run_tag);
     }
 
-    /// That of the block with this head, unless it is from a later release.
+    /// The contents of the block with this head, unless it is from a later release.
     pub fn of<W: Word>(head: &[W]) -> Option<Self> {
         let code = head.get(CONTENTS)?.get();
         use Contents::*;
@@ -68,10 +68,10 @@ impl<W> Clone for Page<'_, W> {
 impl<W> Copy for Page<'_, W> {}
 
 impl<'a, W: Word> Page<'a, W> {
-    /// One without room.
+    /// A page without room.
     pub const NONE: Self = Self { words: &[], end: 0 };
 
-    /// Gives up what a page held. It has not had this `generation` before.
+    /// Gives up what a page held. The page must not have had this `generation` before.
     pub fn open(words: &'a [W], generation: u64) -> Self {
         word::write_guarded(&words[GENERATION], generation, || words[USED].set(0));
         Self { words, end: HEAD_WORDS }
@@ -111,7 +111,7 @@ impl<'a, W: Word> Page<'a, W> {
         )
     }
 
-    /// The address after its last entry.
+    /// The address after the page's last entry.
     #[inline(always)]
     pub fn end_address(self) -> usize {
         self.words.as_ptr().wrapping_add(self.end).addr()
@@ -126,7 +126,7 @@ impl<'a, W: Word> Page<'a, W> {
 /// A page that is being filled from the [`copies`] of others.
 pub struct Refill<'a, W> {
     page: Page<'a, W>,
-    /// Its last entry that names a thread.
+    /// The page's last entry that names a thread.
     thread: &'a [W],
 }
 
@@ -149,8 +149,8 @@ impl<'a, W: Word> Refill<'a, W> {
         (self.page.words.len() - self.page.end) * 8
     }
 
-    /// Publishes a copy, after the entry of its `thread` if that is a new one. Returns the page as
-    /// it is then, unless they do not fit.
+    /// Publishes a copy, after the entry of its `thread` if that is another thread than the last.
+    /// Returns the page as it is then, unless the entries do not fit.
     pub fn add(&mut self, thread: &[W], copy: &[W]) -> Option<Page<'a, W>> {
         if !thread.iter().map(W::get).eq(self.thread.iter().map(W::get)) {
             let start = self.page.end;
@@ -185,7 +185,7 @@ pub fn copies<W: Word>(page: &[W]) -> impl Iterator<Item = (&[W], &[W])> + Clone
     })
 }
 
-/// A page's generation, and the length of its entries. It changes whenever they do.
+/// A page's generation, and the length of its entries. The pair changes whenever the entries do.
 pub fn state<W: Word>(page: &[W]) -> Option<(u64, u64)> {
     Some((page.get(GENERATION)?.acquire(), page[USED].get()))
 }

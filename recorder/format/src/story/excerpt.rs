@@ -85,7 +85,7 @@ pub struct Restating<W> {
 
 /// The excerpt that is being written.
 struct Unpublished {
-    /// Where its head lies in the page.
+    /// Where the excerpt's head lies in the page.
     start: usize,
     name_len: usize,
     count: u64,
@@ -93,10 +93,10 @@ struct Unpublished {
     entered: Entered,
 }
 
-/// Copies records of one chunk to pages. Consecutive ones share an excerpt.
+/// Copies records of one chunk to pages. Consecutive records share an excerpt.
 pub struct Writer<'a, 'p, W> {
     pages: &'p mut dyn Pages<'a, W>,
-    /// Empty until there is something to write.
+    /// The page that is being written. It is empty until there is something to write.
     page: &'a [W],
     /// How many bytes of the page's contents are written, published or not.
     end: usize,
@@ -109,7 +109,7 @@ pub struct Writer<'a, 'p, W> {
 }
 
 impl<'a, 'p, W: Word> Writer<'a, 'p, W> {
-    /// For a story that has `spent` so many bytes on earlier chunks.
+    /// A writer for a story that has `spent` so many bytes on earlier chunks.
     pub fn new(pages: &'p mut dyn Pages<'a, W>, spent: usize, restating: Restating<W>) -> Self {
         Self { pages, page: &[], end: 0, excerpt: None, restating, spent, has_lost: false }
     }
@@ -118,7 +118,8 @@ impl<'a, 'p, W: Word> Writer<'a, 'p, W> {
         self.excerpt.is_some()
     }
 
-    /// Copies a record, after the one at `cpu_time` if there is one. `context` has not followed it yet.
+    /// Copies a record, after the record at `cpu_time` if there is one. `context` has not followed the
+    /// record yet.
     pub(super) fn add(
         &mut self,
         records: &Records<'_, W>,

@@ -23,13 +23,14 @@ use zerocopy::{FromBytes, IntoBytes};
 /// A span whose story is kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct KeptSpan {
-    /// Which span it is.
+    /// The span whose story this is.
     pub span: Link,
-    /// In nanoseconds.
+    /// The span's duration in nanoseconds.
     pub duration: u64,
-    /// The counter when it was put on its shelf, just after its end.
+    /// The counter when the span was put on its shelf, just after its end.
     pub until: u64,
-    /// Whether some of its own records, or of those in its tree, were overwritten without a copy.
+    /// Whether some of the span's own records, or of those in its tree, were overwritten without a
+    /// copy.
     pub is_thinned: bool,
 }
 

@@ -1,9 +1,9 @@
 //! Choosing what a story keeps of a chunk: all of its records there, or else the telling ones.
 //!
-//! A story that exceeds its quota keeps its first and its last records, its longest children and
-//! polls, its stages, and events of sites that are rare in it. Chunks are copied one at a time, oldest first, so the rules
-//! need nothing from earlier ones but the bytes that those took. The more telling a record is, the
-//! more of the quota may be spent before it is refused.
+//! A story that exceeds its quota keeps its first and its last records, its longest children and polls,
+//! its stages, and events of sites that are rare in it. Chunks are copied one at a time, oldest first,
+//! so the rules need nothing from earlier chunks but the bytes that they took. The more telling a
+//! record is, the more of the quota may be spent before it is refused.
 
 use super::{
     excerpt::{EXCERPT_HEAD, Writer},
@@ -22,11 +22,11 @@ use std::ops::RangeInclusive;
 pub const BEFORE: u64 = 4;
 /// How many of its last records a thinned story keeps.
 const LAST: u64 = 6;
-/// The bytes that those may take beyond the quota.
+/// The bytes that a story's last records may take beyond the quota.
 pub const OVERDRAFT: usize = 1024;
-/// How many children of one chunk it keeps, at most.
+/// How many children of one chunk a thinned story keeps, at most.
 const CHILDREN: usize = 8;
-/// How many long polls of one chunk it keeps, at most.
+/// How many long polls of one chunk a thinned story keeps, at most.
 const POLLS: usize = 4;
 /// A child of so few records keeps what it has inside.
 const SMALL_CHILD: u64 = 6;
@@ -35,11 +35,11 @@ const RARE: u8 = 2;
 
 /// Which of a thread's records are asked for.
 pub enum Part<'a, W> {
-    /// Those of a plain span, on its own thread.
+    /// The records of a plain span, on its own thread.
     Own,
-    /// Those in an async span's tree.
+    /// The records in an async span's tree.
     Tree(Tree<'a, W>),
-    /// All from the span's time, with the last before and the first after.
+    /// All records from the span's time, with the last before and the first after.
     Meanwhile,
 }
 
@@ -55,7 +55,7 @@ impl<W> Copy for Part<'_, W> {}
 pub struct Request<'a, W> {
     /// The span.
     pub wanted: Wanted,
-    /// Which records.
+    /// Which of the thread's records are wanted.
     pub part: Part<'a, W>,
     /// The bytes that this part may take, from all chunks of the ring.
     pub quota: usize,
@@ -76,16 +76,17 @@ pub struct Copied {
 
 /// Tells the records of a story from the others, in a chunk that is walked from the first of them.
 struct Bounds<'a, W> {
-    /// The numbers outside which there is none. For a tree, those before the root's beginning.
+    /// The record numbers outside which the story has no record. For a tree, the numbers before the
+    /// root's beginning.
     numbers: RangeInclusive<u64>,
-    /// The counter values outside which no poll begins or ends that it has.
+    /// The counter values outside which none of the story's polls begins or ends.
     polls: RangeInclusive<u64>,
-    /// For a tree, also the counter value after which there is none.
+    /// For a tree: the tree, and the counter value after which it has no record.
     tree: Option<(Tree<'a, W>, u64)>,
 }
 
 impl<W: Word> Bounds<'_, W> {
-    /// Whether the story has this record. `None` if it has no later one either.
+    /// Whether the story has this record. `None` if the story has no later record either.
     #[inline]
     fn has(&mut self, records: &Records<'_, W>, step: &Step) -> Option<bool> {
         match &mut self.tree {
@@ -105,20 +106,21 @@ impl<W: Word> Bounds<'_, W> {
 #[derive(Clone, Copy, Default)]
 struct Child {
     duration: u64,
-    /// The numbers of the records that begin and end it; `u64::MAX` for one in another chunk.
+    /// The numbers of the records that begin and end the child; `u64::MAX` for a record in another
+    /// chunk.
     begin: u64,
     end: u64,
 }
 
 /// What a first pass over a story's records in a chunk has found.
 struct Survey {
-    /// About what a copy of all would take.
+    /// About how many bytes a copy of all records would take.
     bytes: usize,
-    /// How many are numbered.
+    /// How many of the records are numbered.
     count: u64,
     /// Whether the story ends in this chunk.
     is_last: bool,
-    /// The longest, in no order.
+    /// The longest children, in no order.
     children: [Child; CHILDREN],
     /// The durations of the longest polls, and the offsets of the records that begin them.
     polls: [(u64, usize); POLLS],
@@ -137,10 +139,11 @@ impl Survey {
         let (mut is_in_excerpt, mut floor) = (false, 0);
         // The number and the counter of the beginning of each scope that is open, outermost first.
         let (mut open, mut depth) = ([(0, 0); CHILDREN], 0usize);
-        // The offset and the counter of the beginning of each poll that is going on, likewise.
+        // The offset and the counter of the beginning of each poll that is going on, outermost first.
         let (mut open_polls, mut poll_depth) = ([(0, 0); POLLS], 0usize);
         let is_meanwhile = matches!(request.part, Part::Meanwhile);
-        // A child that lies in two chunks may be kept without one of its ends, so it must be worth that.
+        // A child that lies in two chunks may be kept without one of its ends, so it must be long
+        // enough to be worth a partial copy.
         let least_in_part = request.wanted.duration / 256;
         while let Some(step) = records.step() {
             let Some(is_in_story) = bounds.has(&records, &step) else {
@@ -253,7 +256,7 @@ pub fn copy<W: Word>(
             cpu_time = Some(step.offset).filter(|_| step.len == 16);
             false
         } else if step.is_control(control::ANCHOR) || step.is_control(control::THREAD_NAME) {
-            // A new excerpt has them in its head.
+            // A new excerpt has the anchor and the name in its head.
             out.is_in_excerpt()
         } else {
             let ends_poll =
@@ -277,7 +280,8 @@ pub fn copy<W: Word>(
         if is_kept {
             out.add(&records, &context, &step, cpu_time);
         } else if is_numbered || is_meanwhile && step.switches_span() {
-            // A reader takes the polls of a time from one excerpt, and another story's may have this one.
+            // A reader takes the polls of a time from one excerpt, and another story's excerpt may have
+            // this poll.
             out.publish();
         }
         context.follow(&records, &step, is_kept);

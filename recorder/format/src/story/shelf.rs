@@ -19,11 +19,11 @@ pub const PROMISED: usize = 16;
 pub const LONGEST: Range<usize> = 0..PROMISED + 2;
 /// The slot of the first span that failed.
 pub const FIRST_FAILED: usize = LONGEST.end;
-/// The slot of the latest after that.
+/// The slot of the latest span that failed after the first.
 pub const LAST_FAILED: usize = FIRST_FAILED + 1;
 /// The slot of the first span that missed its deadline.
 pub const FIRST_MISSED: usize = LAST_FAILED + 1;
-/// The slot of the latest after that.
+/// The slot of the latest span that missed its deadline after the first.
 pub const LAST_MISSED: usize = FIRST_MISSED + 1;
 /// The slots of a shelf.
 pub const SLOTS: usize = LAST_MISSED + 1;
@@ -43,26 +43,26 @@ const _: () = assert!((HEAD_WORDS + SLOTS * SLOT_WORDS) * 8 <= block::ALIGN);
 /// What a slot says of its span.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wanted {
-    /// Which span it is.
+    /// The span that the slot holds.
     pub span: Link,
-    /// In nanoseconds. Zero while it is open.
+    /// The span's duration in nanoseconds. Zero while the span is open.
     pub duration: u64,
-    /// The counter at its start, which `start:` may put before its beginning.
+    /// The counter at the span's start, which `start:` may put before its beginning.
     pub from: u64,
-    /// How many ticks that lies before its beginning.
+    /// How many ticks `from` lies before the span's beginning.
     pub before: u64,
-    /// The counter just after its end.
+    /// The counter just after the span's end.
     pub until: u64,
     /// For a plain span, the number of its thread's first record after it.
     pub after: u64,
-    /// Whether its records may be on any thread.
+    /// Whether the span's records may be on any thread.
     pub is_async: bool,
-    /// Whether it is a plain span that closures may have taken to other threads.
+    /// Whether the span is a plain span that closures may have taken to other threads.
     pub is_lent: bool,
 }
 
 impl Wanted {
-    /// Whether other threads may have records that lie in it.
+    /// Whether other threads may have records that lie in the span.
     pub fn has_tree(&self) -> bool {
         self.is_async || self.is_lent
     }
@@ -133,19 +133,19 @@ pub fn stories<W: Word>(block: &[W]) -> impl Iterator<Item = KeptSpan> {
 }
 
 impl<W: Word> Slot<'_, W> {
-    /// Zero, [`BUSY`], or what tells its span from the slot's earlier ones.
+    /// Zero, [`BUSY`], or what tells the slot's span from its earlier spans.
     #[inline]
     pub fn stamp(self) -> u64 {
         self.0[STAMP].acquire()
     }
 
-    /// That of its span, or zero.
+    /// The duration of the slot's span, or zero.
     #[inline]
     pub fn duration(self) -> u64 {
         self.0[FIELDS.start + 2].get()
     }
 
-    /// Its stamp and its span, unless it is free or being changed.
+    /// The slot's stamp and its span, unless it is free or being changed.
     pub fn read(self) -> Option<(u64, Wanted)> {
         let load = || std::array::from_fn(|at| self.0[FIELDS.start + at].get());
         let (stamp, [number, origin, duration, from, until, after, rest]) =
@@ -155,7 +155,7 @@ impl<W: Word> Slot<'_, W> {
         Some((stamp, Wanted { span, duration, from, before, until, after, is_async, is_lent }))
     }
 
-    /// Gives it another span, if it still has `stamp`. Returns the new stamp.
+    /// Gives the slot another span, if it still has `stamp`. Returns the new stamp.
     pub fn replace(
         self,
         stamp: u64,
@@ -181,7 +181,7 @@ impl<W: Word> Slot<'_, W> {
         Some(stamp)
     }
 
-    /// Notes that the story lacks records. If the slot has another span by now, that one is marked
+    /// Notes that the story lacks records. If the slot has another span by now, that span is marked
     /// needlessly, which errs on the safe side.
     pub fn mark_thinned(self) {
         self.0[IS_THINNED].set(1);
@@ -194,7 +194,8 @@ impl<W: Word> Slot<'_, W> {
         }
     }
 
-    /// True of all members that were added, and rarely of another span.
+    /// Whether `span` may lie in the tree. It is true of all members that were added, and rarely of
+    /// another span.
     #[inline]
     pub(super) fn has_member(self, span: Link) -> bool {
         bits_of(span).iter().all(|&(at, bit)| self.0[at].get() & bit != 0)

@@ -1,8 +1,8 @@
 //! Which records of a chunk lie in the tree of an async span, or of a plain one that closures took
 //! to other threads.
 //!
-//! A span is in the tree if it began, or was polled, inside one that is. The threads pool what they
-//! learn of that in the root's [slot](super::shelf::Slot).
+//! A span is in the tree if it began, or was polled, inside a span that is in the tree. The threads
+//! pool the members that they find in the root's [slot](super::shelf::Slot).
 
 use super::{
     shelf::{Slot, Wanted},
@@ -26,8 +26,9 @@ pub struct Tree<'a, W> {
     /// For a plain root, the number of its thread's first record after it. Otherwise zero.
     plain_end: u64,
     slot: Slot<'a, W>,
-    /// Is told of each span that the thread enters from outside the tree, and that is not known to
-    /// be in it. If that began on another thread, it may [`discover`] the chunk that has its start.
+    /// Is told of each span that the thread enters from outside the tree, and that is not known to be a
+    /// member. If that span began on another thread, the callback may [`discover`] the chunk that has
+    /// its start.
     look_up: &'a dyn Fn(Link),
     is_inside: bool,
 }
@@ -41,7 +42,7 @@ impl<W> Clone for Tree<'_, W> {
 impl<W> Copy for Tree<'_, W> {}
 
 impl<'a, W: Word> Tree<'a, W> {
-    /// For a thread that is outside it.
+    /// Starts with a thread that is outside the tree.
     pub fn new(root: &Wanted, slot: Slot<'a, W>, look_up: &'a dyn Fn(Link)) -> Self {
         let plain_end = if root.is_async { 0 } else { root.after };
         Self { root: root.span, plain_end, slot, look_up, is_inside: false }

@@ -15,31 +15,31 @@ use zerocopy::{FromBytes, IntoBytes};
 pub struct Step {
     /// The site's id, or a control record's kind.
     pub site: u16,
-    /// What it is.
+    /// What the record is.
     pub role: Role,
-    /// Its number; if it has none, the next one's.
+    /// The record's number. If it has none, the number of the next record.
     pub number: u64,
-    /// Its whole counter value.
+    /// The record's whole counter value.
     pub ticks: u64,
-    /// Where its head lies among the chunk's records.
+    /// Where the record's head lies among the chunk's records.
     pub offset: usize,
-    /// Its bytes, with the head.
+    /// The record's bytes, with the head.
     pub len: usize,
 }
 
 impl Step {
-    /// Where its payload lies.
+    /// Where the record's payload lies.
     pub fn payload(&self) -> Range<usize> {
         self.offset + HEAD..self.offset + self.len
     }
 
-    /// Whether it is a control record of this kind.
+    /// Whether the record is a control record of this kind.
     #[inline]
     pub fn is_control(&self, kind: u16) -> bool {
         self.role == Role::Control && self.site == kind
     }
 
-    /// Whether it changes the span that its thread has entered.
+    /// Whether the record changes the span that its thread has entered.
     #[inline]
     pub fn switches_span(&self) -> bool {
         self.role == Role::Control && (control::ENTER..=control::INSIDE).contains(&self.site)
@@ -55,7 +55,7 @@ pub struct Records<'a, W> {
     number: u64,
     /// The anchor in force.
     pub anchor: Anchor,
-    /// That of the whole chunk.
+    /// The head of the whole chunk.
     pub head: &'a BatchHead,
 }
 
@@ -68,7 +68,7 @@ impl<W> Clone for Records<'_, W> {
 impl<W> Copy for Records<'_, W> {}
 
 impl<'a, W: Word> Records<'a, W> {
-    /// At the start of a chunk, whose state has this head and length.
+    /// The records from the start of a chunk, whose state has this head and length.
     pub fn new(chunk: Chunk<'a, W>, head: &'a BatchHead, len: usize) -> Self {
         let (words, number, anchor) = (chunk.body(), head.first, head.anchor);
         Self { words, len: len.min(words.len() * 8), offset: 0, number, anchor, head }
@@ -133,7 +133,7 @@ pub(super) enum Began {
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
     pub site: u16,
-    /// Whether an excerpt has the record that began it.
+    /// Whether an excerpt has the record that began the scope.
     pub is_kept: bool,
     pub values_len: u16,
     pub values_at: u32,
@@ -195,8 +195,8 @@ impl Context {
         }
     }
 
-    /// Forgets the values of a span that has gained fields, as a reader takes a restatement to have
-    /// the latest.
+    /// Forgets the values of a span that has gained fields, as a reader takes a restatement to have the
+    /// latest values.
     fn outdate(&mut self, span: Link, serial: u32) {
         let is_it = |it: &&mut Scope| span.is_same_span(Link::new(serial, it.begin, 0));
         if let Some(scope) = self.scopes[..self.listed].iter_mut().find(is_it) {

@@ -24,12 +24,12 @@ impl Band {
         (band.exponent() % STEP == 0 && (-1080..=968).contains(&band.exponent())).then_some(band)
     }
 
-    /// As a file stores it.
+    /// The band as a file stores it.
     pub fn code(self) -> u16 {
         self.0 as u16
     }
 
-    /// Whether its values are below zero.
+    /// Whether the band's values are below zero.
     pub fn is_negative(self) -> bool {
         self.0 & 1 != 0
     }
@@ -44,7 +44,7 @@ impl Band {
         if value < 0 { (Self::NEGATIVE, value.unsigned_abs()) } else { (Self::WHOLE, value as u64) }
     }
 
-    /// The band and the magnitude of a finite float. A whole one is split as its integer is.
+    /// The band and the magnitude of a finite float. A whole float is split as its integer is.
     #[inline]
     pub fn of_float(value: f64) -> Option<(Self, u64)> {
         if (i64::MIN as f64..i64::MAX as f64).contains(&value) && value as i64 as f64 == value {

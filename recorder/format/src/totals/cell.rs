@@ -43,7 +43,7 @@ impl Kind {
         of_version_1.into_iter().chain(later).nth(usize::from(code).wrapping_sub(1))
     }
 
-    /// The least length of its body.
+    /// The least length of such a cell's body.
     pub const fn least_words(self) -> usize {
         match self {
             Kind::Buckets | Kind::BandBuckets => counts::NARROWEST,
@@ -51,7 +51,7 @@ impl Kind {
         }
     }
 
-    /// The usual length of its body.
+    /// The usual length of such a cell's body.
     pub const fn words(self) -> usize {
         match self {
             Kind::Owner => 2 + NAME_LEN / 8,
@@ -64,7 +64,7 @@ impl Kind {
             Kind::Dropped => dropped::IDS,
             Kind::Worst => worst::SLOTS * worst::WORDS,
             Kind::WorstSlot => worst::WORDS,
-            // With the head, these fill one cache line.
+            // With the head, these bodies fill one cache line.
             Kind::Gauge | Kind::DebugCounter => 7,
         }
     }
@@ -86,12 +86,12 @@ pub struct Head {
 }
 
 impl Head {
-    /// That of a cell of the usual length, with no page or band.
+    /// The head of a cell of the usual length, with no page or band.
     pub const fn new(kind: Kind, metric: u16) -> Self {
         Self { kind: kind as u8, page: 0, words: kind.words() as u16, metric, band: 0 }
     }
 
-    /// As it is stored.
+    /// The head as it is stored.
     pub fn to_word(self) -> u64 {
         let Self { kind, page, words, metric, band } = self;
         let low = u64::from(kind) | u64::from(page) << 8 | u64::from(words) << 16;
@@ -108,7 +108,7 @@ impl Head {
 /// Takes a cell's lane, head and body.
 pub(super) type Visit<'f, 'a, W> = dyn FnMut(u32, Head, &'a [W]) -> Result<(), Malformed> + 'f;
 
-/// Visits a block's cells after the first `walked` words, and moves that on past them.
+/// Visits a block's cells after the first `walked` words, and moves `walked` on past them.
 pub(super) fn walk_block<'a, W: Word>(
     block: &'a [W],
     walked: &mut usize,
@@ -198,13 +198,14 @@ pub mod summary {
         }
     }
 
-    /// Adds one to a bucket or to [`UNBUCKETED`]. Whoever sees that sees extremes that cover it.
+    /// Adds one to a bucket or to [`UNBUCKETED`]. Whoever sees the new count sees extremes that cover
+    /// its value.
     #[inline(always)]
     pub fn count<W: Word>(count: &W) {
         count.store(count.get().wrapping_add(1), Release);
     }
 
-    /// Makes `value` the [`LATEST`], once the one before it is [counted](count).
+    /// Makes `value` the [`LATEST`], once the previous value is [counted](count).
     #[inline(always)]
     pub fn defer<W: Word>(body: &[W; 6], value: u64) {
         body[LATEST].store(value + 1, Release);
@@ -223,10 +224,10 @@ pub mod counts {
 
     /// The bits of the narrowest count. All widths are powers of two.
     pub const NARROWEST: usize = 8;
-    /// The bits of the widest.
+    /// The bits of the widest count.
     pub const WIDEST: usize = PER_PAGE;
 
-    /// One count: its word, its lowest bit in that, and its greatest value.
+    /// One count: its word, its lowest bit in that word, and its greatest value.
     pub struct Count<'a, W>(&'a W, usize, u64);
 
     /// The count at `place` in a page, which has at least [`NARROWEST`] words.
@@ -237,19 +238,19 @@ pub mod counts {
     }
 
     impl<W: Word> Count<'_, W> {
-        /// Its value.
+        /// The count's value.
         #[inline(always)]
         pub fn get(&self) -> u64 {
             self.0.get() >> self.1 & self.2
         }
 
-        /// Whether it has no room for one more.
+        /// Whether the count has no room for one more.
         #[inline(always)]
         pub fn is_full(&self) -> bool {
             self.get() == self.2
         }
 
-        /// As [`summary::count`](super::summary::count), in one store. It must not be full.
+        /// As [`summary::count`](super::summary::count), in one store. The count must not be full.
         #[inline(always)]
         pub fn add_one(&self) {
             self.0.store(self.0.get().wrapping_add(1 << self.1), Release);
@@ -274,7 +275,7 @@ pub mod wide_sum {
     use crate::word::Word;
     use std::sync::atomic::Ordering::{Acquire, Release};
 
-    /// Its length.
+    /// The sum's length.
     pub const WORDS: usize = 5;
     /// A reader gives up on a file that another program keeps overwriting.
     const TRIES: usize = 10_000;
@@ -290,7 +291,7 @@ pub mod wide_sum {
         u128::from(body[at].get()) | u128::from(body[at + 1].get()) << 64
     }
 
-    /// Adds to it. There must be one writer.
+    /// Adds to the sum. There must be one writer.
     #[inline]
     pub fn add<W: Word>(body: &[W], amount: u64) {
         let version = body[0].get();
@@ -303,7 +304,7 @@ pub mod wide_sum {
         body[0].store(next, Release);
     }
 
-    /// A value that it had during the call.
+    /// A value that the sum had during the call.
     pub fn read<W: Word>(body: &[W]) -> Option<u128> {
         (0..TRIES).find_map(|_| {
             let version = body[0].acquire();
@@ -352,9 +353,9 @@ pub mod dropped {
 
     /// How many ids a block is for.
     pub const IDS: usize = 254;
-    /// How many cells it has.
+    /// How many cells a block has.
     pub const CELLS: usize = 8;
-    /// Its length in words.
+    /// A block's length in words.
     pub const BLOCK_WORDS: usize = block::HEAD_WORDS + CELLS * (1 + IDS);
 
     /// The word of a block that counts for `id` in one of its cells.
@@ -387,23 +388,24 @@ pub mod worst {
     use crate::{causes::Breakdown, record::KEPT_PAYLOAD};
     use std::ops::Range;
 
-    /// How many are kept.
+    /// How many spans are kept.
     pub const SLOTS: usize = 8;
     /// The length of a slot.
     pub const WORDS: usize = PAYLOAD.end;
-    /// In nanoseconds. It guards the slot: see [`write_guarded`](crate::word::write_guarded).
+    /// The span's duration in nanoseconds. This word guards the slot: see
+    /// [`write_guarded`](crate::word::write_guarded).
     pub const DURATION: usize = 0;
-    /// When it ended, on the monotonic clock.
+    /// When the span ended, on the monotonic clock.
     pub const END_MONO: usize = 1;
-    /// The ids of the thread that it ended on.
+    /// The ids of the thread that the span ended on.
     pub const THREAD: usize = 2;
     /// The site in 16 bits, the payload's length in 16, the serial of the beginning thread in 32.
     pub const ORIGIN: usize = 3;
-    /// The number of the record that began it.
+    /// The number of the record that began the span.
     pub const BEGIN: usize = 4;
     /// The start of the thread's name.
     pub const NAME: Range<usize> = 5..8;
-    /// The start of its values.
+    /// The start of the span's values.
     pub const PAYLOAD: Range<usize> = 8..8 + KEPT_PAYLOAD / 8;
 
     /// The length of a cell that has each slot's causes after the slots.
@@ -437,7 +439,7 @@ pub mod gauge {
         body[FLOATS + 2].set(f64::NEG_INFINITY.to_bits());
     }
 
-    /// Sets it, from any thread. Only a new extreme takes a read-modify-write.
+    /// Sets the gauge, from any thread. Only a new extreme takes a read-modify-write.
     #[inline]
     pub fn set<W: Word>(body: &[W; 7], value: Number) {
         match value {
@@ -457,7 +459,7 @@ pub mod gauge {
         body[LAST_KIND].store(first as u64, Release);
     }
 
-    /// What it was set to, if it ever was.
+    /// What the gauge was set to, if it ever was.
     pub fn read<W: Word>(body: &[W]) -> Option<Gauge> {
         let kind = body[LAST_KIND].acquire() as usize;
         let three = |at: usize| [body[at].acquire(), body[at + 1].get(), body[at + 2].get()];

@@ -7,7 +7,7 @@ use crate::batch::Thread;
 const MERGED_LANE: u32 = 0;
 
 impl Totals {
-    /// Whether [`merge_lanes`](Self::merge_lanes) has made its lane.
+    /// Whether [`merge_lanes`](Self::merge_lanes) has merged the lanes.
     pub fn is_merged(&self) -> bool {
         self.lanes.contains_key(&MERGED_LANE)
     }

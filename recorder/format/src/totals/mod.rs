@@ -48,41 +48,41 @@ impl Number {
 /// What a gauge was set to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gauge {
-    /// Most recently.
+    /// The latest value.
     pub last: Number,
-    /// At least.
+    /// The least value.
     pub min: Number,
-    /// At most.
+    /// The greatest value.
     pub max: Number,
 }
 
 /// A debug counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DebugCounter {
-    /// How often its tag was asked about.
+    /// How often the counter's tag was asked about.
     pub count: i64,
-    /// How many executions it skips.
+    /// How many executions the counter skips.
     pub skip: i64,
-    /// How many it then allows.
+    /// How many executions the counter then allows.
     pub limit: i64,
 }
 
 /// One of a histogram's longest spans.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorstSpan {
-    /// In nanoseconds.
+    /// The span's duration in nanoseconds.
     pub duration: u64,
-    /// When it ended, on the monotonic clock.
+    /// When the span ended, on the monotonic clock.
     pub end_mono: u64,
-    /// The thread that it ended on. The name may be cut.
+    /// The thread that the span ended on. The name may be cut.
     pub thread: Thread,
-    /// The site that began it; zero if it was filtered out, or a timer.
+    /// The site that began the span; zero if it was filtered out, or a timer.
     pub site: u16,
-    /// The serial number of the thread that began it, and the number of that record.
+    /// The serial number of the thread that began the span, and the number of that record.
     pub begin: (u32, u64),
-    /// The start of its values.
+    /// The start of the span's values.
     pub payload: Vec<u8>,
-    /// Where its time went.
+    /// Where the span's time went.
     pub causes: Option<Breakdown>,
 }
 
@@ -118,7 +118,7 @@ impl Histogram {
             .map(|(&at, &count)| (bucket::middle(at).min(self.max).max(self.min), count))
     }
 
-    /// How great a value may be that [`worst`](Self::worst) lacks. Zero if that has all.
+    /// How great a value may be that [`worst`](Self::worst) lacks. Zero if `worst` has all values.
     pub fn unlisted_bound(&self) -> u64 {
         if self.count() <= self.worst.len() as u64 {
             return 0;
@@ -154,7 +154,7 @@ impl Histogram {
 pub struct Lane {
     /// The latest thread.
     pub thread: Thread,
-    /// How many threads have used it.
+    /// How many threads have used the lane.
     pub threads: u64,
     /// The whole amounts of counters.
     pub counters: BTreeMap<u16, u64>,
@@ -186,11 +186,11 @@ impl Default for Lane {
 /// All totals of a run at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Totals {
-    /// By lane number.
+    /// The lanes, by number.
     pub lanes: BTreeMap<u32, Lane>,
-    /// By metric id.
+    /// The gauges, by metric id.
     pub gauges: BTreeMap<u16, Gauge>,
-    /// By metric id.
+    /// The debug counters, by metric id.
     pub debug_counters: BTreeMap<u16, DebugCounter>,
     /// How many updates were dropped, by metric id.
     pub dropped: BTreeMap<u16, u64>,
@@ -199,8 +199,8 @@ pub struct Totals {
 impl Totals {
     /// All that can be read from whole blocks of totals, and what is wrong with the rest.
     ///
-    /// A histogram's latest value may move into its bucket meanwhile. None that an earlier
-    /// reading had is missed, but a span that is just ending may count as the one before it.
+    /// A histogram's latest value may move into its bucket meanwhile. No value that an earlier reading
+    /// had is missed, but a span that is just ending may count as the span before it.
     pub fn read<W: Word>(blocks: &[&[W]]) -> (Self, Option<Malformed>) {
         Self::read_cells(&mut |visit| {
             let walk = |block| walk_block(block, &mut 0, &mut *visit).err();
@@ -220,7 +220,8 @@ impl Totals {
         let read = |each_cell: &mut EachCell<'_, 'a, W>| {
             let mut totals = Self::default();
             let problem = each_cell(&mut |lane, head, body| totals.read_cell(lane, head, body));
-            // Again, so that the extremes cover whatever the buckets have gained meanwhile.
+            // The summaries are read again, so that the extremes cover whatever the buckets have gained
+            // meanwhile.
             each_cell(&mut |lane, head, body| match cell::Kind::from_code(head.kind) {
                 Some(cell::Kind::Summary | cell::Kind::BandSummary) => {
                     totals.read_cell(lane, head, body)

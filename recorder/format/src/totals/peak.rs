@@ -7,20 +7,20 @@ use crate::word::{self, Word};
 /// [worst](super::WorstSpan) instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peak {
-    /// When it came, on the monotonic clock. It guards the cell.
+    /// When the value came, on the monotonic clock. This word guards the cell.
     pub mono: u64,
     /// The value's band.
     pub band: Band,
-    /// Its magnitude in that.
+    /// The value's magnitude in that band.
     pub magnitude: u64,
-    /// The serial number of its thread, or zero before the run began.
+    /// The serial number of the value's thread, or zero before the run began.
     pub serial: u32,
     /// The system's id for that thread.
     pub tid: u32,
 }
 
 impl Peak {
-    /// The length of its cell's body.
+    /// The length of a peak's cell's body.
     pub const WORDS: usize = 4;
 
     /// The value.
@@ -28,7 +28,7 @@ impl Peak {
         self.band.figure(self.magnitude)
     }
 
-    /// As a cell and a sample hold it.
+    /// The peak as a cell and a sample hold it.
     pub fn to_words(self) -> [u64; Self::WORDS] {
         let ids = u64::from(self.serial) | u64::from(self.tid) << 32;
         [self.mono, self.band.code().into(), self.magnitude, ids]
@@ -40,16 +40,16 @@ impl Peak {
         Some(Self { mono, band, magnitude, serial, tid })
     }
 
-    /// Replaces the one in a cell's `body`.
+    /// Replaces the peak in a cell's `body`.
     pub fn write<W: Word>(self, body: &[W]) {
         let [mono, rest @ ..] = self.to_words();
-        // A guard must differ from the one before it, and a clock may stand still.
+        // A guard must differ from the previous guard, and a clock may stand still.
         word::write_guarded(&body[0], mono.max(body[0].get().wrapping_add(1)), || {
             body[1..].iter().zip(rest).for_each(|(word, value)| word.set(value));
         });
     }
 
-    /// The one in a cell's `body`, unless it has none or changes meanwhile.
+    /// The peak in a cell's `body`, unless it has none or changes meanwhile.
     pub fn read<W: Word>(body: &[W]) -> Option<Self> {
         let load = || std::array::from_fn(|at| body[at].get());
         Self::from_words(word::read_guarded(&body[0], load)?.1)

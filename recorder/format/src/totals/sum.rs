@@ -54,7 +54,7 @@ impl Sum {
         other.digits.iter().for_each(|&(place, digit)| self.add_at(place, -i128::from(digit)));
     }
 
-    /// Its value, if that is whole and fits.
+    /// The sum's value, if that is whole and fits.
     pub fn as_integer(&self) -> Option<i128> {
         self.digits.iter().try_fold(0i128, |sum, &(place, digit)| {
             let shift = (0..4).contains(&place).then_some(place * DIGIT_BITS)?;
@@ -67,7 +67,7 @@ impl Sum {
         self.divided_by(1)
     }
 
-    /// The mean of the `count` values that it is the sum of.
+    /// The mean of the `count` values that make up this sum.
     pub fn divided_by(&self, count: u64) -> f64 {
         let Some(&(top, _)) = self.digits.last() else { return 0.0 };
         // Three digits are more than a float holds. The sign of the rest settles a tie.

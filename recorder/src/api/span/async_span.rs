@@ -1,4 +1,4 @@
-//! The guard of `async_span!`, and how it begins.
+//! The guard of `async_span!`, and how its span begins.
 
 use super::{
     async_state::State,
@@ -30,12 +30,13 @@ use std::mem::ManuallyDrop;
 /// [finished](Self::finish), [failed](Self::fail) or [given to a future](crate::InSpan::in_span).
 #[must_use = "the span ends when this is dropped; keep it with `let _span = …`"]
 pub struct AsyncSpan(
-    /// Absent unless it is being timed. Ending it takes it out, so no other drop is compiled in.
+    /// Absent unless the span is being timed. Ending the span takes the state out, so no other drop is
+    /// compiled in.
     pub(crate) ManuallyDrop<Option<Pooled<State>>>,
 );
 
 impl AsyncSpan {
-    /// Gives it the outcome `error`.
+    /// Gives the span the outcome `error`.
     ///
     /// ```
     /// let mut span = ringtape::async_span!("fetch");
@@ -47,7 +48,7 @@ impl AsyncSpan {
         self.conclude(Outcome::Error);
     }
 
-    /// Ends it with the outcome `ok`, unless it has [failed](Self::fail).
+    /// Ends the span with the outcome `ok`, unless it has [failed](Self::fail).
     ///
     /// ```
     /// let span = ringtape::async_span!("fetch");
@@ -115,10 +116,10 @@ impl AsyncSpan {
 }
 
 impl AsyncSpan {
-    /// One that times nothing.
+    /// A guard that times nothing.
     pub(crate) const NONE: Self = Self(ManuallyDrop::new(None));
 
-    /// One that is in no ring. With a `start` of zero it is not even timed.
+    /// A span that is in no ring. With a `start` of zero it is not even timed.
     #[inline(always)]
     fn only_timed(metric: &'static MetricSite, start: u64) -> Self {
         match start {
@@ -136,7 +137,7 @@ impl AsyncSpan {
         self
     }
 
-    /// Writes a beginning, whatever it takes.
+    /// Writes the span's beginning by the slow path.
     #[inline(never)]
     pub(crate) fn begin_with_calls<V: Values + Copy>(
         metric: &'static MetricSite,
@@ -214,7 +215,7 @@ impl AsyncSpan {
         }
     }
 
-    /// Ends it at a time that has just been read.
+    /// Ends the span at a time that has just been read.
     #[inline(always)]
     pub(super) fn end_at<const WITH_CALLER: bool>(&mut self, ticks: u64) {
         if let Some(mut state) = self.0.take() {

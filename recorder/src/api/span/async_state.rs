@@ -34,29 +34,32 @@ use std::{
     thread::panicking,
 };
 
-/// How often a thread waits for another that adds to the same span. It may be interrupting that.
+/// How often a thread waits for another that adds to the same span. The wait is bounded, as a signal
+/// handler may be interrupting that very addition.
 const TRIES: usize = 10_000;
 
-/// It lies apart from its future, which would otherwise grow by as much for each span in it.
+/// An open async span. The state lies outside the span's future, which would otherwise grow by as much
+/// for each span in it.
 pub struct State {
     pub(super) metric: &'static MetricSite,
-    /// The ticks at its call.
+    /// The ticks at the span's call.
     pub(super) start: u64,
     pub(super) timetable: Option<Timetable>,
-    /// Of the same recording as `beginning`.
+    /// The span that this span lies in, of the same recording as `beginning`.
     pub(super) parent: Parent,
-    /// Absent unless it is in a ring.
+    /// Absent unless the span is in a ring.
     pub(super) beginning: Option<Beginning>,
-    /// It has the values, in case the span turns out to be one of the worst.
+    /// The span's entry among the open spans. It has the values, in case the span turns out to be one
+    /// of the worst.
     pub(super) listing: Listing,
-    /// This and the next two are atomic as several threads may have entered the span.
+    /// `polls`, `busy` and the longest poll are atomic, as several threads may have entered the span.
     pub(super) polls: AtomicU32,
-    /// All polls, and the longest: in ticks, and once it has ended in nanoseconds.
+    /// The time in all polls, and in the longest: in ticks, and in nanoseconds once the span has ended.
     pub(super) busy: AtomicU64,
     pub(super) longest_poll: AtomicU64,
     pub(super) poll: OwnPoll,
     additions: Mutex<ManuallyDrop<Option<Additions>>>,
-    /// The code of the [`Outcome`] that it has if it ends now.
+    /// The code of the [`Outcome`] that the span has if it ends now.
     outcome: AtomicU32,
     /// A span that a destructor begins is no victim of the panic that runs it.
     began_unwinding: bool,
@@ -66,7 +69,7 @@ pub struct State {
 /// Only the slow end frees them, so that the fast one has nothing to drop.
 struct Additions {
     late: Late,
-    /// Those of its unusual polls, and of the time before its call.
+    /// The causes of the span's unusual polls, and of the time before its call.
     causes: Option<Pooled<Breakdown>>,
 }
 
@@ -99,7 +102,7 @@ impl State {
         }
     }
 
-    /// Lists it among the open spans, whatever it takes.
+    /// Lists the span among the open spans, by the slow path.
     #[inline(never)]
     pub(super) fn list(&mut self, values: RingBytes) {
         let Some(beginning) = self.beginning else { return };
@@ -111,7 +114,7 @@ impl State {
         });
     }
 
-    /// What its listing is to hold.
+    /// What the span's listing is to hold.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn to_list<V>(
         &self,
@@ -127,12 +130,13 @@ impl State {
         Call { ticks: self.start, timetable: self.timetable.unwrap_or(Timetable::NONE) }
     }
 
-    /// What its children's records name: itself, or its parent if a filter has kept it out.
+    /// The span that the records of this span's children name: this span, or its parent if a filter has
+    /// kept it out.
     pub(crate) fn as_parent(&self) -> Parent {
         self.beginning.map_or(self.parent, |it| it.as_parent())
     }
 
-    /// Takes note of one way in which it has ended. Of several, the gravest counts.
+    /// Notes an outcome of the span. Of several outcomes, the gravest counts.
     #[inline]
     pub(crate) fn conclude(&mut self, outcome: Outcome) {
         let (known, outcome) = (self.outcome.get_mut(), outcome as u32);
@@ -144,7 +148,7 @@ impl State {
         }
     }
 
-    /// Takes note if a panic is unwinding through it.
+    /// Takes note if a panic is unwinding through the span.
     #[inline]
     pub(crate) fn note_unwinding(&self) {
         if panicking() && !self.began_unwinding {
@@ -162,7 +166,7 @@ impl State {
             .find_map(|_| self.additions.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
     }
 
-    /// Adds where the time of a long poll went, or that before its call.
+    /// Adds where the time of a long poll went, or the time before the span's call.
     #[cold]
     #[inline(never)]
     pub(super) fn add_causes(&self, more: &Breakdown) {
@@ -190,7 +194,7 @@ impl State {
         }
     }
 
-    /// Generic for the reason that `Span::end` is.
+    /// Ends the span. Generic so that it is compiled with its caller, as `Span::end` is.
     #[inline(never)]
     pub(crate) fn end_at<const WITH_CALLER: bool>(&mut self, ticks: u64) {
         stack::with_room_in_debug(|| match self.timetable {
@@ -232,7 +236,8 @@ impl State {
         self.unlist();
     }
 
-    /// Turns the times of its polls into nanoseconds, and returns those from its call to `end`.
+    /// Turns the times of the span's polls into nanoseconds, and returns the nanoseconds from its call
+    /// to `end`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn settle_times(&mut self, end: u64) -> u64 {
         let ticks = end.wrapping_sub(self.start);
@@ -262,7 +267,7 @@ impl State {
         since_call
     }
 
-    /// What its end says, once its times are [settled](Self::settle_times).
+    /// What the span's end says, once its times are [settled](Self::settle_times).
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn details(&mut self) -> EndDetails {
         EndDetails {
@@ -313,7 +318,8 @@ impl State {
         additions.is_some()
     }
 
-    /// `unwritten` has the ticks of its end, unless the record of that is written already.
+    /// Ends the span by the slow path. `unwritten` has the ticks of the end, unless the end's record is
+    /// written already.
     #[inline(never)]
     fn end_slowly(&mut self, unwritten: Option<u64>, since_call: u64) {
         let Additions { late, causes } = self.additions_mut().take().unwrap_or(Additions::NONE);

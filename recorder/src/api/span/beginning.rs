@@ -18,13 +18,13 @@ use zerocopy::IntoBytes;
 pub struct Beginning {
     pub epoch: u64,
     pub number: u64,
-    /// The serial of its thread.
+    /// The serial of the thread that wrote the record.
     pub thread: u32,
     pub site: u16,
 }
 
 impl Beginning {
-    /// Writes the record that ends it, whatever it takes, and calls `then` before anything can
+    /// Writes the record that ends the scope, by the slow path, and calls `then` before anything can
     /// interrupt.
     #[inline(always)]
     pub fn end(

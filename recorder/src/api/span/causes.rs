@@ -1,5 +1,5 @@
 //! Which spans and polls get their causes: those that are slow, and also unusual for their name.
-//! Nothing here runs unless those are on, or the clock takes a call.
+//! Nothing here runs unless causes are on, or the clock takes a call.
 
 use super::timetable::Call;
 use crate::{
@@ -22,9 +22,9 @@ use std::sync::atomic::Ordering::Relaxed;
 pub enum Subject {
     Span {
         metric: &'static MetricSite,
-        /// Zero unless it is in a ring.
+        /// Zero unless the span is in a ring.
         site: u16,
-        /// The nanoseconds from its `start:` to its call.
+        /// The nanoseconds from the span's `start:` to its call.
         before: u64,
         has_missed: bool,
     },
@@ -33,7 +33,8 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// What is to be explained, unless it is usual. The watcher is told the limit.
+    /// The stretch of time to explain, unless it is usual for the name. The watcher is told the limit
+    /// of what is usual.
     fn if_unusual(self, slow: Slow) -> Option<Slow> {
         match self {
             Self::Span { metric, site, before, has_missed } => {
@@ -87,8 +88,9 @@ pub fn end_unlisted(
     parts
 }
 
-/// Where the time went, if it is slow and unusual. `start` and `end` are the ticks of its call and
-/// its end, and `duration` is from its `start:` on. `is_recorded` says whether the ring has its start.
+/// Where a span's or a poll's time went, if that time is slow and unusual. `start` and `end` are the
+/// ticks of its call and its end, and `duration` is from its `start:` on. `is_recorded` says whether
+/// the ring has its start.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn explain(
     subject: impl FnOnce() -> Option<Subject>,

@@ -28,21 +28,21 @@ impl Parent {
         with_writer(|writer| Self { epoch: writer.epoch(), link: writer.innermost_span() })
     }
 
-    /// Its link, if it is a span of the recording with this epoch.
+    /// The span's link, if it is a span of the recording with this epoch.
     #[inline(always)]
     pub(crate) fn link_in(self, epoch: u64) -> Link {
         if self.epoch == epoch { self.link } else { Link::NONE }
     }
 
-    /// Makes it the parent of the span of a future that was made in it. If that future is polled by
-    /// another of its children, such as an `in_span` around it, that one is the better parent.
+    /// Makes this span the parent of the span of a future that was made in it. If that future is polled
+    /// by another of its children, such as an `in_span` around it, that child is the better parent.
     #[inline]
     pub fn adopt(self) -> Option<ParentGuard> {
         let is_inside = with_writer(|writer| writer.current.get().parent == self.link);
         if !ENABLED || self.link.is_none() || is_inside { None } else { self.make_current() }
     }
 
-    /// Has this thread's records lie in it, or in no span if it is none, while the guard lives.
+    /// Has this thread's records lie in this span, or in no span if it is none, while the guard lives.
     #[inline]
     pub(crate) fn make_current(self) -> Option<ParentGuard> {
         let epoch = HOT.epoch.load(Relaxed);
@@ -54,7 +54,8 @@ impl Parent {
         SpanSwitch::begin(span, Link::NONE, Move::Inside, clock::precise()).map(ParentGuard)
     }
 
-    /// Has what `record` writes lie in it. Later records still lie in a scope that this begins.
+    /// Has what `record` writes lie in this span. Later records still lie in a scope that `record`
+    /// begins.
     #[inline]
     pub fn around<T>(self, record: impl FnOnce() -> T) -> T {
         struct Return(Option<ParentGuard>);
@@ -97,8 +98,8 @@ impl SpanSwitch {
         Some(Self { epoch: span.epoch, how, before, on_one_thread: PhantomData })
     }
 
-    /// The same, if that takes only stores. `keep` gets the switch before it is made, which spares
-    /// a copy on the stack.
+    /// As [`begin`](Self::begin), if that takes only stores. `keep` gets the switch before it is made,
+    /// which spares a copy on the stack.
     #[inline(always)]
     pub fn begin_at_once(
         span: Parent,
@@ -117,13 +118,13 @@ impl SpanSwitch {
         )
     }
 
-    /// Whether it began a poll or a stage.
+    /// Whether the switch began a poll or a stage.
     #[inline(always)]
     pub fn is_poll(&self) -> bool {
         self.how != Move::Inside
     }
 
-    /// As [`end`](Self::end), if it is a poll and that takes only stores.
+    /// As [`end`](Self::end), if the switch is a poll and that takes only stores.
     #[inline(always)]
     pub fn end_poll_at_once(&self, writer: &Writer, ticks: u64) -> Option<()> {
         if !self.is_poll() {
@@ -161,13 +162,14 @@ impl SpanSwitch {
     }
 }
 
-/// Being in `span` from the thread's next record on.
+/// The state of a thread that is in `span` from the thread's next record on.
 #[inline(always)]
 fn from_now(writer: &Writer, span: Parent, parent: Link) -> Current {
     Current { entered: Entered { span: span.link, since: writer.next_number() }, parent }
 }
 
-/// Changes the thread's current span, unless that recording is over. Returns the one before.
+/// Changes the thread's current span, unless that recording is over. Returns the span that was current
+/// before.
 #[inline(always)]
 fn switch(
     epoch: u64,

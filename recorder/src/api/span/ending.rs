@@ -16,11 +16,12 @@ use zerocopy::IntoBytes;
 
 /// What the two kinds of span do each in their own way.
 pub trait EndingSpan {
-    /// That of the record that ends it.
+    /// The role of the record that ends the span.
     const ROLE: Role;
-    /// Writes that record, whatever it takes. Returns the beginning, if the ring now has both.
+    /// Writes the record that ends the span, by the slow path. Returns the beginning, if the ring now
+    /// has both records.
     fn write_end(&self, ticks: u64, duration: u64, details: &[u8]) -> Option<Beginning>;
-    /// The values that it began with, just after its end.
+    /// The values that the span began with. It is called just after the span's end.
     fn values<'a>(&'a self, site: u16, buffer: &'a mut [u8; KEPT_PAYLOAD]) -> &'a [u8];
 }
 
@@ -30,7 +31,7 @@ pub struct Ending<'a> {
     pub call: Call,
     /// In nanoseconds, from the call to the end.
     pub since_call: u64,
-    /// Whether it has missed its deadline is not in these yet.
+    /// The details for the end's record. They do not yet say whether the span has missed its deadline.
     pub details: EndDetails,
     pub causes: Option<&'a Breakdown>,
     pub late: Option<&'a Late>,
@@ -74,7 +75,7 @@ impl Ending<'_> {
         parts::add(self.metric, self.duration(), &self.details, deadline, is_refused);
     }
 
-    /// Adds its duration, and offers it to the lists of the worst spans.
+    /// Adds the span's duration to its histogram, and offers the span to the lists of the worst spans.
     #[cold]
     #[inline(never)]
     fn add_with_origin<S: EndingSpan>(&self, span: &S, beginning: Option<Beginning>) {

@@ -61,15 +61,16 @@ impl<F: Future> SpanFuture<F> {
     }
 }
 
-/// For a future that calls [`begin_timed`] before all else. Only it has the span's arguments by
-/// then, and a second `async` block around it would double the depth of its type.
+/// Wraps a future that calls [`begin_timed`] before all else. Only that future has the span's arguments
+/// by then, and a second `async` block around it would double the depth of its type.
 #[inline(always)]
 pub fn timed<F: Future>(future: F, inspect: fn(&F::Output) -> bool) -> SpanFuture<F> {
     SpanFuture { future: Some(future), span: AsyncSpan::NONE, inspect, awaits_span: ENABLED }
 }
 
 thread_local! {
-    /// What a future has handed to the [`timed`] that is polling it. That always takes it out again.
+    /// What a future has handed to the [`timed`] that is polling it. The wrapper always empties the
+    /// cell again.
     static BEGUN: Cell<ManuallyDrop<Work>> = const { Cell::new(ManuallyDrop::new(Work::NONE)) };
 }
 
@@ -107,17 +108,17 @@ impl Drop for Outer {
     }
 }
 
-/// A span that this thread is working for. If this is dropped, as by a panic, the span ends.
+/// A span that this thread is working for. If the `Work` is dropped, as by a panic, the span ends.
 pub struct Work {
     span: AsyncSpan,
     on_one_thread: PhantomData<*const ()>,
 }
 
 impl Work {
-    /// For no span.
+    /// Work for no span.
     pub const NONE: Self = Self { span: AsyncSpan::NONE, on_one_thread: PhantomData };
 
-    /// One that `has_just_begun` needs no second look at the clock.
+    /// Begins to work for `span`. A span that `has_just_begun` needs no second look at the clock.
     #[inline(always)]
     pub fn begin(mut span: AsyncSpan, has_just_begun: bool) -> Self {
         if let Some(state) = &mut *span.0 {
@@ -137,7 +138,7 @@ impl Work {
         (span, ticks)
     }
 
-    /// Ends the span too, as its future or stream has run to its end.
+    /// Ends the work and the span, as its future or stream has run to its end.
     #[inline(always)]
     pub(super) fn finish(self, outcome: Outcome) {
         if let Some(state) = ManuallyDrop::new(self).span.0.take() {
@@ -198,7 +199,7 @@ impl<F: Future> Future for SpanFuture<F> {
         };
         let Some(future) = future.as_pin_mut() else { return Poll::Pending };
         let outer = awaits_span.then(Outer::set_aside);
-        // First, as a poll that panics ends the span.
+        // The poll is counted first, as a poll that panics ends the span.
         span.count_poll();
         let mut work = Work::begin(std::mem::replace(span, AsyncSpan::NONE), false);
         let result = future.poll(context);

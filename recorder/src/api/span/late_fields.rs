@@ -34,9 +34,9 @@ const MAX_VALUES: usize = MAX_PAYLOAD - size_of::<link::Late>();
 /// What [`annotate!`](crate::annotate) takes: either kind of span.
 #[diagnostic::on_unimplemented(message = "`annotate!` takes the guard of a span, not `{Self}`")]
 pub trait Annotated {
-    /// Whether a ring has its beginning.
+    /// Whether a ring has the span's beginning.
     fn is_recorded(&self) -> bool;
-    /// Gives it these fields.
+    /// Gives the span these fields.
     fn add_fields(&self, fields: &LateFields<'_>);
 }
 
@@ -69,7 +69,7 @@ pub struct LateFields<'a> {
     payload: &'a [u8],
 }
 
-/// `annotate!`
+/// What `annotate!` calls.
 #[inline(never)]
 pub fn annotate<V: Values + Copy>(span: &dyn Annotated, site: &Site, values: V) {
     stack::with_room(|| {
@@ -88,7 +88,7 @@ pub(crate) fn add(span: &dyn Annotated, site: &Site, values: &dyn Values, signat
 }
 
 impl LateFields<'_> {
-    /// For when the span cannot take them.
+    /// Counts the fields as dropped, when the span cannot take them.
     pub(super) fn count_as_dropped(&self) {
         ring::count_dropped(self.run, SiteKind::LateFields);
     }
@@ -98,7 +98,8 @@ impl LateFields<'_> {
 struct Part {
     older: Option<Pooled<Part>>,
     site: u16,
-    /// `None` if some of its values are missing, so that no others can follow them.
+    /// The length of the values in `bytes`. `None` if some are missing, so that no other part can
+    /// follow.
     len: Option<u8>,
     bytes: [u8; KEPT_PAYLOAD],
 }

@@ -1,16 +1,16 @@
 //! `parent:`: from what a program names to the span that a record is to lie in.
 //!
-//! `(&&&Named(&value)).ringtape_parent()` takes the first of these that fits: one of our spans, a span
-//! or an id of `tracing`, and else no span, as the trace has none of another library.
+//! `(&&&Named(&value)).ringtape_parent()` takes the first of three kinds that fits: one of our spans, a
+//! span or an id of `tracing`, and else no span, as the trace has none of another library.
 
 use super::{async_span::AsyncSpan, current::Parent};
 
 /// What stands after `parent:`.
 pub struct Named<'a, T: ?Sized>(pub &'a T);
 
-/// One of our spans, or a way to one.
+/// One of our spans, or a value that leads to such a span.
 pub trait AsParent {
-    /// The span that its children lie in.
+    /// The span that this value's children lie in.
     fn as_parent(&self) -> Parent;
 }
 
@@ -38,9 +38,9 @@ macro_rules! pointers {
 
 pointers!(&T, &mut T, Box<T>, std::rc::Rc<T>, std::sync::Arc<T>);
 
-/// See the module.
+/// The first choice of `parent:`: one of our spans.
 pub trait Ours {
-    /// The span that it names.
+    /// The span that the value names.
     fn ringtape_parent(&self) -> Parent;
 }
 
@@ -51,13 +51,13 @@ impl<T: AsParent + ?Sized> Ours for &&Named<'_, T> {
     }
 }
 
-/// See the module. The bridge implements it.
+/// The second choice of `parent:`: a span or an id of `tracing`. The bridge implements it.
 pub trait OfTracing {
-    /// The span that it names.
+    /// The span that the value names.
     fn ringtape_parent(&self) -> Parent;
 }
 
-/// See the module.
+/// The last choice of `parent:`: any other value, which names no span.
 pub trait Foreign {
     /// No span.
     #[inline]

@@ -40,11 +40,12 @@ pub struct Span {
     scope: ThreadScope,
     /// Written only once the scope is marked as annotated, so that other spans do nothing for it.
     late: Cell<MaybeUninit<Late>>,
-    /// Written only if the scope is marked as having a timetable, for the same reason.
+    /// Written only if the scope is marked as having a timetable, so that other spans do nothing for
+    /// it.
     call: MaybeUninit<Call>,
 }
 
-// A panic leaves no late fields half changed: they are taken out of the cell meanwhile.
+// A panic leaves no late fields half changed: the fields are taken out of the cell meanwhile.
 impl std::panic::RefUnwindSafe for Span {}
 
 impl Span {
@@ -56,7 +57,8 @@ impl Span {
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(unsafe_code)]
     fn metric(&self) -> &'static MetricSite {
-        // SAFETY: only `begin` sees a span without one, and nothing can fail before it writes it.
+        // SAFETY: only `begin` sees a span without its metric, and nothing can fail before `begin`
+        // writes the metric.
         unsafe { self.metric.assume_init() }
     }
 
@@ -73,7 +75,7 @@ impl Span {
         Self { metric: MaybeUninit::new(metric), scope, late, call }
     }
 
-    /// When its macro ran, with its timetable.
+    /// When the span's macro ran, with its timetable.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(unsafe_code)]
     fn call(&self) -> Call {
@@ -84,7 +86,7 @@ impl Span {
         }
     }
 
-    /// Its late fields, which it then has none of.
+    /// Takes the late fields out of the span.
     #[allow(unsafe_code)]
     fn take_late(&self) -> Late {
         let late = self.late.replace(MaybeUninit::new(Late::NONE));
@@ -92,13 +94,13 @@ impl Span {
         if self.scope.is_annotated() { unsafe { late.assume_init() } } else { Late::NONE }
     }
 
-    /// While it is in doubt, its outcome is `unknown`.
+    /// While the span is in doubt, its outcome is `unknown`.
     #[inline(always)]
     pub(super) fn set_in_doubt(&mut self, is_in_doubt: bool) {
         self.scope.set_in_doubt(is_in_doubt);
     }
 
-    /// Gives it the outcome `error`.
+    /// Gives the span the outcome `error`.
     ///
     /// ```
     /// let mut span = ringtape::span!("parse");
@@ -124,8 +126,8 @@ impl Span {
         span
     }
 
-    /// It returns the whole guard, as in a library a part of one would be copied into place. The
-    /// metric would cost it a register that must be saved.
+    /// Begins a span, and returns the whole guard, as in a library a part of a guard would be copied
+    /// into place. Passing the metric would cost a register that must be saved.
     #[inline(never)]
     fn begin_without_metric<V: Values + Copy>(
         writer: WriterHandle,
@@ -159,11 +161,12 @@ impl Span {
     ) -> Self {
         let mut scope = MaybeUninit::uninit();
         let ticks = Self::begin_at_in(&mut scope, ticket, values, call.ticks);
-        // SAFETY: both ways through that function write it.
+        // SAFETY: both ways through `begin_at_in` write `scope`.
         Self::with_call(metric, unsafe { scope.assume_init() }, Call { ticks, ..call })
     }
 
-    /// Returns the ticks that it is timed from: `called`, unless a recording has begun or ended since.
+    /// Returns the ticks that the span is timed from: `called`, unless a recording has begun or ended
+    /// since.
     #[inline(never)]
     fn begin_at_in<V: Values + Copy>(
         scope: &mut MaybeUninit<ThreadScope>,
@@ -203,8 +206,9 @@ impl Span {
         Self::with_call(metric, ThreadScope::off(call.ticks).with_timetable(), call)
     }
 
-    /// Generic so that it is compiled with its caller, which then calls it directly, and has its code
-    /// near its own. Callers would share a copy that this crate made, so it never asks for `true` itself.
+    /// Ends the span. Generic so that it is compiled with its caller, which then calls it directly, and
+    /// has it near its own code. Callers would share a copy that this crate made, so this crate never
+    /// asks for `true` itself.
     #[inline(never)]
     fn end<const WITH_CALLER: bool>(&self) {
         let writer = self.scope.writer.get();
@@ -235,7 +239,7 @@ impl Span {
         }
     }
 
-    /// For a span that is filtered out, or whose thread's gate is shut.
+    /// Ends a span that is filtered out, or whose thread's gate is shut.
     #[inline(never)]
     fn end_outside_gate<const WITH_CALLER: bool>(&self) {
         match self.scope.writer.get().clocks.precise() {
@@ -309,7 +313,7 @@ impl Span {
         ending.finish(&self.scope, ticks);
     }
 
-    /// Where its time went, if causes are on and it is slow.
+    /// Where the span's time went, if causes are on and it is slow.
     #[inline]
     fn causes(&self, ticks: u64, since_call: u64) -> Option<Breakdown> {
         let Call { ticks: called, timetable } = self.call();
@@ -327,7 +331,8 @@ impl Span {
         }
     }
 
-    /// For a span whose end a fast path has written, but whose duration it could not add.
+    /// Adds the duration of a span whose end a fast path has written without adding it to the
+    /// histogram.
     #[cold]
     #[inline(never)]
     fn add_slowly(&self, since_call: u64) {
@@ -372,7 +377,8 @@ impl AsParent for Span {
 impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
-        // Asking may take a call, for which `end` would have to save registers.
+        // Asking whether the thread panics may take a call, for which `end` would have to save
+        // registers.
         if ENABLED && panicking() {
             self.end_with_calls();
         } else if ENABLED {

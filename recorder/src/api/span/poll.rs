@@ -28,14 +28,14 @@ pub struct Poll {
 pub struct OwnPoll(pub(super) Poll);
 
 #[allow(unsafe_code)]
-// SAFETY: only a `Work` uses it, which stays on its thread and has the span to itself.
+// SAFETY: only a `Work` uses an `OwnPoll`, which stays on its thread and has the span to itself.
 unsafe impl Send for OwnPoll {}
 #[allow(unsafe_code)]
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for OwnPoll {}
 
 impl OwnPoll {
-    /// No constant, as that would be copied with its padding.
+    /// No poll. This is a function, as a constant would be copied with its padding.
     #[inline(always)]
     pub(super) fn none() -> Self {
         Self(Poll { start: 0, switch: None })
@@ -51,7 +51,7 @@ impl Poll {
             .watched(span)
     }
 
-    /// Tells the watcher of it, if causes are on and the ring has its start.
+    /// Tells the watcher of the poll, if causes are on and the ring has its start.
     #[inline(always)]
     pub(super) fn watched(self, span: Parent) -> Self {
         if !clock::is_unwatched() && self.switch.is_some_and(|switch| switch.is_poll()) {
@@ -60,7 +60,7 @@ impl Poll {
         self
     }
 
-    /// Ends it if that takes only stores, and returns when that was.
+    /// Ends the poll if that takes only stores, and returns when that was.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn end_at_once(&self) -> Option<u64> {
         with_writer(
@@ -72,7 +72,8 @@ impl Poll {
         )
     }
 
-    /// Reads the clock for its end, and if it was long for a poll of `subject`, where its time went.
+    /// Reads the clock for the poll's end. If the poll was long for one of `subject`, also finds where
+    /// its time went.
     #[inline(always)]
     pub(super) fn read_end(
         &self,

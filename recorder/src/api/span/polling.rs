@@ -13,7 +13,7 @@ use ringtape_format::link::{Link, Outcome};
 use std::sync::atomic::Ordering::Relaxed;
 
 impl State {
-    /// Has this thread work for it, whatever it takes. `how` is [`Move::Poll`] or [`Move::Stage`].
+    /// Has this thread work for the span, by the slow path. `how` is [`Move::Poll`] or [`Move::Stage`].
     #[inline(never)]
     pub(crate) fn enter(&self, how: Move) -> Poll {
         let start = causes::begin_unlisted();
@@ -26,7 +26,7 @@ impl State {
         Poll { start, switch }.watched(self.as_parent())
     }
 
-    /// The same, if that takes only stores.
+    /// As [`enter`](Self::enter), if that takes only stores.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn enter_at_once(&self, how: Move) -> Option<Poll> {
         let (start, mut poll) = (clock::precise_unless_watched()?, None);
@@ -37,13 +37,15 @@ impl State {
         poll
     }
 
-    /// Begins a poll of its own future. Generic for the reason that `Span::end` is.
+    /// Begins a poll of the span's own future. Generic so that it is compiled with its caller, as
+    /// `Span::end` is.
     #[inline(never)]
     pub(super) fn begin_poll<const WITH_CALLER: bool>(&mut self) {
         self.begin_poll_at(clock::precise_unless_watched());
     }
 
-    /// The same for a span that has just begun, and so needs no second look at the clock.
+    /// As [`begin_poll`](Self::begin_poll), for a span that has just begun, and so needs no second look
+    /// at the clock.
     #[inline(never)]
     pub(super) fn begin_poll_at_call<const WITH_CALLER: bool>(&mut self) {
         self.begin_poll_at(clock::is_unwatched().then_some(self.start));
@@ -67,7 +69,7 @@ impl State {
         self.poll.0 = self.enter(Move::Poll);
     }
 
-    /// Ends that poll, and counts its time as busy. Returns when that was.
+    /// Ends a poll of the span's own future, and counts its time as busy. Returns when the poll ended.
     #[inline(never)]
     pub(super) fn end_poll<const WITH_CALLER: bool>(&mut self) -> u64 {
         self.end_poll_inline()
@@ -80,7 +82,7 @@ impl State {
         ticks
     }
 
-    /// Ends the last poll of its own future, and then the span.
+    /// Ends the last poll of the span's own future, and then the span.
     #[inline(never)]
     pub(super) fn finish<const WITH_CALLER: bool>(mut this: Pooled<Self>, outcome: Outcome) {
         let ticks = this.end_poll_inline();
@@ -103,7 +105,7 @@ impl State {
         ticks
     }
 
-    /// What tells whether its next poll is unusual.
+    /// What tells whether the span's next poll is unusual.
     pub(super) fn as_polled(&self) -> Subject {
         let site = self.beginning.map_or(0, |it| it.site);
         Subject::Poll { metric: self.metric, site, call: self.call() }
@@ -122,7 +124,7 @@ impl State {
         *polls = polls.saturating_add(1);
     }
 
-    /// Ends a stay in it, which counts as a poll. Other threads may be in it too.
+    /// Ends a stay in the span, which counts as a poll. Other threads may be in the span too.
     #[inline(always)]
     pub(crate) fn end_stay(&self, stay: &Stay) {
         let ticks = stay.end(Some(self));

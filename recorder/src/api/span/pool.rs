@@ -24,9 +24,9 @@ const BATCH: usize = 32;
 /// Owns a `T`, as a `Box` does.
 pub struct Pooled<T>(NonNull<T>, PhantomData<T>);
 
-// SAFETY: it is the only owner of its value.
+// SAFETY: a `Pooled` is the only owner of its value.
 unsafe impl<T: Send> Send for Pooled<T> {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl<T: Sync> Sync for Pooled<T> {}
 
 /// What a place holds while it is free.
@@ -39,7 +39,7 @@ struct Free {
 /// A thread's free places of one class.
 struct Cache {
     first: Cell<*mut Free>,
-    /// How many more were freed than taken, since the list was last given away.
+    /// How many more places were freed than taken, since the list was last given away.
     count: Cell<usize>,
 }
 
@@ -82,7 +82,7 @@ impl<T> Pooled<T> {
 impl<T> Drop for Pooled<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: it owns the value, which nothing uses after this.
+        // SAFETY: `self` owns the value, which nothing uses after this.
         unsafe { self.0.drop_in_place() };
         let place = self.0.cast::<Free>();
         let quickly = LOCAL.with(|local| {
@@ -100,7 +100,7 @@ impl<T> Deref for Pooled<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: it owns the value.
+        // SAFETY: `self` owns the value.
         unsafe { self.0.as_ref() }
     }
 }
@@ -108,7 +108,7 @@ impl<T> Deref for Pooled<T> {
 impl<T> DerefMut for Pooled<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: it owns the value.
+        // SAFETY: `self` owns the value.
         unsafe { self.0.as_mut() }
     }
 }
@@ -134,7 +134,7 @@ impl Cache {
         self.count.set(self.count.get() + 1);
     }
 
-    /// Moves all its places to the shared stack, as one batch.
+    /// Moves all the cache's places to the shared stack, as one batch.
     fn give_away(&self, class: usize) {
         self.count.set(0);
         let Some(batch) = NonNull::new(self.first.replace(ptr::null_mut())) else { return };
@@ -145,7 +145,7 @@ impl Cache {
         });
     }
 
-    /// Fills an empty one from the shared stack, or else with `count` new places.
+    /// Fills an empty cache from the shared stack, or else with `count` new places.
     fn refill(&self, class: usize, count: usize) -> Option<()> {
         // Taking only the top would have to read a place that another thread may have taken since.
         let Some(top) = NonNull::new(SHARED[class].swap(ptr::null_mut(), Acquire)) else {
@@ -157,7 +157,7 @@ impl Cache {
         self.first.set(top.as_ptr());
         // SAFETY: the whole stack is this thread's now.
         let mut rest = unsafe { top.as_ref() }.below;
-        // Whatever others have put there meanwhile goes on top of the rest.
+        // Whatever other threads have put on the stack meanwhile goes on top of the rest.
         while !rest.is_null()
             && SHARED[class].compare_exchange(ptr::null_mut(), rest, Release, Relaxed).is_err()
         {

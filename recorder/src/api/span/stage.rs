@@ -19,7 +19,7 @@ use std::thread::panicking;
 #[must_use = "the thread leaves the span when this is dropped; keep it with `let _entered = …`"]
 pub struct Entered<'a> {
     span: &'a AsyncSpan,
-    /// Absent unless the span is being timed. It lies apart, as a large guard is slow to move.
+    /// Absent unless the span is being timed. The stage is boxed, as a large guard is slow to move.
     stage: Option<Pooled<Stage>>,
 }
 
@@ -57,7 +57,7 @@ impl AsyncSpan {
     }
 }
 
-/// Generic for the reason that `Span::end` is.
+/// Generic so that it is compiled with its caller, as `Span::end` is.
 #[inline(never)]
 fn begin_stage<const WITH_CALLER: bool>(span: &State) -> Option<Pooled<Stage>> {
     #[cold]

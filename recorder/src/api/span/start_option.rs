@@ -30,11 +30,11 @@ const MAX_AGE: u64 = 24 * 3600 * 1_000_000_000;
     note = "for work that took a `Duration`, write `start: Instant::now() - took`"
 )]
 pub trait IntoStart<S> {
-    /// The same moment.
+    /// The same moment, as an `S`.
     fn into_start(self) -> S;
 }
 
-/// Tokio's `Instant` is among these.
+/// Tokio's `Instant` is among the types that convert.
 #[diagnostic::do_not_recommend]
 impl<T: Into<Instant>> IntoStart<Instant> for T {
     #[inline(always)]
@@ -53,10 +53,11 @@ impl IntoStart<SystemTime> for SystemTime {
 
 /// When a span began. `()` stands for its call.
 pub trait Start: Copy {
-    /// The nanoseconds from it to a reading of `ticks` that was just taken, if a baseline tells them
-    /// and they raise no doubt.
+    /// The nanoseconds from the start to a reading of `ticks` that was just taken, if a baseline tells
+    /// them and they raise no doubt.
     fn before_at_once(self, ticks: u64) -> Option<u64>;
-    /// The same by the system's time, or [`REFUSED_START`]. It renews the baseline.
+    /// As [`before_at_once`](Self::before_at_once), but by the system's time, or [`REFUSED_START`]. It
+    /// renews the baseline.
     fn before(self, ticks: u64) -> u64;
 }
 
@@ -73,12 +74,12 @@ impl Start for () {
 
 /// The system's time and the counter at one moment.
 pub struct Baseline<T> {
-    /// Keeps a signal handler from writing the others while the thread does.
+    /// Keeps a signal handler from writing the other fields while the thread does.
     gate: Gate,
     /// Zero while `horizon` is being changed.
     ticks: Cell<u64>,
-    /// [`AHEAD`] of the system's time. Every start that can be right lies before it, so one
-    /// subtraction serves those before the baseline and those after.
+    /// [`AHEAD`] of the system's time. Every start that can be right lies before it, so one subtraction
+    /// serves the starts before the baseline and those after it.
     horizon: Cell<Option<T>>,
 }
 

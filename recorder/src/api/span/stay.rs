@@ -13,7 +13,7 @@ use crate::{
 use ringtape_format::link::Link;
 use std::{cell::Cell, mem::ManuallyDrop};
 
-/// More stays that ended early wait for guards that were leaked.
+/// With more stays than this that ended early, they must be waiting for guards that were leaked.
 const MAX_ENDED_EARLY: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ struct Stays {
     innermost: Cell<StayId>,
     /// With a destructor, the first use of the thread-local would allocate.
     ended_early: Cell<ManuallyDrop<List>>,
-    /// Whether `ended_early` has any, which its cell cannot tell without being changed.
+    /// Whether `ended_early` has any items, which its cell cannot tell without being changed.
     has_ended_early: Cell<bool>,
 }
 
@@ -70,7 +70,7 @@ fn current_span() -> Link {
 }
 
 impl Stay {
-    /// One that has changed nothing.
+    /// A stay that has changed nothing.
     #[inline(always)]
     pub fn none() -> Self {
         let id = StayId { number: 0, span: Link::NONE };
@@ -88,8 +88,8 @@ impl Stay {
         Self { poll, id, below }
     }
 
-    /// Ends it, and returns the ticks that it has added to the work on `span`. If it was long, that
-    /// also gets where its time went.
+    /// Ends the stay, and returns the ticks that it has added to the work on `span`. If the stay was
+    /// long, `span` also gets where the time went.
     #[inline(always)]
     pub fn end(&self, span: Option<&State>) -> u64 {
         self.end_at_once()
@@ -132,7 +132,7 @@ impl Stay {
         ticks.saturating_sub(self.poll.start)
     }
 
-    /// Takes the thread back, or leaves that to the stay above.
+    /// Takes the thread back, or leaves the way back to the stay above.
     fn leave(&self, switch: &SpanSwitch, ticks: u64) {
         STAYS.with(|stays| {
             let mut list =
@@ -163,7 +163,7 @@ impl Stay {
 }
 
 impl WayBack {
-    /// The way on through the stays below that have ended. It takes those out of `list`.
+    /// The way on through the stays below that have ended. It takes those stays out of `list`.
     fn past_ended(mut self, list: &mut List) -> Self {
         loop {
             let mut found = None;

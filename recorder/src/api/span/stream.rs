@@ -45,7 +45,7 @@ impl<S: Stream> Stream for SpanStream<S> {
             (Pin::new_unchecked(stream), span)
         };
         let Some(stream) = stream.as_pin_mut() else { return Poll::Ready(None) };
-        // First, as a poll that panics ends the span.
+        // The poll is counted first, as a poll that panics ends the span.
         span.count_poll();
         let work = Work::begin(std::mem::replace(span, AsyncSpan::NONE), false);
         let result = stream.poll_next(context);

@@ -21,26 +21,26 @@ use std::{
     thread::panicking,
 };
 
-// These stand in place of an epoch. No gate is ever in either state.
+// `OFF` and `UNRECORDED` stand in place of an epoch. No gate is ever in either state.
 /// The scope's site is off.
 const OFF: u64 = 2;
 /// The scope is in no ring, but live output is indented until it ends.
 const UNRECORDED: u64 = 3;
 
-// These are added to a number, which then matches no scope on the fast path.
+// The flags below are added to a scope's number, which then matches no scope on the fast path.
 const FAILED: u64 = 1 << 63;
 /// A span that a destructor begins is no victim of the panic that runs it.
 const BEGAN_UNWINDING: u64 = 1 << 62;
-/// It has gained fields.
+/// The span has gained fields.
 const ANNOTATED: u64 = 1 << 61;
-/// Its outcome is not known yet.
+/// The span's outcome is not known yet.
 const IN_DOUBT: u64 = 1 << 60;
-/// It has `start:` or `deadline:`.
+/// The span has `start:` or `deadline:`.
 const HAS_TIMETABLE: u64 = 1 << 59;
 const FLAGS: u64 = FAILED | BEGAN_UNWINDING | ANNOTATED | IN_DOUBT | HAS_TIMETABLE;
 
-/// The `start` of a span that has a timetable, and keeps its start with that. No short time leads from
-/// here to any end, so the fast path of other spans gives up at its first test.
+/// The `start` of a span that has a timetable, and keeps its real start in its `Call`. No short time
+/// leads from this value to any end, so the fast path of other spans gives up at its first test.
 const SEE_CALL: u64 = u64::MAX / 2;
 
 /// The flags of a scope that begins now.
@@ -50,13 +50,14 @@ fn first_flags() -> u64 {
 }
 
 pub struct ThreadScope {
-    /// When it began. Zero if nothing was recording.
+    /// When the scope began. Zero if nothing was recording.
     pub start: u64,
     epoch: u64,
-    /// Of the record that began it, and flags. Atomic only so that a shared reference can set one.
+    /// The number of the record that began the scope, and the flags. Atomic only so that a shared
+    /// reference can set a flag.
     number: AtomicU64,
     site: PaddedSite,
-    /// It also keeps the scope on its thread.
+    /// The thread's writer. The handle also keeps the scope on its thread.
     pub writer: WriterHandle,
 }
 
@@ -69,7 +70,7 @@ fn padded(site: u16) -> PaddedSite {
 }
 
 impl ThreadScope {
-    /// One whose site is off.
+    /// A scope whose site is off.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn off(start: u64) -> Self {
         let writer = WriterHandle::of_this_thread();
@@ -81,13 +82,13 @@ impl ThreadScope {
         self.epoch == OFF
     }
 
-    /// Whether its site is off, and it has no flag but that of a timetable.
+    /// Whether the scope's site is off, and it has no flag but that of a timetable.
     #[inline(always)]
     pub fn is_only_timed(&self) -> bool {
         self.is_off() && self.number.load(Relaxed) & !HAS_TIMETABLE == 0
     }
 
-    /// Whether a ring has its beginning.
+    /// Whether a ring has the scope's beginning.
     pub fn is_recorded(&self) -> bool {
         self.epoch > UNRECORDED
     }
@@ -120,7 +121,7 @@ impl ThreadScope {
         Some(Self::open(Fresh { writer, inside, site, written }))
     }
 
-    /// Writes a beginning, whatever it takes.
+    /// Writes the scope's beginning by the slow path.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn begin<V: Values + Copy>(ticket: Ticket<'_>, values: V, stamp: Stamp) -> Self {
         write_with_calls(ticket, values, (Role::Begin, stamp), Self::open)
@@ -169,12 +170,12 @@ impl ThreadScope {
         self.number.store(self.number.load(Relaxed) | ANNOTATED, Relaxed);
     }
 
-    /// The record that began it, if a ring has that.
+    /// The record that began the scope, if a ring has that record.
     pub fn recorded_beginning(&self) -> Option<Beginning> {
         self.is_recorded().then(|| with_writer(|writer| self.beginning(writer)))
     }
 
-    /// Copies the values of one that is open, and returns their length.
+    /// Copies the values of a scope that is open, and returns their length.
     pub fn copy_values(&self, buffer: &mut [u8; KEPT_PAYLOAD]) -> usize {
         let scope =
             with_writer(|it| it.scopes.listed().rfind(|it| it.begin.number == self.number()));
@@ -190,18 +191,19 @@ impl ThreadScope {
         }
     }
 
-    /// Tells the thread that it is no span, and so no parent.
+    /// Tells the thread that the scope is no span, and so no parent.
     pub fn mark_as_context(&self) {
         with_writer(|writer| writer.scopes.mark_context(self.number()));
     }
 
-    /// Enters the gate, if its end can take the fast path. Its run may have just ended, which is harmless.
+    /// Enters the gate, if the scope's end can take the fast path. Its run may have just ended, which
+    /// is harmless.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn enter<'w>(&self, writer: &'w Writer) -> Option<Inside<'w>> {
         writer.gate.enter_for(self.epoch)
     }
 
-    /// Writes its end, if that takes only stores. Unless it has a timetable, `ticks` must be
+    /// Writes the scope's end, if that takes only stores. Unless it has a timetable, `ticks` must be
     /// [anchored](Writer::append_anchored).
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn end_at_once<const WITH_TIMETABLE: bool>(
@@ -221,7 +223,7 @@ impl ThreadScope {
         })
     }
 
-    /// Writes its end, whatever it takes. Returns whether it did.
+    /// Writes the scope's end by the slow path. Returns whether the end was written.
     #[inline(never)]
     pub fn end(&self, ticks: u64, duration: u64, details: &[u8]) -> bool {
         with_writer(|writer| {
@@ -233,7 +235,8 @@ impl ThreadScope {
                 (self.beginning(writer), || writer.scopes.close(self.number()));
             let is_written =
                 beginning.end(writer, Role::End, ticks, duration, details, close).is_some();
-            // No hook may have seen the panic. This sends the spans that destructors begin the slow way.
+            // Perhaps no hook has seen the panic. This branch sends the spans that destructors begin
+            // the slow way.
             if panicking() {
                 drop(writer.gate.enter());
             }

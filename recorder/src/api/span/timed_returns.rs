@@ -12,7 +12,7 @@ use std::{marker::PhantomData, pin::Pin};
 pub struct Returns<T: ?Sized>(PhantomData<T>);
 
 impl<T: ?Sized> Returns<T> {
-    /// The one value.
+    /// The only value of the type.
     pub const NEW: Self = Self(PhantomData);
 
     /// For a type that cannot be named.
@@ -26,11 +26,11 @@ impl<T: ?Sized> Returns<T> {
 #[derive(Clone, Copy)]
 pub struct Plain;
 
-/// It returns a `Pin<Box<dyn Future>>`, whose place a box with the span in it can take.
+/// The function returns a `Pin<Box<dyn Future>>`, whose place a box with the span in it can take.
 #[derive(Clone, Copy)]
 pub struct Boxed;
 
-/// It returns `impl Future`.
+/// The function returns `impl Future`.
 #[derive(Clone, Copy)]
 pub struct Opaque;
 
@@ -98,7 +98,7 @@ pub fn set_in_doubt(span: &mut Option<Span>, is_in_doubt: bool) {
 
 /// See [`Returns`].
 pub trait ReturnsBox {
-    /// What to do with it.
+    /// How to time the returned box.
     #[inline(always)]
     fn ringtape_kind(&self) -> Boxed {
         Boxed
@@ -113,7 +113,7 @@ macro_rules! boxes {
 
 boxes!(() (Send) (Sync) (Send Sync) (Unpin) (Send Unpin) (Send Sync Unpin));
 
-/// Nothing implements it.
+/// No type implements this trait, so requiring it gives the error below.
 #[diagnostic::on_unimplemented(
     message = "`#[timed]` cannot time the future `{Self}`, as the function must return that very type",
     label = "this future has no room for a span",
@@ -124,7 +124,7 @@ pub trait HasRoomForSpan {}
 
 /// See [`Returns`].
 pub trait ReturnsFuture<F: ?Sized> {
-    /// It cannot be called.
+    /// A call of this method does not compile.
     fn ringtape_kind(&self) -> Plain
     where
         F: HasRoomForSpan,
@@ -137,7 +137,7 @@ impl<F: Future + ?Sized> ReturnsFuture<F> for &Returns<F> {}
 
 /// See [`Returns`].
 pub trait ReturnsValue {
-    /// What to do with it.
+    /// How to time the returned value.
     #[inline(always)]
     fn ringtape_kind(&self) -> Plain {
         Plain
@@ -148,7 +148,7 @@ impl<T: ?Sized> ReturnsValue for Returns<T> {}
 
 /// Has `(&&Returns::of(&value)).ringtape_check()` fail to compile for any future.
 pub trait IsFuture<F: ?Sized> {
-    /// It cannot be called.
+    /// A call of this method does not compile.
     fn ringtape_check(&self)
     where
         F: HasRoomForSpan,
@@ -160,7 +160,7 @@ impl<F: Future + ?Sized> IsFuture<F> for &Returns<F> {}
 
 /// See [`IsFuture`].
 pub trait IsValue {
-    /// It does nothing.
+    /// Does nothing: the value is no future.
     #[inline(always)]
     fn ringtape_check(&self) {}
 }
@@ -180,7 +180,7 @@ pub fn once<T>(body: impl FnOnce() -> T) -> T {
 pub trait Try<R> {
     /// What `?` yields.
     type Value;
-    /// That, or else what the function is to return.
+    /// The value that `?` yields, or else what the function is to return.
     fn branch(self) -> Result<Self::Value, R>;
 }
 

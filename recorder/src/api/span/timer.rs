@@ -11,7 +11,7 @@ use crate::{
 #[must_use = "the timer stops when this is dropped; keep it with `let _timer = …`"]
 pub struct Timer {
     metric: &'static MetricSite,
-    /// Zero if it is not timed.
+    /// Zero if the timer is not timed.
     start: u64,
 }
 
@@ -22,7 +22,7 @@ impl Timer {
         Self { metric, start: update::start_timing(metric, clock::precise) }
     }
 
-    /// Generic for the reason that a span's end is.
+    /// Generic so that it is compiled with its caller, as `Span::end` is.
     #[inline(never)]
     fn stop<const WITH_CALLER: bool>(metric: &MetricSite, start: u64) {
         let duration = clock::elapsed(start, clock::precise());

@@ -10,7 +10,7 @@ use crate::{
 use ringtape_format::catalog::REFUSED_START;
 use std::time::Duration;
 
-/// Both figures are in nanoseconds, as a beginning records them.
+/// The two options of a span. Both figures are in nanoseconds, as a beginning records them.
 #[derive(Clone, Copy)]
 pub struct Timetable {
     /// From the caller's start to the call, or [`REFUSED_START`].
@@ -19,11 +19,11 @@ pub struct Timetable {
     pub deadline: u64,
 }
 
-/// No duration exceeds it.
+/// The deadline of a span that has none. No duration exceeds it.
 pub const NO_DEADLINE: u64 = u64::MAX;
 
 impl Timetable {
-    /// That of a span without either option.
+    /// The timetable of a span without either option.
     pub(crate) const NONE: Self = Self { before: 0, deadline: NO_DEADLINE };
 
     #[inline(always)]
@@ -43,7 +43,7 @@ impl Timetable {
     }
 
     /// The duration of a span that ends so long after its call, unless it has missed its deadline or
-    /// its start was refused. Those have more to count than a duration.
+    /// its start was refused. Such spans have more to count than a duration.
     #[inline(always)]
     pub(crate) fn ordinary_duration(self, since_call: u64) -> Option<u64> {
         let duration = self.before.saturating_add(since_call);
@@ -57,7 +57,7 @@ impl Timetable {
     label = "how long the span may take, from its start"
 )]
 pub trait Deadline {
-    /// For `Timetable::deadline`.
+    /// The deadline in nanoseconds, for `Timetable::deadline`.
     fn nanos(self) -> u64;
 }
 
@@ -80,7 +80,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Of a span without `start:` or `deadline:`.
+    /// The call of a span without `start:` or `deadline:`.
     #[inline(always)]
     pub(crate) fn plain(ticks: u64) -> Self {
         Self { ticks, timetable: Timetable::NONE }

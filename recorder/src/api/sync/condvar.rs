@@ -1,4 +1,5 @@
-//! `Condvar`. That of `std` would take the mutex back by itself, where no wait could be recorded.
+//! `Condvar`. The `Condvar` of `std` would take the mutex back by itself, where no wait could be
+//! recorded.
 
 use super::{LockResult, MutexGuard, WaitTimeoutResult, map};
 use std::{
@@ -19,8 +20,8 @@ use std::{
 #[derive(Default)]
 pub struct Condvar {
     inner: std::sync::Condvar,
-    /// A waiter takes it before it releases its mutex, and a notice passes through it. So no notice
-    /// falls between that release and the wait.
+    /// A waiter takes the gate before it releases its mutex, and a notice passes through it. So no
+    /// notice falls between that release and the wait.
     gate: std::sync::Mutex<()>,
 }
 

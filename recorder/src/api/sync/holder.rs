@@ -33,19 +33,19 @@ use std::{
 /// How often a thread backs off and tries again before it records a wait, which costs more than most
 /// holds take.
 const SPINS: usize = 7;
-/// Added to the id of a thread that holds it for reading.
+/// Added to the id of a thread that holds the lock for reading.
 const SHARED: u32 = 1 << 31;
 /// How often a waiter looks for a holder that has taken the lock and is about to say so.
 const LOOKS: usize = 50;
-/// A thread's further read locks are not known.
+/// How many read locks of a thread are tracked. Further ones are not known.
 const MAX_READS: usize = 8;
 
 pub struct Holder {
     pub origin: Origin,
-    /// Where it was first taken, and where last. Null until then.
+    /// Where the lock was first taken, and where last. Null until then.
     first_place: AtomicPtr<Location<'static>>,
     place: AtomicPtr<Location<'static>>,
-    /// Zero while none is known. Of several readers it is the first.
+    /// The holder's thread id, or zero while none is known. Of several readers it names the first.
     thread: AtomicU32,
     waiters: Waiters,
 }
@@ -54,7 +54,7 @@ pub struct Holder {
 struct Reads {
     /// A bit for each slot.
     in_use: Cell<u32>,
-    /// A lock's id, and where it was taken. The last takes all that have no room.
+    /// A lock's id, and where it was taken. The last slot takes all locks that have no room.
     slots: [Cell<(usize, Option<Place>)>; MAX_READS + 1],
 }
 
@@ -180,7 +180,7 @@ impl Holder {
         self.thread.store(thread, Release);
     }
 
-    /// Says who has just taken it for itself alone.
+    /// Says who has just taken the lock for itself alone.
     #[inline(always)]
     pub fn hold<const HAS_READERS: bool>(&self, taker: Taker) -> Held<'_, HAS_READERS> {
         if ENABLED {
@@ -207,7 +207,7 @@ impl Holder {
             .write(slot, key);
     }
 
-    /// Says who has just taken it for reading.
+    /// Says who has just taken the lock for reading.
     #[inline(always)]
     pub fn share(&self, Taker { thread, place }: Taker) -> Shared<'_> {
         if !ENABLED {
@@ -228,7 +228,7 @@ impl Holder {
 
 #[allow(unsafe_code)]
 fn load(place: &AtomicPtr<Location<'static>>) -> Option<Place> {
-    // SAFETY: it is null, or was made from a `Place`.
+    // SAFETY: the pointer is null, or was made from a `Place`.
     unsafe { place.load(Acquire).as_ref() }
 }
 
@@ -244,7 +244,7 @@ fn record_reads() -> [Scope; MAX_READS] {
     reads
 }
 
-/// Must be dropped before the lock is released.
+/// The note of a lock's exclusive holder. It must be dropped before the lock is released.
 pub struct Held<'a, const HAS_READERS: bool>(pub &'a Holder);
 
 impl<const HAS_READERS: bool> Drop for Held<'_, HAS_READERS> {
@@ -265,7 +265,7 @@ impl<const HAS_READERS: bool> Drop for Held<'_, HAS_READERS> {
     }
 }
 
-/// The same for a reader.
+/// As [`Held`], for a reader.
 pub struct Shared<'a> {
     holder: &'a Holder,
     thread: u32,

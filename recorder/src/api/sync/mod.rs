@@ -43,7 +43,7 @@ fn map<A, B>(result: LockResult<A>, change: impl FnOnce(A) -> B) -> LockResult<B
     }
 }
 
-/// `None` if it would block.
+/// The guard from a `try_lock`, or `None` if locking would block.
 #[inline(always)]
 fn taken<G>(attempt: TryLockResult<G>) -> Option<LockResult<G>> {
     match attempt {
@@ -57,14 +57,14 @@ fn taken<G>(attempt: TryLockResult<G>) -> Option<LockResult<G>> {
 macro_rules! as_in_std {
     ($lock:ident: $($guard:ident),*) => {
         impl<T> $lock<T> {
-            /// As in `std`. It is named after its type and the caller's line.
+            /// As in `std`. The lock is named after its type and the caller's line.
             #[track_caller]
             #[inline]
             pub const fn new(value: T) -> Self {
                 Self { holder: Holder::new(Location::caller()), inner: std::sync::$lock::new(value) }
             }
 
-            /// Gives it a name. Locks of one name share a histogram.
+            /// Gives the lock a name. Locks of one name share a histogram.
             #[must_use]
             pub const fn named(mut self, name: &'static str) -> Self {
                 self.holder.origin.given = name;

@@ -23,10 +23,10 @@ pub struct Mutex<T: ?Sized> {
 #[must_use = "the lock is released when this is dropped"]
 #[clippy::has_significant_drop]
 pub struct MutexGuard<'a, T: ?Sized> {
-    // They are dropped in this order.
+    // The fields are dropped in this order.
     _held: Held<'a, false>,
     inner: std::sync::MutexGuard<'a, T>,
-    /// For a `Condvar` to take it again.
+    /// For a `Condvar` to take the mutex again.
     pub(super) mutex: &'a Mutex<T>,
 }
 

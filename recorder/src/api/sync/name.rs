@@ -4,18 +4,19 @@ use std::{io, iter::successors, panic::Location};
 
 pub type Place = &'static Location<'static>;
 
-/// The end of a path, short enough that a wait's values stay whole among the worst spans.
+/// The most bytes kept of a path's end: short enough that a wait's values stay whole among the worst
+/// spans.
 const MAX_PATH: usize = 36;
-/// In bytes. It leaves room for the line.
+/// The most bytes kept of a type's name. That leaves room for the line.
 const MAX_TYPE: usize = 100;
 
 /// What a lock knows of itself from the start.
 #[derive(Clone, Copy)]
 pub struct Origin {
-    /// Empty if it has no name.
+    /// Empty if the lock has no name.
     pub given: &'static str,
     pub made_at: Place,
-    /// Whether `Default` has made it. A derived one gives all its fields one place.
+    /// Whether `Default` has made the lock. A derived `Default` gives all its fields one place.
     pub is_default: bool,
 }
 
@@ -25,15 +26,16 @@ pub struct Name {
     pub given: &'static str,
     guarded_type: &'static str,
     made_at: Place,
-    /// The line that it is called after.
+    /// The line that the lock is named after.
     pub place: Place,
     /// The lock's address, if nothing else shows which locks belong together.
     instance: Option<usize>,
 }
 
 impl Name {
-    /// Where the place of its making says nothing, that of its first use stands in. That may be in a
-    /// function that takes all kinds of locks, so the lock's `address` then counts too.
+    /// Where the place at which a lock was made says nothing, the place of its first use stands in.
+    /// That may be in a function that takes all kinds of locks, so the lock's `address` then counts
+    /// too.
     pub fn of(
         origin: Origin,
         guarded_type: &'static str,

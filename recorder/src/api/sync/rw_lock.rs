@@ -31,7 +31,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[must_use = "the lock is released when this is dropped"]
 #[clippy::has_significant_drop]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
-    // They are dropped in this order.
+    // The fields are dropped in this order.
     held: Held<'a, true>,
     inner: std::sync::RwLockWriteGuard<'a, T>,
 }

@@ -43,7 +43,7 @@ impl Waiters {
         }
     }
 
-    /// Counts this thread out. It has the lock by now, so no other writes to the slot.
+    /// Counts this thread out. It has the lock by now, so no other thread writes to the slot.
     pub fn leave(&self) {
         let is_last = |word: u64| word & COUNT_MASK == 1;
         let leave = |now| Some(if is_last(now) { 0 } else { now - 1 });
@@ -54,7 +54,8 @@ impl Waiters {
         }
     }
 
-    /// For a thread that holds the lock alone, so that no waiter can leave and free the slot.
+    /// The lock's slot, for a thread that holds the lock alone, so that no waiter can leave and free
+    /// the slot.
     #[inline]
     pub fn slot(&self) -> Option<Slot> {
         let (run, number) = slot_number(self.0.load(Acquire))?;

@@ -22,11 +22,11 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-/// Further names share one site.
+/// The most names of locks. Further names share one site.
 const MAX_NAMES: usize = 1024;
 /// So many locks that differ only in their address get a name each. Further ones share one.
 const MAX_TWINS: usize = 8;
-/// In bytes.
+/// The most bytes of a name.
 const MAX_NAME: usize = 200;
 
 const WAIT_FORMAT: &str = "held by {4} at {3}";
@@ -34,7 +34,7 @@ const WAIT_FIELDS: &str = "lock_id\nholder_tid\nshared\nheld_at\nholder\n";
 
 /// The holder that a waiter has found.
 pub struct Seen {
-    /// Zero if it found none.
+    /// The holder's thread id, or zero if the waiter found none.
     pub thread: u32,
     pub place: Option<Place>,
     pub is_shared: bool,
@@ -43,7 +43,7 @@ pub struct Seen {
 struct Waits {
     site: Site,
     metric: MetricSite,
-    /// The hash of its name and place, which `dlclose` may free.
+    /// The hash of the lock's name and place, which `dlclose` may free.
     key: u64,
 }
 
@@ -79,8 +79,8 @@ fn place_text(place: Option<Place>, buffer: &mut [u8; MAX_NAME]) -> &str {
     written(buffer, |out| write!(out, "{}:{}", path_end(place), place.line()))
 }
 
-/// The name of a lock's waits, and how many others have come to the same text before it. Those are
-/// numbered, unless they were given their name.
+/// The name of a lock's waits, and how many other locks have come to the same text before it. Such
+/// locks are numbered, unless they were given their name.
 fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usize) {
     let write = |out: &mut &mut [u8]| write!(out, "{NAME_PREFIX}").and_then(|()| name.write(out));
     let text = written(buffer, write);

@@ -19,7 +19,7 @@ pub trait Sealed {}
 pub trait Amount: Sealed {
     #[doc(hidden)]
     const UNIT: Unit = Unit::Plain;
-    /// Its band and its magnitude. `None` if it is not finite.
+    /// The amount's band and its magnitude. `None` if it is not finite.
     #[doc(hidden)]
     fn amount(self) -> Option<(Band, u64)>;
 }

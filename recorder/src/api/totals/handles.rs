@@ -21,7 +21,7 @@ pub(crate) struct Name {
 }
 
 impl Name {
-    /// Registers it at once where it can, so that updates need not.
+    /// Registers the name at once where it can, so that updates need not.
     pub(crate) fn new(
         kind: MetricKind,
         name: &str,
@@ -91,12 +91,12 @@ macro_rules! handles {
         pub struct $handle(Name);
 
         impl $handle {
-            /// The one with this name. It takes its unit from the type of its first value.
+            /// The total with this name. It takes its unit from the type of its first value.
             pub fn new(name: &str) -> Self {
                 Self(Name::new(MetricKind::$handle, name, &[], None))
             }
 
-            /// The one with this name and these labels, in any order.
+            /// The total with this name and these labels, in any order.
             pub fn with_labels(name: &str, labels: &[(&str, &str)], unit: Unit) -> Self {
                 Self(Name::new(MetricKind::$handle, name, labels, Some(unit)))
             }
@@ -127,7 +127,8 @@ impl Counter {
         self.0.read(MetricKind::Counter, totals::Totals::counter).as_f64()
     }
 
-    /// The `u64` that is nearest to that sum. It is exact for a counter of whole amounts.
+    /// The `u64` that is nearest to the sum over all threads. It is exact for a counter of whole
+    /// amounts.
     pub fn total(&self) -> u64 {
         let sum = self.0.read(MetricKind::Counter, totals::Totals::counter);
         nearest_whole(&sum).try_into().unwrap_or(u64::MAX)
@@ -135,7 +136,7 @@ impl Counter {
 }
 
 impl Gauge {
-    /// Sets it to an integer, a float, a `Duration` or [`Bytes`](crate::Bytes).
+    /// Sets the gauge to an integer, a float, a `Duration` or [`Bytes`](crate::Bytes).
     #[inline]
     pub fn set<R: Reading>(&self, reading: R) {
         if ENABLED {
@@ -143,7 +144,7 @@ impl Gauge {
         }
     }
 
-    /// What it was last set to, in this recording.
+    /// What the gauge was last set to, in this recording.
     pub fn last(&self) -> Option<f64> {
         self.0.read(MetricKind::Gauge, |all, id| Some(all.gauges.get(&id)?.last.as_f64()))
     }
@@ -183,42 +184,42 @@ impl fmt::Debug for Distribution {
 }
 
 impl Distribution {
-    /// How many values it has.
+    /// How many values the distribution has.
     pub fn count(&self) -> u64 {
         self.0.values().map(totals::Histogram::count).sum()
     }
 
-    /// Their sum.
+    /// The sum of the values.
     pub fn sum(&self) -> u128 {
         nearest_whole(&self.exact_sum())
     }
 
-    /// Their sum.
+    /// The sum of the values.
     pub fn sum_f64(&self) -> f64 {
         self.exact_sum().as_f64()
     }
 
-    /// Their mean, if there is any.
+    /// The mean of the values, if there are any.
     pub fn mean(&self) -> Option<f64> {
         (self.count() > 0).then(|| self.exact_sum().divided_by(self.count()))
     }
 
-    /// The least, if there is any.
+    /// The least value, if there is any.
     pub fn min(&self) -> Option<u64> {
         self.extremes().min().map(Figure::as_u64)
     }
 
-    /// The least, if there is any.
+    /// The least value, if there is any.
     pub fn min_f64(&self) -> Option<f64> {
         self.extremes().min().map(Figure::as_f64)
     }
 
-    /// The greatest.
+    /// The greatest value.
     pub fn max(&self) -> Option<u64> {
         self.extremes().max().map(Figure::as_u64)
     }
 
-    /// The greatest.
+    /// The greatest value.
     pub fn max_f64(&self) -> Option<f64> {
         self.extremes().max().map(Figure::as_f64)
     }

@@ -16,26 +16,28 @@ const MAX_FORMATTED: usize = 256;
 /// A text of up to so many bytes is all in its [`Digest`].
 const MAX_SHORT: usize = 16;
 
-/// One label's value, as a series is looked up by.
+/// One label's value, in the form by which a series is looked up.
 #[derive(Clone, Copy)]
 pub enum LabelValue<'a> {
     /// A string.
     Text(&'a str),
     /// An integer.
     Unsigned(u64),
-    /// One below zero.
+    /// An integer below zero.
     Negative(i64),
     /// A character.
     Char(char),
-    /// One whose text is too long, or whose formatting failed.
+    /// A value whose text is too long, or whose formatting failed.
     Unfit,
 }
 
-/// A kind, or a length with some bytes, and two words. They are compared and hashed without a loop or a call.
+/// A label's value in three words: a kind, or a length with some bytes, and then two words. Digests are
+/// compared and hashed without a loop or a call.
 pub type Digest = [u64; 3];
 
 impl<'a> LabelValue<'a> {
-    /// Values differ if these do. If they do not, only a [long text](Self::long_text) still may.
+    /// Values differ if their digests do. If the digests are equal, only a [long text](Self::long_text)
+    /// may still differ.
     #[inline(always)]
     pub(super) fn digest(self) -> Digest {
         match self {
@@ -55,7 +57,7 @@ impl<'a> LabelValue<'a> {
         }
     }
 
-    /// Its text, for which it may need `buffer`.
+    /// The value's text, which may be written in `buffer`.
     pub(super) fn text(self, buffer: &'a mut [u8; 20]) -> Option<&'a str> {
         let value: &dyn Display = match &self {
             &Self::Text(text) => return Some(text),
@@ -79,9 +81,9 @@ fn digest(bytes: &[u8]) -> Digest {
     if !(1..=MAX_SHORT).contains(&len) {
         return [len as u64, if len == 0 { 0 } else { hash(bytes) }, 0];
     }
-    // These three are all of a text that is too short for a piece.
+    // These three bytes are all of a text that is too short for a piece.
     let ends = u32::from_le_bytes([0, bytes[0], bytes[len / 2], bytes[len - 1]]);
-    // Four pieces that overlap cover any longer one.
+    // Four pieces that overlap cover any longer text.
     let wide = select_unpredictable(len >= 4, bytes, &[0; 4]);
     // SAFETY: `wide` has four bytes from `last` on, and `step` is no greater: it is 0 below a length
     // of 8, 4 below 16, and then 8.
@@ -102,10 +104,10 @@ pub trait Label {
     where
         Self: 'a;
 
-    /// What its series is looked up by.
+    /// What the label's series is looked up by.
     fn value(&self) -> LabelValue<'_>;
 
-    /// The same for a span's records.
+    /// The value as a span's records hold it.
     fn recorded(&self) -> Self::Recorded<'_>;
 }
 
@@ -183,7 +185,7 @@ pub struct Formatted {
 }
 
 impl Formatted {
-    /// An empty one.
+    /// Room without any text.
     #[inline(always)]
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {

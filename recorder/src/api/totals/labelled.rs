@@ -39,9 +39,9 @@ static FAMILIES: Chain<Family> = Chain::new();
 pub struct LabelledSite<const N: usize> {
     family: Link<Family>,
     kind: MetricKind,
-    /// It has the name.
+    /// The site without labels, which has the name.
     plain: &'static MetricSite,
-    /// Sorted.
+    /// The labels' keys, sorted.
     keys: [&'static str; N],
 }
 
@@ -51,16 +51,17 @@ struct Family {
     kind: MetricKind,
     name: &'static str,
     keys: &'static [&'static str],
-    /// Whether it has been refused room for a series.
+    /// Whether the family has been refused room for a series.
     is_full: AtomicBool,
     overflow: Link<MetricSite>,
 }
 
-/// With one label, all that an update reads of it is in its first cache line.
+/// One set of label values in a family. With one label, an update that finds it at the head of its
+/// chain reads only its first cache line.
 #[repr(C)]
 struct Series {
     family: &'static Family,
-    /// That of the first key's value, and those of the others.
+    /// The digest of the first key's value. `others` has those of the other keys.
     first: Digest,
     others: &'static [Digest],
     metric: MetricSite,
@@ -76,10 +77,11 @@ impl<const N: usize> LabelledSite<N> {
         Self { family: Link::new(), kind, plain, keys }
     }
 
-    /// What takes the updates that have these values, one for each key.
+    /// The series that takes the updates that have these values, one for each key.
     #[inline(always)]
     pub fn series(&self, values: [LabelValue<'_>; N]) -> &'static MetricSite {
-        // A closure might not be inlined, and would then have to ask what kind each value is.
+        // This is no `and_then`: its closure might not be inlined, and would then have to ask what kind
+        // each value is.
         if let Some(family) = self.family.get()
             && let Ok(known) = family.find(values)
         {
@@ -99,7 +101,7 @@ impl<const N: usize> LabelledSite<N> {
             let _errno = ringtape_store::sys::KeepErrno::now();
             let family = self.family.get().or_else(|| self.join_family())?;
             let own = if family.is_full.load(Relaxed) { None } else { family.add(values) };
-            // Another thread may have added it, and then taken the last room.
+            // Another thread may have added the series, and then taken the last room.
             own.or_else(|| family.find(values).ok()).or_else(|| family.overflow())
         });
         found.unwrap_or(&NO_SERIES)
@@ -129,7 +131,7 @@ impl Family {
         })
     }
 
-    /// Its series with these values, or else the chain where that belongs.
+    /// The family's series with these values, or else the chain where such a series belongs.
     #[inline(always)]
     fn find<const N: usize>(
         &self,

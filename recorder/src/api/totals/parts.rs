@@ -17,7 +17,7 @@ use std::{
 
 /// A metric with the name and labels of a histogram.
 struct Part<'a> {
-    /// It has its id.
+    /// The span's histogram, which has its id already.
     histogram: &'a MetricSite,
     kind: MetricKind,
     id: &'a AtomicUsize,

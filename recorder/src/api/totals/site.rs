@@ -10,14 +10,14 @@ use std::sync::atomic::AtomicUsize;
 /// One use of `count!`, `gauge!`, `histogram!`, `timer!` or a span.
 #[repr(C)]
 pub struct MetricSite {
-    /// It comes first, as it is all that an update reads.
+    /// The id comes first, as it is all that an update reads.
     id: AtomicUsize,
     name: &'static str,
-    /// Gives the name instead: see [`function_of`].
+    /// Gives the name in place of `name`: see [`function_of`].
     marker: Option<fn() -> &'static str>,
     /// Sorted by key.
     pub(super) labels: &'static [(&'static str, &'static str)],
-    /// The id of the metric which says that one of its spans had the outcome `unknown`.
+    /// The id of the metric which says that one of this site's spans had the outcome `unknown`.
     pub(super) unknown_outcomes: AtomicUsize,
 }
 
@@ -30,13 +30,13 @@ impl MetricSite {
         Self { id, name: "", marker: None, labels: &[], unknown_outcomes }
     }
 
-    /// With a name of its own.
+    /// A site with a name of its own.
     pub const fn new(name: &'static str) -> Self {
         assert!(!name.is_empty(), "a name cannot be empty");
         Self { name: if ENABLED { name } else { "" }, ..Self::nameless() }
     }
 
-    /// Named after the function that it is in.
+    /// A site that is named after the function that it is in.
     pub const fn of_function(marker: fn() -> &'static str) -> Self {
         Self { marker: if ENABLED { Some(marker) } else { None }, ..Self::nameless() }
     }
@@ -46,19 +46,19 @@ impl MetricSite {
         Self { labels, ..self }
     }
 
-    /// `count!`
+    /// What `count!` calls.
     #[inline(always)]
     pub fn count<A: Amount>(&self, amount: A) {
         update::count(self, amount);
     }
 
-    /// `histogram!`
+    /// What `histogram!` calls.
     #[inline(always)]
     pub fn record<A: Amount>(&self, amount: A) {
         update::record(self, amount);
     }
 
-    /// `gauge!`
+    /// What `gauge!` calls.
     #[inline(always)]
     pub fn set<R: Reading>(&self, reading: R) {
         update::set(self, reading);

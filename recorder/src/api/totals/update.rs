@@ -139,7 +139,7 @@ fn with_run(metric: &dyn Named, update: impl FnOnce(Option<&Run>)) {
 /// Whether there is a recording, or the first is yet to come.
 #[inline]
 pub fn is_counting() -> bool {
-    // In this order, as a recording is wanted before it ends the early time.
+    // The flags are read in this order, as a recording is wanted before it ends the early time.
     HOT.is_early.load(Acquire) || HOT.is_wanted.load(Relaxed)
 }
 
@@ -156,7 +156,7 @@ pub fn prepare_totals() -> Option<Option<&'static Run>> {
 /// Watches for the ends of threads and for forks, as `init` has not done that yet.
 fn prepare_early_lanes() {
     static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
-    // Set first, as an allocator that counts may be called from here.
+    // The flag is set first, as an allocator that counts may be called from here.
     thread_local!(static IS_PREPARED: Cell<bool> = const { Cell::new(false) });
     if !IS_PREPARED.replace(true) {
         extern "C" fn nothing() {}

@@ -6,7 +6,7 @@ use crate::{
 };
 use ringtape_format::catalog::MetricKind;
 
-/// The first word on a name holds, so that all its series have one unit.
+/// The scale of each name. The first unit that a name gets holds, so that all its series have one unit.
 static SCALES: ChainTable<(MetricKind, Box<str>, Scale)> = ChainTable::new();
 static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
 
@@ -17,7 +17,7 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// That of a unit's name, as `metrics` spells it or as a metric's name may end.
+    /// The scale of a unit's name, as `metrics` spells it or as a metric's name may end.
     fn of(word: &str) -> Self {
         let time = |factor| Self { unit: totals::Unit::Nanoseconds, factor };
         let size = |shift: u32| Self { unit: totals::Unit::Bytes, factor: 1 << shift };

@@ -25,13 +25,13 @@ pub struct Series {
     pub kind: MetricKind,
     name: Box<str>,
     labels: Vec<(Box<str>, Box<str>)>,
-    /// What it has room as. Without any, it only counts its updates as dropped.
+    /// The kind of room that the series has. Without any, it only counts its updates as dropped.
     room: Option<Room>,
     /// Made by the first update, so that a description may still come after the registration.
     total: OnceBox<(Name, Scale)>,
-    /// As `metrics` sees it: a counter's sum, or the bits of a gauge's value.
+    /// The value as `metrics` sees it: a counter's sum, or the bits of a gauge's value.
     value: AtomicU64,
-    /// Of the recording that a counter's sum is for.
+    /// The epoch of the recording that a counter's sum is for.
     epoch: AtomicU64,
 }
 
@@ -93,7 +93,7 @@ impl Series {
         self.labels.iter().map(|(key, value)| (&**key, &**value))
     }
 
-    /// If it has none, the update that asks for it is counted as dropped.
+    /// The series' total. If there is none, the update that asks for it is counted as dropped.
     #[inline]
     fn total(&self) -> Option<&(Name, Scale)> {
         if self.room.is_none() {
@@ -118,7 +118,7 @@ impl Series {
         if self.room == Some(Room::Own) {
             self.count(|sum| value.saturating_sub(sum.fetch_max(value, Relaxed)));
         } else if let Some((total, scale)) = self.total() {
-            // What the value adds depends on the last one with the same labels, which is not known.
+            // What the value adds depends on the last value with the same labels, which is not known.
             update::drop_update(total, self.kind, scale.unit);
         }
     }

@@ -23,9 +23,9 @@ pub fn constant(message: &Arguments<'_>) -> Option<&'static str> {
 /// What a value is called, and so where it is printed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Key<S> {
-    /// It comes first, with no name.
+    /// The message comes first, with no name.
     Message,
-    /// It is printed as `name=value`.
+    /// A field is printed as `name=value`.
     Field(S),
 }
 
@@ -52,7 +52,7 @@ pub enum Value<'a> {
     Str(&'a str),
     #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
     Bytes(&'a [u8]),
-    /// Only the program can format it.
+    /// A value that only the program can format.
     #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
     Text(&'a dyn Debug),
     /// As `Text`, with fewer calls.
@@ -71,7 +71,7 @@ macro_rules! pass_on {
 pub(super) use pass_on;
 
 impl Value<'_> {
-    /// As a [`Leaf::Dynamic`].
+    /// Encodes the value as a [`Leaf::Dynamic`].
     #[inline(always)]
     fn encode(self, out: &mut Encoder<'_>) -> Fits {
         #[inline(always)]
@@ -97,7 +97,7 @@ impl Value<'_> {
     }
 }
 
-/// As the decoder prints it under `{:?}`.
+/// Prints the value as the decoder does under `{:?}`.
 impl Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -116,9 +116,9 @@ impl Debug for Value<'_> {
     }
 }
 
-/// Is shown each field of a record.
+/// A visitor that is shown each field of a record.
 pub trait Sink {
-    /// If not, it may be shown any key.
+    /// Whether the sink looks at keys. If not, it may be shown any key.
     #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
     const READS_KEYS: bool = true;
 
@@ -207,7 +207,7 @@ pub struct Encoded<'a> {
 }
 
 impl Encoded<'_> {
-    /// Records them as an event.
+    /// Records the values as an event.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn emit(&self, ticket: Ticket<'_>) {
         if write_as_first_form(

@@ -31,9 +31,10 @@ pub struct Origin<'a> {
     pub kind: SiteKind,
     pub target: &'a str,
     pub file: &'a str,
-    /// Of the span that it begins.
+    /// The name of the span that the record begins.
     pub span: Option<&'a str>,
-    /// Its message, if that is a constant. It then goes into the format string, and is no value.
+    /// The record's message, if that is a constant. The message then goes into the format string, and
+    /// is no value.
     pub message: Option<&'static str>,
 }
 
@@ -115,7 +116,7 @@ impl<'a> Origin<'a> {
         self.known_site(fields).or_else(|| Some(&self.add(self.chain(fields), fields)?.site))
     }
 
-    /// The same, if there has been such a record.
+    /// As [`site`](Self::site), but only if there has been such a record.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn known_site(&self, fields: &impl Fields) -> Option<&'static Site> {
         let known = self.chain(fields).find(
@@ -191,7 +192,7 @@ impl Origin<'static> {
     pub fn new_site(&self, format: &'static str, names: &'static str) -> Site {
         let name = self.span.unwrap_or_default();
         let texts = [self.target, self.file, name, format, names];
-        // Neither crate tells which function a call is in.
+        // Neither `log` nor `tracing` tells which function a call is in.
         Site::new(self.kind, self.level, self.line, texts, || "", &[])
     }
 }

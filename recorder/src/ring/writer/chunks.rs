@@ -19,7 +19,8 @@ impl Writer {
         if !is_ours || !self.is_anchored(ticks) || self.ring.get()?.is_outgrown() {
             return None;
         }
-        // Only unoptimised frames are too large for a handler, and asking reads a cold line.
+        // Only unoptimised frames are too large for a handler, and asking how much stack is left reads
+        // a cold line.
         let open = || self.open_chunk(run, ticks);
         if cfg!(debug_assertions) { stack::with_room(open) } else { open() }
     }
@@ -52,7 +53,7 @@ impl Writer {
             self.cursor.len()
         });
         self.ring.set(Some(ring));
-        // A signal handler may have dropped one since the head was made.
+        // A signal handler may have dropped a record since the head was made.
         chunk.set_dropped(self.dropped.load(Relaxed));
         Some(())
     }

@@ -18,7 +18,7 @@ use ringtape_store::sys;
 use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 use zerocopy::IntoBytes;
 
-/// Moves those that pass `filter` into the file of `run`, which has just begun.
+/// Moves the early events that pass `filter` into the file of `run`, which has just begun.
 pub fn write_early_events(run: &'static Run, filter: &str) {
     let take = |events: &mut EarlyEvents| std::mem::replace(events, EarlyEvents::new());
     let Some(events) = CATALOG.lock().map(|mut it| take(&mut it.early_events)) else { return };
@@ -36,7 +36,7 @@ pub fn write_early_events(run: &'static Run, filter: &str) {
         if tid == sys::thread_id() {
             with_writer(|writer| writer.write_past(run, &events));
         } else {
-            // That thread's own writer is out of reach, and may be gone.
+            // The writer of the event's own thread is out of reach, and may be gone.
             let stand_in = Writer::new();
             run.first_threads.fetch_add(1, Relaxed);
             stand_in.join_as(run, Thread { serial: run.next_serial(), ..events[0].0.thread });
@@ -57,7 +57,8 @@ fn site_with(id: u16) -> Option<Site> {
 impl Writer {
     fn write_past(&self, run: &'static Run, events: &[(EarlyEvent<'_>, Severity)]) {
         let _inside = self.gate.enter();
-        // Not by `join`, which would say that the thread has no record from before now.
+        // The stand-in does not call `join`, which would say that the thread has no record from before
+        // now.
         if !self.is_in(run) {
             self.join_as(run, run.thread());
         }
@@ -68,7 +69,8 @@ impl Writer {
             if let Some(chunk) = self.cursor.chunk_head() {
                 chunk.set_has_anchors();
                 let anchor = (control::ANCHOR, Role::Control);
-                // Without room for it, the event opens a chunk, whose head has the anchor.
+                // Without room for the anchor's record, the event opens a chunk, whose head has the
+                // anchor.
                 let _ = self.cursor.append(anchor, at.ticks, |out| out.raw(at.as_bytes()));
             }
             match self.write(run, (*site, Role::Event), Stamp::At(at.ticks), values) {

@@ -32,9 +32,10 @@ impl Writer {
         self.append_within(width, head, ticks, payload)
     }
 
-    /// The same for `ticks` that the anchor is known to serve: a [`span_start`](Self::span_start), or
-    /// the end of a span that began less than [`clock::SHORT`] ago. The anchor of its beginning reaches
-    /// that far, and so does any later one if the end was read inside the gate.
+    /// As [`append_fast`](Self::append_fast), for `ticks` that the anchor is known to serve: a
+    /// [`span_start`](Self::span_start), or the end of a span that began less than
+    /// [`SHORT`](crate::base::clock::SHORT) ago. The anchor of its beginning reaches that far, and so
+    /// does any later anchor if the end was read inside the gate.
     #[inline(always)]
     pub fn append_anchored(
         &self,
@@ -58,7 +59,8 @@ impl Writer {
         is_in_time.then(|| self.cursor.append(head, ticks, payload).ok())?
     }
 
-    /// The same with any clock, and in the next chunk if this one is nearly full.
+    /// As [`append_fast`](Self::append_fast), with any clock, and in the next chunk if this chunk is
+    /// nearly full.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn append_with_calls(
         &self,
@@ -70,7 +72,7 @@ impl Writer {
         let mut ticks = stamp.read();
         if self.cursor.room() < NEARLY_FULL {
             self.switch_chunk(ticks)?;
-            // A span is not billed for that.
+            // A span is not billed for the chunk switch.
             if matches!(stamp, Stamp::Precise) {
                 ticks = stamp.read();
             }
@@ -114,7 +116,7 @@ impl Writer {
         ticks: u64,
         to: &Current,
     ) -> Option<()> {
-        // Each of the two has a constant length.
+        // Each of the two payloads has a constant length.
         match how == Move::Leave && to.entered == Entered::NONE {
             true => self.append_fast(inside, how.head(), ticks, |_| Ok(()))?,
             false => self.append_fast(inside, how.head(), ticks, |out| to.encode(how, out))?,

@@ -39,7 +39,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-/// Only its thread has it, and changes it only inside the gate.
+/// Writes one thread's records. Only that thread has it, and changes it only inside the gate.
 #[repr(C, align(64))]
 pub struct Writer {
     // The first cache line is all that an event needs.
@@ -54,7 +54,7 @@ pub struct Writer {
     span_width: Cell<u64>,
     /// As `span_width`, for the fast path. It ends early where the caches may have gone cold.
     warm_width: Cell<u64>,
-    /// A copy of `thread`'s.
+    /// A copy of `thread.serial`, in the cache line that spans use.
     serial: Cell<u32>,
     /// Set when the thread joins a run.
     lane: Cell<MaybeUninit<LaneHandle>>,
@@ -63,17 +63,19 @@ pub struct Writer {
     pub cell_addresses: CellAddresses,
     pub scopes: OpenScopes,
     pub current: CurrentSpan,
-    /// Where it last found a slot for an open async span.
+    /// Where the thread last found a slot for an open async span.
     pub in_flight_block: Cell<usize>,
 
     /// The run that all other fields are for.
     run: Cell<Option<&'static Run>>,
-    /// Changed outside the gate too, by whatever interrupts the thread.
+    /// How many records were dropped. It is changed outside the gate too, by whatever interrupts the
+    /// thread.
     dropped: AtomicU64,
     ring: Cell<Option<Ring>>,
-    /// See [`ThreadState::laps`].
+    /// See [`ThreadState::laps`](super::keeper::ThreadState::laps).
     laps: Cell<[u64; 2]>,
-    /// The smaller rings that it has filled. They stay its own, so that no other thread evicts them.
+    /// The smaller rings that the thread has filled. They stay its own, so that no other thread evicts
+    /// them.
     outgrown: [Cell<Option<Ring>>; STEPS.len()],
     anchor: Cell<Anchor>,
     /// The ticks from which a span needs a new mark for its causes.
@@ -90,7 +92,7 @@ pub struct Writer {
 }
 
 thread_local! {
-    // With no destructor it is there for the whole life of the thread, and costs no check.
+    // With no destructor the writer is there for the whole life of the thread, and costs no check.
     static WRITER: Writer = const { Writer::new() };
 }
 
@@ -175,20 +177,22 @@ impl Stamp {
     }
 }
 
-/// A context's beginning has the time of an event.
+/// Whether a record begins a plain span. A context begins with the same role, but with the time of an
+/// event.
 #[inline(always)]
 fn begins_span(role: Role, stamp: Stamp) -> bool {
     matches!((role, stamp), (Role::Begin, Stamp::Precise))
 }
 
 impl Writer {
-    /// The only writer that a thread can have is its own, so this leads to it.
+    /// A handle to this writer. A thread can only have its own writer, so the handle leads to this
+    /// thread's.
     #[inline(always)]
     pub fn handle(&self) -> WriterHandle {
         WriterHandle(NonNull::from(self).cast())
     }
 
-    /// The thread's lane, for one who has found the gate open.
+    /// The thread's lane, for a caller that has found the gate open.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(unsafe_code)]
     pub fn lane(&self, _: &Inside<'_>) -> LaneHandle {
@@ -201,7 +205,7 @@ impl Writer {
         ticks.wrapping_sub(self.earliest.get()) < self.width.get()
     }
 
-    /// The epoch of the run that it last wrote in, or zero.
+    /// The epoch of the run that the writer last wrote in, or zero.
     #[inline]
     pub fn epoch(&self) -> u64 {
         self.run.get().map_or(0, |run| run.epoch)
@@ -229,7 +233,7 @@ impl Writer {
         clock::mono_at(&self.anchor.get(), ticks)
     }
 
-    /// The span that its next record will lie in.
+    /// The span that the thread's next record will lie in.
     #[inline]
     pub fn innermost_span(&self) -> Link {
         let plain = self.scopes.innermost_span();
@@ -271,7 +275,8 @@ impl Writer {
         self.epoch() == run.epoch
     }
 
-    /// A record that `begins_scope` takes its end with it, so it counts as the two that a kept scope has.
+    /// A record that `begins_scope` takes its end with it, so it counts as the two records that a kept
+    /// scope has.
     #[cold]
     fn count_dropped(&self, run: &Run, begins_scope: bool) {
         let count = 1 + u64::from(begins_scope);

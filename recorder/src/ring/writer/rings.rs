@@ -51,7 +51,7 @@ impl Writer {
         }
     }
 
-    /// Returns the ring that it had before, if any.
+    /// Takes a new ring. Returns the ring that the writer had before, if any.
     #[cold]
     pub(super) fn take_ring(&self, run: &Run, wish: Wish) -> Option<Option<Ring>> {
         let _errno = sys::KeepErrno::now();
@@ -74,7 +74,7 @@ impl Writer {
         Some(ring)
     }
 
-    /// Passes all its rings on, the oldest first.
+    /// Passes all the thread's rings on, the oldest first.
     pub(super) fn give_rings_back(&self, run: &Run) {
         for ring in self.outgrown.iter().filter_map(|ring| ring.take()).chain(self.leave_ring()) {
             pool::give_back(run, ring);

@@ -1,4 +1,4 @@
-//! What a writer does for a severe event, once that is in the ring.
+//! What a writer does for a severe event, once the event is in the ring.
 
 use super::Writer;
 use crate::{base::stack, ring::severe::SevereCopier};

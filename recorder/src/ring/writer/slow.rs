@@ -17,8 +17,8 @@ use ringtape_store::sys;
 use zerocopy::IntoBytes;
 
 impl Writer {
-    /// The same, whatever it takes. A thread without a ring says it when it gets one. Returns the
-    /// span before.
+    /// As [`switch_span_fast`](Self::switch_span_fast), by the slow path. A thread without a ring
+    /// records the change when it gets one. Returns the span that was current before.
     pub fn switch_span(
         &self,
         run: &'static Run,
@@ -40,8 +40,8 @@ impl Writer {
         Some(before)
     }
 
-    /// Writes a record whatever it takes, and calls `then` before anything can interrupt. A record
-    /// that cannot be written is counted.
+    /// Writes a record by the slow path, and calls `then` before anything can interrupt. A record that
+    /// cannot be written is counted.
     pub fn append<T>(
         &self,
         run: &'static Run,
@@ -79,7 +79,7 @@ impl Writer {
         self.cursor.room() >= HEAD + payload.len() + CONTROL_RECORDS
     }
 
-    /// Apart, so that its frame is not on the stack while a ring is made.
+    /// A function of its own, so that its frame is not on the stack while a ring is made.
     pub(super) fn write_in_ring(
         &self,
         run: &Run,
@@ -111,7 +111,7 @@ impl Writer {
         self.cursor.append(head, ticks, |out| out.raw(payload)).ok()
     }
 
-    /// Does what comes before a span's time, for one whose caller reads the clock itself.
+    /// Does what comes before a span's time, for a span whose caller reads the clock itself.
     pub fn prepare_span(&self, run: &'static Run) {
         let Some(_inside) = self.gate.enter_fast().or_else(|| self.gate.enter()) else { return };
         self.join(run);
@@ -145,7 +145,8 @@ impl Writer {
         self.is_in(run) && self.ring.get().is_some() && !self.gate.is_busy()
     }
 
-    /// Even a new chunk starts with the old name, so chunks whose heads agree can be joined.
+    /// Records the thread's new name. Even a new chunk starts with the old name, so chunks whose heads
+    /// agree can be joined.
     #[cold]
     #[inline(never)]
     pub(super) fn append_name(&self, run: &Run, ticks: u64) {
@@ -163,7 +164,7 @@ impl Writer {
         debug_assert!(written.is_ok(), "room was made for it");
     }
 
-    /// Returns a time for `stamp` that the new anchor can express.
+    /// Takes a new anchor, and returns a time for `stamp` that the new anchor can express.
     pub(super) fn take_anchor(&self, run: &Run, stamp: Stamp) -> u64 {
         let anchor = clock::anchor();
         // The coarse clock lags, so its anchors serve earlier readings too.

@@ -48,7 +48,8 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         for severity in [Severity::Error, Severity::Warning] {
             writer.copiers[severity as usize].warm(run, severity);
         }
-        // Only now: until the new chunk restated them, the open scopes' values were in the old ring.
+        // The old ring is given back only now: until the new chunk restated them, the open scopes'
+        // values were in the old ring.
         old.and_then(|old| pool::give_back(run, old));
         (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))
     });
@@ -63,7 +64,7 @@ impl Writer {
         self.ring.get().filter(|ring| !ring.is_step()).map(|ring| ring.len())
     }
 
-    /// For a thread that is about to write its first record.
+    /// Lists the beginning of a thread that is about to write its first record.
     #[cold]
     pub(super) fn note_beginning(&self, run: &Run) -> Option<()> {
         (self.serial() as usize <= MAX_ENDED_THREADS).then_some(())?;

@@ -27,9 +27,10 @@ pub enum EchoStyle {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// It goes on, and the loss is counted.
+    /// The thread goes on, and the loss is counted.
     Overwrite,
-    /// It waits for the drain, unless that has died or stalled. Without an archive nothing waits.
+    /// The thread waits for the drain, unless that has died or stalled. Without an archive nothing
+    /// waits.
     #[default]
     Wait,
 }
@@ -56,7 +57,7 @@ pub enum WhenFull {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Causes {
-    /// They do not, and it costs nothing.
+    /// No causes are recorded, which costs nothing.
     #[default]
     Off,
     /// As `Kernel`, but as `Usage` under a seccomp filter, which might kill the program for trying.
@@ -232,7 +233,7 @@ settings! {
     last_words(bool): bool = true;
     /// `RINGTAPE_ECHO`: a filter for events that are also printed to stderr at once.
     echo(&str): String = String::new();
-    /// `RINGTAPE_ECHO_STYLE`: how those look.
+    /// `RINGTAPE_ECHO_STYLE`: how echoed events look.
     echo_style(EchoStyle): EchoStyle = EchoStyle::Debug;
     /// `RINGTAPE_PRINT`: whether [`debug_print!`](crate::debug_print) is on.
     print(bool): bool = false;
@@ -249,7 +250,7 @@ settings! {
     wait_limit(Duration): Duration = Duration::from_secs(2);
     /// `RINGTAPE_ROTATE_SIZE`: the bytes after which the archive goes on in a new segment.
     rotate_size(u64) as Some: Option<u64> = None;
-    /// `RINGTAPE_ROTATE_AGE`: the time after which it does.
+    /// `RINGTAPE_ROTATE_AGE`: the time after which the archive goes on in a new segment.
     rotate_age(Duration) as Some: Option<Duration> = None;
     /// `RINGTAPE_ARCHIVE_MAX_SIZE`: the bytes of all segments together. The oldest are deleted.
     ///
@@ -265,7 +266,7 @@ settings! {
     /// Files are at least a second apart, unless a span is more than twice as long as the last one
     /// saved. The worst mark within that second is saved when it is over, if the rings still hold it.
     trigger(&str): String = String::new();
-    /// `RINGTAPE_TRIGGER_DIR`: the folder that those are saved in.
+    /// `RINGTAPE_TRIGGER_DIR`: the folder that triggers' files are saved in.
     trigger_dir(impl Into<PathBuf>) as Some: Option<PathBuf> = None;
     /// `RINGTAPE_TRIGGER_FILES`: the most files that triggers keep.
     trigger_files(usize) as Some: Option<usize> = None;

@@ -59,7 +59,7 @@ pub fn live_variables() -> Result<Option<Config>, Error> {
     config.read_live().map(|()| Some(config))
 }
 
-/// The settings that debug counters take from it.
+/// The settings that debug counters take from the environment.
 pub fn debug_counter_variables() -> Result<Config, Error> {
     let mut config = Config::new();
     config.read_debug_counters().map(|()| config)

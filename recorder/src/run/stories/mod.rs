@@ -25,16 +25,16 @@ const COARSE_LAG: u64 = 10_000_000;
 /// A recorded span that has just ended.
 #[derive(Clone, Copy)]
 pub struct Ended {
-    /// That of the run that has its records.
+    /// The epoch of the run that has the span's records.
     pub epoch: u64,
     pub span: link::Link,
-    /// A [`clock::precise`] reading, at its call.
+    /// A [`clock::precise`] reading, at the span's call.
     pub start: u64,
-    /// The nanoseconds from its `start:` to there.
+    /// The nanoseconds from the span's `start:` to its call.
     pub before: u64,
     /// The number of this thread's next record.
     pub after: u64,
-    /// For an async span, the one that it began in, which may be none.
+    /// For an async span, the span that it began in, which may be none.
     pub parent: Option<link::Link>,
     /// See [`Wanted::is_lent`].
     pub is_lent: bool,
@@ -44,7 +44,7 @@ pub struct Ended {
 
 /// The spans of one name whose stories are wanted.
 pub struct Shelf {
-    /// Its position in the [`Room`].
+    /// The shelf's position in the [`Room`].
     pub index: usize,
     pub words: Words,
     name_hash: u64,
@@ -65,7 +65,7 @@ impl Shelf {
 pub struct ListedRing {
     pub words: Words,
     pub chunk_words: usize,
-    /// The serial of the thread that took it last.
+    /// The serial of the thread that took the ring last.
     pub owner: AtomicU32,
     earlier: Option<&'static ListedRing>,
 }
@@ -73,7 +73,7 @@ pub struct ListedRing {
 pub struct Stories {
     /// The latest stamp of any slot. It is all that a chunk switch looks at while nothing is wanted.
     latest_stamp: AtomicU64,
-    /// Absent until the first span begins, and in a file that has no room.
+    /// The room. It is absent until the first span begins, and in a file that has no room.
     room: Link<Room>,
     is_prepared: AtomicBool,
     newest_ring: Link<ListedRing>,
@@ -102,7 +102,7 @@ impl Stories {
         self.room.get()
     }
 
-    /// Newest first.
+    /// All listed rings, newest first.
     pub fn rings(&self) -> impl Iterator<Item = &'static ListedRing> {
         std::iter::successors(self.newest_ring.get(), |ring| ring.earlier)
     }
@@ -162,7 +162,7 @@ impl Stories {
     }
 
     /// Puts a span on its name's shelf, if it has failed, missed its deadline or is among the longest.
-    /// Returns the duration that a span must now exceed to be among those.
+    /// Returns the duration that a span must now exceed to be among the longest.
     pub fn offer(&self, shelf: &'static Shelf, ended: &Ended, duration: u64) -> u64 {
         let Some(room) = self.room() else { return u64::MAX };
         let &Ended { span, start, before, after, parent, is_lent, has_failed, has_missed, .. } =
@@ -191,7 +191,7 @@ impl Stories {
         shelf::floor(shelf.words)
     }
 
-    /// Puts a span that is still open on the shelf of such spans. It takes the slot of one that
+    /// Puts a span that is still open on the shelf of such spans. It takes the slot of a span that
     /// `has_ended`, or else the oldest.
     pub fn list_open(
         &self,

@@ -41,7 +41,8 @@ impl Holder {
         Self(u64::from(stamp as u32) | (slot as u64) << 32 | (shelf.index as u64) << 37)
     }
 
-    /// The same story's own records from one ring, or else what that ring took `meanwhile`.
+    /// The holder of the same story's own records from one ring, or else what that ring took
+    /// `meanwhile`.
     pub fn part(self, ring: u32, meanwhile: bool) -> Self {
         Self(self.0 & STORY | u64::from(ring as u16) << 46 | if meanwhile { MEANWHILE } else { 0 })
     }
@@ -64,7 +65,7 @@ impl Room {
         self.holders[..self.page_count()].iter().map(|it| Holder(it.load(Relaxed))).enumerate()
     }
 
-    /// The slot of a page's story, unless that has left its shelf.
+    /// The slot of a page's story, unless the story has left its shelf.
     fn slot_of(&self, holder: Holder) -> Option<Slot<'static, AtomicU64>> {
         let slot = self.shelf(holder.shelf_index())?.slot(holder.slot_index())?;
         (holder.0 != 0 && slot.stamp() as u32 == holder.0 as u32).then_some(slot)
@@ -96,7 +97,8 @@ impl Room {
         for (_, holder) in self.holders() {
             held[holder.shelf_index()] = held[holder.shelf_index()].saturating_add(1);
         }
-        // The name that holds most gives way, so none can take another's share. Its mildest goes first.
+        // The name that holds most gives way, so none can take another's share. Its mildest story goes
+        // first.
         let worth = |holder: Holder| {
             let (shelf, index) = (self.shelf(holder.shelf_index())?, holder.slot_index());
             let is_wanted = !holder.is_meanwhile() || shelf.is_among_worst(index);
@@ -114,14 +116,14 @@ pub struct StoryPages<'r> {
     run: &'r Run,
     room: &'static Room,
     holder: Holder,
-    /// The one with the most room, of those that earlier chunks have begun.
+    /// The page with the most room, of those that earlier chunks have begun.
     begun: Option<usize>,
     busy: Option<usize>,
     is_refused: bool,
 }
 
 impl<'r> StoryPages<'r> {
-    /// Also returns how many bytes the pages hold.
+    /// Takes up the pages of `holder`. Also returns how many bytes they hold.
     pub fn new(run: &'r Run, room: &'static Room, holder: Holder) -> (Self, usize) {
         let own = room.holders().filter(|&(_, it)| it == holder);
         let used = own.filter_map(|(page, _)| Some((excerpt::used(room.page(page)?), page)));

@@ -23,7 +23,7 @@ use std::sync::{
 /// By default stories take at most this share of the file's cap, and so many bytes.
 const DEFAULT_SHARE: usize = 16;
 const DEFAULT_MOST: usize = 16 << 20;
-/// Finding a free page takes a look at each, so there are no more than these bytes of them.
+/// The most bytes of pages, as finding a free page takes a look at each.
 const MOST: usize = 256 << 20;
 /// The most shelves. They take up to a sixth of the room.
 pub(super) const MAX_SHELVES: usize = 512;
@@ -46,9 +46,11 @@ const BEGAN_ALONE: u8 = 1;
 const BEGAN_IN_SPAN: u8 = 2;
 
 pub struct Room {
-    /// The first has the spans that are still open, and each other those of one name.
+    /// The first shelf has the spans that are still open, and each other shelf has the spans of one
+    /// name.
     shelves: &'static [OnceLock<Shelf>],
-    /// By shelf: the counter at the latest offer. Side by side, as threads look at all.
+    /// By shelf: the counter at the latest offer. The values lie side by side, as threads look at all
+    /// of them.
     wanted_until: &'static [AtomicU64],
     shelf_count: AtomicUsize,
     /// The blocks of the first shelves, which are added ahead of need.
@@ -59,9 +61,9 @@ pub struct Room {
     page_count: AtomicUsize,
     /// The pages that all names need for their usual quotas.
     needed: AtomicUsize,
-    /// Whether the user has chosen its size. Then all of it is used.
+    /// Whether the user has chosen the room's size. Then all of it is used.
     is_set: bool,
-    /// By an async span's site: how those that were offered began.
+    /// By an async span's site: how the spans that were offered began.
     beginnings: &'static [AtomicU8],
 }
 
@@ -89,7 +91,7 @@ impl Room {
         room.add_shelf(space, 0, rings).map(|_| room)
     }
 
-    /// The caller holds the catalog's lock.
+    /// Adds a shelf for a name. The caller holds the catalog's lock.
     pub(super) fn add_shelf(
         &'static self,
         space: &mut Space,

@@ -20,7 +20,7 @@ const MAX_ANCHORS: usize = 256;
 const CATALOG_PIECE: usize = 256 << 10;
 /// The most copies of severe events in one frame.
 const COPIES_A_FRAME: usize = 1024;
-/// The most stacks in one frame, all of which damage to it takes.
+/// The most stacks in one frame. Damage to a frame takes all of its stacks.
 const STACKS_A_FRAME: usize = 64;
 
 /// A batch on its way into a frame.
@@ -28,7 +28,7 @@ const STACKS_A_FRAME: usize = 64;
 pub struct EventBlock {
     /// The records.
     pub batch: Batch,
-    /// Where they came from.
+    /// Where the records came from.
     pub origin: Origin,
 }
 

@@ -28,9 +28,9 @@ pub(super) fn read_head(bytes: &[u8]) -> Option<Head> {
 /// A frame whose head and summary are sound.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame {
-    /// Where it starts in its file.
+    /// Where the frame starts in its file.
     pub offset: u64,
-    /// Its head.
+    /// The frame's head.
     pub head: Head,
 }
 
@@ -50,13 +50,14 @@ pub struct Unpacker {
 struct StoredBytes {
     #[cfg(feature = "zstd")]
     context: Option<zstd::zstd_safe::DCtx<'static>>,
-    /// It starts with the file's bytes at `held`.
+    /// The buffer starts with the file's bytes at `held`.
     buffer: Vec<u8>,
     held: Range<u64>,
 }
 
 impl StoredBytes {
-    /// Where `buffer` has `len` bytes from `offset`. If they must be read, so are up to `ahead`.
+    /// Where `buffer` has `len` bytes from `offset`. If they must be read from the file, up to `ahead`
+    /// bytes are read.
     fn fetch(
         &mut self,
         file: &File,
@@ -123,7 +124,7 @@ impl StoredBytes {
 /// The pieces of one frame of events.
 struct FramePieces<'a> {
     file: &'a File,
-    /// Where they are in the file.
+    /// Where the pieces are in the file.
     offset: u64,
     len: usize,
     stored: &'a mut StoredBytes,
@@ -158,7 +159,7 @@ impl Unpacker {
         Ok(parse(&self.body)?)
     }
 
-    /// The batch in the frame of events at `offset`. If it is known to have only sites that are
+    /// The batch in the frame of events at `offset`. If the batch is known to have only sites that are
     /// `unwanted`, it is not unpacked, and its records come back as skipped.
     pub fn batch_at(&mut self, file: &File, offset: u64, unwanted: &[bool]) -> io::Result<Batch> {
         let (frame, summary) = self.events_at(file, offset)?;
@@ -226,7 +227,7 @@ impl Unpacker {
         is_sound.then_some((Frame { offset, head }, summary)).ok_or_else(changed)
     }
 
-    /// Fills `body` with a frame's, less the pieces at its end.
+    /// Fills `body` with a frame's body, less the pieces at its end.
     fn load(
         &mut self,
         file: &File,

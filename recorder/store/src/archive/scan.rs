@@ -77,7 +77,7 @@ pub struct Scanner {
     window: Vec<u8>,
     window_start: u64,
     read_size: usize,
-    /// Held back until it is clear that no seam follows.
+    /// The last stretch found, held back until it is clear that no seam follows.
     held: Option<Found>,
     /// Where the frame that the file ends in would end.
     torn_end: u64,
@@ -120,7 +120,8 @@ impl Scanner {
         Some(self.at..self.len).filter(|rest| !rest.is_empty())
     }
 
-    /// How many bytes the [`torn`](Self::torn) frame lacks, if it got as far as saying.
+    /// How many bytes the [`torn`](Self::torn) frame lacks, if enough of it is there to tell its
+    /// length.
     pub(super) fn missing(&self) -> u64 {
         self.torn_end.saturating_sub(self.len)
     }

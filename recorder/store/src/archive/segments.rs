@@ -82,7 +82,7 @@ impl Listing {
         listing
     }
 
-    /// As [`list`]. A folder that it lacks is listed now.
+    /// As [`list`]. A folder that the listing lacks is listed now.
     pub fn segments_of(&self, path: &Path) -> Vec<(u64, PathBuf)> {
         let Some(names) = self.0.get(folder_of(path)) else { return list(path) };
         matching_among(&with_infix(path, &format!("{MARK}#")), "#", names.iter())
@@ -96,7 +96,7 @@ pub fn with_pids(path: &Path) -> Vec<(u64, PathBuf)> {
 
 /// Deletes the oldest segments until the rest take at most `max_size` bytes. Returns what they take.
 pub(super) fn trim(path: &Path, max_size: u64) -> u64 {
-    // After `setuid` the earlier ones cannot be read.
+    // After `setuid` the earlier segments cannot be read.
     let is_closed = |path: &Path| {
         sys::open_existing(path, false)
             .is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied)

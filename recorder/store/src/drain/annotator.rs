@@ -10,7 +10,7 @@ use ringtape_format::{
 };
 use std::sync::Arc;
 
-/// Is asked once about each run, when the drain leaves it.
+/// Adds to a run from outside. It is asked once about each run, when the drain leaves it.
 pub trait Annotator: Send + Sync {
     /// The signals from outside that came to a run that is over.
     fn stop(&self, info: &RunInfo, status: &Status) -> Stop;
@@ -23,7 +23,7 @@ pub trait Annotator: Send + Sync {
 pub(super) struct Annotations {
     annotator: Arc<dyn Annotator>,
     frames: FrameSet,
-    /// By site id: whether it has a backtrace.
+    /// By site id: whether the site has a backtrace.
     sites: Vec<bool>,
     /// How many bytes of entries the catalog had when `sites` was made.
     catalog_len: usize,

@@ -9,12 +9,12 @@ use ringtape_format::{
 
 #[derive(Default)]
 pub(super) struct LossReporter {
-    /// How many records it has said are missing.
+    /// How many records have been reported as missing.
     reported: u64,
 }
 
 impl LossReporter {
-    /// `overwritten` records were gone before the drain came to them.
+    /// Reports the first loss: `overwritten` records were gone before the drain came to them.
     pub fn report_first(&mut self, source: &RingSource, overwritten: u64) {
         if self.reported == 0 {
             self.report(source, overwritten, " so far");

@@ -41,7 +41,7 @@ use worker::{Worker, WorkerHandle};
 pub struct ArchiveSettings {
     /// The archive's path, with `%p` for the pid.
     pub path: PathBuf,
-    /// When it moves on to a new segment.
+    /// When the archive moves on to a new segment.
     pub rotation: Rotation,
     /// How often totals are sampled. By default every second, or less often if they are large.
     pub totals_interval: Option<Duration>,
@@ -50,9 +50,9 @@ pub struct ArchiveSettings {
 /// What a program's own drain does.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// It keeps the whole run.
+    /// If set, the drain keeps the whole run.
     pub archive: Option<ArchiveSettings>,
-    /// It saves the windows around triggers.
+    /// If set, the drain saves the windows around triggers.
     pub triggers: Option<TriggerSettings>,
 }
 

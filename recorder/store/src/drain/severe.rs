@@ -17,13 +17,14 @@ pub(super) struct SevereSaver {
     reader: SevereReader,
     /// What was read and not yet saved.
     found: Severe,
-    /// The ends of the batches that were archived since the last reading, and since the one before,
+    /// The ends of the batches that were archived since the last reading, and since the reading before,
     /// by thread and first number. A copy that is new to a reading can be in no earlier batch.
     archived: [BTreeMap<(u32, u64), u64>; 2],
 }
 
 impl SevereSaver {
-    /// Comes before a round that takes all records, and [`save`](Self::save) after it.
+    /// Reads the new copies. Call it before a round that takes all records, and [`save`](Self::save)
+    /// after that round.
     pub fn read(&mut self, source: &mut RingSource) -> Result<()> {
         self.found.merge(self.reader.read(&mut source.reader)?);
         self.archived = [BTreeMap::new(), std::mem::take(&mut self.archived[0])];

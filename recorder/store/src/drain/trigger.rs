@@ -28,11 +28,11 @@ const AFTER_MARK: u64 = 100_000_000;
 /// Where the windows around triggers go, and how many.
 #[derive(Clone, Debug)]
 pub struct TriggerSettings {
-    /// Their folder, which is made if it is missing.
+    /// The folder of the trigger files, which is made if it is missing.
     pub folder: PathBuf,
     /// The most files that one program keeps there. The mildest go.
     pub max_files: usize,
-    /// The least time from one file to the next, unless that is of a much longer span.
+    /// The least time from one file to the next, unless the next is of a much longer span.
     pub gap: Duration,
 }
 
@@ -45,15 +45,15 @@ impl TriggerSettings {
 
 #[derive(Clone, Copy)]
 struct Mark {
-    /// On the monotonic clock.
+    /// When the mark was set, on the monotonic clock.
     at: u64,
     cause: u64,
-    /// That of the span or timer that is the cause, or zero.
+    /// The duration of the span or timer that is the cause, or zero.
     duration: u64,
 }
 
 impl Mark {
-    /// The one of the longer span, or else the `later`.
+    /// The mark of the longer span, or else the `later`.
     fn or_worse(self, later: Option<Self>) -> Self {
         later.filter(|later| later.duration >= self.duration).unwrap_or(self)
     }
@@ -65,7 +65,7 @@ struct TriggerWindow {
     collector: BlockCollector,
     blocks: Vec<EventBlock>,
     severe: Severe,
-    /// How many more bytes it may take.
+    /// How many more bytes the window may take.
     room: usize,
 }
 
@@ -105,7 +105,7 @@ impl TriggerSaver {
         })
     }
 
-    /// One round. The last one saves at once what is marked.
+    /// One round. The last round saves at once what is marked.
     pub fn serve(&mut self, source: &mut RingSource, is_last: bool) {
         self.capture_and_save(source, is_last);
         if is_last && self.deleted > 1 {
@@ -178,7 +178,7 @@ impl TriggerSaver {
         (self.saved, self.last_duration) = (self.saved + 1, duration);
         let name = TriggerFile::name(source.reader.info(), self.saved, cause, duration);
         let path = self.settings.folder.join(name);
-        // There may have been no room for it at `init`.
+        // There may have been no room for the folder at `init`.
         make_folder(&self.settings.folder)?;
         let TriggerWindow { blocks, severe, collector, .. } = capture;
         let (stories, written) = (Vec::new(), collector.written());

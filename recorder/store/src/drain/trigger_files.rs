@@ -20,13 +20,13 @@ const NAME_MARK: &str = ".trigger-";
 
 /// A file that a trigger has saved.
 pub struct TriggerFile {
-    /// Where it is.
+    /// Where the file is.
     pub path: PathBuf,
-    /// How many its run had saved, with this one.
+    /// How many files the run had saved, with this one.
     pub number: u64,
     /// The program and the run, and the cause.
     series: (String, String),
-    /// That of the span or timer that is the cause, or zero.
+    /// The duration of the span or timer that is the cause, or zero.
     duration: u64,
 }
 

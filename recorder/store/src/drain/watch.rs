@@ -37,7 +37,7 @@ const MAX_DEAD_RUNS: usize = 4;
 /// What becomes of a ring file once all of its run is in the archive.
 #[derive(Clone, Copy, Debug)]
 pub enum Cleaning {
-    /// It is deleted.
+    /// The ring file is deleted.
     Delete,
     /// Each program keeps this many, as it would without a drain.
     Keep(usize),
@@ -46,9 +46,9 @@ pub enum Cleaning {
 /// What a [`Watcher`] has done.
 #[derive(Clone, Debug, Default)]
 pub struct WatchReport {
-    /// How many runs it has drained.
+    /// How many runs the watcher has drained.
     pub runs: u64,
-    /// The pids of the programs that were still recording when it left.
+    /// The pids of the programs that were still recording when the watcher left.
     pub left: Vec<u32>,
 }
 
@@ -61,17 +61,17 @@ struct Job {
 /// An outside drain of one folder.
 pub struct Watcher {
     folder: PathBuf,
-    /// Locked, which tells programs that a drain will come.
+    /// The folder's mark. Its lock tells programs that a drain will come.
     _mark: File,
     archive: SharedArchive,
     totals_interval: Option<Duration>,
     cleaning: Cleaning,
     annotator: Arc<dyn Annotator>,
-    /// By run, as is the next.
+    /// The drains that are at work, by run.
     jobs: BTreeMap<u64, Job>,
-    /// Whether all of it was saved.
+    /// By run: whether all of the run was saved.
     done: BTreeMap<u64, bool>,
-    /// When it began, on the wall clock.
+    /// When the watcher began, on the wall clock.
     start: u64,
     changed: Option<SystemTime>,
     /// Whether the last listing left something for the next.
@@ -110,12 +110,12 @@ impl Watcher {
         })
     }
 
-    /// Whether there is a run that it has not finished with.
+    /// Whether there is a run that the watcher has not finished with.
     pub fn is_busy(&self) -> bool {
         self.has_backlog || !self.jobs.is_empty()
     }
 
-    /// Has every drain look at its program now, as one may have ended.
+    /// Has every drain look at its program now, as a program may have ended.
     pub fn wake(&mut self) {
         self.changed = None;
         self.jobs.values().for_each(|job| job.running.wake());
@@ -196,7 +196,7 @@ impl Watcher {
             && listing.info.start.wall < self.start
             && !segments::list(lock(&self.archive).path()).is_empty()
         {
-            // An earlier segment has it.
+            // An earlier segment has the run.
             self.done.insert(run, true);
             return Ok(());
         }

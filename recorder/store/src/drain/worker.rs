@@ -32,7 +32,7 @@ const EASY_LOAD: f64 = 0.125;
 /// How often an outside drain asks whether the program lives.
 const LIFE_CHECK: Duration = Duration::from_millis(20);
 
-/// The time to the next round, after one that found `load` filled in `elapsed`.
+/// The time to the next round, after a round that found `load` filled in `elapsed`.
 ///
 /// A program wakes the drain only when it has slept through a third of a ring, and under `overwrite`
 /// never. So the drain keeps pace with the fastest ring, and slows down only gradually, as
@@ -71,7 +71,7 @@ struct WorkerState {
 /// A worker on its own thread.
 pub(super) struct WorkerHandle {
     link: Arc<WorkerState>,
-    /// The ring file's control words, to wake it by.
+    /// The ring file's control words, to wake the worker by.
     wake_words: Option<Mapping>,
 }
 
@@ -185,7 +185,8 @@ impl WorkerHandle {
         self.wake();
     }
 
-    /// How it has ended, once it has. This needs no thread-local state, which an exit handler may lack.
+    /// How the drain has ended, once it has. This needs no thread-local state, which an exit handler
+    /// may lack.
     pub fn take_result(&self) -> Option<Result<()>> {
         self.link.result.lock().ok()?.take()
     }

@@ -10,11 +10,11 @@ const LARGEST_DEFAULT: u64 = 12 << 30;
 /// What a program asks to keep.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Ordinary runs, and as many crashes.
+    /// How many ordinary runs are kept, and as many crashes.
     pub keep: usize,
-    /// Bytes of all its files.
+    /// The most bytes of all the program's files.
     pub max_size: Option<u64>,
-    /// Bytes of the new file.
+    /// The most bytes of the new file.
     pub max_file_size: Option<u64>,
     /// The bytes of a file with one whole ring.
     pub usual_file_size: u64,
@@ -26,13 +26,13 @@ pub struct Limits {
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
     pub limits: Limits,
-    /// The new file.
+    /// The cap of the new file.
     pub file: u64,
     /// What has set `file`.
     pub capped_by: CappedBy,
-    /// All files of the program.
+    /// The cap of all files of the program.
     pub program: u64,
-    /// All files in the folder, as far as deleting ordinary runs achieves that.
+    /// The cap of all files in the folder, as far as deleting ordinary runs achieves that.
     pub folder: u64,
 }
 

@@ -27,21 +27,23 @@ pub enum Destination {
 
 /// A new, empty ring file.
 pub struct Claim {
-    /// Open, and locked to show that the run lives.
+    /// The file: open, and locked to show that the run lives.
     pub file: File,
-    /// Its absolute path.
+    /// The file's absolute path.
     pub path: PathBuf,
-    /// How many bytes it may grow to.
+    /// How many bytes the file may grow to.
     pub cap: usize,
     /// What has set `cap`.
     pub capped_by: CappedBy,
-    /// Whether there is no room for a whole ring, so that it must start with a small one.
+    /// Whether there is no room for a whole ring, so that the run must start with a small one.
     pub is_cramped: bool,
-    /// Whether finished workers of its family were deleted for it, and no other file says so.
+    /// Whether finished workers of the run's family were deleted for this file, and no other file says
+    /// so.
     pub has_lost_workers: bool,
-    /// Whether an outside drain is watching its folder.
+    /// Whether an outside drain is watching the file's folder.
     pub watched: bool,
-    /// To be held until the file has its header and its length, so that other starting runs count it.
+    /// The folder's lock, to be held until the file has its header and its length, so that other
+    /// starting runs count it.
     pub folder_lock: FolderLock,
 }
 
@@ -65,8 +67,8 @@ pub fn with_pid(pattern: &Path, pid: u32) -> PathBuf {
     sys::path_from_bytes(&[&path, rest].concat())
 }
 
-/// Deletes expired runs, moves the last run aside, and creates the file for this one, which is of
-/// the program in the file `executable`. It adds the facts about the file to `info`.
+/// Deletes expired runs, moves the last run aside, and creates the file for this run, which is of the
+/// program in the file `executable`. It adds the facts about the file to `info`.
 pub fn claim(
     destination: &Destination,
     executable: &Path,
@@ -134,7 +136,8 @@ fn runs_in_charge(destination: &Destination, folder: &Path, info: &RunInfo) -> V
     runs
 }
 
-/// Says in the first file of `info`'s family, which outlasts the others, that some of those are gone.
+/// Says in the first file of `info`'s family, which outlasts the others, that some of the family's
+/// files are gone.
 fn note_lost_workers(runs: &[Listing], info: &RunInfo) -> Option<()> {
     let family = info.family();
     let first = runs.iter().find(|run| !run.info.is_forked() && run.info.id_text() == family)?;
@@ -164,7 +167,7 @@ fn cap_within(room: &Room<'_>, budget: Budget, folder: &Path) -> Result<(u64, Ca
     }
 }
 
-/// Frees `wanted` of a finished run, or chooses another path if a live one has it.
+/// Frees `wanted` of a finished run, or chooses another path if a live run has it.
 fn make_way(wanted: &Path, info: &RunInfo) -> Result<PathBuf> {
     let Ok(existing) = fs::symlink_metadata(wanted) else { return Ok(wanted.to_owned()) };
     let refuse =

@@ -14,15 +14,15 @@ use std::{
 /// What a folder's listing says of one ring file.
 #[derive(Clone, Debug)]
 pub struct Listing {
-    /// Where it is.
+    /// Where the file is.
     pub path: PathBuf,
-    /// Its run.
+    /// The file's run.
     pub info: RunInfo,
-    /// Its length in bytes.
+    /// The file's length in bytes.
     pub size: u64,
-    /// The bytes that it counts for: fewer than its length once it is trimmed.
+    /// The bytes that the file counts for: fewer than its length once it is trimmed.
     pub taken: u64,
-    /// Whether its program holds it.
+    /// Whether the file's program still holds it.
     pub alive: bool,
     /// How the run said that it ended, and its exit status or signal.
     pub ending: Option<(EndingKind, i32)>,

@@ -23,27 +23,27 @@ impl<'a> Family<'a> {
         families
     }
 
-    /// Whether any of its processes still records.
+    /// Whether any of the family's processes still records.
     pub fn is_alive(&self) -> bool {
         self.0.iter().any(|run| run.alive)
     }
 
-    /// Whether a panic or a fatal signal ended any of them.
+    /// Whether a panic or a fatal signal ended any of the family's processes.
     pub fn crashed(&self) -> bool {
         self.0.iter().any(|run| run.crashed())
     }
 
-    /// Whether all of them ended well.
+    /// Whether all of the family's processes ended well.
     pub fn is_clean(&self) -> bool {
         self.0.iter().all(|run| !run.alive && !run.ended_badly())
     }
 
-    /// The bytes of its files.
+    /// The bytes of the family's files.
     pub fn taken(&self) -> u64 {
         self.0.iter().fold(0, |sum, run| sum.saturating_add(run.taken))
     }
 
-    /// Each of its forked processes, as a run of its own.
+    /// Each of the family's forked processes, as a run of its own.
     pub fn workers(&self) -> Vec<Self> {
         self.0.iter().filter(|run| run.info.is_forked()).map(|&run| Self(vec![run])).collect()
     }
@@ -52,17 +52,17 @@ impl<'a> Family<'a> {
 /// Why a finished run is kept. When room is short, the least worthy go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Worth {
-    /// It is not: its quota has newer runs.
+    /// The run is not kept: its quota has newer runs.
     Surplus,
-    /// It exited, or was killed.
+    /// The run exited, or was killed.
     Ordinary,
-    /// A panic or a fatal signal ended it.
+    /// A panic or a fatal signal ended the run.
     Crash,
-    /// It is the newest run, and it failed or was killed.
+    /// The run is the newest run, and it failed or was killed.
     LatestFailure,
-    /// It began the latest series of crashes, and usually explains the rest.
+    /// The run began the latest series of crashes, and usually explains the rest.
     FirstCrash,
-    /// It is the newest crash.
+    /// The run is the newest crash.
     LatestCrash,
 }
 

@@ -30,7 +30,7 @@ const MAX_TRIMMED: u64 = 64 << 20;
 pub(super) struct Room<'a> {
     /// The starting run.
     info: &'a RunInfo,
-    /// Oldest first.
+    /// The folder's runs, oldest first.
     runs: &'a [Listing],
     /// The bytes of each file that is left.
     left: HashMap<&'a Path, u64>,
@@ -151,7 +151,7 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// Returns whether any file went.
+    /// Deletes a family's files. Returns whether any file went.
     fn delete(&mut self, family: &Family<'a>) -> bool {
         let mut has_deleted = false;
         for run in &family.0 {
@@ -183,9 +183,9 @@ impl<'a> Room<'a> {
     }
 }
 
-/// Frees the pages of a finished run's file that hold only zeros, and returns the bytes that it
-/// then takes. It reads as before. The filters stay: readers map those, and on a full file system
-/// a mapped hole cannot be read.
+/// Frees the pages of a finished run's file that hold only zeros, and returns the bytes that it then
+/// takes. The file reads as before. The filters stay: readers map those, and on a full file system a
+/// mapped hole cannot be read.
 fn give_back_unused_pages(path: &Path) -> io::Result<u64> {
     static ZEROS: [u8; block::ALIGN] = [0; block::ALIGN];
     let mut file = sys::open_existing(path, true)?;

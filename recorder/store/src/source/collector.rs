@@ -53,7 +53,7 @@ struct RingProgress {
 struct GrowingBlock {
     block: EventBlock,
     first_generation: u64,
-    /// The anchor in force at its end, where that is known without a walk.
+    /// The anchor in force at the block's end, where that is known without a walk.
     anchor: Option<Anchor>,
 }
 
@@ -142,12 +142,12 @@ impl BlockCollector {
         self.spare = block.batch.bytes;
     }
 
-    /// How many numbered records all threads had written, as far as it has come.
+    /// How many numbered records all threads had written, as far as the collector has come.
     pub fn written(&self) -> u64 {
         self.rings.values().fold(0, |sum, progress| sum.saturating_add(progress.taken))
     }
 
-    /// How many of them were overwritten before it came to them.
+    /// How many records were overwritten before the collector came to them.
     pub fn lost(&self) -> u64 {
         self.lost
     }
@@ -288,7 +288,7 @@ impl RingProgress {
 }
 
 impl GrowingBlock {
-    /// Adds the records of a chunk, unless they do not go on from its own, or `append` fails.
+    /// Adds the records of a chunk, unless they do not go on from the block's own, or `append` fails.
     fn join(
         &mut self,
         ring: u32,
@@ -347,7 +347,8 @@ fn waiting<'a>(source: &RingSource, ring: &'a Ring, wanted: u64) -> Vec<(u64, &'
     if !found.is_empty() {
         return found;
     }
-    // The program has lapped the drain. The oldest may be gone by now, but then it is lost anyway.
+    // The program has lapped the drain. The oldest chunk may be gone by now, but then it is lost
+    // anyway.
     let mut found = scan();
     let newest = found.last().map_or(0, |&(generation, _)| generation);
     let oldest = newest.saturating_sub(ring.chunks.len() as u64 - 1).max(wanted);

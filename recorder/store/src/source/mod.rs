@@ -28,9 +28,9 @@ use std::path::Path;
 pub struct RingSource {
     /// The file.
     pub reader: RingReader,
-    /// Its catalog entries so far.
+    /// The file's catalog entries so far.
     pub entries: Vec<u8>,
-    /// The same, parsed.
+    /// The same entries, parsed.
     pub catalog: Catalog,
     was_alive: bool,
 }
@@ -45,7 +45,7 @@ impl RingSource {
         Ok(source)
     }
 
-    /// What frames call its run.
+    /// The tag by which frames name the run.
     pub fn run(&self) -> u64 {
         run_tag(&self.reader.info().id)
     }

@@ -32,7 +32,7 @@ pub fn walk_stack(_: &FatalSignal, _: VisitFrame<'_>) -> bool {
     false
 }
 
-/// Finds no module, likewise.
+/// Finds no module: there is no unwinder for signal handlers on this system.
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 pub fn module_around(_: u64) -> Option<LoadedModule<'static>> {
     None
@@ -44,26 +44,26 @@ pub type VisitFrame<'a> = &'a mut dyn FnMut(u64) -> bool;
 /// What holds a file.
 #[derive(Clone, Copy, Debug)]
 pub struct FileSystem {
-    /// Its size in bytes, or zero if it has no limit.
+    /// The file system's size in bytes, or zero if it has no limit.
     pub size: u64,
-    /// How many of those any user may still take.
+    /// How many of those bytes any user may still take.
     pub free: u64,
-    /// Whether it is memory, which the kernel never writes back.
+    /// Whether the file system is memory, which the kernel never writes back.
     pub in_memory: bool,
 }
 
 /// A signal that is about to end the process. Only its handler makes one, and lends it.
 #[derive(Debug)]
 pub struct FatalSignal {
-    /// Its number.
+    /// The signal's number.
     pub number: i32,
-    /// Its name, such as `SIGSEGV`.
+    /// The signal's name, such as `SIGSEGV`.
     pub name: &'static str,
-    /// The address that it is about, or zero.
+    /// The address that the signal is about, or zero.
     pub address: u64,
-    /// The instruction that it interrupted, or zero.
+    /// The instruction that the signal interrupted, or zero.
     pub instruction: u64,
-    /// Whether it came of the thread's stack being used up.
+    /// Whether the signal came of the thread's stack being used up.
     pub is_stack_overflow: bool,
     /// Which fatal signals were blocked there, a bit for each number.
     pub blocked: u64,
@@ -75,10 +75,11 @@ pub struct FatalSignal {
 /// Hears of fatal signals, inside the handler.
 #[derive(Clone, Copy)]
 pub struct SignalObserver {
-    /// One is about to end the process.
+    /// A signal is about to end the process.
     pub fatal: fn(&FatalSignal),
-    /// One goes to an earlier handler, which may return, end the process, or jump back into the
-    /// program. The flag says whether it could end the process by a signal that goes unobserved.
+    /// A signal goes to an earlier handler, which may return, end the process, or jump back into the
+    /// program. The flag says whether that handler could end the process by a signal that goes
+    /// unobserved.
     pub passed_on: fn(&FatalSignal, bool),
     /// That handler has returned, and the program goes on.
     pub survived: fn(),
@@ -86,13 +87,13 @@ pub struct SignalObserver {
 
 /// An executable or shared library in this process.
 pub struct LoadedModule<'a> {
-    /// What was added to the addresses in its file.
+    /// What was added to the addresses in the module's file.
     pub bias: u64,
-    /// The addresses that it takes.
+    /// The addresses that the module takes.
     pub range: std::ops::Range<u64>,
-    /// Its build id, or nothing.
+    /// The module's build id, or nothing.
     pub build_id: &'a [u8],
-    /// Its path; empty for the executable.
+    /// The module's path; empty for the executable.
     pub path: &'a [u8],
 }
 
@@ -101,11 +102,11 @@ pub struct LoadedModule<'a> {
 pub struct MemoryUse {
     /// Bytes in memory now.
     pub resident: u64,
-    /// The most there ever were.
+    /// The most bytes that were ever in memory.
     pub peak: u64,
     /// Page faults that needed no I/O.
     pub minor_faults: u64,
-    /// Page faults that did.
+    /// Page faults that needed I/O.
     pub major_faults: u64,
 }
 

@@ -104,7 +104,7 @@ pub fn now(clock: Clock) -> u64 {
     }
 }
 
-/// In UTC, as there is no portable way to the time zone.
+/// The time in UTC, as there is no portable way to the time zone.
 pub fn local_time(seconds: u64) -> [i32; 6] {
     let (mut day, time) = ((seconds / 86_400) as i32, (seconds % 86_400) as i32);
     let (mut year, mut month) = (1970, 1);

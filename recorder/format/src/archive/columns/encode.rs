@@ -18,32 +18,34 @@ use crate::{
     wire::{Put, Reader},
 };
 
-/// Shorter batches are smaller as they are.
+/// The least length of a batch that is split into columns. Shorter batches are smaller as they are.
 const MIN_SPLIT: usize = 160;
-/// Shorter batches are quicker to read than a list of their sites is worth.
+/// The least length of a batch whose sites are listed. Shorter batches are quicker to read than a list
+/// of their sites is worth.
 const MIN_INDEXED: usize = 4 << 10;
-/// With fewer records a frame is read whole as quickly as in parts, and is smaller in one.
+/// The fewest records of a frame that has pieces. With fewer, a frame is read whole as quickly as in
+/// parts, and is smaller in one.
 const MIN_PIECED: u64 = 1024;
-/// A shorter stretch does not repay a checksum and a read of its own.
+/// The least length of a piece. A shorter stretch does not repay a checksum and a read of its own.
 const MIN_PIECE: usize = 256;
-/// The most sites in that list.
+/// The most sites that a batch's summary lists.
 const MAX_LISTED: usize = 256;
 /// The bits of a record's head that name its group: the site and the role.
 const KIND: u32 = 0xe000_ffff;
 
 /// After so many records of one kind in a row, more are expected.
 const STREAK: u32 = 8;
-/// How many of those are then taken at a time.
+/// How many records of such a streak are taken at a time.
 const STRIDE: usize = 255;
 
 /// The records of one site and role. Each list has an item for each of them.
 #[derive(Default)]
 struct Group {
     kind: u32,
-    /// Where its payload starts.
+    /// Where each record's payload starts.
     starts: Vec<u32>,
     ends: Vec<u32>,
-    /// Its ticks since the record before it, of any group.
+    /// Each record's ticks since the record before it, of any group.
     ticks: Vec<u64>,
 }
 
@@ -59,7 +61,7 @@ impl Group {
         self.records(bytes).next().map(|(_, record)| record)
     }
 
-    /// Adds the records from `at` on while they are of its kind. Returns where they end.
+    /// Adds the records from `at` on while they are of this group's kind. Returns where they end.
     #[inline(always)]
     fn add_records(&mut self, bytes: &[u8], mut at: usize, last_ticks: &mut u32) -> usize {
         let mut count = 0;
@@ -77,7 +79,8 @@ impl Group {
         at
     }
 
-    /// Adds some of the records from `start` on that are of its kind, and returns where they end.
+    /// Adds some of the records from `start` on that are of this group's kind, and returns where they
+    /// end.
     #[inline(never)]
     fn add_streak(&mut self, bytes: &[u8], start: usize, last_ticks: &mut u32) -> usize {
         let (mut ends, mut ticks) = ([start as u32; STRIDE + 1], [*last_ticks; STRIDE + 1]);
@@ -141,12 +144,13 @@ pub struct EncodedBatch<'a> {
 /// Turns batches into bodies, and keeps its buffers between them.
 #[derive(Default)]
 pub struct ColumnEncoder {
-    /// By site and role, the number of a group. It is stale unless that group has this kind.
+    /// By site and role, the number of a group. The number is stale unless that group has this site and
+    /// role.
     places: Vec<u32>,
     groups: Vec<Group>,
-    /// Empty, for its memory.
+    /// An empty group, kept for its memory.
     spare: Group,
-    /// The group of each record, once there are two.
+    /// The group of each record, once there are two groups.
     order: Vec<u64>,
     offsets: Vec<u32>,
     values: Vec<u64>,

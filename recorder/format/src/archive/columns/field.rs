@@ -16,23 +16,23 @@ use crate::{
 };
 use std::io;
 
-/// The most types that are visited for one field. Those of no size could multiply without end.
+/// The most types that are visited for one field. Types of no size could multiply without end.
 const MAX_VISITS: usize = 1024;
 
 /// Where a frame has one field of one group.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
-    /// What it is, if it can be read as [numbers](FrameColumns::numbers).
+    /// What the field is, if it can be read as [numbers](FrameColumns::numbers).
     pub number: Option<(Leaf, NumberKind)>,
     group: usize,
-    /// Its first column, and the one after its last.
+    /// The field's first column, and the column after its last.
     columns: (usize, usize),
 }
 
 /// A field as a code for each row, and the bytes that each code stands for.
 #[derive(Clone, Debug, Default)]
 pub struct Coded {
-    /// One a row, each below [`len`](Self::len).
+    /// One code a row, each below [`len`](Self::len).
     pub codes: Vec<u32>,
     /// Where in `bytes` each entry ends.
     ends: Vec<u32>,
@@ -125,7 +125,7 @@ impl Field {
 }
 
 impl FrameColumns<'_> {
-    /// The field with this index in `site`, which is that of a group of events or beginnings.
+    /// The field with this index in `site`, which is the site of a group of events or beginnings.
     /// `None` if the group's rows do not all fit the site's types.
     pub fn field(&self, group: Group, site: &Site, index: usize) -> Option<Field> {
         if !matches!(group.role, Role::Event | Role::Begin | Role::AsyncBegin) {
@@ -160,7 +160,7 @@ impl FrameColumns<'_> {
         Ok(())
     }
 
-    /// Replaces `rows` with those whose number is at least `least` and at most `greatest`.
+    /// Replaces `rows` with the rows whose number is at least `least` and at most `greatest`.
     pub fn rows_between(
         &mut self,
         field: Field,
@@ -250,7 +250,7 @@ impl FrameColumns<'_> {
         self.coded(self.columns_from(group, 0), out)
     }
 
-    /// Replaces `out` with the details of each row of a group that has [`ends`](Self::ends). It is
+    /// Replaces `out` with the details of each row of a group that has [`ends`](Self::ends). `out` is
     /// left empty if no row has any.
     pub fn end_details(&mut self, group: Group, out: &mut Vec<EndDetails>) -> io::Result<()> {
         let (details, mut coded) = (self.columns_from(group, END_COLUMNS), Coded::default());
@@ -288,7 +288,7 @@ fn deciding(columns: &[Column]) -> Option<&Column> {
     }
 }
 
-/// Fills `codes` from a folded column's. Returns the first row of each code.
+/// Fills `codes` from a folded column's codes. Returns the first row of each code.
 fn code_folded(stored: &[u64], fresh: usize, codes: &mut [u32]) -> Result<Vec<u32>, Malformed> {
     let mut firsts = Vec::with_capacity(fresh);
     for ((&stored, code), row) in stored.iter().zip(codes).zip(0..) {

@@ -1,4 +1,4 @@
-//! Folding a column of numbers: each value is either fresh, or names an earlier fresh one.
+//! Folding a column of numbers: each value is either fresh, or names an earlier fresh value.
 
 use crate::wire::Malformed;
 use std::hint::select_unpredictable;
@@ -15,9 +15,9 @@ pub(super) const SAMPLE: usize = 128;
 
 /// A hash table of one column's codes. A value that it has forgotten is fresh again.
 struct Table {
-    /// Zero is empty.
+    /// The hash table's slots. Zero is empty.
     slots: Box<[u32; SLOTS]>,
-    /// The slots that are not, so that a short column does not pay for clearing all.
+    /// The slots that are not empty, so that a short column does not pay for clearing all.
     used: Vec<u16>,
 }
 

@@ -40,7 +40,7 @@ pub(super) struct Buffers {
 /// each call's time and memory are bounded by the length of its records.
 pub struct FrameColumns<'a> {
     pub(super) head: BatchHead,
-    /// The length of the records.
+    /// The length of the frame's records.
     pub(super) len: usize,
     /// The records, if the body has them as they are. The outline is then empty.
     pub(super) records: Option<&'a [u8]>,
@@ -52,9 +52,9 @@ pub struct FrameColumns<'a> {
 /// A row's place in its thread, as in a [`Step`](crate::batch::Step).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
-    /// Its record's number; if that has none, the next one's.
+    /// The number of the row's record. If that record has none, the number of the next record.
     pub number: u64,
-    /// Its whole counter value.
+    /// The row's whole counter value.
     pub ticks: u64,
 }
 
@@ -89,12 +89,12 @@ impl ColumnDecoder {
 }
 
 impl FrameColumns<'_> {
-    /// Who wrote its records, which they are and from when.
+    /// The batch's head: which thread wrote the frame's records, their numbers, and their start.
     pub fn head(&self) -> &BatchHead {
         &self.head
     }
 
-    /// Its groups, unless it is too small for columns and has only a [`batch`](Self::batch).
+    /// The frame's groups, unless it is too small for columns and has only a [`batch`](Self::batch).
     pub fn groups(&self) -> Option<Vec<Group>> {
         self.records.is_none().then(|| self.outline.groups.iter().map(|it| it.group).collect())
     }
@@ -154,8 +154,8 @@ impl FrameColumns<'_> {
         Ok(found)
     }
 
-    /// Replaces `out` with what each row of a group of ends says. Returns false if the group does
-    /// not have that in columns.
+    /// Replaces `out` with what each row of a group of ends says. Returns false if the group does not
+    /// have its ends in columns.
     pub fn ends(&mut self, group: Group, out: &mut Vec<End>) -> io::Result<bool> {
         self.read_timeline()?;
         let Buffers { timeline, values, .. } = &mut *self.buffers;

@@ -14,7 +14,7 @@ pub enum NumberKind {
 }
 
 impl NumberKind {
-    /// That of a leaf which is one number.
+    /// The kind of a leaf which is one number.
     pub fn of(leaf: Leaf) -> Option<Self> {
         use Leaf::*;
         match leaf {
@@ -95,7 +95,7 @@ pub(super) fn range(leaf: Leaf, stored: &[u64]) -> Option<(u64, u64)> {
 
 /// The most digits after the point of a decimal fraction.
 pub(super) const MAX_DIGITS: u8 = 9;
-/// Adding it rounds a float below 2⁵¹ to an integer, which the low bits then hold.
+/// Adding this constant rounds a float below 2⁵¹ to an integer, which the low bits then hold.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 
 fn scale(digits: u8) -> f64 {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 /// For how many frames a failure is believed, while the data looks as it did.
 const FRAMES_BELIEVED: u8 = 63;
-/// With more failures than this, all are forgotten.
+/// With more failures than this, all failures are forgotten.
 const MAX_FAILURES: usize = 4096;
 
 /// One of the choices that writing a column takes. It is the same in each frame of like records.
@@ -14,7 +14,7 @@ pub(super) struct Choice {
     /// The site and role.
     kind: u32,
     column: u32,
-    /// How many choices the column has had before.
+    /// How many choices the column has had before this one.
     earlier: u32,
 }
 

@@ -13,7 +13,7 @@ use std::io;
 
 /// The bits of a column's first byte.
 pub(super) mod mode {
-    /// Those that count its planes.
+    /// The bits that count the column's planes.
     pub const PLANES: u8 = 0x0f;
     /// A center follows, and the misses are zigzagged.
     pub const CENTERED: u8 = 0x10;
@@ -21,11 +21,11 @@ pub(super) mod mode {
     pub const DELTA: u8 = 0x20;
     /// A step follows. Otherwise it is 1.
     pub const STEPPED: u8 = 0x40;
-    /// Alone: a column of codes follows, then one of fresh values.
+    /// With no other bit set: a column of codes follows, then one of fresh values.
     pub const FOLDED: u8 = 0x80;
-    /// Alone: a number of digits follows, then floats as counts of that decimal unit.
+    /// With no other bit set: a number of digits follows, then floats as counts of that decimal unit.
     pub const DECIMAL: u8 = 0x81;
-    /// Alone: the least and the greatest number follow, then the column.
+    /// With no other bit set: the least and the greatest number follow, then the column.
     pub const RANGED: u8 = 0x82;
 }
 
@@ -65,7 +65,7 @@ impl Predicted {
         let (column_start, base) = (out.len(), self.center.unwrap_or(0));
         out.extend(self.first);
         let (start, count) = (out.len(), self.count - usize::from(self.first.is_some()));
-        // A number that depends on the one before needs all of them.
+        // A number that depends on the one before needs all rows.
         let picked = rows.filter(|_| self.first.is_none());
         match (self.planes.first(), picked) {
             (None, _) => out.resize(start + picked.map_or(count, <[u32]>::len), 0),
@@ -99,7 +99,7 @@ impl Predicted {
         Ok(())
     }
 
-    /// Fills `rows` with those that hold `value`, and reads a plane only while some row may.
+    /// Fills `rows` with the rows that hold `value`, and reads a plane only while some row may.
     fn find(&self, data: &mut BodyData<'_>, value: u64, rows: &mut Vec<u32>) -> io::Result<()> {
         let miss = self.center.map_or(value, |center| zigzag(value.wrapping_sub(center) as i64));
         let miss = miss.to_le_bytes();
@@ -134,7 +134,7 @@ fn add_plane(misses: &mut [u64], bytes: &[u8], shift: u32, rows: Rows<'_>) {
 
 /// Appends the places of `wanted` in `bytes`.
 fn find_byte(bytes: &[u8], wanted: u8, places: &mut Vec<u32>) {
-    /// Multiplying by it gathers the low bit of each byte in the top byte.
+    /// Multiplying by this constant gathers the low bit of each byte in the top byte.
     const GATHER: u64 = 0x0102_0408_1020_4080;
     let (blocks, rest) = bytes.as_chunks::<64>();
     for (block, start) in blocks.iter().zip((0..).step_by(64)) {
@@ -158,7 +158,7 @@ fn find_byte(bytes: &[u8], wanted: u8, places: &mut Vec<u32>) {
 #[derive(Default)]
 pub(super) struct Numbers {
     pub range: Option<(u64, u64)>,
-    /// With these, the values count a decimal unit and stand for floats.
+    /// The digits after the point. If set, the values count a decimal unit and stand for floats.
     pub digits: Option<u8>,
     /// The values, or with `fresh` their codes.
     pub rows: Predicted,
@@ -170,7 +170,7 @@ impl Numbers {
         self.rows.count
     }
 
-    /// Whether it is known, without reading, that every number is `value`.
+    /// Whether every number is known, without reading, to be `value`.
     pub fn is_constant(&self, value: u64) -> bool {
         let Predicted { center, first, planes, .. } = &self.rows;
         (center.unwrap_or(0), *first, self.digits) == (value, None, None)
@@ -202,13 +202,13 @@ impl Numbers {
         Ok(())
     }
 
-    /// Replaces `out` with all its numbers.
+    /// Replaces `out` with all the column's numbers.
     pub fn read_all(&self, data: &mut BodyData<'_>, out: &mut Vec<u64>) -> io::Result<()> {
         out.clear();
         self.read(data, None, out)
     }
 
-    /// Fills `rows` with those that hold `value`, if its planes can be searched one by one.
+    /// Fills `rows` with the rows that hold `value`, if its planes can be searched one by one.
     pub fn find(
         &self,
         data: &mut BodyData<'_>,

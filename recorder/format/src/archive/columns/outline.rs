@@ -21,13 +21,13 @@ const UNKNOWN_MODE: Malformed = Malformed("a column is coded in an unknown way")
 /// The records of one site and role in a frame. In order, they are its *rows*.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Group {
-    /// Which of the frame's groups it is.
+    /// Which of the frame's groups this is.
     pub index: usize,
     /// The site's id, or the kind of a control record.
     pub site: u16,
-    /// What its records are.
+    /// What the group's records are.
     pub role: Role,
-    /// How many there are.
+    /// How many records the group has.
     pub rows: usize,
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Arm {
 
 pub(super) struct GroupOutline {
     pub group: Group,
-    /// How many rows the groups before it have.
+    /// How many rows the groups before this one have.
     pub rows_before: usize,
     pub ticks: Numbers,
     pub columns: Vec<Column>,

@@ -24,11 +24,11 @@ pub trait PiecePacker {
 /// Where a piece is, and how to check it.
 #[derive(Clone, Debug)]
 pub struct Piece {
-    /// Its stored bytes, counted from the end of the front.
+    /// The piece's stored bytes, counted from the end of the front.
     pub stored: Range<usize>,
-    /// Of those bytes.
+    /// The checksum of the stored bytes.
     pub checksum: u32,
-    /// Its length when decompressed, if it is compressed.
+    /// The piece's length when decompressed, if it is compressed.
     pub compressed_from: Option<usize>,
 }
 
@@ -54,7 +54,7 @@ impl BodyParts {
         [self.outline.len(), self.data.len(), self.cuts.len(), self.pieces.len()]
     }
 
-    /// Takes back all since `mark`.
+    /// Takes back all that was written since `mark`.
     pub fn rewind(&mut self, [outline, data, cuts, pieces]: [usize; 4]) {
         self.outline.truncate(outline);
         self.data.truncate(data);

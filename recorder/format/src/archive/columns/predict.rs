@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{schema::Leaf, wire::zigzag};
 
-/// A shorter column is quicker to read than its range is worth.
+/// The least length of a column that states its range. A shorter column is quicker to read than its
+/// range is worth.
 const MIN_RANGED: usize = 256;
 /// How many values the choice of a prediction looks at.
 const SAMPLE: usize = 31;
@@ -45,7 +46,7 @@ impl Prediction {
         Self { delta, center, step, cost, spread }
     }
 
-    /// The best of three for `values`, which are not empty.
+    /// The best of three predictions for `values`, which are not empty.
     fn choose(values: &[u64]) -> Self {
         let count = (values.len() - 1).clamp(1, SAMPLE);
         // Unevenly spaced, so that a period in the data does not hide from the sample.
@@ -135,8 +136,9 @@ fn gcd(mut a: u64, mut b: u64) -> u64 {
     a
 }
 
-/// Divides by multiplying with an inverse modulo 2⁶⁴. Multiplying by `step` undoes that for any
-/// value with enough low zeros, but one that is no multiple comes out huge. Returns whether none did.
+/// Divides by multiplying with an inverse modulo 2⁶⁴. Multiplying by `step` undoes that for any value
+/// with enough low zeros, but one that is no multiple comes out huge. Returns whether no value came out
+/// huge.
 fn divide(values: &mut [u64], step: u64) -> bool {
     let (zeros, before) = (step.trailing_zeros(), all_bits(values));
     let odd = step >> zeros;

@@ -20,7 +20,7 @@ pub(super) struct Loaded {
 /// How a loaded column's values become bytes.
 enum Filling {
     Fixed(usize),
-    /// The length of all its values, if they have but one.
+    /// Packed integers, with their length if all have the same.
     Packed(Option<usize>),
     /// Each value is a two-byte head, and above it where in [`Rebuilder::text`] the bytes are.
     Runs {
@@ -43,7 +43,7 @@ pub(super) struct Rebuilder {
 }
 
 impl Rebuilder {
-    /// Forgets all columns. The next belong to `len` bytes of records.
+    /// Forgets all columns. The next columns belong to `len` bytes of records.
     pub fn start(&mut self, len: usize) {
         self.values.clear();
         self.text.clear();
@@ -204,7 +204,7 @@ fn measure_packed(values: &[u64], lens: &mut [u32]) -> Option<usize> {
 struct ColumnWriter<'a> {
     values: &'a [u64],
     data: &'a [u8],
-    /// Zeroed and padded.
+    /// The records' bytes, zeroed and padded.
     bytes: &'a mut [u8],
 }
 

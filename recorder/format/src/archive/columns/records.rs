@@ -24,9 +24,9 @@ const SKIP_LEN: usize = HEAD + 8;
 /// Which rows of a group become records.
 #[derive(Clone, Copy, Debug)]
 pub enum Keep<'a> {
-    /// All.
+    /// All rows.
     All,
-    /// These, which are ascending.
+    /// These rows, which are ascending.
     Rows(&'a [u32]),
 }
 
@@ -42,9 +42,9 @@ struct KeptGroup<'a> {
     outline: &'a GroupOutline,
     rows: Rows<'a>,
     columns: Vec<Loaded>,
-    /// Where its rows are in [`Buffers::lens`].
+    /// Where the group's rows are in [`Buffers::lens`].
     lens: Range<usize>,
-    /// How many have been laid out.
+    /// How many of the rows have been laid out.
     done: usize,
 }
 
@@ -58,8 +58,8 @@ impl KeptGroup<'_> {
 }
 
 impl FrameColumns<'_> {
-    /// Its records. Numbered ones that `keep` leaves out become [`control::SKIPPED`] records, with
-    /// the ticks of the last of them. A frame without [groups](Self::groups) keeps all.
+    /// The frame's records. Numbered records that `keep` leaves out become [`control::SKIPPED`]
+    /// records, with the ticks of the last of them. A frame without [groups](Self::groups) keeps all.
     pub fn batch<'k>(&mut self, keep: impl Fn(Group) -> Keep<'k>) -> io::Result<Batch> {
         if let Some(records) = self.records {
             return Ok(Batch { head: self.head, bytes: records.to_vec() });

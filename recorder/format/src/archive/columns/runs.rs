@@ -1,4 +1,4 @@
-//! Folding a column of strings: each is either fresh, or names an earlier fresh one.
+//! Folding a column of strings: each is either fresh, or names an earlier fresh string.
 //!
 //! Strings are interned in one table for all columns and frames, so that a known one is found by a
 //! loop which stores nothing but its result.
@@ -22,7 +22,7 @@ const KEY_BYTES: usize = PADDING - 2;
 /// A string, or other bytes with a two-byte head that counts them.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Run {
-    /// Where its bytes start in the batch. At least two bytes come before them.
+    /// Where the run's bytes start in the batch. At least two bytes come before them.
     pub start: u32,
     pub head: u16,
 }
@@ -33,7 +33,7 @@ impl Run {
         count_in(self.head.into())
     }
 
-    /// Its bytes beyond those of its [`Key`].
+    /// The run's bytes beyond those of its [`Key`].
     fn tail(self, batch: &[u8]) -> &[u8] {
         batch[self.start as usize..].get(KEY_BYTES..self.len()).unwrap_or_default()
     }
@@ -56,7 +56,7 @@ static KEY_MASKS: [Key; KEY_BYTES + 1] = {
 };
 
 impl Key {
-    /// That of a run whose key has only zeros after `WORDS` words.
+    /// The key of a run whose key has only zeros after `WORDS` words.
     #[inline(always)]
     fn new<const WORDS: usize>(batch: &[u8], run: Run) -> Self {
         let words = batch[run.start as usize - 2..][..PADDING].as_chunks().0;
@@ -77,7 +77,7 @@ impl Key {
         product as u64 ^ (product >> 64) as u64
     }
 
-    /// Keys with equal heads have equal lengths, so the zeros of one need no comparing.
+    /// Keys with equal heads have equal lengths, so the zeros after a short key need no comparing.
     #[inline(always)]
     fn starts_with<const WORDS: usize>(&self, words: &[u64; WORDS]) -> bool {
         self.0.iter().zip(words).fold(0, |all, (a, b)| all | (a ^ b)) == 0
@@ -96,7 +96,7 @@ fn place(hash: u64) -> (usize, u32) {
 pub(super) struct RunFolder {
     /// A slot of zero is empty.
     buckets: Vec<[u32; 2]>,
-    /// One for each entry. The first matches no run.
+    /// A key for each entry. The first key matches no run.
     keys: Vec<Key>,
     /// Where `tails` has the rest of each entry's bytes.
     tail_starts: Vec<u32>,
@@ -122,7 +122,7 @@ impl RunFolder {
         }
     }
 
-    /// Fills `entries` with those of `runs`, which end before the padding of `batch`.
+    /// Fills `entries` with the entries of `runs`, which end before the padding of `batch`.
     pub fn look_up(&mut self, batch: &[u8], runs: &[Run], entries: &mut [u64]) {
         let guess = match runs.iter().map(|run| run.len() as i16).max().unwrap_or(0) {
             ..=6 => Self::guess::<1>,

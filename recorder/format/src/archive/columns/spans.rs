@@ -32,7 +32,8 @@ pub(super) struct EndCoder<'a> {
 }
 
 impl EndCoder<'_> {
-    /// The other form of an end at `low_ticks`. `times` are those of the numbered records before it.
+    /// Converts an end at `low_ticks` between its plain and its stored form. `times` are the low ticks
+    /// of the numbered records before it.
     #[inline]
     pub fn convert(&self, end: End, low_ticks: u32, times: &[u32]) -> End {
         let End { thread, begin, duration } = end;

@@ -56,7 +56,7 @@ pub(super) struct Splitter<'a> {
     pub number: Option<Leaf>,
     /// How many more values may be visited. Types of no size could multiply without end.
     pub fuel: usize,
-    /// Of choices and repeats.
+    /// How deep in choices and repeats the splitter is.
     pub depth: usize,
 }
 

@@ -7,9 +7,9 @@ use std::{io, ops::Range};
 #[derive(Clone, Copy, Default)]
 pub(super) struct RowPlace {
     pub low_ticks: u32,
-    /// How many records come before it.
+    /// How many records come before the row.
     pub position: u32,
-    /// How many of those are numbered.
+    /// How many of those records are numbered.
     pub numbered: u32,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    /// Reads the order of the records and their ticks, unless it has done so for this frame.
+    /// Reads the order of the records and their ticks, unless they were read already for this frame.
     pub fn read(
         &mut self,
         outline: &Outline,

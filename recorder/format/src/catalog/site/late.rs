@@ -18,27 +18,27 @@ const MAX_DEPTH: usize = 40;
 /// What the site of a span with late fields is made of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LateParts {
-    /// How many of its values, from the first on, came late.
+    /// How many of the site's values, from the first on, came late.
     pub count: usize,
     /// The site that the span began with.
     pub base: u16,
     /// The sites of the late fields in the order of their values, and how many each has.
     pub sites: Vec<(u16, u8)>,
-    /// The length of the format string without them.
+    /// The length of the format string without the late fields.
     own_format_len: usize,
 }
 
 /// A site's entry in pieces.
 struct Pieces<'a> {
-    /// From its kind to its format string.
+    /// The entry from its kind to its format string.
     head: &'a [u8],
     count: u64,
     names: &'a [u8],
     types: &'a [u8],
-    /// How many structs and enums those define.
+    /// How many structs and enums the entry's types define.
     named: u64,
     notes: &'a [u8],
-    /// Its [`LateParts`], if it has any.
+    /// The site's [`LateParts`], if it has any.
     parts: Reader<'a>,
 }
 
@@ -200,19 +200,19 @@ impl LateParts {
 }
 
 impl Site {
-    /// How many of its values, from the first on, came after its span's start. They have names,
+    /// How many of the site's values, from the first on, came after its span's start. They have names,
     /// and positions count from after them.
     #[inline]
     pub fn late_count(&self) -> usize {
         self.late.as_ref().map_or(0, |parts| parts.count)
     }
 
-    /// The format string in its entry, which does not mention those values.
+    /// The format string in the site's entry, which does not mention the late values.
     pub fn own_format(&self) -> &str {
         self.late.as_ref().map_or(&self.format, |parts| &self.format[..parts.own_format_len])
     }
 
-    /// Its other fields, each with its position.
+    /// The fields that the span began with, each with its position.
     pub fn own_fields(&self) -> impl DoubleEndedIterator<Item = (usize, &Field)> {
         self.fields[self.late_count()..].iter().enumerate()
     }

@@ -20,7 +20,8 @@ use std::collections::BTreeMap;
 pub const SKIPPED: &str = "ringtape.skipped";
 /// The key of that counter's label, whose value is the site's `file:line`.
 pub const SKIPPED_AT: &str = "site";
-/// The key of its other label, the site's format string, which tells apart the sites of one line.
+/// The key of that counter's other label, the site's format string, which tells apart the sites of one
+/// line.
 pub const SKIPPED_MESSAGE: &str = "message";
 
 /// The name of the value of a span with `start:`, which is the nanoseconds from there to the call.
@@ -61,19 +62,19 @@ pub enum SiteKind {
 /// A call site as the program knows it. It can be written without allocating.
 #[derive(Clone, Copy, Debug)]
 pub struct SiteSource<'a> {
-    /// What it records.
+    /// What the site records.
     pub kind: SiteKind,
-    /// Its level.
+    /// The site's level.
     pub level: Level,
-    /// Its line.
+    /// The site's line.
     pub line: u32,
-    /// Its subsystem.
+    /// The site's subsystem.
     pub target: &'a str,
-    /// Its source file.
+    /// The site's source file.
     pub file: &'a str,
     /// The name of a span or of a row's table.
     pub name: &'a str,
-    /// Its format string.
+    /// The site's format string.
     pub format: &'a str,
     /// Each value's name (empty if it has none) and any [`note`], followed by a newline.
     pub fields: &'a str,
@@ -81,7 +82,7 @@ pub struct SiteSource<'a> {
 
 /// What may follow a name in [`SiteSource::fields`].
 pub mod note {
-    /// Then how a value without a name is written in the source.
+    /// Followed by how a value without a name is written in the source.
     pub const SOURCE: &str = "\0s";
     /// A field without `%` or `?`.
     pub const BARE: &str = "\0b";
@@ -92,7 +93,7 @@ pub mod note {
 /// The flags of a value's note in an entry.
 const IS_BARE: u8 = 1;
 const IS_LABEL: u8 = 2;
-/// A span's other values have this, as format version 1 has no flag for labels.
+/// The flag of a span's values that are no labels, as format version 1 has no flag for labels.
 const IS_NO_LABEL: u8 = 4;
 
 /// The name in a line of [`SiteSource::fields`], and its note.
@@ -101,7 +102,7 @@ fn split_note(line: &str) -> (&str, &str) {
 }
 
 impl SiteSource<'_> {
-    /// Writes its entry. `types` writes one type for each value; `named` is for [`Schema::new`].
+    /// Writes the site's entry. `types` writes one type for each value; `named` is for [`Schema::new`].
     pub fn write<'b>(
         &self,
         id: u16,
@@ -154,46 +155,46 @@ impl SiteSource<'_> {
 /// One value of a site.
 #[derive(Clone, Debug)]
 pub struct Field {
-    /// Empty for a positional argument.
+    /// The value's name. Empty for a positional argument.
     pub name: String,
-    /// Its type, in [`Site::types`].
+    /// The value's type, in [`Site::types`].
     pub type_id: TypeId,
     /// How a positional argument is written, if the file says.
     pub source: String,
-    /// Whether it is an `Option` that prints as what it holds, and with `None` not at all.
+    /// Whether the value is an `Option` that prints as what it holds, and with `None` not at all.
     pub is_optional: bool,
-    /// Whether it is a label of a span, if the file says.
+    /// Whether the value is a label of a span, if the file says.
     pub is_label: Option<bool>,
 }
 
 /// A call site with the types of its values. A site in generic code has one for each set of types.
 #[derive(Clone, Debug)]
 pub struct Site {
-    /// What records call it. Never zero.
+    /// The id by which records name the site. Never zero.
     pub id: u16,
-    /// What it records.
+    /// What the site records.
     pub kind: SiteKind,
-    /// Its level.
+    /// The site's level.
     pub level: Level,
-    /// Its line.
+    /// The site's line.
     pub line: u32,
-    /// Its subsystem.
+    /// The site's subsystem.
     pub target: String,
-    /// Its source file.
+    /// The site's source file.
     pub file: String,
-    /// The full path of the function around it.
+    /// The full path of the function around the site.
     pub function: String,
     /// The name of a span or of a row's table.
     pub name: String,
-    /// Its format string.
+    /// The site's format string.
     pub format: String,
-    /// Its values, in the order of their bytes. A name can repeat; the value is then the same.
+    /// The site's values, in the order of their bytes. A name can repeat; the value is then the same.
     pub fields: Vec<Field>,
     /// The types of the values.
     pub types: Types,
     /// The format string, with indices into `fields`.
     pub template: Template<usize>,
-    /// What it is made of, if it is that of a span that has gained fields.
+    /// What the site is made of, if it is the site of a span that has gained fields.
     pub late: Option<LateParts>,
     pub(crate) plan: Option<Plan>,
 }
@@ -266,7 +267,7 @@ impl Site {
         })
     }
 
-    /// Whether it has `first:` or `every:`.
+    /// Whether the site has `first:` or `every:`.
     #[inline]
     pub fn is_limited(&self) -> bool {
         self.fields.last().is_some_and(|field| field.name == SKIPPED)
@@ -278,13 +279,13 @@ impl Site {
         self.unsigned(self.is_limited().then(|| self.fields.len() - 1)?, payload)
     }
 
-    /// The index of [`DEADLINE`] among its fields.
+    /// The index of [`DEADLINE`] among the site's fields.
     #[inline]
     pub fn deadline_at(&self) -> Option<usize> {
         self.fields.len().checked_sub(1).filter(|&at| self.fields[at].name == DEADLINE)
     }
 
-    /// The index of [`BEFORE`] among its fields.
+    /// The index of [`BEFORE`] among the site's fields.
     #[inline]
     pub fn before_at(&self) -> Option<usize> {
         let end = self.deadline_at().unwrap_or(self.fields.len());

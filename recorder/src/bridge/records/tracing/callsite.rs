@@ -26,7 +26,8 @@ use ringtape_format::{catalog::SiteKind, link::Outcome};
 use std::ptr;
 use tracing_core::{Event, Metadata};
 
-/// It needs no quota: the program keeps the metadata of each for ever too.
+/// The call sites so far. The table needs no quota: the program keeps the metadata of each for ever
+/// too.
 static CALLSITES: ChainTable<Callsite> = ChainTable::new();
 
 /// What gives a record a site of its own: its kind, the fields that had values, and the address and
@@ -40,21 +41,22 @@ fn form_of(kind: SiteKind, fields: &Visited<'_, impl ValueSet>) -> Option<Form> 
 
 pub struct Callsite {
     metadata: &'static Metadata<'static>,
-    /// Only there to be asked: it has the target and the level of all sites below.
+    /// A site that is only asked whether it is on. It has the target and the level of all `sites`.
     switch: Site,
     sites: Chain<(Form, &'static Site)>,
     /// The first of `sites` whose events have nothing to format, and so need no buffer.
     unformatted: OnceBox<(Form, &'static Site)>,
     message_vtable: MessageVtable,
     pub relays_log: bool,
-    /// What it says of a span, if it has just the one field that `#[instrument]` gives its events.
+    /// The outcome that an event from here gives a span, if the call site has just the one field that
+    /// `#[instrument]` gives its events.
     pub tells: Option<Outcome>,
     pub origin: Origin<'static>,
     pub histogram: MetricSite,
 }
 
 impl Callsite {
-    /// `None` if its level is compiled out.
+    /// `None` if the call site's level is compiled out.
     #[inline]
     pub fn of(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
         if !is_compiled_in(Level::Trace) && !is_compiled_in(level_of(metadata)) {
@@ -116,8 +118,8 @@ impl Callsite {
     }
 
     /// Stores an event straight into the ring, on the guess that it has the form of an earlier one.
-    /// `None` if it is yet to be recorded. `tracing` has sealed its `Value`, so none of the program's
-    /// code runs here.
+    /// `None` if the event is yet to be recorded. `tracing` has sealed its `Value`, so none of the
+    /// program's code runs here.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn record_at_once(&self, event: &Event<'_>) -> Option<()> {
         let (form, site) = self.unformatted.get().filter(|_| event.is_contextual())?;

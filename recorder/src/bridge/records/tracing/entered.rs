@@ -4,7 +4,8 @@ use crate::api::span::stay::Stay;
 use std::cell::RefCell;
 use tracing_core::span::Id;
 
-/// More are guards that were held across an `.await`, and left on another thread.
+/// The most entered spans that a thread keeps. Any more are guards that were held across an `.await`,
+/// and left on another thread.
 const MAX_ENTERED: usize = 256;
 
 /// A layer's serial, and its span.

@@ -1,6 +1,6 @@
-//! Which value of an event is its message, and so may be a constant. `tracing` shows a message only
-//! as a `dyn Debug`, and its text cannot tell: `"{}"` of a secret prints just as a literal does. The
-//! `Arguments` behind it can, and the vtable shows that it is one.
+//! Which value of an event is its message, and so may be a constant. `tracing` shows a message only as
+//! a `dyn Debug`, and its text cannot tell: `"{}"` of a secret prints just as a literal does. The
+//! `Arguments` behind the message can tell, and the vtable shows that the value is an `Arguments`.
 
 use std::{
     fmt::{Arguments, Debug},
@@ -17,12 +17,14 @@ impl MessageVtable {
     /// For values that have no message.
     pub const NONE: Self = Self(0);
 
-    /// For the values of this call site. It has `tracing` show an `Arguments` of ours.
+    /// Finds the vtable for the values of this call site, by having `tracing` show an `Arguments` of
+    /// ours.
     pub fn of(metadata: &Metadata<'_>) -> Self {
         let mut found = Self::NONE;
         if let Some(field) = metadata.fields().iter().next().filter(|it| it.name() == "message") {
             let mut note = |_: &Field, value: &dyn Debug| found = Self(vtable_of(value));
-            // It must run the code that events run, and not an inlined copy with a vtable of its own.
+            // This call must run the code that events run, and not an inlined copy with a vtable of its
+            // own.
             black_box(&format_args!("") as &dyn Value).record(&field, &mut note);
         }
         found
@@ -31,8 +33,8 @@ impl MessageVtable {
     /// `value`, if it is the message.
     #[inline(always)]
     pub fn message<'v>(self, field: &Field, value: &'v dyn Debug) -> Option<&'v Arguments<'v>> {
-        // SAFETY: the vtable gives it the size, the alignment and the `fmt` of an `Arguments`. Even
-        // if another type shares it, that function reads its values as `Arguments`.
+        // SAFETY: the vtable gives the value the size, the alignment and the `fmt` of an `Arguments`.
+        // Even if another type shares the vtable, that function reads its values as `Arguments`.
         (field.index() == 0 && vtable_of(value) == self.0)
             .then(|| unsafe { &*ptr::from_ref(value).cast() })
     }

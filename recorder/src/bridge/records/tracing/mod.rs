@@ -65,7 +65,7 @@ pub fn tracing_layer() -> TracingLayer {
 /// What [`tracing_layer`] returns.
 #[derive(Debug)]
 pub struct TracingLayer {
-    /// Tells it from the layers of other subscribers. Never zero.
+    /// Tells this layer from the layers of other subscribers. Never zero.
     serial: u64,
 }
 
@@ -181,7 +181,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     }
 }
 
-/// Does all that an event asks for, whatever it takes.
+/// Does all that an event asks for, by the slow path.
 #[inline(never)]
 fn handle_event<S: Subscriber + for<'a> LookupSpan<'a>>(
     callsite: &Callsite,
@@ -215,7 +215,7 @@ fn record_event(callsite: &Callsite, event: &Event<'_>) {
     });
 }
 
-/// `None` if it has left no beginning in a ring.
+/// `None` if the span has left no beginning in a ring.
 fn begin_span(
     callsite: &'static Callsite,
     fields: &Visited<'_, Attributes<'_>>,

@@ -18,7 +18,7 @@ const IRREGULAR: u64 = u64::MAX;
 
 /// The three things of `tracing` that have values.
 pub trait ValueSet {
-    /// Whether they are those of `Span::record`, among which `message` is a field as any other.
+    /// Whether the values are those of `Span::record`, among which `message` is a field as any other.
     const IS_LATE: bool;
 
     fn show(&self, visitor: &mut dyn Visit);
@@ -54,13 +54,13 @@ impl<'a, V: ValueSet> Visited<'a, V> {
         Self { values, message_vtable, shape: Cell::new(IRREGULAR), message: Cell::new(None) }
     }
 
-    /// Its message, if that is a constant. Visits leave it out.
+    /// The record's message, if that is a constant. Visits leave such a message out.
     #[inline(always)]
     pub fn message(&self) -> Option<&'static str> {
         self.message.get()
     }
 
-    /// A bit for each field that the last visit found, if that tells its keys exactly.
+    /// A bit for each field that the last visit found, if those bits tell the record's keys exactly.
     #[inline(always)]
     pub fn shape(&self) -> Option<u64> {
         Some(self.shape.get()).filter(|&shape| shape != IRREGULAR)
@@ -105,7 +105,7 @@ impl<S: Sink> Visitor<'_, S> {
         self.sink.put(if is_message { Key::Message } else { Key::Field(name) }, value);
     }
 
-    /// Apart, so that a constant message needs none of its registers.
+    /// A function of its own, so that a constant message needs none of the registers that this takes.
     #[inline(never)]
     fn put_text(&mut self, field: &Field, value: &dyn fmt::Debug) {
         match self.message_vtable.message(field, value) {

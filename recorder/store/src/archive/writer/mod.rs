@@ -36,7 +36,7 @@ pub(crate) struct PastRun {
 
 /// What a new segment must say again of a run that is being drained.
 struct ActiveRun {
-    /// Its `earlier` are the positions now.
+    /// The run's opening, whose `earlier` positions are kept up to date.
     opening: Opening,
     entries: Vec<u8>,
     status: Status,
@@ -52,12 +52,13 @@ struct ActiveRun {
 pub struct Archive {
     path: PathBuf,
     rotation: Rotation,
-    /// `None` while it cannot be made, or opened again.
+    /// The open file. `None` while it cannot be made, or opened again.
     file: Option<Appender>,
-    /// Until then the queue has all that was ever added.
+    /// Whether the file was ever open. Until then the queue has all that was ever added.
     has_had_file: bool,
     encoder: FrameEncoder,
-    /// It may start in the middle of a frame, after the disk was full.
+    /// The bytes that are yet to be written. They may start in the middle of a frame, after the disk
+    /// was full.
     queue: Vec<u8>,
     /// Frames that are written a second time, further on, as all of a run's events need them.
     repeats: Vec<u8>,
@@ -68,14 +69,15 @@ pub struct Archive {
     /// Whether the segment has anything that the next would not repeat.
     has_new_frames: bool,
     name_checked: Instant,
-    /// No number is used twice, even if someone carries the finished segments away.
+    /// The number of the last finished segment. No number is used twice, even if someone carries the
+    /// finished segments away.
     last_segment: u64,
     /// The number of the first segment that may not be on its disk yet.
     unsynced: Option<u64>,
     is_name_synced: bool,
     /// The bytes of the finished segments, if there is a cap.
     finished_size: u64,
-    /// When it last lacked the permission to rotate, until it has it.
+    /// When the writer last lacked the permission to rotate. `None` once it has that permission.
     rotation_refused: Option<Instant>,
 }
 
@@ -205,7 +207,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Its absolute path.
+    /// The archive's absolute path.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -76,7 +76,7 @@ impl Archive {
         }
     }
 
-    /// Notes a run's status, and adds it if it says more than the batches do.
+    /// Notes a run's status, and adds the status if it says more than the batches do.
     pub(crate) fn set_status(&mut self, run: u64, status: Status) {
         let Some(active) = self.runs.get_mut(&run) else { return };
         active.status.written = status.written;
@@ -97,7 +97,7 @@ impl Archive {
             .insert(run, PastRun { info: Some(opening.info), positions: opening.earlier, closing });
     }
 
-    /// Drops what it knows of a run that will not join again.
+    /// Drops what the archive knows of a run that will not join again.
     pub(crate) fn forget(&mut self, run: u64) {
         self.past.remove(&run);
     }

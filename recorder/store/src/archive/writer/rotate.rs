@@ -22,7 +22,8 @@ impl Archive {
         self.rotation.max_size.map(|_| self.rotation.segment_size())
     }
 
-    /// A program that has given up its rights can still write to the file that it has.
+    /// Rotates, or lets the file grow if that is forbidden. A program that has given up its rights can
+    /// still write to the file that it has.
     pub(super) fn rotate_or_grow(&mut self) -> Result<()> {
         if self.rotation_refused.is_none_or(|at| at.elapsed() >= ROTATION_RETRY) {
             match self.rotate() {
@@ -56,7 +57,8 @@ impl Archive {
         }
     }
 
-    /// At every moment the archive's path names a file from which a reader finds the ring files.
+    /// Moves on to a new segment. At every moment the archive's path names a file from which a reader
+    /// finds the ring files.
     fn rotate(&mut self) -> Result<()> {
         self.queue.append(&mut self.repeats);
         self.write_queue()?;
@@ -83,7 +85,7 @@ impl Archive {
         for (&run, active) in &self.runs {
             self.encoder.status(run, &active.status, Closing::Continued, &mut closings);
         }
-        // Without them the segment is still sound: a reader only looks for a ring file in vain.
+        // Without the closings the segment is still sound: a reader only looks for a ring file in vain.
         let _ = old.append(&segment, &mut closings);
         self.finished_size = self.finished_size.saturating_add(old.len());
         self.rotation_refused = None;

@@ -20,9 +20,9 @@ use ringtape_format::{
 
 /// The addresses of the calls on a thread's stack.
 pub struct CallStack {
-    /// Innermost first.
+    /// The calls, innermost first.
     pub calls: Calls<MAX_FRAMES>,
-    /// Why there are no more.
+    /// Why there are no more calls.
     pub end: StackEnd,
 }
 
@@ -32,7 +32,7 @@ pub struct BlockedThread {
     pub call: String,
     /// The file or socket of that call's descriptor, or nothing.
     pub file: String,
-    /// How it got there.
+    /// How the thread got there.
     pub stack: CallStack,
 }
 

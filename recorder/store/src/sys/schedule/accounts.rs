@@ -20,7 +20,7 @@ pub fn thread_usage() -> Option<ThreadUsage> {
     })
 }
 
-/// This thread's nanoseconds on a core, up to this moment. Those of `getrusage` lag by a tick.
+/// This thread's nanoseconds on a core, up to this moment. The times of `getrusage` lag by a tick.
 pub fn thread_cpu_time() -> Option<u64> {
     // SAFETY: zeros are a valid `timespec`, which the call fills in.
     let time = unsafe {
@@ -53,15 +53,15 @@ pub fn descriptor_limit() -> u64 {
 
 fn soft_limit(resource: u8) -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it writes one `rlimit`.
+    // SAFETY: the call writes one `rlimit`.
     unsafe { libc::getrlimit(resource.into(), &mut limit) };
     limit.rlim_cur as _
 }
 
 /// The core that this thread is on, unless asking might be a call that a filter forbids.
 pub fn current_core() -> Option<u32> {
-    // There the kernel answers in user space.
+    // On x86-64 the kernel answers in user space.
     let is_safe = cfg!(target_arch = "x86_64") || !crate::sys::is_filtered();
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     is_safe.then(|| unsafe { libc::sched_getcpu() })?.try_into().ok()
 }

@@ -3,15 +3,15 @@
 use crate::sys;
 use std::{ffi::CString, fs::File, mem::ManuallyDrop, os::unix::fs::FileExt};
 
-/// That file of one thread. The host may close the descriptor and reuse its number, so the file's
-/// identity is checked before each use.
+/// The `schedstat` file of one thread. The host may close the descriptor and reuse its number, so the
+/// file's identity is checked before each use.
 pub struct CoreWaitFile {
     file: ManuallyDrop<File>,
     id: (u64, u64),
 }
 
 impl CoreWaitFile {
-    /// That of any thread of this process.
+    /// Opens the file of any thread of this process.
     pub fn open(tid: u32) -> Option<Self> {
         let path = CString::new(format!("/proc/self/task/{tid}/schedstat")).ok()?;
         let file = ManuallyDrop::new(sys::open_to_read(&path).ok()?);
@@ -25,7 +25,7 @@ impl CoreWaitFile {
         let len = self.is_ours().then(|| self.file.read_at(&mut text, 0))?.ok()?;
         let mut numbers = str::from_utf8(&text[..len]).ok()?.split_ascii_whitespace();
         let (waited, slices) = (numbers.nth(1)?.parse().ok()?, numbers.next()?);
-        // A kernel that does not keep these prints zeros.
+        // A kernel that does not keep these accounts prints zeros.
         (slices != "0").then_some(waited)
     }
 
@@ -37,8 +37,8 @@ impl CoreWaitFile {
 impl Drop for CoreWaitFile {
     fn drop(&mut self) {
         if self.is_ours() {
-            // SAFETY: it is ours. Dropping the file would abort a debug build if the host closed it
-            // just now.
+            // SAFETY: the descriptor is ours. Dropping the file would abort a debug build if the host
+            // closed it just now.
             unsafe { libc::close(std::os::fd::AsRawFd::as_raw_fd(&*self.file)) };
         }
     }

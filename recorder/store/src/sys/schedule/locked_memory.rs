@@ -1,6 +1,6 @@
 //! The one budget of this process's perf rings.
 //!
-//! The kernel charges those to the user's count of locked pages, which io_uring and AF_XDP hold
+//! The kernel charges perf rings to the user's count of locked pages, which io_uring and AF_XDP hold
 //! against `RLIMIT_MEMLOCK`. So a ring that the kernel would allow may still make the host fail.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,12 +15,13 @@ static TAKEN: AtomicUsize = AtomicUsize::new(0);
 pub struct LockedMemory(usize);
 
 impl LockedMemory {
-    /// For a ring of samples, which may use all of the budget.
+    /// Takes bytes for a ring of samples, which may use all of the budget.
     pub fn for_samples(bytes: usize) -> Option<Self> {
         Self::take(bytes, budget())
     }
 
-    /// For a thread's records. Those last as long as the thread, so they leave a quarter to samples.
+    /// Takes bytes for a thread's records. Those last as long as the thread, so they leave a quarter to
+    /// samples.
     pub fn for_records(bytes: usize) -> Option<Self> {
         Self::take(bytes, budget() / 4 * 3)
     }
@@ -30,7 +31,8 @@ impl LockedMemory {
         TAKEN.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Self(bytes))
     }
 
-    /// In a forked child, which inherits no ring. It must not drop any of its parent's shares.
+    /// Resets the budget in a forked child, which inherits no ring. The child must not drop any of its
+    /// parent's shares.
     pub fn forget_parent() {
         TAKEN.store(0, Relaxed);
     }

@@ -22,13 +22,13 @@ pub use absent::*;
 /// A thread's counts since it began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadUsage {
-    /// How often it has blocked.
+    /// How often the thread has blocked.
     pub blocks: u64,
-    /// How often it was preempted.
+    /// How often the thread was preempted.
     pub preemptions: u64,
     /// Minor and major page faults.
     pub faults: u64,
-    /// Those that needed I/O.
+    /// The faults that needed I/O.
     pub major_faults: u64,
     /// Nanoseconds in the kernel. Most kernels only sample that, at their timer's ticks.
     pub system: u64,
@@ -37,12 +37,12 @@ pub struct ThreadUsage {
 /// A thread has left a core, or got one.
 #[derive(Clone, Copy, Debug)]
 pub struct Switch {
-    /// On the monotonic clock.
+    /// When the switch was, on the monotonic clock.
     pub time: u64,
     /// Which core.
     pub core: u32,
-    /// Whether it has left it.
+    /// Whether the thread has left the core.
     pub is_out: bool,
-    /// Whether it could have gone on.
+    /// Whether the thread could have gone on.
     pub is_preempted: bool,
 }

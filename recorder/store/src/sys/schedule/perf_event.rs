@@ -65,8 +65,8 @@ pub struct RecordRing {
 }
 
 impl RecordRing {
-    /// For thread `tid`, or with 0 for the caller. If `access` is read-only the kernel overwrites the
-    /// oldest records, and otherwise it drops those that find no [room](Self::release).
+    /// Opens a ring for thread `tid`, or with 0 for the caller. If `access` is read-only the kernel
+    /// overwrites the oldest records, and otherwise it drops those that find no [room](Self::release).
     pub fn open(event: Attributes, tid: u32, len: usize, access: libc::c_int) -> io::Result<Self> {
         let (page, len) = (page_size(), len.max(page_size()));
         let event = Attributes {

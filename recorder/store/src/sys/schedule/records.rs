@@ -26,7 +26,8 @@ const MISC_PREEMPTED: u16 = 1 << 14;
 const SWITCH_BYTES: usize = 16 << 10;
 const FAULT_BYTES: usize = 8 << 10;
 
-/// Those of the thread that opened it. A forked child lacks the mappings, and must forget it.
+/// The records of the thread that opened them. A forked child lacks the mappings, and must forget this
+/// value.
 pub struct KernelRecords {
     switches: Ring<3>,
     faults: Ring<2>,
@@ -35,7 +36,7 @@ pub struct KernelRecords {
 }
 
 impl KernelRecords {
-    /// Starts them. It keeps no descriptor, and does not allocate.
+    /// Starts the records. It keeps no descriptor, and does not allocate.
     pub fn open() -> io::Result<Self> {
         // An older kernel would show each preemption as a sleep.
         if kernel_version() < (4, 17) {
@@ -61,17 +62,17 @@ impl KernelRecords {
         Ok(Self { switches, faults, opened_at: sys::now(sys::Clock::Monotonic), _share })
     }
 
-    /// When they began, on the monotonic clock.
+    /// When the records began, on the monotonic clock.
     pub fn opened_at(&self) -> u64 {
         self.opened_at
     }
 
-    /// How many there have been. They alternate, and the first is one out.
+    /// How many switches there have been. They alternate, and the first is a switch out.
     pub fn switch_count(&self) -> u64 {
         self.switches.count()
     }
 
-    /// One of those, unless it is overwritten.
+    /// One switch, unless it is overwritten.
     pub fn switch(&self, index: u64) -> Option<Switch> {
         let [head, time, core] = self.switches.get(index, RECORD_SWITCH)?;
         let has = |bit| (head >> 32) as u16 & bit != 0;
@@ -84,7 +85,7 @@ impl KernelRecords {
         self.faults.count()
     }
 
-    /// When one of those began, on the monotonic clock, unless it is overwritten.
+    /// When one fault began, on the monotonic clock, unless it is overwritten.
     pub fn fault_time(&self, index: u64) -> Option<u64> {
         self.faults.get(index, RECORD_SAMPLE).map(|[_, time]| time)
     }

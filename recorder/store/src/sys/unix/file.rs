@@ -52,7 +52,7 @@ pub fn allocated(metadata: &Metadata) -> u64 {
 pub fn punch_hole(file: &File, bytes: Range<usize>) -> io::Result<()> {
     let (fd, start, len) = (file.as_raw_fd(), bytes.start as _, bytes.len() as _);
     #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     return check(unsafe {
         libc::fallocate(fd, libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, start, len)
     });
@@ -60,7 +60,7 @@ pub fn punch_hole(file: &File, bytes: Range<usize>) -> io::Result<()> {
     {
         let hole =
             libc::fpunchhole_t { fp_flags: 0, reserved: 0, fp_offset: start, fp_length: len };
-        // SAFETY: it only reads `hole`.
+        // SAFETY: the call only reads `hole`.
         check(unsafe { libc::fcntl(fd, libc::F_PUNCHHOLE, &hole) })
     }
 }
@@ -73,7 +73,7 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 /// The greatest length that the process may give a file. Going past it raises `SIGXFSZ`.
 pub fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: it writes one `rlimit`.
+    // SAFETY: the call writes one `rlimit`.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     limit.rlim_cur as _
 }
@@ -88,7 +88,7 @@ pub fn reserve(file: &File, bytes: Range<usize>) -> io::Result<()> {
         // An interrupted call may undo its work, so under a profiler's timer it would never finish.
         let _uninterrupted = super::BlockedSignals::all_but_faults();
         let (start, len) = (bytes.start as _, bytes.len() as _);
-        // SAFETY: it takes no pointer.
+        // SAFETY: the call takes no pointer.
         let result = check(unsafe { libc::fallocate(file.as_raw_fd(), 0, start, len) });
         let is_unable = |code| matches!(code, libc::EOPNOTSUPP | libc::ENOSYS | libc::EINTR);
         if !result.as_ref().is_err_and(|error| error.raw_os_error().is_some_and(is_unable)) {
@@ -112,7 +112,7 @@ pub fn open_to_read(path: &CStr) -> io::Result<File> {
 
 fn open_as(path: &CStr, access: libc::c_int) -> io::Result<File> {
     let wary = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-    // SAFETY: it only reads the path.
+    // SAFETY: the call only reads the path.
     let number = unsafe { libc::open(path.as_ptr(), access | libc::O_CLOEXEC | wary) };
     check(number)?;
     // SAFETY: the descriptor is new.
@@ -122,7 +122,7 @@ fn open_as(path: &CStr, access: libc::c_int) -> io::Result<File> {
 /// The [`file_id`] and the length of an open file. It takes less stack than `metadata`.
 pub fn id_and_len(file: &File) -> io::Result<((u64, u64), u64)> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
-    // SAFETY: it fills in one `stat` when it succeeds.
+    // SAFETY: the call fills in one `stat` when it succeeds.
     let status = unsafe {
         check(libc::fstat(file.as_raw_fd(), status.as_mut_ptr()))?;
         status.assume_init_ref()
@@ -133,7 +133,7 @@ pub fn id_and_len(file: &File) -> io::Result<((u64, u64), u64)> {
 /// What holds an open file or folder.
 pub fn file_system(file: &File) -> io::Result<FileSystem> {
     let mut status = MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: it fills in one `statfs` when it succeeds.
+    // SAFETY: the call fills in one `statfs` when it succeeds.
     let status = unsafe {
         check(libc::fstatfs(file.as_raw_fd(), status.as_mut_ptr()))?;
         status.assume_init_ref()
@@ -158,7 +158,7 @@ pub fn write_stderr(mut bytes: &[u8]) {
     let _errno = super::KeepErrno::now();
     let _quiet = super::BlockedSignals::broken_pipe();
     while !bytes.is_empty() {
-        // SAFETY: it reads `bytes` only.
+        // SAFETY: the call reads `bytes` only.
         let written =
             unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
         match usize::try_from(written) {
@@ -172,7 +172,7 @@ pub fn write_stderr(mut bytes: &[u8]) {
 /// Waits up to `timeout` for stderr to have room for a line, and returns whether it has.
 pub fn wait_for_stderr(timeout: std::time::Duration) -> bool {
     let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-    // SAFETY: it reads and writes one `pollfd`. An error is for the write to find.
+    // SAFETY: the call reads and writes one `pollfd`. An error is for the write to find.
     unsafe { libc::poll(&mut stderr, 1, timeout.as_millis() as _) != 0 }
 }
 

@@ -17,7 +17,7 @@ fn read_only_segments() -> impl Iterator<Item = Range<usize>> {
     #[cfg(target_pointer_width = "64")]
     use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
     unsafe extern "C" {
-        /// Linkers define it in each module, at that module's own header.
+        /// Linkers define this symbol in each module, at that module's own header.
         safe static __ehdr_start: Header;
     }
     let start = (&raw const __ehdr_start).addr();
@@ -36,12 +36,12 @@ fn read_only_segments() -> impl Iterator<Item = Range<usize>> {
 fn read_only_segments() -> impl Iterator<Item = Range<usize>> {
     use libc::{c_char, c_ulong};
     unsafe extern "C" {
-        /// The linker defines it in each image, at that image's own Mach-O header.
+        /// The linker defines this symbol in each image, at that image's own Mach-O header.
         static __dso_handle: u8;
         fn getsegmentdata(header: *const u8, name: *const c_char, len: *mut c_ulong) -> *const u8;
     }
     let mut len = 0;
-    // SAFETY: it only reads the header and the commands after it, which stay for as long as this code.
+    // SAFETY: the call only reads the header and the commands after it, which stay for as long as this code.
     let start = unsafe { getsegmentdata(&raw const __dso_handle, c"__TEXT".as_ptr(), &mut len) };
     std::iter::once(start.addr()..start.addr() + len as usize)
 }

@@ -5,7 +5,7 @@ use std::{fs::File, io, os::fd::AsRawFd, sync::atomic::AtomicU64};
 
 /// The size of a page.
 pub fn page_size() -> usize {
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
@@ -20,7 +20,7 @@ pub fn shared_word() -> Option<&'static AtomicU64> {
 }
 
 /// # Safety
-/// As for the callers below.
+/// The same contract holds as for [`replace_with_anonymous`].
 unsafe fn map_fixed(
     start: *mut u8,
     len: usize,
@@ -76,7 +76,7 @@ fn pages(words: &[AtomicU64]) -> (*mut libc::c_void, usize) {
 pub fn populate(words: &[AtomicU64]) -> bool {
     let (_start, _len) = pages(words);
     #[cfg(target_os = "linux")]
-    // SAFETY: it changes no contents.
+    // SAFETY: the call changes no contents.
     return unsafe { libc::madvise(_start, _len, libc::MADV_POPULATE_WRITE) == 0 };
     #[cfg(not(target_os = "linux"))]
     false
@@ -85,13 +85,13 @@ pub fn populate(words: &[AtomicU64]) -> bool {
 /// Keeps `words` in memory.
 pub fn lock_in_memory(words: &[AtomicU64]) -> io::Result<()> {
     let (start, len) = pages(words);
-    // SAFETY: it changes no contents.
+    // SAFETY: the call changes no contents.
     check(unsafe { libc::mlock(start, len) })
 }
 
 /// Writes `words` of a file mapping to its disk, and waits for that.
 pub fn write_back(words: &[AtomicU64]) -> io::Result<()> {
     let (start, len) = pages(words);
-    // SAFETY: it changes no contents.
+    // SAFETY: the call changes no contents.
     check(unsafe { libc::msync(start, len, libc::MS_SYNC) })
 }

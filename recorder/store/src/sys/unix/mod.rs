@@ -32,12 +32,12 @@ fn errno() -> *mut libc::c_int {
     use libc::__errno_location as location;
     #[cfg(not(target_os = "linux"))]
     use libc::__error as location;
-    // SAFETY: it only returns this thread's address.
+    // SAFETY: the call only returns this thread's address.
     unsafe { location() }
 }
 
 impl KeepErrno {
-    /// Remembers it.
+    /// Remembers `errno`.
     pub fn now() -> Self {
         // SAFETY: the address is valid for this thread.
         Self(unsafe { *errno() })

@@ -61,7 +61,7 @@ fn without_deleted_mark(path: &[u8]) -> &[u8] {
 pub fn executable() -> PathBuf {
     // With no interpreter, the program is static, or the file that the kernel ran is the loader.
     #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     if unsafe { libc::getauxval(libc::AT_BASE) } == 0 {
         let mut first = None;
         for_each_module(&mut |module| _ = first.get_or_insert(module.range.start));
@@ -88,7 +88,7 @@ unsafe fn frame_address(context: *mut c_void) -> (usize, bool) {
     (unsafe { _Unwind_GetIPInfo(context, &mut at_instruction) }, at_instruction != 0)
 }
 
-/// The same for 32-bit Arm, whose unwinder gives only registers.
+/// A frame's address on 32-bit Arm, whose unwinder gives only registers.
 #[cfg(target_arch = "arm")]
 unsafe fn frame_address(context: *mut c_void) -> (usize, bool) {
     const CORE: c_int = 0;
@@ -125,10 +125,10 @@ pub fn for_each_module(mut visit: &mut dyn FnMut(LoadedModule<'_>)) {
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             (segments, CStr::from_ptr(info.dlpi_name).to_bytes())
         };
-        // SAFETY: it takes no pointer.
+        // SAFETY: the call takes no pointer.
         let is_executable =
             info.dlpi_phdr.addr() == unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
-        // musl gives it a name, which only this process can follow.
+        // musl gives the executable a name, which only this process can follow.
         let path = if is_executable { &[] } else { path };
         // SAFETY: the loader keeps the module while it is iterating.
         if let Some(module) = unsafe { describe_module(info.dlpi_addr as _, segments, path) } {

@@ -16,7 +16,7 @@ pub fn now(clock: Clock) -> u64 {
         Clock::Cpu => libc::CLOCK_PROCESS_CPUTIME_ID,
     };
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes one `timespec`.
+    // SAFETY: the call writes one `timespec`.
     unsafe { libc::clock_gettime(id, &mut time) };
     (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }
@@ -24,7 +24,7 @@ pub fn now(clock: Clock) -> u64 {
 /// The local year, month, day, hour, minute and second at `seconds` since 1970.
 pub fn local_time(seconds: u64) -> [i32; 6] {
     let mut parts = MaybeUninit::<libc::tm>::zeroed();
-    // SAFETY: it reads one `time_t` and writes one `tm`, for which zeros are valid too.
+    // SAFETY: the call reads one `time_t` and writes one `tm`, for which zeros are valid too.
     let parts = unsafe {
         libc::localtime_r(&(seconds as _), parts.as_mut_ptr());
         parts.assume_init()
@@ -41,17 +41,17 @@ pub fn local_time(seconds: u64) -> [i32; 6] {
 
 /// The user whose rights the process has.
 pub fn user_id() -> u32 {
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe { libc::geteuid() }
 }
 
 /// Whether the process has more rights than whoever started it and chose its environment.
 pub fn is_privileged() -> bool {
     #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     return unsafe { libc::getauxval(libc::AT_SECURE) != 0 };
     #[cfg(not(target_os = "linux"))]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe {
         libc::issetugid() != 0
     }
@@ -73,7 +73,7 @@ pub fn is_from_terminal(sender: i32) -> bool {
 /// The host's name.
 pub fn host_name() -> Vec<u8> {
     let mut name = [0u8; 256];
-    // SAFETY: it writes at most the length that it is given.
+    // SAFETY: the call writes at most the length that it is given.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     CStr::from_bytes_until_nul(&name).map(|name| name.to_bytes().to_vec()).unwrap_or_default()
 }
@@ -81,10 +81,10 @@ pub fn host_name() -> Vec<u8> {
 /// Random bytes from the kernel. Unlike `RandomState`'s, they differ after a fork.
 pub fn random_id() -> std::io::Result<[u8; 16]> {
     let mut id = [0u8; 16];
-    // SAFETY: it writes the length that it is given, which is too short to be written in part.
+    // SAFETY: the call writes the length that it is given, which is too short to be written in part.
     #[cfg(target_os = "linux")]
     let result = unsafe { libc::getrandom(id.as_mut_ptr().cast(), id.len(), 0) as libc::c_int };
-    // SAFETY: it writes the length that it is given.
+    // SAFETY: the call writes the length that it is given.
     #[cfg(not(target_os = "linux"))]
     let result = unsafe { libc::getentropy(id.as_mut_ptr().cast(), id.len()) };
     super::check(result).map(|()| id)
@@ -110,7 +110,7 @@ pub fn memory_limit() -> Option<u64> {
 /// The process's use of memory.
 pub fn memory_use() -> MemoryUse {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
-    // SAFETY: it writes one `rusage`, for which zeros are valid too.
+    // SAFETY: the call writes one `rusage`, for which zeros are valid too.
     let usage = unsafe {
         libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr());
         usage.assume_init()
@@ -131,7 +131,7 @@ fn resident_size() -> Option<u64> {
 fn resident_size() -> Option<u64> {
     let mut info = MaybeUninit::<libc::proc_taskinfo>::zeroed();
     let size = size_of::<libc::proc_taskinfo>() as i32;
-    // SAFETY: it writes at most `size` bytes, and zeros are valid too.
+    // SAFETY: the call writes at most `size` bytes, and zeros are valid too.
     unsafe {
         let got = libc::proc_pidinfo(
             libc::getpid(),

@@ -20,7 +20,7 @@ const FATAL: [(c_int, &str); 7] = [
     (libc::SIGTRAP, "SIGTRAP"),
     (libc::SIGSYS, "SIGSYS"),
 ];
-/// Where `SIGABRT` is among them.
+/// Where `SIGABRT` is among the fatal signals.
 const ABORT: usize = 4;
 
 static EARLIER: [OnceLock<libc::sigaction>; FATAL.len()] = [const { OnceLock::new() }; FATAL.len()];
@@ -87,7 +87,7 @@ fn take_over(signal: c_int, earlier: libc::sigaction) {
         false => libc::SA_RESTART | libc::SA_ONSTACK,
     };
     action.sa_flags = libc::SA_SIGINFO | inherited;
-    // SAFETY: the handler stays loaded and calls only what is safe in one.
+    // SAFETY: the handler stays loaded and calls only what is safe in a handler.
     unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
 }
 
@@ -117,11 +117,13 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
 
     if !is_handler(earlier) {
         observer.inspect(|observer| (observer.fatal)(&signal));
-        // SAFETY: all are safe in a handler. A fault comes again by itself, with its own details.
+        // SAFETY: all these calls are safe in a handler. A fault comes again by itself, with its own
+        // details.
         unsafe {
             libc::signal(number, libc::SIG_DFL);
             if is_trap(number) && fault.is_some() && std::process::id() == 1 {
-                // The trap would have ended it, but a signal that it sends itself does not.
+                // The trap would have ended the process, but a signal that the process sends itself
+                // does not.
                 libc::_exit(128 + number);
             } else if !is_repeated {
                 libc::raise(number);
@@ -133,7 +135,8 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
     // A second signal needs a frame of the kernel's and ours, after whatever the handler has taken.
     let is_cramped = alternate_stack().is_some_and(|(used, free)| free < used + (16 << 10));
     if let Some(observer) = observer {
-        // While the signal is blocked, one that the handler raises waits until it has returned here.
+        // While the signal is blocked, a signal that the handler raises waits until it has returned
+        // here.
         let is_unblocked = earlier.sa_flags & libc::SA_NODEFER != 0;
         (observer.passed_on)(&signal, is_abort || is_cramped || is_unblocked);
         // Any sooner, another thread's `abort` would end the process before the backtrace is taken.
@@ -154,7 +157,7 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
         // Meanwhile other threads that fault must come here and wait, and not end the process.
         take_over(number, *earlier);
         (observer.fatal)(&signal);
-        // SAFETY: it is safe in a handler.
+        // SAFETY: the call is safe in a handler.
         unsafe { libc::signal(number, libc::SIG_DFL) };
     } else {
         (observer.survived)();
@@ -297,10 +300,10 @@ fn registers(context: *mut c_void) -> (u64, u64) {
     #[cfg(all(target_os = "linux", target_arch = "arm"))]
     return (_saved.arm_pc.into(), _saved.arm_sp.into());
     #[cfg(all(target_os = "macos", target_arch = "x86_64"))]
-    // SAFETY: the kernel points it at the saved registers.
+    // SAFETY: the kernel points this field at the saved registers.
     return unsafe { ((**_saved).__ss.__rip, (**_saved).__ss.__rsp) };
     #[cfg(all(target_os = "macos", target_arch = "aarch64"))]
-    // SAFETY: the kernel points it at the saved registers.
+    // SAFETY: the kernel points this field at the saved registers.
     return unsafe { ((**_saved).__ss.__pc, (**_saved).__ss.__sp) };
     (0, 0)
 }
@@ -326,7 +329,8 @@ impl BlockedSignals {
         Self { before, discard_broken_pipe: discard_broken_pipe && !was_blocked }
     }
 
-    /// All but those that instructions raise: the kernel kills a thread that blocks one of those.
+    /// Blocks all signals but those that instructions raise: the kernel kills a thread that blocks one
+    /// of those.
     pub fn all_but_faults() -> Self {
         // SAFETY: `set` is a valid set.
         let choose = |set| unsafe {
@@ -338,7 +342,7 @@ impl BlockedSignals {
         Self::block(choose, false)
     }
 
-    /// `SIGPIPE`, which is discarded if it comes meanwhile.
+    /// Blocks `SIGPIPE`, which is discarded if it comes meanwhile.
     pub(super) fn broken_pipe() -> Self {
         // SAFETY: `set` is a valid set.
         Self::block(|set| _ = unsafe { libc::sigaddset(set, libc::SIGPIPE) }, true)
@@ -352,7 +356,7 @@ impl Drop for BlockedSignals {
             if self.discard_broken_pipe && is_pending(libc::SIGPIPE) {
                 let mut pipe = mem::zeroed();
                 libc::sigaddset(&mut pipe, libc::SIGPIPE);
-                // One that was sent to the process may be gone by now, so this must not wait.
+                // A signal that was sent to the process may be gone by now, so this must not wait.
                 #[cfg(target_os = "linux")]
                 libc::sigtimedwait(&pipe, ptr::null_mut(), &mem::zeroed());
                 #[cfg(not(target_os = "linux"))]

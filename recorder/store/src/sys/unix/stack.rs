@@ -9,7 +9,7 @@ type Body<'a> = &'a mut dyn FnMut();
 
 fn current() -> libc::stack_t {
     let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-    // SAFETY: it writes one `stack_t`.
+    // SAFETY: the call writes one `stack_t`.
     unsafe { libc::sigaltstack(ptr::null(), &mut stack) };
     stack
 }

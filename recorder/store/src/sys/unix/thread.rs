@@ -11,12 +11,12 @@ use std::{
 /// The system's id for this thread.
 pub fn thread_id() -> u32 {
     #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     return unsafe { libc::syscall(libc::SYS_gettid) as u32 };
     #[cfg(not(target_os = "linux"))]
     {
         let mut id = 0;
-        // SAFETY: it writes one `u64`.
+        // SAFETY: the call writes one `u64`.
         unsafe { libc::pthread_threadid_np(0, &mut id) };
         id as u32
     }
@@ -27,7 +27,7 @@ pub fn is_main_thread() -> bool {
     #[cfg(target_os = "linux")]
     return thread_id() == std::process::id();
     #[cfg(not(target_os = "linux"))]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe {
         libc::pthread_main_np() != 0
     }
@@ -37,17 +37,17 @@ pub fn is_main_thread() -> bool {
 /// and may be asked.
 pub fn thread_name() -> ([u8; 64], bool) {
     let mut name = [0u8; 64];
-    // SAFETY: it writes at most the length that it is given.
+    // SAFETY: the call writes at most the length that it is given.
     unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
     (name, cfg!(target_os = "linux") && has_stds_alternate_stack())
 }
 
-/// `std` gives a thread one for just as long as the thread's closure runs. Asking `std` for the
-/// current thread any earlier aborts the process, and much later it panics. Other runtimes give
+/// `std` gives a thread an alternate stack for just as long as the thread's closure runs. Asking `std`
+/// for the current thread any earlier aborts the process, and much later it panics. Other runtimes give
 /// threads alternate stacks too, of other sizes.
 fn has_stds_alternate_stack() -> bool {
     #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     let least = unsafe { libc::getauxval(libc::AT_MINSIGSTKSZ) } as usize;
     #[cfg(not(target_os = "linux"))]
     let least = 0;
@@ -64,7 +64,7 @@ type Hook = extern "C" fn(*mut std::ffi::c_void);
 
 /// Calls a function when a thread ends, while its thread-locals without destructors are still there.
 pub struct ThreadExitHook {
-    /// Its value is the argument while the hook is armed.
+    /// This key's value is the argument while the hook is armed.
     key: libc::pthread_key_t,
     #[cfg_attr(target_os = "linux", expect(dead_code))]
     hook: Hook,
@@ -74,15 +74,15 @@ impl ThreadExitHook {
     /// The library that holds `hook` must [stay loaded](super::stay_loaded).
     pub fn new(hook: Hook) -> io::Result<Self> {
         let mut key = 0;
-        // SAFETY: it writes one key.
+        // SAFETY: the call writes one key.
         match unsafe { libc::pthread_key_create(&mut key, Some(hook)) } {
             0 => Ok(Self { key, hook }),
             code => Err(io::Error::from_raw_os_error(code)),
         }
     }
 
-    /// Has it called once for this thread, with `argument`, which is not null. From inside it,
-    /// once more, up to four times in all.
+    /// Has the hook called once for this thread, with `argument`, which is not null. Called from inside
+    /// the hook, this has it called once more, up to four times in all.
     #[allow(clippy::not_unsafe_ptr_arg_deref)]
     pub fn arm(&'static self, argument: *const std::ffi::c_void) {
         #[cfg(target_os = "macos")]
@@ -139,7 +139,7 @@ pub fn wait(word: &AtomicU64, seen: u64, timeout: Duration) {
 
 /// How many cores the machine has online, whichever of them this thread is pinned to.
 pub fn core_count() -> u32 {
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32
 }
 
@@ -203,18 +203,19 @@ fn is_listed(list: &str, core: usize) -> bool {
 /// services are killed for changing their scheduling.
 #[cfg(target_os = "linux")]
 pub fn is_filtered() -> bool {
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     match unsafe { libc::prctl(libc::PR_GET_SECCOMP, 0, 0, 0, 0) } {
         -1 => io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL),
         mode => mode != 0,
     }
 }
 
-/// At equal real-time priority, a caller that spins on the same core would starve a helper.
+/// Warns of a real-time caller. At equal real-time priority, a caller that spins on the same core would
+/// starve a helper.
 #[cfg(target_os = "linux")]
 fn remark_on_real_time() {
     static HAS_SAID: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) } as libc::c_int;
     let is_real_time = [libc::SCHED_FIFO, libc::SCHED_RR].contains(&policy);
     if is_real_time && !HAS_SAID.swap(true, Ordering::Relaxed) {

@@ -2,7 +2,8 @@
 //!
 //! The standard library is built with frame pointers, so its unwind tables start from that register,
 //! and the C library's wrappers of system calls do not save it. But a frame pointer addresses the
-//! frame's return address, which lies as far above the stack pointer as the prologue has moved that.
+//! frame's return address, which lies as far above the stack pointer as the prologue has moved the
+//! stack pointer.
 
 use super::{ReadWord, image::Image, memory};
 
@@ -19,13 +20,13 @@ pub fn recover(
     saved: u64,
     read: ReadWord<'_>,
 ) -> Option<u64> {
-    // SAFETY: it is the code of one function.
+    // SAFETY: the range is the code of one function.
     let prologue = unsafe { memory::bytes(function..address.min(function + PROLOGUE)) };
     let expected = arch::frame_len(prologue.unwrap_or_default(), saved);
     let lowest = stack_pointer.checked_add(expected.unwrap_or(0))?;
     for distance in (0..SEARCHED).step_by(8) {
         let returns_to = super::arch::plain_address(read(lowest.checked_add(distance + 8)?)?);
-        // Elsewhere, what an earlier call has left on the stack could pass for it.
+        // Elsewhere, what an earlier call has left on the stack could pass for the return address.
         let is_expected = expected.is_some() && distance == 0;
         // Most words are small numbers, which are not worth a search of the modules.
         if returns_to >= memory::PAGE * 16
@@ -77,7 +78,7 @@ mod arch {
         }
     }
 
-    /// `code` ends at `end`.
+    /// As [`callee_before`], for `code` that ends at `end`.
     pub fn callee(code: [u8; 8], end: u64) -> Option<Option<u64>> {
         let target = end.wrapping_add_signed(i32::from_le_bytes(*code.last_chunk()?).into());
         // `ff /2`, with any way to address its operand.
@@ -108,7 +109,7 @@ mod arch {
         None
     }
 
-    /// `code` ends at `end`.
+    /// As [`callee_before`], for `code` that ends at `end`.
     pub fn callee(code: [u8; 8], end: u64) -> Option<Option<u64>> {
         const BRANCH_WITH_LINK: u32 = 0b100101;
         let instruction = u32::from_le_bytes(*code.last_chunk()?);

@@ -21,7 +21,7 @@ pub fn is_readable(address: u64) -> bool {
 
 /// The word at `address`.
 pub fn word(address: u64) -> Option<u64> {
-    // SAFETY: it is aligned, and readable.
+    // SAFETY: the address is aligned, and readable.
     (address.is_multiple_of(8) && is_readable(address))
         .then(|| unsafe { (address as *const u64).read_volatile() })
 }
@@ -36,7 +36,7 @@ impl StackReader {
     /// As [`word`].
     pub fn word(&mut self, address: u64) -> Option<u64> {
         if self.readable_page == Some(address / PAGE) && address.is_multiple_of(8) {
-            // SAFETY: it is aligned, and its page was readable just now.
+            // SAFETY: the address is aligned, and its page was readable just now.
             return Some(unsafe { (address as *const u64).read_volatile() });
         }
         word(address).inspect(|_| self.readable_page = Some(address / PAGE))
@@ -58,7 +58,7 @@ pub unsafe fn bytes(range: Range<u64>) -> Option<&'static [u8]> {
 /// The text from `address` to the next zero, if that comes within a page's length.
 ///
 /// # Safety
-/// Nothing writes to it.
+/// Nothing writes to the text.
 pub unsafe fn text(address: u64) -> Option<&'static [u8]> {
     for at in address..address.checked_add(PAGE)? {
         if (at == address || at.is_multiple_of(PAGE)) && !is_readable(at) {

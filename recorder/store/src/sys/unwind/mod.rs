@@ -4,7 +4,7 @@
 //!
 //! The system's unwinder will not do in a process that is dying. libgcc's takes the loader's lock
 //! before glibc 2.35, takes a mutex and allocates once anything has registered frames, and follows
-//! whatever a smashed stack holds. This one takes no lock, and has the kernel check each address.
+//! whatever a smashed stack holds. This unwinder takes no lock, and has the kernel check each address.
 
 mod frame_pointer;
 mod image;
@@ -44,10 +44,11 @@ impl EvaluationStorage<Bytes> for OnStack {
 /// The registers of one call.
 #[derive(Clone, Copy)]
 struct Frame {
-    /// By their numbers in DWARF.
+    /// The registers, by their numbers in DWARF.
     registers: [Option<u64>; 32],
     instruction: u64,
-    /// Whether a signal stopped it at `instruction`. Otherwise that is where its callee returns to.
+    /// Whether a signal stopped the call at `instruction`. Otherwise that is where its callee returns
+    /// to.
     is_interrupted: bool,
 }
 
@@ -60,7 +61,7 @@ enum Caller {
 /// How to find the caller of a frame at one address.
 struct Rules {
     address: u64,
-    /// Where its function begins.
+    /// Where the frame's function begins.
     function: u64,
     row: UnwindTableRow<usize, OnStack>,
     /// Where the row's expressions lie.
@@ -87,13 +88,13 @@ pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
     walk(frame, could_not_fetch, &mut |address| stack.word(address), visit)
 }
 
-/// The same for a signal after which the thread goes on.
+/// As [`walk_stack`], for a signal after which the thread goes on.
 pub(super) fn walk_interrupted(context: &libc::ucontext_t, visit: VisitFrame<'_>) -> bool {
     let mut stack = StackReader::default();
     walk(Frame::interrupted(context), false, &mut |address| stack.word(address), visit)
 }
 
-/// The same for a blocked thread, of whose registers only two are known.
+/// As [`walk_stack`], for a blocked thread, of whose registers only two are known.
 pub(super) fn walk_blocked(
     stack_pointer: u64,
     instruction: u64,
@@ -105,7 +106,7 @@ pub(super) fn walk_blocked(
     walk(Frame { registers, instruction, is_interrupted: true }, false, read, visit)
 }
 
-/// The same for a copy of a stack, which `read` gives by the offset from the stack pointer.
+/// As [`walk_stack`], for a copy of a stack, which `read` gives by the offset from the stack pointer.
 /// `registers` are in the order of DWARF.
 pub(super) fn walk_sampled(
     registers: &[u64],

@@ -16,7 +16,7 @@ use std::{
 pub fn read_blocked_thread(tid: u32, sandbox: Sandbox) -> io::Result<Option<BlockedThread>> {
     let path = |name: &str| format!("/proc/self/task/{tid}/{name}");
     let (cpu_time, line) = (cpu_time_of(tid), read_text(&path("syscall"))?);
-    // It says `running`, or has the call's number, any arguments, and two registers.
+    // The file says `running`, or has the call's number, any arguments, and two registers.
     let mut words = line.split_ascii_whitespace();
     let Some(Ok(number)) = words.next().map(str::parse::<libc::c_long>) else { return Ok(None) };
     let values = words.map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
@@ -66,7 +66,7 @@ type AddressCall =
 fn describe_socket(descriptor: libc::c_int) -> Option<String> {
     let (mut protocol, mut len): (libc::c_int, libc::socklen_t) = (0, 4);
     let (level, option) = (libc::SOL_SOCKET, libc::SO_PROTOCOL);
-    // SAFETY: it writes at most `len` bytes.
+    // SAFETY: the call writes at most `len` bytes.
     unsafe { libc::getsockopt(descriptor, level, option, (&raw mut protocol).cast(), &mut len) };
     let protocol = match protocol {
         libc::IPPROTO_TCP => "tcp",
@@ -75,7 +75,7 @@ fn describe_socket(descriptor: libc::c_int) -> Option<String> {
     };
     let address = |call: AddressCall, word: &str| {
         let (mut bytes, mut len) = ([0u8; 128], 128);
-        // SAFETY: it writes at most `len` bytes, and the kernel needs no alignment.
+        // SAFETY: the call writes at most `len` bytes, and the kernel needs no alignment.
         (unsafe { call(descriptor, bytes.as_mut_ptr().cast(), &mut len) } == 0).then_some(())?;
         let port = u16::from_be_bytes([bytes[2], bytes[3]]);
         let ip = match u16::from_ne_bytes([bytes[0], bytes[1]]).into() {

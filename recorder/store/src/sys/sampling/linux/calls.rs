@@ -6,7 +6,7 @@ macro_rules! calls {
     ($($name:ident)*) => { &[$((libc::$name, stringify!($name))),*] };
 }
 
-/// Their first argument is a descriptor.
+/// The calls whose first argument is a descriptor.
 const ON_DESCRIPTOR: &[(c_long, &str)] = calls! {
     SYS_read SYS_write SYS_readv SYS_writev SYS_pread64 SYS_pwrite64 SYS_preadv SYS_pwritev
     SYS_preadv2 SYS_pwritev2 SYS_fsync SYS_fdatasync SYS_syncfs SYS_ftruncate SYS_fallocate
@@ -15,7 +15,7 @@ const ON_DESCRIPTOR: &[(c_long, &str)] = calls! {
     SYS_recvfrom SYS_recvmsg SYS_recvmmsg SYS_sendto SYS_sendmsg SYS_sendmmsg
 };
 
-/// `close` is among them, as its descriptor is gone before it blocks.
+/// The other calls. `close` is among them, as its descriptor is gone before it blocks.
 const OTHERS: &[(c_long, &str)] = calls! {
     SYS_futex SYS_nanosleep SYS_clock_nanosleep SYS_restart_syscall SYS_ppoll SYS_pselect6
     SYS_epoll_pwait SYS_epoll_pwait2 SYS_epoll_ctl SYS_io_uring_enter SYS_io_getevents
@@ -35,7 +35,7 @@ const OF_ARCHITECTURE: [&[(c_long, &str)]; 2] = [
         SYS_rename SYS_renameat SYS_unlink SYS_mkdir SYS_rmdir SYS_readlink SYS_fork SYS_vfork
     },
 ];
-/// Not every C library has names for these.
+/// Not every C library has names for these calls.
 #[cfg(target_arch = "aarch64")]
 const OF_ARCHITECTURE: [&[(c_long, &str)]; 2] = [
     &[(71, "SYS_sendfile"), (84, "SYS_sync_file_range"), (223, "SYS_fadvise64")],

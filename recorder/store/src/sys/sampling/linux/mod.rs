@@ -21,7 +21,7 @@ use std::{
     os::fd::AsRawFd,
 };
 
-/// Whether this system has the means.
+/// Whether this system has the means to take stacks.
 pub const CAN_TAKE_STACKS: bool = true;
 
 /// A walk ends after so many calls, however well a recursion folds.
@@ -47,7 +47,8 @@ pub fn cpu_time_of(tid: u32) -> Option<u64> {
 fn with_file<T>(path: &str, body: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
     let file = ManuallyDrop::new(File::open(path)?);
     let result = body(&file);
-    // SAFETY: it is ours. Dropping the file would abort a debug build if the host had closed it.
+    // SAFETY: the descriptor is ours. Dropping the file would abort a debug build if the host had
+    // closed it.
     unsafe { libc::close(file.as_raw_fd()) };
     result
 }
@@ -77,8 +78,8 @@ impl CallStack {
         }
     }
 
-    /// The same for a thread that goes on meanwhile, and so may unload a module whose tables the walk
-    /// reads. The loader's lock keeps it from that.
+    /// As [`collect`](Self::collect), for a thread that goes on meanwhile, and so may unload a module
+    /// whose tables the walk reads. The loader's lock keeps it from that.
     fn from_outside(walk: impl FnOnce(VisitFrame<'_>) -> bool) -> Self {
         let (mut stack, mut walk) = (Self::NONE, Some(walk));
         for_each_module(&mut |_| walk.take().into_iter().for_each(|walk| stack.collect(walk)));

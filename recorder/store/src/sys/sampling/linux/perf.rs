@@ -39,8 +39,8 @@ pub struct PerfSampler {
 }
 
 impl PerfSampler {
-    /// One that takes a sample after each `period` nanoseconds on a core. The caller knows that the
-    /// sandbox allowed `perf_event_open` when the run began.
+    /// A sampler that takes a sample after each `period` nanoseconds on a core. The caller knows that
+    /// the sandbox allowed `perf_event_open` when the run began.
     pub fn open(tid: u32, period: u64, sandbox: Sandbox) -> Option<Self> {
         sandbox.still_holds_here().then_some(())?;
         let _share = LockedMemory::for_samples(page_size() + RING_BYTES)?;
@@ -72,8 +72,8 @@ impl PerfSampler {
         stacks
     }
 
-    /// A sample is the kind of its registers, those, the room for the stack, that room, and how many
-    /// bytes of it are filled.
+    /// Unwinds a sample. It holds the kind of its registers, the registers, the length of the stack's
+    /// copy, that copy, and how many bytes of the copy are filled.
     fn unwind(&self, sample: u64) -> Option<CallStack> {
         const REGISTERS_OF_64_BITS: u64 = 2;
         (self.ring.word(sample) == REGISTERS_OF_64_BITS).then_some(())?;

@@ -6,8 +6,8 @@ use crate::sys::{BlockedSignals, is_filtered};
 /// The seccomp filters that a run began under.
 #[derive(Clone, Copy)]
 pub struct Sandbox {
-    /// How many. Filters are only ever added, so an equal count means the same filters. `None` if
-    /// there are some, and the kernel is older than 5.9.
+    /// How many filters there are. Filters are only ever added, so an equal count means the same
+    /// filters. `None` if there are some, and the kernel is older than 5.9.
     filters: Option<u32>,
 }
 
@@ -55,7 +55,8 @@ impl Sandbox {
         self.filters.is_some() && filter_count(status) == self.filters
     }
 
-    /// The same for the calling thread, to which another may have added a filter.
+    /// As [`still_holds`](Self::still_holds), for the calling thread, to which another thread may have
+    /// added a filter.
     pub(super) fn still_holds_here(self) -> bool {
         self.filters.is_some() && Self::of_this_thread().filters == self.filters
     }

@@ -35,7 +35,7 @@ const MAPPINGS_HOLD: Duration = Duration::from_secs(1);
 
 /// Where a handler leaves its sample. Both sides only try the lock, so neither ever waits.
 struct Slot {
-    /// The thread that is to fill it.
+    /// The thread that is to fill the slot.
     tid: u32,
     witness: fn() -> Witness,
     /// The handler unwinds on this, as an alternate signal stack is too small.
@@ -52,9 +52,9 @@ static IS_FILLED: [AtomicBool; SLOT_COUNT] = [const { AtomicBool::new(false) }; 
 pub struct CpuTimers {
     sandbox: Sandbox,
     witness: fn() -> Witness,
-    /// What rules them out for good.
+    /// What rules timers out for good.
     obstacle: Option<Obstacle>,
-    /// By slot. A timer shares the token of its slot.
+    /// A token for each slot. A timer shares the token of its slot.
     tokens: [Rc<()>; SLOT_COUNT],
     handler: std::rc::Weak<Handler>,
     mappings_seen: Option<Instant>,
@@ -84,7 +84,7 @@ impl CpuTimers {
         Self { sandbox, witness, obstacle, tokens, handler, mappings_seen: None }
     }
 
-    /// `None` if too many are running.
+    /// Starts a timer on a thread. `None` if too many timers are running.
     pub fn start(&mut self, tid: u32) -> Result<Option<CpuTimer>, Obstacle> {
         self.look_at_mappings();
         self.obstacle.map_or(Ok(()), Err)?;
@@ -165,7 +165,7 @@ fn arm(tid: u32, slot: usize) -> Option<c_int> {
 }
 
 fn delete(id: c_int) {
-    // SAFETY: it takes no pointer.
+    // SAFETY: the call takes no pointer.
     unsafe { libc::syscall(libc::SYS_timer_delete, id) };
 }
 
@@ -179,7 +179,7 @@ impl Handler {
     }
 
     fn swap(action: Option<&libc::sigaction>) -> libc::sigaction {
-        // SAFETY: zeros are a valid `sigaction`. A new one is ours, or came from the system.
+        // SAFETY: zeros are a valid `sigaction`. A new action is ours, or came from the system.
         unsafe {
             let mut earlier = mem::zeroed();
             libc::sigaction(SIGNAL, action.map_or(ptr::null(), ptr::from_ref), &mut earlier);
@@ -228,8 +228,8 @@ impl Drop for Handler {
 
 extern "C" fn handle(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let _errno = KeepErrno::now();
-    // SAFETY: `SA_SIGINFO` makes both valid, unless a later handler passes on none. A timer's signal
-    // has a value.
+    // SAFETY: `SA_SIGINFO` makes both pointers valid, unless a later handler passes on none. A timer's
+    // signal has a value.
     let (slot, context) = unsafe {
         let from_timer = info.as_ref().filter(|info| info.si_code == libc::SI_TIMER);
         let slot = from_timer.map(|info| info.si_value().sival_ptr.addr());
