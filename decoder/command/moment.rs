@@ -99,7 +99,7 @@ fn date_and_time(text: &str, is_utc: bool) -> Option<Moment> {
     Some(Moment { start, length })
 }
 
-/// With the nanoseconds in its last unit.
+/// Parses a time of day, with the nanoseconds in its last unit.
 fn time_of_day(text: &str) -> Option<(Time, u64)> {
     let text = text.replace(' ', "").replace(',', ".");
     let patterns = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p", "%I%p"];
@@ -118,8 +118,8 @@ impl Moment {
         matches!(self.start, Point::BeforeEnd(_))
     }
 
-    /// Its first and its last nanosecond since 1970, given the trace's start, a way to find its end,
-    /// and the present.
+    /// The moment's first and its last nanosecond since 1970, given the trace's start, a way to find
+    /// its end, and the present.
     pub fn resolve(
         self,
         zone: &TimeZone,

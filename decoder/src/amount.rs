@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 /// hold is serialised as a string, as `cat` has it: integers beyond 64 bits, NaN and infinities.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Amount {
-    /// It keeps every digit.
+    /// An integer, which keeps every digit.
     Integer(i128),
     /// Any other number.
     Real(f64),
@@ -96,7 +96,7 @@ pub fn rough_duration(nanos: f64, resolution: u64) -> String {
     if steps == 0.0 {
         return format!("<{}", rough_duration(resolution as f64, resolution));
     }
-    // Of its three digits, these say more than is known.
+    // Of the time's three digits, so many say more than is known.
     let excess = usize::from(steps < 10.0) + usize::from(steps < 100.0);
     let text = nanoseconds(if excess > 0 { steps * resolution as f64 } else { nanos }).to_string();
     let (number, unit) = text.split_once(' ').unwrap_or((&text, ""));
@@ -110,7 +110,7 @@ pub fn listed(names: impl ExactSizeIterator<Item = String>, room: usize) -> Stri
     Vec::from_iter(names.take(room).chain(more)).join(", ")
 }
 
-/// A whole number in its unit. A plain one keeps every digit.
+/// A whole number in its unit. A plain number keeps every digit.
 pub fn whole(value: impl Into<i128>, unit: Unit) -> String {
     match unit {
         Unit::Nanoseconds | Unit::Bytes => text(value.into() as f64, unit),

@@ -34,22 +34,22 @@ pub struct ReadError {
 }
 
 impl ReadError {
-    /// One of the kind [`ErrorKind::Invalid`].
+    /// An error of the kind [`ErrorKind::Invalid`].
     pub fn new(message: impl fmt::Display) -> Self {
         Self::of(ErrorKind::Invalid, message)
     }
 
-    /// One of any kind.
+    /// An error of any kind.
     pub fn of(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), kind }
     }
 
-    /// What it is about.
+    /// What the error is about.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
-    /// Says what it is about, before its text.
+    /// Says what the error is about, before its text.
     pub fn within(self, subject: impl fmt::Display) -> Self {
         Self::of(self.kind, format_args!("{subject}{self}"))
     }

@@ -8,18 +8,18 @@ use std::{
     thread,
 };
 
-/// Values may nest 640 deep.
+/// The stack of a reading thread. Values may nest 640 deep.
 const STACK: usize = 16 << 20;
 
 /// How many threads can run at once.
 pub fn cores() -> usize {
-    // Asking reads several files of the control group.
+    // The answer is cached, as asking reads several files of the control group.
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from))
 }
 
-/// Does `jobs` on up to `most` threads, this one among them. A thread stops when `work` returns
-/// false. Each has a state of its own, and those are returned.
+/// Does `jobs` on up to `most` threads, this one among them. A thread stops when `work` returns false.
+/// Each thread has a state of its own, and the states are returned.
 pub fn run<J: Send, S: Send>(
     jobs: impl Iterator<Item = J> + Send,
     most: usize,
@@ -39,7 +39,7 @@ pub fn run<J: Send, S: Send>(
     let cancel = cancel::in_force();
     let help = || cancel::under(cancel.clone(), work);
     thread::scope(|scope| {
-        // Without more threads it is only slower.
+        // If no more threads can start, the work is only slower.
         let start = |_| thread::Builder::new().stack_size(STACK).spawn_scoped(scope, help).ok();
         let others = Vec::from_iter((1..threads).filter_map(start));
         let finish = |other: thread::ScopedJoinHandle<'_, _>| {
@@ -59,7 +59,7 @@ struct Outputs<O, E> {
     stop: Option<Option<E>>,
 }
 
-/// A job that panics must not leave the others waiting for its output.
+/// A job that panics must not leave the other jobs waiting for its output.
 struct StopOnPanic<'a, O, E>(&'a Mutex<Outputs<O, E>>, &'a Condvar);
 
 impl<O, E> Drop for StopOnPanic<'_, O, E> {

@@ -44,7 +44,8 @@ pub struct Arguments {
     narrow: RunFilter,
 }
 
-/// Those of one `--fail-above`. Under a name of its own, so that clap takes it for one value.
+/// The checks of one `--fail-above`. The type has a name of its own, so that clap takes it for one
+/// value.
 type Checks = Vec<Check>;
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {

@@ -105,13 +105,13 @@ impl Conditions {
         if self.within.is_empty() { filter } else { filter.within(trace, &self.spans()) }
     }
 
-    /// The same without those about a label of totals, which need not be a field of any event.
+    /// These conditions without those about a label of totals, which need not be a field of any event.
     pub fn without_labels(&self, trace: &Trace) -> Self {
         let all = self.all.iter().filter(|it| !is_about_label(trace, it)).cloned().collect();
         Self { all, ..self.clone() }
     }
 
-    /// Refuses one that can hold for no event of the trace.
+    /// Refuses a condition that can hold for no event of the trace.
     pub fn check(&self, trace: &Trace) -> Result<()> {
         let sites = Sites::that(trace, |_| true);
         for condition in &self.all {
@@ -198,7 +198,7 @@ impl Filters {
         given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
 
-    /// What all of them let through. It fails if a condition can hold for no event of the trace.
+    /// What all these options let through. It fails if a condition can hold for no event of the trace.
     pub fn checked(&self, trace: &Trace) -> Result<Filter> {
         Ok(self.without_grep(trace)?.with_grep(self.grep()?))
     }
@@ -217,7 +217,8 @@ impl Filters {
         Ok(narrowed)
     }
 
-    /// What all of them let through. The caller checks the conditions, against the sites that it reads.
+    /// What all these options let through. The caller checks the conditions, against the sites that it
+    /// reads.
     pub fn unchecked(&self, trace: &Trace) -> Result<Filter> {
         let filter = self.by_level(trace, self.by_time_and_thread(trace)?)?;
         self.conditions.check_within(trace)?;

@@ -140,7 +140,7 @@ pub fn main(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> ExitCode 
         ColorChoice::Always => anstream::ColorChoice::Always,
         ColorChoice::Never => anstream::ColorChoice::Never,
     });
-    // The terminal of those two is their programs'.
+    // `record` and `bisect` leave the terminal to the programs that they run.
     if !matches!(command, Command::Record(_) | Command::Bisect(_)) {
         progress::start();
     }

@@ -50,7 +50,8 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-/// Under its own name, or clap would take `Option<Option<T>>` for an option whose value is optional.
+/// An option's value, or `off`. The type has a name of its own, or clap would take `Option<Option<T>>`
+/// for an option whose value is optional.
 type OrOff<T> = Option<T>;
 
 fn size_or_off(text: &str) -> Result<OrOff<u64>, String> {

@@ -31,8 +31,8 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     let trace = arguments.input.open()?;
     arguments.conditions.check(&trace)?;
     let inputs = || trace.runs.iter().flat_map(|run| &run.files).chain(&arguments.input.files);
-    // A trial, so that a bad path fails before the long read, and Ctrl-C during it leaves no file.
-    // A pipe gets none: its reader would take it for the end.
+    // A trial, so that a bad path fails before the long read, and Ctrl-C during it leaves no file. A
+    // pipe gets no trial: its reader would take the closing for the end.
     if !output.exists() || output.is_file() || output.is_dir() {
         OutputFile::create(output, inputs())?;
     }

@@ -7,7 +7,8 @@ use super::{
 use ringtape_decoder::{Filter, Result, Trace};
 use ringtape_format::typed;
 
-/// Flatten it last, so that a command's own positional arguments come first.
+/// The options that choose spans. Flatten them last, so that a command's own positional arguments come
+/// first.
 #[derive(clap::Args)]
 pub struct SpanOptions {
     /// Only the last N of the spans that pass the other filters
@@ -20,7 +21,7 @@ pub struct SpanOptions {
 }
 
 impl SpanOptions {
-    /// What they let through of the spans called `name`.
+    /// What the options let through of the spans called `name`.
     pub fn filter(&self, trace: &Trace, name: &str) -> Result<Filter> {
         let filter = self.filters.unchecked(trace)?;
         self.last.map_or(Ok(filter.clone()), |last| trace.last_spans(name, last, &filter))

@@ -82,7 +82,7 @@ pub fn run(mut arguments: Arguments) -> Result<Outcome> {
             None => trace.stats(&window, arguments.sites),
         };
         let mut view = View::new(&trace, stats, arguments.by.is_some());
-        // Of whole runs, as a window such as `--since 1m` moves.
+        // The totals are those of whole runs, as a window such as `--since 1m` moves.
         let now = arguments.watch.then(|| Metrics::of(&trace));
         view.rates_now = now.as_ref().zip(earlier.as_ref()).map(|(now, it)| now.rates_since(it));
         if let Printer::Text(out) = &mut printer {

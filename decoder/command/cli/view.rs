@@ -19,7 +19,7 @@ pub struct Arguments {
 pub fn run(Arguments { mut input }: Arguments) -> Result<Outcome> {
     view::check_terminal()?;
     let words = input.as_typed();
-    // It stays with one run, even if a newer one starts.
+    // The viewer stays with one run, even if a newer one starts.
     input.files = input.paths()?;
     let trace = input.open()?;
     let trace = view::run(trace, Origin { words, reopen: Box::new(move || input.open_quietly()) })?;

@@ -44,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     Ok(Outcome::of_totals(&trace))
 }
 
-/// The command that shows an example of the answer's.
+/// The command that shows an example from the answer.
 fn example_command(
     arguments: &Arguments,
     trace: &Trace,
@@ -54,7 +54,8 @@ fn example_command(
     let input = &arguments.spans.input;
     let mut command = format!("ringtape slowest {} -n 1", ShellWord(arguments.name.trim()));
     if !example.is_slowest || answer.is_narrowed {
-        // In microseconds. The times of a running program move a little as its clock gets known.
+        // The times are in microseconds. The times of a running program move a little as its clock gets
+        // known.
         let (end, margin) = (example.end / 1000, if trace.is_alive() { 1000 } else { 1 });
         command += &format!(" --since {} --until {}", end.saturating_sub(margin), end + margin);
     }

@@ -63,7 +63,7 @@ fn spell<'b>(value: &Value<'_>, run: &Run, buffer: &'b mut Vec<u8>) -> &'b str {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FlatType {
     Bool,
-    /// With more than 64 bits it holds every `i64` and every `u64`.
+    /// An integer. With more than 64 bits it holds every `i64` and every `u64`.
     Int {
         bits: u8,
         is_signed: bool,
@@ -76,7 +76,7 @@ pub enum FlatType {
 }
 
 impl FlatType {
-    /// `None` if each value has a type of its own.
+    /// The flat type of a leaf. `None` if each value has a type of its own.
     fn of_leaf(leaf: Leaf) -> Option<Self> {
         let int = |bits, is_signed| Self::Int { bits, is_signed };
         Some(match leaf {
@@ -97,7 +97,7 @@ impl FlatType {
         })
     }
 
-    /// A value does not tell how wide an integer was, so those have 64 bits.
+    /// A value does not tell how wide an integer was, so integers have 64 bits.
     #[inline]
     pub fn of_value(value: &Value<'_>) -> Self {
         match value {
@@ -115,9 +115,9 @@ impl FlatType {
 /// One entry of the flat list.
 pub struct FlatField {
     /// As [`FieldReader`](ringtape_decoder::stream::FieldReader) takes it: `price`, `0`, `order.qty`.
-    /// No two of a site are equal, as Parquet readers refuse a map that has a key twice.
+    /// No two names of a site are equal, as Parquet readers refuse a map that has a key twice.
     pub name: String,
-    /// `None` if only the records tell its type, or whether it ever occurs.
+    /// `None` if only the records tell the field's type, or whether it ever occurs.
     pub flat_type: Option<FlatType>,
 }
 
@@ -126,9 +126,9 @@ enum Route {
     Nowhere,
     /// To this index.
     Field(usize),
-    /// One for each part of a struct or a tuple.
+    /// One route for each part of a struct or a tuple.
     Parts(Vec<Route>),
-    /// That of what an `Option` holds.
+    /// The route of what an `Option` holds.
     Inner(Box<Route>),
 }
 
@@ -160,9 +160,10 @@ pub enum Newtypes {
 /// The flat list of one site.
 pub struct FlatSite {
     pub fields: Vec<FlatField>,
-    /// One for each value. One whose name came before has the index of the first with that name.
+    /// One route for each value. A value whose name came before has the index of the first value with
+    /// that name.
     routes: Vec<(Route, Option<usize>)>,
-    /// The type of each of `fields`, if a payload is just those in a row, as most are.
+    /// The type of each of `fields`, if a payload is just those values in a row, as most are.
     leaves: Option<Vec<Leaf>>,
 }
 
@@ -196,8 +197,8 @@ impl FlatSite {
         Self { fields: router.fields, routes, leaves: router.leaves }
     }
 
-    /// Visits the values of one of its records, each with its index in `fields`. Left out are `None`,
-    /// values that were not kept, and one that only repeats an earlier value of its name.
+    /// Visits the values of one of the site's records, each with its index in `fields`. Left out are
+    /// `None`, values that were not kept, and a value that only repeats an earlier value of its name.
     #[inline]
     pub fn each<'p>(&self, record: &RecordRef<'_, 'p>, mut visit: impl FnMut(usize, &Value<'p>)) {
         let Some(leaves) = &self.leaves else { return self.follow_routes(record, &mut visit) };
@@ -239,7 +240,7 @@ struct Router<'s> {
     fields: Vec<FlatField>,
     leaves: Option<Vec<Leaf>>,
     names: HashSet<String>,
-    /// The types that are being taken apart. One that holds itself stays in one piece there.
+    /// The types that are being taken apart. A type that holds itself stays in one piece there.
     around: Vec<TypeId>,
     /// How many routes there are, at all depths.
     routed: usize,
@@ -315,7 +316,7 @@ pub struct FieldName<'a> {
 /// Flattens the records of any site.
 #[derive(Default)]
 pub struct Flattener {
-    /// By run index and site id, each with the serial number of its first field.
+    /// The sites, by run index and site id, each with the serial number of its first field.
     sites: HashMap<(usize, u16), (FlatSite, usize)>,
     next_serial: usize,
     text: Vec<u8>,

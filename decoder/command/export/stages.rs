@@ -1,4 +1,4 @@
-//! The stages of spans: each stay of a thread in one, by `enter()` or `in_current_span`.
+//! The stages of spans: each stay of a thread in a span, by `enter()` or `in_current_span`.
 
 use foldhash::{HashMap, HashSet};
 use ringtape_decoder::{
@@ -9,7 +9,7 @@ use ringtape_decoder::{
 
 /// A stay that has ended.
 pub struct Stage<'t> {
-    /// The record of its start. Its parent is the span.
+    /// The record of the stay's start. That record's parent is the span.
     pub entry: Entry<'t>,
     pub site: &'t Site,
     pub end: u64,

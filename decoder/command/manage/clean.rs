@@ -13,17 +13,18 @@ use std::{collections::HashMap, fs, io::Write, time::Duration};
 
 /// Which finished runs go.
 pub struct Choice {
-    /// Each program keeps so many of the newest.
+    /// Each program keeps so many of its newest runs.
     pub keep: u64,
-    /// Those that started less long ago stay.
+    /// Runs that started less long ago stay.
     pub older_than: Option<Duration>,
     /// Whether crashes go too.
     pub crashes: bool,
-    /// Whether those go too that hold events which their archive lacks.
+    /// Whether runs go too that hold events which their archive lacks.
     pub force: bool,
 }
 
-/// `runs` are oldest first. A process and its forked workers count as one run.
+/// Deletes the chosen ones among `runs`, which are oldest first. A process and its forked workers count
+/// as one run.
 pub fn clean(runs: &[Listing], choice: &Choice, dry_run: bool) -> Result<()> {
     let (chosen, crashes) = choose(runs, choice);
     let verb = if dry_run { "would delete" } else { "deleted" };
@@ -79,7 +80,8 @@ fn choose<'a>(runs: &'a [Listing], choice: &Choice) -> (Vec<&'a Listing>, u64) {
     (chosen, crashes)
 }
 
-/// Under the folder's lock, as a starting program may be moving this run aside and taking its path.
+/// Deletes a run under the folder's lock, as a starting program may be moving this run aside and taking
+/// its path.
 fn delete(run: &Listing) -> Result<()> {
     let parent = run.path.parent().unwrap_or(&run.path);
     let handle = sys::open_existing(parent, false).context("open", parent)?;

@@ -10,7 +10,7 @@ use std::{io::Write, path::PathBuf};
 /// What someone who mistyped a target needs to know.
 pub const OTHERS_OFF: &str = "a filter without a bare level turns all other targets off";
 
-/// Without a `file`, just one of the `runs` may be going, with its forked workers.
+/// Sets the filter. Without a `file`, just one of the `runs` may be going, with its forked workers.
 pub fn set_filter(text: &str, file: Option<&PathBuf>, runs: &Runs) -> Result<()> {
     sys::guard_mappings();
     filter::remarks(text).for_each(terminal::remark);

@@ -1,4 +1,4 @@
-//! A timeline as lines on stdout: all of it, its last ones, those around matches, or as it grows.
+//! A timeline as lines on stdout: all of it, its last lines, those around matches, or as it grows.
 
 use super::{
     csv::Csv,
@@ -44,7 +44,7 @@ fn passes(grep: &Option<Grep>, record: &RecordRef<'_, '_>) -> bool {
     grep.as_ref().is_none_or(|grep| grep.matches(record))
 }
 
-/// People get the marks of loss folded. Programs get each, with its thread and time.
+/// People get the marks of loss folded. Programs get each mark, with its thread and time.
 fn for_format<'t: 'p, 'p>(
     parcels: impl Iterator<Item = Parcel<'t>> + Send + 'p,
     format: Format,
@@ -160,7 +160,8 @@ impl Cat {
         self.grep.is_some() || self.matches.tests_values() || self.matches.tests_sites_or_text()
     }
 
-    /// Returns how many events are missing, if the format does not show that.
+    /// Prints the records that match. Returns how many events are missing, if the format does not show
+    /// that.
     fn print_matches(&mut self, timeline: &mut Timeline<'_>, layout: &Layout) -> Result<u64> {
         let Options { format, time, .. } = self.options;
         let (grep, mut lost) = (self.grep.clone(), 0u64);

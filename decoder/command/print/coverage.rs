@@ -15,7 +15,7 @@ pub fn times_text((since, until): (u64, u64)) -> String {
     format!("{} ({})", from_to((since, until)), duration(until.saturating_sub(since)))
 }
 
-/// To the millisecond. A date that both have comes once.
+/// Two times, to the millisecond. A date that both have comes once.
 fn from_to((since, until): (u64, u64)) -> String {
     let [from, to] = [since, until].map(|it| time::local(it)[..23].to_owned());
     format!("{from} to {}", to.strip_prefix(&from[..11]).unwrap_or(&to))

@@ -19,11 +19,11 @@ const COLUMNS: &[&str] =
 const MISSED: [&str; 2] = ["missed", "missed_percent"];
 const FAILED: [&str; 2] = ["failed", "failed_percent"];
 
-/// The kind and the key of a total, the name of one of its figures, and that on both sides.
+/// The kind and the key of a total, the name of one of its figures, and that figure on both sides.
 type FigureRow<'c> = (&'static str, &'c Key, &'c str, [Option<Amount>; 2]);
 
-/// Each histogram has a row for its count, and for each of the named `figures`. Misses and
-/// failures have one for their count, and one for their percentage.
+/// Each histogram has a row for its count, and for each of the named `figures`. Misses and failures
+/// have a row for their count, and a row for their percentage.
 fn rows<'c>(
     comparison: &'c Comparison,
     figures: &'c [(impl AsRef<str>, Statistic)],
@@ -61,7 +61,7 @@ fn rows<'c>(
     rows
 }
 
-/// A line for each side's builds and tags. Runs that are alike share one.
+/// A line for each side's builds and tags. Runs that are alike share a line.
 fn write_runs(comparison: &Comparison, out: &mut impl Write) -> io::Result<()> {
     let mut table = Table::new(["", "", "", ""]);
     for side in ["old", "new"] {

@@ -5,7 +5,7 @@ use ringtape_decoder::{
     stats::{Checked, SpanEnds},
 };
 
-/// The columns of CSV for them.
+/// The columns of CSV for misses and failures.
 pub const KEYS: [&str; 4] = ["missed", "deadline_ns", "failed", "refused_starts"];
 
 /// `1,801 (0.42%)`, for one of the counts of `ends`.

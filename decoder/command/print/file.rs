@@ -68,7 +68,7 @@ mod unnamed {
     pub fn create(folder: &Path) -> io::Result<File> {
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::open(folder, flags, Mode::RUSR | Mode::WUSR)?);
-        // Without `/proc` it could never get a name.
+        // Without `/proc` the file could never get a name.
         std::fs::metadata(path_of(&file)).map(|_| file)
     }
 

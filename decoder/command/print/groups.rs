@@ -21,7 +21,7 @@ use std::{
     io::{self, Write},
 };
 
-/// How many groups text lists, unless it is told.
+/// How many groups text lists, unless `--top` says otherwise.
 const LISTED_AS_TEXT: usize = 100;
 
 pub fn key_text(key: &GroupKey<'_>) -> String {
@@ -41,7 +41,8 @@ pub fn label_columns(first: Option<&GroupLabel>) -> &'static [&'static str] {
     }
 }
 
-/// Keeps the `top` first groups, and returns words about the rest. `size` counts the `noun`s in one.
+/// Keeps the `top` first groups, and returns words about the rest. `size` counts the `noun`s in one
+/// group.
 pub fn keep_top<G>(
     groups: &mut Vec<G>,
     top: Option<usize>,

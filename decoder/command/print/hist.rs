@@ -18,11 +18,11 @@ use ringtape_decoder::{
 use ringtape_format::text::escape;
 use std::io::{self, Write};
 
-/// Those from p99.999 on are shown if a value lies above them.
+/// The percentiles that are shown. Those from p99.999 on are shown only if a value lies above them.
 const LADDER: [f64; 8] = [50.0, 75.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999];
 const ALWAYS_SHOWN: usize = 6;
 
-/// `by` is what any groups are by.
+/// Writes a distribution. `by` names what its groups are by, if it has any.
 pub fn write(
     trace: &Trace,
     histogram: &Histogram,
@@ -37,7 +37,7 @@ pub fn write(
     }
     out.flush()?;
     histogram.warnings.iter().for_each(terminal::remark);
-    // JSON has its coverage.
+    // JSON has the coverage in it, and CSV does not.
     if format == Format::Csv {
         coverage_notes(&histogram.coverage).into_iter().for_each(terminal::remark);
         ends::sentences(&histogram.ends).into_iter().for_each(terminal::remark);
@@ -77,7 +77,7 @@ fn write_text(
         plot::write(all, &histogram.ends, scale, out)?;
     }
     let mut write_parts = |first: &[&str], parts: Vec<(Vec<String>, &Distribution, &SpanEnds)>| {
-        // The groups by `missed` have that as their key.
+        // The groups by `missed` have the misses as their key already.
         let columns = EndColumns::of(parts.iter().map(|it| it.2).filter(|_| first != [MISSED]));
         let first = first.iter().map(|&it| it.to_owned());
         let mut table = Table::new(first.chain(summary_headings()).chain(columns.headings()));

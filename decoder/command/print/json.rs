@@ -15,7 +15,7 @@ pub fn write(out: &mut (impl Write + ?Sized), value: &(impl Serialize + ?Sized))
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Harmless))?)
 }
 
-/// Appends a value from a trace. One that a hostile file has blown up becomes `null`.
+/// Appends a value from a trace. A value that a hostile file has blown up becomes `null`.
 pub fn append(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     let start = out.len();
     if write(&mut Bounded { limit: start + 8 * MAX_MESSAGE, out }, value).is_err() {

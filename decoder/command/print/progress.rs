@@ -1,6 +1,6 @@
 //! A line on the terminal that shows that a command is at work, whenever it has been silent.
 //!
-//! A thread of its own draws it, so that no part of the work needs to know of it.
+//! A thread of the line's own draws it, so that no part of the work needs to know of it.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::{
@@ -27,7 +27,7 @@ const UNKNOWN: usize = 100;
 struct Line {
     started: Instant,
     silent_since: Instant,
-    /// While it is on the screen. Dropping it clears the line.
+    /// The line, while it is on the screen. Dropping it clears the line.
     bar: Option<ProgressBar>,
 }
 
@@ -71,7 +71,7 @@ pub fn start() {
             }
         }
     };
-    // Without the thread there is only no line.
+    // If the thread cannot start, the command merely shows no progress.
     let _ = thread::Builder::new().name("progress".into()).spawn(draw);
 }
 

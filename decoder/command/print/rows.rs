@@ -120,7 +120,7 @@ impl<'c, W: Write> Rows<'c, W> {
         }
     }
 
-    /// Writes out what it holds.
+    /// Writes out the rows that are held back.
     fn finish(&mut self) -> io::Result<()> {
         match self {
             Self::Text { out, columns, page, has_text } => {

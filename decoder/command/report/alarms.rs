@@ -1,5 +1,5 @@
-//! The errors, warnings and marks of loss from before a run's last events. Of each kind the page
-//! has room for the first and the last, and says how many lie between those.
+//! The errors, warnings and marks of loss from before a run's last events. Of each kind the page has
+//! room for the first and the last, and says how many lie between them.
 
 use ringtape_decoder::{
     amount::{self, counted},
@@ -14,9 +14,9 @@ const AT_EACH_END: usize = 100;
 #[derive(Default)]
 struct Ends<'t> {
     kept: Vec<Record<'t>>,
-    /// How many were left out between the two ends.
+    /// How many alarms were left out between the two ends.
     left_out: u64,
-    /// How many lost events the marks among those stand for.
+    /// How many lost events the marks among the alarms left out stand for.
     lost: u64,
 }
 
@@ -70,7 +70,8 @@ impl<'t> Alarms<'t> {
         self.kinds.iter().flat_map(|ends| &ends.kept)
     }
 
-    /// For each kind of which some are left out: the times of the two kept around those, and words for them.
+    /// For each kind of which some are left out: the times of the two kept alarms around the gap, and
+    /// words for the gap.
     pub fn gaps(&self) -> impl Iterator<Item = ((u64, u64), String)> {
         let gap = |(ends, noun): (&Ends<'_>, &str)| {
             let [before, after] = [AT_EACH_END - 1, AT_EACH_END].map(|at| ends.kept[at].entry.time);

@@ -17,12 +17,13 @@ const MARGIN: f64 = 1.6;
 
 /// A scale. It has at least two labels.
 pub struct Axis {
-    /// Its ends, [scaled](Self::scaled).
+    /// The axis's ends, [scaled](Self::scaled).
     low: f64,
     high: f64,
-    /// If it takes the logarithm of values, the size from which it does: nearer to zero it is even.
+    /// If the axis takes the logarithm of values, the size from which it does: nearer to zero the axis
+    /// is even.
     logarithmic_from: Option<f64>,
-    /// Whether its labels grow by factors, which a chart must say.
+    /// Whether the axis's labels grow by factors, which a chart must say.
     is_logarithmic: bool,
     ticks: Vec<(f64, String)>,
 }
@@ -48,12 +49,12 @@ fn label(value: f64, unit: Unit) -> String {
 }
 
 impl Axis {
-    /// From zero to `high`, with the given ticks.
+    /// An axis from zero to `high`, with the given ticks.
     fn linear(high: f64, ticks: Vec<(f64, String)>) -> Self {
         Self { low: 0.0, high, logarithmic_from: None, is_logarithmic: false, ticks }
     }
 
-    /// From zero to a duration.
+    /// An axis from zero to a duration.
     pub fn elapsed(nanos: u64) -> Self {
         let high = nanos.max(1) as f64;
         let step = round_numbers().find(|step| high / step < MAX_TICKS as f64).unwrap_or(high);
@@ -61,7 +62,7 @@ impl Axis {
         Self::linear(high, values.map(|it| (it, label(it, Unit::Nanoseconds))).collect())
     }
 
-    /// For percentiles, by their number of nines: p99 is at 2, and the maximum at `nines`.
+    /// An axis for percentiles, by their number of nines: p99 is at 2, and the maximum at `nines`.
     pub fn nines(nines: usize) -> Self {
         let name = |nines: usize| match nines {
             0 => "min".to_owned(),
@@ -74,12 +75,12 @@ impl Axis {
         Self { is_logarithmic: true, ..Self::linear(nines as f64, ticks) }
     }
 
-    /// A logarithmic one from one to `most`.
+    /// A logarithmic axis from one to `most`.
     pub fn counts(most: u64) -> Self {
         Self::logarithmic((1.0, most as f64), 1.0, Unit::Plain)
     }
 
-    /// A logarithmic one that holds all of a distribution, on either side of zero.
+    /// A logarithmic axis that holds all of a distribution, on either side of zero.
     pub fn of(values: &Distribution, unit: Unit) -> Self {
         let (min, max) = (values.min.as_f64(), values.max.as_f64());
         let greatest = min.abs().max(max.abs());
@@ -92,7 +93,8 @@ impl Axis {
         Self::logarithmic((min, max), sizes.fold(greatest, f64::min).max(least).max(1e-290), unit)
     }
 
-    /// It holds `min` and `max` with room to spare, and labels no size far below `from` but zero.
+    /// A logarithmic axis that holds `min` and `max` with room to spare, and labels no size far below
+    /// `from` but zero.
     fn logarithmic((min, max): (f64, f64), from: f64, unit: Unit) -> Self {
         let mut axis = Self {
             logarithmic_from: Some(from),

@@ -13,9 +13,10 @@ const ROOM: (usize, usize) = (400, 200);
 const LONG_ROOM: usize = 8000;
 /// A table's spare room is this much a row, and one long message.
 const SPARE_A_ROW: usize = 200;
-/// In bytes; a UUID is this long.
+/// The most bytes of a short value. A UUID is this long.
 const SHORT_VALUE: usize = 36;
-/// In bytes: a longer value can be searched for only as text.
+/// The most bytes of a value that the search compares whole. A longer value can be searched for only as
+/// text.
 const MAX_EXACT: usize = 80;
 /// A message with more lines scrolls in a box of its own.
 const MAX_LINES: usize = 6;
@@ -111,7 +112,7 @@ fn event(
 
 /// A record's named values as text.
 fn fields<'t>(record: &RecordRef<'t, '_>) -> Vec<(Cow<'t, str>, String)> {
-    // A panic's message has them all, and its addresses resolved.
+    // A panic's message has all its values, and its addresses resolved.
     let Some(site) = record.site.filter(|site| site.kind != SiteKind::Panic) else {
         return Vec::new();
     };

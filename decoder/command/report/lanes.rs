@@ -18,9 +18,9 @@ const MAX_LANES: usize = 8;
 /// Spans that overlap more deeply share the last row.
 const MAX_ROWS: usize = 5;
 const MAX_STRETCHES: usize = 40;
-/// In pixels.
+/// The height of a row, in pixels.
 pub const ROW_HEIGHT: usize = 18;
-/// In percent of the lane: no bar is narrower, and no tick is closer to the edge than half of it.
+/// In percent of the lane: no bar is narrower, and no tick is closer to the edge than half of this.
 const MIN_WIDTH: f64 = 0.3;
 /// In percent of the lane: a narrower bar has no room for words.
 const LABELLED_WIDTH: f64 = 7.0;
@@ -41,13 +41,13 @@ pub struct Bar {
     pub left: f64,
     pub right: f64,
     pub title: String,
-    /// `None` if no end was seen.
+    /// The span's duration. `None` if no end was seen.
     pub duration: Option<u64>,
     pub is_slow: bool,
 }
 
 impl Bar {
-    /// That of a span, from its call. Without a duration it runs to the edge.
+    /// The bar of a span, from its call. Without a duration it runs to the edge.
     pub fn of(span: &Record<'_>, scale: &TimeScale) -> Self {
         let (start, duration) = (span.entry.time, span.entry.duration());
         let length = duration.map(|it| it.saturating_sub(span.entry.before().unwrap_or(0)));

@@ -26,11 +26,11 @@ const MAX_NAMED: usize = 300;
 pub struct Latest<'t> {
     pub run: &'t Run,
     pub records: Vec<Record<'t>>,
-    /// Whether the files hold earlier ones.
+    /// Whether the files hold earlier events.
     is_cut: bool,
 }
 
-/// The last events of each run that is shown. Each has its own room, so that a chatty run pushes no
+/// The last events of each run that is shown. Each run has its own room, so that a chatty run pushes no
 /// other off the page.
 pub fn latest<'t>(trace: &'t Trace, listed: &Filter) -> Vec<Latest<'t>> {
     let shown = runs::chosen(trace);
@@ -49,7 +49,8 @@ pub fn identity(entry: &Entry<'_>) -> (usize, u32, u64, u64, &'static str) {
     (entry.run.index, entry.thread.serial, entry.number, entry.time, entry.kind_name())
 }
 
-/// `named` are the spans that other sections speak of, the most telling first.
+/// The section with the table. `named` are the spans that other sections speak of, the most telling
+/// first.
 pub fn section<'t>(
     report: &Report<'t>,
     latest: &[Latest<'t>],
@@ -121,7 +122,7 @@ fn rows<'a, 't>(
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
-/// The search box. It is hidden until the page's script runs, as it needs that.
+/// The search box. It is hidden until the page's script runs, as it needs the script.
 fn search() -> Markup {
     let levels = [Level::Error, Level::Warn, Level::Info, Level::Debug];
     html! {

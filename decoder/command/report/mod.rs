@@ -71,7 +71,7 @@ pub fn page(trace: &Trace, listed: &Filter) -> String {
         Section { id: "counters", title: "Counters", body: counters::section(&totals) },
         Section { id: "events", title: "Events", body: Some(events) },
     ];
-    // Last, as reading turns up damage.
+    // The summary is made last, as reading turns up damage.
     frame::document(&title(trace), &summary(trace, &totals.stats.warnings), &sections).into_string()
 }
 

@@ -21,13 +21,13 @@ fn add_to(column: &mut Column, value: Figure, count: u64) {
 
 #[derive(Default)]
 pub struct Series {
-    /// By time, shifted right by `shift`.
+    /// The columns by their time, shifted right by `shift`.
     columns: BTreeMap<u64, Column>,
     shift: u32,
     /// The times of the earliest and the latest value.
     pub times: Option<(u64, u64)>,
     pub count: u64,
-    /// What the spans' records cover, if the values are from those and not from samples.
+    /// What the spans' records cover, if the values are from those records and not from samples.
     pub coverage: Coverage,
 }
 
@@ -39,7 +39,7 @@ impl Series {
         Self { coverage: Coverage::of_records(trace, &spans), ..Self::default() }
     }
 
-    /// Adds a span at its end. One that has outlived the records around it would mislead.
+    /// Adds a span at its end. A span that has outlived the records around it would mislead.
     #[inline]
     pub fn add_span(&mut self, span: &Entry<'_>) {
         if let Some(duration) = span.duration().filter(|_| self.coverage.includes(span)) {

@@ -26,7 +26,7 @@ use std::{collections::HashSet, iter::successors};
 
 const MAX_NAMES: usize = 6;
 const OF_RUN: usize = 4;
-/// How many are added from the surviving window, if the surroundings of the others are gone.
+/// How many spans are added from the surviving window, if the surroundings of the run's worst are gone.
 const OF_WINDOW: usize = 2;
 /// How many records of each thread are drawn.
 const MAX_RECORDS: usize = 40;
@@ -34,7 +34,8 @@ const MAX_ROWS: usize = 24;
 const MAX_CHILDREN: usize = 5;
 /// A span's story takes a read of all records of its time. This many records are read in a moment.
 const FEW_RECORDS: u64 = 1_000_000;
-/// Beyond those, only the slowest span of a name may take more than one in so many of the run's records.
+/// Beyond [`FEW_RECORDS`], only the slowest span of a name may take more than one in so many of the
+/// run's records.
 const COSTLY_PART: u64 = 20;
 
 /// A card for each name. It adds the record of each span that it lists to `named`.
@@ -80,7 +81,8 @@ fn card<'t>(report: &Report<'t>, slowest: &Slowest<'t>, named: &mut Vec<Record<'
     }
 }
 
-/// It unfolds the first span whose own thread's history is whole, and says so in `has_timeline`.
+/// Lists the spans of a name. It unfolds the first span whose own thread's history is whole, and says
+/// so in `has_timeline`.
 fn list<'t>(
     report: &Report<'t>,
     slowest: &Slowest<'t>,
@@ -175,7 +177,8 @@ fn children(story: &Story<'_, '_>) -> Markup {
     }
 }
 
-/// Alarms come first for room, then the events of the span's own thread.
+/// The table of what went on during a span. Alarms come first for room, then the events of the span's
+/// own thread.
 fn meanwhile(report: &Report<'_>, around: &Surroundings<'_>) -> Markup {
     let threads = around.threads.iter();
     let mut records = Vec::from_iter(

@@ -13,11 +13,11 @@ const BINS: usize = 100;
 /// One thread's bins. They are sparse, as a run may have had a million threads.
 #[derive(Clone, Default)]
 struct Strip {
-    /// The bins that have records, ascending, each with how many.
+    /// The bins that have records, ascending, each with its number of records.
     busy: Vec<(usize, u64)>,
     /// A bit for each bin in which records are missing.
     gone: u128,
-    /// Whether records are missing after the latest.
+    /// Whether records are missing after the latest record.
     is_in_gap: bool,
 }
 
@@ -33,7 +33,7 @@ pub struct Strips {
     start: u64,
     /// The nanoseconds in a bin.
     width: u64,
-    /// By thread index.
+    /// Each thread's strip, by the thread's index.
     threads: Vec<Strip>,
 }
 
@@ -43,7 +43,7 @@ impl Strips {
         Self { start: run.start(), width, threads: vec![Strip::default(); run.threads.len()] }
     }
 
-    /// Takes in a record of the run. Each thread's must come in order.
+    /// Takes in a record of the run. Each thread's records must come in order.
     #[inline]
     pub fn add(&mut self, entry: &Entry<'_>) {
         let strip = self.threads.get_mut(entry.thread.index);
@@ -60,7 +60,7 @@ impl Strips {
                     _ => strip.busy.push((bin, 1)),
                 }
             }
-            // The mark follows the batch in which they were dropped, if there is one.
+            // The mark follows the batch in which the records were dropped, if there is one.
             RawKind::Lost { cause: Loss::Dropped, .. } if !strip.busy.is_empty() => {
                 strip.gone |= 1 << bin
             }

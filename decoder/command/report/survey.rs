@@ -19,13 +19,13 @@ use std::collections::{BTreeMap, HashSet};
 const MIN_SAMPLES: usize = 3;
 
 pub struct Survey<'t> {
-    /// By run index, as are the strips.
+    /// Each run's description, by its index. The strips are in the same order.
     pub runs: Vec<Info<'t>>,
     pub strips: Vec<Strips>,
     pub alarms: Alarms<'t>,
     /// The durations of the spans that are in the files, by name.
     pub spans: BTreeMap<&'t str, Series>,
-    /// The same for each set of labels.
+    /// The durations of those spans for each set of labels.
     labelled: BTreeMap<&'t Key, Series>,
     /// The histograms from each sample of the totals to the next.
     samples: BTreeMap<&'t Key, Series>,
@@ -76,7 +76,8 @@ pub fn may_be_span(key: &Key) -> bool {
     key.unit == Unit::Nanoseconds
 }
 
-/// A span's labels are at its start and its duration at its end, so these take a pass of their own.
+/// A span's labels are at its start and its duration at its end, so series by label take a pass of
+/// their own.
 fn read_labelled<'t>(trace: &'t Trace, timings: &[&'t Key]) -> BTreeMap<&'t Key, Series> {
     let keys = timings.iter().filter(|key| may_be_span(key) && !key.labels.is_empty());
     let mut all = Vec::from_iter(keys.map(|&key| (key, Series::of_spans(trace, &key.name))));

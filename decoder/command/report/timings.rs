@@ -22,7 +22,7 @@ use ringtape_format::catalog::Unit;
 use std::{cell::LazyCell, cmp::Reverse};
 
 const MAX_CHARTED: usize = 24;
-/// How many more get a row of figures.
+/// How many histograms without charts get a row of figures.
 const MAX_LISTED: usize = 300;
 const MAX_HOLES: usize = 100;
 const BARS: usize = 60;
@@ -146,7 +146,8 @@ fn deadline_line(ends: [(f64, f64); 2]) -> Markup {
     html! { path.line.bad.deadline d=(axis::path(ends.into_iter(), "")) {} }
 }
 
-/// Both axes are logarithmic, so that a handful of outliers shows beside millions.
+/// The chart of a distribution as bars. Both axes are logarithmic, so that a handful of outliers shows
+/// beside millions.
 fn bars(values: &Distribution, scale: &Axis, deadline: Option<f64>) -> Markup {
     let (mut counts, width) = ([0u64; BARS], 100.0 / BARS as f64);
     for &(value, count) in &values.values {
@@ -164,7 +165,7 @@ fn bars(values: &Distribution, scale: &Axis, deadline: Option<f64>) -> Markup {
     axis::plot("How many values are of each size", scale, &height, &drawing, &[])
 }
 
-/// Each nine of a percentile gets the same width.
+/// The chart of the percentiles. Each nine of a percentile gets the same width.
 fn curve(values: &Distribution, scale: &Axis, deadline: Option<f64>) -> Markup {
     let nines = (values.bucketed() as f64).log10().ceil().max(1.0);
     let x = Axis::nines(nines as usize);
@@ -181,7 +182,7 @@ fn curve(values: &Distribution, scale: &Axis, deadline: Option<f64>) -> Markup {
     axis::plot("The value at each percentile", &x, scale, &drawing, &[])
 }
 
-/// Dots, as a line would run across the times that have no value.
+/// The chart over time. It has dots, as a line would run across the times that have no value.
 fn over_time(series: Option<&Series>, count: u64, scale: &Axis) -> Markup {
     let Some((series, (first, last))) = series.and_then(|it| Some((it, it.times?))) else {
         return html! {

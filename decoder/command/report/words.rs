@@ -11,7 +11,7 @@ const MAX_HOLES: usize = 3;
 /// Text from a trace: markup and control characters are escaped, and what is too long is cut.
 pub struct Text<'a> {
     text: &'a str,
-    /// How many bytes of the page it may take.
+    /// How many bytes of the page the text may take.
     room: usize,
     has_lines: bool,
 }
@@ -32,7 +32,7 @@ impl<'a> Text<'a> {
         Self { text, room: 600, has_lines: false }
     }
 
-    /// One that keeps its line breaks.
+    /// Text that keeps its line breaks.
     pub fn lines(text: &'a str, room: usize) -> Self {
         Self { text, room, has_lines: true }
     }

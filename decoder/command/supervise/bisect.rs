@@ -32,7 +32,7 @@ pub struct Bisection<'a> {
 
 pub struct Trial {
     pub failed: bool,
-    /// The highest count of the tag that any of its processes reported.
+    /// The highest count of the tag that any of the trial's processes reported.
     pub counted: u64,
 }
 
@@ -132,7 +132,7 @@ impl<'a> Trials<'a> {
         command
     }
 
-    /// Its status, or `None` if it had to be killed.
+    /// Waits for the command. Returns its status, or `None` if it had to be killed.
     fn wait(&self, child: &mut Child) -> io::Result<Option<ExitStatus>> {
         let start = Instant::now();
         loop {
@@ -160,7 +160,7 @@ fn kill_with_descendants(child: &mut Child) -> io::Result<()> {
     #[cfg(unix)]
     {
         use rustix::process::{Pid, Signal, kill_process_group};
-        // It has not been waited for, so its id is still its own. It may have left its group.
+        // The child has not been waited for, so its id is still its own. It may have left its group.
         let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
     }
     child.kill()

@@ -28,7 +28,7 @@ use std::{
 
 /// The signals that ask a process to end.
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-/// The others that are passed on.
+/// The other signals that are passed on.
 const PASSED: [i32; 4] = [SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
 /// The least and the most time between looks at the folder.
 const PAUSES: (Duration, Duration) = (Duration::from_micros(500), Duration::from_millis(100));
@@ -116,7 +116,7 @@ fn make_folder(folder: &Path) -> Result<()> {
     }
 }
 
-/// Archives the runs in `folder` until a signal asks it to end.
+/// Archives the runs in `folder` until a signal asks `record` to end.
 pub fn watch(folder: &Path, settings: &ArchiveSettings, keep: usize) -> Result<()> {
     make_folder(folder)?;
     let mut supervisor = Supervisor::new(folder, settings, Cleaning::Keep(keep))?;
@@ -204,7 +204,7 @@ pub fn run(
     Ok(end_as(status))
 }
 
-/// Passes signals on until the command ends. Tells also whether one of them asked for that.
+/// Passes signals on until the command ends. Tells also whether one of them asked the command to end.
 fn accompany(supervisor: &mut Supervisor, child: Pid) -> (WaitStatus, bool) {
     let mut was_asked_to_end = false;
     loop {

@@ -20,7 +20,7 @@ pub enum Tab {
     Overview,
     Timings,
     Events,
-    /// It belongs to none of those.
+    /// The screen belongs to no tab.
     Other,
 }
 
@@ -111,7 +111,7 @@ fn head(trace: &Trace, current: Tab, width: usize) -> Line<'static> {
     line
 }
 
-/// As many as fit, and always the ways to help and out.
+/// The line of hints: as many as fit, and always the ways to help and out.
 fn hint_line(hints: &Hints, width: usize) -> Line<'static> {
     const ALWAYS: [(&str, &str); 2] = [("?", "help"), ("q", "quit")];
     let columns = |(key, does): &(&str, &str)| key.width() + does.width() + 3;

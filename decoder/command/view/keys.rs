@@ -54,7 +54,7 @@ impl Key {
         })
     }
 
-    /// Its move on a screen that shows `height` lines.
+    /// The key's move on a screen that shows `height` lines.
     pub fn as_move(self, height: usize) -> Option<Move> {
         let page = height.saturating_sub(1).max(1) as isize;
         Some(match self {
@@ -68,7 +68,8 @@ impl Key {
         })
     }
 
-    /// How many columns of long lines are hidden on the left after it, if `shift` were before.
+    /// How many columns of long lines are hidden on the left after this key, if `shift` columns were
+    /// hidden before.
     pub fn shifted(self, shift: usize) -> usize {
         match self {
             Self::Left => shift.saturating_sub(SHIFT),

@@ -1,7 +1,7 @@
 //! Keeping up with a running program.
 //!
-//! Its files are opened anew each time. Refreshing the one trace would have to wait for every scan,
-//! and its index would grow with all that the rings have overwritten.
+//! The program's files are opened anew each time. Refreshing the one trace would have to wait for every
+//! scan, and its index would grow with all that the rings have overwritten.
 
 use super::job::{Job, REST, Reader};
 use crate::Result;

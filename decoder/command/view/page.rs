@@ -12,7 +12,7 @@ use ratatui::text::{Line, Span};
 use ringtape_decoder::Trace;
 use std::{collections::BTreeMap, sync::Arc};
 
-/// A page that has fewer lines has no empty ones between its sections.
+/// A page that has fewer lines has no empty lines between its sections.
 const ROOMY: usize = 28;
 
 /// Rows, each lot with the number of the section that it is.
@@ -24,7 +24,8 @@ type RowId = (u8, usize);
 
 /// What one job finds.
 struct Part {
-    /// The section that stands for it until then, and what that says it is.
+    /// The section that stands for the job's result until it comes, and what that section says is
+    /// coming.
     section: u8,
     subject: &'static str,
     build: Build,
@@ -37,11 +38,11 @@ pub struct Page {
     command: Option<String>,
     parts: Vec<Part>,
     sections: BTreeMap<u8, Vec<Row>>,
-    /// Whether it keeps up with a running program.
+    /// Whether the page keeps up with a running program.
     is_live: bool,
     /// The same page with longer lists.
     pub longer: Option<Target>,
-    /// `None` until the user moves it.
+    /// The row that has the cursor. `None` until the user moves the cursor.
     cursor: Option<RowId>,
     top: RowId,
     shift: usize,
@@ -128,7 +129,7 @@ impl Page {
         sections.flat_map(|(&section, rows)| (0..).map(move |at| (section, at)).zip(rows)).collect()
     }
 
-    /// The index among `rows` of the one that has the cursor.
+    /// The index among `rows` of the row that has the cursor.
     fn chosen(&self, rows: &[(RowId, &Row)]) -> Option<usize> {
         let takes = |at: &usize| rows[*at].1.takes_cursor();
         let from = match self.cursor {
@@ -156,7 +157,7 @@ impl Page {
         })
     }
 
-    /// Returns the screen that the key opens.
+    /// Handles a key, and returns the screen that it opens.
     pub fn press(&mut self, key: Key) -> Option<Target> {
         self.shift = key.shifted(self.shift);
         let rows = self.rows();

@@ -25,7 +25,7 @@ pub enum Plot {
     Steps(Vec<(f64, f64, f64)>),
     /// Later marks cover earlier ones.
     Lane(Vec<Mark>),
-    /// Labels without wide letters. One that would touch an earlier one is left out.
+    /// Labels without wide letters. A label that would touch an earlier label is left out.
     Axis(Vec<(f64, String)>),
 }
 
@@ -38,7 +38,7 @@ pub fn column(place: f64, width: usize) -> usize {
     ((place * width as f64) as usize).min(width.saturating_sub(1))
 }
 
-/// At least one.
+/// The columns from one place to another: at least one.
 fn columns(from: f64, to: f64, width: usize) -> RangeInclusive<usize> {
     let first = column(from, width);
     first..=((to * width as f64).round() as usize).saturating_sub(1).clamp(first, width - 1)

@@ -98,24 +98,24 @@ pub enum Room {
 enum Shape {
     /// An empty line, which a small terminal leaves out.
     Gap,
-    /// It goes on in further lines.
+    /// The row's text goes on in further lines.
     Paragraph,
-    /// It is cut at the edge.
+    /// The row's text is cut at the edge.
     Line,
     /// The `figure` ends the words before the plot.
     Plot { room: Room, figure: String, plot: Plot },
 }
 
-/// Its text is escaped when it is made.
+/// One row of a page. Its text is escaped when the row is made.
 #[derive(Clone)]
 pub struct Row {
     text: String,
     style: Style,
     shape: Shape,
     pub target: Option<Target>,
-    /// The command that prints it, if that is not its page's.
+    /// The command that prints the row, if that is not the command of its page.
     pub command: Option<String>,
-    /// Whether the cursor starts on it.
+    /// Whether the cursor starts on the row.
     pub is_start: bool,
     is_heading: bool,
 }
@@ -214,7 +214,8 @@ impl Row {
         !self.is_heading && !self.text.is_empty()
     }
 
-    /// Its lines, with `highlight` on its words. Those that are cut lack the first `shift` columns.
+    /// The row's lines, with `highlight` on its words. Lines that are cut lack the first `shift`
+    /// columns.
     pub fn draw(
         &self,
         width: usize,

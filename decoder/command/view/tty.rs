@@ -32,7 +32,7 @@ pub enum Input {
     Resized,
     /// Ctrl-Z, or its signal.
     Suspend,
-    /// One that ends the process.
+    /// A signal that ends the process.
     Signal(i32),
     /// Ctrl-C, or the terminal is gone.
     Closed,
@@ -67,7 +67,7 @@ impl Tty {
         #[cfg(unix)]
         forward_signals(sender.clone())?;
         let report = panic::take_hook();
-        // The main thread would draw on after another's panic, so any panic ends the process.
+        // The main thread would draw on after another thread's panic, so any panic ends the process.
         panic::set_hook(Box::new(move |panic| {
             let _no_more_drawing = io::stdout().lock();
             restore();
@@ -93,7 +93,8 @@ impl Tty {
         Ok(())
     }
 
-    /// Stops the process with the terminal as it was, and takes that again when it is continued.
+    /// Stops the process with the terminal as it was, and takes the terminal again when the process is
+    /// continued.
     pub fn suspend(&mut self) -> Result<()> {
         restore();
         #[cfg(unix)]

@@ -39,12 +39,12 @@ use std::{
 /// How far outside the window anchors are kept, in nanoseconds, so that its times stay the same.
 const ANCHOR_MARGIN: u64 = 10_000_000_000;
 
-/// Which records pass.
+/// Copies the records that pass into a snapshot.
 pub struct Copier<'t> {
     trace: &'t Trace,
     filter: Filter,
     matcher: Option<Matcher<'t>>,
-    /// If a condition asks for them: those of the spans that pass.
+    /// The durations of the spans that pass, if a condition asks for durations.
     durations: HashMap<SpanId, Timing>,
     is_redacted: bool,
     /// With `--last`: the events at the window's very start that are too many, by run, thread and number.
@@ -61,7 +61,7 @@ struct RunOutput<'a, W> {
     unused_literals: HashSet<&'a str>,
     /// Entries that must come before the next batch.
     entries: Vec<u8>,
-    /// Those of the backtraces that were copied.
+    /// The frames of the backtraces that were copied.
     frames: FrameSet,
     /// The spans with stacks of which something was copied, by thread and number.
     sampled_spans: HashSet<(u32, u64)>,
@@ -82,7 +82,7 @@ fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
 }
 
 impl<'t> Copier<'t> {
-    /// One for the records that pass `filter` and `grep`. With `redact`, it keeps no values.
+    /// A copier for the records that pass `filter` and `grep`. With `redact`, it keeps no values.
     pub fn new(trace: &'t Trace, filter: Filter, grep: Option<Grep>, redact: bool) -> Self {
         let (mut durations, surplus) = (HashMap::default(), HashSet::default());
         if filter.tests_durations() {
@@ -170,7 +170,7 @@ impl<'t> Copier<'t> {
 
     fn copy_records(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<Status> {
         let (run, until, index) = (output.run, self.filter.until, output.run.index);
-        // It reads on after the window, for the ends of the spans that are open then.
+        // Reading goes on after the window, for the ends of the spans that are open then.
         let mut filter = self
             .filter
             .clone()
@@ -299,7 +299,7 @@ impl<'t> Copier<'t> {
         output.writer.stacks(&stacks)
     }
 
-    /// The samples in the window, the one that it starts from, and the latest totals.
+    /// The samples in the window, the sample that the window starts from, and the latest totals.
     fn copy_totals(&mut self, output: &mut RunOutput<'_, impl Write>) -> io::Result<()> {
         let (trace, run) = (self.trace, output.run);
         let [first, end] = [self.filter.since, self.filter.until]

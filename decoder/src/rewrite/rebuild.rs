@@ -23,21 +23,21 @@ pub struct BatchBuilder {
     keeps_names: bool,
     batch: Option<Batch>,
     scopes: Scopes,
-    /// Whether it has open scopes that no batch has shown yet.
+    /// Whether the thread has open scopes that no batch has shown yet.
     has_unshown: bool,
     /// Whether the next batch starts at `counter`, and not with its first record.
     is_start_fixed: bool,
     /// The number of the first record that is neither copied, skipped nor lost.
     next: u64,
     dropped: u64,
-    /// The severe events in its gaps, by number. Those that do not pass are blank.
+    /// The severe events in the thread's gaps, by number. Those that do not pass are blank.
     copies: BTreeMap<u64, (Thread, EventCopy)>,
     /// The anchor in force at the last record, and the counter then.
     counter: (Anchor, u64),
 }
 
 impl BatchBuilder {
-    /// For the thread of `first`.
+    /// A builder for the thread of `first`.
     pub fn new(first: &Entry<'_>, start: Anchor, keeps_names: bool) -> Self {
         let thread = first.thread;
         let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
@@ -72,7 +72,7 @@ impl BatchBuilder {
             }
             RawKind::Lost { count, .. } => {
                 let ended = self.leave_gap(entry, count, counter);
-                // Those that began before the gap may have ended in it.
+                // Scopes that began before the gap may have ended in it.
                 self.scopes = Scopes::default();
                 return ended;
             }
@@ -85,7 +85,7 @@ impl BatchBuilder {
                 self.next = self.next.max(entry.number.saturating_add(1));
                 return ended;
             }
-            // The run's status has it.
+            // The run's status has an open async span.
             RawKind::Open { .. } if is_async => return None,
             RawKind::Open { .. } => {
                 let began = entry.mono.saturating_add(entry.called()).saturating_sub(entry.time);
@@ -203,7 +203,8 @@ impl BatchBuilder {
         while gap.start > self.next && is_in_gap(gap.start - 1) {
             gap.start -= 1;
         }
-        // After the first, a mark or a copy is among those that have been passed already.
+        // After the first of a gap, a mark or a copy is among the records that have been passed
+        // already.
         if lost > 0 || gap.end >= self.next {
             for (&number, _) in log.copies.range(entry.number..) {
                 if number > gap.end || number == gap.end && !is_in_gap(number) {
@@ -222,7 +223,7 @@ impl BatchBuilder {
         ended
     }
 
-    /// The severe events in its gaps.
+    /// The severe events in the thread's gaps.
     pub fn take_copies(&mut self) -> impl Iterator<Item = (Thread, EventCopy)> {
         std::mem::take(&mut self.copies).into_values()
     }

@@ -12,7 +12,7 @@ use ringtape_format::{
 };
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-/// The facts that stay. Any other may be a name or a path, one from a later release too.
+/// The facts that stay. Any other fact may be a name or a path, a fact from a later release included.
 const HARMLESS: [&str; 15] = [
     PROGRAM,
     BUILD_ID,
@@ -43,7 +43,8 @@ fn timetable_at(site: &Site) -> Option<usize> {
     site.before_at().or(site.deadline_at())
 }
 
-/// Nothing, but for a panic's backtrace. The texts before that are cut to nothing.
+/// The values that stay of a record: none but a panic's backtrace. The texts before the backtrace are
+/// cut to nothing.
 fn backtrace_only(site: &Site, values: &[u8]) -> Vec<u8> {
     let values = (site.kind == SiteKind::Panic).then(|| site.values(values).unwrap_or_default());
     let mut payload = Vec::new();
@@ -78,12 +79,12 @@ pub fn names_of_site(site: &Site) -> impl Iterator<Item = &str> {
     keys.chain([&*site.target, &site.file]).chain(forms_of(&site.name))
 }
 
-/// The same for a metric.
+/// The texts of a metric that a [`Redactor`] looks for among the literals.
 pub fn names_of_metric(metric: &Metric) -> impl Iterator<Item = &str> {
     metric.labels.iter().map(|(key, _)| &**key).chain(forms_of(&metric.name))
 }
 
-/// A name, and if it is that of a lock's waits, the lock's own.
+/// A name, and if it is that of a lock's waits, the lock's own name.
 fn forms_of(name: &str) -> impl Iterator<Item = &str> {
     name.strip_prefix(locks::NAME_PREFIX).into_iter().chain([name])
 }
@@ -164,7 +165,8 @@ impl<'a> Redactor<'a> {
         [entry, twin.unwrap_or_default()].concat()
     }
 
-    /// Their entries. Every label's value gets a number, as it may be a number itself.
+    /// The entries of the metrics and the modules. Every label's value gets a number, as it may be a
+    /// number itself.
     pub fn metrics_and_modules(&mut self) -> Vec<u8> {
         let (mut entries, mut buffer) = (Vec::new(), vec![0; MAX_ENTRY]);
         for Metric { id, kind, unit, name, labels } in self.catalog.metrics.values() {

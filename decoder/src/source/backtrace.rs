@@ -15,26 +15,26 @@ const NAMED_CRATES: usize = 4;
 /// Whose code a frame is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The program's own, as far as can be told.
+    /// The program's own code, as far as can be told.
     Program,
-    /// That of a crate that Cargo fetched, or of a shared library without sources, by its name.
+    /// The code of a crate that Cargo fetched, or of a shared library without sources, by its name.
     Dependency(String),
-    /// That of `std`, the C library, Tokio or ringtape.
+    /// The code of `std`, the C library, Tokio or ringtape.
     Runtime,
     /// No function: the frame stands for turns of a recursion that the recorder left out.
     LeftOut,
 }
 
-/// One function of a backtrace. An inlined one has a frame of its own. Its text is not escaped.
+/// One function of a backtrace. An inlined function has a frame of its own. Its text is not escaped.
 #[derive(Clone, PartialEq)]
 pub struct Frame<'r> {
-    /// Empty if the name is not known.
+    /// The function's name. Empty if it is not known.
     pub function: String,
     /// `file:line`, or else `module+offset`.
     pub place: String,
-    /// Whose code it is.
+    /// Whose code the function is.
     pub origin: Origin,
-    /// Its module, if a binary with symbols would tell the function's name.
+    /// The frame's module, if a binary with symbols would tell the function's name.
     pub(super) unnamed_in: Option<&'r Module>,
 }
 
@@ -48,7 +48,7 @@ impl fmt::Display for Frame<'_> {
 /// A stack. It serialises as a list of every frame's text, and prints folded, each line after a newline.
 #[derive(Clone)]
 pub struct Backtrace<'r> {
-    /// Innermost first.
+    /// The frames, innermost first.
     pub frames: Vec<Frame<'r>>,
     /// The indexes of frames that are never folded.
     pub(super) pinned: Vec<usize>,
@@ -65,8 +65,8 @@ impl Serialize for Backtrace<'_> {
 }
 
 impl Backtrace<'_> {
-    /// The index of the innermost frame in the program's own code; without one, in a dependency;
-    /// and without that, the one that asked to abort, or else the innermost of all.
+    /// The index of the innermost frame in the program's own code; without such a frame, the innermost
+    /// in a dependency; and without that, the frame that asked to abort, or else the innermost of all.
     pub fn own_frame(&self) -> Option<usize> {
         let distance = |at: &usize| match self.frames[*at].origin {
             Origin::Program => 0,
@@ -90,8 +90,8 @@ impl Backtrace<'_> {
         Some(abort + 1).filter(|&caller| caller < self.frames.len())
     }
 
-    /// As a message has it: from the panic's handler to the start of the thread, both of which
-    /// `std` marks. Each line follows a newline.
+    /// The backtrace as a message has it: from the panic's handler to the start of the thread, both of
+    /// which `std` marks. Each line follows a newline.
     pub(crate) fn unfolded(&self) -> String {
         let marker = |all: &[Frame<'_>], name| all.iter().position(|it| it.function.contains(name));
         let first = marker(&self.frames, "__rust_end_short_backtrace").map_or(0, |at| at + 1);
@@ -104,7 +104,7 @@ impl Backtrace<'_> {
     fn foreign_frames(&self) -> Vec<bool> {
         let outside = self.frames.iter().filter(|it| it.origin != Origin::Runtime).count();
         let has_own = self.frames.iter().any(|it| it.origin == Origin::Program);
-        // The innermost frame in a dependency stays, as that may be where it happened.
+        // The innermost frame in a dependency stays, as that may be where the failure happened.
         let first = self.frames.iter().position(|it| matches!(it.origin, Origin::Dependency(_)));
         let aborter = self.aborter();
         let is_foreign = |(at, frame): (usize, &Frame<'_>)| match frame.origin {

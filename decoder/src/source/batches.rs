@@ -14,7 +14,7 @@ pub(crate) struct Batches<'t> {
 }
 
 impl Batches<'_> {
-    /// The same for a thread that cannot borrow the trace.
+    /// The same files, for a thread that cannot borrow the trace.
     pub fn into_owned(self) -> Batches<'static> {
         Batches { sources: self.sources.into_owned().into(), late: self.late.into_owned().into() }
     }
@@ -28,8 +28,8 @@ impl Batches<'_> {
         }
     }
 
-    /// What `read` makes of a batch's columns. `None` unless it is stored so, can be read, and has no
-    /// span that may have gained fields. `read` must load no other batch.
+    /// What `read` makes of a batch's columns. `None` unless the batch is stored as columns, can be
+    /// read, and has no span that may have gained fields. `read` must load no other batch.
     pub fn read_columns<T>(
         &self,
         run: usize,

@@ -38,7 +38,7 @@ impl Pairs {
 }
 
 /// The values of `all` that are not in `part`, without the worst spans. An extreme that is in `part`
-/// gives way to one that is known as well as a percentile.
+/// gives way to a value that is known as well as a percentile.
 pub(crate) fn without(all: &Histogram, part: &Histogram) -> Histogram {
     let rest = |(&index, &count): (&u16, &u64)| {
         Some((

@@ -19,7 +19,7 @@ const MAX_SLEW: f64 = 0.002;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Line {
     ticks: u64,
-    /// For how many ticks it holds.
+    /// For how many ticks the line holds.
     len: u64,
     mono: u64,
     /// Nanoseconds a tick, times 2^40.
@@ -36,7 +36,7 @@ impl Line {
         ticks.wrapping_sub(self.ticks) < self.len
     }
 
-    /// The monotonic time of ticks that it covers.
+    /// The monotonic time of ticks that the line covers.
     #[inline(always)]
     pub fn at(&self, ticks: u64) -> u64 {
         let passed = u128::from(ticks.wrapping_sub(self.ticks)) * u128::from(self.slope);
@@ -47,11 +47,11 @@ impl Line {
 /// A run's clocks.
 #[derive(Debug, Default)]
 pub struct Clock {
-    /// By monotonic time.
+    /// The anchors that the map goes through, by monotonic time.
     pub knots: Vec<Anchor>,
     /// Nanoseconds a tick.
     pub rate: f64,
-    /// From which monotonic time each offset of the wall clock holds. They only go up.
+    /// From which monotonic time each offset of the wall clock holds. The offsets only go up.
     offsets: Vec<(u64, i64)>,
     /// Whether the wall clock was set back, so that earlier times are shown as it would have them.
     pub stepped_back: bool,
@@ -82,7 +82,7 @@ impl Clock {
         self.knots.dedup_by(|next, kept| next.mono - kept.mono < spacing && *next != last);
     }
 
-    /// The mean rate of the pieces that agree with the median one. Pieces also reach past the next
+    /// The mean rate of the pieces that agree with the median piece. Pieces also reach past the next
     /// knot, which may have come from a core whose counter differs.
     fn find_rate(&self) -> f64 {
         let pairs = |apart: usize| self.knots.iter().zip(self.knots.iter().skip(apart));

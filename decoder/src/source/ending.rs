@@ -9,22 +9,22 @@ use serde::Serialize;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Ended {
-    /// It has not.
+    /// The run has not ended.
     Running,
-    /// It exited, with any status, or called `shutdown`.
+    /// The run exited, with any status, or called `shutdown`.
     Exit,
-    /// A panic ended it.
+    /// A panic ended the run.
     Panic,
-    /// A fatal signal ended it, or `fatal!` aborted it.
+    /// A fatal signal ended the run, or `fatal!` aborted it.
     Signal,
-    /// It recorded no end, as when it gets `SIGKILL` or `SIGTERM`.
+    /// The run recorded no end, as when it gets `SIGKILL` or `SIGTERM`.
     Killed,
-    /// The files were saved before it ended.
+    /// The files were saved before the run ended.
     Unknown,
 }
 
 impl Ended {
-    /// The word that JSON has for it, such as `killed`.
+    /// The word that JSON has for this ending, such as `killed`.
     pub const fn as_str(self) -> &'static str {
         ["running", "exit", "panic", "signal", "killed", "unknown"][self as usize]
     }
@@ -42,7 +42,7 @@ impl Ended {
 }
 
 impl Run {
-    /// How it ended.
+    /// How the run ended.
     pub fn ended(&self) -> Ended {
         let ending = self.status.ending.as_ref().map(|ending| ending.kind);
         match self.ring {
@@ -51,7 +51,8 @@ impl Run {
         }
     }
 
-    /// Whether it crashed, exited with a status other than zero, or was killed without being asked to stop.
+    /// Whether the run crashed, exited with a status other than zero, or was killed without being asked
+    /// to stop.
     pub fn has_failed(&self) -> bool {
         match self.ended() {
             Ended::Running | Ended::Unknown => false,
@@ -60,13 +61,13 @@ impl Run {
         }
     }
 
-    /// The status that it exited with, if the C library told that.
+    /// The status that the run exited with, if the C library told that.
     pub(crate) fn exit_status(&self) -> Option<i32> {
         let exit = self.status.ending.as_ref().filter(|it| it.kind == EndingKind::Exit);
         exit.map(|it| it.code).filter(|&status| status >= 0)
     }
 
-    /// How it ended, in words that follow its name. Not escaped.
+    /// How the run ended, in words that follow its name. Not escaped.
     pub fn ending_text(&self) -> String {
         let (status, Stop { passed_on, ended_by }) = (&self.status, &self.status.stop);
         let words = match (self.ended(), status.ending.as_ref().or(status.open_signal.as_ref())) {

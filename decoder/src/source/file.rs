@@ -26,7 +26,7 @@ pub const EXTENSIONS: [&str; 2] =
 
 /// One file.
 pub trait Source: Send + Sync {
-    /// Whether it is a ring file, which has the last word on its run's status and totals.
+    /// Whether the file is a ring file, which has the last word on its run's status and totals.
     fn is_ring(&self) -> bool {
         false
     }
@@ -62,7 +62,7 @@ pub struct Scan {
     pub related: Vec<PathBuf>,
     /// The identity of the file that is open, where rotation can make that differ from the path's.
     pub id: Option<FileId>,
-    /// Whether it has been deleted and closed, so that a new file may get its identity.
+    /// Whether the file has been deleted and closed, so that a new file may get its identity.
     pub is_gone: bool,
 }
 
@@ -74,7 +74,7 @@ pub struct RunScan {
     pub catalog: Vec<u8>,
     /// Entries that are newer than `batches`: a thread that ends there may have written more.
     pub late_catalog: Vec<u8>,
-    /// Any beside those in `info`, `status` and the heads of `batches`.
+    /// Any anchors beside those in `info`, `status` and the heads of `batches`.
     pub anchors: Vec<Anchor>,
     /// Each batch's head, and the place to load it from.
     pub batches: Vec<(BatchHead, u64)>,
@@ -89,13 +89,14 @@ pub struct RunScan {
     pub samples: Vec<(u64, u64)>,
     /// Whether the run went on in its ring file when this file was last written.
     pub unfinished: bool,
-    /// Whether the file has lost its end. `None` unless it has, or has all up to the run's last status.
+    /// Whether the file has lost its end. `None` unless it has lost it, or is known to be whole up to
+    /// the run's last status.
     pub is_cut_off: Option<bool>,
     /// The parts of the run that a drain has saved in this file.
     pub stretches: Vec<Stretch>,
     /// If the file is a snapshot: whether it was made from only a part of the run.
     pub snapshot_is_excerpt: Option<bool>,
-    /// Whether the file is an archive of which some cannot be read.
+    /// Whether the file is an archive of which a part cannot be read.
     pub is_damaged: bool,
 }
 

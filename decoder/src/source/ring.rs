@@ -52,7 +52,8 @@ pub struct RingSource {
 
 enum State {
     Open(Box<OpenRing>),
-    /// Its program has gone, and descriptors are short. These are its chunks, by place.
+    /// The file is closed, as its program has gone and descriptors are short. It keeps its chunks, by
+    /// place.
     Closed(HashMap<u64, ListedChunk>),
 }
 
@@ -119,7 +120,7 @@ struct OpenRing {
     reader: RingReader,
     severe: SevereReader,
     stories: StoryReader,
-    /// By place.
+    /// The chunks that were listed, by place.
     listed: HashMap<u64, ListedChunk>,
     next_place: u64,
     copied: usize,
@@ -166,7 +167,7 @@ impl OpenRing {
             self.touch(bytes.len());
             self.reader.chunk_state(bytes).map_or(0, |state| state.generation)
         };
-        // Chunks older than one that has been seen are complete, so they leave no false gap.
+        // Chunks older than a chunk that has been seen are complete, so they leave no false gap.
         let seen = self.reader.is_alive().then(|| chunks.iter().map(generation).max());
         let newest = seen.flatten().unwrap_or(u64::MAX);
         let mut chunks: Vec<_> = chunks.iter().map(|bytes| (generation(bytes), bytes)).collect();
@@ -256,7 +257,8 @@ impl OpenRing {
         self.list_chunks(&mut run);
         let stories = self.list_excerpts(&mut run)?;
         self.reader.find_new_blocks()?;
-        // Before the catalog, which then has their sites and modules.
+        // The open spans and the stacks are read before the catalog, which then has their sites and
+        // modules.
         let in_flight = self.reader.in_flight();
         run.stacks.push(self.reader.stacks());
         self.reader.find_new_blocks()?;

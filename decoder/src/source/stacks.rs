@@ -8,7 +8,8 @@ use ringtape_format::{
 };
 use std::collections::BTreeMap;
 
-/// A sample stands for a little time around it, so an entry's time may pass its last sample by this.
+/// A sample stands for a little time around it, so an entry's time may pass its last sample by this
+/// much.
 const SAMPLE_SLACK: u64 = 10_000_000_000;
 
 /// Each entry once, in its latest state.
@@ -52,7 +53,7 @@ impl StackTable {
         self.entries.values()
     }
 
-    /// Those of the span that a thread's record with this number began.
+    /// The entries of the span that a thread's record with this number began.
     pub fn of_span(&self, thread: u32, number: u64) -> impl Iterator<Item = &SampledStack> {
         self.entries.range((thread, number, 0)..=(thread, number, u64::MAX)).map(|(_, it)| it)
     }

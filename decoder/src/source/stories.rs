@@ -13,7 +13,7 @@ impl Run {
     /// The story of the span that a thread's record with this number began, if the recorder kept one.
     pub fn story(&self, thread: u32, number: u64) -> Option<&KeptSpan> {
         let span = Link::new(thread, number, 0);
-        // A span that has failed may have two, of which the one for its length has more room.
+        // A span that has failed may have two stories, of which the story for its length has more room.
         let all = self.status.stories.iter().filter(|it| it.span.is_same_span(span));
         all.min_by_key(|it| it.is_thinned)
     }
@@ -34,7 +34,7 @@ impl Run {
         longest.last().map(|it| it.duration).filter(|_| !has_lost)
     }
 
-    /// Whether its story has all that lay in that span, though other records of the time are gone.
+    /// Whether a span's story has all that lay in the span, though other records of the time are gone.
     pub fn has_whole_story(&self, thread: u32, number: u64) -> bool {
         let Some((story, own)) = self.story(thread, number).zip(self.thread(thread)) else {
             return false;

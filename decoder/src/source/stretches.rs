@@ -15,7 +15,7 @@ pub struct Stretch {
 /// What a run's files have said of the part that each holds.
 #[derive(Default)]
 pub struct Stretches {
-    /// By start and file.
+    /// The stretches, by start and file.
     all: BTreeMap<(u64, usize), Stretch>,
     has_snapshot: bool,
     /// Whether a snapshot was made from a part of the run.

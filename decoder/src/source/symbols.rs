@@ -33,14 +33,14 @@ pub struct Symbols {
 
 #[derive(Default)]
 struct Binaries {
-    /// By build id.
+    /// The binaries that were found, by build id.
     found: HashMap<Vec<u8>, Binary>,
     /// The build ids that were looked for in vain, each with the live process that was tried.
     missing: HashSet<(Vec<u8>, Option<u32>)>,
 }
 
 impl Symbols {
-    /// One that also looks in `places`. If it `shows_all`, no frame is folded.
+    /// A resolver that also looks in `places`. If it `shows_all`, no frame is folded.
     pub fn new(places: Vec<PathBuf>, shows_all: bool) -> Self {
         Self { places, shows_all, binaries: Mutex::default() }
     }
@@ -75,7 +75,7 @@ impl Symbols {
         let id = Some(&*module.build_id).filter(|id| !id.is_empty())?;
         let named = self.places.iter().flat_map(|place| files_at(place, [id]));
         let recorded = sys::path_from_bytes(&module.path);
-        // A live process keeps its executable, even if another has taken the path.
+        // A live process keeps its executable, even if another file has taken the path.
         let running = live_pid.map(|pid| PathBuf::from(format!("/proc/{pid}/exe")));
         let usual = [recorded].into_iter().chain(by_id(Path::new(SYSTEM_DEBUG), id)).chain(running);
         let matching = with_debug_files(named.chain(usual)).filter(|(_, it)| it.build_id == id);
@@ -146,7 +146,7 @@ fn look_up(loader: &Loader, address: u64) -> Vec<Symbol> {
             found.push(Symbol { function, file, line, is_runtime: false });
         }
     }
-    // Line tables alone name a function without its path. Its symbol has that.
+    // Line tables alone name a function without its path. Its symbol has the path.
     if let Some(name) = loader.find_symbol(address) {
         // A versioned symbol is written `read@@GLIBC_2.2.5`.
         let name = name.split_once('@').map_or(name, |(name, _version)| name);
@@ -162,7 +162,7 @@ fn look_up(loader: &Loader, address: u64) -> Vec<Symbol> {
     found
 }
 
-/// Whether a function is one of `std`, Tokio or ringtape. An inlined one may have only its file.
+/// Whether a function is one of `std`, Tokio or ringtape. An inlined function may have only its file.
 fn is_runtime(Symbol { function, file, .. }: &Symbol) -> bool {
     const OF_STD: [&str; 3] = ["std", "core", "alloc"];
     const OTHERS: [&str; 5] = ["__rustc", "tokio", "ringtape", "ringtape_store", "ringtape_format"];

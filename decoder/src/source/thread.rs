@@ -22,17 +22,17 @@ pub struct FilePlace {
 /// A batch that has not been read.
 #[derive(Clone, Debug)]
 pub struct ListedBatch {
-    /// Those of its records in their thread.
+    /// The numbers of the batch's records in their thread.
     pub numbers: Range<u64>,
-    /// How many records the thread had dropped by its end.
+    /// How many records the thread had dropped by the batch's end.
     pub dropped: u64,
     pub(crate) place: FilePlace,
-    /// The monotonic time before which it has no record. Later batches never start earlier.
+    /// The monotonic time before which the batch has no record. Later batches never start earlier.
     pub start: u64,
     /// The number after the last record of this and all earlier batches.
     pub reach: u64,
-    /// Whether it was saved from its ring for the story of one of the worst spans. Such records are
-    /// no fair sample of the run.
+    /// Whether the batch was saved from its ring for the story of one of the worst spans. Such records
+    /// are no fair sample of the run.
     pub is_excerpt: bool,
     /// The monotonic time up to which this and all earlier batches are known to have records.
     pub(super) known_until: u64,
@@ -43,8 +43,9 @@ pub struct ListedBatch {
 }
 
 impl ListedBatch {
-    /// Whether it may add to a thread's records before the number `next`. Polls have no numbers, so
-    /// a batch may consist of them, and an excerpt may have some that an earlier one has left out.
+    /// Whether the batch may add to a thread's records before the number `next`. Polls have no numbers,
+    /// so a batch may consist of them, and an excerpt may have some that an earlier excerpt has left
+    /// out.
     pub(crate) fn goes_beyond(&self, next: u64, with_polls: bool) -> bool {
         let may_add_polls = with_polls && (self.is_excerpt || self.numbers.is_empty());
         self.numbers.end > next || self.numbers.end == next && may_add_polls
@@ -56,25 +57,26 @@ impl ListedBatch {
 pub struct ThreadLog {
     /// Unique within its run, from 1. Zero stands for threads that left no trace of who they were.
     pub serial: u32,
-    /// The system's id for it.
+    /// The system's id for the thread.
     pub tid: u32,
-    /// Its latest name, which may be empty. Not escaped.
+    /// The thread's latest name, which may be empty. Not escaped.
     pub name: String,
-    /// If it had several: those that it had, or [`MAX_NAMES`] of them.
+    /// If the thread had several names: all of them, or [`MAX_NAMES`] of them.
     pub names: BTreeSet<String>,
-    /// How many records it wrote, the start and the end of a span each being one.
+    /// How many records the thread wrote, the start and the end of a span each being one.
     pub written: u64,
-    /// How many it could not write.
+    /// How many records the thread could not write.
     pub dropped: u64,
-    /// Its position in [`Run::threads`](super::Run::threads).
+    /// The thread's position in [`Run::threads`](super::Run::threads).
     pub index: usize,
-    /// By first number. They overlap where several files hold the same records.
+    /// The thread's batches, by first number. They overlap where several files hold the same records.
     pub batches: Vec<ListedBatch>,
     /// The excerpts that were left out of `batches`, as other batches have all their records.
     pub(crate) needless: Vec<FilePlace>,
-    /// Its severe events, by number. One is read from here only where the batches lack it.
+    /// The thread's severe events, by number. An event is read from here only where the batches lack
+    /// it.
     pub copies: BTreeMap<u64, EventCopy>,
-    /// The name that it had at each of those.
+    /// The name that the thread had at each of its severe events.
     pub copy_names: BTreeMap<u64, String>,
     /// The batches before this number have been read and forgotten.
     pub forgotten: u64,
@@ -86,7 +88,7 @@ impl ThreadLog {
     /// Takes note of a thread's identity and counts at some moment.
     pub fn saw(&mut self, thread: &Thread, written: u64, dropped: u64) {
         let name = thread.name();
-        // No thread has the id zero, so it has been seen before.
+        // No thread has the id zero, so this thread has been seen before.
         if self.tid != 0 && name != self.name {
             self.add_names([self.name.clone(), name.clone()]);
         }
@@ -104,17 +106,18 @@ impl ThreadLog {
         }
     }
 
-    /// Whether its records may differ in the name that they carry.
+    /// Whether the thread's records may differ in the name that they carry.
     pub fn is_renamed(&self) -> bool {
         !self.names.is_empty()
     }
 
-    /// Whether it may ever have had a name that passes `test`.
+    /// Whether the thread may ever have had a name that passes `test`.
     pub fn may_be_named(&self, test: impl Fn(&str) -> bool) -> bool {
         test(&self.name) || self.names.len() >= MAX_NAMES || self.names.iter().any(|it| test(it))
     }
 
-    /// `names` are those that the batch's records give it. Only an excerpt has an `excerpt_end`.
+    /// Adds a batch. `names` are those that its records give the thread. Only an excerpt has an
+    /// `excerpt_end`.
     pub fn add(
         &mut self,
         head: &BatchHead,
@@ -163,7 +166,7 @@ impl ThreadLog {
     /// Puts the batches in order, and times them.
     pub fn settle(&mut self, clock: &Clock) {
         self.batches.sort_by_key(|it| {
-            // Only their times order those that differ in the polls before one number.
+            // Only their times order the batches that differ in the polls before one number.
             let by_time = it.is_excerpt || it.numbers.is_empty();
             let ticks = if by_time { it.start_ticks } else { u64::MAX };
             (it.numbers.start, ticks, std::cmp::Reverse(it.numbers.end))
@@ -216,12 +219,12 @@ impl ThreadLog {
         holders.peek().is_some() && holders.all(|it| it.is_excerpt)
     }
 
-    /// Its name, or its id if it has none. Not escaped.
+    /// The thread's name, or its id if it has none. Not escaped.
     pub fn label(&self) -> String {
         self.label_as(&self.name)
     }
 
-    /// The same, at a time when it had this name.
+    /// As [`Self::label`], at a time when the thread had this name.
     pub fn label_as(&self, name: &str) -> String {
         if name.is_empty() { self.tid.to_string() } else { name.to_owned() }
     }
@@ -231,12 +234,12 @@ impl ThreadLog {
         index.checked_sub(1).map_or(self.forgotten, |before| self.batches[before].reach)
     }
 
-    /// Whether its batches hold the record with this number.
+    /// Whether the thread's batches hold the record with this number.
     pub fn has(&self, number: u64) -> bool {
         number < self.reach_before(self.batches.partition_point(|it| it.numbers.start <= number))
     }
 
-    /// How many of its records the files hold.
+    /// How many of the thread's records the files hold.
     pub fn kept(&self) -> u64 {
         let new = |(at, batch): (usize, &ListedBatch)| {
             batch.reach - self.reach_before(at).max(batch.numbers.start).min(batch.reach)
@@ -245,7 +248,7 @@ impl ThreadLog {
         self.batches.iter().enumerate().map(new).sum::<u64>() + outlived as u64
     }
 
-    /// The monotonic times at which its records resume after some that are gone.
+    /// The monotonic times at which the thread's records resume after some that are gone.
     pub fn gap_ends(&self) -> impl DoubleEndedIterator<Item = u64> {
         let all = self.batches.iter().enumerate();
         all.filter(|&(at, it)| it.numbers.start > self.reach_before(at)).map(|(_, it)| it.start)

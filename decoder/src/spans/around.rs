@@ -14,7 +14,7 @@ use ringtape_format::record::MAX_OPEN;
 /// The spans and contexts that are open. Each counts for the thread that began it.
 pub(crate) struct Around<'t, T> {
     pub(super) trace: &'t Trace,
-    /// By the indices of run and thread.
+    /// Each thread's stack, by the indices of run and thread.
     pub(super) stacks: Vec<Vec<Stack<'t, T>>>,
     /// Async spans, which are paired by id.
     pub(super) async_spans: HashMap<SpanId, Box<(AsyncStart<'t>, Span<T>)>>,
@@ -27,15 +27,16 @@ pub(crate) struct Around<'t, T> {
 /// The open scopes of one thread.
 pub(super) struct Stack<'t, T> {
     pub(super) is_selected: bool,
-    /// Outermost first, which is by the numbers of their records.
+    /// The open scopes, outermost first, which is by the numbers of their records.
     pub(super) open: Vec<Open<'t, T>>,
     /// Self time is counted up to here.
     pub(super) now: u64,
     /// The earliest that the next scope may start or end.
     pub(super) floor: u64,
-    /// The time of its last record before a gap, until a record after it tells what is still open.
+    /// The time of the thread's last record before a gap, until a record after it tells what is still
+    /// open.
     pub(super) gap: Option<u64>,
-    /// The number after that of its latest async span.
+    /// The number after that of the thread's latest async span.
     pub(super) next_async: u64,
 }
 
@@ -49,7 +50,7 @@ impl<T> Stack<'_, T> {
 
     #[inline]
     pub(super) fn place_of(&self, number: u64) -> Option<usize> {
-        // Most are the innermost or the outermost.
+        // Most scopes that are sought are the innermost or the outermost.
         let last = self.open.len().checked_sub(1)?;
         let near = [last, 0].into_iter().find(|&at| self.open[at].entry.number == number);
         near.or_else(|| self.open.binary_search_by_key(&number, |it| it.entry.number).ok())

@@ -55,18 +55,18 @@ pub(crate) fn beginning_of(trace: &Trace, id: SpanId) -> Option<Record<'_>> {
 }
 
 impl Filter {
-    /// Narrows it to one run of the trace that it is used on.
+    /// Narrows the filter to one run of the trace that it is used on.
     pub fn in_run(self, run: &Run) -> Self {
         let index = run.index;
         self.threads_that(move |run, _| run.index == index)
     }
 
-    /// Narrows it to the run of a span.
+    /// Narrows the filter to the run of a span.
     pub(crate) fn in_run_of(self, id: SpanId) -> Self {
         self.threads_that(move |run, _| run.index == id.run as usize)
     }
 
-    /// Narrows it to the thread that began a span.
+    /// Narrows the filter to the thread that began a span.
     pub(crate) fn on_thread_of(self, id: SpanId) -> Self {
         self.in_run_of(id).threads_that(move |_, thread| thread.serial == id.thread)
     }

@@ -31,9 +31,9 @@ impl<'t> SpanTest<'t> {
 
 /// Passes the verdict on the beginning of each span on to its end.
 pub(crate) struct ChosenSpans<'t> {
-    /// Each with whether it was chosen.
+    /// The open spans, each with whether it was chosen.
     spans: OpenSpans<'t, bool>,
-    /// How many of the chosen ones have not closed.
+    /// How many of the chosen spans have not closed.
     pub open: usize,
 }
 

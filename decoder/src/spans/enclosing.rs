@@ -8,7 +8,7 @@ impl Trace {
     /// span, or the record that began it is gone.
     pub fn span_around<'t>(&'t self, record: &Record<'_>) -> Option<Record<'t>> {
         let id = record.entry.parent_id()?;
-        // One that `tracing` numbered can only be searched for.
+        // A span that `tracing` numbered can only be searched for.
         if id.thread == 0 {
             let tree = Tree::of(self, id).filter(|tree| tree.has_root)?;
             return Some(tree.root().record.clone());

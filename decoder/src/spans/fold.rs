@@ -11,7 +11,8 @@ use foldhash::HashSet;
 const MAX_IN_A_ROW: usize = 3;
 
 /// The same parcels with fewer marks of loss, which count as many records. A long row of marks becomes
-/// one. If the timeline `is_filtered` there are at most two: the first row, and last one for all others.
+/// one mark. If the timeline `is_filtered` there are at most two marks: one for the first row, and a
+/// last one for all others.
 pub fn fold_loss<'t>(
     mut parcels: impl Iterator<Item = Parcel<'t>>,
     is_filtered: bool,
@@ -46,13 +47,13 @@ pub fn fold_loss<'t>(
 /// Marks that have not been shown.
 #[derive(Default)]
 struct Marks<'t> {
-    /// One more than may be shown as they are.
+    /// The first marks: one more than may be shown as they are.
     first: Vec<Entry<'t>>,
     counts: Counts,
-    /// By run index and serial number.
+    /// The threads of the marks, by run index and serial number.
     threads: HashSet<(usize, u32)>,
     last_time: u64,
-    /// The time of the last record that went ahead of them.
+    /// The time of the last record that went ahead of the marks.
     passed: Option<u64>,
 }
 
@@ -70,7 +71,7 @@ impl<'t> Marks<'t> {
         self.passed = (!self.first.is_empty()).then_some(record.time);
     }
 
-    /// Adds them to `parcel`, as one if they are more than `most`. Returns whether there are any.
+    /// Adds the marks to `parcel`, as one if they are more than `most`. Returns whether there are any.
     fn write(self, most: usize, parcel: &mut Parcel<'t>) -> bool {
         let Some(&first @ Entry { kind: RawKind::Lost { cause, .. }, run, .. }) =
             self.first.first()

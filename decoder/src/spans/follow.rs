@@ -1,5 +1,5 @@
-//! Reading a trace as it grows, in rounds. Each goes up to the end that the one before saw: by then
-//! no thread can still add an earlier event.
+//! Reading a trace as it grows, in rounds. Each round goes up to the end that the round before saw: by
+//! then no thread can still add an earlier event.
 
 use super::Timeline;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
 use ringtape_store::sys;
 use std::{thread, time::Duration};
 
-/// How long it waits between looks: at first, and once the program has been quiet.
+/// How long the follower waits between looks: at first, and once the program has been quiet.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(50));
 
 /// How far new anchors may move an event's time, in nanoseconds. It is less than a pause.
@@ -27,7 +27,7 @@ pub(super) const DRIFT: u64 = 1_000_000;
 /// ```
 pub struct Follower<'t> {
     trace: &'t mut Trace,
-    /// What it reads.
+    /// What the follower reads.
     pub filter: Filter,
     horizon: u64,
     /// The horizon of the round before, up to which the spans of `Filter::within` are all known.
@@ -53,7 +53,7 @@ impl Follower<'_> {
         self.trace
     }
 
-    /// The part of its filter that the next round reads, unless that is the last.
+    /// The part of the follower's filter that the next round reads, unless that is the last.
     pub fn so_far(&self) -> Filter {
         self.filter.clone().between(0, self.horizon + DRIFT)
     }

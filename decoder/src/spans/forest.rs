@@ -29,7 +29,7 @@ pub(crate) fn trees<'t>(
 struct Forest<'t> {
     name: String,
     test: SpanTest<'t>,
-    /// By their roots, each with how many of its spans are open.
+    /// The unfinished trees by their roots, each with how many of its spans are open.
     growing: HashMap<SpanId, (Builder<'t>, usize)>,
     grown: VecDeque<Tree<'t>>,
 }
@@ -41,7 +41,7 @@ impl Forest<'_> {
 }
 
 impl<'t> Visitor<'t> for Forest<'t> {
-    /// The root of a span's tree, and its node in that.
+    /// The root of a span's tree, and its node in that tree.
     type Data = Option<(SpanId, usize)>;
 
     fn see(&mut self, record: &RecordRef<'t, '_>, around: &mut Around<'t, Self::Data>) -> bool {

@@ -1,4 +1,4 @@
-//! The parts of a span's time that are no spans: that before the call, its stages, and the queues
+//! The parts of a span's time that are no spans: the time before the call, its stages, and the queues
 //! between them.
 //!
 //! `enter()` marks its records as a stage's. `tracing` does not tell a stage from a poll, so one of
@@ -13,7 +13,7 @@ use crate::{
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use std::ops::Range;
 
-/// A span keeps no more stages than this. Later ones count as its own time.
+/// A span keeps no more stages than this. Later stages count as its own time.
 const MAX_STAGES: usize = 4096;
 /// A span of `tracing` that is entered more often is taken for a future.
 const MAX_UNMARKED: usize = 16;
@@ -33,26 +33,26 @@ pub enum LegKind {
 /// A part of a span's time that is no span.
 #[derive(Clone, Copy, Debug)]
 pub struct Leg<'t> {
-    /// What it is.
+    /// What the leg is.
     pub kind: LegKind,
     /// The thread that made the call, that the span was queued for, or that ran the stage.
     pub thread: &'t ThreadLog,
     /// The name that the thread had then, which may be empty. Not escaped.
     pub thread_name: &'t str,
-    /// When it began.
+    /// When the leg began.
     pub start: u64,
-    /// When it ended, or when its span did if that was earlier.
+    /// When the leg ended, or when its span did if that was earlier.
     pub end: u64,
-    /// For a slow stage: what took most of it, if the run recorded causes.
+    /// For a slow stage: what took most of the leg, if the run recorded causes.
     pub cause: Option<Cause>,
-    /// Whether its own time did most to make the duration of its tree's root.
+    /// Whether the leg's own time did most to make the duration of its tree's root.
     pub decides: bool,
     /// False for a stage that outlasted its span on another thread, and for the queue before it.
     pub(crate) is_awaited: bool,
 }
 
 impl<'t> Leg<'t> {
-    /// In nanoseconds.
+    /// The leg's duration in nanoseconds.
     pub fn duration(&self) -> u64 {
         self.end.saturating_sub(self.start)
     }
@@ -115,7 +115,7 @@ struct Stay<'t> {
     start: u64,
     end: Option<u64>,
     cause: Option<Cause>,
-    /// If no thread was in the span when it began: the last to leave it, if any had, and when.
+    /// If no thread was in the span when this stay began: the last to leave it, if any had, and when.
     idle_since: Option<Option<(Place<'t>, u64)>>,
 }
 
@@ -125,7 +125,7 @@ pub(crate) struct Journey<'t> {
     stays: Vec<Stay<'t>>,
     /// Whether the `stays` are marked as stages.
     is_marked: bool,
-    /// Whether it has entries that are known to be no stages.
+    /// Whether the span has entries that are known to be no stages.
     has_polls: bool,
     entries: u32,
     /// How many of the `entries` have not been left.
@@ -134,7 +134,7 @@ pub(crate) struct Journey<'t> {
 }
 
 impl<'t> Journey<'t> {
-    /// Makes it that of another span, and keeps its room.
+    /// Empties the journey for another span, and keeps its memory.
     pub fn clear(&mut self) {
         self.stays.clear();
         *self = Self { stays: std::mem::take(&mut self.stays), ..Self::default() };
@@ -173,8 +173,8 @@ impl<'t> Journey<'t> {
     }
 
     /// Appends the stages and queues of the span that `first` began, by start. `last` is the record
-    /// that ended it. It has none if it stayed on its thread, and no queues if an entry is missing
-    /// or it is a plain span, which its own thread never leaves.
+    /// that ended it. The span has no legs if it stayed on its thread, and no queues if an entry is
+    /// missing or it is a plain span, which its own thread never leaves.
     pub fn legs(
         &self,
         first: &Entry<'t>,
@@ -235,7 +235,8 @@ impl FreeTime {
         removed.map(|it| it.end.min(times.end) - it.start.max(times.start)).sum()
     }
 
-    /// What each of a span's `legs` takes. Of stages that overlap, that which ended last comes first.
+    /// What each of a span's `legs` takes. Of stages that overlap, the stage that ended last comes
+    /// first.
     pub fn share_among(&mut self, legs: &[Leg<'_>]) -> Vec<u64> {
         let mut order = Vec::from_iter((0..legs.len()).filter(|&at| legs[at].is_awaited));
         order.sort_by_key(|&at| std::cmp::Reverse(legs[at].end));

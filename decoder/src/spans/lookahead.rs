@@ -24,10 +24,11 @@ pub struct SpanLookahead<'t> {
     horizon: u64,
     /// For each span that the timeline will ask about: its earliest possible start, and its end.
     ends: HashMap<SpanId, (u64, Timing)>,
-    /// The spans that began in this and the last stretch, each a third of a queue: the timeline pairs those.
+    /// The spans that began in this and the last stretch, each a third of a queue: the timeline pairs
+    /// those spans itself.
     recent: [HashSet<SpanId>; 2],
     stretch: usize,
-    /// The weight of all that it has read.
+    /// The weight of all that the lookahead has read.
     read: usize,
     /// If the spans that will be asked about are known: only their ends are remembered.
     wanted: Option<HashSet<SpanId>>,
@@ -43,7 +44,7 @@ pub(crate) fn find_ends<'t: 'e, 'e>(
     let mut never_ended = HashMap::default();
     let open = entries.filter(|it| it.is_span() && it.duration().is_none());
     let open = open.filter_map(|it| Some((it.span_id()?, it)));
-    // By the time from which their ends are looked for, if reading can skip to that.
+    // The spans, by the time from which their ends are looked for, if reading can skip to that.
     let mut groups = BTreeMap::<Option<u64>, Vec<_>>::new();
     for (id, entry) in open.filter(|&(id, _)| !never_ends(trace, &mut never_ended, id)) {
         let since = if entry.is_async() { entry.time } else { entry.time.max(open_until) };
@@ -53,7 +54,8 @@ pub(crate) fn find_ends<'t: 'e, 'e>(
     groups.into_values().for_each(|open| complete_spans(trace, open));
 }
 
-/// If a plain span that is open at `since` lasts for many batches: the start of the last that restates it.
+/// If a plain span that is open at `since` lasts for many batches: the start of the last batch that
+/// restates it.
 fn last_restated(trace: &Trace, id: SpanId, since: u64) -> Option<u64> {
     let run = &trace.runs[id.run as usize];
     let batches = &run.thread(id.thread)?.batches;
@@ -97,7 +99,7 @@ fn complete_spans<'t>(trace: &'t Trace, open: Vec<(SpanId, u64, &mut Entry<'t>)>
 }
 
 impl<'t> SpanLookahead<'t> {
-    /// The lookahead in `slot` if it knows about spans that begin at `time`, or else a new one.
+    /// The lookahead in `slot` if it knows about spans that begin at `time`, or else a new lookahead.
     pub fn at<'s>(
         slot: &'s mut Option<Self>,
         trace: &'t Trace,

@@ -7,18 +7,19 @@ use crate::{
 
 /// What is known of a span or a context beside its first record.
 pub struct Span<T = ()> {
-    /// When it was [called](Entry::called). What is inside it lies between this and its end.
+    /// When the span was [called](Entry::called). What is inside it lies between this and its end.
     pub start: u64,
-    /// For how long it was its thread's innermost, inside the window and outside any gap.
-    /// For an async span, all of its time inside the window.
+    /// For how long the span was its thread's innermost, inside the window and outside any gap. For an
+    /// async span, all of its time inside the window.
     pub(super) self_time: u64,
-    /// Its children that do not lie on top of it in a thread's stack.
+    /// The span's children that do not lie on top of it in a thread's stack.
     pub branches: Branches,
-    /// Which of its parent's branches it is, from 1. Zero if it is none, or the parent was not open.
+    /// Which of its parent's branches the span is, from 1. Zero if it is no branch, or the parent was
+    /// not open.
     pub branch: u32,
-    /// The payload of its first record.
+    /// The payload of the span's first record.
     pub(crate) values: Vec<u8>,
-    /// What the [`Visitor`] keeps about it.
+    /// What the [`Visitor`] keeps about the span.
     pub(crate) data: T,
 }
 
@@ -26,10 +27,10 @@ pub struct Span<T = ()> {
 /// its polls.
 #[derive(Clone, Copy, Default)]
 pub struct Branches {
-    /// How many have begun.
+    /// How many branches have begun.
     pub count: u32,
     pub(super) open: u32,
-    /// For how long any was open, up to `since`.
+    /// For how long any branch was open, up to `since`.
     covered: u64,
     since: u64,
 }
@@ -47,20 +48,20 @@ impl Branches {
 /// How a span closes.
 #[derive(Clone, Copy)]
 pub enum Ending<'t> {
-    /// Its end was read.
+    /// The span's end was read.
     On {
-        /// The thread that ended it.
+        /// The thread that ended the span.
         thread: &'t ThreadLog,
         /// What the recorder measured.
         duration: u64,
-        /// Its outcome, polls and causes.
+        /// The span's outcome, polls and causes.
         finish: Finish,
     },
-    /// It was open when the run ended, or still is.
+    /// The span was open when the run ended, or still is.
     Never,
-    /// Its end may be among records that are gone. It closes when it was last known to be open.
+    /// The span's end may be among records that are gone. It closes when it was last known to be open.
     Lost,
-    /// It was open at the end of the window, and closes there.
+    /// The span was open at the end of the window, and closes there.
     Later,
 }
 
@@ -69,23 +70,23 @@ pub(super) type Close<'t> = (u64, Ending<'t>);
 
 /// A span or a context that has not closed.
 pub(crate) struct Open<'t, T> {
-    /// The record that began it; if that is gone, the first that told of it.
+    /// The record that began the span; if that is gone, the first record that told of the span.
     pub entry: Entry<'t>,
     pub span: Span<T>,
 }
 
 /// A span or a context of which no more will be read.
 pub struct Closed<'t, T = ()> {
-    /// The record that began it; if that is gone, the first that told of it.
+    /// The record that began the span; if that is gone, the first record that told of the span.
     pub entry: Entry<'t>,
-    /// Its start and its branches.
+    /// The span's start and its branches.
     pub span: Span<T>,
-    /// When it closes.
+    /// When the span closes.
     pub end: u64,
-    /// How it closes.
+    /// How the span closes.
     pub ending: Ending<'t>,
-    /// Whether it was its thread's innermost when it closed. Such spans of one thread never overlap
-    /// in part, and none starts at the same time as a span inside it.
+    /// Whether the span was its thread's innermost when it closed. Such spans of one thread never
+    /// overlap in part, and none starts at the same time as a span inside it.
     pub nests: bool,
 }
 
@@ -97,12 +98,12 @@ impl<'t, T> Closed<'t, T> {
         Self { entry, end: end.max(span.start), span, ending, nests: false }
     }
 
-    /// When it began, which with `start:` is before its call.
+    /// When the span began, which with `start:` is before its call.
     pub fn began(&self) -> u64 {
         self.span.start.saturating_sub(self.entry.before().unwrap_or(0))
     }
 
-    /// Its first record.
+    /// The span's first record.
     #[inline]
     pub(crate) fn record(&self) -> RecordRef<'t, '_> {
         RecordRef { entry: &self.entry, payload: &self.span.values }
@@ -113,7 +114,7 @@ impl<'t, T> Closed<'t, T> {
         self.record().whole_span(self.timing())
     }
 
-    /// The record that ended it, if that was read.
+    /// The record that ended the span, if that was read.
     pub(crate) fn last_entry(&self) -> Option<Entry<'t>> {
         let (Ending::On { thread, duration, finish }, id) = (self.ending, self.entry.span_id()?)
         else {
@@ -125,7 +126,7 @@ impl<'t, T> Closed<'t, T> {
         Some(Entry { kind, thread, thread_name, time: self.end, finish, ..self.entry })
     }
 
-    /// Its self time, less the time in which any of its branches was open.
+    /// The span's self time, less the time in which any of its branches was open.
     pub(crate) fn own_time(&self) -> u64 {
         let Span { start, self_time, branches, .. } = self.span;
         let whole = if self.entry.is_async() { self_time } else { self.end.saturating_sub(start) };

@@ -7,12 +7,12 @@ use super::{Leg, LegKind, Node, Tree};
 pub struct Line {
     /// An index into [`Tree::nodes`].
     pub node: usize,
-    /// If it is no line of the node itself: an index into its [legs](Node::legs).
+    /// If this is no line of the node itself: an index into the node's [legs](Node::legs).
     pub leg: Option<usize>,
 }
 
 impl<'t> Node<'t> {
-    /// The index of the stage in which one of its children was recorded.
+    /// The index of the stage in which one of the node's children was recorded.
     pub(super) fn stage_of(&self, child: &Self) -> Option<usize> {
         let begun = &self.legs[..self.legs.partition_point(|it| it.start <= child.called())];
         let is_on_thread = |it: &Leg<'_>| {

@@ -48,7 +48,7 @@ impl<'t, T> OpenSpans<'t, T> {
         }
     }
 
-    /// As [`Self::follow`], but it keeps no values: only `data`, if the record is a span's first.
+    /// As [`Self::follow`], but keeps no values: only `data`, if the record is a span's first.
     #[inline]
     pub fn pair(&mut self, entry: &Entry<'t>, data: T, close: impl FnMut(&Closed<'t, T>))
     where
@@ -178,7 +178,7 @@ impl<'t, T> OpenSpans<'t, T> {
             if let Some(at) = ended {
                 return self.close_at(thread, at, end, visitor);
             }
-            // It was too deep for the recorder to restate.
+            // The scope was too deep for the recorder to restate.
             let open = self.open(record, record.called(), visitor);
             self.close(Closed::unstacked(open, end, u64::MAX), visitor);
         }

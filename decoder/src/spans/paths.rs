@@ -2,14 +2,14 @@
 
 use foldhash::HashMap;
 
-/// A path's number is greater than that of the one above it.
+/// The number of a path, which is greater than that of the path above it.
 pub(crate) type Path = usize;
 
 /// The empty path.
 pub(crate) const ROOT: Path = 0;
 
 pub(crate) struct Paths<'t> {
-    /// For each path: the one above it, and its last name.
+    /// For each path: the path above it, and its last name.
     steps: Vec<(Path, &'t str)>,
     known: HashMap<(Path, &'t str), Path>,
     /// The last names of the paths that end in no span.
@@ -33,8 +33,8 @@ impl<'t> Paths<'t> {
         })
     }
 
-    /// As [`Self::below`], but a recursion leads back to its outermost call, and once there are
-    /// `most` paths, a new one counts as a part of that above it.
+    /// As [`Self::below`], but a recursion leads back to its outermost call, and once there are `most`
+    /// paths, a new path counts as a part of the path above it.
     pub fn below_bounded(&mut self, above: Path, name: &'t str, most: usize) -> Path {
         let outer = || self.upwards(above).find(|&it| self.name(it) == name);
         match self.known.get(&(above, name)).copied().or_else(outer) {

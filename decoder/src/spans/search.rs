@@ -14,7 +14,7 @@ const REACH: usize = 1 << 13;
 pub enum Searched<'t> {
     /// A record that passes the filter.
     Found(Record<'t>),
-    /// All so far have come, and this share of the records that were ahead has been read.
+    /// All records so far have come, and this share of the records that were ahead has been read.
     Progress(f64),
 }
 

@@ -30,14 +30,15 @@ pub enum Start {
 pub enum Direction {
     /// To later records.
     Forwards,
-    /// To earlier ones.
+    /// To earlier records.
     Backwards,
 }
 
 type Records<'t> = Box<dyn Iterator<Item = Record<'t>> + Send + 't>;
 
 impl Trace {
-    /// Its records in time order, as `ringtape cat` shows them. Memory does not grow with their number.
+    /// The trace's records in time order, as `ringtape cat` shows them. Memory does not grow with their
+    /// number.
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         Timeline::new(self, &Filter::all()).records()
     }

@@ -1,7 +1,7 @@
 //! Records as `cat` shows them: each span once, at its start, with its duration.
 //!
-//! Records wait in a short queue, where most spans meet their ends. For one that is still open
-//! when it leaves the queue, a [`SpanLookahead`] reads ahead.
+//! Records wait in a short queue, where most spans meet their ends. For a span that is still open when
+//! it leaves the queue, a [`SpanLookahead`] reads ahead.
 
 use super::{Closed, lookahead::SpanLookahead, pairing::OpenSpans};
 use crate::{
@@ -29,12 +29,12 @@ pub(super) fn weight(record: &RecordRef<'_, '_>) -> usize {
 /// Consecutive records that own their values, and can go to another thread.
 #[derive(Default)]
 pub struct Parcel<'t> {
-    /// Each with where its values end.
+    /// The records, each with where its values end.
     entries: Vec<(Entry<'t>, usize)>,
     payloads: Vec<u8>,
-    /// How many of them begin a span that has not met its end.
+    /// How many of the records begin a span that has not met its end.
     unpaired: usize,
-    /// How many at the front are left out.
+    /// How many records at the front are left out.
     skipped: usize,
 }
 
@@ -54,7 +54,7 @@ impl<'t> Parcel<'t> {
         Some(RecordRef { entry, payload: &self.payloads[start..*end] })
     }
 
-    /// Its records, in time order.
+    /// The parcel's records, in time order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = RecordRef<'t, '_>> {
         (self.skipped..self.entries.len()).filter_map(|index| self.get(index))
     }
@@ -86,7 +86,7 @@ pub struct Timeline<'t> {
     queue: VecDeque<Parcel<'t>>,
     /// How many parcels have left the queue.
     sent: usize,
-    /// Each with the number of the parcel that has its `Begin`, and the index in it.
+    /// The open spans, each with the number of the parcel that has its `Begin`, and the index in it.
     spans: OpenSpans<'t, (usize, usize)>,
     lookahead: Option<SpanLookahead<'t>>,
     /// The weight of the records that a lookahead may read.
@@ -98,7 +98,7 @@ pub struct Timeline<'t> {
 }
 
 impl<'t> Timeline<'t> {
-    /// One for the records that pass a filter.
+    /// A timeline of the records that pass a filter.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         Self::over(trace, filter, Merge::new(trace, filter))
     }
@@ -126,17 +126,18 @@ impl<'t> Timeline<'t> {
         }
     }
 
-    /// Has it look no further for the ends of spans than this weight of records. Spans that end later have no duration.
+    /// Has the timeline look no further for the ends of spans than this weight of records. Spans that
+    /// end later have no duration.
     pub(super) fn reaching(self, reach: usize) -> Self {
         Self { reach, ..self }
     }
 
-    /// One by one, which is slower than in parcels.
+    /// The records one by one, which is slower than in parcels.
     pub fn records(self) -> impl Iterator<Item = Record<'t>> {
         self.flat_map(|parcel| Vec::from_iter(parcel.iter().map(|it| it.keep())))
     }
 
-    /// Where it stands, once it has yielded its last parcel.
+    /// Where the timeline stands, once it has yielded its last parcel.
     pub(super) fn into_bookmark(self) -> Bookmark {
         self.merge.into_bookmark()
     }
@@ -163,7 +164,8 @@ impl<'t> Timeline<'t> {
                 _ if !record.is_span() => false,
                 (RawKind::End { .. }, _) => self.is_following,
                 _ if record.is_async() => true,
-                // It stands where the thread's history resumes, and so not in every window.
+                // A restated span stands where the thread's history resumes, and so not in every
+                // window.
                 (_, Some(id)) => {
                     !self.is_following
                         && is_start_gone(&record)

@@ -24,50 +24,51 @@ pub struct Node<'t> {
     /// An event, or a span with its duration if it ended. It stands at its start.
     #[serde(flatten)]
     pub record: Record<'t>,
-    /// How far below the root it is.
+    /// How far below the root the node is.
     #[serde(rename = "tree_depth")]
     pub depth: usize,
-    /// Whether it is on the way to the span whose own time did most to make the root's duration.
+    /// Whether the node is on the way to the span whose own time did most to make the root's duration.
     pub decides: bool,
     /// For a span: whether the record that began it is gone, and with that some or all of its values.
     #[serde(rename = "start_overwritten")]
     pub is_start_gone: bool,
-    /// How many records directly inside it the tree has no room for.
+    /// How many records directly inside the node the tree has no room for.
     pub omitted: u64,
     /// For a span: its time before the call, its stages and the queues between them, by start.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub legs: Vec<Leg<'t>>,
-    /// The index, among its parent's `legs`, of the stage that it was recorded in.
+    /// The index, among the `legs` of the node's parent, of the stage that the node was recorded in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<usize>,
-    /// How far below the root it is in an [outline](Tree::outline), where each stage is a level too.
+    /// How far below the root the node is in an [outline](Tree::outline), where each stage is a level
+    /// too.
     #[serde(skip)]
     pub indent: usize,
-    /// When it ended. For a span without a duration, when it was last known to be open.
+    /// When the node ended. For a span without a duration, when it was last known to be open.
     #[serde(skip)]
     pub end: u64,
-    /// Whether it is a span that had not ended within the time that the tree was read from.
+    /// Whether the node is a span that had not ended within the time that the tree was read from.
     #[serde(skip)]
     pub is_open: bool,
     #[serde(skip)]
     pub(crate) parent: usize,
-    /// By start.
+    /// The node's children, by start.
     #[serde(skip)]
     pub(crate) children: Vec<usize>,
 }
 
 impl<'t> Node<'t> {
-    /// When it began, which for a span with `start:` is before the call.
+    /// When the node began, which for a span with `start:` is before the call.
     pub fn start(&self) -> u64 {
         self.record.entry.began()
     }
 
-    /// When it was recorded.
+    /// When the node was recorded.
     pub fn called(&self) -> u64 {
         self.record.entry.time
     }
 
-    /// Its record without the values.
+    /// The node's record without the values.
     pub fn entry(&self) -> &Entry<'t> {
         &self.record.entry
     }
@@ -116,8 +117,8 @@ impl<'t> Tree<'t> {
         Self::within(trace, id, Filter::all().between(since, u64::MAX), 0, |_, _| {})
     }
 
-    /// The same from the records in `window`, each of which `see` gets with whether it belongs. A
-    /// large tree leaves out events below warnings, and childless spans shorter than `brief`.
+    /// As [`Self::of`], from the records in `window`, each of which `see` gets with whether it belongs.
+    /// A large tree leaves out events below warnings, and childless spans shorter than `brief`.
     pub(crate) fn within(
         trace: &'t Trace,
         id: SpanId,
@@ -139,7 +140,7 @@ impl<'t> Tree<'t> {
         &self.nodes[0]
     }
 
-    /// What lies directly inside one of its nodes, by start.
+    /// What lies directly inside one of the tree's nodes, by start.
     pub fn children<'a>(
         &'a self,
         node: &'a Node<'t>,
@@ -147,7 +148,7 @@ impl<'t> Tree<'t> {
         node.children.iter().map(|&at| &self.nodes[at])
     }
 
-    /// On how many threads records of its time are gone that may have belonged to it.
+    /// On how many threads records are gone that may have belonged to the tree.
     pub fn threads_with_gaps(&self) -> usize {
         let Entry { run, thread, number, time, .. } = *self.root().entry();
         if self.has_root && run.has_whole_story(thread.serial, number) {
@@ -159,8 +160,8 @@ impl<'t> Tree<'t> {
         run.threads.iter().filter(|it| it.dropped > 0 || run.has_gap(it, start, end)).count()
     }
 
-    /// The stacks that were taken in its spans while they were overdue. Spans that outlasted their
-    /// parents were not waited for, and are left out.
+    /// The stacks that were taken in the tree's spans while they were overdue. Spans that outlasted
+    /// their parents were not waited for, and are left out.
     pub fn stacks(&self) -> Stacks<'t> {
         let mut is_awaited = Vec::new();
         for node in &self.nodes {
@@ -173,7 +174,7 @@ impl<'t> Tree<'t> {
         }))
     }
 
-    /// Reads on for the ends of the spans that were open at the end of its window.
+    /// Reads on for the ends of the spans that were open at the end of the tree's window.
     pub(crate) fn find_ends(&mut self, trace: &'t Trace) {
         find_ends(trace, self.nodes.iter_mut().map(|it| &mut it.record.entry), 0);
         for node in self.nodes.iter_mut().filter(|it| it.is_open) {
@@ -182,10 +183,11 @@ impl<'t> Tree<'t> {
         }
     }
 
-    /// Marks the way to the span, or the leg of one, that has most of the root's duration as its own time.
+    /// Marks the way to the span, or the leg of a span, that has most of the root's duration as its own
+    /// time.
     pub(super) fn decide(&mut self) {
         let nodes = &self.nodes;
-        // By node and leg.
+        // The own time, by node and leg.
         let mut own = BTreeMap::<(usize, Option<usize>), u64>::new();
         let mut pending = vec![(0, nodes[0].start()..nodes[0].end)];
         while let Some((at, times)) = pending.pop() {
@@ -271,8 +273,8 @@ impl<'t, F: FnMut(&RecordRef<'t, '_>, bool)> Visitor<'t> for OneTree<'t, F> {
     }
 }
 
-/// The ends of the async spans whose starts are gone. Only those tell their parents, and they come
-/// after all that was inside.
+/// The ends of the async spans whose starts are gone. Only the ends tell these spans' parents, and they
+/// come after all that was inside.
 fn orphans<'t>(trace: &'t Trace, run: &Run, window: &Filter) -> HashMap<SpanId, Record<'t>> {
     let mut found = HashMap::default();
     if run.lost() > 0 {

@@ -10,20 +10,20 @@ use crate::{
 };
 use foldhash::HashMap;
 
-/// More records are only counted.
+/// The most nodes of a tree. More records are only counted.
 const MAX_NODES: usize = 200_000;
 /// From so many nodes on, a tree keeps only what stands out, if it was told which spans are `brief`.
 const MANY_NODES: usize = 2_000;
 
 /// Puts together the tree of one span.
 pub(super) struct Builder<'t> {
-    /// The root is the first. Only those that are reached from it count.
+    /// The nodes, the root first. Only the nodes that are reached from it count.
     pub nodes: Vec<Node<'t>>,
     root: SpanId,
     has_root: bool,
     pub brief: u64,
     pub orphans: HashMap<SpanId, Record<'t>>,
-    /// The nodes of its spans, under both of their ids.
+    /// The nodes of the tree's spans, under both of their ids.
     members: HashMap<SpanId, usize>,
     /// Nodes that were left out again.
     unused: Vec<usize>,
@@ -37,7 +37,7 @@ impl<'t> Builder<'t> {
         Self { nodes, root, has_root, brief, orphans, members, unused, journeys }
     }
 
-    /// The node of a span that a record names. One whose start is gone gets it now.
+    /// The node of a span that a record names. A span whose start is gone gets its node now.
     pub fn find(&mut self, id: Option<SpanId>) -> Option<usize> {
         let (mut id, mut unknown) = (id?, Vec::new());
         let mut node = loop {
@@ -87,7 +87,7 @@ impl<'t> Builder<'t> {
         self.nodes.len() - self.unused.len()
     }
 
-    /// Puts the node of `record` in place of an old one, or after the last.
+    /// Puts the node of `record` in place of an old node, or after the last.
     fn put(&mut self, at: usize, node: Node<'t>, record: &RecordRef<'t, '_>) -> usize {
         self.nodes.splice(at..self.nodes.len().min(at + 1), [node]);
         let ids = [record.span_id(), record.own_id()].into_iter().flatten();

@@ -5,10 +5,10 @@ use crate::stream::RecordRef;
 
 /// What a [`Walk`](super::Walk) tells of records and spans.
 pub(crate) trait Visitor<'t> {
-    /// What it keeps about each open span or context.
+    /// What the visitor keeps about each open span or context.
     type Data;
 
-    /// Takes in each record first. One for which it returns false opens and closes nothing.
+    /// Takes in each record first. A record for which this returns false opens and closes nothing.
     fn see(&mut self, _record: &RecordRef<'t, '_>, _around: &mut Around<'t, Self::Data>) -> bool {
         true
     }
@@ -23,12 +23,12 @@ pub(crate) trait Visitor<'t> {
     /// Takes in a span or context that is no longer among those `around`.
     fn end(&mut self, closed: &mut Closed<'t, Self::Data>, around: &mut Around<'t, Self::Data>);
 
-    /// Whether it needs the values of spans at their ends.
+    /// Whether the visitor needs the values of spans at their ends.
     fn wants_values(&self) -> bool {
         true
     }
 
-    /// Whether it wants no more records.
+    /// Whether the visitor wants no more records.
     fn is_done(&self) -> bool {
         false
     }

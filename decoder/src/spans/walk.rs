@@ -15,13 +15,13 @@ pub(crate) struct Walk<'t, T> {
 }
 
 impl<'t, T> Walk<'t, T> {
-    /// One in time order. If the filter has async spans, it reads every thread, for their ends.
+    /// A walk in time order. If the filter has async spans, it reads every thread, for their ends.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         let wider = if has_async(trace, filter) { &filter.on_any_thread() } else { filter };
         Self { merge: Merge::new(trace, wider), spans: OpenSpans::new(trace, filter) }
     }
 
-    /// A faster one, in order only within each thread unless there are async spans.
+    /// A faster walk, in order only within each thread unless there are async spans.
     pub fn unordered(trace: &'t Trace, filter: &Filter) -> Self {
         if has_async(trace, filter) {
             return Self::new(trace, filter);
@@ -29,7 +29,7 @@ impl<'t, T> Walk<'t, T> {
         Self { merge: Merge::unordered(trace, filter), spans: OpenSpans::new(trace, filter) }
     }
 
-    /// One of just the filter's threads, which reports no progress.
+    /// A walk of just the filter's threads, which reports no progress.
     pub fn quiet(trace: &'t Trace, filter: &Filter) -> Self {
         Self { merge: Merge::quiet(trace, filter), spans: OpenSpans::new(trace, filter) }
     }
@@ -61,8 +61,8 @@ pub(crate) fn has_async(trace: &Trace, filter: &Filter) -> bool {
     })
 }
 
-/// Reads the filter's threads one after the other, each for a `new` visitor until that is done.
-/// Each begins with the scopes that were open at the start of the window, even if it is silent.
+/// Reads the filter's threads one after the other, each for a `new` visitor until the visitor is done.
+/// Each thread begins with the scopes that were open at the start of the window, even if it is silent.
 /// `new` also gets the thread's last record before the window, if that is known.
 pub(crate) fn walk_threads<'t, V: Visitor<'t>>(
     trace: &'t Trace,
@@ -94,7 +94,7 @@ pub(crate) fn walk_threads<'t, V: Visitor<'t>>(
     visitors
 }
 
-/// The last record that a thread made before `time`, unless a later one may be gone.
+/// The last record that a thread made before `time`, unless a later record may be gone.
 fn last_before<'t>(
     merge: &mut Merge<'t>,
     run: &'t Run,

@@ -9,8 +9,8 @@ use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 
 impl Filter {
-    /// Narrows it to the spans that pass `spans`, and all that lies in them at any depth. Those are
-    /// looked for at once, in all of `trace`, and the filter then serves only that trace.
+    /// Narrows the filter to the spans that pass `spans`, and all that lies in them at any depth. Those
+    /// are looked for at once, in all of `trace`, and the filter then serves only that trace.
     ///
     /// ```
     /// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
@@ -37,7 +37,7 @@ impl Filter {
 }
 
 fn find(trace: &Trace, members: &mut SpanSet, since: u64) {
-    // Those that were found earlier may gain children at any time.
+    // The members that were found earlier may gain children at any time.
     let (mut first, mut last) = if members.is_empty() { (u64::MAX, 0) } else { (since, u64::MAX) };
     for parcel in Timeline::new(trace, &members.roots.clone().between(since, u64::MAX)) {
         for root in parcel.iter().filter(|it| it.is_span()) {

@@ -106,7 +106,8 @@ fn second_condition(sites: &Sites<'_>, condition: &Condition) -> Option<String> 
     Some(format!("`{}` is compared with all of `{value}`; {advice}", condition.field()))
 }
 
-/// As [`check_condition`], for a question about some sites. The error names the condition and them.
+/// As [`check_condition`], for a question about some sites. The error names the condition and those
+/// sites.
 pub(crate) fn check_condition_at(
     trace: &Trace,
     sites: &Sites<'_>,
@@ -134,7 +135,7 @@ pub(crate) fn check_spans(trace: &Trace, name: &str, filter: &Filter) -> Result<
     filter.conditions().iter().try_for_each(|it| check_condition_at(trace, &sites, it))
 }
 
-/// Reads until one value suits the condition, which is usually the first.
+/// Reads until one value suits the condition, which is usually the first value.
 fn problem_with_values(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Option<String> {
     let reader = |site| match Compared::at(site, condition.field())? {
         Compared::Field(field) if field.types().any(|kind| condition.depends_on_values(kind)) => {

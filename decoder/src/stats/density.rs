@@ -13,23 +13,23 @@ pub struct Density {
     /// The time that the slots divide, and the holes in it.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// The oldest first.
+    /// The slots, oldest first.
     pub slots: Vec<DensitySlot>,
 }
 
 /// One stretch of a [`Density`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct DensitySlot {
-    /// How many records it has. The start and the end of a span are one each.
+    /// How many records the slot has. The start and the end of a span are one each.
     pub records: f64,
-    /// How many of those are errors, panics or fatal signals.
+    /// How many of those records are errors, panics or fatal signals.
     pub errors: u64,
     /// Whether some thread's records of that time are missing.
     pub has_gap: bool,
 }
 
 impl Density {
-    /// One that has only the gaps which the index shows.
+    /// A density that has only the gaps which the index shows.
     fn of_gaps(trace: &Trace, slots: usize) -> Self {
         let coverage = Coverage::of_records(trace, &Filter::all());
         let coverage = coverage.found_between((trace.start(), trace.end()));
@@ -55,7 +55,8 @@ impl Density {
 }
 
 impl Trace {
-    /// How its records, errors and gaps spread over so many `slots` of time. It reads every record.
+    /// How the trace's records, errors and gaps spread over so many `slots` of time. It reads every
+    /// record.
     pub fn density(&self, slots: usize) -> Density {
         let mut all = Density::of_gaps(self, slots);
         let mut merge = Merge::unordered(self, &Filter::all());

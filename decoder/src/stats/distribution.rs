@@ -8,23 +8,24 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 
 /// Values in buckets. Its count, sum and extremes are exact, and its percentiles within 1 %.
 ///
-/// It is sparse, as a trace may have thousands. [`Self::to_hdr`] makes the dense form.
+/// A distribution is sparse, as a trace may have thousands of them. [`Self::to_hdr`] makes the dense
+/// form.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Distribution {
-    /// Exact, with the values that are not in `values`.
+    /// The exact count, with the values that are not in `values`.
     pub count: u64,
     /// The least value, or zero while there is none.
     pub min: Figure,
     /// The greatest value, or zero while there is none.
     pub max: Figure,
-    /// Of all values.
+    /// The sum of all values.
     pub sum: Sum,
     /// Each bucket's value and count, ascending. A value may come twice.
     pub values: Vec<(Figure, u64)>,
 }
 
 impl Distribution {
-    /// Of whole values, from its buckets, which ascend, and its exact extremes.
+    /// A distribution of whole values, from its buckets, which ascend, and its exact extremes.
     pub fn new(
         buckets: impl Iterator<Item = (u64, u64)>,
         (min, max): (u64, u64),
@@ -62,7 +63,7 @@ impl Distribution {
         all
     }
 
-    /// Its values that are not in `part`. Both must be [whole](Self::is_whole).
+    /// The distribution's values that are not in `part`. Both must be [whole](Self::is_whole).
     pub(super) fn without(&self, part: &Self) -> Self {
         let [all, part] = [self, part].map(|it| {
             let (min, max, unbucketed) = (it.min.as_u64(), it.max.as_u64(), it.unbucketed());
@@ -77,13 +78,13 @@ impl Distribution {
         Self::gained(Band::WHOLE, &all, Some(&part))
     }
 
-    /// Whether all its values are integers from zero up, and were recorded as such.
+    /// Whether all the distribution's values are integers from zero up, and were recorded as such.
     pub fn is_whole(&self) -> bool {
         let all = self.values.iter().map(|it| &it.0).chain([&self.min, &self.max]);
         all.into_iter().all(|it| matches!(it, Figure::Whole(_)))
     }
 
-    /// Whether none of its values was recorded as a float.
+    /// Whether none of the distribution's values was recorded as a float.
     pub fn is_of_integers(&self) -> bool {
         !self.values.iter().any(|it| matches!(it.0, Figure::Real(_)))
     }
@@ -105,10 +106,10 @@ impl Distribution {
         });
     }
 
-    /// With the values that coordinated omission hid, if one was due each `interval`: a value
-    /// that took longer held up others, each of which would have waited one interval less.
+    /// This distribution with the values that coordinated omission hid, if one was due each `interval`:
+    /// a value that took longer held up others, each of which would have waited one interval less.
     ///
-    /// The library adds them one by one, which takes for ever after a long stall.
+    /// `hdrhistogram` adds such values one by one, which takes for ever after a long stall.
     pub fn corrected(&self, interval: u64) -> Self {
         let mut added = vec![0u64; bucket::PAGES * bucket::PER_PAGE];
         let (mut range, mut total) = ((u64::MAX, 0), 0u128);
@@ -148,7 +149,8 @@ impl Distribution {
         self.count.saturating_sub(self.bucketed())
     }
 
-    /// One of its figures. `None` if it has no value, or for a percentile none in a bucket.
+    /// One of the distribution's figures. `None` if there is no value, or for a percentile no value in
+    /// a bucket.
     pub fn figure(&self, statistic: Statistic) -> Option<Figure> {
         match statistic {
             Statistic::Percentile(percent) => self.percentile(percent),
@@ -179,20 +181,20 @@ impl Distribution {
         percents.iter().map(|&percent| self.percentile(percent)).collect()
     }
 
-    /// Its buckets, to three digits, with neither a value nor a count above `limit`. `None` if it has
-    /// negative or floating-point values.
+    /// The distribution's buckets, to three digits, with neither a value nor a count above `limit`.
+    /// `None` if it has negative or floating-point values.
     pub fn to_hdr(&self, limit: u64) -> Option<Histogram<u64>> {
         let mut hdr = Histogram::new(3).ok().filter(|_| self.is_whole())?;
-        // The greatest goes first, so that it grows once.
+        // The greatest value goes first, so that the histogram grows once.
         for (value, count) in self.wholes().rev() {
-            // A damaged file's counts may add up to more than the library can sum.
+            // A damaged file's counts may add up to more than `hdrhistogram` can sum.
             hdr.record_n(value.min(limit), count.min(limit - hdr.len())).ok()?;
         }
         Some(hdr)
     }
 }
 
-/// Its count and [`Statistic::KEYS`], its sum, and how many values are in no bucket.
+/// The distribution's count and [`Statistic::KEYS`], its sum, and how many values are in no bucket.
 impl Serialize for Distribution {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;

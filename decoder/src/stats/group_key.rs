@@ -27,7 +27,7 @@ pub(super) const OUTCOME: &str = "outcome";
 const CAUSE: &str = "cause";
 /// The keys that every record has. A field with one of these names is `fields.NAME`.
 const BUILT_IN: [&str; 6] = [THREAD, TID, "target", "function", "level", "site"];
-/// The same for those that every span has, at its end.
+/// The keys that every span has, at its end.
 const OF_SPANS: [&str; 3] = [OUTCOME, CAUSE, DURATION];
 
 /// The value that the records of a group share. Integers of all types are one kind.
@@ -37,17 +37,17 @@ pub enum GroupKey<'a> {
     None,
     /// `true` or `false`.
     Bool(bool),
-    /// Of any type.
+    /// An integer of any type.
     Integer(i128),
-    /// Above `i128::MAX`.
+    /// An integer above `i128::MAX`.
     Large(u128),
     /// The bits of an `f64`.
     Float(u64),
     /// A `Duration`.
     Time(Duration),
-    /// In bytes.
+    /// A size, in bytes.
     Size(u64),
-    /// Also the name of an enum's variant. Not escaped.
+    /// Text, or the name of an enum's variant. Not escaped.
     Text(Cow<'a, str>),
 }
 
@@ -63,7 +63,7 @@ impl<'a> GroupKey<'a> {
             Value::U128(value) => value.try_into().map_or(Self::Large(value), Self::Integer),
             Value::Bool(value) => Self::Bool(value),
             Value::F64(value) | Value::Si(value) => float(value),
-            // Widened as it is, 0.1 would show as 0.10000000149011612.
+            // If the `f32` were simply widened, 0.1 would show as 0.10000000149011612.
             Value::F32(value) => float(value.to_string().parse().unwrap_or(value.into())),
             Value::Duration(time) => Self::Time(time),
             Value::Bytes(size) => Self::Size(size),
@@ -93,13 +93,14 @@ impl<'a> GroupKey<'a> {
         }
     }
 
-    /// How many bytes of text it has.
+    /// How many bytes of text the key has.
     pub(super) fn text_len(&self) -> usize {
         if let Self::Text(text) = self { text.len() } else { 0 }
     }
 }
 
-/// In full, so that two keys do not look the same and a condition can take one. Not escaped.
+/// Prints the key in full, so that two keys do not look the same and a condition can take one. Not
+/// escaped.
 impl fmt::Display for GroupKey<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -115,7 +116,7 @@ impl fmt::Display for GroupKey<'_> {
     }
 }
 
-/// As `cat` has the value, but an integer is a number whenever 64 bits hold it.
+/// Serialises the key as `cat` has the value, but an integer is a number whenever 64 bits hold it.
 impl Serialize for GroupKey<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match *self {
@@ -133,9 +134,9 @@ impl Serialize for GroupKey<'_> {
 /// What tells a group from the others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct GroupLabel {
-    /// The value that its records share.
+    /// The value that the group's records share.
     pub key: GroupKey<'static>,
-    /// Their thread, if the key is `tid`.
+    /// The records' thread, if the key is `tid`.
     #[serde(flatten)]
     pub thread: Option<Box<Owner>>,
 }
@@ -174,12 +175,12 @@ pub(crate) struct KeyReader<'t> {
     /// Whether the key is the cause of a slow span.
     pub is_by_cause: bool,
     sources: SiteTable<KeySource<'t>>,
-    /// Those that have the key.
+    /// The sites that have the key.
     pub sites: Sites<'t>,
 }
 
 impl<'t> KeyReader<'t> {
-    /// It fails if none of `sites` has the key.
+    /// A reader of the key `name`. It fails if none of `sites` has the key.
     pub fn new(trace: &'t Trace, sites: &Sites<'t>, name: &str) -> Result<Self> {
         let is_missed = name == MISSED && sites.iter().any(|site| site.deadline_at().is_some());
         let needs_ends = is_missed || OF_SPANS.contains(&name);

@@ -1,7 +1,7 @@
 //! Counts and distributions by key, in memory that does not grow with the number of keys.
 //!
-//! If the keys are too many, the first reading only finds those that may be frequent, by the method
-//! of Misra and Gries. A second counts just those. So each figure that is given is exact, and a
+//! If the keys are too many, the first reading only finds those that may be frequent, by the method of
+//! Misra and Gries. A second reading counts just those. So each figure that is given is exact, and a
 //! frequent key is found wherever in the trace it comes.
 
 use super::{
@@ -24,34 +24,36 @@ use std::{
 
 /// How many keys are counted.
 pub(super) const MAX_KEYS: usize = 200_000;
-/// How many bytes of text they have in all.
+/// How many bytes of text the keys have in all.
 const MAX_TEXT: usize = 32 << 20;
 /// The weight of keys at which a core hands over what it has gathered. A short key weighs four.
 const MAX_PENDING: usize = 1 << 16;
-/// It also does once its tallies have so many scattered buckets, which it counts after as many values.
+/// A core also hands over once its tallies have so many scattered buckets, which it counts after as
+/// many values.
 const MAX_SCATTERED: usize = 1 << 18;
 
 /// The records that have one value of a key.
 #[derive(Clone, Debug, Serialize)]
 pub struct Group {
-    /// That value.
+    /// The value that the records share.
     #[serde(flatten)]
     pub label: GroupLabel,
-    /// The numbers that were taken from the records. If those were only counted, it has only a count.
+    /// The numbers that were taken from the records. If the records were only counted, the distribution
+    /// has only a count.
     #[serde(flatten)]
     pub values: Distribution,
-    /// Nothing unless they are the durations of spans.
+    /// How the spans ended. Empty unless the numbers are the durations of spans.
     #[serde(flatten)]
     pub ends: SpanEnds,
 }
 
 #[derive(Default)]
 pub(crate) struct Grouped {
-    /// The largest first.
+    /// The groups, the largest first.
     pub groups: Vec<Group>,
     /// How many records have keys that are not among `groups`.
     pub others: u64,
-    /// No such key has more records.
+    /// No key that is left out of `groups` has more records.
     pub others_at_most: u64,
     /// How many records have no key: their site lacks it, or their value is cut off or redacted.
     pub keyless: u64,
@@ -81,12 +83,12 @@ impl Grouped {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
-    /// It has every key so far.
+    /// Every key so far is counted.
     #[default]
     All,
-    /// It has had too many, and looks for the frequent ones.
+    /// There were too many keys, and the frequent ones are being sought.
     Searching,
-    /// It takes no new keys.
+    /// No new keys are taken.
     Chosen,
 }
 
@@ -94,7 +96,7 @@ enum Stage {
 #[derive(Default)]
 struct Slot {
     count: u64,
-    /// Absent while they are only counted.
+    /// The records' values. Absent while the records are only counted.
     values: Option<Box<(Tally, SpanEnds)>>,
 }
 
@@ -171,7 +173,7 @@ pub(crate) struct Groups<'t> {
 }
 
 impl<'t> Groups<'t> {
-    /// Of the records of `sites` by the key `name`. It keeps the `most` largest.
+    /// Groups of the records of `sites` by the key `name`. It keeps the `most` largest.
     pub fn new(trace: &'t Trace, sites: &Sites<'t>, name: &str, most: usize) -> Result<Self> {
         Ok(Self { keys: KeyReader::new(trace, sites, name)?, most, table: Mutex::default() })
     }
@@ -212,21 +214,22 @@ impl<'t> Groups<'t> {
     }
 }
 
-/// What one core has yet to add to the groups. It does so when it is full or dropped.
+/// What one core has yet to add to the groups. The core adds it when it is full or dropped.
 pub(crate) struct Pending<'g> {
     pub groups: &'g Groups<'g>,
     /// Indices into `slots`: a borrowed key can be looked up only for reading.
     places: HashMap<GroupKey<'static>, u32>,
-    /// The first is for the records without a key.
+    /// The slots. The first is for the records without a key.
     slots: Vec<Slot>,
     weight: usize,
-    /// How many it has taken since it last counted its scattered buckets.
+    /// How many values the core has taken since it last counted its scattered buckets.
     values: usize,
     /// By place: how many spans without deadlines its slot's ends have yet to count.
     spans: Vec<u64>,
-    /// The index of one run, and by the id of a site of it the places of its keys as they are stored.
+    /// The index of one run, and for each of that run's sites, by id, the places of the site's keys as
+    /// they are stored.
     entries: (usize, HashMap<u16, KnownEntries>),
-    /// The values that it has handed over, with and without keys.
+    /// The values that the core has handed over, with and without keys.
     all: Tally,
 }
 
@@ -244,7 +247,7 @@ impl Pending<'_> {
         self.entries.1.insert(site, known);
     }
 
-    /// Hands over what it has, and returns the values of all its groups together.
+    /// Hands over what is pending, and returns the values of all its groups together.
     pub fn finish(mut self) -> Tally {
         self.hand_over();
         std::mem::take(&mut self.all)
@@ -296,7 +299,7 @@ impl Pending<'_> {
         self.values += values.len();
     }
 
-    /// Adds how spans ended whose durations it has.
+    /// Adds how spans ended whose durations were added.
     #[inline]
     pub fn add_ends(&mut self, place: u32, ends: SpanEnds) {
         self.slots[place as usize].values().1.add(ends);
@@ -308,7 +311,7 @@ impl Pending<'_> {
         places.iter().for_each(|&place| self.spans[place as usize] += 1);
     }
 
-    /// Hands over what it has, if that is much.
+    /// Hands over what is pending, if that is much.
     #[inline(always)]
     pub fn relieve(&mut self) {
         if self.weight > MAX_PENDING || self.values > MAX_SCATTERED && self.is_scattered() {

@@ -8,23 +8,23 @@ use std::fmt;
 /// What totals add up under. It prints as `name` or `name{label=value,…}`, not escaped.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Key {
-    /// As the program gave it.
+    /// The name, as the program gave it.
     pub name: String,
-    /// Sorted.
+    /// The labels, sorted.
     #[serde(serialize_with = "as_map")]
     pub labels: Vec<(String, String)>,
-    /// Two programs may use one name for different things.
+    /// The unit is a part of the key, as two programs may use one name for different things.
     #[serde(serialize_with = "as_word")]
     pub unit: Unit,
 }
 
 impl Key {
-    /// That of a metric in a catalog.
+    /// The key of a metric in a catalog.
     pub fn of(metric: &Metric) -> Self {
         Self { name: metric.name.clone(), labels: metric.labels.clone(), unit: metric.unit }
     }
 
-    /// One without labels.
+    /// A key without labels.
     pub fn new(name: impl Into<String>, unit: Unit) -> Self {
         Self { name: name.into(), labels: Vec::new(), unit }
     }

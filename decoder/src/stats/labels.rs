@@ -52,7 +52,7 @@ fn label_keys<'t>(site: &'t Site, metrics: &[&'t Metric]) -> Vec<&'t str> {
         let marked = fields().filter(|it| it.is_label == Some(true)).map(|it| &*it.name);
         return Vec::from_iter(BTreeSet::from_iter(marked));
     }
-    // Format version 1 does not mark them, and has them as a site's last values.
+    // Format version 1 does not mark labels, and has them as a site's last values.
     let keys = |it: &&'t Metric| Vec::from_iter(it.labels.iter().map(|label| &*label.0));
     let are_last = |keys: &Vec<&str>| {
         BTreeSet::from_iter(fields().rev().take(keys.len()).map(|it| &*it.name)).iter().eq(keys)
@@ -101,7 +101,7 @@ impl<'t> SpanLabels<'t> {
         }
     }
 
-    /// Whether no span has any.
+    /// Whether no span has any labels.
     pub(crate) fn is_empty(&self) -> bool {
         self.readers.is_empty()
     }

@@ -10,19 +10,19 @@ use serde::Serialize;
 /// One thread's wait for a lock.
 #[derive(Clone, Serialize)]
 pub struct Wait<'t> {
-    /// The lock's name. Not escaped, nor are the others.
+    /// The lock's name. Not escaped, nor are the other texts.
     #[serde(rename = "name")]
     pub lock: &'t str,
-    /// Who had the lock. Absent if the wait's values are.
+    /// Who had the lock. Absent if the wait's values are absent.
     #[serde(flatten)]
     pub holder: Option<Holder>,
     /// When the wait began.
     #[serde(skip)]
     pub start: u64,
-    /// For one that has not ended, up to the last that is known of the run.
+    /// How long the wait took. For a wait that has not ended, up to the last that is known of the run.
     #[serde(rename = "wait_ns")]
     pub duration: u64,
-    /// The lock's address. Absent if the wait's values are.
+    /// The lock's address. Absent if the wait's values are absent.
     #[serde(skip)]
     pub(super) id: Option<u64>,
 }
@@ -36,9 +36,9 @@ pub struct Holder {
     /// The system's id for the thread.
     #[serde(rename = "holder_tid")]
     pub tid: u32,
-    /// Where it took the lock, as `file:line`.
+    /// Where the thread took the lock, as `file:line`.
     pub held_at: String,
-    /// Whether it held the lock for reading, so that others may have too.
+    /// Whether the thread held the lock for reading, so that others may have too.
     #[serde(skip)]
     pub(super) is_shared: bool,
 }
@@ -52,7 +52,7 @@ pub(super) fn number(site: &Site, name: &str, payload: &[u8]) -> Option<u64> {
 }
 
 impl<'t> Wait<'t> {
-    /// `None` unless the site is that of waits.
+    /// The wait that a record tells of. `None` unless the site is that of waits.
     pub(super) fn read(
         run: &Run,
         site: &'t Site,

@@ -9,7 +9,7 @@ use crate::{
 use std::collections::{BTreeMap, BTreeSet};
 
 /// For each name of selected spans, how many failed or missed their deadlines. That is from the totals,
-/// as the rings may have none of those left.
+/// as the rings may have none of those spans left.
 pub(super) fn misses_and_failures(trace: &Trace, filter: &Filter) -> Vec<String> {
     let spans = Sites::selected(trace, filter).filter(is_span);
     let names = BTreeSet::from_iter(spans.iter().map(|site| &*site.name));

@@ -22,14 +22,14 @@ pub struct Owner {
     /// [`ThreadLog::serial`]
     #[serde(skip)]
     pub serial: u32,
-    /// The id of its process.
+    /// The id of the thread's process.
     pub pid: u32,
-    /// The system's id for it.
+    /// The system's id for the thread.
     pub tid: u32,
-    /// Its name, or its id if it has none. Not escaped.
+    /// The thread's name, or its id if it has none. Not escaped.
     #[serde(rename = "thread")]
     pub name: String,
-    /// How many threads that had ended before it began are counted with it.
+    /// How many threads that had ended before this thread began are counted with it.
     pub earlier_threads: u64,
 }
 
@@ -51,7 +51,7 @@ impl Owner {
         Self { run: run.index, serial, pid: run.info.pid, tid, name, earlier_threads }
     }
 
-    /// Whether it is among the selected threads. It may have totals and no records.
+    /// Whether the thread is among the selected threads. It may have totals and no records.
     pub(super) fn is_in(&self, trace: &Trace, filter: &Filter) -> bool {
         let (serial, tid, name) = (self.serial, self.tid, self.name.clone());
         let thread = ThreadLog { serial, tid, name, ..ThreadLog::default() };

@@ -6,7 +6,7 @@ use crate::{
     stream::{Filter, Matcher, Merge, RawKind, RecordRef},
 };
 
-/// Takes in records. Each core has one.
+/// Takes in records. Each core has a reader.
 pub(super) trait Reader<'t>: Send {
     fn add(&mut self, record: &RecordRef<'t, '_>);
 }
@@ -40,8 +40,8 @@ pub(super) fn read_starts<'t, R: Reader<'t>>(
     read_all(trace, filter, is_ordered, new, read)
 }
 
-/// Shows readers the end of each selected span that ended in the window. If they `need_values`,
-/// it has those of the span's start.
+/// Shows readers the end of each selected span that ended in the window. If they `need_values`, the end
+/// has the values of the span's start.
 pub(super) fn read_ends<'t, R: Reader<'t>>(
     trace: &'t Trace,
     filter: &Filter,

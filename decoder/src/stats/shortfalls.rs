@@ -13,14 +13,14 @@ const NAMED: usize = 5;
 /// The updates that a run dropped.
 #[derive(Default)]
 pub(crate) struct Dropped {
-    /// For each total that lacks any.
+    /// How many were dropped for each total that lacks any.
     pub by_key: BTreeMap<Key, u64>,
-    /// Those that may have been for any total.
+    /// The dropped updates that may have been for any total.
     pub unnamed: u64,
 }
 
 impl Dropped {
-    /// Those of a whole run.
+    /// The dropped updates of a whole run.
     pub fn of(trace: &Trace, run: &Run) -> Self {
         let mut dropped = Self { unnamed: run.status.dropped_updates, ..Self::default() };
         if dropped.unnamed == 0 {
@@ -55,7 +55,8 @@ impl Dropped {
     }
 }
 
-/// Whatever shows totals must show these too. Not escaped.
+/// A sentence for each reason why totals may be short. Whatever shows totals must show these too. Not
+/// escaped.
 pub fn shortfalls(trace: &Trace) -> Vec<String> {
     let of_run = |run: &Run| {
         let dropped = Dropped::of(trace, run).describe();

@@ -36,7 +36,7 @@ pub(super) fn is_span_named(site: &Site, name: &str) -> bool {
 pub struct Sites<'t>(Vec<(usize, &'t Site)>);
 
 impl<'t> Sites<'t> {
-    /// Those that pass a test.
+    /// The sites that pass a test.
     pub fn that(trace: &'t Trace, test: impl Fn(&Site) -> bool) -> Self {
         let mut all = Vec::new();
         for run in &trace.runs {
@@ -45,19 +45,20 @@ impl<'t> Sites<'t> {
         Self(all)
     }
 
-    /// Those that pass a filter.
+    /// The sites that pass a filter.
     pub(super) fn selected(trace: &'t Trace, filter: &Filter) -> Self {
         let mut all = Self::that(trace, |_| true);
         all.0.retain(|&(run, site)| filter.has_site(&trace.runs[run], site));
         all
     }
 
-    /// Those of the spans with this full name.
+    /// The sites of the spans with this full name.
     pub fn of_span(trace: &'t Trace, name: &str) -> Self {
         Self::that(trace, |site| is_span_named(site, name))
     }
 
-    /// By a span's or table's name, by `file:line` or by a format string; else by a part of one.
+    /// The sites that are named by a span's or table's name, by `file:line` or by a format string; else
+    /// by a part of a format string.
     pub fn named(trace: &'t Trace, typed: &str) -> Result<Self> {
         let place =
             typed.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
@@ -79,13 +80,13 @@ impl<'t> Sites<'t> {
         })
     }
 
-    /// All that have a field with this name, if any has.
+    /// All sites that have a field with this name, if any has.
     pub(crate) fn having_field(trace: &'t Trace, name: &str) -> Option<Self> {
         let is_position = name.starts_with(|c: char| c.is_ascii_digit());
         Self::that(trace, |site| !is_position && FieldReader::new(site, name).is_some()).some()
     }
 
-    /// Those that have a field.
+    /// The sites that have a field.
     pub(crate) fn with_field(self, field: &str) -> Result<Self> {
         let has = |(_, site): &(usize, &Site)| FieldReader::new(site, field).is_some();
         Self(self.0.iter().copied().filter(has).collect()).some().ok_or_else(|| {
@@ -96,18 +97,18 @@ impl<'t> Sites<'t> {
         })
     }
 
-    /// Those of them that pass a test.
+    /// Those of these sites that pass a test.
     pub fn filter(mut self, test: impl Fn(&'t Site) -> bool) -> Self {
         self.0.retain(|&(_, site)| test(site));
         self
     }
 
-    /// `None` if there is none.
+    /// These sites, or `None` if there are none.
     pub fn some(self) -> Option<Self> {
         (!self.0.is_empty()).then_some(self)
     }
 
-    /// Each of them, of any run.
+    /// Each of these sites, of any run.
     pub fn iter(&self) -> impl Iterator<Item = &'t Site> {
         self.0.iter().map(|&(_, site)| site)
     }
@@ -116,13 +117,13 @@ impl<'t> Sites<'t> {
         Self([&self.0[..], &others.0].concat())
     }
 
-    /// Narrows a filter to them.
+    /// Narrows a filter to these sites.
     pub fn select(&self, filter: &Filter) -> Filter {
         let ids: HashSet<_> = self.0.iter().map(|&(run, site)| (run, site.id)).collect();
         filter.clone().sites(move |run, site| ids.contains(&(run.index, site.id)))
     }
 
-    /// Works something out once for each.
+    /// Works something out once for each site.
     pub fn table<T>(&self, make: impl Fn(&'t Site) -> Option<T>) -> SiteTable<T> {
         let mut runs: Vec<Vec<Option<T>>> = Vec::new();
         for &(run, site) in &self.0 {
@@ -135,7 +136,7 @@ impl<'t> Sites<'t> {
     }
 }
 
-/// Their places in the source.
+/// Prints the sites' places in the source.
 impl fmt::Display for Sites<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places = BTreeSet::from_iter(self.iter().map(|site| (&site.file, site.line)));
@@ -147,7 +148,7 @@ impl fmt::Display for Sites<'_> {
 pub struct SiteTable<T>(Vec<Vec<Option<T>>>);
 
 impl<T> SiteTable<T> {
-    /// What it has for the site of an event, or of the start of a span or context.
+    /// What the table has for the site of an event, or of the start of a span or context.
     #[inline(always)]
     pub fn get(&self, entry: &Entry<'_>) -> Option<&T> {
         let site =
@@ -155,7 +156,7 @@ impl<T> SiteTable<T> {
         self.of_run(entry.run.index).get(usize::from(site.id))?.as_ref()
     }
 
-    /// By site id.
+    /// The values of one run, by site id.
     #[inline(always)]
     pub(crate) fn of_run(&self, index: usize) -> &[Option<T>] {
         self.0.get(index).map_or(&[], Vec::as_slice)

@@ -13,14 +13,15 @@ use ringtape_format::value::Value;
 
 /// The spans that a question is about.
 pub(super) struct Chosen {
-    /// Their name in full.
+    /// The spans' name in full.
     pub name: String,
-    /// With the labels that were typed after the name.
+    /// The filter, with the labels that were typed after the name.
     pub filter: Filter,
 }
 
 impl Chosen {
-    /// It fails if no span has the `typed` name, or a condition can hold for none that has.
+    /// Chooses the spans of a name. It fails if no span has the `typed` name, or a condition can hold
+    /// for none that has.
     pub fn new(trace: &Trace, typed: &str, filter: &Filter) -> Result<Self> {
         let name = span_name(trace, typed)?;
         let filter = with_typed_labels(filter, &name, typed);
@@ -82,8 +83,8 @@ fn is_for_misses(condition: &Condition) -> bool {
 }
 
 impl Trace {
-    /// The spans of a name that pass a filter, each with all that is inside it, in the order of
-    /// their ends. One inside another that is yielded comes only as a part of that.
+    /// The spans of a name that pass a filter, each with all that is inside it, in the order of their
+    /// ends. A span inside another that is yielded comes only as a part of that span's tree.
     ///
     /// Memory grows with the trees that are open at once, and not with the trace.
     ///

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use ringtape_format::{catalog::SiteKind, stacks::SampledStack};
 use std::collections::BTreeMap;
 
-/// A deeper stack keeps its outermost spans and its innermost one.
+/// A deeper stack keeps its outermost spans and its innermost span.
 const MAX_DEPTH: usize = 128;
 /// Stands below an async span that has no parent.
 const ASYNC: &str = "[async]";
@@ -51,10 +51,10 @@ impl Trace {
 struct Folder<'a> {
     filter: &'a Filter,
     test: SpanTest<'a>,
-    /// By run, if stacks begin with them.
+    /// The name of each run's program, if stacks begin with them.
     programs: Option<&'a [String]>,
     paths: Paths<'a>,
-    /// By path.
+    /// The own time of each path.
     times: Vec<u128>,
     /// By open span: the sampled stacks of the spans that have ended in it.
     sampled_inside: HashMap<SpanId, Vec<&'a SampledStack>>,
@@ -130,7 +130,7 @@ impl<'a> Folder<'a> {
 }
 
 impl<'t: 'a, 'a> Visitor<'t> for Folder<'a> {
-    /// A span's stack, and how many spans that has.
+    /// A span's stack, and how many spans that stack has.
     type Data = (Path, usize);
 
     fn begin(

@@ -18,7 +18,7 @@ pub enum Statistic {
 }
 
 impl Statistic {
-    /// Those that a summary has, under their keys in JSON and in the order of CSV's columns.
+    /// The statistics that a summary has, under their keys in JSON and in the order of CSV's columns.
     pub const KEYS: [(&str, Self); 8] = [
         ("min", Self::Min),
         ("max", Self::Max),
@@ -30,7 +30,7 @@ impl Statistic {
         ("p9999", Self::Percentile(99.99)),
     ];
 
-    /// Those that a summary has, in the order that text shows them.
+    /// The statistics that a summary has, in the order that text shows them.
     pub fn usual() -> impl Iterator<Item = Self> {
         Self::KEYS.into_iter().map(|it| it.1).filter(|&it| it != Self::Max).chain([Self::Max])
     }

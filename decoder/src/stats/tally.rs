@@ -11,7 +11,8 @@ const IGNORED_BITS: u32 = 39;
 /// Whole numbers have 2¹⁰ buckets to a power of two: they agree to three digits.
 const PRECISION: u32 = 10;
 
-/// How many more dense buckets all [sparse](Tally::sparse) tallies of the process may have: 32 MiB of them.
+/// How many more dense buckets all [sparse](Tally::sparse) tallies of the process may have: 32 MiB of
+/// buckets.
 static DENSE_ROOM: AtomicUsize = AtomicUsize::new(8 << 20);
 /// Dense buckets are added so many at a time.
 const DENSE_STEP: usize = 64;
@@ -31,9 +32,10 @@ fn middle(bucket: usize) -> u64 {
 
 /// Counts numbers in memory that does not grow with how many there are.
 pub(crate) struct Tally {
-    /// By [`bucket`]. They are the buckets of `hdrhistogram`, whose `record` is half of a whole read.
+    /// The counts of whole numbers, by [`bucket`]. They are the buckets of `hdrhistogram`, whose
+    /// `record` is half of a whole read.
     wholes: Vec<u32>,
-    /// The counts that are beyond `wholes`, or too great for it.
+    /// The counts that are beyond `wholes`, or too great for its counters.
     scattered: HashMap<u16, u64>,
     /// The buckets that [`Self::add_later`] has yet to count: at most as many as `wholes` has.
     waiting: Vec<u16>,
@@ -72,20 +74,20 @@ impl Drop for Tally {
 }
 
 impl Tally {
-    /// One of which there may be thousands. Once those have taken a certain amount of memory, it is
-    /// slower, and has room only for the buckets in use.
+    /// A tally of which there may be thousands. Once such tallies have taken a certain amount of
+    /// memory, each is slower, and has room only for the buckets in use.
     pub fn sparse() -> Self {
         let mut tally = Self::default();
         tally.is_sparse = true;
         tally
     }
 
-    /// How many of its buckets lie in maps.
+    /// How many of the tally's buckets lie in maps.
     pub fn scattered(&self) -> usize {
         self.scattered.len() + self.reals.len()
     }
 
-    /// A real must be finite.
+    /// Adds a value. A real must be finite.
     #[inline(always)]
     pub fn add(&mut self, value: Figure) {
         match value {
@@ -113,7 +115,7 @@ impl Tally {
         self.waiting = waiting;
     }
 
-    /// Adds those that are there.
+    /// Adds the values that are not `None`.
     pub fn add_all(&mut self, values: &[Option<Figure>]) {
         let (mut range, mut sum) = (self.whole_range, 0);
         for &value in values.iter().flatten() {
@@ -176,7 +178,7 @@ impl Tally {
         for (&bucket, &count) in &other.scattered {
             *self.scattered.entry(bucket).or_default() += count;
         }
-        // The highest goes first, so that it grows once.
+        // The highest bucket goes first, so that `wholes` grows once.
         for (bucket, &count) in other.wholes.iter().enumerate().rev().filter(|it| *it.1 > 0) {
             self.count(bucket, count);
         }

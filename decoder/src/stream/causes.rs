@@ -15,7 +15,7 @@ pub const CAUSE_FIGURES: [&str; 9] = [
     "core_changes",
 ];
 
-/// With their names, in the order of [`CAUSE_FIGURES`].
+/// A breakdown's figures with their names, in the order of [`CAUSE_FIGURES`].
 pub fn cause_figures(parts: &Breakdown) -> impl Iterator<Item = (&'static str, u64)> + use<> {
     let times =
         [parts.running, parts.runnable, parts.blocked, parts.unaccounted, parts.uncertain()];
@@ -23,7 +23,8 @@ pub fn cause_figures(parts: &Breakdown) -> impl Iterator<Item = (&'static str, u
     CAUSE_FIGURES.into_iter().zip(times.into_iter().chain(counts.map(u64::from)))
 }
 
-/// How much of those lies between the span's `start:` and its call. None for a span without one.
+/// How much of those figures lies between the span's `start:` and its call. None for a span without
+/// `start:`.
 pub fn before_figures(parts: &Breakdown) -> impl Iterator<Item = (&'static str, u64)> + use<> {
     let BeforeCall { length, running, runnable, blocked } = parts.before;
     let names = ["before_running_ns", "before_runnable_ns", "before_blocked_ns"];

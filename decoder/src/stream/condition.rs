@@ -26,7 +26,7 @@ pub const DURATION: &str = "duration";
 pub const MISSED: &str = "missed";
 pub(super) const LEVEL: &str = "level";
 const THREAD: &str = "thread";
-/// The names that never stand for a user's field. That is `fields.NAME`.
+/// The names that never stand for a user's field. Such a field is `fields.NAME`.
 pub const OWN_NAMES: [&str; 5] = [DURATION, "outcome", "cause", LEVEL, THREAD];
 
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub struct Condition {
     test: Test,
     is_negated: bool,
     operand: Operand,
-    /// All of the above, if the field is `thread`.
+    /// The whole condition as a test of names, if the field is `thread`.
     threads: Option<NameTest>,
     number_tests: Arc<NumberTests>,
 }
@@ -117,7 +117,7 @@ impl FromStr for Condition {
     }
 }
 
-/// As it was typed.
+/// Prints the condition as it was typed.
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.typed)
@@ -130,12 +130,12 @@ impl Condition {
         &self.field
     }
 
-    /// Whether it is about something that every record has: its level or its thread.
+    /// Whether the condition is about something that every record has: its level or its thread.
     pub(crate) fn suits_any_record(&self) -> bool {
         self.field == LEVEL || self.threads.is_some()
     }
 
-    /// The value that it asks for, if it reads like `missed=true` or `missed!=true`.
+    /// The value that the condition asks for, if it reads like `missed=true` or `missed!=true`.
     pub(crate) fn missed(&self) -> Option<bool> {
         let is_about_misses = self.field == MISSED && matches!(self.test, Test::Equal);
         self.operand.switch.filter(|_| is_about_misses).map(|value| value != self.is_negated)
@@ -153,14 +153,14 @@ impl Condition {
         }
     }
 
-    /// The value as it was typed, unless quotes show that all of it is meant as one.
+    /// The value as it was typed, unless quotes show that all of it is meant as one value.
     pub(crate) fn unquoted_value(&self) -> Option<&str> {
         let text = &*self.operand.text;
         let inside = operand::unquoted(text);
         (inside == text || inside.contains(['"', '\''])).then_some(text)
     }
 
-    /// Whether it also holds for values that cannot be compared, as `!=` does.
+    /// Whether the condition also holds for values that cannot be compared, as `!=` does.
     pub(crate) fn is_negated(&self) -> bool {
         self.is_negated
     }
@@ -213,7 +213,7 @@ impl Condition {
         *self.number_tests[leaf as usize].get_or_init(|| NumberTest::new(self, leaf))
     }
 
-    /// For values that have no order.
+    /// The verdict on values that have no order.
     fn accepts_if(&self, is_equal: bool) -> bool {
         self.accepts((is_equal && matches!(self.test, Test::Equal)).then_some(Equal))
     }
@@ -222,7 +222,7 @@ impl Condition {
         self.accepts(self.operand.nanos.map(|operand| nanos.cmp(&operand)))
     }
 
-    /// For one of a few words in lower case, which people type in any case.
+    /// The verdict on one of a few words in lower case, which people type in any case.
     pub(super) fn holds_for_word(&self, word: &str) -> bool {
         match &self.test {
             Test::Matches(pattern) => pattern.is_match(word.as_ref()) != self.is_negated,
@@ -288,7 +288,7 @@ impl Condition {
                 let whole = operand.socket.map(|operand| socket.cmp(&operand));
                 self.accepts(whole.or(operand.ip.map(|operand| socket.ip().cmp(&operand))))
             }
-            // Nothing but their text can be typed for these.
+            // Nothing but their text can be typed for values of these types.
             _ => {
                 let (text, cut) = (text_of(value), value.is_cut());
                 let part = if cut { text.split('…').next().unwrap_or_default() } else { &text };
@@ -359,9 +359,10 @@ fn is_none(shape: &Variant) -> bool {
     shape.name == "None" && shape.fields.is_empty()
 }
 
-/// Which comparisons make sense. An error reads on from the field's name.
+/// Checks of which comparisons make sense. An error reads on from the field's name.
 impl Condition {
-    /// Whether it can hold for a value of this type, `!=` and `!~` being judged as `=` and `~` are.
+    /// Whether the condition can hold for a value of this type, `!=` and `!~` being judged as `=` and
+    /// `~` are.
     pub(crate) fn suits(&self, kind: &Type) -> Result<(), String> {
         let (is_equal, is_pattern) =
             (matches!(self.test, Test::Equal), matches!(self.test, Test::Matches(_)));
@@ -427,7 +428,7 @@ impl Condition {
         }
     }
 
-    /// Whether any integer of this type meets it.
+    /// Whether any integer of this type meets the condition.
     fn reaches(&self, leaf: Leaf) -> Result<(), String> {
         let (bits, is_signed) = match leaf {
             Leaf::U8 => (8, false),
@@ -454,7 +455,8 @@ impl Condition {
         }
     }
 
-    /// Whether only the values of a type can tell if it suits them: see [`Self::suits_value`].
+    /// Whether only the values of a type can tell if the condition suits them: see
+    /// [`Self::suits_value`].
     pub(crate) fn depends_on_values(&self, kind: &Type) -> bool {
         match kind {
             Type::Leaf(Leaf::Dynamic) => true,

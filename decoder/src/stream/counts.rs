@@ -9,7 +9,7 @@ const CAUSES: [Loss; 4] = [Loss::Overwritten, Loss::Dropped, Loss::Damaged, Loss
 /// How many records are kept and lost. The start and the end of a span or context are one each.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
-    /// How many can be read.
+    /// How many records can be read.
     pub kept: u64,
     /// Whether more may be lost than is counted, as the files are cut off.
     pub may_lack_more: bool,
@@ -17,17 +17,17 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// Those of a thread of `run`, before any record is read.
+    /// The counts of a thread of `run`, before any record is read.
     pub(crate) fn none_of(run: &Run) -> Self {
         Self { may_lack_more: run.is_cut_off(), ..Self::default() }
     }
 
-    /// How many cannot be read, for any reason.
+    /// How many records cannot be read, for any reason.
     pub fn lost(&self) -> u64 {
         self.lost.into_iter().fold(0, u64::saturating_add)
     }
 
-    /// How many cannot be read, for each reason.
+    /// How many records cannot be read, for each reason.
     pub fn by_cause(&self) -> impl Iterator<Item = (Loss, u64)> {
         CAUSES.into_iter().zip(self.lost)
     }
@@ -46,7 +46,7 @@ impl Counts {
     }
 }
 
-/// `events`, `lost`, and a key for each cause of loss.
+/// Serialises as `events`, `lost`, and a key for each cause of loss.
 impl Serialize for Counts {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let causes = self.by_cause().map(|(cause, count)| (cause.as_str(), count));

@@ -15,7 +15,7 @@ pub enum RawKind {
     Event,
     /// A scope begins. Only [`spans`](crate::spans) fills in the duration, of a span that ends.
     Begin {
-        /// In nanoseconds.
+        /// The span's duration in nanoseconds.
         duration: Option<u64>,
     },
     /// A scope is open where a thread's records start or resume, and its `Begin` is not among
@@ -27,32 +27,33 @@ pub enum RawKind {
     /// A scope ends. It has the start of the values. An async span has none, or its late fields
     /// if its `Begin` is gone.
     End {
-        /// The serial number of the thread that began it.
+        /// The serial number of the thread that began the scope.
         thread: u32,
-        /// The number of the record that began it.
+        /// The number of the record that began the scope.
         number: u64,
-        /// In nanoseconds.
+        /// The span's duration in nanoseconds.
         duration: u64,
     },
     /// A poll or a [stage](RecordRef::is_stage) of the span that it lies in begins. Only a filter
     /// `with_polls` has these.
     Enter,
-    /// Such a poll ends; a slow one has its causes in [`Entry::finish`]. One that is made up to stand for a whole stage has its words as its payload.
+    /// Such a poll ends; a slow poll has its causes in [`Entry::finish`]. A `Leave` that is made up to
+    /// stand for a whole stage has its words as its payload.
     Leave,
-    /// Its payload has [stretches](ringtape_format::causes::OffCore) in which the thread was on no
-    /// core. It comes no later than the end of the slow span that they lie in. Only a filter
+    /// A record whose payload has [stretches](ringtape_format::causes::OffCore) in which the thread was
+    /// on no core. It comes no later than the end of the slow span that they lie in. Only a filter
     /// `with_off_core` has these.
     OffCore,
     /// Records of the thread are missing here. A mark that stands for several has its words as its payload.
     Lost {
-        /// How many.
+        /// How many records are missing.
         count: u64,
-        /// Why.
+        /// Why the records are missing.
         cause: Loss,
     },
     /// The filter changed.
     Filter {
-        /// Its place in the run's `status.filters`.
+        /// The filter's place in the run's `status.filters`.
         index: usize,
     },
     /// A fatal signal came: see the run's `status.ending`.
@@ -62,23 +63,23 @@ pub enum RawKind {
 /// A record without its values.
 #[derive(Clone, Copy)]
 pub struct Entry<'t> {
-    /// What it is.
+    /// What the record is.
     pub kind: RawKind,
-    /// In nanoseconds since 1970.
+    /// The record's time, in nanoseconds since 1970.
     pub time: u64,
     /// The same moment on the run's monotonic clock, which is the one to subtract.
     pub mono: u64,
-    /// The run that recorded it.
+    /// The run that recorded the record.
     pub run: &'t Run,
-    /// The thread that recorded it.
+    /// The thread that recorded the record.
     pub thread: &'t ThreadLog,
     /// The name that the thread had then, which may be empty. Not escaped.
     pub thread_name: &'t str,
-    /// Absent for `Lost`, `Filter` and `Signal`.
+    /// The record's site. Absent for `Lost`, `Filter` and `Signal`.
     pub site: Option<&'t Site>,
-    /// Its number in its thread. For `Open`, that of the record that began the scope.
+    /// The record's number in its thread. For `Open`, that of the record that began the scope.
     pub number: u64,
-    /// How many spans and contexts are open around it, not counting its own.
+    /// How many spans and contexts are open around the record, not counting its own.
     pub depth: u32,
     /// The process's CPU time in nanoseconds, or zero if none was recorded.
     pub cpu: u64,
@@ -87,18 +88,19 @@ pub struct Entry<'t> {
     /// For a span without a duration: whether its end may be among the records that are gone. If not,
     /// it never ended.
     pub is_end_lost: bool,
-    /// The innermost span around it, not counting its own.
+    /// The innermost span around the record, not counting its own.
     pub around: Link,
-    /// Meaningful where it has a duration.
+    /// How the span ended. Meaningful only where the record has a duration.
     pub finish: Finish,
     /// For a span: its time before the call, and its deadline.
     pub timetable: Timetable,
-    /// If not zero, its children know the span that it begins by this: see [`SpanId::thread`].
+    /// If not zero, the number by which the children of the span that this record begins know that
+    /// span: see [`SpanId::thread`].
     pub tracing_number: u64,
 }
 
 impl<'t> Entry<'t> {
-    /// One that no site recorded.
+    /// A record that no site recorded.
     pub fn note(kind: RawKind, run: &'t Run, thread: &'t ThreadLog, mono: u64) -> Self {
         let time = run.time(mono);
         let (site, number, depth, cpu, around, finish, tracing_number) = Default::default();
@@ -122,7 +124,8 @@ impl<'t> Entry<'t> {
         }
     }
 
-    /// The id of its span as people and other records know it, if it begins, restates or ends one.
+    /// The id of the record's span as people and other records know it, if it begins, restates or ends
+    /// one.
     #[inline]
     pub fn own_id(&self) -> Option<SpanId> {
         let id = self.span_id().filter(|_| self.is_span())?;
@@ -132,41 +135,42 @@ impl<'t> Entry<'t> {
         })
     }
 
-    /// The [`own_id`](Self::own_id) of the innermost span around it.
+    /// The [`own_id`](Self::own_id) of the innermost span around the record.
     #[inline]
     pub fn parent_id(&self) -> Option<SpanId> {
         SpanId::of_link(self.run, self.around)
     }
 
-    /// The name of that span, which may be known even if its records are gone.
+    /// The name of the innermost span around the record, which may be known even if its records are
+    /// gone.
     pub fn parent_name(&self) -> Option<&'t str> {
         self.run.catalog.site(self.around.site()).map(|site| &*site.name)
     }
 
-    /// Whether the record that began the span around it is not in the files.
+    /// Whether the record that began the span around the record is not in the files.
     pub fn is_parent_gone(&self) -> bool {
         self.parent_id().is_some_and(|id| id.thread != 0 && !id.has_start_in(self.run))
     }
 
-    /// How its span ended, where that is known.
+    /// How the record's span ended, where that is known.
     #[inline]
     pub fn timing(&self) -> Option<Timing> {
         self.duration().map(|duration| Timing { duration, finish: Some(self.finish) })
     }
 
-    /// Makes it the `Begin` of a span that has ended so.
+    /// Makes the record the `Begin` of a span that has ended so.
     #[inline]
     pub fn complete(&mut self, timing: Option<Timing>) {
         self.kind = RawKind::Begin { duration: timing.map(|it| it.duration) };
         self.finish = timing.and_then(|it| it.finish).unwrap_or_default();
     }
 
-    /// Its thread's name then, or its id if it had none. Not escaped.
+    /// The record's thread's name then, or its id if it had none. Not escaped.
     pub fn thread_label(&self) -> String {
         self.thread.label_as(self.thread_name)
     }
 
-    /// The scope that it begins, restates or ends.
+    /// The scope that the record begins, restates or ends.
     #[inline]
     pub fn span_id(&self) -> Option<SpanId> {
         let (thread, number) = match self.kind {
@@ -177,24 +181,24 @@ impl<'t> Entry<'t> {
         Some(SpanId { run: self.run.index as u32, thread, number })
     }
 
-    /// Whether it belongs to a timed span, async or not.
+    /// Whether the record belongs to a timed span, async or not.
     #[inline]
     pub fn is_span(&self) -> bool {
         self.site.is_some_and(is_span)
     }
 
-    /// Whether it begins or restates a scope.
+    /// Whether the record begins or restates a scope.
     pub fn opens(&self) -> bool {
         matches!(self.kind, RawKind::Begin { .. } | RawKind::Open { .. })
     }
 
-    /// Whether it belongs to an async span.
+    /// Whether the record belongs to an async span.
     #[inline]
     pub fn is_async(&self) -> bool {
         self.site.is_some_and(|site| site.kind == SiteKind::AsyncSpan)
     }
 
-    /// When its span began, even if it stands elsewhere; for other records, their time. With
+    /// When the record's span began, even if it stands elsewhere; for other records, their time. With
     /// `start:` that is before the [call](Self::called).
     pub fn began(&self) -> u64 {
         match self.kind {
@@ -203,7 +207,7 @@ impl<'t> Entry<'t> {
         }
     }
 
-    /// When the program opened its span, which is where the span stands among other records.
+    /// When the program opened the record's span, which is where the span stands among other records.
     #[inline]
     pub fn called(&self) -> u64 {
         match self.kind {
@@ -227,13 +231,13 @@ impl<'t> Entry<'t> {
         self.timetable.deadline()
     }
 
-    /// Whether its span passed its deadline. `None` unless it had one, and has ended.
+    /// Whether the record's span passed its deadline. `None` unless it had one, and has ended.
     #[inline]
     pub fn missed(&self) -> Option<bool> {
         self.timetable.missed(self.site?, self.timing()?)
     }
 
-    /// The word that JSON has for its kind, such as `span`.
+    /// The word that JSON has for the record's kind, such as `span`.
     pub fn kind_name(&self) -> &'static str {
         match self.kind {
             RawKind::Lost { .. } => "lost",
@@ -245,12 +249,12 @@ impl<'t> Entry<'t> {
         }
     }
 
-    /// How many records are missing here, if it is a mark of loss.
+    /// How many records are missing here, if the record is a mark of loss.
     pub fn lost(&self) -> Option<u64> {
         if let RawKind::Lost { count, .. } = self.kind { Some(count) } else { None }
     }
 
-    /// The word that stands for its level in text, such as `WARN` or `LOST`.
+    /// The word that stands for the record's level in text, such as `WARN` or `LOST`.
     pub fn level_word(&self) -> &'static str {
         match (self.site, self.kind) {
             (Some(site), _) => level::capitals(site.level),
@@ -260,7 +264,7 @@ impl<'t> Entry<'t> {
         }
     }
 
-    /// Whether its title may have a backtrace.
+    /// Whether the record's title may have a backtrace.
     pub fn has_backtrace(&self) -> bool {
         self.site.map_or(self.kind == RawKind::Signal, Site::has_backtrace)
     }

@@ -74,7 +74,7 @@ pub struct FieldReader<'t> {
     steps: Vec<Step>,
     /// The index of the site's field that holds the value.
     index: usize,
-    /// How many of `steps` pass the fields before that.
+    /// How many of `steps` pass the fields before that field.
     earlier_steps: usize,
     /// Whether no name has led into that field.
     is_whole_field: bool,
@@ -83,10 +83,10 @@ pub struct FieldReader<'t> {
     path: Vec<String>,
     /// What to skip and what to read then, if the value and all before it have a fixed layout.
     direct: Option<(Vec<Part>, Leaf)>,
-    /// Several if the path leads through an enum.
+    /// The types that the value may have: several if the path leads through an enum.
     ends: Vec<TypeId>,
     opens_newtypes: bool,
-    /// Whether it is the value of `start:` or `deadline:`.
+    /// Whether the field is the value of `start:` or `deadline:`.
     is_nanoseconds: bool,
 }
 
@@ -109,7 +109,8 @@ impl<'t> FieldReader<'t> {
         let mut readers = [(name, None)].into_iter().chain(splits).filter_map(|(field, path)| {
             Self::at(site, find(field)?, &Vec::from_iter(path.iter().flat_map(|it| it.split('.'))))
         });
-        // As in JSON. It reaches a field that has the name of something built in.
+        // The prefix `fields.` is as in JSON. It reaches a field that has the name of something built
+        // in.
         readers.next().or_else(|| match name {
             "skipped" => Self::new(site, SKIPPED),
             "before" | "deadline" => {
@@ -162,7 +163,7 @@ impl<'t> FieldReader<'t> {
         })
     }
 
-    /// Makes it read a newtype as the struct that it is.
+    /// Makes the reader read a newtype as the struct that it is.
     pub fn keeping_newtypes(self) -> Self {
         let direct = self.direct.filter(|_| matches!(self.types.nodes[self.start], Type::Leaf(_)));
         Self { direct, opens_newtypes: false, ..self }
@@ -372,7 +373,7 @@ fn read_variant<'t>(variants: &'t [Variant], reader: &mut Reader<'_>) -> Option<
     variants.get(usize::from(index))
 }
 
-/// The type of its only field, if that has no name.
+/// The type of a struct's only field, if that has no name.
 fn inside(shape: &Variant) -> Option<TypeId> {
     match &shape.fields[..] {
         [(name, id)] if name.is_empty() => Some(*id),
@@ -414,7 +415,7 @@ fn parts_named(types: &Types, id: TypeId, name: &str) -> Vec<(Vec<TypeId>, TypeI
 
 /// The names of a site's fields, and the paths to their named parts.
 pub fn field_names(site: &Site) -> Vec<String> {
-    /// Types can refer to each other many times over.
+    /// The most names, as types can refer to each other many times over.
     const MAX_NAMES: usize = 1000;
     let named = site.fields.iter().filter(|it| !it.name.is_empty() && !is_hidden(&it.name));
     let mut all = Vec::from_iter(named.map(|field| (field.name.clone(), field.type_id, 0)));

@@ -21,11 +21,11 @@ pub(crate) type Leftovers = foldhash::HashMap<FilePlace, Batch>;
 type SiteTest = Arc<dyn Fn(&Run, &Site) -> bool + Send + Sync>;
 type ThreadTest = Arc<dyn Fn(&Run, &ThreadLog) -> bool + Send + Sync>;
 
-/// Chooses records as the options of `ringtape cat` do. Each call narrows it. Marks of loss and the
-/// recorder's notes pass all but its times and threads.
+/// Chooses records as the options of `ringtape cat` do. Each call narrows the filter. Marks of loss and
+/// the recorder's notes pass all but its times and threads.
 ///
-/// Its tests are asked once for each site and thread. Batches outside its times, or of other threads,
-/// are never read.
+/// The filter's tests are asked once for each site and thread. Batches outside its times, or of other
+/// threads, are never read.
 ///
 /// ```
 /// # let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
@@ -44,24 +44,24 @@ pub struct Filter {
     pub until: u64,
     sites: Vec<SiteTest>,
     threads: Vec<ThreadTest>,
-    /// For the records of threads that had several names.
+    /// The tests of names, for the records of threads that had several names.
     names: Vec<NameTest>,
     conditions: Vec<Arc<Condition>>,
     grep: Option<Arc<Grep>>,
-    /// A record must lie in a span of each.
+    /// A record must lie in a span of each of these sets.
     pub(crate) within: Vec<Arc<SpanSet>>,
     /// Whether the start and the end of each poll are records too.
     pub has_polls: bool,
-    /// Whether it has the stretches in which threads were on no core.
+    /// Whether the filter has the stretches in which threads were on no core.
     pub has_off_core: bool,
     /// Whether all open scopes are restated after a gap, and not only those that began in it.
     pub(crate) restates_all: bool,
-    /// These are read in place of their batches.
+    /// What figures have left of batches, which is read in place of their batches.
     pub(crate) leftovers: Option<Arc<Leftovers>>,
 }
 
 impl Filter {
-    /// Everything.
+    /// A filter that passes everything.
     pub fn all() -> Self {
         let (sites, threads, names, conditions, grep, within) = Default::default();
         Self {
@@ -90,12 +90,12 @@ impl Filter {
         Self { has_off_core: true, ..self }
     }
 
-    /// Narrows it to the times from `since` to `until`.
+    /// Narrows the filter to the times from `since` to `until`.
     pub fn between(self, since: u64, until: u64) -> Self {
         Self { since: self.since.max(since), until: self.until.min(until), ..self }
     }
 
-    /// Narrows it to a range of time. Reading seeks to the range, and does not scan.
+    /// Narrows the filter to a range of time. Reading seeks to the range, and does not scan.
     pub fn during(self, times: impl RangeBounds<SystemTime>) -> Self {
         let nanos = |bound: Bound<&SystemTime>, unbounded: u64, inward: i64| {
             let (Bound::Included(time) | Bound::Excluded(time)) = bound else { return unbounded };
@@ -106,13 +106,13 @@ impl Filter {
         self.between(nanos(times.start_bound(), 0, 1), nanos(times.end_bound(), u64::MAX, -1))
     }
 
-    /// Narrows it to the sites that pass `test`.
+    /// Narrows the filter to the sites that pass `test`.
     pub fn sites(mut self, test: impl Fn(&Run, &Site) -> bool + Send + Sync + 'static) -> Self {
         self.sites.push(Arc::new(test));
         self
     }
 
-    /// Narrows it to the threads that pass `test`, which is also asked about [`Run::nobody`].
+    /// Narrows the filter to the threads that pass `test`, which is also asked about [`Run::nobody`].
     pub fn threads_that(
         mut self,
         test: impl Fn(&Run, &ThreadLog) -> bool + Send + Sync + 'static,
@@ -121,19 +121,19 @@ impl Filter {
         self
     }
 
-    /// Narrows it to this level and those more severe.
+    /// Narrows the filter to this level and those more severe.
     pub fn level(self, level: Level) -> Self {
         self.sites(move |_, site| site.level <= level)
     }
 
-    /// Narrows it to what a recorder's filter, such as `info,net=trace`, would let through.
+    /// Narrows the filter to what a recorder's filter, such as `info,net=trace`, would let through.
     pub fn targets(self, text: &str) -> Result<Self> {
         filter::check(text).map_err(ReadError::new)?;
         let text = text.to_owned();
         Ok(self.sites(move |_, site| filter::allows(&text, &site.target, site.level)))
     }
 
-    /// Narrows it to some threads, by name or id. A `*` in a name matches anything.
+    /// Narrows the filter to some threads, by name or id. A `*` in a name matches anything.
     pub fn threads(self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         Ok(self.named(NameTest::any_of(names)?))
     }
@@ -143,14 +143,15 @@ impl Filter {
         self.threads_that(move |_, thread| thread.serial != 0 && test.may_pass(thread))
     }
 
-    /// What the name on each record of a thread must match, if that is selected only for some of its names.
+    /// What the name on each record of a thread must match, if the thread is selected only for some of
+    /// its names.
     pub(crate) fn name_tests(&self, thread: &ThreadLog) -> Vec<NameTest> {
         let is_selected = thread.is_renamed() && self.names.iter().all(|it| it.may_pass(thread));
         let by_name = |test: &&NameTest| is_selected && !test.has_id_of(thread);
         self.names.iter().filter(by_name).cloned().collect()
     }
 
-    /// Whether it has the records that a thread made under one of its names.
+    /// Whether the filter has the records that a thread made under one of its names.
     pub fn has_thread_as(&self, run: &Run, thread: &ThreadLog, name: &str) -> bool {
         self.has_thread(run, thread) && self.name_tests(thread).iter().all(|it| it.passes(name))
     }
@@ -161,21 +162,22 @@ impl Filter {
         Self { threads, names, ..Self::all().between(self.since, self.until) }
     }
 
-    /// Narrows it to the records for which a condition holds, written as for `--where`: `id=4711`,
-    /// `order.price>=100`, `duration>2ms`, `path~^/api`.
+    /// Narrows the filter to the records for which a condition holds, written as for `--where`:
+    /// `id=4711`, `order.price>=100`, `duration>2ms`, `path~^/api`.
     pub fn matching(self, condition: &str) -> Result<Self> {
         Ok(self.with_condition(condition.parse().map_err(ReadError::new)?))
     }
 
-    /// Narrows it to the messages that match a regular expression, or contain it as text. This
+    /// Narrows the filter to the messages that match a regular expression, or contain it as text. This
     /// replaces any earlier pattern.
     pub fn grep(self, pattern: &str) -> Result<Self> {
         Ok(self.with_grep(Some(Grep::new(pattern, false)?)))
     }
 
-    /// Narrows it to the records for which `condition` holds. See [`Matcher`](super::Matcher).
+    /// Narrows the filter to the records for which `condition` holds. See [`Matcher`](super::Matcher).
     pub fn with_condition(mut self, condition: Condition) -> Self {
-        // Those two are asked once for each thread or site, and totals can answer the first.
+        // Conditions on the thread and on the level are asked once for each thread or site, and totals
+        // can answer those on the thread.
         if let Some(test) = condition.on_threads() {
             return self.named(test.clone());
         } else if condition.field() == LEVEL {
@@ -185,7 +187,7 @@ impl Filter {
         self
     }
 
-    /// Narrows it to the records whose text matches, if there is a pattern.
+    /// Narrows the filter to the records whose text matches, if there is a pattern.
     pub fn with_grep(self, grep: Option<Grep>) -> Self {
         Self { grep: grep.map(Arc::new), ..self }
     }
@@ -211,7 +213,7 @@ impl Filter {
             && (self.conditions.is_empty() || SiteTests::new(self, run, site).is_some())
     }
 
-    /// Whether it may leave out some records of a site and keep others.
+    /// Whether the filter may leave out some records of a site and keep others.
     pub fn tests_values(&self) -> bool {
         !self.conditions.is_empty() || self.grep.is_some() || !self.within.is_empty()
     }
@@ -225,7 +227,7 @@ impl Filter {
         !self.threads.is_empty()
     }
 
-    /// Whether it asks about sites or messages, which totals do not have.
+    /// Whether the filter asks about sites or messages, which totals do not have.
     pub fn tests_sites_or_text(&self) -> bool {
         !self.sites.is_empty() || self.grep.is_some() || !self.within.is_empty()
     }
@@ -234,7 +236,7 @@ impl Filter {
         Self { conditions: Vec::new(), ..self.clone() }
     }
 
-    /// Those on values, and on how spans ended.
+    /// The conditions on values, and on how spans ended.
     pub fn conditions(&self) -> &[Arc<Condition>] {
         &self.conditions
     }

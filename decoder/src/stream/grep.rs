@@ -15,7 +15,7 @@ pub struct Grep {
 }
 
 impl Grep {
-    /// One for a regular expression, which is also looked for as plain text.
+    /// A test for a regular expression, which is also looked for as plain text.
     pub fn new(pattern: &str, ignore_case: bool) -> Result<Self> {
         let build = |text: &str| RegexBuilder::new(text).case_insensitive(ignore_case).build();
         // What is pasted from a message, such as `read(fd=3)`, finds that message.
@@ -25,7 +25,7 @@ impl Grep {
         Ok(Self { pattern })
     }
 
-    /// Whether the message matches, with a span's name before it. Marks of loss always do.
+    /// Whether the message matches, with a span's name before it. Marks of loss always match.
     pub fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
         match (record.site, record.kind) {
             (Some(site), _) => self.matches_values(record.run, site, record.payload),

@@ -5,7 +5,7 @@ use crate::source::{Run, ThreadLog, Trace};
 use ringtape_format::batch::{Cursor, Scopes};
 
 impl Run {
-    /// Oldest first. Each is an `Open` at about its start.
+    /// The run's open async spans, oldest first. Each is an `Open` at about its start.
     pub fn open_async(&self) -> impl Iterator<Item = Record<'_>> {
         let mut links = LinkFields::of(self);
         self.status.in_flight.spans.iter().filter_map(move |span| {

@@ -16,7 +16,7 @@ use std::{sync::Arc, thread, vec};
 /// Batches go from thread to thread at least this many at a time, as waking one costs as much as a
 /// small batch.
 const GROUP: usize = 8;
-/// Where few records are left of each, so many go at a time.
+/// Where few records are left of each batch, so many batches go at a time.
 const THIN_GROUP: usize = 64;
 /// A group is sent on once it has so many bytes.
 const GROUP_BYTES: usize = 2 << 20;
@@ -24,7 +24,7 @@ const MAX_WORKERS: usize = 4;
 
 /// What all threads of a loader share.
 struct Sieves {
-    /// By run index.
+    /// Each run's sieve, by the run's index.
     runs: Vec<Sieve>,
     leftovers: Option<Arc<Leftovers>>,
 }
@@ -48,7 +48,7 @@ impl Sieves {
 pub struct Loader<'t> {
     trace: &'t Trace,
     filter: Filter,
-    /// By run index and site id.
+    /// What to do with each site's records, by run index and site id.
     sites: Vec<Arc<[Wanted<'t>]>>,
     sieves: Arc<Sieves>,
     room: TableRoom,

@@ -101,13 +101,13 @@ impl SpanFigure {
 }
 
 impl<'t> Compared<'t> {
-    /// `None` if the site has nothing of that name.
+    /// What `name` stands for at a site. `None` if the site has nothing of that name.
     pub fn at(site: &'t Site, name: &str) -> Option<Self> {
         let field = || FieldReader::new(site, name).filter(|_| !OWN_NAMES.contains(&name));
         SpanFigure::at(site, name).map(Self::Figure).or_else(|| field().map(Self::Field))
     }
 
-    /// Whether `condition` can hold for it, or else why not.
+    /// Whether `condition` can hold for this value, or else why not.
     pub fn suits(&self, condition: &Condition) -> Result<(), String> {
         match self {
             Self::Figure(figure) => figure.suits(condition),
@@ -125,14 +125,15 @@ impl<'t> Compared<'t> {
 pub struct SiteTests<'t> {
     pub site: &'t Site,
     fields: Vec<(FieldReader<'t>, Arc<Condition>)>,
-    /// For a key that is given several times. `=` holds for any of its values, and `!=` for all.
+    /// The tests of keys that are given several times. `=` holds for any of a key's values, and `!=`
+    /// for all.
     repeated: Vec<(Vec<FieldReader<'t>>, Arc<Condition>)>,
     figures: Vec<(SpanFigure, Arc<Condition>)>,
     grep: Option<(Arc<Grep>, &'t Run)>,
 }
 
 impl<'t> SiteTests<'t> {
-    /// `None` if no record of the site can pass them.
+    /// The tests of a filter for one site. `None` if no record of the site can pass them.
     pub fn new(filter: &Filter, run: &'t Run, site: &'t Site) -> Option<Self> {
         let grep = filter.pattern().map(|grep| (grep.clone(), run));
         Some(Self { grep, ..Self::of_conditions(filter.conditions(), site)? })
@@ -146,7 +147,7 @@ impl<'t> SiteTests<'t> {
                 return None;
             }
             let again = (2..).map_while(|count| FieldReader::new(site, &format!("{name}#{count}")));
-            // A field that a span gains replaces the one that it had.
+            // A field that a span gains replaces the field that it had.
             let again = Vec::from_iter(again.take_while(|_| site.late_count() == 0));
             match compared {
                 Compared::Field(field) if again.is_empty() => {
@@ -171,22 +172,22 @@ impl<'t> SiteTests<'t> {
         !self.fields.is_empty()
     }
 
-    /// Whether it has tests of values beside those of [`Self::fields`].
+    /// Whether the site has tests of values beside those of [`Self::fields`].
     pub(super) fn needs_payloads(&self) -> bool {
         !self.repeated.is_empty() || self.grep.is_some()
     }
 
-    /// Whether any of its conditions is about how a span ended.
+    /// Whether any of the site's conditions is about how a span ended.
     pub fn tests_ends(&self) -> bool {
         !self.figures.is_empty()
     }
 
-    /// Whether one needs the breakdown of a slow span's time.
+    /// Whether any condition needs the breakdown of a slow span's time.
     pub fn tests_causes(&self) -> bool {
         self.figures.iter().any(|it| it.0 == SpanFigure::Cause)
     }
 
-    /// Whether these values pass. One that is missing passes nothing.
+    /// Whether these values pass. A value that is missing passes nothing.
     #[inline(always)]
     pub fn pass(&self, payload: &[u8]) -> bool {
         self.fields.iter().all(|(field, condition)| holds(field, condition, payload) == Some(true))
@@ -269,7 +270,7 @@ fn holds_at(
 /// A [`Merge`](super::Merge) leaves out the events that fail. A span has its values in one record
 /// and its duration in another, so whoever pairs those must ask here.
 pub struct Matcher<'t> {
-    /// By run index and site id.
+    /// Each site's tests, by run index and site id.
     sites: Vec<Vec<Option<SiteTests<'t>>>>,
     within: Vec<Arc<SpanSet>>,
 }
@@ -288,12 +289,12 @@ impl<'t> Matcher<'t> {
         Self { sites: trace.runs.iter().map(of_run).collect(), within: filter.within.clone() }
     }
 
-    /// One for the scopes of a merge, unless all of those pass.
+    /// A matcher for the scopes of a merge, unless all scopes pass.
     pub fn for_scopes(trace: &'t Trace, filter: &Filter) -> Option<Self> {
         filter.tests_values().then(|| Self::new(trace, filter))
     }
 
-    /// Whether a record passes, as far as it tells of its span. Notes always do.
+    /// Whether a record passes, as far as it tells of its span. Notes always pass.
     #[inline]
     pub fn matches(&self, record: &RecordRef<'_, '_>) -> bool {
         self.matches_ended(record, record.timing())

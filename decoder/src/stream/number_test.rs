@@ -43,7 +43,7 @@ pub(super) type NumberTests = [OnceLock<NumberTest>; Leaf::Dynamic as usize];
 #[derive(Clone, Copy, Debug)]
 pub(super) struct NumberTest {
     leaf: Leaf,
-    /// The first and the last, as for [`number_at`].
+    /// The first and the last rank that pass, as for [`number_at`].
     ranks: (u64, u64),
     pub is_outside: bool,
 }
@@ -66,7 +66,7 @@ impl NumberTest {
             }
             low
         };
-        // All numbers between two of these stand alike to the operand.
+        // All numbers between two of these cuts stand alike to the operand.
         let cuts =
             [0, start, first_above(Ordering::Less), first_above(Ordering::Equal), end, 1 << 64];
         let pieces = cuts.windows(2).filter(|it| it[0] < it[1]);
@@ -85,12 +85,12 @@ impl NumberTest {
         Self { leaf, ranks, is_outside }
     }
 
-    /// The least and the greatest number of its range.
+    /// The least and the greatest number of the test's range.
     pub fn bounds(self) -> (u64, u64) {
         (number_at(self.leaf, self.ranks.0), number_at(self.leaf, self.ranks.1))
     }
 
-    /// One for the numbers that pass both, if those are a range.
+    /// A test for the numbers that pass both tests, if those numbers are a range.
     pub fn and(self, other: Self) -> Option<Self> {
         let ranks = (self.ranks.0.max(other.ranks.0), self.ranks.1.min(other.ranks.1));
         (!self.is_outside && !other.is_outside && ranks.0 <= ranks.1)

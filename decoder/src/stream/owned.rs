@@ -18,15 +18,15 @@ pub enum Kind {
     /// A span. It stands at the call that began it, unless that record is gone.
     #[non_exhaustive]
     Span {
-        /// `None` if it never ended.
+        /// The span's duration. `None` if it never ended.
         duration: Option<Duration>,
     },
     /// Records of this thread are missing here.
     #[non_exhaustive]
     Lost {
-        /// How many. The start and the end of a span are one each.
+        /// How many records are missing. The start and the end of a span are one each.
         count: u64,
-        /// Why.
+        /// Why the records are missing.
         cause: Loss,
     },
     /// Something that happened to the run, such as a fatal signal. The message tells what.
@@ -46,9 +46,9 @@ pub enum Kind {
 /// ```
 #[derive(Clone)]
 pub struct Record<'t> {
-    /// All of it but its values.
+    /// All of the record but its values.
     pub entry: Entry<'t>,
-    /// Its values as they were recorded.
+    /// The record's values as they were recorded.
     pub payload: Vec<u8>,
 }
 
@@ -59,12 +59,12 @@ impl<'t> From<Entry<'t>> for Record<'t> {
 }
 
 impl<'t> Record<'t> {
-    /// The same with its values borrowed, as a stream yields it.
+    /// The same record with its values borrowed, as a stream yields it.
     pub fn record(&self) -> RecordRef<'t, '_> {
         RecordRef { entry: &self.entry, payload: &self.payload }
     }
 
-    /// What it is.
+    /// What the record is.
     pub fn kind(&self) -> Kind {
         let entry = &self.entry;
         match entry.kind {
@@ -77,27 +77,27 @@ impl<'t> Record<'t> {
         }
     }
 
-    /// When it was recorded.
+    /// When the record was recorded.
     pub fn time(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_nanos(self.entry.time)
     }
 
-    /// The run that recorded it.
+    /// The run that recorded the record.
     pub fn run(&self) -> &'t Run {
         self.entry.run
     }
 
-    /// The system's id for its thread; zero if that is not known.
+    /// The system's id for the record's thread; zero if that is not known.
     pub fn tid(&self) -> u32 {
         self.entry.thread.tid
     }
 
-    /// The name that its thread had then.
+    /// The name that the record's thread had then.
     pub fn thread(&self) -> &'t str {
         self.entry.thread_name
     }
 
-    /// How many spans and contexts are open around it.
+    /// How many spans and contexts are open around the record.
     pub fn depth(&self) -> u32 {
         self.entry.depth
     }
@@ -108,7 +108,7 @@ impl<'t> Record<'t> {
         self.entry.own_id().or(self.entry.parent_id()).map(|id| id.to_string())
     }
 
-    /// For a span, the id of the one that it began in, on any thread.
+    /// For a span, the id of the span that it began in, on any thread.
     pub fn parent_id(&self) -> Option<String> {
         self.entry.own_id().and(self.entry.parent_id()).map(|id| id.to_string())
     }
@@ -149,17 +149,18 @@ impl<'t> Record<'t> {
         self.entry.site
     }
 
-    /// Its message, as `format!` would have made it. A span's name is not in it, but in its [site](Self::site).
+    /// The record's message, as `format!` would have made it. A span's name is not in it, but in its
+    /// [site](Self::site).
     pub fn message(&self) -> String {
         self.record().message()
     }
 
-    /// How many calls were skipped before it, if its site has `first:` or `every:`.
+    /// How many calls were skipped before the record, if its site has `first:` or `every:`.
     pub fn skipped(&self) -> Option<u64> {
         self.record().skipped()
     }
 
-    /// Its named and captured arguments.
+    /// The record's named and captured arguments.
     pub fn fields(&self) -> Vec<(Cow<'t, str>, Value)> {
         let values = self.record().values();
         let named = self.entry.site.into_iter().flat_map(|site| named_values(site, &values));
@@ -183,7 +184,7 @@ impl fmt::Debug for Record<'_> {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
-    /// It was cut off, or redacted.
+    /// The value was cut off, or redacted.
     Missing,
     /// A `bool`.
     Bool(bool),
@@ -202,9 +203,9 @@ pub enum Value {
     /// A struct or an enum's variant, `Some` and `None` included.
     #[non_exhaustive]
     Struct {
-        /// As `Debug` prints it.
+        /// The name, as `Debug` prints it.
         name: String,
-        /// Those of a tuple struct have empty names.
+        /// The fields. Those of a tuple struct have empty names.
         fields: Vec<(String, Value)>,
     },
 }

@@ -14,8 +14,8 @@ pub struct Position {
     thread: u32,
     number: u64,
     series: Series,
-    /// Where to look for the record. It is no part of its identity: the times of a running program
-    /// move a little as its clock gets known.
+    /// Where to look for the record. The time is no part of the record's identity: the times of a
+    /// running program move a little as its clock gets known.
     pub(crate) time: u64,
 }
 
@@ -29,7 +29,7 @@ enum Series {
 }
 
 impl Position {
-    /// Its place among the records of its run that have the same time.
+    /// The record's place among the records of its run that have the same time.
     pub(crate) fn rank_in_tie(&self) -> (u32, u64) {
         (self.thread, self.number)
     }
@@ -75,7 +75,7 @@ pub struct HeldRecord {
 }
 
 impl Record<'_> {
-    /// Where it stands in its trace, to [read on from](Trace::read).
+    /// Where the record stands in its trace, to [read on from](Trace::read).
     pub fn position(&self) -> Position {
         let Entry { kind, run, thread, number, time, .. } = self.entry;
         let (series, number) = match kind {

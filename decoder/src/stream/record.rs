@@ -7,9 +7,9 @@ use std::ops::Deref;
 /// A record whose values are borrowed for `'p`. It has the fields of its [`Entry`].
 #[derive(Clone, Copy)]
 pub struct RecordRef<'t, 'p> {
-    /// All of it but its values.
+    /// All of the record but its values.
     pub entry: &'p Entry<'t>,
-    /// Its values as they were recorded.
+    /// The record's values as they were recorded.
     pub payload: &'p [u8],
 }
 
@@ -37,12 +37,12 @@ impl<'t, 'p> RecordRef<'t, 'p> {
         })
     }
 
-    /// Whether it is the `Enter` of a stage, as from `enter()`, and not that of a poll.
+    /// Whether the record is the `Enter` of a stage, as from `enter()`, and not that of a poll.
     pub fn is_stage(&self) -> bool {
         self.kind == RawKind::Enter && !self.payload.is_empty()
     }
 
-    /// How many calls were skipped before it, if it is an event of a limited site.
+    /// How many calls were skipped before the record, if it is an event of a limited site.
     #[inline]
     pub fn skipped(&self) -> Option<u64> {
         self.site?.skipped(self.payload)

@@ -13,10 +13,10 @@ pub(super) const NUMBERED_BY_TRACING: u32 = u32::MAX;
 pub struct SpanId {
     /// [`Run::index`]
     pub run: u32,
-    /// The serial number of the thread that began it. Zero for one of `tracing` in a run without
-    /// polls, where only its field `span.id` ties other records to it.
+    /// The serial number of the thread that began the span. Zero for a span of `tracing` in a run
+    /// without polls, where only its field `span.id` ties other records to it.
     pub thread: u32,
-    /// The number of the record that began it, or else that field.
+    /// The number of the record that began the span, or else its field `span.id`.
     pub number: u64,
 }
 
@@ -27,12 +27,12 @@ impl SpanId {
         (!link.is_none()).then_some(Self { run: run.index as u32, thread, number: link.number })
     }
 
-    /// Whether the files hold the record that began it.
+    /// Whether the files hold the record that began the span.
     pub fn has_start_in(self, run: &Run) -> bool {
         run.thread(self.thread).is_some_and(|thread| thread.has(self.number))
     }
 
-    /// Appends it as `3-1042`, which is unique within its run.
+    /// Appends the id as `3-1042`, which is unique within its run.
     #[inline]
     pub fn write(self, out: &mut Vec<u8>) {
         out.extend_from_slice(itoa::Buffer::new().format(self.thread).as_bytes());
@@ -53,7 +53,8 @@ impl Serialize for SpanId {
     }
 }
 
-/// It is of the first run. Any brackets and quotes that were copied with it are left out.
+/// Parses the id of a span of the first run. Any brackets and quotes that were copied with it are left
+/// out.
 impl FromStr for SpanId {
     type Err = &'static str;
 

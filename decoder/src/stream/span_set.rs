@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 /// The spans that pass a filter, and all spans inside those.
 #[derive(Clone)]
 pub(crate) struct SpanSet {
-    /// What the outermost ones pass.
+    /// What the outermost spans pass.
     pub roots: Filter,
     /// The first of some members that one thread began with no other span in between, and the number
     /// of the last. So a span with millions inside it takes one entry.

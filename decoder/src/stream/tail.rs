@@ -49,7 +49,7 @@ impl Trace {
         };
         tail.last =
             tail.last.or_else(|| latest.take_while(adjoins).take(3).find_map(|it| read(it).0.last));
-        // Its ring may have passed to another thread.
+        // The thread's ring may have passed to another thread.
         let reach = thread.reach_before(thread.batches.len());
         if reach.checked_sub(1).is_some_and(|last| thread.is_in_excerpt(last)) {
             // A story tells nothing of how its thread went on.
@@ -66,7 +66,7 @@ impl Trace {
         (tail, position.mono)
     }
 
-    /// The time of the last thing that is known of it.
+    /// The time of the last thing that is known of the trace.
     pub fn end(&self) -> u64 {
         self.time_last_records(&self.runs);
         self.runs.iter().map(|run| self.end_of(run)).max().unwrap_or(0)

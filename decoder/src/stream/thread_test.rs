@@ -13,14 +13,14 @@ pub(crate) struct NameTest {
 }
 
 impl NameTest {
-    /// For any of these names and ids. A `*` in a name matches anything.
+    /// A test for any of these names and ids. A `*` in a name matches anything.
     pub fn any_of(names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let names = names.into_iter().map(|it| regex::escape(it.as_ref()).replace(r"\*", ".*"));
         let pattern = format!("^(?s:{})$", Vec::from_iter(names).join("|"));
         Ok(Self { takes_ids: true, ..Self::matching(&pattern)? })
     }
 
-    /// For the names that match a regular expression.
+    /// A test for the names that match a regular expression.
     pub fn matching(pattern: &str) -> Result<Self> {
         let pattern = Regex::new(pattern).map_err(ReadError::new)?;
         Ok(Self { pattern, takes_ids: false, is_negated: false })
@@ -34,7 +34,7 @@ impl NameTest {
         self.pattern.is_match(name) != self.is_negated
     }
 
-    /// Whether it has the thread's id, so that its names do not matter.
+    /// Whether the test has the thread's id, so that its names do not matter.
     pub fn has_id_of(&self, thread: &ThreadLog) -> bool {
         self.takes_ids && self.pattern.is_match(&thread.tid.to_string())
     }

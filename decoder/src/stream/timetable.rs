@@ -11,15 +11,15 @@ use std::num::NonZeroU64;
 /// that are no fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timetable {
-    /// One more than the nanoseconds, so that `None` takes no room: every record has a timetable.
-    /// All ones for a refused start.
+    /// One more than the nanoseconds before the call, so that `None` takes no room: every record has a
+    /// timetable. All ones for a refused start.
     before: Option<NonZeroU64>,
-    /// Likewise one more than the nanoseconds.
+    /// One more than the nanoseconds of the deadline, so that `None` takes no room.
     deadline: Option<NonZeroU64>,
 }
 
 impl Timetable {
-    /// That of a span with these values.
+    /// The timetable of a span with these values.
     #[inline]
     pub fn of(site: &Site, payload: &[u8]) -> Self {
         match (site.before_at(), site.deadline_at()) {
@@ -57,7 +57,8 @@ impl Timetable {
         Self { before, deadline }
     }
 
-    /// Whether its `start:` lay in the future or too long ago, so that it was timed from its call.
+    /// Whether the span's `start:` lay in the future or too long ago, so that it was timed from its
+    /// call.
     #[inline]
     pub fn is_start_refused(self) -> bool {
         self.before.is_some_and(|it| it.get() == REFUSED_START)

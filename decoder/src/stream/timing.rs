@@ -8,17 +8,19 @@ use ringtape_format::{
 /// How a span ended, beside its duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Finish {
-    /// Whether it succeeded, as far as that is known.
+    /// Whether the span succeeded, as far as that is known.
     pub outcome: Outcome,
-    /// Whether it passed its deadline. [`Entry::missed`] also tells whether it had one.
+    /// Whether the span passed its deadline. [`Entry::missed`] also tells whether it had one.
     pub missed: bool,
-    /// Zero unless it is the span of a future, or one of `tracing` that was entered.
+    /// How often the span was polled. Zero unless it is the span of a future, or a span of `tracing`
+    /// that was entered.
     pub polls: u32,
-    /// The time inside all of those.
+    /// The time inside all of those polls.
     pub busy: u64,
-    /// The time inside the longest of them.
+    /// The time inside the longest poll.
     pub longest_poll: u64,
-    /// Where its time went, if it was slow and causes were on. For an async span, its long polls'.
+    /// Where the span's time went, if it was slow and causes were on. For an async span, its long
+    /// polls'.
     pub causes: Option<Breakdown>,
 }
 
@@ -40,19 +42,19 @@ impl Finish {
 /// All that the end of a span tells. The lists of worst spans keep only the duration.
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
-    /// In nanoseconds, from the span's `start:` if it has one.
+    /// The span's duration in nanoseconds, from its `start:` if it has one.
     pub duration: u64,
-    /// Absent if the record that ended it is gone.
+    /// Absent if the record that ended the span is gone.
     pub finish: Option<Finish>,
 }
 
 impl Timing {
-    /// Where its time went, if that was recorded.
+    /// Where the span's time went, if that was recorded.
     pub fn causes(&self) -> Option<Breakdown> {
         self.finish?.causes
     }
 
-    /// The verdict, if it has [figures](Self::causes).
+    /// The verdict, if the span has [figures](Self::causes).
     pub fn cause(&self) -> Option<Cause> {
         self.causes().map(|causes| causes.verdict(self.duration))
     }

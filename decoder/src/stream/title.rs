@@ -6,7 +6,7 @@ use ringtape_format::{catalog::Site, render, text::CUT_MARK, value::frames};
 use std::io::Write;
 
 impl RecordRef<'_, '_> {
-    /// Whether it stands for an async span whose values went with its first record.
+    /// Whether the record stands for an async span whose values went with its first record.
     #[inline]
     fn lacks_values(&self) -> bool {
         self.is_async()
@@ -14,7 +14,7 @@ impl RecordRef<'_, '_> {
             && self.span_id().is_some_and(|id| !id.has_start_in(self.run))
     }
 
-    /// Appends its message as UTF-8, not escaped. A span's message does not include its name.
+    /// Appends the record's message as UTF-8, not escaped. A span's message does not include its name.
     #[inline]
     pub fn write_message(&self, out: &mut Vec<u8>) {
         match self.site {
@@ -80,8 +80,8 @@ impl RecordRef<'_, '_> {
 }
 
 impl Run {
-    /// What people are shown of one of its sites: the message, after the name if the site is a span,
-    /// with any backtrace folded, and how many calls were skipped if any were.
+    /// What people are shown of one of the run's sites: the message, after the name if the site is a
+    /// span, with any backtrace folded, and how many calls were skipped if any were.
     #[inline]
     pub fn write_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
         write_span_name(site, out);
@@ -96,7 +96,8 @@ impl Run {
         self.write_message(site, payload, out);
     }
 
-    /// Appends the message of one of its sites as UTF-8. Damage is reported, and shows in the text.
+    /// Appends the message of one of the run's sites as UTF-8. Damage is reported, and shows in the
+    /// text.
     #[inline]
     pub fn write_message(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
         self.render(site, payload, |run, bytes| run.backtrace(frames(bytes)).unfolded(), out);

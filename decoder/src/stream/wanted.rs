@@ -10,7 +10,7 @@ pub enum Wanted<'t> {
     Unknown,
     No,
     Yes(&'t Site),
-    /// It depends on their values.
+    /// Whether a record is wanted depends on its values.
     If(Box<SiteTests<'t>>),
 }
 
@@ -32,7 +32,7 @@ pub(crate) fn wanted_sites<'t>(run: &'t Run, filter: &Filter) -> Arc<[Wanted<'t>
 /// What it takes to apply a filter's conditions on a thread that cannot borrow the trace.
 pub struct OwnedSites {
     conditions: Vec<Arc<Condition>>,
-    /// By run index, each with whether it is selected.
+    /// Each run's sites by the run's index, each with whether it is selected.
     sites: Vec<Vec<(Arc<Site>, bool)>>,
 }
 
@@ -47,7 +47,8 @@ impl OwnedSites {
         Self { conditions: filter.conditions().to_vec(), sites }
     }
 
-    /// By run index and site id. They take no account of a pattern.
+    /// What to do with each site's records, by run index and site id. The tables take no account of a
+    /// pattern.
     pub fn tables(&self) -> Vec<Vec<Wanted<'_>>> {
         let mut tables = Vec::new();
         for sites in &self.sites {

@@ -57,7 +57,7 @@ impl Type {
         }
     }
 
-    /// What follows the histogram's name in that of a family beside it.
+    /// What follows the histogram's name in the name of a family beside it.
     fn beside_histogram(self) -> Option<&'static str> {
         match self {
             Self::Maximum => Some("_max"),
@@ -68,8 +68,8 @@ impl Type {
         }
     }
 
-    /// It says nothing of the program: the node exporter drops a series whose help differs from
-    /// that in another file.
+    /// The help line of a family. It says nothing of the program: the node exporter drops a series
+    /// whose help differs from that in another file.
     fn help(self) -> &'static str {
         match self {
             Self::Counter => "A total since the start of the run.",
@@ -99,7 +99,7 @@ struct Families {
     samples: BTreeMap<(String, Unit, Type), Vec<Sample>>,
     /// The labels of the run being added.
     of_run: String,
-    /// The other labels of each of its metrics.
+    /// The other labels of each of that run's metrics.
     labels: BTreeMap<(Type, Key), String>,
 }
 
@@ -135,7 +135,8 @@ pub fn write(trace: &Trace, dialect: Dialect, out: &mut impl Write) -> Result<()
 }
 
 impl Families {
-    /// In the order of their first use, so that a running program's series keep their labels.
+    /// Spells the labels of a run's metrics in the order of their first use, so that a running
+    /// program's series keep their labels.
     fn spell_labels(&mut self, run: &Run) {
         let mut families = BTreeMap::<_, LabelSets>::new();
         self.labels.clear();
@@ -157,7 +158,8 @@ impl Families {
         let own = |name: &str| Key::new(format!("ringtape_{name}"), Unit::Plain);
         let own_counters =
             [("dropped_updates", run.status.dropped_updates), ("lost_records", run.lost())];
-        // On a series of their own, so that a new build does not break all the others off.
+        // The run's facts are on a series of their own, so that a new build does not break all other
+        // series off.
         let (info, mut labels) = (own("run_info"), LabelSets::default());
         let build = run.build_id().map(|id| ("build_id".to_owned(), id));
         let identity = labels.add(&Vec::from_iter(build.into_iter().chain(run.info.tags())));
@@ -251,8 +253,9 @@ impl Families {
     }
 }
 
-/// The bounds are the same for every histogram of a unit, so that processes can be added up. One
-/// with fractions has more below 1, and one with negative values has them on both sides of zero.
+/// The bounds are the same for every histogram of a unit, so that processes can be added up. A
+/// histogram with fractions has more bounds below 1, and one with negative values has bounds on both
+/// sides of zero.
 fn bounds(all: &Distribution, unit: Unit) -> Vec<f64> {
     let exponents = match unit {
         Unit::Nanoseconds => 1..11,
@@ -278,7 +281,7 @@ fn number(amount: impl Into<Amount>, unit: Unit) -> String {
     }
 }
 
-/// In the canonical form, which is Go's `%g` with `.0` after a whole number.
+/// A number in the canonical form, which is Go's `%g` with `.0` after a whole number.
 fn float(value: f64, unit: Unit) -> String {
     let value = if unit == Unit::Nanoseconds { value / 1e9 } else { value };
     let scientific = format!("{value:e}");

@@ -4,11 +4,12 @@ use super::Type;
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{catalog::Unit, text};
 
-/// The node exporter drops a series that is named as one of its own. These are those of `process_`.
+/// The node exporter drops a series that is named as one of its own. These are its names that follow
+/// `process_`.
 const OF_PROCESS: &str = "cpu_seconds_total max_fds network_receive_bytes_total \
     network_transmit_bytes_total open_fds resident_memory_bytes start_time_seconds \
     virtual_memory_bytes virtual_memory_max_bytes";
-/// The words that follow `go_` in its names.
+/// The words that follow `go_` in the node exporter's names.
 const AFTER_GO: &str = "gc goroutines info memstats sched threads";
 /// The words that follow `node_`.
 const AFTER_NODE: &str = "arp bcache bonding boot btrfs buddyinfo cgroups context cooling cpu disk \
@@ -97,8 +98,8 @@ fn identifier(name: &str) -> String {
 pub struct LabelSets(HashMap<Vec<String>, usize>);
 
 impl LabelSets {
-    /// Each label after a comma. A set that Prometheus would take for an earlier one is numbered:
-    /// to it, the order of labels does not matter, and an empty label is none.
+    /// Each label after a comma. A set that Prometheus would take for an earlier set is numbered: to
+    /// Prometheus, the order of labels does not matter, and an empty label is none.
     pub fn add(&mut self, labels: &[(String, String)]) -> String {
         let mut taken = ["program", "pid", "run_id", "le", "quantile"].map(String::from).to_vec();
         let (mut text, mut identity) = (String::new(), Vec::new());

@@ -40,14 +40,14 @@ impl Column {
         }
     }
 
-    /// It must be a column of texts.
+    /// The column as one of texts, which it must be.
     #[inline]
     pub fn texts(&mut self) -> &mut StringColumn {
         let Self::Strings(column) = self else { unreachable!("the column has no texts") };
         column
     }
 
-    /// It must be a column of numbers.
+    /// The column as one of numbers, which it must be.
     #[inline]
     pub fn numbers(&mut self) -> &mut NumberColumn {
         let Self::Numbers(column) = self else { unreachable!("the column has no numbers") };

@@ -1,7 +1,7 @@
 //! Parquet's encodings of integers, as `Encodings.md` of its specification has them.
 //!
-//! The `parquet` crate keeps its own private, behind column writers that hash, compare and count
-//! references for every value. Most of our columns are constant or null for long stretches.
+//! The `parquet` crate keeps its own encoders private, behind column writers that hash, compare and
+//! count references for every value. Most of our columns are constant or null for long stretches.
 
 use prost::encoding::encode_varint;
 

@@ -18,7 +18,7 @@ pub struct RunFacts {
     host: String,
     program: String,
     build_id: String,
-    /// As JSON.
+    /// The run's tags, as JSON.
     tags: String,
 }
 
@@ -37,10 +37,10 @@ impl RunFacts {
 /// What all row groups of a file share.
 pub struct Layout<'a> {
     pub schema: SchemaDescriptor,
-    /// The first columns. The others are those of `typed`, or without one the maps.
+    /// The first columns. The other columns are those of `typed`, or without a typed table the maps.
     pub own: Vec<Own>,
     pub typed: Option<&'a TypedTable<'a>>,
-    /// By run index.
+    /// The facts of each run, by its index.
     pub runs: Vec<RunFacts>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> GroupEncoder<'a> {
                     columns[column].put(row, Scalar::of(value, record.run, &mut self.text));
                 }),
                 None => self.flattener.each(record, |name, value| {
-                    // As in `MAPS`, which have two leaves each.
+                    // The order is that of `MAPS`, which have two leaves each.
                     let keys = match value {
                         Scalar::Int(_) => 0,
                         Scalar::Float(_) => 2,
@@ -171,7 +171,8 @@ fn number_of(own: Own, Origin { entry, .. }: &Origin<'_>) -> Option<u32> {
     }
 }
 
-/// Empty for a null. `None` if the column is not one that an origin's rows share.
+/// The text that an origin's rows have in a column; empty for a null. `None` if the column is not one
+/// that an origin's rows share.
 fn text_of<'a>(own: Own, origin: &'a Origin<'_>, runs: &'a [RunFacts]) -> Option<Cow<'a, str>> {
     let (entry, site) = (&origin.entry, origin.entry.site);
     let run = &runs[entry.run.index];

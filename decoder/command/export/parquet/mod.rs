@@ -42,9 +42,9 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-/// More would only wait for the one that gathers rows.
+/// The most threads. More would only wait for the thread that gathers rows.
 const MAX_THREADS: usize = 12;
-/// How many encoded groups may wait for an earlier one.
+/// How many encoded groups may wait for an earlier group.
 const MAX_WAITING: usize = 2;
 
 pub fn write(trace: &Trace, filter: &Filter, out: &mut (impl Write + Send)) -> Result<()> {
@@ -64,7 +64,8 @@ pub fn write(trace: &Trace, filter: &Filter, out: &mut (impl Write + Send)) -> R
     encode(trace, None, groups, out).map_err(explain)
 }
 
-/// Returns how many records are gone, of any site, which such a table has no rows to tell of.
+/// Writes a typed table. Returns how many records are gone, of any site, which such a table has no rows
+/// to tell of.
 pub fn write_typed(
     trace: &Trace,
     table: &TypedTable<'_>,
@@ -86,7 +87,8 @@ fn in_groups<'t>(
     mut parcels: impl Iterator<Item = Parcel<'t>>,
     mut add: impl FnMut(&RecordRef<'t, '_>, &mut Rows<'t>),
 ) -> impl Iterator<Item = Rows<'t>> {
-    // A parcel may fill a group, and go on in the next. It comes with how many records it has given.
+    // A parcel may fill a group, and go on in the next. The parcel comes with how many records it has
+    // given.
     let mut begun = None;
     std::iter::from_fn(move || {
         let mut rows = Rows::default();

@@ -13,7 +13,7 @@ use parquet::{
 
 pub struct NumberColumn {
     pub pages: Pages,
-    /// The bits of each as a `u64`, an `i64` or an `f64`.
+    /// The bits of each value as a `u64`, an `i64` or an `f64`.
     pub values: Vec<u64>,
     codes: Vec<u16>,
 }
@@ -53,11 +53,12 @@ impl NumberColumn {
         self.pages.take_chunk(statistics)
     }
 
-    /// The least and the greatest value. There are none if one is NaN, as readers differ on its place.
+    /// The least and the greatest value. There are none if a value is NaN, as readers differ on its
+    /// place.
     fn range(&self) -> Option<(u64, u64)> {
         let leaf = &self.pages.leaf;
         if matches!(leaf.physical_type(), Physical::FLOAT | Physical::DOUBLE) {
-            // Its own inverse, which orders as `total_cmp` does.
+            // This key is its own inverse, and orders as `total_cmp` does.
             let key = |bits: u64| bits ^ ((bits as i64 >> 63) as u64 >> 1);
             let (least, most) = extremes(self.values.iter().map(|&it| key(it) as i64))?;
             let range = [least, most].map(|it| key(it as u64));
@@ -106,7 +107,7 @@ impl NumberColumn {
     }
 }
 
-/// As times do. Their steps are smaller than their codes would be.
+/// Whether the values mostly rise, as times do. Their steps are then smaller than their codes would be.
 fn mostly_rises(values: &[u64]) -> bool {
     let steps = values.iter().zip(&values[1..]).map(|(from, to)| to.wrapping_sub(*from) as i64);
     let count = |(up, down), step| (up + usize::from(step > 0), down + usize::from(step < 0));

@@ -51,7 +51,7 @@ pub struct Pages {
     pub leaf: ColumnDescPtr,
     /// For the page that is open: one for a value, and zero for a null or an empty map.
     definitions: Vec<u8>,
-    /// Likewise, in a map: zero where a row starts, and one for each of its later entries.
+    /// For the open page of a map: zero where a row starts, and one for each of its later entries.
     repetitions: Vec<u8>,
     is_map: bool,
     /// How many rows have started.
@@ -78,7 +78,7 @@ impl Pages {
         self.nulls += if have_values { 0 } else { count };
     }
 
-    /// Adds a value to `row`, which is the last row or a later one. Those between have none.
+    /// Adds a value to `row`, which is the last row or a later one. The rows between have none.
     #[inline]
     pub fn add_value(&mut self, row: usize) {
         if row > self.rows {

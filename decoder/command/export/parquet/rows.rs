@@ -9,23 +9,23 @@ use ringtape_format::causes::OffCore;
 /// A group is full at so many rows, which DuckDB's own groups have, or at about so many bytes.
 const MAX_ROWS: usize = 122_880;
 const MAX_BYTES: usize = 16 << 20;
-/// Or at so many origins, as a column gives each a code of 16 bits.
+/// A group is also full at so many origins, as a column gives each a code of 16 bits.
 const MAX_ORIGINS: usize = 1 << 14;
 
 /// What a row is about.
 #[derive(Clone, Copy)]
 pub enum Subject {
-    /// Its record itself.
+    /// The row's record itself.
     Record,
-    /// One of the stretches that its record lists.
+    /// One of the stretches that the row's record lists.
     OffCore(OffCore),
-    /// The stage that its record begins.
+    /// The stage that the row's record begins.
     Stage { length: u64 },
 }
 
 /// What the rows of one site on one thread share. Each note is an origin of its own.
 pub struct Origin<'t> {
-    /// That of its first row.
+    /// The entry of the origin's first row.
     pub entry: Entry<'t>,
     pub is_stage: bool,
 }
@@ -37,7 +37,7 @@ pub struct Row {
     pub time: u64,
     pub number: u64,
     pub depth: u32,
-    /// Where its values end in [`Rows::payloads`].
+    /// Where the row's values end in [`Rows::payloads`].
     pub end: u32,
 }
 
@@ -53,7 +53,7 @@ pub enum Detail {
 pub struct Rows<'t> {
     pub rows: Vec<Row>,
     pub payloads: Vec<u8>,
-    /// Each with its row.
+    /// The details, each with its row.
     pub details: Vec<(u32, Own, Detail)>,
     pub origins: Vec<Origin<'t>>,
     /// All rows in order: the index of an origin, and how many consecutive rows have it.

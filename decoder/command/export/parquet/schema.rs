@@ -98,7 +98,7 @@ own_columns! {
 }
 
 impl Own {
-    /// Those of [`CAUSE_FIGURES`](ringtape_decoder::stream::CAUSE_FIGURES), in its order.
+    /// The columns of [`CAUSE_FIGURES`](ringtape_decoder::stream::CAUSE_FIGURES), in its order.
     pub fn cause_figures() -> &'static [Self] {
         &Self::ALL[Self::Running as usize..=Self::CoreChanges as usize]
     }

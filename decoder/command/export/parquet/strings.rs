@@ -67,8 +67,8 @@ impl StringColumn {
         }
     }
 
-    /// Fills an empty column with stretches of rows that each have one of `values`, which are looked
-    /// up only once. There may be up to 65,536.
+    /// Fills an empty column with stretches of rows that each have one of `values`, which are looked up
+    /// only once. There may be up to 65,536 values.
     pub fn fill<'v>(
         &mut self,
         values: impl Iterator<Item = Option<&'v [u8]>>,

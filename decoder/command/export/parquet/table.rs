@@ -15,11 +15,11 @@ use ringtape_decoder::{
 };
 use ringtape_format::{catalog::SiteKind, value::Value};
 
-/// Each thread holds a row group of every column.
+/// The most columns of a table, as each thread holds a row group of every column.
 const MAX_COLUMNS: usize = 1000;
 
 /// One column holds all types of a family exactly. A field of several families has a column for each,
-/// with these after its name.
+/// with these endings after its name.
 const FAMILIES: [&str; 5] = ["_bool", "_int", "_float", "_ns", "_text"];
 type ByFamily<T> = [Option<T>; FAMILIES.len()];
 
@@ -65,18 +65,18 @@ type SiteFields = (FlatSite, Vec<usize>);
 
 pub struct TypedTable<'t> {
     sites: Sites<'t>,
-    /// By run index and site id.
+    /// The fields of each site, by run index and site id.
     by_site: HashMap<(usize, u16), SiteFields>,
     fields: Vec<NamedField>,
     /// Our own columns, which come first.
     pub own: Vec<Own>,
     pub columns: Vec<(String, FlatType)>,
-    /// What the user may not expect of it.
+    /// What the user may not expect of the table.
     pub remarks: Vec<String>,
 }
 
 impl<'t> TypedTable<'t> {
-    /// That of the sites that `typed` names, as for `hist`. The filter only spares reading.
+    /// The table of the sites that `typed` names, as for `hist`. The filter only spares reading.
     pub fn named(trace: &'t Trace, typed: &str, filter: &Filter) -> Result<Self> {
         let named = Sites::named(trace, typed)?.filter(|it| it.kind != SiteKind::LateFields);
         // A span that gains fields gets another site, with a longer format string.
@@ -114,7 +114,7 @@ impl<'t> TypedTable<'t> {
         Ok(table)
     }
 
-    /// `indices` has those of the fields so far, by name.
+    /// Adds the fields of a site. `indices` has the index of each field so far, by name.
     fn add_fields_of(&mut self, site: &Site, indices: &mut HashMap<String, usize>) -> SiteFields {
         let (flat, mut own) = (FlatSite::new(site, Newtypes::Unwrapped), Vec::new());
         for field in &flat.fields {
@@ -176,7 +176,7 @@ impl<'t> TypedTable<'t> {
         }
     }
 
-    /// Narrows a filter to its sites.
+    /// Narrows a filter to the table's sites.
     pub fn select(&self, filter: &Filter) -> Filter {
         self.sites.select(filter)
     }

@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, io::Write};
 #[derive(Default)]
 struct CounterTrack {
     total: Sum,
-    /// Its track and its last point, once it has one.
+    /// The track and its last point, once it has a point.
     drawn: Option<(u64, Amount)>,
 }
 

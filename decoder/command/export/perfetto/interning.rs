@@ -5,13 +5,14 @@ use foldhash::{HashMap, HashSet};
 use ringtape_format::catalog::Site;
 use std::hash::BuildHasher;
 
-/// A table forgets its texts when it has about so many bytes. One that comes again gets a new number.
+/// A table forgets its texts when it has about so many bytes. A text that comes again gets a new
+/// number.
 const MAX_BYTES: usize = 4 << 20;
 /// What a table needs for a text beside its bytes.
 const ENTRY_BYTES: usize = 64;
 /// How many texts that have come once are remembered.
 const MAX_SEEN: usize = 1 << 15;
-/// The number of a text this short would be as long.
+/// A text this short is not interned, as its number would be as long.
 const SHORT: usize = 2;
 
 /// One kind of text.
@@ -22,7 +23,7 @@ struct TextTable {
     last_iid: u64,
     /// The hashes of texts that have come once.
     seen: HashSet<u64>,
-    /// Those that the file does not have yet.
+    /// The texts that the file does not have yet.
     fresh: Vec<InternedText>,
     /// The length of all texts that have been replaced.
     spared: u64,
@@ -72,7 +73,7 @@ pub struct Interner {
     names: TextTable,
     argument_names: TextTable,
     argument_values: TextTable,
-    /// By run index and site id.
+    /// The number of each site's place, by run index and site id.
     locations: HashMap<(usize, u16), u64>,
     fresh_locations: Vec<SourceLocation>,
 }

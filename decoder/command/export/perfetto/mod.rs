@@ -33,7 +33,7 @@ use tracks::Tracks;
 /// The arguments that are not fields. A field of such a name gets `_` after it.
 const OWN_ARGUMENTS: [&str; 7] =
     ["level", "message", "start", "end", "began_on", "ended_on", "thread_name"];
-/// A span has arrows to no more of its children.
+/// A span has arrows to at most so many of its children.
 const MAX_ARROWS: u32 = 1000;
 
 pub fn write(trace: &Trace, filter: &Filter, out: &mut (impl Write + Send)) -> Result<Size> {
@@ -71,7 +71,8 @@ impl<'t, W: Write + Send> Writer<'t, W> {
         self.tracks.packets.event(record.time, event, record.site.map(|site| (record.run, site)))
     }
 
-    /// They have a track beside their thread's, as they need not nest in its spans.
+    /// Writes the stretches off the core. They have a track beside their thread's, as they need not
+    /// nest in its spans.
     fn off_core(&mut self, record: &RecordRef<'t, '_>) -> Result<()> {
         let thread = self.tracks.thread(record.run, record.thread)?;
         for stretch in OffCore::all_in(record.payload) {
@@ -169,13 +170,13 @@ impl<'t, W: Write + Send> Writer<'t, W> {
     }
 }
 
-/// That of the arrow from a span to one of its branches.
+/// The id of the arrow from a span to one of its branches.
 fn branch_flow((parent, branch): (Option<SpanId>, u32)) -> Option<u64> {
     parent.filter(|_| (1..=MAX_ARROWS).contains(&branch)).map(|parent| flow_id(parent, branch))
 }
 
-/// That of one of a span's arrows; number zero leads through its stages. Spans that begin close
-/// together differ only in the low bytes, so that the others compress.
+/// The id of one of a span's arrows; number zero leads through its stages. Spans that begin close
+/// together differ only in the low bytes, so that the other bytes compress.
 fn flow_id(span: SpanId, arrow: u32) -> u64 {
     let neighbours = SpanId { number: span.number >> 16, ..span };
     BuildHasherDefault::<DefaultHasher>::new().hash_one((neighbours, arrow))
@@ -183,7 +184,7 @@ fn flow_id(span: SpanId, arrow: u32) -> u64 {
 }
 
 impl TrackEvent {
-    /// A slice starts at its span's call, so one with a `start:` also tells its whole duration.
+    /// A slice starts at its span's call, so a slice with a `start:` also tells its whole duration.
     fn annotate_timetable(&mut self, closed: &Closed<'_>) {
         let (entry, timing) = match closed.ending {
             Ending::On { duration, finish, .. } => {

@@ -16,7 +16,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-/// A packet of compressed packets should be smaller than this, says `trace_packet.proto`.
+/// A packet of compressed packets should be smaller than this many bytes, says `trace_packet.proto`.
 const MAX_COMPRESSED: usize = 500_000;
 const BLOCK_BYTES: usize = 256 << 10;
 /// How many blocks are compressed side by side.
@@ -31,12 +31,12 @@ const STEP_CLOCK: u32 = 64;
 
 #[derive(Default)]
 struct Block {
-    /// Whole packets that its events need: tracks, and interned texts.
+    /// Whole packets that the block's events need: tracks, and interned texts.
     declarations: Vec<u8>,
     /// The time of each event, and where it is in `encoded`.
     events: Vec<(u64, Range<usize>)>,
     encoded: Vec<u8>,
-    /// What the clock of steps reads before its first event.
+    /// What the clock of steps reads before the block's first event.
     clock: u64,
 }
 
@@ -46,7 +46,7 @@ fn append(packet: TracePacket, out: &mut Vec<u8>) {
 }
 
 impl Block {
-    /// Appends it to `out`, and returns its length before compression.
+    /// Appends the block to `out`, and returns its length before compression.
     fn pack(mut self, out: &mut Vec<u8>) -> io::Result<usize> {
         // Events of one time keep their order.
         self.events.sort_by_key(|&(time, _)| time);

@@ -28,7 +28,7 @@ impl<'t, W: Write + Send> Writer<'t, W> {
         self.tracks.packets.event(times.1, end, None)
     }
 
-    /// From a span's `start:` to its call at the time `called`.
+    /// Writes the slice from a span's `start:` to its call at the time `called`.
     pub(super) fn before_call(&mut self, parent: u64, span: &Entry<'t>, called: u64) -> Result<()> {
         let Some((before @ 1.., site)) = span.before().zip(span.site) else { return Ok(()) };
         let event = part_of(span, "before the call".into(), "ringtape.before");
@@ -44,7 +44,7 @@ impl<'t, W: Write + Send> Writer<'t, W> {
         self.beside(thread, ["stages", ""], (entry.time, *end), event)
     }
 
-    /// Each from its first sample to its last.
+    /// Writes a span's stacks, each from its first sample to its last.
     pub(super) fn stacks(
         &mut self,
         parent: u64,

@@ -10,7 +10,8 @@ const INFLATION: [u64; 2] = [2, 4];
 
 #[derive(Default)]
 pub struct Size {
-    /// Uncompressed, and with each interned text spelled out: interning spares the viewer no row.
+    /// The bytes of the timeline, uncompressed and with each interned text spelled out: interning
+    /// spares the viewer no row.
     pub bytes: u64,
     /// The earliest and the latest time of an event.
     times: Option<(u64, u64)>,

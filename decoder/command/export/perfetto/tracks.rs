@@ -26,9 +26,9 @@ pub struct Tracks<'t, W> {
     /// Perfetto tells processes and threads apart by id, which containers and hosts repeat.
     ids: HashSet<i32>,
     next_id: i32,
-    /// By run index.
+    /// The processes, by run index.
     processes: Vec<Process>,
-    /// By run index and serial number.
+    /// The uuid of each thread's track, by run index and serial number.
     threads: HashMap<(usize, u32), u64>,
     /// By parent and name: each track's uuid, after the time from which it is free.
     lanes: HashMap<(u64, LaneName<'t>), BTreeSet<(u64, u64)>>,
@@ -44,7 +44,7 @@ impl<'t, W: Write + Send> Tracks<'t, W> {
         Ok(tracks)
     }
 
-    /// Gives a track its uuid, and returns that.
+    /// Gives a track its uuid, and returns the uuid.
     pub fn declare(&mut self, track: TrackDescriptor) -> Result<u64> {
         self.last_uuid += 1;
         let is_process = track.process.is_some();
@@ -107,7 +107,7 @@ impl<'t, W: Write + Send> Tracks<'t, W> {
     }
 
     /// A track under `parent_uuid` that is free from `start` to `end`, for a slice that cannot nest.
-    /// Perfetto draws those of one name as one.
+    /// Perfetto draws the tracks of one name as one track.
     pub fn lane(
         &mut self,
         parent_uuid: u64,

@@ -10,9 +10,10 @@ use ringtape_decoder::{
 };
 use std::collections::BTreeMap;
 
-/// How many spans stand for all.
+/// How many open spans are listed, unless all are asked for.
 const MAX_LISTED: usize = 12;
-/// With more than can be listed, long-lived connections must not hide the one request that hangs.
+/// How many spans of one name are listed when not all can be: long-lived connections must not hide the
+/// one request that hangs.
 const OF_ONE_NAME: usize = 3;
 const MAX_NAMES: usize = 5;
 
@@ -31,7 +32,7 @@ pub fn mark(info: &Info<'_>) -> &'static str {
     if info.postmortem.ended == Ended::Exit { "exited in" } else { "crashed in" }
 }
 
-/// A row for each span, in which those that the run ended in are marked.
+/// A row for each span, in which the spans that the run ended in are marked.
 pub fn table<'a, 't: 'a>(
     info: &Info<'t>,
     spans: impl IntoIterator<Item = &'a Record<'t>>,

@@ -16,7 +16,8 @@ const MAX_SPANS: usize = 3;
 /// The recorder looks at a thread that hangs each second. An older sample may no longer be true.
 const STALE: u64 = 2_500_000_000;
 
-/// The threads that share each stack, and then that stack. Unless it `shows_all`, only the first few. Not escaped.
+/// The threads that share each stack, and then that stack. Without `shows_all`, only the first few
+/// stacks. Not escaped.
 pub fn lines(info: &Info<'_>, shows_all: bool) -> Vec<String> {
     let mut sets = Vec::<Vec<&Overdue<'_>>>::new();
     for thread in &info.overdue {

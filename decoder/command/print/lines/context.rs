@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Match,
-    /// It is shown wherever it stands, and brings no others, as a mark of loss does.
+    /// The record is shown wherever it stands, and brings no others, as a mark of loss does.
     Note,
     Other,
 }
 
-/// It keeps lines and not records, so a live trace can be refreshed between parcels.
+/// Chooses the lines around matches. It keeps lines and not records, so a live trace can be refreshed
+/// between parcels.
 pub struct Context {
     before: u64,
     after: u64,
@@ -42,7 +43,7 @@ impl Context {
         out: &mut Vec<u8>,
     ) {
         let mut roles = Vec::from_iter(parcel.iter().map(|record| (role(&record), false)));
-        // Only what is near a match is rendered, and the next parcel may start with one.
+        // Only what is near a match is rendered, and the next parcel may start with a match.
         let mut distance = 0;
         for (role, is_near) in roles.iter_mut().rev() {
             distance =

@@ -65,7 +65,7 @@ impl<T: Default> Heads<T> {
         Self((0..Self::SLOTS).map(|_| Default::default()).collect())
     }
 
-    /// The head of `entry`, which `make` renews if it is not known. That of a note never is.
+    /// The head of `entry`, which `make` renews if it is not known. The head of a note is never known.
     #[inline]
     fn get(&mut self, entry: &Entry<'_>, make: impl FnOnce(&mut T)) -> &T {
         let site = entry.site.map_or(0, |site| usize::from(site.id));

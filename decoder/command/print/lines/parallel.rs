@@ -4,9 +4,9 @@ use crate::print::terminal::Stdout;
 use ringtape_decoder::{parallel, spans::Parcel};
 use std::io::{self, Write};
 
-/// Beyond this many, the threads would only wait for the merge.
+/// The most threads. More would only wait for the merge.
 const MAX_THREADS: usize = 8;
-/// How many rendered parcels may wait for an earlier one.
+/// How many rendered parcels may wait for an earlier parcel.
 const MAX_WAITING: usize = 8;
 /// With this many bytes, a parcel waits for its turn and is written in pieces.
 const MAX_BUFFERED: usize = 2 << 20;

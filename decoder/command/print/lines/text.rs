@@ -45,7 +45,7 @@ pub struct Layout {
     color: bool,
     /// Whether lines end with their file and line.
     pub source: bool,
-    /// Whether they end with the id of their span.
+    /// Whether lines end with the id of their span.
     pub ids: bool,
     start: u64,
     shows_pid: bool,
@@ -90,12 +90,12 @@ impl Layout {
         layout
     }
 
-    /// A thread's name, escaped, with what tells it from others of that name.
+    /// A thread's name, escaped, with what tells it from other threads of that name.
     pub fn thread(&self, run: &Run, thread: &ThreadLog) -> String {
         self.thread_as(run, thread, &thread.name)
     }
 
-    /// The same, at a time when it had this name.
+    /// As [`Self::thread`], at a time when the thread had this name.
     pub fn thread_as(&self, run: &Run, thread: &ThreadLog, name: &str) -> String {
         let is_shared = self.shared_names[run.index].contains(name) && !name.is_empty();
         let label = match thread.serial {
@@ -154,7 +154,7 @@ fn style_of(level: Level) -> Style {
 pub struct TextLines<'l> {
     layout: &'l Layout,
     stamps: Stamps,
-    /// Each with its width.
+    /// The heads of lines, each with its width.
     heads: Heads<(String, usize)>,
     /// The time of the line before.
     pub previous: Option<u64>,

@@ -33,7 +33,8 @@ impl Choice {
         self.conditions.join(AND)
     }
 
-    /// Fails if one is no condition, or is about a field that no event has.
+    /// Sets the conditions. Fails if a part of `typed` is no condition, or is about a field that no
+    /// event has.
     pub fn set_conditions(&mut self, typed: &str, trace: &Trace) -> Result<()> {
         let all =
             Vec::from_iter(typed.split(AND.trim()).map(str::trim).filter(|it| !it.is_empty()));
@@ -53,7 +54,7 @@ impl Choice {
         Ok(())
     }
 
-    /// It takes the start of a level's name.
+    /// Sets the level, from the start of its name.
     pub fn set_level(&mut self, typed: &str) -> Result<()> {
         let (typed, usual) = (
             typed.trim(),
@@ -68,7 +69,8 @@ impl Choice {
         Ok(())
     }
 
-    /// Each name stands for all that begin with it, so that the threads narrow as it is typed.
+    /// The patterns of the threads. Each typed name stands for all names that begin with it, so that
+    /// the threads narrow as it is typed.
     fn thread_patterns(&self) -> Vec<String> {
         let is_whole = |name: &str| name.ends_with('*') || name.parse::<u32>().is_ok();
         let pattern =

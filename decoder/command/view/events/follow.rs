@@ -9,7 +9,7 @@ use ringtape_decoder::Filter;
 use std::time::Instant;
 
 pub struct Following {
-    /// That of the trace which was last read.
+    /// The edition of the trace which was last read.
     edition: u64,
     /// The lines that are being read, and since when.
     next: Option<(Window, Instant)>,

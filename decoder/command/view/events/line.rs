@@ -18,13 +18,14 @@ use ringtape_decoder::{HeldRecord, Outcome, Record, amount, stream::RawKind};
 use ringtape_format::text::{escape, prefix};
 use unicode_width::UnicodeWidthStr;
 
-/// How many bytes of a message a line keeps. Its own page has all.
+/// How many bytes of a message a line keeps. The record's own page has the whole message.
 const MAX_TEXT: usize = 2000;
 const MAX_INDENT: usize = 12;
 /// From this width on, lines have their targets and their nanoseconds.
 const WIDE: usize = 130;
 
-/// It borrows nothing, so it stays when a ring overwrites its record. Its texts are escaped.
+/// One record as a line. It borrows nothing, so it stays when a ring overwrites its record. Its texts
+/// are escaped.
 pub struct EventLine {
     pub held: HeldRecord,
     pub time: u64,
@@ -36,7 +37,7 @@ pub struct EventLine {
     note: String,
     /// What is left of the note beside a title that is cut.
     brief: String,
-    /// Whether it is a span whose end has not been looked for.
+    /// Whether the record is a span whose end has not been looked for.
     pub lacks_end: bool,
 }
 
@@ -44,7 +45,7 @@ pub struct EventLine {
 pub struct Columns {
     pub width: usize,
     pub shift: usize,
-    /// The time that others are shown as the distance from.
+    /// The marked time. Other times are shown as distances from it.
     pub mark: Option<u64>,
     thread: usize,
     target: usize,

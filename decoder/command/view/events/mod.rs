@@ -42,7 +42,7 @@ pub struct Events {
     window: Window,
     /// The lines that were shown before, which stay until the first of `window` come.
     outdated: Option<Window>,
-    /// All screens of events share it, as it takes a scan.
+    /// The strip above the events. All screens of events share it, as making it takes a scan.
     strip: Rc<RefCell<Strip>>,
     prompt: Option<Prompt>,
     matches: Option<Matches>,
@@ -95,7 +95,7 @@ impl Events {
         &self.choice
     }
 
-    /// Takes in what its jobs have found. Returns any news for the foot.
+    /// Takes in what the screen's jobs have found. Returns any news for the foot.
     pub fn take_in(&mut self, reader: &Reader) -> Option<String> {
         while let Some((job, searched)) = &mut self.seeking {
             match job.take() {
@@ -117,7 +117,7 @@ impl Events {
         self.news = self.check.as_mut().and_then(Job::take).or(self.news.take());
         self.following.take_if(|it| !it.keep_up(&mut self.window, reader, &self.filter));
         self.window.take_in(reader);
-        // Its scan would only slow down the lines that are waited for.
+        // The strip's scan would only slow down the lines that are waited for.
         if !self.window.is_filling() || self.window.progress().is_some() {
             self.outdated = None;
             self.strip.borrow_mut().take_in(reader);
@@ -146,12 +146,12 @@ impl Events {
         self.matches.take_if(|it| it.job.is_running());
     }
 
-    /// Whether a key that would otherwise leave the screen is for this one.
+    /// Whether a key that would otherwise leave the screen is for this screen.
     pub fn takes(&self, key: Key) -> bool {
         self.prompt.is_some() || key == Key::Esc && self.seeking.is_some()
     }
 
-    /// Returns the screen that the key opens.
+    /// Handles a key, and returns the screen that it opens.
     pub fn press(&mut self, key: Key, reader: &Reader) -> Option<Target> {
         if self.prompt.is_some() {
             self.type_in(key, reader);

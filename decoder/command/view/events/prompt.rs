@@ -35,7 +35,7 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    /// The one that a key opens.
+    /// The prompt that a key opens.
     pub fn open(key: char, choice: &Choice, place: Place) -> Option<Self> {
         let (subject, typed) = match key {
             '/' => (Subject::Search, String::new()),
@@ -52,7 +52,7 @@ impl Prompt {
         self.typed.is_empty()
     }
 
-    /// Returns whether the key has changed the text.
+    /// Handles a key, and returns whether it has changed the text.
     pub fn edit(&mut self, key: Key) -> bool {
         match key {
             Key::Char(letter) => self.typed.push(letter),

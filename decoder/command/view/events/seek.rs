@@ -11,7 +11,7 @@ use ringtape_decoder::{
 
 pub enum Sought {
     Progress(f64),
-    /// With anything to say about it.
+    /// The place was found, with any remark about it.
     Found(Target, Option<String>),
     Missing(String),
 }
@@ -21,7 +21,7 @@ fn is_event(record: &Record<'_>) -> bool {
     record.site().is_some() || record.entry.kind == RawKind::Signal
 }
 
-/// The nearest `noun` that passes a filter. At the trace's edge it goes on from the other.
+/// The nearest `noun` that passes a filter. At the trace's edge it goes on from the other edge.
 pub fn next(
     reader: &Reader,
     filter: Filter,
@@ -83,7 +83,7 @@ pub fn count(reader: &Reader, filter: Filter) -> Job<(u64, f64)> {
 pub enum OfSpan {
     /// The start of the span around the line.
     Parent,
-    /// The end of the line's span, or of the one around an event.
+    /// The end of the line's span, or of the span around an event.
     End,
     /// That span's own page.
     Story,

@@ -11,7 +11,8 @@ use crate::{
 use ratatui::text::{Line, Span};
 use ringtape_decoder::stats::Density;
 
-/// Finer than any terminal, so that a change of width needs no new reading.
+/// How many slots of time the strip has. That is finer than any terminal, so that a change of width
+/// needs no new reading.
 const SLOTS: usize = 2048;
 /// The columns on either side.
 const MARGIN: usize = 10;
@@ -45,7 +46,7 @@ impl Strip {
         until.saturating_sub(since) / self.columns.max(1) as u64
     }
 
-    /// With a pointer at the time of the `cursor`.
+    /// Draws the strip, with a pointer at the time of the `cursor`.
     pub fn draw(&mut self, width: usize, cursor: Option<u64>) -> [Line<'static>; 2] {
         self.columns = width.saturating_sub(2 * MARGIN).clamp(1, SLOTS);
         let Some(density) = &self.density else { return Default::default() };
@@ -61,7 +62,7 @@ impl Strip {
         let legends = (legend('!', "! error"), legend('░', "░ gap"));
         marks.extend(cursor.map(|time| mark(density.slot_at(time), '▲', BOLD)));
 
-        // Means, as columns have unequal numbers of slots.
+        // Columns show means, as columns have unequal numbers of slots.
         let mut sums = vec![(0.0, 0.0); self.columns];
         for (at, slot) in slots() {
             let sum = &mut sums[column(place(at), self.columns)];

@@ -11,7 +11,8 @@ use crate::{
 use ringtape_decoder::{Direction, Filter, Kind, Loss, Record, Start, Trace, spans::Searched};
 use std::collections::VecDeque;
 
-/// How many lines one job reads, how near an edge the cursor comes before it does, and how many are held.
+/// How many lines one job reads, how near an edge the cursor comes before a job starts, and how many
+/// lines are held.
 const BATCH: usize = 300;
 const MARGIN: usize = 150;
 const MAX_HELD: usize = 4 * BATCH;
@@ -46,12 +47,12 @@ pub struct Window {
     ends: Option<Job<Vec<EventLine>>>,
     /// Where the cursor is to be, until it has been moved.
     goal: Option<Place>,
-    /// How far it is yet to move when more lines come.
+    /// How far the cursor is yet to move when more lines come.
     owed: isize,
 }
 
-/// Whether a record has a line. Between the few that a search leaves, marks of overwritten records would
-/// crowd them out; the strip shows those gaps.
+/// Whether a record has a line. Marks of overwritten records would crowd out the few lines that a
+/// search leaves; the strip shows those gaps.
 fn is_shown(record: &Record<'_>, filter: &Filter) -> bool {
     let is_search = filter.tests_values() || filter.tests_sites_or_text();
     !(is_search
@@ -174,7 +175,7 @@ impl Window {
         });
     }
 
-    /// Adds a line at one edge, and lets go of one at the other if there are too many.
+    /// Adds a line at one edge, and lets go of a line at the other edge if there are too many.
     fn add(&mut self, side: usize, line: EventLine) {
         let moved = |index: usize, by| index.saturating_add_signed(by);
         if side == EARLIER {

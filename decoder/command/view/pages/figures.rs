@@ -83,7 +83,7 @@ pub fn timings() -> Page {
     })
 }
 
-/// A row for each histogram. With little `room`, for those of the greatest times.
+/// A row for each histogram. With little `room`, only for the histograms with the greatest times.
 pub fn timing_rows(trace: &Trace, metrics: &Metrics, room: Option<usize>) -> Result<Vec<Row>> {
     let mut all = Vec::from_iter(metrics.histograms.iter().filter(|it| it.1.all.count > 0));
     if all.is_empty() {

@@ -62,7 +62,7 @@ fn end_of(trace: &Trace, run: &Run) -> Target {
     Target::Events(if trace.runs.len() == 1 { Place::Last } else { Place::Time(trace.end_of(run)) })
 }
 
-/// The latest run first.
+/// A row for how each run ended, the latest run first.
 fn endings(trace: &Trace) -> Vec<Row> {
     let row = |run: &Run| {
         let ending = run.ending_text();
@@ -81,7 +81,7 @@ fn endings(trace: &Trace) -> Vec<Row> {
     rows
 }
 
-/// All that takes reading the records.
+/// The sections that take reading the records.
 fn of_records(trace: &Trace) -> Result<Sections> {
     let infos = trace.info();
     let counts = infos.iter().map(|it| &it.counts).sum();

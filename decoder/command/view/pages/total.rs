@@ -26,12 +26,13 @@ const LABEL: Room = Room::Columns(20);
 /// Plots of figures over one stretch of time.
 pub struct OverTime {
     pub times: (u64, u64),
-    /// Whether that is only the time whose records are left.
+    /// Whether that stretch is only the time whose records are left.
     pub is_partial: bool,
 }
 
 impl OverTime {
-    /// The plot of a figure's steps, which leads to its peak. `None` if they are too few to show change.
+    /// The plot of a figure's steps, which leads to its peak. `None` if the steps are too few to show
+    /// change.
     pub fn row<'c>(
         &self,
         name: &str,
@@ -49,7 +50,7 @@ impl OverTime {
         Some(row.to(Target::Events(Place::Time(peak_time))))
     }
 
-    /// The length of a step, which is a round one.
+    /// The length of a step, which is a round time.
     pub fn step(&self) -> Duration {
         let nanos = (self.times.1 - self.times.0).div_ceil(STEPS).max(1);
         let unit = 10u64.pow(nanos.ilog10());

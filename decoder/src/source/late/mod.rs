@@ -1,9 +1,9 @@
 //! Giving each span the fields that it gained after its start.
 //!
 //! A batch is rewritten as it is loaded, as if each span had begun with its last values. So nothing
-//! that reads records knows of late ones. They may lie in any later batch of any thread, so all
+//! that reads records knows of late fields. They may lie in any later batch of any thread, so all
 //! batches of a run that has them are searched once. What that finds is kept only up to a bound, and
-//! beyond it is read again.
+//! the rest is read again.
 
 mod unended;
 mod whole;
@@ -29,16 +29,16 @@ const MAX_VALUES: usize = (1 << 13) - 1 - HEAD;
 
 /// The serial of the thread that began a span, and the number of that record.
 type SpanKey = (u32, u64);
-/// A batch's file, and its place in that.
+/// A batch's file, and its place in that file.
 type PlaceKey = (usize, u64);
 
 /// One record of late fields, or the same values from a restatement of their span.
 #[derive(Clone)]
 struct Fields {
     span: SpanKey,
-    /// Zero for a restatement.
+    /// The record's position among its span's late fields. Zero for a restatement.
     sequence: u64,
-    /// The number of its record. A restatement has that of the record after it.
+    /// The number of the record. A restatement has the number of the record after it.
     number: u64,
     /// The site that the span has from here on.
     whole_site: u16,
@@ -54,7 +54,7 @@ impl Fields {
         Some(Self { span, sequence, number, whole_site, site: record.site, values: values.into() })
     }
 
-    /// About how much memory it takes.
+    /// How much memory these fields take, roughly.
     fn size(&self) -> usize {
         size_of_val(self) + self.values.len()
     }
@@ -63,7 +63,7 @@ impl Fields {
 /// The late fields of one run.
 #[derive(Default)]
 pub struct LateFields {
-    /// By id.
+    /// The sites that are made of others, by id.
     wholes: HashMap<u16, Whole>,
     /// The sites whose spans may have gained fields.
     bases: HashSet<u16>,
@@ -76,20 +76,21 @@ pub struct LateFields {
 struct Index {
     listed: HashSet<PlaceKey>,
     /// The batches that follow an excerpt and a gap. The late fields in the excerpt may have been
-    /// replaced in that gap, so what these restate counts too.
+    /// replaced in that gap, so what these batches restate counts too.
     after_gaps: HashSet<PlaceKey>,
     /// The batches that are yet to be searched.
     pending: Vec<FilePlace>,
     /// By a thread's serial and a group of its numbers: the batches with late fields of those spans.
     holders: HashMap<SpanKey, Vec<FilePlace>>,
-    /// Those of each batch, by span and sequence.
+    /// The late fields of each batch, by span and sequence.
     cached: HashMap<PlaceKey, Arc<[Fields]>>,
     cached_len: usize,
     unended: Unended,
 }
 
 impl LateFields {
-    /// Those of `run` as it is now, if it has any or any async spans. What was found `earlier` is not searched again.
+    /// The late fields of `run` as it is now, if it has late fields or async spans. What was found
+    /// `earlier` is not searched again.
     pub fn of(run: &Run, earlier: Option<&Self>) -> Option<Self> {
         let bases =
             HashSet::from_iter(run.catalog.sites().filter_map(|it| Some(it.late.as_ref()?.base)));
@@ -133,7 +134,7 @@ impl LateFields {
         if self.bases.is_empty() {
             return file::load(sources, place, unwanted);
         }
-        // A span's own site may be unwanted, and the one that it ends with not.
+        // A span's own site may be unwanted, and the site that it ends with wanted.
         let is_unwanted = |(id, &it): (u16, &bool)| it && !self.may_change(id);
         let unwanted = Vec::from_iter((0..=u16::MAX).zip(unwanted).map(is_unwanted));
         let mut batch = file::load(sources, place, &unwanted)?;
@@ -150,7 +151,7 @@ impl LateFields {
         self.index().unended.end_round();
     }
 
-    /// The last site and values of one of those.
+    /// The last site and values of an async span that was kept.
     pub fn kept_values(&self, span: SpanKey) -> Option<(u16, Vec<u8>)> {
         let kept = self.index().unended.spans.get(&span)?.clone();
         let own = kept.iter().find(|it| it.sequence == 0)?;
@@ -241,8 +242,8 @@ impl LateFields {
         }
     }
 
-    /// The last site and values of a span that a record has with `site` and `payload`. They stop where
-    /// neither that nor a record of late fields has them.
+    /// The last site and values of a span that a record has with `site` and `payload`. The values stop
+    /// where neither that payload nor a record of late fields has them.
     fn last_values(
         &self,
         holders: &[Arc<[Fields]>],
@@ -310,7 +311,7 @@ impl LateFields {
         all
     }
 
-    /// By span. Of one site's for one span, only the last is kept.
+    /// The late fields in a batch, by span. Of a span's records from one site, only the last is kept.
     fn fields_in(&self, batch: &Batch, with_restated: bool) -> Vec<Fields> {
         let (mut cursor, mut all) = (Cursor::new(&batch.head), Vec::new());
         while let Ok(Some(step)) = cursor.next(&batch.bytes) {

@@ -11,17 +11,18 @@ use ringtape_format::{
 };
 use std::sync::Arc;
 
-/// How far back in each thread it looks, so that following a large archive starts at once.
+/// How many batches back the search starts in each thread, so that following a large archive starts at
+/// once.
 const MAX_BATCHES: usize = 1024;
 
 #[derive(Default)]
 pub struct Unended {
     /// By a thread's serial: the number of its first record that was not seen.
     next: HashMap<u32, u64>,
-    /// A span's beginning has the sequence zero.
+    /// The values of each open span. A span's beginning has the sequence zero.
     pub spans: HashMap<SpanKey, Arc<[Fields]>>,
     len: usize,
-    /// Those whose ends were seen in each of the last rounds. An end is shown a round after that.
+    /// The spans whose ends were seen in each of the last rounds. An end is shown a round after that.
     ended: [Vec<SpanKey>; 3],
 }
 

@@ -33,7 +33,7 @@ struct NewFile {
 }
 
 impl NewFile {
-    /// `None` if it is among the `known` ones.
+    /// Opens and scans a file. `None` if it is among the `known` files.
     fn open(path: &Path, known: &HashSet<FileId>, listing: &Listing) -> Result<Option<Self>> {
         let metadata = fs::metadata(path).context("open", path)?;
         let (id, len) = (FileId::new(path, &metadata), metadata.len() as usize);
@@ -47,8 +47,8 @@ impl NewFile {
 }
 
 impl Trace {
-    /// Takes in the files that the triggers of its runs have saved. A snapshot stands alone: it may
-    /// leave records out on purpose.
+    /// Takes in the files that the triggers of the trace's runs have saved. A snapshot stands alone: it
+    /// may leave records out on purpose.
     pub(super) fn add_trigger_files(&mut self) {
         for index in 0..self.runs.len() {
             let run = &self.runs[index];
@@ -63,7 +63,7 @@ impl Trace {
                 ));
             }
             for TriggerFile { path, .. } in files {
-                // One that has gone meanwhile is passed over.
+                // A file that has gone meanwhile is passed over.
                 if let Err(error) = self.add_alone(&path, true)
                     && path.exists()
                 {
@@ -116,13 +116,14 @@ impl Trace {
         }
     }
 
-    /// Takes in one file unless it has it already, and returns the files that it points to.
+    /// Takes in one file unless the trace has it already, and returns the files that the file points
+    /// to.
     fn add_alone(&mut self, path: &Path, is_excerpt: bool) -> Result<Vec<PathBuf>> {
         let file = NewFile::open(path, &self.file_ids, &Listing::default())?;
         self.adopt(path, file, is_excerpt)
     }
 
-    /// As [`Self::add_alone`], for one that is open.
+    /// As [`Self::add_alone`], for a file that is open.
     fn adopt(
         &mut self,
         path: &Path,

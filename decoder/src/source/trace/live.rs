@@ -8,7 +8,7 @@ use crate::source::{FilePlace, Run};
 use std::sync::PoisonError;
 
 impl Trace {
-    /// Whether any of its programs was recording at the last look.
+    /// Whether any of the trace's programs was recording at the last look.
     pub fn is_alive(&self) -> bool {
         self.runs
             .iter()
@@ -46,7 +46,7 @@ impl Trace {
             run.stacks.forget();
             for thread in &mut run.threads {
                 let next = next(run.index, thread.serial).unwrap_or(u64::MAX);
-                // The last stays, to tell how the thread ends.
+                // The last batch stays, to tell how the thread ends.
                 let last = thread.batches.iter().rposition(|it| it.numbers.end == it.reach);
                 let read =
                     thread.batches.partition_point(|it| it.reach <= next).min(last.unwrap_or(0));
@@ -68,7 +68,8 @@ impl Trace {
         }
     }
 
-    /// Has it keep the values of async spans until a few calls of [`forget`](Self::forget) after their ends.
+    /// Has the trace keep the values of async spans until a few calls of [`forget`](Self::forget) after
+    /// their ends.
     pub fn keep_async_values(&self) {
         for (run, late) in self.runs.iter().zip(self.late.iter()) {
             late.iter().for_each(|late| late.catch_up(&self.sources, run));

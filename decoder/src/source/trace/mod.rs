@@ -31,7 +31,7 @@ impl Progress {
     }
 }
 
-/// Ring files and archives, read as one. A live one is read as it was when it was opened.
+/// Ring files and archives, read as one. A live file is read as it was when it was opened.
 ///
 /// ```
 /// let trace = ringtape_decoder::Trace::open("tests/samples/v1/archive.rtar")?;
@@ -39,7 +39,7 @@ impl Progress {
 /// # Ok::<(), ringtape_decoder::ReadError>(())
 /// ```
 pub struct Trace {
-    /// By start, except for those found while following.
+    /// The runs by their starts, except for those found while following.
     pub runs: Vec<Run>,
     /// Remarks and damage, which grow as records are read.
     pub notes: Arc<Notes>,
@@ -48,7 +48,7 @@ pub struct Trace {
     pub progress: Progress,
     /// Whether distributions leave out the spans that were cancelled.
     pub omits_cancelled: bool,
-    /// By run index.
+    /// Each run's late fields, by the run's index.
     late: Vec<Option<Arc<LateFields>>>,
     files: Vec<OpenFile>,
     file_ids: HashSet<FileId>,
@@ -63,11 +63,11 @@ struct OpenFile {
     path: PathBuf,
     id: FileId,
     is_ring: bool,
-    /// Whether it was not asked for, but saved around an outlier: its batches count as excerpts.
+    /// Whether the file was not asked for, but saved around an outlier: its batches count as excerpts.
     is_excerpt: bool,
-    /// Whether it has failed, so that another scan is pointless.
+    /// Whether the file has failed, so that another scan is pointless.
     is_broken: bool,
-    /// How many more bytes of memory its catalogs may take.
+    /// How many more bytes of memory the file's catalogs may take.
     catalog_room: usize,
 }
 
@@ -80,7 +80,8 @@ impl Trace {
         Self::open_all([path])
     }
 
-    /// Opens several. A file that is no trace counts as [damage](Self::is_damaged), unless all are.
+    /// Opens several files or folders. A file that is no trace counts as [damage](Self::is_damaged),
+    /// unless all are.
     pub fn open_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
         let paths = Vec::from_iter(paths.into_iter().map(|path| path.as_ref().to_owned()));
         Self::open_with(&paths, Symbols::default(), |_| true)
@@ -179,12 +180,12 @@ impl Trace {
         Batches { sources: (&self.sources).into(), late: (&self.late).into() }
     }
 
-    /// The places that were named for symbols, and have none for any of its runs.
+    /// The places that were named for symbols, and have none for any of the trace's runs.
     pub fn useless_symbols(&self) -> Vec<&Path> {
         self.symbols.useless_places(self.runs.iter().flat_map(|run| run.catalog.modules.values()))
     }
 
-    /// Its runs, oldest first.
+    /// The trace's runs, oldest first.
     pub fn runs(&self) -> std::slice::Iter<'_, Run> {
         self.runs.iter()
     }
@@ -200,7 +201,7 @@ impl Trace {
         self.notes.take()
     }
 
-    /// When its first run began.
+    /// When the trace's first run began.
     pub fn start(&self) -> u64 {
         self.runs.iter().map(Run::start).min().unwrap_or(0)
     }

@@ -11,8 +11,8 @@ impl Trace {
         latest_sample(run).map(|it| self.totals_at(run, &it)).unwrap_or_default()
     }
 
-    /// The same in parts, each with whole lanes. What all threads share is in the first. `visit`
-    /// must not read the trace.
+    /// As [`Self::totals`], in parts, each with whole lanes. What all threads share is in the first.
+    /// `visit` must not read the trace.
     pub(crate) fn totals_in_parts(&self, run: &Run, visit: impl FnMut(Totals)) {
         latest_sample(run).inspect(|sample| self.read_totals(run, sample, visit));
     }

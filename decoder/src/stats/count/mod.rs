@@ -22,7 +22,7 @@ pub struct Counted {
     pub coverage: Coverage,
     /// How many events have the key, also those under values that are left out.
     pub events: u64,
-    /// The most frequent value first.
+    /// The groups, the most frequent value first.
     pub groups: Vec<Count>,
     /// What the groups lack, and how many such spans failed or missed their deadlines. Not escaped.
     pub warnings: Vec<String>,
@@ -31,10 +31,10 @@ pub struct Counted {
 /// How many events have one value.
 #[derive(Clone, Debug, Serialize)]
 pub struct Count {
-    /// That value.
+    /// The value.
     #[serde(flatten)]
     pub label: GroupLabel,
-    /// A span or context counts once, at its start.
+    /// How many events have the value. A span or context counts once, at its start.
     pub count: u64,
 }
 

@@ -20,8 +20,8 @@ const PAGE_ROOM: usize = page::MIN_LEN - 256;
 #[derive(Clone)]
 pub(super) struct Gap {
     pub numbers: Range<u64>,
-    /// From just after the record before them up to the one after them. Without such
-    /// records, the thread's own beginning and end bound it, as far as those are known.
+    /// The gap's time: from just after the record before the gap up to the record after it. Without
+    /// such records, the thread's own beginning and end bound the gap, as far as those are known.
     pub times: Range<u64>,
 }
 
@@ -34,7 +34,7 @@ pub(super) struct Gaps<'t> {
 }
 
 impl<'t> Gaps<'t> {
-    /// Its records alone.
+    /// A filter for the thread's records alone.
     pub fn filter(self) -> Filter {
         let (run, thread) = (self.run.index, self.thread.serial);
         Filter::all().threads_that(move |of, it| (of.index, it.serial) == (run, thread))
@@ -54,12 +54,12 @@ impl<'t> Gaps<'t> {
         })
     }
 
-    /// The numbers of all its gaps, in order.
+    /// The numbers of all the thread's gaps, in order.
     pub fn numbers(self) -> Vec<Range<u64>> {
         self.all().map(|(numbers, _)| numbers).collect()
     }
 
-    /// Those that touch a window. It reads the batch before each.
+    /// The gaps that touch a window. This reads the batch before each gap.
     pub fn within(self, window: &Filter) -> Vec<Gap> {
         let run = self.run;
         let lifetime = run.catalog.lifetimes.get(&self.thread.serial).copied().unwrap_or_default();
@@ -148,7 +148,7 @@ impl<'t> Gaps<'t> {
 }
 
 impl Gap {
-    /// What it has in common with another, if anything.
+    /// What this gap has in common with another, if anything.
     pub fn overlap(&self, other: &Self) -> Option<Self> {
         let common = |a: &Range<u64>, b: &Range<u64>| a.start.max(b.start)..a.end.min(b.end);
         let (numbers, times) =

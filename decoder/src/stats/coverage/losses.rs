@@ -22,7 +22,7 @@ const SEARCHED_BATCHES: usize = 256;
 
 /// What the threads that pass a filter lack in its window.
 pub(crate) struct Losses<'t> {
-    /// That of any figure, before it has holes.
+    /// The coverage of any figure, before it has holes.
     base: Coverage,
     /// The runs that have selected threads, with their selected sites.
     runs: Vec<(&'t Run, Vec<&'t Site>)>,
@@ -37,7 +37,8 @@ struct ThreadHoles<'t> {
 }
 
 impl<'t> Losses<'t> {
-    /// Unless it is to tell the coverage `of_each_site`, it looks only for one site of each thread.
+    /// Finds the losses. Unless the coverage `of_each_site` is wanted, it looks only for one site of
+    /// each thread.
     pub fn new(trace: &'t Trace, filter: &Filter, of_each_site: bool) -> Self {
         let (mut runs, mut threads, mut own) = (Vec::new(), Vec::new(), HashMap::default());
         let mut has_loss = trace.is_damaged();
@@ -95,8 +96,8 @@ impl<'t> Losses<'t> {
         Self { base, runs, threads }
     }
 
-    /// That of a figure from those of the selected sites that it `reads`. A thread that has no
-    /// record of them makes no hole, or a busy thread would cut short the history of a quiet one.
+    /// The coverage of a figure that `reads` some of the selected sites. A thread that has no record of
+    /// those sites makes no hole, or a busy thread would cut short the history of a quiet thread.
     pub fn coverage(&self, reads: impl Fn(&Site) -> bool) -> Coverage {
         let mut coverage = self.base.clone();
         for ThreadHoles { run, holes, sites } in &self.threads {
@@ -134,7 +135,7 @@ fn sites_of(thread: Gaps<'_>, sites: &[&Site], all: bool) -> HashSet<u16> {
     found
 }
 
-/// How many events of some sites the files lack, if all of those are severe and the recorder has
+/// How many events of some sites the files lack, if all of those sites are severe and the recorder has
 /// counted their events.
 fn lost_severe(trace: &Trace, run: &Run, sites: &[&Site]) -> Option<u64> {
     let are_severe = sites.iter().all(|it| Severity::of(it.kind, it.level).is_some());

@@ -25,16 +25,16 @@ enum Extent {
 /// A stretch of time for which a result lacks no record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct CoveredStretch {
-    /// Its first moment.
+    /// The stretch's first moment.
     pub since: Rfc3339,
-    /// Its last moment.
+    /// The stretch's last moment.
     pub until: Rfc3339,
 }
 
 /// A stretch of time in which records are gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Hole {
-    /// Its first moment.
+    /// The hole's first moment.
     pub since: Rfc3339,
     /// The moment at which records resume.
     pub until: Rfc3339,
@@ -43,14 +43,15 @@ pub struct Hole {
 }
 
 impl Hole {
-    /// When the next of some holes begins, unless `time` is in one. They are in order and apart.
+    /// When the next of some holes begins, unless `time` is in a hole. The holes are in order and
+    /// apart.
     #[inline]
     fn next_after(holes: &[Self], time: u64) -> Option<u64> {
         let next = holes.get(holes.partition_point(|it| it.until.0 <= time));
         Some(next.map_or(u64::MAX, |it| it.since.0)).filter(|&since| since > time)
     }
 
-    /// Puts them in order, and makes one of those that touch.
+    /// Puts holes in order, and joins those that touch.
     fn merge(holes: &mut Vec<Self>) {
         holes.sort_unstable();
         holes.dedup_by(|later, kept| {
@@ -74,7 +75,8 @@ pub struct Coverage {
     covers: Extent,
     since: Rfc3339,
     until: Rfc3339,
-    /// Absent if there are no holes, so that thousands of totals need not repeat their times.
+    /// The stretches. Absent if there are no holes, so that thousands of totals need not repeat their
+    /// times.
     #[serde(skip_serializing_if = "Option::is_none")]
     stretches: Option<Vec<CoveredStretch>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -85,15 +87,15 @@ pub struct Coverage {
     programs: BTreeSet<String>,
     #[serde(skip)]
     has_loss: bool,
-    /// The times between its runs, in which nothing was recorded or lost.
+    /// The times between the result's runs, in which nothing was recorded or lost.
     #[serde(skip)]
     between_runs: Vec<Hole>,
-    /// Also of the threads whose holes cut no stretch short.
+    /// The holes of each thread, also of the threads whose holes cut no stretch short.
     #[serde(skip)]
     own_holes: Option<Arc<HolesByThread>>,
 }
 
-/// By the indices of run and thread.
+/// Holes by the indices of run and thread.
 type HolesByThread = HashMap<(usize, usize), Vec<Hole>>;
 
 fn is_zero(count: &u64) -> bool {
@@ -112,12 +114,12 @@ impl Default for Coverage {
 }
 
 impl Coverage {
-    /// That of a figure which is taken from the records that pass a filter.
+    /// The coverage of a figure which is taken from the records that pass a filter.
     pub fn of_records(trace: &Trace, filter: &Filter) -> Self {
         Losses::new(trace, filter, false).coverage(|_| true)
     }
 
-    /// That of a figure which is taken from all records of one run.
+    /// The coverage of a figure which is taken from all records of one run.
     pub fn of_run(trace: &Trace, run: &Run) -> Self {
         let index = run.index;
         let records =
@@ -125,12 +127,12 @@ impl Coverage {
         records.found_between((run.start(), end_of(trace, run)))
     }
 
-    /// That of a run's totals, from its start to its end.
+    /// The coverage of a run's totals, from its start to its end.
     pub fn of_totals(trace: &Trace, run: &Run) -> Self {
         Self::default().found_between((run.start(), end_of(trace, run))).of_program(run)
     }
 
-    /// That of a figure which is complete for the time from `since` to `until`.
+    /// The coverage of a figure which is complete for the time from `since` to `until`.
     pub fn of_window((since, until): (u64, u64)) -> Self {
         let (since, until, covers) = (Rfc3339(since), Rfc3339(until), Extent::Window);
         let (stretches, holes, skipped, programs, has_loss, between_runs, own_holes) =
@@ -159,18 +161,18 @@ impl Coverage {
         self.has_loss
     }
 
-    /// Its first and its last moment, in nanoseconds since 1970.
+    /// The coverage's first and its last moment, in nanoseconds since 1970.
     pub fn times(&self) -> (u64, u64) {
         (self.since.0, self.until.0)
     }
 
-    /// Its [times](Self::times) without its holes, the oldest first.
+    /// The coverage's [times](Self::times) without its holes, the oldest first.
     pub fn stretches(&self) -> Vec<CoveredStretch> {
         let whole = || vec![CoveredStretch { since: self.since, until: self.until }];
         self.stretches.clone().unwrap_or_else(whole)
     }
 
-    /// How long its stretches are in all, in nanoseconds.
+    /// How long the coverage's stretches are in all, in nanoseconds.
     pub fn duration(&self) -> u64 {
         self.stretches().iter().map(|it| it.until.0.saturating_sub(it.since.0)).sum()
     }
@@ -198,7 +200,8 @@ impl Coverage {
         self.includes_until(entry).is_some()
     }
 
-    /// If it [includes](Self::includes) a record: up to when it includes those of the same thread.
+    /// If the coverage [includes](Self::includes) a record: up to when it includes those of the same
+    /// thread.
     #[inline]
     pub(crate) fn includes_until(&self, entry: &Entry<'_>) -> Option<u64> {
         let Some(all) = &self.own_holes else { return Some(u64::MAX) };
@@ -206,12 +209,13 @@ impl Coverage {
         Some(Hole::next_after(&self.holes, entry.time)?.min(Hole::next_after(own, entry.time)?))
     }
 
-    /// The same for a figure from all records that are left, whether or not they are a fair sample.
+    /// This coverage for a figure from all records that are left, whether or not they are a fair
+    /// sample.
     pub(crate) fn including_all(self) -> Self {
         Self { own_holes: None, ..self }
     }
 
-    /// The same from the first to the last value that was found. Without any, `since` is after
+    /// This coverage from the first to the last value that was found. Without any, `since` is after
     /// `until`, and the times stay.
     pub fn found_between(mut self, (since, until): (u64, u64)) -> Self {
         if since <= until {
@@ -221,7 +225,7 @@ impl Coverage {
         self
     }
 
-    /// The part of it in one step of time.
+    /// The part of the coverage in one step of time.
     pub(crate) fn within(&self, (since, until): (u64, u64)) -> Self {
         let later = &self.holes[self.holes.partition_point(|it| it.until.0 <= since)..];
         let holes = later[..later.partition_point(|it| it.since.0 < until)].to_vec();
@@ -231,23 +235,23 @@ impl Coverage {
             .found_between((since, until))
     }
 
-    /// The same, but not of whole runs if the result `lacks_some` of what they had.
+    /// This coverage, but not of whole runs if the result `lacks_some` of what they had.
     pub fn partial_if(self, lacks_some: bool) -> Self {
         Self { covers: if lacks_some { Extent::Window } else { self.covers }, ..self }
     }
 
-    /// The same for a result that has something of a run's program.
+    /// This coverage for a result that has something of a run's program.
     pub(crate) fn of_program(mut self, run: &Run) -> Self {
         self.programs.insert(run.program());
         self
     }
 
-    /// The same for a figure from sites that have skipped so many calls.
+    /// This coverage for a figure from sites that have skipped so many calls.
     pub(crate) fn with_skipped(self, skipped: u64) -> Self {
         Self { skipped, ..self }.partial_if(skipped > 0)
     }
 
-    /// Widens it by what `other` covers, for a sum of two results.
+    /// Widens the coverage by what `other` covers, for a sum of two results.
     pub fn join(&mut self, other: &Self) {
         (self.since, self.until) = (self.since.min(other.since), self.until.max(other.until));
         self.covers = self.covers.max(other.covers);

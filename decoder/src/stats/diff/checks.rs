@@ -9,16 +9,16 @@ use ringtape_format::{catalog::Unit, typed};
 use serde::{Serialize, Serializer};
 use std::{fmt, str::FromStr};
 
-/// With fewer values, even a median is mostly chance.
+/// The fewest values that a check needs. With fewer values, even a median is mostly chance.
 const FEWEST_VALUES: u64 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Tolerance {
-    /// In percent of the old figure.
+    /// A growth, in percent of the old figure.
     Growth(f64),
-    /// In nanoseconds, or a number of spans.
+    /// A ceiling, in nanoseconds or as a number of spans.
     Ceiling(f64),
-    /// In percent of all spans.
+    /// A share, in percent of all spans.
     Share(f64),
 }
 
@@ -34,7 +34,7 @@ pub enum Checked {
 }
 
 impl Checked {
-    /// How many spans it is about, if it is about spans and they were counted.
+    /// How many spans the check is about, if it is about spans and they were counted.
     pub fn count(self, ends: &SpanEnds) -> Option<u64> {
         match self {
             Self::Figure(_) => None,
@@ -88,7 +88,7 @@ impl Tolerance {
 /// A limit to one figure of some histograms. It is parsed from `[NAME:]FIGURE=LIMIT`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
-    /// Without one, it is for every histogram.
+    /// The name of the histograms to check. Without a name, the check is for every histogram.
     pub(super) name: Option<String>,
     pub(super) figure: Checked,
     limit: Tolerance,
@@ -119,7 +119,7 @@ impl FromStr for Check {
 }
 
 impl Check {
-    /// Parses several, with commas between them. The commas between labels are no separators.
+    /// Parses several checks, with commas between them. The commas between labels are no separators.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, String> {
         let mut is_in_labels = false;
         let items = list.split(|c| {
@@ -142,7 +142,7 @@ impl Check {
         }
     }
 
-    /// Why it [suits](Self::suits) no histogram, if there are any.
+    /// Why the check [suits](Self::suits) no histogram, if there are any.
     pub(super) fn nothing_suits(&self) -> &'static str {
         match self.figure {
             Checked::Figure(_) => {
@@ -153,7 +153,8 @@ impl Check {
         }
     }
 
-    /// The figure that its limit is for. For spans that is their count, or else their percentage.
+    /// The figure that the check's limit is for. For spans that is their count, or else their
+    /// percentage.
     pub(super) fn value(&self, total: &HistogramTotal) -> Option<f64> {
         match (self.figure, self.limit) {
             (Checked::Figure(statistic), _) => total.all.figure(statistic).map(Figure::as_f64),
@@ -181,7 +182,7 @@ impl Check {
             Checked::Failed if total.ends.failed.is_none() => {
                 return Err(format!("the {side} run did not count its failures"));
             }
-            // So many that one lies above the percentile.
+            // So many values that one lies above the percentile.
             Checked::Figure(Statistic::Percentile(percent)) => {
                 (100.0 / (100.0 - percent)).round() as u64
             }
@@ -194,7 +195,7 @@ impl Check {
         })
     }
 
-    /// Why a histogram fails it, if it does.
+    /// Why a histogram fails the check, if it does.
     pub(super) fn judge(
         &self,
         compared: &Change<HistogramTotal>,

@@ -18,9 +18,10 @@ pub struct Criteria<'a> {
     /// The totals to compare; all, if there is none. A name that neither trace has is an error,
     /// or a failure if there are checks.
     pub names: &'a [String],
-    /// A check that finds nothing to judge fails, and so does one of a histogram that may lack updates.
+    /// A check that finds nothing to judge fails, and so does a check of a histogram that may lack
+    /// updates.
     pub checks: &'a [Check],
-    /// How many values a check needs. Without it, 30, or as many as put one above a percentile.
+    /// How many values a check needs. By default 30, or as many as put one value above a percentile.
     pub min_samples: Option<u64>,
 }
 
@@ -29,15 +30,15 @@ pub struct Criteria<'a> {
 pub struct Comparison {
     /// Whether no check failed.
     pub passed: bool,
-    /// One for each check and histogram.
+    /// A verdict for each check and histogram.
     pub checks: Vec<Verdict>,
-    /// By name.
+    /// The counters, by name.
     pub counters: Vec<Change<Counter>>,
-    /// By name.
+    /// The gauges, by name.
     pub gauges: Vec<Change<Gauge>>,
-    /// By name.
+    /// The histograms, by name.
     pub histograms: Vec<Change<HistogramTotal>>,
-    /// Those of the `old` trace and of the `new` one.
+    /// The runs of the `old` trace and of the `new` one.
     pub runs: BTreeMap<&'static str, Vec<ComparedRun>>,
     /// Why totals may be short. Not escaped.
     pub warnings: Vec<String>,
@@ -49,9 +50,9 @@ pub struct Change<T> {
     /// Which total.
     #[serde(flatten)]
     pub key: Key,
-    /// In the old trace, if that has it.
+    /// The total in the old trace, if that has it.
     pub old: Option<T>,
-    /// In the new trace, if that has it.
+    /// The total in the new trace, if that has it.
     pub new: Option<T>,
 }
 
@@ -61,11 +62,11 @@ pub struct Verdict {
     /// The histogram, and the figure's values.
     #[serde(flatten)]
     pub change: Change<f64>,
-    /// Absent if it is about more than one figure.
+    /// The figure that was checked. Absent if the verdict is about more than one figure.
     pub figure: Option<Checked>,
     /// Whether there is no `failure`.
     pub passed: bool,
-    /// Why it failed. Not escaped.
+    /// Why the check failed. Not escaped.
     pub failure: Option<String>,
 }
 
@@ -78,15 +79,15 @@ pub struct ComparedRun {
     pub program: String,
     /// [`Run::build_id`]
     pub build_id: Option<String>,
-    /// Those that it was started with.
+    /// The tags that the run was started with.
     pub tags: BTreeMap<String, String>,
-    /// From its start to its end.
+    /// The run's time, from its start to its end.
     #[serde(flatten)]
     pub coverage: Coverage,
 }
 
 impl Trace {
-    /// Compares the totals of its whole runs with those of a `new` trace.
+    /// Compares the totals of this trace's whole runs with those of a `new` trace.
     pub fn diff(&self, new: &Trace, criteria: Criteria<'_>) -> Result<Comparison> {
         shared_names(new).into_values().for_each(|it| new.notes.remark(it));
         let traces = [("old", self), ("new", new)];

@@ -7,7 +7,7 @@ use crate::{
 };
 use std::{cmp::Reverse, collections::BTreeMap};
 
-/// Counts them by name.
+/// Counts the failed spans by name.
 #[derive(Default)]
 pub(super) struct Failures<'t>(BTreeMap<&'t str, u64>);
 
@@ -21,7 +21,7 @@ impl<'t> Failures<'t> {
         }
     }
 
-    /// The commonest first.
+    /// The counts, the commonest name first.
     pub fn finish(self) -> Vec<NameCount<'t>> {
         let mut all =
             Vec::from_iter(self.0.into_iter().map(|(name, count)| NameCount { name, count }));

@@ -11,10 +11,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 /// The async spans that were open when a run ended, or are now if it has not.
 #[derive(Serialize)]
 pub struct InFlight<'t> {
-    /// Oldest first.
+    /// The spans, oldest first.
     #[serde(rename = "open_async")]
     pub spans: Vec<Record<'t>>,
-    /// How many more the recorder had no room to list.
+    /// How many more spans the recorder had no room to list.
     #[serde(rename = "open_async_unlisted")]
     pub unlisted: u64,
     /// How many of `spans` have each name, the commonest first.
@@ -30,9 +30,9 @@ pub struct InFlight<'t> {
 /// How many spans have one name.
 #[derive(Serialize)]
 pub struct NameCount<'t> {
-    /// Not escaped.
+    /// The name. Not escaped.
     pub name: &'t str,
-    /// At least one.
+    /// How many spans have the name: at least one.
     pub count: u64,
 }
 
@@ -41,7 +41,7 @@ fn name_of<'t>(span: &Record<'t>) -> &'t str {
 }
 
 impl<'t> InFlight<'t> {
-    /// `culprit` is the thread that ended the run.
+    /// The open async spans of a run. `culprit` is the thread that ended the run.
     pub(super) fn of(trace: &Trace, run: &'t Run, culprit: Option<&ThreadLog>) -> Self {
         let (spans, mut counts) = (Vec::from_iter(run.open_async()), BTreeMap::new());
         spans.iter().for_each(|span| *counts.entry(name_of(span)).or_default() += 1);

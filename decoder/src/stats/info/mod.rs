@@ -39,9 +39,9 @@ pub struct Info<'t> {
     /// What the run is, and how it was told to record.
     #[serde(flatten)]
     pub setup: Setup<'t>,
-    /// The last moment that anything is known of it.
+    /// The last moment that anything is known of the run.
     pub last_seen: Rfc3339,
-    /// How it ended, and its last errors.
+    /// How the run ended, and its last errors.
     #[serde(flatten)]
     pub postmortem: Postmortem<'t>,
     /// How much of the run the records in the files are.
@@ -74,7 +74,7 @@ pub struct Info<'t> {
     pub stuck: Stuck<'t>,
     /// The threads that were in overdue spans, and where they stood.
     pub overdue: Vec<Overdue<'t>>,
-    /// In the order in which they first recorded.
+    /// The threads, in the order in which they first recorded.
     pub threads: Vec<ThreadInfo<'t>>,
 }
 
@@ -86,7 +86,7 @@ impl Trace {
 
     /// As [`Self::info`], and shows each record to `look`, in order only within its thread.
     pub fn info_with<'t>(&'t self, mut look: impl FnMut(&RecordRef<'t, '_>)) -> Vec<Info<'t>> {
-        // By thread index. The last stands for the threads that left no trace.
+        // The counts are by thread index. The last stands for the threads that left no trace.
         let no_counts = |run: &Run| vec![Counts::none_of(run); run.threads.len() + 1];
         let mut seen = Vec::from_iter(
             self.runs.iter().map(|it| (no_counts(it), ErrorLog::new(it), Failures::default())),
@@ -131,7 +131,7 @@ impl Trace {
 }
 
 impl<'t> Info<'t> {
-    /// The thread that ended the run, if that ended badly and the thread had recorded.
+    /// The thread that ended the run, if the run ended badly and the thread had recorded.
     pub fn culprit(&self) -> Option<&ThreadInfo<'t>> {
         self.threads.iter().rfind(|thread| Some(thread.tid) == self.postmortem.ending_tid)
     }

@@ -16,21 +16,21 @@ pub struct Overdue<'t> {
     pub thread: String,
     /// The system's id for the thread.
     pub tid: u32,
-    /// The overdue spans that it is in, oldest first. There is at least one.
+    /// The overdue spans that the thread is in, oldest first. There is at least one.
     pub spans: Vec<Record<'t>>,
-    /// For how many nanoseconds the last of those has been open.
+    /// For how many nanoseconds the last of those spans has been open.
     pub open_ns: u64,
     /// When the thread was last found at `stack`.
     pub sampled: Rfc3339,
     /// How many nanoseconds before the run's end that was, or before now.
     #[serde(skip)]
     pub sample_age: u64,
-    /// Its time is all that the span has spent there.
+    /// The last stack. Its time is all that the span has spent there.
     pub stack: Stack<'t>,
 }
 
 impl<'t> Overdue<'t> {
-    /// The one whose span has been open for longest comes first.
+    /// All such threads of a run. The thread whose span has been open for longest comes first.
     pub(super) fn all(
         trace: &Trace,
         run: &'t Run,

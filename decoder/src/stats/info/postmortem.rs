@@ -14,7 +14,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 /// So many of the last errors are listed, whatever their sites.
 const LATEST: usize = 3;
-/// The last of each other site follows, up to so many in all, so that a flood hides no other.
+/// The last error of each other site follows, up to so many in all, so that a flood hides no other.
 const MAX_ERRORS: usize = 6;
 
 /// How a run ended, and its last errors.
@@ -24,25 +24,25 @@ pub struct Postmortem<'t> {
     pub ended: Ended,
     /// The ending in words that follow the program's name.
     pub ending: String,
-    /// The signal from outside that ended it, or else that it was asked to end by.
+    /// The signal from outside that ended the run, or else that the run was asked to end by.
     pub stop_signal: Option<&'t str>,
-    /// The signal that `ringtape record` passed on to it.
+    /// The signal that `ringtape record` passed on to the run.
     pub passed_on_signal: Option<&'t str>,
-    /// The status that it exited with.
+    /// The status that the run exited with.
     pub exit_status: Option<i32>,
-    /// The fatal signal that ended it.
+    /// The fatal signal that ended the run.
     pub signal: Option<&'t str>,
     /// Whether that signal came of a stack overflow.
     pub stack_overflow: bool,
     /// The stack at that signal.
     pub backtrace: Backtrace<'t>,
-    /// The thread that ended the run, if that ended badly and the thread had recorded.
+    /// The thread that ended the run, if the run ended badly and the thread had recorded.
     pub ending_tid: Option<u32>,
-    /// The panic or `fatal!` that ended it.
+    /// The panic or `fatal!` that ended the run.
     pub last_words: Option<Record<'t>>,
     /// How many panics did not end the process. That includes those that ended only their thread.
     pub panics: u64,
-    /// The last errors and the panics that it survived, oldest first.
+    /// The last errors and the panics that the run survived, oldest first.
     pub last_errors: Vec<Record<'t>>,
 }
 
@@ -62,7 +62,8 @@ pub(super) struct ErrorLog<'t> {
     run: &'t Run,
     pub culprit: Option<&'t ThreadLog>,
     last_words: Option<Record<'t>>,
-    /// By [`source`], oldest first. One more than is listed, as it may be the last words.
+    /// The errors by [`source`], oldest first. One more is kept than is listed, as it may be the last
+    /// words.
     errors: BTreeMap<(u16, u32), Vec<Record<'t>>>,
     panics_read: u64,
 }

@@ -12,7 +12,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 /// A run's facts and settings. Those that a redacted or older file lacks are `None`.
 #[derive(Serialize)]
 pub struct Setup<'t> {
-    /// Its random id in hexadecimal.
+    /// The run's random id in hexadecimal.
     pub run_id: &'t str,
     /// The process's id.
     pub pid: u32,
@@ -22,29 +22,29 @@ pub struct Setup<'t> {
     pub host: Option<String>,
     /// The executable's build id in hexadecimal.
     pub build_id: Option<String>,
-    /// From `RINGTAPE_TAGS` and `Config::tag`.
+    /// The tags from `RINGTAPE_TAGS` and `Config::tag`.
     pub tags: BTreeMap<String, String>,
     /// The system and the processor, as `linux x86_64`.
     pub platform: Option<String>,
-    /// Which clock timed its events.
+    /// Which clock timed the run's events.
     pub clock: Option<String>,
-    /// Whether its ring file was in `memory` or on `disk`.
+    /// Whether the run's ring file was in `memory` or on `disk`.
     pub storage: Option<String>,
-    /// The run that it was forked from.
+    /// The run that the run was forked from.
     pub parent_run_id: Option<String>,
-    /// The files that it was read from.
+    /// The files that the run was read from.
     pub files: Vec<Cow<'t, str>>,
-    /// The one of those that is its ring file.
+    /// The file among those that is the run's ring file.
     pub ring_file: Option<Cow<'t, str>>,
-    /// The archive that it was told to write.
+    /// The archive that the run was told to write.
     pub archive: Option<String>,
-    /// When it began to record.
+    /// When the run began to record.
     pub started: Rfc3339,
-    /// The last filter that it had.
+    /// The last filter that the run had.
     pub filter: Option<&'t str>,
     /// The targets in that filter that the program never reached.
     pub unmatched_targets: Vec<Unmatched>,
-    /// What made it save a snapshot.
+    /// What made the run save a snapshot.
     pub trigger: Option<String>,
     /// The names in that trigger that the program never reached.
     pub unmatched_triggers: Vec<Unmatched>,

@@ -13,7 +13,8 @@ use ringtape_format::{hold::Hold, locks};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// A live program's threads are read one after the other, so a younger circle may never have been one.
+/// How long the waits of a deadlock must have lasted. A live program's threads are read one after the
+/// other, so a younger circle may never have been a circle.
 const SETTLED: u64 = 100_000_000;
 
 /// A thread that waits for a lock at the end of what is known of its run.
@@ -23,10 +24,10 @@ pub struct Waiter<'t> {
     pub thread: String,
     /// The system's id for the thread.
     pub tid: u32,
-    /// Its holder is the one that has the lock now, as far as that is known.
+    /// The wait. Its holder is the thread that has the lock now, as far as that is known.
     #[serde(rename = "lock")]
     pub wait: Wait<'t>,
-    /// The ids of all threads that are known to hold it.
+    /// The ids of all threads that are known to hold the lock.
     #[serde(skip)]
     blockers: Vec<u32>,
 }
@@ -34,9 +35,9 @@ pub struct Waiter<'t> {
 /// The threads of a run that are waiting for locks.
 #[derive(Default, Serialize)]
 pub struct Stuck<'t> {
-    /// The longest wait first.
+    /// The waiting threads, the longest wait first.
     pub lock_waits: Vec<Waiter<'t>>,
-    /// Circles of those, each of whom waits for the next.
+    /// Circles of waiting threads, in which each waits for the next.
     pub deadlocks: Vec<Vec<Waiter<'t>>>,
 }
 

@@ -9,33 +9,34 @@ use crate::{
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// Fewer threads are listed one by one.
+/// The fewest threads that are folded. Fewer threads are listed one by one.
 const MIN_FOLDED: usize = 3;
-/// And so are fewer that have only their last event's site in common.
+/// The fewest threads that are folded if they have only their last event's site in common.
 const MIN_FOLDED_BY_SITE: usize = 8;
 
 /// One thread of a run.
 #[derive(Serialize)]
 pub struct ThreadInfo<'t> {
-    /// Where its records lie.
+    /// Where the thread's records lie.
     #[serde(skip)]
     pub log: &'t ThreadLog,
-    /// The system's id for it.
+    /// The system's id for the thread.
     pub tid: u32,
-    /// Its latest name, which may be empty.
+    /// The thread's latest name, which may be empty.
     pub name: &'t str,
-    /// When its history in the files begins, not counting stories and kept warnings and errors.
+    /// When the thread's history in the files begins, not counting stories and kept warnings and
+    /// errors.
     pub kept_from: Option<Rfc3339>,
-    /// Its last event and its open spans.
+    /// The thread's last event and its open spans.
     #[serde(flatten)]
     pub tail: Tail<'t>,
-    /// How many of its records are kept and lost.
+    /// How many of the thread's records are kept and lost.
     #[serde(flatten)]
     pub counts: Counts,
 }
 
 impl<'t> ThreadInfo<'t> {
-    /// `counts` are by thread index.
+    /// All threads of a run. `counts` are by thread index.
     pub(super) fn all(trace: &'t Trace, run: &'t Run, counts: &[Counts]) -> Vec<Self> {
         let describe = |(log, tail): (&'t ThreadLog, _)| {
             let kept_from = run.history_start(log).map(Rfc3339);
@@ -44,7 +45,8 @@ impl<'t> ThreadInfo<'t> {
         run.threads.iter().zip(trace.tails(run)).map(describe).collect()
     }
 
-    /// Whether stories or kept warnings hold some of its records from before [`Self::kept_from`].
+    /// Whether stories or kept warnings hold some of the thread's records from before
+    /// [`Self::kept_from`].
     pub fn has_earlier_records(&self) -> bool {
         let Some(first) = self.log.batches.iter().find(|it| !it.is_excerpt) else { return false };
         let earlier = 0..first.numbers.start;
@@ -61,7 +63,7 @@ impl<'t> ThreadInfo<'t> {
 pub struct Alike<'i, 't>(pub Vec<&'i ThreadInfo<'t>>);
 
 impl<'i, 't> Alike<'i, 't> {
-    /// Their names, with a `*` for the numbers in which they differ.
+    /// The threads' names, with a `*` for the numbers in which they differ.
     pub fn names(&self) -> String {
         let differ = self.0.iter().any(|it| it.name != self.0[0].name);
         let name = |it: &&ThreadInfo<'_>| match it.name {
@@ -73,17 +75,17 @@ impl<'i, 't> Alike<'i, 't> {
         amount::listed(names.into_iter(), 3)
     }
 
-    /// The sum of their counts.
+    /// The sum of the threads' counts.
     pub fn counts(&self) -> Counts {
         self.0.iter().map(|it| &it.counts).sum()
     }
 
-    /// The latest event of any.
+    /// The latest event of any of the threads.
     pub fn last_event(&self) -> Option<&'i Record<'t>> {
         self.0.iter().filter_map(|it| it.tail.last.as_ref()).max_by_key(|it| it.entry.time)
     }
 
-    /// The tail of the one that has been in its innermost scope for longest.
+    /// The tail of the thread that has been in its innermost scope for longest.
     pub fn longest_open(&self) -> &'i Tail<'t> {
         let tails = self.0.iter().map(|it| &it.tail);
         tails.min_by_key(|it| it.open.last().map(|it| it.entry.time)).unwrap_or(&self.0[0].tail)

@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 #[derive(Serialize)]
 #[serde(transparent)]
 pub struct Unmatched {
-    /// As it was typed.
+    /// The name as it was typed.
     pub name: String,
     /// A sentence with the nearest names that there are. Not escaped.
     #[serde(skip)]

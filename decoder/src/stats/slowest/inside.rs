@@ -15,41 +15,42 @@ use std::{cmp::Reverse, collections::BTreeMap};
 const LEVELS: usize = 4;
 const LONGEST: usize = 5;
 
-/// The spans of one name directly inside the slow one, or inside other such spans.
+/// The spans of one name directly inside the slow span, or inside other such spans.
 #[derive(Serialize)]
 pub struct Children<'t> {
-    /// Not escaped.
+    /// The name. Not escaped.
     pub name: &'t str,
-    /// How many they are.
+    /// How many such spans there are.
     pub count: u64,
     /// The sum of their durations.
     pub total_ns: u64,
-    /// The duration of the longest.
+    /// The duration of the longest of these spans.
     pub max_ns: u64,
-    /// The longest of them.
+    /// The longest of these spans.
     pub longest: Record<'t>,
-    /// The spans directly inside them, by total time.
+    /// The spans directly inside these spans, by total time.
     pub children: Vec<Self>,
 }
 
 /// A stretch in which the span's thread recorded nothing.
 #[derive(Serialize)]
 pub struct Silence<'t> {
-    /// How long it lasted.
+    /// How long the silence lasted.
     pub duration_ns: u64,
-    /// When it began.
+    /// When the silence began.
     #[serde(serialize_with = "as_text")]
     pub time_ns: u64,
-    /// The record that it follows.
+    /// The record that the silence follows.
     pub after: Record<'t>,
 }
 
-/// It is known only for a plain span, and lacks whatever its thread has lost.
+/// Where a span's own time went. That is known only for a plain span, and lacks whatever its thread has
+/// lost.
 #[derive(Default, Serialize)]
 pub struct Inside<'t> {
-    /// By total time, greatest first.
+    /// The children by total time, greatest first.
     pub children: Vec<Children<'t>>,
-    /// The longest single spans directly inside it, longest first.
+    /// The longest single spans directly inside the slow span, longest first.
     pub longest_children: Vec<Record<'t>>,
     /// The longest stretch without a record.
     pub longest_silence: Option<Silence<'t>>,
@@ -106,7 +107,7 @@ impl<'t> InsideTally<'t> {
         (self.paths.upwards(above).count() < LEVELS).then(|| self.paths.below(above, name))
     }
 
-    /// Counts a span that ended inside the slow one.
+    /// Counts a span that ended inside the slow span.
     pub fn end<T>(&mut self, path: Path, closed: &Closed<'t, T>, duration: u64) {
         let longest = &mut self.inside.longest_children;
         let rank = longest.partition_point(|it| it.entry.duration() >= Some(duration));
@@ -131,7 +132,7 @@ impl<'t> InsideTally<'t> {
         (all.count, all.total_ns) = (all.count + 1, all.total_ns.saturating_add(duration));
     }
 
-    /// Spans that outlasted the slow one are left out, with all that is inside them.
+    /// Spans that outlasted the slow span are left out, with all that is inside them.
     pub fn finish(mut self) -> Inside<'t> {
         while let Some((path, mut all)) = self.by_path.pop_last() {
             all.children.sort_by_key(|it| Reverse(it.total_ns));

@@ -14,7 +14,7 @@ use ringtape_format::{
 
 #[derive(Default)]
 pub(super) struct Kept<'t> {
-    /// The chosen ones.
+    /// The chosen spans among them.
     pub spans: Vec<SlowSpan<'t>>,
     /// No chosen span that the lists lack is longer.
     pub floor: u64,
@@ -96,14 +96,14 @@ impl<'t> Kept<'t> {
 }
 
 impl SlowSpan<'_> {
-    /// Whether one from a list passes a filter. `None` if the list keeps too little of it to tell.
+    /// Whether a span from a list passes a filter. `None` if the list keeps too little of it to tell.
     fn passes(
         &self,
         trace: &Trace,
         filter: &Filter,
         matcher: Option<&Matcher<'_>>,
     ) -> Option<bool> {
-        // It counts for the thread that began it.
+        // A span counts for the thread that began it.
         let has_thread = match self.begin.and_then(|id| self.run.thread(id.thread)) {
             Some(thread) if thread.serial == self.thread.serial => {
                 filter.has_thread_as(self.run, thread, &self.thread.name)

@@ -18,7 +18,7 @@ use std::cmp::Reverse;
 /// How many of a span's ancestors are looked up one by one, before all spans are read instead.
 const MAX_ANCESTORS: usize = 16;
 
-/// The `count` longest, longest first.
+/// The `count` longest spans, longest first.
 pub(super) fn find<'t>(
     trace: &'t Trace,
     chosen: &Chosen,
@@ -71,7 +71,7 @@ fn may_be_inner_call(trace: &Trace, span: &SlowSpan<'_>, name: &str) -> bool {
 struct Longest<'t> {
     spans: Vec<SlowSpan<'t>>,
     count: usize,
-    /// A shorter span cannot be among them.
+    /// A shorter span cannot be among the longest.
     floor: u64,
 }
 
@@ -102,7 +102,7 @@ impl<'t> Longest<'t> {
     }
 }
 
-/// For async spans, whose ends alone tell enough.
+/// The reader for async spans, whose ends alone tell enough.
 impl<'t> Reader<'t> for Longest<'t> {
     fn add(&mut self, record: &RecordRef<'t, '_>) {
         if record.duration().is_some_and(|duration| duration >= self.floor) {
@@ -111,19 +111,19 @@ impl<'t> Reader<'t> for Longest<'t> {
     }
 }
 
-/// Reads the chosen spans that lie inside no other chosen one.
+/// Reads the chosen spans that lie inside no other chosen span.
 struct Calls<'t, 'a> {
     chosen: &'a Chosen,
     test: SpanTest<'t>,
     longest: Longest<'t>,
-    /// For an open span: the longest calls inside it, which count only if it does not.
+    /// For an open span: the longest calls inside it, which count only if that span does not count.
     held: HashMap<SpanId, Longest<'t>>,
     /// The spans from the totals' lists whose ends have not been read.
     listed: HashMap<Option<SpanId>, &'a SlowSpan<'t>>,
 }
 
 impl<'t, 'a> Calls<'t, 'a> {
-    /// Adds to `longest` what it finds among the `records`, and the `listed` spans.
+    /// Adds to `longest` what is found among the `records`, and the `listed` spans.
     fn read(
         trace: &'t Trace,
         chosen: &'a Chosen,

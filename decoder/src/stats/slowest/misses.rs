@@ -14,9 +14,9 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Miss {
-    /// None ended before it.
+    /// No other miss ended before this one.
     First,
-    /// None ended after it, and it is not the only one.
+    /// No other miss ended after this one, and it is not the only miss.
     Last,
 }
 

@@ -19,7 +19,7 @@ impl LossWatch {
         Self { root, polls, polls_of_root, has_ended, has_loss }
     }
 
-    /// Takes in the next record of any thread, and whether that `belongs` to the request.
+    /// Takes in the next record of any thread, and whether that record `belongs` to the request.
     pub fn see(&mut self, record: &RecordRef<'_, '_>, belongs: bool) {
         if self.has_ended {
             return;
@@ -37,7 +37,7 @@ impl LossWatch {
         }
     }
 
-    /// Whether one of its polls has a gap, or the root has had more polls than were seen.
+    /// Whether one of the request's polls has a gap, or the root has had more polls than were seen.
     pub fn has_loss(&self, polls_of_root: u32) -> bool {
         self.has_loss || self.polls_of_root < polls_of_root
     }

@@ -46,20 +46,20 @@ use std::fmt::Display;
 /// ```
 #[derive(Serialize)]
 pub struct Slowest<'t> {
-    /// Their name in full.
+    /// The spans' name in full.
     pub name: String,
     /// Among which spans they are the longest.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// Longest first. If the filter asks for misses, the first and the last of those are among them
-    /// or follow them.
+    /// The spans, longest first. If the filter asks for misses, the first and the last miss are among
+    /// them or follow them.
     pub spans: Vec<SlowSpan<'t>>,
-    /// Why some may be missing or mixed up, in words.
+    /// Why some spans may be missing or mixed up, in words.
     pub warnings: Vec<String>,
     /// Whether only some spans of the name were asked about.
     #[serde(skip)]
     pub is_narrowed: bool,
-    /// Whether they were chosen by their outcomes.
+    /// Whether the spans were chosen by their outcomes.
     #[serde(skip)]
     pub is_by_outcome: bool,
     /// The durations of all spans of the name in the whole run.

@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 
 /// Work that took less than one in so many parts of the wait is left out, unless it is a backlog.
 const MIN_PART: u64 = 10;
-/// Through how many excerpts it looks back for the start of a poll.
+/// Through how many excerpts the search goes back for the start of a poll.
 const LOOK_BACK: usize = 64;
 /// Deeper spans count as a part of those around them.
 const MAX_PATHS: usize = 256;
@@ -25,18 +25,19 @@ const MAX_PATHS: usize = 256;
 pub struct Work<'t> {
     /// The names from the outermost span down to the innermost that has most of its time.
     pub path: Vec<&'t str>,
-    /// How many spans or polls at the end of that path it had; or 1, if one had nearly all of their time.
+    /// How many spans or polls at the end of that path the thread had; or 1, if one had nearly all of
+    /// their time.
     pub count: u64,
-    /// Their time within the wait.
+    /// The time of those spans or polls within the wait.
     pub duration_ns: u64,
-    /// The longest of them.
+    /// The longest of those spans.
     pub span_id: SpanId,
     /// That span's message, if its values are known. Not escaped.
     pub message: String,
     /// What took most of that span or poll, if it was slow and the run recorded causes.
     #[serde(serialize_with = "cause_name")]
     pub cause: Option<Cause>,
-    /// The stacks that were taken in it.
+    /// The stacks that were taken in that span or poll.
     pub stacks: Stacks<'t>,
 }
 
@@ -55,9 +56,9 @@ pub struct Occupation<'t> {
     /// When the wait began.
     #[serde(rename = "time_ns", serialize_with = "as_text")]
     pub start: u64,
-    /// How long it lasted.
+    /// How long the wait lasted.
     pub duration_ns: u64,
-    /// Longest first. Spans that went on around the waiting one are not among them.
+    /// The thread's work, longest first. Spans that went on around the waiting span are not among them.
     pub work: Vec<Work<'t>>,
     /// The thread's last known event before the wait ended.
     pub last_event: Option<Record<'t>>,
@@ -73,7 +74,7 @@ struct Busy<'t> {
     name: &'t str,
     id: SpanId,
     cause: Option<Cause>,
-    /// When it began, which may be before the wait.
+    /// When the work began, which may be before the wait.
     began: u64,
     is_poll: bool,
 }

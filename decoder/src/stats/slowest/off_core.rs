@@ -13,13 +13,13 @@ use std::{cmp::Reverse, ops::Range};
 /// A stretch of time in which a thread was on no core.
 #[derive(Clone, Copy, Serialize)]
 pub struct Stretch<'t> {
-    /// Whether it was blocked or preempted.
+    /// Whether the thread was blocked or preempted.
     #[serde(serialize_with = "cause_name")]
     pub cause: Cause,
-    /// When it began.
+    /// When the stretch began.
     #[serde(rename = "time_ns", serialize_with = "as_text")]
     pub time: u64,
-    /// How long it lasted.
+    /// How long the stretch lasted.
     #[serde(rename = "duration_ns")]
     pub duration: u64,
     /// The thread.
@@ -27,7 +27,8 @@ pub struct Stretch<'t> {
     pub thread: &'t ThreadLog,
 }
 
-/// Those in a span, or in the polls of an async one, as far as the rings still have them. In order.
+/// The stretches in a span, or in the polls of an async span, as far as the rings still have them. In
+/// order.
 pub(super) fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch<'t>> {
     let has_switches = span.causes.is_some_and(|it| it.switches > 0);
     let Some(id) = span.begin.filter(|_| has_switches) else { return Vec::new() };
@@ -64,7 +65,7 @@ pub(super) fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch
     all
 }
 
-/// The `count` longest, in order.
+/// The `count` longest stretches, in order.
 pub fn longest_stretches<'t>(all: &[Stretch<'t>], count: usize) -> Vec<Stretch<'t>> {
     let mut longest = all.to_vec();
     longest.sort_by_key(|it| Reverse(it.duration));

@@ -17,11 +17,11 @@ const LONG_POLL: u64 = 1_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Conduct {
-    /// Most of it was one poll, or a plain span inside one.
+    /// Most of the span's own time was one poll, or a plain span inside one.
     Blocking,
-    /// Most of it was inside polls.
+    /// Most of the span's own time was inside polls.
     Busy,
-    /// Most of it was between polls.
+    /// Most of the span's own time was between polls.
     Waiting,
 }
 
@@ -33,13 +33,13 @@ pub struct ThreadHold<'t> {
     pub span_id: SpanId,
     /// That span's name and message. Not escaped.
     pub title: String,
-    /// The thread that it held.
+    /// The thread that the other work held.
     #[serde(rename = "tid", serialize_with = "super::tid")]
     pub thread: &'t ThreadLog,
-    /// From when, within the request's time.
+    /// When the hold began, within the request's time.
     #[serde(rename = "time_ns", serialize_with = "as_text")]
     pub start: u64,
-    /// For how long, within the request's time.
+    /// How long the hold lasted, within the request's time.
     #[serde(rename = "duration_ns")]
     pub duration: u64,
 }
@@ -64,11 +64,11 @@ impl ThreadHold<'_> {
 /// The span whose own time did most to make a request's duration.
 #[derive(Serialize)]
 pub struct Decision<'t> {
-    /// The names from the request down to it.
+    /// The names from the request down to that span.
     pub path: Vec<&'t str>,
-    /// That time.
+    /// That span's own time.
     pub own_ns: u64,
-    /// What it did then, if its polls tell.
+    /// What the span did then, if its polls tell.
     pub conduct: Option<Conduct>,
     /// The stage, the queue or the time before the call that has that time, if one has.
     pub leg: Option<Leg<'t>>,
@@ -81,22 +81,23 @@ pub struct Request<'t> {
     outcome: Option<&'static str>,
     busy_ns: Option<u64>,
     polls: Option<u32>,
-    /// Of a large one, only what stands out.
+    /// The request's tree. A large tree has only what stands out.
     pub tree: Tree<'t>,
-    /// What decided its duration.
+    /// What decided the request's duration.
     pub decided_by: Decision<'t>,
-    /// Other work that held its threads, longest first.
+    /// Other work that held the request's threads, longest first.
     pub held_by: Vec<ThreadHold<'t>>,
-    /// Whether records of its time may be gone.
+    /// Whether records of the request's time may be gone.
     #[serde(skip)]
     pub has_gaps: bool,
-    /// Whether the recorder kept its story, and the trace shows that this lacks records.
+    /// Whether the recorder kept the span's story, and the trace shows that the story lacks records.
     #[serde(skip)]
     pub is_thinned: bool,
 }
 
 impl<'t> Request<'t> {
-    /// `None` for a plain span without stages, a guard that has no children, and a span of which no record is left.
+    /// The request of a slow span. `None` for a plain span without stages, a guard that has no
+    /// children, and a span of which no record is left.
     pub(super) fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
         let id = span.id?;
         let window = time_around(span.start, span.duration);
@@ -133,7 +134,7 @@ impl<'t> Request<'t> {
             }));
         }
         held_by.sort_by_key(|it| Reverse(it.duration));
-        // While it blocked a thread itself, it was not waiting for another.
+        // While the span blocked a thread itself, it was not waiting for another.
         if let (Some(Conduct::Blocking), [.., culprit]) = (conduct, &chain[..]) {
             let longest_poll =
                 chain.iter().map(|it| it.entry().finish.longest_poll).fold(0, u64::max);
@@ -156,7 +157,7 @@ impl<'t> Request<'t> {
             decided_by: Decision { path, own_ns, conduct, leg },
             held_by,
             has_gaps,
-            // One that lacks its start had lost that before it ended, and its rows say so.
+            // A span that lacks its start had lost it before it ended, and its rows say so.
             is_thinned: span.has_marked_story()
                 && !root.is_start_gone
                 && losses.has_loss(polled.map_or(0, |it| it.polls)),
@@ -210,11 +211,12 @@ struct HoldWatch<'t> {
 struct Watched<'t> {
     /// The spans whose polls are going on, and when those began.
     polls: Vec<(Option<SpanId>, u64)>,
-    /// Whether some of its polls have been missed, so that one without a start may have begun at any time.
+    /// Whether some of the thread's polls have been missed, so that a poll without a start may have
+    /// begun at any time.
     has_gap: bool,
-    /// The latest long one of other work.
+    /// The latest long poll of other work.
     latest: Option<ThreadHold<'t>>,
-    /// When the request's own latest long one ended.
+    /// When the request's own latest long poll ended.
     own_until: u64,
     has_request: bool,
 }
@@ -241,7 +243,7 @@ impl<'t> HoldWatch<'t> {
                     (start, span, record.parent_name())
                 }
                 None if !*has_gap => (0, record.parent_id(), record.parent_name()),
-                // A story may lack polls without a mark of loss, as those have no numbers.
+                // A story may lack polls without a mark of loss, as polls have no numbers.
                 _ => {
                     polls.clear();
                     return *has_gap = true;
@@ -255,7 +257,8 @@ impl<'t> HoldWatch<'t> {
         let start = start.max(self.times.0);
         let duration = record.time.min(self.times.1).saturating_sub(start);
         let is_long = duration >= ((self.times.1 - self.times.0) / 10).max(LONG_POLL / 10);
-        // The innermost that is about as long tells most, and the request's own are no holds.
+        // The innermost span that is about as long tells most, and the request's own polls are no
+        // holds.
         let has_inner =
             latest.as_ref().is_some_and(|it| it.start >= start && it.duration >= duration / 2);
         let hold = |span_id| {

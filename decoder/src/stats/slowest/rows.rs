@@ -7,7 +7,7 @@ use crate::{
 };
 use std::cmp::Reverse;
 
-/// How many of a span's legs are shown, beside the stages of the children that are.
+/// How many of a span's legs are shown, beside the stages of the children that are shown.
 const LEGS: usize = 10;
 
 /// A line of a tree that is cut to a few.
@@ -16,14 +16,14 @@ pub enum Row<'a, 't> {
     Node(&'a Node<'t>),
     /// A stage, a queue, or the time before the call.
     Leg {
-        /// It.
+        /// The stage, the queue or the time before the call.
         leg: &'a Leg<'t>,
         /// As [`Node::indent`].
         depth: usize,
     },
     /// Records and legs directly inside the span above that are not shown.
     More {
-        /// How many.
+        /// How many are not shown.
         count: u64,
         /// The duration of the longest.
         longest: Option<u64>,
@@ -52,7 +52,7 @@ impl<'t> Request<'t> {
                 Reverse(node.start()),
             )
         };
-        // Each span that is shown may need a line for what is not.
+        // Each span that is shown may need a line for what is not shown.
         let lines = |at: usize| {
             1 + usize::from(!nodes[at].children.is_empty()) + nodes[at].legs.len().min(LEGS) / 2
         };

@@ -20,51 +20,53 @@ use std::fmt;
 /// The time that a slow span spent waiting for locks.
 #[derive(Clone)]
 pub struct LockTime<'t> {
-    /// In nanoseconds, and at most the span's duration.
+    /// The time in all waits: in nanoseconds, and at most the span's duration.
     pub total: u64,
-    /// How many waits it had.
+    /// How many waits the span had.
     pub count: u64,
-    /// The longest of those.
+    /// The longest of those waits.
     pub longest: Wait<'t>,
 }
 
 /// One of the longest spans or timers of a name.
 #[derive(Clone)]
 pub struct SlowSpan<'t> {
-    /// The run that recorded it.
+    /// The run that recorded the span.
     pub run: &'t Run,
-    /// The thread that it ended on.
+    /// The thread that the span ended on.
     pub thread: Owner,
-    /// When it began, in nanoseconds since 1970. With `start:` that is before its [call](Self::called).
+    /// When the span began, in nanoseconds since 1970. With `start:` that is before its
+    /// [call](Self::called).
     pub start: u64,
-    /// In nanoseconds.
+    /// The span's duration in nanoseconds.
     pub duration: u64,
-    /// Absent for a timer, and for a span that the filter kept out of the ring.
+    /// The span's site. Absent for a timer, and for a span that the filter kept out of the ring.
     pub site: Option<&'t Site>,
     /// As [`Entry::own_id`]. Absent if the site is.
     pub id: Option<SpanId>,
-    /// Where its time went.
+    /// Where the span's time went.
     pub causes: Option<Breakdown>,
-    /// Its waits for locks, if any are known.
+    /// The span's waits for locks, if any are known.
     pub lock: Option<LockTime<'t>>,
-    /// Whether every longer span is known too. If not, some that are gone may rank above it.
+    /// Whether every longer span is known too. If not, some spans that are gone may rank above this
+    /// one.
     pub is_rank_certain: bool,
-    /// False if it is not among the longest, and is listed only for its `miss`.
+    /// False if the span is not among the longest, and is listed only for its `miss`.
     pub is_ranked: bool,
-    /// Set for the first and the last that missed a deadline, if the filter asks for misses.
+    /// Set for the first and the last span that missed a deadline, if the filter asks for misses.
     pub miss: Option<Miss>,
-    /// Whether it passed its deadline. `None` if it is not known to have had one.
+    /// Whether the span passed its deadline. `None` if it is not known to have had one.
     pub missed: Option<bool>,
-    /// The thread and the number of the record that began it. Absent if the site is.
+    /// The thread and the number of the record that began the span. Absent if the site is.
     pub(super) begin: Option<SpanId>,
-    /// Its values; only their start if that record is gone.
+    /// The span's values; only their start if that record is gone.
     pub(super) payload: Vec<u8>,
-    /// Those of its totals. They are known for the spans that were kept beside those.
+    /// The labels of the span's totals. They are known for the spans that were kept beside the totals.
     pub(super) labels: &'t [(String, String)],
 }
 
 impl<'t> SlowSpan<'t> {
-    /// When it ended.
+    /// When the span ended.
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.duration)
     }
@@ -73,27 +75,27 @@ impl<'t> SlowSpan<'t> {
         self.site.map(|site| Timetable::of(site, &self.payload)).unwrap_or_default()
     }
 
-    /// The nanoseconds from `start:` to the call, if it has them and its values are known.
+    /// The nanoseconds from `start:` to the call, if the span has a `start:` and its values are known.
     pub fn before(&self) -> Option<u64> {
         self.timetable().before()
     }
 
-    /// Whether most of its time had passed before the call.
+    /// Whether most of the span's time had passed before the call.
     pub fn began_late(&self) -> bool {
         self.before().is_some_and(|it| it > self.duration / 2)
     }
 
-    /// When it was recorded.
+    /// When the span was recorded.
     pub fn called(&self) -> u64 {
         self.start.saturating_add(self.before().unwrap_or(0).min(self.duration))
     }
 
-    /// The nanoseconds from its start to its deadline, if it has one and its values are known.
+    /// The nanoseconds from the span's start to its deadline, if it has one and its values are known.
     pub fn deadline(&self) -> Option<u64> {
         self.timetable().deadline()
     }
 
-    /// The verdict, if it has [figures](Self::causes) or mostly waited for locks.
+    /// The verdict, if the span has [figures](Self::causes) or mostly waited for locks.
     pub fn cause(&self) -> Option<Cause> {
         let lock =
             self.lock.as_ref().filter(|it| it.total > self.duration / 2).map(|_| Cause::Lock);
@@ -104,12 +106,12 @@ impl<'t> SlowSpan<'t> {
         }
     }
 
-    /// Whether it is known to have a place in its thread's stack, as an async span has not.
+    /// Whether the span is known to have a place in its thread's stack, as an async span has not.
     pub fn is_plain(&self) -> bool {
         self.site.is_some_and(|site| site.kind == SiteKind::Span)
     }
 
-    /// Its arguments and labels as text, without its name. Not escaped.
+    /// The span's arguments and labels as text, without its name. Not escaped.
     pub fn message(&self) -> String {
         let mut text = Vec::new();
         self.site.inspect(|site| self.run.write_message(site, &self.payload, &mut text));
@@ -140,23 +142,24 @@ impl<'t> SlowSpan<'t> {
         (thread.serial == begin.thread).then(|| Record { entry, payload: self.payload.clone() })
     }
 
-    /// Whether the recorder has kept its story, whole or not.
+    /// Whether the recorder has kept the span's story, whole or not.
     pub fn has_story(&self) -> bool {
         self.begin.is_some_and(|id| self.run.story(id.thread, id.number).is_some())
     }
 
-    /// Whether the recorder has kept its story, and could not rule out that this lacks records.
+    /// Whether the recorder has kept the span's story, and could not rule out that the story lacks
+    /// records.
     pub(super) fn has_marked_story(&self) -> bool {
         let story = self.begin.and_then(|id| self.run.story(id.thread, id.number));
         story.is_some_and(|it| it.is_thinned)
     }
 
-    /// The index of its run, and the serial number of the thread that began it.
+    /// The index of the span's run, and the serial number of the thread that began it.
     pub(super) fn starter(&self) -> (usize, u32) {
         (self.run.index, self.begin.map_or(self.thread.serial, |id| id.thread))
     }
 
-    /// One from a list of worst spans.
+    /// A slow span from a list of worst spans.
     pub(super) fn kept(run: &'t Run, metric: &'t Metric, span: &WorstSpan) -> Self {
         let (site, (thread, number)) =
             (run.catalog.site(span.site).map(|site| &**site), span.begin);
@@ -183,7 +186,7 @@ impl<'t> SlowSpan<'t> {
         }
     }
 
-    /// One from the record that ended it.
+    /// A slow span from the record that ended it.
     pub(super) fn ended(end: &Entry<'t>, payload: &[u8]) -> Self {
         let Entry { run, site, finish: Finish { causes, .. }, .. } = *end;
         Self {
@@ -205,12 +208,12 @@ impl<'t> SlowSpan<'t> {
         }
     }
 
-    /// Adds its exact start and all its values, if the record that began it is there.
+    /// Adds the span's exact start and all its values, if the record that began it is there.
     pub(super) fn complete(&mut self, trace: &'t Trace) {
         if let Some(first) = self.begin.and_then(|id| beginning_of(trace, id)) {
             (self.start, self.id) = (first.entry.began(), first.entry.own_id());
             self.missed = self.missed.or(first.entry.deadline().map(|it| self.duration > it));
-            // Otherwise its latest fields are gone from the ring, and only the totals have them.
+            // Otherwise the span's latest fields are gone from the ring, and only the totals have them.
             if first.entry.site.map(|it| it.id) == self.site.map(|it| it.id) {
                 self.payload = first.payload;
             }

@@ -18,28 +18,29 @@ pub const USUAL_CAUSES_ABOVE: u64 = 50_000;
 /// Where the time of one slow span went, and what went on meanwhile.
 #[derive(Serialize)]
 pub struct Story<'s, 't> {
-    /// Its place among the slowest, from 1.
+    /// The span's place among the slowest, from 1.
     pub rank: usize,
     /// The span's name.
     pub name: &'s str,
     /// The span itself.
     #[serde(flatten)]
     pub span: &'s SlowSpan<'t>,
-    /// The stretches in which its thread was on no core, in order.
+    /// The stretches in which the span's thread was on no core, in order.
     pub off_core: Vec<Stretch<'t>>,
     /// The spans in which the holder of the lock spent most of its longest wait, outermost first.
     pub holder_spans: Vec<Record<'t>>,
-    /// The stacks that were taken while it, or a span inside it, was overdue.
+    /// The stacks that were taken while the span, or a span inside it, was overdue.
     pub stacks: Stacks<'t>,
-    /// For its longest queues, and its time before the call: what the thread did that it waited for.
+    /// For the span's longest queues, and its time before the call: what the thread did that the span
+    /// waited for.
     pub waits: Vec<Occupation<'t>>,
     /// What each thread did. Beside a `request`, only after [`Self::add_surroundings`].
     #[serde(flatten)]
     pub around: Surroundings<'t>,
-    /// The tree of an async span, or of a plain one that other threads have entered.
+    /// The tree of an async span, or of a plain span that other threads have entered.
     #[serde(flatten)]
     pub request: Option<Request<'t>>,
-    /// Whether the recorder kept its story, and the trace shows that this lacks records.
+    /// Whether the recorder kept the span's story, and the trace shows that the story lacks records.
     #[serde(rename = "thinned")]
     pub is_thinned: bool,
     #[serde(flatten)]
@@ -124,7 +125,7 @@ impl Story<'_, '_> {
         self.request.as_ref().map_or(self.around.history == History::Whole, |it| !it.has_gaps)
     }
 
-    /// Whether records of it are gone that another way of recording would have kept. Of a request
+    /// Whether records of the span are gone that another way of recording would have kept. Of a request
     /// with a story, that must show: a gap in its time may have held only other work.
     pub fn has_lost_records(&self) -> bool {
         let is_only_in_doubt = |it: &Request<'_>| {

@@ -10,7 +10,8 @@ use ringtape_format::locks;
 use std::collections::BTreeMap;
 
 impl<'t> LockTime<'t> {
-    /// That of an async span has the waits of all that belongs to it.
+    /// The time that a span spent waiting for locks. For an async span it has the waits of all that
+    /// belongs to the span.
     pub(super) fn of(trace: &'t Trace, span: &SlowSpan<'t>) -> Option<Self> {
         if !has_waits(span.run) {
             return None;
@@ -26,7 +27,7 @@ impl<'t> LockTime<'t> {
         let total = waits.iter().map(|it| it.duration).fold(0, u64::saturating_add);
         let (count, longest) =
             (waits.len() as u64, waits.into_iter().rev().max_by_key(|it| it.duration)?);
-        // Those of concurrent children may add up to more than the span's duration.
+        // The waits of concurrent children may add up to more than the span's duration.
         Some(Self { total: total.min(span.duration), count, longest })
     }
 
@@ -40,7 +41,7 @@ impl<'t> LockTime<'t> {
             end.min(start.saturating_add(duration)).saturating_sub(entry.time.max(start))
                 > duration / 2
         };
-        // Any that took over half of the wait was open in its middle.
+        // Any span that took over half of the wait was open in its middle.
         let open = open_at(trace, &thread, start.saturating_add(duration / 2));
         let whole = |span: Record<'t>| {
             let first = span.entry.span_id().and_then(|id| beginning_of(trace, id));
@@ -55,7 +56,7 @@ fn read_wait<'t>(Record { entry, payload }: &Record<'t>) -> Option<Wait<'t>> {
 }
 
 /// The waits of a plain span or a timer: from its thread's records, and from the worst waits of the
-/// whole run, which outlive those.
+/// whole run, which outlive those records.
 fn on_thread<'t>(trace: &'t Trace, span: &SlowSpan<'t>, window: Filter) -> Vec<Wait<'t>> {
     let (run, serial) = (span.run, span.thread.serial);
     let (totals, mut by_number) = (trace.totals(run), BTreeMap::new());

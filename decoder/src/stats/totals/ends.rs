@@ -18,18 +18,18 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct SpanEnds {
     /// How many spans the other counts are among, cancelled ones included.
     pub spans: u64,
-    /// How many passed their deadline. `None` if none had one.
+    /// How many spans passed their deadline. `None` if none had one.
     pub missed: Option<u64>,
     /// The shortest deadline and the longest, in nanoseconds, if those are known.
     pub deadline: Option<(u64, u64)>,
-    /// How many had the outcome `error` or `panicked`. `None` if that was not counted for all.
+    /// How many spans had the outcome `error` or `panicked`. `None` if that was not counted for all.
     pub failed: Option<u64>,
-    /// How many had a `start:` in the future or too long ago, and were timed from their call.
+    /// How many spans had a `start:` in the future or too long ago, and were timed from their call.
     pub refused_starts: u64,
 }
 
 impl SpanEnds {
-    /// Those of the one span that `end` ends.
+    /// The counts of the one span that `end` ends.
     #[inline]
     pub(crate) fn of(end: &Entry<'_>) -> Self {
         Self {
@@ -41,7 +41,7 @@ impl SpanEnds {
         }
     }
 
-    /// Adds those of other spans.
+    /// Adds the counts of other spans.
     #[inline]
     pub fn add(&mut self, other: Self) {
         let sum = |a: Option<u64>, b: Option<u64>| {
@@ -59,13 +59,14 @@ impl SpanEnds {
         self.refused_starts = self.refused_starts.saturating_add(other.refused_starts);
     }
 
-    /// One of its counts in percent of all its spans, unless there is none.
+    /// One of these counts in percent of all the spans, unless there is no span.
     pub fn percent(&self, count: u64) -> Option<f64> {
         (self.spans > 0).then(|| count.min(self.spans) as f64 * 100.0 / self.spans as f64)
     }
 }
 
-/// Only the members that apply. `deadline_ns` is `null` if the deadlines differ, or are not known.
+/// Serialises only the members that apply. `deadline_ns` is `null` if the deadlines differ, or are not
+/// known.
 impl Serialize for SpanEnds {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
@@ -88,7 +89,7 @@ impl Serialize for SpanEnds {
 /// What a run counts of each name's spans. A thread has no cell for a count that is still zero.
 pub(super) struct Counting<'t> {
     span_names: BTreeSet<&'t str>,
-    /// For the spans that have deadlines: the shortest and the longest.
+    /// For the spans that have deadlines: the shortest and the longest deadline.
     deadlines: BTreeMap<Key, Option<(u64, u64)>>,
     has_failures: bool,
 }

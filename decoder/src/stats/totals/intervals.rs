@@ -14,10 +14,10 @@ use crate::{
 use ringtape_format::catalog::{Metric, MetricKind};
 use std::{collections::BTreeSet, time::Duration};
 
-/// More rows than anyone reads, which a mistyped unit would ask for.
+/// The most steps. That is more rows than anyone reads, which a mistyped unit would ask for.
 const MAX_STEPS: u64 = 100_000;
 
-/// A run from each sample to the next, oldest first. One without samples has one interval.
+/// A run from each sample to the next, oldest first. A run without samples has one interval.
 pub fn intervals<'t>(trace: &'t Trace, run: &'t Run) -> impl Iterator<Item = Metrics> + 't {
     let moments = SampleTimes::new(trace, run);
     let mut before = moments.read(0);

@@ -28,19 +28,19 @@ struct Both<K, V> {
 /// The sum of the amounts that `count!` was given.
 #[derive(Clone, Debug, Default)]
 pub struct Counter {
-    /// The time in which they came.
+    /// The time in which the updates came.
     pub coverage: Coverage,
-    /// Of all threads.
+    /// The sum over all threads.
     pub total: Sum,
     /// Whether any amount was negative.
     pub has_fallen: bool,
-    /// How long it took to count that: the time in which any of its runs was going.
+    /// How long it took to count the total: the time in which any of the counter's runs was going.
     pub(super) elapsed: u64,
     /// The part of the total from before that time, as programs may count before `init`.
     pub(super) early: Sum,
     /// Each thread's part, unless it has added only zeros.
     pub threads: BTreeMap<Owner, Sum>,
-    /// How many updates it lacks.
+    /// How many updates the total lacks.
     pub dropped: u64,
 }
 
@@ -78,8 +78,8 @@ impl Counter {
         }
     }
 
-    /// A part of its total, a second. What came before `init` has no time, and is left out. Which
-    /// lesser parts have any of that is not known.
+    /// A part of the total, as a rate a second. What came before `init` has no time, and is left out.
+    /// Which lesser parts have any amounts from before `init` is not known.
     pub fn rate(&self, part: &Sum) -> Option<f64> {
         let is_known = self.elapsed > 0 && (*part == self.total || self.early == Sum::default());
         let mut timed = part.clone();
@@ -103,16 +103,16 @@ impl Counter {
 /// The values that `gauge!` was set to.
 #[derive(Clone, Debug, Serialize)]
 pub struct Gauge {
-    /// The time in which they came.
+    /// The time in which the updates came.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// The latest, in the run that began last.
+    /// The latest value, in the run that began last.
     pub last: Amount,
-    /// The least.
+    /// The least value.
     pub min: Amount,
-    /// The greatest.
+    /// The greatest value.
     pub max: Amount,
-    /// How many updates it lacks.
+    /// How many updates the total lacks.
     pub dropped: u64,
 }
 
@@ -137,22 +137,22 @@ impl Gauge {
 /// The values of a `histogram!`, or the durations of a span or timer.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct HistogramTotal {
-    /// The time in which they came.
+    /// The time in which the updates came.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// Nothing unless it is of async spans.
+    /// The polls. Empty unless the histogram is of async spans.
     #[serde(flatten)]
     pub polls: Polls,
-    /// Of all threads.
+    /// The values of all threads.
     #[serde(flatten)]
     pub all: Distribution,
-    /// Nothing unless it is of spans.
+    /// How the spans ended. Empty unless the histogram is of spans.
     #[serde(flatten)]
     pub ends: SpanEnds,
     /// Each thread's part, unless that is empty. Only [`Trace::stats_by_thread`](crate::Trace::stats_by_thread) gives any.
     #[serde(serialize_with = "entries", skip_serializing_if = "BTreeMap::is_empty")]
     pub threads: BTreeMap<Owner, ThreadPart>,
-    /// How many updates it lacks.
+    /// How many updates the total lacks.
     pub dropped: u64,
 }
 
@@ -170,13 +170,13 @@ impl HistogramTotal {
 /// What one thread has added to a [`HistogramTotal`]. A span counts for the thread that ended it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ThreadPart {
-    /// Its values.
+    /// The thread's values.
     #[serde(flatten)]
     pub values: Distribution,
-    /// How its spans ended.
+    /// How the thread's spans ended.
     #[serde(flatten)]
     pub ends: SpanEnds,
-    /// The durations of those that missed their deadlines.
+    /// The durations of the spans that missed their deadlines.
     #[serde(skip)]
     pub(crate) missed: Distribution,
 }
@@ -188,7 +188,7 @@ impl ThreadPart {
         self.missed.merge(&other.missed);
     }
 
-    /// Only its spans that `missed` their deadlines, or only the others.
+    /// Only the thread's spans that `missed` their deadlines, or only the others.
     pub(crate) fn only(&self, missed: bool) -> Self {
         let values = if missed { self.missed.clone() } else { self.values.without(&self.missed) };
         let ends = SpanEnds {
@@ -205,9 +205,9 @@ impl ThreadPart {
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[serde(into = "Option<u64>")]
 pub struct Cancelled {
-    /// Those that are known to have been.
+    /// How many spans are known to have been cancelled.
     pub count: u64,
-    /// Whether more may have been, as the outcome of some is unknown.
+    /// Whether more spans may have been cancelled, as the outcome of some is unknown.
     pub may_be_more: bool,
 }
 
@@ -224,7 +224,7 @@ impl Cancelled {
         self.may_be_more |= other.may_be_more;
     }
 
-    /// `None` unless that is all.
+    /// The count, or `None` if more spans may have been cancelled.
     pub fn exactly(self) -> Option<u64> {
         (!self.may_be_more).then_some(self.count)
     }
@@ -239,7 +239,7 @@ impl From<Cancelled> for Option<u64> {
 /// What is known of the futures behind a histogram of async spans.
 #[derive(Clone, Debug, Default)]
 pub struct Polls {
-    /// How many were dropped unfinished.
+    /// How many futures were dropped unfinished.
     pub cancelled: Cancelled,
     /// The time inside all polls.
     pub busy: u64,
@@ -274,17 +274,17 @@ impl Serialize for Polls {
 /// A debug counter of one run.
 #[derive(Clone, Debug, Serialize)]
 pub struct DebugCounter {
-    /// Its tag.
+    /// The counter's tag.
     pub name: String,
-    /// It always counts from the start of its run.
+    /// A debug counter always counts from the start of its run.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// The id of its process.
+    /// The id of the counter's process.
     pub pid: u32,
-    /// How often its tag was asked about.
+    /// How often the counter's tag was asked about.
     pub count: i64,
-    /// How many executions it skips.
+    /// How many executions the counter skips.
     pub skip: i64,
-    /// How many it then allows.
+    /// How many executions the counter then allows.
     pub limit: i64,
 }

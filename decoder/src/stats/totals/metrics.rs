@@ -20,24 +20,26 @@ use std::collections::BTreeMap;
 /// What the totals of some runs gained, from start to end or in a stretch of time.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Metrics {
-    /// The time that was asked about. A total that is not known for just that has its own.
+    /// The time that was asked about. A total that is not known for just that time has a coverage of
+    /// its own.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// Those of `count!`.
+    /// The totals of `count!`.
     #[serde(serialize_with = "entries")]
     pub counters: BTreeMap<Key, Counter>,
-    /// Those of `gauge!`.
+    /// The totals of `gauge!`.
     #[serde(serialize_with = "entries")]
     pub gauges: BTreeMap<Key, Gauge>,
-    /// Those of `histogram!`, spans and timers.
+    /// The totals of `histogram!`, spans and timers.
     #[serde(serialize_with = "entries")]
     pub histograms: BTreeMap<Key, HistogramTotal>,
-    /// By run, then by tag.
+    /// The debug counters by run, then by tag.
     pub debug_counters: Vec<DebugCounter>,
-    /// How many updates of each were dropped, also of those that have no value for that reason.
+    /// How many updates of each total were dropped, also of the totals that have no value for that
+    /// reason.
     #[serde(rename = "dropped_by_name", serialize_with = "dropped_entries")]
     pub dropped: BTreeMap<Key, u64>,
-    /// Whether its histograms keep each thread's part, which may take far more memory than all else.
+    /// Whether the histograms keep each thread's part, which may take far more memory than all else.
     #[serde(skip)]
     pub(super) is_by_thread: bool,
 }
@@ -47,12 +49,12 @@ fn dropped_entries<S: Serializer>(all: &BTreeMap<Key, u64>, to: S) -> Result<S::
 }
 
 impl Metrics {
-    /// Those of all runs, from start to end.
+    /// The totals of all runs, from start to end.
     pub fn of(trace: &Trace) -> Self {
         Self::of_runs(trace, &trace.runs)
     }
 
-    /// Those of some of a trace's runs, which must be in the trace's order.
+    /// The totals of some of a trace's runs, which must be in the trace's order.
     pub fn of_runs<'t>(trace: &Trace, runs: impl IntoIterator<Item = &'t Run>) -> Self {
         let mut metrics = Self::default();
         for run in runs {
@@ -61,7 +63,7 @@ impl Metrics {
         metrics
     }
 
-    /// None yet. If `is_by_thread`, its histograms will keep each thread's part.
+    /// No totals yet. If `is_by_thread`, its histograms will keep each thread's part.
     pub(super) fn empty(is_by_thread: bool) -> Self {
         Self { is_by_thread, ..Self::default() }
     }
@@ -228,7 +230,7 @@ impl Metrics {
         parts
     }
 
-    /// An extreme that has not moved since `before` is taken from the two readings.
+    /// Adds the gauges. An extreme that has not moved since `before` is taken from the two readings.
     pub(super) fn add_gauges(
         &mut self,
         run: &Run,
@@ -257,7 +259,7 @@ impl Metrics {
 
 fn metric(run: &Run, id: u16) -> Option<&Metric> {
     let metric = run.catalog.metrics.get(&id);
-    // A live program may have named it since its catalog was read.
+    // A live program may have named the metric since its catalog was read.
     if metric.is_none() && !run.is_alive() {
         run.report_damage("the catalog lacks the name of some totals");
     }

@@ -25,7 +25,7 @@ use std::time::Duration;
 /// The answer of [`Trace::stats`].
 #[derive(Serialize)]
 pub struct Stats<'t> {
-    /// Its counters, gauges and histograms.
+    /// The counters, gauges and histograms.
     #[serde(flatten)]
     pub totals: Metrics,
     /// The call sites that fill the rings most, the fullest first.

@@ -11,7 +11,7 @@ use ringtape_format::totals::Totals;
 pub(crate) struct Reading {
     pub time: u64,
     pub totals: Totals,
-    /// Whether its histograms lack the cancelled spans.
+    /// Whether the reading's histograms lack the cancelled spans.
     pub omits_cancelled: bool,
     /// Whether that time is the run's start or its end.
     is_at_edge: bool,
@@ -71,7 +71,7 @@ impl<'t> SampleTimes<'t> {
         self.times.partition_point(|&moment| moment <= time).saturating_sub(1)
     }
 
-    /// The last reading up to `time`. If the next is no different, it holds for `time` itself.
+    /// The last reading up to `time`. If the next reading is no different, it holds for `time` itself.
     fn read_at(&self, time: u64) -> Reading {
         let index = self.index_at(time);
         let reading = self.read(index);
@@ -82,7 +82,7 @@ impl<'t> SampleTimes<'t> {
         reading
     }
 
-    /// The readings for two times, if they are not the same one.
+    /// The readings for two times, if they are not the same reading.
     pub fn ends(&self, since: u64, until: u64) -> Option<[Reading; 2]> {
         Some([since, until].map(|time| self.read_at(time))).filter(|[a, b]| a.time < b.time)
     }

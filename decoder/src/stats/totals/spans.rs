@@ -20,9 +20,10 @@ use std::collections::BTreeMap;
 pub(super) struct SpanRecords<'t> {
     trace: &'t Trace,
     filter: Filter,
-    /// By run index.
+    /// The labels of each run's spans, by the run's index.
     labels: Vec<SpanLabels<'t>>,
-    /// Each name has its own, so that a busy thread does not cut short the spans of a quiet one.
+    /// Each name has its own coverage, so that a busy thread does not cut short the spans of a quiet
+    /// thread.
     coverages: HashMap<&'t str, Coverage>,
 }
 
@@ -36,15 +37,15 @@ impl<'t> SpanRecords<'t> {
         Self { trace, filter, labels: trace.runs.iter().map(SpanLabels::new).collect(), coverages }
     }
 
-    /// Those of one run in a window.
+    /// The spans of one run in a window.
     pub fn of_run(trace: &'t Trace, run: &Run, (since, until): (u64, u64)) -> Self {
         Self::new(trace, &Filter::all().between(since, until).in_run(run))
     }
 }
 
 impl Metrics {
-    /// Adds the spans of a run that ended in a `step` of their window, or in all of it. Names that
-    /// have none get empty totals.
+    /// Adds the spans of a run that ended in a `step` of their window, or in all of it. Names that have
+    /// no such span get empty totals.
     pub(super) fn add_spans(
         &mut self,
         spans: &SpanRecords<'_>,
@@ -64,8 +65,8 @@ impl Metrics {
         self.add_selected(spans, step);
     }
 
-    /// Adds the spans that ended in a `step` of their window, or in all of it. A step's end is
-    /// left to the next, unless it is the last.
+    /// Adds the spans that ended in a `step` of their window, or in all of it. A step's end is left to
+    /// the next step, unless the step is the last.
     pub(super) fn add_selected(&mut self, spans: &SpanRecords<'_>, step: Option<(u64, u64)>) {
         let (trace, (since, until)) = (spans.trace, step.unwrap_or((0, u64::MAX)));
         let filter =
@@ -94,7 +95,7 @@ impl Metrics {
 
 struct Durations<'t, 'l> {
     spans: &'l SpanRecords<'t>,
-    /// By the indices of run and thread, by name and by labels.
+    /// The tallies by the indices of run and thread, by name and by labels.
     tallies: BTreeMap<(usize, usize, &'t str, Labels), SpanTally>,
 }
 

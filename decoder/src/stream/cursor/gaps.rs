@@ -45,8 +45,8 @@ impl<'t> ThreadCursor<'t> {
         self.lose_up_to(self.sole_end(index), Loss::Damaged);
     }
 
-    /// For a batch that left a live ring before it was loaded. The next one will show the gap, but
-    /// too late for the severe events in it.
+    /// Handles a batch that left a live ring before it was loaded. The next batch will show the gap,
+    /// but too late for the severe events in it.
     pub(super) fn overwritten(&mut self, index: usize) {
         let gone = self.position.next..self.sole_end(index);
         if let Some(last) = self.entry.thread.copies_in(gone).next_back() {

@@ -18,9 +18,9 @@ use ringtape_format::{
 /// The fields in which the bridge for `tracing` numbers a record's span, and a span's parent.
 const FIELDS: [&str; 2] = ["span.id", "span.parent"];
 
-/// In a run without polls, these are all that ties records to the spans of `tracing`.
+/// In a run without polls, these fields are all that ties records to the spans of `tracing`.
 pub struct LinkFields<'t> {
-    /// By site id, once a record of it has come.
+    /// The readers of those fields by site id, once a record of it has come.
     sites: Vec<Option<Box<[Option<FieldReader<'t>>; 2]>>>,
 }
 
@@ -82,7 +82,7 @@ impl ThreadCursor<'_> {
         }
         let mono = self.now();
         let time = self.entry.run.time(mono);
-        // Batches may share the records between two numbered ones.
+        // Batches may share the records between two numbered records.
         let is_new = step.number > self.position.next || mono >= self.new_polls_from;
         let is_shown = is_new && (self.window.0..=self.window.1).contains(&time);
         if is_shown {
@@ -95,7 +95,7 @@ impl ThreadCursor<'_> {
                 (mono, mono.saturating_add(1), mark);
             self.clear_aside();
             if kind == RawKind::Leave && causes.is_some() {
-                // As after the end of a span, the next record forgets them with what is aside.
+                // As after the end of a span, the next record forgets the causes with what is aside.
                 (self.entry.finish.causes, self.aside) = (causes, Some(Vec::new()));
             }
         }

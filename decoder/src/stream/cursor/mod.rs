@@ -45,13 +45,13 @@ pub struct ThreadPosition {
 
 pub struct ThreadCursor<'t> {
     trace: &'t Trace,
-    /// By site id.
+    /// What to do with each site's records, by its id.
     sites: Arc<[Wanted<'t>]>,
     window: (u64, u64),
     pub position: ThreadPosition,
-    /// The record that it stands at. Its run and thread never change.
+    /// The record that the cursor stands at. Its run and thread never change.
     pub entry: Entry<'t>,
-    /// Where its values lie in `bytes`, unless they are in `aside`.
+    /// Where the record's values lie in `bytes`, unless they are in `aside`.
     payload: Range<usize>,
     aside: Option<Vec<u8>>,
     /// The room that `aside` had last, so that the end of a span allocates nothing.
@@ -79,7 +79,7 @@ pub struct ThreadCursor<'t> {
     pub off_core_from: Option<u64>,
     /// The scopes that began from this number on, and are open, have yet to be restated.
     unseen_from: Option<u64>,
-    /// Whether those that began before a gap are restated after it too.
+    /// Whether the scopes that began before a gap are restated after it too.
     pub restates_all: bool,
     cpu: u64,
     /// The thread's name in force.
@@ -140,12 +140,12 @@ impl<'t> ThreadCursor<'t> {
         RecordRef { entry: &self.entry, payload }
     }
 
-    /// The anchor in force at its record, and the counter then.
+    /// The anchor in force at the cursor's record, and the counter then.
     pub fn counter(&self) -> (Anchor, u64) {
         (self.cursor.anchor, self.ticks)
     }
 
-    /// How many bytes of a batch it holds.
+    /// How many bytes of a batch the cursor holds.
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
@@ -168,7 +168,8 @@ impl<'t> ThreadCursor<'t> {
         if self.is_past {
             return;
         }
-        // The polls after its last numbered record may overlap those before the next.
+        // The polls after the batch's last numbered record may overlap those before the next batch's
+        // first.
         let has_late_polls = listed.goes_beyond(listed.numbers.end, self.wants_polls);
         let after = listed.numbers.end.saturating_add(has_late_polls.into());
         let later = batches.get(batches.partition_point(|it| it.numbers.start < after));
@@ -185,7 +186,7 @@ impl<'t> ThreadCursor<'t> {
         (self.batch, self.bytes) = (Some(index), batch.bytes);
     }
 
-    /// Moves its record, and so any before that time that follow, to just after `time`.
+    /// Moves the cursor's record, and so any before that time that follow, to just after `time`.
     pub fn postpone(&mut self, time: u64) {
         self.entry.mono = self.entry.mono.saturating_add(time + 1 - self.entry.time);
         (self.entry.time, self.position.mono) = (time + 1, self.position.mono.max(self.entry.mono));
@@ -335,7 +336,8 @@ impl<'t> ThreadCursor<'t> {
         if wants_controls { self.read_last_polls(bytes) } else { Ok(false) }
     }
 
-    /// Follows a record that is neither an event nor a scope's. Returns whether it is to be shown.
+    /// Follows a record that is neither an event nor a record of a scope. Returns whether it is to be
+    /// shown.
     #[inline(never)]
     fn control(&mut self, step: &Step<'_>, after: Cursor) -> Result<bool, Malformed> {
         let mut is_shown = false;

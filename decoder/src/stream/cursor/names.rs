@@ -14,19 +14,19 @@ pub struct NameFilter {
     tests: Vec<NameTest>,
     /// Whether the name in force passes.
     passes: bool,
-    /// Whether each open scope does, by the number of its beginning.
+    /// Whether each open scope passes, by the number of its beginning.
     scopes: HashMap<u64, bool>,
 }
 
 impl NameFilter {
-    /// Whether a scope passes. One that is new to it counts for the name in force.
+    /// Whether a scope passes. A scope that is new to the filter counts for the name in force.
     pub fn has_scope(&mut self, begin: u64) -> bool {
         *self.scopes.entry(begin).or_insert(self.passes)
     }
 }
 
 impl<'t> ThreadCursor<'t> {
-    /// Has it leave out the records whose thread's name fails any of `tests`.
+    /// Has the cursor leave out the records whose thread's name fails any of `tests`.
     pub fn only_named(mut self, tests: Vec<NameTest>) -> Self {
         let filter = NameFilter { tests, passes: true, scopes: HashMap::default() };
         self.name_filter = (!filter.tests.is_empty()).then(|| Box::new(filter));

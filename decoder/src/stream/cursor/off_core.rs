@@ -5,7 +5,8 @@ use crate::stream::{Entry, RawKind};
 use ringtape_format::{batch::Step, causes::OffCore};
 
 impl ThreadCursor<'_> {
-    /// Makes the entry that of a record of them, which ends at the offset `end`, if it is wanted.
+    /// Makes the entry that of a record of such stretches, which ends at the offset `end`, if it is
+    /// wanted.
     pub(super) fn show_off_core(&mut self, step: &Step<'_>, end: usize) -> bool {
         let payload = step.record.payload;
         let Some((from, first)) = self.off_core_from.zip(OffCore::all_in(payload).next()) else {
@@ -13,7 +14,7 @@ impl ThreadCursor<'_> {
         };
         self.advance_ticks(step.ticks);
         let mono = self.now();
-        // Batches may share the records between two numbered ones.
+        // Batches may share the records between two numbered records.
         let is_new = step.number >= self.position.next && first.start >= from;
         let is_shown =
             is_new && (self.window.0..=self.window.1).contains(&self.entry.run.time(mono));

@@ -12,12 +12,12 @@ use ringtape_format::{
 /// How a thread's history ends.
 #[derive(Default, serde::Serialize)]
 pub struct Tail<'t> {
-    /// Its last event, or the start of its last span or context.
+    /// The thread's last event, or the start of its last span or context.
     #[serde(rename = "last_event")]
     pub last: Option<Record<'t>>,
-    /// The spans and contexts that it never ended, outermost first, each at about its start.
+    /// The spans and contexts that the thread never ended, outermost first, each at about its start.
     pub open: Vec<Record<'t>>,
-    /// How many more were open, beyond the depth that the recorder lists.
+    /// How many more scopes were open, beyond the depth that the recorder lists.
     #[serde(rename = "open_unlisted")]
     pub unlisted: u64,
 }
@@ -77,7 +77,8 @@ impl<'t> ThreadCursor<'t> {
         self.trace.late_values(run, base, id.thread, id.number)
     }
 
-    /// Comes before the first record in the window, the first after a gap, and the first too late.
+    /// Restates the open scopes. That comes before the first record in the window, the first after a
+    /// gap, and the first too late.
     #[cold]
     pub(super) fn enter(&mut self, time: u64, mono: u64) {
         if time > self.window.1 {

@@ -28,7 +28,7 @@ impl<'t> ThreadCursor<'t> {
         }
     }
 
-    /// Whether the next record fails its site's tests, or belongs to a scope that is sure to.
+    /// Whether the next record fails its site's tests, or belongs to a scope that is sure to fail them.
     #[inline(never)]
     pub(super) fn is_left_out(&self, tests: &SiteTests<'t>, record: &record::Record<'_>) -> bool {
         match record.role {

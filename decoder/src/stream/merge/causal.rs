@@ -1,8 +1,8 @@
 //! Keeping a record behind the one that caused it on another thread.
 //!
-//! Two cores' counters may differ a little, and an event reads its own without waiting for earlier
-//! instructions. So a record can be stamped before the beginning of the span that it ends or lies in.
-//! It then gets the first time after that beginning.
+//! Two cores' counters may differ a little, and an event reads its core's counter without waiting for
+//! earlier instructions. So a record can be stamped before the beginning of the span that it ends or
+//! lies in. It then gets the first time after that beginning.
 
 use super::Merge;
 use crate::stream::{Entry, RawKind};

@@ -31,13 +31,14 @@ const MAX_WAITS: usize = 64;
 
 /// A share has at least so many batches, or planning it would take longer than reading it.
 const MIN_BATCHES: usize = 32;
-/// Several for each core, so that all finish at about the same time.
+/// Several shares for each core, so that all finish at about the same time.
 const SHARES_A_CORE: usize = 16;
 
 /// How far a trace has been read, so that reading can go on after it has grown.
 #[derive(Default)]
 pub struct Bookmark {
-    /// By run index and serial number. For [`Run::nobody`] it counts the loss that was marked.
+    /// Each thread's position, by run index and serial number. For [`Run::nobody`] it counts the loss
+    /// that was marked.
     threads: HashMap<(usize, u32), ThreadPosition>,
     /// By run index: the number of the last filter that was shown, and whether the signal was.
     notes: HashMap<usize, (u64, bool)>,
@@ -73,8 +74,8 @@ impl Share {
 }
 
 impl Trace {
-    /// Has `read` go through merges that together have each selected record once, in no order and
-    /// with meaningless marks of loss. Each core works on a state of its own, and those are returned.
+    /// Has `read` go through merges that together have each selected record once, in no order and with
+    /// meaningless marks of loss. Each core works on a state of its own, and the states are returned.
     pub fn read_in_shares<'t, S: Send>(
         &'t self,
         filter: &Filter,
@@ -108,15 +109,15 @@ struct ThreadQueue<'t> {
     run: &'t Run,
     thread: &'t ThreadLog,
     position: ThreadPosition,
-    /// The index after that of its last selected batch.
+    /// The index after that of the thread's last selected batch.
     end: usize,
-    /// Whether what is missing after that is for this merge to tell.
+    /// Whether what is missing after that batch is for this merge to tell.
     has_end: bool,
-    /// How many of its turns are yet to come.
+    /// How many of the thread's turns are yet to come.
     turns: usize,
-    /// From its first turn until its last record.
+    /// The thread's cursor, from its first turn until its last record.
     cursor: Option<Box<ThreadCursor<'t>>>,
-    /// Batches whose turn came while it was busy. Only the first few stay loaded.
+    /// Batches whose turn came while the thread was busy. Only the first few stay loaded.
     waiting: VecDeque<(usize, Option<Loaded>)>,
     is_busy: bool,
     is_finished: bool,
@@ -139,7 +140,7 @@ impl<'t> ThreadQueue<'t> {
         }
     }
 
-    /// That of the thread's batch at this index.
+    /// The order for the thread's batch at this index.
     fn order(&self, at: usize) -> Order {
         let (thread, batches) = (self.thread, &self.thread.batches);
         let next = batches.get(at + 1).map_or(thread.written, |it| it.numbers.start);
@@ -175,17 +176,17 @@ pub struct Merge<'t> {
 }
 
 impl<'t> Merge<'t> {
-    /// One for the records that pass a filter.
+    /// A merge of the records that pass a filter.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
         Self::plan(trace, filter, None, Share::WHOLE)
     }
 
-    /// Faster, for whoever needs order only within each thread.
+    /// A faster merge, for whoever needs order only within each thread.
     pub fn unordered(trace: &'t Trace, filter: &Filter) -> Self {
         Self { is_ordered: false, ..Self::new(trace, filter) }
     }
 
-    /// One that reports no progress, as it runs beside another.
+    /// A merge that reports no progress, as it runs beside another.
     pub fn quiet(trace: &'t Trace, filter: &Filter) -> Self {
         Self { is_quiet: true, ..Self::new(trace, filter) }
     }
@@ -230,7 +231,7 @@ impl<'t> Merge<'t> {
         merge
     }
 
-    /// Drops what it has left, and goes on with one thread. Unlike a new merge, this takes no
+    /// Drops what the merge has left, and goes on with one thread. Unlike a new merge, this takes no
     /// longer in a trace of many threads.
     pub fn turn_to(&mut self, run: &'t Run, thread: &'t ThreadLog) {
         (self.queues, self.by_thread, self.turns, self.heap, self.current) = Default::default();
@@ -464,7 +465,7 @@ impl<'t> Merge<'t> {
         self.window = (since, until);
     }
 
-    /// Where it stands, once it has yielded its last record.
+    /// Where the merge stands, once it has yielded its last record.
     pub fn into_bookmark(self) -> Bookmark {
         let mut bookmark = self.bookmark.unwrap_or_default();
         let place =
