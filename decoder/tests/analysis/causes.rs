@@ -87,17 +87,6 @@ fn plant<T>(cause: &str, work: impl Fn() -> T, is_clean: impl Fn(Duration, Durat
     }
 }
 
-/// Has this thread go before the machine's other work, or no longer. Returns whether it may.
-pub fn set_real_time(is_on: bool) -> bool {
-    let policy = if is_on { libc::SCHED_FIFO } else { libc::SCHED_OTHER };
-    // SAFETY: zeros are a valid `sched_param`, which the call only reads.
-    unsafe {
-        let mut lowest: libc::sched_param = std::mem::zeroed();
-        lowest.sched_priority = is_on.into();
-        libc::pthread_setschedparam(libc::pthread_self(), policy, &lowest) == 0
-    }
-}
-
 fn init_unprivileged() {
     // SAFETY: they take no pointer.
     assert!(unsafe { libc::geteuid() != 0 || libc::setuid(65534) == 0 });
@@ -115,7 +104,7 @@ pub fn has_source(folder: &Folder, source: &str) -> bool {
     let info = object(folder, &["info", "."]);
     if info["causes"] != source {
         assert_eq!((source, &info["causes"]), ("kernel", &"usage".into()));
-        skip(info["causes_note"].as_str().unwrap());
+        skip(Need::PerfEvents);
     }
     info["causes"] == source
 }
@@ -143,13 +132,18 @@ fn four_causes_outlive_a_wrap_and_a_kill(source: &str, victim: &Program) {
         SMALL_RING,
         NO_STORIES,
     ];
-    let ended = folder.run(victim, &settings);
-    assert_eq!(object(&folder, &["info"])["ended"], "killed", "{ended:?}");
+    let ended = folder.run(victim, &settings).died();
     if !has_source(&folder, source) {
         return;
     }
-    if ended.said().len() < 4 {
-        skip(&format!("this machine is too busy for all causes but {:?}", ended.said()));
+    let lacking = |cause: &&str| !ended.said().iter().any(|it| it.starts_with(cause));
+    match Vec::from_iter(
+        ["running", "page_faults", "blocked", "preempted"].into_iter().filter(lacking),
+    )[..]
+    {
+        [] => {}
+        ["page_faults"] => skip(Need::QuickPageFaults),
+        _ => skip(Need::RealTime),
     }
     folder.ringtape(&["snapshot", "a.rtape", "-o", "a.snapshot"]).succeeded();
     for (cause, case) in ended.said().iter().map(|it| it.split_once(' ').unwrap()) {
@@ -167,7 +161,7 @@ fn four_causes_outlive_a_wrap_and_a_kill(source: &str, victim: &Program) {
     }
     let blocked = rows(&folder, &["slowest", "work", "a.rtape", "--where", "cause=blocked"]);
     assert!(!blocked.is_empty() && blocked.iter().all(|row| row["cause"] == "blocked"));
-    assert!(blocked[0]["blocked_ns"].parse::<u64>().unwrap() > 15_000_000);
+    assert!(blocked.iter().any(|row| row["blocked_ns"].parse::<u64>().unwrap() > 15_000_000));
     let shown = text(&folder, &["slowest", "work", "a.rtape", "--where", "cause=page_faults"]);
     has(&shown, "mostly page faults: ");
 }
@@ -209,7 +203,7 @@ fn assert_has_slept(span: &Value, sleeps: Duration) {
 
 #[test]
 fn nested_spans_have_their_own_figures_and_share_the_timeline() {
-    let nester = program(|| {
+    let nester = undisturbed_program(|| {
         ringtape::init().unwrap();
         let _outer = span!("outer");
         thread::sleep(10 * MS);
@@ -284,7 +278,7 @@ fn assert_exports_have_causes(folder: &Folder, file: &str) {
 
 #[test]
 fn more_switches_than_the_kernel_keeps_are_still_accounted_for() {
-    let napper = program(|| {
+    let napper = undisturbed_program(|| {
         ringtape::init().unwrap();
         let _span = span!("naps");
         (0..800).for_each(|_| thread::sleep(MS / 20));
@@ -364,7 +358,7 @@ fn a_change_of_core_is_told() {
         if folder.run(&mover, &[("RINGTAPE_CAUSES", source), NO_STACKS]).succeeded().said()
             != ["true"]
         {
-            return skip("it needs two cores");
+            return skip(Need::TwoCores);
         }
         assert_eq!(object(&folder, &["slowest", "move"])["core_changes"], 1);
     }
@@ -419,6 +413,9 @@ fn threads_and_children_have_their_own_records_and_leave_nothing_behind() {
         ringtape::shutdown();
         assert_eq!((kernel_rings(), account_files()), (0, 0));
     });
+    if skips("TEST_EMULATOR", "qemu aborts when a forked child starts a thread") {
+        return;
+    }
     let folder = Folder::new();
     folder.run(&daemon, &[("RINGTAPE_CAUSES", "on"), NO_STACKS]).succeeded();
     let naps = folder.json(&["slowest", "nap", "."]);

@@ -18,11 +18,13 @@ fn sleep_until(time: Instant) {
 
 /// Sleeps until `due`, when a real-time thread has this one's core.
 fn wake_late(due: Instant) {
+    // The rival inherits the priority, so that it starts in time however busy the core is.
+    set_real_time(true);
     thread::spawn(move || {
-        set_real_time(true);
         sleep_until(due - MS);
         spin(30 * MS);
     });
+    set_real_time(false);
     sleep_until(due);
 }
 
@@ -73,17 +75,15 @@ fn plant_three_delays_and_die() {
 fn a_late_wake_up_a_long_sleep_and_a_busy_thread_are_told_apart_after_a_wrap_and_a_kill() {
     let periodic = program(plant_three_delays_and_die);
     if !fs::exists("/proc/thread-self/schedstat").unwrap() {
-        return skip("this kernel keeps no account of waits for a core");
+        return skip(Need::Schedstat);
     }
     for source in SOURCES {
         let folder = Folder::new();
         let settings =
             [("RINGTAPE_CAUSES", source), NO_STACKS, ("RINGTAPE_FILE", "a.rtape"), SMALL_RING];
-        let ended = folder.run(&periodic, &settings);
-        assert_eq!(object(&folder, &["info"])["ended"], "killed", "{ended:?}");
+        let ended = folder.run(&periodic, &settings).died();
         if ended.said().len() < 6 {
-            let planted = ended.said();
-            skip(&format!("without a quiet core or a real-time priority it has only {planted:?}"));
+            skip(Need::RealTime);
         }
         folder.ringtape(&["snapshot", "a.rtape", "-o", "a.snapshot"]).succeeded();
         for (cause, case) in ended.said().iter().map(|it| it.split_once(' ').unwrap()) {

@@ -50,7 +50,7 @@ fn only_unusual_spans_pay_and_their_thread_opens_no_file() {
         let folder = Folder::new();
         if folder.run(&audio, &[("RINGTAPE_CAUSES", source), NO_STACKS]).succeeded().said() != ["0"]
         {
-            skip("it needs seccomp, to see that no file is opened");
+            skip(Need::Seccomp);
         }
         let spans = folder.json(&["cat"]);
         let paid = spans.iter().filter(|span| span["cause"].is_string()).count();
@@ -99,7 +99,7 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 
 #[test]
 fn a_cpu_clock_that_moves_in_steps_makes_no_computing_span_blocked() {
-    let worker = program(|| {
+    let worker = undisturbed_program(|| {
         ringtape::init().unwrap();
         say(cpu_time().as_nanos() % 10_000_000);
         for _ in 0..12 {

@@ -223,7 +223,7 @@ fn the_worst_values_have_their_times_and_threads() {
 
 #[test]
 fn the_kept_records_of_the_worst_spans_are_in_no_figure_and_make_one_hole() {
-    let recorder = program(|| {
+    let recorder = undisturbed_program(|| {
         ringtape::init().unwrap();
         for id in 0..30_000u32 {
             let is_slow = id % 1000 == 500 && id < 20_000;

@@ -54,7 +54,7 @@ async fn requests(time: Duration) {
 
 #[test]
 fn the_loser_of_a_select_did_not_decide_and_a_timeout_that_fired_did() {
-    let service = program(|| {
+    let service = undisturbed_program(|| {
         ringtape::init().unwrap();
         Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
             for _ in 0..30 {

@@ -53,9 +53,7 @@ fn spans_are_grouped_by_their_causes() {
     for span in folder.json(&["cat"]).iter().filter(|it| it["cause"].is_string()) {
         *causes.entry(span["cause"].to_string()).or_default() += 1;
     }
-    if causes.is_empty() {
-        return skip("this system tells no causes");
-    }
+    assert_eq!(causes.values().sum::<u64>(), 3);
     let groups = object(&folder, &["hist", "nap", "--by", "cause"])["groups"].take();
     for rows in [&folder.json(&["count", "--by", "cause"]), groups.as_array().unwrap()] {
         let found = rows.iter().map(|it| (it["key"].to_string(), it["count"].as_u64().unwrap()));

@@ -8,7 +8,7 @@ use ringtape::{
 use serde_json::{Value, json};
 use std::{
     thread::{self, sleep},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> thread::JoinHandle<()> {
@@ -73,26 +73,40 @@ fn a_slow_span_names_the_lock_its_holder_and_what_that_was_doing() {
 fn a_span_has_one_verdict_in_every_command() {
     let engine = program(|| {
         ringtape::init().unwrap();
-        let nap = || sleep(Duration::from_millis(2));
+        let (ask, asked) = std::sync::mpsc::channel();
         spawn("flusher", move || {
-            loop {
-                TURN.wait();
+            for hold in asked {
                 let _book = BOOK.lock();
                 TURN.wait();
-                sleep(Duration::from_millis(20));
+                sleep(hold);
             }
         });
-        let contend = || drop((TURN.wait(), TURN.wait(), BOOK.lock()));
+        // Returns how long it waited for the lock.
+        let contend = |hold: Duration| {
+            ask.send(hold).unwrap();
+            TURN.wait();
+            let start = Instant::now();
+            drop(BOOK.lock());
+            start.elapsed()
+        };
+        // A busy machine adds time between the waits, which longer ones then make up for.
+        let mostly_wait = |times: u32| {
+            let start = Instant::now();
+            let mut waited: Duration = (0..times).map(|_| contend(Duration::from_millis(5))).sum();
+            while waited < start.elapsed() * 4 / 5 {
+                waited += contend((start.elapsed() - waited) * 4);
+            }
+        };
         let once = span!("once");
-        (0..5).for_each(|_| contend());
+        mostly_wait(5);
         drop(once);
         // More waits than the thread remembers one by one.
         let often = span!("often");
-        (0..60).for_each(|_| contend());
+        mostly_wait(60);
         drop(often);
-        let _asleep = span!("asleep");
-        contend();
-        (0..100).for_each(|_| nap());
+        let (_asleep, start) = (span!("asleep"), Instant::now());
+        contend(Duration::from_millis(20));
+        sleep(start.elapsed() * 4 + Duration::from_millis(200));
     });
     let folder = Folder::new();
     folder.run(&engine, &[("RINGTAPE_CAUSES", "on")]).succeeded();
@@ -233,7 +247,7 @@ fn unrelated_locks_have_different_names() {
 
 #[test]
 fn why_finds_a_lock_behind_the_tail_with_causes_on_or_off() {
-    let engine = program(|| {
+    let engine = undisturbed_program(|| {
         ringtape::init().unwrap();
         spawn("flusher", || {
             loop {

@@ -2,7 +2,7 @@
 
 use crate::{
     SMALL_RING, has, object,
-    support::{Folder, die, program},
+    support::{Folder, die, program, undisturbed_program},
     text,
 };
 use ringtape::{async_span, span};
@@ -18,7 +18,7 @@ const fn ms(count: u64) -> Duration {
 
 #[test]
 fn a_late_start_is_told_from_a_slow_cycle_after_the_wrap() {
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         for n in 0..6000 {
             // Twenty that meet their deadline are longer than the first and the last miss.

@@ -3,7 +3,12 @@
 use crate::{has, object, refusal, support::*, text};
 use ringtape::{InSpan, async_span, info, span, timed, warn};
 use serde_json::{Value, json};
-use std::{collections::HashMap, thread, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
 use tokio::{
     runtime::{Builder, Runtime},
     task::{JoinSet, yield_now},
@@ -203,9 +208,14 @@ fn a_handler_that_blocks_is_told_from_those_that_it_holds_up() {
             };
             let start = async { victim.in_span(async_span!("victim")).await };
             tokio::spawn(start).await.unwrap();
-            let other =
-                tokio::spawn(sleep(Duration::from_millis(20)).in_span(async_span!("other")));
-            tokio::spawn(async { blocker(301).await }).await.unwrap();
+            static HAS_BLOCKED: AtomicBool = AtomicBool::new(false);
+            let other = async {
+                while !HAS_BLOCKED.load(Relaxed) {
+                    sleep(Duration::from_millis(20)).await;
+                }
+            };
+            let other = tokio::spawn(other.in_span(async_span!("other")));
+            tokio::spawn(async { (blocker(301).await, HAS_BLOCKED.store(true, Relaxed)) });
             other.await.unwrap();
         })
     });
@@ -232,7 +242,8 @@ fn a_parent_that_was_overwritten_is_shown_as_such() {
         ringtape::init().unwrap();
         let inner = async {
             (0..20_000).for_each(|count| info!("chatter {count}"));
-            async { info!("late") }.in_span(async_span!("leaf")).await;
+            // A large tree leaves out a span that is brief beside its root, unless it has a warning.
+            async { warn!("late") }.in_span(async_span!("leaf")).await;
             warn!("after");
         };
         let outer = async { inner.in_span(async_span!("inner")).await };

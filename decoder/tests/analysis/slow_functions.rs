@@ -2,7 +2,7 @@
 
 use crate::{
     SMALL_RING, has, object,
-    support::{Folder, die, program, skips},
+    support::{Folder, die, program, skips_blocked_stacks},
     text,
 };
 use ringtape::{async_span, span};
@@ -37,7 +37,7 @@ fn the_function_is_named_for_a_span_and_for_the_queue_behind_it() {
         }
         die();
     });
-    if skips("TEST_EMULATOR", "no stacks are taken") {
+    if skips_blocked_stacks() {
         return;
     }
     let folder = Folder::new();

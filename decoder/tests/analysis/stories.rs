@@ -78,12 +78,12 @@ fn values(found: &Value) -> Vec<String> {
 
 #[test]
 fn early_outliers_keep_their_story_through_a_hundred_laps_and_a_kill() {
-    let folder = killed(&program(|| serve(true)));
+    let folder = killed(&undisturbed_program(|| serve(true)));
     for (name, child) in [("match", "load"), ("request", "fetch")] {
         let spans = folder.json(&["slowest", name, "-n", "16"]);
         let is_planted =
             |it: &&Value| it["fields"]["id"].as_u64().is_some_and(|id| id < 360 && id % 20 == 7);
-        // On a busy machine, a few that lost their core rank among them.
+        // Without a real-time priority, a few that lost their core rank among them.
         assert!(spans.iter().filter(is_planted).count() >= 12);
         for span in spans.iter().filter(is_planted) {
             let told = span.to_string();
@@ -102,7 +102,7 @@ fn early_outliers_keep_their_story_through_a_hundred_laps_and_a_kill() {
 
 #[test]
 fn outliers_without_a_pattern_are_given_none() {
-    let folder = killed(&program(|| serve(false)));
+    let folder = killed(&undisturbed_program(|| serve(false)));
     for name in ["match", "request"] {
         assert_eq!(values(&object(&folder, &["why", name])), [""; 0]);
     }

@@ -65,7 +65,7 @@ fn assert_first_child(found: &Value, path: &[&str]) {
 
 #[test]
 fn a_child_at_depth_and_values_are_found_among_thousands() {
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         orders(3000, 100);
         drop(timer!("tick"));
@@ -119,7 +119,7 @@ fn a_child_at_depth_and_values_are_found_among_thousands() {
 
 #[test]
 fn causes_divide_the_slow_spans_time_or_are_advised() {
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         for id in 0..1000 {
             let _poll = span!("poll");
@@ -132,7 +132,7 @@ fn causes_divide_the_slow_spans_time_or_are_advised() {
     assert_eq!(object(&folder, &["why", "poll"])["causes"], json!([]));
     has(&text(&folder, &["why", "poll"]), "a run with RINGTAPE_CAUSES=on tells");
     if !cfg!(target_os = "linux") {
-        return skip("only Linux has causes");
+        return skip(Need::Linux);
     }
     folder.run(&program, &[("RINGTAPE_CAUSES", "on")]);
     let found = object(&folder, &["why", "poll"]);
@@ -146,7 +146,7 @@ fn causes_divide_the_slow_spans_time_or_are_advised() {
 
 #[test]
 fn what_outlives_a_wrap_and_a_kill_is_explained_and_the_rest_is_counted() {
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         (0..5000).for_each(|_| drop(span!("match")));
         orders(1200, 30);
@@ -173,7 +173,7 @@ fn a_recursion_counts_once_and_values_in_and_around_it_are_compared() {
         let _read = span!("read", "{}", if is_slow { "cold\x1b" } else { "warm" });
         is_slow.then(stall);
     }
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         for id in 0..1000 {
             let _tenant = context!("tenant {tenant}", tenant = id % 50);
@@ -194,7 +194,7 @@ fn a_recursion_counts_once_and_values_in_and_around_it_are_compared() {
 
 #[test]
 fn of_concurrent_tasks_the_one_that_decided_gets_the_time() {
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).build().unwrap();
@@ -244,7 +244,7 @@ fn children_that_another_ring_has_lost_do_not_pass_for_own_time() {
 #[test]
 fn spans_of_tracing_have_children_and_fields() {
     use tracing_subscriber::layer::SubscriberExt;
-    let program = program(|| {
+    let program = undisturbed_program(|| {
         ringtape::init().unwrap();
         let subscriber = tracing_subscriber::registry().with(ringtape::bridge::tracing_layer());
         let _default = tracing::subscriber::set_default(subscriber);

@@ -49,7 +49,7 @@ fn values(found: &Value) -> Vec<String> {
 
 #[test]
 fn the_worst_of_the_whole_run_are_set_against_the_ordinary_spans_that_are_left() {
-    let engine = program(|| orders(true));
+    let engine = undisturbed_program(|| orders(true));
     let folder = Folder::new();
     folder.run(&engine, &[SMALL_RING]);
     for name in ["match", "request"] {
@@ -77,7 +77,7 @@ fn the_worst_of_the_whole_run_are_set_against_the_ordinary_spans_that_are_left()
 
 #[test]
 fn outliers_that_are_only_early_have_no_value_in_common() {
-    let engine = program(|| orders(false));
+    let engine = undisturbed_program(|| orders(false));
     let folder = Folder::new();
     folder.run(&engine, &[SMALL_RING]);
     for name in ["match", "request"] {
@@ -113,7 +113,7 @@ fn why_put(program: &Program) -> String {
 
 #[test]
 fn a_single_outlier_is_explained_alone() {
-    let shown = why_put(&program(|| puts(1, true)));
+    let shown = why_put(&undisturbed_program(|| puts(1, true)));
     assert!(shown.starts_with("put: the whole run's worst takes "), "{shown}");
     has(&shown, "% of that is in write (");
     has(&shown, "takes in the next worst too");
@@ -125,7 +125,7 @@ fn a_single_outlier_is_explained_alone() {
 
 #[test]
 fn what_a_few_outliers_share_is_said_as_unsure() {
-    let shown = why_put(&program(|| puts(3, true)));
+    let shown = why_put(&undisturbed_program(|| puts(3, true)));
     has(&shown, "the whole run's 3 worst take ");
     has(&shown, "all 3 have table=3, against ");
     has(&shown, "of the rest; too few to be sure");
@@ -133,7 +133,7 @@ fn what_a_few_outliers_share_is_said_as_unsure() {
 
 #[test]
 fn outliers_are_explained_when_no_ordinary_span_is_left() {
-    let shown = why_put(&program(|| puts(3, false)));
+    let shown = why_put(&undisturbed_program(|| puts(3, false)));
     has(&shown, "the whole run's 3 worst take ");
     has(&shown, "% of that is in write (");
     has(&shown, "table=3");
@@ -143,7 +143,7 @@ fn outliers_are_explained_when_no_ordinary_span_is_left() {
 
 #[test]
 fn a_few_timeouts_are_not_diluted_by_the_slowest_percent_and_their_child_was_cancelled() {
-    let service = program(|| {
+    let service = undisturbed_program(|| {
         ringtape::init().unwrap();
         for id in 0..2000 {
             let (_call, is_slow) = (span!("call"), id % 500 == 70);
@@ -166,7 +166,7 @@ fn a_few_timeouts_are_not_diluted_by_the_slowest_percent_and_their_child_was_can
 
 #[test]
 fn a_request_that_outlasts_the_ring_has_its_time_in_children_whose_starts_are_gone() {
-    let service = program(|| {
+    let service = undisturbed_program(|| {
         ringtape::init().unwrap();
         let context = &mut Context::from_waker(Waker::noop());
         let request = || {

@@ -197,7 +197,8 @@ fn the_drain_takes_no_signal_and_leaves_a_pinned_core() {
         assert_eq!(blocked >> (signal - 1) & 1, 1);
     }
     if status_line(&thread, "Seccomp:") != "0" {
-        return skip("under a seccomp filter the drain keeps its core");
+        // Under a filter the drain keeps its core.
+        return skip(Need::NoSeccompFilter);
     }
     let cores =
         |thread| u128::from_str_radix(&status_line(thread, "Cpus_allowed:").replace(',', ""), 16);

@@ -122,7 +122,7 @@ fn as_pid_1_it_reaps_orphans_and_reports_a_signal_in_its_status() {
     let folder = Folder::new();
     let unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"];
     if !folder.command(unshare).arg("true").output().is_ok_and(|it| it.status.success()) {
-        return skip("it needs a pid namespace");
+        return skip(Need::UserAndPidNamespaces);
     }
     let script = r#""$@"; orphan=$( (true & echo $!) )
         while [ -e /proc/$orphan ]; do sleep 0.01; done

@@ -53,6 +53,9 @@ fn each_kind_of_file_keeps_the_stack_of_an_old_outlier() {
         say("done");
         pause();
     });
+    if skips_blocked_stacks() {
+        return;
+    }
     let (folder, elsewhere) = (Folder::new(), Folder::new());
     let settings = [
         CAUSES,
@@ -133,6 +136,9 @@ fn a_rotating_archive_has_stacks_without_its_ring_file() {
             }
         }
     });
+    if skips_blocked_stacks() {
+        return;
+    }
     let folder = Folder::new();
     let settings = [
         CAUSES,
@@ -189,6 +195,9 @@ fn info_shows_where_a_hang_stands_and_a_damaged_stack_costs_only_itself() {
         say("stuck");
         pause();
     });
+    if skips_blocked_stacks() {
+        return;
+    }
     let folder = Folder::new();
     let mut running = folder.start(&program, &[CAUSES]);
     running.hear();

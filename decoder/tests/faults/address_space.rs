@@ -1,6 +1,6 @@
 //! Programs that count their mappings: by a limit, by locking them, or by scanning them.
 
-use crate::{is_hosted, kept_and_lost, os, skip, support::*};
+use crate::{is_hosted, kept_and_lost, os, support::*};
 use ringtape::info;
 use std::{fs, sync::Barrier, thread};
 
@@ -96,8 +96,8 @@ fn an_ordinary_user_can_lock_all_memory_before_and_after_init() {
         // Each arena of `malloc` would count 64 MiB.
         let run = folder.run(&locking, &[(variable, "1"), ("MALLOC_ARENA_MAX", "1")]).succeeded();
         match run.said()[0] {
-            "none" => return skip("it needs a `ulimit -l` of 8 MiB"),
-            "future" => skip("its part for MCL_CURRENT needs a higher `ulimit -l`"),
+            "none" => return skip(Need::UsualLockedMemory),
+            "future" => skip(Need::MuchLockedMemory),
             _ => {}
         }
         let file = &folder.files("rtape")[0];
@@ -141,7 +141,7 @@ fn valgrind_finishes_its_leak_scan() {
     });
     let folder = Folder::new();
     if folder.command(["valgrind", "--version"]).output().is_err() {
-        return skip("it needs valgrind");
+        return skip(Need::Valgrind);
     } else if is_hosted("what is mapped") || skips("TEST_STATIC", "valgrind sees no heap there") {
         return;
     }

@@ -1,6 +1,6 @@
 //! Paths that someone else has prepared: `init` refuses, and destroys nothing.
 
-use crate::{is_hosted, messages, os, skip, support::*, volume::Volume};
+use crate::{is_hosted, messages, os, support::*, volume::Volume};
 use std::{
     fs::{self, Permissions},
     os::unix::fs::{PermissionsExt, chown, lchown, symlink},
@@ -29,7 +29,7 @@ fn is_empty(folder: &Path) -> bool {
 }
 
 fn needs_root() -> bool {
-    (!os::is_root()).then(|| skip("it needs root, to act as another user")).is_some()
+    (!os::is_root()).then(|| skip(Need::Root)).is_some()
 }
 
 #[test]

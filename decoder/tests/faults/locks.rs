@@ -65,14 +65,23 @@ fn a_thread_that_stops_while_it_makes_a_ring_holds_up_no_other() {
         // SAFETY: the thread is never joined.
         unsafe { libc::pthread_kill(maker.as_pthread_t() as _, libc::SIGUSR1) };
         eventually(|| HAS_STOPPED.load(SeqCst) || maker.is_finished());
-        say((16 << 20..1 << 30).contains(&allocated()));
+        say(match allocated() {
+            size if size >= 1 << 30 => "too late",
+            _ if HAS_STOPPED.load(SeqCst) => "half made",
+            _ => "no room",
+        });
         let work = || (0..60).for_each(|bit| (histogram!("sizes", 1u64 << bit), info!("{bit}")).1);
         thread::spawn(work).join().unwrap();
         die();
     });
-    let folder = Folder::new();
-    if folder.run(&stopping, &[]).said() != ["true"] {
-        return crate::skip("it needs room for a ring of 1 GiB, and to catch it half made");
+    let attempt = |_| {
+        let folder = Folder::new();
+        let ring = folder.run(&stopping, &[]).died().said().concat();
+        (ring != "too late").then_some((folder, ring))
+    };
+    let (folder, ring) = (0..5).find_map(attempt).expect("each ring was whole before the signal");
+    if ring == "no room" {
+        return skip(Need::MuchSharedMemory);
     }
     assert_eq!(kept_and_lost(&folder, folder.path()), (60, 0));
     assert_eq!(folder.json(&["stats"])[0]["histograms"][0]["count"], 60);

@@ -44,7 +44,7 @@ mod volume;
 
 use serde_json::Value;
 use std::path::Path;
-use support::{Folder, skip, skips};
+use support::{Folder, skips};
 
 /// Whether an emulator or a sanitizer stands between the program and the kernel, and changes `what`.
 fn is_hosted(what: &str) -> bool {

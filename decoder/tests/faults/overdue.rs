@@ -173,7 +173,7 @@ fn each_stall_names_its_function(folder: &Folder, ended: &Finished) {
     ] {
         let span = spans.iter().find(|it| it["message"] == call);
         if span.is_none() && call == "fsync" {
-            skip("fsync needs a target folder on a disk");
+            skip(Need::Disk);
             continue;
         }
         let stacks = span.unwrap_or_else(|| panic!("{call}: {ended:?}"))["stacks"].as_array();
@@ -192,11 +192,11 @@ fn each_stall_names_its_function(folder: &Folder, ended: &Finished) {
 #[test]
 fn each_stall_names_its_function_after_a_wrap_and_a_kill() {
     let victim = program(five_stalls);
-    if is_hosted("the stacks") {
+    if skips_blocked_stacks() {
         return;
     }
     let folder = open_folder();
-    each_stall_names_its_function(&folder, &folder.run(&victim, &[ON, SMALL_RING]));
+    each_stall_names_its_function(&folder, &folder.run(&victim, &[ON, SMALL_RING]).died());
     let info = info(&folder, ".");
     assert!(info["ended"] == "killed" && info["lost"].as_u64() > Some(10_000), "{info}");
 }
@@ -204,13 +204,16 @@ fn each_stall_names_its_function_after_a_wrap_and_a_kill() {
 #[test]
 fn each_stall_names_its_function_where_perf_event_open_is_denied() {
     let victim = program(five_stalls);
-    if is_hosted("the stacks") {
+    if skips_blocked_stacks() {
         return;
     }
     let denial =
         forbidding(libc::SYS_perf_event_open, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
     let folder = open_folder();
-    each_stall_names_its_function(&folder, &run_contained(&folder, &victim, denial));
+    each_stall_names_its_function(
+        &folder,
+        &run_contained(&folder, &victim, denial).exited(128 + libc::SIGKILL),
+    );
 }
 
 #[test]

@@ -113,8 +113,8 @@ fn forking_while_other_threads_record_register_and_come_and_go() {
         DONE.store(true, Relaxed);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
-    if std::env::var_os("TEST_EMULATOR").is_some() {
-        return crate::skip("qemu can hang when it forks beside a thread that is starting");
+    if skips("TEST_EMULATOR", "qemu can hang when it forks beside a thread that is starting") {
+        return;
     }
     let folder = Folder::new();
     folder.run(&forking, &[("RINGTAPE_KEEP", "99"), ("RINGTAPE_RING_SIZE", "32K")]).succeeded();

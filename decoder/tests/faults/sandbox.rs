@@ -177,7 +177,7 @@ fn a_real_time_priority_that_a_thread_must_keep_is_named() {
     }
     let ended = Folder::new().run(&audio, &[ARCHIVE, ("RINGTAPE_CLOCK", "coarse")]).succeeded();
     if ended.said() != ["0"] {
-        return skip("it needs the right to a real-time priority");
+        return skip(Need::RealTime);
     }
     assert_eq!(ended.stderr.matches("keep the real-time priority").count(), 1, "{ended:?}");
 }
@@ -258,8 +258,14 @@ fn with_the_kernels_records_a_quick_span_makes_no_call() {
     };
     let ended = run("kernel");
     let info = folder.json(&["info"]).remove(0);
-    if info["causes"] != "kernel" || info["clock"] != "counter" {
-        return skip("it needs the kernel's records, and a clock that takes no call");
+    let lacks = [
+        (Need::PerfEvents, info["causes"] == "usage"),
+        (Need::Counter, info["clock"] != "counter"),
+    ];
+    if let Some(&(need, _)) = lacks.iter().find(|(_, is_lacking)| *is_lacking) {
+        // Without either, the program may have made a call.
+        assert!(ended.status.success() || ended.status.signal() == Some(libc::SIGSYS), "{ended:?}");
+        return skip(need);
     }
     ended.succeeded();
     assert_eq!(run("usage").status.signal(), Some(libc::SIGSYS));
@@ -317,7 +323,7 @@ fn a_hardened_service_may_make_every_documented_call() {
     let [Some(allowed), Some(resources), Some(privileged)] =
         ["@system-service", "@resources", "@privileged"].map(group)
     else {
-        return skip("it needs systemd-analyze");
+        return skip(Need::SystemdAnalyze);
     };
     assert!(resources.iter().any(|call| call == "sched_setaffinity"));
     for call in documented(&[]).into_iter().map(String::from) {

@@ -16,7 +16,7 @@ fn become_nobody() {
 
 fn roots_folder(mode: u32) -> Option<Folder> {
     if !os::is_root() {
-        skip("it needs root");
+        skip(Need::Root);
         return None;
     }
     let folder = Folder::new();

@@ -1,6 +1,6 @@
 //! A container's shared memory: a small file system on `/dev/shm`, in a mount namespace of its own.
 
-use crate::{os, skip, support::*};
+use crate::{os, support::*};
 use std::{
     fs::{self, File},
     io::{self, Write},
@@ -22,7 +22,7 @@ impl Volume {
         let folder = Folder::new();
         let tried = folder.command(unshare).arg(format!("{mount} && unshare -pf true")).output();
         if !tried.is_ok_and(|tried| tried.status.success()) {
-            skip("it needs mount and pid namespaces");
+            skip(Need::MountAndPidNamespaces);
             return None;
         }
         let script = format!("{mount} && echo said: ready && read line");

@@ -80,7 +80,8 @@ fn follow(name: &str, before: &str, words: &[&str]) -> Folder {
     }
     let (folder, shown) = run(&script);
     for words in words {
-        assert!(page.contains(words) && shown.contains(words), "{words}\n{shown}");
+        assert!(page.contains(words), "{name} does not have {words:?}");
+        assert!(shown.contains(words), "its commands did not print {words:?}:\n{shown}");
     }
     folder
 }
@@ -104,8 +105,16 @@ fn the_latency_guide_finds_the_slow_path() {
         "it blocked its thread",
     ];
     let folder = follow("docs/latency.md", "", &words);
-    // On a busy machine, spans that lost their core rank above it.
-    let spans = folder.json(&["slowest", "match", ".", "-n", "200", "--events", "1"]);
+    let rings = folder.files("rtape");
+    let engine =
+        rings.iter().map(|it| it.to_str().unwrap()).find(|it| it.contains("/engine.")).unwrap();
+    // On a busy machine, any number of spans that lost their core rank above it.
+    let compact =
+        folder.json(&["slowest", "compact", engine, "-n", "1", "--events", "0"]).remove(0);
+    let around = compact["threads"][0]["inside"].as_array().unwrap();
+    let id = &around.iter().find(|it| it["name"] == "match").unwrap()["fields"]["id"];
+    let spans =
+        folder.json(&["slowest", "match", engine, &format!("--where=id={id}"), "--events=1"]);
     let compacting = spans.iter().find(|it| it["children"][0]["name"] == "compact").unwrap();
     assert_eq!(compacting["threads"][0]["events"][0]["name"], "compact");
 }

@@ -147,6 +147,19 @@ fn a_warmed_thread_has_room_for_the_stories_of_its_first_spans() {
     assert_eq!(with.said(), without.said());
 }
 
+/// Which slow paths run, and so which pages of code come in, depends on when a thread is preempted.
+fn load_all_code() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let is_code = |line: &&str| line.contains(" r-xp ") || line.contains(" r--p ");
+    for line in maps.lines().filter(is_code).filter(|line| line.contains('/')) {
+        let mut bounds = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).unwrap());
+        for at in (bounds.next().unwrap()..bounds.next().unwrap()).step_by(4096) {
+            // SAFETY: the loader has mapped it for reading, and nothing writes to it.
+            unsafe { std::ptr::with_exposed_provenance::<u8>(at).read_volatile() };
+        }
+    }
+}
+
 #[test]
 fn no_page_is_faulted() {
     let writer = program(|| {
@@ -159,10 +172,11 @@ fn no_page_is_faulted() {
             }
         };
         warm_up();
+        load_all_code();
         let before = faults();
         work(ROUNDS);
-        // The ring has 256 pages. The few that are allowed are code and stack, on first use.
-        assert!(faults() - before < 16, "{}", faults() - before);
+        // The ring has hundreds of pages. The few that are allowed are stack and statics.
+        assert!(faults() - before < 8, "{}", faults() - before);
     });
     if !is_hosted() {
         Folder::new().run(&writer, &[]).succeeded();

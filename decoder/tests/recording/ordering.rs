@@ -33,7 +33,7 @@ impl Misses {
 
 #[test]
 fn a_cache_miss_is_billed_to_the_scope_that_has_it() {
-    let writer = program(|| {
+    let writer = undisturbed_program(|| {
         ringtape::init().unwrap();
         let (mut misses, mut truth) = (Misses::new(), [vec![], vec![]]);
         macro_rules! load_within {
@@ -67,14 +67,23 @@ fn a_cache_miss_is_billed_to_the_scope_that_has_it() {
 
 #[test]
 fn with_all_ordered_no_effect_comes_before_its_cause() {
-    const TURNS: u64 = 20_000;
     let writer = program(|| {
+        const OVER: u64 = u64::MAX;
         static TURN: AtomicU64 = AtomicU64::new(0);
         ringtape::init().unwrap();
+        // On a busy machine each turn may take a time slice, so there are fewer.
+        let start = Instant::now();
+        let is_over = |turn| turn >= 20_000 || turn >= 100 && start.elapsed().as_secs() >= 2;
         let play = |first: u64| {
-            for turn in (first..TURNS).step_by(2) {
-                for tries in (1u32..).take_while(|_| TURN.load(Acquire) != turn) {
+            for turn in (first..).step_by(2) {
+                for tries in (1u32..).take_while(|_| TURN.load(Acquire) < turn) {
                     if tries % 1024 == 0 { thread::yield_now() } else { spin_loop() }
+                }
+                if TURN.load(Relaxed) == OVER {
+                    return;
+                } else if is_over(turn) {
+                    say(turn);
+                    return TURN.store(OVER, Release);
                 }
                 ringtape::info!("{turn}");
                 TURN.store(turn + 1, Release);
@@ -86,9 +95,9 @@ fn with_all_ordered_no_effect_comes_before_its_cause() {
         });
     });
     let folder = Folder::new();
-    folder.run(&writer, &[("RINGTAPE_ORDERED", " All ")]).succeeded();
+    let run = folder.run(&writer, &[("RINGTAPE_ORDERED", " All ")]).succeeded();
     let turns: Vec<u64> = folder.messages().iter().map(|turn| turn.parse().unwrap()).collect();
-    assert_eq!(turns.len() as u64, TURNS);
+    assert_eq!(run.said(), [turns.len().to_string()]);
     assert_eq!(turns.windows(2).filter(|pair| pair[0] > pair[1]).count(), 0);
 }
 

@@ -143,8 +143,6 @@ fn rings_are_locked_in_memory_on_request() {
         let run = Folder::new().run(&locking, &[("RINGTAPE_MLOCK", setting)]).succeeded();
         run.said()[0].parse::<u64>().unwrap()
     };
-    // Sanitizers ignore the call.
-    assert!(
-        locked("off") == 0 && (locked("on") >= 512 || std::env::var_os("TEST_SANITIZER").is_some())
-    );
+    assert_eq!(locked("off"), 0);
+    assert!(skips("TEST_SANITIZER", "`mlock` does nothing") || locked("on") >= 512);
 }

@@ -2,6 +2,10 @@
 #![allow(dead_code)]
 
 pub mod perfetto;
+mod skips;
+
+#[allow(unused_imports)]
+pub use skips::{Need, skip, skips, skips_blocked_stacks};
 
 use serde_json::Value;
 use std::{
@@ -9,6 +13,7 @@ use std::{
     ffi::OsStr,
     fs,
     io::{BufRead, BufReader},
+    os::unix::process::ExitStatusExt,
     panic::Location,
     path::{Path, PathBuf},
     process::{self, Child, Command, ExitStatus, Stdio},
@@ -44,6 +49,29 @@ pub fn program(body: impl FnOnce()) -> Program {
     Program { test: thread::current().name().unwrap().to_owned(), place }
 }
 
+/// Declares a program whose test knows which of its spans are the slowest. Where the system allows,
+/// its threads go before all other work, so that a busy machine adds no outliers of its own. They must
+/// not wait for each other by spinning.
+#[track_caller]
+pub fn undisturbed_program(body: impl FnOnce()) -> Program {
+    program(|| {
+        set_real_time(true);
+        body();
+    })
+}
+
+/// Has this thread go before the machine's other work, or no longer. Returns whether it may.
+#[allow(unsafe_code)]
+pub fn set_real_time(is_on: bool) -> bool {
+    let policy = if is_on { libc::SCHED_FIFO } else { libc::SCHED_OTHER };
+    // SAFETY: zeros are a valid `sched_param`, which the call only reads.
+    unsafe {
+        let mut lowest: libc::sched_param = std::mem::zeroed();
+        lowest.sched_priority = is_on.into();
+        libc::pthread_setschedparam(libc::pthread_self(), policy, &lowest) == 0
+    }
+}
+
 /// In a program: tells the test something, which [`Running::hear`] or [`Finished::said`] returns.
 pub fn say(what: impl std::fmt::Display) {
     println!("\n{SAID}{what}");
@@ -60,19 +88,6 @@ pub fn die() -> ! {
     // SAFETY: it takes no pointer.
     unsafe { libc::raise(libc::SIGKILL) };
     unreachable!()
-}
-
-/// Says that this test cannot run here, past the harness, which would hide it.
-pub fn skip(reason: &str) {
-    let line = format!("SKIPPED {}: {reason}\n", thread::current().name().unwrap());
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
-}
-
-/// Whether the test cannot run `under` this variable's emulator, sanitizer or linking, and says so.
-pub fn skips(under: &str, reason: &str) -> bool {
-    let Ok(host) = env::var(under) else { return false };
-    skip(&format!("under {host}, {reason}"));
-    true
 }
 
 /// The build id of the tests, and so of their programs, in hexadecimal.
@@ -219,6 +234,13 @@ impl Finished {
     #[track_caller]
     pub fn succeeded(self) -> Self {
         self.exited(0)
+    }
+
+    /// Asserts that the program came as far as [`die`].
+    #[track_caller]
+    pub fn died(self) -> Self {
+        assert_eq!(self.status.signal(), Some(libc::SIGKILL), "{}\n{}", self.stdout, self.stderr);
+        self
     }
 
     pub fn said(&self) -> Vec<&str> {
