@@ -14,6 +14,8 @@ mod counting;
 mod daemons;
 mod damage;
 mod files;
+#[cfg(target_arch = "x86_64")]
+mod film;
 mod folders;
 mod forged;
 mod full_disk;
@@ -36,6 +38,8 @@ mod signals;
 mod stacks;
 #[cfg(target_arch = "x86_64")]
 mod stepping;
+#[cfg(target_arch = "x86_64")]
+mod stepping_totals;
 mod text;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod unwinding;

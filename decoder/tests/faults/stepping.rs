@@ -1,93 +1,31 @@
 //! The real recorder, stopped after every single instruction by the processor's trap flag.
 
-use crate::{is_hosted, kept_and_lost, messages, os, support::*};
+use crate::{film::*, is_hosted, kept_and_lost, messages, os, support::*};
 use libc::c_int;
 use ringtape::info;
 use std::{
-    arch::asm,
     cell::Cell,
-    fs::{self, File},
-    io::Write,
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    ops::Range,
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     thread,
     time::Duration,
 };
 
-const SMALL_RING: [(&str, &str); 1] = [("RINGTAPE_RING_SIZE", "32K")];
-
-/// Runs `body`, and `handler` after each of its instructions.
-fn step_through(handler: extern "C" fn(c_int), body: impl FnOnce()) {
-    os::on_signal(libc::SIGTRAP, handler);
-    // SAFETY: only the trap flag changes, and the signal that it raises is handled.
-    unsafe { asm!("pushfq", "or qword ptr [rsp], 0x100", "popfq") };
-    body();
-    // SAFETY: as above.
-    unsafe { asm!("pushfq", "and qword ptr [rsp], ~0x100", "popfq") };
-}
-
-/// Saves each state that the ring file passes through. It allocates nothing.
-struct Camera {
-    ring: File,
-    /// Longer than the file, which grows into it.
-    view: memmap2::Mmap,
-    film: File,
-    last: Vec<u8>,
-}
-
-static CAMERA: Mutex<Option<Camera>> = Mutex::new(None);
-
-extern "C" fn photograph(_: c_int) {
-    let _errno = ringtape_store::sys::KeepErrno::now();
-    let mut camera = CAMERA.lock().unwrap();
-    let Camera { ring, view, film, last } = camera.as_mut().unwrap();
-    let now = &view[..ring.metadata().unwrap().len() as usize];
-    if now != last {
-        film.write_all(&now.len().to_le_bytes()).and(film.write_all(now)).unwrap();
-        last.clear();
-        last.extend_from_slice(now);
-    }
-}
-
-fn film(body: impl FnOnce()) {
-    const ROOM: usize = 1 << 20;
-    let (ring, film) =
-        (File::open(ringtape::path().unwrap()).unwrap(), File::create("film").unwrap());
-    // SAFETY: it is read only up to the file's end, and while the one thread that writes is stopped.
-    let view = unsafe { memmap2::MmapOptions::new().len(ROOM).map(&ring) }.unwrap();
-    *CAMERA.lock().unwrap() = Some(Camera { ring, view, film, last: Vec::with_capacity(ROOM) });
-    step_through(photograph, body);
-}
-
-/// Reads each state that a program filmed as the file of a run that died then. Returns the numbers
-/// of the events that they hold, without repeats.
-fn deaths(filming: &Program) -> Vec<std::ops::Range<u64>> {
-    let folder = Folder::new();
-    folder.run(filming, &[SMALL_RING[0], NO_STORIES]).succeeded();
-    let (film, state) = (fs::read(folder.join("film")).unwrap(), folder.join("state"));
-    let (mut film, mut seen) = (&film[..], Vec::new());
-    while let Some((len, rest)) = film.split_first_chunk() {
-        let bytes;
-        (bytes, film) = rest.split_at(usize::from_le_bytes(*len));
-        fs::write(&state, bytes).unwrap();
-        let (mut lost, mut kept) = (0, 0);
-        for line in folder.json(&["cat", "state"]) {
-            if line["kind"] == "lost" {
-                lost += line["count"].as_u64().unwrap();
-                continue;
-            }
-            let (number, text) = line["message"].as_str().unwrap().split_once(' ').unwrap();
-            assert_eq!(number.parse(), Ok(lost + kept));
-            assert!(text == "short" || text == long_text(), "{text}");
-            kept += 1;
+/// The numbers of the events that a file holds.
+fn kept_events(folder: &Folder, file: &Path) -> Range<u64> {
+    let (mut lost, mut kept) = (0, 0);
+    for line in folder.json(&["cat", file.to_str().unwrap()]) {
+        if line["kind"] == "lost" {
+            lost += line["count"].as_u64().unwrap();
+            continue;
         }
-        seen.push(lost..lost + kept);
+        let (number, text) = line["message"].as_str().unwrap().split_once(' ').unwrap();
+        assert_eq!(number.parse(), Ok(lost + kept));
+        assert!(text == "short" || text == long_text(), "{text}");
+        kept += 1;
     }
-    assert!(seen.len() > 3, "only {} stores were seen", seen.len());
-    seen.dedup();
-    seen
+    lost..lost + kept
 }
 
 /// Two of these fill a chunk.
@@ -109,7 +47,7 @@ fn death_at_any_instruction_of_an_event() {
         film(|| event(1, "short"));
     });
     if !is_hosted("single steps") {
-        assert_eq!(deaths(&filming), [0..1, 0..2]);
+        assert_eq!(deaths(&filming, kept_events), [0..1, 0..2]);
     }
 }
 
@@ -122,7 +60,7 @@ fn death_at_any_instruction_of_a_chunk_switch() {
         film(|| event(8, &text));
     });
     if !is_hosted("single steps") {
-        assert_eq!(deaths(&filming), [0..8, 2..8, 2..9]);
+        assert_eq!(deaths(&filming, kept_events), [0..8, 2..8, 2..9]);
     }
 }
 
@@ -135,7 +73,7 @@ fn death_at_any_instruction_of_a_new_sites_first_event_on_a_new_thread() {
         thread::spawn(|| film(|| event(0, "short"))).join().unwrap();
     });
     if !is_hosted("single steps") {
-        assert_eq!(deaths(&filming), [0..0, 0..1]);
+        assert_eq!(deaths(&filming, kept_events), [0..0, 0..1]);
     }
 }
 
@@ -151,7 +89,7 @@ fn death_at_any_instruction_of_a_warning_that_opens_a_page() {
     });
     if !is_hosted("single steps") {
         // The ring has lost four, and then six, of which two have copies.
-        assert_eq!(deaths(&filming), [2..12, 4..12, 4..13]);
+        assert_eq!(deaths(&filming, kept_events), [2..12, 4..12, 4..13]);
     }
 }
 
