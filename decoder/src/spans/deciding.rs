@@ -5,7 +5,8 @@
 //! child that was running then, if there is one.
 //!
 //! A child that was cancelled because another finished, as in `select!`, was not waited for. One that
-//! was cancelled with no such reason ran into a timeout, and counts like any other.
+//! was cancelled with no such reason ran into a timeout, and counts like any other. If different
+//! children were cancelled together, nothing tells which was waited for, and the time is the parent's own.
 
 use std::ops::Range;
 

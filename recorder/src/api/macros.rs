@@ -63,6 +63,18 @@ macro_rules! warn {
 /// ringtape::info!(id, qty = 3, %price, "filled"); // filled id=7 qty=3 price=101.25
 /// ringtape::info!(id, side:? = "buy"; "rejected"); // rejected id=7 side="buy"
 /// ```
+///
+/// Every level takes the syntax of `log` and `tracing`. What behaves differently:
+///
+/// | you write | effect |
+/// |---|---|
+/// | `name:`, `logger:` | they compile, and have no effect |
+/// | `parent:` with a span of `tracing` | the record lies in that span; without the bridge, in none |
+/// | `target:` with a variable | each call looks it up. Past 256 pairs of target and level at one call, or 1 KiB, the module's path is used |
+/// | a level of `log` or `tracing` in a variable | it needs ringtape's feature of that name |
+/// | `key:serde`, `key:sval` | as a plain `key` |
+/// | a `&[u8]` field | it prints as a list; [`Hex`](crate::Hex) prints it in hexadecimal |
+/// | a format string from `env!`, `line!` or your own macro | the whole message is formatted at the call |
 #[macro_export]
 macro_rules! info {
     ($($input:tt)*) => { $crate::__private::site!($crate; event; Info; $($input)*) };
