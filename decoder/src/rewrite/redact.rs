@@ -173,7 +173,7 @@ impl<'a> Redactor<'a> {
             let labels = labels.iter().map(|(key, value)| (self.name(key), self.stand_in(value)));
             let labels = BTreeSet::from_iter(labels);
             let labels = Vec::from_iter(labels.iter().map(|(key, value)| (&**key, &**value)));
-            let entry = Metric::write((*id, *kind, *unit), &self.name(name), &labels, &mut buffer);
+            let entry = Metric::write(*id, *kind, *unit, &self.name(name), &labels, &mut buffer);
             entries.extend(entry.unwrap_or_default());
         }
         for module in self.catalog.modules.values() {

@@ -74,8 +74,7 @@ pub fn first_head(serial: u32, start_ticks: u64) -> BatchHead {
 pub fn rings(site_1: &[u8], chunks: &[(BatchHead, u64, Vec<u8>)]) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer =
-        RingWriter::create(file.reopen().unwrap(), file.path(), &run_info(1), (0, 1 << 20))
-            .unwrap();
+        RingWriter::create(file.reopen().unwrap(), file.path(), &run_info(1), 0, 1 << 20).unwrap();
     let run_tag = writer.shared().run_tag();
     let catalog = writer.add_block(64 << 10, |words| block::format(words, block::CATALOG, run_tag));
     block::append(catalog.unwrap(), 0, &[&site(2, "sound {}", &[3]), site_1].concat());

@@ -123,7 +123,9 @@ fn closeness(target: &str, prefix: &str) -> Option<(usize, bool)> {
     let (mut target, mut count, mut is_exact) = (segments(target), 0, true);
     for wanted in segments(prefix) {
         let found = target.next()?;
-        found.bytes().map(fold).eq(wanted.bytes().map(fold)).then_some(())?;
+        if !found.bytes().map(fold).eq(wanted.bytes().map(fold)) {
+            return None;
+        }
         (count, is_exact) = (count + 1, is_exact && found == wanted);
     }
     Some((count, is_exact))

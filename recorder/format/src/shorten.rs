@@ -29,7 +29,7 @@ pub struct ValueTypes<'a> {
 pub fn shorten(types: ValueTypes<'_>, payload: &[u8], out: &mut [u8]) -> Option<usize> {
     out.fill(0);
     let cap = greatest_cap(types, payload, out.len());
-    let size = cap.and_then(|cap| Walk::run(types, payload, cap, out));
+    let size = cap.and_then(|cap| CappedCopy::run(types, payload, cap, out));
     if size.is_none() {
         out.iter_mut().zip(payload).for_each(|(to, from)| *to = *from);
     }
@@ -38,7 +38,7 @@ pub fn shorten(types: ValueTypes<'_>, payload: &[u8], out: &mut [u8]) -> Option<
 
 /// Each round shares the room that is left among the values that are still cut.
 fn greatest_cap(types: ValueTypes<'_>, payload: &[u8], room: usize) -> Option<usize> {
-    let measure = |cap| Walk::run(types, payload, cap, &mut []);
+    let measure = |cap| CappedCopy::run(types, payload, cap, &mut []);
     let (mut cap, mut size) = (1, measure(1)?);
     if size.len > room {
         return Some(0);
@@ -54,25 +54,25 @@ fn greatest_cap(types: ValueTypes<'_>, payload: &[u8], room: usize) -> Option<us
 }
 
 #[derive(Clone, Copy, Default)]
-struct Size {
+struct CappedSize {
     len: usize,
     /// How many runs and sequences the cap has cut.
     cuts: usize,
 }
 
 /// One pass over a payload, which writes it again under a cap.
-struct Walk<'a> {
+struct CappedCopy<'a> {
     types: ValueTypes<'a>,
     payload: Reader<'a>,
     cap: usize,
     out: SliceWriter<'a>,
-    size: Size,
+    size: CappedSize,
     /// Whether the value at hand lies in a gap, and is only passed over.
     is_left_out: bool,
     fuel: usize,
 }
 
-impl Put for Walk<'_> {
+impl Put for CappedCopy<'_> {
     fn put(&mut self, bytes: &[u8]) {
         if !self.is_left_out {
             self.out.put(bytes);
@@ -81,14 +81,14 @@ impl Put for Walk<'_> {
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> CappedCopy<'a> {
     fn run(
         types: ValueTypes<'a>,
         payload: &'a [u8],
         cap: usize,
         out: &'a mut [u8],
-    ) -> Option<Size> {
-        let (payload, out, size) = (Reader(payload), SliceWriter::new(out), Size::default());
+    ) -> Option<CappedSize> {
+        let (payload, out, size) = (Reader(payload), SliceWriter::new(out), CappedSize::default());
         let mut walk = Self { types, payload, cap, out, size, is_left_out: false, fuel: FUEL };
         let mut next = Reader(types.bytes);
         (0..types.count).try_for_each(|_| walk.value(&mut next, 0)).map(|()| walk.size)

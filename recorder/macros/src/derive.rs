@@ -21,7 +21,7 @@ struct Field<'a> {
 }
 
 /// A struct, or one variant of an enum.
-struct Shape<'a> {
+struct StructOrVariant<'a> {
     name: String,
     path: TokenStream,
     fields: Vec<Field<'a>>,
@@ -35,11 +35,11 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
     })?;
     let (name, out) = (&input.ident, Ident::new("__ringtape_out", Span::mixed_site()));
     let shapes = match &input.data {
-        Data::Struct(data) => vec![Shape::new(name, quote!(Self), &data.fields)?],
+        Data::Struct(data) => vec![StructOrVariant::new(name, quote!(Self), &data.fields)?],
         Data::Enum(data) => Result::from_iter(data.variants.iter().map(|variant| {
             for_each_option(&variant.attrs, |option| Err(option.error("options go on fields")))?;
             let name = &variant.ident;
-            Shape::new(name, quote!(Self::#name), &variant.fields)
+            StructOrVariant::new(name, quote!(Self::#name), &variant.fields)
         }))?,
         Data::Union(_) => return Err(Error::new(name.span(), "a union cannot be recorded")),
     };
@@ -103,7 +103,7 @@ fn debug_trait() -> TokenStream {
     quote!(::core::fmt::Debug)
 }
 
-fn derive_debug(input: &DeriveInput, shapes: &[Shape<'_>]) -> TokenStream {
+fn derive_debug(input: &DeriveInput, shapes: &[StructOrVariant<'_>]) -> TokenStream {
     let (name, debug, out) =
         (&input.ident, debug_trait(), Ident::new("__ringtape_out", Span::mixed_site()));
     let generics = with_bounds(&input.generics, shapes, |_| debug_trait());
@@ -134,7 +134,7 @@ fn is_packed(attributes: &[Attribute]) -> bool {
     lists.any(|list| list.tokens.clone().into_iter().any(|token| token.to_string() == "packed"))
 }
 
-impl<'a> Shape<'a> {
+impl<'a> StructOrVariant<'a> {
     fn new(name: &Ident, path: TokenStream, all: &'a Fields) -> Result<Self> {
         let mut fields = Vec::new();
         for (index, (field, member)) in all.iter().zip(all.members()).enumerate() {
@@ -222,7 +222,7 @@ impl<'a> Shape<'a> {
 /// the fields' own types would send the compiler round in circles on a recursive type.
 fn with_bounds(
     generics: &Generics,
-    shapes: &[Shape<'_>],
+    shapes: &[StructOrVariant<'_>],
     bound: impl Fn(&Field<'_>) -> TokenStream,
 ) -> Generics {
     struct Finder<'a> {

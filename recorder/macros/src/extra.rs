@@ -1,6 +1,6 @@
 //! Values that a site's options add after those that the user wrote.
 
-use crate::values::Checked;
+use crate::values::CheckedMessage;
 use proc_macro2::TokenStream;
 use ringtape_format::{catalog::note, template::literally};
 
@@ -13,7 +13,7 @@ pub struct Extra {
 }
 
 /// Adds `extras` to a site's format string and the names of its values.
-pub fn append(extras: &[Extra], Checked { format, names, values, .. }: &mut Checked) {
+pub fn append(extras: &[Extra], CheckedMessage { format, names, values, .. }: &mut CheckedMessage) {
     for (Extra { name, is_label, .. }, index) in extras.iter().zip(values.len()..) {
         if *is_label {
             let space = if format.is_empty() { "" } else { " " };

@@ -7,7 +7,7 @@ use quote::quote;
 use ringtape_format::catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE};
 use syn::{Expr, ExprLit, Ident, Lit, LitInt};
 
-pub struct Limit {
+pub struct LimitOption {
     /// `first` or `every`, which is also the method that decides.
     pub key: Ident,
     amount: Expr,
@@ -17,7 +17,7 @@ fn pass() -> Ident {
     local("pass", Span::call_site())
 }
 
-impl Limit {
+impl LimitOption {
     pub fn new(key: &Ident, mut amount: Expr) -> Self {
         // A bare literal would be an `i32`.
         if let Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) = &mut amount

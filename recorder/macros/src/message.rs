@@ -5,7 +5,7 @@ use crate::{
     fields::{self, Field, Name},
     literal::text_of,
     text::source_of,
-    values::{Checked, Value},
+    values::{CheckedMessage, Value},
 };
 use proc_macro2::{Span, TokenStream};
 use ringtape_format::{
@@ -165,7 +165,7 @@ impl Message {
         Ok(self.arguments.len() - 1)
     }
 
-    pub fn check(mut self) -> Result<Checked> {
+    pub fn check(mut self) -> Result<CheckedMessage> {
         let given = self.arguments.len();
         let mut template = self.template()?.resolve(|wanted| self.find(wanted, given))?;
         let unused = |argument| Value { argument, printed: None, is_count: false, is_bare: false };
@@ -196,7 +196,7 @@ impl Message {
                 (*name, is_rewritten) = (String::new(), true);
             }
         }
-        let mut checked = Checked::default();
+        let mut checked = CheckedMessage::default();
         checked.format.tail = if is_rewritten { template.to_string() } else { self.format };
         for value in &values {
             checked.names.tail += &match &self.arguments[value.argument] {
@@ -222,8 +222,8 @@ impl Message {
 }
 
 /// Adds ` name=value`, as the bridges print a field.
-fn add_field(checked: &mut Checked, Field { name, style, value }: Field) {
-    let Checked { format, names, values, .. } = checked;
+fn add_field(checked: &mut CheckedMessage, Field { name, style, value }: Field) {
+    let CheckedMessage { format, names, values, .. } = checked;
     if !format.is_empty() {
         format.tail.push(' ');
     }
@@ -236,7 +236,7 @@ fn add_field(checked: &mut Checked, Field { name, style, value }: Field) {
     add_value(checked, value, style.unwrap_or(Style::Debug), style.is_none());
 }
 
-fn add_value(checked: &mut Checked, value: Expr, style: Style, is_bare: bool) {
+fn add_value(checked: &mut CheckedMessage, value: Expr, style: Style, is_bare: bool) {
     let argument = checked.arguments.len();
     let printed =
         Placeholder { value: argument, spec: Spec::of(style), width: None, precision: None };

@@ -2,7 +2,8 @@
 //! `labels:`, `start:` and `deadline:`.
 
 use crate::{
-    argument::argument, fields::is_captured, labels::Labels, limit::Limit, timetable::Timetable,
+    argument::argument, fields::is_captured, labels::Labels, limit::LimitOption,
+    timetable::TimetableOptions,
 };
 use ringtape_format::level::Level;
 use syn::{Error, Expr, Ident, Result, Token, parse::ParseStream};
@@ -14,9 +15,9 @@ pub struct Options {
     pub parent: Option<Expr>,
     /// `name:` of `tracing`, and `logger:` of `log`, which have no effect.
     pub ignored: Vec<Expr>,
-    pub limit: Option<Limit>,
+    pub limit: Option<LimitOption>,
     pub labels: Option<Labels>,
-    pub timetable: Timetable,
+    pub timetable: TimetableOptions,
 }
 
 impl Options {
@@ -48,15 +49,17 @@ impl Options {
             "deadline" => {
                 self.timetable.deadline.replace((key.clone(), argument(input)?)).is_some()
             }
-            "first" | "every" => match self.limit.replace(Limit::new(key, argument(input)?)) {
-                Some(other) if other.key != *key => {
-                    return Err(Error::new(
-                        key.span(),
-                        "a site takes `first` or `every`, not both",
-                    ));
+            "first" | "every" => {
+                match self.limit.replace(LimitOption::new(key, argument(input)?)) {
+                    Some(other) if other.key != *key => {
+                        return Err(Error::new(
+                            key.span(),
+                            "a site takes `first` or `every`, not both",
+                        ));
+                    }
+                    other => other.is_some(),
                 }
-                other => other.is_some(),
-            },
+            }
             _ => {
                 let options =
                     "`target`, `level`, `first`, `every`, `labels`, `start` and `deadline`";
@@ -74,7 +77,7 @@ impl Options {
     /// Fails if any option was given that this kind of site does not take.
     pub fn check(&self, kind: &str) -> Result<()> {
         let is_event = matches!(kind, "event" | "call" | "tap" | "row" | "backtrace");
-        if let Some(Limit { key, .. }) = self.limit.as_ref().filter(|_| !is_event) {
+        if let Some(LimitOption { key, .. }) = self.limit.as_ref().filter(|_| !is_event) {
             let problem = format!("this macro cannot be limited; `{key}` is for events");
             return Err(Error::new(key.span(), problem));
         }

@@ -121,7 +121,9 @@ fn future_output<P>(bounds: &Punctuated<TypeParamBound, P>) -> Option<Option<Typ
         TypeParamBound::Trait(bound) => bound.path.segments.last(),
         _ => None,
     });
-    traits.clone().all(|it| KEPT_BOUNDS.iter().any(|kept| it.ident == kept)).then_some(())?;
+    if !traits.clone().all(|it| KEPT_BOUNDS.iter().any(|kept| it.ident == kept)) {
+        return None;
+    }
     let future = traits.clone().find(|it| it.ident == "Future")?;
     let output = arguments(future).find_map(|argument| match argument {
         GenericArgument::AssocType(it) if it.ident == "Output" => Some(it.ty.clone()),

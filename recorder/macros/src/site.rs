@@ -5,12 +5,12 @@ use crate::{
     extra::{self, Extra},
     hygiene::local,
     labels::{self, Labels},
-    limit::Limit,
+    limit::LimitOption,
     literal::is_constant,
     message::Message,
     options::{Options, constant_level},
-    timetable::{self, Timetable},
-    values::{Checked, list},
+    timetable::{self, TimetableOptions},
+    values::{CheckedMessage, list},
 };
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -33,9 +33,9 @@ pub struct Site {
     mentions: TokenStream,
     /// Whether a value that is formatted at the call is an error.
     is_strict: bool,
-    limit: Option<Limit>,
+    limit: Option<LimitOption>,
     labels: Option<Labels>,
-    timetable: Timetable,
+    timetable: TimetableOptions,
     extras: Vec<Extra>,
 }
 
@@ -120,7 +120,7 @@ impl Site {
             mentions: quote!(#(if false { let _ = &(#unused); })*),
             extras: of_labels
                 .chain(options.timetable.extras())
-                .chain(limit.as_ref().map(Limit::extra))
+                .chain(limit.as_ref().map(LimitOption::extra))
                 .collect(),
             timetable: options.timetable,
             private,
@@ -137,9 +137,10 @@ impl Site {
     fn value(
         &self,
         kind: &str,
-        (level, target): (&dyn ToTokens, Option<&Expr>),
+        level: &dyn ToTokens,
+        target: Option<&Expr>,
         name: &dyn ToTokens,
-        message: &Checked,
+        message: &CheckedMessage,
     ) -> TokenStream {
         let (private, kind) = (&self.private, format_ident!("{kind}"));
         let target = target.map_or(quote!(::core::module_path!()), Expr::to_token_stream);
@@ -178,7 +179,7 @@ impl Site {
             Some(variant) => quote!(#private::Level::#variant),
             None => quote!(#private::level_of(#level).ringtape_level()),
         };
-        let site = |level: &TokenStream, target| self.value(kind, (level, target), name, &message);
+        let site = |level: &TokenStream, target| self.value(kind, level, target, name, &message);
         let any_level = quote!(#private::Level::Fatal);
         let (declared, find) = match (self.target.as_ref(), &variant) {
             (Some(target), _) if !is_constant(target) => {
@@ -232,7 +233,7 @@ impl Site {
             (&self.private, argument(input)?, local("span", Span::call_site()));
         let message = Message::parse_fields(input)?.check()?;
         let (marker, value) =
-            (marker(), self.value("LateFields", (&self.level, None), &"", &message));
+            (marker(), self.value("LateFields", &self.level, None, &"", &message));
         let record = message.with_values(private, false, |values| {
             call(quote!(#private::annotate), quote!(#guard, &__RINGTAPE_SITE), values)
         });
@@ -285,7 +286,8 @@ impl Site {
             Some(_) => labels::series().into_token_stream(),
             None => quote!(&__RINGTAPE_METRIC),
         };
-        let (has_timetable, options) = (self.timetable.key().is_some(), Timetable::options());
+        let (has_timetable, options) =
+            (self.timetable.key().is_some(), TimetableOptions::options());
         let unrecorded = match has_timetable {
             true => quote!(#private::#guard::unrecorded_at(#series, #options)),
             false => quote!(#private::#guard::unrecorded(#series)),
@@ -294,7 +296,9 @@ impl Site {
             let values = list(values);
             let arguments = quote!(#series, #site, #values);
             match has_timetable {
-                true => Timetable::begin(private, quote!(#private::#guard::begin_at), arguments),
+                true => {
+                    TimetableOptions::begin(private, quote!(#private::#guard::begin_at), arguments)
+                }
                 false => quote!(#private::#guard::begin(#arguments)),
             }
         };
@@ -336,13 +340,15 @@ impl Site {
     fn unfiltered(
         &self,
         message: Message,
-        (adjust, function, first): (TokenStream, &str, TokenStream),
+        adjust: TokenStream,
+        function: &str,
+        first: TokenStream,
         body: impl FnOnce(TokenStream) -> TokenStream,
     ) -> Result<TokenStream> {
         let (private, message, function) =
             (&self.private, message.check()?, format_ident!("{function}"));
         let (marker, value) =
-            (marker(), self.value("Event", (&self.level, self.target.as_ref()), &"", &message));
+            (marker(), self.value("Event", &self.level, self.target.as_ref(), &"", &message));
         let body = body(message.with_values(private, self.is_strict, |values| {
             self.in_parent(call(quote!(#private::#function), first, values))
         }));
@@ -356,7 +362,7 @@ impl Site {
     }
 
     fn fatal(&self, message: Message) -> Result<TokenStream> {
-        self.unfiltered(message, (quote!(), "fatal", quote!(&__RINGTAPE_SITE)), |call| call)
+        self.unfiltered(message, quote!(), "fatal", quote!(&__RINGTAPE_SITE), |call| call)
     }
 
     fn print(&self, message: Message) -> Result<TokenStream> {
@@ -367,7 +373,7 @@ impl Site {
                 if let ::core::option::Option::Some(#ticket) = __RINGTAPE_SITE.ticket() { #call }
             })
         };
-        self.unfiltered(message, (quote!(.printing()), "emit", quote!(#ticket)), body)
+        self.unfiltered(message, quote!(.printing()), "emit", quote!(#ticket), body)
     }
 
     fn tap(&self, input: ParseStream<'_>) -> Result<TokenStream> {

@@ -39,7 +39,7 @@ const INERT: [&str; 11] = [
 ];
 
 /// What the attribute was given.
-struct Timing {
+struct TimedArguments {
     /// The path of `ringtape::__private`.
     private: TokenStream,
     /// The code that begins a plain span. The next field begins an async span.
@@ -57,7 +57,7 @@ pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStrea
     if let Some(constness) = function.sig.constness {
         return Err(Error::new_spanned(constness, "a `const fn` cannot be timed"));
     }
-    let timing = (|input: ParseStream<'_>| Timing::parse(&function, input))
+    let timing = (|input: ParseStream<'_>| TimedArguments::parse(&function, input))
         .parse2(timetable::to_front(labels::to_front(arguments))?)?;
     match Shape::of(&function) {
         Shape::Async => *function.block = timing.async_body(&mut function),
@@ -70,7 +70,7 @@ pub fn expand(arguments: TokenStream, mut function: ItemFn) -> Result<TokenStrea
     Ok(function.into_token_stream())
 }
 
-impl Timing {
+impl TimedArguments {
     /// Takes what `span!` takes, with the name optional and `=` allowed for `:`.
     fn parse(function: &ItemFn, input: ParseStream<'_>) -> Result<Self> {
         let (mut root, mut name): (Path, Option<Expr>) = (parse_quote!(::ringtape), None);

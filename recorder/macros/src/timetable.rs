@@ -12,7 +12,7 @@ use syn::{
 
 /// Each option with its key, for errors to point at.
 #[derive(Default)]
-pub struct Timetable {
+pub struct TimetableOptions {
     pub start: Option<(Ident, Expr)>,
     pub deadline: Option<(Ident, Expr)>,
 }
@@ -50,7 +50,7 @@ fn variable(name: &str) -> Ident {
     local(name, Span::call_site())
 }
 
-impl Timetable {
+impl TimetableOptions {
     /// The key of an option that is given.
     pub fn key(&self) -> Option<&Ident> {
         self.start.as_ref().or(self.deadline.as_ref()).map(|(key, _)| key)

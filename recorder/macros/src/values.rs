@@ -21,7 +21,7 @@ pub struct Value {
 
 /// A message that has passed its checks.
 #[derive(Default)]
-pub struct Checked {
+pub struct CheckedMessage {
     pub format: Text,
     /// A line for each value: its name, and any note.
     pub names: Text,
@@ -31,7 +31,7 @@ pub struct Checked {
     pub uses_wrappers: bool,
 }
 
-impl Checked {
+impl CheckedMessage {
     /// Each value's options, or nothing if none has any.
     pub fn specs(&self, private: &TokenStream) -> TokenStream {
         let options = |value: &Value| {

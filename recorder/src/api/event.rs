@@ -262,7 +262,9 @@ fn dispatch_as_is(
 #[inline(never)]
 fn drop_if_refused(site: &Site, signature: usize) -> bool {
     let refused = run::current().filter(|run| ring::is_refused(run) || site.is_refused(signature));
-    refused.inspect(|run| ring::count_dropped(run, site.source.kind)).is_some()
+    let Some(run) = refused else { return false };
+    ring::count_dropped(run, site.source.kind);
+    true
 }
 
 /// Does all that `switch` asks for. The program's own formatting code runs first, and outside any
@@ -289,7 +291,7 @@ pub fn dispatch(
         }
         event.recorded.get()
     };
-    stack::with_room(|| with_event(site, (values, signature), switch, deliver))
+    stack::with_room(|| with_event(site, values, signature, switch, deliver))
 }
 
 /// The handler at the bottom of the stack. It records the event, once however often it is called.
@@ -311,7 +313,7 @@ pub fn fatal<V: Values + Copy>(site: &Site, values: V) -> ! {
 }
 
 fn announce_fatal(site: &Site, values: &dyn Values, signature: usize) {
-    with_event(site, (values, signature), Switch::ECHO, |event| {
+    with_event(site, values, signature, Switch::ECHO, |event| {
         default_handler(event);
         ending::note_fatal(event.message());
         echo::print_fatal(event);

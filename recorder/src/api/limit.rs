@@ -41,7 +41,9 @@ pub struct Pass<'a> {
 impl Drop for Pass<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.period_start.map(|start| start.fetch_max(clock::monotonic(), Relaxed));
+        if let Some(start) = self.period_start {
+            start.fetch_max(clock::monotonic(), Relaxed);
+        }
     }
 }
 

@@ -52,8 +52,10 @@ fn ask(site: &Site) -> Switch {
         control::watch_forks();
         let is_settled = settings::read_environment();
         control::prepare_run();
-        let subject = (site.source.target, site.source.level, site.is_print);
-        switchboard::settle(site, is_settled, |run| settings::decide(subject, run))
+        let (target, level) = (site.source.target, site.source.level);
+        switchboard::settle(site, is_settled, |run| {
+            settings::decide(target, level, site.is_print, run)
+        })
     })
 }
 
@@ -62,5 +64,5 @@ fn ask(site: &Site) -> Switch {
 #[cold]
 pub fn switch_for(target: &str, level: ringtape_format::level::Level) -> Switch {
     settings::read_environment();
-    settings::decide((target, level, false), control::prepare_run())
+    settings::decide(target, level, false, control::prepare_run())
 }

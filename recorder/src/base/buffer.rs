@@ -16,9 +16,9 @@ pub static AT_EXIT: AtExit = AtExit::new(free_all);
 
 /// A buffer's bookkeeping, which lies in the memory that it owns.
 #[repr(C)]
-struct Node {
+struct BufferNode {
     memory: MmapMut,
-    next: *mut Node,
+    next: *mut BufferNode,
     /// Whether the buffer will be freed when its thread ends. If not, it is freed after one use.
     is_kept: bool,
     words: [usize; LEN / size_of::<usize>()],
@@ -26,17 +26,17 @@ struct Node {
 
 thread_local! {
     /// A list of the buffers that are not in use. A signal handler leaves it as it found it, or longer.
-    static UNUSED: Cell<*mut Node> = const { Cell::new(ptr::null_mut()) };
+    static UNUSED: Cell<*mut BufferNode> = const { Cell::new(ptr::null_mut()) };
 }
 
 /// `LocalKey::set` is not always inlined.
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn set_unused(first: *mut Node) {
+fn set_unused(first: *mut BufferNode) {
     UNUSED.with(|unused| unused.set(first));
 }
 
 /// A buffer that is borrowed until it is dropped. It holds whatever it was last used for.
-pub struct Buffer(NonNull<Node>);
+pub struct Buffer(NonNull<BufferNode>);
 
 impl Buffer {
     /// `None` if the system has no memory.
@@ -52,8 +52,8 @@ impl Buffer {
     #[cold]
     fn new() -> Option<Self> {
         let _errno = sys::KeepErrno::now();
-        let mut memory = MmapMut::map_anon(size_of::<Node>()).ok()?;
-        let node = NonNull::new(memory.as_mut_ptr().cast::<Node>())?;
+        let mut memory = MmapMut::map_anon(size_of::<BufferNode>()).ok()?;
+        let node = NonNull::new(memory.as_mut_ptr().cast::<BufferNode>())?;
         // SAFETY: the memory is aligned and large enough, and zeros are valid for the other fields.
         unsafe {
             (&raw mut (*node.as_ptr()).memory).write(memory);
@@ -103,7 +103,7 @@ impl Drop for Buffer {
 /// # Safety
 /// The caller must not use the node again.
 #[cold]
-unsafe fn free(node: *mut Node) {
+unsafe fn free(node: *mut BufferNode) {
     // SAFETY: passed on from the caller.
     drop(unsafe { (&raw const (*node).memory).read() });
 }

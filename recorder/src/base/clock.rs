@@ -79,9 +79,9 @@ pub fn inject_clock(clock: fn() -> Anchor) {
 
 /// Where a reading of the time comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Source(u8);
+struct ClockSource(u8);
 
-impl Source {
+impl ClockSource {
     /// The system orders its own readings. It is the source before any recording.
     const MONOTONIC: Self = Self(0);
     const COUNTER: Self = Self(1);
@@ -123,7 +123,7 @@ impl Source {
 }
 
 /// A thread's note of which clocks its fast paths can read. Each is a flag of its own, which takes
-/// fewer instructions to test than a [`Source`], and is on no shared line.
+/// fewer instructions to test than a [`ClockSource`], and is on no shared line.
 pub struct QuickClocks {
     events_read_counter: Cell<bool>,
     events_are_coarse: Cell<bool>,
@@ -146,11 +146,11 @@ impl QuickClocks {
 
     /// Takes the clocks of the run in progress.
     pub fn choose(&self) {
-        self.events_read_counter.set(Source::of_events() == Source::COUNTER);
-        self.events_are_coarse.set(Source::of_events() == Source::COARSE);
-        self.events_are_monotonic.set(Source::of_events() == Source::MONOTONIC);
-        self.timings_are_ordered.set(Source::of_timings() == Source::ORDERED_COUNTER);
-        self.timings_are_unordered.set(Source::of_timings() == Source::COUNTER);
+        self.events_read_counter.set(ClockSource::of_events() == ClockSource::COUNTER);
+        self.events_are_coarse.set(ClockSource::of_events() == ClockSource::COARSE);
+        self.events_are_monotonic.set(ClockSource::of_events() == ClockSource::MONOTONIC);
+        self.timings_are_ordered.set(ClockSource::of_timings() == ClockSource::ORDERED_COUNTER);
+        self.timings_are_unordered.set(ClockSource::of_timings() == ClockSource::COUNTER);
     }
 
     /// As [`for_event`], if that takes no call.
@@ -175,7 +175,9 @@ impl QuickClocks {
             counter::wait_for_earlier_work();
         } else {
             rarely();
-            self.timings_are_unordered.get().then_some(())?;
+            if !self.timings_are_unordered.get() {
+                return None;
+            }
         }
         Some(counter::read())
     }
@@ -184,15 +186,15 @@ impl QuickClocks {
 /// Now, for events.
 #[inline(always)]
 pub fn for_event() -> u64 {
-    Source::of_events().read()
+    ClockSource::of_events().read()
 }
 
 /// Now, for spans and timers.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn precise() -> u64 {
-    match Source::of_timings() {
-        Source::ORDERED_COUNTER => counter::wait_for_earlier_work(),
-        Source::COUNTER => {}
+    match ClockSource::of_timings() {
+        ClockSource::ORDERED_COUNTER => counter::wait_for_earlier_work(),
+        ClockSource::COUNTER => {}
         _ => return precise_with_call(),
     }
     counter::read()
@@ -201,9 +203,9 @@ pub fn precise() -> u64 {
 /// As [`precise`], if that takes no call and causes are off. So asking about causes costs nothing.
 #[inline(always)]
 pub fn precise_unless_watched() -> Option<u64> {
-    match Source(HOT.unwatched_source.load(Relaxed)) {
-        Source::ORDERED_COUNTER => counter::wait_for_earlier_work(),
-        Source::COUNTER => {}
+    match ClockSource(HOT.unwatched_source.load(Relaxed)) {
+        ClockSource::ORDERED_COUNTER => counter::wait_for_earlier_work(),
+        ClockSource::COUNTER => {}
         _ => return None,
     }
     Some(counter::read())
@@ -212,19 +214,22 @@ pub fn precise_unless_watched() -> Option<u64> {
 /// Whether [`precise_unless_watched`] has an answer.
 #[inline(always)]
 pub fn is_unwatched() -> bool {
-    matches!(Source(HOT.unwatched_source.load(Relaxed)), Source::ORDERED_COUNTER | Source::COUNTER)
+    matches!(
+        ClockSource(HOT.unwatched_source.load(Relaxed)),
+        ClockSource::ORDERED_COUNTER | ClockSource::COUNTER
+    )
 }
 
 /// Has spans of more than so many nanoseconds get their causes, or none.
 pub fn watch_spans(above: Option<u64>) {
-    let source = if above.is_some() { Source::MONOTONIC } else { Source::of_timings() };
+    let source = if above.is_some() { ClockSource::MONOTONIC } else { ClockSource::of_timings() };
     HOT.slow_above.store(above.unwrap_or(u64::MAX), Relaxed);
     HOT.unwatched_source.store(source.0, Relaxed);
 }
 
 #[inline(never)]
 fn precise_with_call() -> u64 {
-    Source::of_timings().read()
+    ClockSource::of_timings().read()
 }
 
 /// Now, for something that will be timed. Zero if there is no recording, and has been one.
@@ -260,11 +265,12 @@ pub fn is_wanted() -> bool {
 }
 
 pub fn is_coarse() -> bool {
-    matches!(Source::of_events(), Source::COARSE | Source::ORDERED_COARSE)
+    matches!(ClockSource::of_events(), ClockSource::COARSE | ClockSource::ORDERED_COARSE)
 }
 
 fn uses_counter() -> bool {
-    counter::EXISTS && matches!(Source::of_timings(), Source::COUNTER | Source::ORDERED_COUNTER)
+    counter::EXISTS
+        && matches!(ClockSource::of_timings(), ClockSource::COUNTER | ClockSource::ORDERED_COUNTER)
 }
 
 pub fn monotonic() -> u64 {
@@ -333,14 +339,14 @@ pub fn start(clock: Clock, ordered: Ordered) -> (&'static str, Anchor) {
     let uses_counter = !is_injected
         && (clock == Clock::Counter || clock != Clock::Monotonic && counter::is_trustworthy());
     let precise = |is_ordered: bool| match (uses_counter, is_ordered) {
-        (true, true) => Source::ORDERED_COUNTER,
-        (true, false) => Source::COUNTER,
-        _ if is_injected => Source::INJECTED,
-        _ => Source::MONOTONIC,
+        (true, true) => ClockSource::ORDERED_COUNTER,
+        (true, false) => ClockSource::COUNTER,
+        _ if is_injected => ClockSource::INJECTED,
+        _ => ClockSource::MONOTONIC,
     };
     let of_events = match (clock, ordered) {
-        (Clock::Coarse, Ordered::All) => Source::ORDERED_COARSE,
-        (Clock::Coarse, _) => Source::COARSE,
+        (Clock::Coarse, Ordered::All) => ClockSource::ORDERED_COARSE,
+        (Clock::Coarse, _) => ClockSource::COARSE,
         _ => precise(ordered == Ordered::All),
     };
     HOT.event_source.store(of_events.0, Relaxed);

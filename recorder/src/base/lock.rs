@@ -51,7 +51,7 @@ thread_local! {
 
 /// Unlike a `Mutex` it knows its holder, is never poisoned, and can be held across `fork`.
 pub struct Lock<T> {
-    state: State,
+    state: LockState,
     value: UnsafeCell<T>,
 }
 
@@ -61,7 +61,7 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 pub struct Guard<'a, T>(&'a Lock<T>, PhantomData<*mut T>);
 
 /// What all locks have, whatever their value.
-struct State {
+struct LockState {
     /// Zero, or the holder's thread id. The kernel adds a bit while anyone waits.
     holder: AtomicU32,
     rank: Rank,
@@ -106,7 +106,7 @@ fn is_fork_stuck() -> bool {
         && Duration::from_nanos(sys::now(sys::Clock::Monotonic).saturating_sub(since)) >= STUCK_FORK
 }
 
-impl State {
+impl LockState {
     fn bit(&self) -> u32 {
         1 << self.rank as u8
     }
@@ -169,7 +169,7 @@ impl State {
 
 impl<T> Lock<T> {
     pub const fn new(rank: Rank, value: T) -> Self {
-        Self { state: State { holder: AtomicU32::new(0), rank }, value: UnsafeCell::new(value) }
+        Self { state: LockState { holder: AtomicU32::new(0), rank }, value: UnsafeCell::new(value) }
     }
 
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {

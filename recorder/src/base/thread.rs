@@ -50,7 +50,9 @@ impl AtExit {
 
     fn arm_for(&'static self, round: usize) -> bool {
         let address = std::ptr::from_ref(self).map_addr(|address| address | round);
-        self.hook.get().inspect(|hook| hook.arm(address.cast())).is_some()
+        let Some(hook) = self.hook.get() else { return false };
+        hook.arm(address.cast());
+        true
     }
 }
 

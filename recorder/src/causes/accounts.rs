@@ -4,7 +4,7 @@
 //! part gets only what is too long to have happened outside.
 
 use super::{
-    core_waits::{CoreWaits, Reading},
+    core_waits::{CoreWaitReading, CoreWaits},
     precision::Precision,
 };
 use crate::base::clock;
@@ -25,7 +25,7 @@ pub struct Accounts {
     pub mono: u64,
     pub cpu: u64,
     /// The time that the thread has waited for a core.
-    waited: Option<Reading>,
+    waited: Option<CoreWaitReading>,
     core: Option<u32>,
     pub usage: ThreadUsage,
 }
@@ -85,7 +85,7 @@ impl Accounts {
     }
 
     pub fn waited_since(&self, before: &Self) -> Option<Waited> {
-        let Reading { waited, at_first, first_mono } = self.waited?;
+        let CoreWaitReading { waited, at_first, first_mono } = self.waited?;
         // The file may have been opened only after the earlier reading.
         let (earlier, unseen) = match before.waited {
             Some(earlier) => (earlier.waited, 0),
@@ -117,7 +117,7 @@ pub fn faults_beyond(faults: u64, outside: u64) -> u64 {
 
 /// Estimates how much of the time that a span was running went to page faults. At least `sure` of its
 /// faults lie inside the span.
-pub fn add_faulting(parts: &mut Breakdown, sure: u64, (before, after): (&Accounts, &Accounts)) {
+pub fn add_faulting(parts: &mut Breakdown, sure: u64, before: &Accounts, after: &Accounts) {
     let (running, system) = (parts.running, after.count_since(before, |it| it.system));
     let outside = after.cpu.saturating_sub(before.cpu).saturating_sub(running);
     let sure_system = if running < SYSTEM_ERROR { 0 } else { system.saturating_sub(outside) };
@@ -208,7 +208,7 @@ pub fn split(
         excludes_interrupts: precision.excludes_interrupts,
         ..Breakdown::default()
     };
-    add_faulting(&mut parts, faults_beyond(faults, outside), (before, after));
+    add_faulting(&mut parts, faults_beyond(faults, outside), before, after);
     parts
 }
 
@@ -225,7 +225,8 @@ pub(super) mod tests {
         waited: Option<u64>,
         usage: ThreadUsage,
     ) -> (Accounts, Accounts) {
-        let reading = |waited: u64| Reading { waited: waited * 1000, at_first: 0, first_mono: 0 };
+        let reading =
+            |waited: u64| CoreWaitReading { waited: waited * 1000, at_first: 0, first_mono: 0 };
         let before = Accounts { waited: Some(reading(0)), ..Accounts::NONE };
         let (mono, cpu, waited) = (all * 1000, cpu * 1000, waited.map(reading));
         (before, Accounts { mono, cpu, waited, usage, ..before })

@@ -45,7 +45,8 @@ pub fn from_records(
 /// Splits `time`, which is on the monotonic clock, by the accounts, as far as it lies between two
 /// readings.
 pub fn from_accounts(
-    (before, after): (&Accounts, &Accounts),
+    before: &Accounts,
+    after: &Accounts,
     precision: Precision,
     time: Range<u64>,
 ) -> BeforeCall {
@@ -76,7 +77,7 @@ mod tests {
     fn verdict(waited: Option<u64>, blocks: u64) -> Cause {
         let usage = ThreadUsage { blocks, ..Default::default() };
         let (before, after) = readings([15_000, 1000], waited, usage);
-        from_accounts((&before, &after), EXACT, 10_000_000..15_000_000).verdict()
+        from_accounts(&before, &after, EXACT, 10_000_000..15_000_000).verdict()
     }
 
     #[test]

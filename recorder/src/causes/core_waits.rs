@@ -14,22 +14,26 @@ use std::sync::{
 /// The threads take at most one in so many of the descriptors that the process may have.
 const DESCRIPTOR_SHARE: u64 = 16;
 
-struct Slot {
+struct AccountSlot {
     /// The id of the thread that has the slot, or zero.
     tid: AtomicU32,
     is_wanted: AtomicBool,
     /// Only the exit of the slot's thread ever waits for this lock.
-    file: Mutex<Option<(CoreWaitFile, Reading)>>,
+    file: Mutex<Option<(CoreWaitFile, CoreWaitReading)>>,
 }
 
-static SLOTS: [Slot; 256] = [const {
-    Slot { tid: AtomicU32::new(0), is_wanted: AtomicBool::new(false), file: Mutex::new(None) }
+static SLOTS: [AccountSlot; 256] = [const {
+    AccountSlot {
+        tid: AtomicU32::new(0),
+        is_wanted: AtomicBool::new(false),
+        file: Mutex::new(None),
+    }
 }; _];
 static IS_ANY_WANTED: AtomicBool = AtomicBool::new(false);
 
 /// What a thread's account showed, in nanoseconds.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct CoreWaitReading {
     pub waited: u64,
     /// What the account showed when the file was opened, and when that was on the monotonic clock.
     pub at_first: u64,
@@ -37,7 +41,7 @@ pub struct Reading {
 }
 
 /// A thread's hold on a slot.
-pub struct CoreWaits(&'static Slot);
+pub struct CoreWaits(&'static AccountSlot);
 
 impl CoreWaits {
     /// Takes a slot for this thread. Unless the thread `may_open` a file, as in `init`, the
@@ -60,10 +64,10 @@ impl CoreWaits {
         self.0.file.try_lock().is_ok_and(|file| file.is_some())
     }
 
-    pub fn read(&self) -> Option<Reading> {
+    pub fn read(&self) -> Option<CoreWaitReading> {
         let mut opened = self.0.file.try_lock().ok()?;
         let (file, first) = opened.as_ref()?;
-        let reading = file.read().map(|waited| Reading { waited, ..*first });
+        let reading = file.read().map(|waited| CoreWaitReading { waited, ..*first });
         if reading.is_none() {
             // The host has closed the descriptor.
             *opened = None;
@@ -83,7 +87,7 @@ impl Drop for CoreWaits {
     }
 }
 
-impl Slot {
+impl AccountSlot {
     fn request(&self) {
         self.is_wanted.store(true, SeqCst);
         IS_ANY_WANTED.store(true, SeqCst);
@@ -99,7 +103,7 @@ impl Slot {
             && let Some(waited) = file.read()
         {
             let first_mono = sys::now(sys::Clock::Monotonic);
-            *opened = Some((file, Reading { waited, at_first: waited, first_mono }));
+            *opened = Some((file, CoreWaitReading { waited, at_first: waited, first_mono }));
         }
     }
 }
@@ -107,7 +111,7 @@ impl Slot {
 /// For the watcher: opens the files that threads have asked for.
 pub fn open_requested_accounts() {
     if IS_ANY_WANTED.load(SeqCst) && IS_ANY_WANTED.swap(false, SeqCst) {
-        SLOTS.iter().filter(|slot| slot.is_wanted.swap(false, SeqCst)).for_each(Slot::open);
+        SLOTS.iter().filter(|slot| slot.is_wanted.swap(false, SeqCst)).for_each(AccountSlot::open);
     }
 }
 

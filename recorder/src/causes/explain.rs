@@ -1,7 +1,7 @@
 //! Splitting the time of a span that has just ended, by whichever source its thread has.
 
 use super::{
-    OpenSince, Watch,
+    OpenSince, ThreadCauses,
     accounts::{self, Accounts},
     before_call,
     marks::Mark,
@@ -73,15 +73,15 @@ pub fn explain_before(run: &Run, call: u64, before: u64, open: OpenSince<'_>) ->
                 (Source::Kernel, before_call::from_records(records, window.as_ref(), time))
             }
             None => {
-                let (readings, precision) = ((earlier?, &accounts), Precision::of_system());
-                (Source::Usage, before_call::from_accounts(readings, precision, time))
+                let (earlier, precision) = (earlier?, Precision::of_system());
+                (Source::Usage, before_call::from_accounts(earlier, &accounts, precision, time))
             }
         };
         Some(Breakdown { source, ..Breakdown::default() }.with_before(before))
     })
 }
 
-impl Watch {
+impl ThreadCauses {
     /// Spares a parent the system calls for a short child, where the kernel's records show that the
     /// child has kept its core.
     fn split_without_calls(&mut self, slow: Slow, open: OpenSince<'_>) -> Option<Breakdown> {
@@ -128,7 +128,7 @@ impl Watch {
         let call = end.saturating_sub(slow.duration);
         let before = call.saturating_sub(slow.before)..call;
         // The readings that have most of the time before the call between them.
-        let around_before = match &mark.earlier {
+        let (older, newer) = match &mark.earlier {
             Some(earlier) if mark.accounts.mono > before.start.midpoint(call) => {
                 (earlier, &mark.accounts)
             }
@@ -136,16 +136,13 @@ impl Watch {
         };
         let Some(records) = &self.records else {
             let parts = accounts::split((&mark.accounts, after), precision, slow.duration);
-            return Some(parts.with_before(before_call::from_accounts(
-                around_before,
-                precision,
-                before,
-            )));
+            return Some(
+                parts.with_before(before_call::from_accounts(older, newer, precision, before)),
+            );
         };
         let window = Window::between(records, &mark.accounts, after);
-        let window_before = (slow.before > 0)
-            .then(|| Window::between(records, around_before.0, around_before.1))
-            .flatten();
+        let window_before =
+            (slow.before > 0).then(|| Window::between(records, older, newer)).flatten();
         if let Some(write) = write {
             // Whatever is open around this span is slow too.
             let from = after.mono_at(earliest).min(before.start);

@@ -41,7 +41,7 @@ const MARK_INTERVAL: u64 = 1_000_000;
 
 pub static AT_EXIT: AtExit = AtExit::new(release);
 
-struct Watch {
+struct ThreadCauses {
     /// The run that the marks are for.
     epoch: u64,
     /// [`MARK_INTERVAL`] in ticks.
@@ -60,8 +60,8 @@ struct Watch {
 
 thread_local! {
     // With a destructor, the first use of the thread-local would allocate.
-    static WATCH: (Gate, ManuallyDrop<RefCell<Watch>>) = const {
-        let watch = Watch {
+    static WATCH: (Gate, ManuallyDrop<RefCell<ThreadCauses>>) = const {
+        let watch = ThreadCauses {
             epoch: 0,
             interval: 0,
             records: None,
@@ -76,9 +76,9 @@ thread_local! {
     };
 }
 
-/// Runs `body` with this thread's `Watch`. `None` in a signal handler that has interrupted its use.
+/// Runs `body` with this thread's `ThreadCauses`. `None` in a signal handler that has interrupted its use.
 #[inline(always)]
-fn with_watch<T>(body: impl FnOnce(&mut Watch) -> Option<T>) -> Option<T> {
+fn with_watch<T>(body: impl FnOnce(&mut ThreadCauses) -> Option<T>) -> Option<T> {
     WATCH.with(|(gate, watch)| {
         let _inside = gate.enter()?;
         body(&mut *watch.try_borrow_mut().ok()?)
@@ -167,7 +167,7 @@ pub fn note_lock_wait(start: u64, open: OpenSince<'_>) {
     });
 }
 
-impl Watch {
+impl ThreadCauses {
     /// Leaves a mark if one is due. Returns the time afterwards, and when the next mark is due.
     #[inline(always)]
     fn mark_if_due(&mut self, run: &Run, now: u64, open: OpenSince<'_>) -> Option<(u64, u64)> {

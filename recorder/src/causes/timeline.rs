@@ -96,7 +96,7 @@ pub fn split(
     let seen = span.end.saturating_sub(seen_from);
     parts.running = seen.saturating_sub(parts.runnable + parts.blocked);
     if let Some(window) = window {
-        correct_by_accounts(&mut parts, (before, after), window, precision);
+        correct_by_accounts(&mut parts, before, after, window, precision);
     } else if seen < measured {
         let by_accounts = accounts::split((before, after), precision, measured);
         if by_accounts.uncertain() < parts.uncertain() {
@@ -117,14 +117,15 @@ pub fn split(
     let outside = between.end.saturating_sub(between.start).saturating_sub(measured);
     let with_calls = accounts::faults_beyond(after.count_since(before, |it| it.faults), outside);
     parts.page_faults = narrow(counted.max(with_calls));
-    accounts::add_faulting(&mut parts, sure.max(with_calls), (before, after));
+    accounts::add_faulting(&mut parts, sure.max(with_calls), before, after);
     parts
 }
 
 /// No record tells when a thread was woken, or when its core was taken from under it.
 fn correct_by_accounts(
     parts: &mut Breakdown,
-    (before, after): (&Accounts, &Accounts),
+    before: &Accounts,
+    after: &Accounts,
     window: &Window,
     precision: Precision,
 ) {

@@ -2,7 +2,7 @@
 
 use super::{
     last_words::{self, Heap},
-    panics::{self, Cause, PANICS, Panic},
+    panics::{self, ExitCause, PANICS, Panic},
 };
 use crate::{
     base::clock,
@@ -209,13 +209,13 @@ pub fn note_exit(run: &Run, status: Option<i32>) {
     let panics = PANICS.lock();
     let cause = panics.as_ref().and_then(|all| match status {
         Some(PANIC_STATUS) => panics::cause_of_exit(all, run),
-        None if sys::is_main_thread() => panics::own(all, run).map(Cause::Panic),
+        None if sys::is_main_thread() => panics::own(all, run).map(ExitCause::Panic),
         _ => None,
     });
     let unknown = "several threads had panicked, and which of them made it fail is unknown";
     let ending = match cause {
-        Some(Cause::Panic(panic)) => ending_by(panic, PANIC_STATUS),
-        Some(Cause::Unknown) => ending(EndingKind::Exit, PANIC_STATUS, unknown),
+        Some(ExitCause::Panic(panic)) => ending_by(panic, PANIC_STATUS),
+        Some(ExitCause::Unknown) => ending(EndingKind::Exit, PANIC_STATUS, unknown),
         None => ending(EndingKind::Exit, status.unwrap_or(-1), ""),
     };
     run.stage.change(&[Running, SignalOpen, Exited, Ended], || {

@@ -64,7 +64,7 @@ fn record_panic(run: &'static Run, info: &PanicHookInfo<'_>) {
 }
 
 fn record_unfiltered<V: Values>(run: &'static Run, site: &Site, values: &V) {
-    deliver::with_event(site, (values, signature::<V>()), Switch::ECHO, |event| {
+    deliver::with_event(site, values, signature::<V>(), Switch::ECHO, |event| {
         deliver::record_once(event, || Some(run))
     });
 }

@@ -81,7 +81,7 @@ fn compose(run: &Run, heap: Heap, emit: &mut dyn FnMut(&[u8]) -> fmt::Result) {
     if !run.config.last_words || !run.file.is_intact() {
         return;
     }
-    let (errors, mut line) = (last_errors(run), Line { bytes: [0; Line::MAX], len: 0 });
+    let (errors, mut line) = (last_errors(run), StderrLine { bytes: [0; StderrLine::MAX], len: 0 });
     for (at, (site, _, payload)) in errors.iter().flat_map(LastErrors::iter).enumerate() {
         if at == 0 && emit(b"ringtape: the last errors were:\n").is_err() {
             return;
@@ -119,7 +119,7 @@ fn last_errors(run: &Run) -> Option<LastErrors> {
 }
 
 /// Writes one error as [echo](crate::EchoStyle::Plain) would, and its place.
-fn describe(site: u16, payload: &[u8], heap: Heap, line: &mut Line) -> Option<()> {
+fn describe(site: u16, payload: &[u8], heap: Heap, line: &mut StderrLine) -> Option<()> {
     let message = match heap {
         Heap::Usable => {
             // Nothing may allocate while the catalog is held.
@@ -133,7 +133,7 @@ fn describe(site: u16, payload: &[u8], heap: Heap, line: &mut Line) -> Option<()
     let site = SiteOutline::from_entry(catalog.site_entry(site)?)?;
     write!(line, "ERROR {}: ", site.target).ok()?;
     match &message {
-        Some(message) => line.write_str(&text::abridged(message, Line::MAX * 3 / 4)).ok()?,
+        Some(message) => line.write_str(&text::abridged(message, StderrLine::MAX * 3 / 4)).ok()?,
         None => site.write_message(payload, line).ok()?,
     }
     if site.line != 0 {
@@ -143,12 +143,12 @@ fn describe(site: u16, payload: &[u8], heap: Heap, line: &mut Line) -> Option<()
 }
 
 /// A line for stderr, with its control characters escaped.
-struct Line {
+struct StderrLine {
     bytes: [u8; Self::MAX],
     len: usize,
 }
 
-impl Line {
+impl StderrLine {
     /// A pipe that has any room takes so many bytes whole, and without waiting.
     const MAX: usize = 4096;
 
@@ -164,7 +164,7 @@ impl Line {
     }
 }
 
-impl Write for Line {
+impl Write for StderrLine {
     /// Fails, after marking the cut, when the line is full.
     fn write_str(&mut self, text: &str) -> fmt::Result {
         const ROOM_FOR_THE_END: usize = 32;

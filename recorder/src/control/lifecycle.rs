@@ -22,7 +22,7 @@ const CHANGED: &str = "was cut short or overwritten by another program, so recor
 const REFUSED: &str = "could not be written, so recording has stopped: its file system has failed, \
     or is full and copies on write; set RINGTAPE_DIR to a folder in memory";
 
-pub struct State {
+pub struct Lifecycle {
     pub is_initialized: bool,
     pub drain: Option<Drain>,
     /// In a forked child that has yet to record: the parent's recording, and its filter then.
@@ -32,9 +32,9 @@ pub struct State {
 }
 
 /// Held while a recording starts or ends. It comes before every other lock.
-pub static STATE: Lock<State> = Lock::new(
+pub static STATE: Lock<Lifecycle> = Lock::new(
     Rank::Lifecycle,
-    State { is_initialized: false, drain: None, inherited: None, last_words: None },
+    Lifecycle { is_initialized: false, drain: None, inherited: None, last_words: None },
 );
 /// The file that was lost, and what is said of it, until the next `shutdown`.
 pub static LOST_RUN: Lock<Option<(&'static Path, &'static str)>> = Lock::new(Rank::LostRun, None);
@@ -57,7 +57,9 @@ pub fn shutdown() {
     if let Some(drain) = state.drain.take() {
         drain.finish(drain::FINISH_WITHIN);
     }
-    LOST_RUN.lock().map(|mut lost| lost.take());
+    if let Some(mut lost) = LOST_RUN.lock() {
+        *lost = None;
+    }
 }
 
 /// Parts all threads from the file of `run`, unless another run has taken its place. Threads that are
@@ -66,7 +68,9 @@ pub fn shutdown() {
 pub fn detach(run: Option<&Run>) -> Option<Space> {
     let (board, mut shared, mut catalog) = (BOARD.lock()?, SHARED_CELLS.lock()?, CATALOG.lock()?);
     let epoch = |run: Option<&Run>| run.map(|run| run.epoch);
-    (epoch(run) == epoch(run::current())).then_some(())?;
+    if epoch(run) != epoch(run::current()) {
+        return None;
+    }
     run::publish(None);
     clock::stop_ticker();
     board.detach();
@@ -80,7 +84,9 @@ pub fn stop_after_loss(run: &'static Run) {
     let _errno = sys::KeepErrno::now();
     if let Some(mut space) = detach(Some(run)) {
         let how = if space.writer.mark_if_refused() { REFUSED } else { CHANGED };
-        LOST_RUN.lock().map(|mut lost| lost.replace((&run.path, how)));
+        if let Some(mut lost) = LOST_RUN.lock() {
+            *lost = Some((&run.path, how));
+        }
         let path = run.path.as_os_str().as_encoded_bytes();
         [b"ringtape: ", path, b" ", how.as_bytes(), b"\n"].into_iter().for_each(sys::write_stderr);
     }
@@ -89,7 +95,9 @@ pub fn stop_after_loss(run: &'static Run) {
 /// Ends the recording if its file is lost. Call it after the ending was stored, as that store may have
 /// been the first to fault.
 fn stop_if_lost() {
-    run::current().filter(|run| !run.file.is_intact()).inspect(|run| stop_after_loss(run));
+    if let Some(run) = run::current().filter(|run| !run.file.is_intact()) {
+        stop_after_loss(run);
+    }
 }
 
 pub fn lost_file() -> Option<(&'static Path, &'static str)> {

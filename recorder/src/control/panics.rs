@@ -89,7 +89,7 @@ pub fn own<'a>(panics: &'a [Panic], run: &Run) -> Option<&'a Panic> {
 }
 
 /// What made a process exit with the status of a panic.
-pub enum Cause<'a> {
+pub enum ExitCause<'a> {
     Panic(&'a Panic),
     /// One of several threads' panics, and nothing tells which.
     Unknown,
@@ -98,15 +98,15 @@ pub enum Cause<'a> {
 /// The cause of an exit with the status of a panic: the exiting thread's own panic, or else the one
 /// that it passes on. A test harness exits so, and nothing tells a failed test's panic from that of
 /// a `#[should_panic]`. Each test has a named thread, so only the helpers of tests are unnamed.
-pub fn cause_of_exit<'a>(panics: &'a [Panic], run: &Run) -> Option<Cause<'a>> {
+pub fn cause_of_exit<'a>(panics: &'a [Panic], run: &Run) -> Option<ExitCause<'a>> {
     if let Some(own) = own(panics, run) {
-        return Some(Cause::Panic(own));
+        return Some(ExitCause::Panic(own));
     }
     let mut all = panics.iter().filter(|panic| panic.epoch == run.epoch);
     let mut named = all.clone().filter(|panic| panic.is_on_named_thread);
     match (named.next(), named.next()) {
-        (Some(only), None) => Some(Cause::Panic(only)),
-        (Some(_), Some(_)) => Some(Cause::Unknown),
-        (None, _) => all.next_back().map(Cause::Panic),
+        (Some(only), None) => Some(ExitCause::Panic(only)),
+        (Some(_), Some(_)) => Some(ExitCause::Unknown),
+        (None, _) => all.next_back().map(ExitCause::Panic),
     }
 }

@@ -52,7 +52,9 @@ pub fn set_thread_name(name: impl AsRef<str>) {
         run::rename_thread(name.as_ref());
         ring::note_new_name();
         crate::base::roster::leave();
-        run::current().inspect(|run| lane::rename(run));
+        if let Some(run) = run::current() {
+            lane::rename(run);
+        }
     }
 }
 
@@ -80,7 +82,9 @@ pub fn set_filter(filter: &str) -> Result<(), Error> {
     let run = prepare_run();
     let changed = settings::change(|live| {
         live.filter = filter.to_owned().into();
-        run.inspect(|run| run.control().set_filter(filter, clock::anchor().wall));
+        if let Some(run) = run {
+            run.control().set_filter(filter, clock::anchor().wall);
+        }
     });
     changed.ok_or_else(Error::reentered)
 }
@@ -117,8 +121,8 @@ pub fn snapshot(path: impl AsRef<Path>) -> Result<(), Error> {
     let descriptor =
         CATALOG.lock_patiently().and_then(|mut it| it.space_of(run)?.writer.descriptor());
     let own = descriptor.map(|number| PathBuf::from(format!("/proc/self/fd/{number}")));
-    let places = (&*run.path, own.as_deref());
-    ringtape_store::snapshot::save(run.file.run_tag(), places, path.as_ref()).map_err(Error::io)
+    ringtape_store::snapshot::save(run.file.run_tag(), &run.path, own.as_deref(), path.as_ref())
+        .map_err(Error::io)
 }
 
 fn intact_run() -> Result<Option<&'static Run>, Error> {

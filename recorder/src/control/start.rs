@@ -62,8 +62,8 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
     backtrace::register_modules();
     let (source, note) = causes::choose(config.causes);
     let mut info = describe_run(&config, parent, (source, note))?;
-    let watcher = source.map(|_| watcher::Plan::new(&config));
-    info.facts.extend(watcher.as_ref().and_then(watcher::Plan::fact));
+    let watcher = source.map(|_| watcher::WatcherPlan::new(&config));
+    info.facts.extend(watcher.as_ref().and_then(watcher::WatcherPlan::fact));
     let destination = match (&config.file, &config.dir) {
         (Some(file), _) => Destination::File(file.clone()),
         (None, Some(folder)) => Destination::Folder(folder.clone()),
@@ -85,7 +85,7 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
     };
 
     let is_drained = watched || config.archive.is_some();
-    let run = Run::new(writer.shared(), path, (&info, is_drained, source), config)?;
+    let run = Run::new(writer.shared(), path, &info, is_drained, source, config)?;
     // The ticker starts before any thread records, as until then the coarse clock has no reading.
     let ticking = match run.config.clock {
         Clock::Coarse => clock::start_ticker(),
@@ -166,8 +166,7 @@ fn create_file(
     let limits = Limits { keep, max_size, max_file_size, usual_file_size, min_file_size };
     let Claim { file, path, cap, capped_by, is_cramped, has_lost_workers, watched, folder_lock } =
         folder::claim(destination, backtrace::executable(), info, limits)?;
-    let writer =
-        RingWriter::create(file, &path, info, (if is_cramped { least } else { usual }, cap));
+    let writer = RingWriter::create(file, &path, info, if is_cramped { least } else { usual }, cap);
     let writer = writer.inspect_err(|_| _ = std::fs::remove_file(&path))?;
     drop(folder_lock);
     writer.shared().control().note_cap(capped_by);

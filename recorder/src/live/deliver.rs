@@ -15,7 +15,8 @@ use ringtape_format::level::Level;
 #[inline(always)]
 pub fn with_event<T>(
     site: &Site,
-    (values, signature): (&dyn Values, usize),
+    values: &dyn Values,
+    signature: usize,
     switch: Switch,
     body: impl FnOnce(&Event<'_>) -> T,
 ) -> T {

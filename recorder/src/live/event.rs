@@ -137,7 +137,7 @@ impl Event<'_> {
             _ => (Role::Event, Stamp::Event),
         };
         self.recorded.set(with_writer(|writer| {
-            writer.append(run, (site, role), (stamp, self.payload), |written| {
+            writer.append(run, (site, role), stamp, self.payload, |written| {
                 if role == Role::Begin {
                     writer.scopes.open(site, written);
                 } else if let Some(severity) = self.site.severity {

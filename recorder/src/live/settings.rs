@@ -99,7 +99,7 @@ pub fn current() -> Option<Arc<Settings>> {
 }
 
 /// The switch that a site with this target and level is to have now.
-pub fn decide((target, level, is_print): (&str, Level, bool), run: Option<&Run>) -> Switch {
+pub fn decide(target: &str, level: Level, is_print: bool, run: Option<&Run>) -> Switch {
     let settings = SETTINGS.lock();
     let live = settings.as_ref().and_then(|it| it.as_deref()).unwrap_or(&DEFAULT);
     let mut buffer = run.and_then(|_| Buffer::borrow());

@@ -31,7 +31,8 @@ impl BandCells {
     pub fn new(
         run: Option<&Run>,
         blocks: &Blocks,
-        (id, band): (u16, Band),
+        id: u16,
+        band: Band,
         count_bits: Option<usize>,
         older: Option<&'static Self>,
     ) -> Option<&'static Self> {

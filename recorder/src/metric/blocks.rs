@@ -17,7 +17,7 @@ const BLOCK_WORDS: u32 = LARGEST_BLOCK as u32 / 8;
 
 /// Where the body of a cell starts among a lane's blocks, in half the room of a pointer.
 #[derive(Clone, Copy)]
-pub struct Place(NonZeroU32);
+pub struct CellPlace(NonZeroU32);
 
 #[derive(Default)]
 pub struct Blocks {
@@ -26,7 +26,7 @@ pub struct Blocks {
     /// The newest block, and how many of its words are used, the head included.
     newest: Cell<Words>,
     used: Cell<usize>,
-    /// The blocks that have any [`Place`], numbered from 1, and the last number that was given.
+    /// The blocks that have any [`CellPlace`], numbered from 1, and the last number that was given.
     numbered: IdTable<Words>,
     last_number: Cell<u16>,
     no_block: Refusal,
@@ -117,7 +117,7 @@ impl Blocks {
     }
 
     /// Adds a cell of zeros, and returns its place.
-    pub fn place_cell(&self, run: Option<&Run>, head: Head) -> Option<Place> {
+    pub fn place_cell(&self, run: Option<&Run>, head: Head) -> Option<CellPlace> {
         let block = self.make_room(run, (1 + usize::from(head.words)) * 8)?;
         let last = self.numbered.get(self.last_number.get().into());
         if last.is_none_or(|&last| !std::ptr::eq(last, block)) {
@@ -130,12 +130,12 @@ impl Blocks {
         }
         let place = u32::from(self.last_number.get()) * BLOCK_WORDS + self.used.get() as u32 + 1;
         self.add_cell(run, head, |_| {})?;
-        NonZeroU32::new(place).map(Place)
+        NonZeroU32::new(place).map(CellPlace)
     }
 
     /// The `len` words at a place.
     #[inline(always)]
-    pub fn words(&self, Place(place): Place, len: usize) -> Option<Words> {
+    pub fn words(&self, CellPlace(place): CellPlace, len: usize) -> Option<Words> {
         let block = self.numbered.get((place.get() / BLOCK_WORDS) as usize)?;
         block.get((place.get() % BLOCK_WORDS) as usize..)?.get(..len)
     }

@@ -5,7 +5,7 @@
 //! all threads, or of its name in its lane; the summary says how long the others were at most.
 
 use super::{
-    blocks::{Blocks, Place},
+    blocks::{Blocks, CellPlace},
     outliers::{SpanOrigin, Thresholds, write_slot},
     pages::PageList,
     span_parts::SpanParts,
@@ -59,9 +59,9 @@ pub struct CompactCells {
     /// span of over four seconds.
     pub notable_from: Cell<u32>,
     /// Where the peak is kept. Absent unless the histogram has values that are no spans.
-    peak: Cell<Option<Place>>,
+    peak: Cell<Option<CellPlace>>,
     pages: PageList,
-    slots: [Cell<Option<Place>>; worst::SLOTS],
+    slots: [Cell<Option<CellPlace>>; worst::SLOTS],
     name: &'static NameInLane,
     usual: UsualLimit,
     /// Absent until a span has polls, a deadline or a bad end.
@@ -142,7 +142,9 @@ impl CompactCells {
         span: Option<&SpanOrigin<'_>>,
     ) {
         let thresholds = &self.name.thresholds;
-        span.inspect(|span| _ = thresholds.offer_story(Some(run), name, value, span));
+        if let Some(span) = span {
+            thresholds.offer_story(Some(run), name, value, span);
+        }
         let head = Head { words: counts::NARROWEST as u16, ..Head::new(Kind::Buckets, id) };
         let count = self.pages.make_count(Some(run), blocks, head, value);
         summary::add(self.figures(), value);
@@ -150,7 +152,9 @@ impl CompactCells {
             self.note_unlisted(value);
         }
         count.unwrap_or(counts::whole(&self.summary[summary::UNBUCKETED])).add_one();
-        span.inspect(|span| thresholds.fire_trigger(Some(run), id, value, span));
+        if let Some(span) = span {
+            thresholds.fire_trigger(Some(run), id, value, span);
+        }
     }
 
     /// `None` unless the span now has a slot.

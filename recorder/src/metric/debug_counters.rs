@@ -62,7 +62,9 @@ pub fn apply(tag: &str, settings: &[Setting]) {
             Setting::Count(limit) => counter.limit.store(limit, Relaxed),
         }
     }
-    run::current().and_then(|run| counter.publish(run));
+    if let Some(run) = run::current() {
+        counter.publish(run);
+    }
 }
 
 /// Applies settings that [`parse`] has passed. The caller holds [`CHANGING`].
@@ -111,7 +113,9 @@ impl Counter {
     /// Counts an execution, and says whether it is to happen.
     pub fn count(&self, run: Option<&Run>) -> bool {
         let count = self.count.fetch_add(1, Relaxed) + 1;
-        run.and_then(|run| self.publish(run));
+        if let Some(run) = run {
+            self.publish(run);
+        }
         if count.count_ones() == 1 {
             self.mark(count);
         }

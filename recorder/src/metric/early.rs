@@ -101,7 +101,9 @@ pub fn count_dropped_update(id: u16) {
         }
     }
     // A recording that has started meanwhile may have taken the counts already.
-    run::current().inspect(|run| carry_dropped_updates(run));
+    if let Some(run) = run::current() {
+        carry_dropped_updates(run);
+    }
 }
 
 fn carry_dropped_updates(run: &Run) {

@@ -110,7 +110,9 @@ impl Cells {
     /// Adds a duration that is not notable, if the page of the previous duration exists.
     #[inline(always)]
     pub fn add_span_fast(&self, duration: u64) -> Option<()> {
-        (duration < self.notable_from.get()).then_some(())?;
+        if duration >= self.notable_from.get() {
+            return None;
+        }
         let figures = self.summary;
         let count = self.bucket(figures[summary::LATEST].get().wrapping_sub(1))?;
         summary::add_below_greatest(figures, duration);
@@ -186,7 +188,9 @@ impl Cells {
             let greatest = self.summary[summary::MAX].get();
             self.notable_from.set(floor.min(greatest).saturating_add(1));
         }
-        span.inspect(|span| self.thresholds.fire_trigger(run, self.id, value, span));
+        if let Some(span) = span {
+            self.thresholds.fire_trigger(run, self.id, value, span);
+        }
     }
 
     /// Returns the duration that a span must now exceed to be kept.

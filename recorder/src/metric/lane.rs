@@ -12,7 +12,7 @@ use super::{
     outliers::SpanOrigin,
     skips,
     span_parts::SpanParts,
-    usual::Limits,
+    usual::SpanLimits,
 };
 use crate::{
     base::{
@@ -48,7 +48,7 @@ pub static AT_EXIT: AtExit = AtExit::new(release_lane);
 
 /// A thread's way to its lane. The first cache line is all that a fast path needs.
 #[repr(C, align(64))]
-struct Local {
+struct LaneAccess {
     gate: Gate,
     /// Copies of the lane's tables, which save a load.
     counters: IdTable<AtomicU64>,
@@ -60,8 +60,8 @@ struct Local {
 }
 
 thread_local! {
-    static LOCAL: Local = const {
-        Local {
+    static LOCAL: LaneAccess = const {
+        LaneAccess {
             gate: Gate::new(),
             counters: IdTable::new(),
             histograms: IdTable::new(),
@@ -74,14 +74,14 @@ thread_local! {
 
 #[inline(always)]
 #[allow(unsafe_code)]
-fn with_local<T>(body: impl FnOnce(&Local) -> T) -> T {
+fn with_local<T>(body: impl FnOnce(&LaneAccess) -> T) -> T {
     // SAFETY: the thread-local lives as long as this thread, and the borrow ends with the call.
     body(unsafe { &*LOCAL.with(std::ptr::from_ref) })
 }
 
 /// Leads to this thread's lane without a look at its thread-locals, which in a library takes a call.
 #[derive(Clone, Copy)]
-pub struct LaneHandle(*const Local);
+pub struct LaneHandle(*const LaneAccess);
 
 impl LaneHandle {
     #[inline(always)]
@@ -91,7 +91,7 @@ impl LaneHandle {
 
     #[inline(always)]
     #[allow(unsafe_code)]
-    fn local(&self) -> &Local {
+    fn local(&self) -> &LaneAccess {
         // SAFETY: the thread-local lives as long as its thread, which a pointer cannot leave.
         unsafe { &*self.0 }
     }
@@ -111,7 +111,7 @@ impl LaneHandle {
 
     /// Where the entry of a histogram is in the lane's table, and its cells.
     pub fn find_histogram(self, id: usize) -> Option<(usize, &'static Cells)> {
-        let Local { gate, histograms, .. } = self.local();
+        let LaneAccess { gate, histograms, .. } = self.local();
         let _inside = gate.enter_fast()?;
         Some((histograms.address(id), histograms.get(id)?))
     }
@@ -119,7 +119,7 @@ impl LaneHandle {
 
 /// Runs `update` if the thread has a lane in the current recording.
 #[inline(always)]
-fn update_fast(update: impl FnOnce(&Local) -> Option<()>) -> bool {
+fn update_fast(update: impl FnOnce(&LaneAccess) -> Option<()>) -> bool {
     with_local(
         #[inline(always)]
         |local| {
@@ -256,7 +256,7 @@ pub fn link_polls(metric: &impl Named, longest: usize, busy: usize) {
 }
 
 /// What a span of `metric` must exceed to stand out on this thread.
-pub fn limits(metric: &impl Named) -> Limits {
+pub fn limits(metric: &impl Named) -> SpanLimits {
     let known = with_local(|local| {
         let _inside = local.gate.enter_fast()?;
         local.lane.get()?.limits(metric.known_id())
@@ -365,7 +365,7 @@ fn with_lane<T>(run: Option<&Run>, body: impl FnOnce(&Lane) -> Option<T>) -> Opt
     })
 }
 
-impl Local {
+impl LaneAccess {
     /// Gives this thread a lane of `run`.
     fn find_lane(&self, run: Option<&Run>) -> Option<&'static Lane> {
         if self.no_lane.holds() {
@@ -421,7 +421,9 @@ pub fn warm_lane(run: &Run) {
 /// Has this thread's lane, if it has one in `run`, take the thread's new name.
 pub fn rename(run: &Run) {
     let lane = with_local(|local| local.lane.get()).filter(|lane| lane.epoch.get() == run.epoch);
-    lane.inspect(|lane| lane.name_owner(Some(run)));
+    if let Some(lane) = lane {
+        lane.name_owner(Some(run));
+    }
 }
 
 /// Passes this thread's lane on. Its totals stay.

@@ -9,7 +9,7 @@ use super::{
     id_table::IdTable,
     named::Named,
     outliers::{SpanOrigin, this_thread},
-    usual::Limits,
+    usual::SpanLimits,
 };
 use crate::{
     base::{clock, hot::EARLY_EPOCH},
@@ -43,7 +43,7 @@ pub struct Lane {
     pub compact: IdTable<CompactCells>,
     /// The newest of the names that have compact cells.
     compact_names: Cell<Option<&'static NameInLane>>,
-    /// How many label sets have full cells of the lane's own allowance.
+    /// How many label sets have full cells from the lane's own allowance.
     full_series: Cell<u8>,
     /// The newest band of each counter or histogram.
     pub bands: IdTable<BandCells>,
@@ -161,7 +161,7 @@ impl Lane {
     }
 
     /// What a span of the histogram with this id must exceed to stand out among those so far.
-    pub fn limits(&self, id: usize) -> Option<Limits> {
+    pub fn limits(&self, id: usize) -> Option<SpanLimits> {
         let usual = |id| {
             let compact = || self.compact.get(id).map(|it| it.usual_limit(&self.blocks));
             self.histograms.get(id).map(Cells::usual_limit).or_else(compact)
@@ -173,7 +173,7 @@ impl Lane {
             }
         };
         let usual_poll = parts.and_then(|it| usual(it.id(MetricKind::LongestPolls).load(Relaxed)));
-        Some(Limits { usual: usual(id)?, worst_from, usual_poll: usual_poll.unwrap_or(0) })
+        Some(SpanLimits { usual: usual(id)?, worst_from, usual_poll: usual_poll.unwrap_or(0) })
     }
 
     /// Notes when a value came and from whom, if it is a histogram's greatest so far.
@@ -204,7 +204,7 @@ impl Lane {
         let newest = self.bands.get(id.into());
         let cells = newest.and_then(|it| it.find(band)).or_else(|| {
             let entry = self.blocks.with_arena(|arena| self.bands.entry(id, arena))?;
-            entry.set(Some(BandCells::new(run, &self.blocks, (id, band), count_bits(), newest)?));
+            entry.set(Some(BandCells::new(run, &self.blocks, id, band, count_bits(), newest)?));
             entry.get()
         })?;
         cells.add(run, &self.blocks, magnitude);

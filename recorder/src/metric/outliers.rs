@@ -5,7 +5,7 @@ use crate::{
     run::{
         Run,
         space::Words,
-        stories::{Ended, Shelf},
+        stories::{EndedSpan, Shelf},
         trigger,
     },
 };
@@ -32,7 +32,7 @@ pub struct SpanOrigin<'a> {
     pub payload: &'a [u8],
     pub causes: Option<&'a Breakdown>,
     /// What the span's story would need. Absent unless the span is in a ring.
-    pub ended: Option<Ended>,
+    pub ended: Option<EndedSpan>,
 }
 
 impl SpanOrigin<'_> {

@@ -8,18 +8,18 @@ static OVERFLOW_SERIES: Quota<1024> = Quota::new();
 
 /// What a new series needs room as.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Room {
+pub enum SeriesRoom {
     Own,
     Overflow,
 }
 
-impl Room {
+impl SeriesRoom {
     /// Takes room for one series, if there is any.
     pub fn admits<'a>(self, name: &str, labels: impl Iterator<Item = (&'a str, &'a str)>) -> bool {
         let text = text_len(name, labels);
         match self {
-            Room::Own => OWN_SERIES.admits(name, text),
-            Room::Overflow => OVERFLOW_SERIES.admits(name, text),
+            SeriesRoom::Own => OWN_SERIES.admits(name, text),
+            SeriesRoom::Overflow => OVERFLOW_SERIES.admits(name, text),
         }
     }
 }

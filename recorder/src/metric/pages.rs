@@ -1,6 +1,6 @@
 //! A short list of a histogram's pages of [`counts`], which widen as they fill.
 
-use super::blocks::{Blocks, Place};
+use super::blocks::{Blocks, CellPlace};
 use crate::run::{Run, space::Words};
 use ringtape_format::totals::{
     bucket::{self, PAGES, PER_PAGE},
@@ -22,7 +22,7 @@ const PAGE_MASK: u64 = (1 << PAGE_BITS) - 1;
 pub struct PageList {
     /// A byte for each of `places`, the first lowest; zero for those that are not used.
     tags: Cell<u64>,
-    places: [Cell<Option<Place>>; 8],
+    places: [Cell<Option<CellPlace>>; 8],
     later: Cell<Option<&'static PageList>>,
 }
 

@@ -99,7 +99,9 @@ pub fn set_gauge_early(metric: &dyn Named, unit: Unit, value: Number) -> bool {
         shared.early.push((id, cell))?;
         Some(shared.publish(id, cell))
     });
-    cell.inspect(|cell| gauge::set(cell, value));
+    if let Some(cell) = cell {
+        gauge::set(cell, value);
+    }
     true
 }
 

@@ -19,15 +19,15 @@ use std::{
 pub struct Skips {
     /// The site's place in each thread's table; zero until it has one.
     id: AtomicUsize,
-    newest: Link<Count>,
+    newest: Link<SkipCount>,
     /// How many of the skipped calls events have reported.
     reported: AtomicU64,
 }
 
 /// The part of a [`Share`] that other threads read.
-struct Count {
+struct SkipCount {
     skipped: AtomicU64,
-    older: Option<&'static Count>,
+    older: Option<&'static SkipCount>,
 }
 
 /// A stretch of the events' clock in which a site with this period is sure to skip.
@@ -40,7 +40,7 @@ pub struct Quiet {
 
 /// One thread's part of one site's [`Skips`].
 pub struct Share {
-    count: Count,
+    count: SkipCount,
     /// The count of the same skipped calls in the thread's lane, which is in the file.
     pub total: Cell<Option<&'static AtomicU64>>,
     /// What [`skipped`](Self::skipped) was at the thread's last event.
@@ -64,7 +64,7 @@ static ALL_SHARES: Chain<Shares> = Chain::new();
 /// The last id that a site was given. It changes under the catalog's lock.
 static LAST_ID: AtomicU16 = AtomicU16::new(0);
 
-struct Local {
+struct ShareAccess {
     gate: Gate,
     /// A copy of the table in `shares`, which saves a load.
     by_site: IdTable<Share>,
@@ -72,13 +72,13 @@ struct Local {
 }
 
 thread_local! {
-    static LOCAL: Local =
-        const { Local { gate: Gate::new(), by_site: IdTable::new(), shares: Cell::new(None) } };
+    static LOCAL: ShareAccess =
+        const { ShareAccess { gate: Gate::new(), by_site: IdTable::new(), shares: Cell::new(None) } };
 }
 
 #[inline(always)]
 #[allow(unsafe_code)]
-fn with_local<T>(body: impl FnOnce(&Local) -> T) -> T {
+fn with_local<T>(body: impl FnOnce(&ShareAccess) -> T) -> T {
     // SAFETY: the thread-local lives as long as this thread, and the borrow ends with the call.
     body(unsafe { &*LOCAL.with(std::ptr::from_ref) })
 }
@@ -94,7 +94,9 @@ impl Share {
     pub fn skip(&self) {
         let total = self.total.get();
         self.count.skipped.set(self.skipped().wrapping_add(1));
-        total.inspect(|total| total.set(total.get().wrapping_add(1)));
+        if let Some(total) = total {
+            total.set(total.get().wrapping_add(1));
+        }
     }
 }
 
@@ -129,7 +131,9 @@ impl Skips {
             }
             let share = shares.by_site.get(self.id.load(Relaxed)).or_else(|| self.add(shares))?;
             local.by_site.share(&shares.by_site);
-            epoch.inspect(|&epoch| inside.open_for(epoch));
+            if let Some(epoch) = epoch {
+                inside.open_for(epoch);
+            }
             Some(body(share))
         })
     }
@@ -144,7 +148,7 @@ impl Skips {
         let entry = shares.by_site.entry(self.id.load(Relaxed) as u16, &mut catalog.arena)?;
         if entry.get().is_none() {
             let (skipped, total, at_event, quiet) = Default::default();
-            let count = Count { skipped, older: self.newest.get() };
+            let count = SkipCount { skipped, older: self.newest.get() };
             let share = &*catalog.arena.leak(Share { count, total, at_event, quiet })?;
             self.newest.set(&share.count);
             entry.set(Some(share));

@@ -9,7 +9,7 @@ const MAX_AGE: u64 = 100_000_000;
 
 /// What a span must exceed to stand out, in nanoseconds. Zeros while nothing is known of its name.
 #[derive(Clone, Copy, Default)]
-pub struct Limits {
+pub struct SpanLimits {
     /// Longer spans are unusual.
     pub usual: u64,
     /// From this duration on, spans are kept among the worst.

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 /// How far a ring has come since the drain last stirred.
 #[derive(Clone, Copy, Default)]
-pub struct Unheard {
+pub struct SinceDrainBeat {
     /// The drain's beat then.
     beat: u32,
     /// How many chunks the ring has opened since.
@@ -37,7 +37,7 @@ fn has_overslept(run: &Run, ring: &mut Ring) -> bool {
     let beat = run.control().word(DRAIN_BEAT).get();
     let chunks =
         if beat as u32 == ring.unheard.beat { ring.unheard.chunks.saturating_add(1) } else { 1 };
-    ring.unheard = Unheard { beat: beat as u32, chunks };
+    ring.unheard = SinceDrainBeat { beat: beat as u32, chunks };
     beat & DRAIN_ASLEEP != 0 && u64::from(chunks) == (ring.chunk_count() / 3).max(2)
 }
 

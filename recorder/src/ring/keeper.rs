@@ -7,7 +7,7 @@ use crate::{
     base::{clock, stack},
     run::{
         Run,
-        stories::{Holder, ListedRing, Room, Shelf, StoryPages},
+        stories::{ListedRing, PageOwner, Shelf, StoryPages, StoryRoom},
     },
 };
 use ringtape_format::{
@@ -31,7 +31,7 @@ const LOOK_UPS: usize = 64;
 
 /// What a ring's thread knows of the stories that want its records.
 #[derive(Clone, Copy)]
-pub struct Watch {
+pub struct StoryWatch {
     /// The thread has seen the slots with stamps up to this.
     seen: u64,
     /// The generation at which a story may want the chunk that is overwritten, or `u64::MAX`.
@@ -39,20 +39,22 @@ pub struct Watch {
     listed: Option<&'static ListedRing>,
 }
 
-impl Watch {
+impl StoryWatch {
     pub fn new(listed: Option<&'static ListedRing>) -> Self {
         Self { seen: 0, due: u64::MAX, listed }
     }
 
     /// Notes whose records the ring takes from now on.
     pub fn set_owner(&self, serial: u32) {
-        self.listed.inspect(|listed| listed.owner.store(serial, Relaxed));
+        if let Some(listed) = self.listed {
+            listed.owner.store(serial, Relaxed);
+        }
     }
 }
 
 /// The thread that switches chunks.
 #[derive(Clone, Copy)]
-pub struct ThreadState<'w> {
+pub struct SwitchingThread<'w> {
     pub serial: u32,
     /// The number of the first record in the chunk that it leaves, and its next number.
     pub recent: (u64, u64),
@@ -66,11 +68,11 @@ pub struct ThreadState<'w> {
 /// Saves what stories want of the chunk that `ring` has just advanced to. Most often that is nothing,
 /// and then this function reads no chunk, as the oldest chunk has long left the caches.
 #[inline(always)]
-pub fn save_stories(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) {
+pub fn save_stories(run: &Run, ring: &mut Ring, thread: SwitchingThread<'_>) {
     if ring.is_at_lap_start() {
         thread.laps.update(|[_, this_lap]| [this_lap, thread.recent.1]);
     }
-    let (Watch { seen, due, .. }, [last_lap, this_lap]) = (ring.watch, thread.laps.get());
+    let (StoryWatch { seen, due, .. }, [last_lap, this_lap]) = (ring.watch, thread.laps.get());
     let is_due = seen != run.stories.latest_stamp() || due <= ring.generation;
     let old = last_lap..this_lap.min(thread.recent.0);
     let may_have_open = thread.scopes.is_any_listed() && thread.scopes.has_span_among(old);
@@ -84,17 +86,17 @@ pub fn save_stories(run: &Run, ring: &mut Ring, thread: ThreadState<'_>) {
 fn save_with_calls(
     run: &Run,
     ring: &mut Ring,
-    thread: ThreadState<'_>,
+    thread: SwitchingThread<'_>,
     is_due: bool,
 ) -> Option<()> {
-    let ThreadState { serial, scopes, has_polled, .. } = thread;
+    let SwitchingThread { serial, scopes, has_polled, .. } = thread;
     let (room, chunk) = (run.stories.room()?, ring.upcoming(0)?);
     let has_open = chunk.serial() == serial && scopes.has_span_among(chunk.numbers());
     if !is_due && !has_open {
         return None;
     }
     stack::with_room(|| {
-        let (oldest, next) = (Victim::new(ring, 0)?, Victim::new(ring, 1)?);
+        let (oldest, next) = (OldChunk::new(ring, 0)?, OldChunk::new(ring, 1)?);
         let is_first_loss = ring.generation == ring.chunk_count() + 1;
         let look_ups = Cell::new(LOOK_UPS);
         let keeper = Keeper { run, room, oldest, next, is_first_loss, has_polled, look_ups };
@@ -124,14 +126,14 @@ fn generation_that_loses(ring: &Ring, from: u64) -> u64 {
 }
 
 /// One of a ring's oldest chunks.
-struct Victim {
+struct OldChunk {
     chunk: Chunk<'static, AtomicU64>,
     state: ChunkState,
     /// The counter at the start of the next chunk.
     end: u64,
 }
 
-impl Victim {
+impl OldChunk {
     #[inline(never)]
     fn new(ring: &Ring, later: usize) -> Option<Self> {
         let (chunk, end) = (ring.upcoming(later)?, ring.upcoming(later + 1)?.start_ticks());
@@ -163,13 +165,13 @@ impl Victim {
 /// One chunk switch's work.
 struct Keeper<'r> {
     run: &'r Run,
-    room: &'static Room,
+    room: &'static StoryRoom,
     /// The chunk that is about to be overwritten, and the one after it.
-    oldest: Victim,
-    next: Victim,
+    oldest: OldChunk,
+    next: OldChunk,
     /// Whether the ring has overwritten nothing yet.
     is_first_loss: bool,
-    /// See [`ThreadState::has_polled`].
+    /// See [`SwitchingThread::has_polled`].
     has_polled: bool,
     /// How many more chunks of other rings this chunk switch may look through.
     look_ups: Cell<usize>,
@@ -242,8 +244,10 @@ impl Keeper<'_> {
         let last = if wanted.is_async { wanted.span.number } else { wanted.after };
         let (overlaps, has_own) =
             (self.oldest.overlaps(&wanted), self.oldest.has_own(wanted.span, last));
-        (overlaps || has_own).then_some(())?;
-        let (slot, holder) = (shelf.slot(index)?, Holder::new(shelf, index, stamp));
+        if !overlaps && !has_own {
+            return None;
+        }
+        let (slot, holder) = (shelf.slot(index)?, PageOwner::new(shelf, index, stamp));
         let is_among_worst = shelf.is_among_worst(index);
         let quota = self.room.own_quota(is_among_worst);
         let is_own_plain = !wanted.is_async && wanted.span.thread() == self.oldest.serial();
@@ -273,7 +277,7 @@ impl Keeper<'_> {
     fn copy_tree(
         &self,
         slot: Slot<'static, AtomicU64>,
-        holder: Holder,
+        holder: PageOwner,
         wanted: Wanted,
         quota: usize,
     ) -> bool {
@@ -292,7 +296,7 @@ impl Keeper<'_> {
     /// turn if it ends between two chunks, so then the first record after it is saved now.
     fn copy_to_first_after(
         &self,
-        holder: Holder,
+        holder: PageOwner,
         wanted: Wanted,
         part: Part<'_, AtomicU64>,
         quota: usize,
@@ -307,8 +311,8 @@ impl Keeper<'_> {
     #[inline(never)]
     fn copy(
         &self,
-        victim: &Victim,
-        holder: Holder,
+        victim: &OldChunk,
+        holder: PageOwner,
         wanted: Wanted,
         part: Part<'_, AtomicU64>,
         quota: usize,

@@ -46,14 +46,14 @@ const NO_SCOPE: OpenScope =
     OpenScope { site: 0, begin: Written { number: u64::MAX, ..Written::NOTHING } };
 
 /// An [`OpenScope`]. The watcher reads the atomic fields, and only the thread writes any.
-struct Slot {
+struct ScopeSlot {
     number: AtomicU64,
     ticks: AtomicU64,
     values: Cell<RingBytes>,
     site: AtomicU32,
 }
 
-impl Slot {
+impl ScopeSlot {
     const fn unused() -> Self {
         let (number, ticks) = (AtomicU64::new(0), AtomicU64::new(0));
         Self { number, ticks, values: Cell::new(RingBytes::NONE), site: AtomicU32::new(0) }
@@ -83,12 +83,12 @@ impl Slot {
 #[repr(C)]
 pub struct OpenScopes {
     /// The innermost scope's slot, or the first slot if none is open. Null until the first `clear`.
-    top: AtomicPtr<Slot>,
-    last_slot: Cell<*const Slot>,
+    top: AtomicPtr<ScopeSlot>,
+    last_slot: Cell<*const ScopeSlot>,
     /// How many more scopes are open than there are slots.
     unlisted: Cell<u64>,
     /// The first slot is never used, so that `top` always has a slot to point to.
-    slots: [Slot; 1 + MAX_OPEN],
+    slots: [ScopeSlot; 1 + MAX_OPEN],
     /// The values of the scopes that have gained fields since they were last restated.
     amended: [[AtomicU8; KEPT_PAYLOAD]; MAX_OPEN],
 }
@@ -96,7 +96,7 @@ pub struct OpenScopes {
 impl OpenScopes {
     pub const fn new() -> Self {
         let (top, last_slot) = (AtomicPtr::new(ptr::null_mut()), Cell::new(ptr::null()));
-        let slots = [const { Slot::unused() }; _];
+        let slots = [const { ScopeSlot::unused() }; _];
         let amended = [const { [const { AtomicU8::new(0) }; _] }; _];
         Self { top, last_slot, unlisted: Cell::new(0), slots, amended }
     }
@@ -115,15 +115,15 @@ impl OpenScopes {
         self.unlisted.set(0);
     }
 
-    /// Reads `top` on its own thread, as [`Slot::get`] does.
+    /// Reads `top` on its own thread, as [`ScopeSlot::get`] does.
     #[inline(always)]
-    fn top(&self) -> *const Slot {
+    fn top(&self) -> *const ScopeSlot {
         // SAFETY: no other thread writes `top`.
         unsafe { *self.top.as_ptr() }
     }
 
     #[inline(always)]
-    fn set_top(&self, top: *const Slot) {
+    fn set_top(&self, top: *const ScopeSlot) {
         self.top.store(top.cast_mut(), Release);
     }
 
@@ -140,17 +140,17 @@ impl OpenScopes {
     }
 
     fn listed_count(&self) -> usize {
-        self.top().addr().saturating_sub(self.slots.as_ptr().addr()) / size_of::<Slot>()
+        self.top().addr().saturating_sub(self.slots.as_ptr().addr()) / size_of::<ScopeSlot>()
     }
 
     /// The slots of the open scopes, outermost first.
-    fn in_use(&self) -> &[Slot] {
+    fn in_use(&self) -> &[ScopeSlot] {
         &self.slots[1..1 + self.listed_count()]
     }
 
     /// The open scopes that have slots, outermost first.
     pub fn listed(&self) -> impl DoubleEndedIterator<Item = OpenScope> {
-        self.in_use().iter().map(Slot::get)
+        self.in_use().iter().map(ScopeSlot::get)
     }
 
     #[inline(always)]

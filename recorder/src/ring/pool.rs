@@ -1,6 +1,6 @@
 //! Making rings, and passing those of ended threads on.
 
-use super::{backpressure::Unheard, keeper::Watch};
+use super::{backpressure::SinceDrainBeat, keeper::StoryWatch};
 use crate::{
     base::{
         lock::{Lock, Rank},
@@ -40,8 +40,8 @@ pub struct Ring {
     /// last ring.
     pub outgrown_at: u64,
     /// What the ring's thread knows of the stories that want the ring's records.
-    pub watch: Watch,
-    pub unheard: Unheard,
+    pub watch: StoryWatch,
+    pub unheard: SinceDrainBeat,
 }
 
 /// The ring that a thread asks for.
@@ -129,7 +129,7 @@ pub fn give_back(run: &Run, ring: Ring) -> Option<()> {
 }
 
 /// A ring that has been chosen under the locks.
-enum Chosen {
+enum ChosenRing {
     Idle(Ring),
     New(HollowRing),
 }
@@ -137,14 +137,14 @@ enum Chosen {
 /// The ring of the `wish` if possible, else the best there is. `None` if nothing could be asked.
 pub fn take(run: &Run, wish: Wish) -> Option<Option<Ring>> {
     let ring = match choose_under_locks(run, wish)? {
-        Some(Chosen::Idle(ring)) => Some(ring),
-        Some(Chosen::New(hollow)) => fill(run, hollow),
+        Some(ChosenRing::Idle(ring)) => Some(ring),
+        Some(ChosenRing::New(hollow)) => fill(run, hollow),
         None => None,
     };
     Some(ring.map(|ring| ring.handed_out(run, wish)))
 }
 
-fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
+fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<ChosenRing>> {
     let (mut pool, mut catalog) = (POOL.lock()?, CATALOG.lock()?);
     let space = catalog.space_of(run)?;
     if pool.1 != run.epoch {
@@ -152,8 +152,8 @@ fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
     }
     let chosen = choose(&mut pool.0, space, wish);
     let len = match &chosen {
-        Some(Chosen::Idle(ring)) => ring.len(),
-        Some(Chosen::New(hollow)) => size_of_val(hollow.words()),
+        Some(ChosenRing::Idle(ring)) => ring.len(),
+        Some(ChosenRing::New(hollow)) => size_of_val(hollow.words()),
         None => wish.above,
     };
     // These two limits advise a greater cap, which is no cure for a refusal.
@@ -163,17 +163,17 @@ fn choose_under_locks(run: &Run, wish: Wish) -> Option<Option<Chosen>> {
     Some(chosen)
 }
 
-fn choose(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Chosen> {
+fn choose(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<ChosenRing> {
     // The last quarter of the room goes to small rings, so that late threads still get one.
     let is_roomy = space.ring_count == 0
         || wish.is_step && wish.len == MIN_LEN
         || space.room(Purpose::Ring) >= wish.len + space.cap() / 4;
     if let Some(index) = ring_to_reuse(idle, space, wish, is_roomy) {
-        return Some(Chosen::Idle(idle.remove(index)));
+        return Some(ChosenRing::Idle(idle.remove(index)));
     }
     let may_add = is_roomy || wish.len > space.run.config.ring_len();
     if may_add && let Some(hollow) = space.add_ring(wish.len) {
-        return Some(Chosen::New(hollow));
+        return Some(ChosenRing::New(hollow));
     }
     next_best(idle, space, wish)
 }
@@ -192,7 +192,7 @@ fn ring_to_reuse(idle: &[Ring], space: &Space, wish: Wish, is_roomy: bool) -> Op
 }
 
 /// The best ring there is, when no ring of the wished length can be added.
-fn next_best(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Chosen> {
+fn next_best(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<ChosenRing> {
     let share = ring_len(space.room(Purpose::Ring) / 32).min(wish.len);
     let at_least = |least: usize| idle.iter().position(|it| it.len() >= least.max(wish.above + 1));
     let fitting = idle.iter().position(|ring| ring.len() == wish.len);
@@ -202,12 +202,12 @@ fn next_best(idle: &mut List<Ring>, space: &mut Space, wish: Wish) -> Option<Cho
             if len > wish.above
                 && let Some(hollow) = space.add_ring(len)
             {
-                return Some(Chosen::New(hollow));
+                return Some(ChosenRing::New(hollow));
             }
         }
         index = at_least(0);
     }
-    Some(Chosen::Idle(idle.remove(index?)))
+    Some(ChosenRing::Idle(idle.remove(index?)))
 }
 
 /// Backs a new ring and faults it in, a slice at a time, while other threads go on. If the file
@@ -222,7 +222,7 @@ fn fill(run: &Run, mut hollow: HollowRing) -> Option<Ring> {
     }
     words.chunks(LOCKED_AT_ONCE / 8).for_each(|slice| space::keep_in_memory(run, slice));
     let chunk_words = chunk_len(len) / 8;
-    let watch = Watch::new(run.stories.add_ring(run, words, chunk_words));
+    let watch = StoryWatch::new(run.stories.add_ring(run, words, chunk_words));
     let outgrown_at = u64::MAX;
     Some(Ring {
         words,
@@ -232,6 +232,6 @@ fn fill(run: &Run, mut hollow: HollowRing) -> Option<Ring> {
         records: 0,
         outgrown_at,
         watch,
-        unheard: Unheard::default(),
+        unheard: SinceDrainBeat::default(),
     })
 }

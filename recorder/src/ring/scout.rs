@@ -4,7 +4,7 @@
 //! tells, and the thread which wrote that chunk may never go round its ring. So this thread reads the
 //! chunk.
 
-use crate::run::{Run, stories::Room};
+use crate::run::{Run, stories::StoryRoom};
 use ringtape_format::{
     chunk::Chunk,
     link::Link,
@@ -26,7 +26,7 @@ type Stretch = (u32, u64, u64);
 
 pub struct Scout<'a> {
     run: &'a Run,
-    room: &'a Room,
+    room: &'a StoryRoom,
     slot: Slot<'static, AtomicU64>,
     wanted: Wanted,
     /// How many more chunks this chunk switch may look through, for all stories.
@@ -40,7 +40,7 @@ pub struct Scout<'a> {
 impl<'a> Scout<'a> {
     pub fn new(
         run: &'a Run,
-        room: &'a Room,
+        room: &'a StoryRoom,
         slot: Slot<'static, AtomicU64>,
         wanted: Wanted,
         walks_left: &'a Cell<usize>,

@@ -6,7 +6,7 @@ use crate::{
         Run,
         catalog::{CATALOG, Catalog},
         severe_room::{self, Area},
-        site_ends::Marks,
+        site_ends::CopyMarks,
         space::{Purpose, Words},
     },
 };
@@ -27,7 +27,7 @@ pub struct SevereCopier {
     unnamed: Cell<Option<Page<'static, AtomicU64>>>,
     /// Copies of `area`'s counts and marks, so that counting need not test for `None`.
     counts: Cell<Words>,
-    marks: Cell<&'static [Marks]>,
+    marks: Cell<&'static [CopyMarks]>,
     area: Cell<Option<Area>>,
     refusal: Refusal,
 }
@@ -67,7 +67,9 @@ impl SevereCopier {
     #[inline(always)]
     pub fn count(&self, site: u16) -> Option<()> {
         let (page, index) = (self.page.get(), counts::add(self.counts.get(), site)?);
-        self.marks.get().get(index).inspect(|marks| marks.set_last(page));
+        if let Some(marks) = self.marks.get().get(index) {
+            marks.set_last(page);
+        }
         Some(())
     }
 

@@ -26,34 +26,34 @@ const _: () = assert!(MAX_OPEN + MAX_POLLS <= size_of::<Witness>() / 8);
 pub static AT_EXIT: AtExit = AtExit::new(leave_list);
 /// The threads that the watcher looks at. A thread takes itself off the list before its thread-locals
 /// go.
-pub static THREADS: Lock<List<Listed>> = Lock::new(Rank::WatchedThreads, List::new());
+pub static THREADS: Lock<List<ListedThread>> = Lock::new(Rank::WatchedThreads, List::new());
 
 /// A thread's open polls, in no order. Only that thread writes them.
-struct Polls {
+struct OpenPolls {
     /// The ticks at which each poll began, or zero in a free slot.
     starts: [AtomicU64; MAX_POLLS],
     spans: [[AtomicU64; 2]; MAX_POLLS],
 }
 
 thread_local! {
-    static POLLS: Polls = const {
+    static POLLS: OpenPolls = const {
         let spans = [const { [const { AtomicU64::new(0) }; _] }; _];
-        Polls { starts: [const { AtomicU64::new(0) }; _], spans }
+        OpenPolls { starts: [const { AtomicU64::new(0) }; _], spans }
     };
     /// The epoch of the run that this thread is listed for.
     static LISTED_IN: Cell<u64> = const { Cell::new(0) };
 }
 
 #[derive(Clone, Copy)]
-pub struct Listed {
+pub struct ListedThread {
     epoch: u64,
     id: ThreadId,
     scopes: *const OpenScopes,
-    polls: *const Polls,
+    polls: *const OpenPolls,
 }
 
 // SAFETY: other threads follow the pointers only under the list's lock, and only to atomics.
-unsafe impl Send for Listed {}
+unsafe impl Send for ListedThread {}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadId {
@@ -63,34 +63,34 @@ pub struct ThreadId {
 
 /// A plain span or a poll that a thread is inside.
 #[derive(Clone, Copy)]
-pub struct Work {
+pub struct WatchedWork {
     pub span: Link,
     /// When the work began, in ticks.
     pub start: u64,
     pub is_poll: bool,
 }
 
-impl Work {
+impl WatchedWork {
     /// Compares all but the site, which late fields may change meanwhile.
     pub fn is_same(&self, other: &Self) -> bool {
         self.start == other.start && self.span.is_same_span(other.span)
     }
 }
 
-impl Listed {
+impl ListedThread {
     /// # Safety
     /// The listed thread must be the caller, or the caller must hold the list's lock.
-    unsafe fn work(&self) -> impl Iterator<Item = Work> {
+    unsafe fn work(&self) -> impl Iterator<Item = WatchedWork> {
         // SAFETY: by this function's contract, the listed thread has not ended.
         let (scopes, polls) = unsafe { (&*self.scopes, &*self.polls) };
-        let spans = scopes.spans_from_outside().map(|(number, site, start)| Work {
+        let spans = scopes.spans_from_outside().map(|(number, site, start)| WatchedWork {
             span: Link::new(self.id.serial, number, site),
             start,
             is_poll: false,
         });
         spans.chain(polls.starts.iter().zip(&polls.spans).filter_map(|(start, span)| {
             let start = Some(start.acquire()).filter(|&start| start != 0)?;
-            Some(Work {
+            Some(WatchedWork {
                 span: zerocopy::transmute!(span.each_ref().map(Word::get)),
                 start,
                 is_poll: true,
@@ -118,9 +118,11 @@ pub(super) fn note_work(run: &Run) {
 fn join_list(run: &Run) -> Option<()> {
     let _errno = sys::KeepErrno::now();
     // A thread that is ending might get no further chance to leave the list.
-    (!thread::is_ending() && AT_EXIT.arm()).then_some(())?;
+    if thread::is_ending() || !AT_EXIT.arm() {
+        return None;
+    }
     let (thread, is_on_list) = (run.thread(), LISTED_IN.get() != 0);
-    let here = Listed::here(run.epoch, ThreadId { serial: thread.serial, tid: thread.tid });
+    let here = ListedThread::here(run.epoch, ThreadId { serial: thread.serial, tid: thread.tid });
     let mut threads = THREADS.lock()?;
     if is_on_list {
         remove_own(&mut threads);
@@ -129,7 +131,7 @@ fn join_list(run: &Run) -> Option<()> {
     threads.push(here).map(|()| LISTED_IN.set(run.epoch))
 }
 
-fn remove_own(threads: &mut List<Listed>) {
+fn remove_own(threads: &mut List<ListedThread>) {
     let own = POLLS.with(std::ptr::from_ref);
     if let Some(at) = threads.iter().position(|it| it.polls == own) {
         threads.remove(at);
@@ -173,8 +175,8 @@ pub fn end_poll(start: u64) {
 /// Puts in `found` the work that `is_wanted`, by thread.
 pub fn collect(
     run: &Run,
-    found: &mut Vec<(ThreadId, Work)>,
-    mut is_wanted: impl FnMut(ThreadId, &Work) -> bool,
+    found: &mut Vec<(ThreadId, WatchedWork)>,
+    mut is_wanted: impl FnMut(ThreadId, &WatchedWork) -> bool,
 ) {
     loop {
         found.clear();
@@ -197,7 +199,7 @@ pub fn collect(
 
 /// The starts of all that this thread is inside. Safe in a signal handler.
 pub fn witness() -> Witness {
-    let (here, mut starts) = (Listed::here(0, ThreadId { serial: 0, tid: 0 }), [0; _]);
+    let (here, mut starts) = (ListedThread::here(0, ThreadId { serial: 0, tid: 0 }), [0; _]);
     // SAFETY: `here` is this thread's own entry.
     starts.iter_mut().zip(unsafe { here.work() }).for_each(|(to, work)| *to = work.start);
     starts

@@ -230,7 +230,7 @@ impl Catalog {
         self.note_literal(name);
         labels.iter().for_each(|(key, _)| self.note_literal(key));
         let id =
-            self.find_or_add_metric(|id, _, to| Metric::write((id, kind, unit), name, labels, to));
+            self.find_or_add_metric(|id, _, to| Metric::write(id, kind, unit, name, labels, to));
         let entry = id.map(|id| &self.entries[self.metrics[usize::from(id - 1)].range()]);
         let is_mixed = entry.is_some_and(|entry| !Metric::has_unit(entry, unit));
         self.or_note((!is_mixed).then_some(()), Limit::MixedUnits);
@@ -241,7 +241,7 @@ impl Catalog {
     pub fn metric_like(&mut self, other: u16, kind: MetricKind) -> Option<u16> {
         let other = self.metrics.get(usize::from(other).checked_sub(1)?)?.range();
         let id =
-            self.find_or_add_metric(|id, all, to| Metric::write_like(&all[other], (id, kind), to));
+            self.find_or_add_metric(|id, all, to| Metric::write_like(&all[other], id, kind, to));
         self.or_note(id, Limit::Names)
     }
 
@@ -272,8 +272,10 @@ impl Catalog {
         name: &str,
         labels: &[(&str, &str)],
     ) -> Option<u16> {
-        let head = (0, kind, Unit::Plain);
-        let index = self.search_metrics(|_, to| Metric::write(head, name, labels, to))?.0.ok()?;
+        let index = self
+            .search_metrics(|_, to| Metric::write(0, kind, Unit::Plain, name, labels, to))?
+            .0
+            .ok()?;
         Some(self.metrics_by_identity[index])
     }
 

@@ -22,7 +22,7 @@ const MAX_LEN: usize = 256 << 10;
 /// What stands before an event's values.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Head {
+struct EventHead {
     at: Anchor,
     name: [u8; NAME_LEN],
     /// Counts all early events from 1.
@@ -45,7 +45,7 @@ pub struct EarlyEvent<'a> {
 
 /// The events that one process has added.
 #[derive(Clone, Copy)]
-struct Origin {
+struct AddingProcess {
     pid: u32,
     /// The number of that process's last event, as far as this process knows.
     last: u64,
@@ -59,7 +59,7 @@ pub struct EarlyEvents {
     /// Where the events start that came after [`MAX_LEN`] was reached.
     overflow: Option<usize>,
     /// This process's forebears, and perhaps itself. Oldest first.
-    origins: List<Origin>,
+    origins: List<AddingProcess>,
     /// How many events found no room, and are counted against no site.
     pub dropped: u64,
 }
@@ -76,7 +76,7 @@ impl EarlyEvents {
     }
 
     fn keep(&mut self, site: u16, values: &[u8]) -> Option<()> {
-        let len = size_of::<Head>() + values.len();
+        let len = size_of::<EventHead>() + values.len();
         if self.bytes.len() + len > MAX_LEN {
             self.overflow.get_or_insert(self.bytes.len());
         }
@@ -93,8 +93,8 @@ impl EarlyEvents {
             head.replaced + 1
         });
         let (at, name, tid) = (clock::anchor_before_run(), thread::name(), sys::thread_id());
-        let head = Head { at, name, number, replaced, tid, site, len: values.len() as u16 };
-        let (start, rest) = self.bytes.spare(len)?.1.split_at_mut(size_of::<Head>());
+        let head = EventHead { at, name, number, replaced, tid, site, len: values.len() as u16 };
+        let (start, rest) = self.bytes.spare(len)?.1.split_at_mut(size_of::<EventHead>());
         start.copy_from_slice(head.as_bytes());
         rest.copy_from_slice(values);
         self.bytes.keep(len);
@@ -104,17 +104,17 @@ impl EarlyEvents {
     fn next_number(&mut self) -> Option<u64> {
         let (pid, last) = (std::process::id(), self.origins.last().map_or(0, |it| it.last));
         if self.origins.last().is_none_or(|origin| origin.pid != pid) {
-            self.origins.push(Origin { pid, last, taken: sys::shared_word()? })?;
+            self.origins.push(AddingProcess { pid, last, taken: sys::shared_word()? })?;
         }
         self.origins.last_mut()?.last += 1;
         Some(last + 1)
     }
 
     /// Each event from the byte `at` on, and where it lies.
-    fn entries(&self, mut at: usize) -> impl Iterator<Item = (Head, Range<usize>)> {
+    fn entries(&self, mut at: usize) -> impl Iterator<Item = (EventHead, Range<usize>)> {
         std::iter::from_fn(move || {
-            let (head, _) = Head::read_from_prefix(self.bytes.get(at..)?).ok()?;
-            let end = at + size_of::<Head>() + usize::from(head.len);
+            let (head, _) = EventHead::read_from_prefix(self.bytes.get(at..)?).ok()?;
+            let end = at + size_of::<EventHead>() + usize::from(head.len);
             Some((head, std::mem::replace(&mut at, end)..end))
         })
     }
@@ -122,7 +122,7 @@ impl EarlyEvents {
     /// Takes the events that no other process has taken: oldest first, by the clock of the run in
     /// progress.
     pub fn take(&self) -> impl Iterator<Item = EarlyEvent<'_>> {
-        let claim = |it: &Origin| (it.last, it.taken.fetch_max(it.last, Relaxed));
+        let claim = |it: &AddingProcess| (it.last, it.taken.fetch_max(it.last, Relaxed));
         let claims = Vec::from_iter(self.origins.iter().map(claim));
         let is_ours = move |number| {
             claims
@@ -131,13 +131,13 @@ impl EarlyEvents {
                 .is_some_and(|&(_, taken)| number > taken)
         };
         self.entries(0).filter(move |(head, _)| is_ours(head.number)).map(|(head, bytes)| {
-            let Head { at, name, tid, site, replaced, .. } = head;
+            let EventHead { at, name, tid, site, replaced, .. } = head;
             let (at, thread) = (clock::anchor_in_run(at), Thread { serial: 0, tid, name });
             EarlyEvent {
                 at,
                 thread,
                 site,
-                values: &self.bytes[bytes][size_of::<Head>()..],
+                values: &self.bytes[bytes][size_of::<EventHead>()..],
                 replaced,
             }
         })

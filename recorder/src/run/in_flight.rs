@@ -111,7 +111,9 @@ impl InFlightTable {
     #[cold]
     #[inline(never)]
     fn add_block(&self, run: &Run, block: &Block) -> Option<()> {
-        (!self.is_refused.load(Relaxed)).then_some(())?;
+        if self.is_refused.load(Relaxed) {
+            return None;
+        }
         let _errno = sys::KeepErrno::now();
         stack::with_room(|| {
             let mut catalog = CATALOG.lock()?;

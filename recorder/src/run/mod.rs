@@ -69,7 +69,7 @@ pub struct Run {
     /// The drain's beat, plus one, when a thread last gave up on it.
     pub stalled_at: AtomicU64,
     pub stage: stage::AtomicStage,
-    pub turns: signal_stack::Turns,
+    pub turns: signal_stack::BacktraceTurns,
     pub has_said_last_words: AtomicBool,
     pub in_flight: in_flight::InFlightTable,
     pub stories: stories::Stories,
@@ -87,7 +87,9 @@ impl Run {
     pub fn new(
         file: Shared,
         path: PathBuf,
-        (info, expects_drain, causes): (&RunInfo, bool, Option<Source>),
+        info: &RunInfo,
+        expects_drain: bool,
+        causes: Option<Source>,
         config: Config,
     ) -> Result<&'static Self, Error> {
         let (stalled_at, stage, thread_count, lane_count) = Default::default();

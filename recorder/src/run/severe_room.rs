@@ -113,7 +113,9 @@ impl SevereRoom {
         let is_first_for_errors = self.severity == Severity::Error && self.borrowed == 0;
         let may_borrow = matches!(purpose, Purpose::Severe)
             && (is_first_for_errors || self.borrowed + len <= space.cap() / 16);
-        (!borrows || may_borrow).then_some(())?;
+        if borrows && !may_borrow {
+            return None;
+        }
         let run_tag = space.run.file.run_tag();
         let words = space.add_block(purpose, len, |words| {
             let (counts, pages, saved) = parts_of_area(words);

@@ -25,7 +25,7 @@ const WALK_TIME: u64 = 5_000_000_000;
 
 /// Which thread may take its backtrace.
 #[derive(Default)]
-pub struct Turns {
+pub struct BacktraceTurns {
     /// The id of the thread that has the turn, and above it the millisecond at which its turn is over.
     current: AtomicU64,
     passed_on: AtomicU64,
@@ -41,7 +41,7 @@ fn own_turn(length: u32) -> u64 {
     u64::from(sys::thread_id()) | u64::from(millisecond().wrapping_add(length)) << 32
 }
 
-impl Turns {
+impl BacktraceTurns {
     /// Waits for another thread's turn to be over. With `takes`, this thread has the next turn.
     fn wait_and(&self, takes: bool) {
         for _ in 0..TURN / PAUSE {

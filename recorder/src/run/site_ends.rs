@@ -18,12 +18,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Where a site's first and last copy end: the low half of each address, or zero.
 #[derive(Default)]
-pub struct Marks {
+pub struct CopyMarks {
     first: AtomicU32,
     last: AtomicU32,
 }
 
-impl Marks {
+impl CopyMarks {
     #[inline(always)]
     pub fn set_last(&self, page: Page<'_, AtomicU64>) {
         self.last.store(page.end_address() as u32, Relaxed);
@@ -40,7 +40,7 @@ pub struct SiteEnds {
     /// The counts by site. They go on counting for the area's next thread.
     pub counts: Words,
     /// The marks, one for each word of `counts`.
-    pub marks: &'static [Marks],
+    pub marks: &'static [CopyMarks],
     /// The marks before the first index, and from the second on, are unused.
     used: (usize, usize),
     /// The page that copies move to, and the one that takes its place when it is full.
@@ -52,7 +52,7 @@ pub struct SiteEnds {
 impl SiteEnds {
     /// `pages` are two pages of one length.
     pub fn new(counts: Words, pages: Words, arena: &mut Arena) -> Option<Self> {
-        let marks = arena.leak_slice(counts.len(), |_| Marks::default())?;
+        let marks = arena.leak_slice(counts.len(), |_| CopyMarks::default())?;
         let (used, filling) = ((counts.len(), 0), Refill::new(Page::NONE));
         let mut ends = Self { counts, marks, used, pages: halves(pages), filling, generation: 0 };
         ends.swap_pages();
@@ -69,7 +69,7 @@ impl SiteEnds {
         counts::add(self.counts, site).map(drop)
     }
 
-    fn enter(&mut self, site: u16) -> Option<&'static Marks> {
+    fn enter(&mut self, site: u16) -> Option<&'static CopyMarks> {
         let index = counts::enter(self.counts, site)?;
         self.used = (self.used.0.min(index), self.used.1.max(index + 1));
         self.marks.get(index)
@@ -78,7 +78,7 @@ impl SiteEnds {
     /// Goes on in a larger block of counts. Readers add the old block's counts to the new block's.
     pub fn move_counts(&mut self, counts: Words, arena: &mut Arena) -> Option<()> {
         let old = *self;
-        let marks = arena.leak_slice(counts.len(), |_| Marks::default())?;
+        let marks = arena.leak_slice(counts.len(), |_| CopyMarks::default())?;
         *self = Self { counts, marks, used: (counts.len(), 0), ..old };
         let sites = old.counts.iter().map(|word| word.get() as u16).zip(old.marks).skip(HEAD_WORDS);
         for (site, from) in sites.filter(|&(site, _)| site != 0) {
@@ -133,7 +133,7 @@ impl SiteEnds {
             let index = counts::find(self.counts, copy[0].get() as u16);
             let marks = index.and_then(|index| self.marks.get(index)).into_iter();
             let end = copy.as_ptr_range().end.addr() as u32;
-            let here = marks.flat_map(Marks::both).filter(|mark| mark.load(Relaxed) == end);
+            let here = marks.flat_map(CopyMarks::both).filter(|mark| mark.load(Relaxed) == end);
             if here.clone().next().is_some() {
                 let moved = self.filling.add(thread, copy)?.end_address() as u32;
                 here.for_each(|mark| mark.store(moved, Relaxed));

@@ -102,19 +102,25 @@ impl Space {
         len: usize,
         format: impl FnOnce(Words),
     ) -> Option<Words> {
-        self.may_grow(purpose, len).then_some(())?;
+        if !self.may_grow(purpose, len) {
+            return None;
+        }
         let grown = self.writer.add_block(len, format);
         self.or_note(len, grown).inspect(|words| keep_in_memory(self.run, words))
     }
 
     /// Adds a ring of `len` bytes. Backing it takes long, and needs no lock.
     pub fn add_ring(&mut self, len: usize) -> Option<HollowRing> {
-        self.may_grow(Purpose::Ring, len).then_some(())?;
+        if !self.may_grow(Purpose::Ring, len) {
+            return None;
+        }
         let (ring, run_tag, chunk_len) = (self.ring_count, self.run.file.run_tag(), chunk_len(len));
-        let grown = self.writer.add_ring((len, chunk_len), |words| {
+        let grown = self.writer.add_ring(len, chunk_len, |words| {
             let chunks = (len / chunk_len) as u32;
             for (index, words) in (0..).zip(words.chunks(chunk_len / 8)) {
-                Chunk::new(words).inspect(|it| it.format(run_tag, Place { ring, chunks, index }));
+                if let Some(chunk) = Chunk::new(words) {
+                    chunk.format(run_tag, Place { ring, chunks, index });
+                }
             }
         });
         self.ring_count += u32::from(grown.is_ok());
@@ -164,7 +170,9 @@ impl Space {
     /// Adds a block of slots for stacks. Like stories, stacks leave room for late threads' rings.
     pub fn add_stacks_block(&mut self) -> Option<Words> {
         let (run_tag, len) = (self.run.file.run_tag(), ringtape_format::stacks::BLOCK_LEN);
-        (self.room(Purpose::Ring) >= len + self.cap() / 8).then_some(())?;
+        if self.room(Purpose::Ring) < len + self.cap() / 8 {
+            return None;
+        }
         self.add_block(Purpose::Ring, len, |words| Contents::Stacks.format(words, run_tag))
     }
 

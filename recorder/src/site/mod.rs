@@ -225,7 +225,9 @@ impl Site {
             self.forms.id.store(id.into(), Relaxed);
             self.forms.signature.store(signature, Release);
             drop(catalog);
-            BOARD.lock().inspect(|_| self.renew_key());
+            if let Some(_board) = BOARD.lock() {
+                self.renew_key();
+            }
         } else {
             let form = Form::new(signature, id, self.forms.next.load(Relaxed));
             let form = catalog.arena.leak(form)?;

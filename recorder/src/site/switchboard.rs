@@ -118,7 +118,9 @@ impl Board {
             self.targets.keep(target.len());
             self.target_index.insert(index, (start, self.targets.len()))?;
             // A site that is off has no entry of its own, so this shows what a filter could match.
-            CATALOG.lock().and_then(|mut catalog| catalog.add_target(target));
+            if let Some(mut catalog) = CATALOG.lock() {
+                catalog.add_target(target);
+            }
         }
         let switch = self.window().ok()?.bytes().get(self.used)?;
         self.used += 1;

@@ -28,7 +28,7 @@ const DEFAULT_ABOVE: Duration = Duration::from_millis(3);
 pub static WATCHER: Lock<Option<JoinHandle<()>>> = Lock::new(Rank::Watcher, None);
 
 /// What the watcher of a run is to do.
-pub struct Plan {
+pub struct WatcherPlan {
     sandbox: Sandbox,
     may_start: bool,
     /// The nanoseconds after which unusual work is overdue, or why no stacks are taken, if that was
@@ -36,7 +36,7 @@ pub struct Plan {
     above: Result<u64, Option<Obstacle>>,
 }
 
-impl Plan {
+impl WatcherPlan {
     /// The plan for a run that has causes.
     pub fn new(config: &Config) -> Self {
         let sandbox = Sandbox::of_this_thread();
@@ -57,7 +57,9 @@ impl Plan {
 
     pub fn start(self, run: &'static Run) {
         let Self { sandbox, may_start, above } = self;
-        above.err().flatten().inspect(|&obstacle| note(run, obstacle));
+        if let Some(obstacle) = above.err().flatten() {
+            note(run, obstacle);
+        }
         if !may_start {
             return;
         }
@@ -65,7 +67,10 @@ impl Plan {
         let watch = move || {
             let overdue = stacks.map(|(above, obstacle)| {
                 let timers = CpuTimers::new(sandbox, obstacle, watched::witness);
-                rounds::Overdue::new(above, pursuit::Means::new(run, sandbox, timers))
+                rounds::OverdueThreads::new(
+                    above,
+                    pursuit::SamplingTools::new(run, sandbox, timers),
+                )
             });
             rounds::watch(run, overdue);
         };

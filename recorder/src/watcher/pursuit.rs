@@ -2,11 +2,11 @@
 
 use super::{
     note,
-    table::{Sample, Table},
+    table::{StackSample, StackSlots},
 };
 use crate::{
     base::clock,
-    ring::watched::{self, ThreadId, Work},
+    ring::watched::{self, ThreadId, WatchedWork},
     run::Run,
 };
 use ringtape_format::{causes::Source, stacks::Obstacle};
@@ -28,30 +28,30 @@ pub fn interval_after(age: u64) -> u64 {
 }
 
 /// What all pursuits share.
-pub struct Means {
+pub struct SamplingTools {
     run: &'static Run,
     sandbox: Sandbox,
     timers: CpuTimers,
-    table: Table,
+    table: StackSlots,
 }
 
-impl Means {
+impl SamplingTools {
     pub fn new(run: &'static Run, sandbox: Sandbox, timers: CpuTimers) -> Self {
-        Self { run, sandbox, timers, table: Table::new(run) }
+        Self { run, sandbox, timers, table: StackSlots::new(run) }
     }
 }
 
 pub struct Pursuit {
     thread: ThreadId,
     /// What was overdue at the last look.
-    overdue: Vec<Work>,
+    overdue: Vec<WatchedWork>,
     /// The monotonic time of the last look, and the thread's CPU time then.
     last_look: Option<(u64, u64)>,
     next_look: u64,
     /// The CPU time that no sample stands for yet.
     unsampled: u64,
     /// Where the last look found the thread blocked.
-    blocked: Option<Sample>,
+    blocked: Option<StackSample>,
     /// The kernel's sampler, with the CPU time from which it has had no sample.
     perf: Option<(PerfSampler, u64)>,
     timer: Option<CpuTimer>,
@@ -68,13 +68,13 @@ impl Pursuit {
     }
 
     /// Whether it is time for a look, or other work is overdue than at the last.
-    pub fn is_due(&self, overdue: &[Work], now: u64) -> bool {
+    pub fn is_due(&self, overdue: &[WatchedWork], now: u64) -> bool {
         now >= self.next_look
             || overdue.len() != self.overdue.len()
             || !overdue.iter().zip(&self.overdue).all(|(now, then)| now.is_same(then))
     }
 
-    pub fn look(&mut self, overdue: &[Work], means: &mut Means) {
+    pub fn look(&mut self, overdue: &[WatchedWork], means: &mut SamplingTools) {
         let (now, ticks) = (clock::monotonic(), clock::precise());
         let youngest = overdue.iter().map(|work| work.start).max().unwrap_or(ticks);
         let interval = interval_after(clock::to_nanos(ticks.saturating_sub(youngest)));
@@ -98,7 +98,7 @@ impl Pursuit {
             if found.is_err() && sys::cpu_time_of(self.thread.tid).is_some() {
                 note(means.run, Obstacle::Proc);
             }
-            self.blocked = found.ok().flatten().map(|it| Sample::blocked(self.thread, it));
+            self.blocked = found.ok().flatten().map(|it| StackSample::blocked(self.thread, it));
         }
         if let Some(sample) = &self.blocked {
             for work in self.still_open(means.run) {
@@ -121,7 +121,7 @@ impl Pursuit {
     }
 
     /// The overdue work that has not ended, and so was open all the time since it was found.
-    fn still_open(&self, run: &Run) -> Vec<Work> {
+    fn still_open(&self, run: &Run) -> Vec<WatchedWork> {
         let mut open = Vec::with_capacity(self.overdue.len());
         watched::collect(run, &mut open, |thread, work| {
             thread == self.thread && self.overdue.iter().any(|it| it.is_same(work))
@@ -130,10 +130,10 @@ impl Pursuit {
     }
 
     /// Enters the samples that were taken since the last look. Returns whether there were any.
-    fn take_running(&mut self, cpu: u64, interval: u64, means: &mut Means) -> bool {
+    fn take_running(&mut self, cpu: u64, interval: u64, means: &mut SamplingTools) -> bool {
         let mut was_sampled = false;
         if let Some((stack, starts)) = self.timer.as_mut().and_then(CpuTimer::take) {
-            let (sample, time) = (Sample::running(self.thread, &stack), self.unsampled);
+            let (sample, time) = (StackSample::running(self.thread, &stack), self.unsampled);
             // The work may be over by now, as after a long system call that was its last step.
             for work in self.overdue.iter().filter(|work| starts.contains(&work.start)) {
                 means.table.add(work.span, &sample, time.max(MIN_INTERVAL));
@@ -150,7 +150,7 @@ impl Pursuit {
         }
         let time = (self.unsampled / stacks.len() as u64).clamp(1, 2 * interval);
         let open = self.still_open(means.run);
-        for sample in stacks.iter().map(|stack| Sample::running(self.thread, stack)) {
+        for sample in stacks.iter().map(|stack| StackSample::running(self.thread, stack)) {
             open.iter().for_each(|work| means.table.add(work.span, &sample, time));
         }
         (self.timer, self.unsampled) = (None, 0);
@@ -158,7 +158,7 @@ impl Pursuit {
     }
 
     /// Sees to it that the running thread's next sample will be taken.
-    fn sample_running(&mut self, cpu: u64, means: &mut Means) {
+    fn sample_running(&mut self, cpu: u64, means: &mut SamplingTools) {
         let tid = self.thread.tid;
         if self.perf.is_none() && self.timer.is_none() && means.run.causes == Some(Source::Kernel) {
             self.perf = PerfSampler::open(tid, MIN_INTERVAL, means.sandbox).map(|perf| (perf, cpu));

@@ -2,12 +2,12 @@
 
 use super::{
     WATCHER,
-    pursuit::{MIN_INTERVAL, Means, Pursuit, interval_after},
+    pursuit::{MIN_INTERVAL, Pursuit, SamplingTools, interval_after},
 };
 use crate::{
     base::{clock, watcher_bell},
     causes,
-    ring::watched::{self, ThreadId, Work},
+    ring::watched::{self, ThreadId, WatchedWork},
     run::{self, Run},
 };
 use ringtape_store::sys;
@@ -27,7 +27,7 @@ const CORE_SHARE: u64 = 10;
 const MEASURED_ROUNDS: u64 = 32;
 
 /// Returns when `run` is over.
-pub fn watch(run: &'static Run, mut overdue: Option<Overdue>) {
+pub fn watch(run: &'static Run, mut overdue: Option<OverdueThreads>) {
     let mut aged_at = clock::monotonic();
     loop {
         let rings = watcher_bell::count();
@@ -48,10 +48,10 @@ pub fn watch(run: &'static Run, mut overdue: Option<Overdue>) {
 }
 
 /// The threads that are inside overdue work.
-pub struct Overdue {
+pub struct OverdueThreads {
     above: u64,
-    means: Means,
-    found: Vec<(ThreadId, Work)>,
+    means: SamplingTools,
+    found: Vec<(ThreadId, WatchedWork)>,
     pursuits: BTreeMap<ThreadId, Pursuit>,
     /// No stack is taken before this time, so that the watcher keeps to its share.
     rests_until: u64,
@@ -61,8 +61,8 @@ pub struct Overdue {
     measured: (u64, u64),
 }
 
-impl Overdue {
-    pub fn new(above: u64, means: Means) -> Self {
+impl OverdueThreads {
+    pub fn new(above: u64, means: SamplingTools) -> Self {
         let (found, pursuits, rests_until, round_cost) = Default::default();
         let measured = (0, sys::thread_cpu_time().unwrap_or(0));
         Self { above, means, found, pursuits, rests_until, round_cost, measured }

@@ -38,7 +38,7 @@ fn key(span: Link) -> Key {
 
 /// Where a thread was at one moment.
 #[derive(Clone, PartialEq)]
-pub struct Sample {
+pub struct StackSample {
     thread: ThreadId,
     state: ThreadState,
     frames: Vec<StackFrame>,
@@ -47,7 +47,7 @@ pub struct Sample {
     file: String,
 }
 
-impl Sample {
+impl StackSample {
     pub fn running(thread: ThreadId, stack: &CallStack) -> Self {
         let frames = Backtrace::of(stack.calls.addresses()).frames().collect();
         let (call, file) = Default::default();
@@ -67,20 +67,20 @@ impl Sample {
 }
 
 /// A slot that is taken, and a copy of what it holds.
-struct Entry {
+struct TakenSlot {
     slot: Slot,
     stamp: u64,
     span: Link,
-    sample: Sample,
+    sample: StackSample,
     samples: u64,
     time: u64,
     /// When the last sample was, in ticks.
     seen: u64,
 }
 
-impl Entry {
+impl TakenSlot {
     fn store(&self, now: u64) {
-        let Sample { thread: ThreadId { serial, tid }, state, frames, end, call, file } =
+        let StackSample { thread: ThreadId { serial, tid }, state, frames, end, call, file } =
             self.sample.clone();
         let &Self { stamp, span, samples, time, .. } = self;
         let (first, last) = (now, now);
@@ -103,22 +103,22 @@ impl Entry {
     }
 }
 
-pub struct Table {
+pub struct StackSlots {
     run: &'static Run,
-    spans: BTreeMap<Key, Vec<Entry>>,
+    spans: BTreeMap<Key, Vec<TakenSlot>>,
     free: Vec<Slot>,
     /// The bytes of all blocks.
     len: usize,
     last_stamp: u64,
 }
 
-impl Table {
+impl StackSlots {
     pub fn new(run: &'static Run) -> Self {
         Self { run, spans: BTreeMap::new(), free: Vec::new(), len: 0, last_stamp: 0 }
     }
 
     /// Enters a sample of `span` that stands for `time` nanoseconds.
-    pub fn add(&mut self, span: Link, sample: &Sample, time: u64) {
+    pub fn add(&mut self, span: Link, sample: &StackSample, time: u64) {
         let (now, seen) = (clock::monotonic(), clock::precise());
         let entries = self.spans.get_mut(&key(span)).map_or(&mut [][..], |entries| entries);
         let known = entries.iter().position(|entry| entry.sample == *sample);
@@ -139,7 +139,7 @@ impl Table {
         } else if let Some(slot) = self.take_slot() {
             self.last_stamp += 1;
             let (stamp, sample) = (self.last_stamp, sample.clone());
-            let entry = Entry { slot, stamp, span, sample, samples: 1, time, seen };
+            let entry = TakenSlot { slot, stamp, span, sample, samples: 1, time, seen };
             entry.store(now);
             self.spans.entry(key(span)).or_default().push(entry);
         } else {
@@ -184,7 +184,7 @@ impl Table {
     }
 
     /// How much an entry would be missed, given its position by time among its span's.
-    fn worth(&self) -> impl Fn(&Entry, usize) -> Worth + use<> {
+    fn worth(&self) -> impl Fn(&TakenSlot, usize) -> StackWorth + use<> {
         let mut open = Vec::new();
         watched::collect(self.run, &mut open, |_, _| true);
         let open = open.iter().map(|(_, work)| work.span);
@@ -205,16 +205,16 @@ impl Table {
         let during = stories.into_iter().filter(|it| !it.is_empty()).flat_map(|it| seen.range(it));
         let during = BTreeSet::from_iter(during.copied());
         move |entry, position| match ranks.get(&key(entry.span)) {
-            Some(rank) => Worth::Wanted(Reverse((rank + 1) * (position + 1))),
-            None if during.contains(&entry.seen) => Worth::DuringStory(entry.time),
-            None => Worth::Past(entry.seen),
+            Some(rank) => StackWorth::Wanted(Reverse((rank + 1) * (position + 1))),
+            None if during.contains(&entry.seen) => StackWorth::DuringStory(entry.time),
+            None => StackWorth::Past(entry.seen),
         }
     }
 }
 
 /// How much an entry would be missed. The least is freed first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
+enum StackWorth {
     /// An entry that no story wants. The oldest is freed first.
     Past(u64),
     /// The entry was taken during a story, whose tree may have its span. The lightest is freed first.

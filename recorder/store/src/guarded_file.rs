@@ -37,7 +37,9 @@ impl CloseOnFork {
 
 impl Drop for CloseOnFork {
     fn drop(&mut self) {
-        self.0.inspect(|slot| slot.store(0, Release));
+        if let Some(slot) = self.0 {
+            slot.store(0, Release);
+        }
     }
 }
 

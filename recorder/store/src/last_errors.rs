@@ -25,7 +25,7 @@ const MAX_PAGE: usize = 64 << 10;
 
 /// One of the errors.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Found {
+struct FoundError {
     /// The error's counter value, and then its number in its thread.
     order: (u64, u64),
     site: u16,
@@ -38,7 +38,7 @@ struct Found {
 pub struct LastErrors {
     /// A [`SLOT`] for each of `found`, and one for the copy that is being looked at.
     slots: MmapMut,
-    found: [Option<Found>; MAX_ERRORS + 1],
+    found: [Option<FoundError>; MAX_ERRORS + 1],
 }
 
 impl LastErrors {
@@ -72,14 +72,14 @@ impl LastErrors {
         let Record { site, low_ticks, payload, .. } = Record::read(&mut Reader(bytes)).ok()?;
         let (_, Context { number, anchor, .. }) = Context::read_from_suffix(bytes).ok()?;
         let order = (anchor.widen(low_ticks), number);
-        let new = Some(Found { order, site, anchor, payload_len: payload.len() });
+        let new = Some(FoundError { order, site, anchor, payload_len: payload.len() });
         // A thread that has ended leaves its copies in two places.
         if !self.found.contains(&new) {
             self.found[free] = new;
         }
         if self.found.iter().all(Option::is_some) {
             let all = self.found.map(Option::unwrap_or_default);
-            let is_last = |it: Found| {
+            let is_last = |it: FoundError| {
                 !all.iter().any(|other| other.site == it.site && other.order > it.order)
             };
             let least = (0..all.len()).min_by_key(|&at| (is_last(all[at]), all[at].order))?;
@@ -93,7 +93,7 @@ impl LastErrors {
         let mut slots: [usize; MAX_ERRORS + 1] = std::array::from_fn(|slot| slot);
         slots.sort_unstable_by_key(|&slot| self.found[slot].map(|it| it.order));
         slots.into_iter().filter_map(|slot| {
-            let Found { site, anchor, payload_len, .. } = self.found[slot]?;
+            let FoundError { site, anchor, payload_len, .. } = self.found[slot]?;
             Some((site, anchor, &self.slots[slot * SLOT + HEAD..][..payload_len]))
         })
     }

@@ -161,7 +161,9 @@ impl Window {
 
     /// Backs the bytes with zeroed private memory again.
     pub fn detach(&self) {
-        self.guard.map(Guard::replace);
+        if let Some(guard) = self.guard {
+            guard.replace();
+        }
     }
 }
 

@@ -114,7 +114,7 @@ struct FoundBlocks {
 impl FoundBlocks {
     /// Finds the blocks that were added since the last call. Those of a file that is not `alive`
     /// are found even if it has forgotten its length.
-    fn scan(&mut self, (file, mapping): (&File, &Mapping), run_tag: u64, alive: bool) {
+    fn scan(&mut self, file: &File, mapping: &Mapping, run_tag: u64, alive: bool) {
         let claimed = Control::new(mapping).word(layout::control::LENGTH).acquire();
         let claimed = usize::try_from(claimed).unwrap_or(usize::MAX);
         let end = if alive { claimed.min(mapping.usable()) } else { mapping.usable() };
@@ -326,7 +326,7 @@ impl RingReader {
             let remap = |file: &File| map(file, self.access);
             self.mapping = self.file.with(&self.path, remap).context("map", &self.path)?;
         }
-        self.blocks.scan((&self.file, &self.mapping), self.run_tag, self.alive);
+        self.blocks.scan(&self.file, &self.mapping, self.run_tag, self.alive);
         self.check()
     }
 

@@ -63,7 +63,9 @@ impl HollowRing {
 
     /// The next piece that has yet to be backed.
     pub fn next_slice(&mut self) -> Option<Extent> {
-        (self.done < self.extent.len()).then_some(())?;
+        if self.done >= self.extent.len() {
+            return None;
+        }
         let head = if self.done.is_multiple_of(self.chunk_len) { block::ALIGN } else { 0 };
         let start = self.done + head;
         self.done += self.chunk_len.min(SLICE);
@@ -139,7 +141,8 @@ impl RingWriter {
         mut file: File,
         path: &Path,
         info: &RunInfo,
-        (first_need, cap): (usize, usize),
+        first_need: usize,
+        cap: usize,
     ) -> Result<Self> {
         let mut description = Vec::new();
         info.write(&mut description);
@@ -235,7 +238,8 @@ impl RingWriter {
     /// `format` may store only in the first page of each chunk.
     pub fn add_ring(
         &mut self,
-        (len, chunk_len): (usize, usize),
+        len: usize,
+        chunk_len: usize,
         format: impl FnOnce(Words),
     ) -> Grown<HollowRing> {
         let extent = self.next_extent(len)?;

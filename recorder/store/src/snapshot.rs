@@ -30,7 +30,7 @@ use std::{
 
 /// Copies the ring file of the run with this tag to a snapshot at `out`. It is sought at `path`,
 /// and then at `other`, as someone may have renamed or replaced it.
-pub fn save(run: u64, (path, other): (&Path, Option<&Path>), out: &Path) -> Result<()> {
+pub fn save(run: u64, path: &Path, other: Option<&Path>, out: &Path) -> Result<()> {
     let open = |path: &Path| match RingSource::open(path, Access::Read)? {
         source if source.run() == run => Ok(source),
         _ => Err(Error::new(path, "is no longer this run's ring file")),

@@ -68,7 +68,9 @@ pub struct Metric {
 impl Metric {
     /// Writes the entry of a metric without allocating.
     pub fn write<'b>(
-        (id, kind, unit): (u16, MetricKind, Unit),
+        id: u16,
+        kind: MetricKind,
+        unit: Unit,
         name: &str,
         labels: &[(&str, &str)],
         buffer: &'b mut [u8],
@@ -86,7 +88,8 @@ impl Metric {
     /// Writes the entry of a metric that differs from that of `entry` only in id and kind.
     pub fn write_like<'b>(
         entry: &[u8],
-        (id, kind): (u16, MetricKind),
+        id: u16,
+        kind: MetricKind,
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
         let copy = buffer.get_mut(..entry.len())?;

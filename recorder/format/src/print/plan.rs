@@ -165,7 +165,9 @@ impl Plan {
         let Template { pieces, tail } = template;
         let mut planner = Planner { types, spec: Spec::default(), budget: MAX_TYPES };
         let mut add = |placeholder: &Placeholder<usize>, steps: &mut PrintSteps| {
-            (placeholder.width.is_none() && placeholder.precision.is_none()).then_some(())?;
+            if placeholder.width.is_some() || placeholder.precision.is_some() {
+                return None;
+            }
             planner.spec = placeholder.spec;
             planner.value(values[placeholder.value], 0, steps)
         };
@@ -178,11 +180,15 @@ impl Plan {
             steps.tail.push(tail);
             return Some(Plan::InOrder(steps));
         }
-        (values.len().max(pieces.len()) <= MAX_SHUFFLED).then_some(())?;
+        if values.len().max(pieces.len()) > MAX_SHUFFLED {
+            return None;
+        }
         let plan_value = |index: usize| {
             let mut uses = pieces.iter().map(|(_, it)| it).filter(|it| it.value == index);
             let (first, mut steps) = (uses.next()?, PrintSteps::default());
-            uses.all(|other| other == first).then_some(())?;
+            if !uses.all(|other| other == first) {
+                return None;
+            }
             add(first, &mut steps).map(|()| steps)
         };
         let values = (0..values.len()).map(plan_value).collect::<Option<_>>()?;
@@ -214,7 +220,9 @@ impl Plan {
         for (text, value) in pieces {
             text.write(out);
             out.extend_from_within(bounds[*value]..bounds[value + 1]);
-            (out.len() - printed <= MAX_MESSAGE).then_some(())?;
+            if out.len() - printed > MAX_MESSAGE {
+                return None;
+            }
         }
         tail.write(out);
         out.drain(start..printed);
@@ -249,13 +257,17 @@ impl PrintSteps {
                     (value, None) => number::shortest(value, out),
                     (value, Some(decimals)) => {
                         number::fixed(value, decimals, out);
-                        (out.len() <= limit).then_some(())?;
+                        if out.len() > limit {
+                            return None;
+                        }
                     }
                 },
                 PrintStep::Text => {
                     let len = reader.u16().ok().filter(|head| head & CUT == 0)?;
                     let text = reader.take(len.into()).ok()?;
-                    (text.is_ascii() || str::from_utf8(text).is_ok()).then_some(())?;
+                    if !text.is_ascii() && str::from_utf8(text).is_err() {
+                        return None;
+                    }
                     out.extend_from_slice(text);
                 }
                 PrintStep::Other(leaf, spec) => {

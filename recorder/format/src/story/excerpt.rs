@@ -2,7 +2,7 @@
 //! copies](crate::severe::page): a generation guards it, and one store to its length publishes an
 //! excerpt.
 
-use super::walk::{Began, Context, Records, Step};
+use super::walk::{Began, Records, Restatement, Step};
 use crate::{
     batch::{Batch, BatchHead, NAME_LEN, Thread},
     layout::block::{HEAD_WORDS, USED},
@@ -123,7 +123,7 @@ impl<'a, 'p, W: Word> Writer<'a, 'p, W> {
     pub(super) fn add(
         &mut self,
         records: &Records<'_, W>,
-        context: &Context,
+        context: &Restatement,
         step: &Step,
         cpu_time: Option<usize>,
     ) {
@@ -139,7 +139,9 @@ impl<'a, 'p, W: Word> Writer<'a, 'p, W> {
             self.put_head(control::INSIDE, Role::Control, size_of::<Entered>(), step.ticks);
             self.put(context.entered.as_bytes());
         }
-        cpu_time.inspect(|&at| self.copy(records, at..at + CPU_LEN));
+        if let Some(at) = cpu_time {
+            self.copy(records, at..at + CPU_LEN);
+        }
         self.copy(records, step.offset..step.offset + step.len);
         excerpt.count += u64::from(step.role.is_numbered());
         excerpt.entered = match step.switches_span() {
@@ -163,7 +165,12 @@ impl<'a, 'p, W: Word> Writer<'a, 'p, W> {
     }
 
     /// Starts an excerpt at `step`, in a page that has room for that record.
-    fn start(&mut self, records: &Records<'_, W>, context: &Context, step: &Step) -> Option<()> {
+    fn start(
+        &mut self,
+        records: &Records<'_, W>,
+        context: &Restatement,
+        step: &Step,
+    ) -> Option<()> {
         let (head, scopes) = (records.head, context.scopes());
         let name_len = context.name.as_ref().map_or(head.thread.name_bytes().len(), Range::len);
         let name_len = name_len.min(NAME_LEN);

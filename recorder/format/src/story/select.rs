@@ -9,7 +9,7 @@ use super::{
     excerpt::{EXCERPT_HEAD, Writer},
     shelf::Wanted,
     tree::Tree,
-    walk::{Context, Records, Step},
+    walk::{Records, Restatement, Step},
 };
 use crate::{
     link::Link,
@@ -104,7 +104,7 @@ impl<W: Word> Bounds<'_, W> {
 
 /// A span inside the story.
 #[derive(Clone, Copy, Default)]
-struct Child {
+struct ChildSpan {
     duration: u64,
     /// The numbers of the records that begin and end the child; `u64::MAX` for a record in another
     /// chunk.
@@ -113,7 +113,7 @@ struct Child {
 }
 
 /// What a first pass over a story's records in a chunk has found.
-struct Survey {
+struct ChunkSurvey {
     /// About how many bytes a copy of all records would take.
     bytes: usize,
     /// How many of the records are numbered.
@@ -121,20 +121,20 @@ struct Survey {
     /// Whether the story ends in this chunk.
     is_last: bool,
     /// The longest children, in no order.
-    children: [Child; CHILDREN],
+    children: [ChildSpan; CHILDREN],
     /// The durations of the longest polls, and the offsets of the records that begin them.
     polls: [(u64, usize); POLLS],
     /// How many events each site has, by its id's low byte.
     events: [u8; 256],
 }
 
-impl Survey {
+impl ChunkSurvey {
     fn of<W: Word>(
         request: &Request<'_, W>,
         mut bounds: Bounds<'_, W>,
         mut records: Records<'_, W>,
     ) -> Self {
-        let (children, polls, events) = ([Child::default(); _], [(0, 0); _], [0; _]);
+        let (children, polls, events) = ([ChildSpan::default(); _], [(0, 0); _], [0; _]);
         let mut survey = Self { bytes: 0, count: 0, is_last: false, children, polls, events };
         let (mut is_in_excerpt, mut floor) = (false, 0);
         // The number and the counter of the beginning of each scope that is open, outermost first.
@@ -166,9 +166,9 @@ impl Survey {
                 poll_depth += 1;
             } else if step.is_control(control::LEAVE) && poll_depth > 0 {
                 poll_depth -= 1;
-                open_polls
-                    .get(poll_depth)
-                    .inspect(|&&poll| survey.add_poll(request, poll, step.ticks));
+                if let Some(&poll) = open_polls.get(poll_depth) {
+                    survey.add_poll(request, poll, step.ticks);
+                }
             } else if step.role == Role::Begin {
                 open.get_mut(depth).into_iter().for_each(|it| *it = (step.number, step.ticks));
                 depth += 1;
@@ -179,14 +179,14 @@ impl Survey {
                 let is_root = Link::new(thread, begin, 0).is_same_span(request.wanted.span);
                 if duration > floor && (is_here || duration > least_in_part) && !is_root {
                     let begin = if is_here { begin } else { u64::MAX };
-                    floor = survey.add_child(Child { duration, begin, end: step.number });
+                    floor = survey.add_child(ChildSpan { duration, begin, end: step.number });
                 }
             }
         }
         for &(begin, ticks) in open.iter().take(if survey.is_last { 0 } else { depth }) {
             let duration = (request.to_nanos)(request.chunk_end.saturating_sub(ticks));
             if duration > floor.max(least_in_part) {
-                floor = survey.add_child(Child { duration, begin, end: u64::MAX });
+                floor = survey.add_child(ChildSpan { duration, begin, end: u64::MAX });
             }
         }
         for &poll in open_polls.iter().take(poll_depth) {
@@ -207,7 +207,7 @@ impl Survey {
     }
 
     /// Puts `child` in place of the shortest, and returns the duration of the shortest then.
-    fn add_child(&mut self, child: Child) -> u64 {
+    fn add_child(&mut self, child: ChildSpan) -> u64 {
         let shortest = self.children.iter_mut().min_by_key(|it| it.duration);
         shortest.into_iter().for_each(|shortest| *shortest = child);
         self.children.iter().map(|it| it.duration).min().unwrap_or(0)
@@ -220,7 +220,7 @@ pub fn copy<W: Word>(
     mut records: Records<'_, W>,
     out: &mut Writer<'_, '_, W>,
 ) -> Copied {
-    let ((numbers, polls), mut context) = (request.bounds(records), Context::new(records.head));
+    let ((numbers, polls), mut context) = (request.bounds(records), Restatement::new(records.head));
     let from = if matches!(request.part, Part::Tree(_)) { request.wanted.from } else { u64::MAX };
     let mut ahead = records;
     while let Some(step) = ahead.step()
@@ -237,7 +237,7 @@ pub fn copy<W: Word>(
         _ => None,
     };
     let bounds = || Bounds { numbers: numbers.clone(), polls: polls.clone(), tree };
-    let survey = Survey::of(request, bounds(), records);
+    let survey = ChunkSurvey::of(request, bounds(), records);
     // What follows in later chunks needs room for its end at least.
     let room = if survey.is_last { request.quota } else { request.quota / 4 * 3 };
     let fits = out.spent + survey.bytes <= room;
@@ -325,13 +325,19 @@ impl<W: Word> Request<'_, W> {
 /// The rules for a story that does not fit.
 struct Thinning<'s, 'a, W> {
     request: &'s Request<'a, W>,
-    survey: &'s Survey,
+    survey: &'s ChunkSurvey,
     numbers: &'s RangeInclusive<u64>,
 }
 
 impl<W: Word> Thinning<'_, '_, W> {
     /// The most bytes that the story may have taken with this record, which `left` more follow.
-    fn limit(&self, records: &Records<'_, W>, context: &Context, step: &Step, left: u64) -> usize {
+    fn limit(
+        &self,
+        records: &Records<'_, W>,
+        context: &Restatement,
+        step: &Step,
+        left: u64,
+    ) -> usize {
         let Request { wanted, quota, .. } = *self.request;
         let end = matches!(step.role, Role::End | Role::AsyncEnd).then(|| records.parse(step));
         let span = match end {
@@ -363,7 +369,7 @@ impl<W: Word> Thinning<'_, '_, W> {
         }
         let is_rare =
             step.role == Role::Event && self.survey.events[usize::from(step.site as u8)] <= RARE;
-        let has_it = |child: &&Child| {
+        let has_it = |child: &&ChildSpan| {
             let is_small = child.end.checked_sub(child.begin).is_some_and(|it| it < SMALL_CHILD);
             [child.begin, child.end].contains(&step.number)
                 || is_small && (child.begin..child.end).contains(&step.number)

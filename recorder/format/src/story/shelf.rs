@@ -105,7 +105,9 @@ pub fn offer<W: Word>(
         if slot.duration() >= wanted.duration {
             // The duration may be that of a span which has just replaced the mildest.
             W::fence(Acquire);
-            (slot.stamp() != stamp).then_some(())?;
+            if slot.stamp() == stamp {
+                return None;
+            }
         } else if let Some(stamp) = slot.replace(stamp, wanted, &next_stamp) {
             return Some((index, stamp));
         }
@@ -163,7 +165,9 @@ impl<W: Word> Slot<'_, W> {
         next_stamp: impl FnOnce() -> u64,
     ) -> Option<u64> {
         let take = |found| (found == stamp && stamp != BUSY).then_some(BUSY);
-        self.0[STAMP].try_change(take).then_some(())?;
+        if !self.0[STAMP].try_change(take) {
+            return None;
+        }
         // These stores come after the last owner's, and whoever sees one sees that the slot is busy.
         W::fence(Acquire);
         W::fence(Release);

@@ -131,7 +131,7 @@ pub(super) enum Began {
 
 /// A span or context that is open.
 #[derive(Clone, Copy)]
-pub(super) struct Scope {
+pub(super) struct WalkedScope {
     pub site: u16,
     /// Whether an excerpt has the record that began the scope.
     pub is_kept: bool,
@@ -142,8 +142,8 @@ pub(super) struct Scope {
 }
 
 /// What a batch that starts at some record has to restate. It follows the records as the recorder did.
-pub(super) struct Context {
-    scopes: [Scope; MAX_OPEN],
+pub(super) struct Restatement {
+    scopes: [WalkedScope; MAX_OPEN],
     listed: usize,
     pub unlisted: u64,
     pub entered: Entered,
@@ -151,15 +151,16 @@ pub(super) struct Context {
     pub name: Option<Range<usize>>,
 }
 
-impl Context {
+impl Restatement {
     pub fn new(head: &BatchHead) -> Self {
         let began = Began::Mono(0);
-        let none = Scope { site: 0, is_kept: false, values_len: 0, values_at: 0, begin: 0, began };
+        let none =
+            WalkedScope { site: 0, is_kept: false, values_len: 0, values_at: 0, begin: 0, began };
         let (unlisted, entered) = (head.unlisted, Entered::NONE);
         Self { scopes: [none; _], listed: 0, unlisted, entered, name: None }
     }
 
-    pub fn scopes(&self) -> &[Scope] {
+    pub fn scopes(&self) -> &[WalkedScope] {
         &self.scopes[..self.listed]
     }
 
@@ -180,7 +181,7 @@ impl Context {
             return self.unlisted = self.unlisted.saturating_add(1);
         };
         let (values_at, values_len) = (values.start as u32, values.len() as u16);
-        *scope = Scope { site: step.site, is_kept, values_len, values_at, begin, began };
+        *scope = WalkedScope { site: step.site, is_kept, values_len, values_at, begin, began };
         self.listed += 1;
     }
 
@@ -198,7 +199,7 @@ impl Context {
     /// Forgets the values of a span that has gained fields, as a reader takes a restatement to have the
     /// latest values.
     fn outdate(&mut self, span: Link, serial: u32) {
-        let is_it = |it: &&mut Scope| span.is_same_span(Link::new(serial, it.begin, 0));
+        let is_it = |it: &&mut WalkedScope| span.is_same_span(Link::new(serial, it.begin, 0));
         if let Some(scope) = self.scopes[..self.listed].iter_mut().find(is_it) {
             (scope.site, scope.values_len) = (span.site(), 0);
         }

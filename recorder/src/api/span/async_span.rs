@@ -160,11 +160,8 @@ impl AsyncSpan {
 
     /// The span whose beginning has just been written, in this epoch and for this site.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn of_beginning(
-        metric: &'static MetricSite,
-        (epoch, site, written): (u64, u16, Written),
-    ) -> Self {
-        let Written { number, ticks, values } = written;
+    fn of_beginning(metric: &'static MetricSite, begun: (u64, u16, Written)) -> Self {
+        let (epoch, site, Written { number, ticks, values }) = begun;
         with_writer(
             #[inline(always)]
             |writer| {
@@ -238,7 +235,9 @@ impl Annotated for AsyncSpan {
     }
 
     fn add_fields(&self, fields: &LateFields<'_>) {
-        self.0.as_ref().inspect(|state| state.add_fields(fields));
+        if let Some(state) = self.0.as_ref() {
+            state.add_fields(fields);
+        }
     }
 }
 

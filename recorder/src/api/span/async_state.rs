@@ -7,7 +7,7 @@ use super::{
     causes,
     current::Parent,
     ending::{Ending, EndingSpan},
-    late_fields::{Late, LateFields},
+    late_fields::{GainedFields, LateFields},
     poll::OwnPoll,
     pool::Pooled,
     timetable::{Call, Timetable},
@@ -68,13 +68,13 @@ pub struct State {
 /// What few spans gain while they are open, from any thread that shares one.
 /// Only the slow end frees them, so that the fast one has nothing to drop.
 struct Additions {
-    late: Late,
+    late: GainedFields,
     /// The causes of the span's unusual polls, and of the time before its call.
     causes: Option<Pooled<Breakdown>>,
 }
 
 impl Additions {
-    const NONE: Self = Self { late: Late::NONE, causes: None };
+    const NONE: Self = Self { late: GainedFields::NONE, causes: None };
 }
 
 impl State {
@@ -335,7 +335,9 @@ impl State {
 
     #[inline(always)]
     fn unlist(&self) {
-        self.beginning.as_ref().inspect(|it| self.listing.remove(it.epoch));
+        if let Some(beginning) = &self.beginning {
+            self.listing.remove(beginning.epoch);
+        }
     }
 
     #[inline(always)]

@@ -50,7 +50,7 @@ impl Beginning {
             let payload = &mut payload[..size_of::<End>() + details.len()];
             payload[..size_of::<End>()].copy_from_slice(end.as_bytes());
             payload[size_of::<End>()..].copy_from_slice(details);
-            writer.append(run, head, (stamp, payload), |_| then())
+            writer.append(run, head, stamp, payload, |_| then())
         })
     }
 

@@ -7,7 +7,7 @@ use crate::{
     base::{clock, hot::HOT, stack},
     causes::{self, Slow},
     control,
-    metric::{lane, usual::Limits},
+    metric::{lane, usual::SpanLimits},
     ring::{Stamp, Writer, with_writer},
     run,
 };
@@ -109,7 +109,7 @@ pub fn explain(
         with_writer(|writer| {
             let write = |payload: &[u8]| {
                 let head = (OFF_CORE, Role::Control);
-                writer.append(run, head, (Stamp::At(slow.end), payload), drop);
+                writer.append(run, head, Stamp::At(slow.end), payload, drop);
             };
             let write = (is_recorded && writer.can_append(run)).then_some(&write);
             causes::explain(run, slow, &|ticks| writer.scopes.start_since(ticks), write)
@@ -146,6 +146,6 @@ pub fn explain_before(call: Call, keep: impl FnOnce(Breakdown)) {
 #[cold]
 #[inline(never)]
 pub fn is_worth_keeping(parts: &Breakdown, metric: &MetricSite, duration: u64) -> bool {
-    let is_unusual = |it: Limits| duration > it.usual || duration >= it.worst_from;
+    let is_unusual = |it: SpanLimits| duration > it.usual || duration >= it.worst_from;
     parts.measured > parts.before.length || is_unusual(lane::limits(metric))
 }

@@ -1,11 +1,11 @@
 //! The one slow path by which a span of either kind ends: its record, its totals, and its story.
 
-use super::{beginning::Beginning, current, late_fields::Late, timetable::Call};
+use super::{beginning::Beginning, current, late_fields::GainedFields, timetable::Call};
 use crate::{
     api::totals::{MetricSite, parts, update},
     metric::{lane, outliers::SpanOrigin},
     ring::{Writer, with_writer},
-    run::stories::Ended,
+    run::stories::EndedSpan,
 };
 use ringtape_format::{
     causes::Breakdown,
@@ -34,7 +34,7 @@ pub struct Ending<'a> {
     /// The details for the end's record. They do not yet say whether the span has missed its deadline.
     pub details: EndDetails,
     pub causes: Option<&'a Breakdown>,
-    pub late: Option<&'a Late>,
+    pub late: Option<&'a GainedFields>,
 }
 
 impl Ending<'_> {
@@ -87,7 +87,7 @@ impl Ending<'_> {
             let with_late = self.late.and_then(|late| late.values(with_late));
             let (site, payload) = with_late.unwrap_or_else(|| (site, span.values(site, own)));
             let is_async = S::ROLE == Role::AsyncEnd;
-            let ended = Ended {
+            let ended = EndedSpan {
                 epoch,
                 span: beginning.link(),
                 start,

@@ -95,8 +95,8 @@ impl LateFields<'_> {
 }
 
 /// A short copy of the values of one site.
-struct Part {
-    older: Option<Pooled<Part>>,
+struct ValuesCopy {
+    older: Option<Pooled<ValuesCopy>>,
     site: u16,
     /// The length of the values in `bytes`. `None` if some are missing, so that no other part can
     /// follow.
@@ -104,7 +104,7 @@ struct Part {
     bytes: [u8; KEPT_PAYLOAD],
 }
 
-impl Part {
+impl ValuesCopy {
     fn new(site: u16, values: &[u8]) -> Option<Pooled<Self>> {
         let mut part = Pooled::new(|| Self { older: None, site, len: None, bytes: [0; _] })?;
         part.len = value_types::fit_exactly(site, values, &mut part.bytes).map(|len| len as u8);
@@ -113,22 +113,22 @@ impl Part {
 }
 
 /// The late fields of one span.
-pub struct Late {
+pub struct GainedFields {
     /// The latest first. The span's own values are the last.
-    parts: Option<Pooled<Part>>,
+    parts: Option<Pooled<ValuesCopy>>,
     sequence: u64,
     /// The site that has the fields of all parts.
     site: u16,
 }
 
-impl Late {
+impl GainedFields {
     pub const NONE: Self = Self { parts: None, sequence: 0, site: 0 };
 
     pub(super) fn is_empty(&self) -> bool {
         self.parts.is_none()
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
+    fn parts(&self) -> impl Iterator<Item = &ValuesCopy> {
         successors(self.parts.as_deref(), |part| part.older.as_deref())
     }
 
@@ -146,7 +146,8 @@ impl Late {
         } else if self.parts.is_none() {
             let buffer = &mut [0; _];
             let len = own(buffer);
-            (self.parts, self.site) = (Part::new(beginning.site, &buffer[..len]), beginning.site);
+            (self.parts, self.site) =
+                (ValuesCopy::new(beginning.site, &buffer[..len]), beginning.site);
         }
         let (Some(site), Some(mut buffer)) = (self.put_first(fields), Buffer::borrow()) else {
             fields.count_as_dropped();
@@ -160,9 +161,10 @@ impl Late {
         let values =
             value_types::fit_exactly(fields.site, fields.payload, &mut values[..MAX_VALUES]);
         let len = size_of_val(&late) + values.unwrap_or(MAX_VALUES);
-        let record = (Stamp::Event, &buffer.bytes_mut::<{ buffer::LEN }>()[..len]);
+        let payload = &buffer.bytes_mut::<{ buffer::LEN }>()[..len];
         with_writer(|writer| {
-            writer.append(fields.run, (fields.site, Role::Late), record, |_| then(self, writer))
+            let head = (fields.site, Role::Late);
+            writer.append(fields.run, head, Stamp::Event, payload, |_| then(self, writer))
         });
         true
     }
@@ -176,7 +178,7 @@ impl Late {
         }
         let (&base, late) = sites[..count].split_last().filter(|_| count > 1)?;
         let site = late.iter().rev().try_fold(base, |inner, &late| site_with(inner, late))?;
-        let mut first = Part::new(fields.site, fields.payload)?;
+        let mut first = ValuesCopy::new(fields.site, fields.payload)?;
         let mut link = &mut self.parts;
         while link.as_ref().is_some_and(|part| part.site != fields.site) {
             link = &mut link.as_mut()?.older;
@@ -208,7 +210,7 @@ impl Late {
 }
 
 /// One result of [`site_with`].
-struct Joined {
+struct SiteWithLate {
     inner: u16,
     late: u16,
     site: u16,
@@ -217,7 +219,7 @@ struct Joined {
 /// The site that a span of the site `inner` has once it gains the fields of the site `late`.
 fn site_with(inner: u16, late: u16) -> Option<u16> {
     /// The results so far. They are added under the catalog's lock.
-    static KNOWN: ChainTable<Joined, 1024> = ChainTable::new();
+    static KNOWN: ChainTable<SiteWithLate, 1024> = ChainTable::new();
     let chain = KNOWN.chain(hash((inner, late)));
     let find = || chain.find(|it| (it.inner, it.late) == (inner, late)).map(|it| it.site);
     find().or_else(|| {
@@ -225,7 +227,7 @@ fn site_with(inner: u16, late: u16) -> Option<u16> {
         let mut catalog = CATALOG.lock()?;
         find().or_else(|| {
             let site = catalog.add_site_with_late(inner, late)?;
-            chain.add_in(&mut catalog.arena, Joined { inner, late, site })?;
+            chain.add_in(&mut catalog.arena, SiteWithLate { inner, late, site })?;
             Some(site)
         })
     })

@@ -8,7 +8,7 @@ use super::{
     causes,
     current::Parent,
     ending::Ending,
-    late_fields::{Annotated, Late, LateFields},
+    late_fields::{Annotated, GainedFields, LateFields},
     parent_option::AsParent,
     start_option::Start,
     thread_scope::ThreadScope,
@@ -39,7 +39,7 @@ pub struct Span {
     metric: MaybeUninit<&'static MetricSite>,
     scope: ThreadScope,
     /// Written only once the scope is marked as annotated, so that other spans do nothing for it.
-    late: Cell<MaybeUninit<Late>>,
+    late: Cell<MaybeUninit<GainedFields>>,
     /// Written only if the scope is marked as having a timetable, so that other spans do nothing for
     /// it.
     call: MaybeUninit<Call>,
@@ -88,10 +88,10 @@ impl Span {
 
     /// Takes the late fields out of the span.
     #[allow(unsafe_code)]
-    fn take_late(&self) -> Late {
-        let late = self.late.replace(MaybeUninit::new(Late::NONE));
+    fn take_late(&self) -> GainedFields {
+        let late = self.late.replace(MaybeUninit::new(GainedFields::NONE));
         // SAFETY: a scope is marked only after the cell has been written.
-        if self.scope.is_annotated() { unsafe { late.assume_init() } } else { Late::NONE }
+        if self.scope.is_annotated() { unsafe { late.assume_init() } } else { GainedFields::NONE }
     }
 
     /// While the span is in doubt, its outcome is `unknown`.
@@ -357,7 +357,7 @@ impl Annotated for Span {
     fn add_fields(&self, fields: &LateFields<'_>) {
         let Some(beginning) = self.scope.recorded_beginning() else { return };
         let mut late = self.take_late();
-        let amend = |late: &Late, writer: &Writer| {
+        let amend = |late: &GainedFields, writer: &Writer| {
             if let Some((site, values)) = late.values(&mut [0; KEPT_PAYLOAD]) {
                 writer.scopes.amend(beginning.number, site, values);
             }

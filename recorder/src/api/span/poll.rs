@@ -101,7 +101,7 @@ fn write_causes(causes: &Breakdown, ticks: u64) {
         with_writer(|writer| {
             let run = control::prepare_run().filter(|run| writer.can_append(run))?;
             let (head, words) = ((POLL_CAUSES, Role::Control), causes.to_words());
-            writer.append(run, head, (Stamp::At(ticks), words.as_bytes()), drop)
+            writer.append(run, head, Stamp::At(ticks), words.as_bytes(), drop)
         })
     });
 }

@@ -97,7 +97,9 @@ impl State {
     #[inline(never)]
     fn end_poll_with_calls(&mut self) -> u64 {
         let (ticks, causes) = self.poll.0.read_end(|| Some(self.as_polled()));
-        self.poll.0.switch.as_ref().inspect(|switch| switch.end(ticks));
+        if let Some(switch) = self.poll.0.switch.as_ref() {
+            switch.end(ticks);
+        }
         if let Some(causes) = causes {
             self.add_causes(&causes);
         }

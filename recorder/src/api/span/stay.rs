@@ -122,7 +122,9 @@ impl Stay {
     #[inline(never)]
     fn end_with_calls(&self, span: Option<&State>) -> u64 {
         let (ticks, causes) = self.poll.read_end(|| span.map(State::as_polled));
-        self.poll.switch.inspect(|switch| self.leave(switch, ticks));
+        if let Some(switch) = self.poll.switch {
+            self.leave(&switch, ticks);
+        }
         if self.is_repeated() {
             // The stay below has this time already.
             return 0;

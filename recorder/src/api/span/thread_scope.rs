@@ -241,8 +241,11 @@ impl ThreadScope {
                 drop(writer.gate.enter());
             }
             // Live output must not stay indented.
-            if !is_written && writer.epoch() == self.epoch {
-                writer.gate.enter().inspect(|_| close());
+            if !is_written
+                && writer.epoch() == self.epoch
+                && let Some(_inside) = writer.gate.enter()
+            {
+                close();
             }
             is_written
         })

@@ -128,7 +128,9 @@ impl Call {
 #[inline(never)]
 fn measure_with_calls(start: impl Start) -> (u64, u64) {
     stack::with_room(|| {
-        control::prepare_run().inspect(|run| with_writer(|writer| writer.prepare_span(run)));
+        if let Some(run) = control::prepare_run() {
+            with_writer(|writer| writer.prepare_span(run));
+        }
         let ticks = clock::start_timing();
         (ticks, start.before_at_once(ticks).unwrap_or_else(|| start.before(ticks)))
     })

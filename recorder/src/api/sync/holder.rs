@@ -6,10 +6,10 @@
 
 use super::{
     LockResult,
-    name::{Name, Origin, Place, path_end},
+    name::{LockName, LockOrigin, SourcePlace, path_end},
     taken,
     waiters::Waiters,
-    waits::{self, Seen},
+    waits::{self, SeenHolder},
 };
 use crate::{
     api::span::thread_scope::ThreadScope,
@@ -40,8 +40,8 @@ const LOOKS: usize = 50;
 /// How many read locks of a thread are tracked. Further ones are not known.
 const MAX_READS: usize = 8;
 
-pub struct Holder {
-    pub origin: Origin,
+pub struct LockHolder {
+    pub origin: LockOrigin,
     /// Where the lock was first taken, and where last. Null until then.
     first_place: AtomicPtr<Location<'static>>,
     place: AtomicPtr<Location<'static>>,
@@ -55,7 +55,7 @@ struct Reads {
     /// A bit for each slot.
     in_use: Cell<u32>,
     /// A lock's id, and where it was taken. The last slot takes all locks that have no room.
-    slots: [Cell<(usize, Option<Place>)>; MAX_READS + 1],
+    slots: [Cell<(usize, Option<SourcePlace>)>; MAX_READS + 1],
 }
 
 thread_local! {
@@ -82,7 +82,7 @@ fn this_thread() -> u32 {
 #[derive(Clone, Copy)]
 pub struct Taker {
     thread: u32,
-    place: Place,
+    place: SourcePlace,
 }
 
 impl Taker {
@@ -93,10 +93,10 @@ impl Taker {
     }
 }
 
-impl Holder {
-    pub const fn new(made_at: Place) -> Self {
+impl LockHolder {
+    pub const fn new(made_at: SourcePlace) -> Self {
         Self {
-            origin: Origin { given: "", made_at, is_default: false },
+            origin: LockOrigin { given: "", made_at, is_default: false },
             first_place: AtomicPtr::new(ptr::null_mut()),
             place: AtomicPtr::new(ptr::null_mut()),
             thread: AtomicU32::new(0),
@@ -125,7 +125,7 @@ impl Holder {
     fn wait<G>(
         &self,
         guarded_type: &'static str,
-        here: Place,
+        here: SourcePlace,
         attempt: impl Fn() -> TryLockResult<G>,
         block: impl FnOnce() -> LockResult<G>,
     ) -> LockResult<G> {
@@ -145,8 +145,12 @@ impl Holder {
         self.waiters.enter();
         let _reads = record_reads();
         let seen = self.look();
-        let name =
-            Name::of(self.origin, guarded_type, load(&self.first_place).unwrap_or(here), self.id());
+        let name = LockName::of(
+            self.origin,
+            guarded_type,
+            load(&self.first_place).unwrap_or(here),
+            self.id(),
+        );
         let span = waits::wait(&name, self.id(), seen);
         let start = (HOT.slow_above.load(Relaxed) != u64::MAX).then(clock::precise);
         let guard = block();
@@ -158,19 +162,23 @@ impl Holder {
         guard
     }
 
-    fn look(&self) -> Seen {
+    fn look(&self) -> SeenHolder {
         for _ in 0..LOOKS {
             let (thread, place) = (self.thread.load(Acquire), load(&self.place));
             if thread != 0 && thread == self.thread.load(Relaxed) {
-                return Seen { thread: thread & !SHARED, place, is_shared: thread & SHARED != 0 };
+                return SeenHolder {
+                    thread: thread & !SHARED,
+                    place,
+                    is_shared: thread & SHARED != 0,
+                };
             }
             std::hint::spin_loop();
         }
-        Seen { thread: 0, place: None, is_shared: false }
+        SeenHolder { thread: 0, place: None, is_shared: false }
     }
 
     #[inline(always)]
-    fn note(&self, thread: u32, place: Place) {
+    fn note(&self, thread: u32, place: SourcePlace) {
         let place = ptr::from_ref(place).cast_mut();
         if self.first_place.load(Relaxed).is_null() {
             rarely();
@@ -209,9 +217,9 @@ impl Holder {
 
     /// Says who has just taken the lock for reading.
     #[inline(always)]
-    pub fn share(&self, Taker { thread, place }: Taker) -> Shared<'_> {
+    pub fn share(&self, Taker { thread, place }: Taker) -> HeldShared<'_> {
         if !ENABLED {
-            return Shared { holder: self, thread: 0, bit: 0 };
+            return HeldShared { holder: self, thread: 0, bit: 0 };
         }
         let thread = thread | SHARED;
         if self.thread.load(Relaxed) == 0 {
@@ -221,31 +229,31 @@ impl Holder {
             let at = (!in_use.get() | 1 << MAX_READS).trailing_zeros() as usize;
             slots[at].set((self.id(), Some(place)));
             in_use.set(in_use.get() | 1 << at);
-            Shared { holder: self, thread, bit: 1 << at }
+            HeldShared { holder: self, thread, bit: 1 << at }
         })
     }
 }
 
 #[allow(unsafe_code)]
-fn load(place: &AtomicPtr<Location<'static>>) -> Option<Place> {
-    // SAFETY: the pointer is null, or was made from a `Place`.
+fn load(place: &AtomicPtr<Location<'static>>) -> Option<SourcePlace> {
+    // SAFETY: the pointer is null, or was made from a `SourcePlace`.
     unsafe { place.load(Acquire).as_ref() }
 }
 
 /// Begins a context for each of this thread's read locks. They end innermost first.
-fn record_reads() -> [Scope; MAX_READS] {
-    let mut reads = [const { Scope(None) }; MAX_READS];
+fn record_reads() -> [ReadContext; MAX_READS] {
+    let mut reads = [const { ReadContext(None) }; MAX_READS];
     READS.with(|Reads { in_use, slots }| {
         for at in (0..MAX_READS).filter(|at| in_use.get() & 1 << at != 0) {
             let (lock, place) = slots[at].get();
-            reads[MAX_READS - 1 - at] = Scope(waits::hold(lock, place));
+            reads[MAX_READS - 1 - at] = ReadContext(waits::hold(lock, place));
         }
     });
     reads
 }
 
 /// The note of a lock's exclusive holder. It must be dropped before the lock is released.
-pub struct Held<'a, const HAS_READERS: bool>(pub &'a Holder);
+pub struct Held<'a, const HAS_READERS: bool>(pub &'a LockHolder);
 
 impl<const HAS_READERS: bool> Drop for Held<'_, HAS_READERS> {
     #[inline(always)]
@@ -253,7 +261,9 @@ impl<const HAS_READERS: bool> Drop for Held<'_, HAS_READERS> {
         #[cold]
         #[inline(never)]
         fn leave_to_readers(waiters: &Waiters) {
-            waiters.slot().inspect(|slot| hold::set_thread(slot, 0));
+            if let Some(slot) = waiters.slot() {
+                hold::set_thread(slot, 0);
+            }
         }
         if ENABLED {
             self.0.thread.store(0, Relaxed);
@@ -266,13 +276,13 @@ impl<const HAS_READERS: bool> Drop for Held<'_, HAS_READERS> {
 }
 
 /// As [`Held`], for a reader.
-pub struct Shared<'a> {
-    holder: &'a Holder,
+pub struct HeldShared<'a> {
+    holder: &'a LockHolder,
     thread: u32,
     bit: u32,
 }
 
-impl Drop for Shared<'_> {
+impl Drop for HeldShared<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if ENABLED {
@@ -285,9 +295,9 @@ impl Drop for Shared<'_> {
 }
 
 /// The recorded context of a read lock, if it has one.
-struct Scope(Option<ThreadScope>);
+struct ReadContext(Option<ThreadScope>);
 
-impl Drop for Scope {
+impl Drop for ReadContext {
     fn drop(&mut self) {
         if let Some(scope) = self.0.take() {
             stack::with_room_in_debug(|| scope.end(clock::for_event(), 0, &[]));

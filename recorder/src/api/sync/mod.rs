@@ -61,7 +61,8 @@ macro_rules! as_in_std {
             #[track_caller]
             #[inline]
             pub const fn new(value: T) -> Self {
-                Self { holder: Holder::new(Location::caller()), inner: std::sync::$lock::new(value) }
+                let holder = LockHolder::new(Location::caller());
+                Self { holder, inner: std::sync::$lock::new(value) }
             }
 
             /// Gives the lock a name. Locks of one name share a histogram.

@@ -2,7 +2,7 @@
 
 use super::{
     LockResult, TryLockError, TryLockResult, as_in_std,
-    holder::{Held, Holder, Taker},
+    holder::{Held, LockHolder, Taker},
     map, taken,
 };
 use std::{fmt, ops::DerefMut, panic::Location};
@@ -15,7 +15,7 @@ use std::{fmt, ops::DerefMut, panic::Location};
 /// *ORDERS.lock().unwrap() += 1;
 /// ```
 pub struct Mutex<T: ?Sized> {
-    holder: Holder,
+    holder: LockHolder,
     inner: std::sync::Mutex<T>,
 }
 

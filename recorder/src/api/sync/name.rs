@@ -2,7 +2,7 @@
 
 use std::{io, iter::successors, panic::Location};
 
-pub type Place = &'static Location<'static>;
+pub type SourcePlace = &'static Location<'static>;
 
 /// The most bytes kept of a path's end: short enough that a wait's values stay whole among the worst
 /// spans.
@@ -12,37 +12,37 @@ const MAX_TYPE: usize = 100;
 
 /// What a lock knows of itself from the start.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct LockOrigin {
     /// Empty if the lock has no name.
     pub given: &'static str,
-    pub made_at: Place,
+    pub made_at: SourcePlace,
     /// Whether `Default` has made the lock. A derived `Default` gives all its fields one place.
     pub is_default: bool,
 }
 
 /// All that tells one name from another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Name {
+pub struct LockName {
     pub given: &'static str,
     guarded_type: &'static str,
-    made_at: Place,
+    made_at: SourcePlace,
     /// The line that the lock is named after.
-    pub place: Place,
+    pub place: SourcePlace,
     /// The lock's address, if nothing else shows which locks belong together.
     instance: Option<usize>,
 }
 
-impl Name {
+impl LockName {
     /// Where the place at which a lock was made says nothing, the place of its first use stands in.
     /// That may be in a function that takes all kinds of locks, so the lock's `address` then counts
     /// too.
     pub fn of(
-        origin: Origin,
+        origin: LockOrigin,
         guarded_type: &'static str,
-        first_taken: Place,
+        first_taken: SourcePlace,
         address: usize,
     ) -> Self {
-        let Origin { given, made_at, is_default } = origin;
+        let LockOrigin { given, made_at, is_default } = origin;
         let is_anonymous = given.is_empty() && (is_default || is_in_a_library(made_at));
         let guarded_type = if given.is_empty() { guarded_type } else { "" };
         let place = if is_anonymous { first_taken } else { made_at };
@@ -75,7 +75,7 @@ impl Name {
 
 /// Whether the standard library called `new`, as in `.map(Mutex::new)`. Through a function
 /// pointer, the caller is `new` itself.
-fn is_in_a_library(place: Place) -> bool {
+fn is_in_a_library(place: SourcePlace) -> bool {
     let folders = || place.file().rsplit(['/', '\\']).skip(1);
     let is_std = |(name, parent)| parent == "library" && ["core", "alloc", "std"].contains(&name);
     let own_folder = file!().trim_end_matches("name.rs");
@@ -83,7 +83,7 @@ fn is_in_a_library(place: Place) -> bool {
 }
 
 /// The place's file, with as many of the last folders as fit.
-pub fn path_end(place: Place) -> &'static str {
+pub fn path_end(place: SourcePlace) -> &'static str {
     let path = place.file();
     if path.len() <= MAX_PATH {
         return path;

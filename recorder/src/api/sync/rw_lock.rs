@@ -2,7 +2,7 @@
 
 use super::{
     LockResult, TryLockError, TryLockResult, as_in_std,
-    holder::{Held, Holder, Shared, Taker},
+    holder::{Held, HeldShared, LockHolder, Taker},
     map, taken,
 };
 use std::{fmt, ops::DerefMut, panic::Location};
@@ -15,7 +15,7 @@ use std::{fmt, ops::DerefMut, panic::Location};
 /// assert_eq!(routes.read().unwrap().len(), 2);
 /// ```
 pub struct RwLock<T: ?Sized> {
-    holder: Holder,
+    holder: LockHolder,
     inner: std::sync::RwLock<T>,
 }
 
@@ -23,7 +23,7 @@ pub struct RwLock<T: ?Sized> {
 #[must_use = "the lock is released when this is dropped"]
 #[clippy::has_significant_drop]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
-    _shared: Shared<'a>,
+    _shared: HeldShared<'a>,
     inner: std::sync::RwLockReadGuard<'a, T>,
 }
 

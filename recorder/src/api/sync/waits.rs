@@ -1,6 +1,6 @@
 //! The records of locks. Each name of a lock gets a call site and a histogram when it is first waited for.
 
-use super::name::{Name, Place, path_end};
+use super::name::{LockName, SourcePlace, path_end};
 use crate::{
     api::{
         span::{plain_span::Span, thread_scope::ThreadScope},
@@ -33,10 +33,10 @@ const WAIT_FORMAT: &str = "held by {4} at {3}";
 const WAIT_FIELDS: &str = "lock_id\nholder_tid\nshared\nheld_at\nholder\n";
 
 /// The holder that a waiter has found.
-pub struct Seen {
+pub struct SeenHolder {
     /// The holder's thread id, or zero if the waiter found none.
     pub thread: u32,
-    pub place: Option<Place>,
+    pub place: Option<SourcePlace>,
     pub is_shared: bool,
 }
 
@@ -74,14 +74,14 @@ fn written(buffer: &mut [u8], write: impl FnOnce(&mut &mut [u8]) -> std::io::Res
 }
 
 /// `file:line`, with as many of the last folders as fit.
-fn place_text(place: Option<Place>, buffer: &mut [u8; MAX_NAME]) -> &str {
+fn place_text(place: Option<SourcePlace>, buffer: &mut [u8; MAX_NAME]) -> &str {
     let Some(place) = place else { return "" };
     written(buffer, |out| write!(out, "{}:{}", path_end(place), place.line()))
 }
 
 /// The name of a lock's waits, and how many other locks have come to the same text before it. Such
 /// locks are numbered, unless they were given their name.
-fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usize) {
+fn unique_text<'a>(name: &LockName, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usize) {
     let write = |out: &mut &mut [u8]| write!(out, "{NAME_PREFIX}").and_then(|()| name.write(out));
     let text = written(buffer, write);
     let suffixes = WAITS.iter().filter_map(|it| it.site.source.name.strip_prefix(text));
@@ -96,13 +96,13 @@ fn unique_text<'a>(name: &Name, buffer: &'a mut [u8; MAX_NAME]) -> (&'a str, usi
     (text, twins)
 }
 
-fn known(name: &Name) -> Option<&'static Waits> {
+fn known(name: &LockName) -> Option<&'static Waits> {
     let find = |key| WAITS.chain(key).find(|it| it.key == key);
     find(hash(name)).or_else(|| find(hash(name.without_address())))
 }
 
 #[cold]
-fn add(name: &Name) -> Option<&'static Waits> {
+fn add(name: &LockName) -> Option<&'static Waits> {
     if COUNT.load(Relaxed) >= MAX_NAMES {
         return None;
     }
@@ -122,7 +122,7 @@ fn add(name: &Name) -> Option<&'static Waits> {
 
 /// Begins the span of a wait for the lock with this id.
 #[inline(never)]
-pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
+pub fn wait(name: &LockName, lock: usize, seen: SeenHolder) -> Span {
     // If this crate could drop a span, its slower copy of `Span::end` would serve every program.
     ManuallyDrop::into_inner(stack::with_room(|| {
         let _errno = ringtape_store::sys::KeepErrno::now();
@@ -148,7 +148,7 @@ pub fn wait(name: &Name, lock: usize, seen: Seen) -> Span {
 /// Begins the context that says that this thread, which is about to wait, reads the lock with this id.
 #[cold]
 #[inline(never)]
-pub fn hold(lock: usize, place: Option<Place>) -> Option<ThreadScope> {
+pub fn hold(lock: usize, place: Option<SourcePlace>) -> Option<ThreadScope> {
     stack::with_room(|| {
         let (ticket, buffer) = (HOLD.ticket()?, &mut [0; MAX_NAME]);
         let scope = ThreadScope::begin(

@@ -33,7 +33,9 @@ impl Name {
         let labels =
             labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         let name = Self { id: AtomicUsize::new(0), name: name.into(), labels, unit };
-        unit.filter(|_| ENABLED).and_then(|unit| name.id(kind, unit));
+        if ENABLED && let Some(unit) = unit {
+            name.id(kind, unit);
+        }
         name
     }
 

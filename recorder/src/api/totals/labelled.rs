@@ -17,7 +17,7 @@ use crate::{
     control,
     metric::{
         named::Named,
-        overflow::{Room, text_len},
+        overflow::{SeriesRoom, text_len},
     },
     run::catalog::CATALOG,
 };
@@ -33,11 +33,11 @@ const CHAINS: usize = 1 << 14;
 
 /// All series by their hash. They and the families are added under the catalog's lock.
 static SERIES: ChainTable<Series, CHAINS> = ChainTable::new();
-static FAMILIES: Chain<Family> = Chain::new();
+static FAMILIES: Chain<SeriesFamily> = Chain::new();
 
 /// One use of `labels:`.
 pub struct LabelledSite<const N: usize> {
-    family: Link<Family>,
+    family: Link<SeriesFamily>,
     kind: MetricKind,
     /// The site without labels, which has the name.
     plain: &'static MetricSite,
@@ -47,7 +47,7 @@ pub struct LabelledSite<const N: usize> {
 
 /// What all sites with one kind, name and list of keys share. Its texts are copies, as `dlclose` may
 /// free a site.
-struct Family {
+struct SeriesFamily {
     kind: MetricKind,
     name: &'static str,
     keys: &'static [&'static str],
@@ -60,7 +60,7 @@ struct Family {
 /// chain reads only its first cache line.
 #[repr(C)]
 struct Series {
-    family: &'static Family,
+    family: &'static SeriesFamily,
     /// The digest of the first key's value. `others` has those of the other keys.
     first: Digest,
     others: &'static [Digest],
@@ -107,15 +107,15 @@ impl<const N: usize> LabelledSite<N> {
         found.unwrap_or(&NO_SERIES)
     }
 
-    fn join_family(&self) -> Option<&'static Family> {
+    fn join_family(&self) -> Option<&'static SeriesFamily> {
         control::watch_forks();
-        let family = Family::of(self.kind, self.plain.name(), &self.keys)?;
+        let family = SeriesFamily::of(self.kind, self.plain.name(), &self.keys)?;
         self.family.set(family);
         Some(family)
     }
 }
 
-impl Family {
+impl SeriesFamily {
     fn of(kind: MetricKind, name: &str, keys: &[&str]) -> Option<&'static Self> {
         let mut catalog = CATALOG.lock()?;
         keys.iter().chain([&name]).for_each(|text| catalog.note_literal(text));
@@ -163,13 +163,15 @@ impl Family {
         for (at, buffer) in buffers.iter_mut().enumerate() {
             labels[at] = (self.keys[at], values[at].text(buffer)?);
         }
-        (text_len(self.name, labels.into_iter()) <= MAX_ITEM_TEXT).then_some(())?;
+        if text_len(self.name, labels.into_iter()) > MAX_ITEM_TEXT {
+            return None;
+        }
         let arena = &mut CATALOG.lock()?.arena;
         let chain = match self.find(values) {
             Ok(known) => return Some(known),
             Err(chain) => chain,
         };
-        if !Room::Own.admits(self.name, labels.into_iter()) {
+        if !SeriesRoom::Own.admits(self.name, labels.into_iter()) {
             self.is_full.store(true, Relaxed);
             return None;
         }
@@ -191,10 +193,12 @@ impl Family {
         self.overflow.get().or_else(|| {
             let arena = &mut CATALOG.lock()?.arena;
             if self.overflow.get().is_none() {
-                self.overflow.set(match Room::Overflow.admits(self.name, [OVERFLOW].into_iter()) {
-                    true => arena.leak(MetricSite::new(self.name).with_labels(&[OVERFLOW]))?,
-                    false => &NO_SERIES,
-                });
+                self.overflow.set(
+                    match SeriesRoom::Overflow.admits(self.name, [OVERFLOW].into_iter()) {
+                        true => arena.leak(MetricSite::new(self.name).with_labels(&[OVERFLOW]))?,
+                        false => &NO_SERIES,
+                    },
+                );
             }
             self.overflow.get()
         })

@@ -16,14 +16,14 @@ use std::{
 };
 
 /// A metric with the name and labels of a histogram.
-struct Part<'a> {
+struct CompanionMetric<'a> {
     /// The span's histogram, which has its id already.
     histogram: &'a MetricSite,
     kind: MetricKind,
     id: &'a AtomicUsize,
 }
 
-impl Named for Part<'_> {
+impl Named for CompanionMetric<'_> {
     #[inline(always)]
     fn id_cell(&self) -> &AtomicUsize {
         self.id
@@ -50,7 +50,7 @@ pub fn note_unknown_outcome(metric: &MetricSite) {
     fn register(metric: &MetricSite) {
         let (id, kind) = (&metric.unknown_outcomes, MetricKind::UnknownOutcomes);
         if (1..PERIOD_MARK).contains(&metric.known_id()) {
-            let part = Part { histogram: metric, kind, id };
+            let part = CompanionMetric { histogram: metric, kind, id };
             let _errno = ringtape_store::sys::KeepErrno::now();
             stack::with_room(|| part.id(kind, Unit::Nanoseconds));
         }
@@ -87,7 +87,7 @@ fn add_each(
     is_refused: bool,
 ) -> Option<()> {
     let (parts, duration) = (lane::span_parts(metric)?, Duration::from_nanos(duration));
-    let part = |kind| Part { histogram: metric, kind, id: parts.id(kind) };
+    let part = |kind| CompanionMetric { histogram: metric, kind, id: parts.id(kind) };
     if details.missed() {
         update::record(&part(MetricKind::Missed), duration);
     }
@@ -115,7 +115,7 @@ fn add_each(
 /// Widens the range of a name's deadlines. Its misses get their place in the catalog now, so that a
 /// reader can tell none from no deadline.
 #[cold]
-fn note_deadline(parts: &SpanParts, [missed, deadlines]: [Part<'_>; 2], deadline: u64) {
+fn note_deadline(parts: &SpanParts, [missed, deadlines]: [CompanionMetric<'_>; 2], deadline: u64) {
     let _errno = ringtape_store::sys::KeepErrno::now();
     stack::with_room(|| missed.id(missed.kind, Unit::Nanoseconds));
     update::set(&deadlines, Duration::from_nanos(deadline));

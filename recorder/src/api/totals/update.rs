@@ -111,7 +111,11 @@ fn set_slowly(metric: &dyn Named, unit: Unit, value: Number) {
         shared::set_gauge_early(metric, unit, value)
     };
     if HOT.is_wanted.load(Relaxed) || !stack::with_room(keep_for_later) {
-        with_run(metric, |run| _ = run.inspect(|run| shared::set_gauge(run, metric, unit, value)));
+        with_run(metric, |run| {
+            if let Some(run) = run {
+                shared::set_gauge(run, metric, unit, value);
+            }
+        });
     }
 }
 

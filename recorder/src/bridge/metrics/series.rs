@@ -8,7 +8,7 @@ use crate::{
         hash::hash,
         hot::{EARLY_EPOCH, EPOCH_STEP},
     },
-    metric::overflow::Room,
+    metric::overflow::SeriesRoom,
     run::catalog::note_literal,
     totals::Unit,
 };
@@ -26,7 +26,7 @@ pub struct Series {
     name: Box<str>,
     labels: Vec<(Box<str>, Box<str>)>,
     /// The kind of room that the series has. Without any, it only counts its updates as dropped.
-    room: Option<Room>,
+    room: Option<SeriesRoom>,
     /// Made by the first update, so that a description may still come after the registration.
     total: OnceBox<(Name, Scale)>,
     /// The value as `metrics` sees it: a counter's sum, or the bits of a gauge's value.
@@ -42,7 +42,8 @@ fn counting_epoch() -> Option<u64> {
 
 impl Series {
     fn new<'a>(
-        (kind, room): (MetricKind, Option<Room>),
+        kind: MetricKind,
+        room: Option<SeriesRoom>,
         name: &str,
         labels: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Arc<Self> {
@@ -53,7 +54,8 @@ impl Series {
     }
 
     fn find<'a>(
-        (kind, room): (MetricKind, Room),
+        kind: MetricKind,
+        room: SeriesRoom,
         name: &str,
         labels: impl Iterator<Item = (&'a str, &'a str)> + Clone,
     ) -> Option<&'static Arc<Self>> {
@@ -66,7 +68,7 @@ impl Series {
         chain.find(is_same).or_else(|| {
             let new = || {
                 labels.clone().map(|(key, _)| key).chain([name]).for_each(note_literal);
-                Self::new((kind, Some(room)), name, labels.clone())
+                Self::new(kind, Some(room), name, labels.clone())
             };
             room.admits(name, labels.clone()).then(|| chain.add_boxed(new(), is_same))
         })
@@ -78,14 +80,14 @@ impl Series {
         name: &str,
         labels: impl Iterator<Item = (&'a str, &'a str)> + Clone,
     ) -> Option<&'static Arc<Self>> {
-        Self::find((kind, Room::Own), name, labels)
+        Self::find(kind, SeriesRoom::Own, name, labels)
     }
 
     /// The series that takes a name's overflow, or else one that only counts losses.
     pub fn overflow(kind: MetricKind, name: &str) -> &'static Arc<Self> {
         static LOST: OnceBox<Arc<Series>> = OnceBox::new();
-        Self::find((kind, Room::Overflow), name, [OVERFLOW].into_iter()).unwrap_or_else(|| {
-            LOST.get_or_init(|| Box::new(Self::new((kind, None), "", [].into_iter())))
+        Self::find(kind, SeriesRoom::Overflow, name, [OVERFLOW].into_iter()).unwrap_or_else(|| {
+            LOST.get_or_init(|| Box::new(Self::new(kind, None, "", [].into_iter())))
         })
     }
 
@@ -115,7 +117,7 @@ impl Series {
     }
 
     pub fn raise_counter(&self, value: u64) {
-        if self.room == Some(Room::Own) {
+        if self.room == Some(SeriesRoom::Own) {
             self.count(|sum| value.saturating_sub(sum.fetch_max(value, Relaxed)));
         } else if let Some((total, scale)) = self.total() {
             // What the value adds depends on the last value with the same labels, which is not known.
@@ -163,6 +165,8 @@ impl Series {
     }
 
     pub fn add_to_histogram(&self, value: f64) {
-        self.total().inspect(|(total, scale)| update::record(total, scale.apply(value)));
+        if let Some((total, scale)) = self.total() {
+            update::record(total, scale.apply(value));
+        }
     }
 }

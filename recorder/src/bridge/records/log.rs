@@ -2,7 +2,7 @@
 
 use super::{
     fields::{self, Fields, Key, Sink, Value, constant, pass_on},
-    sites::Origin,
+    sites::RecordOrigin,
     spill,
 };
 use crate::{
@@ -55,7 +55,8 @@ struct Logger;
 
 impl log::Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        let origin = Origin::of_event(level_of(metadata.level()), metadata.target(), None, None);
+        let origin =
+            RecordOrigin::of_event(level_of(metadata.level()), metadata.target(), None, None);
         is_compiled_in(origin.level) && stack::with_room(|| super::is_on(&origin))
     }
 
@@ -83,9 +84,9 @@ impl log::Log for Logger {
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn origin_of<'a>(record: &Record<'a>, level: Level) -> Origin<'a> {
-    let origin = Origin::of_event(level, record.target(), record.file(), record.line());
-    Origin { message: constant(record.args()), ..origin }
+fn origin_of<'a>(record: &Record<'a>, level: Level) -> RecordOrigin<'a> {
+    let origin = RecordOrigin::of_event(level, record.target(), record.file(), record.line());
+    RecordOrigin { message: constant(record.args()), ..origin }
 }
 
 #[inline(never)]

@@ -9,11 +9,11 @@ mod spill;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
-use sites::Origin;
+use sites::RecordOrigin;
 
 /// Whether the filter wants the records from `origin`.
 #[inline]
-fn is_on(origin: &Origin<'_>) -> bool {
+fn is_on(origin: &RecordOrigin<'_>) -> bool {
     match origin.site(&()) {
         Some(site) => site.ticket().is_some(),
         None => spill::switch(origin).is_some(),

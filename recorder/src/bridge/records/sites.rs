@@ -15,7 +15,7 @@ use ringtape_format::{catalog::SiteKind, level::Level, template::literally};
 use ringtape_store::sys;
 use std::{cell::Cell, fmt::Write, hash::Hasher, ptr};
 
-static SITES: ChainTable<Known> = ChainTable::new();
+static SITES: ChainTable<KnownSite> = ChainTable::new();
 /// Half of the ids and switches stay for the program's own sites.
 static QUOTA: Quota<{ 1 << 15 }> = Quota::new();
 
@@ -23,7 +23,7 @@ thread_local!(static IS_ADDING: Cell<bool> = const { Cell::new(false) });
 
 /// Where a record comes from.
 #[derive(Clone, Copy)]
-pub struct Origin<'a> {
+pub struct RecordOrigin<'a> {
     pub line: u32,
     /// What tells apart the calls of one line: the address of a call site of `tracing`, or zero.
     pub call: usize,
@@ -38,15 +38,15 @@ pub struct Origin<'a> {
     pub message: Option<&'static str>,
 }
 
-struct Known {
-    origin: Origin<'static>,
+struct KnownSite {
+    origin: RecordOrigin<'static>,
     keys: Vec<Key<&'static str>>,
     site: Site,
 }
 
-impl Known {
+impl KnownSite {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn is_for(&self, origin: &Origin<'_>, fields: &impl Fields) -> bool {
+    fn is_for(&self, origin: &RecordOrigin<'_>, fields: &impl Fields) -> bool {
         let own = &self.origin;
         if (own.line, own.call, own.level, own.kind)
             != (origin.line, origin.call, origin.level, origin.kind)
@@ -89,7 +89,7 @@ fn keep(text: &str) -> &'static str {
     if sys::is_literal(text) { unsafe { &*ptr::from_ref(text) } } else { Box::leak(text.into()) }
 }
 
-impl<'a> Origin<'a> {
+impl<'a> RecordOrigin<'a> {
     #[inline(always)]
     pub fn of_event(
         level: Level,
@@ -127,7 +127,7 @@ impl<'a> Origin<'a> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn chain(&self, fields: &impl Fields) -> &'static Chain<Known> {
+    fn chain(&self, fields: &impl Fields) -> &'static Chain<KnownSite> {
         let mut hasher = hasher();
         let lengths = self.file.len() + self.message.map_or(0, str::len);
         hasher.write_u64(u64::from(self.line) | (lengths as u64) << 32);
@@ -142,7 +142,7 @@ impl<'a> Origin<'a> {
 
     #[cold]
     #[inline(never)]
-    fn add(&self, chain: &Chain<Known>, fields: &impl Fields) -> Option<&'static Known> {
+    fn add(&self, chain: &Chain<KnownSite>, fields: &impl Fields) -> Option<&'static KnownSite> {
         let mut text = self.target.len() + self.file.len() + self.span.map_or(0, str::len);
         text += self.message.map_or(0, str::len);
         fields.each(|key, _| text += if let Key::Field(name) = key { name.len() + 1 } else { 0 });
@@ -154,7 +154,9 @@ impl<'a> Origin<'a> {
         let mut keys = Vec::new();
         [self.target, self.file].into_iter().chain(self.span).for_each(note_literal);
         fields.each(|key, _| {
-            key.map(|&name| note_literal(name));
+            if let Key::Field(name) = key {
+                note_literal(name);
+            }
             keys.push(key.map(|&name| keep(name)));
         });
         let known = chain.add_boxed(self.with_keys(keys), |known| known.is_for(self, fields));
@@ -162,14 +164,14 @@ impl<'a> Origin<'a> {
         Some(known)
     }
 
-    fn with_keys(&self, keys: Vec<Key<&'static str>>) -> Known {
+    fn with_keys(&self, keys: Vec<Key<&'static str>>) -> KnownSite {
         let (target, file, span) = (keep(self.target), keep(self.file), self.span.map(keep));
         let Self { line, call, level, kind, message, .. } = *self;
-        let origin = Origin { line, call, level, kind, target, file, span, message };
+        let origin = RecordOrigin { line, call, level, kind, target, file, span, message };
         let names: String =
             keys.iter().map(|key| name_of(key).replace(['\n', '\0'], " ") + "\n").collect();
         let site = origin.new_site(self.format(&keys).leak(), names.leak());
-        Known { origin, keys, site }
+        KnownSite { origin, keys, site }
     }
 
     /// `message a=1 b="two"`, as the formatter of `tracing` has it.
@@ -188,7 +190,7 @@ impl<'a> Origin<'a> {
     }
 }
 
-impl Origin<'static> {
+impl RecordOrigin<'static> {
     pub fn new_site(&self, format: &'static str, names: &'static str) -> Site {
         let name = self.span.unwrap_or_default();
         let texts = [self.target, self.file, name, format, names];

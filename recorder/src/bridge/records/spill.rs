@@ -2,7 +2,7 @@
 
 use super::{
     fields::{Fields, Key, Value},
-    sites::Origin,
+    sites::RecordOrigin,
 };
 use crate::{
     api::{
@@ -22,13 +22,13 @@ static SITES: [Site; 11] = {
 };
 
 /// What to do with a record from `origin`, if anything. The filter goes by its real target.
-pub fn switch(origin: &Origin<'_>) -> Option<Switch> {
+pub fn switch(origin: &RecordOrigin<'_>) -> Option<Switch> {
     Some(switch_for(origin.target, origin.level)).filter(|&switch| is_on_here(switch))
 }
 
 #[cold]
 #[inline(never)]
-pub fn record(origin: &Origin<'_>, fields: &impl Fields) {
+pub fn record(origin: &RecordOrigin<'_>, fields: &impl Fields) {
     fn send<V: Values>(site: &Site, values: &V, switch: Switch) {
         dispatch(site, values, signature::<V>(), switch, None);
     }
@@ -39,7 +39,7 @@ pub fn record(origin: &Origin<'_>, fields: &impl Fields) {
 }
 
 fn write_text(
-    origin: &Origin<'_>,
+    origin: &RecordOrigin<'_>,
     fields: &impl Fields,
     f: &mut fmt::Formatter<'_>,
 ) -> fmt::Result {

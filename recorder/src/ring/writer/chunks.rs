@@ -3,7 +3,7 @@
 use super::Writer;
 use crate::ring::{
     backpressure,
-    keeper::{ThreadState, save_stories},
+    keeper::{SwitchingThread, save_stories},
 };
 use crate::{base::stack, run::Run};
 use ringtape_format::batch::BatchHead;
@@ -32,7 +32,7 @@ impl Writer {
         let (scopes, has_polled) = (&self.scopes, self.current.needs_restating());
         let (serial, next) = (self.serial(), self.cursor.next_number());
         let (recent, laps) = ((next - self.cursor.count(), next), &self.laps);
-        save_stories(run, &mut ring, ThreadState { serial, recent, laps, scopes, has_polled });
+        save_stories(run, &mut ring, SwitchingThread { serial, recent, laps, scopes, has_polled });
         let head = BatchHead {
             thread: self.thread.get(),
             first: self.cursor.next_number(),

@@ -72,7 +72,7 @@ pub struct Writer {
     /// thread.
     dropped: AtomicU64,
     ring: Cell<Option<Ring>>,
-    /// See [`ThreadState::laps`](super::keeper::ThreadState::laps).
+    /// See [`ThreadState::laps`](super::keeper::SwitchingThread::laps).
     laps: Cell<[u64; 2]>,
     /// The smaller rings that the thread has filled. They stay its own, so that no other thread evicts
     /// them.
@@ -283,7 +283,9 @@ impl Writer {
         run.control().count_dropped(self.serial(), count);
         if self.is_in(run) {
             let dropped = self.dropped.fetch_add(count, Relaxed) + count;
-            self.cursor.chunk_head().inspect(|chunk| chunk.set_dropped(dropped));
+            if let Some(chunk) = self.cursor.chunk_head() {
+                chunk.set_dropped(dropped);
+            }
         }
     }
 }

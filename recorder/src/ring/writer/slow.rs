@@ -46,7 +46,8 @@ impl Writer {
         &self,
         run: &'static Run,
         head: (u16, Role),
-        (stamp, payload): (Stamp, &[u8]),
+        stamp: Stamp,
+        payload: &[u8],
         then: impl FnOnce(Written) -> T,
     ) -> Option<T> {
         let inside = self.gate.enter();
@@ -154,7 +155,9 @@ impl Writer {
         let thread = run.thread();
         if self.thread.replace(thread) != thread {
             self.copiers.iter().for_each(SevereCopier::note_new_name);
-            self.cursor.chunk_head().inspect(|chunk| chunk.set_has_anchors());
+            if let Some(chunk) = self.cursor.chunk_head() {
+                chunk.set_has_anchors();
+            }
             self.append_control(control::THREAD_NAME, ticks, thread.name_bytes());
         }
     }

@@ -50,7 +50,9 @@ pub fn warm(run: &'static Run, len: Option<usize>) {
         }
         // The old ring is given back only now: until the new chunk restated them, the open scopes'
         // values were in the old ring.
-        old.and_then(|old| pool::give_back(run, old));
+        if let Some(old) = old {
+            pool::give_back(run, old);
+        }
         (is_fast(run) && !writer.is_renamed.get()).then(|| inside.open_for(run.epoch))
     });
 }
@@ -67,7 +69,9 @@ impl Writer {
     /// Lists the beginning of a thread that is about to write its first record.
     #[cold]
     pub(super) fn note_beginning(&self, run: &Run) -> Option<()> {
-        (self.serial() as usize <= MAX_ENDED_THREADS).then_some(())?;
+        if self.serial() as usize > MAX_ENDED_THREADS {
+            return None;
+        }
         let (_errno, lifetime) =
             (sys::KeepErrno::now(), Lifetime { began: clock::monotonic(), ended: 0 });
         CATALOG.lock()?.space_of(run)?.append_entry(lifetime.write(self.serial(), &mut [0; 32])?)
@@ -84,7 +88,9 @@ impl Writer {
         }
         let space = catalog.space_of(run)?;
         space.ended_threads += 1;
-        (space.ended_threads <= MAX_ENDED_THREADS).then_some(())?;
+        if space.ended_threads > MAX_ENDED_THREADS {
+            return None;
+        }
         let (written, dropped) = (self.cursor.next_number(), self.dropped.load(Relaxed));
         let ended = EndedThread { thread: self.thread.get(), written, dropped };
         space.append_entry(ended.write(&mut [0; 128])?)?;

@@ -5,8 +5,8 @@
 mod pages;
 mod room;
 
-pub use pages::{Holder, StoryPages};
-pub use room::Room;
+pub use pages::{PageOwner, StoryPages};
+pub use room::StoryRoom;
 
 use super::{Run, catalog::CATALOG, space::Words};
 use crate::base::{clock, hash::hash, link::Link};
@@ -24,7 +24,7 @@ const COARSE_LAG: u64 = 10_000_000;
 
 /// A recorded span that has just ended.
 #[derive(Clone, Copy)]
-pub struct Ended {
+pub struct EndedSpan {
     /// The epoch of the run that has the span's records.
     pub epoch: u64,
     pub span: link::Link,
@@ -44,7 +44,7 @@ pub struct Ended {
 
 /// The spans of one name whose stories are wanted.
 pub struct Shelf {
-    /// The shelf's position in the [`Room`].
+    /// The shelf's position in the [`StoryRoom`].
     pub index: usize,
     pub words: Words,
     name_hash: u64,
@@ -74,7 +74,7 @@ pub struct Stories {
     /// The latest stamp of any slot. It is all that a chunk switch looks at while nothing is wanted.
     latest_stamp: AtomicU64,
     /// The room. It is absent until the first span begins, and in a file that has no room.
-    room: Link<Room>,
+    room: Link<StoryRoom>,
     is_prepared: AtomicBool,
     newest_ring: Link<ListedRing>,
     /// How many rings there are that their threads will go round.
@@ -98,7 +98,7 @@ impl Stories {
     }
 
     #[inline]
-    pub fn room(&self) -> Option<&'static Room> {
+    pub fn room(&self) -> Option<&'static StoryRoom> {
         self.room.get()
     }
 
@@ -121,8 +121,10 @@ impl Stories {
         let (_errno, mut catalog) = (sys::KeepErrno::now(), CATALOG.lock()?);
         let (space, arena) = catalog.space_and_arena_of(run)?;
         if !self.is_prepared.load(Relaxed) {
-            let room = Room::new(space, arena, self.full_rings.load(Relaxed));
-            room.inspect(|room| self.room.set(room));
+            let room = StoryRoom::new(space, arena, self.full_rings.load(Relaxed));
+            if let Some(room) = room {
+                self.room.set(room);
+            }
             self.is_prepared.store(true, Relaxed);
         }
         Some(())
@@ -142,7 +144,9 @@ impl Stories {
         self.newest_ring.set(ring);
         if size_of_val(words) >= run.config.ring_len() {
             let rings = self.full_rings.fetch_add(1, Relaxed) + 1;
-            self.room().inspect(|room| room.grow(space, rings));
+            if let Some(room) = self.room() {
+                room.grow(space, rings);
+            }
         }
         Some(ring)
     }
@@ -163,11 +167,14 @@ impl Stories {
 
     /// Puts a span on its name's shelf, if it has failed, missed its deadline or is among the longest.
     /// Returns the duration that a span must now exceed to be among the longest.
-    pub fn offer(&self, shelf: &'static Shelf, ended: &Ended, duration: u64) -> u64 {
+    pub fn offer(&self, shelf: &'static Shelf, ended: &EndedSpan, duration: u64) -> u64 {
         let Some(room) = self.room() else { return u64::MAX };
-        let &Ended { span, start, before, after, parent, is_lent, has_failed, has_missed, .. } =
-            ended;
-        parent.inspect(|parent| room.note_parent(span.site(), !parent.is_none()));
+        let &EndedSpan {
+            span, start, before, after, parent, is_lent, has_failed, has_missed, ..
+        } = ended;
+        if let Some(parent) = parent {
+            room.note_parent(span.site(), !parent.is_none());
+        }
         let began = start.saturating_sub(coarse_lag());
         // A story goes back about four seconds before the call, at most.
         let before = clock::to_ticks(before.min(u32::MAX.into())).min(began);
@@ -186,7 +193,7 @@ impl Stories {
         let missed = has_missed.then(|| as_first_or_last(FIRST_MISSED, LAST_MISSED)).flatten();
         let longest = shelf::offer(shelf.words, &wanted, next_stamp);
         if let Some((index, stamp)) = longest.or(failed).or(missed) {
-            room.adopt_beginning(&wanted, Holder::new(shelf, index, stamp));
+            room.adopt_beginning(&wanted, PageOwner::new(shelf, index, stamp));
         }
         shelf::floor(shelf.words)
     }
@@ -197,7 +204,7 @@ impl Stories {
         &self,
         wanted: &Wanted,
         has_ended: impl Fn(link::Link) -> bool,
-    ) -> Option<Holder> {
+    ) -> Option<PageOwner> {
         let room = self.room()?;
         let shelf = room.open_shelf()?;
         let age = |slot: Slot<'_, _>| match slot.read() {
@@ -206,11 +213,11 @@ impl Stories {
         };
         let (index, slot) = shelf::slots(shelf.words).enumerate().min_by_key(|it| age(it.1))?;
         let next_stamp = || self.next_stamp(room, shelf, wanted.until);
-        Some(Holder::new(shelf, index, slot.replace(slot.stamp(), wanted, next_stamp)?))
+        Some(PageOwner::new(shelf, index, slot.replace(slot.stamp(), wanted, next_stamp)?))
     }
 
     /// The stamp for a slot that is busy. A thread that sees it also sees `until` on the shelf.
-    fn next_stamp(&self, room: &Room, shelf: &Shelf, until: u64) -> u64 {
+    fn next_stamp(&self, room: &StoryRoom, shelf: &Shelf, until: u64) -> u64 {
         room.note_wanted_until(shelf, until);
         self.latest_stamp.fetch_add(1, AcqRel) + 1
     }

@@ -45,7 +45,7 @@ const FIRST_NAMES: usize = 3;
 const BEGAN_ALONE: u8 = 1;
 const BEGAN_IN_SPAN: u8 = 2;
 
-pub struct Room {
+pub struct StoryRoom {
     /// The first shelf has the spans that are still open, and each other shelf has the spans of one
     /// name.
     shelves: &'static [OnceLock<Shelf>],
@@ -67,7 +67,7 @@ pub struct Room {
     beginnings: &'static [AtomicU8],
 }
 
-impl Room {
+impl StoryRoom {
     pub(super) fn new(space: &mut Space, arena: &mut Arena, rings: usize) -> Option<&'static Self> {
         let set = space.run.config.outliers_size.map(|size| size.min(MOST as u64) as usize);
         let len = set.unwrap_or(DEFAULT_MOST.min(space.cap() / DEFAULT_SHARE));
@@ -104,7 +104,9 @@ impl Room {
         let words = self.shelves.get(index).and_then(|_| ready.or_else(add));
         let Some(words) = words else {
             // A file without room for any story says nothing: it was made small on purpose.
-            (index > 0).then(|| space.run.note_limit(Limit::Stories));
+            if index > 0 {
+                space.run.note_limit(Limit::Stories);
+            }
             return None;
         };
         let shelf = self.shelves[index].get_or_init(|| Shelf { index, words, name_hash });
@@ -198,6 +200,8 @@ impl Room {
 /// Stories take none of the room that is left for late threads' small rings.
 fn add_block(space: &mut Space, contents: Contents, len: usize) -> Option<Words> {
     let run_tag = space.run.file.run_tag();
-    (space.room(Purpose::Ring) >= len + space.cap() / 4).then_some(())?;
+    if space.room(Purpose::Ring) < len + space.cap() / 4 {
+        return None;
+    }
     space.add_block(Purpose::Ring, len, |words| contents.format(words, run_tag))
 }

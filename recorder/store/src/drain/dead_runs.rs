@@ -76,7 +76,7 @@ mod tests {
             let path = folder.path().join(number.to_string());
             let file = sys::create_private(&path).unwrap();
             let (_, can_write) = std::thread::scope(|scope| {
-                scope.spawn(|| drop(RingWriter::create(file, &path, &RunInfo::default(), (0, 0))));
+                scope.spawn(|| drop(RingWriter::create(file, &path, &RunInfo::default(), 0, 0)));
                 (0..1_000_000).find_map(|_| open_to_drain(&path).ok()).unwrap()
             });
             assert!(can_write, "file {number}");

@@ -44,7 +44,7 @@ impl TriggerSettings {
 }
 
 #[derive(Clone, Copy)]
-struct Mark {
+struct TriggerMark {
     /// When the mark was set, on the monotonic clock.
     at: u64,
     cause: u64,
@@ -52,7 +52,7 @@ struct Mark {
     duration: u64,
 }
 
-impl Mark {
+impl TriggerMark {
     /// The mark of the longer span, or else the `later`.
     fn or_worse(self, later: Option<Self>) -> Self {
         later.filter(|later| later.duration >= self.duration).unwrap_or(self)
@@ -61,7 +61,7 @@ impl Mark {
 
 /// A window that is being copied.
 struct TriggerWindow {
-    mark: Mark,
+    mark: TriggerMark,
     collector: BlockCollector,
     blocks: Vec<EventBlock>,
     severe: Severe,
@@ -72,7 +72,7 @@ struct TriggerWindow {
 pub(super) struct TriggerSaver {
     settings: TriggerSettings,
     /// The worst mark that came during the gap.
-    deferred: Option<Mark>,
+    deferred: Option<TriggerMark>,
     capture: Option<TriggerWindow>,
     /// When the gap ends, on the monotonic clock.
     gap_end: u64,
@@ -125,12 +125,13 @@ impl TriggerSaver {
         let (now, mark) = (sys::now(Clock::Monotonic), take_mark(source));
         if let Some(capture) = &mut self.capture {
             let longer = mark.filter(|mark| mark.duration > capture.mark.duration);
-            capture.mark = longer.map_or(capture.mark, |it| Mark { at: capture.mark.at, ..it });
+            capture.mark =
+                longer.map_or(capture.mark, |it| TriggerMark { at: capture.mark.at, ..it });
         } else {
             let waiting = self.deferred.filter(|it| is_still_there(source, it.at));
             self.deferred = waiting.map(|it| it.or_worse(mark)).or(mark);
             // The rings would not hold a far longer span until the gap is over.
-            let is_urgent = |mark: &Mark| mark.duration / 2 > self.last_duration;
+            let is_urgent = |mark: &TriggerMark| mark.duration / 2 > self.last_duration;
             let due = self.deferred.take_if(|it| is_last || now >= self.gap_end || is_urgent(it));
             self.capture = due.map(|mark| {
                 let mut collector = BlockCollector::default();
@@ -169,7 +170,7 @@ impl TriggerSaver {
 
     fn save(&mut self, source: &mut RingSource, capture: TriggerWindow) -> Result<()> {
         source.update()?;
-        let Mark { cause, duration, .. } = capture.mark;
+        let TriggerMark { cause, duration, .. } = capture.mark;
         let cause = match u16::try_from(cause).ok().and_then(|id| source.catalog.metrics.get(&id)) {
             Some(metric) => &metric.name,
             None if cause == BY_ERROR => "error",
@@ -203,12 +204,12 @@ fn make_folder(folder: &Path) -> Result<()> {
     }
 }
 
-fn take_mark(source: &RingSource) -> Option<Mark> {
+fn take_mark(source: &RingSource) -> Option<TriggerMark> {
     let control = source.reader.control();
     let at = Some(control.word(TRIGGER_AT).acquire()).filter(|&at| at != 0)?;
     let [cause, duration] = [TRIGGER_CAUSE, TRIGGER_DURATION].map(|at| control.word(at).get());
     control.word(TRIGGER_AT).store(0, Release);
-    Some(Mark { at, cause, duration })
+    Some(TriggerMark { at, cause, duration })
 }
 
 /// Whether no ring has overwritten the moment `mono`.

@@ -159,7 +159,9 @@ impl Watcher {
     }
 
     fn fail(&mut self, error: Error) {
-        self.failure.replace(error).inspect(Error::report);
+        if let Some(earlier) = self.failure.replace(error) {
+            earlier.report();
+        }
     }
 
     fn consider(&mut self, listing: &Listing) {

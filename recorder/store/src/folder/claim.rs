@@ -2,7 +2,7 @@
 
 use super::{
     EXTENSION, Limits, Listing, budget::Budget, is_watched, list, lock, open_trusted, planted_link,
-    room::Room, with_run_id,
+    room::FolderRoom, with_run_id,
 };
 use crate::{Context, Error, Result, mapping::Access, ring_reader::RingReader, sys};
 use ringtape_format::{
@@ -92,7 +92,7 @@ pub fn claim(
     let path = make_way(&wanted, info)?;
     let watched = is_watched(folder);
     let runs = runs_in_charge(destination, folder, info);
-    let mut room = Room::new(info, &runs, file_system);
+    let mut room = FolderRoom::new(info, &runs, file_system);
     if is_locked {
         room.make(budget, watched);
     }
@@ -146,7 +146,7 @@ fn note_lost_workers(runs: &[Listing], info: &RunInfo) -> Option<()> {
 }
 
 /// How long the new file may get beside the others, and what sets that.
-fn cap_within(room: &Room<'_>, budget: Budget, folder: &Path) -> Result<(u64, CappedBy)> {
+fn cap_within(room: &FolderRoom<'_>, budget: Budget, folder: &Path) -> Result<(u64, CappedBy)> {
     let of_program = budget.program.saturating_sub(room.own);
     let left = of_program.min(budget.crowded_folder().saturating_sub(room.all));
     let least = budget.limits.min_file_size;

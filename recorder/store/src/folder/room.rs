@@ -27,7 +27,7 @@ const MAX_PROGRAMS: usize = 64;
 const MAX_TRIMMED: u64 = 64 << 20;
 
 /// The files in a folder, as a starting run deletes and trims them.
-pub(super) struct Room<'a> {
+pub(super) struct FolderRoom<'a> {
     /// The starting run.
     info: &'a RunInfo,
     /// The folder's runs, oldest first.
@@ -48,7 +48,7 @@ fn series(info: &RunInfo) -> Option<&Vec<u8>> {
     info.facts.get(fact::SERIES)
 }
 
-impl<'a> Room<'a> {
+impl<'a> FolderRoom<'a> {
     pub fn new(info: &'a RunInfo, runs: &'a [Listing], file_system: sys::FileSystem) -> Self {
         let own = runs.iter().filter(|run| series(&run.info) == series(info));
         Self {

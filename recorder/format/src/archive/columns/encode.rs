@@ -40,7 +40,7 @@ const STRIDE: usize = 255;
 
 /// The records of one site and role. Each list has an item for each of them.
 #[derive(Default)]
-struct Group {
+struct GroupRecords {
     kind: u32,
     /// Where each record's payload starts.
     starts: Vec<u32>,
@@ -49,7 +49,7 @@ struct Group {
     ticks: Vec<u64>,
 }
 
-impl Group {
+impl GroupRecords {
     /// Each record, and where its payload starts.
     fn records<'a>(&self, bytes: &'a [u8]) -> impl DoubleEndedIterator<Item = (u32, Record<'a>)> {
         self.starts.iter().filter_map(|&start| {
@@ -147,9 +147,9 @@ pub struct ColumnEncoder {
     /// By site and role, the number of a group. The number is stale unless that group has this site and
     /// role.
     places: Vec<u32>,
-    groups: Vec<Group>,
+    groups: Vec<GroupRecords>,
     /// An empty group, kept for its memory.
-    spare: Group,
+    spare: GroupRecords,
     /// The group of each record, once there are two groups.
     order: Vec<u64>,
     offsets: Vec<u32>,
@@ -238,7 +238,7 @@ impl ColumnEncoder {
             if let [only] = &self.groups[..] {
                 self.order.resize(only.starts.len(), 0);
             }
-            self.groups.push(Group { kind, ..std::mem::take(&mut self.spare) });
+            self.groups.push(GroupRecords { kind, ..std::mem::take(&mut self.spare) });
             self.groups.len() - 1
         })
     }

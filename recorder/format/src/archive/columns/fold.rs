@@ -14,20 +14,20 @@ const CODE_BITS: u32 = 22;
 pub(super) const SAMPLE: usize = 128;
 
 /// A hash table of one column's codes. A value that it has forgotten is fresh again.
-struct Table {
+struct CodeTable {
     /// The hash table's slots. Zero is empty.
     slots: Box<[u32; SLOTS]>,
     /// The slots that are not empty, so that a short column does not pay for clearing all.
     used: Vec<u16>,
 }
 
-impl Default for Table {
+impl Default for CodeTable {
     fn default() -> Self {
         Self { slots: vec![0; SLOTS].try_into().expect("it has that length"), used: Vec::new() }
     }
 }
 
-impl Table {
+impl CodeTable {
     fn clear(&mut self) {
         self.used.drain(..).for_each(|at| self.slots[usize::from(at) % SLOTS] = 0);
     }
@@ -65,7 +65,7 @@ impl Table {
 /// value, and else the number of an earlier one, from 1.
 #[derive(Default)]
 pub(super) struct Dictionary {
-    table: Table,
+    table: CodeTable,
 }
 
 impl Dictionary {

@@ -10,7 +10,7 @@ const MAX_FAILURES: usize = 4096;
 
 /// One of the choices that writing a column takes. It is the same in each frame of like records.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Choice {
+pub(super) struct CodingChoice {
     /// The site and role.
     kind: u32,
     column: u32,
@@ -25,27 +25,27 @@ struct Failure {
 
 #[derive(Default)]
 pub(super) struct Memory {
-    failures: BTreeMap<Choice, Failure>,
-    next: Choice,
+    failures: BTreeMap<CodingChoice, Failure>,
+    next: CodingChoice,
 }
 
 impl Memory {
     pub fn start_group(&mut self, kind: u32) {
-        self.next = Choice { kind, column: 0, earlier: 0 };
+        self.next = CodingChoice { kind, column: 0, earlier: 0 };
     }
 
     pub fn start_column(&mut self) {
-        self.next = Choice { column: self.next.column + 1, earlier: 0, ..self.next };
+        self.next = CodingChoice { column: self.next.column + 1, earlier: 0, ..self.next };
     }
 
     /// The column's next choice.
-    pub fn choice(&mut self) -> Choice {
+    pub fn choice(&mut self) -> CodingChoice {
         self.next.earlier += 1;
         self.next
     }
 
     /// Whether a try failed lately, on data that was about as regular as a sample says this is.
-    pub fn has_failed(&mut self, choice: Choice, regularity: u32) -> bool {
+    pub fn has_failed(&mut self, choice: CodingChoice, regularity: u32) -> bool {
         let Some(failure) = self.failures.get_mut(&choice) else { return false };
         if failure.frames_left == 0 || regularity > failure.regularity * 3 / 2 + 2 {
             self.failures.remove(&choice);
@@ -55,7 +55,7 @@ impl Memory {
         true
     }
 
-    pub fn note_failure(&mut self, choice: Choice, regularity: u32) {
+    pub fn note_failure(&mut self, choice: CodingChoice, regularity: u32) {
         if self.failures.len() == MAX_FAILURES {
             self.failures.clear();
         }

@@ -21,19 +21,19 @@ const KEY_BYTES: usize = PADDING - 2;
 
 /// A string, or other bytes with a two-byte head that counts them.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Run {
+pub(super) struct ByteRun {
     /// Where the run's bytes start in the batch. At least two bytes come before them.
     pub start: u32,
     pub head: u16,
 }
 
-impl Run {
+impl ByteRun {
     #[inline(always)]
     pub fn len(self) -> usize {
         count_in(self.head.into())
     }
 
-    /// The run's bytes beyond those of its [`Key`].
+    /// The run's bytes beyond those of its [`RunKey`].
     fn tail(self, batch: &[u8]) -> &[u8] {
         batch[self.start as usize..].get(KEY_BYTES..self.len()).unwrap_or_default()
     }
@@ -41,11 +41,11 @@ impl Run {
 
 /// A run's head and the start of its bytes, padded with zeros.
 #[derive(Clone, Copy)]
-struct Key([u64; KEY_WORDS]);
+struct RunKey([u64; KEY_WORDS]);
 
-/// For each length, the bits of a [`Key`] that a run's bytes fill.
-static KEY_MASKS: [Key; KEY_BYTES + 1] = {
-    let (mut masks, mut len) = ([Key([0; KEY_WORDS]); KEY_BYTES + 1], 1);
+/// For each length, the bits of a [`RunKey`] that a run's bytes fill.
+static KEY_MASKS: [RunKey; KEY_BYTES + 1] = {
+    let (mut masks, mut len) = ([RunKey([0; KEY_WORDS]); KEY_BYTES + 1], 1);
     while len <= KEY_BYTES {
         masks[len] = masks[len - 1];
         masks[len].0[(len + 1) / 8] = mask((len + 1) % 8 + 1);
@@ -55,10 +55,10 @@ static KEY_MASKS: [Key; KEY_BYTES + 1] = {
     masks
 };
 
-impl Key {
+impl RunKey {
     /// The key of a run whose key has only zeros after `WORDS` words.
     #[inline(always)]
-    fn new<const WORDS: usize>(batch: &[u8], run: Run) -> Self {
+    fn new<const WORDS: usize>(batch: &[u8], run: ByteRun) -> Self {
         let words = batch[run.start as usize - 2..][..PADDING].as_chunks().0;
         let masks = &KEY_MASKS[run.len().min(KEY_BYTES)].0;
         let word = |at| if at < WORDS { u64::from_le_bytes(words[at]) & masks[at] } else { 0 };
@@ -97,7 +97,7 @@ pub(super) struct RunFolder {
     /// A slot of zero is empty.
     buckets: Vec<[u32; 2]>,
     /// A key for each entry. The first key matches no run.
-    keys: Vec<Key>,
+    keys: Vec<RunKey>,
     /// Where `tails` has the rest of each entry's bytes.
     tail_starts: Vec<u32>,
     tails: Vec<u8>,
@@ -115,7 +115,7 @@ impl RunFolder {
             self.buckets.resize(BUCKETS, [0; 2]);
             self.keys.clear();
             // An empty run has no bytes.
-            self.keys.push(Key([1 << 16, 0, 0, 0, 0, 0]));
+            self.keys.push(RunKey([1 << 16, 0, 0, 0, 0, 0]));
             self.tail_starts.truncate(1);
             self.tail_starts.resize(1, 0);
             self.tails.clear();
@@ -123,7 +123,7 @@ impl RunFolder {
     }
 
     /// Fills `entries` with the entries of `runs`, which end before the padding of `batch`.
-    pub fn look_up(&mut self, batch: &[u8], runs: &[Run], entries: &mut [u64]) {
+    pub fn look_up(&mut self, batch: &[u8], runs: &[ByteRun], entries: &mut [u64]) {
         let guess = match runs.iter().map(|run| run.len() as i16).max().unwrap_or(0) {
             ..=6 => Self::guess::<1>,
             7..=14 => Self::guess::<2>,
@@ -141,7 +141,7 @@ impl RunFolder {
     }
 
     /// Turns a column's entries into codes, and leaves only the fresh ones in its `runs`.
-    pub fn finish(&mut self, runs: &mut Vec<Run>, entries: &mut [u64]) {
+    pub fn finish(&mut self, runs: &mut Vec<ByteRun>, entries: &mut [u64]) {
         self.codes.resize(self.keys.len(), 0);
         let (codes, mut fresh) = (&mut self.codes[..], Vec::new());
         for (row, entry) in entries.iter_mut().enumerate() {
@@ -162,14 +162,14 @@ impl RunFolder {
     fn guess<const WORDS: usize>(
         &mut self,
         batch: &[u8],
-        runs: &[Run],
+        runs: &[ByteRun],
         entries: &mut [u64],
     ) -> u64 {
         let Some(buckets) = self.buckets.first_chunk::<BUCKETS>() else { return 0 };
         self.strip.resize(STRIP * KEY_WORDS, 0);
         let keys = self.strip.as_chunks_mut::<WORDS>().0;
         for ((&run, kept), entry) in runs.iter().zip(&mut *keys).zip(&mut *entries) {
-            let key = Key::new::<WORDS>(batch, run);
+            let key = RunKey::new::<WORDS>(batch, run);
             kept.copy_from_slice(&key.0[..WORDS]);
             *entry = key.hash();
         }
@@ -188,8 +188,8 @@ impl RunFolder {
 
     /// The index of a run's entry.
     #[inline(never)]
-    fn find_or_add(&mut self, batch: &[u8], run: Run) -> usize {
-        let (key, tail) = (Key::new::<KEY_WORDS>(batch, run), run.tail(batch));
+    fn find_or_add(&mut self, batch: &[u8], run: ByteRun) -> usize {
+        let (key, tail) = (RunKey::new::<KEY_WORDS>(batch, run), run.tail(batch));
         let (bucket, check) =
             place(if tail.is_empty() { key.hash() } else { mix_bytes(key.hash(), tail) });
         let slots = self.buckets.as_flattened_mut();
@@ -215,7 +215,7 @@ impl RunFolder {
 }
 
 /// Replaces `out` with the bytes of `runs`, which end before the padding of `batch`.
-pub(super) fn join(batch: &[u8], runs: &[Run], out: &mut Vec<u8>) {
+pub(super) fn join(batch: &[u8], runs: &[ByteRun], out: &mut Vec<u8>) {
     let (len, mut at) = (runs.iter().map(|run| run.len()).sum::<usize>(), 0);
     out.resize(len + PADDING, 0);
     for run in runs {

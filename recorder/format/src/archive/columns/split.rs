@@ -7,7 +7,7 @@ use super::{
     MAX_DEPTH, PADDING, arms, fold, mask, op,
     pieces::BodyWriter,
     predict::{self, NumberWriter},
-    runs::{self, Run, RunFolder},
+    runs::{self, ByteRun, RunFolder},
     with_rows, word_at,
 };
 use crate::{
@@ -41,7 +41,7 @@ const MAX_TYPE_DEPTH: usize = 4 * MAX_DEPTH;
 #[derive(Default)]
 pub(super) struct RunBuffers {
     folder: RunFolder,
-    runs: Vec<Run>,
+    runs: Vec<ByteRun>,
     text: Vec<u8>,
 }
 
@@ -180,7 +180,7 @@ impl Splitter<'_> {
     fn run(&mut self, at: &mut [u32]) -> Option<()> {
         let bytes = self.bytes;
         let run = |at: &mut u32| {
-            let run = Run { start: *at + 2, head: word_at(bytes, *at as usize) as u16 };
+            let run = ByteRun { start: *at + 2, head: word_at(bytes, *at as usize) as u16 };
             *at = run.start + run.len() as u32;
             run
         };
@@ -189,7 +189,8 @@ impl Splitter<'_> {
 
     /// Takes all that is left of each record.
     pub fn rest(&mut self, starts: &[u32], ends: &[u32]) {
-        let rest = |row: usize| Run { start: starts[row], head: (ends[row] - starts[row]) as u16 };
+        let rest =
+            |row: usize| ByteRun { start: starts[row], head: (ends[row] - starts[row]) as u16 };
         self.write_runs(op::REST, starts.len(), |rows, runs| runs.extend(rows.map(rest)))
             .expect("records lie within their batch");
     }
@@ -198,7 +199,7 @@ impl Splitter<'_> {
         &mut self,
         op: u8,
         rows: usize,
-        add: impl FnMut(Range<usize>, &mut Vec<Run>),
+        add: impl FnMut(Range<usize>, &mut Vec<ByteRun>),
     ) -> Option<()> {
         self.start_column(op);
         self.fold_runs(rows, add)?;
@@ -220,7 +221,7 @@ impl Splitter<'_> {
     fn fold_runs(
         &mut self,
         rows: usize,
-        mut add: impl FnMut(Range<usize>, &mut Vec<Run>),
+        mut add: impl FnMut(Range<usize>, &mut Vec<ByteRun>),
     ) -> Option<()> {
         let (RunBuffers { folder, runs, .. }, memory) = (&mut *self.runs, &mut *self.out.memory);
         let (choice, mut repeats, mut is_folded) = (memory.choice(), None, true);

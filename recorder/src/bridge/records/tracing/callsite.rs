@@ -15,7 +15,7 @@ use crate::{
     },
     bridge::records::{
         fields::{Fields, Value},
-        sites::Origin,
+        sites::RecordOrigin,
     },
     site::Site,
     totals::MetricSite,
@@ -32,10 +32,10 @@ static CALLSITES: ChainTable<Callsite> = ChainTable::new();
 
 /// What gives a record a site of its own: its kind, the fields that had values, and the address and
 /// length of its constant message.
-type Form = (SiteKind, u64, Option<(usize, usize)>);
+type RecordForm = (SiteKind, u64, Option<(usize, usize)>);
 
 #[inline(always)]
-fn form_of(kind: SiteKind, fields: &Visited<'_, impl ValueSet>) -> Option<Form> {
+fn form_of(kind: SiteKind, fields: &Visited<'_, impl ValueSet>) -> Option<RecordForm> {
     Some((kind, fields.shape()?, fields.message().map(|text| (text.as_ptr().addr(), text.len()))))
 }
 
@@ -43,15 +43,15 @@ pub struct Callsite {
     metadata: &'static Metadata<'static>,
     /// A site that is only asked whether it is on. It has the target and the level of all `sites`.
     switch: Site,
-    sites: Chain<(Form, &'static Site)>,
+    sites: Chain<(RecordForm, &'static Site)>,
     /// The first of `sites` whose events have nothing to format, and so need no buffer.
-    unformatted: OnceBox<(Form, &'static Site)>,
+    unformatted: OnceBox<(RecordForm, &'static Site)>,
     message_vtable: MessageVtable,
     pub relays_log: bool,
     /// The outcome that an event from here gives a span, if the call site has just the one field that
     /// `#[instrument]` gives its events.
     pub tells: Option<Outcome>,
-    pub origin: Origin<'static>,
+    pub origin: RecordOrigin<'static>,
     pub histogram: MetricSite,
 }
 
@@ -81,8 +81,11 @@ impl Callsite {
         let (target, file, line) = (metadata.target(), metadata.file(), metadata.line());
         let span = metadata.is_span().then_some(name);
         let call = ptr::from_ref(metadata).addr();
-        let origin =
-            Origin { span, call, ..Origin::of_event(level_of(metadata), target, file, line) };
+        let origin = RecordOrigin {
+            span,
+            call,
+            ..RecordOrigin::of_event(level_of(metadata), target, file, line)
+        };
         Self {
             metadata,
             switch: origin.new_site("", ""),
@@ -140,8 +143,8 @@ impl Callsite {
     }
 
     /// Where `fields` come from, once they have been visited.
-    pub fn origin_of(&self, fields: &Visited<'_, impl ValueSet>) -> Origin<'static> {
-        Origin { message: fields.message(), ..self.origin }
+    pub fn origin_of(&self, fields: &Visited<'_, impl ValueSet>) -> RecordOrigin<'static> {
+        RecordOrigin { message: fields.message(), ..self.origin }
     }
 
     /// The site for `fields`, which have been visited. `None` if no more can be made.
@@ -163,7 +166,7 @@ impl Callsite {
         kind: SiteKind,
         fields: &Visited<'_, impl ValueSet>,
     ) -> Option<&'static Site> {
-        let site = Origin { kind, ..self.origin_of(fields) }.site(fields)?;
+        let site = RecordOrigin { kind, ..self.origin_of(fields) }.site(fields)?;
         if let Some(form) = form_of(kind, fields) {
             self.sites.add_boxed((form, site), |(known, _)| *known == form);
             let mut has_text = false;

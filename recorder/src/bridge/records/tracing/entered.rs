@@ -9,15 +9,15 @@ use tracing_core::span::Id;
 const MAX_ENTERED: usize = 256;
 
 /// A layer's serial, and its span.
-type Key = (u64, Id);
+type LayerSpan = (u64, Id);
 
-thread_local!(static ENTERED: RefCell<Vec<(Key, Stay)>> = const { RefCell::new(Vec::new()) });
+thread_local!(static ENTERED: RefCell<Vec<(LayerSpan, Stay)>> = const { RefCell::new(Vec::new()) });
 
-fn with_entered<T>(body: impl FnOnce(&mut Vec<(Key, Stay)>) -> Option<T>) -> Option<T> {
+fn with_entered<T>(body: impl FnOnce(&mut Vec<(LayerSpan, Stay)>) -> Option<T>) -> Option<T> {
     ENTERED.try_with(|entered| body(&mut *entered.try_borrow_mut().ok()?)).ok()?
 }
 
-pub fn enter(span: Key, begin: impl FnOnce() -> Option<Stay>) {
+pub fn enter(span: LayerSpan, begin: impl FnOnce() -> Option<Stay>) {
     with_entered(|entered| {
         if entered.len() == MAX_ENTERED {
             entered.remove(0).1.end(None);
@@ -27,6 +27,6 @@ pub fn enter(span: Key, begin: impl FnOnce() -> Option<Stay>) {
 }
 
 /// The thread's latest stay in a span, which the caller is to end.
-pub fn take(span: Key) -> Option<Stay> {
+pub fn take(span: LayerSpan) -> Option<Stay> {
     with_entered(|entered| Some(entered.remove(entered.iter().rposition(|it| it.0 == span)?).1))
 }

@@ -70,11 +70,11 @@ pub struct TracingLayer {
 }
 
 /// What the layer keeps in each span. Other layers cannot name it.
-struct Open(AsyncSpan);
+struct BridgedSpan(AsyncSpan);
 
 /// Has this thread's records lie in a span that they name, or in none, while the guard lives.
 fn make_current<'a, S: LookupSpan<'a>>(span: Option<SpanRef<'a, S>>) -> Option<ParentGuard> {
-    let parent = span.and_then(|span| Some(span.extensions().get::<Open>()?.0.as_parent()));
+    let parent = span.and_then(|span| Some(span.extensions().get::<BridgedSpan>()?.0.as_parent()));
     parent.unwrap_or(Parent::NONE).make_current()
 }
 
@@ -84,7 +84,7 @@ impl<T: Clone + Into<Option<Id>>> OfTracing for &Named<'_, T> {
         let Some(id) = self.0.clone().into() else { return Parent::NONE };
         let find = |dispatch: &dispatcher::Dispatch| {
             let span = dispatch.downcast_ref::<Registry>()?.span_data(&id)?;
-            span.extensions().get::<Open>().map(|open| open.0.as_parent())
+            span.extensions().get::<BridgedSpan>().map(|open| open.0.as_parent())
         };
         dispatcher::get_default(find).unwrap_or(Parent::NONE)
     }
@@ -114,7 +114,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
                 .then(|| begin_span(callsite, &callsite.visit(attributes)))
                 .flatten();
             let begun = begun.unwrap_or_else(|| AsyncSpan::unrecorded(&callsite.histogram));
-            span.extensions_mut().replace(Open(begun));
+            span.extensions_mut().replace(BridgedSpan(begun));
         });
     }
 
@@ -122,7 +122,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
         stack::with_room(|| {
             let Some(span) = context.span(id) else { return };
             let fields = Visited::new(values, MessageVtable::NONE);
-            let is_recorded = span.extensions().get().is_some_and(|Open(span)| span.is_recorded());
+            let is_recorded =
+                span.extensions().get().is_some_and(|BridgedSpan(span)| span.is_recorded());
             let Some(callsite) =
                 Callsite::of(span.metadata()).filter(|_| is_recorded && fields.count() > 0)
             else {
@@ -132,12 +133,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             fields::encode(&fields, |values| {
                 let extensions = span.extensions();
                 match extensions.get().zip(callsite.site(SiteKind::LateFields, &fields)) {
-                    Some((Open(span), site)) => {
+                    Some((BridgedSpan(span), site)) => {
                         late_fields::add(span, site, values, signature::<&fields::Encoded<'_>>())
                     }
                     None => {
-                        _ = control::prepare_run()
-                            .inspect(|run| ring::count_dropped(run, SiteKind::LateFields))
+                        if let Some(run) = control::prepare_run() {
+                            ring::count_dropped(run, SiteKind::LateFields);
+                        }
                     }
                 }
             });
@@ -150,7 +152,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
                 let span = context.span(id)?;
                 let extensions = span.extensions();
                 extensions
-                    .get::<Open>()?
+                    .get::<BridgedSpan>()?
                     .0
                     .0
                     .as_ref()
@@ -164,7 +166,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
             let Some(stay) = entered::take((self.serial, id.clone())) else { return };
             let span = context.span(id);
             let extensions = span.as_ref().map(SpanRef::extensions);
-            match extensions.as_ref().and_then(|it| it.get::<Open>()?.0.0.as_deref()) {
+            match extensions.as_ref().and_then(|it| it.get::<BridgedSpan>()?.0.0.as_deref()) {
                 Some(span) => {
                     span.end_stay(&stay);
                     span.note_unwinding();
@@ -176,7 +178,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         stack::with_room_in_debug(|| {
-            drop(context.span(&id).and_then(|span| span.extensions_mut().remove::<Open>()))
+            drop(context.span(&id).and_then(|span| span.extensions_mut().remove::<BridgedSpan>()))
         });
     }
 }
@@ -194,7 +196,7 @@ fn handle_event<S: Subscriber + for<'a> LookupSpan<'a>>(
         if callsite.tells.is_some()
             && let Some(span) = context.event_span(event)
             && let Some(outcome) = callsite.outcome_of(span.metadata())
-            && let Some(Open(span)) = span.extensions_mut().get_mut()
+            && let Some(BridgedSpan(span)) = span.extensions_mut().get_mut()
         {
             span.conclude(outcome);
         }

@@ -5,7 +5,7 @@ use super::callsite::Callsite;
 use crate::bridge::records::{
     self,
     fields::{self, Fields, Key, Sink, Value},
-    sites::Origin,
+    sites::RecordOrigin,
     spill,
 };
 use tracing_core::{Event, Metadata};
@@ -29,13 +29,13 @@ pub fn record(callsite: &Callsite, event: &Event<'_>) {
     });
     with_text(&fields, TARGET, |target| {
         with_text(&fields, "log.file", |file| {
-            let origin = Origin::of_event(level, target.unwrap_or("log"), file, line);
+            let origin = RecordOrigin::of_event(level, target.unwrap_or("log"), file, line);
             if !records::is_on(&origin) {
                 return;
             }
             let own = WithoutOrigin(&fields);
             fields::encode(&own, |values| {
-                let origin = Origin { message: fields.message(), ..origin };
+                let origin = RecordOrigin { message: fields.message(), ..origin };
                 match origin.site(&own) {
                     Some(site) => site.ticket().into_iter().for_each(|ticket| values.emit(ticket)),
                     None => spill::record(&origin, &own),

@@ -29,8 +29,8 @@ const FAULT_BYTES: usize = 8 << 10;
 /// The records of the thread that opened them. A forked child lacks the mappings, and must forget this
 /// value.
 pub struct KernelRecords {
-    switches: Ring<3>,
-    faults: Ring<2>,
+    switches: FixedRecords<3>,
+    faults: FixedRecords<2>,
     opened_at: u64,
     _share: LockedMemory,
 }
@@ -57,8 +57,8 @@ impl KernelRecords {
         let bytes = [SWITCH_BYTES, FAULT_BYTES].map(|len| page_size() + len.max(page_size()));
         let share = LockedMemory::for_records(bytes.iter().sum());
         let _share = share.ok_or(io::ErrorKind::OutOfMemory)?;
-        let switches = Ring::open(switches, SWITCH_BYTES)?;
-        let faults = Ring::open(faults, FAULT_BYTES)?;
+        let switches = FixedRecords::open(switches, SWITCH_BYTES)?;
+        let faults = FixedRecords::open(faults, FAULT_BYTES)?;
         Ok(Self { switches, faults, opened_at: sys::now(sys::Clock::Monotonic), _share })
     }
 
@@ -93,9 +93,9 @@ impl KernelRecords {
 
 /// Records of `WORDS` words, of which the kernel overwrites the oldest. It writes only while this
 /// thread is interrupted, so order among loads is enough.
-struct Ring<const WORDS: usize>(RecordRing);
+struct FixedRecords<const WORDS: usize>(RecordRing);
 
-impl<const WORDS: usize> Ring<WORDS> {
+impl<const WORDS: usize> FixedRecords<WORDS> {
     fn open(event: Attributes, len: usize) -> io::Result<Self> {
         RecordRing::open(event, 0, len, libc::PROT_READ).map(Self)
     }

@@ -191,7 +191,9 @@ fn register_exit_hook() {
     #[unsafe(link_section = ".fini_array")]
     static LAST: extern "C" fn() = {
         extern "C" fn last() {
-            ON_EXIT.get().inspect(|hook| hook(STATUS.get().copied()));
+            if let Some(hook) = ON_EXIT.get() {
+                hook(STATUS.get().copied());
+            }
         }
         last
     };
@@ -215,7 +217,9 @@ fn register_exit_hook() {
 #[cfg(not(target_os = "linux"))]
 fn register_exit_hook() {
     extern "C" fn exiting() {
-        ON_EXIT.get().inspect(|hook| hook(None));
+        if let Some(hook) = ON_EXIT.get() {
+            hook(None);
+        }
     }
     // SAFETY: the function lives as long as the library that registers it.
     unsafe { libc::atexit(exiting) };

@@ -116,7 +116,9 @@ extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) 
     let (observer, is_repeated) = (OBSERVER.get(), fault.is_some() && !is_trap(number));
 
     if !is_handler(earlier) {
-        observer.inspect(|observer| (observer.fatal)(&signal));
+        if let Some(observer) = observer {
+            (observer.fatal)(&signal);
+        }
         // SAFETY: all these calls are safe in a handler. A fault comes again by itself, with its own
         // details.
         unsafe {

@@ -15,7 +15,8 @@ const SEARCHED: u64 = 16 << 10;
 /// The frame pointer of the function that begins at `function` and is now at `address`. Its tables
 /// say that it has saved registers in `saved` bytes below the frame pointer.
 pub fn recover(
-    (function, address): (u64, u64),
+    function: u64,
+    address: u64,
     stack_pointer: u64,
     saved: u64,
     read: ReadWord<'_>,

@@ -43,7 +43,7 @@ impl EvaluationStorage<Bytes> for OnStack {
 
 /// The registers of one call.
 #[derive(Clone, Copy)]
-struct Frame {
+struct CallFrame {
     /// The registers, by their numbers in DWARF.
     registers: [Option<u64>; 32],
     instruction: u64,
@@ -59,7 +59,7 @@ enum Caller {
 }
 
 /// How to find the caller of a frame at one address.
-struct Rules {
+struct UnwindRules {
     address: u64,
     /// Where the frame's function begins.
     function: u64,
@@ -82,7 +82,7 @@ pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
     // SAFETY: the handler that has lent `signal` is still running.
     let context = unsafe { signal.context.cast::<libc::ucontext_t>().as_ref() };
     let Some(context) = context else { return false };
-    let frame = Frame { instruction: signal.instruction, ..Frame::interrupted(context) };
+    let frame = CallFrame { instruction: signal.instruction, ..CallFrame::interrupted(context) };
     let could_not_fetch = signal.number == libc::SIGSEGV && signal.address == signal.instruction;
     let mut stack = StackReader::default();
     walk(frame, could_not_fetch, &mut |address| stack.word(address), visit)
@@ -91,7 +91,7 @@ pub fn walk_stack(signal: &FatalSignal, visit: VisitFrame<'_>) -> bool {
 /// As [`walk_stack`], for a signal after which the thread goes on.
 pub(super) fn walk_interrupted(context: &libc::ucontext_t, visit: VisitFrame<'_>) -> bool {
     let mut stack = StackReader::default();
-    walk(Frame::interrupted(context), false, &mut |address| stack.word(address), visit)
+    walk(CallFrame::interrupted(context), false, &mut |address| stack.word(address), visit)
 }
 
 /// As [`walk_stack`], for a blocked thread, of whose registers only two are known.
@@ -103,7 +103,7 @@ pub(super) fn walk_blocked(
 ) -> bool {
     let mut registers = [None; _];
     registers[arch::STACK_POINTER] = Some(stack_pointer);
-    walk(Frame { registers, instruction, is_interrupted: true }, false, read, visit)
+    walk(CallFrame { registers, instruction, is_interrupted: true }, false, read, visit)
 }
 
 /// As [`walk_stack`], for a copy of a stack, which `read` gives by the offset from the stack pointer.
@@ -117,30 +117,30 @@ pub(super) fn walk_sampled(
     let top = registers[arch::STACK_POINTER];
     let registers = std::array::from_fn(|number| registers.get(number).copied());
     let read = &mut |address: u64| read(address.wrapping_sub(top));
-    walk(Frame { registers, instruction, is_interrupted: true }, false, read, visit)
+    walk(CallFrame { registers, instruction, is_interrupted: true }, false, read, visit)
 }
 
 /// `could_not_fetch` says that the first frame's instruction lies in no code.
 fn walk(
-    mut frame: Frame,
+    mut frame: CallFrame,
     could_not_fetch: bool,
     read: ReadWord<'_>,
     visit: VisitFrame<'_>,
 ) -> bool {
     let (mut scratch, mut image) = (UnwindContext::new_in(), None::<Image>);
-    let (mut known, mut misses) = ([const { None::<Rules> }; REMEMBERED], 0);
+    let (mut known, mut misses) = ([const { None::<UnwindRules> }; REMEMBERED], 0);
     let mut is_first = true;
     loop {
         let address = frame.address();
         let is_for_it =
-            |rules: &Option<Rules>| rules.as_ref().is_some_and(|it| it.address == address);
+            |rules: &Option<UnwindRules>| rules.as_ref().is_some_and(|it| it.address == address);
         let mut slot = known.iter().position(is_for_it);
         if slot.is_none() {
             image = image.filter(|it| it.has_code_at(address)).or_else(|| Image::around(address));
             if let Some(image) = image {
                 misses += 1;
                 known[*slot.insert(misses % REMEMBERED)] =
-                    Rules::find(image, address, &mut scratch);
+                    UnwindRules::find(image, address, &mut scratch);
             }
         }
         // In place of a return address, a smashed stack has the program's data, which is not kept.
@@ -162,7 +162,7 @@ fn walk(
     }
 }
 
-impl Rules {
+impl UnwindRules {
     fn find(
         image: Image,
         address: u64,
@@ -193,7 +193,7 @@ impl Rules {
     }
 }
 
-impl Frame {
+impl CallFrame {
     fn interrupted(context: &libc::ucontext_t) -> Self {
         let (registers, instruction) = arch::registers(&context.uc_mcontext);
         Self { registers, instruction, is_interrupted: true }
@@ -209,8 +209,8 @@ impl Frame {
     }
 
     /// Becomes the frame of its caller.
-    fn unwind(&mut self, rules: &Rules, read: ReadWord<'_>) -> Option<Caller> {
-        let &Rules { ref row, ref table, encoding, return_register, .. } = rules;
+    fn unwind(&mut self, rules: &UnwindRules, read: ReadWord<'_>) -> Option<Caller> {
+        let &UnwindRules { ref row, ref table, encoding, return_register, .. } = rules;
         if row.register(return_register) == Some(RegisterRule::Undefined) {
             return Some(Caller::None);
         }
@@ -246,16 +246,17 @@ impl Frame {
     }
 
     /// Finds the frame pointer, if the rules start from it and it is not known.
-    fn provide_frame_pointer(&mut self, rules: &Rules, read: ReadWord<'_>) -> Option<()> {
+    fn provide_frame_pointer(&mut self, rules: &UnwindRules, read: ReadWord<'_>) -> Option<()> {
         let &CfaRule::RegisterAndOffset { register, offset } = rules.row.cfa() else { return None };
-        (usize::from(register.0) == arch::FRAME_POINTER && self.get(register).is_none())
-            .then_some(())?;
+        if usize::from(register.0) != arch::FRAME_POINTER || self.get(register).is_some() {
+            return None;
+        }
         let depths = rules.row.registers().filter_map(|(_, rule)| match rule {
             RegisterRule::Offset(at) => u64::try_from(-at.checked_add(offset)?).ok(),
             _ => None,
         });
-        let (place, top) = ((rules.function, rules.address), self.registers[arch::STACK_POINTER]?);
-        let found = frame_pointer::recover(place, top, depths.max().unwrap_or(0), read);
+        let (top, saved) = (self.registers[arch::STACK_POINTER]?, depths.max().unwrap_or(0));
+        let found = frame_pointer::recover(rules.function, rules.address, top, saved, read);
         self.registers[arch::FRAME_POINTER] = found;
         Some(())
     }
@@ -270,7 +271,9 @@ impl Frame {
     ) -> Option<u64> {
         let mut evaluation = Evaluation::<_, OnStack>::new_in(code, encoding);
         evaluation.set_max_iterations(256);
-        start.inspect(|&start| evaluation.set_initial_value(start));
+        if let Some(start) = start {
+            evaluation.set_initial_value(start);
+        }
         let mut state = evaluation.evaluate();
         loop {
             state = match state.ok()? {
@@ -293,7 +296,7 @@ impl Frame {
 
 #[cfg(target_arch = "x86_64")]
 mod arch {
-    use super::{Frame, memory};
+    use super::{CallFrame, memory};
     use libc::*;
 
     pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
@@ -309,7 +312,7 @@ mod arch {
         (std::array::from_fn(|number| order.get(number).map(value)), value(&REG_RIP))
     }
 
-    pub fn undo_call(frame: &mut Frame) -> Option<()> {
+    pub fn undo_call(frame: &mut CallFrame) -> Option<()> {
         let top = frame.registers[STACK_POINTER]?;
         (frame.instruction, frame.is_interrupted) = (memory::word(top)?, false);
         frame.registers[STACK_POINTER] = Some(top + 8);
@@ -323,7 +326,7 @@ mod arch {
 
 #[cfg(target_arch = "aarch64")]
 mod arch {
-    use super::Frame;
+    use super::CallFrame;
 
     pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
     pub const STACK_POINTER: usize = 31;
@@ -335,7 +338,7 @@ mod arch {
         (std::array::from_fn(value), context.pc)
     }
 
-    pub fn undo_call(frame: &mut Frame) -> Option<()> {
+    pub fn undo_call(frame: &mut CallFrame) -> Option<()> {
         (frame.instruction, frame.is_interrupted) = (frame.registers[LINK]?, false);
         Some(())
     }

@@ -33,7 +33,7 @@ pub fn read_blocked_thread(tid: u32, sandbox: Sandbox) -> io::Result<Option<Bloc
         may_ask.then(|| describe_socket(descriptor)).flatten().or(Some(target))
     });
     let stack = with_file(&path("mem"), |file| {
-        let mut memory = Memory { file, page: None, bytes: [0; _] };
+        let mut memory = CopiedMemory { file, page: None, bytes: [0; _] };
         let read = &mut |address| memory.word(address);
         Ok(CallStack::from_outside(|visit| walk_blocked(stack_pointer, instruction, read, visit)))
     })?;
@@ -42,14 +42,14 @@ pub fn read_blocked_thread(tid: u32, sandbox: Sandbox) -> io::Result<Option<Bloc
 }
 
 /// This process's memory, copied by the kernel: a stack may be unmapped at any moment.
-struct Memory<'a> {
+struct CopiedMemory<'a> {
     file: &'a File,
     /// The page that `bytes` are of.
     page: Option<u64>,
     bytes: [u8; PAGE as usize],
 }
 
-impl Memory<'_> {
+impl CopiedMemory<'_> {
     fn word(&mut self, address: u64) -> Option<u64> {
         let page = address - address % PAGE;
         if self.page != Some(page) {
@@ -76,7 +76,9 @@ fn describe_socket(descriptor: libc::c_int) -> Option<String> {
     let address = |call: AddressCall, word: &str| {
         let (mut bytes, mut len) = ([0u8; 128], 128);
         // SAFETY: the call writes at most `len` bytes, and the kernel needs no alignment.
-        (unsafe { call(descriptor, bytes.as_mut_ptr().cast(), &mut len) } == 0).then_some(())?;
+        if unsafe { call(descriptor, bytes.as_mut_ptr().cast(), &mut len) } != 0 {
+            return None;
+        }
         let port = u16::from_be_bytes([bytes[2], bytes[3]]);
         let ip = match u16::from_ne_bytes([bytes[0], bytes[1]]).into() {
             libc::AF_INET => Ipv4Addr::from(*bytes[4..].first_chunk()?).into(),

@@ -42,7 +42,9 @@ impl PerfSampler {
     /// A sampler that takes a sample after each `period` nanoseconds on a core. The caller knows that
     /// the sandbox allowed `perf_event_open` when the run began.
     pub fn open(tid: u32, period: u64, sandbox: Sandbox) -> Option<Self> {
-        sandbox.still_holds_here().then_some(())?;
+        if !sandbox.still_holds_here() {
+            return None;
+        }
         let _share = LockedMemory::for_samples(page_size() + RING_BYTES)?;
         let event = Attributes {
             config: COUNT_TASK_CLOCK,
@@ -76,7 +78,9 @@ impl PerfSampler {
     /// copy, that copy, and how many bytes of the copy are filled.
     fn unwind(&self, sample: u64) -> Option<CallStack> {
         const REGISTERS_OF_64_BITS: u64 = 2;
-        (self.ring.word(sample) == REGISTERS_OF_64_BITS).then_some(())?;
+        if self.ring.word(sample) != REGISTERS_OF_64_BITS {
+            return None;
+        }
         let register = |&at: &usize| self.ring.word(sample + 8 + 8 * at as u64);
         let registers = Vec::from_iter(REGISTERS.1.iter().map(register));
         let (&instruction, registers) = registers.split_last()?;

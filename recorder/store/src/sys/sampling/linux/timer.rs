@@ -34,7 +34,7 @@ const SAFE_KERNEL: (u32, u32) = if cfg!(target_arch = "x86_64") { (5, 10) } else
 const MAPPINGS_HOLD: Duration = Duration::from_secs(1);
 
 /// Where a handler leaves its sample. Both sides only try the lock, so neither ever waits.
-struct Slot {
+struct SampleSlot {
     /// The thread that is to fill the slot.
     tid: u32,
     witness: fn() -> Witness,
@@ -44,7 +44,7 @@ struct Slot {
 }
 
 const SLOT_COUNT: usize = 16;
-static SLOTS: [Mutex<Option<Box<Slot>>>; SLOT_COUNT] = [const { Mutex::new(None) }; _];
+static SLOTS: [Mutex<Option<Box<SampleSlot>>>; SLOT_COUNT] = [const { Mutex::new(None) }; _];
 /// By slot: whether a handler has finished with it. Until then the watcher keeps off its lock.
 static IS_FILLED: [AtomicBool; SLOT_COUNT] = [const { AtomicBool::new(false) }; _];
 
@@ -56,7 +56,7 @@ pub struct CpuTimers {
     obstacle: Option<Obstacle>,
     /// A token for each slot. A timer shares the token of its slot.
     tokens: [Rc<()>; SLOT_COUNT],
-    handler: std::rc::Weak<Handler>,
+    handler: std::rc::Weak<SigurgHandler>,
     mappings_seen: Option<Instant>,
 }
 
@@ -65,7 +65,7 @@ pub struct CpuTimer {
     id: c_int,
     slot: usize,
     sandbox: Sandbox,
-    _shares: (Rc<()>, Rc<Handler>),
+    _shares: (Rc<()>, Rc<SigurgHandler>),
 }
 
 impl CpuTimers {
@@ -94,7 +94,8 @@ impl CpuTimers {
         }
         // A blocked signal would stay pending, and then end a `ppoll` or a `sigwait`.
         let blocked = field(&status, "SigBlk").and_then(|it| u64::from_str_radix(it, 16).ok());
-        if blocked.is_none_or(|bits| bits >> (SIGNAL - 1) & 1 == 1) || !Handler::may_be_installed()
+        if blocked.is_none_or(|bits| bits >> (SIGNAL - 1) & 1 == 1)
+            || !SigurgHandler::may_be_installed()
         {
             return Err(Obstacle::SignalInUse);
         }
@@ -106,10 +107,10 @@ impl CpuTimers {
         };
         let stack =
             guard.take().map(|old| old.stack).or_else(spare_stack).ok_or(Obstacle::NoTimer)?;
-        *guard = Some(Box::new(Slot { tid, witness: self.witness, stack, sample: None }));
+        *guard = Some(Box::new(SampleSlot { tid, witness: self.witness, stack, sample: None }));
         IS_FILLED[slot].store(false, Relaxed);
         drop(guard);
-        let handler = self.handler.upgrade().or_else(|| Handler::install().map(Rc::new));
+        let handler = self.handler.upgrade().or_else(|| SigurgHandler::install().map(Rc::new));
         let handler = handler.ok_or(Obstacle::SignalInUse)?;
         self.handler = Rc::downgrade(&handler);
         let id = arm(tid, slot).ok_or(Obstacle::NoTimer)?;
@@ -133,7 +134,9 @@ impl CpuTimers {
 impl CpuTimer {
     /// The sample, once it has been taken.
     pub fn take(&mut self) -> Option<(CallStack, Witness)> {
-        IS_FILLED[self.slot].load(Relaxed).then_some(())?;
+        if !IS_FILLED[self.slot].load(Relaxed) {
+            return None;
+        }
         SLOTS[self.slot].try_lock().ok()?.as_mut()?.sample.take()
     }
 }
@@ -157,8 +160,9 @@ fn arm(tid: u32, slot: usize) -> Option<c_int> {
         event.sigev_notify_thread_id = tid as c_int;
         event.sigev_value.sival_ptr = ptr::without_provenance_mut(slot);
         time.it_value.tv_nsec = 1;
-        (libc::syscall(libc::SYS_timer_create, cpu_clock(tid), &event, &mut id) == 0)
-            .then_some(())?;
+        if libc::syscall(libc::SYS_timer_create, cpu_clock(tid), &event, &mut id) != 0 {
+            return None;
+        }
         libc::syscall(libc::SYS_timer_settime, id, 0, &time, 0usize);
     }
     Some(id)
@@ -171,9 +175,9 @@ fn delete(id: c_int) {
 
 /// The signal's handler. It is installed only while a timer runs, so that a `SIGURG` from elsewhere
 /// goes on being ignored.
-struct Handler;
+struct SigurgHandler;
 
-impl Handler {
+impl SigurgHandler {
     fn address() -> usize {
         handle as *const () as usize
     }
@@ -197,7 +201,9 @@ impl Handler {
 
     /// Gives the signal this handler, unless the host has set an action of its own.
     fn set(handler: usize) -> Option<()> {
-        Self::may_be_installed().then_some(())?;
+        if !Self::may_be_installed() {
+            return None;
+        }
         // SAFETY: zeros are a valid `sigaction`, and the call fills its set.
         let mut action: libc::sigaction = unsafe {
             let mut action: libc::sigaction = mem::zeroed();
@@ -220,7 +226,7 @@ impl Handler {
     }
 }
 
-impl Drop for Handler {
+impl Drop for SigurgHandler {
     fn drop(&mut self) {
         Self::set(libc::SIG_DFL);
     }
@@ -237,7 +243,7 @@ extern "C" fn handle(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void)
     };
     let (Some(slot @ ..SLOT_COUNT), Some(context)) = (slot, context) else { return };
     let Ok(mut guard) = SLOTS[slot].try_lock() else { return };
-    if let Some(Slot { tid, witness, stack, sample }) = guard.as_deref_mut()
+    if let Some(SampleSlot { tid, witness, stack, sample }) = guard.as_deref_mut()
         && *tid == thread_id()
     {
         on_stack(stack, &mut || {
