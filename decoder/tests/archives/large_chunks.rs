@@ -30,7 +30,7 @@ fn folder_with_full_ring() -> Folder {
     let facts = [(fact::PROGRAM.into(), b"large".into())].into();
     let (info, path) = (RunInfo { id: RUN, pid: 1, start: anchor, facts }, folder.join(RING));
     let file = fs::File::options().read(true).write(true).create_new(true).open(&path).unwrap();
-    let mut writer = RingWriter::create(file, &path, &info, (0, 8 << 20)).unwrap();
+    let mut writer = RingWriter::create(file, &path, &info, 0, 8 << 20).unwrap();
 
     let (kind, level, format, fields) = (SiteKind::Event, Level::Info, "{0} {1:x}", "\n\n");
     let site =
@@ -79,7 +79,7 @@ fn both_kinds_of_snapshot_keep_them_whole() {
     let folder = folder_with_full_ring();
     folder.ringtape(&["snapshot", "-o", "command.rtar", RING]).succeeded();
     let (ring, out) = (folder.join(RING), folder.join("call.rtar"));
-    ringtape_store::snapshot::save(run_tag(&RUN), (&ring, None), &out).unwrap();
+    ringtape_store::snapshot::save(run_tag(&RUN), &ring, None, &out).unwrap();
     remove_ring_files(&folder);
     assert_whole_and_small(&folder, "command.rtar");
     assert_whole_and_small(&folder, "call.rtar");
