@@ -187,6 +187,8 @@ impl<'t> Copier<'t> {
         if !self.takes_all_of(run) {
             status.stories.clear();
         }
+        // A story names the site that its span began with, which no record has after late fields.
+        status.stories.iter().for_each(|story| output.use_site(story.span.site()));
         status.filters.retain(|_| !self.is_redacted);
         status.in_flight.holds.retain(|_| !self.is_redacted);
         // Whether the last words pass a filter shows only once the records have been read.

@@ -133,6 +133,7 @@ fn a_plain_span_that_outlives_its_records_has_its_last_values() {
         let info = text(&folder, &[&["info"], file].concat());
         has(&info, "open: status=500 id=1 by=\"db\"");
         has(&info, "twice: status=500 id=2 by=\"db\" rows=7");
+        has(&info, "kept for `slowest`: 1 of ended");
         has(&text(&folder, &[&["cat"], file].concat()), "ended: status=500 id=3 by=\"db\"");
     }
 }
