@@ -12,8 +12,9 @@ use super::{
 use crate::{
     Result,
     amount::{count, counted},
+    parallel,
     source::Trace,
-    stream::table::KnownEntries,
+    stream::table::{KnownEntries, RowKeys},
 };
 use foldhash::HashMap;
 use serde::Serialize;
@@ -31,6 +32,8 @@ const MAX_PENDING: usize = 1 << 16;
 /// A core also hands over once its tallies have so many scattered buckets, which it counts after as
 /// many values.
 const MAX_SCATTERED: usize = 1 << 18;
+/// How many whole values a core sorts by key before it adds them. They fit its second cache.
+const MAX_WAITING: usize = 1 << 15;
 
 /// The records that have one value of a key.
 #[derive(Clone, Debug, Serialize)]
@@ -203,14 +206,34 @@ impl<'t> Groups<'t> {
                 ends,
             })
         };
-        let all = Grouped::new(groups.into_iter().filter_map(group).collect());
+        // Tallies have thousands of buckets each. A count alone is not worth a turn at the queue.
+        let (tallied, untallied): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|it| it.1.values.is_some());
+        let add = |all: &mut Vec<Group>, entry| {
+            all.extend(group(entry));
+            true
+        };
+        let tallied =
+            parallel::run(tallied.into_iter(), usize::MAX, Vec::new, add).into_iter().flatten();
+        let all = Grouped::new(untallied.into_iter().filter_map(group).chain(tallied).collect());
         Ok((result, Grouped { others, others_at_most: slack.min(others), keyless, ..all }))
     }
 
     pub fn pending(&self) -> Pending<'_> {
-        let (places, weight, values, spans, entries, all) = Default::default();
+        let (places, weight, values, spans, waiting, by_code, entries, all) = Default::default();
         let slots = vec![Slot::default()];
-        Pending { groups: self, places, slots, weight, values, spans, entries, all }
+        Pending {
+            groups: self,
+            places,
+            slots,
+            weight,
+            values,
+            spans,
+            waiting,
+            by_code,
+            entries,
+            all,
+        }
     }
 }
 
@@ -226,6 +249,11 @@ pub(crate) struct Pending<'g> {
     values: usize,
     /// By place: how many spans without deadlines its slot's ends have yet to count.
     spans: Vec<u64>,
+    /// How many whole values its slots have yet to add, and those values by place. A slot adds
+    /// many at a time, so that its tally is seldom fetched.
+    waiting: (usize, Vec<Vec<u64>>),
+    /// Room to count the rows of each code in.
+    by_code: Vec<u32>,
     /// The index of one run, and for each of that run's sites, by id, the places of the site's keys as
     /// they are stored.
     entries: (usize, HashMap<u16, KnownEntries>),
@@ -281,22 +309,34 @@ impl Pending<'_> {
     }
 
     /// Adds records that are only counted.
-    pub fn count_all(&mut self, places: &[u32]) {
-        let slots = &mut self.slots[..];
-        places.iter().for_each(|&place| slots[place as usize].count += 1);
+    pub fn count_all(&mut self, keys: &RowKeys) {
+        keys.count(&mut self.by_code, |place, count| self.slots[place as usize].count += count);
     }
 
-    /// Adds the records that have values.
-    pub fn add_all(&mut self, places: &[u32], values: &[Option<Figure>]) {
-        let slots = &mut self.slots[..];
-        for (&place, value) in places.iter().zip(values) {
-            if let Some(value) = *value {
-                let slot = &mut slots[place as usize];
-                slot.count += 1;
-                slot.values().0.add_later(value);
-            }
+    /// Adds records with their whole values.
+    pub fn add_wholes(&mut self, keys: &RowKeys, values: &[u64]) {
+        let (count, waiting) = &mut self.waiting;
+        waiting.resize_with(self.slots.len(), Vec::new);
+        let waiting = &mut waiting[..];
+        keys.iter().zip(values).for_each(|(place, &value)| waiting[place as usize].push(value));
+        *count += values.len();
+        if *count > MAX_WAITING {
+            self.add_waiting();
         }
-        self.values += values.len();
+    }
+
+    fn add_waiting(&mut self) {
+        self.values += std::mem::take(&mut self.waiting.0);
+        for (slot, values) in self.slots.iter_mut().zip(&mut self.waiting.1) {
+            let len = values.len();
+            if len > 0 {
+                slot.count += len as u64;
+                slot.values().0.add_later(values);
+            }
+            values.clear();
+            // A key that was frequent once must not keep its room.
+            values.shrink_to(4 * len + 16);
+        }
     }
 
     /// Adds how spans ended whose durations were added.
@@ -305,10 +345,10 @@ impl Pending<'_> {
         self.slots[place as usize].values().1.add(ends);
     }
 
-    /// As [`Self::add_ends`], for one span at each of `places` that has neither a deadline nor failed.
-    pub fn count_spans(&mut self, places: &[u32]) {
+    /// As [`Self::add_ends`], for spans that have neither a timetable nor failed.
+    pub fn count_spans(&mut self, keys: &RowKeys) {
         self.spans.resize(self.slots.len(), 0);
-        places.iter().for_each(|&place| self.spans[place as usize] += 1);
+        keys.count(&mut self.by_code, |place, count| self.spans[place as usize] += count);
     }
 
     /// Hands over what is pending, if that is much.
@@ -328,6 +368,8 @@ impl Pending<'_> {
 
     #[inline(never)]
     fn hand_over(&mut self) {
+        self.add_waiting();
+        self.waiting.1.clear();
         for (slot, spans) in self.slots.iter_mut().zip(self.spans.drain(..)).filter(|it| it.1 > 0) {
             slot.values().1.add(SpanEnds { spans, failed: Some(0), ..SpanEnds::default() });
         }

@@ -3,7 +3,10 @@
 use super::{Distribution, Figure};
 use foldhash::HashMap;
 use ringtape_format::totals::{Band, Sum};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{
+    hint::select_unpredictable,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 /// Floats that differ only in these last bits share a bucket: they agree to 0.013 %.
 const IGNORED_BITS: u32 = 39;
@@ -21,8 +24,15 @@ const MIN_USED: usize = 16;
 
 #[inline(always)]
 fn bucket(value: u64) -> usize {
-    let shift = (value | 1 << PRECISION).ilog2() - PRECISION;
-    ((shift as usize) << PRECISION) + (value >> shift) as usize
+    /// The bits of a float after its point.
+    const FRACTION: u32 = f64::MANTISSA_DIGITS - 1;
+    // A float's exponent and first digits are the bucket, and many processors convert to one in less time
+    // than they count leading zeros. The greatest values lose some bits first, so that none is rounded up.
+    let dropped = if value >> FRACTION == 0 { 0 } else { u64::BITS - FRACTION };
+    let digits = ((value >> dropped) as i64 as f64).to_bits() >> (FRACTION - PRECISION);
+    let least_digits = f64::from(1u32 << PRECISION).to_bits() >> (FRACTION - PRECISION);
+    let above = digits.wrapping_sub(least_digits).wrapping_add(u64::from(dropped + 1) << PRECISION);
+    select_unpredictable(value < 1 << PRECISION, value, above) as usize
 }
 
 fn middle(bucket: usize) -> u64 {
@@ -37,7 +47,7 @@ pub(crate) struct Tally {
     wholes: Vec<u32>,
     /// The counts that are beyond `wholes`, or too great for its counters.
     scattered: HashMap<u16, u64>,
-    /// The buckets that [`Self::add_later`] has yet to count: at most as many as `wholes` has.
+    /// The buckets that [`Self::add_later`] has yet to count.
     waiting: Vec<u16>,
     /// Whether `wholes` takes its room from [`DENSE_ROOM`].
     is_sparse: bool,
@@ -96,13 +106,16 @@ impl Tally {
         }
     }
 
-    /// As [`Self::add`], for one of so many tallies that their buckets fit no cache. It counts many values
-    /// at a time, so [`Self::catch_up`] must follow.
-    #[inline(always)]
-    pub fn add_later(&mut self, value: Figure) {
-        let Figure::Whole(value) = value else { return self.add_real(value.as_f64()) };
-        self.add_to_sum(value);
-        self.waiting.push(bucket(value) as u16);
+    pub fn add_wholes(&mut self, values: &[u64]) {
+        self.add_to_sum(values);
+        values.iter().for_each(|&value| self.count(bucket(value), 1));
+    }
+
+    /// As [`Self::add_wholes`], for one of so many tallies that their buckets fit no cache. It waits for
+    /// as many values as it has buckets, so [`Self::catch_up`] must follow.
+    pub fn add_later(&mut self, values: &[u64]) {
+        self.add_to_sum(values);
+        self.waiting.extend(values.iter().map(|&value| bucket(value) as u16));
         if self.waiting.len() >= self.wholes.len() {
             self.catch_up();
         }
@@ -112,33 +125,24 @@ impl Tally {
     pub fn catch_up(&mut self) {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.drain(..).for_each(|bucket| self.count(bucket.into(), 1));
+        // A key that was frequent once must not keep its room.
+        waiting.shrink_to(2 * self.wholes.len());
         self.waiting = waiting;
-    }
-
-    /// Adds the values that are not `None`.
-    pub fn add_all(&mut self, values: &[Option<Figure>]) {
-        let (mut range, mut sum) = (self.whole_range, 0);
-        for &value in values.iter().flatten() {
-            let Figure::Whole(value) = value else {
-                self.add_real(value.as_f64());
-                continue;
-            };
-            self.count(bucket(value), 1);
-            (range, sum) = ((range.0.min(value), range.1.max(value)), sum + u128::from(value));
-        }
-        (self.whole_range, self.whole_sum) = (range, self.whole_sum + sum);
     }
 
     #[inline(always)]
     pub fn add_whole(&mut self, value: u64) {
         self.count(bucket(value), 1);
-        self.add_to_sum(value);
+        self.add_to_sum(&[value]);
     }
 
     #[inline(always)]
-    fn add_to_sum(&mut self, value: u64) {
-        self.whole_range = (self.whole_range.0.min(value), self.whole_range.1.max(value));
-        self.whole_sum += u128::from(value);
+    fn add_to_sum(&mut self, values: &[u64]) {
+        let (mut range, mut sum) = (self.whole_range, self.whole_sum);
+        for &value in values {
+            (range, sum) = ((range.0.min(value), range.1.max(value)), sum + u128::from(value));
+        }
+        (self.whole_range, self.whole_sum) = (range, sum);
     }
 
     #[inline(always)]
@@ -241,6 +245,17 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bucket_has_the_first_eleven_bits_of_its_values() {
+        let powers =
+            (0..64).flat_map(|bit| [1u64 << bit, (1 << bit) - 1, u64::MAX >> bit, 0x5555 << bit]);
+        for value in (0..5000).chain(powers) {
+            let shift = (value | 1 << PRECISION).ilog2() - PRECISION;
+            let expected = ((shift as usize) << PRECISION) + (value >> shift) as usize;
+            assert_eq!(bucket(value), expected, "{value}");
+        }
+    }
 
     #[test]
     fn a_bucket_counts_beyond_32_bits() {

@@ -11,7 +11,7 @@ use crate::{
         tally::Tally,
         totals::{Steps, skipped_calls},
     },
-    stream::{Entry, Filter, RawKind, RecordRef},
+    stream::{Entry, Filter, RawKind, RecordRef, table::RowKeys},
 };
 use std::ops::Range;
 
@@ -162,7 +162,8 @@ impl<'a> Collector<'a> {
         self
     }
 
-    fn finish_groups(&mut self) {
+    /// Hands over its groups, which is otherwise done as it is joined or finished.
+    pub fn finish_groups(&mut self) {
         if let Some(pending) = self.pending.take() {
             self.all.merge(&pending.finish());
         }
@@ -241,28 +242,43 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Counts records whose times do not matter. `places` are those of their keys, if there are groups.
-    pub fn count_all(&mut self, count: usize, places: &[u32]) {
+    /// Counts records whose times do not matter. `keys` are empty unless there are groups.
+    pub fn count_all(&mut self, count: usize, keys: &RowKeys) {
         self.valueless += count as u64;
         if let Some(pending) = &mut self.pending {
-            pending.count_all(places);
+            pending.count_all(keys);
+        }
+    }
+
+    /// As [`Self::count_all`], with each record's whole value.
+    pub fn add_wholes(&mut self, values: &[u64], keys: &RowKeys) {
+        match &mut self.pending {
+            Some(pending) => pending.add_wholes(keys, values),
+            None => self.all.add_wholes(values),
+        }
+        if let Some((tally, _)) = self.steps.current() {
+            tally.add_wholes(values);
         }
     }
 
     /// As [`Self::count_all`], with each record's value unless that is no number.
-    pub fn add_all(&mut self, values: &[Option<Figure>], places: &[u32]) {
-        self.non_numbers += values.iter().filter(|it| it.is_none()).count() as u64;
+    pub fn add_figures(&mut self, values: &[Option<Figure>], keys: &RowKeys) {
+        let numbers = || values.iter().flatten().copied();
+        self.non_numbers += (values.len() - numbers().count()) as u64;
         match &mut self.pending {
-            Some(pending) => pending.add_all(places, values),
-            None => self.all.add_all(values),
+            Some(pending) => {
+                let rows = keys.iter().zip(values).filter(|(_, value)| value.is_some());
+                rows.for_each(|(place, &value)| pending.add(place, value));
+            }
+            None => numbers().for_each(|value| self.all.add(value)),
         }
         if let Some((tally, _)) = self.steps.current() {
-            tally.add_all(values);
+            numbers().for_each(|value| tally.add(value));
         }
     }
 
     /// Adds how `count` spans ended. `each` is empty if all were ok, and had no timetable.
-    pub fn add_span_ends(&mut self, count: usize, each: &[SpanEnds], places: &[u32]) {
+    pub fn add_span_ends(&mut self, count: usize, each: &[SpanEnds], keys: &RowKeys) {
         let plain = if each.is_empty() { count as u64 } else { 0 };
         let mut all =
             SpanEnds { spans: plain, failed: (plain > 0).then_some(0), ..SpanEnds::default() };
@@ -272,9 +288,9 @@ impl<'a> Collector<'a> {
             ends.add(all);
         }
         match &mut self.pending {
-            Some(pending) if each.is_empty() => pending.count_spans(places),
+            Some(pending) if each.is_empty() => pending.count_spans(keys),
             Some(pending) => {
-                places.iter().zip(each).for_each(|(&place, &ends)| pending.add_ends(place, ends));
+                keys.iter().zip(each).for_each(|(place, &ends)| pending.add_ends(place, ends));
             }
             None => {}
         }

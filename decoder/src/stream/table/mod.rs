@@ -3,16 +3,20 @@
 //! An archive's frame is stored so, and only the columns that are asked for are read. Any other batch
 //! is gathered. Where a method gives `None`, the batch must be left to a cursor, which reports damage.
 
+mod keys;
 mod records;
 mod select;
 
-pub(crate) use ringtape_format::archive::columns::Group;
+pub(crate) use {
+    keys::{KnownEntries, RowKeys},
+    ringtape_format::archive::columns::Group,
+};
 
 use super::{FieldReader, number_test::value_of};
 use crate::source::{Batches, FilePlace};
 use records::Records;
 use ringtape_format::{
-    archive::columns::{self, Coded, Field, FrameColumns, Keep, Place},
+    archive::columns::{self, Coded, Field, FrameColumns, Keep, NumberKind, Place},
     batch::{Batch, BatchHead},
     catalog::Site,
     link::EndDetails,
@@ -21,9 +25,6 @@ use ringtape_format::{
     value::Value,
 };
 use std::mem::ManuallyDrop;
-
-/// What [`Table::places`] has made of the entries of one site's dictionaries, by their bytes.
-pub(crate) type KnownEntries = foldhash::HashMap<Box<[u8]>, u32>;
 
 /// Buffers that a thread keeps from table to table.
 #[derive(Default)]
@@ -120,49 +121,30 @@ impl<'a, 'f> Table<'a, 'f> {
         let value = |leaf, number| ManuallyDrop::new(value_of(leaf, number));
         // A loop for each of the commonest types lets the compiler drop the tests in `convert`.
         match leaf {
-            Leaf::U8 | Leaf::U16 | Leaf::U32 | Leaf::U64 => {
-                out.extend(numbers.map(|it| convert(value(Leaf::U64, it).as_ref())));
-            }
+            Leaf::U64 => out.extend(numbers.map(|it| convert(value(Leaf::U64, it).as_ref()))),
             Leaf::F64 => out.extend(numbers.map(|it| convert(value(Leaf::F64, it).as_ref()))),
             _ => out.extend(numbers.map(|it| convert(value(leaf, it).as_ref()))),
         }
         Some(())
     }
 
-    /// Replaces `out` with the number that `place` gives a field's value in each of `rows`. It asks
-    /// once for each entry of a dictionary, also for those of other rows, unless that is `known` from
-    /// an earlier table of the site.
-    pub fn places(
+    /// Replaces `out` with a field's value in each selected row, if the field has a stored column of
+    /// integers and none of those values is negative. Returns the value 1 of the field's type then.
+    pub fn wholes(
         &mut self,
-        Selection { group, site, rows }: Selection<'_>,
+        selection: Selection<'_>,
         field: &FieldReader<'_>,
-        known: &mut KnownEntries,
-        mut place: impl FnMut(Option<Value<'_>>) -> u32,
-        out: &mut Vec<u32>,
-    ) -> Option<()> {
-        out.clear();
-        let (Some(column), Store::Columns(frame)) =
-            (self.column(group, site, field), &mut self.store)
-        else {
-            let payloads = self.payloads(group)?;
-            out.extend(rows.iter().map(|&row| place(field.read(payloads.get(row)))));
-            return Some(());
+        out: &mut Vec<u64>,
+    ) -> Option<Value<'static>> {
+        let column = self.column(selection.group, selection.site, field)?;
+        let (Store::Columns(frame), leaf) = (&mut self.store, number_leaf(column, field)?) else {
+            return None;
         };
-        let TableRoom { coded, passing: places, .. } = &mut *self.room;
-        frame.coded(column, coded).ok()?;
-        let codes = rows.iter().map(|&row| coded.codes[row as usize]);
-        if coded.len() > group.rows / 2 {
-            out.extend(codes.map(|code| place(field.read_alone(coded.entry(code)))));
-            return Some(());
-        }
-        places.clear();
-        places.extend((0..coded.len() as u32).map(|code| coded.entry(code)).map(|bytes| {
-            known.get(bytes).copied().unwrap_or_else(|| {
-                *known.entry(bytes.into()).or_insert(place(field.read_alone(bytes)))
-            })
-        }));
-        out.extend(codes.map(|code| places[code as usize]));
-        Some(())
+        let kind = NumberKind::of(leaf).filter(|&kind| kind != NumberKind::Float)?;
+        frame.numbers(column, &mut self.room.numbers).ok()?;
+        selection.pick(&mut self.room.numbers, out);
+        let has_negative = || out.iter().fold(0, |all, number| all | number) >> 63 != 0;
+        value_of(leaf, 1).filter(|_| kind == NumberKind::Unsigned || !has_negative())
     }
 
     /// The whole payloads of a group that ends no spans.
@@ -239,6 +221,18 @@ pub(crate) struct Selection<'a> {
     pub group: Group,
     pub site: &'a Site,
     pub rows: &'a [u32],
+}
+
+impl Selection<'_> {
+    /// Replaces `out` with the selected items of `all`, which has one for each row and may be taken.
+    fn pick<T: Copy>(self, all: &mut Vec<T>, out: &mut Vec<T>) {
+        if self.rows.len() == all.len() && self.rows.is_sorted() {
+            return std::mem::swap(all, out);
+        }
+        let all = &all[..];
+        out.clear();
+        out.extend(self.rows.iter().map(|&row| all[row as usize]));
+    }
 }
 
 /// Those of one group.

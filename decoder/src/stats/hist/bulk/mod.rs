@@ -76,11 +76,20 @@ pub(crate) fn take_in_bulk<'a>(
         room: TableRoom::default(),
         leftovers: Leftovers::default(),
     };
-    let workers = parallel::run(jobs.iter(), usize::MAX, new, |worker, job| {
+    let mut workers = parallel::run(jobs.iter(), usize::MAX, new, |worker, job| {
         worker.take_job(job, filter, &sites[job.run.index]);
         trace.progress.report(done.fetch_add(1, Relaxed), jobs.len());
         true
     });
+    parallel::run(
+        workers.iter_mut(),
+        usize::MAX,
+        || (),
+        |(), worker| {
+            worker.taker.collector.finish_groups();
+            true
+        },
+    );
     let mut leftovers = Leftovers::default();
     for worker in workers {
         all = all.join(worker.taker.collector);

@@ -9,7 +9,7 @@ use crate::{
     },
     stream::{
         Entry, SiteTests, Wanted,
-        table::{Group, Selection, Table},
+        table::{Group, RowKeys, Selection, Table},
     },
 };
 use ringtape_format::{batch::Batch, catalog::Site, record::Role, value::Value};
@@ -22,10 +22,12 @@ pub(super) struct Rows {
     pub starts: Vec<u32>,
     /// For spans, of their ends.
     pub ends: Vec<u32>,
-    /// `None` for a value that is no number.
-    pub values: Vec<Option<Figure>>,
-    /// Those of their keys among the pending groups.
-    pub places: Vec<u32>,
+    /// Their values, if all are integers from zero up.
+    pub wholes: Vec<u64>,
+    /// Their values otherwise, with `None` for one that is no number.
+    figures: Vec<Option<Figure>>,
+    /// The places of their keys among the pending groups.
+    keys: RowKeys,
     /// How the spans ended. It is empty if all were ok, and had neither `start:` nor `deadline:`.
     pub span_ends: Vec<SpanEnds>,
     /// Whether some of the spans may have been cancelled. Those that were are no rows.
@@ -39,13 +41,24 @@ impl Rows {
         self.starts.len().max(self.ends.len())
     }
 
+    fn clear(&mut self) {
+        self.starts.clear();
+        self.ends.clear();
+        self.wholes.clear();
+        self.figures.clear();
+        self.keys.clear();
+        self.span_ends.clear();
+        (self.cancelled, self.units) = Default::default();
+    }
+
     /// Takes one out, and changes the order of the others. Returns its start and its end.
     fn remove(&mut self, at: usize) -> (Option<u32>, Option<u32>) {
         fn remove<T>(all: &mut Vec<T>, at: usize) -> Option<T> {
             (!all.is_empty()).then(|| all.swap_remove(at))
         }
-        remove(&mut self.values, at);
-        remove(&mut self.places, at);
+        remove(&mut self.wholes, at);
+        remove(&mut self.figures, at);
+        remove(&mut self.keys.codes, at);
         remove(&mut self.span_ends, at);
         (remove(&mut self.starts, at), remove(&mut self.ends, at))
     }
@@ -131,11 +144,7 @@ impl<'a, 'r> RowTaker<'a, 'r> {
         rows: &mut Rows,
         left: &mut Left,
     ) -> Option<Option<(Option<Group>, Option<Group>)>> {
-        let Rows { starts, ends, values, places, span_ends, cancelled, units } = rows;
-        [starts, ends, places].into_iter().for_each(Vec::clear);
-        values.clear();
-        span_ends.clear();
-        (*cancelled, *units) = Default::default();
+        rows.clear();
         let groups = match (self.measured, group.role) {
             (Measured::Duration { needs_start }, _) => {
                 self.spans.read(table, (group, site, tests), needs_start, rows, left)?
@@ -152,19 +161,25 @@ impl<'a, 'r> RowTaker<'a, 'r> {
         let selection = groups.0.map(|group| Selection { group, site, rows: &rows.starts });
         if let Measured::Field(readers) = self.measured {
             let field = readers.of_run(start.run.index).get(usize::from(site.id))?.as_ref()?;
-            let mut units = 0;
-            table.map(
-                selection?,
-                field,
-                #[inline(always)]
-                |value| {
-                    let (value, unit) = number(value?)?;
-                    units |= 1 << unit as u8;
-                    Some(value)
-                },
-                &mut rows.values,
-            )?;
-            rows.units = units;
+            let whole = table.wholes(selection?, field, &mut rows.wholes);
+            if let Some((_, unit)) = whole.as_ref().and_then(number) {
+                rows.units = 1 << unit as u8;
+            } else {
+                let mut units = 0;
+                table.map(
+                    selection?,
+                    field,
+                    #[inline(always)]
+                    |value| {
+                        let (value, unit) = number(value?)?;
+                        units |= 1 << unit as u8;
+                        Some(value)
+                    },
+                    &mut rows.figures,
+                )?;
+                rows.wholes.clear();
+                rows.units = units;
+            }
         }
         if groups.1.is_some() && self.spans.have_details(site) {
             let add = |end: &Entry<'_>| rows.span_ends.push(SpanEnds::of(end));
@@ -176,15 +191,13 @@ impl<'a, 'r> RowTaker<'a, 'r> {
                 Some(field) => {
                     let mut known = pending.take_entries(start.run.index, site.id);
                     let place = |value: Option<Value<'_>>| pending.place(value.map(GroupKey::of));
-                    table.places(selection?, field, &mut known, place, &mut rows.places)?;
+                    table.keys(selection?, field, &mut known, place, &mut rows.keys)?;
                     pending.keep_entries(start.run.index, site.id, known);
                 }
                 None if keys.needs_ends => self.spans.visit_ends(&rows.ends, start, site, |end| {
-                    rows.places.push(pending.place(keys.read(end, site.id, &[])));
+                    rows.keys.push(pending.place(keys.read(end, site.id, &[])), 1);
                 }),
-                None => {
-                    rows.places.resize(rows.len(), pending.place(keys.read(start, site.id, &[])))
-                }
+                None => rows.keys.push(pending.place(keys.read(start, site.id, &[])), rows.len()),
             }
         }
         Some(Some(groups))
@@ -194,7 +207,7 @@ impl<'a, 'r> RowTaker<'a, 'r> {
     fn positions_to_leave(&mut self, rows: &Rows, is_edge: bool) -> Vec<usize> {
         let mut positions = Vec::new();
         if is_edge {
-            let has_value = |&at: &usize| rows.values.get(at).is_none_or(Option::is_some);
+            let has_value = |&at: &usize| rows.figures.get(at).is_none_or(Option::is_some);
             let all = || (0..rows.len()).filter(has_value);
             positions.extend(all().next().into_iter().chain(all().next_back()));
         }
@@ -202,13 +215,19 @@ impl<'a, 'r> RowTaker<'a, 'r> {
         if rows.units & !(1 << Unit::Plain as u8) != 0 {
             let floor = self.greatest.get(LISTED - 1).copied().unwrap_or(f64::NEG_INFINITY);
             let (mut greatest, mut above) = (Vec::<(f64, usize)>::new(), floor.next_down());
-            for (at, value) in rows.values.iter().enumerate() {
-                if let Some(value) = value.map(Figure::as_f64).filter(|&it| it > above) {
+            let mut see = |at, value: f64| {
+                if value > above {
                     greatest.insert(greatest.partition_point(|it| it.0 >= value), (value, at));
                     greatest.truncate(LISTED);
                     above = greatest.get(LISTED - 1).map_or(above, |it| it.0);
                 }
-            }
+            };
+            // Nearly all fail this test, which needs no conversion.
+            let least = floor.next_down() as u64;
+            let wholes = rows.wholes.iter().enumerate().filter(|&(_, &value)| value >= least);
+            wholes.for_each(|(at, &value)| see(at, value as f64));
+            let figures = rows.figures.iter().enumerate().filter_map(|(at, it)| Some((at, (*it)?)));
+            figures.for_each(|(at, value)| see(at, value.as_f64()));
             positions.extend(greatest.iter().map(|it| it.1));
             self.greatest.extend(greatest.iter().map(|it| it.0));
             self.greatest.sort_by(|a, b| b.total_cmp(a));
@@ -223,11 +242,14 @@ impl<'a, 'r> RowTaker<'a, 'r> {
         let collector = &mut self.collector;
         collector.units |= rows.units;
         match self.measured {
-            Measured::Count => collector.count_all(rows.len(), &rows.places),
-            Measured::Field(_) => collector.add_all(&rows.values, &rows.places),
+            Measured::Count => collector.count_all(rows.len(), &rows.keys),
+            Measured::Field(_) if rows.wholes.is_empty() => {
+                collector.add_figures(&rows.figures, &rows.keys)
+            }
+            Measured::Field(_) => collector.add_wholes(&rows.wholes, &rows.keys),
             Measured::Duration { .. } => {
-                collector.add_all(&rows.values, &rows.places);
-                collector.add_span_ends(rows.len(), &rows.span_ends, &rows.places);
+                collector.add_wholes(&rows.wholes, &rows.keys);
+                collector.add_span_ends(rows.len(), &rows.span_ends, &rows.keys);
                 collector.cancelled.add(rows.cancelled);
             }
         }

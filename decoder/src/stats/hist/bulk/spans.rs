@@ -3,7 +3,7 @@
 use super::rows::{Left, Rows};
 use crate::{
     Outcome, Unit,
-    stats::{Cancelled, Figure},
+    stats::Cancelled,
     stream::{
         Entry, FieldReader, Finish, RawKind, SiteTests, Timetable, Timing,
         table::{Group, Selection, Table},
@@ -20,6 +20,8 @@ use ringtape_format::{
 const MAX_NUMBERS: u64 = 1 << 20;
 /// In place of a row.
 const NONE: u32 = u32::MAX;
+/// Marks the row of a beginning whose values fail.
+const FAILS: u32 = 1 << 31;
 
 /// Buffers that are kept from table to table.
 #[derive(Default)]
@@ -27,11 +29,12 @@ pub(super) struct SpanRows {
     ends: Vec<End>,
     details: Vec<EndDetails>,
     numbers: Vec<u64>,
-    /// By a record's number from the first beginning's: the row of a beginning that has yet to meet its end.
+    /// By a record's number from the first beginning's: the row of a beginning that has yet to meet its
+    /// end, with [`FAILS`] if that applies.
     open: Vec<u32>,
     passing: Vec<u32>,
-    /// By the row of a beginning: whether its values pass.
-    passes: Vec<bool>,
+    /// By the row of an end: the row of its beginning, as `open` had it.
+    starts: Vec<u32>,
     /// For each selected span: its values for `start:`, and for `deadline:`. A list that does not apply is empty.
     timetables: [Vec<Option<u64>>; 2],
 }
@@ -77,39 +80,51 @@ impl SpanRows {
         }
         table.ends(group, &mut self.ends)?;
         table.end_details(group, &mut self.details)?;
-        let first = match other {
-            Some(starts) => self.index_starts(table, starts, tests)?,
-            None => 0,
-        };
-        let (tests, serial) = (tests.filter(|it| it.tests_ends()), table.head.thread.serial);
-        let mut is_any_left = false;
-        for (row, &End { thread, begin, duration }) in all.zip(&self.ends) {
-            let details = self.details.get(row as usize);
-            let outcome = details.map_or(Outcome::Ok, EndDetails::outcome);
-            let open = self.open.get_mut(begin.wrapping_sub(first) as usize);
-            let start = open.filter(|start| need_start && thread == serial && **start != NONE);
-            if outcome == Outcome::Cancelled || need_start && start.is_none() {
-                left.add(Some(group), [row]);
-                is_any_left = true;
-                continue;
+        self.starts.clear();
+        match other {
+            Some(starts) => self.pair(table, starts, tests)?,
+            None => self.starts.resize(self.ends.len(), 0),
+        }
+        let tests = tests.filter(|it| it.tests_ends());
+        let (mut ends, mut lone) = (std::mem::take(&mut rows.ends), Vec::new());
+        if self.details.is_empty() && tests.is_none() {
+            ends.resize(group.rows, 0);
+            let mut count = 0;
+            for (row, &start) in all.zip(&self.starts) {
+                ends[count] = row;
+                count += usize::from(start < FAILS);
+                if start == NONE {
+                    lone.push(row);
+                }
             }
-            let start = start.map(|start| std::mem::replace(start, NONE));
-            let finish = || Some(Finish::of(&details.copied().unwrap_or_default(), None));
-            if start.is_none_or(|start| self.passes[start as usize])
-                && tests
-                    .is_none_or(|it| it.pass_end(&[], Some(Timing { duration, finish: finish() })))
-            {
-                rows.starts.extend(start);
-                rows.ends.push(row);
-                rows.values.push(Some(Figure::Whole(duration)));
-                rows.cancelled.add(Cancelled::of(outcome));
+            ends.truncate(count);
+        } else {
+            for ((row, &start), end) in all.zip(&self.starts).zip(&self.ends) {
+                let details = self.details.get(row as usize).copied().unwrap_or_default();
+                let timing =
+                    || Timing { duration: end.duration, finish: Some(Finish::of(&details, None)) };
+                if start == NONE || details.outcome() == Outcome::Cancelled {
+                    lone.push(row);
+                } else if start < FAILS && tests.is_none_or(|it| it.pass_end(&[], Some(timing()))) {
+                    ends.push(row);
+                    rows.cancelled.add(Cancelled::of(details.outcome()));
+                }
             }
         }
-        let unended = self.open.iter().copied().filter(|&start| start != NONE);
-        if !may_leave && (is_any_left || unended.clone().next().is_some()) {
-            return None;
+        if let Some(starts) = other {
+            // A cancelled span is left with both its records.
+            let of_lone = lone.iter().map(|&row| self.starts[row as usize]);
+            let unmet = self.open.iter().copied().chain(of_lone).filter(|&start| start != NONE);
+            let unmet = Vec::from_iter(unmet.map(|start| start & !FAILS));
+            if !(may_leave || unmet.is_empty() && lone.is_empty()) {
+                return None;
+            }
+            left.add(Some(starts), unmet);
+            rows.starts.extend(ends.iter().map(|&row| self.starts[row as usize]));
         }
-        left.add(other, unended);
+        left.add(Some(group), lone);
+        rows.wholes.extend(ends.iter().map(|&row| self.ends[row as usize].duration));
+        rows.ends = ends;
         rows.units = 1 << Unit::Nanoseconds as u8;
         self.read_timetables(
             table,
@@ -163,25 +178,34 @@ impl SpanRows {
         }
     }
 
-    /// Fills `open` and `passes` from a group of beginnings, and returns the number of the first.
-    fn index_starts(
+    /// Fills `starts` for each of `ends` from a group of beginnings. Those that met no end stay in `open`.
+    fn pair(
         &mut self,
         table: &mut Table<'_, '_>,
         starts: Group,
         tests: Option<&SiteTests<'_>>,
-    ) -> Option<u64> {
+    ) -> Option<()> {
         table.record_numbers(starts, &mut self.numbers)?;
         let (first, last) = (*self.numbers.first()?, *self.numbers.last()?);
         self.open.clear();
         self.open
             .resize(last.checked_sub(first).filter(|&it| it < MAX_NUMBERS)? as usize + 1, NONE);
+        let (open, serial) = (&mut self.open[..], table.head.thread.serial);
+        let mark = if tests.is_some() { FAILS } else { 0 };
         for (row, number) in (0..).zip(&self.numbers) {
-            *self.open.get_mut(number.wrapping_sub(first) as usize)? = row;
+            *open.get_mut(number.wrapping_sub(first) as usize)? = row | mark;
         }
-        table.select(starts, tests, &mut self.passing)?;
-        self.passes.clear();
-        self.passes.resize(starts.rows, false);
-        self.passing.iter().for_each(|&row| self.passes[row as usize] = true);
-        Some(first)
+        if tests.is_some() {
+            table.select(starts, tests, &mut self.passing)?;
+            for &row in &self.passing {
+                open[(self.numbers[row as usize] - first) as usize] = row;
+            }
+        }
+        self.starts.extend(self.ends.iter().map(|&End { thread, begin, .. }| {
+            let start =
+                open.get_mut(begin.wrapping_sub(first) as usize).filter(|_| thread == serial);
+            start.map_or(NONE, |start| std::mem::replace(start, NONE))
+        }));
+        Some(())
     }
 }

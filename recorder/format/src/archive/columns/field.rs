@@ -4,7 +4,7 @@ use super::{
     PADDING, WRONG_LENGTH,
     frame::{Buffers, END_COLUMNS, FrameColumns},
     kinds::{self, NumberKind},
-    numbers::Numbers,
+    numbers::{Numbers, find_rows},
     outline::{Column, Group, Outline, Shape},
 };
 use crate::{
@@ -189,21 +189,26 @@ impl FrameColumns<'_> {
         {
             return Ok(());
         }
-        let values = &mut self.buffers.values;
+        let Buffers { values, narrow, .. } = &mut *self.buffers;
+        let narrow_bytes = match leaf {
+            Leaf::U8 => 1,
+            Leaf::U16 => 2,
+            Leaf::U32 | Leaf::U64 | Leaf::Bytes => 4,
+            _ => 0,
+        };
+        if narrow_bytes > 0 && numbers.is_plain() && numbers.rows.is_bare_within(narrow_bytes) {
+            let Ok(low) = u32::try_from(low) else { return Ok(()) };
+            let width = u32::try_from(high).unwrap_or(u32::MAX) - low;
+            numbers.rows.read_narrow(&mut self.data, values, narrow)?;
+            find_rows(narrow, |number| number.wrapping_sub(low) <= width, rows);
+            return Ok(());
+        }
         numbers.read_all(&mut self.data, values)?;
         kinds::to_numbers(leaf, values);
         if kind != NumberKind::Unsigned {
             values.iter_mut().for_each(|value| *value = kind.key(*value));
         }
-        for (keys, start) in values.chunks(64).zip((0..).step_by(64)) {
-            let is_between = |key: &u64| u64::from(key.wrapping_sub(low) <= high - low);
-            let mut bits = keys.iter().rfold(0, |bits, key| bits << 1 | is_between(key));
-            rows.extend((0..bits.count_ones()).map(|_| {
-                let row = start + bits.trailing_zeros();
-                bits &= bits - 1;
-                row
-            }));
-        }
+        find_rows(values, |key| key.wrapping_sub(low) <= high - low, rows);
         Ok(())
     }
 
@@ -211,28 +216,27 @@ impl FrameColumns<'_> {
     pub fn coded(&mut self, field: Field, out: &mut Coded) -> io::Result<()> {
         let Buffers { rebuilder, values, .. } = &mut *self.buffers;
         let columns = field.columns(&self.outline);
-        out.codes.clear();
-        out.codes.resize(self.outline.groups[field.group].group.rows, 0);
         rebuilder.start(self.len);
         let firsts = match deciding(columns) {
-            Some(Column { numbers, shape: Shape::Runs { heads, .. } }) => {
+            Some(Column { numbers, shape: Shape::Runs { heads, .. } }) if numbers.is_plain() => {
                 rebuilder.takes_fresh_runs = true;
-                numbers.read_all(&mut self.data, values)?;
-                Some(code_folded(values, heads.len(), &mut out.codes)?)
+                numbers.rows.read_narrow(&mut self.data, values, &mut out.codes)?;
+                Some(code_folded(&mut out.codes, heads.len())?)
             }
+            None | Some(Column { shape: Shape::Runs { .. }, .. }) => None,
             Some(Column { numbers: Numbers { rows, fresh: Some(fresh), .. }, .. }) => {
-                values.clear();
-                rows.read(&mut self.data, None, values)?;
-                Some(code_folded(values, fresh.count, &mut out.codes)?)
+                rows.read_narrow(&mut self.data, values, &mut out.codes)?;
+                Some(code_folded(&mut out.codes, fresh.count)?)
             }
             Some(Column { numbers, .. }) => {
                 numbers.read_all(&mut self.data, values)?;
+                out.codes.resize(values.len(), 0);
                 code_close_numbers(values, &mut out.codes)
             }
-            None => None,
         };
         if firsts.is_none() {
-            out.codes.iter_mut().zip(0..).for_each(|(code, row)| *code = row);
+            out.codes.clear();
+            out.codes.extend(0..self.outline.groups[field.group].group.rows as u32);
         }
         out.ends.clear();
         out.ends.resize(firsts.as_ref().map_or(out.codes.len(), Vec::len), 0);
@@ -288,20 +292,29 @@ fn deciding(columns: &[Column]) -> Option<&Column> {
     }
 }
 
-/// Fills `codes` from a folded column's codes. Returns the first row of each code.
-fn code_folded(stored: &[u64], fresh: usize, codes: &mut [u32]) -> Result<Vec<u32>, Malformed> {
-    let mut firsts = Vec::with_capacity(fresh);
-    for ((&stored, code), row) in stored.iter().zip(codes).zip(0..) {
-        if stored.wrapping_sub(1) < fresh as u64 {
-            *code = stored as u32 - 1;
-        } else if stored == 0 {
-            *code = firsts.len() as u32;
-            firsts.push(row);
-        } else {
-            return Err(WRONG_LENGTH);
+/// Turns what a folded column stores into codes. Returns the first row of each code.
+fn code_folded(stored: &mut [u32], fresh: usize) -> Result<Vec<u32>, Malformed> {
+    const STRIP: usize = 32;
+    let (mut firsts, mut is_sound) = (Vec::with_capacity(fresh), true);
+    for (strip, start) in stored.chunks_mut(STRIP).zip((0..).step_by(STRIP)) {
+        // A fresh value wraps around. This loop has no branch, and so becomes vector code.
+        let has_others = strip.iter_mut().fold(false, |any, code| {
+            *code = code.wrapping_sub(1);
+            any | (*code >= fresh as u32)
+        });
+        if has_others {
+            let mut others =
+                strip.iter().rfold(0, |bits, &code| bits << 1 | u32::from(code >= fresh as u32));
+            while others != 0 {
+                let at = others.trailing_zeros();
+                is_sound &=
+                    std::mem::replace(&mut strip[at as usize], firsts.len() as u32) == u32::MAX;
+                firsts.push(start + at);
+                others &= others - 1;
+            }
         }
     }
-    if firsts.len() == fresh { Ok(firsts) } else { Err(WRONG_LENGTH) }
+    if is_sound && firsts.len() == fresh { Ok(firsts) } else { Err(WRONG_LENGTH) }
 }
 
 /// Gives equal numbers one code, if all lie close together. Returns the first row of each code.

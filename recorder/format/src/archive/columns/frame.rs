@@ -30,6 +30,7 @@ pub(super) struct Buffers {
     pub timeline: Timeline,
     pub rebuilder: Rebuilder,
     pub values: Vec<u64>,
+    pub narrow: Vec<u32>,
     /// By row: first the length of its bytes, then where its next value goes.
     pub lens: Vec<u32>,
 }

@@ -5,7 +5,7 @@
 //! ```
 
 use super::{
-    fold, kinds,
+    WRONG_LENGTH, fold, kinds,
     pieces::{BodyData, Stretch},
 };
 use crate::wire::{unzigzag, zigzag};
@@ -99,6 +99,39 @@ impl Predicted {
         Ok(())
     }
 
+    /// Whether its planes are the numbers themselves, and are no more than `bytes`.
+    pub fn is_bare_within(&self, bytes: usize) -> bool {
+        self.center.or(self.first).or(self.step).is_none() && self.planes.len() <= bytes
+    }
+
+    /// Replaces `out` with all its numbers, which fail unless they fit. `room` may be overwritten.
+    pub fn read_narrow(
+        &self,
+        data: &mut BodyData<'_>,
+        room: &mut Vec<u64>,
+        out: &mut Vec<u32>,
+    ) -> io::Result<()> {
+        out.clear();
+        // Half the bytes of wide numbers take half the time.
+        if self.is_bare_within(size_of::<u32>())
+            && let [low, higher @ ..] = &self.planes[..]
+        {
+            out.extend(data.bytes(low)?.iter().map(|&byte| u32::from(byte)));
+            for (plane, shift) in higher.iter().zip((8..).step_by(8)) {
+                let bytes = data.bytes(plane)?;
+                out.iter_mut()
+                    .zip(bytes)
+                    .for_each(|(number, &byte)| *number |= u32::from(byte) << shift);
+            }
+            return Ok(());
+        }
+        room.clear();
+        self.read(data, None, room)?;
+        out.extend(room.iter().map(|&number| number as u32));
+        let fits = room.iter().fold(0, |all, number| all | number) >> u32::BITS == 0;
+        if fits { Ok(()) } else { Err(WRONG_LENGTH.into()) }
+    }
+
     /// Fills `rows` with the rows that hold `value`, and reads a plane only while some row may.
     fn find(&self, data: &mut BodyData<'_>, value: u64, rows: &mut Vec<u32>) -> io::Result<()> {
         let miss = self.center.map_or(value, |center| zigzag(value.wrapping_sub(center) as i64));
@@ -107,7 +140,7 @@ impl Predicted {
             return Ok(());
         }
         match self.planes.first() {
-            Some(low) => find_byte(data.bytes(low)?, miss[0], rows),
+            Some(low) => find_rows(data.bytes(low)?, |byte| byte == miss[0], rows),
             None => rows.extend(0..self.count as u32),
         }
         for (plane, byte) in self.planes.iter().zip(miss).skip(1) {
@@ -132,26 +165,29 @@ fn add_plane(misses: &mut [u64], bytes: &[u8], shift: u32, rows: Rows<'_>) {
     }
 }
 
-/// Appends the places of `wanted` in `bytes`.
-fn find_byte(bytes: &[u8], wanted: u8, places: &mut Vec<u32>) {
+/// Appends the places of the `values` that pass `test`.
+#[inline(always)]
+pub(super) fn find_rows<T: Copy>(values: &[T], test: impl Fn(T) -> bool, places: &mut Vec<u32>) {
     /// Multiplying by this constant gathers the low bit of each byte in the top byte.
     const GATHER: u64 = 0x0102_0408_1020_4080;
-    let (blocks, rest) = bytes.as_chunks::<64>();
+    let (blocks, rest) = values.as_chunks::<64>();
     for (block, start) in blocks.iter().zip((0..).step_by(64)) {
-        // A bit for each byte. The loops have no branch, and so become vector code.
-        let hits = block.map(|byte| u8::from(byte == wanted));
+        // A bit for each value. The loops have no branch, and so become vector code.
+        let mut hits = [0; 64];
+        hits.iter_mut().zip(block).for_each(|(hit, &value)| *hit = u8::from(test(value)));
         if hits.iter().fold(0, |all, hit| all | hit) != 0 {
             let words = hits.as_chunks::<8>().0.iter().rev();
             let gather = |word: [u8; 8]| u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56;
-            let mut bits = words.fold(0, |bits, &word| bits << 8 | gather(word));
-            while bits != 0 {
-                places.push(start + bits.trailing_zeros());
+            let mut bits = words.fold(0u64, |bits, &word| bits << 8 | gather(word));
+            places.extend((0..bits.count_ones()).map(|_| {
+                let place = start + bits.trailing_zeros();
                 bits &= bits - 1;
-            }
+                place
+            }));
         }
     }
     let rest = rest.iter().zip(64 * blocks.len() as u32..);
-    places.extend(rest.filter(|&(&byte, _)| byte == wanted).map(|(_, at)| at));
+    places.extend(rest.filter(|&(&value, _)| test(value)).map(|(_, at)| at));
 }
 
 /// A column of numbers.
@@ -168,6 +204,11 @@ pub(super) struct Numbers {
 impl Numbers {
     pub fn len(&self) -> usize {
         self.rows.count
+    }
+
+    /// Whether `rows` are its numbers as they are.
+    pub fn is_plain(&self) -> bool {
+        self.fresh.is_none() && self.digits.is_none()
     }
 
     /// Whether every number is known, without reading, to be `value`.

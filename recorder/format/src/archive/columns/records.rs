@@ -21,6 +21,9 @@ const MAX_RECORD: u32 = 0x1fff;
 /// The length of a record of the kind [`control::SKIPPED`].
 const SKIP_LEN: usize = HEAD + 8;
 
+/// Where fewer than one record in so many is kept, sorting those is quicker than passing all.
+const SPARSE: usize = 16;
+
 /// Which rows of a group become records.
 #[derive(Clone, Copy, Debug)]
 pub enum Keep<'a> {
@@ -44,8 +47,10 @@ struct KeptGroup<'a> {
     columns: Vec<Loaded>,
     /// Where the group's rows are in [`Buffers::lens`].
     lens: Range<usize>,
-    /// How many of the rows have been laid out.
+    /// How many of the kept rows have been laid out.
     done: usize,
+    /// How many of all the group's rows have been passed.
+    passed: u32,
 }
 
 impl KeptGroup<'_> {
@@ -78,7 +83,14 @@ impl FrameColumns<'_> {
             lens.resize(start + rows.map_or(outline.group.rows, <[u32]>::len), 0);
             let columns =
                 rebuilder.load(&mut self.data, &outline.columns, rows, &mut lens[start..])?;
-            groups.push(KeptGroup { outline, rows, columns, lens: start..lens.len(), done: 0 });
+            groups.push(KeptGroup {
+                outline,
+                rows,
+                columns,
+                lens: start..lens.len(),
+                done: 0,
+                passed: 0,
+            });
         }
         let len = lens.iter().map(|&len| len as usize + HEAD).sum::<usize>();
         let is_whole = lens.len() == timeline.places.len();
@@ -115,11 +127,8 @@ fn lay_out(
     bytes: &mut [u8],
 ) -> Result<usize, Malformed> {
     let mut writer = HeadWriter { bytes, at: 0, numbered: 0, times: &timeline.times };
-    for (group, streak) in &timeline.streaks {
-        let group = &mut groups[*group as usize];
-        let end = group.rows.map_or(streak.end as usize, |rows| {
-            group.done + rows[group.done..].iter().take_while(|&&row| row < streak.end).count()
-        });
+    let is_sparse = lens.len() < timeline.places.len() / SPARSE;
+    let mut lay_out_until = |group: &mut KeptGroup<'_>, end: usize| {
         let Group { site, role, .. } = group.outline.group;
         for (index, len) in (group.done..end).zip(&mut lens[group.lens.start + group.done..]) {
             if *len > MAX_RECORD - HEAD as u32 {
@@ -132,6 +141,30 @@ fn lay_out(
             writer.at += std::mem::replace(len, writer.at as u32) as usize;
         }
         group.done = end;
+        Ok(())
+    };
+    if is_sparse {
+        let mut order = Vec::new();
+        for (at, group) in groups.iter().enumerate() {
+            order.extend(
+                (0..group.lens.len()).map(|index| (group.place(index, timeline).position, at)),
+            );
+        }
+        order.sort();
+        for (_, at) in order {
+            let end = groups[at].done + 1;
+            lay_out_until(&mut groups[at], end)?;
+        }
+    } else {
+        for (at, len) in timeline.streaks() {
+            let group = &mut groups[at];
+            group.passed += len as u32;
+            let end = group.rows.map_or(group.passed as usize, |rows| {
+                group.done
+                    + rows[group.done..].iter().take_while(|&&row| row < group.passed).count()
+            });
+            lay_out_until(group, end)?;
+        }
     }
     writer.skip_to(timeline.times.len() as u32);
     Ok(writer.at)

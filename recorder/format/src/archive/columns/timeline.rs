@@ -1,7 +1,11 @@
 //! Where each row of a frame stands among its records, and when.
 
-use super::{WRONG_LENGTH, outline::Outline, pieces::BodyData};
-use std::{io, ops::Range};
+use super::{
+    WRONG_LENGTH,
+    outline::{GroupOutline, Outline},
+    pieces::BodyData,
+};
+use std::io;
 
 /// One row's place.
 #[derive(Clone, Copy, Default)]
@@ -20,8 +24,7 @@ pub(super) struct Timeline {
     pub places: Vec<RowPlace>,
     /// The low ticks of the numbered records, in order.
     pub times: Vec<u32>,
-    /// The stretches of records of one group, in order: the group, and which of its rows.
-    pub streaks: Vec<(u32, Range<u32>)>,
+    /// The group of each record. It is empty if there is only one group.
     order: Vec<u64>,
     since: Vec<u64>,
 }
@@ -37,24 +40,40 @@ impl Timeline {
         if self.is_read {
             return Ok(());
         }
-        self.read_streaks(outline, data)?;
         self.since.clear();
         for group in &outline.groups {
             group.ticks.read(data, None, &mut self.since)?;
         }
         self.places.resize(self.since.len(), RowPlace::default());
         self.times.resize(self.since.len(), 0);
+        let (places, times) = (&mut self.places[..], &mut self.times[..]);
         let mut next = RowPlace { low_ticks: start as u32, ..RowPlace::default() };
-        for (group, rows) in &self.streaks {
-            let group = &outline.groups[*group as usize];
-            let rows =
-                group.rows_before + rows.start as usize..group.rows_before + rows.end as usize;
-            let is_numbered = u32::from(group.group.role.is_numbered());
-            for (place, &since) in self.places[rows.clone()].iter_mut().zip(&self.since[rows]) {
-                next.low_ticks = next.low_ticks.wrapping_add(since as u32);
-                (*place, self.times[next.numbered as usize]) = (next, next.low_ticks);
-                next.position += 1;
-                next.numbered += is_numbered;
+        let mut step = |place: &mut RowPlace, since: u64, is_numbered: bool| {
+            next.low_ticks = next.low_ticks.wrapping_add(since as u32);
+            (*place, times[next.numbered as usize]) = (next, next.low_ticks);
+            next.position += 1;
+            next.numbered += u32::from(is_numbered);
+        };
+        self.order.clear();
+        if let [only] = &outline.groups[..] {
+            let is_numbered = only.group.role.is_numbered();
+            places
+                .iter_mut()
+                .zip(&self.since)
+                .for_each(|(place, &since)| step(place, since, is_numbered));
+        } else {
+            outline.order.read_all(data, &mut self.order)?;
+            let rows_of = |it: &GroupOutline| {
+                (it.rows_before..it.rows_before + it.group.rows, it.group.role.is_numbered())
+            };
+            // The groups have as many rows as there are records, so none is left if none runs out.
+            let (mut unplaced, since) =
+                (Vec::from_iter(outline.groups.iter().map(rows_of)), &self.since[..]);
+            for &group in &self.order {
+                let group = usize::try_from(group).ok().and_then(|group| unplaced.get_mut(group));
+                let (rows, is_numbered) = group.ok_or(WRONG_LENGTH)?;
+                let row = rows.next().ok_or(WRONG_LENGTH)?;
+                step(&mut places[row], since[row], *is_numbered);
             }
         }
         self.times.truncate(next.numbered as usize);
@@ -62,21 +81,13 @@ impl Timeline {
         Ok(())
     }
 
-    fn read_streaks(&mut self, outline: &Outline, data: &mut BodyData<'_>) -> io::Result<()> {
-        self.streaks.clear();
-        if let [only] = &outline.groups[..] {
-            self.streaks.push((0, 0..only.group.rows as u32));
-            return Ok(());
-        }
-        outline.order.read_all(data, &mut self.order)?;
-        let mut taken = vec![0; outline.groups.len()];
-        for streak in self.order.chunk_by(|a, b| a == b) {
-            let group = usize::try_from(streak[0]).ok().and_then(|group| taken.get_mut(group));
-            let taken = group.ok_or(WRONG_LENGTH)?;
-            self.streaks.push((streak[0] as u32, *taken..*taken + streak.len() as u32));
-            *taken += streak.len() as u32;
-        }
-        let is_stated = outline.groups.iter().map(|group| group.group.rows as u32).eq(taken);
-        if is_stated { Ok(()) } else { Err(WRONG_LENGTH.into()) }
+    /// The stretches of records of one group, in order: the group's index, and how many rows.
+    pub fn streaks(&self) -> impl Iterator<Item = (usize, usize)> {
+        let only =
+            (self.order.is_empty() && !self.places.is_empty()).then_some((0, self.places.len()));
+        self.order
+            .chunk_by(|a, b| a == b)
+            .map(|streak| (streak[0] as usize, streak.len()))
+            .chain(only)
     }
 }
