@@ -3,7 +3,7 @@
 use super::{Outcome, input::RunFilter};
 use crate::{
     Result,
-    manage::clean::{Choice, clean},
+    manage::clean::{CleanChoice, clean},
 };
 use ringtape_format::typed;
 use std::{path::PathBuf, time::Duration};
@@ -36,6 +36,6 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
     let Arguments { folders, keep, older_than, crashes, force, dry_run, narrow } = arguments;
-    let choice = Choice { keep, older_than, crashes, force };
+    let choice = CleanChoice { keep, older_than, crashes, force };
     clean(&narrow.runs().list(&folders)?, &choice, dry_run).map(|()| Outcome::Fine)
 }

@@ -120,8 +120,10 @@ impl Input {
             let (path, which) = (paths[0].display(), self.narrow.runs().describe());
             return Err(Error::new(format!("there is no run{which} in {path}")));
         }
-        if let [path] = &self.files[..] {
-            unread_workers(path, &trace).inspect(|hint| terminal::remark(hint));
+        if let [path] = &self.files[..]
+            && let Some(hint) = unread_workers(path, &trace)
+        {
+            terminal::remark(hint);
         }
         for place in trace.useless_symbols() {
             let wanted = trace.runs[0].build_id().unwrap_or("none".into());

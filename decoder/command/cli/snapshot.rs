@@ -47,7 +47,9 @@ pub fn run(arguments: Arguments) -> Result<Outcome> {
     }
     let (grep, trace) = (filters.grep()?, input.open()?);
     let mut copier = Copier::new(&trace, filters.without_grep(&trace)?, grep, redact);
-    last.inspect(|&last| copier.keep_last(last));
+    if let Some(last) = last {
+        copier.keep_last(last);
+    }
     let mut file = OutputFile::create(&output, trace.runs.iter().flat_map(|run| &run.files))?;
     let mut writer = SnapshotWriter::new(&mut file)?;
     trace.runs.iter().try_for_each(|run| copier.copy(run, &mut writer))?;

@@ -12,7 +12,7 @@ use ringtape_store::{
 use std::{collections::HashMap, fs, io::Write, time::Duration};
 
 /// Which finished runs go.
-pub struct Choice {
+pub struct CleanChoice {
     /// Each program keeps so many of its newest runs.
     pub keep: u64,
     /// Runs that started less long ago stay.
@@ -25,7 +25,7 @@ pub struct Choice {
 
 /// Deletes the chosen ones among `runs`, which are oldest first. A process and its forked workers count
 /// as one run.
-pub fn clean(runs: &[Listing], choice: &Choice, dry_run: bool) -> Result<()> {
+pub fn clean(runs: &[Listing], choice: &CleanChoice, dry_run: bool) -> Result<()> {
     let (chosen, crashes) = choose(runs, choice);
     let verb = if dry_run { "would delete" } else { "deleted" };
     let (mut count, mut size, mut failures) = (0, 0, 0);
@@ -59,7 +59,7 @@ pub fn clean(runs: &[Listing], choice: &Choice, dry_run: bool) -> Result<()> {
 }
 
 /// The files to delete, newest first, and how many runs stay only because they crashed.
-fn choose<'a>(runs: &'a [Listing], choice: &Choice) -> (Vec<&'a Listing>, u64) {
+fn choose<'a>(runs: &'a [Listing], choice: &CleanChoice) -> (Vec<&'a Listing>, u64) {
     let now = sys::now(sys::Clock::Wall);
     let is_young = |run: &&Listing| {
         let age = Duration::from_nanos(now.saturating_sub(run.info.start.wall));

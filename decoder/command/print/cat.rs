@@ -2,7 +2,7 @@
 
 use super::{
     csv::Csv,
-    lines::{self, Context, Format, Layout, LineWriter, Role, Sink, Times},
+    lines::{self, Format, Layout, LineWriter, MatchContext, SearchRole, Sink, Times},
     progress, terminal, tree,
 };
 use crate::Result;
@@ -28,7 +28,7 @@ pub struct Cat {
     options: Options,
     grep: Option<Grep>,
     matches: Filter,
-    context: Option<Context>,
+    context: Option<MatchContext>,
     /// How many more events to leave out, for `--last`.
     skip: u64,
     /// The time of the last line so far, for `--time delta`.
@@ -65,7 +65,8 @@ impl Cat {
             csv.row(lines::COLUMNS).and_then(|()| csv.flush())?;
         }
         let separator: &[u8] = if options.format == Format::Text { b"--\n" } else { b"" };
-        let context = options.around.map(|(before, after)| Context::new(before, after, separator));
+        let context =
+            options.around.map(|(before, after)| MatchContext::new(before, after, separator));
         Ok(Self { options, grep, matches, context, skip: 0, previous: None })
     }
 
@@ -211,7 +212,7 @@ impl Cat {
     fn print_around(
         &mut self,
         trace: &Trace,
-        context: &mut Context,
+        context: &mut MatchContext,
         timeline: &mut Timeline<'_>,
         layout: &Layout,
     ) -> Result<u64> {
@@ -223,14 +224,14 @@ impl Cat {
                 let is_late = record.time >= self.matches.since;
                 match is_late && matcher.matches(record) && passes(&self.grep, record) {
                     true if self.skip > 0 => self.skip -= u64::from(record.site.is_some()),
-                    true if record.site.is_some() => return Role::Match,
+                    true if record.site.is_some() => return SearchRole::Match,
                     true => {
                         lost = lost.saturating_add(record.lost().unwrap_or(0));
-                        return Role::Note;
+                        return SearchRole::Note;
                     }
                     false => {}
                 }
-                Role::Other
+                SearchRole::Other
             };
             let times = parcel.iter().map(|record| Some(record.time));
             let times = Vec::from_iter([self.previous].into_iter().chain(times));

@@ -19,19 +19,19 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
 /// `None` while no progress is to be shown. Whoever writes any output holds the lock.
-static LINE: Mutex<Option<Line>> = Mutex::new(None);
+static LINE: Mutex<Option<ProgressLine>> = Mutex::new(None);
 /// How much of the present pass over the trace is done, or [`UNKNOWN`].
 static PERCENT: AtomicUsize = AtomicUsize::new(UNKNOWN);
 const UNKNOWN: usize = 100;
 
-struct Line {
+struct ProgressLine {
     started: Instant,
     silent_since: Instant,
     /// The line, while it is on the screen. Dropping it clears the line.
     bar: Option<ProgressBar>,
 }
 
-impl Line {
+impl ProgressLine {
     fn draw(&mut self) {
         let bar = self.bar.get_or_insert_with(|| {
             let bar = ProgressBar::with_draw_target(Some(100), ProgressDrawTarget::stderr());
@@ -48,7 +48,7 @@ impl Line {
     }
 }
 
-fn line() -> MutexGuard<'static, Option<Line>> {
+fn line() -> MutexGuard<'static, Option<ProgressLine>> {
     LINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -57,7 +57,8 @@ pub fn start() {
     if !io::stderr().is_terminal() {
         return;
     }
-    *line() = Some(Line { started: Instant::now(), silent_since: Instant::now(), bar: None });
+    *line() =
+        Some(ProgressLine { started: Instant::now(), silent_since: Instant::now(), bar: None });
     let draw = || {
         loop {
             thread::sleep(TICK);

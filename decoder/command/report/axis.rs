@@ -77,7 +77,7 @@ impl Axis {
 
     /// A logarithmic axis from one to `most`.
     pub fn counts(most: u64) -> Self {
-        Self::logarithmic((1.0, most as f64), 1.0, Unit::Plain)
+        Self::logarithmic(1.0, most as f64, 1.0, Unit::Plain)
     }
 
     /// A logarithmic axis that holds all of a distribution, on either side of zero.
@@ -85,17 +85,17 @@ impl Axis {
         let (min, max) = (values.min.as_f64(), values.max.as_f64());
         let greatest = min.abs().max(max.abs());
         if values.is_whole() || greatest == 0.0 {
-            return Self::logarithmic((min, max.max(1.0)), 1.0, unit);
+            return Self::logarithmic(min, max.max(1.0), 1.0, unit);
         }
         let sizes = values.values.iter().map(|it| it.0.as_f64().abs()).filter(|&it| it > 0.0);
         // Values that cross zero come as close to it as they like, which would take all the room.
         let least = greatest / if min < 0.0 && max > 0.0 { 1e2 } else { 1e12 };
-        Self::logarithmic((min, max), sizes.fold(greatest, f64::min).max(least).max(1e-290), unit)
+        Self::logarithmic(min, max, sizes.fold(greatest, f64::min).max(least).max(1e-290), unit)
     }
 
     /// A logarithmic axis that holds `min` and `max` with room to spare, and labels no size far below
     /// `from` but zero.
-    fn logarithmic((min, max): (f64, f64), from: f64, unit: Unit) -> Self {
+    fn logarithmic(min: f64, max: f64, from: f64, unit: Unit) -> Self {
         let mut axis = Self {
             logarithmic_from: Some(from),
             is_logarithmic: true,
@@ -243,7 +243,7 @@ mod tests {
         }
         for size in sizes() {
             let small = size / 1e9;
-            check(Axis::logarithmic((small, small), small, Unit::Plain), format!("{small}"));
+            check(Axis::logarithmic(small, small, small, Unit::Plain), format!("{small}"));
             check(Axis::elapsed(size as u64 - 1), format!("{size} ns"));
         }
         (1..=20).for_each(|nines| check(Axis::nines(nines), format!("{nines} nines")));

@@ -12,7 +12,7 @@ const BINS: usize = 100;
 
 /// One thread's bins. They are sparse, as a run may have had a million threads.
 #[derive(Clone, Default)]
-struct Strip {
+struct ThreadStrip {
     /// The bins that have records, ascending, each with its number of records.
     busy: Vec<(usize, u64)>,
     /// A bit for each bin in which records are missing.
@@ -21,7 +21,7 @@ struct Strip {
     is_in_gap: bool,
 }
 
-impl Strip {
+impl ThreadStrip {
     /// The bits of the bins from that of the latest record to `last`, if records are missing there.
     fn gap_until(&self, last: usize) -> u128 {
         let first = self.busy.last().map_or(0, |it| it.0);
@@ -34,13 +34,13 @@ pub struct Strips {
     /// The nanoseconds in a bin.
     width: u64,
     /// Each thread's strip, by the thread's index.
-    threads: Vec<Strip>,
+    threads: Vec<ThreadStrip>,
 }
 
 impl Strips {
     pub fn new(trace: &Trace, run: &Run) -> Self {
         let width = trace.end_of(run).saturating_sub(run.start()) / BINS as u64 + 1;
-        Self { start: run.start(), width, threads: vec![Strip::default(); run.threads.len()] }
+        Self { start: run.start(), width, threads: vec![ThreadStrip::default(); run.threads.len()] }
     }
 
     /// Takes in a record of the run. Each thread's records must come in order.

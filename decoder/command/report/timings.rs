@@ -64,7 +64,9 @@ fn table(report: &Report<'_>, listed: &[(&Key, &HistogramTotal)]) -> Markup {
     for (key, histogram) in listed.iter().take(MAX_LISTED) {
         table.row([key.to_string()].into_iter().chain(summary_cells(&histogram.all, key.unit)));
         ends::sentences(&histogram.ends).iter().for_each(|words| table.row([words]));
-        outlasting(report, key, histogram).inspect(|words| table.row([words]));
+        if let Some(words) = outlasting(report, key, histogram) {
+            table.row([&words]);
+        }
     }
     let is_whole = listed.iter().all(|(_, it)| it.coverage.is_whole_run());
     html! {

@@ -89,7 +89,7 @@ impl Target {
 
 /// How many columns the words before a plot get.
 #[derive(Clone, Copy)]
-pub enum Room {
+pub enum WordsWidth {
     Columns(usize),
     Half,
 }
@@ -103,7 +103,7 @@ enum Shape {
     /// The row's text is cut at the edge.
     Line,
     /// The `figure` ends the words before the plot.
-    Plot { room: Room, figure: String, plot: Plot },
+    Plot { room: WordsWidth, figure: String, plot: Plot },
 }
 
 /// One row of a page. Its text is escaped when the row is made.
@@ -149,7 +149,7 @@ impl Row {
         Self::new(text, PLAIN, Shape::Paragraph)
     }
 
-    pub fn plot(text: &str, figure: &str, room: Room, plot: Plot) -> Self {
+    pub fn plot(text: &str, figure: &str, room: WordsWidth, plot: Plot) -> Self {
         Self::new(text, PLAIN, Shape::Plot { room, figure: figure.to_owned(), plot })
     }
 
@@ -197,7 +197,7 @@ impl Row {
     /// The same words in so many `columns`, before a plot.
     pub fn with_plot(self, columns: usize, plot: Plot) -> Self {
         Self {
-            shape: Shape::Plot { room: Room::Columns(columns), figure: String::new(), plot },
+            shape: Shape::Plot { room: WordsWidth::Columns(columns), figure: String::new(), plot },
             ..self
         }
     }
@@ -234,8 +234,8 @@ impl Row {
             }
             Shape::Plot { room, figure, plot } => {
                 let room = match *room {
-                    Room::Columns(columns) => columns.min(width),
-                    Room::Half => width * 5 / 9,
+                    WordsWidth::Columns(columns) => columns.min(width),
+                    WordsWidth::Half => width * 5 / 9,
                 };
                 let figure = if figure.is_empty() { String::new() } else { format!(" {figure}") };
                 let text = text::fit(shifted, room.saturating_sub(figure.width())) + &figure;

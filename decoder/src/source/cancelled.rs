@@ -7,9 +7,9 @@ use ringtape_format::{
 use std::collections::BTreeMap;
 
 /// The id of each histogram of cancelled spans, and that of the histogram which they are in too.
-pub struct Pairs(Vec<(u16, u16)>);
+pub struct CancelledHistograms(Vec<(u16, u16)>);
 
-impl Pairs {
+impl CancelledHistograms {
     pub fn of(catalog: &Catalog) -> Self {
         let pair = |part: &Metric| {
             let is_whole = |it: &&Metric| {

@@ -50,13 +50,14 @@ impl Run {
         }
     }
 
-    /// The frames of the fatal signal that ended it, innermost first.
+    /// The frames of the fatal signal that ended the run, innermost first.
     fn signal_frames(&self) -> impl Iterator<Item = StackFrame> {
         let frames = self.status.signal_stack.iter().flat_map(|stack| &stack.frames);
         frames.map(|&it| if it.module == NO_MODULE { self.frame_at(it.address) } else { it })
     }
 
-    /// From the files if they have the lines, or else from the binary if that is at hand.
+    /// The functions at a frame: from the files if they have the lines, or else from the binary if that
+    /// is at hand.
     fn symbols_at(&self, frame: StackFrame) -> Vec<Symbol> {
         let stored = self.catalog.names.get(&frame).cloned().unwrap_or_default();
         let has_lines = stored.iter().any(|symbol| !symbol.file.is_empty());
@@ -66,7 +67,7 @@ impl Run {
         found.filter(|found| !found.is_empty()).unwrap_or(stored)
     }
 
-    /// The catalog entries that name `frames` and those of its ending, as far as names are found.
+    /// The catalog entries that name `frames` and those of the run's ending, as far as names are found.
     /// With `without_folders` they have only the names of the source files.
     pub fn name_entries(&self, FrameSet(mut frames): FrameSet, without_folders: bool) -> Vec<u8> {
         let endings = self.status.ending.iter().chain(&self.status.open_signal);
@@ -84,7 +85,7 @@ impl Run {
         entries
     }
 
-    /// The functions at an address, inlined ones first: at least one.
+    /// The functions at an address, inlined ones first: at least one frame.
     fn frames_at(&self, frame: StackFrame) -> Vec<Frame<'_>> {
         if let Some(count) = frame.left_out() {
             let place =
@@ -130,11 +131,12 @@ impl Run {
         Backtrace { frames, pinned: Vec::new(), shortfall: None, shows_all: self.symbols.shows_all }
     }
 
-    /// The stack of the fatal signal that ended it; empty if there is none.
+    /// The stack of the fatal signal that ended the run; empty if there is none.
     pub(crate) fn signal_backtrace(&self) -> Backtrace<'_> {
         let backtrace = self.backtrace(self.signal_frames());
         // What the program had called, `strlen` or `abort`, stays in view, and so does the place of a
-        // fault. That of an abort says nothing: it is always the C library's way to raise a signal.
+        // fault. The place of an abort says nothing: it is always the C library's way to raise a
+        // signal.
         let caller = backtrace.frames.iter().position(|it| it.origin != Origin::Runtime);
         let is_abort = self.status.ending.as_ref().is_some_and(|it| it.text == "SIGABRT");
         let mut pinned = vec![caller.or(backtrace.aborter()).unwrap_or(0).saturating_sub(1)];

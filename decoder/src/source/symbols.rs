@@ -98,7 +98,7 @@ fn files_at<'i>(place: &Path, ids: impl IntoIterator<Item = &'i [u8]>) -> Vec<Pa
 }
 
 /// What a binary has.
-struct Contents {
+struct BinaryContents {
     build_id: Vec<u8>,
     has_lines: bool,
     has_symbols: bool,
@@ -109,7 +109,7 @@ struct Contents {
 /// The binaries among `paths`, each followed by the files that its debug link may mean.
 fn with_debug_files(
     paths: impl IntoIterator<Item = PathBuf>,
-) -> impl Iterator<Item = (PathBuf, Contents)> {
+) -> impl Iterator<Item = (PathBuf, BinaryContents)> {
     let read = |path: PathBuf| contents(&path).map(|contents| (path, contents));
     paths.into_iter().filter_map(read).flat_map(move |(path, contents)| {
         let real = fs::canonicalize(&path).or_else(|_| fs::read_link(&path)).unwrap_or_default();
@@ -122,13 +122,13 @@ fn with_debug_files(
 }
 
 /// `None` unless the file is a binary with a build id.
-fn contents(path: &Path) -> Option<Contents> {
+fn contents(path: &Path) -> Option<BinaryContents> {
     // The path may come from the trace, and merely opening a device can have effects.
     let file = path.is_file().then(|| sys::open_existing(path, false).ok())??;
     let cache = ReadCache::new(file);
     let binary = object::File::parse(&cache).ok()?;
     let uuid = binary.mach_uuid().ok()?.map(Vec::from);
-    Some(Contents {
+    Some(BinaryContents {
         build_id: binary.build_id().ok()?.map(Vec::from).or(uuid)?,
         has_lines: binary.has_debug_symbols(),
         has_symbols: binary.symbol_table().is_some(),

@@ -15,7 +15,7 @@ use ringtape_format::record::MAX_OPEN;
 pub(crate) struct Around<'t, T> {
     pub(super) trace: &'t Trace,
     /// Each thread's stack, by the indices of run and thread.
-    pub(super) stacks: Vec<Vec<Stack<'t, T>>>,
+    pub(super) stacks: Vec<Vec<ThreadScopes<'t, T>>>,
     /// Async spans, which are paired by id.
     pub(super) async_spans: HashMap<SpanId, Box<(AsyncStart<'t>, Span<T>)>>,
     /// From the ids that `tracing` numbered to those of their records.
@@ -25,7 +25,7 @@ pub(crate) struct Around<'t, T> {
 }
 
 /// The open scopes of one thread.
-pub(super) struct Stack<'t, T> {
+pub(super) struct ThreadScopes<'t, T> {
     pub(super) is_selected: bool,
     /// The open scopes, outermost first, which is by the numbers of their records.
     pub(super) open: Vec<Open<'t, T>>,
@@ -40,7 +40,7 @@ pub(super) struct Stack<'t, T> {
     pub(super) next_async: u64,
 }
 
-impl<T> Stack<'_, T> {
+impl<T> ThreadScopes<'_, T> {
     pub(super) fn advance(&mut self, time: u64) {
         if let Some(innermost) = self.open.last_mut() {
             innermost.span.self_time += time.saturating_sub(self.now);
@@ -61,7 +61,7 @@ impl<'t, T> Around<'t, T> {
     pub(super) fn new(trace: &'t Trace, filter: &Filter) -> Self {
         let stack = |run, thread| {
             let (is_selected, now) = (filter.has_thread(run, thread), filter.since);
-            Stack { is_selected, open: Vec::new(), now, floor: 0, gap: None, next_async: 0 }
+            ThreadScopes { is_selected, open: Vec::new(), now, floor: 0, gap: None, next_async: 0 }
         };
         let of_run = |run: &'t Run| run.threads.iter().map(|it| stack(run, it)).collect();
         let (async_spans, numbered, latest) = Default::default();
@@ -123,7 +123,7 @@ impl<'t, T> Around<'t, T> {
         self.stack(entry).is_some()
     }
 
-    fn stack(&self, entry: &Entry<'_>) -> Option<&Stack<'t, T>> {
+    fn stack(&self, entry: &Entry<'_>) -> Option<&ThreadScopes<'t, T>> {
         let stack = self.stacks[entry.run.index].get(entry.thread.index);
         stack.filter(|it| it.is_selected && entry.thread.serial != 0)
     }

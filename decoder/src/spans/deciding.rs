@@ -1,8 +1,8 @@
 //! Which of a span's children decided how long it took.
 //!
-//! Children may run at the same time, and each moment counts for only one: the child that ended
-//! last, before its start the one that ended last then, and so on. A moment between those goes to a
-//! child that was running then, if there is one.
+//! Children may run at the same time, and each moment counts for only one: the child that ended last,
+//! before its start the child that ended last then, and so on. A moment between those goes to a child
+//! that was running then, if there is one.
 //!
 //! A child that was cancelled because another finished, as in `select!`, was not waited for. One that
 //! was cancelled with no such reason ran into a timeout, and counts like any other. If different
@@ -14,13 +14,13 @@ use std::ops::Range;
 pub(crate) struct EndedChild<T> {
     pub times: Range<u64>,
     pub is_cancelled: bool,
-    /// The same for children that have the same name.
+    /// A number that is equal for children that have the same name.
     pub name: usize,
     pub data: T,
 }
 
 impl<T> EndedChild<T> {
-    /// Whether it ended so near to `time` that one thing may have brought about both.
+    /// Whether the child ended so near to `time` that one thing may have brought about both.
     fn ended_at(&self, time: u64) -> bool {
         self.times.end.abs_diff(time) <= self.times.end.saturating_sub(self.times.start) / 20
     }
@@ -28,24 +28,26 @@ impl<T> EndedChild<T> {
 
 /// How much a child's end says about what its parent waited for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Claim {
-    /// It finished, or timed out.
+enum EndMeaning {
+    /// The child finished, or timed out.
     Waited,
-    /// It was cancelled some time after a sibling finished. Only moments that no other has are its.
+    /// The child was cancelled some time after a sibling finished. It gets only the moments that no
+    /// other child has.
     Idle,
-    /// It lost a race, or was cancelled with another, so that nothing tells which was waited for.
+    /// The child lost a race, or was cancelled with another, so that nothing tells which was waited
+    /// for.
     None,
 }
 
-/// `children` are in the order of their ends.
-fn claims<T>(children: &[EndedChild<T>]) -> Vec<Claim> {
+/// The claim of each of `children`, which are in the order of their ends.
+fn claims<T>(children: &[EndedChild<T>]) -> Vec<EndMeaning> {
     let mut last_finish = 0;
     let mut claims = Vec::from_iter(children.iter().map(|child| {
         last_finish = if child.is_cancelled { last_finish } else { child.times.end };
         match child.is_cancelled && last_finish > child.times.start {
-            false => Claim::Waited,
-            true if child.ended_at(last_finish) => Claim::None,
-            true => Claim::Idle,
+            false => EndMeaning::Waited,
+            true if child.ended_at(last_finish) => EndMeaning::None,
+            true => EndMeaning::Idle,
         }
     }));
     let mut first = 0;
@@ -54,13 +56,20 @@ fn claims<T>(children: &[EndedChild<T>]) -> Vec<Claim> {
     {
         let claims = &mut claims[first..first + together.len()];
         first += together.len();
-        let best = if claims.contains(&Claim::Waited) { Claim::Waited } else { Claim::Idle };
+        let best = if claims.contains(&EndMeaning::Waited) {
+            EndMeaning::Waited
+        } else {
+            EndMeaning::Idle
+        };
         let mut names =
             together.iter().zip(&*claims).filter(|it| *it.1 == best).map(|it| it.0.name);
         if names.next().is_some_and(|first| names.any(|name| name != first)) {
-            claims.fill(Claim::None);
-        } else if best == Claim::Waited {
-            claims.iter_mut().filter(|it| **it == Claim::Idle).for_each(|it| *it = Claim::None);
+            claims.fill(EndMeaning::None);
+        } else if best == EndMeaning::Waited {
+            claims
+                .iter_mut()
+                .filter(|it| **it == EndMeaning::Idle)
+                .for_each(|it| *it = EndMeaning::None);
         }
     }
     claims
@@ -84,13 +93,13 @@ pub(crate) fn share_out<T>(
     };
     let (mut now, mut passed_over) = (times.end, None::<&EndedChild<T>>);
     for (at, child) in children.iter().enumerate().rev() {
-        match claims.get(at).unwrap_or(&Claim::Waited) {
-            Claim::Waited if child.times.end <= now => {
+        match claims.get(at).unwrap_or(&EndMeaning::Waited) {
+            EndMeaning::Waited if child.times.end <= now => {
                 take(passed_over, child.times.end, now);
                 take(Some(child), 0, now);
                 now = now.min(child.times.start);
             }
-            Claim::None => {}
+            EndMeaning::None => {}
             _ if passed_over.is_some_and(|it| it.times.start <= child.times.start) => {}
             _ => passed_over = Some(child),
         }

@@ -17,7 +17,7 @@ pub fn fold_loss<'t>(
     mut parcels: impl Iterator<Item = Parcel<'t>>,
     is_filtered: bool,
 ) -> impl Iterator<Item = Parcel<'t>> {
-    let (mut marks, mut waits_for_end) = (Marks::default(), false);
+    let (mut marks, mut waits_for_end) = (LossMarks::default(), false);
     let most = if is_filtered { 1 } else { MAX_IN_A_ROW };
     std::iter::from_fn(move || {
         let mut folded = Parcel::default();
@@ -26,7 +26,9 @@ pub fn fold_loss<'t>(
         };
         let may_pass = marks.first.is_empty() || waits_for_end;
         if may_pass && parcel.iter().all(|record| record.lost().is_none()) {
-            parcel.iter().next_back().inspect(|last| marks.pass(last));
+            if let Some(last) = parcel.iter().next_back() {
+                marks.pass(&last);
+            }
             return Some(parcel);
         }
         for record in parcel.iter() {
@@ -46,7 +48,7 @@ pub fn fold_loss<'t>(
 
 /// Marks that have not been shown.
 #[derive(Default)]
-struct Marks<'t> {
+struct LossMarks<'t> {
     /// The first marks: one more than may be shown as they are.
     first: Vec<Entry<'t>>,
     counts: Counts,
@@ -57,7 +59,7 @@ struct Marks<'t> {
     passed: Option<u64>,
 }
 
-impl<'t> Marks<'t> {
+impl<'t> LossMarks<'t> {
     fn add(&mut self, mark: &Entry<'t>) {
         if self.first.len() <= MAX_IN_A_ROW {
             self.first.push(*mark);

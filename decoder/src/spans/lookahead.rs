@@ -93,7 +93,9 @@ fn complete_spans<'t>(trace: &'t Trace, open: Vec<(SpanId, u64, &mut Entry<'t>)>
     let mut lookahead =
         SpanLookahead { wanted, ..SpanLookahead::new(Merge::quiet(trace, &filter), &filter) };
     for (id, _, entry) in open {
-        lookahead.timing(id, usize::MAX).inspect(|&timing| entry.complete(Some(timing)));
+        if let Some(timing) = lookahead.timing(id, usize::MAX) {
+            entry.complete(Some(timing));
+        }
         entry.is_end_lost = may_have_lost_end(entry);
     }
 }

@@ -5,7 +5,7 @@
 //! by the recorder's error in the clock's rate.
 
 use super::{
-    around::{Around, Stack},
+    around::{Around, ThreadScopes},
     async_start::AsyncStart,
     model::{Branches, Close, Closed, Ending, Open, Span},
     visitor::{OnEnd, Visitor},
@@ -120,7 +120,7 @@ impl<'t, T> OpenSpans<'t, T> {
             return self.close(Closed::unstacked(open, end, since), visitor);
         }
         let starter = record.run.thread(id.thread).unwrap_or(record.thread);
-        let Stack { is_selected, next_async, .. } =
+        let ThreadScopes { is_selected, next_async, .. } =
             self.around.stacks[record.run.index][starter.index];
         if is_selected {
             let open = self.open(record, record.called(), visitor);
@@ -185,7 +185,7 @@ impl<'t, T> OpenSpans<'t, T> {
     }
 
     #[inline]
-    fn stack(&mut self, place: StackPlace) -> &mut Stack<'t, T> {
+    fn stack(&mut self, place: StackPlace) -> &mut ThreadScopes<'t, T> {
         &mut self.around.stacks[place.0][place.1]
     }
 
@@ -197,7 +197,7 @@ impl<'t, T> OpenSpans<'t, T> {
         (end, ending): Close<'t>,
         visitor: &mut impl Visitor<'t, Data = T>,
     ) {
-        let Stack { open, floor, .. } = self.stack(thread);
+        let ThreadScopes { open, floor, .. } = self.stack(thread);
         let nests = at + 1 == open.len();
         let Open { entry, span } = if nests { open.swap_remove(at) } else { open.remove(at) };
         *floor = end.max(*floor);

@@ -49,13 +49,13 @@ fn find(trace: &Trace, members: &mut SpanSet, since: u64) {
             (first, last) = (first.min(began.saturating_sub(margin)), last.max(end));
         }
     }
-    while !members.is_empty() && add_descendants(trace, members, (first, last)) {}
+    while !members.is_empty() && add_descendants(trace, members, first, last) {}
 }
 
 /// Reads the spans from `since` until `until`, or for as long as a member is open. Returns whether
 /// another pass may find more: a span whose beginning is gone names its parent only at its end, after
 /// its own children have passed.
-fn add_descendants(trace: &Trace, members: &mut SpanSet, (since, until): (u64, u64)) -> bool {
+fn add_descendants(trace: &Trace, members: &mut SpanSet, since: u64, until: u64) -> bool {
     let spans = Filter::all().sites(|_, site| is_span(site)).between(since, u64::MAX);
     let (mut merge, mut open) = (Merge::new(trace, &spans), HashSet::default());
     let mut last_begun = HashMap::<(usize, u32), SpanId>::default();
@@ -74,7 +74,9 @@ fn add_descendants(trace: &Trace, members: &mut SpanSet, (since, until): (u64, u
             continue;
         }
         members.add(id, previous);
-        record.own_id().filter(|&own| own != id).inspect(|&own| members.add(own, None));
+        if let Some(own) = record.own_id().filter(|&own| own != id) {
+            members.add(own, None);
+        }
         if record.opens() {
             open.insert(id);
         } else {

@@ -18,7 +18,9 @@ pub(super) fn misses_and_failures(trace: &Trace, filter: &Filter) -> Vec<String>
     }
     let mut by_name = BTreeMap::<_, SpanEnds>::new();
     for (key, total) in Metrics::of(trace).histograms {
-        names.get(&*key.name).inspect(|&&name| by_name.entry(name).or_default().add(total.ends));
+        if let Some(&name) = names.get(&*key.name) {
+            by_name.entry(name).or_default().add(total.ends);
+        }
     }
     let sentence = |(name, ends): (&str, SpanEnds)| {
         let parts = [(ends.failed, "failed"), (ends.missed, "missed the deadline")].into_iter();

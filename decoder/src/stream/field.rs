@@ -50,7 +50,7 @@ const MAX_UNFOLDED: usize = 4;
 
 /// Something to pass on the way to a value.
 #[derive(Clone, Copy, Debug)]
-enum Step {
+enum SkipStep {
     Part(Part),
     /// A value whose layout depends on its bytes.
     Value(TypeId),
@@ -71,7 +71,7 @@ pub enum Found {
 pub struct FieldReader<'t> {
     types: &'t Types,
     /// What comes before the value of type `start`.
-    steps: Vec<Step>,
+    steps: Vec<SkipStep>,
     /// The index of the site's field that holds the value.
     index: usize,
     /// How many of `steps` pass the fields before that field.
@@ -145,7 +145,8 @@ impl<'t> FieldReader<'t> {
             Some(&Type::Leaf(leaf)) if path.is_empty() && leaf != Leaf::Dynamic => Some(leaf),
             _ => None,
         };
-        let part = |step: &Step| if let Step::Part(part) = step { Some(*part) } else { None };
+        let part =
+            |step: &SkipStep| if let SkipStep::Part(part) = step { Some(*part) } else { None };
         let direct = steps.iter().map(part).collect::<Option<Vec<_>>>().zip(leaf);
         let path = path.iter().map(|&name| name.to_owned()).collect();
         (!ends.is_empty()).then_some(Self {
@@ -253,13 +254,13 @@ impl<'t> FieldReader<'t> {
 
     /// Takes the steps to `start`, then goes along the path, and into what wraps the value.
     #[inline(never)]
-    fn follow<'p>(&self, steps: &[Step], payload: &'p [u8]) -> Option<(Found, Reader<'p>)> {
+    fn follow<'p>(&self, steps: &[SkipStep], payload: &'p [u8]) -> Option<(Found, Reader<'p>)> {
         let (mut id, mut path, mut budget) = (self.start, &self.path[..], MAX_VALUES);
         let mut reader = Reader(payload);
         for step in steps {
             match *step {
-                Step::Part(part) => skip_part(part, &mut reader)?,
-                Step::Value(id) => reader = self.skip(id, reader, 0, &mut budget)?,
+                SkipStep::Part(part) => skip_part(part, &mut reader)?,
+                SkipStep::Value(id) => reader = self.skip(id, reader, 0, &mut budget)?,
             }
         }
         if self.is_nanoseconds {
@@ -352,15 +353,15 @@ fn skip_part(part: Part, reader: &mut Reader<'_>) -> Option<()> {
 }
 
 /// Adds the steps that pass a value.
-fn plan_skip(types: &Types, id: TypeId, depth: usize, steps: &mut Vec<Step>) {
+fn plan_skip(types: &Types, id: TypeId, depth: usize, steps: &mut Vec<SkipStep>) {
     match &types.nodes[id] {
         &Type::Leaf(leaf) if leaf != Leaf::Dynamic => {
-            steps.extend(leaf.parts().iter().copied().map(Step::Part));
+            steps.extend(leaf.parts().iter().copied().map(SkipStep::Part));
         }
         Type::Struct(shape) if depth == 0 => {
             shape.fields.iter().for_each(|field| plan_skip(types, field.1, depth + 1, steps));
         }
-        _ => steps.push(Step::Value(id)),
+        _ => steps.push(SkipStep::Value(id)),
     }
 }
 

@@ -156,12 +156,6 @@ impl Filter {
         self.has_thread(run, thread) && self.name_tests(thread).iter().all(|it| it.passes(name))
     }
 
-    /// The same window and threads, with all their records.
-    pub fn of_any_site(&self) -> Self {
-        let (threads, names) = (self.threads.clone(), self.names.clone());
-        Self { threads, names, ..Self::all().between(self.since, self.until) }
-    }
-
     /// Narrows the filter to the records for which a condition holds, written as for `--where`:
     /// `id=4711`, `order.price>=100`, `duration>2ms`, `path~^/api`.
     pub fn matching(self, condition: &str) -> Result<Self> {

@@ -13,7 +13,7 @@ pub struct Position {
     /// [`ThreadLog::serial`](crate::source::ThreadLog::serial)
     thread: u32,
     number: u64,
-    series: Series,
+    series: Numbering,
     /// Where to look for the record. The time is no part of the record's identity: the times of a
     /// running program move a little as its clock gets known.
     pub(crate) time: u64,
@@ -21,7 +21,7 @@ pub struct Position {
 
 /// What a position's number counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Series {
+enum Numbering {
     Records,
     Marks(Loss),
     Filters,
@@ -79,10 +79,10 @@ impl Record<'_> {
     pub fn position(&self) -> Position {
         let Entry { kind, run, thread, number, time, .. } = self.entry;
         let (series, number) = match kind {
-            RawKind::Lost { cause, .. } => (Series::Marks(cause), number),
-            RawKind::Filter { index } => (Series::Filters, run.status.filters[index].number),
-            RawKind::Signal => (Series::Signal, 0),
-            _ => (Series::Records, number),
+            RawKind::Lost { cause, .. } => (Numbering::Marks(cause), number),
+            RawKind::Filter { index } => (Numbering::Filters, run.status.filters[index].number),
+            RawKind::Signal => (Numbering::Signal, 0),
+            _ => (Numbering::Records, number),
         };
         Position { run: run.info.id, thread: thread.serial, number, series, time }
     }

@@ -8,9 +8,9 @@ use std::{cmp::Reverse, collections::BTreeMap};
 /// The stretches of time in which threads' samples have been counted: by a thread's serial number
 /// and a stretch's first sample, its last. A thread's stretches do not overlap.
 #[derive(Default)]
-struct Counted(BTreeMap<(u32, u64), u64>);
+struct CountedStretches(BTreeMap<(u32, u64), u64>);
 
-impl Counted {
+impl CountedStretches {
     /// The latest stretch that overlaps an entry's.
     fn overlap(&self, entry: &SampledStack) -> Option<(u64, u64)> {
         let mut earlier = self.0.range((entry.serial, 0)..=(entry.serial, entry.last));
@@ -55,7 +55,7 @@ impl Run {
         let mut sets =
             Vec::from_iter(entries.chunk_by(|a, b| span_on_thread(a) == span_on_thread(b)));
         sets.sort_by_key(|set| Reverse(set.iter().map(|it| u128::from(it.time)).sum::<u128>()));
-        let (mut taken, mut counted) = (Vec::<&SampledStack>::new(), Counted::default());
+        let (mut taken, mut counted) = (Vec::<&SampledStack>::new(), CountedStretches::default());
         for set in sets {
             let known = taken.len();
             taken.extend(set.iter().filter(|it| counted.overlap(it).is_none()));

@@ -36,7 +36,7 @@ impl Trace {
             let position =
                 ThreadPosition { next: listed.numbers.start, ..ThreadPosition::default() };
             let mut cursor =
-                ThreadCursor::new((self, run, thread), sites.clone(), (0, u64::MAX), position);
+                ThreadCursor::new(self, run, thread, sites.clone(), (0, u64::MAX), position);
             cursor.start(index, self.load(run, listed.place));
             (cursor.tail(), cursor.position.mono)
         };
@@ -60,7 +60,7 @@ impl Trace {
             ThreadPosition { mono: run.mono_of(copy).max(mono), ..ThreadPosition::default() };
         if copy.context.number + 1 == thread.written {
             let all = (0, u64::MAX);
-            let cursor = ThreadCursor::new((self, run, thread), sites.clone(), all, position);
+            let cursor = ThreadCursor::new(self, run, thread, sites.clone(), all, position);
             tail.last = cursor.record_of(copy).or(tail.last);
         }
         (tail, position.mono)

@@ -86,7 +86,9 @@ impl Run {
     pub fn write_title(&self, site: &Site, payload: &[u8], out: &mut Vec<u8>) {
         write_span_name(site, out);
         self.render(site, payload, |run, bytes| run.backtrace(frames(bytes)).to_string(), out);
-        site.skipped(payload).inspect(|&count| render::skipped(count, out));
+        if let Some(count) = site.skipped(payload) {
+            render::skipped(count, out);
+        }
     }
 
     /// As [`Self::write_title`], but with no frame folded, for searching.

@@ -207,7 +207,9 @@ impl Families {
     fn add_ends(&mut self, key: &Key, ends: &SpanEnds) {
         let refused = Some(ends.refused_starts).filter(|&count| count > 0);
         for (kind, count) in [(Type::Missed, ends.missed), (Type::RefusedStarts, refused)] {
-            count.inspect(|count| self.add(key, kind, "_total", "", count.to_string()));
+            if let Some(count) = count {
+                self.add(key, kind, "_total", "", count.to_string());
+            }
         }
         if let Some((deadline, _)) = ends.deadline.filter(|(least, greatest)| least == greatest) {
             self.add(key, Type::Deadline, "", "", float(deadline as f64, key.unit));

@@ -2,7 +2,7 @@
 
 use super::{
     numbers::NumberColumn,
-    pages::{Chunk, Pages},
+    pages::{ColumnChunk, Pages},
     schema::DECIMAL_BYTES,
     strings::StringColumn,
 };
@@ -77,7 +77,7 @@ impl Column {
     }
 
     /// Ends a row group of so many rows.
-    pub fn take_chunk(&mut self, rows: usize) -> Result<Chunk> {
+    pub fn take_chunk(&mut self, rows: usize) -> Result<ColumnChunk> {
         let pad = |pages: &mut Pages| pages.add_rows(rows - pages.rows, false);
         match self {
             Self::Numbers(column) => {

@@ -2,8 +2,8 @@
 
 use super::{
     column::Column,
-    pages::Chunk,
-    rows::{Detail, Origin, Row, Rows},
+    pages::ColumnChunk,
+    rows::{Detail, Row, RowOrigin, Rows},
     schema::Own,
     table::TypedTable,
 };
@@ -35,7 +35,7 @@ impl RunFacts {
 }
 
 /// What all row groups of a file share.
-pub struct Layout<'a> {
+pub struct FileLayout<'a> {
     pub schema: SchemaDescriptor,
     /// The first columns. The other columns are those of `typed`, or without a typed table the maps.
     pub own: Vec<Own>,
@@ -46,7 +46,7 @@ pub struct Layout<'a> {
 
 /// Holds one thread's buffers from one row group to the next.
 pub struct GroupEncoder<'a> {
-    layout: &'a Layout<'a>,
+    layout: &'a FileLayout<'a>,
     columns: Vec<Column>,
     flattener: Flattener,
     text: Vec<u8>,
@@ -58,17 +58,19 @@ fn clamped(number: u64) -> u64 {
 }
 
 impl<'a> GroupEncoder<'a> {
-    pub fn new(layout: &'a Layout<'a>) -> Self {
+    pub fn new(layout: &'a FileLayout<'a>) -> Self {
         let columns = layout.schema.columns().iter().cloned().map(Column::new).collect();
         Self { layout, columns, flattener: Flattener::default(), text: Vec::new() }
     }
 
-    pub fn encode(&mut self, rows: &Rows<'_>) -> Result<Vec<Chunk>> {
+    pub fn encode(&mut self, rows: &Rows<'_>) -> Result<Vec<ColumnChunk>> {
         self.add_details(rows);
         self.add_fields(rows);
         let mut chunks = Vec::new();
         for index in 0..self.columns.len() {
-            self.layout.own.get(index).inspect(|&&own| self.fill(index, own, rows));
+            if let Some(&own) = self.layout.own.get(index) {
+                self.fill(index, own, rows);
+            }
             chunks.push(self.columns[index].take_chunk(rows.rows.len())?);
         }
         Ok(chunks)
@@ -163,7 +165,7 @@ impl<'a> GroupEncoder<'a> {
     }
 }
 
-fn number_of(own: Own, Origin { entry, .. }: &Origin<'_>) -> Option<u32> {
+fn number_of(own: Own, RowOrigin { entry, .. }: &RowOrigin<'_>) -> Option<u32> {
     match own {
         Own::Pid => Some(entry.run.info.pid),
         Own::Tid => (entry.thread.serial != 0).then_some(entry.thread.tid),
@@ -173,7 +175,7 @@ fn number_of(own: Own, Origin { entry, .. }: &Origin<'_>) -> Option<u32> {
 
 /// The text that an origin's rows have in a column; empty for a null. `None` if the column is not one
 /// that an origin's rows share.
-fn text_of<'a>(own: Own, origin: &'a Origin<'_>, runs: &'a [RunFacts]) -> Option<Cow<'a, str>> {
+fn text_of<'a>(own: Own, origin: &'a RowOrigin<'_>, runs: &'a [RunFacts]) -> Option<Cow<'a, str>> {
     let (entry, site) = (&origin.entry, origin.entry.site);
     let run = &runs[entry.run.index];
     let text = match own {

@@ -20,8 +20,8 @@ pub use table::TypedTable;
 
 use super::stages::Stages;
 use crate::{Error, Result};
-use group::{GroupEncoder, Layout, RunFacts};
-use pages::Chunk;
+use group::{FileLayout, GroupEncoder, RunFacts};
+use pages::ColumnChunk;
 use parquet::{
     basic::Repetition,
     errors::ParquetError,
@@ -35,7 +35,7 @@ use ringtape_decoder::{
     stream::{Entry, Filter, RawKind, RecordRef},
 };
 use ringtape_format::causes::OffCore;
-use rows::{Rows, Subject};
+use rows::{RowSubject, Rows};
 use schema::{MAPS, Own};
 use std::{
     io::{self, Write},
@@ -54,11 +54,12 @@ pub fn write(trace: &Trace, filter: &Filter, out: &mut (impl Write + Send)) -> R
         if let Some(stage) = stages.follow(record) {
             let entry = &Entry { site: Some(stage.site), ..stage.entry };
             let length = stage.end.saturating_sub(entry.time);
-            rows.add(&RecordRef { entry, payload: &[] }, Subject::Stage { length });
+            rows.add(&RecordRef { entry, payload: &[] }, RowSubject::Stage { length });
         } else if record.kind == RawKind::OffCore {
-            OffCore::all_in(record.payload).for_each(|it| rows.add(record, Subject::OffCore(it)));
+            OffCore::all_in(record.payload)
+                .for_each(|it| rows.add(record, RowSubject::OffCore(it)));
         } else if !Stages::is_mark(record) {
-            rows.add(record, Subject::Record);
+            rows.add(record, RowSubject::Record);
         }
     });
     encode(trace, None, groups, out).map_err(explain)
@@ -75,7 +76,7 @@ pub fn write_typed(
     let mut lost = 0u64;
     let parcels = Timeline::new(trace, &table.select(filter));
     let groups = in_groups(parcels, |record, rows| match record.site {
-        Some(_) => rows.add(record, Subject::Record),
+        Some(_) => rows.add(record, RowSubject::Record),
         None => lost = lost.saturating_add(record.lost().unwrap_or(0)),
     });
     encode(trace, Some(table), groups, out).map_err(explain)?;
@@ -125,9 +126,9 @@ fn encode<'t>(
     let columns = own.iter().map(|it| it.schema()).chain(fields).collect::<Result<_, _>>()?;
     let root = Arc::new(Type::group_type_builder("ringtape").with_fields(columns).build()?);
     let runs = trace.runs.iter().map(RunFacts::of).collect();
-    let layout = Layout { schema: SchemaDescriptor::new(root.clone()), own, typed, runs };
+    let layout = FileLayout { schema: SchemaDescriptor::new(root.clone()), own, typed, runs };
     let file = Mutex::new(SerializedFileWriter::new(out, root, Arc::default())?);
-    let append = |chunks: Result<Vec<Chunk>, ParquetError>| {
+    let append = |chunks: Result<Vec<ColumnChunk>, ParquetError>| {
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
         let mut group = file.next_row_group()?;
         chunks?.into_iter().try_for_each(|it| group.append_column(&it.bytes, it.description))?;

@@ -2,7 +2,7 @@
 
 use super::{
     encodings,
-    pages::{Chunk, Pages, is_dictionary_wasted},
+    pages::{ColumnChunk, Pages, is_dictionary_wasted},
 };
 use foldhash::HashMap;
 use parquet::{
@@ -30,7 +30,7 @@ impl NumberColumn {
         self.values.extend(values);
     }
 
-    pub fn take_chunk(&mut self) -> Result<Chunk> {
+    pub fn take_chunk(&mut self) -> Result<ColumnChunk> {
         let physical = self.pages.leaf.physical_type();
         let is_integer = matches!(physical, Physical::INT32 | Physical::INT64);
         let bits = if physical == Physical::INT32 { 32 } else { 64 };

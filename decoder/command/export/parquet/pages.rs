@@ -41,7 +41,7 @@ fn compressed(write: impl FnOnce(&mut Vec<u8>)) -> io::Result<(Bytes, usize)> {
 }
 
 /// A column of a row group as the file has it.
-pub struct Chunk {
+pub struct ColumnChunk {
     pub bytes: Bytes,
     pub description: ColumnCloseResult,
 }
@@ -135,7 +135,7 @@ impl Pages {
     }
 
     /// Takes the closed pages, and starts the next row group.
-    pub fn take_chunk(&mut self, statistics: Statistics) -> Result<Chunk> {
+    pub fn take_chunk(&mut self, statistics: Statistics) -> Result<ColumnChunk> {
         let mut bytes = TrackedWrite::new(Vec::new());
         let mut writer = SerializedPageWriter::new(&mut bytes);
         let (mut encodings, mut values, mut plain_len) = (vec![Encoding::RLE], 0, 0);
@@ -171,7 +171,7 @@ impl Pages {
             offset_index: None,
         };
         (self.rows, self.nulls) = (0, 0);
-        Ok(Chunk { bytes, description })
+        Ok(ColumnChunk { bytes, description })
     }
 }
 

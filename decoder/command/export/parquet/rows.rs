@@ -14,7 +14,7 @@ const MAX_ORIGINS: usize = 1 << 14;
 
 /// What a row is about.
 #[derive(Clone, Copy)]
-pub enum Subject {
+pub enum RowSubject {
     /// The row's record itself.
     Record,
     /// One of the stretches that the row's record lists.
@@ -24,7 +24,7 @@ pub enum Subject {
 }
 
 /// What the rows of one site on one thread share. Each note is an origin of its own.
-pub struct Origin<'t> {
+pub struct RowOrigin<'t> {
     /// The entry of the origin's first row.
     pub entry: Entry<'t>,
     pub is_stage: bool,
@@ -55,7 +55,7 @@ pub struct Rows<'t> {
     pub payloads: Vec<u8>,
     /// The details, each with its row.
     pub details: Vec<(u32, Own, Detail)>,
-    pub origins: Vec<Origin<'t>>,
+    pub origins: Vec<RowOrigin<'t>>,
     /// All rows in order: the index of an origin, and how many consecutive rows have it.
     stretches: Vec<(u32, u32)>,
     known: HashMap<OriginKey, u32>,
@@ -76,7 +76,7 @@ impl<'t> Rows<'t> {
 
     /// Visits each row's index, origin and payload.
     #[inline]
-    pub fn each<'r>(&'r self, mut visit: impl FnMut(usize, &'r Origin<'t>, &'r [u8])) {
+    pub fn each<'r>(&'r self, mut visit: impl FnMut(usize, &'r RowOrigin<'t>, &'r [u8])) {
         let (mut rows, mut start) = (self.rows.iter().enumerate(), 0);
         for (origin, count) in self.stretches() {
             for (index, row) in rows.by_ref().take(count) {
@@ -87,29 +87,29 @@ impl<'t> Rows<'t> {
     }
 
     #[inline]
-    pub fn add(&mut self, record: &RecordRef<'t, '_>, subject: Subject) {
+    pub fn add(&mut self, record: &RecordRef<'t, '_>, subject: RowSubject) {
         // A span whose first record is gone still starts at its `time`.
         let mut time = record.began();
         match subject {
-            Subject::Record if record.is_span() => self.describe_span(record),
-            Subject::Record => {
+            RowSubject::Record if record.is_span() => self.describe_span(record),
+            RowSubject::Record => {
                 self.detail(Own::SpanId, record.parent_id().map(Detail::Id));
                 self.detail(Own::Count, record.lost().map(Detail::Number));
             }
-            Subject::OffCore(stretch) => {
+            RowSubject::OffCore(stretch) => {
                 time = record.run.time(stretch.start);
                 self.detail(Own::Duration, Some(Detail::Number(stretch.length)));
                 self.detail(Own::Cause, Some(Detail::Word(stretch.cause.as_str())));
             }
-            Subject::Stage { length } => {
+            RowSubject::Stage { length } => {
                 self.detail(Own::SpanId, record.parent_id().map(Detail::Id));
                 self.detail(Own::Duration, Some(Detail::Number(length)));
             }
         }
-        if matches!(subject, Subject::Record) {
+        if matches!(subject, RowSubject::Record) {
             self.payloads.extend_from_slice(record.payload);
         }
-        self.note_origin(record, matches!(subject, Subject::Stage { .. }));
+        self.note_origin(record, matches!(subject, RowSubject::Stage { .. }));
         let number = record.span_id().map_or(record.number, |id| id.number);
         self.rows.push(Row { time, number, depth: record.depth, end: self.payloads.len() as u32 });
     }
@@ -124,7 +124,7 @@ impl<'t> Rows<'t> {
                 let next = self.origins.len() as u32;
                 let origin = key.map_or(next, |key| *self.known.entry(key).or_insert(next));
                 if origin == next {
-                    self.origins.push(Origin { entry: *entry, is_stage });
+                    self.origins.push(RowOrigin { entry: *entry, is_stage });
                 }
                 self.stretches.push((origin, 1));
                 self.last = key;

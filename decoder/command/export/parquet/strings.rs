@@ -1,7 +1,7 @@
 //! A column of texts or decimals. It starts with a dictionary, and goes on in plain pages once that
 //! stops paying. So a long column takes only the memory of its compressed pages.
 
-use super::pages::{Chunk, Pages, is_dictionary_wasted};
+use super::pages::{ColumnChunk, Pages, is_dictionary_wasted};
 use crate::export::fields::FieldName;
 use foldhash::HashMap;
 use parquet::{
@@ -121,7 +121,7 @@ impl StringColumn {
         self.plain.clear();
     }
 
-    pub fn take_chunk(&mut self) -> Result<Chunk> {
+    pub fn take_chunk(&mut self) -> Result<ColumnChunk> {
         let nulls = Some(self.pages.nulls as u64);
         // The dictionary has either all values or none.
         let bounds = self.known.keys().min().zip(self.known.keys().max());

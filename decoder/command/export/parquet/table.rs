@@ -123,7 +123,9 @@ impl<'t> TypedTable<'t> {
                 self.fields.push(NamedField { name: field.name.clone(), types, columns });
                 self.fields.len() - 1
             });
-            field.flat_type.inspect(|&it| admit(&mut self.fields[index].types, it));
+            if let Some(flat_type) = field.flat_type {
+                admit(&mut self.fields[index].types, flat_type);
+            }
             own.push(index);
         }
         (flat, own)
@@ -187,7 +189,9 @@ impl<'t> TypedTable<'t> {
         let Some((flat, indices)) = fields_of(&self.by_site, record) else { return };
         flat.each(record, |at, value| {
             let columns = &self.fields[indices[at]].columns;
-            columns[family(FlatType::of_value(value))].inspect(|&column| visit(column, value));
+            if let Some(column) = columns[family(FlatType::of_value(value))] {
+                visit(column, value);
+            }
         });
     }
 }

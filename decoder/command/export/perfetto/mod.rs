@@ -37,7 +37,8 @@ const OWN_ARGUMENTS: [&str; 7] =
 const MAX_ARROWS: u32 = 1000;
 
 pub fn write(trace: &Trace, filter: &Filter, out: &mut (impl Write + Send)) -> Result<Size> {
-    let mut writer = Writer { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
+    let mut writer =
+        PerfettoWriter { tracks: Tracks::new(trace, out)?, fields: Flattener::default() };
     let mut stages = Stages::new(trace, filter);
     walk(trace, &filter.clone().with_off_core().with_polls(), |piece| match piece {
         Piece::Instant(record) if record.kind == RawKind::OffCore => writer.off_core(&record),
@@ -55,12 +56,12 @@ pub fn write(trace: &Trace, filter: &Filter, out: &mut (impl Write + Send)) -> R
     writer.tracks.packets.finish()
 }
 
-struct Writer<'t, W> {
+struct PerfettoWriter<'t, W> {
     tracks: Tracks<'t, W>,
     fields: Flattener,
 }
 
-impl<'t, W: Write + Send> Writer<'t, W> {
+impl<'t, W: Write + Send> PerfettoWriter<'t, W> {
     fn instant(&mut self, record: &RecordRef<'t, '_>) -> Result<()> {
         let track_uuid = self.tracks.thread(record.run, record.thread)?;
         let mut event = TrackEvent { r#type: TYPE_INSTANT, track_uuid, ..self.describe(record) };
@@ -158,7 +159,9 @@ impl<'t, W: Write + Send> Writer<'t, W> {
         let parent = record.parent_id().filter(|_| record.is_span());
         let own = record.own_id().or(record.parent_id());
         for (name, id) in [(SPAN_ID, own), (PARENT_ID, parent)] {
-            id.inspect(|id| event.annotate(name, Scalar::Text(&id.to_string())));
+            if let Some(id) = id {
+                event.annotate(name, Scalar::Text(&id.to_string()));
+            }
         }
         self.fields.each(record, |FieldName { text: name, .. }, value| {
             match OWN_ARGUMENTS.contains(&name) {
@@ -198,10 +201,14 @@ impl TrackEvent {
             ("ringtape.deadline_ns", entry.deadline()),
         ];
         for (name, figure) in figures {
-            figure.inspect(|&it| self.annotate(name, Scalar::Int(it.into())));
+            if let Some(figure) = figure {
+                self.annotate(name, Scalar::Int(figure.into()));
+            }
         }
         let missed = entry.site.zip(timing).and_then(|it| entry.timetable.missed(it.0, it.1));
-        missed.inspect(|&it| self.annotate("ringtape.missed", Scalar::Bool(it)));
+        if let Some(missed) = missed {
+            self.annotate("ringtape.missed", Scalar::Bool(missed));
+        }
     }
 
     fn annotate_finish(&mut self, finish: Finish, duration: u64) {

@@ -30,7 +30,7 @@ const SEQUENCE: u32 = 1;
 const STEP_CLOCK: u32 = 64;
 
 #[derive(Default)]
-struct Block {
+struct EventPackets {
     /// Whole packets that the block's events need: tracks, and interned texts.
     declarations: Vec<u8>,
     /// The time of each event, and where it is in `encoded`.
@@ -45,7 +45,7 @@ fn append(packet: TracePacket, out: &mut Vec<u8>) {
     encoding::message::encode(TRACE_PACKET, &packet, out);
 }
 
-impl Block {
+impl EventPackets {
     /// Appends the block to `out`, and returns its length before compression.
     fn pack(mut self, out: &mut Vec<u8>) -> io::Result<usize> {
         // Events of one time keep their order.
@@ -83,8 +83,8 @@ impl Block {
 pub struct Packets<W> {
     out: W,
     interner: Interner,
-    open: Block,
-    closed: Vec<Block>,
+    open: EventPackets,
+    closed: Vec<EventPackets>,
     size: Size,
 }
 
@@ -92,7 +92,7 @@ impl<W: Write + Send> Packets<W> {
     /// Starts the stream with its clocks, which read `start`.
     pub fn new(start: u64, out: W) -> Result<Self> {
         let (interner, closed, size) = Default::default();
-        let open = Block { clock: start, ..Block::default() };
+        let open = EventPackets { clock: start, ..EventPackets::default() };
         let mut packets = Self { out, interner, open, closed, size };
         // Times are on Perfetto's default clock. Equating it with the wall clock gives them dates.
         let clock =
@@ -129,7 +129,7 @@ impl<W: Write + Send> Packets<W> {
         self.interner.intern(&mut event);
         event.source_location_iid =
             site.map_or(0, |(run, site)| self.interner.location(run.index, site));
-        let Block { declarations, events, encoded, .. } = &mut self.open;
+        let EventPackets { declarations, events, encoded, .. } = &mut self.open;
         let start = encoded.len();
         encoding::message::encode(TRACK_EVENT, &event, encoded);
         events.push((time, start..encoded.len()));
@@ -144,7 +144,10 @@ impl<W: Write + Send> Packets<W> {
         let interned_data = Some(self.interner.take_fresh());
         self.declare(TracePacket { interned_data, ..Default::default() });
         let clock = self.open.events.iter().fold(self.open.clock, |clock, it| clock.max(it.0));
-        self.closed.push(std::mem::replace(&mut self.open, Block { clock, ..Block::default() }));
+        self.closed.push(std::mem::replace(
+            &mut self.open,
+            EventPackets { clock, ..EventPackets::default() },
+        ));
     }
 
     fn write_blocks(&mut self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The parts of a span's time that need not nest in its slice, and so lie on tracks beside it: the
 //! time before its call, its stages, and its sampled stacks.
 
-use super::{Writer, flow_id, proto::*, tracks::LaneName};
+use super::{PerfettoWriter, flow_id, proto::*, tracks::LaneName};
 use crate::{
     Result,
     export::{fields::Scalar, stages::Stage},
@@ -9,7 +9,7 @@ use crate::{
 use ringtape_decoder::{source::Stacks, stream::Entry};
 use std::io::Write;
 
-impl<'t, W: Write + Send> Writer<'t, W> {
+impl<'t, W: Write + Send> PerfettoWriter<'t, W> {
     /// Writes a slice on a track of this name under `parent`.
     pub(super) fn beside(
         &mut self,
@@ -65,7 +65,9 @@ impl<'t, W: Write + Send> Writer<'t, W> {
                 ("frames", Some(frames.join("\n"))),
             ];
             for (key, text) in texts {
-                text.inspect(|text| event.annotate(key, Scalar::Text(text)));
+                if let Some(text) = text {
+                    event.annotate(key, Scalar::Text(&text));
+                }
             }
             self.beside(parent, [name, ": stacks"], stack.times, event)?;
         }
@@ -77,6 +79,8 @@ impl<'t, W: Write + Send> Writer<'t, W> {
 fn part_of(entry: &Entry<'_>, name: String, category: &str) -> TrackEvent {
     let mut event = TrackEvent { name, categories: vec![category.into()], ..Default::default() };
     let id = entry.own_id().or(entry.parent_id());
-    id.inspect(|id| event.annotate(SPAN_ID, Scalar::Text(&id.to_string())));
+    if let Some(id) = id {
+        event.annotate(SPAN_ID, Scalar::Text(&id.to_string()));
+    }
     event
 }

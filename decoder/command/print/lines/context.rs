@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 /// What a record is to the search.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum SearchRole {
     Match,
     /// The record is shown wherever it stands, and brings no others, as a mark of loss does.
     Note,
@@ -14,13 +14,13 @@ pub enum Role {
 
 /// Chooses the lines around matches. It keeps lines and not records, so a live trace can be refreshed
 /// between parcels.
-pub struct Context {
+pub struct MatchContext {
     before: u64,
     after: u64,
     /// What stands between groups that do not touch.
     separator: &'static [u8],
     /// The lines that a match would bring, and the notes among them.
-    held: VecDeque<(Role, Vec<u8>)>,
+    held: VecDeque<(SearchRole, Vec<u8>)>,
     held_others: u64,
     /// How many more records the last match brings.
     owed: u64,
@@ -28,7 +28,7 @@ pub struct Context {
     has_gap: bool,
 }
 
-impl Context {
+impl MatchContext {
     pub fn new(before: u64, after: u64, separator: &'static [u8]) -> Self {
         let (held, held_others, owed, has_shown, has_gap) = Default::default();
         Self { before, after, separator, held, held_others, owed, has_shown, has_gap }
@@ -38,7 +38,7 @@ impl Context {
     pub fn write<'t>(
         &mut self,
         parcel: &Parcel<'t>,
-        mut role: impl FnMut(&RecordRef<'t, '_>) -> Role,
+        mut role: impl FnMut(&RecordRef<'t, '_>) -> SearchRole,
         mut render: impl FnMut(usize, &RecordRef<'t, '_>, &mut Vec<u8>),
         out: &mut Vec<u8>,
     ) {
@@ -46,28 +46,31 @@ impl Context {
         // Only what is near a match is rendered, and the next parcel may start with a match.
         let mut distance = 0;
         for (role, is_near) in roles.iter_mut().rev() {
-            distance =
-                if *role == Role::Match { 0 } else { distance + u64::from(*role == Role::Other) };
+            distance = if *role == SearchRole::Match {
+                0
+            } else {
+                distance + u64::from(*role == SearchRole::Other)
+            };
             *is_near = distance <= self.before;
         }
         for (index, (record, (role, is_near))) in parcel.iter().zip(roles).enumerate() {
-            if role == Role::Match {
+            if role == SearchRole::Match {
                 while let Some((_, line)) = self.held.pop_front() {
                     self.start_line(out);
                     out.extend(line);
                 }
                 (self.held_others, self.owed) = (0, self.after);
-            } else if role == Role::Other && self.owed > 0 {
+            } else if role == SearchRole::Other && self.owed > 0 {
                 self.owed -= 1;
-            } else if role == Role::Other && !is_near {
+            } else if role == SearchRole::Other && !is_near {
                 self.forget(0, out);
                 self.has_gap = true;
                 continue;
-            } else if role == Role::Other || !self.held.is_empty() {
+            } else if role == SearchRole::Other || !self.held.is_empty() {
                 let mut line = Vec::new();
                 render(index, &record, &mut line);
                 self.held.push_back((role, line));
-                self.held_others += u64::from(role == Role::Other);
+                self.held_others += u64::from(role == SearchRole::Other);
                 self.forget(self.before, out);
                 continue;
             }
@@ -78,16 +81,17 @@ impl Context {
 
     /// Appends the notes that wait behind other lines, which no match can bring after that.
     pub fn release_notes(&mut self, out: &mut Vec<u8>) {
-        let later = self.held.iter().rev().take_while(|(role, _)| *role == Role::Other).count();
+        let later =
+            self.held.iter().rev().take_while(|(role, _)| *role == SearchRole::Other).count();
         self.forget(later as u64, out);
     }
 
     /// Drops the oldest lines until `kept` are left, and shows the notes that then come first.
     fn forget(&mut self, kept: u64, out: &mut Vec<u8>) {
         while let Some((role, line)) =
-            self.held.pop_front_if(|(role, _)| *role == Role::Note || self.held_others > kept)
+            self.held.pop_front_if(|(role, _)| *role == SearchRole::Note || self.held_others > kept)
         {
-            if role == Role::Note {
+            if role == SearchRole::Note {
                 self.start_line(out);
                 out.extend(line);
             } else {

@@ -6,7 +6,7 @@ mod parallel;
 mod text;
 
 pub use {
-    context::{Context, Role},
+    context::{MatchContext, SearchRole},
     data::{COLUMNS, JsonLines},
     parallel::{Sink, print},
     text::{Layout, TextLines, Times, write_message, write_span_note},

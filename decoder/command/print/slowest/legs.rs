@@ -11,7 +11,7 @@ use ringtape_format::text;
 
 /// How many bytes of another record's message a line has.
 const MAX_MESSAGE: usize = 60;
-/// How many kinds of work it names for one wait.
+/// How many kinds of work a line names for one wait.
 const MAX_WORK: usize = 2;
 
 /// Where the time of a leg is: `on matcher`, `in the queue to matcher` or `before the call`.

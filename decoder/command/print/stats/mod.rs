@@ -41,7 +41,8 @@ impl<'t> View<'t> {
         Self { trace, stats, rates_now: None, by_thread }
     }
 
-    /// One for each figure, and with `--by thread` one more for each thread's part of it.
+    /// The rows of CSV: one for each figure, and with `--by thread` one more for each thread's part of
+    /// the figure.
     fn rows(&self) -> Vec<Value> {
         let (all, mut rows) = (json!(self.stats), Vec::new());
         for kind in KINDS {

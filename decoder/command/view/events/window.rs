@@ -22,7 +22,7 @@ const EARLIER: usize = 0;
 const LATER: usize = 1;
 
 /// Lines in the order of reading, and how much of the way to the trace's edge has been searched.
-struct Batch {
+struct ReadLines {
     lines: Vec<EventLine>,
     searched: f64,
 }
@@ -30,7 +30,7 @@ struct Batch {
 /// One end of the lines.
 #[derive(Default)]
 struct Edge {
-    job: Option<Job<Batch>>,
+    job: Option<Job<ReadLines>>,
     searched: f64,
     /// The edition of the trace in which nothing lies beyond.
     is_last_in: Option<u64>,
@@ -97,17 +97,17 @@ impl Window {
                     }
                     Searched::Found(_) => {}
                     Searched::Progress(share) => {
-                        hand_over(Batch {
+                        hand_over(ReadLines {
                             lines: std::mem::take(&mut lines),
                             searched: share.min(0.99),
                         });
                     }
                 }
                 if count == BATCH {
-                    return hand_over(Batch { lines, searched: 0.0 });
+                    return hand_over(ReadLines { lines, searched: 0.0 });
                 }
             }
-            hand_over(Batch { lines, searched: 1.0 });
+            hand_over(ReadLines { lines, searched: 1.0 });
         });
         self.edges[side] = Edge { job: Some(job), searched: 0.0, is_last_in: None };
     }

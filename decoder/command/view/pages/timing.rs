@@ -13,7 +13,7 @@ use crate::{
     view::{
         frame::Tab,
         page::{Page, Sections},
-        row::{Place, Room, Row, SpanKey, Target},
+        row::{Place, Row, SpanKey, Target, WordsWidth},
         text::BOLD,
     },
 };
@@ -66,7 +66,7 @@ fn distribution(trace: &Trace, name: &str) -> Result<Sections> {
     let axis = ValueAxis::new(values);
     let plots =
         (0..PLOT_LINES).rev().map(|line| axis.plot(line, PLOT_LINES)).chain([axis.labels(scale)]);
-    rows.extend(plots.map(|plot| Row::plot("", "", Room::Columns(0), plot)));
+    rows.extend(plots.map(|plot| Row::plot("", "", WordsWidth::Columns(0), plot)));
     let in_full = Row::printed(|out| {
         hist::write_ladder(values, scale, out)?;
         plot::write(values, &histogram.ends, scale, out)

@@ -8,7 +8,7 @@ use crate::{
         frame::Tab,
         page::Page,
         plot::{self, Plot},
-        row::{Place, Room, Row, Target},
+        row::{Place, Row, Target, WordsWidth},
         text::BOLD,
     },
 };
@@ -21,7 +21,7 @@ use std::time::Duration;
 /// How many steps a plot over time has, at least.
 const STEPS: u64 = 60;
 /// The columns before such a plot.
-const LABEL: Room = Room::Columns(20);
+const LABEL: WordsWidth = WordsWidth::Columns(20);
 
 /// Plots of figures over one stretch of time.
 pub struct OverTime {

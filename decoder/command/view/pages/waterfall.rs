@@ -11,7 +11,7 @@ use crate::{
     },
     view::{
         plot::{self, Mark, Plot},
-        row::{Place, Room, Row, Target},
+        row::{Place, Row, Target, WordsWidth},
         text::{BAD, BARS, BOLD, FAINT, GONE, PLAIN, abridged, level_style},
     },
 };
@@ -44,7 +44,7 @@ fn is_alarm(record: &Record<'_>) -> bool {
 }
 
 fn row(title: &str, length: Option<u64>, marks: Vec<Mark>) -> Row {
-    Row::plot(title, &length.map(duration).unwrap_or_default(), Room::Half, Plot::Lane(marks))
+    Row::plot(title, &length.map(duration).unwrap_or_default(), WordsWidth::Half, Plot::Lane(marks))
 }
 
 impl<'a, 's, 't> Waterfall<'a, 's, 't> {
@@ -60,7 +60,7 @@ impl<'a, 's, 't> Waterfall<'a, 's, 't> {
             (1.0, duration(span.duration)),
             (0.5, duration(span.duration / 2)),
         ];
-        let axis = Row::plot("inside it", "", Room::Half, Plot::Axis(labels.into()));
+        let axis = Row::plot("inside it", "", WordsWidth::Half, Plot::Axis(labels.into()));
         let mut rows = vec![Row::gap(), axis.into_heading()];
         rows.extend(match request {
             Some(request) => self.tree(request, room),

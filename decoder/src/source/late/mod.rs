@@ -18,7 +18,7 @@ use ringtape_format::{
     record::{self, End, HEAD, KEPT_PAYLOAD, Open, Role},
 };
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use {unended::Unended, whole::Whole};
+use {unended::Unended, whole::CompositeSite};
 
 /// About the most bytes of late fields that are kept in memory.
 const MAX_CACHED: usize = 64 << 20;
@@ -34,7 +34,7 @@ type PlaceKey = (usize, u64);
 
 /// One record of late fields, or the same values from a restatement of their span.
 #[derive(Clone)]
-struct Fields {
+struct LateRecord {
     span: SpanKey,
     /// The record's position among its span's late fields. Zero for a restatement.
     sequence: u64,
@@ -46,7 +46,7 @@ struct Fields {
     values: Box<[u8]>,
 }
 
-impl Fields {
+impl LateRecord {
     fn of(&Step { record, number, .. }: &Step<'_>) -> Option<Self> {
         let (Late { span, sequence }, values) =
             (record.role == Role::Late).then(|| record.parse())?.ok()?;
@@ -64,7 +64,7 @@ impl Fields {
 #[derive(Default)]
 pub struct LateFields {
     /// The sites that are made of others, by id.
-    wholes: HashMap<u16, Whole>,
+    wholes: HashMap<u16, CompositeSite>,
     /// The sites whose spans may have gained fields.
     bases: HashSet<u16>,
     /// By site id: whether a batch with only such sites has no late fields.
@@ -83,7 +83,7 @@ struct Index {
     /// By a thread's serial and a group of its numbers: the batches with late fields of those spans.
     holders: HashMap<SpanKey, Vec<FilePlace>>,
     /// The late fields of each batch, by span and sequence.
-    cached: HashMap<PlaceKey, Arc<[Fields]>>,
+    cached: HashMap<PlaceKey, Arc<[LateRecord]>>,
     cached_len: usize,
     unended: Unended,
 }
@@ -100,7 +100,7 @@ impl LateFields {
         let wholes = HashMap::from_iter(run.entries.iter().filter_map(|entry| {
             let EntryKind::Site(id) = entry::kind(entry) else { return None };
             let site = run.catalog.site(id).filter(|it| it.late.is_some())?;
-            Some((id, Whole { site: site.clone(), entry: entry.clone() }))
+            Some((id, CompositeSite { site: site.clone(), entry: entry.clone() }))
         }));
         let mut others = Vec::new();
         for site in run.catalog.sites() {
@@ -246,12 +246,12 @@ impl LateFields {
     /// where neither that payload nor a record of late fields has them.
     fn last_values(
         &self,
-        holders: &[Arc<[Fields]>],
+        holders: &[Arc<[LateRecord]>],
         span: SpanKey,
         site: u16,
         payload: &[u8],
-    ) -> Option<(&Whole, Vec<u8>)> {
-        let of_span = |all: &'_ Arc<[Fields]>| {
+    ) -> Option<(&CompositeSite, Vec<u8>)> {
+        let of_span = |all: &'_ Arc<[LateRecord]>| {
             all.partition_point(|it| it.span < span)..all.partition_point(|it| it.span <= span)
         };
         let mut found = Vec::from_iter(holders.iter().flat_map(|all| &all[of_span(all)]));
@@ -273,7 +273,7 @@ impl LateFields {
     }
 
     /// The late fields of each batch that has any for this group of spans.
-    fn holders(&self, sources: &[SharedSource], group: SpanKey) -> Vec<Arc<[Fields]>> {
+    fn holders(&self, sources: &[SharedSource], group: SpanKey) -> Vec<Arc<[LateRecord]>> {
         let mut index = self.index();
         for place in std::mem::take(&mut index.pending) {
             let all = self.fields_at(&mut index, sources, place);
@@ -293,29 +293,29 @@ impl LateFields {
         index: &mut Index,
         sources: &[SharedSource],
         place: FilePlace,
-    ) -> Arc<[Fields]> {
+    ) -> Arc<[LateRecord]> {
         if let Some(known) = index.cached.get(&(place.file, place.within)) {
             return known.clone();
         }
         let is_after_gap = index.after_gaps.contains(&(place.file, place.within));
         let batch = file::load(sources, place, if is_after_gap { &[] } else { &self.others });
         let fields = batch.ok().flatten().map(|batch| self.fields_in(&batch, is_after_gap));
-        let all: Arc<[Fields]> = fields.unwrap_or_default().into();
+        let all: Arc<[LateRecord]> = fields.unwrap_or_default().into();
         if index.cached_len > MAX_CACHED {
             (index.cached, index.cached_len) = Default::default();
         }
         if !all.is_empty() {
-            index.cached_len += all.iter().map(Fields::size).sum::<usize>();
+            index.cached_len += all.iter().map(LateRecord::size).sum::<usize>();
             index.cached.insert((place.file, place.within), all.clone());
         }
         all
     }
 
     /// The late fields in a batch, by span. Of a span's records from one site, only the last is kept.
-    fn fields_in(&self, batch: &Batch, with_restated: bool) -> Vec<Fields> {
+    fn fields_in(&self, batch: &Batch, with_restated: bool) -> Vec<LateRecord> {
         let (mut cursor, mut all) = (Cursor::new(&batch.head), Vec::new());
         while let Ok(Some(step)) = cursor.next(&batch.bytes) {
-            all.extend(Fields::of(&step));
+            all.extend(LateRecord::of(&step));
             if with_restated && step.record.role == Role::Open {
                 all.extend(self.restated(&step, batch.head.thread.serial).into_iter().flatten());
             }
@@ -326,13 +326,13 @@ impl LateFields {
     }
 
     /// The late fields in the restatement of a span.
-    fn restated(&self, step: &Step<'_>, serial: u32) -> Option<Vec<Fields>> {
+    fn restated(&self, step: &Step<'_>, serial: u32) -> Option<Vec<LateRecord>> {
         let ((Open { begin, .. }, values), whole_site) =
             (step.record.parse().ok()?, step.record.site);
         let (span, number) = ((serial, begin), step.number);
         let pieces = self.wholes.get(&whole_site)?.split(values)?.into_iter();
         let late = pieces.filter(|(site, _)| !self.bases.contains(site));
-        let fields = |(site, values): (u16, &[u8])| Fields {
+        let fields = |(site, values): (u16, &[u8])| LateRecord {
             span,
             sequence: 0,
             number,

@@ -1,7 +1,7 @@
 //! The values of async spans in a trace that is followed. Such a span is shown at its end, when the
 //! batches with its beginning and its late fields may be forgotten or overwritten.
 
-use super::{Fields, MAX_CACHED, SpanKey};
+use super::{LateRecord, MAX_CACHED, SpanKey};
 use crate::source::{Run, SharedSource, file};
 use foldhash::HashMap;
 use ringtape_format::{
@@ -20,7 +20,7 @@ pub struct Unended {
     /// By a thread's serial: the number of its first record that was not seen.
     next: HashMap<u32, u64>,
     /// The values of each open span. A span's beginning has the sequence zero.
-    pub spans: HashMap<SpanKey, Arc<[Fields]>>,
+    pub spans: HashMap<SpanKey, Arc<[LateRecord]>>,
     len: usize,
     /// The spans whose ends were seen in each of the last rounds. An end is shown a round after that.
     ended: [Vec<SpanKey>; 3],
@@ -35,7 +35,9 @@ impl Unended {
                 if listed.numbers.end > next {
                     self.next.insert(thread.serial, listed.numbers.end);
                     let batch = file::load(sources, listed.place, &[]).ok().flatten();
-                    batch.inspect(|batch| self.read(run, batch, next));
+                    if let Some(batch) = batch {
+                        self.read(run, &batch, next);
+                    }
                 }
             }
         }
@@ -52,7 +54,7 @@ impl Unended {
                 Role::AsyncBegin => {
                     let (span, values) =
                         ((batch.head.thread.serial, step.number), record.payload.into());
-                    self.add(Fields {
+                    self.add(LateRecord {
                         span,
                         sequence: 0,
                         number: step.number,
@@ -63,7 +65,7 @@ impl Unended {
                 }
                 Role::AsyncEnd => self.ended[0]
                     .extend(record.parse().map(|(End { thread, begin, .. }, _)| (thread, begin))),
-                _ => Fields::of(&step)
+                _ => LateRecord::of(&step)
                     .filter(|it| is_async(it.whole_site))
                     .into_iter()
                     .for_each(|it| self.add(it)),
@@ -71,7 +73,7 @@ impl Unended {
         }
     }
 
-    fn add(&mut self, new: Fields) {
+    fn add(&mut self, new: LateRecord) {
         // Spans whose ends are lost would stay for ever.
         if self.len > MAX_CACHED {
             (self.spans, self.len) = Default::default();
@@ -83,14 +85,14 @@ impl Unended {
             Some(_) => {}
             None => all.push(new),
         }
-        self.len += all.iter().map(Fields::size).sum::<usize>();
+        self.len += all.iter().map(LateRecord::size).sum::<usize>();
         self.spans.insert(span, all.into());
     }
 
-    fn remove(&mut self, span: SpanKey) -> Option<Arc<[Fields]>> {
+    fn remove(&mut self, span: SpanKey) -> Option<Arc<[LateRecord]>> {
         self.spans
             .remove(&span)
-            .inspect(|all| self.len -= all.iter().map(Fields::size).sum::<usize>())
+            .inspect(|all| self.len -= all.iter().map(LateRecord::size).sum::<usize>())
     }
 
     /// Drops the spans whose ends have been shown.

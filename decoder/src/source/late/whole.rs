@@ -9,7 +9,7 @@ use ringtape_format::{
 use std::sync::Arc;
 
 /// A site that is made of others.
-pub struct Whole {
+pub struct CompositeSite {
     pub site: Arc<Site>,
     pub entry: Box<[u8]>,
 }
@@ -17,7 +17,7 @@ pub struct Whole {
 /// A span's values as one record has them, by the site that each run of them came from.
 type Pieces<'a> = Vec<(u16, &'a [u8])>;
 
-impl Whole {
+impl CompositeSite {
     /// The pieces of a restatement, as far as they are known to be complete.
     pub fn split<'a>(&'a self, payload: &'a [u8]) -> Option<Pieces<'a>> {
         let (parts, mut fields) = (self.site.late.as_ref()?, self.site.fields.iter());

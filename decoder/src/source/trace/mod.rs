@@ -27,7 +27,9 @@ pub struct Progress(Option<Box<dyn Fn(usize, usize) + Send + Sync>>);
 
 impl Progress {
     pub fn report(&self, done: usize, total: usize) {
-        self.0.as_ref().inspect(|listener| listener(done, total));
+        if let Some(listener) = self.0.as_ref() {
+            listener(done, total);
+        }
     }
 }
 

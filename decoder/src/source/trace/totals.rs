@@ -14,7 +14,9 @@ impl Trace {
     /// As [`Self::totals`], in parts, each with whole lanes. What all threads share is in the first.
     /// `visit` must not read the trace.
     pub(crate) fn totals_in_parts(&self, run: &Run, visit: impl FnMut(Totals)) {
-        latest_sample(run).inspect(|sample| self.read_totals(run, sample, visit));
+        if let Some(sample) = latest_sample(run) {
+            self.read_totals(run, &sample, visit);
+        }
     }
 
     /// The totals from the start of a run up to one of its samples.
@@ -26,15 +28,18 @@ impl Trace {
 
     fn read_totals(&self, run: &Run, sample: &Sample, mut visit: impl FnMut(Totals)) {
         let source = self.sources[sample.place.file].read().unwrap_or_else(PoisonError::into_inner);
-        let cancelled =
-            self.omits_cancelled.then(|| crate::source::cancelled::Pairs::of(&run.catalog));
+        let cancelled = self
+            .omits_cancelled
+            .then(|| crate::source::cancelled::CancelledHistograms::of(&run.catalog));
         let problem = source.totals(sample.place.within, &mut |mut part| {
-            cancelled.as_ref().inspect(|it| it.leave_out(&mut part));
+            if let Some(cancelled) = &cancelled {
+                cancelled.leave_out(&mut part);
+            }
             visit(part);
         });
-        problem.inspect(|it| {
-            self.notes.damage(self.path(sample.place), format_args!("in the totals, {it}"))
-        });
+        if let Some(problem) = problem {
+            self.notes.damage(self.path(sample.place), format_args!("in the totals, {problem}"));
+        }
     }
 }
 

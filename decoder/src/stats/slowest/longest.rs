@@ -27,27 +27,27 @@ pub(super) fn find<'t>(
 ) -> Vec<SlowSpan<'t>> {
     let (named, filter) = (Sites::of_span(trace, &chosen.name), &chosen.filter);
     let (listed, floor) = kept.map_or((&[][..], u64::MAX), |it| (&it.spans, it.floor));
-    let mut longest = Longest::new(count, 0);
+    let mut longest = LongestSpans::new(count, 0);
     longest.extend(listed.iter().cloned());
     if floor > longest.floor {
         let of_kind = |kind| named.select(filter).sites(move |_, site| site.kind == kind);
-        let new = || Longest::new(count, longest.floor);
+        let new = || LongestSpans::new(count, longest.floor);
         let parts = read_ends(trace, &of_kind(SiteKind::AsyncSpan), false, false, new);
         longest.extend(parts.into_iter().flat_map(|part| part.spans));
         let plain = of_kind(SiteKind::Span);
         let plain = if filter.tests_values() { with_starts(trace, &plain) } else { plain };
-        longest = Calls::read(trace, chosen, &plain, longest, &[]);
+        longest = OutermostCalls::read(trace, chosen, &plain, longest, &[]);
     }
     // The ends of async spans do not tell of a recursion, which may lead through any other span.
     let has_async = named.iter().any(|site| site.kind == SiteKind::AsyncSpan);
     if has_async && longest.spans.iter().any(|span| may_be_inner_call(trace, span, &chosen.name)) {
         let all =
             Filter::all().between(with_starts(trace, &named.select(filter)).since, filter.until);
-        longest = Calls::read(
+        longest = OutermostCalls::read(
             trace,
             chosen,
             &all.sites(|_, site| is_span(site)),
-            Longest::new(count, 0),
+            LongestSpans::new(count, 0),
             listed,
         );
     }
@@ -68,14 +68,14 @@ fn may_be_inner_call(trace: &Trace, span: &SlowSpan<'_>, name: &str) -> bool {
 }
 
 /// The longest spans so far, each once.
-struct Longest<'t> {
+struct LongestSpans<'t> {
     spans: Vec<SlowSpan<'t>>,
     count: usize,
     /// A shorter span cannot be among the longest.
     floor: u64,
 }
 
-impl<'t> Longest<'t> {
+impl<'t> LongestSpans<'t> {
     fn new(count: usize, floor: u64) -> Self {
         Self { spans: Vec::new(), count, floor }
     }
@@ -103,7 +103,7 @@ impl<'t> Longest<'t> {
 }
 
 /// The reader for async spans, whose ends alone tell enough.
-impl<'t> Reader<'t> for Longest<'t> {
+impl<'t> Reader<'t> for LongestSpans<'t> {
     fn add(&mut self, record: &RecordRef<'t, '_>) {
         if record.duration().is_some_and(|duration| duration >= self.floor) {
             self.push(SlowSpan::ended(record, record.payload));
@@ -112,25 +112,25 @@ impl<'t> Reader<'t> for Longest<'t> {
 }
 
 /// Reads the chosen spans that lie inside no other chosen span.
-struct Calls<'t, 'a> {
+struct OutermostCalls<'t, 'a> {
     chosen: &'a Chosen,
     test: SpanTest<'t>,
-    longest: Longest<'t>,
+    longest: LongestSpans<'t>,
     /// For an open span: the longest calls inside it, which count only if that span does not count.
-    held: HashMap<SpanId, Longest<'t>>,
+    held: HashMap<SpanId, LongestSpans<'t>>,
     /// The spans from the totals' lists whose ends have not been read.
     listed: HashMap<Option<SpanId>, &'a SlowSpan<'t>>,
 }
 
-impl<'t, 'a> Calls<'t, 'a> {
+impl<'t, 'a> OutermostCalls<'t, 'a> {
     /// Adds to `longest` what is found among the `records`, and the `listed` spans.
     fn read(
         trace: &'t Trace,
         chosen: &'a Chosen,
         records: &Filter,
-        longest: Longest<'t>,
+        longest: LongestSpans<'t>,
         listed: &'a [SlowSpan<'t>],
-    ) -> Longest<'t> {
+    ) -> LongestSpans<'t> {
         let (test, by_id) =
             (SpanTest::new(trace, &chosen.filter), listed.iter().map(|it| (it.begin, it)));
         let mut calls =
@@ -143,7 +143,7 @@ impl<'t, 'a> Calls<'t, 'a> {
     }
 }
 
-impl<'t> Visitor<'t> for Calls<'t, '_> {
+impl<'t> Visitor<'t> for OutermostCalls<'t, '_> {
     /// The innermost span of the name around a span, and the span itself if it has the name.
     type Data = (Option<SpanId>, Option<SpanId>);
 
@@ -175,7 +175,7 @@ impl<'t> Visitor<'t> for Calls<'t, '_> {
         });
         let count = self.longest.count;
         let holder = match outer.filter(|&outer| around.get(outer).is_some()) {
-            Some(outer) => self.held.entry(outer).or_insert_with(|| Longest::new(count, 0)),
+            Some(outer) => self.held.entry(outer).or_insert_with(|| LongestSpans::new(count, 0)),
             None => &mut self.longest,
         };
         match own {

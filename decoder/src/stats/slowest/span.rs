@@ -114,7 +114,9 @@ impl<'t> SlowSpan<'t> {
     /// The span's arguments and labels as text, without its name. Not escaped.
     pub fn message(&self) -> String {
         let mut text = Vec::new();
-        self.site.inspect(|site| self.run.write_message(site, &self.payload, &mut text));
+        if let Some(site) = self.site {
+            self.run.write_message(site, &self.payload, &mut text);
+        }
         let labels = self.labels.iter().filter(|_| self.site.is_none());
         let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}")));
         String::from_utf8_lossy(&text).into_owned() + &labels.join(" ")

@@ -73,7 +73,9 @@ impl Metrics {
         let time = self.coverage.times().1.checked_sub(earlier.coverage.times().1);
         let rate = |(key, counter): (&Key, &Counter)| {
             let mut gain = counter.total.clone();
-            earlier.counters.get(key).inspect(|before| gain.subtract(&before.total));
+            if let Some(before) = earlier.counters.get(key) {
+                gain.subtract(&before.total);
+            }
             // Otherwise a lower total is that of another run.
             let gain = Some(gain.as_f64()).filter(|&gain| gain >= 0.0 || counter.has_fallen)?;
             Some((key.clone(), gain * 1e9 / time.filter(|&time| time > 0)? as f64))

@@ -11,13 +11,13 @@ use std::ops::Range;
 /// The time in a path, without that in the paths below it.
 pub type Part = (Path, u64);
 
-/// With more parts than this, the children so far become one.
+/// With more parts than this, the children so far are merged into one child.
 const MAX_PARTS: usize = 4096;
 
 /// The children of one span that have ended.
 #[derive(Default)]
 pub struct Chain {
-    /// Each with where its parts are, and with its causes.
+    /// The children, each with where its parts are, and with its causes.
     children: Vec<EndedChild<(Range<usize>, TimeByCause)>>,
     parts: Vec<Part>,
     /// The times before the children's calls, with their paths.
@@ -70,8 +70,8 @@ impl Chain {
         });
     }
 
-    /// Replaces `parts` with those of a span from its call on. It is at `path`, and its `legs` are at
-    /// `leg_paths`. Returns the causes of the time in its children, if it has any.
+    /// Replaces `parts` with those of a span from its call on. The span is at `path`, and its `legs`
+    /// are at `leg_paths`. Returns the causes of the time in its children, if it has any.
     #[inline]
     pub fn divide(
         children: Option<&mut Self>,
@@ -102,7 +102,7 @@ impl Chain {
         causes
     }
 
-    /// `note` gets each stretch that counts for a child.
+    /// Shares out the span's time. `note` gets each stretch that counts for a child.
     fn follow(
         &mut self,
         times: Range<u64>,
@@ -125,7 +125,7 @@ impl Chain {
     }
 }
 
-/// Leaves each path once.
+/// Adds up the parts that have the same path.
 fn merge(parts: &mut Vec<Part>) {
     parts.sort_unstable_by_key(|it| it.0);
     parts.dedup_by(|later, kept| {

@@ -11,7 +11,7 @@ const NEIGHBOURS: usize = 32;
 
 /// The exact probability that `hits` or more of some independent trials succeed.
 pub fn at_least(hits: usize, trials: impl IntoIterator<Item = f64>) -> f64 {
-    // Of each number of successes so far. The last is that of all from `hits` on.
+    // The odds of each number of successes so far. The last entry is for all numbers from `hits` on.
     let mut odds = vec![0.0; hits + 1];
     odds[0] = 1.0;
     for (done, chance) in trials.into_iter().filter(|&it| it > 0.0).enumerate() {
@@ -32,13 +32,13 @@ pub fn is_far_above(share: f64, other: f64) -> bool {
 
 /// Slow spans that began one after the other. One mishap may have hit them all.
 pub struct Burst {
-    /// The row of the slowest, which stands for them.
+    /// The row of the slowest span, which stands for the burst.
     pub slowest: usize,
-    /// The rows of the rest just before and after it. No two bursts share one.
+    /// The rows of the rest just before and after the burst. No two bursts share a row.
     pub neighbours: [Range<usize>; 2],
 }
 
-/// `rows` are in the order of their starts.
+/// The bursts among `rows`, which are in the order of their starts.
 pub fn bursts(rows: &[SampleRow<'_>]) -> Vec<Burst> {
     let (mut stretches, mut start) = (Vec::new(), 0);
     for alike in rows.chunk_by(|a, b| a.is_slow == b.is_slow) {

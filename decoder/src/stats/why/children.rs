@@ -11,11 +11,11 @@ use super::{
 use crate::spans::paths::{Path, Paths, ROOT};
 use serde::Serialize;
 
-/// A smaller share of the extra time is not listed, unless most slow spans have theirs there.
+/// A smaller share of the extra time is not listed, unless most slow spans have their extra time there.
 const MIN_SHARE: f64 = 0.1;
 /// Chance may favour a child by this much, in odds: mishaps are not spread quite evenly.
 const LEEWAY: f64 = 1.5;
-/// It may hit even the shortest child this often.
+/// Chance may hit even the shortest child this often.
 const MIN_CHANCE: f64 = 0.02;
 /// The recorder's own rare work, such as a new page or chunk, falls between children. So delays there
 /// of fewer nanoseconds than this prove nothing, however many they are.
@@ -23,28 +23,28 @@ const SLIGHT: f64 = 200_000.0;
 /// Spans of one burst count apart if they take this many times as long as usual.
 const FAR_SLOWER: u64 = 3;
 
-/// Where some of the extra time is. No two of a list have the same time.
+/// Where some of the extra time is. No two children of a list share the same time.
 #[derive(Clone, Debug, Serialize)]
 pub struct Child {
-    /// The names from the span down to it. Empty for the span itself.
+    /// The names from the span down to the child. Empty for the span itself.
     pub path: Vec<String>,
-    /// Whether it has children, and this is the time outside them.
+    /// Whether the child has children, and this is the time outside them.
     #[serde(rename = "own")]
     pub is_own_time: bool,
-    /// How much more time a slow span spends in it, on average.
+    /// How much more time a slow span spends in the child, on average.
     pub extra_ns: u64,
-    /// Of the extra time.
+    /// The share of the extra time.
     pub share: f64,
-    /// Of the time that the rest take.
+    /// The child's share of the time that the rest take.
     #[serde(rename = "rest_share")]
     pub usual_share: f64,
     /// Whether the extra time is there more often than chance would give.
     pub stands_out: bool,
     /// Set if the path ends in a stage, a queue or the time before a call. A stage's children are no part of it.
     pub leg: Option<LegName>,
-    /// How many of the slow spans have most of their own extra time in it.
+    /// How many of the slow spans have most of their own extra time in the child.
     pub spans: u64,
-    /// Whether each path is a part of it.
+    /// Whether each path is a part of the child.
     #[serde(skip)]
     members: Vec<bool>,
 }
@@ -56,12 +56,12 @@ pub struct Times<'a> {
     leads: Vec<f64>,
     /// How much longer the slow spans take on average.
     extra_ns: f64,
-    /// By path: its mean time in the rest, and how much more the slow spans have.
+    /// By path: the path's mean time in the rest, and how much more the slow spans have.
     usual: Vec<f64>,
     extra: Vec<f64>,
     /// By path: the share of the rest that have it.
     presence: Vec<f64>,
-    /// The slow spans that count for a child that is rare, and for one that most spans have.
+    /// The slow spans that count for a child that is rare, and for a child that most spans have.
     witnesses: [Vec<&'a SampledSpan<'a>>; 2],
 }
 
@@ -89,7 +89,7 @@ impl<'a> Times<'a> {
             it.span.duration / FAR_SLOWER > divided.usual
                 || bursts.binary_search_by_key(at, |it| it.slowest).is_ok()
         });
-        // One stall holds up all that are in flight, and they may all be in the same child.
+        // One stall holds up all spans that are in flight, and they may all be in the same child.
         let (mut apart, mut now) = (Vec::from_iter(apart.map(|it| it.1.span)), (0, 0));
         apart.sort_by_key(|it| (it.thread.0, it.end));
         apart.retain(|it| {
@@ -121,7 +121,7 @@ impl<'a> Times<'a> {
     /// random choice, a large share is enough.
     pub fn children(&self, may_be_random: bool) -> Vec<Child> {
         let passes = |it: &Child| !may_be_random && it.share >= MIN_SHARE || self.stands_out(it);
-        // For each path: it, and those below it that are not listed.
+        // For each path: the path itself, and the paths below it that are not listed.
         let mut unlisted = Vec::from_iter((0..self.paths.count()).map(|path| vec![path]));
         let mut found = Vec::new();
         for path in (0..self.paths.count()).rev() {
@@ -189,7 +189,8 @@ impl<'a> Times<'a> {
         inside > all * (2.0 * usual).min(0.5 + usual / 2.0).max(0.25)
     }
 
-    /// Either the spans that have most of the extra time bear it out, or most slow spans do.
+    /// Whether a child stands out: either the spans that have most of the extra time bear that out, or
+    /// most slow spans do.
     fn stands_out(&self, child: &Child) -> bool {
         if child.share < MIN_SHARE / 10.0 {
             return false;
@@ -209,7 +210,7 @@ impl<'a> Times<'a> {
             spans.iter().filter(|it| !child.is_own_time || it.duration as f64 - length >= SLIGHT);
         let hits = spans.clone().filter(|it| self.shows(it, child)).count();
         let chance = (usual * LEEWAY / (1.0 - usual + usual * LEEWAY)).max(MIN_CHANCE);
-        // Each path alone and with those below it, among two sets of spans.
+        // The tests try each path alone and with those below it, among two sets of spans.
         let tried = 4 * self.paths.count();
         hits > fewest && at_least(hits, spans.map(|_| chance)) * tried as f64 <= FALSE_ALARMS
     }

@@ -21,7 +21,7 @@ const MAX_VALUES: usize = 3;
 /// A number with more values than this is also tried as a range.
 const FEW_VALUES: usize = 4;
 
-/// How a field's values compare with that of a [`Pattern`].
+/// How a field's values compare with the value of a [`Pattern`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     /// `=`
@@ -33,7 +33,7 @@ pub enum Relation {
 }
 
 impl Relation {
-    /// As a condition has it.
+    /// The operator as a condition has it.
     pub fn as_str(self) -> &'static str {
         ["=", ">=", "<="][self as usize]
     }
@@ -48,16 +48,16 @@ pub struct Pattern {
     /// The value, or the bound of the range.
     #[serde(serialize_with = "value_or_range")]
     pub value: (Relation, GroupKey<'static>),
-    /// How many of the slow spans have it, from 0 to 1.
+    /// How many of the slow spans have the value, from 0 to 1.
     pub tail_share: f64,
-    /// How many of the rest do.
+    /// How many of the rest have the value, from 0 to 1.
     pub rest_share: f64,
-    /// Whether each row has it.
+    /// Whether each row has the value.
     #[serde(skip)]
     pub(super) rows: Vec<bool>,
 }
 
-/// A range is a string, such as `>=4096`.
+/// Serialises a pattern's value. A range is a string, such as `>=4096`.
 fn value_or_range<S: Serializer>(
     (relation, value): &(Relation, GroupKey<'_>),
     to: S,
@@ -74,7 +74,7 @@ impl Pattern {
     }
 }
 
-/// The most telling first.
+/// The patterns in all columns, the most telling first.
 pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>]) -> Vec<Pattern> {
     let rows = &divided.even[..];
     let bursts =
@@ -98,7 +98,7 @@ pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>])
     let limit = FALSE_ALARMS / columns.len() as f64;
     let mut all = Vec::<Pattern>::new();
     for column in columns {
-        for new in (Trial { rows, bursts: &bursts, column, limit, has_outliers }).patterns() {
+        for new in (FieldTests { rows, bursts: &bursts, column, limit, has_outliers }).patterns() {
             // A child is often handed its parent's values.
             let repeats = |it: &Pattern| it.value == new.value && it.rows == new.rows;
             if new.field.holder.is_none() || !all.iter().any(repeats) {
@@ -112,17 +112,17 @@ pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>])
 }
 
 /// The tests of one field.
-struct Trial<'a> {
+struct FieldTests<'a> {
     rows: &'a [SampleRow<'a>],
     bursts: &'a [&'a Burst],
     column: &'a Column<'a>,
-    /// Its part of the false alarms. Half is for its values, and half for its ranges.
+    /// The field's part of the false alarms. Half is for its values, and half for its ranges.
     limit: f64,
     /// Whether some slow spans are from before the rest. `column` then also has their neighbours.
     has_outliers: bool,
 }
 
-impl Trial<'_> {
+impl FieldTests<'_> {
     fn patterns(&self) -> Vec<Pattern> {
         // How many of the rest, and of the slow spans, have each value.
         let mut counts = HashMap::<&GroupKey<'_>, [f64; 2]>::default();
@@ -182,7 +182,7 @@ impl Trial<'_> {
         self.test(relation, &bound, 2 * numbers.len(), has)
     }
 
-    /// A pattern, if it is large, and beyond chance although `tried` like it were looked at.
+    /// A pattern, if it is large, and beyond chance although `tried` patterns like it were looked at.
     fn test(
         &self,
         relation: Relation,
@@ -221,7 +221,7 @@ impl Trial<'_> {
         })
     }
 
-    /// How likely it is that so many of the bursts at some rows have it by chance. Spans without
+    /// How likely the value is that so many of the bursts at some rows have it by chance. Spans without
     /// the field are passed over.
     fn chance(&self, known: &[Option<bool>], counts: impl Fn(usize) -> bool) -> f64 {
         let (mut hits, mut trials) = (0, Vec::new());
@@ -236,7 +236,7 @@ impl Trial<'_> {
         at_least(hits, trials)
     }
 
-    /// Whether a span that has it mostly follows one on its thread that has it too.
+    /// Whether a span that has the value mostly follows a span on its thread that has the value too.
     fn is_lasting(&self, known: &[Option<bool>]) -> bool {
         let (mut latest, mut having, mut again) = (HashMap::default(), 0, 0);
         for (row, has) in self.rows.iter().zip(known).map(|(row, &it)| (row, it == Some(true))) {
@@ -273,7 +273,7 @@ fn roundest(low: f64, high: f64) -> f64 {
     let power_of_two = Some(high.log2().floor().exp2()).filter(|&it| it >= 64.0 && it > low);
     let with_digits = |digits: i32| {
         let exponent = high.abs().log10().floor().max(-300.0) as i32 + 1 - digits;
-        // Through text, so that it is the float nearest to that decimal.
+        // The number goes through text, so that it is the float nearest to that decimal.
         let rounded = format!("{}e{exponent}", (high / 10f64.powi(exponent)).floor()).parse();
         rounded.ok().filter(|&it: &f64| it > low && it <= high)
     };

@@ -16,18 +16,18 @@ const MAX_TREES: usize = 24;
 /// A function in which slow spans were seen while they were overdue.
 #[derive(Debug, Serialize)]
 pub struct FunctionShare {
-    /// Its full path. Absent if the stacks have no frames. Not escaped.
+    /// The function's full path. Absent if the stacks have no frames. Not escaped.
     pub function: Option<String>,
-    /// Whether it was running or blocked.
+    /// Whether the thread was running or blocked.
     #[serde(serialize_with = "state_name")]
     pub state: ThreadState,
-    /// Of the extra time of all slow spans, also of those without stacks.
+    /// The function's share of the extra time of all slow spans, also of those without stacks.
     pub share: f64,
-    /// The system call that it was blocked in.
+    /// The system call that the thread was blocked in.
     pub call: Option<String>,
-    /// That call's file, unless it had several.
+    /// That call's file, unless the call had several files.
     pub file: Option<String>,
-    /// In how many of the slow spans it was seen.
+    /// In how many of the slow spans the function was seen.
     pub spans: u64,
 }
 
@@ -44,7 +44,7 @@ impl FunctionShare {
     }
 }
 
-/// Largest first.
+/// The functions that have the slow spans' extra time, the largest share first.
 pub fn shares(trace: &Trace, divided: &Divided<'_>) -> Vec<FunctionShare> {
     let usual = divided.mean(false);
     let (mut found, mut all) = (Vec::<FunctionShare>::new(), 0.0);
@@ -52,7 +52,8 @@ pub fn shares(trace: &Trace, divided: &Divided<'_>) -> Vec<FunctionShare> {
     for (rank, row) in divided.all.iter().filter(|it| it.is_slow).enumerate() {
         let blames = stacks(trace, row.span, rank < MAX_TREES).by_function();
         let extra = row.weight * (row.span.duration as f64 - usual).max(0.0);
-        // Stacks also have the usual time, and those of concurrent tasks may add up to more than all.
+        // Stacks also have the usual time, and the stacks of concurrent tasks may add up to more than
+        // the whole span.
         let sampled: f64 = blames.iter().map(|it| it.duration as f64).sum();
         let scale = row.weight.min(extra / sampled.max(1.0));
         all += extra;
@@ -60,7 +61,7 @@ pub fn shares(trace: &Trace, divided: &Divided<'_>) -> Vec<FunctionShare> {
         for blame in blames {
             let short = blame.short_function();
             let Blame { state, function, call, file, duration, .. } = blame;
-            // A function's closures and instances count as itself.
+            // A function's closures and instances count as that function.
             let at = *places.entry((state.as_str(), short, call.clone())).or_insert_with(|| {
                 found.push(FunctionShare {
                     function,

@@ -13,9 +13,9 @@ use std::ops::Range;
 
 /// Of how many children, and of how many contexts around it, a span has the values.
 pub const MAX_SCOPES: usize = 6;
-/// How many bytes of each one's values it has.
+/// How many bytes of each such scope's values a span has.
 pub const MAX_VALUES: usize = 256;
-/// How many bytes of its own.
+/// How many bytes of its own values a span has.
 pub const MAX_OWN_VALUES: usize = 1024;
 
 /// The id of no span. It takes less room than an `Option`, of which an [`OpenScope`] would have five.
@@ -24,18 +24,18 @@ pub const NO_SPAN: SpanId = SpanId { run: 0, thread: u32::MAX, number: 0 };
 /// What is kept about an open span or context.
 pub struct OpenScope<'t> {
     pub site: Option<&'t Site>,
-    /// Set for a selected span and for those inside one.
+    /// The scope's path. Set for a selected span and for the spans inside a selected span.
     pub path: Option<Path>,
     pub is_selected: bool,
-    /// Whether what is inside it is wanted.
+    /// Whether what is inside the scope is wanted.
     pub has_details: bool,
-    /// The spans around it, innermost first. A child may outlive its parent.
+    /// The spans around the scope, innermost first. A child may outlive its parent.
     pub above: [SpanId; 3],
-    /// The innermost selected span around it.
+    /// The innermost selected span around the scope.
     pub root: SpanId,
-    /// The outermost, which has the values of the children. It may be itself.
+    /// The outermost selected span, which has the values of the children. It may be the scope itself.
     pub outermost: SpanId,
-    /// How often a thread has entered it.
+    /// How often a thread has entered the scope.
     pub entries: u32,
     pub children: Option<Box<InnerSpans<'t>>>,
 }
@@ -48,7 +48,7 @@ impl<'t> OpenScope<'t> {
     }
 }
 
-/// What is known of the spans inside one.
+/// What is known of the spans inside one span.
 #[derive(Default)]
 pub struct InnerSpans<'t> {
     pub chain: Chain,

@@ -1,9 +1,9 @@
 //! The worst spans of a run whose other records are gone, and what they can fairly be compared with.
 //!
-//! They are from any time of the run, and the ordinary spans only from its end. So a value may differ
-//! between the two just because time has passed. Two things guard against that: a field that drifts
-//! among the ordinary spans is not tried, and a value counts as being as common as it is among the
-//! quick spans that were kept beside the outliers.
+//! The outliers are from any time of the run, and the ordinary spans only from its end. So a value may
+//! differ between the two just because time has passed. Two things guard against that: a field that
+//! drifts among the ordinary spans is not tried, and a value counts as being as common as it is among
+//! the quick spans that were kept beside the outliers.
 
 use super::{
     Above, FEWEST,
@@ -44,7 +44,7 @@ impl<'t> Outliers<'t> {
         };
         let mut all = Vec::from_iter(trace.runs.iter().flat_map(of_run));
         all.sort_unstable();
-        // The others were kept for having failed.
+        // The other spans were kept for having failed.
         all.truncate(LONGEST.len());
         let floor = all.last().map_or(u64::MAX, |it| it.0.0.saturating_sub(1));
         Self { floor, spans: Vec::new(), neighbours: Vec::new() }
@@ -65,7 +65,7 @@ impl<'t> Outliers<'t> {
     }
 
     /// Sets the worst spans against the ordinary ones. `None` if `tail`, the sample's own slowest,
-    /// tells of them as well.
+    /// tells of the worst spans as well.
     pub fn divide<'s>(
         &'s self,
         sample: &'s Sample<'t>,
@@ -99,7 +99,7 @@ impl<'t> Outliers<'t> {
         Some(divided)
     }
 
-    /// Adds those that are slow to the slow spans of the sample, and returns how many they are.
+    /// Adds the outliers that are slow to the slow spans of the sample, and returns how many they are.
     fn add_to<'s>(
         &'s self,
         divided: &mut Divided<'s>,
@@ -116,7 +116,7 @@ impl<'t> Outliers<'t> {
         divided.all.sort_by_key(|it| Reverse((it.is_slow, it.span.duration)));
         divided.even.extend(kept);
         divided.even.sort_by_key(|it| (it.span.thread.0, it.span.start));
-        // One that just missed being an outlier has the same reason to be slow.
+        // A span that just missed being an outlier has the same reason to be slow.
         let is_quick = |it: &&SampledSpan<'_>| {
             !it.is_miss && (it.duration < threshold / 2 || !divided.stands_out(it))
         };
@@ -168,11 +168,11 @@ pub fn is_steady(column: &Column<'_>, rows: &[SampleRow<'_>]) -> bool {
     changes >= far.filter(|(a, b)| a != b).count() && climb * 4 <= values.len()
 }
 
-/// How likely an outlier is to have a value by chance. `known` tells which of `rows` have it, and
-/// then which of the neighbours.
+/// How likely an outlier is to have a value by chance. `known` tells which of `rows` have the value,
+/// and then which of the neighbours.
 pub fn chance_of(known: &[Option<bool>], rows: &[SampleRow<'_>]) -> f64 {
     let ordinary = rows.iter().zip(known).filter(|it| !it.0.is_slow).filter_map(|it| *it.1);
-    // One more that has it stands for what so few spans may have missed.
+    // One more span with the value stands for what so few spans may have missed.
     share(ordinary.chain([true])).max(share(known[rows.len()..].iter().flatten().copied()))
 }
 

@@ -14,7 +14,7 @@ use crate::{
 };
 use ringtape_format::link::Outcome;
 
-/// With more, a new path counts as a part of the one above it.
+/// The most paths. With more, a new path counts as a part of the path above it.
 pub const MAX_PATHS: usize = 1000;
 /// Stands for the time that lies in no child that was kept.
 const NOT_KEPT: &str = "[records not kept]";

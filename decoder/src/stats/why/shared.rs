@@ -46,7 +46,7 @@ fn in_column(divided: &Divided<'_>, column: &Column<'_>) -> Option<Pattern> {
     let having = others.iter().filter(|&&it| it == value).count() as f64;
     let tail_share = hits as f64 / slow.len() as f64;
     let rest_share = having / others.len().max(1) as f64;
-    // One more that has it stands for what so few spans may have missed.
+    // One more span with the value stands for what so few spans may have missed.
     let chance = (having + 1.0) / (others.len() + 1) as f64;
     // The first span that has the value only picks it.
     let is_rare = at_least(hits, sorted.iter().map(|_| chance)) / chance <= COMMONPLACE;

@@ -95,7 +95,9 @@ pub struct ThreadCursor<'t> {
 
 impl<'t> ThreadCursor<'t> {
     pub fn new(
-        (trace, run, thread): (&'t Trace, &'t Run, &'t ThreadLog),
+        trace: &'t Trace,
+        run: &'t Run,
+        thread: &'t ThreadLog,
         sites: Arc<[Wanted<'t>]>,
         window: (u64, u64),
         position: ThreadPosition,

@@ -53,12 +53,12 @@ impl Bookmark {
 
 /// One of several stretches of every thread's batches.
 #[derive(Clone, Copy)]
-struct Share {
+struct BatchShare {
     index: usize,
     of: usize,
 }
 
-impl Share {
+impl BatchShare {
     const WHOLE: Self = Self { index: 0, of: 1 };
 
     /// Threads take the shares in different turns, so that those with one batch are spread too.
@@ -87,7 +87,7 @@ impl Trace {
         let most = SHARES_A_CORE * parallel::cores();
         let of = (batches / MIN_BATCHES.max(threads().count())).clamp(1, most);
         let states = parallel::run(0..of, of, new, |state, index| {
-            let merge = Merge::plan(self, filter, None, Share { index, of });
+            let merge = Merge::plan(self, filter, None, BatchShare { index, of });
             self.progress.report(index, of);
             read(state, Merge { is_ordered: false, is_quiet: of > 1, ..merge });
             true
@@ -178,7 +178,7 @@ pub struct Merge<'t> {
 impl<'t> Merge<'t> {
     /// A merge of the records that pass a filter.
     pub fn new(trace: &'t Trace, filter: &Filter) -> Self {
-        Self::plan(trace, filter, None, Share::WHOLE)
+        Self::plan(trace, filter, None, BatchShare::WHOLE)
     }
 
     /// A faster merge, for whoever needs order only within each thread.
@@ -193,10 +193,15 @@ impl<'t> Merge<'t> {
 
     /// Goes on from where [`Self::into_bookmark`] left off.
     pub fn resume(trace: &'t Trace, filter: &Filter, bookmark: Bookmark) -> Self {
-        Self::plan(trace, filter, Some(bookmark), Share::WHOLE)
+        Self::plan(trace, filter, Some(bookmark), BatchShare::WHOLE)
     }
 
-    fn plan(trace: &'t Trace, filter: &Filter, bookmark: Option<Bookmark>, share: Share) -> Self {
+    fn plan(
+        trace: &'t Trace,
+        filter: &Filter,
+        bookmark: Option<Bookmark>,
+        share: BatchShare,
+    ) -> Self {
         let sites = Vec::from_iter(trace.runs.iter().map(|run| wanted_sites(run, filter)));
         let has_async = |run: &Run| run.catalog.sites().any(|it| it.kind == SiteKind::AsyncSpan);
         let mut merge = Self {
@@ -236,7 +241,7 @@ impl<'t> Merge<'t> {
     pub fn turn_to(&mut self, run: &'t Run, thread: &'t ThreadLog) {
         (self.queues, self.by_thread, self.turns, self.heap, self.current) = Default::default();
         (self.next_turn, self.held) = (0, 0);
-        self.plan_thread(run, thread, Share::WHOLE);
+        self.plan_thread(run, thread, BatchShare::WHOLE);
         self.order_batches(true);
     }
 
@@ -246,7 +251,7 @@ impl<'t> Merge<'t> {
         self.loader.order(self.turns.iter().filter_map(order).collect(), may_load_ahead);
     }
 
-    fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog, share: Share) {
+    fn plan_thread(&mut self, run: &'t Run, thread: &'t ThreadLog, share: BatchShare) {
         let (batches, (since, until)) = (&thread.batches, self.window);
         // The batch in which the window starts, and those that overlap it.
         let earliest = since.saturating_sub(overrun(run));
@@ -299,7 +304,7 @@ impl<'t> Merge<'t> {
         cursor.take().unwrap_or_else(|| {
             let sites = self.loader.sites(run.index);
             let mut cursor =
-                ThreadCursor::new((self.trace, run, thread), sites, self.window, *position);
+                ThreadCursor::new(self.trace, run, thread, sites, self.window, *position);
             cursor.wants_polls = self.filter.has_polls;
             cursor.restates_all = self.filter.restates_all;
             cursor.off_core_from = self.filter.has_off_core.then_some(0);
