@@ -238,7 +238,7 @@ mod tests {
             for range in
                 [(size, size), (size, size * 1.3), (0.0, size), (-size, size), (-size, -size)]
             {
-                check(Axis::logarithmic(range, 1.0, unit), format!("{range:?}"));
+                check(Axis::logarithmic(range.0, range.1, 1.0, unit), format!("{range:?}"));
             }
         }
         for size in sizes() {

@@ -101,7 +101,7 @@ pub fn targets(filter: &str) -> impl Iterator<Item = &str> {
     items(filter).filter_map(directive).map(|(target, _)| target).filter(|it| !it.is_empty())
 }
 
-/// Whether it names targets, and has no level for all others.
+/// Whether the filter names targets, and has no level for all others.
 pub fn turns_others_off(filter: &str) -> bool {
     items(filter).count() == targets(filter).count() && targets(filter).next().is_some()
 }

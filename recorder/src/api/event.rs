@@ -86,7 +86,7 @@ macro_rules! emit_functions {
 
 emit_functions!(false);
 
-/// For sites of the level `warn` and above.
+/// The functions for sites of the level `warn` and above.
 pub mod severe {
     use super::*;
 

@@ -95,7 +95,7 @@ pub fn set_forking(is_forking: bool) {
     FORKING_SINCE.store(if is_forking { sys::now(sys::Clock::Monotonic) } else { 0 }, Relaxed);
 }
 
-/// For a forked child, whose thread has a new id.
+/// Forgets the thread's id in a forked child, whose thread has a new id.
 pub fn forget_parent() {
     THREAD_ID.set(0);
 }

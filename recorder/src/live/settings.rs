@@ -29,7 +29,7 @@ pub struct Settings {
     pub filter: Cow<'static, str>,
     /// A filter; empty for none.
     pub echo: String,
-    /// Those of `enable_debug_logging`.
+    /// The targets of `enable_debug_logging`.
     pub debug_targets: Vec<String>,
     pub style: EchoStyle,
     pub print: bool,
@@ -151,7 +151,8 @@ pub fn remark_on_filters(config: &Config) {
     config.filter.iter().chain([&config.echo]).for_each(|text| remark_on_filter(text));
 }
 
-/// For `init`, which reads the variables itself and returns their errors.
+/// Keeps the environment from being read, for `init`, which reads the variables itself and returns
+/// their errors.
 pub fn skip_environment() {
     HAS_READ_ENVIRONMENT.store(true, Release);
 }

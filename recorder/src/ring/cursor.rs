@@ -93,7 +93,7 @@ impl RingBytes {
 /// Shortens the values of a scope of `site` into `buffer`. They are these `bytes` of the `body` of a
 /// chunk in this thread's ring.
 pub fn shorten_in_ring(site: u16, body: &[AtomicU64], bytes: Range<usize>, buffer: &mut [u8]) {
-    // SAFETY: they are the same bytes, in a ring that is never unmapped.
+    // SAFETY: these are the same bytes, in a ring that is never unmapped.
     let body = unsafe { std::slice::from_raw_parts(body.as_ptr().cast(), size_of_val(body)) };
     RingBytes(body.get(bytes).unwrap_or_default()).load(site, buffer);
 }

@@ -85,7 +85,7 @@ pub enum OfSpan {
     Parent,
     /// The end of the line's span, or of the span around an event.
     End,
-    /// That span's own page.
+    /// The page of the line's span, or of the span around an event.
     Story,
 }
 

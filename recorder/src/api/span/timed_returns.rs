@@ -15,7 +15,7 @@ impl<T: ?Sized> Returns<T> {
     /// The only value of the type.
     pub const NEW: Self = Self(PhantomData);
 
-    /// For a type that cannot be named.
+    /// The value for a type that cannot be named.
     #[inline(always)]
     pub fn of(_: &T) -> Self {
         Self::NEW
@@ -206,7 +206,7 @@ impl<T, U> Try<Option<U>> for Option<T> {
     }
 }
 
-/// For a function that returns `Pin<Box<impl Future>>`.
+/// Pins a future in a box, for a function that returns `Pin<Box<impl Future>>`.
 #[inline(always)]
 pub fn pin<F>(future: F) -> Pin<Box<F>> {
     Box::pin(future)

@@ -56,7 +56,7 @@ pub struct StoryRoom {
     /// The blocks of the first shelves, which are added ahead of need.
     first_shelves: [Option<Words>; 1 + FIRST_NAMES],
     blocks: &'static [OnceLock<Words>],
-    /// By page: its [`Holder`](super::Holder), or zero.
+    /// By page: its [`PageOwner`](super::PageOwner), or zero.
     pub(super) holders: &'static [AtomicU64],
     page_count: AtomicUsize,
     /// The pages that all names need for their usual quotas.

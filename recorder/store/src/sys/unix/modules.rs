@@ -148,7 +148,7 @@ type Segment = libc::Elf32_Phdr;
 /// The module with these program headers.
 ///
 /// # Safety
-/// Those of its notes that lie in a loaded segment can be read for `'a`.
+/// The module's notes that lie in a loaded segment can be read for `'a`.
 #[cfg(target_os = "linux")]
 pub(in crate::sys) unsafe fn describe_module<'a>(
     bias: u64,
