@@ -18,6 +18,13 @@
 //! | `killed.rtape` | a ring file after `kill -9`: wrapped, with stories, late fields, starts, deadlines, a miss, stages and a stack |
 //! | `archive.rtar` | the same program's whole run, whose last frame of events has pieces, ranges and decimals |
 //! | `evidence.rtar` | a snapshot of the ring file, with the names of the stack's frames |
+//! | `compact.rtape` | a ring file after `kill -9`: signed, fractional and huge totals, peaks, compact cells, failures, a refused start, the outcome `unknown`, values with gaps, and a lock's holder |
+//! | `redacted.rtar` | a redacted snapshot of that, with twin sites, and the bands and bounds of its totals |
+//! | `dropped.rtape` | the same program with too little room for its totals; wrapped, and it exited |
+//! | `filtered.rtar` | a filtered snapshot of that |
+//! | `columns.rtar` | the same program's whole run after events of many types. With `archive.rtar` it has each coding of a column |
+//!
+//! The JSON beside a file has a part of what it holds. `.ci/reader` checks all of its records.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -107,4 +114,15 @@ fn each_kind_of_file_of_version_2() {
         let slowest = ["slowest", span, "-n", "1"];
         check_commands("v2", name, &[&["cat", "--last", "30"], &["info"], &["stats"], &slowest]);
     }
+}
+
+#[test]
+fn the_totals_and_columns_of_version_2() {
+    for name in ["compact.rtape", "redacted.rtar", "dropped.rtape", "filtered.rtar", "columns.rtar"]
+    {
+        check_commands("v2", name, &[&["cat", "--last", "12"], &["info"], &["stats"]]);
+    }
+    check_commands("v2", "compact.rtape", &[&["slowest", "work{kind=compact}", "-n", "2"]]);
+    check_commands("v2", "dropped.rtape", &[&["slowest", "query"]]);
+    check_commands("v2", "columns.rtar", &[&["hist", "change", "--where", "symbol=BOLT"]]);
 }
