@@ -10,7 +10,7 @@ from check_perfetto import load
 from fleet import Fleet
 from prometheus_client.openmetrics import parser
 
-READER = Path(__file__).resolve().parents[1] / "reader/read_ring.py"
+READER = Path(__file__).resolve().parents[1] / "reader/compare.py"
 SECOND = 10**9
 
 
@@ -59,8 +59,7 @@ def timetable(fleet: Fleet) -> None:
     values = {sample.name: sample.value for family in families for sample in family.samples}
     assert (values["cycle_missed_total"], values["cycle_deadline_seconds"]) == (1, 100)
 
-    # The frozen samples are of format version 1, and have none of this.
-    for command in (["cat"], ["slowest", "flush", "-n", "1"]):
-        printed = fleet.ringtape(*command, file, "--format", "json")
-        file.with_suffix(f".{command[0]}.json").write_bytes(printed)
-    subprocess.run([sys.executable, "-B", READER, file], timeout=60, check=True)
+    # The frozen samples show what earlier builds wrote, and these what this one writes.
+    snapshot, command = fleet.folder / "timed.rtar", fleet.binaries / "ringtape"
+    fleet.ringtape("snapshot", file, "-o", snapshot)
+    subprocess.run([sys.executable, "-B", READER, command, file, snapshot], timeout=60, check=True)

@@ -3,7 +3,9 @@
 import struct
 from collections.abc import Iterator
 
-from ring import ASYNC_BEGIN, ASYNC_END, BEGIN, CONTROL, END, EVENT, OPEN, Id, Ring, Row, link_at
+from records import ASYNC_BEGIN, ASYNC_END, BEGIN, CONTROL, END, EVENT, OPEN, Id, link_at
+from run import Run
+from sites import Row
 from values import padded, uint
 
 OUTCOMES = {0: "ok", 2: "cancelled", 3: "panicked", 4: "unknown"}
@@ -13,15 +15,15 @@ def spelled(span: Id | None) -> str | None:
     return span and f"{span[0]}-{span[1]}"
 
 
-def rows(ring: Ring) -> list[Row]:
+def rows(run: Run) -> list[Row]:
     """Thread by thread."""
     ends: dict[Id, Row] = {}
-    for thread in ring.threads.values():
+    for thread in run.threads.values():
         for record in (record for chunk in thread.chunks for record in chunk.records):
             if record.role in (END, ASYNC_END):
                 serial, number = struct.unpack_from("<IQ", record.payload)
                 ends[serial, number] = read_end(record.payload[12:])
-    return [row for serial in [*ring.threads] for row in Listing(ring, serial, ends).rows()]
+    return [row for serial in [*run.threads] for row in Listing(run, serial, ends).rows()]
 
 
 def read_end(payload: bytes) -> Row:
@@ -55,9 +57,9 @@ def breakdown(data: bytes, duration: int) -> Row:
 
 
 class Listing:
-    def __init__(self, ring: Ring, serial: int, ends: dict[Id, Row]) -> None:
-        self.ring, self.serial, self.ends = ring, serial, ends
-        self.thread = ring.threads[serial]
+    def __init__(self, run: Run, serial: int, ends: dict[Id, Row]) -> None:
+        self.run, self.serial, self.ends = run, serial, ends
+        self.thread = run.threads[serial]
         self.name, self.now, self.depth = self.thread.name, 0, 0
         self.entered: Id | None = None
         self.since = 0
@@ -69,35 +71,35 @@ class Listing:
         return (self.serial, max(numbers)) if numbers else self.entered
 
     def row(self, site: int, values: bytes, scope: Id, inside: Id | None, start: int) -> Row:
-        row = self.ring.sites[site].row(values, self.ring.modules)
+        row = self.run.sites[site].row(values, self.run.modules)
         if row["kind"] == "span":
             row |= {"span_id": spelled(scope), "parent_id": spelled(inside)}
             row |= self.ends.get(scope, {"duration_ns": None, "outcome": None})
-            row["start_ns"] = self.ring.clock.wall(start) - row.get("before_ns", 0)
+            row["start_ns"] = self.run.clock.wall(start) - row.get("before_ns", 0)
             if "deadline_ns" in row and scope in self.ends:
                 row.setdefault("missed", False)
         elif inside:
             row["span_id"] = spelled(inside)
         where = {"tid": self.thread.tid, "thread": self.name, "depth": self.depth}
-        return row | where | {"time_ns": self.ring.clock.wall(self.now)}
+        return row | where | {"time_ns": self.run.clock.wall(self.now)}
 
     def rows(self) -> list[Row]:
         return sorted([*self.outside_chunks(), *self.in_chunks()], key=lambda row: row["time_ns"])
 
     def outside_chunks(self) -> Iterator[Row]:
         """Open async spans and severe events that the ring has overwritten."""
-        for (serial, number), slot in sorted(self.ring.slots.items()):
-            if serial == self.serial and not self.thread.has_in_chunk(number):
+        for (serial, number), slot in sorted(self.run.slots.items()):
+            if serial == self.serial and number not in self.thread.numbers:
                 self.now = slot.began
                 yield self.row(slot.site, slot.values, (serial, number), slot.parent, self.now)
         for number, (event, name, span, depth) in sorted(self.thread.copies.items()):
-            self.now = self.ring.clock.mono(event.ticks, event.anchor)
+            self.now = self.run.clock.mono(event.ticks, event.anchor)
             self.name, self.depth = name, depth
             yield self.row(event.site, event.payload, (self.serial, number), span, self.now)
 
     def in_chunks(self) -> Iterator[Row]:
         self.now = 0
-        clock, sites = self.ring.clock, self.ring.sites
+        clock, sites = self.run.clock, self.run.sites
         restated: dict[int, tuple[bytes, Id | None]] = {}
         # Excerpts may overlap. The records before this number have been listed.
         reach = 0
@@ -110,14 +112,14 @@ class Listing:
             for depth, (number, record) in enumerate(opens):
                 self.depth = depth
                 scope, values, inside = (self.serial, number), record.payload[16:], self.innermost()
-                is_lost = number not in restated and not self.thread.has_in_chunk(number)
+                is_lost = number not in restated and number not in self.thread.numbers
                 if is_lost and scope not in self.ends:
                     yield self.row(record.site, values, scope, inside, uint(record.payload, 8))
                 restated[number] = values, inside
                 if sites[record.site].kind == 2:
                     self.spans.add(number)
-            self.depth, number = len(opens) + chunk.unlisted, chunk.first
-            for site, role, ticks, anchor, payload in chunk.records:
+            self.depth = len(opens) + chunk.unlisted
+            for site, role, number, ticks, anchor, payload in chunk.records:
                 if role == CONTROL:
                     self.control(site, payload, number)
                 if role in (OPEN, CONTROL):
@@ -135,11 +137,10 @@ class Listing:
                     if role == END:
                         self.depth -= 1
                         self.spans.discard(began)
-                    if number >= reach and not self.ring.threads[owner].has_in_chunk(began):
+                    if number >= reach and began not in self.run.threads[owner].numbers:
                         values, inside = restated[began] if role == END else (b"", None)
                         yield self.row(site, values, (owner, began), inside, self.now - duration)
-                number += 1
-            reach = max(reach, number)
+            reach = max(reach, chunk.first + chunk.count)
 
     def control(self, kind: int, payload: bytes, next_number: int) -> None:
         if kind == 4:

@@ -1,51 +1,71 @@
-"""The longest spans that the totals keep, with their causes, as docs/format.md gives them."""
+"""The longest spans that the totals keep, with their causes and stacks, by docs/format.md."""
 
 import struct
 from collections.abc import Iterator
 
-from listing import breakdown, rows, spelled
-from ring import CONTROL, Ring, Row
-from values import padded, uint
+from figures import Worst
+from listing import breakdown, spelled
+from records import CONTROL
+from run import Run
+from sites import Row
+from values import uint
 
 
-def slowest(ring: Ring, name: str) -> list[Row]:
-    keys = (key for key, metric in ring.metrics.items() if metric[:2] == (2, name))
-    lanes = [lane for key in keys for lane in ring.cells[key].values()]
-    cells = (cell for lane in lanes for cell in lane.get((5, 0), ()))
-    slots = [(cell[144 * i :], causes_of(cell, i)) for cell in cells for i in range(8)]
-    slots += [(cell, cell[144:]) for lane in lanes for cell in lane.get((13, 0), ())]
-    spans = [span(ring, slot, causes) for slot, causes in slots if uint(slot, 0)]
-    return sorted(spans, key=lambda row: -row["duration_ns"])
+def slowest(run: Run, name: str, listed: list[Row]) -> list[Row]:
+    """`listed` is the run's listing."""
+    keys = (key for key, metric in run.metrics.items() if metric[:2] == (2, name))
+    worst = (
+        it for key in keys for part in run.figures.histograms.get(key, ()) for it in part.worst
+    )
+    return [span(run, it, listed) for it in sorted(worst, reverse=True)]
 
 
-def causes_of(cell: bytes, slot: int) -> bytes:
-    length = len(cell) // 8 - 144
-    return cell[8 * 144 + length * slot :][:length]
-
-
-def span(ring: Ring, slot: bytes, causes: bytes) -> Row:
-    duration, _end, serial, tid, site, length, owner, number = struct.unpack_from("<2Q2I2HIQ", slot)
+def span(run: Run, worst: Worst, listed: list[Row]) -> Row:
     row: Row = {
-        "duration_ns": duration,
-        "tid": tid,
-        "thread": padded(slot[40:64]),
-        "span_id": spelled((owner, number)),
-        "message": ring.sites[site].row(slot[64:][:length], ring.modules)["message"],
+        "duration_ns": worst.duration,
+        "tid": worst.tid,
+        "thread": worst.thread or str(worst.tid),
     }
-    if causes and uint(causes, 0):
-        row |= breakdown(causes, duration)
-        row["cause_source"] = {1: "usage", 2: "kernel"}[causes[62] & 3]
-    if row.get("cause_source") == "kernel":
-        # The slot's own time is too rough to tell its stretches from its neighbours'.
-        start = next(it["start_ns"] for it in rows(ring) if it.get("span_id") == row["span_id"])
-        row["off_core"] = list(off_core(ring, serial, range(start, start + duration)))
+    if worst.site:
+        shown = run.sites[worst.site].row(worst.values, run.modules)
+        row |= {key: shown[key] for key in ("message", "before_ns", "deadline_ns") if key in shown}
+        row["span_id"] = spelled(worst.span)
+    if "deadline_ns" in row:
+        row["missed"] = worst.duration > row["deadline_ns"]
+    if worst.breakdown and uint(worst.breakdown, 0):
+        row |= breakdown(worst.breakdown, worst.duration)
+        row["cause_source"] = {1: "usage", 2: "kernel"}[worst.breakdown[62] & 3]
+    own = next((it for it in listed if "name" in it and it["span_id"] == row.get("span_id")), {})
+    if "polls" in own:
+        row["polls"] = own["polls"]
+    # A slot's values may be shortened, and a beginning's are whole.
+    if own and worst.span[1] in run.threads[worst.span[0]].numbers:
+        row["message"] = own["message"]
+    if own and not own["async"]:
+        # The slot's own time is too rough to tell what lies in it from what lies beside it.
+        during = range(own["time_ns"], own["start_ns"] + worst.duration)
+        waits = (it for it in listed if it["target"] == "ringtape::sync" and "name" in it)
+        waits = (it for it in waits if it["tid"] == worst.tid and it["time_ns"] in during)
+        if 2 * sum(it["duration_ns"] or 0 for it in waits) > worst.duration:
+            row["cause"] = "lock"
+        if row.get("cause_source") == "kernel":
+            row["off_core"] = list(off_core(run, worst.serial, during))
+    blocked = (it for it in run.stacks if (it.span, it.state) == (worst.span, 2))
+    row["stacks"] = [
+        {"samples": it.samples, "duration_ns": it.time}
+        | {"call": it.call or None, "file": it.file or None}
+        for it in sorted(blocked, key=lambda it: -it.time)
+    ]
     return row
 
 
-def off_core(ring: Ring, serial: int, during: range) -> Iterator[Row]:
-    records = (record for chunk in ring.threads[serial].chunks for record in chunk.records)
-    for record in (record for record in records if (record.role, record.site) == (CONTROL, 12)):
-        for start, word in struct.iter_unpack("<2Q", record.payload):
-            if (time := ring.clock.wall(start)) in during:
+def off_core(run: Run, serial: int, during: range) -> Iterator[Row]:
+    records = (record for chunk in run.threads[serial].chunks for record in chunk.records)
+    # Excerpts that overlap repeat a record.
+    for payload in dict.fromkeys(
+        it.payload for it in records if (it.role, it.site) == (CONTROL, 12)
+    ):
+        for start, word in struct.iter_unpack("<2Q", payload):
+            if (time := run.clock.wall(start)) in during:
                 cause = "unknown" if word >> 63 else "preempted" if word & 1 else "blocked"
                 yield {"cause": cause, "time_ns": time, "duration_ns": word % 2**63 >> 1}

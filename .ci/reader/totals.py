@@ -1,32 +1,13 @@
-"""Counters, gauges and histograms, as docs/format.md gives them."""
+"""Counters, gauges and histograms as `ringtape stats` has them, by the rules of docs/format.md."""
 
-import struct
 from collections import Counter
 from fractions import Fraction
-from typing import NamedTuple
 
-from ring import Lane, Ring, Row
-from values import uint
+from figures import Part
+from run import Run
+from sites import Row
 
 KINDS = ("counters", "gauges", "histograms", "debug_counters")
-
-
-class Part(NamedTuple):
-    """One lane's cells of one metric in one band, which multiplies their figures by `factor`."""
-
-    factor: Fraction
-    cells: Lane
-
-
-def parts(ring: Ring, key: int) -> list[Part]:
-    found = [Part(Fraction(1), lane) for lane in ring.cells[key].values()]
-    for (_, band), lane in ring.bands[key].items():
-        found.append(Part(Fraction(2) ** (band & ~1) * (-1 if band & 1 else 1), lane))
-    return found
-
-
-def wide_sum(body: bytes) -> int:
-    return uint(body, 8 + 16 * (uint(body, 0) & 1), 16)
 
 
 def number(value: Fraction) -> int | float | str:
@@ -35,92 +16,68 @@ def number(value: Fraction) -> int | float | str:
     return int(value) if -(2**63) <= value < 2**64 else str(value)
 
 
-def totals(ring: Ring) -> dict[str, list[Row]]:
+def totals(run: Run) -> dict[str, list[Row]]:
+    figures = run.figures
     result: dict[str, list[Row]] = {kind: [] for kind in KINDS}
-    for key, metric in ring.metrics.items():
-        lanes = parts(ring, key)
-        if not lanes:
-            continue
+    for key, metric in run.metrics.items():
         row: Row = {"name": metric.name, "labels": metric.labels}
-        if ring.dropped_updates[key]:
-            row["dropped"] = ring.dropped_updates[key]
+        if figures.dropped[key]:
+            row["dropped"] = figures.dropped[key]
         match metric.kind:
-            case 0:
-                row["total"] = counter(lanes)
-            case 1:
-                row |= gauge(ring.cells[key][0][6, 0][0])
-            case 2:
-                row |= histogram(lanes) | async_totals(ring, key)
-            case 3:
-                count, skip, limit = struct.unpack_from("<3q", ring.cells[key][0][7, 0][0])
-                row = {"name": metric.name, "count": count, "skip": skip, "limit": limit}
+            case 0 if key in figures.counters:
+                row["total"] = number(figures.counters[key])
+            case 1 if key in figures.gauges:
+                row.update(zip(("last", "min", "max"), figures.gauges[key], strict=True))
+            case 2 if key in figures.histograms:
+                row |= histogram(figures.histograms[key]) | span_totals(run, key)
+            case 3 if key in figures.debug_counters:
+                row = {"name": metric.name}
+                row.update(
+                    zip(("count", "skip", "limit"), figures.debug_counters[key], strict=True)
+                )
             case _:
                 continue
         result[KINDS[metric.kind]].append(row)
     return result
 
 
-def async_totals(ring: Ring, of: int) -> Row:
+def span_totals(run: Run, of: int) -> Row:
+    """What the metrics say that share the name and the labels of a span's histogram."""
     row: Row = {}
-    for key, metric in ring.metrics.items():
-        lanes = parts(ring, key)
-        if not lanes or metric._replace(kind=2) != ring.metrics[of]:
+    figures = run.figures
+    for key, metric in run.metrics.items():
+        if metric._replace(kind=2) != run.metrics[of]:
             continue
         match metric.kind:
-            case 4:
-                row["cancelled"] = histogram(lanes)["count"]
-            case 5:
-                row["longest_poll"] = {k: v for k, v in histogram(lanes).items() if k != "sum"}
-            case 6:
-                row["busy_ns"] = counter(lanes)
+            case 4 | 8 if key in figures.histograms:
+                name = "cancelled" if metric.kind == 4 else "missed"
+                row.setdefault(name, histogram(figures.histograms[key])["count"])
+            case 5 if key in figures.histograms:
+                row["longest_poll"] = histogram(figures.histograms[key])
+            case 6 | 10 | 11 if key in figures.counters:
+                name = {6: "busy_ns", 10: "refused_starts", 11: "failed"}[metric.kind]
+                row[name] = number(figures.counters[key])
+            case 7:
+                row["cancelled"] = None
+            case 9 if key in figures.gauges:
+                _last, least, greatest = figures.gauges[key]
+                row["deadline_ns"] = least if least == greatest else None
     return row
 
 
-def counter(lanes: list[Part]) -> int | float | str:
-    total = Fraction()
-    for factor, lane in lanes:
-        total += factor * (uint(lane[2, 0][0], 0) if (2, 0) in lane else wide_sum(lane[8, 0][0]))
-    return number(total)
-
-
-def gauge(body: bytes) -> Row:
-    state, *numbers = struct.unpack_from("<Q3q3d", body)
-    used = [three for three in (numbers[:3], numbers[3:]) if three[1] <= three[2]]
-    return {
-        "last": {0: None, 1: numbers[0], 4: numbers[3]}[state],
-        "min": min((three[1] for three in used), default=None),
-        "max": max((three[2] for three in used), default=None),
-    }
-
-
-def histogram(lanes: list[Part]) -> Row:
+def histogram(parts: list[Part]) -> Row:
     values: Counter[Fraction] = Counter()
     extremes: list[Fraction] = []
     count, total = 0, Fraction()
-    for factor, lane in lanes:
-        if (3, 0) in lane:
-            summary = lane[3, 0][0]
-            least, greatest, low, high, unbucketed, latest = struct.unpack_from("<6Q", summary)
-            own_sum = low + (high << 64)
-        else:
-            least, greatest, unbucketed = struct.unpack_from("<3Q", lane[9, 0][0], 40)
-            own_sum, latest = wide_sum(lane[9, 0][0]), 0
-        own: Counter[int] = Counter()
-        for (kind, page), bodies in lane.items():
-            for body in bodies if kind in (4, 10) else ():
-                width = min(len(body) // 64, 8)
-                own.update({64 * page + i: uint(body, width * i, width) for i in range(64)})
-        if latest:
-            shift = max((latest - 1).bit_length() - 7, 0)
-            own[64 * shift + ((latest - 1) >> shift)] += 1
-        if own.total() + unbucketed:
-            for i, hits in own.items():
+    for part in parts:
+        if part.buckets.total() + part.unbucketed:
+            for i, hits in part.buckets.items():
                 shift = max(i // 64 - 1, 0)
                 middle = ((i - 64 * shift) << shift) + (1 << shift) // 2
-                values[factor * min(max(middle, least), greatest)] += hits
-            extremes += [factor * least, factor * greatest]
-            count += own.total() + unbucketed
-            total += factor * own_sum
+                values[part.factor * min(max(middle, part.least), part.greatest)] += hits
+            extremes += [part.factor * part.least, part.factor * part.greatest]
+            count += part.buckets.total() + part.unbucketed
+            total += part.factor * part.total
     row: Row = {"count": count, "sum": number(total)}
     row |= {"min": number(min(extremes)), "max": number(max(extremes))}
     for name, share in (("p50", 50), ("p90", 90), ("p99", 99)):
