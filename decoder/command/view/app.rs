@@ -43,6 +43,10 @@ impl App {
         Self { reader, live, files, strip: Rc::default(), screens, left_events: None, news: None }
     }
 
+    pub fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
     pub fn into_trace(self) -> Arc<Trace> {
         self.reader.trace
     }

@@ -1,11 +1,13 @@
 //! Reading on other threads, so that keys are answered meanwhile.
 
+use crate::{Error, Result};
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use ringtape_decoder::{Cancel, Trace};
 use std::{
     cell::OnceCell,
+    io,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
@@ -35,6 +37,8 @@ pub struct Reader {
     /// How often the trace has been replaced by a later reading.
     pub edition: u64,
     waker: Sender<()>,
+    /// Why the system refused a thread for a job, if it has.
+    refusal: Arc<OnceLock<io::Error>>,
 }
 
 fn shared(mut trace: Trace) -> Arc<Trace> {
@@ -45,7 +49,14 @@ fn shared(mut trace: Trace) -> Arc<Trace> {
 impl Reader {
     /// `waker` is told whenever a job has something new.
     pub fn new(trace: Trace, waker: Sender<()>) -> Self {
-        Self { trace: shared(trace), edition: 0, waker }
+        Self { trace: shared(trace), edition: 0, waker, refusal: Arc::default() }
+    }
+
+    /// Fails once a job has got no thread: a screen without its results would pass for an empty one.
+    pub fn check_threads(&self) -> Result<()> {
+        let failure =
+            |error| Error::new(format!("cannot start a thread to read the trace: {error}"));
+        self.refusal.get().map(failure).map_or(Ok(()), Err)
     }
 
     /// Jobs that have begun keep the trace that they have.
@@ -73,7 +84,7 @@ impl Reader {
     ) -> Job<T> {
         let (sender, results) = crossbeam_channel::unbounded();
         let (cancel, percent) = (Cancel::default(), Arc::new(AtomicUsize::new(0)));
-        let (Self { trace, waker, edition }, switch, slot) =
+        let (Self { trace, waker, edition, .. }, switch, slot) =
             (self.clone(), cancel.clone(), percent.clone());
         let run = move || {
             PERCENT.with(|it| _ = it.set(slot));
@@ -85,7 +96,9 @@ impl Reader {
             wake();
         };
         let thread = thread::Builder::new().name("reader".into()).stack_size(STACK);
-        thread.spawn(run).expect("the system refused a thread");
+        if let Err(error) = thread.spawn(run) {
+            let _ = self.refusal.set(error);
+        }
         Job { results, cancel, percent, edition, started: Instant::now(), rested: None }
     }
 }

@@ -65,6 +65,7 @@ pub fn run(trace: Trace, Origin { words, reopen }: Origin) -> Result<Arc<Trace>>
         while has_key && app.is_filling() && woken.recv_deadline(deadline).is_ok() {
             app.take_in();
         }
+        app.reader().check_threads()?;
         if inputs.is_empty() {
             tty.draw(|buffer| app.draw(buffer))?;
         }

@@ -6,7 +6,7 @@ mod pty;
 use crate::{SMALL_RING, on_thread, support::*, traced};
 use pty::{Pty, Screen};
 use ringtape::{error, info, span};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use std::{fs, os::unix::process::ExitStatusExt, thread, time::Duration};
 
 const ESC: &str = "\x1b[27u";
@@ -243,6 +243,32 @@ fn the_terminal_is_restored_on_every_way_out() {
     signal(&view, Signal::CONT);
     view.until(|it| it.is_alternate && it.hides_cursor && it.chosen().contains("pid"));
     assert!(!view.is_cooked());
+}
+
+#[test]
+fn a_refused_thread_ends_it_with_a_plain_error() {
+    if skips("TEST_EMULATOR", "the limit would also bind the emulator") {
+        return;
+    }
+    let folder = Folder::new();
+    fs::copy("tests/samples/v1/killed.rtape", folder.join("killed.rtape")).unwrap();
+    let mut command = folder.ringtape_command(&["view", "killed.rtape"]);
+    let mut view = Pty::start(command.env("GLIBC_TUNABLES", "glibc.pthread.stack_cache_size=0"));
+    view.chooses("pid");
+    view.press("?").shows("keys on any screen");
+    let figure = |name: &str| -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", view.child.id())).unwrap();
+        status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    // The main thread, and those for keys and signals.
+    eventually(|| figure("Threads:") == 3);
+    // That leaves room for its heap, but not for a reader's stack.
+    let limit = Rlimit { current: Some((figure("VmSize:") << 10) + (8 << 20)), maximum: None };
+    prlimit(Some(Pid::from_child(&view.child)), Resource::As, limit).unwrap();
+    view.press("e")
+        .until(|it| !it.is_alternate && it.scrolled.contains("cannot start a thread to read"));
+    assert_eq!(view.child.wait().unwrap().code(), Some(2));
+    assert!(view.is_cooked());
 }
 
 #[test]
