@@ -12,6 +12,7 @@ use ringtape_decoder::{
 use ringtape_format::run::{RunInfo, fact};
 use ringtape_store::folder::{self, Listing};
 use std::{
+    collections::HashMap,
     env, fs,
     path::{Path, PathBuf},
 };
@@ -81,8 +82,9 @@ impl Runs {
     /// As [`Self::list`], with the runs in the folders' archives too.
     pub fn list_all(&self, folders: &[PathBuf]) -> Result<Vec<Found>> {
         let mut all = Vec::new();
-        for Listing { path, size, info, ending, alive, .. } in self.list(folders)? {
-            let (build_id, ended) = (info.build_id(), Ended::of(ending.map(|it| it.0), alive));
+        for ring in self.list(folders)? {
+            let (build_id, ended) = (ring.info.build_id(), ended(&ring));
+            let Listing { path, size, info, .. } = ring;
             all.push(Found { path, size, info, build_id, ended });
         }
         for folder in folders {
@@ -101,6 +103,13 @@ impl Runs {
                     });
                 }
             }
+        }
+        // A trigger's file, a snapshot or a finished segment was saved before its run ended.
+        let known = all.iter().filter(|it| it.ended != Ended::Unknown);
+        let mut endings = HashMap::<_, _>::from_iter(known.map(|it| (it.info.id, it.ended)));
+        endings.extend(self.list(&[])?.iter().map(|ring| (ring.info.id, ended(ring))));
+        for found in all.iter_mut().filter(|it| it.ended == Ended::Unknown) {
+            found.ended = endings.get(&found.info.id).copied().unwrap_or(Ended::Unknown);
         }
         all.sort_by_key(|found| found.info.start.wall);
         Ok(all)
@@ -132,6 +141,10 @@ impl Runs {
         earlier_crashes(&earlier).inspect(|hint| terminal::remark(hint));
         Ok(kin.into_iter().map(|run| run.path).collect())
     }
+}
+
+fn ended(ring: &Listing) -> Ended {
+    Ended::of(ring.ending.map(|it| it.0), ring.alive)
 }
 
 /// What all runs of one program have in common, and no other's.

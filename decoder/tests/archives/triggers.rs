@@ -37,6 +37,10 @@ fn a_slow_span_is_saved_with_its_surroundings_and_every_command_finds_them() {
     assert!(with_ring[0] == window[0] && with_ring[1].0 > 20_000, "{with_ring:?}");
     let slowest = folder.ringtape(&["slowest", "match"]).succeeded().stdout;
     assert!(slowest.contains("the slow one") && slowest.contains("10000 "), "{slowest}");
+    let endings = || Vec::from_iter(folder.json(&["ls", "."]).iter().map(|it| it["ended"].clone()));
+    assert_eq!(endings(), ["exit", "exit"]);
+    std::fs::remove_file(&folder.files("rtape")[0]).unwrap();
+    assert_eq!(endings(), ["unknown"]);
 }
 
 #[test]
