@@ -121,15 +121,20 @@ fn lines<'t>(trace: &'t Trace, run: &'t Run) -> Box<dyn Iterator<Item = LogLine>
 /// hold goes in one long interval.
 fn lines_from_spans(trace: &Trace, run: &Run) -> Vec<LogLine> {
     let (start, end) = (run.start(), trace.end_of(run));
-    let (step, steps) = count_spans(trace, run);
+    let histograms = Metrics::of_runs(trace, [run]).histograms;
+    let (step, mut steps) = count_spans(trace, run);
+    // Steps go by name alone, so they would count a labelled span again under another tag.
+    let labelled = histograms.keys().filter(|it| !it.labels.is_empty());
+    let labelled = BTreeSet::from_iter(labelled.map(|it| it.name.clone()));
+    steps.retain(|(_, name), _| !labelled.contains(*name));
     let mut placed = BTreeMap::<&str, Buckets>::new();
     for ((_, name), buckets) in &steps {
         add(placed.entry(name).or_default(), buckets);
     }
 
     let mut lines = Vec::new();
-    for (Key { name, labels, .. }, histogram) in Metrics::of_runs(trace, [run]).histograms {
-        let placed = labels.is_empty().then(|| placed.remove(&*name)).flatten();
+    for (Key { name, labels, .. }, histogram) in histograms {
+        let placed = placed.remove(&*name);
         let until = match run.all_whole_since() {
             whole @ 1.. if placed.is_some() => whole.min(end),
             _ => end,

@@ -179,7 +179,7 @@ impl Run {
         }
         let sample = |&(mono, within)| Sample { mono, place: FilePlace { file, within } };
         self.samples.extend(scan.samples.iter().map(sample));
-        if let Some(status) = scan.status {
+        if let Some(mut status) = scan.status {
             scan.anchors.extend(status.ending.as_ref().map(|ending| ending.at));
             // All else of the thread that began one may be gone.
             status.in_flight.spans.iter().for_each(|span| _ = self.thread_mut(span.own.thread()));
@@ -189,6 +189,13 @@ impl Run {
             let stop =
                 if status.stop == Stop::default() { &self.status.stop } else { &status.stop }
                     .clone();
+            // Of an archive's segments, only those that hold the excerpts list the stories.
+            let newest = |it: &Status| it.stories.iter().map(|story| story.until).max();
+            if !is_ring && self.ring.is_none() && newest(&status) != newest(&self.status) {
+                let newer = std::cmp::max_by_key(&status, &self.status, |it| newest(it));
+                let stories = newer.stories.clone();
+                (status.stories, self.status.stories) = (stories.clone(), stories);
+            }
             if is_ring || self.ring.is_none() && is_later {
                 (self.status, self.has_status) = (status, true);
             }

@@ -15,5 +15,6 @@ mod snapshot;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
+mod together;
 mod triggers;
 mod whole;

@@ -4,7 +4,7 @@ use ringtape_format::{
     catalog::{Site, SiteOutline},
     record::KEPT_PAYLOAD,
     shorten::shorten,
-    value::Values,
+    value::{Value, Values},
 };
 use std::sync::Arc;
 
@@ -24,12 +24,12 @@ impl CompositeSite {
         let (mut values, mut pieces) = (Values::new(&self.site.types, payload), Vec::new());
         for &(site, count) in &parts.sites {
             let start = values.rest();
-            fields
-                .by_ref()
-                .take(count.into())
-                .try_for_each(|it| values.read(it.type_id).map(drop))
-                .ok()?;
-            if values.rest().is_empty() && payload.len() >= KEPT_PAYLOAD {
+            // An excerpt restates a span without any values once those are out of date.
+            let mut is_missing = false;
+            for field in fields.by_ref().take(count.into()) {
+                is_missing |= matches!(values.read(field.type_id).ok()?, Value::Missing);
+            }
+            if is_missing || values.rest().is_empty() && payload.len() >= KEPT_PAYLOAD {
                 return Some(pieces);
             }
             pieces.push((site, &start[..start.len() - values.rest().len()]));

@@ -14,7 +14,7 @@ use ringtape_format::{
         sample,
     },
     layout::control::*,
-    run::{DrainState, Limit},
+    run::{DrainState, Limit, Status},
     story::KeptSpan,
     totals::Totals,
     word::Word,
@@ -30,6 +30,8 @@ const SWEEP: Duration = Duration::from_millis(500);
 const TOTALS_INTERVAL: Duration = Duration::from_secs(1);
 /// Bytes of samples, before compression, that each second earns, and the most that are saved up.
 const ALLOWANCE: (f64, f64) = (16_384.0, 4_194_304.0);
+/// Under a cap, so many times the bytes of the stories and stacks come between two copies of them.
+const RESTATE_SPACING: u64 = 4;
 
 /// An archive that several drains may share.
 pub(super) type SharedArchive = Arc<Mutex<Archive>>;
@@ -116,6 +118,8 @@ pub(super) struct RunArchiver {
     stacks: StackChanges,
     /// Those whose excerpts it has saved.
     stories: Vec<KeptSpan>,
+    /// Under a cap: the archive's [`Archive::written`] at which to save the stories and stacks again.
+    restate_at: Option<u64>,
     /// Whether an earlier drain has saved a part of the run, and may have missed records.
     is_resumed: bool,
     /// Whether the program waits for this drain and reads its state. Only one drain may be that.
@@ -137,6 +141,7 @@ impl RunArchiver {
     ) -> Self {
         let positions = lock(&archive).join(source.run(), source.opening());
         let (now, segment_size) = (Instant::now(), lock(&archive).capped_segment_size());
+        let restate_at = lock(&archive).next_restatement(0);
         let sampler = Sampler {
             interval: totals_interval,
             at: now,
@@ -157,6 +162,7 @@ impl RunArchiver {
             severe: SevereSaver::default(),
             stacks: StackChanges::default(),
             stories: Vec::new(),
+            restate_at,
             is_resumed: !positions.is_empty(),
             is_awaited,
             swept: now,
@@ -246,6 +252,9 @@ impl RunArchiver {
         let is_sweep = is_asked || self.swept.elapsed() >= SWEEP;
         let load =
             if is_sweep { self.sweep(source) } else { self.archive_round(source, Reach::Full) }?;
+        if self.restate_at.is_some_and(|at| lock(&self.archive).written() >= at) {
+            self.restate(source)?;
+        }
         let is_sampled = self.sampler.is_due(is_asked);
         if is_sampled {
             self.sampler.sample(source, &self.archive)?;
@@ -294,19 +303,32 @@ impl RunArchiver {
         Ok(())
     }
 
-    /// The last sweep. Under a cap it says the severe events and the stacks again, so that they go last.
+    /// The last sweep. Under a cap it says the severe events again, so that they too go last.
     fn last_sweep(&mut self, source: &mut RingSource) -> Result<()> {
         self.sweep(source)?;
         let segment = lock(&self.archive).capped_segment_size();
-        if segment.is_some() || self.is_resumed || self.collector.lost() > 0 {
-            self.save_stories(source)?;
-        }
         if let Some(segment) = segment {
+            self.restate(source)?;
             self.severe.read_all(source, segment)?;
             self.save_severe(source, true);
-            self.stacks = StackChanges::default();
-            self.save_stacks(source)?;
+        } else if self.is_resumed || self.collector.lost() > 0 {
+            self.save_stories(source)?;
         }
+        Ok(())
+    }
+
+    /// Under a cap: saves the stories and the stacks again, so that they outlive the segments that
+    /// first had them, even if the ring file is lost.
+    fn restate(&mut self, source: &mut RingSource) -> Result<()> {
+        let before = lock(&self.archive).written();
+        self.save_stories(source)?;
+        self.stacks = StackChanges::default();
+        self.save_stacks(source)?;
+        let mut archive = lock(&self.archive);
+        let status = source.reader.status(self.collector.written());
+        archive.set_status(source.run(), Status { stories: self.stories.clone(), ..status });
+        archive.commit()?;
+        self.restate_at = archive.next_restatement((archive.written() - before) * RESTATE_SPACING);
         Ok(())
     }
 
@@ -314,14 +336,16 @@ impl RunArchiver {
     fn save_stories(&mut self, source: &mut RingSource) -> Result<()> {
         let excerpts;
         (excerpts, self.stories) = story_reader::read_for_archive(&mut source.reader)?;
+        source.update()?;
         let mut archive = lock(&self.archive);
+        archive.add_catalog(source.run(), &source.entries);
         for mut block in excerpts {
             let (run, tick) = (source.run(), source.tick(&block.batch.head.anchor));
             self.frame.clear();
             self.encoder.events(run, &mut block, (&source.catalog, tick), &mut self.frame);
             archive.add_events(run, &mut self.frame, block.origin);
         }
-        archive.commit()
+        Ok(())
     }
 
     /// Carries records from the rings to the file.

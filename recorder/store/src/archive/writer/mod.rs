@@ -77,6 +77,8 @@ pub struct Archive {
     is_name_synced: bool,
     /// The bytes of the finished segments, if there is a cap.
     finished_size: u64,
+    /// The bytes that it has appended since it was opened, over all segments.
+    written: u64,
     /// When the writer last lacked the permission to rotate. `None` once it has that permission.
     rotation_refused: Option<Instant>,
 }
@@ -103,6 +105,7 @@ impl Archive {
         };
         let mut archive = Self {
             finished_size: rotation.max_size.map_or(0, |_| segments::trim(&path, u64::MAX)),
+            written: 0,
             path,
             rotation,
             file: None,
@@ -246,8 +249,10 @@ impl Archive {
         if check_name {
             self.name_checked = Instant::now();
         }
+        let queued = self.queue.len();
         let written =
             self.file.as_mut().map_or(Ok(()), |file| file.append(&self.path, &mut self.queue));
+        self.written += (queued - self.queue.len()) as u64;
         self.keep_to_cap(self.file.as_ref().map_or(0, Appender::len));
         written.context("write to", &self.path)
     }

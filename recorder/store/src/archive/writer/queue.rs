@@ -77,9 +77,13 @@ impl Archive {
     }
 
     /// Notes a run's status, and adds the status if it says more than the batches do.
-    pub(crate) fn set_status(&mut self, run: u64, status: Status) {
+    pub(crate) fn set_status(&mut self, run: u64, mut status: Status) {
         let Some(active) = self.runs.get_mut(&run) else { return };
         active.status.written = status.written;
+        // A segment that has the excerpts lists their stories up to its last status.
+        if status.stories.is_empty() {
+            status.stories.clone_from(&active.status.stories);
+        }
         self.queue.append(&mut self.repeats);
         if status != active.status {
             self.encoder.status(run, &status, Closing::Open, &mut self.queue);
@@ -106,6 +110,7 @@ impl Archive {
         for (&run, active) in &mut self.runs {
             let start = self.queue.len();
             active.opening.is_excerpt = true;
+            active.status.stories.clear();
             self.encoder.opening(run, &active.opening, &mut self.queue);
             self.encoder.catalog(run, &active.entries, &mut self.queue);
             self.repeats.extend(&self.queue[start..]);

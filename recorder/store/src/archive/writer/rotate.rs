@@ -22,6 +22,17 @@ impl Archive {
         self.rotation.max_size.map(|_| self.rotation.segment_size())
     }
 
+    /// How many bytes the archive has appended since it was opened.
+    pub(crate) fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// If old segments are deleted: the count of [`Self::written`] at which to write again what must
+    /// stay. That is a quarter of the cap from now, or `spacing` bytes if those are more.
+    pub(crate) fn next_restatement(&self, spacing: u64) -> Option<u64> {
+        self.rotation.max_size.map(|cap| self.written.saturating_add(spacing.max(cap / 4)))
+    }
+
     /// Rotates, or lets the file grow if that is forbidden. A program that has given up its rights can
     /// still write to the file that it has.
     pub(super) fn rotate_or_grow(&mut self) -> Result<()> {
@@ -69,6 +80,10 @@ impl Archive {
         let last = segments::list(&self.path).last().map_or(0, |&(last, _)| last);
         let number = last.max(self.last_segment).saturating_add(1);
         let segment = segments::numbered(&self.path, number);
+        let mut closings = Vec::new();
+        for (&run, active) in &self.runs {
+            self.encoder.status(run, &active.status, Closing::Continued, &mut closings);
+        }
         match self.replace_with_next(&segment) {
             Ok(new) => {
                 (self.file, self.has_new_frames, self.is_name_synced) = (Some(new), false, false)
@@ -81,10 +96,6 @@ impl Archive {
         }
         self.last_segment = number;
         self.unsynced.get_or_insert(number);
-        let mut closings = Vec::new();
-        for (&run, active) in &self.runs {
-            self.encoder.status(run, &active.status, Closing::Continued, &mut closings);
-        }
         // Without the closings the segment is still sound: a reader only looks for a ring file in vain.
         let _ = old.append(&segment, &mut closings);
         self.finished_size = self.finished_size.saturating_add(old.len());
