@@ -25,3 +25,4 @@ pub mod terminal;
 pub mod time;
 pub mod tree;
 pub mod why;
+pub mod width;

@@ -1,11 +1,14 @@
 //! Columns that line up on a terminal.
 
+use super::width;
 use ringtape_format::text;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 /// A column is padded to at most this, so that one long cell does not push all rows apart.
 const MAX_WIDTH: usize = 100;
+/// An abridged cell keeps this many columns, however wide the others are.
+const MIN_ABRIDGED: usize = 40;
 
 /// Rows of text, escaped as they are added.
 pub struct Table {
@@ -14,6 +17,8 @@ pub struct Table {
     has_headings: bool,
     on_right: Vec<bool>,
     indent: usize,
+    /// How many columns a line may take before its last cell loses its middle.
+    room: usize,
 }
 
 impl Table {
@@ -27,12 +32,17 @@ impl Table {
         let (headings, on_right): (Vec<String>, _) =
             headings.into_iter().map(|heading| split(heading.as_ref())).unzip();
         let rows = Vec::from_iter(headings.iter().any(|it| !it.is_empty()).then_some(headings));
-        Self { has_headings: !rows.is_empty(), rows, on_right, indent: 0 }
+        Self { has_headings: !rows.is_empty(), rows, on_right, indent: 0, room: usize::MAX }
     }
 
     /// Starts each line with this many spaces.
     pub fn indented(self, indent: usize) -> Self {
         Self { indent, ..self }
+    }
+
+    /// Abridges the last cell of each line that would take more than `room` columns.
+    pub fn within(self, room: usize) -> Self {
+        Self { room, ..self }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
@@ -64,7 +74,13 @@ impl Table {
         let widths: Vec<usize> = (0..self.on_right.len()).map(widest).collect();
         for row in &self.rows {
             let mut line = " ".repeat(self.indent);
-            for ((cell, width), &on_right) in row.iter().zip(&widths).zip(&self.on_right) {
+            let cells = row.iter().zip(&widths).zip(&self.on_right).enumerate();
+            for (column, ((cell, width), &on_right)) in cells {
+                if column + 1 == widths.len() && !on_right {
+                    let room = self.room.saturating_sub(line.width()).max(MIN_ABRIDGED);
+                    line += &width::abridged(cell, room);
+                    break;
+                }
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
                 let on_right = on_right && (row.len() > 1 || widths.len() == 1);
                 let (first, second) = if on_right { (&padding, cell) } else { (cell, &padding) };

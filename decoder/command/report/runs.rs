@@ -162,7 +162,7 @@ fn thread_row(report: &Report<'_>, run: &Run, alike: &Alike<'_, '_>) -> Markup {
             td.lines {
                 (parts::whereabouts(alike, last, MAX_OPEN, time_of_day))
                 @if last.is_none() {
-                    @if counts.lost() > 0 || counts.may_lack_more { span.warn { "history gone" } } @else { span.faint { "recorded nothing" } }
+                    @if counts.kept > 0 { span.faint { "only parts of spans that began elsewhere" } } @else if counts.lost() > 0 || counts.may_lack_more { span.warn { "history gone" } } @else { span.faint { "recorded nothing" } }
                 }
             }
         }

@@ -71,6 +71,17 @@ impl Frame<'_> {
         if self.function.is_empty() { &self.place } else { &self.function }
     }
 
+    /// Its source file, or else its module and offset.
+    fn file(&self) -> &str {
+        self.place.rsplit_once(':').map_or(&self.place, |it| it.0)
+    }
+
+    /// Whether it is a closure or an `async` body whose function is not known. Line tables give an
+    /// inlined one only a name such as `{closure#0}`.
+    fn is_anonymous(&self) -> bool {
+        self.function.starts_with('{')
+    }
+
     /// Whether it is of the program, or of a dependency that does work of its own.
     fn may_be_blamed(&self) -> bool {
         let is_plumbing = |name: &str| PLUMBING.contains(&&*name.replace('-', "_"));
@@ -103,15 +114,22 @@ impl Stack<'_> {
     fn blamed(&self) -> Option<usize> {
         let frames = &self.frames.frames;
         let named = || frames.iter().position(|it| !it.function.is_empty());
-        frames.iter().position(Frame::may_be_blamed).or_else(named)
+        let innermost = frames.iter().position(Frame::may_be_blamed).or_else(named)?;
+        // An anonymous frame counts as its nearest caller with a name, if that is in the same file.
+        let caller = (innermost..frames.len())
+            .find(|&at| frames[at].may_be_blamed() && !frames[at].is_anonymous());
+        caller.filter(|&at| frames[at].file() == frames[innermost].file()).or(Some(innermost))
     }
 
     /// The function to blame: the innermost that is not the runtime's, or else the innermost that
     /// has a name. A closure counts as the function that it is written in. Without
     /// its binary, that is its module and offset.
     pub fn function(&self) -> Option<String> {
-        self.blamed()
-            .map(|at| function_names::without_closures(self.frames.frames[at].name()).to_owned())
+        let frame = &self.frames.frames[self.blamed()?];
+        Some(match frame.file().rsplit('/').next().filter(|_| frame.is_anonymous()) {
+            Some(file) => format!("{} in {file}", frame.function),
+            None => function_names::without_closures(frame.name()).to_owned(),
+        })
     }
 
     /// The system call with its file, as `fdatasync(journal/7)`.
@@ -263,6 +281,31 @@ fn longest_first<'r>(stacks: impl Iterator<Item = Stack<'r>>) -> Vec<Stack<'r>> 
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closure_that_line_tables_do_not_name_is_blamed_on_its_caller_or_its_file() {
+        let blamed = |frames: [(&str, &str); 3]| {
+            let frame = |(function, place): (&str, &str)| Frame {
+                function: function.into(),
+                place: place.into(),
+                origin: if place.starts_with("/rustc") { Origin::Runtime } else { Origin::Program },
+                unnamed_in: None,
+            };
+            let (frames, pinned) = (frames.map(frame).into(), Vec::new());
+            let frames = Backtrace { frames, pinned, shortfall: None, shows_all: false };
+            let (state, (samples, duration, times, call, file)) =
+                (ThreadState::Running, Default::default());
+            Stack { state, samples, duration, times, call, file, frames }.function().unwrap()
+        };
+        let (closure, fold) = (("{closure#0}", "src/mix.rs:7"), ("fold", "/rustc/iter.rs:1"));
+        assert_eq!(blamed([closure, fold, ("app::mix", "src/mix.rs:6")]), "app::mix");
+        assert_eq!(
+            blamed([closure, fold, ("pool::run", "src/pool.rs:2")]),
+            "{closure#0} in mix.rs"
+        );
+    }
+
     #[test]
     fn a_call_shows_the_end_of_a_path_and_all_of_a_socket() {
         let text = |file| super::call_text(Some("read"), Some(file)).unwrap();

@@ -7,7 +7,7 @@ use crate::{
     source::Trace,
     stream::is_span,
 };
-use ringtape_format::{catalog::MetricKind, trigger::is_named, typed};
+use ringtape_format::{catalog::MetricKind, text, trigger::is_named, typed};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How many names a message lists.
@@ -145,6 +145,9 @@ pub(crate) fn shared_names(trace: &Trace) -> BTreeMap<&str, String> {
     shared
 }
 
+/// How many bytes of an open span's title fit the line of a remark. `info` has all of it.
+const MAX_TITLE: usize = 44;
+
 /// Remarks on whether several functions have spans of this name, and which are open, as those are in no
 /// histogram.
 pub fn remark_on_spans(trace: &Trace, name: &str) {
@@ -166,6 +169,8 @@ pub fn remark_on_spans(trace: &Trace, name: &str) {
             overdue => format!(", {overdue} past the deadline"),
         };
         let words = format!("{count} without an end, open for up to {age}{overdue}");
-        trace.notes.remark(format!("not counted: {words}: {title}"));
+        let start = text::prefix(&title, MAX_TITLE);
+        let cut = if start.len() < title.len() { "…" } else { "" };
+        trace.notes.remark(format!("not counted: {words}: {start}{cut}"));
     }
 }

@@ -6,6 +6,7 @@ use ringtape_format::{
     catalog::{Site, SiteKind},
     run::Limit,
     severe::Severity,
+    value::Value,
 };
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -18,6 +19,9 @@ pub struct SevereSite<'t> {
     pub site: &'t Site,
     /// Its format string; empty for panics, whose would say nothing. Not escaped.
     pub name: &'t str,
+    /// One of its messages, if another logging crate has formatted those. Not escaped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<String>,
     /// `panic`, or its level.
     pub level: &'static str,
     /// Its module, unless it names another target.
@@ -43,6 +47,19 @@ impl SevereSite<'_> {
     }
 }
 
+/// The message of an event that came through a bridge already formatted. Its site's format string
+/// then has only `{0}` in that place, which tells a reader nothing.
+pub(crate) fn bridged_message(site: &Site, payload: &[u8]) -> Option<String> {
+    if site.kind != SiteKind::Event || !site.function.is_empty() || !site.format.starts_with("{0}")
+    {
+        return None;
+    }
+    match site.values(payload).ok()?.first()? {
+        Value::Text(text) | Value::Str(text) => Some(text.part.to_owned()),
+        _ => None,
+    }
+}
+
 /// The sites that the recorder has counted in these runs: the worst first, and then the busiest.
 pub(crate) fn severe_sites<'t>(
     trace: &Trace,
@@ -58,11 +75,15 @@ pub(crate) fn severe_sites<'t>(
         for (&id, &count) in &run.severe_counts {
             let Some(site) = run.catalog.site(id) else { continue };
             let place = (site.level, &site.target, &site.file, site.line, &site.format);
-            let (_, events) = places.entry(place).or_insert((&**site, 0u64));
+            let (_, events, example) = places.entry(place).or_insert((&**site, 0u64, None));
+            let mut copies = run.threads.iter().flat_map(|it| it.copies.values());
+            *example = example
+                .take()
+                .or_else(|| bridged_message(site, &copies.rfind(|it| it.site == id)?.payload));
             *events = events.saturating_add(count);
         }
     }
-    let site = |(site, events): (&'t Site, u64)| {
+    let site = |(site, events, example): (&'t Site, u64, _)| {
         let (name, level) = match site.kind {
             SiteKind::Panic => ("", "panic"),
             _ => (&*site.format, site.level.as_str()),
@@ -71,6 +92,7 @@ pub(crate) fn severe_sites<'t>(
         SevereSite {
             site,
             name,
+            example,
             level,
             target,
             file,

@@ -42,7 +42,7 @@ pub fn pin_to(core: usize) -> bool {
 }
 
 /// Runs `body` on a core that five other threads want.
-fn crowded(body: impl FnOnce()) {
+pub fn crowded(body: impl FnOnce()) {
     assert!((0..1024).any(pin_to));
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {

@@ -24,6 +24,8 @@ mod keys;
 mod label_sets;
 mod late_fields;
 mod locks;
+#[cfg(target_os = "linux")]
+mod meanwhile;
 mod misses;
 mod no_room;
 mod numbers;

@@ -30,6 +30,19 @@ fn a_record_keeps_its_origin_and_typed_pairs_through_a_kill() {
 }
 
 #[test]
+fn tables_of_sites_give_an_example_of_a_message_that_came_formatted() {
+    let logs = program(|| {
+        install();
+        log::warn!("waited {} ms", std::hint::black_box(12));
+    });
+    let folder = recorded(&logs, &[]);
+    for (command, tables) in [("info", 1), ("stats", 2)] {
+        let text = folder.ringtape(&[command]).succeeded().stdout;
+        assert_eq!(text.matches("e.g. waited 12 ms").count(), tables, "{text}");
+    }
+}
+
+#[test]
 fn one_line_can_have_many_levels_targets_and_keys() {
     let logs = program(|| {
         install();

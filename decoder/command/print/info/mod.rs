@@ -171,7 +171,8 @@ fn write_thread(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let ThreadInfo { name, tid, counts, kept_from, .. } = thread;
-    write!(out, "thread {} (tid {tid}): {}", escape(name), summary(counts))?;
+    let space = if name.is_empty() { "" } else { " " };
+    write!(out, "thread {}{space}(tid {tid}): {}", escape(name), summary(counts))?;
     match kept_from.filter(|_| counts.lost() > 0) {
         Some(start) => {
             let earlier = if thread.has_earlier_records() { ", and some from before" } else { "" };

@@ -1,6 +1,10 @@
 //! The parts of a run's description that `info` prints and the report shows alike.
 
-use crate::print::{site::with_plain_fields, table::Table, time};
+use crate::print::{
+    site::{short_place, with_example},
+    table::Table,
+    time,
+};
 use ringtape_decoder::{
     amount::{self, counted, duration},
     stats::{Alike, Info, Unmatched},
@@ -85,8 +89,8 @@ pub fn whereabouts(
 pub fn severe_sites(info: &Info<'_>, room: usize) -> (&'static str, Table) {
     let (sites, mut table) = (&info.severe_sites, Table::new([">", "", "", ""]));
     for site in sites.iter().take(room) {
-        let format = first_line(&with_plain_fields(site.site, site.name));
-        table.row([&amount::count(site.events), site.level, &site.place(), &format]);
+        let format = first_line(&with_example(site.site, site.name, site.example.as_deref()));
+        table.row([&amount::count(site.events), site.level, &short_place(&site.place()), &format]);
     }
     if sites.len() > room {
         table.row([format!(

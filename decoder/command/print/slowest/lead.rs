@@ -32,7 +32,10 @@ pub fn with_stacks(story: &Story<'_, '_>, folded: Vec<String>) -> Vec<String> {
     if span.began_late() {
         lines.rotate_left(stack_lines);
     }
-    lines.extend(causes::words(span, has_stacks));
+    // Stacks do not show the wait for a core, so they too tell of the smaller part then.
+    let leads = has_stacks && !span.began_late() && span.cause() == Some(Cause::Preempted);
+    let at = if leads { 0 } else { lines.len() };
+    lines.splice(at..at, causes::words(span, has_stacks));
     lines
 }
 

@@ -1,7 +1,7 @@
 //! A slow span as its tree.
 
 use super::legs;
-use crate::print::{figures::owner_text, table::Table};
+use crate::print::{figures::owner_text, table::Table, width};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
@@ -34,7 +34,8 @@ pub fn write(
     events: usize,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut table = Table::new(["", ">start", ">duration", ">busy", ">polls", ""]).indented(2);
+    let headings = ["", ">start", ">duration", ">busy", ">polls", ""];
+    let mut table = Table::new(headings).indented(2).within(width::SCREEN);
     let root = request.tree.root();
     let indent = |depth: usize| "  ".repeat(depth.min(MAX_DEPTH));
     for row in request.rows(rows, events) {
@@ -65,7 +66,9 @@ pub fn write(
     }
     table.write(out)?;
     writeln!(out, "  * {}", escape(&verdict(request)))?;
-    findings(trace, story).iter().try_for_each(|line| writeln!(out, "  {}", escape(line)))?;
+    findings(trace, story)
+        .iter()
+        .try_for_each(|line| width::write_wrapped(&format!("  {line}"), out))?;
     match root.entry().own_id() {
         Some(id) => writeln!(out, "  all of it: ringtape cat --span {id}"),
         None => Ok(()),

@@ -1,5 +1,6 @@
 //! How much `slowest` shows when it is not told: what fits one screen.
 
+use crate::print::width;
 use ringtape_decoder::{
     Record,
     stats::slowest::{Activity, SlowSpan},
@@ -22,20 +23,27 @@ pub struct Room {
     pub threads: usize,
     /// Of each of those.
     pub events: usize,
+    /// How many columns the line of an event has.
+    pub columns: usize,
 }
 
 impl Room {
     /// Each is tried in turn, until the text fits.
     pub const SHRINKING: [Self; 5] = [
-        Self::all(EVENTS),
-        Self { own_events: EVENTS, threads: 4, events: 4 },
-        Self { own_events: 10, threads: 2, events: 4 },
-        Self { own_events: 6, threads: 1, events: 4 },
-        Self { own_events: 4, threads: 1, events: 2 },
+        Self::fitted(EVENTS, usize::MAX, EVENTS),
+        Self::fitted(EVENTS, 4, 4),
+        Self::fitted(10, 2, 4),
+        Self::fitted(6, 1, 4),
+        Self::fitted(4, 1, 2),
     ];
 
+    const fn fitted(own_events: usize, threads: usize, events: usize) -> Self {
+        Self { own_events, threads, events, columns: width::SCREEN }
+    }
+
+    /// So many `events` of every thread, each of them whole.
     pub const fn all(events: usize) -> Self {
-        Self { own_events: events, threads: usize::MAX, events }
+        Self { own_events: events, threads: usize::MAX, events, columns: usize::MAX }
     }
 
     /// Takes out the other threads for which there is no room, and returns them. Room goes to the

@@ -4,7 +4,7 @@ use super::{
     causes, lead,
     screen::{self, EVENTS, Room},
 };
-use crate::print::{figures::owner_text, table::Table, terminal, time};
+use crate::print::{figures::owner_text, table::Table, terminal, time, width};
 use ringtape_decoder::{
     amount::{self, duration},
     source::Trace,
@@ -73,7 +73,8 @@ pub fn write_list(trace: &Trace, slowest: &Slowest<'_>, out: &mut impl Write) ->
         "started",
         "thread",
         "arguments",
-    ]));
+    ]))
+    .within(width::SCREEN);
     for (span, rank) in spans.iter().zip(1..) {
         let rank = match span.miss.filter(|_| !span.is_ranked) {
             Some(miss) => miss_word(miss).to_owned(),
@@ -119,7 +120,7 @@ pub fn write_title(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result<()
     lead::lines(story)
         .into_iter()
         .chain(thinned)
-        .try_for_each(|it| writeln!(out, "  {}", escape(&it)))
+        .try_for_each(|it| width::write_wrapped(&format!("  {it}"), out))
 }
 
 fn miss_word(miss: Miss) -> &'static str {
@@ -161,7 +162,7 @@ pub fn write_surroundings(
     let mut left_out = room.leave_out(span, &mut active);
     silent.extend(left_out.extract_if(.., |it| is_silent(&&**it)));
     for activity in active {
-        write_thread(&label(activity), span, activity, stretches(activity), out)?;
+        write_thread(&label(activity), span, activity, stretches(activity), room.columns, out)?;
     }
     if !left_out.is_empty() {
         let threads = amount::counted(left_out.len() as u64, "more thread");
@@ -200,7 +201,7 @@ pub fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result
     if !inside.children.is_empty() {
         let count = if story.is_whole() { ">count" } else { ">kept" };
         let headings = ["child span", count, ">total", ">share", ">longest", ">at", ""];
-        let mut table = Table::new(headings).indented(2);
+        let mut table = Table::new(headings).indented(2).within(width::SCREEN);
         if let Some(before) = span.before() {
             table.row(["(before the call)", "", &duration(before), &share(span, before)]);
         }
@@ -223,7 +224,8 @@ pub fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result
         }
         table.write(out)?;
     }
-    silence(story).map_or(Ok(()), |words| writeln!(out, "  longest silence: {}", escape(&words)))
+    let line = silence(story).map(|words| format!("  longest silence: {}", escape(&words)));
+    line.map_or(Ok(()), |line| writeln!(out, "{}", width::cut(&line, width::SCREEN)))
 }
 
 fn add_children(table: &mut Table, span: &SlowSpan<'_>, all: &[Children<'_>], level: usize) {
@@ -315,6 +317,7 @@ pub fn write_thread(
     span: &SlowSpan<'_>,
     activity: &Activity<'_>,
     stretches: &[Stretch<'_>],
+    columns: usize,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let own = if activity.is_own { ", its own thread" } else { "" };
@@ -337,7 +340,7 @@ pub fn write_thread(
             format!("{indent}{prefix}{}{length}", title(span, &record)),
         ]
     };
-    let mut table = Table::new([">", "", ""]).indented(4);
+    let mut table = Table::new([">", "", ""]).indented(4).within(columns);
     activity.inside.iter().for_each(|record| table.row(cells(record, "in ")));
     let neighbour = |table: &mut Table, record: &Option<Record<'_>>, when: &str| {
         let is_listed = |it: &Record<'_>| {

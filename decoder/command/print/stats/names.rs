@@ -7,7 +7,6 @@ use unicode_width::UnicodeWidthStr;
 
 /// How many columns a name may take.
 pub const WIDTH: usize = 30;
-const PATH_WIDTH: usize = 45;
 
 /// The names of a trace's histograms and spans, by their last segments.
 pub struct ShortNames<'t>(HashMap<String, BTreeSet<&'t str>>);
@@ -55,14 +54,4 @@ fn segments(path: &str) -> Vec<String> {
         }
     }
     plain.split("::").map(String::from).collect()
-}
-
-/// A file's path without the folders for which there is no room.
-pub fn end_of_path(mut path: &str) -> &str {
-    while path.width() > PATH_WIDTH
-        && let Some((_, rest)) = path.split_once('/')
-    {
-        path = rest;
-    }
-    path
 }

@@ -11,8 +11,9 @@ use crate::print::{
     },
     ends::{self, EndColumns},
     figures::{owner_text, summary_cells, summary_headings},
-    site::with_plain_fields,
+    site::{short_place, with_example},
     table::Table,
+    width,
 };
 use ringtape_decoder::{
     amount,
@@ -260,31 +261,35 @@ pub fn debug_counters(view: &View<'_>) -> TableCells {
 fn write_severe_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let row = |it: &SevereSite<'_>| {
         let (place, events) = (it.place(), amount::count(it.events));
-        let title = with_plain_fields(it.site, it.name);
-        let cells =
-            [names::end_of_path(&place), it.level, &events, &covers_text(&it.coverage), &title];
+        let title = with_example(it.site, it.name, it.example.as_deref());
+        let cells = [&*short_place(&place), it.level, &events, &covers_text(&it.coverage), &title];
         cells.map(String::from).into()
     };
     let headings = ["warning or error", "level", ">events", "covers", "message"];
     write_section(headings, view.stats.severe_sites.iter().map(row).collect(), out)
 }
 
+/// How many columns the example of a message has in the table of call sites.
+const EXAMPLE_WIDTH: usize = 48;
+
 fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
     let (mut rows, names) = (Vec::new(), ShortNames::new(view.trace));
     for busy in &view.stats.sites {
-        let title = with_plain_fields(busy.site, &busy.name);
+        let title = with_example(busy.site, &busy.name, busy.example.as_deref());
         let mut message = title.replacen(&busy.site.name, &names.of(&busy.site.name), 1);
         if let Some(skipped) = busy.skipped {
             message += &format!(" ({} skipped)", amount::count(skipped));
         }
         let formatted = &busy.formatted_at_call;
-        if !formatted.is_empty() {
+        if busy.example.is_some() {
+            message = width::cut(&message, EXAMPLE_WIDTH);
+        } else if !formatted.is_empty() {
             message += &format!("  [formatted at the call: {}]", formatted.join(", "));
         }
         rows.push(vec![
             match busy.site.line {
                 0 => busy.site.target.clone(),
-                line => names::end_of_path(&format!("{}:{line}", busy.site.file)).to_owned(),
+                line => short_place(&format!("{}:{line}", busy.site.file)),
             },
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),

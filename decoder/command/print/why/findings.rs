@@ -4,13 +4,16 @@ use super::{
     headlines::is_worst,
     wording::{LISTED, condition, listed, percent, value_text},
 };
-use crate::print::slowest::{causes, legs};
+use crate::print::{
+    slowest::{causes, legs},
+    width,
+};
 use ringtape_decoder::{
     amount::{count, counted, duration},
     spans::LegKind,
     stats::why::{
         Argument, CauseShare, Child, ENOUGH, FieldHolder, FunctionShare, Holder, LegShare, Pattern,
-        Tail, Why,
+        QuietThread, SlowNeighbour, Tail, Why,
     },
 };
 
@@ -20,9 +23,41 @@ const MIN_LEG_SHARE: f64 = 0.05;
 /// How many values of the slowest span the text shows.
 const MAX_ARGUMENTS: usize = 8;
 
+/// How many other threads are named for their spans, and how many for their events.
+const NEIGHBOURS: usize = 2;
+/// How many columns the message of such an event has.
+const MAX_MESSAGE: usize = 64;
+
 pub(super) fn findings(answer: &Why, tail: &Tail) -> Vec<String> {
-    [parts(answer, tail), by_leg(tail), functions(tail), Vec::from_iter(causes(tail)), fields(tail)]
-        .concat()
+    let conduct = Vec::from_iter(blocking(tail).into_iter().chain(causes(tail)));
+    [parts(answer, tail), by_leg(tail), functions(tail), conduct, fields(tail)].concat()
+}
+
+fn blocking(tail: &Tail) -> Option<String> {
+    let what = match (tail.findings.blocking, tail.count) {
+        (0, _) => return None,
+        (1, 1) => "it blocked its thread".to_owned(),
+        (1, _) => "1 of them blocked its thread".to_owned(),
+        (some, _) => format!("{} of them blocked their threads", count(some)),
+    };
+    Some(format!("{what}, with most of the time in one poll"))
+}
+
+/// What other threads did during the slowest span.
+pub(super) fn meanwhile(Tail { meanwhile, .. }: &Tail) -> Vec<String> {
+    let span = |it: &SlowNeighbour| {
+        format!("{} was in {} for {}", it.thread, it.name, duration(it.duration_ns))
+    };
+    let mut spans = Vec::from_iter(meanwhile.spans.iter().take(NEIGHBOURS).map(span));
+    if let more @ 1.. = (meanwhile.spans.len() - spans.len()) as u64 {
+        spans.push(format!("{} in such spans", counted(more, "more thread")));
+    }
+    let spans = (!spans.is_empty()).then(|| format!("meanwhile, {}", spans.join(", and ")));
+    let event = |it: &QuietThread| {
+        let message = width::abridged(it.message.lines().next().unwrap_or(""), MAX_MESSAGE);
+        format!("meanwhile, {} recorded at +{}: {message}", it.thread, duration(it.offset_ns))
+    };
+    spans.into_iter().chain(meanwhile.events.iter().take(NEIGHBOURS).map(event)).collect()
 }
 
 fn parts(answer: &Why, tail: &Tail) -> Vec<String> {
@@ -50,7 +85,9 @@ fn parts(answer: &Why, tail: &Tail) -> Vec<String> {
         let (share, time) = (percent(it.share), duration(it.extra_ns));
         let line = format!("{share} of {whole} is {place} ({time})");
         // The count tells spans that were slow in this part from those that were slow elsewhere.
-        if !tail.findings.legs.is_empty() && (1..tail.count).contains(&it.spans) {
+        let is_one_of_several = is_worst(answer, tail) && tail.findings.parts.len() > 1;
+        let tells_apart = is_one_of_several || !tail.findings.legs.is_empty();
+        if tells_apart && (1..tail.count).contains(&it.spans) {
             return format!("{line}; it is what made {} of them slow", count(it.spans));
         }
         // A delay at a random moment falls where the span usually is.
@@ -60,6 +97,15 @@ fn parts(answer: &Why, tail: &Tail) -> Vec<String> {
         }
     };
     match &tail.findings.parts[..] {
+        // Stacks tell where, and more closely.
+        [] if !tail.findings.functions.is_empty() => Vec::new(),
+        [own]
+            if own.path.is_empty()
+                && own.usual_share == 1.0
+                && !tail.findings.functions.is_empty() =>
+        {
+            Vec::new()
+        }
         [] => vec!["it has no child spans to tell where".to_owned()],
         all => listed(all, line),
     }

@@ -8,7 +8,7 @@ mod wording;
 
 pub use text::lines;
 
-use super::{csv::Sheet, figures::Format, json, terminal};
+use super::{csv::Sheet, figures::Format, json, terminal, width};
 use advice::{omissions, too_few};
 use ringtape_decoder::{
     source::Trace,
@@ -37,10 +37,12 @@ pub fn print(
     let above = if is_worst { Above::Worst } else { above };
     if format == Format::Text {
         let lines = lines(trace, answer, above, command);
-        return lines
-            .iter()
-            .try_for_each(|line| writeln!(out, "{}", escape(line)))
-            .and_then(|()| out.flush());
+        // Only the findings are indented. Other lines may hold a command, which must stay whole.
+        let write = |line: &String| match line.starts_with(' ') {
+            true => width::write_wrapped(line, &mut out),
+            false => writeln!(out, "{}", escape(line)),
+        };
+        return lines.iter().try_for_each(write).and_then(|()| out.flush());
     }
     let warnings =
         [omissions(answer), Vec::from_iter(too_few(answer, &answer.tail, above))].concat();

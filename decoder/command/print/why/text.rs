@@ -2,7 +2,7 @@
 
 use super::{
     advice::{advice_on_causes, omissions, too_few},
-    findings::{findings, slowest},
+    findings::{findings, meanwhile, slowest},
     headlines::{headline, misses_headline, worst_headline},
 };
 use crate::print::{coverage::coverage_text, slowest::causes::as_typed};
@@ -30,7 +30,7 @@ pub fn lines(trace: &Trace, answer: &Why, above: Above, command: Command<'_>) ->
     }
     let headline = if window.is_some() { worst_headline(answer) } else { misses_headline(answer) };
     let mut lines = vec![format!("{name}: {headline}")];
-    let findings = findings(answer, tail).into_iter().chain(slowest(tail));
+    let findings = findings(answer, tail).into_iter().chain(slowest(tail)).chain(meanwhile(tail));
     lines.extend(findings.map(|line| format!("  {line}")));
     lines.extend(advice_on_causes(trace, tail));
     lines.extend(match &tail.findings.example {

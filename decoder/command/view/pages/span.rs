@@ -79,7 +79,7 @@ fn rows(trace: &Trace, key: &SpanKey, room: usize) -> Result<Vec<Row>> {
         thread.shorten(LISTED_EVENTS);
         let label = owner_text(trace, &thread.owner);
         others.extend(Row::lines(&Row::printed(|out| {
-            text::write_thread(&label, span, thread, &[], out)
+            text::write_thread(&label, span, thread, &[], usize::MAX, out)
         })?));
     }
     rows.extend(titled("meanwhile", others));

@@ -26,6 +26,8 @@ pub use {
     surroundings::{Activity, History, Surroundings},
 };
 
+pub(crate) use request::LONG_POLL;
+
 use super::{
     Coverage, Distribution, Sites, group_key::OUTCOME, sites::is_span_named, spans::Chosen,
 };

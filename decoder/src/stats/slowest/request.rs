@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 
 /// A shorter poll is no reason to speak of blocking.
-const LONG_POLL: u64 = 1_000_000;
+pub(crate) const LONG_POLL: u64 = 1_000_000;
 
 /// What a span did in its own time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -4,12 +4,13 @@ use super::{
     History, Occupation, Request, SlowSpan, Slowest, Stretch, Surroundings, off_core::off_core,
 };
 use crate::{
-    Record, Trace,
+    Filter, Record, Trace,
     source::Stacks,
     spans::{Leg, LegKind},
     stats::Coverage,
+    stream::{Merge, RawKind},
 };
-use ringtape_format::run::fact;
+use ringtape_format::{catalog::SiteKind, run::fact};
 use serde::Serialize;
 
 /// What `RINGTAPE_CAUSES_ABOVE` is by default, in nanoseconds.
@@ -56,7 +57,7 @@ impl<'t> Slowest<'t> {
         let mut request = (!span.is_plain()).then(|| Request::of(trace, span)).flatten();
         let around = request.is_none().then(|| Surroundings::of(trace, span, events));
         let around = around.unwrap_or_default();
-        if span.is_plain() && around.has_helpers {
+        if span.is_plain() && (around.has_helpers || is_entered(trace, span)) {
             request = Request::of(trace, span);
         }
         let mut story = Story {
@@ -89,6 +90,32 @@ impl<'t> Slowest<'t> {
         };
         story
     }
+}
+
+/// Whether another thread entered a plain span, or one that its thread began later, while it lasted.
+/// A closure that records nothing leaves no other sign.
+fn is_entered(trace: &Trace, span: &SlowSpan<'_>) -> bool {
+    let Some(slow) = span.begin else { return false };
+    let filter = Filter::all()
+        .in_run(span.run)
+        .between(span.called(), span.end())
+        .threads_that(move |_, it| it.serial != slow.thread)
+        .sites(|_, site| site.kind == SiteKind::Span)
+        .with_polls();
+    let mut merge = Merge::quiet(trace, &filter);
+    while let Some(record) = merge.next() {
+        let entered = record.around;
+        let is_plain =
+            span.run.catalog.site(entered.site()).is_some_and(|it| it.kind == SiteKind::Span);
+        if record.kind == RawKind::Enter
+            && is_plain
+            && entered.thread() == slow.thread
+            && entered.number >= slow.number
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// The waits on the deciding chain that took a tenth of a span's time, longest first.

@@ -176,16 +176,25 @@ impl<'t> Surroundings<'t> {
     }
 }
 
+impl<'t> Activity<'t> {
+    /// What some threads did between two times, with up to `limit` records of each.
+    pub(crate) fn during(
+        trace: &'t Trace,
+        threads: &Filter,
+        times: (u64, u64),
+        limit: usize,
+    ) -> Vec<Self> {
+        Surroundings::during(trace, threads, times, None, limit).threads
+    }
+}
+
 /// The spans and contexts that some threads were in at one moment.
 pub(super) fn open_at<'t>(
     trace: &'t Trace,
     threads: &Filter,
     time: u64,
 ) -> impl Iterator<Item = Record<'t>> {
-    Surroundings::during(trace, threads, (time, time), None, 0)
-        .threads
-        .into_iter()
-        .flat_map(|it| it.inside)
+    Activity::during(trace, threads, (time, time), 0).into_iter().flat_map(|it| it.inside)
 }
 
 /// Reads one thread's [`Activity`].

@@ -4,7 +4,7 @@ use super::Metrics;
 use crate::{
     source::{Run, ThreadLog, Trace},
     spans::Timeline,
-    stats::{Coverage, Key, place_of},
+    stats::{Coverage, Key, place_of, severe::bridged_message},
     stream::{Filter, Merge, RawKind, RecordRef},
 };
 use ringtape_format::{
@@ -23,6 +23,9 @@ const SAMPLED: u64 = 64;
 pub struct BusySite<'t> {
     /// Its name and its format string. Not escaped.
     pub name: String,
+    /// One of its messages, if another logging crate has formatted those. Not escaped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<String>,
     /// The time in which its events were counted.
     #[serde(flatten)]
     pub coverage: Coverage,
@@ -112,6 +115,7 @@ pub(super) fn busiest_sites<'t>(
     let excerpts_end = Vec::from_iter(
         trace.runs.iter().map(|run| Vec::from_iter(run.threads.iter().map(end_of_excerpts))),
     );
+    let mut examples = BTreeMap::new();
     let mut add = |record: RecordRef<'_, '_>| {
         // The records that were kept of the worst spans are not what fills a ring.
         let is_ordinary = |_: &&Site| {
@@ -131,6 +135,12 @@ pub(super) fn busiest_sites<'t>(
         let count = &mut counts[record.run.index][usize::from(site.id)];
         if events > 0 && (count.0 < SAMPLED || count.0.is_multiple_of(SAMPLED)) {
             count.2 |= formatted_values(site, record.payload);
+        }
+        if count.0 == 0 {
+            let example = bridged_message(site, record.payload);
+            examples.extend(
+                example.map(|it| ((site.file.clone(), site.line, site.format.clone()), it)),
+            );
         }
         (count.0, count.1) = (count.0 + events, count.1 + (HEAD + len) as u64);
     };
@@ -158,6 +168,7 @@ pub(super) fn busiest_sites<'t>(
     let busy = |(site, events, bytes, formatted): (&'t Site, u64, u64, u128)| BusySite {
         name: Vec::from_iter([&*site.name, &site.format].into_iter().filter(|it| !it.is_empty()))
             .join(": "),
+        example: examples.get(&(site.file.clone(), site.line, site.format.clone())).cloned(),
         coverage: coverage.clone(),
         site,
         target: &site.target,

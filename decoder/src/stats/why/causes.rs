@@ -65,15 +65,26 @@ pub struct CauseShare {
     pub share: f64,
 }
 
-/// The shares of the time of some spans, the largest first. None if no span has causes. Each comes
-/// with its duration, and how many it stands for.
-pub fn shares(spans: impl Iterator<Item = (TimeByCause, u64, f64)> + Clone) -> Vec<CauseShare> {
+/// The time of one span, or of one of its legs.
+#[derive(Clone, Copy)]
+pub struct WeightedTime {
+    pub causes: TimeByCause,
+    pub duration: u64,
+    /// How many spans it stands for.
+    pub weight: f64,
+    /// Whether it counts even without causes. An async span that waits has none, and leaving it out
+    /// would pass the others' causes off as its own.
+    pub always_counts: bool,
+}
+
+/// The shares of the time of some spans, the largest first. None if no span has causes.
+pub fn shares(spans: impl Iterator<Item = WeightedTime> + Clone) -> Vec<CauseShare> {
     // Waits for locks are known of every span, but only the unusual ones are measured.
     let is_measured = |it: &TimeByCause| it.total() > it.0[Cause::Lock as usize];
-    let is_any_measured = spans.clone().any(|it| is_measured(&it.0));
-    let spans = spans.filter(|it| !is_any_measured || it.0.total() > 0);
+    let is_any_measured = spans.clone().any(|it| is_measured(&it.causes));
+    let spans = spans.filter(|it| !is_any_measured || it.always_counts || it.causes.total() > 0);
     let (mut times, mut all) = ([0.0; CAUSES.len()], 0.0);
-    for (causes, duration, weight) in spans {
+    for WeightedTime { causes, duration, weight, .. } in spans {
         times.iter_mut().zip(causes.0).for_each(|(sum, time)| *sum += weight * time as f64);
         all += weight * duration.max(causes.total()) as f64;
     }

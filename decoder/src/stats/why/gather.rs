@@ -17,7 +17,7 @@ use crate::{
         paths::{Path, Paths, ROOT},
         with_starts,
     },
-    stats::{Coverage, Sites, sites::SiteTable, spans::Chosen},
+    stats::{Coverage, Sites, sites::SiteTable, slowest::LONG_POLL, spans::Chosen},
     stream::{Entry, Filter, Finish, RawKind, RecordRef, SPAN_FIGURES, SpanId, Timing, is_span},
 };
 use foldhash::HashSet;
@@ -47,7 +47,7 @@ struct Rules {
     /// Whether a span is left out if some of its entries are gone. They have no numbers, so no mark
     /// of loss tells of that.
     needs_all_entries: bool,
-    /// Whether it follows the threads in and out of plain spans too, and so reads in time order.
+    /// Whether it reads in time order, to follow other threads in and out of plain spans.
     follows_plain: bool,
     /// If not all: the spans whose children are wanted.
     only: Option<HashSet<Option<SpanId>>>,
@@ -108,7 +108,7 @@ struct Gatherer<'t> {
     /// Whether any selected span has stages, and whether any that counted lacks some of its entries.
     has_stages: bool,
     lacks_entries: bool,
-    /// Whether a span began inside a plain span of another thread, and its stage was not followed.
+    /// Whether a thread entered a plain span of another thread, and that stage was not followed.
     has_helpers: bool,
     /// By run: the earliest start of a span that counted, and since when the threads that worked
     /// for other threads' spans have their records.
@@ -171,10 +171,11 @@ impl<'t> Gatherer<'t> {
         };
         let scopes = Filter::all()
             .between(with_starts(trace, &sites.select(filter)).since, filter.until)
-            .sites(|_, site| is_span(site) || site.kind == SiteKind::Context);
+            .sites(|_, site| is_span(site) || site.kind == SiteKind::Context)
+            .with_polls();
         let is_async = sites.iter().any(|site| site.kind == SiteKind::AsyncSpan);
         match is_async || reading.rules.follows_plain {
-            true => Walk::new(trace, &scopes.with_polls()).run(&mut reading),
+            true => Walk::new(trace, &scopes).run(&mut reading),
             false => Walk::unordered(trace, &scopes).run(&mut reading),
         };
         reading.has_helpers &= !is_async;
@@ -314,6 +315,8 @@ impl<'t> Gatherer<'t> {
     ) -> SampledSpan<'t> {
         let causes = self.divide(closed, ROOT);
         let children = closed.span.data.children.as_deref();
+        let finish = closed.timing().and_then(|it| it.finish).unwrap_or_default();
+        let has_stages = self.legs.iter().any(|it| it.kind == LegKind::Stage);
         let mut span = SampledSpan {
             id: closed.entry.span_id(),
             start: closed.began(),
@@ -321,7 +324,8 @@ impl<'t> Gatherer<'t> {
             duration,
             thread: (closed.entry.run.index, closed.entry.thread.index),
             thread_name: closed.entry.thread_label(),
-            outcome: closed.timing().and_then(|it| it.finish).unwrap_or_default().outcome,
+            outcome: finish.outcome,
+            is_blocking: !has_stages && finish.longest_poll > LONG_POLL.max(duration / 2),
             is_async: closed.entry.is_async(),
             causes,
             causes_before: closed
@@ -340,6 +344,14 @@ impl<'t> Gatherer<'t> {
     }
 }
 
+/// Whether a record lies directly in a plain span of another thread.
+fn is_in_foreign_plain_span(record: &RecordRef<'_, '_>) -> bool {
+    let (parent, catalog) = (record.around, &record.run.catalog);
+    !parent.is_none()
+        && parent.thread() != record.thread.serial
+        && catalog.site(parent.site()).is_some_and(|it| it.kind == SiteKind::Span)
+}
+
 /// From when a thread's ring has its records, or zero if that is from its first on.
 fn history_start(run: &Run, thread: &ThreadLog) -> u64 {
     match thread.batches.iter().find(|it| !it.is_excerpt) {
@@ -354,6 +366,7 @@ impl<'t> Visitor<'t> for Gatherer<'t> {
 
     fn see(&mut self, record: &RecordRef<'t, '_>, around: &mut Around<'t, OpenScope<'t>>) -> bool {
         if matches!(record.kind, RawKind::Enter | RawKind::Leave) {
+            self.has_helpers |= is_in_foreign_plain_span(record);
             let span = record.parent_id().and_then(|id| around.get(id));
             if let Some(node) = span.map(|it| &mut it.data).filter(|it| it.path.is_some()) {
                 node.entries = node.entries.saturating_add((record.kind == RawKind::Enter).into());
@@ -379,11 +392,7 @@ impl<'t> Visitor<'t> for Gatherer<'t> {
             return OpenScope::new(None);
         };
         let (run, mut node) = (record.run.index, OpenScope::new(Some(site)));
-        if record.around.thread() != record.thread.serial && !record.around.is_none() {
-            let parent = record.run.catalog.site(record.around.site());
-            self.has_helpers |=
-                !record.is_async() && parent.is_some_and(|it| it.kind == SiteKind::Span);
-        }
+        self.has_helpers |= !record.is_async() && is_in_foreign_plain_span(record);
         if let Some(id) = around.parent_id(record).filter(|_| is_span(site))
             && let Some(parent) = around.get(id).map(|it| &it.data)
         {

@@ -1,7 +1,7 @@
 //! The stages and queues of the spans, and their time before the call, as paths among the children's.
 
 use super::{
-    causes::{self, CauseShare},
+    causes::{self, CauseShare, WeightedTime},
     sample::Divided,
 };
 use crate::{
@@ -145,7 +145,9 @@ pub fn shares<'t>(trace: &'t Trace, divided: &Divided<'t>, names: &LegPaths<'_>)
             if is_wait { holders(trace, divided, path) } else { Default::default() };
         let slow = divided.all.iter().filter(|it| it.is_slow && name.kind == LegKind::Before);
         let causes = causes::shares(slow.filter_map(|it| {
-            Some((it.span.causes_before, it.span.legs.iter().find(|it| it.0 == path)?.1, it.weight))
+            let duration = it.span.legs.iter().find(|it| it.0 == path)?.1;
+            let (causes, weight) = (it.span.causes_before, it.weight);
+            Some(WeightedTime { causes, duration, weight, always_counts: false })
         }));
         Some(LegShare { name, extra_ns: (share * whole) as u64, share, causes, held_by, known_for })
     };

@@ -13,6 +13,7 @@ mod fields;
 mod functions;
 mod gather;
 mod legs;
+mod meanwhile;
 mod open;
 mod outliers;
 mod partial;
@@ -28,11 +29,13 @@ pub use {
     fields::{Pattern, Relation},
     functions::FunctionShare,
     legs::{Holder, LegName, LegShare},
+    meanwhile::{Meanwhile, QuietThread, SlowNeighbour},
     values::{Argument, Field, FieldHolder, MAX_COLUMNS},
 };
 
 use super::{Coverage, Sites, Statistic, span_name, spans::Chosen};
 use crate::{Filter, ReadError, Result, Trace, spans::paths::Paths};
+use causes::WeightedTime;
 use gather::Gathered;
 use legs::LegPaths;
 use ringtape_format::typed;
@@ -108,6 +111,8 @@ pub struct Findings {
     pub legs: Vec<LegShare>,
     /// The values that nearly all of the worst have, though that may be chance.
     pub shared: Vec<Pattern>,
+    /// How many of them are futures that blocked their threads: most of their time was one poll.
+    pub blocking: u64,
     /// In how many bursts they come, if those are far fewer than they.
     #[serde(skip)]
     pub bursts: Option<u64>,
@@ -155,6 +160,8 @@ pub struct Tail {
     pub slowest: Vec<Argument>,
     /// The path of the child, or the empty one of its own time, that has most of the slowest span.
     pub slowest_in: Option<Vec<String>>,
+    /// What other threads did during the slowest span, if nothing in it tells where its time went.
+    pub meanwhile: Meanwhile,
     /// How many ordinary spans they are set against.
     #[serde(skip)]
     pub rest: u64,
@@ -323,6 +330,7 @@ impl Tail {
                 let main = span.parts.iter().find(|it| it.1 > span.duration / 2)?;
                 Some(paths.names(main.0))
             }),
+            meanwhile: slowest.map(|it| Meanwhile::of(trace, it)).unwrap_or_default(),
             rest: divided.rest,
             is_compared,
             is_exact: divided.has_all_slow,
@@ -348,7 +356,13 @@ fn find(
     // A thread may lose its core more often than another, and still at random moments.
     let has_value = fields.iter().any(|it| !it.field.is_thread());
     let tail = divided.all.iter().filter(|it| it.is_slow);
-    let causes = causes::shares(tail.map(|it| (it.span.causes, it.span.duration, it.weight)));
+    let blocking: f64 = tail.clone().filter(|it| it.span.is_blocking).map(|it| it.weight).sum();
+    let causes = causes::shares(tail.map(|&SampleRow { span, weight, .. }| WeightedTime {
+        causes: span.causes,
+        duration: span.duration,
+        weight,
+        always_counts: span.is_async,
+    }));
     let may_be_random = !has_value && !causes::are_own_doing(&causes);
     let children = if can_compare { times.children(may_be_random) } else { Vec::new() };
     let slow = divided.even.iter().enumerate().filter(|(_, it)| it.is_slow);
@@ -365,6 +379,7 @@ fn find(
         functions: Vec::new(),
         legs: Vec::new(),
         shared: Vec::new(),
+        blocking: blocking as u64,
         bursts: is_bursty.then_some(bursts.len() as u64),
         example: best.map(|row| example(divided, row)),
         causes,

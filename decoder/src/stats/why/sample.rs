@@ -47,6 +47,8 @@ pub struct SampledSpan<'t> {
     /// Whether it passed its deadline, and such spans are the slow ones.
     pub is_miss: bool,
     pub is_async: bool,
+    /// Whether it is a future that had most of its time in one poll.
+    pub is_blocking: bool,
     pub causes: TimeByCause,
     /// The part of those that lies before the call.
     pub causes_before: TimeByCause,

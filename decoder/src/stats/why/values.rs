@@ -127,7 +127,7 @@ pub fn arguments(span: &SampledSpan<'_>, paths: &Paths<'_>) -> Vec<Argument> {
             Some(Argument { field, value: GroupKey::of(reader.read(&scope.values)?).into_owned() })
         }))
     };
-    let outcome = (span.outcome != Outcome::default()).then(|| Argument {
+    let outcome = (!matches!(span.outcome, Outcome::Ok | Outcome::Unknown)).then(|| Argument {
         field: Field::own(OUTCOME),
         value: GroupKey::Text(span.outcome.as_str().into()),
     });
