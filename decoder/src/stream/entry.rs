@@ -34,7 +34,7 @@ pub enum RawKind {
         /// The span's duration in nanoseconds.
         duration: u64,
     },
-    /// A poll or a [stage](RecordRef::is_stage) of the span that it lies in begins. Only a filter
+    /// A poll or a [stage](super::RecordRef::is_stage) of the span that it lies in begins. Only a filter
     /// `with_polls` has these.
     Enter,
     /// Such a poll ends; a slow poll has its causes in [`Entry::finish`]. A `Leave` that is made up to

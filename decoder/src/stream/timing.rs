@@ -10,7 +10,8 @@ use ringtape_format::{
 pub struct Finish {
     /// Whether the span succeeded, as far as that is known.
     pub outcome: Outcome,
-    /// Whether the span passed its deadline. [`Entry::missed`] also tells whether it had one.
+    /// Whether the span passed its deadline. [`Entry::missed`](super::Entry::missed)
+    /// also tells whether it had one.
     pub missed: bool,
     /// How often the span was polled. Zero unless it is the span of a future, or a span of `tracing`
     /// that was entered.
