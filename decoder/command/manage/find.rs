@@ -22,7 +22,7 @@ use std::{
 pub struct Runs {
     pub program: Option<String>,
     pub pid: Option<u32>,
-    /// Each a key, and the value that it must have, if any.
+    /// The wanted tags: each a key, and the value that it must have, if any.
     pub tags: Vec<(String, Option<String>)>,
 }
 
@@ -124,7 +124,7 @@ impl Runs {
         ))
     }
 
-    /// The files of the newest run and its forked workers. Says which it is, and whether earlier
+    /// The files of the newest run and its forked workers. Says which run that is, and whether earlier
     /// runs of its program crashed.
     pub fn newest(&self) -> Result<Vec<PathBuf>> {
         let all = self.list(&[])?;
@@ -147,7 +147,7 @@ fn ended(ring: &Listing) -> Ended {
     Ended::of(ring.ending.map(|it| it.0), ring.alive)
 }
 
-/// What all runs of one program have in common, and no other's.
+/// What all runs of one program have in common, and no other program's.
 pub fn program_of(info: &RunInfo) -> [String; 2] {
     [fact::PROGRAM, fact::SERIES].map(|key| info.fact(key))
 }
@@ -175,7 +175,8 @@ fn earlier_crashes(runs: &[Listing]) -> Option<String> {
     })
 }
 
-/// Finished ones are left to `record`, which may not have saved them yet.
+/// The running programs in a folder of `ringtape record`. Finished runs are left to `record`, which may
+/// not have saved them yet.
 fn running_under_record(folder: &Path) -> impl Iterator<Item = Listing> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries
@@ -201,7 +202,7 @@ fn usual_places() -> Vec<(PathBuf, Vec<u8>)> {
     let folders = match variable("RINGTAPE_DIR") {
         Some(folder) => vec![std::path::absolute(&folder).unwrap_or(folder)],
         None if of_file.is_some() => Vec::new(),
-        // Their names are predictable, so another user could have planted a trace there.
+        // The default folders' names are predictable, so another user could have planted a trace there.
         None => Vec::from_iter(
             folder::default_folders()
                 .into_iter()
@@ -211,7 +212,8 @@ fn usual_places() -> Vec<(PathBuf, Vec<u8>)> {
     of_file.into_iter().chain(folders.into_iter().map(|folder| (folder, Vec::new()))).collect()
 }
 
-/// A file that can stay open can be read to its end even if it is deleted meanwhile.
+/// Raises the limit on open files. A file that can stay open can be read to its end even if it is
+/// deleted meanwhile.
 pub fn allow_many_files() {
     #[cfg(unix)]
     {

@@ -5,14 +5,14 @@ use ringtape_format::text;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
-/// A column is padded to at most this, so that one long cell does not push all rows apart.
+/// A column is padded to at most this width, so that one long cell does not push all rows apart.
 const MAX_WIDTH: usize = 100;
 /// An abridged cell keeps this many columns, however wide the others are.
 const MIN_ABRIDGED: usize = 40;
 
 /// Rows of text, escaped as they are added.
 pub struct Table {
-    /// The headings first, if it `has_headings`.
+    /// The rows, with the headings first if the table `has_headings`.
     rows: Vec<Vec<String>>,
     has_headings: bool,
     on_right: Vec<bool>,
@@ -54,7 +54,7 @@ impl Table {
         self.rows.first().filter(|_| self.has_headings)
     }
 
-    /// The rows below the headings. One with a single cell runs across the columns.
+    /// The rows below the headings. A row with a single cell runs across the columns.
     pub fn rows(&self) -> &[Vec<String>] {
         &self.rows[usize::from(self.has_headings)..]
     }

@@ -35,7 +35,7 @@ pub fn chosen(trace: &Trace) -> Vec<&Run> {
     runs
 }
 
-/// A redacted trace may lack the name.
+/// The name of a run's program. A redacted trace may lack the name.
 pub fn program(run: &Run) -> String {
     Some(run.program()).filter(|name| !name.is_empty()).unwrap_or_else(|| "A program".to_owned())
 }

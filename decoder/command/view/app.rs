@@ -27,7 +27,7 @@ pub struct App {
     live: Live,
     files: String,
     strip: Rc<RefCell<Strip>>,
-    /// The overview first, and the one that is shown last.
+    /// The overview first, and last the screen that is shown.
     screens: Vec<Screen>,
     /// The events as they were last left, for `e` to come back to.
     left_events: Option<Box<Events>>,
@@ -134,7 +134,7 @@ impl App {
         }
     }
 
-    /// At the moment that the page tells of, or else as they were left.
+    /// Opens the events at the moment that the page tells of, or else where they were left.
     fn show_events(&mut self) {
         let Screen::Page(page) = self.shown() else { return };
         let below = self.screens.iter().rposition(|it| matches!(it, Screen::Events(_)));

@@ -14,7 +14,7 @@ use std::{
     time::Instant,
 };
 
-/// Values may nest 640 deep.
+/// The stack of a reading thread. Values may nest 640 deep.
 const STACK: usize = 16 << 20;
 #[cfg(target_os = "linux")]
 const NICENESS: i32 = 5;
@@ -70,7 +70,7 @@ impl Reader {
         work: impl FnOnce(&Trace, &dyn Fn(T)) + Send + 'static,
     ) -> Job<T> {
         self.start(|trace, hand_over| {
-            // Only on Linux is that a thread's own. If it is refused, keys are only answered later.
+            // Only on Linux is niceness a thread's own. If it is refused, keys are only answered later.
             #[cfg(target_os = "linux")]
             let _ = rustix::process::nice(NICENESS);
             work(trace, hand_over);
@@ -110,12 +110,12 @@ pub struct Job<T> {
     percent: Arc<AtomicUsize>,
     edition: u64,
     started: Instant,
-    /// Once it has ended and all its results are taken: from when it may be repeated.
+    /// Once the job has ended and all its results are taken: from when it may be repeated.
     rested: Option<Instant>,
 }
 
 impl<T> Job<T> {
-    /// Its next result, if that is there.
+    /// The job's next result, if it has come.
     pub fn take(&mut self) -> Option<T> {
         let result = self.results.try_recv();
         if matches!(result, Err(TryRecvError::Disconnected)) {
@@ -124,7 +124,7 @@ impl<T> Job<T> {
         result.ok()
     }
 
-    /// That of the trace which it reads.
+    /// The edition of the trace that the job reads.
     pub fn edition(&self) -> u64 {
         self.edition
     }
@@ -133,14 +133,14 @@ impl<T> Job<T> {
         self.rested.is_none()
     }
 
-    /// Whether it is time to do it again, for a later trace than it has read.
+    /// Whether it is time to repeat the job, for a later trace than it has read.
     pub fn is_outdated(&self, reader: &Reader) -> bool {
         // The last trace of a program that has ended is not kept waiting.
         let is_due = |rested| rested <= Instant::now() || !reader.trace.is_alive();
         self.edition != reader.edition && self.rested.is_some_and(is_due)
     }
 
-    /// How much of its present pass over the trace is done.
+    /// How much of the job's present pass over the trace is done.
     pub fn percent(&self) -> usize {
         self.percent.load(Relaxed)
     }

@@ -1,7 +1,7 @@
 //! The styles of text.
 //!
-//! The colours are the terminal's own, on its own background, so they suit light and dark alike. None
-//! is the only sign of anything.
+//! The colours are the terminal's own, on its own background, so they suit light and dark alike. No
+//! colour is the only sign of anything.
 
 use ratatui::style::Style;
 use ringtape_decoder::{

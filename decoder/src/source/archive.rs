@@ -53,9 +53,10 @@ struct KnownRun {
     closing: Closing,
     /// The entries of threads that have ended, until the file has all that they wrote.
     ended_threads: Vec<u8>,
-    /// More than one only where segments were joined into one file.
+    /// The run's stretches of frames. There is more than one only where segments were joined into one
+    /// file.
     stretches: Vec<Stretch>,
-    /// Where the last of them ends in each ring.
+    /// Where the last stretch ends in each ring.
     positions: Positions,
 }
 
@@ -67,26 +68,26 @@ struct RunNews {
 }
 
 enum Stage {
-    /// It may grow, and be rotated. This was the number of the last segment before it.
+    /// The file may grow, and be rotated. This was the number of the last segment before it.
     Current { last_segment: u64 },
-    /// Its path now names another file, which it has just pointed to.
+    /// The file's path now names another file, which it has just pointed to.
     Rotated { last_segment: u64 },
-    /// Nothing more will come of it.
+    /// Nothing more will come of the file.
     Finished { checked: Instant },
-    /// It has been read and deleted. It is closed, so that following frees the disk as it goes.
+    /// The file has been read and deleted. It is closed, so that following frees the disk as it goes.
     Gone,
 }
 
 pub struct ArchiveSource {
     path: PathBuf,
-    /// `None` while descriptors are short, and once it is gone.
+    /// The open file. `None` while descriptors are short, and once it is gone.
     file: Option<File>,
     id: FileId,
     scanner: Scanner,
     stage: Stage,
-    /// By tag.
+    /// The runs in the file, by tag.
     runs: BTreeMap<u64, KnownRun>,
-    /// How many of its batches may still be loaded.
+    /// How many of the file's batches may still be loaded.
     listed: usize,
     is_damaged: bool,
 }
@@ -106,7 +107,8 @@ impl ArchiveSource {
         Ok(Self { path, file, id, scanner, stage, runs, listed: 0, is_damaged: false })
     }
 
-    /// The files that its run has moved on to. What they lack is in this file before it returns.
+    /// The files that this file's run has moved on to. By the time this returns, what they lack is in
+    /// this file.
     fn successors(&mut self) -> Vec<PathBuf> {
         let (after, mut paths) = match self.stage {
             Stage::Current { last_segment } => {
@@ -215,7 +217,7 @@ impl ArchiveSource {
                 status.map_err(|error| scan.damage.push(describe(frame.offset, &error))).ok()
             };
             run.status = statuses.iter().rev().take(MAX_REPORTS).find_map(&mut read);
-            // A segment that ends before the drain's first sweep has a blank one, which is no death.
+            // A segment that ends before the drain's first sweep has a blank status, which is no death.
             run.status.take_if(|status| *status == Status::default());
             let known = self.runs.entry(tag).or_default();
             if known.closing == Closing::Whole || known.closing == Closing::Open && !is_written {
@@ -269,7 +271,7 @@ impl ArchiveSource {
 }
 
 impl KnownRun {
-    /// Takes in where the drain stood when it wrote an opening. It writes each twice.
+    /// Takes in where the drain stood when it wrote an opening. The drain writes each opening twice.
     fn resume_at(&mut self, positions: Positions) {
         let start = positions.values().copied().fold(0, u64::saturating_add);
         if !self.stretches.last().is_some_and(|last| (last.start..=last.end).contains(&start)) {
@@ -290,7 +292,7 @@ impl KnownRun {
         self.closing == Closing::Open && self.opening.as_ref().is_some_and(|it| !it.is_snapshot)
     }
 
-    /// Whether its ring file is there, and agrees that no drain has finished with it.
+    /// Whether the run's ring file is there, and agrees that no drain has finished with it.
     fn has_rest_in_ring(&self) -> bool {
         let opening = self.opening.as_ref().filter(|_| self.goes_on_in_ring());
         let path = opening.and_then(|opening| folder::find_ring_file(&opening.info));
@@ -338,14 +340,14 @@ impl Source for ArchiveSource {
             Stage::Current { .. } | Stage::Rotated { .. } => {}
         }
         let file = match self.file.take().map_or_else(|| self.id.reopen(&self.path), Ok) {
-            // It was closed because nobody wrote it, so all of it has been listed.
+            // The file was closed because nobody wrote it, so all of it has been listed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 self.stage = Stage::Gone;
                 return Ok(Scan { is_gone: true, ..Scan::default() });
             }
             file => file.context("open", &self.path)?,
         };
-        // Asked first: once no writer is left, what is read next is all there is.
+        // The lock is asked about first: once no writer is left, what is read next is all there is.
         let is_written = sys::is_held(&file);
         let scan = self.scan_file(&file, is_written);
         // Even if the last writer has yet to let go, a finished segment is not scanned again.

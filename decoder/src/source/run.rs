@@ -22,18 +22,18 @@ use std::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Loss {
-    /// Newer ones took their place in the ring.
+    /// Newer records took their place in the ring.
     Overwritten,
-    /// The program could not write them.
+    /// The program could not write the records.
     Dropped,
-    /// The part of the file that held them is damaged.
+    /// The part of the file that held the records is damaged.
     Damaged,
-    /// The files hold only a part of the run. They are in other files, or were overwritten.
+    /// The files hold only a part of the run. The records are in other files, or were overwritten.
     Elsewhere,
 }
 
 impl Loss {
-    /// The word that JSON has for it, such as `overwritten`.
+    /// The word that JSON has for this loss, such as `overwritten`.
     pub const fn as_str(self) -> &'static str {
         ["overwritten", "dropped", "damaged", "elsewhere"][self as usize]
     }
@@ -42,64 +42,65 @@ impl Loss {
 /// The totals at one moment; [`Trace::totals_at`](super::Trace::totals_at) reads them.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
-    /// When they were taken, on the monotonic clock: see [`Run::time`].
+    /// When the totals were taken, on the monotonic clock: see [`Run::time`].
     pub mono: u64,
     pub place: FilePlace,
 }
 
 /// One execution of a program, from `init` on.
 pub struct Run {
-    /// Its position in [`Trace::runs`](super::Trace::runs).
+    /// The run's position in [`Trace::runs`](super::Trace::runs).
     pub index: usize,
-    /// What it said of itself at its start: its pid, tags and settings.
+    /// What the run said of itself at its start: its pid, tags and settings.
     pub info: RunInfo,
     /// [`RunInfo::id_text`]
     pub id: String,
-    /// Its call sites, totals and modules.
+    /// The run's call sites, totals and modules.
     pub catalog: Catalog,
     /// The catalog's entries as the files have them, to copy them by.
     pub entries: BTreeSet<Box<[u8]>>,
-    /// Its latest state: how it ended, its filters, and its open async spans.
+    /// The run's latest state: how it ended, its filters, and its open async spans.
     pub status: Status,
-    /// By serial number, except for those found while following.
+    /// The threads, by serial number, except for those found while following.
     pub threads: Vec<ThreadLog>,
     /// Stands in for the thread of loss whose thread is not known, and of notes about the run.
     pub nobody: ThreadLog,
-    /// The files that it was read from.
+    /// The files that the run was read from.
     pub files: Vec<PathBuf>,
     /// The totals over time, oldest first. Only archives have them.
     pub samples: Vec<Sample>,
     /// By site id: how many severe events there were in the whole run, as the recorder counted.
     pub severe_counts: BTreeMap<u16, u64>,
-    /// The stacks of its overdue spans.
+    /// The stacks of the run's overdue spans.
     pub(crate) stacks: StackTable,
-    /// From its counter to the time of day.
+    /// The map from the run's counter to the time of day.
     pub clock: Clock,
-    /// The index of its ring file among the trace's files, if that is one of them.
+    /// The index of the run's ring file among the trace's files, if the trace has that file.
     pub ring: Option<usize>,
     /// Whether a file has said that the run went on in its ring file.
     pub unfinished: bool,
-    /// Those of its trace.
+    /// The notes of the run's trace.
     pub notes: Arc<Notes>,
     pub(super) symbols: Arc<Symbols>,
     by_serial: foldhash::HashMap<u32, usize>,
     /// The earlier names of threads that were read so far, for records to borrow.
     names: elsa::sync::FrozenMap<String, String>,
-    /// Whether one of its files is a snapshot that has left events out.
+    /// Whether one of the run's files is a snapshot that has left events out.
     pub is_filtered: bool,
-    /// Whether it is known only from snapshots that have left its values out.
+    /// Whether the run is known only from snapshots that have left its values out.
     pub is_redacted: bool,
     pub(super) has_status: bool,
-    /// The least of what its files have said: one that is whole makes up for those that are cut off.
+    /// The least of what the run's files have said: one that is whole makes up for those that are cut
+    /// off.
     is_cut_off: Option<bool>,
-    /// The indexes of [`Self::files`] among the trace's.
+    /// The indexes of [`Self::files`] among the trace's files.
     file_indexes: BTreeSet<usize>,
     stretches: Stretches,
     is_partial: bool,
 }
 
 impl Run {
-    /// One without threads or records, until a trace adds its files.
+    /// A run without threads or records, until a trace adds its files.
     pub fn new(info: RunInfo, notes: Arc<Notes>, symbols: Arc<Symbols>) -> Self {
         Self {
             index: 0,
@@ -181,11 +182,11 @@ impl Run {
         self.samples.extend(scan.samples.iter().map(sample));
         if let Some(mut status) = scan.status {
             scan.anchors.extend(status.ending.as_ref().map(|ending| ending.at));
-            // All else of the thread that began one may be gone.
+            // All else of the thread that began an open async span may be gone.
             status.in_flight.spans.iter().for_each(|span| _ = self.thread_mut(span.own.thread()));
             let rank = |it: &Status| (!it.alive, it.ending.is_some(), it.written);
             let is_later = !self.has_status || rank(&status) >= rank(&self.status);
-            // Only an archive has it, and a ring file does not unsay it.
+            // Only an archive has the signals from outside, and a ring file does not unsay them.
             let stop =
                 if status.stop == Stop::default() { &self.status.stop } else { &status.stop }
                     .clone();
@@ -268,28 +269,28 @@ impl Run {
         self.info.build_id().or_else(of_module).filter(|id| !id.is_empty())
     }
 
-    /// The time since 1970 of one of its monotonic times.
+    /// The time since 1970 of one of the run's monotonic times.
     #[inline]
     pub fn time(&self, mono: u64) -> u64 {
         self.clock.time(mono)
     }
 
-    /// The monotonic time of one of its severe events.
+    /// The monotonic time of one of the run's severe events.
     pub fn mono_of(&self, copy: &EventCopy) -> u64 {
         self.clock.mono(&copy.context.anchor, copy.ticks)
     }
 
-    /// When it began.
+    /// When the run began.
     pub fn start(&self) -> u64 {
         self.time(self.info.start.mono)
     }
 
-    /// Whether its program was recording at the last look.
+    /// Whether the run's program was recording at the last look.
     pub fn is_alive(&self) -> bool {
         self.ring.is_some() && self.status.alive
     }
 
-    /// Whether its files have lost their end, so that nobody knows how many records are missing.
+    /// Whether the run's files have lost their end, so that nobody knows how many records are missing.
     pub fn is_cut_off(&self) -> bool {
         self.ring.is_none() && self.is_cut_off == Some(true)
     }
@@ -299,7 +300,7 @@ impl Run {
         self.threads.iter().rfind(|thread| thread.tid == tid)
     }
 
-    /// Whether neither its ring file nor an archive is among the files.
+    /// Whether neither the run's ring file nor an archive is among the files.
     pub(super) fn is_only_in_snapshots(&self) -> bool {
         self.ring.is_none() && self.stretches.is_empty()
     }
@@ -329,8 +330,8 @@ impl Run {
         thread.batches.iter().find(|it| !it.is_excerpt).map(|batch| self.time(batch.start))
     }
 
-    /// The time from which the files hold all of a thread's records: zero if none is gone, and
-    /// `None` if its last ones are.
+    /// The time from which the files hold all of a thread's records: zero if none is gone, and `None`
+    /// if its last records are.
     pub fn whole_since(&self, thread: &ThreadLog) -> Option<u64> {
         let is_whole_at_end = thread.reach_before(thread.batches.len()) >= thread.written;
         is_whole_at_end.then(|| thread.gap_ends().next_back().map_or(0, |mono| self.time(mono)))
@@ -362,7 +363,7 @@ impl Run {
         })
     }
 
-    /// Notes that something in it cannot be read.
+    /// Notes that something in the run cannot be read.
     pub fn report_damage(&self, problem: impl std::fmt::Display) {
         self.notes.damage(&self.files[0], problem);
     }

@@ -28,17 +28,17 @@ const PLUMBING: [&str; 10] = [
 pub struct Stack<'r> {
     /// What the thread was doing.
     pub state: ThreadState,
-    /// How often it was found there.
+    /// How often the thread was found there.
     pub samples: u64,
-    /// An estimate of the nanoseconds that it spent there once the span was overdue.
+    /// An estimate of the nanoseconds that the thread spent there once the span was overdue.
     pub duration: u64,
-    /// When its first and its last sample were taken, in nanoseconds since 1970.
+    /// When the stack's first and its last sample were taken, in nanoseconds since 1970.
     pub times: (u64, u64),
-    /// The system call that it was blocked in.
+    /// The system call that the thread was blocked in.
     pub call: Option<String>,
     /// The file or socket of that call's descriptor.
     pub file: Option<String>,
-    /// Its calls. There may be none.
+    /// The stack's calls. There may be none.
     pub frames: Backtrace<'r>,
 }
 
@@ -55,18 +55,18 @@ pub struct Blame {
     pub state: ThreadState,
     /// As [`Stack::function`].
     pub function: Option<String>,
-    /// The system call that it was blocked in.
+    /// The system call that the thread was blocked in.
     pub call: Option<String>,
     /// The file or socket of that call, if all samples had the same.
     pub file: Option<String>,
-    /// How many samples it has.
+    /// How many samples count for this function.
     pub samples: u64,
-    /// The nanoseconds that those stand for.
+    /// The nanoseconds that those samples stand for.
     pub duration: u64,
 }
 
 impl Frame<'_> {
-    /// Its function, or else its place.
+    /// The frame's function, or else its place.
     fn name(&self) -> &str {
         if self.function.is_empty() { &self.place } else { &self.function }
     }
@@ -82,13 +82,13 @@ impl Frame<'_> {
         self.function.starts_with('{')
     }
 
-    /// Whether it is of the program, or of a dependency that does work of its own.
+    /// Whether the frame is of the program, or of a dependency that does work of its own.
     fn may_be_blamed(&self) -> bool {
         let is_plumbing = |name: &str| PLUMBING.contains(&&*name.replace('-', "_"));
         match &self.origin {
             Origin::Runtime | Origin::LeftOut => false,
             Origin::Dependency(name) => !is_plumbing(name),
-            // Without debug information, only its path tells a dependency's function.
+            // Without debug information, only a function's path tells that it is a dependency's.
             Origin::Program => {
                 !function_names::first_crate(&self.function).is_some_and(is_plumbing)
             }
@@ -121,9 +121,9 @@ impl Stack<'_> {
         caller.filter(|&at| frames[at].file() == frames[innermost].file()).or(Some(innermost))
     }
 
-    /// The function to blame: the innermost that is not the runtime's, or else the innermost that
-    /// has a name. A closure counts as the function that it is written in. Without
-    /// its binary, that is its module and offset.
+    /// The function to blame: the innermost that is not the runtime's, or else the innermost that has a
+    /// name. A closure counts as the function that it is written in. Without the binary, the name is
+    /// the module and the offset.
     pub fn function(&self) -> Option<String> {
         let frame = &self.frames.frames[self.blamed()?];
         Some(match frame.file().rsplit('/').next().filter(|_| frame.is_anonymous()) {
@@ -137,8 +137,8 @@ impl Stack<'_> {
         call_text(self.call.as_deref(), self.file.as_deref())
     }
 
-    /// Its functions, outermost first: those of the program and its dependencies, and then those
-    /// of the runtime that the [one to blame](Self::function) has called.
+    /// The stack's functions, outermost first: those of the program and its dependencies, and then
+    /// those of the runtime that the [one to blame](Self::function) has called.
     pub fn functions(&self) -> Vec<&str> {
         let (blamed, frames) = (self.blamed().unwrap_or(0), self.frames.frames.iter().enumerate());
         let is_shown = |(at, frame): &(usize, &Frame<'_>)| match at.cmp(&blamed) {
@@ -188,7 +188,7 @@ impl Serialize for Stack<'_> {
 }
 
 impl Stacks<'_> {
-    /// Their times added up by state, function and call: the longest first.
+    /// The stacks' times added up by state, function and call: the longest first.
     pub fn by_function(&self) -> Vec<Blame> {
         let mut sums = BTreeMap::<_, Blame>::new();
         for blame in self.0.iter().map(Stack::blame) {
@@ -205,7 +205,7 @@ impl Stacks<'_> {
 }
 
 impl Blame {
-    /// Its function without generics and outer modules, as `Journal::persist`.
+    /// The function to blame without generics and outer modules, as `Journal::persist`.
     pub fn short_function(&self) -> Option<String> {
         self.function.as_deref().map(function_names::short)
     }
@@ -227,7 +227,7 @@ impl fmt::Display for Blame {
 }
 
 impl Run {
-    /// One entry of its table, with names.
+    /// One entry of the run's table, with names.
     pub(crate) fn named_stack(&self, entry: &SampledStack) -> Stack<'_> {
         let text = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let frames = self.backtrace(entry.frames.iter().copied());
@@ -249,7 +249,8 @@ impl Run {
         stack
     }
 
-    /// Entries with names. Those that differ only in their lines become one, with the longest's lines.
+    /// Entries with names. Those that differ only in their lines become one, with the lines of the
+    /// longest entry.
     pub(crate) fn named_stacks<'e>(
         &self,
         entries: impl IntoIterator<Item = &'e SampledStack>,

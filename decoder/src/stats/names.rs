@@ -57,7 +57,7 @@ pub fn unknown_histogram(trace: &Trace, noun: &str, typed: &str) -> ReadError {
     unknown_name(noun, typed, keys.iter().flat_map(|key| [key.name.clone(), key.to_string()]))
 }
 
-/// Those of all histograms, and of spans even if their totals are missing.
+/// The keys of all histograms, and of spans even if their totals are missing.
 fn histogram_keys(trace: &Trace) -> BTreeSet<Key> {
     let mut keys = BTreeSet::new();
     for run in &trace.runs {
@@ -69,7 +69,7 @@ fn histogram_keys(trace: &Trace) -> BTreeSet<Key> {
 }
 
 impl Key {
-    /// Whether `typed` is its name, with any of its labels: `fill` or `fill{venue=XNYS}`.
+    /// Whether `typed` is the key's name, with any of its labels: `fill` or `fill{venue=XNYS}`.
     fn is_called(&self, typed: &str) -> bool {
         let Some(rest) = typed.strip_prefix(&self.name).map(str::trim) else { return false };
         let has = |label: &str| {
@@ -148,8 +148,8 @@ pub(crate) fn shared_names(trace: &Trace) -> BTreeMap<&str, String> {
 /// How many bytes of an open span's title fit the line of a remark. `info` has all of it.
 const MAX_TITLE: usize = 44;
 
-/// Remarks on whether several functions have spans of this name, and which are open, as those are in no
-/// histogram.
+/// Remarks on whether several functions have spans of this name, and on which spans are open, as open
+/// spans are in no histogram.
 pub fn remark_on_spans(trace: &Trace, name: &str) {
     shared_names(trace).remove(name).into_iter().for_each(|it| trace.notes.remark(it));
     for run in trace.runs.iter().filter(|run| run.catalog.sites().any(|site| site.name == name)) {

@@ -17,28 +17,29 @@ pub struct SevereSite<'t> {
     /// One of the sites at that place.
     #[serde(skip)]
     pub site: &'t Site,
-    /// Its format string; empty for panics, whose would say nothing. Not escaped.
+    /// The site's format string; empty for panics, whose format string would say nothing. Not escaped.
     pub name: &'t str,
     /// One of its messages, if another logging crate has formatted those. Not escaped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub example: Option<String>,
-    /// `panic`, or its level.
+    /// `panic`, or the site's level.
     pub level: &'static str,
-    /// Its module, unless it names another target.
+    /// The site's module, unless it names another target.
     pub target: &'t str,
-    /// Its source file.
+    /// The site's source file.
     pub file: &'t str,
-    /// Its line in that, or zero.
+    /// The site's line in that file, or zero.
     pub line: u32,
-    /// How often it was reached.
+    /// How often the site was reached.
     pub events: u64,
-    /// Less than the run if the recorder ran out of room to count in, or a snapshot has left sites out.
+    /// What the count covers. That is less than the run if the recorder ran out of room to count in, or
+    /// a snapshot has left sites out.
     #[serde(flatten)]
     pub coverage: Coverage,
 }
 
 impl SevereSite<'_> {
-    /// Its file and line, or its target if it has none. Not escaped.
+    /// The site's file and line, or its target if it has none. Not escaped.
     pub fn place(&self) -> String {
         match self.site.line {
             0 => self.site.target.clone(),

@@ -126,7 +126,7 @@ fn by_name(spans: &[NameCount<'_>]) -> String {
     amount::listed(each, MAX_SPAN_NAMES)
 }
 
-/// The stretches in which no thread lacks a record: the latest, if they are many.
+/// The stretches in which no thread lacks a record: only the latest stretches, if they are many.
 fn add_coverage(trace: &Trace, coverage: &Coverage, table: &mut Table) {
     let all = coverage.stretches();
     let meaning = if all.is_empty() { "" } else { ", in which no thread lacks a record" };

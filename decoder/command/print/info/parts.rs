@@ -104,7 +104,7 @@ pub fn severe_sites(info: &Info<'_>, room: usize) -> (&'static str, Table) {
     }
 }
 
-/// Which spans got their stacks taken, and why others did not. With causes off, only a run that
+/// Which spans got their stacks taken, and why other spans did not. With causes off, only a run that
 /// has spans open says so.
 fn stacks_facts(Info { run, setup, threads, in_flight, .. }: &Info<'_>) -> Vec<String> {
     let mut open = threads.iter().flat_map(|it| &it.tail.open).chain(&in_flight.spans);

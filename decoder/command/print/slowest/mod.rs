@@ -33,7 +33,7 @@ pub struct Asked {
     pub events: Option<usize>,
 }
 
-/// Prints the spans. Returns whether text had to show that a span's own records are gone.
+/// Prints the spans. Returns whether the text had to show that a span's own records are gone.
 pub fn print(
     trace: &Trace,
     slowest: &Slowest<'_>,
@@ -95,7 +95,8 @@ pub fn print(
     Ok(has_gaps)
 }
 
-/// Without a number of `events`, it shows as many as `lines` have room for.
+/// One span's story as text. Without a number of `events`, it shows as many events as `lines` have room
+/// for.
 fn story_text(
     trace: &Trace,
     story: &mut Story<'_, '_>,

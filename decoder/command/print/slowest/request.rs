@@ -17,7 +17,7 @@ use ringtape_format::{
 };
 use std::io::{self, Write};
 
-/// With its heading and its verdict, a tree fits one screen.
+/// The rows of a tree. With its heading and its verdict, a tree fits one screen.
 pub const ROWS: usize = 18;
 const MAX_HOLDS: usize = 3;
 /// Deeper spans are not indented further.
@@ -25,7 +25,7 @@ pub const MAX_DEPTH: usize = 12;
 /// How many bytes of a title a row has.
 const MAX_TITLE: usize = 100;
 
-/// It shows about so many `rows`, and at most so many `events`.
+/// Writes a span's tree, in about so many `rows`, with at most so many `events`.
 pub fn write(
     trace: &Trace,
     story: &Story<'_, '_>,
@@ -75,7 +75,7 @@ pub fn write(
     }
 }
 
-/// With all that is remarkable about it. Not escaped.
+/// A node's title, with all that is remarkable about the node. Not escaped.
 pub fn title(node: &Node<'_>) -> String {
     let (entry, whole) = (node.entry(), node.record.record().title());
     let has_values = !(node.is_start_gone && node.record.payload.is_empty());
@@ -110,7 +110,7 @@ pub fn more(count: u64, longest: Option<u64>) -> String {
     format!("… {} more{}", amount::count(count), longest.unwrap_or_default())
 }
 
-/// What decided its time, as a sentence. Not escaped.
+/// What decided the request's time, as a sentence. Not escaped.
 pub fn verdict(Request { tree, decided_by, .. }: &Request<'_>) -> String {
     let (root, mut names) = (tree.root(), decided_by.path.clone());
     if names.len() > MAX_DEPTH {

@@ -21,14 +21,14 @@ pub struct Room {
     pub own_events: usize,
     /// How many other threads have their events shown. The rest are only named.
     pub threads: usize,
-    /// Of each of those.
+    /// How many events of each of those threads are shown.
     pub events: usize,
     /// How many columns the line of an event has.
     pub columns: usize,
 }
 
 impl Room {
-    /// Each is tried in turn, until the text fits.
+    /// Ever smaller rooms. Each is tried in turn, until the text fits.
     pub const SHRINKING: [Self; 5] = [
         Self::fitted(EVENTS, usize::MAX, EVENTS),
         Self::fitted(EVENTS, 4, 4),

@@ -215,7 +215,7 @@ pub fn write_children(story: &Story<'_, '_>, out: &mut impl Write) -> io::Result
         table.row([what, "", &duration(rest), &share(span, rest)]);
         table.write(out)?;
     }
-    // Otherwise they are all among the thread's events.
+    // Otherwise the children are all among the thread's events.
     if inside.children.iter().any(|it| it.count > 1) && around.threads[0].omitted > 0 {
         let mut table = Table::new(["longest children", ">duration", ">at"]).indented(2);
         for child in inside.longest_children.iter().map(Record::record) {
@@ -306,7 +306,7 @@ fn is_longest_wait(span: &SlowSpan<'_>, record: &RecordRef<'_, '_>) -> bool {
         && span.lock.as_ref().is_some_and(|it| it.longest.start == record.time)
 }
 
-/// That of a record near a span. Not escaped.
+/// The title of a record near a span. Not escaped.
 fn title(span: &SlowSpan<'_>, record: &RecordRef<'_, '_>) -> String {
     let wait = record.site.filter(|_| is_longest_wait(span, record));
     wait.map_or_else(|| record.title(), |site| site.name.clone())

@@ -36,7 +36,7 @@ impl<'t> ShortNames<'t> {
         end.filter(|end| name.width() > WIDTH && is_unique(end)).unwrap_or_else(|| name.to_owned())
     }
 
-    /// `hist` takes a shortened name only without labels.
+    /// A key's name, shortened unless it has labels: `hist` takes a shortened name only without labels.
     pub fn of_key(&self, key: &Key) -> String {
         if key.labels.is_empty() { self.of(&key.name) } else { key.to_string() }
     }

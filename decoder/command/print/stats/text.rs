@@ -29,7 +29,7 @@ use unicode_width::UnicodeWidthStr;
 
 /// A counter with up to so many threads names them unasked.
 const NAMED_THREADS: usize = 3;
-/// A table with no more than these has more room for names.
+/// A table with no more columns than this has more room for names.
 const FEW_COLUMNS: usize = 6;
 const COUNTER_HEADINGS: [&str; 2] = [">total", ">rate"];
 const GAUGE_HEADINGS: [&str; 3] = [">last", ">min", ">max"];
@@ -250,7 +250,7 @@ pub fn debug_counters(view: &View<'_>) -> TableCells {
             1 => counter.name.clone(),
             _ => format!("{} of pid {}", counter.name, counter.pid),
         };
-        // Without separators, as they go into RINGTAPE_DEBUG_COUNTER.
+        // The figures have no separators, as they go into RINGTAPE_DEBUG_COUNTER.
         let [count, skip, limit] =
             [counter.count, counter.skip, counter.limit].map(|it| it.to_string());
         rows.push(vec![name, count, skip, limit, covers_text(&counter.coverage)]);
@@ -294,7 +294,8 @@ fn write_sites(view: &View<'_>, out: &mut impl Write) -> io::Result<()> {
             amount::count(busy.events),
             Bytes(busy.bytes).to_string(),
             format!("{:.1}%", busy.share * 100.0),
-            // A site has all that its threads still hold, also from before the others' histories begin.
+            // A site has all that its threads still hold, also from before the other threads' histories
+            // begin.
             match busy.coverage.holes() {
                 [] => covers_text(&busy.coverage),
                 _ => with_programs("surviving events".to_owned(), &busy.coverage),

@@ -19,12 +19,12 @@ use crate::{
 use ringtape_decoder::{Filter, Trace, amount::duration, stats::slowest::Story};
 use ringtape_format::text::ShellWord;
 
-/// How many rows its tree has: at first, and on request.
+/// How many rows the span's tree has: at first, and on request.
 const ROWS: (usize, usize) = (10, 1000);
 /// How many records of each thread are drawn in its lane, and how many are listed below.
 const DRAWN_EVENTS: usize = 1000;
 const LISTED_EVENTS: usize = 6;
-/// How many of its stacks are shown frame by frame.
+/// How many of the span's stacks are shown frame by frame.
 const WHOLE_STACKS: usize = 3;
 /// How many spans may end at about the same time, and be as long or longer.
 const RIVALS: usize = 64;

@@ -200,7 +200,7 @@ fn conduct<'t>(tree: &Tree<'t>, chain: &[&Node<'t>]) -> Option<Conduct> {
 #[derive(Default)]
 struct HoldWatch<'t> {
     times: (u64, u64),
-    /// By thread index.
+    /// What is known of each thread, by its index.
     threads: HashMap<usize, Watched<'t>>,
     found: Vec<ThreadHold<'t>>,
     /// The request's own long polls, in the order of their ends.

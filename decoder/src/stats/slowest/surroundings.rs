@@ -22,17 +22,17 @@ const LATELY: u64 = 10_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum History {
-    /// All: if there is none, the thread recorded nothing.
+    /// All records: if there is none, the thread recorded nothing.
     Whole,
-    /// Some, and others may be gone.
+    /// Some records, and others may be gone.
     Partial,
-    /// None, and it may have had some.
+    /// No records, and the thread may have had some.
     #[default]
     Gone,
 }
 
 impl History {
-    /// Its name in JSON.
+    /// The word that JSON has for this state.
     pub const fn as_str(self) -> &'static str {
         ["whole", "partial", "gone"][self as usize]
     }
@@ -50,29 +50,29 @@ pub struct Activity<'t> {
     /// The thread in that run.
     #[serde(skip)]
     pub thread: &'t ThreadLog,
-    /// Whether the slow span began on it.
+    /// Whether the slow span began on this thread.
     #[serde(rename = "own")]
     pub is_own: bool,
-    /// Whether it had ended before the slow span began.
+    /// Whether the thread had ended before the slow span began.
     #[serde(rename = "ended_before")]
     pub has_ended: bool,
     /// Whether records of that time are gone, or a snapshot's filter may have left some out.
     pub history: History,
-    /// The spans and contexts that it was in already, outermost first, each at about its start.
+    /// The spans and contexts that the thread was in already, outermost first, each at about its start.
     pub inside: Vec<Record<'t>>,
-    /// Its first and its last events and spans. The slow span is left out.
+    /// The thread's first and its last events and spans. The slow span is left out.
     pub events: Vec<Record<'t>>,
-    /// How many came between the two [halves](Self::halves) of those.
+    /// How many events came between the two [halves](Self::halves) of `events`.
     pub omitted: u64,
-    /// Its last record before the slow span began, which may end a span. Absent on that span's own
-    /// thread, and if a nearer one may be gone.
+    /// The thread's last record before the slow span began, which may end a span. Absent on that span's
+    /// own thread, and if a nearer record may be gone.
     pub before: Option<Record<'t>>,
-    /// Likewise, its first record after the slow span ended.
+    /// The thread's first record after the slow span ended. It is absent in the same cases as `before`.
     pub after: Option<Record<'t>>,
 }
 
 impl<'t> Activity<'t> {
-    /// Its events before and after those that are omitted.
+    /// The thread's events before and after those that are omitted.
     pub fn halves(&self) -> (&[Record<'t>], &[Record<'t>]) {
         self.events.split_at(self.events.len().div_ceil(2))
     }
@@ -85,7 +85,7 @@ impl<'t> Activity<'t> {
         }
     }
 
-    /// How many events it has of that time, kept or omitted.
+    /// How many events the thread has of that time, kept or omitted.
     pub fn count(&self) -> u64 {
         self.events.len() as u64 + self.omitted
     }
@@ -94,17 +94,18 @@ impl<'t> Activity<'t> {
 /// What the threads of all runs did while a span lasted.
 #[derive(Default, Serialize)]
 pub struct Surroundings<'t> {
-    /// That of the span's own thread.
+    /// The history of the span's own thread.
     pub history: History,
     /// Where the span's own time went.
     #[serde(flatten)]
     pub inside: Inside<'t>,
-    /// The span's own thread first. Those that had long ended, or not yet begun, are left out.
+    /// The threads, the span's own first. Threads that had long ended, or not yet begun, are left out.
     pub threads: Vec<Activity<'t>>,
     /// Whether threads are gone without a trace, so that the list may lack some.
     #[serde(rename = "unknown_threads")]
     pub has_unknown_threads: bool,
-    /// Whether another thread recorded something inside the span, or inside one that its thread began later.
+    /// Whether another thread recorded something inside the span, or inside a span that its thread
+    /// began later.
     #[serde(skip)]
     pub(super) has_helpers: bool,
 }
@@ -125,7 +126,7 @@ impl<'t> Surroundings<'t> {
             going[run.index]
                 && (run.may_have_recorded(it, lately, end) || (run.index, it.serial) == own)
         });
-        // What its own thread did before the call does not lie in it.
+        // What the span's own thread did before the call does not lie in the span.
         let read = |is_own: bool, since| {
             let is_wanted =
                 move |run: &Run, it: &ThreadLog| ((run.index, it.serial) == own) == is_own;
@@ -148,7 +149,7 @@ impl<'t> Surroundings<'t> {
         span: Option<&SlowSpan<'t>>,
         limit: usize,
     ) -> Self {
-        // It reads on past the end, as only a later record tells what a silent thread was in.
+        // Reading goes on past the end, as only a later record tells what a silent thread was in.
         let window = threads.clone().between(times.0, u64::MAX);
         let mut all = Self::default();
         for reader in walk_threads(trace, &window, |run, it, before| {
@@ -273,7 +274,7 @@ impl<'t> ThreadReader<'t> {
 }
 
 impl<'t> Visitor<'t> for ThreadReader<'t> {
-    /// The path of a span inside the slow one.
+    /// The path of a span inside the slow span.
     type Data = Option<Path>;
 
     fn see(&mut self, record: &RecordRef<'t, '_>, _: &mut Around<'t, Self::Data>) -> bool {
@@ -294,7 +295,7 @@ impl<'t> Visitor<'t> for ThreadReader<'t> {
             self.activity.after.get_or_insert_with(|| record.keep());
         }
         let own = self.own.as_ref().map(|it| it.0);
-        // Nothing tells when records were dropped or filtered out, so any silence may be a false one.
+        // Nothing tells when records were dropped or filtered out, so any silence may be false.
         if let Some((own, tally)) = &mut self.own
             && record.number >= *own
             && !self.is_over
@@ -308,7 +309,7 @@ impl<'t> Visitor<'t> for ThreadReader<'t> {
             RawKind::Open { began } if began <= self.end && !is_itself => {
                 let entry = &Entry { time: began, ..*record.entry };
                 let scope = RecordRef { entry, ..*record };
-                // One that began meanwhile is restated because its beginning lies in a gap.
+                // A span that began meanwhile is restated because its beginning lies in a gap.
                 match own.map_or(began <= self.start, |own| record.number < own) {
                     true => self.activity.inside.push(scope.keep()),
                     false => self.push(&scope),
@@ -318,7 +319,7 @@ impl<'t> Visitor<'t> for ThreadReader<'t> {
             RawKind::Lost { .. } => self.has_lost |= record.number > 0,
             RawKind::Open { .. } => {}
             _ if own.is_some_and(|own| record.number < own) => {}
-            // A contended lock leaves one at each turn, and they would crowd out all else.
+            // A contended lock leaves a hold at each turn, and the holds would crowd out all else.
             _ if record.site.is_some_and(locks::is_hold) => {}
             _ => self.push(record),
         }

@@ -21,32 +21,33 @@ const SAMPLED: u64 = 64;
 /// One place in the source, over all runs and all the types that it was used with.
 #[derive(Serialize)]
 pub struct BusySite<'t> {
-    /// Its name and its format string. Not escaped.
+    /// The site's name and its format string. Not escaped.
     pub name: String,
     /// One of its messages, if another logging crate has formatted those. Not escaped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub example: Option<String>,
-    /// The time in which its events were counted.
+    /// The time in which the site's events were counted.
     #[serde(flatten)]
     pub coverage: Coverage,
     /// One of the sites at that place.
     #[serde(skip)]
     pub site: &'t Site,
-    /// Its module, unless it names another target.
+    /// The site's module, unless it names another target.
     pub target: &'t str,
-    /// Its source file.
+    /// The site's source file.
     pub file: &'t str,
-    /// Its line in that, or zero.
+    /// The site's line in that file, or zero.
     pub line: u32,
-    /// A span counts once.
+    /// How many events the site has recorded. A span counts once.
     pub events: u64,
-    /// In the ring, with the ends of spans.
+    /// The bytes of those events in the ring, with the ends of spans.
     pub bytes: u64,
-    /// Its part of the bytes of all sites, from 0 to 1.
+    /// The site's part of the bytes of all sites, from 0 to 1.
     pub share: f64,
-    /// Each such value's name, or else its source, or else its placeholder. Not escaped.
+    /// For each value that is formatted at the call: its name, or else its source, or else its
+    /// placeholder. Not escaped.
     pub formatted_at_call: Vec<String>,
-    /// How many calls it has skipped, if it has `first:` or `every:`.
+    /// How many calls the site has skipped, if it has `first:` or `every:`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<u64>,
 }
@@ -74,7 +75,7 @@ pub(crate) fn skipped_calls<'t>(sites: impl Iterator<Item = &'t Site>, metrics: 
         // A trace of version 1 has only the place.
         [key(&labels), key(&labels[1..])].into_iter().find(|it| metrics.counters.contains_key(it))
     };
-    // The sites of generic code, and of several runs, share one.
+    // The sites of generic code, and of several runs, share a counter.
     let counters = BTreeSet::from_iter(sites.filter_map(counter));
     let totals = counters.iter().filter_map(|key| metrics.counters[key].total.as_integer());
     totals.fold(0, |sum: u64, total| sum.saturating_add(total as u64))
@@ -89,7 +90,7 @@ fn formatted_values(site: &Site, payload: &[u8]) -> u128 {
 
 fn has_text(value: &Value<'_>) -> bool {
     match value {
-        // That one's text is a constant, which is only copied.
+        // The text of a `PhantomData` is a constant, which is only copied.
         Value::Text(text) => !text.part.starts_with("PhantomData<"),
         Value::Sequence(parts) => parts.part.iter().any(has_text),
         Value::Tuple(parts) | Value::Struct(_, parts) | Value::Enum(_, parts) => {

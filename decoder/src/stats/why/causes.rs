@@ -31,7 +31,8 @@ impl TimeByCause {
         Self(CAUSES.map(|cause| if cause == Cause::Lock { wait } else { 0 }))
     }
 
-    /// With the waits for locks `inside` a span, in which the scheduler saw it sleep, queue or spin.
+    /// These times with the waits for locks `inside` a span, in which the scheduler saw it sleep, queue
+    /// or spin.
     pub fn with_locks_of(mut self, inside: &Self) -> Self {
         let mut left = inside.0[Cause::Lock as usize];
         self.0[Cause::Lock as usize] = left;
@@ -46,7 +47,7 @@ impl TimeByCause {
         self.0.into_iter().fold(0, u64::saturating_add)
     }
 
-    /// Adds a part of each of another's times.
+    /// Adds a part of each of the times in `other`.
     pub fn add(&mut self, other: &Self, part: impl Fn(u64) -> u64) {
         self.0
             .iter_mut()
@@ -61,7 +62,7 @@ pub struct CauseShare {
     /// The cause.
     #[serde(serialize_with = "crate::stats::slowest::cause_name")]
     pub cause: Cause,
-    /// From 0 to 1.
+    /// The cause's share, from 0 to 1.
     pub share: f64,
 }
 

@@ -23,7 +23,8 @@ use crate::{
 use foldhash::HashSet;
 use ringtape_format::{catalog::SiteKind, link::Outcome, locks};
 
-/// With more open spans that have children, only those of the sample get theirs, in another reading.
+/// The most open spans whose children are kept. With more, only the spans of the sample get their
+/// children, in another reading.
 const MAX_PARENTS: usize = 1 << 14;
 
 pub struct Gathered<'t> {
@@ -33,7 +34,7 @@ pub struct Gathered<'t> {
     pub legs: LegPaths<'t>,
     /// How many spans of the name were read whole, selected or not.
     pub whole: u64,
-    /// How many selected ones count as a part of another.
+    /// How many selected spans count as a part of another.
     pub inner_calls: u64,
 }
 
@@ -49,7 +50,7 @@ struct Rules {
     needs_all_entries: bool,
     /// Whether it reads in time order, to follow other threads in and out of plain spans.
     follows_plain: bool,
-    /// If not all: the spans whose children are wanted.
+    /// The spans whose children are wanted, unless all are.
     only: Option<HashSet<Option<SpanId>>>,
 }
 
@@ -116,7 +117,7 @@ struct Gatherer<'t> {
     needed: Vec<u64>,
     /// How many [`InnerSpans`] there are, in use or spare.
     parents: usize,
-    /// The outliers that lack some of their records, by their places; an async one with its id.
+    /// The outliers that lack some of their records, by their places; an async span with its id.
     partial: Vec<(usize, Option<SpanId>)>,
     /// Buffers to use again.
     parts: Vec<Part>,
@@ -187,7 +188,7 @@ impl<'t> Gatherer<'t> {
         self.rules.only.is_none() && self.parents > MAX_PARENTS
     }
 
-    /// `None` unless they are wanted, and there is room.
+    /// The children of a span. `None` unless they are wanted, and there is room.
     fn children_of<'n>(&mut self, node: &'n mut OpenScope<'t>) -> Option<&'n mut InnerSpans<'t>> {
         if node.children.is_none() && node.has_details && !self.lacks_details() {
             self.parents += usize::from(self.spare.is_empty());
@@ -225,7 +226,7 @@ impl<'t> Gatherer<'t> {
             .unwrap_or(inside)
     }
 
-    /// Fails if it is inside no selected span that is still open.
+    /// Adds a span to its parent. Fails if the span is inside no selected span that is still open.
     fn add_to_parent(
         &mut self,
         closed: &mut Closed<'t, OpenScope<'t>>,
@@ -254,8 +255,8 @@ impl<'t> Gatherer<'t> {
         Some(())
     }
 
-    /// Takes in a selected span that is inside no other. It `is_ordinary` if it was read whole, and
-    /// not just for being slow or next to a slow one.
+    /// Takes in a selected span that is inside no other. It `is_ordinary` if it was read whole, and not
+    /// just for being slow or next to a slow span.
     fn offer(
         &mut self,
         closed: &mut Closed<'t, OpenScope<'t>>,
@@ -352,7 +353,7 @@ fn is_in_foreign_plain_span(record: &RecordRef<'_, '_>) -> bool {
         && catalog.site(parent.site()).is_some_and(|it| it.kind == SiteKind::Span)
 }
 
-/// From when a thread's ring has its records, or zero if that is from its first on.
+/// From when a thread's ring has its records, or zero if that is from its first record on.
 fn history_start(run: &Run, thread: &ThreadLog) -> u64 {
     match thread.batches.iter().find(|it| !it.is_excerpt) {
         Some(first) if first.numbers.start > 0 => run.time(first.start),

@@ -15,7 +15,7 @@ use crate::{
 use foldhash::HashMap;
 use serde::Serialize;
 
-/// For how many of the slow spans it reads what a thread did during their wait.
+/// For how many of the slow spans the thread's work during their wait is read.
 const MAX_WAITS: usize = 24;
 /// A wait with a smaller share of the extra time is not looked into, and such work is not listed.
 const MIN_SHARE: f64 = 0.1;
@@ -23,7 +23,7 @@ const MIN_SHARE: f64 = 0.1;
 /// Which leg a path ends in.
 #[derive(Clone, Debug, Serialize)]
 pub struct LegName {
-    /// What it is.
+    /// What the leg is.
     pub kind: LegKind,
     /// The thread's name, or a pattern such as `worker-*` for a pool. Not escaped.
     pub thread: String,
@@ -32,10 +32,10 @@ pub struct LegName {
 /// Gives the same leg of different spans the same path.
 #[derive(Default)]
 pub struct LegPaths<'t> {
-    /// By the path of the span, the kind, how many queues came before, and the thread's name
-    /// without its number.
+    /// The legs' paths, by the path of the span, the kind, how many queues came before, and the
+    /// thread's name without its number.
     known: HashMap<(Path, LegKind, usize, &'t str), Path>,
-    /// With the id of the first thread that was seen there.
+    /// The name of each leg's path, with the id of the first thread that was seen there.
     names: HashMap<Path, (LegName, &'t str, u32)>,
 }
 
@@ -96,18 +96,18 @@ impl LegName {
 /// One leg of the spans themselves, with all that lies in it.
 #[derive(Debug, Serialize)]
 pub struct LegShare {
-    /// Which it is.
+    /// Which leg this is.
     #[serde(flatten)]
     pub name: LegName,
-    /// How much more time a slow span spends in it, on average.
+    /// How much more time a slow span spends in the leg, on average.
     pub extra_ns: u64,
-    /// Of the extra time.
+    /// The share of the extra time.
     pub share: f64,
-    /// For the time before the call: how that divides, if the run recorded causes.
+    /// For the time before the call: how that time divides, if the run recorded causes.
     pub causes: Vec<CauseShare>,
     /// For a queue, or the time before the call: what its thread did meanwhile, largest first.
     pub held_by: Vec<Holder>,
-    /// For how many of the slow spans that is known.
+    /// For how many of the slow spans `held_by` is known.
     pub known_for: u64,
 }
 
@@ -116,11 +116,11 @@ pub struct LegShare {
 pub struct Holder {
     /// The names from the outermost span down to the innermost that has most of its time.
     pub path: Vec<String>,
-    /// Of the time of those waits.
+    /// These spans' share of the time of those waits.
     pub share: f64,
     /// How many such spans there were in one wait, on average.
     pub count: u64,
-    /// The function that its stacks blame, in the longest of those waits. Not escaped.
+    /// The function that the span's stacks blame, in the longest of those waits. Not escaped.
     pub function: Option<String>,
 }
 
@@ -164,7 +164,7 @@ fn holders<'t>(trace: &'t Trace, divided: &Divided<'t>, path: Path) -> (Vec<Hold
         (*time as f64 >= span.duration as f64 * MIN_SHARE).then_some((span.thread.0, leg))
     }));
     waits.sort_by_key(|it| std::cmp::Reverse(it.1.duration()));
-    // Each with its time, its count, and in how many waits it was.
+    // Each kind of work with its time, its count, and in how many waits it was.
     let (mut sums, mut known, mut all) = (Vec::<(Work<'_>, [u64; 3])>::new(), 0, 0u64);
     for &(run, leg) in waits.iter().take(MAX_WAITS) {
         let it = Occupation::of(trace, &trace.runs[run], leg);

@@ -51,14 +51,16 @@ pub const ENOUGH: u64 = 10;
 /// Which spans are the slow ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Above {
-    /// Those that missed their deadlines. If none did, or none of those is left, as [`Self::Worst`].
+    /// The spans that missed their deadlines. If none did, or none of those is left, as
+    /// [`Self::Worst`].
     #[default]
     Missed,
-    /// The whole run's worst, down to the largest gap in their durations, and those above p99.
+    /// The whole run's worst spans, down to the largest gap in their durations, and the spans above
+    /// p99.
     Worst,
-    /// Those above this percentile, which is below 100.
+    /// The spans above this percentile, which is below 100.
     Percentile(f64),
-    /// Those that take longer than so many nanoseconds.
+    /// The spans that take longer than so many nanoseconds.
     Duration(u64),
 }
 
@@ -83,11 +85,11 @@ impl FromStr for Above {
 /// A slow span that shows what was found.
 #[derive(Debug)]
 pub struct Example {
-    /// The index of its run in the trace.
+    /// The index of the span's run in the trace.
     pub run: usize,
-    /// When it ended.
+    /// When the span ended.
     pub end: u64,
-    /// How long it took.
+    /// How long the span took.
     pub duration: u64,
     /// Whether no span of the whole run that was asked about took longer.
     pub is_slowest: bool,
@@ -96,30 +98,31 @@ pub struct Example {
 /// What the slow spans have in common. Each list has the most telling first.
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
-    /// How their time divides, if the run recorded causes or they waited for locks.
+    /// How the slow spans' time divides, if the run recorded causes or they waited for locks.
     pub causes: Vec<CauseShare>,
-    /// The functions that have their extra time, if the run took stacks.
+    /// The functions that have the slow spans' extra time, if the run took stacks.
     pub functions: Vec<FunctionShare>,
-    /// The children that hold their extra time more often than chance would give.
+    /// The children that hold the slow spans' extra time more often than chance would give.
     pub children: Vec<Child>,
-    /// The values that they have more often than the rest.
+    /// The values that the slow spans have more often than the rest.
     pub fields: Vec<Pattern>,
-    /// Where their extra time is, as measured: in `children`, and wherever else much of it is.
-    /// With no ordinary span to compare with, all of their time counts.
+    /// Where the slow spans' extra time is, as measured: in `children`, and wherever else much of it
+    /// is. With no ordinary span to compare with, all of their time counts.
     pub parts: Vec<Child>,
-    /// How their extra time divides among their own stages and queues and the time before the call.
+    /// How the slow spans' extra time divides among their own stages and queues and the time before the
+    /// call.
     pub legs: Vec<LegShare>,
     /// The values that nearly all of the worst have, though that may be chance.
     pub shared: Vec<Pattern>,
     /// How many of them are futures that blocked their threads: most of their time was one poll.
     pub blocking: u64,
-    /// In how many bursts they come, if those are far fewer than they.
+    /// In how many bursts the slow spans come, if the bursts are far fewer than the spans.
     #[serde(skip)]
     pub bursts: Option<u64>,
-    /// Whether they have more than [`MAX_COLUMNS`] fields, so that some were not compared.
+    /// Whether the slow spans have more than [`MAX_COLUMNS`] fields, so that some were not compared.
     #[serde(skip)]
     pub has_more_fields: bool,
-    /// One of them to look at.
+    /// One of the slow spans to look at.
     #[serde(skip)]
     pub example: Option<Example>,
 }
@@ -128,41 +131,44 @@ pub struct Findings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Among {
-    /// All of the whole run.
+    /// All spans of the whole run.
     Run,
-    /// Those of the time that the answer covers.
+    /// The spans of the time that the answer covers.
     Window,
-    /// They are no slowest, but those that missed their deadlines, as far as their records are left.
+    /// The tail is not of the slowest spans, but of those that missed their deadlines, as far as their
+    /// records are left.
     Misses,
 }
 
 /// Some slow spans, against the rest.
 #[derive(Debug, Serialize)]
 pub struct Tail {
-    /// Whose tail it is.
+    /// Among which spans these are the slowest.
     #[serde(rename = "tail_of")]
     pub among: Among,
-    /// The slow ones take longer than this.
+    /// The slow spans take longer than this.
     pub above_ns: u64,
-    /// How many are slow.
+    /// How many spans are slow.
     #[serde(rename = "tail")]
     pub count: u64,
-    /// How much longer they take than the rest, on average.
+    /// How much longer the slow spans take than the rest, on average.
     pub extra_ns: u64,
     /// Whether there are too few spans for finding nothing to mean much.
     pub too_few: bool,
-    /// It has no `children` and no `fields` unless they were compared.
+    /// What the slow spans have in common. It has no `children` and no `fields` unless the spans were
+    /// compared.
     #[serde(flatten)]
     pub findings: Findings,
     /// How long the slowest span took.
     pub max_ns: u64,
     /// The values of the slowest span, and of a child that took most of its time.
     pub slowest: Vec<Argument>,
-    /// The path of the child, or the empty one of its own time, that has most of the slowest span.
+    /// The path of the child, or the empty path of the span's own time, that has most of the slowest
+    /// span.
     pub slowest_in: Option<Vec<String>>,
     /// What other threads did during the slowest span, if nothing in it tells where its time went.
     pub meanwhile: Meanwhile,
-    /// How many ordinary spans they are set against.
+    /// How many ordinary spans the slow spans are set against.
     #[serde(skip)]
     pub rest: u64,
     /// Whether there were enough slow spans, and enough others, to compare them at all.
@@ -182,7 +188,7 @@ pub struct Tail {
 /// What sets the slowest spans of a name apart from the rest.
 #[derive(Debug, Serialize)]
 pub struct Why {
-    /// Their name in full.
+    /// The spans' name in full.
     pub name: String,
     /// From when the ordinary spans are.
     #[serde(flatten)]
@@ -191,11 +197,12 @@ pub struct Why {
     pub spans: u64,
     /// How many spans of the name the totals count.
     pub run_spans: u64,
-    /// How many of those are not whole among the records. Unknown if only a window was read.
+    /// How many of those spans are not whole among the records. Unknown if only a window was read.
     pub gone: Option<u64>,
     /// How many of those that are `gone` were read all the same, from the stories of the worst.
     pub kept: u64,
-    /// If the worst end at a gap, and the next ones are kept too: all of those take longer than this.
+    /// If the worst end at a gap, and the next spans are kept too: all of those spans take longer than
+    /// this.
     pub next_above_ns: Option<u64>,
     /// How many spans of the name missed their deadlines in the whole run, if any had one.
     pub missed: Option<u64>,
@@ -205,16 +212,16 @@ pub struct Why {
     /// the rest; else the slowest of that time.
     #[serde(flatten)]
     pub tail: Tail,
-    /// If `tail` is of the worst: the slowest of the time that is covered.
+    /// If `tail` is of the worst: the slowest spans of the time that is covered.
     pub window: Option<Tail>,
-    /// The duration of the run's longest span, if too little is left of it to be among the slow ones.
+    /// The duration of the run's longest span, if too little is left of it to be among the slow spans.
     pub missed_max_ns: Option<u64>,
     /// Why spans may be missing or mixed up, in words.
     pub warnings: Vec<String>,
     /// Whether only some spans of the name were asked about.
     #[serde(skip)]
     pub is_narrowed: bool,
-    /// How many calls of a recursion count as a part of their outermost.
+    /// How many calls of a recursion count as a part of their outermost call.
     #[serde(skip)]
     pub inner_calls: u64,
 }

@@ -33,36 +33,36 @@ pub struct Scope<'t> {
 #[derive(Default)]
 pub struct SampledSpan<'t> {
     pub id: Option<SpanId>,
-    /// With `start:`, this is before the call.
+    /// When the span began. With `start:`, that is before the call.
     pub start: u64,
     pub end: u64,
     pub duration: u64,
-    /// The indices of the run and the thread that began it.
+    /// The indices of the run and the thread that began the span.
     pub thread: (usize, usize),
     pub thread_name: String,
     pub outcome: Outcome,
     pub parts: Vec<Part>,
-    /// Its own legs, each with its path and its time, that of the children in it included.
+    /// The span's own legs, each with its path and its time, that of the children in it included.
     pub legs: Vec<(Path, u64, Leg<'t>)>,
-    /// Whether it passed its deadline, and such spans are the slow ones.
+    /// Whether the span passed its deadline, and such spans are the slow ones.
     pub is_miss: bool,
     pub is_async: bool,
     /// Whether it is a future that had most of its time in one poll.
     pub is_blocking: bool,
     pub causes: TimeByCause,
-    /// The part of those that lies before the call.
+    /// The part of the causes that lies before the call.
     pub causes_before: TimeByCause,
-    /// Its own values, and those of scopes in and around it.
+    /// The span's own values, and those of scopes in and around it.
     pub scopes: Vec<Scope<'t>>,
-    /// How its children ended, by path. Of several on one path, the first that failed counts.
+    /// How the span's children ended, by path. Of several on one path, the first that failed counts.
     pub child_outcomes: Vec<(Path, Outcome)>,
-    /// The values of the one child that took most of its time. They are shown, and never compared:
-    /// which child is the longest of a quick span is no matter of chance.
+    /// The values of the one child that took most of the span's time. They are shown, and never
+    /// compared: which child is the longest of a quick span is no matter of chance.
     pub main_child: Option<Scope<'t>>,
 }
 
 impl<'t> SampledSpan<'t> {
-    /// Takes its legs with their paths, once `parts` has the time from its call on.
+    /// Takes the span's legs with their paths, once `parts` has the time from its call on.
     pub fn set_legs(&mut self, legs: &[Leg<'t>], paths: &[Path]) {
         if legs.is_empty() {
             return;
@@ -74,7 +74,8 @@ impl<'t> SampledSpan<'t> {
     }
 }
 
-/// Whether it is a miss and its duration, and a random number that orders equal ones and gives the level.
+/// Whether a span is a miss, its duration, and a random number that orders equal spans and gives the
+/// level.
 type Ticket = ((bool, u64), u64);
 
 fn level_of(ticket: Ticket) -> usize {
@@ -82,9 +83,9 @@ fn level_of(ticket: Ticket) -> usize {
 }
 
 pub struct Sample<'t> {
-    /// How many it was offered.
+    /// How many spans the sample was offered.
     pub count: u64,
-    /// Each with the lowest level that had room for it.
+    /// The kept spans, each with the lowest level that had room for it.
     kept: Vec<(Ticket, usize, SampledSpan<'t>)>,
     /// What it takes to be kept at each level.
     floors: [Ticket; LEVELS],
@@ -96,24 +97,24 @@ pub struct Sample<'t> {
 pub struct SampleRow<'s> {
     pub span: &'s SampledSpan<'s>,
     pub is_slow: bool,
-    /// How many spans it stands for in [`Divided::all`].
+    /// How many spans the row stands for in [`Divided::all`].
     pub weight: f64,
 }
 
 pub struct Divided<'s> {
-    /// The slow ones take longer than this.
+    /// The slow spans take longer than this.
     pub threshold: u64,
-    /// How many are slow. It is an estimate unless the sample has them all.
+    /// How many spans are slow. It is an estimate unless the sample has them all.
     pub slow: u64,
     pub rest: u64,
     pub has_all_slow: bool,
     /// For sums: slowest first.
     pub all: Vec<SampleRow<'s>>,
-    /// For counts: an even sample of the slow ones and one of the rest, by run and start.
+    /// For counts: an even sample of the slow spans and an even sample of the rest, by run and start.
     pub even: Vec<SampleRow<'s>>,
     /// The median of the rest.
     pub usual: u64,
-    /// Set if some of the slow ones are outliers from before the rest: quick spans from their times.
+    /// Set if some of the slow spans are outliers from before the rest: quick spans from their times.
     pub neighbours: Option<Vec<SampleRow<'s>>>,
 }
 
@@ -158,7 +159,8 @@ impl<'t> Sample<'t> {
         self.kept.iter().map(|it| &it.2)
     }
 
-    /// It must have been [pruned](Self::prune) since it took its last span.
+    /// Divides the sample into the slow spans and the rest. It must have been [pruned](Self::prune)
+    /// since it took its last span.
     pub fn divide(&self, above: Above) -> Divided<'_> {
         let kept = &self.kept[..];
         let at_percentile = |percent| {
@@ -221,7 +223,7 @@ impl Divided<'_> {
         sum / self.weight(is_slow).max(1.0)
     }
 
-    /// How much longer the slow spans take than the rest, on average. Zero if either are none.
+    /// How much longer the slow spans take than the rest, on average. Zero if either side has no span.
     pub fn extra(&self) -> f64 {
         let [slow, rest] = [true, false].map(|is_slow| self.mean(is_slow));
         if self.weight(false) == 0.0 { 0.0 } else { (slow - rest).max(0.0) }

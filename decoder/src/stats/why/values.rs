@@ -33,10 +33,10 @@ pub enum FieldHolder {
 /// A field of the spans, or of a scope in or around them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Field {
-    /// As a condition takes it.
+    /// The field's name, as a condition takes it.
     #[serde(rename = "field")]
     pub name: String,
-    /// Absent for the span's own.
+    /// Whose field this is. Absent for the span's own field.
     #[serde(flatten)]
     pub holder: Option<FieldHolder>,
 }
@@ -46,7 +46,7 @@ impl Field {
         Self { name: name.to_owned(), holder: None }
     }
 
-    /// Whether it stands for the thread that began the span.
+    /// Whether the field stands for the thread that began the span.
     pub fn is_thread(&self) -> bool {
         self.holder.is_none() && self.name == THREAD
     }
@@ -54,11 +54,12 @@ impl Field {
 
 pub struct Column<'s> {
     pub field: Field,
-    /// One for each row.
+    /// One value for each row.
     pub values: Vec<Option<GroupKey<'s>>>,
 }
 
-/// Also returns whether there were more fields than columns. The spans' own come first.
+/// A column for each field, the spans' own fields first. Also returns whether there were more fields
+/// than columns.
 pub fn columns<'s>(rows: &[SampleRow<'s>], paths: &Paths<'_>) -> (Vec<Column<'s>>, bool) {
     let built_in = |name, value: fn(&SampleRow<'s>) -> &'s str| Column {
         field: Field::own(name),

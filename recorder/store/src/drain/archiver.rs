@@ -48,7 +48,7 @@ struct Sampler {
     allowance: f64,
     /// The most bytes of a sample that tells threads apart, and the most that are saved up.
     room: f64,
-    /// Whether the totals have outgrown that, so that samples have one lane for all threads.
+    /// Whether the totals have outgrown `room`, so that samples have one lane for all threads.
     is_merged: bool,
     /// The last sample; empty while there are no totals.
     last: Vec<u8>,
@@ -69,7 +69,7 @@ impl Sampler {
                 && self.allowance() > 0.0
     }
 
-    /// Empty if there are no totals.
+    /// Encodes a sample, which is empty if there are no totals.
     fn encode(&mut self, mut totals: Totals) -> Vec<u8> {
         let mut bytes = Vec::new();
         if !self.is_merged && totals != Totals::default() {
@@ -116,13 +116,14 @@ pub(super) struct RunArchiver {
     sampler: Sampler,
     severe: SevereSaver,
     stacks: StackChanges,
-    /// Those whose excerpts it has saved.
+    /// The spans whose excerpts this drain has saved.
     stories: Vec<KeptSpan>,
     /// Under a cap: the archive's [`Archive::written`] at which to save the stories and stacks again.
     restate_at: Option<u64>,
     /// Whether an earlier drain has saved a part of the run, and may have missed records.
     is_resumed: bool,
-    /// Whether the program waits for this drain and reads its state. Only one drain may be that.
+    /// Whether the program waits for this drain and reads its state. A program waits for only one
+    /// drain.
     is_awaited: bool,
     swept: Instant,
     annotations: Option<Annotations>,
@@ -201,14 +202,14 @@ impl RunArchiver {
         }
     }
 
-    /// The longest time until its next round.
+    /// The longest time until the drain's next round.
     pub fn longest_sleep(&self) -> Duration {
         let interval = self.sampler.interval.filter(|_| self.failed.is_none());
         interval.map_or(SWEEP, |interval| interval.saturating_sub(self.sampler.at.elapsed()))
     }
 
-    /// One round. Returns the largest share of a ring that was filled since the last. If it fails
-    /// the program is told not to wait, and a later round tries again.
+    /// One round. Returns the largest share of a ring that was filled since the last. If the round
+    /// fails, the program is told not to wait, and a later round tries again.
     pub fn serve(&mut self, source: &mut RingSource) -> f64 {
         if self.failed.is_some_and(|at| at.elapsed() < SWEEP) {
             return 0.0;
@@ -230,7 +231,7 @@ impl RunArchiver {
         }
     }
 
-    /// Whether it has said that it cannot write, and has written nothing since.
+    /// Whether the drain has said that it cannot write, and has written nothing since.
     pub fn is_failing(&self) -> bool {
         self.failed.is_some()
     }
