@@ -156,11 +156,21 @@ impl Encoder<'_> {
         if self.specs.is_some() { Ok(()) } else { Err(Full) }
     }
 
+    /// Runs a cold `write` on a copy. If a call saw this encoder's address, all its fields would live
+    /// in memory, also on a fast path that never makes the call.
+    #[inline(always)]
+    fn on_copy(&mut self, write: impl FnOnce(&mut Self) -> Fits) -> Fits {
+        let mut copy = Self { ..*self };
+        let fits = write(&mut copy);
+        (self.at, self.slack) = (copy.at, copy.slack);
+        fits
+    }
+
     /// A string, which loses its middle if it must.
     #[inline(always)]
     pub fn str(&mut self, value: &str) -> Fits {
         if self.exceeds_cap(value.len()) {
-            return self.cut_str(value);
+            return self.on_copy(|out| out.cut_str(value));
         }
         self.length(value.len())?;
         self.raw(value.as_bytes())
@@ -171,7 +181,7 @@ impl Encoder<'_> {
     pub(super) fn text(&mut self, text: MaybeCut<&[u8]>) -> Fits {
         if self.exceeds_cap(text.part.len()) || !text.is_whole() {
             self.refuse_in_ring()?;
-            return self.cut_text(text);
+            return self.on_copy(|out| out.cut_text(text));
         }
         self.length(text.part.len())?;
         self.raw(text.part)
@@ -198,7 +208,7 @@ impl Encoder<'_> {
     #[inline(always)]
     pub fn plain<T: bytemuck::Pod>(&mut self, items: &[T]) -> Fits {
         if self.exceeds_cap(items.len()) {
-            return self.cut_plain(bytemuck::cast_slice(items), size_of::<T>());
+            return self.on_copy(|out| out.cut_plain(bytemuck::cast_slice(items), size_of::<T>()));
         }
         self.length(items.len())?;
         self.raw(bytemuck::cast_slice(items))
@@ -217,7 +227,7 @@ impl Encoder<'_> {
     pub fn bytes_from_start(&mut self, bytes: &[u8]) -> Fits {
         if self.exceeds_cap(bytes.len()) {
             let head = MaybeCut { part: self.cap, cut: true, gap: None };
-            return self.in_pieces(head, [&bytes[..self.cap], &[]]);
+            return self.on_copy(|out| out.in_pieces(head, [&bytes[..out.cap], &[]]));
         }
         self.plain(bytes)
     }
@@ -236,7 +246,7 @@ impl Encoder<'_> {
         if whole.part > cap {
             head = if can_seek || cap == 0 { whole.capped(cap) } else { whole.keeping(cap, 0) };
             self.refuse_in_ring()?;
-            self.in_pieces(head, [&[], &[]])?;
+            self.on_copy(|out| out.in_pieces(head, [&[], &[]]))?;
         } else {
             self.length(whole.part)?;
         }
