@@ -25,9 +25,9 @@ pub fn ring_len(wanted: usize) -> usize {
 }
 
 /// The rings that a late thread fills in turn, before it gets one of the full size. So a thread that
-/// records little takes little. Each has chunks that are small, and so is shared by several threads in
-/// turn.
-pub const STEPS: [usize; 3] = [MIN_LEN, 128 << 10, 512 << 10];
+/// records little takes little, and as it keeps them all, a busy one only a third more than its full
+/// ring. Each has chunks that are small, and so is shared by several threads in turn.
+pub const STEPS: [usize; 3] = [MIN_LEN, DEFAULT_LEN / 16, DEFAULT_LEN / 4];
 
 /// The length of the ring that follows one of `len` bytes, on the way to `full`.
 pub fn next_len(len: usize, full: usize) -> usize {
