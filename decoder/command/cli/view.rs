@@ -3,7 +3,7 @@
 use super::{Outcome, input::Input};
 use crate::{
     Result,
-    view::{self, Origin},
+    view::{self, TraceOrigin},
 };
 
 /// Browse a trace in the terminal, from its timings to an outlier to the events around it
@@ -22,6 +22,7 @@ pub fn run(Arguments { mut input }: Arguments) -> Result<Outcome> {
     // The viewer stays with one run, even if a newer one starts.
     input.files = input.paths()?;
     let trace = input.open()?;
-    let trace = view::run(trace, Origin { words, reopen: Box::new(move || input.open_quietly()) })?;
+    let trace =
+        view::run(trace, TraceOrigin { words, reopen: Box::new(move || input.open_quietly()) })?;
     Ok(Outcome::of(&trace))
 }

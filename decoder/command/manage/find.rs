@@ -138,7 +138,9 @@ impl Runs {
         };
         terminal::remark(format_args!("reading {}{workers}", describe(&kin[0])));
         earlier.retain(|run| run.ended_badly() && program_of(&run.info) == program_of(&newest));
-        earlier_crashes(&earlier).inspect(|hint| terminal::remark(hint));
+        if let Some(hint) = earlier_crashes(&earlier) {
+            terminal::remark(hint);
+        }
         Ok(kin.into_iter().map(|run| run.path).collect())
     }
 }

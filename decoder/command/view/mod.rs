@@ -46,14 +46,14 @@ const PATIENCE: Duration = Duration::from_millis(30);
 const TICK: Duration = Duration::from_millis(100);
 
 /// Where a trace is from.
-pub struct Origin {
+pub struct TraceOrigin {
     /// What ends a command that reads the same trace.
     pub words: String,
     pub reopen: live::Reopen,
 }
 
 /// Shows a trace until the user quits, and returns it as it was last read.
-pub fn run(trace: Trace, Origin { words, reopen }: Origin) -> Result<Arc<Trace>> {
+pub fn run(trace: Trace, TraceOrigin { words, reopen }: TraceOrigin) -> Result<Arc<Trace>> {
     progress::stop();
     let (waker, woken) = crossbeam_channel::bounded(1);
     let mut app = App::new(Reader::new(trace, waker), reopen, words);

@@ -230,13 +230,17 @@ impl<'t> Copier<'t> {
                     let redacted = redactor.map(|it| it.record(site, record.payload));
                     let (site, payload) =
                         redacted.as_ref().map_or((site, record.payload), |it| (it.0, &*it.1));
-                    record.site.inspect(|site| output.frames.add_event(site, payload));
+                    if let Some(site) = record.site {
+                        output.frames.add_event(site, payload);
+                    }
                     let thread = threads.entry(serial).or_insert_with(new);
                     let batch = thread.add(&record, site, payload, counter);
                     batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
                 }
             }
-            record.span_id().inspect(|id| output.use_span(id.thread, id.number));
+            if let Some(id) = record.span_id() {
+                output.use_span(id.thread, id.number);
+            }
             if let Some(site) = record.site {
                 output.use_site(site.id);
                 shows_last_words |= site.kind == SiteKind::Panic || site.level == Level::Fatal;

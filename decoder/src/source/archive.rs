@@ -67,7 +67,7 @@ struct RunNews {
     statuses: Vec<Frame>,
 }
 
-enum Stage {
+enum SegmentState {
     /// The file may grow, and be rotated. This was the number of the last segment before it.
     Current { last_segment: u64 },
     /// The file's path now names another file, which it has just pointed to.
@@ -84,7 +84,7 @@ pub struct ArchiveSource {
     file: Option<File>,
     id: FileId,
     scanner: Scanner,
-    stage: Stage,
+    stage: SegmentState,
     /// The runs in the file, by tag.
     runs: BTreeMap<u64, KnownRun>,
     /// How many of the file's batches may still be loaded.
@@ -95,8 +95,8 @@ pub struct ArchiveSource {
 impl ArchiveSource {
     pub fn open(path: &Path, listing: &segments::Listing) -> Result<Self> {
         let stage = match segments::is_segment(path) {
-            true => Stage::Rotated { last_segment: u64::MAX },
-            false => Stage::Current {
+            true => SegmentState::Rotated { last_segment: u64::MAX },
+            false => SegmentState::Current {
                 last_segment: listing.segments_of(path).last().map_or(0, |it| it.0),
             },
         };
@@ -111,19 +111,19 @@ impl ArchiveSource {
     /// this file.
     fn successors(&mut self) -> Vec<PathBuf> {
         let (after, mut paths) = match self.stage {
-            Stage::Current { last_segment } => {
+            SegmentState::Current { last_segment } => {
                 let now = fs::metadata(&self.path).map(|now| FileId::new(&self.path, &now));
                 if !now.is_ok_and(|now| now != self.id) {
                     return Vec::new();
                 }
-                self.stage = Stage::Rotated { last_segment };
+                self.stage = SegmentState::Rotated { last_segment };
                 (last_segment, vec![self.path.clone()])
             }
-            Stage::Rotated { last_segment } => {
-                self.stage = Stage::Finished { checked: Instant::now() };
+            SegmentState::Rotated { last_segment } => {
+                self.stage = SegmentState::Finished { checked: Instant::now() };
                 (last_segment, Vec::new())
             }
-            Stage::Finished { .. } | Stage::Gone => return Vec::new(),
+            SegmentState::Finished { .. } | SegmentState::Gone => return Vec::new(),
         };
         if after < u64::MAX {
             let later = segments::list(&self.path).into_iter().filter(|it| it.0 > after);
@@ -326,23 +326,23 @@ fn is_deleted(_file: &File) -> bool {
 impl Source for ArchiveSource {
     fn scan(&mut self) -> Result<Scan> {
         match &mut self.stage {
-            Stage::Finished { checked }
+            SegmentState::Finished { checked }
                 if self.listed == 0 && checked.elapsed() > DELETION_CHECK =>
             {
                 *checked = Instant::now();
                 let is_gone = self.file.as_ref().map_or_else(|| !self.path.exists(), is_deleted);
                 if is_gone {
-                    (self.file, self.stage) = (None, Stage::Gone);
+                    (self.file, self.stage) = (None, SegmentState::Gone);
                 }
                 return Ok(Scan { is_gone, ..Scan::default() });
             }
-            Stage::Finished { .. } | Stage::Gone => return Ok(Scan::default()),
-            Stage::Current { .. } | Stage::Rotated { .. } => {}
+            SegmentState::Finished { .. } | SegmentState::Gone => return Ok(Scan::default()),
+            SegmentState::Current { .. } | SegmentState::Rotated { .. } => {}
         }
         let file = match self.file.take().map_or_else(|| self.id.reopen(&self.path), Ok) {
             // The file was closed because nobody wrote it, so all of it has been listed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.stage = Stage::Gone;
+                self.stage = SegmentState::Gone;
                 return Ok(Scan { is_gone: true, ..Scan::default() });
             }
             file => file.context("open", &self.path)?,
@@ -351,7 +351,7 @@ impl Source for ArchiveSource {
         let is_written = sys::is_held(&file);
         let scan = self.scan_file(&file, is_written);
         // Even if the last writer has yet to let go, a finished segment is not scanned again.
-        let may_grow = is_written && !matches!(self.stage, Stage::Finished { .. });
+        let may_grow = is_written && !matches!(self.stage, SegmentState::Finished { .. });
         self.file = (may_grow || !reopen::is_scarce(&file)).then_some(file);
         scan
     }

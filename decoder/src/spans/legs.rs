@@ -60,11 +60,11 @@ impl<'t> Leg<'t> {
     /// The time before the call of a span, if it has any.
     pub(crate) fn before(span: &Entry<'t>, called: u64) -> Option<Self> {
         let start = called.saturating_sub(span.before().filter(|&it| it > 0)?);
-        Some(Self::new(LegKind::Before, Place::of(span), start..called))
+        Some(Self::new(LegKind::Before, NamedThread::of(span), start..called))
     }
 
-    fn new(kind: LegKind, place: Place<'t>, times: Range<u64>) -> Self {
-        let (Place { thread, name: thread_name }, Range { start, end }) = (place, times);
+    fn new(kind: LegKind, place: NamedThread<'t>, times: Range<u64>) -> Self {
+        let (NamedThread { thread, name: thread_name }, Range { start, end }) = (place, times);
         Self {
             kind,
             thread,
@@ -94,12 +94,12 @@ impl Serialize for Leg<'_> {
 
 /// A thread, under the name that it had at some time.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'t> {
+pub(crate) struct NamedThread<'t> {
     thread: &'t ThreadLog,
     name: &'t str,
 }
 
-impl<'t> Place<'t> {
+impl<'t> NamedThread<'t> {
     pub fn of(entry: &Entry<'t>) -> Self {
         Self { thread: entry.thread, name: entry.thread_name }
     }
@@ -111,12 +111,12 @@ impl<'t> Place<'t> {
 
 /// One entry of a span that may be a stage.
 struct Stay<'t> {
-    place: Place<'t>,
+    place: NamedThread<'t>,
     start: u64,
     end: Option<u64>,
     cause: Option<Cause>,
     /// If no thread was in the span when this stay began: the last to leave it, if any had, and when.
-    idle_since: Option<Option<(Place<'t>, u64)>>,
+    idle_since: Option<Option<(NamedThread<'t>, u64)>>,
 }
 
 /// Follows the threads in and out of one span.
@@ -130,7 +130,7 @@ pub(crate) struct Journey<'t> {
     entries: u32,
     /// How many of the `entries` have not been left.
     inside: u32,
-    last_left: Option<(Place<'t>, u64)>,
+    last_left: Option<(NamedThread<'t>, u64)>,
 }
 
 impl<'t> Journey<'t> {
@@ -142,7 +142,7 @@ impl<'t> Journey<'t> {
 
     /// Takes in the next `Enter` or `Leave` of the span.
     pub fn see(&mut self, record: &RecordRef<'t, '_>) {
-        let place = Place::of(record);
+        let place = NamedThread::of(record);
         if record.kind == RawKind::Leave {
             let open = self.stays.iter_mut().rfind(|it| it.end.is_none() && it.place.is(place));
             let cause = record.finish.causes.map(|it| it.verdict(it.measured));
@@ -179,17 +179,17 @@ impl<'t> Journey<'t> {
         &self,
         first: &Entry<'t>,
         times: Range<u64>,
-        last: Option<(Place<'t>, &Finish)>,
+        last: Option<(NamedThread<'t>, &Finish)>,
         legs: &mut Vec<Leg<'t>>,
     ) {
-        let (origin, ender) = (Place::of(first), last.map(|it| it.0));
+        let (origin, ender) = (NamedThread::of(first), last.map(|it| it.0));
         let is_whole = last.is_none_or(|(_, finish)| self.entries >= finish.polls);
         let is_guard = last.is_some_and(|(_, finish)| finish.outcome == Outcome::Unknown);
         let has_moved = self.stays.iter().any(|it| !it.place.is(origin));
         if !(has_moved && (self.is_marked || is_guard && is_whole)) {
             return;
         }
-        let queue = |since: Option<(Place<'t>, u64)>, to: Place<'t>, until: u64| {
+        let queue = |since: Option<(NamedThread<'t>, u64)>, to: NamedThread<'t>, until: u64| {
             let (from, since) = since.unwrap_or((origin, times.start));
             (is_whole && first.is_async() && !from.is(to) && since < until)
                 .then(|| Leg::new(LegKind::Queue, to, since..until))

@@ -2,7 +2,7 @@
 
 use super::{
     Closed, Ending, Node, Tree,
-    legs::{Journey, Leg, Place},
+    legs::{Journey, Leg, NamedThread},
 };
 use crate::{
     Level,
@@ -28,7 +28,7 @@ pub(super) struct Builder<'t> {
     /// Nodes that were left out again.
     unused: Vec<usize>,
     /// By node: its entries so far, and the thread that ended it.
-    journeys: HashMap<usize, (Journey<'t>, Option<Place<'t>>)>,
+    journeys: HashMap<usize, (Journey<'t>, Option<NamedThread<'t>>)>,
 }
 
 impl<'t> Builder<'t> {
@@ -119,7 +119,7 @@ impl<'t> Builder<'t> {
         node.record.entry.complete(Some(timing));
         node.is_open = false;
         if let Some((_, ender)) = self.journeys.get_mut(&at) {
-            *ender = closed.last_entry().as_ref().map(Place::of);
+            *ender = closed.last_entry().as_ref().map(NamedThread::of);
         }
         if is_large && timing.duration < self.brief && at != 0 && node.children.is_empty() {
             for id in [node.entry().span_id(), node.entry().own_id()].into_iter().flatten() {

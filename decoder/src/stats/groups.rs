@@ -85,7 +85,7 @@ impl Grouped {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
+enum KeySearch {
     /// Every key so far is counted.
     #[default]
     All,
@@ -97,13 +97,13 @@ enum Stage {
 
 /// The records of one key.
 #[derive(Default)]
-struct Slot {
+struct KeyRecords {
     count: u64,
     /// The records' values. Absent while the records are only counted.
     values: Option<Box<(Tally, SpanEnds)>>,
 }
 
-impl Slot {
+impl KeyRecords {
     #[inline(always)]
     fn values(&mut self) -> &mut (Tally, SpanEnds) {
         self.values.get_or_insert_with(|| Box::new((Tally::sparse(), SpanEnds::default())))
@@ -112,8 +112,8 @@ impl Slot {
 
 #[derive(Default)]
 struct KeyCounts {
-    stage: Stage,
-    groups: HashMap<GroupKey<'static>, Slot>,
+    stage: KeySearch,
+    groups: HashMap<GroupKey<'static>, KeyRecords>,
     text: usize,
     /// How much any key's count may have lost in the search.
     slack: u64,
@@ -122,18 +122,18 @@ struct KeyCounts {
 }
 
 impl KeyCounts {
-    fn add(&mut self, key: GroupKey<'static>, slot: Slot, most: usize) {
+    fn add(&mut self, key: GroupKey<'static>, slot: KeyRecords, most: usize) {
         let (group, len) = (self.groups.get_mut(&key), key.text_len());
         let group = match group {
             Some(group) => group,
-            None if self.stage == Stage::Chosen => return self.others += slot.count,
+            None if self.stage == KeySearch::Chosen => return self.others += slot.count,
             None => {
                 self.text += len;
                 self.groups.entry(key).or_default()
             }
         };
         group.count += slot.count;
-        match (&mut group.values, slot.values.filter(|_| self.stage != Stage::Searching)) {
+        match (&mut group.values, slot.values.filter(|_| self.stage != KeySearch::Searching)) {
             (Some(all), Some(more)) => {
                 all.0.merge(&more.0);
                 all.1.add(more.1);
@@ -141,8 +141,8 @@ impl KeyCounts {
             (all @ None, more) => *all = more,
             (Some(_), None) => {}
         }
-        if self.stage == Stage::All && (self.groups.len() > most || self.text > MAX_TEXT) {
-            self.stage = Stage::Searching;
+        if self.stage == KeySearch::All && (self.groups.len() > most || self.text > MAX_TEXT) {
+            self.stage = KeySearch::Searching;
             self.groups.values_mut().for_each(|group| group.values = None);
         }
         if self.groups.len() > MAX_KEYS || self.text > MAX_TEXT {
@@ -188,16 +188,16 @@ impl<'t> Groups<'t> {
     /// Has `read` add all records through [`Self::pending`], and again if their keys are too many.
     pub fn gather<T>(&self, read: impl Fn() -> Result<T>) -> Result<(T, Grouped)> {
         let mut result = read()?;
-        if self.table().stage == Stage::Searching {
+        if self.table().stage == KeySearch::Searching {
             let mut table = self.table();
             table.keep_largest(self.most);
             table.groups.values_mut().for_each(|group| group.count = 0);
-            (table.stage, table.keyless) = (Stage::Chosen, 0);
+            (table.stage, table.keyless) = (KeySearch::Chosen, 0);
             drop(table);
             result = read()?;
         }
         let KeyCounts { groups, slack, others, keyless, .. } = std::mem::take(&mut *self.table());
-        let group = |(key, Slot { count, values })| {
+        let group = |(key, KeyRecords { count, values })| {
             // A live ring may have lost a key between the two readings.
             let (values, ends) = values.map(|it| (it.0.values(), it.1)).unwrap_or_default();
             (count > 0).then_some(Group {
@@ -221,7 +221,7 @@ impl<'t> Groups<'t> {
 
     pub fn pending(&self) -> Pending<'_> {
         let (places, weight, values, spans, waiting, by_code, entries, all) = Default::default();
-        let slots = vec![Slot::default()];
+        let slots = vec![KeyRecords::default()];
         Pending {
             groups: self,
             places,
@@ -243,7 +243,7 @@ pub(crate) struct Pending<'g> {
     /// Indices into `slots`: a borrowed key can be looked up only for reading.
     places: HashMap<GroupKey<'static>, u32>,
     /// The slots. The first is for the records without a key.
-    slots: Vec<Slot>,
+    slots: Vec<KeyRecords>,
     weight: usize,
     /// How many values the core has taken since it last counted its scattered buckets.
     values: usize,
@@ -293,7 +293,7 @@ impl Pending<'_> {
     fn add_key(&mut self, key: GroupKey<'_>) -> u32 {
         self.weight += 4 + key.text_len() / 16;
         self.places.insert(key.into_owned(), self.slots.len() as u32);
-        self.slots.push(Slot::default());
+        self.slots.push(KeyRecords::default());
         self.slots.len() as u32 - 1
     }
 

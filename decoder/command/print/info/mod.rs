@@ -111,7 +111,9 @@ fn state(trace: &Trace, info: &Info<'_>) -> Table {
     } else if info.run.is_filtered {
         table.row(["", "the file is a filtered snapshot, and what it left out is not counted"]);
     }
-    in_flight::summary(info).inspect(|words| table.row(["in flight", words]));
+    if let Some(words) = in_flight::summary(info) {
+        table.row(["in flight", &words]);
+    }
     for (depth, span) in info.in_flight.spans_ended_in().enumerate() {
         let (indent, id) = ("  ".repeat(depth), span.span_id().unwrap_or_default());
         let label = if depth == 0 { in_flight::mark(info) } else { "" };

@@ -81,7 +81,9 @@ pub fn whereabouts(
     if tail.unlisted > 0 {
         table.row(["", "", &format!("and {} more inside these", tail.unlisted)]);
     }
-    last.inspect(|last| table.row(["last event", &stamp(last.entry.time), &headline(last)]));
+    if let Some(last) = last {
+        table.row(["last event", &stamp(last.entry.time), &headline(last)]);
+    }
     table
 }
 
@@ -131,7 +133,9 @@ pub fn facts(info: &Info<'_>) -> Table {
     let Info { run, setup, dropped_updates, .. } = info;
     let mut table = Table::new(["", ""]);
     let mut row = |name: &str, value: Option<&str>| {
-        value.filter(|it| !it.is_empty()).inspect(|value| table.row([name, value]));
+        if let Some(value) = value.filter(|it| !it.is_empty()) {
+            table.row([name, value]);
+        }
     };
     let remark = |it: &Unmatched| format!("among the sites reached, {}", it.hint);
     let [host, platform, clock] =

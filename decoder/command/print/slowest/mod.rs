@@ -13,7 +13,7 @@ use ringtape_decoder::{
     stats::slowest::{Slowest, Story},
 };
 use ringtape_format::text::escape;
-use screen::Room;
+use screen::ScreenRoom;
 use std::io::{self, Write};
 
 #[rustfmt::skip]
@@ -116,9 +116,9 @@ fn story_text(
     }
     let head = out.len();
     // What a span did after a late start is not what made it slow.
-    let rooms =
-        &Room::SHRINKING[if story.span.began_late() { Room::SHRINKING.len() - 1 } else { 0 }..];
-    for room in events.map_or(rooms.into(), |events| vec![Room::all(events)]) {
+    let rooms = &ScreenRoom::SHRINKING
+        [if story.span.began_late() { ScreenRoom::SHRINKING.len() - 1 } else { 0 }..];
+    for room in events.map_or(rooms.into(), |events| vec![ScreenRoom::all(events)]) {
         out.truncate(head);
         for it in &mut story.around.threads {
             it.shorten(if it.is_own { room.own_events } else { room.events });

@@ -17,7 +17,7 @@ const NEAR: u64 = 100_000_000;
 
 /// How much of a span's surroundings is shown.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct ScreenRoom {
     pub own_events: usize,
     /// How many other threads have their events shown. The rest are only named.
     pub threads: usize,
@@ -27,7 +27,7 @@ pub struct Room {
     pub columns: usize,
 }
 
-impl Room {
+impl ScreenRoom {
     /// Ever smaller rooms. Each is tried in turn, until the text fits.
     pub const SHRINKING: [Self; 5] = [
         Self::fitted(EVENTS, usize::MAX, EVENTS),

@@ -2,7 +2,7 @@
 
 use super::{
     causes, lead,
-    screen::{self, EVENTS, Room},
+    screen::{self, EVENTS, ScreenRoom},
 };
 use crate::print::{figures::owner_text, table::Table, terminal, time, width};
 use ringtape_decoder::{
@@ -144,7 +144,7 @@ pub fn write_stretches(
 pub fn write_surroundings(
     trace: &Trace,
     story: &Story<'_, '_>,
-    room: Room,
+    room: ScreenRoom,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let Story { span, around, off_core, .. } = story;

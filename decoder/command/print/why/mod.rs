@@ -17,7 +17,7 @@ use ringtape_decoder::{
 use ringtape_format::text::escape;
 use serde_json::{Value, json};
 use std::io::{self, Write};
-use text::Command;
+use text::ExampleCommand;
 
 #[rustfmt::skip]
 const COLUMNS: &[&str] = &[
@@ -29,7 +29,7 @@ pub fn print(
     trace: &Trace,
     answer: &Why,
     above: Above,
-    command: Command<'_>,
+    command: ExampleCommand<'_>,
     format: Format,
 ) -> io::Result<()> {
     let mut out = terminal::stdout();

@@ -16,10 +16,15 @@ use ringtape_decoder::{
 const FAR_MILDER: u64 = 10;
 
 /// Gives the command that shows one of the slow spans.
-pub type Command<'a> = &'a dyn Fn(&Example) -> String;
+pub type ExampleCommand<'a> = &'a dyn Fn(&Example) -> String;
 
 /// The whole answer as lines of text, not escaped.
-pub fn lines(trace: &Trace, answer: &Why, above: Above, command: Command<'_>) -> Vec<String> {
+pub fn lines(
+    trace: &Trace,
+    answer: &Why,
+    above: Above,
+    command: ExampleCommand<'_>,
+) -> Vec<String> {
     let chosen = if answer.is_narrowed { " chosen" } else { "" };
     let (spans, extent) = (counted(answer.spans, "span"), coverage_text(trace, &answer.coverage));
     let Why { name, tail, window, .. } = answer;
@@ -66,7 +71,7 @@ fn tail_lines(
     answer: &Why,
     tail: &Tail,
     above: Above,
-    command: Command<'_>,
+    command: ExampleCommand<'_>,
 ) -> Vec<String> {
     let mut lines = vec![String::new()];
     if tail.count > 0 && tail.rest > 0 {
@@ -84,7 +89,7 @@ fn tail_lines(
     lines
 }
 
-fn example(tail: &Tail, command: Command<'_>) -> Option<String> {
+fn example(tail: &Tail, command: ExampleCommand<'_>) -> Option<String> {
     let example = tail.findings.example.as_ref()?;
     Some(format!("one that took {}: {}", duration(example.duration), command(example)))
 }

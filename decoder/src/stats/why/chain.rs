@@ -9,22 +9,22 @@ use crate::spans::{
 use std::ops::Range;
 
 /// The time in a path, without that in the paths below it.
-pub type Part = (Path, u64);
+pub type PathTime = (Path, u64);
 
 /// With more parts than this, the children so far are merged into one child.
 const MAX_PARTS: usize = 4096;
 
 /// The children of one span that have ended.
 #[derive(Default)]
-pub struct Chain {
+pub struct EndedChildren {
     /// The children, each with where its parts are, and with its causes.
     children: Vec<EndedChild<(Range<usize>, TimeByCause)>>,
-    parts: Vec<Part>,
+    parts: Vec<PathTime>,
     /// The times before the children's calls, with their paths.
     befores: Vec<(Range<u64>, Path)>,
 }
 
-impl Chain {
+impl EndedChildren {
     pub fn clear(&mut self) {
         self.children.clear();
         self.parts.clear();
@@ -44,7 +44,7 @@ impl Chain {
         path: Path,
         times: Range<u64>,
         is_cancelled: bool,
-        parts: &[Part],
+        parts: &[PathTime],
         causes: TimeByCause,
     ) {
         if self.parts.len() > MAX_PARTS {
@@ -78,7 +78,7 @@ impl Chain {
         path: Path,
         times: Range<u64>,
         (legs, leg_paths): (&[Leg<'_>], &[Path]),
-        parts: &mut Vec<Part>,
+        parts: &mut Vec<PathTime>,
     ) -> TimeByCause {
         let (length, mut taken) = (times.end.saturating_sub(times.start), Vec::new());
         let befores = children.as_ref().map(|it| it.befores.clone()).unwrap_or_default();
@@ -106,7 +106,7 @@ impl Chain {
     fn follow(
         &mut self,
         times: Range<u64>,
-        parts: &mut Vec<Part>,
+        parts: &mut Vec<PathTime>,
         mut note: impl FnMut(Range<u64>),
     ) -> TimeByCause {
         let mut causes = TimeByCause::default();
@@ -126,7 +126,7 @@ impl Chain {
 }
 
 /// Adds up the parts that have the same path.
-fn merge(parts: &mut Vec<Part>) {
+fn merge(parts: &mut Vec<PathTime>) {
     parts.sort_unstable_by_key(|it| it.0);
     parts.dedup_by(|later, kept| {
         kept.1 += if later.0 == kept.0 { later.1 } else { 0 };
@@ -139,12 +139,12 @@ mod tests {
     use super::*;
 
     /// The parts of a span from 0 to 100, whose children have the paths from 1 on.
-    fn parts(children: &[(u64, u64)]) -> Vec<Part> {
-        let (mut chain, mut parts) = (Chain::default(), Vec::new());
+    fn parts(children: &[(u64, u64)]) -> Vec<PathTime> {
+        let (mut chain, mut parts) = (EndedChildren::default(), Vec::new());
         for (&(start, end), path) in children.iter().zip(1..) {
             chain.add(path, start..end, false, &[(path, end - start)], TimeByCause::default());
         }
-        Chain::divide(Some(&mut chain), 0, 0..100, (&[], &[]), &mut parts);
+        EndedChildren::divide(Some(&mut chain), 0, 0..100, (&[], &[]), &mut parts);
         parts
     }
 
@@ -157,12 +157,12 @@ mod tests {
 
     #[test]
     fn any_number_of_children_takes_bounded_room() {
-        let (mut chain, mut parts) = (Chain::default(), Vec::new());
+        let (mut chain, mut parts) = (EndedChildren::default(), Vec::new());
         (0..100_000).for_each(|at| {
             chain.add(1, at * 10..at * 10 + 7, false, &[(1, 7)], TimeByCause::default())
         });
         assert!(chain.parts.len() <= MAX_PARTS + 1);
-        Chain::divide(Some(&mut chain), 0, 0..1_000_000, (&[], &[]), &mut parts);
+        EndedChildren::divide(Some(&mut chain), 0, 0..1_000_000, (&[], &[]), &mut parts);
         assert_eq!(parts, [(1, 700_000), (0, 300_000)]);
     }
 }

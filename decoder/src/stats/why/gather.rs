@@ -2,7 +2,7 @@
 
 use super::{
     causes::TimeByCause,
-    chain::{Chain, Part},
+    chain::{EndedChildren, PathTime},
     legs::LegPaths,
     open::{InnerSpans, MAX_SCOPES, MAX_VALUES, NO_SPAN, OpenScope, cut, scopes},
     outliers::Outliers,
@@ -13,7 +13,7 @@ use crate::{
     source::{Loss, Run, ThreadLog, Trace},
     spans::{
         Around, Closed, Ending, Leg, LegKind, SpanTest, Visitor, Walk,
-        legs::Place,
+        legs::NamedThread,
         paths::{Path, Paths, ROOT},
         with_starts,
     },
@@ -120,7 +120,7 @@ struct Gatherer<'t> {
     /// The outliers that lack some of their records, by their places; an async span with its id.
     partial: Vec<(usize, Option<SpanId>)>,
     /// Buffers to use again.
-    parts: Vec<Part>,
+    parts: Vec<PathTime>,
     legs: Vec<Leg<'t>>,
     leg_paths: Vec<Path>,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
@@ -207,15 +207,20 @@ impl<'t> Gatherer<'t> {
             closed.span.data.children.as_ref().filter(|_| closed.span.data.entries > 0)
         {
             let end = closed.last_entry();
-            let last = end.as_ref().map(|it| (Place::of(it), &it.finish));
+            let last = end.as_ref().map(|it| (NamedThread::of(it), &it.finish));
             inner.journey.legs(&closed.entry, times.clone(), last, &mut self.legs);
             self.has_stages |= path == ROOT && self.legs.iter().any(|it| it.kind == LegKind::Stage);
         }
         self.leg_paths =
             self.gathered.legs.of(&mut self.gathered.paths, path, &self.legs, MAX_PATHS);
         let chain = closed.span.data.children.as_mut().map(|it| &mut it.chain);
-        let inside =
-            Chain::divide(chain, path, times, (&self.legs, &self.leg_paths), &mut self.parts);
+        let inside = EndedChildren::divide(
+            chain,
+            path,
+            times,
+            (&self.legs, &self.leg_paths),
+            &mut self.parts,
+        );
         let Ending::On { finish, duration, .. } = &closed.ending else { return inside };
         if closed.entry.site.is_some_and(locks::is_wait) {
             return TimeByCause::of_lock(*duration);

@@ -1,8 +1,8 @@
 //! What is kept about each span while it is open, and about those that have ended inside it.
 
 use super::{
-    chain::{Chain, Part},
-    sample::{Place, Scope},
+    chain::{EndedChildren, PathTime},
+    sample::{Place, ScopeValues},
 };
 use crate::{
     spans::{Around, Closed, legs::Journey, paths::Path},
@@ -51,7 +51,7 @@ impl<'t> OpenScope<'t> {
 /// What is known of the spans inside one span.
 #[derive(Default)]
 pub struct InnerSpans<'t> {
-    pub chain: Chain,
+    pub chain: EndedChildren,
     pub journey: Journey<'t>,
     /// The first child of each path that has values, with where those are in `bytes`.
     pub first: Vec<(Path, &'t Site, Range<usize>)>,
@@ -85,13 +85,13 @@ impl<'t> InnerSpans<'t> {
     }
 
     /// The longest child, if it took most of a span that has this `duration` and these `parts`.
-    pub fn main_child(&self, duration: u64, parts: &[Part]) -> Option<Scope<'t>> {
+    pub fn main_child(&self, duration: u64, parts: &[PathTime]) -> Option<ScopeValues<'t>> {
         let (path, site, own_time) = self.longest?;
         // The values of a wait for a lock are the recorder's own, which `slowest` puts in words.
         let is_main = !locks::is_wait(site)
             && parts.iter().any(|it| it.0 == path && it.1.min(own_time) > duration / 2);
         let values = || self.longest_values[..].into();
-        is_main.then(|| Scope { place: Place::Child(path), site, values: values() })
+        is_main.then(|| ScopeValues { place: Place::Child(path), site, values: values() })
     }
 
     pub fn clear(&mut self) {
@@ -108,9 +108,9 @@ impl<'t> InnerSpans<'t> {
 pub fn scopes<'t>(
     closed: &Closed<'t, OpenScope<'t>>,
     around: &mut Around<'t, OpenScope<'t>>,
-) -> Vec<Scope<'t>> {
+) -> Vec<ScopeValues<'t>> {
     let (node, Some(own)) = (&closed.span.data, closed.entry.site) else { return Vec::new() };
-    let scope = |place, site, values: &[u8]| Scope { place, site, values: values.into() };
+    let scope = |place, site, values: &[u8]| ScopeValues { place, site, values: values.into() };
     let mut all = vec![scope(Place::Own, own, cut(&closed.span.values, MAX_OWN_VALUES))];
     if let Some(InnerSpans { first, bytes, .. }) = node.children.as_deref() {
         all.extend(first.iter().map(|it| scope(Place::Child(it.0), it.1, &bytes[it.2.clone()])));

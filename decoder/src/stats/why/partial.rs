@@ -3,7 +3,7 @@
 //! A slow async span often outlasts the ring, so that only the ends of its children are left. Those
 //! come before the ends of their parents, so one reading cannot place them. Its [`Tree`] does.
 
-use super::{causes::TimeByCause, chain::Chain, legs::LegPaths, sample::SampledSpan};
+use super::{causes::TimeByCause, chain::EndedChildren, legs::LegPaths, sample::SampledSpan};
 use crate::{
     Filter, Trace,
     spans::{
@@ -53,14 +53,14 @@ pub fn divide_by_tree<'t>(
             None => above,
         });
     }
-    let mut chains = Vec::from_iter(nodes.iter().map(|_| Chain::default()));
+    let mut chains = Vec::from_iter(nodes.iter().map(|_| EndedChildren::default()));
     for (at, node) in nodes.iter().enumerate().skip(1).rev() {
         // A child that outlasted its parent was not waited for.
         let outcome = node.record.outcome().filter(|_| node.end <= nodes[node.parent].end);
         let Some(outcome) = outcome else { continue };
         let (path, times, mut parts) = (path_of[at], node.called()..node.end, Vec::new());
         let leg_paths = legs.of(paths, path, &node.legs, MAX_PATHS);
-        Chain::divide(
+        EndedChildren::divide(
             Some(&mut chains[at]),
             path,
             times.clone(),
@@ -78,6 +78,12 @@ pub fn divide_by_tree<'t>(
     }
     let (root, leg_paths) = (&nodes[0], legs.of(paths, ROOT, &nodes[0].legs, MAX_PATHS));
     let times = root.called()..span.end;
-    Chain::divide(Some(&mut chains[0]), ROOT, times, (&root.legs, &leg_paths), &mut span.parts);
+    EndedChildren::divide(
+        Some(&mut chains[0]),
+        ROOT,
+        times,
+        (&root.legs, &leg_paths),
+        &mut span.parts,
+    );
     span.set_legs(&root.legs, &leg_paths);
 }

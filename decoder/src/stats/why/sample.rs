@@ -4,7 +4,7 @@
 //! [`ROOM`] slowest that reach it are kept. So the very slowest are all there, and above any
 //! duration some level has an even sample.
 
-use super::{Above, FEWEST, causes::TimeByCause, chain::Part};
+use super::{Above, FEWEST, causes::TimeByCause, chain::PathTime};
 use crate::{
     spans::{Leg, LegKind, legs::FreeTime, paths::Path},
     stats::rank,
@@ -24,7 +24,7 @@ pub enum Place {
 }
 
 /// The values of a span or context.
-pub struct Scope<'t> {
+pub struct ScopeValues<'t> {
     pub place: Place,
     pub site: &'t Site,
     pub values: Box<[u8]>,
@@ -41,7 +41,7 @@ pub struct SampledSpan<'t> {
     pub thread: (usize, usize),
     pub thread_name: String,
     pub outcome: Outcome,
-    pub parts: Vec<Part>,
+    pub parts: Vec<PathTime>,
     /// The span's own legs, each with its path and its time, that of the children in it included.
     pub legs: Vec<(Path, u64, Leg<'t>)>,
     /// Whether the span passed its deadline, and such spans are the slow ones.
@@ -53,12 +53,12 @@ pub struct SampledSpan<'t> {
     /// The part of the causes that lies before the call.
     pub causes_before: TimeByCause,
     /// The span's own values, and those of scopes in and around it.
-    pub scopes: Vec<Scope<'t>>,
+    pub scopes: Vec<ScopeValues<'t>>,
     /// How the span's children ended, by path. Of several on one path, the first that failed counts.
     pub child_outcomes: Vec<(Path, Outcome)>,
     /// The values of the one child that took most of the span's time. They are shown, and never
     /// compared: which child is the longest of a quick span is no matter of chance.
-    pub main_child: Option<Scope<'t>>,
+    pub main_child: Option<ScopeValues<'t>>,
 }
 
 impl<'t> SampledSpan<'t> {
@@ -76,9 +76,9 @@ impl<'t> SampledSpan<'t> {
 
 /// Whether a span is a miss, its duration, and a random number that orders equal spans and gives the
 /// level.
-type Ticket = ((bool, u64), u64);
+type SampleRank = ((bool, u64), u64);
 
-fn level_of(ticket: Ticket) -> usize {
+fn level_of(ticket: SampleRank) -> usize {
     (ticket.1.trailing_zeros() as usize).min(LEVELS - 1)
 }
 
@@ -86,9 +86,9 @@ pub struct Sample<'t> {
     /// How many spans the sample was offered.
     pub count: u64,
     /// The kept spans, each with the lowest level that had room for it.
-    kept: Vec<(Ticket, usize, SampledSpan<'t>)>,
+    kept: Vec<(SampleRank, usize, SampledSpan<'t>)>,
     /// What it takes to be kept at each level.
-    floors: [Ticket; LEVELS],
+    floors: [SampleRank; LEVELS],
     prune_at: usize,
 }
 
@@ -125,13 +125,13 @@ impl<'t> Sample<'t> {
 
     /// Counts a span. It is to be [kept](Self::keep) if it gets a ticket. A miss ranks above all others.
     #[inline]
-    pub fn admit(&mut self, duration: u64, is_miss: bool) -> Option<Ticket> {
+    pub fn admit(&mut self, duration: u64, is_miss: bool) -> Option<SampleRank> {
         self.count += 1;
         let ticket = ((is_miss, duration), scramble(self.count));
         (ticket >= self.floors[level_of(ticket)]).then_some(ticket)
     }
 
-    pub fn keep(&mut self, ticket: Ticket, span: SampledSpan<'t>) {
+    pub fn keep(&mut self, ticket: SampleRank, span: SampledSpan<'t>) {
         self.kept.push((ticket, 0, span));
         if self.kept.len() >= self.prune_at {
             self.prune();

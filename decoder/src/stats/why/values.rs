@@ -1,6 +1,6 @@
 //! The values of the sampled spans, a column for each field.
 
-use super::sample::{Place, SampleRow, SampledSpan, Scope};
+use super::sample::{Place, SampleRow, SampledSpan, ScopeValues};
 use crate::{
     spans::paths::Paths,
     stats::{
@@ -123,7 +123,7 @@ pub struct Argument {
 
 /// A span's own values, its outcome if it failed, and the values of the child that took most of it.
 pub fn arguments(span: &SampledSpan<'_>, paths: &Paths<'_>) -> Vec<Argument> {
-    let read = |scope: &Scope<'_>| {
+    let read = |scope: &ScopeValues<'_>| {
         Vec::from_iter(fields(scope, paths).filter_map(|(field, reader)| {
             Some(Argument { field, value: GroupKey::of(reader.read(&scope.values)?).into_owned() })
         }))
@@ -138,7 +138,7 @@ pub fn arguments(span: &SampledSpan<'_>, paths: &Paths<'_>) -> Vec<Argument> {
 
 /// A struct counts by its parts, and an argument without a name by its position.
 fn fields<'s>(
-    &Scope { place, site, .. }: &Scope<'s>,
+    &ScopeValues { place, site, .. }: &ScopeValues<'s>,
     paths: &Paths<'_>,
 ) -> impl Iterator<Item = (Field, FieldReader<'s>)> + use<'s> {
     let holder = match place {
