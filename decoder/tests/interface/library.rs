@@ -117,7 +117,10 @@ fn the_legs_of_a_slow_span() {
         spans::{Leg, LegKind, Line},
         stats::{
             slowest::{Miss, Occupation, Row, Work},
-            why::{Above, Among, FunctionShare, Holder, LegName, LegShare},
+            why::{
+                Above, Among, FunctionShare, Holder, LegName, LegShare, Meanwhile, QuietThread,
+                SlowNeighbour,
+            },
         },
     };
     let program = program(|| {
@@ -160,6 +163,10 @@ fn the_legs_of_a_slow_span() {
     assert_eq!((why.missed, why.tail.among, *kind), (Some(1), Among::Misses, LegKind::Before));
     let places = why.tail.findings.functions.iter().map(FunctionShare::place);
     assert_eq!(places.chain(held_by.iter().map(|it: &Holder| it.path.join(">"))).count(), 0);
+    let Meanwhile { spans, events } = &why.tail.meanwhile;
+    let threads = spans.iter().map(|it: &SlowNeighbour| &it.thread);
+    assert_eq!(threads.chain(events.iter().map(|it: &QuietThread| &it.thread)).count(), 0);
+    assert_eq!(why.tail.findings.blocking, 0);
 }
 
 #[test]
