@@ -30,12 +30,8 @@ mod totals;
 pub mod why;
 
 pub(crate) use {
-    conditions::check_spans,
-    hist::last_spans,
-    labels::with_typed_labels,
-    names::{shared_names, span_name},
-    severe::severe_sites,
-    shortfalls::Dropped,
+    conditions::check_spans, hist::last_spans, labels::with_typed_labels, names::shared_names,
+    severe::severe_sites, shortfalls::Dropped,
 };
 pub use {
     conditions::{check_condition, has_field_of},
@@ -54,7 +50,7 @@ pub use {
     key::Key,
     labels::{SpanLabels, is_about_label},
     locks::{Holder, Wait},
-    names::{histograms_named, remark_on_spans, unknown_histogram, unknown_name},
+    names::{histograms_named, remark_on_spans, span_name, unknown_histogram, unknown_name},
     owner::Owner,
     ringtape_format::totals::{Figure, bucket::rank},
     severe::SevereSite,

@@ -119,7 +119,7 @@ pub fn histograms_named(trace: &Trace, typed: &str) -> Result<Vec<Key>> {
 }
 
 /// The full name of the span or timer that `typed` names.
-pub(crate) fn span_name(trace: &Trace, typed: &str) -> Result<String> {
+pub fn span_name(trace: &Trace, typed: &str) -> Result<String> {
     let found = Key::find(histogram_keys(trace).iter(), typed)?;
     let name = found.into_iter().next().map(|key| key.name);
     name.ok_or_else(|| unknown_histogram(trace, "span", typed))

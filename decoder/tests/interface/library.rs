@@ -174,5 +174,6 @@ fn sites_by_name() {
     let trace = Trace::open("tests/samples/v1/archive.rtar").unwrap();
     let named = |typed| ringtape_decoder::stats::Sites::named(&trace, typed);
     assert!(named("match").unwrap().iter().map(|site| &site.name).eq(["match"]));
+    assert_eq!(ringtape_decoder::stats::span_name(&trace, " match").unwrap(), "match");
     assert!(named("no such event").is_err());
 }

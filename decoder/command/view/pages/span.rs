@@ -16,7 +16,11 @@ use crate::{
         text::{BOLD, GONE},
     },
 };
-use ringtape_decoder::{Filter, Trace, amount::duration, stats::slowest::Story};
+use ringtape_decoder::{
+    Filter, Trace,
+    amount::duration,
+    stats::{slowest::Story, span_name},
+};
 use ringtape_format::text::ShellWord;
 
 /// How many rows the span's tree has: at first, and on request.
@@ -48,7 +52,8 @@ fn rows(trace: &Trace, key: &SpanKey, room: usize) -> Result<Vec<Row>> {
     if key.has_site {
         filter = filter.matching(&format!("duration<={}ns", key.duration))?;
     }
-    let slowest = trace.slowest(&key.name, RIVALS, &filter)?;
+    // Its end and its duration tell the span. Its labels would not: a redacted record has no values.
+    let slowest = trace.slowest(&span_name(trace, &key.name)?, RIVALS, &filter)?;
     let same = slowest.spans.iter().enumerate().filter(|it| it.1.duration == key.duration);
     let Some((index, span)) = same.min_by_key(|it| it.1.end().abs_diff(key.end)) else {
         return Err(Error::new("its records have been overwritten"));
