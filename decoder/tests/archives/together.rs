@@ -132,7 +132,8 @@ fn the_features_of_one_old_outlier_survive_each_way_out() {
         let view = pty::Pty::start(&folder.ringtape_command(&["view", file]));
         view.shows("-3,600");
         view.press("t").chooses("put{shard=");
-        view.press("\r").shows(if file == "copy" { "it has status=503" } else { "to see it" });
+        view.press("\r").chooses("> 30");
+        view.until(|it| file == "redacted" || it.text.contains("it has status=503"));
         view.press("\r")
             .until(|it| it.text.contains("await_reply") && it.text.contains("missed its"));
     }
