@@ -10,7 +10,7 @@ use super::{
     pages,
     row::{Place, Target},
 };
-use ratatui::buffer::Buffer;
+use ratatui_core::buffer::Buffer;
 use ringtape_decoder::Trace;
 use std::{cell::RefCell, rc::Rc, sync::Arc};
 

@@ -1,7 +1,7 @@
 //! What every screen has: a head that says where one is, and a foot with its keys and its command.
 
 use super::text::{self, BAD, BOLD, CHOSEN, FAINT, PLAIN};
-use ratatui::{
+use ratatui_core::{
     buffer::Buffer,
     text::{Line, Span},
 };

@@ -1,6 +1,6 @@
 //! Keys, and the moves that they stand for on any screen.
 
-use ratatui::crossterm::event::KeyCode;
+use ratatui_crossterm::crossterm::event::KeyCode;
 
 /// How many columns ← and → shift the text by.
 const SHIFT: usize = 16;

@@ -8,7 +8,7 @@ use super::{
     text::{BAD, CHOSEN, PLAIN},
 };
 use crate::Result;
-use ratatui::text::{Line, Span};
+use ratatui_core::text::{Line, Span};
 use ringtape_decoder::Trace;
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,7 +1,7 @@
 //! Plots that take any width. Their places go from 0 on the left to 1 on the right.
 
 use super::text::{BARS, FAINT, PLAIN};
-use ratatui::{style::Style, text::Span};
+use ratatui_core::{style::Style, text::Span};
 use std::ops::RangeInclusive;
 
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -5,7 +5,7 @@ use super::{
     text::{self, BOLD, FAINT, PLAIN},
 };
 use crate::{Result, print::table::Table};
-use ratatui::{
+use ratatui_core::{
     style::Style,
     text::{Line, Span},
 };

@@ -3,7 +3,7 @@
 //! The colours are the terminal's own, on its own background, so they suit light and dark alike. No
 //! colour is the only sign of anything.
 
-use ratatui::style::Style;
+use ratatui_core::style::Style;
 use ringtape_decoder::{
     Level,
     stream::{Entry, RawKind},

@@ -3,17 +3,15 @@
 use super::keys::Key;
 use crate::{Error, Result, print::terminal};
 use crossbeam_channel::{Receiver, Sender};
-use ratatui::{
-    Terminal,
-    backend::CrosstermBackend,
-    buffer::Buffer,
+use ratatui_core::{buffer::Buffer, style::Color, terminal::Terminal};
+use ratatui_crossterm::{
+    CrosstermBackend,
     crossterm::{
         cursor,
         event::{self, Event, KeyCode, KeyEventKind, KeyModifiers},
         execute, style,
         terminal::{self as modes, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen},
     },
-    style::Color,
 };
 use signal_hook::low_level::emulate_default_handler;
 use std::{

@@ -8,7 +8,7 @@ use crate::{
         text::{self, BOLD, FAINT},
     },
 };
-use ratatui::text::{Line, Span};
+use ratatui_core::text::{Line, Span};
 use ringtape_decoder::{Trace, amount};
 use ringtape_format::text::escape;
 use unicode_width::UnicodeWidthStr;

@@ -10,7 +10,7 @@ use crate::{
         text::{self, BOLD, CHOSEN, FAINT, GONE, PLAIN, level_style},
     },
 };
-use ratatui::{
+use ratatui_core::{
     style::Style,
     text::{Line, Span},
 };

@@ -10,7 +10,7 @@ use crate::{
         text::{self, BOLD, CHOSEN, FAINT},
     },
 };
-use ratatui::text::{Line, Span};
+use ratatui_core::text::{Line, Span};
 use ringtape_decoder::Trace;
 use ringtape_format::text::escape;
 use ringtape_store::sys;

@@ -8,7 +8,7 @@ use crate::{
         text::{BAD, BOLD, FAINT, GONE},
     },
 };
-use ratatui::text::{Line, Span};
+use ratatui_core::text::{Line, Span};
 use ringtape_decoder::stats::Density;
 
 /// How many slots of time the strip has. That is finer than any terminal, so that a change of width

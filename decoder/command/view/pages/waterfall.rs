@@ -15,7 +15,7 @@ use crate::{
         text::{BAD, BARS, BOLD, FAINT, GONE, PLAIN, abridged, level_style},
     },
 };
-use ratatui::style::Style;
+use ratatui_core::style::Style;
 use ringtape_decoder::{
     Level, Record,
     amount::duration,
