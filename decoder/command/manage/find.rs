@@ -9,7 +9,10 @@ use ringtape_decoder::{
     amount,
     source::{Ended, Trace, traces_in},
 };
-use ringtape_format::run::{RunInfo, fact};
+use ringtape_format::{
+    order::OrderBy,
+    run::{RunInfo, fact},
+};
 use ringtape_store::folder::{self, Listing};
 use std::{
     collections::HashMap,
@@ -74,7 +77,7 @@ impl Runs {
             found.extend(running_under_record(folder));
         }
         found.retain(|listing| self.matches(&listing.info));
-        found.sort_by(|a, b| (a.info.start.wall, &a.path).cmp(&(b.info.start.wall, &b.path)));
+        found.order_by(|a, b| (a.info.start.wall, &a.path).cmp(&(b.info.start.wall, &b.path)));
         found.dedup_by(|a, b| a.path == b.path);
         Ok(found)
     }
@@ -111,7 +114,7 @@ impl Runs {
         for found in all.iter_mut().filter(|it| it.ended == Ended::Unknown) {
             found.ended = endings.get(&found.info.id).copied().unwrap_or(Ended::Unknown);
         }
-        all.sort_by_key(|found| found.info.start.wall);
+        all.order_by_key(|found| found.info.start.wall);
         Ok(all)
     }
 

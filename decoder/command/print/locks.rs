@@ -4,6 +4,7 @@ use ringtape_decoder::{
     amount::{self, duration},
     stats::{Stuck, Wait, Waiter, slowest::Story},
 };
+use ringtape_format::order::OrderBy;
 
 /// How many waiters are listed.
 const MAX_WAITERS: usize = 8;
@@ -45,7 +46,7 @@ pub fn stuck_text(Stuck { lock_waits, deadlocks }: &Stuck<'_>) -> Vec<String> {
         format!("DEADLOCK: {}", names.join(" waits for "))
     }));
     let mut waiters = Vec::from_iter(lock_waits);
-    waiters.sort_by_key(|waiter| !deadlocks.iter().flatten().any(|it| it.tid == waiter.tid));
+    waiters.order_by_key(|waiter| !deadlocks.iter().flatten().any(|it| it.tid == waiter.tid));
     for Waiter { thread, wait, .. } in waiters.iter().take(MAX_WAITERS) {
         let length = duration(wait.duration);
         lines.push(format!("{thread} has waited at least {length} for {}", wait_text(wait)));

@@ -5,7 +5,7 @@ use ringtape_decoder::{
     amount::{self, Amount},
     stats::{Distribution, SpanEnds},
 };
-use ringtape_format::catalog::Unit;
+use ringtape_format::{catalog::Unit, order::OrderBy};
 use std::io::{self, Write};
 
 const MAX_ROWS: usize = 24;
@@ -53,7 +53,7 @@ pub fn write(
     };
     let (lowest, highest) = (edges[0], buckets.iter().map(|it| it.0).fold(0.0, f64::max));
     edges.extend(lines.iter().map(|it| it.0).filter(|&it| lowest < it && it <= highest));
-    edges.sort_by(f64::total_cmp);
+    edges.order_by(f64::total_cmp);
     edges.dedup();
     let text = |edge: f64| {
         if edge == 0.0 { amount::text(0.0, scale.unit) } else { scale.text(Amount::Real(edge)) }

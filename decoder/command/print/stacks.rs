@@ -4,6 +4,7 @@ use ringtape_decoder::{
     amount::{counted, duration},
     source::Stacks,
 };
+use ringtape_format::order::OrderBy;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +23,7 @@ pub fn lines(Stacks(stacks): &Stacks<'_>, room: usize) -> Vec<String> {
         *sum = sum.saturating_add(stack.duration);
     }
     let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|&(_, time)| Reverse(time));
+    sums.order_by_key(|&(_, time)| Reverse(time));
     let (shown, rest) = sums.split_at(room.min(sums.len()));
     let width = shown.iter().map(|it| duration(it.1).chars().count()).max().unwrap_or(0);
     let line = |(text, time): &(String, u64)| format!("{:>width$} {text}", duration(*time));

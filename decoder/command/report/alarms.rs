@@ -5,7 +5,7 @@ use ringtape_decoder::{
     amount::{self, counted},
     stream::{RawKind, Record, RecordRef},
 };
-use ringtape_format::level::Level;
+use ringtape_format::{level::Level, order::OrderBy};
 
 /// How many of the earliest, and of the latest, are kept of each kind.
 const AT_EACH_END: usize = 100;
@@ -22,7 +22,7 @@ struct Ends<'t> {
 
 impl Ends<'_> {
     fn prune(&mut self) {
-        self.kept.sort_by_key(|it| it.entry.time);
+        self.kept.order_by_key(|it| it.entry.time);
         if self.kept.len() > 2 * AT_EACH_END {
             for record in self.kept.drain(AT_EACH_END..self.kept.len() - AT_EACH_END) {
                 self.left_out += 1;

@@ -12,7 +12,7 @@ use ringtape_decoder::{
     stats::slowest::{Activity, History, Story, Stretch, longest_stretches},
     stream::{Record, RecordRef},
 };
-use ringtape_format::causes::Cause;
+use ringtape_format::{causes::Cause, order::OrderBy};
 
 const MAX_LANES: usize = 8;
 /// Spans that overlap more deeply share the last row.
@@ -62,7 +62,7 @@ pub fn timeline(report: &Report<'_>, story: &Story<'_, '_>) -> Markup {
     let scale = TimeScale { start: span.start, axis: Axis::elapsed(span.duration) };
     let is_silent = |it: &Activity<'_>| it.events.is_empty() && it.inside.is_empty();
     let mut threads = Vec::from_iter(&around.threads);
-    threads.sort_by_key(|it| (!it.is_own, is_silent(it), it.history == History::Whole));
+    threads.order_by_key(|it| (!it.is_own, is_silent(it), it.history == History::Whole));
     let slow = || {
         let (title, duration) = ((*name).to_owned(), Some(span.duration));
         Bar { left: 0.0, right: 100.0, title, duration, is_slow: true }

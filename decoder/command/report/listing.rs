@@ -14,7 +14,7 @@ use ringtape_decoder::{
     stats::Coverage,
     stream::{Entry, Filter, Matcher, Record},
 };
-use ringtape_format::level::Level;
+use ringtape_format::{level::Level, order::OrderBy};
 use std::collections::HashSet;
 
 /// How many of the last events the table has, over all runs.
@@ -118,7 +118,7 @@ fn rows<'a, 't>(
         rows.extend(records.first().map(|first| (first.entry.time, EventRow::Cut(words))));
     }
     rows.extend(last.map(row));
-    rows.sort_by_key(|&(time, _)| time);
+    rows.order_by_key(|&(time, _)| time);
     rows.into_iter().map(|(_, row)| row).collect()
 }
 

@@ -16,6 +16,7 @@ use ringtape_decoder::{
     stats::{Alike, Info},
     stream::Counts,
 };
+use ringtape_format::order::OrderBy;
 use std::cmp::Reverse;
 
 const MAX_RUNS: usize = 12;
@@ -30,7 +31,7 @@ const ENDING_ROOM: usize = 12_000;
 /// The runs that the page has room for: those that ended badly first, then the newest.
 pub fn chosen(trace: &Trace) -> Vec<&Run> {
     let mut runs = Vec::from_iter(&trace.runs);
-    runs.sort_by_key(|run| Reverse((run.has_failed(), run.index)));
+    runs.order_by_key(|run| Reverse((run.has_failed(), run.index)));
     runs.truncate(MAX_RUNS);
     runs
 }
@@ -124,7 +125,7 @@ fn losses(counts: &Counts) -> Markup {
 fn threads(report: &Report<'_>, info: &Info<'_>) -> Markup {
     let mut rows = info.alike_threads();
     if rows.len() >= MAX_THREADS {
-        rows.sort_by_key(|Alike(it)| {
+        rows.order_by_key(|Alike(it)| {
             Reverse((!it[0].tail.open.is_empty(), it.len(), it[0].log.written))
         });
     }

@@ -22,6 +22,7 @@ use ringtape_decoder::{
     stats::slowest::{SlowSpan, Slowest, Story, Surroundings},
     stream::{Filter, Record},
 };
+use ringtape_format::order::OrderBy;
 use std::{collections::HashSet, iter::successors};
 
 const MAX_NAMES: usize = 6;
@@ -186,9 +187,9 @@ fn meanwhile(report: &Report<'_>, around: &Surroundings<'_>) -> Markup {
     );
     let omitted: u64 = around.threads.iter().map(|it| it.omitted).sum();
     let count = records.len() as u64 + omitted;
-    records.sort_by_key(|(is_own, it)| (events::tone(it).is_none(), !is_own, it.time));
+    records.order_by_key(|(is_own, it)| (events::tone(it).is_none(), !is_own, it.time));
     records.truncate(MAX_ROWS);
-    records.sort_by_key(|(_, it)| it.time);
+    records.order_by_key(|(_, it)| it.time);
     html! {
         @if count > 0 {
             details.more {

@@ -7,6 +7,7 @@ use super::{
 use ringtape_format::{
     archive::parts::{FILTERED_FACT, REDACTED_FACT},
     catalog::{Catalog, Lifetime},
+    order::OrderBy,
     run::{RunInfo, Status, Stop, fact},
     severe::EventCopy,
     shapes::Hex,
@@ -232,13 +233,13 @@ impl Run {
     pub fn settle(&mut self) {
         self.clock.settle();
         self.is_partial = self.stretches.are_partial(self.ring.is_some());
-        self.samples.sort_by_key(|sample| sample.mono);
+        self.samples.order_by_key(|sample| sample.mono);
         self.samples.dedup_by_key(|sample| sample.mono);
         self.threads.iter_mut().for_each(|thread| thread.settle(&self.clock));
     }
 
     pub(crate) fn sort_threads(&mut self) {
-        self.threads.sort_by_key(|thread| thread.serial);
+        self.threads.order_by_key(|thread| thread.serial);
         for (index, thread) in self.threads.iter_mut().enumerate() {
             thread.index = index;
             self.by_serial.insert(thread.serial, index);

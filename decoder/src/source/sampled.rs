@@ -4,6 +4,7 @@ use super::{Backtrace, Frame, Origin, Run, function_names};
 use crate::amount;
 use ringtape_format::{
     backtrace::StackEnd,
+    order::OrderBy,
     stacks::{SampledStack, ThreadState},
 };
 use serde::{Serialize, Serializer, ser::SerializeStruct};
@@ -199,7 +200,7 @@ impl Stacks<'_> {
             sum.file.take_if(|file| Some(&*file) != blame.file.as_ref());
         }
         let mut all = Vec::from_iter(sums.into_values());
-        all.sort_by_key(|it| Reverse((it.duration, it.samples)));
+        all.order_by_key(|it| Reverse((it.duration, it.samples)));
         all
     }
 }
@@ -276,7 +277,7 @@ impl Run {
 
 fn longest_first<'r>(stacks: impl Iterator<Item = Stack<'r>>) -> Vec<Stack<'r>> {
     let mut all = Vec::from_iter(stacks);
-    all.sort_by_key(|it| Reverse((it.duration, it.samples)));
+    all.order_by_key(|it| Reverse((it.duration, it.samples)));
     all
 }
 

@@ -3,6 +3,7 @@
 use super::Run;
 use ringtape_format::{
     catalog::SiteKind,
+    order::OrderBy,
     run::fact,
     stacks::{Obstacle, SampledStack, Stacks},
 };
@@ -27,7 +28,7 @@ impl StackTable {
     /// those of a run that began at the monotonic time `start`.
     pub fn add(&mut self, stacks: Stacks, start: u64) -> usize {
         self.obstacles.extend(stacks.obstacles);
-        self.obstacles.sort_by_key(|it| it.bit());
+        self.obstacles.order_by_key(|it| it.bit());
         self.obstacles.dedup();
         let mut damaged = 0;
         for stack in stacks.sampled {

@@ -4,6 +4,7 @@ use super::{Run, ThreadLog};
 use ringtape_format::{
     catalog::SiteKind,
     link::Link,
+    order::OrderBy,
     run::Limit,
     story::{KeptSpan, shelf},
 };
@@ -24,7 +25,7 @@ impl Run {
             self.catalog.site(it.span.site()).is_some_and(|site| site.name == name)
         };
         let mut named = Vec::from_iter(self.status.stories.iter().filter(is_named));
-        named.sort_by_key(|it| (Reverse(it.duration), it.span.thread(), it.span.number));
+        named.order_by_key(|it| (Reverse(it.duration), it.span.thread(), it.span.number));
         named.dedup_by_key(|it| it.span);
         let is_there = |it: &&KeptSpan| {
             self.thread(it.span.thread()).is_some_and(|own| own.has(it.span.number))

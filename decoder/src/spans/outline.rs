@@ -1,6 +1,7 @@
 //! The order in which a tree is shown: each stage with what was recorded in it.
 
 use super::{Leg, LegKind, Node, Tree};
+use ringtape_format::order::OrderBy;
 
 /// A line of a tree's [outline](Tree::outline).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,7 @@ impl Tree<'_> {
             }
             pending.extend((0..node.legs.len()).map(|leg| Line { leg: Some(leg), ..line }));
             pending.extend(node.children.iter().map(|&node| Line { node, leg: None }));
-            pending[first..].sort_by_key(|it| {
+            pending[first..].order_by_key(|it| {
                 let child = &self.nodes[it.node];
                 match it.leg.or(child.stage) {
                     Some(leg) => (node.legs[leg].start, leg),

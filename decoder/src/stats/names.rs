@@ -7,7 +7,7 @@ use crate::{
     source::Trace,
     stream::is_span,
 };
-use ringtape_format::{catalog::MetricKind, text, trigger::is_named, typed};
+use ringtape_format::{catalog::MetricKind, order::OrderBy, text, trigger::is_named, typed};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How many names a message lists.
@@ -28,7 +28,7 @@ pub fn unknown_name(
         alike(&name).max(alike(last)).max(if name.contains(&wanted) { 0.6 } else { 0.0 })
     };
     let mut ranked = Vec::from_iter(known.iter().map(|name| (likeness(name), name)));
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.order_by(|a, b| b.0.total_cmp(&a.0));
     let near = ranked.iter().take_while(|it| it.0 >= 0.5).count();
     let list =
         |count: usize| listed(ranked[..count].iter().map(|it| format!("`{}`", it.1)), LISTED);

@@ -4,6 +4,7 @@ use super::Coverage;
 use crate::source::{Run, Trace};
 use ringtape_format::{
     catalog::{Site, SiteKind},
+    order::OrderBy,
     run::Limit,
     severe::Severity,
     value::Value,
@@ -103,6 +104,6 @@ pub(crate) fn severe_sites<'t>(
         }
     };
     let mut sites = Vec::from_iter(places.into_values().map(site));
-    sites.sort_by_key(|it| (Severity::of(it.site.kind, it.site.level), Reverse(it.events)));
+    sites.order_by_key(|it| (Severity::of(it.site.kind, it.site.level), Reverse(it.events)));
     sites
 }

@@ -5,6 +5,7 @@ use crate::{
     amount::listed,
     source::{Run, Trace},
 };
+use ringtape_format::order::OrderBy;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 /// How many totals a warning names.
@@ -49,7 +50,7 @@ impl Dropped {
         }
         let mut parts = Vec::from_iter(self.by_key.iter().map(|(key, &it)| (it, key.to_string())));
         parts.extend((self.unnamed > 0).then(|| (self.unnamed, "unknown totals".to_owned())));
-        parts.sort_by_key(|it| Reverse(it.0));
+        parts.order_by_key(|it| Reverse(it.0));
         let parts = listed(parts.iter().map(|(count, name)| format!("{count} of {name}")), NAMED);
         Some(format!("{count} {updates} dropped: {parts}"))
     }

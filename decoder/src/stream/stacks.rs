@@ -2,7 +2,7 @@
 
 use super::SpanId;
 use crate::source::{Run, Stacks};
-use ringtape_format::stacks::SampledStack;
+use ringtape_format::{order::OrderBy, stacks::SampledStack};
 use std::{cmp::Reverse, collections::BTreeMap};
 
 /// The stretches of time in which threads' samples have been counted: by a thread's serial number
@@ -48,13 +48,13 @@ impl Run {
             }
         }
         let span_on_thread = |it: &SampledStack| (it.serial, it.span.thread(), it.span.number);
-        entries.sort_by_key(|it| (span_on_thread(it), it.stamp));
+        entries.order_by_key(|it| (span_on_thread(it), it.stamp));
         entries.dedup_by_key(|it| (span_on_thread(it), it.stamp));
         // The recorder enters a sample under each overdue span that its thread is in. So where
         // spans were overdue at once, the one with the most time speaks for all.
         let mut sets =
             Vec::from_iter(entries.chunk_by(|a, b| span_on_thread(a) == span_on_thread(b)));
-        sets.sort_by_key(|set| Reverse(set.iter().map(|it| u128::from(it.time)).sum::<u128>()));
+        sets.order_by_key(|set| Reverse(set.iter().map(|it| u128::from(it.time)).sum::<u128>()));
         let (mut taken, mut counted) = (Vec::<&SampledStack>::new(), CountedStretches::default());
         for set in sets {
             let known = taken.len();

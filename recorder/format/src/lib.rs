@@ -22,6 +22,7 @@ pub mod level;
 pub mod link;
 pub mod locks;
 pub mod names;
+pub mod order;
 pub mod print;
 pub mod record;
 pub mod render;

@@ -5,6 +5,7 @@ use ringtape_decoder::{
     amount::{self, duration},
     stats::slowest::{SlowSpan, Stretch},
 };
+use ringtape_format::order::OrderBy;
 
 pub fn name(cause: Cause) -> &'static str {
     if cause == Cause::PageFaults { "page faults" } else { cause.as_str() }
@@ -43,7 +44,7 @@ pub fn words(span: &SlowSpan<'_>, has_stacks: bool) -> Option<String> {
         ("unaccounted", parts.unaccounted, Some(" (stolen, or interrupts)")),
         ("uncertain", parts.uncertain(), None),
     ];
-    times.sort_by_key(|it| std::cmp::Reverse(it.1));
+    times.order_by_key(|it| std::cmp::Reverse(it.1));
     let times = times.iter().filter(|it| it.1 > parts.measured / 200);
     let time = |(what, time, remark): &(&str, u64, Option<&str>)| {
         format!("{what} {}{}", duration(*time), remark.unwrap_or(""))

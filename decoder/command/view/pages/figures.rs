@@ -21,7 +21,7 @@ use ringtape_decoder::{
     amount::{self, Amount},
     stats::{Checked, Distribution, Key, Metrics, Statistic},
 };
-use ringtape_format::text::escape;
+use ringtape_format::{order::OrderBy, text::escape};
 
 /// How many columns a name has in the overview, and in the list of all timings.
 const NAME_WIDTHS: (usize, usize) = (24, 60);
@@ -90,7 +90,7 @@ pub fn timing_rows(trace: &Trace, metrics: &Metrics, room: Option<usize>) -> Res
         return Ok(Vec::new());
     }
     let is_time = |key: &Key| key.unit == Unit::Nanoseconds;
-    all.sort_by_key(|(key, it)| std::cmp::Reverse(is_time(key).then_some(it.all.max)));
+    all.order_by_key(|(key, it)| std::cmp::Reverse(is_time(key).then_some(it.all.max)));
     let rest = all.split_off(room.unwrap_or(usize::MAX).min(all.len())).len();
 
     let statistics = [Statistic::Percentile(50.0), Statistic::Percentile(99.0), Statistic::Max];

@@ -21,6 +21,7 @@ use ringtape_decoder::{
     amount::duration,
     stats::slowest::{self, Activity, History, Request, Story, longest_stretches},
 };
+use ringtape_format::order::OrderBy;
 use std::cmp::Reverse;
 
 /// How many stretches off the core have a row.
@@ -77,7 +78,7 @@ impl<'a, 's, 't> Waterfall<'a, 's, 't> {
         let others =
             around.threads.iter().filter(|it| !it.has_ended && (!it.is_own || !span.is_plain()));
         let mut others = Vec::from_iter(others);
-        others.sort_by_key(|it| Reverse(it.count()));
+        others.order_by_key(|it| Reverse(it.count()));
         rows.extend(super::titled(
             "threads meanwhile",
             others.into_iter().map(|it| self.lane(it)).collect(),
@@ -138,11 +139,11 @@ impl<'a, 's, 't> Waterfall<'a, 's, 't> {
         }
         let Some(own) = around.threads.iter().find(|it| it.is_own) else { return rows };
         let mut records = Vec::from_iter(own.events.iter().chain(&around.inside.longest_children));
-        records.sort_by_key(|it| it.entry.number);
+        records.order_by_key(|it| it.entry.number);
         records.dedup_by_key(|it| it.entry.number);
-        records.sort_by_key(|it| Reverse((is_alarm(it), it.entry.duration())));
+        records.order_by_key(|it| Reverse((is_alarm(it), it.entry.duration())));
         records.truncate(room);
-        records.sort_by_key(|it| it.entry.number);
+        records.order_by_key(|it| it.entry.number);
         let outermost = records.iter().map(|it| it.depth()).min().unwrap_or(0);
         for record in &records {
             let title = indent((record.depth() - outermost) as usize + 1) + &headline(record);
@@ -173,7 +174,7 @@ impl<'a, 's, 't> Waterfall<'a, 's, 't> {
         let mut records = Vec::from_iter(inside.into_iter().chain(&thread.events));
         // The bar of an async span would hide that its thread was idle between its polls.
         records.retain(|it| !it.entry.is_async());
-        records.sort_by_key(|it| (is_alarm(it), it.entry.is_span()));
+        records.order_by_key(|it| (is_alarm(it), it.entry.is_span()));
         marks.extend(records.iter().map(|it| self.mark(it, OTHER)));
         let doing = match inside.filter(|_| thread.count() == 0) {
             Some(span) => format!("in {}", headline(span)),

@@ -12,7 +12,7 @@ use super::{
     symbols::Symbols,
 };
 use crate::{ErrorKind, ReadError, Result};
-use ringtape_format::run::RunInfo;
+use ringtape_format::{order::OrderBy, run::RunInfo};
 use ringtape_store::Context;
 use std::{
     collections::{HashMap, HashSet},
@@ -132,7 +132,7 @@ impl Trace {
             trace.scan_all(false);
         }
         trace.add_trigger_files();
-        trace.runs.sort_by_key(|run| (run.info.start.wall, run.info.id));
+        trace.runs.order_by_key(|run| (run.info.start.wall, run.info.id));
         for (index, run) in trace.runs.iter_mut().enumerate() {
             run.index = index;
             trace.by_id.insert(run.info.id, index);

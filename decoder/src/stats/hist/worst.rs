@@ -6,7 +6,7 @@ use crate::{
     stats::{Figure, Key, Owner},
     stream::{Filter, Rfc3339},
 };
-use ringtape_format::{batch::Thread, catalog::MetricKind};
+use ringtape_format::{batch::Thread, catalog::MetricKind, order::OrderBy};
 use serde::Serialize;
 
 /// How many of them a histogram names.
@@ -33,7 +33,9 @@ impl Worst {
     }
 
     pub(super) fn keep_listed(all: &mut Vec<Self>) {
-        all.sort_by(|a, b| b.value.as_f64().total_cmp(&a.value.as_f64()).then(a.time.cmp(&b.time)));
+        all.order_by(|a, b| {
+            b.value.as_f64().total_cmp(&a.value.as_f64()).then(a.time.cmp(&b.time))
+        });
         all.truncate(LISTED);
     }
 

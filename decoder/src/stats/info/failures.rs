@@ -5,6 +5,7 @@ use crate::{
     Outcome,
     stream::{RawKind, RecordRef},
 };
+use ringtape_format::order::OrderBy;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 /// Counts the failed spans by name.
@@ -25,7 +26,7 @@ impl<'t> Failures<'t> {
     pub fn finish(self) -> Vec<NameCount<'t>> {
         let mut all =
             Vec::from_iter(self.0.into_iter().map(|(name, count)| NameCount { name, count }));
-        all.sort_by_key(|it| Reverse(it.count));
+        all.order_by_key(|it| Reverse(it.count));
         all
     }
 }

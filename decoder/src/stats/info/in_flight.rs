@@ -5,6 +5,7 @@ use crate::{
     stats::coverage::end_of,
     stream::{Record, SpanId},
 };
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -47,7 +48,7 @@ impl<'t> InFlight<'t> {
         spans.iter().for_each(|span| *counts.entry(name_of(span)).or_default() += 1);
         let mut names =
             Vec::from_iter(counts.into_iter().map(|(name, count)| NameCount { name, count }));
-        names.sort_by_key(|it| Reverse(it.count));
+        names.order_by_key(|it| Reverse(it.count));
 
         let (unlisted, now) = (run.status.in_flight.unlisted, end_of(trace, run));
         let mut all = Self { spans, unlisted, names, ended_in: Vec::new(), now };

@@ -5,7 +5,7 @@ use crate::{
     source::{Run, Stack, ThreadLog, Trace},
     stream::{Record, Rfc3339},
 };
-use ringtape_format::stacks::SampledStack;
+use ringtape_format::{order::OrderBy, stacks::SampledStack};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,7 +57,7 @@ impl<'t> Overdue<'t> {
             }
         }
         let describe = |(serial, mut found): (u32, Vec<(&Record<'t>, _)>)| {
-            found.sort_by_key(|(span, _)| (span.entry.called(), span.entry.number));
+            found.order_by_key(|(span, _)| (span.entry.called(), span.entry.number));
             let entries = found.iter().map(|&(_, entry)| entry);
             let latest = entries.max_by_key(|it: &&SampledStack| it.last)?;
             let mut listed = BTreeSet::new();
@@ -74,7 +74,7 @@ impl<'t> Overdue<'t> {
             })
         };
         let mut all = Vec::from_iter(by_thread.into_iter().filter_map(describe));
-        all.sort_by_key(|it| std::cmp::Reverse(it.open_ns));
+        all.order_by_key(|it| std::cmp::Reverse(it.open_ns));
         all
     }
 }

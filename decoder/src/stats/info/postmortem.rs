@@ -7,6 +7,7 @@ use crate::{
 use ringtape_format::{
     catalog::{Site, SiteKind},
     level::Level,
+    order::OrderBy,
     run::{EndingKind, Limit},
 };
 use serde::Serialize;
@@ -125,7 +126,7 @@ impl<'t> ErrorLog<'t> {
     fn last_errors(&self) -> Vec<Record<'t>> {
         let mut all = Vec::from_iter(self.errors.values().flatten());
         all.retain(|error| !self.last_words.iter().any(|words| is_same(words, error)));
-        all.sort_by_key(|it| Reverse((it.entry.time, it.entry.number)));
+        all.order_by_key(|it| Reverse((it.entry.time, it.entry.number)));
         let site = |it: &Record<'_>| it.entry.site.map(|site| source(site, it.entry.thread));
         let mut listed: Vec<Record<'t>> = Vec::new();
         for error in all {

@@ -2,6 +2,7 @@
 
 use super::NameCount;
 use crate::source::Run;
+use ringtape_format::order::OrderBy;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +19,7 @@ pub(super) fn count_by_name(run: &Run) -> Vec<NameCount<'_>> {
         spans.insert((story.span.thread(), story.span.number));
     }
     let mut names = Vec::from_iter(names);
-    names.sort_by_key(|(_, (longest, _))| Reverse(*longest));
+    names.order_by_key(|(_, (longest, _))| Reverse(*longest));
     names
         .into_iter()
         .map(|(name, (_, spans))| NameCount { name, count: spans.len() as u64 })

@@ -9,7 +9,7 @@ use crate::{
     },
     stream::{Record, text_of},
 };
-use ringtape_format::{hold::Hold, locks};
+use ringtape_format::{hold::Hold, locks, order::OrderBy};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -76,7 +76,7 @@ impl<'t> Stuck<'t> {
                 }
             }
         }
-        all.lock_waits.sort_by_key(|it| it.wait.start);
+        all.lock_waits.order_by_key(|it| it.wait.start);
         let takers = run.status.in_flight.holds.iter().filter_map(Hold::read);
         let takers = BTreeMap::from_iter(takers.map(|hold| (hold.lock, hold)));
         // A reader that is waiting would have said if it still held the lock.

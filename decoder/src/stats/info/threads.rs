@@ -6,6 +6,7 @@ use crate::{
     source::{Run, ThreadLog, Trace},
     stream::{Counts, Record, Rfc3339, Tail},
 };
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -109,7 +110,7 @@ impl<'t> Info<'t> {
         let rest = fold(self.other_threads().collect(), by_name, MIN_FOLDED, &mut all);
         let rest = fold(rest, by_site, MIN_FOLDED_BY_SITE, &mut all);
         all.extend(rest.into_iter().map(|thread| Alike(vec![thread])));
-        all.sort_by_key(|it| (it.0[0].tail.open.is_empty(), it.0[0].log.serial));
+        all.order_by_key(|it| (it.0[0].tail.open.is_empty(), it.0[0].log.serial));
         all
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     },
     stream::{RawKind, Record, RecordRef},
 };
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -135,13 +136,13 @@ impl<'t> InsideTally<'t> {
     /// Spans that outlasted the slow span are left out, with all that is inside them.
     pub fn finish(mut self) -> Inside<'t> {
         while let Some((path, mut all)) = self.by_path.pop_last() {
-            all.children.sort_by_key(|it| Reverse(it.total_ns));
+            all.children.order_by_key(|it| Reverse(it.total_ns));
             match self.paths.above(path) {
                 ROOT => self.inside.children.push(all),
                 above => self.by_path.get_mut(&above).map_or((), |it| it.children.push(all)),
             }
         }
-        self.inside.children.sort_by_key(|it| Reverse(it.total_ns));
+        self.inside.children.order_by_key(|it| Reverse(it.total_ns));
         self.inside
     }
 }

@@ -8,6 +8,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{MetricKind, SiteKind},
+    order::OrderBy,
     record::KEPT_PAYLOAD,
     totals::Lane,
 };
@@ -30,7 +31,7 @@ impl<'t> Kept<'t> {
         let matcher = asks.then(|| Matcher::new(trace, filter));
         trace.runs.iter().for_each(|run| all.add(trace, run, chosen, matcher.as_ref()));
         // The inner calls of a recursion go.
-        all.spans.sort_by_key(|span| (span.is_plain(), span.begin));
+        all.spans.order_by_key(|span| (span.is_plain(), span.begin));
         all.spans.dedup_by(|inner, outer| {
             let thread = |it: &SlowSpan<'_>| it.begin.map(|id| (id.run, id.thread));
             outer.is_plain() && thread(inner) == thread(outer) && inner.end() <= outer.end()

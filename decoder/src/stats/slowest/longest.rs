@@ -12,7 +12,7 @@ use crate::{
     stream::{RecordRef, SpanId, is_span},
 };
 use foldhash::{HashMap, HashSet};
-use ringtape_format::catalog::SiteKind;
+use ringtape_format::{catalog::SiteKind, order::OrderBy};
 use std::cmp::Reverse;
 
 /// How many of a span's ancestors are looked up one by one, before all spans are read instead.
@@ -90,7 +90,7 @@ impl<'t> LongestSpans<'t> {
     /// Adds spans, and keeps only the longest of all, in order.
     fn extend(&mut self, spans: impl IntoIterator<Item = SlowSpan<'t>>) {
         self.spans.extend(spans);
-        self.spans.sort_by_key(|span| (Reverse(span.duration), span.start));
+        self.spans.order_by_key(|span| (Reverse(span.duration), span.start));
         let mut seen = HashSet::default();
         let identity =
             |it: &SlowSpan<'_>| it.begin.ok_or((it.run.index, it.thread.serial, it.start));

@@ -7,7 +7,7 @@ use crate::{
     stats::spans::Chosen,
     stream::SpanId,
 };
-use ringtape_format::story::KeptSpan;
+use ringtape_format::{order::OrderBy, story::KeptSpan};
 use serde::Serialize;
 
 /// Where a span stands in time among those of its name that missed their deadlines.
@@ -30,7 +30,7 @@ pub(super) fn first_and_last<'t>(trace: &'t Trace, chosen: &Chosen) -> Vec<SlowS
     };
     let of_run = |run: &'t Run| run.status.stories.iter().filter_map(move |it| read(run, it));
     let mut all = Vec::from_iter(trace.runs.iter().flat_map(of_run));
-    all.sort_by_key(|it| it.entry.began().saturating_add(it.entry.duration().unwrap_or(0)));
+    all.order_by_key(|it| it.entry.began().saturating_add(it.entry.duration().unwrap_or(0)));
     all.dedup_by_key(|it| it.entry.span_id());
     let (test, filter) = (SpanTest::new(trace, &chosen.filter), &chosen.filter);
     let ends = [(all.first(), Miss::First), (all.last().filter(|_| all.len() > 1), Miss::Last)];

@@ -10,6 +10,7 @@ use crate::{
     },
     stream::{Merge, RawKind, SpanId},
 };
+use ringtape_format::order::OrderBy;
 use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
 
@@ -182,6 +183,6 @@ fn add_up<'t>(trace: &'t Trace, mut all: Vec<Busy<'t>>, wait: &Leg<'_>) -> Vec<W
         sums[it].0 >= wait.duration() / MIN_PART || Some(it) == backlog && sums[it].1 > 1
     };
     let mut found = Vec::from_iter(below(ROOT).filter(is_telling).filter_map(work));
-    found.sort_by_key(|it| Reverse(it.duration_ns));
+    found.order_by_key(|it| Reverse(it.duration_ns));
     found
 }

@@ -6,7 +6,10 @@ use crate::{
     spans::time_around,
     stream::{Merge, RawKind},
 };
-use ringtape_format::causes::{Cause, OffCore};
+use ringtape_format::{
+    causes::{Cause, OffCore},
+    order::OrderBy,
+};
 use serde::Serialize;
 use std::{cmp::Reverse, ops::Range};
 
@@ -61,15 +64,15 @@ pub(super) fn off_core<'t>(trace: &'t Trace, span: &SlowSpan<'t>) -> Vec<Stretch
         let whole = span.start..span.end();
         (if is_plain { Some(&whole) } else { poll }).is_some_and(|time| time.contains(&middle))
     });
-    all.sort_by_key(|it| it.time);
+    all.order_by_key(|it| it.time);
     all
 }
 
 /// The `count` longest stretches, in order.
 pub fn longest_stretches<'t>(all: &[Stretch<'t>], count: usize) -> Vec<Stretch<'t>> {
     let mut longest = all.to_vec();
-    longest.sort_by_key(|it| Reverse(it.duration));
+    longest.order_by_key(|it| Reverse(it.duration));
     longest.truncate(count);
-    longest.sort_by_key(|it| it.time);
+    longest.order_by_key(|it| it.time);
     longest
 }

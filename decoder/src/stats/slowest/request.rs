@@ -7,6 +7,7 @@ use crate::{
     stream::{RawKind, RecordRef, SpanId},
 };
 use foldhash::HashMap;
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -133,7 +134,7 @@ impl<'t> Request<'t> {
                     && it.end() <= culprit.end
             }));
         }
-        held_by.sort_by_key(|it| Reverse(it.duration));
+        held_by.order_by_key(|it| Reverse(it.duration));
         // While the span blocked a thread itself, it was not waiting for another.
         if let (Some(Conduct::Blocking), [.., culprit]) = (conduct, &chain[..]) {
             let longest_poll =

@@ -5,6 +5,7 @@ use crate::{
     Level,
     spans::{Leg, Line, Node},
 };
+use ringtape_format::order::OrderBy;
 use std::cmp::Reverse;
 
 /// How many of a span's legs are shown, beside the stages of the children that are shown.
@@ -58,7 +59,7 @@ impl<'t> Request<'t> {
         };
         let mut used: usize = (0..nodes.len()).filter(|&at| is_shown[at]).map(lines).sum();
         let mut others = Vec::from_iter(0..nodes.len());
-        others.sort_by_key(|&at| Reverse(worth(&nodes[at])));
+        others.order_by_key(|&at| Reverse(worth(&nodes[at])));
         for at in others {
             let is_event = !nodes[at].entry().opens();
             if is_event && events == 0 {
@@ -96,7 +97,7 @@ impl<'t> Request<'t> {
             let (shown, hidden): (Vec<usize>, Vec<_>) =
                 node.children.iter().partition(|&&it| is_shown[it]);
             let mut legs = Vec::from_iter(0..node.legs.len());
-            legs.sort_by_key(|&it| Reverse((node.legs[it].decides, node.legs[it].duration())));
+            legs.order_by_key(|&it| Reverse((node.legs[it].decides, node.legs[it].duration())));
             shown_legs.extend(legs.iter().take(LEGS).map(|&leg| (at, Some(leg))));
             shown_legs.extend(shown.iter().map(|&child| (at, nodes[child].stage)));
             legs.retain(|&leg| !shown_legs.contains(&(at, Some(leg))));

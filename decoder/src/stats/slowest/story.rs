@@ -10,7 +10,7 @@ use crate::{
     stats::Coverage,
     stream::{Merge, RawKind},
 };
-use ringtape_format::{catalog::SiteKind, run::fact};
+use ringtape_format::{catalog::SiteKind, order::OrderBy, run::fact};
 use serde::Serialize;
 
 /// What `RINGTAPE_CAUSES_ABOVE` is by default, in nanoseconds.
@@ -135,7 +135,7 @@ fn waits<'t>(
     legs.retain(|it| {
         it.kind != LegKind::Stage && it.is_awaited && it.duration() >= span.duration / 10
     });
-    legs.sort_by_key(|it| std::cmp::Reverse(it.duration()));
+    legs.order_by_key(|it| std::cmp::Reverse(it.duration()));
     legs.iter().map(|leg| Occupation::of(trace, span.run, leg)).collect()
 }
 

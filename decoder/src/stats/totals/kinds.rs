@@ -5,7 +5,7 @@ use crate::{
     amount::Amount,
     stats::{Coverage, Distribution, Owner},
 };
-use ringtape_format::{link::Outcome, totals::Sum};
+use ringtape_format::{link::Outcome, order::OrderBy, totals::Sum};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use std::collections::BTreeMap;
 
@@ -90,7 +90,7 @@ impl Counter {
     /// Each thread's part, the largest in size first.
     pub fn largest_parts(&self) -> Vec<(&Owner, &Sum)> {
         let mut parts = Vec::from_iter(&self.threads);
-        parts.sort_by(|a, b| b.1.as_f64().abs().total_cmp(&a.1.as_f64().abs()));
+        parts.order_by(|a, b| b.1.as_f64().abs().total_cmp(&a.1.as_f64().abs()));
         parts
     }
 

@@ -12,6 +12,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{Metric, MetricKind},
+    order::OrderBy,
     totals::{self, Band, FIRST_EARLY_LANE, Lane, Sum, Totals},
 };
 use serde::{Serialize, Serializer};
@@ -160,7 +161,7 @@ impl Metrics {
             let coverage = Coverage::default().found_between((run.start(), now.time));
             self.debug_counters.push(DebugCounter { name, coverage, pid, count, skip, limit });
         }
-        self.debug_counters[first..].sort_by(|a, b| a.name.cmp(&b.name));
+        self.debug_counters[first..].order_by(|a, b| a.name.cmp(&b.name));
     }
 
     /// Adds what one thread's counters have gained.

@@ -9,6 +9,7 @@ use crate::{
 };
 use ringtape_format::{
     catalog::{SKIPPED, SKIPPED_AT, SKIPPED_MESSAGE, Site, Unit},
+    order::OrderBy,
     record::{End, HEAD, MAX_FIELDS},
     value::Value,
 };
@@ -182,6 +183,6 @@ pub(super) fn busiest_sites<'t>(
         skipped: site.is_limited().then(|| skipped_calls([site].into_iter(), metrics)),
     };
     let mut sites = Vec::from_iter(places.into_values().filter(|it| it.2 > 0).map(busy));
-    sites.sort_by_key(|it| std::cmp::Reverse(it.bytes));
+    sites.order_by_key(|it| std::cmp::Reverse(it.bytes));
     sites
 }

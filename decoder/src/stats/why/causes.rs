@@ -1,6 +1,9 @@
 //! How the slow spans' time divides among the causes.
 
-use ringtape_format::causes::{Breakdown, CAUSES, Cause};
+use ringtape_format::{
+    causes::{Breakdown, CAUSES, Cause},
+    order::OrderBy,
+};
 use serde::Serialize;
 
 /// A smaller share is not listed.
@@ -99,7 +102,7 @@ pub fn shares(spans: impl Iterator<Item = WeightedTime> + Clone) -> Vec<CauseSha
     };
     let shares = CAUSES.into_iter().zip(times).map(share);
     let mut shares = Vec::from_iter(shares.filter(|it| it.share >= MIN_SHARE));
-    shares.sort_by(|a, b| b.share.total_cmp(&a.share));
+    shares.order_by(|a, b| b.share.total_cmp(&a.share));
     shares
 }
 

@@ -9,6 +9,7 @@ use super::{
     sample::{Divided, SampledSpan},
 };
 use crate::spans::paths::{Path, Paths, ROOT};
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 
 /// A smaller share of the extra time is not listed, unless most slow spans have their extra time there.
@@ -91,7 +92,7 @@ impl<'a> Times<'a> {
         });
         // One stall holds up all spans that are in flight, and they may all be in the same child.
         let (mut apart, mut now) = (Vec::from_iter(apart.map(|it| it.1.span)), (0, 0));
-        apart.sort_by_key(|it| (it.thread.0, it.end));
+        apart.order_by_key(|it| (it.thread.0, it.end));
         apart.retain(|it| {
             let is_later = (it.thread.0, it.start) >= now;
             now = if is_later { (it.thread.0, it.end) } else { now };
@@ -136,7 +137,7 @@ impl<'a> Times<'a> {
             }
             unlisted[self.paths.above(path)].extend(members);
         }
-        found.sort_by(|a, b| b.share.total_cmp(&a.share));
+        found.order_by(|a, b| b.share.total_cmp(&a.share));
         found
     }
 
@@ -152,7 +153,7 @@ impl<'a> Times<'a> {
             .filter(|&path| children.iter().all(|it| !it.members[path]))
             .map(|path| Child { stands_out: false, ..self.child(path, &[path]) });
         let mut parts = Vec::from_iter(children.iter().cloned().chain(others));
-        parts.sort_by(|a, b| b.share.total_cmp(&a.share));
+        parts.order_by(|a, b| b.share.total_cmp(&a.share));
         parts
     }
 

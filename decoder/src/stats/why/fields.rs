@@ -13,6 +13,7 @@ use super::{
 };
 use crate::stats::GroupKey;
 use foldhash::HashMap;
+use ringtape_format::order::OrderBy;
 use serde::{Serialize, Serializer};
 use std::time::Duration;
 
@@ -107,7 +108,7 @@ pub fn patterns(divided: &Divided<'_>, bursts: &[Burst], columns: &[Column<'_>])
         }
     }
     let order = |it: &Pattern| (-it.gain(), it.field.is_thread());
-    all.sort_by(|a, b| order(a).partial_cmp(&order(b)).unwrap_or(std::cmp::Ordering::Equal));
+    all.order_by(|a, b| order(a).partial_cmp(&order(b)).unwrap_or(std::cmp::Ordering::Equal));
     all
 }
 
@@ -135,7 +136,7 @@ impl FieldTests<'_> {
         let gain = |it: &[f64; 2]| it[1] / totals[1] - it[0] / totals[0];
         let mut values =
             Vec::from_iter(counts.iter().map(|(&value, counts)| (value, gain(counts))));
-        values.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(b.0)));
+        values.order_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(b.0)));
 
         // A value that comes just once or twice cannot pass, so it is no comparison.
         let tried = counts.values().filter(|it| it[0] + it[1] > 2.0).count().max(1);
@@ -166,7 +167,7 @@ impl FieldTests<'_> {
         if numbers.len() <= FEW_VALUES {
             return None;
         }
-        numbers.sort_by(|a, b| b.0.total_cmp(&a.0));
+        numbers.order_by(|a, b| b.0.total_cmp(&a.0));
         let gains = Vec::from_iter(numbers.iter().scan(0.0, |sum, it| {
             *sum += it.1;
             Some(*sum)

@@ -6,6 +6,7 @@ use crate::{
     source::{Blame, Stacks, ThreadState},
     spans::{Tree, time_around},
 };
+use ringtape_format::order::OrderBy;
 use serde::{Serialize, Serializer};
 
 /// A smaller share is not listed.
@@ -83,7 +84,7 @@ pub fn shares(trace: &Trace, divided: &Divided<'_>) -> Vec<FunctionShare> {
     }
     found.iter_mut().for_each(|it| it.share /= all.max(1.0));
     found.retain(|it| it.share >= MIN_SHARE);
-    found.sort_by(|a, b| b.share.total_cmp(&a.share));
+    found.order_by(|a, b| b.share.total_cmp(&a.share));
     found
 }
 

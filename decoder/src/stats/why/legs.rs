@@ -13,6 +13,7 @@ use crate::{
     stats::slowest::{Occupation, Work},
 };
 use foldhash::HashMap;
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 
 /// For how many of the slow spans the thread's work during their wait is read.
@@ -152,7 +153,7 @@ pub fn shares<'t>(trace: &'t Trace, divided: &Divided<'t>, names: &LegPaths<'_>)
         Some(LegShare { name, extra_ns: (share * whole) as u64, share, causes, held_by, known_for })
     };
     let mut shares = Vec::from_iter(extra.iter().filter_map(share));
-    shares.sort_by(|a, b| b.share.total_cmp(&a.share));
+    shares.order_by(|a, b| b.share.total_cmp(&a.share));
     shares
 }
 
@@ -163,7 +164,7 @@ fn holders<'t>(trace: &'t Trace, divided: &Divided<'t>, path: Path) -> (Vec<Hold
         let (_, time, leg) = span.legs.iter().find(|it| it.0 == path)?;
         (*time as f64 >= span.duration as f64 * MIN_SHARE).then_some((span.thread.0, leg))
     }));
-    waits.sort_by_key(|it| std::cmp::Reverse(it.1.duration()));
+    waits.order_by_key(|it| std::cmp::Reverse(it.1.duration()));
     // Each kind of work with its time, its count, and in how many waits it was.
     let (mut sums, mut known, mut all) = (Vec::<(Work<'_>, [u64; 3])>::new(), 0, 0u64);
     for &(run, leg) in waits.iter().take(MAX_WAITS) {
@@ -194,7 +195,7 @@ fn holders<'t>(trace: &'t Trace, divided: &Divided<'t>, path: Path) -> (Vec<Hold
             .filter(|_| first.count == 1),
     };
     let mut holders = Vec::from_iter(sums.into_iter().map(holder));
-    holders.sort_by(|a, b| b.share.total_cmp(&a.share));
+    holders.order_by(|a, b| b.share.total_cmp(&a.share));
     // Many short spans tell of a backlog, however little of the time they have.
     let is_queue = waits.first().is_some_and(|it| it.1.kind == LegKind::Queue);
     let has_backlog = is_queue && holders.first().is_some_and(|it| it.count > 1);

@@ -3,6 +3,7 @@
 
 use super::sample::SampledSpan;
 use crate::{Filter, Record, Trace, spans::paths::ROOT, stats::slowest::Activity, stream::RawKind};
+use ringtape_format::order::OrderBy;
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -61,7 +62,7 @@ impl Meanwhile {
         });
         let threads = Activity::during(trace, &others, times, RECORDS);
         let mut spans = Vec::from_iter(threads.iter().filter_map(|it| slow_neighbour(it, span)));
-        spans.sort_by_key(|it| Reverse(it.duration_ns));
+        spans.order_by_key(|it| Reverse(it.duration_ns));
         let written = trace.runs[run].threads.get(own).map_or(0, |it| it.written);
         let quiet = threads.iter().filter(|it| it.thread.written < written / QUIET);
         let mut events = Vec::from_iter(quiet.filter_map(|it| {
@@ -69,7 +70,7 @@ impl Meanwhile {
             let offset_ns = event.time.saturating_sub(span.start);
             Some(QuietThread { thread: event.thread_label(), message: event.message(), offset_ns })
         }));
-        events.sort_by_key(|it| it.offset_ns);
+        events.order_by_key(|it| it.offset_ns);
         Self { spans, events }
     }
 }

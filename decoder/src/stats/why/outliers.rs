@@ -13,7 +13,7 @@ use super::{
     values::Column,
 };
 use crate::{Run, Trace, stats::sites::is_span_named};
-use ringtape_format::story::shelf::LONGEST;
+use ringtape_format::{order::OrderBy, story::shelf::LONGEST};
 use std::cmp::Reverse;
 
 /// How many quick spans from the outliers' times are kept.
@@ -113,9 +113,9 @@ impl<'t> Outliers<'t> {
         }
         divided.slow += count;
         divided.all.extend(kept.clone());
-        divided.all.sort_by_key(|it| Reverse((it.is_slow, it.span.duration)));
+        divided.all.order_by_key(|it| Reverse((it.is_slow, it.span.duration)));
         divided.even.extend(kept);
-        divided.even.sort_by_key(|it| (it.span.thread.0, it.span.start));
+        divided.even.order_by_key(|it| (it.span.thread.0, it.span.start));
         // A span that just missed being an outlier has the same reason to be slow.
         let is_quick = |it: &&SampledSpan<'_>| {
             !it.is_miss && (it.duration < threshold / 2 || !divided.stands_out(it))

@@ -10,7 +10,7 @@ use crate::{
     stats::rank,
     stream::SpanId,
 };
-use ringtape_format::{catalog::Site, link::Outcome};
+use ringtape_format::{catalog::Site, link::Outcome, order::OrderBy};
 use std::cmp::Reverse;
 
 const ROOM: usize = 8192;
@@ -140,7 +140,7 @@ impl<'t> Sample<'t> {
 
     /// Lets go of the spans that later ones have pushed out.
     pub fn prune(&mut self) {
-        self.kept.sort_by_key(|it| Reverse(it.0));
+        self.kept.order_by_key(|it| Reverse(it.0));
         let (mut counts, mut lowest) = ([0; LEVELS], 0);
         self.kept.retain_mut(|(ticket, kept_at, _)| {
             *kept_at = lowest;
@@ -189,7 +189,7 @@ impl<'t> Sample<'t> {
         let mut even = Vec::from_iter((0..kept.len()).filter(is_even).map(row));
         let quick = &even[even.partition_point(|it| it.is_slow)..];
         let usual = quick.get(quick.len() / 2).map_or(0, |it| it.span.duration);
-        even.sort_by_key(|it| (it.span.thread.0, it.span.start));
+        even.order_by_key(|it| (it.span.thread.0, it.span.start));
         let estimate = slow.iter().map(|it| 1 << it.1).sum::<u64>().min(self.count);
         let count = if rest.is_empty() { self.count } else { estimate };
         Divided {

@@ -5,7 +5,7 @@ use crate::{
     source::{Loss, Run},
     stream::{Entry, Filter, RawKind, Record, cursor::ThreadPosition},
 };
-use ringtape_format::run::EndingKind;
+use ringtape_format::{order::OrderBy, run::EndingKind};
 
 impl<'t> Merge<'t> {
     /// Adds a queue for what no thread's records tell.
@@ -51,7 +51,7 @@ impl<'t> Merge<'t> {
             }
         }
         notes.retain(|note| (since..=until).contains(&note.time));
-        notes.sort_by_key(|note| note.time);
+        notes.order_by_key(|note| note.time);
 
         self.add_queue(run, position, notes.into_iter().map(Record::from));
     }
