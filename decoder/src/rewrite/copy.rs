@@ -28,6 +28,7 @@ use ringtape_format::{
     run::{EndingKind, Status},
     severe::Severe,
     stacks::Stacks,
+    story::KeptSpan,
     totals::{Totals, WorstSpan},
 };
 use ringtape_store::{archive::EventBlock, snapshot::SnapshotWriter};
@@ -184,11 +185,14 @@ impl<'t> Copier<'t> {
         let mut spans = ChosenSpans::new(self.trace, &filter);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
+        // The stories that stay out of the snapshot, unless a record of their span is copied.
+        let mut stories = HashMap::default();
         if !self.takes_all_of(run) {
-            status.stories.clear();
+            stories.extend(
+                status.stories.drain(..).map(|it| ((it.span.thread(), it.span.number), it)),
+            );
         }
-        // A story names the site that its span began with, which no record has after late fields.
-        status.stories.iter().for_each(|story| output.use_site(story.span.site()));
+        output.use_sites_of(&status.stories);
         status.filters.retain(|_| !self.is_redacted);
         status.in_flight.holds.retain(|_| !self.is_redacted);
         // Whether the last words pass a filter shows only once the records have been read.
@@ -221,7 +225,8 @@ impl<'t> Copier<'t> {
                 (RawKind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
                 (RawKind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
-                    let new = || BatchBuilder::new(&record, run.info.start, !self.is_redacted);
+                    let thread =
+                        threads.entry(serial).or_insert_with(|| self.builder(&record, output));
                     let site = record.site.map_or(0, |site| site.id);
                     let redactor = output
                         .redactor
@@ -233,19 +238,20 @@ impl<'t> Copier<'t> {
                     if let Some(site) = record.site {
                         output.frames.add_event(site, payload);
                     }
-                    let thread = threads.entry(serial).or_insert_with(new);
                     let batch = thread.add(&record, site, payload, counter);
                     batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
                 }
             }
             if let Some(id) = record.span_id() {
                 output.use_span(id.thread, id.number);
+                status.stories.extend(stories.remove(&(id.thread, id.number)));
             }
             if let Some(site) = record.site {
                 output.use_site(site.id);
                 shows_last_words |= site.kind == SiteKind::Panic || site.level == Level::Fatal;
             }
         }
+        output.use_sites_of(&status.stories);
         let mut buffer = vec![0; MAX_ENTRY];
         let mut severe = Severe { counts: run.severe_counts.clone(), copies: Vec::new() };
         for mut thread in threads.into_values() {
@@ -263,6 +269,22 @@ impl<'t> Copier<'t> {
         output.write_entries()?;
         output.writer.severe(&severe)?;
         Ok(with_last_words(status, shows_last_words && !self.is_redacted))
+    }
+
+    /// A builder for the thread of `first`.
+    fn builder(&self, first: &Entry<'_>, output: &mut RunOutput<'_, impl Write>) -> BatchBuilder {
+        // Late fields come before the end of their span, which alone tells whether it passes a filter.
+        let keeps_orphans = !self.is_redacted && self.takes_all_of(output.run);
+        let orphans = if keeps_orphans {
+            self.trace.orphan_fields(output.run, first.thread)
+        } else {
+            Vec::new()
+        };
+        orphans
+            .iter()
+            .flat_map(|it| [it.site, it.whole_site])
+            .for_each(|site| output.use_site(site));
+        BatchBuilder::new(first, output.run.info.start, !self.is_redacted, orphans)
     }
 
     /// The open async spans that pass the filters, and began before the window ends.
@@ -407,6 +429,11 @@ impl<'a, W: Write> RunOutput<'a, W> {
         if self.run.stacks.of_span(thread, number).next().is_some() {
             self.sampled_spans.insert((thread, number));
         }
+    }
+
+    /// A story names the site that its span began with, which no record has after late fields.
+    fn use_sites_of(&mut self, stories: &[KeptSpan]) {
+        stories.iter().for_each(|story| self.use_site(story.span.site()));
     }
 
     fn use_site(&mut self, id: u16) {

@@ -2,7 +2,7 @@
 //! a snapshot can be read together with the files that it came from.
 
 use crate::{
-    source::Loss,
+    source::{Loss, OrphanFields},
     stream::{Entry, Finish, RawKind, is_span},
 };
 use ringtape_format::{
@@ -12,7 +12,7 @@ use ringtape_format::{
     record::{self, Anchor, End, Open, Record, Role, control},
     severe::EventCopy,
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use zerocopy::IntoBytes;
 
 /// A batch ends once it has this many bytes.
@@ -34,11 +34,18 @@ pub struct BatchBuilder {
     copies: BTreeMap<u64, (Thread, EventCopy)>,
     /// The anchor in force at the last record, and the counter then.
     counter: (Anchor, u64),
+    /// The late fields that are copied as they are, when their numbers are passed.
+    orphans: VecDeque<OrphanFields>,
 }
 
 impl BatchBuilder {
     /// A builder for the thread of `first`.
-    pub fn new(first: &Entry<'_>, start: Anchor, keeps_names: bool) -> Self {
+    pub fn new(
+        first: &Entry<'_>,
+        start: Anchor,
+        keeps_names: bool,
+        orphans: Vec<OrphanFields>,
+    ) -> Self {
         let thread = first.thread;
         let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
         Self {
@@ -52,6 +59,7 @@ impl BatchBuilder {
             dropped: 0,
             copies: BTreeMap::new(),
             counter: (start, start.ticks),
+            orphans: orphans.into(),
         }
     }
 
@@ -259,6 +267,14 @@ impl BatchBuilder {
 
     /// Says that the records before `number` were left out on purpose.
     fn skip_to(&mut self, number: u64) {
+        while let Some(late) = self.orphans.pop_front_if(|it| it.number < number) {
+            if late.number >= self.next {
+                self.skip_to(late.number);
+                let ticks = self.counter.1;
+                record::push(self.bytes(), late.site, Role::Late, ticks, &[&late.payload]);
+                self.next += 1;
+            }
+        }
         if number > self.next {
             let (count, ticks) = ((number - self.next).to_le_bytes(), self.counter.1);
             record::push(self.bytes(), control::SKIPPED, Role::Control, ticks, &[&count]);
@@ -274,6 +290,7 @@ impl BatchBuilder {
 
     /// The last batch, and the thread's counts.
     pub fn finish(mut self) -> (Option<Batch>, EndedThread) {
+        self.skip_to(self.orphans.back().map_or(0, |last| last.number.saturating_add(1)));
         // A reader passes over a batch that has no numbers.
         if self.has_unshown {
             let begins = self.scopes.listed.iter().map(|scope| scope.open.begin);

@@ -39,4 +39,5 @@ pub use {
 pub(crate) use {
     batches::Batches,
     file::{Loaded, SharedSource},
+    late::OrphanFields,
 };

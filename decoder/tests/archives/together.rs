@@ -164,3 +164,80 @@ fn a_span_whose_late_fields_fell_between_two_stories_keeps_its_own_values() {
     let last = records.iter().rfind(|it| it["kind"] == "span").unwrap();
     assert_eq!(last["fields"], json!({"id": 7}), "{last}");
 }
+
+#[test]
+fn a_snapshot_keeps_the_late_fields_of_an_async_span_whose_beginning_is_gone() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let job = ringtape::async_span!("job", id = 7);
+        (0..20_000).for_each(|_| info!("filler"));
+        annotate!(job, status = 503);
+        job.finish();
+    });
+    let folder = Folder::new();
+    let settings =
+        [("RINGTAPE_RING_SIZE", "64K"), ("RINGTAPE_OUTLIERS_SIZE", "0"), ("RINGTAPE_FILE", "ring")];
+    folder.run(&program, &settings).succeeded();
+    folder.ringtape(&["snapshot", "ring", "-o", "copy"]).succeeded();
+    for file in ["ring", "copy"] {
+        let last = folder.json(&["cat", "--last", "1", file]).pop().unwrap();
+        assert_eq!(
+            (&last["name"], &last["fields"]["status"]),
+            (&json!("job"), &json!(503)),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn a_capped_archive_keeps_the_story_of_a_thread_whose_ring_never_wraps() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        let quiet = std::thread::spawn(|| {
+            let _flush = span!("flush");
+            drop(span!("fsync"));
+        });
+        quiet.join().unwrap();
+        ringtape::flush().unwrap();
+        for _ in 0..400 {
+            info!("{:?}", std::array::from_fn::<_, 250, _>(|_| fastrand::u64(..)));
+        }
+    });
+    let folder = Folder::new();
+    fs::create_dir(folder.join("rotated")).unwrap();
+    let settings = [
+        ("RINGTAPE_RING_SIZE", "64K"),
+        ("RINGTAPE_ARCHIVE", "rotated/run.rtar"),
+        ("RINGTAPE_ARCHIVE_MAX_SIZE", "320K"),
+    ];
+    folder.run(&program, &settings).succeeded();
+    folder.files("rtape").iter().for_each(|ring| fs::remove_file(ring).unwrap());
+    assert!(!folder.join("rotated/run.part000001.rtar").exists());
+    let worst = &folder.json(&["slowest", "flush", "-n", "1", "rotated"])[0];
+    assert_eq!(
+        (&worst["history"], &worst["children"][0]["name"]),
+        (&json!("whole"), &json!("fsync"))
+    );
+}
+
+#[test]
+fn a_snapshot_of_one_old_outlier_tells_why_it_was_slow() {
+    let program = program(|| {
+        ringtape::init().unwrap();
+        for id in 0..5000 {
+            let early = Duration::from_secs([0, 2000, 3000].get(id).copied().unwrap_or(0));
+            let _put = span!("put", start: Instant::now() - early, "{id}");
+            drop(span!("fetch"));
+        }
+    });
+    let folder = Folder::new();
+    folder.run(&program, &[("RINGTAPE_RING_SIZE", "64K"), ("RINGTAPE_FILE", "ring")]).succeeded();
+    for (id, among) in [(2, "run"), (1, "window")] {
+        folder
+            .ringtape(&["snapshot", "ring", "--within", &format!("id={id}"), "-o", "one"])
+            .succeeded();
+        let why = &folder.json(&["why", "put", "one"])[0];
+        assert_eq!((&why["tail"], &why["tail_of"]), (&json!(1), &json!(among)), "{why}");
+        assert_eq!(why["max_ns"].as_u64().unwrap() / 1_000_000_000_000, id + 1, "{why}");
+    }
+}

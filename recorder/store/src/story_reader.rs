@@ -1,14 +1,20 @@
 //! The stories of the worst spans in a ring file, live or dead.
 
-use crate::{Result, archive::EventBlock, ring_reader::RingReader};
+use crate::{
+    Result,
+    archive::EventBlock,
+    ring_reader::RingReader,
+    source::{BlockCollector, Reach, RingSource},
+};
 use ringtape_format::{
     archive::parts::Origin,
     batch::Batch,
+    order::OrderBy,
     severe::page::{self, Contents},
     story::{KeptSpan, excerpt, shelf},
     wire::Malformed,
 };
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap};
 
 /// A reader's place in every page of excerpts of one file.
 #[derive(Default)]
@@ -56,4 +62,36 @@ pub(crate) fn read_for_archive(ring: &mut RingReader) -> Result<(Vec<EventBlock>
     batches.dedup();
     let blocks = batches.into_iter().map(|batch| EventBlock { batch, origin: Origin::EXCERPT });
     Ok((blocks.collect(), stories))
+}
+
+/// The blocks of a run's rings that start `before` a monotonic time and have records of `stories`, as
+/// excerpts. A quiet thread's ring never comes round, so no excerpt is ever cut from it. The blocks of
+/// the longest span's own thread come first, and those of what other threads did meanwhile last.
+pub(crate) fn still_in_rings(
+    source: &RingSource,
+    stories: &[KeptSpan],
+    before: u64,
+) -> Vec<EventBlock> {
+    let (mut blocks, mut wanted) =
+        (BlockCollector::default().collect(source, Reach::All), Vec::new());
+    // By a thread's serial: the counter at the start of the block after the one at hand.
+    let mut ends = HashMap::new();
+    while let Some(EventBlock { batch, .. }) = blocks.pop() {
+        let (serial, start) = (batch.head.thread.serial, batch.head.start_ticks);
+        let (end, tick) =
+            (ends.insert(serial, start).unwrap_or(u64::MAX), source.tick(&batch.head.anchor));
+        let overlaps = |story: &&KeptSpan| {
+            start <= story.until
+                && story.until.saturating_sub((story.duration as f64 / tick) as u64) <= end
+        };
+        let worth = stories
+            .iter()
+            .filter(overlaps)
+            .map(|it| (it.span.thread() == serial, it.duration))
+            .max();
+        let worth = worth.filter(|_| source.moment_of(&batch.head.anchor, start).mono < before);
+        wanted.extend(worth.map(|worth| (worth, EventBlock { batch, origin: Origin::EXCERPT })));
+    }
+    wanted.order_by_key(|&(worth, _)| Reverse(worth));
+    wanted.into_iter().map(|(_, block)| block).collect()
 }

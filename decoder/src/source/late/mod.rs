@@ -8,16 +8,18 @@
 mod unended;
 mod whole;
 
-use super::{FilePlace, ListedBatch, Loaded, Run, SharedSource, file};
+use super::{FilePlace, ListedBatch, Loaded, Run, SharedSource, ThreadLog, file};
 use foldhash::{HashMap, HashSet};
 use ringtape_format::{
     archive::entry::{self, EntryKind},
     batch::{Batch, Cursor, Step},
     catalog::SiteKind,
-    link::Late,
+    link::{Late, Link},
+    order::OrderBy,
     record::{self, End, HEAD, KEPT_PAYLOAD, Open, Role},
 };
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use zerocopy::IntoBytes;
 use {unended::Unended, whole::CompositeSite};
 
 /// About the most bytes of late fields that are kept in memory.
@@ -58,6 +60,16 @@ impl LateRecord {
     fn size(&self) -> usize {
         size_of_val(self) + self.values.len()
     }
+}
+
+/// A record of late fields, as it is stored, that no beginning of a span is left to take in.
+pub struct OrphanFields {
+    /// The record's number in its thread.
+    pub number: u64,
+    pub site: u16,
+    /// The site that the span has from this record on.
+    pub whole_site: u16,
+    pub payload: Vec<u8>,
 }
 
 /// The late fields of one run.
@@ -170,6 +182,38 @@ impl LateFields {
     ) -> Option<Vec<u8>> {
         let holders = self.holders(sources, (span.0, span.1 >> GROUP_BITS));
         self.last_values(&holders, span, base, &[]).map(|(_, values)| values)
+    }
+
+    /// A thread's records of late fields whose async spans have lost their beginnings, in order.
+    pub fn orphans(
+        &self,
+        sources: &[SharedSource],
+        run: &Run,
+        thread: &ThreadLog,
+    ) -> Vec<OrphanFields> {
+        let is_orphan = |it: &&LateRecord| {
+            run.catalog.site(it.whole_site).is_some_and(|site| site.kind == SiteKind::AsyncSpan)
+                && !run.thread(it.span.0).is_some_and(|starter| starter.has(it.span.1))
+        };
+        let mut orphans = Vec::new();
+        for batch in thread.batches.iter().filter(|_| !self.bases.is_empty()) {
+            let all = self.fields_at(&mut self.index(), sources, batch.place);
+            orphans.extend(all.iter().filter(is_orphan).map(|it| {
+                let late = Late {
+                    span: Link::new(it.span.0, it.span.1, it.whole_site),
+                    sequence: it.sequence,
+                };
+                let payload = [late.as_bytes(), &it.values].concat();
+                OrphanFields {
+                    number: it.number,
+                    site: it.site,
+                    whole_site: it.whole_site,
+                    payload,
+                }
+            }));
+        }
+        orphans.order_by_key(|it| it.number);
+        orphans
     }
 
     /// Whether the spans of a site may have gained fields.

@@ -8,7 +8,10 @@ mod totals;
 pub use listing::traces_in;
 
 use super::{
-    Batches, FilePlace, Loaded, Run, SharedSource, late::LateFields, notes::Notes, reopen::FileId,
+    Batches, FilePlace, Loaded, Run, SharedSource, ThreadLog,
+    late::{LateFields, OrphanFields},
+    notes::Notes,
+    reopen::FileId,
     symbols::Symbols,
 };
 use crate::{ErrorKind, ReadError, Result};
@@ -157,6 +160,13 @@ impl Trace {
     /// The values that an async span of the site `base` gained after its beginning, which is gone.
     pub fn late_values(&self, run: &Run, base: u16, serial: u32, number: u64) -> Option<Vec<u8>> {
         self.late[run.index].as_ref()?.surviving_values(&self.sources, (serial, number), base)
+    }
+
+    /// A thread's records of late fields whose async spans have lost their beginnings, in order.
+    pub(crate) fn orphan_fields(&self, run: &Run, thread: &ThreadLog) -> Vec<OrphanFields> {
+        self.late[run.index]
+            .as_ref()
+            .map_or_else(Vec::new, |late| late.orphans(&self.sources, run, thread))
     }
 
     /// Tells `listener` how many of how many batches each merge has begun.

@@ -267,7 +267,11 @@ impl Trace {
         };
         let (mut tail, window) = match &of_run {
             Some(worst) => {
-                let are_kept = worst.threshold >= outliers.floor && !chosen.has_window();
+                // A filtered snapshot may lack the stories of any but the slowest, which the totals know.
+                let may_lack_some = self.runs.iter().any(|run| run.is_filtered)
+                    && (worst.slow > 1 || missed_max.is_some());
+                let are_kept =
+                    worst.threshold >= outliers.floor && !chosen.has_window() && !may_lack_some;
                 let among = among(are_kept || coverage.is_whole_run());
                 (tail_of(worst, among, true), Some(tail))
             }

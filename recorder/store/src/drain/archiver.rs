@@ -118,6 +118,8 @@ pub(super) struct RunArchiver {
     stacks: StackChanges,
     /// The spans whose excerpts this drain has saved.
     stories: Vec<KeptSpan>,
+    /// The monotonic time at which it last saved the stories.
+    stories_saved: Option<u64>,
     /// Under a cap: the archive's [`Archive::written`] at which to save the stories and stacks again.
     restate_at: Option<u64>,
     /// Whether an earlier drain has saved a part of the run, and may have missed records.
@@ -163,6 +165,7 @@ impl RunArchiver {
             severe: SevereSaver::default(),
             stacks: StackChanges::default(),
             stories: Vec::new(),
+            stories_saved: None,
             restate_at,
             is_resumed: !positions.is_empty(),
             is_awaited,
@@ -337,13 +340,26 @@ impl RunArchiver {
     fn save_stories(&mut self, source: &mut RingSource) -> Result<()> {
         let excerpts;
         (excerpts, self.stories) = story_reader::read_for_archive(&mut source.reader)?;
+        // Under a cap, records from before the last copy may be gone from the archive, and still in a ring.
+        let mut room = lock(&self.archive).capped_segment_size().unwrap_or(0) / 2;
+        let before = self.stories_saved.replace(source.moment().mono).filter(|_| room > 0);
+        let others = before
+            .map_or_else(Vec::new, |it| story_reader::still_in_rings(source, &self.stories, it));
         source.update()?;
         let mut archive = lock(&self.archive);
         archive.add_catalog(source.run(), &source.entries);
-        for mut block in excerpts {
+        let blocks = excerpts
+            .into_iter()
+            .map(|it| (it, false))
+            .chain(others.into_iter().map(|it| (it, true)));
+        for (mut block, needs_room) in blocks {
             let (run, tick) = (source.run(), source.tick(&block.batch.head.anchor));
             self.frame.clear();
             self.encoder.events(run, &mut block, (&source.catalog, tick), &mut self.frame);
+            if needs_room {
+                let Some(left) = room.checked_sub(self.frame.len() as u64) else { break };
+                room = left;
+            }
             archive.add_events(run, &mut self.frame, block.origin);
         }
         Ok(())
