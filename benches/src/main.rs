@@ -1,5 +1,6 @@
-//! Prints the table of `docs/performance.md`: `cargo bench`, or `cargo bench -- GROUP…` for a part.
-//! For a quick look, `--quick` runs each measurement three times at most, and `--runs N` N times.
+//! Prints the figures behind `docs/performance.md`, with their targets: `cargo bench`, or
+//! `cargo bench -- GROUP…` for a part. For a quick look, `--quick` runs each measurement three times
+//! at most, and `--runs N` N times.
 // The macros of `backbeat` and `ticklog` raise these.
 #![allow(unexpected_cfgs, missing_docs)]
 
