@@ -5,7 +5,6 @@
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use ringtape::{InSpan, display, info};
 use ringtape_decoder::{Kind, Trace};
-use ringtape_format::text::CUT_MARK;
 use ringtape_fuzz::scratch;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -102,28 +101,44 @@ fn record(steps: &[Step]) -> Vec<Option<String>> {
     expected
 }
 
+/// `expected` is by a record's number.
 fn check(path: &str, expected: &[Option<String>]) {
     let trace = Trace::open(path).unwrap();
-    let (mut lost, mut found) = (0, Vec::new());
+    // The number of the first event that was neither found nor marked as lost.
+    let mut next = 0;
     for record in trace.records() {
-        match record.kind() {
-            Kind::Lost { count, .. } => lost += count as usize,
-            Kind::Event => found.push(record.message()),
-            Kind::Span { duration, .. } => assert!(duration.is_some()),
-            _ => {}
-        }
-    }
-    assert!(!trace.is_damaged(), "{:?}", trace.take_remarks());
-    let kept: Vec<_> = expected[lost..].iter().flatten().collect();
-    assert_eq!(found.len(), kept.len());
-    for (found, expected) in found.iter().zip(kept) {
-        match found.split_once(CUT_MARK) {
-            Some((start, "")) if found != expected && !start.contains(['"', '[', '{']) => {
-                assert!(expected.starts_with(start));
+        let number = record.entry.number as usize;
+        let count = match record.kind() {
+            Kind::Lost { count, .. } => count as usize,
+            Kind::Event => {
+                check_message(&record.message(), expected[number].as_ref().unwrap());
+                1
             }
-            Some(_) if found != expected => assert!(expected.len() > 1000, "{found} was cut"),
-            _ => assert_eq!(found, expected),
-        }
+            Kind::Span { duration, .. } => {
+                assert!(duration.is_some() || record.entry.is_end_lost);
+                continue;
+            }
+            _ => continue,
+        };
+        assert!(
+            expected[next..number].iter().all(Option::is_none),
+            "events before {number} are missing"
+        );
+        next = number + count;
+    }
+    assert!(expected[next..].iter().all(Option::is_none), "the last events are missing");
+    assert!(!trace.is_damaged(), "{:?}", trace.take_remarks());
+}
+
+/// Only a long message may differ, by what is marked as cut. Plain text keeps both its ends.
+fn check_message(found: &str, expected: &str) {
+    if found == expected {
+        return;
+    }
+    assert!(expected.len() > 1000 && found.contains("cut]"), "{found} is not {expected}");
+    let ends = found.split_once("…[").zip(found.rsplit_once("cut]…"));
+    if let Some(((start, _), (_, end))) = ends.filter(|_| !expected.contains(['"', '[', '{'])) {
+        assert!(expected.starts_with(start) && expected.ends_with(end), "{found}");
     }
 }
 
