@@ -315,12 +315,12 @@ fn write_ever_longer_spans() {
 fn a_kill_while_stories_are_saved_leaves_every_record_in_its_place() {
     let writer = program(write_ever_longer_spans);
     let kills = std::env::var("TEST_KILLS").map_or(10, |it| it.parse::<usize>().unwrap() / 20);
-    let (mut random, mut gaps) = (fastrand::Rng::with_seed(26), 0);
-    for _ in 0..kills {
-        let folder = Folder::new();
+    let (mut random, mut done, mut patience) = (fastrand::Rng::with_seed(26), 0, 1);
+    while done < kills {
+        let (folder, mut gaps) = (Folder::new(), 0);
         let mut running = folder.start(&writer, &[SMALL_RING, ("RINGTAPE_OUTLIERS_SIZE", "96K")]);
         running.hear();
-        thread::sleep(Duration::from_micros(random.u64(3000..15_000)));
+        thread::sleep(Duration::from_micros(random.u64(3000..15_000)) * patience);
         running.kill();
         let records = folder.json(&["cat"]);
         for name in ["0", "1"] {
@@ -339,9 +339,10 @@ fn a_kill_while_stories_are_saved_leaves_every_record_in_its_place() {
                 }
             }
         }
+        // Without stories each thread has one gap at most. A slow writer needs longer to save any.
+        (done, patience) = if gaps > 2 { (done + 1, 1) } else { (done, 2 * patience) };
+        assert!(patience <= 512, "no story was saved");
     }
-    // Without stories each thread has one gap at most.
-    assert!(gaps > 2 * kills, "{gaps}");
 }
 
 #[test]
