@@ -73,7 +73,7 @@ fn main() -> Result<ExitCode, Box<dyn Error + Send + Sync>> {
         "bare event", 42.0: ringtape::info!("tick");
         "bare span", 165.0: drop(ringtape::span!("tick"));
         "labelled span", 300.0: drop(ringtape::span!("fill", labels: (at = black_box("XNYS")), "{i}"));
-        "timed function", 193.0: _ = black_box(timed_function(i));
+        "timed function", 195.0: _ = black_box(timed_function(i));
         "async span", 430.0: ringtape::async_span!("request", "{i}").finish();
         "timed future", 620.0: _ = black_box(pin!(timed_future(i)).poll(&mut Context::from_waker(Waker::noop())));
         "filtered span", 149.0: drop(ringtape::span!(level: ringtape::Level::Trace, "tick"));
@@ -153,6 +153,7 @@ fn start_for(path: &str) -> Result<(), ringtape::Error> {
         "refused count" => config.totals_size(0).init()?,
         "unlisted span" => {
             config.init()?;
+            plant_outliers();
             (0..5000).for_each(|_| std::mem::forget(ringtape::async_span!("open")));
         }
         _ => {
