@@ -7,22 +7,42 @@
 //! A child that was cancelled because another finished, as in `select!`, was not waited for. One that
 //! was cancelled with no such reason ran into a timeout, and counts like any other. If different
 //! children were cancelled together, nothing tells which was waited for, and the time is the parent's own.
+//! Two ends belong together if they lie in one poll of the parent, or else very near each other.
 
 use std::ops::Range;
 
 /// A child that has ended.
 pub(crate) struct EndedChild<T> {
     pub times: Range<u64>,
-    pub is_cancelled: bool,
+    pub end: ChildEnd,
     /// A number that is equal for children that have the same name.
     pub name: usize,
     pub data: T,
 }
 
+/// How a child ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChildEnd {
+    Finished,
+    /// The child was cancelled, and nothing tells by what.
+    Cancelled,
+    /// The child was cancelled in the poll of its parent that began at this time.
+    CancelledInPoll(u64),
+}
+
 impl<T> EndedChild<T> {
+    fn is_cancelled(&self) -> bool {
+        self.end != ChildEnd::Finished
+    }
+
     /// Whether the child ended so near to `time` that one thing may have brought about both.
-    fn ended_at(&self, time: u64) -> bool {
+    fn ended_near(&self, time: u64) -> bool {
         self.times.end.abs_diff(time) <= self.times.end.saturating_sub(self.times.start) / 20
+    }
+
+    /// Whether the poll that cancelled the child was going on at `time`, and the child too.
+    fn was_in_last_poll_at(&self, time: u64) -> bool {
+        matches!(self.end, ChildEnd::CancelledInPoll(began) if began <= time && self.times.start < time)
     }
 }
 
@@ -43,17 +63,21 @@ enum EndMeaning {
 fn claims<T>(children: &[EndedChild<T>]) -> Vec<EndMeaning> {
     let mut last_finish = 0;
     let mut claims = Vec::from_iter(children.iter().map(|child| {
-        last_finish = if child.is_cancelled { last_finish } else { child.times.end };
-        match child.is_cancelled && last_finish > child.times.start {
+        last_finish = if child.is_cancelled() { last_finish } else { child.times.end };
+        match child.is_cancelled() && last_finish > child.times.start {
             false => EndMeaning::Waited,
-            true if child.ended_at(last_finish) => EndMeaning::None,
+            true if child.ended_near(last_finish) => EndMeaning::None,
+            true if child.was_in_last_poll_at(last_finish) => EndMeaning::None,
             true => EndMeaning::Idle,
         }
     }));
     let mut first = 0;
-    for together in
-        children.chunk_by(|a, b| a.is_cancelled && b.is_cancelled && a.ended_at(b.times.end))
-    {
+    let are_cancelled_together = |a: &EndedChild<T>, b: &EndedChild<T>| {
+        a.is_cancelled()
+            && b.is_cancelled()
+            && (a.ended_near(b.times.end) || b.was_in_last_poll_at(a.times.end))
+    };
+    for together in children.chunk_by(are_cancelled_together) {
         let claims = &mut claims[first..first + together.len()];
         first += together.len();
         let best = if claims.contains(&EndMeaning::Waited) {
@@ -83,7 +107,7 @@ pub(crate) fn share_out<T>(
 ) {
     children.sort_by_key(|it| it.times.end);
     let claims =
-        if children.iter().any(|it| it.is_cancelled) { claims(children) } else { Vec::new() };
+        if children.iter().any(EndedChild::is_cancelled) { claims(children) } else { Vec::new() };
     let mut take = |child: Option<&EndedChild<T>>, from: u64, to: u64| {
         let Some(child) = child else { return };
         let taken = child.times.start.max(from).max(times.start)..child.times.end.min(to);
@@ -113,9 +137,13 @@ mod tests {
 
     /// How much of a span from 0 to 100 counts for each child. A capital letter is a cancelled one.
     fn shares(children: &[(char, u64, u64)]) -> Vec<u64> {
+        shares_if(ChildEnd::Cancelled, children)
+    }
+
+    fn shares_if(cancelled: ChildEnd, children: &[(char, u64, u64)]) -> Vec<u64> {
         let child = |(data, &(name, start, end)): (usize, &(char, u64, u64))| EndedChild {
             times: start..end,
-            is_cancelled: name.is_uppercase(),
+            end: if name.is_uppercase() { cancelled } else { ChildEnd::Finished },
             name: name as usize,
             data,
         };
@@ -131,6 +159,15 @@ mod tests {
     fn the_loser_of_a_race_did_not_decide() {
         assert_eq!(shares(&[('w', 0, 98), ('S', 0, 99)]), [98, 0]);
         assert_eq!(shares(&[('w', 90, 98), ('S', 0, 99)]), [8, 0]);
+    }
+
+    #[test]
+    fn ends_in_one_poll_belong_together_however_long_that_takes() {
+        let in_poll = |children| shares_if(ChildEnd::CancelledInPoll(40), children);
+        assert_eq!(in_poll(&[('w', 41, 42), ('S', 0, 99)]), [1, 0]);
+        assert_eq!(in_poll(&[('W', 0, 42), ('S', 0, 99)]), [0, 0]);
+        assert_eq!(in_poll(&[('q', 0, 10), ('W', 0, 99)]), [10, 89]);
+        assert_eq!(in_poll(&[('A', 0, 50), ('B', 50, 100)]), [50, 50]);
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! its spans has stages only if it went on to another kind of thread at each entry. A future never
 //! does: `tracing` enters it once more to drop it, and the workers of an executor share their name.
 
+use super::{Closed, Ending, deciding::ChildEnd};
 use crate::{
     Cause, Outcome,
     source::ThreadLog,
@@ -131,6 +132,8 @@ pub(crate) struct Journey<'t> {
     /// How many of the `entries` have not been left.
     inside: u32,
     last_left: Option<(NamedThread<'t>, u64)>,
+    /// The serial of the thread that is polling the span, and since when.
+    poll: Option<(u32, u64)>,
 }
 
 impl<'t> Journey<'t> {
@@ -143,6 +146,8 @@ impl<'t> Journey<'t> {
     /// Takes in the next `Enter` or `Leave` of the span.
     pub fn see(&mut self, record: &RecordRef<'t, '_>) {
         let place = NamedThread::of(record);
+        let begins_poll = record.kind == RawKind::Enter && !record.is_stage();
+        self.poll = begins_poll.then_some((record.thread.serial, record.time));
         if record.kind == RawKind::Leave {
             let open = self.stays.iter_mut().rfind(|it| it.end.is_none() && it.place.is(place));
             let cause = record.finish.causes.map(|it| it.verdict(it.measured));
@@ -170,6 +175,25 @@ impl<'t> Journey<'t> {
         } else if self.stays.len() < MAX_STAGES {
             self.stays.push(Stay { place, start: record.time, end: None, cause: None, idle_since });
         }
+    }
+
+    /// How a child of the span ends, which closes now.
+    pub fn end_of_child<T>(&self, child: &Closed<'t, T>) -> ChildEnd {
+        let Ending::On {
+            thread, finish: Finish { outcome: Outcome::Cancelled, polls, .. }, ..
+        } = child.ending
+        else {
+            return ChildEnd::Finished;
+        };
+        let is_its_poll = |&(serial, began): &(u32, u64)| {
+            // A child with several polls in one of its parent's ran on an executor inside that poll.
+            serial == thread.serial
+                && (child.span.start < began || polls <= 1)
+                && !child.entry.run.has_gap(thread, began, child.end)
+        };
+        self.poll
+            .filter(is_its_poll)
+            .map_or(ChildEnd::Cancelled, |it| ChildEnd::CancelledInPoll(it.1))
     }
 
     /// Appends the stages and queues of the span that `first` began, by start. `last` is the record

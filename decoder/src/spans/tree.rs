@@ -3,7 +3,7 @@
 use super::{
     Around, Closed, Visitor, Walk,
     bounds::batch_start,
-    deciding::{EndedChild, share_out},
+    deciding::{ChildEnd, EndedChild, share_out},
     find_ends,
     legs::{FreeTime, Leg},
     tree_builder::Builder,
@@ -50,6 +50,9 @@ pub struct Node<'t> {
     /// Whether the node is a span that had not ended within the time that the tree was read from.
     #[serde(skip)]
     pub is_open: bool,
+    /// How the node's span ended, if its parent's polls were at hand then.
+    #[serde(skip)]
+    pub(super) child_end: Option<ChildEnd>,
     #[serde(skip)]
     pub(crate) parent: usize,
     /// The node's children, by start.
@@ -73,6 +76,15 @@ impl<'t> Node<'t> {
         &self.record.entry
     }
 
+    /// How the node ended. `None` unless it is a span whose end is known.
+    pub(crate) fn end_as_child(&self) -> Option<ChildEnd> {
+        let by_outcome = match self.record.outcome()? {
+            Outcome::Cancelled => ChildEnd::Cancelled,
+            _ => ChildEnd::Finished,
+        };
+        Some(self.child_end.unwrap_or(by_outcome))
+    }
+
     pub(super) fn new(record: &RecordRef<'t, '_>, parent: usize) -> Self {
         let is_start_gone = matches!(record.kind, RawKind::Open { .. } | RawKind::End { .. });
         let (depth, decides, omitted, children, legs, stage, indent) = Default::default();
@@ -89,6 +101,7 @@ impl<'t> Node<'t> {
             indent,
             end,
             is_open,
+            child_end: None,
             parent,
             children,
         }
@@ -193,16 +206,10 @@ impl<'t> Tree<'t> {
         while let Some((at, times)) = pending.pop() {
             // A child that outlasted its parent was not waited for.
             let child = |&data: &usize| {
-                let (node, outcome) = (&nodes[data], nodes[data].record.outcome()?);
-                let (is_cancelled, name) =
-                    (outcome == Outcome::Cancelled, node.entry().site?.id.into());
+                let node = &nodes[data];
+                let (end, name) = (node.end_as_child()?, node.entry().site?.id.into());
                 let times = node.called()..node.end;
-                (node.end <= nodes[at].end).then_some(EndedChild {
-                    times,
-                    is_cancelled,
-                    name,
-                    data,
-                })
+                (node.end <= nodes[at].end).then_some(EndedChild { times, end, name, data })
             };
             let mut children = Vec::from_iter(nodes[at].children.iter().filter_map(child));
             let mut taken = Vec::new();

@@ -118,6 +118,7 @@ impl<'t> Builder<'t> {
         let Some(timing) = closed.timing() else { return };
         node.record.entry.complete(Some(timing));
         node.is_open = false;
+        node.child_end = self.journeys.get(&node.parent).map(|it| it.0.end_of_child(closed));
         if let Some((_, ender)) = self.journeys.get_mut(&at) {
             *ender = closed.last_entry().as_ref().map(NamedThread::of);
         }

@@ -28,6 +28,24 @@ async fn deadline(time: Duration) {
     sleep(time).await;
 }
 
+/// Takes its time to be dropped, as if its thread were preempted then.
+struct SlowToDrop(Duration);
+
+impl Drop for SlowToDrop {
+    fn drop(&mut self) {
+        std::thread::sleep(self.0);
+    }
+}
+
+#[timed("held up")]
+async fn held_up(time: Duration) {
+    let winner = async {
+        let _delay = SlowToDrop(time);
+        work(Duration::from_millis(1)).await;
+    };
+    select! { biased; () = shutdown() => {}, () = winner => {} }
+}
+
 /// Each kind of request takes `time`.
 async fn requests(time: Duration) {
     let race = async {
@@ -62,17 +80,25 @@ fn the_loser_of_a_select_did_not_decide_and_a_timeout_that_fired_did() {
             }
             // As many as the report shows: a quick one that was preempted may have any chain.
             tokio::join!(requests(SLOW), requests(SLOW), requests(SLOW), requests(SLOW));
+            for time in [Duration::ZERO; 30].into_iter().chain([SLOW / 2; 4]) {
+                held_up(time).await;
+            }
         });
     });
     let folder = Folder::new();
     folder.run(&service, &[]).succeeded();
-    let expected: [&[&str]; 4] =
-        [&["race", "work"], &["fired", "deadline"], &["timed out", "work"], &["late"]];
+    let expected: [&[&str]; 5] = [
+        &["race", "work"],
+        &["fired", "deadline"],
+        &["timed out", "work"],
+        &["late"],
+        &["held up"],
+    ];
     for path in expected {
         for span in folder.json(&["slowest", path[0], "-n", "3"]) {
             assert_eq!(span["decided_by"]["path"], json!(path), "{span}");
         }
-        let why = object(&folder, &["why", path[0], "--above", "300ms"]);
+        let why = object(&folder, &["why", path[0], "--above", "180ms"]);
         assert_eq!(why["parts"][0]["path"], json!(path[1..]), "{why}");
     }
     has(&text(&folder, &["slowest", "race"]), "* race > work: ");

@@ -2,7 +2,7 @@
 
 use super::causes::TimeByCause;
 use crate::spans::{
-    deciding::{EndedChild, share_out},
+    deciding::{ChildEnd, EndedChild, share_out},
     legs::{FreeTime, Leg},
     paths::Path,
 };
@@ -43,7 +43,7 @@ impl EndedChildren {
         &mut self,
         path: Path,
         times: Range<u64>,
-        is_cancelled: bool,
+        end: ChildEnd,
         parts: &[PathTime],
         causes: TimeByCause,
     ) {
@@ -54,7 +54,7 @@ impl EndedChildren {
             let causes = self.follow(start..end, &mut all, |_| {});
             self.children = vec![EndedChild {
                 times: start..end,
-                is_cancelled: false,
+                end: ChildEnd::Finished,
                 name: path,
                 data: (0..all.len(), causes),
             }];
@@ -64,7 +64,7 @@ impl EndedChildren {
         self.parts.extend_from_slice(parts);
         self.children.push(EndedChild {
             times,
-            is_cancelled,
+            end,
             name: path,
             data: (first..self.parts.len(), causes),
         });
@@ -142,7 +142,13 @@ mod tests {
     fn parts(children: &[(u64, u64)]) -> Vec<PathTime> {
         let (mut chain, mut parts) = (EndedChildren::default(), Vec::new());
         for (&(start, end), path) in children.iter().zip(1..) {
-            chain.add(path, start..end, false, &[(path, end - start)], TimeByCause::default());
+            chain.add(
+                path,
+                start..end,
+                ChildEnd::Finished,
+                &[(path, end - start)],
+                TimeByCause::default(),
+            );
         }
         EndedChildren::divide(Some(&mut chain), 0, 0..100, (&[], &[]), &mut parts);
         parts
@@ -159,7 +165,13 @@ mod tests {
     fn any_number_of_children_takes_bounded_room() {
         let (mut chain, mut parts) = (EndedChildren::default(), Vec::new());
         (0..100_000).for_each(|at| {
-            chain.add(1, at * 10..at * 10 + 7, false, &[(1, 7)], TimeByCause::default())
+            chain.add(
+                1,
+                at * 10..at * 10 + 7,
+                ChildEnd::Finished,
+                &[(1, 7)],
+                TimeByCause::default(),
+            )
         });
         assert!(chain.parts.len() <= MAX_PARTS + 1);
         EndedChildren::divide(Some(&mut chain), 0, 0..1_000_000, (&[], &[]), &mut parts);

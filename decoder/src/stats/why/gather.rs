@@ -243,9 +243,8 @@ impl<'t> Gatherer<'t> {
         let parent = above.into_iter().find(|&it| it == root || around.get(it).is_some());
         let causes = self.divide(closed, path);
         if let Some(it) = self.children_of(&mut around.get(parent.unwrap_or(root))?.data) {
-            let (times, is_cancelled) =
-                (closed.span.start..closed.end, outcome == Outcome::Cancelled);
-            it.chain.add(path, times, is_cancelled, &self.parts, causes);
+            let (times, end) = (closed.span.start..closed.end, it.journey.end_of_child(closed));
+            it.chain.add(path, times, end, &self.parts, causes);
             if let Some(leg) = self.legs.first().filter(|it| it.kind == LegKind::Before) {
                 it.chain.add_before(leg.start..leg.end, self.leg_paths[0]);
             }

@@ -12,7 +12,6 @@ use crate::{
     },
     stream::SpanId,
 };
-use ringtape_format::link::Outcome;
 
 /// The most paths. With more, a new path counts as a part of the path above it.
 pub const MAX_PATHS: usize = 1000;
@@ -57,7 +56,7 @@ pub fn divide_by_tree<'t>(
     for (at, node) in nodes.iter().enumerate().skip(1).rev() {
         // A child that outlasted its parent was not waited for.
         let outcome = node.record.outcome().filter(|_| node.end <= nodes[node.parent].end);
-        let Some(outcome) = outcome else { continue };
+        let Some((outcome, end)) = outcome.zip(node.end_as_child()) else { continue };
         let (path, times, mut parts) = (path_of[at], node.called()..node.end, Vec::new());
         let leg_paths = legs.of(paths, path, &node.legs, MAX_PATHS);
         EndedChildren::divide(
@@ -70,8 +69,7 @@ pub fn divide_by_tree<'t>(
         if let Some(leg) = node.legs.first().filter(|it| it.kind == LegKind::Before) {
             chains[node.parent].add_before(leg.start..leg.end, leg_paths[0]);
         }
-        let is_cancelled = outcome == Outcome::Cancelled;
-        chains[node.parent].add(path, times, is_cancelled, &parts, TimeByCause::default());
+        chains[node.parent].add(path, times, end, &parts, TimeByCause::default());
         if path != ROOT && span.child_outcomes.iter().all(|it| it.0 != path) {
             span.child_outcomes.push((path, outcome));
         }
