@@ -96,6 +96,23 @@ fn a_late_wake_up_a_long_sleep_and_a_busy_thread_are_told_apart_after_a_wrap_and
 }
 
 #[test]
+fn a_call_that_is_slow_itself_keeps_what_came_before_it() {
+    let late = program(|| {
+        ringtape::init().unwrap();
+        let slow_to_format = std::fmt::from_fn(|_| Ok(spin(3 * MS)));
+        drop(span!("first"));
+        let start = Instant::now();
+        spin(100 * MS);
+        drop(async_span!("work", start: start, value = %slow_to_format));
+    });
+    let folder = Folder::new();
+    folder.run(&late, &[("RINGTAPE_CAUSES", "usage"), NO_STACKS]).succeeded();
+    let span = object(&folder, &["slowest", "work"]);
+    // However busy the machine is, the thread got some of its core.
+    assert!(nanos(&span, "before_running_ns") > MS, "{span}");
+}
+
+#[test]
 fn the_time_before_a_threads_first_span_is_unknown() {
     let late = program(|| {
         ringtape::init().unwrap();

@@ -62,7 +62,9 @@ pub fn explain(
 pub fn explain_before(run: &Run, call: u64, before: u64, open: OpenSince<'_>) -> Option<Breakdown> {
     with_watch(|watch| {
         watch.has_starts = true;
-        watch.mark_if_due(run, clock::precise(), open)?;
+        // However long the call has taken by now, the mark that was left for it is the one to go by.
+        let newest = watch.marks.newest_mut().map_or(0, |mark| mark.ticks);
+        watch.mark_if_due(run, call.max(newest), open)?;
         let Mark { accounts, earlier, .. } = *watch.marks.newest_mut()?;
         let call = Accounts::on_core_since(call).0.mono;
         let (time, earlier) = (call.saturating_sub(before)..call, earlier.as_ref());
