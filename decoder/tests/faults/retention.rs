@@ -135,6 +135,24 @@ fn all_workers_count_in_a_containers_shared_memory() {
 }
 
 #[test]
+fn a_start_waits_for_its_turn_while_others_take_theirs() {
+    let (ending, folder) = (program(end_as_labelled), Folder::new());
+    let settings = |label| [("LABEL", label), ("RINGTAPE_KEEP", "1")];
+    ["exit 1", "exit 2"].into_iter().for_each(|label| _ = folder.run(&ending, &settings(label)));
+    let queue = fs::File::open(folder.path()).unwrap();
+    queue.lock().unwrap();
+    let mut last = folder.start(&ending, &settings("exit 3"));
+    for turn in 0..30 {
+        fs::write(folder.join(&turn.to_string()), "").unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    queue.unlock().unwrap();
+    last.wait();
+    // Only a start that has the folder's lock deletes anything.
+    assert_eq!(labels(folder.path()), ["exit 2", "exit 3"]);
+}
+
+#[test]
 fn a_family_that_never_stops_forking_stays_bounded_and_says_what_is_gone() {
     let (forking, folder) = (program(fork_workers), Folder::new());
     folder.run(&forking, &[("WORKERS", "60"), ("RINGTAPE_MAX_SIZE", "4M")]).succeeded();

@@ -98,12 +98,18 @@ pub fn open_trusted(folder: &Path) -> Result<File> {
 }
 
 /// Takes the lock that keeps starting programs and cleaners of one folder apart, until `folder`
-/// is unlocked or closed. Anyone can hold it for ever, so this gives up after a second.
+/// is unlocked or closed. Anyone can hold it for ever, so this gives up after a second in which the
+/// folder has not changed, and after ten in any case. Many workers that start at once each add a file.
 pub fn lock(folder: &File) -> bool {
-    let start = Instant::now();
+    let changed_at = || folder.metadata().and_then(|it| it.modified()).ok();
+    let (start, mut patience, mut seen) = (Instant::now(), 1, changed_at());
     loop {
+        if start.elapsed().as_secs() >= patience && patience < 10 {
+            let earlier = std::mem::replace(&mut seen, changed_at());
+            patience += u64::from(seen != earlier);
+        }
         match folder.try_lock() {
-            Err(fs::TryLockError::WouldBlock) if start.elapsed() < Duration::from_secs(1) => {
+            Err(fs::TryLockError::WouldBlock) if start.elapsed().as_secs() < patience => {
                 std::thread::sleep(Duration::from_micros(200));
             }
             result => return result.is_ok(),
