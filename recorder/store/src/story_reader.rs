@@ -8,7 +8,7 @@ use crate::{
 };
 use ringtape_format::{
     archive::parts::Origin,
-    batch::Batch,
+    batch::{Batch, BatchHead},
     order::OrderBy,
     severe::page::{self, Contents},
     story::{KeptSpan, excerpt, shelf},
@@ -72,26 +72,32 @@ pub(crate) fn still_in_rings(
     stories: &[KeptSpan],
     before: u64,
 ) -> Vec<EventBlock> {
-    let (mut blocks, mut wanted) =
-        (BlockCollector::default().collect(source, Reach::All), Vec::new());
-    // By a thread's serial: the counter at the start of the block after the one at hand.
-    let mut ends = HashMap::new();
-    while let Some(EventBlock { batch, .. }) = blocks.pop() {
-        let (serial, start) = (batch.head.thread.serial, batch.head.start_ticks);
-        let (end, tick) =
-            (ends.insert(serial, start).unwrap_or(u64::MAX), source.tick(&batch.head.anchor));
+    let mut wanted = Vec::new();
+    // `end` is the counter at the start of the thread's next block.
+    let mut consider = |mut batch: Batch, end: u64| {
+        let BatchHead { thread, anchor, start_ticks: start, .. } = batch.head;
         let overlaps = |story: &&KeptSpan| {
-            start <= story.until
-                && story.until.saturating_sub((story.duration as f64 / tick) as u64) <= end
+            let ticks = (story.duration as f64 / source.tick(&anchor)) as u64;
+            start <= story.until && story.until.saturating_sub(ticks) <= end
         };
-        let worth = stories
-            .iter()
-            .filter(overlaps)
-            .map(|it| (it.span.thread() == serial, it.duration))
-            .max();
-        let worth = worth.filter(|_| source.moment_of(&batch.head.anchor, start).mono < before);
-        wanted.extend(worth.map(|worth| (worth, EventBlock { batch, origin: Origin::EXCERPT })));
+        let worth = |story: &KeptSpan| (story.span.thread() == thread.serial, story.duration);
+        if source.moment_of(&anchor, start).mono < before
+            && let Some(worth) = stories.iter().filter(overlaps).map(worth).max()
+        {
+            batch.bytes.shrink_to_fit();
+            wanted.push(((worth, start), EventBlock { batch, origin: Origin::EXCERPT }));
+        }
+    };
+    // Only each thread's latest block is held, so that memory does not grow with the rings.
+    let (mut collector, mut latest) = (BlockCollector::default(), HashMap::new());
+    collector.begin(source, Reach::All);
+    while let Some(EventBlock { batch, .. }) = collector.next(source) {
+        let start = batch.head.start_ticks;
+        if let Some(earlier) = latest.insert(batch.head.thread.serial, batch) {
+            consider(earlier, start);
+        }
     }
-    wanted.order_by_key(|&(worth, _)| Reverse(worth));
+    latest.into_values().for_each(|batch| consider(batch, u64::MAX));
+    wanted.order_by_key(|&(rank, _)| Reverse(rank));
     wanted.into_iter().map(|(_, block)| block).collect()
 }
