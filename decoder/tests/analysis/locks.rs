@@ -108,6 +108,9 @@ fn a_span_has_one_verdict_in_every_command() {
         contend(Duration::from_millis(20));
         sleep(start.elapsed() * 4 + Duration::from_millis(200));
     });
+    if skips("TEST_EMULATOR", "translating the first wait's code takes longer than the wait") {
+        return;
+    }
     let folder = Folder::new();
     folder.run(&engine, &[("RINGTAPE_CAUSES", "on")]).succeeded();
     let all = folder.json(&["cat"]);

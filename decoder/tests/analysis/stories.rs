@@ -94,7 +94,10 @@ fn early_outliers_keep_their_story_through_a_hundred_laps_and_a_kill() {
         let shown = folder.ringtape(&["slowest", name, "-n", "4"]).succeeded();
         assert!(!shown.stdout.contains("gone"), "{}", shown.stdout);
 
-        let found = object(&folder, &["why", name]);
+        // A span that the machine has stalled far longer is explained alone, unless told otherwise.
+        let has_stray = spans[0]["duration_ns"].as_u64() > Some(2 * STALL.as_nanos() as u64);
+        let above = if has_stray { format!("{:?}", STALL / 2) } else { "missed".into() };
+        let found = object(&folder, &["why", name, "--above", &above]);
         assert_eq!(found["children"][0]["path"], json!([child]), "{found}");
         assert_eq!(values(&found), [r#"symbol="CRUX""#], "{found}");
     }

@@ -186,6 +186,9 @@ fn large_totals_leave_a_capped_archive_to_the_events() {
         };
         thread::scope(|scope| (0..40).for_each(|at| _ = scope.spawn(move || work(at << 20))));
     });
+    if skips("TEST_EMULATOR", "the run takes so long that its samples fill the cap") {
+        return;
+    }
     let folder = Folder::new();
     folder.run(&crowd, &[ARCHIVE, PATIENT, ("RINGTAPE_ARCHIVE_MAX_SIZE", "3M")]).succeeded();
     remove_ring_files(&folder);

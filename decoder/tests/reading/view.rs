@@ -219,6 +219,9 @@ fn damage_shows_as_a_gap() {
 
 #[test]
 fn the_terminal_is_restored_on_every_way_out() {
+    if skips("TEST_EMULATOR", "the test cannot ask a terminal for its modes") {
+        return;
+    }
     let is_restored = |it: &Screen| !it.is_alternate && !it.hides_cursor;
     let signal = |view: &Pty, signal| kill_process(Pid::from_child(&view.child), signal).unwrap();
     for (keys, sent) in

@@ -4,6 +4,9 @@ use crate::support::*;
 use ringtape::{debug, error, info, trace, trace_poll, warn};
 use serde_json::json;
 
+/// Where the exit status is unknown, as with musl, a recent error would be printed.
+const NO_LAST_WORDS: (&str, &str) = ("RINGTAPE_LAST_WORDS", "off");
+
 fn at_each_level() {
     ringtape::init().unwrap();
     error!(target: "app", "e");
@@ -35,7 +38,7 @@ fn numbers_empty_levels_and_dashes_are_read() {
         ("app", "ewidt"),
     ] {
         let folder = Folder::new();
-        let run = folder.run(&writer, &[("RINGTAPE_FILTER", filter)]).succeeded();
+        let run = folder.run(&writer, &[("RINGTAPE_FILTER", filter), NO_LAST_WORDS]).succeeded();
         assert_eq!((&*folder.messages().concat(), &*run.stderr), (recorded, ""), "{filter}");
         assert_eq!(folder.json(&["info"])[0]["unmatched_targets"], json!([]), "{filter}");
     }
@@ -54,7 +57,7 @@ fn a_bare_word_that_misses_gets_one_remark() {
         ("RINGTAPE_ECHO", "verbose", "did you mean `trace`?", "ewidDHN"),
     ] {
         let folder = Folder::new();
-        let said = folder.run(&writer, &[(name, filter)]).succeeded().stderr;
+        let said = folder.run(&writer, &[(name, filter), NO_LAST_WORDS]).succeeded().stderr;
         assert!(said.contains(says) && said.lines().count() == 1, "{filter}: {said}");
         assert_eq!(folder.messages().concat(), recorded, "{filter}");
     }
