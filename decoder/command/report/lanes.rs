@@ -147,6 +147,8 @@ fn lane(activity: &Activity<'_>, slow: Option<Bar>, scale: &TimeScale) -> Markup
     bars.extend(slow.into_iter().chain(spans.into_iter().map(|it| Bar::of(it, scale))));
     let rows = stack(&bars);
     let words = match activity.history {
+        History::Gone if activity.run.is_filtered => Some("nothing in this snapshot"),
+        History::Partial if activity.run.is_filtered => Some("only what the snapshot has"),
         History::Gone => Some("history gone: it may have been busy"),
         History::Partial => Some("history partly gone"),
         History::Whole => {

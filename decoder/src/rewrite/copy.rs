@@ -5,7 +5,7 @@ use super::{
     redact::{self, Redactor},
 };
 use crate::{
-    source::{Loss, Run, Trace},
+    source::{Loss, OrphanFields, Run, ThreadLog, Trace},
     spans::{ChosenSpans, Timeline},
     stream::{
         Entry, Filter, Finish, Grep, Matcher, Merge, RawKind, Record, RecordRef, SpanId, Timing,
@@ -16,10 +16,10 @@ use foldhash::{HashMap, HashSet};
 use ringtape_format::{
     archive::{
         entry::{self, EntryKind},
-        parts::{FILTERED_FACT, Moment, Opening, Origin},
+        parts::{FILTERED_FACT, Moment, Opening},
         sample,
     },
-    batch::{Batch, Thread},
+    batch::Thread,
     catalog::{self, MAX_ENTRY, SiteKind},
     in_flight::OpenSpan,
     level::Level,
@@ -31,8 +31,9 @@ use ringtape_format::{
     story::KeptSpan,
     totals::{Totals, WorstSpan},
 };
-use ringtape_store::{archive::EventBlock, snapshot::SnapshotWriter};
+use ringtape_store::snapshot::SnapshotWriter;
 use std::{
+    cell::LazyCell,
     collections::BTreeMap,
     io::{self, Write},
 };
@@ -182,6 +183,7 @@ impl<'t> Copier<'t> {
         (filter.until, filter.restates_all) = (u64::MAX, true);
         let mut merge = Merge::new(self.trace, &filter);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
+        let mut orphans = self.orphan_fields(output);
         let mut spans = ChosenSpans::new(self.trace, &filter);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
@@ -205,11 +207,13 @@ impl<'t> Copier<'t> {
             let is_late = record.time > until;
             if is_late && spans.open == 0 {
                 break;
+            } else if is_late && matches!(record.kind, RawKind::Open { .. }) {
+                // A chosen span that outlasts a later gap would count as a new one.
+                continue;
             }
             let alone = match record.kind {
                 RawKind::OffCore if spans.surround(&record) => true,
                 _ if is_late => false,
-                RawKind::End { .. } => self.matcher.is_none(),
                 RawKind::Filter { .. } | RawKind::Signal => false,
                 RawKind::Enter | RawKind::Leave | RawKind::OffCore => {
                     self.matcher.is_none() && {
@@ -225,8 +229,10 @@ impl<'t> Copier<'t> {
                 (RawKind::Lost { count, cause: Loss::Dropped }, 0) => status.dropped = count,
                 (RawKind::Lost { count, .. }, 0) => status.written = count,
                 (_, serial) => {
-                    let thread =
-                        threads.entry(serial).or_insert_with(|| self.builder(&record, output));
+                    let thread = threads.entry(serial).or_insert_with(|| {
+                        let orphans = orphans.remove(&serial).unwrap_or_default();
+                        self.builder(run, record.thread, record.thread_name, orphans)
+                    });
                     let site = record.site.map_or(0, |site| site.id);
                     let redactor = output
                         .redactor
@@ -238,8 +244,8 @@ impl<'t> Copier<'t> {
                     if let Some(site) = record.site {
                         output.frames.add_event(site, payload);
                     }
-                    let batch = thread.add(&record, site, payload, counter);
-                    batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
+                    thread.add(&record, site, payload, counter);
+                    output.write_batches(thread)?;
                 }
             }
             if let Some(id) = record.span_id() {
@@ -254,10 +260,14 @@ impl<'t> Copier<'t> {
         output.use_sites_of(&status.stories);
         let mut buffer = vec![0; MAX_ENTRY];
         let mut severe = Severe { counts: run.severe_counts.clone(), copies: Vec::new() };
+        for (serial, orphans) in orphans {
+            let builder = run.thread(serial).map(|it| self.builder(run, it, &it.name, orphans));
+            threads.extend(builder.map(|it| (serial, it)));
+        }
         for mut thread in threads.into_values() {
             severe.copies.extend(thread.take_copies());
-            let (batch, counts) = thread.finish();
-            batch.map_or(Ok(()), |batch| output.write_batch(batch))?;
+            let counts = thread.finish();
+            output.write_batches(&mut thread)?;
             output.entries.extend(counts.write(&mut buffer).unwrap_or_default());
             status.written = status.written.saturating_add(counts.written);
             status.dropped = status.dropped.saturating_add(counts.dropped);
@@ -271,20 +281,49 @@ impl<'t> Copier<'t> {
         Ok(with_last_words(status, shows_last_words && !self.is_redacted))
     }
 
-    /// A builder for the thread of `first`.
-    fn builder(&self, first: &Entry<'_>, output: &mut RunOutput<'_, impl Write>) -> BatchBuilder {
-        // Late fields come before the end of their span, which alone tells whether it passes a filter.
-        let keeps_orphans = !self.is_redacted && self.takes_all_of(output.run);
-        let orphans = if keeps_orphans {
-            self.trace.orphan_fields(output.run, first.thread)
-        } else {
-            Vec::new()
-        };
-        orphans
-            .iter()
-            .flat_map(|it| [it.site, it.whole_site])
-            .for_each(|site| output.use_site(site));
-        BatchBuilder::new(first, output.run.info.start, !self.is_redacted, orphans)
+    /// A builder for a thread that has this name at its first record in the snapshot.
+    fn builder(
+        &self,
+        run: &Run,
+        thread: &ThreadLog,
+        name: &str,
+        orphans: Vec<OrphanFields>,
+    ) -> BatchBuilder {
+        BatchBuilder::new(thread, (!self.is_redacted).then_some(name), run.info.start, orphans)
+    }
+
+    /// By the serial of a thread that passes: its late fields of the async spans that pass and have
+    /// lost their beginnings. They come before the end of their span, which alone tells whether it does.
+    fn orphan_fields(
+        &self,
+        output: &mut RunOutput<'_, impl Write>,
+    ) -> HashMap<u32, Vec<OrphanFields>> {
+        let (run, takes_all) = (output.run, self.takes_all_of(output.run));
+        let passing = LazyCell::new(|| self.ends_of_orphans(run));
+        let mut all = HashMap::default();
+        for thread in run.threads.iter().filter(|it| self.filter.has_thread(run, it)) {
+            let mut orphans = self.trace.orphan_fields(run, thread);
+            orphans.retain(|it| !self.is_redacted && (takes_all || passing.contains(&it.span)));
+            for site in orphans.iter().flat_map(|it| [it.site, it.whole_site]) {
+                output.use_site(site);
+            }
+            all.extend((!orphans.is_empty()).then_some((thread.serial, orphans)));
+        }
+        all
+    }
+
+    /// The async spans that have lost their beginnings and whose ends pass, by thread and number.
+    fn ends_of_orphans(&self, run: &Run) -> HashSet<(u32, u64)> {
+        let index = run.index;
+        let filter = self.filter.clone().threads_that(move |run, _| run.index == index);
+        let filter = filter.sites(|_, site| site.kind == SiteKind::AsyncSpan);
+        let (mut merge, mut all) = (Merge::quiet(self.trace, &filter), HashSet::default());
+        while let Some(record) = merge.next() {
+            let is_end = matches!(record.kind, RawKind::End { .. });
+            let id = record.span_id().filter(|id| is_end && !id.has_start_in(run));
+            all.extend(id.filter(|_| self.matches(&record)).map(|id| (id.thread, id.number)));
+        }
+        all
     }
 
     /// The open async spans that pass the filters, and began before the window ends.
@@ -419,9 +458,7 @@ impl<'a, W: Write> RunOutput<'a, W> {
         let sampled_spans = HashSet::default();
         let mut output =
             Self { writer, run, redactor, unused, unused_literals, entries, frames, sampled_spans };
-        if !is_redacted {
-            output.add_literals(run.catalog.metrics.values().flat_map(redact::names_of_metric));
-        }
+        output.add_literals(run.catalog.metrics.values().flat_map(redact::names_of_metric));
         output
     }
 
@@ -461,13 +498,12 @@ impl<'a, W: Write> RunOutput<'a, W> {
         self.writer.catalog(&std::mem::take(&mut self.entries))
     }
 
-    fn write_batch(&mut self, batch: Batch) -> io::Result<()> {
-        self.write_entries()?;
-        let (head, thread) = (&batch.head, self.run.thread(batch.head.thread.serial));
-        let ends = [head.first, head.end().saturating_sub(1)];
-        let is_excerpt = thread.is_some_and(|it| ends.iter().all(|&end| it.is_in_excerpt(end)));
-        let origin = if is_excerpt { Origin::EXCERPT } else { Origin::default() };
-        let block = EventBlock { batch, origin };
-        self.writer.events(block, &self.run.catalog, self.run.clock.rate)
+    /// Writes the batches that a thread's builder has ended.
+    fn write_batches(&mut self, thread: &mut BatchBuilder) -> io::Result<()> {
+        for block in thread.ended.drain(..) {
+            self.write_entries()?;
+            self.writer.events(block, &self.run.catalog, self.run.clock.rate)?;
+        }
+        Ok(())
     }
 }

@@ -2,16 +2,18 @@
 //! a snapshot can be read together with the files that it came from.
 
 use crate::{
-    source::{Loss, OrphanFields},
+    source::{BatchEdge, Loss, OrphanFields, ThreadLog},
     stream::{Entry, Finish, RawKind, is_span},
 };
 use ringtape_format::{
+    archive::parts::Origin,
     batch::{Batch, BatchHead, Scopes, Step, Thread},
     catalog::EndedThread,
     link::{EndDetails, Entered, Link},
     record::{self, Anchor, End, Open, Record, Role, control},
     severe::EventCopy,
 };
+use ringtape_store::archive::EventBlock;
 use std::collections::{BTreeMap, VecDeque};
 use zerocopy::IntoBytes;
 
@@ -21,7 +23,13 @@ const BATCH_LEN: usize = 256 << 10;
 pub struct BatchBuilder {
     thread: Thread,
     keeps_names: bool,
-    batch: Option<Batch>,
+    /// The batches that have ended, until the caller takes them.
+    pub ended: Vec<EventBlock>,
+    batch: Option<EventBlock>,
+    /// Where later batches must begin.
+    edges: VecDeque<BatchEdge>,
+    /// Whether the last of the edges that were passed is that of an excerpt.
+    is_in_excerpt: bool,
     scopes: Scopes,
     /// Whether the thread has open scopes that no batch has shown yet.
     has_unshown: bool,
@@ -39,19 +47,21 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    /// A builder for the thread of `first`.
+    /// A builder for a thread that has this `name` at first. Without one, it keeps no names.
     pub fn new(
-        first: &Entry<'_>,
+        thread: &ThreadLog,
+        name: Option<&str>,
         start: Anchor,
-        keeps_names: bool,
         orphans: Vec<OrphanFields>,
     ) -> Self {
-        let thread = first.thread;
         let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
         Self {
-            thread: Thread::new(ids, if keeps_names { first.thread_name.as_bytes() } else { b"" }),
-            keeps_names,
+            thread: Thread::new(ids, name.unwrap_or_default().as_bytes()),
+            keeps_names: name.is_some(),
+            ended: Vec::new(),
             batch: None,
+            edges: thread.batch_edges().into(),
+            is_in_excerpt: false,
             scopes: Scopes::default(),
             has_unshown: false,
             is_start_fixed: false,
@@ -63,14 +73,8 @@ impl BatchBuilder {
         }
     }
 
-    /// Adds a record with this site and these values. Returns a batch if one has ended.
-    pub fn add(
-        &mut self,
-        entry: &Entry<'_>,
-        mut site: u16,
-        values: &[u8],
-        counter: (Anchor, u64),
-    ) -> Option<Batch> {
+    /// Adds a record with this site and these values.
+    pub fn add(&mut self, entry: &Entry<'_>, mut site: u16, values: &[u8], counter: (Anchor, u64)) {
         let is_async = entry.is_async();
         let end;
         let (role, payload) = match entry.kind {
@@ -79,31 +83,32 @@ impl BatchBuilder {
                 return self.end_batch();
             }
             RawKind::Lost { count, .. } => {
-                let ended = self.leave_gap(entry, count, counter);
+                self.leave_gap(entry, count, counter);
                 // Scopes that began before the gap may have ended in it.
                 self.scopes = Scopes::default();
-                return ended;
+                return;
             }
             RawKind::Event if entry.is_copy => {
-                let ended = self.leave_gap(entry, 0, counter);
-                let copy = entry.thread.copies.get(&entry.number)?;
+                self.leave_gap(entry, 0, counter);
+                let Some(copy) = entry.thread.copies.get(&entry.number) else { return };
                 let copy = EventCopy { payload: values.to_vec(), ..copy.clone() };
                 let thread = self.thread_at(entry);
                 self.copies.insert(entry.number, (thread, copy));
                 self.next = self.next.max(entry.number.saturating_add(1));
-                return ended;
+                return;
             }
             // The run's status has an open async span.
-            RawKind::Open { .. } if is_async => return None,
+            RawKind::Open { .. } if is_async => return,
             RawKind::Open { .. } => {
                 let began = entry.mono.saturating_add(entry.called()).saturating_sub(entry.time);
-                let (ended, open) = (self.end_batch(), Open { begin: entry.number, mono: began });
+                let open = Open { begin: entry.number, mono: began };
+                self.end_batch();
                 if self.scopes.listed.iter().all(|scope| scope.open.begin != open.begin) {
                     self.follow(site, Role::Open, &[open.as_bytes(), values].concat(), entry);
                 }
                 self.has_unshown = true;
                 self.start_next_at(counter);
-                return ended;
+                return;
             }
             RawKind::Begin { .. } => {
                 (if is_async { Role::AsyncBegin } else { Role::Begin }, values)
@@ -127,6 +132,8 @@ impl BatchBuilder {
             }
             _ => (Role::Event, values),
         };
+        // A poll has the number of the next record, so only its time tells on which side it lies.
+        self.pass_edges(entry.number, if role.is_numbered() { u64::MAX } else { counter.1 });
         if std::mem::take(&mut self.is_start_fixed) {
             self.bytes();
         }
@@ -165,7 +172,9 @@ impl BatchBuilder {
         self.thread = renamed.unwrap_or(self.thread);
         self.next = self.next.saturating_add(role.is_numbered().into());
         self.follow(site, role, payload, entry);
-        if is_full && role.is_numbered() { self.end_batch() } else { None }
+        if is_full && role.is_numbered() {
+            self.end_batch();
+        }
     }
 
     /// The thread, with the name that it had at `entry`.
@@ -179,7 +188,8 @@ impl BatchBuilder {
 
     /// Says which span a record lies in, unless the records that were copied tell that already.
     fn enter_span_of(&mut self, entry: &Entry<'_>, ticks: u64) {
-        let is_span = |site| entry.run.catalog.site(site).is_some_and(|site| is_span(site));
+        // A site that the run lacks is the twin of a redacted span's.
+        let is_span = |site| entry.run.catalog.site(site).is_none_or(|site| is_span(site));
         let (since, implied) = match entry.kind {
             RawKind::Enter | RawKind::OffCore => return,
             RawKind::Leave => (entry.number, self.scopes.entered.span),
@@ -190,7 +200,8 @@ impl BatchBuilder {
             }
         };
         // In a run without polls, the record's own fields say it.
-        if implied != entry.around && entry.parent_id().is_none_or(|id| id.thread != 0) {
+        if !implied.is_same_span(entry.around) && entry.parent_id().is_none_or(|id| id.thread != 0)
+        {
             self.scopes.entered = Entered { span: entry.around, since };
             let entered = self.scopes.entered;
             record::push(
@@ -205,7 +216,7 @@ impl BatchBuilder {
 
     /// Ends the batch, and moves past `lost` records from that of `entry` on. The copies among and
     /// around them stay in the gap, as a batch that skipped them would have the wrong time.
-    fn leave_gap(&mut self, entry: &Entry<'_>, lost: u64, counter: (Anchor, u64)) -> Option<Batch> {
+    fn leave_gap(&mut self, entry: &Entry<'_>, lost: u64, counter: (Anchor, u64)) {
         let (log, mut gap) = (entry.thread, entry.number..entry.number.saturating_add(lost));
         let is_in_gap = |number: u64| log.copies.contains_key(&number) && !log.has(number);
         while gap.start > self.next && is_in_gap(gap.start - 1) {
@@ -221,14 +232,38 @@ impl BatchBuilder {
                 gap.end = gap.end.saturating_add(1);
             }
         }
+        // An excerpt's last record tells until when nothing is gone, even if it is not copied.
+        if gap.start > self.next
+            && let Some(end) = log.end_of_excerpt(gap.start).filter(|end| end.1 >= self.counter.1)
+        {
+            self.skip_to(gap.start - 1);
+            self.end_batch();
+            self.counter = end;
+        }
         self.skip_to(gap.start);
-        let ended = self.end_batch();
+        self.end_batch();
         for copy in log.copies_in(self.next..gap.end) {
             self.copies.insert(copy.context.number, (self.thread, copy.blank()));
         }
         self.next = self.next.max(gap.end);
         self.start_next_at(counter);
-        ended
+    }
+
+    /// Ends the batch at each edge up to this number and counter value.
+    fn pass_edges(&mut self, number: u64, ticks: u64) {
+        while let Some(edge) =
+            self.edges.pop_front_if(|it| (it.number, it.counter.1) <= (number, ticks))
+        {
+            if self.batch.is_some() {
+                self.skip_to(edge.number);
+                self.end_batch();
+                // A batch that overlaps the one before it starts too early.
+                if edge.counter.1 >= self.counter.1 {
+                    self.start_next_at(edge.counter);
+                }
+            }
+            self.is_in_excerpt = edge.is_excerpt;
+        }
     }
 
     /// The severe events in the thread's gaps.
@@ -259,14 +294,18 @@ impl BatchBuilder {
                 BatchHead { thread, first, count: 0, dropped: 0, unlisted, anchor, start_ticks };
             let mut bytes = Vec::new();
             self.scopes.restate(&mut bytes, start_ticks);
-            Batch { head, bytes }
+            let origin = if self.is_in_excerpt { Origin::EXCERPT } else { Origin::default() };
+            EventBlock { batch: Batch { head, bytes }, origin }
         };
         self.has_unshown = false;
-        &mut self.batch.get_or_insert_with(start).bytes
+        &mut self.batch.get_or_insert_with(start).batch.bytes
     }
 
     /// Says that the records before `number` were left out on purpose.
     fn skip_to(&mut self, number: u64) {
+        if let Some(last) = number.checked_sub(1) {
+            self.pass_edges(last, u64::MAX);
+        }
         while let Some(late) = self.orphans.pop_front_if(|it| it.number < number) {
             if late.number >= self.next {
                 self.skip_to(late.number);
@@ -282,22 +321,24 @@ impl BatchBuilder {
         }
     }
 
-    fn end_batch(&mut self) -> Option<Batch> {
-        let mut batch = self.batch.take()?;
-        (batch.head.count, batch.head.dropped) = (self.next - batch.head.first, self.dropped);
-        Some(batch)
+    fn end_batch(&mut self) {
+        if let Some(mut block) = self.batch.take() {
+            let head = &mut block.batch.head;
+            (head.count, head.dropped) = (self.next - head.first, self.dropped);
+            self.ended.push(block);
+        }
     }
 
-    /// The last batch, and the thread's counts.
-    pub fn finish(mut self) -> (Option<Batch>, EndedThread) {
+    /// Ends the last batch, and returns the thread's counts.
+    pub fn finish(&mut self) -> EndedThread {
         self.skip_to(self.orphans.back().map_or(0, |last| last.number.saturating_add(1)));
         // A reader passes over a batch that has no numbers.
         if self.has_unshown {
             let begins = self.scopes.listed.iter().map(|scope| scope.open.begin);
             self.skip_to(begins.fold(self.next, u64::max).saturating_add(1));
         }
-        let counts = EndedThread { thread: self.thread, written: self.next, dropped: self.dropped };
-        (self.end_batch(), counts)
+        self.end_batch();
+        EndedThread { thread: self.thread, written: self.next, dropped: self.dropped }
     }
 }
 

@@ -1,11 +1,13 @@
 //! What `--redact` leaves of the things that describe a run: of text, only the program's source.
 
+use crate::stream::text_of;
 use ringtape_format::{
-    archive::entry::{LEFT_OUT, file_name, site_with_texts, site_without_values},
+    archive::entry::{LEFT_OUT, file_name, site_with_texts, site_with_types},
     archive::parts::REDACTED_FACT,
     catalog::{Catalog, MAX_ENTRY, Metric, Module, Site, SiteKind},
     filter, locks,
     run::{RunInfo, fact::*},
+    schema::Leaf,
     template::literally,
     value::{CUT, Value},
     wire::Put,
@@ -38,9 +40,15 @@ pub fn info(info: &RunInfo) -> RunInfo {
     info
 }
 
-/// How many of a site's values come before its time before the call or its deadline, if it has either.
-fn timetable_at(site: &Site) -> Option<usize> {
-    site.before_at().or(site.deadline_at())
+/// For each of a site's values, the type of what stays of it: a label's stand-in, or the nanoseconds
+/// of `start:` or `deadline:`.
+fn kept_types(site: &Site) -> impl Iterator<Item = Option<Leaf>> {
+    let timetable = site.before_at().or(site.deadline_at()).unwrap_or(usize::MAX);
+    site.fields.iter().enumerate().map(move |(at, field)| match field.is_label {
+        _ if at >= timetable => Some(Leaf::U64),
+        Some(true) => Some(Leaf::Str),
+        _ => None,
+    })
 }
 
 /// The values that stay of a record: none but a panic's backtrace. The texts before the backtrace are
@@ -67,9 +75,9 @@ pub struct Redactor<'a> {
     catalog: &'a Catalog,
     /// The names that macros gave to spans and tables. In version 1 nothing else marks them.
     macro_names: HashSet<&'a str>,
-    stand_ins: HashMap<&'a str, usize>,
-    /// By a site with `start:` or `deadline:`: the id of its twin, whose records have only those two
-    /// values. The site itself keeps its types, as the snapshot may be read beside its source.
+    stand_ins: HashMap<&'a str, String>,
+    /// By a site with labels, `start:` or `deadline:`: the id of its twin, whose records have only
+    /// those values. The site itself keeps its types, as the snapshot may be read beside its source.
     twins: HashMap<u16, u16>,
 }
 
@@ -98,22 +106,34 @@ impl<'a> Redactor<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
         let macro_names =
             catalog.sites().filter(|it| is_from_macro(it)).map(|it| &*it.name).collect();
-        let timed = catalog.sites().filter(|it| timetable_at(it).is_some()).map(|it| it.id);
+        let keeping = catalog.sites().filter(|it| kept_types(it).any(|it| it.is_some()));
         // A program gives out its ids from below, and may still be running.
         let free = (1..u16::MAX).rev().filter(|&id| catalog.site(id).is_none());
-        Self { catalog, macro_names, stand_ins: HashMap::new(), twins: timed.zip(free).collect() }
+        let twins = keeping.map(|it| it.id).zip(free).collect();
+        let mut redactor = Self { catalog, macro_names, stand_ins: HashMap::new(), twins };
+        for (_, value) in catalog.metrics.values().flat_map(|it| &it.labels) {
+            redactor.stand_in(value);
+        }
+        redactor
     }
 
     /// The site and the values that a record of a site gets in place of its own.
     pub fn record(&self, id: u16, values: &[u8]) -> (u16, Vec<u8>) {
         let Some(site) = self.catalog.site(id) else { return (id, Vec::new()) };
-        let Some((&twin, count)) = self.twins.get(&id).zip(timetable_at(site)) else {
-            return (id, backtrace_only(site, values));
-        };
-        let mut payload = vec![LEFT_OUT; count];
-        for value in site.values(values).unwrap_or_default().into_iter().skip(count) {
-            let Value::Unsigned(nanos) = value else { break };
-            payload.put_packed(nanos);
+        let Some(&twin) = self.twins.get(&id) else { return (id, backtrace_only(site, values)) };
+        let mut payload = Vec::new();
+        for (kept, value) in kept_types(site).zip(site.values(values).unwrap_or_default()) {
+            match (kept, value) {
+                (None, _) => payload.push(LEFT_OUT),
+                (Some(Leaf::U64), Value::Unsigned(nanos)) => payload.put_packed(nanos),
+                (Some(Leaf::U64), _) | (_, Value::Missing) => break,
+                // A value that has no totals of its own is cut to nothing.
+                (_, label) => {
+                    let text = self.stand_ins.get(&*text_of(&label)).map_or("", String::as_str);
+                    let head = if text.is_empty() { CUT } else { text.len() as u16 };
+                    payload.extend(head.to_le_bytes().iter().chain(text.as_bytes()));
+                }
+            }
         }
         (twin, payload)
     }
@@ -124,7 +144,7 @@ impl<'a> Redactor<'a> {
 
     fn stand_in(&mut self, text: &'a str) -> String {
         let next = self.stand_ins.len() + 1;
-        format!("#{}", self.stand_ins.entry(text).or_insert(next))
+        self.stand_ins.entry(text).or_insert_with(|| format!("#{next}")).clone()
     }
 
     fn name(&mut self, name: &'a str) -> String {
@@ -160,8 +180,9 @@ impl<'a> Redactor<'a> {
         }
         let texts = [&*target, &file, &site.function, &self.name(&site.name), &format];
         let entry = site_with_texts(entry, texts, &keys).unwrap_or_default();
-        let twin = self.twins.get(&site.id).zip(timetable_at(site));
-        let twin = twin.and_then(|(&id, count)| site_without_values(&entry, id, count).ok());
+        let types = Vec::from_iter(kept_types(site));
+        let twin =
+            self.twins.get(&site.id).and_then(|&id| site_with_types(&entry, id, &types).ok());
         [entry, twin.unwrap_or_default()].concat()
     }
 

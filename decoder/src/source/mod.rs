@@ -40,4 +40,5 @@ pub(crate) use {
     batches::Batches,
     file::{Loaded, SharedSource},
     late::OrphanFields,
+    thread::BatchEdge,
 };

@@ -43,7 +43,8 @@ impl Run {
         let Some(first) = own.batches.iter().rfind(|it| it.numbers.contains(&number)) else {
             return false;
         };
-        let [since, until] = [first.start, self.clock.mono(&first.anchor, story.until)];
+        let until = self.clock.mono(&first.anchor, story.until);
+        let since = until.saturating_sub(story.duration).max(first.start);
         // A thread learns of a story as it opens a chunk, and says then if it has lost a part.
         let has_no_untold_loss = |it: &ThreadLog| {
             let newest = it.batches.iter().rfind(|batch| !batch.is_excerpt);

@@ -52,6 +52,18 @@ impl ListedBatch {
     }
 }
 
+/// A place in a thread's records where a copy must begin a new batch, or a reader would conclude
+/// otherwise from it.
+#[derive(Clone, Copy)]
+pub struct BatchEdge {
+    /// The number of the first record after the edge.
+    pub number: u64,
+    /// The anchor in force at the edge, and the counter then.
+    pub counter: (Anchor, u64),
+    /// Whether the records after the edge are known only from excerpts.
+    pub is_excerpt: bool,
+}
+
 /// A thread, and the index of its records.
 #[derive(Debug, Default)]
 pub struct ThreadLog {
@@ -217,6 +229,30 @@ impl ThreadLog {
         let reaching = earlier.iter().rev().take_while(|it| it.reach > number);
         let mut holders = reaching.filter(|it| it.numbers.contains(&number)).peekable();
         holders.peek().is_some() && holders.all(|it| it.is_excerpt)
+    }
+
+    /// Where excerpts begin and end, and where the newest batch begins: the thread had by then saved
+    /// the stories of all spans that had ended.
+    pub(crate) fn batch_edges(&self) -> Vec<BatchEdge> {
+        let newest = self.batches.iter().rposition(|it| !it.is_excerpt);
+        let (mut edges, mut whole_until) = (Vec::<BatchEdge>::new(), 0);
+        for (at, batch) in self.batches.iter().enumerate() {
+            let (number, is_excerpt) = (batch.numbers.start.max(whole_until), batch.is_excerpt);
+            if edges.last().is_none_or(|it| it.is_excerpt != is_excerpt) || Some(at) == newest {
+                let counter = (batch.anchor, batch.start_ticks);
+                edges.push(BatchEdge { number, counter, is_excerpt });
+            }
+            whole_until = whole_until.max(if is_excerpt { 0 } else { batch.numbers.end });
+        }
+        edges
+    }
+
+    /// The anchor and the counter at the last record of an excerpt that ends before this number.
+    pub(crate) fn end_of_excerpt(&self, number: u64) -> Option<(Anchor, u64)> {
+        let earlier = &self.batches[..self.batches.partition_point(|it| it.numbers.start < number)];
+        let mut reaching = earlier.iter().rev().take_while(|it| it.reach >= number);
+        let last = reaching.find(|it| it.is_excerpt && it.numbers.end == number)?;
+        Some((last.anchor, last.end_ticks))
     }
 
     /// The thread's name, or its id if it has none. Not escaped.

@@ -8,6 +8,10 @@ use crate::{
 };
 use ringtape_format::catalog::SiteKind;
 
+/// How many batches back the last record before a time is looked for. The batch in which that time lies
+/// may have begun without a record, and excerpts may have only polls.
+const SEARCHED_BATCHES: usize = 32;
+
 /// Shows a [`Visitor`] the records of a filter. It leaves the conditions on spans to a [`SpanTest`].
 pub(crate) struct Walk<'t, T> {
     merge: Merge<'t>,
@@ -103,8 +107,7 @@ fn last_before<'t>(
 ) -> Option<Record<'t>> {
     let earlier = thread.batches.partition_point(|it| run.time(it.start) < time);
     let mut last = None::<Record<'t>>;
-    // The batch in which `time` lies may have begun without a record.
-    for batch in thread.batches[..earlier].iter().rev().take(2) {
+    for batch in thread.batches[..earlier].iter().rev().take(SEARCHED_BATCHES) {
         merge.set_window(run.time(batch.start), time - 1);
         merge.turn_to(run, thread);
         while let Some(record) = merge.next() {

@@ -1,6 +1,6 @@
 //! Whether a condition can hold in a trace, so that a slip gets a reason and not an empty answer.
 
-use super::{Sites, labels::decide, unknown_name};
+use super::{Sites, is_about_label, labels::decide, unknown_name};
 use crate::{
     ReadError, Record, Result,
     source::Trace,
@@ -52,10 +52,8 @@ pub fn has_field_of(sites: &Sites<'_>, condition: &Condition) -> bool {
 /// Fails if none of `sites` has its field, or if it cannot hold for any type that the field has.
 pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) -> Result<()> {
     let name = condition.field();
-    let hides_field = |site: &Site| {
-        FieldReader::new(site, name).is_some()
-            && !matches!(Compared::at(site, name), Some(Compared::Field(_)))
-    };
+    let is_field = |site: &Site| matches!(Compared::at(site, name), Some(Compared::Field(_)));
+    let hides_field = |site: &Site| FieldReader::new(site, name).is_some() && !is_field(site);
     let is_clash = sites.iter().any(hides_field);
 
     second_condition(sites, condition).into_iter().for_each(|hint| trace.notes.remark(hint));
@@ -70,6 +68,12 @@ pub fn check_condition(trace: &Trace, sites: &Sites<'_>, condition: &Condition) 
         let is_known = |name: &&str| sites.iter().any(|site| Compared::at(site, name).is_some());
         let figures = Vec::from_iter(SPAN_FIGURES.into_iter().filter(is_known));
         return Err(unknown_field(sites, name, &figures));
+    }
+    if trace.runs.iter().any(|run| run.is_redacted)
+        && sites.iter().any(is_field)
+        && !is_about_label(trace, condition)
+    {
+        trace.notes.remark(format!("a redacted snapshot has no value of `{name}` to compare"));
     }
     let (mut problem, mut needs_values) = (None, false);
     for compared in sites.iter().filter_map(|site| Compared::at(site, name)) {

@@ -117,7 +117,14 @@ impl<'t> FieldReader<'t> {
                 let reader = Self::new(site, if name == "before" { BEFORE } else { DEADLINE })?;
                 Some(Self { direct: None, is_nanoseconds: true, ..reader })
             }
-            _ => Self::new(site, name.strip_prefix("fields.").or(name.strip_prefix("labels."))?),
+            _ if name.starts_with("fields.") => Self::new(site, &name["fields.".len()..]),
+            _ => {
+                // A message may have a value of the same name as a label.
+                let key = name.strip_prefix("labels.")?;
+                let label =
+                    site.fields.iter().position(|it| it.is_label == Some(true) && it.name == key);
+                label.map_or_else(|| Self::new(site, key), |at| Self::at(site, at, &[]))
+            }
         })
     }
 
@@ -336,7 +343,14 @@ impl<'t> FieldReader<'t> {
             }
             Type::Tuple(ids) => return ids.iter().copied().try_fold(reader, skip),
             Type::Struct(shape) => shape,
-            Type::Enum(variants) => read_variant(variants, &mut reader)?,
+            Type::Enum(variants) => {
+                let tag = reader.0.get(..tag_len(variants.len()))?;
+                match read_variant(variants, &mut reader) {
+                    Some(variant) => variant,
+                    // An enum that was cut short is only its tag.
+                    None => return tag.iter().all(|&byte| byte == u8::MAX).then_some(reader),
+                }
+            }
         };
         shape.fields.iter().map(|field| field.1).try_fold(reader, skip)
     }

@@ -12,6 +12,7 @@ mod many_files;
 mod record;
 mod rotation;
 mod snapshot;
+mod snapshot_answers;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;

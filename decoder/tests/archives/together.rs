@@ -130,6 +130,8 @@ fn the_features_of_one_old_outlier_survive_each_way_out() {
 
     for file in ["copy", "redacted"] {
         let view = pty::Pty::start(&folder.ringtape_command(&["view", file]));
+        // How many lines the worst spans and their causes take depends on what disturbed them.
+        view.resize(100, 60);
         view.shows("-3,600");
         view.press("t").chooses("put{shard=");
         view.press("\r").chooses("> 30");
@@ -166,30 +168,6 @@ fn a_span_whose_late_fields_fell_between_two_stories_keeps_its_own_values() {
 }
 
 #[test]
-fn a_snapshot_keeps_the_late_fields_of_an_async_span_whose_beginning_is_gone() {
-    let program = program(|| {
-        ringtape::init().unwrap();
-        let job = ringtape::async_span!("job", id = 7);
-        (0..20_000).for_each(|_| info!("filler"));
-        annotate!(job, status = 503);
-        job.finish();
-    });
-    let folder = Folder::new();
-    let settings =
-        [("RINGTAPE_RING_SIZE", "64K"), ("RINGTAPE_OUTLIERS_SIZE", "0"), ("RINGTAPE_FILE", "ring")];
-    folder.run(&program, &settings).succeeded();
-    folder.ringtape(&["snapshot", "ring", "-o", "copy"]).succeeded();
-    for file in ["ring", "copy"] {
-        let last = folder.json(&["cat", "--last", "1", file]).pop().unwrap();
-        assert_eq!(
-            (&last["name"], &last["fields"]["status"]),
-            (&json!("job"), &json!(503)),
-            "{file}"
-        );
-    }
-}
-
-#[test]
 fn a_capped_archive_keeps_the_story_of_a_thread_whose_ring_never_wraps() {
     let program = program(|| {
         ringtape::init().unwrap();
@@ -218,26 +196,4 @@ fn a_capped_archive_keeps_the_story_of_a_thread_whose_ring_never_wraps() {
         (&worst["history"], &worst["children"][0]["name"]),
         (&json!("whole"), &json!("fsync"))
     );
-}
-
-#[test]
-fn a_snapshot_of_one_old_outlier_tells_why_it_was_slow() {
-    let program = program(|| {
-        ringtape::init().unwrap();
-        for id in 0..5000 {
-            let early = Duration::from_secs([0, 2000, 3000].get(id).copied().unwrap_or(0));
-            let _put = span!("put", start: Instant::now() - early, "{id}");
-            drop(span!("fetch"));
-        }
-    });
-    let folder = Folder::new();
-    folder.run(&program, &[("RINGTAPE_RING_SIZE", "64K"), ("RINGTAPE_FILE", "ring")]).succeeded();
-    for (id, among) in [(2, "run"), (1, "window")] {
-        folder
-            .ringtape(&["snapshot", "ring", "--within", &format!("id={id}"), "-o", "one"])
-            .succeeded();
-        let why = &folder.json(&["why", "put", "one"])[0];
-        assert_eq!((&why["tail"], &why["tail_of"]), (&json!(1), &json!(among)), "{why}");
-        assert_eq!(why["max_ns"].as_u64().unwrap() / 1_000_000_000_000, id + 1, "{why}");
-    }
 }

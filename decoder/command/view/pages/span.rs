@@ -52,7 +52,7 @@ fn rows(trace: &Trace, key: &SpanKey, room: usize) -> Result<Vec<Row>> {
     if key.has_site {
         filter = filter.matching(&format!("duration<={}ns", key.duration))?;
     }
-    // Its end and its duration tell the span. Its labels would not: a redacted record has no values.
+    // Its end and its duration tell the span. Its labels would not: its record may have lost them.
     let slowest = trace.slowest(&span_name(trace, &key.name)?, RIVALS, &filter)?;
     let same = slowest.spans.iter().enumerate().filter(|it| it.1.duration == key.duration);
     let Some((index, span)) = same.min_by_key(|it| it.1.end().abs_diff(key.end)) else {

@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 use ringtape_format::{
     archive::entry::{self, EntryKind},
     batch::{Batch, Cursor, Step},
-    catalog::SiteKind,
+    catalog::{Site, SiteKind},
     link::{Late, Link},
     order::OrderBy,
     record::{self, End, HEAD, KEPT_PAYLOAD, Open, Role},
@@ -64,6 +64,7 @@ impl LateRecord {
 
 /// A record of late fields, as it is stored, that no beginning of a span is left to take in.
 pub struct OrphanFields {
+    pub span: SpanKey,
     /// The record's number in its thread.
     pub number: u64,
     pub site: u16,
@@ -173,15 +174,18 @@ impl LateFields {
         )
     }
 
-    /// The late values that are left of a span of the site `base` whose beginning is gone.
+    /// The late values that are left of a span whose beginning is gone, as the `site` of its end has them.
     pub fn surviving_values(
         &self,
         sources: &[SharedSource],
         span: SpanKey,
-        base: u16,
+        site: &Site,
     ) -> Option<Vec<u8>> {
+        let base = site.late.as_ref()?.base;
         let holders = self.holders(sources, (span.0, span.1 >> GROUP_BITS));
-        self.last_values(&holders, span, base, &[]).map(|(_, values)| values)
+        // A filtered snapshot may lack the last fields, and those before them lie otherwise.
+        let (whole, values) = self.last_values(&holders, span, base, &[])?;
+        (whole.site.id == site.id).then_some(values)
     }
 
     /// A thread's records of late fields whose async spans have lost their beginnings, in order.
@@ -205,6 +209,7 @@ impl LateFields {
                 };
                 let payload = [late.as_bytes(), &it.values].concat();
                 OrphanFields {
+                    span: it.span,
                     number: it.number,
                     site: it.site,
                     whole_site: it.whole_site,

@@ -15,7 +15,7 @@ use super::{
     symbols::Symbols,
 };
 use crate::{ErrorKind, ReadError, Result};
-use ringtape_format::{order::OrderBy, run::RunInfo};
+use ringtape_format::{catalog::Site, order::OrderBy, run::RunInfo};
 use ringtape_store::Context;
 use std::{
     collections::{HashMap, HashSet},
@@ -157,9 +157,9 @@ impl Trace {
         self.late[run.index].as_ref()?.kept_values((serial, number))
     }
 
-    /// The values that an async span of the site `base` gained after its beginning, which is gone.
-    pub fn late_values(&self, run: &Run, base: u16, serial: u32, number: u64) -> Option<Vec<u8>> {
-        self.late[run.index].as_ref()?.surviving_values(&self.sources, (serial, number), base)
+    /// The values that an async span gained after its beginning, which is gone. Its end has `site`.
+    pub fn late_values(&self, run: &Run, site: &Site, serial: u32, number: u64) -> Option<Vec<u8>> {
+        self.late[run.index].as_ref()?.surviving_values(&self.sources, (serial, number), site)
     }
 
     /// A thread's records of late fields whose async spans have lost their beginnings, in order.

@@ -72,9 +72,9 @@ impl<'t> ThreadCursor<'t> {
     /// At the end of an async span whose first record is gone: the fields that it gained later.
     #[inline]
     fn late_values(&self) -> Option<Vec<u8>> {
-        let (run, base) = (self.entry.run, self.entry.site?.late.as_ref()?.base);
+        let (run, site) = (self.entry.run, self.entry.site.filter(|it| it.late.is_some())?);
         let id = self.entry.span_id().filter(|id| !id.has_start_in(run))?;
-        self.trace.late_values(run, base, id.thread, id.number)
+        self.trace.late_values(run, site, id.thread, id.number)
     }
 
     /// Restates the open scopes. That comes before the first record in the window, the first after a

@@ -63,27 +63,32 @@ pub fn site_with_texts(
     Ok(with_length(copy))
 }
 
-/// The byte that stands for each value which a [`site_without_values`] leaves out.
+/// The byte that stands for each value which a [`site_with_types`] leaves out.
 pub const LEFT_OUT: u8 = u8::MAX;
 
-/// A site's entry under another id, in whose records each of the first `count` values is the byte
-/// [`LEFT_OUT`], and reads as missing. The values after those must be `u64`s.
-pub fn site_without_values(entry: &[u8], id: u16, count: usize) -> Result<Vec<u8>, Malformed> {
+/// A site's entry under another id, with other types for its values. A value without a type is the
+/// byte [`LEFT_OUT`] in a record, and reads as missing.
+pub fn site_with_types(
+    entry: &[u8],
+    id: u16,
+    leaves: &[Option<Leaf>],
+) -> Result<Vec<u8>, Malformed> {
     let mut reader = Reader(entry);
     reader.take(9)?;
     reader.packed()?;
     (0..5).try_for_each(|_| reader.bytes().map(drop))?;
-    let names = reader.list(Reader::bytes)?;
+    reader.list(Reader::bytes)?;
     let (mut copy, mut types) = (entry[..entry.len() - reader.0.len()].to_vec(), Types::default());
     copy[5..7].copy_from_slice(&id.to_le_bytes());
-    for at in 0..names.len() {
+    for leaf in leaves {
         types.read(&mut reader)?;
-        if at < count {
-            // An enum without variants can only be cut short.
-            copy.put_u8(schema::ENUM);
-            copy.put_packed(0);
-        } else {
-            copy.put_u8(Leaf::U64 as u8);
+        match *leaf {
+            Some(leaf) => copy.put_u8(leaf as u8),
+            None => {
+                // An enum without variants can only be cut short.
+                copy.put_u8(schema::ENUM);
+                copy.put_packed(0);
+            }
         }
     }
     copy.put(reader.0);
