@@ -76,7 +76,8 @@ impl<O, E> Drop for StopOnPanic<'_, O, E> {
 /// that waits for the job's turn and delivers its output so far.
 pub fn run_in_order<J: Send, S: Send, O: Default + Send, E: Send>(
     jobs: impl Iterator<Item = J> + Send,
-    (most, ahead): (usize, usize),
+    most: usize,
+    ahead: usize,
     new: impl Fn() -> S + Sync,
     work: impl Fn(&mut S, J, &mut O, &dyn Fn(&mut O)) + Sync,
     deliver: impl Fn(&mut O) -> Result<(), E> + Sync,

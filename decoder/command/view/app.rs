@@ -115,7 +115,11 @@ impl App {
     fn pass_on(&mut self, key: Key) {
         let target = match self.screens.last_mut() {
             Some(Screen::Page(page)) if key == Key::Char('+') => {
-                page.longer.clone().inspect(|_| self.screens.truncate(self.screens.len() - 1))
+                let longer = page.longer.clone();
+                if longer.is_some() {
+                    self.screens.pop();
+                }
+                longer
             }
             Some(Screen::Page(page)) => page.press(key),
             Some(Screen::Events(events)) => events.press(key, &self.reader),

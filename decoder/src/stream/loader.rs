@@ -97,7 +97,8 @@ impl<'t> Loader<'t> {
             let tables = sites.tables();
             let _ = parallel::run_in_order(
                 orders.chunks(if is_thin { THIN_GROUP } else { GROUP }),
-                (MAX_WORKERS, 1),
+                MAX_WORKERS,
+                1,
                 TableRoom::default,
                 |room, group, loaded: &mut Vec<Loaded>, send| {
                     let mut bytes = 0;

@@ -99,7 +99,10 @@ fn a_late_wake_up_a_long_sleep_and_a_busy_thread_are_told_apart_after_a_wrap_and
 fn a_call_that_is_slow_itself_keeps_what_came_before_it() {
     let late = program(|| {
         ringtape::init().unwrap();
-        let slow_to_format = std::fmt::from_fn(|_| Ok(spin(3 * MS)));
+        let slow_to_format = std::fmt::from_fn(|out| {
+            spin(3 * MS);
+            out.write_str("late")
+        });
         drop(span!("first"));
         let start = Instant::now();
         spin(100 * MS);

@@ -61,7 +61,7 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
         .map_err(|cause| Error::io(format_args!("cannot watch threads: {cause}")))?;
     backtrace::register_modules();
     let (source, note) = causes::choose(config.causes);
-    let mut info = describe_run(&config, parent, (source, note))?;
+    let mut info = describe_run(&config, parent, source, note)?;
     let watcher = source.map(|_| watcher::WatcherPlan::new(&config));
     info.facts.extend(watcher.as_ref().and_then(watcher::WatcherPlan::fact));
     let destination = match (&config.file, &config.dir) {
@@ -112,7 +112,8 @@ pub fn record(mut config: Config, parent: Option<&Run>) -> Result<Option<Drain>,
 fn describe_run(
     config: &Config,
     parent: Option<&Run>,
-    (causes, note): (Option<Source>, String),
+    causes: Option<Source>,
+    note: String,
 ) -> Result<RunInfo, Error> {
     use std::env::consts::{ARCH, OS};
     let id = sys::random_id()

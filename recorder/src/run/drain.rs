@@ -59,7 +59,9 @@ pub fn wait_until(run: &Run, goal: Goal) -> Result<(), Error> {
     };
     let problem = "the archive is not being written: its drain has failed or stalled; \
         the newest events are still in the ring file";
-    wait_for(run, || done.load(Acquire) >= ticket, pause)
-        .then_some(())
-        .ok_or_else(|| Error::io(problem))
+    if wait_for(run, || done.load(Acquire) >= ticket, pause) {
+        Ok(())
+    } else {
+        Err(Error::io(problem))
+    }
 }

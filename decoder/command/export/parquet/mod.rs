@@ -136,7 +136,8 @@ fn encode<'t>(
     };
     parallel::run_in_order(
         groups,
-        (MAX_THREADS, MAX_WAITING),
+        MAX_THREADS,
+        MAX_WAITING,
         || GroupEncoder::new(&layout),
         |encoder, rows, chunks, _| *chunks = Some(encoder.encode(&rows)),
         |chunks| chunks.take().map_or(Ok(()), append),

@@ -154,7 +154,8 @@ impl<W: Write + Send> Packets<W> {
         let written = Mutex::new((&mut self.out, &mut self.size));
         parallel::run_in_order(
             self.closed.drain(..),
-            (BATCH, BATCH),
+            BATCH,
+            BATCH,
             || (),
             |(), block, (bytes, len): &mut (Vec<u8>, Option<_>), _| *len = Some(block.pack(bytes)),
             |(bytes, len)| {

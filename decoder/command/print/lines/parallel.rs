@@ -47,7 +47,8 @@ pub fn print<'t, T: Send, R: FnMut(&Parcel<'t>, T, &mut Sink<'_>) + Send>(
 ) -> io::Result<()> {
     parallel::run_in_order(
         parcels,
-        (MAX_THREADS, MAX_WAITING),
+        MAX_THREADS,
+        MAX_WAITING,
         || None,
         |render, (parcel, extra), buffer, write_out| {
             render.get_or_insert_with(&renderer)(&parcel, extra, &mut Sink { buffer, write_out })

@@ -80,7 +80,8 @@ impl Trace {
         let shared = Mutex::new((self, &mut errors));
         let _: std::result::Result<(), ()> = parallel::run_in_order(
             paths.chunks(groups.max(1)),
-            (usize::MAX, 2 * parallel::cores()),
+            usize::MAX,
+            2 * parallel::cores(),
             || (),
             |(), paths, opened: &mut Vec<_>, _| {
                 opened

@@ -217,7 +217,9 @@ impl<'a> Collector<'a> {
         if let Some(pending) = &mut self.pending {
             let place = pending.place(key);
             pending.add(place, value);
-            ends.inspect(|&ends| pending.add_ends(place, ends));
+            if let Some(ends) = ends {
+                pending.add_ends(place, ends);
+            }
             pending.relieve();
         }
         if let Some(ends) = ends {

@@ -61,10 +61,7 @@ impl<'t> Reader<'t> for FieldCollector<'_> {
 }
 
 /// The values of a field. The sites must have it: see [`Sites::with_field`].
-pub(super) fn field_values(
-    plan: Plan<'_>,
-    (sites, field): (&Sites<'_>, &str),
-) -> Result<Histogram> {
+pub(super) fn field_values(plan: Plan<'_>, sites: &Sites<'_>, field: &str) -> Result<Histogram> {
     let readers = &sites.table(|site| FieldReader::new(site, field));
     let new = || FieldCollector { values: Collector::new(plan), readers };
     let need_ends = plan.groups.is_some_and(|it| it.keys.needs_ends);

@@ -187,7 +187,9 @@ pub(super) fn times_between(
         let is_near = |end: &Entry<'_>| record.time.saturating_sub(end.time) <= MAX_LEAD;
         if let Some(id) = end_key.and_then(|key| id_of(&record, key)) {
             if let Some(start) = waiting.take(&id) {
-                start.early_end.as_deref().inspect(|&&end| _ = orphans.borrow_mut().insert(end));
+                if let Some(&end) = start.early_end.as_deref() {
+                    orphans.borrow_mut().insert(end);
+                }
                 add(&mut collector, &record, start, side(&record));
             } else if start_key.is_none() && !orphans.borrow().contains(&identity(&record)) {
                 if early_ends.len() >= purge_at {

@@ -95,7 +95,7 @@ impl<'a> Asked<'a> {
     }
 
     fn of_field(&self, sites: &Sites<'a>, field: &str, title: &str) -> Result<Histogram> {
-        let measured = self.of_events(sites, |plan| field_values(plan, (sites, field)))?;
+        let measured = self.of_events(sites, |plan| field_values(plan, sites, field))?;
         Ok(measured.titled(title, Source::Field, format!("the field at {sites}")))
     }
 
@@ -137,7 +137,9 @@ impl<'a> Asked<'a> {
         let request =
             Request { trace, filter, sites, steps, groups: groups.as_ref(), last, is_of_pairs };
         let (mut measured, grouped) = request.run(read)?;
-        self.question.by.inspect(|by| measured.set_groups(grouped, by));
+        if let Some(by) = self.question.by {
+            measured.set_groups(grouped, by);
+        }
         Ok(measured)
     }
 

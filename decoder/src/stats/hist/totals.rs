@@ -50,7 +50,9 @@ impl Summed<'_> {
         };
         sum.steps =
             steps.map(|it| it.totals(self.trace, self.picks_parts()).filter_map(step).collect());
-        by.inspect(|by| sum.set_groups(self.grouped(&metrics, by), by));
+        if let Some(by) = by {
+            sum.set_groups(self.grouped(&metrics, by), by);
+        }
         Some(sum)
     }
 

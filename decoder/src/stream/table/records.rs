@@ -113,10 +113,10 @@ impl Records {
         chosen.sort_by_key(|row| row.start);
         let (mut bytes, mut next) = (Vec::new(), head.first);
         let skip = |bytes: &mut Vec<u8>, count: u64| {
-            let count = (count > 0).then(|| count.to_le_bytes());
-            count.inspect(|it| {
-                record::push(bytes, control::SKIPPED, Role::Control, head.start_ticks, &[it]);
-            });
+            if count > 0 {
+                let count = count.to_le_bytes();
+                record::push(bytes, control::SKIPPED, Role::Control, head.start_ticks, &[&count]);
+            }
         };
         for row in chosen {
             skip(&mut bytes, row.number - next);

@@ -295,7 +295,7 @@ impl RunArchiver {
     fn save_severe(&mut self, source: &RingSource, has_gaps: bool) {
         let mut archive = lock(&self.archive);
         archive.add_catalog(source.run(), &source.entries);
-        self.severe.save((source.run(), &mut archive), &mut self.encoder, has_gaps);
+        self.severe.save(source.run(), &mut archive, &mut self.encoder, has_gaps);
     }
 
     fn save_stacks(&mut self, source: &mut RingSource) -> Result<()> {

@@ -65,7 +65,8 @@ impl SevereSaver {
     /// Queues the counts, and if the archive `has_gaps` the copies that may fall into them.
     pub fn save(
         &mut self,
-        (run, archive): (u64, &mut Archive),
+        run: u64,
+        archive: &mut Archive,
         encoder: &mut FrameEncoder,
         has_gaps: bool,
     ) {

@@ -69,7 +69,9 @@ pub(super) struct Left(Vec<Option<Vec<u32>>>);
 
 impl Left {
     pub fn add(&mut self, group: Option<Group>, rows: impl IntoIterator<Item = u32>) {
-        group.inspect(|group| self.0[group.index].get_or_insert_default().extend(rows));
+        if let Some(group) = group {
+            self.0[group.index].get_or_insert_default().extend(rows);
+        }
     }
 }
 

@@ -314,7 +314,7 @@ impl ColumnEncoder {
             splitter.numbers.write(&group.ticks, out);
             let mark = out.parts.mark();
             offsets.clone_from(&group.starts);
-            let fits = split_payloads(&mut splitter, (site, role), catalog, (offsets, &group.ends));
+            let fits = split_payloads(&mut splitter, site, role, catalog, offsets, &group.ends);
             if fits.is_none() || *offsets != group.ends {
                 splitter.out.parts.rewind(mark);
                 splitter.rest(&group.starts, &group.ends);
@@ -331,9 +331,11 @@ impl ColumnEncoder {
 
 fn split_payloads(
     splitter: &mut Splitter<'_>,
-    (site, role): (u16, Role),
+    site: u16,
+    role: Role,
     catalog: &Catalog,
-    (at, ends): (&mut [u32], &[u32]),
+    at: &mut [u32],
+    ends: &[u32],
 ) -> Option<()> {
     let lengths: &[u8] = match (role, site) {
         (Role::Event | Role::Begin | Role::AsyncBegin, _) => {
