@@ -1,11 +1,11 @@
 //! Choosing what of a run goes into a snapshot.
 
 use super::{
-    rebuild::BatchBuilder,
+    rebuild::{BatchBuilder, Orphans},
     redact::{self, Redactor},
 };
 use crate::{
-    source::{Loss, OrphanFields, Run, ThreadLog, Trace},
+    source::{Loss, Run, ThreadLog, Trace},
     spans::{ChosenSpans, Timeline},
     stream::{
         Entry, Filter, Finish, Grep, Matcher, Merge, RawKind, Record, RecordRef, SpanId, Timing,
@@ -33,8 +33,7 @@ use ringtape_format::{
 };
 use ringtape_store::snapshot::SnapshotWriter;
 use std::{
-    cell::LazyCell,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Write},
 };
 
@@ -84,7 +83,8 @@ fn identity(entry: &Entry<'_>) -> (usize, u32, u64) {
 }
 
 impl<'t> Copier<'t> {
-    /// A copier for the records that pass `filter` and `grep`. With `redact`, it keeps no values.
+    /// A copier for the records that pass `filter` and `grep`. With `redact`, it keeps none of the
+    /// program's values, and numbers stand for labels.
     pub fn new(trace: &'t Trace, filter: Filter, grep: Option<Grep>, redact: bool) -> Self {
         let (mut durations, surplus) = (HashMap::default(), HashSet::default());
         if filter.tests_durations() {
@@ -183,7 +183,7 @@ impl<'t> Copier<'t> {
         (filter.until, filter.restates_all) = (u64::MAX, true);
         let mut merge = Merge::new(self.trace, &filter);
         let mut threads = BTreeMap::<u32, BatchBuilder>::new();
-        let mut orphans = self.orphan_fields(output);
+        let mut orphans = self.orphans(output);
         let mut spans = ChosenSpans::new(self.trace, &filter);
         let mut status = Status { written: 0, dropped: 0, ..run.status.clone() };
         status.in_flight.spans = self.open_async(output);
@@ -260,9 +260,11 @@ impl<'t> Copier<'t> {
         output.use_sites_of(&status.stories);
         let mut buffer = vec![0; MAX_ENTRY];
         let mut severe = Severe { counts: run.severe_counts.clone(), copies: Vec::new() };
-        for (serial, orphans) in orphans {
-            let builder = run.thread(serial).map(|it| self.builder(run, it, &it.name, orphans));
-            threads.extend(builder.map(|it| (serial, it)));
+        for (serial, orphans) in orphans.into_iter().filter(|it| !it.1.fields.is_empty()) {
+            let Some(thread) = run.thread(serial) else { continue };
+            let may_be_named = self.filter.has_thread_as(run, thread, &thread.name);
+            let name = if may_be_named { &thread.name } else { "" };
+            threads.insert(serial, self.builder(run, thread, name, orphans));
         }
         for mut thread in threads.into_values() {
             severe.copies.extend(thread.take_copies());
@@ -282,42 +284,36 @@ impl<'t> Copier<'t> {
     }
 
     /// A builder for a thread that has this name at its first record in the snapshot.
-    fn builder(
-        &self,
-        run: &Run,
-        thread: &ThreadLog,
-        name: &str,
-        orphans: Vec<OrphanFields>,
-    ) -> BatchBuilder {
+    fn builder(&self, run: &Run, thread: &ThreadLog, name: &str, orphans: Orphans) -> BatchBuilder {
         BatchBuilder::new(thread, (!self.is_redacted).then_some(name), run.info.start, orphans)
     }
 
-    /// By the serial of a thread that passes: its late fields of the async spans that pass and have
-    /// lost their beginnings. They come before the end of their span, which alone tells whether it does.
-    fn orphan_fields(
-        &self,
-        output: &mut RunOutput<'_, impl Write>,
-    ) -> HashMap<u32, Vec<OrphanFields>> {
+    /// By a thread's serial: what it has of the async spans that pass and have lost their beginnings.
+    /// That comes before the end of such a span, which alone tells whether it passes.
+    fn orphans(&self, output: &mut RunOutput<'_, impl Write>) -> HashMap<u32, Orphans> {
         let (run, takes_all) = (output.run, self.takes_all_of(output.run));
-        let passing = LazyCell::new(|| self.ends_of_orphans(run));
-        let mut all = HashMap::default();
-        for thread in run.threads.iter().filter(|it| self.filter.has_thread(run, it)) {
-            let mut orphans = self.trace.orphan_fields(run, thread);
-            orphans.retain(|it| !self.is_redacted && (takes_all || passing.contains(&it.span)));
-            for site in orphans.iter().flat_map(|it| [it.site, it.whole_site]) {
-                output.use_site(site);
+        let passing = if takes_all { BTreeSet::new() } else { self.ends_of_orphans(run) };
+        let mut all = HashMap::<u32, Orphans>::default();
+        for &(serial, number) in &passing {
+            all.entry(serial).or_default().beginnings.push_back(number);
+        }
+        for thread in run.threads.iter().filter(|_| !self.is_redacted) {
+            let fields = self.trace.orphan_fields(run, thread).into_iter();
+            for late in fields.filter(|it| takes_all || passing.contains(&it.span)) {
+                output.use_site(late.site);
+                output.use_site(late.whole_site);
+                all.entry(thread.serial).or_default().fields.push_back(late);
             }
-            all.extend((!orphans.is_empty()).then_some((thread.serial, orphans)));
         }
         all
     }
 
     /// The async spans that have lost their beginnings and whose ends pass, by thread and number.
-    fn ends_of_orphans(&self, run: &Run) -> HashSet<(u32, u64)> {
-        let index = run.index;
-        let filter = self.filter.clone().threads_that(move |run, _| run.index == index);
+    fn ends_of_orphans(&self, run: &Run) -> BTreeSet<(u32, u64)> {
+        let (index, has_lost) = (run.index, run.lost() > 0);
+        let filter = self.filter.clone().threads_that(move |run, _| run.index == index && has_lost);
         let filter = filter.sites(|_, site| site.kind == SiteKind::AsyncSpan);
-        let (mut merge, mut all) = (Merge::quiet(self.trace, &filter), HashSet::default());
+        let (mut merge, mut all) = (Merge::quiet(self.trace, &filter), BTreeSet::new());
         while let Some(record) = merge.next() {
             let is_end = matches!(record.kind, RawKind::End { .. });
             let id = record.span_id().filter(|id| is_end && !id.has_start_in(run));

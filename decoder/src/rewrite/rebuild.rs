@@ -20,6 +20,15 @@ use zerocopy::IntoBytes;
 /// A batch ends once it has this many bytes.
 const BATCH_LEN: usize = 256 << 10;
 
+/// What one thread has of the async spans that are copied without their beginnings, by number.
+#[derive(Default)]
+pub struct Orphans {
+    /// The lost beginnings. Each stays a gap: a reader shows no end whose beginning was left out.
+    pub beginnings: VecDeque<u64>,
+    /// The late fields, which are copied as they are when their numbers are passed.
+    pub fields: VecDeque<OrphanFields>,
+}
+
 pub struct BatchBuilder {
     thread: Thread,
     keeps_names: bool,
@@ -42,18 +51,12 @@ pub struct BatchBuilder {
     copies: BTreeMap<u64, (Thread, EventCopy)>,
     /// The anchor in force at the last record, and the counter then.
     counter: (Anchor, u64),
-    /// The late fields that are copied as they are, when their numbers are passed.
-    orphans: VecDeque<OrphanFields>,
+    orphans: Orphans,
 }
 
 impl BatchBuilder {
     /// A builder for a thread that has this `name` at first. Without one, it keeps no names.
-    pub fn new(
-        thread: &ThreadLog,
-        name: Option<&str>,
-        start: Anchor,
-        orphans: Vec<OrphanFields>,
-    ) -> Self {
+    pub fn new(thread: &ThreadLog, name: Option<&str>, start: Anchor, orphans: Orphans) -> Self {
         let ids = u64::from(thread.serial) | u64::from(thread.tid) << 32;
         Self {
             thread: Thread::new(ids, name.unwrap_or_default().as_bytes()),
@@ -69,7 +72,7 @@ impl BatchBuilder {
             dropped: 0,
             copies: BTreeMap::new(),
             counter: (start, start.ticks),
-            orphans: orphans.into(),
+            orphans,
         }
     }
 
@@ -306,7 +309,14 @@ impl BatchBuilder {
         if let Some(last) = number.checked_sub(1) {
             self.pass_edges(last, u64::MAX);
         }
-        while let Some(late) = self.orphans.pop_front_if(|it| it.number < number) {
+        while let Some(lost) = self.orphans.beginnings.pop_front_if(|it| *it < number) {
+            if lost >= self.next {
+                self.skip_to(lost);
+                self.end_batch();
+                self.next += 1;
+            }
+        }
+        while let Some(late) = self.orphans.fields.pop_front_if(|it| it.number < number) {
             if late.number >= self.next {
                 self.skip_to(late.number);
                 let ticks = self.counter.1;
@@ -331,7 +341,7 @@ impl BatchBuilder {
 
     /// Ends the last batch, and returns the thread's counts.
     pub fn finish(&mut self) -> EndedThread {
-        self.skip_to(self.orphans.back().map_or(0, |last| last.number.saturating_add(1)));
+        self.skip_to(self.orphans.fields.back().map_or(0, |last| last.number.saturating_add(1)));
         // A reader passes over a batch that has no numbers.
         if self.has_unshown {
             let begins = self.scopes.listed.iter().map(|scope| scope.open.begin);

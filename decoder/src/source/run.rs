@@ -355,12 +355,13 @@ impl Run {
         if !self.may_have_recorded(thread, since, until) {
             return false;
         }
-        let (batches, start) = (&thread.batches, |at: usize| self.time(thread.batches[at].start));
-        (0..=batches.len()).any(|at| {
+        // A gap lies before the batch of its index, or after all.
+        let batches = &thread.batches;
+        let first = batches.partition_point(|it| self.time(it.start) <= since);
+        let last = batches.partition_point(|it| self.time(it.known_until) <= until);
+        (first..=last).any(|at| {
             let next = batches.get(at).map_or(thread.written, |batch| batch.numbers.start);
             next > thread.reach_before(at)
-                && (at == 0 || self.time(batches[at - 1].known_until) <= until)
-                && (at == batches.len() || start(at) > since)
         })
     }
 

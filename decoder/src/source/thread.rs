@@ -52,8 +52,8 @@ impl ListedBatch {
     }
 }
 
-/// A place in a thread's records where a copy must begin a new batch, or a reader would conclude
-/// otherwise from it.
+/// A place in a thread's records where a copy must begin a new batch. A reader tells from the heads of
+/// batches which records are excerpts, and which stories are whole.
 #[derive(Clone, Copy)]
 pub struct BatchEdge {
     /// The number of the first record after the edge.

@@ -26,8 +26,11 @@ pub(crate) enum ChildEnd {
     Finished,
     /// The child was cancelled, and nothing tells by what.
     Cancelled,
-    /// The child was cancelled in the poll of its parent that began at this time.
-    CancelledInPoll(u64),
+    /// The child was cancelled in the poll of its parent that `began` then. It has its own `longest_poll`.
+    CancelledInPoll {
+        began: u64,
+        longest_poll: u64,
+    },
 }
 
 impl<T> EndedChild<T> {
@@ -40,9 +43,13 @@ impl<T> EndedChild<T> {
         self.times.end.abs_diff(time) <= self.times.end.saturating_sub(self.times.start) / 20
     }
 
-    /// Whether the poll that cancelled the child was going on at `time`, and the child too.
-    fn was_in_last_poll_at(&self, time: u64) -> bool {
-        matches!(self.end, ChildEnd::CancelledInPoll(began) if began <= time && self.times.start < time)
+    /// Whether the child was pending at `time`, in the poll that cancelled it, and cannot itself have
+    /// taken most of what followed.
+    fn was_pending_in_last_poll(&self, time: u64) -> bool {
+        let ChildEnd::CancelledInPoll { began, longest_poll } = self.end else { return false };
+        began <= time
+            && self.times.start < time
+            && longest_poll < self.times.end.saturating_sub(time) / 2
     }
 }
 
@@ -67,7 +74,7 @@ fn claims<T>(children: &[EndedChild<T>]) -> Vec<EndMeaning> {
         match child.is_cancelled() && last_finish > child.times.start {
             false => EndMeaning::Waited,
             true if child.ended_near(last_finish) => EndMeaning::None,
-            true if child.was_in_last_poll_at(last_finish) => EndMeaning::None,
+            true if child.was_pending_in_last_poll(last_finish) => EndMeaning::None,
             true => EndMeaning::Idle,
         }
     }));
@@ -75,7 +82,7 @@ fn claims<T>(children: &[EndedChild<T>]) -> Vec<EndMeaning> {
     let are_cancelled_together = |a: &EndedChild<T>, b: &EndedChild<T>| {
         a.is_cancelled()
             && b.is_cancelled()
-            && (a.ended_near(b.times.end) || b.was_in_last_poll_at(a.times.end))
+            && (a.ended_near(b.times.end) || b.was_pending_in_last_poll(a.times.end))
     };
     for together in children.chunk_by(are_cancelled_together) {
         let claims = &mut claims[first..first + together.len()];
@@ -163,7 +170,9 @@ mod tests {
 
     #[test]
     fn ends_in_one_poll_belong_together_however_long_that_takes() {
-        let in_poll = |children| shares_if(ChildEnd::CancelledInPoll(40), children);
+        let cancelled = |longest_poll| ChildEnd::CancelledInPoll { began: 40, longest_poll };
+        assert_eq!(shares_if(cancelled(55), &[('q', 41, 42), ('W', 0, 99)]), [1, 98]);
+        let in_poll = |children| shares_if(cancelled(1), children);
         assert_eq!(in_poll(&[('w', 41, 42), ('S', 0, 99)]), [1, 0]);
         assert_eq!(in_poll(&[('W', 0, 42), ('S', 0, 99)]), [0, 0]);
         assert_eq!(in_poll(&[('q', 0, 10), ('W', 0, 99)]), [10, 89]);

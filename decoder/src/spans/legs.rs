@@ -177,13 +177,13 @@ impl<'t> Journey<'t> {
         }
     }
 
-    /// How a child of the span ends, which closes now.
+    /// How `child` has ended. Call it as that child of the span closes.
     pub fn end_of_child<T>(&self, child: &Closed<'t, T>) -> ChildEnd {
-        let Ending::On {
-            thread, finish: Finish { outcome: Outcome::Cancelled, polls, .. }, ..
-        } = child.ending
-        else {
-            return ChildEnd::Finished;
+        let (thread, Finish { polls, longest_poll, .. }) = match child.ending {
+            Ending::On { thread, finish, .. } if finish.outcome == Outcome::Cancelled => {
+                (thread, finish)
+            }
+            _ => return ChildEnd::Finished,
         };
         let is_its_poll = |&(serial, began): &(u32, u64)| {
             // A child with several polls in one of its parent's ran on an executor inside that poll.
@@ -191,9 +191,10 @@ impl<'t> Journey<'t> {
                 && (child.span.start < began || polls <= 1)
                 && !child.entry.run.has_gap(thread, began, child.end)
         };
-        self.poll
-            .filter(is_its_poll)
-            .map_or(ChildEnd::Cancelled, |it| ChildEnd::CancelledInPoll(it.1))
+        match self.poll.filter(is_its_poll) {
+            Some((_, began)) => ChildEnd::CancelledInPoll { began, longest_poll },
+            None => ChildEnd::Cancelled,
+        }
     }
 
     /// Appends the stages and queues of the span that `first` began, by start. `last` is the record

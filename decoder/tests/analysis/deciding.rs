@@ -80,7 +80,7 @@ fn the_loser_of_a_select_did_not_decide_and_a_timeout_that_fired_did() {
             }
             // As many as the report shows: a quick one that was preempted may have any chain.
             tokio::join!(requests(SLOW), requests(SLOW), requests(SLOW), requests(SLOW));
-            for time in [Duration::ZERO; 30].into_iter().chain([SLOW / 2; 4]) {
+            for time in [Duration::ZERO; 30].into_iter().chain([SLOW; 4]) {
                 held_up(time).await;
             }
         });
@@ -98,7 +98,7 @@ fn the_loser_of_a_select_did_not_decide_and_a_timeout_that_fired_did() {
         for span in folder.json(&["slowest", path[0], "-n", "3"]) {
             assert_eq!(span["decided_by"]["path"], json!(path), "{span}");
         }
-        let why = object(&folder, &["why", path[0], "--above", "180ms"]);
+        let why = object(&folder, &["why", path[0], "--above", "300ms"]);
         assert_eq!(why["parts"][0]["path"], json!(path[1..]), "{why}");
     }
     has(&text(&folder, &["slowest", "race"]), "* race > work: ");

@@ -300,6 +300,9 @@ fn nothing_planted_gives_no_pattern_with_or_without_load() {
             is_done.store(true, Ordering::Relaxed);
         });
     });
+    if skips("TEST_SANITIZER", "its own pauses in the recorder's code are a pattern") {
+        return;
+    }
     for rivals in ["0", "2"] {
         let folder = Folder::new();
         folder.run(&program, &[LARGE_RING, ("RIVALS", rivals)]).succeeded();

@@ -186,7 +186,8 @@ fn large_totals_leave_a_capped_archive_to_the_events() {
         };
         thread::scope(|scope| (0..40).for_each(|at| _ = scope.spawn(move || work(at << 20))));
     });
-    if skips("TEST_EMULATOR", "the run takes so long that its samples fill the cap") {
+    let reason = "the run takes so long that its samples fill the cap";
+    if skips("TEST_EMULATOR", reason) || skips("TEST_SANITIZER", reason) {
         return;
     }
     let folder = Folder::new();

@@ -42,21 +42,24 @@ fn an_async_span_whose_beginning_is_gone_keeps_its_late_fields_if_it_passes() {
     });
     let folder = Folder::new();
     folder.run(&program, &[&SETTINGS[..], &[("RINGTAPE_OUTLIERS_SIZE", "0")]].concat()).succeeded();
-    for options in [&[][..], &["--grep", "job"], &["--where", "status=503"]] {
+    let last = |file| folder.json(&["cat", "--last", "1", file]).pop().unwrap();
+    let own = last("ring")["tid"].to_string();
+    let late = folder.json(&["cat", "--last", "3", "ring"]).remove(0)["time_ns"].take();
+    for (options, has_other) in [
+        (&[][..], true),
+        (&["--grep", "job"], false),
+        (&["--where", "status=503"], false),
+        (&["--where", "status=503", "--since", late.as_str().unwrap()], false),
+        (&["--thread", &own], true),
+    ] {
         snapshot(&folder, options);
-        for file in ["ring", "copy"] {
-            let last = folder.json(&["cat", "--last", "1", file]).pop().unwrap();
+        for last in ["ring", "copy"].map(last) {
             let fields = [&last["name"], &last["fields"]["status"], &last["fields"]["shard"]];
-            assert_eq!(json!(fields), json!(["job", 503, 2]), "{options:?} {file}");
+            assert_eq!(json!(fields), json!(["job", 503, 2]), "{options:?}");
         }
         let all = folder.ringtape(&["cat", "copy"]).succeeded().stdout;
-        assert_eq!(all.contains("hunter2"), options.is_empty(), "{all}");
+        assert_eq!(all.contains("hunter2"), has_other, "{options:?}: {all}");
     }
-    // Without the other thread's field, none may take its place.
-    let own = folder.json(&["cat", "--last", "1", "ring"]).pop().unwrap()["tid"].to_string();
-    snapshot(&folder, &["--thread", &own]);
-    let last = folder.json(&["cat", "--last", "1", "copy"]).pop().unwrap();
-    assert!(last["name"] == "job" && last["fields"]["shard"].is_null(), "{last}");
 }
 
 #[test]

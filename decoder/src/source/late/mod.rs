@@ -183,7 +183,7 @@ impl LateFields {
     ) -> Option<Vec<u8>> {
         let base = site.late.as_ref()?.base;
         let holders = self.holders(sources, (span.0, span.1 >> GROUP_BITS));
-        // A filtered snapshot may lack the last fields, and those before them lie otherwise.
+        // If the span's last late fields are gone, the values that are left are laid out for another site.
         let (whole, values) = self.last_values(&holders, span, base, &[])?;
         (whole.site.id == site.id).then_some(values)
     }

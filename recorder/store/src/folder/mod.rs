@@ -99,17 +99,19 @@ pub fn open_trusted(folder: &Path) -> Result<File> {
 
 /// Takes the lock that keeps starting programs and cleaners of one folder apart, until `folder`
 /// is unlocked or closed. Anyone can hold it for ever, so this gives up after a second in which the
-/// folder has not changed, and after ten in any case. Many workers that start at once each add a file.
+/// folder has not changed, and after ten in any case. A folder changes while a queue of starting
+/// workers moves, and those that gave up would overrun its cap together.
 pub fn lock(folder: &File) -> bool {
     let changed_at = || folder.metadata().and_then(|it| it.modified()).ok();
     let (start, mut patience, mut seen) = (Instant::now(), 1, changed_at());
     loop {
-        if start.elapsed().as_secs() >= patience && patience < 10 {
+        let waited = start.elapsed().as_secs();
+        if waited >= patience && patience < 10 {
             let earlier = std::mem::replace(&mut seen, changed_at());
-            patience += u64::from(seen != earlier);
+            patience = if seen == earlier { patience } else { waited + 1 };
         }
         match folder.try_lock() {
-            Err(fs::TryLockError::WouldBlock) if start.elapsed().as_secs() < patience => {
+            Err(fs::TryLockError::WouldBlock) if waited < patience => {
                 std::thread::sleep(Duration::from_micros(200));
             }
             result => return result.is_ok(),
