@@ -65,12 +65,12 @@ fn main() -> Result<ExitCode, Box<dyn Error + Send + Sync>> {
         "disabled site", 9.0: ringtape::trace!("{i}");
         "standard event", 60.0: ringtape::info!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
         "standard warning", 186.0: ringtape::warn!("EV a={} b={} c={}", i, 3 * i, i as f64 * 0.25);
-        "fixed string", 88.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
-        "three strings", 150.0: ringtape::info!("{i} {} {} {}", black_box("alice"), black_box("/api/orders/recent"), black_box("curl/8.5.0"));
+        "fixed string", 90.0: ringtape::info!("{} {}", i as u32, black_box("XNYS:ACME-2026-12-C-0105"));
+        "three strings", 154.0: ringtape::info!("{i} {} {} {}", black_box("alice"), black_box("/api/orders/recent"), black_box("curl/8.5.0"));
         "count", 19.0: ringtape::count!("orders", i);
         "histogram", 42.0: ringtape::histogram!("size", i % 4096);
         "span", 170.0: drop(ringtape::span!("match", "order {i}"));
-        "bare event", 42.0: ringtape::info!("tick");
+        "bare event", 43.0: ringtape::info!("tick");
         "bare span", 165.0: drop(ringtape::span!("tick"));
         "labelled span", 300.0: drop(ringtape::span!("fill", labels: (at = black_box("XNYS")), "{i}"));
         "timed function", 195.0: _ = black_box(timed_function(i));

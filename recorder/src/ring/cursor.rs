@@ -1,6 +1,7 @@
 //! The place where a thread's next record goes. This is the hot path.
 
 use crate::{
+    base::cache::claim_ahead,
     run::value_types,
     value::{Encoder, Fits, Full, OVERSHOOT},
 };
@@ -193,6 +194,10 @@ impl Cursor {
             std::hint::assert_unchecked(!body.is_null());
             (body.add(self.len()), body.add(self.len() + HEAD))
         };
+        // Only events can fill lines faster than the processor takes them over by itself.
+        if role == Role::Event {
+            claim_ahead(body, self.len());
+        }
         // SAFETY: the chunk is this thread's, and `SPARE` covers a head and an encoder's overshoot.
         let mut out = unsafe {
             // This half of the head goes first, so that it does not wait in a register.

@@ -4,7 +4,7 @@ use super::{
     Record,
     long_text::{LENGTH, TextWriter, head_bytes},
 };
-use crate::base::buffer::Buffer;
+use crate::base::{buffer::Buffer, cache::claim_ahead};
 use ringtape_format::{
     cut::{Head, MAX_HEAD, MaybeCut},
     record::MAX_PAYLOAD,
@@ -173,6 +173,10 @@ impl Encoder<'_> {
             return self.on_copy(|out| out.cut_str(value));
         }
         self.length(value.len())?;
+        // Strings carry a record in a ring over more lines than the one that its head claims.
+        if self.specs.is_none() {
+            claim_ahead(self.at, value.len());
+        }
         self.raw(value.as_bytes())
     }
 
