@@ -19,7 +19,8 @@ const PRECISION: u32 = 10;
 static DENSE_ROOM: AtomicUsize = AtomicUsize::new(8 << 20);
 /// Dense buckets are added so many at a time.
 const DENSE_STEP: usize = 64;
-/// A sparse tally takes more than one such step only once it has so many buckets in use.
+/// A sparse tally takes more than one such step once it has so many buckets in use, or more values
+/// in one bucket than it would have buckets.
 const MIN_USED: usize = 16;
 
 #[inline(always)]
@@ -158,9 +159,11 @@ impl Tally {
     fn count_beyond(&mut self, bucket: usize, more: u32) {
         let len = (bucket + 1).next_multiple_of(DENSE_STEP);
         let take_room = |room: usize| room.checked_sub(len - self.wholes.len());
+        let is_frequent =
+            || self.scattered.get(&(bucket as u16)).is_some_and(|&it| it > len as u64);
         let grows = len > self.wholes.len()
             && (!self.is_sparse
-                || (len == DENSE_STEP || self.scattered.len() >= MIN_USED)
+                || (len == DENSE_STEP || self.scattered.len() >= MIN_USED || is_frequent())
                     && DENSE_ROOM.fetch_update(Relaxed, Relaxed, take_room).is_ok());
         if grows {
             self.wholes.resize(len, 0);
