@@ -46,6 +46,12 @@ pub fn context_switches() -> i64 {
     }
 }
 
+/// The nanoseconds that this thread has been on a core.
+pub fn thread_time() -> f64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+}
+
 /// Has this process killed by `SIGALRM` after so many seconds.
 pub fn die_after(seconds: u32) {
     // SAFETY: it takes no pointer.
@@ -55,7 +61,12 @@ pub fn die_after(seconds: u32) {
 /// Runs a command, and returns the most memory that it had, in bytes.
 #[allow(clippy::zombie_processes)]
 pub fn peak_memory(command: &mut Command) -> f64 {
-    // A child starts with its parent's peak, which this resets.
+    // A child starts with its parent's peak, which these two bring down to what is in use.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it gives back only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
     fs::write("/proc/self/clear_refs", "5").unwrap();
     let child = command.spawn().unwrap();
     let mut status = 0;

@@ -4,7 +4,7 @@ use crate::{
     job,
     measure::{self, Figures, figures, recording},
     plan::Plan,
-    programs,
+    programs, system,
     workload::{FIRST, Irregular, Strings},
 };
 use std::path::Path;
@@ -20,6 +20,7 @@ pub fn plan(plan: &mut Plan) {
         plan.add(count, run, move |runs| {
             let work = format!("5 million {event}s to an archive, each");
             runs.nanos(work, "each").against("clock").at_most(clocks);
+            runs.nanos("the recording thread's CPU time, each", "own").against("clock").print();
             runs.amount(format!("the {event} in an archive"), "bytes", "bytes").at_most(bytes);
         });
     }
@@ -57,10 +58,12 @@ pub fn flood(workload: &str) -> Figures {
     let mut figures = measure::side_by_side([("clock", measure::clock())]);
     let mut batch =
         if workload == "strings" { recording::<Strings>() } else { recording::<Irregular>() };
+    let before = system::thread_time();
     let nanos = measure::time(|| {
         batch(FIRST..FIRST + EVENTS);
         ringtape::flush().unwrap();
     });
     figures.insert("each".into(), nanos / EVENTS as f64);
+    figures.insert("own".into(), (system::thread_time() - before) / EVENTS as f64);
     figures
 }

@@ -6,7 +6,7 @@ use crate::{
     plan::Plan,
     workload::FIRST,
 };
-use std::hint::black_box;
+use std::{hint::black_box, time::Duration};
 
 const EVENT: &str = "a cold event";
 
@@ -45,6 +45,11 @@ pub fn cold(_: &str) -> Figures {
     event(FIRST);
     span(FIRST);
     let first = median((1..16).map(|_| time_cold(span)));
+    // A quiet machine holds up too few spans, and a cold one would still be among the worst.
+    for _ in 0..32 {
+        let _outlier = ringtape::span!("match");
+        measure::spin(Duration::from_micros(100));
+    }
     (FIRST..FIRST + 1_000_000).for_each(span);
     let times = Vec::from_iter((0..31).map(|_| [time_cold(event), time_cold(span)]));
     let [event, span] = [0, 1].map(|at| median(times.iter().map(|both| both[at])));
