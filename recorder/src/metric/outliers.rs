@@ -132,10 +132,11 @@ pub fn write_slot(
 ) {
     let (&SpanOrigin { site, payload, .. }, thread) = (origin, this_thread(run));
     word::write_guarded(&slot[worst::DURATION], duration, || {
-        // Reading the span's causes and making this cell came after its end.
-        let since_call = duration.saturating_sub(origin.before);
-        let late = clock::elapsed(origin.start, clock::precise()).saturating_sub(since_call);
-        slot[worst::END_MONO].set(clock::monotonic().saturating_sub(late));
+        // Reading the span's causes and making this cell came after its end. An anchor's clocks agree
+        // even if the thread loses its core here.
+        let (now, since_call) = (clock::anchor(), duration.saturating_sub(origin.before));
+        let late = clock::elapsed(origin.start, now.ticks).saturating_sub(since_call);
+        slot[worst::END_MONO].set(now.mono.saturating_sub(late));
         slot[worst::THREAD].set(thread.ids());
         let (len, serial) = (payload.len() as u64, u64::from(origin.thread));
         slot[worst::ORIGIN].set(u64::from(site) | len << 16 | serial << 32);
