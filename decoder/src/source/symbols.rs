@@ -138,6 +138,10 @@ fn contents(path: &Path) -> Option<BinaryContents> {
 
 fn look_up(loader: &Loader, address: u64) -> Vec<Symbol> {
     let mut found: Vec<Symbol> = Vec::new();
+    // A damaged trace can have the last address, and `addr2line` would overflow on it.
+    if address == u64::MAX {
+        return found;
+    }
     if let Ok(mut frames) = loader.find_frames(address) {
         while let Ok(Some(frame)) = frames.next() {
             let name = frame.function.and_then(|it| Some(it.demangle().ok()?.into_owned()));
@@ -190,6 +194,12 @@ fn is_runtime(Symbol { function, file, .. }: &Symbol) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_last_address_is_in_no_function() {
+        let loader = Loader::new(std::env::current_exe().unwrap()).unwrap();
+        assert!(look_up(&loader, u64::MAX).is_empty());
+    }
 
     #[test]
     fn the_programs_own_functions_are_not_the_runtimes() {
