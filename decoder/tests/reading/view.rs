@@ -250,7 +250,8 @@ fn the_terminal_is_restored_on_every_way_out() {
 
 #[test]
 fn a_refused_thread_ends_it_with_a_plain_error() {
-    if skips("TEST_EMULATOR", "the limit would also bind the emulator") {
+    let reason = "the limit would also bind its own threads and memory";
+    if skips("TEST_EMULATOR", reason) || skips("TEST_SANITIZER", reason) {
         return;
     }
     let folder = Folder::new();

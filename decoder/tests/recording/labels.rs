@@ -116,8 +116,11 @@ fn spans_have_their_labels_in_totals_and_records() {
         for (id, venue) in ["A", "C", "C", "B", "C", "A"].into_iter().enumerate() {
             drop(span!("match", labels: (venue), "order {id}"));
             drop(async_span!("task", "order {}", id, labels: (venue, side = Side::Buy)));
-            drop(span!(level: ringtape::Level::Trace, "hidden", labels: (venue)));
-            drop(timer!("lookup", labels: (venue)));
+            let hidden = span!(level: ringtape::Level::Trace, "hidden", labels: (venue));
+            let lookup = timer!("lookup", labels: (venue));
+            // These two leave no records, and one that a coarse counter times as 0 is not among the worst.
+            std::thread::sleep(std::time::Duration::from_micros(10));
+            drop((lookup, hidden));
             settle(venue);
         }
     });
