@@ -212,16 +212,24 @@ impl<'a, W: Word> Chunk<'a, W> {
     /// meanwhile.
     pub fn read(self) -> Option<(ChunkState, Batch)> {
         let mut bytes = Vec::new();
-        let state = self.append_to(&mut bytes)?;
+        let state = self.append_to(&mut bytes, |_| {})?;
         Some((state, Batch { head: state.head, bytes }))
     }
 
     /// As [`read`](Self::read), but the records go after `bytes`. With `None` rubbish may follow them.
-    pub fn append_to(self, bytes: &mut Vec<u8>) -> Option<ChunkState> {
+    /// `fetch` is given a word of each cache line that the copy will soon reach.
+    pub fn append_to(self, bytes: &mut Vec<u8>, fetch: impl Fn(&W)) -> Option<ChunkState> {
+        const LINE: usize = 64;
+        const WORDS_AHEAD: usize = 128;
         let copy = |len: usize| {
             let (start, len) = (bytes.len(), len.min(self.body().len() * 8));
-            bytes.resize(start + len.next_multiple_of(8), 0);
-            word::load_into(self.body(), &mut bytes[start..]);
+            let words = &self.body()[..len.div_ceil(8)];
+            bytes.resize(start + len.next_multiple_of(LINE), 0);
+            let lines = bytes[start..].as_chunks_mut::<LINE>().0;
+            for (line, at) in lines.iter_mut().zip((0..).step_by(LINE / 8)) {
+                words.get(at + WORDS_AHEAD).inspect(|word| fetch(word));
+                word::load_into(&words[at..], line);
+            }
             bytes.truncate(start + len);
         };
         self.read_with(copy).map(|(state, ())| state)

@@ -2,7 +2,6 @@
 
 #[allow(unsafe_code)]
 pub mod buffer;
-pub mod cache;
 pub mod chain;
 pub mod clock;
 #[allow(unsafe_code)]

@@ -4,7 +4,8 @@
 //! A thread notes the addresses on the way, and after a pause asks for them all at once.
 
 use super::{histogram::Cells, lane::LaneHandle, named::Named};
-use crate::base::{cache::prefetch, hot::HOT};
+use crate::base::hot::HOT;
+use ringtape_store::cache::prefetch;
 use std::{
     ptr,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},

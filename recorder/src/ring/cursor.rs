@@ -1,7 +1,6 @@
 //! The place where a thread's next record goes. This is the hot path.
 
 use crate::{
-    base::cache::claim_ahead,
     run::value_types,
     value::{Encoder, Fits, Full, OVERSHOOT},
 };
@@ -9,6 +8,7 @@ use ringtape_format::{
     chunk::{self, Chunk, ONE_RECORD},
     record::{self, HEAD, MAX_PAYLOAD, Role},
 };
+use ringtape_store::cache::claim_ahead;
 use std::{
     cell::Cell,
     ops::Range,

@@ -2,7 +2,6 @@
 
 use super::cursor::{Cursor, RingBytes, Written};
 use crate::base::{
-    cache::prefetch,
     clock,
     gate::{Inside, rarely},
 };
@@ -10,6 +9,7 @@ use ringtape_format::{
     record::{Anchor, KEPT_PAYLOAD, MAX_OPEN, Open, Role},
     word::Word,
 };
+use ringtape_store::cache::prefetch;
 use std::{
     cell::Cell,
     ptr,

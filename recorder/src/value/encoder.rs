@@ -4,7 +4,7 @@ use super::{
     Record,
     long_text::{LENGTH, TextWriter, head_bytes},
 };
-use crate::base::{buffer::Buffer, cache::claim_ahead};
+use crate::base::buffer::Buffer;
 use ringtape_format::{
     cut::{Head, MAX_HEAD, MaybeCut},
     record::MAX_PAYLOAD,
@@ -12,6 +12,7 @@ use ringtape_format::{
     spec::Spec,
     wire::packed_len,
 };
+use ringtape_store::cache::claim_ahead;
 use std::{fmt, ptr};
 
 /// How far past its end an encoder may store. So many bytes of small values share one comparison.

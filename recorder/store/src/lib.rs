@@ -3,6 +3,8 @@
 //! This crate is internal: it changes without notice. Use `ringtape` or `ringtape-decoder`.
 
 pub mod archive;
+#[allow(unsafe_code)]
+pub mod cache;
 pub mod control;
 pub mod drain;
 mod error;

@@ -1,7 +1,7 @@
 //! Taking each record out of the rings once, in blocks that are joined from consecutive chunks.
 
 use super::RingSource;
-use crate::{archive::EventBlock, ring_reader::Ring};
+use crate::{archive::EventBlock, cache, ring_reader::Ring};
 use ringtape_format::{
     archive::parts::{Origin, Positions},
     batch::{self, Batch, BatchHead},
@@ -185,7 +185,8 @@ impl BlockCollector {
         let wanted = chunk.state().filter(|state| progress.wants(generation, state));
         // Most chunks are whole and go on where the last one ended, so one copy is enough.
         let joins = |state: &ChunkState| {
-            let copy = |bytes: &mut Vec<u8>| chunk.append_to(bytes).as_ref() == Some(state);
+            let copy =
+                |bytes: &mut Vec<u8>| chunk.append_to(bytes, cache::borrow).as_ref() == Some(state);
             let pending = progress.pending.as_mut().filter(|_| is_full && !progress.overlaps);
             pending.is_some_and(|pending| pending.join(ring, state, copy))
         };
@@ -193,8 +194,9 @@ impl BlockCollector {
             self.note_taken(ring, &state, is_full);
         } else if wanted.is_some() {
             self.chunk.clear();
-            if let Some(state) =
-                chunk.append_to(&mut self.chunk).filter(|it| progress.wants(generation, it))
+            if let Some(state) = chunk
+                .append_to(&mut self.chunk, cache::borrow)
+                .filter(|it| progress.wants(generation, it))
             {
                 self.add(source, ring, &state);
                 self.note_taken(ring, &state, is_full);

@@ -2,7 +2,7 @@
 
 /// Starts to fetch the line at `address`, which may be any number, and does not wait for it.
 #[inline(always)]
-#[allow(unsafe_code, unused_variables)]
+#[allow(unused_variables)]
 pub fn prefetch(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing, and never faults.
@@ -21,7 +21,7 @@ pub fn prefetch(address: usize) {
 /// A drain's core holds the lines that it has read, and a store waits until that core has given its
 /// line up. A prefetch for reading does not ask for that.
 #[inline(always)]
-#[allow(unsafe_code, unused_variables)]
+#[allow(unused_variables)]
 pub fn claim_ahead(base: *const u8, offset: usize) {
     /// Events take longer to fill so many bytes than a line takes to come from another core.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -42,5 +42,23 @@ pub fn claim_ahead(base: *const u8, offset: usize) {
             "prfm pstl1keep, [{}, #{}]", in(reg) base.addr() + offset, const AHEAD,
             options(nomem, nostack, preserves_flags),
         );
+    }
+}
+
+/// Starts to fetch a line of a ring that a drain will read once.
+///
+/// The line then soon leaves this core's caches, and the ring's writer need not wait to get it back.
+#[inline(always)]
+#[allow(unused_variables)]
+pub(crate) fn borrow<T>(word: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing, and never faults.
+    unsafe {
+        std::arch::asm!("prefetchnta [{}]", in(reg) word, options(readonly, nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch changes nothing, and never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1strm, [{}]", in(reg) word, options(readonly, nostack, preserves_flags));
     }
 }
